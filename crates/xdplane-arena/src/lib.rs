@@ -1,0 +1,1 @@
+//! The memory that xdplane's programs can address.

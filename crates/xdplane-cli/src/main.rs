@@ -1,0 +1,3 @@
+//! The `xdplane` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Capture files and the traffic generator of xdplane.

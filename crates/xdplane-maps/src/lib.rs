@@ -1,0 +1,1 @@
+//! eBPF map types for xdplane.

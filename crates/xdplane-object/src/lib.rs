@@ -1,0 +1,1 @@
+//! ELF and BTF to plain data, for xdplane.

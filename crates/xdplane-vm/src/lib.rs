@@ -1,0 +1,1 @@
+//! The eBPF analysis, interpreter and JIT of xdplane.

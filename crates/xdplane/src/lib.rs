@@ -1,0 +1,1 @@
+//! Run unmodified XDP programs in user space.
