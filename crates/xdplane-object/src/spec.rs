@@ -1,0 +1,104 @@
+//! What an object declares: programs, maps and global variables.
+
+use crate::btf::TypeId;
+
+/// An entry point of an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProgramSpec {
+    /// The function's name, or the section's where the code has no symbol.
+    pub name: String,
+    /// The ELF section, as in `SEC("xdp")`.
+    pub section: String,
+    /// What the section's name says about the program.
+    pub kind: ProgramKind,
+}
+
+/// The type of a program, from the name of its section.
+#[derive(Copy, Clone, Debug, PartialEq, Eq)]
+pub enum ProgramKind {
+    /// An XDP program.
+    Xdp {
+        /// It accepts frames that span several buffers.
+        frags: bool,
+        /// Where it expects to run.
+        attach: XdpAttach,
+    },
+    /// A `cgroup_skb` filter.
+    CgroupSkb {
+        /// It filters what sockets send rather than what they receive.
+        egress: bool,
+    },
+    /// A type that Linux has and xdplane does not run, such as `tc` or `kprobe`.
+    Other,
+    /// The section's name, such as `prog`, says nothing. The program is usable as XDP.
+    Unknown,
+}
+
+/// Where an XDP program expects to run.
+#[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
+pub enum XdpAttach {
+    /// On an interface.
+    #[default]
+    Device,
+    /// From an entry of a devmap.
+    Devmap,
+    /// From an entry of a cpumap.
+    Cpumap,
+}
+
+/// The definition of a map. A section of global data is an array of one element.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MapSpec {
+    /// The variable's name, or for global data the section's.
+    pub name: String,
+    /// Linux's `BPF_MAP_TYPE_*` number.
+    pub kind: u32,
+    /// The bytes of a key.
+    pub key_size: u32,
+    /// The bytes of a value.
+    pub value_size: u32,
+    /// The capacity; zero where the source leaves it to the loader.
+    pub max_entries: u32,
+    /// Linux's `BPF_F_*` flags.
+    pub flags: u32,
+    /// Linux's `map_extra`, such as a Bloom filter's number of hashes.
+    pub extra: u64,
+    /// The source asks for the map to be pinned by its name.
+    pub pinned: bool,
+    /// The key's type, where it was declared with one.
+    pub key_type: Option<TypeId>,
+    /// The value's type, where it was declared with one. For global data it is the data section.
+    pub value_type: Option<TypeId>,
+    /// For global data, the first bytes of the one value. The rest are zero.
+    pub data: Option<Vec<u8>>,
+    /// Global data that is constant once loaded: `.rodata*` and `.kconfig`.
+    pub read_only: bool,
+    /// For a map of maps, the shape of the maps that it holds.
+    pub inner: Option<Box<MapSpec>>,
+    /// Static initialisers, by key.
+    pub slots: Vec<(u32, Slot)>,
+}
+
+/// What a static initialiser puts into a map of maps or a program array.
+#[derive(Copy, Clone, Debug, PartialEq, Eq)]
+pub enum Slot {
+    /// An index into [`Object::maps`](crate::Object::maps).
+    Map(usize),
+    /// An index into [`Object::programs`](crate::Object::programs).
+    Program(usize),
+}
+
+/// A variable in global data.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Global {
+    /// Its name. A static local is `function.name`.
+    pub name: String,
+    /// The index in [`Object::maps`](crate::Object::maps) of the section that holds it.
+    pub map: usize,
+    /// Its byte offset in that map's value.
+    pub offset: u32,
+    /// Its size in bytes.
+    pub size: u32,
+    /// Its type, where the object has BTF.
+    pub type_id: Option<TypeId>,
+}
