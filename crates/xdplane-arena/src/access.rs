@@ -1,0 +1,145 @@
+//! Reading and writing memory that workers share.
+//!
+//! Programs race on map values by design, so no ordinary Rust reference to them is ever formed:
+//! every access here is atomic, and an aligned word is never torn. Any [`Addr`] is safe, because
+//! the whole arena and its upper guard are mapped.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use crate::{Addr, Arena};
+
+/// The atomic of type `$atomic` at `$addr`, rounded down to that type's alignment.
+macro_rules! cell {
+    ($arena:expr, $addr:expr, $atomic:ty) => {{
+        let pointer = $arena.at($addr & !(size_of::<$atomic>() as Addr - 1));
+        // SAFETY: the pointer is aligned, and mapped for as long as the arena lives.
+        unsafe { <$atomic>::from_ptr(pointer.cast()) }
+    }};
+}
+
+impl Arena {
+    #[inline]
+    pub(crate) fn at(&self, addr: Addr) -> *mut u8 {
+        self.base().wrapping_add(addr as usize)
+    }
+
+    /// Loads a little-endian number of 1, 2, 4 or 8 bytes.
+    #[inline]
+    pub fn load(&self, addr: Addr, size: u32) -> u64 {
+        match (size, addr & (size - 1)) {
+            (8, 0) => cell!(self, addr, AtomicU64).load(Relaxed),
+            (4, 0) => cell!(self, addr, AtomicU32).load(Relaxed).into(),
+            (2, 0) => cell!(self, addr, AtomicU16).load(Relaxed).into(),
+            _ => (0..size).fold(0, |number, i| {
+                let byte = cell!(self, addr.wrapping_add(i), AtomicU8).load(Relaxed);
+                number | u64::from(byte) << (8 * i)
+            }),
+        }
+    }
+
+    /// Stores the low 1, 2, 4 or 8 bytes of `number`.
+    #[inline]
+    pub fn store(&self, addr: Addr, size: u32, number: u64) {
+        match (size, addr & (size - 1)) {
+            (8, 0) => cell!(self, addr, AtomicU64).store(number, Relaxed),
+            (4, 0) => cell!(self, addr, AtomicU32).store(number as u32, Relaxed),
+            (2, 0) => cell!(self, addr, AtomicU16).store(number as u16, Relaxed),
+            _ => (0..size).for_each(|i| {
+                cell!(self, addr.wrapping_add(i), AtomicU8)
+                    .store((number >> (8 * i)) as u8, Relaxed)
+            }),
+        }
+    }
+
+    /// Atomically replaces an aligned number of 4 or 8 bytes, and returns the old one.
+    pub fn update(&self, addr: Addr, size: u32, change: impl Fn(u64) -> u64) -> u64 {
+        if size == 8 {
+            cell!(self, addr, AtomicU64).update(SeqCst, SeqCst, change)
+        } else {
+            cell!(self, addr, AtomicU32)
+                .update(SeqCst, SeqCst, |old| change(old.into()) as u32)
+                .into()
+        }
+    }
+
+    /// Copies out of the arena.
+    #[inline]
+    pub fn read(&self, addr: Addr, out: &mut [u8]) {
+        for (offset, size) in pieces(addr, out.len() as u32) {
+            let bytes = self.load(addr.wrapping_add(offset), size).to_le_bytes();
+            match out[offset as usize..].first_chunk_mut() {
+                Some(word) if size == 8 => *word = bytes,
+                _ => {
+                    out[offset as usize..][..size as usize].copy_from_slice(&bytes[..size as usize])
+                }
+            }
+        }
+    }
+
+    /// Copies into the arena.
+    pub fn write(&self, addr: Addr, bytes: &[u8]) {
+        for (offset, size) in pieces(addr, bytes.len() as u32) {
+            let piece = &bytes[offset as usize..][..size as usize];
+            let number = piece.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
+            self.store(addr.wrapping_add(offset), size, number);
+        }
+    }
+
+    /// Copies within the arena. The ranges may overlap.
+    pub fn copy(&self, from: Addr, to: Addr, len: u32) {
+        let copy = |(offset, size): (u32, u32)| {
+            self.store(to.wrapping_add(offset), size, self.load(from.wrapping_add(offset), size));
+        };
+        if to.wrapping_sub(from) < len {
+            (0..len).rev().map(|offset| (offset, 1)).for_each(copy);
+        } else {
+            pieces(to, len).for_each(copy);
+        }
+    }
+
+    /// Clears `len` bytes.
+    #[inline]
+    pub fn zero(&self, addr: Addr, len: u32) {
+        pieces(addr, len).for_each(|(offset, size)| self.store(addr.wrapping_add(offset), size, 0));
+    }
+}
+
+/// Splits `len` bytes at `addr` into the fewest aligned pieces, each an offset and a size.
+#[inline]
+fn pieces(addr: Addr, len: u32) -> impl Iterator<Item = (u32, u32)> {
+    let mut offset = 0;
+    std::iter::from_fn(move || {
+        let fits = (len - offset).checked_ilog2()?;
+        let size = 1 << fits.min(addr.wrapping_add(offset).trailing_zeros()).min(3);
+        offset += size;
+        Some((offset - size, size))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn copies_match_a_slice_at_every_alignment_and_overlap() {
+        let arena = Arena::new().unwrap();
+        let pattern: Vec<u8> = (1..=48).collect();
+        for (from, to, len) in (0..16 * 16 * 24).map(|i| (i % 16, i / 16 % 16, i / 256)) {
+            let mut expected = pattern.clone();
+            expected.copy_within(from as usize..(from + len) as usize, to as usize);
+            let mut found = [0; 48];
+            arena.write(3, &pattern);
+            arena.copy(3 + from, 3 + to, len);
+            arena.read(3, &mut found);
+            assert_eq!(found[..], expected, "{len} bytes from {from} to {to}");
+        }
+    }
+
+    #[test]
+    fn the_last_address_is_safe() {
+        let arena = Arena::new().unwrap();
+        arena.store(Addr::MAX, 8, 0x0807_0605_0403_0201);
+        assert_eq!(arena.load(Addr::MAX, 8), 0x0807_0605_0403_0201);
+    }
+}

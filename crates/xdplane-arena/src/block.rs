@@ -1,0 +1,158 @@
+//! Owned parts of an arena.
+
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::{Addr, Arena, Bounds, Error, GRANULE_SHIFT};
+
+/// Zeroed arena memory that any worker may touch, through [`Arena`]'s methods. Freed on drop.
+#[derive(Debug)]
+pub struct Block {
+    arena: Arc<Arena>,
+    granules: Range<u32>,
+    start: Addr,
+}
+
+impl Block {
+    /// Allocates `len` bytes that start on a cache line.
+    pub fn new(arena: &Arc<Arena>, len: u64) -> Result<Self, Error> {
+        const STAGGER_LIMIT: u32 = 4096;
+        let count = len.saturating_add(STAGGER_LIMIT.into()).div_ceil(1 << GRANULE_SHIFT);
+        let mut free = arena.granules();
+        let granules = u32::try_from(count).ok().and_then(|count| free.take(count));
+        let granules = granules.ok_or_else(|| Error::Full {
+            needed: len,
+            free: u64::from(free.free()) << GRANULE_SHIFT,
+        })?;
+        // Small maps that all began on a granule would compete for the same few cache sets.
+        let stagger = granules.start * 5 * 64 % STAGGER_LIMIT;
+        let start = (granules.start << GRANULE_SHIFT) + stagger;
+        Ok(Self { arena: Arc::clone(arena), granules, start })
+    }
+
+    /// The first byte's address.
+    #[inline]
+    pub fn start(&self) -> Addr {
+        self.start
+    }
+
+    /// The arena that holds this block.
+    #[inline]
+    pub fn arena(&self) -> &Arena {
+        &self.arena
+    }
+
+    /// Declares that the block holds values with these bounds.
+    pub fn set_bounds(&self, bounds: Bounds) {
+        for granule in self.granules.clone() {
+            let [readable, writable] = self.arena.bounds_entry(granule);
+            readable.store(bounds.readable, Ordering::Relaxed);
+            writable.store(bounds.writable, Ordering::Relaxed);
+        }
+    }
+
+    /// Returns the pages to the system, which hands back zeroes on the next touch.
+    #[cfg(target_os = "linux")]
+    fn release(&self, start: Addr, len: usize) -> bool {
+        let offset = start as usize + crate::BOUNDS_TABLE.unsigned_abs() as usize;
+        let advice = memmap2::UncheckedAdvice::DontNeed;
+        // SAFETY: the range is this block's, and no reference into it outlives the block.
+        unsafe { self.arena.mapping.unchecked_advise_range(advice, offset, len) }.is_ok()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn release(&self, _: Addr, _: usize) -> bool {
+        false
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        self.set_bounds(Bounds::default());
+        let start = self.granules.start << GRANULE_SHIFT;
+        let len = self.granules.len() << GRANULE_SHIFT;
+        if !self.release(start, len) {
+            self.arena.zero(start, len as u32);
+        }
+        self.arena.granules().give_back(self.granules.clone());
+    }
+}
+
+/// Arena memory for packets, which its one owner sees as a byte slice.
+///
+/// The owner lends its addresses to a program only while it holds no such slice.
+#[derive(Debug)]
+pub struct Buffer {
+    block: Block,
+    len: usize,
+}
+
+impl Buffer {
+    /// Allocates `len` zeroed bytes.
+    pub fn new(arena: &Arc<Arena>, len: usize) -> Result<Self, Error> {
+        Ok(Self { block: Block::new(arena, len as u64)?, len })
+    }
+
+    /// The first byte's address.
+    #[inline]
+    pub fn start(&self) -> Addr {
+        self.block.start
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the block keeps `len` bytes mapped, and nothing else was allocated them.
+        unsafe { std::slice::from_raw_parts(self.block.arena.at(self.start()), self.len) }
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`; `&mut self` rules out any other slice.
+        unsafe { std::slice::from_raw_parts_mut(self.block.arena.at(self.start()), self.len) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_freed_block_comes_back_zeroed_and_without_bounds() {
+        let arena = Arena::new().unwrap();
+        let block = Block::new(&arena, 100).unwrap();
+        let start = block.start();
+        block.set_bounds(Bounds { readable: 8, writable: 0 });
+        arena.store(start, 8, u64::MAX);
+        assert_eq!(arena.bounds(start).readable, 8);
+        drop(block);
+
+        assert_eq!(Block::new(&arena, 100).unwrap().start(), start);
+        assert_eq!((arena.load(start, 8), arena.bounds(start)), (0, Bounds::default()));
+    }
+
+    #[test]
+    fn more_than_the_arena_holds_is_refused() {
+        let arena = Arena::new().unwrap();
+        let _half = Block::new(&arena, 2 << 30).unwrap();
+        for len in [2 << 30, u64::MAX] {
+            let message = Block::new(&arena, len).unwrap_err().to_string();
+            assert!(message.contains("at most 4 GiB"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_buffer_shows_what_programs_wrote() {
+        let arena = Arena::new().unwrap();
+        let mut buffer = Buffer::new(&arena, 4).unwrap();
+        buffer[0] = 1;
+        arena.store(buffer.start() + 1, 2, 0x0302);
+        assert_eq!(*buffer, [1, 2, 3, 0]);
+    }
+}

@@ -1,0 +1,93 @@
+//! What a map is made from, and the checks that map types share.
+
+use crate::{CreateError, Kind};
+
+/// Programs build keys on their stack, so Linux sees none larger in practice.
+pub const MAX_KEY_SIZE: u32 = 512;
+
+/// Linux's limit on a per-CPU value.
+const MAX_PER_CPU_VALUE_SIZE: u32 = 32 << 10;
+
+/// The bits of `map_flags`.
+pub mod flags {
+    /// Allocate entries on demand. Here memory is always taken on demand.
+    pub const NO_PREALLOC: u32 = 1;
+    /// Seed the hash with zero.
+    pub const ZERO_SEED: u32 = 1 << 6;
+    /// Programs may only read.
+    pub const READ_ONLY_PROGRAM: u32 = 1 << 7;
+    /// Programs may only write.
+    pub const WRITE_ONLY_PROGRAM: u32 = 1 << 8;
+    /// User space may map the values.
+    pub const MMAPABLE: u32 = 1 << 10;
+    /// An inner array whose size may differ from its template's.
+    pub const INNER_MAP: u32 = 1 << 12;
+
+    /// A NUMA node, and limits on a file descriptor's access: neither concerns the engine.
+    pub(crate) const KERNEL_ONLY: u32 = 1 << 2 | 1 << 3 | 1 << 4;
+    pub(crate) const COMMON: u32 = KERNEL_ONLY | READ_ONLY_PROGRAM | WRITE_ONLY_PROGRAM;
+}
+
+/// A map's type and sizes, as an object declares them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Definition {
+    /// The name in the source.
+    pub name: String,
+    /// The type.
+    pub kind: Kind,
+    /// Bytes in a key.
+    pub key_size: u32,
+    /// Bytes in a value.
+    pub value_size: u32,
+    /// How many entries fit.
+    pub max_entries: u32,
+    /// See [`flags`].
+    pub flags: u32,
+    /// Nobody changes the values once a program is loaded, so it may treat them as constants.
+    pub frozen: bool,
+}
+
+impl Definition {
+    /// Whether programs may read the values.
+    pub fn programs_read(&self) -> bool {
+        self.flags & flags::WRITE_ONLY_PROGRAM == 0
+    }
+
+    /// Whether programs may change the map.
+    pub fn programs_write(&self) -> bool {
+        self.flags & flags::READ_ONLY_PROGRAM == 0
+    }
+
+    /// Checks what holds for every map with keys and values.
+    pub(crate) fn check(&self, allowed_flags: u32) -> Result<(), CreateError> {
+        let Self { kind, key_size, value_size, .. } = *self;
+        let stray = self.flags & !(allowed_flags | flags::COMMON);
+        let problem = if stray != 0 {
+            format!("type {kind} does not take the map_flags {stray:#x}; remove them")
+        } else if !self.programs_read() && !self.programs_write() {
+            "it is both BPF_F_RDONLY_PROG and BPF_F_WRONLY_PROG; remove one".into()
+        } else if self.max_entries == 0 {
+            "it has no max_entries; declare how many entries it holds".into()
+        } else if !(1..=MAX_KEY_SIZE).contains(&key_size) {
+            format!("its key has {key_size} bytes; declare one of 1 to {MAX_KEY_SIZE}")
+        } else if value_size == 0 || value_size > i32::MAX as u32 {
+            format!("its value has {value_size} bytes; declare one of at least 1 and under 2 GiB")
+        } else if kind.is_per_cpu() && value_size > MAX_PER_CPU_VALUE_SIZE {
+            format!("its value has {value_size} bytes; a per-CPU value holds at most 32 KiB")
+        } else {
+            return Ok(());
+        };
+        Err(CreateError::Invalid(problem))
+    }
+
+    /// Checks that the key is a 32-bit index.
+    pub(crate) fn check_index_key(&self) -> Result<(), CreateError> {
+        match self.key_size {
+            4 => Ok(()),
+            size => Err(CreateError::Invalid(format!(
+                "its key has {size} bytes; the key of type {} is a __u32",
+                self.kind
+            ))),
+        }
+    }
+}

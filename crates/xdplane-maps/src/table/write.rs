@@ -1,0 +1,168 @@
+//! The writers' side of the table: locking a bucket, changing its chain, doubling.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::{BUCKETS_PER_ENTRY, LIVE, Table, key_word};
+
+const LINK: u64 = u32::MAX as u64;
+const LOCKED: u64 = 1 << 32;
+const VERSION: u64 = 1 << 33;
+
+/// A bucket that only its holder changes. Dropping it gives it a new version.
+struct Locked<'a>(&'a AtomicU64);
+
+impl<'a> Locked<'a> {
+    fn new(bucket: &'a AtomicU64) -> Self {
+        lock(bucket);
+        Self(bucket)
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        unlock(self.0);
+    }
+}
+
+fn lock(bucket: &AtomicU64) {
+    const SPINS_BEFORE_YIELD: u32 = 100;
+    let mut spins = 0;
+    while bucket.fetch_or(LOCKED, Acquire) & LOCKED != 0 {
+        while bucket.load(Relaxed) & LOCKED != 0 {
+            if spins < SPINS_BEFORE_YIELD {
+                spins += 1;
+                std::hint::spin_loop();
+            } else {
+                std::thread::yield_now();
+            }
+        }
+    }
+}
+
+fn unlock(bucket: &AtomicU64) {
+    bucket.store(bucket.load(Relaxed).wrapping_add(VERSION) & !LOCKED, Release);
+}
+
+/// Points a bucket or a node somewhere else. The caller holds the lock.
+fn set_link(word: &AtomicU64, link: u32) {
+    word.store(word.load(Relaxed) & !LINK | u64::from(link), Release);
+}
+
+/// A key's place in the table, present or not, with its bucket locked.
+pub(crate) struct Entry<'a> {
+    table: &'a Table,
+    key: &'a [u8],
+    bucket: Locked<'a>,
+    /// The word that links to the key's node, or ends the chain.
+    before: &'a AtomicU64,
+    link: u32,
+}
+
+impl Table {
+    pub(crate) fn lock<'a>(&'a self, key: &'a [u8]) -> Entry<'a> {
+        let hash = self.hash(key);
+        let bucket = loop {
+            let mask = self.masks.current.load(Acquire);
+            let bucket = Locked::new(&self.buckets[(hash & mask) as usize]);
+            if self.masks.current.load(Acquire) == mask {
+                break bucket;
+            }
+        };
+        let mut before = bucket.0;
+        let mut link = before.load(Relaxed) as u32;
+        while link != 0 && !self.holds(link, key) {
+            before = &self.node(link)[0];
+            link = self.next(link);
+        }
+        Entry { table: self, key, bucket, before, link }
+    }
+
+    fn double_if_crowded(&self, entries: u32) {
+        let crowded = |buckets: usize| {
+            buckets < self.buckets.len() && u64::from(entries) * BUCKETS_PER_ENTRY > buckets as u64
+        };
+        let in_use = || self.masks.current.load(Acquire) as usize + 1;
+        if crowded(in_use())
+            && let Ok(_alone) = self.doubling.try_lock()
+            && crowded(in_use())
+        {
+            self.double(in_use());
+        }
+    }
+
+    fn double(&self, count: usize) {
+        let (old, new) = self.buckets[..2 * count].split_at(count);
+        old.iter().for_each(lock);
+        self.masks.settled.store(u64::MAX, Release);
+        for (low, high) in old.iter().zip(new) {
+            self.split(low, high, count as u64);
+            // A reader from before now may have strayed into the other chain: make it retry.
+            low.store(low.load(Relaxed).wrapping_add(VERSION), Release);
+        }
+        let mask = 2 * count as u64 - 1;
+        self.masks.current.store(mask, Release);
+        self.masks.settled.store(mask, Release);
+        old.iter().for_each(unlock);
+    }
+
+    /// Moves the nodes whose hash has `bit` set from `low` to the empty `high`.
+    fn split(&self, low: &AtomicU64, high: &AtomicU64, bit: u64) {
+        let mut link = low.load(Relaxed) as u32;
+        if link == 0 {
+            return;
+        }
+        let mut tails = [low, high];
+        while link != 0 {
+            let node = self.node(link);
+            let hash = self.seeds.hash(node[1..].iter().map(|word| word.load(Relaxed)));
+            let tail = &mut tails[usize::from(hash & bit != 0)];
+            set_link(tail, link);
+            *tail = &node[0];
+            link = self.next(link);
+        }
+        tails.into_iter().for_each(|tail| set_link(tail, 0));
+    }
+}
+
+impl Entry<'_> {
+    pub(crate) fn slot(&self) -> Option<u32> {
+        self.link.checked_sub(1)
+    }
+
+    /// Gives the key a new slot, which `fill` prepares before any reader can find it, and frees
+    /// the old one if there was one. `None` if the table is full.
+    pub(crate) fn put(self, fill: impl FnOnce(u32)) -> Option<()> {
+        let table = self.table;
+        let (slot, entries) = table.slots.take((self.link == 0).into())?;
+        fill(slot);
+        let node = table.node(slot + 1);
+        for (word, bytes) in node[1..].iter().zip(self.key.chunks(8)) {
+            word.store(key_word(bytes), Release);
+        }
+        // Node 0 is never used, so an absent key's successor is the end of the chain.
+        node[0].store(LIVE | u64::from(table.next(self.link)), Release);
+        self.relink(slot + 1, 0);
+        table.double_if_crowded(entries);
+        Some(())
+    }
+
+    /// Removes the key. `None` if it is absent.
+    pub(crate) fn remove(self) -> Option<()> {
+        self.slot()?;
+        let next = self.table.next(self.link);
+        self.relink(next, 1);
+        Some(())
+    }
+
+    /// Puts `link` in the place of the key's node, unlocks, and only then frees that node.
+    fn relink(self, link: u32, removed: u32) {
+        let old = self.slot();
+        set_link(self.before, link);
+        drop(self.bucket);
+        if let Some(slot) = old {
+            self.table.node(self.link)[0].store(0, Release);
+            self.table.slots.give_back(slot, removed);
+        }
+    }
+}

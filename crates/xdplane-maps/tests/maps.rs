@@ -1,0 +1,142 @@
+//! Arrays and hash maps against a model, alone and under contention.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use xdplane_arena::{Arena, Block};
+use xdplane_maps::{Definition, Errno, Kind, Map, Source, update};
+
+fn definition(kind: Kind, key_size: u32, value_size: u32, max_entries: u32) -> Definition {
+    Definition { kind, key_size, value_size, max_entries, ..Definition::default() }
+}
+
+fn map(kind: Kind, key_size: u32, max_entries: u32, workers: u32) -> (Arc<Arena>, Map) {
+    let arena = Arena::new().unwrap();
+    let map = Map::new(&arena, definition(kind, key_size, 8, max_entries), workers).unwrap();
+    (arena, map)
+}
+
+#[test]
+fn a_hash_map_follows_a_model() {
+    for (seed, key_size, max_entries) in [(1, 2, 3), (2, 4, 200), (3, 13, 1500), (4, 40, 600)] {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (_, map) = map(Kind::HASH, key_size, max_entries, 1);
+        let mut model: HashMap<Vec<u8>, Vec<u8>> = HashMap::new();
+        for _ in 0..20_000 {
+            let mut key = vec![7; key_size as usize];
+            *key.last_chunk_mut().unwrap() = rng.u16(..2 * max_entries as u16).to_le_bytes();
+            let present = model.contains_key(&key);
+            if rng.u8(..4) == 0 {
+                assert_eq!(map.delete(&key), model.remove(&key).map(drop).ok_or(Errno::NoEntry));
+            } else {
+                let (value, flags) = (rng.u64(..).to_le_bytes(), rng.u64(..4));
+                let expected = match flags {
+                    3 => Err(Errno::Invalid),
+                    update::NO_EXIST if present => Err(Errno::Exists),
+                    update::EXIST if !present => Err(Errno::NoEntry),
+                    _ if !present && model.len() == max_entries as usize => Err(Errno::TooBig),
+                    _ => Ok(()),
+                };
+                assert_eq!(map.update(&key, Source::Host(&value), flags), expected);
+                if expected.is_ok() {
+                    model.insert(key.clone(), value.to_vec());
+                }
+            }
+            assert_eq!(map.read(&key).as_ref(), model.get(&key));
+        }
+        let entries = map.keys().map(|key| (key.clone(), map.read(&key).unwrap()));
+        assert_eq!(entries.collect::<HashMap<_, _>>(), model);
+    }
+}
+
+#[test]
+fn an_array_has_every_index_and_no_more() {
+    let (_, map) = map(Kind::ARRAY, 4, 2, 1);
+    let (last, past, value) = (1_u32.to_le_bytes(), 2_u32.to_le_bytes(), Source::Host(&[9; 8]));
+    assert_eq!(map.read(&last), Some(vec![0; 8]));
+    assert_eq!(map.update(&last, value, update::NO_EXIST), Err(Errno::Exists));
+    assert_eq!(map.update(&last, value, update::EXIST), Ok(()));
+    assert_eq!(map.update(&past, value, update::ANY), Err(Errno::TooBig));
+    assert_eq!(map.delete(&last), Err(Errno::Invalid));
+    assert_eq!((map.read(&last), map.read(&past)), (Some(vec![9; 8]), None));
+    assert_eq!(map.keys().count(), 2);
+}
+
+#[test]
+fn a_per_cpu_value_has_an_aligned_slot_for_each_worker() {
+    let arena = Arena::new().unwrap();
+    let map = Map::new(&arena, definition(Kind::PERCPU_ARRAY, 4, 4, 3), 3).unwrap();
+    for (key, worker) in (0..9_u32).map(|i| (i / 3, i % 3)) {
+        let addr = map.lookup(&key.to_le_bytes(), worker).unwrap();
+        assert_eq!(addr % 8, 0);
+        arena.store(addr, 4, (10 * key + worker).into());
+    }
+    assert_eq!(map.read(&[2, 0, 0, 0]).unwrap(), [20, 0, 0, 0, 21, 0, 0, 0, 22, 0, 0, 0]);
+}
+
+#[test]
+fn a_reused_per_cpu_slot_starts_at_zero_for_other_workers() {
+    let (arena, map) = map(Kind::PERCPU_HASH, 1, 1, 2);
+    map.update(b"a", Source::Host(&[5; 16]), update::ANY).unwrap();
+    map.delete(b"a").unwrap();
+    let value = Block::new(&arena, 8).unwrap();
+    arena.write(value.start(), &[6; 8]);
+    map.update(b"b", Source::Program { addr: value.start(), worker: 1 }, update::ANY).unwrap();
+    assert_eq!(map.read(b"b").unwrap(), [[0; 8], [6; 8]].concat());
+}
+
+#[test]
+fn readers_find_every_steady_key_while_writers_churn_and_the_table_doubles() {
+    const STEADY: u64 = 40;
+    const CHURNED: u64 = 20_000;
+    let key = |n: u64| [n.to_le_bytes(), (!n).to_le_bytes()].concat();
+    let (arena, map) = map(Kind::HASH, 16, 100_000, 3);
+    let put = |n: u64| map.update(&key(n), Source::Host(&n.to_le_bytes()), update::ANY).unwrap();
+    (0..STEADY).for_each(put);
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                for n in 0..STEADY {
+                    assert_eq!(arena.load(map.lookup(&key(n), 0).unwrap(), 8), n);
+                }
+            }
+        });
+        let writer = |first: u64| {
+            for n in first..first + CHURNED {
+                put(n);
+                put(n);
+                if n % 2 == 1 {
+                    map.delete(&key(n)).unwrap();
+                }
+            }
+        };
+        let writers = [1 << 20, 2 << 20].map(|first| scope.spawn(move || writer(first)));
+        let results = writers.map(|writer| writer.join());
+        done.store(true, Ordering::Relaxed);
+        assert!(results.iter().all(Result::is_ok));
+    });
+    assert_eq!(map.keys().count() as u64, STEADY + CHURNED);
+    assert!(map.keys().all(|key| map.read(&key).unwrap() == key[..8]));
+}
+
+#[test]
+fn bad_definitions_say_what_to_change() {
+    let arena = Arena::new().unwrap();
+    for (definition, expected) in [
+        (definition(Kind(15), 4, 4, 1), "no map type sockmap"),
+        (definition(Kind(999), 4, 4, 1), "no map type 999"),
+        (definition(Kind::ARRAY, 8, 4, 1), "is a __u32"),
+        (definition(Kind::HASH, 0, 4, 1), "its key has 0 bytes"),
+        (definition(Kind::HASH, 4, 4, 0), "no max_entries"),
+        (definition(Kind::PERCPU_HASH, 4, 40_000, 1), "at most 32 KiB"),
+        (definition(Kind::ARRAY, 4, i32::MAX as u32, u32::MAX), "at most 4 GiB"),
+        (definition(Kind::HASH, 4, 4, u32::MAX), "at most 4 GiB"),
+        (definition(Kind::HASH, 512, 4, 10_000_000), "keys need more than 4 GiB"),
+        (Definition { flags: 1, ..definition(Kind::ARRAY, 4, 4, 1) }, "map_flags 0x1"),
+    ] {
+        let message = Map::new(&arena, definition, 2).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
