@@ -1,0 +1,144 @@
+//! What every source of packets hands over: a buffer of frames, and a record for each.
+
+use std::fmt;
+use std::ops::Range;
+
+use pcap_file::DataLink;
+
+use crate::ReadError;
+
+/// The shortest frame that Linux runs an XDP program on: an Ethernet header.
+pub const MIN_FRAME_LEN: usize = 14;
+
+/// The longest frame that Linux runs an XDP program on.
+pub const MAX_FRAME_LEN: usize = 73_152;
+
+/// The smallest buffer that a [`Source`] accepts. It holds the longest frame with its wrapping.
+pub const MIN_CHUNK_LEN: usize = 96 * 1024;
+
+/// A good buffer size: system calls are rare, and the frames stay in the second-level cache.
+pub const CHUNK_LEN: usize = 256 * 1024;
+
+pub(crate) const NANOS_PER_SECOND: u64 = 1_000_000_000;
+
+/// Something that yields packets a bufferful at a time.
+pub trait Source {
+    /// Puts the next packets in `buffer`, and replaces the contents of `records` with their places.
+    ///
+    /// Returns `false`, with no records, at the end. `true` may also come with no records, as when
+    /// a pipe has been silent for a tenth of a second: that is the caller's chance to stop.
+    ///
+    /// Frames do not overlap, and may be changed in place; they have no room to grow. Nothing in
+    /// the buffer is needed afterwards, so each call may bring a different one. Align it to 64
+    /// bytes for the fastest copy.
+    ///
+    /// # Errors
+    /// An error comes with no records, after every packet that precedes the trouble. It ends the
+    /// source.
+    ///
+    /// # Panics
+    /// If `buffer` is shorter than [`MIN_CHUNK_LEN`].
+    fn next_chunk(
+        &mut self,
+        buffer: &mut [u8],
+        records: &mut Vec<Record>,
+    ) -> Result<bool, ReadError>;
+}
+
+/// The part of a caller's buffer that a record's 32-bit offset can reach.
+pub(crate) fn usable(buffer: &mut [u8]) -> &mut [u8] {
+    assert!(buffer.len() >= MIN_CHUNK_LEN, "a chunk buffer needs {MIN_CHUNK_LEN} bytes or more");
+    let len = buffer.len().min(u32::MAX as usize);
+    &mut buffer[..len]
+}
+
+/// One packet of a chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record {
+    /// Wireshark's frame number, from 1. It jumps where a pcapng file holds something that
+    /// Wireshark lists but that is not a packet: a custom block, a journal entry or a system call.
+    pub number: u64,
+    /// Nanoseconds since 1970. A packet stored without a time gets that of the packet before it.
+    pub timestamp: u64,
+    /// Where the Ethernet frame starts in the buffer.
+    pub offset: u32,
+    /// How many of the frame's bytes are in the buffer; 0 if the packet is skipped.
+    pub len: u32,
+    /// The frame's length before any snap length cut it. Never less than `len`.
+    pub original_len: u32,
+    /// Why no program can run on this packet, if none can.
+    pub skip: Option<Skip>,
+}
+
+impl Record {
+    /// The frame's place in the buffer.
+    #[inline]
+    pub fn range(&self) -> Range<usize> {
+        self.offset as usize..self.offset as usize + self.len as usize
+    }
+
+    /// Whether the frame lacks its end because of the capture's snap length.
+    #[inline]
+    pub fn is_snapped(&self) -> bool {
+        self.skip.is_none() && self.len < self.original_len
+    }
+}
+
+/// Why a packet cannot be given to a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Skip {
+    /// This link type has no Ethernet equivalent.
+    LinkType(u16),
+    /// A cooked capture took it from this kind of device (`ARPHRD_*`), which has no EtherTypes.
+    CookedDevice(u16),
+    /// A cooked capture gives this protocol (`ETH_P_*`), which never appears on Ethernet.
+    CookedProtocol(u16),
+    /// A raw-IP or loopback packet holds neither IPv4 nor IPv6.
+    NotIp,
+    /// It ends inside its link-layer header.
+    TooShort,
+    /// It is longer than [`MAX_FRAME_LEN`].
+    TooLong,
+}
+
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::LinkType(number) => match DataLink::from(u32::from(number)) {
+                DataLink::Unknown(_) => write!(f, "link type {number} has no Ethernet form"),
+                name => write!(f, "link type {number} ({name:?}) has no Ethernet form"),
+            },
+            Self::CookedDevice(kind) => {
+                let name = foreign_device(kind).unwrap_or("non-Ethernet");
+                write!(f, "captured on a {name} device (hardware type {kind})")
+            }
+            Self::CookedProtocol(protocol) => {
+                write!(f, "cooked protocol {protocol:#06x} is not an EtherType")
+            }
+            Self::NotIp => f.write_str("raw or loopback packet that is neither IPv4 nor IPv6"),
+            Self::TooShort => f.write_str("shorter than its link header (14 bytes on Ethernet)"),
+            Self::TooLong => f.write_str("longer than the 73,152 bytes that Linux would run"),
+        }
+    }
+}
+
+/// Names the Linux device types whose cooked protocol field is not an EtherType at all.
+pub(crate) fn foreign_device(kind: u16) -> Option<&'static str> {
+    match kind {
+        280 => Some("CAN"),
+        770 => Some("Frame Relay"),
+        801..=803 => Some("Wi-Fi monitor"),
+        824 => Some("netlink"),
+        _ => None,
+    }
+}
+
+/// The unit that a source's timestamps need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Precision {
+    /// Every timestamp is a whole number of microseconds.
+    Micro,
+    /// Timestamps may be finer.
+    Nano,
+}

@@ -1,0 +1,86 @@
+//! The hash that steers a packet to a worker, as a network card's receive-side scaling does.
+
+const VLAN_TAGS: [u16; 3] = [0x8100, 0x88a8, 0x9100];
+const IPV4: u16 = 0x0800;
+const IPV6: u16 = 0x86dd;
+
+const HOP_BY_HOP: u8 = 0;
+const ROUTING: u8 = 43;
+const FRAGMENT: u8 = 44;
+const DESTINATION_OPTIONS: u8 = 60;
+
+/// Hashes an Ethernet frame's flow. The result is the same on every machine and in every run.
+///
+/// IP packets are hashed by addresses, protocol and ports, behind any VLAN tags and IPv6 extension
+/// headers. Fragments are hashed by IP addresses alone, so that the pieces of a datagram stay
+/// together, and anything else by MAC addresses. The two directions of a connection differ.
+/// High and low bits are equally well mixed.
+#[inline]
+pub fn flow_hash(frame: &[u8]) -> u32 {
+    let state = hash_ip(frame).or_else(|| hash_macs(frame)).unwrap_or(0);
+    (mix(state, 0) >> 32) as u32
+}
+
+#[inline]
+fn hash_ip(frame: &[u8]) -> Option<u64> {
+    let mut rest = frame.get(12..)?;
+    loop {
+        let (ether_type, payload) = rest.split_first_chunk()?;
+        match u16::from_be_bytes(*ether_type) {
+            IPV4 => return hash_ipv4(payload),
+            IPV6 => return hash_ipv6(payload),
+            tag if VLAN_TAGS.contains(&tag) => rest = payload.get(2..)?,
+            _ => return None,
+        }
+    }
+}
+
+#[inline]
+fn hash_ipv4(packet: &[u8]) -> Option<u64> {
+    let header: &[u8; 20] = packet.first_chunk()?;
+    let addresses = mix(0, u64::from_le_bytes(*header.last_chunk()?));
+    let is_fragment = u16::from_be_bytes([header[6], header[7]]) & 0x3fff != 0;
+    if is_fragment {
+        return Some(addresses);
+    }
+    let payload = packet.get(usize::from(header[0] & 0xf) * 4..).unwrap_or_default();
+    Some(mix(addresses, transport(header[9], payload)))
+}
+
+fn hash_ipv6(packet: &[u8]) -> Option<u64> {
+    let (header, mut payload) = packet.split_first_chunk::<40>()?;
+    let words = header[8..].as_chunks().0.iter();
+    let addresses = words.fold(0, |state, word| mix(state, u64::from_le_bytes(*word)));
+    let mut protocol = header[6];
+    while let (HOP_BY_HOP | ROUTING | DESTINATION_OPTIONS, &[next, len, ..]) = (protocol, payload) {
+        protocol = next;
+        payload = payload.get((usize::from(len) + 1) * 8..).unwrap_or_default();
+    }
+    match protocol {
+        FRAGMENT => Some(addresses),
+        _ => Some(mix(addresses, transport(protocol, payload))),
+    }
+}
+
+fn hash_macs(frame: &[u8]) -> Option<u64> {
+    let macs = frame.get(..12)?;
+    let first = u64::from_le_bytes(*macs.first_chunk()?);
+    Some(mix(mix(0, first), u32::from_le_bytes(*macs.last_chunk()?).into()))
+}
+
+/// The protocol and, for TCP, UDP, DCCP, SCTP and UDP-Lite, the ports, as one word.
+#[inline]
+fn transport(protocol: u8, payload: &[u8]) -> u64 {
+    let ports = match (protocol, payload.first_chunk()) {
+        (6 | 17 | 33 | 132 | 136, Some(ports)) => u32::from_le_bytes(*ports),
+        _ => 0,
+    };
+    u64::from(protocol) << 32 | u64::from(ports)
+}
+
+/// Folding the two halves of the product lets every input bit reach every output bit.
+#[inline]
+fn mix(state: u64, word: u64) -> u64 {
+    let product = u128::from(state ^ word) * 0x9e37_79b9_7f4a_7c15;
+    (product >> 64) as u64 ^ product as u64
+}

@@ -1,0 +1,215 @@
+//! Writes Ethernet frames as pcap or pcapng, plain or gzipped.
+
+use std::borrow::Cow;
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use pcap_file::pcap::{PcapHeader, PcapTsResolution, PcapWriter, RawPcapPacket};
+use pcap_file::pcapng::PcapNgWriter;
+use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
+use pcap_file::pcapng::blocks::interface_description::{
+    InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
+};
+use pcap_file::{DataLink, Endianness};
+
+use crate::Precision;
+use crate::chunk::NANOS_PER_SECOND;
+
+/// The largest snap length that tcpdump and Wireshark accept for Ethernet.
+const SNAP_LEN: u32 = 262_144;
+const BUFFER_LEN: usize = 128 * 1024;
+
+/// The kind of capture file to write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pcapng: bool,
+    gzip: bool,
+}
+
+impl Format {
+    /// Classic pcap.
+    pub const PCAP: Self = Self { pcapng: false, gzip: false };
+    /// pcapng, with one interface.
+    pub const PCAPNG: Self = Self { pcapng: true, gzip: false };
+
+    /// The same format, compressed.
+    pub const fn gzipped(self) -> Self {
+        Self { gzip: true, ..self }
+    }
+
+    /// pcapng for a name that ends in `.pcapng`, else pcap; a further `.gz` compresses either.
+    pub fn from_path(path: impl AsRef<Path>) -> Self {
+        let name = path.as_ref().to_string_lossy().to_ascii_lowercase();
+        let inner = name.strip_suffix(".gz");
+        Self { pcapng: inner.unwrap_or(&name).ends_with(".pcapng"), gzip: inner.is_some() }
+    }
+}
+
+/// Writes a capture. It buffers, so call [`finish`](Self::finish) to learn whether all was written.
+///
+/// Errors are the destination's own, so a full disk or a closed pipe keeps its
+/// [`kind`](io::Error::kind).
+pub struct Writer<W: Write> {
+    encoder: Encoder<BufWriter<Sink<W>>>,
+    inexact_timestamps: u64,
+}
+
+enum Encoder<W: Write> {
+    Pcap(PcapWriter<W>),
+    PcapNg(PcapNgWriter<W>),
+}
+
+impl Writer<File> {
+    /// Creates or replaces a file, in the [format that its name implies](Format::from_path).
+    pub fn create(path: impl AsRef<Path>, precision: Precision) -> io::Result<Self> {
+        Self::new(File::create(&path)?, Format::from_path(&path), precision)
+    }
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a capture. `precision` picks the flavour of pcap; pcapng always holds nanoseconds.
+    pub fn new(destination: W, format: Format, precision: Precision) -> io::Result<Self> {
+        let sink = BufWriter::with_capacity(BUFFER_LEN, Sink::new(destination, format));
+        let encoder = match format.pcapng {
+            true => Encoder::PcapNg(start_pcapng(sink)?),
+            false => Encoder::Pcap(start_pcap(sink, precision)?),
+        };
+        Ok(Self { encoder, inexact_timestamps: 0 })
+    }
+
+    /// Adds a frame, with its time in nanoseconds since 1970.
+    ///
+    /// `original_len` is its length before a snap length cut it; a value below the frame's own
+    /// length, such as 0, means that it is whole.
+    #[inline]
+    pub fn write(&mut self, timestamp: u64, frame: &[u8], original_len: u32) -> io::Result<()> {
+        let original_len = original_len.max(frame.len().try_into().unwrap_or(u32::MAX));
+        let data = Cow::Borrowed(&frame[..frame.len().min(SNAP_LEN as usize)]);
+        match &mut self.encoder {
+            Encoder::Pcap(pcap) => {
+                let (ts_sec, ts_frac, exact) = pcap_time(timestamp, pcap.ts_resolution());
+                self.inexact_timestamps += u64::from(!exact);
+                let incl_len = data.len() as u32;
+                let raw = RawPcapPacket { ts_sec, ts_frac, incl_len, orig_len: original_len, data };
+                pcap.write_raw_packet(&raw).map_err(io_cause)?;
+            }
+            Encoder::PcapNg(pcapng) => {
+                let timestamp = Duration::from_nanos(timestamp);
+                let block =
+                    EnhancedPacketBlock { timestamp, original_len, data, ..Default::default() };
+                pcapng.write_pcapng_block(block).map_err(io_cause)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many timestamps a pcap file could not hold: those finer than its precision, and those
+    /// after the year 2106. pcapng holds them all.
+    pub fn inexact_timestamps(&self) -> u64 {
+        self.inexact_timestamps
+    }
+
+    /// Passes on what is buffered, so that a live reader sees it.
+    pub fn flush(&mut self) -> io::Result<()> {
+        match &mut self.encoder {
+            Encoder::Pcap(pcap) => pcap.flush().map_err(io_cause),
+            Encoder::PcapNg(pcapng) => pcapng.get_mut().flush(),
+        }
+    }
+
+    /// Completes the capture and returns the flushed destination.
+    pub fn finish(self) -> io::Result<W> {
+        let buffered = match self.encoder {
+            Encoder::Pcap(pcap) => pcap.into_inner(),
+            Encoder::PcapNg(pcapng) => pcapng.into_inner(),
+        };
+        let mut destination = match buffered.into_inner().map_err(|error| error.into_error())? {
+            Sink::Plain(destination) => destination,
+            Sink::Gzip(encoder) => encoder.finish()?,
+        };
+        destination.flush()?;
+        Ok(destination)
+    }
+}
+
+fn start_pcap<W: Write>(sink: W, precision: Precision) -> io::Result<PcapWriter<W>> {
+    let header = PcapHeader {
+        snaplen: SNAP_LEN,
+        endianness: Endianness::Little,
+        ts_resolution: match precision {
+            Precision::Micro => PcapTsResolution::MicroSecond,
+            Precision::Nano => PcapTsResolution::NanoSecond,
+        },
+        ..Default::default()
+    };
+    PcapWriter::with_header(sink, header).map_err(io_cause)
+}
+
+fn start_pcapng<W: Write>(sink: W) -> io::Result<PcapNgWriter<W>> {
+    let mut pcapng = PcapNgWriter::with_endianness(sink, Endianness::Little).map_err(io_cause)?;
+    let mut interface = InterfaceDescriptionBlock::new(DataLink::ETHERNET, SNAP_LEN);
+    interface.options.push(InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO));
+    pcapng.write_pcapng_block(interface).map_err(io_cause)?;
+    Ok(pcapng)
+}
+
+/// Seconds, the fraction, and whether the two say all that `timestamp` does.
+#[inline]
+fn pcap_time(timestamp: u64, resolution: PcapTsResolution) -> (u32, u32, bool) {
+    let seconds = u32::try_from(timestamp / NANOS_PER_SECOND);
+    let nanos = (timestamp % NANOS_PER_SECOND) as u32;
+    let (fraction, lost) = match resolution {
+        PcapTsResolution::MicroSecond => (nanos / 1000, nanos % 1000),
+        PcapTsResolution::NanoSecond => (nanos, 0),
+    };
+    (seconds.unwrap_or(u32::MAX), fraction, seconds.is_ok() && lost == 0)
+}
+
+/// Digs the destination's error out of pcap-file's, whose text names only the field it was at.
+#[cold]
+fn io_cause(error: impl Error + Send + Sync + 'static) -> io::Error {
+    let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+    match causes.find_map(|cause| cause.downcast_ref::<io::Error>()) {
+        Some(cause) => match cause.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(cause.kind(), cause.to_string()),
+        },
+        None => io::Error::other(error),
+    }
+}
+
+enum Sink<W: Write> {
+    Plain(W),
+    Gzip(Box<GzEncoder<W>>),
+}
+
+impl<W: Write> Sink<W> {
+    fn new(destination: W, format: Format) -> Self {
+        match format.gzip {
+            // A low level: compression is by far the slowest step of a replay that uses it.
+            true => Self::Gzip(Box::new(GzEncoder::new(destination, Compression::new(2)))),
+            false => Self::Plain(destination),
+        }
+    }
+}
+
+impl<W: Write> Write for Sink<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(destination) => destination.write(bytes),
+            Self::Gzip(encoder) => encoder.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self {
+            Self::Plain(destination) => destination.flush(),
+            Self::Gzip(encoder) => encoder.flush(),
+        }
+    }
+}
