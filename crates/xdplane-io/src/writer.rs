@@ -5,13 +5,11 @@ use std::error::Error;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use pcap_file::pcap::{PcapHeader, PcapTsResolution, PcapWriter, RawPcapPacket};
 use pcap_file::pcapng::PcapNgWriter;
-use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
 use pcap_file::pcapng::blocks::interface_description::{
     InterfaceDescriptionBlock, InterfaceDescriptionOption, InterfaceTsResolution,
 };
@@ -89,23 +87,19 @@ impl<W: Write> Writer<W> {
     #[inline]
     pub fn write(&mut self, timestamp: u64, frame: &[u8], original_len: u32) -> io::Result<()> {
         let original_len = original_len.max(frame.len().try_into().unwrap_or(u32::MAX));
-        let data = Cow::Borrowed(&frame[..frame.len().min(SNAP_LEN as usize)]);
+        let frame = &frame[..frame.len().min(SNAP_LEN as usize)];
         match &mut self.encoder {
             Encoder::Pcap(pcap) => {
                 let (ts_sec, ts_frac, exact) = pcap_time(timestamp, pcap.ts_resolution());
                 self.inexact_timestamps += u64::from(!exact);
-                let incl_len = data.len() as u32;
+                let (incl_len, data) = (frame.len() as u32, Cow::Borrowed(frame));
                 let raw = RawPcapPacket { ts_sec, ts_frac, incl_len, orig_len: original_len, data };
-                pcap.write_raw_packet(&raw).map_err(io_cause)?;
+                pcap.write_raw_packet(&raw).map(drop).map_err(io_cause)
             }
             Encoder::PcapNg(pcapng) => {
-                let timestamp = Duration::from_nanos(timestamp);
-                let block =
-                    EnhancedPacketBlock { timestamp, original_len, data, ..Default::default() };
-                pcapng.write_pcapng_block(block).map_err(io_cause)?;
+                write_packet_block(pcapng.get_mut(), timestamp, frame, original_len)
             }
         }
-        Ok(())
     }
 
     /// How many timestamps a pcap file could not hold: those finer than its precision, and those
@@ -156,6 +150,31 @@ fn start_pcapng<W: Write>(sink: W) -> io::Result<PcapNgWriter<W>> {
     interface.options.push(InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO));
     pcapng.write_pcapng_block(interface).map_err(io_cause)?;
     Ok(pcapng)
+}
+
+/// Writes an enhanced packet block. pcap-file's way takes several times as long: it encodes each
+/// block twice, and its timestamp in 128 bits.
+#[inline]
+fn write_packet_block(
+    sink: &mut impl Write,
+    timestamp: u64,
+    frame: &[u8],
+    original_len: u32,
+) -> io::Result<()> {
+    const ENHANCED_PACKET: u32 = 6;
+    const INTERFACE: u32 = 0;
+    let len = frame.len() as u32;
+    let padding = len.wrapping_neg() % 4;
+    let block_len = 32 + len + padding;
+    let (high, low) = ((timestamp >> 32) as u32, timestamp as u32);
+    for word in [ENHANCED_PACKET, block_len, INTERFACE, high, low, len, original_len] {
+        sink.write_all(&word.to_le_bytes())?;
+    }
+    sink.write_all(frame)?;
+    if padding > 0 {
+        sink.write_all(&[0; 3][..padding as usize])?;
+    }
+    sink.write_all(&block_len.to_le_bytes())
 }
 
 /// Seconds, the fraction, and whether the two say all that `timestamp` does.

@@ -11,6 +11,7 @@ use super::template::Template;
 use super::{Mix, Size, TrafficError};
 
 const MIN_TEMPLATES: u32 = 4096;
+const FRAME_ALIGNMENT: u32 = 64;
 
 /// 10.0.0.0/8, private.
 const CLIENTS: u32 = 0x0a00_0000;
@@ -22,9 +23,9 @@ pub(super) struct Deck {
     pub templates: Vec<Template>,
     /// After this many laps the packets repeat.
     pub laps: u32,
-    flows: u32,
-    flows_per_lap: u32,
-    key: u32,
+    /// The room that the frames of one lap take.
+    pub lap_bytes: u32,
+    pub plan: AddressPlan,
 }
 
 impl Deck {
@@ -34,8 +35,10 @@ impl Deck {
         let counts = Counts::new(mix, flows);
         let mut cast = cast(mix, size, counts.flows, random);
         let mut lens = size.draw(counts.ip, random).into_iter();
+        let plan = AddressPlan { flows, flows_per_lap: counts.flows, key: random.u32() };
         let (zeros, mut packet) = (vec![0; size.max().into()], Vec::new());
-        let templates = counts.running_order(random).into_iter().map(|turn| {
+        let (mut templates, mut lap_bytes) = (Vec::new(), 0);
+        for turn in counts.running_order(random) {
             let (flow, number, len) = match turn {
                 Some(number) => (&mut cast[number as usize], number, lens.next()),
                 None => {
@@ -45,17 +48,25 @@ impl Deck {
             let len = len.unwrap_or(size.min()).max(flow.shape.headers_len());
             packet.clear();
             flow.write_next(len, &zeros, random, &mut packet);
-            Template::new(&packet, len, flow, number)
-        });
-        Self {
-            templates: templates.collect(),
-            laps: if counts.flows == 0 { 1 } else { flows.div_ceil(counts.flows) },
-            flows,
-            flows_per_lap: counts.flows,
-            key: random.u32(),
+            let mut template = Template::new(&packet, len, flow, number, lap_bytes);
+            template.set_addresses(plan.addresses(&template, 0));
+            templates.push(template);
+            lap_bytes += u32::from(len).next_multiple_of(FRAME_ALIGNMENT);
         }
+        let laps = if counts.flows == 0 { 1 } else { flows.div_ceil(counts.flows) };
+        Self { templates, laps, lap_bytes, plan }
     }
+}
 
+/// Maps flows to addresses.
+#[derive(Clone, Copy)]
+pub(super) struct AddressPlan {
+    flows: u32,
+    flows_per_lap: u32,
+    key: u32,
+}
+
+impl AddressPlan {
     /// The source and the destination that `template` has on a lap.
     #[inline]
     pub fn addresses(&self, template: &Template, lap: u32) -> (u32, u32) {

@@ -17,7 +17,7 @@ const SERVERS_V6: [u8; 16] = [0x20, 0x01, 0x0d, 0xb8, 0, 2, 0, 0, 0, 0, 0, 0, 0,
 
 /// Repeats make a port more likely.
 const TCP_PORTS: [u16; 12] = [443, 443, 443, 443, 443, 443, 80, 80, 80, 22, 25, 8080];
-const UDP_PORTS: [u16; 8] = [443, 443, 443, 53, 53, 123, 514, 5201];
+const UDP_PORTS: [u16; 8] = [443, 443, 443, 443, 53, 53, 514, 5201];
 
 /// The longest run of headers: Ethernet, a VLAN tag, IPv6 and TCP.
 pub(super) const MAX_HEADERS_LEN: u16 = 78;

@@ -1,7 +1,7 @@
 //! Makes up realistic traffic, the same on every machine.
 //!
-//! etherparse builds a deck of templates once. After that a packet costs one short copy, two
-//! addresses and two checksum updates.
+//! etherparse builds a deck of templates once. After that a packet costs one short copy and,
+//! past the first few thousand flows, two addresses and two checksum updates.
 
 mod deck;
 mod error;
@@ -33,40 +33,49 @@ pub struct Generator {
 
 impl Generator {
     /// Writes packets from `at` on, up to the end of the deck's current lap.
-    /// Returns where the next would go, or `None` if the buffer is full.
+    /// Returns where the next lap's would go, or `None` if this is as far as the chunk goes.
     fn deal_lap(
         &mut self,
         buffer: &mut [u8],
-        mut at: usize,
+        at: usize,
         records: &mut Vec<Record>,
     ) -> Option<usize> {
-        let (traffic, deck) = (&self.traffic, &*self.traffic.deck);
-        let (first, lap_len) = (self.indices.start, deck.templates.len() as u64);
+        let (deck, first) = (&*self.traffic.deck, self.indices.start);
+        let lap_len = deck.templates.len() as u64;
         let lap = (first / lap_len % u64::from(deck.laps)) as u32;
-        let templates = &deck.templates[(first % lap_len) as usize..];
-        let before = records.len();
-        let dealt = templates.iter().zip(self.indices.clone()).try_for_each(|(template, index)| {
-            let (source, destination) = deck.addresses(template, lap);
-            template.stamp(buffer.get_mut(at..at + template.footprint())?, source, destination);
-            records.push(Record {
-                number: index + 1,
-                timestamp: traffic.timestamp(index),
-                offset: at as u32,
-                len: template.len.into(),
-                original_len: template.len.into(),
-                skip: None,
-            });
-            at += stride(template);
-            Some(())
-        });
-        self.indices.start += (records.len() - before) as u64;
-        dealt.map(|()| at)
-    }
-}
+        let rest = &deck.templates[(first % lap_len) as usize..];
+        let origin = rest[0].offset;
+        let place = |template: &Template| at + (template.offset - origin) as usize;
+        let fitting =
+            rest.partition_point(|template| place(template) + template.footprint() <= buffer.len());
+        let hand = &rest[..self.indices.end.saturating_sub(first).min(fitting as u64) as usize];
 
-#[inline]
-fn stride(template: &Template) -> usize {
-    usize::from(template.len).next_multiple_of(64)
+        // Three short loops keep their values in registers, which one long loop does not.
+        hand.iter().for_each(|template| template.stamp(&mut buffer[place(template)..]));
+        if lap > 0 {
+            let plan = deck.plan;
+            for template in hand {
+                template.readdress(&mut buffer[place(template)..], plan.addresses(template, lap));
+            }
+        }
+        let (mut number, mut next_time, interval) =
+            (first, self.traffic.timestamp(first), self.traffic.interval);
+        records.extend(hand.iter().map(move |template| {
+            let (timestamp, len) = (next_time, template.len.into());
+            (number, next_time) = (number + 1, timestamp.saturating_add(interval));
+            Record {
+                number,
+                timestamp,
+                offset: place(template) as u32,
+                len,
+                original_len: len,
+                skip: None,
+            }
+        }));
+
+        self.indices.start += hand.len() as u64;
+        (hand.len() == rest.len()).then(|| at + (deck.lap_bytes - origin) as usize)
+    }
 }
 
 impl Source for Generator {
@@ -78,7 +87,7 @@ impl Source for Generator {
         let buffer = usable(buffer);
         records.clear();
         let mut free = Some(0);
-        while let (Some(at), false) = (free, self.indices.is_empty()) {
+        while let Some(at) = free {
             free = self.deal_lap(buffer, at, records);
         }
         Ok(!records.is_empty())

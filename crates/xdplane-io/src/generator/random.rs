@@ -1,6 +1,6 @@
 //! Random numbers whose sequence is part of the generator's contract.
 //!
-//! This is SplitMix64. A crate would be free to change its sequence, and with it everyone's traffic.
+//! This is SplitMix64. A crate would be free to change its sequence, and with it the traffic.
 
 pub(super) struct Random(u64);
 

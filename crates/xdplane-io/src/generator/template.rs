@@ -1,7 +1,7 @@
-//! A packet that lacks only its addresses, and the few stores that finish it.
+//! A ready packet, and the few stores that give a copy of it other addresses.
 //!
-//! Every kind of packet is finished by the same steps at different offsets, so a mix of protocols
-//! costs no mispredicted branches.
+//! Every kind of packet is readdressed by the same steps at different offsets, so a mix of
+//! protocols costs no mispredicted branches.
 
 use super::flow::{Flow, MAX_HEADERS_LEN, Protocol, Shape};
 
@@ -12,6 +12,8 @@ pub(super) struct Template {
     headers: [u8; STAMP_LEN],
     /// The flow's number on the deck's first lap.
     pub flow: u32,
+    /// Where the frame starts when a whole lap is laid out.
+    pub offset: u32,
     pub len: u16,
     pub server: u8,
     source_at: u8,
@@ -31,7 +33,7 @@ struct Checksum {
 
 impl Template {
     /// `packet` is what [`Flow::write_next`] wrote for a frame of `len` bytes.
-    pub fn new(packet: &[u8], len: u16, flow: &Flow, number: u32) -> Self {
+    pub fn new(packet: &[u8], len: u16, flow: &Flow, number: u32, offset: u32) -> Self {
         let mut headers = [0; STAMP_LEN];
         let headers_len = usize::from(flow.shape.headers_len());
         headers[..headers_len].copy_from_slice(&packet[..headers_len]);
@@ -46,6 +48,7 @@ impl Template {
         Self {
             headers,
             flow: number,
+            offset,
             len,
             server: flow.server,
             source_at,
@@ -54,29 +57,39 @@ impl Template {
         }
     }
 
+    /// Gives the template itself these addresses, so that a plain copy is a valid packet.
+    pub fn set_addresses(&mut self, addresses: (u32, u32)) {
+        let mut headers = self.headers;
+        self.readdress(&mut headers, addresses);
+        self.headers = headers;
+    }
+
     /// The room that [`stamp`](Self::stamp) needs.
     #[inline]
     pub fn footprint(&self) -> usize {
         usize::from(self.len).max(STAMP_LEN)
     }
 
-    /// Writes the frame into `out`, which is [`footprint`](Self::footprint) bytes long.
-    /// The two addresses are whole for IPv4 and ARP, and the last four bytes for IPv6.
+    /// Copies the frame to the start of `out`.
     #[inline]
-    pub fn stamp(&self, out: &mut [u8], source: u32, destination: u32) {
-        let (headers, payload) = out.split_at_mut(STAMP_LEN);
-        headers.copy_from_slice(&self.headers);
-        let addresses =
-            (source >> 16) + (source & 0xffff) + (destination >> 16) + (destination & 0xffff);
-        for checksum in &self.checksums {
-            put(headers, checksum.at, checksum.with(addresses).to_be_bytes());
-        }
-        put(headers, self.source_at, source.to_be_bytes());
-        put(headers, self.destination_at, destination.to_be_bytes());
+    pub fn stamp(&self, out: &mut [u8]) {
+        out[..STAMP_LEN].copy_from_slice(&self.headers);
         // Small frames are the ones in a hurry: spare them the call to `memset`.
-        if !payload.is_empty() {
-            payload.fill(0);
+        if usize::from(self.len) > STAMP_LEN {
+            out[STAMP_LEN..self.len.into()].fill(0);
         }
+    }
+
+    /// Changes the addresses of the copy at the start of `out`. They are whole for IPv4 and ARP,
+    /// and the last four bytes for IPv6.
+    #[inline]
+    pub fn readdress(&self, out: &mut [u8], (source, destination): (u32, u32)) {
+        let sum = (source >> 16) + (source & 0xffff) + (destination >> 16) + (destination & 0xffff);
+        for checksum in &self.checksums {
+            put(out, checksum.at, checksum.with(sum).to_be_bytes());
+        }
+        put(out, self.source_at, source.to_be_bytes());
+        put(out, self.destination_at, destination.to_be_bytes());
     }
 }
 

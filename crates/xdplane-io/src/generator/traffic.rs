@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::deck::{Deck, check_fit};
 use super::template::STAMP_LEN;
-use super::{Generator, Mix, Size, TrafficError, stride};
+use super::{Generator, Mix, Size, TrafficError};
 use crate::chunk::NANOS_PER_SECOND;
 use crate::{MIN_CHUNK_LEN, Precision};
 
@@ -23,7 +23,7 @@ const START: u64 = 1_735_689_600 * NANOS_PER_SECOND;
 #[derive(Clone)]
 pub struct Traffic {
     pub(super) deck: Arc<Deck>,
-    interval: u64,
+    pub(super) interval: u64,
 }
 
 impl Traffic {
@@ -48,8 +48,8 @@ impl Traffic {
 
     /// A buffer of this many bytes takes a whole period in one chunk, if it is under 4 GiB.
     pub fn period_bytes(&self) -> u64 {
-        let lap: usize = self.deck.templates.iter().map(stride).sum();
-        (u64::from(self.deck.laps) * lap as u64 + STAMP_LEN as u64).max(MIN_CHUNK_LEN as u64)
+        let frames = u64::from(self.deck.laps) * u64::from(self.deck.lap_bytes);
+        (frames + STAMP_LEN as u64).max(MIN_CHUNK_LEN as u64)
     }
 
     /// The time of the packet with this index, in nanoseconds since 1970.

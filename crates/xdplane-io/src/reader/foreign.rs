@@ -68,7 +68,7 @@ impl fmt::Display for Foreign {
             ),
             Self::Compressed(tool) => write!(
                 f,
-                "it is compressed with {tool}; unpack it, or pipe it in with `{tool} -dc FILE | ...` \
+                "it is compressed with {tool}; unpack it, or pipe it in with `{tool} -dc FILE` \
                  and read `-`"
             ),
             Self::Unknown => f.write_str(

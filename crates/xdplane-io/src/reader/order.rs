@@ -20,6 +20,17 @@ impl Order {
         if self == Self::Big { value.swap_bytes() } else { value }
     }
 
+    /// Four consecutive words. `array::map` would be neater, but is not inlined.
+    #[inline(always)]
+    pub fn u32x4(self, bytes: &[u8], at: usize) -> [u32; 4] {
+        [
+            self.u32(bytes, at),
+            self.u32(bytes, at + 4),
+            self.u32(bytes, at + 8),
+            self.u32(bytes, at + 12),
+        ]
+    }
+
     pub fn i64(self, bytes: &[u8], at: usize) -> i64 {
         let value = i64::from_le_bytes(array(bytes, at));
         if self == Self::Big { value.swap_bytes() } else { value }

@@ -98,8 +98,7 @@ impl Pcap {
 
     #[inline(always)]
     fn packet(self, header: &[u8], start: usize, number: u64) -> Record {
-        let [seconds, ticks, len, original_len] =
-            [0, 4, 8, 12].map(|at| self.order.u32(header, at));
+        let [seconds, ticks, len, original_len] = self.order.u32x4(header, 0);
         Record {
             number,
             timestamp: u64::from(seconds) * NANOS_PER_SECOND
@@ -114,7 +113,7 @@ impl Pcap {
     /// pcap has no trailer to confirm a length, so a huge one must at least agree with its twin.
     #[cold]
     fn oversized(self, header: &[u8], number: u64) -> Result<Pause, Damage> {
-        let (captured, original) = (self.order.u32(header, 8), self.order.u32(header, 12));
+        let [_, _, captured, original] = self.order.u32x4(header, 0);
         if captured > original || original > MAX_RECORD_LEN {
             return Err(Damage::PacketLen { captured, original });
         }

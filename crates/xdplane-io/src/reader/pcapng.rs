@@ -67,9 +67,10 @@ impl PcapNg {
         let (mut at, mut frames) = (walk.at, walk.frames);
         let mut last_timestamp = self.last_timestamp;
         while let Some(header) = buffer.get(at..at + PACKET_HEADER_LEN) {
-            let [kind, len, id, captured] = [0, 4, 8, 20].map(|at| order.u32(header, at) as usize);
-            let Some(interface) = self.interfaces.get(id) else { break };
-            let ordinary = kind == ENHANCED_PACKET as usize
+            let [kind, len, id, _] = order.u32x4(header, 0);
+            let (len, captured) = (len as usize, order.u32(header, 20) as usize);
+            let Some(interface) = self.interfaces.get(id as usize) else { break };
+            let ordinary = kind == ENHANCED_PACKET
                 && len.is_multiple_of(4)
                 && (captured.saturating_add(PACKET_HEADER_LEN + TRAILER_LEN)..=WINDOW)
                     .contains(&len)
@@ -213,7 +214,7 @@ fn timed_packet(
     at: usize,
     number: u64,
 ) -> Record {
-    let [high, low, len, original_len] = [12, 16, 20, 24].map(|at| order.u32(header, at));
+    let [high, low, len, original_len] = order.u32x4(header, 12);
     Record {
         number,
         timestamp: interface.clock.nanos(u64::from(high) << 32 | u64::from(low)),
