@@ -1,0 +1,13 @@
+//! The crate's behaviour as its callers see it. One binary, so that it links once.
+
+mod bad_input;
+mod flow_hash;
+mod formats;
+mod generator;
+mod link_types;
+mod pipes;
+mod properties;
+mod real_captures;
+mod support;
+mod synthesis;
+mod writing;
