@@ -33,3 +33,13 @@ pub enum Error {
         reason: String,
     },
 }
+
+impl Error {
+    pub(crate) fn damaged(what: impl Into<String>) -> Error {
+        Error::Damaged(what.into())
+    }
+
+    pub(crate) fn bad_map(name: &str, problem: impl std::fmt::Display) -> Error {
+        Error::Unsupported(format!("map `{name}`: {problem}"))
+    }
+}

@@ -1,52 +1,44 @@
 //! ELF and BTF to plain data, for xdplane.
+//!
+//! [`Object::parse`] reads what a compiler made: programs, maps, global variables and types.
+//! [`Object::link`] joins one program with the functions that it calls. Neither looks at the
+//! machine or its kernel, so an object means the same everywhere.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut object = xdplane_object::Object::parse(&std::fs::read("filter.o")?)?;
+//! object.set_global("config.port", "443")?;
+//! let program = object.link(0)?;
+//! println!("{} has {} instructions", program.name, program.insns.len());
+//! # Ok(()) }
+//! ```
+//!
+//! Input is not trusted: damage gives an [`Error`], and time and memory are bounded by [`limits`].
 
 #![forbid(unsafe_code)]
 
 pub mod btf;
+mod bytes;
+mod co_re;
+mod code;
+mod elf;
 mod error;
+mod externs;
+mod globals;
 mod insn;
+mod kconfig;
 pub mod limits;
+mod link;
 mod linked;
+mod maps;
+mod parse;
+mod section_name;
 mod spec;
+pub mod value;
 
 pub use error::Error;
 pub use insn::{Insn, pseudo};
+pub use kconfig::{DEFAULT_KCONFIG, KERNEL_VERSION, KconfigState, KconfigVariable};
 pub use linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
+pub use parse::Object;
 pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Slot, XdpAttach};
-
-/// A parsed eBPF object file.
-#[derive(Clone, Debug)]
-pub struct Object {
-    /// The entry points.
-    pub programs: Vec<ProgramSpec>,
-    /// The maps, global data included.
-    pub maps: Vec<MapSpec>,
-    /// The variables in global data.
-    pub globals: Vec<Global>,
-    /// The types.
-    pub btf: Option<btf::Btf>,
-    /// The licence.
-    pub license: String,
-}
-
-impl Object {
-    /// Parses an object file.
-    pub fn parse(_bytes: &[u8]) -> Result<Object, Error> {
-        Err(Error::Unsupported("reading objects is not written yet".into()))
-    }
-
-    /// Links one program.
-    pub fn link(&self, _program: usize) -> Result<LinkedProgram, Error> {
-        Err(Error::Unsupported("linking is not written yet".into()))
-    }
-
-    /// Sets a global from text.
-    pub fn set_global(&mut self, name: &str, _text: &str) -> Result<(), Error> {
-        Err(Error::NotFound(format!("no global variable `{name}`")))
-    }
-
-    /// Sets a global's bytes.
-    pub fn set_global_bytes(&mut self, name: &str, _bytes: &[u8]) -> Result<(), Error> {
-        Err(Error::NotFound(format!("no global variable `{name}`")))
-    }
-}

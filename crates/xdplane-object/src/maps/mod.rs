@@ -1,0 +1,83 @@
+//! The maps of an object: declared with BTF, declared the old way, or made of global data.
+
+mod data;
+mod declared;
+mod legacy;
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::btf::Btf;
+use crate::code::Code;
+use crate::elf::Elf;
+use crate::limits::{self, MAX_MAPS};
+use crate::{Error, Global, MapSpec, ProgramSpec};
+
+/// The map types whose definitions need special reading, by Linux's numbers.
+mod kind {
+    pub const ARRAY: u32 = 2;
+    pub const PROG_ARRAY: u32 = 3;
+    pub const ARRAY_OF_MAPS: u32 = 12;
+    pub const HASH_OF_MAPS: u32 = 13;
+
+    pub fn holds_maps(kind: u32) -> bool {
+        kind == ARRAY_OF_MAPS || kind == HASH_OF_MAPS
+    }
+}
+
+/// The maps and globals read so far, and where in the ELF file each came from.
+#[derive(Default)]
+pub struct Maps {
+    pub specs: Vec<MapSpec>,
+    pub globals: Vec<Global>,
+    /// Declared maps, by section and byte offset.
+    by_address: BTreeMap<(usize, u64), usize>,
+    /// Maps of global data, by section.
+    by_section: HashMap<usize, usize>,
+    /// For a map with a `values` member, that member's offset in `.maps`.
+    values_at: HashMap<usize, u64>,
+    /// Maps in iproute2's layout, by the id that their definition gives them.
+    by_legacy_id: HashMap<u32, usize>,
+    data_bytes: usize,
+}
+
+impl Maps {
+    /// Reads every definition. Static initialisers wait for [`Maps::fill_slots`].
+    pub fn read(elf: &Elf, btf: Option<&Btf>) -> Result<Maps, Error> {
+        let mut maps = Maps::default();
+        maps.read_legacy(elf, btf)?;
+        maps.read_declared(elf, btf)?;
+        maps.read_data(elf, btf)?;
+        Ok(maps)
+    }
+
+    /// Reads the static initialisers, which may name programs.
+    pub fn fill_slots(
+        &mut self,
+        elf: &Elf,
+        code: &Code,
+        programs: &[ProgramSpec],
+    ) -> Result<(), Error> {
+        self.fill_declared_slots(elf, code)?;
+        self.fill_legacy_tail_calls(programs);
+        for spec in &mut self.specs {
+            spec.slots.sort_by_key(|(key, _)| *key);
+        }
+        Ok(())
+    }
+
+    /// The map whose definition starts at a byte of a section.
+    pub fn declared_at(&self, section: usize, offset: u64) -> Option<usize> {
+        self.by_address.get(&(section, offset)).copied()
+    }
+
+    /// The map that holds a section of global data.
+    pub fn of_data_section(&self, section: usize) -> Option<usize> {
+        self.by_section.get(&section).copied()
+    }
+
+    fn add(&mut self, spec: MapSpec) -> Result<usize, Error> {
+        self.specs.push(spec);
+        limits::check(self.specs.len(), MAX_MAPS, "maps")?;
+        Ok(self.specs.len() - 1)
+    }
+}

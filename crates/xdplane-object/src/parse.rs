@@ -1,0 +1,60 @@
+//! An object, and the order in which its parts are read.
+
+use crate::btf::Btf;
+use crate::bytes::c_string;
+use crate::code::Code;
+use crate::elf::Elf;
+use crate::externs::Externs;
+use crate::maps::Maps;
+use crate::{Error, Global, MapSpec, ProgramSpec};
+
+/// An eBPF object file, as plain data.
+#[derive(Clone, Debug)]
+pub struct Object {
+    /// The entry points, of every type, in the order of the file.
+    pub programs: Vec<ProgramSpec>,
+    /// The declared maps, then the sections of global data.
+    pub maps: Vec<MapSpec>,
+    /// The variables in global data.
+    pub globals: Vec<Global>,
+    /// The types, if the object was built with `-g`.
+    pub btf: Option<Btf>,
+    /// The text of the `license` section; empty if there is none.
+    pub license: String,
+    pub(crate) code: Code,
+    pub(crate) externs: Externs,
+}
+
+impl Object {
+    /// Reads the bytes of an object file.
+    pub fn parse(bytes: &[u8]) -> Result<Object, Error> {
+        let elf = Elf::parse(bytes)?;
+        let mut btf = elf.section(".BTF").map(|section| Btf::parse(section.data)).transpose()?;
+        if let Some(btf) = &mut btf {
+            btf.fix_up(&elf);
+        }
+        let mut maps = Maps::read(&elf, btf.as_ref())?;
+        let externs = Externs::read(&elf, btf.as_mut(), &mut maps)?;
+        let code = Code::read(&elf, btf.as_ref(), &maps, &externs)?;
+        let programs = code.programs(&elf, btf.as_ref());
+        maps.fill_slots(&elf, &code, &programs)?;
+        if let Some(btf) = &mut btf {
+            code.mark_hidden_functions_static(btf);
+        }
+        let license = elf.section("license").map_or("", |section| c_string(section.data)).into();
+        let Maps { specs: maps, globals, .. } = maps;
+        let mut object = Object { programs, maps, globals, btf, license, code, externs };
+        object.set_default_kconfig();
+        Ok(object)
+    }
+
+    /// The index of the program with a name.
+    pub fn program_index(&self, name: &str) -> Option<usize> {
+        self.programs.iter().position(|program| program.name == name)
+    }
+
+    /// The index of the map with a name.
+    pub fn map_index(&self, name: &str) -> Option<usize> {
+        self.maps.iter().position(|map| map.name == name)
+    }
+}

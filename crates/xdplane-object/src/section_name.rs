@@ -1,0 +1,87 @@
+//! What the name of a section says about the programs in it.
+
+use crate::{ProgramKind, XdpAttach};
+
+/// The first components of the section names of the program types that xdplane does not run.
+#[rustfmt::skip]
+const OTHER_TYPES: &[&str] = &[
+    "action", "cgroup", "classifier", "fentry", "fexit", "flow_dissector", "fmod_ret", "freplace",
+    "fsession", "iter", "kprobe", "kretprobe", "kretsyscall", "ksyscall", "lirc_mode2", "lsm",
+    "lsm_cgroup", "lwt_in", "lwt_out", "lwt_seg6local", "lwt_xmit", "netfilter", "netkit",
+    "perf_event", "raw_tp", "raw_tracepoint", "sk_lookup", "sk_msg", "sk_reuseport", "sk_skb",
+    "socket", "sockops", "struct_ops", "syscall", "tc", "tcx", "tp", "tp_btf", "tracepoint",
+    "uprobe", "uretprobe", "usdt",
+];
+
+/// The type of the programs in a section.
+pub fn program_kind(section: &str) -> ProgramKind {
+    // A leading `?` only tells libbpf not to load the program unasked.
+    let section = section.strip_prefix('?').unwrap_or(section);
+    let mut components = section.split('/');
+    let (head, detail) = (components.next().unwrap_or(""), components.next().unwrap_or(""));
+    let family = head.split('.').next().unwrap_or("");
+    match (head, detail) {
+        ("cgroup_skb", _) | ("cgroup", "skb") => {
+            ProgramKind::CgroupSkb { egress: detail == "egress" }
+        }
+        // Old loaders took any name that starts so.
+        _ if head.starts_with("xdp") => {
+            ProgramKind::Xdp { frags: head == "xdp.frags", attach: xdp_attach(head, detail) }
+        }
+        _ if OTHER_TYPES.contains(&family) => ProgramKind::Other,
+        _ => ProgramKind::Unknown,
+    }
+}
+
+fn xdp_attach(head: &str, detail: &str) -> XdpAttach {
+    match (head, detail) {
+        ("xdp_devmap", _) | (_, "devmap") => XdpAttach::Devmap,
+        ("xdp_cpumap", _) | (_, "cpumap") => XdpAttach::Cpumap,
+        _ => XdpAttach::Device,
+    }
+}
+
+/// Whether a section is where the compiler puts functions that name no section.
+pub fn is_text(section: &str) -> bool {
+    is_in_family(section, ".text")
+}
+
+/// Whether a section is `family` itself, or `family.something`.
+pub fn is_in_family(section: &str, family: &str) -> bool {
+    section.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use XdpAttach::{Cpumap, Device, Devmap};
+
+    #[test]
+    fn names_old_and_new_give_their_types() {
+        let xdp = |frags, attach| ProgramKind::Xdp { frags, attach };
+        let cases = [
+            ("xdp", xdp(false, Device)),
+            ("?xdp", xdp(false, Device)),
+            ("xdp_prog", xdp(false, Device)),
+            ("xdp/filter", xdp(false, Device)),
+            ("xdp.frags", xdp(true, Device)),
+            ("xdp/devmap", xdp(false, Devmap)),
+            ("xdp_devmap/egress", xdp(false, Devmap)),
+            ("xdp_cpumap/x", xdp(false, Cpumap)),
+            ("xdp.frags/cpumap", xdp(true, Cpumap)),
+            ("cgroup_skb/egress", ProgramKind::CgroupSkb { egress: true }),
+            ("cgroup_skb/ingress", ProgramKind::CgroupSkb { egress: false }),
+            ("cgroup/skb", ProgramKind::CgroupSkb { egress: false }),
+            ("cgroup/connect4", ProgramKind::Other),
+            ("tc", ProgramKind::Other),
+            ("tp_btf/xdp_exception", ProgramKind::Other),
+            ("uprobe.multi.s/bin:main", ProgramKind::Other),
+            ("tcp_filter", ProgramKind::Unknown),
+            ("prog", ProgramKind::Unknown),
+            (".text", ProgramKind::Unknown),
+        ];
+        for (section, kind) in cases {
+            assert_eq!(program_kind(section), kind, "{section}");
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Objects that clang builds, read through the public API.
+
+mod corpus;
