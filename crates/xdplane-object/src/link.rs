@@ -130,8 +130,8 @@ impl<'a> Linker<'a> {
         if insn == Insn::POISON {
             return Ok(());
         }
-        if insn.code == Insn::LDDW && at + 1 == end {
-            return self.poison(at, end, "the function ends inside this instruction".into());
+        if insn.code == Insn::LDDW && (at + 1 == end || self.out.insns[at + 1].code != 0) {
+            return self.poison(at, end, "the instruction lacks its second half".into());
         }
         let (src, imm, next_imm) = match *reference {
             Reference::Function(address) => {
@@ -173,6 +173,11 @@ impl<'a> Linker<'a> {
     }
 
     fn poison(&mut self, at: usize, end: usize, reason: String) -> Result<(), Error> {
+        let is_second_half = matches!(
+            self.out.insns[..=at],
+            [.., Insn { code: Insn::LDDW, .. }, Insn { code: 0, .. }]
+        );
+        let at = at - usize::from(is_second_half);
         let slots = if self.out.insns[at].code == Insn::LDDW { 2 } else { 1 };
         self.out.insns[at..end.min(at + slots)].fill(Insn::POISON);
         self.out.poisoned.push(Poisoned { insn: at, reason });

@@ -17,7 +17,12 @@ impl Btf {
         for id in (1..self.types.len() as u32).map(TypeId) {
             let ty = self.get(id);
             let Kind::DataSection { variables, .. } = &ty.kind else { continue };
-            let Some(&section) = sections.get(ty.name.as_str()) else { continue };
+            let Some(&section) = sections.get(ty.name.as_str()) else {
+                // A section of externs, to which a static linker may have given a size.
+                self.types[id.0 as usize].kind =
+                    Kind::DataSection { size: 0, variables: variables.clone() };
+                continue;
+            };
             let size = u32::try_from(elf.sections[section].size).unwrap_or(0);
             let mut variables: Vec<Placement> = variables
                 .iter()

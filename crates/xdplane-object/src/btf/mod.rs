@@ -19,6 +19,9 @@ pub use strings::Name;
 pub(crate) use strings::{Strings, without_flavour};
 pub use types::{Enumerator, Kind, Linkage, Member, Param, Placement, Type, TypeId};
 
+/// How many types of one name can be found by it, which bounds the cost of a search.
+const MAX_NAMESAKES: usize = 1024;
+
 /// The types of an object.
 #[derive(Clone, Debug)]
 pub struct Btf {
@@ -49,7 +52,8 @@ impl Btf {
         let by_name = self.by_name.get_or_init(|| {
             let mut by_name = HashMap::<_, Vec<_>>::new();
             for (id, ty) in self.iter().filter(|(_, ty)| !ty.name.is_empty()) {
-                by_name.entry(ty.name.clone()).or_default().push(id);
+                let namesakes = by_name.entry(ty.name.clone()).or_default();
+                namesakes.extend((namesakes.len() < MAX_NAMESAKES).then_some(id));
             }
             by_name
         });

@@ -53,7 +53,9 @@ pub fn patch(insns: &mut [Insn], answer: Answer) -> Result<(), String> {
             *insn = Insn { code, off, ..*insn };
         }
         _ => {
-            return Err("this instruction cannot take a CO-RE relocation; rebuild the object".into());
+            return Err(
+                "this instruction cannot take a CO-RE relocation; rebuild the object".into()
+            );
         }
     }
     Ok(())
