@@ -67,7 +67,7 @@ impl Reader<'_> {
     }
 
     fn kind(&mut self, head: Head) -> Option<Kind> {
-        let Head { count, flag, size_or_type: size, .. } = head;
+        let Head { flag, size_or_type: size, .. } = head;
         Some(match head.code {
             code::INT => self.int(size)?,
             code::FLOAT => Kind::Float { size },
@@ -84,30 +84,30 @@ impl Reader<'_> {
             code::DATA_SECTION => {
                 Kind::DataSection { size, variables: self.list(&head, Self::placement)? }
             }
-            _ => {
-                let target = self.id(head.size_or_type);
-                match head.code {
-                    code::POINTER => Kind::Pointer(target),
-                    code::TYPEDEF => Kind::Typedef(target),
-                    code::VOLATILE => Kind::Volatile(target),
-                    code::CONST => Kind::Const(target),
-                    code::RESTRICT => Kind::Restrict(target),
-                    code::TYPE_TAG => Kind::TypeTag { target, attribute: flag },
-                    code::DECL_TAG => {
-                        Kind::DeclTag { target, component: self.word()? as i32, attribute: flag }
-                    }
-                    code::FUNCTION => {
-                        Kind::Function { prototype: target, linkage: linkage(count)? }
-                    }
-                    code::PROTOTYPE => {
-                        Kind::Prototype { returns: target, params: self.list(&head, Self::param)? }
-                    }
-                    code::VARIABLE => {
-                        Kind::Variable { type_id: target, linkage: linkage(self.word()?)? }
-                    }
-                    _ => return None,
-                }
+            _ => self.referring_kind(&head)?,
+        })
+    }
+
+    /// The kinds that have a type where the others have a size.
+    fn referring_kind(&mut self, head: &Head) -> Option<Kind> {
+        let Head { count, flag, .. } = *head;
+        let target = self.id(head.size_or_type);
+        Some(match head.code {
+            code::POINTER => Kind::Pointer(target),
+            code::TYPEDEF => Kind::Typedef(target),
+            code::VOLATILE => Kind::Volatile(target),
+            code::CONST => Kind::Const(target),
+            code::RESTRICT => Kind::Restrict(target),
+            code::TYPE_TAG => Kind::TypeTag { target, attribute: flag },
+            code::DECL_TAG => {
+                Kind::DeclTag { target, component: self.word()? as i32, attribute: flag }
             }
+            code::FUNCTION => Kind::Function { prototype: target, linkage: linkage(count)? },
+            code::PROTOTYPE => {
+                Kind::Prototype { returns: target, params: self.list(head, Self::param)? }
+            }
+            code::VARIABLE => Kind::Variable { type_id: target, linkage: linkage(self.word()?)? },
+            _ => return None,
         })
     }
 

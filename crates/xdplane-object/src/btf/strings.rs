@@ -111,7 +111,10 @@ impl fmt::Display for Name {
 
 /// Drops a `___suffix`, by which a program declares several versions of one kernel name.
 pub(crate) fn without_flavour(name: &str) -> &str {
-    let is_separator = |around: &[u8]| matches!(around, [before, b'_', b'_', b'_', after] if *before != b'_' && *after != b'_');
+    let is_separator = |around: &[u8]| match around {
+        [before, middle @ .., after] => middle == b"___" && *before != b'_' && *after != b'_',
+        _ => false,
+    };
     name.as_bytes().windows(5).rposition(is_separator).map_or(name, |before| &name[..=before])
 }
 

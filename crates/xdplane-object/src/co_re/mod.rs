@@ -103,7 +103,9 @@ impl<'a> Relocator<'a> {
             self.assumed.insert(note.type_id);
             return Ok((question == Question::TargetTypeId).then_some(own_id));
         }
-        let answer = self.ask(question, note, target, &candidates)?;
+        let comparison = Comparison { local: self.local, target, steps: &mut self.steps };
+        let mut inquiry = Inquiry { comparison, root: note.type_id, candidates: &candidates };
+        let answer = inquiry.ask(question, note)?;
         if self.steps == 0 {
             return Err(format!(
                 "`{}` is too intricate to compare",
@@ -114,65 +116,76 @@ impl<'a> Relocator<'a> {
         let has_no_id = self.kernel.is_none() && question == Question::TargetTypeId;
         Ok(Some(if has_no_id && answer.value != 0 { own_id } else { answer }))
     }
+}
 
-    /// The answer of the first candidate that has one.
-    fn ask(
-        &mut self,
-        question: Question,
-        note: &CoreNote,
-        target: &Btf,
-        candidates: &[TypeId],
-    ) -> Result<Answer, String> {
-        let (local, root) = (self.local, note.type_id);
-        let name = || local.type_name(root);
-        let malformed =
-            || format!("a CO-RE relocation for `{}` is malformed; rebuild the object", name());
-        let lacks = |part: &str| {
-            format!(
-                "Linux's `{}` has no `{part}` of that type; test for it first with bpf_core_*_exists()",
-                name()
-            )
-        };
-        let indices = indices(local, note).ok_or_else(malformed)?;
-        let mut comparison = Comparison { local, target, steps: &mut self.steps };
-        let mut candidates = candidates.iter().copied();
-        match question {
-            Question::Field(question) => {
-                let access = Access::read(local, root, &indices).ok_or_else(malformed)?;
-                match candidates.find_map(|id| access.locate(&mut comparison, id)) {
-                    Some(found) => {
-                        access.answer(question, local, target, found).ok_or_else(malformed)
-                    }
-                    None if question == FieldQuestion::Exists => Ok(0.into()),
-                    None => Err(lacks(&access.path())),
-                }
-            }
-            Question::EnumeratorExists | Question::EnumeratorValue => {
-                let wanted =
-                    local.enumerators(root).get(indices[0] as usize).ok_or_else(malformed)?;
-                let wanted = without_flavour(&wanted.name);
-                let found =
-                    candidates.flat_map(|id| target.enumerators(id)).find(|e| e.name == wanted);
-                match question {
-                    Question::EnumeratorExists => Ok(u64::from(found.is_some()).into()),
-                    _ => {
-                        found.map(|found| (found.value as u64).into()).ok_or_else(|| lacks(wanted))
-                    }
-                }
+/// One relocation, and the target's types of the same name. The first that can answer does.
+struct Inquiry<'a> {
+    comparison: Comparison<'a>,
+    root: TypeId,
+    candidates: &'a [TypeId],
+}
+
+impl Inquiry<'_> {
+    fn ask(&mut self, question: Question, note: &CoreNote) -> Result<Answer, String> {
+        let indices = indices(self.comparison.local, note).ok_or_else(|| self.malformed())?;
+        let value = match question {
+            Question::Field(question) => return self.field(question, &indices),
+            Question::EnumeratorExists => self.enumerator(indices[0])?.1.is_some().into(),
+            Question::EnumeratorValue => {
+                let (name, value) = self.enumerator(indices[0])?;
+                value.ok_or_else(|| self.lacks(name))? as u64
             }
             Question::TypeMatches => {
-                Ok(u64::from(candidates.any(|id| comparison.matches(root, id))).into())
+                self.candidates.iter().any(|&id| self.comparison.matches(self.root, id)).into()
             }
-            _ => {
-                let found = candidates.find(|&id| comparison.same_sort(root, id));
-                let value = found.and_then(|id| match question {
-                    Question::TypeSize => target.size_of(id),
-                    Question::TypeExists => Some(1),
-                    _ => Some(id.0),
-                });
-                Ok(u64::from(value.unwrap_or(0)).into())
+            Question::TypeExists => self.counterpart().is_some().into(),
+            Question::TypeSize => {
+                let size = self.counterpart().and_then(|id| self.comparison.target.size_of(id));
+                size.unwrap_or(0).into()
             }
+            Question::TargetTypeId => self.counterpart().unwrap_or(TypeId::VOID).0.into(),
+            Question::LocalTypeId => self.root.0.into(),
+        };
+        Ok(Answer { value, resize: None })
+    }
+
+    fn field(&mut self, question: FieldQuestion, indices: &[u32]) -> Result<Answer, String> {
+        let Comparison { local, target, .. } = self.comparison;
+        let access = Access::read(local, self.root, indices).ok_or_else(|| self.malformed())?;
+        match self.candidates.iter().find_map(|&id| access.locate(&mut self.comparison, id)) {
+            Some(found) => {
+                access.answer(question, local, target, found).ok_or_else(|| self.malformed())
+            }
+            None if question == FieldQuestion::Exists => Ok(0.into()),
+            None => Err(self.lacks(&access.path())),
         }
+    }
+
+    /// The name of one of the root's enumerators, and its value in the target.
+    fn enumerator(&self, index: u32) -> Result<(&str, Option<i64>), String> {
+        let Comparison { local, target, .. } = self.comparison;
+        let ours = local.enumerators(self.root).get(index as usize);
+        let name = without_flavour(&ours.ok_or_else(|| self.malformed())?.name);
+        let mut theirs = self.candidates.iter().flat_map(|&id| target.enumerators(id));
+        Ok((name, theirs.find(|found| found.name == name).map(|found| found.value)))
+    }
+
+    fn counterpart(&mut self) -> Option<TypeId> {
+        self.candidates.iter().copied().find(|&id| self.comparison.same_sort(self.root, id))
+    }
+
+    fn malformed(&self) -> String {
+        let name = self.comparison.local.type_name(self.root);
+        format!("a CO-RE relocation for `{name}` is malformed; rebuild the object")
+    }
+
+    fn lacks(&self, part: &str) -> String {
+        let name = self.comparison.local.type_name(self.root);
+        format!(
+            "Linux's `{}` has no `{part}` of that type; test for it with bpf_core_field_exists() \
+             or bpf_core_enum_value_exists()",
+            without_flavour(&name)
+        )
     }
 }
 

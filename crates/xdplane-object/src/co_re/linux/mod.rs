@@ -1,7 +1,7 @@
 //! Linux's layouts of what a packet program can touch, for little-endian machines.
 //!
 //! They are fixed by the wire or by Linux's ABI, so they hold for every kernel. The members of
-//! anonymous structures and unions are listed as the outer type's own, which is how CO-RE sees them.
+//! anonymous structures and unions are listed as the outer type's own, as CO-RE sees them.
 
 mod contexts;
 mod headers;
