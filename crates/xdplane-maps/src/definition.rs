@@ -1,5 +1,7 @@
 //! What a map is made from, and the checks that map types share.
 
+use xdplane_arena::Bounds;
+
 use crate::{CreateError, Kind};
 
 /// Programs build keys on their stack, so Linux sees none larger in practice.
@@ -48,8 +50,13 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// Whether programs may read the values.
-    pub fn programs_read(&self) -> bool {
+    /// How much of a value programs may read and write.
+    pub fn bounds(&self) -> Bounds {
+        let size_if = |allowed| if allowed { self.value_size } else { 0 };
+        Bounds { readable: size_if(self.programs_read()), writable: size_if(self.programs_write()) }
+    }
+
+    fn programs_read(&self) -> bool {
         self.flags & flags::WRITE_ONLY_PROGRAM == 0
     }
 

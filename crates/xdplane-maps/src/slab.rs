@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use xdplane_arena::{Addr, Arena, Block, Bounds};
+use xdplane_arena::{Addr, Arena, Block};
 
 use crate::{CreateError, Definition};
 
@@ -56,10 +56,7 @@ impl Slab {
         let stride = value_size.next_multiple_of(8);
         let one_copy = (slots * u64::from(stride)).next_multiple_of(WORKER_ALIGNMENT);
         let block = Block::new(arena, one_copy.saturating_mul(copies.into()))?;
-        block.set_bounds(Bounds {
-            readable: if definition.programs_read() { value_size } else { 0 },
-            writable: if definition.programs_write() { value_size } else { 0 },
-        });
+        block.set_bounds(definition.bounds());
         let worker_stride = if copies > 1 { one_copy as u32 } else { 0 };
         let layout = SlabLayout { start: block.start(), stride, worker_stride };
         Ok(Self { block, layout, value_size, copies })

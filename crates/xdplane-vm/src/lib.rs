@@ -1,1 +1,28 @@
-//! The eBPF analysis, interpreter and JIT of xdplane.
+//! Runs linked eBPF programs.
+//!
+//! A program passes through these modules in order:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `isa` | Decodes instructions, and defines their arithmetic |
+//! | `graph` | Expands calls into one control-flow graph |
+//! | `analysis` | Works out what each register and stack slot can hold, and so which checks can go |
+//! | `jit` | Compiles the graph, with the batch loop around it |
+//! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
+//!
+//! Both back ends share `machine` (pointers, checks, faults) and `helpers`.
+
+mod analysis;
+mod error;
+mod graph;
+pub mod helpers;
+mod interpreter;
+mod isa;
+mod jit;
+pub mod limits;
+mod machine;
+mod program;
+
+pub use error::LoadError;
+pub use machine::{Cpu, Environment, Fault, FaultKind, Frame};
+pub use program::{Backend, Options, Program};

@@ -1,0 +1,133 @@
+//! The verdict on each memory access: where it goes, and which check it still needs.
+
+use std::ops::Range as Bytes;
+
+use super::value::Pointer;
+use super::{Range, Region, State, Value};
+use crate::Environment;
+use crate::graph::InstanceId;
+use crate::helpers::{Arg, Helper};
+use crate::isa::{Place, Reg, Touch};
+use crate::limits::STACK_SIZE;
+use crate::machine::context::Field;
+
+/// Part of a stack frame, counted from its lowest byte.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct StackBytes {
+    pub instance: InstanceId,
+    pub depth: usize,
+    pub bytes: Bytes<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// Exactly these bytes. No check.
+    Slot(StackBytes),
+    /// Somewhere within these bytes, if it is valid at all.
+    Stack { within: StackBytes, proven: bool },
+    /// No check.
+    Context(Field),
+    /// At this offset into the only value of a map. No check.
+    Global { map: u32, offset: u32 },
+    /// In the packet or a map value, and in bounds unless it is null.
+    Proven { unless_null: bool },
+    /// Must be checked against the packet's bounds.
+    Packet,
+    /// Must be checked against a map value's bounds.
+    Value,
+    /// Needs the full check. Unless `may_be_stack`, only a forged pointer leads to a stack.
+    Unknown { may_be_stack: bool },
+}
+
+/// Memory that a helper is handed.
+#[derive(Debug)]
+pub(crate) struct HelperAccess {
+    pub reg: Reg,
+    pub access: Access,
+    pub touch: Touch,
+}
+
+impl State {
+    pub(crate) fn access(&self, place: Place, touch: Touch) -> Access {
+        let Value::Pointer(pointer) = self.reg(place.base) else {
+            return Access::Unknown { may_be_stack: self.reg(place.base).may_reach_stack() };
+        };
+        let offset = pointer.offset.add(Range::exactly(i64::from(place.offset) as u64));
+        let (first, end) = (offset.smin, offset.smax.saturating_add(place.size.into()));
+        let is_aligned = touch != Touch::Atomic || u32::from(offset.zeros) >= place.size.ilog2();
+        let fits = |size: u32| first >= 0 && end <= size.into() && is_aligned;
+        let is_fixed = offset.constant().is_some() && !pointer.nullable;
+        match pointer.region {
+            Region::Context => Field::at(first, place.size)
+                .filter(|_| is_fixed && touch == Touch::Read)
+                .map_or(Access::Unknown { may_be_stack: false }, Access::Context),
+            Region::Stack { instance, depth } => {
+                let clamp = |offset: i64| offset.clamp(0, STACK_SIZE.into()) as u32;
+                let within = StackBytes { instance, depth, bytes: clamp(first)..clamp(end) };
+                match fits(STACK_SIZE) && !pointer.nullable {
+                    true if is_fixed => Access::Slot(within),
+                    proven => Access::Stack { within, proven },
+                }
+            }
+            Region::Value { readable, writable, globals } => {
+                match (fits(touch.allowed(readable, writable)), globals) {
+                    (true, Some(map)) if is_fixed => Access::Global { map, offset: first as u32 },
+                    (true, _) => Access::Proven { unless_null: pointer.nullable },
+                    (false, _) => Access::Value,
+                }
+            }
+            Region::Packet { .. } if touch == Touch::Atomic => {
+                Access::Unknown { may_be_stack: false }
+            }
+            Region::Packet { .. } => self.packet_access(pointer, place),
+        }
+    }
+
+    fn packet_access(&self, pointer: Pointer, place: Place) -> Access {
+        let needed = i64::from(place.offset) + i64::from(place.size);
+        let after_start = pointer.offset.smin >= -i64::from(place.offset);
+        match after_start && pointer.room(self.min_len) >= Some(needed) {
+            true => Access::Proven { unless_null: pointer.nullable },
+            false => Access::Packet,
+        }
+    }
+
+    pub(crate) fn may_be_packet(&self, base: Reg, access: &Access) -> bool {
+        matches!(access, Access::Unknown { .. })
+            || matches!(
+                self.reg(base),
+                Value::Pointer(Pointer { region: Region::Packet { .. }, .. })
+            )
+    }
+
+    /// The map that a helper is handed, if that is certain.
+    pub(crate) fn map_argument<'a>(
+        &self,
+        helper: &Helper,
+        environment: &'a Environment,
+    ) -> Option<&'a xdplane_maps::Map> {
+        match self.regs[1 + helper.args.iter().position(|&arg| arg == Arg::Map)?] {
+            Value::Map(index) => environment.map(index),
+            _ => None,
+        }
+    }
+
+    /// The most that a helper can touch through each of its pointer arguments.
+    pub(crate) fn helper_accesses(
+        &self,
+        helper: &Helper,
+        environment: &Environment,
+    ) -> Vec<HelperAccess> {
+        let map = self.map_argument(helper, environment).map(xdplane_maps::Map::definition);
+        let pointers = (1..).zip(helper.args).filter_map(|(reg, arg)| {
+            let (size, touch) = match arg {
+                Arg::Number | Arg::Map => return None,
+                Arg::Key => (map.map(|map| map.key_size), Touch::Read),
+                Arg::Value => (map.map(|map| map.value_size), Touch::Read),
+            };
+            let place = Place { base: reg, offset: 0, size: size.unwrap_or(u32::MAX) };
+            Some(HelperAccess { reg, access: self.access(place, touch), touch })
+        });
+        pointers.collect()
+    }
+}

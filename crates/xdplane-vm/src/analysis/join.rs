@@ -1,0 +1,156 @@
+//! What holds where two paths meet.
+
+use std::rc::Rc;
+
+use super::stack::{Slot, StackFrame, words};
+use super::value::{Kin, Pointer};
+use super::{Range, Region, State, Value};
+
+/// The numbers that a bound jumps to when a loop keeps moving it.
+pub(super) struct Widening(Vec<i64>);
+
+impl Widening {
+    pub(super) fn new(tested: impl Iterator<Item = u64>) -> Self {
+        let near = |number: u64| [-1, 0, 1].map(|step| (number as i64).wrapping_add(step));
+        let usual = [i32::MIN.into(), 0, u16::MAX.into(), i32::MAX.into(), u32::MAX.into()];
+        Self(tested.flat_map(near).chain(usual).collect())
+    }
+
+    fn range(&self, old: Range, mut new: Range) -> Range {
+        let signed = || self.0.iter().copied();
+        let unsigned = || signed().map(|number| number as u64);
+        if new.umin < old.umin {
+            new.umin = unsigned().filter(|&step| step <= new.umin).max().unwrap_or(0);
+        }
+        if new.umax > old.umax {
+            new.umax = unsigned().filter(|&step| step >= new.umax).min().unwrap_or(u64::MAX);
+        }
+        if new.smin < old.smin {
+            new.smin = signed().filter(|&step| step <= new.smin).max().unwrap_or(i64::MIN);
+        }
+        if new.smax > old.smax {
+            new.smax = signed().filter(|&step| step >= new.smax).min().unwrap_or(i64::MAX);
+        }
+        new.tidy()
+    }
+}
+
+impl State {
+    /// A state that covers both. Families are numbered in order of appearance, so that a state
+    /// which has stopped growing compares equal.
+    pub(super) fn join(&self, new: &Self, widening: Option<&Widening>) -> Self {
+        let mut joiner =
+            Joiner { widening, min_lens: [self.min_len, new.min_len], families: Vec::new() };
+        let regs = std::array::from_fn(|i| joiner.value(self.regs[i], new.regs[i]));
+        let frames = self.frames.iter().zip(&new.frames).map(|(old, new)| {
+            let joined = joiner.frame(old, new);
+            if joined == **old { Rc::clone(old) } else { Rc::new(joined) }
+        });
+        let frames = frames.collect();
+        let min_len = match widening {
+            Some(_) if new.min_len < self.min_len => 0,
+            _ => self.min_len.min(new.min_len),
+        };
+        Self { regs, frames, min_len, last_family: joiner.families.len() as u32 }
+    }
+}
+
+/// Pointers stay related if they were related in the same way on both paths: the same two
+/// families (`None` for a null), with the same difference between their deltas.
+type FamilyKey = ([Option<u32>; 2], i64);
+
+struct Joiner<'a> {
+    widening: Option<&'a Widening>,
+    min_lens: [i64; 2],
+    /// Each new family, with the old delta of its first member.
+    families: Vec<(FamilyKey, i64)>,
+}
+
+impl Joiner<'_> {
+    fn frame(&mut self, old: &StackFrame, new: &StackFrame) -> StackFrame {
+        let mut joined = StackFrame {
+            instance: old.instance.filter(|_| old.instance == new.instance),
+            saved: std::array::from_fn(|i| self.value(old.saved[i], new.saved[i])),
+            slots: Vec::with_capacity(old.slots.len()),
+            written: old.written | new.written,
+            tainted: old.tainted | new.tainted,
+        };
+        // The old layout is kept, so that slots cannot come and go for ever.
+        let is_fresh = |slot: &&Slot| old.written & words(&slot.bytes()) == 0;
+        let mut places: Vec<_> =
+            old.slots.iter().chain(new.slots.iter().filter(is_fresh)).collect();
+        places.sort_unstable_by_key(|slot| slot.offset);
+        for &Slot { offset, size, .. } in places {
+            let value = self.value(old.load(offset, size), new.load(offset, size));
+            joined.slots.push(Slot { offset, size, value });
+        }
+        for spill in new.slots.iter().filter(|slot| slot.value.may_reach_stack()) {
+            if !joined.slots.iter().any(|slot| slot.bytes() == spill.bytes()) {
+                joined.tainted |= words(&spill.bytes());
+            }
+        }
+        joined
+    }
+
+    fn value(&mut self, old: Value, new: Value) -> Value {
+        let joined = match (old, new) {
+            (Value::Scalar(old), Value::Scalar(new)) => Some(Value::Scalar(self.range(old, new))),
+            (Value::Pointer(old), Value::Pointer(new)) => self.pointer([Some(old), Some(new)]),
+            (Value::Pointer(old), _) if new.constant() == Some(0) => {
+                self.pointer([Some(old), None])
+            }
+            (_, Value::Pointer(new)) if old.constant() == Some(0) => {
+                self.pointer([None, Some(new)])
+            }
+            _ => (old == new).then_some(old),
+        };
+        joined.unwrap_or(old.blend(new))
+    }
+
+    fn range(&self, old: Range, new: Range) -> Range {
+        match self.widening {
+            Some(widening) if old.join(new) != old => widening.range(old, old.join(new)),
+            _ => old.join(new),
+        }
+    }
+
+    /// Joins two pointers, either of which may be null instead.
+    fn pointer(&mut self, sides: [Option<Pointer>; 2]) -> Option<Value> {
+        let (old, new) = (sides[0].or(sides[1])?, sides[1].or(sides[0])?);
+        let rooms = [0, 1].map(|side| sides[side].map(|pointer| pointer.room(self.min_lens[side])));
+        let region = match (old.region, new.region) {
+            (Region::Packet { .. }, Region::Packet { .. }) => {
+                let least = rooms.into_iter().flatten().min().flatten();
+                let shrinks = rooms[0].is_some_and(|old| least < old);
+                Region::Packet { room: least.filter(|_| !shrinks || self.widening.is_none()) }
+            }
+            (
+                Region::Value { readable, writable, globals },
+                Region::Value { readable: r, writable: w, globals: g },
+            ) => Region::Value {
+                readable: readable.min(r),
+                writable: writable.min(w),
+                globals: globals.filter(|_| globals == g),
+            },
+            (old, new) => (old == new).then_some(old)?,
+        };
+        let nullable = sides.iter().any(|side| side.is_none_or(|pointer| pointer.nullable));
+        let offset = self.range(old.offset, new.offset);
+        let kin = match offset.constant() {
+            Some(offset) if !nullable => Kin { family: 0, delta: offset as i64 },
+            _ => self.kin(sides.map(|side| side.map(|pointer| pointer.kin))),
+        };
+        Some(Value::Pointer(Pointer { region, offset, nullable, kin }))
+    }
+
+    fn kin(&mut self, sides: [Option<Kin>; 2]) -> Kin {
+        let [old, new] = sides.map(|kin| kin.map_or(0, |kin| kin.delta));
+        let key = (sides.map(|kin| kin.map(|kin| kin.family)), old.wrapping_sub(new));
+        let index =
+            self.families.iter().position(|&(known, _)| known == key).unwrap_or_else(|| {
+                self.families.push((key, old));
+                self.families.len() - 1
+            });
+        Kin { family: index as u32 + 1, delta: old.wrapping_sub(self.families[index].1) }
+    }
+}

@@ -1,0 +1,140 @@
+//! Prove or check: what each register and stack slot can hold at each instruction.
+//!
+//! This is abstract interpretation over the expanded graph, with one [`State`] for each block.
+//! It never refuses a program. What it proves needs no check in the JIT, and the rest gets one.
+//!
+//! Why it ends: a block's state only ever grows, by joins. At a loop head, which every cycle
+//! has, bounds that keep moving jump to a few thresholds, and a head that still keeps changing
+//! forgets everything. So each block is visited a bounded number of times.
+//!
+//! Why it is trusted: tests run the interpreter with `audit`, which asserts every claim.
+
+mod access;
+pub(crate) mod audit;
+mod branch;
+mod join;
+mod range;
+mod range_alu;
+mod stack;
+mod state;
+mod transfer;
+mod value;
+
+use std::collections::BTreeSet;
+
+pub(crate) use access::{Access, StackBytes};
+pub(crate) use range::Range;
+pub(crate) use state::State;
+pub(crate) use value::{Pointer, Region, Value};
+
+use crate::Environment;
+use crate::graph::{BlockId, Exit, Graph};
+use crate::isa::{Code, Op, Pc};
+use join::Widening;
+
+/// Changes at a loop head before its bounds are widened.
+const WIDEN_AFTER: u32 = 2;
+/// Changes at a loop head before it forgets everything.
+const FORGET_AFTER: u32 = 60;
+
+/// A program with everything that is known about it.
+#[derive(Debug)]
+pub(crate) struct Analysis<'a> {
+    pub code: &'a Code,
+    pub graph: &'a Graph,
+    pub environment: &'a Environment,
+    /// The state on entry to each block; `None` where it cannot be reached.
+    entries: Vec<Option<State>>,
+}
+
+impl<'a> Analysis<'a> {
+    pub(crate) fn new(code: &'a Code, graph: &'a Graph, environment: &'a Environment) -> Self {
+        let mut analysis =
+            Self { code, graph, environment, entries: vec![None; graph.blocks.len()] };
+        let mut rank = vec![0; graph.blocks.len()];
+        graph.order.iter().enumerate().for_each(|(position, &id)| rank[id] = position);
+        let mut changes = vec![0; graph.blocks.len()];
+        let mut pending = BTreeSet::from([0]);
+        analysis.entries[0] = Some(State::at_start());
+        while let Some(position) = pending.pop_first() {
+            let id = graph.order[position];
+            let Some(state) = analysis.walk(id, |_, _, _| {}) else { continue };
+            for (to, state) in analysis.successors(id, state) {
+                if analysis.merge(to, state, changes[to]) {
+                    changes[to] += 1;
+                    pending.insert(rank[to]);
+                }
+            }
+        }
+        analysis
+    }
+
+    pub(crate) fn entry(&self, id: BlockId) -> Option<&State> {
+        self.entries[id].as_ref()
+    }
+
+    /// Shows each straight-line instruction that can be reached, with the state before it.
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(Pc, Op, &State)) {
+        for &id in &self.graph.order {
+            self.walk(id, &mut visit);
+        }
+    }
+
+    /// Returns the state at the end of the block's body.
+    fn walk(&self, id: BlockId, mut visit: impl FnMut(Pc, Op, &State)) -> Option<State> {
+        let mut state = self.entry(id)?.clone();
+        for pc in self.graph.blocks[id].body.clone() {
+            let op = self.code.ops[pc];
+            visit(pc, op, &state);
+            state.step(op, self.environment);
+        }
+        Some(state)
+    }
+
+    /// Where control can go from the end of a block, and in what state.
+    fn successors(&self, id: BlockId, mut state: State) -> Vec<(BlockId, State)> {
+        match self.graph.blocks[id].exit {
+            Exit::Branch(test, target) => {
+                let edges = [target, id + 1].into_iter().zip(state.branch(test));
+                return edges.filter_map(|(to, state)| Some((to, state?))).collect();
+            }
+            Exit::Call(callee) => state.call(callee),
+            Exit::Return if state.depth() > 0 => state.return_to_caller(),
+            Exit::FallThrough | Exit::Jump(_) | Exit::Return => {}
+        }
+        let targets = self.graph.successors(id);
+        targets.map(|to| (to, state.resumed_in(self.graph.blocks[to].instance))).collect()
+    }
+
+    /// Joins `state` into a block's entry, and says whether that changed.
+    fn merge(&mut self, id: BlockId, state: State, changes: u32) -> bool {
+        let Some(old) = &self.entries[id] else {
+            self.entries[id] = Some(state);
+            return true;
+        };
+        let is_head = self.graph.is_loop_head(id);
+        let widening = (is_head && changes > WIDEN_AFTER).then(|| self.widening(id));
+        let mut joined = old.join(&state, widening.as_ref());
+        if is_head && changes > FORGET_AFTER && joined != *old {
+            joined.forget_everything();
+        }
+        let changed = joined != *old;
+        self.entries[id] = Some(joined);
+        changed
+    }
+
+    /// A counter usually stops at a number that the loop's first or last block tests for.
+    fn widening(&self, head: BlockId) -> Widening {
+        const LATCHES: usize = 3;
+        let latches = self.graph.latches[head].iter().take(LATCHES);
+        // A latch that only jumps usually follows the block with the test.
+        let blocks = latches.flat_map(|&latch| [latch, latch.saturating_sub(1)]).chain([head]);
+        Widening::new(blocks.filter_map(|id| match self.graph.blocks[id].exit {
+            Exit::Branch(test, _) => {
+                let state = self.walk(id, |_, _, _| {})?;
+                state.operand(test.right).constant().or(state.reg(test.left).constant())
+            }
+            _ => None,
+        }))
+    }
+}

@@ -1,0 +1,183 @@
+//! What each straight-line instruction does to the state.
+
+use super::value::Pointer;
+use super::{Access, Range, Region, State, Value};
+use crate::Environment;
+use crate::helpers::{Helper, Returns};
+use crate::isa::{AluOp, Op, Place, SAVED, Touch};
+use crate::limits::MAX_LINEAR_BYTES;
+use crate::machine::context::Field;
+
+impl State {
+    pub(crate) fn step(&mut self, op: Op, environment: &Environment) {
+        let (dst, value) = match op {
+            Op::Alu { op, wide, dst, src } => {
+                (dst, self.alu(op, wide, self.reg(dst), self.operand(src)))
+            }
+            Op::MapHandle { dst, map } => (dst, Value::Map(map)),
+            Op::Global { dst, map, offset } => {
+                let region = environment.map(map).map(|found| value_region(found, Some(map)));
+                (dst, region.map_or(Value::ANY, |region| Value::pointer(region, offset)))
+            }
+            Op::Load { dst, from, signed } => {
+                let value = match self.access(from, Touch::Read) {
+                    Access::Context(field) => self.context_field(field),
+                    _ => self.load(from, environment),
+                };
+                (
+                    dst,
+                    if signed {
+                        Value::Scalar(value.range().sign_extend(8 * from.size))
+                    } else {
+                        value
+                    },
+                )
+            }
+            Op::Store { to, src } => return self.store(to, Touch::Write, self.operand(src)),
+            Op::Atomic { op, at, src } => {
+                let old = self.load(at, environment);
+                self.store(at, Touch::Atomic, old.blend(self.reg(src)));
+                let Some(dst) = op.result(src) else { return };
+                (dst, old)
+            }
+            Op::Helper(helper) => (0, self.helper(helper, environment)),
+            Op::Unsupported { dst, .. } => (dst, Value::ANY),
+            Op::Nop | Op::Jump { .. } | Op::Branch { .. } | Op::Call { .. } | Op::Exit => return,
+        };
+        self.regs[usize::from(dst)] = value;
+    }
+
+    fn alu(&mut self, op: AluOp, wide: bool, dst: Value, src: Value) -> Value {
+        use Value::{PacketEnd, Pointer as Ptr, Scalar};
+        let in_packet = |p: Pointer| matches!(p.region, Region::Packet { .. }) && !p.nullable;
+        match (op, dst, src) {
+            _ if !wide => {}
+            (AluOp::Mov, _, _) => return src,
+            (AluOp::Add, Ptr(pointer), Scalar(by)) | (AluOp::Add, Scalar(by), Ptr(pointer)) => {
+                return self.advance(pointer, by);
+            }
+            (AluOp::Sub, Ptr(pointer), Scalar(by)) => {
+                return self.advance(pointer, Range::exactly(0).sub(by));
+            }
+            (AluOp::Sub, Ptr(a), Ptr(b)) if in_packet(a) && in_packet(b) => {
+                return Scalar(a.offset.sub(b.offset));
+            }
+            (AluOp::Sub, PacketEnd, Ptr(pointer)) if in_packet(pointer) => {
+                let len = Range::signed(self.min_len, self.min_len.max(MAX_LINEAR_BYTES.into()));
+                return Scalar(len.sub(pointer.offset));
+            }
+            // The distance between two pointers is no pointer.
+            (AluOp::Sub, Ptr(_), Ptr(_)) => return Value::ANY,
+            _ => {}
+        }
+        let range = Range::apply(op, wide, dst.range(), src.range());
+        let from_stack = src.may_reach_stack() || op.reads_dst() && dst.may_reach_stack();
+        // Without its tag, the upper half, nothing points into a stack.
+        if from_stack && range.umax > u32::MAX.into() { Value::Unknown } else { Scalar(range) }
+    }
+
+    fn advance(&mut self, pointer: Pointer, by: Range) -> Value {
+        if pointer.nullable {
+            return Value::Pointer(pointer).blend(Value::ANY);
+        }
+        let mut moved = Pointer { offset: pointer.offset.add(by), ..pointer };
+        if let Region::Packet { room } = &mut moved.region {
+            // With room proven the offset is near the packet, so a modest step cannot wrap it.
+            let is_modest = |number: i64| number.unsigned_abs() < 1 << 33;
+            let is_safe =
+                is_modest(by.smin) && is_modest(by.smax) && is_modest(pointer.offset.smin);
+            let before = pointer.room(self.min_len).filter(|_| is_safe);
+            *room = before.map(|room| room - by.smax).filter(|&room| is_modest(room));
+        }
+        match by.constant() {
+            Some(step) => moved.kin.delta = moved.kin.delta.wrapping_add(step as i64),
+            None => moved.kin = self.new_family(),
+        }
+        Value::Pointer(moved)
+    }
+
+    fn load(&self, from: Place, environment: &Environment) -> Value {
+        let anything = Value::Scalar(Range::of_bits(8 * from.size));
+        match self.access(from, Touch::Read) {
+            Access::Slot(slot) => self.frames[slot.depth].load(slot.bytes.start, from.size),
+            Access::Stack { within, .. } => {
+                self.frames[within.depth].load_somewhere(&within.bytes, from.size)
+            }
+            Access::Global { map, offset } => match environment.globals(map) {
+                Some((map, start)) if map.definition().frozen => {
+                    Value::exactly(environment.arena.load(start + offset, from.size))
+                }
+                _ => anything,
+            },
+            Access::Unknown { may_be_stack: true } if from.size == 8 => Value::Unknown,
+            _ => anything,
+        }
+    }
+
+    fn context_field(&mut self, field: Field) -> Value {
+        let region = Region::Packet { room: Some(0) };
+        match field {
+            Field::Data => Value::pointer(region, 0),
+            Field::DataEnd => Value::PacketEnd,
+            Field::DataMeta => {
+                let offset = Range::signed(-i64::from(MAX_LINEAR_BYTES), 0);
+                Value::Pointer(Pointer { region, offset, nullable: false, kin: self.new_family() })
+            }
+            Field::Constant(number) => Value::exactly(number.into()),
+        }
+    }
+
+    fn store(&mut self, to: Place, touch: Touch, value: Value) {
+        match self.access(to, touch) {
+            Access::Slot(slot) => {
+                self.frame_mut(slot.depth).store(slot.bytes.start, to.size, value)
+            }
+            access => self.clobber(&access, to.size == 8 && value.may_reach_stack()),
+        }
+    }
+
+    /// Forgets whatever a write could have changed.
+    fn clobber(&mut self, access: &Access, taint: bool) {
+        match access {
+            Access::Slot(within) | Access::Stack { within, .. } => {
+                self.frame_mut(within.depth).forget(&within.bytes, taint);
+            }
+            Access::Unknown { may_be_stack: true } => self.forget_stacks(taint),
+            _ => {}
+        }
+    }
+
+    fn helper(&mut self, helper: &Helper, environment: &Environment) -> Value {
+        let result = match (helper.returns, self.map_argument(helper, environment)) {
+            (Returns::Value, Some(map)) => {
+                let nullable = !(helper.is_lookup() && self.index_is_in_bounds(map, environment));
+                let (region, offset) = (value_region(map, None), Range::exactly(0));
+                Value::Pointer(Pointer { region, offset, nullable, kin: self.new_family() })
+            }
+            _ => Value::ANY,
+        };
+        for pointer in self.helper_accesses(helper, environment) {
+            if pointer.touch != Touch::Read {
+                self.clobber(&pointer.access, false);
+            }
+        }
+        self.regs[1..SAVED.start].fill(Value::exactly(0));
+        result
+    }
+
+    /// Whether the key in r2 is sure to be an index of the array.
+    pub(crate) fn index_is_in_bounds(
+        &self,
+        map: &xdplane_maps::Map,
+        environment: &Environment,
+    ) -> bool {
+        matches!(map.inline(), Some(xdplane_maps::Inline::Array(_)))
+            && self.load(Place { base: 2, offset: 0, size: 4 }, environment).range().umax
+                < map.definition().max_entries.into()
+    }
+}
+
+fn value_region(map: &xdplane_maps::Map, globals: Option<u32>) -> Region {
+    let xdplane_arena::Bounds { readable, writable } = map.definition().bounds();
+    Region::Value { readable, writable, globals }
+}

@@ -1,0 +1,106 @@
+//! What a register or stack slot can hold.
+
+use super::Range;
+use crate::graph::InstanceId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Value {
+    /// A number. It may be a pointer that the analysis lost track of, but not into a live stack.
+    Scalar(Range),
+    /// Anything, pointers into a stack included.
+    Unknown,
+    Pointer(Pointer),
+    PacketEnd,
+    Map(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Pointer {
+    pub region: Region,
+    /// From the region's start.
+    pub offset: Range,
+    /// It may be zero instead.
+    pub nullable: bool,
+    pub kin: Kin,
+}
+
+/// Pointers of one family are null together, and in the packet differ by just their deltas. So
+/// testing one teaches about all: clang checks `p + 20` and then reads through `p`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Kin {
+    /// Family 0 is never null, and its delta is the offset.
+    pub family: u32,
+    pub delta: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Region {
+    Context,
+    Stack {
+        instance: InstanceId,
+        depth: usize,
+    },
+    /// A map value with at least these bounds. `globals` names the map if it has only that value.
+    Value {
+        readable: u32,
+        writable: u32,
+        globals: Option<u32>,
+    },
+    /// `offset + room` is proven not to exceed the packet's length.
+    Packet {
+        room: Option<i64>,
+    },
+}
+
+impl Value {
+    pub(crate) const ANY: Self = Self::Scalar(Range::ANY);
+
+    pub(crate) fn exactly(number: u64) -> Self {
+        Self::Scalar(Range::exactly(number))
+    }
+
+    pub(super) fn pointer(region: Region, offset: u32) -> Self {
+        let kin = Kin { family: 0, delta: offset.into() };
+        Self::Pointer(Pointer {
+            region,
+            offset: Range::exactly(offset.into()),
+            nullable: false,
+            kin,
+        })
+    }
+
+    /// What the register holds, taken as a number.
+    pub(crate) fn range(self) -> Range {
+        match self {
+            Self::Scalar(range) => range,
+            _ => Range::ANY,
+        }
+    }
+
+    pub(crate) fn constant(self) -> Option<u64> {
+        self.range().constant()
+    }
+
+    pub(super) fn may_reach_stack(self) -> bool {
+        matches!(self, Self::Unknown | Self::Pointer(Pointer { region: Region::Stack { .. }, .. }))
+    }
+
+    /// The least that can be said of something made from these values in an unknown way.
+    pub(super) fn blend(self, other: Self) -> Self {
+        if self.may_reach_stack() || other.may_reach_stack() { Self::Unknown } else { Self::ANY }
+    }
+}
+
+impl Pointer {
+    /// No region starts near address zero, so a modest offset cannot make a pointer null.
+    pub(super) fn is_never_zero(self) -> bool {
+        !self.nullable && self.offset.smin > -(1 << 16) && self.offset.smax < 1 << 31
+    }
+
+    /// How many bytes from here on are proven to be in a packet of at least `min_len` bytes.
+    pub(super) fn room(self, min_len: i64) -> Option<i64> {
+        let Region::Packet { room } = self.region else { return None };
+        let by_length = min_len.checked_sub(self.offset.smax).filter(|&room| room > -(1 << 32));
+        room.max(by_length)
+    }
+}

@@ -1,0 +1,154 @@
+//! The reference back end: one instruction at a time, with every access checked and no use of
+//! the analysis.
+
+use crate::isa::{
+    AtomicOp, Code, Cond, FRAME_POINTER, Op, Operand, Pc, Place, SAVED, Touch, sign_extend,
+};
+use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
+use crate::machine::{FaultKind, Machine, pointer};
+
+pub(crate) type Registers = [u64; 11];
+
+/// Sees the machine before each instruction.
+pub(crate) trait Observer {
+    fn before(&mut self, pc: Pc, registers: &Registers, machine: &Machine<'_>);
+}
+
+impl Observer for () {
+    fn before(&mut self, _: Pc, _: &Registers, _: &Machine<'_>) {}
+}
+
+pub(crate) struct Interpreter<'a> {
+    pub code: &'a Code,
+    pub spends_fuel: &'a [bool],
+    pub fuel: u32,
+}
+
+/// What a call puts aside.
+#[derive(Clone, Copy, Default)]
+struct Caller {
+    resume: Pc,
+    saved: [u64; 4],
+}
+
+impl Interpreter<'_> {
+    /// Runs the program on the machine's packet, and returns r0 or where it faulted.
+    pub(crate) fn run(
+        &self,
+        machine: &mut Machine<'_>,
+        observer: &mut impl Observer,
+    ) -> Result<u64, (Pc, FaultKind)> {
+        let mut registers = Registers::default();
+        let mut callers = [Caller::default(); MAX_CALL_DEPTH];
+        let mut fuel = self.fuel;
+        let mut pc = 0;
+        registers[1] = pointer::CONTEXT;
+        enter(machine, &mut registers, 0);
+        loop {
+            observer.before(pc, &registers, machine);
+            let target = match self.code.ops[pc] {
+                Op::Jump { target } => target,
+                Op::Branch { test, target } => {
+                    let left = registers[usize::from(test.left)];
+                    if !test.cond.holds(test.wide, left, operand(&registers, test.right)) {
+                        pc += 1;
+                        continue;
+                    }
+                    target
+                }
+                Op::Call { function } => {
+                    let saved = std::array::from_fn(|i| registers[SAVED.start + i]);
+                    callers[machine.depth] = Caller { resume: pc + 1, saved };
+                    enter(machine, &mut registers, machine.depth + 1);
+                    self.code.functions[function].start
+                }
+                Op::Exit if machine.depth == 0 => return Ok(registers[0]),
+                Op::Exit => {
+                    machine.depth -= 1;
+                    registers[1..SAVED.start].fill(0);
+                    registers[SAVED].copy_from_slice(&callers[machine.depth].saved);
+                    set_frame_pointer(machine, &mut registers);
+                    callers[machine.depth].resume
+                }
+                op => {
+                    execute(op, machine, &mut registers).map_err(|kind| (pc, kind))?;
+                    pc += 1;
+                    continue;
+                }
+            };
+            if self.spends_fuel[pc] {
+                fuel = fuel.checked_sub(1).ok_or((pc, FaultKind::out_of_fuel(self.fuel)))?;
+            }
+            pc = target;
+        }
+    }
+}
+
+/// Whatever a function has not been given starts at zero, so that every run is the same.
+fn enter(machine: &mut Machine<'_>, registers: &mut Registers, depth: usize) {
+    machine.depth = depth;
+    machine.arena().zero(machine.cpu.stack_frame(depth), STACK_SIZE);
+    registers[0] = 0;
+    registers[SAVED].fill(0);
+    set_frame_pointer(machine, registers);
+}
+
+fn set_frame_pointer(machine: &Machine<'_>, registers: &mut Registers) {
+    let start = pointer::to_start_of(machine.cpu.stack_frame(machine.depth));
+    registers[usize::from(FRAME_POINTER)] = start + u64::from(STACK_SIZE);
+}
+
+fn operand(registers: &Registers, operand: Operand) -> u64 {
+    match operand {
+        Operand::Reg(reg) => registers[usize::from(reg)],
+        Operand::Imm(number) => number,
+    }
+}
+
+/// Runs an instruction that does not jump.
+#[inline]
+fn execute(op: Op, machine: &mut Machine<'_>, registers: &mut Registers) -> Result<(), FaultKind> {
+    let arena = machine.arena();
+    let resolve = |place: Place, touch| {
+        let pointer = registers[usize::from(place.base)].wrapping_add_signed(place.offset.into());
+        machine.resolve(pointer, place.size, touch)
+    };
+    let (dst, result) = match op {
+        Op::Alu { op, wide, dst, src } => {
+            (dst, op.apply(wide, registers[usize::from(dst)], operand(registers, src)))
+        }
+        Op::MapHandle { dst, map } => (dst, pointer::map_handle(map)),
+        Op::Global { dst, map, offset } => {
+            let start = machine.environment.globals(map).map_or(0, |(_, start)| start);
+            (dst, pointer::to_start_of(start).wrapping_add(offset.into()))
+        }
+        Op::Load { dst, from, signed } => {
+            let number = arena.load(resolve(from, Touch::Read)?, from.size);
+            (dst, if signed { sign_extend(number, 8 * from.size) as u64 } else { number })
+        }
+        Op::Store { to, src } => {
+            arena.store(resolve(to, Touch::Write)?, to.size, operand(registers, src));
+            return Ok(());
+        }
+        Op::Atomic { op, at, src } => {
+            let (given, wide) = (registers[usize::from(src)], at.size == 8);
+            let old = arena.update(resolve(at, Touch::Atomic)?, at.size, |old| match op {
+                AtomicOp::Modify { op, .. } => op.apply(wide, old, given),
+                AtomicOp::CompareExchange if Cond::Eq.holds(wide, old, registers[0]) => given,
+                AtomicOp::CompareExchange => old,
+            });
+            let Some(dst) = op.result(src) else { return Ok(()) };
+            (dst, old)
+        }
+        Op::Helper(helper) => {
+            let result = (helper.run)(machine, std::array::from_fn(|i| registers[i + 1]))?;
+            registers[1..SAVED.start].fill(0);
+            (0, result)
+        }
+        // The loader let this through as unreachable, which only a forged pointer can undo.
+        Op::Unsupported { .. } => return Err(FaultKind::forged(Touch::Read, 0)),
+        Op::Nop | Op::Jump { .. } | Op::Branch { .. } | Op::Call { .. } | Op::Exit => return Ok(()),
+    };
+    registers[usize::from(dst)] = result;
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! The instruction set of RFC 9669, decoded.
+
+mod arithmetic;
+mod decode;
+
+use std::ops::Range;
+
+use xdplane_object::LinkedProgram;
+
+pub(crate) use arithmetic::{AluOp, Cond, mask, sign_extend};
+
+use crate::helpers::Helper;
+
+/// An instruction's index in the linked program.
+pub(crate) type Pc = usize;
+
+/// A register's number.
+pub(crate) type Reg = u8;
+
+/// The read-only register that points just past the top of the stack.
+pub(crate) const FRAME_POINTER: Reg = 10;
+
+/// The registers that a call leaves as they were.
+pub(crate) const SAVED: Range<usize> = 6..10;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Operand {
+    Reg(Reg),
+    /// Already sign-extended.
+    Imm(u64),
+}
+
+/// `size` bytes at a register plus an offset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    pub base: Reg,
+    pub offset: i16,
+    pub size: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Test {
+    pub cond: Cond,
+    /// All 64 bits, rather than the low 32.
+    pub wide: bool,
+    pub left: Reg,
+    pub right: Operand,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum AtomicOp {
+    /// An exchange is a `Mov` that fetches.
+    Modify {
+        op: AluOp,
+        fetch: bool,
+    },
+    CompareExchange,
+}
+
+impl AtomicOp {
+    /// The register that gets the old value.
+    pub(crate) fn result(self, src: Reg) -> Option<Reg> {
+        match self {
+            Self::Modify { fetch, .. } => fetch.then_some(src),
+            Self::CompareExchange => Some(0),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op {
+    /// The second half of a wide instruction.
+    Nop,
+    Alu {
+        op: AluOp,
+        wide: bool,
+        dst: Reg,
+        src: Operand,
+    },
+    MapHandle {
+        dst: Reg,
+        map: u32,
+    },
+    /// The address of a global: an offset into the only value of an array.
+    Global {
+        dst: Reg,
+        map: u32,
+        offset: u32,
+    },
+    Load {
+        dst: Reg,
+        from: Place,
+        signed: bool,
+    },
+    Store {
+        to: Place,
+        src: Operand,
+    },
+    Atomic {
+        op: AtomicOp,
+        at: Place,
+        src: Reg,
+    },
+    Jump {
+        target: Pc,
+    },
+    Branch {
+        test: Test,
+        target: Pc,
+    },
+    Helper(&'static Helper),
+    Call {
+        function: usize,
+    },
+    Exit,
+    /// Refuses the program if it can be reached. Indexes [`Code::unsupported`].
+    Unsupported {
+        dst: Reg,
+        reason: usize,
+    },
+}
+
+/// What an instruction does to the memory at its [`Place`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Touch {
+    Read,
+    Write,
+    Atomic,
+}
+
+impl Touch {
+    /// How many bytes of a map value with these bounds may be touched in this way.
+    pub(crate) fn allowed(self, readable: u32, writable: u32) -> u32 {
+        match self {
+            Self::Read => readable,
+            Self::Write => writable,
+            Self::Atomic => readable.min(writable),
+        }
+    }
+}
+
+impl Op {
+    pub(crate) fn memory(self) -> Option<(Place, Touch)> {
+        match self {
+            Self::Load { from, .. } => Some((from, Touch::Read)),
+            Self::Store { to, .. } => Some((to, Touch::Write)),
+            Self::Atomic { at, .. } => Some((at, Touch::Atomic)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn target(self) -> Option<Pc> {
+        match self {
+            Self::Jump { target } | Self::Branch { target, .. } => Some(target),
+            _ => None,
+        }
+    }
+}
+
+/// A decoded program. Every jump stays inside its function, and no function runs off its end.
+#[derive(Debug)]
+pub(crate) struct Code {
+    /// One for each instruction slot, so that a [`Pc`] indexes both.
+    pub ops: Vec<Op>,
+    pub functions: Vec<Range<Pc>>,
+    pub unsupported: Vec<String>,
+    pub source: LinkedProgram,
+}
+
+impl Code {
+    pub(crate) fn place(&self, pc: Pc) -> String {
+        place(&self.source, pc)
+    }
+}
+
+/// `file.c:LINE`, or failing that the function and the instruction.
+fn place(source: &LinkedProgram, pc: Pc) -> String {
+    if let Some(line) = source.line_at(pc) {
+        let name = line.file.rsplit('/').next().unwrap_or_default();
+        return format!("{name}:{}", line.line);
+    }
+    match source.function_at(pc) {
+        Some(function) => format!("{}, instruction {}", function.name, pc - function.start),
+        None => format!("instruction {pc}"),
+    }
+}

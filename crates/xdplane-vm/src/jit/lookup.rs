@@ -1,0 +1,160 @@
+//! `bpf_map_lookup_elem` without a call, on a key that is in registers.
+
+use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC};
+use xdplane_maps::table::{Layout, Seeds};
+use xdplane_maps::{Inline, SlabLayout};
+
+use super::plan::MOST_FLUSHED;
+use super::runtime::Site;
+use super::translator::{MAPPED, Translator};
+use crate::analysis::{Access, State};
+use crate::helpers::Helper;
+use crate::isa::{Place, Touch};
+
+/// Where a lookup goes. Both blocks are yet to be filled.
+#[derive(Clone, Copy)]
+pub(super) struct Lookup {
+    /// Takes the value's arena address.
+    pub hit: Block,
+    pub miss: Block,
+}
+
+impl Translator<'_> {
+    /// Generates nothing, and returns `None`, unless the map and the key's place are certain.
+    pub(super) fn inline_lookup(
+        &mut self,
+        state: &State,
+        site: Site,
+        helper: &Helper,
+    ) -> Option<Lookup> {
+        let map =
+            state.map_argument(helper, self.analysis.environment).filter(|_| helper.is_lookup())?;
+        let (inline, definition) = (map.inline()?, map.definition());
+        let key = self.key(state, site, Place { base: 2, offset: 0, size: definition.key_size })?;
+        let lookup = Lookup { hit: self.b.create_block(), miss: self.b.create_block() };
+        self.b.append_block_param(lookup.hit, I64);
+        let (slot, slab) = match inline {
+            Inline::Array(slab) => {
+                if !state.index_is_in_bounds(map, self.analysis.environment) {
+                    let len = i64::from(definition.max_entries);
+                    let exists = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThan, key[0], len);
+                    self.go_on_if(exists, lookup.miss);
+                }
+                (key[0], slab)
+            }
+            Inline::Hash(table, slab) => (self.find(&table, &key, lookup.miss), slab),
+        };
+        let addr = self.slot_address(slab, slot);
+        self.b.ins().jump(lookup.hit, &[addr.into()]);
+        Some(lookup)
+    }
+
+    /// The key as zero-padded words, if reading it cannot fault.
+    fn key(&mut self, state: &State, site: Site, place: Place) -> Option<Vec<Value>> {
+        match state.access(place, Touch::Read) {
+            _ if place.size as usize > MOST_FLUSHED => None,
+            Access::Slot(slot) => Some(slot.words().map(|word| self.load_stack(&word)).collect()),
+            Access::Global { .. } | Access::Proven { unless_null: false } => {
+                let (base, start) = self.address(state, site, place, Touch::Read);
+                let word = |at: u32| self.read((base, start + at as i32), (place.size - at).min(8));
+                Some((0..place.size).step_by(8).map(word).collect())
+            }
+            _ => None,
+        }
+    }
+
+    fn slot_address(&mut self, slab: SlabLayout, slot: Value) -> Value {
+        let mut start = self.constant(slab.start.into());
+        if slab.worker_stride != 0 {
+            let copy = self.b.ins().imul_imm_u(self.worker, i64::from(slab.worker_stride));
+            start = self.b.ins().iadd(start, copy);
+        }
+        let offset = self.b.ins().imul_imm_u(slot, i64::from(slab.stride));
+        self.b.ins().iadd(offset, start)
+    }
+
+    /// The reader's side of `xdplane_maps::table`, which says why it is right. Continues with the
+    /// slot, or goes to `miss`.
+    fn find(&mut self, table: &Layout, key: &[Value], miss: Block) -> Value {
+        let hash = self.hash(table.seeds, key);
+        let [start, compare, different, absent] = [(); 4].map(|()| self.b.create_block());
+        let retry = self.cold_block();
+        self.b.ins().jump(start, &[]);
+
+        self.b.switch_to_block(start);
+        let masks = self.constant(table.masks as u64);
+        let mask = self.shared_word(masks, 0);
+        let index = self.b.ins().band(hash, mask);
+        let bucket = self.element(table.buckets, index, 8);
+        let seen = self.shared_word(bucket, 0);
+        let first = self.truncate(seen, 32);
+        self.b.ins().brif(first, compare, &[first.into()], absent, &[]);
+
+        let link = self.b.append_block_param(compare, I64);
+        self.b.switch_to_block(compare);
+        let node = self.element(table.nodes, link, table.node_size);
+        for (offset, &word) in (8..).step_by(8).zip(key) {
+            let stored = self.shared_word(node, offset);
+            let same = self.b.ins().icmp(IntCC::Equal, stored, word);
+            self.go_on_if(same, different);
+        }
+        let found = self.b.create_block();
+        let unchanged = self.is_still(bucket, 0, seen);
+        self.b.ins().brif(unchanged, found, &[], retry, &[]);
+
+        self.b.set_cold_block(different);
+        self.enter(different);
+        let next = self.shared_word(node, 0);
+        let next = self.truncate(next, 32);
+        let unchanged = self.is_still(bucket, 0, seen);
+        self.go_on_if(unchanged, retry);
+        self.b.ins().brif(next, compare, &[next.into()], absent, &[]);
+        self.b.seal_block(compare);
+
+        self.enter(absent);
+        let settled = self.is_still(masks, 8, mask);
+        self.b.ins().brif(settled, miss, &[], retry, &[]);
+
+        self.enter(retry);
+        self.b.ins().jump(start, &[]);
+        self.b.seal_block(start);
+
+        self.enter(found);
+        self.b.ins().iadd_imm_s(link, -1)
+    }
+
+    fn element(&mut self, array: usize, index: Value, size: u32) -> Value {
+        let offset = self.b.ins().imul_imm_u(index, i64::from(size));
+        self.b.ins().iadd_imm_u(offset, array as i64)
+    }
+
+    fn shared_word(&mut self, base: Value, offset: i64) -> Value {
+        let address = self.b.ins().iadd_imm_s(base, offset);
+        self.b.ins().atomic_load(I64, MAPPED.with_aligned(), address)
+    }
+
+    fn is_still(&mut self, base: Value, offset: i64, expected: Value) -> Value {
+        let now = self.shared_word(base, offset);
+        self.b.ins().icmp(IntCC::Equal, now, expected)
+    }
+
+    fn hash(&mut self, seeds: Seeds, key: &[Value]) -> Value {
+        let mut state = self.constant(seeds.start);
+        for pair in key.chunks(2) {
+            let seed = self.constant(seeds.pair);
+            let second = pair.get(1).map_or(seed, |&word| self.b.ins().bxor(word, seed));
+            let first = self.b.ins().bxor(pair[0], state);
+            state = self.fold(first, second);
+        }
+        let finish = self.constant(Seeds::FINISH);
+        self.fold(state, finish)
+    }
+
+    fn fold(&mut self, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|factor| self.b.ins().uextend(I128, factor));
+        let product = self.b.ins().imul(a, b);
+        let (low, high) = self.b.ins().isplit(product);
+        self.b.ins().bxor(low, high)
+    }
+}

@@ -1,0 +1,22 @@
+//! The JIT: one Cranelift function for each program, with the batch loop inside it.
+//!
+//! Cranelift allocates registers and selects instructions. What it would not do is ours: stack
+//! slots become SSA values (`stack`), map keys go from those straight into an inline lookup
+//! (`lookup`), and only unproven accesses are checked (`memory`).
+//!
+//! Generated code reaches program-controlled addresses only through `Translator::in_arena`.
+//! It has no trapping instruction: division is guarded and atomics are aligned, whatever the
+//! analysis says.
+
+mod alu;
+mod control;
+mod executable;
+mod helper;
+mod lookup;
+mod memory;
+mod plan;
+mod runtime;
+mod stack;
+mod translator;
+
+pub(crate) use executable::Compiled;

@@ -1,0 +1,125 @@
+//! What must be decided for the whole program before any code is generated.
+
+use std::collections::HashMap;
+use std::ops::Range as Bytes;
+
+use crate::analysis::{Access, Analysis, Pointer, Region, StackBytes, State, Value};
+use crate::graph::InstanceId;
+use crate::isa::Op;
+use crate::limits::STACK_SIZE;
+
+/// Up to this many bytes are copied out of registers for a helper. More stay in memory.
+pub(super) const MOST_FLUSHED: usize = 64;
+
+/// A run of bytes in a stack frame.
+#[derive(Clone, Debug)]
+pub(super) struct Span {
+    pub bytes: Bytes<u32>,
+    /// In memory, because some access cannot say which bytes it means. Otherwise the span is a
+    /// cell: at most 8 bytes in one SSA variable, which no store covers only in part.
+    pub resident: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Plan {
+    /// Instructions that can be reached.
+    pub size: usize,
+    /// Whether something checks the tag of a pointer to a map value. If not, none is made.
+    pub tags: bool,
+    /// The used bytes of each instance's frame, in order.
+    frames: HashMap<InstanceId, Vec<Span>>,
+}
+
+#[derive(Default)]
+struct Uses {
+    spans: HashMap<InstanceId, Vec<Span>>,
+    /// A bit for each depth at which any frame may be reached through an unknown pointer.
+    exposed_depths: u32,
+}
+
+impl Plan {
+    pub(super) fn new(analysis: &Analysis<'_>) -> Self {
+        let (mut plan, mut uses) = (Self::default(), Uses::default());
+        analysis.for_each(|_, op, state| {
+            plan.size += 1;
+            if let Some((place, touch)) = op.memory() {
+                let access = state.access(place, touch);
+                plan.tags |= matches!(access, Access::Value | Access::Unknown { .. });
+                uses.add(state, access, false);
+            } else if let Op::Helper(helper) = op {
+                for arg in state.helper_accesses(helper, analysis.environment) {
+                    plan.tags |= !matches!(
+                        state.reg(arg.reg),
+                        Value::Pointer(Pointer {
+                            region: Region::Stack { .. } | Region::Packet { .. },
+                            ..
+                        })
+                    );
+                    uses.add(state, arg.access, true);
+                }
+            }
+        });
+        for (id, instance) in analysis.graph.instances.iter().enumerate() {
+            if uses.exposed_depths >> instance.depth & 1 != 0 {
+                uses.add_span(id, 0..STACK_SIZE, true);
+            }
+        }
+        plan.frames = uses.spans.into_iter().map(|(id, uses)| (id, partition(&uses))).collect();
+        plan
+    }
+
+    /// The spans that overlap `bytes` of an instance's frame.
+    pub(super) fn spans(&self, instance: InstanceId, bytes: &Bytes<u32>) -> &[Span] {
+        let spans = self.frames.get(&instance).map_or(&[][..], Vec::as_slice);
+        let first = spans.partition_point(|span| span.bytes.end <= bytes.start);
+        &spans[first..spans.partition_point(|span| span.bytes.start < bytes.end).max(first)]
+    }
+}
+
+impl Uses {
+    fn add(&mut self, state: &State, access: Access, by_helper: bool) {
+        let is_fixed = matches!(access, Access::Slot(_));
+        match access {
+            Access::Slot(within) | Access::Stack { within, .. } => {
+                let StackBytes { instance, bytes, .. } = within;
+                let resident = if by_helper { bytes.len() > MOST_FLUSHED } else { !is_fixed };
+                self.add_span(instance, bytes, resident);
+            }
+            Access::Unknown { may_be_stack: true } => {
+                for (depth, instance) in state.instances().enumerate() {
+                    match instance {
+                        Some(instance) => self.add_span(instance, 0..STACK_SIZE, true),
+                        None => self.exposed_depths |= 1 << depth,
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_span(&mut self, instance: InstanceId, bytes: Bytes<u32>, resident: bool) {
+        self.spans.entry(instance).or_default().push(Span { bytes, resident });
+    }
+}
+
+/// Cuts a frame wherever a use starts or ends, and between words.
+fn partition(uses: &[Span]) -> Vec<Span> {
+    let mut residency = [None; STACK_SIZE as usize];
+    let mut cuts = [false; STACK_SIZE as usize + 1];
+    for Span { bytes, resident } in uses {
+        let (start, end) = (bytes.start as usize, bytes.end as usize);
+        (cuts[start], cuts[end]) = (true, true);
+        residency[start..end].iter_mut().for_each(|byte| *byte = (*byte).max(Some(*resident)));
+    }
+    let mut spans: Vec<Span> = Vec::new();
+    for (offset, resident) in (0..).zip(residency).filter_map(|(i, byte)| Some((i, byte?))) {
+        let continues = resident || !cuts[offset as usize] && offset % 8 != 0;
+        match spans.last_mut() {
+            Some(last) if continues && last.bytes.end == offset && last.resident == resident => {
+                last.bytes.end += 1;
+            }
+            _ => spans.push(Span { bytes: offset..offset + 1, resident }),
+        }
+    }
+    spans
+}

@@ -1,0 +1,254 @@
+//! The batch loop, and what every part of the translation shares.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::types::{I32, I64};
+use cranelift_codegen::ir::{
+    AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, StackSlot,
+    StackSlotData, StackSlotKind, Value, condcodes::IntCC,
+};
+use cranelift_codegen::isa::TargetFrontendConfig;
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
+
+use super::plan::Plan;
+use super::runtime::{self, Service, Site};
+use crate::Frame;
+use crate::analysis::{Analysis, State};
+use crate::helpers::Args;
+use crate::isa::{FRAME_POINTER, Operand, Reg, SAVED};
+use crate::limits::STACK_SIZE;
+use crate::machine::pointer;
+
+/// See `executable::Entry`.
+pub(super) const PARAMS: usize = 6;
+
+/// Every address that the code uses is mapped, but need not be aligned.
+pub(super) const MAPPED: MemFlagsData = MemFlagsData::new().with_notrap();
+
+/// The names of the SSA variables. Each holds 64 bits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Var {
+    /// Each depth of call has its own r6 to r9, so a call saves nothing.
+    Reg {
+        reg: Reg,
+        depth: usize,
+    },
+    /// Zero-extended stack bytes.
+    Cell {
+        depth: usize,
+        offset: u32,
+        end: u32,
+    },
+    /// Which of its callers a shared function returns to.
+    Caller {
+        depth: usize,
+    },
+    Fuel,
+}
+
+pub(super) struct Translator<'a> {
+    pub b: FunctionBuilder<'a>,
+    pub analysis: &'a Analysis<'a>,
+    pub plan: &'a Plan,
+    /// The code for each block of the graph that can be reached.
+    pub blocks: Vec<Option<Block>>,
+    /// The host address of the arena.
+    pub arena: Value,
+    /// The host address of the current [`Frame`].
+    pub frame: Value,
+    pub worker: Value,
+    /// The arena address of the outermost stack frame.
+    pub stack: Value,
+    /// Ends a packet. Takes the verdict.
+    pub finish: Block,
+    /// Ends a packet whose fault has been recorded.
+    pub abort: Block,
+    /// Room for a helper's arguments.
+    pub args: StackSlot,
+    /// What a store split into cells, so that a load of those same cells need not rebuild it.
+    pub wholes: HashMap<Vec<Value>, Value>,
+    /// Records a fault. Takes the site and the pointer.
+    fault: Block,
+    session: Value,
+    service: SigRef,
+    variables: HashMap<Var, Variable>,
+}
+
+impl Translator<'_> {
+    pub(super) fn translate(
+        function: &mut Function,
+        target: TargetFrontendConfig,
+        analysis: &Analysis<'_>,
+        plan: &Plan,
+        fuel: u32,
+    ) {
+        let mut context = FunctionBuilderContext::new();
+        let mut b = FunctionBuilder::new(function, &mut context);
+        let [entry, packet, finish, abort, fault] = [(); 5].map(|()| b.create_block());
+        b.append_block_params_for_function_params(entry);
+        b.switch_to_block(entry);
+        let [arena, first, end, session, worker, stack] =
+            std::array::from_fn::<_, PARAMS, _>(|i| b.block_params(entry)[i]);
+        let frame = b.append_block_param(packet, I64);
+        b.ins().jump(packet, &[first.into()]);
+
+        let mut service = Signature::new(target.default_call_conv);
+        (service.params, service.returns) = (vec![AbiParam::new(I64); 4], vec![AbiParam::new(I64)]);
+        let args = StackSlotData::new(StackSlotKind::ExplicitSlot, size_of::<Args>() as u32, 3);
+        let reachable = 0..analysis.graph.blocks.len();
+        let mut translator = Translator {
+            blocks: reachable.map(|id| analysis.entry(id).map(|_| b.create_block())).collect(),
+            service: b.import_signature(service),
+            args: b.create_sized_stack_slot(args),
+            wholes: HashMap::new(),
+            variables: HashMap::new(),
+            b,
+            analysis,
+            plan,
+            arena,
+            frame,
+            worker,
+            stack,
+            finish,
+            abort,
+            fault,
+            session,
+        };
+        translator.b.switch_to_block(packet);
+        translator.program(fuel);
+        translator.fault_paths();
+        translator.next_packet(packet, end);
+        translator.b.seal_all_blocks();
+        translator.b.finalize(target);
+    }
+
+    fn fault_paths(&mut self) {
+        let [site, pointer] = [(); 2].map(|()| self.b.append_block_param(self.fault, I64));
+        self.b.set_cold_block(self.fault);
+        self.b.switch_to_block(self.fault);
+        self.call_with(runtime::fault, site, pointer);
+        self.b.ins().jump(self.abort, &[]);
+
+        self.b.set_cold_block(self.abort);
+        self.b.switch_to_block(self.abort);
+        let aborted = self.b.ins().iconst(I32, 0);
+        self.b.ins().jump(self.finish, &[aborted.into()]);
+    }
+
+    fn next_packet(&mut self, packet: Block, end: Value) {
+        let verdict = self.b.append_block_param(self.finish, I32);
+        self.b.switch_to_block(self.finish);
+        self.b.ins().store(MAPPED, verdict, self.frame, offset_of!(Frame, verdict) as i32);
+        let next = self.b.ins().iadd_imm_s(self.frame, size_of::<Frame>() as i64);
+        let more = self.b.ins().icmp(IntCC::NotEqual, next, end);
+        let done = self.b.create_block();
+        self.b.ins().brif(more, packet, &[next.into()], done, &[]);
+        self.b.switch_to_block(done);
+        self.b.ins().return_(&[]);
+    }
+
+    pub(super) fn constant(&mut self, number: u64) -> Value {
+        self.b.ins().iconst(I64, number as i64)
+    }
+
+    fn variable(&mut self, var: Var) -> Variable {
+        *self.variables.entry(var).or_insert_with(|| self.b.declare_var(I64))
+    }
+
+    pub(super) fn get(&mut self, var: Var) -> Value {
+        let variable = self.variable(var);
+        self.b.use_var(variable)
+    }
+
+    pub(super) fn set(&mut self, var: Var, value: Value) {
+        let variable = self.variable(var);
+        self.b.def_var(variable, value);
+    }
+
+    pub(super) fn reg(&mut self, state: &State, reg: Reg) -> Value {
+        if let Some(number) = state.reg(reg).constant() {
+            self.constant(number)
+        } else if reg == FRAME_POINTER {
+            let start = self.stack_pointer(state.depth());
+            self.b.ins().iadd_imm_s(start, i64::from(STACK_SIZE))
+        } else {
+            self.get(register(reg, state.depth()))
+        }
+    }
+
+    pub(super) fn operand(&mut self, state: &State, operand: Operand) -> Value {
+        match operand {
+            Operand::Reg(reg) => self.reg(state, reg),
+            Operand::Imm(number) => self.constant(number),
+        }
+    }
+
+    pub(super) fn set_reg(&mut self, depth: usize, reg: Reg, value: Value) {
+        self.set(register(reg, depth), value);
+    }
+
+    pub(super) fn clear_regs(&mut self, depth: usize, regs: std::ops::Range<usize>) {
+        let zero = self.constant(0);
+        regs.for_each(|reg| self.set_reg(depth, reg as Reg, zero));
+    }
+
+    /// A program's pointer to the lowest byte of a stack frame.
+    pub(super) fn stack_pointer(&mut self, depth: usize) -> Value {
+        let start = self.b.ins().iadd_imm_s(self.stack, depth as i64 * i64::from(STACK_SIZE));
+        self.b.ins().imul_imm_s(start, pointer::TAGGER as i64)
+    }
+
+    /// A program's pointer to the map value at an arena address.
+    pub(super) fn value_pointer(&mut self, addr: Value) -> Value {
+        if self.plan.tags { self.b.ins().imul_imm_s(addr, pointer::TAGGER as i64) } else { addr }
+    }
+
+    /// Continues in a block that has all its predecessors.
+    pub(super) fn enter(&mut self, block: Block) {
+        self.b.seal_block(block);
+        self.b.switch_to_block(block);
+    }
+
+    pub(super) fn cold_block(&mut self) -> Block {
+        let block = self.b.create_block();
+        self.b.set_cold_block(block);
+        block
+    }
+
+    /// Goes on if `ok`, and to `otherwise` if not.
+    pub(super) fn go_on_if(&mut self, ok: Value, otherwise: Block) {
+        let next = self.b.create_block();
+        self.b.ins().brif(ok, next, &[], otherwise, &[]);
+        self.enter(next);
+    }
+
+    /// Faults unless `ok`. The runtime works out why from the site and the pointer.
+    pub(super) fn require(&mut self, ok: Value, site: Site, pointer: Value) {
+        let (next, failed) = (self.b.create_block(), self.cold_block());
+        self.b.ins().brif(ok, next, &[], failed, &[]);
+        self.enter(failed);
+        let site = self.constant(site.0);
+        self.b.ins().jump(self.fault, &[site.into(), pointer.into()]);
+        self.enter(next);
+    }
+
+    /// Calls the runtime, and ends the packet if that records a fault.
+    pub(super) fn call(&mut self, service: Service, site: Site, argument: Value) -> Value {
+        let site = self.constant(site.0);
+        let result = self.call_with(service, site, argument);
+        self.go_on_if(result, self.abort);
+        result
+    }
+
+    fn call_with(&mut self, service: Service, site: Value, argument: Value) -> Value {
+        let callee = self.constant(service as usize as u64);
+        let args = [self.session, self.frame, site, argument];
+        let call = self.b.ins().call_indirect(self.service, callee, &args);
+        self.b.inst_results(call)[0]
+    }
+}
+
+fn register(reg: Reg, depth: usize) -> Var {
+    Var::Reg { reg, depth: if SAVED.contains(&reg.into()) { depth } else { 0 } }
+}

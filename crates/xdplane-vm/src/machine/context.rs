@@ -1,0 +1,38 @@
+//! `struct xdp_md`.
+
+use super::Frame;
+
+/// The interface that every replayed packet arrives on, as in Linux's test run.
+const IFINDEX: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Data,
+    DataEnd,
+    DataMeta,
+    Constant(u32),
+}
+
+impl Field {
+    /// The field that a read names. Linux allows whole fields only.
+    pub(crate) fn at(offset: i64, size: u32) -> Option<Self> {
+        match (offset, size) {
+            (0, 4) => Some(Self::Data),
+            (4, 4) => Some(Self::DataEnd),
+            (8, 4) => Some(Self::DataMeta),
+            (12, 4) => Some(Self::Constant(IFINDEX)),
+            // The receive queue and the egress interface.
+            (16 | 20, 4) => Some(Self::Constant(0)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn read(self, frame: &Frame) -> u32 {
+        match self {
+            Self::Data => frame.data,
+            Self::DataEnd => frame.end,
+            Self::DataMeta => frame.data - frame.metadata,
+            Self::Constant(number) => number,
+        }
+    }
+}

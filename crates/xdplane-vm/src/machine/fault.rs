@@ -1,0 +1,126 @@
+//! A failed check: plain data, cheap enough to make for every packet, and put into words later.
+
+use std::fmt;
+
+use crate::isa::Touch;
+use crate::limits::STACK_SIZE;
+
+/// A program's mistake, which ended its packet as ABORTED.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The packet's index in its batch.
+    pub frame: usize,
+    /// The instruction's index in the linked program.
+    pub pc: usize,
+    /// What went wrong.
+    pub kind: FaultKind,
+}
+
+/// What went wrong, and how to put it right. Shows no address, so it is the same on every run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FaultKind(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Access { target: Target, write: bool, offset: i64, size: u64 },
+    BadAtomic,
+    Argument(&'static str),
+    OutOfFuel(u32),
+}
+
+/// What a bad pointer was derived from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Null,
+    Packet {
+        len: u32,
+    },
+    Context,
+    Stack,
+    DeadStack,
+    Value {
+        size: u32,
+    },
+    /// A map value that programs may only read, or only write.
+    Forbidden,
+    Nothing,
+}
+
+impl FaultKind {
+    pub(crate) fn access(target: Target, touch: Touch, offset: i64, size: u64) -> Self {
+        let offset = if target == Target::Nothing { 0 } else { offset };
+        Self(Kind::Access { target, write: touch != Touch::Read, offset, size })
+    }
+
+    /// An access through something that the analysis knows not to point there.
+    pub(crate) fn forged(touch: Touch, size: u32) -> Self {
+        Self::access(Target::Nothing, touch, 0, size.into())
+    }
+
+    pub(crate) fn bad_atomic() -> Self {
+        Self(Kind::BadAtomic)
+    }
+
+    /// A helper "was given" `what`.
+    pub(crate) fn argument(what: &'static str) -> Self {
+        Self(Kind::Argument(what))
+    }
+
+    pub(crate) fn out_of_fuel(fuel: u32) -> Self {
+        Self(Kind::OutOfFuel(fuel))
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Kind::Access { target, write, offset, size } => {
+                let verb = if write { "write" } else { "read" };
+                write!(f, "{verb} of {size} byte{} ", if size == 1 { "" } else { "s" })?;
+                describe_target(f, target, write, offset)
+            }
+            Kind::BadAtomic => f.write_str(
+                "atomic operations need an aligned place in a map value or on the stack",
+            ),
+            Kind::Argument(what) => write!(f, "was given {what}"),
+            Kind::OutOfFuel(fuel) => write!(
+                f,
+                "the loop had not ended after {fuel} iterations on one packet; give it a bound"
+            ),
+        }
+    }
+}
+
+fn describe_target(
+    f: &mut fmt::Formatter<'_>,
+    target: Target,
+    write: bool,
+    at: i64,
+) -> fmt::Result {
+    match target {
+        Target::Null => f.write_str("through a null pointer; check it for NULL first"),
+        Target::Packet { .. } if at < 0 => {
+            write!(f, "at offset {at}, before the start of the packet")
+        }
+        Target::Packet { len } => write!(
+            f,
+            "at offset {at}, past the end of the {len}-byte packet; check against data_end first"
+        ),
+        Target::Context => {
+            write!(
+                f,
+                "at offset {at} of the context, whose fields can only be read, and only whole"
+            )
+        }
+        Target::Stack => {
+            write!(f, "at frame pointer {at:+}, outside the function's {STACK_SIZE}-byte stack")
+        }
+        Target::DeadStack => f.write_str("in the stack of a function that has returned"),
+        Target::Value { size } => {
+            write!(f, "at offset {at}, outside the {size}-byte map value; bound the index")
+        }
+        Target::Forbidden if write => f.write_str("in read-only data"),
+        Target::Forbidden => f.write_str("in a write-only map"),
+        Target::Nothing => f.write_str("through a number that is not a pointer"),
+    }
+}

@@ -1,0 +1,79 @@
+//! The one definition of a valid access. The JIT's inline checks are special cases of it.
+
+use xdplane_arena::{Addr, NULL_ZONE};
+use xdplane_maps::Map;
+
+use super::context::Field;
+use super::fault::{FaultKind, Target};
+use super::{Cpu, Machine, pointer};
+use crate::isa::Touch;
+use crate::limits::STACK_SIZE;
+
+impl<'a> Machine<'a> {
+    /// Where an instruction finds the `size` bytes at `pointer`, if it may touch them.
+    pub(crate) fn resolve(&self, pointer: u64, size: u32, touch: Touch) -> Result<Addr, FaultKind> {
+        let context_offset = pointer.wrapping_sub(pointer::CONTEXT) as i64;
+        if touch == Touch::Read
+            && let Some(field) = Field::at(context_offset, size)
+        {
+            let scratch = self.cpu.stack.start() + Cpu::SCRATCH;
+            self.arena().store(scratch, 4, field.read(self.frame).into());
+            return Ok(scratch);
+        }
+        let addr = self.memory(pointer, size.into(), touch)?;
+        if touch == Touch::Atomic && (pointer::tag(pointer) == 0 || !addr.is_multiple_of(size)) {
+            return Err(FaultKind::bad_atomic());
+        }
+        Ok(addr)
+    }
+
+    /// Where the `size` bytes at `pointer` are, if they are real memory that may be touched.
+    #[inline]
+    pub(crate) fn memory(&self, pointer: u64, size: u64, touch: Touch) -> Result<Addr, FaultKind> {
+        let (target, offset, bounds) = self.target(pointer, touch);
+        if bounds.contains(&offset) && size <= (bounds.end - offset) as u64 {
+            Ok(pointer as Addr)
+        } else {
+            Err(FaultKind::access(target, touch, offset, size))
+        }
+    }
+
+    /// What `pointer` points into, at what offset, and the offsets that may be touched there.
+    #[inline]
+    fn target(&self, pointer: u64, touch: Touch) -> (Target, i64, std::ops::Range<i64>) {
+        let (tag, addr) = (pointer::tag(pointer), pointer as Addr);
+        let offset = i64::from(addr) - i64::from(tag);
+        let in_stack = tag.wrapping_sub(self.cpu.stack.start());
+        if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
+            (Target::Null, pointer as i64, 0..0)
+        } else if tag == 0 {
+            let len = self.frame.end - self.frame.data;
+            let bounds = -i64::from(self.frame.metadata)..len.into();
+            (Target::Packet { len }, offset - i64::from(self.frame.data), bounds)
+        } else if tag == pointer::CONTEXT_TAG {
+            (Target::Context, pointer.wrapping_sub(pointer::CONTEXT) as i64, 0..0)
+        } else if in_stack < Cpu::SCRATCH && in_stack.is_multiple_of(STACK_SIZE) {
+            let size = i64::from(STACK_SIZE);
+            match (in_stack / STACK_SIZE) as usize <= self.depth {
+                true => (Target::Stack, offset - size, -size..0),
+                false => (Target::DeadStack, offset - size, 0..0),
+            }
+        } else {
+            let bounds = self.arena().bounds(tag);
+            let allowed = touch.allowed(bounds.readable, bounds.writable);
+            let target = match bounds.readable.max(bounds.writable) {
+                0 => Target::Nothing,
+                size if allowed == size => Target::Value { size },
+                _ => Target::Forbidden,
+            };
+            (target, offset, 0..allowed.into())
+        }
+    }
+
+    /// The map that a helper was handed.
+    #[inline]
+    pub(crate) fn map(&self, handle: u64) -> Result<&'a Map, FaultKind> {
+        let map = pointer::map_index(handle).and_then(|index| self.environment.map(index));
+        map.ok_or_else(|| FaultKind::argument("something that is not a map"))
+    }
+}

@@ -1,0 +1,131 @@
+//! What a running program sees, the same in both back ends: its packet, its stack and its maps.
+
+pub(crate) mod context;
+mod fault;
+mod memory;
+pub(crate) mod pointer;
+
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena, Block};
+use xdplane_maps::{Inline, Map};
+
+pub use fault::{Fault, FaultKind};
+
+use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
+
+/// What the programs of one engine share.
+#[derive(Debug)]
+pub struct Environment {
+    /// Holds every frame, stack and map value.
+    pub arena: Arc<Arena>,
+    /// The object's maps in its order. One that could not be made has the reason, which refuses
+    /// only a program that can reach it.
+    pub maps: Vec<Result<Arc<Map>, String>>,
+    /// How many [`Cpu`]s may run at once.
+    pub workers: u32,
+}
+
+impl Environment {
+    pub(crate) fn map(&self, index: u32) -> Option<&Map> {
+        self.maps.get(index as usize)?.as_deref().ok()
+    }
+
+    /// A map that can hold globals, and where they start.
+    pub(crate) fn globals(&self, index: u32) -> Option<(&Map, Addr)> {
+        let map = self.map(index)?;
+        match map.inline()? {
+            Inline::Array(slab) if !map.definition().kind.is_per_cpu() => Some((map, slab.start)),
+            _ => None,
+        }
+    }
+}
+
+/// A packet in the arena, and after a run its verdict. It lives outside the arena, so a program
+/// cannot change its own bounds.
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(C)]
+pub struct Frame {
+    /// The first byte.
+    pub data: Addr,
+    /// Past the last byte that the program can address directly.
+    pub end: Addr,
+    /// What the program returned; zero (ABORTED) after a fault.
+    pub verdict: u32,
+    /// How many more bytes follow `end`, in a multi-buffer frame.
+    pub fragments: u32,
+    /// How many bytes of metadata precede `data`.
+    pub metadata: u32,
+    /// Where the headroom starts. Only programs that resize packets use it.
+    pub head: Addr,
+    /// When the packet arrived, in nanoseconds.
+    pub time: u64,
+}
+
+impl Frame {
+    /// The most bytes that Linux's test run lets a program address directly.
+    pub const LINEAR: u32 = 3520;
+
+    /// Describes the `len` bytes at `data`, with no room around them.
+    #[inline]
+    pub fn new(data: Addr, len: u32, time: u64) -> Self {
+        let linear = len.min(Self::LINEAR);
+        let (end, fragments) = (data + linear, len - linear);
+        Self { data, end, verdict: 0, fragments, metadata: 0, head: data, time }
+    }
+
+    /// The packet's whole length.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.end - self.data + self.fragments
+    }
+}
+
+/// One worker's own state.
+#[derive(Debug)]
+pub struct Cpu {
+    index: u32,
+    /// A frame for each depth of call, then a word of scratch.
+    stack: Block,
+    /// The faults of the latest batch, in order.
+    pub faults: Vec<Fault>,
+}
+
+impl Cpu {
+    const SCRATCH: u32 = MAX_CALL_DEPTH as u32 * STACK_SIZE;
+
+    /// The state for worker number `index`.
+    ///
+    /// # Panics
+    /// If the environment has no such worker.
+    pub fn new(environment: &Environment, index: u32) -> Result<Self, xdplane_arena::Error> {
+        assert!(index < environment.workers, "no such worker");
+        let stack = Block::new(&environment.arena, u64::from(Self::SCRATCH) + 8)?;
+        Ok(Self { index, stack, faults: Vec::new() })
+    }
+
+    /// The worker's number.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// The lowest address of the stack frame at `depth`.
+    pub(crate) fn stack_frame(&self, depth: usize) -> Addr {
+        self.stack.start() + depth as u32 * STACK_SIZE
+    }
+}
+
+/// A program at work on one packet.
+pub(crate) struct Machine<'a> {
+    pub environment: &'a Environment,
+    pub cpu: &'a mut Cpu,
+    pub frame: &'a mut Frame,
+    /// How many calls are under way. Deeper stack frames are dead.
+    pub depth: usize,
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn arena(&self) -> &'a Arena {
+        &self.environment.arena
+    }
+}

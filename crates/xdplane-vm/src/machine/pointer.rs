@@ -1,0 +1,40 @@
+//! What a pointer looks like in a register.
+//!
+//! The low half is an arena address. The high half, the tag, says what it was derived from:
+//!
+//! | Tag | Points into |
+//! |---|---|
+//! | 0 | The packet, so `xdp_md`'s 32-bit fields are real pointers |
+//! | The address of a map value or stack frame | That value or frame, and not its neighbour |
+//! | A small number | The context or a map, which are not memory at all |
+//!
+//! A pointer is thus a plain number that keeps its bounds through arithmetic, spills and merges.
+//! A program can forge a tag, which Linux would refuse; it still reaches nothing but the arena.
+
+use xdplane_arena::Addr;
+
+pub(crate) const CONTEXT_TAG: u32 = 1;
+const MAP_TAG: u32 = 3;
+
+/// The first argument of a program. Its low half leaves room for offsets either way.
+pub(crate) const CONTEXT: u64 = (CONTEXT_TAG as u64) << 32 | 1 << 31;
+
+/// Multiplying an address by this tags it with itself.
+pub(crate) const TAGGER: u64 = 1 << 32 | 1;
+
+/// A pointer to the start of a map value or stack frame.
+pub(crate) fn to_start_of(object: Addr) -> u64 {
+    u64::from(object) * TAGGER
+}
+
+pub(crate) fn map_handle(index: u32) -> u64 {
+    u64::from(MAP_TAG) << 32 | u64::from(index)
+}
+
+pub(crate) fn map_index(handle: u64) -> Option<u32> {
+    (tag(handle) == MAP_TAG).then_some(handle as u32)
+}
+
+pub(crate) fn tag(pointer: u64) -> u32 {
+    (pointer >> 32) as u32
+}
