@@ -8,7 +8,7 @@ use xdplane_object::{Line, LinkedProgram};
 use crate::analysis::audit::Auditor;
 use crate::analysis::{Access, Analysis};
 use crate::graph::Graph;
-use crate::helpers::Helper;
+use crate::helpers::{Helper, PacketEffect};
 use crate::interpreter::{Interpreter, Observer};
 use crate::isa::{Code, Op, Touch};
 use crate::jit::Compiled;
@@ -52,7 +52,7 @@ impl Default for Options {
 /// What the instructions that can be reached add up to.
 #[derive(Debug, Default)]
 struct Survey {
-    writes_packets: bool,
+    packet: PacketEffect,
     /// Each reason, with its first instruction.
     unsupported: Vec<(usize, usize)>,
 }
@@ -64,7 +64,7 @@ pub struct Program {
     graph: Graph,
     environment: Arc<Environment>,
     fuel: u32,
-    writes_packets: bool,
+    packet: PacketEffect,
     compiled: Option<Compiled>,
 }
 
@@ -84,13 +84,18 @@ impl Program {
             Backend::Jit => Some(Compiled::new(&analysis, options)?),
             Backend::Interpreter => None,
         };
-        let Survey { writes_packets, .. } = survey;
-        Ok(Self { code, graph, environment, fuel: options.fuel, writes_packets, compiled })
+        let Survey { packet, .. } = survey;
+        Ok(Self { code, graph, environment, fuel: options.fuel, packet, compiled })
     }
 
     /// Whether the program may change a packet. If not, a packet can be run again as it lies.
     pub fn writes_packets(&self) -> bool {
-        self.writes_packets
+        self.packet >= PacketEffect::Writes
+    }
+
+    /// Whether the program may move a packet's ends, and so needs frames with room around them.
+    pub fn resizes_packets(&self) -> bool {
+        self.packet == PacketEffect::Resizes
     }
 
     /// Runs each frame in order and sets its verdict. `cpu.faults` then holds this batch's faults.
@@ -158,7 +163,9 @@ impl Survey {
         let mut survey = Self::default();
         analysis.for_each(|pc, op, state| {
             let mut note = |base, access: Access, touch| {
-                survey.writes_packets |= touch != Touch::Read && state.may_be_packet(base, &access);
+                if touch != Touch::Read && state.may_be_packet(base, &access) {
+                    survey.packet = survey.packet.max(PacketEffect::Writes);
+                }
             };
             if let Some((place, touch)) = op.memory() {
                 note(place.base, state.access(place, touch), touch);
@@ -167,6 +174,7 @@ impl Survey {
                 Op::Helper(helper) => {
                     let pointers = state.helper_accesses(helper, analysis.environment);
                     pointers.into_iter().for_each(|arg| note(arg.reg, arg.access, arg.touch));
+                    survey.packet = survey.packet.max(helper.packet);
                 }
                 Op::Unsupported { reason, .. } => survey.unsupported.push((pc, reason)),
                 _ => {}

@@ -1,1 +1,40 @@
-//! Run unmodified XDP programs in user space.
+//! Run unmodified XDP programs in user space, without root.
+//!
+//! Load the object that clang built for Linux, give it packets, and look at its maps. That is all
+//! that a test of an XDP program needs:
+//!
+//! ```
+//! use xdplane::{Engine, Object, Verdict};
+//!
+//! let object = Object::builtin("count")?; // or Object::open("filter.o")?
+//! let mut engine = Engine::builder(&object).build()?;
+//!
+//! let mut packet = [0; 60];
+//! packet[12..14].copy_from_slice(&[0x08, 0x00]); // IPv4
+//! packet[23] = 17; // UDP
+//! assert_eq!(engine.run(&packet)?.verdict(), Verdict::Drop);
+//! assert_eq!(engine.map("protocols")?.sum(17_u32.to_ne_bytes())?, Some(1));
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+//!
+//! The engine gives Linux's result, but has no verifier. A program that Linux would refuse still
+//! loads, and its mistake shows as a [`Fault`] on the packet that triggers it.
+
+#![forbid(unsafe_code)]
+
+mod builder;
+mod builtin;
+mod engine;
+mod error;
+mod map;
+mod object;
+mod outcome;
+mod worker;
+
+pub use builder::{Backend, EngineBuilder};
+pub use engine::Engine;
+pub use error::{Error, ErrorKind, Result};
+pub use map::Map;
+pub use object::Object;
+pub use outcome::{Fault, Outcome, Verdict};
+pub use worker::Worker;

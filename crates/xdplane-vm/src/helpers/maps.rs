@@ -7,7 +7,7 @@ use crate::isa::Touch;
 use crate::machine::{FaultKind, Machine, pointer};
 
 pub(super) static LOOKUP: Helper =
-    Helper { id: 1, args: &[Arg::Map, Arg::Key], returns: Returns::Value, run: lookup };
+    Helper { returns: Returns::Value, ..Helper::new(1, &[Arg::Map, Arg::Key], lookup) };
 
 fn lookup(machine: &mut Machine<'_>, [map, key, ..]: Args) -> Outcome {
     let map = machine.map(map)?;
@@ -15,12 +15,8 @@ fn lookup(machine: &mut Machine<'_>, [map, key, ..]: Args) -> Outcome {
     Ok(found.map_or(0, pointer::to_start_of))
 }
 
-pub(super) static UPDATE: Helper = Helper {
-    id: 2,
-    args: &[Arg::Map, Arg::Key, Arg::Value, Arg::Number],
-    returns: Returns::Number,
-    run: update,
-};
+pub(super) static UPDATE: Helper =
+    Helper::new(2, &[Arg::Map, Arg::Key, Arg::Value, Arg::Number], update);
 
 fn update(machine: &mut Machine<'_>, [map, key, value, flags, _]: Args) -> Outcome {
     let map = writable_map(machine, map)?;
@@ -29,8 +25,7 @@ fn update(machine: &mut Machine<'_>, [map, key, value, flags, _]: Args) -> Outco
     with_key(machine, map, key, |key| status(map.update(key, value, flags)))
 }
 
-pub(super) static DELETE: Helper =
-    Helper { id: 3, args: &[Arg::Map, Arg::Key], returns: Returns::Number, run: delete };
+pub(super) static DELETE: Helper = Helper::new(3, &[Arg::Map, Arg::Key], delete);
 
 fn delete(machine: &mut Machine<'_>, [map, key, ..]: Args) -> Outcome {
     let map = writable_map(machine, map)?;

@@ -19,6 +19,7 @@ pub struct Helper {
     pub id: u32,
     pub(crate) args: &'static [Arg],
     pub(crate) returns: Returns,
+    pub(crate) packet: PacketEffect,
     pub(crate) run: fn(&mut Machine<'_>, Args) -> Outcome,
 }
 
@@ -43,7 +44,25 @@ pub(crate) enum Returns {
     Value,
 }
 
+/// What a helper may do to the packet behind the context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub(crate) enum PacketEffect {
+    #[default]
+    None,
+    Writes,
+    Resizes,
+}
+
 impl Helper {
+    /// A helper that returns a number and leaves the packet alone.
+    const fn new(
+        id: u32,
+        args: &'static [Arg],
+        run: fn(&mut Machine<'_>, Args) -> Outcome,
+    ) -> Self {
+        Self { id, args, returns: Returns::Number, packet: PacketEffect::None, run }
+    }
+
     /// Its name in C.
     pub fn name(&self) -> String {
         format!("bpf_{}", names::of(self.id).unwrap_or_default())

@@ -66,6 +66,19 @@ impl Frame {
     /// The most bytes that Linux's test run lets a program address directly.
     pub const LINEAR: u32 = 3520;
 
+    /// The bytes before a packet that it can grow into.
+    pub const HEADROOM: u32 = 216;
+
+    /// Linux's test run puts what is not linear in fragments of this size.
+    pub(crate) const FRAGMENT: u32 = 4096;
+
+    /// The bytes from `head` on that a program can spread a packet of `len` bytes over.
+    #[inline]
+    pub fn room_for(len: u32) -> u32 {
+        let fragments = len.saturating_sub(Self::LINEAR).next_multiple_of(Self::FRAGMENT);
+        (Self::HEADROOM + Self::LINEAR + fragments).next_multiple_of(64)
+    }
+
     /// Describes the `len` bytes at `data`, with no room around them.
     #[inline]
     pub fn new(data: Addr, len: u32, time: u64) -> Self {

@@ -1,0 +1,8 @@
+/* Passes every packet without looking at it. */
+#include "xdp.h"
+
+SEC("xdp")
+int pass(struct xdp_md *ctx)
+{
+	return XDP_PASS;
+}

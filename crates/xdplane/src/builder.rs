@@ -1,0 +1,197 @@
+//! From an object and some choices to an engine.
+
+use std::fmt;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_maps::{Definition, Kind, Source, flags, update};
+use xdplane_object::MapSpec;
+use xdplane_vm::{Environment, Options, Program};
+
+use crate::{Engine, Error, ErrorKind, Object, Result, Worker};
+
+const MAX_WORKERS: usize = 1024;
+
+/// What runs the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Optimised machine code.
+    #[default]
+    Jit,
+    /// The reference interpreter: the same results, much more slowly.
+    Interpreter,
+}
+
+/// The name that the command line uses.
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Jit => "jit",
+            Self::Interpreter => "interp",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Setting {
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+/// Choices for an [`Engine`]. Mistakes in them are reported by [`build`](Self::build).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EngineBuilder {
+    object: Object,
+    program: Option<String>,
+    backend: Backend,
+    workers: usize,
+    fuel: u32,
+    seed: u64,
+    globals: Vec<(String, Setting)>,
+    map_sizes: Vec<(String, u32)>,
+}
+
+impl EngineBuilder {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self {
+            object: object.clone(),
+            program: None,
+            backend: Backend::default(),
+            workers: 1,
+            fuel: xdplane_vm::limits::DEFAULT_FUEL,
+            seed: 0,
+            globals: Vec::new(),
+            map_sizes: Vec::new(),
+        }
+    }
+
+    /// Chooses a program by its function's name. Needed only where the object has several.
+    pub fn program(mut self, name: impl Into<String>) -> Self {
+        self.program = Some(name.into());
+        self
+    }
+
+    /// Chooses what runs the program. The default is the JIT.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = backend;
+        self
+    }
+
+    /// Sets how many [`Worker`]s there are, from 1 (the default) to 1,024.
+    pub fn workers(mut self, count: usize) -> Self {
+        self.workers = count;
+        self
+    }
+
+    /// Sets how many loop iterations one packet may take before it faults. The default is a million.
+    pub fn fuel(mut self, iterations: u32) -> Self {
+        self.fuel = iterations;
+        self
+    }
+
+    /// Seeds the program's random numbers. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Sets a global before the program is loaded, a `const volatile` one too.
+    ///
+    /// The name may go on into a struct or array, as in `config.ports[2]`. The value is read by
+    /// the variable's type: a number, `true`, an enumerator, an IP or MAC address, a list.
+    pub fn set(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.globals.push((name.into(), Setting::Text(value.to_string())));
+        self
+    }
+
+    /// Like [`set`](Self::set), with the variable's exact bytes.
+    pub fn set_bytes(mut self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.globals.push((name.into(), Setting::Bytes(value.as_ref().to_vec())));
+        self
+    }
+
+    /// Overrides a map's `max_entries`.
+    pub fn map_size(mut self, name: impl Into<String>, max_entries: u32) -> Self {
+        self.map_sizes.push((name.into(), max_entries));
+        self
+    }
+
+    /// Creates the maps, and loads the program.
+    pub fn build(self) -> Result<Engine> {
+        if !(1..=MAX_WORKERS).contains(&self.workers) {
+            let message = format!("an engine has 1 to {MAX_WORKERS} workers, not {}", self.workers);
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
+        self.load().map_err(|error| error.about(&self.object.name))
+    }
+
+    fn load(&self) -> Result<Engine> {
+        let index = self.object.choose(self.program.as_deref())?;
+        let object = self.configured()?;
+        let linked = object.link(index).map_err(Error::from_object)?;
+        let arena = Arena::new().map_err(Error::from_arena)?;
+        let workers = self.workers as u32;
+        let maps = object.maps.iter().map(|spec| create_map(&arena, spec, workers)).collect();
+        let environment = Arc::new(Environment { arena, maps, workers });
+
+        let backend = match self.backend {
+            Backend::Jit => xdplane_vm::Backend::Jit,
+            Backend::Interpreter => xdplane_vm::Backend::Interpreter,
+        };
+        let options = Options { backend, fuel: self.fuel, ..Options::default() };
+        let program = Program::load(linked, Arc::clone(&environment), options);
+        let program = Arc::new(program.map_err(Error::from_load)?);
+        let workers = (0..workers).map(|index| Worker::new(&environment, &program, index));
+        let workers = workers.collect::<Result<_>>()?;
+        Ok(Engine { object, program: index, backend: self.backend, environment, workers })
+    }
+
+    /// The object with its globals set and its maps sized.
+    fn configured(&self) -> Result<xdplane_object::Object> {
+        let mut object = xdplane_object::Object::clone(&self.object.parsed);
+        for (name, setting) in &self.globals {
+            let done = match setting {
+                Setting::Text(text) => object.set_global(name, text),
+                Setting::Bytes(bytes) => object.set_global_bytes(name, bytes),
+            };
+            done.map_err(Error::from_object)?;
+        }
+        for (name, size) in &self.map_sizes {
+            let declared = object.maps.iter().enumerate().filter(|(_, map)| map.data.is_none());
+            let Some((index, _)) = declared.clone().find(|(_, map)| map.name == *name) else {
+                return Err(Error::not_found(
+                    "map",
+                    name,
+                    declared.map(|(_, map)| map.name.as_str()),
+                ));
+            };
+            object.maps[index].max_entries = *size;
+        }
+        Ok(object)
+    }
+}
+
+/// The error is kept for a program that can reach the map: another program's map is no obstacle.
+fn create_map(
+    arena: &Arc<Arena>,
+    spec: &MapSpec,
+    workers: u32,
+) -> Result<Arc<xdplane_maps::Map>, String> {
+    let definition = Definition {
+        name: spec.name.clone(),
+        kind: Kind(spec.kind),
+        key_size: spec.key_size,
+        value_size: spec.value_size,
+        max_entries: spec.max_entries,
+        flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
+        frozen: spec.read_only,
+    };
+    let about = |problem: &dyn fmt::Display| format!("map `{}`: {problem}", spec.name);
+    let map = xdplane_maps::Map::new(arena, definition, workers).map_err(|error| about(&error))?;
+    if let Some(data) = &spec.data {
+        map.update(&[0; 4], Source::Host(data), update::ANY).map_err(|errno| about(&errno))?;
+    }
+    Ok(Arc::new(map))
+}

@@ -1,0 +1,78 @@
+//! A loaded program with its maps and workers.
+
+use std::sync::Arc;
+
+use xdplane_vm::Environment;
+
+use crate::{Backend, EngineBuilder, Error, ErrorKind, Map, Object, Outcome, Result, Worker};
+
+/// A loaded program with its maps, ready for packets.
+#[derive(Debug)]
+pub struct Engine {
+    /// With the builder's globals and map sizes.
+    pub(crate) object: xdplane_object::Object,
+    pub(crate) program: usize,
+    pub(crate) backend: Backend,
+    pub(crate) environment: Arc<Environment>,
+    /// Never empty.
+    pub(crate) workers: Vec<Worker>,
+}
+
+impl Engine {
+    /// Starts to choose how `object` is loaded.
+    pub fn builder(object: &Object) -> EngineBuilder {
+        EngineBuilder::new(object)
+    }
+
+    /// The name of the program's function.
+    pub fn program(&self) -> &str {
+        &self.object.programs[self.program].name
+    }
+
+    /// What runs the program.
+    pub fn backend(&self) -> Backend {
+        self.backend
+    }
+
+    /// Runs one Ethernet frame on the first worker: see [`Worker::run`].
+    pub fn run(&mut self, packet: impl AsRef<[u8]>) -> Result<Outcome> {
+        self.workers[0].run(packet)
+    }
+
+    /// Runs frames in order on the first worker: see [`Worker::run_batch`].
+    pub fn run_batch(
+        &mut self,
+        packets: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Result<Vec<Outcome>> {
+        self.workers[0].run_batch(packets)
+    }
+
+    /// The workers, each of which can be lent to a thread of its own.
+    pub fn workers(&mut self) -> &mut [Worker] {
+        &mut self.workers
+    }
+
+    /// A map, by its name in the source. Global data has its section's name, such as `.bss`.
+    pub fn map(&self, name: &str) -> Result<Map> {
+        let names = self.object.maps.iter().map(|spec| spec.name.as_str());
+        match names.clone().position(|known| known == name) {
+            Some(index) => self.map_at(index),
+            None => Err(Error::not_found("map", name, names)),
+        }
+    }
+
+    /// The bytes that a global holds now.
+    pub fn global(&self, name: &str) -> Result<Vec<u8>> {
+        let globals = &self.object.globals;
+        let names = globals.iter().map(|global| global.name.as_str());
+        let global = globals.iter().find(|global| global.name == name);
+        let global = global.ok_or_else(|| Error::not_found("global", name, names))?;
+        let section = self.map_at(global.map)?.get([0; 4])?.unwrap_or_default();
+        Ok(section.into_iter().skip(global.offset as usize).take(global.size as usize).collect())
+    }
+
+    fn map_at(&self, index: usize) -> Result<Map> {
+        let map = self.environment.maps[index].clone();
+        map.map(Map).map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
+    }
+}

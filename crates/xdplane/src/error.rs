@@ -1,0 +1,111 @@
+//! The library's one error type.
+
+use std::fmt;
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Something could not be done. The message names the file, the place and the fix.
+///
+/// It may quote names from the user's files, control characters included.
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What sort of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file could not be read or written, or the system refused.
+    Io,
+    /// An object or a capture is damaged, or is some other kind of file.
+    BadFile,
+    /// The program needs something that the engine lacks.
+    Unsupported,
+    /// Something is larger than a stated limit, or a map is full.
+    Limit,
+    /// No program, map or global has that name.
+    NotFound,
+    /// An argument does not suit what it is for.
+    BadArgument,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// Says which file or map the error is about.
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+    }
+
+    /// Nothing of that sort is called `name`.
+    pub(crate) fn not_found<'a>(
+        sort: &str,
+        name: &str,
+        known: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let message = match list(known) {
+            names if names.is_empty() => format!("there is no {sort} `{name}`, nor any other"),
+            names => format!("there is no {sort} `{name}`; choose from: {names}"),
+        };
+        Self::new(ErrorKind::NotFound, message)
+    }
+
+    pub(crate) fn from_object(error: xdplane_object::Error) -> Self {
+        use xdplane_object::Error as Cause;
+        let kind = match error {
+            Cause::NotAnObject(_) | Cause::Damaged(_) => ErrorKind::BadFile,
+            Cause::Unsupported(_) => ErrorKind::Unsupported,
+            Cause::Limit { .. } => ErrorKind::Limit,
+            Cause::NotFound(_) => ErrorKind::NotFound,
+            Cause::BadValue { .. } => ErrorKind::BadArgument,
+        };
+        Self::new(kind, error)
+    }
+
+    pub(crate) fn from_load(error: xdplane_vm::LoadError) -> Self {
+        use xdplane_vm::LoadError as Cause;
+        let kind = match error {
+            Cause::Invalid { .. } => ErrorKind::BadFile,
+            Cause::Unsupported(_) | Cause::Jit(_) => ErrorKind::Unsupported,
+            Cause::Limit(_) => ErrorKind::Limit,
+        };
+        Self::new(kind, error)
+    }
+
+    pub(crate) fn from_arena(error: xdplane_arena::Error) -> Self {
+        match error {
+            xdplane_arena::Error::Reserve { .. } => Self::new(ErrorKind::Io, error),
+            xdplane_arena::Error::Full { .. } => {
+                Self::new(ErrorKind::Limit, error).about("packet memory")
+            }
+        }
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// `unwrap` and a test that returns `Err` print this, so it is the message too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)
+    }
+}
+
+/// Names for a message, cut short if there are very many.
+pub(crate) fn list<'a>(mut names: impl Iterator<Item = &'a str>) -> String {
+    const MOST: usize = 40;
+    let shown = names.by_ref().take(MOST).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

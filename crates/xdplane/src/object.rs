@@ -1,0 +1,124 @@
+//! A compiled eBPF object.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use xdplane_object::{ProgramKind, ProgramSpec, Slot, XdpAttach, limits};
+
+use crate::error::list;
+use crate::{Error, ErrorKind, Result, builtin};
+
+/// What `clang -target bpf` made: programs, map definitions and globals.
+///
+/// It is plain data, cheap to clone. Each [`Engine`](crate::Engine) built from it has maps of its own.
+#[derive(Clone, Debug)]
+pub struct Object {
+    /// What messages call it.
+    pub(crate) name: Arc<str>,
+    pub(crate) parsed: Arc<xdplane_object::Object>,
+}
+
+impl Object {
+    /// Reads an object file.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        let bytes = read_object(path.as_ref());
+        let bytes = bytes
+            .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot read {name}: {cause}")))?;
+        Self::named(&name, &bytes)
+    }
+
+    /// Parses an object that is already in memory, as from `include_bytes!`.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::named("object", bytes)
+    }
+
+    /// One of the programs that come with xdplane: see [`builtins`](Self::builtins).
+    pub fn builtin(name: &str) -> Result<Self> {
+        match builtin::OBJECTS.iter().find(|(known, _)| *known == name) {
+            Some((name, bytes)) => Self::named(name, bytes),
+            None => Err(Error::not_found("built-in program", name, Self::builtins())),
+        }
+    }
+
+    /// The names of the built-in programs.
+    pub fn builtins() -> impl Iterator<Item = &'static str> {
+        builtin::OBJECTS.iter().map(|(name, _)| *name)
+    }
+
+    /// The function names of the programs that can run as XDP.
+    pub fn programs(&self) -> impl Iterator<Item = &str> {
+        self.parsed.programs.iter().filter(|spec| runs_as_xdp(spec)).map(|spec| spec.name.as_str())
+    }
+
+    fn named(name: &str, bytes: &[u8]) -> Result<Self> {
+        let parsed =
+            xdplane_object::Object::parse(bytes).map_err(|e| Error::from_object(e).about(name))?;
+        Ok(Self { name: name.into(), parsed: Arc::new(parsed) })
+    }
+
+    /// The index of the program with that function or section name, or else of the obvious one.
+    pub(crate) fn choose(&self, name: Option<&str>) -> Result<usize> {
+        let programs = &self.parsed.programs;
+        let Some(name) = name else { return self.only_program() };
+        let mut in_section = (0..programs.len()).filter(|&index| programs[index].section == name);
+        let by_section = in_section.next().filter(|_| in_section.next().is_none());
+        let index = programs.iter().position(|spec| spec.name == name).or(by_section);
+        let index = index.ok_or_else(|| Error::not_found("XDP program", name, self.programs()))?;
+        if runs_as_xdp(&programs[index]) {
+            return Ok(index);
+        }
+        let section = &programs[index].section;
+        let message = format!("`{name}` is not an XDP program: it is in SEC(\"{section}\")");
+        Err(Error::new(ErrorKind::Unsupported, message))
+    }
+
+    /// Programs that only a map leads to, and those whose section says nothing, are not candidates
+    /// while there is a plain XDP program.
+    fn only_program(&self) -> Result<usize> {
+        let programs = &self.parsed.programs;
+        let slots = self.parsed.maps.iter().flat_map(|map| &map.slots);
+        let called: Vec<_> = slots.map(|(_, slot)| *slot).collect();
+        let rank = |index: usize| {
+            let is_plain =
+                matches!(programs[index].kind, ProgramKind::Xdp { attach: XdpAttach::Device, .. });
+            (!called.contains(&Slot::Program(index)), is_plain)
+        };
+        let runnable = || (0..programs.len()).filter(|&index| runs_as_xdp(&programs[index]));
+        let best = runnable().map(rank).max();
+        let message =
+            match runnable().filter(|&index| Some(rank(index)) == best).collect::<Vec<_>>()[..] {
+                [only] => return Ok(only),
+                [] if programs.is_empty() => {
+                    "it holds no program; put a function in SEC(\"xdp\")".into()
+                }
+                [] => format!(
+                    "it holds no XDP program, only the sections {}; put a function in SEC(\"xdp\")",
+                    list(programs.iter().map(|spec| spec.section.as_str()))
+                ),
+                _ => format!(
+                    "it holds several XDP programs; name one, as in {}:FUNCTION: {}",
+                    self.name,
+                    list(self.programs())
+                ),
+            };
+        Err(Error::new(ErrorKind::NotFound, message))
+    }
+}
+
+fn runs_as_xdp(spec: &ProgramSpec) -> bool {
+    matches!(spec.kind, ProgramKind::Xdp { .. } | ProgramKind::Unknown)
+}
+
+/// Reads no more than the parser needs to refuse it: a wrong file may be huge, or endless.
+fn read_object(path: &Path) -> std::io::Result<Vec<u8>> {
+    const ENOUGH_TO_IDENTIFY: u64 = 4096;
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    file.by_ref().take(ENOUGH_TO_IDENTIFY).read_to_end(&mut bytes)?;
+    if bytes.starts_with(b"\x7fELF") {
+        file.take(limits::MAX_OBJECT_BYTES as u64).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}

@@ -1,0 +1,121 @@
+//! What became of a packet.
+
+use std::fmt;
+
+/// What a program returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// `XDP_ABORTED`, which is also the verdict after a [`Fault`].
+    Aborted,
+    /// `XDP_DROP`
+    Drop,
+    /// `XDP_PASS`
+    Pass,
+    /// `XDP_TX`
+    Tx,
+    /// `XDP_REDIRECT`
+    Redirect,
+    /// A code that Linux does not know. It drops the packet, and counts as ABORTED.
+    Unknown(u32),
+}
+
+impl Verdict {
+    /// The verdict for a return code.
+    #[inline]
+    pub fn from_code(code: u32) -> Self {
+        match code {
+            0 => Self::Aborted,
+            1 => Self::Drop,
+            2 => Self::Pass,
+            3 => Self::Tx,
+            4 => Self::Redirect,
+            _ => Self::Unknown(code),
+        }
+    }
+
+    /// The return code.
+    #[inline]
+    pub fn code(self) -> u32 {
+        match self {
+            Self::Aborted => 0,
+            Self::Drop => 1,
+            Self::Pass => 2,
+            Self::Tx => 3,
+            Self::Redirect => 4,
+            Self::Unknown(code) => code,
+        }
+    }
+
+    /// The name that it counts under, such as `DROP`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aborted | Self::Unknown(_) => "ABORTED",
+            Self::Drop => "DROP",
+            Self::Pass => "PASS",
+            Self::Tx => "TX",
+            Self::Redirect => "REDIRECT",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(code) => f.pad(&format!("ABORTED (unknown code {code})")),
+            known => f.pad(known.name()),
+        }
+    }
+}
+
+/// A program's mistake, such as a read past the packet, which ended that packet's run.
+///
+/// It displays as `file.c:LINE: what went wrong; what to do`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    message: String,
+    line: Option<(u32, String)>,
+}
+
+impl Fault {
+    pub(crate) fn new(program: &xdplane_vm::Program, fault: &xdplane_vm::Fault) -> Self {
+        let line = program.line(fault).map(|line| (line.line, line.text.trim().to_owned()));
+        Self { message: program.describe(fault), line }
+    }
+
+    /// The number of the source line, if the object was built with `-g`.
+    pub fn line(&self) -> Option<u32> {
+        self.line.as_ref().map(|(number, _)| *number)
+    }
+
+    /// The text of that line, if the object has it.
+    pub fn line_text(&self) -> Option<&str> {
+        self.line.as_ref().map(|(_, text)| text.as_str()).filter(|text| !text.is_empty())
+    }
+}
+
+/// What a program did with one packet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub(crate) verdict: Verdict,
+    pub(crate) data: Vec<u8>,
+    pub(crate) fault: Option<Fault>,
+}
+
+impl Outcome {
+    /// What the program returned, or [`Verdict::Aborted`] after a fault.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// The packet as the program left it.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// The mistake that ended the run, if one did.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
+    }
+}
