@@ -5,7 +5,8 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 
 use crate::slab::Slab;
-use crate::{CreateError, Definition, Errno, Inline, Source, Store, flags, update};
+use crate::store::Store;
+use crate::{CreateError, Definition, Errno, Inline, Source, flags, update};
 
 #[derive(Debug)]
 pub(crate) struct Array {
@@ -28,8 +29,8 @@ impl Array {
 }
 
 impl Store for Array {
-    fn slab(&self) -> &Slab {
-        &self.slab
+    fn slab(&self) -> Option<&Slab> {
+        Some(&self.slab)
     }
 
     fn find(&self, key: &[u8]) -> Option<u32> {

@@ -2,7 +2,7 @@
 
 use xdplane_arena::Bounds;
 
-use crate::{CreateError, Kind};
+use crate::{CreateError, Kind, Operation};
 
 /// Programs build keys on their stack, so Linux sees none larger in practice.
 pub const MAX_KEY_SIZE: u32 = 512;
@@ -27,6 +27,7 @@ pub mod flags {
 
     /// A NUMA node, and limits on a file descriptor's access: neither concerns the engine.
     pub(crate) const KERNEL_ONLY: u32 = 1 << 2 | 1 << 3 | 1 << 4;
+    pub(crate) const DESCRIPTOR: u32 = 1 << 3 | 1 << 4;
     pub(crate) const COMMON: u32 = KERNEL_ONLY | READ_ONLY_PROGRAM | WRITE_ONLY_PROGRAM;
 }
 
@@ -47,12 +48,19 @@ pub struct Definition {
     pub flags: u32,
     /// Nobody changes the values once a program is loaded, so it may treat them as constants.
     pub frozen: bool,
+    /// `map_extra`: a Bloom filter's number of hashes, or zero.
+    pub extra: u64,
+    /// The offset of the `struct bpf_spin_lock` in the value.
+    pub spin_lock: Option<u32>,
+    /// In a map of maps, the template that its entries must fit.
+    pub inner: Option<Box<Definition>>,
 }
 
 impl Definition {
-    /// How much of a value programs may read and write.
+    /// How much of a value programs may read and write through a lookup.
     pub fn bounds(&self) -> Bounds {
-        let size_if = |allowed| if allowed { self.value_size } else { 0 };
+        let is_value = self.allows(Operation::Lookup) && !self.kind.holds_maps();
+        let size_if = |allowed| if is_value && allowed { self.value_size } else { 0 };
         Bounds { readable: size_if(self.programs_read()), writable: size_if(self.programs_write()) }
     }
 
@@ -61,8 +69,26 @@ impl Definition {
     }
 
     /// Whether programs may change the map.
+    #[inline]
     pub fn programs_write(&self) -> bool {
-        self.flags & flags::READ_ONLY_PROGRAM == 0
+        self.flags & flags::READ_ONLY_PROGRAM == 0 && !self.kind.holds_targets()
+    }
+
+    /// Whether this is a map of maps, and `candidate` may be one of its entries.
+    pub fn accepts_inner(&self, candidate: &Definition) -> bool {
+        let shape = |map: &Definition| {
+            let flags = map.flags & !flags::DESCRIPTOR;
+            (map.kind, map.key_size, map.value_size, flags, map.spin_lock)
+        };
+        self.inner.as_deref().is_some_and(|template| {
+            shape(template) == shape(candidate)
+                && (template.max_entries == candidate.max_entries || !template.fixes_size())
+        })
+    }
+
+    /// Whether Linux compiles a template's `max_entries` into the programs that use it.
+    fn fixes_size(&self) -> bool {
+        matches!(self.kind, Kind::ARRAY | Kind::XSKMAP) && self.flags & flags::INNER_MAP == 0
     }
 
     /// Checks what holds for every map with keys and values.

@@ -31,12 +31,21 @@ pub enum Errno {
     /// `E2BIG`
     #[error("the map has no room for that key")]
     TooBig = 7,
+    /// `EBUSY`
+    #[error("the value's spin lock was never released")]
+    Busy = 16,
     /// `EEXIST`
     #[error("the entry exists")]
     Exists = 17,
     /// `EINVAL`
     #[error("this type of map does not allow that")]
     Invalid = 22,
+    /// `ENOSPC`
+    #[error("the map has no room for that prefix")]
+    NoSpace = 28,
+    /// `EOVERFLOW`
+    #[error("the queue size is over 16384")]
+    Overflow = 75,
 }
 
 impl Errno {

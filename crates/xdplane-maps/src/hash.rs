@@ -8,8 +8,9 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 
 use crate::slab::Slab;
+use crate::store::Store;
 use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, Source, Store, flags, update};
+use crate::{CreateError, Definition, Errno, Inline, Source, flags, update};
 
 #[derive(Debug)]
 pub(crate) struct Hash {
@@ -34,8 +35,8 @@ impl Hash {
 }
 
 impl Store for Hash {
-    fn slab(&self) -> &Slab {
-        &self.slab
+    fn slab(&self) -> Option<&Slab> {
+        Some(&self.slab)
     }
 
     #[inline]

@@ -35,6 +35,13 @@ pub struct SlabLayout {
     pub worker_stride: u32,
 }
 
+impl SlabLayout {
+    #[inline]
+    pub(crate) fn address(self, slot: u32, worker: u32) -> Addr {
+        self.start + worker * self.worker_stride + slot * self.stride
+    }
+}
+
 /// Each worker's copies lie together, so that workers share no cache line.
 #[derive(Debug)]
 pub(crate) struct Slab {
@@ -72,7 +79,7 @@ impl Slab {
 
     #[inline]
     pub(crate) fn address(&self, slot: u32, worker: u32) -> Addr {
-        self.layout.start + worker * self.layout.worker_stride + slot * self.layout.stride
+        self.layout.address(slot, worker)
     }
 
     pub(crate) fn read(&self, slot: u32) -> Vec<u8> {

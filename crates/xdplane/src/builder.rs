@@ -187,6 +187,7 @@ fn create_map(
         max_entries: spec.max_entries,
         flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
         frozen: spec.read_only,
+        ..Definition::default()
     };
     let about = |problem: &dyn fmt::Display| format!("map `{}`: {problem}", spec.name);
     let map = xdplane_maps::Map::new(arena, definition, workers).map_err(|error| about(&error))?;

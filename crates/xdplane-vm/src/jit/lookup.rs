@@ -31,6 +31,9 @@ impl Translator<'_> {
         let map =
             state.map_argument(helper, self.analysis.environment).filter(|_| helper.is_lookup())?;
         let (inline, definition) = (map.inline()?, map.definition());
+        if matches!(inline, Inline::Lru(..)) {
+            return None;
+        }
         let key = self.key(state, site, Place { base: 2, offset: 0, size: definition.key_size })?;
         let lookup = Lookup { hit: self.b.create_block(), miss: self.b.create_block() };
         self.b.append_block_param(lookup.hit, I64);
@@ -43,7 +46,7 @@ impl Translator<'_> {
                 }
                 (key[0], slab)
             }
-            Inline::Hash(table, slab) => (self.find(&table, &key, lookup.miss), slab),
+            Inline::Hash(table, slab) | Inline::Lru(table, slab, _) => (self.find(&table, &key, lookup.miss), slab),
         };
         let addr = self.slot_address(slab, slot);
         self.b.ins().jump(lookup.hit, &[addr.into()]);

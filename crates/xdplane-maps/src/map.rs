@@ -1,0 +1,173 @@
+//! One face for every type of map.
+
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena};
+
+use crate::slab::Slab;
+use crate::store::{self, Store};
+use crate::{CreateError, Definition, Errno, Inline, Operation, SlabLayout, Source};
+
+/// A map of any type.
+///
+/// Methods that take a key panic unless it has the map's key size. A type without keys takes any
+/// key, finds nothing, and refuses changes with [`Errno::Invalid`].
+#[derive(Debug)]
+pub struct Map {
+    definition: Definition,
+    store: Box<dyn Store>,
+    /// The slab's layout and copies, kept here to spare each lookup a second dynamic call.
+    layout: Option<SlabLayout>,
+    copies: u32,
+}
+
+impl Map {
+    /// Creates an empty map for workers numbered from 0 to `workers - 1`.
+    pub fn new(
+        arena: &Arc<Arena>,
+        definition: Definition,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
+        let store = store::create(arena, &definition, workers)?;
+        let layout = store.slab().map(Slab::layout);
+        let copies = store.slab().map_or(1, Slab::copies);
+        Ok(Self { definition, store, layout, copies })
+    }
+
+    /// What the map was created from.
+    #[inline]
+    pub fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
+    /// See [`Definition::allows`].
+    #[inline]
+    pub fn allows(&self, operation: Operation) -> bool {
+        self.definition.allows(operation)
+    }
+
+    /// How many values a key has: the number of workers in a per-CPU map, else one.
+    pub fn copies(&self) -> u32 {
+        self.copies
+    }
+
+    /// How many entries or items the map holds. An array holds `max_entries`; a Bloom filter, a
+    /// ring buffer and a perf event array hold none.
+    pub fn len(&self) -> u64 {
+        self.store.len().into()
+    }
+
+    /// Whether [`len`](Self::len) is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many entries an LRU map has dropped to make room.
+    pub fn evictions(&self) -> u64 {
+        self.store.evictions()
+    }
+
+    /// A program's lookup: where `worker`'s value for `key` is. It counts as a use in an LRU map.
+    ///
+    /// `None` also where a per-CPU map has no such worker, and in maps that hold
+    /// [references](Self::reference), which have no address.
+    #[inline]
+    pub fn lookup(&self, key: &[u8], worker: u32) -> Option<Addr> {
+        let slot = self.store.lookup(self.sized(key))?;
+        let has_copy = worker < self.copies || !self.definition.kind.is_per_cpu();
+        Some(self.layout.filter(|_| has_copy)?.address(slot, worker))
+    }
+
+    /// Whether `key` has an entry.
+    #[inline]
+    pub fn contains(&self, key: &[u8]) -> bool {
+        self.store.find(self.sized(key)).is_some()
+    }
+
+    /// The id that the host stored under `key` in a program array or a map of maps.
+    #[inline]
+    pub fn reference(&self, key: &[u8]) -> Option<u32> {
+        self.store.reference(self.sized(key))
+    }
+
+    /// A copy of all the values of `key`, one after another, with any spin lock shown as zero.
+    /// It does not count as a use. In an LPM trie these are the values of the longest match.
+    pub fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.store.read(self.sized(key))
+    }
+
+    /// Creates or replaces an entry, as `flags` (see [`update`](crate::update)) allow.
+    pub fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        self.store.update(self.sized(key), value, flags)
+    }
+
+    /// Removes an entry.
+    pub fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        self.store.delete(self.sized(key))
+    }
+
+    /// Every key that has an entry, in an order that depends only on the operations so far. A key
+    /// that is present throughout comes exactly once, whatever workers do meanwhile.
+    pub fn keys(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.store.keys(self.definition.key_size as usize)
+    }
+
+    /// The slot of the first entry at or after `slot`, with its key written to `key`.
+    ///
+    /// Replacing a shared value in a hash map or a trie moves the entry to another slot, so a
+    /// walk that overlaps such updates may meet a key twice or miss it.
+    pub fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        self.sized(key);
+        self.store.next_entry(slot, key)
+    }
+
+    /// Where `worker`'s value in `slot` is; null in a map whose values have no address.
+    #[inline]
+    pub fn address(&self, slot: u32, worker: u32) -> Addr {
+        self.layout.map_or(0, |layout| layout.address(slot, worker))
+    }
+
+    /// Adds a value to a queue, a stack or a Bloom filter.
+    pub fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        self.store.push(value, flags)
+    }
+
+    /// Moves the next item of a queue or a stack to `to`, or writes zeroes there if it is empty.
+    pub fn pop(&self, to: Addr) -> Result<(), Errno> {
+        self.store.pop(to)
+    }
+
+    /// As [`pop`](Self::pop), but the item stays. A Bloom filter instead reads the value at `at`,
+    /// and answers [`Errno::NoEntry`] if it was certainly never pushed.
+    pub fn peek(&self, at: Addr) -> Result<(), Errno> {
+        self.store.peek(at)
+    }
+
+    /// The items of a queue or a stack, in the order they were pushed.
+    pub fn items(&self) -> Vec<Vec<u8>> {
+        self.store.items()
+    }
+
+    /// A Bloom filter's bits: bit `n` is bit `n % 8` of byte `n / 8`.
+    pub fn bloom_bits(&self) -> Option<Vec<u8>> {
+        self.store.bloom_bits()
+    }
+
+    /// Replaces a Bloom filter's bits with the [`bloom_bits`](Self::bloom_bits) of one that has
+    /// the same definition. [`Errno::Invalid`] if their number differs.
+    pub fn restore_bloom_bits(&self, bits: &[u8]) -> Result<(), Errno> {
+        self.store.restore_bloom_bits(bits)
+    }
+
+    /// Addresses for generated code, valid while the map lives.
+    pub fn inline(&self) -> Option<Inline> {
+        self.store.inline()
+    }
+
+    #[inline]
+    fn sized<'a>(&self, key: &'a [u8]) -> &'a [u8] {
+        let size = self.definition.key_size as usize;
+        assert!(key.len() == size || size == 0, "a key of the wrong size");
+        key
+    }
+}

@@ -1,0 +1,112 @@
+//! The interface between [`Map`](crate::Map) and the map types.
+
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena};
+
+use crate::slab::Slab;
+use crate::{CreateError, Definition, Errno, Inline, Kind, Source};
+use crate::{array, hash};
+
+/// What each map type does in its own way. Keys have the map's key size. The defaults are those
+/// of a type that lacks the operation.
+pub(crate) trait Store: std::fmt::Debug + Send + Sync {
+    /// The values that programs can address.
+    fn slab(&self) -> Option<&Slab> {
+        None
+    }
+
+    fn len(&self) -> u32 {
+        0
+    }
+
+    /// The key's slot. Changes nothing.
+    fn find(&self, _key: &[u8]) -> Option<u32> {
+        None
+    }
+
+    /// As `find`, but counts as a use of the entry.
+    fn lookup(&self, key: &[u8]) -> Option<u32> {
+        self.find(key)
+    }
+
+    /// A type that reuses slots must override this, or it could return another key's value.
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        Some(self.slab()?.read(self.find(key)?))
+    }
+
+    fn reference(&self, _key: &[u8]) -> Option<u32> {
+        None
+    }
+
+    fn update(&self, _key: &[u8], _value: Source<'_>, _flags: u64) -> Result<(), Errno> {
+        Err(Errno::Invalid)
+    }
+
+    fn delete(&self, _key: &[u8]) -> Result<(), Errno> {
+        Err(Errno::Invalid)
+    }
+
+    /// The first entry at or after `slot`, with its key written to `key`.
+    fn next_entry(&self, _slot: u32, _key: &mut [u8]) -> Option<u32> {
+        None
+    }
+
+    /// A type whose entries move between slots must override this, or it could miss some.
+    fn keys(&self, key_size: usize) -> Keys<'_> {
+        let mut slot = 0;
+        Box::new(std::iter::from_fn(move || {
+            let mut key = vec![0; key_size];
+            slot = self.next_entry(slot, &mut key)? + 1;
+            Some(key)
+        }))
+    }
+
+    fn inline(&self) -> Option<Inline> {
+        None
+    }
+
+    fn evictions(&self) -> u64 {
+        0
+    }
+
+    fn push(&self, _value: Source<'_>, _flags: u64) -> Result<(), Errno> {
+        Err(Errno::Invalid)
+    }
+
+    fn pop(&self, _to: Addr) -> Result<(), Errno> {
+        Err(Errno::Invalid)
+    }
+
+    fn peek(&self, _at: Addr) -> Result<(), Errno> {
+        Err(Errno::Invalid)
+    }
+
+    fn items(&self) -> Vec<Vec<u8>> {
+        Vec::new()
+    }
+
+    fn bloom_bits(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn restore_bloom_bits(&self, _bits: &[u8]) -> Result<(), Errno> {
+        Err(Errno::Invalid)
+    }
+}
+
+pub(crate) type Keys<'a> = Box<dyn Iterator<Item = Vec<u8>> + 'a>;
+
+pub(crate) fn create(
+    arena: &Arc<Arena>,
+    definition: &Definition,
+    workers: u32,
+) -> Result<Box<dyn Store>, CreateError> {
+    Ok(match definition.kind {
+        Kind::ARRAY | Kind::PERCPU_ARRAY => {
+            Box::new(array::Array::new(arena, definition, workers)?)
+        }
+        Kind::HASH | Kind::PERCPU_HASH => Box::new(hash::Hash::new(arena, definition, workers)?),
+        other => return Err(CreateError::Unsupported(other)),
+    })
+}
