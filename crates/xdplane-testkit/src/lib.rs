@@ -6,6 +6,8 @@
 //! let Some(capture) = xdplane_testkit::shared("captures/vxlan.pcap") else { return };
 //! ```
 
+pub mod random_program;
+
 use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};

@@ -133,8 +133,10 @@ impl EngineBuilder {
         let linked = object.link(index).map_err(Error::from_object)?;
         let arena = Arena::new().map_err(Error::from_arena)?;
         let workers = self.workers as u32;
-        let maps = object.maps.iter().map(|spec| create_map(&arena, spec, workers)).collect();
-        let environment = Arc::new(Environment { arena, maps, workers });
+        let environment = Arc::new(Environment::new(arena, workers));
+        for spec in &object.maps {
+            environment.add_map(create_map(&environment.arena, spec, workers));
+        }
 
         let backend = match self.backend {
             Backend::Jit => xdplane_vm::Backend::Jit,

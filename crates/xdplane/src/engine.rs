@@ -72,7 +72,8 @@ impl Engine {
     }
 
     fn map_at(&self, index: usize) -> Result<Map> {
-        let map = self.environment.maps[index].clone();
+        let map = self.environment.map_or_reason(index as u32).cloned();
+        let map = map.unwrap_or_else(|| Err(format!("there is no map number {index}")));
         map.map(Map).map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
     }
 }

@@ -116,7 +116,7 @@ impl Decoder<'_> {
     }
 
     fn map(&mut self, dst: Reg, map: u32, offset: Option<u32>) -> Decoded {
-        let entry = self.environment.maps.get(map as usize).ok_or("there is no such map")?;
+        let entry = self.environment.map_or_reason(map).ok_or("there is no such map")?;
         match (entry, offset) {
             (Err(reason), _) => Ok(self.lack(dst, reason)),
             (Ok(_), None) => Ok(Op::MapHandle { dst, map }),

@@ -46,10 +46,11 @@ impl<'a> Machine<'a> {
         let in_stack = tag.wrapping_sub(self.cpu.stack.start());
         if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
             (Target::Null, pointer as i64, 0..0)
-        } else if tag == 0 {
+        } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
+            // A wild offset carries into the tag.
             let len = self.frame.end - self.frame.data;
             let bounds = -i64::from(self.frame.metadata)..len.into();
-            (Target::Packet { len }, offset - i64::from(self.frame.data), bounds)
+            (Target::Packet { len }, pointer as i64 - i64::from(self.frame.data), bounds)
         } else if tag == pointer::CONTEXT_TAG {
             (Target::Context, pointer.wrapping_sub(pointer::CONTEXT) as i64, 0..0)
         } else if in_stack < Cpu::SCRATCH && in_stack.is_multiple_of(STACK_SIZE) {

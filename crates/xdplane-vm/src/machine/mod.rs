@@ -1,45 +1,17 @@
 //! What a running program sees, the same in both back ends: its packet, its stack and its maps.
 
 pub(crate) mod context;
+mod environment;
 mod fault;
 mod memory;
 pub(crate) mod pointer;
 
-use std::sync::Arc;
-
 use xdplane_arena::{Addr, Arena, Block};
-use xdplane_maps::{Inline, Map};
 
+pub use environment::Environment;
 pub use fault::{Fault, FaultKind};
 
 use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
-
-/// What the programs of one engine share.
-#[derive(Debug)]
-pub struct Environment {
-    /// Holds every frame, stack and map value.
-    pub arena: Arc<Arena>,
-    /// The object's maps in its order. One that could not be made has the reason, which refuses
-    /// only a program that can reach it.
-    pub maps: Vec<Result<Arc<Map>, String>>,
-    /// How many [`Cpu`]s may run at once.
-    pub workers: u32,
-}
-
-impl Environment {
-    pub(crate) fn map(&self, index: u32) -> Option<&Map> {
-        self.maps.get(index as usize)?.as_deref().ok()
-    }
-
-    /// A map that can hold globals, and where they start.
-    pub(crate) fn globals(&self, index: u32) -> Option<(&Map, Addr)> {
-        let map = self.map(index)?;
-        match map.inline()? {
-            Inline::Array(slab) if !map.definition().kind.is_per_cpu() => Some((map, slab.start)),
-            _ => None,
-        }
-    }
-}
 
 /// A packet in the arena, and after a run its verdict. It lives outside the arena, so a program
 /// cannot change its own bounds.

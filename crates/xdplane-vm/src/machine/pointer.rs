@@ -13,8 +13,8 @@
 
 use xdplane_arena::Addr;
 
-pub(crate) const CONTEXT_TAG: u32 = 1;
-const MAP_TAG: u32 = 3;
+pub(crate) const CONTEXT_TAG: u32 = 0x1000;
+const MAP_TAG: u32 = 0x2000;
 
 /// The first argument of a program. Its low half leaves room for offsets either way.
 pub(crate) const CONTEXT: u64 = (CONTEXT_TAG as u64) << 32 | 1 << 31;

@@ -1,0 +1,145 @@
+//! Seeded random XDP programs, for differential tests.
+//!
+//! Registers have roles, so that no address ever shows in a result:
+//!
+//! | Registers | Hold |
+//! |---|---|
+//! | r0 to r3, r6 | Numbers |
+//! | r4, r8 | Pointers into the packet, or null |
+//! | r5, r7 | Pointers to anything, or null |
+//! | r9 | The context |
+
+mod assembler;
+mod calls;
+mod numbers;
+mod pointers;
+mod statements;
+
+use fastrand::Rng;
+
+use assembler::{Assembler, Label};
+
+/// A map that the programs refer to by its index in [`MAPS`].
+#[derive(Clone, Copy, Debug)]
+pub struct MapShape {
+    /// Linux's number for the type.
+    pub kind: u32,
+    /// Bytes in a key.
+    pub key_size: u32,
+    /// Bytes in a value.
+    pub value_size: u32,
+    /// How many entries fit.
+    pub max_entries: u32,
+    /// For global data, its first bytes.
+    pub data: Option<&'static [u8]>,
+    /// Whether it is `.rodata`.
+    pub read_only: bool,
+}
+
+const fn shape(kind: u32, key_size: u32, value_size: u32, max_entries: u32) -> MapShape {
+    MapShape { kind, key_size, value_size, max_entries, data: None, read_only: false }
+}
+
+/// An array, a per-CPU array, two hash maps, `.data` and `.rodata`.
+pub const MAPS: [MapShape; 6] = [
+    shape(2, 4, 48, 4),
+    shape(6, 4, 28, 3),
+    shape(1, 3, 32, 4),
+    shape(1, 21, 40, 3),
+    MapShape { data: Some(b"\x01\x02\x03"), ..shape(2, 4, 128, 1) },
+    MapShape {
+        data: Some(b"\x00\x00\x00\x00\x03\x00\x00\x80\xff"),
+        read_only: true,
+        ..shape(2, 4, 32, 1)
+    },
+];
+const KEYED_MAPS: usize = 4;
+const DATA: usize = 4;
+const RODATA: usize = 5;
+
+/// How careful a program is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    /// It checks what Linux's verifier wants checked.
+    Verifiable,
+    /// It mixes pointers, omits checks and jumps anywhere, so some of its runs fault.
+    Reckless,
+}
+
+/// A linked program.
+#[derive(Clone, Debug)]
+pub struct RandomProgram {
+    /// The instructions. Maps are referred to by index.
+    pub insns: Vec<[u8; 8]>,
+    /// Each function's instructions, the program's own first.
+    pub functions: Vec<std::ops::Range<usize>>,
+    /// Packets to run it on.
+    pub packets: Vec<Vec<u8>>,
+}
+
+impl RandomProgram {
+    /// The same seed always gives the same program.
+    pub fn new(seed: u64, manner: Manner) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let packets = (0..4).map(|_| packet(&mut rng)).collect();
+        let mut asm = Assembler::default();
+        let entries = (0..rng.usize(1..=3)).map(|_| asm.label()).collect();
+        let careless = if manner == Manner::Reckless { [0, 1, 3, 10][rng.usize(..4)] } else { 0 };
+        let mut writer = Writer {
+            asm,
+            rng,
+            manner,
+            careless,
+            entries,
+            function: 0,
+            labels: Vec::new(),
+            loops: 0,
+        };
+        let functions = (0..writer.entries.len()).map(|index| writer.function(index)).collect();
+        Self { insns: writer.asm.finish(), functions, packets }
+    }
+}
+
+fn packet(rng: &mut Rng) -> Vec<u8> {
+    let len = [14, rng.usize(14..64), rng.usize(64..300), 300][rng.usize(..4)];
+    let byte = |_| [0, 1, 3, 0x80, 0xff, rng.u8(..)][rng.usize(..6)];
+    (0..len).map(byte).collect()
+}
+
+const NUMBERS: [u8; 5] = [0, 1, 2, 3, 6];
+const PACKET_POINTERS: [u8; 2] = [4, 8];
+const POINTERS: [u8; 4] = [4, 8, 5, 7];
+const CONTEXT: u8 = 9;
+const FRAME: u8 = 10;
+
+/// The top of the stack holds numbers. Loop counters and spilled pointers lie below, where no
+/// computed offset goes.
+const NUMBER_BYTES: i16 = 64;
+
+struct Writer {
+    asm: Assembler,
+    rng: Rng,
+    manner: Manner,
+    /// How often, in percent, a check is left out.
+    careless: u32,
+    entries: Vec<Label>,
+    function: usize,
+    /// Places between this function's statements.
+    labels: Vec<Label>,
+    /// How many loops are open.
+    loops: i16,
+}
+
+impl Writer {
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+
+    fn is_reckless(&self) -> bool {
+        self.manner == Manner::Reckless
+    }
+
+    fn slips(&mut self) -> bool {
+        self.rng.u32(..100) < self.careless
+    }
+}

@@ -1,0 +1,121 @@
+//! Making, checking, moving and using pointers.
+
+use super::assembler::Operand::{Imm, Reg};
+use super::assembler::{ADD, AND, EQ, GE, GT, LE, LT, MOV, NE};
+use super::numbers::Allowed;
+use super::{CONTEXT, DATA, FRAME, MAPS, NUMBER_BYTES, PACKET_POINTERS, POINTERS, RODATA, Writer};
+
+impl Writer {
+    /// Adds a number to a pointer. Returns the most that a careful program adds.
+    pub(super) fn index(&mut self, pointer: u8, stride: i32) -> i16 {
+        let (number, mask) = (self.number_reg(), self.pick(&[1, 3, 15]) & -stride);
+        if self.slips() {
+            self.asm.with_operand(MOV | 0x04, number, Reg(number), 0);
+        } else if self.is_reckless() && self.rng.bool() {
+            let bounded = self.asm.label();
+            self.asm.branch(LE, true, number, Imm(mask), bounded);
+            self.asm.alu(MOV, number, Imm(0));
+            self.asm.place(bounded);
+        } else {
+            self.asm.alu(AND, number, Imm(mask));
+        }
+        self.asm.alu(ADD, pointer, Reg(number));
+        mask as i16
+    }
+
+    pub(super) fn accesses(&mut self, pointer: u8, len: i16, may: Allowed) {
+        for _ in 0..self.rng.u8(1..4) {
+            self.access(pointer, 0, len, may);
+        }
+    }
+
+    pub(super) fn use_packet(&mut self) {
+        let pointer = self.pick(&PACKET_POINTERS);
+        self.asm.load(4, pointer, CONTEXT, 0);
+        self.asm.alu(ADD, pointer, Imm(self.rng.i32(0..30)));
+        if self.rng.bool() {
+            self.index(pointer, 1);
+        }
+        self.guarded(pointer);
+    }
+
+    /// Compares a packet pointer with the end, in any of the ways that compilers do, and uses it.
+    fn guarded(&mut self, pointer: u8) {
+        let (len, short, done) = (self.rng.i16(1..24), self.asm.label(), self.asm.label());
+        self.asm.point(1, pointer, len);
+        self.asm.load(4, 2, CONTEXT, 4);
+        let (cond, left, right) = self.pick(&[(GT, 1, 2), (GE, 1, 2), (LT, 2, 1), (LE, 2, 1)]);
+        self.asm.branch(cond, true, left, Reg(right), short);
+        self.refill(&[1, 2]);
+        if self.is_reckless() && self.rng.u8(..4) == 0 {
+            self.block(2);
+        }
+        self.accesses(pointer, len, Allowed::Stores);
+        self.asm.jump(done, false);
+        self.asm.place(short);
+        self.refill(&[1, 2]);
+        self.asm.place(done);
+    }
+
+    pub(super) fn use_stack_or_globals(&mut self) {
+        let pointer = self.pick(&POINTERS[2..]);
+        let (len, may) = match self.pick(&[None, None, Some(DATA), Some(RODATA)]) {
+            None => {
+                self.asm.point(pointer, FRAME, -NUMBER_BYTES);
+                (NUMBER_BYTES, Allowed::Atomics)
+            }
+            Some(map) => {
+                self.asm.wide(pointer, 6, 8 << 32 | map as u64);
+                let may = if map == RODATA { Allowed::Loads } else { Allowed::Atomics };
+                (MAPS[map].value_size as i16 - 8, may)
+            }
+        };
+        let used = if self.rng.u8(..3) == 0 { self.index(pointer, 8) } else { 0 };
+        self.accesses(pointer, len - used, may);
+    }
+
+    /// Does something to a pointer of unknown past. Only reckless programs do.
+    pub(super) fn reuse_pointer(&mut self) {
+        let pointer = self.pick(&POINTERS);
+        let in_packet = PACKET_POINTERS.contains(&pointer);
+        let sources = if in_packet { &POINTERS[..2] } else { &POINTERS[..] };
+        let source = self.pick(sources);
+        let spill = |reg: u8| -512 + 8 * i16::from(reg);
+        let skip = self.asm.label();
+        match self.rng.u8(..8) {
+            0 => self.asm.alu(MOV, pointer, Reg(source)),
+            1 => self.asm.store(8, FRAME, spill(pointer), Reg(source)),
+            2 => self.asm.load(8, pointer, FRAME, spill(source)),
+            choice => {
+                if !self.slips() {
+                    self.asm.branch(EQ, true, pointer, Imm(0), skip);
+                }
+                match choice {
+                    3 => self.asm.alu(ADD, pointer, Imm(self.rng.i32(0..3) * 4)),
+                    4 => drop(self.index(pointer, if in_packet { 1 } else { 4 })),
+                    _ if in_packet && !self.slips() => self.guarded(pointer),
+                    _ => self.accesses(pointer, 8, Allowed::Stores),
+                }
+            }
+        }
+        self.asm.place(skip);
+    }
+
+    /// Tests the result of a lookup, in r0, and uses it.
+    pub(super) fn use_value(&mut self, len: i16) {
+        let (pointer, absent) = (self.pick(&POINTERS[2..]), self.asm.label());
+        self.asm.alu(MOV, pointer, Reg(0));
+        self.refill(&[0, 1, 2, 3]);
+        if self.rng.bool() {
+            self.asm.branch(EQ, true, pointer, Imm(0), absent);
+        } else if !self.slips() {
+            let present = self.asm.label();
+            self.asm.branch(NE, true, pointer, Imm(0), present);
+            self.asm.jump(absent, false);
+            self.asm.place(present);
+        }
+        let used = if self.rng.u8(..3) == 0 { self.index(pointer, 8) } else { 0 };
+        self.accesses(pointer, len - used, Allowed::Atomics);
+        self.asm.place(absent);
+    }
+}

@@ -1,0 +1,128 @@
+//! Functions and their control flow.
+
+use std::ops::Range;
+
+use super::assembler::Operand::{Imm, Reg};
+use super::assembler::{ADD, AND, LT, MOV, MUL, NE, XOR};
+use super::numbers::Allowed;
+use super::{CONTEXT, DATA, FRAME, NUMBER_BYTES, NUMBERS, Writer};
+
+const MAX_NESTING: u8 = 3;
+
+impl Writer {
+    pub(super) fn function(&mut self, index: usize) -> Range<usize> {
+        let start = self.asm.len();
+        self.function = index;
+        self.labels.clear();
+        self.asm.place(self.entries[index]);
+        self.prologue();
+        for _ in 0..self.rng.u8(1..if index == 0 { 5 } else { 3 }) {
+            self.block(0);
+        }
+        // Linux refuses a function that nothing calls.
+        self.call(index + 1);
+        self.epilogue();
+        start..self.asm.len()
+    }
+
+    /// Starts from numbers that no analysis can know.
+    fn prologue(&mut self) {
+        self.asm.alu(MOV, CONTEXT, Reg(1));
+        self.asm.wide(1, 6, DATA as u64);
+        self.asm.load(8, 6, 1, 0);
+        if self.function == 0 {
+            let short = self.asm.label();
+            self.asm.load(4, 8, CONTEXT, 0);
+            self.asm.load(4, 2, CONTEXT, 4);
+            self.asm.point(1, 8, 14);
+            self.asm.branch(super::assembler::GT, true, 1, Reg(2), short);
+            self.asm.load(8, 6, 8, 6);
+            self.asm.place(short);
+            self.refill(&[2, 3]);
+        }
+        self.refill(&[0, 1]);
+        for offset in (-NUMBER_BYTES..0).step_by(8) {
+            if !self.is_reckless() || self.rng.bool() {
+                let value = self.operand();
+                self.asm.store(8, FRAME, offset, value);
+            }
+        }
+    }
+
+    /// Folds numbers into the result, and into a global so that all 64 bits show.
+    fn epilogue(&mut self) {
+        for reg in &NUMBERS[1..] {
+            self.asm.alu(MUL, 0, Imm(31));
+            self.asm.alu(XOR, 0, Reg(*reg));
+        }
+        for offset in (-NUMBER_BYTES..0).step_by(8) {
+            if self.rng.bool() {
+                self.asm.load(8, 1, FRAME, offset);
+                self.asm.alu(MUL, 0, Imm(31));
+                self.asm.alu(ADD, 0, Reg(1));
+            }
+        }
+        self.asm.wide(1, 6, DATA as u64);
+        self.asm.store(8, 1, 0, Reg(0));
+        if self.function == 0 {
+            self.asm.alu(AND, 0, Imm(3));
+        }
+        self.asm.exit();
+    }
+
+    pub(super) fn block(&mut self, nesting: u8) {
+        for _ in 0..self.rng.u8(1..6) {
+            let label = self.asm.label();
+            self.asm.place(label);
+            self.labels.push(label);
+            self.statement(nesting);
+        }
+    }
+
+    fn statement(&mut self, nesting: u8) {
+        match self.rng.u8(..32) {
+            0..3 => self.access(FRAME, -NUMBER_BYTES, NUMBER_BYTES, Allowed::Atomics),
+            3..6 => self.use_packet(),
+            6..8 => self.use_stack_or_globals(),
+            8..11 => self.map_operation(),
+            11..14 if nesting < MAX_NESTING => self.conditional(nesting + 1),
+            14 | 15 if nesting < MAX_NESTING - 1 => self.counted_loop(nesting + 1),
+            16 if nesting < MAX_NESTING - 1 => self.call(self.function + 1 + usize::from(nesting)),
+            17..23 if self.is_reckless() => self.reuse_pointer(),
+            23 if self.slips() => {
+                let earlier = self.labels[self.rng.usize(..self.labels.len())];
+                self.random_branch(earlier);
+            }
+            _ => self.arithmetic(),
+        }
+    }
+
+    fn conditional(&mut self, nesting: u8) {
+        let (otherwise, done) = (self.asm.label(), self.asm.label());
+        self.random_branch(otherwise);
+        self.block(nesting);
+        self.asm.jump(done, self.rng.bool());
+        self.asm.place(otherwise);
+        if self.rng.bool() {
+            self.block(nesting);
+        }
+        self.asm.place(done);
+    }
+
+    fn counted_loop(&mut self, nesting: u8) {
+        let (top, step) = (self.asm.label(), self.pick(&[1, 1, 4]));
+        let (end, cond) = (step * self.rng.i32(1..6), self.pick(&[NE, LT]));
+        self.loops += 1;
+        let counter = -NUMBER_BYTES - 8 * self.loops;
+        self.asm.store(8, FRAME, counter, Imm(0));
+        self.asm.place(top);
+        let copy = self.number_reg();
+        self.asm.load(8, copy, FRAME, counter);
+        self.block(nesting);
+        self.asm.load(8, 3, FRAME, counter);
+        self.asm.alu(ADD, 3, Imm(step));
+        self.asm.store(8, FRAME, counter, Reg(3));
+        self.asm.branch(cond, self.rng.bool(), 3, Imm(end), top);
+        self.loops -= 1;
+    }
+}

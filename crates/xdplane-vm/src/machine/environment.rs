@@ -1,0 +1,52 @@
+//! What the programs of one engine share.
+
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena};
+use xdplane_maps::{Inline, Map};
+
+/// A map, or why it could not be made. That reason refuses only a program that can reach the map.
+pub type MapOrReason = Result<Arc<Map>, String>;
+
+/// What the programs of one engine share.
+#[derive(Debug)]
+pub struct Environment {
+    /// Holds every frame, stack and map value.
+    pub arena: Arc<Arena>,
+    /// How many [`Cpu`](crate::Cpu)s may run at once.
+    pub workers: u32,
+    /// Generated code holds addresses within maps, so none is ever removed.
+    maps: boxcar::Vec<MapOrReason>,
+}
+
+impl Environment {
+    /// An environment without maps.
+    pub fn new(arena: Arc<Arena>, workers: u32) -> Self {
+        Self { arena, workers, maps: boxcar::Vec::new() }
+    }
+
+    /// Adds a map and returns its index. An object's maps come first, in its order.
+    pub fn add_map(&self, map: MapOrReason) -> u32 {
+        self.maps.push(map) as u32
+    }
+
+    /// What was added at `index`.
+    #[inline]
+    pub fn map_or_reason(&self, index: u32) -> Option<&MapOrReason> {
+        self.maps.get(index as usize)
+    }
+
+    #[inline]
+    pub(crate) fn map(&self, index: u32) -> Option<&Map> {
+        self.map_or_reason(index)?.as_deref().ok()
+    }
+
+    /// A map that can hold globals, and where they start.
+    pub(crate) fn globals(&self, index: u32) -> Option<(&Map, Addr)> {
+        let map = self.map(index)?;
+        match map.inline()? {
+            Inline::Array(slab) if !map.definition().kind.is_per_cpu() => Some((map, slab.start)),
+            _ => None,
+        }
+    }
+}

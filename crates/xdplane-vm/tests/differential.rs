@@ -1,0 +1,128 @@
+//! Random programs give the same results on the JIT as in the interpreter, which also asserts all
+//! that the analysis claims.
+//!
+//! `XDPLANE_SEEDS=0..1000000 cargo test --release -p xdplane-vm --test differential` runs more.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use xdplane_arena::{Arena, Buffer};
+use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
+use xdplane_object::{Function, Insn, LinkedProgram};
+use xdplane_testkit::random_program::{MAPS, Manner, MapShape, RandomProgram};
+use xdplane_vm::{Backend, Cpu, Environment, Frame, Options, Program};
+
+#[derive(Debug, PartialEq)]
+struct Results {
+    packets: Vec<(u32, Vec<u8>)>,
+    faults: Vec<(usize, String)>,
+    maps: Vec<Vec<(Vec<u8>, Vec<u8>)>>,
+}
+
+fn create(arena: &Arc<Arena>, shape: MapShape, workers: u32) -> Arc<Map> {
+    let definition = Definition {
+        kind: Kind(shape.kind),
+        key_size: shape.key_size,
+        value_size: shape.value_size,
+        max_entries: shape.max_entries,
+        flags: if shape.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
+        frozen: shape.read_only,
+        ..Definition::default()
+    };
+    let map = Map::new(arena, definition, workers).unwrap();
+    if let Some(data) = shape.data {
+        map.update(&[0; 4], Source::Host(data), update::ANY).unwrap();
+    }
+    Arc::new(map)
+}
+
+fn linked(random: &RandomProgram) -> LinkedProgram {
+    let function = |range: &Range<usize>| Function {
+        name: format!("f{}", range.start),
+        start: range.start,
+        len: range.len(),
+        global: false,
+        type_id: None,
+    };
+    LinkedProgram {
+        insns: random.insns.iter().copied().map(Insn::from_bytes).collect(),
+        functions: random.functions.iter().map(function).collect(),
+        ..LinkedProgram::default()
+    }
+}
+
+/// The seed also chooses among the ways to compile a program.
+fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) -> Results {
+    let workers = if seed % 3 == 0 { 2 } else { 1 };
+    let maps = MAPS.map(|shape| create(arena, shape, workers));
+    let environment = Environment::new(Arc::clone(arena), workers);
+    for map in &maps {
+        environment.add_map(Ok(Arc::clone(map)));
+    }
+    let environment = Arc::new(environment);
+    let mut options = Options { backend, fuel: 300, ..Options::default() };
+    options.inline_budget *= usize::from(seed % 5 != 0);
+    options.optimise_up_to *= usize::from(seed % 7 != 0);
+    let program = Program::load(linked(random), Arc::clone(&environment), options).unwrap();
+
+    let mut cpu = Cpu::new(&environment, workers - 1).unwrap();
+    let mut buffer = Buffer::new(arena, 4096 * random.packets.len()).unwrap();
+    let start = buffer.start();
+    let frames = (0..).step_by(4096).zip(&random.packets).map(|(at, packet)| {
+        let data = at + Frame::HEADROOM;
+        buffer[data as usize..][..packet.len()].copy_from_slice(packet);
+        Frame { head: start + at, ..Frame::new(start + data, packet.len() as u32, 0) }
+    });
+    let mut frames: Vec<_> = frames.collect();
+    match backend {
+        Backend::Jit => program.run(&mut cpu, &mut frames),
+        Backend::Interpreter => program.audit(&mut cpu, &mut frames),
+    }
+
+    let bytes =
+        |frame: &Frame| buffer[(frame.data - start) as usize..][..frame.size() as usize].to_vec();
+    let entries = |map: &Arc<Map>| map.keys().map(|key| (map.read(&key).unwrap(), key)).collect();
+    let results = Results {
+        packets: frames.iter().map(|frame| (frame.verdict, bytes(frame))).collect(),
+        faults: cpu.faults.iter().map(|fault| (fault.frame, program.describe(fault))).collect(),
+        maps: maps.iter().map(entries).collect(),
+    };
+    let is_untouched = results.packets.iter().map(|(_, bytes)| bytes).eq(&random.packets);
+    assert!(is_untouched || program.writes_packets());
+    results
+}
+
+/// Returns the share of runs that faulted.
+fn compare(manner: Manner) -> f64 {
+    let chosen = std::env::var("XDPLANE_SEEDS").unwrap_or("0..400".into());
+    let (first, end) = chosen.split_once("..").expect("XDPLANE_SEEDS is FIRST..END");
+    let arena = Arena::new().unwrap();
+    let (mut runs, mut faults) = (0, 0);
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let random = RandomProgram::new(seed, manner);
+        let both = || {
+            [Backend::Interpreter, Backend::Jit].map(|backend| run(&arena, &random, seed, backend))
+        };
+        let [reference, jit] = std::panic::catch_unwind(std::panic::AssertUnwindSafe(both))
+            .unwrap_or_else(|_| panic!("seed {seed}"));
+        assert_eq!(jit, reference, "seed {seed}");
+        runs += reference.packets.len();
+        faults += reference.faults.len();
+    }
+    println!("{manner:?}: {faults} of {runs} runs faulted");
+    faults as f64 / runs as f64
+}
+
+#[test]
+fn careful_programs_agree_and_never_fault() {
+    assert_eq!(compare(Manner::Verifiable), 0.0);
+}
+
+#[test]
+fn reckless_programs_agree_on_results_and_faults() {
+    let faulted = compare(Manner::Reckless);
+    assert!(
+        (0.03..0.6).contains(&faulted),
+        "{faulted} of runs faulted: the test has lost its reach"
+    );
+}
