@@ -8,11 +8,15 @@
 
 pub mod random_program;
 
+mod oracle;
+
 use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
+
+pub use oracle::{KernelOutcome, oracle};
 
 /// Says that the calling test is skipped, and why.
 ///
