@@ -85,7 +85,7 @@ impl Worker {
 }
 
 fn check_length(packet: &[u8]) -> Result<()> {
-    if (MIN_FRAME_LEN as usize..=MAX_FRAME_LEN as usize).contains(&packet.len()) {
+    if (MIN_FRAME_LEN..=MAX_FRAME_LEN).contains(&packet.len()) {
         return Ok(());
     }
     let len = packet.len();
