@@ -23,6 +23,11 @@ impl Object {
     pub fn link_for_kernel(&self, program: usize, kernel: &Btf) -> Result<LinkedProgram, Error> {
         Linker::new(self, Some(kernel)).link(program)
     }
+
+    /// Whether any code has CO-RE relocations. If none has, a kernel's types change nothing.
+    pub fn has_co_re(&self) -> bool {
+        self.code.sections.iter().any(|section| !section.notes.co_re.is_empty())
+    }
 }
 
 struct Linker<'a> {
