@@ -1,0 +1,83 @@
+//! Makes the kernel's time, random numbers and CPU number the same as the engine's.
+//!
+//! Each call of such a helper is replaced by instructions that read a hidden map. They use only
+//! registers that a call may change and no stack, so neither the frame nor the call depth grows.
+
+mod sequences;
+mod splice;
+
+use std::collections::BTreeSet;
+
+use xdplane_object::{Insn, LinkedProgram, MapSpec};
+
+use crate::cpus::Cpu;
+use crate::kind::Kind;
+use crate::sys::{self, Mapping};
+use crate::{Map, Result};
+
+/// The words of the hidden map's one value, by byte offset.
+const TIME: usize = 0;
+const JIFFIES: usize = 8;
+const RANDOM_STATE: usize = 16;
+const VALUE_BYTES: u32 = 24;
+
+const NANOSECONDS_IN_A_JIFFY: u64 = 1_000_000;
+/// `BPF_F_MMAPABLE`, which saves a system call for each packet.
+const MAPPABLE: u32 = 1 << 10;
+
+/// Asks for programs to see what they would in the engine.
+///
+/// | Helper | Result |
+/// |---|---|
+/// | `bpf_ktime_get_ns`, `_boot_ns`, `_coarse_ns`, `_tai_ns` | The time given to [`Batch::run`](crate::Batch::run) |
+/// | `bpf_jiffies64` | That time in milliseconds |
+/// | `bpf_get_smp_processor_id`, `bpf_get_numa_node_id` | 0 |
+/// | `bpf_get_prandom_u32` | The high half of SplitMix64, carried from packet to packet |
+///
+/// `__kconfig` variables, `CONFIG_HZ` among them, then keep the engine's values too.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SharedClock {
+    /// The first state of the random numbers.
+    pub seed: u64,
+}
+
+#[derive(Debug)]
+pub struct Clock {
+    map: Map,
+    value: Mapping,
+}
+
+impl Clock {
+    pub fn new(SharedClock { seed }: SharedClock, cpu: Cpu) -> Result<Clock> {
+        let spec = MapSpec {
+            name: "xdplane_clock".into(),
+            kind: Kind::ARRAY.0,
+            key_size: 4,
+            value_size: VALUE_BYTES,
+            max_entries: 1,
+            flags: MAPPABLE,
+            ..MapSpec::default()
+        };
+        let map = Map::create(&spec, None, cpu)?;
+        let value = Mapping::new(map.raw().fd(), 0, sys::page_size(), true);
+        let mut value = value.map_err(|errno| map.failed("share the memory of", errno))?;
+        value.store(RANDOM_STATE, seed);
+        Ok(Clock { map, value })
+    }
+
+    pub fn set(&mut self, nanoseconds: u64) {
+        self.value.store(TIME, nanoseconds);
+        self.value.store(JIFFIES, nanoseconds / NANOSECONDS_IN_A_JIFFY);
+    }
+
+    /// Rewrites a program whose maps are already descriptors, and names the helpers that it had.
+    pub fn rewrite(&self, program: &mut LinkedProgram) -> Result<BTreeSet<&'static str>> {
+        let (map, mut names) = (self.map.raw().fd().number(), BTreeSet::new());
+        splice::replace(program, |insn: Insn| {
+            let (name, insns) = sequences::replacement(insn, map)?;
+            names.insert(name);
+            Some(insns)
+        })?;
+        Ok(names)
+    }
+}

@@ -1,0 +1,89 @@
+//! The instructions that stand in for each helper.
+//!
+//! Each leaves r0 within the bounds that the verifier assumes of the real helper, so a program
+//! that relies on those, say to index by CPU, still passes.
+
+use xdplane_object::Insn;
+
+use super::{JIFFIES, RANDOM_STATE, TIME};
+use crate::program::MAP_VALUE_BY_FD;
+
+const ADD: u8 = 0x0f;
+const MULTIPLY: u8 = 0x2f;
+const XOR: u8 = 0xaf;
+const MOVE: u8 = 0xbf;
+const MOVE_IMMEDIATE: u8 = 0xb7;
+const SHIFT_RIGHT_IMMEDIATE: u8 = 0x77;
+const LOAD: u8 = 0x79;
+const STORE: u8 = 0x7b;
+
+const RESULT: u8 = 0;
+const POINTER: u8 = 1;
+const SCRATCH: u8 = 2;
+
+/// The helper that an instruction calls and what replaces it, given the hidden map's descriptor.
+pub fn replacement(insn: Insn, map: u32) -> Option<(&'static str, Vec<Insn>)> {
+    if insn != immediate(Insn::CALL, 0, insn.imm) {
+        return None;
+    }
+    let zero = || vec![immediate(MOVE_IMMEDIATE, RESULT, 0)];
+    Some(match insn.imm {
+        5 => ("bpf_ktime_get_ns", read(map, TIME)),
+        7 => ("bpf_get_prandom_u32", split_mix(map)),
+        8 => ("bpf_get_smp_processor_id", zero()),
+        42 => ("bpf_get_numa_node_id", zero()),
+        118 => ("bpf_jiffies64", read(map, JIFFIES)),
+        125 => ("bpf_ktime_get_boot_ns", read(map, TIME)),
+        160 => ("bpf_ktime_get_coarse_ns", read(map, TIME)),
+        208 => ("bpf_ktime_get_tai_ns", read(map, TIME)),
+        _ => return None,
+    })
+}
+
+/// Leaves a word in `RESULT` and its address in `POINTER`.
+fn read(map: u32, offset: usize) -> Vec<Insn> {
+    vec![
+        Insn { src: MAP_VALUE_BY_FD, ..immediate(Insn::LDDW, POINTER, map as i32) },
+        immediate(0, 0, offset as i32),
+        registers(LOAD, RESULT, POINTER),
+    ]
+}
+
+fn split_mix(map: u32) -> Vec<Insn> {
+    [
+        &read(map, RANDOM_STATE)[..],
+        &with_constant(ADD, 0x9e37_79b9_7f4a_7c15),
+        &[registers(STORE, POINTER, RESULT)],
+        &xor_shifted(30),
+        &with_constant(MULTIPLY, 0xbf58_476d_1ce4_e5b9),
+        &xor_shifted(27),
+        &with_constant(MULTIPLY, 0x94d0_49bb_1331_11eb),
+        &xor_shifted(31),
+        &[immediate(SHIFT_RIGHT_IMMEDIATE, RESULT, 32)],
+    ]
+    .concat()
+}
+
+fn with_constant(operation: u8, constant: u64) -> [Insn; 3] {
+    [
+        immediate(Insn::LDDW, SCRATCH, constant as i32),
+        immediate(0, 0, (constant >> 32) as i32),
+        registers(operation, RESULT, SCRATCH),
+    ]
+}
+
+fn xor_shifted(bits: i32) -> [Insn; 3] {
+    [
+        registers(MOVE, SCRATCH, RESULT),
+        immediate(SHIFT_RIGHT_IMMEDIATE, SCRATCH, bits),
+        registers(XOR, RESULT, SCRATCH),
+    ]
+}
+
+fn immediate(code: u8, dst: u8, imm: i32) -> Insn {
+    Insn { code, dst, imm, ..Insn::default() }
+}
+
+fn registers(code: u8, dst: u8, src: u8) -> Insn {
+    Insn { code, dst, src, ..Insn::default() }
+}

@@ -1,0 +1,63 @@
+//! Reads one CPU's share of a perf event array.
+
+use super::Records;
+use crate::sys::{self, Mapping};
+use crate::{Error, Map, Result};
+
+/// Room for the records of one run. It is the most that a user may lock by default.
+const DATA_BYTES: usize = 512 << 10;
+/// Where the first page has the kernel's position, and ours.
+const HEAD: usize = 1024;
+const TAIL: usize = 1032;
+/// The type of a record that carries data.
+const SAMPLE: u32 = 9;
+/// A sample has a header of 8 bytes, then the length of its data in 4.
+const LEN_OFFSET: u64 = 8;
+const DATA_OFFSET: u64 = 12;
+
+/// The mapping keeps the event open.
+#[derive(Debug)]
+pub struct PerfRing {
+    memory: Mapping,
+    page: usize,
+}
+
+impl PerfRing {
+    pub fn open(map: &Map, cpu: usize, keys: &[usize]) -> Result<PerfRing> {
+        let failed = |errno| Error::System {
+            action: format!("open a perf event for map `{}`", map.spec().name),
+            errno,
+            hint: errno.is_denial().then_some("that needs root or CAP_PERFMON"),
+        };
+        let (event, page) = (sys::open_perf_output(cpu).map_err(failed)?, sys::page_size());
+        let memory = Mapping::new(&event, 0, page + DATA_BYTES, true).map_err(failed)?;
+        for key in keys.iter().map(|&key| key as u32).filter(|&key| key < map.spec().max_entries) {
+            map.hold(&key.to_ne_bytes(), &event)?;
+        }
+        Ok(PerfRing { memory, page })
+    }
+
+    /// Records of losses are skipped: the program saw each of them as an error.
+    pub(super) fn drain(&mut self, channel: usize, records: &mut Records) {
+        let (mut position, end) = (self.memory.load(TAIL), self.memory.load(HEAD));
+        while position < end {
+            let header = self.memory.load(self.offset(position));
+            if header as u32 == SAMPLE {
+                let len = self.memory.load(self.offset(position + LEN_OFFSET)) as u32 as usize;
+                records.add(channel, |out| self.append_to(out, position + DATA_OFFSET, len));
+            }
+            position += (header >> 48).max(LEN_OFFSET);
+        }
+        self.memory.store(TAIL, end);
+    }
+
+    fn append_to(&self, out: &mut Vec<u8>, position: u64, len: usize) {
+        let before_wrap = len.min(DATA_BYTES - position as usize % DATA_BYTES);
+        self.memory.append_to(out, self.offset(position), before_wrap);
+        self.memory.append_to(out, self.page, len - before_wrap);
+    }
+
+    fn offset(&self, position: u64) -> usize {
+        self.page + position as usize % DATA_BYTES
+    }
+}

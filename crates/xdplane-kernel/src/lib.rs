@@ -1,0 +1,46 @@
+//! The same object in Linux: xdplane's own loader, through `bpf(2)`.
+//!
+//! [`Loaded`] owns one program, the programs that it can tail-call and the object's maps. Nothing
+//! is pinned or attached, so dropping it leaves nothing behind.
+//!
+//! ```no_run
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use xdplane_kernel::{Loaded, Options};
+//!
+//! let object = xdplane_object::Object::parse(&std::fs::read("filter.o")?)?;
+//! let mut loaded = Loaded::new(&object, 0, Options::default())?;
+//! let mut batch = loaded.batch()?;
+//! let run = batch.run(&[0; 60], 0)?;
+//! println!("code {}, {} bytes, {} events", run.code, run.data.len(), run.events().count());
+//! # Ok(()) }
+//! ```
+//!
+//! The crate builds on any system. Outside Linux every load ends in [`Error::NeedsLinux`].
+
+mod batch;
+mod clock;
+mod cpus;
+mod errno;
+mod error;
+mod events;
+mod kconfig;
+mod kind;
+mod loaded;
+mod map;
+mod privilege;
+mod program;
+mod slots;
+mod source;
+mod sys;
+mod vmlinux;
+
+pub use batch::{Batch, Run};
+pub use clock::SharedClock;
+pub use errno::Errno;
+pub use error::{Error, Result};
+pub use events::Event;
+pub use kind::Access;
+pub use loaded::{Loaded, Options};
+pub use map::{Map, update};
+pub use privilege::probe;
+pub use program::Refusal;

@@ -1,0 +1,172 @@
+//! A program in the kernel, with its maps and the programs that it can tail-call.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xdplane_object::{LinkedProgram, MapSpec, Object, Slot};
+
+use crate::clock::Clock;
+use crate::cpus::Cpu;
+use crate::events::Events;
+use crate::map::Table;
+use crate::program::{self, Program};
+use crate::source::Source;
+use crate::sys::Fd;
+use crate::{Error, Map, Result, SharedClock, kconfig, privilege};
+
+/// Choices for a load.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Gives programs the engine's time, random numbers and CPU number.
+    pub shared_clock: Option<SharedClock>,
+    /// The CPU for test runs. The default is the lowest that the loading thread may use.
+    pub cpu: Option<usize>,
+}
+
+/// An XDP program in the kernel, with fresh maps. Programs and maps go by the object's indices.
+#[derive(Debug)]
+pub struct Loaded {
+    source: Source,
+    notes: Vec<String>,
+    pub(crate) btf: Option<Fd>,
+    pub(crate) maps: Table,
+    pub(crate) programs: BTreeMap<usize, Program>,
+    pub(crate) entry: usize,
+    pub(crate) cpu: Cpu,
+    pub(crate) clock: Option<Clock>,
+    pub(crate) events: Events,
+    /// Where a test run leaves its packet.
+    pub(crate) output: Vec<u8>,
+}
+
+impl Loaded {
+    /// Loads one of an object's programs as XDP. Set globals and map sizes on the object first;
+    /// only a perf event array may be left without a size. Requests to pin a map are ignored.
+    pub fn new(object: &Object, program: usize, options: Options) -> Result<Loaded> {
+        privilege::require_linux()?;
+        let mut adapted = Box::new(object.clone());
+        let mut notes = Vec::new();
+        if options.shared_clock.is_none() {
+            notes.extend(kconfig::apply(&mut adapted)?);
+        }
+        let btf = object.btf.as_ref().map(program::load_types).transpose();
+        let btf = btf.unwrap_or_else(|note| {
+            notes.push(note);
+            None
+        });
+        let maps = adapted.maps.clone();
+        Loaded::load(Source::Object(adapted), program, &maps, btf, notes, options)
+            .map_err(privilege::explain)
+    }
+
+    /// Loads instructions that came from no object, under the GPL and without BTF.
+    ///
+    /// The first program is the one that runs; any others are for program arrays. A program needs
+    /// only its `insns`, and its `kfuncs` if it calls any.
+    pub fn from_linked(
+        programs: &[LinkedProgram],
+        maps: &[MapSpec],
+        options: Options,
+    ) -> Result<Loaded> {
+        privilege::require_linux()?;
+        Loaded::load(Source::Linked(programs.to_vec()), 0, maps, None, Vec::new(), options)
+            .map_err(privilege::explain)
+    }
+
+    fn load(
+        source: Source,
+        entry: usize,
+        maps: &[MapSpec],
+        btf: Option<Fd>,
+        notes: Vec<String>,
+        options: Options,
+    ) -> Result<Loaded> {
+        let cpu = Cpu::choose(options.cpu)?;
+        let clock = options.shared_clock.map(|shared| Clock::new(shared, cpu)).transpose()?;
+        let maps = Table::create(maps, btf.as_ref(), cpu);
+        let (programs, events, output) = Default::default();
+        let mut loaded =
+            Loaded { source, notes, btf, maps, programs, entry, cpu, clock, events, output };
+        loaded.load_program(entry).map_err(|error| loaded.with_notes(error))?;
+        Ok(loaded)
+    }
+
+    /// A failed load has nobody to ask for its notes, and they may explain it.
+    fn with_notes(&self, mut error: Error) -> Error {
+        if let Error::Refused(refusal) = &mut error {
+            refusal.notes.extend_from_slice(&self.notes);
+        }
+        error
+    }
+
+    /// Loads a program and all that it can reach through static initialisers. A program array is
+    /// filled only now, as one that nothing uses may name programs that are not XDP.
+    pub(crate) fn load_program(&mut self, index: usize) -> Result<()> {
+        let mut seen = self.named_maps();
+        let (mut pending, mut new, mut calls) = (vec![index], BTreeMap::new(), Vec::new());
+        while let Some(index) = pending.pop() {
+            if self.programs.contains_key(&index) || new.contains_key(&index) {
+                continue;
+            }
+            let code = self.source.code(index)?;
+            let program = Program::load(code, &self.maps, self.btf.as_ref(), self.clock.as_ref())?;
+            for &array in program.maps.iter().filter(|&&map| seen.insert(map)) {
+                for &(key, slot) in &self.maps.get(array)?.spec().slots {
+                    if let Slot::Program(target) = slot {
+                        pending.push(target);
+                        calls.push((array, key, target));
+                    }
+                }
+            }
+            new.insert(index, program);
+        }
+        for (array, key, target) in calls {
+            let program = new.get(&target).unwrap_or_else(|| &self.programs[&target]);
+            self.maps.get(array)?.hold(&key.to_ne_bytes(), &program.fd)?;
+        }
+        self.programs.append(&mut new);
+        Ok(())
+    }
+
+    /// A map, or why it could not be created.
+    pub fn map(&self, index: usize) -> Result<&Map> {
+        self.maps.get(index)
+    }
+
+    /// How many maps there are: the object's, then those from [`add_inner_map`](Self::add_inner_map).
+    pub fn map_count(&self) -> usize {
+        self.maps.len()
+    }
+
+    /// The maps that the code of the loaded programs names. Any other program array is left empty.
+    pub fn named_maps(&self) -> BTreeSet<usize> {
+        self.programs.values().flat_map(|program| &program.maps).copied().collect()
+    }
+
+    /// The number of the CPU on which test runs happen.
+    pub fn cpu(&self) -> usize {
+        self.cpu.number
+    }
+
+    /// Which of the [`copies`](Map::copies) of a per-CPU value test runs use.
+    pub fn cpu_slot(&self) -> usize {
+        self.cpu.slot
+    }
+
+    /// The helpers that the shared clock replaced in any loaded program, sorted by name.
+    pub fn rewritten_helpers(&self) -> Vec<&'static str> {
+        let names = self.programs.values().flat_map(|program| &program.rewritten);
+        names.copied().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Whether a loaded program calls `bpf_trace_printk` or `bpf_trace_vprintk`. Their text goes to
+    /// the trace buffer of the whole machine, which this crate leaves alone, so it is not among a
+    /// run's events.
+    pub fn prints(&self) -> bool {
+        self.programs.values().any(|program| program.prints)
+    }
+
+    /// What the load had to do without, in words for the user.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}

@@ -1,0 +1,72 @@
+//! All the maps of one load, by the object's indices.
+
+use xdplane_object::{MapSpec, Slot};
+
+use super::create::template;
+use super::{Map, update};
+use crate::cpus::Cpu;
+use crate::sys::Fd;
+use crate::{Error, Result};
+
+/// A map that could not be made keeps its error, which troubles only those who ask for it.
+#[derive(Debug)]
+pub struct Table(Vec<Result<Map>>);
+
+impl Table {
+    /// Creates the maps, and puts those that static initialisers name into their maps of maps.
+    pub fn create(specs: &[MapSpec], btf: Option<&Fd>, cpu: Cpu) -> Table {
+        let mut table = Table(specs.iter().map(|spec| Map::create(spec, btf, cpu)).collect());
+        for index in 0..specs.len() {
+            if let Err(error) = table.nest(index) {
+                table.0[index] = Err(error);
+            }
+        }
+        table
+    }
+
+    fn nest(&self, outer: usize) -> Result<()> {
+        let outer = self.get(outer)?;
+        for &(key, slot) in &outer.spec().slots {
+            if let Slot::Map(inner) = slot {
+                outer.hold(&key.to_ne_bytes(), self.get(inner)?.raw().fd())?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, index: usize) -> Result<&Map> {
+        let map = self.0.get(index);
+        let map = map.ok_or_else(|| Error::BadArgument(format!("there is no map {index}")))?;
+        map.as_ref().map_err(Error::clone)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// The maps that exist, and their indices.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Map)> {
+        self.0.iter().enumerate().filter_map(|(index, map)| Some((index, map.as_ref().ok()?)))
+    }
+
+    /// Adds a map.
+    pub fn add(&mut self, map: Map) -> usize {
+        self.0.push(Ok(map));
+        self.0.len() - 1
+    }
+}
+
+impl Map {
+    /// Puts a program, a map or a perf event into a map that holds such things.
+    pub(crate) fn hold(&self, key: &[u8], held: &Fd) -> Result<()> {
+        self.update_any(key, &held.number().to_ne_bytes(), update::ANY)
+    }
+
+    /// Creates an empty map that this map of maps could hold.
+    pub(crate) fn create_inner(&self, btf: Option<&Fd>, cpu: Cpu) -> Result<Map> {
+        if !self.kind().holds_maps() {
+            return Err(self.bad("it is not a map of maps"));
+        }
+        Map::create(template(self.spec())?, btf, cpu)
+    }
+}

@@ -1,0 +1,81 @@
+//! Takes one linked program through the verifier.
+
+mod bind;
+mod debug;
+mod refusal;
+
+use std::collections::BTreeSet;
+
+pub use bind::MAP_VALUE_BY_FD;
+pub use debug::load_types;
+pub use refusal::Refusal;
+use xdplane_object::{Insn, XdpAttach};
+
+use crate::clock::Clock;
+use crate::map::Table;
+use crate::source::Code;
+use crate::sys::{self, Fd, ProgramRequest};
+use crate::{Errno, Error, Result};
+
+/// The sizes of log to try. Pages that the kernel does not write cost nothing.
+const LOG_BYTES: [usize; 2] = [16 << 20, (1 << 30) - 1];
+/// `bpf_trace_printk` and `bpf_trace_vprintk`.
+const PRINT_HELPERS: [i32; 2] = [6, 177];
+
+/// A program in the kernel.
+#[derive(Debug)]
+pub struct Program {
+    pub fd: Fd,
+    pub name: String,
+    pub attach: XdpAttach,
+    /// The indices of the maps that its code names.
+    pub maps: BTreeSet<usize>,
+    /// The helpers that the shared clock replaced.
+    pub rewritten: BTreeSet<&'static str>,
+    pub prints: bool,
+}
+
+impl Program {
+    pub fn load(
+        code: Code,
+        maps: &Table,
+        btf: Option<&Fd>,
+        clock: Option<&Clock>,
+    ) -> Result<Program> {
+        let Code { mut linked, license, frags, attach } = code;
+        let maps = bind::bind(&mut linked, maps)?;
+        let rewritten = clock.map(|clock| clock.rewrite(&mut linked)).transpose()?;
+        let insns: Vec<_> = linked.insns.iter().map(|insn| insn.to_bytes()).collect();
+        let debug = btf.and_then(|btf| debug::describe(&linked, btf));
+        let request =
+            ProgramRequest { name: &linked.name, insns: &insns, license, frags, attach, debug };
+        let fd = logged(|log| sys::load_program(&request, log))
+            .map_err(|(errno, log)| Error::Refused(Box::new(Refusal::new(&linked, errno, log))))?;
+        let prints = linked.insns.iter().any(is_print);
+        let rewritten = rewritten.unwrap_or_default();
+        Ok(Program { fd, name: linked.name, attach, maps, rewritten, prints })
+    }
+}
+
+fn is_print(insn: &Insn) -> bool {
+    insn.code == Insn::CALL && insn.src == 0 && PRINT_HELPERS.contains(&insn.imm)
+}
+
+/// Logging slows the verifier, so only a load that has failed is repeated with a log.
+fn logged(load: impl Fn(&mut [u8]) -> Result<Fd, Errno>) -> Result<Fd, (Errno, String)> {
+    let errno = match load(&mut []) {
+        Ok(fd) => return Ok(fd),
+        Err(errno) => errno,
+    };
+    let mut log = Vec::new();
+    for len in LOG_BYTES {
+        log = vec![0; len];
+        match load(&mut log) {
+            Ok(fd) => return Ok(fd),
+            Err(Errno::ENOSPC) => {}
+            Err(_) => break,
+        }
+    }
+    let text = log.split(|&byte| byte == 0).next().unwrap_or_default();
+    Err((errno, String::from_utf8_lossy(text).into_owned()))
+}

@@ -1,0 +1,75 @@
+//! Program arrays and maps of maps, in terms of the object's indices.
+
+use std::collections::HashMap;
+
+use xdplane_object::Slot;
+
+use crate::kind::Kind;
+use crate::{Access, Loaded, Map, Result, sys};
+
+impl Loaded {
+    /// What a program array or a map of maps holds under a key.
+    pub fn slot(&self, map: usize, key: &[u8]) -> Result<Option<Slot>> {
+        let map = self.holder(map)?;
+        map.lookup_any(key)?.map(|id| identify(map, &self.slots_by_id(map)?, &id)).transpose()
+    }
+
+    /// Every key in use in a program array or a map of maps, with what it holds.
+    pub fn slots(&self, map: usize) -> Result<Vec<(Vec<u8>, Slot)>> {
+        let map = self.holder(map)?;
+        let (by_id, mut slots) = (self.slots_by_id(map)?, Vec::new());
+        map.read_key_by_key(|key, id| {
+            slots.push(identify(map, &by_id, id).map(|slot| (key.to_vec(), slot)));
+        })?;
+        slots.into_iter().collect()
+    }
+
+    /// Puts a program into a program array, loading it if need be, or a map into a map of maps.
+    /// [`Map::delete`] takes it out again.
+    pub fn set_slot(&mut self, map: usize, key: &[u8], slot: Slot) -> Result<()> {
+        let map = self.holder(map)?.clone();
+        match (slot, map.kind().holds_maps()) {
+            (Slot::Program(index), false) => {
+                self.load_program(index)?;
+                map.hold(key, &self.programs[&index].fd)
+            }
+            (Slot::Map(index), true) => map.hold(key, self.map(index)?.raw().fd()),
+            (Slot::Program(_), true) => Err(map.bad("it holds maps, not programs")),
+            (Slot::Map(_), false) => Err(map.bad("it holds programs, not maps")),
+        }
+    }
+
+    /// Creates an empty map from the template of a map of maps, and gives its index, which follows
+    /// those of the object's maps. [`set_slot`](Self::set_slot) puts it to use.
+    pub fn add_inner_map(&mut self, outer: usize) -> Result<usize> {
+        let inner = self.map(outer)?.create_inner(self.btf.as_ref(), self.cpu)?;
+        Ok(self.maps.add(inner))
+    }
+
+    fn holder(&self, index: usize) -> Result<&Map> {
+        let map = self.map(index)?;
+        map.require("find programs or maps in", &[Access::Slots])?;
+        Ok(map)
+    }
+
+    /// All that a map might hold, by the bytes that a lookup gives for it.
+    fn slots_by_id(&self, map: &Map) -> Result<HashMap<Vec<u8>, Slot>> {
+        let entry = |fd, slot| Ok((sys::id(fd)?.to_ne_bytes().to_vec(), slot));
+        let by_id: Result<_, _> = if map.kind() == Kind::PROG_ARRAY {
+            self.programs
+                .iter()
+                .map(|(&at, program)| entry(&program.fd, Slot::Program(at)))
+                .collect()
+        } else {
+            self.maps.iter().map(|(at, inner)| entry(inner.raw().fd(), Slot::Map(at))).collect()
+        };
+        by_id.map_err(|errno| map.failed("identify the entries of", errno))
+    }
+}
+
+fn identify(map: &Map, by_id: &HashMap<Vec<u8>, Slot>, id: &[u8]) -> Result<Slot> {
+    by_id
+        .get(id)
+        .copied()
+        .ok_or_else(|| map.bad("it holds something that another process put there"))
+}

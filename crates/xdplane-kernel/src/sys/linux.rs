@@ -1,0 +1,176 @@
+//! The calls that only Linux has.
+
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::{io, ptr};
+
+use rustix::mm::{self, MapFlags, ProtFlags};
+pub use rustix::param::page_size;
+use rustix::thread::{self, CapabilitySet, CpuSet};
+
+use super::{Command, Result};
+use crate::Errno;
+
+/// An open program, map, set of types or perf event.
+#[derive(Debug)]
+pub struct Fd(OwnedFd);
+
+impl Fd {
+    pub fn number(&self) -> u32 {
+        self.0.as_raw_fd() as u32
+    }
+}
+
+/// # Safety
+/// `attr` must have the command's layout, and each address in it must be valid for all that the
+/// command reads or writes there.
+pub(super) unsafe fn bpf<T>(command: Command, attr: &mut T) -> Result<i32> {
+    let (command, attr) = (command as libc::c_long, ptr::from_mut(attr));
+    // SAFETY: the size is that of `attr`, and the caller vouches for its contents.
+    checked(unsafe { libc::syscall(libc::SYS_bpf, command, attr, size_of::<T>()) })
+}
+
+/// # Safety
+/// As for [`bpf`], and the command must be one that returns a new descriptor.
+pub(super) unsafe fn bpf_open<T>(command: Command, attr: &mut T) -> Result<Fd> {
+    // SAFETY: the caller vouches for `attr`, and nothing else owns a descriptor that is new.
+    unsafe { bpf(command, attr).map(|number| Fd(OwnedFd::from_raw_fd(number))) }
+}
+
+/// Opens an event that receives only what programs on one CPU send to it.
+pub fn open_perf_output(cpu: usize) -> Result<Fd> {
+    const SOFTWARE: u32 = 1;
+    const BPF_OUTPUT: u64 = 10;
+    const SAMPLE_RAW: u64 = 1 << 10;
+    const CLOSE_ON_EXEC: libc::c_long = 1 << 3;
+    const NONE: libc::c_long = -1;
+    /// The first version of `struct perf_event_attr`.
+    #[repr(C)]
+    struct Attr {
+        kind: u32,
+        size: u32,
+        config: u64,
+        period: u64,
+        sample: u64,
+        unused: [u64; 4],
+    }
+    let size = size_of::<Attr>() as u32;
+    let mut attr = Attr {
+        kind: SOFTWARE,
+        size,
+        config: BPF_OUTPUT,
+        period: 1,
+        sample: SAMPLE_RAW,
+        unused: [0; 4],
+    };
+    let (call, attr) = (libc::SYS_perf_event_open, &raw mut attr);
+    // SAFETY: `attr` holds its own size and no address.
+    let number = checked(unsafe { libc::syscall(call, attr, NONE, cpu, NONE, CLOSE_ON_EXEC) })?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(Fd(unsafe { OwnedFd::from_raw_fd(number) }))
+}
+
+fn checked(returned: libc::c_long) -> Result<i32> {
+    if returned < 0 { Err(Errno::of(&io::Error::last_os_error())) } else { Ok(returned as i32) }
+}
+
+fn errno(error: rustix::io::Errno) -> Errno {
+    Errno(error.raw_os_error())
+}
+
+/// The kernel's release, such as `6.12.0-rc1`.
+pub fn release() -> String {
+    rustix::system::uname().release().to_string_lossy().into_owned()
+}
+
+/// Whether the verifier lets this thread's programs do all that root's may.
+pub fn has_perfmon() -> bool {
+    let either = CapabilitySet::PERFMON | CapabilitySet::SYS_ADMIN;
+    thread::capabilities(None).is_ok_and(|sets| sets.effective.intersects(either))
+}
+
+/// The CPUs on which a thread may run.
+#[derive(Debug)]
+pub struct Affinity(CpuSet);
+
+impl Affinity {
+    pub fn current() -> Result<Affinity> {
+        thread::sched_getaffinity(None).map(Affinity).map_err(errno)
+    }
+
+    pub fn only(cpu: usize) -> Result<Affinity> {
+        let mut set = CpuSet::new();
+        (cpu < CpuSet::MAX_CPU).then(|| set.set(cpu)).ok_or(Errno::EINVAL)?;
+        Ok(Affinity(set))
+    }
+
+    pub fn lowest(&self) -> usize {
+        (0..CpuSet::MAX_CPU).find(|&cpu| self.0.is_set(cpu)).unwrap_or(0)
+    }
+
+    /// Moves the calling thread before it returns.
+    pub fn apply(&self) -> Result<()> {
+        thread::sched_setaffinity(None, &self.0).map_err(errno)
+    }
+}
+
+/// Memory shared with the kernel. No reference to its bytes ever leaves this type.
+#[derive(Debug)]
+pub struct Mapping {
+    start: *mut u8,
+    len: usize,
+    writable: bool,
+}
+
+// SAFETY: a mapping belongs to the process, not to a thread.
+unsafe impl Send for Mapping {}
+// SAFETY: whatever writes takes `&mut self`.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub fn new(file: &Fd, offset: usize, len: usize, writable: bool) -> Result<Mapping> {
+        let access = if writable { ProtFlags::READ | ProtFlags::WRITE } else { ProtFlags::READ };
+        let (anywhere, offset) = (ptr::null_mut(), offset as u64);
+        // SAFETY: the kernel chooses the address, so no memory in use is replaced.
+        let start = unsafe { mm::mmap(anywhere, len, access, MapFlags::SHARED, &file.0, offset) };
+        Ok(Mapping { start: start.map_err(errno)?.cast(), len, writable })
+    }
+
+    /// Reads a word. What the kernel wrote before that word is visible afterwards.
+    pub fn load(&self, offset: usize) -> u64 {
+        // Rust allows only relaxed atomic loads from read-only pages.
+        let value = self.word(offset).load(Ordering::Relaxed);
+        fence(Ordering::Acquire);
+        value
+    }
+
+    /// Writes a word, after every earlier read.
+    pub fn store(&mut self, offset: usize, value: u64) {
+        assert!(self.writable);
+        self.word(offset).store(value, Ordering::Release);
+    }
+
+    /// Appends bytes that the kernel has finished writing.
+    pub fn append_to(&self, out: &mut Vec<u8>, offset: usize, len: usize) {
+        assert!(offset <= self.len && len <= self.len - offset);
+        let old_len = out.len();
+        out.resize(old_len + len, 0);
+        // SAFETY: the source is inside the mapping, and `out` has just grown by `len` bytes.
+        unsafe {
+            ptr::copy_nonoverlapping(self.start.add(offset), out[old_len..].as_mut_ptr(), len)
+        }
+    }
+
+    fn word(&self, offset: usize) -> &AtomicU64 {
+        assert!(offset.is_multiple_of(8) && offset / 8 < self.len / 8);
+        // SAFETY: the word is aligned and inside the mapping, which outlives the reference.
+        unsafe { &*self.start.add(offset).cast() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the range that `new` mapped, and nothing borrows it any more.
+        let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
+    }
+}

@@ -1,0 +1,75 @@
+//! Every system call, behind functions that are safe to call with any arguments.
+//!
+//! An attribute structure here is a prefix of one member of `union bpf_attr`. None has implicit
+//! padding, because the kernel refuses stray bytes in fields that it does not expect.
+
+#![allow(unsafe_code)]
+
+mod map;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
+mod os;
+mod program;
+
+pub use map::{MapFd, MapRequest};
+pub use os::{Affinity, Fd, Mapping, has_perfmon, open_perf_output, page_size, release};
+pub use program::{DebugInfo, ProgramRequest, load_btf, load_program, test_run};
+
+use crate::Errno;
+
+type Result<T> = std::result::Result<T, Errno>;
+
+/// The `bpf(2)` commands in use.
+#[derive(Clone, Copy)]
+enum Command {
+    MapCreate = 0,
+    MapLookup = 1,
+    MapUpdate = 2,
+    MapDelete = 3,
+    MapNextKey = 4,
+    ProgramLoad = 5,
+    TestRun = 10,
+    Info = 15,
+    BtfLoad = 18,
+    MapPop = 21,
+    MapFreeze = 22,
+    MapLookupBatch = 24,
+}
+
+/// The number by which the kernel reports a program or a map that another map holds.
+pub fn id(object: &Fd) -> Result<u32> {
+    #[repr(C)]
+    struct Attr {
+        fd: u32,
+        len: u32,
+        info: u64,
+    }
+    // The descriptions of programs and of maps both start with a type and an id.
+    let mut info = [0u32; 2];
+    let mut attr = Attr { fd: object.number(), len: 8, info: address_mut(&mut info) };
+    // SAFETY: the kernel writes at most `len` bytes, which is the size of `info`.
+    unsafe { os::bpf(Command::Info, &mut attr) }?;
+    Ok(info[1])
+}
+
+/// The kernel wants a null pointer for whatever is absent, such as a queue's key.
+fn address<T>(items: &[T]) -> u64 {
+    if items.is_empty() { 0 } else { items.as_ptr().expose_provenance() as u64 }
+}
+
+fn address_mut<T>(items: &mut [T]) -> u64 {
+    if items.is_empty() { 0 } else { items.as_mut_ptr().expose_provenance() as u64 }
+}
+
+fn count<T>(items: &[T]) -> Result<u32> {
+    items.len().try_into().map_err(|_| Errno::E2BIG)
+}
+
+/// As much of a name as the kernel takes, in the characters that it allows.
+fn short_name(name: &str) -> [u8; 16] {
+    let mut short = [0; 16];
+    for (place, byte) in short[..15].iter_mut().zip(name.bytes()) {
+        *place = if byte.is_ascii_alphanumeric() || byte == b'.' { byte } else { b'_' };
+    }
+    short
+}

@@ -1,0 +1,145 @@
+//! The commands on programs and their types.
+
+use xdplane_object::XdpAttach;
+
+use super::{Command, Fd, Result, address, address_mut, count, os, short_name};
+use crate::Errno;
+
+const PROGRAM_TYPE_XDP: u32 = 6;
+const ACCEPTS_FRAGMENTS: u32 = 1 << 5;
+/// The verifier gives up with `EAGAIN` whenever a signal arrives.
+const LOAD_ATTEMPTS: usize = 8;
+
+/// An XDP program to load.
+#[derive(Default)]
+pub struct ProgramRequest<'a> {
+    pub name: &'a str,
+    pub insns: &'a [[u8; 8]],
+    pub license: &'a str,
+    pub frags: bool,
+    pub attach: XdpAttach,
+    pub debug: Option<DebugInfo<'a>>,
+}
+
+/// What ties a program's instructions to its source.
+pub struct DebugInfo<'a> {
+    pub btf: &'a Fd,
+    /// For each function, its first instruction and its type.
+    pub functions: Vec<[u32; 2]>,
+    /// An instruction, the strings of its file and text, and its line and column.
+    pub lines: Vec<[u32; 4]>,
+}
+
+#[repr(C)]
+#[derive(Default)]
+struct LoadAttr {
+    kind: u32,
+    insn_count: u32,
+    insns: u64,
+    license: u64,
+    log_level: u32,
+    log_len: u32,
+    log: u64,
+    kernel_version: u32,
+    flags: u32,
+    name: [u8; 16],
+    ifindex: u32,
+    attach_type: u32,
+    btf_fd: u32,
+    function_size: u32,
+    functions: u64,
+    function_count: u32,
+    line_size: u32,
+    lines: u64,
+    line_count: u32,
+    attach_btf_id: u32,
+}
+
+/// Loads a program. The verifier writes to `log` unless that is empty.
+pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
+    let license = [request.license.as_bytes(), &[0]].concat();
+    let mut attr = LoadAttr {
+        kind: PROGRAM_TYPE_XDP,
+        insn_count: count(request.insns)?,
+        insns: address(request.insns),
+        license: address(&license),
+        log_level: u32::from(!log.is_empty()),
+        log_len: count(log)?,
+        log: address_mut(log),
+        flags: if request.frags { ACCEPTS_FRAGMENTS } else { 0 },
+        name: short_name(request.name),
+        attach_type: attach_type(request.attach),
+        ..LoadAttr::default()
+    };
+    if let Some(DebugInfo { btf, functions, lines }) = &request.debug {
+        attr.btf_fd = btf.number();
+        (attr.functions, attr.function_count) = (address(functions), count(functions)?);
+        (attr.lines, attr.line_count) = (address(lines), count(lines)?);
+        (attr.function_size, attr.line_size) = (8, 16);
+    }
+    // SAFETY: each address comes with the length of its own slice, the licence ends in a zero, and
+    // the command returns a new descriptor.
+    let attempt = |_| unsafe { os::bpf_open(Command::ProgramLoad, &mut attr) };
+    let mut attempts = (0..LOAD_ATTEMPTS).map(attempt);
+    attempts.find(|outcome| !matches!(outcome, Err(Errno::EAGAIN))).unwrap_or(Err(Errno::EAGAIN))
+}
+
+fn attach_type(attach: XdpAttach) -> u32 {
+    match attach {
+        XdpAttach::Devmap => 33,
+        XdpAttach::Cpumap => 35,
+        XdpAttach::Device => 37,
+    }
+}
+
+/// Loads encoded types. The kernel writes to `log` unless that is empty.
+pub fn load_btf(bytes: &[u8], log: &mut [u8]) -> Result<Fd> {
+    #[repr(C)]
+    struct Attr {
+        bytes: u64,
+        log: u64,
+        len: u32,
+        log_len: u32,
+        log_level: u32,
+        log_needed: u32,
+    }
+    let mut attr = Attr {
+        bytes: address(bytes),
+        len: count(bytes)?,
+        log_len: count(log)?,
+        log_level: u32::from(!log.is_empty()),
+        log: address_mut(log),
+        log_needed: 0,
+    };
+    // SAFETY: both addresses come with their lengths, and the command returns a new descriptor.
+    unsafe { os::bpf_open(Command::BtfLoad, &mut attr) }
+}
+
+/// Runs a program once. Gives its return code and the length of the packet now in `output`.
+pub fn test_run(program: &Fd, packet: &[u8], output: &mut [u8]) -> Result<(u32, usize)> {
+    #[repr(C)]
+    struct Attr {
+        fd: u32,
+        code: u32,
+        input_len: u32,
+        output_len: u32,
+        input: u64,
+        output: u64,
+        repeat: u32,
+        duration: u32,
+    }
+    let mut attr = Attr {
+        fd: program.number(),
+        code: 0,
+        input_len: count(packet)?,
+        output_len: count(output)?,
+        input: address(packet),
+        output: address_mut(output),
+        repeat: 1,
+        duration: 0,
+    };
+    // SAFETY: both addresses come with their lengths. An output length of zero would mean "no
+    // limit", but then the address is null and nothing is written.
+    unsafe { os::bpf(Command::TestRun, &mut attr) }?;
+    Ok((attr.code, attr.output_len as usize))
+}
