@@ -7,7 +7,7 @@ use crate::isa::{
 use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
 use crate::machine::{FaultKind, Machine, pointer};
 
-pub(crate) type Registers = [u64; 11];
+pub(crate) type Registers = [u64; crate::isa::REGISTERS];
 
 /// Sees the machine before each instruction.
 pub(crate) trait Observer {
@@ -71,6 +71,7 @@ impl Interpreter<'_> {
                     callers[machine.depth].resume
                 }
                 op => {
+                    machine.origin.pc = pc;
                     execute(op, machine, &mut registers).map_err(|kind| (pc, kind))?;
                     pc += 1;
                     continue;
@@ -147,7 +148,12 @@ fn execute(op: Op, machine: &mut Machine<'_>, registers: &mut Registers) -> Resu
         }
         // The loader let this through as unreachable, which only a forged pointer can undo.
         Op::Unsupported { .. } => return Err(FaultKind::forged(Touch::Read, 0)),
-        Op::Nop | Op::Jump { .. } | Op::Branch { .. } | Op::Call { .. } | Op::Exit => return Ok(()),
+        Op::Nop
+        | Op::Macro(_)
+        | Op::Jump { .. }
+        | Op::Branch { .. }
+        | Op::Call { .. }
+        | Op::Exit => return Ok(()),
     };
     registers[usize::from(dst)] = result;
     Ok(())

@@ -13,6 +13,7 @@
 //! Both back ends share `machine` (pointers, checks, faults) and `helpers`.
 
 mod analysis;
+mod body;
 mod error;
 mod graph;
 pub mod helpers;
@@ -22,7 +23,11 @@ mod jit;
 pub mod limits;
 mod machine;
 mod program;
+mod survey;
 
 pub use error::LoadError;
-pub use machine::{Cpu, Environment, Fault, FaultKind, Frame};
+pub use machine::{
+    Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface, LoopbackOnly,
+    Network, NextHop, Route,
+};
 pub use program::{Backend, Options, Program};

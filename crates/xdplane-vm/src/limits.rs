@@ -15,3 +15,16 @@ pub const DEFAULT_FUEL: u32 = 1_000_000;
 
 /// No program sees more than this between `data` and `data_end`.
 pub const MAX_LINEAR_BYTES: u32 = 1 << 20;
+
+/// A program with `bpf_loop`, `bpf_for_each_map_elem`, an iterator or `may_goto` gets this many
+/// times the fuel, since Linux's verifier does not follow those loops round by round.
+pub const OPEN_LOOP_FACTOR: u32 = 64;
+
+/// Rounds of one `bpf_loop` or iterator, and passes of `may_goto` in one run, as in Linux.
+pub const MAX_ROUNDS: u64 = 1 << 23;
+
+/// Tail calls for each packet, as in Linux.
+pub const MAX_TAIL_CALLS: u32 = 33;
+
+/// Bytes of events for each packet. Past this, the helpers answer that there is no room.
+pub const MAX_EVENT_BYTES: u64 = 4 << 20;

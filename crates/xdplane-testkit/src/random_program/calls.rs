@@ -1,8 +1,8 @@
 //! Calls to helpers and to the program's own functions.
 
-use super::assembler::MOV;
 use super::assembler::Operand::{Imm, Reg};
-use super::{CONTEXT, DATA, FRAME, KEYED_MAPS, MAPS, NUMBER_BYTES, POINTERS, Writer};
+use super::assembler::{AND, MOV};
+use super::{CONTEXT, DATA, FRAME, KEYED_MAPS, MAPS, NUMBER_BYTES, Writer};
 
 impl Writer {
     /// Points an argument at `len` bytes of numbers.
@@ -10,7 +10,8 @@ impl Writer {
         match self.rng.u8(..8) {
             0 => self.asm.wide(reg, 6, 16 << 32 | DATA as u64),
             1 if self.slips() => {
-                let pointer = self.pick(&POINTERS);
+                // r4 and r5 may already hold other arguments.
+                let pointer = self.pick(&[7, 8]);
                 self.asm.alu(MOV, reg, Reg(pointer));
             }
             _ => {
@@ -28,7 +29,7 @@ impl Writer {
         } else {
             // A key from a small set, so that lookups also hit.
             let (number, at) = (self.number_reg(), self.pick(&[-24, -32]));
-            self.asm.alu(super::assembler::AND, number, Imm(3));
+            self.asm.alu(AND, number, Imm(3));
             (0..3).for_each(|word| self.asm.store(8, FRAME, at + 8 * word, Imm(0)));
             let size = self.pick(&[1, 2, 4]);
             self.asm.store(size, FRAME, at, Reg(number));
@@ -47,6 +48,34 @@ impl Writer {
                 return self.use_value(shape.value_size as i16);
             }
         }
+        self.refill(&[1, 2, 3]);
+    }
+
+    /// Calls a helper that reads, writes or moves the packet, or sums some bytes.
+    pub(super) fn packet_helper(&mut self) {
+        let (len, offset) = (self.rng.u32(1..24), self.pick(&[0, 5, 13, 60, 299, 0x10000]));
+        match self.pick(&[28, 44, 65, 188, 189, 189, 190]) {
+            28 => {
+                let lens = [(); 2].map(|()| 4 * self.rng.u32(0..5));
+                self.asm.alu(MOV, 5, Reg(6));
+                for (reg, len) in [1, 3].into_iter().zip(lens) {
+                    self.memory_argument(reg, len.max(1));
+                    self.asm.alu(MOV, reg + 1, Imm(len as i32));
+                }
+                self.asm.helper(28);
+            }
+            helper => {
+                self.memory_argument(3, len);
+                self.asm.alu(MOV, 4, Imm(len as i32));
+                let second =
+                    if helper < 188 { self.pick(&[-220, -20, -3, 0, 4, 50]) } else { offset };
+                self.asm.alu(MOV, 2, Imm(second));
+                self.asm.alu(MOV, 1, Reg(CONTEXT));
+                self.asm.helper(helper);
+            }
+        }
+        // Some of them return an `int`, whose upper half Linux leaves open.
+        self.asm.with_operand(MOV | 0x04, 0, Reg(0), 0);
         self.refill(&[1, 2, 3]);
     }
 

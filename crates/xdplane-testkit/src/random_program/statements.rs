@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::assembler::Operand::{Imm, Reg};
-use super::assembler::{ADD, AND, LT, MOV, MUL, NE, XOR};
+use super::assembler::{ADD, AND, GT, LT, MOV, MUL, NE, XOR};
 use super::numbers::Allowed;
 use super::{CONTEXT, DATA, FRAME, NUMBER_BYTES, NUMBERS, Writer};
 
@@ -35,7 +35,7 @@ impl Writer {
             self.asm.load(4, 8, CONTEXT, 0);
             self.asm.load(4, 2, CONTEXT, 4);
             self.asm.point(1, 8, 14);
-            self.asm.branch(super::assembler::GT, true, 1, Reg(2), short);
+            self.asm.branch(GT, true, 1, Reg(2), short);
             self.asm.load(8, 6, 8, 6);
             self.asm.place(short);
             self.refill(&[2, 3]);
@@ -93,6 +93,7 @@ impl Writer {
                 let earlier = self.labels[self.rng.usize(..self.labels.len())];
                 self.random_branch(earlier);
             }
+            24 => self.packet_helper(),
             _ => self.arithmetic(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range as Bytes;
 
-use super::value::Pointer;
+use super::value::{Home, Pointer, Shape};
 use super::{Range, Region, State, Value};
 use crate::Environment;
 use crate::graph::InstanceId;
@@ -69,10 +69,14 @@ impl State {
                     proven => Access::Stack { within, proven },
                 }
             }
-            Region::Value { readable, writable, globals } => {
-                match (fits(touch.allowed(readable, writable)), globals) {
-                    (true, Some(map)) if is_fixed => Access::Global { map, offset: first as u32 },
+            Region::Map { .. } => Access::Unknown { may_be_stack: false },
+            Region::Value { readable, writable, home } => {
+                match (fits(touch.allowed(readable, writable)), home) {
+                    (true, Home::Globals(map)) if is_fixed => {
+                        Access::Global { map, offset: first as u32 }
+                    }
                     (true, _) => Access::Proven { unless_null: pointer.nullable },
+                    (false, Home::Anywhere) => Access::Unknown { may_be_stack: false },
                     (false, _) => Access::Value,
                 }
             }
@@ -100,33 +104,53 @@ impl State {
             )
     }
 
+    /// The shape of the map that a helper is handed, and its index, as far as they are certain.
+    /// The helper faults if it is handed null instead.
+    pub(super) fn map_shape(&self, helper: &Helper) -> Option<(Shape, Option<u32>)> {
+        match self.regs[1 + helper.args.iter().position(|&arg| arg == Arg::Map)?] {
+            Value::Pointer(Pointer {
+                region: Region::Map { index, shape },
+                offset,
+                nullable,
+                ..
+            }) if offset.constant() == Some(0) => Some((shape, index.filter(|_| !nullable))),
+            _ => None,
+        }
+    }
+
     /// The map that a helper is handed, if that is certain.
     pub(crate) fn map_argument<'a>(
         &self,
         helper: &Helper,
         environment: &'a Environment,
     ) -> Option<&'a xdplane_maps::Map> {
-        match self.regs[1 + helper.args.iter().position(|&arg| arg == Arg::Map)?] {
-            Value::Map(index) => environment.map(index),
-            _ => None,
-        }
+        environment.map(self.map_shape(helper)?.1?)
     }
 
     /// The most that a helper can touch through each of its pointer arguments.
-    pub(crate) fn helper_accesses(
-        &self,
-        helper: &Helper,
-        environment: &Environment,
-    ) -> Vec<HelperAccess> {
-        let map = self.map_argument(helper, environment).map(xdplane_maps::Map::definition);
-        let pointers = (1..).zip(helper.args).filter_map(|(reg, arg)| {
-            let (size, touch) = match arg {
-                Arg::Number | Arg::Map => return None,
-                Arg::Key => (map.map(|map| map.key_size), Touch::Read),
-                Arg::Value => (map.map(|map| map.value_size), Touch::Read),
+    pub(crate) fn helper_accesses(&self, helper: &Helper) -> Vec<HelperAccess> {
+        let shape = self.map_shape(helper).map(|(shape, _)| shape);
+        let pointers = (1..).zip(helper.args).filter_map(|(reg, &arg)| {
+            let size = match arg {
+                Arg::Number | Arg::Context | Arg::Map => return None,
+                Arg::Key | Arg::KeyOut => shape.map_or(u32::MAX, |shape| shape.key_size),
+                Arg::Value | Arg::ValueOut => shape.map_or(u32::MAX, |shape| shape.value_size),
+                Arg::Bytes | Arg::BytesOut => self.reg(reg + 1).range().truncate(32).umax as u32,
+                Arg::Fixed(size) | Arg::FixedOut(size) => size,
+                Arg::MaybeText => u32::MAX,
+                Arg::BytesWithPointers => {
+                    let access = Access::Unknown { may_be_stack: true };
+                    return Some(HelperAccess { reg, access, touch: Touch::Read });
+                }
             };
-            let place = Place { base: reg, offset: 0, size: size.unwrap_or(u32::MAX) };
-            Some(HelperAccess { reg, access: self.access(place, touch), touch })
+            let writes =
+                matches!(arg, Arg::KeyOut | Arg::ValueOut | Arg::BytesOut | Arg::FixedOut(_));
+            let touch = if writes { Touch::Write } else { Touch::Read };
+            Some(HelperAccess {
+                reg,
+                access: self.access(Place { base: reg, offset: 0, size }, touch),
+                touch,
+            })
         });
         pointers.collect()
     }

@@ -1,6 +1,6 @@
 //! Follows the interpreter and asserts everything that the analysis claims. For tests.
 
-use super::value::Pointer;
+use super::value::{Pointer, Shape};
 use super::{Access, Analysis, Region, State, Value};
 use crate::graph::{BlockId, Exit};
 use crate::interpreter::{Observer, Registers};
@@ -119,7 +119,6 @@ impl Check<'_, '_> {
             Value::Unknown => true,
             Value::Scalar(range) => range.contains(number),
             Value::PacketEnd => number == self.machine.frame.end.into(),
-            Value::Map(index) => number == pointer::map_handle(index),
             Value::Pointer(claim) => claim.nullable && number == 0 || self.points(claim, number),
         }
     }
@@ -127,6 +126,13 @@ impl Check<'_, '_> {
     fn points(&self, claim: Pointer, number: u64) -> bool {
         let start = match claim.region {
             Region::Context => pointer::CONTEXT,
+            Region::Map { index: Some(index), .. } => pointer::map_handle(index),
+            Region::Map { index: None, shape } => {
+                let map = pointer::map_index(number)
+                    .and_then(|index| self.machine.environment.map(index));
+                return claim.offset.umax > 0
+                    || map.is_some_and(|map| Shape::of(map.definition()) == shape);
+            }
             Region::Stack { depth, .. } => {
                 pointer::to_start_of(self.machine.cpu.stack_frame(depth))
             }
@@ -134,7 +140,7 @@ impl Check<'_, '_> {
             // Far from its value, a pointer's tag no longer says where it began.
             Region::Value { .. } if claim.offset.umax > 1 << 16 => return true,
             Region::Value { readable, writable, .. } => {
-                let bounds = self.machine.arena().bounds(pointer::tag(number));
+                let bounds = self.machine.bounds(pointer::tag(number));
                 if bounds.readable < readable || bounds.writable < writable {
                     return false;
                 }

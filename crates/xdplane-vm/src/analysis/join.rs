@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::stack::{Slot, StackFrame, words};
-use super::value::{Kin, Pointer};
+use super::value::{Home, Kin, Pointer};
 use super::{Range, Region, State, Value};
 
 /// The numbers that a bound jumps to when a loop keeps moving it.
@@ -125,13 +125,21 @@ impl Joiner<'_> {
                 Region::Packet { room: least.filter(|_| !shrinks || self.widening.is_none()) }
             }
             (
-                Region::Value { readable, writable, globals },
-                Region::Value { readable: r, writable: w, globals: g },
-            ) => Region::Value {
-                readable: readable.min(r),
-                writable: writable.min(w),
-                globals: globals.filter(|_| globals == g),
-            },
+                Region::Value { readable, writable, home },
+                Region::Value { readable: r, writable: w, home: other },
+            ) => {
+                let home = match (home, other) {
+                    _ if home == other => home,
+                    (Home::Anywhere, _) | (_, Home::Anywhere) => Home::Anywhere,
+                    _ => Home::Map,
+                };
+                Region::Value { readable: readable.min(r), writable: writable.min(w), home }
+            }
+            (Region::Map { index, shape }, Region::Map { index: other, shape: same })
+                if shape == same =>
+            {
+                Region::Map { index: index.filter(|_| index == other), shape }
+            }
             (old, new) => (old == new).then_some(old)?,
         };
         let nullable = sides.iter().any(|side| side.is_none_or(|pointer| pointer.nullable));

@@ -6,12 +6,12 @@ use super::stack::StackFrame;
 use super::value::{Kin, Pointer};
 use super::{Region, Value};
 use crate::graph::InstanceId;
-use crate::isa::{FRAME_POINTER, Operand, Reg, SAVED};
+use crate::isa::{FRAME_POINTER, Operand, REGISTERS, Reg, SAVED};
 use crate::limits::STACK_SIZE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct State {
-    pub(super) regs: [Value; 11],
+    pub(super) regs: [Value; REGISTERS],
     /// One for each call under way, shared between states until one of them changes it.
     pub(super) frames: Vec<Rc<StackFrame>>,
     /// The packet is proven to have this many bytes.
@@ -22,7 +22,7 @@ pub(crate) struct State {
 
 impl State {
     pub(super) fn at_start() -> Self {
-        let regs = [Value::exactly(0); 11];
+        let regs = [Value::exactly(0); REGISTERS];
         let mut state =
             Self { regs, frames: vec![Rc::new(StackFrame::new(0))], min_len: 0, last_family: 0 };
         state.regs[1] = Value::pointer(Region::Context, 0);
@@ -117,6 +117,17 @@ impl State {
         for frame in &mut self.frames {
             Rc::make_mut(frame).forget(&(0..STACK_SIZE), taint);
         }
+    }
+
+    /// The packet's ends may have moved, so what pointed into it is now only a number.
+    pub(super) fn forget_packet(&mut self) {
+        self.min_len = 0;
+        self.rewrite(|value| match value {
+            Value::PacketEnd | Value::Pointer(Pointer { region: Region::Packet { .. }, .. }) => {
+                Some(Value::ANY)
+            }
+            _ => None,
+        });
     }
 
     pub(super) fn forget_everything(&mut self) {

@@ -1,22 +1,26 @@
 //! What each straight-line instruction does to the state.
 
-use super::value::Pointer;
+use super::value::{Home, Pointer, Shape};
 use super::{Access, Range, Region, State, Value};
 use crate::Environment;
-use crate::helpers::{Helper, Returns};
+use crate::helpers::{Helper, PacketEffect, Returns};
 use crate::isa::{AluOp, Op, Place, SAVED, Touch};
 use crate::limits::MAX_LINEAR_BYTES;
 use crate::machine::context::Field;
 
 impl State {
     pub(crate) fn step(&mut self, op: Op, environment: &Environment) {
+        let shape = |map| environment.map(map).map(|map| Shape::of(map.definition()));
         let (dst, value) = match op {
             Op::Alu { op, wide, dst, src } => {
                 (dst, self.alu(op, wide, self.reg(dst), self.operand(src)))
             }
-            Op::MapHandle { dst, map } => (dst, Value::Map(map)),
+            Op::MapHandle { dst, map } => {
+                let region = shape(map).map(|shape| Region::Map { index: Some(map), shape });
+                (dst, region.map_or(Value::ANY, |region| Value::pointer(region, 0)))
+            }
             Op::Global { dst, map, offset } => {
-                let region = environment.map(map).map(|found| value_region(found, Some(map)));
+                let region = shape(map).map(|shape| shape.value(Home::Globals(map)));
                 (dst, region.map_or(Value::ANY, |region| Value::pointer(region, offset)))
             }
             Op::Load { dst, from, signed } => {
@@ -42,7 +46,12 @@ impl State {
             }
             Op::Helper(helper) => (0, self.helper(helper, environment)),
             Op::Unsupported { dst, .. } => (dst, Value::ANY),
-            Op::Nop | Op::Jump { .. } | Op::Branch { .. } | Op::Call { .. } | Op::Exit => return,
+            Op::Nop
+            | Op::Macro(_)
+            | Op::Jump { .. }
+            | Op::Branch { .. }
+            | Op::Call { .. }
+            | Op::Exit => return,
         };
         self.regs[usize::from(dst)] = value;
     }
@@ -148,21 +157,47 @@ impl State {
     }
 
     fn helper(&mut self, helper: &Helper, environment: &Environment) -> Value {
-        let result = match (helper.returns, self.map_argument(helper, environment)) {
-            (Returns::Value, Some(map)) => {
-                let nullable = !(helper.is_lookup() && self.index_is_in_bounds(map, environment));
-                let (region, offset) = (value_region(map, None), Range::exactly(0));
-                Value::Pointer(Pointer { region, offset, nullable, kin: self.new_family() })
-            }
-            _ => Value::ANY,
-        };
-        for pointer in self.helper_accesses(helper, environment) {
+        let result = self.result(helper, environment);
+        for pointer in self.helper_accesses(helper) {
             if pointer.touch != Touch::Read {
                 self.clobber(&pointer.access, false);
             }
         }
+        if helper.packet == PacketEffect::Resizes {
+            self.forget_packet();
+        }
         self.regs[1..SAVED.start].fill(Value::exactly(0));
         result
+    }
+
+    fn result(&mut self, helper: &Helper, environment: &Environment) -> Value {
+        let map = self.map_argument(helper, environment);
+        let template = map.and_then(|map| map.definition().inner.as_deref());
+        let region = match (helper.returns, self.map_shape(helper), template) {
+            (Returns::Constant(number), ..) => return Value::exactly(number),
+            (Returns::Worker, ..) => {
+                return Value::Scalar(Range::unsigned(0, (environment.workers - 1).into()));
+            }
+            (Returns::Value, _, Some(inner)) => {
+                Region::Map { index: None, shape: Shape::of(inner) }
+            }
+            (Returns::Value, Some((shape, _)), _) if shape.readable || shape.writable => {
+                shape.value(Home::Map)
+            }
+            (Returns::Record, ..) => {
+                let size = self.reg(2).range().umin.min(u32::MAX.into()) as u32;
+                Region::Value { readable: size, writable: size, home: Home::Anywhere }
+            }
+            _ => return Value::ANY,
+        };
+        let always_found =
+            helper.is_lookup() && map.is_some_and(|map| self.index_is_in_bounds(map, environment));
+        Value::Pointer(Pointer {
+            region,
+            offset: Range::exactly(0),
+            nullable: !always_found,
+            kin: self.new_family(),
+        })
     }
 
     /// Whether the key in r2 is sure to be an index of the array.
@@ -175,9 +210,4 @@ impl State {
             && self.load(Place { base: 2, offset: 0, size: 4 }, environment).range().umax
                 < map.definition().max_entries.into()
     }
-}
-
-fn value_region(map: &xdplane_maps::Map, globals: Option<u32>) -> Region {
-    let xdplane_arena::Bounds { readable, writable } = map.definition().bounds();
-    Region::Value { readable, writable, globals }
 }

@@ -1,5 +1,7 @@
 //! What a register or stack slot can hold.
 
+use xdplane_maps::Definition;
+
 use super::Range;
 use crate::graph::InstanceId;
 
@@ -11,7 +13,6 @@ pub(crate) enum Value {
     Unknown,
     Pointer(Pointer),
     PacketEnd,
-    Map(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,16 +41,60 @@ pub(crate) enum Region {
         instance: InstanceId,
         depth: usize,
     },
-    /// A map value with at least these bounds. `globals` names the map if it has only that value.
+    /// Not memory, but the handle of a map with this shape; of the map `index` if that is certain.
+    Map {
+        index: Option<u32>,
+        shape: Shape,
+    },
+    /// A map value, or a ring-buffer record, with at least these bounds.
     Value {
         readable: u32,
         writable: u32,
-        globals: Option<u32>,
+        home: Home,
     },
     /// `offset + room` is proven not to exceed the packet's length.
     Packet {
         room: Option<i64>,
     },
+}
+
+/// Where a [`Region::Value`] lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Home {
+    /// It is the only value of this map.
+    Globals(u32),
+    /// In some map, so the arena's table has its bounds.
+    Map,
+    /// It may be a record, whose bounds only the runtime knows.
+    Anywhere,
+}
+
+/// What helpers need to know of a map. Programs often choose between maps of one shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shape {
+    pub key_size: u32,
+    pub value_size: u32,
+    /// What programs may do with a value. Neither, where lookups give no values.
+    pub readable: bool,
+    pub writable: bool,
+}
+
+impl Shape {
+    pub(super) fn of(map: &Definition) -> Self {
+        let Definition { key_size, value_size, .. } = *map;
+        Self {
+            key_size,
+            value_size,
+            readable: map.bounds().readable > 0,
+            writable: map.bounds().writable > 0,
+        }
+    }
+
+    pub(super) fn value(self, home: Home) -> Region {
+        let [readable, writable] =
+            [self.readable, self.writable].map(|may| self.value_size * u32::from(may));
+        Region::Value { readable, writable, home }
+    }
 }
 
 impl Value {

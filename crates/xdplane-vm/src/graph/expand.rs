@@ -128,7 +128,7 @@ impl Expander<'_> {
             instance.callers.first().map(|&block| &instances[blocks[block].instance])
         });
         let problem = if chain.any(|instance| instance.function == function) {
-            let name = &self.code.source.functions[function].name;
+            let name = self.code.function_name(function);
             format!("{name} ends up calling itself, and eBPF has no recursion; use a bounded loop")
         } else if instances[caller].depth + 1 == MAX_CALL_DEPTH {
             format!("calls nest more than {MAX_CALL_DEPTH} deep; inline some of them")

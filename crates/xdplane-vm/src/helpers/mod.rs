@@ -1,86 +1,86 @@
 //! The functions that programs call.
 //!
-//! To add one, write its `Helper` beside its relatives and list it in [`ALL`]. The interpreter,
-//! the analysis and the JIT all work from that entry. A helper validates every address and
-//! handle that it is given, and touches no memory that its `args` do not declare.
+//! To add one, write its `Helper` beside its relatives and list it in `HELPERS`. The interpreter,
+//! the analysis, the JIT and the test of the documentation's table all work from that entry. A
+//! helper validates every address and handle that it is given, and touches no memory that its
+//! `args` do not declare.
 
+mod checksum;
+mod control;
+mod events;
+mod locks;
 mod maps;
 mod names;
+mod packet;
+mod print;
+mod redirect;
+mod routing;
+mod signature;
+mod sockets;
+mod syn_cookies;
+mod system;
 
-use crate::machine::{FaultKind, Machine};
+pub(crate) use control::{BAD_CALLBACK, NEXT_ENTRY, TAIL_CALL};
+pub(crate) use signature::{Arg, Args, Helper, Name, Outcome, PacketEffect, Returns};
 
-/// Every helper that the engine has.
-pub static ALL: &[&Helper] = &[&maps::LOOKUP, &maps::UPDATE, &maps::DELETE];
+use crate::isa::macros;
 
-/// A function that programs can call.
-#[derive(Debug)]
-pub struct Helper {
-    /// Linux's number for it.
-    pub id: u32,
-    pub(crate) args: &'static [Arg],
-    pub(crate) returns: Returns,
-    pub(crate) packet: PacketEffect,
-    pub(crate) run: fn(&mut Machine<'_>, Args) -> Outcome,
-}
+static HELPERS: &[&[Helper]] = &[
+    maps::HELPERS,
+    locks::HELPERS,
+    packet::HELPERS,
+    checksum::HELPERS,
+    redirect::HELPERS,
+    system::HELPERS,
+    events::HELPERS,
+    print::HELPERS,
+    routing::HELPERS,
+    sockets::HELPERS,
+    syn_cookies::HELPERS,
+];
 
-/// Registers r1 to r5. Those past the helper's `args` hold anything.
-pub(crate) type Args = [u64; 5];
-pub(crate) type Outcome = Result<u64, FaultKind>;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Arg {
-    Number,
-    Map,
-    /// Reads a key of the map argument.
-    Key,
-    /// Reads a value of the map argument.
-    Value,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Returns {
-    Number,
-    /// A value of the map argument, or null.
-    Value,
-}
-
-/// What a helper may do to the packet behind the context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Default)]
-pub(crate) enum PacketEffect {
-    #[default]
-    None,
-    Writes,
-    Resizes,
-}
-
-impl Helper {
-    /// A helper that returns a number and leaves the packet alone.
-    const fn new(
-        id: u32,
-        args: &'static [Arg],
-        run: fn(&mut Machine<'_>, Args) -> Outcome,
-    ) -> Self {
-        Self { id, args, returns: Returns::Number, packet: PacketEffect::None, run }
+/// What helpers return for Linux's errors.
+pub(crate) mod errno {
+    const fn negated(number: i64) -> u64 {
+        -number as u64
     }
 
-    /// Its name in C.
-    pub fn name(&self) -> String {
-        format!("bpf_{}", names::of(self.id).unwrap_or_default())
-    }
-
-    pub(crate) fn is_lookup(&self) -> bool {
-        self.id == maps::LOOKUP.id
-    }
+    pub(crate) const NO_ENTRY: u64 = negated(2);
+    pub(crate) const TOO_BIG: u64 = negated(7);
+    pub(crate) const AGAIN: u64 = negated(11);
+    pub(crate) const ACCESS: u64 = negated(13);
+    pub(crate) const FAULT: u64 = negated(14);
+    pub(crate) const NO_DEVICE: u64 = negated(19);
+    pub(crate) const INVALID: u64 = negated(22);
+    pub(crate) const NO_SPACE: u64 = negated(28);
+    pub(crate) const NOT_SUPPORTED: u64 = negated(95);
+    pub(crate) const NO_SUCH_FAMILY: u64 = negated(97);
 }
 
-pub(crate) fn by_id(id: u32) -> Option<&'static Helper> {
-    ALL.iter().copied().find(|helper| helper.id == id)
+fn all() -> impl Iterator<Item = &'static Helper> {
+    HELPERS.iter().copied().flatten()
+}
+
+/// The names of all the helpers and kernel functions that the engine has.
+pub fn supported() -> Vec<String> {
+    let numbered = macros::HELPERS.map(|(number, _)| Name::Numbered(number));
+    let kfuncs = macros::KFUNCS.map(|(name, _)| Name::Kfunc(name));
+    let names = all().map(|helper| helper.name).chain(numbered).chain(kfuncs);
+    names.map(|name| name.to_string()).collect()
+}
+
+pub(crate) fn by_number(number: u32) -> Option<&'static Helper> {
+    all().find(|helper| helper.name == Name::Numbered(number))
+}
+
+pub(crate) fn kfunc(name: &str) -> Option<&'static Helper> {
+    all().find(|helper| matches!(helper.name, Name::Kfunc(known) if known == name))
 }
 
 /// Names any of Linux's helpers, for an error.
-pub(crate) fn describe(id: i32) -> String {
-    match names::of(id as u32) {
-        Some(name) => format!("the helper bpf_{name} (number {id})"),
-        None => format!("an unknown helper, number {id}"),
+pub(crate) fn describe(number: i32) -> String {
+    match names::of(number as u32) {
+        Some(name) => format!("the helper bpf_{name} (number {number})"),
+        None => format!("an unknown helper, number {number}"),
     }
 }

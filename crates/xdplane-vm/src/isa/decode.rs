@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use xdplane_object::{Insn, LinkedProgram};
 
+use super::macros::{self, Macro};
 use super::{AluOp, AtomicOp, Code, Cond, FRAME_POINTER, Op, Operand, Pc, Place, Reg, Test, place};
+use crate::machine::pointer;
 use crate::{Environment, LoadError, helpers};
 
 mod class {
@@ -46,7 +48,16 @@ impl Code {
             decoder.function(function.clone(), &mut ops).map_err(invalid)?;
         }
         let unsupported = decoder.unsupported;
-        Ok(Self { ops, functions, unsupported, source })
+        let mut code = Self {
+            ops,
+            origins: Vec::new(),
+            has_open_loops: false,
+            functions,
+            unsupported,
+            source,
+        };
+        code.lower();
+        Ok(code)
     }
 }
 
@@ -108,7 +119,7 @@ impl Decoder<'_> {
         match insn.src {
             0 => Ok(constant(dst, u64::from(high) << 32 | u64::from(low))),
             3 => Ok(self.extern_address(dst, low)?),
-            4 => Ok(self.lack(dst, "the address of a function, for a callback")),
+            4 => Ok(constant(dst, pointer::function(self.function_at(after(pc, insn.imm))?))),
             5 => self.map(dst, low, None),
             6 => self.map(dst, low, Some(high)),
             _ => Err(unknown(insn)),
@@ -129,15 +140,17 @@ impl Decoder<'_> {
 
     fn extern_address(&mut self, dst: Reg, index: u32) -> Decoded {
         let symbol = self.source.kfuncs.get(index as usize).ok_or("there is no such extern")?;
-        if symbol.weak {
-            return Ok(constant(dst, 0));
+        let exists = kfunc(&symbol.name).is_some();
+        if exists || symbol.weak {
+            // Programs take the address only to ask whether the symbol exists.
+            return Ok(constant(dst, exists.into()));
         }
         Ok(self.lack(dst, format!("the kernel symbol {}, which xdplane lacks", symbol.name)))
     }
 
     fn jump(&mut self, pc: Pc, insn: Insn) -> Decoded {
         let wide = insn.code & 7 == class::JMP;
-        let after = |distance: i32| (pc + 1).wrapping_add_signed(distance as isize);
+        let after = |distance| after(pc, distance);
         let cond = match (insn.code & 0xf8, wide) {
             (0x00, true) => return Ok(Op::Jump { target: after(insn.off.into()) }),
             (0x00, false) => return Ok(Op::Jump { target: after(insn.imm) }),
@@ -146,8 +159,8 @@ impl Decoder<'_> {
                 return Ok(self.lack(0, "a call through a pointer, which Linux refuses too"));
             }
             (0x90, true) => return Ok(Op::Exit),
-            (0xe0, true) => {
-                return Ok(self.lack(0, "the may_goto instruction, which xdplane lacks"));
+            (0xe0, true) if insn.src == 0 => {
+                return Ok(Op::Macro(Macro::MayGoto { target: after(insn.off.into()) }));
             }
             (code, _) => condition(code >> 4).ok_or_else(|| unknown(insn))?,
         };
@@ -161,21 +174,41 @@ impl Decoder<'_> {
             return Ok(self.lack(0, &poisoned.reason));
         }
         match insn.src {
-            0 => Ok(helpers::by_id(insn.imm as u32).map_or_else(
-                || self.lack(0, format!("{}, which xdplane lacks", helpers::describe(insn.imm))),
-                Op::Helper,
-            )),
-            1 => match source.functions.binary_search_by_key(&target, |function| function.start) {
-                Ok(function) => Ok(Op::Call { function }),
-                Err(_) => Err("a call lands on the start of no function".into()),
-            },
+            0 => Ok(helper(insn.imm as u32).unwrap_or_else(|| {
+                self.lack(0, format!("{}, which xdplane lacks", helpers::describe(insn.imm)))
+            })),
+            1 => Ok(Op::Call { function: self.function_at(target)? }),
             2 => {
-                let kfunc = source.kfuncs.get(insn.imm as usize).ok_or("there is no such kfunc")?;
-                Ok(self.lack(0, format!("the kernel function {}, which xdplane lacks", kfunc.name)))
+                let name =
+                    &source.kfuncs.get(insn.imm as usize).ok_or("there is no such kfunc")?.name;
+                Ok(kfunc(name).unwrap_or_else(|| {
+                    self.lack(0, format!("the kernel function {name}, which xdplane lacks"))
+                }))
             }
             _ => Err(unknown(insn)),
         }
     }
+
+    fn function_at(&self, start: Pc) -> Result<usize, String> {
+        let found = self.source.functions.binary_search_by_key(&start, |function| function.start);
+        found.map_err(|_| "a call lands on the start of no function".into())
+    }
+}
+
+fn after(pc: Pc, distance: i32) -> Pc {
+    (pc + 1).wrapping_add_signed(distance as isize)
+}
+
+fn helper(number: u32) -> Option<Op> {
+    let as_macro = macros::HELPERS.iter().find(|(known, _)| *known == number);
+    as_macro
+        .map(|&(_, kind)| Op::Macro(kind))
+        .or_else(|| helpers::by_number(number).map(Op::Helper))
+}
+
+fn kfunc(name: &str) -> Option<Op> {
+    let as_macro = macros::KFUNCS.iter().find(|(known, _)| *known == name);
+    as_macro.map(|&(_, kind)| Op::Macro(kind)).or_else(|| helpers::kfunc(name).map(Op::Helper))
 }
 
 fn unknown(insn: Insn) -> String {

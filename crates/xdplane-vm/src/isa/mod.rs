@@ -2,16 +2,18 @@
 
 mod arithmetic;
 mod decode;
+mod lower;
+pub(crate) mod macros;
 
 use std::ops::Range;
 
-use xdplane_object::LinkedProgram;
+use xdplane_object::{Line, LinkedProgram};
 
 pub(crate) use arithmetic::{AluOp, Cond, mask, sign_extend};
 
 use crate::helpers::Helper;
 
-/// An instruction's index in the linked program.
+/// An index into [`Code::ops`].
 pub(crate) type Pc = usize;
 
 /// A register's number.
@@ -19,6 +21,11 @@ pub(crate) type Reg = u8;
 
 /// The read-only register that points just past the top of the stack.
 pub(crate) const FRAME_POINTER: Reg = 10;
+
+/// A register that programs cannot name, which counts their passes of `may_goto`.
+pub(crate) const MAY_GOTO_COUNT: Reg = 11;
+
+pub(crate) const REGISTERS: usize = 12;
 
 /// The registers that a call leaves as they were.
 pub(crate) const SAVED: Range<usize> = 6..10;
@@ -69,8 +76,10 @@ impl AtomicOp {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Op {
-    /// The second half of a wide instruction.
+    /// The second half of a wide instruction. Gone once the code is lowered.
     Nop,
+    /// Gone once the code is lowered.
+    Macro(macros::Macro),
     Alu {
         op: AluOp,
         wide: bool,
@@ -151,8 +160,16 @@ impl Op {
 
     pub(crate) fn target(self) -> Option<Pc> {
         match self {
-            Self::Jump { target } | Self::Branch { target, .. } => Some(target),
+            Self::Jump { target }
+            | Self::Branch { target, .. }
+            | Self::Macro(macros::Macro::MayGoto { target }) => Some(target),
             _ => None,
+        }
+    }
+
+    fn retarget(&mut self, to: Pc) {
+        if let Self::Jump { target } | Self::Branch { target, .. } = self {
+            *target = to;
         }
     }
 }
@@ -160,16 +177,28 @@ impl Op {
 /// A decoded program. Every jump stays inside its function, and no function runs off its end.
 #[derive(Debug)]
 pub(crate) struct Code {
-    /// One for each instruction slot, so that a [`Pc`] indexes both.
     pub ops: Vec<Op>,
+    /// For each of them, the instruction of `source` that it came from.
+    origins: Vec<usize>,
+    /// See `limits::OPEN_LOOP_FACTOR`.
+    pub has_open_loops: bool,
     pub functions: Vec<Range<Pc>>,
     pub unsupported: Vec<String>,
-    pub source: LinkedProgram,
+    source: LinkedProgram,
 }
 
 impl Code {
     pub(crate) fn place(&self, pc: Pc) -> String {
-        place(&self.source, pc)
+        place(&self.source, self.origins[pc])
+    }
+
+    pub(crate) fn line(&self, pc: Pc) -> Option<&Line> {
+        self.source.line_at(*self.origins.get(pc)?)
+    }
+
+    pub(crate) fn function_name(&self, function: usize) -> &str {
+        let origin = self.origins[self.functions[function].start];
+        self.source.function_at(origin).map_or("", |function| &function.name)
     }
 }
 

@@ -9,7 +9,7 @@ use super::runtime::Site;
 use super::translator::{Translator, Var};
 use crate::analysis::State;
 use crate::graph::{BlockId, Exit, InstanceId};
-use crate::isa::{Op, Pc, SAVED, Test};
+use crate::isa::{MAY_GOTO_COUNT, Op, Pc, REGISTERS, SAVED, Test};
 use crate::machine::pointer;
 
 /// The most instructions between a lookup and a branch that are worth generating twice.
@@ -21,6 +21,7 @@ impl Translator<'_> {
         let (analysis, fuel) = (self.analysis, self.constant(fuel.into()));
         self.set(Var::Fuel, fuel);
         self.clear_regs(0, 1..SAVED.start);
+        self.clear_regs(0, MAY_GOTO_COUNT.into()..REGISTERS);
         let context = self.constant(pointer::CONTEXT);
         self.set_reg(0, 1, context);
         self.enter_instance(0);
@@ -108,7 +109,7 @@ impl Translator<'_> {
                 let old = self.atomic(state, site, op, at, src);
                 (op.result(src)?, old)
             }
-            Op::Helper(helper) => return self.helper(state, site, helper),
+            Op::Helper(helper) => return self.helper(state, after, site, helper),
             _ => return None,
         };
         self.set_reg(state.depth(), dst, result);

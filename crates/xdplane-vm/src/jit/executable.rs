@@ -16,7 +16,7 @@ use super::plan::Plan;
 use super::runtime::Session;
 use super::translator::{PARAMS, Translator};
 use crate::analysis::Analysis;
-use crate::isa::Code;
+use crate::body::Body;
 use crate::{Cpu, Environment, Frame, LoadError, Options};
 
 /// Runs the frames from `first` up to `end`, of which there is at least one.
@@ -73,13 +73,12 @@ impl Compiled {
         Ok(Self { entry, _memory: Mutex::new(memory) })
     }
 
-    /// `code` and `environment` are those that it was compiled from.
+    /// `body` and `environment` are those that it was compiled from.
     #[inline]
     pub(crate) fn run(
         &self,
-        code: &Code,
+        body: &Body,
         environment: &Environment,
-        fuel: u32,
         cpu: &mut Cpu,
         frames: &mut [Frame],
     ) {
@@ -88,7 +87,7 @@ impl Compiled {
         }
         let (worker, stack) = (cpu.index().into(), cpu.stack_frame(0).into());
         let frames = frames.as_mut_ptr_range();
-        let mut session = Session { code, environment, fuel, cpu, first: frames.start };
+        let mut session = Session { body, environment, cpu, first: frames.start };
         let arena = environment.arena.base();
         // SAFETY: the code touches the frames, which we borrow mutably; the arena, within its
         // guards; and the tables of the environment's maps, which outlive it.

@@ -1,22 +1,51 @@
 //! Calls to helpers.
 
-use cranelift_codegen::ir::InstBuilder;
+use std::mem::offset_of;
+
 use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::lookup::Lookup;
 use super::runtime::{self, Site};
 use super::translator::{MAPPED, Translator};
-use crate::analysis::{Access, State};
+use crate::Frame;
+use crate::analysis::{self, Access, Pointer, Region, State};
 use crate::helpers::{Helper, Returns};
 use crate::isa::{SAVED, Touch};
 
 impl Translator<'_> {
     /// Leaves the result in r0, unless it returns the two outcomes of an inline lookup.
-    pub(super) fn helper(&mut self, state: &State, site: Site, helper: &Helper) -> Option<Lookup> {
+    pub(super) fn helper(
+        &mut self,
+        state: &State,
+        after: &State,
+        site: Site,
+        helper: &Helper,
+    ) -> Option<Lookup> {
         if let Some(lookup) = self.inline_lookup(state, site, helper) {
             return Some(lookup);
         }
-        let on_stack = state.helper_accesses(helper, self.analysis.environment).into_iter();
+        let result = match helper.returns {
+            Returns::Constant(number) => self.constant(number),
+            Returns::Time => self.read((self.frame, offset_of!(Frame, time) as i32), 8),
+            Returns::Worker => self.worker,
+            Returns::Number | Returns::Value | Returns::Record => {
+                self.call_helper(state, site, helper)
+            }
+        };
+        // Pointers to one value must compare equal, whether a helper or inline code made them.
+        let is_value = matches!(
+            after.reg(0),
+            analysis::Value::Pointer(Pointer { region: Region::Value { .. }, .. })
+        );
+        let result = if is_value && !self.plan.tags { self.truncate(result, 32) } else { result };
+        self.set_reg(state.depth(), 0, result);
+        self.clear_regs(state.depth(), 1..SAVED.start);
+        None
+    }
+
+    fn call_helper(&mut self, state: &State, site: Site, helper: &Helper) -> Value {
+        let on_stack = state.helper_accesses(helper).into_iter();
         let on_stack: Vec<_> = on_stack
             .filter_map(|arg| match arg.access {
                 Access::Slot(within) | Access::Stack { within, .. } => Some((within, arg.touch)),
@@ -33,14 +62,8 @@ impl Translator<'_> {
             self.b.ins().store(MAPPED, value, args, 8 * index as i32);
         }
         self.call(runtime::helper, site, args);
-        // Pointers to one value must compare equal, whether a helper or inline code made them.
-        let size = if helper.returns == Returns::Value && !self.plan.tags { 4 } else { 8 };
-        let result = self.read((args, 0), size);
-
         let written = on_stack.iter().filter(|(_, touch)| *touch != Touch::Read);
         written.for_each(|(within, _)| self.reload(within));
-        self.set_reg(state.depth(), 0, result);
-        self.clear_regs(state.depth(), 1..SAVED.start);
-        None
+        self.read((args, 0), 8)
     }
 }

@@ -31,9 +31,6 @@ impl Translator<'_> {
         let map =
             state.map_argument(helper, self.analysis.environment).filter(|_| helper.is_lookup())?;
         let (inline, definition) = (map.inline()?, map.definition());
-        if matches!(inline, Inline::Lru(..)) {
-            return None;
-        }
         let key = self.key(state, site, Place { base: 2, offset: 0, size: definition.key_size })?;
         let lookup = Lookup { hit: self.b.create_block(), miss: self.b.create_block() };
         self.b.append_block_param(lookup.hit, I64);
@@ -46,7 +43,12 @@ impl Translator<'_> {
                 }
                 (key[0], slab)
             }
-            Inline::Hash(table, slab) | Inline::Lru(table, slab, _) => (self.find(&table, &key, lookup.miss), slab),
+            Inline::Lru(table, slab, marks) => {
+                let slot = self.find(&table, &key, lookup.miss);
+                self.mark_used(marks, slot);
+                (slot, slab)
+            }
+            Inline::Hash(table, slab) => (self.find(&table, &key, lookup.miss), slab),
         };
         let addr = self.slot_address(slab, slot);
         self.b.ins().jump(lookup.hit, &[addr.into()]);
@@ -125,6 +127,19 @@ impl Translator<'_> {
 
         self.enter(found);
         self.b.ins().iadd_imm_s(link, -1)
+    }
+
+    /// Stores only if it must, so that workers can keep sharing the cache line.
+    fn mark_used(&mut self, marks: usize, slot: Value) {
+        let (mark, unmarked, marked) =
+            (self.element(marks, slot, 1), self.cold_block(), self.b.create_block());
+        let is_marked = self.read((mark, 0), 1);
+        self.b.ins().brif(is_marked, marked, &[], unmarked, &[]);
+        self.enter(unmarked);
+        let one = self.constant(1);
+        self.write((mark, 0), 1, one);
+        self.b.ins().jump(marked, &[]);
+        self.enter(marked);
     }
 
     fn element(&mut self, array: usize, index: Value, size: u32) -> Value {

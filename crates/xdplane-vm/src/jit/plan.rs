@@ -47,14 +47,15 @@ impl Plan {
                 plan.tags |= matches!(access, Access::Value | Access::Unknown { .. });
                 uses.add(state, access, false);
             } else if let Op::Helper(helper) = op {
-                for arg in state.helper_accesses(helper, analysis.environment) {
-                    plan.tags |= !matches!(
-                        state.reg(arg.reg),
-                        Value::Pointer(Pointer {
-                            region: Region::Stack { .. } | Region::Packet { .. },
-                            ..
-                        })
-                    );
+                for arg in state.helper_accesses(helper) {
+                    plan.tags |= matches!(arg.access, Access::Unknown { .. })
+                        || !matches!(
+                            state.reg(arg.reg),
+                            Value::Pointer(Pointer {
+                                region: Region::Stack { .. } | Region::Packet { .. },
+                                ..
+                            })
+                        );
                     uses.add(state, arg.access, true);
                 }
             }

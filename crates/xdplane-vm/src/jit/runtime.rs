@@ -2,16 +2,16 @@
 
 #![allow(unsafe_code)]
 
+use crate::body::Body;
 use crate::helpers::Args;
-use crate::isa::{Code, Op, Pc, Touch};
+use crate::isa::{Op, Pc, Touch};
 use crate::machine::{FaultKind, Machine};
-use crate::{Cpu, Environment, Fault, Frame};
+use crate::{Cpu, Environment, Frame};
 
 /// One batch's run.
 pub(super) struct Session<'a> {
-    pub code: &'a Code,
+    pub body: &'a Body,
     pub environment: &'a Environment,
-    pub fuel: u32,
     pub cpu: &'a mut Cpu,
     pub first: *mut Frame,
 }
@@ -44,9 +44,11 @@ impl Session<'_> {
     ) -> u64 {
         let index = (std::ptr::from_mut(frame).addr() - self.first.addr()) / size_of::<Frame>();
         let depth = usize::from(site.0 as u8);
-        let mut machine = Machine { environment: self.environment, cpu: self.cpu, frame, depth };
-        work(&mut machine, self.code.ops[site.pc()]).unwrap_or_else(|kind| {
-            self.cpu.faults.push(Fault { frame: index, pc: site.pc(), kind });
+        let origin = self.body.origin(site.pc());
+        let mut machine =
+            Machine { environment: self.environment, cpu: self.cpu, frame, depth, origin };
+        work(&mut machine, self.body.code.ops[site.pc()]).unwrap_or_else(|kind| {
+            self.cpu.record(origin.fault(index, kind));
             0
         })
     }
@@ -72,7 +74,7 @@ pub(super) extern "C" fn fault(
     site: Site,
     pointer: u64,
 ) -> u64 {
-    let fuel = session.fuel;
+    let fuel = session.body.fuel;
     session.serve(frame, site, |machine, op| {
         let (place, touch) = op.memory().ok_or(FaultKind::out_of_fuel(fuel))?;
         machine.resolve(pointer, place.size, touch)?;

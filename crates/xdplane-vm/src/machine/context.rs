@@ -3,7 +3,7 @@
 use super::Frame;
 
 /// The interface that every replayed packet arrives on, as in Linux's test run.
-const IFINDEX: u32 = 1;
+pub(crate) const IFINDEX: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Field {

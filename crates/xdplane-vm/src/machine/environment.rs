@@ -5,6 +5,9 @@ use std::sync::Arc;
 use xdplane_arena::{Addr, Arena};
 use xdplane_maps::{Inline, Map};
 
+use super::{LoopbackOnly, Network};
+use crate::body::Body;
+
 /// A map, or why it could not be made. That reason refuses only a program that can reach the map.
 pub type MapOrReason = Result<Arc<Map>, String>;
 
@@ -15,6 +18,11 @@ pub struct Environment {
     pub arena: Arc<Arena>,
     /// How many [`Cpu`](crate::Cpu)s may run at once.
     pub workers: u32,
+    /// Decides the random numbers and the SYN cookies.
+    pub seed: u64,
+    /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
+    pub network: Arc<dyn Network>,
+    programs: boxcar::Vec<Arc<Body>>,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
 }
@@ -22,7 +30,14 @@ pub struct Environment {
 impl Environment {
     /// An environment without maps.
     pub fn new(arena: Arc<Arena>, workers: u32) -> Self {
-        Self { arena, workers, maps: boxcar::Vec::new() }
+        Self {
+            arena,
+            workers,
+            seed: 0,
+            network: Arc::new(LoopbackOnly),
+            programs: boxcar::Vec::new(),
+            maps: boxcar::Vec::new(),
+        }
     }
 
     /// Adds a map and returns its index. An object's maps come first, in its order.
@@ -39,6 +54,18 @@ impl Environment {
     #[inline]
     pub(crate) fn map(&self, index: u32) -> Option<&Map> {
         self.map_or_reason(index)?.as_deref().ok()
+    }
+
+    pub(crate) fn add_program(&self, body: &Arc<Body>) {
+        self.programs.push_with(|index| {
+            body.id.get_or_init(|| index as u32);
+            Arc::clone(body)
+        });
+    }
+
+    #[inline]
+    pub(crate) fn program(&self, id: u32) -> Option<&Body> {
+        self.programs.get(id as usize).map(Arc::as_ref)
     }
 
     /// A map that can hold globals, and where they start.

@@ -10,10 +10,25 @@ use crate::limits::STACK_SIZE;
 pub struct Fault {
     /// The packet's index in its batch.
     pub frame: usize,
-    /// The instruction's index in the linked program.
+    /// The [id](crate::Program::id) of the program, which a tail call may have led to.
+    pub program: u32,
+    /// Which of its instructions.
     pub pc: usize,
     /// What went wrong.
     pub kind: FaultKind,
+}
+
+/// An instruction of one of an environment's programs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin {
+    pub program: u32,
+    pub pc: usize,
+}
+
+impl Origin {
+    pub(crate) fn fault(self, frame: usize, kind: FaultKind) -> Fault {
+        Fault { frame, program: self.program, pc: self.pc, kind }
+    }
 }
 
 /// What went wrong, and how to put it right. Shows no address, so it is the same on every run.
@@ -22,8 +37,8 @@ pub struct FaultKind(Kind);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
-    Access { target: Target, write: bool, offset: i64, size: u64 },
-    BadAtomic,
+    Access { target: Target, write: bool, offset: i64, size: u32 },
+    Plain(&'static str),
     Argument(&'static str),
     OutOfFuel(u32),
 }
@@ -47,18 +62,24 @@ pub(crate) enum Target {
 }
 
 impl FaultKind {
-    pub(crate) fn access(target: Target, touch: Touch, offset: i64, size: u64) -> Self {
+    pub(crate) const BAD_ATOMIC: Self =
+        Self(Kind::Plain("atomic operations need an aligned place in a map value or on the stack"));
+    pub(crate) const LOCK_KEPT: Self =
+        Self(Kind::Plain("the program returned with this lock held; unlock it on every path"));
+    pub(crate) const RECORD_KEPT: Self = Self(Kind::Plain(
+        "the program returned with this record open; submit or discard it on every path",
+    ));
+    /// Ends the callers of a program that faulted after a tail call.
+    pub(crate) const RECORDED: Self = Self(Kind::Plain("the called program faulted"));
+
+    pub(crate) fn access(target: Target, touch: Touch, offset: i64, size: u32) -> Self {
         let offset = if target == Target::Nothing { 0 } else { offset };
         Self(Kind::Access { target, write: touch != Touch::Read, offset, size })
     }
 
     /// An access through something that the analysis knows not to point there.
     pub(crate) fn forged(touch: Touch, size: u32) -> Self {
-        Self::access(Target::Nothing, touch, 0, size.into())
-    }
-
-    pub(crate) fn bad_atomic() -> Self {
-        Self(Kind::BadAtomic)
+        Self::access(Target::Nothing, touch, 0, size)
     }
 
     /// A helper "was given" `what`.
@@ -79,9 +100,7 @@ impl fmt::Display for FaultKind {
                 write!(f, "{verb} of {size} byte{} ", if size == 1 { "" } else { "s" })?;
                 describe_target(f, target, write, offset)
             }
-            Kind::BadAtomic => f.write_str(
-                "atomic operations need an aligned place in a map value or on the stack",
-            ),
+            Kind::Plain(text) => f.write_str(text),
             Kind::Argument(what) => write!(f, "was given {what}"),
             Kind::OutOfFuel(fuel) => write!(
                 f,

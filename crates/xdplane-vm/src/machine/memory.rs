@@ -1,13 +1,13 @@
 //! The one definition of a valid access. The JIT's inline checks are special cases of it.
 
-use xdplane_arena::{Addr, NULL_ZONE};
-use xdplane_maps::Map;
+use xdplane_arena::{Addr, Bounds, NULL_ZONE};
+use xdplane_maps::{Map, Operation};
 
 use super::context::Field;
 use super::fault::{FaultKind, Target};
-use super::{Cpu, Machine, pointer};
+use super::{Frame, Machine, pointer};
 use crate::isa::Touch;
-use crate::limits::STACK_SIZE;
+use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
 
 impl<'a> Machine<'a> {
     /// Where an instruction finds the `size` bytes at `pointer`, if it may touch them.
@@ -16,22 +16,22 @@ impl<'a> Machine<'a> {
         if touch == Touch::Read
             && let Some(field) = Field::at(context_offset, size)
         {
-            let scratch = self.cpu.stack.start() + Cpu::SCRATCH;
+            let scratch = self.cpu.scratch();
             self.arena().store(scratch, 4, field.read(self.frame).into());
             return Ok(scratch);
         }
-        let addr = self.memory(pointer, size.into(), touch)?;
+        let addr = self.memory(pointer, size, touch)?;
         if touch == Touch::Atomic && (pointer::tag(pointer) == 0 || !addr.is_multiple_of(size)) {
-            return Err(FaultKind::bad_atomic());
+            return Err(FaultKind::BAD_ATOMIC);
         }
         Ok(addr)
     }
 
     /// Where the `size` bytes at `pointer` are, if they are real memory that may be touched.
     #[inline]
-    pub(crate) fn memory(&self, pointer: u64, size: u64, touch: Touch) -> Result<Addr, FaultKind> {
+    pub(crate) fn memory(&self, pointer: u64, size: u32, touch: Touch) -> Result<Addr, FaultKind> {
         let (target, offset, bounds) = self.target(pointer, touch);
-        if bounds.contains(&offset) && size <= (bounds.end - offset) as u64 {
+        if size == 0 || bounds.contains(&offset) && i64::from(size) <= bounds.end - offset {
             Ok(pointer as Addr)
         } else {
             Err(FaultKind::access(target, touch, offset, size))
@@ -43,7 +43,7 @@ impl<'a> Machine<'a> {
     fn target(&self, pointer: u64, touch: Touch) -> (Target, i64, std::ops::Range<i64>) {
         let (tag, addr) = (pointer::tag(pointer), pointer as Addr);
         let offset = i64::from(addr) - i64::from(tag);
-        let in_stack = tag.wrapping_sub(self.cpu.stack.start());
+        let in_stack = tag.wrapping_sub(self.cpu.stack_frame(0));
         if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
             (Target::Null, pointer as i64, 0..0)
         } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
@@ -53,14 +53,16 @@ impl<'a> Machine<'a> {
             (Target::Packet { len }, pointer as i64 - i64::from(self.frame.data), bounds)
         } else if tag == pointer::CONTEXT_TAG {
             (Target::Context, pointer.wrapping_sub(pointer::CONTEXT) as i64, 0..0)
-        } else if in_stack < Cpu::SCRATCH && in_stack.is_multiple_of(STACK_SIZE) {
+        } else if in_stack < MAX_CALL_DEPTH as u32 * STACK_SIZE
+            && in_stack.is_multiple_of(STACK_SIZE)
+        {
             let size = i64::from(STACK_SIZE);
             match (in_stack / STACK_SIZE) as usize <= self.depth {
                 true => (Target::Stack, offset - size, -size..0),
                 false => (Target::DeadStack, offset - size, 0..0),
             }
         } else {
-            let bounds = self.arena().bounds(tag);
+            let bounds = self.bounds(tag);
             let allowed = touch.allowed(bounds.readable, bounds.writable);
             let target = match bounds.readable.max(bounds.writable) {
                 0 => Target::Nothing,
@@ -71,10 +73,35 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// The map that a helper was handed.
+    /// The bounds of the map value or ring-buffer record that starts at `start`.
     #[inline]
-    pub(crate) fn map(&self, handle: u64) -> Result<&'a Map, FaultKind> {
-        let map = pointer::map_index(handle).and_then(|index| self.environment.map(index));
-        map.ok_or_else(|| FaultKind::argument("something that is not a map"))
+    pub(crate) fn bounds(&self, start: Addr) -> Bounds {
+        match self.arena().bounds(start) {
+            Bounds { readable: 0, writable: 0 } => {
+                let size = self.cpu.events.reserved(start).unwrap_or(0);
+                Bounds { readable: size, writable: size }
+            }
+            bounds => bounds,
+        }
+    }
+
+    /// The map that a helper was handed, if the helper may do `operation` to it.
+    #[inline]
+    pub(crate) fn map(&self, handle: u64, operation: Operation) -> Result<&'a Map, FaultKind> {
+        match pointer::map_index(handle).and_then(|index| self.environment.map(index)) {
+            Some(map) if map.allows(operation) => Ok(map),
+            Some(_) => Err(FaultKind::argument("a map whose type or flags do not allow that")),
+            None if handle == 0 => Err(FaultKind::argument("a null map; check it for NULL first")),
+            None => Err(FaultKind::argument("something that is not a map")),
+        }
+    }
+
+    /// The packet behind the context that a helper was handed.
+    #[inline]
+    pub(crate) fn context(&self, pointer: u64) -> Result<Frame, FaultKind> {
+        match pointer {
+            pointer::CONTEXT => Ok(*self.frame),
+            _ => Err(FaultKind::argument("something that is not the context")),
+        }
     }
 }

@@ -1,17 +1,23 @@
 //! What a running program sees, the same in both back ends: its packet, its stack and its maps.
 
 pub(crate) mod context;
+mod cpu;
 mod environment;
+mod events;
 mod fault;
 mod memory;
+mod network;
 pub(crate) mod pointer;
 
-use xdplane_arena::{Addr, Arena, Block};
+use xdplane_arena::{Addr, Arena};
 
 pub use environment::Environment;
 pub use fault::{Fault, FaultKind};
 
-use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
+pub use cpu::Cpu;
+pub use events::{Channel, Event, Events};
+pub(crate) use fault::Origin;
+pub use network::{Interface, LoopbackOnly, Network, NextHop, Route};
 
 /// A packet in the arena, and after a run its verdict. It lives outside the arena, so a program
 /// cannot change its own bounds.
@@ -66,40 +72,6 @@ impl Frame {
     }
 }
 
-/// One worker's own state.
-#[derive(Debug)]
-pub struct Cpu {
-    index: u32,
-    /// A frame for each depth of call, then a word of scratch.
-    stack: Block,
-    /// The faults of the latest batch, in order.
-    pub faults: Vec<Fault>,
-}
-
-impl Cpu {
-    const SCRATCH: u32 = MAX_CALL_DEPTH as u32 * STACK_SIZE;
-
-    /// The state for worker number `index`.
-    ///
-    /// # Panics
-    /// If the environment has no such worker.
-    pub fn new(environment: &Environment, index: u32) -> Result<Self, xdplane_arena::Error> {
-        assert!(index < environment.workers, "no such worker");
-        let stack = Block::new(&environment.arena, u64::from(Self::SCRATCH) + 8)?;
-        Ok(Self { index, stack, faults: Vec::new() })
-    }
-
-    /// The worker's number.
-    pub fn index(&self) -> u32 {
-        self.index
-    }
-
-    /// The lowest address of the stack frame at `depth`.
-    pub(crate) fn stack_frame(&self, depth: usize) -> Addr {
-        self.stack.start() + depth as u32 * STACK_SIZE
-    }
-}
-
 /// A program at work on one packet.
 pub(crate) struct Machine<'a> {
     pub environment: &'a Environment,
@@ -107,6 +79,8 @@ pub(crate) struct Machine<'a> {
     pub frame: &'a mut Frame,
     /// How many calls are under way. Deeper stack frames are dead.
     pub depth: usize,
+    /// The call that a helper is serving.
+    pub origin: Origin,
 }
 
 impl<'a> Machine<'a> {

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | 0 | The packet, so `xdp_md`'s 32-bit fields are real pointers |
 //! | The address of a map value or stack frame | That value or frame, and not its neighbour |
-//! | A small number | The context or a map, which are not memory at all |
+//! | A small number | The context, a map or a function, which are not memory at all |
 //!
 //! A pointer is thus a plain number that keeps its bounds through arithmetic, spills and merges.
 //! A program can forge a tag, which Linux would refuse; it still reaches nothing but the arena.
@@ -15,6 +15,7 @@ use xdplane_arena::Addr;
 
 pub(crate) const CONTEXT_TAG: u32 = 0x1000;
 const MAP_TAG: u32 = 0x2000;
+const FUNCTION_TAG: u32 = 0x3579;
 
 /// The first argument of a program. Its low half leaves room for offsets either way.
 pub(crate) const CONTEXT: u64 = (CONTEXT_TAG as u64) << 32 | 1 << 31;
@@ -33,6 +34,14 @@ pub(crate) fn map_handle(index: u32) -> u64 {
 
 pub(crate) fn map_index(handle: u64) -> Option<u32> {
     (tag(handle) == MAP_TAG).then_some(handle as u32)
+}
+
+pub(crate) fn function(index: usize) -> u64 {
+    u64::from(FUNCTION_TAG) << 32 | index as u64
+}
+
+pub(crate) fn function_index(pointer: u64) -> Option<usize> {
+    (tag(pointer) == FUNCTION_TAG).then_some(pointer as u32 as usize)
 }
 
 pub(crate) fn tag(pointer: u64) -> u32 {

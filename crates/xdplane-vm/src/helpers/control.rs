@@ -1,0 +1,54 @@
+//! The parts of tail calls and callbacks that `isa::macros` cannot write as instructions.
+
+use xdplane_maps::{MAX_KEY_SIZE, Operation};
+
+use super::Arg::{Context, FixedOut, KeyOut, Map, Number};
+use super::{Args, Helper, Outcome, PacketEffect, Returns, errno};
+use crate::isa::Touch;
+use crate::limits::MAX_TAIL_CALLS;
+use crate::machine::{FaultKind, Machine, pointer};
+
+/// Runs the program and returns its verdict, or an error if the call is not made. Any program may
+/// be put into the array later, so nothing is known of what happens to the packet.
+pub(crate) static TAIL_CALL: Helper = Helper::new(12, &[Context, Map, Number], tail_call)
+    .affecting(PacketEffect::Resizes)
+    .lingering();
+
+fn tail_call(machine: &mut Machine<'_>, [context, map, index, ..]: Args) -> Outcome {
+    machine.context(context)?;
+    let id = machine.map(map, Operation::TailCall)?.reference(&(index as u32).to_le_bytes());
+    let Machine { environment, cpu, frame, depth, .. } = machine;
+    let target = id.and_then(|id| environment.program(id));
+    let Some(target) = target.filter(|_| cpu.tail_calls < MAX_TAIL_CALLS) else {
+        return Ok(errno::NO_ENTRY);
+    };
+    let (faults, frames) = (cpu.faults.len(), *depth as u32 + 1);
+    cpu.tail_calls += 1;
+    cpu.frames_beneath += frames;
+    target.run(environment, cpu, std::slice::from_mut(frame));
+    cpu.frames_beneath -= frames;
+    if cpu.faults.len() > faults { Err(FaultKind::RECORDED) } else { Ok(frame.verdict.into()) }
+}
+
+/// Advances a cursor over a map. Writes the entry's key and returns its value, or null at the end.
+pub(crate) static NEXT_ENTRY: Helper =
+    Helper::new(164, &[Map, KeyOut, FixedOut(4)], next_entry).returning(Returns::Value);
+
+fn next_entry(machine: &mut Machine<'_>, [map, key, cursor, ..]: Args) -> Outcome {
+    let (map, arena) = (machine.map(map, Operation::ForEach)?, machine.arena());
+    let size = map.definition().key_size;
+    if size > MAX_KEY_SIZE - 4 {
+        return Err(FaultKind::argument("a map whose keys leave no room on the stack"));
+    }
+    let (key, cursor) =
+        (machine.memory(key, size, Touch::Write)?, machine.memory(cursor, 4, Touch::Write)?);
+    let found = &mut [0; MAX_KEY_SIZE as usize][..size as usize];
+    let Some(slot) = map.next_entry(arena.load(cursor, 4) as u32, found) else { return Ok(0) };
+    arena.store(cursor, 4, u64::from(slot) + 1);
+    arena.write(key, found);
+    Ok(pointer::to_start_of(map.address(slot, machine.cpu.index())))
+}
+
+pub(crate) static BAD_CALLBACK: Helper = Helper::new(181, &[], |_, _| {
+    Err(FaultKind::argument("a callback that is not one of the program's functions"))
+});

@@ -1,0 +1,87 @@
+//! Ring buffers and perf events.
+
+use xdplane_maps::Operation;
+
+use super::Arg::{Bytes, Context, Map, Number};
+use super::{Args, Helper, Outcome, Returns, errno};
+use crate::isa::Touch;
+use crate::machine::{Channel, FaultKind, Machine, pointer};
+
+pub(super) const HELPERS: &[Helper] = &[
+    Helper::new(25, &[Context, Map, Number, Bytes, Number], perf_output).lingering(),
+    Helper::new(130, &[Map, Bytes, Number, Number], ring_output).lingering(),
+    Helper::new(131, &[Map, Number, Number], reserve).returning(Returns::Record).lingering(),
+    Helper::new(132, &[Number, Number], |machine, [record, ..]| release(machine, record, true)),
+    Helper::new(133, &[Number, Number], |machine, [record, ..]| release(machine, record, false)),
+    Helper::new(134, &[Map, Number], query),
+];
+
+/// The flags that ask for a wake-up, or for none.
+const WAKE_UP: u64 = 3;
+
+/// The flags hold a CPU in their low half, and above it how many bytes of the packet to append.
+fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args) -> Outcome {
+    const PACKET_LEN_BITS: u32 = 20;
+    let (frame, arena, len) = (machine.context(context)?, machine.arena(), len as u32);
+    let entries = machine.map(map, Operation::PerfOutput)?.definition().max_entries;
+    let data = machine.memory(data, len, Touch::Read)?;
+    let (own, packet_len) = (machine.cpu.index(), (flags >> 32) as u32);
+    let cpu = if flags as u32 == u32::MAX { own } else { flags as u32 };
+    Ok(if packet_len >> PACKET_LEN_BITS != 0 {
+        errno::INVALID
+    } else if packet_len > frame.size() {
+        errno::FAULT
+    } else if cpu >= entries {
+        errno::TOO_BIG
+    } else if cpu != own {
+        errno::NOT_SUPPORTED
+    } else if let Some(record) =
+        machine.cpu.events.push(Channel::Perf(map as u32), len + packet_len)
+    {
+        let (head, tail) = record.split_at_mut(len as usize);
+        arena.read(data, head);
+        arena.read(frame.data, tail);
+        0
+    } else {
+        errno::NO_SPACE
+    })
+}
+
+fn capacity(machine: &Machine<'_>, map: u64) -> Result<u32, FaultKind> {
+    Ok(machine.map(map, Operation::Ring)?.definition().max_entries)
+}
+
+fn ring_output(machine: &mut Machine<'_>, [map, data, len, flags, _]: Args) -> Outcome {
+    let (capacity, arena) = (capacity(machine, map)?, machine.arena());
+    let data = machine.memory(data, len as u32, Touch::Read)?;
+    if flags & !WAKE_UP != 0 {
+        return Ok(errno::INVALID);
+    }
+    let record = machine.cpu.events.push_to_ring(map as u32, capacity, len as u32);
+    Ok(record.map(|record| arena.read(data, record)).map_or(errno::AGAIN, |()| 0))
+}
+
+fn reserve(machine: &mut Machine<'_>, [map, size, flags, ..]: Args) -> Outcome {
+    let (capacity, arena) = (capacity(machine, map)?, &machine.environment.arena);
+    let size = u32::try_from(size).ok().filter(|_| flags == 0);
+    let record = size.and_then(|size| {
+        machine.cpu.events.reserve(arena, map as u32, capacity, size, machine.origin)
+    });
+    Ok(record.map_or(0, pointer::to_start_of))
+}
+
+fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
+    let arena = machine.arena();
+    match machine.cpu.events.release(arena, record as u32, send) {
+        Some(()) => Ok(0),
+        None => Err(FaultKind::argument(
+            "something that is not an open record from bpf_ringbuf_reserve",
+        )),
+    }
+}
+
+fn query(machine: &mut Machine<'_>, [map, what, ..]: Args) -> Outcome {
+    let (capacity, ring) = (capacity(machine, map)?, machine.cpu.events.positions(map as u32));
+    let answers = [ring.produced - ring.consumed, capacity.into(), ring.consumed, ring.produced];
+    Ok(answers.get(what as usize).copied().unwrap_or(0))
+}

@@ -1,0 +1,108 @@
+//! Helpers that resize the packet, or reach all of a multi-buffer one.
+//!
+//! Fragments lie right after the linear part, so a packet is always one run of bytes.
+
+use xdplane_arena::Addr;
+
+use super::Arg::{Bytes, BytesOut, Context, Number};
+use super::PacketEffect::{Resizes, Writes};
+use super::{Args, Helper, Name, Outcome, errno};
+use crate::Frame;
+use crate::isa::Touch;
+use crate::machine::Machine;
+
+pub(super) const HELPERS: &[Helper] = &[
+    Helper::new(44, &[Context, Number], adjust_head).affecting(Resizes),
+    Helper::new(54, &[Context, Number], adjust_meta).affecting(Resizes),
+    Helper::new(65, &[Context, Number], adjust_tail).affecting(Resizes),
+    Helper::new(188, &[Context], buffer_length),
+    Helper::new(189, &[Context, Number, BytesOut, Number], load_bytes),
+    Helper::new(190, &[Context, Number, Bytes, Number], store_bytes).affecting(Writes),
+    // The answer of a driver that has no receive metadata.
+    Helper::constant::<{ errno::NOT_SUPPORTED }>(Name::Kfunc("bpf_xdp_metadata_rx_timestamp")),
+    Helper::constant::<{ errno::NOT_SUPPORTED }>(Name::Kfunc("bpf_xdp_metadata_rx_hash")),
+    Helper::constant::<{ errno::NOT_SUPPORTED }>(Name::Kfunc("bpf_xdp_metadata_rx_vlan_tag")),
+];
+
+pub(super) const ETHERNET_HEADER: i64 = 14;
+
+fn moved(addr: Addr, by: u64) -> i64 {
+    i64::from(addr) + i64::from(by as i32)
+}
+
+fn adjust_head(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
+    let Frame { data, end, metadata, head, .. } = machine.context(context)?;
+    let new = moved(data, by);
+    if new < i64::from(head + metadata) || new > i64::from(end) - ETHERNET_HEADER {
+        return Ok(errno::INVALID);
+    }
+    machine.arena().copy(data - metadata, new as Addr - metadata, metadata);
+    machine.frame.data = new as Addr;
+    Ok(0)
+}
+
+fn adjust_meta(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
+    let Frame { data, metadata, head, .. } = machine.context(context)?;
+    let new = moved(data - metadata, by);
+    if new < head.into() || new > data.into() {
+        return Ok(errno::INVALID);
+    }
+    let len = data - new as Addr;
+    if !len.is_multiple_of(4) || len > u8::MAX.into() {
+        return Ok(errno::ACCESS);
+    }
+    machine.frame.metadata = len;
+    Ok(0)
+}
+
+fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
+    let Frame { data, end, fragments, head, .. } = machine.context(context)?;
+    // A packet in fragments can only fill up its last one.
+    let limit = match fragments {
+        0 => head + Frame::HEADROOM + Frame::LINEAR,
+        _ => end + fragments.next_multiple_of(Frame::FRAGMENT),
+    };
+    let (old, new) = (end + fragments, moved(end + fragments, by));
+    if new > limit.into() || new < i64::from(data) + ETHERNET_HEADER {
+        return Ok(errno::INVALID);
+    }
+    let new = new as Addr;
+    machine.arena().zero(old, new.saturating_sub(old));
+    machine.frame.end = if fragments == 0 { new } else { new.min(end) };
+    machine.frame.fragments = new - machine.frame.end;
+    Ok(0)
+}
+
+fn buffer_length(machine: &mut Machine<'_>, [context, ..]: Args) -> Outcome {
+    Ok(machine.context(context)?.size().into())
+}
+
+fn load_bytes(machine: &mut Machine<'_>, args: Args) -> Outcome {
+    transfer(machine, args, Touch::Write)
+}
+
+fn store_bytes(machine: &mut Machine<'_>, args: Args) -> Outcome {
+    transfer(machine, args, Touch::Read)
+}
+
+/// `touch` is what happens to the program's buffer.
+#[inline]
+fn transfer(
+    machine: &Machine<'_>,
+    [context, offset, buffer, len, _]: Args,
+    touch: Touch,
+) -> Outcome {
+    let (frame, offset, len) = (machine.context(context)?, offset as u32, len as u32);
+    let buffer = machine.memory(buffer, len, touch)?;
+    if offset.max(len) > u16::MAX.into() {
+        return Ok(errno::FAULT);
+    }
+    if offset + len > frame.size() {
+        return Ok(errno::INVALID);
+    }
+    match touch {
+        Touch::Read => machine.arena().copy(buffer, frame.data + offset, len),
+        _ => machine.arena().copy(frame.data + offset, buffer, len),
+    }
+    Ok(0)
+}

@@ -1,0 +1,197 @@
+//! Calls and instructions that are easiest to run as a few plain instructions.
+//!
+//! Written this way they need nothing from the analysis or the back ends, and the JIT optimises
+//! them together with the code around them.
+
+use super::Operand::{Imm, Reg as R};
+use super::{AluOp, Cond, FRAME_POINTER, MAY_GOTO_COUNT, Op, Operand, Pc, Place, Reg, Test};
+use crate::helpers::{self, errno};
+use crate::limits::{MAX_ROUNDS, STACK_SIZE};
+use crate::machine::pointer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Macro {
+    TailCall,
+    Loop,
+    ForEach,
+    IteratorNew,
+    IteratorNext,
+    IteratorDestroy,
+    MayGoto { target: Pc },
+}
+
+/// The helpers that are macros, by number.
+pub(crate) const HELPERS: [(u32, Macro); 3] =
+    [(12, Macro::TailCall), (164, Macro::ForEach), (181, Macro::Loop)];
+
+/// The kernel functions that are macros.
+pub(crate) const KFUNCS: [(&str, Macro); 3] = [
+    ("bpf_iter_num_new", Macro::IteratorNew),
+    ("bpf_iter_num_next", Macro::IteratorNext),
+    ("bpf_iter_num_destroy", Macro::IteratorDestroy),
+];
+
+impl Macro {
+    /// Whether it makes a loop that Linux lets run for longer than its verifier could follow.
+    pub(super) fn is_open_loop(self) -> bool {
+        matches!(self, Self::Loop | Self::ForEach | Self::IteratorNext | Self::MayGoto { .. })
+    }
+}
+
+/// Appends instructions. Their jumps name indices in the same list.
+pub(super) struct Emitter<'a>(pub &'a mut Vec<Op>);
+
+/// The target of a forward jump that is yet to be landed.
+const LATER: Pc = Pc::MAX;
+
+/// `struct bpf_iter_num`, behind r1.
+const CURRENT: Place = Place { base: 1, offset: 0, size: 4 };
+const END: Place = Place { base: 1, offset: 4, size: 4 };
+const BOTH: Place = Place { base: 1, offset: 0, size: 8 };
+
+/// Where the functions for `bpf_loop` and `bpf_for_each_map_elem` keep their state.
+const SUBJECT: Reg = 6;
+const ROUNDS: Reg = 7;
+const USER_DATA: Reg = 8;
+const CALLBACK: Reg = 9;
+
+impl Emitter<'_> {
+    fn alu(&mut self, op: AluOp, dst: Reg, src: Operand) {
+        self.0.push(Op::Alu { op, wide: true, dst, src });
+    }
+
+    fn mov(&mut self, dst: Reg, src: Operand) {
+        self.alu(AluOp::Mov, dst, src);
+    }
+
+    fn branch(&mut self, left: Reg, cond: Cond, right: Operand, target: Pc) -> Pc {
+        self.0.push(Op::Branch { test: Test { cond, wide: true, left, right }, target });
+        self.0.len() - 1
+    }
+
+    fn jump(&mut self, target: Pc) -> Pc {
+        self.0.push(Op::Jump { target });
+        self.0.len() - 1
+    }
+
+    /// Makes earlier jumps go to the next instruction.
+    fn land(&mut self, jumps: &[Pc]) {
+        let here = self.0.len();
+        jumps.iter().for_each(|&jump| self.0[jump].retarget(here));
+    }
+
+    /// The called program takes the place of the running function, so its verdict is returned.
+    pub(super) fn tail_call(&mut self) {
+        self.0.push(Op::Helper(&helpers::TAIL_CALL));
+        let not_taken = self.branch(0, Cond::Gt, Imm(u32::MAX.into()), LATER);
+        self.0.push(Op::Exit);
+        self.land(&[not_taken]);
+    }
+
+    /// Returns the jump that leaves the loop, for the caller to aim.
+    pub(super) fn may_goto(&mut self) -> Pc {
+        let leave = self.branch(MAY_GOTO_COUNT, Cond::Ge, Imm(MAX_ROUNDS), LATER);
+        self.alu(AluOp::Add, MAY_GOTO_COUNT, Imm(1));
+        leave
+    }
+
+    pub(super) fn iterator_new(&mut self) {
+        self.0.push(Op::Store { to: BOTH, src: Imm(0) });
+        self.alu(AluOp::SignExtend(32), 2, R(2));
+        self.alu(AluOp::SignExtend(32), 3, R(3));
+        self.mov(0, Imm(errno::INVALID));
+        let backwards = self.branch(2, Cond::SignedGt, R(3), LATER);
+        self.mov(0, Imm(errno::TOO_BIG));
+        self.mov(4, R(3));
+        self.alu(AluOp::Sub, 4, R(2));
+        let too_long = self.branch(4, Cond::SignedGt, Imm(MAX_ROUNDS), LATER);
+        self.alu(AluOp::Sub, 2, Imm(1));
+        self.0.extend([Op::Store { to: CURRENT, src: R(2) }, Op::Store { to: END, src: R(3) }]);
+        self.mov(0, Imm(0));
+        self.land(&[backwards, too_long]);
+    }
+
+    pub(super) fn iterator_next(&mut self) {
+        self.0.push(Op::Load { dst: 2, from: CURRENT, signed: true });
+        self.0.push(Op::Load { dst: 3, from: END, signed: true });
+        self.alu(AluOp::Add, 2, Imm(1));
+        self.alu(AluOp::SignExtend(32), 2, R(2));
+        self.mov(0, Imm(0));
+        let finished = self.branch(2, Cond::SignedGe, R(3), LATER);
+        self.0.push(Op::Store { to: CURRENT, src: R(2) });
+        self.mov(0, R(1));
+        self.land(&[finished]);
+    }
+
+    pub(super) fn iterator_destroy(&mut self) {
+        self.0.push(Op::Store { to: BOTH, src: Imm(0) });
+    }
+
+    /// A whole function that does what `bpf_loop` does, for one of `callbacks`.
+    pub(super) fn loop_function(&mut self, callbacks: &[usize]) {
+        self.alu(AluOp::Truncate(32), 1, Imm(0));
+        let bad_flags = self.start_rounds();
+        self.mov(0, Imm(errno::TOO_BIG));
+        let too_many = self.branch(SUBJECT, Cond::Gt, Imm(MAX_ROUNDS), LATER);
+        let finished = self.branch(ROUNDS, Cond::Ge, R(SUBJECT), LATER);
+        self.mov(1, R(ROUNDS));
+        self.mov(2, R(USER_DATA));
+        self.finish_round(callbacks, finished, finished);
+        self.land(&[bad_flags, too_many]);
+        self.0.push(Op::Exit);
+    }
+
+    /// A whole function that does what `bpf_for_each_map_elem` does, for one of `callbacks`.
+    pub(super) fn for_each_function(&mut self, callbacks: &[usize]) {
+        const KEY: i64 = -(STACK_SIZE as i64);
+        const CURSOR: i64 = -4;
+        let bad_flags = self.start_rounds();
+        let top = self.0.len();
+        let arguments = |this: &mut Self| {
+            this.mov(1, R(SUBJECT));
+            this.on_stack(2, KEY);
+        };
+        arguments(self);
+        self.on_stack(3, CURSOR);
+        self.0.push(Op::Helper(&helpers::NEXT_ENTRY));
+        let finished = self.branch(0, Cond::Eq, Imm(0), LATER);
+        arguments(self);
+        self.mov(3, R(0));
+        self.mov(4, R(USER_DATA));
+        self.finish_round(callbacks, top, finished);
+        self.land(&[bad_flags]);
+        self.0.push(Op::Exit);
+    }
+
+    fn on_stack(&mut self, dst: Reg, offset: i64) {
+        self.mov(dst, R(FRAME_POINTER));
+        self.alu(AluOp::Add, dst, Imm(offset as u64));
+    }
+
+    /// Puts the arguments aside. Returns the jump that is taken if there are flags.
+    fn start_rounds(&mut self) -> Pc {
+        self.mov(SUBJECT, R(1));
+        self.mov(CALLBACK, R(2));
+        self.mov(USER_DATA, R(3));
+        self.mov(0, Imm(errno::INVALID));
+        self.branch(4, Cond::Ne, Imm(0), LATER)
+    }
+
+    /// Calls the callback, and goes back to `top` if it returns zero. The analysis knows which
+    /// callback it is nearly always, and then the comparisons vanish.
+    fn finish_round(&mut self, callbacks: &[usize], top: Pc, finished: Pc) {
+        let mut called = Vec::new();
+        for &function in callbacks {
+            let other = self.branch(CALLBACK, Cond::Ne, Imm(pointer::function(function)), LATER);
+            self.0.push(Op::Call { function });
+            called.push(self.jump(LATER));
+            self.land(&[other]);
+        }
+        self.0.push(Op::Helper(&helpers::BAD_CALLBACK));
+        self.land(&called);
+        self.alu(AluOp::Add, ROUNDS, Imm(1));
+        self.branch(0, Cond::Eq, Imm(0), top);
+        self.land(&[finished]);
+        self.mov(0, R(ROUNDS));
+    }
+}

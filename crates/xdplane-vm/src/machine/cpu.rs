@@ -1,0 +1,87 @@
+//! One worker's own state.
+
+use xdplane_arena::{Addr, Block};
+use xdplane_maps::spin_lock;
+
+use super::events::Events;
+use super::{Environment, Fault, FaultKind, Origin};
+use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
+
+/// One worker's own state.
+#[derive(Debug)]
+pub struct Cpu {
+    index: u32,
+    /// A word of scratch, then stack frames.
+    stack: Block,
+    /// The frames beneath the running program: those of programs that made tail calls.
+    pub(crate) frames_beneath: u32,
+    /// Tail calls that this packet has made.
+    pub(crate) tail_calls: u32,
+    /// The spin lock that this packet holds, and where it took it.
+    pub(crate) lock: Option<(Addr, Origin)>,
+    random: u64,
+    /// The faults of the latest batch, in order.
+    pub faults: Vec<Fault>,
+    /// What the latest batch emitted.
+    pub events: Events,
+}
+
+impl Cpu {
+    /// The state for worker number `index`.
+    ///
+    /// # Panics
+    /// If the environment has no such worker.
+    pub fn new(environment: &Environment, index: u32) -> Result<Self, xdplane_arena::Error> {
+        assert!(index < environment.workers, "no such worker");
+        let frames = 1 + MAX_CALL_DEPTH as u32 * (1 + MAX_TAIL_CALLS);
+        Ok(Self {
+            index,
+            stack: Block::new(&environment.arena, (frames * STACK_SIZE).into())?,
+            frames_beneath: 0,
+            tail_calls: 0,
+            lock: None,
+            random: environment.seed ^ u64::from(index).reverse_bits(),
+            faults: Vec::new(),
+            events: Events::default(),
+        })
+    }
+
+    /// The worker's number.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    pub(crate) fn scratch(&self) -> Addr {
+        self.stack.start()
+    }
+
+    /// The lowest address of the running program's stack frame at `depth`.
+    pub(crate) fn stack_frame(&self, depth: usize) -> Addr {
+        self.stack.start() + (1 + self.frames_beneath + depth as u32) * STACK_SIZE
+    }
+
+    /// SplitMix64, which is short enough for the kernel back end to write in eBPF too.
+    pub(crate) fn random(&mut self) -> u32 {
+        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.random ^ self.random >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        ((mixed ^ mixed >> 31) >> 32) as u32
+    }
+
+    pub(crate) fn record(&mut self, fault: Fault) {
+        if fault.kind != FaultKind::RECORDED {
+            self.faults.push(fault);
+        }
+    }
+
+    /// Releases what the packet still holds, and says if that was a mistake.
+    pub(crate) fn end_packet(&mut self, frame: usize) -> Option<Fault> {
+        self.tail_calls = 0;
+        let unsent = self.events.end_packet(frame).map(|origin| (origin, FaultKind::RECORD_KEPT));
+        let held = self.lock.take().map(|(lock, origin)| {
+            spin_lock::unlock(self.stack.arena(), lock);
+            (origin, FaultKind::LOCK_KEPT)
+        });
+        held.or(unsent).map(|(origin, kind)| origin.fault(frame, kind))
+    }
+}

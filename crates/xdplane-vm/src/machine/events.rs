@@ -1,0 +1,174 @@
+//! What programs send to user space: ring-buffer records, perf records and printed text.
+//!
+//! The engine is their only reader and keeps up by definition, so there is no ring. A ring
+//! buffer is full only when one packet's own records fill it.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena, Block};
+
+use super::Origin;
+use crate::limits::MAX_EVENT_BYTES;
+
+/// What a ring buffer spends on each record besides its bytes.
+const RECORD_HEADER: u64 = 8;
+
+/// Where an event was sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// To the ring buffer with this index.
+    Ring(u32),
+    /// To the perf event array with this index.
+    Perf(u32),
+    /// Through `bpf_trace_printk` or `bpf_trace_vprintk`.
+    Print,
+}
+
+/// One thing that a program emitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event<'a> {
+    /// The packet's index in its batch.
+    pub frame: usize,
+    /// Where it was sent.
+    pub channel: Channel,
+    /// The record or text.
+    pub bytes: &'a [u8],
+}
+
+#[derive(Debug)]
+struct Entry {
+    frame: usize,
+    channel: Channel,
+    bytes: Range<usize>,
+    /// False while a record is only reserved, and if it is discarded.
+    sent: bool,
+}
+
+/// A ring-buffer record that a program fills in place. It stays addressable until its packet ends.
+#[derive(Debug)]
+struct Reservation {
+    size: u32,
+    /// Its entry, until it is submitted or discarded.
+    entry: Option<usize>,
+    origin: Origin,
+}
+
+/// A ring buffer's positions, in bytes since the start.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Positions {
+    pub consumed: u64,
+    pub produced: u64,
+}
+
+/// One batch's events.
+#[derive(Debug, Default)]
+pub struct Events {
+    entries: Vec<Entry>,
+    bytes: Vec<u8>,
+    /// The first entry of the running packet.
+    first_of_packet: usize,
+    /// Bytes that the running packet has emitted, headers included.
+    spent: u64,
+    rings: BTreeMap<u32, Positions>,
+    reservations: BTreeMap<Addr, Reservation>,
+    /// Holds the reservations.
+    block: Option<Block>,
+}
+
+impl Events {
+    /// In the order that they were emitted or reserved.
+    pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
+        self.entries.iter().filter(|entry| entry.sent).map(|entry| Event {
+            frame: entry.frame,
+            channel: entry.channel,
+            bytes: &self.bytes[entry.bytes.clone()],
+        })
+    }
+
+    #[inline]
+    pub(crate) fn clear(&mut self) {
+        self.entries.clear();
+        self.bytes.clear();
+        self.first_of_packet = 0;
+    }
+
+    /// Adds an event of `len` zeroes and returns them, unless the packet has emitted too much.
+    pub(crate) fn push(&mut self, channel: Channel, len: u32) -> Option<&mut [u8]> {
+        self.spent =
+            Some(self.spent + record_size(len)).filter(|&spent| spent <= MAX_EVENT_BYTES)?;
+        let bytes = self.bytes.len()..self.bytes.len() + len as usize;
+        self.bytes.resize(bytes.end, 0);
+        self.entries.push(Entry { frame: 0, channel, bytes: bytes.clone(), sent: true });
+        Some(&mut self.bytes[bytes])
+    }
+
+    /// As [`push`](Self::push), if a ring of `capacity` bytes has room.
+    pub(crate) fn push_to_ring(&mut self, map: u32, capacity: u32, len: u32) -> Option<&mut [u8]> {
+        let ring = self.rings.entry(map).or_default();
+        let produced = ring.produced + record_size(len);
+        if produced - ring.consumed >= capacity.into()
+            || self.spent + record_size(len) > MAX_EVENT_BYTES
+        {
+            return None;
+        }
+        ring.produced = produced;
+        self.push(Channel::Ring(map), len)
+    }
+
+    pub(crate) fn positions(&self, map: u32) -> Positions {
+        self.rings.get(&map).copied().unwrap_or_default()
+    }
+
+    /// Reserves a zeroed record in a ring.
+    pub(crate) fn reserve(
+        &mut self,
+        arena: &Arc<Arena>,
+        map: u32,
+        capacity: u32,
+        size: u32,
+        origin: Origin,
+    ) -> Option<Addr> {
+        if self.block.is_none() {
+            self.block = Block::new(arena, MAX_EVENT_BYTES).ok();
+        }
+        let addr = self.block.as_ref()?.start() + self.spent as u32;
+        self.push_to_ring(map, capacity, size)?;
+        let entry = self.entries.len() - 1;
+        self.entries[entry].sent = false;
+        self.reservations.insert(addr, Reservation { size, entry: Some(entry), origin });
+        arena.zero(addr, size);
+        Some(addr)
+    }
+
+    /// The size of the record that was reserved at `addr`.
+    pub(crate) fn reserved(&self, addr: Addr) -> Option<u32> {
+        self.reservations.get(&addr).map(|reservation| reservation.size)
+    }
+
+    /// Submits or discards a record. `None` if there is no open one at `addr`.
+    pub(crate) fn release(&mut self, arena: &Arena, addr: Addr, send: bool) -> Option<()> {
+        let entry = &mut self.entries[self.reservations.get_mut(&addr)?.entry.take()?];
+        arena.read(addr, &mut self.bytes[entry.bytes.clone()]);
+        entry.sent = send;
+        Some(())
+    }
+
+    /// Gives the packet's events its index. If it left a record open, says who reserved it.
+    pub(crate) fn end_packet(&mut self, frame: usize) -> Option<Origin> {
+        if std::mem::take(&mut self.spent) == 0 {
+            return None;
+        }
+        self.entries[self.first_of_packet..].iter_mut().for_each(|entry| entry.frame = frame);
+        self.first_of_packet = self.entries.len();
+        self.rings.values_mut().for_each(|ring| ring.consumed = ring.produced);
+        std::mem::take(&mut self.reservations)
+            .values()
+            .find_map(|open| open.entry.and(Some(open.origin)))
+    }
+}
+
+fn record_size(len: u32) -> u64 {
+    (u64::from(len) + RECORD_HEADER).next_multiple_of(8)
+}

@@ -1,0 +1,58 @@
+//! What the instructions that a program can reach add up to.
+
+use std::collections::BTreeSet;
+
+use crate::LoadError;
+use crate::analysis::{Access, Analysis};
+use crate::helpers::PacketEffect;
+use crate::isa::{Code, Op, Pc, Touch};
+
+#[derive(Debug, Default)]
+pub(crate) struct Survey {
+    pub packet: PacketEffect,
+    /// See `Helper::lingers`.
+    pub lingers: bool,
+    pub helpers: BTreeSet<String>,
+    pub maps: BTreeSet<u32>,
+}
+
+impl Survey {
+    /// Refuses a program that can reach something that the engine lacks.
+    pub(crate) fn new(analysis: &Analysis<'_>) -> Result<Self, LoadError> {
+        let (mut survey, mut unsupported) = (Self::default(), BTreeSet::new());
+        analysis.for_each(|pc, op, state| {
+            let mut note = |base, access: Access, touch| {
+                if touch != Touch::Read && state.may_be_packet(base, &access) {
+                    survey.packet = survey.packet.max(PacketEffect::Writes);
+                }
+            };
+            if let Some((place, touch)) = op.memory() {
+                note(place.base, state.access(place, touch), touch);
+            }
+            match op {
+                Op::Helper(helper) => {
+                    let pointers = state.helper_accesses(helper);
+                    pointers.into_iter().for_each(|arg| note(arg.reg, arg.access, arg.touch));
+                    survey.packet = survey.packet.max(helper.packet);
+                    survey.lingers |= helper.lingers;
+                    survey.helpers.insert(helper.name.to_string());
+                }
+                Op::MapHandle { map, .. } | Op::Global { map, .. } => drop(survey.maps.insert(map)),
+                Op::Unsupported { reason, .. } => drop(unsupported.insert((pc, reason))),
+                _ => {}
+            }
+        });
+        if unsupported.is_empty() { Ok(survey) } else { Err(refusal(analysis.code, &unsupported)) }
+    }
+}
+
+/// Names each reason once, at its first place.
+fn refusal(code: &Code, unsupported: &BTreeSet<(Pc, usize)>) -> LoadError {
+    const MOST_SHOWN: usize = 20;
+    let mut seen = BTreeSet::new();
+    let reasons = unsupported.iter().map(|&(pc, reason)| (pc, &code.unsupported[reason]));
+    let distinct = reasons.filter(|&(_, reason)| seen.insert(reason)).take(MOST_SHOWN);
+    LoadError::Unsupported(
+        distinct.map(|(pc, reason)| format!("{}: {reason}", code.place(pc))).collect(),
+    )
+}
