@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Kind, Source, flags, update};
-use xdplane_object::MapSpec;
-use xdplane_vm::{Environment, Options, Program};
+use xdplane_vm::{Environment, Options};
 
+use crate::loader::{self, Loader};
 use crate::{Engine, Error, ErrorKind, Object, Result, Worker};
 
 const MAX_WORKERS: usize = 1024;
@@ -129,25 +128,31 @@ impl EngineBuilder {
 
     fn load(&self) -> Result<Engine> {
         let index = self.object.choose(self.program.as_deref())?;
-        let object = self.configured()?;
-        let linked = object.link(index).map_err(Error::from_object)?;
-        let arena = Arena::new().map_err(Error::from_arena)?;
-        let workers = self.workers as u32;
-        let environment = Arc::new(Environment::new(arena, workers));
-        for spec in &object.maps {
-            environment.add_map(create_map(&environment.arena, spec, workers));
-        }
-
+        let mut object = self.configured()?;
+        let sized_by_default = give_default_sizes(&mut object);
+        let mut environment =
+            Environment::new(Arena::new().map_err(Error::from_arena)?, self.workers as u32);
+        environment.seed = self.seed;
         let backend = match self.backend {
             Backend::Jit => xdplane_vm::Backend::Jit,
             Backend::Interpreter => xdplane_vm::Backend::Interpreter,
         };
         let options = Options { backend, fuel: self.fuel, ..Options::default() };
-        let program = Program::load(linked, Arc::clone(&environment), options);
-        let program = Arc::new(program.map_err(Error::from_load)?);
-        let workers = (0..workers).map(|index| Worker::new(&environment, &program, index));
+        let mut loader = Loader::new(&object, environment, options);
+        let program = loader.program(&object, index)?;
+        let environment = Arc::clone(&loader.environment);
+        let workers =
+            (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
         let workers = workers.collect::<Result<_>>()?;
-        Ok(Engine { object, program: index, backend: self.backend, environment, workers })
+        Ok(Engine {
+            object,
+            program: index,
+            backend: self.backend,
+            environment,
+            loader,
+            sized_by_default,
+            workers,
+        })
     }
 
     /// The object with its globals set and its maps sized.
@@ -175,26 +180,17 @@ impl EngineBuilder {
     }
 }
 
-/// The error is kept for a program that can reach the map: another program's map is no obstacle.
-fn create_map(
-    arena: &Arc<Arena>,
-    spec: &MapSpec,
-    workers: u32,
-) -> Result<Arc<xdplane_maps::Map>, String> {
-    let definition = Definition {
-        name: spec.name.clone(),
-        kind: Kind(spec.kind),
-        key_size: spec.key_size,
-        value_size: spec.value_size,
-        max_entries: spec.max_entries,
-        flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
-        frozen: spec.read_only,
-        ..Definition::default()
-    };
-    let about = |problem: &dyn fmt::Display| format!("map `{}`: {problem}", spec.name);
-    let map = xdplane_maps::Map::new(arena, definition, workers).map_err(|error| about(&error))?;
-    if let Some(data) = &spec.data {
-        map.update(&[0; 4], Source::Host(data), update::ANY).map_err(|errno| about(&errno))?;
+/// Returns the indices of the maps that got one.
+fn give_default_sizes(object: &mut xdplane_object::Object) -> Vec<u32> {
+    let mut sized = Vec::new();
+    for (index, spec) in (0..).zip(&mut object.maps) {
+        if let Some(size) = loader::default_size(spec) {
+            spec.max_entries = size;
+            sized.push(index);
+        }
+        if let Some(inner) = &mut spec.inner {
+            inner.max_entries = loader::default_size(inner).unwrap_or(inner.max_entries);
+        }
     }
-    Ok(Arc::new(map))
+    sized
 }

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use xdplane_vm::Environment;
+use xdplane_object::MapSpec;
+use xdplane_vm::{Environment, Program};
 
-use crate::{Backend, EngineBuilder, Error, ErrorKind, Map, Object, Outcome, Result, Worker};
+use crate::loader::Loader;
+use crate::{Backend, EngineBuilder, Error, Map, Object, Outcome, Result, Worker};
 
 /// A loaded program with its maps, ready for packets.
 #[derive(Debug)]
@@ -14,6 +16,9 @@ pub struct Engine {
     pub(crate) program: usize,
     pub(crate) backend: Backend,
     pub(crate) environment: Arc<Environment>,
+    pub(crate) loader: Loader,
+    /// The maps that declare no size.
+    pub(crate) sized_by_default: Vec<u32>,
     /// Never empty.
     pub(crate) workers: Vec<Worker>,
 }
@@ -71,9 +76,27 @@ impl Engine {
         Ok(section.into_iter().skip(global.offset as usize).take(global.size as usize).collect())
     }
 
+    /// What a user should know about how this program runs here, a sentence each.
+    pub fn notes(&self) -> Vec<String> {
+        let programs = || self.loader.programs().map(|(_, program)| program);
+        let in_use = self
+            .sized_by_default
+            .iter()
+            .filter(|&&map| programs().flat_map(Program::maps).any(|used| used == map));
+        let sizes = in_use.map(|&map| {
+            let MapSpec { name, max_entries, .. } = &self.object.maps[map as usize];
+            format!("map `{name}` declares no max_entries, so it has {max_entries}; --map-size {name}=N sets another")
+        });
+        let looks_up_sockets = programs()
+            .flat_map(Program::helpers)
+            .any(|name| name.contains("_lookup_tcp") || name.contains("_lookup_udp"));
+        let sockets = looks_up_sockets.then(|| {
+            "the engine has no sockets, so the program's socket lookups find nothing".into()
+        });
+        sizes.chain(sockets).collect()
+    }
+
     fn map_at(&self, index: usize) -> Result<Map> {
-        let map = self.environment.map_or_reason(index as u32).cloned();
-        let map = map.unwrap_or_else(|| Err(format!("there is no map number {index}")));
-        map.map(Map).map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
+        self.loader.map(index as u32).map(Map)
     }
 }

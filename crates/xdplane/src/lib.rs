@@ -26,6 +26,7 @@ mod builder;
 mod builtin;
 mod engine;
 mod error;
+mod loader;
 mod map;
 mod object;
 mod outcome;

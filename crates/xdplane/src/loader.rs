@@ -1,0 +1,153 @@
+//! Puts an object's maps and programs into an environment.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
+use xdplane_object::{MapSpec, Object, Slot};
+use xdplane_vm::{Environment, Options, Program};
+
+use crate::{Error, ErrorKind, Result};
+
+/// An object's maps, and those of its programs that have been needed so far.
+#[derive(Debug)]
+pub(crate) struct Loader {
+    pub environment: Arc<Environment>,
+    options: Options,
+    /// By their index in the object.
+    programs: BTreeMap<usize, Arc<Program>>,
+}
+
+impl Loader {
+    /// Creates the object's maps, each under its own index.
+    pub(crate) fn new(object: &Object, environment: Environment, options: Options) -> Self {
+        for spec in &object.maps {
+            let definition = definition(object, spec, environment.workers);
+            environment.add_map(create(&environment.arena, definition, spec, environment.workers));
+        }
+        Self { environment: Arc::new(environment), options, programs: BTreeMap::new() }
+    }
+
+    /// Loads a program, and whatever static initialisers put into the maps that it can reach.
+    pub(crate) fn program(&mut self, object: &Object, index: usize) -> Result<Arc<Program>> {
+        let mut filled = vec![false; object.maps.len()];
+        self.programs
+            .values()
+            .flat_map(|program| program.maps())
+            .for_each(|map| filled[map as usize] = true);
+        let program = self.compile(object, index)?;
+        let mut pending: Vec<_> = program.maps().collect();
+        while let Some(map) = pending.pop() {
+            if std::mem::replace(&mut filled[map as usize], true) {
+                continue;
+            }
+            for &(key, slot) in &object.maps[map as usize].slots {
+                let id = match slot {
+                    Slot::Map(inner) => self.inner_map(map, inner as u32)?,
+                    Slot::Program(target) => {
+                        let target = self.compile(object, target)?;
+                        pending.extend(target.maps());
+                        target.id()
+                    }
+                };
+                let outer = self.map(map)?;
+                let mut key = key.to_le_bytes().to_vec();
+                key.resize(outer.definition().key_size as usize, 0);
+                let stored = outer.update(&key, Source::Host(&id.to_le_bytes()), update::ANY);
+                stored.map_err(|errno| {
+                    unsupported(outer.definition(), format!("in its initialiser: {errno}"))
+                })?;
+            }
+        }
+        Ok(program)
+    }
+
+    /// The programs that are loaded, with their indices in the object.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = (usize, &Program)> {
+        self.programs.iter().map(|(&index, program)| (index, &**program))
+    }
+
+    pub(crate) fn map(&self, index: u32) -> Result<Arc<Map>> {
+        let map = self.environment.map_or_reason(index).cloned();
+        let map = map.unwrap_or_else(|| Err(format!("there is no map number {index}")));
+        map.map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
+    }
+
+    fn compile(&mut self, object: &Object, index: usize) -> Result<Arc<Program>> {
+        if let Some(program) = self.programs.get(&index) {
+            return Ok(Arc::clone(program));
+        }
+        let linked = object.link(index).map_err(Error::from_object)?;
+        let program = Program::load(linked, Arc::clone(&self.environment), self.options);
+        let program = Arc::new(program.map_err(Error::from_load)?);
+        self.programs.insert(index, Arc::clone(&program));
+        Ok(program)
+    }
+
+    /// The analysis takes the template's word for what a lookup in an inner map gives.
+    fn inner_map(&self, outer: u32, inner: u32) -> Result<u32> {
+        let (outer, candidate) = (self.map(outer)?, self.map(inner)?);
+        if outer.definition().accepts_inner(candidate.definition()) {
+            return Ok(inner);
+        }
+        let name = &candidate.definition().name;
+        Err(unsupported(
+            outer.definition(),
+            format!("`{name}` differs from its `values` in type, sizes or flags"),
+        ))
+    }
+}
+
+fn unsupported(map: &Definition, problem: String) -> Error {
+    Error::new(ErrorKind::Unsupported, format!("map `{}`: {problem}", map.name))
+}
+
+/// The `max_entries` of a map that declares none, which a program's own loader would have set.
+pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
+    match Kind(spec.kind) {
+        _ if spec.max_entries != 0 => None,
+        // It has an entry for each CPU, whichever back end runs it.
+        Kind::PERF_EVENT_ARRAY => None,
+        Kind::RINGBUF => Some(1 << 18),
+        Kind::CPUMAP => Some(64),
+        kind => Kind::SUPPORTED.contains(&kind).then_some(1024),
+    }
+}
+
+fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
+    let kind = Kind(spec.kind);
+    let typed_value = object.btf.as_ref().zip(spec.value_type);
+    Definition {
+        name: spec.name.clone(),
+        kind,
+        key_size: spec.key_size,
+        value_size: spec.value_size,
+        max_entries: if spec.max_entries == 0 && kind == Kind::PERF_EVENT_ARRAY {
+            workers
+        } else {
+            spec.max_entries
+        },
+        flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
+        frozen: spec.read_only,
+        extra: spec.extra,
+        spin_lock: typed_value.and_then(|(btf, value)| btf.spin_lock_offset(value)),
+        inner: spec.inner.as_ref().map(|inner| Box::new(definition(object, inner, workers))),
+    }
+}
+
+/// The error is kept for a program that can reach the map: another program's map is no obstacle.
+fn create(
+    arena: &Arc<Arena>,
+    definition: Definition,
+    spec: &MapSpec,
+    workers: u32,
+) -> Result<Arc<Map>, String> {
+    let about = |problem: &dyn fmt::Display| format!("map `{}`: {problem}", spec.name);
+    let map = Map::new(arena, definition, workers).map_err(|error| about(&error))?;
+    if let Some(data) = &spec.data {
+        map.update(&[0; 4], Source::Host(data), update::ANY).map_err(|errno| about(&errno))?;
+    }
+    Ok(Arc::new(map))
+}
