@@ -67,9 +67,17 @@ pub fn clang() -> Option<Command> {
     static NAME: OnceLock<Option<String>> = OnceLock::new();
     let name = NAME.get_or_init(|| {
         let usual = ["clang-19", "clang"].map(String::from);
-        env::var("XDPLANE_CLANG").into_iter().chain(usual).find(|name| runs(name))
+        env::var("XDPLANE_CLANG")
+            .into_iter()
+            .chain(usual)
+            .find(|name| knows_every_instruction(name))
     });
-    name.as_ref().map(Command::new).or_else(|| skip("clang is not installed"))
+    name.as_ref().map(Command::new).or_else(|| skip("clang 18 or later is not installed"))
+}
+
+fn knows_every_instruction(clang: &str) -> bool {
+    let arguments = ["-target", "bpf", "-mcpu=v4", "-fsyntax-only", "-xc", "/dev/null"];
+    Command::new(clang).args(arguments).output().is_ok_and(|output| output.status.success())
 }
 
 /// Compiles C to an eBPF object with `-O2 -g`, then `flags`. Its lines are those of `test.c`.
