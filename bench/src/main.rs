@@ -1,0 +1,76 @@
+//! Measures xdplane beside its peers: `cargo run --release -p xdplane-bench`.
+//!
+//! The sides of a comparison take turns in one run, and must give the same results.
+
+mod binary;
+mod footprint;
+mod measure;
+mod memory;
+mod replay;
+mod report;
+mod start_up;
+
+use anyhow::{Result, ensure};
+use clap::{Parser, ValueEnum};
+
+use crate::binary::Binary;
+
+/// Measures xdplane beside its peers. Run it on an idle machine.
+#[derive(Parser)]
+struct Arguments {
+    /// What to measure [default: everything]
+    tables: Vec<Table>,
+    /// Use small inputs and few rounds, only to see that everything runs
+    #[arg(long)]
+    quick: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Table {
+    /// Programs on packets in memory, against rbpf's JIT
+    Memory,
+    /// `xdplane run count` on a capture, against tcpdump and cat
+    Replay,
+    /// Peak memory at two sizes of capture
+    Footprint,
+    /// The time to start, run one packet and exit
+    StartUp,
+}
+
+/// How much work a run does.
+#[derive(Clone, Copy)]
+struct Effort {
+    /// Timed turns for each side. Odd, so that one of them is the median.
+    rounds: usize,
+    /// Packets in a turn.
+    packets: u64,
+}
+
+fn main() -> Result<()> {
+    let Arguments { tables, quick } = Arguments::parse();
+    ensure!(!cfg!(debug_assertions), "a debug build measures nothing of use; add --release");
+    let effort = match quick {
+        true => Effort { rounds: 3, packets: 200_000 },
+        false => Effort { rounds: 11, packets: 10_000_000 },
+    };
+    let tables = if tables.is_empty() { Table::value_variants() } else { &tables };
+
+    report::machine(effort);
+    let mut binary = None;
+    for table in tables {
+        match table {
+            Table::Memory => memory::measure(effort)?,
+            Table::Replay => replay::measure(built(&mut binary)?, effort)?,
+            Table::Footprint => footprint::measure(built(&mut binary)?, effort)?,
+            Table::StartUp => start_up::measure(built(&mut binary)?, effort)?,
+        }
+    }
+    Ok(())
+}
+
+fn built(binary: &mut Option<Binary>) -> Result<&Binary> {
+    match binary {
+        Some(binary) => Ok(binary),
+        None => Ok(binary.insert(Binary::build()?)),
+    }
+}
