@@ -53,7 +53,7 @@ fn linked(random: &RandomProgram) -> LinkedProgram {
 
 /// The seed also chooses among the ways to compile a program.
 fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) -> Results {
-    let workers = if seed % 3 == 0 { 2 } else { 1 };
+    let workers = if seed.is_multiple_of(3) { 2 } else { 1 };
     let maps = MAPS.map(|shape| create(arena, shape, workers));
     let environment = Environment::new(Arc::clone(arena), workers);
     for map in &maps {
@@ -61,8 +61,8 @@ fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) 
     }
     let environment = Arc::new(environment);
     let mut options = Options { backend, fuel: 300, ..Options::default() };
-    options.inline_budget *= usize::from(seed % 5 != 0);
-    options.optimise_up_to *= usize::from(seed % 7 != 0);
+    options.inline_budget *= usize::from(!seed.is_multiple_of(5));
+    options.optimise_up_to *= usize::from(!seed.is_multiple_of(7));
     let program = Program::load(linked(random), Arc::clone(&environment), options).unwrap();
 
     let mut cpu = Cpu::new(&environment, workers - 1).unwrap();

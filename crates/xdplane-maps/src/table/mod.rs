@@ -12,7 +12,7 @@
 //! cache. Doubling relinks live nodes and frees none: it cannot cause a wrong hit, only a wrong
 //! miss. A miss therefore also needs the mask it used to be the settled mask.
 //!
-//! The JIT generates [`Table::find`] inline from a [`Layout`]. Keep the two in step.
+//! The JIT generates `Table::find` inline from a [`Layout`]. Keep the two in step.
 
 mod hasher;
 mod slots;
