@@ -3,21 +3,19 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-/// A table's secret. With `fold(a, b)` as the two halves of the 128-bit product, xored:
+use crate::MAX_KEY_SIZE;
+
+/// A table's secret: a word for each word of a key. With `fold(a, b)` as the two halves of the
+/// 128-bit product, xored:
 ///
 /// ```text
-/// state = start
-/// for each pair of key words (a, b), the last b being 0 if need be:
-///     state = fold(a ^ state, b ^ pair)
-/// hash = fold(state, FINISH)
+/// mixed[i] = key[i] ^ seeds[i], where a key of odd length ends with a word of 0
+/// hash = fold(fold(mixed[0], mixed[1]) ^ fold(mixed[2], mixed[3]) ^ ..., FINISH)
 /// ```
+///
+/// No product but the last waits for another, so a long key takes hardly longer than a short one.
 #[derive(Clone, Copy, Debug)]
-pub struct Seeds {
-    /// The first state.
-    pub start: u64,
-    /// Mixed into the second word of each pair.
-    pub pair: u64,
-}
+pub struct Seeds(pub [[u64; 2]; MAX_KEY_SIZE as usize / 16]);
 
 impl Seeds {
     /// The last multiplier. Without that step, some seeds crowd consecutive keys into few buckets.
@@ -25,16 +23,13 @@ impl Seeds {
 
     pub(super) fn random() -> Self {
         let random = RandomState::new();
-        Self { start: random.hash_one(0), pair: random.hash_one(1) }
+        Self(std::array::from_fn(|pair| [0, 1].map(|half| random.hash_one((pair, half)))))
     }
 
     #[inline]
-    pub(super) fn hash(self, mut words: impl Iterator<Item = u64>) -> u64 {
-        let mut state = self.start;
-        while let Some(first) = words.next() {
-            state = fold(first ^ state, words.next().unwrap_or(0) ^ self.pair);
-        }
-        fold(state, Self::FINISH)
+    pub(super) fn hash(&self, mut words: impl Iterator<Item = u64>) -> u64 {
+        let products = self.0.iter().map_while(|[first, second]| Some(fold(words.next()? ^ first, words.next().unwrap_or(0) ^ second)));
+        fold(products.fold(0, |sum, product| sum ^ product), Self::FINISH)
     }
 }
 
@@ -63,7 +58,7 @@ mod tests {
     fn consecutive_keys_spread_under_every_seed() {
         for seed in 1..200_u64 {
             let seeds =
-                Seeds { start: fold(seed, Seeds::FINISH), pair: fold(!seed, Seeds::FINISH) };
+                Seeds([[fold(seed, Seeds::FINISH), fold(!seed, Seeds::FINISH)]; _]);
             for shift in [0, 24, 32, 48] {
                 let bucket = |key: u64| seeds.hash([key << shift].into_iter()) % 4096;
                 let used = (0..512).map(bucket).collect::<HashSet<_>>().len();

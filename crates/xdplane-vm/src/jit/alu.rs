@@ -1,35 +1,12 @@
 //! Arithmetic and comparisons.
 
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{InstBuilder, Type, Value, condcodes::IntCC};
+use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC};
 
 use super::translator::Translator;
 use crate::analysis::State;
 use crate::isa::{AluOp, Cond, Operand, Reg, Test, mask};
 
-pub(super) fn integer(bits: u32) -> Type {
-    Type::int(bits as u16).unwrap_or(I64)
-}
-
 impl Translator<'_> {
-    pub(super) fn narrow(&mut self, value: Value, bits: u32) -> Value {
-        if bits == 64 { value } else { self.b.ins().ireduce(integer(bits), value) }
-    }
-
-    pub(super) fn widen(&mut self, value: Value) -> Value {
-        let is_wide = self.b.func.dfg.value_type(value) == I64;
-        if is_wide { value } else { self.b.ins().uextend(I64, value) }
-    }
-
-    /// The low `bits` bits, zero-extended.
-    pub(super) fn truncate(&mut self, value: Value, bits: u32) -> Value {
-        if !bits.is_power_of_two() {
-            return self.b.ins().band_imm_u(value, mask(bits) as i64);
-        }
-        let low = self.narrow(value, bits);
-        self.widen(low)
-    }
-
     pub(super) fn alu(
         &mut self,
         state: &State,
@@ -44,6 +21,11 @@ impl Translator<'_> {
         let bits = if wide { 64 } else { 32 };
         let b = self.operand(state, src);
         let a = if op.reads_dst() { self.reg(state, dst) } else { b };
+        if let (AluOp::Add, true, Some((rest, step)), Some(more)) =
+            (op, wide, self.split_sum(a), self.as_constant(b))
+        {
+            return self.b.ins().iadd_imm_s(rest, step.wrapping_add(more));
+        }
         let (a, b) = (self.narrow(a, bits), self.narrow(b, bits));
         let result = self.arithmetic(op, a, b);
         self.widen(result)

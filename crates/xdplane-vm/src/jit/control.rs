@@ -48,15 +48,15 @@ impl Translator<'_> {
                     [false, true].map(|null| state.assume_null(0, null))
             {
                 // Each outcome gets its own copy of the rest, in which the test folds away.
-                for (block, state) in [(lookup.hit, hit), (lookup.miss, miss)] {
-                    self.enter_outcome(block, state.depth());
+                for (found, state) in [(true, hit), (false, miss)] {
+                    self.enter_outcome(lookup, found, state.depth());
                     self.rest_of_block(id, pc + 1, state);
                 }
                 return;
             }
             let merged = self.b.create_block();
-            for block in [lookup.hit, lookup.miss] {
-                self.enter_outcome(block, state.depth());
+            for found in [true, false] {
+                self.enter_outcome(lookup, found, state.depth());
                 self.b.ins().jump(merged, &[]);
             }
             self.enter(merged);
@@ -73,12 +73,9 @@ impl Translator<'_> {
     }
 
     /// Continues in a lookup's `hit` or `miss`, with its result in r0.
-    fn enter_outcome(&mut self, block: Block, depth: usize) {
-        self.enter(block);
-        let result = match self.b.block_params(block).first() {
-            Some(&addr) => self.value_pointer(addr),
-            None => self.constant(0),
-        };
+    fn enter_outcome(&mut self, lookup: Lookup, found: bool, depth: usize) {
+        self.enter(if found { lookup.hit } else { lookup.miss });
+        let result = if found { self.value_pointer(lookup.addr) } else { self.constant(0) };
         self.set_reg(depth, 0, result);
         self.clear_regs(depth, 1..SAVED.start);
     }

@@ -13,13 +13,14 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::Module;
 
 use super::plan::Plan;
-use super::runtime::Session;
+use super::runtime::{Session, Site};
 use super::translator::{PARAMS, Translator};
 use crate::analysis::Analysis;
 use crate::body::Body;
 use crate::{Cpu, Environment, Frame, LoadError, Options};
 
-/// Runs the frames from `first` up to `end`, of which there is at least one.
+/// Runs the frames from `first` up to `end`, of which there is at least one. Returns `end`, or
+/// stops at a frame that fails an inline check and returns that.
 type Entry = unsafe extern "C" fn(
     arena: *mut u8,
     first: *mut Frame,
@@ -27,7 +28,7 @@ type Entry = unsafe extern "C" fn(
     session: *mut Session<'_>,
     worker: u64,
     stack: u64,
-);
+) -> *mut Frame;
 
 pub(crate) struct Compiled {
     entry: Entry,
@@ -57,6 +58,7 @@ impl Compiled {
 
         let mut context = module.make_context();
         context.func.signature.params = vec![AbiParam::new(I64); PARAMS];
+        context.func.signature.returns = vec![AbiParam::new(I64)];
         Translator::translate(
             &mut context.func,
             module.target_config(),
@@ -67,7 +69,7 @@ impl Compiled {
         let id = module.declare_anonymous_function(&context.func.signature).map_err(failed)?;
         module.define_function(id, &mut context).map_err(failed)?;
         module.finalize_definitions().map_err(failed)?;
-        // SAFETY: the function has the host's C convention and `Entry`'s six 64-bit parameters.
+        // SAFETY: the function has the host's C convention and `Entry`'s parameters and result.
         let entry =
             unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) };
         Ok(Self { entry, _memory: Mutex::new(memory) })
@@ -82,16 +84,24 @@ impl Compiled {
         cpu: &mut Cpu,
         frames: &mut [Frame],
     ) {
-        if frames.is_empty() {
-            return;
+        let (arena, worker, stack) =
+            (environment.arena.base(), cpu.index().into(), cpu.stack_frame(0).into());
+        let first = frames.as_ptr().addr();
+        let mut session =
+            Session { body, environment, cpu, first, failed_site: Site(0), failed_pointer: 0 };
+        let mut rest = frames;
+        while !rest.is_empty() {
+            let range = rest.as_mut_ptr_range();
+            // SAFETY: the code touches the frames, which we borrow mutably; the arena, within its
+            // guards; and the tables of the environment's maps, which outlive it.
+            let stop = unsafe {
+                (self.entry)(arena, range.start, range.end, &raw mut session, worker, stack)
+            };
+            let done = (stop.addr() - range.start.addr()) / size_of::<Frame>();
+            let Some((failed, later)) = rest[done..].split_first_mut() else { return };
+            session.fail(failed);
+            rest = later;
         }
-        let (worker, stack) = (cpu.index().into(), cpu.stack_frame(0).into());
-        let frames = frames.as_mut_ptr_range();
-        let mut session = Session { body, environment, cpu, first: frames.start };
-        let arena = environment.arena.base();
-        // SAFETY: the code touches the frames, which we borrow mutably; the arena, within its
-        // guards; and the tables of the environment's maps, which outlive it.
-        unsafe { (self.entry)(arena, frames.start, frames.end, &raw mut session, worker, stack) }
     }
 }
 

@@ -15,8 +15,9 @@ use crate::isa::{Place, Touch};
 /// Where a lookup goes. Both blocks are yet to be filled.
 #[derive(Clone, Copy)]
 pub(super) struct Lookup {
-    /// Takes the value's arena address.
     pub hit: Block,
+    /// The value's arena address, in `hit`.
+    pub addr: Value,
     pub miss: Block,
 }
 
@@ -32,34 +33,33 @@ impl Translator<'_> {
             state.map_argument(helper, self.analysis.environment).filter(|_| helper.is_lookup())?;
         let (inline, definition) = (map.inline()?, map.definition());
         let key = self.key(state, site, Place { base: 2, offset: 0, size: definition.key_size })?;
-        let lookup = Lookup { hit: self.b.create_block(), miss: self.b.create_block() };
-        self.b.append_block_param(lookup.hit, I64);
+        let (hit, miss) = (self.b.create_block(), self.b.create_block());
         let (slot, slab) = match inline {
             Inline::Array(slab) => {
                 if !state.index_is_in_bounds(map, self.analysis.environment) {
                     let len = i64::from(definition.max_entries);
                     let exists = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThan, key[0], len);
-                    self.go_on_if(exists, lookup.miss);
+                    self.go_on_if(exists, miss);
                 }
                 (key[0], slab)
             }
             Inline::Lru(table, slab, marks) => {
-                let slot = self.find(&table, &key, lookup.miss);
+                let slot = self.find(&table, &key, miss);
                 self.mark_used(marks, slot);
                 (slot, slab)
             }
-            Inline::Hash(table, slab) => (self.find(&table, &key, lookup.miss), slab),
+            Inline::Hash(table, slab) => (self.find(&table, &key, miss), slab),
         };
         let addr = self.slot_address(slab, slot);
-        self.b.ins().jump(lookup.hit, &[addr.into()]);
-        Some(lookup)
+        self.b.ins().jump(hit, &[]);
+        Some(Lookup { hit, addr, miss })
     }
 
     /// The key as zero-padded words, if reading it cannot fault.
     fn key(&mut self, state: &State, site: Site, place: Place) -> Option<Vec<Value>> {
         match state.access(place, Touch::Read) {
             _ if place.size as usize > MOST_FLUSHED => None,
-            Access::Slot(slot) => Some(slot.words().map(|word| self.load_stack(&word)).collect()),
+            Access::Slot(slot) => Some(slot.words().map(|word| self.load_and_keep(&word)).collect()),
             Access::Global { .. } | Access::Proven { unless_null: false } => {
                 let (base, start) = self.address(state, site, place, Touch::Read);
                 let word = |at: u32| self.read((base, start + at as i32), (place.size - at).min(8));
@@ -75,14 +75,17 @@ impl Translator<'_> {
             let copy = self.b.ins().imul_imm_u(self.worker, i64::from(slab.worker_stride));
             start = self.b.ins().iadd(start, copy);
         }
+        // In 32 bits, so that the address needs no truncation later.
+        let [slot, start] = [slot, start].map(|value| self.narrow(value, 32));
         let offset = self.b.ins().imul_imm_u(slot, i64::from(slab.stride));
-        self.b.ins().iadd(offset, start)
+        let addr = self.b.ins().iadd(offset, start);
+        self.widen(addr)
     }
 
     /// The reader's side of `xdplane_maps::table`, which says why it is right. Continues with the
     /// slot, or goes to `miss`.
     fn find(&mut self, table: &Layout, key: &[Value], miss: Block) -> Value {
-        let hash = self.hash(table.seeds, key);
+        let hash = self.hash(&table.seeds, key);
         let [start, compare, different, absent] = [(); 4].map(|()| self.b.create_block());
         let retry = self.cold_block();
         self.b.ins().jump(start, &[]);
@@ -100,7 +103,7 @@ impl Translator<'_> {
         self.b.switch_to_block(compare);
         let node = self.element(table.nodes, link, table.node_size);
         for (offset, &word) in (8..).step_by(8).zip(key) {
-            let stored = self.shared_word(node, offset);
+            let stored = self.key_word(node, offset);
             let same = self.b.ins().icmp(IntCC::Equal, stored, word);
             self.go_on_if(same, different);
         }
@@ -152,21 +155,29 @@ impl Translator<'_> {
         self.b.ins().atomic_load(I64, MAPPED.with_aligned(), address)
     }
 
+    /// x86-64 keeps plain loads in order, and the atomic loads around this one stop Cranelift from
+    /// moving it. A plain load can be part of the comparison.
+    fn key_word(&mut self, node: Value, offset: i64) -> Value {
+        if cfg!(target_arch = "x86_64") { self.read((node, offset as i32), 8) } else { self.shared_word(node, offset) }
+    }
+
     fn is_still(&mut self, base: Value, offset: i64, expected: Value) -> Value {
         let now = self.shared_word(base, offset);
         self.b.ins().icmp(IntCC::Equal, now, expected)
     }
 
-    fn hash(&mut self, seeds: Seeds, key: &[Value]) -> Value {
-        let mut state = self.constant(seeds.start);
-        for pair in key.chunks(2) {
-            let seed = self.constant(seeds.pair);
-            let second = pair.get(1).map_or(seed, |&word| self.b.ins().bxor(word, seed));
-            let first = self.b.ins().bxor(pair[0], state);
-            state = self.fold(first, second);
+    fn hash(&mut self, seeds: &Seeds, key: &[Value]) -> Value {
+        let mut sum = self.constant(0);
+        for (pair, seeds) in key.chunks(2).zip(seeds.0) {
+            let [first, second] = [0, 1].map(|half| {
+                let seed = self.constant(seeds[half]);
+                pair.get(half).map_or(seed, |&word| self.b.ins().bxor(word, seed))
+            });
+            let product = self.fold(first, second);
+            sum = self.b.ins().bxor(sum, product);
         }
         let finish = self.constant(Seeds::FINISH);
-        self.fold(state, finish)
+        self.fold(sum, finish)
     }
 
     fn fold(&mut self, a: Value, b: Value) -> Value {

@@ -6,7 +6,6 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, Value, condcodes::IntCC};
 use xdplane_arena::{Addr, BOUNDS_TABLE, GRANULE_SHIFT};
 
-use super::alu::integer;
 use super::runtime::{self, Site};
 use super::translator::{MAPPED, Translator};
 use crate::Frame;
@@ -21,6 +20,13 @@ pub(super) type Address = (Value, i32);
 impl Translator<'_> {
     /// The host address for a program's pointer. The truncation is what confines the program.
     pub(super) fn in_arena(&mut self, pointer: Value, offset: i16) -> Address {
+        // Accesses through one pointer then share one truncation.
+        if let Some((rest, step)) = self.split_sum(pointer)
+            && let Some(offset) = i16::try_from(step).ok().and_then(|step| offset.checked_add(step))
+            && self.split_sum(rest).is_none()
+        {
+            return self.in_arena(rest, offset);
+        }
         let addr = self.truncate(pointer, 32);
         (self.b.ins().iadd(self.arena, addr), offset.into())
     }
@@ -33,8 +39,12 @@ impl Translator<'_> {
     /// Reads 1 to 8 bytes, zero-extended.
     pub(super) fn read(&mut self, (base, offset): Address, size: u32) -> Value {
         let first = 1 << size.ilog2();
-        let low = self.b.ins().load(integer(8 * first), MAPPED, base, offset);
-        let low = self.widen(low);
+        let low = match first {
+            1 => self.b.ins().uload8(I64, MAPPED, base, offset),
+            2 => self.b.ins().uload16(I64, MAPPED, base, offset),
+            4 => self.b.ins().uload32(MAPPED, base, offset),
+            _ => self.b.ins().load(I64, MAPPED, base, offset),
+        };
         if first == size {
             return low;
         }

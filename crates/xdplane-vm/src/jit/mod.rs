@@ -18,5 +18,6 @@ mod plan;
 mod runtime;
 mod stack;
 mod translator;
+mod widths;
 
 pub(crate) use executable::Compiled;

@@ -13,7 +13,11 @@ pub(super) struct Session<'a> {
     pub body: &'a Body,
     pub environment: &'a Environment,
     pub cpu: &'a mut Cpu,
-    pub first: *mut Frame,
+    /// The address of the batch.
+    pub first: usize,
+    /// Where an inline check failed, and of what pointer.
+    pub failed_site: Site,
+    pub failed_pointer: u64,
 }
 
 /// An instruction and its depth of call, in one register.
@@ -35,6 +39,18 @@ impl Site {
 pub(super) type Service = unsafe extern "C" fn(&mut Session<'_>, &mut Frame, Site, u64) -> u64;
 
 impl Session<'_> {
+    /// Records why an inline check of a pointer, or of the fuel, failed.
+    #[cold]
+    pub(super) fn fail(&mut self, frame: &mut Frame) {
+        let (fuel, pointer) = (self.body.fuel, self.failed_pointer);
+        frame.verdict = 0;
+        self.serve(frame, self.failed_site, |machine, op| {
+            let (place, touch) = op.memory().ok_or(FaultKind::out_of_fuel(fuel))?;
+            machine.resolve(pointer, place.size, touch)?;
+            Err(FaultKind::forged(touch, place.size))
+        });
+    }
+
     #[inline]
     fn serve(
         &mut self,
@@ -42,7 +58,7 @@ impl Session<'_> {
         site: Site,
         work: impl FnOnce(&mut Machine<'_>, Op) -> Result<u64, FaultKind>,
     ) -> u64 {
-        let index = (std::ptr::from_mut(frame).addr() - self.first.addr()) / size_of::<Frame>();
+        let index = (std::ptr::from_mut(frame).addr() - self.first) / size_of::<Frame>();
         let depth = usize::from(site.0 as u8);
         let origin = self.body.origin(site.pc());
         let mut machine =
@@ -64,21 +80,6 @@ pub(super) extern "C" fn resolve(
     session.serve(frame, site, |machine, op| match op.memory() {
         Some((place, touch)) => machine.resolve(pointer, place.size, touch).map(u64::from),
         None => Err(FaultKind::forged(Touch::Read, 0)),
-    })
-}
-
-/// Records why an inline check of `pointer`, or of the fuel, failed.
-pub(super) extern "C" fn fault(
-    session: &mut Session<'_>,
-    frame: &mut Frame,
-    site: Site,
-    pointer: u64,
-) -> u64 {
-    let fuel = session.body.fuel;
-    session.serve(frame, site, |machine, op| {
-        let (place, touch) = op.memory().ok_or(FaultKind::out_of_fuel(fuel))?;
-        machine.resolve(pointer, place.size, touch)?;
-        Err(FaultKind::forged(touch, place.size))
     })
 }
 

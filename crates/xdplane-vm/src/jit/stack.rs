@@ -67,6 +67,16 @@ impl Translator<'_> {
         whole.unwrap_or_else(|| self.constant(0))
     }
 
+    /// Reads a word of a key. Its cells then come from the word, so that a later use of the key
+    /// keeps one register alive and not one for each field.
+    pub(super) fn load_and_keep(&mut self, word: &StackBytes) -> Value {
+        let (value, spans) = (self.load_stack(word), self.plan.spans(word.instance, &word.bytes));
+        if spans.iter().all(|span| !span.resident && overlap(&span.bytes, &word.bytes) == span.bytes) {
+            self.store_stack(word, value);
+        }
+        value
+    }
+
     fn load_part(&mut self, slot: &StackBytes, span: &Span) -> Value {
         let bytes = overlap(&slot.bytes, &span.bytes);
         if span.resident {

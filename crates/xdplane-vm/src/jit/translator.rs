@@ -12,7 +12,7 @@ use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
 use super::plan::Plan;
-use super::runtime::{self, Service, Site};
+use super::runtime::{Service, Session, Site};
 use crate::Frame;
 use crate::analysis::{Analysis, State};
 use crate::helpers::Args;
@@ -68,7 +68,7 @@ pub(super) struct Translator<'a> {
     pub args: StackSlot,
     /// What a store split into cells, so that a load of those same cells need not rebuild it.
     pub wholes: HashMap<Vec<Value>, Value>,
-    /// Records a fault. Takes the site and the pointer.
+    /// Returns from a failed check. Takes the site and the pointer.
     fault: Block,
     session: Value,
     service: SigRef,
@@ -127,8 +127,15 @@ impl Translator<'_> {
         let [site, pointer] = [(); 2].map(|()| self.b.append_block_param(self.fault, I64));
         self.b.set_cold_block(self.fault);
         self.b.switch_to_block(self.fault);
-        self.call_with(runtime::fault, site, pointer);
-        self.b.ins().jump(self.abort, &[]);
+        // Leaving, rather than calling, spares the hot path from keeping registers for a call.
+        self.b.ins().store(MAPPED, site, self.session, offset_of!(Session<'_>, failed_site) as i32);
+        self.b.ins().store(
+            MAPPED,
+            pointer,
+            self.session,
+            offset_of!(Session<'_>, failed_pointer) as i32,
+        );
+        self.b.ins().return_(&[self.frame]);
 
         self.b.set_cold_block(self.abort);
         self.b.switch_to_block(self.abort);
@@ -145,7 +152,7 @@ impl Translator<'_> {
         let done = self.b.create_block();
         self.b.ins().brif(more, packet, &[next.into()], done, &[]);
         self.b.switch_to_block(done);
-        self.b.ins().return_(&[]);
+        self.b.ins().return_(&[end]);
     }
 
     pub(super) fn constant(&mut self, number: u64) -> Value {
@@ -235,17 +242,12 @@ impl Translator<'_> {
 
     /// Calls the runtime, and ends the packet if that records a fault.
     pub(super) fn call(&mut self, service: Service, site: Site, argument: Value) -> Value {
-        let site = self.constant(site.0);
-        let result = self.call_with(service, site, argument);
-        self.go_on_if(result, self.abort);
-        result
-    }
-
-    fn call_with(&mut self, service: Service, site: Value, argument: Value) -> Value {
-        let callee = self.constant(service as usize as u64);
+        let (site, callee) = (self.constant(site.0), self.constant(service as usize as u64));
         let args = [self.session, self.frame, site, argument];
         let call = self.b.ins().call_indirect(self.service, callee, &args);
-        self.b.inst_results(call)[0]
+        let result = self.b.inst_results(call)[0];
+        self.go_on_if(result, self.abort);
+        result
     }
 }
 
