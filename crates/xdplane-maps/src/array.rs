@@ -5,8 +5,8 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 
 use crate::slab::Slab;
-use crate::store::Store;
-use crate::{CreateError, Definition, Errno, Inline, Source, flags, update};
+use crate::store::{self, Store};
+use crate::{CreateError, Definition, Errno, Inline, Source, update};
 
 #[derive(Debug)]
 pub(crate) struct Array {
@@ -20,9 +20,6 @@ impl Array {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        let shared_only = flags::MMAPABLE | flags::INNER_MAP;
-        definition.check_index_key()?;
-        definition.check(if definition.kind.is_per_cpu() { 0 } else { shared_only })?;
         let len = definition.max_entries;
         Ok(Self { slab: Slab::new(arena, definition, len.into(), workers)?, len })
     }
@@ -33,24 +30,23 @@ impl Store for Array {
         Some(&self.slab)
     }
 
+    fn len(&self) -> u32 {
+        self.len
+    }
+
     fn find(&self, key: &[u8]) -> Option<u32> {
-        Some(u32::from_le_bytes(*key.first_chunk()?)).filter(|&index| index < self.len)
+        store::index(key, self.len)
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        if flags > update::EXIST {
-            return Err(Errno::Invalid);
-        }
+        update::check_known(flags & !update::LOCK)?;
         let index = self.find(key).ok_or(Errno::TooBig)?;
-        if flags == update::NO_EXIST {
-            return Err(Errno::Exists);
+        update::check_presence(flags, true)?;
+        if flags & update::LOCK != 0 {
+            return self.slab.write_locked(index, value);
         }
         self.slab.write(index, value);
         Ok(())
-    }
-
-    fn delete(&self, _: &[u8]) -> Result<(), Errno> {
-        Err(Errno::Invalid)
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {

@@ -1,19 +1,20 @@
-//! What a map is made from, and the checks that map types share.
+//! What a map is made from.
 
 use xdplane_arena::Bounds;
 
-use crate::{CreateError, Kind, Operation};
+use crate::{Kind, Operation};
 
 /// Programs build keys on their stack, so Linux sees none larger in practice.
 pub const MAX_KEY_SIZE: u32 = 512;
-
-/// Linux's limit on a per-CPU value.
-const MAX_PER_CPU_VALUE_SIZE: u32 = 32 << 10;
 
 /// The bits of `map_flags`.
 pub mod flags {
     /// Allocate entries on demand. Here memory is always taken on demand.
     pub const NO_PREALLOC: u32 = 1;
+    /// Give each CPU its own share of an LRU map. Here workers always share all of it.
+    pub const NO_COMMON_LRU: u32 = 1 << 1;
+    /// Allocate on a given NUMA node. The engine ignores it.
+    pub const NUMA_NODE: u32 = 1 << 2;
     /// Seed the hash with zero.
     pub const ZERO_SEED: u32 = 1 << 6;
     /// Programs may only read.
@@ -22,13 +23,14 @@ pub mod flags {
     pub const WRITE_ONLY_PROGRAM: u32 = 1 << 8;
     /// User space may map the values.
     pub const MMAPABLE: u32 = 1 << 10;
+    /// A perf event array outlives its descriptor. The engine ignores it.
+    pub const PRESERVE_ELEMENTS: u32 = 1 << 11;
     /// An inner array whose size may differ from its template's.
     pub const INNER_MAP: u32 = 1 << 12;
 
-    /// A NUMA node, and limits on a file descriptor's access: neither concerns the engine.
-    pub(crate) const KERNEL_ONLY: u32 = 1 << 2 | 1 << 3 | 1 << 4;
+    /// Read-only and write-only for a file descriptor, which does not concern the engine.
     pub(crate) const DESCRIPTOR: u32 = 1 << 3 | 1 << 4;
-    pub(crate) const COMMON: u32 = KERNEL_ONLY | READ_ONLY_PROGRAM | WRITE_ONLY_PROGRAM;
+    pub(crate) const PROGRAM: u32 = READ_ONLY_PROGRAM | WRITE_ONLY_PROGRAM;
 }
 
 /// A map's type and sizes, as an object declares them.
@@ -88,39 +90,7 @@ impl Definition {
 
     /// Whether Linux compiles a template's `max_entries` into the programs that use it.
     fn fixes_size(&self) -> bool {
-        matches!(self.kind, Kind::ARRAY | Kind::XSKMAP) && self.flags & flags::INNER_MAP == 0
-    }
-
-    /// Checks what holds for every map with keys and values.
-    pub(crate) fn check(&self, allowed_flags: u32) -> Result<(), CreateError> {
-        let Self { kind, key_size, value_size, .. } = *self;
-        let stray = self.flags & !(allowed_flags | flags::COMMON);
-        let problem = if stray != 0 {
-            format!("type {kind} does not take the map_flags {stray:#x}; remove them")
-        } else if !self.programs_read() && !self.programs_write() {
-            "it is both BPF_F_RDONLY_PROG and BPF_F_WRONLY_PROG; remove one".into()
-        } else if self.max_entries == 0 {
-            "it has no max_entries; declare how many entries it holds".into()
-        } else if !(1..=MAX_KEY_SIZE).contains(&key_size) {
-            format!("its key has {key_size} bytes; declare one of 1 to {MAX_KEY_SIZE}")
-        } else if value_size == 0 || value_size > i32::MAX as u32 {
-            format!("its value has {value_size} bytes; declare one of at least 1 and under 2 GiB")
-        } else if kind.is_per_cpu() && value_size > MAX_PER_CPU_VALUE_SIZE {
-            format!("its value has {value_size} bytes; a per-CPU value holds at most 32 KiB")
-        } else {
-            return Ok(());
-        };
-        Err(CreateError::Invalid(problem))
-    }
-
-    /// Checks that the key is a 32-bit index.
-    pub(crate) fn check_index_key(&self) -> Result<(), CreateError> {
-        match self.key_size {
-            4 => Ok(()),
-            size => Err(CreateError::Invalid(format!(
-                "its key has {size} bytes; the key of type {} is a __u32",
-                self.kind
-            ))),
-        }
+        matches!(self.kind, Kind::ARRAY | Kind::PERCPU_ARRAY | Kind::XSKMAP)
+            && self.flags & flags::INNER_MAP == 0
     }
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 
 use crate::slab::Slab;
-use crate::store::Store;
+use crate::store::{Keys, Store};
 use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, Source, flags, update};
+use crate::{CreateError, Definition, Errno, Inline, Source, update};
 
 #[derive(Debug)]
 pub(crate) struct Hash {
-    table: Table,
-    slab: Slab,
+    pub(crate) table: Table,
+    pub(crate) slab: Slab,
     in_place: bool,
 }
 
@@ -25,12 +25,42 @@ impl Hash {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        definition.check(flags::NO_PREALLOC | flags::ZERO_SEED)?;
-        // Each worker and the host can replace an entry of a full map at the same time.
-        let slots = u64::from(definition.max_entries) + u64::from(workers) + 1;
-        let slab = Slab::new(arena, definition, slots, workers)?;
-        let table = Table::new(definition.key_size, definition.max_entries, slots as u32)?;
+        let slab = Slab::new(arena, definition, Table::slots_for(definition, workers), workers)?;
+        let table = Table::new(definition, workers)?;
         Ok(Self { table, slab, in_place: definition.kind.is_per_cpu() })
+    }
+
+    /// For values of one word, which no reader can see half written.
+    pub(crate) fn replacing_in_place(self) -> Self {
+        Self { in_place: true, ..self }
+    }
+
+    /// Updates `key`, whose bucket stays locked while `written` gets its slot and whether the key
+    /// was present.
+    pub(crate) fn put(
+        &self,
+        key: &[u8],
+        value: Source<'_>,
+        flags: u64,
+        written: impl FnOnce(u32, bool),
+    ) -> Result<(), Errno> {
+        let entry = self.table.lock(key);
+        let old = entry.slot();
+        update::check_presence(flags, old.is_some())?;
+        match old {
+            Some(slot) if flags & update::LOCK != 0 => {
+                self.slab.write_locked(slot, value).map(|()| written(slot, true))
+            }
+            Some(slot) if self.in_place => {
+                self.slab.write(slot, value);
+                written(slot, true);
+                Ok(())
+            }
+            _ => entry.put(|slot| {
+                self.slab.initialise(slot, value);
+                written(slot, old.is_some());
+            }),
+        }
     }
 }
 
@@ -39,32 +69,34 @@ impl Store for Hash {
         Some(&self.slab)
     }
 
+    fn len(&self) -> u32 {
+        self.table.len()
+    }
+
     #[inline]
     fn find(&self, key: &[u8]) -> Option<u32> {
         self.table.find(key)
     }
 
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.table.read(key, |slot| self.slab.read(slot))
+    }
+
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        if flags > update::EXIST {
-            return Err(Errno::Invalid);
-        }
-        let entry = self.table.lock(key);
-        let fill = |slot| self.slab.initialise(slot, value);
-        match (entry.slot(), flags) {
-            (Some(_), update::NO_EXIST) => return Err(Errno::Exists),
-            (None, update::EXIST) => return Err(Errno::NoEntry),
-            (Some(slot), _) if self.in_place => self.slab.write(slot, value),
-            _ => entry.put(fill).ok_or(Errno::TooBig)?,
-        }
-        Ok(())
+        update::check_known(if self.slab.has_lock() { flags & !update::LOCK } else { flags })?;
+        self.put(key, value, flags, |_, _| ())
     }
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.table.lock(key).remove().ok_or(Errno::NoEntry)
+        self.table.lock(key).remove()
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
         self.table.next_entry(slot, key)
+    }
+
+    fn keys(&self, key_size: usize) -> Keys<'_> {
+        Box::new(self.table.keys(key_size))
     }
 
     fn inline(&self) -> Option<Inline> {

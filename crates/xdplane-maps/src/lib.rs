@@ -4,18 +4,27 @@
 //! live outside it, so no program can corrupt them. "Per-CPU" means one copy for each worker.
 //!
 //! To add a map type, implement `Store` in a module of its own, and name it in `store::create`,
-//! [`Kind::SUPPORTED`] and [`Definition::allows`].
+//! `Rules::of`, [`Kind::SUPPORTED`] and [`Definition::allows`].
 
 #![forbid(unsafe_code)]
 
 mod array;
+mod bloom;
 mod definition;
 mod error;
+mod events;
 mod hash;
 mod kind;
+mod lpm;
+mod lru;
 mod map;
 mod operation;
+mod queue;
+mod redirect;
+mod references;
+mod rules;
 mod slab;
+mod sparse;
 pub mod spin_lock;
 mod store;
 pub mod table;
@@ -29,6 +38,8 @@ pub use slab::{SlabLayout, Source};
 
 /// The flags of an update.
 pub mod update {
+    use crate::Errno;
+
     /// Create or replace.
     pub const ANY: u64 = 0;
     /// Create only.
@@ -37,6 +48,20 @@ pub mod update {
     pub const EXIST: u64 = 2;
     /// Added to one of the others: change the value in place, holding its spin lock.
     pub const LOCK: u64 = 4;
+
+    /// Refuses anything but `ANY`, `NO_EXIST` and `EXIST`.
+    pub(crate) fn check_known(flags: u64) -> Result<(), Errno> {
+        if flags > EXIST { Err(Errno::Invalid) } else { Ok(()) }
+    }
+
+    /// Refuses to replace under `NO_EXIST`, and to create under `EXIST`.
+    pub(crate) fn check_presence(flags: u64, present: bool) -> Result<(), Errno> {
+        match (flags & !LOCK, present) {
+            (NO_EXIST, true) => Err(Errno::Exists),
+            (EXIST, false) => Err(Errno::NoEntry),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// How generated code can look a key up without a call.

@@ -1,10 +1,11 @@
 //! A map's values: numbered slots in the arena.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use xdplane_arena::{Addr, Arena, Block};
 
-use crate::{CreateError, Definition};
+use crate::{CreateError, Definition, Errno, spin_lock};
 
 /// Two cache lines, since processors fetch them in pairs.
 const WORKER_ALIGNMENT: u64 = 128;
@@ -22,6 +23,20 @@ pub enum Source<'a> {
     /// The host: one value for each copy, end to end. Bytes missing at the end stay as they are
     /// in an existing entry, and are zero in a new one.
     Host(&'a [u8]),
+}
+
+impl Source<'_> {
+    /// Copies the first value to `out`, with zeroes for any bytes that the host left out.
+    pub(crate) fn copy_to(self, arena: &Arena, out: &mut [u8]) {
+        match self {
+            Self::Program { addr, .. } => arena.read(addr, out),
+            Self::Host(bytes) => {
+                let (given, missing) = out.split_at_mut(bytes.len().min(out.len()));
+                given.copy_from_slice(&bytes[..given.len()]);
+                missing.fill(0);
+            }
+        }
+    }
 }
 
 /// A value is at `start + worker * worker_stride + slot * stride`.
@@ -49,6 +64,7 @@ pub(crate) struct Slab {
     layout: SlabLayout,
     value_size: u32,
     copies: u32,
+    spin_lock: Option<u32>,
 }
 
 impl Slab {
@@ -66,7 +82,7 @@ impl Slab {
         block.set_bounds(definition.bounds());
         let worker_stride = if copies > 1 { one_copy as u32 } else { 0 };
         let layout = SlabLayout { start: block.start(), stride, worker_stride };
-        Ok(Self { block, layout, value_size, copies })
+        Ok(Self { block, layout, value_size, copies, spin_lock: definition.spin_lock })
     }
 
     pub(crate) fn layout(&self) -> SlabLayout {
@@ -82,10 +98,29 @@ impl Slab {
         self.layout.address(slot, worker)
     }
 
+    pub(crate) fn has_lock(&self) -> bool {
+        self.spin_lock.is_some()
+    }
+
+    /// Calls `each` with the parts of a value's first `len` bytes that are not its spin lock.
+    #[inline]
+    fn around_lock(&self, len: u32, mut each: impl FnMut(Range<u32>)) {
+        match self.spin_lock {
+            None => each(0..len),
+            Some(lock) => {
+                each(0..len.min(lock));
+                each(len.min(lock + spin_lock::SIZE)..len);
+            }
+        }
+    }
+
     pub(crate) fn read(&self, slot: u32) -> Vec<u8> {
         let mut values = vec![0; self.value_size as usize * self.copies as usize];
         for (worker, value) in (0..).zip(values.chunks_mut(self.value_size as usize)) {
-            self.block.arena().read(self.address(slot, worker), value);
+            let from = self.address(slot, worker);
+            self.around_lock(self.value_size, |Range { start, end }| {
+                self.block.arena().read(from + start, &mut value[start as usize..end as usize]);
+            });
         }
         values
     }
@@ -94,15 +129,32 @@ impl Slab {
         let arena = self.block.arena();
         match source {
             Source::Program { addr, worker } => {
-                arena.copy(addr, self.address(slot, worker), self.value_size);
+                let to = self.address(slot, worker);
+                self.around_lock(self.value_size, |Range { start, end }| {
+                    arena.copy(addr.wrapping_add(start), to + start, end - start);
+                });
             }
             Source::Host(values) => {
                 for (worker, value) in (0..self.copies).zip(values.chunks(self.value_size as usize))
                 {
-                    arena.write(self.address(slot, worker), value);
+                    let to = self.address(slot, worker);
+                    self.around_lock(value.len() as u32, |Range { start, end }| {
+                        arena.write(to + start, &value[start as usize..end as usize]);
+                    });
                 }
             }
         }
+    }
+
+    /// Writes while holding the value's spin lock.
+    pub(crate) fn write_locked(&self, slot: u32, source: Source<'_>) -> Result<(), Errno> {
+        let lock = self.address(slot, 0) + self.spin_lock.ok_or(Errno::Invalid)?;
+        if !spin_lock::lock(self.block.arena(), lock) {
+            return Err(Errno::Busy);
+        }
+        self.write(slot, source);
+        spin_lock::unlock(self.block.arena(), lock);
+        Ok(())
     }
 
     /// Writes the first value of a slot that may have been another key's.
@@ -115,6 +167,9 @@ impl Slab {
         };
         for worker in (0..self.copies).filter(|&worker| Some(worker) != overwritten) {
             self.block.arena().zero(self.address(slot, worker), self.value_size);
+        }
+        if let Some(lock) = self.spin_lock {
+            self.block.arena().zero(self.address(slot, 0) + lock, spin_lock::SIZE);
         }
         self.write(slot, source);
     }

@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
 use crate::{CreateError, Definition, Errno, Inline, Kind, Source};
-use crate::{array, hash};
+use crate::{array, bloom, events, hash, lpm, lru, queue, redirect, references, rules};
 
 /// What each map type does in its own way. Keys have the map's key size. The defaults are those
 /// of a type that lacks the operation.
@@ -102,11 +102,31 @@ pub(crate) fn create(
     definition: &Definition,
     workers: u32,
 ) -> Result<Box<dyn Store>, CreateError> {
+    rules::check(definition)?;
     Ok(match definition.kind {
         Kind::ARRAY | Kind::PERCPU_ARRAY => {
             Box::new(array::Array::new(arena, definition, workers)?)
         }
         Kind::HASH | Kind::PERCPU_HASH => Box::new(hash::Hash::new(arena, definition, workers)?),
+        Kind::LRU_HASH | Kind::LRU_PERCPU_HASH => {
+            Box::new(lru::Lru::new(arena, definition, workers)?)
+        }
+        Kind::LPM_TRIE => Box::new(lpm::Lpm::new(arena, definition)?),
+        Kind::PROG_ARRAY | Kind::ARRAY_OF_MAPS => Box::new(references::ByIndex::new(definition)?),
+        Kind::HASH_OF_MAPS => Box::new(references::ByKey::new(definition, workers)?),
+        Kind::DEVMAP | Kind::CPUMAP | Kind::XSKMAP => {
+            Box::new(redirect::ByIndex::new(arena, definition)?)
+        }
+        Kind::DEVMAP_HASH => Box::new(redirect::ByKey::new(arena, definition, workers)?),
+        Kind::QUEUE | Kind::STACK => Box::new(queue::Queue::new(arena, definition)),
+        Kind::BLOOM_FILTER => Box::new(bloom::Bloom::new(arena, definition)?),
+        Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => Box::new(events::Events),
         other => return Err(CreateError::Unsupported(other)),
     })
+}
+
+/// The key of an array-like map as an index, if it is below `len`.
+#[inline]
+pub(crate) fn index(key: &[u8], len: u32) -> Option<u32> {
+    Some(u32::from_le_bytes(*key.first_chunk()?)).filter(|&index| index < len)
 }

@@ -16,15 +16,16 @@
 
 mod hasher;
 mod slots;
+mod walk;
 mod write;
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU64, fence};
 
 use xdplane_arena::Words;
 
-use crate::CreateError;
+use crate::{CreateError, Definition};
 pub use hasher::Seeds;
 use hasher::key_word;
 use slots::Slots;
@@ -72,7 +73,15 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(key_size: u32, max_entries: u32, slots: u32) -> Result<Self, CreateError> {
+    /// Each worker and the host can replace an entry of a full map at the same time.
+    pub(crate) fn slots_for(definition: &Definition, workers: u32) -> u64 {
+        u64::from(definition.max_entries) + u64::from(workers) + 1
+    }
+
+    pub(crate) fn new(definition: &Definition, workers: u32) -> Result<Self, CreateError> {
+        let Definition { key_size, max_entries, .. } = *definition;
+        let slots = u32::try_from(Self::slots_for(definition, workers))
+            .map_err(|_| CreateError::TooLarge("it has too many entries to number".into()))?;
         if u64::from(key_size) * u64::from(max_entries) > MAX_KEY_BYTES {
             return Err(CreateError::TooLarge("its keys need more than 4 GiB".into()));
         }
@@ -100,8 +109,18 @@ impl Table {
         }
     }
 
+    pub(crate) fn len(&self) -> u32 {
+        self.slots.entries()
+    }
+
     #[inline]
     pub(crate) fn find(&self, key: &[u8]) -> Option<u32> {
+        self.read(key, |slot| slot)
+    }
+
+    /// What `read` made of the key's slot, during a time when no other key can have had it.
+    #[inline]
+    pub(crate) fn read<T>(&self, key: &[u8], read: impl Fn(u32) -> T) -> Option<T> {
         let hash = self.hash(key);
         'retry: loop {
             let mask = self.masks.current.load(Acquire);
@@ -109,12 +128,14 @@ impl Table {
             let seen = bucket.load(Acquire);
             let mut link = seen as u32;
             while link != 0 {
-                let (found, next) = (self.holds(link, key), self.next(link));
+                let (found, next) =
+                    (self.holds(link, key).then(|| read(link - 1)), self.next(link));
+                fence(Acquire);
                 if bucket.load(Acquire) != seen {
                     continue 'retry;
                 }
-                if found {
-                    return Some(link - 1);
+                if found.is_some() {
+                    return found;
                 }
                 link = next;
             }
@@ -123,17 +144,6 @@ impl Table {
             }
             std::hint::spin_loop();
         }
-    }
-
-    /// The first entry at or after `slot`, with its key written to `key`.
-    pub(crate) fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
-        (slot..self.slots.ever_used()).find(|&slot| {
-            let node = self.node(slot + 1);
-            for (bytes, word) in key.chunks_mut(8).zip(&node[1..]) {
-                bytes.copy_from_slice(&word.load(Acquire).to_le_bytes()[..bytes.len()]);
-            }
-            node[0].load(Acquire) & LIVE != 0
-        })
     }
 
     #[inline]

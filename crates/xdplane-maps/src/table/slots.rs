@@ -52,6 +52,10 @@ impl Slots {
         state.free.push(slot);
     }
 
+    pub(super) fn entries(&self) -> u32 {
+        self.state().entries
+    }
+
     /// No slot from this one on has held an entry.
     pub(super) fn ever_used(&self) -> u32 {
         self.state().ever_used

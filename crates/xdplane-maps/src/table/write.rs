@@ -1,19 +1,20 @@
 //! The writers' side of the table: locking a bucket, changing its chain, doubling.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, fence};
 
 use super::{BUCKETS_PER_ENTRY, LIVE, Table, key_word};
+use crate::Errno;
 
 const LINK: u64 = u32::MAX as u64;
 const LOCKED: u64 = 1 << 32;
 const VERSION: u64 = 1 << 33;
 
 /// A bucket that only its holder changes. Dropping it gives it a new version.
-struct Locked<'a>(&'a AtomicU64);
+pub(super) struct Locked<'a>(&'a AtomicU64);
 
 impl<'a> Locked<'a> {
-    fn new(bucket: &'a AtomicU64) -> Self {
+    pub(super) fn new(bucket: &'a AtomicU64) -> Self {
         lock(bucket);
         Self(bucket)
     }
@@ -131,10 +132,12 @@ impl Entry<'_> {
     }
 
     /// Gives the key a new slot, which `fill` prepares before any reader can find it, and frees
-    /// the old one if there was one. `None` if the table is full.
-    pub(crate) fn put(self, fill: impl FnOnce(u32)) -> Option<()> {
+    /// the old one if there was one.
+    pub(crate) fn put(self, fill: impl FnOnce(u32)) -> Result<(), Errno> {
         let table = self.table;
-        let (slot, entries) = table.slots.take((self.link == 0).into())?;
+        let (slot, entries) = table.slots.take((self.link == 0).into()).ok_or(Errno::TooBig)?;
+        // Whoever sees the new value must also see that the slot's last key has left its bucket.
+        fence(Release);
         fill(slot);
         let node = table.node(slot + 1);
         for (word, bytes) in node[1..].iter().zip(self.key.chunks(8)) {
@@ -144,15 +147,15 @@ impl Entry<'_> {
         node[0].store(LIVE | u64::from(table.next(self.link)), Release);
         self.relink(slot + 1, 0);
         table.double_if_crowded(entries);
-        Some(())
+        Ok(())
     }
 
-    /// Removes the key. `None` if it is absent.
-    pub(crate) fn remove(self) -> Option<()> {
-        self.slot()?;
+    /// Removes the key.
+    pub(crate) fn remove(self) -> Result<(), Errno> {
+        self.slot().ok_or(Errno::NoEntry)?;
         let next = self.table.next(self.link);
         self.relink(next, 1);
-        Some(())
+        Ok(())
     }
 
     /// Puts `link` in the place of the key's node, unlocks, and only then frees that node.

@@ -1,21 +1,12 @@
 //! Arrays and hash maps against a model, alone and under contention.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use xdplane_arena::{Arena, Block};
-use xdplane_maps::{Definition, Errno, Kind, Map, Source, update};
+use xdplane_maps::{Errno, Kind, Map, Source, update};
 
-fn definition(kind: Kind, key_size: u32, value_size: u32, max_entries: u32) -> Definition {
-    Definition { kind, key_size, value_size, max_entries, ..Definition::default() }
-}
-
-fn map(kind: Kind, key_size: u32, max_entries: u32, workers: u32) -> (Arc<Arena>, Map) {
-    let arena = Arena::new().unwrap();
-    let map = Map::new(&arena, definition(kind, key_size, 8, max_entries), workers).unwrap();
-    (arena, map)
-}
+use crate::{definition, map};
 
 #[test]
 fn a_hash_map_follows_a_model() {
@@ -119,24 +110,4 @@ fn readers_find_every_steady_key_while_writers_churn_and_the_table_doubles() {
     });
     assert_eq!(map.keys().count() as u64, STEADY + CHURNED);
     assert!(map.keys().all(|key| map.read(&key).unwrap() == key[..8]));
-}
-
-#[test]
-fn bad_definitions_say_what_to_change() {
-    let arena = Arena::new().unwrap();
-    for (definition, expected) in [
-        (definition(Kind(15), 4, 4, 1), "no map type sockmap"),
-        (definition(Kind(999), 4, 4, 1), "no map type 999"),
-        (definition(Kind::ARRAY, 8, 4, 1), "is a __u32"),
-        (definition(Kind::HASH, 0, 4, 1), "its key has 0 bytes"),
-        (definition(Kind::HASH, 4, 4, 0), "no max_entries"),
-        (definition(Kind::PERCPU_HASH, 4, 40_000, 1), "at most 32 KiB"),
-        (definition(Kind::ARRAY, 4, i32::MAX as u32, u32::MAX), "at most 4 GiB"),
-        (definition(Kind::HASH, 4, 4, u32::MAX), "at most 4 GiB"),
-        (definition(Kind::HASH, 512, 4, 10_000_000), "keys need more than 4 GiB"),
-        (Definition { flags: 1, ..definition(Kind::ARRAY, 4, 4, 1) }, "map_flags 0x1"),
-    ] {
-        let message = Map::new(&arena, definition, 2).unwrap_err().to_string();
-        assert!(message.contains(expected), "{message}");
-    }
 }

@@ -1,0 +1,126 @@
+//! `lpm_trie`: the longest stored prefix that matches a key.
+//!
+//! A key is a 32-bit length and then the data, most significant bit first. As in Linux, the data's
+//! bits past that length never decide a match but are listed with the key, a lookup ignores entries
+//! longer than its own length, and an update puts the value in a new slot, so that a reader never
+//! sees half of it. An entry's number is its slot plus one.
+
+mod node;
+mod prefix;
+mod trie;
+mod write;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use xdplane_arena::Arena;
+
+use crate::slab::Slab;
+use crate::store::{Keys, Store};
+use crate::{CreateError, Definition, Errno, Source, update};
+use prefix::Prefix;
+use trie::Trie;
+use write::{Numbers, Place};
+
+const LENGTH_SIZE: u32 = 4;
+const MAX_DATA_SIZE: u32 = 256;
+pub(crate) const MAX_KEY_SIZE: u32 = LENGTH_SIZE + MAX_DATA_SIZE;
+
+#[derive(Debug)]
+pub(crate) struct Lpm {
+    trie: Trie,
+    slab: Slab,
+    max_entries: u32,
+    writer: Mutex<Writer>,
+}
+
+/// Away from the cache lines that readers use.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Writer {
+    entries: Numbers,
+    nodes: Numbers,
+}
+
+impl Lpm {
+    pub(crate) fn new(arena: &Arc<Arena>, definition: &Definition) -> Result<Self, CreateError> {
+        let Definition { key_size, max_entries, .. } = *definition;
+        // The spare lets an entry of a full trie be replaced.
+        let slots = u64::from(max_entries) + 1;
+        let slab = Slab::new(arena, definition, slots, 1)?;
+        let trie = Trie::new(key_size - LENGTH_SIZE, slots)?;
+        Ok(Self { trie, slab, max_entries, writer: Mutex::default() })
+    }
+
+    fn writer(&self) -> MutexGuard<'_, Writer> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn live_slots(&self, first: u32, writer: &Writer) -> impl Iterator<Item = u32> {
+        (first..writer.entries.highest()).filter(|slot| self.trie.entries.get(slot + 1).is_live())
+    }
+
+    fn copy_key(&self, slot: u32, key: &mut [u8]) {
+        let (len, data) = key.split_at_mut(LENGTH_SIZE as usize);
+        len.copy_from_slice(&self.trie.entries.get(slot + 1).load(data).len.to_le_bytes());
+    }
+}
+
+impl Store for Lpm {
+    fn slab(&self) -> Option<&Slab> {
+        Some(&self.slab)
+    }
+
+    fn len(&self) -> u32 {
+        self.writer().entries.in_use()
+    }
+
+    #[inline]
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        self.trie.read(Prefix::parse(key)?, |entry| entry - 1)
+    }
+
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.trie.read(Prefix::parse(key)?, |entry| self.slab.read(entry - 1))
+    }
+
+    fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        update::check_known(flags)?;
+        let prefix = Prefix::parse(key).ok_or(Errno::Invalid)?;
+        let Writer { entries, nodes } = &mut *self.writer();
+        let place = Place::find(&self.trie, prefix);
+        let old = place.entry;
+        update::check_presence(flags, old.is_some())?;
+        if old.is_none() && entries.in_use() == self.max_entries {
+            return Err(Errno::NoSpace);
+        }
+        let entry = entries.take();
+        self.slab.initialise(entry - 1, value);
+        place.put(entry, nodes);
+        if let Some(old) = old {
+            entries.give_back(old);
+        }
+        Ok(())
+    }
+
+    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        let prefix = Prefix::parse(key).ok_or(Errno::Invalid)?;
+        let Writer { entries, nodes } = &mut *self.writer();
+        entries.give_back(Place::find(&self.trie, prefix).remove(nodes).ok_or(Errno::NoEntry)?);
+        Ok(())
+    }
+
+    fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        let writer = self.writer();
+        self.live_slots(slot, &writer).next().inspect(|&slot| self.copy_key(slot, key))
+    }
+
+    fn keys(&self, key_size: usize) -> Keys<'_> {
+        let writer = self.writer();
+        let keys = self.live_slots(0, &writer).map(|slot| {
+            let mut key = vec![0; key_size];
+            self.copy_key(slot, &mut key);
+            key
+        });
+        Box::new(keys.collect::<Vec<_>>().into_iter())
+    }
+}

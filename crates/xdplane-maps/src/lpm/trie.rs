@@ -1,0 +1,140 @@
+//! A multi-bit trie from prefixes to entry numbers, and its readers.
+//!
+//! The root consumes 8 or 16 bits and every other node 4, at one cache line a step. An entry
+//! whose prefix ends in a node is written into each cell that it covers there, and links to the
+//! next shorter entry of that node, so a cell heads a chain of all its matches, longest first.
+//! Paths are compressed: a lone entry hangs from a cell as a leaf, and nodes with one child are
+//! skipped. So there are fewer nodes than entries, and a change touches only one node's cells.
+//!
+//! Why a reader is right: an addition or a replacement is built out of sight and shows in any one
+//! chain or cell by a single store, so a walk finds a match at least as long as the best when it
+//! began. A removal changes the version before it unlinks, the version changes again before
+//! anything unlinked is reused, and a reader that sees a change starts again. Until it notices, it
+//! may be walking reused memory; every number it meets there is still in range, and it only ever
+//! goes to later bits or shorter prefixes, so it ends. A reader never waits for a writer.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicU64, fence};
+
+use xdplane_arena::Words;
+
+use super::node::{Below, MAX_NUMBER, Node, STRIDE};
+use super::prefix::{Prefix, Records};
+use crate::CreateError;
+
+/// A wide root saves two steps, but a short prefix then has 256 times the cells to fill.
+const WIDE_ROOT_ENTRIES: u32 = 4096;
+
+#[derive(Debug)]
+pub(super) struct Trie {
+    version: AtomicU64,
+    root: Words,
+    root_bits: u32,
+    nodes: Words,
+    /// For each node, the prefix that leads to it.
+    pub labels: Records,
+    pub entries: Records,
+}
+
+impl Trie {
+    /// A trie for entries numbered from 1 to `entries`.
+    pub(super) fn new(data_size: u32, entries: u64) -> Result<Self, CreateError> {
+        let count = u32::try_from(entries).ok().filter(|&count| count <= MAX_NUMBER);
+        let count = count
+            .ok_or_else(|| CreateError::TooLarge("it has too many entries to number".into()))?;
+        let root_bits = if count > WIDE_ROOT_ENTRIES && data_size > 1 { 16 } else { 8 };
+        Ok(Self {
+            version: AtomicU64::new(0),
+            root: Words::new(1 << root_bits)?,
+            root_bits,
+            nodes: Words::new((entries + 1) << STRIDE)?,
+            labels: Records::new(count, data_size)?,
+            entries: Records::new(count, data_size)?,
+        })
+    }
+
+    #[inline]
+    pub(super) fn root(&self) -> Node<'_> {
+        Node { cells: &self.root, start: 0, end: self.root_bits }
+    }
+
+    #[inline]
+    pub(super) fn node(&self, number: u32, start: u32) -> Node<'_> {
+        let cells = &self.nodes[(number as usize) << STRIDE..][..1 << STRIDE];
+        Node { cells, start, end: start + STRIDE }
+    }
+
+    /// Makes every reader that is under way start again.
+    pub(super) fn disturb_readers(&self) {
+        self.version.fetch_add(1, AcqRel);
+        fence(Release);
+    }
+
+    /// What `read` made of the longest match, during a time when that entry was not reused.
+    #[inline]
+    pub(super) fn read<T>(&self, key: Prefix<'_>, read: impl Fn(u32) -> T) -> Option<T> {
+        loop {
+            let version = self.version.load(Acquire);
+            let found = Some(self.longest_match(key)).filter(|&entry| entry != 0).map(&read);
+            fence(Acquire);
+            if self.version.load(Acquire) == version {
+                return found;
+            }
+        }
+    }
+
+    #[inline]
+    fn longest_match(&self, key: Prefix<'_>) -> u32 {
+        let (mut node, mut best) = (self.root(), 0);
+        loop {
+            let (cover, below) = node.cell(key).load();
+            if key.len < node.end {
+                return Some(self.first_within(cover, key.len))
+                    .filter(|&entry| entry != 0)
+                    .unwrap_or(best);
+            }
+            best = if cover != 0 { cover } else { best };
+            node = match below {
+                Below::Leaf(entry) if self.entries.get(entry).contains(key) => return entry,
+                _ => match self.descend(node, below, key) {
+                    Some((_, child)) => child,
+                    None => return best,
+                },
+            };
+        }
+    }
+
+    /// The node that `below` links `parent` to, and its number, if `prefix` goes on into it.
+    #[inline]
+    pub(super) fn descend(
+        &self,
+        parent: Node<'_>,
+        below: Below,
+        prefix: Prefix<'_>,
+    ) -> Option<(u32, Node<'_>)> {
+        let (number, start) = match below {
+            Below::Next(number) => (number, parent.end),
+            Below::Far(number) => {
+                let label = self.labels.get(number);
+                let start = label.len();
+                (start > parent.end && label.contains(prefix)).then_some((number, start))?
+            }
+            Below::Nothing | Below::Leaf(_) => return None,
+        };
+        (prefix.len > start).then(|| (number, self.node(number, start)))
+    }
+
+    /// The first entry of at most `len` bits in the chain from `entry`, or 0.
+    pub(super) fn first_within(&self, mut entry: u32, len: u32) -> u32 {
+        let mut previous_len = u32::MAX;
+        while entry != 0 {
+            let record = self.entries.get(entry);
+            let entry_len = record.len();
+            if entry_len <= len || entry_len >= previous_len {
+                break;
+            }
+            (entry, previous_len) = (record.shorter(), entry_len);
+        }
+        entry
+    }
+}

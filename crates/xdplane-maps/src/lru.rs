@@ -1,0 +1,147 @@
+//! `lru_hash` and `lru_percpu_hash`: a hash map that makes room by dropping an entry.
+//!
+//! The victim is chosen by CLOCK. A program's lookup or a replacement marks the entry's slot; a
+//! hand goes round the slots, clears the marks that it passes and evicts the first unmarked entry.
+//! The newcomer takes that slot, just behind the hand, so it has a whole lap in which to be used.
+//! Slots do not depend on the hash's seed, so the same operations always evict the same keys.
+//!
+//! Only a full map evicts. Linux frees entries in batches for each CPU, and so evicts earlier.
+//!
+//! A writer never holds two buckets: it lets go of its own, evicts, and starts again.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use xdplane_arena::{Arena, Words};
+
+use crate::hash::Hash;
+use crate::slab::Slab;
+use crate::store::{Keys, Store};
+use crate::table::Table;
+use crate::{CreateError, Definition, Errno, Inline, MAX_KEY_SIZE, Source, update};
+
+/// One byte for each slot, so that generated code marks with a plain store.
+#[derive(Debug)]
+struct Marks(Words);
+
+impl Marks {
+    /// Returns whether the slot was marked. Writes only to change it, as most calls do not.
+    #[inline]
+    fn replace(&self, slot: u32, marked: bool) -> bool {
+        let word = &self.0[slot as usize / 8];
+        let bit = (1_u64 << (slot % 8 * 8)).to_le();
+        let was_marked = word.load(Relaxed) & bit != 0;
+        match (was_marked, marked) {
+            (false, true) => word.fetch_or(bit, Relaxed),
+            (true, false) => word.fetch_and(!bit, Relaxed),
+            _ => 0,
+        };
+        was_marked
+    }
+}
+
+/// What evictions write, away from the cache lines that lookups read.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+struct Clock {
+    hand: AtomicU32,
+    evictions: AtomicU64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Lru {
+    hash: Hash,
+    marks: Marks,
+    clock: Clock,
+}
+
+impl Lru {
+    pub(crate) fn new(
+        arena: &Arc<Arena>,
+        definition: &Definition,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
+        let hash = Hash::new(arena, definition, workers)?;
+        let marks = Marks(Words::new(Table::slots_for(definition, workers).div_ceil(8))?);
+        Ok(Self { hash, marks, clock: Clock::default() })
+    }
+
+    /// Advances the hand to an unmarked slot. Other workers may mark slots as fast as it clears
+    /// them, so after a whole lap any slot will do.
+    fn choose_victim(&self) -> u32 {
+        let slots = self.hash.table.slots_used();
+        let step = |hand| if hand + 1 < slots { hand + 1 } else { 0 };
+        let advance = || self.clock.hand.update(Relaxed, Relaxed, step);
+        let unmarked = (0..slots).map(|_| advance()).find(|&slot| !self.marks.replace(slot, false));
+        unmarked.unwrap_or_else(advance)
+    }
+
+    /// Evicts nothing if the chosen slot is a spare, or another worker changed it first.
+    fn try_to_evict(&self, key_size: usize) {
+        let (table, slot) = (&self.hash.table, self.choose_victim());
+        let key = &mut [0; MAX_KEY_SIZE as usize][..key_size];
+        if table.guess_key(slot, key) {
+            let entry = table.lock(key);
+            if entry.slot() == Some(slot) && entry.remove().is_ok() {
+                self.clock.evictions.fetch_add(1, Relaxed);
+            }
+        }
+    }
+}
+
+impl Store for Lru {
+    fn slab(&self) -> Option<&Slab> {
+        self.hash.slab()
+    }
+
+    fn len(&self) -> u32 {
+        self.hash.len()
+    }
+
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        self.hash.find(key)
+    }
+
+    fn lookup(&self, key: &[u8]) -> Option<u32> {
+        let slot = self.hash.find(key)?;
+        self.marks.replace(slot, true);
+        Some(slot)
+    }
+
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.hash.read(key)
+    }
+
+    fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        update::check_known(flags)?;
+        let mark_if_replaced = |slot, replaced| _ = self.marks.replace(slot, replaced);
+        loop {
+            match self.hash.put(key, value, flags, mark_if_replaced) {
+                Err(Errno::TooBig) => self.try_to_evict(key.len()),
+                result => return result,
+            }
+        }
+    }
+
+    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        self.hash.delete(key)
+    }
+
+    fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        self.hash.next_entry(slot, key)
+    }
+
+    fn keys(&self, key_size: usize) -> Keys<'_> {
+        self.hash.keys(key_size)
+    }
+
+    fn inline(&self) -> Option<Inline> {
+        let marks = self.marks.0.as_ptr().expose_provenance();
+        Some(Inline::Lru(self.hash.table.layout(), self.hash.slab.layout(), marks))
+    }
+
+    fn evictions(&self) -> u64 {
+        self.clock.evictions.load(Relaxed)
+    }
+}

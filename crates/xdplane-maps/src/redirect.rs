@@ -1,0 +1,176 @@
+//! `devmap`, `devmap_hash`, `cpumap` and `xskmap`: the targets of `bpf_redirect_map`.
+//!
+//! A value is an ifindex, a queue size or a socket's queue number, perhaps followed by the id of
+//! a program. What those numbers refer to, and whether it exists, is the engine's business. Only
+//! the host changes these maps.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use xdplane_arena::Arena;
+
+use crate::hash::Hash;
+use crate::slab::Slab;
+use crate::sparse::Sparse;
+use crate::store::{Keys, Store};
+use crate::{CreateError, Definition, Errno, Kind, Source, update};
+
+const MAX_QUEUE_SIZE: u32 = 16384;
+
+/// A whole value, padded with zeroes to the longer of its two forms.
+struct Target([u8; 8]);
+
+impl Target {
+    fn new(value: Source<'_>, value_size: u32) -> Result<Self, Errno> {
+        let Source::Host(given) = value else { return Err(Errno::Invalid) };
+        let mut bytes = [0; 8];
+        let len = given.len().min(value_size as usize);
+        bytes[..len].copy_from_slice(&given[..len]);
+        Ok(Self(bytes))
+    }
+
+    fn number(&self) -> u32 {
+        u64::from_le_bytes(self.0) as u32
+    }
+
+    fn has_program(&self) -> bool {
+        i64::from_le_bytes(self.0) >> 32 > 0
+    }
+}
+
+/// `devmap`, `cpumap` and `xskmap`. A value is one aligned word, so it is replaced atomically.
+#[derive(Debug)]
+pub(crate) struct ByIndex {
+    kind: Kind,
+    value_size: u32,
+    slab: Slab,
+    present: Sparse,
+    writer: Mutex<()>,
+}
+
+impl ByIndex {
+    pub(crate) fn new(arena: &Arc<Arena>, definition: &Definition) -> Result<Self, CreateError> {
+        let Definition { kind, value_size, max_entries, .. } = *definition;
+        let slab = Slab::new(arena, definition, max_entries.into(), 1)?;
+        Ok(Self {
+            kind,
+            value_size,
+            slab,
+            present: Sparse::new(max_entries)?,
+            writer: Mutex::new(()),
+        })
+    }
+
+    /// Whether the update leaves an entry: a zero ifindex or queue size removes it.
+    fn keeps_entry(&self, index: u32, target: &Target, flags: u64) -> Result<bool, Errno> {
+        if self.kind == Kind::XSKMAP {
+            return update::check_presence(flags, self.present.get(index).is_some()).map(|()| true);
+        }
+        // To the flags, these two are arrays, in which every index exists.
+        update::check_presence(flags, true)?;
+        match (self.kind, target.number()) {
+            (Kind::DEVMAP, 0) if target.has_program() => Err(Errno::Invalid),
+            (Kind::CPUMAP, size) if size > MAX_QUEUE_SIZE => Err(Errno::Overflow),
+            (_, number) => Ok(number != 0),
+        }
+    }
+
+    fn writer(&self) -> MutexGuard<'_, ()> {
+        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store for ByIndex {
+    fn slab(&self) -> Option<&Slab> {
+        Some(&self.slab)
+    }
+
+    fn len(&self) -> u32 {
+        self.present.len()
+    }
+
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        self.present.index(key).filter(|&index| self.present.get(index).is_some())
+    }
+
+    fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        update::check_known(flags)?;
+        let index = self.present.index(key).ok_or(Errno::TooBig)?;
+        let target = Target::new(value, self.value_size)?;
+        let _alone = self.writer();
+        let keeps_entry = self.keeps_entry(index, &target, flags)?;
+        if keeps_entry {
+            self.slab.write(index, Source::Host(&target.0));
+        }
+        self.present.replace(index, keeps_entry.then_some(0));
+        Ok(())
+    }
+
+    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        let index = self.present.index(key).ok_or(Errno::Invalid)?;
+        let _alone = self.writer();
+        self.present.replace(index, None);
+        Ok(())
+    }
+
+    fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        self.present.next_entry(slot, key)
+    }
+}
+
+/// `devmap_hash`.
+#[derive(Debug)]
+pub(crate) struct ByKey {
+    hash: Hash,
+    value_size: u32,
+}
+
+impl ByKey {
+    pub(crate) fn new(
+        arena: &Arc<Arena>,
+        definition: &Definition,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
+        let hash = Hash::new(arena, definition, workers)?.replacing_in_place();
+        Ok(Self { hash, value_size: definition.value_size })
+    }
+}
+
+impl Store for ByKey {
+    fn slab(&self) -> Option<&Slab> {
+        self.hash.slab()
+    }
+
+    fn len(&self) -> u32 {
+        self.hash.len()
+    }
+
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        self.hash.find(key)
+    }
+
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        self.hash.read(key)
+    }
+
+    fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        update::check_known(flags)?;
+        let target = Target::new(value, self.value_size)?;
+        if target.number() == 0 {
+            return Err(Errno::Invalid);
+        }
+        // Linux creates an entry here even under BPF_EXIST.
+        self.hash.update(key, Source::Host(&target.0), flags & !update::EXIST)
+    }
+
+    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        self.hash.delete(key)
+    }
+
+    fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        self.hash.next_entry(slot, key)
+    }
+
+    fn keys(&self, key_size: usize) -> Keys<'_> {
+        self.hash.keys(key_size)
+    }
+}

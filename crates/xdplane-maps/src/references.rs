@@ -1,0 +1,117 @@
+//! `prog_array`, `array_of_maps` and `hash_of_maps`: keys to the ids of programs or maps.
+//!
+//! Only the host writes an id, and ids live outside the arena, so whoever follows one can trust it.
+
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use xdplane_arena::Words;
+
+use crate::sparse::Sparse;
+use crate::store::{Keys, Store};
+use crate::table::Table;
+use crate::{CreateError, Definition, Errno, Source, update};
+
+fn id(value: Source<'_>) -> Result<u32, Errno> {
+    match value {
+        Source::Host(&[a, b, c, d]) => Ok(u32::from_le_bytes([a, b, c, d])),
+        _ => Err(Errno::Invalid),
+    }
+}
+
+/// `prog_array` and `array_of_maps`.
+#[derive(Debug)]
+pub(crate) struct ByIndex(Sparse);
+
+impl ByIndex {
+    pub(crate) fn new(definition: &Definition) -> Result<Self, CreateError> {
+        Sparse::new(definition.max_entries).map(Self)
+    }
+}
+
+impl Store for ByIndex {
+    fn len(&self) -> u32 {
+        self.0.len()
+    }
+
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        self.0.index(key).filter(|&index| self.0.get(index).is_some())
+    }
+
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        Some(self.reference(key)?.to_le_bytes().into())
+    }
+
+    fn reference(&self, key: &[u8]) -> Option<u32> {
+        self.0.get(self.0.index(key)?)
+    }
+
+    fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        if flags != update::ANY {
+            return Err(Errno::Invalid);
+        }
+        self.0.replace(self.0.index(key).ok_or(Errno::TooBig)?, Some(id(value)?));
+        Ok(())
+    }
+
+    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        let index = self.0.index(key).ok_or(Errno::TooBig)?;
+        self.0.replace(index, None).map(drop).ok_or(Errno::NoEntry)
+    }
+
+    fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        self.0.next_entry(slot, key)
+    }
+}
+
+/// `hash_of_maps`.
+#[derive(Debug)]
+pub(crate) struct ByKey {
+    table: Table,
+    /// By slot.
+    ids: Words,
+}
+
+impl ByKey {
+    pub(crate) fn new(definition: &Definition, workers: u32) -> Result<Self, CreateError> {
+        let table = Table::new(definition, workers)?;
+        Ok(Self { table, ids: Words::new(Table::slots_for(definition, workers))? })
+    }
+}
+
+impl Store for ByKey {
+    fn len(&self) -> u32 {
+        self.table.len()
+    }
+
+    fn find(&self, key: &[u8]) -> Option<u32> {
+        self.table.find(key)
+    }
+
+    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+        Some(self.reference(key)?.to_le_bytes().into())
+    }
+
+    fn reference(&self, key: &[u8]) -> Option<u32> {
+        self.table.read(key, |slot| self.ids[slot as usize].load(Acquire) as u32)
+    }
+
+    fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        let id = id(value)?;
+        update::check_known(flags)?;
+        let entry = self.table.lock(key);
+        update::check_presence(flags, entry.slot().is_some())?;
+        entry.put(|slot| self.ids[slot as usize].store(id.into(), Release))
+    }
+
+    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+        self.table.lock(key).remove()
+    }
+
+    fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
+        self.table.next_entry(slot, key)
+    }
+
+    fn keys(&self, key_size: usize) -> Keys<'_> {
+        Box::new(self.table.keys(key_size))
+    }
+}
