@@ -28,7 +28,9 @@ impl Seeds {
 
     #[inline]
     pub(super) fn hash(&self, mut words: impl Iterator<Item = u64>) -> u64 {
-        let products = self.0.iter().map_while(|[first, second]| Some(fold(words.next()? ^ first, words.next().unwrap_or(0) ^ second)));
+        let products = self.0.iter().map_while(|[first, second]| {
+            Some(fold(words.next()? ^ first, words.next().unwrap_or(0) ^ second))
+        });
         fold(products.fold(0, |sum, product| sum ^ product), Self::FINISH)
     }
 }
@@ -57,8 +59,7 @@ mod tests {
     #[test]
     fn consecutive_keys_spread_under_every_seed() {
         for seed in 1..200_u64 {
-            let seeds =
-                Seeds([[fold(seed, Seeds::FINISH), fold(!seed, Seeds::FINISH)]; _]);
+            let seeds = Seeds([[fold(seed, Seeds::FINISH), fold(!seed, Seeds::FINISH)]; _]);
             for shift in [0, 24, 32, 48] {
                 let bucket = |key: u64| seeds.hash([key << shift].into_iter()) % 4096;
                 let used = (0..512).map(bucket).collect::<HashSet<_>>().len();
