@@ -59,7 +59,7 @@ impl Translator<'_> {
     fn key(&mut self, state: &State, site: Site, place: Place) -> Option<Vec<Value>> {
         match state.access(place, Touch::Read) {
             _ if place.size as usize > MOST_FLUSHED => None,
-            Access::Slot(slot) => Some(slot.words().map(|word| self.load_and_keep(&word)).collect()),
+            Access::Slot(slot) => Some(slot.words().map(|word| self.load_stack(&word)).collect()),
             Access::Global { .. } | Access::Proven { unless_null: false } => {
                 let (base, start) = self.address(state, site, place, Touch::Read);
                 let word = |at: u32| self.read((base, start + at as i32), (place.size - at).min(8));
@@ -158,7 +158,11 @@ impl Translator<'_> {
     /// x86-64 keeps plain loads in order, and the atomic loads around this one stop Cranelift from
     /// moving it. A plain load can be part of the comparison.
     fn key_word(&mut self, node: Value, offset: i64) -> Value {
-        if cfg!(target_arch = "x86_64") { self.read((node, offset as i32), 8) } else { self.shared_word(node, offset) }
+        if cfg!(target_arch = "x86_64") {
+            self.read((node, offset as i32), 8)
+        } else {
+            self.shared_word(node, offset)
+        }
     }
 
     fn is_still(&mut self, base: Value, offset: i64, expected: Value) -> Value {

@@ -5,6 +5,7 @@ use std::ops::Range as Bytes;
 
 use crate::analysis::{Access, Analysis, Pointer, Region, StackBytes, State, Value};
 use crate::graph::InstanceId;
+use crate::helpers::Helper;
 use crate::isa::Op;
 use crate::limits::STACK_SIZE;
 
@@ -16,7 +17,7 @@ pub(super) const MOST_FLUSHED: usize = 64;
 pub(super) struct Span {
     pub bytes: Bytes<u32>,
     /// In memory, because some access cannot say which bytes it means. Otherwise the span is a
-    /// cell: at most 8 bytes in one SSA variable, which no store covers only in part.
+    /// cell: at most 8 bytes in one SSA variable.
     pub resident: bool,
 }
 
@@ -30,9 +31,19 @@ pub(super) struct Plan {
     frames: HashMap<InstanceId, Vec<Span>>,
 }
 
+/// How some bytes of a frame are used. Where uses overlap, the last of these decides.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Use {
+    /// By a load or store, or a helper.
+    Exact,
+    /// As a word of a key. One cell for the word takes fewer registers than one for each field.
+    KeyWord,
+    Resident,
+}
+
 #[derive(Default)]
 struct Uses {
-    spans: HashMap<InstanceId, Vec<Span>>,
+    spans: HashMap<InstanceId, Vec<(Bytes<u32>, Use)>>,
     /// A bit for each depth at which any frame may be reached through an unknown pointer.
     exposed_depths: u32,
 }
@@ -45,7 +56,7 @@ impl Plan {
             if let Some((place, touch)) = op.memory() {
                 let access = state.access(place, touch);
                 plan.tags |= matches!(access, Access::Value | Access::Unknown { .. });
-                uses.add(state, access, false);
+                uses.add(state, access, None);
             } else if let Op::Helper(helper) = op {
                 for arg in state.helper_accesses(helper) {
                     plan.tags |= matches!(arg.access, Access::Unknown { .. })
@@ -56,17 +67,21 @@ impl Plan {
                                 ..
                             })
                         );
-                    uses.add(state, arg.access, true);
+                    uses.add(state, arg.access, Some(helper));
                 }
             }
         });
         for (id, instance) in analysis.graph.instances.iter().enumerate() {
             if uses.exposed_depths >> instance.depth & 1 != 0 {
-                uses.add_span(id, 0..STACK_SIZE, true);
+                uses.add_span(id, 0..STACK_SIZE, Use::Resident);
             }
         }
         plan.frames = uses.spans.into_iter().map(|(id, uses)| (id, partition(&uses))).collect();
         plan
+    }
+
+    pub(super) fn has_cells(&self, within: &StackBytes) -> bool {
+        self.spans(within.instance, &within.bytes).iter().any(|span| !span.resident)
     }
 
     /// The spans that overlap `bytes` of an instance's frame.
@@ -78,18 +93,23 @@ impl Plan {
 }
 
 impl Uses {
-    fn add(&mut self, state: &State, access: Access, by_helper: bool) {
+    fn add(&mut self, state: &State, access: Access, by: Option<&Helper>) {
         let is_fixed = matches!(access, Access::Slot(_));
         match access {
+            Access::Slot(key)
+                if by.is_some_and(Helper::is_lookup) && key.bytes.len() <= MOST_FLUSHED =>
+            {
+                key.words().for_each(|word| self.add_span(word.instance, word.bytes, Use::KeyWord));
+            }
             Access::Slot(within) | Access::Stack { within, .. } => {
                 let StackBytes { instance, bytes, .. } = within;
-                let resident = if by_helper { bytes.len() > MOST_FLUSHED } else { !is_fixed };
-                self.add_span(instance, bytes, resident);
+                let resident = if by.is_some() { bytes.len() > MOST_FLUSHED } else { !is_fixed };
+                self.add_span(instance, bytes, if resident { Use::Resident } else { Use::Exact });
             }
             Access::Unknown { may_be_stack: true } => {
                 for (depth, instance) in state.instances().enumerate() {
                     match instance {
-                        Some(instance) => self.add_span(instance, 0..STACK_SIZE, true),
+                        Some(instance) => self.add_span(instance, 0..STACK_SIZE, Use::Resident),
                         None => self.exposed_depths |= 1 << depth,
                     }
                 }
@@ -98,23 +118,24 @@ impl Uses {
         }
     }
 
-    fn add_span(&mut self, instance: InstanceId, bytes: Bytes<u32>, resident: bool) {
-        self.spans.entry(instance).or_default().push(Span { bytes, resident });
+    fn add_span(&mut self, instance: InstanceId, bytes: Bytes<u32>, how: Use) {
+        self.spans.entry(instance).or_default().push((bytes, how));
     }
 }
 
-/// Cuts a frame wherever a use starts or ends, and between words.
-fn partition(uses: &[Span]) -> Vec<Span> {
-    let mut residency = [None; STACK_SIZE as usize];
-    let mut cuts = [false; STACK_SIZE as usize + 1];
-    for Span { bytes, resident } in uses {
+/// Cuts a frame between words, and wherever a use starts or ends unless a weightier one spans it.
+fn partition(uses: &[(Bytes<u32>, Use)]) -> Vec<Span> {
+    let mut weightiest = [None; STACK_SIZE as usize];
+    let mut cuts = [None; STACK_SIZE as usize + 1];
+    for (bytes, how) in uses {
         let (start, end) = (bytes.start as usize, bytes.end as usize);
-        (cuts[start], cuts[end]) = (true, true);
-        residency[start..end].iter_mut().for_each(|byte| *byte = (*byte).max(Some(*resident)));
+        (cuts[start], cuts[end]) = (cuts[start].max(Some(*how)), cuts[end].max(Some(*how)));
+        weightiest[start..end].iter_mut().for_each(|byte| *byte = (*byte).max(Some(*how)));
     }
     let mut spans: Vec<Span> = Vec::new();
-    for (offset, resident) in (0..).zip(residency).filter_map(|(i, byte)| Some((i, byte?))) {
-        let continues = resident || !cuts[offset as usize] && offset % 8 != 0;
+    for (offset, how) in (0..).zip(weightiest).filter_map(|(i, byte)| Some((i, byte?))) {
+        let resident = how == Use::Resident;
+        let continues = resident || cuts[offset as usize] < Some(how) && offset % 8 != 0;
         match spans.last_mut() {
             Some(last) if continues && last.bytes.end == offset && last.resident == resident => {
                 last.bytes.end += 1;

@@ -13,6 +13,7 @@ use super::plan::Span;
 use super::translator::{MAPPED, Translator, Var};
 use crate::analysis::StackBytes;
 use crate::graph::InstanceId;
+use crate::isa::mask;
 use crate::limits::STACK_SIZE;
 
 fn cell(depth: usize, span: &Span) -> Var {
@@ -55,26 +56,19 @@ impl Translator<'_> {
     /// Reads up to 8 bytes, zero-extended.
     pub(super) fn load_stack(&mut self, slot: &StackBytes) -> Value {
         let spans = self.plan.spans(slot.instance, &slot.bytes);
-        let parts: Vec<_> = spans.iter().map(|span| self.load_part(slot, span)).collect();
+        let part = |span: &Span| {
+            (span.bytes.start.saturating_sub(slot.bytes.start), self.load_part(slot, span))
+        };
+        let parts: Vec<_> = spans.iter().map(part).collect();
         if let Some(&whole) = self.wholes.get(&parts) {
             return whole;
         }
         let mut whole = None;
-        for (span, part) in spans.iter().zip(parts) {
-            let part = self.shifted_up(part, span.bytes.start.saturating_sub(slot.bytes.start));
+        for (offset, part) in parts {
+            let part = self.shifted_up(part, offset);
             whole = Some(whole.map_or(part, |low| self.b.ins().bor(low, part)));
         }
         whole.unwrap_or_else(|| self.constant(0))
-    }
-
-    /// Reads a word of a key. Its cells then come from the word, so that a later use of the key
-    /// keeps one register alive and not one for each field.
-    pub(super) fn load_and_keep(&mut self, word: &StackBytes) -> Value {
-        let (value, spans) = (self.load_stack(word), self.plan.spans(word.instance, &word.bytes));
-        if spans.iter().all(|span| !span.resident && overlap(&span.bytes, &word.bytes) == span.bytes) {
-            self.store_stack(word, value);
-        }
-        value
     }
 
     fn load_part(&mut self, slot: &StackBytes, span: &Span) -> Value {
@@ -97,14 +91,33 @@ impl Translator<'_> {
             if span.resident {
                 let address = self.stack_address(slot.depth, bytes.start);
                 self.write(address, bytes.len() as u32, part);
-            } else {
+            } else if bytes == span.bytes {
                 self.set(cell(slot.depth, span), part);
-                cells.push(part);
+                cells.push((bytes.start - slot.bytes.start, part));
+            } else {
+                self.store_into_cell(
+                    cell(slot.depth, span),
+                    bytes.start - span.bytes.start,
+                    bytes.len() as u32,
+                    part,
+                );
             }
         }
         if cells.len() == spans.len() && cells.len() > 1 {
             self.wholes.insert(cells, value);
         }
+    }
+
+    fn store_into_cell(&mut self, cell: Var, offset: u32, size: u32, part: Value) {
+        let (old, part) = (self.get(cell), self.shifted_up(part, offset));
+        let replaced = mask(8 * size) << (8 * offset);
+        // A key starts as zeroes and each field is written once, so there is seldom anything to clear.
+        let kept = match self.possible_bits(old) & replaced {
+            0 => old,
+            _ => self.b.ins().band_imm_u(old, !replaced as i64),
+        };
+        let new = self.b.ins().bor(kept, part);
+        self.set(cell, new);
     }
 
     /// The bytes `part` of a value that holds `whole`.
@@ -121,23 +134,19 @@ impl Translator<'_> {
 
     /// Puts the bytes in memory, for a helper to find.
     pub(super) fn flush(&mut self, within: &StackBytes) {
-        for word in within.words() {
-            if self.plan.spans(word.instance, &word.bytes).iter().any(|span| !span.resident) {
-                let value = self.load_stack(&word);
-                let address = self.stack_address(word.depth, word.bytes.start);
-                self.write(address, word.bytes.len() as u32, value);
-            }
+        for word in within.words().filter(|word| self.plan.has_cells(word)) {
+            let value = self.load_stack(&word);
+            let address = self.stack_address(word.depth, word.bytes.start);
+            self.write(address, word.bytes.len() as u32, value);
         }
     }
 
     /// Takes the bytes back from memory, after a helper may have changed them.
     pub(super) fn reload(&mut self, within: &StackBytes) {
-        for span in self.plan.spans(within.instance, &within.bytes) {
-            if !span.resident {
-                let address = self.stack_address(within.depth, span.bytes.start);
-                let value = self.read(address, span.bytes.len() as u32);
-                self.set(cell(within.depth, span), value);
-            }
+        for word in within.words().filter(|word| self.plan.has_cells(word)) {
+            let address = self.stack_address(word.depth, word.bytes.start);
+            let value = self.read(address, word.bytes.len() as u32);
+            self.store_stack(&word, value);
         }
     }
 }

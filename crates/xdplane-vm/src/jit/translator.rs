@@ -67,7 +67,7 @@ pub(super) struct Translator<'a> {
     /// Room for a helper's arguments.
     pub args: StackSlot,
     /// What a store split into cells, so that a load of those same cells need not rebuild it.
-    pub wholes: HashMap<Vec<Value>, Value>,
+    pub wholes: HashMap<Vec<(u32, Value)>, Value>,
     /// Returns from a failed check. Takes the site and the pointer.
     fault: Block,
     session: Value,

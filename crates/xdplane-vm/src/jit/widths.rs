@@ -1,6 +1,6 @@
 //! Moving between widths, without the extensions that Cranelift would leave in.
 //!
-//! These shortcuts look only at the instruction that made a value, never at the analysis, so
+//! These shortcuts look only at the instructions that made a value, never at the analysis, so
 //! `in_arena` can rely on them.
 
 use cranelift_codegen::ir::types::I64;
@@ -25,7 +25,7 @@ impl Translator<'_> {
 
     /// The low `bits` bits, zero-extended.
     pub(super) fn truncate(&mut self, value: Value, bits: u32) -> Value {
-        if self.significant_bits(value) <= bits {
+        if self.possible_bits(value) <= mask(bits) {
             value
         } else if bits.is_power_of_two() {
             let low = self.narrow(value, bits);
@@ -52,15 +52,28 @@ impl Translator<'_> {
         }
     }
 
-    fn significant_bits(&self, value: Value) -> u32 {
+    /// A mask of the bits that may be set in a 64-bit value.
+    pub(super) fn possible_bits(&self, value: Value) -> u64 {
+        const MOST_STEPS: u32 = 6;
+        self.bits_within(value, MOST_STEPS)
+    }
+
+    fn bits_within(&self, value: Value, steps: u32) -> u64 {
+        use InstructionData::{Binary, Load, Unary};
+        let of = |value| if steps == 0 { u64::MAX } else { self.bits_within(value, steps - 1) };
         match self.maker(value) {
-            Some(InstructionData::Load { opcode: Opcode::Uload8, .. }) => 8,
-            Some(InstructionData::Load { opcode: Opcode::Uload16, .. }) => 16,
-            Some(InstructionData::Load { opcode: Opcode::Uload32, .. }) => 32,
-            Some(InstructionData::Unary { opcode: Opcode::Uextend, arg }) => {
-                self.b.func.dfg.value_type(arg).bits()
+            Some(Load { opcode: Opcode::Uload8, .. }) => mask(8),
+            Some(Load { opcode: Opcode::Uload16, .. }) => mask(16),
+            Some(Load { opcode: Opcode::Uload32, .. }) => mask(32),
+            Some(Unary { opcode: Opcode::Uextend, arg }) => {
+                mask(self.b.func.dfg.value_type(arg).bits())
             }
-            _ => self.as_constant(value).map_or(64, |number| 64 - number.leading_zeros()),
+            Some(Binary { opcode: Opcode::Bor, args: [a, b] }) => of(a) | of(b),
+            Some(Binary { opcode: Opcode::Band, args: [a, b] }) => of(a) & of(b),
+            Some(Binary { opcode: Opcode::Ishl, args: [a, by] }) => {
+                self.as_constant(by).map_or(u64::MAX, |by| of(a).wrapping_shl(by as u32))
+            }
+            _ => self.as_constant(value).map_or(u64::MAX, |number| number as u64),
         }
     }
 
