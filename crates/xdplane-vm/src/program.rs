@@ -40,7 +40,7 @@ impl Default for Options {
             backend: Backend::Jit,
             fuel: limits::DEFAULT_FUEL,
             inline_budget: 50_000,
-            optimise_up_to: 6_000,
+            optimise_up_to: 9_000,
         }
     }
 }
