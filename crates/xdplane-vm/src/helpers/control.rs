@@ -1,6 +1,6 @@
 //! The parts of tail calls and callbacks that `isa::macros` cannot write as instructions.
 
-use xdplane_maps::{MAX_KEY_SIZE, Operation};
+use xdplane_maps::{Inline, MAX_KEY_SIZE, Operation};
 
 use super::Arg::{Context, FixedOut, KeyOut, Map, Number};
 use super::{Args, Helper, Outcome, PacketEffect, Returns, errno};
@@ -42,11 +42,20 @@ fn next_entry(machine: &mut Machine<'_>, [map, key, cursor, ..]: Args) -> Outcom
     }
     let (key, cursor) =
         (machine.memory(key, size, Touch::Write)?, machine.memory(cursor, 4, Touch::Write)?);
-    let found = &mut [0; MAX_KEY_SIZE as usize][..size as usize];
-    let Some(slot) = map.next_entry(arena.load(cursor, 4) as u32, found) else { return Ok(0) };
-    arena.store(cursor, 4, u64::from(slot) + 1);
-    arena.write(key, found);
-    Ok(pointer::to_start_of(map.address(slot, machine.cpu.index())))
+    let (position, worker) = (arena.load(cursor, 4) as u32, machine.cpu.index());
+    arena.store(cursor, 4, u64::from(position) + 1);
+    let value = if let Some(Inline::Array(_)) = map.inline() {
+        arena.store(key, 4, position.into());
+        map.lookup(&position.to_le_bytes(), worker)
+    } else {
+        // An update moves an entry, so a walk over the map itself could meet it again.
+        let keys = machine.cpu.walks.entry(cursor).or_default();
+        if position == 0 {
+            *keys = map.keys().collect::<Vec<_>>().into_iter();
+        }
+        keys.find_map(|next| map.lookup(&next, worker).inspect(|_| arena.write(key, &next)))
+    };
+    Ok(value.map_or(0, pointer::to_start_of))
 }
 
 pub(crate) static BAD_CALLBACK: Helper = Helper::new(181, &[], |_, _| {

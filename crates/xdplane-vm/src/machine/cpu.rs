@@ -1,5 +1,7 @@
 //! One worker's own state.
 
+use std::collections::BTreeMap;
+
 use xdplane_arena::{Addr, Block};
 use xdplane_maps::spin_lock;
 
@@ -19,6 +21,8 @@ pub struct Cpu {
     pub(crate) tail_calls: u32,
     /// The spin lock that this packet holds, and where it took it.
     pub(crate) lock: Option<(Addr, Origin)>,
+    /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
+    pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     random: u64,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
@@ -40,6 +44,7 @@ impl Cpu {
             frames_beneath: 0,
             tail_calls: 0,
             lock: None,
+            walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
             faults: Vec::new(),
             events: Events::default(),
