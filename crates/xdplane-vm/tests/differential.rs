@@ -4,13 +4,18 @@
 //! `XDPLANE_SEEDS=0..1000000 cargo test --release -p xdplane-vm --test differential` runs more.
 
 use std::ops::Range;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use xdplane_arena::{Arena, Buffer};
 use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
 use xdplane_object::{Function, Insn, LinkedProgram};
 use xdplane_testkit::random_program::{MAPS, Manner, MapShape, RandomProgram};
-use xdplane_vm::{Backend, Cpu, Environment, Frame, Options, Program};
+use xdplane_vm::{Backend, Cpu, Environment, Frame, LoadError, Options, Program};
+
+/// One of each family, to be called with whatever the registers hold.
+const HELPERS: [u8; 22] =
+    [1, 2, 6, 7, 12, 25, 28, 44, 51, 54, 65, 69, 88, 93, 131, 132, 163, 164, 177, 181, 189, 204];
 
 #[derive(Debug, PartialEq)]
 struct Results {
@@ -52,7 +57,13 @@ fn linked(random: &RandomProgram) -> LinkedProgram {
 }
 
 /// The seed also chooses among the ways to compile a program.
-fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) -> Results {
+fn run(
+    arena: &Arc<Arena>,
+    random: &RandomProgram,
+    seed: u64,
+    backend: Backend,
+    audit: bool,
+) -> Result<Results, LoadError> {
     let workers = if seed.is_multiple_of(3) { 2 } else { 1 };
     let maps = MAPS.map(|shape| create(arena, shape, workers));
     let environment = Environment::new(Arc::clone(arena), workers);
@@ -63,7 +74,7 @@ fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) 
     let mut options = Options { backend, fuel: 300, ..Options::default() };
     options.inline_budget *= usize::from(!seed.is_multiple_of(5));
     options.optimise_up_to *= usize::from(!seed.is_multiple_of(7));
-    let program = Program::load(linked(random), Arc::clone(&environment), options).unwrap();
+    let program = Program::load(linked(random), Arc::clone(&environment), options)?;
 
     let mut cpu = Cpu::new(&environment, workers - 1).unwrap();
     let mut buffer = Buffer::new(arena, 4096 * random.packets.len()).unwrap();
@@ -74,9 +85,10 @@ fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) 
         Frame { head: start + at, ..Frame::new(start + data, packet.len() as u32, 0) }
     });
     let mut frames: Vec<_> = frames.collect();
-    match backend {
-        Backend::Jit => program.run(&mut cpu, &mut frames),
-        Backend::Interpreter => program.audit(&mut cpu, &mut frames),
+    if audit {
+        program.audit(&mut cpu, &mut frames)
+    } else {
+        program.run(&mut cpu, &mut frames)
     }
 
     let bytes =
@@ -88,23 +100,39 @@ fn run(arena: &Arc<Arena>, random: &RandomProgram, seed: u64, backend: Backend) 
         maps: maps.iter().map(entries).collect(),
     };
     let is_untouched = results.packets.iter().map(|(_, bytes)| bytes).eq(&random.packets);
-    assert!(is_untouched || program.writes_packets());
-    results
+    assert!(is_untouched || program.writes_packets() || !audit);
+    Ok(results)
+}
+
+fn seeds() -> Range<u64> {
+    let chosen = std::env::var("XDPLANE_SEEDS").unwrap_or("0..400".into());
+    let (first, end) = chosen.split_once("..").expect("XDPLANE_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+/// The interpreter's results, then the JIT's. A panic names the seed.
+fn run_both(
+    arena: &Arc<Arena>,
+    random: &RandomProgram,
+    seed: u64,
+    audit: bool,
+) -> [Result<Results, LoadError>; 2] {
+    let both = || {
+        [
+            run(arena, random, seed, Backend::Interpreter, audit),
+            run(arena, random, seed, Backend::Jit, false),
+        ]
+    };
+    std::panic::catch_unwind(AssertUnwindSafe(both)).unwrap_or_else(|_| panic!("seed {seed}"))
 }
 
 /// Returns the share of runs that faulted.
 fn compare(manner: Manner) -> f64 {
-    let chosen = std::env::var("XDPLANE_SEEDS").unwrap_or("0..400".into());
-    let (first, end) = chosen.split_once("..").expect("XDPLANE_SEEDS is FIRST..END");
     let arena = Arena::new().unwrap();
     let (mut runs, mut faults) = (0, 0);
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
+    for seed in seeds() {
         let random = RandomProgram::new(seed, manner);
-        let both = || {
-            [Backend::Interpreter, Backend::Jit].map(|backend| run(&arena, &random, seed, backend))
-        };
-        let [reference, jit] = std::panic::catch_unwind(std::panic::AssertUnwindSafe(both))
-            .unwrap_or_else(|_| panic!("seed {seed}"));
+        let [reference, jit] = run_both(&arena, &random, seed, true).map(Result::unwrap);
         assert_eq!(jit, reference, "seed {seed}");
         runs += reference.packets.len();
         faults += reference.faults.len();
@@ -125,4 +153,31 @@ fn reckless_programs_agree_on_results_and_faults() {
         (0.03..0.6).contains(&faulted),
         "{faulted} of runs faulted: the test has lost its reach"
     );
+}
+
+/// Damage can turn addresses into results, so the results may differ. But nothing may crash.
+#[test]
+fn damaged_programs_are_refused_or_contained() {
+    const CALL: u8 = 0x85;
+    let (arena, mut loaded) = (Arena::new().unwrap(), 0);
+    for seed in seeds() {
+        let (mut random, mut rng) =
+            (RandomProgram::new(seed, Manner::Reckless), fastrand::Rng::with_seed(!seed));
+        for _ in 0..rng.u8(1..6) {
+            let at = rng.usize(..random.insns.len());
+            let insn = &mut random.insns[at];
+            match rng.u8(..8) {
+                0 => insn[rng.usize(..8)] = rng.u8(..),
+                1 => insn[rng.usize(..8)] ^= 1 << rng.u8(..8),
+                2 | 3 => *insn = [CALL, 0, 0, 0, rng.choice(HELPERS).unwrap(), 0, 0, 0],
+                4 | 5 => insn[1] = insn[1] & 0xf0 | rng.u8(..10),
+                _ => insn[1] = insn[1] & 0x0f | rng.u8(..11) << 4,
+            }
+        }
+        let [reference, jit] = run_both(&arena, &random, seed, false)
+            .map(|run| run.map(drop).map_err(|error| error.to_string()));
+        assert_eq!(jit, reference, "seed {seed}");
+        loaded += usize::from(jit.is_ok());
+    }
+    assert!(3 * loaded > seeds().count(), "only {loaded} programs got as far as running");
 }
