@@ -4,6 +4,7 @@
 
 mod binary;
 mod footprint;
+mod load;
 mod measure;
 mod memory;
 mod replay;
@@ -35,6 +36,8 @@ enum Table {
     Footprint,
     /// The time to start, run one packet and exit
     StartUp,
+    /// The time to load programs of 10,000 to 100,000 instructions
+    Load,
 }
 
 /// How much work a run does.
@@ -62,6 +65,7 @@ fn main() -> Result<()> {
             Table::Memory => memory::measure(effort)?,
             Table::Replay => replay::measure(built(&mut binary)?, effort)?,
             Table::Footprint => footprint::measure(built(&mut binary)?, effort)?,
+            Table::Load => load::measure(effort)?,
             Table::StartUp => start_up::measure(built(&mut binary)?, effort)?,
         }
     }
