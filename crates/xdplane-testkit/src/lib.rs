@@ -30,6 +30,13 @@ pub fn skip<T>(why: &str) -> Option<T> {
     None
 }
 
+/// The seeds for a random test: `usual`, unless `XDPLANE_SEEDS` is set to a range such as `0..5000`.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(chosen) = env::var("XDPLANE_SEEDS") else { return usual };
+    let (first, end) = chosen.split_once("..").expect("XDPLANE_SEEDS is FIRST..END");
+    first.parse().expect("a first seed")..end.parse().expect("an end")
+}
+
 /// The root of the checkout.
 pub fn checkout() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

@@ -70,6 +70,11 @@ impl Program {
         self.body.id()
     }
 
+    /// Where its maps are.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
     /// Whether the program may change a packet. If not, a packet can be run again as it lies.
     pub fn writes_packets(&self) -> bool {
         self.body.survey.packet >= PacketEffect::Writes

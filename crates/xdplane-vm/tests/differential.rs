@@ -1,15 +1,17 @@
 //! Random programs give the same results on the JIT as in the interpreter, which also asserts all
-//! that the analysis claims.
+//! that the analysis claims. Careful ones give those results in Linux too.
 //!
 //! `XDPLANE_SEEDS=0..1000000 cargo test --release -p xdplane-vm --test differential` runs more.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use xdplane_arena::{Arena, Buffer};
+use xdplane_kernel::Loaded;
 use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
-use xdplane_object::{Function, Insn, LinkedProgram};
+use xdplane_object::{Function, Insn, LinkedProgram, MapSpec};
 use xdplane_testkit::random_program::{MAPS, Manner, MapShape, RandomProgram};
 use xdplane_vm::{Backend, Cpu, Environment, Frame, LoadError, Options, Program};
 
@@ -21,7 +23,8 @@ const HELPERS: [u8; 22] =
 struct Results {
     packets: Vec<(u32, Vec<u8>)>,
     faults: Vec<(usize, String)>,
-    maps: Vec<Vec<(Vec<u8>, Vec<u8>)>>,
+    /// For each map, its keys with the running worker's values.
+    maps: Vec<BTreeMap<Vec<u8>, Vec<u8>>>,
 }
 
 fn create(arena: &Arc<Arena>, shape: MapShape, workers: u32) -> Arc<Map> {
@@ -93,21 +96,49 @@ fn run(
 
     let bytes =
         |frame: &Frame| buffer[(frame.data - start) as usize..][..frame.size() as usize].to_vec();
-    let entries = |map: &Arc<Map>| map.keys().map(|key| (map.read(&key).unwrap(), key)).collect();
     let results = Results {
         packets: frames.iter().map(|frame| (frame.verdict, bytes(frame))).collect(),
         faults: cpu.faults.iter().map(|fault| (fault.frame, program.describe(fault))).collect(),
-        maps: maps.iter().map(entries).collect(),
+        maps: maps.iter().map(|map| entries(map)).collect(),
     };
     let is_untouched = results.packets.iter().map(|(_, bytes)| bytes).eq(&random.packets);
     assert!(is_untouched || program.writes_packets() || !audit);
     Ok(results)
 }
 
-fn seeds() -> Range<u64> {
-    let chosen = std::env::var("XDPLANE_SEEDS").unwrap_or("0..400".into());
-    let (first, end) = chosen.split_once("..").expect("XDPLANE_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
+/// The last worker runs the program.
+fn entries(map: &Map) -> BTreeMap<Vec<u8>, Vec<u8>> {
+    let entry = |key: Vec<u8>| {
+        let mut copies = map.read(&key).unwrap();
+        let own = copies.split_off(copies.len() - map.definition().value_size as usize);
+        (key, own)
+    };
+    map.keys().map(entry).collect()
+}
+
+fn run_in_linux(random: &RandomProgram) -> xdplane_kernel::Result<Results> {
+    let spec = |shape: MapShape| MapSpec {
+        kind: shape.kind,
+        key_size: shape.key_size,
+        value_size: shape.value_size,
+        max_entries: shape.max_entries,
+        flags: if shape.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
+        data: shape.data.map(Vec::from),
+        read_only: shape.read_only,
+        ..MapSpec::default()
+    };
+    let mut loaded = Loaded::from_linked(&[linked(random)], &MAPS.map(spec), Default::default())?;
+    let mut batch = loaded.batch()?;
+    let run = |packet: &Vec<u8>| batch.run(packet, 0).map(|run| (run.code, run.data.to_vec()));
+    let packets = random.packets.iter().map(run).collect::<Result<_, _>>()?;
+    drop(batch);
+    let entries = |index| {
+        let map = loaded.map(index).unwrap();
+        let slot = if map.is_per_cpu() { loaded.cpu_slot() } else { 0 };
+        let own = |(key, all): (_, Vec<u8>)| (key, map.copies(&all).nth(slot).unwrap().to_vec());
+        map.entries().unwrap().into_iter().map(own).collect()
+    };
+    Ok(Results { packets, faults: Vec::new(), maps: (0..MAPS.len()).map(entries).collect() })
 }
 
 /// The interpreter's results, then the JIT's. A panic names the seed.
@@ -130,7 +161,7 @@ fn run_both(
 fn compare(manner: Manner) -> f64 {
     let arena = Arena::new().unwrap();
     let (mut runs, mut faults) = (0, 0);
-    for seed in seeds() {
+    for seed in xdplane_testkit::seeds(0..400) {
         let random = RandomProgram::new(seed, manner);
         let [reference, jit] = run_both(&arena, &random, seed, true).map(Result::unwrap);
         assert_eq!(jit, reference, "seed {seed}");
@@ -160,7 +191,7 @@ fn reckless_programs_agree_on_results_and_faults() {
 fn damaged_programs_are_refused_or_contained() {
     const CALL: u8 = 0x85;
     let (arena, mut loaded) = (Arena::new().unwrap(), 0);
-    for seed in seeds() {
+    for seed in xdplane_testkit::seeds(0..400) {
         let (mut random, mut rng) =
             (RandomProgram::new(seed, Manner::Reckless), fastrand::Rng::with_seed(!seed));
         for _ in 0..rng.u8(1..6) {
@@ -179,5 +210,31 @@ fn damaged_programs_are_refused_or_contained() {
         assert_eq!(jit, reference, "seed {seed}");
         loaded += usize::from(jit.is_ok());
     }
-    assert!(3 * loaded > seeds().count(), "only {loaded} programs got as far as running");
+    assert!(
+        3 * loaded > xdplane_testkit::seeds(0..400).count(),
+        "only {loaded} programs got as far as running"
+    );
+}
+
+#[test]
+fn careful_programs_agree_with_linux() {
+    if let Err(error) = xdplane_kernel::probe() {
+        return xdplane_testkit::skip(&error.to_string()).unwrap_or(());
+    }
+    let (arena, seeds) = (Arena::new().unwrap(), xdplane_testkit::seeds(0..200));
+    let mut refusals = Vec::new();
+    for seed in seeds.clone() {
+        let random = RandomProgram::new(seed, Manner::Verifiable);
+        match run_in_linux(&random) {
+            Err(error) => refusals.push(format!("seed {seed}: {error}")),
+            Ok(linux) => {
+                for ours in run_both(&arena, &random, seed, false) {
+                    assert_eq!(ours.unwrap(), linux, "seed {seed}");
+                }
+            }
+        }
+    }
+    let all = seeds.count();
+    println!("{}\nLinux accepted {} of {all}", refusals.join("\n"), all - refusals.len());
+    assert!(refusals.len() * 10 <= all, "the test has lost its reach");
 }

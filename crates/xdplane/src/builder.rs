@@ -7,7 +7,7 @@ use xdplane_arena::Arena;
 use xdplane_vm::{Environment, Options};
 
 use crate::loader::{self, Loader};
-use crate::{Engine, Error, ErrorKind, Object, Result, Worker};
+use crate::{Engine, Error, ErrorKind, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -48,6 +48,7 @@ pub struct EngineBuilder {
     workers: usize,
     fuel: u32,
     seed: u64,
+    routes: Option<Routes>,
     globals: Vec<(String, Setting)>,
     map_sizes: Vec<(String, u32)>,
 }
@@ -61,6 +62,7 @@ impl EngineBuilder {
             workers: 1,
             fuel: xdplane_vm::limits::DEFAULT_FUEL,
             seed: 0,
+            routes: None,
             globals: Vec::new(),
             map_sizes: Vec::new(),
         }
@@ -93,6 +95,13 @@ impl EngineBuilder {
     /// Seeds the program's random numbers. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = seed;
+        self
+    }
+
+    /// Gives `bpf_fib_lookup` and `bpf_check_mtu` a network to answer from. Without one there is
+    /// only a loopback interface, which does not forward.
+    pub fn routes(mut self, routes: &Routes) -> Self {
+        self.routes = Some(routes.clone());
         self
     }
 
@@ -133,6 +142,9 @@ impl EngineBuilder {
         let mut environment =
             Environment::new(Arena::new().map_err(Error::from_arena)?, self.workers as u32);
         environment.seed = self.seed;
+        if let Some(routes) = &self.routes {
+            environment.network = routes.network();
+        }
         let backend = match self.backend {
             Backend::Jit => xdplane_vm::Backend::Jit,
             Backend::Interpreter => xdplane_vm::Backend::Interpreter,
@@ -151,6 +163,7 @@ impl EngineBuilder {
             environment,
             loader,
             sized_by_default,
+            has_routes: self.routes.is_some(),
             workers,
         })
     }

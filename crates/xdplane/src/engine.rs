@@ -19,6 +19,7 @@ pub struct Engine {
     pub(crate) loader: Loader,
     /// The maps that declare no size.
     pub(crate) sized_by_default: Vec<u32>,
+    pub(crate) has_routes: bool,
     /// Never empty.
     pub(crate) workers: Vec<Worker>,
 }
@@ -93,7 +94,13 @@ impl Engine {
         let sockets = looks_up_sockets.then(|| {
             "the engine has no sockets, so the program's socket lookups find nothing".into()
         });
-        sizes.chain(sockets).collect()
+        let wants_routes =
+            programs().flat_map(Program::helpers).any(|name| name == "bpf_fib_lookup");
+        let routes = (wants_routes && !self.has_routes).then(|| {
+            "there are no routes, so bpf_fib_lookup forwards nothing; --routes FILE gives it some"
+                .into()
+        });
+        sizes.chain(sockets).chain(routes).collect()
     }
 
     fn map_at(&self, index: usize) -> Result<Map> {

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::Event;
+
 /// What a program returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -101,6 +103,7 @@ pub struct Outcome {
     pub(crate) verdict: Verdict,
     pub(crate) data: Vec<u8>,
     pub(crate) fault: Option<Fault>,
+    pub(crate) events: Vec<Event>,
 }
 
 impl Outcome {
@@ -117,5 +120,10 @@ impl Outcome {
     /// The mistake that ended the run, if one did.
     pub fn fault(&self) -> Option<&Fault> {
         self.fault.as_ref()
+    }
+
+    /// What the program sent to user space, in order. A fault takes back none of it.
+    pub fn events(&self) -> &[Event] {
+        &self.events
     }
 }

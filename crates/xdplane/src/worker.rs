@@ -7,7 +7,7 @@ use xdplane_arena::Buffer;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
 use xdplane_vm::{Cpu, Environment, Frame, Program};
 
-use crate::{Error, ErrorKind, Fault, Outcome, Result, Verdict};
+use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Verdict};
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
 #[derive(Debug)]
@@ -68,9 +68,13 @@ impl Worker {
                 verdict: Verdict::from_code(frame.verdict),
                 data: self.staging.bytes(frame).to_vec(),
                 fault: None,
+                events: Vec::new(),
             }));
             for fault in &self.cpu.faults {
                 outcomes[first + fault.frame].fault = Some(Fault::new(&self.program, fault));
+            }
+            for event in self.cpu.events.iter() {
+                outcomes[first + event.frame].events.push(Event::new(&self.program, event));
             }
         }
         Ok(outcomes)

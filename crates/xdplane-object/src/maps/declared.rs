@@ -117,7 +117,21 @@ fn definition(btf: &Btf, name: &str, id: TypeId, is_inner: bool) -> Result<MapSp
     if spec.kind == 0 {
         return Err("it has no type; add one such as `__uint(type, BPF_MAP_TYPE_HASH)`".into());
     }
+    fit_event_map(&mut spec);
     Ok(spec)
+}
+
+/// An event map's `value` may name the type of its records, which is no business of Linux's. A
+/// ring's size is rounded up to a power of two of pages, as other loaders do.
+fn fit_event_map(spec: &mut MapSpec) {
+    const PAGE: u32 = 4096;
+    if spec.kind == kind::PERF_EVENT_ARRAY {
+        (spec.key_size, spec.value_size) = (4, 4);
+    } else if spec.kind == kind::RINGBUF {
+        (spec.key_size, spec.value_size) = (0, 0);
+        let rounded = spec.max_entries.max(PAGE).checked_next_power_of_two();
+        spec.max_entries = rounded.filter(|_| spec.max_entries > 0).unwrap_or(spec.max_entries);
+    }
 }
 
 fn set_attribute(btf: &Btf, spec: &mut MapSpec, member: &Member) -> Result<(), String> {

@@ -16,8 +16,10 @@ use crate::{Error, Global, MapSpec, ProgramSpec};
 mod kind {
     pub const ARRAY: u32 = 2;
     pub const PROG_ARRAY: u32 = 3;
+    pub const PERF_EVENT_ARRAY: u32 = 4;
     pub const ARRAY_OF_MAPS: u32 = 12;
     pub const HASH_OF_MAPS: u32 = 13;
+    pub const RINGBUF: u32 = 27;
 
     pub fn holds_maps(kind: u32) -> bool {
         kind == ARRAY_OF_MAPS || kind == HASH_OF_MAPS

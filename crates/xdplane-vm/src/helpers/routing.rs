@@ -34,10 +34,11 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
 
 mod flag {
     pub(super) const DIRECT: u32 = 1;
+    pub(super) const OUTPUT: u32 = 1 << 1;
     pub(super) const SKIP_NEIGHBOUR: u32 = 1 << 2;
     pub(super) const TABLE: u32 = 1 << 3;
     pub(super) const SOURCE: u32 = 1 << 4;
-    /// With OUTPUT and MARK, which only policy rules look at.
+    /// With MARK, which only policy rules look at.
     pub(super) const ALL: u32 = (1 << 6) - 1;
 }
 
@@ -47,6 +48,7 @@ mod answer {
     pub(super) const PROHIBIT: u64 = 3;
     pub(super) const NOT_FORWARDED: u64 = 4;
     pub(super) const FORWARDING_DISABLED: u64 = 5;
+    pub(super) const TUNNEL: u64 = 6;
     pub(super) const NO_NEIGHBOUR: u64 = 7;
     pub(super) const FRAGMENTATION_NEEDED: u64 = 8;
     pub(super) const NO_SOURCE_ADDRESS: u64 = 9;
@@ -100,8 +102,8 @@ impl Query {
         if [source, destination].into_iter().any(stays_on_its_link) {
             return Err(answer::NOT_FORWARDED);
         }
-        let arrival = network.interface(u32::from_le_bytes(self.get(Self::INTERFACE)));
-        if !arrival.ok_or(errno::NO_DEVICE)?.forwards {
+        let interface = u32::from_le_bytes(self.get(Self::INTERFACE));
+        if !network.interface(interface).ok_or(errno::NO_DEVICE)?.forwards {
             return Err(answer::FORWARDING_DISABLED);
         }
         let mut table = (flags & flag::DIRECT != 0).then_some(MAIN_TABLE);
@@ -109,7 +111,7 @@ impl Query {
             table = Some(u32::from_le_bytes(self.get(Self::TABLE_OR_VLAN)));
             self.set(Self::TABLE_OR_VLAN, &[0; 4]);
         }
-        match network.route(destination, table) {
+        match network.route(destination, table, (flags & flag::OUTPUT != 0).then_some(interface)) {
             Some(Route::Forward(hop)) => Ok((hop, destination)),
             Some(Route::Blackhole) => Err(answer::BLACKHOLE),
             Some(Route::Unreachable) => Err(answer::UNREACHABLE),
@@ -125,6 +127,9 @@ impl Query {
         if u16::from_le_bytes(self.get(Self::LENGTH_OR_MTU)) > mtu {
             self.set(Self::LENGTH_OR_MTU, &mtu.to_le_bytes());
             return Err(answer::FRAGMENTATION_NEEDED);
+        }
+        if hop.encapsulates {
+            return Err(answer::TUNNEL);
         }
         let next = hop.gateway.unwrap_or(destination);
         self.set(Self::FAMILY, &[if next.is_ipv4() { IPV4 } else { IPV6 }]);

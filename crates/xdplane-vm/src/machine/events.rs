@@ -80,15 +80,34 @@ pub struct Events {
 impl Events {
     /// In the order that they were emitted or reserved.
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
-        self.entries.iter().filter(|entry| entry.sent).map(|entry| Event {
+        self.sent(&self.entries)
+    }
+
+    /// The events of one packet.
+    #[inline]
+    pub fn of_frame(&self, frame: usize) -> impl Iterator<Item = Event<'_>> {
+        let from = &self.entries[self.entries.partition_point(|entry| entry.frame < frame)..];
+        self.sent(&from[..from.partition_point(|entry| entry.frame == frame)])
+    }
+
+    fn sent<'a>(&'a self, entries: &'a [Entry]) -> impl Iterator<Item = Event<'a>> {
+        entries.iter().filter(|entry| entry.sent).map(|entry| Event {
             frame: entry.frame,
             channel: entry.channel,
             bytes: &self.bytes[entry.bytes.clone()],
         })
     }
 
+    /// Keeps a copy of an event that was emitted elsewhere. Frames must not go backwards.
+    pub fn add(&mut self, Event { frame, channel, bytes }: Event<'_>) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(bytes);
+        self.entries.push(Entry { frame, channel, bytes: start..self.bytes.len(), sent: true });
+    }
+
+    /// Forgets the events, and keeps each ring's positions.
     #[inline]
-    pub(crate) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.entries.clear();
         self.bytes.clear();
         self.first_of_packet = 0;

@@ -6,8 +6,9 @@ use std::net::IpAddr;
 pub trait Network: std::fmt::Debug + Send + Sync {
     /// The interface with that index.
     fn interface(&self, index: u32) -> Option<Interface>;
-    /// The best route to `destination`, in one table or else by the usual rules.
-    fn route(&self, destination: IpAddr, table: Option<u32>) -> Option<Route>;
+    /// The best route to `destination`, in one table or else by the usual rules. `out` asks for
+    /// one that leaves by that interface.
+    fn route(&self, destination: IpAddr, table: Option<u32>, out: Option<u32>) -> Option<Route>;
     /// The MAC address of a host on an interface's link.
     fn neighbour(&self, interface: u32, address: IpAddr) -> Option<[u8; 6]>;
 }
@@ -51,6 +52,8 @@ pub struct NextHop {
     pub metric: u32,
     /// The route's own MTU, if it has one.
     pub mtu: Option<u32>,
+    /// Whether the route puts packets into a tunnel.
+    pub encapsulates: bool,
 }
 
 /// What Linux's test run sees on a host that is no router: packets arrive on loopback.
@@ -67,7 +70,7 @@ impl Network for LoopbackOnly {
         (index == super::context::IFINDEX).then_some(Self::INTERFACE)
     }
 
-    fn route(&self, _: IpAddr, _: Option<u32>) -> Option<Route> {
+    fn route(&self, _: IpAddr, _: Option<u32>, _: Option<u32>) -> Option<Route> {
         None
     }
 

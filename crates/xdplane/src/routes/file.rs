@@ -1,0 +1,127 @@
+//! Tells the lines of the different `ip` commands apart.
+
+use super::Host;
+use super::route::{self, RouteLine};
+use super::words::{Problem, Words, quoted};
+use super::{links, neighbours};
+use crate::{Error, ErrorKind, Result, text_file};
+
+#[derive(Clone, Copy)]
+enum Sort {
+    /// Blank, or the prompt and command that were pasted with the output.
+    Nothing,
+    Link,
+    /// More about the link above.
+    LinkDetail,
+    Route,
+    /// One path of the route above.
+    NextHop,
+    Neighbour,
+    Unknown,
+}
+
+/// Links are read first, since the other lines name them.
+pub(super) fn parse(text: &str) -> Result<Host> {
+    let mut host = Host::default();
+    let mut link = None;
+    for_each_line(text, |sort, words| match sort {
+        Sort::Link => host.links.add(words).map(|index| link = Some(index)),
+        Sort::LinkDetail => host.links.add_details(link.ok_or(NO_LINK_ABOVE)?, words),
+        Sort::Unknown => Err(UNKNOWN.into()),
+        _ => Ok(()),
+    })?;
+    host.links.own_prefixes().for_each(|(prefix, link)| host.tables.add_local(prefix, Some(link)));
+    add_routes(text, &mut host)?;
+    Ok(host)
+}
+
+const NO_LINK_ABOVE: &str = "it belongs under an interface; put a line such as `2: eth0:` above it";
+const UNKNOWN: &str = "this is no interface, route or neighbour; paste the plain output of \
+    `ip addr`, `ip route`, `ip -6 route` and `ip neigh`, and start a comment with #";
+
+fn add_routes(text: &str, host: &mut Host) -> Result<()> {
+    let mut lines =
+        sorted_lines(text).filter(|line| !matches!(line.sort, Sort::Nothing)).peekable();
+    while let Some(line) = lines.next() {
+        match line.sort {
+            Sort::Route => {
+                let mut route = line.read(|words| RouteLine::new(words, &host.links))?;
+                while let Some(hop) = lines.next_if(|next| matches!(next.sort, Sort::NextHop)) {
+                    hop.read(|words| route.extend(words, &host.links))?;
+                }
+                line.read(|_| route.add_to(&mut host.tables, &host.links))?;
+            }
+            Sort::NextHop => line.read(|_| Err("a `nexthop` belongs under a route".into()))?,
+            Sort::Neighbour => {
+                host.neighbours.extend(line.read(|words| neighbours::parse(words, &host.links))?);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+    sort: Sort,
+}
+
+impl<'a> Line<'a> {
+    fn read<T>(&self, parse: impl FnOnce(Words<'a>) -> Result<T, Problem>) -> Result<T> {
+        parse(Words::new(self.text)).map_err(|problem| {
+            let place = format!("line {}, {}", self.number, quoted(self.text));
+            Error::new(ErrorKind::BadFile, problem).about(place)
+        })
+    }
+}
+
+fn for_each_line(
+    text: &str,
+    mut visit: impl FnMut(Sort, Words<'_>) -> Result<(), Problem>,
+) -> Result<()> {
+    sorted_lines(text).try_for_each(|line| line.read(|words| visit(line.sort, words)))
+}
+
+/// `ip` prints much else under a link, always indented, and none of it matters here.
+fn sorted_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+    let mut link_indent = None;
+    text_file::lines(text).map(move |(number, text)| {
+        let indent = text.len() - text.trim_start().len();
+        let sort = match sort(Words::new(text)) {
+            Sort::Unknown if link_indent.is_some_and(|link| indent > link) => Sort::Nothing,
+            sort => sort,
+        };
+        match sort {
+            Sort::Link => link_indent = Some(indent),
+            Sort::Route | Sort::Neighbour => link_indent = None,
+            _ => {}
+        }
+        Line { number, text, sort }
+    })
+}
+
+fn sort(words: Words<'_>) -> Sort {
+    match words.peek() {
+        None => Sort::Nothing,
+        Some("nexthop") => Sort::NextHop,
+        Some(first) if links::index(first).is_some() => Sort::Link,
+        Some(first) if links::is_detail(first) => Sort::LinkDetail,
+        Some(first) if !route::can_start_with(first) => {
+            if is_command(words) {
+                Sort::Nothing
+            } else {
+                Sort::Unknown
+            }
+        }
+        _ if words.clone().any(neighbours::is_telltale) => Sort::Neighbour,
+        _ => Sort::Route,
+    }
+}
+
+/// A command that changes something is not passed over: its author would expect the change.
+fn is_command(mut words: Words<'_>) -> bool {
+    let changes = words.clone().any(|word| matches!(word, "add" | "replace" | "set"));
+    let has_prompt = words.clone().take(2).any(|word| word.ends_with(['$', '#', '%']));
+    !changes && (words.peek() == Some("ip") || has_prompt && words.all(|word| word != "dev"))
+}

@@ -1,0 +1,79 @@
+//! A network for `bpf_fib_lookup` and `bpf_check_mtu`, read from what `ip` prints.
+
+mod file;
+mod links;
+mod neighbours;
+mod route;
+mod tables;
+mod words;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use xdplane_vm::{Interface, Network, Route};
+
+use crate::{Result, text_file};
+
+/// Interfaces, routes and neighbours, for [`EngineBuilder::routes`](crate::EngineBuilder::routes).
+///
+/// The text is the output of `ip addr` (or `ip link`), `ip route`, `ip -6 route` and `ip neigh`,
+/// in any order. Every interface in it forwards.
+///
+/// ```
+/// let routes = xdplane::Routes::from_text(
+///     "2: eth0: mtu 1500 link/ether 02:00:00:00:00:01
+///      default via 192.0.2.1 dev eth0
+///      192.0.2.1 dev eth0 lladdr 02:00:00:00:00:02",
+/// )?;
+/// # Ok::<(), xdplane::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Routes(Arc<Host>);
+
+impl Routes {
+    /// Reads a file, in UTF-8 or UTF-16.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let text = text_file::read(path.as_ref())?;
+        Self::from_text(&text).map_err(|error| error.about(path.as_ref().display()))
+    }
+
+    /// Parses text that is already in memory.
+    pub fn from_text(text: &str) -> Result<Self> {
+        file::parse(text).map(|host| Self(Arc::new(host)))
+    }
+
+    pub(crate) fn network(&self) -> Arc<dyn Network> {
+        self.0.clone()
+    }
+}
+
+#[derive(Default)]
+struct Host {
+    links: links::Links,
+    tables: tables::Tables,
+    neighbours: HashMap<(u32, IpAddr), [u8; 6]>,
+}
+
+/// There may be a million routes.
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").finish_non_exhaustive()
+    }
+}
+
+impl Network for Host {
+    fn interface(&self, index: u32) -> Option<Interface> {
+        self.links.interface(index)
+    }
+
+    fn route(&self, destination: IpAddr, table: Option<u32>, out: Option<u32>) -> Option<Route> {
+        self.tables.route(destination, table, out)
+    }
+
+    fn neighbour(&self, interface: u32, address: IpAddr) -> Option<[u8; 6]> {
+        self.neighbours.get(&(interface, address)).copied()
+    }
+}

@@ -1,0 +1,27 @@
+//! The tables in docs/helpers.md list exactly what the engine has.
+
+use xdplane_maps::Kind;
+
+/// The names in backquotes in the first column of the table under a heading.
+fn listed(heading: &str) -> Vec<String> {
+    let page =
+        std::fs::read_to_string(xdplane_testkit::checkout().join("docs/helpers.md")).unwrap();
+    let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
+    let cells = section.lines().filter_map(|row| row.strip_prefix('|')?.split('|').next());
+    sorted(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect())
+}
+
+fn sorted(mut names: Vec<String>) -> Vec<String> {
+    names.sort();
+    names
+}
+
+#[test]
+fn helpers_and_kernel_functions() {
+    assert_eq!(listed("Helpers"), sorted(xdplane_vm::helpers::supported()));
+}
+
+#[test]
+fn map_types() {
+    assert_eq!(listed("Map types"), sorted(Kind::SUPPORTED.iter().map(Kind::to_string).collect()));
+}
