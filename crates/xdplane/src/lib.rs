@@ -31,6 +31,7 @@ mod loader;
 mod map;
 mod object;
 mod outcome;
+pub mod replay;
 mod routes;
 mod text_file;
 mod worker;

@@ -1,0 +1,110 @@
+//! One worker's part of a chunk, and the thread that runs it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender};
+
+use xdplane_io::Record;
+
+use crate::replay::feed::{Chunk, Shift};
+use crate::replay::lane::{Lane, Ran};
+use crate::replay::tally::Tally;
+
+/// It travels to the worker and back, and keeps its allocations for the next chunk.
+#[derive(Default)]
+pub(super) struct Job {
+    /// Already shifted, with the time that the program is to see.
+    pub records: Vec<Record>,
+    /// One for each record that was dealt with, if results are wanted.
+    results: Vec<Kept>,
+    /// The bytes of packets that ran on a copy.
+    copies: Vec<u8>,
+}
+
+/// A [`Ran`] that outlives its batch.
+struct Kept {
+    code: u32,
+    fault: Option<Box<xdplane_vm::Fault>>,
+    copy: Option<Range<usize>>,
+}
+
+impl Job {
+    pub fn clear(&mut self) {
+        self.records.clear();
+        self.results.clear();
+        self.copies.clear();
+    }
+
+    /// What became of a record, unless the job was abandoned before it.
+    pub fn result(&self, index: usize) -> Option<Ran<'_>> {
+        let kept = self.results.get(index)?;
+        let copy = kept.copy.clone().map(|range| &self.copies[range]);
+        Some(Ran { code: kept.code, fault: kept.fault.as_deref(), copy })
+    }
+
+    fn keep(&mut self, ran: Ran<'_>) {
+        let copy = ran.copy.map(|bytes| {
+            self.copies.extend_from_slice(bytes);
+            self.copies.len() - bytes.len()..self.copies.len()
+        });
+        self.results.push(Kept { code: ran.code, fault: ran.fault.copied().map(Box::new), copy });
+    }
+}
+
+pub(super) struct Order {
+    /// Which chunk of the input it is, from 0.
+    pub serial: usize,
+    pub chunk: Arc<Chunk>,
+    pub job: Job,
+}
+
+pub(super) enum Reply {
+    Tally(Tally),
+    /// The worker has let go of the chunk.
+    Done {
+        serial: usize,
+        worker: usize,
+        job: Job,
+        tally: Tally,
+    },
+}
+
+/// A worker's end of the channels.
+pub(super) struct Runner<'a> {
+    pub worker: usize,
+    pub lane: Lane<'a>,
+    pub replies: Sender<Reply>,
+    pub keeps_results: bool,
+    pub abandon: &'a AtomicBool,
+}
+
+impl Runner<'_> {
+    /// Runs orders until they end, or nobody is left to hear of them.
+    pub fn serve(mut self, orders: Receiver<Order>) {
+        for Order { serial, chunk, mut job } in orders {
+            self.run(&chunk, &mut job);
+            drop(chunk);
+            let (worker, tally) = (self.worker, self.lane.take_tally());
+            if self.replies.send(Reply::Done { serial, worker, job, tally }).is_err() {
+                return;
+            }
+        }
+    }
+
+    fn run(&mut self, chunk: &Chunk, job: &mut Job) {
+        let mut at = 0;
+        while at < job.records.len() && !self.abandon.load(Ordering::Relaxed) {
+            let done = self.lane.run_batch(&chunk.buffer, &job.records[at..], Shift::default());
+            at += done;
+            if self.keeps_results {
+                (0..done).for_each(|index| job.keep(self.lane.result(index)));
+            }
+            if self.lane.pace.ticks_after(done)
+                && self.replies.send(Reply::Tally(self.lane.take_tally())).is_err()
+            {
+                return;
+            }
+        }
+    }
+}

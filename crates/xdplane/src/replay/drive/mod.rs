@@ -1,0 +1,87 @@
+//! The three ways to bring packets and workers together.
+
+mod alone;
+mod job;
+mod shares;
+mod steered;
+
+use std::sync::Arc;
+use std::thread::{Builder, Scope, ScopedJoinHandle};
+
+use xdplane_io::{Record, flow_hash};
+use xdplane_vm::Program;
+
+use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed};
+use super::input::Origin;
+use super::lane::{Lane, Ran};
+use super::monitor::Monitor;
+use super::{Input, OnPacket, Packet};
+use crate::{Engine, Error, ErrorKind, Result};
+
+pub(super) fn run(
+    engine: &mut Engine,
+    input: Input,
+    limit: u64,
+    on_packet: Option<OnPacket<'_>>,
+    monitor: &mut Monitor<'_>,
+) -> Result<()> {
+    let program = Arc::clone(&engine.workers[0].program);
+    let mut sink = on_packet.map(|on_packet| Sink { program, on_packet });
+    let environment = &*engine.environment;
+    let lanes = engine.workers.iter_mut().map(|worker| Lane::new(worker, environment));
+    let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
+
+    let mut feed: Box<dyn Feed> = match input.origin {
+        Origin::Capture(capture) => Box::new(CaptureFeed::new(*capture, input.passes, limit)),
+        Origin::Generator { traffic, packets } => {
+            let total = packets.saturating_mul(input.passes).min(limit);
+            let feed = GeneratorFeed::new(traffic, packets, total);
+            if lanes.len() > 1 && sink.is_none() {
+                return shares::run(environment, lanes, &feed, monitor);
+            }
+            Box::new(feed)
+        }
+    };
+    let [lane] = &mut lanes[..] else {
+        return steered::run(environment, lanes, &mut *feed, sink, monitor);
+    };
+    let chunk = Chunk::new(environment, &*feed)?;
+    let outcome = alone::run(lane, &mut *feed, chunk, sink.as_mut(), |tally, fraction_read| {
+        monitor.add(tally);
+        monitor.tick(fraction_read)
+    });
+    monitor.add(lane.take_tally());
+    outcome
+}
+
+/// Which of several workers gets this frame's flow.
+#[inline]
+pub(super) fn worker_for(frame: &[u8], workers: usize) -> usize {
+    ((u64::from(flow_hash(frame)) * workers as u64) >> 32) as usize
+}
+
+/// Whoever wants to see each packet.
+struct Sink<'a> {
+    program: Arc<Program>,
+    on_packet: OnPacket<'a>,
+}
+
+impl Sink<'_> {
+    #[inline]
+    fn show(&mut self, chunk: &Chunk, record: &Record, ran: Ran<'_>) -> Result<()> {
+        let (program, buffer, shift) = (&*self.program, &chunk.buffer[..], chunk.shift);
+        let shown = (self.on_packet)(&Packet { program, buffer, record, shift, ran });
+        shown.map_err(|error| Error::new(ErrorKind::Io, error))
+    }
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    worker: usize,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    Builder::new().name(format!("worker {worker}")).spawn_scoped(scope, work).map_err(|cause| {
+        let message = format!("cannot start a thread for worker {worker}: {cause}; use fewer");
+        Error::new(ErrorKind::Io, message)
+    })
+}

@@ -1,0 +1,135 @@
+//! Feeds a capture, once or pass after pass.
+
+use std::path::PathBuf;
+
+use xdplane_io::{CHUNK_LEN, ReadError, Reader, Record, Source};
+
+use super::recording::Recording;
+use super::{Chunk, Feed, Shift};
+use crate::{Error, ErrorKind, Result};
+
+/// An open capture.
+pub(in crate::replay) struct Capture {
+    pub reader: Reader,
+    /// What messages call it.
+    pub name: String,
+    /// Where it can be opened again, unless it is a stream.
+    pub path: Option<PathBuf>,
+}
+
+impl Capture {
+    pub fn error(name: &str, error: ReadError) -> Error {
+        match error {
+            ReadError::Io(_) => Error::new(ErrorKind::Io, format!("cannot read {name}: {error}")),
+            _ => Error::new(ErrorKind::BadFile, error).about(name),
+        }
+    }
+
+    fn read(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        let more = self.reader.next_chunk(&mut chunk.buffer[..CHUNK_LEN], &mut chunk.records);
+        more.map_err(|error| Self::error(&self.name, error))
+    }
+
+    fn rewind(&mut self) -> Result<()> {
+        if let Some(path) = &self.path {
+            self.reader = Reader::open(path).map_err(|error| Self::error(&self.name, error))?;
+        }
+        Ok(())
+    }
+}
+
+pub(in crate::replay) struct CaptureFeed {
+    capture: Capture,
+    passes: u64,
+    /// From 0.
+    pass: u64,
+    packets_left: u64,
+    first_pass: Extent,
+    /// The first pass, while it is small enough and others are to follow.
+    recording: Option<Recording>,
+}
+
+impl CaptureFeed {
+    pub fn new(capture: Capture, passes: u64, limit: u64) -> Self {
+        let (first_pass, recording) = (Extent::EMPTY, (passes > 1).then(Recording::default));
+        Self { capture, passes, pass: 0, packets_left: limit, first_pass, recording }
+    }
+
+    fn read(&mut self, chunk: &mut Chunk) -> Result<()> {
+        if !self.capture.read(chunk)? {
+            self.pass = if self.first_pass.last_number == 0 { self.passes } else { self.pass + 1 };
+            if self.pass < self.passes && self.recording.is_none() {
+                self.capture.rewind()?;
+            }
+        } else if self.pass == 0 && self.passes > 1 {
+            self.remember(chunk);
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, chunk: &Chunk) {
+        for record in &chunk.records {
+            self.first_pass.include(record);
+            self.recording.take_if(|recording| !recording.push(&chunk.buffer, record));
+        }
+    }
+}
+
+impl Feed for CaptureFeed {
+    fn buffer_len(&self) -> usize {
+        if self.recording.is_some() { Recording::MAX_BYTES } else { CHUNK_LEN }
+    }
+
+    fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        if self.packets_left == 0 || self.pass == self.passes {
+            return Ok(false);
+        }
+        chunk.shift = self.first_pass.stride().times(self.pass);
+        match &self.recording {
+            Some(recording) if self.pass > 0 => {
+                recording.load(chunk);
+                self.pass += 1;
+            }
+            _ => self.read(chunk)?,
+        }
+        chunk.len = self.packets_left.min(chunk.records.len() as u64) as usize;
+        self.packets_left -= chunk.len as u64;
+        Ok(true)
+    }
+
+    fn fraction_read(&self) -> Option<f64> {
+        let reader = &self.capture.reader;
+        let of_this_pass = match self.recording {
+            Some(_) => 0.0,
+            None => reader.bytes_consumed() as f64 / reader.file_len()?.max(1) as f64,
+        };
+        Some((self.pass as f64 + of_this_pass) / self.passes as f64)
+    }
+}
+
+/// The numbers and times that one pass covers.
+struct Extent {
+    last_number: u64,
+    earliest: u64,
+    latest: u64,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { last_number: 0, earliest: u64::MAX, latest: 0 };
+
+    fn include(&mut self, record: &Record) {
+        self.last_number = record.number;
+        self.earliest = self.earliest.min(record.timestamp);
+        self.latest = self.latest.max(record.timestamp);
+    }
+
+    /// From one pass to the next. The pause between them is the mean gap between packets, which
+    /// keeps the rate, in whole microseconds, which any pcap file can hold.
+    fn stride(&self) -> Shift {
+        const MICROSECOND: u64 = 1000;
+        let span = self.latest.saturating_sub(self.earliest);
+        let mean_gap = span.checked_div(self.last_number.saturating_sub(1)).unwrap_or(0);
+        let pause = (mean_gap / MICROSECOND).max(1) * MICROSECOND;
+        Shift { number: self.last_number, nanos: span.saturating_add(pause) }
+    }
+}

@@ -1,0 +1,90 @@
+//! Feeds generated traffic.
+//!
+//! Its bytes repeat after a period. Where that is small, it is made once and run again and again.
+
+use std::ops::Range;
+
+use xdplane_io::{CHUNK_LEN, Source, Traffic};
+
+use super::recording::Recording;
+use super::{Chunk, Feed, Shift};
+use crate::Result;
+use crate::replay::drive::worker_for;
+
+pub(in crate::replay) struct GeneratorFeed {
+    traffic: Traffic,
+    pass_len: u64,
+    /// What is yet to be fed, counted over all passes.
+    positions: Range<u64>,
+    /// The period, or one worker's part of it.
+    period: Option<Recording>,
+}
+
+impl GeneratorFeed {
+    /// Feeds `total` packets, and starts from the first again after each `pass_len`.
+    pub fn new(traffic: Traffic, pass_len: u64, total: u64) -> Self {
+        let is_small = traffic.period_bytes() <= Recording::MAX_BYTES as u64;
+        let period = is_small.then(|| record(&traffic, traffic.period().min(total)));
+        Self { traffic, pass_len, positions: 0..total, period }
+    }
+
+    /// The share of one worker among several: its own flows if the period is in memory. Finding
+    /// those in a longer period would have each worker generate everything, so it gets a stretch.
+    pub fn share(&self, worker: usize, workers: usize) -> Self {
+        let total = u128::from(self.positions.end);
+        let boundary = |worker: usize| (total * worker as u128 / workers as u128) as u64;
+        let (positions, period) = match &self.period {
+            Some(period) => {
+                let own = period.filter(|frame| worker_for(frame, workers) == worker);
+                (if own.buffer_len() == 0 { 0..0 } else { self.positions.clone() }, Some(own))
+            }
+            None => (boundary(worker)..boundary(worker + 1), None),
+        };
+        Self { traffic: self.traffic.clone(), pass_len: self.pass_len, positions, period }
+    }
+
+    fn shift(&self, packets: u64) -> Shift {
+        let nanos = self.traffic.timestamp(packets) - self.traffic.timestamp(0);
+        Shift { number: packets, nanos }
+    }
+}
+
+impl Feed for GeneratorFeed {
+    fn buffer_len(&self) -> usize {
+        self.period.as_ref().map_or(CHUNK_LEN, Recording::buffer_len)
+    }
+
+    fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
+        if self.positions.is_empty() {
+            return Ok(false);
+        }
+        let position = self.positions.start;
+        let index = position % self.pass_len;
+        let most = (self.pass_len - index).min(self.positions.end - position);
+        if let Some(period) = &self.period {
+            let covered = most.min(self.traffic.period());
+            period.load(chunk);
+            chunk.len = chunk.records.partition_point(|record| record.number <= covered);
+            chunk.shift = self.shift(position);
+            self.positions.start += covered;
+        } else {
+            let mut generator = self.traffic.packets(index..index + most);
+            let made = generator.next_chunk(&mut chunk.buffer, &mut chunk.records);
+            made.expect("the generator never fails");
+            chunk.len = chunk.records.len();
+            chunk.shift = self.shift(position - index);
+            self.positions.start += chunk.len as u64;
+        }
+        Ok(true)
+    }
+}
+
+fn record(traffic: &Traffic, packets: u64) -> Recording {
+    let (mut buffer, mut records) = (vec![0; CHUNK_LEN], Vec::new());
+    let (mut generator, mut recording) = (traffic.packets(0..packets), Recording::default());
+    while let Ok(true) = generator.next_chunk(&mut buffer, &mut records) {
+        let fits = records.iter().all(|record| recording.push(&buffer, record));
+        assert!(fits, "a recording packs frames as the generator does");
+    }
+    recording
+}

@@ -1,0 +1,83 @@
+//! Turns an input into chunks of packets in the arena, pass after pass, up to a limit.
+
+mod capture;
+mod generator;
+mod recording;
+
+use xdplane_arena::Buffer;
+use xdplane_io::Record;
+use xdplane_vm::Environment;
+
+pub(super) use capture::{Capture, CaptureFeed};
+pub(super) use generator::GeneratorFeed;
+
+use crate::{Error, Result};
+
+pub(super) trait Feed {
+    /// The size of buffer that [`fill`](Self::fill) needs.
+    fn buffer_len(&self) -> usize;
+
+    /// Puts the next packets in `chunk`, or returns false at the end. A silent pipe gives none.
+    fn fill(&mut self, chunk: &mut Chunk) -> Result<bool>;
+
+    /// How much of the input has been read, from 0 to 1, where only the feed can tell.
+    fn fraction_read(&self) -> Option<f64> {
+        None
+    }
+}
+
+/// Packets that lie in the arena, where a program can run on them.
+pub(super) struct Chunk {
+    pub buffer: Buffer,
+    records: Vec<Record>,
+    /// How many of the records are to run.
+    len: usize,
+    pub shift: Shift,
+    /// Whether the feed's recording is still here as it was loaded, and needs no second copy.
+    holds_recording: bool,
+}
+
+impl Chunk {
+    pub fn new(environment: &Environment, feed: &dyn Feed) -> Result<Self> {
+        let buffer = Buffer::new(&environment.arena, feed.buffer_len());
+        Ok(Self {
+            buffer: buffer.map_err(Error::from_arena)?,
+            records: Vec::new(),
+            len: 0,
+            shift: Shift::default(),
+            holds_recording: false,
+        })
+    }
+
+    pub fn records(&self) -> &[Record] {
+        &self.records[..self.len]
+    }
+
+    /// Notes that a program has changed the packets where they lie.
+    pub fn spoil(&mut self) {
+        self.holds_recording = false;
+    }
+}
+
+/// What to add to the records of packets that come round again.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Shift {
+    number: u64,
+    nanos: u64,
+}
+
+impl Shift {
+    #[inline]
+    pub fn number(self, record: &Record) -> u64 {
+        record.number.saturating_add(self.number)
+    }
+
+    #[inline]
+    pub fn timestamp(self, record: &Record) -> u64 {
+        record.timestamp.saturating_add(self.nanos)
+    }
+
+    fn times(self, count: u64) -> Self {
+        Self { number: self.number.saturating_mul(count), nanos: self.nanos.saturating_mul(count) }
+    }
+}

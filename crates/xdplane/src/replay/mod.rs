@@ -1,0 +1,129 @@
+//! Run a program over a capture file, or over generated traffic.
+//!
+//! ```
+//! use xdplane::replay::{CaptureWriter, Input, Replay, Traffic};
+//! use xdplane::{Engine, Object, Verdict};
+//!
+//! let mut engine = Engine::builder(&Object::builtin("bounce")?).build()?;
+//! let input = Input::generate(&Traffic::new().mix("udp"), 1000)?; // or Input::open("in.pcap")?
+//!
+//! let mut replies = CaptureWriter::new(Vec::new(), "replies.pcap", &input)?;
+//! let report = Replay::new(input).on_packet(|packet| replies.write(packet)).run(&mut engine)?;
+//! replies.finish()?;
+//!
+//! assert_eq!(report.verdict(Verdict::Tx), 1000);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The program's clock follows the packets' timestamps, and never goes back. Where the engine has
+//! several workers each gets a thread, and a flow's packets meet one of them, in order. The one
+//! exception is generated traffic of very many flows with no [`on_packet`](Replay::on_packet): each
+//! worker then takes a stretch of it.
+
+mod drive;
+mod feed;
+mod input;
+mod lane;
+mod monitor;
+mod pace;
+mod packet;
+mod report;
+mod tally;
+mod traffic;
+mod writer;
+
+use std::io;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+pub use input::Input;
+use monitor::Monitor;
+pub use packet::Packet;
+pub use report::{FaultSite, Report};
+pub use traffic::Traffic;
+pub use writer::CaptureWriter;
+
+use crate::{Engine, Error};
+
+type OnPacket<'a> = Box<dyn FnMut(&Packet<'_>) -> io::Result<()> + 'a>;
+type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
+
+/// One run of an [`Input`] through an [`Engine`]. Its callbacks run on the caller's thread.
+#[must_use]
+pub struct Replay<'a> {
+    input: Input,
+    limit: Option<u64>,
+    duration: Option<Duration>,
+    on_packet: Option<OnPacket<'a>>,
+    on_progress: Option<OnProgress<'a>>,
+}
+
+impl<'a> Replay<'a> {
+    /// Prepares to run the whole of `input`.
+    pub fn new(input: Input) -> Self {
+        Self { input, limit: None, duration: None, on_packet: None, on_progress: None }
+    }
+
+    /// Ends the run after exactly this many packets, skipped ones included.
+    pub fn limit(mut self, packets: u64) -> Self {
+        self.limit = Some(packets);
+        self
+    }
+
+    /// Ends the run after this much real time.
+    pub fn duration(mut self, duration: Duration) -> Self {
+        self.duration = Some(duration);
+        self
+    }
+
+    /// Shows each packet to `callback` after its run, in input order. An error ends the replay.
+    pub fn on_packet(mut self, callback: impl FnMut(&Packet<'_>) -> io::Result<()> + 'a) -> Self {
+        self.on_packet = Some(Box::new(callback));
+        self
+    }
+
+    /// Shows the totals so far to `callback` ten to a hundred times a second, even while the input
+    /// is silent. `Break` ends the run cleanly.
+    pub fn on_progress(mut self, callback: impl FnMut(&Report) -> ControlFlow<()> + 'a) -> Self {
+        self.on_progress = Some(Box::new(callback));
+        self
+    }
+
+    /// Runs the packets. A program's [`Fault`](crate::Fault) is no error: see [`Report::faults`].
+    ///
+    /// # Errors
+    /// If the capture turns out cut or damaged, or `on_packet` fails. The packets before that point
+    /// have run, and the error has their report.
+    pub fn run(self, engine: &mut Engine) -> Result<Report, Unfinished> {
+        let expected = [self.input.packets(), self.limit].into_iter().flatten().min();
+        let mut monitor = Monitor::new(engine, expected, self.duration, self.on_progress);
+        let limit = self.limit.unwrap_or(u64::MAX);
+        let outcome = drive::run(engine, self.input, limit, self.on_packet, &mut monitor);
+        let report = monitor.finish();
+        match outcome {
+            Ok(()) => Ok(report),
+            Err(error) => Err(Unfinished { report: Box::new(report), error }),
+        }
+    }
+}
+
+/// A replay that an error ended early.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct Unfinished {
+    report: Box<Report>,
+    error: Error,
+}
+
+impl Unfinished {
+    /// What was done, and why it went no further.
+    pub fn into_parts(self) -> (Report, Error) {
+        (*self.report, self.error)
+    }
+}
+
+impl From<Unfinished> for Error {
+    fn from(unfinished: Unfinished) -> Self {
+        unfinished.error
+    }
+}

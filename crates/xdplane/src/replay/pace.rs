@@ -1,0 +1,50 @@
+//! Decides how long a batch is, and when a worker looks up from its packets.
+
+use std::time::{Duration, Instant};
+
+/// Enough to spread the cost of a batch, and few enough to stay in the first-level cache.
+pub(super) const MAX_BATCH: usize = 256;
+
+/// How often totals are gathered, and a wish to stop is noticed.
+pub(super) const TICK: Duration = Duration::from_millis(10);
+
+/// A packet takes nanoseconds, or milliseconds if the program loops until its fuel is gone. So a
+/// batch starts as one packet, and grows only while batches are quick.
+pub(super) struct Pace {
+    batch: usize,
+    /// Packets since the clock was read.
+    untimed: usize,
+    last_reading: Instant,
+    last_tick: Instant,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        let now = Instant::now();
+        Self { batch: 1, untimed: 0, last_reading: now, last_tick: now }
+    }
+
+    pub fn batch(&self) -> usize {
+        self.batch
+    }
+
+    /// Notes that some packets have run, and says whether a tick has passed.
+    #[inline]
+    pub fn ticks_after(&mut self, packets: usize) -> bool {
+        self.untimed += packets;
+        self.untimed >= self.batch && self.ticks()
+    }
+
+    /// Reads the clock, and says whether a tick has passed.
+    pub fn ticks(&mut self) -> bool {
+        let now = Instant::now();
+        let was_slow = now - self.last_reading > TICK;
+        self.batch = if was_slow { 1 } else { MAX_BATCH.min(self.batch * 2) };
+        (self.untimed, self.last_reading) = (0, now);
+        let is_due = now - self.last_tick >= TICK;
+        if is_due {
+            self.last_tick = now;
+        }
+        is_due
+    }
+}

@@ -1,0 +1,74 @@
+//! One packet of a replay, after its run.
+
+use std::fmt;
+use std::time::Duration;
+
+use xdplane_io::Record;
+use xdplane_vm::Program;
+
+use super::feed::Shift;
+use super::lane::Ran;
+use crate::{Fault, Verdict};
+
+/// A packet, and what the program did with it.
+#[derive(Clone, Copy)]
+pub struct Packet<'a> {
+    pub(super) program: &'a Program,
+    /// Where `record` finds the packet.
+    pub(super) buffer: &'a [u8],
+    pub(super) record: &'a Record,
+    pub(super) shift: Shift,
+    pub(super) ran: Ran<'a>,
+}
+
+impl Packet<'_> {
+    /// Wireshark's frame number, from 1. On later passes it goes on rising.
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.shift.number(self.record)
+    }
+
+    /// When it was captured, since 1970. On later passes it is moved forward.
+    #[inline]
+    pub fn timestamp(&self) -> Duration {
+        Duration::from_nanos(self.shift.timestamp(self.record))
+    }
+
+    /// What the program returned; `None` if the packet was [skipped](Self::skipped).
+    #[inline]
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.record.skip.is_none().then(|| Verdict::from_code(self.ran.code))
+    }
+
+    /// The Ethernet frame as the program left it; empty if it was skipped.
+    #[inline]
+    pub fn data(&self) -> &[u8] {
+        self.ran.copy.unwrap_or_else(|| &self.buffer[self.record.range()])
+    }
+
+    /// The length of [`data`](Self::data), plus whatever a snap length had cut off.
+    #[inline]
+    pub fn original_len(&self) -> u32 {
+        (self.record.original_len - self.record.len).saturating_add(self.data().len() as u32)
+    }
+
+    /// The mistake that ended the run, if one did.
+    pub fn fault(&self) -> Option<Fault> {
+        self.ran.fault.map(|fault| Fault::new(self.program, fault))
+    }
+
+    /// Why no program could run on this packet, if none could.
+    pub fn skipped(&self) -> Option<impl fmt::Display + use<>> {
+        self.record.skip
+    }
+}
+
+impl fmt::Debug for Packet<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Packet")
+            .field("number", &self.number())
+            .field("verdict", &self.verdict())
+            .field("data", &self.data())
+            .finish_non_exhaustive()
+    }
+}

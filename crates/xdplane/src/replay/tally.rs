@@ -1,0 +1,73 @@
+//! What a worker has counted since it last reported.
+
+use std::collections::BTreeMap;
+
+use xdplane_io::Skip;
+use xdplane_vm::Frame;
+
+use super::pace::MAX_BATCH;
+
+/// ABORTED to REDIRECT.
+pub(super) const VERDICTS: usize = 5;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Counts {
+    /// By return code. Unknown codes are under ABORTED.
+    pub verdicts: [u64; VERDICTS],
+    pub bytes: u64,
+    pub snapped: u64,
+    pub skips: BTreeMap<Skip, u64>,
+    /// The number of the first packet with an unknown return code, and that code.
+    pub first_unknown: Option<(u64, u32)>,
+}
+
+impl Counts {
+    /// Counts a batch's verdicts, and says whether any is unknown.
+    #[inline]
+    pub fn add_verdicts(&mut self, frames: &[Frame]) -> bool {
+        const BITS: u32 = 10;
+        const _: () = assert!(MAX_BATCH < 1 << BITS);
+        // Six counters in one register. In memory, each increment would wait for the one before.
+        let slot = |frame: &Frame| frame.verdict.min(VERDICTS as u32);
+        let packed: u64 = frames.iter().map(|frame| 1 << (slot(frame) * BITS)).sum();
+        let count = |slot: usize| packed >> (slot as u32 * BITS) & ((1 << BITS) - 1);
+        for (code, total) in self.verdicts.iter_mut().enumerate() {
+            *total += count(code);
+        }
+        self.verdicts[0] += count(VERDICTS);
+        count(VERDICTS) > 0
+    }
+
+    pub fn add(&mut self, other: Self) {
+        for (total, more) in self.verdicts.iter_mut().zip(other.verdicts) {
+            *total += more;
+        }
+        self.bytes += other.bytes;
+        self.snapped += other.snapped;
+        for (reason, more) in other.skips {
+            *self.skips.entry(reason).or_default() += more;
+        }
+        self.first_unknown = self.first_unknown.into_iter().chain(other.first_unknown).min();
+    }
+}
+
+/// The faults of one instruction.
+pub(super) struct Faults {
+    pub first: xdplane_vm::Fault,
+    pub first_packet: u64,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub counts: Counts,
+    /// By program and instruction, so the length of the code bounds it.
+    pub faults: BTreeMap<(u32, usize), Faults>,
+}
+
+impl Tally {
+    pub fn add_fault(&mut self, fault: &xdplane_vm::Fault, packet: u64) {
+        let none_yet = Faults { first: *fault, first_packet: packet, count: 0 };
+        self.faults.entry((fault.program, fault.pc)).or_insert(none_yet).count += 1;
+    }
+}

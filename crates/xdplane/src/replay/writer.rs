@@ -1,0 +1,54 @@
+//! Saves a replay's packets as a capture.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+
+use xdplane_io::{Format, Writer};
+
+use super::{Input, Packet};
+
+/// Writes packets as the program left them, with their timestamps.
+///
+/// It buffers, so call [`finish`](Self::finish) to learn whether all was written.
+pub struct CaptureWriter<W: Write>(Writer<W>);
+
+impl CaptureWriter<File> {
+    /// Creates or replaces a file, in the format that its name implies: see [`new`](Self::new).
+    pub fn create(path: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
+        Writer::create(path, input.precision()).map(Self)
+    }
+}
+
+impl<W: Write> CaptureWriter<W> {
+    /// Starts a capture whose timestamps are as fine as those of `input`.
+    ///
+    /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz` compresses either.
+    pub fn new(destination: W, name: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
+        Writer::new(destination, Format::from_path(name), input.precision()).map(Self)
+    }
+
+    /// Adds a packet. A skipped one has no frame, and is left out.
+    #[inline]
+    pub fn write(&mut self, packet: &Packet<'_>) -> io::Result<()> {
+        if packet.record.skip.is_some() {
+            return Ok(());
+        }
+        self.0.write(packet.shift.timestamp(packet.record), packet.data(), packet.original_len())
+    }
+
+    /// How many timestamps were too fine or too late for a pcap file. pcapng holds them all.
+    pub fn inexact_timestamps(&self) -> u64 {
+        self.0.inexact_timestamps()
+    }
+
+    /// Passes on what is buffered, so that a live reader sees it.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+
+    /// Completes the capture, and returns the flushed destination.
+    pub fn finish(self) -> io::Result<W> {
+        self.0.finish()
+    }
+}
