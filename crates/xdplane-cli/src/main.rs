@@ -1,3 +1,62 @@
 //! The `xdplane` command.
 
-fn main() {}
+#![forbid(unsafe_code)]
+// These macros panic on a closed pipe or a full disk. `console` does not.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+mod args;
+mod builtins;
+mod console;
+mod numbers;
+mod output;
+mod program;
+mod progress;
+mod run;
+mod signals;
+mod summary;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+
+use args::{Cli, Command};
+
+/// How a command ended. The numbers are the exit codes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Done = 0,
+    /// The work was done, and it showed a mistake in the program.
+    Finding = 1,
+    /// Bad usage, bad input, or the system refused.
+    Failed = 2,
+}
+
+fn main() -> ExitCode {
+    let status = execute().unwrap_or_else(|error| {
+        console::error(&error);
+        Status::Failed
+    });
+    ExitCode::from(if console::is_broken() { Status::Failed } else { status } as u8)
+}
+
+fn execute() -> Result<Status> {
+    match Cli::try_parse().map(|cli| cli.command) {
+        Ok(Command::Run(args)) => run::run(&args),
+        Ok(Command::Completions { shell }) => completions(shell),
+        // Help and the version come this way too.
+        Err(usage) => {
+            usage.print().context(console::CANNOT_PRINT)?;
+            Ok(if usage.use_stderr() { Status::Failed } else { Status::Done })
+        }
+    }
+}
+
+fn completions(shell: Shell) -> Result<Status> {
+    // Into memory first: the generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "xdplane", &mut script);
+    console::print(&String::from_utf8_lossy(&script))?;
+    Ok(Status::Done)
+}

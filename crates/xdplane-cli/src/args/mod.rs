@@ -1,0 +1,100 @@
+//! The command line. Options come in groups, so that commands can share them.
+
+mod engine;
+mod output;
+mod source;
+mod values;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueHint};
+use clap_complete::Shell;
+
+pub use engine::EngineArgs;
+pub use output::{Keep, OutputArgs};
+pub use source::SourceArgs;
+
+const VERSION: &str = match cfg!(debug_assertions) {
+    true => concat!(env!("CARGO_PKG_VERSION"), " (debug build)"),
+    false => env!("CARGO_PKG_VERSION"),
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  xdplane run count --generate 10M
+  xdplane run filter.o -r traffic.pcapng -w kept.pcap --json
+  xdplane run filter.o:xdp_main --set port=53 -r traffic.pcap --split verdicts
+  tcpdump -U -w - | xdplane run filter.o -r - --keep drop -w - | tcpdump -nr -
+
+Exit codes: 0 done; 1 the program faulted; 2 bad usage, bad input, or the system refused.";
+
+/// Run unmodified XDP programs in user space, without root
+#[derive(Parser)]
+#[command(name = "xdplane", version = VERSION, after_help = EXAMPLES, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a program over a capture or generated traffic
+    #[command(after_help = EXAMPLES)]
+    #[command(override_usage = "xdplane run <PROG> <-r <FILE>|--generate <N>> [OPTIONS]")]
+    Run(Box<RunArgs>),
+
+    /// Print a script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  source <(xdplane completions bash)")]
+    Completions {
+        /// The shell that will read the script
+        shell: Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
+    #[arg(help = format!("FILE.o, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names()))]
+    pub programs: Vec<OsString>,
+
+    /// Stop after N packets
+    #[arg(short, long, value_name = "N", value_parser = values::count)]
+    pub count: Option<u64>,
+
+    /// Stop after this much real time, such as 10s, 500ms or 2m
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+
+    #[command(flatten)]
+    pub source: SourceArgs,
+
+    #[command(flatten)]
+    pub output: OutputArgs,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn the_options_are_consistent_and_all_documented() {
+        const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/cli.md");
+        Cli::command().debug_assert();
+        let Ok(manual) = std::fs::read_to_string(MANUAL) else {
+            xdplane_testkit::skip::<()>("a package has no docs folder");
+            return;
+        };
+        for command in Cli::command().get_subcommands() {
+            assert!(manual.contains(&format!("xdplane {}", command.get_name())), "{command}");
+            for option in command.get_arguments().filter_map(|argument| argument.get_long()) {
+                assert!(manual.contains(&format!("`--{option}")), "--{option} is undocumented");
+            }
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! The options that say what is written.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum, ValueHint};
+use xdplane::Verdict;
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Write packets as the program left them, as .pcap or .pcapng, with .gz if wanted;
+    /// - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub write: Option<PathBuf>,
+
+    /// The verdicts that -w writes
+    #[arg(long, value_name = "LIST", requires = "write", default_value = "pass,tx,redirect")]
+    #[arg(value_enum, value_delimiter = ',', ignore_case = true)]
+    pub keep: Vec<Keep>,
+
+    /// Write a capture for each verdict: DIR/drop.pcap, DIR/pass.pcap and so on
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub split: Option<PathBuf>,
+
+    /// Write a JSON line for each packet; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub packets: Option<PathBuf>,
+
+    /// Print the summary as one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// The values are the return codes.
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Keep {
+    Aborted = 0,
+    Drop = 1,
+    Pass = 2,
+    Tx = 3,
+    Redirect = 4,
+    All,
+}
+
+impl Keep {
+    pub fn includes(self, verdict: Verdict) -> bool {
+        self == Self::All || self as u32 == verdict.code()
+    }
+}

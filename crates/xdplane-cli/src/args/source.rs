@@ -1,0 +1,73 @@
+//! The options that say where packets come from.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{ArgGroup, Args};
+use xdplane::replay::{Input, Traffic};
+
+use super::values;
+
+#[derive(Args)]
+#[command(next_help_heading = "Source")]
+#[command(group(ArgGroup::new("source").required(true).args(["read", "generate"])))]
+pub struct SourceArgs {
+    /// Read a pcap or pcapng capture, gzipped or not; - is standard input
+    #[arg(short, long, value_name = "FILE")]
+    pub read: Option<PathBuf>,
+
+    /// Make up N packets, such as 1000, 10k, 10M or 1G
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    generate: Option<u64>,
+
+    /// Go through the source N times, each pass later in time than the last
+    #[arg(long = "loop", value_name = "N", default_value = "1")]
+    #[arg(value_parser = values::positive::<u64>)]
+    passes: u64,
+
+    #[command(flatten)]
+    traffic: TrafficArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Generator")]
+struct TrafficArgs {
+    /// Frame lengths: 64, 64-1514 or imix [default: imix]
+    #[arg(long, value_name = "BYTES", conflicts_with = "read")]
+    size: Option<String>,
+
+    /// Weights of tcp, udp, icmp and arp; percentages of ipv6 and vlan
+    /// [default: tcp=60,udp=35,icmp=4,arp=1,ipv6=20,vlan=10]
+    #[arg(long, value_name = "LIST", conflicts_with = "read")]
+    mix: Option<String>,
+
+    /// The number of distinct 5-tuples [default: 1000]
+    #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
+    flows: Option<u64>,
+
+    /// The step between timestamps; it does not slow the run [default: 1us]
+    #[arg(long, value_name = "TIME", value_parser = values::duration, conflicts_with = "read")]
+    interval: Option<Duration>,
+}
+
+impl SourceArgs {
+    /// `stop` is asked while a pipe has yet to send anything.
+    pub fn open(&self, seed: u64, stop: impl Fn() -> bool) -> Result<Input> {
+        let input = match &self.read {
+            Some(path) => Input::open_until(path, stop)?,
+            None => Input::generate(&self.traffic.describe(seed), self.generate.unwrap_or(0))?,
+        };
+        input.repeat(self.passes).context("--loop")
+    }
+}
+
+impl TrafficArgs {
+    fn describe(&self, seed: u64) -> Traffic {
+        let traffic = Traffic::new().seed(seed);
+        let traffic = self.size.as_deref().into_iter().fold(traffic, Traffic::size);
+        let traffic = self.mix.as_deref().into_iter().fold(traffic, Traffic::mix);
+        let traffic = self.flows.into_iter().fold(traffic, Traffic::flows);
+        self.interval.into_iter().fold(traffic, Traffic::interval)
+    }
+}

@@ -1,0 +1,88 @@
+//! Standard output and standard error. Nothing here panics, or lets a file's text steer a terminal.
+
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Context, Result};
+
+pub const CANNOT_PRINT: &str = "cannot write standard output";
+
+static BROKEN: AtomicBool = AtomicBool::new(false);
+
+/// Writes to standard output, as it is.
+pub fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context(CANNOT_PRINT)
+}
+
+/// Writes a line, or several, to standard error.
+pub fn say(message: impl Display) {
+    let lines: String = message.to_string().split('\n').map(|line| harmless(line) + "\n").collect();
+    if io::stderr().write_all(lines.as_bytes()).is_err() {
+        BROKEN.store(true, Ordering::Relaxed);
+    }
+}
+
+pub fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}
+
+pub fn error(error: &anyhow::Error) {
+    say(format_args!("error: {error:#}"));
+}
+
+/// Whether standard error has failed. Only the exit code is left to say so.
+pub fn is_broken() -> bool {
+    BROKEN.load(Ordering::Relaxed)
+}
+
+/// One line of text from a user's file, with escapes for whatever a terminal would act on.
+pub fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\t' => shown.push(' '),
+            _ if is_active(character) => shown.extend(character.escape_default()),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// A JSON string, which also escapes the controls that JSON itself would let through.
+pub fn json_string(text: impl Display) -> String {
+    let mut quoted = String::new();
+    for character in serde_json::Value::String(text.to_string()).to_string().chars() {
+        if is_active(character) {
+            let _ = write!(quoted, "\\u{:04x}", u32::from(character));
+        } else {
+            quoted.push(character);
+        }
+    }
+    quoted
+}
+
+/// Control characters, and those that reorder the text around them.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "é\x1b[2J\n\u{9b}\u{202e}\"";
+
+    #[test]
+    fn controls_become_escapes() {
+        assert_eq!(harmless(HOSTILE), r#"é\u{1b}[2J\n\u{9b}\u{202e}""#);
+    }
+
+    #[test]
+    fn json_keeps_the_text_but_shows_no_control() {
+        let quoted = json_string(HOSTILE);
+        assert!(!quoted.chars().any(is_active), "{quoted}");
+        assert_eq!(serde_json::from_str::<String>(&quoted).unwrap(), HOSTILE);
+    }
+}

@@ -1,0 +1,93 @@
+//! Opens all of a run's outputs, or leaves every file as it was.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::cannot_write;
+use super::identity::{Identity, resolve};
+use super::plan::{Content, Plan, Target};
+use super::relay::{self, Relay};
+
+/// It does not buffer.
+pub type Destination = Box<dyn Write>;
+
+/// A destination for each target. Nothing is emptied until all are open.
+pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
+    let mut made = Made::default();
+    if let Some(folder) = &plan.folder {
+        let done = made.folder(folder);
+        done.with_context(|| format!("cannot make the folder {}", folder.display()))?;
+    }
+    let files = plan.targets.iter().map(|target| open(target, &mut made));
+    let files = files.collect::<Result<Vec<_>>>()?;
+    made.keep();
+    let start = |(file, target)| start(file, target).with_context(|| cannot_write(&target.name()));
+    files.into_iter().zip(&plan.targets).map(start).collect()
+}
+
+fn open(target: &Target, made: &mut Made) -> Result<File> {
+    let path = target.path.clone();
+    let open_path = move || File::options().write(true).create(true).truncate(false).open(path);
+    let file = match &target.identity {
+        _ if target.is_stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
+        Some(identity) if identity.is_pipe() => relay::until_stopped(open_path),
+        _ => open_path(),
+    };
+    let file = file.with_context(|| cannot_write(&target.name()))?;
+    if let Some(Identity::Future(path)) = &target.identity {
+        made.files.push(path.clone());
+    }
+    ensure!(
+        !(matches!(target.content, Content::Capture(_)) && file.is_terminal()),
+        "{} would write a capture to a terminal; name a file, or pipe it into `tcpdump -nr -`",
+        target.argument()
+    );
+    Ok(file)
+}
+
+fn start(file: File, target: &Target) -> io::Result<Destination> {
+    let kind = file.metadata()?.file_type();
+    if kind.is_fifo() || kind.is_socket() {
+        return Ok(Box::new(Relay::new(file)?));
+    }
+    // Whether standard output is emptied or added to was the shell's choice.
+    if kind.is_file() && !target.is_stdout {
+        file.set_len(0)?;
+    }
+    Ok(Box::new(file))
+}
+
+/// What was not there before. It is removed again unless it is [kept](Self::keep).
+#[derive(Default)]
+struct Made {
+    files: Vec<PathBuf>,
+    /// The deepest first.
+    folders: Vec<PathBuf>,
+}
+
+impl Made {
+    fn folder(&mut self, path: &Path) -> io::Result<()> {
+        let resolved = resolve(path);
+        let missing = resolved.ancestors().take_while(|folder| !folder.exists());
+        self.folders.extend(missing.map(Path::to_owned));
+        fs::create_dir_all(path)
+    }
+
+    fn keep(mut self) {
+        self.files.clear();
+        self.folders.clear();
+    }
+}
+
+impl Drop for Made {
+    fn drop(&mut self) {
+        // The error that led here matters more than any of these.
+        self.files.iter().for_each(|file| drop(fs::remove_file(file)));
+        self.folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+    }
+}

@@ -1,0 +1,133 @@
+//! Which outputs a run has, and the checks that they destroy nothing.
+
+use std::path::{Path, PathBuf};
+use std::{array, io};
+
+use anyhow::{Result, bail, ensure};
+use xdplane::Verdict;
+
+use super::identity::Identity;
+use crate::args::{Keep, OutputArgs};
+use crate::summary::VERDICTS;
+
+const STANDARD_STREAM: &str = "-";
+
+/// Outputs that have been checked, but not yet touched.
+pub struct Plan {
+    pub(super) targets: Vec<Target>,
+    /// To be made if it is missing.
+    pub(super) folder: Option<PathBuf>,
+}
+
+pub(super) struct Target {
+    option: &'static str,
+    pub path: PathBuf,
+    pub content: Content,
+    pub identity: Option<Identity>,
+    /// By `-`, or by any other name for it.
+    pub is_stdout: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    /// With the verdicts that it takes, by return code.
+    Capture([bool; 5]),
+    PacketLog,
+}
+
+impl Plan {
+    pub fn new(args: &OutputArgs, program: Option<&Path>, capture: Option<&Path>) -> Result<Self> {
+        let mut targets = Vec::new();
+        if let Some(path) = &args.write {
+            let keeps = |verdict| args.keep.iter().any(|&keep| Keep::includes(keep, verdict));
+            targets.push(Target::new("-w", path, Content::Capture(VERDICTS.map(keeps))));
+        }
+        if let Some(folder) = &args.split {
+            ensure!(folder != Path::new(STANDARD_STREAM), "--split needs a folder, not `-`");
+            targets.extend(VERDICTS.map(|verdict| Target::for_verdict(folder, verdict)));
+        }
+        if let Some(path) = &args.packets {
+            targets.push(Target::new("--packets", path, Content::PacketLog));
+        }
+        let plan = Self { targets, folder: args.split.clone() };
+        plan.check_stdout(args.json)?;
+        plan.check_overlaps(program, capture)?;
+        Ok(plan)
+    }
+
+    /// Whether standard output is in use, so that the summary must go elsewhere.
+    pub fn takes_stdout(&self) -> bool {
+        self.targets.iter().any(|target| target.is_stdout)
+    }
+
+    fn check_stdout(&self, json: bool) -> Result<()> {
+        let targets = self.targets.iter().filter(|target| target.is_stdout);
+        let mut users = targets.map(Target::argument).chain(json.then(|| "--json".into()));
+        if let (Some(first), Some(second)) = (users.next(), users.next()) {
+            bail!("{first} and {second} both write to standard output; send one to another file");
+        }
+        Ok(())
+    }
+
+    fn check_overlaps(&self, program: Option<&Path>, capture: Option<&Path>) -> Result<()> {
+        let mut claims = Claims::default();
+        claims.note("the program", program.and_then(Identity::of_path));
+        claims.note("the input", capture.and_then(input_identity));
+        claims.write("standard output", Identity::of_stream(io::stdout()))?;
+        // Messages would land in the middle of a file. Whoever reads a pipe has asked for both.
+        let stderr = Identity::of_stream(io::stderr()).filter(|stderr| !stderr.is_pipe());
+        claims.note("standard error", stderr);
+        let mut files = self.targets.iter().filter(|target| !target.is_stdout);
+        files.try_for_each(|target| claims.write(&target.argument(), target.identity.clone()))
+    }
+}
+
+fn input_identity(path: &Path) -> Option<Identity> {
+    match path == Path::new(STANDARD_STREAM) {
+        true => Identity::of_stream(io::stdin()),
+        false => Identity::of_path(path),
+    }
+}
+
+/// The files in use, each with what messages call it.
+#[derive(Default)]
+struct Claims(Vec<(String, Identity)>);
+
+impl Claims {
+    fn note(&mut self, user: &str, identity: Option<Identity>) {
+        self.0.extend(identity.map(|identity| (user.into(), identity)));
+    }
+
+    fn write(&mut self, user: &str, identity: Option<Identity>) -> Result<()> {
+        if let Some((other, _)) = self.0.iter().find(|(_, known)| Some(known) == identity.as_ref())
+        {
+            bail!("{user} would overwrite {other}, which is the same file; choose another name");
+        }
+        self.note(user, identity);
+        Ok(())
+    }
+}
+
+impl Target {
+    fn new(option: &'static str, path: &Path, content: Content) -> Self {
+        let (is_dash, stdout) =
+            (path == Path::new(STANDARD_STREAM), Identity::of_stream(io::stdout()));
+        let identity = if is_dash { stdout.clone() } else { Identity::of_path(path) };
+        let is_stdout = is_dash || (identity.is_some() && identity == stdout);
+        Self { option, path: path.into(), content, identity, is_stdout }
+    }
+
+    fn for_verdict(folder: &Path, verdict: Verdict) -> Self {
+        let path = folder.join(verdict.name().to_ascii_lowercase() + ".pcap");
+        let only = array::from_fn(|code| code as u32 == verdict.code());
+        Self::new("--split", &path, Content::Capture(only))
+    }
+
+    pub fn name(&self) -> String {
+        if self.is_stdout { "standard output".into() } else { self.path.display().to_string() }
+    }
+
+    pub fn argument(&self) -> String {
+        format!("{} {}", self.option, self.path.display())
+    }
+}

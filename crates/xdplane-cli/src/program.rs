@@ -1,0 +1,80 @@
+//! Finds what a PROG argument names.
+
+use std::ffi::{OsStr, OsString};
+use std::iter;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use xdplane::{Engine, EngineBuilder, Object};
+
+use crate::builtins;
+
+pub struct Program {
+    /// The argument as it was given.
+    pub label: String,
+    pub origin: Origin,
+    object: Object,
+    function: Option<String>,
+}
+
+pub enum Origin {
+    Builtin(&'static str),
+    File(PathBuf),
+}
+
+impl Program {
+    pub fn open_only(arguments: &[OsString]) -> Result<Self> {
+        match arguments {
+            [argument] => Self::open(argument),
+            _ => bail!(
+                "{} programs were given, but this version cannot run a chain; run one at a time, \
+                 or pipe `-w -` of each into `-r -` of the next",
+                arguments.len()
+            ),
+        }
+    }
+
+    pub fn open(argument: &OsStr) -> Result<Self> {
+        let label = argument.display().to_string();
+        let Some((origin, function)) = resolve(argument.as_bytes()) else {
+            bail!(
+                "{label}: no such file, and no such built-in program; the built-ins are {}",
+                builtins::names()
+            );
+        };
+        let object = match &origin {
+            Origin::Builtin(name) => Object::builtin(name)?,
+            Origin::File(path) => Object::open(path)?,
+        };
+        Ok(Self { label, origin, object, function })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Builtin(_) => None,
+            Origin::File(path) => Some(path),
+        }
+    }
+
+    pub fn builder(&self) -> EngineBuilder {
+        self.function.iter().fold(Engine::builder(&self.object), EngineBuilder::program)
+    }
+}
+
+/// A path may hold colons too, so the longest start that names something wins.
+fn resolve(argument: &[u8]) -> Option<(Origin, Option<String>)> {
+    let colons = (0..argument.len()).rev().filter(|&at| argument[at] == b':');
+    iter::once(argument.len()).chain(colons).find_map(|end| {
+        let origin = find(OsStr::from_bytes(&argument[..end]))?;
+        Some((origin, argument.get(end + 1..).map(|name| String::from_utf8_lossy(name).into())))
+    })
+}
+
+/// A built-in comes first, so that a command means the same in every folder.
+fn find(name: &OsStr) -> Option<Origin> {
+    let builtin = Object::builtins().find(|&builtin| name == builtin).map(Origin::Builtin);
+    // Where the system will not say whether it exists, opening it gives the reason.
+    builtin
+        .or_else(|| Path::new(name).try_exists().unwrap_or(true).then(|| Origin::File(name.into())))
+}

@@ -1,0 +1,57 @@
+//! The things that are said once, as soon as they happen.
+
+use std::mem;
+
+use xdplane::replay::{FaultSite, Report};
+
+use crate::console::harmless;
+
+/// Remembers what has been said.
+#[derive(Default)]
+pub struct Notices {
+    fault_sites: usize,
+    unknown_code: bool,
+    snapped: bool,
+    skipped: bool,
+}
+
+impl Notices {
+    /// What `report` has that has not been said yet.
+    pub fn news(&mut self, report: &Report) -> Vec<String> {
+        let is_first = |said: &mut bool| !mem::replace(said, true);
+        let mut news = Vec::new();
+        if report.snapped() > 0 && is_first(&mut self.snapped) {
+            news.push(
+                "warning: some packets were cut by the capture's snap length; the program sees \
+                 only the bytes that were saved"
+                    .into(),
+            );
+        }
+        if let Some((reason, _)) = report.skips().next().filter(|_| is_first(&mut self.skipped)) {
+            news.push(format!("warning: some packets are skipped: {reason}"));
+        }
+        if let Some((packet, code)) = report.first_unknown_code()
+            && is_first(&mut self.unknown_code)
+        {
+            // As the `int` that the program returned: -1 says more than 4294967295.
+            let code = code.cast_signed();
+            news.push(format!(
+                "warning: packet {packet}: return code {code} is not an XDP verdict (0 to 4); such \
+                 packets count as ABORTED"
+            ));
+        }
+        let sites = report.fault_sites();
+        news.extend(sites[self.fault_sites..].iter().map(describe));
+        self.fault_sites = sites.len();
+        news
+    }
+}
+
+fn describe(site: &FaultSite) -> String {
+    let fault = site.fault();
+    let heading = format!("fault: packet {}: {}", site.packet(), harmless(&fault.to_string()));
+    match fault.line().zip(fault.line_text()) {
+        Some((number, text)) => format!("{heading}\n{number:>6} | {}", harmless(text)),
+        None => heading,
+    }
+}

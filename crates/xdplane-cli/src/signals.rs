@@ -1,0 +1,33 @@
+//! Turns Ctrl-C and SIGTERM into a wish to stop.
+
+use std::sync::OnceLock;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+/// A second signal after this long ends the process at once. One that comes sooner is an echo:
+/// `timeout` signals both its child and the child's group.
+const ECHO: Duration = Duration::from_secs(1);
+
+static FIRST_SIGNAL: OnceLock<Instant> = OnceLock::new();
+
+pub fn install() -> Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot catch signals")?;
+    let watch = move || {
+        for signal in signals.forever() {
+            if FIRST_SIGNAL.get_or_init(Instant::now).elapsed() > ECHO {
+                let _ = emulate_default_handler(signal);
+            }
+        }
+    };
+    thread::Builder::new().name("signals".into()).spawn(watch).context("cannot start a thread")?;
+    Ok(())
+}
+
+pub fn wants_stop() -> bool {
+    FIRST_SIGNAL.get().is_some()
+}

@@ -1,0 +1,31 @@
+//! The summary for scripts. Keys may be added; changing one needs a new format number.
+
+use serde_json::{Value, json};
+
+use super::{Summary, VERDICTS};
+
+const FORMAT: u32 = 1;
+
+pub fn render(summary: &Summary<'_>) -> Value {
+    let report = summary.report;
+    let mut object = json!({
+        "format": FORMAT,
+        "packets": report.packets(),
+        "bytes": report.bytes(),
+        "seconds": report.elapsed().as_secs_f64(),
+        "skipped": report.skipped(),
+        "faults": report.faults(),
+        "verdicts": counters(VERDICTS.map(|verdict| (verdict, report.verdict(verdict)))),
+    });
+    if let Some(protocols) = summary.insight.protocols() {
+        object["protocols"] = counters(protocols);
+    }
+    if report.skipped() > 0 {
+        object["skip_reasons"] = counters(report.skips());
+    }
+    object
+}
+
+fn counters(counts: impl IntoIterator<Item = (impl ToString, u64)>) -> Value {
+    counts.into_iter().map(|(key, count)| (key.to_string(), count)).collect()
+}

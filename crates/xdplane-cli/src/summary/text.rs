@@ -1,0 +1,71 @@
+//! The summary for people.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use xdplane::replay::Report;
+
+use super::{Summary, Table, VERDICTS};
+use crate::console::harmless;
+use crate::numbers::{counted, grouped, rate};
+
+/// Of faults and of reasons to skip.
+const MOST_LISTED: usize = 10;
+
+pub fn render(summary: &Summary<'_>) -> Result<String> {
+    let report = summary.report;
+    let skips = report.skips().map(|(reason, packets)| (reason.to_string(), packets));
+    let faults = report.fault_sites().iter().map(|site| (site.fault().to_string(), site.count()));
+    let snapped = counted(report.snapped(), "packet");
+    let paragraphs = [
+        Some(heading(summary)),
+        verdicts(report).render(),
+        summary.insight.describe(summary.engine, report)?,
+        list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
+        list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),
+        (report.snapped() > 0).then(|| format!("{snapped} had been cut short when captured.")),
+        cfg!(debug_assertions)
+            .then(|| "This is a debug build. Build with --release before judging speed.".into()),
+    ];
+    Ok(paragraphs.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+}
+
+fn heading(summary: &Summary<'_>) -> String {
+    let Summary { program, engine, workers, report, .. } = *summary;
+    let (packets, elapsed) = (report.packets(), report.elapsed());
+    let mut heading = format!(
+        "{}: {} back end, {}\n{}, {}, in {elapsed:.1?}",
+        harmless(&program.label),
+        engine.backend(),
+        counted(workers as u64, "worker"),
+        counted(packets, "packet"),
+        DecimalBytes(report.bytes()),
+    );
+    if packets > 0 {
+        let nanos = elapsed.as_secs_f64() * 1e9 / packets as f64;
+        heading += &format!(": {}, {nanos:.1} ns a packet", rate(packets, elapsed));
+    }
+    heading
+}
+
+fn verdicts(report: &Report) -> Table {
+    let verdicts = VERDICTS.map(|verdict| (verdict.to_string(), report.verdict(verdict)));
+    let rows = verdicts.into_iter().chain([("skipped".into(), report.skipped())]);
+    Table::of_shares("Verdict", rows, report.packets())
+}
+
+/// The most frequent texts with their counts, or `None` if there are none.
+fn list(title: &str, items: impl Iterator<Item = (String, u64)>) -> Option<String> {
+    let mut items: Vec<_> = items.collect();
+    items.sort_by_key(|&(_, count)| Reverse(count));
+    let width = grouped(items.first()?.1).len();
+    let mut lines = vec![title.to_owned()];
+    for (text, count) in items.iter().take(MOST_LISTED) {
+        lines.push(format!("  {:>width$}  {}", grouped(*count), harmless(text)));
+    }
+    if items.len() > MOST_LISTED {
+        lines.push(format!("  and {} more", items.len() - MOST_LISTED));
+    }
+    Some(lines.join("\n"))
+}
