@@ -20,8 +20,10 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     signals::install()?;
     // Everything that can be refused comes before any output is touched.
     let program = Program::open_only(&args.programs)?;
-    let plan = Plan::new(&args.output, program.path(), args.source.read.as_deref())?;
+    let files = [("the program", program.path()), ("--routes", args.engine.routes.as_deref())];
+    let plan = Plan::new(&args.output, &files, args.source.read.as_deref())?;
     let mut engine = args.engine.load(&program)?;
+    let event_format = args.output.event_format(&engine)?;
     let insight = Insight::new(&program, &engine)?;
     for note in engine.notes() {
         console::say(format_args!("note: {}", console::harmless(&note)));
@@ -32,15 +34,21 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let time_left = || args.duration.map(|duration| duration.saturating_sub(start.elapsed()));
     let gives_up = || signals::wants_stop() || time_left().is_some_and(|left| left.is_zero());
     let input = args.source.open(args.engine.seed, gives_up)?;
-    let outputs = Outputs::open(&plan, &input)?;
+    let outputs = Outputs::open(&plan, &input, &event_format)?;
 
     let replay = args.count.into_iter().fold(Replay::new(input), Replay::limit);
     let replay = time_left().into_iter().fold(replay, Replay::duration);
     let (report, mut errors) = drive(replay, &mut engine, outputs, &insight);
 
     let workers = args.engine.workers;
-    let summary =
-        Summary { program: &program, engine: &engine, workers, report: &report, insight: &insight };
+    let summary = Summary {
+        program: &program,
+        engine: &engine,
+        workers,
+        report: &report,
+        insight: &insight,
+        writes_events: args.output.events.is_some(),
+    };
     errors.extend(summary.show(args.output.json, plan.takes_stdout()).err());
     errors.iter().for_each(console::error);
     Ok(match (errors.len(), report.faults()) {

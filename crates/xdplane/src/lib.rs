@@ -24,6 +24,7 @@
 
 mod builder;
 mod builtin;
+mod decode;
 mod engine;
 mod error;
 mod event;

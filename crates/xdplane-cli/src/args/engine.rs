@@ -1,8 +1,10 @@
 //! The options that say how a program is loaded.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use xdplane::{Backend, Engine};
+use xdplane::{Backend, Engine, Routes};
 
 use super::values;
 use crate::program::Program;
@@ -17,6 +19,11 @@ pub struct EngineArgs {
     /// Set a map's max_entries (repeatable)
     #[arg(long, value_name = "NAME=N", value_parser = values::map_size)]
     map_size: Vec<(String, u32)>,
+
+    /// Answer bpf_fib_lookup and bpf_check_mtu from the output of ip addr, ip route, ip -6 route
+    /// and ip neigh
+    #[arg(long, value_name = "FILE")]
+    pub routes: Option<PathBuf>,
 
     /// What runs the program: machine code, or the reference interpreter
     #[arg(long, value_enum, default_value_t = BackendName::Jit)]
@@ -50,6 +57,9 @@ impl EngineArgs {
         let mut builder = program.builder().backend(backend).workers(self.workers).seed(self.seed);
         if let Some(fuel) = self.fuel {
             builder = builder.fuel(fuel);
+        }
+        if let Some(path) = &self.routes {
+            builder = builder.routes(&Routes::open(path)?);
         }
         for (name, value) in &self.set {
             builder = builder.set(name, value);

@@ -2,8 +2,12 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, ValueHint};
-use xdplane::Verdict;
+use xdplane::replay::EventFormat;
+use xdplane::{Engine, Verdict};
+
+use super::values;
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -26,9 +30,25 @@ pub struct OutputArgs {
     #[arg(long, value_name = "FILE")]
     pub packets: Option<PathBuf>,
 
+    /// Write a JSON line for each ring-buffer record, perf record and printk; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub events: Option<PathBuf>,
+
+    /// Decode a map's events as one of the object's structs (repeatable)
+    #[arg(long, value_name = "MAP=STRUCT", requires = "events", value_parser = values::assignment)]
+    event_type: Vec<(String, String)>,
+
     /// Print the summary as one JSON object
     #[arg(long)]
     pub json: bool,
+}
+
+impl OutputArgs {
+    pub fn event_format(&self, engine: &Engine) -> Result<EventFormat> {
+        self.event_type.iter().try_fold(EventFormat::new(engine), |format, (map, name)| {
+            format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
+        })
+    }
 }
 
 /// The values are the return codes.

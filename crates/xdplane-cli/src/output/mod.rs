@@ -9,10 +9,10 @@ mod packet_log;
 mod plan;
 mod relay;
 
-use std::io;
+use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Error, Result};
-use xdplane::replay::{CaptureWriter, Input, Packet};
+use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet};
 
 use crate::console;
 use crate::numbers::counted;
@@ -37,12 +37,14 @@ enum Encoder {
     /// With the verdicts that it takes, by return code.
     Capture(CaptureWriter<Destination>, [bool; 5]),
     PacketLog(PacketLog<Destination>),
+    Events(Box<EventFormat>, BufWriter<Destination>),
 }
 
 impl Outputs {
-    pub fn open(plan: &Plan, input: &Input) -> Result<Self> {
+    pub fn open(plan: &Plan, input: &Input, events: &EventFormat) -> Result<Self> {
         let opened = plan.targets.iter().zip(destination::open_all(plan)?);
-        let open = opened.map(|(target, destination)| Output::start(target, destination, input));
+        let open =
+            opened.map(|(target, destination)| Output::start(target, destination, input, events));
         Ok(Self {
             open: open.collect::<Result<_>>()?,
             failures: Vec::new(),
@@ -86,7 +88,12 @@ impl Outputs {
 }
 
 impl Output {
-    fn start(target: &Target, destination: Destination, input: &Input) -> Result<Self> {
+    fn start(
+        target: &Target,
+        destination: Destination,
+        input: &Input,
+        events: &EventFormat,
+    ) -> Result<Self> {
         let name = target.name();
         let encoder = match target.content {
             Content::Capture(verdicts) => {
@@ -94,6 +101,7 @@ impl Output {
                 Encoder::Capture(writer.with_context(|| cannot_write(&name))?, verdicts)
             }
             Content::PacketLog => Encoder::PacketLog(PacketLog::new(destination)),
+            Content::Events => Encoder::Events(events.clone().into(), BufWriter::new(destination)),
         };
         Ok(Self { name, encoder })
     }
@@ -110,7 +118,7 @@ impl Output {
                 }
                 writer.finish().map(drop)
             }
-            Encoder::PacketLog(mut log) => log.flush(),
+            mut lines => lines.flush(),
         };
         done.with_context(|| cannot_write(&self.name))
     }
@@ -129,6 +137,7 @@ impl Encoder {
                 }
             }
             Self::PacketLog(log) => log.write(packet),
+            Self::Events(format, out) => format.write(packet, out),
         }
     }
 
@@ -136,6 +145,7 @@ impl Encoder {
         match self {
             Self::Capture(writer, _) => writer.flush(),
             Self::PacketLog(log) => log.flush(),
+            Self::Events(_, out) => out.flush(),
         }
     }
 }

@@ -33,10 +33,16 @@ pub(super) enum Content {
     /// With the verdicts that it takes, by return code.
     Capture([bool; 5]),
     PacketLog,
+    Events,
 }
 
 impl Plan {
-    pub fn new(args: &OutputArgs, program: Option<&Path>, capture: Option<&Path>) -> Result<Self> {
+    /// `files` are what the run reads besides the capture, each with what messages call it.
+    pub fn new(
+        args: &OutputArgs,
+        files: &[(&str, Option<&Path>)],
+        capture: Option<&Path>,
+    ) -> Result<Self> {
         let mut targets = Vec::new();
         if let Some(path) = &args.write {
             let keeps = |verdict| args.keep.iter().any(|&keep| Keep::includes(keep, verdict));
@@ -49,9 +55,12 @@ impl Plan {
         if let Some(path) = &args.packets {
             targets.push(Target::new("--packets", path, Content::PacketLog));
         }
+        if let Some(path) = &args.events {
+            targets.push(Target::new("--events", path, Content::Events));
+        }
         let plan = Self { targets, folder: args.split.clone() };
         plan.check_stdout(args.json)?;
-        plan.check_overlaps(program, capture)?;
+        plan.check_overlaps(files, capture)?;
         Ok(plan)
     }
 
@@ -69,9 +78,9 @@ impl Plan {
         Ok(())
     }
 
-    fn check_overlaps(&self, program: Option<&Path>, capture: Option<&Path>) -> Result<()> {
+    fn check_overlaps(&self, read: &[(&str, Option<&Path>)], capture: Option<&Path>) -> Result<()> {
         let mut claims = Claims::default();
-        claims.note("the program", program.and_then(Identity::of_path));
+        read.iter().for_each(|(user, path)| claims.note(user, path.and_then(Identity::of_path)));
         claims.note("the input", capture.and_then(input_identity));
         claims.write("standard output", Identity::of_stream(io::stdout()))?;
         // Messages would land in the middle of a file. Whoever reads a pipe has asked for both.

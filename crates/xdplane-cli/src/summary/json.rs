@@ -20,6 +20,9 @@ pub fn render(summary: &Summary<'_>) -> Value {
     if let Some(protocols) = summary.insight.protocols() {
         object["protocols"] = counters(protocols);
     }
+    if report.events() > 0 {
+        object["events"] = report.events().into();
+    }
     if report.skipped() > 0 {
         object["skip_reasons"] = counters(report.skips());
     }

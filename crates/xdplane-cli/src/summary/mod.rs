@@ -23,6 +23,7 @@ pub struct Summary<'a> {
     pub workers: usize,
     pub report: &'a Report,
     pub insight: &'a Insight,
+    pub writes_events: bool,
 }
 
 impl Summary<'_> {

@@ -25,6 +25,7 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
         list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
         list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),
         (report.snapped() > 0).then(|| format!("{snapped} had been cut short when captured.")),
+        events(summary),
         cfg!(debug_assertions)
             .then(|| "This is a debug build. Build with --release before judging speed.".into()),
     ];
@@ -47,6 +48,12 @@ fn heading(summary: &Summary<'_>) -> String {
         heading += &format!(": {}, {nanos:.1} ns a packet", rate(packets, elapsed));
     }
     heading
+}
+
+fn events(summary: &Summary<'_>) -> Option<String> {
+    let emitted = counted(Some(summary.report.events()).filter(|&events| events > 0)?, "event");
+    let advice = if summary.writes_events { "" } else { " and not written; add --events FILE" };
+    Some(format!("{emitted} emitted{advice}."))
 }
 
 fn verdicts(report: &Report) -> Table {

@@ -59,7 +59,8 @@ impl Writer {
 
     pub(super) fn use_stack_or_globals(&mut self) {
         let pointer = self.pick(&POINTERS[2..]);
-        let (len, may) = match self.pick(&[None, None, Some(DATA), Some(RODATA)]) {
+        let place = self.pick(&[None, None, Some(DATA), Some(RODATA)]);
+        let (len, may) = match place {
             None => {
                 self.asm.point(pointer, FRAME, -NUMBER_BYTES);
                 (NUMBER_BYTES, Allowed::Atomics)
@@ -71,7 +72,9 @@ impl Writer {
             }
         };
         let used = if self.rng.u8(..3) == 0 { self.index(pointer, 8) } else { 0 };
-        self.accesses(pointer, len - used, may);
+        // Linux refuses atomic operations at a computed place on the stack.
+        let is_refused = used > 0 && place.is_none() && !self.is_reckless();
+        self.accesses(pointer, len - used, if is_refused { Allowed::Stores } else { may });
     }
 
     /// Does something to a pointer of unknown past. Only reckless programs do.

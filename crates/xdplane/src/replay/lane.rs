@@ -4,7 +4,7 @@ use std::mem;
 
 use xdplane_arena::Buffer;
 use xdplane_io::Record;
-use xdplane_vm::{Environment, Frame};
+use xdplane_vm::{Environment, Events, Frame};
 
 use super::feed::Shift;
 use super::pace::{MAX_BATCH, Pace};
@@ -19,6 +19,15 @@ pub(super) struct Ran<'a> {
     pub fault: Option<&'a xdplane_vm::Fault>,
     /// The packet's bytes, if it ran on a copy.
     pub copy: Option<&'a [u8]>,
+    /// Events among which its own have this frame number. Most runs never look.
+    pub events: Option<(&'a Events, usize)>,
+}
+
+impl<'a> Ran<'a> {
+    #[inline]
+    pub fn events(self) -> impl Iterator<Item = xdplane_vm::Event<'a>> {
+        self.events.into_iter().flat_map(|(events, frame)| events.of_frame(frame))
+    }
 }
 
 /// A worker, with what it needs during a replay.
@@ -67,6 +76,7 @@ impl<'a> Lane<'a> {
         self.gather(buffer, records, shift);
         let frames = &mut self.batch.frames[..self.batch.len];
         self.worker.run_frames(frames);
+        self.tally.counts.events += self.worker.cpu.events.iter().count() as u64;
         if self.tally.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
             self.note_mistakes(records, shift);
         }
@@ -115,6 +125,7 @@ impl<'a> Lane<'a> {
             code: frame.verdict,
             fault: fault.ok().map(|found| &faults[found]),
             copy: self.staging.as_ref().map(|staging| staging.bytes(frame)),
+            events: Some((&self.worker.cpu.events, index)),
         }
     }
 

@@ -21,6 +21,7 @@
 //! worker then takes a stretch of it.
 
 mod drive;
+mod event_format;
 mod feed;
 mod input;
 mod lane;
@@ -36,6 +37,7 @@ use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
+pub use event_format::EventFormat;
 pub use input::Input;
 use monitor::Monitor;
 pub use packet::Packet;

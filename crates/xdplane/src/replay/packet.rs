@@ -8,7 +8,7 @@ use xdplane_vm::Program;
 
 use super::feed::Shift;
 use super::lane::Ran;
-use crate::{Fault, Verdict};
+use crate::{Event, Fault, Verdict};
 
 /// A packet, and what the program did with it.
 #[derive(Clone, Copy)]
@@ -55,6 +55,12 @@ impl Packet<'_> {
     /// The mistake that ended the run, if one did.
     pub fn fault(&self) -> Option<Fault> {
         self.ran.fault.map(|fault| Fault::new(self.program, fault))
+    }
+
+    /// What the program sent to user space, in order.
+    #[inline]
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        self.ran.events().map(|event| Event::new(self.program, event))
     }
 
     /// Why no program could run on this packet, if none could.

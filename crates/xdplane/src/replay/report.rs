@@ -57,6 +57,11 @@ impl Report {
         &self.fault_sites
     }
 
+    /// How many [`Event`](crate::Event)s the program emitted.
+    pub fn events(&self) -> u64 {
+        self.counts.events
+    }
+
     /// How many packets no program could run on.
     pub fn skipped(&self) -> u64 {
         self.counts.skips.values().sum()

@@ -5,6 +5,7 @@
 mod builtins;
 mod common;
 mod compilers;
+mod event_lines;
 mod faults;
 mod field_cases;
 mod functions;

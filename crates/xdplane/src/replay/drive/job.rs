@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 
 use xdplane_io::Record;
+use xdplane_vm::{Event, Events};
 
 use crate::replay::feed::{Chunk, Shift};
 use crate::replay::lane::{Lane, Ran};
@@ -20,6 +21,8 @@ pub(super) struct Job {
     results: Vec<Kept>,
     /// The bytes of packets that ran on a copy.
     copies: Vec<u8>,
+    /// Their frames are indices into `results`.
+    events: Events,
 }
 
 /// A [`Ran`] that outlives its batch.
@@ -34,13 +37,19 @@ impl Job {
         self.records.clear();
         self.results.clear();
         self.copies.clear();
+        self.events.clear();
     }
 
     /// What became of a record, unless the job was abandoned before it.
     pub fn result(&self, index: usize) -> Option<Ran<'_>> {
         let kept = self.results.get(index)?;
         let copy = kept.copy.clone().map(|range| &self.copies[range]);
-        Some(Ran { code: kept.code, fault: kept.fault.as_deref(), copy })
+        Some(Ran {
+            code: kept.code,
+            fault: kept.fault.as_deref(),
+            copy,
+            events: Some((&self.events, index)),
+        })
     }
 
     fn keep(&mut self, ran: Ran<'_>) {
@@ -48,6 +57,8 @@ impl Job {
             self.copies.extend_from_slice(bytes);
             self.copies.len() - bytes.len()..self.copies.len()
         });
+        ran.events()
+            .for_each(|event| self.events.add(Event { frame: self.results.len(), ..event }));
         self.results.push(Kept { code: ran.code, fault: ran.fault.copied().map(Box::new), copy });
     }
 }

@@ -1,9 +1,12 @@
 //! Clocks, random numbers and CPUs.
 
 use std::collections::HashSet;
+use std::io::Cursor;
 use std::time::Duration;
 
 use xdplane::Verdict;
+use xdplane::replay::{Input, Replay};
+use xdplane_io::{Format, Precision, Writer};
 
 use super::{Probe, input};
 use crate::common::{builder, column, compile, engines, linux, packet, run_on_both, words};
@@ -112,4 +115,25 @@ fn a_token_bucket_passes_what_its_rate_allows() {
     let mut batch = loaded.batch().unwrap();
     let passed = times().filter(|&time| batch.run(&packet(&[]), time).unwrap().code == 2);
     assert_eq!(passed.collect::<Vec<_>>(), passes[0]);
+}
+
+#[test]
+fn a_token_bucket_follows_a_captures_clock_the_same_on_every_run() {
+    let Some(object) = compile(TOKEN_BUCKET) else { return };
+    let mut capture = Writer::new(Vec::new(), Format::PCAP, Precision::Micro).unwrap();
+    for number in 0..10_000 {
+        capture.write(1_700_000_000_000_000_000 + number * 700_000, &[0; 60], 60).unwrap();
+    }
+    let capture = capture.finish().unwrap();
+    let passed = |mut engine| {
+        let (input, mut numbers) = (Input::from_reader(Cursor::new(capture.clone())), Vec::new());
+        let replay = Replay::new(input.unwrap()).on_packet(|packet| {
+            numbers.extend((packet.verdict() == Some(Verdict::Pass)).then(|| packet.number()));
+            Ok(())
+        });
+        replay.run(&mut engine).unwrap();
+        numbers
+    };
+    let [first, second] = [(); 2].map(|()| engines(&builder(&object)).map(passed));
+    assert_eq!((first[0].len(), &first[0], &first), (7019, &first[1], &second));
 }
