@@ -1,12 +1,16 @@
 //! Tells the lines of the different `ip` commands apart.
 
-use super::Host;
+use super::links::{self, Links};
 use super::route::{self, RouteLine};
 use super::words::{Problem, Words, quoted};
-use super::{links, neighbours};
+use super::{Host, neighbours};
 use crate::{Error, ErrorKind, Result, text_file};
 
-#[derive(Clone, Copy)]
+const NO_LINK_ABOVE: &str = "it belongs under an interface; put a line such as `2: eth0:` above it";
+const WHAT_TO_PASTE: &str = "paste the plain output of `ip addr`, `ip route`, `ip -6 route` and \
+    `ip neigh`, and start a comment with #";
+
+#[derive(Clone, Copy, PartialEq)]
 enum Sort {
     /// Blank, or the prompt and command that were pasted with the output.
     Nothing,
@@ -22,31 +26,51 @@ enum Sort {
 
 /// Links are read first, since the other lines name them.
 pub(super) fn parse(text: &str) -> Result<Host> {
+    let text = without_colours(text);
+    let lines: Vec<_> = sorted_lines(&text).filter(|line| line.sort != Sort::Nothing).collect();
+    if lines.is_empty() {
+        let problem = format!("it has no interface and no route; {WHAT_TO_PASTE}");
+        return Err(Error::new(ErrorKind::BadFile, problem));
+    }
     let mut host = Host::default();
-    let mut link = None;
-    for_each_line(text, |sort, words| match sort {
-        Sort::Link => host.links.add(words).map(|index| link = Some(index)),
-        Sort::LinkDetail => host.links.add_details(link.ok_or(NO_LINK_ABOVE)?, words),
-        Sort::Unknown => Err(UNKNOWN.into()),
-        _ => Ok(()),
-    })?;
+    add_links(&lines, &mut host.links)?;
     host.links.own_prefixes().for_each(|(prefix, link)| host.tables.add_local(prefix, Some(link)));
-    add_routes(text, &mut host)?;
+    add_routes(&lines, &mut host)?;
     Ok(host)
 }
 
-const NO_LINK_ABOVE: &str = "it belongs under an interface; put a line such as `2: eth0:` above it";
-const UNKNOWN: &str = "this is no interface, route or neighbour; paste the plain output of \
-    `ip addr`, `ip route`, `ip -6 route` and `ip neigh`, and start a comment with #";
+/// `ip -color`, a common alias, colours its output even in a file.
+fn without_colours(text: &str) -> String {
+    let mut pieces = text.split("\x1b[");
+    let first = pieces.next().unwrap_or_default();
+    let rest = pieces.map(|piece| {
+        let after_numbers = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        after_numbers.strip_prefix('m').unwrap_or(piece)
+    });
+    [first].into_iter().chain(rest).collect()
+}
 
-fn add_routes(text: &str, host: &mut Host) -> Result<()> {
-    let mut lines =
-        sorted_lines(text).filter(|line| !matches!(line.sort, Sort::Nothing)).peekable();
+fn add_links(lines: &[Line<'_>], links: &mut Links) -> Result<()> {
+    let mut link = None;
+    lines.iter().try_for_each(|line| {
+        line.read(|words| match line.sort {
+            Sort::Link => links.add(words).map(|index| link = Some(index)),
+            Sort::LinkDetail => links.add_details(link.ok_or(NO_LINK_ABOVE)?, words),
+            Sort::Unknown => {
+                Err(format!("this is no interface, route or neighbour; {WHAT_TO_PASTE}"))
+            }
+            _ => Ok(()),
+        })
+    })
+}
+
+fn add_routes(lines: &[Line<'_>], host: &mut Host) -> Result<()> {
+    let mut lines = lines.iter().peekable();
     while let Some(line) = lines.next() {
         match line.sort {
             Sort::Route => {
                 let mut route = line.read(|words| RouteLine::new(words, &host.links))?;
-                while let Some(hop) = lines.next_if(|next| matches!(next.sort, Sort::NextHop)) {
+                while let Some(hop) = lines.next_if(|next| next.sort == Sort::NextHop) {
                     hop.read(|words| route.extend(words, &host.links))?;
                 }
                 line.read(|_| route.add_to(&mut host.tables, &host.links))?;
@@ -74,13 +98,6 @@ impl<'a> Line<'a> {
             Error::new(ErrorKind::BadFile, problem).about(place)
         })
     }
-}
-
-fn for_each_line(
-    text: &str,
-    mut visit: impl FnMut(Sort, Words<'_>) -> Result<(), Problem>,
-) -> Result<()> {
-    sorted_lines(text).try_for_each(|line| line.read(|words| visit(line.sort, words)))
 }
 
 /// `ip` prints much else under a link, always indented, and none of it matters here.
@@ -114,6 +131,7 @@ fn sort(words: Words<'_>) -> Sort {
                 Sort::Unknown
             }
         }
+        Some(first) if first.contains('/') => Sort::Route,
         _ if words.clone().any(neighbours::is_telltale) => Sort::Neighbour,
         _ => Sort::Route,
     }

@@ -1,7 +1,7 @@
 //! The words of one line.
 
 use std::net::IpAddr;
-use std::str::{FromStr, Split};
+use std::str::{FromStr, SplitWhitespace};
 
 use ipnet::IpNet;
 
@@ -9,12 +9,11 @@ use ipnet::IpNet;
 pub(super) type Problem = String;
 
 #[derive(Clone)]
-pub(super) struct Words<'a>(Split<'a, fn(char) -> bool>);
+pub(super) struct Words<'a>(SplitWhitespace<'a>);
 
 impl<'a> Words<'a> {
-    /// `ip -oneline` puts a backslash where a line would have ended.
     pub fn new(line: &'a str) -> Self {
-        Self(line.split(|character| character.is_whitespace() || character == '\\'))
+        Self(line.split_whitespace())
     }
 
     pub fn peek(&self) -> Option<&'a str> {
@@ -56,8 +55,9 @@ impl<'a> Words<'a> {
 impl<'a> Iterator for Words<'a> {
     type Item = &'a str;
 
+    /// `ip -oneline` puts a backslash where a line would have ended.
     fn next(&mut self) -> Option<&'a str> {
-        self.0.find(|word| !word.is_empty())
+        self.0.by_ref().map(|word| word.trim_end_matches('\\')).find(|word| !word.is_empty())
     }
 }
 

@@ -30,8 +30,9 @@ fn open(bytes: &[u8]) -> xdplane::Result<Routes> {
 #[test]
 fn pasted_output_means_the_same_however_it_was_saved() {
     let windows = format!("\u{feff}{}", ROUTER.replace('\n', "\r\n"));
-    let files: [Vec<u8>; 8] = [
+    let files: [Vec<u8>; 9] = [
         ROUTER.into(),
+        ROUTER.replace("wan", "\x1b[1;36mwan\x1b[0m").into(),
         ROUTER.replace('\n', "\r").into(),
         ROUTER.replace('\n', " \n\n    ").into(),
         [b"# caf\xe9\n", ROUTER.as_bytes()].concat(),
@@ -85,6 +86,7 @@ fn a_mistake_names_the_file_the_line_and_the_fix() {
         assert_says(error, &["routes.txt: line 3", line, fix]);
     }
     assert_says(open(b"\xd4\xc3\xb2\xa1\x02\0\x04\0").unwrap_err(), &["not a text file"]);
+    assert_says(open(b"# nothing\n").unwrap_err(), &["no interface and no route"]);
     assert_says(Routes::open("no/such.txt").unwrap_err(), &["cannot read no/such.txt"]);
 }
 
