@@ -22,7 +22,7 @@ pub(super) struct Job {
     /// The bytes of packets that ran on a copy.
     copies: Vec<u8>,
     /// Their frames are indices into `results`.
-    events: Events,
+    events: Box<Events>,
 }
 
 /// A [`Ran`] that outlives its batch.

@@ -94,8 +94,11 @@ fn an_lru_map_keeps_what_is_in_use() {
         let map = format!("MAP(recent, {kind}, long, long, 1000);");
         let Some(probe) = Probe::new(&map, body) else { return };
         let mut cases: Vec<_> = (-1..4000).map(|key| ([key, 1], 0)).collect();
-        cases.extend([([-1, 0], 1), ([0, 0], 0), ([3999, 0], 1)]);
+        cases.extend([([-1, 0], 1), ([3999, 0], 1)]);
         probe.check(&cases);
+        // In Linux an old key can linger on a CPU that the oracle has left.
+        cases.push(([0, 0], 0));
+        probe.check_without_linux(&cases);
     }
 }
 
