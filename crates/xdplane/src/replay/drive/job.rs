@@ -70,15 +70,17 @@ pub(super) struct Order {
     pub job: Job,
 }
 
-pub(super) enum Reply {
-    Tally(Tally),
-    /// The worker has let go of the chunk.
-    Done {
-        serial: usize,
-        worker: usize,
-        job: Job,
-        tally: Tally,
-    },
+pub(super) struct Reply {
+    pub tally: Tally,
+    /// `None` while a slow job goes on.
+    pub done: Option<Done>,
+}
+
+/// A finished order. The worker has let go of the chunk.
+pub(super) struct Done {
+    pub serial: usize,
+    pub worker: usize,
+    pub job: Job,
 }
 
 /// A worker's end of the channels.
@@ -96,8 +98,7 @@ impl Runner<'_> {
         for Order { serial, chunk, mut job } in orders {
             self.run(&chunk, &mut job);
             drop(chunk);
-            let (worker, tally) = (self.worker, self.lane.take_tally());
-            if self.replies.send(Reply::Done { serial, worker, job, tally }).is_err() {
+            if !self.reply(Some(Done { serial, worker: self.worker, job })) {
                 return;
             }
         }
@@ -111,11 +112,14 @@ impl Runner<'_> {
             if self.keeps_results {
                 (0..done).for_each(|index| job.keep(self.lane.result(index)));
             }
-            if self.lane.pace.ticks_after(done)
-                && self.replies.send(Reply::Tally(self.lane.take_tally())).is_err()
-            {
+            if self.lane.pace.ticks_after(done) && !self.reply(None) {
                 return;
             }
         }
+    }
+
+    /// Says whether anyone is still listening.
+    fn reply(&mut self, done: Option<Done>) -> bool {
+        self.replies.send(Reply { tally: self.lane.take_tally(), done }).is_ok()
     }
 }

@@ -11,7 +11,7 @@ use std::{iter, mem, thread};
 use xdplane_io::Record;
 use xdplane_vm::Environment;
 
-use super::job::{Job, Order, Reply, Runner};
+use super::job::{Done, Job, Order, Reply, Runner};
 use super::{Sink, spawn, worker_for};
 use crate::Result;
 use crate::replay::feed::{Chunk, Feed};
@@ -169,15 +169,12 @@ impl Dispatch {
     /// Takes in the replies that have come, and waits up to `patience` for the first.
     fn receive(&mut self, patience: Duration, monitor: &mut Monitor<'_>) {
         let first = self.replies.recv_timeout(patience);
-        for reply in first.into_iter().chain(self.replies.try_iter()) {
-            match reply {
-                Reply::Tally(tally) => monitor.add(tally),
-                Reply::Done { serial, worker, job, tally } => {
-                    monitor.add(tally);
-                    let slot = &mut self.in_flight[serial - self.retired];
-                    slot.jobs[worker] = job;
-                    slot.jobs_out -= 1;
-                }
+        for Reply { tally, done } in first.into_iter().chain(self.replies.try_iter()) {
+            monitor.add(tally);
+            if let Some(Done { serial, worker, job }) = done {
+                let slot = &mut self.in_flight[serial - self.retired];
+                slot.jobs[worker] = job;
+                slot.jobs_out -= 1;
             }
         }
     }
