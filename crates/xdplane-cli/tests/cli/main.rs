@@ -1,0 +1,16 @@
+//! The `xdplane` binary, as a user meets it.
+
+mod bad_input;
+mod captures;
+mod engine;
+mod faults;
+mod generator;
+mod outputs;
+mod overwriting;
+mod packets;
+mod signals;
+mod support;
+mod time;
+mod usage;
+mod workers;
+mod write_errors;
