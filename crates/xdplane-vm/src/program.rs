@@ -39,7 +39,7 @@ impl Default for Options {
         Self {
             backend: Backend::Jit,
             fuel: limits::DEFAULT_FUEL,
-            inline_budget: 50_000,
+            inline_budget: 20_000,
             optimise_up_to: 9_000,
         }
     }
