@@ -100,7 +100,7 @@ impl Loaded {
 
     /// Loads a program and all that it can reach through static initialisers. A program array is
     /// filled only now, as one that nothing uses may name programs that are not XDP.
-    pub(crate) fn load_program(&mut self, index: usize) -> Result<()> {
+    pub fn load_program(&mut self, index: usize) -> Result<()> {
         let mut seen = self.named_maps();
         let (mut pending, mut new, mut calls) = (vec![index], BTreeMap::new(), Vec::new());
         while let Some(index) = pending.pop() {
@@ -121,7 +121,11 @@ impl Loaded {
         }
         for (array, key, target) in calls {
             let program = new.get(&target).unwrap_or_else(|| &self.programs[&target]);
-            self.maps.get(array)?.hold(&key.to_ne_bytes(), &program.fd)?;
+            let (array, key) = (self.maps.get(array)?, key.to_ne_bytes());
+            // What the host has put there already takes precedence.
+            if array.lookup_any(&key)?.is_none() {
+                array.hold(&key, &program.fd)?;
+            }
         }
         self.programs.append(&mut new);
         Ok(())
@@ -145,6 +149,11 @@ impl Loaded {
     /// The number of the CPU on which test runs happen.
     pub fn cpu(&self) -> usize {
         self.cpu.number
+    }
+
+    /// One more than the highest number that a CPU of this machine can have.
+    pub fn possible_cpus(&self) -> usize {
+        self.cpu.limit
     }
 
     /// Which of the [`copies`](Map::copies) of a per-CPU value test runs use.

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
-pub use oracle::{KernelOutcome, oracle};
+pub use oracle::{KernelOutcome, oracle, oracle_for};
 
 /// Says that the calling test is skipped, and why.
 ///

@@ -19,6 +19,15 @@ pub struct KernelOutcome {
 /// # Panics
 /// If Linux refuses the object or a packet.
 pub fn oracle(object: &[u8], packets: &[impl AsRef<[u8]>]) -> Option<Vec<KernelOutcome>> {
+    ask(object, "test.o", packets)
+}
+
+/// As [`oracle`], for the program with that function name.
+pub fn oracle_for(object: &[u8], program: &str, packets: &[impl AsRef<[u8]>]) -> Option<Vec<KernelOutcome>> {
+    ask(object, &format!("test.o:{program}"), packets)
+}
+
+fn ask(object: &[u8], target: &str, packets: &[impl AsRef<[u8]>]) -> Option<Vec<KernelOutcome>> {
     let script = shared("kernel-oracle")?;
     if !is_root() {
         return skip("comparing with the kernel needs root");
@@ -27,7 +36,7 @@ pub fn oracle(object: &[u8], packets: &[impl AsRef<[u8]>]) -> Option<Vec<KernelO
     std::fs::write(folder.path().join("test.o"), object).expect("room for the object");
     std::fs::write(folder.path().join("test.pcap"), pcap(packets)).expect("room for the capture");
     let mut python = tool("python3")?;
-    python.arg(script).args(["test.o", "test.pcap"].map(|name| folder.path().join(name)));
+    python.arg(script).args([target, "test.pcap"].map(|name| folder.path().join(name)));
     let lines = printed(python.stdin(Stdio::null()).output().expect("python3 starts"))?;
     let outcomes: Vec<_> = lines.lines().map(parse).collect();
     assert_eq!(outcomes.len(), packets.len(), "the oracle answers once for each packet");

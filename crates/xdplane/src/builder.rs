@@ -6,8 +6,11 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 use xdplane_vm::{Environment, Options};
 
+use crate::kernel::Kernel;
 use crate::loader::{self, Loader};
-use crate::{Engine, Error, ErrorKind, Object, Result, Routes, Worker};
+use crate::program::Program;
+use crate::runtime::Runtime;
+use crate::{Engine, Error, ErrorKind, MapFile, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -20,6 +23,11 @@ pub enum Backend {
     Jit,
     /// The reference interpreter: the same results, much more slowly.
     Interpreter,
+    /// Linux itself, by `BPF_PROG_TEST_RUN`. It needs root, has one worker, and attaches nothing.
+    ///
+    /// Calls that read the time, random numbers or the CPU's number are rewritten to give what the
+    /// other back ends give, so runs are repeatable here too.
+    Kernel,
 }
 
 /// The name that the command line uses.
@@ -28,6 +36,7 @@ impl fmt::Display for Backend {
         f.pad(match self {
             Self::Jit => "jit",
             Self::Interpreter => "interp",
+            Self::Kernel => "kernel",
         })
     }
 }
@@ -51,6 +60,7 @@ pub struct EngineBuilder {
     routes: Option<Routes>,
     globals: Vec<(String, Setting)>,
     map_sizes: Vec<(String, u32)>,
+    maps: Option<MapFile>,
 }
 
 impl EngineBuilder {
@@ -65,6 +75,7 @@ impl EngineBuilder {
             routes: None,
             globals: Vec::new(),
             map_sizes: Vec::new(),
+            maps: None,
         }
     }
 
@@ -126,18 +137,35 @@ impl EngineBuilder {
         self
     }
 
+    /// Starts each map that the file lists with the contents that it has there.
+    ///
+    /// [`set`](Self::set) takes precedence over saved globals, and saved constants are not loaded.
+    pub fn maps(mut self, file: &MapFile) -> Self {
+        self.maps = Some(file.clone());
+        self
+    }
+
     /// Creates the maps, and loads the program.
     pub fn build(self) -> Result<Engine> {
         if !(1..=MAX_WORKERS).contains(&self.workers) {
             let message = format!("an engine has 1 to {MAX_WORKERS} workers, not {}", self.workers);
             return Err(Error::new(ErrorKind::BadArgument, message));
         }
-        self.load().map_err(|error| error.about(&self.object.name))
+        if self.backend == Backend::Kernel && self.workers > 1 {
+            let message = "the kernel back end test-runs packets on one CPU, so it has one worker; \
+                           use the jit back end for more";
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
+        let mut object = xdplane_object::Object::clone(&self.object.parsed);
+        self.maps.iter().try_for_each(|file| file.restore_globals(&mut object))?;
+        let mut engine = self.load(object).map_err(|error| error.about(&self.object.name))?;
+        self.maps.iter().try_for_each(|file| file.restore(&mut engine))?;
+        Ok(engine)
     }
 
-    fn load(&self) -> Result<Engine> {
+    fn load(&self, mut object: xdplane_object::Object) -> Result<Engine> {
         let index = self.object.choose(self.program.as_deref())?;
-        let mut object = self.configured()?;
+        self.configure(&mut object)?;
         let sized_by_default = give_default_sizes(&mut object);
         let mut environment =
             Environment::new(Arena::new().map_err(Error::from_arena)?, self.workers as u32);
@@ -145,14 +173,8 @@ impl EngineBuilder {
         if let Some(routes) = &self.routes {
             environment.network = routes.network();
         }
-        let backend = match self.backend {
-            Backend::Jit => xdplane_vm::Backend::Jit,
-            Backend::Interpreter => xdplane_vm::Backend::Interpreter,
-        };
-        let options = Options { backend, fuel: self.fuel, ..Options::default() };
-        let mut loader = Loader::new(&object, environment, options);
-        let program = loader.program(&object, index)?;
-        let environment = Arc::clone(&loader.environment);
+        let (runtime, program, environment) = self.start(&object, index, environment)?;
+        let program = Arc::new(program);
         let workers =
             (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
         let workers = workers.collect::<Result<_>>()?;
@@ -161,16 +183,47 @@ impl EngineBuilder {
             program: index,
             backend: self.backend,
             environment,
-            loader,
+            source: self.object.clone(),
+            runtime,
+            notes: self.notes(),
             sized_by_default,
             has_routes: self.routes.is_some(),
             workers,
         })
     }
 
-    /// The object with its globals set and its maps sized.
-    fn configured(&self) -> Result<xdplane_object::Object> {
-        let mut object = xdplane_object::Object::clone(&self.object.parsed);
+    fn notes(&self) -> Vec<String> {
+        let ignores_routes = self.routes.is_some() && self.backend == Backend::Kernel;
+        let note = "the kernel uses this host's routes and interfaces, not those of --routes";
+        ignores_routes.then(|| note.into()).into_iter().collect()
+    }
+
+    /// Hands the program to its back end.
+    fn start(
+        &self,
+        object: &xdplane_object::Object,
+        index: usize,
+        environment: Environment,
+    ) -> Result<(Runtime, Program, Arc<Environment>)> {
+        let backend = match self.backend {
+            Backend::Jit => xdplane_vm::Backend::Jit,
+            Backend::Interpreter => xdplane_vm::Backend::Interpreter,
+            Backend::Kernel => {
+                let arena = Arc::clone(&environment.arena);
+                let kernel = Arc::new(Kernel::load(object, index, self.seed, arena)?);
+                let program = Program::Kernel(Arc::clone(&kernel));
+                return Ok((Runtime::Kernel(kernel), program, Arc::new(environment)));
+            }
+        };
+        let options = Options { backend, fuel: self.fuel, ..Options::default() };
+        let mut loader = Loader::new(object, environment, options);
+        let program = Program::Vm(loader.program(object, index)?);
+        let environment = Arc::clone(&loader.environment);
+        Ok((Runtime::Vm(loader), program, environment))
+    }
+
+    /// Sets the object's globals and sizes its maps.
+    fn configure(&self, object: &mut xdplane_object::Object) -> Result<()> {
         for (name, setting) in &self.globals {
             let done = match setting {
                 Setting::Text(text) => object.set_global(name, text),
@@ -189,7 +242,7 @@ impl EngineBuilder {
             };
             object.maps[index].max_entries = *size;
         }
-        Ok(object)
+        Ok(())
     }
 }
 

@@ -5,21 +5,24 @@ use std::sync::Arc;
 use xdplane_object::MapSpec;
 use xdplane_vm::{Environment, Program};
 
-use crate::loader::Loader;
+use crate::runtime::Runtime;
 use crate::{Backend, EngineBuilder, Error, Map, Object, Outcome, Result, Worker};
 
 /// A loaded program with its maps, ready for packets.
 #[derive(Debug)]
 pub struct Engine {
+    pub(crate) source: Object,
     /// With the builder's globals and map sizes.
     pub(crate) object: xdplane_object::Object,
     pub(crate) program: usize,
     pub(crate) backend: Backend,
     pub(crate) environment: Arc<Environment>,
-    pub(crate) loader: Loader,
+    pub(crate) runtime: Runtime,
     /// The maps that declare no size.
     pub(crate) sized_by_default: Vec<u32>,
     pub(crate) has_routes: bool,
+    /// What the builder had to say.
+    pub(crate) notes: Vec<String>,
     /// Never empty.
     pub(crate) workers: Vec<Worker>,
 }
@@ -60,11 +63,7 @@ impl Engine {
 
     /// A map, by its name in the source. Global data has its section's name, such as `.bss`.
     pub fn map(&self, name: &str) -> Result<Map> {
-        let names = self.object.maps.iter().map(|spec| spec.name.as_str());
-        match names.clone().position(|known| known == name) {
-            Some(index) => self.map_at(index),
-            None => Err(Error::not_found("map", name, names)),
-        }
+        self.find_map(name).map(|(_, map)| map)
     }
 
     /// The bytes that a global holds now.
@@ -79,31 +78,41 @@ impl Engine {
 
     /// What a user should know about how this program runs here, a sentence each.
     pub fn notes(&self) -> Vec<String> {
-        let programs = || self.loader.programs().map(|(_, program)| program);
-        let in_use = self
-            .sized_by_default
-            .iter()
-            .filter(|&&map| programs().flat_map(Program::maps).any(|used| used == map));
+        let used = self.runtime.maps_in_use();
+        let in_use = self.sized_by_default.iter().filter(|&&map| used.contains(&(map as usize)));
         let sizes = in_use.map(|&map| {
             let MapSpec { name, max_entries, .. } = &self.object.maps[map as usize];
             format!("map `{name}` declares no max_entries, so it has {max_entries}; --map-size {name}=N sets another")
         });
-        let looks_up_sockets = programs()
+        let looks_up_sockets = self
+            .runtime
+            .vm_programs()
             .flat_map(Program::helpers)
             .any(|name| name.contains("_lookup_tcp") || name.contains("_lookup_udp"));
         let sockets = looks_up_sockets.then(|| {
             "the engine has no sockets, so the program's socket lookups find nothing".into()
         });
         let wants_routes =
-            programs().flat_map(Program::helpers).any(|name| name == "bpf_fib_lookup");
+            self.runtime.vm_programs().flat_map(Program::helpers).any(|name| name == "bpf_fib_lookup");
         let routes = (wants_routes && !self.has_routes).then(|| {
             "there are no routes, so bpf_fib_lookup forwards nothing; --routes FILE gives it some"
                 .into()
         });
-        sizes.chain(sockets).chain(routes).collect()
+        let kernel = match &self.runtime {
+            Runtime::Vm(_) => Vec::new(),
+            Runtime::Kernel(kernel) => kernel.notes(),
+        };
+        sizes.chain(sockets).chain(routes).chain(kernel).chain(self.notes.iter().cloned()).collect()
     }
 
-    fn map_at(&self, index: usize) -> Result<Map> {
-        self.loader.map(index as u32).map(Map)
+    pub(crate) fn find_map(&self, name: &str) -> Result<(usize, Map)> {
+        let names = self.object.maps.iter().map(|spec| spec.name.as_str());
+        let index =
+            self.object.map_index(name).ok_or_else(|| Error::not_found("map", name, names))?;
+        Ok((index, self.map_at(index)?))
+    }
+
+    pub(crate) fn map_at(&self, index: usize) -> Result<Map> {
+        self.runtime.map(&self.object, index)
     }
 }

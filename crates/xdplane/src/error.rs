@@ -1,6 +1,7 @@
 //! The library's one error type.
 
 use std::fmt;
+use std::sync::Arc;
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -13,6 +14,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    verifier_log: Option<Arc<str>>,
 }
 
 /// What sort of thing went wrong.
@@ -31,16 +33,20 @@ pub enum ErrorKind {
     NotFound,
     /// An argument does not suit what it is for.
     BadArgument,
+    /// The kernel back end needs a privilege that this process lacks.
+    Privilege,
+    /// The kernel would not load the program: see [`Error::verifier_log`].
+    Refused,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), verifier_log: None }
     }
 
     /// Says which file or map the error is about.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
-        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+        Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
     /// Nothing of that sort is called `name`.
@@ -78,6 +84,28 @@ impl Error {
         Self::new(kind, error)
     }
 
+    pub(crate) fn from_kernel(error: xdplane_kernel::Error) -> Self {
+        use xdplane_kernel::{Errno, Error as Cause};
+        let kind = match error {
+            Cause::Object(error) => return Self::from_object(error),
+            Cause::Refused(ref refusal) => {
+                let verifier_log = Some(refusal.log.as_str().into());
+                return Self { verifier_log, ..Self::new(ErrorKind::Refused, error) };
+            }
+            Cause::Privilege(_) => ErrorKind::Privilege,
+            Cause::NeedsLinux | Cause::NoTestRun { .. } | Cause::Unsupported(_) => {
+                ErrorKind::Unsupported
+            }
+            Cause::PacketSize { .. }
+            | Cause::System { errno: Errno::E2BIG | Errno::ENOSPC, .. } => ErrorKind::Limit,
+            Cause::BadArgument(_) | Cause::System { errno: Errno::EINVAL, .. } => {
+                ErrorKind::BadArgument
+            }
+            Cause::System { .. } => ErrorKind::Io,
+        };
+        Self::new(kind, error)
+    }
+
     pub(crate) fn from_arena(error: xdplane_arena::Error) -> Self {
         match error {
             xdplane_arena::Error::Reserve { .. } => Self::new(ErrorKind::Io, error),
@@ -90,6 +118,11 @@ impl Error {
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// All that the kernel's verifier wrote, where it [refused](ErrorKind::Refused) a program.
+    pub fn verifier_log(&self) -> Option<&str> {
+        self.verifier_log.as_deref()
     }
 }
 

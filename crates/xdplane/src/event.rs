@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use xdplane_vm::{Channel, Program};
+use xdplane_vm::Channel;
+
+use crate::program::Program;
 
 /// How an [`Event`] was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,8 +44,8 @@ impl Event {
             Channel::Perf(index) => (EventKind::Perf, Some(index)),
             Channel::Print => (EventKind::Printk, None),
         };
-        let map = index.and_then(|index| program.environment().map_or_reason(index)?.as_ref().ok());
-        Self { kind, map: map.map(|map| map.definition().name.clone()), data: event.bytes.to_vec() }
+        let map = index.and_then(|index| program.map_name(index));
+        Self { kind, map, data: event.bytes.to_vec() }
     }
 
     /// How it was sent.

@@ -55,6 +55,10 @@ impl Loader {
                 let outer = self.map(map)?;
                 let mut key = key.to_le_bytes().to_vec();
                 key.resize(outer.definition().key_size as usize, 0);
+                // What the host has put there already takes precedence.
+                if outer.contains(&key) {
+                    continue;
+                }
                 let stored = outer.update(&key, Source::Host(&id.to_le_bytes()), update::ANY);
                 stored.map_err(|errno| {
                     unsupported(outer.definition(), format!("in its initialiser: {errno}"))
@@ -86,8 +90,20 @@ impl Loader {
         Ok(program)
     }
 
+    /// Creates an empty map from the template of a map of maps, and returns its index.
+    pub(crate) fn add_inner_map(&self, outer: u32) -> Result<u32> {
+        let outer = self.map(outer)?;
+        let outer = outer.definition();
+        let template = outer.inner.as_deref().cloned().unwrap_or_default();
+        let inner = Map::new(&self.environment.arena, template, self.environment.workers);
+        let inner = inner.map_err(|error| {
+            Error::new(ErrorKind::Limit, format!("map `{}`: an inner map: {error}", outer.name))
+        })?;
+        Ok(self.environment.add_map(Ok(Arc::new(inner))))
+    }
+
     /// The analysis takes the template's word for what a lookup in an inner map gives.
-    fn inner_map(&self, outer: u32, inner: u32) -> Result<u32> {
+    pub(crate) fn inner_map(&self, outer: u32, inner: u32) -> Result<u32> {
         let (outer, candidate) = (self.map(outer)?, self.map(inner)?);
         if outer.definition().accepts_inner(candidate.definition()) {
             return Ok(inner);
@@ -116,7 +132,7 @@ pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
     }
 }
 
-fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
+pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
     let kind = Kind(spec.kind);
     let typed_value = object.btf.as_ref().zip(spec.value_type);
     Definition {

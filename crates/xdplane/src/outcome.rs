@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::Event;
+use crate::program::Program;
 
 /// What a program returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,7 +82,7 @@ pub struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn new(program: &xdplane_vm::Program, fault: &xdplane_vm::Fault) -> Self {
+    pub(crate) fn new(program: &Program, fault: &xdplane_vm::Fault) -> Self {
         let line = program.line(fault).map(|line| (line.line, line.text.trim().to_owned()));
         Self { message: program.describe(fault), line }
     }

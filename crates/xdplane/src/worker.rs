@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use xdplane_arena::Buffer;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
-use xdplane_vm::{Cpu, Environment, Frame, Program};
+use xdplane_vm::{Cpu, Environment, Frame};
 
 use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Verdict};
+use crate::program::Program;
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
 #[derive(Debug)]
@@ -17,6 +18,8 @@ pub struct Worker {
     staging: Staging,
     /// Nanoseconds.
     time: u64,
+    /// Why the kernel left the latest batch unfinished.
+    failure: Option<Error>,
 }
 
 impl Worker {
@@ -26,7 +29,13 @@ impl Worker {
         index: u32,
     ) -> Result<Self> {
         let cpu = Cpu::new(environment, index).map_err(Error::from_arena)?;
-        Ok(Self { program: Arc::clone(program), cpu, staging: Staging::new(environment)?, time: 0 })
+        Ok(Self {
+            program: Arc::clone(program),
+            cpu,
+            staging: Staging::new(environment)?,
+            time: 0,
+            failure: None,
+        })
     }
 
     /// Sets what the program's clock reads. It stands still between calls, and starts at zero.
@@ -39,7 +48,8 @@ impl Worker {
     /// A mistake of the program's is no error: see [`Outcome::fault`].
     ///
     /// # Errors
-    /// If the frame is one that Linux would not run: under 14 bytes, or over 73,152.
+    /// If the frame is one that Linux would not run: under 14 bytes, or over 73,152. Also if the
+    /// kernel back end's test run fails.
     pub fn run(&mut self, packet: impl AsRef<[u8]>) -> Result<Outcome> {
         Ok(self.run_batch([packet])?.remove(0))
     }
@@ -62,6 +72,7 @@ impl Worker {
             frames
                 .extend(waiting.map_while(|packet| self.staging.push(packet.as_ref(), self.time)));
             self.run_frames(&mut frames);
+            self.take_failure()?;
 
             let first = outcomes.len();
             outcomes.extend(frames.iter().map(|frame| Outcome {
@@ -82,9 +93,25 @@ impl Worker {
 
     /// Runs frames where they lie in the arena. `self.cpu.faults` then holds their faults.
     /// If the program resizes packets, they must have come from a [`Staging`].
+    ///
+    /// Returns how many ran. If that is not all, [`take_failure`](Self::take_failure) says why.
     #[inline]
-    pub(crate) fn run_frames(&mut self, frames: &mut [Frame]) {
-        self.program.run(&mut self.cpu, frames);
+    pub(crate) fn run_frames(&mut self, frames: &mut [Frame]) -> usize {
+        match &*self.program {
+            Program::Vm(program) => program.run(&mut self.cpu, frames),
+            Program::Kernel(kernel) => {
+                if let Err((done, error)) = kernel.run(&mut self.cpu, frames) {
+                    self.failure = Some(error);
+                    return done;
+                }
+            }
+        }
+        frames.len()
+    }
+
+    #[inline]
+    pub(crate) fn take_failure(&mut self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
     }
 }
 

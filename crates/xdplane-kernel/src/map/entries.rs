@@ -24,6 +24,17 @@ impl Map {
         Ok(entries)
     }
 
+    /// Every key in use, also of a program array or a map of maps.
+    pub fn keys(&self) -> Result<Vec<Vec<u8>>> {
+        let mut keys = Vec::new();
+        let keep = |key: &[u8], _: &[u8]| keys.push(key.to_vec());
+        match self.access() {
+            Access::Slots => self.read_key_by_key(keep)?,
+            _ => self.for_each(keep)?,
+        }
+        Ok(keys)
+    }
+
     /// Says whether the kernel has batched lookups for this map.
     fn read_in_batches(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<bool> {
         let (key_len, value_len) = (self.spec().key_size as usize, self.value_len());

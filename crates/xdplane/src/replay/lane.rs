@@ -74,8 +74,8 @@ impl<'a> Lane<'a> {
         }
         let records = &records[..records.len().min(self.pace.batch())];
         self.gather(buffer, records, shift);
-        let frames = &mut self.batch.frames[..self.batch.len];
-        self.worker.run_frames(frames);
+        self.batch.len = self.worker.run_frames(&mut self.batch.frames[..self.batch.len]);
+        let frames = &self.batch.frames[..self.batch.len];
         self.tally.counts.events += self.worker.cpu.events.iter().count() as u64;
         if self.tally.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
             self.note_mistakes(records, shift);
@@ -127,6 +127,12 @@ impl<'a> Lane<'a> {
             copy: self.staging.as_ref().map(|staging| staging.bytes(frame)),
             events: Some((&self.worker.cpu.events, index)),
         }
+    }
+
+    /// Fails if the latest batch was cut short, which only the kernel back end does.
+    #[inline]
+    pub fn take_failure(&mut self) -> Result<()> {
+        self.worker.take_failure()
     }
 
     pub fn take_tally(&mut self) -> Tally {

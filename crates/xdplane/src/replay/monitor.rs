@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use xdplane_vm::Program;
 
 use super::tally::{Faults, Tally};
 use super::{FaultSite, OnProgress, Report};
+use crate::program::Program;
 use crate::{Engine, Fault};
 
 pub(super) struct Monitor<'a> {

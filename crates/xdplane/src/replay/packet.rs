@@ -4,10 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use xdplane_io::Record;
-use xdplane_vm::Program;
 
 use super::feed::Shift;
 use super::lane::Ran;
+use crate::program::Program;
 use crate::{Event, Fault, Verdict};
 
 /// A packet, and what the program did with it.

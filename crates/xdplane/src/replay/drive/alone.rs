@@ -25,6 +25,7 @@ pub(super) fn run(
                     sink.show(&chunk, record, lane.result(index))?;
                 }
             }
+            lane.take_failure()?;
             if lane.pace.ticks_after(done.len()) && report(lane.take_tally(), feed.fraction_read())
             {
                 return Ok(());

@@ -9,13 +9,13 @@ use std::sync::Arc;
 use std::thread::{Builder, Scope, ScopedJoinHandle};
 
 use xdplane_io::{Record, flow_hash};
-use xdplane_vm::Program;
 
 use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed};
 use super::input::Origin;
 use super::lane::{Lane, Ran};
 use super::monitor::Monitor;
 use super::{Input, OnPacket, Packet};
+use crate::program::Program;
 use crate::{Engine, Error, ErrorKind, Result};
 
 pub(super) fn run(

@@ -1,0 +1,156 @@
+//! Run two engines on the same packets, and compare what they did.
+//!
+//! The two may be one object in the JIT and in the kernel, or two versions of an object.
+//!
+//! ```
+//! use xdplane::diff::{Answer, Diff};
+//! use xdplane::replay::{Input, Traffic};
+//! use xdplane::{Engine, Object};
+//!
+//! let mut old = Engine::builder(&Object::builtin("pass")?).build()?;
+//! let mut new = Engine::builder(&Object::builtin("drop")?).build()?;
+//! let comparison = Diff::new(Input::generate(&Traffic::new(), 100)?).run(&mut old, &mut new)?;
+//!
+//! assert_eq!(comparison.answer(), Answer::Different);
+//! assert_eq!(comparison.differences()[0].changes()[0].to_string(), "verdict: PASS -> DROP");
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+
+mod comparison;
+mod doubts;
+mod headers;
+mod maps;
+mod packets;
+mod values;
+
+use std::io;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+pub use comparison::{Answer, Change, Comparison, Difference};
+use doubts::Doubts;
+
+use crate::replay::{Input, Packet, Replay, Report};
+use crate::{Backend, Engine, Error, ErrorKind, Object, Result};
+
+type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
+
+/// One comparison of two engines: of verdicts, packets, events and, at the end, maps.
+#[must_use]
+pub struct Diff<'a> {
+    input: Input,
+    limit: u64,
+    keep: usize,
+    on_progress: Option<OnProgress<'a>>,
+}
+
+impl<'a> Diff<'a> {
+    /// Prepares to compare on the whole of `input`.
+    pub fn new(input: Input) -> Self {
+        Self { input, limit: u64::MAX, keep: 5, on_progress: None }
+    }
+
+    /// Ends after exactly this many packets, skipped ones included.
+    pub fn limit(mut self, packets: u64) -> Self {
+        self.limit = packets;
+        self
+    }
+
+    /// Describes this many differing packets, and as many entries of each map. The default is 5.
+    /// The rest are only counted.
+    pub fn keep(mut self, differences: usize) -> Self {
+        self.keep = differences;
+        self
+    }
+
+    /// As [`Replay::on_progress`], though the report's verdicts mean nothing. After a `Break` the
+    /// answer is not [`Answer::Same`].
+    pub fn on_progress(mut self, callback: impl FnMut(&Report) -> ControlFlow<()> + 'a) -> Self {
+        self.on_progress = Some(Box::new(callback));
+        self
+    }
+
+    /// Runs each packet on the first worker of both engines, which should have the same seed.
+    ///
+    /// # Errors
+    /// If both engines are in the kernel, or it will not show a map. An error on the way through
+    /// the packets leaves a comparison of those before it: see [`Comparison::error`].
+    pub fn run(self, left: &mut Engine, right: &mut Engine) -> Result<Comparison> {
+        // The engine's analysis and maps are what tell a doubtful difference from a real one.
+        if [left.backend(), right.backend()] == [Backend::Kernel; 2] {
+            let message = "at most one side of a comparison can run in the kernel";
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
+        let Self { input, limit, keep, mut on_progress } = self;
+        let doubts = Doubts::new([left, right]);
+        let mut pair = Pair { sides: [left, right], doubts, found: Comparison::new(keep), clock: Duration::ZERO };
+        let mut was_stopped = false;
+        // A program that changes nothing shows each packet as it came.
+        let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
+        let outcome = Replay::new(input)
+            .limit(limit)
+            .on_packet(|packet| pair.run(packet).map_err(io::Error::other))
+            .on_progress(|report| {
+                let flow = on_progress.as_mut().map_or(ControlFlow::Continue(()), |show| show(report));
+                was_stopped |= flow.is_break();
+                flow
+            })
+            .run(&mut reader);
+        pair.found.error = outcome.err().map(Error::from);
+        pair.finish(was_stopped)
+    }
+}
+
+/// A comparison under way.
+struct Pair<'a> {
+    sides: [&'a mut Engine; 2],
+    doubts: Doubts,
+    found: Comparison,
+    clock: Duration,
+}
+
+impl Pair<'_> {
+    fn run(&mut self, packet: &Packet<'_>) -> Result<()> {
+        if packet.verdict().is_none() {
+            self.found.skipped += 1;
+            return Ok(());
+        }
+        self.clock = self.clock.max(packet.timestamp());
+        let [left, right] = self.sides.each_mut().map(|engine| {
+            engine.workers[0].set_time(self.clock);
+            engine.run(packet.data())
+        });
+        let (sides, outcomes) = ([&*self.sides[0], &*self.sides[1]], [left?, right?]);
+        if self.found.is_unchanged() {
+            self.doubts.watch();
+        }
+        self.found.add_packet(packet.number(), &outcomes);
+        if packets::differ(sides, &outcomes) {
+            // Once the sides have parted, all that follows may be a consequence.
+            if self.found.is_unchanged() && outcomes.iter().all(|side| side.fault().is_none()) {
+                self.found.reasons = self.doubts.list();
+            }
+            self.found.add_differing_packet(packet.number(), || packets::changes(sides, &outcomes));
+        }
+        Ok(())
+    }
+
+    fn finish(self, was_stopped: bool) -> Result<Comparison> {
+        let Self { sides: [left, right], doubts, mut found, .. } = self;
+        let packets_agree = found.is_unchanged();
+        maps::compare([left, right], &mut found)?;
+        if found.is_unchanged() {
+            let reason = match found.packets() {
+                0 => Some("no packet was compared".into()),
+                count if was_stopped || found.error.is_some() => {
+                    Some(format!("the comparison ended early, after {count} packets"))
+                }
+                _ => None,
+            };
+            found.reasons.extend(reason);
+        } else if packets_agree {
+            found.reasons = doubts.list();
+        }
+        Ok(found)
+    }
+}

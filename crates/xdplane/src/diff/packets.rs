@@ -1,0 +1,74 @@
+//! Compares what two engines did with one packet.
+
+use xdplane_vm::Channel;
+
+use super::{Change, headers, values};
+use crate::fields::short_hex;
+use crate::{Backend, Engine, Outcome};
+
+pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
+    left.verdict() != right.verdict()
+        || left.fault().is_some() != right.fault().is_some()
+        || left.data() != right.data()
+        || first_differing_event(sides).is_some()
+}
+
+pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Change> {
+    let outcomes = outcomes.each_ref();
+    let verdict = Change::between("verdict", outcomes.map(|side| side.verdict().to_string()));
+    let faults = outcomes.map(|side| side.fault().map_or("none".into(), ToString::to_string));
+    let bytes = headers::changes(outcomes.map(Outcome::data));
+    let events = first_differing_event(sides).into_iter().flatten();
+    verdict.into_iter().chain(Change::between("fault", faults)).chain(bytes).chain(events).collect()
+}
+
+/// A record in a ring buffer or a perf event array.
+#[derive(Clone, Copy)]
+struct Record<'a> {
+    map: &'a str,
+    bytes: &'a [u8],
+    /// Linux's perf does not keep a record's length.
+    is_padded: bool,
+}
+
+impl Record<'_> {
+    fn delivers(self, written: Self) -> bool {
+        let event = xdplane_kernel::Event { map: 0, bytes: self.bytes, padded: self.is_padded };
+        self.map == written.map && event.matches(written.bytes)
+    }
+}
+
+/// The latest packet's records, map by map, since the kernel keeps no order between maps.
+fn records(engine: &Engine) -> Vec<Record<'_>> {
+    let records = engine.workers[0].cpu.events.iter().filter_map(|event| {
+        let (map, is_padded) = match event.channel {
+            Channel::Ring(map) => (map, false),
+            Channel::Perf(map) => (map, engine.backend() == Backend::Kernel),
+            Channel::Print => return None,
+        };
+        let map = engine.object.maps.get(map as usize).map_or("inner map", |spec| &spec.name);
+        Some(Record { map, bytes: event.bytes, is_padded })
+    });
+    let mut records: Vec<_> = records.collect();
+    records.sort_by_key(|record| record.map);
+    records
+}
+
+fn first_differing_event(sides: [&Engine; 2]) -> Option<Vec<Change>> {
+    let [left, right] = sides.map(records);
+    (0..left.len().max(right.len())).find_map(|index| {
+        let pair = [left.get(index).copied(), right.get(index).copied()];
+        let name = || format!("event {}", index + 1);
+        match pair {
+            [Some(a), Some(b)] if a.delivers(b) || b.delivers(a) => None,
+            [Some(a), Some(b)] if a.map == b.map && a.bytes.len() == b.bytes.len() => {
+                Some(values::byte_changes(&format!("{} to `{}`", name(), a.map), [a.bytes, b.bytes]))
+            }
+            _ => Some(vec![Change::new(name(), pair.map(describe))]),
+        }
+    })
+}
+
+fn describe(record: Option<Record<'_>>) -> String {
+    record.map_or(Change::ABSENT.into(), |record| format!("{} to `{}`", short_hex(record.bytes), record.map))
+}

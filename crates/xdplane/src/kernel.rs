@@ -1,0 +1,84 @@
+//! The kernel back end: frames leave the arena for a test run, and come back with their verdict.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use xdplane_arena::Arena;
+use xdplane_kernel::{Batch, Loaded, Options, SharedClock};
+use xdplane_object::Object;
+use xdplane_vm::{Channel, Cpu, Event, Frame};
+
+use crate::{Error, ErrorKind, Result};
+
+/// An object in Linux, shared by its engine and that engine's one worker.
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    loaded: Mutex<Loaded>,
+    arena: Arc<Arena>,
+}
+
+impl Kernel {
+    pub fn load(object: &Object, program: usize, seed: u64, arena: Arc<Arena>) -> Result<Self> {
+        let options = Options { shared_clock: Some(SharedClock { seed }), ..Options::default() };
+        let loaded = Loaded::new(object, program, options).map_err(Error::from_kernel)?;
+        loaded.check_test_run().map_err(Error::from_kernel)?;
+        Ok(Self { loaded: Mutex::new(loaded), arena })
+    }
+
+    pub fn loaded(&self) -> MutexGuard<'_, Loaded> {
+        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs frames that have room around them. An error comes with how many ran before it.
+    #[cold]
+    pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) -> Result<(), (usize, Error)> {
+        cpu.events.clear();
+        let mut loaded = self.loaded();
+        let mut batch = loaded.batch().map_err(|error| (0, Error::from_kernel(error)))?;
+        let mut packet = Vec::new();
+        for (index, frame) in frames.iter_mut().enumerate() {
+            packet.resize(frame.size() as usize, 0);
+            self.arena.read(frame.data, &mut packet);
+            let emit =
+                |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
+            self.run_one(&mut batch, &packet, frame, emit).map_err(|error| (index, error))?;
+        }
+        Ok(())
+    }
+
+    fn run_one(
+        &self,
+        batch: &mut Batch<'_>,
+        packet: &[u8],
+        frame: &mut Frame,
+        mut emit: impl FnMut(Channel, &[u8]),
+    ) -> Result<()> {
+        let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
+        let len = run.data.len() as u32;
+        // Only a kernel with pages above 4 KiB lets a packet grow so far.
+        if len > Frame::room_for(frame.size()) {
+            let message = format!("the program grew a packet to {len} bytes, past its buffer");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        self.arena.write(frame.head, run.data);
+        *frame = Frame { verdict: run.code, ..Frame::new(frame.head, len, frame.time) };
+        for event in run.events() {
+            let channel = if event.padded { Channel::Perf } else { Channel::Ring };
+            emit(channel(event.map as u32), event.bytes);
+        }
+        Ok(())
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let loaded = self.loaded();
+        let rewritten = loaded.rewritten_helpers().join(", ");
+        let clock = (!rewritten.is_empty()).then(|| {
+            format!(
+                "in the kernel, calls of {rewritten} were rewritten to give the engine's values"
+            )
+        });
+        let prints = loaded.prints().then(|| {
+            "in the kernel, bpf_printk writes to the machine's trace buffer, not to events".into()
+        });
+        loaded.notes().iter().cloned().chain(clock).chain(prints).collect()
+    }
+}

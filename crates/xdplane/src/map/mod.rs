@@ -1,0 +1,194 @@
+//! A map, as seen from outside the program.
+
+mod rows;
+mod store;
+
+pub(crate) use rows::{Rows, compare_keys};
+pub(crate) use store::Store;
+use xdplane_maps::{Definition, Kind};
+
+use crate::{Error, ErrorKind, Result};
+
+/// One of an [`Engine`](crate::Engine)'s maps. Any thread may use it, even while workers run.
+///
+/// Keys and values are bytes, laid out as the program's C types are. A per-CPU map has a copy of
+/// each value for each worker.
+#[derive(Clone, Debug)]
+pub struct Map(pub(crate) Store);
+
+impl Map {
+    /// The name in the source, or for global data the section's.
+    pub fn name(&self) -> &str {
+        &self.definition().name
+    }
+
+    /// The bytes in a key.
+    pub fn key_size(&self) -> usize {
+        self.definition().key_size as usize
+    }
+
+    /// The bytes in a value.
+    pub fn value_size(&self) -> usize {
+        self.definition().value_size as usize
+    }
+
+    /// A key's value. Where each worker has a copy this is the first worker's: see
+    /// [`get_all`](Self::get_all) and [`sum`](Self::sum).
+    pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
+        Ok(self.get_all(key)?.and_then(|copies| copies.into_iter().next()))
+    }
+
+    /// Every copy of a key's value: one for each worker in a per-CPU map, else one.
+    pub fn get_all(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<Vec<u8>>>> {
+        self.check_has_values()?;
+        let copies = self.0.read(self.key(key.as_ref())?)?;
+        Ok(copies.map(|bytes| bytes.chunks(self.value_size()).map(<[u8]>::to_vec).collect()))
+    }
+
+    /// A counter's total over all its copies. The value must be an integer of up to 8 bytes.
+    pub fn sum(&self, key: impl AsRef<[u8]>) -> Result<Option<u64>> {
+        if self.value_size() > 8 {
+            let problem =
+                format!("its values have {} bytes, too many for a counter", self.value_size());
+            return Err(self.error(ErrorKind::BadArgument, problem));
+        }
+        let number =
+            |copy: Vec<u8>| copy.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+        Ok(self
+            .get_all(key)?
+            .map(|copies| copies.into_iter().map(number).fold(0, u64::wrapping_add)))
+    }
+
+    /// Creates or replaces an entry. In a per-CPU map every worker's copy gets the value.
+    ///
+    /// For program arrays and maps of maps see [`insert_program`](crate::Engine::insert_program)
+    /// and [`insert_inner_map`](crate::Engine::insert_inner_map).
+    pub fn insert(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
+        self.check_has_values()?;
+        let (key, value) = (self.key(key.as_ref())?, self.value(value.as_ref())?);
+        self.check_writable()?;
+        self.0.write(key, &value.repeat(self.0.copies()))
+    }
+
+    /// Removes an entry, and says whether there was one. An array's entries cannot be removed.
+    pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
+        self.check_writable()?;
+        self.0.delete(self.key(key.as_ref())?)
+    }
+
+    /// Every key. An array has all its indices.
+    pub fn keys(&self) -> Result<Vec<Vec<u8>>> {
+        self.0.keys()
+    }
+
+    /// Adds a value to a queue, a stack or a Bloom filter.
+    pub fn push(&self, value: impl AsRef<[u8]>) -> Result<()> {
+        if !matches!(self.nature(), Nature::Sequence | Nature::Filter) {
+            return Err(self.wrong_type("a queue, a stack or a Bloom filter"));
+        }
+        self.0.push(self.value(value.as_ref())?)
+    }
+
+    /// The values in a queue or a stack, in the order that they were pushed.
+    ///
+    /// Linux shows them only by giving them up, so on the kernel back end they are taken out and
+    /// put back, and no packet should run meanwhile.
+    pub fn items(&self) -> Result<Vec<Vec<u8>>> {
+        match self.nature() {
+            Nature::Sequence => self.0.items(),
+            _ => Err(self.wrong_type("a queue or a stack")),
+        }
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        self.0.definition()
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        self.definition().kind
+    }
+
+    pub(crate) fn nature(&self) -> Nature {
+        Nature::of(self.kind())
+    }
+
+    pub(crate) fn key<'a>(&self, key: &'a [u8]) -> Result<&'a [u8]> {
+        self.sized("key", key, self.key_size())
+    }
+
+    pub(crate) fn value<'a>(&self, value: &'a [u8]) -> Result<&'a [u8]> {
+        let value = self.sized("value", value, self.value_size())?;
+        // Linux would take the number for one of this process's file descriptors.
+        let program = value.get(4..).and_then(|rest| rest.try_into().ok()).map(i32::from_ne_bytes);
+        if self.kind().holds_targets() && program.is_some_and(|program| program > 0) {
+            let problem = "an entry cannot name a program by number; make its last 4 bytes zero";
+            return Err(self.error(ErrorKind::BadArgument, problem));
+        }
+        Ok(value)
+    }
+
+    /// The ids of programs and inner maps stay hidden: compiled code trusts them.
+    fn check_has_values(&self) -> Result<()> {
+        let instead = match self.nature() {
+            Nature::Array | Nature::Keyed => return Ok(()),
+            Nature::Sequence | Nature::Filter => "it has no keys; use `push`",
+            Nature::Programs => "it holds programs, not values; use `Engine::insert_program`",
+            Nature::Maps => "it holds maps, not values; use `Engine::inner_map`",
+            Nature::Events => "it carries events, and has no entries",
+        };
+        Err(self.error(ErrorKind::BadArgument, instead))
+    }
+
+    fn sized<'a>(&self, what: &str, bytes: &'a [u8], size: usize) -> Result<&'a [u8]> {
+        if bytes.len() == size {
+            return Ok(bytes);
+        }
+        let problem = format!("its {what}s have {size} bytes, not {}", bytes.len());
+        Err(self.error(ErrorKind::BadArgument, problem))
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        match self.definition().frozen {
+            true => Err(self.error(
+                ErrorKind::BadArgument,
+                "it is constant once loaded; set it on the builder",
+            )),
+            false => Ok(()),
+        }
+    }
+
+    pub(crate) fn wrong_type(&self, wanted: &str) -> Error {
+        self.error(ErrorKind::BadArgument, format!("its type is {}, not {wanted}", self.kind()))
+    }
+
+    pub(crate) fn error(&self, kind: ErrorKind, problem: impl std::fmt::Display) -> Error {
+        Error::new(kind, problem).about(format_args!("map `{}`", self.name()))
+    }
+}
+
+/// What a type of map holds, as far as the host is concerned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Nature {
+    /// A value at every index.
+    Array,
+    Keyed,
+    Sequence,
+    Filter,
+    Programs,
+    Maps,
+    Events,
+}
+
+impl Nature {
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::ARRAY | Kind::PERCPU_ARRAY => Self::Array,
+            Kind::QUEUE | Kind::STACK => Self::Sequence,
+            Kind::BLOOM_FILTER => Self::Filter,
+            Kind::PROG_ARRAY => Self::Programs,
+            Kind::ARRAY_OF_MAPS | Kind::HASH_OF_MAPS => Self::Maps,
+            Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => Self::Events,
+            _ => Self::Keyed,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! A copy of a map's entries, in one allocation and in an order that depends only on the keys.
+
+use std::cmp::Ordering;
+
+use xdplane_maps::Kind;
+
+use super::{Map, Nature, Store};
+use crate::Result;
+
+#[derive(Debug, Default)]
+pub(crate) struct Rows {
+    /// Each key, then all the copies of its value.
+    bytes: Vec<u8>,
+    key_len: usize,
+    row_len: usize,
+    /// Where each row starts, by key.
+    order: Vec<usize>,
+}
+
+impl Rows {
+    /// An array's entries that are all zero are left out.
+    pub fn of(map: &Map) -> Result<Self> {
+        let (key_len, mut bytes) = (map.key_size(), Vec::new());
+        let row_len = key_len + map.value_size() * map.0.copies();
+        let is_array = map.nature() == Nature::Array;
+        // Linux lets nobody read an xskmap, and no test run has a socket to put there.
+        if map.kind() != Kind::XSKMAP || matches!(map.0, Store::Vm(_)) {
+            map.0.for_each(|key, value| {
+                if !is_array || value.iter().any(|&byte| byte != 0) {
+                    bytes.extend_from_slice(key);
+                    bytes.extend_from_slice(value);
+                }
+            })?;
+        }
+        let mut order: Vec<_> = (0..bytes.len()).step_by(row_len.max(1)).collect();
+        let key = |at: usize| &bytes[at..at + key_len];
+        order.sort_unstable_by(|&a, &b| compare_keys(key(a), key(b)));
+        Ok(Self { bytes, key_len, row_len, order })
+    }
+
+    /// Each key with its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.order.iter().map(|&at| self.bytes[at..at + self.row_len].split_at(self.key_len))
+    }
+}
+
+/// Keys of 4 bytes go as numbers, so that an array is in order; any others byte by byte.
+pub(crate) fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
+    match (a.try_into(), b.try_into()) {
+        (Ok(a), Ok(b)) => u32::from_le_bytes(a).cmp(&u32::from_le_bytes(b)),
+        _ => a.cmp(b),
+    }
+}

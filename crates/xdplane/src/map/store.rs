@@ -1,0 +1,127 @@
+//! The same few operations on a map of the engine's and on one in the kernel.
+
+use std::sync::Arc;
+
+use xdplane_maps::{Definition, Errno, Source, update};
+
+use crate::{Error, ErrorKind, Result};
+
+/// Keys and values must have the map's sizes. A value is all its copies, one after another.
+#[derive(Clone, Debug)]
+pub(crate) enum Store {
+    Vm(Arc<xdplane_maps::Map>),
+    /// Of a per-CPU value only `copy` shows: that of the CPU on which test runs happen.
+    Kernel {
+        map: xdplane_kernel::Map,
+        definition: Arc<Definition>,
+        copy: usize,
+    },
+}
+
+impl Store {
+    pub fn definition(&self) -> &Definition {
+        match self {
+            Self::Vm(map) => map.definition(),
+            Self::Kernel { definition, .. } => definition,
+        }
+    }
+
+    pub fn vm(&self) -> Option<&Arc<xdplane_maps::Map>> {
+        match self {
+            Self::Vm(map) => Some(map),
+            Self::Kernel { .. } => None,
+        }
+    }
+
+    pub fn copies(&self) -> usize {
+        self.vm().map_or(1, |map| map.copies() as usize)
+    }
+
+    pub fn read(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        match self {
+            Self::Vm(map) => Ok(map.read(key)),
+            Self::Kernel { map, copy, .. } => {
+                let whole = map.lookup(key).map_err(Error::from_kernel)?;
+                Ok(whole.map(|whole| own_copy(map, *copy, &whole).to_vec()))
+            }
+        }
+    }
+
+    pub fn write(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        match self {
+            Self::Vm(map) => {
+                map.update(key, Source::Host(value), update::ANY).map_err(|e| self.refused(e))
+            }
+            Self::Kernel { map, copy, .. } if map.is_per_cpu() => {
+                map.update_copy(key, *copy, value).map_err(Error::from_kernel)
+            }
+            Self::Kernel { map, .. } => {
+                map.update(key, value, update::ANY).map_err(Error::from_kernel)
+            }
+        }
+    }
+
+    pub fn delete(&self, key: &[u8]) -> Result<bool> {
+        match self {
+            Self::Vm(map) => match map.delete(key) {
+                Ok(()) => Ok(true),
+                Err(Errno::NoEntry) => Ok(false),
+                Err(errno) => Err(self.refused(errno)),
+            },
+            Self::Kernel { map, .. } => map.delete(key).map_err(Error::from_kernel),
+        }
+    }
+
+    /// Shows each key and its value, in no particular order.
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
+        match self {
+            Self::Vm(map) => {
+                let entries = map.keys().filter_map(|key| Some((map.read(&key)?, key)));
+                entries.for_each(|(value, key)| visit(&key, &value));
+                Ok(())
+            }
+            Self::Kernel { map, copy, .. } => map
+                .for_each(|key, whole| visit(key, own_copy(map, *copy, whole)))
+                .map_err(Error::from_kernel),
+        }
+    }
+
+    pub fn keys(&self) -> Result<Vec<Vec<u8>>> {
+        match self {
+            Self::Vm(map) => Ok(map.keys().collect()),
+            Self::Kernel { map, .. } => map.keys().map_err(Error::from_kernel),
+        }
+    }
+
+    pub fn push(&self, value: &[u8]) -> Result<()> {
+        match self {
+            Self::Vm(map) => {
+                map.push(Source::Host(value), update::ANY).map_err(|errno| self.refused(errno))
+            }
+            Self::Kernel { map, .. } => map.push(value, update::ANY).map_err(Error::from_kernel),
+        }
+    }
+
+    /// Oldest first.
+    pub fn items(&self) -> Result<Vec<Vec<u8>>> {
+        match self {
+            Self::Vm(map) => Ok(map.items()),
+            Self::Kernel { map, .. } => map.contents().map_err(Error::from_kernel),
+        }
+    }
+
+    fn refused(&self, errno: Errno) -> Error {
+        let Definition { name, max_entries, .. } = self.definition();
+        let error = match errno {
+            Errno::TooBig | Errno::NoSpace => {
+                Error::new(ErrorKind::Limit, format!("{errno}: its max_entries is {max_entries}"))
+            }
+            _ => Error::new(ErrorKind::BadArgument, errno),
+        };
+        error.about(format_args!("map `{name}`"))
+    }
+}
+
+fn own_copy<'a>(map: &xdplane_kernel::Map, copy: usize, whole: &'a [u8]) -> &'a [u8] {
+    map.copies(whole).nth(copy).unwrap_or(whole)
+}

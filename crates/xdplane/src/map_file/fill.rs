@@ -1,0 +1,164 @@
+//! Checks one saved map against the object's, and fills it.
+
+use xdplane_object::{MapSpec, Slot};
+
+use super::copies;
+use super::parse::{Content, Entries, Held, Saved};
+use super::restore::{check_shape, mismatch};
+use crate::fields::{self, Field};
+use crate::map::Nature;
+use crate::{Engine, Error, ErrorKind, Map, Result};
+
+/// A map that is being filled.
+pub(super) struct Target<'a> {
+    engine: &'a mut Engine,
+    index: usize,
+    map: Map,
+    spec: &'a MapSpec,
+    /// Of a per-CPU value.
+    fields: Vec<Field>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(engine: &'a mut Engine, index: usize, map: Map, spec: &'a MapSpec) -> Self {
+        let size = if map.kind().is_per_cpu() { map.value_size() } else { 0 };
+        let fields = fields::of(engine.object.btf.as_ref(), spec.value_type, size);
+        Self { engine, index, map, spec, fields }
+    }
+
+    pub fn fill(mut self, saved: &Saved, notes: &mut Vec<String>) -> Result<()> {
+        check_shape(self.spec, saved)?;
+        self.check_parts(saved)?;
+        check_keys_differ(&saved.entries)?;
+        if matches!(self.map.nature(), Nature::Programs | Nature::Maps) {
+            self.map.keys()?.iter().try_for_each(|key| self.map.remove(key).map(drop))?;
+        }
+        if let Some(bits) = &saved.bits {
+            self.restore_bits(&bits.0, saved.hashes)?;
+        }
+        for (number, item) in (1..).zip(&saved.items) {
+            self.map.push(&item.0).map_err(|error| self.about("item", number, error))?;
+        }
+        for index in 0..saved.entries.len() {
+            let (key, bytes, content) = saved.entries.get(index);
+            let done = self.put(key, bytes, content, notes);
+            done.map_err(|error| self.about("entry", index + 1, error))?;
+        }
+        Ok(())
+    }
+
+    fn about(&self, part: &str, number: usize, error: Error) -> Error {
+        let (message, own) = (error.to_string(), format!("map `{}`: ", self.map.name()));
+        let problem = message.strip_prefix(&own).unwrap_or(&message);
+        let is_full = error.kind() == ErrorKind::Limit && problem.contains("max_entries");
+        let advice = if is_full { "; --map-size raises that" } else { "" };
+        Error::new(error.kind(), format!("{part} {number}: {problem}{advice}"))
+    }
+
+    fn check_parts(&self, saved: &Saved) -> Result<()> {
+        let (nature, kind, most) = (self.map.nature(), self.map.kind(), self.spec.max_entries);
+        let has_items = matches!(nature, Nature::Sequence | Nature::Filter);
+        let unsuitable = [
+            ("entries", saved.entries.len() > 0 && (has_items || nature == Nature::Events)),
+            ("items", !saved.items.is_empty() && !has_items),
+            ("bits", saved.bits.is_some() && nature != Nature::Filter),
+        ];
+        if let Some((part, _)) = unsuitable.iter().find(|(_, is_there)| *is_there) {
+            return Err(mismatch(format!("a map of type {kind} has no `{part}`; remove them")));
+        }
+        // An LRU map would make room without a word.
+        let count = saved.entries.len() + saved.items.len();
+        if count > most as usize && nature != Nature::Filter {
+            let problem = format!(
+                "the file has {count} entries and its max_entries is {most}; --map-size raises that"
+            );
+            return Err(Error::new(ErrorKind::Limit, problem));
+        }
+        Ok(())
+    }
+
+    fn restore_bits(&self, bits: &[u8], hashes: Option<u64>) -> Result<()> {
+        let Some(map) = self.map.0.vm() else {
+            let problem =
+                "Linux lets nobody set a Bloom filter's `bits`; list its values as `items`";
+            return Err(Error::new(ErrorKind::Unsupported, problem));
+        };
+        let same_hashes = hashes.is_none_or(|hashes| hashes == super::write::hashes(&self.map));
+        if same_hashes && map.restore_bloom_bits(bits).is_ok() {
+            return Ok(());
+        }
+        Err(mismatch(
+            "its `bits` are those of a filter with another max_entries or number of hashes; \
+             list its values as `items`",
+        ))
+    }
+
+    fn put(
+        &mut self,
+        key: &[u8],
+        bytes: &[u8],
+        content: &Content,
+        notes: &mut Vec<String>,
+    ) -> Result<()> {
+        self.map.key(key)?;
+        match (content, self.map.nature()) {
+            (Content::Value, Nature::Array | Nature::Keyed) => self.map.insert(key, bytes),
+            (&Content::Copies(count), _) if self.map.kind().is_per_cpu() => {
+                let (size, workers) = (self.map.value_size(), self.map.0.copies());
+                self.map.value(&bytes[..bytes.len() / count])?;
+                if count != workers && notes.is_empty() {
+                    let how = if count > workers {
+                        "integers were added up"
+                    } else {
+                        "the others start at zero"
+                    };
+                    notes.push(format!(
+                        "saved with {count} per-CPU copies and loaded into {workers}; {how}"
+                    ));
+                }
+                self.map.0.write(key, &copies::fit(bytes, size, workers, &self.fields))
+            }
+            (Content::Held(held), Nature::Programs | Nature::Maps) => {
+                let slot = self.slot_for(held, notes)?;
+                self.engine.runtime.set_slot(&self.engine.object, self.index, key, slot)
+            }
+            _ => Err(self.wrong_content()),
+        }
+    }
+
+    fn slot_for(&mut self, held: &Held, notes: &mut Vec<String>) -> Result<Slot> {
+        match (held, self.spec.inner.as_deref()) {
+            (Held::Program(name), None) => self.engine.source.choose(Some(name)).map(Slot::Program),
+            (Held::Map(name), Some(_)) => Ok(Slot::Map(self.engine.find_map(name)?.0)),
+            (Held::Inner(saved), Some(template)) => {
+                let index = self.engine.runtime.add_inner_map(self.index)?;
+                let map = self.engine.map_at(index)?;
+                let filled = Target::new(self.engine, index, map, template).fill(saved, notes);
+                filled.map(|()| Slot::Map(index)).map_err(|error| error.about("its inner map"))
+            }
+            _ => Err(self.wrong_content()),
+        }
+    }
+
+    fn wrong_content(&self) -> Error {
+        let wanted = match self.map.nature() {
+            Nature::Programs => "`program`",
+            Nature::Maps => "`map` or `inner`",
+            _ => "`value`",
+        };
+        mismatch(format!("in a map of type {} an entry has {wanted}", self.map.kind()))
+    }
+}
+
+fn check_keys_differ(entries: &Entries) -> Result<()> {
+    let key = |index: usize| entries.get(index).0;
+    let mut order: Vec<_> = (0..entries.len()).collect();
+    order.sort_by_key(|&index| key(index));
+    match order.windows(2).find(|pair| key(pair[0]) == key(pair[1])) {
+        Some(pair) => {
+            let (first, second) = (pair[0] + 1, pair[1] + 1);
+            Err(mismatch(format!("entry {second}: entry {first} has the same key; remove one")))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,151 @@
+//! Writes a map file, an entry to a line, so that two files can be compared with any text tool.
+
+use std::io::{self, BufWriter, Write};
+
+use serde_json::json;
+use xdplane_object::Slot;
+
+use super::FORMAT;
+use crate::map::{Nature, Rows, compare_keys};
+use crate::{Engine, Map, Result};
+
+impl Engine {
+    /// Writes all maps and globals as JSON, for [`MapFile`](crate::MapFile) to read. The same
+    /// contents always give the same bytes. `out` need not be buffered.
+    ///
+    /// # Errors
+    /// If `out` fails, or the kernel will not show a map.
+    pub fn write_maps(&self, mut out: impl Write) -> io::Result<()> {
+        Writer { engine: self, out: BufWriter::new(&mut out) }.file()
+    }
+
+    /// The object's maps that have contents to save or compare, sorted by name.
+    pub(crate) fn stateful_maps(&self) -> Result<Vec<(usize, Map)>> {
+        let (in_use, mut maps) = (self.runtime.maps_in_use(), Vec::new());
+        // A map that could not be made is one that no loaded program reaches.
+        let made = (0..self.object.maps.len()).filter_map(|at| Some((at, self.map_at(at).ok()?)));
+        for (index, map) in made {
+            let has_state = match map.nature() {
+                Nature::Events => false,
+                Nature::Programs | Nature::Maps if !in_use.contains(&index) => {
+                    !map.keys()?.is_empty()
+                }
+                _ => xdplane_maps::Kind::SUPPORTED.contains(&map.kind()),
+            };
+            maps.extend(has_state.then_some((index, map)));
+        }
+        maps.sort_by(|(_, a), (_, b)| a.name().cmp(b.name()));
+        Ok(maps)
+    }
+}
+
+/// How many bits a Bloom filter sets for a value.
+pub(super) fn hashes(map: &Map) -> u64 {
+    const LINUX_DEFAULT: u64 = 5;
+    Some(map.definition().extra).filter(|&hashes| hashes > 0).unwrap_or(LINUX_DEFAULT)
+}
+
+struct Writer<'a> {
+    engine: &'a Engine,
+    out: BufWriter<&'a mut dyn Write>,
+}
+
+impl Writer<'_> {
+    fn file(mut self) -> io::Result<()> {
+        write!(self.out, "{{\"format\":{FORMAT},\"maps\":{{")?;
+        let maps = self.engine.stateful_maps().map_err(io::Error::other)?;
+        self.lines(maps, |this, (index, map)| {
+            write!(this.out, "{}:", json!(map.name()))?;
+            this.map(index, &map)
+        })?;
+        writeln!(self.out, "}}}}")?;
+        self.out.flush()
+    }
+
+    fn lines<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut line: impl FnMut(&mut Self, T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut any = false;
+        for item in items {
+            self.out.write_all(if std::mem::replace(&mut any, true) { b",\n" } else { b"\n" })?;
+            line(self, item)?;
+        }
+        self.out.write_all(if any { b"\n" } else { b"" })
+    }
+
+    fn map(&mut self, index: usize, map: &Map) -> io::Result<()> {
+        let (kind, most) = (map.kind(), map.definition().max_entries);
+        write!(self.out, "{{\"type\":\"{kind}\",\"key_size\":{},", map.key_size())?;
+        write!(self.out, "\"value_size\":{},\"max_entries\":{most}", map.value_size())?;
+        if map.definition().frozen {
+            write!(self.out, ",\"constant\":true")?;
+        }
+        match map.nature() {
+            Nature::Array | Nature::Keyed => self.values(map)?,
+            Nature::Programs | Nature::Maps => self.slots(index)?,
+            Nature::Sequence => self.items(map)?,
+            Nature::Filter => self.bits(map)?,
+            Nature::Events => {}
+        }
+        write!(self.out, "}}")
+    }
+
+    fn values(&mut self, map: &Map) -> io::Result<()> {
+        let rows = Rows::of(map).map_err(io::Error::other)?;
+        write!(self.out, ",\"entries\":[")?;
+        self.lines(rows.iter(), |this, (key, value)| {
+            write!(this.out, "{{\"key\":\"{}\",", hex::encode(key))?;
+            if !map.kind().is_per_cpu() {
+                return write!(this.out, "\"value\":\"{}\"}}", hex::encode(value));
+            }
+            let copies: Vec<_> = value.chunks(map.value_size()).map(hex::encode).collect();
+            write!(this.out, "\"values\":[\"{}\"]}}", copies.join("\",\""))
+        })?;
+        write!(self.out, "]")
+    }
+
+    fn slots(&mut self, index: usize) -> io::Result<()> {
+        let Engine { object, runtime, .. } = self.engine;
+        let mut slots = runtime.slots(index).map_err(io::Error::other)?;
+        slots.sort_by(|(a, _), (b, _)| compare_keys(a, b));
+        write!(self.out, ",\"entries\":[")?;
+        self.lines(slots, |this, (key, slot)| {
+            write!(this.out, "{{\"key\":\"{}\",", hex::encode(key))?;
+            match slot {
+                Slot::Program(at) => {
+                    write!(this.out, "\"program\":{}", json!(object.programs[at].name))?
+                }
+                Slot::Map(at) if at < object.maps.len() => {
+                    write!(this.out, "\"map\":{}", json!(object.maps[at].name))?;
+                }
+                Slot::Map(at) => {
+                    write!(this.out, "\"inner\":")?;
+                    this.map(at, &this.engine.map_at(at).map_err(io::Error::other)?)?;
+                }
+            }
+            write!(this.out, "}}")
+        })?;
+        write!(self.out, "]")
+    }
+
+    fn items(&mut self, map: &Map) -> io::Result<()> {
+        write!(self.out, ",\"items\":[")?;
+        let items = map.items().map_err(io::Error::other)?;
+        self.lines(items, |this, item| write!(this.out, "\"{}\"", hex::encode(item)))?;
+        write!(self.out, "]")
+    }
+
+    /// Linux shows nobody a filter's bits.
+    fn bits(&mut self, map: &Map) -> io::Result<()> {
+        write!(self.out, ",\"hashes\":{}", hashes(map))?;
+        match map.0.vm().and_then(|map| map.bloom_bits()) {
+            Some(bits) if bits.iter().any(|&byte| byte != 0) => {
+                write!(self.out, ",\"bits\":\"{}\"", hex::encode(bits))
+            }
+            Some(_) => Ok(()),
+            None => write!(self.out, ",\"comment\":\"its bits cannot be read from the kernel\""),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Where an engine's maps and programs live. Both go by their index in the object; inner maps that
+//! the host creates follow the object's own.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use xdplane_maps::Kind;
+use xdplane_object::{Object, Slot};
+
+use crate::kernel::Kernel;
+use crate::loader::{self, Loader};
+use crate::map::Store;
+use crate::{Error, Map, Result};
+
+#[derive(Debug)]
+pub(crate) enum Runtime {
+    Vm(Loader),
+    Kernel(Arc<Kernel>),
+}
+
+impl Runtime {
+    pub fn map(&self, object: &Object, index: usize) -> Result<Map> {
+        let store = match self {
+            Self::Vm(loader) => Store::Vm(loader.map(index as u32)?),
+            Self::Kernel(kernel) => {
+                let loaded = kernel.loaded();
+                let map = loaded.map(index).map_err(Error::from_kernel)?.clone();
+                let definition = Arc::new(loader::definition(object, map.spec(), 1));
+                Store::Kernel { map, definition, copy: loaded.cpu_slot() }
+            }
+        };
+        Ok(Map(store))
+    }
+
+    /// The programs that the engine itself has loaded.
+    pub fn vm_programs(&self) -> impl Iterator<Item = &xdplane_vm::Program> {
+        let loader = match self {
+            Self::Vm(loader) => Some(loader),
+            Self::Kernel(_) => None,
+        };
+        loader.into_iter().flat_map(Loader::programs).map(|(_, program)| program)
+    }
+
+    /// The maps that loaded programs name. Any other has yet to get its static initialisers.
+    pub fn maps_in_use(&self) -> BTreeSet<usize> {
+        match self {
+            Self::Vm(_) => {
+                let maps = self.vm_programs().flat_map(xdplane_vm::Program::maps);
+                maps.map(|map| map as usize).collect()
+            }
+            Self::Kernel(kernel) => kernel.loaded().named_maps(),
+        }
+    }
+
+    /// What a program array or a map of maps holds under a key.
+    pub fn slot(&self, map: usize, key: &[u8]) -> Result<Option<Slot>> {
+        let loader = match self {
+            Self::Vm(loader) => loader,
+            Self::Kernel(kernel) => {
+                return kernel.loaded().slot(map, key).map_err(Error::from_kernel);
+            }
+        };
+        let map = loader.map(map as u32)?;
+        let Some(id) = map.reference(key) else { return Ok(None) };
+        if map.definition().kind != Kind::PROG_ARRAY {
+            return Ok(Some(Slot::Map(id as usize)));
+        }
+        let program = loader.programs().find(|(_, program)| program.id() == id);
+        Ok(program.map(|(index, _)| Slot::Program(index)))
+    }
+
+    /// All that a program array or a map of maps holds.
+    pub fn slots(&self, map: usize) -> Result<Vec<(Vec<u8>, Slot)>> {
+        match self {
+            Self::Vm(loader) => {
+                let held = |key: Vec<u8>| Ok(self.slot(map, &key)?.map(|slot| (key, slot)));
+                loader.map(map as u32)?.keys().map(held).filter_map(Result::transpose).collect()
+            }
+            Self::Kernel(kernel) => kernel.loaded().slots(map).map_err(Error::from_kernel),
+        }
+    }
+
+    /// Loads a program and all that it can reach, unless that has been done.
+    pub fn load_program(&mut self, object: &Object, index: usize) -> Result<()> {
+        match self {
+            Self::Vm(loader) => loader.program(object, index).map(drop),
+            Self::Kernel(kernel) => kernel.loaded().load_program(index).map_err(Error::from_kernel),
+        }
+    }
+
+    /// The key and the sort of slot must suit the map.
+    pub fn set_slot(&mut self, object: &Object, map: usize, key: &[u8], slot: Slot) -> Result<()> {
+        match self {
+            Self::Vm(loader) => {
+                let id = match slot {
+                    Slot::Program(index) => loader.program(object, index)?.id(),
+                    Slot::Map(inner) => loader.inner_map(map as u32, inner as u32)?,
+                };
+                self.map(object, map)?.0.write(key, &id.to_le_bytes())
+            }
+            Self::Kernel(kernel) => {
+                kernel.loaded().set_slot(map, key, slot).map_err(Error::from_kernel)
+            }
+        }
+    }
+
+    /// Creates an empty map from the template of a map of maps.
+    pub fn add_inner_map(&mut self, outer: usize) -> Result<usize> {
+        match self {
+            Self::Vm(loader) => loader.add_inner_map(outer as u32).map(|index| index as usize),
+            Self::Kernel(kernel) => {
+                kernel.loaded().add_inner_map(outer).map_err(Error::from_kernel)
+            }
+        }
+    }
+}
