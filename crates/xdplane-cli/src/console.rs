@@ -52,8 +52,13 @@ pub fn harmless(text: &str) -> String {
 
 /// A JSON string, which also escapes the controls that JSON itself would let through.
 pub fn json_string(text: impl Display) -> String {
+    json(&text.to_string().into())
+}
+
+/// Any JSON on one line, with its strings as from [`json_string`].
+pub fn json(value: &serde_json::Value) -> String {
     let mut quoted = String::new();
-    for character in serde_json::Value::String(text.to_string()).to_string().chars() {
+    for character in value.to_string().chars() {
         if is_active(character) {
             let _ = write!(quoted, "\\u{:04x}", u32::from(character));
         } else {

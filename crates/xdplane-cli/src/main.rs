@@ -7,6 +7,7 @@
 mod args;
 mod builtins;
 mod console;
+mod diff;
 mod numbers;
 mod output;
 mod program;
@@ -44,6 +45,7 @@ fn main() -> ExitCode {
 fn execute() -> Result<Status> {
     match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Run(args)) => run::run(&args),
+        Ok(Command::Diff(args)) => diff::diff(&args),
         Ok(Command::Completions { shell }) => completions(shell),
         // Help and the version come this way too.
         Err(usage) => {

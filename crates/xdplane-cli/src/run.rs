@@ -10,7 +10,7 @@ use xdplane::replay::{Replay, Report};
 
 use crate::args::RunArgs;
 use crate::builtins::Insight;
-use crate::output::{Outputs, Plan};
+use crate::output::{MapDump, Outputs, Plan};
 use crate::program::Program;
 use crate::progress::Progress;
 use crate::summary::Summary;
@@ -21,7 +21,12 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     // Everything that can be refused comes before any output is touched.
     let program = Program::open_only(&args.programs)?;
     let files = [("the program", program.path()), ("--routes", args.engine.routes.as_deref())];
-    let plan = Plan::new(&args.output, &files, args.source.read.as_deref())?;
+    let plan = Plan::new(
+        &args.output,
+        args.engine.load_maps.as_deref(),
+        &files,
+        args.source.read.as_deref(),
+    )?;
     let mut engine = args.engine.load(&program)?;
     let event_format = args.output.event_format(&engine)?;
     let insight = Insight::new(&program, &engine)?;
@@ -34,11 +39,13 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let time_left = || args.duration.map(|duration| duration.saturating_sub(start.elapsed()));
     let gives_up = || signals::wants_stop() || time_left().is_some_and(|left| left.is_zero());
     let input = args.source.open(args.engine.seed, gives_up)?;
+    let map_dump = MapDump::prepare(&plan)?;
     let outputs = Outputs::open(&plan, &input, &event_format)?;
 
     let replay = args.count.into_iter().fold(Replay::new(input), Replay::limit);
     let replay = time_left().into_iter().fold(replay, Replay::duration);
     let (report, mut errors) = drive(replay, &mut engine, outputs, &insight);
+    errors.extend(map_dump.and_then(|dump| dump.write(&engine).err()));
 
     let workers = args.engine.workers;
     let summary = Summary {

@@ -23,7 +23,11 @@ pub fn oracle(object: &[u8], packets: &[impl AsRef<[u8]>]) -> Option<Vec<KernelO
 }
 
 /// As [`oracle`], for the program with that function name.
-pub fn oracle_for(object: &[u8], program: &str, packets: &[impl AsRef<[u8]>]) -> Option<Vec<KernelOutcome>> {
+pub fn oracle_for(
+    object: &[u8],
+    program: &str,
+    packets: &[impl AsRef<[u8]>],
+) -> Option<Vec<KernelOutcome>> {
     ask(object, &format!("test.o:{program}"), packets)
 }
 

@@ -92,8 +92,11 @@ impl Engine {
         let sockets = looks_up_sockets.then(|| {
             "the engine has no sockets, so the program's socket lookups find nothing".into()
         });
-        let wants_routes =
-            self.runtime.vm_programs().flat_map(Program::helpers).any(|name| name == "bpf_fib_lookup");
+        let wants_routes = self
+            .runtime
+            .vm_programs()
+            .flat_map(Program::helpers)
+            .any(|name| name == "bpf_fib_lookup");
         let routes = (wants_routes && !self.has_routes).then(|| {
             "there are no routes, so bpf_fib_lookup forwards nothing; --routes FILE gives it some"
                 .into()

@@ -36,12 +36,12 @@ mod map;
 mod map_file;
 mod object;
 mod outcome;
+mod program;
 pub mod replay;
 mod routes;
-mod text_file;
-mod program;
 mod runtime;
 mod slots;
+mod text_file;
 mod worker;
 
 pub use builder::{Backend, EngineBuilder};

@@ -37,7 +37,9 @@ impl Program {
                 let map = program.environment().map_or_reason(index)?.as_ref().ok()?;
                 Some(map.definition().name.clone())
             }
-            Self::Kernel(kernel) => Some(kernel.loaded().map(index as usize).ok()?.spec().name.clone()),
+            Self::Kernel(kernel) => {
+                Some(kernel.loaded().map(index as usize).ok()?.spec().name.clone())
+            }
         }
     }
 

@@ -7,8 +7,8 @@ use xdplane_arena::Buffer;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
 use xdplane_vm::{Cpu, Environment, Frame};
 
-use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Verdict};
 use crate::program::Program;
+use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Verdict};
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
 #[derive(Debug)]

@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
-use xdplane::{Backend, Engine, Routes};
+use xdplane::{Backend, Engine, MapFile, Routes};
 
 use super::values;
+use crate::console;
 use crate::program::Program;
 
 #[derive(Args)]
@@ -25,7 +26,19 @@ pub struct EngineArgs {
     #[arg(long, value_name = "FILE")]
     pub routes: Option<PathBuf>,
 
-    /// What runs the program: machine code, or the reference interpreter
+    /// Start from the maps and globals in a file that --dump-maps wrote
+    #[arg(long, value_name = "FILE")]
+    pub load_maps: Option<PathBuf>,
+
+    /// Put a function of the object into a program array (repeatable)
+    #[arg(long, value_name = "MAP:KEY=FUNCTION", value_parser = values::tail_call)]
+    tail_call: Vec<(String, u32, String)>,
+
+    /// Print the verifier's whole log if the kernel refuses the program
+    #[arg(long)]
+    verifier_log: bool,
+
+    /// What runs the program: machine code, the reference interpreter, or Linux (needs root)
     #[arg(long, value_enum, default_value_t = BackendName::Jit)]
     backend: BackendName,
 
@@ -46,20 +59,43 @@ pub struct EngineArgs {
 enum BackendName {
     Jit,
     Interp,
+    Kernel,
+}
+
+/// The files that options name. Each is read once, as it may be a pipe.
+pub struct Files {
+    routes: Option<Routes>,
+    maps: Option<MapFile>,
 }
 
 impl EngineArgs {
-    pub fn load(&self, program: &Program) -> Result<Engine> {
-        let backend = match self.backend {
+    pub fn backend(&self) -> Backend {
+        match self.backend {
             BackendName::Jit => Backend::Jit,
             BackendName::Interp => Backend::Interpreter,
-        };
+            BackendName::Kernel => Backend::Kernel,
+        }
+    }
+
+    pub fn files(&self) -> Result<Files> {
+        let routes = self.routes.as_ref().map(Routes::open).transpose()?;
+        Ok(Files { routes, maps: self.load_maps.as_ref().map(MapFile::open).transpose()? })
+    }
+
+    pub fn load(&self, program: &Program) -> Result<Engine> {
+        self.load_on(self.backend(), program, &self.files()?)
+    }
+
+    pub fn load_on(&self, backend: Backend, program: &Program, files: &Files) -> Result<Engine> {
         let mut builder = program.builder().backend(backend).workers(self.workers).seed(self.seed);
         if let Some(fuel) = self.fuel {
             builder = builder.fuel(fuel);
         }
-        if let Some(path) = &self.routes {
-            builder = builder.routes(&Routes::open(path)?);
+        if let Some(routes) = &files.routes {
+            builder = builder.routes(routes);
+        }
+        if let Some(maps) = &files.maps {
+            builder = builder.maps(maps);
         }
         for (name, value) in &self.set {
             builder = builder.set(name, value);
@@ -67,6 +103,21 @@ impl EngineArgs {
         for (name, size) in &self.map_size {
             builder = builder.map_size(name, *size);
         }
-        Ok(builder.build()?)
+        let mut engine = builder.build().map_err(|error| self.with_log(error))?;
+        for (map, key, function) in &self.tail_call {
+            let done =
+                engine.insert_program(map, *key, function).map_err(|error| self.with_log(error));
+            done.with_context(|| format!("{}: --tail-call {map}:{key}={function}", program.label))?;
+        }
+        Ok(engine)
+    }
+
+    fn with_log(&self, error: xdplane::Error) -> Error {
+        match error.verifier_log().filter(|log| !log.is_empty()) {
+            Some(log) if self.verifier_log => console::say(log.trim_end()),
+            Some(_) => return Error::msg(format!("{error}\n--verifier-log shows the whole log")),
+            None => {}
+        }
+        error.into()
     }
 }

@@ -1,5 +1,6 @@
 //! The command line. Options come in groups, so that commands can share them.
 
+mod diff;
 mod engine;
 mod output;
 mod source;
@@ -11,6 +12,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 
+pub use diff::DiffArgs;
 pub use engine::EngineArgs;
 pub use output::{Keep, OutputArgs};
 pub use source::SourceArgs;
@@ -43,6 +45,11 @@ pub enum Command {
     #[command(after_help = EXAMPLES)]
     #[command(override_usage = "xdplane run <PROG> <-r <FILE>|--generate <N>> [OPTIONS]")]
     Run(Box<RunArgs>),
+
+    /// Compare a program in the engine with itself in the kernel, or with another program
+    #[command(after_help = diff::EXAMPLES)]
+    #[command(override_usage = "xdplane diff <PROG> [OTHER] <-r <FILE>|--generate <N>> [OPTIONS]")]
+    Diff(Box<DiffArgs>),
 
     /// Print a script that completes commands and options in a shell
     #[command(after_help = "Example:\n  source <(xdplane completions bash)")]

@@ -38,6 +38,10 @@ pub struct OutputArgs {
     #[arg(long, value_name = "MAP=STRUCT", requires = "events", value_parser = values::assignment)]
     event_type: Vec<(String, String)>,
 
+    /// Save all maps and globals as JSON after the run; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub dump_maps: Option<PathBuf>,
+
     /// Print the summary as one JSON object
     #[arg(long)]
     pub json: bool,

@@ -46,6 +46,15 @@ pub fn map_size(text: &str) -> Result<(String, u32), String> {
     Ok((name, positive(&size)?))
 }
 
+/// `MAP:KEY=FUNCTION`
+pub fn tail_call(text: &str) -> Result<(String, u32, String), String> {
+    let parts = text.split_once('=').and_then(|(place, function)| {
+        let (map, key) = place.rsplit_once(':')?;
+        Some((map.into(), key.parse().ok()?, function.into()))
+    });
+    parts.ok_or_else(|| "give a program array, an index and a function, as in jumps:0=parse".into())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

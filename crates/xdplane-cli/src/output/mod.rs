@@ -5,6 +5,7 @@
 
 mod destination;
 mod identity;
+mod map_dump;
 mod packet_log;
 mod plan;
 mod relay;
@@ -17,6 +18,7 @@ use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet};
 use crate::console;
 use crate::numbers::counted;
 use destination::Destination;
+pub use map_dump::MapDump;
 use packet_log::PacketLog;
 pub use plan::Plan;
 use plan::{Content, Target};

@@ -15,14 +15,16 @@ const STANDARD_STREAM: &str = "-";
 /// Outputs that have been checked, but not yet touched.
 pub struct Plan {
     pub(super) targets: Vec<Target>,
+    /// `--dump-maps`, which is written after the run.
+    pub(super) maps: Option<Target<()>>,
     /// To be made if it is missing.
     pub(super) folder: Option<PathBuf>,
 }
 
-pub(super) struct Target {
+pub(super) struct Target<C = Content> {
     option: &'static str,
     pub path: PathBuf,
-    pub content: Content,
+    pub content: C,
     pub identity: Option<Identity>,
     /// By `-`, or by any other name for it.
     pub is_stdout: bool,
@@ -40,6 +42,7 @@ impl Plan {
     /// `files` are what the run reads besides the capture, each with what messages call it.
     pub fn new(
         args: &OutputArgs,
+        saved_maps: Option<&Path>,
         files: &[(&str, Option<&Path>)],
         capture: Option<&Path>,
     ) -> Result<Self> {
@@ -58,27 +61,37 @@ impl Plan {
         if let Some(path) = &args.events {
             targets.push(Target::new("--events", path, Content::Events));
         }
-        let plan = Self { targets, folder: args.split.clone() };
+        let maps = args.dump_maps.as_deref().map(|path| Target::new("--dump-maps", path, ()));
+        let plan = Self { targets, maps, folder: args.split.clone() };
         plan.check_stdout(args.json)?;
-        plan.check_overlaps(files, capture)?;
+        plan.check_overlaps(saved_maps, files, capture)?;
         Ok(plan)
     }
 
     /// Whether standard output is in use, so that the summary must go elsewhere.
     pub fn takes_stdout(&self) -> bool {
-        self.targets.iter().any(|target| target.is_stdout)
+        self.stdout_users().next().is_some()
+    }
+
+    fn stdout_users(&self) -> impl Iterator<Item = String> {
+        let maps = self.maps.iter().filter(|maps| maps.is_stdout).map(Target::argument);
+        self.targets.iter().filter(|target| target.is_stdout).map(Target::argument).chain(maps)
     }
 
     fn check_stdout(&self, json: bool) -> Result<()> {
-        let targets = self.targets.iter().filter(|target| target.is_stdout);
-        let mut users = targets.map(Target::argument).chain(json.then(|| "--json".into()));
+        let mut users = self.stdout_users().chain(json.then(|| "--json".into()));
         if let (Some(first), Some(second)) = (users.next(), users.next()) {
             bail!("{first} and {second} both write to standard output; send one to another file");
         }
         Ok(())
     }
 
-    fn check_overlaps(&self, read: &[(&str, Option<&Path>)], capture: Option<&Path>) -> Result<()> {
+    fn check_overlaps(
+        &self,
+        saved_maps: Option<&Path>,
+        read: &[(&str, Option<&Path>)],
+        capture: Option<&Path>,
+    ) -> Result<()> {
         let mut claims = Claims::default();
         read.iter().for_each(|(user, path)| claims.note(user, path.and_then(Identity::of_path)));
         claims.note("the input", capture.and_then(input_identity));
@@ -86,6 +99,11 @@ impl Plan {
         // Messages would land in the middle of a file. Whoever reads a pipe has asked for both.
         let stderr = Identity::of_stream(io::stderr()).filter(|stderr| !stderr.is_pipe());
         claims.note("standard error", stderr);
+        if let Some(maps) = self.maps.as_ref().filter(|maps| !maps.is_stdout) {
+            claims.write(&maps.argument(), maps.identity.clone())?;
+        }
+        // Only --dump-maps may replace it.
+        claims.note("--load-maps", saved_maps.and_then(Identity::of_path));
         let mut files = self.targets.iter().filter(|target| !target.is_stdout);
         files.try_for_each(|target| claims.write(&target.argument(), target.identity.clone()))
     }
@@ -117,19 +135,13 @@ impl Claims {
     }
 }
 
-impl Target {
-    fn new(option: &'static str, path: &Path, content: Content) -> Self {
+impl<C> Target<C> {
+    fn new(option: &'static str, path: &Path, content: C) -> Self {
         let (is_dash, stdout) =
             (path == Path::new(STANDARD_STREAM), Identity::of_stream(io::stdout()));
         let identity = if is_dash { stdout.clone() } else { Identity::of_path(path) };
         let is_stdout = is_dash || (identity.is_some() && identity == stdout);
         Self { option, path: path.into(), content, identity, is_stdout }
-    }
-
-    fn for_verdict(folder: &Path, verdict: Verdict) -> Self {
-        let path = folder.join(verdict.name().to_ascii_lowercase() + ".pcap");
-        let only = array::from_fn(|code| code as u32 == verdict.code());
-        Self::new("--split", &path, Content::Capture(only))
     }
 
     pub fn name(&self) -> String {
@@ -138,5 +150,13 @@ impl Target {
 
     pub fn argument(&self) -> String {
         format!("{} {}", self.option, self.path.display())
+    }
+}
+
+impl Target {
+    fn for_verdict(folder: &Path, verdict: Verdict) -> Self {
+        let path = folder.join(verdict.name().to_ascii_lowercase() + ".pcap");
+        let only = array::from_fn(|code| code as u32 == verdict.code());
+        Self::new("--split", &path, Content::Capture(only))
     }
 }

@@ -5,6 +5,7 @@ mod captures;
 mod engine;
 mod faults;
 mod generator;
+mod maps_and_diff;
 mod outputs;
 mod overwriting;
 mod packets;

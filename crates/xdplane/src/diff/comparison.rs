@@ -186,7 +186,11 @@ impl Comparison {
         }
     }
 
-    pub(super) fn add_differing_packet(&mut self, number: u64, changes: impl FnOnce() -> Vec<Change>) {
+    pub(super) fn add_differing_packet(
+        &mut self,
+        number: u64,
+        changes: impl FnOnce() -> Vec<Change>,
+    ) {
         self.differing_packets += 1;
         if self.differences.len() < self.keep {
             let subject = format!("packet {number}");

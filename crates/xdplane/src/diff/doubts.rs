@@ -60,7 +60,13 @@ impl Doubts {
     /// Those that hold so far, a sentence each.
     pub fn list(&self) -> Vec<String> {
         let evictions = self.lru.iter().filter_map(|(map, peak)| self.eviction(map, *peak));
-        self.standing.iter().cloned().chain(evictions).collect::<BTreeSet<_>>().into_iter().collect()
+        self.standing
+            .iter()
+            .cloned()
+            .chain(evictions)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 
     fn eviction(&self, map: &Map, peak: u64) -> Option<String> {
@@ -72,7 +78,8 @@ impl Doubts {
         let cpus = self.kernel_cpus?;
         let shares = if flags & flags::NO_COMMON_LRU == 0 { 1 } else { cpus };
         let batches = if flags & flags::NO_COMMON_LRU == 0 { cpus } else { 0 };
-        let may_have_evicted = peak > 0 && peak + LRU_BATCH * batches >= u64::from(*max_entries) / shares;
+        let may_have_evicted =
+            peak > 0 && peak + LRU_BATCH * batches >= u64::from(*max_entries) / shares;
         may_have_evicted.then(|| {
             format!(
                 "LRU map `{name}` has held {peak} of {max_entries} entries, \
@@ -98,7 +105,8 @@ fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let mut doubts = Vec::new();
     for helper in helpers() {
         let cause = HOST_HELPERS.iter().find(|(part, _)| helper.contains(part));
-        doubts.extend(cause.map(|(_, cause)| format!("in the kernel, {helper} depends on {cause}")));
+        doubts
+            .extend(cause.map(|(_, cause)| format!("in the kernel, {helper} depends on {cause}")));
     }
     let iterates = helpers().any(|helper| helper.ends_with("for_each_map_elem"));
     for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {

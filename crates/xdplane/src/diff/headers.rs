@@ -18,11 +18,15 @@ pub(super) fn changes(frames: [&[u8]; 2]) -> Vec<Change> {
     for layer in &left.layers {
         match right.layer(&layer.name) {
             Some(other) => changes.extend(layer.changes(other)),
-            None => changes.push(Change::new(&layer.name, [layer.summary(), Change::ABSENT.into()])),
+            None => {
+                changes.push(Change::new(&layer.name, [layer.summary(), Change::ABSENT.into()]))
+            }
         }
     }
     let added = right.layers.iter().filter(|layer| left.layer(&layer.name).is_none());
-    changes.extend(added.map(|layer| Change::new(&layer.name, [Change::ABSENT.into(), layer.summary()])));
+    changes.extend(
+        added.map(|layer| Change::new(&layer.name, [Change::ABSENT.into(), layer.summary()])),
+    );
     changes.extend(values::byte_changes("payload", [left.payload, right.payload]));
     if changes.is_empty() {
         changes = values::byte_changes("frame", frames);
@@ -72,7 +76,10 @@ impl<'a> Decoded<'a> {
             let start = headers.payload.slice().first().and_then(|byte| frame.element_offset(byte));
             decoded.payload = start.map_or(&[], |start| &frame[start..]);
             next = match headers.payload {
-                LaxPayloadSlice::Ip(ip) if !ip.fragmented && matches!(ip.ip_number, IpNumber::IPV4 | IpNumber::IPV6) => {
+                LaxPayloadSlice::Ip(ip)
+                    if !ip.fragmented
+                        && matches!(ip.ip_number, IpNumber::IPV4 | IpNumber::IPV6) =>
+                {
                     LaxPacketHeaders::from_ip(ip.payload).ok()
                 }
                 _ => None,
@@ -108,23 +115,29 @@ impl<'a> Decoded<'a> {
         match &headers.net {
             Some(NetHeaders::Ipv4(ip, _)) => self.add("ipv4", ipv4(ip)),
             Some(NetHeaders::Ipv6(ip, _)) => self.add("ipv6", ipv6(ip)),
-            Some(NetHeaders::Arp(arp)) => self.add("arp", fields![
-                sender: hex::encode(arp.sender_protocol_addr()),
-                target: hex::encode(arp.target_protocol_addr()),
-                operation: arp.operation.0,
-                sender_mac: hex::encode(arp.sender_hw_addr()),
-                target_mac: hex::encode(arp.target_hw_addr()),
-            ]),
+            Some(NetHeaders::Arp(arp)) => self.add(
+                "arp",
+                fields![
+                    sender: hex::encode(arp.sender_protocol_addr()),
+                    target: hex::encode(arp.target_protocol_addr()),
+                    operation: arp.operation.0,
+                    sender_mac: hex::encode(arp.sender_hw_addr()),
+                    target_mac: hex::encode(arp.target_hw_addr()),
+                ],
+            ),
             None => {}
         }
         match &headers.transport {
             Some(TransportHeader::Tcp(header)) => self.add("tcp", tcp(header)),
-            Some(TransportHeader::Udp(udp)) => self.add("udp", fields![
-                src_port: udp.source_port,
-                dst_port: udp.destination_port,
-                length: udp.length,
-                checksum: word(udp.checksum),
-            ]),
+            Some(TransportHeader::Udp(udp)) => self.add(
+                "udp",
+                fields![
+                    src_port: udp.source_port,
+                    dst_port: udp.destination_port,
+                    length: udp.length,
+                    checksum: word(udp.checksum),
+                ],
+            ),
             Some(TransportHeader::Icmpv4(header)) => self.add("icmp", icmp(&header.to_bytes())),
             Some(TransportHeader::Icmpv6(header)) => self.add("icmpv6", icmp(&header.to_bytes())),
             _ => {}
@@ -165,7 +178,8 @@ fn ipv6(ip: &Ipv6Header) -> Fields {
 fn tcp(tcp: &TcpHeader) -> Fields {
     let flags = [tcp.fin, tcp.syn, tcp.rst, tcp.psh, tcp.ack, tcp.urg, tcp.ece, tcp.cwr, tcp.ns];
     let names = ["FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR", "NS"];
-    let set: Vec<_> = names.into_iter().zip(flags).filter(|flag| flag.1).map(|flag| flag.0).collect();
+    let set: Vec<_> =
+        names.into_iter().zip(flags).filter(|flag| flag.1).map(|flag| flag.0).collect();
     fields![
         src_port: tcp.source_port,
         dst_port: tcp.destination_port,

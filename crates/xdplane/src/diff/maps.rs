@@ -44,7 +44,11 @@ struct Comparer<'a> {
 
 impl<'a> Comparer<'a> {
     /// Those that both sides have. The rest are noted.
-    fn pair_up<T: Copy>(&mut self, sort: &str, named: [BTreeMap<&'a str, T>; 2]) -> Vec<(&'a str, [T; 2])> {
+    fn pair_up<T: Copy>(
+        &mut self,
+        sort: &str,
+        named: [BTreeMap<&'a str, T>; 2],
+    ) -> Vec<(&'a str, [T; 2])> {
         let names: BTreeSet<_> = named.iter().flat_map(BTreeMap::keys).copied().collect();
         let mut pairs = Vec::new();
         for name in names {
@@ -64,7 +68,11 @@ impl<'a> Comparer<'a> {
         let mut seen = 0;
         for (name, globals) in self.pair_up("global", self.sides.map(variables)) {
             let [layout, other] = [0, 1].map(|side| {
-                Layout::new(self.sides[side].object.btf.as_ref(), globals[side].type_id, globals[side].size)
+                Layout::new(
+                    self.sides[side].object.btf.as_ref(),
+                    globals[side].type_id,
+                    globals[side].size,
+                )
             });
             if !layout.matches(&other) {
                 self.found.not_compared.push(format!("global `{name}` has changed its layout"));
@@ -72,14 +80,21 @@ impl<'a> Comparer<'a> {
             }
             for side in 0..2 {
                 if let Entry::Vacant(entry) = sections[side].entry(globals[side].map) {
-                    entry.insert(self.sides[side].map_at(globals[side].map)?.get([0; 4])?.unwrap_or_default());
+                    entry.insert(
+                        self.sides[side]
+                            .map_at(globals[side].map)?
+                            .get([0; 4])?
+                            .unwrap_or_default(),
+                    );
                 }
             }
             let values = [0, 1].map(|side| {
                 let Global { map, offset, size, .. } = *globals[side];
                 sections[side][&map].get(offset as usize..offset as usize + size as usize)
             });
-            if let [Some(left), Some(right)] = values && left != right {
+            if let [Some(left), Some(right)] = values
+                && left != right
+            {
                 let describe = || (format!("global `{name}`"), layout.changes(name, [left, right]));
                 self.found.add_differing_entry(&mut seen, describe);
             }
@@ -88,11 +103,18 @@ impl<'a> Comparer<'a> {
     }
 
     /// Says whether the two could be compared.
-    fn maps(&mut self, subject: &str, indices: [usize; 2], specs: [&'a MapSpec; 2]) -> Result<bool> {
+    fn maps(
+        &mut self,
+        subject: &str,
+        indices: [usize; 2],
+        specs: [&'a MapSpec; 2],
+    ) -> Result<bool> {
         let maps = [self.sides[0].map_at(indices[0])?, self.sides[1].map_at(indices[1])?];
         let btf = self.sides.map(|engine| engine.object.btf.as_ref());
-        let [key, other_key] = [0, 1].map(|at| Layout::new(btf[at], specs[at].key_type, specs[at].key_size));
-        let [value, other_value] = [0, 1].map(|at| Layout::new(btf[at], specs[at].value_type, specs[at].value_size));
+        let [key, other_key] =
+            [0, 1].map(|at| Layout::new(btf[at], specs[at].key_type, specs[at].key_size));
+        let [value, other_value] =
+            [0, 1].map(|at| Layout::new(btf[at], specs[at].value_type, specs[at].value_size));
         let obstacle = match maps.each_ref().map(Map::nature) {
             [left, right] if left != right => Some("has changed its type"),
             _ if !key.matches(&other_key) => Some("has changed the layout of its keys"),
@@ -100,7 +122,10 @@ impl<'a> Comparer<'a> {
             [Nature::Filter, _] if maps.iter().any(|map| map.0.vm().is_none()) => {
                 Some("is a Bloom filter, whose bits Linux does not show")
             }
-            [Nature::Filter, _] if (specs[0].max_entries, specs[0].extra) != (specs[1].max_entries, specs[1].extra) => {
+            [Nature::Filter, _]
+                if (specs[0].max_entries, specs[0].extra)
+                    != (specs[1].max_entries, specs[1].extra) =>
+            {
                 Some("has changed its size or its number of hashes")
             }
             _ => None,
@@ -119,14 +144,21 @@ impl<'a> Comparer<'a> {
         Ok(true)
     }
 
-    fn entries(&mut self, subject: &str, maps: &[Map; 2], key: &Layout<'_>, value: &Layout<'_>) -> Result<()> {
+    fn entries(
+        &mut self,
+        subject: &str,
+        maps: &[Map; 2],
+        key: &Layout<'_>,
+        value: &Layout<'_>,
+    ) -> Result<()> {
         let (rows, size) = ([Rows::of(&maps[0])?, Rows::of(&maps[1])?], maps[0].value_size());
         let zero = (maps[0].nature() == Nature::Array).then(|| vec![0; size]);
         let mut seen = 0;
         for (bytes, values) in merge(rows.each_ref().map(Rows::iter)) {
             let values = values.map(|copies| copies.map(|all| &all[..size]).or(zero.as_deref()));
             if values[0] != values[1] {
-                let describe = || (format!("{subject}, key {}", key.show(bytes)), changes(value, values));
+                let describe =
+                    || (format!("{subject}, key {}", key.show(bytes)), changes(value, values));
                 self.found.add_differing_entry(&mut seen, describe);
             }
         }
@@ -138,7 +170,8 @@ impl<'a> Comparer<'a> {
         for index in 0..items[0].len().max(items[1].len()) {
             let values = items.each_ref().map(|side| side.get(index).map(Vec::as_slice));
             if values[0] != values[1] {
-                let describe = || (format!("{subject}, item {}", index + 1), changes(value, values));
+                let describe =
+                    || (format!("{subject}, item {}", index + 1), changes(value, values));
                 self.found.add_differing_entry(&mut seen, describe);
             }
         }
@@ -146,19 +179,29 @@ impl<'a> Comparer<'a> {
     }
 
     fn bits(&mut self, subject: &str, maps: &[Map; 2]) {
-        let bits = maps.each_ref().map(|map| map.0.vm().and_then(|map| map.bloom_bits()).unwrap_or_default());
+        let bits = maps
+            .each_ref()
+            .map(|map| map.0.vm().and_then(|map| map.bloom_bits()).unwrap_or_default());
         if bits[0] != bits[1] {
             let changes = || byte_changes("bits", bits.each_ref().map(Vec::as_slice));
             self.found.add_differing_entry(&mut 0, || (subject.into(), changes()));
         }
     }
 
-    fn slots(&mut self, subject: &str, indices: [usize; 2], specs: [&'a MapSpec; 2], key: &Layout<'_>) -> Result<()> {
+    fn slots(
+        &mut self,
+        subject: &str,
+        indices: [usize; 2],
+        specs: [&'a MapSpec; 2],
+        key: &Layout<'_>,
+    ) -> Result<()> {
         let sides = self.sides;
         let mut slots = [sides[0].runtime.slots(indices[0])?, sides[1].runtime.slots(indices[1])?];
         slots.iter_mut().for_each(|side| side.sort_by(|(a, _), (b, _)| compare_keys(a, b)));
         let mut seen = 0;
-        for (bytes, held) in merge(slots.each_ref().map(|side| side.iter().map(|(key, slot)| (&key[..], *slot)))) {
+        for (bytes, held) in
+            merge(slots.each_ref().map(|side| side.iter().map(|(key, slot)| (&key[..], *slot))))
+        {
             let subject = format!("{subject}, key {}", key.show(bytes));
             let names = [0, 1].map(|side| name_of(sides[side], held[side]));
             if let Some(change) = Change::between("value", names) {
@@ -178,9 +221,11 @@ fn name_of(engine: &Engine, slot: Option<Slot>) -> String {
     match slot {
         None => Change::ABSENT.into(),
         Some(Slot::Program(index)) => format!("program `{}`", engine.object.programs[index].name),
-        Some(Slot::Map(index)) => {
-            engine.object.maps.get(index).map_or("an inner map".into(), |spec| format!("map `{}`", spec.name))
-        }
+        Some(Slot::Map(index)) => engine
+            .object
+            .maps
+            .get(index)
+            .map_or("an inner map".into(), |spec| format!("map `{}`", spec.name)),
     }
 }
 
@@ -188,7 +233,8 @@ fn changes(layout: &Layout<'_>, values: [Option<&[u8]>; 2]) -> Vec<Change> {
     match values {
         [Some(left), Some(right)] => layout.changes("value", [left, right]),
         _ => {
-            let shown = values.map(|value| value.map_or(Change::ABSENT.into(), |value| layout.show(value)));
+            let shown =
+                values.map(|value| value.map_or(Change::ABSENT.into(), |value| layout.show(value)));
             vec![Change::new("value", shown)]
         }
     }

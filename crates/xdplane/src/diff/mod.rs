@@ -83,7 +83,12 @@ impl<'a> Diff<'a> {
         }
         let Self { input, limit, keep, mut on_progress } = self;
         let doubts = Doubts::new([left, right]);
-        let mut pair = Pair { sides: [left, right], doubts, found: Comparison::new(keep), clock: Duration::ZERO };
+        let mut pair = Pair {
+            sides: [left, right],
+            doubts,
+            found: Comparison::new(keep),
+            clock: Duration::ZERO,
+        };
         let mut was_stopped = false;
         // A program that changes nothing shows each packet as it came.
         let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
@@ -91,7 +96,8 @@ impl<'a> Diff<'a> {
             .limit(limit)
             .on_packet(|packet| pair.run(packet).map_err(io::Error::other))
             .on_progress(|report| {
-                let flow = on_progress.as_mut().map_or(ControlFlow::Continue(()), |show| show(report));
+                let flow =
+                    on_progress.as_mut().map_or(ControlFlow::Continue(()), |show| show(report));
                 was_stopped |= flow.is_break();
                 flow
             })

@@ -61,14 +61,16 @@ fn first_differing_event(sides: [&Engine; 2]) -> Option<Vec<Change>> {
         let name = || format!("event {}", index + 1);
         match pair {
             [Some(a), Some(b)] if a.delivers(b) || b.delivers(a) => None,
-            [Some(a), Some(b)] if a.map == b.map && a.bytes.len() == b.bytes.len() => {
-                Some(values::byte_changes(&format!("{} to `{}`", name(), a.map), [a.bytes, b.bytes]))
-            }
+            [Some(a), Some(b)] if a.map == b.map && a.bytes.len() == b.bytes.len() => Some(
+                values::byte_changes(&format!("{} to `{}`", name(), a.map), [a.bytes, b.bytes]),
+            ),
             _ => Some(vec![Change::new(name(), pair.map(describe))]),
         }
     })
 }
 
 fn describe(record: Option<Record<'_>>) -> String {
-    record.map_or(Change::ABSENT.into(), |record| format!("{} to `{}`", short_hex(record.bytes), record.map))
+    record.map_or(Change::ABSENT.into(), |record| {
+        format!("{} to `{}`", short_hex(record.bytes), record.map)
+    })
 }

@@ -37,7 +37,11 @@ impl<'a> Layout<'a> {
             [only] if only.path.is_empty() => only.show(self.btf, value),
             fields if self.is_typed && (1..=MOST).contains(&fields.len()) => {
                 let members = fields.iter().map(|field| {
-                    format!("{}={}", field.path.trim_start_matches('.'), field.show(self.btf, value))
+                    format!(
+                        "{}={}",
+                        field.path.trim_start_matches('.'),
+                        field.show(self.btf, value)
+                    )
                 });
                 format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
             }
@@ -48,7 +52,10 @@ impl<'a> Layout<'a> {
     pub fn changes(&self, name: &str, values: [&[u8]; 2]) -> Vec<Change> {
         let values = values.map(|value| &value[..self.size]);
         let changes = self.fields.iter().filter_map(|field| {
-            Change::between(format!("{name}{}", field.path), values.map(|value| field.show(self.btf, value)))
+            Change::between(
+                format!("{name}{}", field.path),
+                values.map(|value| field.show(self.btf, value)),
+            )
         });
         match changes.take(MOST).collect::<Vec<_>>() {
             // The difference is in padding, or far into a long member.
@@ -61,7 +68,8 @@ impl<'a> Layout<'a> {
 /// The first runs of bytes that differ, and what one side has beyond the other's end.
 pub(super) fn byte_changes(name: &str, sides: [&[u8]; 2]) -> Vec<Change> {
     const MOST_RUNS: usize = 4;
-    let (common, longest) = (sides[0].len().min(sides[1].len()), sides[0].len().max(sides[1].len()));
+    let (common, longest) =
+        (sides[0].len().min(sides[1].len()), sides[0].len().max(sides[1].len()));
     let differs = |at: &usize| sides[0][*at] != sides[1][*at];
     let (mut runs, mut from) = (Vec::new(), 0);
     while let Some(start) = (from..common).find(differs).filter(|_| runs.len() < MOST_RUNS) {
@@ -70,7 +78,8 @@ pub(super) fn byte_changes(name: &str, sides: [&[u8]; 2]) -> Vec<Change> {
     }
     runs.extend((common < longest).then_some(common..longest));
     let change = |run: std::ops::Range<usize>| {
-        let bytes = sides.map(|side| side.get(run.clone()).map_or(Change::ABSENT.into(), short_hex));
+        let bytes =
+            sides.map(|side| side.get(run.clone()).map_or(Change::ABSENT.into(), short_hex));
         Change::new(format!("{name}[{}..{}]", run.start, run.end), bytes)
     };
     runs.into_iter().map(change).collect()

@@ -31,8 +31,11 @@ fn explain(error: serde_json::Error) -> Error {
     use serde_json::error::Category;
     let (kind, advice) = match error.classify() {
         Category::Io => (ErrorKind::Io, ""),
-        Category::Data => (ErrorKind::BadFile, ""),
-        Category::Eof => (ErrorKind::BadFile, "; the file is cut short"),
+        // An error within a map has lost its category by being given the map's name.
+        Category::Data if !error.to_string().contains("EOF while parsing") => {
+            (ErrorKind::BadFile, "")
+        }
+        Category::Data | Category::Eof => (ErrorKind::BadFile, "; the file is cut short"),
         Category::Syntax => (ErrorKind::BadFile, "; a map file is JSON, as --dump-maps writes"),
     };
     Error::new(kind, format!("{error}{advice}"))

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-
 use super::tally::{Faults, Tally};
 use super::{FaultSite, OnProgress, Report};
 use crate::program::Program;

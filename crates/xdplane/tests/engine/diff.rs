@@ -5,7 +5,9 @@ use xdplane::replay::Replay;
 use xdplane::{Backend, ErrorKind, Outcome, Verdict};
 
 use crate::common::kernel::{assert_same, available, compare, input, pair};
-use crate::common::{assert_says, builder, builtin, compile, compile_with, marked_line, packet, traffic};
+use crate::common::{
+    assert_says, builder, builtin, compile, compile_with, marked_line, packet, traffic,
+};
 
 /// Compares two builds of a source: without and with `NEW`.
 fn old_and_new(source: &str, packets: &[Vec<u8>]) -> Option<Comparison> {
@@ -107,7 +109,9 @@ fn only_a_difference_after_an_eviction_is_inconclusive() {
         )
     };
     let packets: Vec<_> = (0..20).map(|key| packet(&[key])).collect();
-    let [Some(early), Some(late)] = [1, 15].map(|from| old_and_new(&source(from), &packets)) else { return };
+    let [Some(early), Some(late)] = [1, 15].map(|from| old_and_new(&source(from), &packets)) else {
+        return;
+    };
     assert_eq!([early.answer(), late.answer()], [Answer::Different, Answer::Inconclusive]);
     assert_eq!((early.differing_packets(), early.differences().len()), (19, 5));
     assert_says(&late.reasons()[0], &["`recent`", "--map-size"]);
@@ -165,7 +169,8 @@ fn a_replay_in_the_kernel_gives_the_engines_packets_and_says_what_was_rewritten(
     });
     assert!(ours == linux);
     let [ours, linux] = engines.each_mut().map(|engine| engine.run(udp()).unwrap());
-    let ring = |outcome: &Outcome| outcome.events().iter().find(|it| it.map() == Some("ring")).cloned();
+    let ring =
+        |outcome: &Outcome| outcome.events().iter().find(|it| it.map() == Some("ring")).cloned();
     assert_eq!(ring(&ours).unwrap(), ring(&linux).unwrap());
     assert_says(engines[1].notes().join("\n"), &["bpf_get_prandom_u32", "bpf_ktime_get_ns"]);
 }

@@ -64,7 +64,8 @@ fn one_map(name: &str, body: &str) -> String {
 }
 
 fn fill(engine: &mut Engine) {
-    let insert = |map, key: &[u8], value: &[u8]| engine.map(map).unwrap().insert(key, value).unwrap();
+    let insert =
+        |map, key: &[u8], value: &[u8]| engine.map(map).unwrap().insert(key, value).unwrap();
     insert("array", &256_u32.to_le_bytes(), &[1; 8]);
     insert("array", &2_u32.to_le_bytes(), &[2; 8]);
     insert("hash", &[9, 0], &[0; 4]);
@@ -88,7 +89,10 @@ fn fill(engine: &mut Engine) {
 #[track_caller]
 fn assert_sees_all(engine: &mut Engine, total: u64) {
     let outcome = engine.run(packet(&[])).unwrap();
-    assert_eq!((outcome.verdict(), &words(outcome.data())[..4]), (Verdict::Tx, &[42, 1, 9, total][..]));
+    assert_eq!(
+        (outcome.verdict(), &words(outcome.data())[..4]),
+        (Verdict::Tx, &[42, 1, 9, total][..])
+    );
 }
 
 #[test]
@@ -114,7 +118,8 @@ fn programs_see_what_the_host_puts_in_and_a_round_trip_loses_nothing() {
 fn format_1_loads_however_an_editor_saved_it() {
     let Some(builder) = every_type() else { return };
     let windows = format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n"));
-    let utf16 = |unit: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let utf16 =
+        |unit: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(unit).collect::<Vec<_>>();
     let (little, big) = (utf16(u16::to_le_bytes), utf16(u16::to_be_bytes));
     for text in [FORMAT_1.as_bytes(), windows.as_bytes(), &little, &big, &little[2..]] {
         let mut engine = load(&builder, text).unwrap();
@@ -136,7 +141,8 @@ fn settings_take_precedence_over_saved_globals_and_constants() {
 fn another_number_of_workers_keeps_totals_and_addresses() {
     let Some(builder) = every_type() else { return };
     let values = r#""0100000000000000","ff0000000a000001","030000000a000002""#;
-    let text = one_map("per_cpu", &format!(r#""entries":[{{"key":"00000000","values":[{values}]}}]"#));
+    let text =
+        one_map("per_cpu", &format!(r#""entries":[{{"key":"00000000","values":[{values}]}}]"#));
     let copies = |builder: EngineBuilder| {
         let engine = load(&builder, &text).unwrap();
         assert_says(&engine.notes()[0], &["`per_cpu`", "3 per-CPU copies"]);
@@ -166,7 +172,10 @@ fn a_file_that_does_not_fit_names_the_map_the_entry_and_the_fix() {
         (entries("hash", &entry("0x01")), &["`hash`: entry 1", "not hex", "line 1"]),
         (entries("hash", &entry("01")), &["`hash`: entry 1: its keys have 2 bytes, not 1"]),
         (entries("hash", &["0100"; 2].map(entry).join(",")), &["entry 2", "same key"]),
-        (entries("hash", &["0100", "0200", "0300", "0400"].map(entry).join(",")), &["4 entries", "--map-size"]),
+        (
+            entries("hash", &["0100", "0200", "0300", "0400"].map(entry).join(",")),
+            &["4 entries", "--map-size"],
+        ),
         (entries("jumps", &entry("00000000")), &["entry 1", "`program`"]),
         (entries("jumps", r#"{"key":"00000000","program":"x"}"#), &["`jumps`: entry 1", "second"]),
         (entries("outer", r#"{"key":"00000000","map":"lru"}"#), &["`outer`: entry 1"]),
@@ -189,7 +198,10 @@ fn raw_ids_never_reach_a_program_array_or_a_map_of_maps() {
             let refusal = engine.map(name).unwrap().insert([0; 4], [0; 4]).unwrap_err();
             assert_says(refusal, &[name, "not values"]);
         }
-        assert_eq!(engine.insert_program("jumps", 4, "second").unwrap_err().kind(), ErrorKind::Limit);
+        assert_eq!(
+            engine.insert_program("jumps", 4, "second").unwrap_err().kind(),
+            ErrorKind::Limit
+        );
         assert_says(engine.insert_program("hash", 0, "second").unwrap_err(), &["not a prog_array"]);
         engine.insert_program("jumps", 2, "second").unwrap();
         assert!(engine.map("jumps").unwrap().remove([2, 0, 0, 0]).unwrap());

@@ -17,7 +17,8 @@ pub fn all_backends() -> Vec<Backend> {
 
 /// A capture of these packets, a millisecond apart.
 pub fn input(packets: &[impl AsRef<[u8]>]) -> Input {
-    let mut writer = Writer::new(Vec::new(), Format::from_path("in.pcap"), Precision::Micro).unwrap();
+    let mut writer =
+        Writer::new(Vec::new(), Format::from_path("in.pcap"), Precision::Micro).unwrap();
     for (millis, packet) in (1..).zip(packets.iter().map(AsRef::as_ref)) {
         writer.write(millis * 1_000_000, packet, packet.len() as u32).unwrap();
     }

@@ -1,7 +1,7 @@
 //! Compiling a test's C, and running it everywhere that it can run.
 
-pub mod linux;
 pub mod kernel;
+pub mod linux;
 pub mod traffic;
 
 use xdplane::{Backend, Engine, EngineBuilder, Error, Object, Outcome};

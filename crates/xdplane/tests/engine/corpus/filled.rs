@@ -47,7 +47,9 @@ fn traffic() -> Option<(Vec<Vec<u8>>, Vec<Flow>)> {
     let packets = [traffic::captured()?, traffic::generated(1000, 200)].concat();
     let flows: BTreeSet<_> = packets.iter().filter_map(|packet| flow(packet)).collect();
     let (v6, v4): (Vec<_>, Vec<_>) = flows.into_iter().partition(|flow| flow.is_v6);
-    let spread = |flows: Vec<Flow>| flows.iter().copied().step_by(flows.len().div_ceil(60)).collect::<Vec<_>>();
+    let spread = |flows: Vec<Flow>| {
+        flows.iter().copied().step_by(flows.len().div_ceil(60)).collect::<Vec<_>>()
+    };
     Some((packets, [spread(v4), spread(v6)].concat()))
 }
 
@@ -60,7 +62,11 @@ fn insert(engine: &Engine, map: &str, key: impl AsRef<[u8]>, value: impl AsRef<[
 }
 
 /// Asserts that the JIT and the kernel agree, and returns what the JIT does from the same start.
-fn agreed(builder: &EngineBuilder, packets: &[Vec<u8>], fill: impl Fn(&Engine)) -> (Comparison, Vec<Outcome>) {
+fn agreed(
+    builder: &EngineBuilder,
+    packets: &[Vec<u8>],
+    fill: impl Fn(&Engine),
+) -> (Comparison, Vec<Outcome>) {
     let (mut engines, mut alone) = (kernel::pair(builder), builder.clone().build().unwrap());
     engines.iter().chain([&alone]).for_each(fill);
     let comparison = kernel::compare(&mut engines, packets);
@@ -69,19 +75,31 @@ fn agreed(builder: &EngineBuilder, packets: &[Vec<u8>], fill: impl Fn(&Engine)) 
 }
 
 fn grown_by(bytes: usize, packets: &[Vec<u8>], outcomes: &[Outcome]) -> usize {
-    packets.iter().zip(outcomes).filter(|(before, after)| after.data().len() == before.len() + bytes).count()
+    packets
+        .iter()
+        .zip(outcomes)
+        .filter(|(before, after)| after.data().len() == before.len() + bytes)
+        .count()
 }
 
 #[test]
 fn tunnels_encapsulate_alike() {
     let Some((packets, flows)) = traffic() else { return };
-    for object in ["selftests/test_xdp.o", "selftests/test_xdp_loop.o", "samples/xdp_tx_iptunnel_kern.o"] {
+    for object in
+        ["selftests/test_xdp.o", "selftests/test_xdp_loop.o", "samples/xdp_tx_iptunnel_kern.o"]
+    {
         let Some(builder) = builder(object) else { return };
         let (comparison, outcomes) = agreed(&builder, &packets, |engine| {
             for flow in &flows {
                 let family = if flow.is_v6 { AF_INET6 } else { AF_INET }.to_le_bytes();
-                let vip: [u8; 24] = padded(&[&flow.destination, &flow.ports[1], &family, &[flow.protocol]]);
-                insert(engine, "vip2tnl", vip, padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]));
+                let vip: [u8; 24] =
+                    padded(&[&flow.destination, &flow.ports[1], &family, &[flow.protocol]]);
+                insert(
+                    engine,
+                    "vip2tnl",
+                    vip,
+                    padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]),
+                );
             }
         });
         let [v4, v6] = [20, 40].map(|header| grown_by(header, &packets, &outcomes));
@@ -107,14 +125,21 @@ fn the_load_balancer_balances_alike() {
             insert(engine, "reals", [1, 0, 0, 0], padded::<20>(&[&[0xfd; 16], &[1]]));
             insert(engine, "vip_map", padded::<24>(&[&[0; 20], &[TCP]]), [0; 8]);
             for (index, flow) in (0..).zip(&flows) {
-                let vip: [u8; 24] = padded(&[&flow.destination, &flow.ports[1], &[0, 0, flow.protocol]]);
+                let vip: [u8; 24] =
+                    padded(&[&flow.destination, &flow.ports[1], &[0, 0, flow.protocol]]);
                 insert(engine, "vip_map", vip, [0, 0, 0, 0, index, 0, 0, 0]);
-                let key = padded::<40>(&[&flow.source, &flow.destination, flow.ports.as_flattened(), &[flow.protocol]]);
+                let key = padded::<40>(&[
+                    &flow.source,
+                    &flow.destination,
+                    flow.ports.as_flattened(),
+                    &[flow.protocol],
+                ]);
                 insert(engine, "lru_cache", key, padded::<16>(&[&[index % 2]]));
             }
         });
         // It ends by writing the server's address over the start of the frame.
-        let sent_to = |server: [u8; 4]| outcomes.iter().filter(|it| it.data()[..4] == server).count();
+        let sent_to =
+            |server: [u8; 4]| outcomes.iter().filter(|it| it.data()[..4] == server).count();
         let [v4, v6] = [[10, 1, 2, 3], [0xfd; 4]].map(sent_to);
         assert_eq!(grown_by(40, &packets, &outcomes), v6);
         println!("{program}: {v4} packets sent to an IPv4 server and {v6} to an IPv6 one");
@@ -137,7 +162,8 @@ fn the_firewall_filters_alike() {
     let Some((mut packets, flows)) = traffic() else { return };
     let Some(builder) = builder("selftests/xdpwall.o") else { return };
     let plain = packets.len();
-    let tunnelled: Vec<_> = packets.iter().filter(|frame| flow(frame).is_some()).map(|frame| in_gue(frame)).collect();
+    let tunnelled: Vec<_> =
+        packets.iter().filter(|frame| flow(frame).is_some()).map(|frame| in_gue(frame)).collect();
     packets.extend(tunnelled);
     let (_, outcomes) = agreed(&builder, &packets, |engine| {
         for (index, flow) in (0_u8..).zip(flows.iter().step_by(8)) {
@@ -150,7 +176,8 @@ fn the_firewall_filters_alike() {
         }
     });
     // Only the last test, after every lookup, passes a tunnelled packet.
-    let passed = outcomes[plain..].iter().filter(|outcome| outcome.verdict() == Verdict::Pass).count();
+    let passed =
+        outcomes[plain..].iter().filter(|outcome| outcome.verdict() == Verdict::Pass).count();
     println!("xdpwall: {passed} of {} tunnelled packets passed", packets.len() - plain);
     assert!(passed > 100 && passed < packets.len() - plain - 100, "{passed}");
 }
@@ -162,10 +189,15 @@ fn xdp_filter_matches_alike() {
     let Some((packets, flows)) = traffic() else { return };
     for (policy, on_match) in [("alw", Verdict::Drop), ("dny", Verdict::Pass)] {
         for features in ["all", "eth", "ip", "tcp", "udp"] {
-            let Some(builder) = builder(&format!("xdp-tools/xdpfilt_{policy}_{features}.o")) else { return };
+            let Some(builder) = builder(&format!("xdp-tools/xdpfilt_{policy}_{features}.o")) else {
+                return;
+            };
             let (comparison, _) = agreed(&builder, &packets, |engine| {
-                let add = |map, key: &[u8]| engine.map(map).map(|map| map.insert(key, ANY).unwrap());
-                for (flow, frame) in flows.iter().step_by(5).zip(packets.iter().step_by(400).cycle()) {
+                let add =
+                    |map, key: &[u8]| engine.map(map).map(|map| map.insert(key, ANY).unwrap());
+                for (flow, frame) in
+                    flows.iter().step_by(5).zip(packets.iter().step_by(400).cycle())
+                {
                     let address = match flow.is_v6 {
                         true => add("filter_ipv6", &flow.source),
                         false => add("filter_ipv4", &flow.source[..4]),
@@ -176,7 +208,10 @@ fn xdp_filter_matches_alike() {
             });
             let matched = comparison.verdict(on_match);
             println!("xdpfilt_{policy}_{features}: {matched} of {} matched", comparison.packets());
-            assert!(matched > 20 && matched < comparison.packets() - 20, "{policy}_{features}: {matched}");
+            assert!(
+                matched > 20 && matched < comparison.packets() - 20,
+                "{policy}_{features}: {matched}"
+            );
         }
     }
 }

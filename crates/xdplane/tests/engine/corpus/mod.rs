@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use xdplane::diff::Answer;
 use xdplane::{Backend, Engine, EngineBuilder, ErrorKind, Object};
+use xdplane_maps::Kind;
 
 use crate::common::{BACKENDS, kernel, traffic};
 
@@ -24,7 +25,8 @@ impl Program {
 }
 
 fn programs() -> Option<Vec<Program>> {
-    let (folder, index) = (xdplane_testkit::corpus("")?, xdplane_testkit::shared("corpus/programs.tsv")?);
+    let (folder, index) =
+        (xdplane_testkit::corpus("")?, xdplane_testkit::shared("corpus/programs.tsv")?);
     let index = std::fs::read_to_string(index).unwrap();
     let rows = index.lines().map(|row| row.split('\t').collect::<Vec<_>>());
     let programs = rows.filter(|row| row[2] == "xdp").map(|row| Program {
@@ -41,7 +43,8 @@ fn every_program_loads_and_runs_without_a_fault() {
     let (Some(programs), Some(packets)) = (programs(), traffic::captured()) else { return };
     assert_eq!(programs.len(), 88);
     for program in programs {
-        let mut engines = BACKENDS.map(|backend| program.builder().backend(backend).build().unwrap());
+        let mut engines =
+            BACKENDS.map(|backend| program.builder().backend(backend).build().unwrap());
         let comparison = kernel::compare(&mut engines, &packets);
         let found = (comparison.answer(), comparison.first_fault());
         assert_eq!(found, (Answer::Same, None), "{} in {:?}", program.name, program.path);
@@ -64,7 +67,11 @@ fn every_program_that_linux_test_runs_does_the_same_there() {
         match comparison.answer() {
             Answer::Same => same += 1,
             // A host that forwards, or listens on a captured port, gives its own answers.
-            Answer::Inconclusive if ["fib_lookup", "skc_lookup"].iter().any(|name| program.helpers.contains(name)) => {
+            Answer::Inconclusive
+                if ["fib_lookup", "skc_lookup"]
+                    .iter()
+                    .any(|name| program.helpers.contains(name)) =>
+            {
                 println!("{}: {:?}", program.name, comparison.reasons());
             }
             _ => failures.push(format!("{} in {:?}: {comparison:?}", program.name, program.path)),
@@ -72,7 +79,7 @@ fn every_program_that_linux_test_runs_does_the_same_there() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{same} programs did the same on {} packets", packets.len());
-    assert!(same >= 69);
+    assert!(same >= 70);
 }
 
 /// `diff` has our loader on both sides; libbpf shares no code with it.
@@ -87,19 +94,23 @@ fn verdicts_and_bytes_are_those_under_libbpf() {
         if VARIABLE.iter().chain(&["trace_printk"]).any(|name| program.helpers.contains(name)) {
             continue;
         }
-        let mut engine = program.builder().build().unwrap();
-        // What a map without a size holds is up to each loader.
-        if engine.notes().iter().any(|note| note.contains("declares no max_entries")) {
-            println!("{} needs map sizes", program.name);
-        }
         let object = std::fs::read(&program.path).unwrap();
-        let Some(linux) = xdplane_testkit::oracle_for(&object, &program.name, &packets) else { return };
+        // libbpf leaves a size that the source omits to the program's own loader.
+        let maps = xdplane_object::Object::parse(&object).unwrap().maps;
+        if maps.iter().any(|map| map.max_entries == 0 && map.kind != Kind::PERF_EVENT_ARRAY.0) {
+            continue;
+        }
+        let mut engine = program.builder().build().unwrap();
+        let Some(linux) = xdplane_testkit::oracle_for(&object, &program.name, &packets) else {
+            return;
+        };
         for (ours, linux) in engine.run_batch(&packets).unwrap().iter().zip(linux) {
-            let (ours, linux) = ((ours.verdict().name(), ours.data()), (&*linux.verdict, &*linux.data));
+            let (ours, linux) =
+                ((ours.verdict().name(), ours.data()), (&*linux.verdict, &*linux.data));
             assert_eq!(ours, linux, "{} in {:?}", program.name, program.path);
         }
         compared += 1;
     }
     println!("{compared} programs did the same on {} packets", packets.len());
-    assert!(compared >= 60);
+    assert!(compared >= 50);
 }

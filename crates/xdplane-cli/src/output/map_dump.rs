@@ -1,0 +1,87 @@
+//! `--dump-maps`: a file is replaced whole or not at all, so it may be the one that was loaded.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+use xdplane::Engine;
+
+use super::cannot_write;
+use super::identity::{Identity, resolve};
+use super::plan::{Plan, Target};
+use super::relay;
+
+/// Where the maps will go. It is checked before the run, which may be long.
+pub struct MapDump {
+    name: String,
+    place: Place,
+}
+
+enum Place {
+    Stdout,
+    /// A pipe or a device, which cannot be renamed over.
+    Stream(File),
+    File(PathBuf),
+}
+
+impl MapDump {
+    pub fn prepare(plan: &Plan) -> Result<Option<Self>> {
+        let Some(target) = &plan.maps else { return Ok(None) };
+        let name = target.name();
+        let place = Place::of(target).with_context(|| cannot_write(&name))?;
+        Ok(Some(Self { name, place }))
+    }
+
+    pub fn write(self, engine: &Engine) -> Result<()> {
+        let written = match self.place {
+            Place::Stdout => engine.write_maps(io::stdout().lock()),
+            Place::Stream(stream) => engine.write_maps(stream),
+            Place::File(path) => replace(&path, engine),
+        };
+        written.with_context(|| cannot_write(&self.name))
+    }
+}
+
+impl Place {
+    fn of(target: &Target<()>) -> io::Result<Self> {
+        if target.is_stdout {
+            return Ok(Self::Stdout);
+        }
+        let path = target.path.clone();
+        let open = move || File::options().write(true).open(path);
+        match fs::metadata(&target.path) {
+            _ if target.identity.as_ref().is_some_and(Identity::is_pipe) => {
+                return relay::until_stopped(open).map(Self::Stream);
+            }
+            Ok(metadata) if !metadata.is_file() => return open().map(Self::Stream),
+            // Renaming would get round a file's being read-only.
+            Ok(_) => drop(open()?),
+            Err(_) => {}
+        }
+        let path = resolve(&target.path);
+        temporary_beside(&path).map(|_| Self::File(path))
+    }
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".xdplane-").permissions(Permissions::from_mode(0o666));
+    // Its errors would name a file that the user has never heard of.
+    builder.tempfile_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+        kind => kind.into(),
+    })
+}
+
+fn replace(path: &Path, engine: &Engine) -> io::Result<()> {
+    let temporary = temporary_beside(path)?;
+    if let Ok(old) = fs::metadata(path) {
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
+    engine.write_maps(temporary.as_file())?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path).map(drop).map_err(|refusal| refusal.error)
+}
