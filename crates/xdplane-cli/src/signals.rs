@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -16,9 +16,10 @@ const ECHO: Duration = Duration::from_secs(1);
 static FIRST_SIGNAL: OnceLock<Instant> = OnceLock::new();
 
 pub fn install() -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot catch signals")?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).context("cannot catch signals")?;
     let watch = move || {
-        for signal in signals.forever() {
+        // Once SIGXFSZ is caught, a write past `ulimit -f` fails as on a full disk.
+        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
             if FIRST_SIGNAL.get_or_init(Instant::now).elapsed() > ECHO {
                 let _ = emulate_default_handler(signal);
             }

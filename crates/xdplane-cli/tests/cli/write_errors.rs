@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use xdplane_testkit::skip;
 
 use crate::packets::{Packet, with_ttls};
-use crate::support::{Folder, Run};
+use crate::support::{BINARY, Folder, Run};
 
 fn full_disk() -> Option<File> {
     File::options().write(true).open("/dev/full").ok().or_else(|| skip("there is no /dev/full"))
@@ -36,6 +36,14 @@ fn a_full_disk_stops_the_run_and_the_other_outputs_are_completed() {
         assert_eq!(run("-w /dev/full --packets log"), folder.json_lines("log").len());
         assert_eq!(run("--packets /dev/full -w out"), folder.capture("out").len());
     }
+}
+
+#[test]
+fn a_limit_on_file_size_is_like_a_full_disk() {
+    let (folder, mut shell) = (Folder::new(), Command::new("sh"));
+    shell.args(["-c", r#"ulimit -f 8 && exec "$0" run pass --generate 1k -w out"#, BINARY]);
+    let run = Run::of(shell.current_dir(folder.path("")));
+    run.exits(2).says("cannot write out: File too large").prints("PASS");
 }
 
 #[test]
