@@ -19,4 +19,5 @@ mod map_files;
 mod map_operations;
 mod maps;
 mod refusals;
+mod replay;
 mod routes;
