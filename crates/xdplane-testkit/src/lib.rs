@@ -66,7 +66,8 @@ pub fn tool(name: &str) -> Option<Command> {
 }
 
 fn runs(program: &str) -> bool {
-    Command::new(program).arg("--version").output().is_ok()
+    let folders = env::var_os("PATH").unwrap_or_default();
+    env::split_paths(&folders).any(|folder| folder.join(program).is_file())
 }
 
 /// A command for clang: `XDPLANE_CLANG`, `clang-19` or `clang`.
