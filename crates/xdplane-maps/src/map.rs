@@ -159,6 +159,17 @@ impl Map {
         self.store.restore_bloom_bits(bits)
     }
 
+    /// As [`keys`](Self::keys), without the entries of an array that are all zeroes.
+    pub fn keys_in_use(&self) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
+        match (self.inline(), self.store.slab()) {
+            (Some(Inline::Array(_)), Some(slab)) => {
+                let used = (0..self.definition.max_entries).filter(|&index| !slab.is_zero(index));
+                Box::new(used.map(|index| index.to_le_bytes().to_vec()))
+            }
+            _ => Box::new(self.keys()),
+        }
+    }
+
     /// Addresses for generated code, valid while the map lives.
     pub fn inline(&self) -> Option<Inline> {
         self.store.inline()

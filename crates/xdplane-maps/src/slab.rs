@@ -85,6 +85,14 @@ impl Slab {
         Ok(Self { block, layout, value_size, copies, spin_lock: definition.spin_lock })
     }
 
+    /// Whether every copy of a value is all zeroes.
+    pub(crate) fn is_zero(&self, slot: u32) -> bool {
+        let words = |worker| {
+            (0..self.layout.stride).step_by(8).map(move |at| self.address(slot, worker) + at)
+        };
+        (0..self.copies).flat_map(words).all(|word| self.block.arena().load(word, 8) == 0)
+    }
+
     pub(crate) fn layout(&self) -> SlabLayout {
         self.layout
     }

@@ -37,7 +37,7 @@ impl Object {
         let externs = Externs::read(&elf, btf.as_mut(), &mut maps)?;
         let code = Code::read(&elf, btf.as_ref(), &maps, &externs)?;
         let programs = code.programs(&elf, btf.as_ref());
-        maps.fill_slots(&elf, &code, &programs)?;
+        maps.fill_slots(&elf, &code, &programs, btf.as_ref())?;
         if let Some(btf) = &mut btf {
             code.mark_hidden_functions_static(btf);
         }

@@ -90,6 +90,11 @@ impl Program {
         self.body.survey.helpers.iter().map(String::as_str)
     }
 
+    /// The types that CO-RE relocations took to be as the object declares them.
+    pub fn assumed_types(&self) -> impl Iterator<Item = &str> {
+        self.body.code.source.assumed_types.iter().map(String::as_str)
+    }
+
     /// The indices of the maps that the program can name.
     pub fn maps(&self) -> impl Iterator<Item = u32> {
         self.body.survey.maps.iter().copied()

@@ -4,6 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
+use xdplane_maps::Kind;
+use xdplane_object::MapSpec;
 use xdplane_vm::{Environment, Options};
 
 use crate::kernel::Kernel;
@@ -60,6 +62,7 @@ pub struct EngineBuilder {
     routes: Option<Routes>,
     globals: Vec<(String, Setting)>,
     map_sizes: Vec<(String, u32)>,
+    templates: Vec<(String, String)>,
     maps: Option<MapFile>,
 }
 
@@ -75,6 +78,7 @@ impl EngineBuilder {
             routes: None,
             globals: Vec::new(),
             map_sizes: Vec::new(),
+            templates: Vec::new(),
             maps: None,
         }
     }
@@ -137,6 +141,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Says that the inner maps of `outer` are shaped like the object's map `like`. That is for a
+    /// map of maps which leaves it to its own loader, as legacy definitions must.
+    pub fn inner_map(mut self, outer: impl Into<String>, like: impl Into<String>) -> Self {
+        self.templates.push((outer.into(), like.into()));
+        self
+    }
+
     /// Starts each map that the file lists with the contents that it has there.
     ///
     /// [`set`](Self::set) takes precedence over saved globals, and saved constants are not loaded.
@@ -167,6 +178,7 @@ impl EngineBuilder {
         let index = self.object.choose(self.program.as_deref())?;
         self.configure(&mut object)?;
         let sized_by_default = give_default_sizes(&mut object);
+        let without_template = self.give_stand_in_templates(&mut object);
         let mut environment =
             Environment::new(Arena::new().map_err(Error::from_arena)?, self.workers as u32);
         environment.seed = self.seed;
@@ -187,6 +199,7 @@ impl EngineBuilder {
             runtime,
             notes: self.notes(),
             sized_by_default,
+            without_template,
             has_routes: self.routes.is_some(),
             workers,
         })
@@ -232,17 +245,44 @@ impl EngineBuilder {
             done.map_err(Error::from_object)?;
         }
         for (name, size) in &self.map_sizes {
-            let declared = object.maps.iter().enumerate().filter(|(_, map)| map.data.is_none());
-            let Some((index, _)) = declared.clone().find(|(_, map)| map.name == *name) else {
-                return Err(Error::not_found(
-                    "map",
-                    name,
-                    declared.map(|(_, map)| map.name.as_str()),
-                ));
-            };
-            object.maps[index].max_entries = *size;
+            declared_map(object, name)?.max_entries = *size;
+        }
+        for (outer, like) in &self.templates {
+            let template = MapSpec { slots: Vec::new(), ..declared_map(object, like)?.clone() };
+            declared_map(object, outer)?.inner = Some(Box::new(template));
         }
         Ok(())
+    }
+
+    /// A map of maps that stays empty can have any template, but only in the engine: Linux would
+    /// verify the program against it. Returns the indices of the maps that got one.
+    fn give_stand_in_templates(&self, object: &mut xdplane_object::Object) -> Vec<u32> {
+        let stand_in = MapSpec {
+            kind: Kind::HASH.0,
+            key_size: 1,
+            value_size: 1,
+            max_entries: 1,
+            ..MapSpec::default()
+        };
+        let mut given = Vec::new();
+        for (index, spec) in (0..).zip(&mut object.maps) {
+            if Kind(spec.kind).holds_maps()
+                && spec.inner.is_none()
+                && self.backend != Backend::Kernel
+            {
+                spec.inner = Some(Box::new(stand_in.clone()));
+                given.push(index);
+            }
+        }
+        given
+    }
+}
+
+fn declared_map<'a>(object: &'a mut xdplane_object::Object, name: &str) -> Result<&'a mut MapSpec> {
+    let declared = object.maps.iter().enumerate().filter(|(_, map)| map.data.is_none());
+    match declared.clone().find(|(_, map)| map.name == name) {
+        Some((index, _)) => Ok(&mut object.maps[index]),
+        None => Err(Error::not_found("map", name, declared.map(|(_, map)| map.name.as_str()))),
     }
 }
 

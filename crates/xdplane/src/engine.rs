@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use xdplane_object::MapSpec;
-use xdplane_vm::{Environment, Program};
+use xdplane_vm::Environment;
 
 use crate::runtime::Runtime;
 use crate::{Backend, EngineBuilder, Error, Map, Object, Outcome, Result, Worker};
@@ -20,6 +19,8 @@ pub struct Engine {
     pub(crate) runtime: Runtime,
     /// The maps that declare no size.
     pub(crate) sized_by_default: Vec<u32>,
+    /// The maps of maps that were given no template.
+    pub(crate) without_template: Vec<u32>,
     pub(crate) has_routes: bool,
     /// What the builder had to say.
     pub(crate) notes: Vec<String>,
@@ -74,38 +75,6 @@ impl Engine {
         let global = global.ok_or_else(|| Error::not_found("global", name, names))?;
         let section = self.map_at(global.map)?.get([0; 4])?.unwrap_or_default();
         Ok(section.into_iter().skip(global.offset as usize).take(global.size as usize).collect())
-    }
-
-    /// What a user should know about how this program runs here, a sentence each.
-    pub fn notes(&self) -> Vec<String> {
-        let used = self.runtime.maps_in_use();
-        let in_use = self.sized_by_default.iter().filter(|&&map| used.contains(&(map as usize)));
-        let sizes = in_use.map(|&map| {
-            let MapSpec { name, max_entries, .. } = &self.object.maps[map as usize];
-            format!("map `{name}` declares no max_entries, so it has {max_entries}; --map-size {name}=N sets another")
-        });
-        let looks_up_sockets = self
-            .runtime
-            .vm_programs()
-            .flat_map(Program::helpers)
-            .any(|name| name.contains("_lookup_tcp") || name.contains("_lookup_udp"));
-        let sockets = looks_up_sockets.then(|| {
-            "the engine has no sockets, so the program's socket lookups find nothing".into()
-        });
-        let wants_routes = self
-            .runtime
-            .vm_programs()
-            .flat_map(Program::helpers)
-            .any(|name| name == "bpf_fib_lookup");
-        let routes = (wants_routes && !self.has_routes).then(|| {
-            "there are no routes, so bpf_fib_lookup forwards nothing; --routes FILE gives it some"
-                .into()
-        });
-        let kernel = match &self.runtime {
-            Runtime::Vm(_) => Vec::new(),
-            Runtime::Kernel(kernel) => kernel.notes(),
-        };
-        sizes.chain(sockets).chain(routes).chain(kernel).chain(self.notes.iter().cloned()).collect()
     }
 
     pub(crate) fn find_map(&self, name: &str) -> Result<(usize, Map)> {

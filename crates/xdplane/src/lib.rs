@@ -34,6 +34,7 @@ mod kernel;
 mod loader;
 mod map;
 mod map_file;
+mod notes;
 mod object;
 mod outcome;
 mod program;

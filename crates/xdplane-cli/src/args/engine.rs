@@ -21,6 +21,10 @@ pub struct EngineArgs {
     #[arg(long, value_name = "NAME=N", value_parser = values::map_size)]
     map_size: Vec<(String, u32)>,
 
+    /// Shape the inner maps of OUTER, where it declares none, like the object's MAP (repeatable)
+    #[arg(long, value_name = "OUTER=MAP", value_parser = values::assignment)]
+    inner_map: Vec<(String, String)>,
+
     /// Answer bpf_fib_lookup and bpf_check_mtu from the output of ip addr, ip route, ip -6 route
     /// and ip neigh
     #[arg(long, value_name = "FILE")]
@@ -102,6 +106,9 @@ impl EngineArgs {
         }
         for (name, size) in &self.map_size {
             builder = builder.map_size(name, *size);
+        }
+        for (outer, like) in &self.inner_map {
+            builder = builder.inner_map(outer, like);
         }
         let mut engine = builder.build().map_err(|error| self.with_log(error))?;
         for (map, key, function) in &self.tail_call {

@@ -3,6 +3,7 @@
 mod data;
 mod declared;
 mod legacy;
+mod tags;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -58,9 +59,11 @@ impl Maps {
         elf: &Elf,
         code: &Code,
         programs: &[ProgramSpec],
+        btf: Option<&Btf>,
     ) -> Result<(), Error> {
         self.fill_declared_slots(elf, code)?;
         self.fill_legacy_tail_calls(programs);
+        btf.inspect(|btf| self.fill_tagged_tail_calls(btf, programs));
         for spec in &mut self.specs {
             spec.slots.sort_by_key(|(key, _)| *key);
         }

@@ -184,7 +184,7 @@ pub(crate) struct Code {
     pub has_open_loops: bool,
     pub functions: Vec<Range<Pc>>,
     pub unsupported: Vec<String>,
-    source: LinkedProgram,
+    pub source: LinkedProgram,
 }
 
 impl Code {

@@ -136,6 +136,11 @@ impl Events {
         self.push(Channel::Ring(map), len)
     }
 
+    /// How many bytes have gone through a ring, headers included.
+    pub fn produced(&self, map: u32) -> u64 {
+        self.positions(map).produced
+    }
+
     pub(crate) fn positions(&self, map: u32) -> Positions {
         self.rings.get(&map).copied().unwrap_or_default()
     }

@@ -102,7 +102,7 @@ fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
 
 fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let helpers = || engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
-    let mut doubts = Vec::new();
+    let mut doubts = Vec::from_iter(engine.assumed_types());
     for helper in helpers() {
         let cause = HOST_HELPERS.iter().find(|(part, _)| helper.contains(part));
         doubts

@@ -144,6 +144,9 @@ impl Pair<'_> {
     fn finish(self, was_stopped: bool) -> Result<Comparison> {
         let Self { sides: [left, right], doubts, mut found, .. } = self;
         let packets_agree = found.is_unchanged();
+        if left.calls(&["redirect"]) || right.calls(&["redirect"]) {
+            found.not_compared.push("where a REDIRECT leads".into());
+        }
         maps::compare([left, right], &mut found)?;
         if found.is_unchanged() {
             let reason = match found.packets() {

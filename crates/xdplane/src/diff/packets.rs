@@ -29,25 +29,39 @@ struct Record<'a> {
     bytes: &'a [u8],
     /// Linux's perf does not keep a record's length.
     is_padded: bool,
+    /// What a program leaves unwritten in a reserved record is zero in the engine. In Linux, once
+    /// the ring has come round, it is whatever lay there.
+    zeroes_match_anything: bool,
 }
 
 impl Record<'_> {
     fn delivers(self, written: Self) -> bool {
         let event = xdplane_kernel::Event { map: 0, bytes: self.bytes, padded: self.is_padded };
-        self.map == written.map && event.matches(written.bytes)
+        let agrees = |(&ours, &theirs): (&u8, &u8)| ours == theirs || theirs == 0;
+        let differs_where_unwritten = || {
+            written.zeroes_match_anything
+                && self.bytes.len() == written.bytes.len()
+                && self.bytes.iter().zip(written.bytes).all(agrees)
+        };
+        self.map == written.map && (event.matches(written.bytes) || differs_where_unwritten())
     }
 }
 
 /// The latest packet's records, map by map, since the kernel keeps no order between maps.
-fn records(engine: &Engine) -> Vec<Record<'_>> {
-    let records = engine.workers[0].cpu.events.iter().filter_map(|event| {
+fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<Record<'a>> {
+    let events = &engine.workers[0].cpu.events;
+    let records = events.iter().filter_map(|event| {
         let (map, is_padded) = match event.channel {
             Channel::Ring(map) => (map, false),
             Channel::Perf(map) => (map, engine.backend() == Backend::Kernel),
             Channel::Print => return None,
         };
-        let map = engine.object.maps.get(map as usize).map_or("inner map", |spec| &spec.name);
-        Some(Record { map, bytes: event.bytes, is_padded })
+        let spec = engine.object.maps.get(map as usize);
+        let zeroes_match_anything = other.backend() == Backend::Kernel
+            && spec.is_some_and(|spec| events.produced(map) > spec.max_entries.into())
+            && engine.calls(&["ringbuf_reserve"]);
+        let map = spec.map_or("inner map", |spec| &spec.name);
+        Some(Record { map, bytes: event.bytes, is_padded, zeroes_match_anything })
     });
     let mut records: Vec<_> = records.collect();
     records.sort_by_key(|record| record.map);
@@ -55,7 +69,7 @@ fn records(engine: &Engine) -> Vec<Record<'_>> {
 }
 
 fn first_differing_event(sides: [&Engine; 2]) -> Option<Vec<Change>> {
-    let [left, right] = sides.map(records);
+    let [left, right] = [records(sides[0], sides[1]), records(sides[1], sides[0])];
     (0..left.len().max(right.len())).find_map(|index| {
         let pair = [left.get(index).copied(), right.get(index).copied()];
         let name = || format!("event {}", index + 1);

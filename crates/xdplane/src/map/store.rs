@@ -72,11 +72,11 @@ impl Store {
         }
     }
 
-    /// Shows each key and its value, in no particular order.
+    /// Shows each key and its value, in no particular order. It may pass over an array's zeroes.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
         match self {
             Self::Vm(map) => {
-                let entries = map.keys().filter_map(|key| Some((map.read(&key)?, key)));
+                let entries = map.keys_in_use().filter_map(|key| Some((map.read(&key)?, key)));
                 entries.for_each(|(value, key)| visit(&key, &value));
                 Ok(())
             }

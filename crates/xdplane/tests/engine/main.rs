@@ -18,6 +18,7 @@ mod library;
 mod map_files;
 mod map_operations;
 mod maps;
+mod other_loaders;
 mod refusals;
 mod replay;
 mod routes;
