@@ -134,7 +134,7 @@ fn settings_take_precedence_over_saved_globals_and_constants() {
     let saved = dump(&builder.clone().set("start", 0).set("step", 2).build().unwrap());
     let mut engine = load(&builder.set("limit", 100).set("step", 3), saved).unwrap();
     assert_eq!(words(engine.run(packet(&[])).unwrap().data())[3], 300);
-    assert_says(&engine.notes()[0], &["other constants", ".rodata (limit)", "--set"]);
+    assert_says(engine.notes().pop().unwrap(), &["other constants", ".rodata (limit)", "--set"]);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn another_number_of_workers_keeps_totals_and_addresses() {
         one_map("per_cpu", &format!(r#""entries":[{{"key":"00000000","values":[{values}]}}]"#));
     let copies = |builder: EngineBuilder| {
         let engine = load(&builder, &text).unwrap();
-        assert_says(&engine.notes()[0], &["`per_cpu`", "3 per-CPU copies"]);
+        assert_says(engine.notes().pop().unwrap(), &["`per_cpu`", "3 per-CPU copies"]);
         engine.map("per_cpu").unwrap().get_all([0; 4]).unwrap().unwrap()
     };
     for backend in all_backends() {
