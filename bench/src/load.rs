@@ -1,9 +1,13 @@
 //! The time from an object's bytes to an engine that is ready, as programs grow.
 
+use std::fs;
+use std::process::Command;
+
 use anyhow::{Context, Result};
 use xdplane::{Engine, Object};
 
 use crate::Effort;
+use crate::binary::output;
 use crate::measure::{in_turns, timed};
 use crate::report::{self, Target};
 
@@ -54,8 +58,17 @@ fn sample(rules: usize, attribute: &str) -> Result<Sample> {
         "SEC(\"xdp\") int rules(struct xdp_md *ctx) {{ __u32 score = 0;\n{calls}return score & 3; }}"
     );
     let source = [include_str!("rule.c"), &functions, &main].concat();
-    let object = xdplane_testkit::compile(&source, &["-mcpu=v4"])
-        .context("this table needs clang and libbpf's headers")?;
+    let object = compile(&source).context("this table needs clang-19 and libbpf's headers")?;
     let insns = xdplane_object::Object::parse(&object)?.link(0)?.insns.len();
     Ok(Sample { object, insns })
+}
+
+fn compile(source: &str) -> Result<Vec<u8>> {
+    let folder = tempfile::tempdir()?;
+    fs::write(folder.path().join("rules.c"), source)?;
+    let mut clang = Command::new("clang-19");
+    clang.args(["-target", "bpf", "-mcpu=v4", "-O2", "-g", "-c", "rules.c"]);
+    clang.arg(format!("-I/usr/include/{}-linux-gnu", std::env::consts::ARCH));
+    output(clang.current_dir(&folder))?;
+    Ok(fs::read(folder.path().join("rules.o"))?)
 }

@@ -47,7 +47,8 @@ impl Map {
 pub fn template(outer: &MapSpec) -> Result<&MapSpec> {
     outer.inner.as_deref().ok_or_else(|| {
         Error::Unsupported(format!(
-            "map `{}` does not say what maps it holds; declare `__array(values, struct ...)`",
+            "map `{}` does not say what maps it holds; declare `__array(values, struct ...)`, \
+             or name a map of that shape with --inner-map",
             outer.name
         ))
     })
