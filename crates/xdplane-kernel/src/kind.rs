@@ -35,6 +35,7 @@ impl Kind {
     pub const HASH_OF_MAPS: Kind = Kind(13);
     pub const DEVMAP: Kind = Kind(14);
     pub const CPUMAP: Kind = Kind(16);
+    pub const XSKMAP: Kind = Kind(17);
     pub const QUEUE: Kind = Kind(22);
     pub const STACK: Kind = Kind(23);
     pub const DEVMAP_HASH: Kind = Kind(25);

@@ -1,7 +1,7 @@
 //! The same object in Linux: xdplane's own loader, through `bpf(2)`.
 //!
-//! [`Loaded`] owns one program, the programs that it can tail-call and the object's maps. Nothing
-//! is pinned or attached, so dropping it leaves nothing behind.
+//! [`Loaded`] owns one program, the programs that it can tail-call and the object's maps. Dropping
+//! it leaves nothing behind, unless a [`Link`] attaches the program or something has been pinned.
 //!
 //! ```no_run
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -25,14 +25,19 @@ mod error;
 mod events;
 mod kconfig;
 mod kind;
+mod link;
 mod loaded;
 mod map;
+mod objects;
 mod privilege;
 mod program;
 mod slots;
 mod source;
+mod steering;
 mod sys;
+mod targets;
 mod vmlinux;
+mod xdp;
 
 pub use batch::{Batch, Run};
 pub use clock::SharedClock;
@@ -40,7 +45,10 @@ pub use errno::Errno;
 pub use error::{Error, Result};
 pub use events::Event;
 pub use kind::Access;
+pub use link::{Link, LinkInfo, LinkTarget};
 pub use loaded::{Loaded, Options};
 pub use map::{Map, update};
 pub use privilege::probe;
-pub use program::Refusal;
+pub use program::{ProgramHandle, ProgramInfo, Refusal};
+pub use steering::{Origin, Steering};
+pub use xdp::{Mode, XdpLink};

@@ -1,6 +1,7 @@
 //! A program in the kernel, with its maps and the programs that it can tail-call.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use xdplane_object::{LinkedProgram, MapSpec, Object, Slot};
 
@@ -11,7 +12,7 @@ use crate::map::Table;
 use crate::program::{self, Program};
 use crate::source::Source;
 use crate::sys::Fd;
-use crate::{Error, Map, Result, SharedClock, kconfig, privilege};
+use crate::{Error, Map, ProgramHandle, Result, SharedClock, kconfig, privilege};
 
 /// Choices for a load.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +43,19 @@ impl Loaded {
     /// Loads one of an object's programs as XDP. Set globals and map sizes on the object first;
     /// only a perf event array may be left without a size. Requests to pin a map are ignored.
     pub fn new(object: &Object, program: usize, options: Options) -> Result<Loaded> {
+        Loaded::reusing(object, program, options, &BTreeMap::new())
+    }
+
+    /// Like [`new`](Self::new), but the maps at some of the object's indices exist already.
+    ///
+    /// Each must have the declared type and sizes of key and value. It keeps its capacity and its
+    /// contents, and static initialisers fill only the empty slots of a program array.
+    pub fn reusing(
+        object: &Object,
+        program: usize,
+        options: Options,
+        reused: &BTreeMap<usize, Map>,
+    ) -> Result<Loaded> {
         privilege::require_linux()?;
         let mut adapted = Box::new(object.clone());
         let mut notes = Vec::new();
@@ -54,7 +68,7 @@ impl Loaded {
             None
         });
         let maps = adapted.maps.clone();
-        Loaded::load(Source::Object(adapted), program, &maps, btf, notes, options)
+        Loaded::load(Source::Object(adapted), program, &maps, reused, btf, notes, options)
             .map_err(privilege::explain)
     }
 
@@ -68,7 +82,8 @@ impl Loaded {
         options: Options,
     ) -> Result<Loaded> {
         privilege::require_linux()?;
-        Loaded::load(Source::Linked(programs.to_vec()), 0, maps, None, Vec::new(), options)
+        let source = Source::Linked(programs.to_vec());
+        Loaded::load(source, 0, maps, &BTreeMap::new(), None, Vec::new(), options)
             .map_err(privilege::explain)
     }
 
@@ -76,13 +91,14 @@ impl Loaded {
         source: Source,
         entry: usize,
         maps: &[MapSpec],
+        reused: &BTreeMap<usize, Map>,
         btf: Option<Fd>,
         notes: Vec<String>,
         options: Options,
     ) -> Result<Loaded> {
         let cpu = Cpu::choose(options.cpu)?;
         let clock = options.shared_clock.map(|shared| Clock::new(shared, cpu)).transpose()?;
-        let maps = Table::create(maps, btf.as_ref(), cpu);
+        let maps = Table::create(maps, reused, btf.as_ref(), cpu);
         let (programs, events, output) = Default::default();
         let mut loaded =
             Loaded { source, notes, btf, maps, programs, entry, cpu, clock, events, output };
@@ -129,6 +145,11 @@ impl Loaded {
         }
         self.programs.append(&mut new);
         Ok(())
+    }
+
+    /// The program that was asked for, to attach or to pin.
+    pub fn entry(&self) -> ProgramHandle {
+        ProgramHandle(Arc::clone(&self.programs[&self.entry].fd))
     }
 
     /// A map, or why it could not be created.

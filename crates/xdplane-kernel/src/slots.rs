@@ -58,7 +58,7 @@ impl Loaded {
         let by_id: Result<_, _> = if map.kind() == Kind::PROG_ARRAY {
             self.programs
                 .iter()
-                .map(|(&at, program)| entry(&program.fd, Slot::Program(at)))
+                .map(|(&at, program)| entry(&*program.fd, Slot::Program(at)))
                 .collect()
         } else {
             self.maps.iter().map(|(at, inner)| entry(inner.raw().fd(), Slot::Map(at))).collect()

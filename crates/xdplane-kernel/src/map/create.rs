@@ -24,7 +24,7 @@ impl Map {
             typed.and_then(|btf| MapFd::create(MapRequest { btf: Some(btf), ..request }).ok());
         let raw = typed.map_or_else(|| MapFd::create(request), Ok);
         let raw = raw.map_err(|errno| not_created(&spec, errno))?;
-        let map = Map(Arc::new(Shared { raw, spec }));
+        let map = Map(Arc::new(Shared { raw: Arc::new(raw), spec }));
         map.initialise()?;
         Ok(map)
     }

@@ -2,6 +2,7 @@
 
 mod create;
 mod entries;
+mod existing;
 mod sequence;
 mod table;
 
@@ -33,7 +34,7 @@ pub struct Map(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
-    raw: MapFd,
+    raw: Arc<MapFd>,
     spec: MapSpec,
 }
 

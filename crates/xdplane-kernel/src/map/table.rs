@@ -1,5 +1,7 @@
 //! All the maps of one load, by the object's indices.
 
+use std::collections::BTreeMap;
+
 use xdplane_object::{MapSpec, Slot};
 
 use super::create::template;
@@ -14,9 +16,19 @@ pub struct Table(Vec<Result<Map>>);
 
 impl Table {
     /// Creates the maps, and puts those that static initialisers name into their maps of maps.
-    pub fn create(specs: &[MapSpec], btf: Option<&Fd>, cpu: Cpu) -> Table {
-        let mut table = Table(specs.iter().map(|spec| Map::create(spec, btf, cpu)).collect());
-        for index in 0..specs.len() {
+    /// Those in `reused` are taken as they are.
+    pub fn create(
+        specs: &[MapSpec],
+        reused: &BTreeMap<usize, Map>,
+        btf: Option<&Fd>,
+        cpu: Cpu,
+    ) -> Table {
+        let map = |(index, spec)| match reused.get(&index) {
+            Some(existing) => existing.declared_as(spec),
+            None => Map::create(spec, btf, cpu),
+        };
+        let mut table = Table(specs.iter().enumerate().map(map).collect());
+        for index in (0..specs.len()).filter(|index| !reused.contains_key(index)) {
             if let Err(error) = table.nest(index) {
                 table.0[index] = Err(error);
             }

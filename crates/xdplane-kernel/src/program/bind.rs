@@ -8,7 +8,7 @@ use crate::map::Table;
 use crate::{Error, Result, vmlinux};
 
 /// The kernel's kinds of `lddw` for a map, and for an address inside its value.
-const MAP_BY_FD: u8 = 1;
+pub const MAP_BY_FD: u8 = 1;
 pub const MAP_VALUE_BY_FD: u8 = 2;
 
 /// Binds maps and kfuncs in place, and gives the indices of the maps.

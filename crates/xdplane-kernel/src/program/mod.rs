@@ -2,12 +2,15 @@
 
 mod bind;
 mod debug;
+mod handle;
 mod refusal;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-pub use bind::MAP_VALUE_BY_FD;
+pub use bind::{MAP_BY_FD, MAP_VALUE_BY_FD};
 pub use debug::load_types;
+pub use handle::{ProgramHandle, ProgramInfo};
 pub use refusal::Refusal;
 use xdplane_object::{Insn, XdpAttach};
 
@@ -25,7 +28,7 @@ const PRINT_HELPERS: [i32; 2] = [6, 177];
 /// A program in the kernel.
 #[derive(Debug)]
 pub struct Program {
-    pub fd: Fd,
+    pub fd: Arc<Fd>,
     pub name: String,
     pub attach: XdpAttach,
     /// The indices of the maps that its code names.
@@ -53,7 +56,7 @@ impl Program {
             .map_err(|(errno, log)| Error::Refused(Box::new(Refusal::new(&linked, errno, log))))?;
         let prints = linked.insns.iter().any(is_print);
         let rewritten = rewritten.unwrap_or_default();
-        Ok(Program { fd, name: linked.name, attach, maps, rewritten, prints })
+        Ok(Program { fd: Arc::new(fd), name: linked.name, attach, maps, rewritten, prints })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use xdplane_object::MapSpec;
 
-use super::{Command, Fd, Result, address, address_mut, os, short_name};
+use super::{Command, Fd, Result, address, address_mut, object, os, short_name};
 use crate::kind::Kind;
 use crate::{Access, Errno, cpus};
 
@@ -72,11 +72,6 @@ struct BatchAttr {
 
 impl MapFd {
     pub fn create(MapRequest { spec, btf, inner }: MapRequest) -> Result<MapFd> {
-        let (kind, value_size) = (Kind(spec.kind), spec.value_size as usize);
-        let value_len = match kind.is_per_cpu() {
-            true => Some(value_size.next_multiple_of(8) * cpus::possible()?.len()),
-            false => (kind.access() != Access::Opaque).then_some(value_size),
-        };
         let mut attr = CreateAttr {
             kind: spec.kind,
             key_size: spec.key_size,
@@ -93,6 +88,23 @@ impl MapFd {
         };
         // SAFETY: the attributes hold no address, and the command returns a new descriptor.
         let fd = unsafe { os::bpf_open(Command::MapCreate, &mut attr) }?;
+        MapFd::sized(fd, spec)
+    }
+
+    /// Takes over an open map, and gives its definition as the kernel has it.
+    pub fn adopt(fd: Fd) -> Result<(MapFd, MapSpec)> {
+        let spec = object::map_info(&fd)?;
+        Ok((MapFd::sized(fd, &spec)?, spec))
+    }
+
+    fn sized(fd: Fd, spec: &MapSpec) -> Result<MapFd> {
+        let (kind, value_size) = (Kind(spec.kind), spec.value_size as usize);
+        let value_len = match kind.is_per_cpu() {
+            true => Some(value_size.next_multiple_of(8) * cpus::possible()?.len()),
+            false => {
+                (kind.access() != Access::Opaque || kind == Kind::XSKMAP).then_some(value_size)
+            }
+        };
         Ok(MapFd { fd, key_len: spec.key_size as usize, value_len })
     }
 

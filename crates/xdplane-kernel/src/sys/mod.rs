@@ -5,13 +5,17 @@
 
 #![allow(unsafe_code)]
 
+mod link;
 mod map;
+mod object;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
 mod os;
 mod program;
 
+pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
+pub use object::{Sort, by_id, id, link_info, next_id, open_pinned, pin, program_info};
 pub use os::{Affinity, Fd, Mapping, has_perfmon, open_perf_output, page_size, release};
 pub use program::{DebugInfo, ProgramRequest, load_btf, load_program, test_run};
 
@@ -28,28 +32,23 @@ enum Command {
     MapDelete = 3,
     MapNextKey = 4,
     ProgramLoad = 5,
+    Pin = 6,
+    OpenPinned = 7,
     TestRun = 10,
+    ProgramNextId = 11,
+    MapNextId = 12,
+    ProgramById = 13,
+    MapById = 14,
     Info = 15,
     BtfLoad = 18,
     MapPop = 21,
     MapFreeze = 22,
     MapLookupBatch = 24,
-}
-
-/// The number by which the kernel reports a program or a map that another map holds.
-pub fn id(object: &Fd) -> Result<u32> {
-    #[repr(C)]
-    struct Attr {
-        fd: u32,
-        len: u32,
-        info: u64,
-    }
-    // The descriptions of programs and of maps both start with a type and an id.
-    let mut info = [0u32; 2];
-    let mut attr = Attr { fd: object.number(), len: 8, info: address_mut(&mut info) };
-    // SAFETY: the kernel writes at most `len` bytes, which is the size of `info`.
-    unsafe { os::bpf(Command::Info, &mut attr) }?;
-    Ok(info[1])
+    LinkCreate = 28,
+    LinkUpdate = 29,
+    LinkById = 30,
+    LinkNextId = 31,
+    LinkDetach = 34,
 }
 
 /// The kernel wants a null pointer for whatever is absent, such as a queue's key.

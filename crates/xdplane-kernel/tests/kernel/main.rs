@@ -5,6 +5,7 @@
 mod clock;
 mod corpus;
 mod events;
+mod links;
 mod loading;
 mod maps;
 mod refusals;

@@ -1,0 +1,59 @@
+//! Maps that outlive a load: found by id or by path, pinned, and used again.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use xdplane_object::MapSpec;
+
+use super::{Map, Shared};
+use crate::sys::{self, Fd, MapFd, Sort};
+use crate::{Error, Result, objects};
+
+impl Map {
+    /// Opens any map on the machine. Its [`spec`](Self::spec) has a short name and no types.
+    pub fn by_id(id: u32) -> Result<Map> {
+        Map::adopt(objects::by_id(Sort::Map, id)?)
+    }
+
+    /// Opens a pinned map. Its [`spec`](Self::spec) has a short name and no types.
+    pub fn open_pinned(path: &Path) -> Result<Map> {
+        Map::adopt(objects::open_pinned(Sort::Map, path)?)
+    }
+
+    fn adopt(fd: Fd) -> Result<Map> {
+        let (raw, spec) =
+            MapFd::adopt(fd).map_err(|errno| Error::system("describe a map", errno))?;
+        Ok(Map(Arc::new(Shared { raw: Arc::new(raw), spec })))
+    }
+
+    /// The number by which the kernel knows it.
+    pub fn id(&self) -> Result<u32> {
+        sys::id(self.raw().fd()).map_err(|errno| self.failed("describe", errno))
+    }
+
+    /// Makes the map outlive this process. A program array keeps its programs only while it is
+    /// pinned or open.
+    pub fn pin(&self, path: &Path) -> Result<()> {
+        objects::pin(self.raw().fd(), path)
+    }
+
+    /// The same map under the name and types of a definition, which must agree with it on type
+    /// and on the sizes of key and value.
+    pub fn declared_as(&self, declared: &MapSpec) -> Result<Map> {
+        let actual = self.spec();
+        let shapes = [
+            ("type", actual.kind, declared.kind),
+            ("key size", actual.key_size, declared.key_size),
+            ("value size", actual.value_size, declared.value_size),
+        ];
+        if let Some((what, has, wants)) = shapes.into_iter().find(|(_, has, wants)| has != wants) {
+            return Err(Error::BadArgument(format!(
+                "map `{}` exists with {what} {has}, but is declared with {wants}",
+                declared.name
+            )));
+        }
+        let spec =
+            MapSpec { max_entries: actual.max_entries, flags: actual.flags, ..declared.clone() };
+        Ok(Map(Arc::new(Shared { raw: Arc::clone(&self.0.raw), spec })))
+    }
+}

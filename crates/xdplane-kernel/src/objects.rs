@@ -1,0 +1,51 @@
+//! Finds and pins programs, maps and links, with errors that say what to do.
+
+use std::path::Path;
+
+use crate::sys::{self, Fd, Sort};
+use crate::{Errno, Error, Result};
+
+const NEEDS_ADMIN: &str = "looking at what other processes loaded needs root or CAP_SYS_ADMIN";
+
+pub fn by_id(sort: Sort, id: u32) -> Result<Fd> {
+    sys::by_id(sort, id).map_err(|errno| Error::System {
+        action: format!("open {} {id}", sort.word()),
+        errno,
+        hint: errno.is_denial().then_some(NEEDS_ADMIN),
+    })
+}
+
+/// The id of every such object on the machine, in any namespace.
+pub fn ids(sort: Sort) -> Result<Vec<u32>> {
+    let mut ids = Vec::new();
+    loop {
+        match sys::next_id(sort, ids.last().copied().unwrap_or(0)) {
+            Ok(id) => ids.push(id),
+            Err(Errno::ENOENT) => return Ok(ids),
+            Err(errno) => {
+                let hint = errno.is_denial().then_some(NEEDS_ADMIN);
+                return Err(Error::System {
+                    action: format!("list {}s", sort.word()),
+                    errno,
+                    hint,
+                });
+            }
+        }
+    }
+}
+
+pub fn pin(object: &Fd, path: &Path) -> Result<()> {
+    sys::pin(object, path).map_err(|errno| Error::System {
+        action: format!("pin {}", path.display()),
+        errno,
+        hint: (errno == Errno::EPERM)
+            .then_some("the place must be in a BPF file system, and its name may have no dot"),
+    })
+}
+
+pub fn open_pinned(sort: Sort, path: &Path) -> Result<Fd> {
+    sys::open_pinned(sort, path).map_err(|errno| match errno {
+        Errno::EBADF => Error::BadArgument(format!("{} is not a {}", path.display(), sort.word())),
+        _ => Error::system(format!("open {}", path.display()), errno),
+    })
+}

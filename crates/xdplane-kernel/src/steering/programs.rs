@@ -1,0 +1,95 @@
+//! The two programs that feed AF_XDP sockets, and their maps.
+
+use std::sync::Arc;
+
+use xdplane_object::{Insn, MapSpec};
+
+use crate::cpus::Cpu;
+use crate::kind::Kind;
+use crate::program::{MAP_BY_FD, MAP_VALUE_BY_FD};
+use crate::sys::{self, ProgramRequest};
+use crate::{Error, Map, ProgramHandle, Result, privilege};
+
+pub const DIRECT: &str = "xdplane_direct";
+pub const ENGINE: &str = "xdplane_engine";
+/// The name by which libxdp looks for a program's sockets.
+pub const SOCKETS: &str = "xsks_map";
+/// As many as an interface can be created with.
+const QUEUES: u32 = 4096;
+
+const DROP: i32 = 1;
+const PASS: i32 = 2;
+const REDIRECT_MAP: i32 = 51;
+const QUEUE_IN_CONTEXT: i16 = 16;
+
+const LOAD_WORD: u8 = 0x61;
+const MOVE_IMMEDIATE: u8 = 0xb7;
+const JUMP_UNLESS_EQUAL: u8 = 0x55;
+const ATOMIC_ADD: u8 = 0xdb;
+const EXIT: u8 = 0x95;
+
+#[derive(Debug)]
+pub struct Programs {
+    pub direct: ProgramHandle,
+    pub engine: ProgramHandle,
+    pub unclaimed: Map,
+    pub frags: bool,
+}
+
+impl Programs {
+    pub fn load(sockets: &Map) -> Result<Programs> {
+        let unclaimed = array("xdplane_unclaim", Kind::ARRAY, 8, 1)?;
+        let exit = [insn(EXIT, 0, 0, 0, 0)];
+        let direct = [&redirect(sockets, PASS)[..], &exit].concat();
+        let engine = [&redirect(sockets, DROP)[..], &count_drop(&unclaimed), &exit].concat();
+        let both =
+            |frags| Ok((load(DIRECT, &direct, frags)?, load(ENGINE, &engine, frags)?, frags));
+        // Linux before 5.18 refuses the flag that accepts fragments.
+        let (direct, engine, frags) = both(true).or_else(|_: Error| both(false))?;
+        Ok(Programs { direct, engine, unclaimed, frags })
+    }
+}
+
+pub fn socket_map() -> Result<Map> {
+    array(SOCKETS, Kind::XSKMAP, 4, QUEUES)
+}
+
+fn array(name: &str, Kind(kind): Kind, value_size: u32, max_entries: u32) -> Result<Map> {
+    let name = name.into();
+    let spec = MapSpec { name, kind, key_size: 4, value_size, max_entries, ..MapSpec::default() };
+    Map::create(&spec, None, Cpu::choose(None)?).map_err(privilege::explain)
+}
+
+fn redirect(sockets: &Map, fallback: i32) -> [Insn; 5] {
+    [
+        insn(LOAD_WORD, 2, 1, QUEUE_IN_CONTEXT, 0),
+        insn(Insn::LDDW, 1, MAP_BY_FD, 0, sockets.raw().fd().number() as i32),
+        Insn::default(),
+        insn(MOVE_IMMEDIATE, 3, 0, 0, fallback),
+        insn(Insn::CALL, 0, 0, 0, REDIRECT_MAP),
+    ]
+}
+
+fn count_drop(counter: &Map) -> [Insn; 5] {
+    [
+        insn(JUMP_UNLESS_EQUAL, 0, 0, 4, DROP),
+        insn(Insn::LDDW, 1, MAP_VALUE_BY_FD, 0, counter.raw().fd().number() as i32),
+        Insn::default(),
+        insn(MOVE_IMMEDIATE, 2, 0, 0, 1),
+        insn(ATOMIC_ADD, 1, 2, 0, 0),
+    ]
+}
+
+fn insn(code: u8, dst: u8, src: u8, off: i16, imm: i32) -> Insn {
+    Insn { code, dst, src, off, imm }
+}
+
+fn load(name: &str, insns: &[Insn], frags: bool) -> Result<ProgramHandle> {
+    let insns: Vec<_> = insns.iter().map(|insn| insn.to_bytes()).collect();
+    let license = "Dual MIT/GPL";
+    let request = ProgramRequest { name, insns: &insns, license, frags, ..Default::default() };
+    let fd = sys::load_program(&request, &mut []);
+    let fd =
+        fd.map_err(|errno| privilege::explain(Error::system(format!("load `{name}`"), errno)))?;
+    Ok(ProgramHandle(Arc::new(fd)))
+}

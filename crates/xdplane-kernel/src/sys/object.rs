@@ -1,0 +1,196 @@
+//! The commands that programs, maps and links have in common: ids, descriptions and pins.
+
+use std::ffi::CString;
+use std::path::Path;
+
+use xdplane_object::MapSpec;
+
+use super::{Command, Fd, Result, address, address_mut, count, os};
+use crate::{Errno, LinkInfo, LinkTarget, ProgramInfo};
+
+/// The sorts of object that have ids.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Program,
+    Map,
+    Link,
+}
+
+impl Sort {
+    pub fn word(self) -> &'static str {
+        match self {
+            Sort::Program => "program",
+            Sort::Map => "map",
+            Sort::Link => "link",
+        }
+    }
+}
+
+/// The start of `struct bpf_prog_info`.
+#[repr(C)]
+#[derive(Default)]
+struct RawProgram {
+    kind: u32,
+    id: u32,
+    unused: [u64; 5],
+    user: u32,
+    map_count: u32,
+    map_ids: u64,
+    name: [u8; 16],
+}
+
+/// The start of `struct bpf_map_info`.
+#[repr(C)]
+#[derive(Default)]
+struct RawMap {
+    kind: u32,
+    id: u32,
+    key_size: u32,
+    value_size: u32,
+    max_entries: u32,
+    flags: u32,
+    name: [u8; 16],
+    unused: [u64; 5],
+    extra: u64,
+}
+
+/// # Safety
+/// Any bytes must be a valid `T`. Wherever the kernel's description of this object has an
+/// address, `info` must have zero, or one that is valid for the count that goes with it.
+unsafe fn describe<T>(object: &Fd, info: &mut T) -> Result<()> {
+    #[repr(C)]
+    struct Attr {
+        fd: u32,
+        len: u32,
+        info: u64,
+    }
+    let info = address_mut(std::slice::from_mut(info));
+    let mut attr = Attr { fd: object.number(), len: size_of::<T>() as u32, info };
+    // SAFETY: the kernel writes at most `len` bytes there, and the caller vouches for the rest.
+    unsafe { os::bpf(Command::Info, &mut attr) }.map(drop)
+}
+
+fn blank_description<const WORDS: usize>(object: &Fd) -> Result<[u32; WORDS]> {
+    let mut words = [0; WORDS];
+    // SAFETY: the words are plain numbers, and all zero.
+    unsafe { describe(object, &mut words) }?;
+    Ok(words)
+}
+
+/// The number by which the kernel knows a program, a map or a link.
+pub fn id(object: &Fd) -> Result<u32> {
+    blank_description(object).map(|[_kind, id]| id)
+}
+
+/// `program` must be one: other descriptions have their addresses elsewhere.
+pub fn program_info(program: &Fd) -> Result<ProgramInfo> {
+    let mut raw = RawProgram::default();
+    // SAFETY: the fields are plain numbers, and all zero.
+    unsafe { describe(program, &mut raw) }?;
+    let mut map_ids = vec![0u32; raw.map_count as usize];
+    let (map_count, address) = (count(&map_ids)?, address_mut(&mut map_ids));
+    let mut again = RawProgram { map_count, map_ids: address, ..RawProgram::default() };
+    // SAFETY: the one address comes with its slice's length. No other sort of object reads an
+    // address from that place without a length that is zero here.
+    unsafe { describe(program, &mut again) }?;
+    Ok(ProgramInfo { id: raw.id, kind: raw.kind, name: text(&raw.name), map_ids })
+}
+
+pub(super) fn map_info(map: &Fd) -> Result<MapSpec> {
+    let mut raw = RawMap::default();
+    // SAFETY: the fields are plain numbers, and all zero.
+    unsafe { describe(map, &mut raw) }?;
+    let RawMap { kind, key_size, value_size, max_entries, flags, extra, .. } = raw;
+    let name = text(&raw.name);
+    Ok(MapSpec {
+        name,
+        kind,
+        key_size,
+        value_size,
+        max_entries,
+        flags,
+        extra,
+        ..MapSpec::default()
+    })
+}
+
+pub fn link_info(link: &Fd) -> Result<LinkInfo> {
+    const CGROUP: u32 = 3;
+    const XDP: u32 = 6;
+    let [kind, id, program, _, first, second, attach_type, _] = blank_description(link)?;
+    let target = match kind {
+        XDP | CGROUP if first == 0 && second == 0 => LinkTarget::Gone,
+        XDP => LinkTarget::Interface(first),
+        CGROUP => {
+            LinkTarget::Cgroup { id: u64::from(second) << 32 | u64::from(first), attach_type }
+        }
+        _ => LinkTarget::Other,
+    };
+    Ok(LinkInfo { id, program, target })
+}
+
+fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}
+
+pub fn by_id(sort: Sort, id: u32) -> Result<Fd> {
+    let command = match sort {
+        Sort::Program => Command::ProgramById,
+        Sort::Map => Command::MapById,
+        Sort::Link => Command::LinkById,
+    };
+    // SAFETY: the attributes hold no address, and the command returns a new descriptor.
+    unsafe { os::bpf_open(command, &mut [id, 0, 0]) }
+}
+
+/// The lowest id above `after`. `ENOENT` says that there is none.
+pub fn next_id(sort: Sort, after: u32) -> Result<u32> {
+    let command = match sort {
+        Sort::Program => Command::ProgramNextId,
+        Sort::Map => Command::MapNextId,
+        Sort::Link => Command::LinkNextId,
+    };
+    let mut attr = [after, 0];
+    // SAFETY: the attributes hold no address, and have room for the answer.
+    unsafe { os::bpf(command, &mut attr) }?;
+    Ok(attr[1])
+}
+
+#[repr(C)]
+struct PinAttr {
+    path: u64,
+    fd: u32,
+    flags: u32,
+}
+
+pub fn pin(object: &Fd, path: &Path) -> Result<()> {
+    let path = c_path(path)?;
+    let mut attr =
+        PinAttr { path: address(path.as_bytes_with_nul()), fd: object.number(), flags: 0 };
+    // SAFETY: the path ends in a zero.
+    unsafe { os::bpf(Command::Pin, &mut attr) }.map(drop)
+}
+
+/// Fails with `EBADF` if the path holds another sort of object.
+pub fn open_pinned(sort: Sort, path: &Path) -> Result<Fd> {
+    let path = c_path(path)?;
+    let mut attr = PinAttr { path: address(path.as_bytes_with_nul()), fd: 0, flags: 0 };
+    // SAFETY: the path ends in a zero, and the command returns a new descriptor.
+    let fd = unsafe { os::bpf_open(Command::OpenPinned, &mut attr) }?;
+    if sort_of(&fd)? == Some(sort) { Ok(fd) } else { Err(Errno::EBADF) }
+}
+
+/// Only the descriptor's name tells: a description does not say what it describes.
+fn sort_of(object: &Fd) -> Result<Option<Sort>> {
+    let name = std::fs::read_link(format!("/proc/thread-self/fd/{}", object.number()));
+    Ok(match name.map_err(|error| Errno::of(&error))?.to_str() {
+        Some("anon_inode:bpf-prog") => Some(Sort::Program),
+        Some("anon_inode:bpf-map") => Some(Sort::Map),
+        Some("anon_inode:bpf_link" | "anon_inode:bpf-link") => Some(Sort::Link),
+        _ => None,
+    })
+}
+
+fn c_path(path: &Path) -> Result<CString> {
+    CString::new(path.as_os_str().as_encoded_bytes()).map_err(|_| Errno::EINVAL)
+}

@@ -1,0 +1,44 @@
+//! Entries of devmaps and cpumaps, which may name a program.
+
+use xdplane_object::XdpAttach;
+
+use crate::kind::Kind;
+use crate::{Error, Loaded, Result, update};
+
+impl Loaded {
+    /// Sets an entry of a devmap to the interface `number`, or of a cpumap to a queue of `number`
+    /// frames. `program`, which is loaded if need be, then runs on each frame sent there.
+    pub fn set_target(
+        &mut self,
+        map: usize,
+        key: &[u8],
+        number: u32,
+        program: Option<usize>,
+    ) -> Result<()> {
+        let map = self.map(map)?.clone();
+        let (attach, sort) = match map.kind() {
+            Kind::DEVMAP | Kind::DEVMAP_HASH => (XdpAttach::Devmap, "devmap"),
+            Kind::CPUMAP => (XdpAttach::Cpumap, "cpumap"),
+            _ => return Err(map.bad("it is neither a devmap nor a cpumap")),
+        };
+        let mut value = number.to_ne_bytes().to_vec();
+        if let Some(index) = program {
+            if map.value_len() == value.len() {
+                return Err(map.bad(format!(
+                    "its values have no room for a program; declare them as struct bpf_{sort}_val"
+                )));
+            }
+            self.load_program(index)?;
+            let program = &self.programs[&index];
+            if program.attach != attach {
+                return Err(Error::BadArgument(format!(
+                    "`{}` cannot run from a {sort}; put it in SEC(\"xdp/{sort}\")",
+                    program.name
+                )));
+            }
+            value.extend(program.fd.number().to_ne_bytes());
+        }
+        value.resize(map.value_len(), 0);
+        map.update_any(key, &value, update::ANY)
+    }
+}
