@@ -1,6 +1,8 @@
 # The Debian packages that the tests use. Sourced by scripts/test and .ci/run.
 
-test_packages=(bpftool clang-19 iproute2 libbpf-dev libbpf1 libc6-dev llvm-19 python3 tcpdump)
+test_packages=(
+  bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 python3 tcpdump
+)
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
 
 # Prints, on one line, those of its arguments that are not installed.

@@ -30,6 +30,8 @@
 mod chunk;
 mod flow_hash;
 mod generator;
+#[cfg(target_os = "linux")]
+pub mod host;
 mod reader;
 mod writer;
 

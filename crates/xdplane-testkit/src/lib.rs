@@ -6,6 +6,8 @@
 //! let Some(capture) = xdplane_testkit::shared("captures/vxlan.pcap") else { return };
 //! ```
 
+#[cfg(target_os = "linux")]
+pub mod net;
 pub mod random_program;
 
 mod oracle;

@@ -4,6 +4,8 @@ mod bad_input;
 mod flow_hash;
 mod formats;
 mod generator;
+#[cfg(target_os = "linux")]
+mod host;
 mod link_types;
 mod pipes;
 mod properties;

@@ -1,0 +1,200 @@
+//! Network interfaces.
+
+use std::io;
+
+use rustix::io::Errno;
+
+use super::netlink::{self, Attributes, Message, Request, Socket, bytes_at, text, u32_at};
+use super::sys::{self, RawName};
+use super::while_trying;
+
+/// An interface, as it was when asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    /// Its number, which is unique within the namespace.
+    pub index: u32,
+    /// Its main name.
+    pub name: String,
+    /// The most bytes after the Ethernet header.
+    pub mtu: u32,
+    /// Zero if it has no address of six bytes.
+    pub mac: [u8; 6],
+    /// Whether it has been set up.
+    pub is_up: bool,
+    /// Whether it is up and has a signal.
+    pub has_carrier: bool,
+    /// False for loopback too.
+    pub is_ethernet: bool,
+    /// The type of a virtual interface, such as `veth`.
+    pub kind: Option<String>,
+    /// The receive queues in use; 1 if the driver does not say.
+    pub rx_queues: u32,
+    /// The attached XDP programs, at most one for each mode.
+    pub xdp: Vec<XdpProgram>,
+    /// What it has carried and lost.
+    pub counters: Counters,
+    raw_name: RawName,
+}
+
+/// An XDP program on an interface.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct XdpProgram {
+    /// The kernel's number for the program.
+    pub id: u32,
+    /// Where it runs.
+    pub mode: XdpMode,
+}
+
+/// Where an XDP program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum XdpMode {
+    /// In the driver.
+    Native,
+    /// In the network stack, on a socket buffer.
+    Generic,
+    /// On the card.
+    Offloaded,
+}
+
+/// An interface's totals, as `ip -s link` names them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names are Linux's")]
+pub struct Counters {
+    pub rx_packets: u64,
+    pub tx_packets: u64,
+    pub rx_bytes: u64,
+    pub tx_bytes: u64,
+    pub rx_errors: u64,
+    pub tx_errors: u64,
+    pub rx_dropped: u64,
+    pub tx_dropped: u64,
+    /// Packets for which the card had no buffer.
+    pub rx_missed: u64,
+}
+
+const STRUCTURE_LEN: usize = 16;
+
+/// A `struct ifinfomsg` that sets `flags` and leaves the others alone.
+pub(super) fn structure(index: u32, flags: u32) -> Vec<u8> {
+    [0, index, flags, flags].map(u32::to_ne_bytes).concat()
+}
+
+impl Link {
+    /// Finds an interface by any of its names. The error's kind is `NotFound` if there is none.
+    pub fn by_name(name: &str) -> io::Result<Self> {
+        const LONGEST_ALTERNATIVE: usize = 127;
+        let what = format!("{name:?}");
+        if name.is_empty() || name.len() > LONGEST_ALTERNATIVE || name.contains('\0') {
+            return Err(missing(&what));
+        }
+        let is_short = name.len() < libc::IFNAMSIZ;
+        let kind = if is_short { libc::IFLA_IFNAME } else { libc::IFLA_ALT_IFNAME };
+        Self::one(Request::get(libc::RTM_GETLINK, &structure(0, 0)).with_text(kind, name), &what)
+    }
+
+    /// Finds an interface by its number. The error's kind is `NotFound` if there is none.
+    pub fn by_index(index: u32) -> io::Result<Self> {
+        let what = format!("number {index}");
+        if index == 0 || i32::try_from(index).is_err() {
+            return Err(missing(&what));
+        }
+        Self::one(Request::get(libc::RTM_GETLINK, &structure(index, 0)), &what)
+    }
+
+    /// Every interface, in the order of their numbers.
+    pub fn all() -> io::Result<Vec<Self>> {
+        let mut socket = Socket::new()?;
+        let request = Request::dump(libc::RTM_GETLINK, &structure(0, 0));
+        let mut all =
+            socket.dump(&request, Self::parse).map_err(while_trying("list interfaces"))?;
+        all.sort_by_key(|link| link.index);
+        Ok(all.into_iter().map(|link| link.with_queues(&socket)).collect())
+    }
+
+    /// The driver's own counters as they are now, as `ethtool -S` prints them. Empty if it has none.
+    pub fn driver_statistics(&self) -> io::Result<Vec<(String, u64)>> {
+        const GET_NAMES: [u32; 2] = [0x1b, 1];
+        const GET_VALUES: [u32; 2] = [0x1d, 0];
+        let socket = Socket::new()?;
+        let ask = |command| sys::ethtool(&socket, &self.raw_name, command);
+        let (names, values) = match ask(GET_NAMES).and_then(|names| Ok((names, ask(GET_VALUES)?))) {
+            Err(error) if netlink::errno(&error) == Some(Errno::OPNOTSUPP) => return Ok(Vec::new()),
+            replies => replies.map_err(while_trying("read the driver's statistics"))?,
+        };
+        let (names, values) = (names.bytes(), values.bytes());
+        let count = u32_at(names, 8).filter(|&count| Some(count) == u32_at(values, 4));
+        let count =
+            count.ok_or_else(|| io::Error::other("the driver's statistics just changed"))?;
+        let values = values[8..].as_chunks().0.iter().map(|&value| u64::from_ne_bytes(value));
+        Ok(names[12..].chunks(32).map(text).zip(values).take(count as usize).collect())
+    }
+
+    fn one(request: Request, what: &str) -> io::Result<Self> {
+        let (mut socket, mut found) = (Socket::new()?, None);
+        match socket.ask(request, |message| found = Self::parse(message)) {
+            Err(error) if netlink::errno(&error) != Some(Errno::NODEV) => {
+                Err(while_trying(&format!("look up interface {what}"))(error))
+            }
+            _ => found.map(|link| link.with_queues(&socket)).ok_or_else(|| missing(what)),
+        }
+    }
+
+    fn parse(message: Message<'_>) -> Option<Self> {
+        let attributes = message.attributes(STRUCTURE_LEN);
+        let (name, flags) = (attributes.get(libc::IFLA_IFNAME)?, u32_at(message.body, 8)?);
+        let mac = attributes.get(libc::IFLA_ADDRESS).and_then(|mac| mac.try_into().ok());
+        Some(Self {
+            index: u32_at(message.body, 4)?,
+            name: text(name),
+            mtu: attributes.u32(libc::IFLA_MTU)?,
+            mac: mac.unwrap_or_default(),
+            is_up: flags & libc::IFF_UP as u32 != 0,
+            has_carrier: flags & libc::IFF_LOWER_UP as u32 != 0,
+            is_ethernet: u16::from_ne_bytes(bytes_at(message.body, 2)?) == libc::ARPHRD_ETHER,
+            kind: attributes.nested(libc::IFLA_LINKINFO).get(libc::IFLA_INFO_KIND).map(text),
+            rx_queues: 1,
+            xdp: programs(attributes.nested(libc::IFLA_XDP)),
+            counters: counters(attributes.get(libc::IFLA_STATS64).unwrap_or_default()),
+            raw_name: sys::raw_name(name),
+        })
+    }
+
+    /// Netlink tells only how many queues there could be.
+    fn with_queues(mut self, socket: &Socket) -> Self {
+        const GET_CHANNELS: [u32; 2] = [0x3c, 0];
+        const RECEIVING: usize = 20;
+        const COMBINED: usize = 32;
+        if let Ok(channels) = sys::ethtool(socket, &self.raw_name, GET_CHANNELS) {
+            let count = |at| u32_at(channels.bytes(), at).unwrap_or(0);
+            self.rx_queues = count(RECEIVING).saturating_add(count(COMBINED)).max(1);
+        }
+        self
+    }
+}
+
+fn missing(what: &str) -> io::Error {
+    let text = format!("there is no interface {what} in this network namespace; see `ip link`");
+    io::Error::new(io::ErrorKind::NotFound, text)
+}
+
+fn programs(xdp: Attributes<'_>) -> Vec<XdpProgram> {
+    const IDS: [(u16, XdpMode); 3] =
+        [(5, XdpMode::Native), (6, XdpMode::Generic), (7, XdpMode::Offloaded)];
+    IDS.iter().filter_map(|&(kind, mode)| Some(XdpProgram { id: xdp.u32(kind)?, mode })).collect()
+}
+
+/// Reads a `struct rtnl_link_stats64`.
+fn counters(bytes: &[u8]) -> Counters {
+    let field = |index: usize| bytes_at(bytes, index * 8).map_or(0, u64::from_ne_bytes);
+    Counters {
+        rx_packets: field(0),
+        tx_packets: field(1),
+        rx_bytes: field(2),
+        tx_bytes: field(3),
+        rx_errors: field(4),
+        tx_errors: field(5),
+        rx_dropped: field(6),
+        tx_dropped: field(7),
+        rx_missed: field(15),
+    }
+}

@@ -1,0 +1,29 @@
+//! The host's network, asked of Linux through netlink.
+//!
+//! Everything here belongs to the network namespace of the thread that calls or makes it. Handles
+//! stay with that namespace when they move to another thread.
+
+mod link;
+mod netlink;
+mod sys;
+mod tap;
+mod watch;
+
+use std::io;
+use std::os::unix::fs::MetadataExt;
+
+pub use link::{Counters, Link, XdpMode, XdpProgram};
+pub use tap::{Tap, TapQueue};
+pub use watch::{Changes, Follower, Watch};
+
+/// A number that only the calling thread's network namespace has. From Linux 5.14 on, no later
+/// namespace gets it either, until the next boot.
+pub fn namespace_id() -> io::Result<u64> {
+    sys::namespace_cookie(&netlink::Socket::new()?)
+        .or_else(|_| Ok(std::fs::metadata("/proc/thread-self/ns/net")?.ino()))
+}
+
+/// Says what was being done, and keeps the error's kind.
+fn while_trying(what: &str) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("cannot {what}: {error}"))
+}

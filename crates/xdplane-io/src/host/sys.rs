@@ -1,0 +1,88 @@
+//! The socket options and ioctls that have no safe wrapper.
+#![expect(unsafe_code, reason = "system calls")]
+
+use std::ffi::{c_char, c_int};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+
+use memmap2::MmapMut;
+
+/// An interface's name as Linux has it: any bytes, padded with zeros.
+pub(super) type RawName = [u8; libc::IFNAMSIZ];
+
+pub(super) fn raw_name(name: &[u8]) -> RawName {
+    let mut raw = RawName::default();
+    let len = name.len().min(raw.len() - 1);
+    raw[..len].copy_from_slice(&name[..len]);
+    raw
+}
+
+fn check(result: c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+pub(super) fn set_netlink_option(socket: impl AsFd, option: c_int, value: u32) -> io::Result<()> {
+    let (fd, value) = (socket.as_fd().as_raw_fd(), (&raw const value).cast());
+    // SAFETY: the call reads four bytes, which `value` has.
+    check(unsafe { libc::setsockopt(fd, libc::SOL_NETLINK, option, value, 4) })
+}
+
+pub(super) fn namespace_cookie(socket: impl AsFd) -> io::Result<u64> {
+    const SO_NETNS_COOKIE: c_int = 71;
+    let (fd, mut cookie, mut len) = (socket.as_fd().as_raw_fd(), 0u64, 8);
+    let value = (&raw mut cookie).cast();
+    // SAFETY: the call writes at most `len` bytes, which `cookie` has.
+    check(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, SO_NETNS_COOKIE, value, &mut len) })?;
+    Ok(cookie)
+}
+
+fn request_for(name: &RawName) -> libc::ifreq {
+    // SAFETY: all its members are numbers and raw pointers, for which zero is valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name = name.map(|byte| byte as c_char);
+    request
+}
+
+/// Makes an open `/dev/net/tun` a queue of the named TAP, and returns the name that Linux gave it.
+pub(super) fn join_tap(tun: impl AsFd, name: &RawName, more_flags: c_int) -> io::Result<RawName> {
+    let mut request = request_for(name);
+    let flags = libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_MULTI_QUEUE | more_flags;
+    request.ifr_ifru.ifru_flags = flags as i16;
+    // SAFETY: this ioctl reads and writes one `ifreq`.
+    check(unsafe { libc::ioctl(tun.as_fd().as_raw_fd(), libc::TUNSETIFF, &mut request) })?;
+    Ok(request.ifr_name.map(|byte| byte as u8))
+}
+
+/// Runs an ethtool command that only reads, and whose structure starts with `words`.
+///
+/// Linux writes as much as the driver has, whatever room there is. So the reply goes to a mapping
+/// of its own, and one that is too long fails at the guard that follows.
+pub(super) fn ethtool(socket: impl AsFd, name: &RawName, words: [u32; 2]) -> io::Result<Reply> {
+    const GUARD: usize = 64 << 10;
+    let mut memory = MmapMut::map_anon(Reply::ROOM + GUARD)?;
+    memory[..8].copy_from_slice(words.map(u32::to_ne_bytes).as_flattened());
+    let start = memory.as_mut_ptr();
+    // SAFETY: the guard is whole pages of this mapping, and `Reply` never shows them.
+    check(unsafe { libc::mprotect(start.add(Reply::ROOM).cast(), GUARD, libc::PROT_NONE) })?;
+    let mut request = request_for(name);
+    request.ifr_ifru.ifru_data = start.cast();
+    // SAFETY: the ioctl writes upwards from `start`, and stops with EFAULT at the guard.
+    check(unsafe {
+        libc::ioctl(socket.as_fd().as_raw_fd(), libc::SIOCETHTOOL as _, &mut request)
+    })?;
+    Ok(Reply { start, _memory: memory })
+}
+
+pub(super) struct Reply {
+    start: *const u8,
+    _memory: MmapMut,
+}
+
+impl Reply {
+    const ROOM: usize = 1 << 20;
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: these bytes precede the guard, and the mapping lives as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.start, Self::ROOM) }
+    }
+}
