@@ -31,6 +31,23 @@ impl Block {
         Ok(Self { arena: Arc::clone(arena), granules, start })
     }
 
+    /// Allocates `len` bytes whose host address is a multiple of `alignment`.
+    pub fn aligned(arena: &Arc<Arena>, len: u64, alignment: u32) -> Result<Self, Error> {
+        let mut block = Self::new(arena, len.saturating_add(alignment.into()))?;
+        let host = arena.at(block.start).addr();
+        block.start += (host.next_multiple_of(alignment as usize) - host) as u32;
+        Ok(block)
+    }
+
+    /// Asks for transparent huge pages, where the pages have yet to be touched.
+    #[cfg(target_os = "linux")]
+    pub fn prefer_huge_pages(&self) -> std::io::Result<()> {
+        let start = (self.granules.start << GRANULE_SHIFT) as usize;
+        let offset = start + crate::BOUNDS_TABLE.unsigned_abs() as usize;
+        let len = self.granules.len() << GRANULE_SHIFT;
+        self.arena.mapping.advise_range(memmap2::Advice::HugePage, offset, len)
+    }
+
     /// The first byte's address.
     #[inline]
     pub fn start(&self) -> Addr {

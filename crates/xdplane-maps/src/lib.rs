@@ -28,6 +28,7 @@ mod sparse;
 pub mod spin_lock;
 mod store;
 pub mod table;
+mod target;
 
 pub use definition::{Definition, MAX_KEY_SIZE, flags};
 pub use error::{CreateError, Errno};
@@ -35,6 +36,7 @@ pub use kind::Kind;
 pub use map::Map;
 pub use operation::Operation;
 pub use slab::{SlabLayout, Source};
+pub use target::{Destination, Target};
 
 /// The flags of an update.
 pub mod update {

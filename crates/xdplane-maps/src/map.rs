@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
 use crate::store::{self, Store};
-use crate::{CreateError, Definition, Errno, Inline, Operation, SlabLayout, Source};
+use crate::{CreateError, Definition, Errno, Inline, Operation, SlabLayout, Source, Target};
 
 /// A map of any type.
 ///
@@ -88,6 +88,18 @@ impl Map {
     #[inline]
     pub fn reference(&self, key: &[u8]) -> Option<u32> {
         self.store.reference(self.sized(key))
+    }
+
+    /// Where the entry of a devmap, cpumap or xskmap sends packets.
+    #[inline]
+    pub fn target(&self, key: u32) -> Target {
+        self.store.target(key)
+    }
+
+    /// The host address of every key's [`target`](Self::target), if they are in an array. One
+    /// more, which leads nowhere, follows the last. It is valid while the map lives.
+    pub fn targets(&self) -> Option<usize> {
+        self.store.targets()
     }
 
     /// A copy of all the values of `key`, one after another, with any spin lock shown as zero.

@@ -4,22 +4,23 @@
 //! a program. What those numbers refer to, and whether it exists, is the engine's business. Only
 //! the host changes these maps.
 
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use xdplane_arena::Arena;
+use xdplane_arena::{Arena, Words};
 
 use crate::hash::Hash;
 use crate::slab::Slab;
 use crate::sparse::Sparse;
 use crate::store::{Keys, Store};
-use crate::{CreateError, Definition, Errno, Kind, Source, update};
+use crate::{CreateError, Definition, Destination, Errno, Kind, Source, Target, update};
 
 const MAX_QUEUE_SIZE: u32 = 16384;
 
 /// A whole value, padded with zeroes to the longer of its two forms.
-struct Target([u8; 8]);
+struct Entry([u8; 8]);
 
-impl Target {
+impl Entry {
     fn new(value: Source<'_>, value_size: u32) -> Result<Self, Errno> {
         let Source::Host(given) = value else { return Err(Errno::Invalid) };
         let mut bytes = [0; 8];
@@ -35,6 +36,15 @@ impl Target {
     fn has_program(&self) -> bool {
         i64::from_le_bytes(self.0) >> 32 > 0
     }
+
+    fn target(&self, kind: Kind, key: u32) -> Target {
+        let destination = match kind {
+            Kind::CPUMAP => Destination::Cpu(key),
+            Kind::XSKMAP => Destination::Socket(self.number()),
+            _ => Destination::Interface(self.number()),
+        };
+        Target::new(destination).with_program_of(u64::from_le_bytes(self.0))
+    }
 }
 
 /// `devmap`, `cpumap` and `xskmap`. A value is one aligned word, so it is replaced atomically.
@@ -44,6 +54,8 @@ pub(crate) struct ByIndex {
     value_size: u32,
     slab: Slab,
     present: Sparse,
+    /// See `Map::targets`.
+    targets: Words,
     writer: Mutex<()>,
 }
 
@@ -56,19 +68,20 @@ impl ByIndex {
             value_size,
             slab,
             present: Sparse::new(max_entries)?,
+            targets: Words::new(u64::from(max_entries) + 1)?,
             writer: Mutex::new(()),
         })
     }
 
     /// Whether the update leaves an entry: a zero ifindex or queue size removes it.
-    fn keeps_entry(&self, index: u32, target: &Target, flags: u64) -> Result<bool, Errno> {
+    fn keeps_entry(&self, index: u32, entry: &Entry, flags: u64) -> Result<bool, Errno> {
         if self.kind == Kind::XSKMAP {
             return update::check_presence(flags, self.present.get(index).is_some()).map(|()| true);
         }
         // To the flags, these two are arrays, in which every index exists.
         update::check_presence(flags, true)?;
-        match (self.kind, target.number()) {
-            (Kind::DEVMAP, 0) if target.has_program() => Err(Errno::Invalid),
+        match (self.kind, entry.number()) {
+            (Kind::DEVMAP, 0) if entry.has_program() => Err(Errno::Invalid),
             (Kind::CPUMAP, size) if size > MAX_QUEUE_SIZE => Err(Errno::Overflow),
             (_, number) => Ok(number != 0),
         }
@@ -92,16 +105,26 @@ impl Store for ByIndex {
         self.present.index(key).filter(|&index| self.present.get(index).is_some())
     }
 
+    fn target(&self, key: u32) -> Target {
+        Target(self.targets.get(key as usize).map_or(0, |word| word.load(Acquire)))
+    }
+
+    fn targets(&self) -> Option<usize> {
+        Some(self.targets.as_ptr().expose_provenance())
+    }
+
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         update::check_known(flags)?;
         let index = self.present.index(key).ok_or(Errno::TooBig)?;
-        let target = Target::new(value, self.value_size)?;
+        let entry = Entry::new(value, self.value_size)?;
         let _alone = self.writer();
-        let keeps_entry = self.keeps_entry(index, &target, flags)?;
+        let keeps_entry = self.keeps_entry(index, &entry, flags)?;
         if keeps_entry {
-            self.slab.write(index, Source::Host(&target.0));
+            self.slab.write(index, Source::Host(&entry.0));
         }
         self.present.replace(index, keeps_entry.then_some(0));
+        let target = if keeps_entry { entry.target(self.kind, index) } else { Target::default() };
+        self.targets[index as usize].store(target.0, Release);
         Ok(())
     }
 
@@ -109,6 +132,7 @@ impl Store for ByIndex {
         let index = self.present.index(key).ok_or(Errno::Invalid)?;
         let _alone = self.writer();
         self.present.replace(index, None);
+        self.targets[index as usize].store(Target::default().0, Release);
         Ok(())
     }
 
@@ -152,14 +176,20 @@ impl Store for ByKey {
         self.hash.read(key)
     }
 
+    fn target(&self, key: u32) -> Target {
+        let Hash { table, slab, .. } = &self.hash;
+        let value = table.read(&key.to_le_bytes(), |slot| slab.word(slot));
+        value.map(|value| Entry(value.to_le_bytes()).target(Kind::DEVMAP, key)).unwrap_or_default()
+    }
+
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         update::check_known(flags)?;
-        let target = Target::new(value, self.value_size)?;
-        if target.number() == 0 {
+        let entry = Entry::new(value, self.value_size)?;
+        if entry.number() == 0 {
             return Err(Errno::Invalid);
         }
         // Linux creates an entry here even under BPF_EXIST.
-        self.hash.update(key, Source::Host(&target.0), flags & !update::EXIST)
+        self.hash.update(key, Source::Host(&entry.0), flags & !update::EXIST)
     }
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {

@@ -93,6 +93,12 @@ impl Slab {
         (0..self.copies).flat_map(words).all(|word| self.block.arena().load(word, 8) == 0)
     }
 
+    /// The first eight bytes of a shared value.
+    #[inline]
+    pub(crate) fn word(&self, slot: u32) -> u64 {
+        self.block.arena().load(self.address(slot, 0), 8)
+    }
+
     pub(crate) fn layout(&self) -> SlabLayout {
         self.layout
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
-use crate::{CreateError, Definition, Errno, Inline, Kind, Source};
+use crate::{CreateError, Definition, Errno, Inline, Kind, Source, Target};
 use crate::{array, bloom, events, hash, lpm, lru, queue, redirect, references, rules};
 
 /// What each map type does in its own way. Keys have the map's key size. The defaults are those
@@ -36,6 +36,14 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
     }
 
     fn reference(&self, _key: &[u8]) -> Option<u32> {
+        None
+    }
+
+    fn target(&self, _key: u32) -> Target {
+        Target::default()
+    }
+
+    fn targets(&self) -> Option<usize> {
         None
     }
 

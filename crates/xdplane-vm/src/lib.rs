@@ -27,7 +27,7 @@ mod survey;
 
 pub use error::LoadError;
 pub use machine::{
-    Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface, LoopbackOnly,
-    Network, NextHop, Route,
+    Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface,
+    LoopbackOnly, Network, NextHop, Route,
 };
 pub use program::{Backend, Options, Program};

@@ -70,6 +70,12 @@ impl Program {
         self.body.id()
     }
 
+    /// Another program of the same environment, by its [`id`](Self::id).
+    pub fn sibling(&self, id: u32) -> Option<Self> {
+        let body = Arc::clone(self.environment.program(id)?);
+        Some(Self { body, environment: Arc::clone(&self.environment) })
+    }
+
     /// Where its maps are.
     pub fn environment(&self) -> &Environment {
         &self.environment

@@ -1,7 +1,7 @@
 /* Sends every packet back where it came from. */
 #include "packet.h"
 
-SEC("xdp")
+SEC("xdp.frags")
 int bounce(struct xdp_md *ctx)
 {
 	struct cursor cursor = start_of(ctx);

@@ -8,7 +8,7 @@ struct {
 	MAP_TYPE(value, __u64);
 } protocols SEC(".maps");
 
-SEC("xdp")
+SEC("xdp.frags")
 int count(struct xdp_md *ctx)
 {
 	struct cursor cursor = start_of(ctx);

@@ -18,7 +18,7 @@ typedef __u32 __be32;
 #define MAP_NUMBER(property, number) int (*property)[number]
 #define MAP_TYPE(property, type) typeof(type) *property
 
-enum { MAP_HASH = 1, MAP_PERCPU_ARRAY = 6 };
+enum { MAP_HASH = 1, MAP_PERCPU_ARRAY = 6, MAP_DEVMAP_HASH = 25 };
 enum { UPDATE_IF_ABSENT = 1 };
 enum xdp_action { XDP_ABORTED, XDP_DROP, XDP_PASS, XDP_TX, XDP_REDIRECT };
 
@@ -30,5 +30,6 @@ struct xdp_md {
 static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
 static long (*const bpf_map_update_elem)(void *map, const void *key, const void *value,
 					 __u64 flags) = (void *)2;
+static long (*const bpf_redirect_map)(void *map, __u64 key, __u64 flags) = (void *)51;
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

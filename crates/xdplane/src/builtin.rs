@@ -6,4 +6,5 @@ macro_rules! objects {
     };
 }
 
-pub(crate) static OBJECTS: &[(&str, &[u8])] = objects!["drop", "pass", "count", "bounce", "flows"];
+pub(crate) static OBJECTS: &[(&str, &[u8])] =
+    objects!["drop", "pass", "count", "bounce", "forward", "flows"];

@@ -13,7 +13,7 @@ fn a_wrong_program_is_named() {
     folder.write("empty.o", "");
     for (program, reason) in [
         ("missing.o", "missing.o: no such file"),
-        ("cuont", "the built-ins are drop, pass, count, bounce, flows"),
+        ("cuont", "the built-ins are drop, pass, count, bounce, forward, flows"),
         ("in.pcap", "capture"),
         ("half.o", "half.o: "),
         ("empty.o", "empty.o: "),

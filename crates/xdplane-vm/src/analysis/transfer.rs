@@ -132,7 +132,7 @@ impl State {
                 let offset = Range::signed(-i64::from(MAX_LINEAR_BYTES), 0);
                 Value::Pointer(Pointer { region, offset, nullable: false, kin: self.new_family() })
             }
-            Field::Constant(number) => Value::exactly(number.into()),
+            Field::Interface | Field::Queue | Field::Egress => Value::Scalar(Range::of_bits(32)),
         }
     }
 

@@ -13,7 +13,7 @@ mod maps;
 mod names;
 mod packet;
 mod print;
-mod redirect;
+pub(crate) mod redirect;
 mod routing;
 mod signature;
 mod sockets;

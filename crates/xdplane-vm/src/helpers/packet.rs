@@ -59,7 +59,7 @@ fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
     let Frame { data, end, fragments, head, .. } = machine.context(context)?;
     // A packet in fragments can only fill up its last one.
     let limit = match fragments {
-        0 => head + Frame::HEADROOM + Frame::LINEAR,
+        0 => end.max(head + machine.cpu.arrival.room),
         _ => end + fragments.next_multiple_of(Frame::FRAGMENT),
     };
     let (old, new) = (end + fragments, moved(end + fragments, by));

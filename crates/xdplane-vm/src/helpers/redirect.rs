@@ -1,39 +1,49 @@
-//! Helpers that choose where a packet goes. As in Linux's test run, only the verdict shows.
+//! Helpers that choose where a packet goes. They note it in the frame for whoever sends it on.
 
-use xdplane_maps::{Kind, Operation};
+use xdplane_maps::{Destination, Kind, Operation, Target};
 
 use super::Arg::{Map, Number};
 use super::{Args, Helper, Outcome};
 use crate::machine::Machine;
 
+pub(crate) const TO_INTERFACE: u32 = 23;
+pub(crate) const TO_MAP_ENTRY: u32 = 51;
+
 pub(super) const HELPERS: &[Helper] = &[
-    Helper::new(23, &[Number, Number], redirect),
-    Helper::new(51, &[Map, Number, Number], redirect_map),
+    Helper::new(TO_INTERFACE, &[Number, Number], redirect),
+    Helper::new(TO_MAP_ENTRY, &[Map, Number, Number], redirect_map),
 ];
 
 const ABORTED: u64 = 0;
-const REDIRECT: u64 = 4;
+pub(crate) const REDIRECT: u64 = 4;
 
 /// The verdict to give if the map has no such entry.
-const FALLBACK: u64 = 3;
+pub(crate) const FALLBACK: u64 = 3;
 const BROADCAST: u64 = 1 << 3;
 const EXCLUDE_INGRESS: u64 = 1 << 4;
 
-fn redirect(_: &mut Machine<'_>, [_, flags, ..]: Args) -> Outcome {
-    Ok(if flags == 0 { REDIRECT } else { ABORTED })
+fn redirect(machine: &mut Machine<'_>, [index, flags, ..]: Args) -> Outcome {
+    if flags != 0 {
+        return Ok(ABORTED);
+    }
+    machine.frame.target = Target::new(Destination::Interface(index as u32));
+    Ok(REDIRECT)
 }
 
-fn redirect_map(machine: &mut Machine<'_>, [map, key, flags, ..]: Args) -> Outcome {
-    let map = machine.map(map, Operation::Redirect)?;
+fn redirect_map(machine: &mut Machine<'_>, [handle, key, flags, ..]: Args) -> Outcome {
+    let map = machine.map(handle, Operation::Redirect)?;
     let allowed = match map.definition().kind {
         Kind::DEVMAP | Kind::DEVMAP_HASH => FALLBACK | BROADCAST | EXCLUDE_INGRESS,
         _ => FALLBACK,
     };
-    Ok(if flags & !allowed != 0 {
-        ABORTED
-    } else if flags & BROADCAST != 0 || map.contains(&(key as u32).to_le_bytes()) {
-        REDIRECT
-    } else {
-        flags & FALLBACK
-    })
+    if flags & !allowed != 0 {
+        return Ok(ABORTED);
+    }
+    let target = match (flags & BROADCAST, flags & EXCLUDE_INGRESS) {
+        (0, _) => map.target(key as u32),
+        (_, 0) => Target::new(Destination::Broadcast(handle as u32)),
+        _ => Target::new(Destination::BroadcastToOthers(handle as u32)),
+    };
+    machine.frame.target = target;
+    Ok(if target == Target::default() { flags & FALLBACK } else { REDIRECT })
 }

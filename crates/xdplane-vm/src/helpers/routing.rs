@@ -6,7 +6,6 @@ use super::Arg::{BytesOut, Context, FixedOut, Number};
 use super::packet::ETHERNET_HEADER;
 use super::{Args, Helper, Outcome, errno};
 use crate::isa::Touch;
-use crate::machine::context::IFINDEX;
 use crate::machine::{Machine, Network, NextHop, Route};
 
 pub(super) const HELPERS: &[Helper] = &[
@@ -20,7 +19,8 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
     if flags != 0 {
         return Ok(errno::INVALID);
     }
-    let index = if interface as u32 == 0 { IFINDEX } else { interface as u32 };
+    let index =
+        if interface as u32 == 0 { machine.cpu.arrival.interface } else { interface as u32 };
     let Some(interface) = machine.environment.network.interface(index) else {
         return Ok(errno::NO_DEVICE);
     };

@@ -30,7 +30,8 @@ impl Translator<'_> {
             Returns::Time => self.read((self.frame, offset_of!(Frame, time) as i32), 8),
             Returns::Worker => self.worker,
             Returns::Number | Returns::Value | Returns::Record => {
-                self.call_helper(state, site, helper)
+                let inline = self.inline_redirect(state, helper);
+                inline.unwrap_or_else(|| self.call_helper(state, site, helper))
             }
         };
         // Pointers to one value must compare equal, whether a helper or inline code made them.

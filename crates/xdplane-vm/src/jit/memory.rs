@@ -6,13 +6,13 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, Value, condcodes::IntCC};
 use xdplane_arena::{Addr, BOUNDS_TABLE, GRANULE_SHIFT};
 
-use super::runtime::{self, Site};
+use super::runtime::{self, Session, Site};
 use super::translator::{MAPPED, Translator};
-use crate::Frame;
 use crate::analysis::{Access, State};
 use crate::isa::{AluOp, AtomicOp, Operand, Place, Reg, Touch, mask};
 use crate::limits::STACK_SIZE;
 use crate::machine::context::Field;
+use crate::{Cpu, Frame};
 
 /// A host address, as a value plus a displacement.
 pub(super) type Address = (Value, i32);
@@ -168,8 +168,15 @@ impl Translator<'_> {
                     [offset_of!(Frame, data), offset_of!(Frame, metadata)].map(frame_field);
                 self.b.ins().isub(data, len)
             }
-            Field::Constant(number) => self.constant(number.into()),
+            Field::Interface => self.cpu_field(offset_of!(Cpu, arrival.interface)),
+            Field::Queue => self.cpu_field(offset_of!(Cpu, arrival.queue)),
+            Field::Egress => self.cpu_field(offset_of!(Cpu, arrival.egress)),
         }
+    }
+
+    fn cpu_field(&mut self, offset: usize) -> Value {
+        let cpu = self.read((self.session, offset_of!(Session<'_>, cpu) as i32), 8);
+        self.read((cpu, offset as i32), 4)
     }
 
     /// Checks an access as far as it needs, and returns where it goes.

@@ -15,6 +15,7 @@ mod helper;
 mod lookup;
 mod memory;
 mod plan;
+mod redirect;
 mod runtime;
 mod stack;
 mod translator;

@@ -70,7 +70,7 @@ pub(super) struct Translator<'a> {
     pub wholes: HashMap<Vec<(u32, Value)>, Value>,
     /// Returns from a failed check. Takes the site and the pointer.
     fault: Block,
-    session: Value,
+    pub session: Value,
     service: SigRef,
     variables: HashMap<Var, Variable>,
 }

@@ -1,6 +1,6 @@
 //! `struct xdp_md`.
 
-use super::Frame;
+use super::{Arrival, Frame};
 
 /// The interface that every replayed packet arrives on, as in Linux's test run.
 pub(crate) const IFINDEX: u32 = 1;
@@ -10,7 +10,9 @@ pub(crate) enum Field {
     Data,
     DataEnd,
     DataMeta,
-    Constant(u32),
+    Interface,
+    Queue,
+    Egress,
 }
 
 impl Field {
@@ -20,19 +22,21 @@ impl Field {
             (0, 4) => Some(Self::Data),
             (4, 4) => Some(Self::DataEnd),
             (8, 4) => Some(Self::DataMeta),
-            (12, 4) => Some(Self::Constant(IFINDEX)),
-            // The receive queue and the egress interface.
-            (16 | 20, 4) => Some(Self::Constant(0)),
+            (12, 4) => Some(Self::Interface),
+            (16, 4) => Some(Self::Queue),
+            (20, 4) => Some(Self::Egress),
             _ => None,
         }
     }
 
-    pub(crate) fn read(self, frame: &Frame) -> u32 {
+    pub(crate) fn read(self, frame: &Frame, arrival: &Arrival) -> u32 {
         match self {
             Self::Data => frame.data,
             Self::DataEnd => frame.end,
             Self::DataMeta => frame.data - frame.metadata,
-            Self::Constant(number) => number,
+            Self::Interface => arrival.interface,
+            Self::Queue => arrival.queue,
+            Self::Egress => arrival.egress,
         }
     }
 }

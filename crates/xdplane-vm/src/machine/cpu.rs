@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Block};
 use xdplane_maps::spin_lock;
 
 use super::events::Events;
-use super::{Environment, Fault, FaultKind, Origin};
+use super::{Arrival, Environment, Fault, FaultKind, Origin};
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 
 /// One worker's own state.
@@ -24,6 +24,8 @@ pub struct Cpu {
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     random: u64,
+    /// Where the next batch comes from.
+    pub arrival: Arrival,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
     /// What the latest batch emitted.
@@ -46,6 +48,7 @@ impl Cpu {
             lock: None,
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
+            arrival: Arrival::default(),
             faults: Vec::new(),
             events: Events::default(),
         })

@@ -51,8 +51,9 @@ impl Environment {
         self.maps.get(index as usize)
     }
 
+    /// The map at `index`, if it could be made.
     #[inline]
-    pub(crate) fn map(&self, index: u32) -> Option<&Map> {
+    pub fn map(&self, index: u32) -> Option<&Map> {
         self.map_or_reason(index)?.as_deref().ok()
     }
 
@@ -64,8 +65,8 @@ impl Environment {
     }
 
     #[inline]
-    pub(crate) fn program(&self, id: u32) -> Option<&Body> {
-        self.programs.get(id as usize).map(Arc::as_ref)
+    pub(crate) fn program(&self, id: u32) -> Option<&Arc<Body>> {
+        self.programs.get(id as usize)
     }
 
     /// A map that can hold globals, and where they start.

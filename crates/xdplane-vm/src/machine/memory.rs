@@ -17,7 +17,7 @@ impl<'a> Machine<'a> {
             && let Some(field) = Field::at(context_offset, size)
         {
             let scratch = self.cpu.scratch();
-            self.arena().store(scratch, 4, field.read(self.frame).into());
+            self.arena().store(scratch, 4, field.read(self.frame, &self.cpu.arrival).into());
             return Ok(scratch);
         }
         let addr = self.memory(pointer, size, touch)?;

@@ -1,5 +1,6 @@
 //! What a running program sees, the same in both back ends: its packet, its stack and its maps.
 
+mod arrival;
 pub(crate) mod context;
 mod cpu;
 mod environment;
@@ -10,10 +11,12 @@ mod network;
 pub(crate) mod pointer;
 
 use xdplane_arena::{Addr, Arena};
+use xdplane_maps::Target;
 
 pub use environment::Environment;
 pub use fault::{Fault, FaultKind};
 
+pub use arrival::Arrival;
 pub use cpu::Cpu;
 pub use events::{Channel, Event, Events};
 pub(crate) use fault::Origin;
@@ -38,6 +41,8 @@ pub struct Frame {
     pub head: Addr,
     /// When the packet arrived, in nanoseconds.
     pub time: u64,
+    /// Where the latest redirect helper would send it.
+    pub target: Target,
 }
 
 impl Frame {
@@ -62,7 +67,7 @@ impl Frame {
     pub fn new(data: Addr, len: u32, time: u64) -> Self {
         let linear = len.min(Self::LINEAR);
         let (end, fragments) = (data + linear, len - linear);
-        Self { data, end, verdict: 0, fragments, metadata: 0, head: data, time }
+        Self { data, end, verdict: 0, fragments, metadata: 0, head: data, time, target: Target(0) }
     }
 
     /// The packet's whole length.

@@ -1,0 +1,67 @@
+//! Where a redirected packet goes, in one word that generated code copies from a map to a frame.
+
+/// A [`Destination`] and the program to run there. The default is nowhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Target(pub u64);
+
+/// What a [`Target`] names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// No helper chose anything, or the latest one failed.
+    Nowhere,
+    /// The interface with this index.
+    Interface(u32),
+    /// The worker that stands for this CPU.
+    Cpu(u32),
+    /// The socket on this queue.
+    Socket(u32),
+    /// Every interface in the devmap with this index.
+    Broadcast(u32),
+    /// The same, but for the one that the packet came in on.
+    BroadcastToOthers(u32),
+}
+
+const SORT_SHIFT: u32 = 32;
+const PROGRAM_SHIFT: u32 = 35;
+
+impl Target {
+    /// A target without a program.
+    #[inline]
+    pub fn new(destination: Destination) -> Self {
+        let (sort, number) = match destination {
+            Destination::Nowhere => (0, 0),
+            Destination::Interface(number) => (1, number),
+            Destination::Cpu(number) => (2, number),
+            Destination::Socket(number) => (3, number),
+            Destination::Broadcast(number) => (4, number),
+            Destination::BroadcastToOthers(number) => (5, number),
+        };
+        Self(sort << SORT_SHIFT | u64::from(number))
+    }
+
+    /// Adds the second half of a map's value: a program's id plus one, if it is above zero.
+    pub(crate) fn with_program_of(self, value: u64) -> Self {
+        Self(self.0 | ((value as i64 >> 32).max(0) as u64) << PROGRAM_SHIFT)
+    }
+
+    /// Where the packet goes.
+    #[inline]
+    pub fn destination(self) -> Destination {
+        let number = self.0 as u32;
+        match self.0 >> SORT_SHIFT & 7 {
+            1 => Destination::Interface(number),
+            2 => Destination::Cpu(number),
+            3 => Destination::Socket(number),
+            4 => Destination::Broadcast(number),
+            5 => Destination::BroadcastToOthers(number),
+            _ => Destination::Nowhere,
+        }
+    }
+
+    /// The id of the program that the entry names.
+    #[inline]
+    pub fn program(self) -> Option<u32> {
+        ((self.0 >> PROGRAM_SHIFT) as u32).checked_sub(1)
+    }
+}
