@@ -86,6 +86,10 @@ impl Loader {
         let linked = object.link(index).map_err(Error::from_object)?;
         let program = Program::load(linked, Arc::clone(&self.environment), self.options);
         let program = Arc::new(program.map_err(Error::from_load)?);
+        if program.helpers().any(|name| name == "fib_lookup") {
+            let prepared = self.environment.network.prepare_routes();
+            prepared.map_err(|reason| Error::new(ErrorKind::Io, reason))?;
+        }
         self.programs.insert(index, Arc::clone(&program));
         Ok(program)
     }

@@ -5,6 +5,8 @@
 
 mod link;
 mod netlink;
+mod route;
+mod routing;
 mod sys;
 mod tap;
 mod watch;
@@ -13,6 +15,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 
 pub use link::{Counters, Link, XdpMode, XdpProgram};
+pub use route::{Path, Route, RouteKind};
+pub use routing::{Address, Forwarding, Neighbour, Routing};
 pub use tap::{Tap, TapQueue};
 pub use watch::{Changes, Follower, Watch};
 

@@ -81,10 +81,14 @@ impl Watch {
 
     /// Watches these kinds.
     pub fn of(kinds: Changes) -> io::Result<Self> {
-        let socket = Socket::new()?;
-        let subscribed = kinds.groups().try_for_each(|group| socket.subscribe(group));
+        Self { socket: Socket::new()?, kinds: Changes::NONE }.starting(kinds)
+    }
+
+    /// Turns a watch of nothing into one of these kinds, in the namespace where it was made.
+    pub fn starting(self, kinds: Changes) -> io::Result<Self> {
+        let subscribed = kinds.groups().try_for_each(|group| self.socket.subscribe(group));
         subscribed.map_err(while_trying("watch the host's network"))?;
-        Ok(Self { socket, kinds })
+        Ok(Self { kinds, ..self })
     }
 
     /// What has changed since the last call; every watched kind if news was lost. Never blocks.

@@ -103,7 +103,7 @@ impl Query {
             return Err(answer::NOT_FORWARDED);
         }
         let interface = u32::from_le_bytes(self.get(Self::INTERFACE));
-        if !network.interface(interface).ok_or(errno::NO_DEVICE)?.forwards {
+        if !network.forwards(interface, destination).ok_or(errno::NO_DEVICE)? {
             return Err(answer::FORWARDING_DISABLED);
         }
         let mut table = (flags & flag::DIRECT != 0).then_some(MAIN_TABLE);

@@ -11,6 +11,16 @@ pub trait Network: std::fmt::Debug + Send + Sync {
     fn route(&self, destination: IpAddr, table: Option<u32>, out: Option<u32>) -> Option<Route>;
     /// The MAC address of a host on an interface's link.
     fn neighbour(&self, interface: u32, address: IpAddr) -> Option<[u8; 6]>;
+
+    /// Whether an interface forwards packets of this IP version, if it exists.
+    fn forwards(&self, interface: u32, _destination: IpAddr) -> Option<bool> {
+        self.interface(interface).map(|interface| interface.forwards)
+    }
+
+    /// Does now what the first question about a route would otherwise have to.
+    fn prepare_routes(&self) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// A network interface.

@@ -69,6 +69,14 @@ impl Links {
         Ok(())
     }
 
+    /// Adds an address for [`source`](Self::source) alone.
+    #[cfg(target_os = "linux")]
+    pub fn add_unnamed(&mut self, index: u32, net: IpNet) {
+        let unnamed = Link { name: String::new(), interface: ETHERNET, addresses: Vec::new() };
+        self.by_index.entry(index).or_insert(unnamed);
+        self.add_address(index, net);
+    }
+
     fn add_address(&mut self, index: u32, net: IpNet) {
         const MOST_SOURCES: usize = 64;
         let address = net.addr();

@@ -1,7 +1,11 @@
-//! A network for `bpf_fib_lookup` and `bpf_check_mtu`, read from what `ip` prints.
+//! A network for `bpf_fib_lookup` and `bpf_check_mtu`, from what `ip` prints or from the host.
 
 mod file;
+#[cfg(target_os = "linux")]
+mod host;
 mod links;
+#[cfg(target_os = "linux")]
+mod mirror;
 mod neighbours;
 mod route;
 mod tables;
@@ -31,7 +35,7 @@ use crate::{Result, text_file};
 /// # Ok::<(), xdplane::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Routes(Arc<Host>);
+pub struct Routes(Arc<dyn Network>);
 
 impl Routes {
     /// Reads a file, in UTF-8 or UTF-16.
@@ -43,6 +47,16 @@ impl Routes {
     /// Parses text that is already in memory.
     pub fn from_text(text: &str) -> Result<Self> {
         file::parse(text).map(|host| Self(Arc::new(host)))
+    }
+
+    /// The real network of the calling thread's namespace, which is followed as it changes. Routes
+    /// and neighbours are read only once a program that calls `bpf_fib_lookup` is loaded.
+    #[cfg(target_os = "linux")]
+    pub fn of_host() -> Result<Self> {
+        let network = host::HostNetwork::new();
+        let failed =
+            |error: std::io::Error| crate::Error::new(crate::ErrorKind::Io, error.to_string());
+        Ok(Self(Arc::new(network.map_err(failed)?)))
     }
 
     pub(crate) fn network(&self) -> Arc<dyn Network> {

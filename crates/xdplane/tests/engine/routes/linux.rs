@@ -5,6 +5,7 @@ use std::process::{Command, Stdio};
 
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 use xdplane::Routes;
+use xdplane_testkit::net::{PATIENCE, wait_until};
 
 use super::{DIRECT, FIB_LOOKUP, OUTPUT, Query, SKIP_NEIGHBOUR, SOURCE, TABLE, summary};
 use crate::common::{builder, column, compile, linux, packet, run_on_both};
@@ -105,24 +106,63 @@ fn queries() -> Vec<Query> {
     DESTINATIONS.split(' ').flat_map(variations).collect()
 }
 
+/// The queries that the engine answers otherwise than Linux does just now.
+fn differences(object: &[u8], routes: &Routes) -> String {
+    let queries = queries();
+    let packets: Vec<_> = queries.iter().map(Query::packet).collect();
+    let mut engine = builder(object).routes(routes).build().unwrap();
+    let mut differences = String::new();
+    for ((query, packet), linux) in queries.iter().zip(&packets).zip(in_linux(object, &packets)) {
+        let ours = engine.run(packet).unwrap();
+        if ours.data() != linux {
+            let show = |packet| format!("{} {}", summary(packet), hex::encode(packet));
+            let (ours, linux) = (show(ours.data()), show(&linux));
+            differences += &format!("{query:?}\n engine {ours}\n Linux  {linux}\n");
+        }
+    }
+    differences
+}
+
+#[test]
+fn the_hosts_own_network_is_followed() {
+    const CHANGES: [&str; 7] = [
+        "link set lan address 02:00:00:00:00:c1 mtu 1450",
+        "neigh replace 192.0.2.1 dev wan lladdr 02:00:00:00:00:a9",
+        "route add 8.8.0.0/16 via 10.0.0.9 \n route del blackhole 2001:db8:d::/48",
+        "nexthop add id 1 via 10.0.0.9 dev lan \n nexthop add id 2 group 1 \n route add 10.15.0.1 nhid 2",
+        "route add 10.21.0.1 nexthop via 10.0.0.9 dev lan nexthop dev lan via 10.0.0.9 weight 2",
+        // Linux says nothing of the routes that go with these two.
+        "addr del 10.0.1.1/24 dev lan",
+        "link set wan down",
+    ];
+    let Some(object) = compile(FIB_LOOKUP) else { return };
+    in_a_router(|| {
+        let routes = Routes::of_host().unwrap();
+        assert_eq!(differences(&object, &routes), "");
+        let agree = |change: &str| {
+            let is_same = wait_until(PATIENCE, || differences(&object, &routes).is_empty());
+            assert!(is_same, "after {change}:\n{}", differences(&object, &routes));
+        };
+        std::fs::write("/proc/sys/net/ipv4/nexthop_compat_mode", "0").unwrap();
+        for change in CHANGES {
+            ip(change);
+            agree(change);
+        }
+        for setting in ["ipv4/conf/lo/forwarding", "ipv6/conf/lan/forwarding"] {
+            std::fs::write(format!("/proc/sys/net/{setting}"), "0").unwrap();
+            agree(setting);
+        }
+    });
+}
+
 #[test]
 fn fib_lookup() {
     let Some(object) = compile(FIB_LOOKUP) else { return };
     in_a_router(|| {
-        let queries = queries();
-        let packets: Vec<_> = queries.iter().map(Query::packet).collect();
-        let ours = run_on_both(&builder(&object).routes(&routes()), &packets);
-        let theirs = in_linux(&object, &packets);
-        assert_eq!(summary(&theirs[0]), "10 192.0.2.1 a1>a2 1500");
-        let mut differences = String::new();
-        for ((query, ours), linux) in queries.iter().zip(ours).zip(theirs) {
-            if ours.data() != linux {
-                let show = |packet| format!("{} {}", summary(packet), hex::encode(packet));
-                let (ours, linux) = (show(ours.data()), show(&linux));
-                differences += &format!("{query:?}\n engine {ours}\n Linux  {linux}\n");
-            }
-        }
-        assert!(differences.is_empty(), "{differences}");
+        let packets: Vec<_> = queries().iter().map(Query::packet).collect();
+        let on_both = run_on_both(&builder(&object).routes(&routes()), &packets);
+        assert_eq!(summary(on_both[0].data()), "10 192.0.2.1 a1>a2 1500");
+        assert_eq!(differences(&object, &routes()), "");
     });
 }
 
@@ -157,6 +197,8 @@ fn check_mtu() {
     }
     in_a_router(|| {
         assert_eq!(run_on_both(&builder(&object).routes(&routes()), &packets), by_hand);
+        let host = Routes::of_host().unwrap();
+        assert_eq!(run_on_both(&builder(&object).routes(&host), &packets), by_hand);
         let ours: Vec<_> = by_hand.iter().map(|outcome| outcome.data()).collect();
         assert_eq!(ours, in_linux(&object, &packets));
     });
