@@ -1,6 +1,6 @@
 //! One program's code, which an environment keeps for whoever runs it or makes a tail call to it.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use xdplane_object::LinkedProgram;
 
@@ -8,7 +8,7 @@ use crate::analysis::Analysis;
 use crate::graph::Graph;
 use crate::interpreter::{Interpreter, Observer};
 use crate::isa::{Code, Pc};
-use crate::jit::Compiled;
+use crate::jit::{Executable, Form, Function};
 use crate::machine::{Machine, Origin};
 use crate::survey::Survey;
 use crate::{Backend, Cpu, Environment, Frame, LoadError, Options, limits};
@@ -21,15 +21,29 @@ pub(crate) struct Body {
     pub graph: Graph,
     pub survey: Survey,
     pub fuel: u32,
-    compiled: Option<Compiled>,
+    options: Options,
+    /// Until this is set, batches are interpreted.
+    pub batch_loop: OnceLock<BatchLoop>,
+    /// Compiled when it first goes into a program array.
+    target: OnceLock<Function>,
+}
+
+/// Where the JIT's code for a batch is.
+#[derive(Debug)]
+pub(crate) enum BatchLoop {
+    Own(Box<Executable>),
+    /// In each generation, since it makes tail calls.
+    Dispatched,
 }
 
 impl Body {
-    pub(crate) fn new(
+    /// Adds a program to the environment. Only if it `runs_batches` is anything compiled yet.
+    pub(crate) fn load(
         source: LinkedProgram,
         environment: &Environment,
         options: Options,
-    ) -> Result<Self, LoadError> {
+        runs_batches: bool,
+    ) -> Result<Arc<Self>, LoadError> {
         let code = Code::decode(source, environment)?;
         let graph = Graph::new(&code, options.inline_budget)?;
         let analysis = Analysis::new(&code, &graph, environment);
@@ -39,22 +53,48 @@ impl Body {
         } else {
             1
         });
-        let compiled = match options.backend {
-            Backend::Jit => Some(Compiled::new(&analysis, Options { fuel, ..options })?),
-            Backend::Interpreter => None,
+        let options = Options { fuel, ..options };
+        let compiles = runs_batches && options.backend == Backend::Jit;
+        let function =
+            compiles.then(|| Function::new(&analysis, options, Form::Batch)).transpose()?;
+        let (id, batch_loop, target) = Default::default();
+        let body = Arc::new(Self { id, code, graph, survey, fuel, options, batch_loop, target });
+        environment.add_program(&body);
+        function.map_or(Ok(()), |function| body.install(function, environment))?;
+        Ok(body)
+    }
+
+    /// Compiles the batch loop, if the back end wants one and there is none.
+    pub(crate) fn prepare(&self, environment: &Environment) -> Result<(), LoadError> {
+        if self.options.backend != Backend::Jit || self.batch_loop.get().is_some() {
+            return Ok(());
+        }
+        self.install(self.compile(environment, Form::Batch)?, environment)
+    }
+
+    /// The code that a tail call leads to.
+    pub(crate) fn as_target(&self, environment: &Environment) -> Result<&Function, LoadError> {
+        if let Some(function) = self.target.get() {
+            return Ok(function);
+        }
+        let function = self.compile(environment, Form::Target { program: self.id() })?;
+        Ok(self.target.get_or_init(|| function))
+    }
+
+    fn compile(&self, environment: &Environment, form: Form) -> Result<Function, LoadError> {
+        Function::new(&Analysis::new(&self.code, &self.graph, environment), self.options, form)
+    }
+
+    fn install(&self, function: Function, environment: &Environment) -> Result<(), LoadError> {
+        let batch_loop = match self.survey.makes_tail_calls {
+            true => environment.add_entry(self.id(), function).map(|()| BatchLoop::Dispatched)?,
+            false => BatchLoop::Own(Box::new(Executable::new(&function.bytes, &[])?)),
         };
-        Ok(Self { id: OnceLock::new(), code, graph, survey, fuel, compiled })
+        self.batch_loop.get_or_init(|| batch_loop);
+        Ok(())
     }
 
     /// Sets each frame's verdict, and adds to `cpu.faults`. `environment` is its own.
-    #[inline]
-    pub(crate) fn run(&self, environment: &Environment, cpu: &mut Cpu, frames: &mut [Frame]) {
-        match &self.compiled {
-            Some(compiled) => compiled.run(self, environment, cpu, frames),
-            None => self.interpret(environment, cpu, frames, || ()),
-        }
-    }
-
     pub(crate) fn interpret<O: Observer>(
         &self,
         environment: &Environment,

@@ -8,12 +8,16 @@
 //! | `graph` | Expands calls into one control-flow graph |
 //! | `analysis` | Works out what each register and stack slot can hold, and so which checks can go |
 //! | `jit` | Compiles the graph, with the batch loop around it |
+//! | `dispatch` | Links the code of programs that make tail calls, whenever an array changes |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
 //!
 //! Both back ends share `machine` (pointers, checks, faults) and `helpers`.
 
 mod analysis;
+#[doc(hidden)]
+pub mod bench;
 mod body;
+mod dispatch;
 mod error;
 mod graph;
 pub mod helpers;
@@ -25,6 +29,7 @@ mod machine;
 mod program;
 mod survey;
 
+pub use dispatch::SlotChange;
 pub use error::LoadError;
 pub use machine::{
     Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface,

@@ -26,5 +26,8 @@ pub const MAX_ROUNDS: u64 = 1 << 23;
 /// Tail calls for each packet, as in Linux.
 pub const MAX_TAIL_CALLS: u32 = 33;
 
+/// Bytes of machine code in the programs that tail calls join: the reach of a call on aarch64.
+pub const MAX_DISPATCHER_BYTES: usize = 128 << 20;
+
 /// Bytes of events for each packet. Past this, the helpers answer that there is no room.
 pub const MAX_EVENT_BYTES: u64 = 4 << 20;

@@ -6,8 +6,9 @@ use xdplane_object::{Line, LinkedProgram};
 
 use crate::analysis::Analysis;
 use crate::analysis::audit::Auditor;
-use crate::body::Body;
+use crate::body::{BatchLoop, Body};
 use crate::helpers::PacketEffect;
+use crate::interpreter::Observer;
 use crate::isa::Op;
 use crate::{Cpu, Environment, Fault, Frame, LoadError, limits};
 
@@ -60,9 +61,22 @@ impl Program {
         environment: Arc<Environment>,
         options: Options,
     ) -> Result<Self, LoadError> {
-        let body = Arc::new(Body::new(source, &environment, options)?);
-        environment.add_program(&body);
-        Ok(Self { body, environment })
+        Ok(Self { body: Body::load(source, &environment, options, true)?, environment })
+    }
+
+    /// As [`load`](Self::load), for a program that only tail calls will lead to. It is compiled
+    /// when it goes into an array.
+    pub fn load_target(
+        source: LinkedProgram,
+        environment: Arc<Environment>,
+        options: Options,
+    ) -> Result<Self, LoadError> {
+        Ok(Self { body: Body::load(source, &environment, options, false)?, environment })
+    }
+
+    /// Lets a program from [`load_target`](Self::load_target) [`run`](Self::run) at full speed.
+    pub fn prepare(&self) -> Result<(), LoadError> {
+        self.body.prepare(&self.environment)
     }
 
     /// What a program array holds to lead here.
@@ -83,12 +97,20 @@ impl Program {
 
     /// Whether the program may change a packet. If not, a packet can be run again as it lies.
     pub fn writes_packets(&self) -> bool {
-        self.body.survey.packet >= PacketEffect::Writes
+        self.packet_effect() >= PacketEffect::Writes
     }
 
     /// Whether the program may move a packet's ends, and so needs frames with room around them.
     pub fn resizes_packets(&self) -> bool {
-        self.body.survey.packet == PacketEffect::Resizes
+        self.packet_effect() == PacketEffect::Resizes
+    }
+
+    /// With the targets of tail calls, so putting a program into an array can raise it.
+    fn packet_effect(&self) -> PacketEffect {
+        match self.body.survey.makes_tail_calls {
+            true => self.body.survey.packet.max(self.environment.dispatcher.latest().packet),
+            false => self.body.survey.packet,
+        }
     }
 
     /// The names of the helpers that the program can reach, tail calls' targets aside.
@@ -110,7 +132,37 @@ impl Program {
     /// batch's. The frames and `cpu` must belong to the program's environment.
     #[inline]
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
-        self.batch(cpu, frames, |cpu, frames| self.body.run(&self.environment, cpu, frames));
+        let (body, environment) = (&*self.body, &*self.environment);
+        match body.batch_loop.get() {
+            Some(BatchLoop::Own(code)) => batch(body.survey.lingers, cpu, frames, |cpu, frames| {
+                code.run(0, body, (environment, None), cpu, frames);
+            }),
+            Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
+            None => self.interpret(cpu, frames, || ()),
+        }
+    }
+
+    fn run_dispatched(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
+        let (body, environment) = (&*self.body, &*self.environment);
+        let generation = environment.dispatcher.refresh(cpu.generation.take());
+        let (code, start) = generation.entry(body.id()).expect("an entry stays once it is added");
+        batch(body.survey.lingers || generation.lingers, cpu, frames, |cpu, frames| {
+            code.run(start, body, (environment, Some(&generation)), cpu, frames);
+        });
+        cpu.generation = Some(generation);
+    }
+
+    fn interpret<O: Observer>(
+        &self,
+        cpu: &mut Cpu,
+        frames: &mut [Frame],
+        observer: impl Fn() -> O,
+    ) {
+        // The interpreter counts a packet's tail calls in the `Cpu`.
+        let lingers = self.body.survey.lingers || self.body.survey.makes_tail_calls;
+        batch(lingers, cpu, frames, |cpu, frames| {
+            self.body.interpret(&self.environment, cpu, frames, &observer);
+        });
     }
 
     /// Like [`run`](Self::run) in the interpreter, for tests of the analysis.
@@ -119,29 +171,7 @@ impl Program {
     /// If something that the analysis claims turns out false.
     pub fn audit(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
         let analysis = Analysis::new(&self.body.code, &self.body.graph, &self.environment);
-        self.batch(cpu, frames, |cpu, frames| {
-            self.body.interpret(&self.environment, cpu, frames, || Auditor::new(&analysis));
-        });
-    }
-
-    #[inline]
-    fn batch(&self, cpu: &mut Cpu, frames: &mut [Frame], run: impl Fn(&mut Cpu, &mut [Frame])) {
-        cpu.faults.clear();
-        cpu.events.clear();
-        if !self.body.survey.lingers {
-            return run(cpu, frames);
-        }
-        for (index, frame) in frames.iter_mut().enumerate() {
-            let earlier = cpu.faults.len();
-            run(cpu, std::slice::from_mut(frame));
-            let left_over = cpu.end_packet(index);
-            if let Some(fault) = cpu.faults.get_mut(earlier) {
-                fault.frame = index;
-            } else if let Some(fault) = left_over {
-                cpu.faults.push(fault);
-                frame.verdict = 0;
-            }
-        }
+        self.interpret(cpu, frames, || Auditor::new(&analysis));
     }
 
     /// A fault in words: `file.c:LINE: what went wrong; what to do`.
@@ -162,5 +192,26 @@ impl Program {
 
     fn body_of(&self, fault: &Fault) -> &Body {
         self.environment.program(fault.program).unwrap_or(&self.body)
+    }
+}
+
+/// Runs packet by packet if something `lingers` that the end of each must settle.
+#[inline]
+fn batch(lingers: bool, cpu: &mut Cpu, frames: &mut [Frame], run: impl Fn(&mut Cpu, &mut [Frame])) {
+    cpu.faults.clear();
+    cpu.events.clear();
+    if !lingers {
+        return run(cpu, frames);
+    }
+    for (index, frame) in frames.iter_mut().enumerate() {
+        let earlier = cpu.faults.len();
+        run(cpu, std::slice::from_mut(frame));
+        let left_over = cpu.end_packet(index);
+        if let Some(fault) = cpu.faults.get_mut(earlier) {
+            fault.frame = index;
+        } else if let Some(fault) = left_over {
+            cpu.faults.push(fault);
+            frame.verdict = 0;
+        }
     }
 }

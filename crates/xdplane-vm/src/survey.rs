@@ -9,7 +9,9 @@ use crate::isa::{Code, Op, Pc, Touch};
 
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
+    /// Tail calls aside, since that depends on their targets.
     pub packet: PacketEffect,
+    pub makes_tail_calls: bool,
     /// See `Helper::lingers`.
     pub lingers: bool,
     pub helpers: BTreeSet<String>,
@@ -33,7 +35,10 @@ impl Survey {
                 Op::Helper(helper) => {
                     let pointers = state.helper_accesses(helper);
                     pointers.into_iter().for_each(|arg| note(arg.reg, arg.access, arg.touch));
-                    survey.packet = survey.packet.max(helper.packet);
+                    match helper.is_tail_call() {
+                        true => survey.makes_tail_calls = true,
+                        false => survey.packet = survey.packet.max(helper.packet),
+                    }
                     survey.lingers |= helper.lingers;
                     survey.helpers.insert(helper.name.to_string());
                 }

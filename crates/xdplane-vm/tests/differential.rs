@@ -3,6 +3,9 @@
 //!
 //! `XDPLANE_SEEDS=0..1000000 cargo test --release -p xdplane-vm --test differential` runs more.
 
+#[path = "differential/tail_calls.rs"]
+mod tail_calls;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::panic::AssertUnwindSafe;
@@ -11,8 +14,8 @@ use std::sync::Arc;
 use xdplane_arena::{Arena, Buffer};
 use xdplane_kernel::Loaded;
 use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
-use xdplane_object::{Function, Insn, LinkedProgram, MapSpec};
-use xdplane_testkit::random_program::{MAPS, Manner, MapShape, RandomProgram};
+use xdplane_object::{Function, Insn, LinkedProgram, MapSpec, Slot};
+use xdplane_testkit::random_program::{MAPS, Manner, MapShape, PROGRAM_ARRAYS, RandomProgram};
 use xdplane_vm::{Backend, Cpu, Environment, Frame, LoadError, Options, Program};
 
 /// One of each family, to be called with whatever the registers hold.
@@ -59,7 +62,6 @@ fn linked(random: &RandomProgram) -> LinkedProgram {
     }
 }
 
-/// The seed also chooses among the ways to compile a program.
 fn run(
     arena: &Arc<Arena>,
     random: &RandomProgram,
@@ -67,20 +69,28 @@ fn run(
     backend: Backend,
     audit: bool,
 ) -> Result<Results, LoadError> {
+    let (environment, options) = set_up(arena, seed, backend);
+    let program = Program::load(linked(random), Arc::clone(&environment), options)?;
+    let mut cpu = Cpu::new(&environment, environment.workers - 1).unwrap();
+    Ok(run_packets(&program, &mut cpu, random, audit))
+}
+
+/// The seed also chooses among the ways to compile a program.
+fn set_up(arena: &Arc<Arena>, seed: u64, backend: Backend) -> (Arc<Environment>, Options) {
     let workers = if seed.is_multiple_of(3) { 2 } else { 1 };
-    let maps = MAPS.map(|shape| create(arena, shape, workers));
     let environment = Environment::new(Arc::clone(arena), workers);
-    for map in &maps {
-        environment.add_map(Ok(Arc::clone(map)));
+    for shape in MAPS.into_iter().chain(PROGRAM_ARRAYS) {
+        environment.add_map(Ok(create(arena, shape, workers)));
     }
-    let environment = Arc::new(environment);
     let mut options = Options { backend, fuel: 300, ..Options::default() };
     options.inline_budget *= usize::from(!seed.is_multiple_of(5));
     options.optimise_up_to *= usize::from(!seed.is_multiple_of(7));
-    let program = Program::load(linked(random), Arc::clone(&environment), options)?;
+    (Arc::new(environment), options)
+}
 
-    let mut cpu = Cpu::new(&environment, workers - 1).unwrap();
-    let mut buffer = Buffer::new(arena, 4096 * random.packets.len()).unwrap();
+fn run_packets(program: &Program, cpu: &mut Cpu, random: &RandomProgram, audit: bool) -> Results {
+    let environment = program.environment();
+    let mut buffer = Buffer::new(&environment.arena, 4096 * random.packets.len()).unwrap();
     let start = buffer.start();
     let frames = (0..).step_by(4096).zip(&random.packets).map(|(at, packet)| {
         let data = at + Frame::HEADROOM;
@@ -89,9 +99,9 @@ fn run(
     });
     let mut frames: Vec<_> = frames.collect();
     if audit {
-        program.audit(&mut cpu, &mut frames)
+        program.audit(cpu, &mut frames)
     } else {
-        program.run(&mut cpu, &mut frames)
+        program.run(cpu, &mut frames)
     }
 
     let bytes =
@@ -99,11 +109,11 @@ fn run(
     let results = Results {
         packets: frames.iter().map(|frame| (frame.verdict, bytes(frame))).collect(),
         faults: cpu.faults.iter().map(|fault| (fault.frame, program.describe(fault))).collect(),
-        maps: maps.iter().map(|map| entries(map)).collect(),
+        maps: (0..MAPS.len() as u32).map(|map| entries(environment.map(map).unwrap())).collect(),
     };
     let is_untouched = results.packets.iter().map(|(_, bytes)| bytes).eq(&random.packets);
     assert!(is_untouched || program.writes_packets() || !audit);
-    Ok(results)
+    results
 }
 
 /// The last worker runs the program.
@@ -116,7 +126,11 @@ fn entries(map: &Map) -> BTreeMap<Vec<u8>, Vec<u8>> {
     map.keys().map(entry).collect()
 }
 
-fn run_in_linux(random: &RandomProgram) -> xdplane_kernel::Result<Results> {
+/// The first program runs. `slots` are those of each program array.
+fn run_in_linux(
+    programs: &[RandomProgram],
+    slots: [Vec<(u32, Slot)>; 2],
+) -> xdplane_kernel::Result<Results> {
     let spec = |shape: MapShape| MapSpec {
         kind: shape.kind,
         key_size: shape.key_size,
@@ -127,10 +141,14 @@ fn run_in_linux(random: &RandomProgram) -> xdplane_kernel::Result<Results> {
         read_only: shape.read_only,
         ..MapSpec::default()
     };
-    let mut loaded = Loaded::from_linked(&[linked(random)], &MAPS.map(spec), Default::default())?;
+    let arrays = PROGRAM_ARRAYS.into_iter().zip(slots);
+    let arrays = arrays.map(|(shape, slots)| MapSpec { slots, ..spec(shape) });
+    let maps: Vec<_> = MAPS.map(spec).into_iter().chain(arrays).collect();
+    let all: Vec<_> = programs.iter().map(linked).collect();
+    let mut loaded = Loaded::from_linked(&all, &maps, Default::default())?;
     let mut batch = loaded.batch()?;
     let run = |packet: &Vec<u8>| batch.run(packet, 0).map(|run| (run.code, run.data.to_vec()));
-    let packets = random.packets.iter().map(run).collect::<Result<_, _>>()?;
+    let packets = programs[0].packets.iter().map(run).collect::<Result<_, _>>()?;
     drop(batch);
     let entries = |index| {
         let map = loaded.map(index).unwrap();
@@ -225,7 +243,7 @@ fn careful_programs_agree_with_linux() {
     let mut refusals = Vec::new();
     for seed in seeds.clone() {
         let random = RandomProgram::new(seed, Manner::Verifiable);
-        match run_in_linux(&random) {
+        match run_in_linux(std::slice::from_ref(&random), Default::default()) {
             Err(error) => refusals.push(format!("seed {seed}: {error}")),
             Ok(linux) => {
                 for ours in run_both(&arena, &random, seed, false) {

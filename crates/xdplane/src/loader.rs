@@ -1,13 +1,13 @@
 //! Puts an object's maps and programs into an environment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
-use xdplane_object::{MapSpec, Object, Slot};
-use xdplane_vm::{Environment, Options, Program};
+use xdplane_maps::{Definition, Errno, Kind, Map, Source, flags, update};
+use xdplane_object::{LinkedProgram, MapSpec, Object, Slot};
+use xdplane_vm::{Environment, LoadError, Options, Program, SlotChange};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -18,7 +18,11 @@ pub(crate) struct Loader {
     options: Options,
     /// By their index in the object.
     programs: BTreeMap<usize, Arc<Program>>,
+    /// The maps that have had their static initialisers.
+    pub filled: BTreeSet<u32>,
 }
+
+type Load = fn(LinkedProgram, Arc<Environment>, Options) -> Result<Program, LoadError>;
 
 impl Loader {
     /// Creates the object's maps, each under its own index.
@@ -27,45 +31,87 @@ impl Loader {
             let definition = definition(object, spec, environment.workers);
             environment.add_map(create(&environment.arena, definition, spec, environment.workers));
         }
-        Self { environment: Arc::new(environment), options, programs: BTreeMap::new() }
+        Self {
+            environment: Arc::new(environment),
+            options,
+            programs: BTreeMap::new(),
+            filled: BTreeSet::new(),
+        }
     }
 
     /// Loads a program, and whatever static initialisers put into the maps that it can reach.
     pub(crate) fn program(&mut self, object: &Object, index: usize) -> Result<Arc<Program>> {
-        let mut filled = vec![false; object.maps.len()];
-        self.programs
-            .values()
-            .flat_map(|program| program.maps())
-            .for_each(|map| filled[map as usize] = true);
-        let program = self.compile(object, index)?;
-        let mut pending: Vec<_> = program.maps().collect();
+        let program = self.load(object, index, Program::load)?;
+        program.prepare().map_err(Error::from_load)?;
+        self.initialise(object, &[Arc::clone(&program)], Vec::new())?;
+        Ok(program)
+    }
+
+    /// As [`program`](Self::program), for one that tail calls will lead to.
+    pub(crate) fn target(&mut self, object: &Object, index: usize) -> Result<()> {
+        let target = self.load(object, index, Program::load_target)?;
+        self.initialise(object, &[target], Vec::new())
+    }
+
+    /// Puts programs into an array, each at its index: all of them, or after an error none.
+    pub(crate) fn insert_programs(
+        &mut self,
+        object: &Object,
+        array: u32,
+        programs: &[(u32, usize)],
+    ) -> Result<()> {
+        let (mut targets, mut changes) = (Vec::new(), Vec::new());
+        for &(index, program) in programs {
+            let target = self.load(object, program, Program::load_target)?;
+            changes.push(SlotChange { array, index, program: Some(target.id()) });
+            targets.push(target);
+        }
+        self.initialise(object, &targets, changes)
+    }
+
+    /// Applies the initialisers of the maps that `programs` are the first to reach, then `changes`.
+    fn initialise(
+        &mut self,
+        object: &Object,
+        programs: &[Arc<Program>],
+        changes: Vec<SlotChange>,
+    ) -> Result<()> {
+        let (mut filled, mut initial) = (self.filled.clone(), Vec::new());
+        let mut pending: Vec<_> = programs.iter().flat_map(|program| program.maps()).collect();
         while let Some(map) = pending.pop() {
-            if std::mem::replace(&mut filled[map as usize], true) {
+            if !filled.insert(map) {
                 continue;
             }
-            for &(key, slot) in &object.maps[map as usize].slots {
-                let id = match slot {
-                    Slot::Map(inner) => self.inner_map(map, inner as u32)?,
-                    Slot::Program(target) => {
-                        let target = self.compile(object, target)?;
-                        pending.extend(target.maps());
-                        target.id()
-                    }
-                };
+            for &(index, slot) in &object.maps[map as usize].slots {
                 let outer = self.map(map)?;
-                let mut key = key.to_le_bytes().to_vec();
+                let in_initialiser = |problem: &dyn fmt::Display| {
+                    unsupported(outer.definition(), format!("in its initialiser: {problem}"))
+                };
+                let mut key = index.to_le_bytes().to_vec();
                 key.resize(outer.definition().key_size as usize, 0);
                 // What the host has put there already takes precedence.
-                if outer.contains(&key) {
-                    continue;
+                let is_free = !outer.contains(&key);
+                match slot {
+                    Slot::Map(inner) => {
+                        let id = self.inner_map(map, inner as u32)?.to_le_bytes();
+                        let store = || outer.update(&key, Source::Host(&id), update::ANY);
+                        is_free.then(store).transpose().map_err(|errno| in_initialiser(&errno))?;
+                    }
+                    Slot::Program(_) if index >= outer.definition().max_entries => {
+                        return Err(in_initialiser(&Errno::TooBig));
+                    }
+                    Slot::Program(target) => {
+                        let target = self.load(object, target, Program::load_target)?;
+                        pending.extend(target.maps());
+                        let change = SlotChange { array: map, index, program: Some(target.id()) };
+                        initial.extend(is_free.then_some(change));
+                    }
                 }
-                let stored = outer.update(&key, Source::Host(&id.to_le_bytes()), update::ANY);
-                stored.map_err(|errno| {
-                    unsupported(outer.definition(), format!("in its initialiser: {errno}"))
-                })?;
             }
         }
-        Ok(program)
+        self.environment.change_slots(&[initial, changes].concat()).map_err(Error::from_load)?;
+        self.filled = filled;
+        Ok(())
     }
 
     /// The programs that are loaded, with their indices in the object.
@@ -79,12 +125,12 @@ impl Loader {
         map.map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
     }
 
-    fn compile(&mut self, object: &Object, index: usize) -> Result<Arc<Program>> {
+    fn load(&mut self, object: &Object, index: usize, load: Load) -> Result<Arc<Program>> {
         if let Some(program) = self.programs.get(&index) {
             return Ok(Arc::clone(program));
         }
         let linked = object.link(index).map_err(Error::from_object)?;
-        let program = Program::load(linked, Arc::clone(&self.environment), self.options);
+        let program = load(linked, Arc::clone(&self.environment), self.options);
         let program = Arc::new(program.map_err(Error::from_load)?);
         if program.helpers().any(|name| name == "fib_lookup") {
             let prepared = self.environment.network.prepare_routes();

@@ -9,7 +9,7 @@ use xdplane_object::{Object, Slot};
 
 use crate::kernel::Kernel;
 use crate::loader::{self, Loader};
-use crate::map::Store;
+use crate::map::{Store, VmMap, array_index};
 use crate::{Error, Map, Result};
 
 #[derive(Debug)]
@@ -21,7 +21,7 @@ pub(crate) enum Runtime {
 impl Runtime {
     pub fn map(&self, object: &Object, index: usize) -> Result<Map> {
         let store = match self {
-            Self::Vm(loader) => Store::Vm(loader.map(index as u32)?),
+            Self::Vm(loader) => Store::Vm(VmMap::new(loader, index as u32)?),
             Self::Kernel(kernel) => {
                 let loaded = kernel.loaded();
                 let map = loaded.map(index).map_err(Error::from_kernel)?.clone();
@@ -44,10 +44,7 @@ impl Runtime {
     /// The maps that loaded programs name. Any other has yet to get its static initialisers.
     pub fn maps_in_use(&self) -> BTreeSet<usize> {
         match self {
-            Self::Vm(_) => {
-                let maps = self.vm_programs().flat_map(xdplane_vm::Program::maps);
-                maps.map(|map| map as usize).collect()
-            }
+            Self::Vm(loader) => loader.filled.iter().map(|&map| map as usize).collect(),
             Self::Kernel(kernel) => kernel.loaded().named_maps(),
         }
     }
@@ -83,7 +80,7 @@ impl Runtime {
     /// Loads a program and all that it can reach, unless that has been done.
     pub fn load_program(&mut self, object: &Object, index: usize) -> Result<()> {
         match self {
-            Self::Vm(loader) => loader.program(object, index).map(drop),
+            Self::Vm(loader) => loader.target(object, index),
             Self::Kernel(kernel) => kernel.loaded().load_program(index).map_err(Error::from_kernel),
         }
     }
@@ -91,16 +88,33 @@ impl Runtime {
     /// The key and the sort of slot must suit the map.
     pub fn set_slot(&mut self, object: &Object, map: usize, key: &[u8], slot: Slot) -> Result<()> {
         match self {
-            Self::Vm(loader) => {
-                let id = match slot {
-                    Slot::Program(index) => loader.program(object, index)?.id(),
-                    Slot::Map(inner) => loader.inner_map(map as u32, inner as u32)?,
-                };
-                self.map(object, map)?.0.write(key, &id.to_le_bytes())
-            }
+            Self::Vm(loader) => match slot {
+                Slot::Program(index) => {
+                    self.set_programs(object, map, &[(array_index(key), index)])
+                }
+                Slot::Map(inner) => {
+                    let id = loader.inner_map(map as u32, inner as u32)?;
+                    self.map(object, map)?.0.write(key, &id.to_le_bytes())
+                }
+            },
             Self::Kernel(kernel) => {
                 kernel.loaded().set_slot(map, key, slot).map_err(Error::from_kernel)
             }
+        }
+    }
+
+    /// Puts programs into an array, each at its index. The engine's dispatcher is made only once.
+    pub fn set_programs(
+        &mut self,
+        object: &Object,
+        map: usize,
+        programs: &[(u32, usize)],
+    ) -> Result<()> {
+        match self {
+            Self::Vm(loader) => loader.insert_programs(object, map as u32, programs),
+            Self::Kernel(_) => programs.iter().try_for_each(|&(index, program)| {
+                self.set_slot(object, map, &index.to_le_bytes(), Slot::Program(program))
+            }),
         }
     }
 

@@ -1,7 +1,7 @@
 //! Calls to helpers and to the program's own functions.
 
 use super::assembler::Operand::{Imm, Reg};
-use super::assembler::{AND, MOV};
+use super::assembler::{AND, GT, MOV};
 use super::{CONTEXT, DATA, FRAME, KEYED_MAPS, MAPS, NUMBER_BYTES, Writer};
 
 impl Writer {
@@ -77,6 +77,29 @@ impl Writer {
         // Some of them return an `int`, whose upper half Linux leaves open.
         self.asm.with_operand(MOV | 0x04, 0, Reg(0), 0);
         self.refill(&[1, 2, 3]);
+    }
+
+    /// To a constant or a variable index, of an array that is certain or chosen as it runs.
+    pub(super) fn tail_call(&mut self) {
+        let number = self.number_reg();
+        self.asm.alu(MOV, 3, Reg(number));
+        let (first, chosen) = (MAPS.len() as u64, self.asm.label());
+        let array = if self.slips() { 0 } else { first + self.pick(&[0, 0, 0, 1]) };
+        self.asm.wide(2, 5, array);
+        if self.rng.u8(..6) == 0 {
+            self.asm.branch(GT, true, 6, Imm(100), chosen);
+            self.asm.wide(2, 5, first + 1);
+        }
+        self.asm.place(chosen);
+        match self.rng.u8(..6) {
+            0 | 1 => self.asm.alu(MOV, 3, Imm(self.rng.i32(0..8))),
+            2 => {}
+            _ => self.asm.alu(AND, 3, Imm(self.rng.i32(1..8))),
+        }
+        let context = if self.slips() { FRAME } else { CONTEXT };
+        self.asm.alu(MOV, 1, Reg(context));
+        self.asm.helper(12);
+        self.refill(&[0, 1, 2, 3]);
     }
 
     /// Functions call only later ones. A reckless caller hands over its pointers in r4 and r5.

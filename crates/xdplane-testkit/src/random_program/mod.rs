@@ -53,6 +53,11 @@ pub const MAPS: [MapShape; 6] = [
         ..shape(2, 4, 32, 1)
     },
 ];
+
+/// The program arrays of [`RandomProgram::with_tail_calls`], which follow [`MAPS`]. The second is
+/// too long for the JIT to give it a table.
+pub const PROGRAM_ARRAYS: [MapShape; 2] = [shape(3, 4, 4, 6), shape(3, 4, 4, 5000)];
+
 const KEYED_MAPS: usize = 4;
 const DATA: usize = 4;
 const RODATA: usize = 5;
@@ -80,6 +85,15 @@ pub struct RandomProgram {
 impl RandomProgram {
     /// The same seed always gives the same program.
     pub fn new(seed: u64, manner: Manner) -> Self {
+        Self::write(seed, manner, false)
+    }
+
+    /// A program that also makes tail calls, to the first eight indices of [`PROGRAM_ARRAYS`].
+    pub fn with_tail_calls(seed: u64, manner: Manner) -> Self {
+        Self::write(seed, manner, true)
+    }
+
+    fn write(seed: u64, manner: Manner, tail_calls: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let packets = (0..4).map(|_| packet(&mut rng)).collect();
         let mut asm = Assembler::default();
@@ -90,6 +104,7 @@ impl RandomProgram {
             rng,
             manner,
             careless,
+            tail_calls,
             entries,
             function: 0,
             labels: Vec::new(),
@@ -122,6 +137,7 @@ struct Writer {
     manner: Manner,
     /// How often, in percent, a check is left out.
     careless: u32,
+    tail_calls: bool,
     entries: Vec<Label>,
     function: usize,
     /// Places between this function's statements.

@@ -94,6 +94,10 @@ impl Writer {
                 self.random_branch(earlier);
             }
             24 => self.packet_helper(),
+            // Linux allows one in a function only if the program has BTF.
+            25..28 if self.tail_calls && (self.function == 0 || self.is_reckless()) => {
+                self.tail_call()
+            }
             _ => self.arithmetic(),
         }
     }

@@ -106,7 +106,7 @@ impl State {
 
     /// The shape of the map that a helper is handed, and its index, as far as they are certain.
     /// The helper faults if it is handed null instead.
-    pub(super) fn map_shape(&self, helper: &Helper) -> Option<(Shape, Option<u32>)> {
+    pub(crate) fn map_shape(&self, helper: &Helper) -> Option<(Shape, Option<u32>)> {
         match self.regs[1 + helper.args.iter().position(|&arg| arg == Arg::Map)?] {
             Value::Pointer(Pointer {
                 region: Region::Map { index, shape },

@@ -9,10 +9,11 @@ use crate::limits::MAX_TAIL_CALLS;
 use crate::machine::{FaultKind, Machine, pointer};
 
 /// Runs the program and returns its verdict, or an error if the call is not made. Any program may
-/// be put into the array later, so nothing is known of what happens to the packet.
-pub(crate) static TAIL_CALL: Helper = Helper::new(12, &[Context, Map, Number], tail_call)
-    .affecting(PacketEffect::Resizes)
-    .lingering();
+/// be put into the array later, so the analysis knows nothing of what happens to the packet.
+///
+/// Only the interpreter runs this. The JIT's tail calls are `jit::tail_call`.
+pub(crate) static TAIL_CALL: Helper =
+    Helper::new(12, &[Context, Map, Number], tail_call).affecting(PacketEffect::Resizes);
 
 fn tail_call(machine: &mut Machine<'_>, [context, map, index, ..]: Args) -> Outcome {
     machine.context(context)?;
@@ -25,7 +26,7 @@ fn tail_call(machine: &mut Machine<'_>, [context, map, index, ..]: Args) -> Outc
     let (faults, frames) = (cpu.faults.len(), *depth as u32 + 1);
     cpu.tail_calls += 1;
     cpu.frames_beneath += frames;
-    target.run(environment, cpu, std::slice::from_mut(frame));
+    target.interpret(environment, cpu, std::slice::from_mut(frame), || ());
     cpu.frames_beneath -= frames;
     if cpu.faults.len() > faults { Err(FaultKind::RECORDED) } else { Ok(frame.verdict.into()) }
 }

@@ -97,6 +97,10 @@ impl Helper {
         Self { lingers: true, ..self }
     }
 
+    pub(crate) fn is_tail_call(&self) -> bool {
+        self.name == Name::Numbered(12)
+    }
+
     pub(crate) fn is_lookup(&self) -> bool {
         self.name == Name::Numbered(1)
     }

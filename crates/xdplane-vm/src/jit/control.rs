@@ -42,6 +42,11 @@ impl Translator<'_> {
         for pc in from..analysis.graph.blocks[id].body.end {
             let (op, before) = (analysis.code.ops[pc], state.clone());
             state.step(op, analysis.environment);
+            if matches!(op, Op::Helper(helper) if helper.is_tail_call()) {
+                // Only a branch follows, which goes on to the next block if the call was made.
+                self.tail_call(&before, Site::new(pc, state.depth()), self.target(id + 1));
+                continue;
+            }
             let Some(lookup) = self.instruction(pc, op, &before, &state) else { continue };
             if self.null_test_follows(id, pc + 1)
                 && let [Some(hit), Some(miss)] =

@@ -56,15 +56,21 @@ impl Translator<'_> {
         // Even bytes that it only writes: a helper that fails leaves them as they were.
         on_stack.iter().for_each(|(within, _)| self.flush(within));
 
+        let args = self.helper_arguments(state, helper);
+        self.call(runtime::helper, site, args);
+        let written = on_stack.iter().filter(|(_, touch)| *touch != Touch::Read);
+        written.for_each(|(within, _)| self.reload(within));
+        self.read((args, 0), 8)
+    }
+
+    /// Puts the arguments in memory, and returns their host address.
+    pub(super) fn helper_arguments(&mut self, state: &State, helper: &Helper) -> Value {
         let args = self.b.ins().stack_addr(I64, self.args, 0);
         for (index, reg) in (1..SAVED.start as u8).enumerate() {
             let value =
                 if index < helper.args.len() { self.reg(state, reg) } else { self.constant(0) };
             self.b.ins().store(MAPPED, value, args, 8 * index as i32);
         }
-        self.call(runtime::helper, site, args);
-        let written = on_stack.iter().filter(|(_, touch)| *touch != Touch::Read);
-        written.for_each(|(within, _)| self.reload(within));
-        self.read((args, 0), 8)
+        args
     }
 }

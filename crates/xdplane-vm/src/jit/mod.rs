@@ -1,4 +1,5 @@
-//! The JIT: one Cranelift function for each program, with the batch loop inside it.
+//! The JIT: one Cranelift function for each program, with the batch loop inside it. A program that
+//! tail calls lead to has another, for one packet (`tail_call`).
 //!
 //! Cranelift allocates registers and selects instructions. What it would not do is ours: stack
 //! slots become SSA values (`stack`), map keys go from those straight into an inline lookup
@@ -11,6 +12,7 @@
 mod alu;
 mod control;
 mod executable;
+mod function;
 mod helper;
 mod lookup;
 mod memory;
@@ -18,7 +20,9 @@ mod plan;
 mod redirect;
 mod runtime;
 mod stack;
+mod tail_call;
 mod translator;
 mod widths;
 
-pub(crate) use executable::Compiled;
+pub(crate) use executable::Executable;
+pub(crate) use function::{Form, Function, Hole, Symbol};

@@ -2,17 +2,26 @@
 
 #![allow(unsafe_code)]
 
+use xdplane_maps::Operation;
+
 use crate::body::Body;
+use crate::dispatch::Generation;
 use crate::helpers::Args;
 use crate::isa::{Op, Pc, Touch};
-use crate::machine::{FaultKind, Machine};
+use crate::limits::STACK_SIZE;
+use crate::machine::{FaultKind, Machine, pointer};
 use crate::{Cpu, Environment, Frame};
 
 /// One batch's run.
 pub(super) struct Session<'a> {
     pub body: &'a Body,
     pub environment: &'a Environment,
+    pub generation: Option<&'a Generation>,
     pub cpu: &'a mut Cpu,
+    /// The batch loop's arguments, for the targets of tail calls.
+    pub arena: *mut u8,
+    pub worker: u64,
+    pub stack: u64,
     /// The address of the batch.
     pub first: usize,
     /// Where an inline check failed, and of what pointer.
@@ -20,35 +29,66 @@ pub(super) struct Session<'a> {
     pub failed_pointer: u64,
 }
 
-/// An instruction and its depth of call, in one register.
+/// An instruction, in one register. From the lowest bits up: its depth of call, the stack frames
+/// beneath its program, one more than the program's id if a tail call led there, and its `Pc`.
+/// The frames start at the bit that makes them a number of bytes.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub(super) struct Site(pub u64);
 
 impl Site {
+    /// In place of a site: the fault has been recorded.
+    pub(super) const RECORDED: Self = Self(u64::MAX);
+    /// How many programs of an environment can be targets.
+    pub(super) const PROGRAMS: u32 = (1 << (Self::PC - Self::PROGRAM)) - 1;
+    const PROGRAM: u32 = 19;
+    const PC: u32 = 39;
+
     pub(super) fn new(pc: Pc, depth: usize) -> Self {
-        Self((pc as u64) << 8 | depth as u64)
+        Self((pc as u64) << Self::PC | depth as u64)
+    }
+
+    pub(super) fn in_target(self, program: u32) -> Self {
+        Self(self.0 | u64::from(program + 1) << Self::PROGRAM)
     }
 
     fn pc(self) -> Pc {
-        (self.0 >> 8) as Pc
+        (self.0 >> Self::PC) as Pc
+    }
+
+    fn target(self) -> Option<u32> {
+        ((self.0 >> Self::PROGRAM) as u32 & Self::PROGRAMS).checked_sub(1)
+    }
+
+    /// The frames beneath the program, and its depth of call.
+    fn frames(self) -> (u32, usize) {
+        let low = self.0 as u32 % (1 << Self::PROGRAM);
+        (low / STACK_SIZE, (low % STACK_SIZE) as usize)
     }
 }
 
 /// Returns zero once it has recorded a fault. The last argument depends on the function.
 pub(super) type Service = unsafe extern "C" fn(&mut Session<'_>, &mut Frame, Site, u64) -> u64;
 
-impl Session<'_> {
+impl<'a> Session<'a> {
     /// Records why an inline check of a pointer, or of the fuel, failed.
     #[cold]
     pub(super) fn fail(&mut self, frame: &mut Frame) {
-        let (fuel, pointer) = (self.body.fuel, self.failed_pointer);
         frame.verdict = 0;
+        if self.failed_site.0 == Site::RECORDED.0 {
+            return;
+        }
+        let (fuel, pointer) = (self.body_at(self.failed_site).fuel, self.failed_pointer);
         self.serve(frame, self.failed_site, |machine, op| {
             let (place, touch) = op.memory().ok_or(FaultKind::out_of_fuel(fuel))?;
             machine.resolve(pointer, place.size, touch)?;
             Err(FaultKind::forged(touch, place.size))
         });
+    }
+
+    #[inline]
+    fn body_at(&self, site: Site) -> &'a Body {
+        site.target().and_then(|id| self.environment.program(id)).map_or(self.body, |body| body)
     }
 
     #[inline]
@@ -59,11 +99,12 @@ impl Session<'_> {
         work: impl FnOnce(&mut Machine<'_>, Op) -> Result<u64, FaultKind>,
     ) -> u64 {
         let index = (std::ptr::from_mut(frame).addr() - self.first) / size_of::<Frame>();
-        let depth = usize::from(site.0 as u8);
-        let origin = self.body.origin(site.pc());
+        let (body, (beneath, depth)) = (self.body_at(site), site.frames());
+        let origin = body.origin(site.pc());
+        self.cpu.frames_beneath = beneath;
         let mut machine =
             Machine { environment: self.environment, cpu: self.cpu, frame, depth, origin };
-        work(&mut machine, self.body.code.ops[site.pc()]).unwrap_or_else(|kind| {
+        work(&mut machine, body.code.ops[site.pc()]).unwrap_or_else(|kind| {
             self.cpu.record(origin.fault(index, kind));
             0
         })
@@ -100,5 +141,29 @@ pub(super) unsafe extern "C" fn helper(
             args[0] = (helper.run)(machine, *args)?;
         }
         Ok(1)
+    })
+}
+
+/// What [`find_target`] returns where there is no program.
+pub(super) const EMPTY: u64 = 1;
+
+/// Checks the arguments of a tail call, and returns its target's host address.
+///
+/// # Safety
+/// As [`helper`].
+pub(super) unsafe extern "C" fn find_target(
+    session: &mut Session<'_>,
+    frame: &mut Frame,
+    site: Site,
+    args: u64,
+) -> u64 {
+    // SAFETY: the caller's promise.
+    let args = unsafe { *std::ptr::with_exposed_provenance::<Args>(args as usize) };
+    let ([context, array, index, ..], generation) = (args, session.generation);
+    session.serve(frame, site, |machine, _| {
+        machine.context(context)?;
+        machine.map(array, Operation::TailCall)?;
+        let target = || generation?.target(pointer::map_index(array)?, index as u32);
+        Ok(target().map_or(EMPTY, |address| address as u64))
     })
 }

@@ -11,8 +11,10 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
+use super::function::Form;
 use super::plan::Plan;
 use super::runtime::{Service, Session, Site};
+use super::tail_call::{self, FAULTED, Inputs};
 use crate::Frame;
 use crate::analysis::{Analysis, State};
 use crate::helpers::Args;
@@ -21,7 +23,7 @@ use crate::limits::STACK_SIZE;
 use crate::machine::pointer;
 
 /// See `executable::Entry`.
-pub(super) const PARAMS: usize = 6;
+const PARAMS: usize = 6;
 
 /// Every address that the code uses is mapped, but need not be aligned.
 pub(super) const MAPPED: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -45,12 +47,15 @@ pub(super) enum Var {
         depth: usize,
     },
     Fuel,
+    /// How many the packet has made.
+    TailCalls,
 }
 
 pub(super) struct Translator<'a> {
     pub b: FunctionBuilder<'a>,
     pub analysis: &'a Analysis<'a>,
     pub plan: &'a Plan,
+    pub form: Form,
     /// The code for each block of the graph that can be reached.
     pub blocks: Vec<Option<Block>>,
     /// The host address of the arena.
@@ -60,10 +65,14 @@ pub(super) struct Translator<'a> {
     pub worker: Value,
     /// The arena address of the outermost stack frame.
     pub stack: Value,
+    /// The bytes of stack that the programs which made tail calls hold.
+    pub beneath: Value,
     /// Ends a packet. Takes the verdict.
     pub finish: Block,
     /// Ends a packet whose fault has been recorded.
     pub abort: Block,
+    /// Returns with a fault that the session describes.
+    pub unwind: Block,
     /// Room for a helper's arguments.
     pub args: StackSlot,
     /// What a store split into cells, so that a load of those same cells need not rebuild it.
@@ -82,16 +91,16 @@ impl Translator<'_> {
         analysis: &Analysis<'_>,
         plan: &Plan,
         fuel: u32,
+        form: Form,
     ) {
         let mut context = FunctionBuilderContext::new();
         let mut b = FunctionBuilder::new(function, &mut context);
-        let [entry, packet, finish, abort, fault] = [(); 5].map(|()| b.create_block());
-        b.append_block_params_for_function_params(entry);
-        b.switch_to_block(entry);
-        let [arena, first, end, session, worker, stack] =
-            std::array::from_fn::<_, PARAMS, _>(|i| b.block_params(entry)[i]);
-        let frame = b.append_block_param(packet, I64);
-        b.ins().jump(packet, &[first.into()]);
+        let [entry, packet, finish, abort, fault, unwind] = [(); 6].map(|()| b.create_block());
+        let inputs = match form {
+            Form::Batch => start_batch(&mut b, target, entry, packet),
+            Form::Target { .. } => tail_call::start_target(&mut b, entry, packet),
+        };
+        let Inputs { arena, frame, session, worker, stack, tail_calls, beneath } = inputs;
 
         let mut service = Signature::new(target.default_call_conv);
         (service.params, service.returns) = (vec![AbiParam::new(I64); 4], vec![AbiParam::new(I64)]);
@@ -106,19 +115,26 @@ impl Translator<'_> {
             b,
             analysis,
             plan,
+            form,
             arena,
             frame,
             worker,
             stack,
+            beneath,
             finish,
             abort,
+            unwind,
             fault,
             session,
         };
         translator.b.switch_to_block(packet);
+        translator.set(Var::TailCalls, tail_calls);
         translator.program(fuel);
         translator.fault_paths();
-        translator.next_packet(packet, end);
+        match form {
+            Form::Batch => translator.next_packet(packet, translator.b.block_params(entry)[2]),
+            Form::Target { .. } => translator.return_verdict(),
+        }
         translator.b.seal_all_blocks();
         translator.b.finalize(target);
     }
@@ -135,12 +151,32 @@ impl Translator<'_> {
             self.session,
             offset_of!(Session<'_>, failed_pointer) as i32,
         );
-        self.b.ins().return_(&[self.frame]);
+        self.b.ins().jump(self.unwind, &[]);
+
+        self.b.set_cold_block(self.unwind);
+        self.b.switch_to_block(self.unwind);
+        let results = match self.form {
+            Form::Batch => vec![self.frame],
+            Form::Target { .. } => vec![self.constant(FAULTED); 2],
+        };
+        self.b.ins().return_(&results);
 
         self.b.set_cold_block(self.abort);
         self.b.switch_to_block(self.abort);
-        let aborted = self.b.ins().iconst(I32, 0);
-        self.b.ins().jump(self.finish, &[aborted.into()]);
+        if self.form == Form::Batch {
+            let aborted = self.b.ins().iconst(I32, 0);
+            self.b.ins().jump(self.finish, &[aborted.into()]);
+        } else {
+            let recorded = self.constant(Site::RECORDED.0);
+            self.b.ins().jump(self.fault, &[recorded.into(); 2]);
+        }
+    }
+
+    fn return_verdict(&mut self) {
+        let verdict = self.b.append_block_param(self.finish, I32);
+        self.b.switch_to_block(self.finish);
+        let results = [self.widen(verdict), self.get(Var::TailCalls)];
+        self.b.ins().return_(&results);
     }
 
     fn next_packet(&mut self, packet: Block, end: Value) {
@@ -235,20 +271,44 @@ impl Translator<'_> {
         let (next, failed) = (self.b.create_block(), self.cold_block());
         self.b.ins().brif(ok, next, &[], failed, &[]);
         self.enter(failed);
-        let site = self.constant(site.0);
+        let site = self.site(site);
         self.b.ins().jump(self.fault, &[site.into(), pointer.into()]);
         self.enter(next);
     }
 
+    fn site(&mut self, site: Site) -> Value {
+        let Form::Target { program } = self.form else { return self.constant(site.0) };
+        self.b.ins().iadd_imm_s(self.beneath, site.in_target(program).0 as i64)
+    }
+
     /// Calls the runtime, and ends the packet if that records a fault.
     pub(super) fn call(&mut self, service: Service, site: Site, argument: Value) -> Value {
-        let (site, callee) = (self.constant(site.0), self.constant(service as usize as u64));
+        let (site, callee) = (self.site(site), self.constant(service as usize as u64));
         let args = [self.session, self.frame, site, argument];
         let call = self.b.ins().call_indirect(self.service, callee, &args);
         let result = self.b.inst_results(call)[0];
         self.go_on_if(result, self.abort);
         result
     }
+}
+
+/// Fills `entry`, the first block of a batch loop, which goes on to `packet`.
+fn start_batch(
+    b: &mut FunctionBuilder<'_>,
+    target: TargetFrontendConfig,
+    entry: Block,
+    packet: Block,
+) -> Inputs {
+    b.func.signature = Signature::new(target.default_call_conv);
+    b.func.signature.params = vec![AbiParam::new(I64); PARAMS];
+    b.func.signature.returns = vec![AbiParam::new(I64)];
+    b.append_block_params_for_function_params(entry);
+    b.switch_to_block(entry);
+    let [arena, first, _, session, worker, stack] =
+        std::array::from_fn::<_, PARAMS, _>(|i| b.block_params(entry)[i]);
+    let (frame, zero) = (b.append_block_param(packet, I64), b.ins().iconst(I64, 0));
+    b.ins().jump(packet, &[first.into()]);
+    Inputs { arena, frame, session, worker, stack, tail_calls: zero, beneath: zero }
 }
 
 fn register(reg: Reg, depth: usize) -> Var {

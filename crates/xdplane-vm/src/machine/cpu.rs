@@ -1,12 +1,14 @@
 //! One worker's own state.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use xdplane_arena::{Addr, Block};
 use xdplane_maps::spin_lock;
 
 use super::events::Events;
 use super::{Arrival, Environment, Fault, FaultKind, Origin};
+use crate::dispatch::Generation;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 
 /// One worker's own state.
@@ -17,8 +19,10 @@ pub struct Cpu {
     stack: Block,
     /// The frames beneath the running program: those of programs that made tail calls.
     pub(crate) frames_beneath: u32,
-    /// Tail calls that this packet has made.
+    /// Tail calls that this packet has made in the interpreter.
     pub(crate) tail_calls: u32,
+    /// The code that tail calls last ran on.
+    pub(crate) generation: Option<Arc<Generation>>,
     /// The spin lock that this packet holds, and where it took it.
     pub(crate) lock: Option<(Addr, Origin)>,
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
@@ -45,6 +49,7 @@ impl Cpu {
             stack: Block::new(&environment.arena, (frames * STACK_SIZE).into())?,
             frames_beneath: 0,
             tail_calls: 0,
+            generation: None,
             lock: None,
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),

@@ -7,6 +7,7 @@ use xdplane_maps::{Inline, Map};
 
 use super::{LoopbackOnly, Network};
 use crate::body::Body;
+use crate::dispatch::Dispatcher;
 
 /// A map, or why it could not be made. That reason refuses only a program that can reach the map.
 pub type MapOrReason = Result<Arc<Map>, String>;
@@ -22,6 +23,7 @@ pub struct Environment {
     pub seed: u64,
     /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
     pub network: Arc<dyn Network>,
+    pub(crate) dispatcher: Dispatcher,
     programs: boxcar::Vec<Arc<Body>>,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
@@ -35,6 +37,7 @@ impl Environment {
             workers,
             seed: 0,
             network: Arc::new(LoopbackOnly),
+            dispatcher: Dispatcher::new(),
             programs: boxcar::Vec::new(),
             maps: boxcar::Vec::new(),
         }

@@ -2,9 +2,11 @@
 
 mod rows;
 mod store;
+mod vm;
 
 pub(crate) use rows::{Rows, compare_keys};
 pub(crate) use store::Store;
+pub(crate) use vm::{VmMap, array_index};
 use xdplane_maps::{Definition, Kind};
 
 use crate::{Error, ErrorKind, Result};
@@ -71,6 +73,8 @@ impl Map {
     }
 
     /// Removes an entry, and says whether there was one. An array's entries cannot be removed.
+    ///
+    /// A change to a program array reaches each worker with its next batch.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         self.check_writable()?;
         self.0.delete(self.key(key.as_ref())?)

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use xdplane_maps::{Definition, Errno, Source, update};
 
+use super::VmMap;
 use crate::{Error, ErrorKind, Result};
 
 /// Keys and values must have the map's sizes. A value is all its copies, one after another.
 #[derive(Clone, Debug)]
 pub(crate) enum Store {
-    Vm(Arc<xdplane_maps::Map>),
+    Vm(VmMap),
     /// Of a per-CPU value only `copy` shows: that of the CPU on which test runs happen.
     Kernel {
         map: xdplane_kernel::Map,
@@ -63,6 +64,7 @@ impl Store {
 
     pub fn delete(&self, key: &[u8]) -> Result<bool> {
         match self {
+            Self::Vm(map) if let Some(removed) = map.remove_program(key) => removed,
             Self::Vm(map) => match map.delete(key) {
                 Ok(()) => Ok(true),
                 Err(Errno::NoEntry) => Ok(false),

@@ -6,7 +6,7 @@ use super::copies;
 use super::parse::{Content, Entries, Held, Saved};
 use super::restore::{check_shape, mismatch};
 use crate::fields::{self, Field};
-use crate::map::Nature;
+use crate::map::{Nature, array_index};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// A map that is being filled.
@@ -17,13 +17,15 @@ pub(super) struct Target<'a> {
     spec: &'a MapSpec,
     /// Of a per-CPU value.
     fields: Vec<Field>,
+    /// For a program array, each index with its program. They go in together.
+    programs: Vec<(u32, usize)>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(engine: &'a mut Engine, index: usize, map: Map, spec: &'a MapSpec) -> Self {
         let size = if map.kind().is_per_cpu() { map.value_size() } else { 0 };
         let fields = fields::of(engine.object.btf.as_ref(), spec.value_type, size);
-        Self { engine, index, map, spec, fields }
+        Self { engine, index, map, spec, fields, programs: Vec::new() }
     }
 
     pub fn fill(mut self, saved: &Saved, notes: &mut Vec<String>) -> Result<()> {
@@ -44,7 +46,10 @@ impl<'a> Target<'a> {
             let done = self.put(key, bytes, content, notes);
             done.map_err(|error| self.about("entry", index + 1, error))?;
         }
-        Ok(())
+        if self.programs.is_empty() {
+            return Ok(());
+        }
+        self.engine.runtime.set_programs(&self.engine.object, self.index, &self.programs)
     }
 
     fn about(&self, part: &str, number: usize, error: Error) -> Error {
@@ -120,6 +125,12 @@ impl<'a> Target<'a> {
             }
             (Content::Held(held), Nature::Programs | Nature::Maps) => {
                 let slot = self.slot_for(held, notes)?;
+                if let Slot::Program(program) = slot
+                    && array_index(key) < self.spec.max_entries
+                {
+                    self.programs.push((array_index(key), program));
+                    return Ok(());
+                }
                 self.engine.runtime.set_slot(&self.engine.object, self.index, key, slot)
             }
             _ => Err(self.wrong_content()),

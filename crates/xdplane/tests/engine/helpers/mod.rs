@@ -2,6 +2,7 @@
 
 mod checksum;
 mod containers;
+mod dispatcher;
 mod events;
 mod linking;
 mod locks;

@@ -8,7 +8,7 @@ use crate::common::{
 };
 
 /// `test` comes first, as the oracle wants. Slot 0 has `target`, and slot 1 is empty.
-fn with_target(test: &str, target: &str) -> String {
+pub fn with_target(test: &str, target: &str) -> String {
     format!(
         r#"extern struct jumps {{
             __uint(type, BPF_MAP_TYPE_PROG_ARRAY);

@@ -1,0 +1,196 @@
+//! The dispatcher: the machine code of an environment's tail calls, made anew on every change.
+//!
+//! A program is compiled once, with holes where it names a program array. A [`Generation`] is a
+//! copy of that code with the holes filled for one state of the arrays, and never changes. So a
+//! change costs a copy, not a compilation, and no worker ever runs code that is being written.
+
+mod generation;
+mod linker;
+mod x86;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use xdplane_maps::{Kind, Source, update};
+
+pub(crate) use generation::Generation;
+pub use x86::Strategy;
+
+use crate::jit::Function;
+use crate::{Environment, LoadError, limits};
+
+/// A longer program array has no table, and a variable index into it is looked up by a call.
+pub(crate) const LONGEST_TABLE: u32 = 4096;
+
+/// Whether the linker chooses how a variable target is reached. If not, it is through the table.
+pub(crate) const LINKS_CHOICES: bool = cfg!(target_arch = "x86_64");
+
+/// A change to one slot of a program array.
+#[derive(Clone, Copy, Debug)]
+pub struct SlotChange {
+    /// The array's index in the environment.
+    pub array: u32,
+    /// Which of its slots.
+    pub index: u32,
+    /// The [id](crate::Program::id) of the slot's new program. `None` empties it.
+    pub program: Option<u32>,
+}
+
+/// The id of the program in each filled slot, by array and index.
+type Slots = BTreeMap<(u32, u32), u32>;
+
+#[derive(Debug)]
+pub(crate) struct Dispatcher {
+    /// Held throughout a change, which may compile. Workers never take it.
+    plan: Mutex<Plan>,
+    latest: Mutex<Arc<Generation>>,
+    /// The address of `latest`. No other generation can have that of one which a worker holds.
+    latest_address: AtomicUsize,
+}
+
+/// What goes into a generation, besides the arrays.
+#[derive(Debug)]
+struct Plan {
+    /// The batch loops of the programs that make tail calls, by id.
+    entries: BTreeMap<u32, Function>,
+    strategy: Strategy,
+    most_bytes: usize,
+    /// Generations that a worker may still hold, kept so that no worker has to unmap one.
+    retired: Vec<Arc<Generation>>,
+}
+
+impl Dispatcher {
+    pub(crate) fn new() -> Self {
+        let latest = Arc::new(Generation::default());
+        let plan = Plan {
+            entries: BTreeMap::new(),
+            strategy: Strategy::default(),
+            most_bytes: limits::MAX_DISPATCHER_BYTES,
+            retired: Vec::new(),
+        };
+        Self {
+            plan: Mutex::new(plan),
+            latest_address: AtomicUsize::new(Arc::as_ptr(&latest).addr()),
+            latest: Mutex::new(latest),
+        }
+    }
+
+    /// The generation to run a batch on, given the one that the worker had.
+    #[inline]
+    pub(crate) fn refresh(&self, held: Option<Arc<Generation>>) -> Arc<Generation> {
+        match held {
+            Some(held) if Arc::as_ptr(&held).addr() == self.latest_address.load(Acquire) => held,
+            _ => self.latest(),
+        }
+    }
+
+    #[cold]
+    pub(crate) fn latest(&self) -> Arc<Generation> {
+        Arc::clone(&lock(&self.latest))
+    }
+
+    fn publish(&self, plan: &mut Plan, generation: Generation) {
+        let generation = Arc::new(generation);
+        let mut latest = lock(&self.latest);
+        self.latest_address.store(Arc::as_ptr(&generation).addr(), Release);
+        plan.retired.push(std::mem::replace(&mut latest, generation));
+        drop(latest);
+        plan.retired.retain(|old| Arc::strong_count(old) > 1);
+    }
+}
+
+impl Environment {
+    /// Makes all the changes, or after an error none. Any thread may call this while workers run:
+    /// each batch that starts afterwards sees them. Returns how many of the slots held a program.
+    pub fn change_slots(&self, changes: &[SlotChange]) -> Result<usize, LoadError> {
+        let mut plan = lock(&self.dispatcher.plan);
+        let (mut slots, mut were_filled) = (self.slots(), 0);
+        for change in changes {
+            self.check(change)?;
+            let old = match change.program {
+                Some(program) => slots.insert((change.array, change.index), program),
+                None => slots.remove(&(change.array, change.index)),
+            };
+            were_filled += usize::from(old.is_some());
+        }
+        if were_filled == 0 && changes.iter().all(|change| change.program.is_none()) {
+            return Ok(0);
+        }
+        let generation = Generation::new(self, &plan, &slots)?;
+        changes.iter().for_each(|change| self.store(change));
+        self.dispatcher.publish(&mut plan, generation);
+        Ok(were_filled)
+    }
+
+    /// Puts the batch loop of a program that makes tail calls into this and every later generation.
+    pub(crate) fn add_entry(&self, program: u32, function: Function) -> Result<(), LoadError> {
+        let mut plan = lock(&self.dispatcher.plan);
+        let old = plan.entries.insert(program, function);
+        match Generation::new(self, &plan, &self.slots()) {
+            Ok(generation) => self.dispatcher.publish(&mut plan, generation),
+            Err(error) if old.is_none() => {
+                plan.entries.remove(&program);
+                return Err(error);
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// For benchmarks: how later generations reach a variable target.
+    #[doc(hidden)]
+    pub fn dispatch_by(&self, strategy: Strategy) {
+        lock(&self.dispatcher.plan).strategy = strategy;
+    }
+
+    /// For tests: lowers the limit on a later generation's size, so that making it fails.
+    #[doc(hidden)]
+    pub fn limit_dispatcher(&self, bytes: usize) {
+        lock(&self.dispatcher.plan).most_bytes = bytes.min(limits::MAX_DISPATCHER_BYTES);
+    }
+
+    fn slots(&self) -> Slots {
+        let mut slots = Slots::new();
+        let maps = (0..).map_while(|index| Some((index, self.map_or_reason(index)?)));
+        for (array, map) in maps.filter_map(|(index, map)| Some((index, map.as_ref().ok()?))) {
+            let (mut key, mut next) = ([0; 4], 0);
+            while map.definition().kind == Kind::PROG_ARRAY
+                && let Some(index) = map.next_entry(next, &mut key)
+            {
+                let program = map.reference(&key).filter(|&id| self.program(id).is_some());
+                slots.extend(program.map(|program| ((array, index), program)));
+                next = index + 1;
+            }
+        }
+        slots
+    }
+
+    fn check(&self, &SlotChange { array, index, program }: &SlotChange) -> Result<(), LoadError> {
+        let array = self.map(array).map(|map| map.definition());
+        let problem = match array.filter(|array| array.kind == Kind::PROG_ARRAY) {
+            None => "the map is not a prog_array".into(),
+            Some(array) if index >= array.max_entries => {
+                format!("index {index} is past its end: its max_entries is {}", array.max_entries)
+            }
+            _ if program.is_some_and(|id| self.program(id).is_none()) => "no such program".into(),
+            _ => return Ok(()),
+        };
+        Err(LoadError::Limit(problem))
+    }
+
+    /// Once checked, a change can fail only by emptying a slot that is empty.
+    fn store(&self, change: &SlotChange) {
+        let key = change.index.to_le_bytes();
+        let _ = self.map(change.array).map(|array| match change.program {
+            Some(program) => array.update(&key, Source::Host(&program.to_le_bytes()), update::ANY),
+            None => array.delete(&key),
+        });
+    }
+}
+
+/// Nothing here is left half changed by a panic.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

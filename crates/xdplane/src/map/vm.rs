@@ -1,0 +1,50 @@
+//! A map of the engine's. A program array changes only together with the dispatcher.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use xdplane_maps::{Kind, Map};
+use xdplane_vm::{Environment, SlotChange};
+
+use crate::loader::Loader;
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct VmMap {
+    map: Arc<Map>,
+    /// For a program array, its environment and its index there.
+    owner: Option<(Arc<Environment>, u32)>,
+}
+
+impl VmMap {
+    pub fn new(loader: &Loader, index: u32) -> Result<Self> {
+        let map = loader.map(index)?;
+        let holds_programs = map.definition().kind == Kind::PROG_ARRAY;
+        Ok(Self { map, owner: holds_programs.then(|| (Arc::clone(&loader.environment), index)) })
+    }
+
+    /// Says whether there was a program. `None` unless the key names a slot of a program array.
+    pub fn remove_program(&self, key: &[u8]) -> Option<Result<bool>> {
+        let (environment, array) = self.owner.as_ref()?;
+        let index =
+            Some(array_index(key)).filter(|&index| index < self.definition().max_entries)?;
+        let removed =
+            environment.change_slots(&[SlotChange { array: *array, index, program: None }]);
+        let name = &self.definition().name;
+        let about = |error| Error::from_load(error).about(format_args!("map `{name}`"));
+        Some(removed.map(|count| count > 0).map_err(about))
+    }
+}
+
+impl Deref for VmMap {
+    type Target = Arc<Map>;
+
+    fn deref(&self) -> &Arc<Map> {
+        &self.map
+    }
+}
+
+/// The index that a key of an array names. A key of another size names none that exists.
+pub(crate) fn array_index(key: &[u8]) -> u32 {
+    key.try_into().map_or(u32::MAX, u32::from_le_bytes)
+}
