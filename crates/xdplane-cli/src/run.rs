@@ -21,6 +21,7 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     // Everything that can be refused comes before any output is touched.
     let program = Program::open_only(&args.programs)?;
     let files = [("the program", program.path()), ("--routes", args.engine.routes.as_deref())];
+    let files: Vec<_> = files.into_iter().chain(args.engine.map_text.files()).collect();
     let plan = Plan::new(
         &args.output,
         args.engine.load_maps.as_deref(),

@@ -201,6 +201,7 @@ impl EngineBuilder {
             sized_by_default,
             without_template,
             has_routes: self.routes.is_some(),
+            map_types: Default::default(),
             workers,
         })
     }

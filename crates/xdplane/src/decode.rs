@@ -16,6 +16,11 @@ pub(crate) fn to_json(btf: &Btf, id: TypeId, bytes: &[u8]) -> Value {
     Decoder { btf, budget: MAX_COST }.value(id, bytes, 0).unwrap_or_default()
 }
 
+/// The same for one member, which may be a bitfield.
+pub(crate) fn field_to_json(btf: &Btf, field: Field<'_>, bytes: &[u8]) -> Option<Value> {
+    Decoder { btf, budget: MAX_COST }.field(field, bytes, 0)
+}
+
 struct Decoder<'a> {
     btf: &'a Btf,
     budget: usize,

@@ -1,9 +1,11 @@
 //! A loaded program with its maps and workers.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use xdplane_vm::Environment;
 
+use crate::map_text::Declared;
 use crate::runtime::Runtime;
 use crate::{Backend, EngineBuilder, Error, Map, Object, Outcome, Result, Worker};
 
@@ -22,6 +24,8 @@ pub struct Engine {
     /// The maps of maps that were given no template.
     pub(crate) without_template: Vec<u32>,
     pub(crate) has_routes: bool,
+    /// What the user has said of maps' types, by their index.
+    pub(crate) map_types: HashMap<usize, Arc<Declared>>,
     /// What the builder had to say.
     pub(crate) notes: Vec<String>,
     /// Never empty.
@@ -85,6 +89,7 @@ impl Engine {
     }
 
     pub(crate) fn map_at(&self, index: usize) -> Result<Map> {
-        self.runtime.map(&self.object, index)
+        let Map(store, declared) = self.runtime.map(&self.object, index)?;
+        Ok(Map(store, self.map_types.get(&index).cloned().unwrap_or(declared)))
     }
 }

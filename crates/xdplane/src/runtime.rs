@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use xdplane_maps::Kind;
-use xdplane_object::{Object, Slot};
+use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::kernel::Kernel;
 use crate::loader::{self, Loader};
@@ -29,7 +29,11 @@ impl Runtime {
                 Store::Kernel { map, definition, copy: loaded.cpu_slot() }
             }
         };
-        Ok(Map(store))
+        // An inner map that the host made has the name of its template.
+        let mut templates = object.maps.iter().filter_map(|outer| outer.inner.as_deref());
+        let name = &store.definition().name;
+        let spec = object.maps.get(index).or_else(|| templates.find(|spec| spec.name == *name));
+        Ok(Map::new(store, object.btf.as_ref(), spec.unwrap_or(&MapSpec::default())))
     }
 
     /// The programs that the engine itself has loaded.

@@ -16,15 +16,22 @@ pub(crate) fn read(path: &Path) -> Result<String> {
     let unreadable = |cause| Error::new(ErrorKind::Io, format!("cannot read {name}: {cause}"));
     let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?.take(MAX_BYTES), Vec::new());
     file.by_ref().take(ENOUGH_TO_IDENTIFY).read_to_end(&mut bytes).map_err(unreadable)?;
-    if decode(&bytes).contains('\0') {
-        return Err(Error::new(ErrorKind::BadFile, "it is not a text file").about(name));
+    if from_bytes(&bytes).is_ok() {
+        file.read_to_end(&mut bytes).map_err(unreadable)?;
     }
-    file.read_to_end(&mut bytes).map_err(unreadable)?;
-    if file.limit() == 0 {
+    from_bytes(&bytes).map_err(|error| error.about(name))
+}
+
+/// The same for a file that is already in memory.
+pub(crate) fn from_bytes(bytes: &[u8]) -> Result<String> {
+    if decode(&bytes[..bytes.len().min(ENOUGH_TO_IDENTIFY as usize)]).contains('\0') {
+        return Err(Error::new(ErrorKind::BadFile, "it is not a text file"));
+    }
+    if bytes.len() as u64 >= MAX_BYTES {
         let problem = format!("a text file must be under {} MiB", MAX_BYTES >> 20);
-        return Err(Error::new(ErrorKind::Limit, problem).about(name));
+        return Err(Error::new(ErrorKind::Limit, problem));
     }
-    Ok(decode(&bytes))
+    Ok(decode(bytes))
 }
 
 fn decode(bytes: &[u8]) -> String {
@@ -37,11 +44,16 @@ fn decode(bytes: &[u8]) -> String {
     characters.map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
 }
 
-/// Each line with its number, without any `#` comment. Files that were joined may have a
-/// byte-order mark on any line, and an old DOS tool ends one with Ctrl-Z.
+/// Each line with its number, without any `#` comment.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    raw_lines(text).map(|(number, line)| (number, without_comment(line)))
+}
+
+/// Each line with its number. Files that were joined may have a byte-order mark on any line, and
+/// an old DOS tool ends one with Ctrl-Z.
+pub(crate) fn raw_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
-    (1..).zip(lines.map(|line| without_comment(line.trim_matches(['\u{feff}', '\x1a']))))
+    (1..).zip(lines.map(|line| line.trim_matches(['\u{feff}', '\x1a'])))
 }
 
 fn without_comment(line: &str) -> &str {

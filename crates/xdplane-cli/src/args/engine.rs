@@ -6,6 +6,7 @@ use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
 use xdplane::{Backend, Engine, MapFile, Routes};
 
+use super::map_text::{MapTextArgs, MapTexts};
 use super::values;
 use crate::console;
 use crate::program::Program;
@@ -20,6 +21,9 @@ pub struct EngineArgs {
     /// Set a map's max_entries (repeatable)
     #[arg(long, value_name = "NAME=N", value_parser = values::map_size)]
     map_size: Vec<(String, u32)>,
+
+    #[command(flatten)]
+    pub map_text: MapTextArgs,
 
     /// Shape the inner maps of OUTER, where it declares none, like the object's MAP (repeatable)
     #[arg(long, value_name = "OUTER=MAP", value_parser = values::assignment)]
@@ -70,6 +74,7 @@ enum BackendName {
 pub struct Files {
     routes: Option<Routes>,
     maps: Option<MapFile>,
+    texts: MapTexts,
 }
 
 impl EngineArgs {
@@ -83,7 +88,8 @@ impl EngineArgs {
 
     pub fn files(&self) -> Result<Files> {
         let routes = self.routes.as_ref().map(Routes::open).transpose()?;
-        Ok(Files { routes, maps: self.load_maps.as_ref().map(MapFile::open).transpose()? })
+        let maps = self.load_maps.as_ref().map(MapFile::open).transpose()?;
+        Ok(Files { routes, maps, texts: self.map_text.read()? })
     }
 
     pub fn load(&self, program: &Program) -> Result<Engine> {
@@ -116,6 +122,7 @@ impl EngineArgs {
                 engine.insert_program(map, *key, function).map_err(|error| self.with_log(error));
             done.with_context(|| format!("{}: --tail-call {map}:{key}={function}", program.label))?;
         }
+        files.texts.apply(&mut engine)?;
         Ok(engine)
     }
 

@@ -2,6 +2,7 @@
 
 mod diff;
 mod engine;
+mod map_text;
 mod output;
 mod source;
 mod values;

@@ -1,5 +1,7 @@
 //! Fills in what the compiler leaves to the loader, because only the ELF file knows it.
 
+use std::sync::Arc;
+
 use std::collections::HashMap;
 
 use super::{Btf, Kind, Linkage, Placement, TypeId};
@@ -19,7 +21,7 @@ impl Btf {
             let Kind::DataSection { variables, .. } = &ty.kind else { continue };
             let Some(&section) = sections.get(ty.name.as_str()) else {
                 // A section of externs, to which a static linker may have given a size.
-                self.types[id.0 as usize].kind =
+                Arc::make_mut(&mut self.types)[id.0 as usize].kind =
                     Kind::DataSection { size: 0, variables: variables.clone() };
                 continue;
             };
@@ -30,7 +32,8 @@ impl Btf {
                 .filter(|place| u64::from(place.offset) + u64::from(place.size) <= size.into())
                 .collect();
             variables.sort_by_key(|place| (place.offset, place.size));
-            self.types[id.0 as usize].kind = Kind::DataSection { size, variables };
+            Arc::make_mut(&mut self.types)[id.0 as usize].kind =
+                Kind::DataSection { size, variables };
         }
     }
 

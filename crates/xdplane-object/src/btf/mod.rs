@@ -12,7 +12,7 @@ mod types;
 mod write;
 
 use std::collections::HashMap;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use query::Field;
 pub use strings::Name;
@@ -22,19 +22,19 @@ pub use types::{Enumerator, Kind, Linkage, Member, Param, Placement, Type, TypeI
 /// How many types of one name can be found by it, which bounds the cost of a search.
 const MAX_NAMESAKES: usize = 1024;
 
-/// The types of an object.
+/// The types of an object. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Btf {
     /// By id, so `void` is first.
-    types: Vec<Type>,
+    types: Arc<Vec<Type>>,
     strings: Strings,
-    by_name: OnceLock<HashMap<Name, Vec<TypeId>>>,
+    by_name: Arc<OnceLock<HashMap<Name, Vec<TypeId>>>>,
 }
 
 impl Btf {
     /// `types` starts with `void`, and has its names in `strings`.
     pub(crate) fn new(types: Vec<Type>, strings: Strings) -> Btf {
-        Btf { types, strings, by_name: OnceLock::new() }
+        Btf { types: types.into(), strings, by_name: Arc::default() }
     }
 
     /// A type by its id. An id from some other `Btf` may give `void`.
@@ -44,7 +44,7 @@ impl Btf {
 
     /// Every type but `void`, in the order of their ids.
     pub fn iter(&self) -> impl Iterator<Item = (TypeId, &Type)> {
-        (0..).map(TypeId).zip(&self.types).skip(1)
+        (0..).map(TypeId).zip(self.types.iter()).skip(1)
     }
 
     /// The types with a name, of any kind. The name of `struct ethhdr` is `ethhdr`.
@@ -79,6 +79,6 @@ impl Btf {
     }
 
     pub(crate) fn kind_mut(&mut self, id: TypeId) -> Option<&mut Kind> {
-        self.types.get_mut(id.0 as usize).map(|ty| &mut ty.kind)
+        Arc::make_mut(&mut self.types).get_mut(id.0 as usize).map(|ty| &mut ty.kind)
     }
 }

@@ -33,6 +33,13 @@ pub fn encode_untyped(text: &str, out: &mut [u8]) -> Result<(), ValueError> {
     }
 }
 
+/// Writes `text` as a little-endian integer of all the bytes in `out`, which has 1 to 16.
+pub fn encode_integer(text: &str, signed: bool, out: &mut [u8]) -> Result<(), ValueError> {
+    let Some(number) = scalar::number_or_boolean(text) else { refuse!("`{text}` is not a number") };
+    let value = Bounds::new(out.len() as u32 * 8, signed).admit(number)?;
+    fill(out, &value.to_le_bytes()[..out.len()])
+}
+
 struct Encoder<'a> {
     btf: &'a Btf,
     out: &'a mut [u8],

@@ -21,9 +21,10 @@ mod scalar;
 mod suggest;
 mod text;
 
-pub use encode::{encode, encode_at, encode_untyped};
+pub use encode::{encode, encode_at, encode_integer, encode_untyped};
 pub use place::Place;
-pub(crate) use suggest::{list, nearest};
+pub use suggest::{list, nearest};
+pub use text::{address, hex, separated_hex};
 
 /// Why some text does not suit a type. The caller says whose value it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -13,7 +13,7 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    fn new(bits: u32, signed: bool) -> Bounds {
+    pub fn new(bits: u32, signed: bool) -> Bounds {
         let all = u128::MAX >> (128 - bits);
         let (below_zero, highest) = if signed { (all / 2 + 1, all / 2) } else { (0, all) };
         Bounds { below_zero, highest }

@@ -4,11 +4,16 @@ mod rows;
 mod store;
 mod vm;
 
+use std::sync::Arc;
+
 pub(crate) use rows::{Rows, compare_keys};
 pub(crate) use store::Store;
 pub(crate) use vm::{VmMap, array_index};
 use xdplane_maps::{Definition, Kind};
+use xdplane_object::MapSpec;
+use xdplane_object::btf::Btf;
 
+use crate::map_text::Declared;
 use crate::{Error, ErrorKind, Result};
 
 /// One of an [`Engine`](crate::Engine)'s maps. Any thread may use it, even while workers run.
@@ -16,9 +21,14 @@ use crate::{Error, ErrorKind, Result};
 /// Keys and values are bytes, laid out as the program's C types are. A per-CPU map has a copy of
 /// each value for each worker.
 #[derive(Clone, Debug)]
-pub struct Map(pub(crate) Store);
+pub struct Map(pub(crate) Store, pub(crate) Arc<Declared>);
 
 impl Map {
+    /// `spec` gives the ids of the key's and the value's types in `btf`.
+    pub(crate) fn new(store: Store, btf: Option<&Btf>, spec: &MapSpec) -> Self {
+        Self(store, Declared::new(btf, spec))
+    }
+
     /// The name in the source, or for global data the section's.
     pub fn name(&self) -> &str {
         &self.definition().name
@@ -132,7 +142,7 @@ impl Map {
     }
 
     /// The ids of programs and inner maps stay hidden: compiled code trusts them.
-    fn check_has_values(&self) -> Result<()> {
+    pub(crate) fn check_has_values(&self) -> Result<()> {
         let instead = match self.nature() {
             Nature::Array | Nature::Keyed => return Ok(()),
             Nature::Sequence | Nature::Filter => "it has no keys; use `push`",
@@ -151,7 +161,7 @@ impl Map {
         Err(self.error(ErrorKind::BadArgument, problem))
     }
 
-    fn check_writable(&self) -> Result<()> {
+    pub(crate) fn check_writable(&self) -> Result<()> {
         match self.definition().frozen {
             true => Err(self.error(
                 ErrorKind::BadArgument,

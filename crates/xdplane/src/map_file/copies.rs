@@ -3,7 +3,7 @@
 use crate::fields::{Field, Form};
 
 /// Copy `n` goes to worker `n % workers`, and a worker without one gets zero.
-pub(super) fn fit(copies: &[u8], size: usize, workers: usize, fields: &[Field]) -> Vec<u8> {
+pub(crate) fn fit(copies: &[u8], size: usize, workers: usize, fields: &[Field]) -> Vec<u8> {
     let (kept, surplus) = copies.split_at(copies.len().min(size * workers));
     let mut fitted = kept.to_vec();
     fitted.resize(size * workers, 0);

@@ -97,13 +97,27 @@ impl Writer<'_> {
         write!(self.out, ",\"entries\":[")?;
         self.lines(rows.iter(), |this, (key, value)| {
             write!(this.out, "{{\"key\":\"{}\",", hex::encode(key))?;
-            if !map.kind().is_per_cpu() {
-                return write!(this.out, "\"value\":\"{}\"}}", hex::encode(value));
+            if map.kind().is_per_cpu() {
+                let copies: Vec<_> = value.chunks(map.value_size()).map(hex::encode).collect();
+                write!(this.out, "\"values\":[\"{}\"]", copies.join("\",\""))?;
+            } else {
+                write!(this.out, "\"value\":\"{}\"", hex::encode(value))?;
             }
-            let copies: Vec<_> = value.chunks(map.value_size()).map(hex::encode).collect();
-            write!(this.out, "\"values\":[\"{}\"]}}", copies.join("\",\""))
+            this.readable(map, key, value)?;
+            write!(this.out, "}}")
         })?;
         write!(self.out, "]")
+    }
+
+    /// The entry by its types. As a comment, it is one that every reader of the format skips.
+    fn readable(&mut self, map: &Map, key: &[u8], value: &[u8]) -> io::Result<()> {
+        const LARGEST: usize = 1 << 16;
+        let types = map.types();
+        if types.key.is_opaque() && types.value.is_opaque() || map.value_size() > LARGEST {
+            return Ok(());
+        }
+        let (key, value) = (types.key.json(key), types.value.json(value));
+        write!(self.out, ",\"comment\":{{\"key\":{key},\"value\":{value}}}")
     }
 
     fn slots(&mut self, index: usize) -> io::Result<()> {

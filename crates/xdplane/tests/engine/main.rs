@@ -17,6 +17,7 @@ mod instructions;
 mod library;
 mod map_files;
 mod map_operations;
+mod map_text;
 mod maps;
 mod other_loaders;
 mod refusals;

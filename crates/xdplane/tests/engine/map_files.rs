@@ -55,6 +55,15 @@ fn dump(engine: &Engine) -> String {
     String::from_utf8(text).unwrap()
 }
 
+/// The first release wrote no comment on an entry.
+fn without_comments(text: &str) -> String {
+    let line = |line: &str| match line.split_once(r#","comment":{"#) {
+        Some((entry, rest)) => format!("{entry}}}{}\n", if rest.ends_with(',') { "," } else { "" }),
+        None => format!("{line}\n"),
+    };
+    text.lines().map(line).collect()
+}
+
 fn load(builder: &EngineBuilder, text: impl AsRef<[u8]>) -> xdplane::Result<Engine> {
     builder.clone().maps(&MapFile::from_reader(text.as_ref())?).build()
 }
@@ -110,7 +119,11 @@ fn programs_see_what_the_host_puts_in_and_a_round_trip_loses_nothing() {
         let without_bloom = |text: &str| -> Vec<String> {
             text.lines().filter(|line| !line.contains("bloom")).map(Into::into).collect()
         };
-        assert_eq!(without_bloom(&text), without_bloom(FORMAT_1), "{backend}:\n{text}");
+        assert_eq!(
+            without_bloom(&without_comments(&text)),
+            without_bloom(FORMAT_1),
+            "{backend}:\n{text}"
+        );
     }
 }
 
@@ -123,7 +136,7 @@ fn format_1_loads_however_an_editor_saved_it() {
     let (little, big) = (utf16(u16::to_le_bytes), utf16(u16::to_be_bytes));
     for text in [FORMAT_1.as_bytes(), windows.as_bytes(), &little, &big, &little[2..]] {
         let mut engine = load(&builder, text).unwrap();
-        assert_eq!(dump(&engine), FORMAT_1);
+        assert_eq!(without_comments(&dump(&engine)), FORMAT_1);
         assert_sees_all(&mut engine, 24);
     }
 }

@@ -1,0 +1,76 @@
+//! `--map` and `--map-type`
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use xdplane::{Engine, Map};
+
+use super::values;
+use crate::console;
+
+/// A little more than the library accepts, so that it is the one to refuse an endless file.
+const MAX_BYTES: u64 = 513 << 20;
+
+#[derive(Args)]
+pub struct MapTextArgs {
+    /// Fill a map from a text file of keys, or of keys and values (repeatable)
+    #[arg(long, value_name = "NAME=FILE", value_parser = values::assignment)]
+    map: Vec<(String, String)>,
+
+    /// Say what a field is where its C type does not, as in flows.key.sport=port (repeatable)
+    #[arg(long, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
+    map_type: Vec<(String, String)>,
+}
+
+/// The options, with their files read.
+pub struct MapTexts {
+    types: Vec<(String, String)>,
+    /// A map's name, a file's name and its contents.
+    files: Vec<(String, String, Vec<u8>)>,
+    /// `diff` loads them twice.
+    has_shown_notes: Cell<bool>,
+}
+
+impl MapTextArgs {
+    /// Each file, with the option that names it.
+    pub fn files(&self) -> impl Iterator<Item = (&'static str, Option<&Path>)> {
+        self.map.iter().map(|(_, path)| ("--map", Some(Path::new(path))))
+    }
+
+    pub fn read(&self) -> Result<MapTexts> {
+        let read = |(map, path): &(String, String)| {
+            let mut bytes = Vec::new();
+            let done =
+                File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
+            done.with_context(|| format!("cannot read {path}"))?;
+            Ok((map.clone(), path.clone(), bytes))
+        };
+        let files = self.map.iter().map(read).collect::<Result<_>>()?;
+        Ok(MapTexts { types: self.map_type.clone(), files, has_shown_notes: Cell::new(false) })
+    }
+}
+
+impl MapTexts {
+    pub fn apply(&self, engine: &mut Engine) -> Result<()> {
+        for (field, type_name) in &self.types {
+            let done = engine.set_map_type(field, type_name);
+            done.with_context(|| format!("--map-type {field}={type_name}"))?;
+        }
+        self.fill(|name| Ok(engine.map(name)?))
+    }
+
+    fn fill(&self, find: impl Fn(&str) -> Result<Map>) -> Result<()> {
+        let shows_notes = !self.has_shown_notes.replace(true);
+        for (name, path, bytes) in &self.files {
+            let map = find(name).with_context(|| format!("--map {name}={path}"))?;
+            for note in map.load_text(path, bytes)?.notes().iter().filter(|_| shows_notes) {
+                console::say(format_args!("note: {}", console::harmless(note)));
+            }
+        }
+        Ok(())
+    }
+}

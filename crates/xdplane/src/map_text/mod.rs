@@ -1,0 +1,191 @@
+//! Keys and values as text. docs/map-text.md describes the forms and the files.
+
+mod describe;
+mod file;
+mod header;
+mod infer;
+mod load;
+mod prefix;
+mod read;
+mod row;
+mod scalar;
+mod shape;
+mod show;
+mod words;
+
+use std::sync::{Arc, OnceLock};
+
+pub use load::TextLoad;
+pub(crate) use shape::Layout;
+use shape::{Form, Member, Role, Shape};
+use xdplane_maps::Kind;
+use xdplane_object::MapSpec;
+use xdplane_object::btf::{Btf, TypeId};
+
+use crate::map::Nature;
+use crate::{Engine, Error, ErrorKind, Map, Result};
+
+/// What is wrong with some text. The caller says where it was.
+type Problem = String;
+
+/// A map's types as it was declared. Most maps are never shown, so their shapes wait.
+#[derive(Default)]
+pub(crate) struct Declared {
+    btf: Option<Btf>,
+    key: Option<TypeId>,
+    value: Option<TypeId>,
+    types: OnceLock<Types>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Types {
+    pub key: Layout,
+    pub value: Layout,
+}
+
+impl std::fmt::Debug for Declared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Declared").finish_non_exhaustive()
+    }
+}
+
+impl Declared {
+    pub fn new(btf: Option<&Btf>, spec: &MapSpec) -> Arc<Self> {
+        let (key, value) = (spec.key_type, spec.value_type);
+        Arc::new(Self { btf: btf.cloned(), key, value, types: OnceLock::new() })
+    }
+
+    fn types_of(&self, map: &Map) -> Types {
+        let (btf, kind) = (self.btf.as_ref(), map.kind());
+        let is_indexed = map.nature() == Nature::Array || kind.holds_targets();
+        let name = if is_indexed { "index" } else { map.name() };
+        let mut key = Layout::new(btf, self.key, map.key_size(), name);
+        let name = if map.key_size() == 0 { map.name() } else { "" };
+        let mut value = Layout::new(btf, self.value, map.value_size(), name);
+        let index = Form::Number { signed: false, network_order: false };
+        if kind == Kind::LPM_TRIE {
+            key = key.into_trie_key();
+        } else if is_indexed && key.is_opaque() && key.size() == 4 {
+            key.shape.form = index.clone();
+        }
+        if kind.holds_targets() && value.size() >= 4 {
+            let is_devmap = matches!(kind, Kind::DEVMAP | Kind::DEVMAP_HASH);
+            let name = if is_devmap { "ifindex" } else { "qsize" }.into();
+            let shape =
+                Shape { range: 0..4, form: if is_devmap { Form::Interface } else { index } };
+            value.shape.form = match value.size() {
+                4 => shape.form,
+                _ => Form::Record(vec![Member { name, shape, role: Role::Column }]),
+            };
+        }
+        Types { key, value }
+    }
+}
+
+/// Keys and values as text, by their C types: `10.0.0.0/8`, `DROP`, `{port=80, mac=2:0:0:0:0:1}`.
+///
+/// ```
+/// use xdplane::{Engine, Object};
+///
+/// let engine = Engine::builder(&Object::builtin("count")?).build()?;
+/// let map = engine.map("protocols")?;
+/// map.load_text("counts.csv", "protocol,count\n6,40\n17,2 # UDP\n")?;
+/// let copies = map.get_all(map.parse_key("17")?)?.unwrap_or_default();
+/// assert_eq!(map.value_text(copies.concat()), "2");
+/// # Ok::<(), xdplane::Error>(())
+/// ```
+impl Map {
+    /// The bytes of a key. A prefix loses its host bits.
+    pub fn parse_key(&self, text: &str) -> Result<Vec<u8>> {
+        self.types().key.parse(text).map_err(|problem| self.bad_text("key", &problem))
+    }
+
+    /// The bytes of a value. No text at all gives 1, as a bare key gets in a file.
+    pub fn parse_value(&self, text: &str) -> Result<Vec<u8>> {
+        let layout = &self.types().value;
+        let bytes = if text.trim().is_empty() { row::one(layout) } else { layout.parse(text) };
+        bytes.map_err(|problem| self.bad_text("value", &problem))
+    }
+
+    /// A key as text that [`parse_key`](Self::parse_key) reads.
+    pub fn key_text(&self, key: impl AsRef<[u8]>) -> String {
+        let (layout, key) = (&self.types().key, key.as_ref());
+        let text = layout.text(key);
+        // Keys that differ only in their padding must not look alike.
+        let is_lossy = !layout.whole().members().is_empty()
+            && layout.unfolded.is_none()
+            && layout.parse(&text).is_ok_and(|bytes| bytes != key);
+        if is_lossy { show::all_bytes(key) } else { text }
+    }
+
+    /// A value as text that [`parse_value`](Self::parse_value) reads.
+    ///
+    /// Several per-CPU copies, end to end, give their total: integers add up field by field, and
+    /// anything else, such as an address, is the first that is not zero.
+    pub fn value_text(&self, value: impl AsRef<[u8]>) -> String {
+        self.types().value.text(value.as_ref())
+    }
+
+    /// A key as JSON: a number, a string, or an array or object of them.
+    pub fn key_json(&self, key: impl AsRef<[u8]>) -> String {
+        self.types().key.json(key.as_ref()).to_string()
+    }
+
+    /// A value, or the [total](Self::value_text) of several copies, as JSON.
+    pub fn value_json(&self, value: impl AsRef<[u8]>) -> String {
+        self.types().value.json(value.as_ref()).to_string()
+    }
+
+    /// The same map, whose text takes `field` for a `type_name`.
+    ///
+    /// The field is `key`, `value`, or a member as in `key.source`. The type is `ipv4`, `ipv6`,
+    /// `ip`, `mac`, `port`, `interface`, `text`, `hex`, an integer such as `u16`, `i64` or `be32`,
+    /// or members as in `source:ipv4,port:port,pad:hex2`.
+    pub fn with_type(&self, field: &str, type_name: &str) -> Result<Self> {
+        let mut types = self.types().clone();
+        let (layout, path) = match field.split_once('.').unwrap_or((field, "")) {
+            ("key", path) => (&mut types.key, path),
+            ("value", path) => (&mut types.value, path),
+            _ => return Err(self.bad_text(field, "a field starts with `key` or `value`")),
+        };
+        *layout = layout.describe(path, type_name).map_err(|why| self.bad_text(field, &why))?;
+        Ok(Self(self.0.clone(), Arc::new(Declared { types: types.into(), ..Declared::default() })))
+    }
+
+    /// Adds the entries of a text file, which messages call `name`. After an error the map is as
+    /// it was. A running program sees the entries arrive one by one.
+    pub fn load_text(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<TextLoad> {
+        load::load(self, name, contents.as_ref(), false)
+    }
+
+    /// As [`load_text`](Self::load_text), and removes the entries that the file lacks. A running
+    /// program never misses a key that is in both the map and the file.
+    pub fn replace_with_text(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<TextLoad> {
+        load::load(self, name, contents.as_ref(), true)
+    }
+
+    pub(crate) fn types(&self) -> &Types {
+        self.1.types.get_or_init(|| self.1.types_of(self))
+    }
+
+    fn bad_text(&self, what: &str, problem: &str) -> Error {
+        self.error(ErrorKind::BadArgument, format!("{what}: {}", file::shorten(problem, 400)))
+    }
+}
+
+impl Engine {
+    /// Makes [`Map::with_type`] hold for a map wherever this engine gives it out or shows it.
+    /// `field` starts with the map's name, as in `flows.key.source`.
+    pub fn set_map_type(&mut self, field: &str, type_name: &str) -> Result<()> {
+        let starts_side = |&at: &usize| {
+            matches!(field[at + 1..].split('.').next(), Some("key" | "value")) && at > 0
+        };
+        let Some(dot) = field.match_indices('.').map(|(at, _)| at).find(starts_side) else {
+            let problem = format!("`{field}` is not MAP.key, MAP.value or a member of either");
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        };
+        let (index, map) = self.find_map(&field[..dot])?;
+        self.map_types.insert(index, map.with_type(&field[dot + 1..], type_name)?.1);
+        Ok(())
+    }
+}
