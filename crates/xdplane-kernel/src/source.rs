@@ -44,7 +44,7 @@ impl Source {
                 )));
             }
         };
-        Ok(Code { linked: link(object, index)?, license: &object.license, frags, attach })
+        Ok(Code { linked: link(object, index)?, license: object.license_of(index), frags, attach })
     }
 }
 

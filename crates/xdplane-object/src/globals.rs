@@ -42,6 +42,20 @@ impl Object {
         Ok(self.load(global)[range].to_vec())
     }
 
+    /// The index in [`Object::globals`] of the variable with a name.
+    pub fn global_index(&self, name: &str) -> Option<usize> {
+        self.find_global(name).ok().filter(|(_, path)| path.is_empty()).map(|(index, _)| index)
+    }
+
+    /// The map that holds a variable, or a part of one, and which bytes of its value those are.
+    /// A bitfield gives its whole variable.
+    pub fn global_place(&self, name: &str) -> Result<(usize, Range<usize>), Error> {
+        let (global, path) = self.find_global(name)?;
+        let Global { map, offset, size, .. } = self.globals[global];
+        let part = self.byte_range(global, path).unwrap_or(0..size as usize);
+        Ok((map, offset as usize + part.start..offset as usize + part.end))
+    }
+
     pub(crate) fn set_part(&mut self, global: usize, path: &str, text: &str) -> Result<(), Error> {
         let mut bytes = self.load(global);
         let Global { name, type_id, .. } = &self.globals[global];
@@ -93,8 +107,12 @@ impl Object {
     /// Splits `name` into a variable and a path inside it. The name of a static local has a dot
     /// of its own, so the longest match wins.
     fn find_global<'a>(&self, name: &'a str) -> Result<(usize, &'a str), Error> {
+        let owner = self.split_name(name);
         let matches = self.globals.iter().enumerate().filter_map(|(index, global)| {
-            let path = name.strip_prefix(&global.name)?;
+            let path = name.strip_prefix(&global.name).or_else(|| {
+                let (member, rest) = owner.filter(|(member, _)| member.maps.contains(&global.map))?;
+                rest.strip_prefix(member.plain(&global.name))
+            })?;
             (path.is_empty() || path.starts_with(['.', '['])).then_some((index, path))
         });
         let mut matches: Vec<(usize, &str)> = matches.collect();
@@ -111,6 +129,9 @@ impl Object {
     fn no_such_global(&self, name: &str) -> Error {
         let names = || self.globals.iter().map(|global| global.name.as_str());
         let variable = name.split(['.', '[']).next().unwrap_or(name);
+        if let Some(problem) = self.ambiguity("global", variable, names()) {
+            return Error::NotFound(problem);
+        }
         let as_local = names().find(|known| known.rsplit('.').next() == Some(variable));
         let help = if let Some(nearest) = as_local.or_else(|| value::nearest(variable, names())) {
             format!("did you mean `{nearest}`?")

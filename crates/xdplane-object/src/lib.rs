@@ -19,6 +19,7 @@
 
 pub mod btf;
 mod bytes;
+pub mod chain;
 mod co_re;
 mod code;
 mod elf;
@@ -27,6 +28,7 @@ mod externs;
 mod globals;
 mod insn;
 mod kconfig;
+pub mod layout;
 pub mod limits;
 mod link;
 mod linked;

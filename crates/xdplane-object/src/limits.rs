@@ -41,6 +41,9 @@ pub const MAX_TYPES: usize = 0xf_ffff;
 /// How deeply typedefs, qualifiers, arrays and structures may nest.
 pub const MAX_TYPE_DEPTH: usize = 64;
 
+/// The programs of a chain.
+pub const MAX_MEMBERS: usize = 256;
+
 /// The bytes kept of a name or of a line of source. Longer ones are cut, not refused.
 pub const MAX_NAME_BYTES: usize = 512;
 

@@ -2,6 +2,7 @@
 
 use crate::btf::Btf;
 use crate::bytes::c_string;
+use crate::chain::{Member, Wrapper};
 use crate::code::Code;
 use crate::elf::Elf;
 use crate::externs::Externs;
@@ -9,7 +10,7 @@ use crate::maps::Maps;
 use crate::{Error, Global, MapSpec, ProgramSpec};
 
 /// An eBPF object file, as plain data.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Object {
     /// The entry points, of every type, in the order of the file.
     pub programs: Vec<ProgramSpec>,
@@ -21,6 +22,10 @@ pub struct Object {
     pub btf: Option<Btf>,
     /// The text of the `license` section; empty if there is none.
     pub license: String,
+    /// The programs that it was [joined](Object::join) from, in the order that they run.
+    pub members: Vec<Member>,
+    /// What [`Object::wrap`] has added.
+    pub(crate) wrapper: Option<Wrapper>,
     pub(crate) code: Code,
     pub(crate) externs: Externs,
 }
@@ -43,18 +48,24 @@ impl Object {
         }
         let license = elf.section("license").map_or("", |section| c_string(section.data)).into();
         let Maps { specs: maps, globals, .. } = maps;
-        let mut object = Object { programs, maps, globals, btf, license, code, externs };
+        let mut object = Object { programs, maps, globals, btf, license, code, externs, ..Object::default() };
         object.set_default_kconfig();
         Ok(object)
     }
 
     /// The index of the program with a name.
     pub fn program_index(&self, name: &str) -> Option<usize> {
-        self.programs.iter().position(|program| program.name == name)
+        self.programs.iter().position(|program| program.name == name).or_else(|| {
+            let (member, plain) = self.split_name(name)?;
+            member.programs.clone().find(|&index| member.plain(&self.programs[index].name) == plain)
+        })
     }
 
     /// The index of the map with a name.
     pub fn map_index(&self, name: &str) -> Option<usize> {
-        self.maps.iter().position(|map| map.name == name)
+        self.maps.iter().position(|map| map.name == name).or_else(|| {
+            let (member, plain) = self.split_name(name)?;
+            member.maps.iter().copied().find(|&index| member.plain(&self.maps[index].name) == plain)
+        })
     }
 }

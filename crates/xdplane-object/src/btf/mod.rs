@@ -3,6 +3,7 @@
 //! Reading checks that every name and every reference exists. It does not look for cycles, so
 //! each query bounds its own depth and answers `None` for a type that has no sense.
 
+pub(crate) mod build;
 pub(crate) mod ext;
 mod fix_up;
 mod query;

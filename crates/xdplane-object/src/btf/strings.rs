@@ -31,7 +31,7 @@ impl Strings {
 
     pub fn name(&self, offset: u32) -> Option<Name> {
         let len = self.get(offset)?.len() as u32;
-        Some(Name { table: self.0.clone(), offset, len })
+        Some(Name { table: self.0.clone(), base: 0, offset, len })
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -43,6 +43,8 @@ impl Strings {
 #[derive(Clone, Default)]
 pub struct Name {
     table: Arc<str>,
+    /// Where `table` starts among the strings of joined objects.
+    base: u32,
     offset: u32,
     len: u32,
 }
@@ -50,7 +52,7 @@ pub struct Name {
 impl Name {
     /// A name outside any table, for types that are never encoded.
     pub(crate) fn new(text: &str) -> Name {
-        Name { table: text.into(), offset: 0, len: text.len() as u32 }
+        Name { table: text.into(), base: 0, offset: 0, len: text.len() as u32 }
     }
 
     /// The text.
@@ -59,7 +61,15 @@ impl Name {
     }
 
     pub(super) fn offset(&self) -> u32 {
-        self.offset
+        self.base + self.offset
+    }
+
+    /// The name once its table lies `bytes` further on. No name stays offset 0, as Linux requires.
+    pub(super) fn moved(&self, bytes: u32) -> Name {
+        if self.is_empty() {
+            return Name::default();
+        }
+        Name { base: self.base + bytes, ..self.clone() }
     }
 }
 

@@ -14,10 +14,11 @@ use crate::limits::{self, MAX_MAPS};
 use crate::{Error, Global, MapSpec, ProgramSpec};
 
 /// The map types whose definitions need special reading, by Linux's numbers.
-mod kind {
+pub(crate) mod kind {
     pub const ARRAY: u32 = 2;
     pub const PROG_ARRAY: u32 = 3;
     pub const PERF_EVENT_ARRAY: u32 = 4;
+    pub const PERCPU_ARRAY: u32 = 6;
     pub const ARRAY_OF_MAPS: u32 = 12;
     pub const HASH_OF_MAPS: u32 = 13;
     pub const RINGBUF: u32 = 27;

@@ -1,0 +1,226 @@
+//! Puts objects side by side in one, renumbering all that each refers to.
+
+use super::{Member, RunConfig, names};
+use crate::btf::build::{Builder, Shift};
+use crate::code::{Address, Body, CodeSection, Reference};
+use crate::layout::{self, Shape};
+use crate::limits::{self, MAX_MEMBERS, MAX_OBJECT_INSNS};
+use crate::{Error, Global, KconfigVariable, MapSpec, Object, ProgramKind, Slot, XdpAttach};
+
+/// A program for a chain.
+#[derive(Clone, Debug)]
+pub struct Part {
+    /// Its object, which was not itself joined.
+    pub object: Object,
+    /// What messages call that.
+    pub source: String,
+    /// Its index in the object.
+    pub program: usize,
+    /// Its priority and chain-call actions.
+    pub config: RunConfig,
+}
+
+impl Object {
+    /// One object with all that the parts have. Each keeps its own maps, but those that are
+    /// pinned by name are shared, as libbpf would share them. Members run by priority, and equals
+    /// in the order given. A single part stays as it is.
+    pub fn join(mut parts: Vec<Part>) -> Result<Object, Error> {
+        limits::check(parts.len(), MAX_MEMBERS, "programs in a chain")?;
+        if parts.len() == 1 {
+            let part = parts.remove(0);
+            let member = member(&part, &Object::default(), (0..part.object.maps.len()).collect());
+            return Ok(Object { members: vec![member], ..part.object });
+        }
+        let sections = parts.iter().flat_map(|part| &part.object.code.sections);
+        let insns = sections.map(|section| section.insns.len()).sum();
+        limits::check(insns, MAX_OBJECT_INSNS, "instructions in the chain's objects")?;
+        let (mut joined, mut types) = (Object::default(), Builder::after(None));
+        for (index, part) in parts.iter().enumerate() {
+            check_can_chain(part)?;
+            let maps = joined.place_maps(part, &parts[..index])?;
+            let shift = part.object.btf.as_ref().map(|btf| types.append(btf)).transpose()?;
+            joined.add(part, maps, shift.unwrap_or_default());
+        }
+        joined.btf = Some(types.finish());
+        joined.qualify_clashes();
+        joined.agree_on_frags();
+        joined.members.sort_by_key(|member| member.config.priority);
+        Ok(joined)
+    }
+
+    /// The index that each of a part's maps will have.
+    fn place_maps(&self, part: &Part, earlier: &[Part]) -> Result<Vec<usize>, Error> {
+        let mut unused = self.maps.len()..;
+        let place = |spec: &MapSpec| {
+            let shared = self.pinned_namesake(spec, part, earlier)?;
+            Ok(shared.or_else(|| unused.next()).unwrap_or_default())
+        };
+        part.object.maps.iter().map(place).collect()
+    }
+
+    fn pinned_namesake(
+        &self,
+        spec: &MapSpec,
+        part: &Part,
+        earlier: &[Part],
+    ) -> Result<Option<usize>, Error> {
+        let is_namesake = |other: &MapSpec| spec.pinned && other.pinned && other.name == spec.name;
+        let found = earlier.iter().zip(&self.members).find_map(|(other, member)| {
+            let index = other.object.maps.iter().position(is_namesake)?;
+            Some((other, index, member.maps[index]))
+        });
+        let Some((other, index, placed)) = found else { return Ok(None) };
+        let shape = Shape { btf: part.object.btf.as_ref(), spec };
+        let Some(change) = layout::change(other.object.shape(index), shape) else {
+            return Ok(Some(placed));
+        };
+        let problem = format!(
+            "it is pinned by name, so {} and {} share it, but in the latter {change}; \
+             declare it alike in both, or rename one",
+            other.source, part.source
+        );
+        Err(Error::bad_map(&spec.name, problem))
+    }
+
+    fn add(&mut self, part: &Part, maps: Vec<usize>, types: Shift) {
+        let (object, member) = (&part.object, member(part, self, maps));
+        let moves = Moves {
+            types,
+            maps: &member.maps,
+            programs: self.programs.len(),
+            sections: self.code.sections.len(),
+            kfuncs: self.externs.kfuncs.len(),
+            kconfig: self.externs.kconfig.len(),
+        };
+        for (spec, &index) in object.maps.iter().zip(&member.maps) {
+            let spec = moves.map(spec);
+            match self.maps.get_mut(index) {
+                Some(shared) => add_slots(shared, spec),
+                None => self.maps.push(spec),
+            }
+        }
+        let (globals, bodies) = (self.globals.len(), self.code.bodies.len());
+        self.externs.kconfig.extend(object.externs.kconfig.iter().map(|variable| {
+            KconfigVariable { global: globals + variable.global, ..variable.clone() }
+        }));
+        self.externs.kfuncs.extend_from_slice(&object.externs.kfuncs);
+        self.globals.extend(object.globals.iter().map(|global| moves.global(global)));
+        self.programs.extend_from_slice(&object.programs);
+        self.code.entries.extend(object.code.entries.iter().map(|body| bodies + body));
+        self.code.bodies.extend(object.code.bodies.iter().map(|body| moves.body(body)));
+        self.code.sections.extend(object.code.sections.iter().map(|code| moves.section(code)));
+        self.members.push(member);
+    }
+
+    /// A chain takes multi-buffer frames only if every member does, and Linux wants whatever it
+    /// leads to through a map to say the same.
+    fn agree_on_frags(&mut self) {
+        let takes_frags = |member: &Member| {
+            matches!(self.programs[member.program].kind, ProgramKind::Xdp { frags: true, .. })
+        };
+        let all = self.members.iter().all(takes_frags);
+        for program in &mut self.programs {
+            if let ProgramKind::Xdp { frags, .. } = &mut program.kind {
+                *frags &= all;
+            }
+        }
+    }
+}
+
+/// The member that a part becomes when it is added to `joined`.
+fn member(part: &Part, joined: &Object, maps: Vec<usize>) -> Member {
+    let (position, first) = (joined.members.len(), joined.programs.len());
+    Member {
+        name: names::for_member(&part.object.programs[part.program].name, &joined.members),
+        source: part.source.clone(),
+        position,
+        config: part.config,
+        slot: position as u32 + 1,
+        program: first + part.program,
+        programs: first..first + part.object.programs.len(),
+        maps,
+        license: part.object.license.clone(),
+    }
+}
+
+fn check_can_chain(part: &Part) -> Result<(), Error> {
+    let spec = &part.object.programs[part.program];
+    match spec.kind {
+        ProgramKind::Xdp { attach: XdpAttach::Device, .. } | ProgramKind::Unknown => Ok(()),
+        _ => Err(Error::Unsupported(format!(
+            "{}: `{}` is in SEC(\"{}\"), and only XDP programs for an interface can be chained",
+            part.source, spec.name, spec.section
+        ))),
+    }
+}
+
+/// Where two objects initialise the same key of a shared map, the later wins, as if loaded later.
+fn add_slots(shared: &mut MapSpec, later: MapSpec) {
+    let slots: std::collections::BTreeMap<_, _> = shared.slots.drain(..).chain(later.slots).collect();
+    shared.slots = slots.into_iter().collect();
+}
+
+/// Where the things of one part have gone.
+struct Moves<'a> {
+    types: Shift,
+    maps: &'a [usize],
+    programs: usize,
+    sections: usize,
+    kfuncs: usize,
+    kconfig: usize,
+}
+
+impl Moves<'_> {
+    fn map(&self, spec: &MapSpec) -> MapSpec {
+        let slot = |&(key, slot): &(u32, Slot)| match slot {
+            Slot::Map(map) => (key, Slot::Map(self.maps[map])),
+            Slot::Program(program) => (key, Slot::Program(self.programs + program)),
+        };
+        MapSpec {
+            key_type: spec.key_type.map(|id| self.types.id(id)),
+            value_type: spec.value_type.map(|id| self.types.id(id)),
+            inner: spec.inner.as_ref().map(|inner| Box::new(self.map(inner))),
+            slots: spec.slots.iter().map(slot).collect(),
+            ..spec.clone()
+        }
+    }
+
+    fn global(&self, global: &Global) -> Global {
+        let type_id = global.type_id.map(|id| self.types.id(id));
+        Global { map: self.maps[global.map], type_id, ..global.clone() }
+    }
+
+    fn body(&self, body: &Body) -> Body {
+        let type_id = body.type_id.map(|id| self.types.id(id));
+        Body { start: self.address(body.start), type_id, ..body.clone() }
+    }
+
+    fn address(&self, address: Address) -> Address {
+        Address { section: self.sections + address.section, ..address }
+    }
+
+    fn section(&self, section: &CodeSection) -> CodeSection {
+        let mut section = section.clone();
+        for (_, reference) in &mut section.references {
+            match reference {
+                Reference::Function(address) => *address = self.address(*address),
+                Reference::Map(map) | Reference::Data { map, .. } => *map = self.maps[*map],
+                Reference::Kfunc(kfunc) => *kfunc += self.kfuncs,
+                Reference::Kconfig { variable, map, .. } => {
+                    (*variable, *map) = (self.kconfig + *variable, self.maps[*map]);
+                }
+                Reference::Broken(_) => {}
+            }
+        }
+        section.notes.functions.iter_mut().for_each(|(_, id)| *id = self.types.id(*id));
+        for (_, line) in &mut section.notes.lines {
+            line.file_offset = self.types.string(line.file_offset);
+            line.text_offset = self.types.string(line.text_offset);
+        }
+        for (_, note) in &mut section.notes.co_re {
+            note.type_id = self.types.id(note.type_id);
+            note.access_offset = self.types.string(note.access_offset);
+        }
+        section
+    }
+}

@@ -1,0 +1,168 @@
+//! Fits a chain into Linux's limits on one program.
+//!
+//! Members that fit together form a segment, which calls them directly and ends with a tail call
+//! to the next. A member that leaves no room even for a caller runs apart: a function of the
+//! segment tail-calls it, so it is verified exactly as it would be alone, and returns to the
+//! segment.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use crate::{Error, Insn, LinkedProgram, Object, pseudo};
+
+/// Linux's 64 maps, less the counters, the segments and a test run's clock.
+const MAPS: usize = 61;
+/// Linux's 256 functions, less the wrapper's own.
+const FUNCTIONS: usize = 250;
+/// Well under the million that Linux verifies, as it follows most instructions more than once.
+const INSNS: usize = 100_000;
+/// Linux's 8 frames, less the caller's.
+const FRAMES: usize = 7;
+/// Before Linux 6.9 even a frame without variables takes 32 of the 512 bytes.
+const STACK: u32 = 512 - STACK_GRANULE;
+const STACK_GRANULE: u32 = 32;
+const TAIL_CALLS: usize = 33;
+
+/// The licences under which Linux lets a program call every helper.
+const GPL_COMPATIBLE: [&str; 6] =
+    ["GPL", "GPL v2", "GPL and additional rights", "Dual BSD/GPL", "Dual MIT/GPL", "Dual MPL/GPL"];
+
+/// How the members of a chain are spread over programs.
+#[derive(Copy, Clone, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// All in one, whatever Linux would say.
+    Whole,
+    /// As Linux's limits require, and with at most this many in each. How long the verifier takes
+    /// over a member shows only when it is loaded.
+    AtMost(usize),
+    /// Each in a program of its own.
+    Apart,
+}
+
+pub(super) struct Plan {
+    /// Ranges of members.
+    pub segments: Vec<Range<usize>>,
+    /// For each member, whether it is reached by a tail call.
+    pub apart: Vec<bool>,
+}
+
+impl Plan {
+    pub fn new(object: &Object, packing: Packing) -> Result<Plan, Error> {
+        let count = object.members.len();
+        let plan = match packing {
+            Packing::AtMost(most) => Plan::fitted(object, most)?,
+            _ => Plan {
+                segments: std::iter::once(0..count).collect(),
+                apart: vec![packing == Packing::Apart; count],
+            },
+        };
+        match plan.tail_calls() {
+            0..=TAIL_CALLS => Ok(plan),
+            needed => Err(Error::Unsupported(format!(
+                "to fit Linux's limits this chain needs {needed} tail calls, and Linux allows \
+                 {TAIL_CALLS} for a packet; chain fewer programs, or use the jit back end"
+            ))),
+        }
+    }
+
+    pub fn tail_calls(&self) -> usize {
+        self.segments.len() - 1 + self.apart.iter().filter(|&&apart| apart).count()
+    }
+
+    fn fitted(object: &Object, most: usize) -> Result<Plan, Error> {
+        let mut plan = Plan { segments: Vec::new(), apart: Vec::new() };
+        let is_gpl = |index: usize| GPL_COMPATIBLE.contains(&&*object.members[index].license);
+        let mut load = Load::default();
+        for (index, member) in object.members.iter().enumerate() {
+            let linked = object.link(member.program)?;
+            let own = Load::of(&linked);
+            let apart = !own.fits() || !leaves_a_frame(&linked);
+            let own = if apart { Load { functions: 1, ..Load::default() } } else { own };
+            load = load.with(&own);
+            // A program has one licence, and no member may gain or lose by another's.
+            let has_room = |last: &Range<usize>| {
+                load.fits() && last.len() < most && is_gpl(last.start) == is_gpl(index)
+            };
+            match plan.segments.last_mut() {
+                Some(last) if has_room(last) => last.end += 1,
+                _ => {
+                    plan.segments.push(index..index + 1);
+                    load = own;
+                }
+            }
+            plan.apart.push(apart);
+        }
+        Ok(plan)
+    }
+}
+
+/// What the members of a segment add up to.
+#[derive(Default)]
+struct Load {
+    maps: BTreeSet<i32>,
+    functions: usize,
+    insns: usize,
+}
+
+impl Load {
+    fn of(program: &LinkedProgram) -> Load {
+        let names_map = |insn: &&Insn| {
+            insn.code == Insn::LDDW && matches!(insn.src, pseudo::LOAD_MAP | pseudo::LOAD_MAP_VALUE)
+        };
+        let maps = program.insns.iter().filter(names_map).map(|insn| insn.imm).collect();
+        Load { maps, functions: program.functions.len(), insns: program.insns.len() }
+    }
+
+    fn with(mut self, other: &Load) -> Load {
+        self.maps.extend(&other.maps);
+        Load { functions: self.functions + other.functions, insns: self.insns + other.insns, ..self }
+    }
+
+    fn fits(&self) -> bool {
+        self.maps.len() <= MAPS && self.functions <= FUNCTIONS && self.insns <= INSNS
+    }
+}
+
+/// Whether a program's deepest calls leave room for one more frame beneath them.
+fn leaves_a_frame(program: &LinkedProgram) -> bool {
+    let code = |index: usize| {
+        let function = &program.functions[index];
+        (function.start..).zip(&program.insns[function.start..][..function.len])
+    };
+    let callee = |(at, insn): (usize, &Insn)| {
+        let kind = (insn.code, insn.src);
+        matches!(kind, (Insn::CALL, pseudo::CALL_LOCAL) | (Insn::LDDW, pseudo::LOAD_FUNCTION))
+            .then(|| (at + 1).wrapping_add_signed(insn.imm as isize))
+            .and_then(|start| program.functions.binary_search_by_key(&start, |f| f.start).ok())
+    };
+    // The functions that can run at one depth, each with the most stack that lies beneath it.
+    let mut level = std::collections::BTreeMap::from([(0, 0)]);
+    for _ in 0..FRAMES {
+        for (function, beneath) in std::mem::take(&mut level) {
+            let stack = beneath + frame_size(code(function).map(|(_, insn)| *insn));
+            if stack > STACK {
+                return false;
+            }
+            for callee in code(function).filter_map(callee) {
+                let most = level.entry(callee).or_insert(0);
+                *most = stack.max(*most);
+            }
+        }
+    }
+    level.is_empty()
+}
+
+/// Compilers reach the stack at an offset from r10, or by copying r10 and adding to the copy.
+fn frame_size(code: impl Iterator<Item = Insn>) -> u32 {
+    use super::assembly::{ADD, FRAME, MOVE_REGISTER};
+    let (mut lowest, mut copy) = (-1, None);
+    for insn in code {
+        if insn.code == ADD && copy == Some(insn.dst) {
+            lowest = lowest.min(insn.imm);
+        } else if insn.dst == FRAME || insn.src == FRAME {
+            lowest = lowest.min(insn.off.into());
+        }
+        copy = (insn.code == MOVE_REGISTER && insn.src == FRAME).then_some(insn.dst);
+    }
+    lowest.unsigned_abs().next_multiple_of(STACK_GRANULE)
+}
