@@ -12,8 +12,9 @@ use crate::{Result, sys};
 pub fn apply(object: &mut Object) -> Result<Option<String>> {
     let mut variables = object.kconfig().to_vec();
     variables.retain(|variable| variable.state != KconfigState::Set);
-    if variables.iter().any(|variable| variable.name == "LINUX_KERNEL_VERSION") {
-        object.set_global("LINUX_KERNEL_VERSION", &version_code(&sys::release()).to_string())?;
+    for variable in variables.iter().filter(|variable| variable.name == "LINUX_KERNEL_VERSION") {
+        let global = object.globals[variable.global].name.clone();
+        object.set_global(&global, &version_code(&sys::release()).to_string())?;
     }
     variables.retain(|variable| variable.name.starts_with("CONFIG_"));
     if variables.is_empty() {
@@ -25,11 +26,13 @@ pub fn apply(object: &mut Object) -> Result<Option<String>> {
         return Ok(Some(note.into()));
     };
     for variable in variables {
+        // In a chain it has its program's name before its own.
+        let global = object.globals[variable.global].name.clone();
         match value_of(&config, &variable.name) {
-            Some(value) => object.set_global(&variable.name, value)?,
+            Some(value) => object.set_global(&global, value)?,
             None if variable.state == KconfigState::Default => {
                 let zeros = vec![0; object.globals[variable.global].size as usize];
-                object.set_global_bytes(&variable.name, &zeros)?;
+                object.set_global_bytes(&global, &zeros)?;
             }
             None => {}
         }

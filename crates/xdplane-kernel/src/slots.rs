@@ -46,6 +46,11 @@ impl Loaded {
         Ok(self.maps.add(inner))
     }
 
+    /// The same for an inner map that exists already.
+    pub fn adopt(&mut self, inner: Map) -> usize {
+        self.maps.add(inner)
+    }
+
     fn holder(&self, index: usize) -> Result<&Map> {
         let map = self.map(index)?;
         map.require("find programs or maps in", &[Access::Slots])?;

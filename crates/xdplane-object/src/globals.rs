@@ -110,7 +110,8 @@ impl Object {
         let owner = self.split_name(name);
         let matches = self.globals.iter().enumerate().filter_map(|(index, global)| {
             let path = name.strip_prefix(&global.name).or_else(|| {
-                let (member, rest) = owner.filter(|(member, _)| member.maps.contains(&global.map))?;
+                let (member, rest) =
+                    owner.filter(|(member, _)| member.maps.contains(&global.map))?;
                 rest.strip_prefix(member.plain(&global.name))
             })?;
             (path.is_empty() || path.starts_with(['.', '['])).then_some((index, path))

@@ -73,7 +73,10 @@ impl Comparison<'_> {
         }
         let (old, new) = (self.old, self.new);
         let (inside, is_alike) = match (old.kind_of(was), new.kind_of(is)) {
-            (Kind::Struct { .. } | Kind::Union { .. }, Kind::Struct { .. } | Kind::Union { .. })
+            (
+                Kind::Struct { .. } | Kind::Union { .. },
+                Kind::Struct { .. } | Kind::Union { .. },
+            )
             | (Kind::DataSection { .. }, Kind::DataSection { .. }) => {
                 (self.fields(path, &old.fields(was), &new.fields(is), depth), true)
             }
@@ -85,7 +88,9 @@ impl Comparison<'_> {
                 (None, sort(old, was) == sort(new, is))
             }
             // Compilers differ on the sign of an enumeration.
-            (Kind::Int { .. } | Kind::Enum { .. }, Kind::Int { .. } | Kind::Enum { .. }) => (None, true),
+            (Kind::Int { .. } | Kind::Enum { .. }, Kind::Int { .. } | Kind::Enum { .. }) => {
+                (None, true)
+            }
             (a, b) => (None, std::mem::discriminant(a) == std::mem::discriminant(b)),
         };
         let sizes = [old.size_of(was), new.size_of(is)].map(Option::unwrap_or_default);
@@ -105,7 +110,10 @@ impl Comparison<'_> {
     /// What comes, goes or changes its type is named before what it merely pushes along.
     fn fields(&mut self, path: &str, old: &[Field], new: &[Field], depth: usize) -> Option<String> {
         let [old_names, new_names] = [old, new].map(|fields| {
-            fields.iter().map(|field| (field.name, *field)).collect::<std::collections::HashMap<_, _>>()
+            fields
+                .iter()
+                .map(|field| (field.name, *field))
+                .collect::<std::collections::HashMap<_, _>>()
         });
         let gone = old.iter().find(|field| !new_names.contains_key(field.name));
         let added = new.iter().find(|field| !old_names.contains_key(field.name));
@@ -117,7 +125,8 @@ impl Comparison<'_> {
             (None, Some(added)) => return Some(format!("`{path}.{added}` is new")),
             (None, None) => {}
         }
-        let pairs = || old.iter().map(|was| (format!("{path}.{}", was.name), was, new_names[was.name]));
+        let pairs =
+            || old.iter().map(|was| (format!("{path}.{}", was.name), was, new_names[was.name]));
         let retyped = pairs().find_map(|(path, was, is)| {
             let widths = [was.bitfield_size, is.bitfield_size].map(|bits| match bits {
                 0 => "a whole number".into(),

@@ -48,7 +48,8 @@ impl Object {
         }
         let license = elf.section("license").map_or("", |section| c_string(section.data)).into();
         let Maps { specs: maps, globals, .. } = maps;
-        let mut object = Object { programs, maps, globals, btf, license, code, externs, ..Object::default() };
+        let mut object =
+            Object { programs, maps, globals, btf, license, code, externs, ..Object::default() };
         object.set_default_kconfig();
         Ok(object)
     }

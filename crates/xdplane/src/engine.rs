@@ -6,6 +6,7 @@ use std::sync::Arc;
 use xdplane_vm::Environment;
 
 use crate::map_text::Declared;
+use crate::object::{find_map, unknown_name};
 use crate::runtime::Runtime;
 use crate::{Backend, EngineBuilder, Error, Map, Object, Outcome, Result, Worker};
 
@@ -38,7 +39,8 @@ impl Engine {
         EngineBuilder::new(object)
     }
 
-    /// The name of the program's function.
+    /// The name of the program's function. A chain's is `xdplane_chain`: see
+    /// [`stages`](Self::stages).
     pub fn program(&self) -> &str {
         &self.object.programs[self.program].name
     }
@@ -67,6 +69,9 @@ impl Engine {
     }
 
     /// A map, by its name in the source. Global data has its section's name, such as `.bss`.
+    ///
+    /// Where several programs of a chain have the name, put the [stage's](crate::Stage::name) and
+    /// a colon before it, as in `filter:stats`. That goes for every name of a map or a global.
     pub fn map(&self, name: &str) -> Result<Map> {
         self.find_map(name).map(|(_, map)| map)
     }
@@ -75,16 +80,15 @@ impl Engine {
     pub fn global(&self, name: &str) -> Result<Vec<u8>> {
         let globals = &self.object.globals;
         let names = globals.iter().map(|global| global.name.as_str());
-        let global = globals.iter().find(|global| global.name == name);
-        let global = global.ok_or_else(|| Error::not_found("global", name, names))?;
+        let global = self.object.global_index(name).map(|index| &globals[index]);
+        let global = global.or_else(|| globals.iter().find(|global| global.name == name));
+        let global = global.ok_or_else(|| unknown_name(&self.object, "global", name, names))?;
         let section = self.map_at(global.map)?.get([0; 4])?.unwrap_or_default();
         Ok(section.into_iter().skip(global.offset as usize).take(global.size as usize).collect())
     }
 
     pub(crate) fn find_map(&self, name: &str) -> Result<(usize, Map)> {
-        let names = self.object.maps.iter().map(|spec| spec.name.as_str());
-        let index =
-            self.object.map_index(name).ok_or_else(|| Error::not_found("map", name, names))?;
+        let index = find_map(&self.object, name)?;
         Ok((index, self.map_at(index)?))
     }
 

@@ -1,5 +1,6 @@
 //! The kernel back end: frames leave the arena for a test run, and come back with their verdict.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use xdplane_arena::Arena;
@@ -7,7 +8,7 @@ use xdplane_kernel::{Batch, Loaded, Options, SharedClock};
 use xdplane_object::Object;
 use xdplane_vm::{Channel, Cpu, Event, Frame};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Map, Result};
 
 /// An object in Linux, shared by its engine and that engine's one worker.
 #[derive(Debug)]
@@ -17,9 +18,18 @@ pub(crate) struct Kernel {
 }
 
 impl Kernel {
-    pub fn load(object: &Object, program: usize, seed: u64, arena: Arc<Arena>) -> Result<Self> {
+    pub fn load(
+        object: &Object,
+        program: usize,
+        seed: u64,
+        arena: Arc<Arena>,
+        shared: &BTreeMap<usize, Map>,
+    ) -> Result<Self> {
         let options = Options { shared_clock: Some(SharedClock { seed }), ..Options::default() };
-        let loaded = Loaded::new(object, program, options).map_err(Error::from_kernel)?;
+        let reused =
+            shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?.clone())));
+        let loaded = Loaded::reusing(object, program, options, &reused.collect());
+        let loaded = loaded.map_err(Error::from_kernel)?;
         loaded.check_test_run().map_err(Error::from_kernel)?;
         Ok(Self { loaded: Mutex::new(loaded), arena })
     }

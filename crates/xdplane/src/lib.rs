@@ -24,6 +24,7 @@
 
 mod builder;
 mod builtin;
+mod carry;
 mod decode;
 pub mod diff;
 mod engine;
@@ -43,6 +44,7 @@ pub mod replay;
 mod routes;
 mod runtime;
 mod slots;
+mod stage;
 mod text_file;
 mod worker;
 
@@ -56,4 +58,5 @@ pub use map_text::TextLoad;
 pub use object::Object;
 pub use outcome::{Fault, Outcome, Verdict};
 pub use routes::Routes;
+pub use stage::Stage;
 pub use worker::Worker;

@@ -25,11 +25,19 @@ pub(crate) struct Loader {
 type Load = fn(LinkedProgram, Arc<Environment>, Options) -> Result<Program, LoadError>;
 
 impl Loader {
-    /// Creates the object's maps, each under its own index.
-    pub(crate) fn new(object: &Object, environment: Environment, options: Options) -> Self {
-        for spec in &object.maps {
-            let definition = definition(object, spec, environment.workers);
-            environment.add_map(create(&environment.arena, definition, spec, environment.workers));
+    /// Creates the object's maps, each under its own index, but for those that are `shared`.
+    pub(crate) fn new(
+        object: &Object,
+        environment: Environment,
+        options: Options,
+        shared: &BTreeMap<usize, crate::Map>,
+    ) -> Self {
+        let Environment { ref arena, workers, .. } = environment;
+        for (index, spec) in object.maps.iter().enumerate() {
+            environment.add_map(match shared.get(&index).and_then(|map| map.0.vm()) {
+                Some(map) => Ok(Arc::clone(map)),
+                None => create(arena, definition(object, spec, workers), spec, workers),
+            });
         }
         Self {
             environment: Arc::new(environment),

@@ -65,8 +65,9 @@ impl Object {
         let Some(name) = name else { return self.only_program() };
         let mut in_section = (0..programs.len()).filter(|&index| programs[index].section == name);
         let by_section = in_section.next().filter(|_| in_section.next().is_none());
-        let index = programs.iter().position(|spec| spec.name == name).or(by_section);
-        let index = index.ok_or_else(|| Error::not_found("XDP program", name, self.programs()))?;
+        let index = self.parsed.program_index(name).or(by_section);
+        let index = index
+            .ok_or_else(|| unknown_name(&self.parsed, "XDP program", name, self.programs()))?;
         if runs_as_xdp(&programs[index]) {
             return Ok(index);
         }
@@ -105,6 +106,27 @@ impl Object {
                 ),
             };
         Err(Error::new(ErrorKind::NotFound, message))
+    }
+}
+
+/// The index of one of the user's maps.
+pub(crate) fn find_map(object: &xdplane_object::Object, name: &str) -> Result<usize> {
+    let own = object.maps.iter().take(object.counters().unwrap_or(usize::MAX));
+    let index = object.map_index(name).filter(|&index| !object.is_generated(index));
+    index.ok_or_else(|| unknown_name(object, "map", name, own.map(|spec| spec.name.as_str())))
+}
+
+/// Nothing of that sort is called `name`, or several things in a chain are.
+pub(crate) fn unknown_name<'a>(
+    object: &xdplane_object::Object,
+    sort: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Error {
+    let known: Vec<_> = known.collect();
+    match object.ambiguity(sort, name, known.iter().copied()) {
+        Some(problem) => Error::new(ErrorKind::NotFound, problem),
+        None => Error::not_found(sort, name, known.into_iter()),
     }
 }
 

@@ -21,7 +21,10 @@ pub(crate) enum Runtime {
 impl Runtime {
     pub fn map(&self, object: &Object, index: usize) -> Result<Map> {
         let store = match self {
-            Self::Vm(loader) => Store::Vm(VmMap::new(loader, index as u32)?),
+            Self::Vm(loader) => {
+                let name = object.maps.get(index).map(|spec| &spec.name);
+                Store::Vm(VmMap::new(loader, index as u32)?.named(name))
+            }
             Self::Kernel(kernel) => {
                 let loaded = kernel.loaded();
                 let map = loaded.map(index).map_err(Error::from_kernel)?.clone();
@@ -120,6 +123,14 @@ impl Runtime {
                 self.set_slot(object, map, &index.to_le_bytes(), Slot::Program(program))
             }),
         }
+    }
+
+    /// Gives an index to an inner map of another engine's, which has the same sort of runtime.
+    pub fn adopt(&mut self, map: &Map) -> Option<usize> {
+        Some(match self {
+            Self::Vm(loader) => loader.environment.add_map(Ok(Arc::clone(map.0.vm()?))) as usize,
+            Self::Kernel(kernel) => kernel.loaded().adopt(map.0.kernel()?.clone()),
+        })
     }
 
     /// Creates an empty map from the template of a map of maps.

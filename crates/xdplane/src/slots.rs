@@ -18,7 +18,7 @@ impl Engine {
             let problem = format!("index {index} is past its end: its max_entries is {size}");
             return Err(map.error(ErrorKind::Limit, problem));
         }
-        let program = self.source.choose(Some(function))?;
+        let program = self.function_for(array, function)?;
         self.runtime.set_programs(&self.object, array, &[(index, program)])
     }
 
@@ -39,6 +39,13 @@ impl Engine {
         let inner = self.runtime.add_inner_map(outer)?;
         self.runtime.set_slot(&self.object, outer, key.as_ref(), Slot::Map(inner))?;
         self.map_at(inner)
+    }
+
+    /// In a chain, a function of the object that declares the array comes before any other.
+    pub(crate) fn function_for(&self, array: usize, name: &str) -> Result<usize> {
+        let mut owners = self.object.members.iter().filter(|member| member.maps.contains(&array));
+        let own = owners.find_map(|member| self.source.choose(Some(&member.qualify(name))).ok());
+        own.map_or_else(|| self.source.choose(Some(name)), Ok)
     }
 
     fn find_outer_map(&self, name: &str, key: &[u8]) -> Result<usize> {

@@ -88,7 +88,9 @@ impl Shift {
                     retype(&mut member.type_id);
                 }
             }
-            Kind::Enum { values, .. } => values.iter_mut().for_each(|value| rename(&mut value.name)),
+            Kind::Enum { values, .. } => {
+                values.iter_mut().for_each(|value| rename(&mut value.name))
+            }
             Kind::Prototype { returns, params } => {
                 retype(returns);
                 for param in params {

@@ -3,7 +3,8 @@
 use crate::limits::MAX_MEMBERS;
 
 /// The words of a value. The first five are at their return codes.
-pub(super) const FIELDS: [&str; 7] = ["aborted", "drop", "pass", "tx", "redirect", "unknown", "bytes"];
+pub(super) const FIELDS: [&str; 7] =
+    ["aborted", "drop", "pass", "tx", "redirect", "unknown", "bytes"];
 pub(super) const UNKNOWN: usize = 5;
 pub(super) const BYTES: usize = 6;
 

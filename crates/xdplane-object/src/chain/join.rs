@@ -156,7 +156,8 @@ fn check_can_chain(part: &Part) -> Result<(), Error> {
 
 /// Where two objects initialise the same key of a shared map, the later wins, as if loaded later.
 fn add_slots(shared: &mut MapSpec, later: MapSpec) {
-    let slots: std::collections::BTreeMap<_, _> = shared.slots.drain(..).chain(later.slots).collect();
+    let slots: std::collections::BTreeMap<_, _> =
+        shared.slots.drain(..).chain(later.slots).collect();
     shared.slots = slots.into_iter().collect();
 }
 

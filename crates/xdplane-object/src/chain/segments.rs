@@ -115,7 +115,11 @@ impl Load {
 
     fn with(mut self, other: &Load) -> Load {
         self.maps.extend(&other.maps);
-        Load { functions: self.functions + other.functions, insns: self.insns + other.insns, ..self }
+        Load {
+            functions: self.functions + other.functions,
+            insns: self.insns + other.insns,
+            ..self
+        }
     }
 
     fn fits(&self) -> bool {

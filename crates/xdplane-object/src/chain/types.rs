@@ -3,12 +3,12 @@
 
 use super::Counts;
 use super::counters::FIELDS;
+use crate::MapSpec;
 use crate::btf::build::Builder;
 use crate::btf::ext::LineNote;
 use crate::btf::{Btf, Kind, Linkage, Member, Param, TypeId};
 use crate::code::{Body, CodeSection, Visibility};
 use crate::maps::kind;
-use crate::MapSpec;
 
 const CONTEXT: [&str; 6] =
     ["data", "data_end", "data_meta", "ingress_ifindex", "rx_queue_index", "egress_ifindex"];
@@ -32,7 +32,8 @@ impl Types {
     pub fn after(btf: Option<Btf>) -> Types {
         let mut builder = Builder::after(btf);
         let mut integer = |name, size: u8, signed| {
-            let kind = Kind::Int { size: size.into(), signed, boolean: false, bits: size * 8, shift: 0 };
+            let kind =
+                Kind::Int { size: size.into(), signed, boolean: false, bits: size * 8, shift: 0 };
             builder.add(name, kind)
         };
         let returns = integer("int", 4, true);
@@ -40,7 +41,8 @@ impl Types {
         let counter = integer("unsigned long long", 8, false);
         let counts = record(&mut builder, Counts::MAP, &FIELDS, counter, 8);
         let context = record(&mut builder, "xdp_md", &CONTEXT, key, 4);
-        let context = Param { name: builder.name("ctx"), type_id: builder.add("", Kind::Pointer(context)) };
+        let context =
+            Param { name: builder.name("ctx"), type_id: builder.add("", Kind::Pointer(context)) };
         let program = builder.add("", Kind::Prototype { returns, params: vec![context] });
         let opaque = builder.add("", Kind::Prototype { returns, params: Vec::new() });
         let file_offset = builder.string("xdplane");
@@ -85,13 +87,20 @@ impl Types {
     fn function(&mut self, name: &str, prototype: TypeId, linkage: Linkage) -> TypeId {
         let letter = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
         let prefix = (!name.starts_with(|first: char| first.is_ascii_alphabetic())).then_some('_');
-        let name: String = prefix.into_iter().chain(name.chars().map(letter)).take(MAX_NAME).collect();
+        let name: String =
+            prefix.into_iter().chain(name.chars().map(letter)).take(MAX_NAME).collect();
         self.builder.add(&name, Kind::Function { prototype, linkage })
     }
 }
 
 /// A structure whose fields all have one type, of `size` bytes.
-fn record(builder: &mut Builder, name: &str, fields: &[&str], type_id: TypeId, size: u32) -> TypeId {
+fn record(
+    builder: &mut Builder,
+    name: &str,
+    fields: &[&str],
+    type_id: TypeId,
+    size: u32,
+) -> TypeId {
     let members = (0..).zip(fields).map(|(index, field)| Member {
         name: builder.name(field),
         type_id,

@@ -150,7 +150,8 @@ impl Writer<'_> {
             count_verdict(&mut code, member.slot, add);
             if !is_lone {
                 let actions = member.config.actions.codes();
-                let on: Vec<_> = actions.map(|it| code.jump(IF_EQUAL, VERDICT, it as i32)).collect();
+                let on: Vec<_> =
+                    actions.map(|it| code.jump(IF_EQUAL, VERDICT, it as i32)).collect();
                 // Linux refuses code that no path leads to, so even with no actions this is a test.
                 ends.push(match on.is_empty() {
                     true => code.jump(IF_AT_LEAST, VERDICT, 0),

@@ -34,6 +34,13 @@ impl Store {
         }
     }
 
+    pub fn kernel(&self) -> Option<&xdplane_kernel::Map> {
+        match self {
+            Self::Vm(_) => None,
+            Self::Kernel { map, .. } => Some(map),
+        }
+    }
+
     pub fn copies(&self) -> usize {
         self.vm().map_or(1, |map| map.copies() as usize)
     }

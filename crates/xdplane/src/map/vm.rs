@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use xdplane_maps::{Kind, Map};
+use xdplane_maps::{Definition, Kind, Map};
 use xdplane_vm::{Environment, SlotChange};
 
 use crate::loader::Loader;
@@ -14,13 +14,30 @@ pub(crate) struct VmMap {
     map: Arc<Map>,
     /// For a program array, its environment and its index there.
     owner: Option<(Arc<Environment>, u32)>,
+    /// For a map that was carried over, under another name than it has in this engine.
+    renamed: Option<Arc<Definition>>,
 }
 
 impl VmMap {
     pub fn new(loader: &Loader, index: u32) -> Result<Self> {
         let map = loader.map(index)?;
         let holds_programs = map.definition().kind == Kind::PROG_ARRAY;
-        Ok(Self { map, owner: holds_programs.then(|| (Arc::clone(&loader.environment), index)) })
+        Ok(Self {
+            map,
+            owner: holds_programs.then(|| (Arc::clone(&loader.environment), index)),
+            renamed: None,
+        })
+    }
+
+    /// Its name in the object, if it is one of the object's.
+    pub fn named(self, name: Option<&String>) -> Self {
+        let own = self.map.definition();
+        let name = name.filter(|&name| *name != own.name).cloned();
+        Self { renamed: name.map(|name| Arc::new(Definition { name, ..own.clone() })), ..self }
+    }
+
+    pub fn definition(&self) -> &Definition {
+        self.renamed.as_deref().unwrap_or_else(|| self.map.definition())
     }
 
     /// Says whether there was a program. `None` unless the key names a slot of a program array.

@@ -139,7 +139,9 @@ impl<'a> Target<'a> {
 
     fn slot_for(&mut self, held: &Held, notes: &mut Vec<String>) -> Result<Slot> {
         match (held, self.spec.inner.as_deref()) {
-            (Held::Program(name), None) => self.engine.source.choose(Some(name)).map(Slot::Program),
+            (Held::Program(name), None) => {
+                self.engine.function_for(self.index, name).map(Slot::Program)
+            }
             (Held::Map(name), Some(_)) => Ok(Slot::Map(self.engine.find_map(name)?.0)),
             (Held::Inner(saved), Some(template)) => {
                 let index = self.engine.runtime.add_inner_map(self.index)?;

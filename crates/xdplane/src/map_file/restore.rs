@@ -14,8 +14,9 @@ use crate::{Engine, Error, ErrorKind, Result};
 impl MapFile {
     /// Makes saved globals the object's initial data, so that the builder's settings come on top.
     pub(crate) fn restore_globals(&self, object: &mut Object) -> Result<()> {
-        for spec in object.maps.iter_mut().filter(|spec| spec.data.is_some() && !spec.read_only) {
-            let Some((name, saved)) = self.maps.iter().find(|(name, _)| *name == spec.name) else {
+        for (name, saved) in self.maps.iter() {
+            let spec = object.map_index(name).map(|index| &mut object.maps[index]);
+            let Some(spec) = spec.filter(|spec| spec.data.is_some() && !spec.read_only) else {
                 continue;
             };
             let data = global_data(spec, saved).map_err(|error| self.about(name, error))?;
@@ -24,11 +25,16 @@ impl MapFile {
         Ok(())
     }
 
+    /// The names of the maps that it lists.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.maps.iter().map(|(name, _)| name.as_str())
+    }
+
     /// Restores all but global data.
     pub(crate) fn restore(&self, engine: &mut Engine) -> Result<()> {
         // First, as loading a program brings static initialisers that the file may replace.
         for (name, saved) in self.maps.iter() {
-            load_programs(engine, &saved.entries).map_err(|error| self.about(name, error))?;
+            load_programs(engine, name, &saved.entries).map_err(|error| self.about(name, error))?;
         }
         for (name, saved) in self.maps.iter() {
             let spec = engine.object.map_index(name).map(|index| &engine.object.maps[index]);
@@ -123,12 +129,13 @@ fn changed_constants(object: &Object, spec: &MapSpec, saved: &Saved) -> Option<S
     Some(format!("it was saved with other constants in {which}; only --set changes those"))
 }
 
-fn load_programs(engine: &mut Engine, entries: &Entries) -> Result<()> {
+fn load_programs(engine: &mut Engine, map: &str, entries: &Entries) -> Result<()> {
+    let Some(array) = engine.object.map_index(map) else { return Ok(()) };
     for index in 0..entries.len() {
         if let (.., Content::Held(held)) = entries.get(index)
             && let Held::Program(name) = &**held
         {
-            let program = engine.source.choose(Some(name));
+            let program = engine.function_for(array, name);
             program
                 .and_then(|program| engine.runtime.load_program(&engine.object, program))
                 .map_err(|error| error.about(format_args!("entry {}", index + 1)))?;

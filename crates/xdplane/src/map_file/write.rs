@@ -23,7 +23,8 @@ impl Engine {
     pub(crate) fn stateful_maps(&self) -> Result<Vec<(usize, Map)>> {
         let (in_use, mut maps) = (self.runtime.maps_in_use(), Vec::new());
         // A map that could not be made is one that no loaded program reaches.
-        let made = (0..self.object.maps.len()).filter_map(|at| Some((at, self.map_at(at).ok()?)));
+        let own = (0..self.object.maps.len()).filter(|&at| !self.object.is_generated(at));
+        let made = own.filter_map(|at| Some((at, self.map_at(at).ok()?)));
         for (index, map) in made {
             let has_state = match map.nature() {
                 Nature::Events => false,

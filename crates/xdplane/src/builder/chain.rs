@@ -1,0 +1,116 @@
+//! The choices that make a chain.
+
+use std::sync::Arc;
+
+use xdplane_object::chain::{Actions, Part, RunConfig};
+
+use super::{EngineBuilder, Named};
+use crate::{Error, ErrorKind, Object, Result, Verdict};
+
+/// One program, as it was asked for.
+#[derive(Clone, Debug)]
+pub(super) struct Choice {
+    pub object: Object,
+    pub function: Option<String>,
+    priority: Option<u32>,
+    chain_on: Option<Vec<Verdict>>,
+}
+
+impl EngineBuilder {
+    /// Chains `next`'s program, or programs, after this builder's: up to 256 in all.
+    ///
+    /// As in libxdp, programs run by [`priority`](Self::priority), and equals in the order given.
+    /// A verdict that is not among a program's [`chain_on`](Self::chain_on) is final. If every
+    /// program chains on, the verdict is PASS.
+    ///
+    /// Each program has its own maps and globals, except maps that are pinned by name. What was
+    /// set on a lone program's builder stays with that program; what is set on a chain may name
+    /// any program's maps and globals. The choices for the engine as a whole, such as the back
+    /// end and the map file, are this builder's and not `next`'s.
+    ///
+    /// ```
+    /// use xdplane::{Engine, Object, Verdict};
+    ///
+    /// let count = Engine::builder(&Object::builtin("count")?).chain_on([Verdict::Drop]);
+    /// let mut engine = count.then(Engine::builder(&Object::builtin("pass")?)).build()?;
+    /// assert_eq!(engine.run([0; 60])?.verdict(), Verdict::Pass);
+    /// assert_eq!(engine.stages()?[0].verdict(Verdict::Drop), 1);
+    /// # Ok::<(), xdplane::Error>(())
+    /// ```
+    pub fn then(mut self, mut next: EngineBuilder) -> Self {
+        self.settle(0);
+        next.settle(self.programs.len());
+        self.programs.append(&mut next.programs);
+        self.settings.append(&mut next.settings);
+        self
+    }
+
+    /// Sets the place in a chain of the program that was given last: lower numbers run first.
+    /// The default is what its `XDP_RUN_CONFIG` says, or else 50.
+    pub fn priority(mut self, priority: u32) -> Self {
+        self.latest().priority = Some(priority);
+        self
+    }
+
+    /// Sets the verdicts of the program that was given last after which a chain goes on.
+    /// The default is what its `XDP_RUN_CONFIG` says, or else PASS.
+    pub fn chain_on(mut self, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
+        self.latest().chain_on = Some(verdicts.into_iter().collect());
+        self
+    }
+
+    pub(super) fn latest(&mut self) -> &mut Choice {
+        let last = self.programs.len() - 1;
+        &mut self.programs[last]
+    }
+
+    /// Ties settings to their programs, the first of which is about to have a new position.
+    fn settle(&mut self, first: usize) {
+        let is_lone = self.programs.len() == 1;
+        for Named { owner, .. } in &mut self.settings {
+            *owner = owner.or(is_lone.then_some(0)).map(|position| first + position);
+        }
+    }
+
+    /// What messages call the program or the chain.
+    pub(crate) fn subject(&self) -> Arc<str> {
+        const MOST_NAMED: usize = 4;
+        let names: Vec<_> = self.programs.iter().map(|choice| &*choice.object.name).collect();
+        match names.len() {
+            1 => names[0].into(),
+            ..=MOST_NAMED => format!("the chain of {}", names.join(", ")).into(),
+            count => format!("the chain of {} and {} more", names[0], count - 1).into(),
+        }
+    }
+}
+
+impl Choice {
+    pub fn new(object: &Object) -> Self {
+        Self { object: object.clone(), function: None, priority: None, chain_on: None }
+    }
+
+    pub fn part(&self, is_lone: bool) -> Result<Part> {
+        let program = self.object.choose(self.function.as_deref())?;
+        let declared = match self.object.parsed.run_config(program) {
+            // Alone it makes no difference, and Linux never reads it.
+            Err(_) if is_lone => RunConfig::default(),
+            declared => declared.map_err(Error::from_object)?,
+        };
+        let config = RunConfig {
+            priority: self.priority.unwrap_or(declared.priority),
+            actions: self.chain_on.as_deref().map_or(Ok(declared.actions), actions)?,
+        };
+        let object = xdplane_object::Object::clone(&self.object.parsed);
+        Ok(Part { object, source: self.object.name.to_string(), program, config })
+    }
+}
+
+fn actions(verdicts: &[Verdict]) -> Result<Actions> {
+    verdicts.iter().try_fold(Actions(0), |Actions(bits), verdict| match verdict {
+        Verdict::Unknown(code) => Err(Error::new(
+            ErrorKind::BadArgument,
+            format!("a chain goes on only after a verdict that Linux knows, not after code {code}"),
+        )),
+        known => Ok(Actions(bits | 1 << known.code())),
+    })
+}

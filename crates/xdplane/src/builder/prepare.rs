@@ -1,0 +1,195 @@
+//! From a builder's choices to one object that has them all, before anything is created.
+
+use std::collections::BTreeSet;
+
+use xdplane_maps::Kind;
+use xdplane_object::chain::Packing;
+use xdplane_object::{MapSpec, Object};
+
+use super::{EngineBuilder, Named, Setting};
+use crate::object::{find_map, unknown_name};
+use crate::{Error, ErrorKind, Result, loader};
+
+/// A builder's programs, joined and configured.
+#[derive(Clone, Debug)]
+pub(crate) struct Prepared {
+    /// Its `members` describe the programs, a lone one too.
+    pub object: Object,
+    /// The program to run. A chain has one only once it is wrapped.
+    pub entry: usize,
+    /// The maps that declare no size.
+    pub sized_by_default: Vec<u32>,
+    /// The maps that are not to be carried over: as asked, or because the map file lists them.
+    pub fresh: BTreeSet<usize>,
+    /// The settings of globals, under the names that they have in `object`.
+    globals: Vec<(String, Setting)>,
+}
+
+impl EngineBuilder {
+    /// Joins the programs, sizes their maps and sets their globals.
+    pub(crate) fn prepare(&self) -> Result<Prepared> {
+        let about = |error: Error| error.about(self.subject());
+        let mut object = self.join()?;
+        for named in self.settings.iter().filter(|named| named.owner.is_none()) {
+            shape_map(&mut object, named).map_err(about)?;
+        }
+        let mut fresh = BTreeSet::new();
+        if let Some(file) = &self.maps {
+            file.restore_globals(&mut object)?;
+            fresh.extend(file.names().filter_map(|name| object.map_index(name)));
+        }
+        let mut globals = Vec::new();
+        for named in &self.settings {
+            let owner = object.members.iter().find(|member| Some(member.position) == named.owner);
+            let name = owner.map_or_else(|| named.name.clone(), |owner| owner.qualify(&named.name));
+            match named.setting {
+                Setting::FreshMap => _ = fresh.insert(find_map(&object, &name).map_err(about)?),
+                Setting::MapSize(_) | Setting::InnerMap(_) => {}
+                _ => globals.push((name, named.setting.clone())),
+            }
+        }
+        let (sized_by_default, entry) =
+            (give_default_sizes(&mut object), object.members[0].program);
+        let mut prepared = Prepared { object, entry, sized_by_default, fresh, globals };
+        prepared.set_globals().map_err(about)?;
+        Ok(prepared)
+    }
+
+    fn join(&self) -> Result<Object> {
+        let mut parts = Vec::new();
+        for (position, choice) in self.programs.iter().enumerate() {
+            let about = |error: Error| error.about(&choice.object.name);
+            let mut part = choice.part(self.programs.len() == 1).map_err(about)?;
+            for named in self.settings.iter().filter(|named| named.owner == Some(position)) {
+                shape_map(&mut part.object, named).map_err(about)?;
+            }
+            parts.push(part);
+        }
+        Object::join(parts).map_err(Error::from_object)
+    }
+}
+
+impl Prepared {
+    pub fn is_chain(&self) -> bool {
+        self.object.members.len() > 1
+    }
+
+    /// Puts the builder's values into the initial data, over whatever is there.
+    pub fn set_globals(&mut self) -> Result<()> {
+        for (name, setting) in &self.globals {
+            let done = match setting {
+                Setting::GlobalText(text) => self.object.set_global(name, text),
+                Setting::GlobalBytes(bytes) => self.object.set_global_bytes(name, bytes),
+                _ => Ok(()),
+            };
+            done.map_err(Error::from_object)?;
+        }
+        Ok(())
+    }
+
+    /// The globals, or parts of them, that the builder sets.
+    pub fn set_names(&self) -> impl Iterator<Item = &str> {
+        self.globals.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Adds the program that calls the members, and its maps after all the others.
+    pub fn wrap(&mut self, packing: Packing, totals: bool) -> Result<()> {
+        self.entry = self.object.wrap(packing, totals).map_err(Error::from_object)?;
+        Ok(())
+    }
+
+    /// Wraps the programs so that Linux accepts them, and gives what `load` made of the result.
+    /// With `totals` a lone program is wrapped too, and the final verdicts and the bytes count
+    /// under `Counts::TOTALS`. The counters will have the index `self.object.maps.len()`.
+    ///
+    /// Not all of Linux's limits can be foreseen, so after a refusal `load` is called again with
+    /// the programs further apart. The last refusal is that of one program by itself.
+    pub fn fit_to_kernel<T>(
+        self,
+        totals: bool,
+        mut load: impl FnMut(&Prepared) -> Result<T>,
+    ) -> Result<(Prepared, T)> {
+        if !totals && !self.is_chain() {
+            return load(&self).map(|loaded| (self, loaded));
+        }
+        let (mut packing, mut refusal) = (Packing::AtMost(self.object.members.len()), None);
+        loop {
+            let mut wrapped = self.clone();
+            wrapped.wrap(packing, totals).map_err(|error| refusal.take().unwrap_or(error))?;
+            let error = match load(&wrapped) {
+                Ok(loaded) => return Ok((wrapped, loaded)),
+                Err(error) if error.kind() == ErrorKind::Refused => error,
+                Err(error) => return Err(error),
+            };
+            packing = match packing {
+                Packing::AtMost(most @ 2..) if took_too_long(&error) => {
+                    Packing::AtMost(most.div_ceil(2))
+                }
+                Packing::AtMost(_) => Packing::Apart,
+                _ => return Err(error),
+            };
+            refusal = Some(error);
+        }
+    }
+}
+
+/// Whether the verifier ran out of its budget for one program.
+fn took_too_long(refusal: &Error) -> bool {
+    let last_lines = refusal.verifier_log().unwrap_or_default().lines().rev();
+    last_lines.take(8).any(|line| line.contains("program is too large"))
+}
+
+fn shape_map(object: &mut Object, Named { name, setting, .. }: &Named) -> Result<()> {
+    match setting {
+        Setting::MapSize(size) => declared_map(object, name)?.max_entries = *size,
+        Setting::InnerMap(like) => {
+            let template = MapSpec { slots: Vec::new(), ..declared_map(object, like)?.clone() };
+            declared_map(object, name)?.inner = Some(Box::new(template));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn declared_map<'a>(object: &'a mut Object, name: &str) -> Result<&'a mut MapSpec> {
+    let declared = object.maps.iter().filter(|map| map.data.is_none());
+    match object.map_index(name).filter(|&index| object.maps[index].data.is_none()) {
+        Some(index) => Ok(&mut object.maps[index]),
+        None => Err(unknown_name(object, "map", name, declared.map(|map| map.name.as_str()))),
+    }
+}
+
+/// Returns the indices of the maps that got one.
+fn give_default_sizes(object: &mut Object) -> Vec<u32> {
+    let mut sized = Vec::new();
+    for (index, spec) in (0..).zip(&mut object.maps) {
+        if let Some(size) = loader::default_size(spec) {
+            spec.max_entries = size;
+            sized.push(index);
+        }
+        if let Some(inner) = &mut spec.inner {
+            inner.max_entries = loader::default_size(inner).unwrap_or(inner.max_entries);
+        }
+    }
+    sized
+}
+
+/// A map of maps that stays empty can have any template, but only in the engine: Linux would
+/// verify the program against it. Returns the indices of the maps that got one.
+pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
+    let stand_in = MapSpec {
+        kind: Kind::HASH.0,
+        key_size: 1,
+        value_size: 1,
+        max_entries: 1,
+        ..MapSpec::default()
+    };
+    let mut given = Vec::new();
+    for (index, spec) in (0..).zip(&mut object.maps) {
+        if Kind(spec.kind).holds_maps() && spec.inner.is_none() {
+            spec.inner = Some(Box::new(stand_in.clone()));
+            given.push(index);
+        }
+    }
+    given
+}

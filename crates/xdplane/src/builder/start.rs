@@ -1,0 +1,141 @@
+//! Creates the maps, loads the program and starts the workers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_object::chain::Packing;
+use xdplane_vm::{Environment, Options};
+
+use super::prepare::{Prepared, give_stand_in_templates};
+use super::{Backend, EngineBuilder};
+use crate::carry::Inheritance;
+use crate::kernel::Kernel;
+use crate::loader::Loader;
+use crate::program::Program;
+use crate::runtime::Runtime;
+use crate::{Engine, Error, ErrorKind, Map, Object, Result, Routes, Worker};
+
+const MAX_WORKERS: usize = 1024;
+
+impl EngineBuilder {
+    /// Creates the maps, and loads the program.
+    pub fn build(self) -> Result<Engine> {
+        self.check_workers()?;
+        let prepared = self.prepare()?;
+        let about = |error: Error| error.about(self.subject());
+        let (mut engine, inheritance) = self.load(prepared).map_err(about)?;
+        self.maps.iter().try_for_each(|file| file.restore(&mut engine))?;
+        if let Some(old) = &self.replaces {
+            old.hand_over(inheritance, &mut engine).map_err(about)?;
+        }
+        Ok(engine)
+    }
+
+    fn worker_count(&self) -> usize {
+        self.replaces.as_ref().map_or(self.workers, |old| old.workers as usize)
+    }
+
+    fn check_workers(&self) -> Result<()> {
+        let message = match self.worker_count() {
+            2..=MAX_WORKERS if self.chosen_backend() == Backend::Kernel => {
+                "the kernel back end test-runs packets on one CPU, so it has one worker; \
+                 use the jit back end for more"
+                    .into()
+            }
+            1..=MAX_WORKERS => return Ok(()),
+            count => format!("an engine has 1 to {MAX_WORKERS} workers, not {count}"),
+        };
+        Err(Error::new(ErrorKind::BadArgument, message))
+    }
+
+    fn load(&self, mut prepared: Prepared) -> Result<(Engine, Inheritance)> {
+        let backend = self.chosen_backend();
+        let without_template = match backend {
+            Backend::Kernel => Vec::new(),
+            _ => give_stand_in_templates(&mut prepared.object),
+        };
+        let (inheritance, shared) = match &self.replaces {
+            Some(old) => old.bequeath(&mut prepared, backend)?,
+            None => Default::default(),
+        };
+        let source = match &self.programs[..] {
+            [only] => only.object.clone(),
+            _ => Object { name: self.subject(), parsed: Arc::new(prepared.object.clone()) },
+        };
+        let (prepared, runtime, program, environment) = self.start(prepared, &shared)?;
+        let program = Arc::new(program);
+        let workers =
+            (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
+        let engine = Engine {
+            workers: workers.collect::<Result<_>>()?,
+            object: prepared.object,
+            program: prepared.entry,
+            backend,
+            environment,
+            source,
+            runtime,
+            notes: self.notes(),
+            sized_by_default: prepared.sized_by_default,
+            without_template,
+            map_types: Default::default(),
+            has_routes: self.chosen_network().is_some(),
+        };
+        Ok((engine, inheritance))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let ignores_routes = self.routes.is_some() && self.chosen_backend() == Backend::Kernel;
+        let note = "the kernel uses this host's routes and interfaces, not those of --routes";
+        ignores_routes.then(|| note.into()).into_iter().collect()
+    }
+
+    fn chosen_network(&self) -> Option<Arc<dyn xdplane_vm::Network>> {
+        let inherited = || self.replaces.as_ref()?.network.clone();
+        self.routes
+            .as_ref()
+            .map(Routes::network)
+            .or_else(|| self.network.clone())
+            .or_else(inherited)
+    }
+
+    fn environment(&self) -> Result<Environment> {
+        let arena = self.replaces.as_ref().map(|old| &old.arena).or(self.arena.as_ref()).cloned();
+        let arena = arena.map_or_else(|| Arena::new().map_err(Error::from_arena), Ok)?;
+        let mut environment = Environment::new(arena, self.worker_count() as u32);
+        environment.seed = self.seed;
+        if let Some(network) = self.chosen_network() {
+            environment.network = network;
+        }
+        Ok(environment)
+    }
+
+    /// Hands the program to its back end, with the maps that exist already.
+    fn start(
+        &self,
+        mut prepared: Prepared,
+        shared: &BTreeMap<usize, Map>,
+    ) -> Result<(Prepared, Runtime, Program, Arc<Environment>)> {
+        let environment = self.environment()?;
+        let backend = match self.chosen_backend() {
+            Backend::Jit => xdplane_vm::Backend::Jit,
+            Backend::Interpreter => xdplane_vm::Backend::Interpreter,
+            Backend::Kernel => {
+                let (prepared, kernel) = prepared.fit_to_kernel(false, |it| {
+                    let arena = Arc::clone(&environment.arena);
+                    Kernel::load(&it.object, it.entry, self.seed, arena, shared).map(Arc::new)
+                })?;
+                let program = Program::Kernel(Arc::clone(&kernel));
+                return Ok((prepared, Runtime::Kernel(kernel), program, Arc::new(environment)));
+            }
+        };
+        if prepared.is_chain() {
+            prepared.wrap(Packing::Whole, false)?;
+        }
+        let options = Options { backend, fuel: self.fuel, ..Options::default() };
+        let mut loader = Loader::new(&prepared.object, environment, options, shared);
+        let program = Program::Vm(loader.program(&prepared.object, prepared.entry)?);
+        let environment = Arc::clone(&loader.environment);
+        Ok((prepared, Runtime::Vm(loader), program, environment))
+    }
+}

@@ -1,0 +1,165 @@
+//! What one engine leaves to the next.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_object::chain::Counts;
+use xdplane_object::{Object, Slot};
+use xdplane_vm::Network;
+
+use super::{Inheritance, Predecessor, Write};
+use crate::builder::Prepared;
+use crate::map::Nature;
+use crate::{Backend, Engine, Error, ErrorKind, Map, Result};
+
+/// An engine's maps and surroundings, without its code. The successor keeps only what it shares.
+#[derive(Debug)]
+pub(crate) struct Legacy {
+    pub backend: Backend,
+    pub arena: Arc<Arena>,
+    pub workers: u32,
+    pub network: Option<Arc<dyn Network>>,
+    object: Object,
+    maps: Vec<Option<Map>>,
+    /// What the host has put into program arrays and maps of maps.
+    entries: Result<Vec<Entry>>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    holder: usize,
+    key: Vec<u8>,
+    held: Held,
+}
+
+#[derive(Debug)]
+enum Held {
+    Function(String),
+    /// With its old index.
+    Map(usize, Map),
+}
+
+impl Legacy {
+    pub fn of(engine: &Engine) -> Self {
+        let maps: Vec<_> = (0..engine.object.maps.len()).map(|at| engine.map_at(at).ok()).collect();
+        Self {
+            backend: engine.backend,
+            arena: Arc::clone(&engine.environment.arena),
+            workers: engine.environment.workers,
+            network: engine.has_routes.then(|| Arc::clone(&engine.environment.network)),
+            object: engine.object.clone(),
+            entries: entries(engine, &maps),
+            maps,
+        }
+    }
+
+    /// Decides what the successor gets, and gives the maps for it to share, by its indices.
+    pub fn bequeath(
+        &self,
+        new: &mut Prepared,
+        backend: Backend,
+    ) -> Result<(Inheritance, BTreeMap<usize, Map>)> {
+        if (backend == Backend::Kernel) != (self.backend == Backend::Kernel) {
+            let problem = format!(
+                "the {backend} back end cannot share the maps of the {} back end; \
+                 carry them over in a map file",
+                self.backend
+            );
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        }
+        let shape = |(at, map): (usize, &Option<Map>)| map.as_ref().map(|_| self.object.shape(at));
+        let maps = self.maps.iter().enumerate().map(shape).collect();
+        let old =
+            Predecessor { members: &self.object.members, maps, globals: &self.object.globals };
+        let value =
+            |index: usize| self.maps[index].as_ref().map_or(Ok(None), |map| map.get([0; 4]));
+        let found = new.inherit(&old, |index| Ok(value(index)?.unwrap_or_default()))?;
+
+        let counters = self.object.counters().filter(|_| new.is_chain());
+        let counters = counters.map(|was| (new.object.maps.len(), was));
+        let pairs = found.shared.iter().map(|(&index, &was)| (index, was)).chain(counters);
+        let maps = pairs.filter_map(|(index, was)| Some((index, self.maps[was].clone()?)));
+        // A map of maps holds its own engine's indices, and a map of events holds nothing.
+        let shared = maps.filter(|(_, map)| !matches!(map.nature(), Nature::Maps | Nature::Events));
+        let shared = shared.collect();
+        Ok((found, shared))
+    }
+
+    /// Completes the successor. Only its last steps touch what the old engine can see.
+    pub fn hand_over(&self, mut found: Inheritance, new: &mut Engine) -> Result<()> {
+        new.notes.append(&mut found.notes);
+        self.refill(&found, new)?;
+        if let Some(counters) = new.object.counters() {
+            let counters = new.map_at(counters)?;
+            let zero = |slot: &u32| counters.insert(slot.to_ne_bytes(), [0; Counts::SIZE]);
+            found.new_slots.iter().try_for_each(zero)?;
+        }
+        found.writes.iter().try_for_each(|write| self.write(&new.map_at(write.map)?, write))
+    }
+
+    fn refill(&self, found: &Inheritance, new: &mut Engine) -> Result<()> {
+        let pairs = found.shared.iter().chain(&found.program_arrays);
+        let mut moved: BTreeMap<_, _> = pairs.map(|(&index, &was)| (was, index)).collect();
+        for Entry { holder, key, held } in self.entries.as_ref().map_err(Error::clone)? {
+            let Some(&holder) = moved.get(holder) else { continue };
+            let spec = &new.object.maps[holder];
+            let slot = match held {
+                Held::Function(name) => {
+                    let index = key.first_chunk().map_or(0, |key| u32::from_ne_bytes(*key));
+                    let function = new.function_for(holder, name).ok();
+                    let function = function.filter(|_| index < spec.max_entries);
+                    new.notes.extend(function.is_none().then(|| {
+                        format!(
+                            "entry {index} of program array `{}` was `{name}`, and is not carried \
+                             over: there is no longer such a function or such an entry",
+                            spec.name
+                        )
+                    }));
+                    function.map(Slot::Program)
+                }
+                Held::Map(was, inner) => {
+                    let index = moved.get(was).copied().or_else(|| new.runtime.adopt(inner));
+                    index.inspect(|&index| _ = moved.insert(*was, index)).map(Slot::Map)
+                }
+            };
+            slot.map_or(Ok(()), |slot| new.runtime.set_slot(&new.object, holder, key, slot))?;
+        }
+        Ok(())
+    }
+
+    /// In the arena only these bytes change, so that workers lose no count in their neighbours.
+    fn write(&self, section: &Map, Write { offset, bytes, .. }: &Write) -> Result<()> {
+        if let Some(start) = section.0.vm().and_then(|map| map.lookup(&[0; 4], 0)) {
+            self.arena.write(start + *offset as u32, bytes);
+            return Ok(());
+        }
+        let mut value = section.get([0; 4])?.unwrap_or_default();
+        value[*offset..][..bytes.len()].copy_from_slice(bytes);
+        section.insert([0; 4], value)
+    }
+}
+
+/// Static initialisers are left out: the successor has its own.
+fn entries(engine: &Engine, maps: &[Option<Map>]) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (holder, map) in maps.iter().enumerate() {
+        if !matches!(map.as_ref().map(Map::nature), Some(Nature::Programs | Nature::Maps)) {
+            continue;
+        }
+        for (key, slot) in engine.runtime.slots(holder)? {
+            let is_it =
+                |(at, held): &(u32, Slot)| *held == slot && key.starts_with(&at.to_ne_bytes());
+            let held = match slot {
+                _ if engine.object.maps[holder].slots.iter().any(is_it) => continue,
+                Slot::Map(index) => Held::Map(index, engine.map_at(index)?),
+                Slot::Program(index) => {
+                    let name = &engine.object.programs[index].name;
+                    Held::Function(name.rsplit(':').next().unwrap_or_default().into())
+                }
+            };
+            entries.push(Entry { holder, key, held });
+        }
+    }
+    Ok(entries)
+}

@@ -1,0 +1,73 @@
+//! The programs of a chain, and what each has decided.
+
+use xdplane_object::chain::{Counts, Member};
+
+use crate::{Engine, Result, Verdict};
+
+/// One program of a chain, with its counters as they were when it was asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stage {
+    member: Member,
+    counts: Counts,
+}
+
+impl Stage {
+    pub(crate) fn new(member: &Member, counts: Counts) -> Self {
+        Self { member: member.clone(), counts }
+    }
+
+    /// The name of its function. The second of that name is `name#2`, and so on.
+    pub fn name(&self) -> &str {
+        &self.member.name
+    }
+
+    /// The path of its object, or the name of the built-in.
+    pub fn object(&self) -> &str {
+        &self.member.source
+    }
+
+    /// Its place, from 0, in the order that the programs were given.
+    pub fn position(&self) -> usize {
+        self.member.position
+    }
+
+    /// Lower numbers run first.
+    pub fn priority(&self) -> u32 {
+        self.member.config.priority
+    }
+
+    /// The verdicts after which the next program runs.
+    pub fn chain_on(&self) -> impl Iterator<Item = Verdict> + use<> {
+        self.member.config.actions.codes().map(Verdict::from_code)
+    }
+
+    /// The packets that it has run on.
+    pub fn packets(&self) -> u64 {
+        self.counts.packets()
+    }
+
+    /// The packets that got a verdict from it. ABORTED includes unknown codes and faults, and any
+    /// [`Verdict::Unknown`] gives the count of all unknown codes.
+    pub fn verdict(&self, verdict: Verdict) -> u64 {
+        let Counts { verdicts, unknown, .. } = self.counts;
+        match verdict {
+            Verdict::Aborted => verdicts[0].wrapping_add(unknown),
+            Verdict::Unknown(_) => unknown,
+            known => verdicts[known.code() as usize],
+        }
+    }
+}
+
+impl Engine {
+    /// The programs of a chain, in the order that they run. A lone program is no chain and has no
+    /// stages: its verdicts are the engine's.
+    pub fn stages(&self) -> Result<Vec<Stage>> {
+        let Some(counters) = self.object.counters() else { return Ok(Vec::new()) };
+        let counters = self.map_at(counters)?;
+        let stage = |member: &Member| {
+            let copies = counters.0.read(&member.slot.to_ne_bytes())?;
+            Ok(Stage::new(member, Counts::sum(&copies.unwrap_or_default())))
+        };
+        self.object.members.iter().map(stage).collect()
+    }
+}
