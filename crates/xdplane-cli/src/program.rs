@@ -24,15 +24,9 @@ pub enum Origin {
 }
 
 impl Program {
-    pub fn open_only(arguments: &[OsString]) -> Result<Self> {
-        match arguments {
-            [argument] => Self::open(argument),
-            _ => bail!(
-                "{} programs were given, but this version cannot run a chain; run one at a time, \
-                 or pipe `-w -` of each into `-r -` of the next",
-                arguments.len()
-            ),
-        }
+    /// The programs of a chain, in the order given.
+    pub fn open_all(arguments: &[OsString]) -> Result<Vec<Self>> {
+        arguments.iter().map(|argument| Self::open(argument)).collect()
     }
 
     pub fn open(argument: &OsStr) -> Result<Self> {
@@ -59,6 +53,30 @@ impl Program {
 
     pub fn builder(&self) -> EngineBuilder {
         self.function.iter().fold(Engine::builder(&self.object), EngineBuilder::program)
+    }
+
+    /// Whether an option's PROG means this one: as it was given, or by its function.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let has_it = || self.object.programs().any(|function| function == name);
+        self.label == name || self.function.as_ref().map_or_else(has_it, |chosen| chosen == name)
+    }
+}
+
+/// One program stands for a chain of one.
+impl AsRef<[Program]> for Program {
+    fn as_ref(&self) -> &[Program] {
+        std::slice::from_ref(self)
+    }
+}
+
+/// What a heading calls a program or a chain.
+pub fn label(programs: &[Program]) -> String {
+    const MOST_NAMED: usize = 4;
+    let named = programs.iter().take(MOST_NAMED).map(|program| program.label.as_str());
+    let named = named.collect::<Vec<_>>().join(" ");
+    match programs.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
     }
 }
 

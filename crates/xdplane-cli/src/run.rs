@@ -19,18 +19,19 @@ use crate::{Status, console, signals};
 pub fn run(args: &RunArgs) -> Result<Status> {
     signals::install()?;
     // Everything that can be refused comes before any output is touched.
-    let program = Program::open_only(&args.programs)?;
-    let files = [("the program", program.path()), ("--routes", args.engine.routes.as_deref())];
-    let files: Vec<_> = files.into_iter().chain(args.engine.map_text.files()).collect();
+    let programs = Program::open_all(&args.programs)?;
+    let files = programs.iter().map(|program| ("the program", program.path()));
+    let files = files.chain([("--routes", args.engine.routes.as_deref())]);
+    let files: Vec<_> = files.chain(args.engine.map_text.files()).collect();
     let plan = Plan::new(
         &args.output,
         args.engine.load_maps.as_deref(),
         &files,
         args.source.read.as_deref(),
     )?;
-    let mut engine = args.engine.load(&program)?;
+    let mut engine = args.engine.load(&programs)?;
     let event_format = args.output.event_format(&engine)?;
-    let insight = Insight::new(&program, &engine)?;
+    let insight = Insight::new(&programs, &engine)?;
     for note in engine.notes() {
         console::say(format_args!("note: {}", console::harmless(&note)));
     }
@@ -50,7 +51,7 @@ pub fn run(args: &RunArgs) -> Result<Status> {
 
     let workers = args.engine.workers;
     let summary = Summary {
-        program: &program,
+        programs: &programs,
         engine: &engine,
         workers,
         report: &report,

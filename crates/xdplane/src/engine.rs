@@ -8,7 +8,7 @@ use xdplane_vm::Environment;
 use crate::map_text::Declared;
 use crate::object::{find_map, unknown_name};
 use crate::runtime::Runtime;
-use crate::{Backend, EngineBuilder, Error, Map, Object, Outcome, Result, Worker};
+use crate::{Backend, EngineBuilder, Map, Object, Outcome, Result, Worker};
 
 /// A loaded program with its maps, ready for packets.
 #[derive(Debug)]

@@ -4,12 +4,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
-use xdplane::{Backend, Engine, MapFile, Routes};
+use xdplane::{Backend, Engine, EngineBuilder, MapFile, Routes};
 
+use super::chain::ChainArgs;
 use super::map_text::{MapTextArgs, MapTexts};
 use super::values;
 use crate::console;
-use crate::program::Program;
+use crate::program::{self, Program};
 
 #[derive(Args)]
 #[command(next_help_heading = "Engine")]
@@ -61,6 +62,9 @@ pub struct EngineArgs {
     /// The loop iterations that one packet may take before it faults [default: 1M]
     #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
     fuel: Option<u32>,
+
+    #[command(flatten)]
+    chain: ChainArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -92,12 +96,24 @@ impl EngineArgs {
         Ok(Files { routes, maps, texts: self.map_text.read()? })
     }
 
-    pub fn load(&self, program: &Program) -> Result<Engine> {
-        self.load_on(self.backend(), program, &self.files()?)
+    /// Loads one program, or a chain.
+    pub fn load(&self, programs: &(impl AsRef<[Program]> + ?Sized)) -> Result<Engine> {
+        self.load_on(self.backend(), programs, &self.files()?)
     }
 
-    pub fn load_on(&self, backend: Backend, program: &Program, files: &Files) -> Result<Engine> {
-        let mut builder = program.builder().backend(backend).workers(self.workers).seed(self.seed);
+    pub fn load_on(
+        &self,
+        backend: Backend,
+        programs: &(impl AsRef<[Program]> + ?Sized),
+        files: &Files,
+    ) -> Result<Engine> {
+        let programs = programs.as_ref();
+        self.build(self.builder(programs, files)?.backend(backend), programs, files)
+    }
+
+    /// A builder with every option but the back end, for [`build`](Self::build) to finish.
+    pub fn builder(&self, programs: &[Program], files: &Files) -> Result<EngineBuilder> {
+        let mut builder = self.chain.builder(programs)?.workers(self.workers).seed(self.seed);
         if let Some(fuel) = self.fuel {
             builder = builder.fuel(fuel);
         }
@@ -116,11 +132,21 @@ impl EngineArgs {
         for (outer, like) in &self.inner_map {
             builder = builder.inner_map(outer, like);
         }
+        Ok(builder)
+    }
+
+    pub fn build(
+        &self,
+        builder: EngineBuilder,
+        programs: &[Program],
+        files: &Files,
+    ) -> Result<Engine> {
+        let label = program::label(programs);
         let mut engine = builder.build().map_err(|error| self.with_log(error))?;
         for (map, key, function) in &self.tail_call {
             let done =
                 engine.insert_program(map, *key, function).map_err(|error| self.with_log(error));
-            done.with_context(|| format!("{}: --tail-call {map}:{key}={function}", program.label))?;
+            done.with_context(|| format!("{label}: --tail-call {map}:{key}={function}"))?;
         }
         files.texts.apply(&mut engine)?;
         Ok(engine)

@@ -1,5 +1,6 @@
 //! The command line. Options come in groups, so that commands can share them.
 
+mod chain;
 mod diff;
 mod engine;
 mod map_text;
@@ -28,6 +29,7 @@ Examples:
   xdplane run count --generate 10M
   xdplane run filter.o -r traffic.pcapng -w kept.pcap --json
   xdplane run filter.o:xdp_main --set port=53 -r traffic.pcap --split verdicts
+  xdplane run filter.o count flows --chain-on count=drop -r traffic.pcap
   tcpdump -U -w - | xdplane run filter.o -r - --keep drop -w - | tcpdump -nr -
 
 Exit codes: 0 done; 1 the program faulted; 2 bad usage, bad input, or the system refused.";
@@ -42,9 +44,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a program over a capture or generated traffic
+    /// Run a program, or a chain of them, over a capture or generated traffic
     #[command(after_help = EXAMPLES)]
-    #[command(override_usage = "xdplane run <PROG> <-r <FILE>|--generate <N>> [OPTIONS]")]
+    #[command(override_usage = "xdplane run <PROG>... <-r <FILE>|--generate <N>> [OPTIONS]")]
     Run(Box<RunArgs>),
 
     /// Compare a program in the engine with itself in the kernel, or with another program

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use xdplane::replay::Report;
 use xdplane::{Engine, Map};
 
 use crate::summary::Table;
@@ -11,8 +10,9 @@ use crate::summary::Table;
 pub struct Count(Map);
 
 impl Count {
-    pub fn new(engine: &Engine) -> Result<Self> {
-        Ok(Self(engine.map("protocols")?))
+    /// `prefix` qualifies its names in a chain.
+    pub fn new(engine: &Engine, prefix: &str) -> Result<Self> {
+        Ok(Self(engine.map(&format!("{prefix}protocols"))?))
     }
 
     /// Those with any packets, by number.
@@ -22,10 +22,9 @@ impl Count {
         counted.filter(|&(_, packets)| packets > 0).collect()
     }
 
-    pub fn table(&self, report: &Report) -> Table {
+    pub fn table(&self, ran: u64) -> Table {
         let mut protocols = self.protocols();
         protocols.sort_by_key(|&(_, packets)| Reverse(packets));
-        let ran = report.packets() - report.skipped();
         let others = ran.saturating_sub(protocols.iter().map(|(_, packets)| packets).sum());
         let label = |number| format!("{number:>3} {}", protocol_name(number).unwrap_or_default());
         let rows = protocols.into_iter().map(|(number, packets)| (label(number), packets));

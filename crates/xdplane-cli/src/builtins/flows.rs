@@ -13,18 +13,26 @@ use crate::summary::Table;
 
 const LARGEST_SHOWN: usize = 5;
 
-pub struct Flows(Map);
+pub struct Flows {
+    map: Map,
+    /// The name of the global.
+    untracked: String,
+}
 
 impl Flows {
-    pub fn new(engine: &Engine) -> Result<Self> {
-        Ok(Self(engine.map("flows")?))
+    /// `prefix` qualifies its names in a chain.
+    pub fn new(engine: &Engine, prefix: &str) -> Result<Self> {
+        Ok(Self {
+            map: engine.map(&format!("{prefix}flows"))?,
+            untracked: format!("{prefix}untracked"),
+        })
     }
 
     pub fn describe(&self, engine: &Engine) -> Result<String> {
-        let keys = self.0.keys()?;
+        let keys = self.map.keys()?;
         let mut largest = Vec::new();
         for key in &keys {
-            let flow = self.0.get(key)?.and_then(|totals| Flow::decode(key, &totals));
+            let flow = self.map.get(key)?.and_then(|totals| Flow::decode(key, &totals));
             largest.push(flow.context("the map of flows has an unknown layout")?);
             largest.sort();
             largest.truncate(LARGEST_SHOWN);
@@ -35,10 +43,10 @@ impl Flows {
         let mut lines = vec![counted(keys.len() as u64, "flow")];
         lines.extend(table.render());
         if let Some(untracked @ 1..) =
-            field(&engine.global("untracked")?, 0).map(u64::from_ne_bytes)
+            field(&engine.global(&self.untracked)?, 0).map(u64::from_ne_bytes)
         {
-            let packets = counted(untracked, "packet");
-            lines.push(format!("{packets} found the map full; raise it with --map-size flows=N"));
+            let (packets, map) = (counted(untracked, "packet"), self.map.name());
+            lines.push(format!("{packets} found the map full; raise it with --map-size {map}=N"));
         }
         Ok(lines.join("\n"))
     }

@@ -5,7 +5,7 @@ mod flows;
 
 use anyhow::Result;
 use xdplane::replay::Report;
-use xdplane::{Engine, Object};
+use xdplane::{Engine, Object, Stage};
 
 use crate::program::{Origin, Program};
 use count::Count;
@@ -16,36 +16,52 @@ pub fn names() -> String {
     Object::builtins().collect::<Vec<_>>().join(", ")
 }
 
-/// What is known of a program beyond its verdicts.
-pub enum Insight {
-    Nothing,
+/// What is known of a program, or of those in a chain, beyond their verdicts.
+pub struct Insight(Vec<(Option<String>, Reader)>);
+
+enum Reader {
     Count(Count),
     Flows(Flows),
 }
 
 impl Insight {
-    pub fn new(program: &Program, engine: &Engine) -> Result<Self> {
-        Ok(match program.origin {
-            Origin::Builtin("count") => Self::Count(Count::new(engine)?),
-            Origin::Builtin("flows") => Self::Flows(Flows::new(engine)?),
-            _ => Self::Nothing,
+    pub fn new(programs: &(impl AsRef<[Program]> + ?Sized), engine: &Engine) -> Result<Self> {
+        let stages = engine.stages()?;
+        let named = stages.iter().map(|stage| (stage.position(), Some(stage.name().to_owned())));
+        let mut readers = Vec::new();
+        for (position, stage) in named.chain(stages.is_empty().then_some((0, None))) {
+            let prefix = stage.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
+            let reader = match programs.as_ref().get(position).map(|program| &program.origin) {
+                Some(Origin::Builtin("count")) => Reader::Count(Count::new(engine, &prefix)?),
+                Some(Origin::Builtin("flows")) => Reader::Flows(Flows::new(engine, &prefix)?),
+                _ => continue,
+            };
+            readers.push((stage, reader));
+        }
+        Ok(Self(readers))
+    }
+
+    /// The IP protocols seen so far with their packets, by the first program that counts them.
+    pub fn protocols(&self) -> Option<Vec<(u8, u64)>> {
+        self.0.iter().find_map(|(_, reader)| match reader {
+            Reader::Count(count) => Some(count.protocols()),
+            Reader::Flows(_) => None,
         })
     }
 
-    /// The IP protocols seen so far with their packets, if the program counts them.
-    pub fn protocols(&self) -> Option<Vec<(u8, u64)>> {
-        match self {
-            Self::Count(count) => Some(count.protocols()),
-            _ => None,
-        }
-    }
-
-    /// A paragraph for the summary.
+    /// Paragraphs for the summary. In a chain each is headed by its program's name.
     pub fn describe(&self, engine: &Engine, report: &Report) -> Result<Option<String>> {
-        match self {
-            Self::Nothing => Ok(None),
-            Self::Count(count) => Ok(count.table(report).render()),
-            Self::Flows(flows) => flows.describe(engine).map(Some),
+        let (stages, mut paragraphs) = (engine.stages()?, Vec::new());
+        for (name, reader) in &self.0 {
+            let stage = stages.iter().find(|stage| Some(stage.name()) == name.as_deref());
+            let ran = stage.map_or(report.packets() - report.skipped(), Stage::packets);
+            let text = match reader {
+                Reader::Count(count) => count.table(ran).render(),
+                Reader::Flows(flows) => Some(flows.describe(engine)?),
+            };
+            let heading = name.as_ref().map(|name| format!("{name}:\n")).unwrap_or_default();
+            paragraphs.extend(text.map(|text| heading + &text));
         }
+        Ok((!paragraphs.is_empty()).then(|| paragraphs.join("\n\n")))
     }
 }

@@ -1,12 +1,13 @@
 //! The summary for scripts. Keys may be added; changing one needs a new format number.
 
+use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Summary, VERDICTS};
+use super::{Summary, VERDICTS, stages};
 
 const FORMAT: u32 = 1;
 
-pub fn render(summary: &Summary<'_>) -> Value {
+pub fn render(summary: &Summary<'_>) -> Result<Value> {
     let report = summary.report;
     let mut object = json!({
         "format": FORMAT,
@@ -26,9 +27,12 @@ pub fn render(summary: &Summary<'_>) -> Value {
     if report.skipped() > 0 {
         object["skip_reasons"] = counters(report.skips());
     }
-    object
+    if let chain @ [_, ..] = &summary.engine.stages()?[..] {
+        object["programs"] = stages::json(chain);
+    }
+    Ok(object)
 }
 
-fn counters(counts: impl IntoIterator<Item = (impl ToString, u64)>) -> Value {
+pub fn counters(counts: impl IntoIterator<Item = (impl ToString, u64)>) -> Value {
     counts.into_iter().map(|(key, count)| (key.to_string(), count)).collect()
 }

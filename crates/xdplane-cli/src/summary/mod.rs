@@ -1,6 +1,7 @@
 //! What a run says at its end.
 
 mod json;
+pub mod stages;
 mod table;
 mod text;
 
@@ -18,7 +19,7 @@ pub const VERDICTS: [Verdict; 5] =
     [Verdict::Aborted, Verdict::Drop, Verdict::Pass, Verdict::Tx, Verdict::Redirect];
 
 pub struct Summary<'a> {
-    pub program: &'a Program,
+    pub programs: &'a [Program],
     pub engine: &'a Engine,
     pub workers: usize,
     pub report: &'a Report,
@@ -29,7 +30,7 @@ pub struct Summary<'a> {
 impl Summary<'_> {
     /// On standard output; where that is taken or has failed, on standard error.
     pub fn show(&self, as_json: bool, stdout_is_taken: bool) -> Result<()> {
-        let summary = if as_json { json::render(self).to_string() } else { text::render(self)? };
+        let summary = if as_json { json::render(self)?.to_string() } else { text::render(self)? };
         if stdout_is_taken {
             console::say(summary);
             return Ok(());

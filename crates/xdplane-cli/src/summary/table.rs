@@ -2,12 +2,16 @@
 
 use crate::numbers::{grouped, share};
 
-/// A column of labels, then two of numbers.
-pub struct Table(Vec<[String; 3]>);
+/// A column of labels, then others of numbers.
+pub struct Table(Vec<Vec<String>>);
 
 impl Table {
-    pub fn new(heading: [&str; 3], rows: impl IntoIterator<Item = [String; 3]>) -> Self {
-        Self([heading.map(String::from)].into_iter().chain(rows).collect())
+    pub fn new<R: Into<Vec<String>>>(
+        heading: impl IntoIterator<Item = impl Into<String>>,
+        rows: impl IntoIterator<Item = R>,
+    ) -> Self {
+        let heading = heading.into_iter().map(Into::into).collect();
+        Self([heading].into_iter().chain(rows.into_iter().map(R::into)).collect())
     }
 
     /// The rows that have any packets, each with its share of `all`.
@@ -19,11 +23,15 @@ impl Table {
 
     /// `None` if there is only the heading.
     pub fn render(&self) -> Option<String> {
-        let width = |column: usize| self.0.iter().map(|row| row[column].chars().count()).max();
-        let [left, middle, right] = [width(0)?, width(1)?, width(2)?];
-        let line = |[label, first, second]: &[String; 3]| {
-            format!("{label:left$}  {first:>middle$}  {second:>right$}")
+        let cells = |column: usize| self.0.iter().filter_map(move |row| row.get(column));
+        let width = |column| cells(column).map(|cell| cell.chars().count()).max().unwrap_or(0);
+        let widths: Vec<_> = (0..self.0[0].len()).map(width).collect();
+        let cell = |(column, (text, &width)): (usize, (&String, &usize))| match column {
+            0 => format!("{text:width$}"),
+            _ => format!("  {text:>width$}"),
         };
+        let line =
+            |row: &Vec<String>| row.iter().zip(&widths).enumerate().map(cell).collect::<String>();
         (self.0.len() > 1).then(|| self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
     }
 }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use xdplane::replay::Report;
 
-use super::{Summary, Table, VERDICTS};
+use super::{Summary, Table, VERDICTS, stages};
 use crate::console::harmless;
 use crate::numbers::{counted, grouped, rate};
+use crate::program;
 
 /// Of faults and of reasons to skip.
 const MOST_LISTED: usize = 10;
@@ -21,6 +22,7 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
     let paragraphs = [
         Some(heading(summary)),
         verdicts(report).render(),
+        stages::table(&summary.engine.stages()?).render(),
         summary.insight.describe(summary.engine, report)?,
         list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
         list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),
@@ -33,11 +35,11 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
 }
 
 fn heading(summary: &Summary<'_>) -> String {
-    let Summary { program, engine, workers, report, .. } = *summary;
+    let Summary { programs, engine, workers, report, .. } = *summary;
     let (packets, elapsed) = (report.packets(), report.elapsed());
     let mut heading = format!(
         "{}: {} back end, {}\n{}, {}, in {elapsed:.1?}",
-        harmless(&program.label),
+        harmless(&program::label(programs)),
         engine.backend(),
         counted(workers as u64, "worker"),
         counted(packets, "packet"),

@@ -42,7 +42,7 @@ fn mistakes_in_the_options_are_explained() {
         ("count --generate 1 -w out --keep dorp", "aborted, drop, pass, tx, redirect, all"),
         ("count --generate 1 --set port", "`=`"),
         ("count --generate 1 --backend gpu", "jit, interp"),
-        ("count drop --generate 1", "cannot run a chain"),
+        ("count drop --priority pass=1 --generate 1", "--priority: `pass` is none of the programs"),
     ] {
         folder.run(&format!("run {arguments}")).refuses(reason);
     }

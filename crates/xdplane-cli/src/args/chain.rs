@@ -1,0 +1,86 @@
+//! The options that place each program in a chain.
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use xdplane::{EngineBuilder, Verdict};
+
+use super::values;
+use crate::program::Program;
+use crate::summary::VERDICTS;
+
+#[derive(Args)]
+pub struct ChainArgs {
+    /// Run PROG of a chain before those with a higher N. PROG is as given, a function, or a
+    /// position from 1 (repeatable) [default: its XDP_RUN_CONFIG, or 50]
+    #[arg(long, value_name = "PROG=N", value_parser = priority)]
+    priority: Vec<(String, u32)>,
+
+    /// Go on with the chain after these verdicts of PROG: any of aborted,drop,pass,tx,redirect,
+    /// or all, or none (repeatable) [default: its XDP_RUN_CONFIG, or pass]
+    #[arg(long, value_name = "PROG=LIST", value_parser = actions)]
+    chain_on: Vec<(String, Vec<Verdict>)>,
+}
+
+impl ChainArgs {
+    /// The programs, chained in the order given.
+    pub fn builder(&self, programs: &[Program]) -> Result<EngineBuilder> {
+        let mut builders: Vec<_> = programs.iter().map(Program::builder).collect();
+        for (name, priority) in &self.priority {
+            for index in named(programs, name).context("--priority")? {
+                builders[index] = builders[index].clone().priority(*priority);
+            }
+        }
+        for (name, verdicts) in &self.chain_on {
+            for index in named(programs, name).context("--chain-on")? {
+                builders[index] = builders[index].clone().chain_on(verdicts.iter().copied());
+            }
+        }
+        builders.into_iter().reduce(EngineBuilder::then).context("no program was given")
+    }
+}
+
+/// All the programs that answer to a name; or one, by its position or as `name#2`.
+fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
+    let all = |name| (0..programs.len()).filter(move |&index| programs[index].answers_to(name));
+    let from_one = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
+    let mut found: Vec<_> = all(name).collect();
+    if found.is_empty() {
+        found.extend(match name.rsplit_once('#') {
+            Some((name, turn)) => from_one(turn).and_then(|turn| all(name).nth(turn)),
+            None => from_one(name).filter(|&index| index < programs.len()),
+        });
+    }
+    ensure!(
+        !found.is_empty(),
+        "`{name}` is none of the programs; name one as it was given, by its function, \
+         or by its position from 1 to {}",
+        programs.len()
+    );
+    Ok(found)
+}
+
+/// A path may hold `=`, and these values cannot.
+fn for_program(text: &str) -> Result<(String, &str), String> {
+    let (program, value) = text.rsplit_once('=').ok_or("give a program, then `=`, then a value")?;
+    Ok((program.into(), value))
+}
+
+fn priority(text: &str) -> Result<(String, u32), String> {
+    let (program, number) = for_program(text)?;
+    Ok((program, values::count(number)?.try_into().map_err(|_| "it must fit 32 bits")?))
+}
+
+fn actions(text: &str) -> Result<(String, Vec<Verdict>), String> {
+    let (program, list) = for_program(text)?;
+    let mut verdicts = Vec::new();
+    for word in list.split(',') {
+        match word.trim().to_ascii_uppercase().trim_start_matches("XDP_") {
+            "ALL" => verdicts.extend(VERDICTS),
+            "NONE" => {}
+            name => verdicts.push(VERDICTS.into_iter().find(|it| it.name() == name).ok_or_else(
+                || format!("`{word}` is none of aborted, drop, pass, tx, redirect, all, none"),
+            )?),
+        }
+    }
+    Ok((program, verdicts))
+}
