@@ -22,7 +22,10 @@ impl Builder {
         let Some(Btf { types, strings, .. }) = first else {
             return Builder { types: vec![Type::default()], strings: vec![0] };
         };
-        Builder { types, strings: [strings.as_bytes(), &[0]].concat() }
+        Builder {
+            types: std::sync::Arc::unwrap_or_clone(types),
+            strings: [strings.as_bytes(), &[0]].concat(),
+        }
     }
 
     pub fn append(&mut self, btf: &Btf) -> Result<Shift, Error> {
