@@ -5,6 +5,7 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod args;
+mod bench;
 mod builtins;
 mod console;
 mod diff;
@@ -46,6 +47,7 @@ fn execute() -> Result<Status> {
     match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Run(args)) => run::run(&args),
         Ok(Command::Diff(args)) => diff::diff(&args),
+        Ok(Command::Bench(args)) => bench::bench(&args),
         Ok(Command::Completions { shell }) => completions(shell),
         // Help and the version come this way too.
         Err(usage) => {

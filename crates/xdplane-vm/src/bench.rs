@@ -1,6 +1,7 @@
 //! What `xdplane bench` times tail calls with. It is no part of the API.
 
 use std::error::Error;
+use std::io;
 use std::sync::Arc;
 
 use xdplane_arena::{Arena, Buffer};
@@ -8,7 +9,7 @@ use xdplane_maps::{Definition, Kind, Map};
 use xdplane_object::{Function, Insn, LinkedProgram};
 
 pub use crate::dispatch::Strategy;
-use crate::{Cpu, Environment, Frame, LoadError, Options, Program, SlotChange};
+use crate::{Cpu, Environment, Frame, Options, Program, SlotChange};
 
 const BATCH: usize = 64;
 const MISSED: u32 = 1000;
@@ -18,7 +19,7 @@ const MISSED: u32 = 1000;
 #[derive(Debug)]
 pub struct TailCalls {
     program: Program,
-    slots: Vec<SlotChange>,
+    programs: u32,
     cpu: Cpu,
     /// Packet `n` starts at byte `n`, so one copy gives a whole batch its targets.
     packets: Buffer,
@@ -27,8 +28,13 @@ pub struct TailCalls {
 
 impl TailCalls {
     /// With an array that `programs` programs fill.
-    pub fn new(programs: u32) -> Result<Self, Box<dyn Error>> {
+    pub fn new(programs: u32, strategy: Strategy) -> io::Result<Self> {
+        Self::load(programs, strategy).map_err(io::Error::other)
+    }
+
+    fn load(programs: u32, strategy: Strategy) -> Result<Self, Box<dyn Error + Send + Sync>> {
         let environment = Arc::new(Environment::new(Arena::new()?, 1));
+        environment.dispatch_by(strategy);
         let definition = Definition {
             kind: Kind::PROG_ARRAY,
             key_size: 4,
@@ -47,13 +53,7 @@ impl TailCalls {
         environment.change_slots(&slots)?;
         let packets = Buffer::new(&environment.arena, 2 * BATCH)?;
         let frames = std::array::from_fn(|n| Frame::new(packets.start() + n as u32, 64, 0));
-        Ok(Self { program, slots, cpu: Cpu::new(&environment, 0)?, packets, frames })
-    }
-
-    /// Links the same code again, with another way to reach the targets.
-    pub fn dispatch_by(&mut self, strategy: Strategy) -> Result<(), LoadError> {
-        self.program.environment().dispatch_by(strategy);
-        self.program.environment().change_slots(&self.slots).map(drop)
+        Ok(Self { program, programs, cpu: Cpu::new(&environment, 0)?, packets, frames })
     }
 
     /// Runs a packet for each of `slots`, in whole batches of 64.
@@ -66,7 +66,7 @@ impl TailCalls {
 
     /// Whether each packet reaches the program in its slot, and none if there is no such slot.
     pub fn is_right_for(&mut self, slots: &[u8]) -> bool {
-        let programs = self.slots.len() as u32;
+        let programs = self.programs;
         let expected = |&slot: &u8| if u32::from(slot) < programs { slot.into() } else { MISSED };
         slots.chunks(BATCH).all(|batch| {
             self.run(batch);

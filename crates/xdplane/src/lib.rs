@@ -22,6 +22,8 @@
 
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod bench;
 mod builder;
 mod builtin;
 mod carry;

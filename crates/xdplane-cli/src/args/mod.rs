@@ -1,5 +1,6 @@
 //! The command line. Options come in groups, so that commands can share them.
 
+mod bench;
 mod chain;
 mod diff;
 mod engine;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 
+pub use bench::{BenchArgs, Table};
 pub use diff::DiffArgs;
 pub use engine::EngineArgs;
 pub use output::{Keep, OutputArgs};
@@ -53,6 +55,10 @@ pub enum Command {
     #[command(after_help = diff::EXAMPLES)]
     #[command(override_usage = "xdplane diff <PROG> [OTHER] <-r <FILE>|--generate <N>> [OPTIONS]")]
     Diff(Box<DiffArgs>),
+
+    /// Measure xdplane on this machine, beside the alternatives
+    #[command(after_help = bench::EXAMPLES)]
+    Bench(BenchArgs),
 
     /// Print a script that completes commands and options in a shell
     #[command(after_help = "Example:\n  source <(xdplane completions bash)")]

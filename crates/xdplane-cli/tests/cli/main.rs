@@ -1,6 +1,7 @@
 //! The `xdplane` binary, as a user meets it.
 
 mod bad_input;
+mod bench;
 mod captures;
 mod engine;
 mod faults;

@@ -1,0 +1,31 @@
+//! The options of `bench`.
+
+use clap::{Args, ValueEnum};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  xdplane bench dispatch
+  sudo xdplane bench --json
+
+Run it on an idle machine. Whatever needs root or a tool that is absent is skipped, and says so.";
+
+#[derive(Args)]
+pub struct BenchArgs {
+    /// What to measure [default: everything]
+    #[arg(value_name = "TABLE")]
+    pub tables: Vec<Table>,
+
+    /// Print one JSON object in place of the tables
+    #[arg(long)]
+    pub json: bool,
+
+    /// Take few, short samples, only to see that everything runs
+    #[arg(long)]
+    pub quick: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Table {
+    /// Tail calls beside a retpoline, an indirect call, a linear chain and a tree; chains; ports
+    Dispatch,
+}

@@ -1,0 +1,35 @@
+//! `xdplane bench`: each table is a module that hands [`Section`]s to the [`Report`].
+
+mod dispatch;
+mod machine;
+mod measure;
+mod report;
+mod section;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+
+use crate::args::{BenchArgs, Table};
+use crate::{Status, console};
+use measure::Effort;
+use report::Report;
+use section::{Section, Target};
+
+pub fn bench(args: &BenchArgs) -> Result<Status> {
+    if cfg!(debug_assertions) {
+        console::warn("this is a debug build, so its figures mislead; build with --release");
+    }
+    let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
+    let mut report = Report::start(args.json, effort)?;
+    let wanted = |table: &&Table| args.tables.is_empty() || args.tables.contains(table);
+    for table in Table::value_variants().iter().filter(wanted) {
+        let name = table.to_possible_value().map(|value| value.get_name().to_string());
+        report.table = name.unwrap_or_default();
+        let measured = match table {
+            Table::Dispatch => dispatch::measure(&mut report, effort),
+        };
+        measured.with_context(|| format!("table `{}`", report.table))?;
+    }
+    report.finish()?;
+    Ok(Status::Done)
+}

@@ -1,0 +1,30 @@
+//! `xdplane bench`. No test here judges a time.
+
+use serde_json::Value;
+
+use crate::support::Folder;
+
+fn labels(section: &Value) -> Vec<&str> {
+    section["rows"].as_array().unwrap().iter().map(|row| row["label"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn dispatch_has_a_figure_for_every_size_and_contender() {
+    let report = Folder::new().run("bench dispatch --quick --json").exits(0).json();
+    assert!(report["machine"]["cores"].as_u64() > Some(0), "{report}");
+    assert_eq!(report["debug_build"], cfg!(debug_assertions));
+    for section in &report["sections"].as_array().unwrap()[..2] {
+        assert_eq!(labels(section), ["1", "2", "4", "5", "16", "64", "256"]);
+        let figures = section["rows"][6]["figures"].as_object().unwrap();
+        assert_eq!(figures.len(), if cfg!(target_arch = "x86_64") { 5 } else { 1 });
+        for figure in figures.values() {
+            let [low, median, high] = ["low", "median", "high"].map(|name| figure[name].as_f64());
+            assert!(Some(0.0) < low && low <= median && median <= high, "{figure}");
+        }
+    }
+}
+
+#[test]
+fn an_unknown_table_is_answered_with_those_there_are() {
+    Folder::new().run("bench nonsense").exits(2).says("dispatch");
+}
