@@ -100,6 +100,8 @@ pub enum Skip {
     TooShort,
     /// It is longer than [`MAX_FRAME_LEN`].
     TooLong,
+    /// The program is a socket filter, and the frame holds no IPv4 or IPv6 header.
+    NotForSockets,
 }
 
 impl fmt::Display for Skip {
@@ -118,6 +120,7 @@ impl fmt::Display for Skip {
             }
             Self::NotIp => f.write_str("raw or loopback packet that is neither IPv4 nor IPv6"),
             Self::TooShort => f.write_str("shorter than its link header (14 bytes on Ethernet)"),
+            Self::NotForSockets => f.write_str("not an IP packet, so no cgroup filter sees it"),
             Self::TooLong => f.write_str("longer than the 73,152 bytes that Linux would run"),
         }
     }

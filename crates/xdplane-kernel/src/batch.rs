@@ -25,6 +25,10 @@ pub struct Run<'a> {
     pub code: u32,
     /// The packet as it left it.
     pub data: &'a [u8],
+    /// A filter's `skb->mark` afterwards.
+    pub mark: u32,
+    /// Its `skb->priority`.
+    pub priority: u32,
     events: &'a Events,
 }
 
@@ -65,10 +69,13 @@ impl Batch<'_> {
             clock.set(time);
         }
         let program = &programs[entry];
-        let outcome = sys::test_run(&program.fd, packet, output);
+        // Room for a `__sk_buff` that later kernels have added to.
+        let mut context = [0; 64];
+        let wanted = if program.is_filter { &mut context[..] } else { &mut [] };
+        let outcome = sys::test_run(&program.fd, packet, output, wanted);
         events.drain();
         let (code, len) = outcome.map_err(|errno| not_run(&program.name, packet.len(), errno))?;
-        Ok(Run { code, data: &output[..len], events })
+        Ok(Run { code, data: &output[..len], mark: context[2], priority: context[8], events })
     }
 
     /// The program and its maps, for a look between runs.

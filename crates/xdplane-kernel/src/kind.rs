@@ -36,6 +36,8 @@ impl Kind {
     pub const DEVMAP: Kind = Kind(14);
     pub const CPUMAP: Kind = Kind(16);
     pub const XSKMAP: Kind = Kind(17);
+    pub const CGROUP_STORAGE: Kind = Kind(19);
+    pub const PERCPU_CGROUP_STORAGE: Kind = Kind(21);
     pub const QUEUE: Kind = Kind(22);
     pub const STACK: Kind = Kind(23);
     pub const DEVMAP_HASH: Kind = Kind(25);
@@ -44,7 +46,7 @@ impl Kind {
 
     pub fn access(self) -> Access {
         match self {
-            _ if self.holds_data() => Access::Keyed,
+            _ if self.holds_data() || self.is_group_storage() => Access::Keyed,
             Kind::DEVMAP | Kind::DEVMAP_HASH | Kind::CPUMAP => Access::Keyed,
             Kind::QUEUE | Kind::STACK => Access::Sequence,
             Kind::BLOOM_FILTER => Access::Filter,
@@ -56,7 +58,7 @@ impl Kind {
 
     /// Its entries are plain keys and values, which can be read in batches.
     pub fn holds_data(self) -> bool {
-        self.is_per_cpu()
+        self.is_per_cpu() && !self.is_group_storage()
             || matches!(self, Kind::HASH | Kind::ARRAY | Kind::LRU_HASH | Kind::LPM_TRIE)
     }
 
@@ -65,6 +67,16 @@ impl Kind {
     }
 
     pub fn is_per_cpu(self) -> bool {
-        matches!(self, Kind::PERCPU_HASH | Kind::PERCPU_ARRAY | Kind::LRU_PERCPU_HASH)
+        matches!(
+            self,
+            Kind::PERCPU_HASH
+                | Kind::PERCPU_ARRAY
+                | Kind::LRU_PERCPU_HASH
+                | Kind::PERCPU_CGROUP_STORAGE
+        )
+    }
+
+    pub fn is_group_storage(self) -> bool {
+        matches!(self, Kind::CGROUP_STORAGE | Kind::PERCPU_CGROUP_STORAGE)
     }
 }

@@ -8,7 +8,7 @@ use xdplane_object::{LinkedProgram, MapSpec, Object, Slot};
 use crate::clock::Clock;
 use crate::cpus::Cpu;
 use crate::events::Events;
-use crate::map::Table;
+use crate::map::{self, Table};
 use crate::program::{self, Program};
 use crate::source::Source;
 use crate::sys::Fd;
@@ -23,7 +23,7 @@ pub struct Options {
     pub cpu: Option<usize>,
 }
 
-/// An XDP program in the kernel, with fresh maps. Programs and maps go by the object's indices.
+/// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps go by the object's indices.
 #[derive(Debug)]
 pub struct Loaded {
     source: Source,
@@ -40,7 +40,7 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    /// Loads one of an object's programs as XDP. Set globals and map sizes on the object first;
+    /// Loads one of an object's programs. Set globals and map sizes on the object first;
     /// only a perf event array may be left without a size. Requests to pin a map are ignored.
     pub fn new(object: &Object, program: usize, options: Options) -> Result<Loaded> {
         Loaded::reusing(object, program, options, &BTreeMap::new())
@@ -98,7 +98,12 @@ impl Loaded {
     ) -> Result<Loaded> {
         let cpu = Cpu::choose(options.cpu)?;
         let clock = options.shared_clock.map(|shared| Clock::new(shared, cpu)).transpose()?;
-        let maps = Table::create(maps, reused, btf.as_ref(), cpu);
+        let mut given = match (&source, &clock) {
+            (Source::Object(object), Some(_)) => map::stand_ins(object, entry, btf.as_ref(), cpu)?,
+            _ => BTreeMap::new(),
+        };
+        given.extend(reused.clone());
+        let maps = Table::create(maps, &given, btf.as_ref(), cpu);
         let (programs, events, output) = Default::default();
         let mut loaded =
             Loaded { source, notes, btf, maps, programs, entry, cpu, clock, events, output };

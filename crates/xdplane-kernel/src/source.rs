@@ -36,8 +36,8 @@ impl Source {
         let spec = object.programs.get(index).ok_or_else(missing)?;
         let (frags, attach) = match spec.kind {
             ProgramKind::Xdp { frags, attach } => (frags, attach),
-            ProgramKind::Unknown => (false, XdpAttach::Device),
-            ProgramKind::CgroupSkb { .. } | ProgramKind::Other => {
+            ProgramKind::Unknown | ProgramKind::CgroupSkb { .. } => (false, XdpAttach::Device),
+            ProgramKind::Other => {
                 return Err(Error::Unsupported(format!(
                     "`{}` is not an XDP program: it is in SEC(\"{}\")",
                     spec.name, spec.section

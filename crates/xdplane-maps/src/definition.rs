@@ -61,7 +61,8 @@ pub struct Definition {
 impl Definition {
     /// How much of a value programs may read and write through a lookup.
     pub fn bounds(&self) -> Bounds {
-        let is_value = self.allows(Operation::Lookup) && !self.kind.holds_maps();
+        let is_value =
+            self.allows(Operation::Lookup) && !self.kind.holds_maps() || self.kind.is_storage();
         let size_if = |allowed| if is_value && allowed { self.value_size } else { 0 };
         Bounds { readable: size_if(self.programs_read()), writable: size_if(self.programs_write()) }
     }

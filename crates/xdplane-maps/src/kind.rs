@@ -28,8 +28,11 @@ impl Kind {
     pub const DEVMAP: Self = Self(14);
     pub const CPUMAP: Self = Self(16);
     pub const XSKMAP: Self = Self(17);
+    pub const CGROUP_STORAGE: Self = Self(19);
+    pub const PERCPU_CGROUP_STORAGE: Self = Self(21);
     pub const QUEUE: Self = Self(22);
     pub const STACK: Self = Self(23);
+    pub const SK_STORAGE: Self = Self(24);
     pub const DEVMAP_HASH: Self = Self(25);
     pub const RINGBUF: Self = Self(27);
     pub const BLOOM_FILTER: Self = Self(30);
@@ -52,8 +55,11 @@ impl Kind {
         Self::DEVMAP,
         Self::CPUMAP,
         Self::XSKMAP,
+        Self::CGROUP_STORAGE,
+        Self::PERCPU_CGROUP_STORAGE,
         Self::QUEUE,
         Self::STACK,
+        Self::SK_STORAGE,
         Self::DEVMAP_HASH,
         Self::RINGBUF,
         Self::BLOOM_FILTER,
@@ -62,7 +68,25 @@ impl Kind {
     /// Whether each worker has its own copy of every value.
     #[inline]
     pub fn is_per_cpu(self) -> bool {
-        matches!(self, Self::PERCPU_HASH | Self::PERCPU_ARRAY | Self::LRU_PERCPU_HASH)
+        matches!(
+            self,
+            Self::PERCPU_HASH
+                | Self::PERCPU_ARRAY
+                | Self::LRU_PERCPU_HASH
+                | Self::PERCPU_CGROUP_STORAGE
+        )
+    }
+
+    /// Whether it has a value for each group that a program is attached to.
+    #[inline]
+    pub fn is_group_storage(self) -> bool {
+        matches!(self, Self::CGROUP_STORAGE | Self::PERCPU_CGROUP_STORAGE)
+    }
+
+    /// Whether it has a value for each group or socket, and so no `max_entries`.
+    #[inline]
+    pub fn is_storage(self) -> bool {
+        self.is_group_storage() || self == Self::SK_STORAGE
     }
 
     /// Whether the entries are other maps.

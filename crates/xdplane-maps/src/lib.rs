@@ -26,6 +26,7 @@ mod rules;
 mod slab;
 mod sparse;
 pub mod spin_lock;
+pub mod storage;
 mod store;
 pub mod table;
 mod target;

@@ -25,10 +25,13 @@ impl Map {
     /// Creates an empty map for workers numbered from 0 to `workers - 1`.
     pub fn new(
         arena: &Arc<Arena>,
-        definition: Definition,
+        mut definition: Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
         let store = store::create(arena, &definition, workers)?;
+        if definition.kind == crate::Kind::SK_STORAGE {
+            definition.key_size = crate::storage::SOCKET_KEY_SIZE;
+        }
         let layout = store.slab().map(Slab::layout);
         let copies = store.slab().map_or(1, Slab::copies);
         Ok(Self { definition, store, layout, copies })

@@ -29,10 +29,14 @@ pub enum Operation {
     PerfOutput,
     /// The `bpf_ringbuf_*` family.
     Ring,
+    /// `bpf_get_local_storage`
+    GroupStorage,
+    /// `bpf_sk_storage_get` and `bpf_sk_storage_delete`
+    SocketStorage,
 }
 
 impl Definition {
-    /// Whether Linux's verifier lets an XDP program do this to a map of this type and flags.
+    /// Whether Linux's verifier lets a program do this to a map of this type and flags.
     #[inline]
     pub fn allows(&self, operation: Operation) -> bool {
         use Operation::*;
@@ -55,6 +59,8 @@ impl Definition {
             Kind::PROG_ARRAY => operation == TailCall,
             Kind::PERF_EVENT_ARRAY => operation == PerfOutput,
             Kind::RINGBUF => operation == Ring,
+            Kind::CGROUP_STORAGE | Kind::PERCPU_CGROUP_STORAGE => operation == GroupStorage,
+            Kind::SK_STORAGE => operation == SocketStorage,
             _ => false,
         };
         suits_type && (!changes || self.programs_write())

@@ -9,6 +9,9 @@ use crate::{CreateError, Definition, Kind, MAX_KEY_SIZE, bloom, lpm, spin_lock};
 /// Linux's largest single allocation.
 const MAX_VALUE_SIZE: u32 = 4 << 20;
 const MAX_PER_CPU_VALUE_SIZE: u32 = 32 << 10;
+const MAX_STORAGE_SIZE: u32 = u16::MAX as u32;
+/// `BPF_F_CLONE`, which copies a listener's storage to the sockets that it accepts.
+const CLONE: u32 = 1 << 9;
 /// The most that any x86-64 kernel is built for.
 const MAX_CPUS: u32 = 8192;
 const PAGE_SIZE: u32 = 4096;
@@ -20,6 +23,8 @@ enum Size {
     U32,
     /// A `__u32`, and perhaps a program to run there.
     Target,
+    /// A cgroup's id, and perhaps a direction.
+    Group,
     Between(u32, u32),
 }
 
@@ -29,6 +34,9 @@ impl Size {
             Self::Absent if size != 0 => format!("type {kind} has none, so remove it"),
             Self::U32 if size != 4 => format!("the {part} of type {kind} is a __u32"),
             Self::Target if size != 4 && size != 8 => format!("type {kind} takes 4 or 8"),
+            Self::Group if size != 8 && size != 16 => {
+                "declare a __u64 or a struct bpf_cgroup_storage_key".into()
+            }
             Self::Between(least, most) if !(least..=most).contains(&size) => {
                 format!("declare one of {least} to {most}")
             }
@@ -46,7 +54,7 @@ struct Rules {
 
 impl Rules {
     fn of(kind: Kind) -> Option<Self> {
-        use Size::{Absent, Between, Target, U32};
+        use Size::{Absent, Between, Group, Target, U32};
         let (any_key, any_value) = (Between(1, MAX_KEY_SIZE), Between(1, MAX_VALUE_SIZE));
         let (huge_value, prefix) = (Between(1, i32::MAX as u32), Between(5, lpm::MAX_KEY_SIZE));
         let basic = NUMA_NODE | DESCRIPTOR;
@@ -67,6 +75,10 @@ impl Rules {
             Kind::BLOOM_FILTER => (Absent, any_value, data | ZERO_SEED),
             Kind::PERF_EVENT_ARRAY => (U32, U32, basic | PRESERVE_ELEMENTS),
             Kind::RINGBUF => (Absent, Absent, NUMA_NODE),
+            Kind::CGROUP_STORAGE | Kind::PERCPU_CGROUP_STORAGE => {
+                (Group, Between(1, MAX_STORAGE_SIZE), data)
+            }
+            Kind::SK_STORAGE => (U32, Between(1, MAX_STORAGE_SIZE), NO_PREALLOC | CLONE),
             _ => return None,
         };
         Some(Self { key, value, flags })
@@ -85,7 +97,8 @@ pub(crate) fn check(definition: &Definition) -> Result<(), CreateError> {
 }
 
 fn check_flags(&Definition { kind, flags, .. }: &Definition, allowed: u32) -> Result<(), String> {
-    let on_every_node = kind.is_per_cpu() || flags & allowed & NO_COMMON_LRU != 0;
+    let on_every_node =
+        kind.is_per_cpu() && !kind.is_storage() || flags & allowed & NO_COMMON_LRU != 0;
     let stray = flags & if on_every_node { !allowed | NUMA_NODE } else { !allowed };
     Err(if stray != 0 {
         format!("type {kind} does not take the map_flags {stray:#x}; remove them")
@@ -93,7 +106,7 @@ fn check_flags(&Definition { kind, flags, .. }: &Definition, allowed: u32) -> Re
         "it is both BPF_F_RDONLY_PROG and BPF_F_WRONLY_PROG; remove one".into()
     } else if flags & DESCRIPTOR == DESCRIPTOR {
         "it is both BPF_F_RDONLY and BPF_F_WRONLY; remove one".into()
-    } else if kind == Kind::LPM_TRIE && flags & NO_PREALLOC == 0 {
+    } else if matches!(kind, Kind::LPM_TRIE | Kind::SK_STORAGE) && flags & NO_PREALLOC == 0 {
         format!("type {kind} needs BPF_F_NO_PREALLOC; add it to the map_flags")
     } else {
         return Ok(());
@@ -114,6 +127,8 @@ fn check_sizes(definition: &Definition, rules: &Rules) -> Result<(), String> {
 fn check_entries(definition: &Definition) -> Result<(), String> {
     let Definition { kind, value_size, max_entries, .. } = *definition;
     Err(match kind {
+        _ if kind.is_storage() && max_entries == 0 => return Ok(()),
+        _ if kind.is_storage() => format!("type {kind} takes no max_entries; remove it"),
         _ if max_entries == 0 => "it has no max_entries; declare how many entries it holds".into(),
         Kind::RINGBUF if !max_entries.is_power_of_two() || max_entries < PAGE_SIZE => {
             format!("its max_entries is {max_entries}; make it a power of two, {PAGE_SIZE} or more")
@@ -142,15 +157,22 @@ fn check_extra(&Definition { kind, extra, .. }: &Definition) -> Result<(), Strin
 fn check_spin_lock(definition: &Definition) -> Result<(), String> {
     let Some(offset) = definition.spin_lock else { return Ok(()) };
     let room = definition.value_size.saturating_sub(offset);
-    Err(if !matches!(definition.kind, Kind::HASH | Kind::ARRAY) {
-        format!("type {} cannot hold a bpf_spin_lock; use a hash or an array", definition.kind)
-    } else if !definition.programs_write() {
-        "programs cannot take a bpf_spin_lock in a read-only map; remove it".into()
-    } else if !offset.is_multiple_of(spin_lock::SIZE) || room < spin_lock::SIZE {
-        format!("its bpf_spin_lock is at offset {offset}; align it to 4 bytes, inside the value")
-    } else {
-        return Ok(());
-    })
+    Err(
+        if !matches!(
+            definition.kind,
+            Kind::HASH | Kind::ARRAY | Kind::CGROUP_STORAGE | Kind::SK_STORAGE
+        ) {
+            format!("type {} cannot hold a bpf_spin_lock; use a hash or an array", definition.kind)
+        } else if !definition.programs_write() {
+            "programs cannot take a bpf_spin_lock in a read-only map; remove it".into()
+        } else if !offset.is_multiple_of(spin_lock::SIZE) || room < spin_lock::SIZE {
+            format!(
+                "its bpf_spin_lock is at offset {offset}; align it to 4 bytes, inside the value"
+            )
+        } else {
+            return Ok(());
+        },
+    )
 }
 
 fn check_inner(outer: &Definition) -> Result<(), String> {

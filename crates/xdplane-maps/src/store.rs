@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
 use crate::{CreateError, Definition, Errno, Inline, Kind, Source, Target};
-use crate::{array, bloom, events, hash, lpm, lru, queue, redirect, references, rules};
+use crate::{array, bloom, events, hash, lpm, lru, queue, redirect, references, rules, storage};
 
 /// What each map type does in its own way. Keys have the map's key size. The defaults are those
 /// of a type that lacks the operation.
@@ -129,6 +129,7 @@ pub(crate) fn create(
         Kind::QUEUE | Kind::STACK => Box::new(queue::Queue::new(arena, definition)),
         Kind::BLOOM_FILTER => Box::new(bloom::Bloom::new(arena, definition)?),
         Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => Box::new(events::Events),
+        kind if kind.is_storage() => Box::new(storage::Storage::new(arena, definition, workers)?),
         other => return Err(CreateError::Unsupported(other)),
     })
 }

@@ -61,6 +61,7 @@ impl<'a> Linker<'a> {
         let entry =
             entry.ok_or_else(|| Error::NotFound(format!("there is no program {program}")))?;
         self.out.name = entry.name.clone();
+        self.out.kind = self.object.programs[program].kind;
         self.place(entry.start)?;
         // Relocating a function appends those that it calls.
         let mut done = 0;

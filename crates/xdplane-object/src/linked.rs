@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::Insn;
 use crate::btf::TypeId;
+use crate::{Insn, ProgramKind};
 
 /// One program and the functions that it can reach, with every relocation applied.
 /// [`pseudo`](crate::pseudo) gives the encodings of maps, functions and externs.
@@ -11,6 +11,8 @@ use crate::btf::TypeId;
 pub struct LinkedProgram {
     /// The program's name.
     pub name: String,
+    /// Its type.
+    pub kind: ProgramKind,
     /// The code; it starts at index 0.
     pub insns: Vec<Insn>,
     /// The functions in the order of their code. The first is the program itself.

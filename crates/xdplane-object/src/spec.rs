@@ -14,7 +14,7 @@ pub struct ProgramSpec {
 }
 
 /// The type of a program, from the name of its section.
-#[derive(Copy, Clone, Debug, PartialEq, Eq)]
+#[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
 pub enum ProgramKind {
     /// An XDP program.
     Xdp {
@@ -31,7 +31,18 @@ pub enum ProgramKind {
     /// A type that Linux has and xdplane does not run, such as `tc` or `kprobe`.
     Other,
     /// The section's name, such as `prog`, says nothing. The program is usable as XDP.
+    #[default]
     Unknown,
+}
+
+impl ProgramKind {
+    /// For a `cgroup_skb` filter, whether it is for egress.
+    pub fn filters(self) -> Option<bool> {
+        match self {
+            Self::CgroupSkb { egress } => Some(egress),
+            _ => None,
+        }
+    }
 }
 
 /// Where an XDP program expects to run.

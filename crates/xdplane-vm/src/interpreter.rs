@@ -42,7 +42,7 @@ impl Interpreter<'_> {
         let mut callers = [Caller::default(); MAX_CALL_DEPTH];
         let mut fuel = self.fuel;
         let mut pc = 0;
-        registers[1] = pointer::CONTEXT;
+        registers[1] = self.code.context();
         enter(machine, &mut registers, 0);
         loop {
             observer.before(pc, &registers, machine);

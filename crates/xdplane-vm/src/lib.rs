@@ -11,7 +11,8 @@
 //! | `dispatch` | Links the code of programs that make tail calls, whenever an array changes |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
 //!
-//! Both back ends share `machine` (pointers, checks, faults) and `helpers`.
+//! Both back ends share `machine` (pointers, checks, faults) and `helpers`. `filter` goes around
+//! either, for `cgroup_skb` programs.
 
 mod analysis;
 #[doc(hidden)]
@@ -19,6 +20,7 @@ pub mod bench;
 mod body;
 mod dispatch;
 mod error;
+pub mod filter;
 mod graph;
 pub mod helpers;
 mod interpreter;

@@ -49,7 +49,7 @@ impl Default for Options {
 /// A program that has been decoded, analysed and, for the JIT, compiled.
 #[derive(Debug)]
 pub struct Program {
-    body: Arc<Body>,
+    pub(crate) body: Arc<Body>,
     environment: Arc<Environment>,
 }
 
@@ -123,6 +123,11 @@ impl Program {
         self.body.code.source.assumed_types.iter().map(String::as_str)
     }
 
+    /// Where it reads stack that it has never written, which is zero here but not in Linux.
+    pub fn unwritten_read(&self) -> Option<String> {
+        self.body.survey.unwritten_read.map(|pc| self.body.code.place(pc))
+    }
+
     /// The indices of the maps that the program can name.
     pub fn maps(&self) -> impl Iterator<Item = u32> {
         self.body.survey.maps.iter().copied()
@@ -134,9 +139,11 @@ impl Program {
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
         let (body, environment) = (&*self.body, &*self.environment);
         match body.batch_loop.get() {
-            Some(BatchLoop::Own(code)) => batch(body.survey.lingers, cpu, frames, |cpu, frames| {
-                code.run(0, body, (environment, None), cpu, frames);
-            }),
+            Some(BatchLoop::Own(code)) => {
+                batch(self, body.survey.lingers, cpu, frames, |cpu, frames| {
+                    code.run(0, body, (environment, None), cpu, frames);
+                })
+            }
             Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
             None => self.interpret(cpu, frames, || ()),
         }
@@ -146,7 +153,7 @@ impl Program {
         let (body, environment) = (&*self.body, &*self.environment);
         let generation = environment.dispatcher.refresh(cpu.generation.take());
         let (code, start) = generation.entry(body.id()).expect("an entry stays once it is added");
-        batch(body.survey.lingers || generation.lingers, cpu, frames, |cpu, frames| {
+        batch(self, body.survey.lingers || generation.lingers, cpu, frames, |cpu, frames| {
             code.run(start, body, (environment, Some(&generation)), cpu, frames);
         });
         cpu.generation = Some(generation);
@@ -160,7 +167,7 @@ impl Program {
     ) {
         // The interpreter counts a packet's tail calls in the `Cpu`.
         let lingers = self.body.survey.lingers || self.body.survey.makes_tail_calls;
-        batch(lingers, cpu, frames, |cpu, frames| {
+        batch(self, lingers, cpu, frames, |cpu, frames| {
             self.body.interpret(&self.environment, cpu, frames, &observer);
         });
     }
@@ -197,9 +204,18 @@ impl Program {
 
 /// Runs packet by packet if something `lingers` that the end of each must settle.
 #[inline]
-fn batch(lingers: bool, cpu: &mut Cpu, frames: &mut [Frame], run: impl Fn(&mut Cpu, &mut [Frame])) {
+fn batch(
+    program: &Program,
+    lingers: bool,
+    cpu: &mut Cpu,
+    frames: &mut [Frame],
+    run: impl Fn(&mut Cpu, &mut [Frame]),
+) {
     cpu.faults.clear();
     cpu.events.clear();
+    if program.filters().is_some() {
+        return program.filter(cpu, frames, &run);
+    }
     if !lingers {
         return run(cpu, frames);
     }

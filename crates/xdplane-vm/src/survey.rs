@@ -6,6 +6,7 @@ use crate::LoadError;
 use crate::analysis::{Access, Analysis};
 use crate::helpers::PacketEffect;
 use crate::isa::{Code, Op, Pc, Touch};
+use crate::machine::context::Field;
 
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
@@ -14,6 +15,10 @@ pub(crate) struct Survey {
     pub makes_tail_calls: bool,
     /// See `Helper::lingers`.
     pub lingers: bool,
+    /// A filter reads what only a real socket knows for certain.
+    pub reads_socket: bool,
+    /// The first load from stack that nothing can have written.
+    pub unwritten_read: Option<Pc>,
     pub helpers: BTreeSet<String>,
     pub maps: BTreeSet<u32>,
 }
@@ -32,6 +37,15 @@ impl Survey {
                 note(place.base, state.access(place, touch), touch);
             }
             match op {
+                Op::Load { from, .. } => match state.access(from, Touch::Read) {
+                    Access::Context(Field::Image { offset, .. }) => {
+                        survey.reads_socket |= crate::filter::fields::is_of_socket(offset);
+                    }
+                    Access::Slot(slot) if state.is_unwritten(&slot) => {
+                        survey.unwritten_read.get_or_insert(pc);
+                    }
+                    _ => {}
+                },
                 Op::Helper(helper) => {
                     let pointers = state.helper_accesses(helper);
                     pointers.into_iter().for_each(|arg| note(arg.reg, arg.access, arg.touch));

@@ -4,17 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use xdplane_arena::Arena;
-use xdplane_kernel::{Batch, Loaded, Options, SharedClock};
+use xdplane_kernel::{Batch, Loaded, Options, Run, SharedClock};
 use xdplane_object::Object;
+use xdplane_vm::filter::{IpPacket, Ruling};
 use xdplane_vm::{Channel, Cpu, Event, Frame};
 
-use crate::{Error, ErrorKind, Map, Result};
+use crate::{Error, ErrorKind, Map, Result, Verdict};
 
 /// An object in Linux, shared by its engine and that engine's one worker.
 #[derive(Debug)]
 pub(crate) struct Kernel {
     loaded: Mutex<Loaded>,
     arena: Arc<Arena>,
+    /// For a `cgroup_skb` program, whether it is for egress.
+    pub filters: Option<bool>,
 }
 
 impl Kernel {
@@ -31,7 +34,11 @@ impl Kernel {
         let loaded = Loaded::reusing(object, program, options, &reused.collect());
         let loaded = loaded.map_err(Error::from_kernel)?;
         loaded.check_test_run().map_err(Error::from_kernel)?;
-        Ok(Self { loaded: Mutex::new(loaded), arena })
+        Ok(Self {
+            loaded: Mutex::new(loaded),
+            arena,
+            filters: object.programs[program].kind.filters(),
+        })
     }
 
     pub fn loaded(&self) -> MutexGuard<'_, Loaded> {
@@ -42,6 +49,7 @@ impl Kernel {
     #[cold]
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) -> Result<(), (usize, Error)> {
         cpu.events.clear();
+        cpu.filter.rulings.clear();
         let mut loaded = self.loaded();
         let mut batch = loaded.batch().map_err(|error| (0, Error::from_kernel(error)))?;
         let mut packet = Vec::new();
@@ -50,7 +58,13 @@ impl Kernel {
             self.arena.read(frame.data, &mut packet);
             let emit =
                 |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
-            self.run_one(&mut batch, &packet, frame, emit).map_err(|error| (index, error))?;
+            let done = match self.filters {
+                None => self.run_one(&mut batch, &packet, frame, emit),
+                Some(egress) => self
+                    .filter_one(&mut batch, &mut packet, frame, egress, emit)
+                    .map(|ruling| cpu.filter.rulings.push(ruling)),
+            };
+            done.map_err(|error| (index, error))?;
         }
         Ok(())
     }
@@ -60,7 +74,7 @@ impl Kernel {
         batch: &mut Batch<'_>,
         packet: &[u8],
         frame: &mut Frame,
-        mut emit: impl FnMut(Channel, &[u8]),
+        emit: impl FnMut(Channel, &[u8]),
     ) -> Result<()> {
         let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
         let len = run.data.len() as u32;
@@ -71,11 +85,33 @@ impl Kernel {
         }
         self.arena.write(frame.head, run.data);
         *frame = Frame { verdict: run.code, ..Frame::new(frame.head, len, frame.time) };
-        for event in run.events() {
-            let channel = if event.padded { Channel::Perf } else { Channel::Ring };
-            emit(channel(event.map as u32), event.bytes);
-        }
+        emit_all(&run, emit);
         Ok(())
+    }
+
+    /// A test run takes the frame as it is, so this removes the tags and padding that Linux would
+    /// have. It also wipes the Ethernet header, so only the IP packet is copied back.
+    fn filter_one(
+        &self,
+        batch: &mut Batch<'_>,
+        packet: &mut Vec<u8>,
+        frame: &mut Frame,
+        egress: bool,
+        emit: impl FnMut(Channel, &[u8]),
+    ) -> Result<Ruling> {
+        const ADDRESSES: usize = 12;
+        let Some(ip) = IpPacket::in_bytes(packet).map(IpPacket::range) else {
+            frame.verdict = Verdict::Pass.code();
+            return Ok(Ruling::default());
+        };
+        packet.truncate(ip.end);
+        packet.drain(ADDRESSES..ip.start - 2);
+        let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
+        self.arena.write(frame.data + ip.start as u32, &run.data[ADDRESSES + 2..]);
+        let mut ruling = Ruling { mark: run.mark, priority: run.priority, ..Ruling::default() };
+        frame.verdict = ruling.add(run.code, egress).unwrap_or_default();
+        emit_all(&run, emit);
+        Ok(ruling)
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -90,5 +126,12 @@ impl Kernel {
             "in the kernel, bpf_printk writes to the machine's trace buffer, not to events".into()
         });
         loaded.notes().iter().cloned().chain(clock).chain(prints).collect()
+    }
+}
+
+fn emit_all(run: &Run<'_>, mut emit: impl FnMut(Channel, &[u8])) {
+    for event in run.events() {
+        let channel = if event.padded { Channel::Perf } else { Channel::Ring };
+        emit(channel(event.map as u32), event.bytes);
     }
 }

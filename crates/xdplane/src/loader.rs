@@ -137,6 +137,12 @@ impl Loader {
         if let Some(program) = self.programs.get(&index) {
             return Ok(Arc::clone(program));
         }
+        let is_filter = |index: usize| object.programs[index].kind.filters().is_some();
+        if self.programs.keys().any(|&loaded| is_filter(loaded) != is_filter(index)) {
+            let name = &object.programs[index].name;
+            let message = format!("`{name}`: XDP and cgroup_skb programs cannot call each other");
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
         let linked = object.link(index).map_err(Error::from_object)?;
         let program = load(linked, Arc::clone(&self.environment), self.options);
         let program = Arc::new(program.map_err(Error::from_load)?);
@@ -184,6 +190,7 @@ pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
         _ if spec.max_entries != 0 => None,
         // It has an entry for each CPU, whichever back end runs it.
         Kind::PERF_EVENT_ARRAY => None,
+        kind if kind.is_storage() => None,
         Kind::RINGBUF => Some(1 << 18),
         Kind::CPUMAP => Some(64),
         kind => Kind::SUPPORTED.contains(&kind).then_some(1024),

@@ -23,6 +23,7 @@ impl Engine {
         if self.calls(&["fib_lookup"]) && !self.has_routes {
             notes.push("there are no routes, so bpf_fib_lookup forwards nothing; --routes FILE gives it some".into());
         }
+        notes.extend(self.filter_notes());
         notes.extend(self.assumed_types());
         if let Runtime::Kernel(kernel) = &self.runtime {
             notes.extend(kernel.notes());

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use xdplane_object::{ProgramKind, ProgramSpec, Slot, XdpAttach, limits};
 
 use crate::error::list;
-use crate::{Error, ErrorKind, Result, builtin};
+use crate::{Direction, Error, ErrorKind, Result, builtin};
 
 /// What `clang -target bpf` made: programs, map definitions and globals.
 ///
@@ -53,6 +53,21 @@ impl Object {
         self.parsed.programs.iter().filter(|spec| runs_as_xdp(spec)).map(|spec| spec.name.as_str())
     }
 
+    /// The function names of its `cgroup_skb` programs, each with its section's direction.
+    pub fn filters(&self) -> impl Iterator<Item = (&str, Direction)> {
+        let programs = self.parsed.programs.iter();
+        programs.filter_map(|spec| Some((spec.name.as_str(), Direction::new(spec.kind.filters()?))))
+    }
+
+    fn runnable(&self) -> impl Iterator<Item = &str> {
+        self.programs().chain(self.filters().map(|(name, _)| name))
+    }
+
+    /// What messages call its programs.
+    fn sort(&self) -> &'static str {
+        if self.programs().next().is_some() { "XDP program" } else { "program" }
+    }
+
     fn named(name: &str, bytes: &[u8]) -> Result<Self> {
         let parsed =
             xdplane_object::Object::parse(bytes).map_err(|e| Error::from_object(e).about(name))?;
@@ -66,9 +81,9 @@ impl Object {
         let mut in_section = (0..programs.len()).filter(|&index| programs[index].section == name);
         let by_section = in_section.next().filter(|_| in_section.next().is_none());
         let index = self.parsed.program_index(name).or(by_section);
-        let index = index
-            .ok_or_else(|| unknown_name(&self.parsed, "XDP program", name, self.programs()))?;
-        if runs_as_xdp(&programs[index]) {
+        let index =
+            index.ok_or_else(|| unknown_name(&self.parsed, self.sort(), name, self.runnable()))?;
+        if programs[index].kind != ProgramKind::Other {
             return Ok(index);
         }
         let section = &programs[index].section;
@@ -77,7 +92,7 @@ impl Object {
     }
 
     /// Programs that only a map leads to, and those whose section says nothing, are not candidates
-    /// while there is a plain XDP program.
+    /// while there is a plain XDP program. Nor are filters while there is any XDP program.
     fn only_program(&self) -> Result<usize> {
         let programs = &self.parsed.programs;
         let slots = self.parsed.maps.iter().flat_map(|map| &map.slots);
@@ -85,9 +100,10 @@ impl Object {
         let rank = |index: usize| {
             let is_plain =
                 matches!(programs[index].kind, ProgramKind::Xdp { attach: XdpAttach::Device, .. });
-            (!called.contains(&Slot::Program(index)), is_plain)
+            (runs_as_xdp(&programs[index]), !called.contains(&Slot::Program(index)), is_plain)
         };
-        let runnable = || (0..programs.len()).filter(|&index| runs_as_xdp(&programs[index]));
+        let runnable =
+            || (0..programs.len()).filter(|&index| programs[index].kind != ProgramKind::Other);
         let best = runnable().map(rank).max();
         let message =
             match runnable().filter(|&index| Some(rank(index)) == best).collect::<Vec<_>>()[..] {
@@ -100,9 +116,10 @@ impl Object {
                     list(programs.iter().map(|spec| spec.section.as_str()))
                 ),
                 _ => format!(
-                    "it holds several XDP programs; name one, as in {}:FUNCTION: {}",
+                    "it holds several {}s; name one, as in {}:FUNCTION: {}",
+                    self.sort(),
                     self.name,
-                    list(self.programs())
+                    list(self.runnable())
                 ),
             };
         Err(Error::new(ErrorKind::NotFound, message))

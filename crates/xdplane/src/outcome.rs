@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use xdplane_vm::filter::Ruling;
+
 use crate::Event;
 use crate::program::Program;
 
@@ -105,6 +107,7 @@ pub struct Outcome {
     pub(crate) data: Vec<u8>,
     pub(crate) fault: Option<Fault>,
     pub(crate) events: Vec<Event>,
+    pub(crate) ruling: Ruling,
 }
 
 impl Outcome {
@@ -121,6 +124,21 @@ impl Outcome {
     /// The mistake that ended the run, if one did.
     pub fn fault(&self) -> Option<&Fault> {
         self.fault.as_ref()
+    }
+
+    /// Whether a `cgroup_skb` egress program asked the sender to slow down, by returning 2 or 3.
+    pub fn congestion(&self) -> bool {
+        self.ruling.congestion
+    }
+
+    /// The `skb->mark` that a `cgroup_skb` program left; otherwise zero.
+    pub fn mark(&self) -> u32 {
+        self.ruling.mark
+    }
+
+    /// The `skb->priority` that a `cgroup_skb` program left; otherwise zero.
+    pub fn priority(&self) -> u32 {
+        self.ruling.priority
     }
 
     /// What the program sent to user space, in order. A fault takes back none of it.

@@ -26,6 +26,14 @@ impl Program {
         self.vm().is_none_or(xdplane_vm::Program::writes_packets)
     }
 
+    /// Whether it is a `cgroup_skb` program.
+    pub fn is_filter(&self) -> bool {
+        match self {
+            Self::Vm(program) => program.filters().is_some(),
+            Self::Kernel(kernel) => kernel.filters.is_some(),
+        }
+    }
+
     /// Whether its frames need room around them.
     pub fn resizes_packets(&self) -> bool {
         self.vm().is_none_or(xdplane_vm::Program::resizes_packets)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use xdplane_arena::Buffer;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
+use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Cpu, Environment, Frame};
 
 use crate::program::Program;
@@ -80,7 +81,11 @@ impl Worker {
                 data: self.staging.bytes(frame).to_vec(),
                 fault: None,
                 events: Vec::new(),
+                ruling: Ruling::default(),
             }));
+            for (outcome, ruling) in outcomes[first..].iter_mut().zip(&self.cpu.filter.rulings) {
+                outcome.ruling = Ruling { departure: 0, ..*ruling };
+            }
             for fault in &self.cpu.faults {
                 outcomes[first + fault.frame].fault = Some(Fault::new(&self.program, fault));
             }

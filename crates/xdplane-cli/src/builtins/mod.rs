@@ -2,6 +2,7 @@
 
 mod count;
 mod flows;
+mod meter;
 
 use anyhow::Result;
 use xdplane::replay::Report;
@@ -10,6 +11,7 @@ use xdplane::{Engine, Object, Stage};
 use crate::program::{Origin, Program};
 use count::Count;
 use flows::Flows;
+pub use meter::Meter;
 
 /// For messages and help.
 pub fn names() -> String {
@@ -22,6 +24,7 @@ pub struct Insight(Vec<(Option<String>, Reader)>);
 enum Reader {
     Count(Count),
     Flows(Flows),
+    Meter(Meter),
 }
 
 impl Insight {
@@ -34,6 +37,7 @@ impl Insight {
             let reader = match programs.as_ref().get(position).map(|program| &program.origin) {
                 Some(Origin::Builtin("count")) => Reader::Count(Count::new(engine, &prefix)?),
                 Some(Origin::Builtin("flows")) => Reader::Flows(Flows::new(engine, &prefix)?),
+                Some(Origin::Builtin("meter")) => Reader::Meter(Meter::new(engine.map("traffic")?)),
                 _ => continue,
             };
             readers.push((stage, reader));
@@ -45,7 +49,14 @@ impl Insight {
     pub fn protocols(&self) -> Option<Vec<(u8, u64)>> {
         self.0.iter().find_map(|(_, reader)| match reader {
             Reader::Count(count) => Some(count.protocols()),
-            Reader::Flows(_) => None,
+            _ => None,
+        })
+    }
+
+    pub fn meter(&self) -> Option<&Meter> {
+        self.0.iter().find_map(|(_, reader)| match reader {
+            Reader::Meter(meter) => Some(meter),
+            _ => None,
         })
     }
 
@@ -57,6 +68,7 @@ impl Insight {
             let ran = stage.map_or(report.packets() - report.skipped(), Stage::packets);
             let text = match reader {
                 Reader::Count(count) => count.table(ran).render(),
+                Reader::Meter(meter) => meter.table().render(),
                 Reader::Flows(flows) => Some(flows.describe(engine)?),
             };
             let heading = name.as_ref().map(|name| format!("{name}:\n")).unwrap_or_default();

@@ -28,6 +28,14 @@ impl<W: Write> PacketLog<W> {
             self.out.write_all(&self.hex)?;
             self.out.write_all(b"\"")?;
         }
+        if packet.congestion() {
+            self.out.write_all(br#","congestion":true"#)?;
+        }
+        for (name, number) in [("mark", packet.mark()), ("priority", packet.priority())] {
+            if number != 0 {
+                write!(self.out, r#","{name}":{number}"#)?;
+            }
+        }
         if let Some(fault) = packet.fault() {
             write!(self.out, r#","fault":{}"#, json_string(fault))?;
         }

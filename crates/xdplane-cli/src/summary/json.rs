@@ -21,6 +21,13 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
     if let Some(protocols) = summary.insight.protocols() {
         object["protocols"] = counters(protocols);
     }
+    if let Some(direction) = summary.engine.direction() {
+        object["direction"] = direction.to_string().into();
+        object["congestion"] = report.congestion().into();
+    }
+    if let Some(meter) = summary.insight.meter() {
+        object["traffic"] = meter.json();
+    }
     if report.events() > 0 {
         object["events"] = report.events().into();
     }

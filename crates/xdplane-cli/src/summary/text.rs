@@ -23,6 +23,9 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
         Some(heading(summary)),
         verdicts(report).render(),
         stages::table(&summary.engine.stages()?).render(),
+        (report.congestion() > 0).then(|| {
+            format!("{} came with a congestion notice.", counted(report.congestion(), "packet"))
+        }),
         summary.insight.describe(summary.engine, report)?,
         list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
         list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),

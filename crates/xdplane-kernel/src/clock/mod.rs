@@ -33,6 +33,8 @@ const MAPPABLE: u32 = 1 << 10;
 /// | `bpf_jiffies64` | That time in milliseconds |
 /// | `bpf_get_smp_processor_id`, `bpf_get_numa_node_id` | 0 |
 /// | `bpf_get_prandom_u32` | The high half of SplitMix64, carried from packet to packet |
+/// | In a filter: the cgroup ids, cookies, class id and user | Those of one socket in the root cgroup |
+/// | `bpf_get_local_storage` | A value that lasts from run to run |
 ///
 /// `__kconfig` variables, `CONFIG_HZ` among them, then keep the engine's values too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -73,8 +75,9 @@ impl Clock {
     /// Rewrites a program whose maps are already descriptors, and names the helpers that it had.
     pub fn rewrite(&self, program: &mut LinkedProgram) -> Result<BTreeSet<&'static str>> {
         let (map, mut names) = (self.map.raw().fd().number(), BTreeSet::new());
+        let is_filter = program.kind.filters().is_some();
         splice::replace(program, |insn: Insn| {
-            let (name, insns) = sequences::replacement(insn, map)?;
+            let (name, insns) = sequences::replacement(insn, map, is_filter)?;
             names.insert(name);
             Some(insns)
         })?;

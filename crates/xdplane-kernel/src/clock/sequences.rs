@@ -14,20 +14,27 @@ const XOR: u8 = 0xaf;
 const MOVE: u8 = 0xbf;
 const MOVE_IMMEDIATE: u8 = 0xb7;
 const SHIFT_RIGHT_IMMEDIATE: u8 = 0x77;
+const MOVE_32: u8 = 0xbc;
+const ADD_IMMEDIATE: u8 = 0x07;
 const LOAD: u8 = 0x79;
 const STORE: u8 = 0x7b;
+
+/// An XDP program keeps these calls, for the verifier to judge.
+const FOR_FILTERS: [i32; 11] = [17, 46, 47, 79, 80, 81, 83, 122, 123, 128, 129];
 
 const RESULT: u8 = 0;
 const POINTER: u8 = 1;
 const SCRATCH: u8 = 2;
 
 /// The helper that an instruction calls and what replaces it, given the hidden map's descriptor.
-pub fn replacement(insn: Insn, map: u32) -> Option<(&'static str, Vec<Insn>)> {
+pub fn replacement(insn: Insn, map: u32, is_filter: bool) -> Option<(&'static str, Vec<Insn>)> {
     if insn != immediate(Insn::CALL, 0, insn.imm) {
         return None;
     }
     let zero = || vec![immediate(MOVE_IMMEDIATE, RESULT, 0)];
+    let one = || vec![immediate(MOVE_IMMEDIATE, RESULT, 1)];
     Some(match insn.imm {
+        _ if !is_filter && FOR_FILTERS.contains(&insn.imm) => return None,
         5 => ("bpf_ktime_get_ns", read(map, TIME)),
         7 => ("bpf_get_prandom_u32", split_mix(map)),
         8 => ("bpf_get_smp_processor_id", zero()),
@@ -36,8 +43,29 @@ pub fn replacement(insn: Insn, map: u32) -> Option<(&'static str, Vec<Insn>)> {
         125 => ("bpf_ktime_get_boot_ns", read(map, TIME)),
         160 => ("bpf_ktime_get_coarse_ns", read(map, TIME)),
         208 => ("bpf_ktime_get_tai_ns", read(map, TIME)),
+        // The map's handle has been made the address of its one value.
+        81 => ("bpf_get_local_storage", vec![registers(MOVE, RESULT, 1)]),
+        17 => ("bpf_get_cgroup_classid", zero()),
+        47 => ("bpf_get_socket_uid", zero()),
+        46 => ("bpf_get_socket_cookie", one()),
+        122 => ("bpf_get_netns_cookie", one()),
+        79 => ("bpf_skb_cgroup_id", one()),
+        80 => ("bpf_get_current_cgroup_id", one()),
+        128 => ("bpf_sk_cgroup_id", one()),
+        83 => ("bpf_skb_ancestor_cgroup_id", is_zero(2)),
+        123 => ("bpf_get_current_ancestor_cgroup_id", is_zero(1)),
+        129 => ("bpf_sk_ancestor_cgroup_id", is_zero(2)),
         _ => return None,
     })
+}
+
+/// 1 if the low half of a register is zero, else 0: the root, at level 0, is the only cgroup.
+fn is_zero(register: u8) -> Vec<Insn> {
+    vec![
+        registers(MOVE_32, RESULT, register),
+        immediate(ADD_IMMEDIATE, RESULT, -1),
+        immediate(SHIFT_RIGHT_IMMEDIATE, RESULT, 63),
+    ]
 }
 
 /// Leaves a word in `RESULT` and its address in `POINTER`.

@@ -24,7 +24,7 @@ impl Map {
             typed.and_then(|btf| MapFd::create(MapRequest { btf: Some(btf), ..request }).ok());
         let raw = typed.map_or_else(|| MapFd::create(request), Ok);
         let raw = raw.map_err(|errno| not_created(&spec, errno))?;
-        let map = Map(Arc::new(Shared { raw: Arc::new(raw), spec }));
+        let map = Map(Arc::new(Shared { raw: Arc::new(raw), spec, only_key: None }));
         map.initialise()?;
         Ok(map)
     }
@@ -69,7 +69,9 @@ fn ring_bytes(wanted: u32, page: u32) -> u32 {
 
 fn not_created(spec: &MapSpec, errno: Errno) -> Error {
     let hint = match errno {
-        Errno::EINVAL if spec.max_entries == 0 => Some("give it a size with --map-size"),
+        Errno::EINVAL if spec.max_entries == 0 && !Kind(spec.kind).is_group_storage() => {
+            Some("give it a size with --map-size")
+        }
         Errno::EINVAL => Some("this kernel lacks its type, or the type refuses its sizes or flags"),
         Errno::E2BIG | Errno::ENOMEM => Some("make it smaller with --map-size"),
         _ => None,

@@ -11,6 +11,10 @@ impl Map {
     /// An array has all its indices; a devmap or cpumap only those in use.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
         self.require("list the entries of", &[Access::Keyed])?;
+        if let Some(key) = self.only_key() {
+            self.lookup(key)?.inspect(|value| visit(key, value));
+            return Ok(());
+        }
         if self.kind().holds_data() && self.read_in_batches(&mut visit)? {
             return Ok(());
         }

@@ -23,7 +23,7 @@ impl Map {
     fn adopt(fd: Fd) -> Result<Map> {
         let (raw, spec) =
             MapFd::adopt(fd).map_err(|errno| Error::system("describe a map", errno))?;
-        Ok(Map(Arc::new(Shared { raw: Arc::new(raw), spec })))
+        Ok(Map(Arc::new(Shared { raw: Arc::new(raw), spec, only_key: None })))
     }
 
     /// The number by which the kernel knows it.
@@ -54,6 +54,10 @@ impl Map {
         }
         let spec =
             MapSpec { max_entries: actual.max_entries, flags: actual.flags, ..declared.clone() };
-        Ok(Map(Arc::new(Shared { raw: Arc::clone(&self.0.raw), spec })))
+        Ok(Map(Arc::new(Shared {
+            raw: Arc::clone(&self.0.raw),
+            spec,
+            only_key: self.0.only_key.clone(),
+        })))
     }
 }

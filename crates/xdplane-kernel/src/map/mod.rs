@@ -4,10 +4,12 @@ mod create;
 mod entries;
 mod existing;
 mod sequence;
+mod storage;
 mod table;
 
 use std::sync::Arc;
 
+pub use storage::stand_ins;
 pub use table::Table;
 use xdplane_object::MapSpec;
 
@@ -36,6 +38,8 @@ pub struct Map(Arc<Shared>);
 struct Shared {
     raw: Arc<MapFd>,
     spec: MapSpec,
+    /// For an array that stands in for cgroup storage, the key that its value goes by.
+    only_key: Option<Vec<u8>>,
 }
 
 impl Map {
@@ -51,7 +55,7 @@ impl Map {
 
     /// Whether each CPU has its own copy of a value.
     pub fn is_per_cpu(&self) -> bool {
-        self.kind().is_per_cpu()
+        self.kind().is_per_cpu() && self.only_key().is_none()
     }
 
     /// The bytes in a whole value, with the slots of all CPUs.
@@ -100,20 +104,27 @@ impl Map {
     pub fn delete(&self, key: &[u8]) -> Result<bool> {
         self.require("delete from", &[Access::Keyed, Access::Slots])?;
         self.check_len("key", key, self.spec().key_size)?;
+        if self.only_key() == Some(key) {
+            return self.update_any(key, &vec![0; self.value_len()], update::ANY).map(|()| true);
+        }
         self.raw().delete(key).map_err(|errno| self.failed("delete from", errno))
     }
 
     pub(crate) fn lookup_any(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.check_len("key", key, self.spec().key_size)?;
         let mut value = vec![0; self.value_len()];
-        let found =
-            self.raw().lookup(key, &mut value).map_err(|errno| self.failed("read", errno))?;
+        let found = self
+            .raw()
+            .lookup(self.real_key(key), &mut value)
+            .map_err(|errno| self.failed("read", errno))?;
         Ok(found.then_some(value))
     }
 
     pub(crate) fn update_any(&self, key: &[u8], value: &[u8], flags: u64) -> Result<()> {
         self.check_len("key", key, self.spec().key_size)?;
-        self.raw().update(key, value, flags).map_err(|errno| self.failed("update", errno))
+        self.raw()
+            .update(self.real_key(key), value, flags)
+            .map_err(|errno| self.failed("update", errno))
     }
 
     pub(crate) fn raw(&self) -> &MapFd {
@@ -155,6 +166,9 @@ impl Map {
     pub(crate) fn failed(&self, verb: &str, errno: Errno) -> Error {
         let hint = match (errno, self.kind()) {
             (Errno::EPERM, _) if self.spec().read_only => Some("it is constant once loaded"),
+            (_, kind) if kind.is_group_storage() => {
+                Some("it has an entry for just each cgroup that its programs are attached to")
+            }
             (Errno::E2BIG | Errno::ENOSPC, _) => Some("that is past its max_entries"),
             (Errno::EINVAL, Kind::PROG_ARRAY) => {
                 Some("its programs must agree on their section's type, such as xdp.frags")

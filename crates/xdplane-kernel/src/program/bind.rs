@@ -19,8 +19,13 @@ pub fn bind(program: &mut LinkedProgram, maps: &Table) -> Result<BTreeSet<usize>
         match (insn.code, insn.src) {
             (Insn::LDDW, pseudo::LOAD_MAP | pseudo::LOAD_MAP_VALUE) => {
                 let index = insn.imm as u32 as usize;
-                let imm = maps.get(index)?.raw().fd().number() as i32;
-                let src = if insn.src == pseudo::LOAD_MAP { MAP_BY_FD } else { MAP_VALUE_BY_FD };
+                let map = maps.get(index)?;
+                let imm = map.raw().fd().number() as i32;
+                let src = if insn.src == pseudo::LOAD_MAP && map.only_key().is_none() {
+                    MAP_BY_FD
+                } else {
+                    MAP_VALUE_BY_FD
+                };
                 program.insns[at] = Insn { src, imm, ..insn };
                 used.insert(index);
             }

@@ -31,6 +31,7 @@ pub struct Program {
     pub fd: Arc<Fd>,
     pub name: String,
     pub attach: XdpAttach,
+    pub is_filter: bool,
     /// The indices of the maps that its code names.
     pub maps: BTreeSet<usize>,
     /// The helpers that the shared clock replaced.
@@ -50,13 +51,29 @@ impl Program {
         let rewritten = clock.map(|clock| clock.rewrite(&mut linked)).transpose()?;
         let insns: Vec<_> = linked.insns.iter().map(|insn| insn.to_bytes()).collect();
         let debug = btf.and_then(|btf| debug::describe(&linked, btf));
-        let request =
-            ProgramRequest { name: &linked.name, insns: &insns, license, frags, attach, debug };
+        let filters = linked.kind.filters();
+        let request = ProgramRequest {
+            name: &linked.name,
+            insns: &insns,
+            license,
+            frags,
+            attach,
+            filters,
+            debug,
+        };
         let fd = logged(|log| sys::load_program(&request, log))
             .map_err(|(errno, log)| Error::Refused(Box::new(Refusal::new(&linked, errno, log))))?;
         let prints = linked.insns.iter().any(is_print);
         let rewritten = rewritten.unwrap_or_default();
-        Ok(Program { fd: Arc::new(fd), name: linked.name, attach, maps, rewritten, prints })
+        Ok(Program {
+            fd: Arc::new(fd),
+            name: linked.name,
+            attach,
+            is_filter: filters.is_some(),
+            maps,
+            rewritten,
+            prints,
+        })
     }
 }
 

@@ -6,11 +6,12 @@ use super::{Command, Fd, Result, address, address_mut, count, os, short_name};
 use crate::Errno;
 
 const PROGRAM_TYPE_XDP: u32 = 6;
+const PROGRAM_TYPE_CGROUP_SKB: u32 = 8;
 const ACCEPTS_FRAGMENTS: u32 = 1 << 5;
 /// The verifier gives up with `EAGAIN` whenever a signal arrives.
 const LOAD_ATTEMPTS: usize = 8;
 
-/// An XDP program to load.
+/// A program to load.
 #[derive(Default)]
 pub struct ProgramRequest<'a> {
     pub name: &'a str,
@@ -18,6 +19,8 @@ pub struct ProgramRequest<'a> {
     pub license: &'a str,
     pub frags: bool,
     pub attach: XdpAttach,
+    /// For a `cgroup_skb` program, whether it is for egress.
+    pub filters: Option<bool>,
     pub debug: Option<DebugInfo<'a>>,
 }
 
@@ -59,7 +62,7 @@ struct LoadAttr {
 pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
     let license = [request.license.as_bytes(), &[0]].concat();
     let mut attr = LoadAttr {
-        kind: PROGRAM_TYPE_XDP,
+        kind: request.filters.map_or(PROGRAM_TYPE_XDP, |_| PROGRAM_TYPE_CGROUP_SKB),
         insn_count: count(request.insns)?,
         insns: address(request.insns),
         license: address(&license),
@@ -68,7 +71,7 @@ pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
         log: address_mut(log),
         flags: if request.frags { ACCEPTS_FRAGMENTS } else { 0 },
         name: short_name(request.name),
-        attach_type: attach_type(request.attach),
+        attach_type: request.filters.map_or(attach_type(request.attach), u32::from),
         ..LoadAttr::default()
     };
     if let Some(DebugInfo { btf, functions, lines }) = &request.debug {
@@ -116,7 +119,13 @@ pub fn load_btf(bytes: &[u8], log: &mut [u8]) -> Result<Fd> {
 }
 
 /// Runs a program once. Gives its return code and the length of the packet now in `output`.
-pub fn test_run(program: &Fd, packet: &[u8], output: &mut [u8]) -> Result<(u32, usize)> {
+/// `context` gets the context as the program left it, unless it is empty.
+pub fn test_run(
+    program: &Fd,
+    packet: &[u8],
+    output: &mut [u8],
+    context: &mut [u32],
+) -> Result<(u32, usize)> {
     #[repr(C)]
     struct Attr {
         fd: u32,
@@ -127,6 +136,8 @@ pub fn test_run(program: &Fd, packet: &[u8], output: &mut [u8]) -> Result<(u32, 
         output: u64,
         repeat: u32,
         duration: u32,
+        context_lens: [u32; 2],
+        contexts: [u64; 2],
     }
     let mut attr = Attr {
         fd: program.number(),
@@ -137,8 +148,10 @@ pub fn test_run(program: &Fd, packet: &[u8], output: &mut [u8]) -> Result<(u32, 
         output: address_mut(output),
         repeat: 1,
         duration: 0,
+        context_lens: [0, 4 * count(context)?],
+        contexts: [0, address_mut(context)],
     };
-    // SAFETY: both addresses come with their lengths. An output length of zero would mean "no
+    // SAFETY: each address comes with its length. An output length of zero would mean "no
     // limit", but then the address is null and nothing is written.
     unsafe { os::bpf(Command::TestRun, &mut attr) }?;
     Ok((attr.code, attr.output_len as usize))

@@ -10,6 +10,8 @@ fn smallest(kind: Kind) -> Definition {
         Kind::RINGBUF => definition(kind, 0, 0, 4096),
         Kind::QUEUE | Kind::STACK | Kind::BLOOM_FILTER => definition(kind, 0, 4, 1),
         Kind::LPM_TRIE => definition(kind, 5, 4, 1),
+        Kind::CGROUP_STORAGE | Kind::PERCPU_CGROUP_STORAGE => definition(kind, 8, 4, 0),
+        Kind::SK_STORAGE => Definition { flags: flags::NO_PREALLOC, ..definition(kind, 4, 4, 0) },
         _ => definition(kind, 4, 4, 1),
     }
 }
@@ -46,6 +48,8 @@ fn each_type_takes_the_flags_that_linux_does() {
             Kind::LPM_TRIE => &[0, 2, 3, 4, 7, 8],
             Kind::CPUMAP | Kind::RINGBUF => &[2],
             Kind::QUEUE | Kind::STACK => &[2, 3, 4, 7, 8],
+            Kind::CGROUP_STORAGE | Kind::PERCPU_CGROUP_STORAGE => &[2, 3, 4, 7, 8],
+            Kind::SK_STORAGE => &[0, 9],
             Kind::BLOOM_FILTER => &[2, 3, 4, 6, 7, 8],
             _ => &[2, 3, 4],
         };

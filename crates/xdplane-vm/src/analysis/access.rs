@@ -58,8 +58,8 @@ impl State {
         let fits = |size: u32| first >= 0 && end <= size.into() && is_aligned;
         let is_fixed = offset.constant().is_some() && !pointer.nullable;
         match pointer.region {
-            Region::Context => Field::at(first, place.size)
-                .filter(|_| is_fixed && touch == Touch::Read)
+            Region::Context => Field::at(first, place.size, touch)
+                .filter(|_| is_fixed)
                 .map_or(Access::Unknown { may_be_stack: false }, Access::Context),
             Region::Stack { instance, depth } => {
                 let clamp = |offset: i64| offset.clamp(0, STACK_SIZE.into()) as u32;
@@ -94,6 +94,11 @@ impl State {
             true => Access::Proven { unless_null: pointer.nullable },
             false => Access::Packet,
         }
+    }
+
+    /// Whether no path has written to any word of these bytes.
+    pub(crate) fn is_unwritten(&self, slot: &StackBytes) -> bool {
+        self.frames[slot.depth].written & super::stack::words(&slot.bytes) == 0
     }
 
     pub(crate) fn may_be_packet(&self, base: Reg, access: &Access) -> bool {

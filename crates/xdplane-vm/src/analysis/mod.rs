@@ -55,7 +55,7 @@ impl<'a> Analysis<'a> {
         graph.order.iter().enumerate().for_each(|(position, &id)| rank[id] = position);
         let mut changes = vec![0; graph.blocks.len()];
         let mut pending = BTreeSet::from([0]);
-        analysis.entries[0] = Some(State::at_start());
+        analysis.entries[0] = Some(State::at_start(code.context()));
         while let Some(position) = pending.pop_first() {
             let id = graph.order[position];
             let Some(state) = analysis.walk(id, |_, _, _| {}) else { continue };

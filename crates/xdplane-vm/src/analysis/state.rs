@@ -21,11 +21,11 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(super) fn at_start() -> Self {
+    pub(super) fn at_start(context: u64) -> Self {
         let regs = [Value::exactly(0); REGISTERS];
         let mut state =
             Self { regs, frames: vec![Rc::new(StackFrame::new(0))], min_len: 0, last_family: 0 };
-        state.regs[1] = Value::pointer(Region::Context, 0);
+        state.regs[1] = Value::context(context);
         state.resumed_in(0)
     }
 

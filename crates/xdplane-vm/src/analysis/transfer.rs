@@ -3,6 +3,7 @@
 use super::value::{Home, Pointer, Shape};
 use super::{Access, Range, Region, State, Value};
 use crate::Environment;
+use crate::filter::fields::{COMMON_SOCKET, FULL_SOCKET, sk_buff};
 use crate::helpers::{Helper, PacketEffect, Returns};
 use crate::isa::{AluOp, Op, Place, SAVED, Touch};
 use crate::limits::MAX_LINEAR_BYTES;
@@ -132,6 +133,10 @@ impl State {
                 let offset = Range::signed(-i64::from(MAX_LINEAR_BYTES), 0);
                 Value::Pointer(Pointer { region, offset, nullable: false, kin: self.new_family() })
             }
+            Field::Image { offset: sk_buff::SK, .. } => {
+                Value::pointer(Region::Context, COMMON_SOCKET)
+            }
+            Field::Image { size, .. } => Value::Scalar(Range::of_bits(8 * size)),
             Field::Interface | Field::Queue | Field::Egress => Value::Scalar(Range::of_bits(32)),
         }
     }
@@ -175,6 +180,7 @@ impl State {
         let template = map.and_then(|map| map.definition().inner.as_deref());
         let region = match (helper.returns, self.map_shape(helper), template) {
             (Returns::Constant(number), ..) => return Value::exactly(number),
+            (Returns::Socket, ..) => return Value::pointer(Region::Context, FULL_SOCKET),
             (Returns::Worker, ..) => {
                 return Value::Scalar(Range::unsigned(0, (environment.workers - 1).into()));
             }

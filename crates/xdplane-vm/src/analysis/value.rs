@@ -114,6 +114,11 @@ impl Value {
         })
     }
 
+    /// A pointer to a context, or to a filter's socket.
+    pub(super) fn context(pointer: u64) -> Self {
+        Self::pointer(Region::Context, (pointer - crate::machine::pointer::CONTEXT) as u32)
+    }
+
     /// What the register holds, taken as a number.
     pub(crate) fn range(self) -> Range {
         match self {

@@ -8,6 +8,7 @@
 mod checksum;
 mod control;
 mod events;
+mod filters;
 mod locks;
 mod maps;
 mod names;
@@ -37,7 +38,21 @@ static HELPERS: &[&[Helper]] = &[
     routing::HELPERS,
     sockets::HELPERS,
     syn_cookies::HELPERS,
+    filters::HELPERS,
 ];
+
+/// Whether Linux keeps a helper from a filter, or from an XDP program.
+pub(crate) fn is_denied(helper: &Helper, to_filter: bool) -> bool {
+    let xdp_only: [&[Helper]; 5] = [
+        packet::HELPERS,
+        checksum::HELPERS,
+        redirect::HELPERS,
+        routing::HELPERS,
+        syn_cookies::HELPERS,
+    ];
+    let denied = if to_filter { &xdp_only[..] } else { &[filters::HELPERS] };
+    denied.iter().copied().flatten().any(|other| other.name == helper.name)
+}
 
 /// What helpers return for Linux's errors.
 pub(crate) mod errno {

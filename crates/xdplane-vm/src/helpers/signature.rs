@@ -58,6 +58,8 @@ pub(crate) enum Returns {
     Value,
     /// A ring-buffer record of the size in r2, or null.
     Record,
+    /// A filter's socket, with all its fields.
+    Socket,
     /// These need no call, and do nothing else.
     Constant(u64),
     Time,

@@ -97,13 +97,30 @@ impl Decoder<'_> {
             class::LD if matches!(insn.code & 0xe0, mode::ABSOLUTE | mode::INDIRECT) => Ok(self.lack(
                 0,
                 "the legacy packet loads (load_byte, load_half, load_word), which Linux does not \
-                 give XDP programs either; read from ctx->data",
+                 give XDP or cgroup_skb programs either; read from ctx->data",
             )),
             class::LD => Err(unknown(insn)),
             class::LDX => load(insn),
             class::ST | class::STX => store(insn),
             class::ALU32 | class::ALU64 => alu(insn),
-            _ => self.jump(pc, insn),
+            _ => self.jump(pc, insn).map(|op| self.unless_denied(op)),
+        }
+    }
+
+    fn unless_denied(&mut self, op: Op) -> Op {
+        let is_filter = self.source.kind.filters().is_some();
+        match op {
+            Op::Helper(helper) if helpers::is_denied(helper, is_filter) => {
+                let only = if is_filter { "XDP" } else { "cgroup_skb" };
+                self.lack(
+                    0,
+                    format!(
+                        "the helper {}, which xdplane gives only to {only} programs",
+                        helper.name
+                    ),
+                )
+            }
+            op => op,
         }
     }
 

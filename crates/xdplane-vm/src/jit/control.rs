@@ -22,7 +22,7 @@ impl Translator<'_> {
         self.set(Var::Fuel, fuel);
         self.clear_regs(0, 1..SAVED.start);
         self.clear_regs(0, MAY_GOTO_COUNT.into()..REGISTERS);
-        let context = self.constant(pointer::CONTEXT);
+        let context = self.constant(analysis.code.context());
         self.set_reg(0, 1, context);
         self.enter_instance(0);
         for &id in &analysis.graph.order {

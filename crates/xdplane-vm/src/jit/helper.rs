@@ -29,7 +29,7 @@ impl Translator<'_> {
             Returns::Constant(number) => self.constant(number),
             Returns::Time => self.read((self.frame, offset_of!(Frame, time) as i32), 8),
             Returns::Worker => self.worker,
-            Returns::Number | Returns::Value | Returns::Record => {
+            Returns::Number | Returns::Value | Returns::Record | Returns::Socket => {
                 let inline = self.inline_redirect(state, helper);
                 inline.unwrap_or_else(|| self.call_helper(state, site, helper))
             }

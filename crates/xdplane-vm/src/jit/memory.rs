@@ -168,10 +168,19 @@ impl Translator<'_> {
                     [offset_of!(Frame, data), offset_of!(Frame, metadata)].map(frame_field);
                 self.b.ins().isub(data, len)
             }
+            Field::Image { offset, size } => {
+                let address = self.in_image(offset);
+                self.read(address, size)
+            }
             Field::Interface => self.cpu_field(offset_of!(Cpu, arrival.interface)),
             Field::Queue => self.cpu_field(offset_of!(Cpu, arrival.queue)),
             Field::Egress => self.cpu_field(offset_of!(Cpu, arrival.egress)),
         }
+    }
+
+    fn in_image(&mut self, offset: u32) -> Address {
+        let image = self.read((self.frame, offset_of!(Frame, head) as i32), 4);
+        self.in_arena(image, offset as i16)
     }
 
     fn cpu_field(&mut self, offset: usize) -> Value {
@@ -194,7 +203,16 @@ impl Translator<'_> {
         }
         let base = self.reg(state, place.base);
         let pointer = self.b.ins().iadd_imm_s(base, i64::from(place.offset));
+        let is_refused = touch != Touch::Read
+            && self.analysis.code.filters().is_some()
+            && state.may_be_packet(place.base, &access);
         let ok = match access {
+            Access::Context(Field::Image { offset, .. }) => return self.in_image(offset),
+            // Only the full check knows that a filter may not write to its packet.
+            _ if is_refused => {
+                let addr = self.call(runtime::resolve, site, pointer);
+                return self.in_arena(addr, 0);
+            }
             Access::Proven { unless_null: false } | Access::Stack { proven: true, .. } => None,
             Access::Proven { unless_null: true } => Some(base),
             _ if touch == Touch::Atomic => {

@@ -23,6 +23,7 @@ use crate::dispatch::{LINKS_CHOICES, LONGEST_TABLE};
 use crate::helpers::{TAIL_CALL, errno};
 use crate::isa::SAVED;
 use crate::limits::{MAX_TAIL_CALLS, STACK_SIZE};
+use crate::machine::pointer;
 
 /// No verdict. The session says what went wrong.
 pub(super) const FAULTED: u64 = 1 << 32;
@@ -134,7 +135,7 @@ impl Translator<'_> {
         let has_context = matches!(
             state.reg(1),
             analysis::Value::Pointer(Pointer { region: Region::Context, offset, nullable: false, .. })
-                if offset.constant() == Some(0)
+                if offset.constant() == Some(self.analysis.code.context() - pointer::CONTEXT)
         );
         let index = state.map_shape(&TAIL_CALL).filter(|_| has_context)?.1?;
         let array = self.analysis.environment.map(index)?;

@@ -15,7 +15,7 @@ use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 #[derive(Debug)]
 pub struct Cpu {
     index: u32,
-    /// A word of scratch, then stack frames.
+    /// A word of scratch and a filter's image, then stack frames.
     stack: Block,
     /// The frames beneath the running program: those of programs that made tail calls.
     pub(crate) frames_beneath: u32,
@@ -30,6 +30,8 @@ pub struct Cpu {
     random: u64,
     /// Where the next batch comes from.
     pub arrival: Arrival,
+    /// Where a filter runs.
+    pub filter: crate::filter::Scope,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
     /// What the latest batch emitted.
@@ -54,6 +56,7 @@ impl Cpu {
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
             arrival: Arrival::default(),
+            filter: Default::default(),
             faults: Vec::new(),
             events: Events::default(),
         })
@@ -66,6 +69,10 @@ impl Cpu {
 
     pub(crate) fn scratch(&self) -> Addr {
         self.stack.start()
+    }
+
+    pub(crate) fn filter_image(&self) -> Addr {
+        self.scratch() + 8
     }
 
     /// The lowest address of the running program's stack frame at `depth`.

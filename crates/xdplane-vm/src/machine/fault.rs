@@ -41,6 +41,7 @@ enum Kind {
     Plain(&'static str),
     Argument(&'static str),
     OutOfFuel(u32),
+    BadAnswer { code: u32, egress: bool },
 }
 
 /// What a bad pointer was derived from.
@@ -50,6 +51,8 @@ pub(crate) enum Target {
     Packet {
         len: u32,
     },
+    /// A packet that a filter may only read.
+    FilteredPacket,
     Context,
     Stack,
     DeadStack,
@@ -87,6 +90,11 @@ impl FaultKind {
         Self(Kind::Argument(what))
     }
 
+    /// A filter returned a code that Linux's verifier would not let it.
+    pub(crate) fn bad_answer(code: u32, egress: bool) -> Self {
+        Self(Kind::BadAnswer { code, egress })
+    }
+
     pub(crate) fn out_of_fuel(fuel: u32) -> Self {
         Self(Kind::OutOfFuel(fuel))
     }
@@ -99,6 +107,14 @@ impl fmt::Display for FaultKind {
                 let verb = if write { "write" } else { "read" };
                 write!(f, "{verb} of {size} byte{} ", if size == 1 { "" } else { "s" })?;
                 describe_target(f, target, write, offset)
+            }
+            Kind::BadAnswer { code, egress } => {
+                let more = if egress { "; add 2 to either to signal congestion" } else { "" };
+                write!(
+                    f,
+                    "the filter returned {}; return 0 to drop or 1 to pass{more}",
+                    code as i32
+                )
             }
             Kind::Plain(text) => f.write_str(text),
             Kind::Argument(what) => write!(f, "was given {what}"),
@@ -125,6 +141,10 @@ fn describe_target(
             f,
             "at offset {at}, past the end of the {len}-byte packet; check against data_end first"
         ),
+        Target::FilteredPacket => f.write_str("in the packet, which a filter can only read"),
+        Target::Context if let Some(fault) = crate::filter::fields::describe(at, write) => {
+            f.write_str(&fault)
+        }
         Target::Context => {
             write!(
                 f,

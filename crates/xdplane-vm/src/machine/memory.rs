@@ -13,11 +13,12 @@ impl<'a> Machine<'a> {
     /// Where an instruction finds the `size` bytes at `pointer`, if it may touch them.
     pub(crate) fn resolve(&self, pointer: u64, size: u32, touch: Touch) -> Result<Addr, FaultKind> {
         let context_offset = pointer.wrapping_sub(pointer::CONTEXT) as i64;
-        if touch == Touch::Read
-            && let Some(field) = Field::at(context_offset, size)
-        {
-            let scratch = self.cpu.scratch();
-            self.arena().store(scratch, 4, field.read(self.frame, &self.cpu.arrival).into());
+        if let Some(field) = Field::at(context_offset, size, touch) {
+            let (scratch, number) = (self.cpu.scratch(), field.read(self.frame, &self.cpu.arrival));
+            if let Field::Image { .. } = field {
+                return Ok(number);
+            }
+            self.arena().store(scratch, 4, number.into());
             return Ok(scratch);
         }
         let addr = self.memory(pointer, size, touch)?;
@@ -47,6 +48,9 @@ impl<'a> Machine<'a> {
         if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
             (Target::Null, pointer as i64, 0..0)
         } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
+            if touch != Touch::Read && self.cpu.filter.current.is_some() {
+                return (Target::FilteredPacket, 0, 0..0);
+            }
             // A wild offset carries into the tag.
             let len = self.frame.end - self.frame.data;
             let bounds = -i64::from(self.frame.metadata)..len.into();
@@ -100,7 +104,7 @@ impl<'a> Machine<'a> {
     #[inline]
     pub(crate) fn context(&self, pointer: u64) -> Result<Frame, FaultKind> {
         match pointer {
-            pointer::CONTEXT => Ok(*self.frame),
+            pointer::CONTEXT | pointer::SK_BUFF => Ok(*self.frame),
             _ => Err(FaultKind::argument("something that is not the context")),
         }
     }

@@ -20,6 +20,9 @@ const FUNCTION_TAG: u32 = 0x3579;
 /// The first argument of a program. Its low half leaves room for offsets either way.
 pub(crate) const CONTEXT: u64 = (CONTEXT_TAG as u64) << 32 | 1 << 31;
 
+/// The same for a filter.
+pub(crate) const SK_BUFF: u64 = CONTEXT + crate::filter::fields::SK_BUFF as u64;
+
 /// Multiplying an address by this tags it with itself.
 pub(crate) const TAGGER: u64 = 1 << 32 | 1;
 

@@ -91,6 +91,15 @@ impl Choice {
 
     pub fn part(&self, is_lone: bool) -> Result<Part> {
         let program = self.object.choose(self.function.as_deref())?;
+        let spec = &self.object.parsed.programs[program];
+        if !is_lone && spec.kind.filters().is_some() {
+            let message = format!(
+                "`{}` is a cgroup_skb program, and a chain holds only XDP programs; \
+                 run filters one at a time",
+                spec.name
+            );
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
         let declared = match self.object.parsed.run_config(program) {
             // Alone it makes no difference, and Linux never reads it.
             Err(_) if is_lone => RunConfig::default(),

@@ -25,6 +25,7 @@ impl EngineBuilder {
         let prepared = self.prepare()?;
         let about = |error: Error| error.about(self.subject());
         let (mut engine, inheritance) = self.load(prepared).map_err(about)?;
+        engine.create_root_storage();
         self.maps.iter().try_for_each(|file| file.restore(&mut engine))?;
         if let Some(old) = &self.replaces {
             old.hand_over(inheritance, &mut engine).map_err(about)?;

@@ -29,6 +29,7 @@ use std::time::Duration;
 
 pub use comparison::{Answer, Change, Comparison, Difference};
 use doubts::Doubts;
+use xdplane_vm::filter::IpPacket;
 
 use crate::replay::{Input, Packet, Replay, Report};
 use crate::{Backend, Engine, Error, ErrorKind, Object, Result};
@@ -83,6 +84,9 @@ impl<'a> Diff<'a> {
         }
         let Self { input, limit, keep, mut on_progress } = self;
         let doubts = Doubts::new([left, right]);
+        let has_kernel = [left.backend(), right.backend()].contains(&Backend::Kernel);
+        left.imitate_test_run(has_kernel);
+        right.imitate_test_run(has_kernel);
         let mut pair = Pair {
             sides: [left, right],
             doubts,
@@ -103,6 +107,13 @@ impl<'a> Diff<'a> {
             })
             .run(&mut reader);
         pair.found.error = outcome.err().map(Error::from);
+        for side in &mut pair.sides {
+            side.imitate_test_run(false);
+            if has_kernel && side.reads_socket() {
+                let what = "what a real socket would show: both sides had the test run's blank one";
+                pair.found.not_compared.push(what.into());
+            }
+        }
         pair.finish(was_stopped)
     }
 }
@@ -117,7 +128,8 @@ struct Pair<'a> {
 
 impl Pair<'_> {
     fn run(&mut self, packet: &Packet<'_>) -> Result<()> {
-        if packet.verdict().is_none() {
+        let has_filter = self.sides.iter().any(|side| side.direction().is_some());
+        if packet.verdict().is_none() || has_filter && IpPacket::in_bytes(packet.data()).is_none() {
             self.found.skipped += 1;
             return Ok(());
         }

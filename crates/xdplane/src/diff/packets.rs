@@ -10,6 +10,7 @@ pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool 
     left.verdict() != right.verdict()
         || left.fault().is_some() != right.fault().is_some()
         || left.data() != right.data()
+        || notices(left) != notices(right)
         || first_differing_event(sides).is_some()
 }
 
@@ -19,7 +20,23 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
     let faults = outcomes.map(|side| side.fault().map_or("none".into(), ToString::to_string));
     let bytes = headers::changes(outcomes.map(Outcome::data));
     let events = first_differing_event(sides).into_iter().flatten();
-    verdict.into_iter().chain(Change::between("fault", faults)).chain(bytes).chain(events).collect()
+    let [left, right] = outcomes.map(notices);
+    let notices = left.into_iter().zip(right).filter_map(|((field, left), (_, right))| {
+        Change::between(field, [left, right].map(|number| number.to_string()))
+    });
+    verdict
+        .into_iter()
+        .chain(notices)
+        .chain(Change::between("fault", faults))
+        .chain(bytes)
+        .chain(events)
+        .collect()
+}
+
+/// What a filter says of a packet besides its verdict.
+fn notices(outcome: &Outcome) -> [(&'static str, u32); 3] {
+    let congestion = outcome.congestion().into();
+    [("congestion", congestion), ("mark", outcome.mark()), ("priority", outcome.priority())]
 }
 
 /// A record in a ring buffer or a perf event array.

@@ -73,7 +73,7 @@ impl<'a> Target<'a> {
         }
         // An LRU map would make room without a word.
         let count = saved.entries.len() + saved.items.len();
-        if count > most as usize && nature != Nature::Filter {
+        if count > most as usize && !kind.is_storage() && nature != Nature::Filter {
             let problem = format!(
                 "the file has {count} entries and its max_entries is {most}; --map-size raises that"
             );

@@ -28,6 +28,8 @@ impl Engine {
         for (index, map) in made {
             let has_state = match map.nature() {
                 Nature::Events => false,
+                // As in Linux, it is reached only by way of a socket.
+                _ if map.kind() == xdplane_maps::Kind::SK_STORAGE => false,
                 Nature::Programs | Nature::Maps if !in_use.contains(&index) => {
                     !map.keys()?.is_empty()
                 }

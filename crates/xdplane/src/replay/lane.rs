@@ -1,9 +1,11 @@
 //! The packet loop: one worker, one batch at a time.
 
 use std::mem;
+use std::sync::Arc;
 
-use xdplane_arena::Buffer;
-use xdplane_io::Record;
+use xdplane_arena::{Arena, Buffer};
+use xdplane_io::{Record, Skip};
+use xdplane_vm::filter::{IpPacket, Ruling};
 use xdplane_vm::{Environment, Events, Frame};
 
 use super::feed::Shift;
@@ -21,6 +23,10 @@ pub(super) struct Ran<'a> {
     pub copy: Option<&'a [u8]>,
     /// Events among which its own have this frame number. Most runs never look.
     pub events: Option<(&'a Events, usize)>,
+    /// What a filter made of it.
+    pub ruling: Option<&'a Ruling>,
+    /// Why it was not run.
+    pub skip: Option<Skip>,
 }
 
 impl<'a> Ran<'a> {
@@ -35,6 +41,8 @@ pub(super) struct Lane<'a> {
     worker: &'a mut Worker,
     /// Only for a program that resizes packets. Any other runs on them where they lie.
     staging: Option<Staging>,
+    /// Only for a filter, to find the frames that it would never see.
+    arena: Option<Arc<Arena>>,
     batch: Batch,
     tally: Tally,
     pub pace: Pace,
@@ -43,6 +51,8 @@ pub(super) struct Lane<'a> {
 struct Batch {
     frames: [Frame; MAX_BATCH],
     len: usize,
+    /// Why the latest record that was skipped was.
+    skip: Option<Skip>,
     /// The latest timestamp so far, which is what the program's clock reads.
     clock: u64,
 }
@@ -51,9 +61,10 @@ impl<'a> Lane<'a> {
     pub fn new(worker: &'a mut Worker, environment: &Environment) -> Result<Self> {
         let staging = worker.program.resizes_packets().then(|| Staging::new(environment));
         Ok(Self {
+            arena: worker.program.is_filter().then(|| Arc::clone(&environment.arena)),
             worker,
             staging: staging.transpose()?,
-            batch: Batch { frames: [Frame::default(); MAX_BATCH], len: 0, clock: 0 },
+            batch: Batch { frames: [Frame::default(); MAX_BATCH], len: 0, skip: None, clock: 0 },
             tally: Tally::default(),
             pace: Pace::new(),
         })
@@ -67,16 +78,24 @@ impl<'a> Lane<'a> {
     /// Deals with the first of `records`, which must not be empty, and as many more as suit one
     /// batch. Returns how many that was.
     pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> usize {
-        if let Some(reason) = records[0].skip {
+        let skip = records[0].skip;
+        let mut records = &records[..records.len().min(self.pace.batch())];
+        if let Some(arena) = &self.arena {
+            let frame = |record: &Record| Frame::new(buffer.start() + record.offset, record.len, 0);
+            let is_ip = |record: &&Record| IpPacket::in_frame(arena, &frame(record)).is_some();
+            records = &records[..records.iter().take_while(is_ip).count()];
+        }
+        if let Some(reason) = skip.or(records.is_empty().then_some(Skip::NotForSockets)) {
             *self.tally.counts.skips.entry(reason).or_default() += 1;
-            self.batch.len = 0;
+            (self.batch.len, self.batch.skip) = (0, Some(reason));
             return 1;
         }
-        let records = &records[..records.len().min(self.pace.batch())];
         self.gather(buffer, records, shift);
         self.batch.len = self.worker.run_frames(&mut self.batch.frames[..self.batch.len]);
         let frames = &self.batch.frames[..self.batch.len];
         self.tally.counts.events += self.worker.cpu.events.iter().count() as u64;
+        let rulings = self.worker.cpu.filter.rulings.iter();
+        self.tally.counts.congestion += rulings.filter(|ruling| ruling.congestion).count() as u64;
         if self.tally.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
             self.note_mistakes(records, shift);
         }
@@ -113,11 +132,11 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// What became of a packet of the latest batch. A skipped one has the default.
+    /// What became of a packet of the latest batch. A skipped one has only its reason.
     #[inline]
     pub fn result(&self, index: usize) -> Ran<'_> {
         let Some(frame) = self.batch.frames[..self.batch.len].get(index) else {
-            return Ran::default();
+            return Ran { skip: self.batch.skip, ..Ran::default() };
         };
         let faults = &self.worker.cpu.faults;
         let fault = faults.binary_search_by_key(&index, |fault| fault.frame);
@@ -126,6 +145,8 @@ impl<'a> Lane<'a> {
             fault: fault.ok().map(|found| &faults[found]),
             copy: self.staging.as_ref().map(|staging| staging.bytes(frame)),
             events: Some((&self.worker.cpu.events, index)),
+            ruling: self.worker.cpu.filter.rulings.get(index),
+            skip: None,
         }
     }
 

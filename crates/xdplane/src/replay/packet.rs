@@ -37,10 +37,10 @@ impl Packet<'_> {
     /// What the program returned; `None` if the packet was [skipped](Self::skipped).
     #[inline]
     pub fn verdict(&self) -> Option<Verdict> {
-        self.record.skip.is_none().then(|| Verdict::from_code(self.ran.code))
+        self.skipped().is_none().then(|| Verdict::from_code(self.ran.code))
     }
 
-    /// The Ethernet frame as the program left it; empty if it was skipped.
+    /// The Ethernet frame as the program left it; empty if the capture holds no such frame.
     #[inline]
     pub fn data(&self) -> &[u8] {
         self.ran.copy.unwrap_or_else(|| &self.buffer[self.record.range()])
@@ -57,6 +57,21 @@ impl Packet<'_> {
         self.ran.fault.map(|fault| Fault::new(self.program, fault))
     }
 
+    /// See [`Outcome::congestion`](crate::Outcome::congestion).
+    pub fn congestion(&self) -> bool {
+        self.ran.ruling.is_some_and(|ruling| ruling.congestion)
+    }
+
+    /// See [`Outcome::mark`](crate::Outcome::mark).
+    pub fn mark(&self) -> u32 {
+        self.ran.ruling.map_or(0, |ruling| ruling.mark)
+    }
+
+    /// See [`Outcome::priority`](crate::Outcome::priority).
+    pub fn priority(&self) -> u32 {
+        self.ran.ruling.map_or(0, |ruling| ruling.priority)
+    }
+
     /// What the program sent to user space, in order.
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = Event> {
@@ -65,7 +80,7 @@ impl Packet<'_> {
 
     /// Why no program could run on this packet, if none could.
     pub fn skipped(&self) -> Option<impl fmt::Display + use<>> {
-        self.record.skip
+        self.record.skip.or(self.ran.skip)
     }
 }
 

@@ -62,6 +62,11 @@ impl Report {
         self.counts.events
     }
 
+    /// For how many packets a `cgroup_skb` egress program asked the sender to slow down.
+    pub fn congestion(&self) -> u64 {
+        self.counts.congestion
+    }
+
     /// How many packets no program could run on.
     pub fn skipped(&self) -> u64 {
         self.counts.skips.values().sum()

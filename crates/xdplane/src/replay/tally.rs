@@ -17,6 +17,7 @@ pub(super) struct Counts {
     pub bytes: u64,
     pub snapped: u64,
     pub events: u64,
+    pub congestion: u64,
     pub skips: BTreeMap<Skip, u64>,
     /// The number of the first packet with an unknown return code, and that code.
     pub first_unknown: Option<(u64, u32)>,
@@ -46,6 +47,7 @@ impl Counts {
         self.bytes += other.bytes;
         self.snapped += other.snapped;
         self.events += other.events;
+        self.congestion += other.congestion;
         for (reason, more) in other.skips {
             *self.skips.entry(reason).or_default() += more;
         }

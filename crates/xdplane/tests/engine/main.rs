@@ -10,6 +10,7 @@ mod diff;
 mod event_lines;
 mod faults;
 mod field_cases;
+mod filters;
 mod functions;
 mod globals;
 mod helpers;

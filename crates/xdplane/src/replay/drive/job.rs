@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 
-use xdplane_io::Record;
+use xdplane_io::{Record, Skip};
+use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Event, Events};
 
 use crate::replay::feed::{Chunk, Shift};
@@ -30,6 +31,8 @@ struct Kept {
     code: u32,
     fault: Option<Box<xdplane_vm::Fault>>,
     copy: Option<Range<usize>>,
+    ruling: Option<Ruling>,
+    skip: Option<Skip>,
 }
 
 impl Job {
@@ -49,6 +52,8 @@ impl Job {
             fault: kept.fault.as_deref(),
             copy,
             events: Some((&self.events, index)),
+            ruling: kept.ruling.as_ref(),
+            skip: kept.skip,
         })
     }
 
@@ -59,7 +64,13 @@ impl Job {
         });
         ran.events()
             .for_each(|event| self.events.add(Event { frame: self.results.len(), ..event }));
-        self.results.push(Kept { code: ran.code, fault: ran.fault.copied().map(Box::new), copy });
+        self.results.push(Kept {
+            code: ran.code,
+            fault: ran.fault.copied().map(Box::new),
+            copy,
+            ruling: ran.ruling.copied(),
+            skip: ran.skip,
+        });
     }
 }
 

@@ -1,0 +1,58 @@
+//! Real filters, written by other people, on public captures. docs/cgroups.md lists the exceptions.
+
+use xdplane::diff::Answer;
+use xdplane::{Engine, Object, Verdict};
+
+use crate::common::{BACKENDS, assert_says, kernel, refusal, traffic};
+
+/// Those that need a live socket, each with a part of the note that says so.
+const MARKED: [(&str, &str); 5] = [
+    ("hbm_edt_kern.o:_hbm_out_cg", "bpf_tcp_sock"),
+    ("hbm_out_kern.o:_hbm_out_cg", "bpf_tcp_sock"),
+    ("cgroup_skb_sk_lookup_kern.o:ingress_lookup", "socket lookups"),
+    ("test_sock_fields.o:egress_read_sock_fields", "bpf_tcp_sock"),
+    ("test_sock_fields.o:ingress_read_sock_fields", "bpf_tcp_sock"),
+];
+
+#[test]
+fn every_filter_does_the_same_in_linux_or_is_refused_by_name() {
+    let (Some(folder), Some(index), Some(mut packets), Some(())) = (
+        xdplane_testkit::corpus(""),
+        xdplane_testkit::shared("corpus/programs.tsv"),
+        traffic::captured(),
+        kernel::available(),
+    ) else {
+        return;
+    };
+    packets.extend(super::assorted());
+    let index = std::fs::read_to_string(index).unwrap();
+    let rows = index.lines().map(|row| row.split('\t').collect::<Vec<_>>());
+    let mut same = 0;
+    for row in rows.filter(|row| row[2] == "cgroup_skb") {
+        let name = format!("{}:{}", row[0].rsplit('/').next().unwrap(), row[1]);
+        let builder = Engine::builder(&Object::open(folder.join(row[0])).unwrap()).program(row[1]);
+        if name == "map_ptr_kern.o:cg_skb" {
+            assert_says(refusal(&builder), &["map_ptr_kern.c:", "stack_trace"]);
+            continue;
+        }
+        if name == "test_global_func16.o:global_func16" {
+            let found = kernel::compare(&mut kernel::pair(&builder), &packets);
+            if found.answer() != Answer::Same {
+                assert_says(found.reasons().concat(), &["test_global_func16.c:", "never written"]);
+            }
+            continue;
+        }
+        let notes = builder.clone().build().unwrap().notes().join("\n");
+        let marked = MARKED.iter().find(|(marked, _)| *marked == name);
+        assert_eq!(notes.contains("socket"), marked.is_some(), "{name}: {notes}");
+        assert_says(&notes, marked.map(|(_, part)| *part).as_slice());
+        for backend in BACKENDS {
+            let found =
+                kernel::compare(&mut kernel::pair(&builder.clone().backend(backend)), &packets);
+            assert_eq!((found.answer(), found.faults()), (Answer::Same, 0), "{name}: {found:#?}");
+            assert!(found.verdict(Verdict::Pass) + found.verdict(Verdict::Drop) > 100);
+        }
+        same += 1;
+    }
+    assert_eq!(same, 24);
+}
