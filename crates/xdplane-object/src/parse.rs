@@ -24,6 +24,8 @@ pub struct Object {
     pub license: String,
     /// The programs that it was [joined](Object::join) from, in the order that they run.
     pub members: Vec<Member>,
+    /// For each section of code, the position of the member that it came with.
+    pub(crate) section_owners: Vec<usize>,
     /// What [`Object::wrap`] has added.
     pub(crate) wrapper: Option<Wrapper>,
     pub(crate) code: Code,

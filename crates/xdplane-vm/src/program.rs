@@ -197,6 +197,13 @@ impl Program {
         self.body_of(fault).code.line(fault.pc)
     }
 
+    /// The function that a fault cut short. None was, where the program ended holding something.
+    pub fn interrupted(&self, fault: &Fault) -> Option<&xdplane_object::Function> {
+        use crate::FaultKind;
+        let ended = [FaultKind::LOCK_KEPT, FaultKind::RECORD_KEPT].contains(&fault.kind);
+        self.body_of(fault).code.source_function(fault.pc).filter(|_| !ended)
+    }
+
     fn body_of(&self, fault: &Fault) -> &Body {
         self.environment.program(fault.program).unwrap_or(&self.body)
     }

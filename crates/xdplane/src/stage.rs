@@ -1,6 +1,11 @@
 //! The programs of a chain, and what each has decided.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use xdplane_object::btf::TypeId;
 use xdplane_object::chain::{Counts, Member};
+use xdplane_vm::{Cpu, Program};
 
 use crate::{Engine, Result, Verdict};
 
@@ -69,5 +74,32 @@ impl Engine {
             Ok(Stage::new(member, Counts::sum(&copies.unwrap_or_default())))
         };
         self.object.members.iter().map(stage).collect()
+    }
+}
+
+/// Counts a fault as its member's ABORTED. The packet ends there, before the wrapper can.
+#[derive(Debug)]
+pub(crate) struct FaultCounter {
+    counters: Arc<xdplane_maps::Map>,
+    slots: HashMap<TypeId, u32>,
+}
+
+impl FaultCounter {
+    /// Only a chain in the engine needs one.
+    pub fn of(engine: &Engine) -> Option<Arc<Self>> {
+        let counters = Arc::clone(engine.map_at(engine.object.counters()?).ok()?.0.vm()?);
+        Some(Arc::new(Self { counters, slots: engine.object.slots_by_function() }))
+    }
+
+    /// Adds the faults of a worker's latest batch to that worker's copies.
+    #[cold]
+    pub fn count(&self, program: &Program, cpu: &Cpu) {
+        let arena = &program.environment().arena;
+        let functions = cpu.faults.iter().filter_map(|fault| program.interrupted(fault)?.type_id);
+        for slot in functions.filter_map(|function| self.slots.get(&function)) {
+            if let Some(aborted) = self.counters.lookup(&slot.to_ne_bytes(), cpu.index()) {
+                arena.store(aborted, 8, arena.load(aborted, 8).wrapping_add(1));
+            }
+        }
     }
 }

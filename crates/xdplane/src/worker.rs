@@ -9,6 +9,7 @@ use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Cpu, Environment, Frame};
 
 use crate::program::Program;
+use crate::stage::FaultCounter;
 use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Verdict};
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
@@ -16,6 +17,7 @@ use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Verdict};
 pub struct Worker {
     pub(crate) program: Arc<Program>,
     pub(crate) cpu: Cpu,
+    pub(crate) fault_counter: Option<Arc<FaultCounter>>,
     staging: Staging,
     /// Nanoseconds.
     time: u64,
@@ -33,6 +35,7 @@ impl Worker {
         Ok(Self {
             program: Arc::clone(program),
             cpu,
+            fault_counter: None,
             staging: Staging::new(environment)?,
             time: 0,
             failure: None,
@@ -103,7 +106,14 @@ impl Worker {
     #[inline]
     pub(crate) fn run_frames(&mut self, frames: &mut [Frame]) -> usize {
         match &*self.program {
-            Program::Vm(program) => program.run(&mut self.cpu, frames),
+            Program::Vm(program) => {
+                program.run(&mut self.cpu, frames);
+                if !self.cpu.faults.is_empty()
+                    && let Some(counter) = &self.fault_counter
+                {
+                    counter.count(program, &self.cpu);
+                }
+            }
             Program::Kernel(kernel) => {
                 if let Err((done, error)) = kernel.run(&mut self.cpu, frames) {
                     self.failure = Some(error);

@@ -3,6 +3,7 @@
 mod bad_input;
 mod bench;
 mod captures;
+mod chains;
 mod engine;
 mod faults;
 mod generator;

@@ -4,6 +4,7 @@
 
 mod clock;
 mod corpus;
+mod counted;
 mod events;
 mod links;
 mod loading;

@@ -109,6 +109,7 @@ impl Object {
         self.code.entries.extend(object.code.entries.iter().map(|body| bodies + body));
         self.code.bodies.extend(object.code.bodies.iter().map(|body| moves.body(body)));
         self.code.sections.extend(object.code.sections.iter().map(|code| moves.section(code)));
+        self.section_owners.resize(self.code.sections.len(), member.position);
         self.members.push(member);
     }
 

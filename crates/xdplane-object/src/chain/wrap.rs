@@ -11,6 +11,7 @@
 //!
 //! A segment keeps nothing on the stack, which leaves all of that to its members.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::assembly::*;
@@ -19,6 +20,7 @@ use super::run_config::PASS;
 use super::segments::Plan;
 use super::types::Types;
 use super::{Counts, Packing};
+use crate::btf::TypeId;
 use crate::code::{Address, Body, Visibility};
 use crate::maps::kind;
 use crate::{Error, MapSpec, Object, ProgramKind, ProgramSpec, Slot};
@@ -77,6 +79,14 @@ impl Object {
     /// counters is a program array, which Linux empties unless it is kept open or pinned.
     pub fn is_generated(&self, map: usize) -> bool {
         self.counters().is_some_and(|first| (first..self.maps.len()).contains(&map))
+    }
+
+    /// The functions of a wrapped chain's members, as [`Function::type_id`](crate::Function::type_id)
+    /// identifies them, each with its member's [`slot`](super::Member::slot).
+    pub fn slots_by_function(&self) -> HashMap<TypeId, u32> {
+        let slots: HashMap<_, _> = self.members.iter().map(|it| (it.position, it.slot)).collect();
+        let slot = |body: &Body| slots.get(self.section_owners.get(body.start.section)?).copied();
+        self.code.bodies.iter().filter_map(|body| body.type_id.zip(slot(body))).collect()
     }
 
     /// The licence to load a program under.

@@ -196,6 +196,10 @@ impl Code {
         self.source.line_at(*self.origins.get(pc)?)
     }
 
+    pub(crate) fn source_function(&self, pc: Pc) -> Option<&xdplane_object::Function> {
+        self.source.function_at(*self.origins.get(pc)?)
+    }
+
     pub(crate) fn function_name(&self, function: usize) -> &str {
         let origin = self.origins[self.functions[function].start];
         self.source.function_at(origin).map_or("", |function| &function.name)

@@ -14,6 +14,7 @@ use crate::kernel::Kernel;
 use crate::loader::Loader;
 use crate::program::Program;
 use crate::runtime::Runtime;
+use crate::stage::FaultCounter;
 use crate::{Engine, Error, ErrorKind, Map, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
@@ -68,7 +69,7 @@ impl EngineBuilder {
         let program = Arc::new(program);
         let workers =
             (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
-        let engine = Engine {
+        let mut engine = Engine {
             workers: workers.collect::<Result<_>>()?,
             object: prepared.object,
             program: prepared.entry,
@@ -82,6 +83,8 @@ impl EngineBuilder {
             map_types: Default::default(),
             has_routes: self.chosen_network().is_some(),
         };
+        let counter = FaultCounter::of(&engine);
+        engine.workers.iter_mut().for_each(|worker| worker.fault_counter = counter.clone());
         Ok((engine, inheritance))
     }
 

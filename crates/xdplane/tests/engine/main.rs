@@ -3,6 +3,7 @@
 //! One binary, because each would link Cranelift again.
 
 mod builtins;
+mod chains;
 mod common;
 mod compilers;
 mod corpus;
@@ -22,5 +23,6 @@ mod map_text;
 mod maps;
 mod other_loaders;
 mod refusals;
+mod replacing;
 mod replay;
 mod routes;
