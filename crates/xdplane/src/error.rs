@@ -44,6 +44,11 @@ impl Error {
         Self { kind, message: message.to_string(), verifier_log: None }
     }
 
+    #[cfg(test)]
+    pub(crate) fn refusal(log: &str) -> Self {
+        Self { verifier_log: Some(log.into()), ..Self::new(ErrorKind::Refused, log) }
+    }
+
     /// Says which file or map the error is about.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }

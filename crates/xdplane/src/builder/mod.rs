@@ -69,7 +69,7 @@ pub struct EngineBuilder {
     settings: Vec<Named>,
     backend: Option<Backend>,
     pub(crate) workers: usize,
-    fuel: u32,
+    fuel: Option<u32>,
     seed: u64,
     routes: Option<Routes>,
     maps: Option<MapFile>,
@@ -85,7 +85,7 @@ impl EngineBuilder {
             settings: Vec::new(),
             backend: None,
             workers: 1,
-            fuel: xdplane_vm::limits::DEFAULT_FUEL,
+            fuel: None,
             seed: 0,
             routes: None,
             maps: None,
@@ -113,9 +113,10 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets how many loop iterations one packet may take before it faults. The default is a million.
+    /// Sets how many loop iterations one packet may take before it faults. The default is a
+    /// million for each program of the chain.
     pub fn fuel(mut self, iterations: u32) -> Self {
-        self.fuel = iterations;
+        self.fuel = Some(iterations);
         self
     }
 
@@ -208,6 +209,11 @@ impl EngineBuilder {
 
     pub(crate) fn chosen_backend(&self) -> Backend {
         self.backend.or(self.replaces.as_ref().map(|old| old.backend)).unwrap_or_default()
+    }
+
+    pub(crate) fn chosen_fuel(&self) -> u32 {
+        let each = xdplane_vm::limits::DEFAULT_FUEL;
+        self.fuel.unwrap_or(each.saturating_mul(self.programs.len() as u32))
     }
 
     fn with(mut self, name: impl Into<String>, setting: Setting) -> Self {

@@ -112,10 +112,17 @@ impl Prepared {
         if !totals && !self.is_chain() {
             return load(&self).map(|loaded| (self, loaded));
         }
-        let (mut packing, mut refusal) = (Packing::AtMost(self.object.members.len()), None);
+        let (mut packing, mut failure) = (Packing::AtMost(self.object.members.len()), None);
         loop {
             let mut wrapped = self.clone();
-            wrapped.wrap(packing, totals).map_err(|error| refusal.take().unwrap_or(error))?;
+            if let Err(error) = wrapped.wrap(packing, totals) {
+                // Too many tail calls. Wholly apart, each member takes exactly one.
+                let first = failure.get_or_insert(error);
+                match std::mem::replace(&mut packing, Packing::Apart) {
+                    Packing::Apart => return Err(first.clone()),
+                    _ => continue,
+                }
+            }
             let error = match load(&wrapped) {
                 Ok(loaded) => return Ok((wrapped, loaded)),
                 Err(error) if error.kind() == ErrorKind::Refused => error,
@@ -128,7 +135,7 @@ impl Prepared {
                 Packing::AtMost(_) => Packing::Apart,
                 _ => return Err(error),
             };
-            refusal = Some(error);
+            failure = Some(error);
         }
     }
 }
@@ -192,4 +199,33 @@ pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
         }
     }
     given
+}
+
+/// Kernels differ too much in what exhausts their verifiers for a real one to show this.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Engine;
+
+    /// The tail calls of each attempt at a chain of eight, of which all but the last are refused.
+    fn attempts(log: &str, refusals: usize) -> (Vec<u32>, bool) {
+        let pass = Engine::builder(&crate::Object::builtin("pass").unwrap());
+        let chain = vec![pass; 8].into_iter().reduce(EngineBuilder::then).unwrap();
+        let mut seen = Vec::new();
+        let outcome =
+            chain.prepare().unwrap().fit_to_kernel(false, |Prepared { object, .. }| {
+                let parts = object.maps.get(object.counters().unwrap() + 1);
+                seen.push(parts.map_or(0, |array| array.slots.len() as u32));
+                if seen.len() > refusals { Ok(()) } else { Err(Error::refusal(log)) }
+            });
+        (seen, outcome.is_ok())
+    }
+
+    #[test]
+    fn a_refused_chain_is_tried_again_in_smaller_parts() {
+        let too_long = "BPF program is too large. Processed 1000001 insn";
+        assert_eq!(attempts(too_long, 2), (vec![0, 1, 3], true));
+        assert_eq!(attempts(too_long, 9), (vec![0, 1, 3, 7, 8], false));
+        assert_eq!(attempts("invalid access to packet", 9), (vec![0, 8], false));
+    }
 }

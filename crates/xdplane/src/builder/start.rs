@@ -136,7 +136,7 @@ impl EngineBuilder {
         if prepared.is_chain() {
             prepared.wrap(Packing::Whole, false)?;
         }
-        let options = Options { backend, fuel: self.fuel, ..Options::default() };
+        let options = Options { backend, fuel: self.chosen_fuel(), ..Options::default() };
         let mut loader = Loader::new(&prepared.object, environment, options, shared);
         let program = Program::Vm(loader.program(&prepared.object, prepared.entry)?);
         let environment = Arc::clone(&loader.environment);

@@ -10,6 +10,7 @@ use xdplane_object::{Global, Object, layout};
 
 use super::{Inheritance, Predecessor, Write};
 use crate::builder::Prepared;
+use crate::error::list;
 use crate::{Error, Result};
 
 /// Makes `value`, that of the old section `was`, the initial data of the new section `index`.
@@ -81,4 +82,28 @@ pub fn writes(prepared: &Prepared, shared: &BTreeMap<usize, usize>) -> Result<Ve
         }
     }
     Ok(writes)
+}
+
+/// For each of the object's globals. Zeroes are left off the end, so most of `.bss` is empty.
+pub fn initial_values(object: &Object) -> Vec<Vec<u8>> {
+    let value = |global: &Global| {
+        let data = object.maps[global.map].data.as_deref().unwrap_or_default();
+        let data = data.get(global.offset as usize..).unwrap_or_default();
+        let data = &data[..data.len().min(global.size as usize)];
+        data[..data.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)].to_vec()
+    };
+    object.globals.iter().map(value).collect()
+}
+
+/// Someone who edits `int limit = 10;` and replaces the program should hear that nothing changed.
+pub fn overridden(object: &Object, initial: &[Vec<u8>]) -> Option<String> {
+    let values = object.globals.iter().zip(initial.iter().zip(initial_values(object)));
+    let kept = values.filter(|(_, (declared, now))| !declared.is_empty() && *declared != now);
+    let names = list(kept.map(|(global, _)| global.name.as_str()));
+    (!names.is_empty()).then(|| {
+        format!(
+            "these globals keep their present values, not the object's initial ones: {names}; \
+             --set NAME=VALUE changes one"
+        )
+    })
 }

@@ -61,7 +61,7 @@ impl Prepared {
         let stayers = pairs::members(old.members, &self.object.members);
         let mut found =
             Inheritance { new_slots: self.take_slots(old, &stayers), ..Default::default() };
-        let mut problems = Vec::new();
+        let (initial, mut problems) = (globals::initial_values(&self.object), Vec::new());
         for (new, was) in pairs::maps(old, &self.object, &stayers) {
             let (spec, Some(shape)) = (&self.object.maps[new], old.maps[was]) else { continue };
             if self.fresh.contains(&new) || spec.read_only {
@@ -81,6 +81,7 @@ impl Prepared {
             return Err(Error::new(ErrorKind::BadArgument, problems.join("\n")));
         }
         self.set_globals()?;
+        found.notes.extend(globals::overridden(&self.object, &initial));
         found.writes = globals::writes(self, &found.shared)?;
         Ok(found)
     }

@@ -76,7 +76,11 @@ fn with_maps(count: usize) -> Option<Vec<u8>> {
 fn members_may_have_more_maps_than_one_program() {
     let Some(few) = with_maps(5) else { return };
     all_pass(vec![builder(&few); 32]);
-    all_pass([builder(&few), builder(&with_maps(64).unwrap()), builder(&few)]);
+    let most = builder(&with_maps(64).unwrap());
+    all_pass([builder(&few), most.clone(), builder(&few)]);
+    let Some(()) = kernel::available() else { return };
+    let error = chain(vec![most; 34]).backend(Backend::Kernel).build().unwrap_err();
+    assert_says(error, &["needs 34 tail calls"]);
 }
 
 #[test]
@@ -95,16 +99,29 @@ fn a_member_may_use_the_whole_stack_and_every_frame() {
     all_pass(["deep", "wide", "deep"].map(|name| builder(&object).program(name)));
 }
 
+/// Only where the verifier follows a loop round by round does this need more than one part.
 #[test]
 fn members_may_together_outlast_the_verifier() {
     let source = r#"SEC("xdp") int slow(struct xdp_md *ctx) {
         __u32 sum = ctx->rx_queue_index;
         for (int round = 0; round < 3000; round++)
-            asm volatile(".rept 120; %0 += 1; .endr" : "+r"(sum));
+            asm volatile(".rept 120\n %0 += 1\n .endr" : "+r"(sum));
         return XDP_PASS;
     }"#;
-    let Some(object) = compile(&source.replace("; %0 += 1; ", "\\n%0 += 1\\n")) else { return };
+    let Some(object) = compile(source) else { return };
     all_pass(vec![builder(&object); 3]);
+}
+
+#[test]
+fn each_member_brings_its_own_fuel() {
+    let source = r#"SEC("xdp") int spins(struct xdp_md *ctx) {
+        for (volatile int round = 0; round < 600000; round++) {}
+        return XDP_PASS;
+    }"#;
+    let Some(object) = compile(source) else { return };
+    let twice = builder(&object).then(builder(&object));
+    assert_eq!(twice.clone().build().unwrap().run(packet(&[])).unwrap().verdict(), Pass);
+    assert!(twice.fuel(1_000_000).build().unwrap().run(packet(&[])).unwrap().fault().is_some());
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn variables_are_shared_and_constants_are_new_and_settings_win() {
         run(&mut old, 1);
         run(&mut new, 1);
         assert_eq!(values(&new, ["seen", "step", "limit", "mode"]), [101, 1, 20, 2]);
-        assert_eq!(new.notes(), [""; 0]);
+        assert_says(new.notes().concat(), &["keep their present values", ": limit;"]);
     }
 }
 

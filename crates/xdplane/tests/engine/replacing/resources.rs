@@ -30,7 +30,7 @@ fn replace_often(backend: Backend) {
     let (rounds, mut before) = (WARM_UP + xdplane_testkit::seeds(0..150).count() as u64, [0; 3]);
     for round in 0..rounds {
         before = if round == WARM_UP { in_use() } else { before };
-        let fresh = builder.clone().map_size("protocols", 1 << 16).fresh_map("protocols");
+        let fresh = builder.clone().fresh_map("protocols");
         engine = fresh.replacing(&engine).build().unwrap();
         engine.run(packet(&[])).unwrap();
     }
