@@ -67,8 +67,11 @@ impl Link {
         sys::update_link(&self.0, &program.0).map_err(|errno| Error::System {
             action: "replace the attached program".into(),
             errno,
-            hint: (errno == Errno::ENOLINK)
-                .then_some("it has been detached, or its target deleted"),
+            hint: match errno {
+                Errno::ENOLINK => Some("it has been detached, or its target deleted"),
+                Errno::ERANGE | Errno::EOPNOTSUPP => crate::xdp::cause(errno),
+                _ => None,
+            },
         })
     }
 

@@ -10,8 +10,8 @@ use crate::cpus::Cpu;
 use crate::events::Events;
 use crate::map::{self, Table};
 use crate::program::{self, Program};
-use crate::source::Source;
-use crate::sys::Fd;
+use crate::source::{Code, Source};
+use crate::sys::{self, Fd};
 use crate::{Error, Map, ProgramHandle, Result, SharedClock, kconfig, privilege};
 
 /// Choices for a load.
@@ -128,8 +128,7 @@ impl Loaded {
             if self.programs.contains_key(&index) || new.contains_key(&index) {
                 continue;
             }
-            let code = self.source.code(index)?;
-            let program = Program::load(code, &self.maps, self.btf.as_ref(), self.clock.as_ref())?;
+            let program = self.verify(index)?;
             for &array in program.maps.iter().filter(|&&map| seen.insert(map)) {
                 for &(key, slot) in &self.maps.get(array)?.spec().slots {
                     if let Slot::Program(target) = slot {
@@ -150,6 +149,30 @@ impl Loaded {
         }
         self.programs.append(&mut new);
         Ok(())
+    }
+
+    /// Reporting takes some stack and some maps, so a program near those limits goes without.
+    fn verify(&mut self, index: usize) -> Result<Program> {
+        let load = |code| Program::load(code, &self.maps, self.btf.as_ref(), self.clock.as_ref());
+        let code = self.source.code(index)?;
+        let Some(linked) = self.source.reporting(&code.linked) else { return load(code) };
+        load(Code { linked, ..code }).or_else(|refusal| {
+            let (program, why) = (load(code)?, refusal.to_string());
+            self.notes.push(format!(
+                "the lost events of `{}` cannot be counted, nor its prints followed, as with the \
+                 code for that {}",
+                program.name,
+                why.lines().next().unwrap_or_default()
+            ));
+            Ok(program)
+        })
+    }
+
+    /// The kernel's id of each loaded program, by its index.
+    pub fn program_ids(&self) -> Result<BTreeMap<usize, u32>> {
+        let id = |(&index, program): (&usize, &Program)| Ok((index, sys::id(&program.fd)?));
+        let ids: Result<_, _> = self.programs.iter().map(id).collect();
+        ids.map_err(|errno| Error::system("describe a program", errno))
     }
 
     /// The program that was asked for, to attach or to pin.

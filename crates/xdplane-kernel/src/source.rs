@@ -19,6 +19,14 @@ pub struct Code<'a> {
 }
 
 impl Source {
+    /// One of its programs as it [reports](crate::reporting), if it is to.
+    pub fn reporting(&self, program: &LinkedProgram) -> Option<LinkedProgram> {
+        match self {
+            Source::Object(object) => crate::reporting::rewrite(object, program),
+            Source::Linked(_) => None,
+        }
+    }
+
     pub fn code(&self, index: usize) -> Result<Code<'_>> {
         let missing = || Error::BadArgument(format!("there is no program {index}"));
         let object = match self {

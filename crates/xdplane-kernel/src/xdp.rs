@@ -73,7 +73,7 @@ fn is_taken(errno: Errno) -> bool {
     matches!(errno, Errno::EBUSY | Errno::EEXIST)
 }
 
-fn cause(errno: Errno) -> Option<&'static str> {
+pub(crate) fn cause(errno: Errno) -> Option<&'static str> {
     Some(match errno {
         _ if is_taken(errno) => "the interface, or one that it belongs to, has an XDP program",
         Errno::EOPNOTSUPP | Errno::ENOTSUPP => "the driver has no native XDP as it is set up",

@@ -48,6 +48,11 @@ impl Event {
         Self { kind, map, data: event.bytes.to_vec() }
     }
 
+    #[cfg(target_os = "linux")]
+    pub(crate) fn from_parts(kind: EventKind, map: Option<String>, data: Vec<u8>) -> Self {
+        Self { kind, map, data }
+    }
+
     /// How it was sent.
     pub fn kind(&self) -> EventKind {
         self.kind

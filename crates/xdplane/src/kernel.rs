@@ -9,6 +9,7 @@ use xdplane_object::Object;
 use xdplane_vm::filter::{IpPacket, Ruling};
 use xdplane_vm::{Channel, Cpu, Event, Frame};
 
+use crate::installed::ByName;
 use crate::{Error, ErrorKind, Map, Result, Verdict};
 
 /// An object in Linux, shared by its engine and that engine's one worker.
@@ -18,6 +19,8 @@ pub(crate) struct Kernel {
     arena: Arc<Arena>,
     /// For a `cgroup_skb` program, whether it is for egress.
     pub filters: Option<bool>,
+    /// Present if it is loaded to be attached, rather than for test runs.
+    pub by_name: Option<ByName>,
 }
 
 impl Kernel {
@@ -38,6 +41,23 @@ impl Kernel {
             loaded: Mutex::new(loaded),
             arena,
             filters: object.programs[program].kind.filters(),
+            by_name: None,
+        })
+    }
+
+    pub fn attachable(
+        object: &Object,
+        program: usize,
+        arena: Arc<Arena>,
+        reused: &BTreeMap<usize, xdplane_kernel::Map>,
+        by_name: &ByName,
+    ) -> Result<Self> {
+        let loaded = Loaded::reusing(object, program, Options::default(), reused);
+        Ok(Self {
+            loaded: Mutex::new(loaded.map_err(Error::from_kernel)?),
+            arena,
+            filters: object.programs[program].kind.filters(),
+            by_name: Some(by_name.clone()),
         })
     }
 
@@ -48,6 +68,10 @@ impl Kernel {
     /// Runs frames that have room around them. An error comes with how many ran before it.
     #[cold]
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) -> Result<(), (usize, Error)> {
+        if self.by_name.is_some() {
+            let problem = "this engine was built for attachment, so only Linux gives it packets";
+            return Err((0, Error::new(ErrorKind::BadArgument, problem)));
+        }
         cpu.events.clear();
         cpu.filter.rulings.clear();
         let mut loaded = self.loaded();
@@ -122,9 +146,14 @@ impl Kernel {
                 "in the kernel, calls of {rewritten} were rewritten to give the engine's values"
             )
         });
-        let prints = loaded.prints().then(|| {
-            "in the kernel, bpf_printk writes to the machine's trace buffer, not to events".into()
+        let prints = loaded.prints().then(|| match self.by_name {
+            None => "in the kernel, bpf_printk writes to the machine's trace buffer, not to events",
+            Some(_) => {
+                "some calls of bpf_printk, such as any whose format is made at run time, write to \
+                 the machine's trace buffer, not to events"
+            }
         });
+        let prints = prints.map(String::from);
         loaded.notes().iter().cloned().chain(clock).chain(prints).collect()
     }
 }

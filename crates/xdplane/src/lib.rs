@@ -22,6 +22,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+pub mod attach;
 #[doc(hidden)]
 pub mod bench;
 mod builder;
@@ -34,6 +36,8 @@ mod error;
 mod event;
 mod fields;
 mod filtering;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+mod installed;
 mod kernel;
 mod loader;
 mod map;

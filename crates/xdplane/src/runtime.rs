@@ -8,7 +8,7 @@ use xdplane_maps::Kind;
 use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::kernel::Kernel;
-use crate::loader::{self, Loader};
+use crate::loader::Loader;
 use crate::map::{Store, VmMap, array_index};
 use crate::{Error, Map, Result};
 
@@ -28,8 +28,7 @@ impl Runtime {
             Self::Kernel(kernel) => {
                 let loaded = kernel.loaded();
                 let map = loaded.map(index).map_err(Error::from_kernel)?.clone();
-                let definition = Arc::new(loader::definition(object, map.spec(), 1));
-                Store::Kernel { map, definition, copy: loaded.cpu_slot() }
+                Store::in_kernel(object, map, kernel.by_name.is_none().then(|| loaded.cpu_slot()))
             }
         };
         // An inner map that the host made has the name of its template.

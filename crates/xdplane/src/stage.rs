@@ -54,10 +54,15 @@ impl Stage {
     /// The packets that got a verdict from it. ABORTED includes unknown codes and faults, and any
     /// [`Verdict::Unknown`] gives the count of all unknown codes.
     pub fn verdict(&self, verdict: Verdict) -> u64 {
-        let Counts { verdicts, unknown, .. } = self.counts;
-        match verdict {
-            Verdict::Aborted => verdicts[0].wrapping_add(unknown),
-            Verdict::Unknown(_) => unknown,
+        verdict.count_in(self.counts)
+    }
+}
+
+impl Verdict {
+    pub(crate) fn count_in(self, Counts { verdicts, unknown, .. }: Counts) -> u64 {
+        match self {
+            Self::Aborted => verdicts[0].wrapping_add(unknown),
+            Self::Unknown(_) => unknown,
             known => verdicts[known.code() as usize],
         }
     }
@@ -67,7 +72,8 @@ impl Engine {
     /// The programs of a chain, in the order that they run. A lone program is no chain and has no
     /// stages: its verdicts are the engine's.
     pub fn stages(&self) -> Result<Vec<Stage>> {
-        let Some(counters) = self.object.counters() else { return Ok(Vec::new()) };
+        let counters = self.object.counters().filter(|_| self.object.members.len() > 1);
+        let Some(counters) = counters else { return Ok(Vec::new()) };
         let counters = self.map_at(counters)?;
         let stage = |member: &Member| {
             let copies = counters.0.read(&member.slot.to_ne_bytes())?;

@@ -3,6 +3,7 @@
 //! Everything here belongs to the network namespace of the thread that calls or makes it. Handles
 //! stay with that namespace when they move to another thread.
 
+mod features;
 mod link;
 mod netlink;
 mod route;

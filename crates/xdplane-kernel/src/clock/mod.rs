@@ -4,7 +4,6 @@
 //! registers that a call may change and no stack, so neither the frame nor the call depth grows.
 
 mod sequences;
-mod splice;
 
 use std::collections::BTreeSet;
 
@@ -13,7 +12,7 @@ use xdplane_object::{Insn, LinkedProgram, MapSpec};
 use crate::cpus::Cpu;
 use crate::kind::Kind;
 use crate::sys::{self, Mapping};
-use crate::{Map, Result};
+use crate::{Map, Result, splice};
 
 /// The words of the hidden map's one value, by byte offset.
 const TIME: usize = 0;
@@ -76,7 +75,7 @@ impl Clock {
     pub fn rewrite(&self, program: &mut LinkedProgram) -> Result<BTreeSet<&'static str>> {
         let (map, mut names) = (self.map.raw().fd().number(), BTreeSet::new());
         let is_filter = program.kind.filters().is_some();
-        splice::replace(program, |insn: Insn| {
+        splice::replace(program, |_, insn: Insn| {
             let (name, insns) = sequences::replacement(insn, map, is_filter)?;
             names.insert(name);
             Some(insns)

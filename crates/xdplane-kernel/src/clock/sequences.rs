@@ -6,18 +6,8 @@
 use xdplane_object::Insn;
 
 use super::{JIFFIES, RANDOM_STATE, TIME};
+use crate::opcodes::*;
 use crate::program::MAP_VALUE_BY_FD;
-
-const ADD: u8 = 0x0f;
-const MULTIPLY: u8 = 0x2f;
-const XOR: u8 = 0xaf;
-const MOVE: u8 = 0xbf;
-const MOVE_IMMEDIATE: u8 = 0xb7;
-const SHIFT_RIGHT_IMMEDIATE: u8 = 0x77;
-const MOVE_32: u8 = 0xbc;
-const ADD_IMMEDIATE: u8 = 0x07;
-const LOAD: u8 = 0x79;
-const STORE: u8 = 0x7b;
 
 /// An XDP program keeps these calls, for the verifier to judge.
 const FOR_FILTERS: [i32; 11] = [17, 46, 47, 79, 80, 81, 83, 122, 123, 128, 129];
@@ -106,12 +96,4 @@ fn xor_shifted(bits: i32) -> [Insn; 3] {
         immediate(SHIFT_RIGHT_IMMEDIATE, SCRATCH, bits),
         registers(XOR, RESULT, SCRATCH),
     ]
-}
-
-fn immediate(code: u8, dst: u8, imm: i32) -> Insn {
-    Insn { code, dst, imm, ..Insn::default() }
-}
-
-fn registers(code: u8, dst: u8, src: u8) -> Insn {
-    Insn { code, dst, src, ..Insn::default() }
 }

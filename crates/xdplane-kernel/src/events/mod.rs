@@ -1,10 +1,12 @@
 //! Collects what programs write to ring buffers and perf event arrays.
 
+mod listener;
 mod perf;
 mod ring;
 
 use std::ops::Range;
 
+pub use listener::Listener;
 use perf::PerfRing;
 use ring::Ring;
 

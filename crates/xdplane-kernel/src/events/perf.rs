@@ -1,7 +1,7 @@
 //! Reads one CPU's share of a perf event array.
 
 use super::Records;
-use crate::sys::{self, Mapping};
+use crate::sys::{self, Fd, Mapping};
 use crate::{Error, Map, Result};
 
 /// Room for the records of one run. It is the most that a user may lock by default.
@@ -15,9 +15,9 @@ const SAMPLE: u32 = 9;
 const LEN_OFFSET: u64 = 8;
 const DATA_OFFSET: u64 = 12;
 
-/// The mapping keeps the event open.
 #[derive(Debug)]
 pub struct PerfRing {
+    pub event: Fd,
     memory: Mapping,
     page: usize,
 }
@@ -34,7 +34,7 @@ impl PerfRing {
         for key in keys.iter().map(|&key| key as u32).filter(|&key| key < map.spec().max_entries) {
             map.hold(&key.to_ne_bytes(), &event)?;
         }
-        Ok(PerfRing { memory, page })
+        Ok(PerfRing { event, memory, page })
     }
 
     /// Records of losses are skipped: the program saw each of them as an error.

@@ -7,7 +7,7 @@ use xdplane_object::MapSpec;
 
 use super::{Map, Shared};
 use crate::sys::{self, Fd, MapFd, Sort};
-use crate::{Error, Result, objects};
+use crate::{Error, ProgramHandle, Result, objects};
 
 impl Map {
     /// Opens any map on the machine. Its [`spec`](Self::spec) has a short name and no types.
@@ -35,6 +35,19 @@ impl Map {
     /// pinned or open.
     pub fn pin(&self, path: &Path) -> Result<()> {
         objects::pin(self.raw().fd(), path)
+    }
+
+    /// Each index in use of a program array, with the id of its program.
+    pub fn program_ids(&self) -> Result<Vec<(u32, u32)>> {
+        let word = |bytes: &[u8]| bytes.first_chunk().map_or(0, |word| u32::from_ne_bytes(*word));
+        let mut ids = Vec::new();
+        self.read_key_by_key(|key, id| ids.push((word(key), word(id))))?;
+        Ok(ids)
+    }
+
+    /// Puts a program that someone else loaded into a program array.
+    pub fn insert_program(&self, key: &[u8], program: &ProgramHandle) -> Result<()> {
+        self.hold(key, &program.0)
     }
 
     /// The same map under the name and types of a definition, which must agree with it on type

@@ -6,11 +6,13 @@ mod existing;
 mod sequence;
 mod storage;
 mod table;
+mod types;
 
 use std::sync::Arc;
 
 pub use storage::stand_ins;
 pub use table::Table;
+pub use types::MapTypes;
 use xdplane_object::MapSpec;
 
 use crate::kind::Kind;
@@ -67,6 +69,18 @@ impl Map {
     pub fn copies<'a>(&self, value: &'a [u8]) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let size = self.spec().value_size as usize;
         value.chunks_exact(self.stride().max(1)).map(move |slot| &slot[..size])
+    }
+
+    /// How many [`copies`](Self::copies) a value has.
+    pub fn copy_count(&self) -> usize {
+        self.value_len().checked_div(self.stride()).unwrap_or(0).max(1)
+    }
+
+    /// The whole value that has these copies, which are given one after another.
+    pub fn whole(&self, copies: &[u8]) -> Vec<u8> {
+        let size = self.spec().value_size as usize;
+        let padding = vec![0; self.stride() - size];
+        copies.chunks(size.max(1)).flat_map(|copy| [copy, &padding]).flatten().copied().collect()
     }
 
     /// A key's whole value.

@@ -12,18 +12,17 @@ pub use bind::{MAP_BY_FD, MAP_VALUE_BY_FD};
 pub use debug::load_types;
 pub use handle::{ProgramHandle, ProgramInfo};
 pub use refusal::Refusal;
-use xdplane_object::{Insn, XdpAttach};
+use xdplane_object::XdpAttach;
 
 use crate::clock::Clock;
 use crate::map::Table;
+use crate::reporting::is_print;
 use crate::source::Code;
 use crate::sys::{self, Fd, ProgramRequest};
 use crate::{Errno, Error, Result};
 
 /// The sizes of log to try. Pages that the kernel does not write cost nothing.
 const LOG_BYTES: [usize; 2] = [16 << 20, (1 << 30) - 1];
-/// `bpf_trace_printk` and `bpf_trace_vprintk`.
-const PRINT_HELPERS: [i32; 2] = [6, 177];
 
 /// A program in the kernel.
 #[derive(Debug)]
@@ -75,10 +74,6 @@ impl Program {
             prints,
         })
     }
-}
-
-fn is_print(insn: &Insn) -> bool {
-    insn.code == Insn::CALL && insn.src == 0 && PRINT_HELPERS.contains(&insn.imm)
 }
 
 /// Logging slows the verifier, so only a load that has failed is repeated with a log.

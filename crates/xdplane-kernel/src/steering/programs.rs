@@ -6,6 +6,7 @@ use xdplane_object::{Insn, MapSpec};
 
 use crate::cpus::Cpu;
 use crate::kind::Kind;
+use crate::opcodes::*;
 use crate::program::{MAP_BY_FD, MAP_VALUE_BY_FD};
 use crate::sys::{self, ProgramRequest};
 use crate::{Error, Map, ProgramHandle, Result, privilege};
@@ -22,12 +23,6 @@ const PASS: i32 = 2;
 const REDIRECT_MAP: i32 = 51;
 const QUEUE_IN_CONTEXT: i16 = 16;
 
-const LOAD_WORD: u8 = 0x61;
-const MOVE_IMMEDIATE: u8 = 0xb7;
-const JUMP_UNLESS_EQUAL: u8 = 0x55;
-const ATOMIC_ADD: u8 = 0xdb;
-const EXIT: u8 = 0x95;
-
 #[derive(Debug)]
 pub struct Programs {
     pub direct: ProgramHandle,
@@ -39,7 +34,7 @@ pub struct Programs {
 impl Programs {
     pub fn load(sockets: &Map) -> Result<Programs> {
         let unclaimed = array("xdplane_unclaim", Kind::ARRAY, 8, 1)?;
-        let exit = [insn(EXIT, 0, 0, 0, 0)];
+        let exit = [immediate(EXIT, 0, 0)];
         let direct = [&redirect(sockets, PASS)[..], &exit].concat();
         let engine = [&redirect(sockets, DROP)[..], &count_drop(&unclaimed), &exit].concat();
         let both =
@@ -60,28 +55,18 @@ fn array(name: &str, Kind(kind): Kind, value_size: u32, max_entries: u32) -> Res
     Map::create(&spec, None, Cpu::choose(None)?).map_err(privilege::explain)
 }
 
-fn redirect(sockets: &Map, fallback: i32) -> [Insn; 5] {
+fn redirect(sockets: &Map, fallback: i32) -> Vec<Insn> {
     [
-        insn(LOAD_WORD, 2, 1, QUEUE_IN_CONTEXT, 0),
-        insn(Insn::LDDW, 1, MAP_BY_FD, 0, sockets.raw().fd().number() as i32),
-        Insn::default(),
-        insn(MOVE_IMMEDIATE, 3, 0, 0, fallback),
-        insn(Insn::CALL, 0, 0, 0, REDIRECT_MAP),
+        &[Insn { off: QUEUE_IN_CONTEXT, ..registers(LOAD_32, 2, 1) }][..],
+        &load_map(1, MAP_BY_FD, sockets.raw().fd().number() as usize, 0),
+        &[immediate(MOVE_IMMEDIATE, 3, fallback), call(REDIRECT_MAP)],
     ]
+    .concat()
 }
 
-fn count_drop(counter: &Map) -> [Insn; 5] {
-    [
-        insn(JUMP_UNLESS_EQUAL, 0, 0, 4, DROP),
-        insn(Insn::LDDW, 1, MAP_VALUE_BY_FD, 0, counter.raw().fd().number() as i32),
-        Insn::default(),
-        insn(MOVE_IMMEDIATE, 2, 0, 0, 1),
-        insn(ATOMIC_ADD, 1, 2, 0, 0),
-    ]
-}
-
-fn insn(code: u8, dst: u8, src: u8, off: i16, imm: i32) -> Insn {
-    Insn { code, dst, src, off, imm }
+fn count_drop(counter: &Map) -> Vec<Insn> {
+    let count = increment(MAP_VALUE_BY_FD, counter.raw().fd().number() as usize);
+    [&[branch(IF_NOT_EQUAL, 0, DROP, count.len())][..], &count].concat()
 }
 
 fn load(name: &str, insns: &[Insn], frags: bool) -> Result<ProgramHandle> {

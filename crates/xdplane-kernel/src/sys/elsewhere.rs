@@ -28,6 +28,14 @@ pub fn open_perf_output(_cpu: usize) -> Result<Fd> {
     Err(Errno::ENOSYS)
 }
 
+pub fn wait_readable<'a>(_: impl Iterator<Item = &'a Fd>, limit: std::time::Duration) {
+    std::thread::sleep(limit);
+}
+
+pub fn is_bpf_file_system(_: &std::path::Path) -> bool {
+    false
+}
+
 pub fn page_size() -> usize {
     4096
 }

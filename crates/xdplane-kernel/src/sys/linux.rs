@@ -1,9 +1,12 @@
 //! The calls that only Linux has.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
+use std::time::Duration;
 use std::{io, ptr};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::mm::{self, MapFlags, ProtFlags};
 pub use rustix::param::page_size;
 use rustix::thread::{self, CapabilitySet, CpuSet};
@@ -68,6 +71,18 @@ pub fn open_perf_output(cpu: usize) -> Result<Fd> {
     let number = checked(unsafe { libc::syscall(call, attr, NONE, cpu, NONE, CLOSE_ON_EXEC) })?;
     // SAFETY: the descriptor is new, so nothing else owns it.
     Ok(Fd(unsafe { OwnedFd::from_raw_fd(number) }))
+}
+
+/// Sleeps until one of the files is readable, the time is up or a signal comes.
+pub fn wait_readable<'a>(files: impl Iterator<Item = &'a Fd>, limit: Duration) {
+    let mut files: Vec<_> = files.map(|file| PollFd::new(&file.0, PollFlags::IN)).collect();
+    let _ = poll(&mut files, limit.try_into().ok().as_ref());
+}
+
+/// Whether a path that exists is in a BPF file system.
+pub fn is_bpf_file_system(path: &Path) -> bool {
+    const MAGIC: u32 = 0xcafe_4a11;
+    rustix::fs::statfs(path).is_ok_and(|status| status.f_type as u32 == MAGIC)
 }
 
 fn checked(returned: libc::c_long) -> Result<i32> {

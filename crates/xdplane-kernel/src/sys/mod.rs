@@ -15,8 +15,11 @@ mod program;
 
 pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
-pub use object::{Sort, by_id, id, link_info, next_id, open_pinned, pin, program_info};
-pub use os::{Affinity, Fd, Mapping, has_perfmon, open_perf_output, page_size, release};
+pub use object::{Sort, by_id, id, link_info, map_types, next_id, open_pinned, pin, program_info};
+pub use os::{
+    Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_perf_output, page_size, release,
+    wait_readable,
+};
 pub use program::{DebugInfo, ProgramRequest, load_btf, load_program, test_run};
 
 use crate::Errno;
@@ -41,6 +44,7 @@ enum Command {
     MapById = 14,
     Info = 15,
     BtfLoad = 18,
+    BtfById = 19,
     MapPop = 21,
     MapFreeze = 22,
     MapLookupBatch = 24,

@@ -50,7 +50,10 @@ struct RawMap {
     max_entries: u32,
     flags: u32,
     name: [u8; 16],
-    unused: [u64; 5],
+    unused: [u64; 3],
+    btf_id: u32,
+    types: [u32; 2],
+    padding: u32,
     extra: u64,
 }
 
@@ -112,6 +115,20 @@ pub(super) fn map_info(map: &Fd) -> Result<MapSpec> {
         extra,
         ..MapSpec::default()
     })
+}
+
+/// A map's encoded types, and the ids among them of its key and its value.
+pub fn map_types(map: &Fd) -> Result<(Vec<u8>, [u32; 2])> {
+    let mut raw = RawMap::default();
+    // SAFETY: the fields are plain numbers, and all zero.
+    unsafe { describe(map, &mut raw) }?;
+    // SAFETY: the attributes hold no address, and the command returns a new descriptor.
+    let btf = unsafe { os::bpf_open(Command::BtfById, &mut [raw.btf_id, 0, 0]) }?;
+    let [_, _, len] = blank_description(&btf)?;
+    let mut bytes = vec![0u8; len as usize];
+    // SAFETY: the description of types starts with an address and its length.
+    unsafe { describe(&btf, &mut [address_mut(&mut bytes), len.into()]) }?;
+    Ok((bytes, raw.types))
 }
 
 pub fn link_info(link: &Fd) -> Result<LinkInfo> {

@@ -60,6 +60,18 @@ impl Builder {
     }
 }
 
+impl Btf {
+    /// Adds, as the last type of that name, a static function that a loader is going to write.
+    pub fn with_static_function(self, name: &str) -> Btf {
+        let mut builder = Builder::after(Some(self));
+        let int = Kind::Int { size: 4, signed: true, boolean: false, bits: 32, shift: 0 };
+        let returns = builder.add("int", int);
+        let prototype = builder.add("", Kind::Prototype { returns, params: Vec::new() });
+        builder.add(name, Kind::Function { prototype, linkage: super::Linkage::Static });
+        builder.finish()
+    }
+}
+
 impl Shift {
     pub fn id(self, id: TypeId) -> TypeId {
         if id == TypeId::VOID { id } else { TypeId(id.0.saturating_add(self.types)) }

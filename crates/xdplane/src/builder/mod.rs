@@ -1,5 +1,6 @@
 //! From an object and some choices to an engine.
 
+mod attachable;
 mod chain;
 mod prepare;
 mod start;
@@ -76,6 +77,8 @@ pub struct EngineBuilder {
     arena: Option<Arc<Arena>>,
     network: Option<Arc<dyn Network>>,
     replaces: Option<Arc<Legacy>>,
+    attachable: bool,
+    pub(crate) pin_dir: Option<std::path::PathBuf>,
 }
 
 impl EngineBuilder {
@@ -92,6 +95,8 @@ impl EngineBuilder {
             arena: None,
             network: None,
             replaces: None,
+            attachable: false,
+            pin_dir: None,
         }
     }
 
@@ -182,8 +187,12 @@ impl EngineBuilder {
     /// assert_eq!(new.map("protocols")?.sum(17_u32.to_ne_bytes())?, Some(5));
     /// # Ok::<(), xdplane::Error>(())
     /// ```
-    pub fn replacing(mut self, old: &Engine) -> Self {
-        self.replaces = Some(Arc::new(Legacy::of(old)));
+    pub fn replacing(self, old: &Engine) -> Self {
+        self.after(Legacy::of(old))
+    }
+
+    pub(crate) fn after(mut self, old: Legacy) -> Self {
+        self.replaces = Some(Arc::new(old));
         self
     }
 

@@ -100,7 +100,7 @@ impl Prepared {
 
     /// Wraps the programs so that Linux accepts them, and gives what `load` made of the result.
     /// With `totals` a lone program is wrapped too, and the final verdicts and the bytes count
-    /// under `Counts::TOTALS`. The counters will have the index `self.object.maps.len()`.
+    /// under `Counts::TOTALS`, and events are reported. The counters will have the index `self.object.maps.len()`.
     ///
     /// Not all of Linux's limits can be foreseen, so after a refusal `load` is called again with
     /// the programs further apart. The last refusal is that of one program by itself.
@@ -122,6 +122,9 @@ impl Prepared {
                     Packing::Apart => return Err(first.clone()),
                     _ => continue,
                 }
+            }
+            if totals {
+                xdplane_kernel::reporting::prepare(&mut wrapped.object);
             }
             let error = match load(&wrapped) {
                 Ok(loaded) => return Ok((wrapped, loaded)),

@@ -31,6 +31,9 @@ impl EngineBuilder {
         if let Some(old) = &self.replaces {
             old.hand_over(inheritance, &mut engine).map_err(about)?;
         }
+        if let Ok(kernel) = engine.attachable() {
+            kernel.initialise_by_name(&engine.object).map_err(about)?;
+        }
         Ok(engine)
     }
 
@@ -40,6 +43,10 @@ impl EngineBuilder {
 
     fn check_workers(&self) -> Result<()> {
         let message = match self.worker_count() {
+            2.. if self.is_attachable() => {
+                "Linux runs an attached program on the CPUs that receive, so it has no workers"
+                    .into()
+            }
             2..=MAX_WORKERS if self.chosen_backend() == Backend::Kernel => {
                 "the kernel back end test-runs packets on one CPU, so it has one worker; \
                  use the jit back end for more"
@@ -104,7 +111,7 @@ impl EngineBuilder {
     }
 
     fn environment(&self) -> Result<Environment> {
-        let arena = self.replaces.as_ref().map(|old| &old.arena).or(self.arena.as_ref()).cloned();
+        let arena = self.replaces.as_ref().and_then(|old| old.arena.clone()).or(self.arena.clone());
         let arena = arena.map_or_else(|| Arena::new().map_err(Error::from_arena), Ok)?;
         let mut environment = Environment::new(arena, self.worker_count() as u32);
         environment.seed = self.seed;
@@ -125,10 +132,14 @@ impl EngineBuilder {
             Backend::Jit => xdplane_vm::Backend::Jit,
             Backend::Interpreter => xdplane_vm::Backend::Interpreter,
             Backend::Kernel => {
-                let (prepared, kernel) = prepared.fit_to_kernel(false, |it| {
-                    let arena = Arc::clone(&environment.arena);
-                    Kernel::load(&it.object, it.entry, self.seed, arena, shared).map(Arc::new)
-                })?;
+                let arena = &environment.arena;
+                let (prepared, kernel) = match self.is_attachable() {
+                    true => self.load_attachable(prepared, shared, arena)?,
+                    false => prepared.fit_to_kernel(false, |it| {
+                        Kernel::load(&it.object, it.entry, self.seed, Arc::clone(arena), shared)
+                    })?,
+                };
+                let kernel = Arc::new(kernel);
                 let program = Program::Kernel(Arc::clone(&kernel));
                 return Ok((prepared, Runtime::Kernel(kernel), program, Arc::new(environment)));
             }

@@ -1,15 +1,19 @@
 //! What one engine leaves to the next.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
+use xdplane_kernel::ProgramHandle;
+use xdplane_maps::Kind;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 use xdplane_vm::Network;
 
 use super::{Inheritance, Predecessor, Write};
 use crate::builder::Prepared;
+use crate::installed::Installed;
 use crate::map::Nature;
 use crate::{Backend, Engine, Error, ErrorKind, Map, Result};
 
@@ -17,9 +21,12 @@ use crate::{Backend, Engine, Error, ErrorKind, Map, Result};
 #[derive(Debug)]
 pub(crate) struct Legacy {
     pub backend: Backend,
-    pub arena: Arc<Arena>,
+    pub arena: Option<Arc<Arena>>,
     pub workers: u32,
     pub network: Option<Arc<dyn Network>>,
+    /// Present if the programs were loaded to be attached.
+    pub attached: Option<Arc<Installed>>,
+    pub pin_dir: Option<PathBuf>,
     object: Object,
     maps: Vec<Option<Map>>,
     /// What the host has put into program arrays and maps of maps.
@@ -38,19 +45,47 @@ enum Held {
     Function(String),
     /// With its old index.
     Map(usize, Map),
+    /// A program in the kernel that another process put there.
+    Foreign(ProgramHandle),
+}
+
+impl Held {
+    fn function(name: &str) -> Self {
+        Self::Function(name.rsplit(':').next().unwrap_or_default().into())
+    }
 }
 
 impl Legacy {
     pub fn of(engine: &Engine) -> Self {
+        if let (Ok(kernel), Ok(installed)) = (engine.attachable(), Installed::of(engine)) {
+            let pin_dir = kernel.by_name.as_ref().and_then(|by_name| by_name.directory.clone());
+            return Self { pin_dir, ..Self::attached(&installed.into()) };
+        }
         let maps: Vec<_> = (0..engine.object.maps.len()).map(|at| engine.map_at(at).ok()).collect();
         Self {
             backend: engine.backend,
-            arena: Arc::clone(&engine.environment.arena),
+            arena: Some(Arc::clone(&engine.environment.arena)),
             workers: engine.environment.workers,
             network: engine.has_routes.then(|| Arc::clone(&engine.environment.network)),
             object: engine.object.clone(),
+            attached: None,
+            pin_dir: None,
             entries: entries(engine, &maps),
             maps,
+        }
+    }
+
+    pub fn attached(installed: &Arc<Installed>) -> Self {
+        Self {
+            backend: Backend::Kernel,
+            arena: None,
+            workers: 1,
+            network: None,
+            attached: Some(Arc::clone(installed)),
+            pin_dir: None,
+            object: installed.object.clone(),
+            maps: (0..installed.maps.len()).map(|index| installed.map(index)).collect(),
+            entries: attached_entries(installed),
         }
     }
 
@@ -81,7 +116,9 @@ impl Legacy {
         let pairs = found.shared.iter().map(|(&index, &was)| (index, was)).chain(counters);
         let maps = pairs.filter_map(|(index, was)| Some((index, self.maps[was].clone()?)));
         // A map of maps holds its own engine's indices, and a map of events holds nothing.
-        let shared = maps.filter(|(_, map)| !matches!(map.nature(), Nature::Maps | Nature::Events));
+        // Those of attached programs stay, as other processes may be using them.
+        let is_private = |map: &Map| matches!(map.nature(), Nature::Maps | Nature::Events);
+        let shared = maps.filter(|(_, map)| self.attached.is_some() || !is_private(map));
         let shared = shared.collect();
         Ok((found, shared))
     }
@@ -118,6 +155,14 @@ impl Legacy {
                     }));
                     function.map(Slot::Program)
                 }
+                Held::Foreign(program) => {
+                    let array = new.map_at(holder)?;
+                    let done = array.0.kernel().map(|array| array.insert_program(key, program));
+                    let why_not = done.and_then(Result::err);
+                    new.notes
+                        .extend(why_not.map(|why| format!("an entry is not carried over: {why}")));
+                    None
+                }
                 Held::Map(was, inner) => {
                     let index = moved.get(was).copied().or_else(|| new.runtime.adopt(inner));
                     index.inspect(|&index| _ = moved.insert(*was, index)).map(Slot::Map)
@@ -130,14 +175,32 @@ impl Legacy {
 
     /// In the arena only these bytes change, so that workers lose no count in their neighbours.
     fn write(&self, section: &Map, Write { offset, bytes, .. }: &Write) -> Result<()> {
-        if let Some(start) = section.0.vm().and_then(|map| map.lookup(&[0; 4], 0)) {
-            self.arena.write(start + *offset as u32, bytes);
+        let start = section.0.vm().and_then(|map| map.lookup(&[0; 4], 0));
+        if let Some((arena, start)) = self.arena.as_ref().zip(start) {
+            arena.write(start + *offset as u32, bytes);
             return Ok(());
         }
         let mut value = section.get([0; 4])?.unwrap_or_default();
         value[*offset..][..bytes.len()].copy_from_slice(bytes);
         section.insert([0; 4], value)
     }
+}
+
+fn attached_entries(installed: &Installed) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (holder, array) in installed.of_kind(Kind::PROG_ARRAY) {
+        let ids = array.program_ids().map_err(Error::from_kernel)?.into_iter();
+        for (key, id) in
+            ids.filter(|&(key, id)| !installed.initialisers.contains(&(holder, key, id)))
+        {
+            let held = match installed.functions.get(&id) {
+                Some(name) => Held::function(name),
+                None => Held::Foreign(ProgramHandle::by_id(id).map_err(Error::from_kernel)?),
+            };
+            entries.push(Entry { holder, key: key.to_ne_bytes().into(), held });
+        }
+    }
+    Ok(entries)
 }
 
 /// Static initialisers are left out: the successor has its own.
@@ -153,10 +216,7 @@ fn entries(engine: &Engine, maps: &[Option<Map>]) -> Result<Vec<Entry>> {
             let held = match slot {
                 _ if engine.object.maps[holder].slots.iter().any(is_it) => continue,
                 Slot::Map(index) => Held::Map(index, engine.map_at(index)?),
-                Slot::Program(index) => {
-                    let name = &engine.object.programs[index].name;
-                    Held::Function(name.rsplit(':').next().unwrap_or_default().into())
-                }
+                Slot::Program(index) => Held::function(&engine.object.programs[index].name),
             };
             entries.push(Entry { holder, key, held });
         }

@@ -1,25 +1,32 @@
 //! The same few operations on a map of the engine's and on one in the kernel.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use xdplane_maps::{Definition, Errno, Source, update};
+use xdplane_object::Object;
 
 use super::VmMap;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, loader};
 
 /// Keys and values must have the map's sizes. A value is all its copies, one after another.
 #[derive(Clone, Debug)]
 pub(crate) enum Store {
     Vm(VmMap),
     /// Of a per-CPU value only `copy` shows: that of the CPU on which test runs happen.
+    /// Without it they all do.
     Kernel {
         map: xdplane_kernel::Map,
         definition: Arc<Definition>,
-        copy: usize,
+        copy: Option<usize>,
     },
 }
 
 impl Store {
+    pub fn in_kernel(object: &Object, map: xdplane_kernel::Map, copy: Option<usize>) -> Self {
+        Self::Kernel { definition: Arc::new(loader::definition(object, map.spec(), 1)), map, copy }
+    }
+
     pub fn definition(&self) -> &Definition {
         match self {
             Self::Vm(map) => map.definition(),
@@ -42,7 +49,10 @@ impl Store {
     }
 
     pub fn copies(&self) -> usize {
-        self.vm().map_or(1, |map| map.copies() as usize)
+        match self {
+            Self::Vm(map) => map.copies() as usize,
+            Self::Kernel { map, copy, .. } => copy.map_or(map.copy_count(), |_| 1),
+        }
     }
 
     pub fn read(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
@@ -50,7 +60,7 @@ impl Store {
             Self::Vm(map) => Ok(map.read(key)),
             Self::Kernel { map, copy, .. } => {
                 let whole = map.lookup(key).map_err(Error::from_kernel)?;
-                Ok(whole.map(|whole| own_copy(map, *copy, &whole).to_vec()))
+                Ok(whole.map(|whole| shown(map, *copy, &whole).into()))
             }
         }
     }
@@ -60,11 +70,11 @@ impl Store {
             Self::Vm(map) => {
                 map.update(key, Source::Host(value), update::ANY).map_err(|e| self.refused(e))
             }
-            Self::Kernel { map, copy, .. } if map.is_per_cpu() => {
+            Self::Kernel { map, copy: Some(copy), .. } if map.is_per_cpu() => {
                 map.update_copy(key, *copy, value).map_err(Error::from_kernel)
             }
             Self::Kernel { map, .. } => {
-                map.update(key, value, update::ANY).map_err(Error::from_kernel)
+                map.update(key, &map.whole(value), update::ANY).map_err(Error::from_kernel)
             }
         }
     }
@@ -90,7 +100,7 @@ impl Store {
                 Ok(())
             }
             Self::Kernel { map, copy, .. } => map
-                .for_each(|key, whole| visit(key, own_copy(map, *copy, whole)))
+                .for_each(|key, whole| visit(key, &shown(map, *copy, whole)))
                 .map_err(Error::from_kernel),
         }
     }
@@ -131,6 +141,9 @@ impl Store {
     }
 }
 
-fn own_copy<'a>(map: &xdplane_kernel::Map, copy: usize, whole: &'a [u8]) -> &'a [u8] {
-    map.copies(whole).nth(copy).unwrap_or(whole)
+fn shown<'a>(map: &xdplane_kernel::Map, copy: Option<usize>, whole: &'a [u8]) -> Cow<'a, [u8]> {
+    match copy {
+        None if map.is_per_cpu() => map.copies(whole).flatten().copied().collect(),
+        _ => map.copies(whole).nth(copy.unwrap_or(0)).unwrap_or(whole).into(),
+    }
 }

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
+use std::time::Duration;
 
 use serde_json::{Value, json};
+use xdplane_kernel::reporting::PRINTS;
 use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{self, Btf, TypeId};
@@ -25,12 +27,16 @@ pub struct EventFormat {
 impl EventFormat {
     /// Decodes the records of those maps that declare a struct or union as their value.
     pub fn new(engine: &Engine) -> Self {
-        let btf = engine.object.btf.clone();
+        Self::of(&engine.object)
+    }
+
+    pub(crate) fn of(object: &xdplane_object::Object) -> Self {
+        let btf = object.btf.clone();
         let has_members =
             |&id: &TypeId| btf.as_ref().is_some_and(|btf| !btf.members(id).is_empty());
         let takes_events =
             |map: &&MapSpec| matches!(Kind(map.kind), Kind::RINGBUF | Kind::PERF_EVENT_ARRAY);
-        let maps = engine.object.maps.iter().filter(takes_events);
+        let maps = object.maps.iter().filter(|map| map.name != PRINTS).filter(takes_events);
         let maps = maps.map(|map| (map.name.clone(), map.value_type.filter(has_members))).collect();
         Self { btf, maps }
     }
@@ -52,19 +58,27 @@ impl EventFormat {
     /// Writes a line for each of a packet's events. `destination` should be buffered.
     #[inline]
     pub fn write(&self, packet: &Packet<'_>, mut destination: impl Write) -> io::Result<()> {
-        packet
-            .events()
-            .try_for_each(|event| write_line(&self.line(packet, &event), &mut destination))
+        let line = |event| self.line(Some(packet.number()), packet.timestamp(), &event);
+        packet.events().try_for_each(|event| write_line(&line(event), &mut destination))
     }
 
-    fn line(&self, packet: &Packet<'_>, event: &Event) -> Value {
-        let (time, data) = (packet.timestamp(), event.data());
-        let mut line = json!({
-            "format": FORMAT,
-            "n": packet.number(),
-            "time": format!("{}.{:09}", time.as_secs(), time.subsec_nanos()),
-            "kind": event.kind().to_string(),
-        });
+    /// Writes a line for an event that has no packet's number. `time` counts from 1970.
+    pub fn write_event(
+        &self,
+        event: &Event,
+        time: Duration,
+        mut destination: impl Write,
+    ) -> io::Result<()> {
+        write_line(&self.line(None, time, event), &mut destination)
+    }
+
+    fn line(&self, number: Option<u64>, time: Duration, event: &Event) -> Value {
+        let (mut line, data) = (json!({ "format": FORMAT }), event.data());
+        if let Some(number) = number {
+            line["n"] = number.into();
+        }
+        line["time"] = format!("{}.{:09}", time.as_secs(), time.subsec_nanos()).into();
+        line["kind"] = event.kind().to_string().into();
         if let Some(map) = event.map() {
             line["map"] = map.into();
         }

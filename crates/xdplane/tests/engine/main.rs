@@ -2,6 +2,8 @@
 //!
 //! One binary, because each would link Cranelift again.
 
+#[cfg(target_os = "linux")]
+mod attach;
 mod builtins;
 mod chains;
 mod common;

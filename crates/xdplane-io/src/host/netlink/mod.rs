@@ -44,8 +44,17 @@ pub(super) fn errno(error: &io::Error) -> Option<Errno> {
 
 impl Socket {
     pub fn new() -> io::Result<Self> {
-        let fd =
-            net::socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+        Self::of(None)
+    }
+
+    /// For the families of generic netlink, rather than for routing.
+    pub fn generic() -> io::Result<Self> {
+        Self::of(Some(net::netlink::GENERIC))
+    }
+
+    fn of(protocol: Option<net::Protocol>) -> io::Result<Self> {
+        let (family, flags) = (AddressFamily::NETLINK, SocketFlags::CLOEXEC);
+        let fd = net::socket_with(family, SocketType::RAW, flags, protocol)?;
         net::bind(&fd, &SocketAddrNetlink::new(0, 0))?;
         for option in [libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
             sys::set_netlink_option(&fd, option, 1)?;

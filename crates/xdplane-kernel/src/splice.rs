@@ -2,28 +2,25 @@
 
 use xdplane_object::{Insn, LinkedProgram, pseudo};
 
+use crate::opcodes::{CLASS, EXIT, JUMP, JUMP_32};
 use crate::{Error, Result};
 
-const CLASS: u8 = 0x07;
-const JUMP: u8 = 0x05;
-const JUMP_32: u8 = 0x06;
 /// The unconditional jump whose distance is its immediate.
-const LONG_JUMP: u8 = 0x06;
-const EXIT: u8 = 0x95;
+const LONG_JUMP: u8 = JUMP_32;
 
 /// Where each old instruction went, and lastly the new length.
 struct Moves(Vec<usize>);
 
 /// Puts what `replacement` gives in the place of each instruction for which it gives something.
-/// Neither side of a replacement may be a jump.
+/// What is replaced may not be a jump, and what replaces it may jump only within itself.
 pub fn replace(
     program: &mut LinkedProgram,
-    mut replacement: impl FnMut(Insn) -> Option<Vec<Insn>>,
+    mut replacement: impl FnMut(usize, Insn) -> Option<Vec<Insn>>,
 ) -> Result<()> {
     let (mut insns, mut starts) = (Vec::new(), Vec::new());
-    for &insn in &program.insns {
+    for (at, &insn) in program.insns.iter().enumerate() {
         starts.push(insns.len());
-        match replacement(insn) {
+        match replacement(at, insn) {
             Some(several) => insns.extend(several),
             None => insns.push(insn),
         }
@@ -99,7 +96,7 @@ mod tests {
 
     fn with_marks_tripled(insns: Vec<Insn>) -> Result<Vec<Insn>> {
         let mut program = LinkedProgram { insns, ..LinkedProgram::default() };
-        replace(&mut program, |insn| (insn == MARK).then(|| vec![MARK; 3]))?;
+        replace(&mut program, |_, insn| (insn == MARK).then(|| vec![MARK; 3]))?;
         Ok(program.insns)
     }
 

@@ -1,0 +1,86 @@
+//! What the programs have decided, and what the driver lost after that.
+
+use std::collections::BTreeMap;
+
+use xdplane_object::chain::Counts;
+
+use super::Interface;
+use crate::installed::Installed;
+use crate::{Result, Stage, Verdict};
+
+pub(super) const TX_FAILED: &str = "tx_failed";
+pub(super) const REDIRECT_FAILED: &str = "redirect_failed";
+
+/// How the names of drivers' statistics end, for each cause.
+const ENDINGS: [(&str, &[&str]); 2] = [
+    (TX_FAILED, &["xdp_tx_errors", "xdp_tx_err", "xdp_tx_full", "xdp_tx_drops"]),
+    (REDIRECT_FAILED, &["xdp_redirect_fail", "xdp_redirect_failures"]),
+];
+
+/// An attachment's totals, which go on across replacements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counters {
+    totals: Counts,
+    stages: Vec<Stage>,
+    lost: Losses,
+}
+
+impl Counters {
+    pub(super) fn read(installed: &Installed, lost: Losses) -> Result<Self> {
+        Ok(Self { totals: installed.counts(Counts::TOTALS)?, stages: installed.stages()?, lost })
+    }
+
+    /// The packets that got a verdict.
+    pub fn packets(&self) -> u64 {
+        self.totals.packets()
+    }
+
+    /// Their bytes, as they arrived.
+    pub fn bytes(&self) -> u64 {
+        self.totals.bytes
+    }
+
+    /// The packets with a final verdict. ABORTED includes unknown codes, and any
+    /// [`Verdict::Unknown`] gives the count of all of those.
+    pub fn verdict(&self, verdict: Verdict) -> u64 {
+        verdict.count_in(self.totals)
+    }
+
+    /// Each program with its own counters, in the order that they run. A lone one is here too.
+    pub fn stages(&self) -> &[Stage] {
+        &self.stages
+    }
+
+    /// The packets that the driver lost after a verdict, as `tx_failed` and `redirect_failed`.
+    /// A cause that the driver does not count is left out.
+    pub fn lost(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.lost.iter().map(|(cause, &count)| (cause.as_str(), count))
+    }
+}
+
+/// Packets, by cause.
+pub(super) type Losses = BTreeMap<String, u64>;
+
+/// What the driver has lost since it counted `before`.
+pub(super) fn losses(interface: &Interface, before: &Losses) -> Losses {
+    let statistics = interface.0.driver_statistics().unwrap_or_default();
+    let mut losses = Losses::new();
+    for (cause, endings) in ENDINGS {
+        let is_meant = |name: &str| {
+            // A veth has no name of its own for a failed redirect.
+            let is_veth_drop = || name.ends_with("_drops") && !name.contains("xdp");
+            endings.iter().any(|ending| name.ends_with(ending))
+                || (cause == REDIRECT_FAILED && interface.is_veth() && is_veth_drop())
+        };
+        let meant = statistics.iter().filter(|(name, _)| is_meant(name));
+        // Some drivers give totals as well as each queue's count.
+        let (queues, totals): (Vec<_>, Vec<_>) =
+            meant.partition(|(name, _)| name.contains(|it: char| it.is_ascii_digit()));
+        let counts = if totals.is_empty() { queues } else { totals };
+        if let Some(now) = counts.iter().map(|(_, count)| *count).reduce(u64::wrapping_add) {
+            losses
+                .insert(cause.into(), now.saturating_sub(before.get(cause).copied().unwrap_or(0)));
+        }
+    }
+    losses
+}

@@ -1,0 +1,121 @@
+//! Puts a program on one interface, or says what stands in the way.
+
+use xdplane_kernel::{Errno, Link, ProgramHandle, Steering, XdpLink};
+
+use super::{Interface, Mode, Occupant};
+use crate::{Error, ErrorKind, Result};
+
+/// How often to try against direct sockets that keep taking the interface back.
+const ATTEMPTS: usize = 5;
+
+/// A new attachment.
+pub(super) struct Hook {
+    pub link: Link,
+    pub mode: Mode,
+    /// For the user.
+    pub notes: Vec<String>,
+}
+
+impl Hook {
+    /// Only xdplane's direct receive gives way, and that resumes by itself.
+    pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
+        let (name, mode) = (interface.name(), mode.map(kernel_mode).transpose()?);
+        let attach = || XdpLink::create(program, interface.index(), mode);
+        let (mut attached, mut notes) = (attach(), Vec::new());
+        for _ in 0..ATTEMPTS {
+            let is_taken = attached.as_ref().is_err_and(is_taken);
+            let gives_way = |it: &Occupant| Steering::suspend(it.id()).unwrap_or(false);
+            if !is_taken || !occupant(interface).is_some_and(|it| gives_way(&it)) {
+                break;
+            }
+            notes = vec![format!("{name}: its direct sockets get nothing until this is detached")];
+            attached = attach();
+        }
+        let xdp = attached.map_err(|error| explain(error, interface).about(name))?;
+        if let Some(why) = xdp.fallback() {
+            let fix = xdp.refusal.and_then(|errno| fix(errno, interface)).unwrap_or_default();
+            notes.push(format!("{name}: using generic mode, which is slower, because {why}{fix}"));
+        }
+        let is_native = xdp.mode == xdplane_kernel::Mode::Native;
+        Ok(Self {
+            link: xdp.link,
+            mode: if is_native { Mode::Native } else { Mode::Generic },
+            notes,
+        })
+    }
+}
+
+/// Swaps the program in one step. If that fails, the old one stays.
+pub(super) fn update(link: &Link, program: &ProgramHandle, index: u32) -> Result<()> {
+    link.update(program).map_err(|error| match Interface::at(index) {
+        Ok(Some(interface)) => with_fix(error, &interface).about(interface.name()),
+        _ => Error::from_kernel(error),
+    })
+}
+
+fn kernel_mode(mode: Mode) -> Result<xdplane_kernel::Mode> {
+    match mode {
+        Mode::Native => Ok(xdplane_kernel::Mode::Native),
+        Mode::Generic => Ok(xdplane_kernel::Mode::Generic),
+        Mode::Offloaded => Err(Error::new(
+            ErrorKind::Unsupported,
+            "xdplane does not offload programs; use native or generic mode",
+        )),
+    }
+}
+
+fn is_taken(error: &xdplane_kernel::Error) -> bool {
+    matches!(error.errno(), Some(Errno::EBUSY | Errno::EEXIST))
+}
+
+fn occupant(interface: &Interface) -> Option<Occupant> {
+    Interface::at(interface.index()).ok()??.occupants().into_iter().next()
+}
+
+fn explain(error: xdplane_kernel::Error, interface: &Interface) -> Error {
+    if matches!(Interface::at(interface.index()), Ok(None)) {
+        return Error::new(ErrorKind::NotFound, "the interface has just been deleted");
+    }
+    let Some(occupant) = occupant(interface).filter(|_| is_taken(&error)) else {
+        return with_fix(error, interface);
+    };
+    let name = interface.name();
+    let way_out = match Link::of_program(occupant.id()) {
+        Ok(links) if links.is_empty() => {
+            let mode = if occupant.mode() == Mode::Generic { "xdpgeneric" } else { "xdpdrv" };
+            format!("remove it with the tool that attached it, or `ip link set {name} {mode} off`")
+        }
+        _ => format!("`xdplane status -i {name}` shows whose it is; end or detach that first"),
+    };
+    let problem = format!("an XDP program already exists there: {occupant}; {way_out}");
+    Error::new(ErrorKind::Io, problem)
+}
+
+fn with_fix(error: xdplane_kernel::Error, interface: &Interface) -> Error {
+    let fix = error.errno().and_then(|errno| fix(errno, interface));
+    let error = Error::from_kernel(error);
+    Error::new(error.kind(), format!("{error}{}", fix.unwrap_or_default()))
+}
+
+/// What to do about a driver's refusal, to follow its cause.
+fn fix(errno: Errno, interface: &Interface) -> Option<String> {
+    const FITS_ONE_PAGE: u32 = 3000;
+    let (name, mtu) = (interface.name(), interface.0.mtu);
+    // Drivers do not agree on the error number for that.
+    let may_be_mtu = mtu > FITS_ONE_PAGE && interface.0.kind.is_none() && interface.0.is_ethernet;
+    Some(match errno {
+        Errno::ERANGE | Errno::EINVAL | Errno::EOPNOTSUPP
+            if errno == Errno::ERANGE || may_be_mtu =>
+        {
+            let both = if interface.is_veth() { " on both ends" } else { "" };
+            format!(
+                "; for native mode put the program in SEC(\"xdp.frags\"), or lower the MTU of \
+                 {mtu}{both}, as with `ip link set {name} mtu 1500`"
+            )
+        }
+        Errno::ENOSPC if interface.is_veth() => format!(
+            "; it needs as many to receive as its peer has to send: see `ethtool -l {name}`"
+        ),
+        _ => return None,
+    })
+}

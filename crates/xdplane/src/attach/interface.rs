@@ -1,0 +1,127 @@
+//! Interfaces, and the programs on them, whoever attached those.
+
+use std::{fmt, io};
+
+use xdplane_io::host::{self, XdpMode};
+use xdplane_kernel::ProgramHandle;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Where on a packet's way a program runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Mode {
+    /// In the driver.
+    Native,
+    /// In the network stack, which works with any driver and is slower.
+    Generic,
+    /// On the card. Only other tools attach so.
+    Offloaded,
+}
+
+/// `native`, `generic` or `offloaded`.
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Native => "native",
+            Self::Generic => "generic",
+            Self::Offloaded => "offloaded",
+        })
+    }
+}
+
+/// A network interface, as it was when asked for. Looking needs no privilege.
+#[derive(Clone, Debug)]
+pub struct Interface(pub(super) host::Link);
+
+/// An XDP program on an [`Interface`]. It displays as its name, id and mode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Occupant {
+    id: u32,
+    name: Option<String>,
+    mode: Mode,
+}
+
+impl Interface {
+    /// Finds one by any of its names.
+    pub fn named(name: &str) -> Result<Self> {
+        host::Link::by_name(name).map(Self).map_err(from_host)
+    }
+
+    /// Every interface, in the order of their indices.
+    pub fn all() -> Result<Vec<Self>> {
+        Ok(host::Link::all().map_err(from_host)?.into_iter().map(Self).collect())
+    }
+
+    /// The interface as it is now, unless it has left this network namespace.
+    pub(super) fn at(index: u32) -> Result<Option<Self>> {
+        match host::Link::by_index(index) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(|link| Some(Self(link))).map_err(from_host),
+        }
+    }
+
+    /// Its main name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The number by which programs know it.
+    pub fn index(&self) -> u32 {
+        self.0.index
+    }
+
+    /// Whether it is up and has a signal.
+    pub fn is_up(&self) -> bool {
+        self.0.has_carrier
+    }
+
+    /// The XDP programs on it: one at most, unless another is offloaded.
+    pub fn occupants(&self) -> Vec<Occupant> {
+        let occupant = |&host::XdpProgram { id, mode }: &host::XdpProgram| {
+            let name = ProgramHandle::by_id(id).and_then(|program| program.info()).ok();
+            let mode = match mode {
+                XdpMode::Native => Mode::Native,
+                XdpMode::Generic => Mode::Generic,
+                XdpMode::Offloaded => Mode::Offloaded,
+            };
+            Occupant { id, name: name.map(|info| info.name), mode }
+        };
+        self.0.xdp.iter().map(occupant).collect()
+    }
+
+    pub(super) fn is_veth(&self) -> bool {
+        self.0.kind.as_deref() == Some("veth")
+    }
+}
+
+impl Occupant {
+    /// The kernel's number for the program, as `bpftool` shows it.
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
+    /// The first 15 bytes of its name. Linux tells only those with `CAP_SYS_ADMIN`.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// Where it runs.
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+}
+
+impl fmt::Display for Occupant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name().filter(|name| !name.is_empty()) {
+            Some(name) => write!(f, "`{name}` (id {}, {})", self.id, self.mode),
+            None => write!(f, "program {} ({})", self.id, self.mode),
+        }
+    }
+}
+
+pub(super) fn from_host(error: io::Error) -> Error {
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    Error::new(if is_missing { ErrorKind::NotFound } else { ErrorKind::Io }, error)
+}

@@ -1,0 +1,34 @@
+//! Programs on real interfaces, run by Linux.
+//!
+//! An [`Attachment`] lasts no longer than the process. One that is made through a [`PinDir`] stays
+//! until it is detached, and any later process can find it there. Both need root, and take an
+//! engine that was built [`for_attachment`](crate::EngineBuilder::for_attachment).
+//!
+//! ```no_run
+//! use xdplane::attach::Attachment;
+//! use xdplane::{Engine, Object, Verdict};
+//!
+//! let old = Engine::builder(&Object::open("filter.o")?).for_attachment().build()?;
+//! let mut attachment = Attachment::new(&old, ["eth0"], None)?;
+//!
+//! let new = Engine::builder(&Object::open("filter2.o")?).replacing(&old).build()?;
+//! attachment.replace(&new)?;
+//! println!("{} dropped", attachment.counters()?.verdict(Verdict::Drop));
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+//!
+//! Interfaces are those of the calling thread's network namespace.
+
+mod counters;
+mod events;
+mod hook;
+mod interface;
+mod pins;
+mod transient;
+mod warnings;
+
+pub use counters::Counters;
+pub use events::Events;
+pub use interface::{Interface, Mode, Occupant};
+pub use pins::{PinDir, Pinned};
+pub use transient::Attachment;

@@ -1,0 +1,220 @@
+//! Attachments that outlive their process, in a BPF file system.
+
+mod folder;
+mod lock;
+mod pinned;
+mod record;
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use folder::Folder;
+use lock::Lock;
+pub use pinned::Pinned;
+pub(super) use pinned::Subscription;
+use xdplane_io::host;
+use xdplane_kernel::LinkTarget;
+
+use super::counters::{self, Losses};
+use super::hook::{self, Hook};
+use super::interface::from_host;
+use super::{Interface, Mode, warnings};
+use crate::installed::{Installed, require_bpf_file_system};
+use crate::{Engine, Error, ErrorKind, Result};
+
+/// The folder of the pin directory that holds every attachment.
+const HOME: &str = "xdplane";
+/// How the folder of an interface's attachment starts.
+const PREFIX: &str = "net-";
+
+/// A directory in a BPF file system, where attachments are kept.
+///
+/// Only one of these at a time has a directory open, in any process, and others wait for up to a
+/// minute. So hold it from [`find`](Self::find) to [`replace`](Self::replace), and no longer.
+/// Opening it completes or clears whatever a killed process left half done.
+///
+/// ```no_run
+/// use xdplane::attach::PinDir;
+/// use xdplane::{Engine, Object};
+///
+/// let pins = PinDir::create(PinDir::DEFAULT)?;
+/// let builder = Engine::builder(&Object::open("filter.o")?).pin_dir(pins.path());
+/// match pins.find("eth0")? {
+///     Some(old) => pins.replace(&old, &builder.replacing_pinned(&old).build()?)?,
+///     None => pins.attach(&builder.for_attachment().build()?, "eth0", None)?,
+/// };
+/// # Ok::<(), xdplane::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct PinDir {
+    path: PathBuf,
+    _lock: Lock,
+}
+
+impl PinDir {
+    /// Where systems mount their BPF file system.
+    pub const DEFAULT: &str = "/sys/fs/bpf";
+
+    /// Opens a directory, and makes it if need be. It must be within a BPF file system.
+    pub fn create(path: impl AsRef<Path>) -> Result<Self> {
+        let path = absolute(path.as_ref())?;
+        require_bpf_file_system(&path)?;
+        Self::with(Lock::create(&path.join(HOME))?, path)
+    }
+
+    /// Opens a directory, unless nothing was ever attached through it.
+    pub fn open(path: impl AsRef<Path>) -> Result<Option<Self>> {
+        let path = absolute(path.as_ref())?;
+        let home = path.join(HOME);
+        match fs::symlink_metadata(&home) {
+            Ok(_) if xdplane_kernel::is_bpf_file_system(&home) => {
+                Self::with(Lock::take(&home)?, path).map(Some)
+            }
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Err(failed("open", &home)(error))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn with(lock: Lock, path: PathBuf) -> Result<Self> {
+        let pins = Self { path, _lock: lock };
+        pins.folders()?.iter().try_for_each(Folder::settle)?;
+        Ok(pins)
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The attachment that is pinned here for an interface.
+    pub fn find(&self, interface: &str) -> Result<Option<Pinned>> {
+        let interface = Interface::named(interface)?;
+        self.folder_of(&interface)?.map(|folder| Pinned::open(folder, interface)).transpose()
+    }
+
+    /// Attaches for good: see [`Attachment::new`](super::Attachment::new). The engine's maps are
+    /// pinned too. [`Pinned::notes`] has what the user should know.
+    pub fn attach(&self, engine: &Engine, interface: &str, mode: Option<Mode>) -> Result<Pinned> {
+        let interface = Interface::named(interface)?;
+        if self.folder_of(&interface)?.is_some() {
+            let name = interface.name();
+            let problem = format!(
+                "{name}: an attachment of xdplane's already exists there; `xdplane replace` swaps \
+                 its programs and keeps its maps, and `xdplane detach -i {name}` removes it"
+            );
+            return Err(Error::new(ErrorKind::Io, problem));
+        }
+        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
+        let folder = self.new_folder(&interface)?;
+        let lost_before = counters::losses(&interface, &Losses::new());
+        let hook = folder.change(|| {
+            folder.add(engine, &installed, &lost_before)?;
+            let hook = Hook::new(&program, &interface, mode)?;
+            folder.keep(&hook.link).map(|()| hook)
+        })?;
+        let notes = [hook.notes, warnings::at_start(engine, &installed, &interface, hook.mode)];
+        Ok(Pinned::open(folder, interface)?.with_notes(notes.concat()))
+    }
+
+    /// Swaps an attachment's programs, so that each packet meets either the old ones or the new.
+    /// An engine that was built [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps
+    /// its maps and counters. After an error the old programs are still there.
+    pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
+        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
+        let (folder, interface) = (old.folder.clone(), old.interface().clone());
+        let link = folder.link()?.filter(|(_, info)| info.program == old.id());
+        let (link, _) = link.ok_or_else(|| {
+            let problem = "its programs were replaced or detached meanwhile; try again";
+            Error::new(ErrorKind::Io, problem).about(interface.name())
+        })?;
+        folder.change(|| {
+            folder.add(engine, &installed, &old.lost_before)?;
+            hook::update(&link, &program, interface.index())
+        })?;
+        let new = Pinned::open(folder, interface)?;
+        let notes = warnings::at_start(engine, &installed, new.interface(), new.mode());
+        Ok(new.with_notes(notes))
+    }
+
+    /// Ends the attachment that is pinned here for an interface, and says whether there was one.
+    /// Its maps go with it, except those that are pinned by name.
+    pub fn detach(&self, interface: &str) -> Result<bool> {
+        let Some(folder) = self.folder_of(&Interface::named(interface)?)? else { return Ok(false) };
+        let detach = |(link, _): (xdplane_kernel::Link, _)| link.detach();
+        folder.change(|| folder.link()?.map_or(Ok(()), detach).map_err(Error::from_kernel))?;
+        Ok(true)
+    }
+
+    fn folders(&self) -> Result<Vec<Folder>> {
+        let paths = children(&self.path.join(HOME))?.into_iter();
+        Ok(paths.filter(|path| name_of(path).starts_with(PREFIX)).map(Folder::new).collect())
+    }
+
+    /// An interface keeps its link when it moves to another namespace, so a folder's name only
+    /// breaks ties. What counts is that the interface has the link's program.
+    fn folder_of(&self, interface: &Interface) -> Result<Option<Folder>> {
+        let (usual, mut found) = (self.usual_folder(interface)?, None);
+        for folder in self.folders()? {
+            let is_it = folder.link()?.is_some_and(|(_, info)| {
+                info.target == LinkTarget::Interface(interface.index())
+                    && interface.0.xdp.iter().any(|program| program.id == info.program)
+            });
+            if is_it && (found.is_none() || folder.path() == usual) {
+                found = Some(folder);
+            }
+        }
+        Ok(found)
+    }
+
+    fn usual_folder(&self, interface: &Interface) -> Result<PathBuf> {
+        let namespace = host::namespace_id().map_err(from_host)?;
+        Ok(self.path.join(HOME).join(format!("{PREFIX}{namespace}-{}", interface.index())))
+    }
+
+    fn new_folder(&self, interface: &Interface) -> Result<Folder> {
+        let mut path = self.usual_folder(interface)?;
+        while path.exists() {
+            path.as_mut_os_string().push("-new");
+        }
+        Ok(Folder::new(path))
+    }
+}
+
+/// Pins maps by name, in the place of whatever is there.
+pub(super) fn publish(maps: &[(xdplane_kernel::Map, PathBuf)]) -> Result<()> {
+    for (map, path) in maps {
+        path.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed("make room for", path))?;
+        let _ = fs::remove_file(path);
+        map.pin(path).map_err(Error::from_kernel)?;
+    }
+    Ok(())
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(failed("find the pin directory", path))
+}
+
+/// Empty if there is no such directory.
+fn children(directory: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(directory) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(failed("list", directory))?,
+    };
+    entries.map(|entry| entry.map(|it| it.path()).map_err(failed("list", directory))).collect()
+}
+
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
+
+fn failed(verb: &str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
+    let what = format!("cannot {verb} {}", path.display());
+    move |error| match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            Error::new(ErrorKind::Privilege, format!("{what}: {error}; that needs root"))
+        }
+        _ => Error::new(ErrorKind::Io, format!("{what}: {error}")),
+    }
+}

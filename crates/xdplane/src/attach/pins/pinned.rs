@@ -1,0 +1,149 @@
+//! A pinned attachment, opened.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::PinDir;
+use super::folder::Folder;
+use super::lock::Lock;
+use crate::attach::counters::{self, Losses};
+use crate::attach::{Counters, Events, Interface, Mode, Occupant, warnings};
+use crate::carry::Legacy;
+use crate::installed::Installed;
+use crate::object::unknown_name;
+use crate::{EngineBuilder, Error, ErrorKind, Map, Result};
+
+/// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
+/// the live ones. Dropping it changes nothing.
+#[derive(Clone, Debug)]
+pub struct Pinned {
+    pub(super) folder: Folder,
+    pub(super) lost_before: Losses,
+    interface: Interface,
+    occupant: Occupant,
+    installed: Arc<Installed>,
+    notes: Vec<String>,
+}
+
+impl Pinned {
+    pub(super) fn open(folder: Folder, interface: Interface) -> Result<Self> {
+        let program = folder.link()?.ok_or_else(|| detached(&interface))?.1.program;
+        let now = Interface::at(interface.index())?.ok_or_else(|| detached(&interface))?;
+        let occupant = now.occupants().into_iter().find(|occupant| occupant.id() == program);
+        let occupant = occupant.ok_or_else(|| detached(&interface))?;
+        let (installed, lost_before) = folder.read(program)?;
+        let losses = counters::losses(&now, &lost_before);
+        let notes = warnings::about_losses(&now, &losses).collect();
+        Ok(Self {
+            folder,
+            lost_before,
+            interface: now,
+            occupant,
+            installed: installed.into(),
+            notes,
+        })
+    }
+
+    pub(super) fn with_notes(self, notes: Vec<String>) -> Self {
+        Self { notes, ..self }
+    }
+
+    /// Where the programs are.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    /// The mode in use.
+    pub fn mode(&self) -> Mode {
+        self.occupant.mode()
+    }
+
+    /// The kernel's number for the program that runs them all.
+    pub fn id(&self) -> u32 {
+        self.occupant.id()
+    }
+
+    /// The directory that has the pins `link` and `maps/NAME`.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// What the user should know, a sentence each: a fallback to generic mode, lost packets.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The totals since it was first attached.
+    pub fn counters(&self) -> Result<Counters> {
+        Counters::read(&self.installed, counters::losses(&self.interface, &self.lost_before))
+    }
+
+    /// The programs' maps and sections of globals, with their types. A per-CPU map has a copy of
+    /// each value for every CPU.
+    pub fn maps(&self) -> Vec<Map> {
+        (0..self.installed.counters).filter_map(|index| self.installed.map(index)).collect()
+    }
+
+    /// One of [`maps`](Self::maps), by a name as for [`Engine::map`](crate::Engine::map).
+    pub fn map(&self, name: &str) -> Result<Map> {
+        let Installed { object, counters, .. } = &*self.installed;
+        let index = object.map_index(name).filter(|index| index < counters);
+        let names = object.maps[..*counters].iter().map(|spec| spec.name.as_str());
+        let map = index.and_then(|index| self.installed.map(index));
+        map.ok_or_else(|| unknown_name(object, "map", name, names))
+    }
+
+    /// Follows its events. Only one process can at a time.
+    pub fn events(&self) -> Result<Events> {
+        let lock = Lock::try_take(self.path())?.ok_or_else(|| {
+            let problem = "another process is following its events, and each goes to only one";
+            Error::new(ErrorKind::Io, problem).about(self.interface.name())
+        })?;
+        let mut events = Events::of(Arc::clone(&self.installed))?;
+        let link = self.folder.link()?.ok_or_else(|| detached(&self.interface))?.1.id;
+        let (folder, interface, program) = (self.folder.clone(), self.interface.clone(), self.id());
+        events.subscription = Some(Subscription { folder, interface, link, program, _lock: lock });
+        Ok(events)
+    }
+}
+
+impl EngineBuilder {
+    /// Like [`replacing`](Self::replacing), for the programs of a pinned attachment.
+    /// [`PinDir::replace`] then puts the engine in their place.
+    pub fn replacing_pinned(mut self, old: &Pinned) -> Self {
+        self.pin_dir.get_or_insert_with(|| old.folder.pin_dir().into());
+        self.after(Legacy::attached(&old.installed))
+    }
+}
+
+/// The right to an attachment's events, and a way to notice its replacement.
+#[derive(Debug)]
+pub(crate) struct Subscription {
+    folder: Folder,
+    interface: Interface,
+    link: u32,
+    program: u32,
+    _lock: Lock,
+}
+
+impl Subscription {
+    /// The programs that have taken over since the last call, if any have.
+    pub fn successor(&mut self) -> Result<Option<Arc<Installed>>> {
+        if self.present_program()? == self.program {
+            return Ok(None);
+        }
+        let _unchanging = PinDir::open(self.folder.pin_dir())?;
+        self.program = self.present_program()?;
+        Ok(Some(self.folder.read(self.program)?.0.into()))
+    }
+
+    fn present_program(&self) -> Result<u32> {
+        let link = self.folder.link()?.filter(|(_, info)| info.id == self.link);
+        Ok(link.ok_or_else(|| detached(&self.interface))?.1.program)
+    }
+}
+
+fn detached(interface: &Interface) -> Error {
+    let problem = "the programs have been detached, or the interface deleted";
+    Error::new(ErrorKind::NotFound, problem).about(interface.name())
+}

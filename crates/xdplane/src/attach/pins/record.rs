@@ -1,0 +1,216 @@
+//! What is stored beside pinned maps, as JSON. Pins outlive a release: fields may be added with a
+//! default, and any other change needs a new format.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xdplane_object::btf::{Btf, TypeId};
+use xdplane_object::chain::{Actions, Member, RunConfig};
+use xdplane_object::{Global, MapSpec, Object};
+
+use crate::attach::counters::Losses;
+use crate::installed::Installed;
+use crate::{Error, ErrorKind, Result};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    format: u32,
+    programs: Vec<StoredProgram>,
+    maps: Vec<StoredMap>,
+    globals: Vec<StoredGlobal>,
+    /// In hex.
+    btf: Option<String>,
+    counters: usize,
+    functions: BTreeMap<u32, String>,
+    initialisers: BTreeSet<(usize, u32, u32)>,
+    lost_before: Losses,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredProgram {
+    name: String,
+    object: String,
+    position: usize,
+    priority: u32,
+    chain_on: u8,
+    slot: u32,
+    maps: Vec<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredMap {
+    name: String,
+    /// The name of its pin, unless it could not be created or is only a template.
+    file: Option<String>,
+    kind: u32,
+    key_size: u32,
+    value_size: u32,
+    max_entries: u32,
+    flags: u32,
+    extra: u64,
+    by_name: bool,
+    key_type: Option<u32>,
+    value_type: Option<u32>,
+    holds_globals: bool,
+    read_only: bool,
+    inner: Option<Box<StoredMap>>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredGlobal {
+    name: String,
+    map: usize,
+    offset: u32,
+    size: u32,
+    type_id: Option<u32>,
+}
+
+impl Record {
+    /// `files` has the name of each map's pin.
+    pub fn new(installed: &Installed, files: Vec<Option<String>>, lost_before: &Losses) -> Self {
+        let object = &installed.object;
+        let map = |(spec, file)| StoredMap { file, ..StoredMap::new(spec) };
+        Self {
+            format: FORMAT,
+            programs: object.members.iter().map(StoredProgram::new).collect(),
+            maps: object.maps.iter().zip(files).map(map).collect(),
+            globals: object.globals.iter().map(StoredGlobal::new).collect(),
+            btf: object.btf.as_ref().map(|btf| hex::encode(btf.kernel_bytes())),
+            counters: installed.counters,
+            functions: installed.functions.clone(),
+            initialisers: installed.initialisers.clone(),
+            lost_before: lost_before.clone(),
+        }
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a record is plain data")
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Head {
+            format: u32,
+        }
+        let Head { format } = serde_json::from_slice(bytes).map_err(damaged)?;
+        if format != FORMAT {
+            let problem = format!(
+                "this attachment is stored in format {format}, and this xdplane knows only \
+                 {FORMAT}; use the release that made it, or `xdplane detach` it"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, problem));
+        }
+        let record: Self = serde_json::from_slice(bytes).map_err(damaged)?;
+        let of_programs = record.programs.iter().flat_map(|program| &program.maps);
+        let mut indices = of_programs.chain(record.globals.iter().map(|global| &global.map));
+        match record.counters <= record.maps.len() && indices.all(|&map| map < record.counters) {
+            true => Ok(record),
+            false => Err(damaged("it names a map that it does not have")),
+        }
+    }
+
+    /// Opens the maps that are pinned in `folder`.
+    pub fn open(self, folder: &Path) -> Result<(Installed, Losses)> {
+        let types = |text| Btf::parse(&hex::decode(text).map_err(damaged)?).map_err(damaged);
+        let mut object = Object::default();
+        object.btf = self.btf.map(types).transpose()?;
+        object.maps = self.maps.iter().map(StoredMap::spec).collect();
+        object.members = self.programs.into_iter().map(StoredProgram::member).collect();
+        object.globals = self.globals.into_iter().map(StoredGlobal::global).collect();
+        let open = |(stored, spec): (&StoredMap, &MapSpec)| {
+            let open =
+                |file| xdplane_kernel::Map::open_pinned(&folder.join(file))?.declared_as(spec);
+            stored.file.as_ref().map(open).transpose().map_err(damaged)
+        };
+        let maps = self.maps.iter().zip(&object.maps).map(open).collect::<Result<_>>()?;
+        let Self { counters, functions, initialisers, lost_before, .. } = self;
+        Ok((Installed { object, maps, counters, functions, initialisers }, lost_before))
+    }
+}
+
+fn damaged(why: impl std::fmt::Display) -> Error {
+    let problem = format!("the pinned state is damaged: {why}; `xdplane detach` clears it");
+    Error::new(ErrorKind::BadFile, problem)
+}
+
+impl StoredProgram {
+    fn new(member: &Member) -> Self {
+        let Member { name, source: object, position, config, slot, maps, .. } = member.clone();
+        let (priority, chain_on) = (config.priority, config.actions.0);
+        Self { name, object, position, priority, chain_on, slot, maps }
+    }
+
+    fn member(self) -> Member {
+        let Self { name, object: source, position, priority, chain_on, slot, maps } = self;
+        let config = RunConfig { priority, actions: Actions(chain_on) };
+        Member { name, source, position, config, slot, maps, ..Member::default() }
+    }
+}
+
+impl StoredMap {
+    fn new(spec: &MapSpec) -> Self {
+        Self {
+            name: spec.name.clone(),
+            file: None,
+            kind: spec.kind,
+            key_size: spec.key_size,
+            value_size: spec.value_size,
+            max_entries: spec.max_entries,
+            flags: spec.flags,
+            extra: spec.extra,
+            by_name: spec.pinned,
+            key_type: spec.key_type.map(|id| id.0),
+            value_type: spec.value_type.map(|id| id.0),
+            holds_globals: spec.data.is_some(),
+            read_only: spec.read_only,
+            inner: spec.inner.as_deref().map(|inner| Box::new(Self::new(inner))),
+        }
+    }
+
+    fn spec(&self) -> MapSpec {
+        MapSpec {
+            name: self.name.clone(),
+            kind: self.kind,
+            key_size: self.key_size,
+            value_size: self.value_size,
+            max_entries: self.max_entries,
+            flags: self.flags,
+            extra: self.extra,
+            pinned: self.by_name,
+            key_type: self.key_type.map(TypeId),
+            value_type: self.value_type.map(TypeId),
+            data: self.holds_globals.then(Vec::new),
+            read_only: self.read_only,
+            inner: self.inner.as_ref().map(|inner| Box::new(inner.spec())),
+            slots: Vec::new(),
+        }
+    }
+}
+
+impl StoredGlobal {
+    fn new(global: &Global) -> Self {
+        let Global { name, map, offset, size, type_id } = global.clone();
+        Self { name, map, offset, size, type_id: type_id.map(|id| id.0) }
+    }
+
+    fn global(self) -> Global {
+        let Self { name, map, offset, size, type_id } = self;
+        Global { name, map, offset, size, type_id: type_id.map(TypeId) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_format_is_told_from_damage() {
+        let error = |bytes: &[u8]| Record::parse(bytes).err().unwrap().to_string();
+        assert!(error(br#"{"format":2,"more":[]}"#).contains("stored in format 2"));
+        assert!(error(br#"{"format":1}"#).contains("damaged: missing field"));
+        assert!(error(b"\0").contains("damaged"));
+    }
+}

@@ -1,0 +1,176 @@
+//! An attachment that ends with its process.
+
+use std::collections::BTreeSet;
+
+use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
+
+use super::counters::{self, Losses};
+use super::hook::{self, Hook};
+use super::{Counters, Interface, Mode, pins, warnings};
+use crate::installed::Installed;
+use crate::{Engine, Error, ErrorKind, Result, Verdict};
+
+/// An engine's programs on some interfaces, until this is dropped or the process ends in any way.
+///
+/// The engine's [`Map`](crate::Map)s are those that the programs use. The engine itself may go.
+#[derive(Debug)]
+pub struct Attachment {
+    ports: Vec<Port>,
+    program: ProgramHandle,
+    installed: Installed,
+    /// What [`check`](Self::check) has yet to say.
+    news: Vec<String>,
+    /// What it has said, and will not say again.
+    said: BTreeSet<String>,
+}
+
+#[derive(Debug)]
+struct Port {
+    link: Link,
+    /// As it was last seen.
+    interface: Interface,
+    mode: Mode,
+    lost_before: Losses,
+    lost: Losses,
+}
+
+impl Attachment {
+    /// Attaches to each interface, or to none.
+    ///
+    /// Without a `mode` it is native where the driver agrees and generic elsewhere, and
+    /// [`check`](Self::check) then says why. An interface that has a program is refused.
+    pub fn new(
+        engine: &Engine,
+        interfaces: impl IntoIterator<Item = impl AsRef<str>>,
+        mode: Option<Mode>,
+    ) -> Result<Self> {
+        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
+        let interfaces = distinct(interfaces)?;
+        let to_pin = engine.attachable()?.unpinned()?;
+        let (mut ports, mut news) = (Vec::new(), Vec::new());
+        for interface in interfaces {
+            let lost_before = counters::losses(&interface, &Losses::new());
+            let Hook { link, mode, notes } = Hook::new(&program, &interface, mode)?;
+            news.extend(notes);
+            news.extend(warnings::at_start(engine, &installed, &interface, mode));
+            ports.push(Port { link, interface, mode, lost_before, lost: Losses::new() });
+        }
+        pins::publish(&to_pin)?;
+        Ok(Self { ports, program, installed, news, said: BTreeSet::new() })
+    }
+
+    /// Each interface, as [`check`](Self::check) last saw it, with the mode in use there.
+    pub fn interfaces(&self) -> impl Iterator<Item = (&Interface, Mode)> {
+        self.ports.iter().map(|port| (&port.interface, port.mode))
+    }
+
+    /// Swaps the programs, so that each packet meets either the old ones or the new.
+    /// An engine that was built [`replacing`](crate::EngineBuilder::replacing) the old one keeps
+    /// its maps and counters. After an error the old programs are on every interface.
+    pub fn replace(&mut self, engine: &Engine) -> Result<()> {
+        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
+        let to_pin = engine.attachable()?.unpinned()?;
+        let update = |port: &Port| hook::update(&port.link, &program, port.interface.index());
+        let done = self.ports.iter().try_for_each(update).and_then(|()| pins::publish(&to_pin));
+        if done.is_err() {
+            self.ports.iter().for_each(|port| _ = port.link.update(&self.program));
+            return installed.let_packets_leave().and(done);
+        }
+        for Port { interface, mode, .. } in &self.ports {
+            let warnings = warnings::at_start(engine, &installed, interface, *mode).into_iter();
+            self.news.extend(warnings.filter(|warning| self.said.insert(warning.clone())));
+        }
+        self.program = program;
+        // The swap has happened, and this can fail only for want of memory.
+        let _ = std::mem::replace(&mut self.installed, installed).let_packets_leave();
+        Ok(())
+    }
+
+    /// The totals of all the interfaces.
+    pub fn counters(&self) -> Result<Counters> {
+        let mut lost = Losses::new();
+        for port in &self.ports {
+            let now = Interface::at(port.interface.index())?;
+            let now = now.map(|interface| counters::losses(&interface, &port.lost_before));
+            for (cause, count) in now.unwrap_or_else(|| port.lost.clone()) {
+                *lost.entry(cause).or_default() += count;
+            }
+        }
+        Counters::read(&self.installed, lost)
+    }
+
+    /// Says what the user should know and has not been told, a sentence each: a fallback to generic
+    /// mode, a link that went down or came back, lost packets. Call it at once, then now and then.
+    ///
+    /// It fails if the programs have left an interface: that was deleted, or someone detached them.
+    pub fn check(&mut self) -> Result<Vec<String>> {
+        let mut once = Vec::new();
+        for port in &mut self.ports {
+            self.news.extend(port.look()?);
+            once.extend(warnings::about_losses(&port.interface, &port.lost));
+        }
+        let totals = self.installed.counts(xdplane_object::chain::Counts::TOTALS)?;
+        once.extend((Verdict::Unknown(u32::MAX).count_in(totals) > 0).then(|| {
+            "a program has returned a code above 4; Linux drops such packets, \
+             and they count as ABORTED"
+                .into()
+        }));
+        self.news.extend(once.into_iter().filter(|warning| self.said.insert(warning.clone())));
+        Ok(std::mem::take(&mut self.news))
+    }
+
+    /// Detaches, waits for the packets that are still in a program, and gives the final totals.
+    pub fn detach(self) -> Result<Counters> {
+        self.ports.iter().try_for_each(|port| port.link.detach()).map_err(Error::from_kernel)?;
+        xdplane_kernel::wait_for_programs().map_err(Error::from_kernel)?;
+        self.counters()
+    }
+}
+
+impl Drop for Attachment {
+    /// Closing is not enough if a child process, or a tool that lists links, holds one too.
+    fn drop(&mut self) {
+        self.ports.iter().for_each(|port| _ = port.link.detach());
+    }
+}
+
+impl Port {
+    /// Says how the link has changed.
+    fn look(&mut self) -> Result<Option<String>> {
+        let is_gone = self.link.info().map_err(Error::from_kernel)?.target == LinkTarget::Gone;
+        let (now, name) = (Interface::at(self.interface.index())?, self.interface.name());
+        let problem = match now {
+            Some(now) if !is_gone => {
+                let change = (now.is_up() != self.interface.is_up()).then(|| match now.is_up() {
+                    true => format!("{} is up, and the program runs", now.name()),
+                    false => warnings::down(&now),
+                });
+                self.lost = counters::losses(&now, &self.lost_before);
+                self.interface = now;
+                return Ok(change);
+            }
+            Some(_) => "another process has detached the program, so packets no longer meet it",
+            None => {
+                "the interface was deleted, or has left this network namespace; \
+                 attach again once it is back"
+            }
+        };
+        Err(Error::new(ErrorKind::Io, problem).about(name))
+    }
+}
+
+fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Interface>> {
+    let mut interfaces: Vec<Interface> = Vec::new();
+    for name in names {
+        let interface = Interface::named(name.as_ref())?;
+        if interfaces.iter().any(|known| known.index() == interface.index()) {
+            let problem = format!("{} is named twice; name each interface once", interface.name());
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        }
+        interfaces.push(interface);
+    }
+    match interfaces.is_empty() {
+        true => Err(Error::new(ErrorKind::BadArgument, "name an interface to attach to")),
+        false => Ok(interfaces),
+    }
+}

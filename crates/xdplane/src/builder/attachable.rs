@@ -1,0 +1,66 @@
+//! Engines whose programs Linux runs on real traffic.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_kernel::reporting;
+use xdplane_object::chain::Counts;
+
+use super::{Backend, EngineBuilder, Prepared};
+use crate::installed::ByName;
+use crate::kernel::Kernel;
+use crate::{Map, Result};
+
+/// The maps of xdplane's own that go on across a replacement.
+const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
+
+impl EngineBuilder {
+    /// Loads the programs into Linux to be attached: see the module `attach`.
+    ///
+    /// Unlike on a plain [`Backend::Kernel`], they see the real time, random numbers and CPU, their
+    /// verdicts are counted, a per-CPU [`Map`] shows every CPU's copy, and the engine runs no
+    /// packets of yours. An engine that is [`replacing`](Self::replacing) such a one is so too.
+    pub fn for_attachment(mut self) -> Self {
+        self.attachable = true;
+        self.backend(Backend::Kernel)
+    }
+
+    /// Makes maps that are pinned by name live in a directory of a BPF file system, as with libbpf,
+    /// if the engine is [`for_attachment`](Self::for_attachment).
+    ///
+    /// One that is there is used, unless it is a [`fresh_map`](Self::fresh_map). One that is not is
+    /// pinned when the engine is attached, and stays after that has ended.
+    pub fn pin_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.pin_dir = Some(directory.into());
+        self
+    }
+
+    pub(super) fn is_attachable(&self) -> bool {
+        self.attachable || self.replaces.as_ref().is_some_and(|old| old.attached.is_some())
+    }
+
+    pub(super) fn load_attachable(
+        &self,
+        prepared: Prepared,
+        shared: &BTreeMap<usize, Map>,
+        arena: &Arc<Arena>,
+    ) -> Result<(Prepared, Kernel)> {
+        let old = self.replaces.as_ref();
+        let directory = self.pin_dir.as_ref().or(old.and_then(|old| old.pin_dir.as_ref()));
+        let by_name = directory.map(|directory| ByName::look_up(&prepared, directory));
+        let by_name = by_name.transpose()?.unwrap_or_default();
+        let is_xdp = prepared.object.programs[prepared.entry].kind.filters().is_none();
+        prepared.fit_to_kernel(is_xdp, |Prepared { object, entry, .. }| {
+            let shared = shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?)));
+            let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {
+                let lasts = object.is_generated(index) && LASTING.contains(&spec.name.as_str());
+                Some((index, old.filter(|_| lasts)?.attached.as_ref()?.generated(&spec.name)?))
+            });
+            let pinned = by_name.found.iter().map(|(&index, map)| (index, map));
+            let reused = shared.chain(lasting).chain(pinned).map(|(at, map)| (at, map.clone()));
+            Kernel::attachable(object, *entry, Arc::clone(arena), &reused.collect(), &by_name)
+        })
+    }
+}

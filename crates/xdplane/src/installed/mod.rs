@@ -1,0 +1,120 @@
+//! Programs that are loaded to be attached, as far as anyone needs to know them afterwards.
+
+mod by_name;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use by_name::{ByName, require_bpf_file_system};
+use xdplane_kernel::ProgramHandle;
+use xdplane_maps::Kind;
+use xdplane_object::chain::Counts;
+use xdplane_object::{Object, Slot};
+
+use crate::kernel::Kernel;
+use crate::map::Store;
+use crate::runtime::Runtime;
+use crate::{Engine, Error, ErrorKind, Map, Result, Stage};
+
+/// The maps of an engine or of a pinned attachment, and what they mean.
+#[derive(Debug)]
+pub(crate) struct Installed {
+    /// It has maps, globals, types and members, but no code.
+    pub object: Object,
+    /// By their indices; `None` for one that could not be created.
+    pub maps: Vec<Option<xdplane_kernel::Map>>,
+    /// The index of the counters. That map and those after it are xdplane's own.
+    pub counters: usize,
+    /// The names of the loaded programs, by the kernel's ids.
+    pub functions: BTreeMap<u32, String>,
+    /// The static initialisers of program arrays: a map's index, a key and a program's id.
+    pub initialisers: BTreeSet<(usize, u32, u32)>,
+}
+
+impl Engine {
+    /// The back end, if this engine was built to be attached.
+    pub(crate) fn attachable(&self) -> Result<&Kernel> {
+        match &self.runtime {
+            Runtime::Kernel(kernel) if kernel.by_name.is_some() => Ok(kernel),
+            _ => Err(Error::new(
+                ErrorKind::BadArgument,
+                "this engine cannot be attached; build it with `for_attachment`",
+            )),
+        }
+    }
+}
+
+impl Kernel {
+    /// The program to put on an interface.
+    pub fn entry(&self) -> Result<ProgramHandle> {
+        let loaded = self.loaded();
+        let problem = match (self.filters, loaded.check_test_run()) {
+            (Some(_), _) => "a cgroup_skb program goes on a cgroup, not on an interface".into(),
+            (_, Err(xdplane_kernel::Error::NoTestRun { program, map_type })) => {
+                format!("`{program}` runs from a {map_type}'s entry, not on an interface")
+            }
+            _ => return Ok(loaded.entry()),
+        };
+        Err(Error::new(ErrorKind::BadArgument, problem))
+    }
+}
+
+impl Installed {
+    pub fn of(engine: &Engine) -> Result<Self> {
+        let (loaded, source) = (engine.attachable()?.loaded(), &engine.object);
+        let ids = loaded.program_ids().map_err(Error::from_kernel)?;
+        let mut initialisers = BTreeSet::new();
+        for (map, spec) in source.maps.iter().enumerate() {
+            let program = |&(key, slot): &(u32, Slot)| match slot {
+                Slot::Program(index) => Some((map, key, *ids.get(&index)?)),
+                Slot::Map(_) => None,
+            };
+            initialisers.extend(spec.slots.iter().filter_map(program));
+        }
+        let mut object = Object::default();
+        (object.maps, object.globals) = (source.maps.clone(), source.globals.clone());
+        (object.btf, object.members) = (source.btf.clone(), source.members.clone());
+        let name = |(&index, &id): (&usize, &u32)| (id, source.programs[index].name.clone());
+        Ok(Self {
+            maps: (0..source.maps.len()).map(|index| loaded.map(index).ok().cloned()).collect(),
+            counters: source.counters().unwrap_or(source.maps.len()),
+            functions: ids.iter().map(name).collect(),
+            object,
+            initialisers,
+        })
+    }
+
+    pub fn map(&self, index: usize) -> Option<Map> {
+        let map = self.maps.get(index)?.clone()?;
+        let store = Store::in_kernel(&self.object, map, None);
+        Some(Map::new(store, self.object.btf.as_ref(), &self.object.maps[index]))
+    }
+
+    /// One of xdplane's own maps.
+    pub fn generated(&self, name: &str) -> Option<&xdplane_kernel::Map> {
+        self.maps.iter().skip(self.counters).flatten().find(|map| map.spec().name == name)
+    }
+
+    pub fn counts(&self, slot: u32) -> Result<Counts> {
+        let copies = self.map(self.counters).map(|map| map.0.read(&slot.to_ne_bytes()));
+        Ok(Counts::sum(&copies.transpose()?.flatten().unwrap_or_default()))
+    }
+
+    pub fn stages(&self) -> Result<Vec<Stage>> {
+        let members = self.object.members.iter();
+        members.map(|member| Ok(Stage::new(member, self.counts(member.slot)?))).collect()
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
+        let maps = self.maps.iter().enumerate().filter_map(|(at, map)| Some((at, map.as_ref()?)));
+        maps.filter(move |(_, map)| map.spec().kind == kind.0)
+    }
+
+    /// Call this between replacing these programs and letting their maps go. Linux empties a
+    /// program array that nobody holds, even under a packet that is about to use it.
+    pub fn let_packets_leave(&self) -> Result<()> {
+        match self.of_kind(Kind::PROG_ARRAY).next() {
+            Some(_) => xdplane_kernel::wait_for_programs().map_err(Error::from_kernel),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Attachments that stay, and maps that are pinned by name.
+
+use xdplane::attach::PinDir;
+use xdplane_testkit::net::BpfFs;
+
+use super::*;
+
+const BY_NAME: &str = r#"
+    struct rule { __u32 verdict; __u32 hits; };
+    struct { __uint(type, BPF_MAP_TYPE_ARRAY); __type(key, __u32); __type(value, struct rule);
+             __uint(max_entries, 1); __uint(pinning, LIBBPF_PIN_BY_NAME); } rules SEC(".maps");
+    SEC("xdp") int test(struct xdp_md *ctx) {
+        __u32 zero = 0;
+        struct rule *rule = bpf_map_lookup_elem(&rules, &zero);
+        return rule ? rule->verdict : XDP_ABORTED;
+    }"#;
+const RULE: [u8; 8] = [1, 0, 0, 0, 9, 0, 0, 0];
+
+#[test]
+fn a_map_that_is_pinned_by_name_is_shared_stays_and_keeps_its_layout() {
+    on(quiet().far(), |net| {
+        let Some((builder, bpffs)) = program(BY_NAME).zip(BpfFs::new()) else { return };
+        let (pins, file) = (PinDir::create(bpffs.path()).unwrap(), bpffs.path().join("rules"));
+        let builder = builder.pin_dir(bpffs.path());
+        let first = attachable(builder.clone());
+        assert!(pins.attach(&first, "lo", Some(Mode::Native)).is_err() && !file.exists());
+        let pinned = pins.attach(&first, "v0", None).unwrap();
+        let second = attachable(builder.clone());
+        let _transient = Attachment::new(&second, ["v1"], None).unwrap();
+        second.map("rules").unwrap().insert([0; 4], RULE).unwrap();
+        send(net, 1);
+        assert_eq!(after(1, || pinned.counters()).verdict(Verdict::Drop), 1);
+        assert!(pins.detach("v0").unwrap() && !pins.detach("v0").unwrap());
+        let rule =
+            |builder| attachable(builder).map("rules").unwrap().get([0; 4]).unwrap().unwrap();
+        assert_eq!(rule(builder), RULE);
+
+        let swapped = BY_NAME.replace("__u32 verdict; __u32 hits;", "__u32 hits; __u32 verdict;");
+        let swapped = program(&swapped).unwrap().pin_dir(bpffs.path());
+        let refusal = swapped.clone().for_attachment().build().unwrap_err();
+        assert_says(refusal, &["`value.verdict` has moved", "--fresh-map rules"]);
+        pins.attach(&attachable(swapped.clone().fresh_map("rules")), "v0", None).unwrap();
+        assert_eq!(rule(swapped), [0; 8]);
+    });
+}
+
+#[test]
+fn namespaces_share_a_file_system_and_an_interface_may_move() {
+    let Some((bpffs, (one, two))) = BpfFs::new().zip(quiet().build().zip(quiet().build())) else {
+        return;
+    };
+    let pins = PinDir::create(bpffs.path()).unwrap();
+    let attach = |name| pins.attach(&attachable(builtin(name)), "v0", None).unwrap().id();
+    let find = |name| pins.find(name).unwrap().map(|pinned| pinned.id());
+    let first = one.host.run(|| attach("drop"));
+    assert_eq!(two.host.run(|| find("v0")), None);
+    let second = two.host.run(|| attach("pass"));
+    assert_eq!([&one, &two].map(|net| net.host.run(|| find("v0"))), [Some(first), Some(second)]);
+
+    one.host.ip(&format!(
+        "link set v0 down\nlink set v0 name moved\nlink set moved netns {}",
+        two.host.path()
+    ));
+    assert_eq!(two.host.run(|| [find("moved"), find("v0")]), [Some(first), Some(second)]);
+    two.host.ip("link del moved\nlink del v0");
+    drop(pins);
+    PinDir::open(bpffs.path()).unwrap().unwrap();
+    assert_eq!(std::fs::read_dir(bpffs.path().join("xdplane")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_replacement_of_what_is_no_longer_there_is_refused() {
+    on(quiet(), |_| {
+        let Some(bpffs) = BpfFs::new() else { return };
+        let pins = PinDir::create(bpffs.path()).unwrap();
+        let old = pins.attach(&attachable(builtin("drop")), "v0", None).unwrap();
+        let successor = || builtin("pass").replacing_pinned(&old).build().unwrap();
+        let new = pins.replace(&old, &successor()).unwrap();
+        assert_says(pins.replace(&old, &successor()).unwrap_err(), &["meanwhile"]);
+        assert_eq!(pins.find("v0").unwrap().unwrap().id(), new.id());
+    });
+}
