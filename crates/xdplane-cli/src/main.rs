@@ -7,8 +7,11 @@
 mod args;
 mod bench;
 mod builtins;
+mod check;
 mod console;
+mod cover;
 mod diff;
+mod listing;
 mod numbers;
 mod output;
 mod program;
@@ -16,6 +19,7 @@ mod progress;
 mod run;
 mod signals;
 mod summary;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -48,6 +52,9 @@ fn execute() -> Result<Status> {
         Ok(Command::Run(args)) => run::run(&args),
         Ok(Command::Diff(args)) => diff::diff(&args),
         Ok(Command::Bench(args)) => bench::bench(&args),
+        Ok(Command::Check(args)) => check::check(&args),
+        Ok(Command::Trace(args)) => trace::trace(&args),
+        Ok(Command::Cover(args)) => cover::cover(&args),
         Ok(Command::Completions { shell }) => completions(shell),
         // Help and the version come this way too.
         Err(usage) => {

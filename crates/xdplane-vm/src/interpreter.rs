@@ -11,11 +11,11 @@ pub(crate) type Registers = [u64; crate::isa::REGISTERS];
 
 /// Sees the machine before each instruction.
 pub(crate) trait Observer {
-    fn before(&mut self, pc: Pc, registers: &Registers, machine: &Machine<'_>);
+    fn before(&mut self, pc: Pc, registers: &Registers, machine: &mut Machine<'_>);
 }
 
 impl Observer for () {
-    fn before(&mut self, _: Pc, _: &Registers, _: &Machine<'_>) {}
+    fn before(&mut self, _: Pc, _: &Registers, _: &mut Machine<'_>) {}
 }
 
 pub(crate) struct Interpreter<'a> {
@@ -99,7 +99,7 @@ fn set_frame_pointer(machine: &Machine<'_>, registers: &mut Registers) {
     registers[usize::from(FRAME_POINTER)] = start + u64::from(STACK_SIZE);
 }
 
-fn operand(registers: &Registers, operand: Operand) -> u64 {
+pub(crate) fn operand(registers: &Registers, operand: Operand) -> u64 {
     match operand {
         Operand::Reg(reg) => registers[usize::from(reg)],
         Operand::Imm(number) => number,

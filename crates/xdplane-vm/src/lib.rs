@@ -10,6 +10,7 @@
 //! | `jit` | Compiles the graph, with the batch loop around it |
 //! | `dispatch` | Links the code of programs that make tail calls, whenever an array changes |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
+//! | `watch` | Follows the interpreter, for traces and coverage |
 //!
 //! Both back ends share `machine` (pointers, checks, faults) and `helpers`. `filter` goes around
 //! either, for `cgroup_skb` programs.
@@ -30,7 +31,9 @@ pub mod limits;
 mod machine;
 mod program;
 mod survey;
+pub mod watch;
 
+pub use analysis::lint::{Concern, Mark};
 pub use dispatch::SlotChange;
 pub use error::LoadError;
 pub use machine::{

@@ -10,7 +10,8 @@ use crate::body::{BatchLoop, Body};
 use crate::helpers::PacketEffect;
 use crate::interpreter::Observer;
 use crate::isa::Op;
-use crate::{Cpu, Environment, Fault, Frame, LoadError, limits};
+use crate::watch::Watcher;
+use crate::{Concern, Cpu, Environment, Fault, Frame, LoadError, limits};
 
 /// How to run a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -139,6 +140,7 @@ impl Program {
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
         let (body, environment) = (&*self.body, &*self.environment);
         match body.batch_loop.get() {
+            _ if cpu.watch.is_some() => self.interpret(cpu, frames, Watcher::default),
             Some(BatchLoop::Own(code)) => {
                 batch(self, body.survey.lingers, cpu, frames, |cpu, frames| {
                     code.run(0, body, (environment, None), cpu, frames);
@@ -170,6 +172,11 @@ impl Program {
         batch(self, lingers, cpu, frames, |cpu, frames| {
             self.body.interpret(&self.environment, cpu, frames, &observer);
         });
+    }
+
+    /// What the analysis cannot prove. `is_gpl` says whether the object's licence suits the GPL.
+    pub fn concerns(&self, is_gpl: bool) -> Vec<Concern> {
+        Analysis::new(&self.body.code, &self.body.graph, &self.environment).concerns(is_gpl)
     }
 
     /// Like [`run`](Self::run) in the interpreter, for tests of the analysis.

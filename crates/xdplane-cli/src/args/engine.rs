@@ -1,6 +1,6 @@
 //! The options that say how a program is loaded.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
@@ -45,7 +45,7 @@ pub struct EngineArgs {
 
     /// Print the verifier's whole log if the kernel refuses the program
     #[arg(long)]
-    verifier_log: bool,
+    pub verifier_log: bool,
 
     /// What runs the program: machine code, the reference interpreter, or Linux (needs root)
     #[arg(long, value_enum, default_value_t = BackendName::Jit)]
@@ -88,6 +88,13 @@ impl EngineArgs {
             BackendName::Interp => Backend::Interpreter,
             BackendName::Kernel => Backend::Kernel,
         }
+    }
+
+    /// The files that options name, each with its option.
+    pub fn inputs(&self) -> impl Iterator<Item = (&'static str, Option<&Path>)> {
+        let own =
+            [("--routes", self.routes.as_deref()), ("--load-maps", self.load_maps.as_deref())];
+        own.into_iter().chain(self.map_text.files())
     }
 
     pub fn files(&self) -> Result<Files> {
@@ -141,15 +148,20 @@ impl EngineArgs {
         programs: &[Program],
         files: &Files,
     ) -> Result<Engine> {
-        let label = program::label(programs);
         let mut engine = builder.build().map_err(|error| self.with_log(error))?;
+        self.fill(&mut engine, programs, files)?;
+        Ok(engine)
+    }
+
+    /// Applies the options that need the maps to exist.
+    pub fn fill(&self, engine: &mut Engine, programs: &[Program], files: &Files) -> Result<()> {
+        let label = program::label(programs);
         for (map, key, function) in &self.tail_call {
             let done =
                 engine.insert_program(map, *key, function).map_err(|error| self.with_log(error));
             done.with_context(|| format!("{label}: --tail-call {map}:{key}={function}"))?;
         }
-        files.texts.apply(&mut engine)?;
-        Ok(engine)
+        files.texts.apply(engine)
     }
 
     fn with_log(&self, error: xdplane::Error) -> Error {

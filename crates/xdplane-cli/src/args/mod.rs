@@ -1,5 +1,6 @@
 //! The command line. Options come in groups, so that commands can share them.
 
+mod author;
 mod bench;
 mod chain;
 mod diff;
@@ -15,9 +16,10 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 
+pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::{BenchArgs, Table};
 pub use diff::DiffArgs;
-pub use engine::EngineArgs;
+pub use engine::{EngineArgs, Files};
 pub use output::{Keep, OutputArgs};
 pub use source::SourceArgs;
 
@@ -59,6 +61,17 @@ pub enum Command {
     /// Measure xdplane on this machine, beside the alternatives
     #[command(after_help = bench::EXAMPLES)]
     Bench(BenchArgs),
+    /// Show what an object holds, and what the engine or the kernel finds wrong with it
+    #[command(after_help = author::CHECK_EXAMPLES)]
+    Check(Box<CheckArgs>),
+
+    /// Show what a program does with one packet, line by line
+    #[command(after_help = author::TRACE_EXAMPLES)]
+    Trace(Box<TraceArgs>),
+
+    /// Count how often each source line and branch runs
+    #[command(after_help = author::COVER_EXAMPLES)]
+    Cover(Box<CoverArgs>),
 
     /// Print a script that completes commands and options in a shell
     #[command(after_help = "Example:\n  source <(xdplane completions bash)")]

@@ -49,10 +49,14 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn event_format(&self, engine: &Engine) -> Result<EventFormat> {
-        self.event_type.iter().try_fold(EventFormat::new(engine), |format, (map, name)| {
-            format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
-        })
+        event_format(engine, &self.event_type)
     }
+}
+
+pub(super) fn event_format(engine: &Engine, types: &[(String, String)]) -> Result<EventFormat> {
+    types.iter().try_fold(EventFormat::new(engine), |format, (map, name)| {
+        format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
+    })
 }
 
 /// The values are the return codes.

@@ -32,7 +32,7 @@ pub struct SourceArgs {
 
 #[derive(Args)]
 #[command(next_help_heading = "Generator")]
-struct TrafficArgs {
+pub struct TrafficArgs {
     /// Frame lengths: 64, 64-1514 or imix [default: imix]
     #[arg(long, value_name = "BYTES", conflicts_with = "read")]
     size: Option<String>,
@@ -63,7 +63,7 @@ impl SourceArgs {
 }
 
 impl TrafficArgs {
-    fn describe(&self, seed: u64) -> Traffic {
+    pub fn describe(&self, seed: u64) -> Traffic {
         let traffic = Traffic::new().seed(seed);
         let traffic = self.size.as_deref().into_iter().fold(traffic, Traffic::size);
         let traffic = self.mix.as_deref().into_iter().fold(traffic, Traffic::mix);

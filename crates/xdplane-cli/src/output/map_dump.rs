@@ -1,7 +1,7 @@
 //! `--dump-maps`: a file is replaced whole or not at all, so it may be the one that was loaded.
 
 use std::fs::{self, File, Permissions};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -36,10 +36,18 @@ impl MapDump {
     }
 
     pub fn write(self, engine: &Engine) -> Result<()> {
+        self.write_with(|destination| engine.write_maps(destination))
+    }
+
+    pub fn write_text(self, text: &str) -> Result<()> {
+        self.write_with(|destination| destination.write_all(text.as_bytes()))
+    }
+
+    fn write_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let written = match self.place {
-            Place::Stdout => engine.write_maps(io::stdout().lock()),
-            Place::Stream(stream) => engine.write_maps(stream),
-            Place::File(path) => replace(&path, engine),
+            Place::Stdout => write(&mut io::stdout().lock()),
+            Place::Stream(mut stream) => write(&mut stream),
+            Place::File(path) => replace(&path, write),
         };
         written.with_context(|| cannot_write(&self.name))
     }
@@ -76,12 +84,12 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     })
 }
 
-fn replace(path: &Path, engine: &Engine) -> io::Result<()> {
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path)?;
     if let Ok(old) = fs::metadata(path) {
         temporary.as_file().set_permissions(old.permissions())?;
     }
-    engine.write_maps(temporary.as_file())?;
+    write(&mut temporary.as_file())?;
     temporary.as_file().sync_all()?;
     temporary.persist(path).map(drop).map_err(|refusal| refusal.error)
 }

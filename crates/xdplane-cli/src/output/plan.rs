@@ -68,6 +68,17 @@ impl Plan {
         Ok(plan)
     }
 
+    /// For a command whose output, if it has one, is written whole at the end.
+    pub fn of_one(
+        option: &'static str,
+        path: Option<&Path>,
+        files: &[(&str, Option<&Path>)],
+    ) -> Result<Self> {
+        let maps = path.map(|path| Target::new(option, path, ()));
+        let plan = Self { targets: Vec::new(), maps, folder: None };
+        plan.check_overlaps(None, files, None).map(|()| plan)
+    }
+
     /// Whether standard output is in use, so that the summary must go elsewhere.
     pub fn takes_stdout(&self) -> bool {
         self.stdout_users().next().is_some()

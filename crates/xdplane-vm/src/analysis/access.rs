@@ -44,6 +44,7 @@ pub(crate) enum Access {
 pub(crate) struct HelperAccess {
     pub reg: Reg,
     pub access: Access,
+    pub size: u32,
     pub touch: Touch,
 }
 
@@ -145,7 +146,7 @@ impl State {
                 Arg::MaybeText => u32::MAX,
                 Arg::BytesWithPointers => {
                     let access = Access::Unknown { may_be_stack: true };
-                    return Some(HelperAccess { reg, access, touch: Touch::Read });
+                    return Some(HelperAccess { reg, access, size: u32::MAX, touch: Touch::Read });
                 }
             };
             let writes =
@@ -154,6 +155,7 @@ impl State {
             Some(HelperAccess {
                 reg,
                 access: self.access(Place { base: reg, offset: 0, size }, touch),
+                size,
                 touch,
             })
         });

@@ -3,8 +3,8 @@
 use super::value::{Pointer, Shape};
 use super::{Access, Analysis, Region, State, Value};
 use crate::graph::{BlockId, Exit};
-use crate::interpreter::{Observer, Registers};
-use crate::isa::{Operand, Pc};
+use crate::interpreter::{Observer, Registers, operand};
+use crate::isa::Pc;
 use crate::limits::STACK_SIZE;
 use crate::machine::{Machine, pointer};
 
@@ -28,11 +28,8 @@ impl<'a> Auditor<'a> {
             Exit::FallThrough => self.block + 1,
             Exit::Jump(target) => target,
             Exit::Branch(test, target) => {
-                let right = match test.right {
-                    Operand::Reg(reg) => registers[usize::from(reg)],
-                    Operand::Imm(number) => number,
-                };
-                let left = registers[usize::from(test.left)];
+                let (left, right) =
+                    (registers[usize::from(test.left)], operand(registers, test.right));
                 if test.cond.holds(test.wide, left, right) { target } else { self.block + 1 }
             }
             Exit::Call(callee) => {
@@ -45,7 +42,7 @@ impl<'a> Auditor<'a> {
 }
 
 impl Observer for Auditor<'_> {
-    fn before(&mut self, pc: Pc, registers: &Registers, machine: &Machine<'_>) {
+    fn before(&mut self, pc: Pc, registers: &Registers, machine: &mut Machine<'_>) {
         let state = self.state.take().or_else(|| self.analysis.entry(self.block).cloned());
         let mut state =
             state.unwrap_or_else(|| panic!("{pc}: reached, but held to be unreachable"));

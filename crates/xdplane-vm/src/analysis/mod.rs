@@ -13,6 +13,7 @@ mod access;
 pub(crate) mod audit;
 mod branch;
 mod join;
+pub(crate) mod lint;
 mod range;
 mod range_alu;
 mod stack;

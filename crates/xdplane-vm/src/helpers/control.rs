@@ -7,6 +7,7 @@ use super::{Args, Helper, Outcome, PacketEffect, Returns, errno};
 use crate::isa::Touch;
 use crate::limits::MAX_TAIL_CALLS;
 use crate::machine::{FaultKind, Machine, pointer};
+use crate::watch::Watcher;
 
 /// Runs the program and returns its verdict, or an error if the call is not made. Any program may
 /// be put into the array later, so the analysis knows nothing of what happens to the packet.
@@ -26,7 +27,10 @@ fn tail_call(machine: &mut Machine<'_>, [context, map, index, ..]: Args) -> Outc
     let (faults, frames) = (cpu.faults.len(), *depth as u32 + 1);
     cpu.tail_calls += 1;
     cpu.frames_beneath += frames;
-    target.interpret(environment, cpu, std::slice::from_mut(frame), || ());
+    match std::slice::from_mut(*frame) {
+        frame if cpu.watch.is_some() => target.interpret(environment, cpu, frame, Watcher::default),
+        frame => target.interpret(environment, cpu, frame, || ()),
+    }
     cpu.frames_beneath -= frames;
     if cpu.faults.len() > faults { Err(FaultKind::RECORDED) } else { Ok(frame.verdict.into()) }
 }

@@ -84,6 +84,11 @@ pub fn supported() -> Vec<String> {
     names.map(|name| name.to_string()).collect()
 }
 
+/// The name in C of any of Linux's helpers.
+pub fn name(number: u32) -> Option<String> {
+    names::of(number).map(|name| format!("bpf_{name}"))
+}
+
 pub(crate) fn by_number(number: u32) -> Option<&'static Helper> {
     all().find(|helper| helper.name == Name::Numbered(number))
 }

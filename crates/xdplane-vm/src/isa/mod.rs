@@ -4,6 +4,8 @@ mod arithmetic;
 mod decode;
 mod lower;
 pub(crate) mod macros;
+mod text;
+pub(crate) mod usage;
 
 use std::ops::Range;
 

@@ -10,6 +10,7 @@ use super::events::Events;
 use super::{Arrival, Environment, Fault, FaultKind, Origin};
 use crate::dispatch::Generation;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
+use crate::watch::Watch;
 
 /// One worker's own state.
 #[derive(Debug)]
@@ -36,6 +37,8 @@ pub struct Cpu {
     pub faults: Vec<Fault>,
     /// What the latest batch emitted.
     pub events: Events,
+    /// While there is one, programs run in the interpreter, which shows it each instruction.
+    pub watch: Option<Box<Watch>>,
 }
 
 impl Cpu {
@@ -59,6 +62,7 @@ impl Cpu {
             filter: Default::default(),
             faults: Vec::new(),
             events: Events::default(),
+            watch: None,
         })
     }
 

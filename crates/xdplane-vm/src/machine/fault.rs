@@ -98,6 +98,11 @@ impl FaultKind {
     pub(crate) fn out_of_fuel(fuel: u32) -> Self {
         Self(Kind::OutOfFuel(fuel))
     }
+
+    /// Whether a loop was given up, which might have ended with more fuel.
+    pub fn is_out_of_fuel(self) -> bool {
+        matches!(self.0, Kind::OutOfFuel(_))
+    }
 }
 
 impl fmt::Display for FaultKind {

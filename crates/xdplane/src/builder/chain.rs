@@ -72,6 +72,21 @@ impl EngineBuilder {
         }
     }
 
+    /// The names of the programs that a lone object offers: the chosen one, or else all.
+    pub(crate) fn candidates(&self) -> Result<Vec<String>> {
+        let [Choice { object, function, .. }] = &self.programs[..] else {
+            return Err(Error::new(ErrorKind::BadArgument, "take its programs one at a time"));
+        };
+        let names = object.parsed.programs.iter().map(|spec| spec.name.clone());
+        let all: Vec<_> = names.filter(|name| object.choose(Some(name)).is_ok()).collect();
+        match function.is_some() || all.is_empty() {
+            true => {
+                Ok(vec![object.parsed.programs[object.choose(function.as_deref())?].name.clone()])
+            }
+            false => Ok(all),
+        }
+    }
+
     /// What messages call the program or the chain.
     pub(crate) fn subject(&self) -> Arc<str> {
         const MOST_NAMED: usize = 4;

@@ -41,12 +41,12 @@ pub struct Change {
 impl Change {
     pub(super) const ABSENT: &str = "absent";
 
-    pub(super) fn new(field: impl Into<String>, [left, right]: [String; 2]) -> Self {
+    pub(crate) fn new(field: impl Into<String>, [left, right]: [String; 2]) -> Self {
         Self { field: field.into(), left, right }
     }
 
     /// `None` if the two are the same.
-    pub(super) fn between(field: impl Into<String>, sides: [String; 2]) -> Option<Self> {
+    pub(crate) fn between(field: impl Into<String>, sides: [String; 2]) -> Option<Self> {
         (sides[0] != sides[1]).then(|| Self::new(field, sides))
     }
 }

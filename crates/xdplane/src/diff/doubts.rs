@@ -101,18 +101,18 @@ fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
 }
 
 fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
-    let helpers = || engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
+    let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
     let mut doubts = Vec::from_iter(engine.assumed_types());
     let unwritten = engine.runtime.vm_programs().filter_map(xdplane_vm::Program::unwritten_read);
     doubts.extend(unwritten.map(|place| {
         format!("{place} reads stack that was never written: zeroes here, leftovers in the kernel")
     }));
-    for helper in helpers() {
+    for helper in helpers {
         let cause = HOST_HELPERS.iter().find(|(part, _)| helper.contains(part));
         doubts
             .extend(cause.map(|(_, cause)| format!("in the kernel, {helper} depends on {cause}")));
     }
-    let iterates = helpers().any(|helper| helper.ends_with("for_each_map_elem"));
+    let iterates = engine.calls(&["for_each_map_elem"]);
     for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {
         match *kind {
             Kind::BLOOM_FILTER if flags & flags::ZERO_SEED == 0 => doubts.push(format!(

@@ -12,7 +12,12 @@ use super::{Change, values};
 /// How many IP headers within IP headers are decoded.
 const MAX_TUNNELS: usize = 3;
 
-pub(super) fn changes(frames: [&[u8]; 2]) -> Vec<Change> {
+/// Each header's name and fields, the outermost first.
+pub(crate) fn decode(frame: &[u8]) -> impl Iterator<Item = (String, Fields)> {
+    Decoded::new(frame).layers.into_iter().map(|layer| (layer.name, layer.fields))
+}
+
+pub(crate) fn changes(frames: [&[u8]; 2]) -> Vec<Change> {
     let [left, right] = frames.map(Decoded::new);
     let mut changes = Vec::new();
     for layer in &left.layers {

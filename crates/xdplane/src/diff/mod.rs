@@ -18,7 +18,7 @@
 
 mod comparison;
 mod doubts;
-mod headers;
+pub(crate) mod headers;
 mod maps;
 mod packets;
 mod values;

@@ -16,8 +16,8 @@ mod words;
 use std::sync::{Arc, OnceLock};
 
 pub use load::TextLoad;
-pub(crate) use shape::Layout;
 use shape::{Form, Member, Role, Shape};
+pub(crate) use shape::{Layout, Part};
 use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{Btf, TypeId};

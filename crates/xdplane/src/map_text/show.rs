@@ -19,6 +19,12 @@ impl Layout {
         flatten(&Shower { layout: self, copies: bytes, quotes: true }.whole())
     }
 
+    /// One part of one value.
+    pub fn part_text(&self, part: Part<'_>, bytes: &[u8]) -> String {
+        let shower = Shower { layout: self, copies: bytes, quotes: true };
+        shower.part(part).map_or_else(|| hex(&bytes[part.range()]), |value| flatten(&value))
+    }
+
     /// Whether all that is known is its size.
     pub fn is_opaque(&self) -> bool {
         matches!(self.shape.form, Form::Hex)

@@ -6,6 +6,7 @@
 mod attach;
 mod builtins;
 mod chains;
+mod check;
 mod common;
 mod compilers;
 mod corpus;

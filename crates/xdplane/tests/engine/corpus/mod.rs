@@ -10,8 +10,8 @@ use xdplane_maps::Kind;
 
 use crate::common::{BACKENDS, kernel, traffic};
 
-struct Program {
-    path: PathBuf,
+pub struct Program {
+    pub path: PathBuf,
     name: String,
     helpers: String,
     /// Linux runs it only from a devmap or a cpumap.
@@ -19,12 +19,12 @@ struct Program {
 }
 
 impl Program {
-    fn builder(&self) -> EngineBuilder {
+    pub fn builder(&self) -> EngineBuilder {
         Engine::builder(&Object::open(&self.path).unwrap()).program(&self.name)
     }
 }
 
-fn programs() -> Option<Vec<Program>> {
+pub fn programs() -> Option<Vec<Program>> {
     let (folder, index) =
         (xdplane_testkit::corpus("")?, xdplane_testkit::shared("corpus/programs.tsv")?);
     let index = std::fs::read_to_string(index).unwrap();

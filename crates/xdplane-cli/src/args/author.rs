@@ -1,0 +1,152 @@
+//! The arguments of `xdplane check`, `trace` and `cover`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, ValueEnum, ValueHint};
+use xdplane::replay::EventFormat;
+use xdplane::trace::Choice;
+use xdplane::{Engine, Verdict};
+
+use super::source::TrafficArgs;
+use super::{EngineArgs, SourceArgs, values};
+
+pub const CHECK_EXAMPLES: &str = "\
+Examples:
+  xdplane check filter.o
+  sudo xdplane check filter.o:xdp_main --set use_ipv6=1 --verifier-log
+
+Exit codes: 0 nothing certain is wrong; 1 a refusal or a certain fault; 2 bad usage or bad input.";
+
+pub const TRACE_EXAMPLES: &str = "\
+Examples:
+  xdplane trace filter.o -r traffic.pcap --packet 17
+  xdplane trace filter.o -r traffic.pcap --verdict drop --instructions
+
+Exit codes: 0 done; 1 the packet ended in a fault; 2 no such packet, bad usage or bad input.";
+
+pub const COVER_EXAMPLES: &str = "\
+Examples:
+  xdplane cover filter.o -r monday.pcap -r tuesday.pcap
+  xdplane cover filter.o -r traffic.pcap --html cover.html --lcov lcov.info
+
+Exit codes: 0 done; 1 a fault, a failed test, or too few lines; 2 bad usage or bad input.";
+
+#[derive(Args)]
+pub struct CheckArgs {
+    /// FILE.o for all its programs, FILE.o:FUNCTION for one, or a built-in
+    #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
+    pub program: OsString,
+
+    /// Do not ask the kernel, even with the privilege to
+    #[arg(long)]
+    pub no_kernel: bool,
+
+    /// Print the result as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("choice").required(true).args(["packet", "verdict"])))]
+pub struct TraceArgs {
+    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain
+    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
+    pub programs: Vec<OsString>,
+
+    /// Trace the packet with this frame number, from 1
+    #[arg(long, value_name = "N", value_parser = values::positive::<u64>)]
+    packet: Option<u64>,
+
+    /// Trace the first packet that ends this way
+    #[arg(long, value_enum, ignore_case = true)]
+    verdict: Option<Ending>,
+
+    /// Show each instruction, with its registers
+    #[arg(long)]
+    pub instructions: bool,
+
+    /// Print the trace as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    /// Decode a map's events as one of the object's structs (repeatable)
+    #[arg(long, value_name = "MAP=STRUCT", value_parser = values::assignment)]
+    event_type: Vec<(String, String)>,
+
+    #[command(flatten)]
+    pub source: SourceArgs,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Ending {
+    Aborted,
+    Drop,
+    Pass,
+    Tx,
+    Redirect,
+    Fault,
+}
+
+impl TraceArgs {
+    pub fn event_format(&self, engine: &Engine) -> anyhow::Result<EventFormat> {
+        super::output::event_format(engine, &self.event_type)
+    }
+
+    pub fn choice(&self) -> Choice {
+        match self.verdict {
+            None => Choice::Packet(self.packet.unwrap_or(1)),
+            Some(Ending::Fault) => Choice::Fault,
+            // They are in the order of their codes.
+            Some(ending) => Choice::Verdict(Verdict::from_code(ending as u32)),
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("runs").required(true).multiple(true).args(["read", "generate"])))]
+pub struct CoverArgs {
+    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain
+    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
+    pub programs: Vec<OsString>,
+
+    /// Run a capture, from fresh maps; - is standard input (repeatable)
+    #[arg(short, long, value_name = "FILE")]
+    pub read: Vec<PathBuf>,
+
+    /// Run N made-up packets
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    pub generate: Option<u64>,
+
+    /// Stop after N packets of each capture
+    #[arg(short, long, value_name = "N", value_parser = values::count)]
+    pub count: Option<u64>,
+
+    /// Write the counts in lcov's format; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub lcov: Option<PathBuf>,
+
+    /// Write the listing as one self-contained web page; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+
+    /// Exit with 1 if less than this percentage of the lines ran
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100))]
+    pub fail_under: Option<u8>,
+
+    /// Print the counts as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub traffic: TrafficArgs,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}

@@ -1,0 +1,59 @@
+//! A trace for scripts.
+
+use serde_json::{Map, Value, json};
+use xdplane::diff::Change;
+use xdplane::trace::{Effect, Header, Step, Trace};
+
+use crate::console;
+use crate::listing::source_json;
+
+pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
+    let header = |header: &Header| {
+        let fields = header.fields.iter().map(|(name, value)| (name.clone(), json!(value)));
+        (header.name.clone(), Value::from_iter(fields))
+    };
+    let outcome = &trace.outcome;
+    console::json(&json!({
+        "format": 1,
+        "n": number,
+        "packet": hex::encode(&trace.packet),
+        "headers": Map::from_iter(trace.headers.iter().map(header)),
+        "steps": Value::from_iter(trace.steps.iter().map(step)),
+        "cut": trace.is_cut,
+        "changes": Value::from_iter(trace.changes.iter().map(change)),
+        "events": events,
+        "data": hex::encode(outcome.data()),
+        "verdict": outcome.verdict().name(),
+        "fault": outcome.fault().map(ToString::to_string),
+    })) + "\n"
+}
+
+fn step(step: &Step) -> Value {
+    let mut value = source_json(step.source.as_ref());
+    (value["function"], value["depth"]) = (json!(step.function), json!(step.depth));
+    if let Some(instruction) = &step.instruction {
+        value["index"] = json!(instruction.index);
+        value["instruction"] = json!(instruction.text);
+        value["registers"] = json!(instruction.registers);
+    }
+    value["effects"] = step.effects.iter().map(effect).collect();
+    value
+}
+
+fn effect(effect: &Effect) -> Value {
+    match effect {
+        Effect::Call { helper, map, key, arguments, result, .. } => json!({
+            "kind": "call", "helper": helper, "map": map, "key": key,
+            "arguments": arguments, "result": result,
+        }),
+        Effect::Write { map, key, change: changed, .. } => {
+            json!({"kind": "write", "map": map, "key": key, "change": change(changed)})
+        }
+        Effect::Packet(changed) => json!({"kind": "packet", "change": change(changed)}),
+        other => json!({"kind": "other", "text": other.to_string()}),
+    }
+}
+
+fn change(change: &Change) -> Value {
+    json!({"field": change.field, "before": change.left, "after": change.right})
+}

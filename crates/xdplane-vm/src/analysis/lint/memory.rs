@@ -1,0 +1,234 @@
+//! Concerns about pointers, and the memory behind them.
+
+use super::history::{Check, call_for};
+use super::{Concern, Scene};
+use crate::analysis::value::Home;
+use crate::analysis::{Access, Pointer, Region, Value};
+use crate::isa::{AluOp, Operand, Place, Reg, Touch};
+use crate::limits::{MAX_LINEAR_BYTES, STACK_SIZE};
+
+/// Linux learns nothing from a check of a pointer that may lie further into the packet.
+const FURTHEST_OFFSET: i64 = 0xffff;
+
+fn verb(touch: Touch) -> &'static str {
+    if touch == Touch::Read { "read" } else { "write" }
+}
+
+fn bytes(count: i64) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}
+
+impl Scene<'_> {
+    pub(super) fn arithmetic(&self, op: AluOp, dst: Reg, src: Operand) -> Option<Concern> {
+        match (op, self.state.reg(dst), self.state.operand(src)) {
+            (AluOp::Add | AluOp::Sub, Value::Pointer(pointer), Value::Scalar(_))
+            | (AluOp::Add, Value::Scalar(_), Value::Pointer(pointer))
+                if pointer.nullable =>
+            {
+                Some(self.maybe_null(pointer))
+            }
+            (AluOp::Add | AluOp::Sub, Value::PacketEnd, Value::Scalar(_)) => Some(self.concern(
+                "pointer",
+                "arithmetic on data_end, which can only be compared",
+                "add to the data pointer instead, and compare the sum with data_end",
+            )),
+            _ => None,
+        }
+    }
+
+    pub(super) fn access(&self, place: Place, touch: Touch) -> Option<Concern> {
+        let Value::Pointer(pointer) = self.state.reg(place.base) else {
+            return self.no_pointer(self.state.reg(place.base), touch);
+        };
+        if pointer.nullable {
+            return Some(self.maybe_null(pointer));
+        }
+        match pointer.region {
+            Region::Packet { .. } if touch == Touch::Atomic => Some(self.concern(
+                "pointer",
+                "an atomic operation on the packet",
+                "only this program has the packet, so use a plain assignment",
+            )),
+            Region::Packet { .. } => self.packet(pointer, place),
+            Region::Stack { .. } => self.within(pointer, place, touch, STACK_SIZE),
+            Region::Value { readable, writable, .. } => match touch.allowed(readable, writable) {
+                0 if readable.max(writable) > 0 => Some(self.forbidden(touch)),
+                size => self.released(pointer).or_else(|| self.within(pointer, place, touch, size)),
+            },
+            Region::Map { .. } => Some(self.concern(
+                "pointer",
+                format!("a {} of a map itself, not of one of its values", verb(touch)),
+                "get a value with bpf_map_lookup_elem",
+            )),
+            _ => matches!(self.state.access(place, touch), Access::Unknown { .. }).then(|| {
+                let message = format!("the context has no field for this {}", verb(touch));
+                self.concern("context", message, "read whole fields, and change only a copy")
+            }),
+        }
+    }
+
+    pub(super) fn maybe_null(&self, pointer: Pointer) -> Concern {
+        let lookup = call_for(&self.history.lookups, pointer.kin.family);
+        let message = match lookup {
+            Some(pc) => format!("the pointer from {} may be NULL", self.name(pc)),
+            None => "this pointer may be NULL".into(),
+        };
+        self.concern("null", message, "test it first, as in `if (!value) return XDP_PASS;`")
+            .labelled("used without a test")
+            .because(self.cause(lookup, "this call can return NULL"))
+    }
+
+    fn no_pointer(&self, value: Value, touch: Touch) -> Option<Concern> {
+        let verb = verb(touch);
+        Some(match (value, self.history.moved) {
+            _ if self.history.lost_pointer => return None,
+            (Value::PacketEnd, _) => self.concern(
+                "packet-bounds",
+                format!("a {verb} through data_end, which can only be compared"),
+                "reach the bytes from the data pointer, and check that against data_end",
+            ),
+            _ if value.constant() == Some(0) => self
+                .concern(
+                    "null",
+                    format!("a {verb} through NULL"),
+                    "see that the test is the right way round",
+                )
+                .labelled("the pointer is NULL on a way here")
+                .certain_if(true),
+            (Value::ANY, Some(call)) => self
+                .concern(
+                    "stale-pointer",
+                    format!("this pointer dates from before {} moved the packet", self.name(call)),
+                    "read ctx->data and ctx->data_end again after the call, and check again",
+                )
+                .labelled("used after the call")
+                .because(self.cause(Some(call), "every packet pointer is void after this")),
+            _ => self.concern(
+                "pointer",
+                format!("a {verb} through something that is not known to be a pointer"),
+                "keep pointers in pointer variables, and only add to them or subtract from them",
+            ),
+        })
+    }
+
+    fn forbidden(&self, touch: Touch) -> Concern {
+        let (message, help) = match touch {
+            Touch::Read => ("a read of a write-only map", "drop BPF_F_WRONLY_PROG from the map"),
+            _ => ("a write to read-only data", "drop `const`, or BPF_F_RDONLY_PROG from the map"),
+        };
+        self.concern("read-only", message, help).certain_if(true)
+    }
+
+    fn released(&self, pointer: Pointer) -> Option<Concern> {
+        let call = call_for(&self.history.released_records, pointer.kin.family)?;
+        let message = format!("this record was given up on {}", self.name(call));
+        let concern = self.concern("record", message, "fill the record in before submitting it");
+        Some(concern.labelled("used afterwards").because(self.cause(Some(call), "given up here")))
+    }
+
+    /// An access to a stack frame or a map value of `size` bytes.
+    fn within(&self, pointer: Pointer, place: Place, touch: Touch, size: u32) -> Option<Concern> {
+        let [first, last] = [pointer.offset.smin, pointer.offset.smax]
+            .map(|offset| offset.saturating_add(place.offset.into()));
+        let (len, size, verb) = (i64::from(place.size), i64::from(size), verb(touch));
+        if first >= 0 && last.saturating_add(len) <= size {
+            return None;
+        }
+        let (code, area, origin) = match pointer.region {
+            Region::Stack { .. } => ("stack-bounds", "the function's stack".into(), size),
+            Region::Value { home: Home::Globals(_), .. } => {
+                ("value-bounds", format!("the {} of global data", bytes(size)), 0)
+            }
+            _ => ("value-bounds", format!("the {size}-byte value"), 0),
+        };
+        let is_certain = last < 0 || first.saturating_add(len) > size;
+        let label = match last.saturating_add(len) - origin {
+            _ if first < 0 => "may start before the beginning".into(),
+            end if end >= i32::MAX.into() => "nothing bounds the index or the length".into(),
+            end => format!("reaches up to {} past the end", bytes(end + origin - size)),
+        };
+        let message = match is_certain {
+            true => format!("a {verb} of {} goes outside {area}", bytes(len)),
+            false => format!("this {verb} may go outside {area}"),
+        };
+        let help = match first == last {
+            true => "see that the index, the length and the type suit what is pointed to",
+            false => {
+                "compare the index, as an unsigned number, with the array's length just before"
+            }
+        };
+        // A record's size is the least that it may have.
+        let is_sized = !matches!(pointer.region, Region::Value { home: Home::Anywhere, .. });
+        Some(self.concern(code, message, help).labelled(label).certain_if(is_certain && is_sized))
+    }
+
+    fn packet(&self, pointer: Pointer, place: Place) -> Option<Concern> {
+        let Pointer { kin, offset, .. } = pointer;
+        let end = i64::from(place.offset) + i64::from(place.size);
+        let needs = kin.delta.saturating_add(end);
+        let checks = || self.history.checks.iter().filter(|check| check.family == kin.family);
+        if checks().any(|check| check.of_metadata && check.passed && check.reach >= needs) {
+            return None;
+        }
+        let room = pointer.room(self.state.min_len);
+        if offset.smin < -i64::from(place.offset) {
+            return Some(self.before_packet(pointer));
+        } else if room >= Some(end) {
+            return (offset.smax.saturating_add(end) > FURTHEST_OFFSET).then(|| {
+                let message =
+                    "the offset into the packet may pass 65,535, where checks do not count";
+                self.concern("packet-bounds", message, "bound the offset before adding it")
+            });
+        }
+        let checks = || checks().filter(|check| !check.of_metadata);
+        let best = checks().filter(|check| check.passed).max_by_key(|check| check.reach);
+        let failed = checks().rfind(|check| !check.passed && check.reach >= needs);
+        Some(Concern { reach: needs, ..self.short_check(needs, kin.family != 0, best, failed) })
+    }
+
+    fn short_check(
+        &self,
+        needs: i64,
+        is_variable: bool,
+        best: Option<&Check>,
+        failed: Option<&Check>,
+    ) -> Concern {
+        let beyond = if is_variable { " past a variable offset" } else { "" };
+        let label = format!("needs {}{beyond}", bytes(needs));
+        let earlier = self.history.checks.iter().rfind(|check| check.passed);
+        let (check, finding) = match (failed, best, earlier) {
+            (Some(check), ..) => (Some(check), "has failed on the way there".into()),
+            (_, Some(check), _) => (Some(check), format!("proves {}", check.reach)),
+            (.., Some(check)) => (Some(check), "is of another pointer".into()),
+            _ => (None, String::new()),
+        };
+        let proof = match check {
+            Some(check) => format!("the check on {} {finding}", self.name(check.pc)),
+            None => "no check against data_end comes first".into(),
+        };
+        let help = match (failed, self.history.moved) {
+            (Some(_), _) => "return where the check fails, or turn it round",
+            (_, Some(_)) if check.is_none() => {
+                "checks do not outlast a move of the packet; check again"
+            }
+            _ => {
+                "check the whole header first, as in `if ((void *)(header + 1) > data_end) return XDP_DROP;`"
+            }
+        };
+        self.concern("packet-bounds", format!("{} {label}; {proof}", self.name(self.pc)), help)
+            .labelled(label)
+            .because(self.cause(check.map(|check| check.pc), format!("this check {finding}")))
+    }
+
+    fn before_packet(&self, Pointer { offset, kin, .. }: Pointer) -> Concern {
+        let is_metadata = offset.smin == kin.delta.wrapping_sub(MAX_LINEAR_BYTES.into());
+        let (message, help) = match is_metadata {
+            true => ("no check covers these bytes of metadata", "compare their end with ctx->data"),
+            false => (
+                "the offset into the packet may be negative",
+                "keep the offset in an unsigned variable, and bound it before adding it",
+            ),
+        };
+        self.concern("packet-bounds", message, help)
+    }
+}

@@ -1,0 +1,35 @@
+//! What a search needs to steer packets into new branches.
+
+use std::collections::HashSet;
+
+use super::Moment;
+
+/// The most comparisons kept of one run.
+const MOST_COMPARED: usize = 256;
+
+/// The branches that runs have taken, and the numbers that they compared.
+#[derive(Debug, Default)]
+pub struct Probe {
+    sides: HashSet<(u32, usize, bool)>,
+    /// The operands of conditional jumps, since the owner last emptied this.
+    pub compared: Vec<[u64; 2]>,
+    /// Instructions run, in all.
+    pub steps: u64,
+}
+
+impl Probe {
+    /// How many sides of branches have been taken.
+    pub fn sides(&self) -> usize {
+        self.sides.len()
+    }
+
+    pub(super) fn see(&mut self, moment: &Moment<'_>) {
+        self.steps += 1;
+        if let Some((operands, is_taken)) = moment.branch() {
+            self.sides.insert((moment.program, moment.pc, is_taken));
+            if self.compared.len() < MOST_COMPARED {
+                self.compared.push(operands);
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The engine's refusals and the kernel's, as diagnostics.
+
+use xdplane_kernel::{Loaded, Options, Refusal};
+use xdplane_object::Object;
+
+use super::{Answer, Diagnostic, Label, Level};
+use crate::{Error, ErrorKind, Result};
+
+/// Gives back an error that is not about the object called `name`.
+pub(super) fn of_engine(
+    error: Error,
+    name: &str,
+    object: &Object,
+    index: usize,
+) -> Result<Vec<Diagnostic>> {
+    let (text, kind) = (error.to_string(), error.kind());
+    let is_refusal = matches!(kind, ErrorKind::Unsupported | ErrorKind::Limit | ErrorKind::BadFile);
+    let text = text.strip_prefix(&format!("{name}: ")).filter(|_| is_refusal).ok_or(error)?;
+    let lines = object.link(index).map(|linked| linked.lines).unwrap_or_default();
+    let labels: Vec<_> = lines.iter().map(Label::at).collect();
+    // Several reasons come under a heading, a line each.
+    let reasons: Vec<_> = text.split("\n  ").collect();
+    let (lead, reasons) = match &reasons[..] {
+        [_heading, reasons @ ..] if !reasons.is_empty() => ("the program needs ", reasons),
+        only => ("", only),
+    };
+    let diagnose = |reason: &&str| {
+        let placed = reason.split_once(": ").and_then(|(place, rest)| {
+            Some((labels.iter().find(|label| label.place == place)?.clone(), rest))
+        });
+        let message =
+            placed.as_ref().map_or(reason.to_string(), |(_, rest)| format!("{lead}{rest}"));
+        let program = &object.programs[index].name;
+        let labels = placed.into_iter().map(|(label, _)| label).collect();
+        Diagnostic { labels, ..Diagnostic::new(Level::Unsupported, "engine", program, message) }
+    };
+    Ok(reasons.iter().map(diagnose).collect())
+}
+
+/// Loads the program as it is, and puts the kernel's word in the place of our doubts.
+pub(super) fn ask_kernel(object: &Object, index: usize, found: &mut Vec<Diagnostic>) -> Answer {
+    let refusal = match Loaded::new(object, index, Options::default()) {
+        Ok(_) => {
+            found.retain(|ours| ours.level == Level::Unsupported || ours.packet.is_some());
+            return Answer::Yes;
+        }
+        Err(xdplane_kernel::Error::Refused(refusal)) => explained(*refusal, found),
+        Err(error) => Diagnostic::new(
+            Level::Refused,
+            "kernel",
+            &object.programs[index].name,
+            error.to_string(),
+        ),
+    };
+    found.insert(0, refusal);
+    Answer::No
+}
+
+/// The verifier says where it stopped. What we found on that line says why.
+fn explained(refusal: Refusal, found: &mut Vec<Diagnostic>) -> Diagnostic {
+    let Refusal { program, errno, message, line, log, notes, .. } = refusal;
+    let message = if message.is_empty() { errno.to_string() } else { message };
+    let labels = line.iter().map(Label::at).collect();
+    let verifier_log = Some(log).filter(|log| !log.is_empty());
+    let base = Diagnostic::new(Level::Refused, "kernel", &program, message);
+    let mut theirs = Diagnostic { labels, notes, verifier_log, ..base };
+    let is_same = |ours: &Diagnostic| {
+        let is_there =
+            |label: usize| ours.place(label).is_some() && ours.place(label) == theirs.place(0);
+        let says = |words: &[&str]| words.iter().any(|word| theirs.message.contains(word));
+        match ours.code {
+            "engine" => false,
+            // For these the verifier stops wherever it happens to be.
+            "loop" => says(&["loop", "too large", "too complex", "back-edge"]),
+            "stack-size" => says(&["combined stack"]),
+            "lock" | "record" => is_there(0) || is_there(1),
+            _ => is_there(0),
+        }
+    };
+    if let Some(ours) = found.iter().position(is_same).map(|at| found.remove(at)) {
+        theirs.notes.insert(0, ours.message);
+        let Diagnostic { code, labels, help, packet, .. } = ours;
+        theirs = Diagnostic { code, labels, help, packet, ..theirs };
+    }
+    theirs
+}

@@ -1,0 +1,178 @@
+//! See what a program does with one packet, line by line.
+//!
+//! ```
+//! use xdplane::replay::{Input, Traffic};
+//! use xdplane::trace::{Choice, Tracer};
+//! use xdplane::{Engine, Object, Verdict};
+//!
+//! let mut engine = Engine::builder(&Object::builtin("count")?).build()?;
+//! let input = Input::generate(&Traffic::new(), 100)?;
+//! let (_, trace) = Tracer::new().find(&mut engine, input, Choice::Packet(7))?;
+//!
+//! for effect in trace.steps.iter().flat_map(|step| &step.effects) {
+//!     println!("{effect}");
+//! }
+//! assert_eq!(trace.outcome.verdict(), Verdict::Drop);
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+
+mod step;
+mod steps;
+mod words;
+
+use std::io;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+pub use step::{Effect, Header, Instruction, Step, Trace};
+use xdplane_vm::watch::{Tape, Watch};
+
+use crate::replay::{Input, Packet, Replay, Report};
+use crate::{Engine, Error, ErrorKind, Object, Outcome, Result, Verdict};
+
+type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
+
+/// Which packet of an input to trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Choice {
+    /// The one with this frame number, from 1.
+    Packet(u64),
+    /// The first that gets this verdict.
+    Verdict(Verdict),
+    /// The first that ends in a fault.
+    Fault,
+}
+
+/// Traces packets on an engine's first worker. The interpreter runs those, whatever the back end.
+#[derive(Default)]
+#[must_use]
+pub struct Tracer<'a> {
+    shows_instructions: bool,
+    on_progress: Option<OnProgress<'a>>,
+}
+
+impl<'a> Tracer<'a> {
+    /// A tracer that makes a step of each source line.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether to make a step of each instruction, with its registers. A program without line
+    /// information is always traced so.
+    pub fn instructions(mut self, shows: bool) -> Self {
+        self.shows_instructions = shows;
+        self
+    }
+
+    /// As [`Replay::on_progress`], for [`find`](Self::find). The report's verdicts mean nothing.
+    pub fn on_progress(mut self, callback: impl FnMut(&Report) -> ControlFlow<()> + 'a) -> Self {
+        self.on_progress = Some(Box::new(callback));
+        self
+    }
+
+    /// Runs one Ethernet frame, as [`Engine::run`] does.
+    ///
+    /// # Errors
+    /// Also if the engine is in the kernel, which cannot be watched.
+    pub fn run(&self, engine: &mut Engine, packet: impl AsRef<[u8]>) -> Result<Trace> {
+        engine.check_watchable("traced")?;
+        let (outcome, tape) = self.record(engine, packet.as_ref())?;
+        Ok(steps::trace(engine, packet.as_ref(), outcome, &tape, self.shows_instructions))
+    }
+
+    /// Replays `input` up to the chosen packet, so that the maps and the clock are as that packet
+    /// found them. Returns its frame number and its trace.
+    ///
+    /// # Errors
+    /// [`ErrorKind::NotFound`] if there is no such packet, or no program can run on it.
+    pub fn find(
+        mut self,
+        engine: &mut Engine,
+        input: Input,
+        choice: Choice,
+    ) -> Result<(u64, Trace)> {
+        engine.check_watchable("traced")?;
+        let mut on_progress = self.on_progress.take();
+        let (mut found, mut clock) = (None, Duration::ZERO);
+        // A program that changes nothing shows each packet as it came.
+        let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
+        let replayed = Replay::new(input)
+            .on_packet(|packet| {
+                if packet.skipped().is_none() {
+                    clock = clock.max(packet.timestamp());
+                    engine.workers[0].set_time(clock);
+                }
+                found = self.offer(engine, packet, choice).transpose();
+                // Only an error ends a replay at once.
+                found.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Interrupted.into()))
+            })
+            .on_progress(|report| {
+                on_progress.as_mut().map_or(ControlFlow::Continue(()), |show| show(report))
+            })
+            .run(&mut reader);
+        found.unwrap_or_else(|| Err(choice.not_among(replayed?.packets())))
+    }
+
+    /// Runs a packet, and returns its trace if it is the chosen one.
+    fn offer(
+        &self,
+        engine: &mut Engine,
+        packet: &Packet<'_>,
+        choice: Choice,
+    ) -> Result<Option<(u64, Trace)>> {
+        let (number, data) = (packet.number(), packet.data());
+        match (choice, packet.skipped()) {
+            (Choice::Packet(chosen), Some(why)) if chosen == number => {
+                let message = format!("no program runs on packet {number}: it is {why}");
+                return Err(Error::new(ErrorKind::NotFound, message));
+            }
+            (_, Some(_)) => return Ok(None),
+            (Choice::Packet(chosen), _) if chosen != number => {
+                return engine.run(data).map(|_| None);
+            }
+            _ => {}
+        }
+        let (outcome, tape) = self.record(engine, data)?;
+        let is_chosen = match choice {
+            Choice::Packet(_) => true,
+            Choice::Verdict(verdict) => verdict.name() == outcome.verdict().name(),
+            Choice::Fault => outcome.fault().is_some(),
+        };
+        let trace = || steps::trace(engine, data, outcome, &tape, self.shows_instructions);
+        Ok(is_chosen.then(|| (number, trace())))
+    }
+
+    fn record(&self, engine: &mut Engine, packet: &[u8]) -> Result<(Outcome, Tape)> {
+        let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
+        let tape = Box::new(Watch::Tape(Tape::new(keeps_registers)));
+        let earlier = engine.workers[0].cpu.watch.replace(tape);
+        let outcome = engine.run(packet);
+        match std::mem::replace(&mut engine.workers[0].cpu.watch, earlier).map(|watch| *watch) {
+            Some(Watch::Tape(tape)) => Ok((outcome?, tape)),
+            _ => unreachable!("a run leaves its watch in place"),
+        }
+    }
+}
+
+impl Choice {
+    fn not_among(self, packets: u64) -> Error {
+        let message = match self {
+            Self::Packet(number) => format!("there is no packet {number} among the {packets} read"),
+            Self::Verdict(verdict) => format!("none of the {packets} packets read gets {verdict}"),
+            Self::Fault => format!("none of the {packets} packets read ends in a fault"),
+        };
+        Error::new(ErrorKind::NotFound, message)
+    }
+}
+
+impl Engine {
+    pub(crate) fn check_watchable(&self, done: &str) -> Result<()> {
+        if self.backend() != crate::Backend::Kernel {
+            return Ok(());
+        }
+        let message =
+            format!("a program in the kernel cannot be {done}; use the jit or interp back end");
+        Err(Error::new(ErrorKind::BadArgument, message))
+    }
+}

@@ -1,0 +1,167 @@
+//! `check`, with Linux's verifier as the judge of what is a mistake.
+
+mod mistakes;
+
+use mistakes::{DECLARATIONS, MISTAKES, Mistake};
+use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+use xdplane::check::{Answer, Check, Diagnostic, Level, Report};
+use xdplane::{Engine, ErrorKind, Object};
+
+use crate::common::{assert_says, builder, compile_with, kernel, marked_line};
+
+fn compile(source: &str) -> Option<Vec<u8>> {
+    let headers =
+        ["-include", "linux/if_ether.h", "-include", "linux/ip.h", "-include", "linux/udp.h"];
+    let flags = [&headers[..], &["-w", "-DXDP=SEC(\"xdp\") int run(struct xdp_md *ctx)"]].concat();
+    compile_with(&format!("{DECLARATIONS}{source}"), &flags)
+}
+
+/// Runs a check on a thread that has given up every capability.
+fn unprivileged(check: Check) -> Report {
+    let work = || {
+        let sets =
+            CapabilitySets { effective: CapabilitySet::empty(), ..capabilities(None).unwrap() };
+        set_capabilities(None, sets).unwrap();
+        check.run().unwrap()
+    };
+    let report = std::thread::scope(|scope| scope.spawn(work).join().unwrap());
+    assert_eq!(report.kernel_error.as_ref().map(|error| error.kind()), Some(ErrorKind::Privilege));
+    assert!(report.programs.iter().all(|program| program.kernel == Answer::NotAsked));
+    report
+}
+
+fn line(found: &Diagnostic, label: usize) -> Option<u32> {
+    Some(found.labels.get(label)?.source.as_ref()?.line)
+}
+
+#[test]
+fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
+    let has_kernel = kernel::available().is_some();
+    let mut failures = Vec::new();
+    for &Mistake { source, level, code, says } in MISTAKES {
+        let Some(object) = compile(source) else { return };
+        let here = marked_line(source);
+        let cause =
+            source.lines().position(|line| line.ends_with("// cause")).map(|at| at as u32 + 1);
+        let is_placed = |found: &Diagnostic| {
+            (found.code, line(found, 0)) == (code, Some(here))
+                && (cause.is_none() || line(found, 1) == cause)
+        };
+        match &unprivileged(Check::new(builder(&object))).diagnostics[..] {
+            [only] if is_placed(only) && only.level == level && only.message.contains(says) => {
+                // Whoever is told of a packet can make it fault.
+                if let Some(packet) = only.packet.as_ref().filter(|_| code == "packet-bounds") {
+                    let outcome = builder(&object).build().unwrap().run(packet).unwrap();
+                    assert_eq!(outcome.fault().unwrap().line(), Some(here));
+                }
+            }
+            found => failures.push(format!("{source}\n{found:?}")),
+        }
+        if has_kernel {
+            let Report { programs, diagnostics, .. } = Check::new(builder(&object)).run().unwrap();
+            let first = diagnostics.first().filter(|first| first.level == Level::Refused);
+            let is_explained = first.is_some_and(|first| is_placed(first) || code == "engine");
+            if programs[0].kernel != Answer::No || !is_explained {
+                let found: Vec<_> =
+                    diagnostics.iter().map(|found| (&found.message, line(found, 0))).collect();
+                failures.push(format!("{source}\nwith the kernel: {found:?}"));
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+}
+
+#[test]
+fn a_helper_that_needs_the_gpl_is_found_as_linux_finds_it() {
+    let source = |call| {
+        format!(
+            "#include <linux/bpf.h>\n#include <bpf/bpf_helpers.h>
+            SEC(\"xdp\") int run(struct xdp_md *ctx) {{ __u32 b[16] = {{}}; return {call} & 3; }}"
+        )
+    };
+    for (call, needs_gpl) in [
+        ("bpf_printk(\"hello\")", true),
+        ("bpf_fib_lookup(ctx, (void *)b, 64, 0)", true),
+        ("bpf_check_mtu(ctx, 1, b, 0, 0)", true),
+        ("bpf_tcp_raw_check_syncookie_ipv4((void *)b, (void *)b)", true),
+        ("bpf_ktime_get_ns()", false),
+        ("bpf_csum_diff(b, 4, b, 4, 0)", false),
+    ] {
+        let Some(object) = xdplane_testkit::compile(&source(call), &[]) else { return };
+        let found = unprivileged(Check::new(builder(&object))).diagnostics;
+        let found: Vec<_> = found.iter().map(|found| (found.code, line(found, 0))).collect();
+        assert_eq!(found, Vec::from_iter(needs_gpl.then_some(("licence", Some(3)))), "{call}");
+        if kernel::available().is_some() {
+            let answer = Check::new(builder(&object)).run().unwrap().programs[0].kernel;
+            assert_eq!(answer == Answer::No, needs_gpl, "{call}");
+        }
+    }
+}
+
+/// Each is right only because of how two branches go together, or a loop ends.
+#[test]
+fn what_is_right_on_every_path_is_not_doubted() {
+    for source in [
+        "XDP { volatile int is_long = 0; if (DATA + 40 <= DATA_END) is_long = 1;
+            bpf_get_prandom_u32(); return is_long ? ((__u8 *)DATA)[39] & 3 : 2; }",
+        "XDP { PACKET(__u8, bytes, 20); __u32 sum = 0;
+            for (__u64 left = bytes[15]; left; left--) sum += bpf_get_prandom_u32(); return sum & 3; }",
+        "static long step(__u32 i, int *sum) { *sum += i; return 0; }
+            XDP { int sum = 0; bpf_loop(ctx->rx_queue_index, step, &sum, 0); return sum & 3; }",
+        "XDP { __u32 *meta = (void *)(long)ctx->data_meta; if ((void *)(meta + 1) > DATA) return 2; return *meta & 3; }",
+    ] {
+        let Some(object) = compile(source) else { return };
+        assert_eq!(unprivileged(Check::new(builder(&object))).diagnostics, [], "{source}");
+    }
+}
+
+#[test]
+fn constants_decide_what_is_reached_and_tail_calls_are_followed() {
+    let source = r#"const volatile int on; MAP(jumps, PROG_ARRAY, __u32, __u32, 1);
+        XDP { if (on) return ((__u8 *)DATA)[99]; bpf_tail_call(ctx, &jumps, 0); return 2; }
+        SEC("xdp") int next(struct xdp_md *ctx) { return ((__u8 *)DATA)[77]; }"#;
+    let Some(object) = compile(source) else { return };
+    let faults = |report: Report| {
+        let faults = report.diagnostics.iter().filter(|found| found.level == Level::Fault);
+        faults.map(|found| found.program.clone()).collect::<Vec<_>>()
+    };
+    let check = |on| Check::new(builder(&object).program("run").set("on", on)).kernel(false);
+    assert!(faults(check(0).run().unwrap()).is_empty());
+    assert_eq!(faults(check(1).run().unwrap()), ["run"]);
+    let filled = check(0).run_with(|engine| engine.insert_program("jumps", 0, "next"));
+    assert_eq!(faults(filled.unwrap()), ["next"]);
+    assert_eq!(faults(Check::new(builder(&object)).kernel(false).run().unwrap()), ["next"]);
+    assert_says(Check::new(builder(&object).set("of", 1)).run().unwrap_err(), &["`of`"]);
+}
+
+#[test]
+fn the_builtins_are_clean() {
+    for name in Object::builtins() {
+        let report = unprivileged(Check::new(Engine::builder(&Object::builtin(name).unwrap())));
+        assert_eq!(report.diagnostics, [], "{name}");
+    }
+}
+
+#[test]
+fn no_corpus_program_that_linux_accepts_has_a_certain_fault() {
+    let (Some(programs), Some(())) = (crate::corpus::programs(), kernel::available()) else {
+        return;
+    };
+    let (mut accepted, mut doubted) = (0, 0);
+    for program in programs {
+        let check = || Check::new(program.builder());
+        let ours = unprivileged(check()).diagnostics;
+        let theirs = check().run().unwrap();
+        if theirs.programs.iter().all(|program| program.kernel != Answer::No) {
+            assert_eq!(theirs.diagnostics, [], "{:?}", program.path);
+            assert!(ours.iter().all(|found| found.level == Level::NotVerified), "{ours:#?}");
+            accepted += 1;
+            doubted += usize::from(!ours.is_empty());
+            for found in ours {
+                println!("{:?} {:?}: {}", program.path, found.labels[0].place, found.message);
+            }
+        }
+    }
+    println!("of {accepted} accepted programs, {doubted} have something not verified");
+    assert!(accepted >= 80 && doubted * 10 <= accepted);
+}
