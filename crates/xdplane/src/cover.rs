@@ -16,7 +16,7 @@
 //! ```
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use xdplane_vm::watch::{BranchCount, Counts, Watch};
 
@@ -47,8 +47,8 @@ pub struct File {
     pub name: String,
     /// Its lines, in order. Unless the file was found, only those that the object records.
     pub lines: Vec<Line>,
-    /// Whether the file was found, and is the one that was compiled.
-    pub is_whole: bool,
+    /// Where the file was found, if it was, and is the one that was compiled.
+    pub path: Option<PathBuf>,
 }
 
 /// A source line with its counts.
@@ -146,12 +146,13 @@ fn file(name: &str, counted: &BTreeMap<u32, Counted>, folders: &[&Path]) -> File
     };
     let path = Path::new(name);
     let moved = folders.iter().filter_map(|folder| Some(folder.join(path.file_name()?)));
-    let source = [path.into()].into_iter().chain(moved).find_map(|path| read(&path, counted));
+    let mut places = [path.into()].into_iter().chain(moved);
+    let (source, path) = places.find_map(|path| Some((read(&path, counted)?, path))).unzip();
     let lines = match &source {
         Some(source) => (1..).zip(source).map(|(number, text)| line(number, text)).collect(),
         None => counted.iter().map(|(&number, known)| line(number, &known.text)).collect(),
     };
-    File { name: name.into(), lines, is_whole: source.is_some() }
+    File { name: name.into(), lines, path }
 }
 
 /// An object can name any file, so one counts only if it has the lines that the object records.

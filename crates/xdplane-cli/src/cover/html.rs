@@ -69,8 +69,11 @@ fn listing(index: usize, file: &File, totals: &Totals) -> String {
     let rows = totals::shown(file)
         .into_iter()
         .map(|line| line.map_or_else(gap, |line| row(index, line, totals)));
-    let caveat =
-        if file.is_whole { "" } else { " <small>only the lines that the object records</small>" };
+    let caveat = if file.path.is_some() {
+        ""
+    } else {
+        " <small>only the lines that the object records</small>"
+    };
     format!(
         "<h2 id=\"f{index}\">{}{caveat}</h2>\n<div class=\"listing\"><table>\n\
          <tr><th>Runs</th><th>Branches</th><th>Line</th><th>Source</th></tr>\n{}</table></div>\n",

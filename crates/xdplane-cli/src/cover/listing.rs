@@ -47,7 +47,7 @@ fn listing(file: &File, totals: &Totals) -> String {
     let digits = file.lines.last().map_or(0, |line| line.number.to_string().len());
     let margin = " ".repeat(width + digits + 4);
     let mut text = harmless(&short_path(&file.name));
-    text += if file.is_whole { "\n" } else { " (only the lines that the object records)\n" };
+    text += if file.path.is_some() { "\n" } else { " (only the lines that the object records)\n" };
     for line in totals::shown(file) {
         let Some(line) = line else {
             text += &format!("{margin} ...\n");

@@ -46,7 +46,8 @@ pub fn cover(args: &CoverArgs) -> Result<Status> {
 
     let folders = read.iter().filter_map(|(_, path)| path.and_then(Path::parent));
     let sources = runs.coverage.files(&folders.chain([Path::new(".")]).collect::<Vec<_>>());
-    read.extend(sources.iter().map(|file| ("the program's source", Some(Path::new(&file.name)))));
+    let paths = sources.iter().map(|file| file.path.as_deref().unwrap_or(Path::new(&file.name)));
+    read.extend(paths.map(|path| ("the program's source", Some(path))));
     let ([lcov, page], takes_stdout) = outputs(args, &read)?;
     let totals = Totals::of(&sources);
     let written = [

@@ -123,7 +123,7 @@ pub fn shown(file: &File) -> Vec<Option<&Line>> {
         let around =
             &file.lines[index.saturating_sub(NEAR)..file.lines.len().min(index + NEAR + 1)];
         if !is_sparse || around.iter().any(has_code) {
-            shown.extend((line.number != next && file.is_whole).then_some(None));
+            shown.extend((line.number != next && file.path.is_some()).then_some(None));
             shown.push(Some(line));
             next = line.number + 1;
         }

@@ -151,11 +151,14 @@ impl Tape {
         let args = || (1..).zip(helper.args);
         let map = args().find(|(_, arg)| **arg == Arg::Map);
         let map = map.and_then(|(reg, _)| pointer::map_index(registers[reg]));
-        let arguments = args().filter(|(_, arg)| **arg != Arg::MaybeText).map(|(reg, &arg)| {
+        let arguments = args().map(|(reg, &arg)| {
             Datum::behind(arg, [registers[reg], registers[reg + 1]], map, machine)
                 .unwrap_or_else(|| Datum::of(registers[reg], machine, &self.values))
         });
-        let (name, arguments) = (helper.name.to_string(), arguments.collect());
+        let (name, mut arguments) = (helper.name.to_string(), arguments.collect::<Vec<_>>());
+        if let Some(first) = helper.args.iter().position(|&arg| arg == Arg::MaybeText) {
+            arguments.truncate(first + conversions(&arguments[0]));
+        }
         self.entries.push(Entry::Call(Call { name, map, arguments, result: None }));
         self.awaited = Some(Awaited::Result(helper, std::array::from_fn(|i| registers[i + 1])));
         if helper.args.iter().any(|arg| matches!(arg, Arg::Context | Arg::BytesOut | Arg::ValueOut))
@@ -189,6 +192,12 @@ impl Tape {
             self.entries.push(Entry::Packet(packet));
         }
     }
+}
+
+/// How many arguments a format of `bpf_printk` takes. The other registers hold leftovers.
+fn conversions(format: &Datum) -> usize {
+    let Datum::Bytes(format) = format else { return 0 };
+    String::from_utf8_lossy(format).replace("%%", "").matches('%').count()
 }
 
 impl Call {

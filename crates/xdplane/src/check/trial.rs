@@ -92,7 +92,7 @@ fn variants(packet: &[u8], compared: &BTreeSet<[u64; 2]>) -> Vec<Vec<u8>> {
 /// The length at which the furthest check still holds. Large numbers that lie close together are
 /// taken for a pointer and `data_end`.
 fn shortest(packet: &[u8], compared: &BTreeSet<[u64; 2]>) -> usize {
-    let pointers = compared.iter().filter(|[a, b]| *a.min(b) > u16::MAX.into());
+    let pointers = compared.iter().filter(|[a, b]| a != b && *a.min(b) > u16::MAX.into());
     let spare = pointers.map(|[a, b]| a.abs_diff(*b)).min().unwrap_or(0);
     packet.len().saturating_sub(spare as usize).max(MIN_FRAME_LEN)
 }

@@ -116,7 +116,9 @@ impl Scene<'_> {
     }
 
     pub(super) fn unset_register(&self, op: Op) -> Option<Concern> {
-        (registers::read_by(op) & self.history.unset != 0).then(|| {
+        // The engine's own instructions count on registers starting at zero.
+        let is_own = self.analysis.code.is_own(self.pc);
+        (is_own && registers::read_by(op) & self.history.unset != 0).then(|| {
             let message = "a variable or an argument is used before it has a value";
             self.concern("unset", message, "give it one on every path; clang -Wall may name it")
         })
@@ -147,7 +149,7 @@ impl Scene<'_> {
 }
 
 impl Analysis<'_> {
-    /// The engine gives each function a whole stack. In Linux a chain of calls shares one.
+    /// The engine gives each function a whole stack. In mainline Linux a chain of calls shares one.
     pub(super) fn stack_depth(&self) -> Option<Concern> {
         let (code, graph) = (self.code, self.graph);
         let mut used = vec![0; code.functions.len()];
@@ -169,7 +171,7 @@ impl Analysis<'_> {
             totals.push(total);
             let call = call.filter(|_| total > STACK_SIZE)?;
             let message = format!(
-                "with this call the functions use {total} bytes of stack; Linux gives {STACK_SIZE}"
+                "with this call the functions use {total} bytes of stack; the usual limit is {STACK_SIZE}"
             );
             let help = "keep large variables in a per-CPU array";
             Some(self.concern(call.body.end, "stack-size", message, help))

@@ -12,7 +12,7 @@ use crate::analysis::{Analysis, State, Value};
 use crate::graph::{BlockId, Exit};
 use crate::isa::{Op, Pc, Test};
 
-/// Instructions on one path, and branches that wait on it. Linux stops at the same numbers.
+/// Instructions on one path, and branches that wait on it. Mainline Linux stops at the same numbers.
 const LONGEST_PATH: usize = 1_000_000;
 const MOST_PENDING: usize = 8192;
 /// Instructions on all paths together.

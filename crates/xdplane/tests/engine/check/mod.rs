@@ -37,7 +37,7 @@ fn line(found: &Diagnostic, label: usize) -> Option<u32> {
 #[test]
 fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
     let has_kernel = kernel::available().is_some();
-    let mut failures = Vec::new();
+    let (mut failures, mut refused) = (Vec::new(), 0);
     for &Mistake { source, level, code, says } in MISTAKES {
         let Some(object) = compile(source) else { return };
         let here = marked_line(source);
@@ -57,8 +57,11 @@ fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
             }
             found => failures.push(format!("{source}\n{found:?}")),
         }
-        if has_kernel {
+        // Kernels differ on loops, recursion and the size of the stack.
+        let is_a_limit = matches!(code, "loop" | "stack-size") || says.contains("recursion");
+        if has_kernel && !is_a_limit {
             let Report { programs, diagnostics, .. } = Check::new(builder(&object)).run().unwrap();
+            refused += 1;
             let first = diagnostics.first().filter(|first| first.level == Level::Refused);
             let is_explained = first.is_some_and(|first| is_placed(first) || code == "engine");
             if programs[0].kernel != Answer::No || !is_explained {
@@ -69,6 +72,8 @@ fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    println!("Linux refused {refused} of the {} mistakes", MISTAKES.len());
+    assert!(refused >= 20 || !has_kernel);
 }
 
 #[test]

@@ -1,0 +1,70 @@
+//! `xdplane check`
+
+use serde_json::json;
+use xdplane_testkit::skip;
+
+use crate::support::Folder;
+
+const SHORT_CHECK: &str = "const volatile __u16 port = 53;
+struct { __uint(type, BPF_MAP_TYPE_LRU_HASH); __uint(max_entries, 64); __type(key, __u32); __type(value, __u8); } seen SEC(\".maps\");
+XDP(filter) {
+\tif (DATA + 22 > END) // é \x1b[2J
+\t\treturn XDP_PASS;
+\t__u32 key = *(volatile __u32 *)(DATA + 26);
+\treturn bpf_map_lookup_elem(&seen, &key) ? XDP_DROP : XDP_PASS;
+}";
+
+#[test]
+fn a_short_check_shows_both_lines_and_is_not_called_the_kernels_word() {
+    let Some(folder) = Folder::new().with_program(SHORT_CHECK) else { return };
+    let run = folder.run("check test.o --no-kernel --set port=80").exits(1);
+    let text = run
+        .prints("filter xdp")
+        .prints("runs not asked bpf_map_lookup_elem")
+        .prints("seen lru_hash __u32 (4 bytes) __u8 (1 byte) 64")
+        .prints("port .rodata __u16 (2 bytes) 80")
+        .prints("error: certain fault: line 7 needs 30 bytes; the check on line 5 proves 22")
+        .prints(r"5 | if (DATA + 22 > END) // é \u{1b}[2J")
+        .prints("7 | __u32 key =")
+        .prints("1 certain fault; the kernel was not asked")
+        .text();
+    assert!(!text.contains("refuse") && !text.contains('\x1b'), "{text}");
+
+    let report = folder.run("check test.o --no-kernel --json").exits(1).json();
+    let found = &report["diagnostics"][0];
+    assert_eq!(
+        [&found["level"], &found["at"]["line"], &found["cause"]["line"]],
+        [&json!("fault"), &json!(7), &json!(5)]
+    );
+    assert_eq!((&report["ok"], &report["programs"][0]["kernel"]), (&json!(false), &json!(null)));
+}
+
+#[test]
+fn the_kernels_refusal_is_short_unless_the_log_is_asked_for() {
+    let Some(folder) = Folder::new().with_program(SHORT_CHECK) else { return };
+    if let Some(why) = folder.summary("check pass")["kernel_error"].as_str() {
+        return skip(why).unwrap_or(());
+    }
+    let short =
+        folder.run("check test.o").exits(1).prints("the kernel refuses `filter`: invalid access");
+    let short = short.prints("line 7 needs 30 bytes; the check on line 5 proves 22").text();
+    assert!(!short.contains("processed ") && short.matches("error").count() == 1, "{short}");
+    folder.run("check test.o --verifier-log").exits(1).prints("processed ");
+    folder.run("check count --backend kernel").exits(0).prints("the kernel accepts it");
+}
+
+#[test]
+fn a_doubt_is_only_a_warning_and_what_the_engine_lacks_is_named() {
+    let source = "XDP(doubt) { return DATA[5]; }\nXDP(lack) { return bpf_get_current_pid_tgid(); }";
+    let Some(folder) = Folder::new().with_program(source) else { return };
+    let doubt = folder.run("check test.o:doubt --no-kernel").exits(0);
+    doubt.prints("warning: not verified: line 2 needs 6 bytes").prints("1 place not verified");
+    let both = folder.run("check test.o --no-kernel").exits(1).prints("not verified");
+    both.prints(
+        "the engine cannot run this: the program needs the helper bpf_get_current_pid_tgid",
+    )
+    .prints("test.c:3");
+    folder.run("check test.o:missing").refuses("choose from: doubt, lack");
+    folder.write("junk.o", "not an object");
+    folder.run("check junk.o").refuses("junk.o");
+}
