@@ -19,6 +19,7 @@ mod progress;
 mod run;
 mod signals;
 mod summary;
+mod test;
 mod trace;
 
 use std::process::ExitCode;
@@ -51,6 +52,7 @@ fn execute() -> Result<Status> {
     match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Run(args)) => run::run(&args),
         Ok(Command::Diff(args)) => diff::diff(&args),
+        Ok(Command::Test(args)) => test::test(&args),
         Ok(Command::Bench(args)) => bench::bench(&args),
         Ok(Command::Check(args)) => check::check(&args),
         Ok(Command::Trace(args)) => trace::trace(&args),

@@ -39,6 +39,7 @@ impl Program {
         };
         let object = match &origin {
             Origin::Builtin(name) => Object::builtin(name)?,
+            Origin::File(path) if path.extension() == Some("c".as_ref()) => Object::compile(path)?,
             Origin::File(path) => Object::open(path)?,
         };
         Ok(Self { label, origin, object, function })

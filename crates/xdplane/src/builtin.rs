@@ -7,4 +7,4 @@ macro_rules! objects {
 }
 
 pub(crate) static OBJECTS: &[(&str, &[u8])] =
-    objects!["drop", "pass", "count", "bounce", "forward", "flows", "meter"];
+    objects!["drop", "pass", "count", "bounce", "forward", "flows", "block", "meter"];

@@ -30,6 +30,16 @@ impl Object {
         Self::named(&name, &bytes)
     }
 
+    /// Compiles a C file with the clang that is installed, or the one that `XDPLANE_CLANG` names,
+    /// and any flags in `XDPLANE_CFLAGS`. Clang writes its messages to standard error.
+    pub fn compile(path: impl AsRef<Path>) -> Result<Self> {
+        let name = path.as_ref().display().to_string();
+        Self::named(
+            &name,
+            &crate::clang::compile(path.as_ref()).map_err(|error| error.about(&name))?,
+        )
+    }
+
     /// Parses an object that is already in memory, as from `include_bytes!`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Self::named("object", bytes)

@@ -68,10 +68,20 @@ pub struct EngineArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum BackendName {
+pub enum BackendName {
     Jit,
     Interp,
     Kernel,
+}
+
+impl From<BackendName> for Backend {
+    fn from(name: BackendName) -> Self {
+        match name {
+            BackendName::Jit => Self::Jit,
+            BackendName::Interp => Self::Interpreter,
+            BackendName::Kernel => Self::Kernel,
+        }
+    }
 }
 
 /// The files that options name. Each is read once, as it may be a pipe.
@@ -83,11 +93,7 @@ pub struct Files {
 
 impl EngineArgs {
     pub fn backend(&self) -> Backend {
-        match self.backend {
-            BackendName::Jit => Backend::Jit,
-            BackendName::Interp => Backend::Interpreter,
-            BackendName::Kernel => Backend::Kernel,
-        }
+        self.backend.into()
     }
 
     /// The files that options name, each with its option.

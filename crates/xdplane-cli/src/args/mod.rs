@@ -8,6 +8,7 @@ mod engine;
 mod map_text;
 mod output;
 mod source;
+mod test;
 mod values;
 
 use std::ffi::OsString;
@@ -22,6 +23,7 @@ pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
 pub use output::{Keep, OutputArgs};
 pub use source::SourceArgs;
+pub use test::TestArgs;
 
 const VERSION: &str = match cfg!(debug_assertions) {
     true => concat!(env!("CARGO_PKG_VERSION"), " (debug build)"),
@@ -58,6 +60,10 @@ pub enum Command {
     #[command(override_usage = "xdplane diff <PROG> [OTHER] <-r <FILE>|--generate <N>> [OPTIONS]")]
     Diff(Box<DiffArgs>),
 
+    /// Run the tests in TOML specs
+    #[command(after_help = test::EXAMPLES)]
+    Test(TestArgs),
+
     /// Measure xdplane on this machine, beside the alternatives
     #[command(after_help = bench::EXAMPLES)]
     Bench(BenchArgs),
@@ -84,7 +90,7 @@ pub enum Command {
 #[derive(Args)]
 pub struct RunArgs {
     #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
-    #[arg(help = format!("FILE.o, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names()))]
+    #[arg(help = format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names()))]
     pub programs: Vec<OsString>,
 
     /// Stop after N packets

@@ -1,5 +1,6 @@
 //! Reads what the built-in programs leave in their maps.
 
+mod block;
 mod count;
 mod flows;
 mod meter;
@@ -9,6 +10,7 @@ use xdplane::replay::Report;
 use xdplane::{Engine, Object, Stage};
 
 use crate::program::{Origin, Program};
+use block::Block;
 use count::Count;
 use flows::Flows;
 pub use meter::Meter;
@@ -22,6 +24,7 @@ pub fn names() -> String {
 pub struct Insight(Vec<(Option<String>, Reader)>);
 
 enum Reader {
+    Block(Block),
     Count(Count),
     Flows(Flows),
     Meter(Meter),
@@ -35,6 +38,7 @@ impl Insight {
         for (position, stage) in named.chain(stages.is_empty().then_some((0, None))) {
             let prefix = stage.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
             let reader = match programs.as_ref().get(position).map(|program| &program.origin) {
+                Some(Origin::Builtin("block")) => Reader::Block(Block::new(engine, &prefix)?),
                 Some(Origin::Builtin("count")) => Reader::Count(Count::new(engine, &prefix)?),
                 Some(Origin::Builtin("flows")) => Reader::Flows(Flows::new(engine, &prefix)?),
                 Some(Origin::Builtin("meter")) => Reader::Meter(Meter::new(engine.map("traffic")?)),
@@ -53,6 +57,14 @@ impl Insight {
         })
     }
 
+    /// The packets for each of `block`'s reasons.
+    pub fn reasons(&self) -> Option<Vec<(String, u64)>> {
+        self.0.iter().find_map(|(_, reader)| match reader {
+            Reader::Block(block) => Some(block.reasons()),
+            _ => None,
+        })
+    }
+
     pub fn meter(&self) -> Option<&Meter> {
         self.0.iter().find_map(|(_, reader)| match reader {
             Reader::Meter(meter) => Some(meter),
@@ -67,6 +79,7 @@ impl Insight {
             let stage = stages.iter().find(|stage| Some(stage.name()) == name.as_deref());
             let ran = stage.map_or(report.packets() - report.skipped(), Stage::packets);
             let text = match reader {
+                Reader::Block(block) => block.table().render(),
                 Reader::Count(count) => count.table(ran).render(),
                 Reader::Meter(meter) => meter.table().render(),
                 Reader::Flows(flows) => Some(flows.describe(engine)?),

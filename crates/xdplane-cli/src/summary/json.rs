@@ -21,6 +21,9 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
     if let Some(protocols) = summary.insight.protocols() {
         object["protocols"] = counters(protocols);
     }
+    if let Some(reasons) = summary.insight.reasons() {
+        object["reasons"] = counters(reasons);
+    }
     if let Some(direction) = summary.engine.direction() {
         object["direction"] = direction.to_string().into();
         object["congestion"] = report.congestion().into();

@@ -14,6 +14,7 @@ mod outputs;
 mod overwriting;
 mod packets;
 mod signals;
+mod specs;
 mod support;
 mod time;
 mod trace;

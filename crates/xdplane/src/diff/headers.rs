@@ -40,6 +40,11 @@ pub(crate) fn changes(frames: [&[u8]; 2]) -> Vec<Change> {
     length.into_iter().chain(changes).collect()
 }
 
+/// All that follows the headers.
+pub(crate) fn payload(frame: &[u8]) -> &[u8] {
+    Decoded::new(frame).payload
+}
+
 type Fields = Vec<(&'static str, String)>;
 
 macro_rules! fields {

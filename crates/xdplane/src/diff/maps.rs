@@ -153,12 +153,13 @@ impl<'a> Comparer<'a> {
     ) -> Result<()> {
         let (rows, size) = ([Rows::of(&maps[0])?, Rows::of(&maps[1])?], maps[0].value_size());
         let zero = (maps[0].nature() == Nature::Array).then(|| vec![0; size]);
+        let show = |bytes| with_addresses(key.show(bytes), &maps[0], bytes);
         let mut seen = 0;
         for (bytes, values) in merge(rows.each_ref().map(Rows::iter)) {
             let values = values.map(|copies| copies.map(|all| &all[..size]).or(zero.as_deref()));
             if values[0] != values[1] {
                 let describe =
-                    || (format!("{subject}, key {}", key.show(bytes)), changes(value, values));
+                    || (format!("{subject}, key {}", show(bytes)), changes(value, values));
                 self.found.add_differing_entry(&mut seen, describe);
             }
         }
@@ -214,6 +215,15 @@ impl<'a> Comparer<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Adds the key's text where that shows an address and `plain` does not.
+fn with_addresses(plain: String, map: &Map, key: &[u8]) -> String {
+    let (text, marks) = (map.key_text(key), |text: &str| text.matches(['.', ':', '/']).count());
+    match !map.types().key.is_opaque() && marks(&text) > marks(&plain) {
+        true => format!("{plain} ({text})"),
+        false => plain,
     }
 }
 

@@ -52,6 +52,7 @@ impl Inference<'_> {
         let is_called = |known: &str| btf.layers(id).any(|layer| btf.get(layer).name == known);
         match *btf.kind_of(id) {
             _ if size == 16 && is_called("in6_addr") => Form::Ipv6,
+            _ if size == 16 && is_called("mapped_ip") => Form::Ip,
             _ if size == 4 && (is_called("in_addr") || is_called("in_addr_t")) => Form::Ipv4(None),
             _ if size == 6 && is_called("ether_addr") => Form::Mac,
             Kind::Struct { .. } | Kind::Union { .. } | Kind::DataSection { .. } => {

@@ -164,6 +164,16 @@ impl Map {
         load::load(self, name, contents.as_ref(), true)
     }
 
+    /// The key and the value in one line of a file.
+    pub(crate) fn parse_entry(&self, line: &str) -> Result<(Vec<u8>, Vec<u8>)> {
+        let row = row::Row::new(self.types());
+        let mut key = vec![0; row.size()];
+        let done = row.read(&mut words::of(line), &mut key);
+        done.map_err(|problem| self.error(ErrorKind::BadArgument, problem))?;
+        let value = key.split_off(self.key_size());
+        Ok((key, value))
+    }
+
     pub(crate) fn types(&self) -> &Types {
         self.1.types.get_or_init(|| self.1.types_of(self))
     }

@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use serde_json::Value;
 use xdplane_object::btf::{Field, Kind};
 
-use super::prefix;
-use super::shape::{Form, Layout, Part, Role};
+use super::shape::{Form, Layout, Part, Role, no_field};
+use super::{Problem, prefix};
 use crate::{decode, fields, map_file};
 
 impl Layout {
@@ -23,6 +23,23 @@ impl Layout {
     pub fn part_text(&self, part: Part<'_>, bytes: &[u8]) -> String {
         let shower = Shower { layout: self, copies: bytes, quotes: true };
         shower.part(part).map_or_else(|| hex(&bytes[part.range()]), |value| flatten(&value))
+    }
+
+    /// If the part at `path` is not what `text` says: what it says, and what is there.
+    pub fn compare(
+        &self,
+        path: &str,
+        text: &str,
+        found: &[u8],
+    ) -> Result<Option<[String; 2]>, Problem> {
+        let part = self.whole().follow(path).ok_or_else(|| no_field(path, &[self.whole()]))?;
+        let mut expected = vec![0; self.size()];
+        match path {
+            "" => expected = self.parse(text)?,
+            _ => self.part(part, text, &mut expected)?,
+        }
+        let shown = [&expected[..], found].map(|bytes| self.part_text(part, bytes));
+        Ok((shown[0] != shown[1]).then_some(shown))
     }
 
     /// Whether all that is known is its size.

@@ -12,6 +12,7 @@ use xdplane_object::btf::{self, Btf, TypeId};
 
 use super::Packet;
 use crate::error::list;
+use crate::map_text::Layout;
 use crate::{Engine, Error, ErrorKind, Event, EventKind, Result, decode};
 
 const FORMAT: u32 = 1;
@@ -21,7 +22,7 @@ const FORMAT: u32 = 1;
 pub struct EventFormat {
     btf: Option<Btf>,
     /// Each ring buffer and perf event array, with the type of its records.
-    maps: HashMap<String, Option<TypeId>>,
+    maps: HashMap<String, Option<(TypeId, Layout)>>,
 }
 
 impl EventFormat {
@@ -37,7 +38,9 @@ impl EventFormat {
         let takes_events =
             |map: &&MapSpec| matches!(Kind(map.kind), Kind::RINGBUF | Kind::PERF_EVENT_ARRAY);
         let maps = object.maps.iter().filter(|map| map.name != PRINTS).filter(takes_events);
-        let maps = maps.map(|map| (map.name.clone(), map.value_type.filter(has_members))).collect();
+        let record =
+            |map: &MapSpec| map.value_type.filter(has_members).map(|id| laid_out(btf.as_ref(), id));
+        let maps = maps.map(|map| (map.name.clone(), record(map))).collect();
         Self { btf, maps }
     }
 
@@ -51,7 +54,7 @@ impl EventFormat {
                 known.into_iter(),
             ));
         };
-        *record_type = Some(find_type(self.btf.as_ref(), type_name)?);
+        *record_type = Some(laid_out(self.btf.as_ref(), find_type(self.btf.as_ref(), type_name)?));
         Ok(self)
     }
 
@@ -86,10 +89,15 @@ impl EventFormat {
         if event.kind() == EventKind::Printk {
             line["text"] = String::from_utf8_lossy(data).into();
         }
-        let record_type = event.map().and_then(|map| *self.maps.get(map)?);
-        if let Some((btf, id)) = self.btf.as_ref().zip(record_type) {
+        if let Some((btf, &(id, ref layout))) = self.btf.as_ref().zip(self.record(event)) {
             line["type"] = btf.type_name(id).into();
             line["value"] = decode::to_json(btf, id, data);
+            let fields = data.get(..layout.size()).map(|record| layout.json(record));
+            if let Some(fields) =
+                fields.filter(|fields| fields.is_object() && *fields != line["value"])
+            {
+                line["fields"] = fields;
+            }
             let rest = btf.size_of(id).and_then(|size| data.get(size as usize..));
             if let Some(rest) = rest.filter(|rest| !rest.is_empty()) {
                 line["rest"] = hex::encode(rest).into();
@@ -97,6 +105,19 @@ impl EventFormat {
         }
         line
     }
+
+    fn record(&self, event: &Event) -> Option<&(TypeId, Layout)> {
+        self.maps.get(event.map()?)?.as_ref()
+    }
+
+    pub(crate) fn layout(&self, event: &Event) -> Option<&Layout> {
+        self.record(event).map(|(_, layout)| layout)
+    }
+}
+
+fn laid_out(btf: Option<&Btf>, id: TypeId) -> (TypeId, Layout) {
+    let size = btf.and_then(|btf| btf.size_of(id)).unwrap_or(0);
+    (id, Layout::new(btf, Some(id), size as usize, ""))
 }
 
 /// A program may print a packet's bytes. As escapes, none of them can steer a terminal.

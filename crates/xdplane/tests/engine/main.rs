@@ -29,3 +29,4 @@ mod refusals;
 mod replacing;
 mod replay;
 mod routes;
+mod specs;
