@@ -27,6 +27,8 @@ pub(super) struct Header<'a> {
     columns: Vec<Column>,
     /// How many columns the map's types account for by name.
     known: usize,
+    /// The fields that no column stands for.
+    pub missing: Vec<String>,
 }
 
 /// Whether a line that is no entry may be a title, rather than an entry with a mistake in it.
@@ -62,7 +64,7 @@ impl<'a> Header<'a> {
         }
         while columns.pop_if(|column| *column == Column::Unknown(String::new())).is_some() {}
         let known = columns.iter().filter(|column| !matches!(column, Column::Unknown(_))).count();
-        let mut header = Self { line, separator, columns, known };
+        let mut header = Self { line, separator, columns, known, missing: Vec::new() };
         header.assign_the_rest(row);
         header
     }
@@ -98,15 +100,18 @@ impl<'a> Header<'a> {
         });
         let is_taken = |path: &str| self.columns.contains(&Column::Field(path.into()));
         let free = fields.filter(|(side, path)| !is_taken(side) && !is_taken(path));
-        let mut free = free.map(|(_, path)| Column::Field(path)).collect::<Vec<_>>().into_iter();
+        let mut free = free.map(|(_, path)| path).collect::<Vec<_>>().into_iter();
         for column in &mut self.columns {
             match column {
                 // Tools leave the column of row numbers without a name.
                 Column::Unknown(title) if title.is_empty() => *column = Column::Remark,
-                Column::Unknown(_) if let Some(field) = free.next() => *column = field,
+                Column::Unknown(_) if let Some(field) = free.next() => {
+                    *column = Column::Field(field)
+                }
                 _ => {}
             }
         }
+        self.missing = free.collect();
     }
 
     /// Whether every cell names something, so that the line is surely no entry.
@@ -133,7 +138,10 @@ impl<'a> Header<'a> {
     }
 
     /// Reads a row of the table.
-    pub fn read(&self, line: &str, row: &Row<'_>, out: &mut [u8]) -> Result<(), Problem> {
+    pub fn read(&self, line: &str, row: &Row<'_>, out: &mut [u8]) -> Result<bool, Problem> {
+        if let Some(path) = self.missing.iter().find(|path| path.starts_with("key")) {
+            return Err(format!("the header has no column for {path}"));
+        }
         let cells = self.cells(line);
         let cell = |index: usize| cells.get(index).copied().filter(|cell| !cell.is_empty());
         if let Some(extra) = (self.columns.len()..cells.len()).find_map(cell) {

@@ -197,6 +197,9 @@ impl Loader<'_> {
                  program takes it straight from a packet, add --map-type {map}.{path}=port"
             )
         });
-        headings.chain(ports).collect()
+        let missing = self.table.missing.iter().filter(|path| path.contains('.'));
+        let missing = missing.map(|path| format!("{name}: the header has no column for {path}"));
+        let empty = (self.table.len() == 0).then(|| format!("{name} has no entries"));
+        headings.chain(missing).chain(empty).chain(ports).collect()
     }
 }

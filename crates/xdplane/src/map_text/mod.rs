@@ -4,6 +4,7 @@ mod describe;
 mod file;
 mod header;
 mod infer;
+mod line;
 mod load;
 mod prefix;
 mod read;

@@ -82,8 +82,8 @@ impl<'a> Row<'a> {
         self.key.layout.size() + self.value.layout.size()
     }
 
-    /// Writes the key and then the value to `out`.
-    pub fn read(&self, words: &mut Vec<Word<'_>>, out: &mut [u8]) -> Result<(), Problem> {
+    /// Writes the key and then the value to `out`, and says whether the words had a value.
+    pub fn read(&self, words: &mut Vec<Word<'_>>, out: &mut [u8]) -> Result<bool, Problem> {
         let is_unknown = |word: &Word<'_>| !self.key.has(*word) && !self.value.has(*word);
         if let Some(first @ &Word { name: Some(key), text }) = words.first()
             && self.key.columns.len() == 1
@@ -97,7 +97,7 @@ impl<'a> Row<'a> {
         }
         let (key, value) = out.split_at_mut(self.key.layout.size());
         if key.is_empty() {
-            return self.value.read(words, value);
+            return self.value.read(words, value).map(|()| true);
         }
         let share = self.key.share(words);
         let (key_words, value_words) = words.split_at_mut(share);
@@ -105,9 +105,9 @@ impl<'a> Row<'a> {
         self.key.read(key_words, key)?;
         if value_words.is_empty() {
             value.copy_from_slice(self.one.as_ref()?);
-            return Ok(());
+            return Ok(false);
         }
-        self.value.read(value_words, value)
+        self.value.read(value_words, value).map(|()| true)
     }
 
     /// In `10.0.0.0 255.0.0.0` the mask would pass for a value.

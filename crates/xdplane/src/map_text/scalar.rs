@@ -16,6 +16,10 @@ pub(super) fn read(
     out: &mut [u8],
 ) -> Result<(), Problem> {
     let text = words::unquote(quoted);
+    // Spreadsheets and data frames write whole numbers so.
+    let whole = text.strip_suffix(".0").filter(|digits| digits.parse::<i128>().is_ok());
+    let is_number = matches!(form, Form::Typed { .. } | Form::Number { .. });
+    let text = whole.filter(|_| is_number).unwrap_or(text);
     let typed = |type_id, shift: u8, bitfield_size, out: &mut [u8]| {
         let place = Place { type_id, bit_offset: shift.into(), bitfield_size };
         value::encode_at(btf.ok_or("it has no type")?, place, text, out).map_err(|error| error.0)
@@ -104,7 +108,11 @@ fn characters(quoted: Option<&str>, text: &str, out: &mut [u8]) -> Result<(), Pr
     if quoted.is_none() && copy(text.strip_prefix("0x").and_then(value::hex), out).is_some() {
         return Ok(());
     }
-    let (text, room) = (quoted.unwrap_or(text), out.len());
+    if quoted.is_none() && text.starts_with('"') {
+        return Err(format!("`{text}` has no closing quote"));
+    }
+    let text = quoted.map_or(text.into(), |inside| inside.replace("\"\"", "\""));
+    let room = out.len();
     let start = out.get_mut(..text.len());
     let start = start.ok_or_else(|| format!("`{text}` is longer than its {room} bytes"))?;
     start.copy_from_slice(text.as_bytes());

@@ -140,6 +140,7 @@ fn a_file_gives_the_same_entries_however_it_was_saved() {
     let utf16: Vec<_> = utf16.into_iter().flat_map(u16::to_le_bytes).collect();
     let files = [
         clean,
+        "10.0.0.0/8,5.0\n192.0.2.1,1.0",
         "\u{feff}# list\r\n\r\n  10.9.9.9/8   5 # five\r\n; old\r\n192.0.2.1#one\r\n",
         "10.0.0.0/8,5\r192.0.2.1,1,,\r,,\r",
         "10.0.0.0/8;5\n192.0.2.1;1 ; a host\n",
@@ -170,7 +171,7 @@ fn a_header_may_put_fields_in_any_order() {
 
 #[test]
 fn a_mistake_names_its_line_and_loads_nothing() {
-    let cases: [(&str, &str, &[&str]); 19] = [
+    let cases: [(&str, &str, &[&str]); 24] = [
         ("v4", "10.0.0.0/8\n10.0.0.256\n", &["list.txt:2:", "`10.0.0.256` is not an IPv4"]),
         ("v4", "1O.0.0.0/8\n10.0.0.1\n", &["list.txt:1:", "1O.0.0.0"]),
         ("v4", "l0.0.0.0/8\n10.0.0.1\n", &["list.txt:1:"]),
@@ -183,6 +184,11 @@ fn a_mistake_names_its_line_and_loads_nothing() {
         ("v4", "10.0.0.0/8 1\n10.1.0.0/8 2", &[":2:", "line 1 gives the same key"]),
         ("v4", "ip,count\n1.1.1.1,\n", &[":2:", "empty"]),
         ("v4", "1.1.1.1,#N/A", &["#N/A"]),
+        ("v4", "1.1.1.1,\n2.2.2.2,5", &[":1:", "cell is empty"]),
+        ("v4", "1.1.1.1;5\n2.2.2.2;about 5", &[":2:", "about"]),
+        ("v4", "1.1.1.1;n/a\n2.2.2.2;5", &[":2:", "an earlier line"]),
+        ("v4", "1.1.1.1;1.000", &["1.000"]),
+        ("flows", "saddr,packets\n1.1.1.1,5", &["no column for key.peer"]),
         ("v4", "Not Found", &[":1:", "Not Found"]),
         ("v6", "10.0.0.0/8", &["::ffff:10.0.0.0"]),
         ("actions", "DENI\nALLOW", &[":1:", "one of ALLOW, DENY"]),
