@@ -27,14 +27,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(target_os = "linux")]
+mod bell;
 mod chunk;
 mod flow_hash;
 mod generator;
 #[cfg(target_os = "linux")]
 pub mod host;
+#[cfg(target_os = "linux")]
+pub mod port;
 mod reader;
 mod writer;
 
+#[cfg(target_os = "linux")]
+pub use bell::Bell;
 pub use chunk::{
     CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Skip, Source,
 };

@@ -99,6 +99,15 @@ impl Map {
         self.store.target(key)
     }
 
+    /// The [`target`](Self::target) of each entry.
+    pub fn all_targets(&self) -> impl Iterator<Item = Target> {
+        let (mut slot, mut key) = (0, [0; 4]);
+        std::iter::from_fn(move || {
+            slot = self.store.next_entry(slot, &mut key)? + 1;
+            Some(self.target(u32::from_le_bytes(key)))
+        })
+    }
+
     /// The host address of every key's [`target`](Self::target), if they are in an array. One
     /// more, which leads nowhere, follows the last. It is valid while the map lives.
     pub fn targets(&self) -> Option<usize> {

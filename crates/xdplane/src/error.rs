@@ -37,6 +37,8 @@ pub enum ErrorKind {
     Privilege,
     /// The kernel would not load the program: see [`Error::verifier_log`].
     Refused,
+    /// A program or a socket is in the way.
+    AlreadyExists,
 }
 
 impl Error {

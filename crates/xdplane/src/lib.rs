@@ -20,8 +20,6 @@
 //! The engine gives Linux's result, but has no verifier. A program that Linux would refuse still
 //! loads, and its mistake shows as a [`Fault`] on the packet that triggers it.
 
-#![forbid(unsafe_code)]
-
 #[cfg(target_os = "linux")]
 pub mod attach;
 #[doc(hidden)]
@@ -42,7 +40,10 @@ mod filtering;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod installed;
 mod kernel;
+#[cfg(target_os = "linux")]
+pub mod live;
 mod loader;
+mod loss;
 mod map;
 mod map_file;
 mod map_text;
@@ -57,6 +58,7 @@ mod slots;
 mod source_line;
 pub mod spec;
 mod stage;
+mod targets;
 mod text_file;
 pub mod trace;
 mod worker;
@@ -66,6 +68,7 @@ pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, EventKind};
 pub use filtering::Direction;
+pub use loss::Loss;
 pub use map::Map;
 pub use map_file::MapFile;
 pub use map_text::TextLoad;

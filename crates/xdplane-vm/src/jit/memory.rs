@@ -111,7 +111,7 @@ impl Translator<'_> {
             return old;
         }
         let address = self.address(state, site, at, Touch::Atomic);
-        if self.analysis.environment.workers > 1 {
+        if self.analysis.environment.workers > 1 || self.analysis.environment.is_live {
             return self.locked(op, address, operands);
         }
         // With one worker there is nobody to race with.

@@ -19,6 +19,8 @@ pub struct Environment {
     pub arena: Arc<Arena>,
     /// How many [`Cpu`](crate::Cpu)s may run at once.
     pub workers: u32,
+    /// Whether the host is expected to change maps while packets run.
+    pub is_live: bool,
     /// Decides the random numbers and the SYN cookies.
     pub seed: u64,
     /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
@@ -35,6 +37,7 @@ impl Environment {
         Self {
             arena,
             workers,
+            is_live: false,
             seed: 0,
             network: Arc::new(LoopbackOnly),
             dispatcher: Dispatcher::new(),

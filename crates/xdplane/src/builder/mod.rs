@@ -202,18 +202,17 @@ impl EngineBuilder {
         self.with(name, Setting::FreshMap)
     }
 
-    /// Puts maps and stacks into an arena that already holds the frames.
-    #[allow(dead_code)]
-    pub(crate) fn in_arena(mut self, arena: Arc<Arena>) -> Self {
-        self.arena = Some(arena);
-        self
-    }
-
-    /// Gives the helpers a network to answer from, unless there are [`routes`](Self::routes).
-    #[allow(dead_code)]
-    pub(crate) fn network(mut self, network: Arc<dyn Network>) -> Self {
-        self.network = Some(network);
-        self
+    /// Makes it an engine for live packets, which lie in `arena`.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn for_plane(
+        self,
+        arena: &Arc<Arena>,
+        workers: usize,
+        network: Option<Arc<dyn Network>>,
+        secret_seed: u64,
+    ) -> Self {
+        let seed = if self.seed == 0 { secret_seed } else { self.seed };
+        Self { arena: Some(Arc::clone(arena)), workers, network, seed, ..self }
     }
 
     pub(crate) fn chosen_backend(&self) -> Backend {

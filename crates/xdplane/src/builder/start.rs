@@ -115,6 +115,7 @@ impl EngineBuilder {
         let arena = arena.map_or_else(|| Arena::new().map_err(Error::from_arena), Ok)?;
         let mut environment = Environment::new(arena, self.worker_count() as u32);
         environment.seed = self.seed;
+        environment.is_live = self.arena.is_some();
         if let Some(network) = self.chosen_network() {
             environment.network = network;
         }

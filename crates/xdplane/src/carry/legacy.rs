@@ -47,12 +47,18 @@ enum Held {
     Map(usize, Map),
     /// A program in the kernel that another process put there.
     Foreign(ProgramHandle),
+    /// An interface or a queue's size, with the function that runs there.
+    Target(u32, Option<String>),
 }
 
 impl Held {
     fn function(name: &str) -> Self {
-        Self::Function(name.rsplit(':').next().unwrap_or_default().into())
+        Self::Function(unqualified(name))
     }
+}
+
+fn unqualified(function: &str) -> String {
+    function.rsplit(':').next().unwrap_or_default().into()
 }
 
 impl Legacy {
@@ -115,9 +121,12 @@ impl Legacy {
         let counters = counters.map(|was| (new.object.maps.len(), was));
         let pairs = found.shared.iter().map(|(&index, &was)| (index, was)).chain(counters);
         let maps = pairs.filter_map(|(index, was)| Some((index, self.maps[was].clone()?)));
-        // A map of maps holds its own engine's indices, and a map of events holds nothing.
+        // Maps of maps and devmaps hold their own engine's indices; a map of events holds nothing.
         // Those of attached programs stay, as other processes may be using them.
-        let is_private = |map: &Map| matches!(map.nature(), Nature::Maps | Nature::Events);
+        let is_private = |map: &Map| {
+            matches!(map.nature(), Nature::Maps | Nature::Events)
+                || map.0.vm().is_some() && map.0.may_name_programs()
+        };
         let shared = maps.filter(|(_, map)| self.attached.is_some() || !is_private(map));
         let shared = shared.collect();
         Ok((found, shared))
@@ -161,6 +170,18 @@ impl Legacy {
                     let why_not = done.and_then(Result::err);
                     new.notes
                         .extend(why_not.map(|why| format!("an entry is not carried over: {why}")));
+                    None
+                }
+                Held::Target(number, name) => {
+                    let function = name.as_ref().map(|name| new.function_for(holder, name));
+                    let key = key.first_chunk().map_or(0, |key| u32::from_ne_bytes(*key));
+                    // Without its program the entry would let through what that one dropped.
+                    let refused = |why: Error| {
+                        let map = &spec.name;
+                        why.about(format!("entry {key} of `{map}` cannot be carried over (--fresh-map {map} leaves it out)"))
+                    };
+                    let function = function.transpose().map_err(refused)?;
+                    new.set_target(holder, key, *number, function)?;
                     None
                 }
                 Held::Map(was, inner) => {
@@ -207,6 +228,12 @@ fn attached_entries(installed: &Installed) -> Result<Vec<Entry>> {
 fn entries(engine: &Engine, maps: &[Option<Map>]) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for (holder, map) in maps.iter().enumerate() {
+        if let Some(map) = map.as_ref().filter(|map| map.0.may_name_programs()) {
+            for (key, number, function) in engine.targets(map)? {
+                let held = Held::Target(number, function.map(unqualified));
+                entries.push(Entry { holder, key: key.to_ne_bytes().into(), held });
+            }
+        }
         if !matches!(map.as_ref().map(Map::nature), Some(Nature::Programs | Nature::Maps)) {
             continue;
         }

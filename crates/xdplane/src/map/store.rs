@@ -55,7 +55,25 @@ impl Store {
         }
     }
 
+    /// Whether it is a devmap or cpumap whose values end in a program's id.
+    pub fn may_name_programs(&self) -> bool {
+        self.definition().kind.holds_targets() && self.definition().value_size == 8
+    }
+
+    /// An id means nothing to any other engine, so a value that showed it could not be restored.
+    fn without_program<'a>(&self, value: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
+        let id = value.last_chunk().map(|id| i32::from_ne_bytes(*id));
+        match self.may_name_programs() && id.is_some_and(|id| id > 0) {
+            true => [&value[..4], &[0; 4]].concat().into(),
+            false => value,
+        }
+    }
+
     pub fn read(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        Ok(self.read_as_stored(key)?.map(|value| self.without_program(value.into()).into_owned()))
+    }
+
+    fn read_as_stored(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Vm(map) => Ok(map.read(key)),
             Self::Kernel { map, copy, .. } => {
@@ -93,6 +111,7 @@ impl Store {
 
     /// Shows each key and its value, in no particular order. It may pass over an array's zeroes.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
+        let mut visit = |key: &[u8], value: &[u8]| visit(key, &self.without_program(value.into()));
         match self {
             Self::Vm(map) => {
                 let entries = map.keys_in_use().filter_map(|key| Some((map.read(&key)?, key)));

@@ -16,7 +16,7 @@ use crate::{Result, Worker};
 
 /// What a program did with one packet.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Ran<'a> {
+pub(crate) struct Ran<'a> {
     pub code: u32,
     pub fault: Option<&'a xdplane_vm::Fault>,
     /// The packet's bytes, if it ran on a copy.

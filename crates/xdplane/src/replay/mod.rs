@@ -39,9 +39,11 @@ use std::time::Duration;
 
 pub use event_format::EventFormat;
 pub use input::Input;
+pub(crate) use lane::Ran;
 use monitor::Monitor;
 pub use packet::Packet;
 pub use report::{FaultSite, Report};
+pub(crate) use tally::VERDICTS;
 pub use traffic::Traffic;
 pub use writer::CaptureWriter;
 

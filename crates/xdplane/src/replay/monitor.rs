@@ -1,31 +1,21 @@
 //! Gathers the workers' tallies into the report, and decides when to stop.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::tally::{Faults, Tally};
-use super::{FaultSite, OnProgress, Report};
+use super::tally::Tally;
+use super::{OnProgress, Report};
+use crate::Engine;
 use crate::program::Program;
-use crate::{Engine, Fault};
 
 pub(super) struct Monitor<'a> {
     program: Arc<Program>,
     report: Report,
-    /// Indices into the report's fault sites.
-    sites: HashMap<Place, usize>,
     start: Instant,
     expected_packets: Option<u64>,
     duration: Option<Duration>,
     on_progress: Option<OnProgress<'a>>,
     stopping: bool,
-}
-
-/// Unrolling and inlining make many instructions of one line, but its author made one mistake.
-#[derive(PartialEq, Eq, Hash)]
-enum Place {
-    Line(Arc<str>, u32),
-    Instruction { program: u32, pc: usize },
 }
 
 impl<'a> Monitor<'a> {
@@ -38,7 +28,6 @@ impl<'a> Monitor<'a> {
         Self {
             program: Arc::clone(&engine.workers[0].program),
             report: Report::default(),
-            sites: HashMap::new(),
             start: Instant::now(),
             expected_packets,
             duration,
@@ -48,31 +37,11 @@ impl<'a> Monitor<'a> {
     }
 
     pub fn add(&mut self, tally: Tally) {
-        self.report.counts.add(tally.counts);
+        self.report.counts.add(&tally.counts);
         let mut faults: Vec<_> = tally.faults.into_values().collect();
         faults.sort_unstable_by_key(|faults| faults.first_packet);
-        faults.iter().for_each(|faults| self.add_faults(faults));
-    }
-
-    fn add_faults(&mut self, faults: &Faults) {
-        let place = match self.program.line(&faults.first) {
-            Some(line) => Place::Line(Arc::clone(&line.file), line.line),
-            None => Place::Instruction { program: faults.first.program, pc: faults.first.pc },
-        };
-        let first = |count| {
-            let fault = Fault::new(&self.program, &faults.first);
-            FaultSite { fault, packet: faults.first_packet, count }
-        };
-        let sites = &mut self.report.fault_sites;
-        let index = *self.sites.entry(place).or_insert_with(|| {
-            sites.push(first(0));
-            sites.len() - 1
-        });
-        let site = &mut sites[index];
-        site.count += faults.count;
-        // A slower worker may bring an earlier packet.
-        if faults.first_packet < site.packet {
-            *site = first(site.count);
+        for faults in faults {
+            self.report.add_faults(&self.program, &faults.first, faults.first_packet, faults.count);
         }
     }
 

@@ -21,7 +21,16 @@ pub struct Packet<'a> {
     pub(super) ran: Ran<'a>,
 }
 
-impl Packet<'_> {
+impl<'a> Packet<'a> {
+    pub(crate) fn new(
+        program: &'a Program,
+        buffer: &'a [u8],
+        record: &'a Record,
+        ran: Ran<'a>,
+    ) -> Self {
+        Self { program, buffer, record, shift: Shift::default(), ran }
+    }
+
     /// Wireshark's frame number, from 1. On later passes it goes on rising.
     #[inline]
     pub fn number(&self) -> u64 {

@@ -1,18 +1,30 @@
-//! The totals of a replay.
+//! The totals of a run.
 
+use std::collections::HashMap;
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::tally::Counts;
-use crate::{Fault, Verdict};
+use crate::program::Program;
+use crate::{Fault, Loss, Verdict};
 
-/// What a replay has done.
+/// What a replay or a live run has done.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub(super) counts: Counts,
+    pub(crate) counts: Counts,
     pub(super) fault_sites: Vec<FaultSite>,
-    pub(super) elapsed: Duration,
+    /// Indices into the fault sites.
+    pub(super) sites: HashMap<Place, usize>,
+    pub(crate) elapsed: Duration,
     pub(super) fraction_done: Option<f64>,
+}
+
+/// Unrolling and inlining make many instructions of one line, but its author made one mistake.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Place {
+    Line(Arc<str>, u32),
+    Instruction { program: u32, pc: usize },
 }
 
 impl Report {
@@ -81,14 +93,72 @@ impl Report {
     pub fn snapped(&self) -> u64 {
         self.counts.snapped
     }
+
+    /// How many live packets reached a socket by direct receive. They count as REDIRECT.
+    pub fn direct(&self) -> u64 {
+        self.counts.direct
+    }
+
+    /// How many live packets the engine and its sockets have sent out of an interface.
+    pub fn sent(&self) -> u64 {
+        self.counts.queued.saturating_sub(self.lost(Loss::TxDropped))
+    }
+
+    /// How many live packets were lost for this cause.
+    pub fn lost(&self, cause: Loss) -> u64 {
+        self.counts.lost[cause as usize]
+    }
+
+    /// Each cause for which live packets were lost, with their number.
+    pub fn losses(&self) -> impl Iterator<Item = (Loss, u64)> + use<> {
+        Loss::ALL.into_iter().zip(self.counts.lost).filter(|&(_, packets)| packets > 0)
+    }
+
+    /// Adds another's counts and faults.
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.counts.add(&other.counts);
+        for site in &other.fault_sites {
+            self.add_at(site.place.clone(), site.packet, site.count, || site.fault.clone());
+        }
+    }
+
+    /// Counts `count` faults like `first`, which that packet had.
+    pub(crate) fn add_faults(
+        &mut self,
+        program: &Program,
+        first: &xdplane_vm::Fault,
+        packet: u64,
+        count: u64,
+    ) {
+        let place = match program.line(first) {
+            Some(line) => Place::Line(Arc::clone(&line.file), line.line),
+            None => Place::Instruction { program: first.program, pc: first.pc },
+        };
+        self.add_at(place, packet, count, || Fault::new(program, first));
+    }
+
+    fn add_at(&mut self, place: Place, packet: u64, count: u64, fault: impl Fn() -> Fault) {
+        let sites = &mut self.fault_sites;
+        let index = *self.sites.entry(place).or_insert_with_key(|place| {
+            sites.push(FaultSite { place: place.clone(), fault: fault(), packet, count: 0 });
+            sites.len() - 1
+        });
+        let site = &mut sites[index];
+        site.count += count;
+        // A slower worker may bring an earlier packet.
+        if packet < site.packet {
+            (site.fault, site.packet) = (fault(), packet);
+        }
+    }
 }
 
 /// A source line that has faulted; without line information, an instruction.
 #[derive(Clone, Debug)]
 pub struct FaultSite {
-    pub(super) fault: Fault,
-    pub(super) packet: u64,
-    pub(super) count: u64,
+    place: Place,
+    fault: Fault,
+    packet: u64,
+    count: u64,
 }
 
 impl FaultSite {

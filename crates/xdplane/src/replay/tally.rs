@@ -6,12 +6,13 @@ use xdplane_io::Skip;
 use xdplane_vm::Frame;
 
 use super::pace::MAX_BATCH;
+use crate::Loss;
 
 /// ABORTED to REDIRECT.
-pub(super) const VERDICTS: usize = 5;
+pub(crate) const VERDICTS: usize = 5;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Counts {
+pub(crate) struct Counts {
     /// By return code. Unknown codes are under ABORTED.
     pub verdicts: [u64; VERDICTS],
     pub bytes: u64,
@@ -21,6 +22,12 @@ pub(super) struct Counts {
     pub skips: BTreeMap<Skip, u64>,
     /// The number of the first packet with an unknown return code, and that code.
     pub first_unknown: Option<(u64, u32)>,
+    /// Live packets that reached a socket by direct receive. They are among those redirected.
+    pub direct: u64,
+    /// Live packets that were put on a transmit ring.
+    pub queued: u64,
+    /// By cause.
+    pub lost: [u64; Loss::ALL.len()],
 }
 
 impl Counts {
@@ -40,7 +47,21 @@ impl Counts {
         count(VERDICTS) > 0
     }
 
-    pub fn add(&mut self, other: Self) {
+    /// As `add_verdicts`. It first gives the verdict, if the whole batch has the same known one.
+    #[inline]
+    pub fn add_live_verdicts(&mut self, frames: &[Frame]) -> (Option<u32>, bool) {
+        let first = frames.first().map_or(0, |frame| frame.verdict);
+        let differences = frames.iter().fold(0, |bits, frame| bits | (frame.verdict ^ first));
+        match self.verdicts.get_mut(first as usize) {
+            Some(total) if differences == 0 => {
+                *total += frames.len() as u64;
+                (Some(first), false)
+            }
+            _ => (None, self.add_verdicts(frames)),
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
         for (total, more) in self.verdicts.iter_mut().zip(other.verdicts) {
             *total += more;
         }
@@ -48,7 +69,10 @@ impl Counts {
         self.snapped += other.snapped;
         self.events += other.events;
         self.congestion += other.congestion;
-        for (reason, more) in other.skips {
+        self.direct += other.direct;
+        self.queued += other.queued;
+        self.lost.iter_mut().zip(other.lost).for_each(|(total, more)| *total += more);
+        for (&reason, more) in &other.skips {
             *self.skips.entry(reason).or_default() += more;
         }
         self.first_unknown = self.first_unknown.into_iter().chain(other.first_unknown).min();

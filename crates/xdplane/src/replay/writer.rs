@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
-use xdplane_io::{Format, Writer};
+use xdplane_io::{Format, Precision, Writer};
 
 use super::{Input, Packet};
 
@@ -26,6 +27,18 @@ impl<W: Write> CaptureWriter<W> {
     /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz` compresses either.
     pub fn new(destination: W, name: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
         Writer::new(destination, Format::from_path(name), input.precision()).map(Self)
+    }
+
+    /// As [`new`](Self::new), for live packets.
+    pub fn live(destination: W, name: impl AsRef<Path>) -> io::Result<Self> {
+        Writer::new(destination, Format::from_path(name), Precision::Nano).map(Self)
+    }
+
+    /// Adds an Ethernet frame that arrived this long after 1970.
+    #[inline]
+    pub fn write_frame(&mut self, timestamp: Duration, frame: &[u8]) -> io::Result<()> {
+        let nanos = timestamp.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.0.write(nanos, frame, frame.len().try_into().unwrap_or(u32::MAX))
     }
 
     /// Adds a packet. A skipped one has no frame, and is left out.

@@ -20,6 +20,8 @@ mod globals;
 mod helpers;
 mod instructions;
 mod library;
+#[cfg(target_os = "linux")]
+mod live;
 mod map_files;
 mod map_operations;
 mod map_text;

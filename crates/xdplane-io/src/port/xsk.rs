@@ -1,0 +1,242 @@
+//! A port on an AF_XDP socket.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use rustix::net::xdp::{
+    self, SocketAddrXdp, SocketAddrXdpFlags as Bind, XdpDesc, XdpDescOptions, XdpOptionsFlags,
+    XdpUmemReg, XdpUmemRegFlags,
+};
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
+use xdplane_arena::Addr;
+
+use super::ring::Ring;
+use super::{Losses, Piece, Port, Umem, whole_packets};
+
+/// With unaligned chunks, an address has the packet's offset in its frame above this bit.
+const OFFSET_SHIFT: u32 = 48;
+/// How many packets one system call sends in copy mode, unless the kernel lets us raise it.
+const SENT_IN_ONE_CALL: usize = 32;
+const XDP_MAX_TX_SKB_BUDGET: i32 = 9;
+const BUSY_POLL_MICROSECONDS: u32 = 20;
+const BUSY_POLL_PACKETS: u32 = 64;
+
+/// What to bind a socket to, and how.
+#[derive(Clone, Copy, Debug)]
+pub struct Binding {
+    /// The interface's index.
+    pub interface: u32,
+    /// Its queue.
+    pub queue: u32,
+    /// How many packets can wait in each direction: a power of two.
+    pub ring_size: u32,
+    /// The most frames that it will be given for receiving.
+    pub fill_size: u32,
+    /// Insists on zero-copy or on copying. Otherwise the driver chooses.
+    pub zero_copy: Option<bool>,
+    /// Lets a packet span several frames.
+    pub multi_buffer: bool,
+    /// Registers the frames as unaligned chunks, which a size that is no power of two needs.
+    pub unaligned: bool,
+    /// Runs the driver from our own system calls, and not from its interrupts.
+    pub busy_poll: bool,
+}
+
+/// An AF_XDP socket with its four rings. It gets packets once an XDP program redirects them to it.
+#[derive(Debug)]
+pub struct Xsk {
+    fill: Ring<u64>,
+    rx: Ring<XdpDesc>,
+    tx: Ring<XdpDesc>,
+    completion: Ring<u64>,
+    socket: Arc<OwnedFd>,
+    umem: Arc<Umem>,
+    binding: Binding,
+    zero_copy: bool,
+    receiving: usize,
+    sending: usize,
+    not_sent: u64,
+}
+
+impl Xsk {
+    /// Binds a socket. Each registers the frames for itself, so that ports which share them can
+    /// still differ in zero-copy and outlive each other.
+    pub fn bind(umem: &Arc<Umem>, binding: Binding) -> io::Result<Self> {
+        let (family, size) = (AddressFamily::XDP, binding.ring_size);
+        let fill_size = binding.fill_size.next_power_of_two();
+        let socket = rustix::net::socket_with(family, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+        register(&socket, umem, binding.unaligned)?;
+        sockopt::set_xdp_umem_fill_ring_size(&socket, fill_size)?;
+        sockopt::set_xdp_umem_completion_ring_size(&socket, size)?;
+        sockopt::set_xdp_rx_ring_size(&socket, size)?;
+        sockopt::set_xdp_tx_ring_size(&socket, size)?;
+        if binding.busy_poll {
+            set_option(&socket, libc::SOL_SOCKET, libc::SO_PREFER_BUSY_POLL, 1)?;
+            set_option(&socket, libc::SOL_SOCKET, libc::SO_BUSY_POLL, BUSY_POLL_MICROSECONDS)?;
+            set_option(&socket, libc::SOL_SOCKET, libc::SO_BUSY_POLL_BUDGET, BUSY_POLL_PACKETS)?;
+        }
+        let (at, fd) = (sockopt::xdp_mmap_offsets(&socket)?, socket.as_fd());
+        let fill = Ring::map(fd, xdp::XDP_UMEM_PGOFF_FILL_RING, at.fr, fill_size)?;
+        let completion = Ring::map(fd, xdp::XDP_UMEM_PGOFF_COMPLETION_RING, at.cr, size)?;
+        let rx = Ring::map(fd, xdp::XDP_PGOFF_RX_RING, at.rx, size)?;
+        let tx = Ring::map(fd, xdp::XDP_PGOFF_TX_RING, at.tx, size)?;
+
+        let mut flags = Bind::XDP_USE_NEED_WAKEUP;
+        flags.set(Bind::XDP_USE_SG, binding.multi_buffer);
+        flags.set(Bind::XDP_ZEROCOPY, binding.zero_copy == Some(true));
+        flags.set(Bind::XDP_COPY, binding.zero_copy == Some(false));
+        rustix::net::bind(&socket, &SocketAddrXdp::new(flags, binding.interface, binding.queue))?;
+        // A kernel without this option just needs more system calls.
+        let _ = set_option(&socket, libc::SOL_XDP, XDP_MAX_TX_SKB_BUDGET, size);
+        Ok(Self {
+            zero_copy: sockopt::xdp_options(&socket)?
+                .contains(XdpOptionsFlags::XDP_OPTIONS_ZEROCOPY),
+            socket: Arc::new(socket),
+            umem: Arc::clone(umem),
+            fill,
+            rx,
+            tx,
+            completion,
+            binding,
+            receiving: 0,
+            sending: 0,
+            not_sent: 0,
+        })
+    }
+
+    /// Lets the driver take frames from the fill ring.
+    fn wake_receiver(&self) {
+        // A link that is down refuses, and is reported by whoever watches links.
+        let _ = rustix::net::recv(&self.socket, &mut [0u8; 0], RecvFlags::DONTWAIT);
+    }
+}
+
+impl Port for Xsk {
+    fn fill(&mut self, free: &mut Vec<Addr>, quota: usize) {
+        let count = self.fill.room(quota.saturating_sub(self.receiving).min(free.len()));
+        if count == 0 {
+            return;
+        }
+        let (kept, umem) = (free.len() - count, &*self.umem);
+        self.fill.produce(&free[kept..], |&addr| (umem.frame_of(addr) - umem.start()).into());
+        free.truncate(kept);
+        self.receiving += count;
+        if self.zero_copy && self.fill.needs_wakeup() {
+            self.wake_receiver();
+        }
+    }
+
+    fn receive(&mut self, pieces: &mut Vec<Piece>, most: usize) {
+        let start = self.umem.start();
+        let piece = |entry: &XdpDesc| {
+            let offset = entry.addr + (entry.addr >> OFFSET_SHIFT);
+            let more = entry.options.contains(XdpDescOptions::XDP_PKT_CONTD);
+            Piece::new(start + offset as u32, entry.len).continued(more)
+        };
+        let mut count = self.rx.consume(pieces, most, piece);
+        // Linux publishes all of a packet at once.
+        while pieces.last().is_some_and(|last| last.has_more()) && self.rx.waiting(1) > 0 {
+            count += self.rx.consume(pieces, 1, piece);
+        }
+        self.receiving -= count;
+        if count == 0 && (self.binding.busy_poll || self.zero_copy && self.fill.needs_wakeup()) {
+            self.wake_receiver();
+        }
+    }
+
+    fn transmit(&mut self, pieces: &[Piece]) -> usize {
+        let (pieces, start) =
+            (whole_packets(pieces, self.tx.room(pieces.len())), self.umem.start());
+        self.tx.produce(pieces, |piece| XdpDesc {
+            addr: (piece.addr - start).into(),
+            len: piece.size(),
+            options: XdpDescOptions::from_bits_retain(piece.has_more().into()),
+        });
+        self.sending += pieces.len();
+        pieces.len()
+    }
+
+    fn ring_doorbell(&mut self) -> bool {
+        if !self.tx.needs_wakeup() && !self.binding.busy_poll {
+            return true;
+        }
+        let mut calls_left = self.sending / SENT_IN_ONE_CALL + 1;
+        while calls_left > 0 {
+            match rustix::net::send(&self.socket, &[], SendFlags::DONTWAIT) {
+                Ok(_) => return true,
+                // The driver dropped one packet, and the call stopped there.
+                Err(Errno::BUSY) if !self.zero_copy => self.not_sent += 1,
+                Err(Errno::AGAIN | Errno::INTR) => calls_left -= 1,
+                Err(_) => break,
+            }
+        }
+        false
+    }
+
+    fn complete(&mut self, free: &mut Vec<Addr>) {
+        let start = self.umem.start();
+        self.sending -= self.completion.consume(free, self.sending, |&at| start + at as u32);
+    }
+
+    fn frames_held(&self) -> (usize, usize) {
+        (self.receiving, self.sending)
+    }
+
+    fn unsent(&mut self) -> usize {
+        let size = self.binding.ring_size as usize;
+        size - self.tx.room(size)
+    }
+
+    fn may_sleep(&mut self) -> bool {
+        self.rx.waiting(1) == 0
+    }
+
+    fn signal(&self) -> &Arc<OwnedFd> {
+        &self.socket
+    }
+
+    fn is_zero_copy(&self) -> bool {
+        self.zero_copy
+    }
+
+    fn losses(&self) -> Losses {
+        let ours = Losses { not_sent: self.not_sent, ..Losses::default() };
+        let Ok(kernel) = sockopt::xdp_statistics(&self.socket) else { return ours };
+        // One counter has both causes. Only a want of frames also moves a second, which a
+        // zero-copy driver moves without losing anything.
+        let no_frame = match self.binding.multi_buffer {
+            true => kernel.rx_dropped,
+            false => kernel.rx_dropped.min(kernel.rx_fill_ring_empty_descs.unwrap_or(0)),
+        };
+        let ring_full = kernel.rx_ring_full.unwrap_or(0);
+        Losses { ring_full, no_frame, too_long: kernel.rx_dropped - no_frame, ..ours }
+    }
+}
+
+fn register(socket: &OwnedFd, umem: &Umem, unaligned: bool) -> io::Result<()> {
+    let mut flags = XdpUmemRegFlags::empty();
+    flags.set(XdpUmemRegFlags::XDP_UMEM_UNALIGNED_CHUNK_FLAG, unaligned);
+    let request = XdpUmemReg {
+        addr: umem.arena().base().expose_provenance() as u64 + u64::from(umem.start()),
+        len: umem.size().into(),
+        chunk_size: umem.frame_size(),
+        headroom: 0,
+        flags,
+        tx_metadata_len: 0,
+    };
+    Ok(sockopt::set_xdp_umem_reg(socket, request)?)
+}
+
+/// For the options that rustix lacks.
+fn set_option(socket: &OwnedFd, level: i32, name: i32, value: u32) -> io::Result<()> {
+    let (pointer, len) = ((&raw const value).cast(), size_of_val(&value) as libc::socklen_t);
+    // SAFETY: the kernel only reads `value`, whose size it is given.
+    match unsafe { libc::setsockopt(socket.as_raw_fd(), level, name, pointer, len) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

@@ -1,0 +1,163 @@
+//! The packets that a socket's owner has in hand.
+
+use std::sync::Arc;
+use std::{fmt, mem};
+
+use xdplane_arena::{Arena, Buffer};
+use xdplane_io::port::{self, MAX_PIECES, Piece};
+
+use super::lane::pool::{self, Pool};
+use super::{BATCH, Plane, Socket};
+use crate::{Error, Result};
+
+/// Up to about 64 packets, in the frames that they arrived in. Those that are not sent on are
+/// dropped.
+pub struct Batch<'a>(&'a mut Socket);
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(socket: &'a mut Socket) -> Self {
+        Self(socket)
+    }
+
+    /// The number of packets.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.0.held.pieces.len()
+    }
+
+    /// Whether the wait ended with no packet.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The Ethernet frames, in the order that they arrived.
+    #[inline]
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        let Held { arena, pieces, .. } = &self.0.held;
+        let arena = &**arena;
+        pieces.iter().map(move |piece| pool::bytes(arena, piece))
+    }
+
+    /// As [`iter`](Self::iter), for changing them where they lie.
+    #[inline]
+    pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> {
+        let Held { arena, pieces, .. } = &mut self.0.held;
+        let arena = &**arena;
+        pieces.iter_mut().map(move |piece| pool::bytes_mut(arena, piece))
+    }
+
+    /// Drops the packets for which `keep` says `false`.
+    #[inline]
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut [u8]) -> bool) {
+        let Held { arena, pieces, dropped, .. } = &mut self.0.held;
+        dropped.extend(pieces.extract_if(.., |piece| !keep(pool::bytes_mut(arena, piece))));
+    }
+
+    /// Sends these very frames out of the queue that they came from. It does not wait: what there
+    /// is no room for is counted as lost.
+    #[inline]
+    pub fn send_back(self) {
+        let Socket { lane, at, held, .. } = self.0;
+        held.send(&mut lane.lock(), *at);
+    }
+
+    /// As [`send_back`](Self::send_back), out of another socket's queue. Nothing is copied if the
+    /// two belong to one plane and have the same queue number.
+    #[inline]
+    pub fn forward(self, to: &Socket) {
+        let mut lane = to.lane.lock();
+        if Arc::ptr_eq(&self.0.lane, &to.lane) {
+            return self.0.held.send(&mut lane, to.at);
+        }
+        lane.send_or_lose_copies(to.at, self.iter());
+        lane.flush();
+    }
+}
+
+impl fmt::Debug for Batch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.iter()).finish()
+    }
+}
+
+/// The frames of a socket's latest batch.
+pub(super) struct Held {
+    arena: Arc<Arena>,
+    /// One for each packet.
+    pieces: Vec<Piece>,
+    dropped: Vec<Piece>,
+    /// Where packets of several frames are copied, to be one slice. Their frames go back at once.
+    joined: Option<Buffer>,
+    has_joined: bool,
+}
+
+impl Held {
+    pub fn new(plane: &Plane, multi_buffer: bool) -> Result<Self> {
+        let (arena, settings) = (Arc::clone(plane.arena()), &plane.common().settings);
+        // All that can wait for a socket, with the batch that goes over its limit.
+        let most_pieces = settings.ring_size as usize + BATCH + 2 * MAX_PIECES;
+        let joined =
+            multi_buffer.then(|| Buffer::new(&arena, most_pieces * settings.frame_size as usize));
+        let joined = joined.transpose().map_err(Error::from_arena)?;
+        Ok(Self { arena, pieces: Vec::new(), dropped: Vec::new(), joined, has_joined: false })
+    }
+
+    pub fn pieces_mut(&mut self) -> &mut Vec<Piece> {
+        &mut self.pieces
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, pool: &mut Pool) {
+        self.pieces.append(&mut self.dropped);
+        if mem::take(&mut self.has_joined) {
+            self.pieces.retain(|piece| pool.umem.contains(piece.addr));
+        }
+        pool.recycle(&self.pieces);
+        self.pieces.clear();
+    }
+
+    /// Makes one piece of each packet, and says whether there are any.
+    #[inline]
+    pub fn make_whole(&mut self, pool: &mut Pool) -> bool {
+        if self.joined.is_some() && self.pieces.iter().any(|piece| piece.has_more()) {
+            self.join(pool);
+        }
+        !self.pieces.is_empty()
+    }
+
+    #[cold]
+    fn join(&mut self, pool: &mut Pool) {
+        let Some(joined) = &mut self.joined else { return };
+        let mut used = 0;
+        let whole = port::packets(&self.pieces).map(|packet| {
+            if let [only] = packet {
+                return *only;
+            }
+            let start = used;
+            for part in packet.iter().map(|piece| pool::bytes(&self.arena, piece)) {
+                joined[used..][..part.len()].copy_from_slice(part);
+                used += part.len();
+            }
+            pool.recycle(packet);
+            Piece::new(joined.start() + start as u32, (used - start) as u32)
+        });
+        (self.pieces, self.has_joined) = (whole.collect(), true);
+    }
+
+    #[inline]
+    fn send(&mut self, lane: &mut super::lane::Lane, at: usize) {
+        if self.has_joined {
+            for piece in &self.pieces {
+                match lane.pool.umem.contains(piece.addr) {
+                    true => lane.send_from(at, &[*piece]),
+                    false => lane.send_or_lose_copies(at, [pool::bytes(&self.arena, piece)]),
+                }
+            }
+        } else {
+            lane.send_from(at, &self.pieces);
+        }
+        self.pieces.clear();
+        lane.flush();
+    }
+}

@@ -1,0 +1,226 @@
+//! The choices that hold for all of a plane's interfaces.
+
+use std::ops::RangeInclusive;
+
+use super::device::Device;
+use super::device::memory::InMemory;
+use super::device::real::Real;
+use super::{MemoryInterface, Plane, Record};
+use crate::{Error, ErrorKind, Result};
+
+/// Linux takes no frame that is smaller, or larger than a page.
+const FRAME_SIZES: RangeInclusive<u32> = 2048..=4096;
+const RING_SIZES: RangeInclusive<u32> = 64..=1 << 16;
+
+/// Where a packet goes when the program returns `XDP_PASS`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Pass {
+    /// Into the host's stack, as if it had just come in on its interface.
+    #[default]
+    Host,
+    /// Nowhere.
+    Drop,
+    /// Out of the interface with this name.
+    Interface(String),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub pass: Pass,
+    pub workers: Option<usize>,
+    pub cpus: Vec<usize>,
+    pub frame_size: u32,
+    pub ring_size: u32,
+    pub unaligned: bool,
+    pub multi_buffer: Option<bool>,
+    pub zero_copy: Option<bool>,
+    pub native: Option<bool>,
+    pub busy_poll: bool,
+    pub huge_pages: bool,
+    pub limit: Option<u64>,
+    pub record: Record,
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    Real(String),
+    Memory(MemoryInterface),
+}
+
+/// Choices for a [`Plane`]. Mistakes in them are reported by [`open`](Self::open).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PlaneBuilder {
+    sources: Vec<Source>,
+    settings: Settings,
+}
+
+impl PlaneBuilder {
+    pub(super) fn new() -> Self {
+        let settings = Settings {
+            pass: Pass::default(),
+            workers: None,
+            cpus: Vec::new(),
+            frame_size: *FRAME_SIZES.end(),
+            ring_size: 2048,
+            unaligned: false,
+            multi_buffer: None,
+            zero_copy: None,
+            native: None,
+            busy_poll: false,
+            huge_pages: false,
+            limit: None,
+            record: Record::default(),
+        };
+        Self { sources: Vec::new(), settings }
+    }
+
+    /// Adds an interface. Its traffic is left alone until a socket or a program asks for it.
+    pub fn interface(mut self, name: impl Into<String>) -> Self {
+        self.sources.push(Source::Real(name.into()));
+        self
+    }
+
+    /// Adds an interface in memory.
+    pub fn memory(mut self, interface: &MemoryInterface) -> Self {
+        self.sources.push(Source::Memory(interface.clone()));
+        self
+    }
+
+    /// Chooses where passed packets go. The default is the host.
+    pub fn pass(mut self, pass: Pass) -> Self {
+        self.settings.pass = pass;
+        self
+    }
+
+    /// Sets how many workers share the queues. The default is one for each queue of the widest
+    /// interface. Any more than that get packets only through a cpumap.
+    pub fn workers(mut self, count: usize) -> Self {
+        self.settings.workers = Some(count);
+        self
+    }
+
+    /// Pins the workers to these CPUs in turn. The default is all that the process may use.
+    pub fn cpus(mut self, cpus: impl IntoIterator<Item = usize>) -> Self {
+        self.settings.cpus = cpus.into_iter().collect();
+        self
+    }
+
+    /// Sets the bytes in a frame, from 2,048 to 4,096 (the default). A packet gets 256 fewer.
+    pub fn frame_size(mut self, bytes: u32) -> Self {
+        self.settings.frame_size = bytes;
+        self
+    }
+
+    /// Sets how many packets can wait in each direction of a queue: a power of two, by default 2,048.
+    pub fn ring_size(mut self, packets: u32) -> Self {
+        self.settings.ring_size = packets;
+        self
+    }
+
+    /// Uses unaligned chunks, which lets the frame size be other than a power of two.
+    pub fn unaligned(mut self, unaligned: bool) -> Self {
+        self.settings.unaligned = unaligned;
+        self
+    }
+
+    /// Lets a packet span several frames, or forbids it. By default it may where the MTU needs it.
+    pub fn multi_buffer(mut self, multi_buffer: bool) -> Self {
+        self.settings.multi_buffer = Some(multi_buffer);
+        self
+    }
+
+    /// Insists on zero-copy, or on copying. The default is zero-copy where the driver has it.
+    pub fn zero_copy(mut self, zero_copy: bool) -> Self {
+        self.settings.zero_copy = Some(zero_copy);
+        self
+    }
+
+    /// Insists on native XDP, or on generic. The default is native where the driver has it.
+    pub fn native(mut self, native: bool) -> Self {
+        self.settings.native = Some(native);
+        self
+    }
+
+    /// Never sleeps, and runs the driver from the worker's own thread. It takes a whole CPU for
+    /// each worker.
+    pub fn busy_poll(mut self, busy_poll: bool) -> Self {
+        self.settings.busy_poll = busy_poll;
+        self
+    }
+
+    /// Puts the frames in transparent huge pages.
+    pub fn huge_pages(mut self, huge_pages: bool) -> Self {
+        self.settings.huge_pages = huge_pages;
+        self
+    }
+
+    /// Takes no more than this many packets in all.
+    pub fn limit(mut self, packets: u64) -> Self {
+        self.settings.limit = Some(packets);
+        self
+    }
+
+    /// Keeps copies of packets for [`Plane::recorded`].
+    pub fn record(mut self, record: Record) -> Self {
+        self.settings.record = record;
+        self
+    }
+
+    /// Finds the interfaces, in the calling thread's network namespace.
+    pub fn open(self) -> Result<Plane> {
+        self.settings.check().map_err(|problem| Error::new(ErrorKind::BadArgument, problem))?;
+        let mut devices: Vec<Box<dyn Device>> = Vec::new();
+        for source in self.sources {
+            let device: Box<dyn Device> = match source {
+                Source::Real(name) => Box::new(Real::named(&name)?),
+                Source::Memory(interface) => Box::new(InMemory::new(interface)),
+            };
+            if devices.iter().any(|known| known.index() == device.index()) {
+                let problem = "this interface is given twice; name it once";
+                return Err(Error::new(ErrorKind::BadArgument, problem).about(device.name()));
+            }
+            devices.push(device);
+        }
+        Plane::open(devices, self.settings)
+    }
+}
+
+impl Settings {
+    fn check(&self) -> Result<(), String> {
+        let Self { frame_size, ring_size, .. } = *self;
+        let is_odd = !frame_size.is_power_of_two();
+        if !FRAME_SIZES.contains(&frame_size) || !frame_size.is_multiple_of(8) {
+            return Err(format!(
+                "a frame has 2,048 to 4,096 bytes, in steps of 8, not {frame_size}; longer packets \
+                 span several"
+            ));
+        } else if is_odd && !self.unaligned {
+            return Err(format!(
+                "frames of {frame_size} bytes need unaligned chunks (--unaligned)"
+            ));
+        } else if is_odd && self.zero_copy == Some(true) {
+            return Err(format!(
+                "frames of {frame_size} bytes cross pages, which zero-copy cannot; use 2048 or 4096"
+            ));
+        } else if !RING_SIZES.contains(&ring_size) || !ring_size.is_power_of_two() {
+            return Err(format!(
+                "a ring's size is a power of two from 64 to 65,536, not {ring_size}"
+            ));
+        }
+        let allowed = super::worker::allowed_cpus();
+        match self.cpus.iter().find(|cpu| !allowed.contains(cpu)) {
+            Some(cpu) => {
+                Err(format!("this process may not use CPU {cpu}; choose from {allowed:?}"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The frames that a queue keeps for receiving. They outnumber its ring, so that a slow reader
+    /// and a want of frames are counted apart.
+    pub fn receive_quota(&self) -> u32 {
+        self.ring_size + 4 * super::BATCH as u32
+    }
+}

@@ -1,0 +1,136 @@
+//! Keeping up with what happens to interfaces while they are in use.
+
+use std::mem;
+use std::sync::atomic::Ordering::Relaxed;
+
+use xdplane_io::port::Umem;
+
+use super::{Control, LINK_HEADER, deleted};
+use crate::live::device::{Feed, State};
+use crate::{Error, ErrorKind, Result};
+
+impl Control {
+    /// Call on every link event, and a few times a second: Linux does not announce new queues.
+    pub fn inspect(&mut self) {
+        if self.is_closed {
+            return;
+        }
+        (0..self.interfaces.len()).for_each(|side| self.inspect_interface(side));
+        let wanted = mem::take(&mut *self.common.wanted_outputs.lock());
+        wanted.into_iter().for_each(|index| self.add_output(index));
+        self.lanes.iter().for_each(|lane| lane.lock().tidy());
+        if self.common.finished_checksums.load(Relaxed)
+            && !mem::replace(&mut self.told_of_checksums, true)
+        {
+            self.common.notify(
+                "a veth's peer leaves TCP and UDP checksums unfinished, so xdplane finishes those \
+                 that it passes or redirects; `ethtool -K PEER tx off` spares that"
+                    .into(),
+            );
+        }
+    }
+
+    pub(super) fn inspect_interface(&mut self, side: usize) {
+        let interface = &mut self.interfaces[side];
+        if interface.is_gone {
+            return;
+        }
+        let feed = interface.device.feed();
+        let state = match interface.device.state() {
+            Ok(Some(state)) => state,
+            Ok(None) => return self.lose(side, deleted()),
+            // It is asked again soon, and a deletion may be under way.
+            Err(_) => return,
+        };
+        let old = mem::replace(&mut interface.state, state);
+        if state != old {
+            self.publish_state(side);
+            self.follow(side, old, state);
+        }
+        let interface = &self.interfaces[side];
+        if interface.device.feed().is_none() && !interface.sockets.is_empty() {
+            match self.feed_sockets_again(side) {
+                Ok(()) => self.notify(
+                    side,
+                    format_args!("its program has gone; now {}", self.receive_mode(side)),
+                ),
+                Err(error) if feed.is_some() => {
+                    self.notify(side, format_args!("sockets get nothing: {error}"))
+                }
+                Err(_) => {}
+            }
+            return;
+        }
+        match (self.interfaces[side].device.feed(), feed) {
+            (Some(Feed::Program(other)), _) if self.interfaces[side].program.is_some() => {
+                let problem =
+                    format!("another tool has put its program {other} in the place of ours");
+                self.lose(side, Error::new(ErrorKind::AlreadyExists, problem));
+            }
+            (Some(Feed::Program(other)), Some(Feed::Direct)) => {
+                self.notify(
+                    side,
+                    format_args!("the program {other} in the kernel now takes precedence"),
+                );
+            }
+            (Some(Feed::Direct), Some(Feed::Program(_))) => {
+                self.notify(side, "direct receive has resumed")
+            }
+            _ => {}
+        }
+    }
+
+    fn feed_sockets_again(&mut self, side: usize) -> Result<()> {
+        self.take_over(side, false)?;
+        mem::take(&mut self.interfaces[side].steered)
+            .into_iter()
+            .try_for_each(|queue| self.steer(side, queue))
+    }
+
+    fn follow(&mut self, side: usize, old: State, new: State) {
+        match (old.is_up, new.is_up) {
+            (true, false) => {
+                self.notify(side, "the link is down; everything resumes once it is up")
+            }
+            (false, true) => self.notify(side, "the link is up"),
+            _ => {}
+        }
+        let room = self.common.settings.frame_size - Umem::HEADROOM - LINK_HEADER;
+        if new.mtu > old.mtu.max(room) && !self.interfaces[side].multi_buffer {
+            let mtu = new.mtu;
+            self.notify(side, format_args!(
+                "the MTU has grown to {mtu}, but a frame allows {room}; longer packets are dropped \
+                 and counted as too_long. Start again, so that they can span frames"
+            ));
+        }
+        if new.queues <= old.queues {
+            return;
+        }
+        let queues = new.queues;
+        if self.interfaces[side].program.is_none() {
+            let text = format!("it now has {queues} queues; those without a socket feed the host");
+            return self.notify(side, text);
+        }
+        match self.steer_all(side) {
+            Ok(()) => self.notify(side, format_args!("it now has {queues} queues, and the program runs on all")),
+            Err(error) => self.notify(side, format_args!(
+                "it now has {queues} queues, and packets on the new ones are dropped and counted as \
+                 unbound_queue: {error}"
+            )),
+        }
+    }
+
+    /// Gives up on an interface. That ends the plane's work only if it was a source of packets.
+    fn lose(&mut self, side: usize, why: Error) {
+        let interface = &mut self.interfaces[side];
+        (interface.is_gone, interface.state.is_up) = (true, false);
+        if interface.program.is_some() || !interface.sockets.is_empty() {
+            let about = self.about(side);
+            self.failure.get_or_insert_with(|| about(why.clone()));
+        } else {
+            self.notify(side, &why);
+        }
+        self.publish_state(side);
+        self.end(side, why);
+    }
+}

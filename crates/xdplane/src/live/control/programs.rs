@@ -1,0 +1,226 @@
+//! Attaching, replacing and detaching programs, and the workers that run them.
+
+use std::mem;
+use std::sync::Arc;
+
+use xdplane_maps::{Destination, Kind};
+use xdplane_object::ProgramKind;
+
+use super::Control;
+use crate::live::device::Device;
+use crate::live::device::real::Real;
+use crate::live::lane::{PassTo, Runner};
+use crate::live::{Pass, worker};
+use crate::program::Program;
+use crate::{Engine, Error, ErrorKind, Map, Result};
+
+/// What a plane keeps of an engine.
+#[derive(Clone, Debug)]
+pub(in crate::live) struct Attached {
+    pub vm: Arc<xdplane_vm::Program>,
+    pub name: String,
+    takes_fragments: bool,
+    /// Its devmaps, cpumaps and xskmaps.
+    target_maps: Vec<Map>,
+}
+
+impl Attached {
+    /// `None` for the kernel back end.
+    pub fn of(engine: &Engine) -> Option<Self> {
+        let Program::Vm(vm) = &*engine.workers[0].program else { return None };
+        let maps = engine.object.maps.iter().enumerate();
+        let target_maps = maps.filter(|(_, spec)| Kind(spec.kind).holds_targets());
+        let kind = engine.object.programs[engine.program].kind;
+        Some(Self {
+            vm: Arc::clone(vm),
+            name: engine.program().into(),
+            takes_fragments: matches!(kind, ProgramKind::Xdp { frags: true, .. }),
+            target_maps: target_maps.filter_map(|(index, _)| engine.map_at(index).ok()).collect(),
+        })
+    }
+
+    pub(super) fn socket_maps(&self) -> impl Iterator<Item = &Map> {
+        self.target_maps.iter().filter(|map| map.kind() == Kind::XSKMAP)
+    }
+
+    /// Puts a queue's socket into each xskmap under the queue's number, as libxdp does.
+    pub(super) fn add_socket(&self, queue: u32) -> Result<()> {
+        self.socket_maps().try_for_each(|map| map.insert(queue.to_ne_bytes(), queue.to_ne_bytes()))
+    }
+
+    /// The interfaces that its devmaps name now.
+    fn outputs(&self) -> Vec<u32> {
+        let maps = self.target_maps.iter().filter_map(|map| map.0.vm());
+        let targets = maps.flat_map(|map| map.all_targets().collect::<Vec<_>>());
+        let index = |target: xdplane_maps::Target| match target.destination() {
+            Destination::Interface(index) => Some(index),
+            _ => None,
+        };
+        targets.filter_map(index).collect()
+    }
+}
+
+impl Control {
+    /// After an error the interfaces run what they ran before.
+    pub fn attach(&mut self, side: usize, program: Attached) -> Result<()> {
+        let is_first = self.interfaces[side].program.is_none();
+        let attached = self.try_attach(side, program);
+        if attached.is_err() && is_first {
+            self.detach(side);
+        }
+        attached
+    }
+
+    fn try_attach(&mut self, side: usize, program: Attached) -> Result<()> {
+        let about = self.about(side);
+        if self.interfaces[side].program.is_none() {
+            self.prepare(side)?;
+        }
+        program.outputs().into_iter().for_each(|index| self.add_output(index));
+        let sockets = &self.interfaces[side].sockets;
+        sockets.iter().try_for_each(|&queue| program.add_socket(queue)).map_err(&about)?;
+        let runner = |lane| Runner::new(&program.vm, program.takes_fragments, lane).map(Some);
+        let runners = (0..self.lanes.len()).map(runner).collect::<Result<_>>()?;
+        self.start_workers()?;
+        self.set_runners(side, runners);
+        self.interfaces[side].program = Some(program);
+        self.steer_all(side).map_err(&about)?;
+        self.interfaces[side].device.set_closed(true).map_err(about)
+    }
+
+    /// Does all that may fail before a first program sees a packet.
+    fn prepare(&mut self, side: usize) -> Result<()> {
+        let about = self.about(side);
+        let pass_to = match self.common.settings.pass.clone() {
+            Pass::Interface(name) => Some(self.output_named(&name)?),
+            _ => None,
+        };
+        self.take_over(side, true).map_err(&about)?;
+        self.open_all(side).map_err(&about)?;
+        for other in 0..self.interfaces.len() {
+            if !self.interfaces[other].is_gone {
+                self.open_exits(other).map_err(self.about(other))?;
+            }
+        }
+        let has_host = matches!(self.lanes[0].lock().sides[side].pass, PassTo::Host(_));
+        if self.common.settings.pass == Pass::Host && !has_host {
+            let hosts = self.interfaces[side].device.hosts(self.lanes.len()).map_err(about)?;
+            for (lane, host) in self.lanes.iter().zip(hosts) {
+                lane.lock().sides[side].pass = PassTo::Host(host);
+            }
+        } else if let Some(to) = pass_to {
+            self.lanes.iter().for_each(|lane| lane.lock().sides[side].pass = PassTo::Side(to));
+        }
+        Ok(())
+    }
+
+    fn open_all(&mut self, side: usize) -> Result<()> {
+        (0..self.interfaces[side].state.queues)
+            .try_for_each(|queue| self.open_queue(side, queue).map(drop))
+    }
+
+    pub(super) fn steer_all(&mut self, side: usize) -> Result<()> {
+        (0..self.interfaces[side].state.queues).try_for_each(|queue| self.steer(side, queue))
+    }
+
+    fn output_named(&mut self, name: &str) -> Result<usize> {
+        if let Ok(side) = self.find(name) {
+            return Ok(side);
+        }
+        let device = Real::named(name)?;
+        let index = device.index();
+        self.side_of(index).map_or_else(|| self.add(Box::new(device)), Ok)
+    }
+
+    fn side_of(&self, index: u32) -> Option<usize> {
+        self.interfaces.iter().position(|interface| interface.device.index() == index)
+    }
+
+    /// Opens an interface that a program redirects to. Linux needs no such step, so a failure is
+    /// no error: it is told once, and the packets are counted as lost.
+    pub(super) fn add_output(&mut self, index: u32) {
+        // A plane that has only interfaces in memory must send nothing out of a real one.
+        if self.side_of(index).is_some()
+            || !self.has_real_interfaces()
+            || !self.tried_outputs.insert(index)
+        {
+            return;
+        }
+        let added = Real::numbered(index).and_then(|device| self.add(Box::new(device)));
+        let opened = added.and_then(|side| self.open_exits(side).map_err(self.about(side)));
+        if let Err(error) = opened {
+            self.common
+                .notify(format!("packets redirected to interface {index} are lost: {error}"));
+        }
+    }
+
+    pub fn has_real_interfaces(&self) -> bool {
+        self.interfaces.iter().any(|interface| interface.device.is_real())
+    }
+
+    /// Queues without a socket go back to the host, and those with one to direct receive.
+    pub fn detach(&mut self, side: usize) {
+        let interface = &mut self.interfaces[side];
+        // It fails only where the interface is gone, or was never taken over.
+        let _ = interface.device.set_closed(false);
+        let unused: Vec<_> = interface.steered.difference(&interface.sockets).copied().collect();
+        unused.into_iter().for_each(|queue| self.unsteer(side, queue));
+        self.set_runners(side, self.lanes.iter().map(|_| None).collect());
+        self.interfaces[side].program = None;
+        if self.interfaces.iter().all(|interface| interface.program.is_none()) {
+            self.stop_workers();
+            self.finish_mail();
+        }
+        self.release_if_unused(side);
+    }
+
+    pub(super) fn release_if_unused(&mut self, side: usize) {
+        let interface = &mut self.interfaces[side];
+        if interface.program.is_none() && interface.sockets.is_empty() {
+            interface.device.release();
+        }
+    }
+
+    /// The old ones are freed here, and not by a worker.
+    fn set_runners(&self, side: usize, mut runners: Vec<Option<Runner>>) {
+        for (lane, runner) in self.lanes.iter().zip(&mut runners) {
+            mem::swap(&mut lane.lock().sides[side].runner, runner);
+        }
+        self.wake_workers();
+    }
+
+    fn start_workers(&mut self) -> Result<()> {
+        for (index, lane) in self.lanes.iter().enumerate().skip(self.workers.len()) {
+            let worker = worker::start(lane, index, &self.common).map_err(|cause| {
+                Error::new(
+                    ErrorKind::Io,
+                    format!("cannot start a worker: {cause}; lower --workers"),
+                )
+            })?;
+            self.workers.push(worker);
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop_workers(&mut self) {
+        self.lanes.iter().for_each(|lane| lane.lock().has_worker = false);
+        self.wake_workers();
+        for worker in self.workers.drain(..) {
+            if worker.join().is_err() {
+                self.failure.get_or_insert(Error::new(ErrorKind::Io, "a worker panicked"));
+            }
+        }
+    }
+
+    /// With the workers stopped, sees to what they had posted to each other.
+    pub(super) fn finish_mail(&mut self) {
+        // A cpumap's program can send packets round for ever.
+        const MOST_HOPS: usize = 8;
+        for _ in 0..MOST_HOPS {
+            if self.lanes.iter().map(|lane| lane.lock().read_mail()).sum::<usize>() == 0 {
+                return;
+            }
+        }
+        self.lanes.iter().for_each(|lane| lane.lock().discard_mail());
+    }
+}

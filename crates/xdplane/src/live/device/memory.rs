@@ -1,0 +1,281 @@
+//! An interface whose far end is the caller.
+
+use std::collections::BTreeSet;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use xdplane_io::port::memory::{MemoryPort, Wire};
+use xdplane_io::port::{Port, Umem};
+
+use super::{Device, Feed, State};
+use crate::live::builder::Settings;
+use crate::live::lane::Host;
+use crate::{Error, ErrorKind, Result};
+
+/// Far above the numbers that Linux gives out.
+static NEXT_INDEX: AtomicU32 = AtomicU32::new(1 << 30);
+
+/// A way in which a [`MemoryInterface`] can be made to fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum PortFault {
+    /// Packets that arrive find no frame.
+    Starved,
+    /// Nothing leaves the transmit rings, so they fill up.
+    TxStalled,
+    /// The driver drops what it is given to send.
+    TxDropping,
+    /// Packets are sent, but their frames do not come back.
+    CompletionsWithheld,
+    /// The link is down.
+    LinkDown,
+    /// The host's stack takes nothing.
+    HostRefusing,
+}
+
+/// An interface for tests and benchmarks. A [`Plane`](crate::live::Plane) treats it as it does a
+/// real one. Its clones are the same interface.
+///
+/// Methods that take a queue panic if there is no such queue.
+#[derive(Clone, Debug)]
+pub struct MemoryInterface(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    name: String,
+    index: u32,
+    wires: Vec<Arc<Wire>>,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Debug, Default)]
+struct Inner {
+    mtu: u32,
+    is_down: bool,
+    host_refuses: bool,
+    is_taken: bool,
+    is_closed: bool,
+    ring_size: usize,
+    steered: BTreeSet<u32>,
+    unclaimed: u64,
+    keeps_packets: bool,
+    passed: Vec<Vec<u8>>,
+}
+
+impl MemoryInterface {
+    /// An interface with 1 to 1,024 queues, and an MTU of 1,500.
+    pub fn new(name: impl Into<String>, queues: u32) -> Result<Self> {
+        if !(1..=1024).contains(&queues) {
+            let message = format!("an interface in memory has 1 to 1,024 queues, not {queues}");
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
+        let wires = (0..queues).map(|_| Wire::new().map(Arc::new)).collect::<Result<_, _>>();
+        let this = Self(Arc::new(Shared {
+            name: name.into(),
+            index: NEXT_INDEX.fetch_add(1, Relaxed),
+            wires: wires.map_err(|cause| Error::new(ErrorKind::Io, cause))?,
+            inner: Mutex::new(Inner { mtu: 1500, ..Inner::default() }),
+        }));
+        this.keep_packets(true);
+        Ok(this)
+    }
+
+    /// Its number, as programs see it and as devmaps name it.
+    pub fn index(&self) -> u32 {
+        self.0.index
+    }
+
+    /// Changes the MTU. An open plane notices within a second.
+    pub fn set_mtu(&self, mtu: u32) {
+        self.0.inner.lock().mtu = mtu;
+    }
+
+    /// Has a packet arrive. It goes to the host unless a socket or a program takes the queue.
+    pub fn inject(&self, queue: u32, packet: impl AsRef<[u8]>) {
+        let (wire, packet) = (self.wire(queue), packet.as_ref());
+        let mut inner = self.0.inner.lock();
+        if inner.steered.contains(&queue) {
+            let mut traffic = wire.traffic.lock();
+            match traffic.incoming.len() < inner.ring_size {
+                true => traffic.incoming.push_back(padded(packet)),
+                false => traffic.losses.ring_full += 1,
+            }
+            wire.bell.ring();
+        } else if inner.is_closed {
+            inner.unclaimed += 1;
+        } else {
+            inner.pass(packet);
+        }
+    }
+
+    /// Has a packet arrive `count` times, as fast as it is taken, in place of any earlier flood.
+    ///
+    /// As with a real card, writing packets costs the processor nothing: each frame is written once.
+    /// So whatever is changed in a packet is still changed when its frame comes round again.
+    pub fn flood(&self, queue: u32, packet: impl AsRef<[u8]>, count: u64) {
+        let wire = self.wire(queue);
+        let mut traffic = wire.traffic.lock();
+        (traffic.flood, traffic.flood_left) = (padded(packet.as_ref()).into(), count);
+        wire.bell.ring();
+    }
+
+    /// How many packets have arrived or are yet to, and have not been taken.
+    pub fn pending(&self) -> u64 {
+        let traffic = self.0.wires.iter().map(|wire| wire.traffic.lock());
+        traffic.map(|traffic| traffic.incoming.len() as u64 + traffic.flood_left).sum()
+    }
+
+    /// How many packets have been sent out of it.
+    pub fn sent(&self) -> u64 {
+        self.0.wires.iter().map(|wire| wire.traffic.lock().sent).sum()
+    }
+
+    /// The packets that have been sent out of a queue since the last call.
+    pub fn take_sent(&self, queue: u32) -> Vec<Vec<u8>> {
+        self.wire(queue).traffic.lock().outgoing.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// The packets that have reached the host since the last call.
+    pub fn take_passed(&self) -> Vec<Vec<u8>> {
+        std::mem::take(&mut self.0.inner.lock().passed)
+    }
+
+    /// Chooses whether sent and passed packets are kept, as they are at first, or only counted.
+    pub fn keep_packets(&self, keep: bool) {
+        self.0.inner.lock().keeps_packets = keep;
+        self.0.wires.iter().for_each(|wire| wire.traffic.lock().outgoing = keep.then(Vec::new));
+    }
+
+    /// Starts or ends a fault, on every queue. A plane notices the link's state within a second.
+    pub fn set_fault(&self, fault: PortFault, on: bool) {
+        let mut inner = self.0.inner.lock();
+        for wire in &self.0.wires {
+            let faults = &mut wire.traffic.lock().faults;
+            *match fault {
+                PortFault::Starved => &mut faults.starved,
+                PortFault::TxStalled => &mut faults.stalled,
+                PortFault::TxDropping => &mut faults.dropping,
+                PortFault::CompletionsWithheld => &mut faults.withholding,
+                PortFault::LinkDown => &mut inner.is_down,
+                PortFault::HostRefusing => &mut inner.host_refuses,
+            } = on;
+        }
+    }
+
+    fn wire(&self, queue: u32) -> &Arc<Wire> {
+        self.0.wires.get(queue as usize).expect("the interface has no such queue")
+    }
+}
+
+/// No frame on a wire is shorter than its header.
+fn padded(packet: &[u8]) -> Vec<u8> {
+    let mut packet = packet.to_vec();
+    packet.resize(packet.len().max(xdplane_io::MIN_FRAME_LEN), 0);
+    packet
+}
+
+impl Inner {
+    fn pass(&mut self, packet: &[u8]) -> bool {
+        if self.keeps_packets && !self.host_refuses {
+            self.passed.push(packet.to_vec());
+        }
+        !self.host_refuses
+    }
+}
+
+impl Host for MemoryInterface {
+    fn take(&self, packet: &[u8]) -> bool {
+        self.0.inner.lock().pass(packet)
+    }
+}
+
+/// One plane's hold on a [`MemoryInterface`].
+#[derive(Debug)]
+pub(in crate::live) struct InMemory {
+    interface: MemoryInterface,
+    has_taken: bool,
+}
+
+impl InMemory {
+    pub fn new(interface: MemoryInterface) -> Self {
+        Self { interface, has_taken: false }
+    }
+
+    fn inner(&self) -> parking_lot::MutexGuard<'_, Inner> {
+        self.interface.0.inner.lock()
+    }
+}
+
+impl Device for InMemory {
+    fn name(&self) -> &str {
+        &self.interface.0.name
+    }
+
+    fn index(&self) -> u32 {
+        self.interface.index()
+    }
+
+    fn state(&mut self) -> Result<Option<State>> {
+        let (inner, queues) = (self.inner(), self.interface.0.wires.len() as u32);
+        Ok(Some(State { mtu: inner.mtu, queues, is_up: !inner.is_down }))
+    }
+
+    fn open(
+        &mut self,
+        queue: u32,
+        umem: &Arc<Umem>,
+        multi_buffer: bool,
+        settings: &Settings,
+    ) -> Result<Box<dyn Port>> {
+        Ok(Box::new(MemoryPort::new(
+            self.interface.wire(queue),
+            umem,
+            settings.ring_size,
+            multi_buffer,
+        )))
+    }
+
+    fn take_over(&mut self, _: bool, settings: &Settings, _: &dyn Fn(String)) -> Result<Feed> {
+        let was_taken = std::mem::replace(&mut self.inner().is_taken, true);
+        if was_taken && !self.has_taken {
+            let problem = "a plane that receives from it already exists; close that first";
+            return Err(Error::new(ErrorKind::AlreadyExists, problem));
+        }
+        self.has_taken = true;
+        self.inner().ring_size = settings.ring_size as usize;
+        Ok(Feed::Direct)
+    }
+
+    fn steer(&mut self, queue: u32, to: Option<BorrowedFd<'_>>) -> Result<()> {
+        let steered = &mut self.inner().steered;
+        let _ = if to.is_some() { steered.insert(queue) } else { steered.remove(&queue) };
+        Ok(())
+    }
+
+    fn set_closed(&mut self, closed: bool) -> Result<()> {
+        self.inner().is_closed = closed;
+        Ok(())
+    }
+
+    fn release(&mut self) {
+        if std::mem::take(&mut self.has_taken) {
+            let inner = &mut *self.inner();
+            (inner.is_taken, inner.is_closed, inner.steered) = Default::default();
+        }
+    }
+
+    fn unclaimed(&self) -> u64 {
+        self.inner().unclaimed
+    }
+
+    fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>> {
+        Ok((0..lanes).map(|_| Box::new(self.interface.clone()) as Box<dyn Host>).collect())
+    }
+
+    fn feed(&self) -> Option<Feed> {
+        self.has_taken.then_some(Feed::Direct)
+    }
+}

@@ -1,0 +1,90 @@
+//! What a plane needs of an interface, whether it is real or in memory.
+
+pub(super) mod memory;
+pub(super) mod real;
+
+use std::fmt::Debug;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use xdplane_io::port::{Port, Umem};
+
+use super::builder::Settings;
+use super::lane::Host;
+use crate::Result;
+
+/// What may change about an interface while it is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct State {
+    pub mtu: u32,
+    pub queues: u32,
+    /// Whether it is up, and has a carrier.
+    pub is_up: bool,
+}
+
+/// Who decides which packets reach an interface's sockets, before the engine sees them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Feed {
+    /// Each gets all of its queue's.
+    Direct,
+    /// Another tool's program in the kernel, as a message would name it.
+    Program(String),
+}
+
+/// Errors need not name the interface.
+pub(super) trait Device: Send + Debug {
+    fn name(&self) -> &str;
+
+    fn index(&self) -> u32;
+
+    fn is_real(&self) -> bool {
+        false
+    }
+
+    fn is_veth(&self) -> bool {
+        false
+    }
+
+    /// `None` once it has been deleted.
+    fn state(&mut self) -> Result<Option<State>>;
+
+    fn open(
+        &mut self,
+        queue: u32,
+        umem: &Arc<Umem>,
+        multi_buffer: bool,
+        settings: &Settings,
+    ) -> Result<Box<dyn Port>>;
+
+    /// Gets ready to steer queues. `alone` is for a program, which must see every packet.
+    /// A remark for the user goes to `notify`.
+    fn take_over(
+        &mut self,
+        alone: bool,
+        settings: &Settings,
+        notify: &dyn Fn(String),
+    ) -> Result<Feed>;
+
+    /// Gives a queue's packets to a port's socket, or back to the host.
+    fn steer(&mut self, queue: u32, to: Option<BorrowedFd<'_>>) -> Result<()>;
+
+    /// Chooses whether packets on a queue that is not steered are dropped, or go to the host.
+    fn set_closed(&mut self, closed: bool) -> Result<()>;
+
+    /// Leaves all packets to the host, as before [`take_over`](Self::take_over).
+    fn release(&mut self);
+
+    /// How many packets have been dropped because it was closed.
+    fn unclaimed(&self) -> u64;
+
+    /// A way into the host's stack for each of so many lanes.
+    fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>>;
+
+    /// As of the latest [`state`](Self::state), if it has been taken over.
+    fn feed(&self) -> Option<Feed>;
+
+    /// `native` or `generic`, where that is known.
+    fn xdp_mode(&self) -> Option<&'static str> {
+        None
+    }
+}

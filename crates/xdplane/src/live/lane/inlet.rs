@@ -1,0 +1,106 @@
+//! Where packets wait for a socket's reader.
+
+use std::mem;
+
+use xdplane_io::Bell;
+use xdplane_io::port::Piece;
+use xdplane_maps::{Destination, Target};
+use xdplane_vm::Frame;
+
+use super::Lane;
+use crate::{Loss, Verdict};
+
+/// A queue with a socket is served by that socket's reader, program and all, which saves handing
+/// packets from one thread to another. The worker steps in only while the reader stays away.
+#[derive(Debug)]
+pub(in crate::live) struct Inlet {
+    pub waiting: Vec<Piece>,
+    /// A bit for each return code whose packets come here whatever it says.
+    pub takes: u32,
+    /// Wakes the reader when there will be no more packets.
+    pub bell: Bell,
+    pub reader: Reader,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::live) enum Reader {
+    /// It sleeps on the queue.
+    Waiting,
+    /// It has been here since the worker last looked.
+    Active,
+    Late,
+    /// It has missed two looks.
+    Away,
+}
+
+impl Inlet {
+    pub fn new(takes: u32, bell: Bell) -> Self {
+        Self { waiting: Vec::new(), takes, bell, reader: Reader::Active }
+    }
+
+    /// The worker's look at how the reader is doing.
+    pub fn age(&mut self) {
+        self.reader = match self.reader {
+            Reader::Waiting => Reader::Waiting,
+            Reader::Active => Reader::Late,
+            Reader::Late | Reader::Away => Reader::Away,
+        };
+    }
+
+    /// Aims the frames that it [`takes`](Self::takes) at the socket of `queue`.
+    #[cold]
+    pub(super) fn divert(&self, queue: u32, frames: &mut [Frame]) {
+        for frame in frames {
+            let code = if frame.verdict > Verdict::Redirect.code() { 0 } else { frame.verdict };
+            if self.takes >> code & 1 != 0 {
+                frame.verdict = Verdict::Redirect.code();
+                frame.target = Target::new(Destination::Socket(queue));
+            }
+        }
+    }
+}
+
+impl Lane {
+    /// A reader's turn at its queue: it swaps `held`, which is empty, for what is waiting. Says
+    /// whether any packet came in.
+    #[inline]
+    pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Piece>) -> bool {
+        let queue = &self.queues[at];
+        let is_empty = queue.inlet.as_ref().is_some_and(|inlet| inlet.waiting.is_empty());
+        let served = is_empty && queue.is_steered && self.serve(at) > 0;
+        if let Some(inlet) = &mut self.queues[at].inlet {
+            inlet.reader = Reader::Active;
+            mem::swap(held, &mut inlet.waiting);
+        }
+        served
+    }
+
+    /// `false` if a packet has come meanwhile.
+    pub(in crate::live) fn prepare_reader_sleep(&mut self, at: usize) -> bool {
+        let queue = &mut self.queues[at];
+        let Some(inlet) = &mut queue.inlet else { return true };
+        inlet.reader = Reader::Waiting;
+        inlet.waiting.is_empty() && queue.port.may_sleep()
+    }
+
+    pub(in crate::live) fn remove_inlet(&mut self, side: usize, queue: u32) {
+        if let Some(inlet) = self.find(side, queue).and_then(|at| self.queues[at].inlet.take()) {
+            self.discard(side, Loss::Unread, &inlet.waiting);
+        }
+    }
+
+    /// Leaves packets for the socket of the queue at `at`.
+    #[inline]
+    pub(super) fn deliver(&mut self, at: usize, pieces: &[Piece]) {
+        let (queue, most) = (&mut self.queues[at], self.common.settings.ring_size as usize);
+        let cause = match &mut queue.inlet {
+            Some(inlet) if inlet.waiting.len() < most => {
+                return inlet.waiting.extend_from_slice(pieces);
+            }
+            Some(_) => Loss::TargetFull,
+            None => Loss::NoTarget,
+        };
+        let side = queue.side;
+        self.discard(side, cause, pieces);
+    }
+}

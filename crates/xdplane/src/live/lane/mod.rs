@@ -1,0 +1,290 @@
+//! The live packet loop: one worker's share of every interface.
+//!
+//! A lane has one pool of frames for all its queues, so a packet moves between them as a
+//! descriptor. Whoever has work for it locks it for one batch: its worker thread, a socket's
+//! reader, or the control side. So every change happens between batches.
+
+mod inlet;
+mod jumbo;
+mod mail;
+mod pass;
+pub(super) mod pool;
+mod redirect;
+mod run;
+mod send;
+
+use std::mem;
+use std::sync::Arc;
+
+pub(super) use inlet::{Inlet, Reader};
+pub(super) use mail::Mailbox;
+pub(super) use pass::{Host, PassTo};
+use pool::Pool;
+pub(super) use run::Runner;
+use run::{Job, Step};
+pub(super) use send::Exit;
+use xdplane_io::port::{self, Losses, Piece, Port, Umem};
+use xdplane_vm::Frame;
+
+use super::clock::Offsets;
+use super::common::Common;
+use super::{BATCH, Report};
+use crate::worker::Staging;
+use crate::{Error, Loss, Verdict};
+
+#[derive(Debug)]
+pub(super) struct Lane {
+    pub index: usize,
+    pub pool: Pool,
+    pub queues: Vec<Queue>,
+    /// In the order of the plane's interfaces.
+    pub sides: Vec<Side>,
+    pub clocks: Offsets,
+    pub has_worker: bool,
+    common: Arc<Common>,
+    /// What has yet to be posted to each lane.
+    outbox: mail::Outbox,
+    /// Where a packet of several frames is made whole for a program.
+    staging: Option<Staging>,
+    /// Buffers that are not in use. Several can be, since one program's packets may go to another.
+    spare_pieces: Vec<Vec<Piece>>,
+    spare_frames: Vec<Vec<Frame>>,
+    scratch: Vec<u8>,
+}
+
+/// One queue of an interface.
+#[derive(Debug)]
+pub(super) struct Queue {
+    pub port: Box<dyn Port>,
+    pub side: usize,
+    pub number: u32,
+    /// Whether the interface gives it packets.
+    pub is_steered: bool,
+    pub inlet: Option<Inlet>,
+    /// How many frames it keeps for receiving.
+    quota: usize,
+    /// Whether it has been given packets that the driver has not taken.
+    pub needs_doorbell: bool,
+    losses_counted: Losses,
+}
+
+/// What a lane knows of an interface.
+#[derive(Debug, Default)]
+pub(super) struct Side {
+    pub index: u32,
+    pub runner: Option<Runner>,
+    pub pass: PassTo,
+    pub exit: Exit,
+    pub is_up: bool,
+    /// The longest packet that can leave by it.
+    pub longest: u32,
+    is_veth: bool,
+    /// Why there will be no more packets.
+    pub failure: Option<Error>,
+    /// Since the control side last took it.
+    pub report: Report,
+    /// How many packets this lane has given to programs.
+    packets_run: u64,
+}
+
+impl Side {
+    pub fn new(index: u32, is_veth: bool) -> Self {
+        Self { index, is_veth, ..Self::default() }
+    }
+
+    fn lose(&mut self, cause: Loss, packets: usize) {
+        self.report.counts.lost[cause as usize] += packets as u64;
+    }
+}
+
+impl Lane {
+    pub fn new(index: usize, umem: Umem, common: &Arc<Common>) -> Self {
+        Self {
+            index,
+            pool: Pool::new(umem),
+            queues: Vec::new(),
+            sides: Vec::new(),
+            clocks: Offsets::now(),
+            has_worker: false,
+            common: Arc::clone(common),
+            outbox: mail::Outbox::default(),
+            staging: None,
+            spare_pieces: Vec::new(),
+            spare_frames: Vec::new(),
+            scratch: Vec::new(),
+        }
+    }
+
+    /// Takes one batch from a queue, and sees it on its way. Returns how many packets it had.
+    #[inline]
+    pub fn serve(&mut self, at: usize) -> usize {
+        let Queue { port, side, number, inlet, .. } = &mut self.queues[at];
+        let common = &*self.common;
+        let mut receive = |pieces: &mut Vec<Piece>, report: &mut Report| {
+            common.within_limit(BATCH, |most| {
+                let before = pieces.len();
+                port.receive(pieces, most);
+                let (packets, bytes) = port::measure(&pieces[before..]);
+                report.counts.bytes += bytes;
+                packets
+            })
+        };
+        let Side { runner, report, .. } = &mut self.sides[*side];
+        if let (None, Some(inlet)) = (&runner, inlet) {
+            let packets = receive(&mut inlet.waiting, report);
+            report.counts.verdicts[Verdict::Redirect.code() as usize] += packets as u64;
+            report.counts.direct += packets as u64;
+            return packets;
+        }
+        let mut pieces = self.spare_pieces.pop().unwrap_or_default();
+        let packets = receive(&mut pieces, report);
+        let job = Job { side: *side, queue: *number, step: Step::Ingress(at) };
+        match runner {
+            _ if packets == 0 => {}
+            Some(_) => self.execute(job, &mut pieces, packets),
+            None => self.pass_strays(job.side, &mut pieces),
+        }
+        self.put_back(pieces);
+        packets
+    }
+
+    /// Ends a batch: rings each doorbell once, and turns completed and dropped frames into empty
+    /// ones for receiving. Returns whether something is still waiting to be sent.
+    #[inline]
+    pub fn flush(&mut self) -> bool {
+        let mut unsent = false;
+        for queue in &mut self.queues {
+            if queue.needs_doorbell {
+                queue.needs_doorbell = !queue.port.ring_doorbell();
+                unsent |= queue.needs_doorbell;
+            }
+            queue.port.complete(&mut self.pool.free);
+            queue.port.fill(&mut self.pool.free, queue.quota);
+        }
+        self.outbox.post(&self.common.mailboxes);
+        unsent
+    }
+
+    /// Serves what has already arrived on a queue, and no more however fast it comes.
+    pub fn drain(&mut self, at: usize) {
+        let rounds = self.common.settings.ring_size as usize / BATCH;
+        for _ in 0..=rounds {
+            let packets = self.serve(at);
+            self.flush();
+            if packets == 0 {
+                break;
+            }
+        }
+    }
+
+    /// Does what no packet prompts.
+    pub fn tidy(&mut self) {
+        self.clocks.update();
+        for at in 0..self.queues.len() {
+            if !self.queues[at].is_steered
+                && self.queues[at].quota + self.queues[at].port.frames_held().0 > 0
+            {
+                self.drain(at);
+            }
+        }
+        self.flush();
+    }
+
+    /// Gives up on whatever has arrived on a queue or waits for its socket.
+    pub fn discard_unread(&mut self, at: usize) {
+        let Queue { port, side, inlet, .. } = &mut self.queues[at];
+        let mut pieces =
+            inlet.as_mut().map(|inlet| mem::take(&mut inlet.waiting)).unwrap_or_default();
+        port.receive(&mut pieces, self.common.settings.ring_size as usize);
+        let side = *side;
+        self.discard(side, Loss::Unread, &pieces);
+    }
+
+    fn discard(&mut self, side: usize, cause: Loss, pieces: &[Piece]) {
+        self.sides[side].lose(cause, port::measure(pieces).0);
+        self.pool.recycle(pieces);
+    }
+
+    fn borrow_pieces(&mut self) -> Vec<Piece> {
+        self.spare_pieces.pop().unwrap_or_default()
+    }
+
+    #[inline]
+    fn put_back(&mut self, mut pieces: Vec<Piece>) {
+        pieces.clear();
+        self.spare_pieces.push(pieces);
+    }
+
+    /// The place in `queues` of an interface's queue.
+    pub fn find(&self, side: usize, number: u32) -> Option<usize> {
+        self.queues.iter().position(|queue| (queue.side, queue.number) == (side, number))
+    }
+
+    pub fn add_queue(&mut self, side: usize, number: u32, port: Box<dyn Port>) -> usize {
+        self.queues.push(Queue {
+            port,
+            side,
+            number,
+            is_steered: false,
+            inlet: None,
+            quota: 0,
+            needs_doorbell: false,
+            losses_counted: Losses::default(),
+        });
+        let at = self.queues.len() - 1;
+        if !matches!(self.sides[side].exit, Exit::Queue(_)) {
+            self.sides[side].exit = Exit::Queue(at);
+        }
+        self.share_frames();
+        at
+    }
+
+    /// Divides half of the frames among the queues that receive. The rest are for sending.
+    pub fn share_frames(&mut self) {
+        // A zero-copy driver puts even the host's packets in our frames.
+        let receives = |queue: &Queue| queue.is_steered || queue.port.is_zero_copy();
+        let receiving = self.queues.iter().filter(|queue| receives(queue)).count();
+        let share = self.pool.umem.frames().len() / 2 / receiving.max(1);
+        let quota = share.min(self.common.settings.receive_quota() as usize);
+        self.queues
+            .iter_mut()
+            .for_each(|queue| queue.quota = if receives(queue) { quota } else { 0 });
+        self.flush();
+    }
+
+    /// Adds what the ports have lost to the reports.
+    pub fn count_losses(&mut self) {
+        for queue in &mut self.queues {
+            let now = queue.port.losses();
+            let before = &mut queue.losses_counted;
+            // The kernel moves two counters for one packet, and may be read between them.
+            let dropped =
+                (now.no_frame + now.too_long).saturating_sub(before.no_frame + before.too_long);
+            let too_long = now.too_long.saturating_sub(before.too_long).min(dropped);
+            let lost = &mut self.sides[queue.side].report.counts.lost;
+            for (cause, more, counted) in [
+                (
+                    Loss::RxRingFull,
+                    now.ring_full.saturating_sub(before.ring_full),
+                    &mut before.ring_full,
+                ),
+                (Loss::NoFrame, dropped - too_long, &mut before.no_frame),
+                (Loss::TooLong, too_long, &mut before.too_long),
+                (Loss::TxDropped, now.not_sent - before.not_sent, &mut before.not_sent),
+            ] {
+                lost[cause as usize] += more;
+                *counted += more;
+            }
+        }
+    }
+
+    /// How many frames are neither free nor with a port or a socket's inlet.
+    pub fn frames_out(&self) -> isize {
+        let held = self.queues.iter().map(|queue| {
+            let (receiving, sending) = queue.port.frames_held();
+            receiving + sending + queue.inlet.as_ref().map_or(0, |inlet| inlet.waiting.len())
+        });
+        self.pool.umem.frames().len() as isize
+            - (self.pool.free.len() + held.sum::<usize>()) as isize
+    }
+}

@@ -1,0 +1,88 @@
+//! `XDP_PASS`, which AF_XDP does not have.
+
+use std::fmt::Debug;
+use std::sync::atomic::Ordering::Relaxed;
+
+use xdplane_io::port::{self, Piece};
+
+use super::{Lane, pool};
+use crate::live::checksum;
+use crate::{Loss, Verdict};
+
+/// One lane's way into the host's stack.
+pub(in crate::live) trait Host: Send + Debug {
+    /// Whether the host took the packet.
+    fn take(&self, packet: &[u8]) -> bool;
+}
+
+#[derive(Debug, Default)]
+pub(in crate::live) enum PassTo {
+    #[default]
+    Nowhere,
+    Host(Box<dyn Host>),
+    Side(usize),
+}
+
+impl Lane {
+    pub(super) fn pass(&mut self, side: usize, pieces: &mut [Piece]) {
+        if let PassTo::Nowhere = self.sides[side].pass {
+            return self.pool.recycle(pieces);
+        }
+        self.finish_checksums(side, pieces);
+        match &self.sides[side].pass {
+            &PassTo::Side(to) => self.send_out(to, pieces),
+            PassTo::Nowhere => {}
+            PassTo::Host(host) => {
+                let refused = port::packets(pieces)
+                    .filter(|packet| !host.take(whole(&self.pool, packet, &mut self.scratch)))
+                    .count();
+                self.sides[side].lose(Loss::HostRefused, refused);
+                self.pool.recycle(pieces);
+            }
+        }
+    }
+
+    /// For packets that were on their way to a queue as it was given back to the host.
+    #[cold]
+    pub(super) fn pass_strays(&mut self, side: usize, pieces: &mut [Piece]) {
+        let (packets, bytes) = port::measure(pieces);
+        if let PassTo::Host(_) = self.sides[side].pass {
+            self.sides[side].report.counts.verdicts[Verdict::Pass.code() as usize] +=
+                packets as u64;
+            self.pass(side, pieces);
+        } else {
+            self.sides[side].report.counts.bytes -= bytes;
+            self.discard(side, Loss::Unread, pieces);
+        }
+    }
+
+    /// Does what a veth's peer counted on a network card to do.
+    #[inline]
+    pub(super) fn finish_checksums(&mut self, side: usize, pieces: &mut [Piece]) {
+        if !self.sides[side].is_veth {
+            return;
+        }
+        for packet in pieces.split_inclusive_mut(|piece| !piece.has_more()) {
+            let Some((at, sum)) =
+                checksum::unfinished(whole(&self.pool, packet, &mut self.scratch))
+            else {
+                continue;
+            };
+            let first = pool::bytes_mut(self.pool.umem.arena(), &mut packet[0]);
+            if let Some(field) = first.get_mut(at..at + sum.len()) {
+                field.copy_from_slice(&sum);
+                self.common.finished_checksums.store(true, Relaxed);
+            }
+        }
+    }
+}
+
+/// A packet's bytes in one slice: where they lie if they can, and otherwise in `scratch`.
+fn whole<'a>(pool: &'a pool::Pool, packet: &'a [Piece], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    if let [only] = packet {
+        return pool::bytes(pool.umem.arena(), only);
+    }
+    scratch.clear();
+    pool.gather(packet, scratch);
+    scratch
+}

@@ -1,0 +1,60 @@
+//! Packets from real interfaces, through AF_XDP.
+//!
+//! A [`Socket`] alone is the fastest way to a queue's packets. No program of the engine's runs,
+//! and the other queues go on feeding the host:
+//!
+//! ```no_run
+//! use std::time::Duration;
+//!
+//! let mut socket = xdplane::live::Socket::bind("eth0", 0)?;
+//! for packet in socket.receive(Duration::from_secs(1))?.iter() {
+//!     println!("{} bytes", packet.len());
+//! }
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+//!
+//! A [`Plane`] holds several interfaces, and runs programs on them. A [`MemoryInterface`] stands in
+//! for a real one, and needs no privilege:
+//!
+//! ```
+//! use xdplane::live::{MemoryInterface, Plane};
+//! use xdplane::{Engine, Object, Verdict};
+//!
+//! let wire = MemoryInterface::new("mem0", 1)?;
+//! let plane = Plane::builder().memory(&wire).open()?;
+//! let engine = plane.load(Engine::builder(&Object::builtin("bounce")?))?;
+//! plane.attach("mem0", &engine)?;
+//!
+//! wire.inject(0, [0; 60]);
+//! assert_eq!(plane.close().verdict(Verdict::Tx), 1);
+//! assert_eq!(wire.take_sent(0).len(), 1);
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+
+mod batch;
+mod builder;
+mod checksum;
+mod clock;
+mod common;
+mod control;
+mod device;
+mod lane;
+mod plane;
+mod record;
+mod socket;
+mod status;
+mod watch;
+mod worker;
+
+pub use batch::Batch;
+pub use builder::{Pass, PlaneBuilder};
+pub use device::memory::{MemoryInterface, PortFault};
+pub use plane::Plane;
+pub use record::Record;
+pub use socket::{Receive, Socket, SocketBuilder};
+pub use status::InterfaceStatus;
+
+pub use crate::replay::Report;
+
+/// The most packets that are dealt with at once.
+const BATCH: usize = 64;

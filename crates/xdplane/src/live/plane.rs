@@ -1,0 +1,184 @@
+//! Interfaces, with the programs and sockets on them.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, MutexGuard};
+use xdplane_arena::Arena;
+use xdplane_vm::Network;
+
+use super::builder::Settings;
+use super::common::Common;
+use super::control::{Attached, Control};
+use super::device::Device;
+use super::watch::Watcher;
+use super::{InterfaceStatus, PlaneBuilder, Report, SocketBuilder};
+use crate::replay::Packet;
+use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Result, Routes};
+
+/// Some interfaces, and the workers and frames that serve their queues.
+///
+/// Its clones are the same plane. It closes when they and its sockets have all been dropped, and
+/// leaves nothing behind however the process ends.
+#[derive(Clone, Debug)]
+pub struct Plane(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    _watcher: Watcher,
+    control: Arc<Mutex<Control>>,
+    common: Arc<Common>,
+    arena: Arc<Arena>,
+    network: OnceLock<Arc<dyn Network>>,
+    /// SYN cookies depend on it, so it must be secret and outlast a replacement.
+    seed: u64,
+}
+
+impl Plane {
+    /// Starts to choose the interfaces.
+    pub fn builder() -> PlaneBuilder {
+        PlaneBuilder::new()
+    }
+
+    pub(super) fn open(devices: Vec<Box<dyn Device>>, settings: Settings) -> Result<Self> {
+        let arena = Arena::new().map_err(Error::from_arena)?;
+        let control = Control::new(&arena, devices, settings)?;
+        let (common, control) = (Arc::clone(&control.common), Arc::new(Mutex::new(control)));
+        Ok(Self(Arc::new(Inner {
+            _watcher: Watcher::start(&control).map_err(|cause| Error::new(ErrorKind::Io, cause))?,
+            control,
+            common,
+            arena,
+            network: OnceLock::new(),
+            seed: RandomState::new().hash_one(()),
+        })))
+    }
+
+    /// Builds an engine that can be attached here. It gets the plane's number of workers, the
+    /// host's clocks and routes, and a random seed unless it has been given one.
+    ///
+    /// To keep an attached engine's maps, pass a builder that is [`replacing`](EngineBuilder::replacing) it.
+    pub fn load(&self, builder: EngineBuilder) -> Result<Engine> {
+        if builder.chosen_backend() == Backend::Kernel {
+            let problem = "a plane runs programs on the jit or interp back end, not in the kernel";
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        }
+        let Inner { arena, seed, .. } = &*self.0;
+        builder.for_plane(arena, self.workers(), self.network()?, *seed).build()
+    }
+
+    fn network(&self) -> Result<Option<Arc<dyn Network>>> {
+        if self.0.network.get().is_none() && self.control().has_real_interfaces() {
+            let network = Routes::of_host()?.network();
+            self.0.network.get_or_init(|| network);
+        }
+        Ok(self.0.network.get().cloned())
+    }
+
+    /// Runs an engine from [`load`](Self::load) on every packet that comes in on an interface.
+    /// One engine can be on many interfaces, and is compiled once.
+    ///
+    /// It replaces any engine that is there between two batches, so that each packet meets the old
+    /// one or the new. It takes precedence over direct receive. A socket then gets what the program
+    /// redirects to it: it is in each xskmap, under its queue's number.
+    ///
+    /// # Errors
+    /// [`ErrorKind::AlreadyExists`] if another process has a program on the interface, or a socket
+    /// on one of its queues. After any error the interface runs what it ran before.
+    pub fn attach(&self, interface: &str, engine: &Engine) -> Result<()> {
+        let is_ours = Arc::ptr_eq(&engine.environment.arena, &self.0.arena);
+        let Some(program) = Attached::of(engine).filter(|_| is_ours) else {
+            let problem = "the engine was not built for this plane; build it with `Plane::load`";
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        };
+        let mut control = self.control();
+        let side = control.find(interface)?;
+        control.attach(side, program)
+    }
+
+    /// Takes the engine off an interface, and says whether there was one. Sockets go back to
+    /// direct receive, and the other queues to the host.
+    pub fn detach(&self, interface: &str) -> Result<bool> {
+        let mut control = self.control();
+        let side = control.find(interface)?;
+        let had_program = control.interfaces[side].program.is_some();
+        control.detach(side);
+        Ok(had_program)
+    }
+
+    /// Starts to choose how a socket is bound to one of an interface's queues.
+    pub fn socket(&self, interface: impl Into<String>, queue: u32) -> SocketBuilder {
+        SocketBuilder::new(self, interface.into(), queue)
+    }
+
+    /// How many workers share the queues.
+    pub fn workers(&self) -> usize {
+        self.0.common.mailboxes.len()
+    }
+
+    /// The totals so far, over all interfaces.
+    pub fn report(&self) -> Report {
+        self.control().report()
+    }
+
+    /// The interfaces that it was given, in order, then any that programs have sent packets to.
+    pub fn interfaces(&self) -> Vec<InterfaceStatus> {
+        let mut control = self.control();
+        control.report();
+        (0..control.interfaces.len()).map(|side| InterfaceStatus::of(&control, side)).collect()
+    }
+
+    /// What a user should know that has happened since the last call, a sentence each: a link that
+    /// went down, new queues, a slower mode.
+    pub fn notices(&self) -> Vec<String> {
+        self.0.common.take_notices()
+    }
+
+    /// Fails once an interface with a program or a socket has been deleted, or taken from it.
+    pub fn check(&self) -> Result<()> {
+        self.control().failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Shows the packets that have been [recorded](PlaneBuilder::record) since the last call, each
+    /// as the program left it. Returns how many more there was no room to record: 64 MiB can wait.
+    pub fn recorded(&self, mut show: impl FnMut(&Packet<'_>)) -> u64 {
+        let (recordings, missed) = self.0.common.backlog.take();
+        recordings
+            .iter()
+            .flat_map(|recording| recording.packets())
+            .for_each(|packet| show(&packet));
+        missed
+    }
+
+    /// Gives the interfaces back to the host, finishes the packets that have arrived, and returns
+    /// the final totals. The queues are free for others once the plane has been dropped.
+    pub fn close(&self) -> Report {
+        let mut control = self.control();
+        control.close();
+        control.report()
+    }
+
+    /// How many frames are neither free nor with an interface. Only a socket's batch holds any.
+    #[doc(hidden)]
+    pub fn frames_out(&self) -> isize {
+        self.control().lanes.iter().map(|lane| lane.lock().frames_out()).sum()
+    }
+
+    pub(super) fn control(&self) -> MutexGuard<'_, Control> {
+        self.0.control.lock()
+    }
+
+    pub(super) fn arena(&self) -> &Arc<Arena> {
+        &self.0.arena
+    }
+
+    pub(super) fn common(&self) -> &Common {
+        &self.0.common
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.control.lock().close();
+    }
+}

@@ -1,0 +1,108 @@
+//! Copies of live packets, on their way from the workers to whoever writes them down.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
+
+use super::clock;
+use crate::program::Program;
+use crate::replay::{Packet, Ran};
+
+/// Past this, copies are not made. The packets themselves go on as ever.
+const MOST_BYTES: usize = 64 << 20;
+
+/// Which packets a plane keeps copies of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Record {
+    /// None.
+    #[default]
+    Nothing,
+    /// Those for which a program emitted an event.
+    Events,
+    /// Every packet that a program ran on.
+    Packets,
+}
+
+/// Some packets of one batch.
+#[derive(Debug)]
+pub(super) struct Recording {
+    program: Arc<Program>,
+    bytes: Vec<u8>,
+    packets: Vec<(xdplane_io::Record, u32, Option<Fault>)>,
+    events: Events,
+    size: usize,
+}
+
+impl Recording {
+    /// `first` is the number of the first frame. `bytes` appends a frame's packet.
+    pub fn of(
+        what: Record,
+        program: &Arc<Program>,
+        (cpu, frames): (&Cpu, &[Frame]),
+        first: u64,
+        bytes: impl Fn(&Frame, &mut Vec<u8>),
+    ) -> Self {
+        let (program, events, timestamp) = (Arc::clone(program), Events::default(), clock::wall());
+        let mut this = Self { program, bytes: Vec::new(), packets: Vec::new(), events, size: 0 };
+        for (index, frame) in frames.iter().enumerate() {
+            if what != Record::Packets && cpu.events.of_frame(index).next().is_none() {
+                continue;
+            }
+            for event in cpu.events.of_frame(index) {
+                this.size += event.bytes.len();
+                this.events.add(Event { frame: this.packets.len(), ..event });
+            }
+            let (number, offset, len) =
+                (first + index as u64, this.bytes.len() as u32, frame.size());
+            let record = xdplane_io::Record {
+                number,
+                timestamp,
+                offset,
+                len,
+                original_len: len,
+                skip: None,
+            };
+            let fault = cpu.faults.iter().find(|fault| fault.frame == index);
+            this.packets.push((record, frame.verdict, fault.copied()));
+            bytes(frame, &mut this.bytes);
+        }
+        this.size += size_of::<Self>() + this.bytes.len() + size_of_val(&this.packets[..]);
+        this
+    }
+
+    pub fn packets(&self) -> impl Iterator<Item = Packet<'_>> {
+        self.packets.iter().enumerate().map(|(index, (record, code, fault))| {
+            let events = Some((&self.events, index));
+            let ran = Ran { code: *code, fault: fault.as_ref(), events, ..Ran::default() };
+            Packet::new(&self.program, &self.bytes, record, ran)
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Backlog {
+    /// With their total size.
+    recordings: Mutex<(Vec<Recording>, usize)>,
+    missed: AtomicU64,
+}
+
+impl Backlog {
+    pub fn add(&self, recording: Recording) {
+        let (recordings, size) = &mut *self.recordings.lock();
+        if *size > MOST_BYTES {
+            self.missed.fetch_add(recording.packets.len() as u64, Relaxed);
+        } else if !recording.packets.is_empty() {
+            *size += recording.size;
+            recordings.push(recording);
+        }
+    }
+
+    /// What has been added since the last call, and how many packets there was no room for.
+    pub fn take(&self) -> (Vec<Recording>, u64) {
+        (std::mem::take(&mut *self.recordings.lock()).0, self.missed.swap(0, Relaxed))
+    }
+}

@@ -1,0 +1,122 @@
+//! How a plane is using one interface.
+
+use std::fmt;
+
+use super::control::Control;
+use super::{Receive, Report};
+
+/// One of a [`Plane`](super::Plane)'s interfaces, at one moment.
+///
+/// It displays as `eth0: 4 queues, native XDP, AF_XDP in copy mode, direct receive`.
+#[derive(Clone, Debug)]
+pub struct InterfaceStatus {
+    name: String,
+    index: u32,
+    queues: u32,
+    is_up: bool,
+    xdp_mode: Option<&'static str>,
+    zero_copy: Option<bool>,
+    multi_buffer: bool,
+    program: Option<String>,
+    sockets: Vec<u32>,
+    receive: Option<Receive>,
+    report: Report,
+}
+
+impl InterfaceStatus {
+    pub(super) fn of(control: &Control, side: usize) -> Self {
+        let interface = &control.interfaces[side];
+        let zero_copy = control.lanes.iter().find_map(|lane| {
+            let lane = lane.lock();
+            Some(lane.queues.iter().find(|queue| queue.side == side)?.port.is_zero_copy())
+        });
+        let receives = interface.program.is_some() || !interface.sockets.is_empty();
+        Self {
+            name: interface.device.name().into(),
+            index: interface.device.index(),
+            queues: interface.state.queues,
+            is_up: interface.state.is_up,
+            xdp_mode: interface.device.xdp_mode(),
+            zero_copy,
+            multi_buffer: interface.multi_buffer,
+            program: interface.program.as_ref().map(|program| program.name.clone()),
+            sockets: interface.sockets.iter().copied().collect(),
+            receive: receives.then(|| control.receive_mode(side)),
+            report: interface.report.clone(),
+        }
+    }
+
+    /// The interface's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its number, as programs see it and as devmaps name it.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    /// How many receive queues it has.
+    pub fn queues(&self) -> u32 {
+        self.queues
+    }
+
+    /// Whether it is up, and has a carrier.
+    pub fn is_up(&self) -> bool {
+        self.is_up
+    }
+
+    /// `native` or `generic`, while a real interface is giving the plane packets.
+    pub fn xdp_mode(&self) -> Option<&str> {
+        self.xdp_mode
+    }
+
+    /// Whether the device itself reads and writes the frames.
+    pub fn is_zero_copy(&self) -> bool {
+        self.zero_copy == Some(true)
+    }
+
+    /// The [name](crate::Engine::program) of the attached engine's program.
+    pub fn program(&self) -> Option<&str> {
+        self.program.as_deref()
+    }
+
+    /// The queues on which a socket receives.
+    pub fn sockets(&self) -> &[u32] {
+        &self.sockets
+    }
+
+    /// How packets reach sockets; `None` with neither a program nor a socket.
+    pub fn receive(&self) -> Option<Receive> {
+        self.receive
+    }
+
+    /// What has come in on it, and gone out of it.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+impl fmt::Display for InterfaceStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}: {} queue{}",
+            self.name,
+            self.queues,
+            if self.queues == 1 { "" } else { "s" }
+        )?;
+        self.xdp_mode.map_or(Ok(()), |mode| write!(f, ", {mode} XDP"))?;
+        if let Some(zero_copy) = self.zero_copy {
+            write!(f, ", AF_XDP in {} mode", if zero_copy { "zero-copy" } else { "copy" })?;
+        }
+        if self.multi_buffer {
+            f.write_str(", multi-buffer")?;
+        }
+        match self.receive {
+            None => f.write_str(", sending only"),
+            Some(_) if self.sockets.is_empty() => Ok(()),
+            Some(receive) => write!(f, ", {receive}"),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! The thread that has a plane keep up with its interfaces.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{io, iter};
+
+use parking_lot::Mutex;
+use xdplane_io::Bell;
+use xdplane_io::host::{Changes, Watch};
+
+use super::control::Control;
+
+const INTERVAL: Duration = Duration::from_millis(250);
+/// Keeps a storm of link events from holding the plane's lock.
+const REST: Duration = Duration::from_millis(2);
+
+/// It is in the network namespace of the thread that started it. Dropping this ends it.
+#[derive(Debug)]
+pub(super) struct Watcher {
+    stop: Arc<AtomicBool>,
+    bell: Bell,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Watcher {
+    pub fn start(control: &Arc<Mutex<Control>>) -> io::Result<Self> {
+        let is_real = control.lock().has_real_interfaces();
+        let links = iter::once_with(|| Watch::of(Changes::LINKS)).filter(|_| is_real);
+        let mut links = links.collect::<io::Result<Vec<_>>>()?;
+        let (stop, bell) = (Arc::new(AtomicBool::new(false)), Bell::new()?);
+        let (control, stopped, rung) = (Arc::clone(control), Arc::clone(&stop), bell.clone());
+        let thread = thread::Builder::new().name("xdplane-links".into()).spawn(move || {
+            loop {
+                rung.wait(&links, Some(INTERVAL));
+                if stopped.load(Relaxed) {
+                    return;
+                }
+                // Whatever the news, or if it was lost, every interface is looked at.
+                links.iter_mut().for_each(|links| drop(links.drain()));
+                control.lock().inspect();
+                thread::sleep(REST);
+            }
+        })?;
+        Ok(Self { stop, bell, thread: Some(thread) })
+    }
+}
+
+impl Drop for Watcher {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        self.bell.ring();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,133 @@
+//! The thread that serves a lane while the plane has a program.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{hint, io};
+
+use parking_lot::Mutex;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+
+use super::common::Common;
+use super::lane::{Lane, Queue, Reader};
+
+/// How long to keep looking after the last packet. A wake-up costs the sender's CPU as well as ours.
+const SPIN: Duration = Duration::from_micros(50);
+/// How often to try again what could not be sent, or taken because of the limit.
+pub(super) const RETRY: Duration = Duration::from_millis(1);
+/// How often to see whether sockets' readers are still serving their queues.
+const LOOK: Duration = Duration::from_millis(20);
+
+pub(super) fn allowed_cpus() -> Vec<usize> {
+    // The calling thread may have been pinned, which says nothing of the process.
+    let allowed = sched_getaffinity(Some(rustix::process::getpid())).unwrap_or_default();
+    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
+}
+
+/// It runs until the lane's `has_worker` is cleared and its bell rung.
+pub(super) fn start(
+    lane: &Arc<Mutex<Lane>>,
+    index: usize,
+    common: &Arc<Common>,
+) -> io::Result<JoinHandle<()>> {
+    let chosen = &common.settings.cpus;
+    let cpus = if chosen.is_empty() { allowed_cpus() } else { chosen.clone() };
+    let mut only = CpuSet::new();
+    cpus.iter().cycle().nth(index).inspect(|&&cpu| only.set(cpu));
+    let (lane, common) = (Arc::clone(lane), Arc::clone(common));
+    lane.lock().has_worker = true;
+    thread::Builder::new().name(format!("xdplane-{index}")).spawn(move || {
+        if let Err(errno) = sched_setaffinity(None, &only) {
+            common.notify(format!("worker {index} is not pinned to a CPU: {errno}"));
+        }
+        work(&lane, index, &common);
+    })
+}
+
+fn work(lane: &Mutex<Lane>, index: usize, common: &Common) {
+    let (mut patience, mut looked) = (Patience::new(common), Instant::now());
+    let mut signals = Vec::new();
+    loop {
+        let mut lane = lane.lock();
+        if !lane.has_worker {
+            return;
+        }
+        let mut packets = lane.read_mail();
+        for at in 0..lane.queues.len() {
+            if is_ours(&lane, &lane.queues[at]) {
+                packets += lane.serve(at);
+            }
+        }
+        let unsent = lane.flush();
+        let has_readers = lane.queues.iter().any(|queue| has_reader(&lane, queue));
+        if has_readers && looked.elapsed() >= LOOK {
+            looked = Instant::now();
+            lane.queues.iter_mut().flat_map(|queue| &mut queue.inlet).for_each(|inlet| inlet.age());
+        }
+        if packets > 0 {
+            patience.reset();
+            continue;
+        }
+        let is_held_back = common.is_at_limit();
+        let has_queues = lane.queues.iter().any(|queue| is_ours(&lane, queue));
+        let may_sleep = (patience.has_run_out() || !has_queues || is_held_back)
+            && (is_held_back || prepare_sleep(&mut lane, &mut signals));
+        drop(lane);
+        if may_sleep {
+            let limit = (unsent || is_held_back).then_some(RETRY).or(has_readers.then_some(LOOK));
+            common.mailboxes[index].bell.wait(&signals, limit);
+        } else {
+            Patience::pause();
+        }
+        signals.clear();
+    }
+}
+
+fn has_reader(lane: &Lane, queue: &Queue) -> bool {
+    queue.inlet.is_some() && lane.sides[queue.side].runner.is_some()
+}
+
+fn is_ours(lane: &Lane, queue: &Queue) -> bool {
+    queue.is_steered
+        && lane.sides[queue.side].runner.is_some()
+        && queue.inlet.as_ref().is_none_or(|inlet| inlet.reader == Reader::Away)
+}
+
+/// Gathers what to sleep on. `false` if a packet has come meanwhile.
+fn prepare_sleep(lane: &mut Lane, signals: &mut Vec<Arc<OwnedFd>>) -> bool {
+    (0..lane.queues.len()).all(|at| {
+        !is_ours(lane, &lane.queues[at]) || {
+            let port = &mut lane.queues[at].port;
+            signals.push(Arc::clone(port.signal()));
+            port.may_sleep()
+        }
+    })
+}
+
+/// Decides when a reader that finds nothing goes to sleep.
+#[derive(Debug)]
+pub(super) struct Patience {
+    never_sleeps: bool,
+    idle_since: Option<Instant>,
+}
+
+impl Patience {
+    pub fn new(common: &Common) -> Self {
+        Self { never_sleeps: common.settings.busy_poll, idle_since: None }
+    }
+
+    #[inline]
+    pub fn reset(&mut self) {
+        self.idle_since = None;
+    }
+
+    pub fn has_run_out(&mut self) -> bool {
+        !self.never_sleeps && self.idle_since.get_or_insert_with(Instant::now).elapsed() >= SPIN
+    }
+
+    /// Each look takes the ring's cache line from the sender, so looks must not come too often.
+    pub fn pause() {
+        (0..64).for_each(|_| hint::spin_loop());
+    }
+}

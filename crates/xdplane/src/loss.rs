@@ -1,0 +1,128 @@
+//! Why a live packet went nowhere.
+
+use std::fmt;
+
+/// The one cause under which a lost packet is counted.
+///
+/// The first five happen before a packet has a verdict, and the rest after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Loss {
+    /// It arrived while the receive ring was full.
+    RxRingFull,
+    /// It arrived while the queue had no empty frame.
+    NoFrame,
+    /// It was longer than a frame.
+    TooLong,
+    /// It arrived on a queue that had just been added, and had no socket yet.
+    UnboundQueue,
+    /// It was still waiting when its socket or the run ended.
+    Unread,
+    /// The transmit ring was full.
+    TxRingFull,
+    /// The driver dropped it on its way out.
+    TxDropped,
+    /// The interface that it was to leave by was down.
+    LinkDown,
+    /// It was longer than the MTU of the interface that it was to leave by.
+    OverMtu,
+    /// It was redirected to an interface, worker or socket that is not there.
+    NoTarget,
+    /// The worker or socket that it was redirected to had too many waiting.
+    TargetFull,
+    /// The program of a devmap or cpumap entry did not pass it.
+    TargetProgram,
+    /// It was passed, and the host's stack did not take it.
+    HostRefused,
+}
+
+impl Loss {
+    pub(crate) const ALL: [Self; 13] = [
+        Self::RxRingFull,
+        Self::NoFrame,
+        Self::TooLong,
+        Self::UnboundQueue,
+        Self::Unread,
+        Self::TxRingFull,
+        Self::TxDropped,
+        Self::LinkDown,
+        Self::OverMtu,
+        Self::NoTarget,
+        Self::TargetFull,
+        Self::TargetProgram,
+        Self::HostRefused,
+    ];
+
+    /// Its key in JSON and in metrics, such as `rx_ring_full`.
+    pub fn name(self) -> &'static str {
+        self.words().0
+    }
+
+    /// What happened to such packets, and what to do about it.
+    pub fn advice(self) -> &'static str {
+        self.words().1
+    }
+
+    fn words(self) -> (&'static str, &'static str) {
+        match self {
+            Self::RxRingFull => (
+                "rx_ring_full",
+                "packets came faster than they were taken; add queues (ethtool -L) or raise \
+                 --ring-size",
+            ),
+            Self::NoFrame => (
+                "no_frame",
+                "every frame was in use, waiting to be sent or read; raise --ring-size",
+            ),
+            Self::TooLong => (
+                "too_long",
+                "packets were longer than a frame; add --multi-buffer, or turn off the offloads \
+                 that join packets (ethtool -K IFACE gro off; on a veth's peer, tso off)",
+            ),
+            Self::UnboundQueue => (
+                "unbound_queue",
+                "packets came on a queue with no socket, and were dropped so that none went round \
+                 the program",
+            ),
+            Self::Unread => ("unread", "packets were still waiting when their reader stopped"),
+            Self::TxRingFull => (
+                "tx_ring_full",
+                "packets came faster than the interface sent them; raise --ring-size for bursts",
+            ),
+            Self::TxDropped => (
+                "tx_dropped",
+                "the driver dropped packets on their way out; check the link and its other end",
+            ),
+            Self::LinkDown => {
+                ("link_down", "packets were to leave by an interface that is down; set it up")
+            }
+            Self::OverMtu => (
+                "over_mtu",
+                "packets were too long for the interface that they were to leave by; raise its MTU",
+            ),
+            Self::NoTarget => (
+                "no_target",
+                "packets were redirected to an interface, worker or socket that is not there; \
+                 check the program's maps, and --workers for a cpumap",
+            ),
+            Self::TargetFull => (
+                "target_full",
+                "packets were redirected faster than their worker or socket took them",
+            ),
+            Self::TargetProgram => {
+                ("target_program", "the program of a devmap or cpumap entry dropped packets")
+            }
+            Self::HostRefused => (
+                "host_refused",
+                "the host's stack did not take passed packets; check that the TAP device is up",
+            ),
+        }
+    }
+}
+
+/// Its [`name`](Self::name).
+impl fmt::Display for Loss {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,53 @@
+//! Ports that fail: each lost packet is counted under one cause, and its frame comes back.
+
+use xdplane::live::PortFault;
+
+use super::*;
+use crate::common::builtin;
+
+#[test]
+fn each_fault_has_its_own_cause() {
+    for (fault, program, cause, lost) in [
+        (PortFault::Starved, "bounce", Loss::NoFrame, 200),
+        (PortFault::TxStalled, "bounce", Loss::TxRingFull, 200 - 64),
+        (PortFault::CompletionsWithheld, "bounce", Loss::TxRingFull, 200 - 64),
+        (PortFault::TxDropping, "bounce", Loss::TxDropped, 200),
+        (PortFault::LinkDown, "bounce", Loss::LinkDown, 200),
+        (PortFault::HostRefusing, "pass", Loss::HostRefused, 200),
+    ] {
+        let (wire, plane) = in_memory(1, Plane::builder().ring_size(64));
+        attach(&plane, "mem", builtin(program));
+        wire.set_fault(fault, true);
+        if fault == PortFault::LinkDown {
+            wait_for_notice(&plane, "mem: the link is down");
+        }
+        wire.flood(0, numbered(0), 200);
+        wait_for(&plane, |report| all_lost(report) >= lost && wire.pending() == 0);
+        wire.set_fault(fault, false);
+        let report = plane.close();
+        assert_eq!(losses(&report), [(cause, lost)], "{fault:?}");
+        assert_eq!(
+            (report.sent(), wire.sent(), plane.frames_out()),
+            (200 - lost, 200 - lost, 0),
+            "{fault:?}"
+        );
+    }
+}
+
+#[test]
+fn a_reader_that_stays_away_loses_packets_and_no_frames() {
+    let Some(to_socket) = program(TO_SOCKET) else { return };
+    let (wire, plane) = in_memory(1, Plane::builder().ring_size(64));
+    let mut socket = plane.socket("mem", 0).bind().unwrap();
+    wire.inject(0, vec![0; 4000]);
+    numbers(0..100).iter().for_each(|packet| wire.inject(0, packet));
+    assert_eq!(take(&mut socket, 63), numbers(0..63));
+
+    attach(&plane, "mem", to_socket);
+    wire.flood(0, numbered(0), 1000);
+    let report = wait_for(&plane, |report| report.packets() == 1063);
+    let expected = [(Loss::RxRingFull, 37), (Loss::TooLong, 1), (Loss::TargetFull, 1000 - 64)];
+    assert_eq!((losses(&report), take(&mut socket, 64).len()), (expected.into(), 64));
+    drop(socket);
+    assert_eq!(plane.frames_out(), 0);
+}
