@@ -36,6 +36,7 @@ named! {
     EBUSY = 16,
     EEXIST = 17,
     ENODEV = 19,
+    ENOTDIR = 20,
     EINVAL = 22,
     ENOSPC = 28,
     ERANGE = 34,

@@ -19,6 +19,7 @@
 
 mod batch;
 mod blob;
+mod cgroup;
 mod clock;
 mod cpus;
 mod errno;
@@ -45,6 +46,7 @@ mod vmlinux;
 mod xdp;
 
 pub use batch::{Batch, Run};
+pub use cgroup::{Cgroup, Sharing};
 pub use clock::SharedClock;
 pub use errno::Errno;
 pub use error::{Error, Result};

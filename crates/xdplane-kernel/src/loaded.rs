@@ -180,6 +180,12 @@ impl Loaded {
         ProgramHandle(Arc::clone(&self.programs[&self.entry].fd))
     }
 
+    /// Any of the object's programs, loaded if need be.
+    pub fn program(&mut self, index: usize) -> Result<ProgramHandle> {
+        self.load_program(index)?;
+        Ok(ProgramHandle(Arc::clone(&self.programs[&index].fd)))
+    }
+
     /// A map, or why it could not be created.
     pub fn map(&self, index: usize) -> Result<&Map> {
         self.maps.get(index)

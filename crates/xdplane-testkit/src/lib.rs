@@ -10,6 +10,7 @@
 pub mod net;
 pub mod random_program;
 
+mod cgroup;
 mod oracle;
 
 use std::env;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 
+pub use cgroup::Cgroup;
 pub use oracle::{KernelOutcome, oracle, oracle_for};
 
 /// Says that the calling test is skipped, and why.

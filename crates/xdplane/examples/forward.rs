@@ -18,6 +18,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     loop {
         let mut batch = input.receive(Duration::from_secs(1))?;
         batch.retain(|packet| packet.get(12..14) != Some(&[0x86, 0xdd]));
-        batch.forward(&output);
+        batch.forward(&output)?;
     }
 }

@@ -39,6 +39,10 @@ pub enum ErrorKind {
     Refused,
     /// A program or a socket is in the way.
     AlreadyExists,
+    /// The filters that are on a group or cgroup, or above it, do not allow another.
+    Forbidden,
+    /// An egress filter refused a packet, where Linux's `send` would fail with `EPERM`.
+    Filtered,
 }
 
 impl Error {

@@ -37,6 +37,8 @@ mod error;
 mod event;
 mod fields;
 mod filtering;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+pub mod groups;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod installed;
 mod kernel;

@@ -34,10 +34,12 @@ pub enum Loss {
     TargetProgram,
     /// It was passed, and the host's stack did not take it.
     HostRefused,
+    /// A filter of its socket's [group](crate::groups) refused it.
+    Filtered,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 13] = [
+    pub(crate) const ALL: [Self; 14] = [
         Self::RxRingFull,
         Self::NoFrame,
         Self::TooLong,
@@ -51,6 +53,7 @@ impl Loss {
         Self::TargetFull,
         Self::TargetProgram,
         Self::HostRefused,
+        Self::Filtered,
     ];
 
     /// Its key in JSON and in metrics, such as `rx_ring_full`.
@@ -112,6 +115,7 @@ impl Loss {
             Self::TargetProgram => {
                 ("target_program", "the program of a devmap or cpumap entry dropped packets")
             }
+            Self::Filtered => ("filtered", "the filters of a socket's group refused packets"),
             Self::HostRefused => (
                 "host_refused",
                 "the host's stack did not take passed packets; check that the TAP device is up",

@@ -172,6 +172,12 @@ impl Staging {
         Some(Frame { head, ..Frame::new(head + Frame::HEADROOM, len, time) })
     }
 
+    /// Holds a copy of a frame from another arena, in the place of all that it held.
+    pub(crate) fn copy_from(&mut self, arena: &xdplane_arena::Arena, frame: &Frame) -> Frame {
+        arena.read(frame.data, &mut self.buffer[..frame.size() as usize]);
+        Frame::new(self.buffer.start(), frame.size(), frame.time)
+    }
+
     /// The bytes of a frame that came from [`push`](Self::push).
     #[inline]
     pub(crate) fn bytes(&self, frame: &Frame) -> &[u8] {

@@ -22,10 +22,18 @@ pub struct BenchArgs {
     /// Take few, short samples, only to see that everything runs
     #[arg(long)]
     pub quick: bool,
+
+    /// Run one case of the `groups` table, for callgrind
+    #[cfg(target_os = "linux")]
+    #[arg(long, hide = true)]
+    pub be_counted: Option<crate::bench::Case>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Table {
     /// Tail calls beside a retpoline, an indirect call, a linear chain and a tree; chains; ports
     Dispatch,
+    /// A socket's rates with no filter, with filters in other groups, and with one in its own
+    #[cfg(target_os = "linux")]
+    Groups,
 }

@@ -54,6 +54,11 @@ impl Effort {
 pub struct Samples(Vec<f64>);
 
 impl Samples {
+    /// A figure that was counted, not sampled.
+    pub fn exactly(figure: f64) -> Self {
+        Self(vec![figure])
+    }
+
     pub fn median(&self) -> f64 {
         self.quartiles()[1]
     }

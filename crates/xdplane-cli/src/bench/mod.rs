@@ -1,6 +1,8 @@
 //! `xdplane bench`: each table is a module that hands [`Section`]s to the [`Report`].
 
 mod dispatch;
+#[cfg(target_os = "linux")]
+mod groups;
 mod machine;
 mod measure;
 mod report;
@@ -11,11 +13,17 @@ use clap::ValueEnum;
 
 use crate::args::{BenchArgs, Table};
 use crate::{Status, console};
+#[cfg(target_os = "linux")]
+pub use groups::Case;
 use measure::Effort;
 use report::Report;
 use section::{Section, Target};
 
 pub fn bench(args: &BenchArgs) -> Result<Status> {
+    #[cfg(target_os = "linux")]
+    if let Some(case) = args.be_counted {
+        return groups::be_counted(case).map(|()| Status::Done);
+    }
     if cfg!(debug_assertions) {
         console::warn("this is a debug build, so its figures mislead; build with --release");
     }
@@ -27,6 +35,8 @@ pub fn bench(args: &BenchArgs) -> Result<Status> {
         report.table = name.unwrap_or_default();
         let measured = match table {
             Table::Dispatch => dispatch::measure(&mut report, effort),
+            #[cfg(target_os = "linux")]
+            Table::Groups => groups::measure(&mut report, effort),
         };
         measured.with_context(|| format!("table `{}`", report.table))?;
     }

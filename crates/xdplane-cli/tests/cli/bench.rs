@@ -28,3 +28,18 @@ fn dispatch_has_a_figure_for_every_size_and_contender() {
 fn an_unknown_table_is_answered_with_those_there_are() {
     Folder::new().run("bench nonsense").exits(2).says("dispatch");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn groups_has_rates_wherever_the_filters_are() {
+    let report = Folder::new().run("bench groups --quick --json").exits(0).json();
+    let section = &report["sections"][0];
+    assert_eq!(
+        labels(section)[..3],
+        ["none anywhere", "in another group", "in 1,000 other groups"]
+    );
+    for row in section["rows"].as_array().unwrap() {
+        let rates = ["send", "receive"].map(|name| row["figures"][name]["median"].as_f64());
+        assert!(rates.iter().all(|&rate| rate > Some(0.0)), "{row}");
+    }
+}

@@ -24,6 +24,10 @@ pub(super) unsafe fn bpf_open<T>(_: Command, _: &mut T) -> Result<Fd> {
     Err(Errno::ENOSYS)
 }
 
+pub fn open_directory(_: &std::path::Path) -> Result<(Fd, u64, u64)> {
+    Err(Errno::ENOSYS)
+}
+
 pub fn open_perf_output(_cpu: usize) -> Result<Fd> {
     Err(Errno::ENOSYS)
 }

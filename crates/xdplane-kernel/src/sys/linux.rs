@@ -40,6 +40,18 @@ pub(super) unsafe fn bpf_open<T>(command: Command, attr: &mut T) -> Result<Fd> {
     unsafe { bpf(command, attr).map(|number| Fd(OwnedFd::from_raw_fd(number))) }
 }
 
+/// Opens a directory, and gives its inode and the magic number of its file system.
+pub fn open_directory(path: &std::path::Path) -> Result<(Fd, u64, u64)> {
+    use rustix::fs::{self, Mode, OFlags};
+    let open = || {
+        let fd =
+            fs::open(path, OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let (inode, magic) = (fs::fstat(&fd)?.st_ino, fs::fstatfs(&fd)?.f_type as u64);
+        Ok((Fd(fd), inode, magic))
+    };
+    open().map_err(|errno: rustix::io::Errno| Errno(errno.raw_os_error()))
+}
+
 /// Opens an event that receives only what programs on one CPU send to it.
 pub fn open_perf_output(cpu: usize) -> Result<Fd> {
     const SOFTWARE: u32 = 1;

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod cgroup;
 mod link;
 mod map;
 mod object;
@@ -13,12 +14,13 @@ mod object;
 mod os;
 mod program;
 
+pub use cgroup::{attach_program, detach_program, query_programs};
 pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
 pub use object::{Sort, by_id, id, link_info, map_types, next_id, open_pinned, pin, program_info};
 pub use os::{
-    Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_perf_output, page_size, release,
-    wait_readable,
+    Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_directory, open_perf_output,
+    page_size, release, wait_readable,
 };
 pub use program::{DebugInfo, ProgramRequest, load_btf, load_program, test_run};
 
@@ -37,12 +39,15 @@ enum Command {
     ProgramLoad = 5,
     Pin = 6,
     OpenPinned = 7,
+    ProgramAttach = 8,
+    ProgramDetach = 9,
     TestRun = 10,
     ProgramNextId = 11,
     MapNextId = 12,
     ProgramById = 13,
     MapById = 14,
     Info = 15,
+    ProgramQuery = 16,
     BtfLoad = 18,
     BtfById = 19,
     MapPop = 21,

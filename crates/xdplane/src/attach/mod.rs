@@ -17,8 +17,10 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 //!
-//! Interfaces are those of the calling thread's network namespace.
+//! Interfaces are those of the calling thread's network namespace. A [`PinDir`] also puts
+//! `cgroup_skb` programs on a [`Cgroup`]: see [`PinDir::attach_filters`].
 
+mod cgroup;
 mod counters;
 mod events;
 mod hook;
@@ -27,8 +29,9 @@ mod pins;
 mod transient;
 mod warnings;
 
+pub use cgroup::{Cgroup, CgroupProgram};
 pub use counters::Counters;
 pub use events::Events;
 pub use interface::{Interface, Mode, Occupant};
-pub use pins::{PinDir, Pinned};
+pub use pins::{NewFilter, PinDir, Pinned, PinnedFilter};
 pub use transient::Attachment;

@@ -12,6 +12,7 @@ use xdplane_object::{Object, Slot};
 
 use crate::kernel::Kernel;
 use crate::map::Store;
+use crate::object::unknown_name;
 use crate::runtime::Runtime;
 use crate::{Engine, Error, ErrorKind, Map, Result, Stage};
 
@@ -87,6 +88,19 @@ impl Installed {
         let map = self.maps.get(index)?.clone()?;
         let store = Store::in_kernel(&self.object, map, None);
         Some(Map::new(store, self.object.btf.as_ref(), &self.object.maps[index]))
+    }
+
+    /// Those that the programs declare.
+    pub fn own_maps(&self) -> Vec<Map> {
+        (0..self.counters).filter_map(|index| self.map(index)).collect()
+    }
+
+    pub fn map_named(&self, name: &str) -> Result<Map> {
+        let Self { object, counters, .. } = self;
+        let index = object.map_index(name).filter(|index| index < counters);
+        let names = object.maps[..*counters].iter().map(|spec| spec.name.as_str());
+        let map = index.and_then(|index| self.map(index));
+        map.ok_or_else(|| unknown_name(object, "map", name, names))
     }
 
     /// One of xdplane's own maps.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use xdplane_arena::{Arena, Buffer};
+use xdplane_arena::{Addr, Arena, Buffer};
 use xdplane_io::port::{self, MAX_PIECES, Piece};
 
 use super::lane::pool::{self, Pool};
 use super::{BATCH, Plane, Socket};
-use crate::{Error, Result};
+use crate::{Direction, Error, Result};
 
 /// Up to about 64 packets, in the frames that they arrived in. Those that are not sent on are
 /// dropped.
@@ -49,29 +49,41 @@ impl<'a> Batch<'a> {
 
     /// Drops the packets for which `keep` says `false`.
     #[inline]
-    pub fn retain(&mut self, mut keep: impl FnMut(&mut [u8]) -> bool) {
-        let Held { arena, pieces, dropped, .. } = &mut self.0.held;
-        dropped.extend(pieces.extract_if(.., |piece| !keep(pool::bytes_mut(arena, piece))));
+    pub fn retain(&mut self, keep: impl FnMut(&mut [u8]) -> bool) {
+        self.0.held.retain(keep);
     }
 
     /// Sends these very frames out of the queue that they came from. It does not wait: what there
     /// is no room for is counted as lost.
+    ///
+    /// # Errors
+    /// [`Filtered`](crate::ErrorKind::Filtered) if the filters of the socket's group refused any.
+    /// The others have been sent.
     #[inline]
-    pub fn send_back(self) {
-        let Socket { lane, at, held, .. } = self.0;
+    pub fn send_back(self) -> Result<()> {
+        let Socket { lane, at, held, filtered, .. } = self.0;
+        let filtered = filtered.as_ref().filter(|it| it.applies(Direction::Egress));
+        let refused = filtered.map_or(0, |it| it.sift(Direction::Egress, held));
         held.send(&mut lane.lock(), *at);
+        self.0.count_refused(refused);
+        self.0.unless_refused(refused)
     }
 
     /// As [`send_back`](Self::send_back), out of another socket's queue. Nothing is copied if the
-    /// two belong to one plane and have the same queue number.
+    /// two belong to one plane and have the same queue number. They meet that socket's filters.
     #[inline]
-    pub fn forward(self, to: &Socket) {
+    pub fn forward(self, to: &Socket) -> Result<()> {
+        let filtered = to.filters(Direction::Egress);
+        let refused = filtered.map_or(0, |it| it.sift(Direction::Egress, &mut self.0.held));
+        to.count_refused(refused);
         let mut lane = to.lane.lock();
         if Arc::ptr_eq(&self.0.lane, &to.lane) {
-            return self.0.held.send(&mut lane, to.at);
+            self.0.held.send(&mut lane, to.at);
+        } else {
+            lane.send_or_lose_copies(to.at, self.iter());
+            lane.flush();
         }
-        lane.send_or_lose_copies(to.at, self.iter());
-        lane.flush();
+        to.unless_refused(refused)
     }
 }
 
@@ -101,6 +113,21 @@ impl Held {
             multi_buffer.then(|| Buffer::new(&arena, most_pieces * settings.frame_size as usize));
         let joined = joined.transpose().map_err(Error::from_arena)?;
         Ok(Self { arena, pieces: Vec::new(), dropped: Vec::new(), joined, has_joined: false })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// Where each packet starts, and its length.
+    pub fn places(&self) -> (&Arena, impl Iterator<Item = (Addr, u32)>) {
+        (&self.arena, self.pieces.iter().map(|piece| (piece.addr, piece.size())))
+    }
+
+    #[inline]
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut [u8]) -> bool) {
+        let Self { arena, pieces, dropped, .. } = self;
+        dropped.extend(pieces.extract_if(.., |piece| !keep(pool::bytes_mut(arena, piece))));
     }
 
     pub fn pieces_mut(&mut self) -> &mut Vec<Piece> {

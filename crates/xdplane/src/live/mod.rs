@@ -38,6 +38,7 @@ mod clock;
 mod common;
 mod control;
 mod device;
+mod filtered;
 mod lane;
 mod plane;
 mod record;

@@ -86,6 +86,10 @@ impl Plane {
     /// [`ErrorKind::AlreadyExists`] if another process has a program on the interface, or a socket
     /// on one of its queues. After any error the interface runs what it ran before.
     pub fn attach(&self, interface: &str, engine: &Engine) -> Result<()> {
+        if engine.direction().is_some() {
+            let problem = "a cgroup_skb program goes on a group, not on an interface";
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        }
         let is_ours = Arc::ptr_eq(&engine.environment.arena, &self.0.arena);
         let Some(program) = Attached::of(engine).filter(|_| is_ours) else {
             let problem = "the engine was not built for this plane; build it with `Plane::load`";

@@ -11,10 +11,12 @@ use xdplane_io::{Bell, MIN_FRAME_LEN};
 
 use super::batch::Held;
 use super::control::Claim;
+use super::filtered::Filtered;
 use super::lane::Lane;
 use super::worker::{Patience, RETRY};
 use super::{BATCH, Batch, Plane};
-use crate::{Error, ErrorKind, Result, Verdict};
+use crate::groups::Group;
+use crate::{Direction, Error, ErrorKind, Loss, Result, Verdict};
 
 /// How long a full transmit ring may stay full before sending fails.
 const SEND_PATIENCE: Duration = Duration::from_secs(5);
@@ -51,6 +53,7 @@ pub struct SocketBuilder {
     direct_only: bool,
     send_only: bool,
     takes: u32,
+    group: Option<Group>,
 }
 
 impl SocketBuilder {
@@ -62,6 +65,7 @@ impl SocketBuilder {
             direct_only: false,
             send_only: false,
             takes: 0,
+            group: None,
         }
     }
 
@@ -88,6 +92,12 @@ impl SocketBuilder {
         self
     }
 
+    /// Puts it into a group for good, whose filters then see all that it receives and sends.
+    pub fn group(mut self, group: &Group) -> Self {
+        self.group = Some(group.clone());
+        self
+    }
+
     /// Binds the socket.
     ///
     /// # Errors
@@ -100,12 +110,15 @@ impl SocketBuilder {
         let mut control = plane.control();
         let side = control.find(&self.interface)?;
         let held = Held::new(&plane, !self.send_only && control.interfaces[side].multi_buffer)?;
+        let index = control.interfaces[side].device.index();
+        let filtered = self.group.map(|group| Filtered::new(&group, plane.arena(), index));
+        let filtered = filtered.transpose()?;
         let at = control.bind(side, queue, claim)?;
         let lane = Arc::clone(control.lane_of(queue));
         drop(control);
         let signal = Arc::clone(lane.lock().queues[at].port.signal());
         let (name, receives) = (self.interface, !self.send_only);
-        Ok(Socket { lane, at, side, name, queue, receives, held, signal, bell, plane })
+        Ok(Socket { lane, at, side, name, queue, receives, held, filtered, signal, bell, plane })
     }
 }
 
@@ -122,6 +135,7 @@ pub struct Socket {
     queue: u32,
     receives: bool,
     pub(super) held: Held,
+    pub(super) filtered: Option<Filtered>,
     signal: Arc<OwnedFd>,
     bell: Bell,
     plane: Plane,
@@ -161,6 +175,35 @@ impl Socket {
 
     #[inline]
     fn poll(&mut self) -> Polled {
+        match self.take_waiting() {
+            Polled::Packets if self.filters(Direction::Ingress).is_some() => self.filter_received(),
+            polled => polled,
+        }
+    }
+
+    #[inline(never)]
+    fn filter_received(&mut self) -> Polled {
+        let refused =
+            self.filtered.as_ref().map_or(0, |it| it.sift(Direction::Ingress, &mut self.held));
+        self.count_refused(refused);
+        match self.held.is_empty() {
+            true => Polled::Nothing { served: true, unsent: false },
+            false => Polled::Packets,
+        }
+    }
+
+    pub(super) fn count_refused(&self, packets: usize) {
+        if packets > 0 {
+            self.lane.lock().sides[self.side].lose(Loss::Filtered, packets);
+        }
+    }
+
+    pub(super) fn longest(&self) -> usize {
+        self.lane.lock().sides[self.side].longest as usize
+    }
+
+    #[inline]
+    fn take_waiting(&mut self) -> Polled {
         let lane = &mut *self.lane.lock();
         self.held.give_back(&mut lane.pool);
         let served = self.receives && lane.serve_reader(self.at, self.held.pieces_mut());
@@ -199,21 +242,26 @@ impl Socket {
     ///
     /// # Errors
     /// If a frame is under 14 bytes or over the MTU, or the link is down or stuck. The frames
-    /// before that one have been sent.
+    /// before that one have been sent. [`ErrorKind::Filtered`] if its group's filters refused any
+    /// frames. All the others have then been sent.
     pub fn send(&self, packets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
         let (mut packets, mut batch) = (packets.into_iter(), Vec::with_capacity(BATCH));
+        let mut refused = 0;
         loop {
             // The caller's iterator must not run under the lane's lock.
             batch.clear();
             batch.extend(packets.by_ref().take(BATCH));
-            self.send_batch(&batch)?;
+            match self.filters(Direction::Egress) {
+                None => self.send_batch(&batch)?,
+                Some(filtered) => refused += self.send_filtered(filtered, &batch)?,
+            }
             if batch.len() < BATCH {
-                return Ok(());
+                return self.unless_refused(refused);
             }
         }
     }
 
-    fn send_batch(&self, mut packets: &[impl AsRef<[u8]>]) -> Result<()> {
+    pub(super) fn send_batch(&self, mut packets: &[impl AsRef<[u8]>]) -> Result<()> {
         let mut stuck_since = None;
         loop {
             let mut lane = self.lane.lock();
@@ -223,10 +271,7 @@ impl Socket {
             let fitting =
                 packets.iter().take_while(|it| lengths.contains(&it.as_ref().len())).count();
             if let Some(packet) = packets.first().filter(|_| fitting == 0) {
-                let (len, longest) = (packet.as_ref().len(), side.longest);
-                let problem =
-                    format!("cannot send {len} bytes: its MTU allows {MIN_FRAME_LEN} to {longest}");
-                return Err(self.error(ErrorKind::BadArgument, problem));
+                return Err(self.misfit(packet.as_ref().len(), *lengths.end()));
             }
             let sent = if side.is_up { lane.send_copies(self.at, &packets[..fitting]) } else { 0 };
             let (unsent, is_up) = (lane.flush(), lane.sides[self.side].is_up);
@@ -255,7 +300,13 @@ impl Socket {
         }
     }
 
-    fn error(&self, kind: ErrorKind, problem: impl fmt::Display) -> Error {
+    pub(super) fn misfit(&self, len: usize, longest: usize) -> Error {
+        let problem =
+            format!("cannot send {len} bytes: its MTU allows {MIN_FRAME_LEN} to {longest}");
+        self.error(ErrorKind::BadArgument, problem)
+    }
+
+    pub(super) fn error(&self, kind: ErrorKind, problem: impl fmt::Display) -> Error {
         Error::new(kind, problem).about(&self.name)
     }
 }

@@ -17,6 +17,7 @@ mod field_cases;
 mod filters;
 mod functions;
 mod globals;
+mod groups;
 mod helpers;
 mod instructions;
 mod library;

@@ -68,10 +68,26 @@ impl Folder {
         done.and_then(|value| settled.map(|()| value))
     }
 
+    pub fn detach(&self) -> Result<()> {
+        let detach = |(link, _): (Link, _)| link.detach();
+        self.change(|| self.link()?.map_or(Ok(()), detach).map_err(Error::from_kernel))
+    }
+
     /// Pins a generation, which counts once the link has its program.
     pub fn add(&self, engine: &Engine, installed: &Installed, lost_before: &Losses) -> Result<()> {
-        let kernel = engine.attachable()?;
-        let generation = self.generation(kernel.entry()?.info().map_err(Error::from_kernel)?.id);
+        let program = engine.attachable()?.entry()?.info().map_err(Error::from_kernel)?.id;
+        self.add_program(program, engine, installed, lost_before)
+    }
+
+    /// As [`add`](Self::add), for whichever of the engine's programs has that id.
+    pub fn add_program(
+        &self,
+        program: u32,
+        engine: &Engine,
+        installed: &Installed,
+        lost_before: &Losses,
+    ) -> Result<()> {
+        let (kernel, generation) = (engine.attachable()?, self.generation(program));
         if generation.exists() {
             return Err(Error::new(ErrorKind::BadArgument, "that engine is attached already"));
         }

@@ -1,5 +1,7 @@
 //! Attachments that outlive their process, in a BPF file system.
 
+mod filter;
+mod filters;
 mod folder;
 mod lock;
 mod pinned;
@@ -8,6 +10,7 @@ mod record;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+pub use filter::{NewFilter, PinnedFilter};
 use folder::Folder;
 use lock::Lock;
 pub use pinned::Pinned;
@@ -142,14 +145,13 @@ impl PinDir {
     /// Its maps go with it, except those that are pinned by name.
     pub fn detach(&self, interface: &str) -> Result<bool> {
         let Some(folder) = self.folder_of(&Interface::named(interface)?)? else { return Ok(false) };
-        let detach = |(link, _): (xdplane_kernel::Link, _)| link.detach();
-        folder.change(|| folder.link()?.map_or(Ok(()), detach).map_err(Error::from_kernel))?;
-        Ok(true)
+        folder.detach().map(|()| true)
     }
 
     fn folders(&self) -> Result<Vec<Folder>> {
         let paths = children(&self.path.join(HOME))?.into_iter();
-        Ok(paths.filter(|path| name_of(path).starts_with(PREFIX)).map(Folder::new).collect())
+        let is_ours = |name: &str| name.starts_with(PREFIX) || name.starts_with(filters::PREFIX);
+        Ok(paths.filter(|path| is_ours(name_of(path))).map(Folder::new).collect())
     }
 
     /// An interface keeps its link when it moves to another namespace, so a folder's name only

@@ -10,7 +10,6 @@ use crate::attach::counters::{self, Losses};
 use crate::attach::{Counters, Events, Interface, Mode, Occupant, warnings};
 use crate::carry::Legacy;
 use crate::installed::Installed;
-use crate::object::unknown_name;
 use crate::{EngineBuilder, Error, ErrorKind, Map, Result};
 
 /// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
@@ -81,16 +80,12 @@ impl Pinned {
     /// The programs' maps and sections of globals, with their types. A per-CPU map has a copy of
     /// each value for every CPU.
     pub fn maps(&self) -> Vec<Map> {
-        (0..self.installed.counters).filter_map(|index| self.installed.map(index)).collect()
+        self.installed.own_maps()
     }
 
     /// One of [`maps`](Self::maps), by a name as for [`Engine::map`](crate::Engine::map).
     pub fn map(&self, name: &str) -> Result<Map> {
-        let Installed { object, counters, .. } = &*self.installed;
-        let index = object.map_index(name).filter(|index| index < counters);
-        let names = object.maps[..*counters].iter().map(|spec| spec.name.as_str());
-        let map = index.and_then(|index| self.installed.map(index));
-        map.ok_or_else(|| unknown_name(object, "map", name, names))
+        self.installed.map_named(name)
     }
 
     /// Follows its events. Only one process can at a time.

@@ -92,7 +92,7 @@ impl Side {
         Self { index, is_veth, ..Self::default() }
     }
 
-    fn lose(&mut self, cause: Loss, packets: usize) {
+    pub fn lose(&mut self, cause: Loss, packets: usize) {
         self.report.counts.lost[cause as usize] += packets as u64;
     }
 }

@@ -47,11 +47,11 @@ fn assorted() -> Vec<Vec<u8>> {
 }
 
 /// A filter with this body, which may call `report` with any number.
-fn filter(direction: &str, body: &str) -> Option<Vec<u8>> {
+pub fn filter(direction: &str, body: &str) -> Option<Vec<u8>> {
     filter_after("", direction, body)
 }
 
-fn filter_after(declarations: &str, direction: &str, body: &str) -> Option<Vec<u8>> {
+pub fn filter_after(declarations: &str, direction: &str, body: &str) -> Option<Vec<u8>> {
     compile(&format!(
         r#"{declarations}
         struct {{ __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 1 << 16); }} out SEC(".maps");

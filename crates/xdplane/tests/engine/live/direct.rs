@@ -131,8 +131,8 @@ fn a_batch_can_be_changed_thinned_and_sent_on() {
         batch.retain(|packet| packet[42] % 2 == 1);
         batch.iter_mut().for_each(|packet| packet[..12].rotate_left(6));
         match to {
-            None => batch.send_back(),
-            Some(queue) => batch.forward(&outputs[queue]),
+            None => batch.send_back().unwrap(),
+            Some(queue) => batch.forward(&outputs[queue]).unwrap(),
         }
         let sent = to.map_or_else(|| wire.take_sent(0), |queue| out.take_sent(queue as u32));
         assert_eq!(sent, [1, 3, 5].map(numbered).map(bounced));

@@ -60,7 +60,7 @@ fn a_socket_receives_sends_and_returns_long_packets() {
     packets.iter().for_each(|packet| wire.inject(0, packet));
     let batch = socket.receive(PATIENCE).unwrap();
     assert!(batch.iter().eq(&packets));
-    batch.send_back();
+    batch.send_back().unwrap();
     socket.send(&packets).unwrap();
     assert!(wire.take_sent(0) == [packets.clone(), packets].concat());
     assert_eq!(plane.frames_out(), 0);

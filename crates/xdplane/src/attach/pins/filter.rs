@@ -1,0 +1,129 @@
+//! One `cgroup_skb` program: about to be pinned, or pinned.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use xdplane_kernel::ProgramHandle;
+
+#[cfg(doc)]
+use super::PinDir;
+use super::folder::Folder;
+use crate::attach::Events;
+use crate::carry::Legacy;
+use crate::installed::Installed;
+use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result};
+
+/// One function of an engine that was built [`for_attachment`](EngineBuilder::for_attachment), on
+/// its way to a cgroup. Those of one engine share its maps.
+#[derive(Debug)]
+pub struct NewFilter<'a> {
+    engine: &'a Engine,
+    pub(super) name: &'a str,
+    pub(super) program: ProgramHandle,
+    pub(super) direction: Direction,
+}
+
+impl<'a> NewFilter<'a> {
+    /// Loads a `cgroup_skb` function of the engine's object, for the direction of its section.
+    pub fn new(engine: &'a Engine, function: &str) -> Result<Self> {
+        let index = engine.source.choose(Some(function))?;
+        let spec = &engine.object.programs[index];
+        let direction = spec.kind.filters().map(Direction::new).ok_or_else(|| {
+            let problem = format!(
+                "`{function}` is an XDP program, which goes on an interface, not on a cgroup"
+            );
+            Error::new(ErrorKind::BadArgument, problem).about(&engine.source.name)
+        })?;
+        let program = engine.attachable()?.loaded().program(index);
+        let program =
+            program.map_err(|error| Error::from_kernel(error).about(&engine.source.name))?;
+        Ok(Self { engine, name: &spec.name, program, direction })
+    }
+
+    /// Chooses a direction other than the section's.
+    #[must_use]
+    pub fn direction(self, direction: Direction) -> Self {
+        Self { direction, ..self }
+    }
+
+    fn id(&self) -> Result<u32> {
+        Ok(self.program.info().map_err(Error::from_kernel)?.id)
+    }
+
+    pub(super) fn add_to(&self, folder: &Folder) -> Result<()> {
+        folder.add_program(
+            self.id()?,
+            self.engine,
+            &Installed::of(self.engine)?,
+            &Default::default(),
+        )
+    }
+}
+
+/// A filter that a [`PinDir`] had for a cgroup when it was asked. Its maps are the live ones.
+/// Dropping it changes nothing.
+#[derive(Clone, Debug)]
+pub struct PinnedFilter {
+    pub(super) folder: Folder,
+    pub(super) program: u32,
+    pub(super) direction: Direction,
+    pub(super) installed: Arc<Installed>,
+}
+
+impl PinnedFilter {
+    /// The name of its function.
+    pub fn name(&self) -> &str {
+        self.installed.functions.get(&self.program).map_or("", String::as_str)
+    }
+
+    /// The object that it came from, as that was named.
+    pub fn object(&self) -> &str {
+        self.installed.object.members.first().map_or("", |member| &member.source)
+    }
+
+    /// Which packets it sees.
+    pub fn direction(&self) -> Direction {
+        self.direction
+    }
+
+    /// The kernel's number for the program.
+    pub fn id(&self) -> u32 {
+        self.program
+    }
+
+    /// The directory that has the pins `link` and `maps/NAME`.
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// See [`Pinned::maps`](super::Pinned::maps).
+    pub fn maps(&self) -> Vec<Map> {
+        self.installed.own_maps()
+    }
+
+    /// One of [`maps`](Self::maps), by its name.
+    pub fn map(&self, name: &str) -> Result<Map> {
+        self.installed.map_named(name)
+    }
+
+    /// Reads its ring buffers and perf event arrays. Each record goes to only one reader.
+    pub fn events(&self) -> Result<Events> {
+        Events::of(Arc::clone(&self.installed))
+    }
+
+    /// Whether the two have just the same maps, as the functions of one engine do.
+    pub fn shares_maps_with(&self, other: &Self) -> bool {
+        let ids =
+            |it: &Self| Vec::from_iter(it.installed.maps.iter().flatten().map(|map| map.id().ok()));
+        ids(self) == ids(other)
+    }
+}
+
+impl EngineBuilder {
+    /// Like [`replacing`](Self::replacing), for a pinned filter. [`PinDir::replace_filters`] then
+    /// puts the engine's functions in place.
+    pub fn replacing_filter(mut self, old: &PinnedFilter) -> Self {
+        self.pin_dir.get_or_insert_with(|| old.folder.pin_dir().into());
+        self.after(Legacy::attached(&old.installed))
+    }
+}

@@ -1,0 +1,178 @@
+//! Pinned `cgroup_skb` programs. Each has a link and a folder of its own.
+
+use std::collections::BTreeSet;
+
+use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
+use xdplane_maps::Kind;
+
+use super::folder::Folder;
+use super::{HOME, NewFilter, PinDir, PinnedFilter};
+use crate::attach::Cgroup;
+use crate::{Direction, Error, ErrorKind, Result};
+
+/// How the folder of a filter starts.
+pub(super) const PREFIX: &str = "cgroup-";
+
+/// What a change has done so far, in case it must be undone.
+enum Step {
+    Linked(Link),
+    /// With the program that the link had.
+    Updated(Link, ProgramHandle),
+}
+
+impl PinDir {
+    /// The cgroups that have filters pinned here.
+    pub fn cgroups(&self) -> Result<Vec<Cgroup>> {
+        let mut ids = BTreeSet::new();
+        for folder in self.folders()? {
+            if let Some(LinkTarget::Cgroup { id, .. }) = folder.link()?.map(|(_, it)| it.target) {
+                ids.insert(id);
+            }
+        }
+        Ok(Cgroup::with_ids(&ids))
+    }
+
+    /// The filters that are pinned here for a cgroup: ingress, then egress, each as they run.
+    pub fn filters(&self, cgroup: &Cgroup) -> Result<Vec<PinnedFilter>> {
+        let open = |(folder, program, direction): (Folder, u32, Direction)| {
+            let installed = folder.read(program)?.0.into();
+            Ok(PinnedFilter { folder, program, direction, installed })
+        };
+        self.filter_folders(cgroup)?.into_iter().map(open).collect()
+    }
+
+    /// Attaches filters for good, after those that the cgroup has: all of them, or none.
+    ///
+    /// # Errors
+    /// [`Forbidden`](ErrorKind::Forbidden) if the cgroup's own filter or an ancestor's allows no
+    /// other. Also if a function of the same name is pinned there in the same direction.
+    pub fn attach_filters(&self, cgroup: &Cgroup, filters: &[NewFilter<'_>]) -> Result<()> {
+        let present = self.filters(cgroup)?;
+        let mut taken: Vec<_> = present.iter().map(|it| (it.name(), it.direction)).collect();
+        for &NewFilter { name, direction, .. } in filters {
+            if taken.contains(&(name, direction)) {
+                let problem = format!(
+                    "an {direction} filter `{name}` already exists there; `xdplane replace` swaps \
+                     it and keeps its maps, and `xdplane detach` removes it"
+                );
+                return Err(cgroup.error(ErrorKind::AlreadyExists, problem));
+            }
+            taken.push((name, direction));
+            cgroup.check_allows(direction)?;
+        }
+        self.put_filters(cgroup, filters.iter().map(|new| (None, new)))
+    }
+
+    /// Puts each new filter in the place of an old one, in that one's direction. An engine that
+    /// was built [`replacing_filter`](EngineBuilder::replacing_filter) keeps the maps. After an
+    /// error the old filters are still there.
+    ///
+    /// Each packet meets the old filter or the new, unless the new one has cgroup storage that
+    /// the old had not. Linux provides that only to a new attachment, so such a filter goes after
+    /// the cgroup's others, and a packet may meet both.
+    pub fn replace_filters(
+        &self,
+        cgroup: &Cgroup,
+        pairs: &[(&PinnedFilter, NewFilter<'_>)],
+    ) -> Result<()> {
+        self.put_filters(cgroup, pairs.iter().map(|(old, new)| (Some(*old), new)))
+    }
+
+    /// Detaches a filter. Its maps go with the last filter that has them, unless pinned by name.
+    pub fn detach_filter(&self, filter: &PinnedFilter) -> Result<()> {
+        filter.folder.detach()
+    }
+
+    /// Detaches all that is pinned here for a cgroup, even what this release cannot read, and says
+    /// how many filters that was.
+    pub fn detach_filters(&self, cgroup: &Cgroup) -> Result<usize> {
+        let folders = self.filter_folders(cgroup)?;
+        folders.iter().try_for_each(|(folder, ..)| folder.detach()).map(|()| folders.len())
+    }
+
+    fn put_filters<'a>(
+        &self,
+        cgroup: &Cgroup,
+        changes: impl Iterator<Item = (Option<&'a PinnedFilter>, &'a NewFilter<'a>)>,
+    ) -> Result<()> {
+        let (mut steps, mut superseded) = (Vec::new(), Vec::new());
+        let done = changes.into_iter().try_for_each(|(old, new)| match old {
+            Some(old) if old.has_storage_for(new)? => old.update(new, &mut steps),
+            _ => {
+                let direction = old.map_or(new.direction, |old| old.direction);
+                let folder = self.unused_folder(format!("{PREFIX}{}-{direction}", cgroup.id()));
+                new.add_to(&folder)?;
+                let link = cgroup.link(&new.program, direction)?;
+                let kept = folder.keep(&link);
+                steps.push(Step::Linked(link));
+                superseded.extend(old);
+                kept
+            }
+        });
+        let done = done.inspect_err(|_| steps.iter().rev().for_each(Step::undo));
+        let done = done.and_then(|()| superseded.iter().try_for_each(|old| old.folder.detach()));
+        done.and(self.folders()?.iter().try_for_each(Folder::settle))
+    }
+
+    fn unused_folder(&self, start: String) -> Folder {
+        let mut paths =
+            (1_u64..).map(|number| self.path.join(HOME).join(format!("{start}-{number}")));
+        Folder::new(paths.find(|path| !path.exists()).unwrap_or_default())
+    }
+
+    /// Each with the id of its program.
+    fn filter_folders(&self, cgroup: &Cgroup) -> Result<Vec<(Folder, u32, Direction)>> {
+        let mut found = Vec::new();
+        for folder in self.folders()? {
+            if let Some((_, info)) = folder.link()?
+                && let LinkTarget::Cgroup { id, attach_type } = info.target
+                && id == cgroup.id()
+            {
+                found.push((folder, info.program, Direction::new(attach_type != 0)));
+            }
+        }
+        let orders = [cgroup.attached(Direction::Ingress)?, cgroup.attached(Direction::Egress)?];
+        found.sort_by_key(|&(_, program, direction)| {
+            (direction, orders[direction as usize].iter().position(|it| it.id() == program))
+        });
+        Ok(found)
+    }
+}
+
+impl Step {
+    fn undo(&self) {
+        let _ = match self {
+            Self::Linked(link) => link.detach(),
+            Self::Updated(link, program) => link.update(program),
+        };
+    }
+}
+
+impl PinnedFilter {
+    /// Linux gives a link's new program the storage of its old one, whatever map it names.
+    fn has_storage_for(&self, new: &NewFilter<'_>) -> Result<bool> {
+        let storage = |program: &ProgramHandle| -> Result<Vec<_>, xdplane_kernel::Error> {
+            let maps = program.maps()?.into_iter();
+            maps.filter(|map| Kind(map.spec().kind).is_group_storage())
+                .map(|map| map.id())
+                .collect()
+        };
+        let had = ProgramHandle::by_id(self.program).and_then(|old| storage(&old));
+        let (had, needs) = (had.map_err(Error::from_kernel)?, storage(&new.program));
+        Ok(needs.map_err(Error::from_kernel)?.iter().all(|map| had.contains(map)))
+    }
+
+    fn update(&self, new: &NewFilter<'_>, steps: &mut Vec<Step>) -> Result<()> {
+        let link = self.folder.link()?.filter(|(_, info)| info.program == self.program);
+        let (link, _) = link.ok_or_else(|| {
+            let problem =
+                format!("`{}` was replaced or detached meanwhile; try again", self.name());
+            Error::new(ErrorKind::Io, problem)
+        })?;
+        let old = ProgramHandle::by_id(self.program).map_err(Error::from_kernel)?;
+        new.add_to(&self.folder)?;
+        link.update(&new.program).map_err(Error::from_kernel)?;
+        steps.push(Step::Updated(link, old));
+        Ok(())
+    }
+}

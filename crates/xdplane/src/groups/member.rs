@@ -1,0 +1,75 @@
+//! A socket's place in its group: the test on its packet path, and the filter call behind it.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use xdplane_arena::Arena;
+use xdplane_vm::filter::Ruling;
+use xdplane_vm::{Arrival, Frame};
+
+use super::Group;
+use super::filter::Call;
+use crate::{Direction, Result};
+
+#[derive(Debug)]
+pub(crate) struct Member {
+    group: Group,
+    cookie: u64,
+    /// The latest batch.
+    batch: Mutex<(Vec<Frame>, Vec<Ruling>)>,
+}
+
+impl Member {
+    pub fn new(group: &Group) -> Result<Self> {
+        static COOKIES: AtomicU64 = AtomicU64::new(1);
+        group.change(|tree| tree.get_mut(group.id()).map(|record| record.sockets += 1))?;
+        let cookie = COOKIES.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { group: group.clone(), cookie, batch: Mutex::default() })
+    }
+
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    /// The fast path: all that a socket pays while its own group has no effective filter.
+    #[inline(always)]
+    pub fn is_filtered(&self, direction: Direction) -> bool {
+        self.group.node.is_filtered[direction as usize].load(Ordering::Acquire)
+    }
+
+    /// Shows a batch to the group's effective filters, and gives a ruling for each frame.
+    #[inline(never)]
+    pub fn filter(
+        &self,
+        direction: Direction,
+        arena: &Arena,
+        arrival: Arrival,
+        frames: impl Iterator<Item = Frame>,
+    ) -> MappedMutexGuard<'_, [Ruling]> {
+        let mut batch = self.batch.lock();
+        let (all, rulings) = &mut *batch;
+        all.clear();
+        all.extend(frames);
+        rulings.clear();
+        rulings.resize(all.len(), Ruling::default());
+        let node = &self.group.node;
+        let call =
+            Call { direction, ancestry: &node.ancestry, cookie: self.cookie, arena, arrival };
+        let effective = node.effective[direction as usize].load();
+        // Filters may share a map, so each packet meets them all before the next meets any.
+        let step = if effective.len() > 1 { 1 } else { all.len().max(1) };
+        for (frames, rulings) in all.chunks_mut(step).zip(rulings.chunks_mut(step)) {
+            for (attached_to, filter) in effective.iter() {
+                filter.run(&call, *attached_to, frames, rulings);
+            }
+        }
+        MutexGuard::map(batch, |(_, rulings)| &mut rulings[..])
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        // A group that has a socket cannot have been removed.
+        let _ = self.group.change(|tree| tree.get_mut(self.group.id()).map(|it| it.sockets -= 1));
+    }
+}

@@ -1,0 +1,147 @@
+//! A socket's packets on their way through its group's filters: all that is behind the inline test.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::{MappedMutexGuard, Mutex};
+use xdplane_arena::{Addr, Arena, Buffer};
+use xdplane_io::MIN_FRAME_LEN;
+use xdplane_vm::filter::Ruling;
+use xdplane_vm::{Arrival, Frame};
+
+use super::batch::Held;
+use super::{Socket, clock};
+use crate::groups::{Group, Member};
+use crate::{Direction, Error, ErrorKind, Result};
+
+/// Room for a batch of ordinary packets, or for a few of the largest.
+const COPIES_LEN: usize = 256 << 10;
+
+/// What a socket in a group has.
+pub(super) struct Filtered {
+    member: Member,
+    arrival: Arrival,
+    /// What is to be sent, since filters run only on the arena.
+    copies: Mutex<Buffer>,
+    refused: [AtomicU64; 2],
+    congestion: AtomicU64,
+}
+
+impl Filtered {
+    pub fn new(group: &Group, arena: &std::sync::Arc<Arena>, interface: u32) -> Result<Self> {
+        let copies = Buffer::new(arena, COPIES_LEN).map_err(Error::from_arena)?.into();
+        let clock::Offsets { boot: boot_offset, tai: tai_offset } = clock::Offsets::now();
+        let arrival = Arrival { interface, boot_offset, tai_offset, ..Arrival::default() };
+        let (refused, congestion) = Default::default();
+        Ok(Self { member: Member::new(group)?, arrival, copies, refused, congestion })
+    }
+
+    #[inline(always)]
+    pub fn applies(&self, direction: Direction) -> bool {
+        self.member.is_filtered(direction)
+    }
+
+    /// Drops the packets that the filters refuse, and says how many those were.
+    #[inline(never)]
+    pub fn sift(&self, direction: Direction, held: &mut Held) -> usize {
+        let (arena, places) = held.places();
+        let rulings = self.rule(direction, arena, places);
+        let mut each = rulings.iter();
+        held.retain(|_| each.next().is_some_and(|ruling| !ruling.refused));
+        self.count(direction, &rulings)
+    }
+
+    fn rule(
+        &self,
+        direction: Direction,
+        arena: &Arena,
+        places: impl Iterator<Item = (Addr, u32)>,
+    ) -> MappedMutexGuard<'_, [Ruling]> {
+        let now = clock::monotonic();
+        let frames = places.map(|(start, len)| Frame::new(start, len, now));
+        self.member.filter(direction, arena, self.arrival, frames)
+    }
+
+    fn count(&self, direction: Direction, rulings: &[Ruling]) -> usize {
+        let refused = rulings.iter().filter(|ruling| ruling.refused).count();
+        let congested = rulings.iter().filter(|ruling| ruling.congestion).count();
+        self.refused[direction as usize].fetch_add(refused as u64, Relaxed);
+        self.congestion.fetch_add(congested as u64, Relaxed);
+        refused
+    }
+}
+
+impl Socket {
+    /// The group that it was bound in, if any.
+    pub fn group(&self) -> Option<&Group> {
+        self.filtered.as_ref().map(|filtered| filtered.member.group())
+    }
+
+    /// How many packets its group's filters have refused.
+    pub fn refused(&self, direction: Direction) -> u64 {
+        self.filtered.as_ref().map_or(0, |it| it.refused[direction as usize].load(Relaxed))
+    }
+
+    /// For how many packets an egress filter has asked it to slow down.
+    pub fn congestion(&self) -> u64 {
+        self.filtered.as_ref().map_or(0, |filtered| filtered.congestion.load(Relaxed))
+    }
+
+    /// The inline test: its filters, if its own group has any that are effective.
+    #[inline(always)]
+    pub(super) fn filters(&self, direction: Direction) -> Option<&Filtered> {
+        self.filtered.as_ref().filter(|filtered| filtered.applies(direction))
+    }
+
+    /// Sends what the filters allow, and says how many packets they refused.
+    #[inline(never)]
+    pub(super) fn send_filtered(
+        &self,
+        filtered: &Filtered,
+        mut packets: &[impl AsRef<[u8]>],
+    ) -> Result<usize> {
+        let (mut copies, mut refused) = (filtered.copies.lock(), 0);
+        let lengths = MIN_FRAME_LEN..=self.longest();
+        let mut places = Vec::with_capacity(packets.len());
+        while !packets.is_empty() {
+            let mut used = 0;
+            places.clear();
+            for packet in
+                packets.iter().map(AsRef::as_ref).take_while(|it| lengths.contains(&it.len()))
+            {
+                let Some(room) = copies.get_mut(used..used + packet.len()) else { break };
+                room.copy_from_slice(packet);
+                places.push(used..used + packet.len());
+                used += packet.len().next_multiple_of(64);
+            }
+            if let Some(misfit) = packets.first().filter(|_| places.is_empty()) {
+                return Err(self.misfit(misfit.as_ref().len(), *lengths.end()));
+            }
+            packets = &packets[places.len()..];
+            let in_arena =
+                places.iter().map(|at| (copies.start() + at.start as u32, at.len() as u32));
+            let rulings = filtered.rule(Direction::Egress, self.plane().arena(), in_arena);
+            refused += filtered.count(Direction::Egress, &rulings);
+            let allowed = places.iter().zip(&*rulings).filter(|(_, ruling)| !ruling.refused);
+            let allowed: Vec<_> = allowed.map(|(place, _)| &copies[place.clone()]).collect();
+            drop(rulings);
+            self.count_refused(places.len() - allowed.len());
+            self.send_batch(&allowed)?;
+        }
+        Ok(refused)
+    }
+
+    /// What a sender is told of the packets that its filters refused.
+    #[inline]
+    pub(super) fn unless_refused(&self, refused: usize) -> Result<()> {
+        if refused == 0 { Ok(()) } else { Err(self.refusal(refused)) }
+    }
+
+    #[cold]
+    fn refusal(&self, refused: usize) -> Error {
+        let group = self.group().map(Group::path).unwrap_or_default();
+        let packets = if refused == 1 { "packet" } else { "packets" };
+        let problem = format!("an egress filter of group {group} refused {refused} {packets}");
+        self.error(ErrorKind::Filtered, problem)
+    }
+}
