@@ -5,6 +5,8 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod args;
+#[cfg(target_os = "linux")]
+mod attach;
 mod bench;
 mod builtins;
 mod check;
@@ -18,6 +20,8 @@ mod program;
 mod progress;
 mod run;
 mod signals;
+#[cfg(target_os = "linux")]
+mod status;
 mod summary;
 mod test;
 mod trace;
@@ -53,6 +57,8 @@ fn execute() -> Result<Status> {
         Ok(Command::Run(args)) => run::run(&args),
         Ok(Command::Diff(args)) => diff::diff(&args),
         Ok(Command::Test(args)) => test::test(&args),
+        #[cfg(target_os = "linux")]
+        Ok(Command::Attachment(command)) => attach::execute(&command),
         Ok(Command::Bench(args)) => bench::bench(&args),
         Ok(Command::Check(args)) => check::check(&args),
         Ok(Command::Trace(args)) => trace::trace(&args),

@@ -1,6 +1,6 @@
 //! Program arrays and maps of maps, in terms of the object's indices.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use xdplane_object::Slot;
 
@@ -49,6 +49,21 @@ impl Loaded {
     /// The same for an inner map that exists already.
     pub fn adopt(&mut self, inner: Map) -> usize {
         self.maps.add(inner)
+    }
+
+    /// Gives an index to each map in a map of maps that has none, as when an earlier load or
+    /// another process put it there. Any other sort of map is left alone.
+    pub fn adopt_held(&mut self, outer: usize) -> Result<()> {
+        let outer = self.map(outer)?.clone();
+        let Some(template) = outer.spec().inner.as_deref() else { return Ok(()) };
+        let (known, mut ids) = (self.slots_by_id(&outer)?, BTreeSet::new());
+        outer.read_key_by_key(|_, id| {
+            ids.extend(id.first_chunk().filter(|_| !known.contains_key(id)).copied());
+        })?;
+        for id in ids {
+            self.adopt(Map::by_id(u32::from_ne_bytes(id))?.declared_as(template)?);
+        }
+        Ok(())
     }
 
     fn holder(&self, index: usize) -> Result<&Map> {

@@ -65,6 +65,15 @@ impl Kernel {
         self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// The same, once it has met the inner maps that others have put into an attached map of maps.
+    pub fn knowing_slots(&self, map: usize) -> Result<MutexGuard<'_, Loaded>> {
+        let mut loaded = self.loaded();
+        if self.by_name.is_some() {
+            loaded.adopt_held(map).map_err(Error::from_kernel)?;
+        }
+        Ok(loaded)
+    }
+
     /// Runs frames that have room around them. An error comes with how many ran before it.
     #[cold]
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) -> Result<(), (usize, Error)> {

@@ -60,7 +60,7 @@ impl Runtime {
         let loader = match self {
             Self::Vm(loader) => loader,
             Self::Kernel(kernel) => {
-                return kernel.loaded().slot(map, key).map_err(Error::from_kernel);
+                return kernel.knowing_slots(map)?.slot(map, key).map_err(Error::from_kernel);
             }
         };
         let map = loader.map(map as u32)?;
@@ -79,7 +79,9 @@ impl Runtime {
                 let held = |key: Vec<u8>| Ok(self.slot(map, &key)?.map(|slot| (key, slot)));
                 loader.map(map as u32)?.keys().map(held).filter_map(Result::transpose).collect()
             }
-            Self::Kernel(kernel) => kernel.loaded().slots(map).map_err(Error::from_kernel),
+            Self::Kernel(kernel) => {
+                kernel.knowing_slots(map)?.slots(map).map_err(Error::from_kernel)
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! The command line. Options come in groups, so that commands can share them.
 
+#[cfg(target_os = "linux")]
+mod attach;
 mod author;
 mod bench;
 mod chain;
@@ -8,6 +10,8 @@ mod engine;
 mod map_text;
 mod output;
 mod source;
+#[cfg(target_os = "linux")]
+mod target;
 mod test;
 mod values;
 
@@ -17,12 +21,16 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 
+#[cfg(target_os = "linux")]
+pub use attach::{AttachArgs, AttachmentCommand, DetachArgs, EventsArgs, LoadArgs, StatusArgs};
 pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::{BenchArgs, Table};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
 pub use output::{Keep, OutputArgs};
 pub use source::SourceArgs;
+#[cfg(target_os = "linux")]
+pub use target::{Target, TargetArgs};
 pub use test::TestArgs;
 
 const VERSION: &str = match cfg!(debug_assertions) {
@@ -64,6 +72,10 @@ pub enum Command {
     #[command(after_help = test::EXAMPLES)]
     Test(TestArgs),
 
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Attachment(AttachmentCommand),
+
     /// Measure xdplane on this machine, beside the alternatives
     #[command(after_help = bench::EXAMPLES)]
     Bench(BenchArgs),
@@ -87,10 +99,14 @@ pub enum Command {
     },
 }
 
+fn program_help() -> String {
+    format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names())
+}
+
 #[derive(Args)]
 pub struct RunArgs {
     #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
-    #[arg(help = format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names()))]
+    #[arg(help = program_help())]
     pub programs: Vec<OsString>,
 
     /// Stop after N packets

@@ -3,6 +3,7 @@
 mod json;
 pub mod stages;
 mod table;
+mod tallies;
 mod text;
 
 use anyhow::Result;
@@ -13,6 +14,7 @@ use crate::builtins::Insight;
 use crate::console;
 use crate::program::Program;
 pub use table::Table;
+pub use tallies::Tallies;
 
 /// In the order of their return codes.
 pub const VERDICTS: [Verdict; 5] =

@@ -1,5 +1,7 @@
 //! The `xdplane` binary, as a user meets it.
 
+#[cfg(target_os = "linux")]
+mod attach;
 mod bad_input;
 mod bench;
 mod captures;

@@ -3,25 +3,17 @@
 use std::net::UdpSocket;
 use std::process::Command;
 
-use rustix::thread::{UnshareFlags, unshare_unsafe};
 use xdplane_kernel::{Errno, Link, LinkTarget, Mode, Origin, Steering, XdpLink};
+use xdplane_testkit::net::{Namespace, PATIENCE, wait_until};
 
 use crate::support::{Fixture, PASS, assert_says, kernel};
 
 const LOOPBACK: u32 = 1;
 
-#[allow(unsafe_code)]
 fn in_namespace(test: impl FnOnce() + Send) {
-    let run = || {
-        kernel()?;
-        let mut ip = xdplane_testkit::tool("ip")?;
-        // SAFETY: the table of descriptors stays shared.
-        unsafe { unshare_unsafe(UnshareFlags::NEWNET) }.unwrap();
-        assert!(ip.args(["link", "set", "lo", "up"]).status().unwrap().success());
-        test();
-        Some(())
-    };
-    std::thread::scope(|scope| scope.spawn(run).join().unwrap());
+    if let Some(namespace) = kernel().and_then(|()| Namespace::new()) {
+        namespace.run(test);
+    }
 }
 
 fn attached() -> Option<u32> {
@@ -60,9 +52,7 @@ fn closed_steering_drops_and_counts_what_open_steering_passes() {
         socket.connect(socket.local_addr().unwrap()).unwrap();
         steering.set_closed(true).unwrap();
         socket.send(b"closed").unwrap();
-        while steering.unclaimed() == 0 {
-            std::thread::yield_now();
-        }
+        assert!(wait_until(PATIENCE, || steering.unclaimed() > 0));
         steering.set_closed(false).unwrap();
         socket.send(b"open").unwrap();
         let mut received = [0; 16];
@@ -89,5 +79,29 @@ fn joined_steering_outlives_its_maker_and_comes_back_after_a_program() {
         program.link.detach().unwrap();
         assert!(second.resume(attached()).unwrap());
         assert_eq!(Steering::join(attached().unwrap()).unwrap().origin(), &Origin::Direct);
+    });
+}
+
+#[test]
+fn a_redirected_frame_meets_the_program_of_its_entry() {
+    let source = r#"
+        MAP(cpus, CPUMAP, __u32, struct bpf_cpumap_val, 1);
+        MAP(ports, DEVMAP, __u32, __u32, 1);
+        __u32 met;
+        SEC("xdp/cpumap") int moved(struct xdp_md *ctx) { met = 1; return XDP_DROP; }
+        SEC("xdp") int run(struct xdp_md *ctx) { return bpf_redirect_map(&cpus, 0, 0); }"#;
+    in_namespace(|| {
+        let Some(mut fixture) = Fixture::new(source) else { return };
+        let mut set = |map, program| {
+            let (map, program) = (fixture.index(map), fixture.object.program_index(program));
+            fixture.loaded.set_target(map, &[0; 4], 64, program)
+        };
+        assert_says(set("ports", "moved").unwrap_err(), "struct bpf_devmap_val");
+        assert_says(set("cpus", "run").unwrap_err(), "SEC(\"xdp/cpumap\")");
+        set("cpus", "moved").unwrap();
+        let _xdp = XdpLink::create(&fixture.loaded.entry(), LOOPBACK, None).unwrap();
+        UdpSocket::bind("127.0.0.1:0").unwrap().send_to(b"moved", "127.0.0.1:9").unwrap();
+        let met = || fixture.map(".bss").lookup(&[0; 4]).unwrap().unwrap() != [0; 4];
+        assert!(wait_until(PATIENCE, met));
     });
 }

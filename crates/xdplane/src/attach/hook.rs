@@ -80,12 +80,12 @@ fn explain(error: xdplane_kernel::Error, interface: &Interface) -> Error {
         return with_fix(error, interface);
     };
     let name = interface.name();
-    let way_out = match Link::of_program(occupant.id()) {
-        Ok(links) if links.is_empty() => {
+    let way_out = match (occupant.name().is_some(), occupant.link()) {
+        (true, None) => {
             let mode = if occupant.mode() == Mode::Generic { "xdpgeneric" } else { "xdpdrv" };
             format!("remove it with the tool that attached it, or `ip link set {name} {mode} off`")
         }
-        _ => format!("`xdplane status -i {name}` shows whose it is; end or detach that first"),
+        _ => format!("see `xdplane status -i {name}`, and end or detach whatever holds it"),
     };
     let problem = format!("an XDP program already exists there: {occupant}; {way_out}");
     Error::new(ErrorKind::Io, problem)

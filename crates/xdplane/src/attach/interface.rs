@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use xdplane_io::host::{self, XdpMode};
-use xdplane_kernel::ProgramHandle;
+use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -37,6 +37,7 @@ pub struct Interface(pub(super) host::Link);
 /// An XDP program on an [`Interface`]. It displays as its name, id and mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Occupant {
+    index: u32,
     id: u32,
     name: Option<String>,
     mode: Mode,
@@ -85,7 +86,7 @@ impl Interface {
                 XdpMode::Generic => Mode::Generic,
                 XdpMode::Offloaded => Mode::Offloaded,
             };
-            Occupant { id, name: name.map(|info| info.name), mode }
+            Occupant { index: self.index(), id, name: name.map(|info| info.name), mode }
         };
         self.0.xdp.iter().map(occupant).collect()
     }
@@ -104,6 +105,13 @@ impl Occupant {
     /// The first 15 bytes of its name. Linux tells only those with `CAP_SYS_ADMIN`.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
+    }
+
+    /// The id of a bpf_link that holds it, as far as Linux tells. Without one it was attached by
+    /// netlink, and stays whatever becomes of the process that did so.
+    pub fn link(&self) -> Option<u32> {
+        let links = Link::of_program(self.id).ok()?.into_iter().filter_map(|link| link.info().ok());
+        links.filter(|it| it.target == LinkTarget::Interface(self.index)).map(|it| it.id).next()
     }
 
     /// Where it runs.

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 use xdplane_kernel::reporting;
 use xdplane_object::chain::Counts;
+use xdplane_object::{Object, Slot};
 
 use super::{Backend, EngineBuilder, Prepared};
 use crate::installed::ByName;
 use crate::kernel::Kernel;
-use crate::{Map, Result};
+use crate::{Error, ErrorKind, Map, Result};
 
 /// The maps of xdplane's own that go on across a replacement.
 const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
@@ -51,6 +52,7 @@ impl EngineBuilder {
         let directory = self.pin_dir.as_ref().or(old.and_then(|old| old.pin_dir.as_ref()));
         let by_name = directory.map(|directory| ByName::look_up(&prepared, directory));
         let by_name = by_name.transpose()?.unwrap_or_default();
+        check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
         let is_xdp = prepared.object.programs[prepared.entry].kind.filters().is_none();
         prepared.fit_to_kernel(is_xdp, |Prepared { object, entry, .. }| {
             let shared = shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?)));
@@ -63,4 +65,27 @@ impl EngineBuilder {
             Kernel::attachable(object, *entry, Arc::clone(arena), &reused.collect(), &by_name)
         })
     }
+}
+
+/// A map of maps that stays would go on holding the old one of a map that starts afresh.
+fn check_nesting(
+    object: &Object,
+    is_shared: impl Fn(usize) -> bool,
+    by_name: &ByName,
+) -> Result<()> {
+    let stays = |map| is_shared(map) || by_name.found.contains_key(&map);
+    let slots = (0..object.maps.len()).filter(|&outer| is_shared(outer));
+    let mut slots =
+        slots.flat_map(|outer| object.maps[outer].slots.iter().map(move |it| (outer, it.1)));
+    slots.try_for_each(|(outer, slot)| match slot {
+        Slot::Map(inner) if !stays(inner) => {
+            let (outer, inner) = (&object.maps[outer].name, &object.maps[inner].name);
+            let problem = format!(
+                "map `{outer}` cannot be carried over, as it is to hold the new map `{inner}`; \
+                 --fresh-map {outer} starts it anew"
+            );
+            Err(Error::new(ErrorKind::BadArgument, problem))
+        }
+        _ => Ok(()),
+    })
 }

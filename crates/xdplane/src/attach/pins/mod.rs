@@ -61,6 +61,7 @@ impl PinDir {
     /// Opens a directory, and makes it if need be. It must be within a BPF file system.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = absolute(path.as_ref())?;
+        xdplane_kernel::probe().map_err(Error::from_kernel)?;
         require_bpf_file_system(&path)?;
         Self::with(Lock::create(&path.join(HOME))?, path)
     }

@@ -95,12 +95,8 @@ fn a_print_that_cannot_be_followed_is_announced() {
         format[3] = 'a' + (ctx->rx_queue_index & 3);
         bpf_trace_printk(format, sizeof format);
         return XDP_DROP; }"#;
-    let whole_stack = r#"SEC("xdp") int test(struct xdp_md *ctx) {
-        volatile char room[496];
-        room[0] = room[495] = 1;
-        bpf_printk("no room");
-        return XDP_DROP; }"#;
-    for source in [made_at_run_time, whole_stack] {
+    let refused = r#"SEC("xdp") int test(void *ctx) { bpf_printk("%q", 1); return XDP_DROP; }"#;
+    for source in [made_at_run_time, refused] {
         let Some(builder) = linux::available().and_then(|()| program(source)) else { return };
         assert_says(attachable(builder).notes().concat(), &["machine's trace buffer"]);
     }

@@ -105,3 +105,30 @@ fn events_go_on_across_a_replacement() {
         assert_eq!(events.lost(), 0);
     });
 }
+
+#[test]
+fn a_map_of_maps_keeps_what_it_was_given() {
+    let source = r#"
+        struct inner { __uint(type, BPF_MAP_TYPE_ARRAY); __type(key, __u32); __type(value, __u32);
+                       __uint(max_entries, 1); } first SEC(".maps");
+        struct { __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS); __type(key, __u32); __uint(max_entries, 2);
+                 __array(values, struct inner); } outer SEC(".maps") = { .values = { &first } };
+        SEC("xdp") int test(struct xdp_md *ctx) {
+            __u32 zero = 0, one = 1, *verdict;
+            void *inner = bpf_map_lookup_elem(&outer, &one);
+            return inner && (verdict = bpf_map_lookup_elem(inner, &zero)) ? *verdict : XDP_ABORTED;
+        }"#;
+    on(quiet(), |net| {
+        let Some(builder) = program(source) else { return };
+        let (mut old, key) = (attachable(builder.clone()), 1_u32.to_ne_bytes());
+        old.insert_inner_map("outer", key).unwrap().insert([0; 4], key).unwrap();
+        let mut attachment = Attachment::new(&old, ["v0"], None).unwrap();
+        let refusal = builder.clone().fresh_map("first").replacing(&old).build().unwrap_err();
+        assert_says(refusal, &["the new map `first`", "--fresh-map outer"]);
+        let new = builder.replacing(&{ old }).build().unwrap();
+        attachment.replace(&new).unwrap();
+        send(net, 1);
+        assert_eq!(after(1, || attachment.counters()).verdict(Verdict::Drop), 1);
+        assert_eq!(new.inner_map("outer", key).unwrap().unwrap().sum([0; 4]).unwrap(), Some(1));
+    });
+}

@@ -1,0 +1,133 @@
+//! The options of the commands that work on attachments.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::{Arg, Args, Subcommand, ValueHint};
+
+use super::target::{ModeName, TARGET, TargetArgs};
+use super::{EngineArgs, values};
+
+const EXAMPLES: &str = "\
+Examples:
+  xdplane attach filter.o count -i eth0
+  xdplane status --watch
+  xdplane replace filter2.o count -i eth0 --fresh-map sessions
+  xdplane events -i eth0 --event-type alerts=alert
+  xdplane detach -i eth0";
+
+#[derive(Subcommand)]
+pub enum AttachmentCommand {
+    /// Attach programs in the kernel, where they stay after this command has ended
+    #[command(after_help = EXAMPLES)]
+    Attach(Box<AttachArgs>),
+
+    /// Swap attached programs with no packet missed, and keep their maps
+    #[command(after_help = EXAMPLES)]
+    Replace(Box<ReplaceArgs>),
+
+    /// Remove what attach has attached
+    Detach(DetachArgs),
+
+    /// Show what is attached, by xdplane or by other tools, with its counters
+    Status(StatusArgs),
+
+    /// Print the ring-buffer, perf and printk records of attached programs, a JSON line each
+    Events(EventsArgs),
+}
+
+/// What `attach` and `replace` load.
+#[derive(Args)]
+pub struct LoadArgs {
+    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
+    #[arg(help = super::program_help())]
+    pub programs: Vec<OsString>,
+
+    /// Start a map empty, rather than keep the one that exists (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub fresh_map: Vec<String>,
+
+    /// Print the new status as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+#[derive(Args)]
+#[command(mut_args(for_kernel))]
+pub struct AttachArgs {
+    /// Run in the driver, in the network stack, or natively where the driver can
+    #[arg(long, value_enum, default_value_t = ModeName::Auto)]
+    pub mode: ModeName,
+
+    #[command(flatten)]
+    pub load: LoadArgs,
+}
+
+#[derive(Args)]
+#[command(mut_args(for_kernel))]
+pub struct ReplaceArgs {
+    #[command(flatten)]
+    pub load: LoadArgs,
+}
+
+#[derive(Args)]
+pub struct DetachArgs {
+    /// Print the last status as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+}
+
+#[derive(Args)]
+#[command(mut_group(TARGET, |group| group.required(false)))]
+pub struct StatusArgs {
+    /// Go on to print the rates of each second
+    #[arg(long)]
+    pub watch: bool,
+
+    /// Stop watching after this long, such as 10s or 2m
+    #[arg(long, value_name = "TIME", requires = "watch", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+
+    /// Print one JSON object; with --watch at the end, and the rates on standard error
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+}
+
+#[derive(Args)]
+pub struct EventsArgs {
+    /// Decode a map's events as one of the object's structs (repeatable)
+    #[arg(long, value_name = "MAP=STRUCT", value_parser = values::assignment)]
+    pub event_type: Vec<(String, String)>,
+
+    /// Stop after N events
+    #[arg(short, long, value_name = "N", value_parser = values::count)]
+    pub count: Option<u64>,
+
+    /// Stop after this long, such as 10s or 2m
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+}
+
+/// Leaves out of the help what means nothing to a program in the kernel.
+fn for_kernel(option: Arg) -> Arg {
+    match option.get_id().as_str() {
+        "backend" => option.default_value("kernel").hide(true),
+        "workers" | "seed" | "fuel" | "routes" => option.hide(true),
+        _ => option,
+    }
+}

@@ -1,0 +1,59 @@
+//! `xdplane status`
+
+mod model;
+mod text;
+mod watch;
+
+use anyhow::Result;
+pub use model::{Attached, Report};
+use xdplane::ErrorKind;
+use xdplane::attach::{Interface, Occupant, PinDir};
+
+use crate::args::{StatusArgs, Target, TargetArgs};
+use crate::{Status, signals};
+
+pub fn status(args: &StatusArgs) -> Result<Status> {
+    if !args.watch {
+        return gather(&args.target)?.show(args.json).map(|()| Status::Done);
+    }
+    signals::install()?;
+    let first = gather(&args.target)?;
+    if !args.json {
+        first.show(false)?;
+    }
+    let last = watch::watch(args, first, || gather(&args.target))?;
+    if args.json {
+        last.show(true)?;
+    }
+    Ok(Status::Done)
+}
+
+fn gather(target: &TargetArgs) -> Result<Report> {
+    // Without privilege there is still what the interfaces tell.
+    let (pins, trouble) = match PinDir::open(target.pin_dir()) {
+        Err(error) if error.kind() == ErrorKind::Privilege => (None, Some(error.to_string())),
+        pins => (pins?, None),
+    };
+    let interfaces = match target.given() {
+        Some(Target::Interface(name)) => vec![Interface::named(name)?],
+        None => Interface::all()?,
+    };
+    let mut attachments = Vec::new();
+    for interface in &interfaces {
+        for occupant in interface.occupants() {
+            let mut attached = describe(interface, &occupant, pins.as_ref())?;
+            attached.notes.extend(trouble.clone());
+            attachments.push(attached);
+        }
+    }
+    Ok(Report::new(attachments))
+}
+
+fn describe(interface: &Interface, occupant: &Occupant, pins: Option<&PinDir>) -> Result<Attached> {
+    let outside = || Attached::occupant(interface, occupant);
+    Ok(match pins.map_or(Ok(None), |pins| pins.find(interface.name())) {
+        Ok(Some(pinned)) if pinned.id() == occupant.id() => Attached::pinned(&pinned)?,
+        Ok(_) => outside(),
+        Err(error) => Attached { notes: vec![error.to_string()], ..outside() },
+    })
+}

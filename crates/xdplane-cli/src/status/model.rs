@@ -1,0 +1,130 @@
+//! What `status` shows. Keys may be added; changing one needs a new format number.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use xdplane::attach::{Counters, Interface, Occupant, Pinned};
+
+use crate::console;
+use crate::summary::stages::StageRow;
+use crate::summary::{Tallies, VERDICTS};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    format: u32,
+    pub attachments: Vec<Attached>,
+}
+
+/// The programs on one target. What is not known is null.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attached {
+    pub interface: Option<String>,
+    /// Whether the interface is up and has a signal.
+    pub up: Option<bool>,
+    pub owner: Owner,
+    pub mode: Option<String>,
+    /// The id and the name of the program that the kernel has there.
+    pub id: Option<u32>,
+    pub name: Option<String>,
+    /// The id of the bpf_link that holds another tool's program.
+    pub link: Option<u32>,
+    pub pins: Option<String>,
+    #[serde(flatten)]
+    pub totals: Option<Totals>,
+    pub programs: Vec<StageRow>,
+    pub maps: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+/// Who has attached them.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Owner {
+    /// `xdplane attach`
+    Attach,
+    /// A process whose AF_XDP sockets get their queues' frames with no program of the user's.
+    Direct,
+    /// A process whose engine takes all of the interface's frames.
+    Engine,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Totals {
+    pub packets: u64,
+    pub bytes: u64,
+    pub verdicts: Tallies,
+    pub lost: Tallies,
+}
+
+impl Report {
+    pub fn new(attachments: Vec<Attached>) -> Self {
+        Self { format: FORMAT, attachments }
+    }
+
+    pub fn show(&self, as_json: bool) -> Result<()> {
+        let text = match as_json {
+            true => console::json(&serde_json::to_value(self)?),
+            false => super::text::render(self),
+        };
+        console::print(&(text + "\n"))
+    }
+}
+
+impl Attached {
+    /// All that can be told from outside.
+    pub fn occupant(interface: &Interface, occupant: &Occupant) -> Self {
+        let owner = match occupant.name() {
+            Some("xdplane_direct") => Owner::Direct,
+            Some("xdplane_engine") => Owner::Engine,
+            _ => Owner::Other,
+        };
+        Self {
+            owner,
+            mode: Some(occupant.mode().to_string()),
+            id: Some(occupant.id()),
+            name: occupant.name().map(String::from),
+            link: occupant.link(),
+            ..Self::on(interface)
+        }
+    }
+
+    pub fn pinned(pinned: &Pinned) -> Result<Self> {
+        let counters = pinned.counters()?;
+        Ok(Self {
+            owner: Owner::Attach,
+            mode: Some(pinned.mode().to_string()),
+            id: Some(pinned.id()),
+            pins: Some(pinned.path().display().to_string()),
+            totals: Some(Totals::new(&counters)),
+            programs: counters.stages().iter().map(StageRow::new).collect(),
+            maps: pinned.maps().iter().map(|map| map.name().into()).collect(),
+            notes: pinned.notes().into(),
+            ..Self::on(pinned.interface())
+        })
+    }
+
+    fn on(interface: &Interface) -> Self {
+        let (name, up) = (interface.name().into(), interface.is_up());
+        Self { interface: Some(name), up: Some(up), ..Self::default() }
+    }
+
+    /// What the programs are attached to.
+    pub fn target(&self) -> &str {
+        self.interface.as_deref().unwrap_or_default()
+    }
+}
+
+impl Totals {
+    pub fn new(counters: &Counters) -> Self {
+        Self {
+            packets: counters.packets(),
+            bytes: counters.bytes(),
+            verdicts: VERDICTS.iter().map(|&it| (it.name(), counters.verdict(it))).collect(),
+            lost: counters.lost().collect(),
+        }
+    }
+}

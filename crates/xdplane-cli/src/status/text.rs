@@ -1,0 +1,68 @@
+//! The status for people.
+
+use indicatif::DecimalBytes;
+
+use super::model::{Attached, Owner, Report, Totals};
+use crate::console::harmless;
+use crate::numbers::counted;
+use crate::summary::{Table, stages};
+
+pub fn render(report: &Report) -> String {
+    if report.attachments.is_empty() {
+        return "Nothing is attached.".into();
+    }
+    report.attachments.iter().map(attachment).collect::<Vec<_>>().join("\n\n")
+}
+
+fn attachment(attached: &Attached) -> String {
+    let Attached { totals, programs, maps, notes, pins, .. } = attached;
+    let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
+    facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
+    facts.extend((!maps.is_empty()).then(|| format!("Maps: {}", maps.join(", "))));
+    facts.extend(notes.iter().map(|note| format!("Note: {note}")));
+    let mut lines: Vec<_> = facts.iter().map(|fact| harmless(fact)).collect();
+    let verdicts = totals.as_ref().map(|Totals { verdicts, packets, .. }| {
+        Table::of_shares("Verdict", verdicts.iter().map(|(name, n)| (harmless(name), n)), *packets)
+    });
+    let tables = verdicts.into_iter().chain([stages::table_of(programs)]);
+    for table in tables.filter_map(|table| table.render()) {
+        lines.extend([""].into_iter().chain(table.lines()).map(String::from));
+    }
+    let indented = lines.iter().map(|line| format!("\n  {line}").trim_end_matches(' ').to_owned());
+    harmless(&heading(attached)) + &indented.collect::<String>()
+}
+
+fn heading(attached: &Attached) -> String {
+    const MOST_NAMED: usize = 4;
+    let Attached { owner, mode, id, name, link, programs, up, .. } = attached;
+    let what = match programs.len() {
+        0 => name.clone().unwrap_or_else(|| "a program".into()),
+        1..=MOST_NAMED => programs.iter().map(|it| &*it.object).collect::<Vec<_>>().join(" "),
+        count => format!("a chain of {count} programs"),
+    };
+    let whose = match (owner, link) {
+        (Owner::Attach, _) => "attached by xdplane".into(),
+        (Owner::Direct, _) => "feeding direct sockets".into(),
+        (Owner::Engine, _) => "feeding an xdplane engine".into(),
+        (Owner::Other, Some(link)) => {
+            format!("held by another process or tool through link {link}")
+        }
+        (Owner::Other, None) => "attached by another tool".into(),
+    };
+    let parts = [
+        Some(what),
+        Some(whose),
+        mode.as_ref().map(|mode| format!("{mode} mode")),
+        id.map(|id| format!("program id {id}")),
+        (*up == Some(false)).then(|| "link down".into()),
+    ];
+    format!("{}: {}", attached.target(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+fn totals_lines(totals: &Totals) -> Vec<String> {
+    let lost = totals.lost.iter().filter(|&(_, packets)| packets > 0);
+    let lost =
+        lost.map(|(cause, packets)| format!("Lost: {}, {cause}", counted(packets, "packet")));
+    let all = format!("{}, {}", counted(totals.packets, "packet"), DecimalBytes(totals.bytes));
+    [all].into_iter().chain(lost).collect()
+}
