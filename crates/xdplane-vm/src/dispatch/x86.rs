@@ -2,8 +2,9 @@
 //!
 //! The caller has found the slot filled. It passes the index in r8 and the program's address in r9.
 
-/// Up to this many filled slots are told apart by comparing. docs/architecture.md says why.
-const TREE_LIMIT: usize = 1;
+/// Up to this many filled slots are told apart by comparing, in code that fits one cache line.
+/// docs/architecture.md says how the limit and the tree's shape were chosen.
+const TREE_LIMIT: usize = 6;
 
 const CALL: u8 = 0xe8;
 const JUMP: &[u8] = &[0xe9];
@@ -26,7 +27,7 @@ const RETPOLINE: &[u8] = &[
 /// How a variable target is reached. All but the default exist to be measured against it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
-    /// A tree for a few targets, and an indirect call for more.
+    /// For a few targets a one-sided tree, which is `Linear`. For more, `Indirect`.
     #[default]
     Engine,
     /// A return to the address, which the processor always mispredicts.
@@ -60,8 +61,8 @@ impl Strategy {
             (Self::Engine, _) if slots.len() > TREE_LIMIT => return Route::ByAddress,
             (Self::Retpoline, _) => code.extend(RETPOLINE),
             (_, &[(_, only)]) => return Route::To(only),
-            (Self::Engine | Self::Tree, _) => tree(code, slots),
-            (Self::Linear, [others @ .., (_, last)]) => {
+            (Self::Tree, _) => tree(code, slots),
+            (Self::Engine | Self::Linear, [others @ .., (_, last)]) => {
                 for &(index, target) in others {
                     compare(code, index);
                     branch(code, JUMP_IF_EQUAL, target);
