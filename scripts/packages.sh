@@ -1,7 +1,7 @@
 # The Debian packages that the tests use. Sourced by scripts/test and .ci/run.
 
 test_packages=(
-  bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 python3 strace tcpdump
+  bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 nftables python3 strace tcpdump
 )
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
 

@@ -10,6 +10,8 @@ mod memory;
 mod replay;
 mod report;
 mod start_up;
+#[cfg(target_os = "linux")]
+mod veth;
 
 use anyhow::{Result, ensure};
 use clap::{Parser, ValueEnum};
@@ -38,6 +40,9 @@ enum Table {
     StartUp,
     /// The time to load programs of 10,000 to 100,000 instructions
     Load,
+    /// Receive on a veth pair, against libxdp and libpcap; needs root
+    #[cfg(target_os = "linux")]
+    Veth,
 }
 
 /// How much work a run does.
@@ -66,6 +71,8 @@ fn main() -> Result<()> {
             Table::Replay => replay::measure(built(&mut binary)?, effort)?,
             Table::Footprint => footprint::measure(built(&mut binary)?, effort)?,
             Table::Load => load::measure(effort)?,
+            #[cfg(target_os = "linux")]
+            Table::Veth => veth::measure(effort)?,
             Table::StartUp => start_up::measure(built(&mut binary)?, effort)?,
         }
     }

@@ -102,14 +102,16 @@ impl Program {
     }
 
     /// Whether the program may move a packet's ends, and so needs frames with room around them.
+    #[inline]
     pub fn resizes_packets(&self) -> bool {
         self.packet_effect() == PacketEffect::Resizes
     }
 
     /// With the targets of tail calls, so putting a program into an array can raise it.
+    #[inline]
     fn packet_effect(&self) -> PacketEffect {
         match self.body.survey.makes_tail_calls {
-            true => self.body.survey.packet.max(self.environment.dispatcher.latest().packet),
+            true => self.body.survey.packet.max(self.environment.dispatcher.packet_effect()),
             false => self.body.survey.packet,
         }
     }

@@ -36,4 +36,13 @@ pub enum Table {
     /// A socket's rates with no filter, with filters in other groups, and with one in its own
     #[cfg(target_os = "linux")]
     Groups,
+    /// A socket by direct receive, a socket through a program, and the program alone
+    #[cfg(target_os = "linux")]
+    Receive,
+    /// XDP_TX against XDP_REDIRECT out of the same port
+    #[cfg(target_os = "linux")]
+    Tx,
+    /// XDP native, XDP generic, nftables and a UDP socket, on veth
+    #[cfg(target_os = "linux")]
+    Drop,
 }

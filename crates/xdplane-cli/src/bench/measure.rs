@@ -17,6 +17,11 @@ impl Effort {
     pub const FULL: Self = Self { rounds: 51, turn: Duration::from_millis(2) };
     pub const QUICK: Self = Self { rounds: 3, turn: Duration::from_micros(200) };
 
+    /// Fewer and longer turns, since traffic takes a while to start and to drain.
+    pub fn on_a_network(self) -> Self {
+        Self { rounds: self.rounds.div_ceil(5), turn: 50 * self.turn }
+    }
+
     /// Samples each contender once a round, starting with another each time. A first round warms
     /// the caches, and is not counted.
     pub fn in_turns<C>(
@@ -31,21 +36,21 @@ impl Effort {
                 samples[which].push(sample(&mut contenders[which])?);
             }
         }
-        Ok(samples.into_iter().map(|mut samples| Samples(samples.split_off(1))).collect())
+        Ok(samples.into_iter().map(Samples::after_warming).collect())
     }
 
-    /// Repeats `work`, which returns its number of packets, for a turn. Gives ns a packet.
+    /// Repeats `work`, which returns its number of packets, for a turn. Gives ns a packet: the
+    /// median, so that a call which lost the processor does not count.
     pub fn time(self, mut work: impl FnMut() -> Result<usize>) -> Result<f64> {
         // Another contender has had the caches and the branch predictor.
         work()?;
-        let (start, mut packets) = (Instant::now(), 0);
-        loop {
-            packets += work()?;
-            let elapsed = start.elapsed();
-            if elapsed >= self.turn {
-                return Ok(elapsed.as_nanos() as f64 / packets.max(1) as f64);
-            }
+        let (start, mut times, mut last) = (Instant::now(), Vec::new(), Duration::ZERO);
+        while last < self.turn {
+            let (packets, now) = (work()?, start.elapsed());
+            times.push((now - last).as_nanos() as f64 / packets.max(1) as f64);
+            last = now;
         }
+        Ok(Samples(times).median())
     }
 }
 
@@ -57,6 +62,11 @@ impl Samples {
     /// A figure that was counted, not sampled.
     pub fn exactly(figure: f64) -> Self {
         Self(vec![figure])
+    }
+
+    /// All but the first round's.
+    pub fn after_warming(mut samples: Vec<f64>) -> Self {
+        Self(samples.split_off(1))
     }
 
     pub fn median(&self) -> f64 {

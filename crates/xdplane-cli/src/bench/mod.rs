@@ -1,12 +1,26 @@
 //! `xdplane bench`: each table is a module that hands [`Section`]s to the [`Report`].
 
+#[cfg(target_os = "linux")]
+mod background;
 mod dispatch;
+#[cfg(target_os = "linux")]
+mod drop;
 #[cfg(target_os = "linux")]
 mod groups;
 mod machine;
 mod measure;
+#[cfg(target_os = "linux")]
+mod memory;
+#[cfg(target_os = "linux")]
+mod paths;
+#[cfg(target_os = "linux")]
+mod receive;
 mod report;
 mod section;
+#[cfg(target_os = "linux")]
+mod tx;
+#[cfg(target_os = "linux")]
+mod veth;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -37,6 +51,12 @@ pub fn bench(args: &BenchArgs) -> Result<Status> {
             Table::Dispatch => dispatch::measure(&mut report, effort),
             #[cfg(target_os = "linux")]
             Table::Groups => groups::measure(&mut report, effort),
+            #[cfg(target_os = "linux")]
+            Table::Receive => receive::measure(&mut report, effort),
+            #[cfg(target_os = "linux")]
+            Table::Tx => tx::measure(&mut report, effort),
+            #[cfg(target_os = "linux")]
+            Table::Drop => drop::measure(&mut report, effort),
         };
         measured.with_context(|| format!("table `{}`", report.table))?;
     }

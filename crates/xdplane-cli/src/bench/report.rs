@@ -40,7 +40,11 @@ impl Report {
         })
     }
 
+    /// A section without rows has been skipped, and is left out.
     pub fn add(&mut self, section: &Section) -> Result<()> {
+        if section.is_empty() {
+            return Ok(());
+        }
         self.sections.push(section.json(&self.table));
         if self.as_json { Ok(()) } else { console::print(&format!("\n{}", section.text())) }
     }

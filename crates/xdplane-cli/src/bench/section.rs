@@ -41,6 +41,10 @@ impl Section {
         self.notes.push(note.into());
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     pub(super) fn text(&self) -> String {
         let row = |(label, figures): &(String, Vec<_>)| {
             [label.clone()].into_iter().chain(figures.iter().map(cell)).collect()

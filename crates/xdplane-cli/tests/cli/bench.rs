@@ -43,3 +43,30 @@ fn groups_has_rates_wherever_the_filters_are() {
         assert!(rates.iter().all(|&rate| rate > Some(0.0)), "{row}");
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn every_contender_on_veth_handles_packets() {
+    let Some(_) = xdplane_testkit::net::Namespace::new().and(xdplane_testkit::tool("nft")) else {
+        return;
+    };
+    let report = Folder::new().run("bench receive tx drop --quick --json").exits(0).json();
+    assert_eq!(report["skipped"], serde_json::json!([]));
+    let sections = report["sections"].as_array().unwrap();
+    let rows: Vec<_> = sections.iter().map(|section| labels(section).len()).collect();
+    assert_eq!(rows, [3, 4, 4, 2, 4, 4]);
+    for row in sections.iter().flat_map(|section| section["rows"].as_array().unwrap()) {
+        let mut figures = row["figures"].as_object().unwrap().values();
+        assert!(figures.all(|figure| figure["median"].as_f64() > Some(0.0)), "{row}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn what_needs_an_absent_tool_is_skipped_aloud() {
+    let Some(_) = xdplane_testkit::net::Namespace::new() else { return };
+    let mut command = Folder::new().command("bench drop --quick");
+    let run = crate::support::Run::of(command.current_dir("/").env("PATH", "/nowhere")).exits(0);
+    let run = run.says("skipped nftables").says("install nftables").prints("XDP generic");
+    assert!(!run.text().contains("nftables"));
+}

@@ -33,7 +33,7 @@ pub struct Link {
     pub xdp: Vec<XdpProgram>,
     /// What it has carried and lost.
     pub counters: Counters,
-    raw_name: RawName,
+    pub(super) raw_name: RawName,
 }
 
 /// An XDP program on an interface.

@@ -10,6 +10,7 @@ mod route;
 mod routing;
 mod sys;
 mod tap;
+mod veth;
 mod watch;
 
 use std::io;
@@ -19,6 +20,7 @@ pub use link::{Counters, Link, XdpMode, XdpProgram};
 pub use route::{Path, Route, RouteKind};
 pub use routing::{Address, Forwarding, Neighbour, Routing};
 pub use tap::{Tap, TapQueue};
+pub use veth::Namespace;
 pub use watch::{Changes, Follower, Watch};
 
 /// A number that only the calling thread's network namespace has. From Linux 5.14 on, no later

@@ -21,10 +21,15 @@ fn check(result: c_int) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-pub(super) fn set_netlink_option(socket: impl AsFd, option: c_int, value: u32) -> io::Result<()> {
+pub(super) fn set_option(
+    socket: impl AsFd,
+    level: c_int,
+    option: c_int,
+    value: u32,
+) -> io::Result<()> {
     let (fd, value) = (socket.as_fd().as_raw_fd(), (&raw const value).cast());
     // SAFETY: the call reads four bytes, which `value` has.
-    check(unsafe { libc::setsockopt(fd, libc::SOL_NETLINK, option, value, 4) })
+    check(unsafe { libc::setsockopt(fd, level, option, value, 4) })
 }
 
 pub(super) fn namespace_cookie(socket: impl AsFd) -> io::Result<u64> {
@@ -53,7 +58,7 @@ pub(super) fn join_tap(tun: impl AsFd, name: &RawName, more_flags: c_int) -> io:
     Ok(request.ifr_name.map(|byte| byte as u8))
 }
 
-/// Runs an ethtool command that only reads, and whose structure starts with `words`.
+/// Runs an ethtool command whose structure starts with `words`.
 ///
 /// Linux writes as much as the driver has, whatever room there is. So the reply goes to a mapping
 /// of its own, and one that is too long fails at the guard that follows.
@@ -85,4 +90,22 @@ impl Reply {
         // SAFETY: these bytes precede the guard, and the mapping lives as long as `self`.
         unsafe { std::slice::from_raw_parts(self.start, Self::ROOM) }
     }
+}
+
+/// Moves the calling thread alone into a new network namespace.
+pub(super) fn enter_new_namespace() -> io::Result<()> {
+    // SAFETY: only unsharing the table of file descriptors is unsafe, and this does not.
+    check(unsafe { libc::unshare(libc::CLONE_NEWNET) })
+}
+
+/// Sends a whole frame out of an interface, through a packet socket.
+pub(super) fn send_frame(socket: impl AsFd, interface: u32, frame: &[u8]) -> io::Result<()> {
+    // SAFETY: all its members are numbers, for which zero is valid.
+    let mut to: libc::sockaddr_ll = unsafe { std::mem::zeroed() };
+    (to.sll_family, to.sll_ifindex) = (libc::AF_PACKET as u16, interface as c_int);
+    let (fd, bytes, len) = (socket.as_fd().as_raw_fd(), frame.as_ptr(), size_of_val(&to) as u32);
+    // SAFETY: the call reads the frame, and `len` bytes, which `to` has.
+    let sent =
+        unsafe { libc::sendto(fd, bytes.cast(), frame.len(), 0, (&raw const to).cast(), len) };
+    check(sent as c_int)
 }

@@ -18,8 +18,7 @@ pub(crate) struct Generation {
     targets: BTreeMap<(u32, u32), usize>,
     /// Whether any target does: see `Helper::lingers`.
     pub lingers: bool,
-    /// The most that a target of this or an earlier generation does. A batch that was made ready
-    /// for one generation may run on another.
+    /// The most that any target does.
     pub packet: PacketEffect,
 }
 
@@ -29,8 +28,7 @@ impl Generation {
         plan: &Plan,
         slots: &Slots,
     ) -> Result<Self, LoadError> {
-        let mut generation =
-            Self { packet: environment.dispatcher.latest().packet, ..Self::default() };
+        let mut generation = Self::default();
         for body in slots.values().filter_map(|&id| environment.program(id)) {
             generation.lingers |= body.survey.lingers;
             generation.packet = generation.packet.max(body.survey.packet);

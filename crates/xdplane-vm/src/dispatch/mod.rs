@@ -9,8 +9,8 @@ mod linker;
 mod x86;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use xdplane_maps::{Kind, Source, update};
@@ -18,6 +18,7 @@ use xdplane_maps::{Kind, Source, update};
 pub(crate) use generation::Generation;
 pub use x86::Strategy;
 
+use crate::helpers::PacketEffect;
 use crate::jit::Function;
 use crate::{Environment, LoadError, limits};
 
@@ -48,6 +49,9 @@ pub(crate) struct Dispatcher {
     latest: Mutex<Arc<Generation>>,
     /// The address of `latest`. No other generation can have that of one which a worker holds.
     latest_address: AtomicUsize,
+    /// The most that a target of any generation has done, as a number. It never falls, since a batch
+    /// that was made ready for one generation may run on another.
+    packet_effect: AtomicU8,
 }
 
 /// What goes into a generation, besides the arrays.
@@ -74,6 +78,7 @@ impl Dispatcher {
             plan: Mutex::new(plan),
             latest_address: AtomicUsize::new(Arc::as_ptr(&latest).addr()),
             latest: Mutex::new(latest),
+            packet_effect: AtomicU8::new(0),
         }
     }
 
@@ -86,12 +91,19 @@ impl Dispatcher {
         }
     }
 
+    #[inline]
+    pub(crate) fn packet_effect(&self) -> PacketEffect {
+        use PacketEffect::{None, Resizes, Writes};
+        [None, Writes, Resizes][usize::from(self.packet_effect.load(Acquire))]
+    }
+
     #[cold]
-    pub(crate) fn latest(&self) -> Arc<Generation> {
+    fn latest(&self) -> Arc<Generation> {
         Arc::clone(&lock(&self.latest))
     }
 
     fn publish(&self, plan: &mut Plan, generation: Generation) {
+        self.packet_effect.fetch_max(generation.packet as u8, Release);
         let generation = Arc::new(generation);
         let mut latest = lock(&self.latest);
         self.latest_address.store(Arc::as_ptr(&generation).addr(), Release);

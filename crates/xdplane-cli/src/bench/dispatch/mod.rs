@@ -1,5 +1,8 @@
 //! What it costs to get a packet to the right program.
 
+mod chain;
+#[cfg(target_os = "linux")]
+mod ports;
 mod tail_calls;
 
 use anyhow::Result;
@@ -9,6 +12,9 @@ use super::{Effort, Report};
 const PROGRAMS: [u32; 7] = [1, 2, 4, 5, 16, 64, 256];
 
 pub fn measure(report: &mut Report, effort: Effort) -> Result<()> {
-    tail_calls::measure(report, effort)?;
+    let indirect_call = tail_calls::measure(report, effort)?;
+    chain::measure(report, effort, indirect_call)?;
+    #[cfg(target_os = "linux")]
+    ports::measure(report, effort)?;
     Ok(())
 }

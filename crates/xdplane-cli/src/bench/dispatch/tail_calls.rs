@@ -45,10 +45,12 @@ pub fn measure(report: &mut Report, effort: Effort) -> Result<f64> {
 fn race(effort: Effort, contenders: &mut [TailCalls], slots: &[u8]) -> Result<Vec<Samples>> {
     let all_right = contenders.iter_mut().all(|contender| contender.is_right_for(slots));
     ensure!(all_right, "a tail call reached the wrong program");
+    let mut parts = slots.chunks(PACKETS / 8).cycle();
     effort.in_turns(contenders, |contender| {
         effort.time(|| {
-            contender.run(slots);
-            Ok(slots.len())
+            let part = parts.next().unwrap_or_default();
+            contender.run(part);
+            Ok(part.len())
         })
     })
 }

@@ -57,13 +57,13 @@ impl Socket {
         let fd = net::socket_with(family, SocketType::RAW, flags, protocol)?;
         net::bind(&fd, &SocketAddrNetlink::new(0, 0))?;
         for option in [libc::NETLINK_EXT_ACK, libc::NETLINK_CAP_ACK] {
-            sys::set_netlink_option(&fd, option, 1)?;
+            sys::set_option(&fd, libc::SOL_NETLINK, option, 1)?;
         }
         Ok(Self { fd, buffer: vec![0; DATAGRAM_LEN], sequence: 0 })
     }
 
     pub fn subscribe(&self, group: u32) -> io::Result<()> {
-        sys::set_netlink_option(self, libc::NETLINK_ADD_MEMBERSHIP, group)
+        sys::set_option(self, libc::SOL_NETLINK, libc::NETLINK_ADD_MEMBERSHIP, group)
     }
 
     /// Sends a request that has no reply but its acknowledgement.

@@ -39,7 +39,7 @@ impl Request {
         self.with(kind | libc::NLA_F_NESTED as u16, &fill(Self(Vec::new())).0)
     }
 
-    fn append(mut self, bytes: &[u8]) -> Self {
+    pub fn append(mut self, bytes: &[u8]) -> Self {
         self.0.extend_from_slice(bytes);
         self.0.resize(self.0.len().next_multiple_of(4), 0);
         self
