@@ -50,6 +50,7 @@ fn effect(effect: &Effect) -> Value {
             json!({"kind": "write", "map": map, "key": key, "change": change(changed)})
         }
         Effect::Packet(changed) => json!({"kind": "packet", "change": change(changed)}),
+        Effect::Verdict(verdict) => json!({"kind": "verdict", "verdict": verdict.name()}),
         other => json!({"kind": "other", "text": other.to_string()}),
     }
 }

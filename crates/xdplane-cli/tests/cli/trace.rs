@@ -113,6 +113,7 @@ fn callbacks_tail_calls_and_chains_are_followed() {
     assert_eq!((lines.iter().filter(|&&line| line == 5).count(), lines.last()), (3, Some(&12)));
     folder.run("trace test.o:first -r in.pcap --packet 1").prints("jumps, 0) -> -2 (ENOENT)");
 
+    folder.run("trace test.o:second count -r in.pcap --packet 1").prints("= returns PASS in count");
     let chain = folder.summary("trace test.o:second count -r in.pcap --packet 1");
     let mut files: Vec<_> =
         steps(&chain).iter().map(|step| step["file"].as_str().unwrap()).collect();

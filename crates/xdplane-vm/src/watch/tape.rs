@@ -23,6 +23,8 @@ pub enum Entry {
         pc: usize,
         /// How many calls were under way.
         depth: usize,
+        /// What r0 held before it.
+        result: u64,
         /// r0 to r10 after it, if the tape keeps them.
         registers: Vec<Datum>,
     },
@@ -105,7 +107,8 @@ impl Tape {
         self.is_cut = self.entries.len() >= MOST_ENTRIES || self.packet_bytes > MOST_PACKET_BYTES;
         if !self.is_cut {
             self.latest = Some(self.entries.len());
-            self.entries.push(Entry::Ran { program, pc, depth: machine.depth, registers });
+            let (depth, result) = (machine.depth, moment.registers[0]);
+            self.entries.push(Entry::Ran { program, pc, depth, result, registers });
             self.begin(moment);
         }
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::diff::Change;
-use crate::{Outcome, SourceLine};
+use crate::{Outcome, SourceLine, Verdict};
 
 /// All that a program did with one packet.
 #[derive(Clone, Debug)]
@@ -95,6 +95,8 @@ pub enum Effect {
     },
     /// It changed the packet.
     Packet(Change),
+    /// It ended one of a chain's programs.
+    Verdict(Verdict),
 }
 
 impl fmt::Display for Effect {
@@ -106,6 +108,7 @@ impl fmt::Display for Effect {
             }
             Self::Write { change, .. } => change.fmt(f),
             Self::Packet(change) => write!(f, "packet {change}"),
+            Self::Verdict(verdict) => write!(f, "returns {verdict}"),
         }
     }
 }

@@ -5,7 +5,7 @@ use xdplane_vm::watch::{self, Datum, Entry, Tape};
 use super::words::Words;
 use super::{Effect, Header, Instruction, Step, Trace};
 use crate::diff::{Change, headers};
-use crate::{Engine, Outcome, SourceLine};
+use crate::{Engine, Outcome, SourceLine, Verdict};
 
 pub(super) fn trace(
     engine: &Engine,
@@ -62,9 +62,9 @@ struct Maker<'a> {
 impl<'a> Maker<'a> {
     fn add(&mut self, entry: &'a Entry) {
         match entry {
-            Entry::Ran { program, pc, depth, registers } => {
-                if let Some(ran) = watch::Instruction::new(&self.engine.environment, *program, *pc)
-                {
+            Entry::Ran { program, pc, depth, result, registers } => {
+                let ran = watch::Instruction::new(&self.engine.environment, *program, *pc);
+                if let Some(ran) = ran.filter(|ran| !self.joins_members(ran, *result)) {
                     self.ran(ran, *depth, registers);
                 }
             }
@@ -78,13 +78,17 @@ impl<'a> Maker<'a> {
         }
     }
 
-    fn ran(&mut self, ran: watch::Instruction<'_>, depth: usize, registers: &[Datum]) {
+    /// Whether an instruction is of the code between a chain's members. `result` is r0.
+    fn joins_members(&mut self, ran: &watch::Instruction<'_>, result: u64) -> bool {
         let is_chain = self.engine.object.counters().is_some();
-        self.is_between_members =
-            is_chain && !ran.has_lines() && ran.function().starts_with("xdplane_");
-        if self.is_between_members {
-            return;
+        let joins = is_chain && !ran.has_lines() && ran.function().starts_with("xdplane_");
+        if !std::mem::replace(&mut self.is_between_members, joins) && joins {
+            self.attach([Effect::Verdict(Verdict::from_code(result as u32))]);
         }
+        joins
+    }
+
+    fn ran(&mut self, ran: watch::Instruction<'_>, depth: usize, registers: &[Datum]) {
         let source = ran.line().map(SourceLine::new);
         let instruction = (self.shows_instructions || !ran.has_lines()).then(|| Instruction {
             index: ran.index(),

@@ -7,7 +7,9 @@
 
 mod calls;
 mod history;
+mod linux;
 mod memory;
+mod packet;
 mod paths;
 mod registers;
 
@@ -75,14 +77,13 @@ impl Analysis<'_> {
             *first = first.take().or(concern);
         });
         let (mut found, is_complete) = paths::explore(self);
-        for (pc, (suspect, always)) in suspects {
-            match (found.get_mut(&pc), suspect) {
-                (Some(concern), _) => concern.certain &= always,
-                (None, Some(suspect)) if !is_complete => {
-                    found.insert(pc, Concern { certain: false, ..suspect });
-                }
-                _ => {}
-            }
+        for (pc, concern) in &mut found {
+            concern.certain &= suspects.get(pc).is_some_and(|&(_, always)| always);
+        }
+        for suspect in
+            suspects.into_values().filter_map(|(first, _)| first).filter(|_| !is_complete)
+        {
+            found.entry(suspect.at.pc).or_insert(Concern { certain: false, ..suspect });
         }
         let mut concerns: Vec<_> = found.into_values().chain(plain).collect();
         concerns.extend(self.stack_depth());

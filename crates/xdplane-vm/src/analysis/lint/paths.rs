@@ -134,9 +134,10 @@ impl Explorer<'_> {
         let Analysis { code, graph, environment, .. } = *self.analysis;
         let block = &graph.blocks[path.block];
         for pc in block.body.clone() {
-            let (op, first) = (code.ops[pc], path.state.reg(1));
+            let (op, first, families) = (code.ops[pc], path.state.reg(1), path.state.last_family);
             self.inspect(&mut path, pc);
             path.state.step(op, environment);
+            path.state.follow_linux(op, families);
             path.history.step(pc, op, first, &path.state);
         }
         let end = block.body.end;
@@ -163,6 +164,7 @@ impl Explorer<'_> {
         let sides = sides.into_iter().zip(path.state.branch(test));
         let possible = sides.filter_map(|((to, cond), state)| {
             let mut next = self.go(path, to, state?);
+            next.state.min_len = 0;
             next.history.assume(pc, Test { cond, ..test }, &path.state);
             Some(next)
         });

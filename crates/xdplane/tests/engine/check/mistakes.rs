@@ -330,4 +330,76 @@ pub const MISTAKES: &[Mistake] = &[
         return n ? depth(n - 1) ^ bpf_get_prandom_u32() : 0; // here
     } XDP { return depth(ctx->rx_queue_index) & 3; }"#,
     ),
+    mistake(
+        NotVerified,
+        "packet-bounds",
+        "came before ctx->data was read again",
+        r#"XDP {
+        if (DATA + 34 > DATA_END) // cause
+            return XDP_PASS;
+        bpf_xdp_get_buff_len(ctx);
+        return ((__u8 *)DATA)[23] & 3; // here
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "packet-bounds",
+        "past a variable offset",
+        r#"XDP {
+        PACKET(__u8, bytes, 100); // cause
+        return bytes[14 + (bytes[14] & 15) * 4] & 3; // here
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "null",
+        "may be NULL",
+        r#"MAP(counts, ARRAY, __u32, __u64, 256); XDP {
+        PACKET(__u8, bytes, 34);
+        __u32 key = bytes[23];
+        __u64 *count = bpf_map_lookup_elem(&counts, &key); // cause
+        return ++*count & 3; // here
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "context",
+        "egress_ifindex",
+        r#"XDP {
+        return ctx->egress_ifindex & 3; // here
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "argument",
+        "may be zero",
+        r#"XDP {
+        __u8 copy[32] = {};
+        PACKET(__u8, bytes, 34);
+        return bpf_xdp_load_bytes(ctx, 0, copy, bytes[17] & 31) ? XDP_DROP : copy[0]; // here
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "pointer",
+        "arithmetic on data_end",
+        r#"XDP {
+        PACKET(__u8, bytes, 34);
+        void *volatile last = DATA_END - 1; // here
+        return XDP_PASS;
+    }"#,
+    ),
+    mistake(
+        Fault,
+        "record",
+        "given up on line 5",
+        r#"XDP {
+        __u64 *record = bpf_ringbuf_reserve(&ring, 8, 0);
+        if (!record)
+            return XDP_PASS;
+        bpf_ringbuf_submit(record, 0); // cause
+        *record = 1; // here
+        return XDP_PASS;
+    }"#,
+    ),
 ];

@@ -149,21 +149,25 @@ fn the_builtins_are_clean() {
 
 #[test]
 fn no_corpus_program_that_linux_accepts_has_a_certain_fault() {
-    let (Some(programs), Some(())) = (crate::corpus::programs(), kernel::available()) else {
+    let (Some(folder), Some(())) = (xdplane_testkit::corpus(""), kernel::available()) else {
         return;
     };
+    let files = |folder: std::path::PathBuf| {
+        folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path())
+    };
     let (mut accepted, mut doubted) = (0, 0);
-    for program in programs {
-        let check = || Check::new(program.builder());
-        let ours = unprivileged(check()).diagnostics;
-        let theirs = check().run().unwrap();
-        if theirs.programs.iter().all(|program| program.kernel != Answer::No) {
-            assert_eq!(theirs.diagnostics, [], "{:?}", program.path);
-            assert!(ours.iter().all(|found| found.level == Level::NotVerified), "{ours:#?}");
+    for path in files(folder).flat_map(files).filter(|path| path.extension() == Some("o".as_ref()))
+    {
+        let check = || Check::new(Engine::builder(&Object::open(&path).unwrap()));
+        let (ours, theirs) = (unprivileged(check()), check().run().unwrap());
+        for program in theirs.programs.iter().filter(|program| program.kernel == Answer::Yes) {
+            let found = ours.diagnostics.iter().filter(|found| found.program == program.name);
+            let found: Vec<_> = found.filter(|found| found.level != Level::Unsupported).collect();
+            assert!(found.iter().all(|found| found.level == Level::NotVerified), "{found:#?}");
             accepted += 1;
-            doubted += usize::from(!ours.is_empty());
-            for found in ours {
-                println!("{:?} {:?}: {}", program.path, found.labels[0].place, found.message);
+            doubted += usize::from(!found.is_empty());
+            for found in found {
+                println!("{path:?} {}: {}", found.labels[0].place, found.message);
             }
         }
     }

@@ -10,8 +10,8 @@ use xdplane_maps::Kind;
 
 use crate::common::{BACKENDS, kernel, traffic};
 
-pub struct Program {
-    pub path: PathBuf,
+struct Program {
+    path: PathBuf,
     name: String,
     helpers: String,
     /// Linux runs it only from a devmap or a cpumap.
@@ -19,12 +19,12 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn builder(&self) -> EngineBuilder {
+    fn builder(&self) -> EngineBuilder {
         Engine::builder(&Object::open(&self.path).unwrap()).program(&self.name)
     }
 }
 
-pub fn programs() -> Option<Vec<Program>> {
+fn programs() -> Option<Vec<Program>> {
     let (folder, index) =
         (xdplane_testkit::corpus("")?, xdplane_testkit::shared("corpus/programs.tsv")?);
     let index = std::fs::read_to_string(index).unwrap();
