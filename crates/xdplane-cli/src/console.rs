@@ -24,6 +24,10 @@ pub fn say(message: impl Display) {
     }
 }
 
+pub fn notes(notes: &[String]) {
+    notes.iter().for_each(|note| say(format_args!("note: {}", harmless(note))));
+}
+
 pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
 }

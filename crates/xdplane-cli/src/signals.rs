@@ -1,5 +1,6 @@
 //! Turns Ctrl-C and SIGTERM into a wish to stop.
 
+use std::ops::ControlFlow;
 use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,4 +32,9 @@ pub fn install() -> Result<()> {
 
 pub fn wants_stop() -> bool {
     FIRST_SIGNAL.get().is_some()
+}
+
+/// The answer for a callback that is asked whether to go on.
+pub fn flow() -> ControlFlow<()> {
+    if wants_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }

@@ -28,7 +28,8 @@ Exit codes: 0 done; 1 the packet ended in a fault; 2 no such packet, bad usage o
 pub const COVER_EXAMPLES: &str = "\
 Examples:
   xdplane cover filter.o -r monday.pcap -r tuesday.pcap
-  xdplane cover filter.o -r traffic.pcap --html cover.html --lcov lcov.info
+  xdplane cover filter.toml --fail-under 100
+  xdplane cover filter.o -r traffic.pcap --spec tests --html cover.html --lcov lcov.info
 
 Exit codes: 0 done; 1 a fault, a failed test, or too few lines; 2 bad usage or bad input.";
 
@@ -110,11 +111,14 @@ impl TraceArgs {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("runs").required(true).multiple(true).args(["read", "generate"])))]
 pub struct CoverArgs {
-    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain
-    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
+    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain. A FILE.toml is a spec
+    #[arg(value_name = "PROG", required_unless_present = "spec", value_hint = ValueHint::FilePath)]
     pub programs: Vec<OsString>,
+
+    /// Run the tests of a spec, or of a folder of specs, on PROG or else on their own (repeatable)
+    #[arg(long, value_name = "SPEC")]
+    pub spec: Vec<PathBuf>,
 
     /// Run a capture, from fresh maps; - is standard input (repeatable)
     #[arg(short, long, value_name = "FILE")]

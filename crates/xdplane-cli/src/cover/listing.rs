@@ -8,7 +8,7 @@ use super::Runs;
 use super::totals::{self, Mark, Totals};
 use crate::console::harmless;
 use crate::listing::{columns, short_path, source_text};
-use crate::numbers::{counted, grouped};
+use crate::numbers::grouped;
 
 const NEVER: &str = "never";
 
@@ -29,13 +29,6 @@ pub fn render(files: &[File], runs: &Runs) -> String {
         "\n{}. * is a hot line; ! never ran; ~ has a branch that went only one way.\n",
         runs.summary()
     )
-}
-
-impl Runs {
-    pub(super) fn summary(&self) -> String {
-        let faults = (self.faults > 0).then(|| counted(self.faults, "fault"));
-        [counted(self.packets, "packet")].into_iter().chain(faults).collect::<Vec<_>>().join(", ")
-    }
 }
 
 fn listing(file: &File, totals: &Totals) -> String {

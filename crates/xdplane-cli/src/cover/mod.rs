@@ -3,36 +3,34 @@
 mod html;
 mod listing;
 mod records;
+mod runs;
 mod totals;
 
-use std::ops::ControlFlow;
-use std::path::Path;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result};
-use xdplane::cover::Coverage;
-use xdplane::replay::{Input, Replay};
+use anyhow::{Result, ensure};
+use xdplane::cover::File as Source;
+use xdplane::replay::Input;
 
-use crate::args::{CoverArgs, Files};
+use crate::args::CoverArgs;
 use crate::output::{MapDump, Plan};
 use crate::program::{self, Program};
-use crate::{Status, console, signals};
+use crate::{Status, console, signals, test};
+use runs::Runs;
 use totals::Totals;
 
-/// What has been run, and what came of it.
-#[derive(Default)]
-struct Runs {
-    coverage: Coverage,
-    packets: u64,
-    faults: u64,
-    /// Those that came once something had been counted.
-    errors: Vec<Error>,
-}
+/// The files that the command reads, each with what messages call it.
+type Inputs<'a> = Vec<(&'static str, Option<&'a Path>)>;
 
 pub fn cover(args: &CoverArgs) -> Result<Status> {
     signals::install()?;
-    let programs = Program::open_all(&args.programs)?;
-    let mut read: Vec<_> = programs.iter().map(|program| ("the program", program.path())).collect();
+    let (programs, specs) = subjects(args)?;
+    let mut read: Inputs<'_> =
+        programs.iter().map(|program| ("the program", program.path())).collect();
     read.extend(args.read.iter().map(|capture| ("a capture", Some(capture.as_path()))));
+    read.extend(specs.iter().map(|spec| ("a spec", Some(spec.as_path()))));
     read.extend(args.engine.inputs());
     outputs(args, &read)?;
 
@@ -40,82 +38,89 @@ pub fn cover(args: &CoverArgs) -> Result<Status> {
     let captures = args.read.iter().map(|path| Input::open_until(path, signals::wants_stop));
     let traffic = args.traffic.describe(args.engine.seed);
     let inputs = captures.chain(args.generate.map(|packets| Input::generate(&traffic, packets)));
-    for input in inputs.collect::<Result<Vec<_>, _>>()? {
-        runs.replay(args, &programs, &files, input)?;
-    }
+    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+    specs.iter().try_for_each(|spec| runs.test(args, &programs, spec))?;
+    inputs.into_iter().try_for_each(|input| runs.replay(args, &programs, &files, input))?;
 
     let folders = read.iter().filter_map(|(_, path)| path.and_then(Path::parent));
     let sources = runs.coverage.files(&folders.chain([Path::new(".")]).collect::<Vec<_>>());
     let paths = sources.iter().map(|file| file.path.as_deref().unwrap_or(Path::new(&file.name)));
     read.extend(paths.map(|path| ("the program's source", Some(path))));
-    let ([lcov, page], takes_stdout) = outputs(args, &read)?;
-    let totals = Totals::of(&sources);
+    let title = match specs.first() {
+        Some(spec) if programs.is_empty() => spec.display().to_string(),
+        _ => program::label(&programs),
+    };
+    report(args, &title, &sources, runs, &read)
+}
+
+/// The programs and the specs among the arguments.
+fn subjects(args: &CoverArgs) -> Result<(Vec<Program>, Vec<PathBuf>)> {
+    let is_spec = |argument: &_| Path::new(argument).extension().is_some_and(|end| end == "toml");
+    let (specs, programs): (Vec<_>, Vec<_>) = args.programs.iter().cloned().partition(is_spec);
+    let specs: Vec<_> = specs.into_iter().map(PathBuf::from).chain(args.spec.clone()).collect();
+    let has_packets = !args.read.is_empty() || args.generate.is_some();
+    ensure!(
+        has_packets || !specs.is_empty(),
+        "there is nothing to run; give -r FILE, --generate N or a spec"
+    );
+    ensure!(!has_packets || !programs.is_empty(), "name the program that the packets are for");
+    Ok((Program::open_all(&programs)?, test::spec_files(&specs)?))
+}
+
+fn report(
+    args: &CoverArgs,
+    title: &str,
+    sources: &[Source],
+    mut runs: Runs,
+    read: &Inputs<'_>,
+) -> Result<Status> {
+    let ([lcov, page], takes_stdout) = outputs(args, read)?;
+    let render = if args.json { records::json } else { listing::render };
     let written = [
-        lcov.map(|file| file.write_text(&records::lcov(&sources))),
-        page.map(|file| file.write_text(&html::page(&program::label(&programs), &sources, &runs))),
-        (!takes_stdout).then(|| match args.json {
-            true => console::print(&records::json(&sources, &runs)),
-            false => console::print(&listing::render(&sources, &runs)),
-        }),
+        lcov.map(|file| file.write_text(&records::lcov(sources))),
+        page.map(|file| file.write_text(&html::page(title, sources, &runs))),
+        (!takes_stdout).then(|| console::print(&render(sources, &runs))),
     ];
     runs.errors.extend(written.into_iter().flatten().filter_map(Result::err));
     runs.errors.iter().for_each(console::error);
-    let too_few = args.fail_under.filter(|&least| totals.lines.is_under(least));
+    let lines = Totals::of(sources).lines;
+    let too_few = args.fail_under.filter(|&least| lines.is_under(least));
     if let Some(least) = too_few {
-        console::say(format_args!("only {} lines ran, which is under {least}%", totals.lines));
+        console::say(format_args!("only {lines} lines ran, which is under {least}%"));
     }
     Ok(match runs.errors.len() {
         1.. => Status::Failed,
-        _ if runs.faults > 0 || too_few.is_some() => Status::Finding,
+        _ if runs.faults + runs.failed_tests > 0 || too_few.is_some() => Status::Finding,
         _ => Status::Done,
     })
 }
 
 /// The files for `--lcov` and `--html`, still untouched, and whether one is standard output.
-fn outputs(
-    args: &CoverArgs,
-    read: &[(&str, Option<&Path>)],
-) -> Result<([Option<MapDump>; 2], bool)> {
+fn outputs(args: &CoverArgs, read: &Inputs<'_>) -> Result<([Option<MapDump>; 2], bool)> {
     let [lcov, html] = [("--lcov", args.lcov.as_deref()), ("--html", args.html.as_deref())];
-    let plan = |(option, path), other| Plan::of_one(option, path, &[read, &[other]].concat());
+    let plan = |(option, path), other| Plan::of_one(option, path, &[read, &[other][..]].concat());
     let plans = [plan(lcov, html)?, plan(html, lcov)?];
     let users = plans.iter().filter(|plan| plan.takes_stdout()).count();
-    anyhow::ensure!(
+    ensure!(
         users + usize::from(args.json) < 2,
         "only one of --lcov, --html and --json can have standard output; send the others to files"
     );
+    // Specs name further files, which are not among those known to be read.
+    if read.iter().any(|(what, _)| *what == "a spec") {
+        check_is_report(lcov, &["TN:", "SF:"])?;
+        check_is_report(html, &["<"])?;
+    }
     Ok(([MapDump::prepare(&plans[0])?, MapDump::prepare(&plans[1])?], users > 0))
 }
 
-impl Runs {
-    fn replay(
-        &mut self,
-        args: &CoverArgs,
-        programs: &[Program],
-        files: &Files,
-        input: Input,
-    ) -> Result<()> {
-        let mut engine = args.engine.load_on(args.engine.backend(), programs, files)?;
-        for note in engine.notes().iter().filter(|_| self.packets == 0) {
-            console::say(format_args!("note: {}", console::harmless(note)));
-        }
-        self.coverage.watch(&mut engine)?;
-        let replay = args.count.into_iter().fold(Replay::new(input), Replay::limit);
-        let replay = replay.on_progress(|_| match signals::wants_stop() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        });
-        let report = replay.run(&mut engine).unwrap_or_else(|cut| {
-            let (report, error) = cut.into_parts();
-            self.errors.push(error.into());
-            report
-        });
-        for site in report.fault_sites() {
-            console::say(format_args!("fault: packet {}: {}", site.packet(), site.fault()));
-        }
-        self.packets += report.packets() - report.skipped();
-        self.faults += report.faults();
-        self.coverage.collect(&mut engine);
-        Ok(())
-    }
+fn check_is_report((option, path): (&str, Option<&Path>), starts: &[&str]) -> Result<()> {
+    let Some(path) = path.filter(|path| path.is_file()) else { return Ok(()) };
+    let mut first = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(8).read_to_end(&mut first));
+    ensure!(
+        first.is_empty() || starts.iter().any(|start| first.starts_with(start.as_bytes())),
+        "{option} would overwrite {}, which is no such report; choose another name",
+        path.display()
+    );
+    Ok(())
 }

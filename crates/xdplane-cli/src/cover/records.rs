@@ -49,6 +49,8 @@ pub fn json(files: &[File], runs: &Runs) -> String {
         "format": 1,
         "packets": runs.packets,
         "faults": runs.faults,
+        "tests": runs.tests,
+        "failed_tests": runs.failed_tests,
         "lines": ratio(totals.lines),
         "branches": ratio(totals.branches),
         "files": Value::from_iter(files.iter().map(file)),

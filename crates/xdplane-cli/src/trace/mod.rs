@@ -3,7 +3,6 @@
 mod json;
 mod text;
 
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -23,17 +22,10 @@ pub fn trace(args: &TraceArgs) -> Result<Status> {
         "trace runs packets in order on one worker; leave out --workers"
     );
     let mut engine = args.engine.load(&Program::open_all(&args.programs)?)?;
-    for note in engine.notes() {
-        console::say(format_args!("note: {}", console::harmless(&note)));
-    }
+    console::notes(&engine.notes());
     let format = args.event_format(&engine)?;
     let input = args.source.open(args.engine.seed, signals::wants_stop)?;
-    let tracer = Tracer::new().instructions(args.instructions).on_progress(|_| {
-        match signals::wants_stop() {
-            true => ControlFlow::Break(()),
-            false => ControlFlow::Continue(()),
-        }
-    });
+    let tracer = Tracer::new().instructions(args.instructions).on_progress(|_| signals::flow());
     let (number, trace) = tracer.find(&mut engine, input, args.choice())?;
     let events = trace.outcome.events().iter().map(|event| decode(event, &format));
     let events = events.collect::<Result<Vec<_>>>()?;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::packets::{encode, with_ttls};
+use crate::packets::{Packet, encode, with_ttls};
 use crate::support::Folder;
 use crate::trace::{LIMITER, TAIL_CALLER};
 
@@ -114,4 +114,33 @@ fn nothing_is_overwritten_and_a_cut_capture_still_counts() {
         folder.run("cover count -r cut.pcap --json").exits(2).says("cut.pcap").json()["packets"],
         2
     );
+}
+
+#[test]
+fn specs_add_to_captures() {
+    let Some(folder) = Folder::with_capture(&with_ttls([64])).with_program(LIMITER) else { return };
+    let spec = |verdict| {
+        let packet = Packet::udp(0, 64).hex();
+        let step = |verdict| {
+            format!("[[test.step]]\npacket.hex = '{packet}'\nexpect.verdict = '{verdict}'\n")
+        };
+        format!(
+            "format = 1\nprogram = 'test.o'\n[[test]]\nname = 'twice'\n{}{}",
+            step("PASS"),
+            step(verdict)
+        )
+    };
+    folder.write("good.toml", spec("PASS"));
+    let alone = folder.summary("cover good.toml");
+    assert_eq!((runs(&alone, [5, 11, 13]), &alone["tests"]), ([2, 1, 1], &json!(1)));
+    assert_eq!(runs(&folder.summary("cover test.o -r in.pcap --spec ."), [5, 11, 13]), [3, 2, 1]);
+    folder.write("bad.toml", spec("DROP"));
+    folder
+        .run("cover good.toml bad.toml")
+        .exits(1)
+        .says("failed: twice: bad.toml:")
+        .prints("2 tests, 1 failed test.");
+    folder.run("cover good.toml --html test.o").refuses("would overwrite test.o");
+    folder.run("cover good.toml -r in.pcap").refuses("name the program");
+    folder.run("cover test.o").refuses("nothing to run");
 }

@@ -51,6 +51,7 @@ impl Scene<'_> {
                 (Some(check), "came before ctx->data was read again".into())
             }
             (_, Some(check), _) => (Some(check), format!("proves {}", check.reach)),
+            (.., Some(check)) if is_variable => (Some(check), "does not cover that offset".into()),
             (.., Some(check)) => (Some(check), "is of another pointer".into()),
             _ => (None, String::new()),
         };

@@ -1,4 +1,5 @@
 //! Mistakes that authors make. `// here` marks the line to blame, and `// cause` the one behind it.
+//! Only some kernels refuse those marked `/* varies */`.
 
 use xdplane::check::Level::{self, Fault, NotVerified, Unsupported};
 
@@ -84,7 +85,7 @@ pub const MISTAKES: &[Mistake] = &[
     mistake(
         Fault,
         "packet-bounds",
-        "past a variable offset; the check on line 3 is of another",
+        "past a variable offset; the check on line 3 does not cover",
         r#"XDP {
         struct iphdr *ip = DATA + 14;
         if (DATA + 14 + 20 + 8 > DATA_END) // cause
@@ -211,7 +212,7 @@ pub const MISTAKES: &[Mistake] = &[
         "nothing bounds",
         r#"XDP {
         PACKET(__u32, words, 4); __u32 rounds = words[3], sum = 0;
-        for (__u32 i = 0; i < rounds; i++) // here
+        for (__u32 i = 0; i < rounds; i++) /* varies */ // here
             sum += bpf_get_prandom_u32();
         return sum & 3;
     }"#,
@@ -221,7 +222,7 @@ pub const MISTAKES: &[Mistake] = &[
         "loop",
         "gets nearer its end",
         r#"volatile int ready; XDP {
-        while (!ready) {} // here
+        while (!ready) {} /* varies */ // here
         return XDP_PASS;
     }"#,
     ),
@@ -309,7 +310,7 @@ pub const MISTAKES: &[Mistake] = &[
         "608 bytes of stack",
         r#"static __noinline int inner(int n) { volatile __u8 b[300] = {}; return b[0] + n; } XDP {
         volatile __u8 a[300] = {};
-        return inner(a[0]); // here
+        return inner(a[0]); /* varies */ // here
     }"#,
     ),
     mistake(
@@ -327,7 +328,7 @@ pub const MISTAKES: &[Mistake] = &[
         "engine",
         "eBPF has no recursion",
         r#"static __noinline int depth(int n) {
-        return n ? depth(n - 1) ^ bpf_get_prandom_u32() : 0; // here
+        return n ? depth(n - 1) ^ bpf_get_prandom_u32() : 0; /* varies */ // here
     } XDP { return depth(ctx->rx_queue_index) & 3; }"#,
     ),
     mistake(
@@ -346,7 +347,7 @@ pub const MISTAKES: &[Mistake] = &[
         "packet-bounds",
         "past a variable offset",
         r#"XDP {
-        PACKET(__u8, bytes, 100); // cause
+        PACKET(__u8, bytes, 100); /* varies */ // cause
         return bytes[14 + (bytes[14] & 15) * 4] & 3; // here
     }"#,
     ),
@@ -390,7 +391,7 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
+        NotVerified,
         "record",
         "given up on line 5",
         r#"XDP {
@@ -400,6 +401,16 @@ pub const MISTAKES: &[Mistake] = &[
         bpf_ringbuf_submit(record, 0); // cause
         *record = 1; // here
         return XDP_PASS;
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "null",
+        "may be NULL",
+        r#"XDP {
+        __u32 key = 0;
+        struct locked *state = bpf_map_lookup_elem(&locks, &key); // cause
+        return state->n & 3; /* varies */ // here
     }"#,
     ),
 ];

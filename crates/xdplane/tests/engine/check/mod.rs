@@ -57,9 +57,7 @@ fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
             }
             found => failures.push(format!("{source}\n{found:?}")),
         }
-        // Kernels differ on loops, recursion and the size of the stack.
-        let is_a_limit = matches!(code, "loop" | "stack-size") || says.contains("recursion");
-        if has_kernel && !is_a_limit {
+        if has_kernel && !source.contains("/* varies */") {
             let Report { programs, diagnostics, .. } = Check::new(builder(&object)).run().unwrap();
             refused += 1;
             let first = diagnostics.first().filter(|first| first.level == Level::Refused);
@@ -107,8 +105,8 @@ fn a_helper_that_needs_the_gpl_is_found_as_linux_finds_it() {
 #[test]
 fn what_is_right_on_every_path_is_not_doubted() {
     for source in [
-        "XDP { volatile int is_long = 0; if (DATA + 40 <= DATA_END) is_long = 1;
-            bpf_get_prandom_u32(); return is_long ? ((__u8 *)DATA)[39] & 3 : 2; }",
+        "XDP { __u8 *bytes = DATA; volatile int is_long = 0; if (DATA + 40 <= DATA_END) is_long = 1;
+            bpf_get_prandom_u32(); return is_long ? bytes[39] & 3 : 2; }",
         "XDP { PACKET(__u8, bytes, 20); __u32 sum = 0;
             for (__u64 left = bytes[15]; left; left--) sum += bpf_get_prandom_u32(); return sum & 3; }",
         "static long step(__u32 i, int *sum) { *sum += i; return 0; }
@@ -117,6 +115,9 @@ fn what_is_right_on_every_path_is_not_doubted() {
     ] {
         let Some(object) = compile(source) else { return };
         assert_eq!(unprivileged(Check::new(builder(&object))).diagnostics, [], "{source}");
+        if kernel::available().is_some() {
+            assert_eq!(Check::new(builder(&object)).run().unwrap().programs[0].kernel, Answer::Yes);
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Real programs, written by other people, on public captures. docs/diff.md lists the exceptions.
 
 mod filled;
+mod watched;
 
 use std::path::PathBuf;
 
