@@ -68,7 +68,7 @@ fn faults_events_and_packets_are_reported() {
     let source = r#"SEC("xdp") int careless(struct xdp_md *ctx) {
         __u8 *bytes = DATA;
         bpf_printk("%d bytes", (int)(DATA_END - DATA));
-        return bytes[70] ? XDP_DROP : XDP_DROP + bytes[71]; /* here */
+        return bytes[70] ? XDP_DROP : XDP_DROP + bytes[71]; // here
     }"#;
     let Some(program) = program(source) else { return };
     let (wire, plane) = in_memory(1, Plane::builder().record(Record::Packets));
