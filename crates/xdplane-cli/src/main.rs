@@ -14,6 +14,7 @@ mod console;
 mod cover;
 mod diff;
 mod listing;
+mod live;
 mod numbers;
 mod output;
 mod program;
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
 fn execute() -> Result<Status> {
     match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Run(args)) => run::run(&args),
+        Ok(Command::Capture(args)) => live::capture(&args),
         Ok(Command::Diff(args)) => diff::diff(&args),
         Ok(Command::Test(args)) => test::test(&args),
         #[cfg(target_os = "linux")]

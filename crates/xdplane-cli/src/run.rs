@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
-use anyhow::{Error, Result};
+use anyhow::{Error, Result, ensure};
 use xdplane::Engine;
 use xdplane::replay::{Replay, Report};
 
 use crate::args::RunArgs;
 use crate::builtins::Insight;
+use crate::live::{self, Sender};
 use crate::output::{MapDump, Outputs, Plan};
 use crate::program::Program;
 use crate::progress::Progress;
@@ -19,7 +20,12 @@ use crate::{Status, console, signals};
 pub fn run(args: &RunArgs) -> Result<Status> {
     signals::install()?;
     // Everything that can be refused comes before any output is touched.
-    let programs = Program::open_all(&args.programs)?;
+    let mut programs = Program::open_all(&args.programs)?;
+    if programs.is_empty() {
+        let names = crate::builtins::names();
+        ensure!(args.source.is_given(), "name a PROG to run: FILE.o, FILE.c, or one of {names}");
+        programs.push(Program::open("pass".as_ref())?);
+    }
     let files = programs.iter().map(|program| ("the program", program.path()));
     let files = files.chain([("--routes", args.engine.routes.as_deref())]);
     let files: Vec<_> = files.chain(args.engine.map_text.files()).collect();
@@ -29,12 +35,14 @@ pub fn run(args: &RunArgs) -> Result<Status> {
         &files,
         args.source.read.as_deref(),
     )?;
+    if !args.source.is_given() {
+        return live::run(args, programs, &plan);
+    }
     let mut engine = args.engine.load(&programs)?;
     let event_format = args.output.event_format(&engine)?;
     let insight = Insight::new(&programs, &engine)?;
-    for note in engine.notes() {
-        console::say(format_args!("note: {}", console::harmless(&note)));
-    }
+    console::notes(&engine);
+    let mut sender = Sender::open(&args.live)?;
 
     // Waiting for a pipe's first bytes is part of --duration.
     let start = Instant::now();
@@ -42,51 +50,50 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let gives_up = || signals::wants_stop() || time_left().is_some_and(|left| left.is_zero());
     let input = args.source.open(args.engine.seed, gives_up)?;
     let map_dump = MapDump::prepare(&plan)?;
-    let outputs = Outputs::open(&plan, &input, &event_format)?;
+    let outputs = Outputs::open(&plan, Some(&input), Some(&event_format))?;
 
     let replay = args.count.into_iter().fold(Replay::new(input), Replay::limit);
     let replay = time_left().into_iter().fold(replay, Replay::duration);
-    let (report, mut errors) = drive(replay, &mut engine, outputs, &insight);
+    let (report, mut errors) = drive(replay, &mut engine, (outputs, sender.as_mut()), &insight);
     errors.extend(map_dump.and_then(|dump| dump.write(&engine).err()));
 
-    let workers = args.engine.workers;
+    let (live, failure) = sender.map(Sender::finish).unzip();
+    errors.extend(failure.flatten().map(Error::from));
+
     let summary = Summary {
         programs: &programs,
-        engine: &engine,
-        workers,
+        engine: Some((&engine, &insight)),
+        workers: Some(args.engine.workers()),
         report: &report,
-        insight: &insight,
+        live,
         writes_events: args.output.events.is_some(),
     };
-    errors.extend(summary.show(args.output.json, plan.takes_stdout()).err());
-    errors.iter().for_each(console::error);
-    Ok(match (errors.len(), report.faults()) {
-        (0, 0) => Status::Done,
-        (0, _) => Status::Finding,
-        _ => Status::Failed,
-    })
+    Ok(summary.conclude(args.output.json, &plan, errors))
 }
 
 /// Runs the packets and completes the outputs. Returns what was done, and what went wrong.
 fn drive(
     replay: Replay<'_>,
     engine: &mut Engine,
-    outputs: Outputs,
+    (outputs, sender): (Outputs, Option<&mut Sender>),
     insight: &Insight,
 ) -> (Report, Vec<Error>) {
-    let mut progress = Progress::new(insight);
-    let wants_packets = outputs.wants_packets();
-    let outputs = RefCell::new(outputs);
+    let mut progress = Progress::new();
+    let wants_packets = outputs.wants_packets() || sender.is_some();
+    let (outputs, sender) = (RefCell::new(outputs), sender.map(RefCell::new));
     let mut replay = replay.on_progress(|report| {
-        progress.show(report);
+        progress.show(report, Some(insight));
         let mut outputs = outputs.borrow_mut();
         outputs.keep_readers_current();
-        let stops = signals::wants_stop() || outputs.has_failed() || console::is_broken();
+        let cannot_send = sender.as_ref().is_some_and(|sender| sender.borrow_mut().catch_up());
+        let stops =
+            signals::wants_stop() || outputs.has_failed() || cannot_send || console::is_broken();
         if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     if wants_packets {
         replay = replay.on_packet(|packet| {
             outputs.borrow_mut().write(packet);
+            sender.iter().for_each(|sender| sender.borrow_mut().send(packet));
             Ok(())
         });
     }

@@ -36,10 +36,14 @@ pub enum Loss {
     HostRefused,
     /// A filter of its socket's [group](crate::groups) refused it.
     Filtered,
+    /// In the kernel, the driver could not send it back.
+    TxFailed,
+    /// In the kernel, the driver could not redirect it.
+    RedirectFailed,
 }
 
 impl Loss {
-    pub(crate) const ALL: [Self; 14] = [
+    pub(crate) const ALL: [Self; 16] = [
         Self::RxRingFull,
         Self::NoFrame,
         Self::TooLong,
@@ -54,6 +58,8 @@ impl Loss {
         Self::TargetProgram,
         Self::HostRefused,
         Self::Filtered,
+        Self::TxFailed,
+        Self::RedirectFailed,
     ];
 
     /// Its key in JSON and in metrics, such as `rx_ring_full`.
@@ -116,6 +122,13 @@ impl Loss {
                 ("target_program", "the program of a devmap or cpumap entry dropped packets")
             }
             Self::Filtered => ("filtered", "the filters of a socket's group refused packets"),
+            Self::TxFailed => {
+                ("tx_failed", "the driver could not send packets back; check the link's other end")
+            }
+            Self::RedirectFailed => (
+                "redirect_failed",
+                "the driver could not redirect packets; check that their target is up and takes XDP",
+            ),
             Self::HostRefused => (
                 "host_refused",
                 "the host's stack did not take passed packets; check that the TAP device is up",

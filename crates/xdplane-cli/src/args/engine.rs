@@ -8,6 +8,7 @@ use xdplane::{Backend, Engine, EngineBuilder, MapFile, Routes};
 
 use super::chain::ChainArgs;
 use super::map_text::{MapTextArgs, MapTexts};
+use super::redirect::RedirectArgs;
 use super::values;
 use crate::console;
 use crate::program::{self, Program};
@@ -43,17 +44,22 @@ pub struct EngineArgs {
     #[arg(long, value_name = "MAP:KEY=FUNCTION", value_parser = values::tail_call)]
     tail_call: Vec<(String, u32, String)>,
 
+    #[command(flatten)]
+    pub redirects: RedirectArgs,
+
     /// Print the verifier's whole log if the kernel refuses the program
     #[arg(long)]
     pub verifier_log: bool,
 
     /// What runs the program: machine code, the reference interpreter, or Linux (needs root)
-    #[arg(long, value_enum, default_value_t = BackendName::Jit)]
-    backend: BackendName,
+    /// [default: jit; kernel for run -i]
+    #[arg(long, value_enum)]
+    backend: Option<BackendName>,
 
     /// Spread the flows over N threads, each a CPU of its own to the program
-    #[arg(long, value_name = "N", default_value = "1", value_parser = values::positive::<usize>)]
-    pub workers: usize,
+    /// [default: 1; on an interface, one for each queue]
+    #[arg(long, value_name = "N", value_parser = values::positive::<usize>)]
+    workers: Option<usize>,
 
     /// Seed the generator and the program's random numbers
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -93,7 +99,19 @@ pub struct Files {
 
 impl EngineArgs {
     pub fn backend(&self) -> Backend {
-        self.backend.into()
+        self.chosen_backend().unwrap_or_default()
+    }
+
+    pub fn chosen_backend(&self) -> Option<Backend> {
+        self.backend.map(Into::into)
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers.unwrap_or(1)
+    }
+
+    pub fn chosen_workers(&self) -> Option<usize> {
+        self.workers
     }
 
     /// The files that options name, each with its option.
@@ -126,7 +144,7 @@ impl EngineArgs {
 
     /// A builder with every option but the back end, for [`build`](Self::build) to finish.
     pub fn builder(&self, programs: &[Program], files: &Files) -> Result<EngineBuilder> {
-        let mut builder = self.chain.builder(programs)?.workers(self.workers).seed(self.seed);
+        let mut builder = self.chain.builder(programs)?.workers(self.workers()).seed(self.seed);
         if let Some(fuel) = self.fuel {
             builder = builder.fuel(fuel);
         }
@@ -167,10 +185,11 @@ impl EngineArgs {
                 engine.insert_program(map, *key, function).map_err(|error| self.with_log(error));
             done.with_context(|| format!("{label}: --tail-call {map}:{key}={function}"))?;
         }
+        self.redirects.apply(engine).with_context(|| label)?;
         files.texts.apply(engine)
     }
 
-    fn with_log(&self, error: xdplane::Error) -> Error {
+    pub fn with_log(&self, error: xdplane::Error) -> Error {
         match error.verifier_log().filter(|log| !log.is_empty()) {
             Some(log) if self.verifier_log => console::say(log.trim_end()),
             Some(_) => return Error::msg(format!("{error}\n--verifier-log shows the whole log")),

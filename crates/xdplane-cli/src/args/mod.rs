@@ -7,8 +7,10 @@ mod bench;
 mod chain;
 mod diff;
 mod engine;
+mod live;
 mod map_text;
 mod output;
+mod redirect;
 mod source;
 #[cfg(target_os = "linux")]
 mod target;
@@ -27,6 +29,7 @@ pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::{BenchArgs, Table};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
+pub use live::{CaptureArgs, LiveArgs};
 pub use output::{Keep, OutputArgs};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
@@ -44,6 +47,9 @@ Examples:
   xdplane run filter.o -r traffic.pcapng -w kept.pcap --json
   xdplane run filter.o:xdp_main --set port=53 -r traffic.pcap --split verdicts
   xdplane run filter.o count flows --chain-on count=drop -r traffic.pcap
+  sudo xdplane run count -i eth0
+  sudo xdplane run filter.o -i eth0 --backend jit --pass host
+  sudo xdplane run --generate 1M -i eth1
   tcpdump -U -w - | xdplane run filter.o -r - --keep drop -w - | tcpdump -nr -
 
 Exit codes: 0 done; 1 the program faulted; 2 bad usage, bad input, or the system refused.";
@@ -58,10 +64,17 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a program, or a chain of them, over a capture or generated traffic
+    /// Run a program, or a chain of them, over a capture, generated traffic or an interface
     #[command(after_help = EXAMPLES)]
-    #[command(override_usage = "xdplane run <PROG>... <-r <FILE>|--generate <N>> [OPTIONS]")]
+    #[command(
+        override_usage = "xdplane run <PROG>... <-r <FILE>|--generate <N>|-i <IFACE>> [OPTIONS]"
+    )]
+    #[command(mut_group("source", |sources| sources.arg("interfaces").multiple(true)))]
     Run(Box<RunArgs>),
+
+    /// Write an interface's packets to a file. They do not reach the host
+    #[command(long_about = live::CAPTURE_ABOUT, after_help = live::CAPTURE_EXAMPLES)]
+    Capture(Box<CaptureArgs>),
 
     /// Compare a program in the engine with itself in the kernel, or with another program
     #[command(after_help = diff::EXAMPLES)]
@@ -107,6 +120,9 @@ fn program_help() -> String {
 pub struct RunArgs {
     #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
     #[arg(help = program_help())]
+    #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
+    #[arg(required_unless_present_any = ["interfaces", "pass"])]
+    #[arg(help = format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names()))]
     pub programs: Vec<OsString>,
 
     /// Stop after N packets
@@ -125,6 +141,9 @@ pub struct RunArgs {
 
     #[command(flatten)]
     pub engine: EngineArgs,
+
+    #[command(flatten)]
+    pub live: LiveArgs,
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub struct SourceArgs {
     pub read: Option<PathBuf>,
 
     /// Make up N packets, such as 1000, 10k, 10M or 1G
-    #[arg(long, value_name = "N", value_parser = values::count)]
+    #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
     generate: Option<u64>,
 
     /// Go through the source N times, each pass later in time than the last
@@ -52,6 +52,11 @@ pub struct TrafficArgs {
 }
 
 impl SourceArgs {
+    /// Whether there is a capture or a generator.
+    pub fn is_given(&self) -> bool {
+        self.read.is_some() || self.generate.is_some()
+    }
+
     /// `stop` is asked while a pipe has yet to send anything.
     pub fn open(&self, seed: u64, stop: impl Fn() -> bool) -> Result<Input> {
         let input = match &self.read {

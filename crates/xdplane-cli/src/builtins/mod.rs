@@ -3,6 +3,7 @@
 mod block;
 mod count;
 mod flows;
+mod forward;
 mod meter;
 
 use anyhow::Result;
@@ -20,6 +21,30 @@ pub fn names() -> String {
     Object::builtins().collect::<Vec<_>>().join(", ")
 }
 
+/// The built-ins among the programs, each with its stage's name in a chain.
+fn members(programs: &[Program], engine: &Engine) -> Result<Vec<(&'static str, Option<String>)>> {
+    let stages = engine.stages()?;
+    let named = stages.iter().map(|stage| (stage.position(), Some(stage.name().to_owned())));
+    let all = named.chain(stages.is_empty().then_some((0, None)));
+    let builtin = |(position, stage): (usize, _)| match programs.get(position)?.origin {
+        Origin::Builtin(name) => Some((name, stage)),
+        _ => None,
+    };
+    Ok(all.filter_map(builtin).collect())
+}
+
+/// What the names of a stage's maps start with.
+fn prefix(stage: Option<&String>) -> String {
+    stage.map(|name| format!("{name}:")).unwrap_or_default()
+}
+
+/// Tells those that need to know which interfaces they are on.
+pub fn connect(programs: &[Program], engine: &mut Engine, interfaces: &[String]) -> Result<()> {
+    let mut forwards =
+        members(programs, engine)?.into_iter().filter(|(name, _)| *name == "forward");
+    forwards.try_for_each(|(_, stage)| forward::join(engine, &prefix(stage.as_ref()), interfaces))
+}
+
 /// What is known of a program, or of those in a chain, beyond their verdicts.
 pub struct Insight(Vec<(Option<String>, Reader)>);
 
@@ -32,16 +57,14 @@ enum Reader {
 
 impl Insight {
     pub fn new(programs: &(impl AsRef<[Program]> + ?Sized), engine: &Engine) -> Result<Self> {
-        let stages = engine.stages()?;
-        let named = stages.iter().map(|stage| (stage.position(), Some(stage.name().to_owned())));
         let mut readers = Vec::new();
-        for (position, stage) in named.chain(stages.is_empty().then_some((0, None))) {
-            let prefix = stage.as_ref().map(|name| format!("{name}:")).unwrap_or_default();
-            let reader = match programs.as_ref().get(position).map(|program| &program.origin) {
-                Some(Origin::Builtin("block")) => Reader::Block(Block::new(engine, &prefix)?),
-                Some(Origin::Builtin("count")) => Reader::Count(Count::new(engine, &prefix)?),
-                Some(Origin::Builtin("flows")) => Reader::Flows(Flows::new(engine, &prefix)?),
-                Some(Origin::Builtin("meter")) => Reader::Meter(Meter::new(engine.map("traffic")?)),
+        for (name, stage) in members(programs.as_ref(), engine)? {
+            let prefix = prefix(stage.as_ref());
+            let reader = match name {
+                "block" => Reader::Block(Block::new(engine, &prefix)?),
+                "count" => Reader::Count(Count::new(engine, &prefix)?),
+                "flows" => Reader::Flows(Flows::new(engine, &prefix)?),
+                "meter" => Reader::Meter(Meter::new(engine.map("traffic")?)),
                 _ => continue,
             };
             readers.push((stage, reader));

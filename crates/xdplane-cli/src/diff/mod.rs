@@ -20,7 +20,7 @@ pub fn diff(args: &DiffArgs) -> Result<Status> {
         "--backend chooses the engine's side, jit or interp; leave out OTHER to compare with the kernel"
     );
     ensure!(
-        args.engine.workers == 1,
+        args.engine.workers() == 1,
         "diff runs packets in order on one worker; leave out --workers"
     );
     let program = Program::open(&args.program)?;

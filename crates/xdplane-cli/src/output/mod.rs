@@ -11,8 +11,10 @@ mod plan;
 mod relay;
 
 use std::io::{self, BufWriter, Write};
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
+use xdplane::Event;
 use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet};
 
 use crate::console;
@@ -43,14 +45,15 @@ enum Encoder {
 }
 
 impl Outputs {
-    pub fn open(plan: &Plan, input: &Input, events: &EventFormat) -> Result<Self> {
+    /// Without an input, the packets are live.
+    pub fn open(plan: &Plan, input: Option<&Input>, events: Option<&EventFormat>) -> Result<Self> {
         let opened = plan.targets.iter().zip(destination::open_all(plan)?);
         let open =
             opened.map(|(target, destination)| Output::start(target, destination, input, events));
         Ok(Self {
             open: open.collect::<Result<_>>()?,
             failures: Vec::new(),
-            is_live: input.is_stream(),
+            is_live: input.is_none_or(Input::is_stream),
         })
     }
 
@@ -61,6 +64,23 @@ impl Outputs {
     #[inline]
     pub fn write(&mut self, packet: &Packet<'_>) {
         self.for_each(|encoder| encoder.write(packet));
+    }
+
+    /// Adds a frame that has no verdict to each capture.
+    #[inline]
+    pub fn write_frame(&mut self, time: Duration, frame: &[u8]) {
+        self.for_each(|encoder| match encoder {
+            Encoder::Capture(writer, _) => writer.write_frame(time, frame),
+            _ => Ok(()),
+        });
+    }
+
+    /// Adds an event whose packet is not known.
+    pub fn write_event(&mut self, event: &Event, time: Duration) {
+        self.for_each(|encoder| match encoder {
+            Encoder::Events(format, out) => format.write_event(event, time, out),
+            _ => Ok(()),
+        });
     }
 
     pub fn keep_readers_current(&mut self) {
@@ -93,17 +113,23 @@ impl Output {
     fn start(
         target: &Target,
         destination: Destination,
-        input: &Input,
-        events: &EventFormat,
+        input: Option<&Input>,
+        events: Option<&EventFormat>,
     ) -> Result<Self> {
         let name = target.name();
         let encoder = match target.content {
             Content::Capture(verdicts) => {
-                let writer = CaptureWriter::new(destination, &target.path, input);
+                let writer = match input {
+                    Some(input) => CaptureWriter::new(destination, &target.path, input),
+                    None => CaptureWriter::live(destination, &target.path),
+                };
                 Encoder::Capture(writer.with_context(|| cannot_write(&name))?, verdicts)
             }
             Content::PacketLog => Encoder::PacketLog(PacketLog::new(destination)),
-            Content::Events => Encoder::Events(events.clone().into(), BufWriter::new(destination)),
+            Content::Events => {
+                let format = events.context("there is no program to emit events")?;
+                Encoder::Events(format.clone().into(), BufWriter::new(destination))
+            }
         };
         Ok(Self { name, encoder })
     }

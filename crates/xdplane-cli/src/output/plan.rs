@@ -68,6 +68,14 @@ impl Plan {
         Ok(plan)
     }
 
+    /// For a command that writes one capture.
+    pub fn of_capture(path: &Path, json: bool, files: &[(&str, Option<&Path>)]) -> Result<Self> {
+        let targets = vec![Target::new("-w", path, Content::Capture([true; 5]))];
+        let plan = Self { targets, maps: None, folder: None };
+        plan.check_stdout(json)?;
+        plan.check_overlaps(None, files, None).map(|()| plan)
+    }
+
     /// For a command whose output, if it has one, is written whole at the end.
     pub fn of_one(
         option: &'static str,

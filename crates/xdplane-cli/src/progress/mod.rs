@@ -19,21 +19,26 @@ use rates::Rates;
 const BAR_DELAY: Duration = Duration::from_millis(500);
 const BAR_STEPS: u64 = 10_000;
 
-pub struct Progress<'a> {
+pub struct Progress {
     notices: Notices,
-    rates: Rates<'a>,
+    rates: Rates,
     is_terminal: bool,
     bar: Option<ProgressBar>,
 }
 
-impl<'a> Progress<'a> {
-    pub fn new(insight: &'a Insight) -> Self {
+impl Progress {
+    pub fn new() -> Self {
         let is_terminal = io::stderr().is_terminal();
-        Self { notices: Notices::default(), rates: Rates::new(insight), is_terminal, bar: None }
+        Self { notices: Notices::default(), rates: Rates::default(), is_terminal, bar: None }
     }
 
-    pub fn show(&mut self, report: &Report) {
-        let lines = [self.notices.news(report), self.rates.due(report)].concat();
+    /// For an interface, where the verdicts' rates are shown whatever else is.
+    pub fn live() -> Self {
+        Self { rates: Rates::with_verdicts(), ..Self::new() }
+    }
+
+    pub fn show(&mut self, report: &Report, insight: Option<&Insight>) {
+        let lines = [self.notices.news(report), self.rates.due(report, insight)].concat();
         if !lines.is_empty() {
             let say = || console::say(lines.join("\n"));
             self.bar.as_ref().map_or_else(say, |bar| bar.suspend(say));

@@ -1,7 +1,9 @@
 //! The things that are said once, as soon as they happen.
 
+use std::collections::BTreeSet;
 use std::mem;
 
+use xdplane::Loss;
 use xdplane::replay::{FaultSite, Report};
 
 use crate::console::harmless;
@@ -13,6 +15,7 @@ pub struct Notices {
     unknown_code: bool,
     snapped: bool,
     skipped: bool,
+    losses: BTreeSet<Loss>,
 }
 
 impl Notices {
@@ -39,6 +42,11 @@ impl Notices {
                 "warning: packet {packet}: return code {code} is not an XDP verdict (0 to 4); such \
                  packets count as ABORTED"
             ));
+        }
+        // Some are always left when a run ends, and the summary says how many.
+        let causes = report.losses().map(|(cause, _)| cause).filter(|&cause| cause != Loss::Unread);
+        for cause in causes.filter(|&cause| self.losses.insert(cause)) {
+            news.push(format!("warning: lost as {cause}: {}", cause.advice()));
         }
         let sites = report.fault_sites();
         news.extend(sites[self.fault_sites..].iter().map(describe));

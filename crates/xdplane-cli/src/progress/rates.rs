@@ -11,42 +11,46 @@ use crate::summary::VERDICTS;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Rates<'a> {
-    insight: &'a Insight,
+#[derive(Default)]
+pub struct Rates {
+    always_shows_verdicts: bool,
     /// When the rates were last shown, and the totals then.
     shown_at: Duration,
     totals: HashMap<String, u64>,
 }
 
-impl<'a> Rates<'a> {
-    pub fn new(insight: &'a Insight) -> Self {
-        Self { insight, shown_at: Duration::ZERO, totals: HashMap::new() }
+impl Rates {
+    pub fn with_verdicts() -> Self {
+        Self { always_shows_verdicts: true, ..Self::default() }
     }
 
     /// Once a second, a line for each counter that has moved.
-    pub fn due(&mut self, report: &Report) -> Vec<String> {
+    pub fn due(&mut self, report: &Report, insight: Option<&Insight>) -> Vec<String> {
         let interval = report.elapsed() - self.shown_at;
         if interval < INTERVAL {
             return Vec::new();
         }
         self.shown_at = report.elapsed();
-        let lines = self.counters(report).into_iter().filter_map(|(label, total)| {
-            let packets = total - self.totals.insert(label.clone(), total).unwrap_or(0);
+        let lines = self.counters(report, insight).into_iter().filter_map(|(label, total)| {
+            // A replacement may start a counter afresh.
+            let packets =
+                total.saturating_sub(self.totals.insert(label.clone(), total).unwrap_or(0));
             (packets > 0).then(|| format!("{label}: {}", rate(packets, interval)))
         });
         lines.collect()
     }
 
-    fn counters(&self, report: &Report) -> Vec<(String, u64)> {
-        let mut counters = match self.insight.protocols() {
-            // Traffic that is not IP moves no protocol's counter, but should still show.
-            Some(protocols) if !protocols.is_empty() => protocols
-                .iter()
-                .map(|(number, total)| (format!("proto {number}"), *total))
-                .collect(),
-            _ => Vec::from(VERDICTS.map(|verdict| (verdict.to_string(), report.verdict(verdict)))),
-        };
+    fn counters(&self, report: &Report, insight: Option<&Insight>) -> Vec<(String, u64)> {
+        let protocols = insight.and_then(Insight::protocols).unwrap_or_default();
+        let mut counters = Vec::new();
+        // Traffic that is not IP moves no protocol's counter, but should still show.
+        if protocols.is_empty() || self.always_shows_verdicts {
+            counters.extend(VERDICTS.map(|verdict| (verdict.to_string(), report.verdict(verdict))));
+        }
+        counters
+            .extend(protocols.iter().map(|(number, total)| (format!("proto {number}"), *total)));
         counters.push(("skipped".into(), report.skipped()));
+        counters.extend(report.losses().map(|(cause, total)| (format!("lost, {cause}"), total)));
         counters
     }
 }

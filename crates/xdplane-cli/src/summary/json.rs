@@ -18,26 +18,34 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
         "faults": report.faults(),
         "verdicts": counters(VERDICTS.map(|verdict| (verdict, report.verdict(verdict)))),
     });
-    if let Some(protocols) = summary.insight.protocols() {
-        object["protocols"] = counters(protocols);
-    }
-    if let Some(reasons) = summary.insight.reasons() {
-        object["reasons"] = counters(reasons);
-    }
-    if let Some(direction) = summary.engine.direction() {
-        object["direction"] = direction.to_string().into();
-        object["congestion"] = report.congestion().into();
-    }
-    if let Some(meter) = summary.insight.meter() {
-        object["traffic"] = meter.json();
-    }
     if report.events() > 0 {
         object["events"] = report.events().into();
     }
     if report.skipped() > 0 {
         object["skip_reasons"] = counters(report.skips());
     }
-    if let chain @ [_, ..] = &summary.engine.stages()?[..] {
+    if let Some(live) = &summary.live {
+        object["lost"] = counters(live.lost.iter().copied());
+        object["interfaces"] = live.modes.clone().into();
+        for (key, count) in [("sent", live.sent), ("captured", live.captured)] {
+            count.inspect(|&count| object[key] = count.into());
+        }
+    }
+    let Some((engine, insight)) = summary.engine else { return Ok(object) };
+    if let Some(protocols) = insight.protocols() {
+        object["protocols"] = counters(protocols);
+    }
+    if let Some(reasons) = insight.reasons() {
+        object["reasons"] = counters(reasons);
+    }
+    if let Some(direction) = engine.direction() {
+        object["direction"] = direction.to_string().into();
+        object["congestion"] = report.congestion().into();
+    }
+    if let Some(meter) = insight.meter() {
+        object["traffic"] = meter.json();
+    }
+    if let chain @ [_, ..] = &engine.stages()?[..] {
         object["programs"] = stages::json(chain);
     }
     Ok(object)

@@ -6,13 +6,14 @@ mod table;
 mod tallies;
 mod text;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use xdplane::replay::Report;
-use xdplane::{Engine, Verdict};
+use xdplane::{Engine, Loss, Verdict};
 
 use crate::builtins::Insight;
-use crate::console;
+use crate::output::Plan;
 use crate::program::Program;
+use crate::{Status, console};
 pub use table::Table;
 pub use tallies::Tallies;
 
@@ -22,16 +23,39 @@ pub const VERDICTS: [Verdict; 5] =
 
 pub struct Summary<'a> {
     pub programs: &'a [Program],
-    pub engine: &'a Engine,
-    pub workers: usize,
+    /// A capture may have none.
+    pub engine: Option<(&'a Engine, &'a Insight)>,
+    /// On an interface the kernel has none.
+    pub workers: Option<usize>,
     pub report: &'a Report,
-    pub insight: &'a Insight,
+    pub live: Option<Live>,
     pub writes_events: bool,
 }
 
+/// What became of packets on real interfaces.
+pub struct Live {
+    /// How each interface was used.
+    pub modes: Vec<String>,
+    /// The kernel does not say.
+    pub sent: Option<u64>,
+    pub captured: Option<u64>,
+    pub lost: Vec<(Loss, u64)>,
+}
+
 impl Summary<'_> {
+    /// Shows itself, then what went wrong, and says how the command ended.
+    pub fn conclude(&self, as_json: bool, plan: &Plan, mut errors: Vec<Error>) -> Status {
+        errors.extend(self.show(as_json, plan.takes_stdout()).err());
+        errors.iter().for_each(console::error);
+        match (errors.len(), self.report.faults()) {
+            (0, 0) => Status::Done,
+            (0, _) => Status::Finding,
+            _ => Status::Failed,
+        }
+    }
+
     /// On standard output; where that is taken or has failed, on standard error.
-    pub fn show(&self, as_json: bool, stdout_is_taken: bool) -> Result<()> {
+    fn show(&self, as_json: bool, stdout_is_taken: bool) -> Result<()> {
         let summary = if as_json { json::render(self)?.to_string() } else { text::render(self)? };
         if stdout_is_taken {
             console::say(summary);

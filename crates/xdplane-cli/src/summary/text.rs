@@ -6,7 +6,7 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use xdplane::replay::Report;
 
-use super::{Summary, Table, VERDICTS, stages};
+use super::{Live, Summary, Table, VERDICTS, stages};
 use crate::console::harmless;
 use crate::numbers::{counted, grouped, rate};
 use crate::program;
@@ -19,14 +19,18 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
     let skips = report.skips().map(|(reason, packets)| (reason.to_string(), packets));
     let faults = report.fault_sites().iter().map(|site| (site.fault().to_string(), site.count()));
     let snapped = counted(report.snapped(), "packet");
+    let stages = summary.engine.map(|(engine, _)| engine.stages()).transpose()?;
+    let insight = summary.engine.map(|(engine, insight)| insight.describe(engine, report));
     let paragraphs = [
         Some(heading(summary)),
         verdicts(report).render(),
-        stages::table(&summary.engine.stages()?).render(),
+        stages::table(&stages.unwrap_or_default()).render(),
         (report.congestion() > 0).then(|| {
             format!("{} came with a congestion notice.", counted(report.congestion(), "packet"))
         }),
-        summary.insight.describe(summary.engine, report)?,
+        insight.transpose()?.flatten(),
+        summary.live.as_ref().map(interfaces),
+        summary.live.as_ref().and_then(losses),
         list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
         list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),
         (report.snapped() > 0).then(|| format!("{snapped} had been cut short when captured.")),
@@ -40,19 +44,42 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
 fn heading(summary: &Summary<'_>) -> String {
     let Summary { programs, engine, workers, report, .. } = *summary;
     let (packets, elapsed) = (report.packets(), report.elapsed());
+    let label = harmless(&program::label(programs));
+    let title = match (engine.map(|(engine, _)| engine.backend()), workers) {
+        (None, _) => "No program".into(),
+        (Some(backend), None) => format!("{label}: {backend} back end"),
+        (Some(backend), Some(count)) => {
+            format!("{label}: {backend} back end, {}", counted(count as u64, "worker"))
+        }
+    };
     let mut heading = format!(
-        "{}: {} back end, {}\n{}, {}, in {elapsed:.1?}",
-        harmless(&program::label(programs)),
-        engine.backend(),
-        counted(workers as u64, "worker"),
+        "{title}\n{}, {}, in {elapsed:.1?}",
         counted(packets, "packet"),
         DecimalBytes(report.bytes()),
     );
-    if packets > 0 {
+    if packets > 0 && summary.live.is_some() {
+        // The time is mostly spent waiting, so it says nothing of a packet's cost.
+        heading += &format!(": {}", rate(packets, elapsed));
+    } else if packets > 0 {
         let nanos = elapsed.as_secs_f64() * 1e9 / packets as f64;
         heading += &format!(": {}, {nanos:.1} ns a packet", rate(packets, elapsed));
     }
     heading
+}
+
+fn interfaces(live: &Live) -> String {
+    let totals = [("sent", live.sent.filter(|&sent| sent > 0)), ("captured", live.captured)];
+    let totals = totals
+        .map(|(what, count)| count.map(|count| format!("{} {what}.", counted(count, "packet"))));
+    let modes = live.modes.iter().map(|mode| harmless(mode));
+    modes.chain(totals.into_iter().flatten()).collect::<Vec<_>>().join("\n")
+}
+
+fn losses(live: &Live) -> Option<String> {
+    let all = counted(live.lost.iter().map(|(_, packets)| packets).sum(), "packet");
+    let causes =
+        live.lost.iter().map(|&(cause, packets)| (format!("{cause}: {}", cause.advice()), packets));
+    list(&format!("{all} lost:"), causes)
 }
 
 fn events(summary: &Summary<'_>) -> Option<String> {

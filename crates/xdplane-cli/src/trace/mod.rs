@@ -18,7 +18,7 @@ use crate::{Status, console, signals};
 pub fn trace(args: &TraceArgs) -> Result<Status> {
     signals::install()?;
     ensure!(
-        args.engine.workers == 1,
+        args.engine.workers() == 1,
         "trace runs packets in order on one worker; leave out --workers"
     );
     let mut engine = args.engine.load(&Program::open_all(&args.programs)?)?;

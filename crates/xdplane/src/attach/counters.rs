@@ -6,7 +6,8 @@ use xdplane_object::chain::Counts;
 
 use super::Interface;
 use crate::installed::Installed;
-use crate::{Result, Stage, Verdict};
+use crate::replay::{Report, VERDICTS};
+use crate::{Loss, Result, Stage, Verdict};
 
 pub(super) const TX_FAILED: &str = "tx_failed";
 pub(super) const REDIRECT_FAILED: &str = "redirect_failed";
@@ -55,6 +56,20 @@ impl Counters {
     /// A cause that the driver does not count is left out.
     pub fn lost(&self) -> impl Iterator<Item = (&str, u64)> {
         self.lost.iter().map(|(cause, &count)| (cause.as_str(), count))
+    }
+}
+
+/// The same totals in the form that a live engine gives them.
+impl From<Counters> for Report {
+    fn from(counters: Counters) -> Self {
+        let mut report = Self::default();
+        let counts = &mut report.counts;
+        counts.bytes = counters.bytes();
+        counts.verdicts = std::array::from_fn::<_, VERDICTS, _>(|code| {
+            counters.verdict(Verdict::from_code(code as u32))
+        });
+        counts.lost = Loss::ALL.map(|cause| counters.lost.get(cause.name()).copied().unwrap_or(0));
+        report
     }
 }
 

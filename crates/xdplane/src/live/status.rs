@@ -14,6 +14,7 @@ pub struct InterfaceStatus {
     index: u32,
     queues: u32,
     is_up: bool,
+    longest_packet: usize,
     xdp_mode: Option<&'static str>,
     zero_copy: Option<bool>,
     multi_buffer: bool,
@@ -36,6 +37,7 @@ impl InterfaceStatus {
             index: interface.device.index(),
             queues: interface.state.queues,
             is_up: interface.state.is_up,
+            longest_packet: control.lanes[0].lock().sides[side].longest as usize,
             xdp_mode: interface.device.xdp_mode(),
             zero_copy,
             multi_buffer: interface.multi_buffer,
@@ -64,6 +66,11 @@ impl InterfaceStatus {
     /// Whether it is up, and has a carrier.
     pub fn is_up(&self) -> bool {
         self.is_up
+    }
+
+    /// The most bytes in a frame that can be sent out of it.
+    pub fn longest_packet(&self) -> usize {
+        self.longest_packet
     }
 
     /// `native` or `generic`, while a real interface is giving the plane packets.

@@ -43,6 +43,12 @@ impl Report {
         self.elapsed
     }
 
+    /// The same totals, as having taken this long.
+    #[must_use]
+    pub fn over(self, elapsed: Duration) -> Self {
+        Self { elapsed, ..self }
+    }
+
     /// How much of the run is done, from 0 to 1, unless there is no telling.
     pub fn fraction_done(&self) -> Option<f64> {
         self.fraction_done

@@ -1,0 +1,184 @@
+//! The options for packets on real interfaces.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, ValueHint};
+use xdplane::attach::Mode;
+use xdplane::live::{Pass, Plane, PlaneBuilder};
+
+use super::{EngineArgs, Keep, values};
+
+pub const CAPTURE_ABOUT: &str = "\
+Write an interface's packets to a file, by direct receive
+
+Captured packets DO NOT REACH THE HOST. Unlike tcpdump, this takes them away: on the interface that \
+you are logged in through, it cuts you off until it ends. To leave traffic alone, name only some \
+queues, or give a program: what that passes goes to the host, and the rest is captured.";
+
+pub const CAPTURE_EXAMPLES: &str = "\
+Examples:
+  xdplane capture -i eth1 -w all.pcapng --duration 10s
+  xdplane capture -i eth0 --queue 3 -c 1M -w steered.pcap
+  xdplane capture filter.o -i eth0 -w dropped.pcap";
+
+#[derive(Args)]
+#[command(next_help_heading = "Interfaces")]
+pub struct LiveArgs {
+    /// Run on the packets that come in on an interface (repeatable); with -r or --generate, send
+    /// out of it
+    #[arg(short, long = "interface", value_name = "IFACE")]
+    pub interfaces: Vec<String>,
+
+    /// Where the engine puts passed packets: host, drop, or out of an interface
+    #[arg(long, value_name = "host|drop|IFACE", value_parser = pass)]
+    pub pass: Option<Pass>,
+
+    /// Send no more than N packets a second
+    #[arg(long, value_name = "N", value_parser = values::positive::<u64>)]
+    pub rate: Option<u64>,
+
+    #[command(flatten)]
+    pub ports: PortArgs,
+}
+
+fn pass(text: &str) -> Result<Pass, String> {
+    Ok(match text {
+        "host" => Pass::Host,
+        "drop" => Pass::Drop,
+        name => Pass::Interface(name.into()),
+    })
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "AF_XDP")]
+pub struct PortArgs {
+    /// Insist on one kind of XDP [default: native, else generic]
+    #[arg(long, value_enum, value_name = "MODE")]
+    mode: Option<ModeName>,
+
+    /// Insist on zero-copy [default: where the driver has it]
+    #[arg(long, conflicts_with = "copy")]
+    zero_copy: bool,
+
+    /// Have the kernel copy packets, even where the driver has zero-copy
+    #[arg(long)]
+    copy: bool,
+
+    /// Never sleep, and run the driver from the workers
+    #[arg(long)]
+    busy_poll: bool,
+
+    /// Put the frames in transparent huge pages
+    #[arg(long)]
+    huge_pages: bool,
+
+    /// The bytes in a frame, from 2048 to 4096; a packet gets 256 fewer [default: 4096]
+    #[arg(long, value_name = "BYTES", value_parser = values::positive::<u32>)]
+    frame_size: Option<u32>,
+
+    /// Use unaligned chunks, so that the frame size need not be a power of two
+    #[arg(long)]
+    unaligned: bool,
+
+    /// Let a packet span several frames [default: where the MTU needs it]
+    #[arg(long)]
+    multi_buffer: bool,
+
+    /// How many packets can wait in each direction of a queue [default: 2048]
+    #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
+    ring_size: Option<u32>,
+
+    /// Pin the workers to these CPUs in turn, such as 2,3 [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    cpus: Vec<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum ModeName {
+    Native,
+    Generic,
+}
+
+impl PortArgs {
+    pub fn mode(&self) -> Option<Mode> {
+        self.mode.map(|mode| if mode == ModeName::Native { Mode::Native } else { Mode::Generic })
+    }
+
+    /// One of the options that were given and mean nothing without AF_XDP.
+    pub fn only_for_sockets(&self) -> Option<&'static str> {
+        let given = [
+            ("--zero-copy", self.zero_copy),
+            ("--copy", self.copy),
+            ("--busy-poll", self.busy_poll),
+            ("--huge-pages", self.huge_pages),
+            ("--frame-size", self.frame_size.is_some()),
+            ("--unaligned", self.unaligned),
+            ("--multi-buffer", self.multi_buffer),
+            ("--ring-size", self.ring_size.is_some()),
+            ("--cpus", !self.cpus.is_empty()),
+        ];
+        given.into_iter().find_map(|(option, is_given)| is_given.then_some(option))
+    }
+
+    pub fn plane(&self, interfaces: &[String]) -> PlaneBuilder {
+        let mut plane = interfaces.iter().fold(Plane::builder(), PlaneBuilder::interface);
+        plane =
+            plane.busy_poll(self.busy_poll).huge_pages(self.huge_pages).unaligned(self.unaligned);
+        plane = self.frame_size.into_iter().fold(plane, PlaneBuilder::frame_size);
+        plane = self.ring_size.into_iter().fold(plane, PlaneBuilder::ring_size);
+        if let Some(mode) = self.mode {
+            plane = plane.native(mode == ModeName::Native);
+        }
+        if self.zero_copy || self.copy {
+            plane = plane.zero_copy(self.zero_copy);
+        }
+        if self.multi_buffer {
+            plane = plane.multi_buffer(true);
+        }
+        plane.cpus(self.cpus.iter().copied())
+    }
+}
+
+#[derive(Args)]
+pub struct CaptureArgs {
+    /// A program or chain that chooses: what it passes goes to the host, and the rest is captured
+    #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
+    pub programs: Vec<OsString>,
+
+    /// The interface to take packets from (repeatable)
+    #[arg(short, long = "interface", value_name = "IFACE", required = true)]
+    pub interfaces: Vec<String>,
+
+    /// The file to write, as .pcap or .pcapng, with .gz if wanted; - is standard output
+    #[arg(short, long, value_name = "FILE")]
+    pub write: PathBuf,
+
+    /// Take only these queues, such as 0,3, and leave the others to the host [default: all]
+    #[arg(long = "queue", value_name = "LIST", value_delimiter = ',')]
+    pub queues: Vec<u32>,
+
+    /// The program's verdicts that are captured; the others take effect
+    #[arg(long, value_name = "LIST", default_value = "aborted,drop,tx,redirect")]
+    #[arg(value_enum, value_delimiter = ',', ignore_case = true)]
+    pub keep: Vec<Keep>,
+
+    /// Stop after writing N packets
+    #[arg(short, long, value_name = "N", value_parser = values::count)]
+    pub count: Option<u64>,
+
+    /// Stop after this much time, such as 10s, 500ms or 2m
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub duration: Option<Duration>,
+
+    /// Print the summary as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub ports: PortArgs,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}

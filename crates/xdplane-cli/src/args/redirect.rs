@@ -1,0 +1,70 @@
+//! The options that fill devmaps and cpumaps.
+
+use anyhow::{Context, Result};
+use clap::Args;
+use xdplane::Engine;
+use xdplane::attach::Interface;
+
+#[derive(Args)]
+pub struct RedirectArgs {
+    /// Put an interface into a devmap, with a function to run before packets leave (repeatable)
+    #[arg(long, value_name = "MAP:KEY=IFACE[:FUNCTION]", value_parser = devmap_entry)]
+    devmap: Vec<(Entry, String)>,
+
+    /// Put a CPU, or a worker, into a cpumap, with a function to run there (repeatable)
+    #[arg(long, value_name = "MAP:CPU[=FUNCTION]", value_parser = cpumap_entry)]
+    cpumap: Vec<Entry>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    map: String,
+    key: u32,
+    function: Option<String>,
+}
+
+impl Entry {
+    fn parse(place: &str, function: Option<&str>) -> Option<Self> {
+        let (map, key) = place.rsplit_once(':')?;
+        Some(Self { map: map.into(), key: key.parse().ok()?, function: function.map(Into::into) })
+    }
+}
+
+fn split(text: &str, at: char) -> (&str, Option<&str>) {
+    text.split_once(at).map_or((text, None), |(first, rest)| (first, Some(rest)))
+}
+
+fn devmap_entry(text: &str) -> Result<(Entry, String), String> {
+    let entry = text.split_once('=').and_then(|(place, target)| {
+        let (interface, function) = split(target, ':');
+        Some((Entry::parse(place, function)?, interface.into()))
+    });
+    entry.ok_or_else(|| "give a devmap, a key and an interface, as in ports:0=eth1".into())
+}
+
+fn cpumap_entry(text: &str) -> Result<Entry, String> {
+    let (place, function) = split(text, '=');
+    Entry::parse(place, function).ok_or_else(|| "give a cpumap and a CPU, as in cpus:1".into())
+}
+
+impl RedirectArgs {
+    /// How many workers the cpumap entries need.
+    pub fn workers(&self) -> usize {
+        self.cpumap.iter().map(|entry| entry.key as usize + 1).max().unwrap_or(1)
+    }
+
+    pub fn apply(&self, engine: &mut Engine) -> Result<()> {
+        for (Entry { map, key, function }, interface) in &self.devmap {
+            // A replay has no interfaces, so there a number stands for one.
+            let index = Interface::named(interface).map(|found| found.index());
+            let index = index.or_else(|error| interface.parse().map_err(|_| error));
+            let done = index
+                .and_then(|index| engine.insert_interface(map, *key, index, function.as_deref()));
+            done.with_context(|| format!("--devmap {map}:{key}={interface}"))?;
+        }
+        self.cpumap.iter().try_for_each(|Entry { map, key, function }| {
+            let done = engine.insert_cpu(map, *key, function.as_deref());
+            done.with_context(|| format!("--cpumap {map}:{key}"))
+        })
+    }
+}

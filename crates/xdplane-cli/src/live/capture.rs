@@ -1,0 +1,163 @@
+//! `xdplane capture`
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use xdplane::Backend;
+use xdplane::live::{Plane, Socket};
+
+use super::TICK;
+use super::packets::Packets;
+use super::running::{Place, Running, main_names};
+use crate::args::CaptureArgs;
+use crate::output::{Outputs, Plan};
+use crate::program::Program;
+use crate::progress::Progress;
+use crate::summary::VERDICTS;
+use crate::{Status, console, signals};
+
+/// How many batches may wait for the disk. After that packets wait in the rings, or are counted lost.
+const BACKLOG: usize = 1024;
+
+/// Packets, with the time since 1970 at which they were taken.
+type Taken = (Duration, Packets);
+
+pub fn capture(args: &CaptureArgs) -> Result<Status> {
+    signals::install()?;
+    if args.engine.chosen_backend() == Some(Backend::Kernel) {
+        bail!("capture runs its program in the engine; leave out --backend kernel");
+    }
+    let programs = Program::open_all(&args.programs)?;
+    let files = programs.iter().map(|program| ("the program", program.path()));
+    let plan = Plan::of_capture(
+        &args.write,
+        args.json,
+        &Vec::from_iter(files.chain(args.engine.inputs())),
+    )?;
+    let interfaces = main_names(&args.interfaces)?;
+    // With a program, not every packet that is taken is written.
+    let limit = args.count.filter(|_| programs.is_empty());
+    let choices =
+        limit.into_iter().fold(args.ports.plane(&interfaces), |plane, count| plane.limit(count));
+    let plane = super::open(choices, &args.engine)?;
+
+    let mut running = Running::new(interfaces, Place::Engine(plane.clone()));
+    let files = args.engine.files()?;
+    let loaded =
+        (!programs.is_empty()).then(|| running.load(programs, &args.engine, &files)).transpose()?;
+    let sockets = bind(args, &plane)?;
+    if let Some(loaded) = loaded {
+        console::notes(&loaded.engine);
+        running.install(loaded)?;
+    }
+    let mut file = File {
+        outputs: Outputs::open(&plan, None, None)?,
+        written: 0,
+        most: args.count.unwrap_or(u64::MAX),
+    };
+
+    let (mut progress, stop) = (Progress::live(), &AtomicBool::new(false));
+    let (sender, batches) = mpsc::sync_channel(BACKLOG);
+    let watched = thread::scope(|scope| {
+        let started = sockets.into_iter().try_for_each(|socket| {
+            let sender = sender.clone();
+            let reader = thread::Builder::new().name("capture".into());
+            reader.spawn_scoped(scope, move || read(socket, &sender, stop)).map(drop)
+        });
+        drop(sender);
+        let watched = started
+            .context("cannot start a thread")
+            .and_then(|()| watch(args, limit, &mut running, &mut progress, (&batches, &mut file)));
+        let modes = running.modes();
+        stop.store(true, Relaxed);
+        batches.iter().for_each(|batch| file.write(&batch));
+        (watched, modes)
+    });
+    let (report, mut live) = running.finish()?;
+    (live.modes, live.captured) = (watched.1, Some(file.written));
+    progress.finish(&report);
+    let errors = watched.0.err().into_iter().chain(file.outputs.finish()).collect();
+    Ok(running.summary(&report, live, false).conclude(args.json, &plan, errors))
+}
+
+fn bind(args: &CaptureArgs, plane: &Plane) -> Result<Vec<Socket>> {
+    let kept =
+        VERDICTS.into_iter().filter(|&verdict| args.keep.iter().any(|keep| keep.includes(verdict)));
+    let mut sockets = Vec::new();
+    for interface in plane.interfaces() {
+        let all = (0..interface.queues()).filter(|_| args.queues.is_empty());
+        for queue in all.chain(args.queues.iter().copied()) {
+            sockets.push(plane.socket(interface.name(), queue).taking(kept.clone()).bind()?);
+        }
+    }
+    Ok(sockets)
+}
+
+/// Once told to stop, it still takes what is waiting, unless that keeps coming.
+fn read(mut socket: Socket, writer: &SyncSender<Taken>, stop: &AtomicBool) {
+    let mut stopped = None;
+    // The plane reports why a socket has ended.
+    while let Ok(batch) = socket.receive(if stopped.is_some() { Duration::ZERO } else { TICK }) {
+        let mut packets = Packets::default();
+        batch.iter().for_each(|packet| packets.push(packet));
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let is_unwanted = !batch.is_empty() && writer.send((now, packets)).is_err();
+        if is_unwanted
+            || stopped.is_some_and(|since: Instant| batch.is_empty() || since.elapsed() > TICK)
+        {
+            return;
+        }
+        stopped = stopped.or_else(|| stop.load(Relaxed).then(Instant::now));
+    }
+}
+
+/// Writes until the capture is to end. `limit` is the plane's.
+fn watch(
+    args: &CaptureArgs,
+    limit: Option<u64>,
+    running: &mut Running,
+    progress: &mut Progress,
+    (batches, file): (&Receiver<Taken>, &mut File),
+) -> Result<()> {
+    running.announce()?;
+    loop {
+        let report = running.look(progress)?;
+        let time_left =
+            args.duration.map_or(TICK, |duration| duration.saturating_sub(report.elapsed()));
+        let has_enough =
+            file.written == file.most || limit.is_some_and(|limit| report.packets() >= limit);
+        let is_cut_short =
+            signals::wants_stop() || file.outputs.has_failed() || console::is_broken();
+        if time_left.is_zero() || has_enough || is_cut_short {
+            return Ok(());
+        }
+        let until = Instant::now() + time_left.min(TICK);
+        while let Some(left) = until.checked_duration_since(Instant::now())
+            && let Ok(batch) = batches.recv_timeout(left)
+        {
+            file.write(&batch);
+        }
+        file.outputs.keep_readers_current();
+    }
+}
+
+struct File {
+    outputs: Outputs,
+    written: u64,
+    most: u64,
+}
+
+impl File {
+    fn write(&mut self, (time, packets): &Taken) {
+        for packet in
+            packets.iter().take((self.most - self.written).try_into().unwrap_or(usize::MAX))
+        {
+            self.outputs.write_frame(*time, packet);
+            self.written += 1;
+        }
+    }
+}
