@@ -4,16 +4,17 @@ use anyhow::{Result, bail};
 use xdplane::Engine;
 use xdplane::attach::Interface;
 
-/// Each of two interfaces becomes the other's peer, unless the user has filled the map.
+/// Each of two interfaces becomes the other's peer, unless the user has given them peers.
 pub fn join(engine: &mut Engine, prefix: &str, interfaces: &[String]) -> Result<()> {
     let peers = format!("{prefix}peers");
-    if !engine.map(&peers)?.keys()?.is_empty() {
+    let indices = interfaces.iter().map(|name| Ok(Interface::named(name)?.index()));
+    let (indices, keys) = (indices.collect::<Result<Vec<_>>>()?, engine.map(&peers)?.keys()?);
+    if indices.iter().any(|index| keys.iter().any(|key| *key == index.to_ne_bytes())) {
         return Ok(());
     }
-    let [a, b] = interfaces else {
+    let [a, b] = indices[..] else {
         bail!("forward joins two interfaces, not {}; give -i twice", interfaces.len());
     };
-    let [a, b] = [Interface::named(a)?.index(), Interface::named(b)?.index()];
     engine.insert_interface(&peers, a, b, None)?;
     Ok(engine.insert_interface(&peers, b, a, None)?)
 }

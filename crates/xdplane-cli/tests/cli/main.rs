@@ -11,6 +11,7 @@ mod cover;
 mod engine;
 mod faults;
 mod generator;
+mod live;
 mod maps_and_diff;
 mod outputs;
 mod overwriting;
