@@ -32,10 +32,6 @@ pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
 }
 
-pub fn notes(engine: &xdplane::Engine) {
-    engine.notes().iter().for_each(|note| say(format_args!("note: {}", harmless(note))));
-}
-
 pub fn error(error: &anyhow::Error) {
     say(format_args!("error: {error:#}"));
 }

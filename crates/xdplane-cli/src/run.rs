@@ -41,7 +41,7 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let mut engine = args.engine.load(&programs)?;
     let event_format = args.output.event_format(&engine)?;
     let insight = Insight::new(&programs, &engine)?;
-    console::notes(&engine);
+    console::notes(&engine.notes());
     let mut sender = Sender::open(&args.live)?;
 
     // Waiting for a pipe's first bytes is part of --duration.

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, ValueEnum, ValueHint};
+use clap::{Args, ValueHint};
 use xdplane::attach::Mode;
 use xdplane::live::{Pass, Plane, PlaneBuilder};
 
+use super::target::ModeName;
 use super::{EngineArgs, Keep, values};
 
 pub const CAPTURE_ABOUT: &str = "\
@@ -54,9 +55,9 @@ fn pass(text: &str) -> Result<Pass, String> {
 #[derive(Args)]
 #[command(next_help_heading = "AF_XDP")]
 pub struct PortArgs {
-    /// Insist on one kind of XDP [default: native, else generic]
-    #[arg(long, value_enum, value_name = "MODE")]
-    mode: Option<ModeName>,
+    /// Run XDP in the driver, in the network stack, or natively where the driver can
+    #[arg(long, value_enum, default_value_t = ModeName::Auto)]
+    mode: ModeName,
 
     /// Insist on zero-copy [default: where the driver has it]
     #[arg(long, conflicts_with = "copy")]
@@ -95,15 +96,9 @@ pub struct PortArgs {
     cpus: Vec<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum ModeName {
-    Native,
-    Generic,
-}
-
 impl PortArgs {
     pub fn mode(&self) -> Option<Mode> {
-        self.mode.map(|mode| if mode == ModeName::Native { Mode::Native } else { Mode::Generic })
+        self.mode.forced()
     }
 
     /// One of the options that were given and mean nothing without AF_XDP.
@@ -128,9 +123,7 @@ impl PortArgs {
             plane.busy_poll(self.busy_poll).huge_pages(self.huge_pages).unaligned(self.unaligned);
         plane = self.frame_size.into_iter().fold(plane, PlaneBuilder::frame_size);
         plane = self.ring_size.into_iter().fold(plane, PlaneBuilder::ring_size);
-        if let Some(mode) = self.mode {
-            plane = plane.native(mode == ModeName::Native);
-        }
+        plane = self.mode().into_iter().fold(plane, PlaneBuilder::mode);
         if self.zero_copy || self.copy {
             plane = plane.zero_copy(self.zero_copy);
         }

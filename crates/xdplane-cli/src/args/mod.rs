@@ -118,11 +118,9 @@ fn program_help() -> String {
 
 #[derive(Args)]
 pub struct RunArgs {
-    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
-    #[arg(help = program_help())]
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     #[arg(required_unless_present_any = ["interfaces", "pass"])]
-    #[arg(help = format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names()))]
+    #[arg(help = program_help())]
     pub programs: Vec<OsString>,
 
     /// Stop after N packets

@@ -33,7 +33,7 @@ pub fn returned(receiver: impl Sized + 'static) -> Counter {
 pub fn plane(veth: &Veth, path: Path) -> Result<Counter> {
     let (plane, mut reader) = veth.inside(|| {
         let plane = Plane::builder().interface(Veth::INTERFACE).pass(Pass::Drop);
-        let plane = plane.cpus([veth.cpu()]).native(true).open()?;
+        let plane = plane.cpus([veth.cpu()]).mode(xdplane::attach::Mode::Native).open()?;
         let reader = path.open(&plane, Veth::INTERFACE, veth.index())?;
         let reader = reader.map(|mut reader| Background::start(move || reader.receive(PATIENCE)));
         anyhow::Ok((plane, reader.transpose()?))

@@ -51,7 +51,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
         (!programs.is_empty()).then(|| running.load(programs, &args.engine, &files)).transpose()?;
     let sockets = bind(args, &plane)?;
     if let Some(loaded) = loaded {
-        console::notes(&loaded.engine);
+        console::notes(&loaded.engine.notes());
         running.install(loaded)?;
     }
     let mut file = File {

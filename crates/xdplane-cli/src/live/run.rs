@@ -28,7 +28,7 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Status
     };
     let mut running = Running::new(interfaces, place);
     let loaded = running.load(programs, &args.engine, &args.engine.files()?)?;
-    console::notes(&loaded.engine);
+    console::notes(&loaded.engine.notes());
     let (format, map_dump) = (args.output.event_format(&loaded.engine)?, MapDump::prepare(plan)?);
     let follows_kernel = args.output.events.is_some() && matches!(running.place, Place::Kernel(..));
     let events = follows_kernel.then(|| Events::new(&loaded.engine)).transpose()?;

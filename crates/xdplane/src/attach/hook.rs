@@ -19,7 +19,7 @@ pub(super) struct Hook {
 impl Hook {
     /// Only xdplane's direct receive gives way, and that resumes by itself.
     pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
-        let (name, mode) = (interface.name(), mode.map(kernel_mode).transpose()?);
+        let (name, mode) = (interface.name(), mode.map(Mode::for_kernel).transpose()?);
         let attach = || XdpLink::create(program, interface.index(), mode);
         let (mut attached, mut notes) = (attach(), Vec::new());
         for _ in 0..ATTEMPTS {
@@ -53,17 +53,6 @@ pub(super) fn update(link: &Link, program: &ProgramHandle, index: u32) -> Result
     })
 }
 
-fn kernel_mode(mode: Mode) -> Result<xdplane_kernel::Mode> {
-    match mode {
-        Mode::Native => Ok(xdplane_kernel::Mode::Native),
-        Mode::Generic => Ok(xdplane_kernel::Mode::Generic),
-        Mode::Offloaded => Err(Error::new(
-            ErrorKind::Unsupported,
-            "xdplane does not offload programs; use native or generic mode",
-        )),
-    }
-}
-
 fn is_taken(error: &xdplane_kernel::Error) -> bool {
     matches!(error.errno(), Some(Errno::EBUSY | Errno::EEXIST))
 }
@@ -76,19 +65,10 @@ fn explain(error: xdplane_kernel::Error, interface: &Interface) -> Error {
     if matches!(Interface::at(interface.index()), Ok(None)) {
         return Error::new(ErrorKind::NotFound, "the interface has just been deleted");
     }
-    let Some(occupant) = occupant(interface).filter(|_| is_taken(&error)) else {
-        return with_fix(error, interface);
-    };
-    let name = interface.name();
-    let way_out = match (occupant.name().is_some(), occupant.link()) {
-        (true, None) => {
-            let mode = if occupant.mode() == Mode::Generic { "xdpgeneric" } else { "xdpdrv" };
-            format!("remove it with the tool that attached it, or `ip link set {name} {mode} off`")
-        }
-        _ => format!("see `xdplane status -i {name}`, and end or detach whatever holds it"),
-    };
-    let problem = format!("an XDP program already exists there: {occupant}; {way_out}");
-    Error::new(ErrorKind::Io, problem)
+    match occupant(interface).filter(|_| is_taken(&error)) {
+        Some(occupant) => occupant.in_the_way(interface.name()),
+        None => with_fix(error, interface),
+    }
 }
 
 fn with_fix(error: xdplane_kernel::Error, interface: &Interface) -> Error {

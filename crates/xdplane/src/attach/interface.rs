@@ -30,9 +30,22 @@ impl fmt::Display for Mode {
     }
 }
 
+impl Mode {
+    pub(crate) fn for_kernel(self) -> Result<xdplane_kernel::Mode> {
+        match self {
+            Self::Native => Ok(xdplane_kernel::Mode::Native),
+            Self::Generic => Ok(xdplane_kernel::Mode::Generic),
+            Self::Offloaded => Err(Error::new(
+                ErrorKind::Unsupported,
+                "xdplane does not offload programs; use native or generic mode",
+            )),
+        }
+    }
+}
+
 /// A network interface, as it was when asked for. Looking needs no privilege.
 #[derive(Clone, Debug)]
-pub struct Interface(pub(super) host::Link);
+pub struct Interface(pub(crate) host::Link);
 
 /// An XDP program on an [`Interface`]. It displays as its name, id and mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +68,7 @@ impl Interface {
     }
 
     /// The interface as it is now, unless it has left this network namespace.
-    pub(super) fn at(index: u32) -> Result<Option<Self>> {
+    pub(crate) fn at(index: u32) -> Result<Option<Self>> {
         match host::Link::by_index(index) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             found => found.map(|link| Some(Self(link))).map_err(from_host),
@@ -91,7 +104,7 @@ impl Interface {
         self.0.xdp.iter().map(occupant).collect()
     }
 
-    pub(super) fn is_veth(&self) -> bool {
+    pub(crate) fn is_veth(&self) -> bool {
         self.0.kind.as_deref() == Some("veth")
     }
 }
@@ -117,6 +130,23 @@ impl Occupant {
     /// Where it runs.
     pub fn mode(&self) -> Mode {
         self.mode
+    }
+
+    /// Why nothing else can be attached to the interface that it is on, and what to do.
+    pub(crate) fn in_the_way(&self, interface: &str) -> Error {
+        let way_out = match (self.name().is_some(), self.link()) {
+            (true, None) => {
+                let mode = if self.mode == Mode::Generic { "xdpgeneric" } else { "xdpdrv" };
+                format!(
+                    "remove it with the tool that attached it, or `ip link set {interface} {mode} off`"
+                )
+            }
+            _ => {
+                format!("see `xdplane status -i {interface}`, and end or detach whatever holds it")
+            }
+        };
+        let problem = format!("an XDP program already exists there: {self}; {way_out}");
+        Error::new(ErrorKind::AlreadyExists, problem)
     }
 }
 

@@ -6,6 +6,7 @@ use super::device::Device;
 use super::device::memory::InMemory;
 use super::device::real::Real;
 use super::{MemoryInterface, Plane, Record};
+use crate::attach::Mode;
 use crate::{Error, ErrorKind, Result};
 
 /// Linux takes no frame that is smaller, or larger than a page.
@@ -35,7 +36,7 @@ pub(super) struct Settings {
     pub unaligned: bool,
     pub multi_buffer: Option<bool>,
     pub zero_copy: Option<bool>,
-    pub native: Option<bool>,
+    pub mode: Option<Mode>,
     pub busy_poll: bool,
     pub huge_pages: bool,
     pub limit: Option<u64>,
@@ -67,7 +68,7 @@ impl PlaneBuilder {
             unaligned: false,
             multi_buffer: None,
             zero_copy: None,
-            native: None,
+            mode: None,
             busy_poll: false,
             huge_pages: false,
             limit: None,
@@ -138,8 +139,8 @@ impl PlaneBuilder {
     }
 
     /// Insists on native XDP, or on generic. The default is native where the driver has it.
-    pub fn native(mut self, native: bool) -> Self {
-        self.settings.native = Some(native);
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.settings.mode = Some(mode);
         self
     }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::control::Control;
 use super::{Receive, Report};
+use crate::attach::Mode;
 
 /// One of a [`Plane`](super::Plane)'s interfaces, at one moment.
 ///
@@ -15,7 +16,7 @@ pub struct InterfaceStatus {
     queues: u32,
     is_up: bool,
     longest_packet: usize,
-    xdp_mode: Option<&'static str>,
+    mode: Option<Mode>,
     zero_copy: Option<bool>,
     multi_buffer: bool,
     program: Option<String>,
@@ -38,7 +39,7 @@ impl InterfaceStatus {
             queues: interface.state.queues,
             is_up: interface.state.is_up,
             longest_packet: control.lanes[0].lock().sides[side].longest as usize,
-            xdp_mode: interface.device.xdp_mode(),
+            mode: interface.device.mode(),
             zero_copy,
             multi_buffer: interface.multi_buffer,
             program: interface.program.as_ref().map(|program| program.name.clone()),
@@ -73,9 +74,9 @@ impl InterfaceStatus {
         self.longest_packet
     }
 
-    /// `native` or `generic`, while a real interface is giving the plane packets.
-    pub fn xdp_mode(&self) -> Option<&str> {
-        self.xdp_mode
+    /// Where XDP runs, while a real interface is giving the plane packets.
+    pub fn mode(&self) -> Option<Mode> {
+        self.mode
     }
 
     /// Whether the device itself reads and writes the frames.
@@ -113,7 +114,7 @@ impl fmt::Display for InterfaceStatus {
             self.queues,
             if self.queues == 1 { "" } else { "s" }
         )?;
-        self.xdp_mode.map_or(Ok(()), |mode| write!(f, ", {mode} XDP"))?;
+        self.mode.map_or(Ok(()), |mode| write!(f, ", {mode} XDP"))?;
         if let Some(zero_copy) = self.zero_copy {
             write!(f, ", AF_XDP in {} mode", if zero_copy { "zero-copy" } else { "copy" })?;
         }

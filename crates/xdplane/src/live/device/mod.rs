@@ -12,6 +12,7 @@ use xdplane_io::port::{Port, Umem};
 use super::builder::Settings;
 use super::lane::Host;
 use crate::Result;
+use crate::attach::Mode;
 
 /// What may change about an interface while it is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,8 +84,8 @@ pub(super) trait Device: Send + Debug {
     /// As of the latest [`state`](Self::state), if it has been taken over.
     fn feed(&self) -> Option<Feed>;
 
-    /// `native` or `generic`, where that is known.
-    fn xdp_mode(&self) -> Option<&'static str> {
+    /// That of the program which feeds its sockets.
+    fn mode(&self) -> Option<Mode> {
         None
     }
 }

@@ -7,22 +7,25 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use xdplane_io::host::{self, Link, Tap, TapQueue, XdpMode};
+use xdplane_io::host::{self, Link, Tap, TapQueue};
 use xdplane_io::port::{Binding, Port, Umem, Xsk};
-use xdplane_kernel::{Mode, Origin, ProgramHandle, Steering};
+use xdplane_kernel::{Origin, Steering};
 
 use super::{Device, Feed, State};
-use crate::error::list;
+use crate::attach::{Interface, Mode, Occupant};
 use crate::live::builder::Settings;
 use crate::live::lane::Host;
 use crate::{Error, ErrorKind, Result};
 
 /// Linux frees a closed socket's queue and its locked memory in the background.
 const RELEASE_TIME: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub(in crate::live) struct Real {
-    link: Link,
+    /// As it was at first, so that renaming the interface does not hide it from its users.
+    name: String,
+    link: Interface,
     namespace: u64,
     steering: Option<Steering>,
     /// Whether the steering program is in place. A program in the kernel may take precedence.
@@ -34,21 +37,29 @@ pub(in crate::live) struct Real {
 
 impl Real {
     pub fn named(name: &str) -> Result<Self> {
-        Self::new(Link::by_name(name).map_err(|cause| not_found(name, &cause))?)
+        Self::new(Interface::named(name)?)
     }
 
     pub fn numbered(index: u32) -> Result<Self> {
-        Self::new(Link::by_index(index).map_err(system)?)
+        Self::new(Interface(Link::by_index(index).map_err(system)?))
     }
 
-    fn new(link: Link) -> Result<Self> {
-        if !link.is_ethernet {
+    fn new(link: Interface) -> Result<Self> {
+        if !link.0.is_ethernet {
             let problem =
                 "it is not an Ethernet interface, and AF_XDP carries only Ethernet frames";
-            return Err(Error::new(ErrorKind::Unsupported, problem).about(&link.name));
+            return Err(Error::new(ErrorKind::Unsupported, problem).about(link.name()));
         }
         let namespace = host::namespace_id().map_err(system)?;
-        Ok(Self { link, namespace, steering: None, is_fed: false, unclaimed: 0, tap: None })
+        Ok(Self {
+            name: link.name().into(),
+            link,
+            namespace,
+            steering: None,
+            is_fed: false,
+            unclaimed: 0,
+            tap: None,
+        })
     }
 
     /// In another namespace its number would mean another interface.
@@ -60,12 +71,8 @@ impl Real {
         Err(Error::new(ErrorKind::BadArgument, problem))
     }
 
-    fn attached(&self) -> Option<u32> {
-        self.link
-            .xdp
-            .iter()
-            .find(|program| program.mode != XdpMode::Offloaded)
-            .map(|program| program.id)
+    fn occupant(&self) -> Option<Occupant> {
+        self.link.occupants().into_iter().find(|program| program.mode() != Mode::Offloaded)
     }
 
     fn steering(&mut self) -> Result<&mut Steering> {
@@ -74,37 +81,28 @@ impl Real {
     }
 
     fn attach(&mut self, alone: bool, settings: &Settings) -> Result<Steering> {
-        let mode = settings.native.map(|native| if native { Mode::Native } else { Mode::Generic });
+        use xdplane_kernel::Errno as Kernel;
+        let mode = settings.mode.map(Mode::for_kernel).transpose()?;
         let deadline = Instant::now() + RELEASE_TIME;
         loop {
             self.state()?;
-            let attempt = match self.attached() {
-                None => Steering::attach(self.link.index, mode),
-                // A run that has just ended may not have let go yet.
-                Some(id)
-                    if alone
-                        && Instant::now() < deadline
-                        && describe(id).contains("xdplane_direct") =>
-                {
-                    thread::sleep(Duration::from_millis(10));
-                    continue;
-                }
-                Some(id) if alone => return Err(taken_by(id)),
-                Some(id) => Steering::join(id),
+            let occupant = self.occupant();
+            let attempt = match &occupant {
+                Some(program) if !alone => Steering::join(program.id()),
+                _ => Steering::attach(self.index(), mode),
             };
             let error = match attempt {
                 Ok(steering) => return Ok(steering),
                 Err(error) => error,
             };
-            // Another process attached or detached its program just then.
-            let raced = error.errno().is_some_and(|errno| {
-                use xdplane_kernel::Errno as Kernel;
-                matches!(errno, Kernel::EBUSY | Kernel::EEXIST | Kernel::ENOENT)
-            });
-            match (self.attached(), &error) {
-                _ if raced && Instant::now() < deadline => thread::sleep(Duration::from_millis(10)),
-                (Some(id), xdplane_kernel::Error::Unsupported(_)) => return Err(taken_by(id)),
-                _ => return Err(from_kernel(error)),
+            // Another process came or went just then, or one that has ended has yet to let go.
+            let is_ours = occupant.as_ref().is_none_or(|it| it.name() == Some("xdplane_direct"));
+            let may_pass = error.errno() == Some(Kernel::ENOENT)
+                || is_ours && matches!(error.errno(), Some(Kernel::EBUSY | Kernel::EEXIST));
+            match occupant {
+                _ if may_pass && Instant::now() < deadline => thread::sleep(RETRY_AFTER),
+                Some(program) => return Err(program.in_the_way(self.name())),
+                None => return Err(from_kernel(error)),
             }
         }
     }
@@ -112,11 +110,11 @@ impl Real {
 
 impl Device for Real {
     fn name(&self) -> &str {
-        &self.link.name
+        &self.name
     }
 
     fn index(&self) -> u32 {
-        self.link.index
+        self.link.index()
     }
 
     fn is_real(&self) -> bool {
@@ -124,16 +122,14 @@ impl Device for Real {
     }
 
     fn is_veth(&self) -> bool {
-        self.link.kind.as_deref() == Some("veth")
+        self.link.is_veth()
     }
 
     fn state(&mut self) -> Result<Option<State>> {
         self.check_namespace()?;
-        self.link = match Link::by_index(self.link.index) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
-            found => found.map_err(system)?,
-        };
-        let attached = self.attached();
+        let Some(link) = Interface::at(self.index())? else { return Ok(None) };
+        self.link = link;
+        let attached = self.link.0.xdp.first().map(|program| program.id);
         if let Some(steering) = &mut self.steering {
             self.is_fed = steering.resume(attached).map_err(from_kernel)?;
             // Another tool's program has gone, and its map of sockets with it.
@@ -141,7 +137,7 @@ impl Device for Real {
                 self.release();
             }
         }
-        let Link { mtu, rx_queues, is_up, has_carrier, .. } = self.link;
+        let Link { mtu, rx_queues, is_up, has_carrier, .. } = self.link.0;
         Ok(Some(State { mtu, queues: rx_queues, is_up: is_up && has_carrier }))
     }
 
@@ -155,9 +151,9 @@ impl Device for Real {
         self.check_namespace()?;
         // Generic XDP has no zero-copy, and a device cannot write a frame that crosses pages.
         let must_copy =
-            !settings.frame_size.is_power_of_two() || self.xdp_mode() == Some("generic");
+            !settings.frame_size.is_power_of_two() || self.mode() == Some(Mode::Generic);
         let binding = Binding {
-            interface: self.link.index,
+            interface: self.link.index(),
             queue,
             ring_size: settings.ring_size,
             fill_size: settings.receive_quota(),
@@ -172,7 +168,7 @@ impl Device for Real {
                 Ok(socket) => return Ok(Box::new(socket)),
                 Err(cause) => match Errno::from_io_error(&cause) {
                     Some(Errno::BUSY | Errno::NOBUFS) if Instant::now() < deadline => {
-                        thread::sleep(Duration::from_millis(5));
+                        thread::sleep(RETRY_AFTER);
                     }
                     _ => return Err(cannot_bind(&cause, &binding, umem)),
                 },
@@ -195,8 +191,8 @@ impl Device for Real {
         }
         self.state()?;
         let is_ours = self.is_fed && *self.steering()?.origin() == Origin::Own;
-        match self.attached() {
-            Some(id) if alone && !is_ours => Err(taken_by(id)),
+        match self.occupant() {
+            Some(program) if alone && !is_ours => Err(program.in_the_way(self.name())),
             _ => Ok(self.feed().unwrap_or(Feed::Direct)),
         }
     }
@@ -222,7 +218,7 @@ impl Device for Real {
 
     fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>> {
         self.check_namespace()?;
-        let tap = Tap::open(&self.link, lanes).map_err(|cause| {
+        let tap = Tap::open(&self.link.0, lanes).map_err(|cause| {
             let fix = "passing packets to the host needs CAP_NET_ADMIN, /dev/net/tun and tc's mirred \
                        action; `--pass drop` and `--pass IFACE` do not";
             Error::new(kind_of(&cause), format!("{cause}; {fix}"))
@@ -232,49 +228,22 @@ impl Device for Real {
     }
 
     fn feed(&self) -> Option<Feed> {
-        Some(match (self.steering.as_ref()?.origin(), self.attached()) {
-            (Origin::Program { id, .. }, _) => Feed::Program(describe(*id)),
-            (_, Some(id)) if !self.is_fed => Feed::Program(describe(id)),
-            _ => Feed::Direct,
-        })
+        let is_direct =
+            self.is_fed && !matches!(self.steering.as_ref()?.origin(), Origin::Program { .. });
+        let other = (!is_direct).then(|| self.occupant()).flatten();
+        self.steering
+            .as_ref()
+            .map(|_| other.map_or(Feed::Direct, |it| Feed::Program(it.to_string())))
     }
 
-    fn xdp_mode(&self) -> Option<&'static str> {
-        self.steering.as_ref()?;
-        let is_generic = self.link.xdp.first()?.mode == XdpMode::Generic;
-        Some(if is_generic { "generic" } else { "native" })
+    fn mode(&self) -> Option<Mode> {
+        self.steering.as_ref().and_then(|_| self.occupant()).map(|program| program.mode())
     }
 }
 
 impl Host for TapQueue {
     fn take(&self, packet: &[u8]) -> bool {
         self.write(&[IoSlice::new(packet)]).is_ok()
-    }
-}
-
-fn describe(program: u32) -> String {
-    match ProgramHandle::by_id(program).and_then(|handle| handle.info()) {
-        Ok(info) => format!("`{}` (id {program})", info.name),
-        Err(_) => format!("(id {program})"),
-    }
-}
-
-fn taken_by(program: u32) -> Error {
-    let problem = format!(
-        "an XDP program already exists on it, {}, and xdplane displaces none; detach that first",
-        describe(program)
-    );
-    Error::new(ErrorKind::AlreadyExists, problem)
-}
-
-fn not_found(name: &str, cause: &io::Error) -> Error {
-    match (cause.kind(), Link::all()) {
-        (io::ErrorKind::NotFound, Ok(links)) => {
-            let names = list(links.iter().map(|link| link.name.as_str()));
-            let message = format!("there is no such interface as `{name}`; choose from: {names}");
-            Error::new(ErrorKind::NotFound, message)
-        }
-        _ => Error::new(ErrorKind::Io, cause).about(name),
     }
 }
 

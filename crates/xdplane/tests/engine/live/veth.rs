@@ -3,6 +3,7 @@
 use std::net::UdpSocket;
 use std::time::Instant;
 
+use xdplane::attach::Mode;
 use xdplane::live::{Pass, Receive};
 use xdplane::{ErrorKind, Verdict};
 use xdplane_testkit::net::{self, Net, P0, P1, V0, V1};
@@ -36,7 +37,7 @@ fn tx_returns_every_frame_in_every_way_of_binding() {
     for (queues, choices) in [
         (1, v0()),
         (4, v0()),
-        (4, v0().workers(1).native(false)),
+        (4, v0().workers(1).mode(Mode::Generic)),
         (1, v0().frame_size(2048).huge_pages(true)),
         (1, v0().frame_size(3000).unaligned(true)),
         (1, v0().busy_poll(true).zero_copy(false)),
@@ -75,9 +76,11 @@ fn ten_thousand_paced_packets_are_all_counted() {
 
 #[test]
 fn arp_ping_and_tcp_reach_the_host() {
-    for (queues, offloads, native) in [(1, false, true), (4, true, true), (1, false, false)] {
+    for (queues, offloads, mode) in
+        [(1, false, Mode::Native), (4, true, Mode::Native), (1, false, Mode::Generic)]
+    {
         on(Net::builder().queues(queues).peer_offloads(offloads), |net| {
-            let plane = v0().native(native).open().unwrap();
+            let plane = v0().mode(mode).open().unwrap();
             attach(&plane, "v0", builtin("pass"));
             assert!(net.peer.ping(V0.ip));
             net.peer.transfer(&net.host, V0.ip, 1 << 20).unwrap();
@@ -360,7 +363,7 @@ fn a_link_that_returns_resumes_and_one_that_is_deleted_ends() {
 #[test]
 fn what_cannot_be_bound_says_why() {
     on(silent(1), |net| {
-        assert_says(Socket::bind("v9", 0).unwrap_err(), &["no such interface", "v0"]);
+        assert_says(Socket::bind("v9", 0).unwrap_err(), &["no interface \"v9\""]);
         assert_says(Socket::bind("v0", 1).unwrap_err(), &["v0: there is no queue 1"]);
         let plane = v0().zero_copy(true).open().unwrap();
         assert_says(plane.socket("v0", 0).bind().unwrap_err(), &["the driver has no zero-copy"]);
