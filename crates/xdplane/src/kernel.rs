@@ -155,7 +155,7 @@ impl Kernel {
                 "in the kernel, calls of {rewritten} were rewritten to give the engine's values"
             )
         });
-        let prints = loaded.prints().then(|| match self.by_name {
+        let prints = loaded.prints().then_some(match self.by_name {
             None => "in the kernel, bpf_printk writes to the machine's trace buffer, not to events",
             Some(_) => {
                 "some calls of bpf_printk, such as any whose format is made at run time, write to \

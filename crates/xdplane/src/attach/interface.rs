@@ -87,7 +87,7 @@ impl Interface {
 
     /// Whether it is up and has a signal.
     pub fn is_up(&self) -> bool {
-        self.0.has_carrier
+        self.0.is_up && self.0.has_carrier
     }
 
     /// The XDP programs on it: one at most, unless another is offloaded.
