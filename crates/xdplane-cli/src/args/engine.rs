@@ -177,6 +177,16 @@ impl EngineArgs {
         Ok(engine)
     }
 
+    /// For a replacement. `--set` and `--map` write to maps that the running programs use, so where
+    /// another option could fail after one of them, all are first tried on maps of their own.
+    pub fn rehearse(&self, backend: Backend, programs: &[Program], files: &Files) -> Result<()> {
+        let late = self.tail_call.len() + self.map_text.steps();
+        if self.map_text.files().count() > 1 || (late > 0 && !self.set.is_empty()) {
+            self.load_on(backend, programs, files)?;
+        }
+        Ok(())
+    }
+
     /// Applies the options that need the maps to exist.
     pub fn fill(&self, engine: &mut Engine, programs: &[Program], files: &Files) -> Result<()> {
         let label = program::label(programs);

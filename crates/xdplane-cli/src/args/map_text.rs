@@ -41,6 +41,11 @@ impl MapTextArgs {
         self.map.iter().map(|(_, path)| ("--map", Some(Path::new(path))))
     }
 
+    /// How many of these options were given.
+    pub fn steps(&self) -> usize {
+        self.map.len() + self.map_type.len()
+    }
+
     pub fn read(&self) -> Result<MapTexts> {
         let read = |(map, path): &(String, String)| {
             let mut bytes = Vec::new();

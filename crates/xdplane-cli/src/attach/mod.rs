@@ -37,6 +37,7 @@ fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
 fn replace(load: &LoadArgs) -> Result<Status> {
     let Target::Interface(interface) = load.target.get()?;
     let inputs = Inputs::read(load)?;
+    load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
     let (pins, old) = find(interface, load.target.pin_dir())?;
     let engine = inputs.build(|builder| builder.replacing_pinned(&old))?;
     let pinned = pins.replace(&old, &engine)?;

@@ -149,6 +149,18 @@ fn a_replacement_that_is_refused_changes_nothing() {
 }
 
 #[test]
+fn a_setting_is_not_applied_when_a_later_option_of_a_replacement_fails() {
+    let source = "int code = XDP_DROP; XDP(obey) { return code; }";
+    let Some(host) = Host::with(source) else { return };
+    host.run("attach test.o -i v0").exits(0);
+    host.run("replace test.o -i v0 --set code=0 --tail-call jumps:0=obey")
+        .refuses("no map `jumps`");
+    assert_eq!(host.send(1)["verdicts"]["DROP"], 1);
+    host.run("replace test.o -i v0 --set code=0").exits(0);
+    assert_eq!(host.send(1)["verdicts"]["ABORTED"], 1);
+}
+
+#[test]
 fn another_tool_s_program_is_shown_and_left_alone() {
     let Some(host) = Host::with("XDP(theirs) { return XDP_PASS; }") else { return };
     let object = host.folder.path("test.o");
