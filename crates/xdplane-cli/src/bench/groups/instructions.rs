@@ -11,7 +11,7 @@ use super::{Case, DIRECTIONS, Effort, PACKETS, Rig, Samples};
 const FUNCTION: &str = concat!(module_path!(), "::counted_by_callgrind");
 
 /// Rounds of `PACKETS` that are counted.
-const ROUNDS: usize = 32;
+const ROUNDS: usize = 16;
 
 /// For each direction, each case's instructions a packet; or why they cannot be counted.
 pub fn count(cases: &[Case], effort: Effort) -> Result<Result<Vec<Vec<Samples>>, &'static str>> {
