@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use xdplane::{Engine, EngineBuilder, Object};
+use xdplane::{Direction, Engine, EngineBuilder, Object};
 
 use crate::builtins;
 
@@ -53,7 +53,35 @@ impl Program {
     }
 
     pub fn builder(&self) -> EngineBuilder {
-        self.function.iter().fold(Engine::builder(&self.object), EngineBuilder::program)
+        // A capture has no direction, so by default all of it is metered as received.
+        let usual = matches!(self.origin, Origin::Builtin("meter")).then_some("meter_ingress");
+        let function = self.function.as_deref().or(usual);
+        function.into_iter().fold(Engine::builder(&self.object), EngineBuilder::program)
+    }
+
+    /// The `cgroup_skb` functions that it means on a cgroup, with their directions: the one that
+    /// was named, the only one, or one for each direction. `wanted` chooses among two, and
+    /// otherwise overrides the section.
+    pub fn filters(&self, wanted: Option<Direction>) -> Result<Vec<(&str, Direction)>> {
+        let label = &self.label;
+        let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
+        let mut meant: Vec<_> = self.object.filters().filter(|(name, _)| is_meant(name)).collect();
+        let names: Vec<_> = self.object.filters().map(|(name, _)| name).collect();
+        match meant[..] {
+            [(name, direction)] => return Ok(vec![(name, wanted.unwrap_or(direction))]),
+            [(_, first), (_, second)] if first != second => {}
+            [] if self.object.programs().any(is_meant) => bail!(
+                "{label} is an XDP program, which goes on an interface (-i); \
+                 a cgroup takes SEC(\"cgroup_skb/ingress\") or SEC(\"cgroup_skb/egress\")"
+            ),
+            [] if names.is_empty() => bail!("{label}: it holds no cgroup_skb program"),
+            _ => bail!(
+                "{label}: name a cgroup_skb program, as in FILE:FUNCTION: {}",
+                names.join(", ")
+            ),
+        }
+        meant.retain(|&(_, direction)| wanted.is_none_or(|wanted| wanted == direction));
+        Ok(meant)
     }
 
     /// Whether an option's PROG means this one: as it was given, or by its function.

@@ -15,8 +15,16 @@ pub struct Cgroup(PathBuf);
 impl Cgroup {
     /// Skips the test where there is no cgroup v2 hierarchy to write to.
     pub fn new() -> Option<Self> {
+        Self::below(&own_cgroup("").or_else(|| skip("cgroup v2 is not mounted"))?)
+    }
+
+    /// One in the version 1 hierarchy of `pids`. Most systems have none, which is no skip to report.
+    pub fn of_v1() -> Option<Self> {
+        Self::below(&own_cgroup("pids")?)
+    }
+
+    fn below(own: &Path) -> Option<Self> {
         static MADE: AtomicU32 = AtomicU32::new(0);
-        let Some(own) = own_cgroup() else { return skip("cgroup v2 is not mounted") };
         let number = MADE.fetch_add(1, Ordering::Relaxed);
         let path = own.join(format!("xdplane-test-{}-{number}", std::process::id()));
         match fs::create_dir(&path) {
@@ -65,10 +73,17 @@ fn remove(cgroup: &Path) {
     let _ = fs::remove_dir(cgroup);
 }
 
-fn own_cgroup() -> Option<PathBuf> {
+/// This process's cgroup in the version 1 hierarchy of a controller, or for "" in version 2.
+fn own_cgroup(controller: &str) -> Option<PathBuf> {
     let mounts = fs::read_to_string("/proc/self/mounts").ok()?;
-    let top = mounts.lines().find(|line| line.split(' ').nth(2) == Some("cgroup2"))?;
+    let top = mounts.lines().find_map(|line| match line.split(' ').collect::<Vec<_>>()[..] {
+        [_, top, "cgroup2", ..] if controller.is_empty() => Some(top),
+        [_, top, "cgroup", options, ..] if options.split(',').any(|it| it == controller) => {
+            Some(top)
+        }
+        _ => None,
+    })?;
     let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let own = memberships.lines().find_map(|line| line.strip_prefix("0::/"))?;
-    Some(Path::new(top.split(' ').nth(1)?).join(own))
+    let own = memberships.lines().find_map(|line| line.split_once(&format!(":{controller}:/")))?;
+    Some(Path::new(top).join(own.1))
 }

@@ -81,7 +81,8 @@ impl Engine {
         let live = (!live.is_empty()).then(|| {
             format!("these need a live socket, so here they give NULL: {}", list(live.into_iter()))
         });
-        let blank = (self.direction().is_some() && self.backend == Backend::Kernel).then(|| {
+        let is_test_run = self.backend == Backend::Kernel && self.attachable().is_err();
+        let blank = (self.direction().is_some() && is_test_run).then(|| {
             "the kernel's test run gives a filter a blank socket: it has no ports and no protocol, \
              and its local address is the packet's source"
                 .into()

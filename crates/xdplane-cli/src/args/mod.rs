@@ -33,7 +33,7 @@ pub use live::{CaptureArgs, LiveArgs};
 pub use output::{Keep, OutputArgs};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
-pub use target::{Target, TargetArgs};
+pub use target::{CgroupTarget, Target, TargetArgs};
 pub use test::TestArgs;
 
 const VERSION: &str = match cfg!(debug_assertions) {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, ValueEnum, ValueHint};
+use xdplane::Direction;
 use xdplane::attach::{Mode, PinDir};
 
 /// The id of the group of options that name a target.
@@ -16,6 +17,18 @@ pub struct TargetArgs {
     #[arg(short, long, value_name = "IFACE", group = TARGET)]
     interface: Option<String>,
 
+    /// A directory of the cgroup v2 hierarchy, for cgroup_skb programs
+    #[arg(long, value_name = "PATH", group = TARGET, value_hint = ValueHint::DirPath)]
+    cgroup: Option<PathBuf>,
+
+    /// Mean only the cgroup's filters in this direction; in attach, override the section's
+    #[arg(long, value_enum, requires = "cgroup", conflicts_with = "interface")]
+    direction: Option<DirectionName>,
+
+    /// Mean only the attached filter with this function's name
+    #[arg(long, value_name = "FUNCTION", requires = "cgroup", conflicts_with = "interface")]
+    only: Option<String>,
+
     /// Where attachments and maps are pinned, in a BPF file system
     #[arg(long, value_name = "DIR", default_value = PinDir::DEFAULT)]
     #[arg(value_hint = ValueHint::DirPath)]
@@ -25,12 +38,29 @@ pub struct TargetArgs {
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Interface(&'a str),
+    Cgroup(CgroupTarget<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct CgroupTarget<'a> {
+    pub path: &'a Path,
+    pub direction: Option<Direction>,
+    pub only: Option<&'a str>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DirectionName {
+    Ingress,
+    Egress,
 }
 
 impl TargetArgs {
     /// Only `status` can do without.
     pub fn given(&self) -> Option<Target<'_>> {
-        self.interface.as_deref().map(Target::Interface)
+        let direction = self.direction.map(|name| Direction::BOTH[name as usize]);
+        let cgroup =
+            |path| Target::Cgroup(CgroupTarget { path, direction, only: self.only.as_deref() });
+        self.interface.as_deref().map(Target::Interface).or(self.cgroup.as_deref().map(cgroup))
     }
 
     pub fn get(&self) -> Result<Target<'_>> {

@@ -17,10 +17,16 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn events(args: &EventsArgs) -> Result<Status> {
     signals::install()?;
-    let Target::Interface(interface) = args.target.get()?;
-    let events = super::find(interface, args.target.pin_dir())?.1.events()?;
+    let pin_dir = args.target.pin_dir();
+    let (place, events) = match args.target.get()? {
+        Target::Interface(name) => (name.into(), super::find(name, pin_dir)?.1.events()?),
+        Target::Cgroup(target) => {
+            let filter = super::cgroup::sole_owner(super::cgroup::find(target, pin_dir)?.2)?;
+            (target.path.to_string_lossy(), filter.events()?)
+        }
+    };
     let format = format(args, &events)?;
-    console::say(format_args!("ready: following the events of {interface}"));
+    console::say(format_args!("ready: following the events of {place}"));
     let mut follower = Follower { args, events, format, replacements: 0, written: 0 };
     let outcome = follower.follow();
     let (written, lost) = (counted(follower.written, "event"), grouped(follower.events.lost()));

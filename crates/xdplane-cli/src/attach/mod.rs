@@ -1,10 +1,11 @@
 //! `xdplane attach`, `replace` and `detach`
 
+pub mod cgroup;
 mod events;
 
 use std::path::Path;
 
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use xdplane::attach::{Interface, PinDir, Pinned};
 use xdplane::{Backend, Engine, EngineBuilder};
 
@@ -24,7 +25,11 @@ pub fn execute(command: &AttachmentCommand) -> Result<Status> {
 }
 
 fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
-    let Target::Interface(interface) = load.target.get()?;
+    let interface = match load.target.get()? {
+        Target::Interface(interface) => interface,
+        Target::Cgroup(_) if mode.forced().is_some() => bail!("--mode is only for interfaces"),
+        Target::Cgroup(target) => return cgroup::attach(load, target),
+    };
     Interface::named(interface)?;
     let inputs = Inputs::read(load)?;
     let pins = PinDir::create(load.target.pin_dir())?;
@@ -35,7 +40,10 @@ fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
 }
 
 fn replace(load: &LoadArgs) -> Result<Status> {
-    let Target::Interface(interface) = load.target.get()?;
+    let interface = match load.target.get()? {
+        Target::Interface(interface) => interface,
+        Target::Cgroup(target) => return cgroup::replace(load, target),
+    };
     let inputs = Inputs::read(load)?;
     load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
     let (pins, old) = find(interface, load.target.pin_dir())?;
@@ -46,7 +54,10 @@ fn replace(load: &LoadArgs) -> Result<Status> {
 }
 
 fn detach(args: &DetachArgs) -> Result<Status> {
-    let (Target::Interface(interface), pin_dir) = (args.target.get()?, args.target.pin_dir());
+    let (interface, pin_dir) = match args.target.get()? {
+        Target::Interface(interface) => (interface, args.target.pin_dir()),
+        Target::Cgroup(target) => return cgroup::detach(args, target),
+    };
     let pins = PinDir::open(pin_dir)?.ok_or_else(|| absent(interface, pin_dir))?;
     // State that cannot be read can still be detached.
     let last = pins.find(interface).ok().flatten();
@@ -100,7 +111,15 @@ impl<'a> Inputs<'a> {
     }
 
     fn build(&self, adapt: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Result<Engine> {
-        let Self { args, programs, files } = self;
+        self.build_of(&self.programs, adapt)
+    }
+
+    fn build_of(
+        &self,
+        programs: &[Program],
+        adapt: impl FnOnce(EngineBuilder) -> EngineBuilder,
+    ) -> Result<Engine> {
+        let Self { args, files, .. } = self;
         let builder = args.engine.builder(programs, files)?;
         let builder = args.fresh_map.iter().fold(builder, EngineBuilder::fresh_map);
         let engine = args.engine.build(adapt(builder), programs, files)?;

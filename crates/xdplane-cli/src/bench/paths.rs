@@ -71,7 +71,7 @@ impl Reader {
         let packets = batch.len();
         if self.1 == Fate::Forward {
             batch.iter_mut().filter_map(|packet| packet.first_chunk_mut()).for_each(swap_addresses);
-            batch.send_back();
+            batch.send_back()?;
         }
         Ok(packets)
     }

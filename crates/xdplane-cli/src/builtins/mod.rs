@@ -14,7 +14,7 @@ use crate::program::{Origin, Program};
 use block::Block;
 use count::Count;
 use flows::Flows;
-pub use meter::Meter;
+pub use meter::{Meter, Traffic};
 
 /// For messages and help.
 pub fn names() -> String {
@@ -104,7 +104,7 @@ impl Insight {
             let text = match reader {
                 Reader::Block(block) => block.table().render(),
                 Reader::Count(count) => count.table(ran).render(),
-                Reader::Meter(meter) => meter.table().render(),
+                Reader::Meter(meter) => meter.read().table(None).render(),
                 Reader::Flows(flows) => Some(flows.describe(engine)?),
             };
             let heading = name.as_ref().map(|name| format!("{name}:\n")).unwrap_or_default();

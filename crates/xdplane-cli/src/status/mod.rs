@@ -1,13 +1,14 @@
 //! `xdplane status`
 
+mod cgroup;
 mod model;
 mod text;
 mod watch;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 pub use model::{Attached, Report};
 use xdplane::ErrorKind;
-use xdplane::attach::{Interface, Occupant, PinDir};
+use xdplane::attach::{Cgroup, Interface, Occupant, PinDir};
 
 use crate::args::{StatusArgs, Target, TargetArgs};
 use crate::{Status, signals};
@@ -36,6 +37,16 @@ fn gather(target: &TargetArgs) -> Result<Report> {
     };
     let interfaces = match target.given() {
         Some(Target::Interface(name)) => vec![Interface::named(name)?],
+        Some(Target::Cgroup(target)) => {
+            let is_whole = target.only.is_none() && target.direction.is_none();
+            ensure!(
+                is_whole,
+                "status shows all of a cgroup's filters; leave out --only and --direction"
+            );
+            let mut attached = Attached::cgroup(&Cgroup::open(target.path)?, pins.as_ref())?;
+            attached.notes.extend(trouble);
+            return Ok(Report::new(vec![attached]));
+        }
         None => Interface::all()?,
     };
     let mut attachments = Vec::new();
@@ -44,6 +55,11 @@ fn gather(target: &TargetArgs) -> Result<Report> {
             let mut attached = describe(interface, &occupant, pins.as_ref())?;
             attached.notes.extend(trouble.clone());
             attachments.push(attached);
+        }
+    }
+    if let Some(pins) = pins.as_ref().filter(|_| target.given().is_none()) {
+        for cgroup in pins.cgroups()? {
+            attachments.push(Attached::cgroup(&cgroup, Some(pins))?);
         }
     }
     Ok(Report::new(attachments))

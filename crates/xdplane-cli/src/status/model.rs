@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use xdplane::attach::{Counters, Interface, Occupant, Pinned};
 
+use super::cgroup::CgroupStatus;
 use crate::console;
 use crate::summary::stages::StageRow;
 use crate::summary::{Tallies, VERDICTS};
@@ -23,6 +24,8 @@ pub struct Attached {
     pub interface: Option<String>,
     /// Whether the interface is up and has a signal.
     pub up: Option<bool>,
+    #[serde(flatten)]
+    pub cgroup: Option<CgroupStatus>,
     pub owner: Owner,
     pub mode: Option<String>,
     /// The id and the name of the program that the kernel has there.
@@ -114,7 +117,8 @@ impl Attached {
 
     /// What the programs are attached to.
     pub fn target(&self) -> &str {
-        self.interface.as_deref().unwrap_or_default()
+        let cgroup = self.cgroup.as_ref().map(|status| status.cgroup.as_str());
+        self.interface.as_deref().or(cgroup).unwrap_or_default()
     }
 }
 

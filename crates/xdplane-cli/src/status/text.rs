@@ -2,6 +2,7 @@
 
 use indicatif::DecimalBytes;
 
+use super::cgroup::CgroupStatus;
 use super::model::{Attached, Owner, Report, Totals};
 use crate::console::harmless;
 use crate::numbers::counted;
@@ -17,6 +18,7 @@ pub fn render(report: &Report) -> String {
 fn attachment(attached: &Attached) -> String {
     let Attached { totals, programs, maps, notes, pins, .. } = attached;
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
+    facts.extend(attached.cgroup.iter().flat_map(CgroupStatus::lines));
     facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
     facts.extend((!maps.is_empty()).then(|| format!("Maps: {}", maps.join(", "))));
     facts.extend(notes.iter().map(|note| format!("Note: {note}")));
@@ -25,6 +27,7 @@ fn attachment(attached: &Attached) -> String {
         Table::of_shares("Verdict", verdicts.iter().map(|(name, n)| (harmless(name), n)), *packets)
     });
     let tables = verdicts.into_iter().chain([stages::table_of(programs)]);
+    let tables = tables.chain(attached.cgroup.as_ref().and_then(CgroupStatus::table));
     for table in tables.filter_map(|table| table.render()) {
         lines.extend([""].into_iter().chain(table.lines()).map(String::from));
     }
@@ -34,6 +37,9 @@ fn attachment(attached: &Attached) -> String {
 
 fn heading(attached: &Attached) -> String {
     const MOST_NAMED: usize = 4;
+    if let Some(status) = &attached.cgroup {
+        return status.heading();
+    }
     let Attached { owner, mode, id, name, link, programs, up, .. } = attached;
     let what = match programs.len() {
         0 => name.clone().unwrap_or_else(|| "a program".into()),

@@ -49,6 +49,8 @@ fn changes(before: &Report, now: &Report, interval: Duration) -> Vec<String> {
             None => Some(format!("{target}: attached")),
             Some(old) => (old.id != attached.id).then(|| format!("{target}: replaced")),
         });
+        let cgroups = old.and_then(|old| old.cgroup.as_ref()).zip(attached.cgroup.as_ref());
+        lines.extend(cgroups.into_iter().flat_map(|(old, new)| new.changes(old, interval)));
         let totals = old.and_then(|old| old.totals.as_ref()).zip(attached.totals.as_ref());
         lines.extend(totals.map(|(old, new)| format!("{target}: {}", rates(old, new, interval))));
     }

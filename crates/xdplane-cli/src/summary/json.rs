@@ -43,7 +43,7 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
         object["congestion"] = report.congestion().into();
     }
     if let Some(meter) = insight.meter() {
-        object["traffic"] = meter.json();
+        object["traffic"] = serde_json::to_value(meter.read())?;
     }
     if let chain @ [_, ..] = &engine.stages()?[..] {
         object["programs"] = stages::json(chain);

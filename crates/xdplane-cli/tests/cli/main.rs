@@ -10,6 +10,8 @@ mod check;
 mod cover;
 mod engine;
 mod faults;
+#[cfg(target_os = "linux")]
+mod filters;
 mod generator;
 mod live;
 mod maps_and_diff;

@@ -7,6 +7,7 @@ use xdplane_kernel::ProgramHandle;
 
 #[cfg(doc)]
 use super::PinDir;
+use super::Subscription;
 use super::folder::Folder;
 use crate::attach::Events;
 use crate::carry::Legacy;
@@ -106,9 +107,9 @@ impl PinnedFilter {
         self.installed.map_named(name)
     }
 
-    /// Reads its ring buffers and perf event arrays. Each record goes to only one reader.
+    /// Follows its ring buffers and perf event arrays. Only one process can at a time.
     pub fn events(&self) -> Result<Events> {
-        Events::of(Arc::clone(&self.installed))
+        Subscription::start(&self.folder, self.name(), self.program, &self.installed)
     }
 
     /// Whether the two have just the same maps, as the functions of one engine do.

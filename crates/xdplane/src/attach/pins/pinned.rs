@@ -26,10 +26,10 @@ pub struct Pinned {
 
 impl Pinned {
     pub(super) fn open(folder: Folder, interface: Interface) -> Result<Self> {
-        let program = folder.link()?.ok_or_else(|| detached(&interface))?.1.program;
-        let now = Interface::at(interface.index())?.ok_or_else(|| detached(&interface))?;
+        let program = folder.link()?.ok_or_else(|| detached(interface.name()))?.1.program;
+        let now = Interface::at(interface.index())?.ok_or_else(|| detached(interface.name()))?;
         let occupant = now.occupants().into_iter().find(|occupant| occupant.id() == program);
-        let occupant = occupant.ok_or_else(|| detached(&interface))?;
+        let occupant = occupant.ok_or_else(|| detached(interface.name()))?;
         let (installed, lost_before) = folder.read(program)?;
         let losses = counters::losses(&now, &lost_before);
         let notes = warnings::about_losses(&now, &losses).collect();
@@ -90,15 +90,7 @@ impl Pinned {
 
     /// Follows its events. Only one process can at a time.
     pub fn events(&self) -> Result<Events> {
-        let lock = Lock::try_take(self.path())?.ok_or_else(|| {
-            let problem = "another process is following its events, and each goes to only one";
-            Error::new(ErrorKind::Io, problem).about(self.interface.name())
-        })?;
-        let mut events = Events::of(Arc::clone(&self.installed))?;
-        let link = self.folder.link()?.ok_or_else(|| detached(&self.interface))?.1.id;
-        let (folder, interface, program) = (self.folder.clone(), self.interface.clone(), self.id());
-        events.subscription = Some(Subscription { folder, interface, link, program, _lock: lock });
-        Ok(events)
+        Subscription::start(&self.folder, self.interface.name(), self.id(), &self.installed)
     }
 }
 
@@ -115,13 +107,31 @@ impl EngineBuilder {
 #[derive(Debug)]
 pub(crate) struct Subscription {
     folder: Folder,
-    interface: Interface,
+    place: String,
     link: u32,
     program: u32,
     _lock: Lock,
 }
 
 impl Subscription {
+    /// `place` is what messages call the attachment.
+    pub(super) fn start(
+        folder: &Folder,
+        place: &str,
+        program: u32,
+        installed: &Arc<Installed>,
+    ) -> Result<Events> {
+        let lock = Lock::try_take(folder.path())?.ok_or_else(|| {
+            let problem = "another process is following its events, and each goes to only one";
+            Error::new(ErrorKind::Io, problem).about(place)
+        })?;
+        let mut events = Events::of(Arc::clone(installed))?;
+        let link = folder.link()?.ok_or_else(|| detached(place))?.1.id;
+        let (folder, place) = (folder.clone(), place.into());
+        events.subscription = Some(Self { folder, place, link, program, _lock: lock });
+        Ok(events)
+    }
+
     /// The programs that have taken over since the last call, if any have.
     pub fn successor(&mut self) -> Result<Option<Arc<Installed>>> {
         if self.present_program()? == self.program {
@@ -134,11 +144,11 @@ impl Subscription {
 
     fn present_program(&self) -> Result<u32> {
         let link = self.folder.link()?.filter(|(_, info)| info.id == self.link);
-        Ok(link.ok_or_else(|| detached(&self.interface))?.1.program)
+        Ok(link.ok_or_else(|| detached(&self.place))?.1.program)
     }
 }
 
-fn detached(interface: &Interface) -> Error {
-    let problem = "the programs have been detached, or the interface deleted";
-    Error::new(ErrorKind::NotFound, problem).about(interface.name())
+fn detached(place: &str) -> Error {
+    let problem = "the programs have been detached, or the interface or cgroup deleted";
+    Error::new(ErrorKind::NotFound, problem).about(place)
 }

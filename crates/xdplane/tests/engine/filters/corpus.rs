@@ -56,3 +56,30 @@ fn every_filter_does_the_same_in_linux_or_is_refused_by_name() {
     }
     assert_eq!(same, 24);
 }
+
+/// They let loopback's packets by, which is where replayed ones arrive, unless told otherwise.
+#[test]
+fn the_bandwidth_managers_limit_and_mark_as_in_linux() {
+    let Some(()) = kernel::available() else { return };
+    let mut packet = super::ipv4(6, &[0; 60_000]);
+    let plain = packet.clone();
+    packet[15] = 2;
+    let packets = [vec![packet; 3], vec![plain]].concat();
+    let packets: Vec<_> = packets.iter().cycle().take(200).collect();
+    for name in ["samples/hbm_out_kern.o", "samples/hbm_edt_kern.o"] {
+        let Some(path) = xdplane_testkit::corpus(name) else { return };
+        let mut pair = kernel::pair(&Engine::builder(&Object::open(path).unwrap()));
+        for engine in &pair {
+            let stats = engine.map("queue_stats").unwrap();
+            stats
+                .insert([0; 4], stats.parse_value("{rate=50, stats=1, loopback=1}").unwrap())
+                .unwrap();
+        }
+        let found = kernel::compare(&mut pair, &packets);
+        kernel::assert_same(&found);
+        assert!(
+            found.verdict(Verdict::Pass) > 0 && found.verdict(Verdict::Drop) > 0,
+            "{name}: {found:?}"
+        );
+    }
+}

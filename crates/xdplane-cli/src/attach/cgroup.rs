@@ -1,0 +1,193 @@
+//! `attach`, `replace` and `detach` with `--cgroup`.
+
+use std::path::Path;
+
+use anyhow::{Result, bail, ensure};
+use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
+use xdplane::{Direction, Engine, EngineBuilder};
+
+use super::Inputs;
+use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
+use crate::program::Program;
+use crate::status::{Attached, Report};
+use crate::{Status, console};
+
+pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
+    ensure!(target.only.is_none(), "--only chooses among attached filters; write PROG:FUNCTION");
+    let (cgroup, inputs) = (Cgroup::open(target.path)?, Inputs::read(args)?);
+    let functions = inputs.functions(target)?;
+    let pins = PinDir::create(args.target.pin_dir())?;
+    let build = |(program, functions): (_, &Vec<(&str, _)>)| {
+        inputs.build_filter(program, functions[0].0, |it| it.for_attachment().pin_dir(pins.path()))
+    };
+    let engines = inputs.programs.iter().zip(&functions).map(build).collect::<Result<Vec<_>>>()?;
+    let mut filters = Vec::new();
+    for (engine, functions) in engines.iter().zip(&functions) {
+        for &(function, direction) in functions {
+            filters.push(inputs.new_filter(engine, function)?.direction(direction));
+        }
+    }
+    pins.attach_filters(&cgroup, &filters)?;
+    announce(args, &pins, &cgroup, &functions.concat(), "attached to")
+}
+
+pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
+    let inputs = Inputs::read(args)?;
+    let functions = inputs.functions(target)?;
+    let (pins, cgroup, present) = find(target, args.target.pin_dir())?;
+    let (mut engines, mut replaced) = (Vec::new(), Vec::<(&PinnedFilter, usize, &str)>::new());
+    for (program, functions) in inputs.programs.iter().zip(&functions) {
+        let first = replaced.len();
+        for &(function, direction) in functions {
+            let old = predecessor(&cgroup, &present, function, direction)?;
+            let is_taken = replaced.iter().any(|(other, ..)| other.path() == old.path());
+            ensure!(
+                !is_taken,
+                "two filters would replace `{}`; `xdplane attach` adds one",
+                old.name()
+            );
+            replaced.push((old, engines.len(), function));
+        }
+        let (old, _, function) = replaced[first];
+        engines.push(inputs.build_filter(program, function, |it| it.replacing_filter(old))?);
+    }
+    let pair = |(old, engine, function)| Ok((old, inputs.new_filter(&engines[engine], function)?));
+    pins.replace_filters(&cgroup, &replaced.into_iter().map(pair).collect::<Result<Vec<_>>>()?)?;
+    announce(args, &pins, &cgroup, &functions.concat(), "now runs on")
+}
+
+pub fn detach(args: &DetachArgs, target: CgroupTarget<'_>) -> Result<Status> {
+    let (cgroup, pin_dir) = (Cgroup::open(target.path)?, args.target.pin_dir());
+    let Some(pins) = PinDir::open(pin_dir)? else { bail!(absent(&cgroup, pin_dir)) };
+    let last = Attached::cgroup(&cgroup, Some(&pins))?;
+    let count = if target.only.is_none() && target.direction.is_none() {
+        pins.detach_filters(&cgroup)?
+    } else {
+        let chosen = choose(&cgroup, pins.filters(&cgroup)?, target)?;
+        chosen.iter().try_for_each(|filter| pins.detach_filter(filter)).map(|()| chosen.len())?
+    };
+    ensure!(count > 0, absent(&cgroup, pin_dir));
+    if args.json {
+        Report::new(vec![last]).show(true)?;
+    } else {
+        let count = crate::numbers::counted(count as u64, "filter");
+        let line = format!("detached {count} from {}", cgroup.path().display());
+        console::print(&(console::harmless(&line) + "\n"))?;
+    }
+    Ok(Status::Done)
+}
+
+/// The pinned filters that a target means, of which there is at least one.
+pub fn find(
+    target: CgroupTarget<'_>,
+    pin_dir: &Path,
+) -> Result<(PinDir, Cgroup, Vec<PinnedFilter>)> {
+    let cgroup = Cgroup::open(target.path)?;
+    let Some(pins) = PinDir::open(pin_dir)? else { bail!(absent(&cgroup, pin_dir)) };
+    let filters = choose(&cgroup, pins.filters(&cgroup)?, target)?;
+    ensure!(!filters.is_empty(), absent(&cgroup, pin_dir));
+    Ok((pins, cgroup, filters))
+}
+
+/// One of some filters that all have the same maps.
+pub fn sole_owner(mut filters: Vec<PinnedFilter>) -> Result<PinnedFilter> {
+    if filters.iter().all(|filter| filter.shares_maps_with(&filters[0])) {
+        return Ok(filters.swap_remove(0));
+    }
+    bail!(
+        "several filters have maps of their own; choose with --only or --direction: {}",
+        list(&filters)
+    )
+}
+
+fn choose(
+    cgroup: &Cgroup,
+    all: Vec<PinnedFilter>,
+    target: CgroupTarget<'_>,
+) -> Result<Vec<PinnedFilter>> {
+    let is_meant = |filter: &&PinnedFilter| {
+        target.only.is_none_or(|name| name == filter.name())
+            && target.direction.is_none_or(|direction| direction == filter.direction())
+    };
+    let chosen: Vec<_> = all.iter().filter(is_meant).cloned().collect();
+    let path = cgroup.path().display();
+    ensure!(all.is_empty() || !chosen.is_empty(), "{path}: no such filter; it has {}", list(&all));
+    Ok(chosen)
+}
+
+/// The filter of the same name in that direction, or else the only one there.
+fn predecessor<'a>(
+    cgroup: &Cgroup,
+    present: &'a [PinnedFilter],
+    function: &str,
+    direction: Direction,
+) -> Result<&'a PinnedFilter> {
+    let facing: Vec<_> = present.iter().filter(|filter| filter.direction() == direction).collect();
+    let (path, all) = (cgroup.path().display(), list(present));
+    match (facing.iter().find(|filter| filter.name() == function), &facing[..]) {
+        (Some(old), _) | (None, [old]) => Ok(old),
+        (None, []) => bail!(
+            "{path}: `{function}` is for {direction}, and there is only {all} to replace; \
+             `xdplane attach` adds it"
+        ),
+        _ => bail!("{path}: say with --only which filter `{function}` replaces: {all}"),
+    }
+}
+
+fn list(filters: &[PinnedFilter]) -> String {
+    let names = filters.iter().map(|filter| format!("{} ({})", filter.name(), filter.direction()));
+    names.collect::<Vec<_>>().join(", ")
+}
+
+fn absent(cgroup: &Cgroup, pin_dir: &Path) -> String {
+    let path = cgroup.path().display();
+    let others = Direction::BOTH.into_iter().flat_map(|it| cgroup.attached(it).unwrap_or_default());
+    match others.into_iter().next() {
+        None => {
+            format!("{path}: nothing is attached; `xdplane attach PROG --cgroup {path}` does that")
+        }
+        Some(other) => format!(
+            "{path}: it has the filter {other}, which xdplane has not pinned in {}, and leaves \
+             alone; use the tool that attached it, or the --pin-dir that was given then",
+            pin_dir.display()
+        ),
+    }
+}
+
+fn announce(
+    args: &LoadArgs,
+    pins: &PinDir,
+    cgroup: &Cgroup,
+    functions: &[(&str, Direction)],
+    verb: &str,
+) -> Result<Status> {
+    if args.json {
+        Report::new(vec![Attached::cgroup(cgroup, Some(pins))?]).show(true)?;
+        return Ok(Status::Done);
+    }
+    for (function, direction) in functions {
+        let line = format!("{function} {verb} {} for {direction}", cgroup.path().display());
+        console::print(&(console::harmless(&line) + "\n"))?;
+    }
+    Ok(Status::Done)
+}
+
+impl Inputs<'_> {
+    /// For each PROG, the functions that it means and their directions.
+    fn functions(&self, target: CgroupTarget<'_>) -> Result<Vec<Vec<(&str, Direction)>>> {
+        self.programs.iter().map(|program| program.filters(target.direction)).collect()
+    }
+
+    fn build_filter(
+        &self,
+        program: &Program,
+        function: &str,
+        adapt: impl FnOnce(EngineBuilder) -> EngineBuilder,
+    ) -> Result<Engine> {
+        self.build_of(std::slice::from_ref(program), |builder| adapt(builder.program(function)))
+    }
+
+    fn new_filter<'a>(&self, engine: &'a Engine, function: &str) -> Result<NewFilter<'a>> {
+        NewFilter::new(engine, function).map_err(|error| self.args.engine.with_log(error))
+    }
+}
