@@ -149,3 +149,11 @@ fn a_packet_that_cannot_be_traced_is_explained() {
         .exits(0)
         .prints("packet 2,");
 }
+
+#[test]
+fn a_cgroup_filter_has_its_context_and_leaves_the_packet_alone() {
+    let folder = Folder::with_capture(&with_ttls([64; 2]));
+    let run = folder.run("trace meter:meter_ingress -r in.pcap --packet 2").exits(0);
+    let text = run.prints("bpf_skb_cgroup_id(ctx)").prints("protocol=17}].packets: 1 -> 2").text();
+    assert!(!text.contains("= packet") && text.ends_with("verdict: PASS\n"), "{text}");
+}

@@ -24,6 +24,8 @@ pub enum Datum {
     Number(u64),
     /// The program's argument.
     Context,
+    /// A pointer into the context, or to a filter's socket.
+    InContext,
     /// The map with this index.
     Map(u32),
     /// A pointer this far from the packet's start.
@@ -52,8 +54,11 @@ impl Datum {
         let offset = i64::from(number as Addr) - i64::from(tag);
         let in_packet = (number as i64).wrapping_sub(frame.data.into());
         let mut depths = 0..=machine.depth;
-        if number == pointer::CONTEXT {
+        let program = machine.environment.program(machine.origin.program);
+        if program.is_some_and(|program| program.code.context() == number) {
             Self::Context
+        } else if tag == pointer::CONTEXT_TAG {
+            Self::InContext
         } else if let Some(map) = pointer::map_index(number) {
             Self::Map(map)
         } else if number == u64::from(frame.end) {

@@ -184,6 +184,10 @@ impl Tape {
 
     /// Waits for the end of the line, as clang may store one field a byte at a time.
     fn look_at_packet(&mut self, Moment { program, code, pc, machine, .. }: &Moment<'_>) {
+        // A filter changes nothing, but sees only part of the frame.
+        if code.source.kind.filters().is_some() {
+            return;
+        }
         let number = |pc| own_line(code, pc).map(|line| line.line);
         let goes_on = |writer: &mut (u32, usize)| {
             writer.0 == *program && number(*pc).is_some() && number(writer.1) == number(*pc)

@@ -67,6 +67,7 @@ impl<'a> Words<'a> {
             }
             Datum::Number(number) => format!("{number:#x}"),
             Datum::Context => "ctx".into(),
+            Datum::InContext => "ctx->...".into(),
             Datum::Map(map) => self.name(*map),
             Datum::Packet(offset) => format!("data{offset:+}"),
             Datum::PacketEnd => "data_end".into(),
