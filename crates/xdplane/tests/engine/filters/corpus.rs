@@ -64,7 +64,7 @@ fn the_bandwidth_managers_limit_and_mark_as_in_linux() {
     let mut packet = super::ipv4(6, &[0; 60_000]);
     let plain = packet.clone();
     packet[15] = 2;
-    let packets = [vec![packet; 3], vec![plain]].concat();
+    let packets = [packet, plain, super::ipv4(17, &[0; 60_000])];
     let packets: Vec<_> = packets.iter().cycle().take(200).collect();
     for name in ["samples/hbm_out_kern.o", "samples/hbm_edt_kern.o"] {
         let Some(path) = xdplane_testkit::corpus(name) else { return };
