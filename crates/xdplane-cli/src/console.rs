@@ -1,5 +1,6 @@
 //! Standard output and standard error. Nothing here panics, or lets a file's text steer a terminal.
 
+use std::cell::RefCell;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,8 +11,40 @@ pub const CANNOT_PRINT: &str = "cannot write standard output";
 
 static BROKEN: AtomicBool = AtomicBool::new(false);
 
+thread_local! {
+    static CAPTURED: RefCell<Option<Captured>> = const { RefCell::new(None) };
+}
+
+/// What would have been written.
+#[derive(Default)]
+pub struct Captured {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Captured {
+    pub fn show(&self) -> Result<()> {
+        self.stderr.strip_suffix('\n').into_iter().for_each(say);
+        print(&self.stdout)
+    }
+}
+
+/// Keeps what this thread writes during `work`, to be shown later or somewhere else.
+pub fn capture<T>(work: impl FnOnce() -> T) -> (T, Captured) {
+    let outer = CAPTURED.replace(Some(Captured::default()));
+    let result = work();
+    (result, CAPTURED.replace(outer).unwrap_or_default())
+}
+
+fn is_captured(keep: impl FnOnce(&mut Captured)) -> bool {
+    CAPTURED.with_borrow_mut(|captured| captured.as_mut().map(keep).is_some())
+}
+
 /// Writes to standard output, as it is.
 pub fn print(text: &str) -> Result<()> {
+    if is_captured(|output| output.stdout += text) {
+        return Ok(());
+    }
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context(CANNOT_PRINT)
 }
@@ -19,7 +52,9 @@ pub fn print(text: &str) -> Result<()> {
 /// Writes a line, or several, to standard error.
 pub fn say(message: impl Display) {
     let lines: String = message.to_string().split('\n').map(|line| harmless(line) + "\n").collect();
-    if io::stderr().write_all(lines.as_bytes()).is_err() {
+    if !is_captured(|output| output.stderr += &lines)
+        && io::stderr().write_all(lines.as_bytes()).is_err()
+    {
         BROKEN.store(true, Ordering::Relaxed);
     }
 }
@@ -54,6 +89,11 @@ pub fn harmless(text: &str) -> String {
     shown
 }
 
+/// Several such lines.
+pub fn harmless_lines(text: &str) -> String {
+    text.split('\n').map(harmless).collect::<Vec<_>>().join("\n")
+}
+
 /// A JSON string, which also escapes the controls that JSON itself would let through.
 pub fn json_string(text: impl Display) -> String {
     json(&text.to_string().into())
@@ -61,8 +101,13 @@ pub fn json_string(text: impl Display) -> String {
 
 /// Any JSON on one line, with its strings as from [`json_string`].
 pub fn json(value: &serde_json::Value) -> String {
+    json_text(&value.to_string())
+}
+
+/// The same for JSON that is already a line of text.
+pub fn json_text(json: &str) -> String {
     let mut quoted = String::new();
-    for character in value.to_string().chars() {
+    for character in json.chars() {
         if is_active(character) {
             let _ = write!(quoted, "\\u{:04x}", u32::from(character));
         } else {

@@ -11,15 +11,20 @@ mod bench;
 mod builtins;
 mod check;
 mod console;
+mod control;
 mod cover;
 mod diff;
+mod input;
 mod listing;
 mod live;
+mod map;
+mod metrics;
 mod numbers;
 mod output;
 mod program;
 mod progress;
 mod run;
+mod serve;
 mod signals;
 #[cfg(target_os = "linux")]
 mod status;
@@ -60,7 +65,10 @@ fn execute() -> Result<Status> {
         Ok(Command::Diff(args)) => diff::diff(&args),
         Ok(Command::Test(args)) => test::test(&args),
         #[cfg(target_os = "linux")]
-        Ok(Command::Attachment(command)) => attach::execute(&command),
+        Ok(Command::Attachment(command)) => {
+            control::forward(&command)?.map_or_else(|| attach::execute(&command), Ok)
+        }
+        Ok(Command::Map(args)) => map::map(&args),
         Ok(Command::Bench(args)) => bench::bench(&args),
         Ok(Command::Check(args)) => check::check(&args),
         Ok(Command::Trace(args)) => trace::trace(&args),

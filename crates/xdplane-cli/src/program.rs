@@ -6,9 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
 use xdplane::{Direction, Engine, EngineBuilder, Object};
 
 use crate::builtins;
+use crate::input::{self, Input};
 
 pub struct Program {
     /// The argument as it was given.
@@ -21,6 +23,15 @@ pub struct Program {
 pub enum Origin {
     Builtin(&'static str),
     File(PathBuf),
+}
+
+/// A program on its way to a run. Its object follows, unless that is a built-in.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sent {
+    label: String,
+    builtin: Option<String>,
+    function: Option<String>,
 }
 
 impl Program {
@@ -43,6 +54,30 @@ impl Program {
             Origin::File(path) => Object::open(path)?,
         };
         Ok(Self { label, origin, object, function })
+    }
+
+    pub fn to_send(&self) -> Sent {
+        let builtin =
+            if let Origin::Builtin(name) = self.origin { Some(name.into()) } else { None };
+        Sent { label: self.label.clone(), builtin, function: self.function.clone() }
+    }
+
+    pub fn input(&self) -> Option<Input> {
+        Some(Input { name: self.path()?.display().to_string(), bytes: self.object.bytes().into() })
+    }
+
+    pub fn received(sent: &Sent, files: &mut impl Iterator<Item = Input>) -> Result<Self> {
+        let (origin, object) = match &sent.builtin {
+            Some(name) => {
+                let known = Object::builtins().find(|known| known == name);
+                (Origin::Builtin(known.unwrap_or_default()), Object::builtin(name)?)
+            }
+            None => {
+                let Input { name, bytes } = input::next(files)?;
+                (Origin::File((&name).into()), Object::named(&name, &bytes)?)
+            }
+        };
+        Ok(Self { label: sent.label.clone(), origin, object, function: sent.function.clone() })
     }
 
     pub fn path(&self) -> Option<&Path> {

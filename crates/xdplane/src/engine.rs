@@ -76,6 +76,12 @@ impl Engine {
         self.find_map(name).map(|(_, map)| map)
     }
 
+    /// The maps and sections of globals, but for any that the back end cannot create.
+    pub fn maps(&self) -> Vec<Map> {
+        let own = 0..self.object.counters().unwrap_or(self.object.maps.len());
+        own.filter_map(|index| self.map_at(index).ok()).collect()
+    }
+
     /// The bytes that a global holds now.
     pub fn global(&self, name: &str) -> Result<Vec<u8>> {
         let globals = &self.object.globals;

@@ -29,6 +29,8 @@ mod builtin;
 mod carry;
 pub mod check;
 mod clang;
+#[cfg(target_os = "linux")]
+pub mod control;
 pub mod cover;
 mod decode;
 pub mod diff;

@@ -18,6 +18,17 @@ pub struct Object {
     /// What messages call it.
     pub(crate) name: Arc<str>,
     pub(crate) parsed: Arc<xdplane_object::Object>,
+    pub(crate) bytes: Bytes,
+}
+
+/// The file itself, which `Debug` leaves out.
+#[derive(Clone, Default)]
+pub(crate) struct Bytes(Arc<[u8]>);
+
+impl std::fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
 }
 
 impl Object {
@@ -78,10 +89,17 @@ impl Object {
         if self.programs().next().is_some() { "XDP program" } else { "program" }
     }
 
-    fn named(name: &str, bytes: &[u8]) -> Result<Self> {
+    /// The bytes that it was read from.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes.0
+    }
+
+    /// Like [`from_bytes`](Self::from_bytes), with a name for messages and for
+    /// [`Stage::object`](crate::Stage::object).
+    pub fn named(name: &str, bytes: &[u8]) -> Result<Self> {
         let parsed =
             xdplane_object::Object::parse(bytes).map_err(|e| Error::from_object(e).about(name))?;
-        Ok(Self { name: name.into(), parsed: Arc::new(parsed) })
+        Ok(Self { name: name.into(), parsed: Arc::new(parsed), bytes: Bytes(bytes.into()) })
     }
 
     /// The index of the program with that function or section name, or else of the obvious one.

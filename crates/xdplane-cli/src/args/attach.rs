@@ -1,6 +1,7 @@
 //! The options of the commands that work on attachments.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::{Arg, Args, Subcommand, ValueHint};
@@ -101,6 +102,11 @@ pub struct StatusArgs {
     #[arg(long)]
     pub json: bool,
 
+    /// Print the counters for Prometheus; or serve them at HOST:PORT, or at a PORT of loopback
+    #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["watch", "json"])]
+    #[arg(value_parser = values::address)]
+    pub metrics: Option<Option<SocketAddr>>,
+
     #[command(flatten)]
     pub target: TargetArgs,
 }
@@ -126,8 +132,7 @@ pub struct EventsArgs {
 /// Leaves out of the help what means nothing to a program in the kernel.
 fn for_kernel(option: Arg) -> Arg {
     match option.get_id().as_str() {
-        "backend" => option.default_value("kernel").hide(true),
-        "workers" | "seed" | "fuel" | "routes" => option.hide(true),
+        "backend" | "workers" | "seed" | "fuel" | "routes" => option.hide(true),
         _ => option,
     }
 }

@@ -2,13 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use serde::{Deserialize, Serialize};
 use xdplane::{EngineBuilder, Verdict};
 
 use super::values;
 use crate::program::Program;
 use crate::summary::VERDICTS;
 
-#[derive(Args)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct ChainArgs {
     /// Run PROG of a chain before those with a higher N. PROG is as given, a function, or a
     /// position from 1 (repeatable) [default: its XDP_RUN_CONFIG, or 50]
@@ -18,7 +20,7 @@ pub struct ChainArgs {
     /// Go on with the chain after these verdicts of PROG: any of aborted,drop,pass,tx,redirect,
     /// or all, or none (repeatable) [default: its XDP_RUN_CONFIG, or pass]
     #[arg(long, value_name = "PROG=LIST", value_parser = actions)]
-    chain_on: Vec<(String, Vec<Verdict>)>,
+    chain_on: Vec<(String, Vec<u32>)>,
 }
 
 impl ChainArgs {
@@ -30,9 +32,10 @@ impl ChainArgs {
                 builders[index] = builders[index].clone().priority(*priority);
             }
         }
-        for (name, verdicts) in &self.chain_on {
+        for (name, codes) in &self.chain_on {
             for index in named(programs, name).context("--chain-on")? {
-                builders[index] = builders[index].clone().chain_on(verdicts.iter().copied());
+                builders[index] =
+                    builders[index].clone().chain_on(codes.iter().copied().map(Verdict::from_code));
             }
         }
         builders.into_iter().reduce(EngineBuilder::then).context("no program was given")
@@ -70,7 +73,7 @@ fn priority(text: &str) -> Result<(String, u32), String> {
     Ok((program, values::count(number)?.try_into().map_err(|_| "it must fit 32 bits")?))
 }
 
-fn actions(text: &str) -> Result<(String, Vec<Verdict>), String> {
+fn actions(text: &str) -> Result<(String, Vec<u32>), String> {
     let (program, list) = for_program(text)?;
     let mut verdicts = Vec::new();
     for word in list.split(',') {
@@ -82,5 +85,5 @@ fn actions(text: &str) -> Result<(String, Vec<Verdict>), String> {
             )?),
         }
     }
-    Ok((program, verdicts))
+    Ok((program, verdicts.into_iter().map(Verdict::code).collect()))
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
 use xdplane::{Backend, Engine, EngineBuilder, MapFile, Routes};
 
 use super::chain::ChainArgs;
@@ -11,9 +12,12 @@ use super::map_text::{MapTextArgs, MapTexts};
 use super::redirect::RedirectArgs;
 use super::values;
 use crate::console;
+use crate::input::{self, Input};
 use crate::program::{self, Program};
 
-#[derive(Args)]
+// These go over the control socket as they are, and then their paths are only names.
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
     /// Set a global before the program is loaded, a const volatile one too (repeatable)
@@ -34,10 +38,12 @@ pub struct EngineArgs {
     /// Answer bpf_fib_lookup and bpf_check_mtu from the output of ip addr, ip route, ip -6 route
     /// and ip neigh
     #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "as_name")]
     pub routes: Option<PathBuf>,
 
     /// Start from the maps and globals in a file that --dump-maps wrote
     #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "as_name")]
     pub load_maps: Option<PathBuf>,
 
     /// Put a function of the object into a program array (repeatable)
@@ -73,7 +79,8 @@ pub struct EngineArgs {
     chain: ChainArgs,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum BackendName {
     Jit,
     Interp,
@@ -88,6 +95,10 @@ impl From<BackendName> for Backend {
             BackendName::Kernel => Self::Kernel,
         }
     }
+}
+
+fn as_name<S: serde::Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok, S::Error> {
+    path.as_deref().map(Path::to_string_lossy).serialize(to)
 }
 
 /// The files that options name. Each is read once, as it may be a pipe.
@@ -125,6 +136,17 @@ impl EngineArgs {
         let routes = self.routes.as_ref().map(Routes::open).transpose()?;
         let maps = self.load_maps.as_ref().map(MapFile::open).transpose()?;
         Ok(Files { routes, maps, texts: self.map_text.read()? })
+    }
+
+    /// The same from what another process has read, in the order of [`inputs`](Self::inputs).
+    pub fn files_from(&self, sent: &mut impl Iterator<Item = Input>) -> Result<Files> {
+        let mut take =
+            |path: &Option<PathBuf>| path.as_ref().map(|_| input::next(sent)).transpose();
+        let routes = take(&self.routes)?.map(|it| Routes::from_bytes(&it.bytes).context(it.name));
+        let maps =
+            take(&self.load_maps)?.map(|it| MapFile::from_reader(&it.bytes[..]).context(it.name));
+        let texts = self.map_text.read_with(|_| input::next(sent))?;
+        Ok(Files { routes: routes.transpose()?, maps: maps.transpose()?, texts })
     }
 
     /// Loads one program, or a chain.

@@ -1,6 +1,7 @@
 //! The options for packets on real interfaces.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -39,6 +40,10 @@ pub struct LiveArgs {
     /// Send no more than N packets a second
     #[arg(long, value_name = "N", value_parser = values::positive::<u64>)]
     pub rate: Option<u64>,
+
+    /// Serve counters for Prometheus at HOST:PORT, or at a PORT of loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address, conflicts_with_all = ["read", "generate"])]
+    pub metrics: Option<SocketAddr>,
 
     #[command(flatten)]
     pub ports: PortArgs,
@@ -168,6 +173,10 @@ pub struct CaptureArgs {
     /// Print the summary as one JSON object
     #[arg(long)]
     pub json: bool,
+
+    /// Serve counters for Prometheus at HOST:PORT, or at a PORT of loopback
+    #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
+    pub metrics: Option<SocketAddr>,
 
     #[command(flatten)]
     pub ports: PortArgs,

@@ -1,21 +1,19 @@
 //! `--map` and `--map-type`
 
 use std::cell::Cell;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use serde::{Deserialize, Serialize};
 use xdplane::{Engine, Map};
 
 use super::values;
 use crate::console;
+use crate::input::Input;
 
-/// A little more than the library accepts, so that it is the one to refuse an endless file.
-const MAX_BYTES: u64 = 513 << 20;
-
-#[derive(Args)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct MapTextArgs {
     /// Fill a map from a text file of keys, or of keys and values (repeatable)
     #[arg(long, value_name = "NAME=FILE", value_parser = values::assignment)]
@@ -47,12 +45,12 @@ impl MapTextArgs {
     }
 
     pub fn read(&self) -> Result<MapTexts> {
+        self.read_with(Input::read)
+    }
+
+    pub fn read_with(&self, mut read: impl FnMut(&Path) -> Result<Input>) -> Result<MapTexts> {
         let read = |(map, path): &(String, String)| {
-            let mut bytes = Vec::new();
-            let done =
-                File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
-            done.with_context(|| format!("cannot read {path}"))?;
-            Ok((map.clone(), path.clone(), bytes))
+            Ok((map.clone(), path.clone(), read(Path::new(path))?.bytes))
         };
         let files = self.map.iter().map(read).collect::<Result<_>>()?;
         Ok(MapTexts { types: self.map_type.clone(), files, has_shown_notes: Cell::new(false) })

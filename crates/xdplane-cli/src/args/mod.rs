@@ -8,6 +8,7 @@ mod chain;
 mod diff;
 mod engine;
 mod live;
+mod map;
 mod map_text;
 mod output;
 mod redirect;
@@ -30,7 +31,8 @@ pub use bench::{BenchArgs, Table};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
 pub use live::{CaptureArgs, LiveArgs};
-pub use output::{Keep, OutputArgs};
+pub use map::{MapArgs, MapOperation, MapRequest};
+pub use output::{Keep, OutputArgs, event_format};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
 pub use target::{CgroupTarget, Target, TargetArgs};
@@ -88,6 +90,10 @@ pub enum Command {
     #[cfg(target_os = "linux")]
     #[command(flatten)]
     Attachment(AttachmentCommand),
+
+    /// Read or change the maps of attached or running programs
+    #[command(after_help = map::EXAMPLES)]
+    Map(MapArgs),
 
     /// Measure xdplane on this machine, beside the alternatives
     #[command(after_help = bench::EXAMPLES)]

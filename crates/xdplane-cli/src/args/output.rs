@@ -36,7 +36,7 @@ pub struct OutputArgs {
 
     /// Decode a map's events as one of the object's structs (repeatable)
     #[arg(long, value_name = "MAP=STRUCT", requires = "events", value_parser = values::assignment)]
-    event_type: Vec<(String, String)>,
+    pub event_type: Vec<(String, String)>,
 
     /// Save all maps and globals as JSON after the run; - is standard output
     #[arg(long, value_name = "FILE")]
@@ -53,7 +53,7 @@ impl OutputArgs {
     }
 }
 
-pub(super) fn event_format(engine: &Engine, types: &[(String, String)]) -> Result<EventFormat> {
+pub fn event_format(engine: &Engine, types: &[(String, String)]) -> Result<EventFormat> {
     types.iter().try_fold(EventFormat::new(engine), |format, (map, name)| {
         format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
     })

@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
+use serde::{Deserialize, Serialize};
 use xdplane::Engine;
 use xdplane::attach::Interface;
 
-#[derive(Args)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct RedirectArgs {
     /// Put an interface into a devmap, with a function to run before packets leave (repeatable)
     #[arg(long, value_name = "MAP:KEY=IFACE[:FUNCTION]", value_parser = devmap_entry)]
@@ -16,7 +18,8 @@ pub struct RedirectArgs {
     cpumap: Vec<Entry>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Entry {
     map: String,
     key: u32,

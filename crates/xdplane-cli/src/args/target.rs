@@ -10,7 +10,7 @@ use xdplane::attach::{Mode, PinDir};
 /// The id of the group of options that name a target.
 pub const TARGET: &str = "target";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Target", group(ArgGroup::new(TARGET).required(true)))]
 pub struct TargetArgs {
     /// A network interface of this namespace

@@ -1,5 +1,6 @@
 //! Parsers for the values of options.
 
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
 /// A whole number, as in `1500`, `1_500`, `1.5k`, `10M` or `1G`.
@@ -53,6 +54,15 @@ pub fn tail_call(text: &str) -> Result<(String, u32, String), String> {
         Some((map.into(), key.parse().ok()?, function.into()))
     });
     parts.ok_or_else(|| "give a program array, an index and a function, as in jumps:0=parse".into())
+}
+
+/// Where to listen. Other hosts get in only if the user names an address for them.
+pub fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
+        return Ok(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port));
+    }
+    let found = text.to_socket_addrs().ok().and_then(|mut all| all.next());
+    found.ok_or_else(|| "give a port, or an address such as 0.0.0.0:9464 or [::1]:9464".into())
 }
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ struct Inputs<'a> {
 
 impl<'a> Inputs<'a> {
     fn read(args: &'a LoadArgs) -> Result<Self> {
-        let backend = args.engine.backend();
+        let backend = args.engine.chosen_backend().unwrap_or(Backend::Kernel);
         ensure!(
             backend == Backend::Kernel,
             "only the kernel runs programs after xdplane has ended; \

@@ -12,8 +12,11 @@ use xdplane::live::{Plane, Socket};
 
 use super::TICK;
 use super::packets::Packets;
+use super::relay::Relay;
 use super::running::{Place, Running, main_names};
+use super::shared::Shared;
 use crate::args::CaptureArgs;
+use crate::metrics::Endpoint;
 use crate::output::{Outputs, Plan};
 use crate::program::Program;
 use crate::progress::Progress;
@@ -47,8 +50,10 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
 
     let mut running = Running::new(interfaces, Place::Engine(plane.clone()));
     let files = args.engine.files()?;
-    let loaded =
-        (!programs.is_empty()).then(|| running.load(programs, &args.engine, &files)).transpose()?;
+    let loaded = (!programs.is_empty())
+        .then(|| running.loader().load(programs, &args.engine, &files, &[]))
+        .transpose()?;
+    let endpoint = args.metrics.map(Endpoint::bind).transpose()?;
     let sockets = bind(args, &plane)?;
     if let Some(loaded) = loaded {
         console::notes(&loaded.engine.notes());
@@ -60,6 +65,8 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
         most: args.count.unwrap_or(u64::MAX),
     };
 
+    let shared = Shared::new(running);
+    let servers = shared.serve(endpoint)?;
     let (mut progress, stop) = (Progress::live(), &AtomicBool::new(false));
     let (sender, batches) = mpsc::sync_channel(BACKLOG);
     let watched = thread::scope(|scope| {
@@ -71,16 +78,18 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
         drop(sender);
         let watched = started
             .context("cannot start a thread")
-            .and_then(|()| watch(args, limit, &mut running, &mut progress, (&batches, &mut file)));
-        let modes = running.modes();
+            .and_then(|()| watch(args, limit, &shared, &mut progress, (&batches, &mut file)));
+        let modes = shared.running().modes();
         stop.store(true, Relaxed);
         batches.iter().for_each(|batch| file.write(&batch));
         (watched, modes)
     });
-    let (report, mut live) = running.finish()?;
+    let (report, mut live) = shared.running().finish()?;
+    drop(servers);
     (live.modes, live.captured) = (watched.1, Some(file.written));
     progress.finish(&report);
     let errors = watched.0.err().into_iter().chain(file.outputs.finish()).collect();
+    let running = shared.running();
     Ok(running.summary(&report, live, false).conclude(args.json, &plan, errors))
 }
 
@@ -119,13 +128,14 @@ fn read(mut socket: Socket, writer: &SyncSender<Taken>, stop: &AtomicBool) {
 fn watch(
     args: &CaptureArgs,
     limit: Option<u64>,
-    running: &mut Running,
+    shared: &Shared,
     progress: &mut Progress,
     (batches, file): (&Receiver<Taken>, &mut File),
 ) -> Result<()> {
-    running.announce()?;
+    shared.running().announce()?;
+    let mut relay = Relay::default();
     loop {
-        let report = running.look(progress)?;
+        let report = shared.running().look(progress)?;
         let time_left =
             args.duration.map_or(TICK, |duration| duration.saturating_sub(report.elapsed()));
         let has_enough =
@@ -141,7 +151,7 @@ fn watch(
         {
             file.write(&batch);
         }
-        file.outputs.keep_readers_current();
+        relay.turn(shared, Duration::ZERO, &mut file.outputs)?;
     }
 }
 

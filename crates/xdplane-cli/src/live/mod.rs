@@ -1,10 +1,16 @@
 //! The commands that use real interfaces for as long as they run.
 
 mod capture;
+mod commands;
+mod describe;
+mod followers;
+mod loader;
 mod packets;
+mod relay;
 mod run;
 mod running;
 mod send;
+mod shared;
 
 use std::time::Duration;
 

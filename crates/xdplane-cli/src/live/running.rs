@@ -1,14 +1,15 @@
 //! What a live command has on its interfaces, in the kernel or in the engine.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
-use xdplane::attach::{Attachment, Interface, Mode};
+use anyhow::{Result, ensure};
+use xdplane::Engine;
+use xdplane::attach::{Attachment, Counters, Interface, Mode};
 use xdplane::live::{Plane, Report};
-use xdplane::{Engine, EngineBuilder};
 
-use crate::args::{EngineArgs, Files};
-use crate::builtins::{self, Insight};
+use super::loader::Loader;
+use crate::builtins::Insight;
 use crate::console;
 use crate::program::Program;
 use crate::progress::Progress;
@@ -18,7 +19,15 @@ pub struct Running {
     /// By their main names.
     pub interfaces: Vec<String>,
     pub place: Place,
-    pub loaded: Option<Loaded>,
+    /// They stay after a detach, for their maps and for the summary.
+    pub loaded: Option<Arc<Loaded>>,
+    is_attached: bool,
+    has_ended: bool,
+    pub replacements: u64,
+    /// The kernel's totals, while nothing is attached there.
+    pub at_detach: Option<Counters>,
+    /// The engine's totals when programs of the present name came.
+    pub before_programs: Report,
     start: Instant,
 }
 
@@ -43,39 +52,44 @@ pub fn main_names(interfaces: &[String]) -> Result<Vec<String>> {
 
 impl Running {
     pub fn new(interfaces: Vec<String>, place: Place) -> Self {
-        Self { interfaces, place, loaded: None, start: Instant::now() }
+        Self {
+            interfaces,
+            place,
+            loaded: None,
+            is_attached: false,
+            has_ended: false,
+            replacements: 0,
+            at_detach: None,
+            before_programs: Report::default(),
+            start: Instant::now(),
+        }
     }
 
-    /// Builds programs to suit the place, with the maps of those that run now. It changes nothing.
-    pub fn load(&self, programs: Vec<Program>, args: &EngineArgs, files: &Files) -> Result<Loaded> {
-        let builder = args.builder(&programs, files)?;
-        let builder =
-            self.loaded.iter().map(|old| &old.engine).fold(builder, EngineBuilder::replacing);
-        let mut engine = match &self.place {
-            Place::Kernel(..) => builder.for_attachment().build(),
-            Place::Engine(plane) => {
-                plane.load(args.chosen_backend().into_iter().fold(builder, EngineBuilder::backend))
-            }
-        }
-        .map_err(|error| args.with_log(error))?;
-        args.fill(&mut engine, &programs, files)?;
-        builtins::connect(&programs, &mut engine, &self.interfaces)?;
-        Ok(Loaded { insight: Insight::new(&programs, &engine)?, programs, engine })
+    pub fn attached(&self) -> Option<&Arc<Loaded>> {
+        self.loaded.as_ref().filter(|_| self.is_attached)
+    }
+
+    pub fn loader(&self) -> Loader {
+        let plane = if let Place::Engine(plane) = &self.place { Some(plane.clone()) } else { None };
+        Loader { interfaces: self.interfaces.clone(), plane, old: self.loaded.clone() }
     }
 
     /// Attaches programs to every interface, in place of any that are there.
-    pub fn install(&mut self, new: Loaded) -> Result<()> {
+    pub fn install(&mut self, new: Arc<Loaded>) -> Result<()> {
+        ensure!(!self.has_ended, "the run has ended");
+        let old = self.attached().cloned();
         match &mut self.place {
             Place::Kernel(_, Some(attachment)) => attachment.replace(&new.engine)?,
             Place::Kernel(mode, none) => {
                 *none = Some(Attachment::new(&new.engine, &self.interfaces, *mode)?)
             }
             Place::Engine(plane) => {
+                let before = plane.report();
                 let attach =
                     |engine| self.interfaces.iter().try_for_each(|name| plane.attach(name, engine));
                 if let Err(error) = attach(&new.engine) {
                     // The first error is the one that explains.
-                    let _ = match &self.loaded {
+                    let _ = match &old {
                         Some(old) => attach(&old.engine),
                         None => {
                             self.interfaces.iter().try_for_each(|name| plane.detach(name).map(drop))
@@ -83,9 +97,28 @@ impl Running {
                     };
                     return Err(error.into());
                 }
+                if old.as_ref().is_none_or(|old| old.engine.program() != new.engine.program()) {
+                    self.before_programs = before;
+                }
             }
         }
-        self.loaded = Some(new);
+        self.replacements += u64::from(old.is_some());
+        (self.loaded, self.is_attached) = (Some(new), true);
+        Ok(())
+    }
+
+    /// Takes the programs off every interface. The run goes on.
+    pub fn detach(&mut self) -> Result<()> {
+        self.is_attached = false;
+        match &mut self.place {
+            Place::Kernel(_, attachment) => {
+                let last = attachment.take().map(Attachment::detach).transpose()?;
+                self.at_detach = last.or(self.at_detach.take());
+            }
+            Place::Engine(plane) => {
+                self.interfaces.iter().try_for_each(|name| plane.detach(name).map(drop))?
+            }
+        }
         Ok(())
     }
 
@@ -112,7 +145,7 @@ impl Running {
     pub fn report(&self) -> Result<Report> {
         let report = match &self.place {
             Place::Kernel(_, Some(attachment)) => attachment.counters()?.into(),
-            Place::Kernel(_, None) => Report::default(),
+            Place::Kernel(_, None) => self.at_detach.clone().map(Report::from).unwrap_or_default(),
             Place::Engine(plane) => plane.report(),
         };
         Ok(report.over(self.start.elapsed()))
@@ -139,11 +172,9 @@ impl Running {
     /// Gives the interfaces back to the host. Returns the final totals, and how they were in use.
     pub fn finish(&mut self) -> Result<(Report, Live)> {
         let (modes, elapsed) = (self.modes(), self.start.elapsed());
-        let (report, sent) = match &mut self.place {
-            Place::Kernel(_, attachment) => {
-                let counters = attachment.take().map(Attachment::detach).transpose()?;
-                (counters.map(Report::from).unwrap_or_default(), None)
-            }
+        self.has_ended = true;
+        let (report, sent) = match &self.place {
+            Place::Kernel(..) => (self.detach().and_then(|()| self.report())?, None),
             Place::Engine(plane) => {
                 let report = plane.close();
                 let sent = report.sent();

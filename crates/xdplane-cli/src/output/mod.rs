@@ -83,6 +83,15 @@ impl Outputs {
         });
     }
 
+    /// For the events of programs that have replaced the first.
+    pub fn set_event_format(&mut self, new: &EventFormat) {
+        for output in &mut self.open {
+            if let Encoder::Events(format, _) = &mut output.encoder {
+                **format = new.clone();
+            }
+        }
+    }
+
     pub fn keep_readers_current(&mut self) {
         if self.is_live {
             self.for_each(Encoder::flush);

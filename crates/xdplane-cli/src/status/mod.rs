@@ -1,19 +1,23 @@
 //! `xdplane status`
 
 mod cgroup;
+mod export;
 mod model;
 mod text;
 mod watch;
 
 use anyhow::{Result, ensure};
-pub use model::{Attached, Report};
+pub use model::{Attached, Owner, Report, RunFacts, Totals};
 use xdplane::ErrorKind;
 use xdplane::attach::{Cgroup, Interface, Occupant, PinDir};
 
 use crate::args::{StatusArgs, Target, TargetArgs};
-use crate::{Status, signals};
+use crate::{Status, control, signals};
 
 pub fn status(args: &StatusArgs) -> Result<Status> {
+    if let Some(address) = args.metrics {
+        return export::export(&args.target, address).map(|()| Status::Done);
+    }
     if !args.watch {
         return gather(&args.target)?.show(args.json).map(|()| Status::Done);
     }
@@ -51,9 +55,16 @@ fn gather(target: &TargetArgs) -> Result<Report> {
     };
     let mut attachments = Vec::new();
     for interface in &interfaces {
-        for occupant in interface.occupants() {
+        let asked =
+            control::find(interface.name()).and_then(|run| run.map(|it| it.status()).transpose());
+        let (run, silence) =
+            asked.map_or_else(|error| (None, Some(format!("{error:#}"))), |run| (run, None));
+        let mode_of_run = run.as_ref().and_then(|run| run.mode.clone());
+        attachments.extend(run);
+        let is_another = |it: &Occupant| Some(it.mode().to_string()) != mode_of_run;
+        for occupant in interface.occupants().into_iter().filter(is_another) {
             let mut attached = describe(interface, &occupant, pins.as_ref())?;
-            attached.notes.extend(trouble.clone());
+            attached.notes.extend(silence.clone().or(trouble.clone()));
             attachments.push(attached);
         }
     }

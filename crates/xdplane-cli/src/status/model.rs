@@ -39,6 +39,24 @@ pub struct Attached {
     pub programs: Vec<StageRow>,
     pub maps: Vec<String>,
     pub notes: Vec<String>,
+    pub run: Option<RunFacts>,
+}
+
+/// What a live `run` or `capture` adds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunFacts {
+    pub pid: u32,
+    pub backend: String,
+    /// All that share the programs and their counters. In the kernel they share the totals too.
+    pub interfaces: Vec<String>,
+    pub replacements: u64,
+    /// The queues that have a socket of the process's own, and how packets reach those.
+    pub sockets: Vec<u32>,
+    pub receive: Option<String>,
+    pub zero_copy: Option<bool>,
+    pub faults: Option<u64>,
+    pub sent: Option<u64>,
 }
 
 /// Who has attached them.
@@ -47,6 +65,8 @@ pub struct Attached {
 pub enum Owner {
     /// `xdplane attach`
     Attach,
+    /// A live `run` or `capture`, which has told of itself.
+    Run,
     /// A process whose AF_XDP sockets get their queues' frames with no program of the user's.
     Direct,
     /// A process whose engine takes all of the interface's frames.

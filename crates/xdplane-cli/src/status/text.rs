@@ -3,7 +3,7 @@
 use indicatif::DecimalBytes;
 
 use super::cgroup::CgroupStatus;
-use super::model::{Attached, Owner, Report, Totals};
+use super::model::{Attached, Owner, Report, RunFacts, Totals};
 use crate::console::harmless;
 use crate::numbers::counted;
 use crate::summary::{Table, stages};
@@ -19,6 +19,7 @@ fn attachment(attached: &Attached) -> String {
     let Attached { totals, programs, maps, notes, pins, .. } = attached;
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
     facts.extend(attached.cgroup.iter().flat_map(CgroupStatus::lines));
+    facts.extend(attached.run.iter().flat_map(run_lines));
     facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
     facts.extend((!maps.is_empty()).then(|| format!("Maps: {}", maps.join(", "))));
     facts.extend(notes.iter().map(|note| format!("Note: {note}")));
@@ -40,14 +41,16 @@ fn heading(attached: &Attached) -> String {
     if let Some(status) = &attached.cgroup {
         return status.heading();
     }
-    let Attached { owner, mode, id, name, link, programs, up, .. } = attached;
+    let Attached { owner, mode, id, name, link, programs, up, run, .. } = attached;
     let what = match programs.len() {
+        0 if run.is_some() => "no program".into(),
         0 => name.clone().unwrap_or_else(|| "a program".into()),
         1..=MOST_NAMED => programs.iter().map(|it| &*it.object).collect::<Vec<_>>().join(" "),
         count => format!("a chain of {count} programs"),
     };
     let whose = match (owner, link) {
         (Owner::Attach, _) => "attached by xdplane".into(),
+        (Owner::Run, _) => run.iter().map(run_phrase).collect(),
         (Owner::Direct, _) => "feeding direct sockets".into(),
         (Owner::Engine, _) => "feeding an xdplane engine".into(),
         (Owner::Other, Some(link)) => {
@@ -63,6 +66,23 @@ fn heading(attached: &Attached) -> String {
         (*up == Some(false)).then(|| "link down".into()),
     ];
     format!("{}: {}", attached.target(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+fn run_phrase(RunFacts { pid, backend, .. }: &RunFacts) -> String {
+    format!("run by xdplane in process {pid}, {backend} back end")
+}
+
+fn run_lines(run: &RunFacts) -> impl Iterator<Item = String> {
+    let queues = run.sockets.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+    let receive = run.receive.as_ref().filter(|_| !queues.is_empty());
+    let shared = if run.backend == "kernel" { "All counters" } else { "The programs' counters" };
+    let lines = [
+        run.faults.filter(|&faults| faults > 0).map(|faults| counted(faults, "fault")),
+        run.sent.filter(|&sent| sent > 0).map(|sent| format!("Sent: {}", counted(sent, "packet"))),
+        receive.map(|receive| format!("Sockets on queues {queues}: {receive}")),
+        (run.interfaces.len() > 1).then(|| format!("{shared} cover {}", run.interfaces.join(", "))),
+    ];
+    lines.into_iter().flatten()
 }
 
 fn totals_lines(totals: &Totals) -> Vec<String> {

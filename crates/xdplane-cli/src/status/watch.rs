@@ -47,7 +47,7 @@ fn changes(before: &Report, now: &Report, interval: Duration) -> Vec<String> {
         let (target, old) = (attached.target(), counterpart(before, attached));
         lines.extend(match old {
             None => Some(format!("{target}: attached")),
-            Some(old) => (old.id != attached.id).then(|| format!("{target}: replaced")),
+            Some(old) => (version(old) != version(attached)).then(|| format!("{target}: replaced")),
         });
         let cgroups = old.and_then(|old| old.cgroup.as_ref()).zip(attached.cgroup.as_ref());
         lines.extend(cgroups.into_iter().flat_map(|(old, new)| new.changes(old, interval)));
@@ -55,6 +55,10 @@ fn changes(before: &Report, now: &Report, interval: Duration) -> Vec<String> {
         lines.extend(totals.map(|(old, new)| format!("{target}: {}", rates(old, new, interval))));
     }
     lines
+}
+
+fn version(attached: &Attached) -> (Option<u32>, Option<u64>) {
+    (attached.id, attached.run.as_ref().map(|run| run.replacements))
 }
 
 fn counterpart<'a>(report: &'a Report, attached: &Attached) -> Option<&'a Attached> {

@@ -10,32 +10,32 @@ use xdplane_testkit::tool;
 
 use crate::support::{BINARY, Folder, Run, wait_for};
 
-const PLACES: [&str; 2] = ["", "--backend jit --pass host"];
+pub const PLACES: [&str; 2] = ["", "--backend jit --pass host"];
 
 /// Drops UDP whose payload starts with an odd byte.
 const ODD: &str =
     "XDP(odd) { if (DATA + 43 > END) return 2; return DATA[23] == 17 && DATA[42] & 1 ? 1 : 2; }";
 
 /// A command that has said that it is ready. It is killed if the test fails.
-struct Started(Option<Child>, String);
+pub struct Started(pub Option<Child>, pub String);
 
 impl Started {
-    fn new(net: &Net, folder: &Folder, arguments: &str) -> Self {
+    pub fn new(net: &Net, folder: &Folder, arguments: &str) -> Self {
         let mut child = net.host.run(|| folder.command(arguments).spawn().unwrap());
         let ready = wait_for(&mut child.stderr, "ready");
         assert!(ready.starts_with("ready"), "{ready}");
         Self(Some(child), ready)
     }
 
-    fn wait_for(&mut self, text: &str) -> String {
+    pub fn wait_for(&mut self, text: &str) -> String {
         wait_for(&mut self.0.as_mut().unwrap().stderr, text)
     }
 
-    fn end(mut self) -> Run {
+    pub fn end(mut self) -> Run {
         Run::finish(self.0.take().unwrap())
     }
 
-    fn stop(self, signal: Signal) -> Run {
+    pub fn stop(self, signal: Signal) -> Run {
         kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
         self.end()
     }
@@ -47,15 +47,15 @@ impl Drop for Started {
     }
 }
 
-fn inside(net: &Net, folder: &Folder, arguments: &str) -> Run {
+pub fn inside(net: &Net, folder: &Folder, arguments: &str) -> Run {
     net.host.run(|| folder.run(arguments))
 }
 
-fn silent(queues: u32) -> Option<Net> {
+pub fn silent(queues: u32) -> Option<Net> {
     Net::builder().queues(queues).addresses(false).build()
 }
 
-fn numbers(range: impl IntoIterator<Item = u32>) -> Vec<Vec<u8>> {
+pub fn numbers(range: impl IntoIterator<Item = u32>) -> Vec<Vec<u8>> {
     range.into_iter().map(|number| Udp::default().numbered(number, 64)).collect()
 }
 
@@ -72,7 +72,7 @@ fn sorted(folder: &Folder, name: &str) -> Vec<Vec<u8>> {
     frames
 }
 
-fn is_clean(net: &Net) -> bool {
+pub fn is_clean(net: &Net) -> bool {
     let links = net.host.ip("link show");
     !links.contains("xdp") && links.matches("link/ether").count() == 1
 }

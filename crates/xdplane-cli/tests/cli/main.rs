@@ -7,6 +7,7 @@ mod bench;
 mod captures;
 mod chains;
 mod check;
+mod control;
 mod cover;
 mod engine;
 mod faults;

@@ -3,6 +3,7 @@
 //! Everything here belongs to the network namespace of the thread that calls or makes it. Handles
 //! stay with that namespace when they move to another thread.
 
+mod door;
 mod features;
 mod link;
 mod netlink;
@@ -16,6 +17,7 @@ mod watch;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
+pub use door::{Answer, Door};
 pub use link::{Counters, Link, XdpMode, XdpProgram};
 pub use route::{Path, Route, RouteKind};
 pub use routing::{Address, Forwarding, Neighbour, Routing};

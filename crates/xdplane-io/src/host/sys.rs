@@ -32,13 +32,31 @@ pub(super) fn set_option(
     check(unsafe { libc::setsockopt(fd, level, option, value, 4) })
 }
 
+fn option<const LEN: usize>(socket: impl AsFd, option: c_int) -> io::Result<[u8; LEN]> {
+    let (fd, mut bytes, mut len) = (socket.as_fd().as_raw_fd(), [0; LEN], LEN as u32);
+    let value = bytes.as_mut_ptr().cast();
+    // SAFETY: the call writes at most `len` bytes, which `bytes` has.
+    check(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, option, value, &mut len) })?;
+    Ok(bytes)
+}
+
+pub(super) fn set_mark(socket: impl AsFd, mark: u32) -> io::Result<()> {
+    set_option(socket, libc::SOL_SOCKET, libc::SO_MARK, mark)
+}
+
+pub(super) fn mark(socket: impl AsFd) -> io::Result<u32> {
+    option(socket, libc::SO_MARK).map(u32::from_ne_bytes)
+}
+
 pub(super) fn namespace_cookie(socket: impl AsFd) -> io::Result<u64> {
     const SO_NETNS_COOKIE: c_int = 71;
-    let (fd, mut cookie, mut len) = (socket.as_fd().as_raw_fd(), 0u64, 8);
-    let value = (&raw mut cookie).cast();
-    // SAFETY: the call writes at most `len` bytes, which `cookie` has.
-    check(unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, SO_NETNS_COOKIE, value, &mut len) })?;
-    Ok(cookie)
+    option(socket, SO_NETNS_COOKIE).map(u64::from_ne_bytes)
+}
+
+/// rustix's wrapper cannot hold the process id 0, which a peer in another PID namespace has.
+pub(super) fn peer_user(socket: impl AsFd) -> io::Result<u32> {
+    let credentials: [u8; 12] = option(socket, libc::SO_PEERCRED)?;
+    Ok(u32::from_ne_bytes(credentials.as_chunks().0[1]))
 }
 
 fn request_for(name: &RawName) -> libc::ifreq {

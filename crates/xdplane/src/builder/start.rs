@@ -70,7 +70,11 @@ impl EngineBuilder {
         };
         let source = match &self.programs[..] {
             [only] => only.object.clone(),
-            _ => Object { name: self.subject(), parsed: Arc::new(prepared.object.clone()) },
+            _ => Object {
+                name: self.subject(),
+                parsed: Arc::new(prepared.object.clone()),
+                bytes: Default::default(),
+            },
         };
         let (prepared, runtime, program, environment) = self.start(prepared, &shared)?;
         let program = Arc::new(program);

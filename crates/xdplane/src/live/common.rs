@@ -32,9 +32,9 @@ impl Common {
     pub fn new(settings: Settings, mailboxes: Vec<Mailbox>) -> Self {
         Self {
             allowance: settings.limit.unwrap_or(0).into(),
+            backlog: Backlog::new(settings.record),
             settings,
             mailboxes,
-            backlog: Backlog::default(),
             wanted_outputs: Mutex::default(),
             finished_checksums: AtomicBool::new(false),
             notices: Mutex::default(),

@@ -143,6 +143,11 @@ impl Plane {
         self.control().failure.clone().map_or(Ok(()), Err)
     }
 
+    /// Changes which packets are [recorded](PlaneBuilder::record), from the next batch on.
+    pub fn record(&self, record: super::Record) {
+        self.0.common.backlog.want(record);
+    }
+
     /// Shows the packets that have been [recorded](PlaneBuilder::record) since the last call, each
     /// as the program left it. Returns how many more there was no room to record: 64 MiB can wait.
     pub fn recorded(&self, mut show: impl FnMut(&Packet<'_>)) -> u64 {

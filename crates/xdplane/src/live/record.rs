@@ -1,8 +1,8 @@
 //! Copies of live packets, on their way from the workers to whoever writes them down.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use parking_lot::Mutex;
 use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
@@ -88,9 +88,27 @@ pub(super) struct Backlog {
     /// With their total size.
     recordings: Mutex<(Vec<Recording>, usize)>,
     missed: AtomicU64,
+    wanted: AtomicU8,
 }
 
 impl Backlog {
+    pub fn new(wanted: Record) -> Self {
+        Self { wanted: AtomicU8::new(wanted as u8), ..Self::default() }
+    }
+
+    #[inline]
+    pub fn wanted(&self) -> Record {
+        match self.wanted.load(Relaxed) {
+            0 => Record::Nothing,
+            1 => Record::Events,
+            _ => Record::Packets,
+        }
+    }
+
+    pub fn want(&self, wanted: Record) {
+        self.wanted.store(wanted as u8, Relaxed);
+    }
+
     pub fn add(&self, recording: Recording) {
         let (recordings, size) = &mut *self.recordings.lock();
         if *size > MOST_BYTES {

@@ -44,6 +44,29 @@ impl Map {
         self.definition().value_size as usize
     }
 
+    /// Its type as `bpftool` names it, such as `hash` or `percpu_array`.
+    pub fn type_name(&self) -> String {
+        self.kind().to_string().to_ascii_lowercase()
+    }
+
+    /// The most entries that it holds; for a ring buffer, its bytes.
+    pub fn max_entries(&self) -> u32 {
+        self.definition().max_entries
+    }
+
+    /// Whether it is fixed once loaded, as `.rodata` is.
+    pub fn is_constant(&self) -> bool {
+        self.definition().frozen
+    }
+
+    /// Shows each key in order, with all the copies of its value end to end. An array's entries
+    /// that are all zero are left out.
+    pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
+        self.check_has_values()?;
+        Rows::of(self)?.iter().for_each(|(key, copies)| visit(key, copies));
+        Ok(())
+    }
+
     /// A key's value. Where each worker has a copy this is the first worker's: see
     /// [`get_all`](Self::get_all) and [`sum`](Self::sum).
     pub fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {

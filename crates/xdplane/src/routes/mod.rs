@@ -44,6 +44,11 @@ impl Routes {
         Self::from_text(&text).map_err(|error| error.about(path.as_ref().display()))
     }
 
+    /// Parses the bytes of a file, in UTF-8 or UTF-16.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_text(&text_file::from_bytes(bytes)?)
+    }
+
     /// Parses text that is already in memory.
     pub fn from_text(text: &str) -> Result<Self> {
         file::parse(text).map(|host| Self(Arc::new(host)))

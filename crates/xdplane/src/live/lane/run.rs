@@ -168,7 +168,7 @@ impl Lane {
             *packets_run += frames.len() as u64;
         }
         let is_plain = runner.cpu.faults.is_empty() && runner.cpu.events.iter().next().is_none();
-        if !is_plain || has_unknown || self.common.settings.record != Record::Nothing {
+        if !is_plain || has_unknown || self.common.backlog.wanted() != Record::Nothing {
             self.note(job, frames, rest, first);
         }
         if let Step::Ingress(at) = job.step
@@ -185,7 +185,7 @@ impl Lane {
     fn note(&mut self, job: Job<'_>, frames: &[Frame], rest: &[Piece], mut first: u64) {
         let Side { runner: Some(runner), report, .. } = &mut self.sides[job.side] else { return };
         let is_ingress = matches!(job.step, Step::Ingress(_));
-        let wanted = self.common.settings.record;
+        let wanted = self.common.backlog.wanted();
         if wanted != Record::Nothing {
             first = self.common.number(if is_ingress { frames.len() } else { 0 });
             let (wanted, pool) = (if is_ingress { wanted } else { Record::Events }, &self.pool);

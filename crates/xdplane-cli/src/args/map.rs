@@ -1,0 +1,98 @@
+//! The options of `map`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueHint};
+use serde::{Deserialize, Serialize};
+
+use super::{TargetArgs, values};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  xdplane map -i eth0 list
+  xdplane map -i eth0 set blocked 192.0.2.0/24
+  xdplane map -i eth0 get protocols 17 --json
+  xdplane map -i eth0 dump blocked > list.txt
+  xdplane map -i eth0 load blocked list.txt --replace
+
+Exit codes: 0 done; 1 get or delete found no such key; 2 bad usage, bad input, or the system refused.";
+
+#[derive(Args)]
+pub struct MapArgs {
+    #[command(flatten)]
+    pub request: MapRequest,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+}
+
+/// This goes over the control socket as it is.
+#[derive(Args, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MapRequest {
+    #[command(subcommand)]
+    pub operation: MapOperation,
+
+    /// Say what a field is where its C type does not, as in flows.key.sport=port (repeatable)
+    #[arg(long, global = true, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
+    pub map_type: Vec<(String, String)>,
+
+    /// Print one JSON object
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum MapOperation {
+    /// Show each map's name, type and sizes
+    List,
+
+    /// Print every entry, in the form that load reads
+    Dump {
+        /// The map's name in the source, or a section of globals such as .data
+        name: String,
+    },
+
+    /// Print one key's value
+    #[command(allow_negative_numbers = true)]
+    Get {
+        /// The map
+        name: String,
+        /// The key, by its C type
+        key: String,
+    },
+
+    /// Add or change an entry
+    #[command(allow_negative_numbers = true)]
+    Set {
+        /// The map
+        name: String,
+        /// The key, by its C type; for a queue, a stack or a Bloom filter, the value to add
+        key: String,
+        /// The value [default: 1]
+        value: Option<String>,
+    },
+
+    /// Remove an entry
+    #[command(allow_negative_numbers = true)]
+    Delete {
+        /// The map
+        name: String,
+        /// The key, by its C type
+        key: String,
+    },
+
+    /// Add all the entries of a text file, or none
+    Load {
+        /// The map
+        name: String,
+        /// Keys, or keys and values, as for --map; - is standard input
+        #[arg(value_hint = ValueHint::FilePath)]
+        #[serde(skip)]
+        file: PathBuf,
+        /// Also remove the entries that the file lacks
+        #[arg(long)]
+        replace: bool,
+    },
+}

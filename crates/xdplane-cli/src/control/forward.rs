@@ -1,0 +1,51 @@
+//! Sends the commands that work on attachments to a run, where there is one.
+
+use anyhow::{Result, ensure};
+
+use super::{Command, Following, Load, find};
+use crate::args::{AttachmentCommand, LoadArgs, Target};
+use crate::input::Input;
+use crate::program::Program;
+use crate::{Status, signals};
+
+/// `None` if the command is not for a run.
+pub fn forward(command: &AttachmentCommand) -> Result<Option<Status>> {
+    let target = match command {
+        AttachmentCommand::Attach(args) => &args.load.target,
+        AttachmentCommand::Replace(args) => &args.load.target,
+        AttachmentCommand::Detach(args) => &args.target,
+        AttachmentCommand::Events(args) => &args.target,
+        _ => return Ok(None),
+    };
+    let Some(Target::Interface(interface)) = target.given() else { return Ok(None) };
+    let Some(run) = find(interface)? else { return Ok(None) };
+    let (request, files) = match command {
+        AttachmentCommand::Attach(args) => {
+            ensure!(args.mode.forced().is_none(), "a run keeps the --mode that it started with");
+            load(&args.load, Command::Attach)?
+        }
+        AttachmentCommand::Replace(args) => load(&args.load, Command::Replace)?,
+        AttachmentCommand::Detach(args) => (Command::Detach { json: args.json }, Vec::new()),
+        AttachmentCommand::Events(args) => {
+            signals::install()?;
+            let (types, count, duration) = (args.event_type.clone(), args.count, args.duration);
+            return run.follow(Following { types, count, duration }).map(Some);
+        }
+        _ => return Ok(None),
+    };
+    run.ask(request, &files).map(Some)
+}
+
+fn load(args: &LoadArgs, command: fn(Box<Load>) -> Command) -> Result<(Command, Vec<Input>)> {
+    let programs = Program::open_all(&args.programs)?;
+    let objects = programs.iter().filter_map(Program::input).map(Ok);
+    let paths = args.engine.inputs().filter_map(|(_, path)| path);
+    let files = objects.chain(paths.map(Input::read)).collect::<Result<_>>()?;
+    let load = Load {
+        programs: programs.iter().map(Program::to_send).collect(),
+        options: args.engine.clone(),
+        fresh_maps: args.fresh_map.clone(),
+        json: args.json,
+    };
+    Ok((command(Box::new(load)), files))
+}

@@ -1,0 +1,119 @@
+//! A run, as `status` and the metrics show it.
+
+use anyhow::Result;
+use xdplane::attach::{Attachment, Interface};
+use xdplane::live::{Plane, Report};
+use xdplane::{Backend, Verdict};
+
+use super::running::{Loaded, Place, Running};
+use crate::status::{Attached, Owner, RunFacts, Totals};
+use crate::summary::stages::StageRow;
+use crate::summary::{Tallies, VERDICTS};
+
+impl Running {
+    /// One for each interface.
+    pub fn describe(&self) -> Result<Vec<Attached>> {
+        let engine = self.attached().map(|loaded| &loaded.engine);
+        let usual = if self.loader().is_for_kernel() { Backend::Kernel } else { Backend::Jit };
+        let facts = RunFacts {
+            pid: std::process::id(),
+            backend: engine.map_or(usual, |engine| engine.backend()).to_string(),
+            interfaces: self.interfaces.clone(),
+            replacements: self.replacements,
+            ..RunFacts::default()
+        };
+        let maps = engine.iter().flat_map(|engine| engine.maps());
+        let common = Attached {
+            owner: Owner::Run,
+            maps: maps.map(|map| map.name().into()).collect(),
+            run: Some(facts),
+            ..Attached::default()
+        };
+        match &self.place {
+            Place::Kernel(_, attachment) => self.in_kernel(attachment.as_ref(), &common),
+            Place::Engine(plane) => self.in_engine(plane, &common),
+        }
+    }
+
+    fn in_kernel(
+        &self,
+        attachment: Option<&Attachment>,
+        common: &Attached,
+    ) -> Result<Vec<Attached>> {
+        let counters = attachment.map(Attachment::counters).transpose()?;
+        let stages = counters.iter().flat_map(|counters| counters.stages());
+        let programs: Vec<_> = stages.map(StageRow::new).collect();
+        let totals = counters.as_ref().or(self.at_detach.as_ref()).map(Totals::new);
+        let describe = |name: &String| {
+            let interface = Interface::named(name).ok();
+            let occupant = attachment.and(interface.as_ref()).and_then(|it| it.occupants().pop());
+            Attached {
+                interface: Some(name.clone()),
+                up: interface.map(|interface| interface.is_up()),
+                mode: occupant.as_ref().map(|occupant| occupant.mode().to_string()),
+                id: occupant.map(|occupant| occupant.id()),
+                totals: totals.clone(),
+                programs: programs.clone(),
+                ..common.clone()
+            }
+        };
+        Ok(self.interfaces.iter().map(describe).collect())
+    }
+
+    fn in_engine(&self, plane: &Plane, common: &Attached) -> Result<Vec<Attached>> {
+        let programs = self.attached().map(|loaded| self.stages(loaded, plane)).transpose()?;
+        let own = plane.interfaces().into_iter().take(self.interfaces.len());
+        let described = own.map(|interface| {
+            let report = interface.report();
+            let run = common.run.clone().map(|facts| RunFacts {
+                sockets: interface.sockets().into(),
+                receive: interface.receive().map(|receive| receive.to_string()),
+                zero_copy: Some(interface.is_zero_copy()),
+                faults: Some(report.faults()),
+                sent: Some(report.sent()),
+                ..facts
+            });
+            Attached {
+                interface: Some(interface.name().into()),
+                up: Some(interface.is_up()),
+                mode: interface.mode().map(|mode| mode.to_string()),
+                totals: Some(totals(report)),
+                programs: programs.clone().unwrap_or_default(),
+                run,
+                ..common.clone()
+            }
+        });
+        Ok(described.collect())
+    }
+
+    /// A lone program has no counters of its own: it has had all the packets since it came.
+    fn stages(&self, loaded: &Loaded, plane: &Plane) -> Result<Vec<StageRow>> {
+        const USUAL_PRIORITY: u32 = 50;
+        let [program] = &loaded.programs[..] else {
+            return Ok(loaded.engine.stages()?.iter().map(StageRow::new).collect());
+        };
+        let (now, before) = (plane.report(), &self.before_programs);
+        let count = |verdict| now.verdict(verdict).saturating_sub(before.verdict(verdict));
+        Ok(vec![StageRow {
+            name: loaded.engine.program().into(),
+            object: program.label.clone(),
+            priority: USUAL_PRIORITY,
+            chain_on: vec![Verdict::Pass.name().into()],
+            packets: VERDICTS.map(count).iter().sum(),
+            verdicts: by_verdict(count),
+        }])
+    }
+}
+
+fn totals(report: &Report) -> Totals {
+    Totals {
+        packets: report.packets(),
+        bytes: report.bytes(),
+        verdicts: by_verdict(|verdict| report.verdict(verdict)),
+        lost: report.losses().collect(),
+    }
+}
+
+fn by_verdict(count: impl Fn(Verdict) -> u64) -> Tallies {
+    VERDICTS.into_iter().map(|verdict| (verdict.name(), count(verdict))).collect()
+}

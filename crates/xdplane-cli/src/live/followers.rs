@@ -1,0 +1,137 @@
+//! The clients that follow a run's events. Each gets every event, or a count of those it missed.
+
+use std::mem;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use xdplane::Event;
+use xdplane::replay::EventFormat;
+
+use super::commands::without_programs;
+use super::running::Loaded;
+use super::shared::Shared;
+use crate::args::event_format;
+use crate::console;
+use crate::control::{Following, Reply};
+use crate::numbers::{counted, grouped};
+
+/// How much can wait for one slow client.
+const MOST_BYTES: usize = 16 << 20;
+
+/// An event, and its time since 1970.
+type Timed = (Event, Duration);
+
+#[derive(Default)]
+pub struct Followers(Mutex<Vec<Weak<Inbox>>>);
+
+#[derive(Default)]
+pub struct Inbox {
+    /// With their size.
+    events: Mutex<(Vec<Timed>, usize)>,
+    lost: AtomicU64,
+    is_served: AtomicBool,
+}
+
+impl Followers {
+    pub fn present(&self) -> Vec<Arc<Inbox>> {
+        let mut all = self.0.lock();
+        all.retain(|inbox| inbox.strong_count() > 0);
+        all.iter().filter_map(Weak::upgrade).collect()
+    }
+}
+
+impl Inbox {
+    /// Says that no event from now on will be overlooked.
+    pub fn start(&self) {
+        self.is_served.store(true, Relaxed);
+    }
+
+    pub fn add(&self, event: &Event, time: Duration) {
+        let (events, size) = &mut *self.events.lock();
+        if *size > MOST_BYTES {
+            return self.add_lost(1);
+        }
+        *size += size_of::<Timed>() + event.data().len();
+        events.push((event.clone(), time));
+    }
+
+    pub fn add_lost(&self, events: u64) {
+        self.lost.fetch_add(events, Relaxed);
+    }
+}
+
+/// Sends events until the client or the run has had enough.
+pub fn follow(shared: &Shared, interface: &str, wishes: &Following, to: &UnixStream) -> Result<()> {
+    let loaded = shared.running().attached().cloned();
+    let mut decoder =
+        Decoder::new(&loaded.with_context(|| without_programs(interface))?, &wishes.types)?;
+    let inbox = Arc::new(Inbox::default());
+    shared.followers.0.lock().push(Arc::downgrade(&inbox));
+    while !inbox.is_served.load(Relaxed) && !has_hung_up(to) {}
+    let ready = || console::say(format_args!("ready: following the events of {interface}"));
+    Reply(to).send(&console::capture(ready).1)?;
+
+    let (start, most, mut written) = (Instant::now(), wishes.count.unwrap_or(u64::MAX), 0);
+    let mut is_over = false;
+    while !is_over && written < most {
+        is_over = has_hung_up(to) || wishes.duration.is_some_and(|limit| start.elapsed() >= limit);
+        let mut batch = mem::take(&mut *inbox.events.lock()).0;
+        batch.truncate((most - written).try_into().unwrap_or(usize::MAX));
+        let loaded = shared.running().loaded.clone();
+        let (done, output) = console::capture(|| {
+            loaded.iter().for_each(|loaded| _ = decoder.keep_current(loaded));
+            decoder.print(&batch)
+        });
+        done.and(Reply(to).send(&output).map_err(Into::into))?;
+        written += batch.len() as u64;
+    }
+    let (written, lost) = (counted(written, "event"), grouped(inbox.lost.load(Relaxed)));
+    console::say(format_args!("{written}, {lost} lost"));
+    Ok(())
+}
+
+/// Waits a moment. A client has nothing more to say, so anything readable is its end.
+fn has_hung_up(stream: &UnixStream) -> bool {
+    const MOMENT: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&MOMENT)).is_ok_and(|ready| ready > 0)
+}
+
+/// The format of the events of whichever programs run now.
+pub struct Decoder<'a> {
+    pub format: EventFormat,
+    types: &'a [(String, String)],
+    of: Weak<Loaded>,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(loaded: &Arc<Loaded>, types: &'a [(String, String)]) -> Result<Self> {
+        Ok(Self { format: event_format(&loaded.engine, types)?, types, of: Arc::downgrade(loaded) })
+    }
+
+    /// Returns whether the programs have changed.
+    pub fn keep_current(&mut self, loaded: &Arc<Loaded>) -> bool {
+        let has_changed = self.of.as_ptr() != Arc::as_ptr(loaded);
+        if has_changed {
+            self.of = Arc::downgrade(loaded);
+            self.format = event_format(&loaded.engine, self.types).unwrap_or_else(|error| {
+                console::warn(format_args!("since the programs were replaced, {error:#}"));
+                EventFormat::new(&loaded.engine)
+            });
+        }
+        has_changed
+    }
+
+    fn print(&self, events: &[Timed]) -> Result<()> {
+        let mut lines = Vec::new();
+        events
+            .iter()
+            .try_for_each(|(event, time)| self.format.write_event(event, *time, &mut lines))?;
+        console::print(&String::from_utf8_lossy(&lines))
+    }
+}

@@ -1,0 +1,92 @@
+//! `--metrics`
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use rustix::process::Signal;
+use xdplane_testkit::net::PATIENCE;
+
+use super::{Host, STAMP};
+use crate::live::{PLACES, Started, inside, is_clean};
+use crate::support::wait_for;
+
+/// The namespace is the test's own, so the port is free.
+const ADDRESS: &str = "127.0.0.1:9464";
+
+fn connect(host: &Host) -> TcpStream {
+    let stream = host.net.host.run(|| TcpStream::connect(ADDRESS)).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+fn fetch(host: &Host, request: &str) -> String {
+    let (mut stream, mut reply) = (connect(host), String::new());
+    write!(stream, "{request}\r\nHost: localhost\r\n\r\n").unwrap();
+    stream.read_to_string(&mut reply).unwrap();
+    reply
+}
+
+#[track_caller]
+fn has(page: &str, line: &str) {
+    assert_eq!(page.lines().filter(|other| *other == line).count(), 1, "{line} in {page}");
+}
+
+#[test]
+fn a_run_serves_its_counters_past_stalled_clients() {
+    for place in PLACES {
+        let Some(host) = Host::with(STAMP) else { return };
+        let run =
+            host.start(&format!("run test.o count -i v0 --set verdict=2 --metrics 9464 {place}"));
+        let listening = host.net.host.output("ss -Hltn");
+        assert!(listening.contains(ADDRESS) && listening.lines().count() == 1, "{listening}");
+        let _stalled: Vec<_> = (0..100).map(|_| connect(&host)).collect();
+        host.send(3);
+        host.ask("replace test.o count --set verdict=4").exits(0);
+        host.send(2);
+
+        let page = fetch(&host, "GET /metrics HTTP/1.1");
+        has(&page, "HTTP/1.1 200 OK");
+        has(&page, "# TYPE xdplane_packets_total counter");
+        has(&page, r#"xdplane_packets_total{interface="v0",verdict="DROP"} 3"#);
+        has(
+            &page,
+            r#"xdplane_program_packets_total{interface="v0",program="stamp",verdict="PASS"} 3"#,
+        );
+        has(&page, r#"xdplane_replacements_total{interface="v0"} 1"#);
+        let cause = if place.is_empty() { "redirect_failed" } else { "no_target" };
+        has(&page, &format!(r#"xdplane_lost_packets_total{{interface="v0",cause="{cause}"}} 2"#));
+        assert!(fetch(&host, "GET / HTTP/1.1").starts_with("HTTP/1.1 404"));
+        assert!(fetch(&host, "POST /metrics HTTP/1.1").starts_with("HTTP/1.1 405"));
+        assert!(fetch(&host, "nonsense").starts_with("HTTP/1.1 400"));
+        assert!(fetch(&host, "HEAD /metrics HTTP/1.1").ends_with("\r\n\r\n"));
+        run.stop(Signal::TERM).exits(0);
+    }
+}
+
+#[test]
+fn status_exports_a_pinned_attachment() {
+    let Some(host) = Host::with(STAMP) else { return };
+    host.ask("attach test.o").exits(0);
+    host.send(2);
+    let line = r#"xdplane_packets_total{interface="v0",verdict="DROP"} 2"#;
+    has(&host.ask("status --metrics").exits(0).text(), line);
+
+    let mut child = host.net.host.run(|| host.command("status --metrics 9464").spawn().unwrap());
+    let said = wait_for(&mut child.stderr, "metrics: http://127.0.0.1:9464/metrics");
+    let server = Started(Some(child), said);
+    has(&fetch(&host, "GET /metrics HTTP/1.0"), line);
+    host.ask("detach").exits(0);
+    assert!(!fetch(&host, "GET /metrics HTTP/1.0").contains("xdplane_"));
+    inside(&host.net, &host.folder, "run drop -i v0 --metrics 9464").refuses("cannot listen");
+    assert!(is_clean(&host.net));
+    server.stop(Signal::TERM).exits(0);
+}
+
+#[test]
+fn labels_are_escaped() {
+    let Some(host) = Host::with(STAMP) else { return };
+    host.net.host.ip("link set v0 down");
+    host.net.host.output(r#"ip link set v0 name a"b\c"#);
+    let _run = host.start(r#"run drop -i a"b\c --metrics 9464"#);
+    has(&fetch(&host, "GET /metrics HTTP/1.1"), r#"xdplane_bytes_total{interface="a\"b\\c"} 0"#);
+}
