@@ -116,6 +116,22 @@ impl Program {
         }
     }
 
+    /// Whether it may run another program, of which nothing else said here need hold.
+    pub fn makes_tail_calls(&self) -> bool {
+        self.body.survey.makes_tail_calls
+    }
+
+    /// Whether it may read a frame's `time`.
+    pub fn reads_clock(&self) -> bool {
+        self.helpers()
+            .any(|name| ["ktime", "jiffies", "syncookie"].iter().any(|part| name.contains(part)))
+    }
+
+    /// Whether it may set a frame's `target`.
+    pub fn redirects(&self) -> bool {
+        self.helpers().any(|name| name.starts_with("bpf_redirect"))
+    }
+
     /// The names of the helpers that the program can reach, tail calls' targets aside.
     pub fn helpers(&self) -> impl Iterator<Item = &str> {
         self.body.survey.helpers.iter().map(String::as_str)

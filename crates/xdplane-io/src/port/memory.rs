@@ -1,9 +1,9 @@
 //! A port whose far end is in this process, and which fails on request.
 
 use std::collections::VecDeque;
-use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
+use std::{io, mem};
 
 use parking_lot::Mutex;
 use xdplane_arena::Addr;
@@ -64,33 +64,49 @@ impl Wire {
 #[derive(Debug)]
 pub struct MemoryPort {
     wire: Arc<Wire>,
-    umem: Arc<Umem>,
+    intake: Intake,
     ring_size: usize,
+    sending: Vec<Piece>,
+    /// How many of those have left.
+    done: usize,
+    withholding: bool,
+}
+
+/// The frames that wait for packets.
+#[derive(Debug)]
+struct Intake {
+    umem: Arc<Umem>,
     most_pieces: usize,
     empty: Vec<Addr>,
-    queued: Vec<Piece>,
-    done: Vec<Addr>,
-    withholding: bool,
-    /// The flood that frames were last written with, and which of them were, by their 2 KiB.
+    /// The flood that frames were last written with, and which of them were.
     written: (Arc<[u8]>, Vec<bool>),
 }
 
 impl MemoryPort {
     /// Connects frames to a wire.
     pub fn new(wire: &Arc<Wire>, umem: &Arc<Umem>, ring_size: u32, multi_buffer: bool) -> Self {
-        Self {
-            wire: Arc::clone(wire),
+        let intake = Intake {
             umem: Arc::clone(umem),
-            ring_size: ring_size as usize,
             most_pieces: if multi_buffer { MAX_PIECES } else { 1 },
             empty: Vec::new(),
-            queued: Vec::new(),
-            done: Vec::new(),
-            withholding: false,
-            written: (Arc::default(), vec![false; (umem.size() >> 11) as usize + 1]),
-        }
+            written: (Arc::default(), vec![false; umem.frames().len()]),
+        };
+        let (wire, ring_size) = (Arc::clone(wire), ring_size as usize);
+        Self { wire, intake, ring_size, sending: Vec::new(), done: 0, withholding: false }
     }
 
+    fn bytes_of(&self, packet: &[Piece]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for piece in packet {
+            let start = bytes.len();
+            bytes.resize(start + piece.size() as usize, 0);
+            self.intake.umem.arena().read(piece.addr, &mut bytes[start..]);
+        }
+        bytes
+    }
+}
+
+impl Intake {
     fn receive_one(&mut self, packet: &[u8], pieces: &mut Vec<Piece>, traffic: &mut Traffic) {
         let parts = packet.chunks(self.umem.piece_size() as usize);
         if parts.len() > self.most_pieces {
@@ -100,9 +116,9 @@ impl MemoryPort {
         } else {
             let frames = self.empty.drain(self.empty.len() - parts.len()..);
             for ((left, part), frame) in (0..parts.len()).rev().zip(parts).zip(frames) {
-                let addr = frame + Umem::HEADROOM;
+                let addr = self.umem.frame_of(frame) + Umem::HEADROOM;
                 self.umem.arena().write(addr, part);
-                self.written.1[((addr - self.umem.start()) >> 11) as usize] = false;
+                self.written.1[self.umem.index_of(addr) as usize] = false;
                 pieces.push(Piece::new(addr, part.len() as u32).continued(left > 0));
             }
         }
@@ -120,62 +136,45 @@ impl MemoryPort {
             self.written.0 = Arc::clone(&traffic.flood);
             self.written.1.fill(false);
         }
-        let (umem, (packet, written), kept) =
-            (&*self.umem, &mut self.written, self.empty.len() - count);
-        let (start, written) = (umem.start(), &mut written[..]);
-        pieces.extend(self.empty[kept..].iter().map(|&frame| {
-            let addr = frame + Umem::HEADROOM;
-            let is_written = &mut written[((addr - start) >> 11) as usize];
-            if !*is_written {
-                write_once(umem, addr, packet, is_written);
-            }
-            Piece::new(addr, len)
+        let (umem, kept, first) = (&*self.umem, self.empty.len() - count, pieces.len());
+        let (packet, written) = (&self.written.0, &mut self.written.1[..]);
+        let (frames, mut all_written) = (&self.empty[kept..], true);
+        pieces.extend(frames.iter().map(|&frame| {
+            all_written &= written[umem.index_of(frame) as usize];
+            Piece::new(umem.frame_of(frame) + Umem::HEADROOM, len)
         }));
+        for piece in if all_written { &[] } else { &pieces[first..] } {
+            if !mem::replace(&mut written[umem.index_of(piece.addr) as usize], true) {
+                umem.arena().write(piece.addr, packet);
+            }
+        }
         self.empty.truncate(kept);
     }
-
-    fn bytes_of(&self, packet: &[Piece]) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        for piece in packet {
-            let start = bytes.len();
-            bytes.resize(start + piece.size() as usize, 0);
-            self.umem.arena().read(piece.addr, &mut bytes[start..]);
-        }
-        bytes
-    }
-}
-
-#[cold]
-fn write_once(umem: &Umem, addr: Addr, packet: &[u8], is_written: &mut bool) {
-    umem.arena().write(addr, packet);
-    *is_written = true;
 }
 
 impl Port for MemoryPort {
     fn fill(&mut self, free: &mut Vec<Addr>, quota: usize) {
-        let kept = free.len().saturating_sub(quota.saturating_sub(self.empty.len()));
-        let umem = &*self.umem;
-        self.empty.extend(free[kept..].iter().map(|&addr| umem.frame_of(addr)));
+        let kept = free.len().saturating_sub(quota.saturating_sub(self.intake.empty.len()));
+        self.intake.empty.extend_from_slice(&free[kept..]);
         free.truncate(kept);
     }
 
     fn receive(&mut self, pieces: &mut Vec<Piece>, most: usize) {
-        let wire = Arc::clone(&self.wire);
-        let traffic = &mut *wire.traffic.lock();
+        let traffic = &mut *self.wire.traffic.lock();
         if traffic.incoming.is_empty() {
-            return self.receive_flood(pieces, most, traffic);
+            return self.intake.receive_flood(pieces, most, traffic);
         }
         let enough = pieces.len() + most;
         while pieces.len() < enough
             && let Some(packet) = traffic.incoming.pop_front()
         {
-            self.receive_one(&packet, pieces, traffic);
+            self.intake.receive_one(&packet, pieces, traffic);
         }
     }
 
     fn transmit(&mut self, pieces: &[Piece]) -> usize {
         let pieces = whole_packets(pieces, self.ring_size - self.frames_held().1);
-        self.queued.extend_from_slice(pieces);
+        self.sending.extend_from_slice(pieces);
         pieces.len()
     }
 
@@ -185,31 +184,35 @@ impl Port for MemoryPort {
         if traffic.faults.stalled {
             return false;
         }
-        let count = super::measure(&self.queued).0 as u64;
+        let queued = &self.sending[self.done..];
+        let count =
+            if self.intake.most_pieces == 1 { queued.len() } else { packets(queued).count() }
+                as u64;
         if traffic.faults.dropping {
             traffic.losses.not_sent += count;
         } else {
             traffic.sent += count;
-            let sent = packets(&self.queued).map(|packet| self.bytes_of(packet));
-            traffic.outgoing.iter_mut().zip([sent]).for_each(|(kept, sent)| kept.extend(sent));
+            if let Some(kept) = &mut traffic.outgoing {
+                kept.extend(packets(queued).map(|packet| self.bytes_of(packet)));
+            }
         }
-        self.done.extend(self.queued.iter().map(|piece| piece.addr));
-        self.queued.clear();
+        self.done = self.sending.len();
         !self.withholding
     }
 
     fn complete(&mut self, free: &mut Vec<Addr>) {
-        if !self.withholding {
-            free.append(&mut self.done);
+        if !self.withholding && self.done > 0 {
+            free.extend(self.sending[..self.done].iter().map(|piece| piece.addr));
+            self.sending.drain(..mem::take(&mut self.done));
         }
     }
 
     fn frames_held(&self) -> (usize, usize) {
-        (self.empty.len(), self.queued.len() + self.done.len())
+        (self.intake.empty.len(), self.sending.len())
     }
 
     fn unsent(&mut self) -> usize {
-        super::measure(&self.queued).0
+        packets(&self.sending[self.done..]).count()
     }
 
     fn may_sleep(&mut self) -> bool {

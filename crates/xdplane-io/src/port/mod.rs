@@ -12,7 +12,7 @@ mod xsk;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-pub use umem::Umem;
+pub use umem::{Layout, Umem};
 use xdplane_arena::Addr;
 pub use xsk::{Binding, Xsk};
 

@@ -15,7 +15,7 @@ pub(super) use programs::Attached;
 pub(super) use sockets::Claim;
 use xdplane_arena::Arena;
 use xdplane_io::Bell;
-use xdplane_io::port::{MAX_PIECES, Umem};
+use xdplane_io::port::{Layout, MAX_PIECES, Umem};
 
 use super::Report;
 use super::builder::Settings;
@@ -77,10 +77,16 @@ impl Control {
         let common =
             Common::new(settings, bells.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
         let common = Arc::new(common);
+        // A real interface's packets are in no cache of ours yet, so there it would gain nothing.
+        let staggered = !devices.iter().any(|device| device.is_real());
         let lane = |index: usize| {
             let share: usize =
                 queues.iter().map(|all| all.saturating_sub(index).div_ceil(count)).sum();
-            let umem = frames_for(arena, share.max(1), &common, index == 0)?;
+            let umem = frames_for(arena, share.max(1), &common.settings, staggered)?;
+            let huge_pages = common.settings.huge_pages.then(|| umem.prefer_huge_pages());
+            if let (0, Some(Err(cause))) = (index, huge_pages) {
+                common.notify(format!("frames are in ordinary pages: {cause}"));
+            }
             Ok(Arc::new(Mutex::new(Lane::new(index, umem, &common))))
         };
         let mut control = Self {
@@ -307,19 +313,15 @@ fn deleted() -> Error {
 }
 
 /// As many frames for sending as for receiving.
-fn frames_for(arena: &Arc<Arena>, queues: usize, common: &Common, tells: bool) -> Result<Umem> {
-    let Settings { frame_size, huge_pages, .. } = common.settings;
-    let frames = (2 * common.settings.receive_quota()).saturating_mul(queues as u32);
-    let umem = match huge_pages {
-        false => Umem::new(arena, frames, frame_size),
-        true => Umem::in_huge_pages(arena, frames, frame_size).map(|(umem, answer)| {
-            if let Some(cause) = answer.err().filter(|_| tells) {
-                common.notify(format!("frames are in ordinary pages: {cause}"));
-            }
-            umem
-        }),
-    };
-    umem.map_err(|error| {
+fn frames_for(
+    arena: &Arc<Arena>,
+    queues: usize,
+    settings: &Settings,
+    staggered: bool,
+) -> Result<Umem> {
+    let Settings { frame_size, huge_pages, .. } = *settings;
+    let frames = (2 * settings.receive_quota()).saturating_mul(queues as u32);
+    Umem::new(arena, Layout { frames, frame_size, staggered, huge_pages }).map_err(|error| {
         let error = Error::from_arena(error);
         Error::new(error.kind(), format!("{error}; lower --ring-size or --frame-size"))
     })

@@ -127,6 +127,9 @@ impl Control {
         if let Ok(side) = self.find(name) {
             return Ok(side);
         }
+        if !self.has_real_interfaces() {
+            return self.find(name);
+        }
         let device = Real::named(name)?;
         let index = device.index();
         self.side_of(index).map_or_else(|| self.add(Box::new(device)), Ok)

@@ -12,14 +12,9 @@ use crate::Loss;
 use crate::live::clock;
 use crate::worker::Staging;
 
-/// The helpers that reach past a packet's first frame, or run a program that may.
-const REACHING: [&str; 5] = [
-    "bpf_xdp_load_bytes",
-    "bpf_xdp_store_bytes",
-    "bpf_xdp_adjust_tail",
-    "bpf_perf_event_output",
-    "bpf_tail_call",
-];
+/// The helpers that reach past a packet's first frame.
+const REACHING: [&str; 4] =
+    ["bpf_xdp_load_bytes", "bpf_xdp_store_bytes", "bpf_xdp_adjust_tail", "bpf_perf_event_output"];
 
 impl Lane {
     #[cold]
@@ -27,8 +22,10 @@ impl Lane {
         let side = &self.sides[job.side];
         let Some(runner) = &side.runner else { return self.pool.recycle(packet) };
         let program = job.step.program(runner);
-        let (reaches, writes) =
-            (program.helpers().any(|name| REACHING.contains(&name)), program.writes_packets());
+        let (reaches, writes) = (
+            program.makes_tail_calls() || program.helpers().any(|name| REACHING.contains(&name)),
+            program.writes_packets(),
+        );
         if runner.takes_fragments && !reaches {
             return self.execute_in_place(job, packet);
         }

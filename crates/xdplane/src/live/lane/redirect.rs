@@ -18,10 +18,10 @@ impl Lane {
                 self.deliver(at, pieces);
             }
             (Destination::Interface(index), _) => {
-                self.to_interface(job, index, target.program(), pieces)
+                self.send_to_interface(job, index, target.program(), pieces)
             }
             (Destination::Cpu(lane), _) => {
-                self.to_lane(job, lane as usize, target.program(), pieces)
+                self.send_to_lane(job, lane as usize, target.program(), pieces)
             }
             (Destination::Broadcast(map), _) => self.broadcast(job, map, None, pieces),
             (Destination::BroadcastToOthers(map), _) => {
@@ -34,7 +34,7 @@ impl Lane {
         }
     }
 
-    fn to_interface(
+    fn send_to_interface(
         &mut self,
         job: Job<'_>,
         index: u32,
@@ -57,7 +57,7 @@ impl Lane {
         }
     }
 
-    fn to_lane(&mut self, job: Job<'_>, lane: usize, program: Option<u32>, pieces: &[Piece]) {
+    fn send_to_lane(&mut self, job: Job<'_>, lane: usize, program: Option<u32>, pieces: &[Piece]) {
         let runner = self.sides[job.side].runner.as_ref();
         let Some(runner) = runner.filter(|_| lane < self.common.mailboxes.len()) else {
             return self.discard(job.side, Loss::NoTarget, pieces);
@@ -94,9 +94,9 @@ impl Lane {
                     self.sides[job.side].lose(Loss::NoFrame, 1);
                 }
             }
-            self.to_interface(job, index, program, &mut copies);
+            self.send_to_interface(job, index, program, &mut copies);
             self.put_back(copies);
         }
-        self.to_interface(job, last, last_program, pieces);
+        self.send_to_interface(job, last, last_program, pieces);
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a program over a batch, and acts on its verdicts.
 
+use std::mem;
 use std::sync::Arc;
 
 use xdplane_io::port::{Piece, Umem};
@@ -21,13 +22,30 @@ pub(in crate::live) struct Runner {
     /// Whether the program expects part of a long packet to lie beyond `data_end`.
     pub takes_fragments: bool,
     cpu: Cpu,
+    needs: Needs,
+    frames: Vec<Frame>,
+}
+
+/// How much of a frame a program reads or changes.
+#[derive(Clone, Copy, Debug)]
+enum Needs {
+    Bounds,
+    Target,
+    Everything,
 }
 
 impl Runner {
     pub fn new(vm: &Arc<xdplane_vm::Program>, takes_fragments: bool, lane: usize) -> Result<Self> {
         let cpu = Cpu::new(vm.environment(), lane as u32).map_err(Error::from_arena)?;
+        let needs = if vm.reads_clock() || vm.resizes_packets() || vm.makes_tail_calls() {
+            Needs::Everything
+        } else if vm.redirects() {
+            Needs::Target
+        } else {
+            Needs::Bounds
+        };
         let program = Arc::new(Program::Vm(Arc::clone(vm)));
-        Ok(Self { program, vm: Arc::clone(vm), takes_fragments, cpu })
+        Ok(Self { program, vm: Arc::clone(vm), takes_fragments, cpu, needs, frames: Vec::new() })
     }
 }
 
@@ -80,16 +98,7 @@ impl Lane {
 
     /// For packets of one frame each.
     fn execute_whole(&mut self, job: Job<'_>, pieces: &mut [Piece]) {
-        let mut frames = self.spare_frames.pop().unwrap_or_default();
-        let time = clock::monotonic();
-        frames.clear();
-        if let Step::Ingress(_) = job.step {
-            frames.extend(
-                pieces.iter().map(|piece| frame(piece, piece.addr - Frame::HEADROOM, time)),
-            );
-        } else {
-            frames.extend(pieces.iter().map(|piece| self.frame_for(piece, time)));
-        }
+        let mut frames = self.frames_for(job, pieces);
         let ran = self.run(job, &mut frames, &[]);
         if ran.resizes {
             let now = frames.iter().map(|frame| Piece::new(frame.data, frame.end - frame.data));
@@ -101,7 +110,40 @@ impl Lane {
             }
             _ => self.act_on_each(job, &frames, pieces),
         }
-        self.spare_frames.push(frames);
+        match (job.step, &mut self.sides[job.side].runner) {
+            (Step::Ingress(_), Some(runner)) => runner.frames = frames,
+            _ => self.spare_frames.push(frames),
+        }
+    }
+
+    /// An interface's own program gets its last frames again, with only what it needs rewritten.
+    #[inline]
+    fn frames_for(&mut self, job: Job<'_>, pieces: &[Piece]) -> Vec<Frame> {
+        let (Step::Ingress(_), Some(runner)) = (job.step, &mut self.sides[job.side].runner) else {
+            let (mut frames, time) =
+                (self.spare_frames.pop().unwrap_or_default(), clock::monotonic());
+            frames.clear();
+            frames.extend(pieces.iter().map(|piece| self.frame_for(piece, time)));
+            return frames;
+        };
+        let mut frames = mem::take(&mut runner.frames);
+        frames.resize(pieces.len(), Frame::default());
+        let pairs = frames.iter_mut().zip(pieces);
+        match runner.needs {
+            Needs::Bounds => pairs.for_each(|(frame, piece)| {
+                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
+            }),
+            Needs::Target => pairs.for_each(|(frame, piece)| {
+                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
+                frame.target = Target::default();
+            }),
+            Needs::Everything => {
+                let time = clock::monotonic();
+                pairs
+                    .for_each(|(it, piece)| *it = frame(piece, piece.addr - Frame::HEADROOM, time));
+            }
+        }
+        frames
     }
 
     /// Packets that go the same way one after another go together.
@@ -175,6 +217,10 @@ impl Lane {
             && let Some(inlet) = self.queues[at].inlet.as_ref().filter(|inlet| inlet.takes != 0)
         {
             inlet.divert(job.queue, frames);
+            self.sides[job.side]
+                .runner
+                .iter_mut()
+                .for_each(|runner| runner.needs = Needs::Everything);
             ran.same_verdict = None;
         }
         ran
