@@ -80,6 +80,8 @@ struct Intake {
     empty: Vec<Addr>,
     /// The flood that frames were last written with, and which of them were.
     written: (Arc<[u8]>, Vec<bool>),
+    /// Where its latest batches lay: two, since a socket's owner holds one while the next arrives.
+    last_flooded: [Vec<Addr>; 2],
 }
 
 impl MemoryPort {
@@ -89,6 +91,7 @@ impl MemoryPort {
             umem: Arc::clone(umem),
             most_pieces: if multi_buffer { MAX_PIECES } else { 1 },
             empty: Vec::new(),
+            last_flooded: Default::default(),
             written: (Arc::default(), vec![false; umem.frames().len()]),
         };
         let (wire, ring_size) = (Arc::clone(wire), ring_size as usize);
@@ -114,6 +117,7 @@ impl Intake {
         } else if parts.len() > self.empty.len() || traffic.faults.starved {
             traffic.losses.no_frame += 1;
         } else {
+            self.last_flooded.iter_mut().for_each(Vec::clear);
             let frames = self.empty.drain(self.empty.len() - parts.len()..);
             for ((left, part), frame) in (0..parts.len()).rev().zip(parts).zip(frames) {
                 let addr = self.umem.frame_of(frame) + Umem::HEADROOM;
@@ -135,19 +139,22 @@ impl Intake {
         if !Arc::ptr_eq(&self.written.0, &traffic.flood) {
             self.written.0 = Arc::clone(&traffic.flood);
             self.written.1.fill(false);
+            self.last_flooded.iter_mut().for_each(Vec::clear);
         }
-        let (umem, kept, first) = (&*self.umem, self.empty.len() - count, pieces.len());
-        let (packet, written) = (&self.written.0, &mut self.written.1[..]);
-        let (frames, mut all_written) = (&self.empty[kept..], true);
-        pieces.extend(frames.iter().map(|&frame| {
-            all_written &= written[umem.index_of(frame) as usize];
-            Piece::new(umem.frame_of(frame) + Umem::HEADROOM, len)
-        }));
-        for piece in if all_written { &[] } else { &pieces[first..] } {
-            if !mem::replace(&mut written[umem.index_of(piece.addr) as usize], true) {
-                umem.arena().write(piece.addr, packet);
+        let kept = self.empty.len() - count;
+        let frames = &mut self.empty[kept..];
+        // Most often the same frames come back as they went, and comparing them is all it takes.
+        if !self.last_flooded.iter().any(|known| *known == *frames) {
+            for addr in &mut *frames {
+                *addr = self.umem.frame_of(*addr) + Umem::HEADROOM;
+                if !mem::replace(&mut self.written.1[self.umem.index_of(*addr) as usize], true) {
+                    self.umem.arena().write(*addr, &self.written.0);
+                }
             }
+            self.last_flooded.swap(0, 1);
+            (*frames).clone_into(&mut self.last_flooded[0]);
         }
+        pieces.extend(frames.iter().map(|&addr| Piece::new(addr, len)));
         self.empty.truncate(kept);
     }
 }

@@ -117,11 +117,12 @@ impl Control {
             );
             return Err(Error::new(ErrorKind::Limit, problem).about(device.name()));
         }
+        let multi_buffer = settings.multi_buffer.unwrap_or(state.mtu > room);
         for lane in &self.lanes {
-            lane.lock().sides.push(Side::new(device.index(), device.is_veth()));
+            lane.lock().sides.push(Side::new(device.index(), multi_buffer, device.is_veth()));
         }
         self.interfaces.push(Interface {
-            multi_buffer: settings.multi_buffer.unwrap_or(state.mtu > room),
+            multi_buffer,
             unclaimed_counted: device.unclaimed(),
             device,
             state,

@@ -78,6 +78,7 @@ pub(super) struct Side {
     pub is_up: bool,
     /// The longest packet that can leave by it.
     pub longest: u32,
+    multi_buffer: bool,
     is_veth: bool,
     /// Why there will be no more packets.
     pub failure: Option<Error>,
@@ -88,8 +89,8 @@ pub(super) struct Side {
 }
 
 impl Side {
-    pub fn new(index: u32, is_veth: bool) -> Self {
-        Self { index, is_veth, ..Self::default() }
+    pub fn new(index: u32, multi_buffer: bool, is_veth: bool) -> Self {
+        Self { index, multi_buffer, is_veth, ..Self::default() }
     }
 
     pub fn lose(&mut self, cause: Loss, packets: usize) {

@@ -41,7 +41,9 @@ impl Lane {
         let queue = &mut self.queues[at];
         let taken = queue.port.transmit(pieces);
         queue.needs_doorbell = true;
-        self.sides[queue.side].report.counts.queued += port::measure(&pieces[..taken]).0 as u64;
+        let side = &mut self.sides[queue.side];
+        let packets = if side.multi_buffer { port::measure(&pieces[..taken]).0 } else { taken };
+        side.report.counts.queued += packets as u64;
         taken
     }
 
