@@ -24,6 +24,8 @@ mod specs;
 mod support;
 mod time;
 mod trace;
+#[cfg(target_os = "linux")]
+mod tutorial;
 mod usage;
 mod workers;
 mod write_errors;

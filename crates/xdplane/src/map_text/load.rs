@@ -1,13 +1,12 @@
 //! Puts a file's entries into a map, all or none.
 
-use std::collections::HashMap;
+use xdplane_maps::Kind;
 
 use super::file::{Table, shorten};
 use super::prefix;
 use super::shape::Form;
 use crate::map::{Nature, Rows};
 use crate::{Error, ErrorKind, Map, Result, text_file};
-use xdplane_maps::Kind;
 
 /// What loading a text file into a map did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -63,7 +62,7 @@ pub(super) fn load(map: &Map, name: &str, bytes: &[u8], replaces: bool) -> Resul
 
 impl Loader<'_> {
     fn store(&self, replaces: bool) -> Result<(usize, usize)> {
-        let (rows, mut changes) = self.distinct()?;
+        let (mut changes, skip) = (self.distinct()?, self.unranked());
         let before = Rows::of(self.map)?;
         let mut stale = Vec::new();
         let mut plain = Vec::new();
@@ -72,9 +71,9 @@ impl Loader<'_> {
             if self.map.kind() == Kind::LPM_TRIE {
                 prefix::clear_host_bits(&mut plain);
             }
-            match rows.get(&plain[..]) {
-                Some(&at) => changes[at].old = Some(old),
-                None => stale.push(Change { key, row: None, old: Some(old) }),
+            match changes.binary_search_by(|new| rank(new.key, skip).cmp(&rank(&plain, skip))) {
+                Ok(at) => changes[at].old = Some(old),
+                Err(_) => stale.push(Change { key, row: None, old: Some(old) }),
             }
         }
         let (entries, others) = (changes.len(), stale.len());
@@ -90,16 +89,24 @@ impl Loader<'_> {
         Ok((entries, if replaces { others } else { 0 }))
     }
 
-    /// A change for each different key, and where each key's change is.
-    fn distinct(&self) -> Result<(HashMap<&[u8], usize>, Vec<Change<'_>>)> {
-        let table = self.table;
-        let mut places = HashMap::with_capacity(table.len());
-        let mut changes: Vec<Change<'_>> = Vec::with_capacity(table.len());
-        for row in 0..table.len() {
+    /// A change for each different key, by [`rank`]. A trie fills fastest in that order.
+    fn distinct(&self) -> Result<Vec<Change<'_>>> {
+        let (table, skip) = (self.table, self.unranked());
+        let lead = |row| {
+            let (mut lead, key) = ([0; 16], rank(table.get(row).0, skip).0);
+            lead[..key.len().min(16)].copy_from_slice(&key[..key.len().min(16)]);
+            u128::from_be_bytes(lead)
+        };
+        // Most comparisons end at the first bytes, without a look into the table.
+        let mut order: Vec<_> = (0..table.len()).map(|row| (lead(row), row)).collect();
+        let whole = |row| (rank(table.get(row).0, skip), row);
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| whole(a.1).cmp(&whole(b.1))));
+
+        let mut changes: Vec<Change<'_>> = Vec::with_capacity(order.len());
+        for (_, row) in order {
             let (key, value) = table.get(row);
             self.map.value(value).map_err(|error| self.at_row(row, error))?;
-            let place = *places.entry(key).or_insert(changes.len());
-            match changes.get(place).and_then(|change| change.row) {
+            match changes.last().filter(|last| last.key == key).and_then(|last| last.row) {
                 None => changes.push(Change { key, row: Some(row), old: None }),
                 Some(first) if table.get(first).1 == value => {}
                 Some(first) => {
@@ -109,7 +116,12 @@ impl Loader<'_> {
                 }
             }
         }
-        Ok((places, changes))
+        Ok(changes)
+    }
+
+    /// The bytes at the start of a key that count last in its rank.
+    fn unranked(&self) -> usize {
+        if self.map.kind() == Kind::LPM_TRIE { prefix::LENGTH } else { 0 }
     }
 
     fn check_room(&self, entries: usize, others: usize) -> Result<()> {
@@ -202,4 +214,8 @@ impl Loader<'_> {
         let empty = (self.table.len() == 0).then(|| format!("{name} has no entries"));
         headings.chain(missing).chain(empty).chain(ports).collect()
     }
+}
+
+fn rank(key: &[u8], skip: usize) -> (&[u8], &[u8]) {
+    (&key[skip..], &key[..skip])
 }

@@ -57,6 +57,10 @@ pub(super) fn without_comment(line: &str) -> &str {
 /// Splits at commas, semicolons and spaces. Two commas in a row have an empty word between them.
 pub(super) fn split<'a>(line: &'a str, words: &mut Vec<Word<'a>>) {
     words.clear();
+    // The whole of most long lists.
+    if !line.is_empty() && line.bytes().all(|byte| matches!(byte, b'.'..=b':' | b'a'..=b'f')) {
+        return words.push(Word::plain(line));
+    }
     let (mut start, mut cell_is_empty) = (0, true);
     for (at, letter) in outside(line).chain([(line.len(), ',')]) {
         let ends_cell = matches!(letter, ',' | ';');
@@ -98,6 +102,9 @@ pub(super) fn cells(line: &str, separator: Option<char>) -> impl Iterator<Item =
 }
 
 pub(super) fn unquote(text: &str) -> &str {
+    if let [b'0'..=b'9', .., b'0'..=b'9'] = text.as_bytes() {
+        return text;
+    }
     inside_quotes(text.trim()).unwrap_or(text).trim()
 }
 
