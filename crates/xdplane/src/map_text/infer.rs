@@ -15,14 +15,20 @@ const ADDRESS: &str = "ip ips ipv4 ipv6 ip4 ip6 addr addrs address addresses sad
                        vip srcip dstip gateway nexthop";
 /// These are addresses only as a whole name: `src_port` is none.
 const END_POINT: &str = "src dst source destination dest";
+/// In a value, `ipv4` or `non_ip` is more likely a counter; these are not.
+const SURE_ADDRESS: &str = "addr address saddr daddr srcip dstip gateway nexthop";
+const OWNER: &str =
+    "src dst source dest destination client server peer local remote target backend";
+/// A map of such a name, with a key of 4 bytes.
+const LIST: &str = "blocklist blacklist denylist allowlist whitelist blocked banned sources";
 const MAC: &str = "mac smac dmac hwaddr lladdr ether eth";
 const NUMBER: &str = "seq ack spi vni id idx index label len length mark cookie csum checksum \
                       count counter packets bytes flags num port ports proto protocol version";
 const PADDING: &str = "pad padding reserved unused";
 
-pub(super) fn form(btf: &Btf, id: TypeId, size: usize, name: &str) -> Form {
+pub(super) fn form(btf: &Btf, id: TypeId, size: usize, name: &str, is_key: bool) -> Form {
     match btf.size_of(id) == u32::try_from(size).ok() {
-        true => Inference { btf, parts_left: MAX_PARTS }.form(id, size, name, 0),
+        true => Inference { btf, is_key, parts_left: MAX_PARTS }.form(id, size, name, 0),
         false => Form::Hex,
     }
 }
@@ -39,6 +45,7 @@ fn names_an_address(name: &str) -> bool {
 
 struct Inference<'a> {
     btf: &'a Btf,
+    is_key: bool,
     parts_left: usize,
 }
 
@@ -71,7 +78,15 @@ impl Inference<'_> {
     }
 
     fn is_ipv4(&self, id: TypeId, name: &str) -> bool {
-        names_an_address(name) || self.btf.is_big_endian(id) && !has_word(name, NUMBER)
+        let last = name.rsplit('_').next().unwrap_or(name);
+        let is_sure =
+            has_word(last, SURE_ADDRESS) || has_word(last, ADDRESS) && has_word(name, OWNER);
+        let is_likely = self.is_key && (names_an_address(name) || has_word(name, LIST));
+        (is_sure || is_likely || self.btf.is_big_endian(id)) && !has_word(name, NUMBER)
+    }
+
+    fn is_ipv6(&self, element: TypeId, name: &str) -> bool {
+        names_an_address(name) || self.is_ipv4(element, name)
     }
 
     fn array(&mut self, element: TypeId, size: usize, name: &str, depth: usize) -> Form {
@@ -90,7 +105,7 @@ impl Inference<'_> {
             4 if is_bytes => Form::Ipv4(None),
             6 if is_bytes || is_integer && is_address => Form::Mac,
             16 if is_bytes => Form::Ipv6,
-            16 if is_integer && may_be_ipv6 && self.is_ipv4(element, name) => Form::Ipv6,
+            16 if is_integer && may_be_ipv6 && self.is_ipv6(element, name) => Form::Ipv6,
             _ if is_text => Form::Text,
             _ if is_bytes => Form::Hex,
             _ => {

@@ -60,7 +60,7 @@ impl Declared {
         let (btf, kind) = (self.btf.as_ref(), map.kind());
         let is_indexed = map.nature() == Nature::Array || kind.holds_targets();
         let name = if is_indexed { "index" } else { map.name() };
-        let mut key = Layout::new(btf, self.key, map.key_size(), name);
+        let mut key = Layout::of_key(btf, self.key, map.key_size(), name);
         let name = if map.key_size() == 0 { map.name() } else { "" };
         let mut value = Layout::new(btf, self.value, map.value_size(), name);
         let index = Form::Number { signed: false, network_order: false };

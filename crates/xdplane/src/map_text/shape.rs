@@ -82,7 +82,23 @@ pub(crate) struct Part<'a> {
 impl Layout {
     /// `name` is what the source calls the value, which may show that it is an address.
     pub fn new(btf: Option<&Btf>, id: Option<TypeId>, size: usize, name: &str) -> Self {
-        let form = btf.zip(id).map_or(Form::Hex, |(btf, id)| infer::form(btf, id, size, name));
+        Self::inferred(btf, id, size, name, false)
+    }
+
+    /// The same for a key, which holds no counters, so that more names can be taken for addresses.
+    pub fn of_key(btf: Option<&Btf>, id: Option<TypeId>, size: usize, name: &str) -> Self {
+        Self::inferred(btf, id, size, name, true)
+    }
+
+    fn inferred(
+        btf: Option<&Btf>,
+        id: Option<TypeId>,
+        size: usize,
+        name: &str,
+        is_key: bool,
+    ) -> Self {
+        let form = btf.zip(id).map(|(btf, id)| infer::form(btf, id, size, name, is_key));
+        let form = form.unwrap_or(Form::Hex);
         Self { btf: btf.cloned(), shape: Shape { range: 0..size, form }, unfolded: None }
     }
 

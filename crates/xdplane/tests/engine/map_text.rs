@@ -22,6 +22,8 @@ struct routed { __u32 prefixlen; __be32 vrf_id, addr; };
 TRIE(v4, struct v4, __u32, 4); TRIE(v6, struct v6, __u8, 4); TRIE(both, struct both, __u8, 4);
 TRIE(routed, struct routed, enum action, 4);
 MAP(flows, PERCPU_HASH, struct flow, struct stats, 4);
+struct totals { __u32 ipv4, non_ip, src_ip; };
+MAP(blocklist, HASH, __u32, struct totals, 4);
 MAP(plain, HASH, __u32, struct pair, 4);
 MAP(ports, HASH, __u16, enum action, 4);
 MAP(actions, HASH, enum action, __u8, 4);
@@ -106,6 +108,13 @@ fn copies_add_up_field_by_field() {
         flows.value_json(&copies),
         r#"{"packets":8000000000,"last":"10.0.0.1","action":"LIMIT","name":"a b","delta":-19,"more":1,"ports":[1,7]}"#
     );
+}
+
+#[test]
+fn names_show_an_address_but_leave_a_counter_alone() {
+    let Some(map) = map("blocklist") else { return };
+    map.load_text("list", "192.0.2.1 1 2 10.0.0.1").unwrap();
+    assert_eq!(contents(&map), ["192.0.2.1 {ipv4=1, non_ip=2, src_ip=10.0.0.1}"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
-//! The packets that specs build, against another builder's.
+//! The packets that specs build, against another builder's; and what `block`'s specs reach.
 
 use etherparse::{PacketBuilder, TcpOptionElement, VlanId};
+use xdplane::cover::Coverage;
 use xdplane::spec::Spec;
 
 #[track_caller]
@@ -15,6 +16,21 @@ fn assert_builds(fields: &str, write: impl FnOnce(&mut Vec<u8>)) {
     let spec = Spec::from_text(&text).unwrap();
     let test = &spec.tests()[0];
     assert_eq!(test.run(&mut test.engine(spec.builder().unwrap()).unwrap()).unwrap(), []);
+}
+
+#[test]
+fn the_specs_of_block_run_every_line() {
+    let spec = Spec::open(concat!(env!("CARGO_MANIFEST_DIR"), "/programs/block.toml")).unwrap();
+    let mut coverage = Coverage::new();
+    for test in spec.tests() {
+        let mut engine = test.engine(spec.builder().unwrap()).unwrap();
+        coverage.watch(&mut engine).unwrap();
+        assert_eq!(test.run(&mut engine).unwrap(), []);
+        coverage.collect(&mut engine);
+    }
+    let lines: Vec<_> = coverage.files(&[]).into_iter().flat_map(|file| file.lines).collect();
+    let never: Vec<_> = lines.iter().filter(|line| line.runs == Some(0)).collect();
+    assert!(lines.len() > 40 && never.is_empty(), "{never:#?}");
 }
 
 #[test]
