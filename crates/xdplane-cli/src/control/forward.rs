@@ -1,6 +1,6 @@
 //! Sends the commands that work on attachments to a run, where there is one.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{Command, Following, Load, find};
 use crate::args::{AttachmentCommand, LoadArgs, Target};
@@ -33,6 +33,9 @@ pub fn forward(command: &AttachmentCommand) -> Result<Option<Status>> {
         }
         _ => return Ok(None),
     };
+    // Compiling, or reading a pipe, may have taken longer than a run waits.
+    drop(run);
+    let run = find(interface)?.with_context(|| format!("{interface}: the run has ended"))?;
     run.ask(request, &files).map(Some)
 }
 

@@ -71,6 +71,8 @@ pub fn follow(shared: &Shared, interface: &str, wishes: &Following, to: &UnixStr
     let loaded = shared.running().attached().cloned();
     let mut decoder =
         Decoder::new(&loaded.with_context(|| without_programs(interface))?, &wishes.types)?;
+    // Its reader may pause for any time: the inbox has a limit.
+    to.set_write_timeout(None)?;
     let inbox = Arc::new(Inbox::default());
     shared.followers.0.lock().push(Arc::downgrade(&inbox));
     while !inbox.is_served.load(Relaxed) && !has_hung_up(to) {}

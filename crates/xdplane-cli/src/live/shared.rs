@@ -49,7 +49,7 @@ impl Shared {
     fn serve_control(self: &Arc<Self>, interface: String) -> Result<Server> {
         let (this, listener) = (Arc::clone(self), Listener::bind(&interface)?);
         Server::start("control", listener, Listener::accept, move |client| {
-            // A client that has gone away is no concern of the run's.
+            // It fails only if the client has gone away.
             let _ = commands::answer(&this, &interface, client);
         })
     }

@@ -33,7 +33,7 @@ const REPLACEMENTS: Family = family("replacements_total", "Changes of a run's pr
 #[derive(Default)]
 struct Page(BTreeMap<Family, BTreeMap<String, u64>>);
 
-/// Other tools' programs have no counters, and are left out.
+/// Other tools' programs and cgroups' filters have no counters, and are left out.
 pub fn render(attachments: &[Attached]) -> String {
     let mut page = Page::default();
     attachments
@@ -56,9 +56,8 @@ impl Page {
     fn describe(&mut self, attached: &Attached) {
         let Attached { run, totals, programs, up, owner, .. } = attached;
         let all = run.as_ref().map(|run| run.interfaces.join(","));
-        let key = if attached.interface.is_some() { "interface" } else { "cgroup" };
-        let (own, shared) =
-            ((key, attached.target()), (key, all.as_deref().unwrap_or(attached.target())));
+        let own = ("interface", attached.target());
+        let shared = ("interface", all.as_deref().unwrap_or(attached.target()));
         let backend = run.as_ref().map_or("kernel", |run| &run.backend);
         let counted = if backend == "kernel" { shared } else { own };
 

@@ -178,7 +178,12 @@ fn prefix(interface: u32) -> String {
 }
 
 fn names(interface: u32) -> io::Result<Vec<String>> {
-    let (table, prefix) = (std::fs::read("/proc/thread-self/net/unix")?, prefix(interface));
+    let table = match std::fs::read("/proc/thread-self/net/unix") {
+        // Without /proc nobody can be found, and what needs no listener should still work.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        table => table?,
+    };
+    let prefix = prefix(interface);
     let is_ours = |name: &&str| name.strip_prefix(&prefix).is_some_and(|rest| rest.len() == 16);
     let table = String::from_utf8_lossy(&table);
     let names = table.lines().filter_map(|line| Some(line.split_once(" @")?.1)).filter(is_ours);

@@ -200,6 +200,8 @@ fn a_thousand_replacements_under_load_miss_no_packet() {
             for frame in receiver.take(2 * IN_FLIGHT as usize) {
                 versions[usize::from(frame[63])] += 1;
             }
+            // Other tests need the processor too.
+            thread::sleep(std::time::Duration::from_millis(1));
         }
     });
     assert!(versions[0] == 0 && versions[1] > 0 && versions[2] > 0, "{versions:?}");
