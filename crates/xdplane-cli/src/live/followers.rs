@@ -75,7 +75,11 @@ pub fn follow(shared: &Shared, interface: &str, wishes: &Following, to: &UnixStr
     to.set_write_timeout(None)?;
     let inbox = Arc::new(Inbox::default());
     shared.followers.0.lock().push(Arc::downgrade(&inbox));
-    while !inbox.is_served.load(Relaxed) && !has_hung_up(to) {}
+    while !inbox.is_served.load(Relaxed) {
+        if has_hung_up(to) {
+            break;
+        }
+    }
     let ready = || console::say(format_args!("ready: following the events of {interface}"));
     Reply(to).send(&console::capture(ready).1)?;
 

@@ -1,6 +1,7 @@
 //! `xdplane map`, on a pinned attachment and on runs.
 
 use serde_json::json;
+use xdplane_testkit::net::{PATIENCE, wait_until};
 
 use super::Host;
 use crate::live::{PLACES, numbers};
@@ -47,9 +48,10 @@ fn a_change_takes_effect_at_once() {
         assert_eq!(found["value"], json!({"action": "DENY", "weight": -3}));
 
         host.ask("map delete rules 10.0.0.0/8").exits(0);
-        host.net.peer.sender("p0").on_queue(1).send_all(numbers(0..1));
-        host.net.peer.sender("p0").on_queue(0).send_all(numbers(0..1));
-        assert_eq!(host.send(1)["verdicts"]["PASS"], 3);
+        for queue in [0, 1, 1] {
+            host.net.peer.sender("p0").on_queue(queue).send_all(numbers(0..1));
+        }
+        assert!(wait_until(PATIENCE, || host.status()["verdicts"]["PASS"] == 3));
         for command in ["get", "delete"] {
             host.ask(&format!("map {command} rules 10.0.0.0/8")).exits(1).says("no key 10.0.0.0/8");
         }

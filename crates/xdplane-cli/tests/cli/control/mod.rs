@@ -211,7 +211,6 @@ fn a_thousand_replacements_under_load_miss_no_packet() {
     let summary = run.stop(Signal::INT).exits(0).json();
     assert_eq!([&summary["packets"], &summary["verdicts"]["TX"]], [sent, sent]);
     assert_eq!(summary["lost"], json!({}));
-    println!("{sent} packets");
 }
 
 #[test]
