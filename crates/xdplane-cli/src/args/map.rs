@@ -96,3 +96,17 @@ pub enum MapOperation {
         replace: bool,
     },
 }
+
+impl MapOperation {
+    /// The map that it names.
+    pub fn map(&self) -> Option<&str> {
+        match self {
+            Self::List => None,
+            Self::Dump { name }
+            | Self::Get { name, .. }
+            | Self::Set { name, .. }
+            | Self::Delete { name, .. }
+            | Self::Load { name, .. } => Some(name),
+        }
+    }
+}

@@ -1,12 +1,11 @@
 //! `attach`, `replace` and `detach` with `--cgroup`.
 
-use std::path::Path;
-
 use anyhow::{Result, bail, ensure};
 use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
 use xdplane::{Direction, Engine, EngineBuilder};
 
 use super::Inputs;
+use super::filters::{absent, choose, find, predecessor};
 use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
 use crate::program::Program;
 use crate::status::{Attached, Report};
@@ -75,83 +74,6 @@ pub fn detach(args: &DetachArgs, target: CgroupTarget<'_>) -> Result<Status> {
         console::print(&(console::harmless(&line) + "\n"))?;
     }
     Ok(Status::Done)
-}
-
-/// The pinned filters that a target means, of which there is at least one.
-pub fn find(
-    target: CgroupTarget<'_>,
-    pin_dir: &Path,
-) -> Result<(PinDir, Cgroup, Vec<PinnedFilter>)> {
-    let cgroup = Cgroup::open(target.path)?;
-    let Some(pins) = PinDir::open(pin_dir)? else { bail!(absent(&cgroup, pin_dir)) };
-    let filters = choose(&cgroup, pins.filters(&cgroup)?, target)?;
-    ensure!(!filters.is_empty(), absent(&cgroup, pin_dir));
-    Ok((pins, cgroup, filters))
-}
-
-/// One of some filters that all have the same maps.
-pub fn sole_owner(mut filters: Vec<PinnedFilter>) -> Result<PinnedFilter> {
-    if filters.iter().all(|filter| filter.shares_maps_with(&filters[0])) {
-        return Ok(filters.swap_remove(0));
-    }
-    bail!(
-        "several filters have maps of their own; choose with --only or --direction: {}",
-        list(&filters)
-    )
-}
-
-fn choose(
-    cgroup: &Cgroup,
-    all: Vec<PinnedFilter>,
-    target: CgroupTarget<'_>,
-) -> Result<Vec<PinnedFilter>> {
-    let is_meant = |filter: &&PinnedFilter| {
-        target.only.is_none_or(|name| name == filter.name())
-            && target.direction.is_none_or(|direction| direction == filter.direction())
-    };
-    let chosen: Vec<_> = all.iter().filter(is_meant).cloned().collect();
-    let path = cgroup.path().display();
-    ensure!(all.is_empty() || !chosen.is_empty(), "{path}: no such filter; it has {}", list(&all));
-    Ok(chosen)
-}
-
-/// The filter of the same name in that direction, or else the only one there.
-fn predecessor<'a>(
-    cgroup: &Cgroup,
-    present: &'a [PinnedFilter],
-    function: &str,
-    direction: Direction,
-) -> Result<&'a PinnedFilter> {
-    let facing: Vec<_> = present.iter().filter(|filter| filter.direction() == direction).collect();
-    let (path, all) = (cgroup.path().display(), list(present));
-    match (facing.iter().find(|filter| filter.name() == function), &facing[..]) {
-        (Some(old), _) | (None, [old]) => Ok(old),
-        (None, []) => bail!(
-            "{path}: `{function}` is for {direction}, and there is only {all} to replace; \
-             `xdplane attach` adds it"
-        ),
-        _ => bail!("{path}: say with --only which filter `{function}` replaces: {all}"),
-    }
-}
-
-fn list(filters: &[PinnedFilter]) -> String {
-    let names = filters.iter().map(|filter| format!("{} ({})", filter.name(), filter.direction()));
-    names.collect::<Vec<_>>().join(", ")
-}
-
-fn absent(cgroup: &Cgroup, pin_dir: &Path) -> String {
-    let path = cgroup.path().display();
-    let others = Direction::BOTH.into_iter().flat_map(|it| cgroup.attached(it).unwrap_or_default());
-    match others.into_iter().next() {
-        None => {
-            format!("{path}: nothing is attached; `xdplane attach PROG --cgroup {path}` does that")
-        }
-        Some(other) => format!(
-            "{path}: it has the filter {other}, which xdplane has not pinned in {}, and leaves \
-             alone; use the tool that attached it, or the --pin-dir that was given then",
-            pin_dir.display()
-        ),
-    }
 }
 
 fn announce(

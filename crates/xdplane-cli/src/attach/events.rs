@@ -21,7 +21,7 @@ pub fn events(args: &EventsArgs) -> Result<Status> {
     let (place, events) = match args.target.get()? {
         Target::Interface(name) => (name.into(), super::find(name, pin_dir)?.1.events()?),
         Target::Cgroup(target) => {
-            let filter = super::cgroup::sole_owner(super::cgroup::find(target, pin_dir)?.2)?;
+            let filter = super::filters::sole_owner(super::filters::find(target, pin_dir)?.2)?;
             (target.path.to_string_lossy(), filter.events()?)
         }
     };

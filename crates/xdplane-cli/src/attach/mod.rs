@@ -1,7 +1,8 @@
 //! `xdplane attach`, `replace` and `detach`
 
-pub mod cgroup;
+mod cgroup;
 mod events;
+pub mod filters;
 
 use std::path::Path;
 

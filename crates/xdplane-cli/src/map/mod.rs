@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::Map;
-use xdplane::attach::PinDir;
+use xdplane::attach::{PinDir, PinnedFilter};
 
 use crate::args::{MapArgs, MapOperation, MapRequest, Target};
 use crate::control::{self, Command};
@@ -38,9 +38,14 @@ pub fn map(args: &MapArgs) -> Result<Status> {
             on_pinned(args, pins, (pinned.maps(), &|name| pinned.map(name)), file)
         }
         Target::Cgroup(target) => {
-            let (pins, _, filters) = attach::cgroup::find(target, pin_dir)?;
-            let filter = attach::cgroup::sole_owner(filters)?;
-            on_pinned(args, pins, (filter.maps(), &|name| filter.map(name)), file)
+            let (pins, _, filters) = attach::filters::find(target, pin_dir)?;
+            let owners = attach::filters::map_owners(filters);
+            let all = owners.iter().flat_map(PinnedFilter::maps).collect();
+            let filter = match args.request.operation.map() {
+                Some(name) => attach::filters::owner_of(name, owners)?,
+                None => owners[0].clone(),
+            };
+            on_pinned(args, pins, (all, &|name| filter.map(name)), file)
         }
     }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use xdplane_testkit::net::BpfFs;
 use xdplane_testkit::{Cgroup, tool};
 
-use crate::support::{Folder, Run};
+use crate::support::{Folder, Run, wait_for};
 
 /// `limit` refuses long packets, and counts all that it sees.
 const FILTERS: &str = r#"
@@ -103,7 +103,9 @@ fn a_filter_stays_is_inherited_and_can_be_replaced_and_detached() {
 
     host.run("replace test.o:limit --set longest=300", &high).exits(0);
     assert!(Cgroup::sends(&low, 200));
-    //MAP
+    let seen = host.run("map --only limit get seen 0", &high).exits(0).text();
+    assert_eq!(seen.trim(), "3");
+    host.run("map get seen 0", &high).exits(2).says("admit (ingress), limit (egress)");
     let all = host.folder.run(&format!("status --pin-dir {}", host.bpffs.path().display()));
     assert!(all.exits(0).text().contains(&format!("from {}", high.display())));
 
@@ -149,6 +151,40 @@ fn the_meter_counts_each_cgroup_below_it_across_a_replacement() {
     assert_eq!(udp(&green), udp(top)[1..]);
     assert!(host.run("status", top).exits(0).text().contains("UDP in ./blue"));
     assert_eq!(host.names(top, "ingress", "attached"), ["meter_ingress"]);
+
+    host.run("attach test.o:once", top).exits(0);
+    host.run("map list", top).exits(0).prints("traffic").prints("percpu_hash").prints("kept");
+    host.run("map dump traffic", top).exits(0).prints("EGRESS");
+    host.run("map dump nothing", top).exits(2).says("traffic");
+    // `once` passes only the packet that takes its count to 1.
+    let set = format!("map set kept {} 0", host.status(top)["cgroup_id"]);
+    assert_eq!([Cgroup::sends(&blue, 1), Cgroup::sends(&blue, 1)], [true, false]);
+    host.run(&set, top).exits(0);
+    assert!(Cgroup::sends(&blue, 1));
+    host.run("map set kept 1 0", top)
+        .exits(2)
+        .says("each cgroup that its programs are attached to");
+}
+
+#[test]
+fn a_filters_events_are_followed_until_it_is_detached() {
+    let source = r#"struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } lengths SEC(".maps");
+        SEC("cgroup_skb/egress") int tell(struct __sk_buff *ctx) {
+            __u32 len = ctx->len; bpf_ringbuf_output(&lengths, &len, 4, 0); return 1;
+        }"#;
+    let (Some(host), Some(folder)) = (Host::new(), Folder::new().with_program(source)) else {
+        return;
+    };
+    let host = Host { folder, ..host };
+    let (top, pins) = (host.top.path(), host.bpffs.path().display());
+    host.run("attach test.o", top).exits(0);
+    let mut follower =
+        host.folder.start(&format!("events --cgroup {} --pin-dir {pins}", top.display()));
+    wait_for(&mut follower.stderr, "ready");
+    assert!(Cgroup::sends(top, 2));
+    wait_for(&mut follower.stdout, "1e000000");
+    host.run("detach", top).exits(0);
+    Run::finish(follower).exits(0).says("detached");
 }
 
 #[test]
