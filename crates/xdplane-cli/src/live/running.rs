@@ -32,6 +32,7 @@ pub struct Running {
 }
 
 /// Where programs run.
+#[expect(clippy::large_enum_variant, reason = "a process has one")]
 pub enum Place {
     /// The attachment comes with the first programs.
     Kernel(Option<Mode>, Option<Attachment>),
