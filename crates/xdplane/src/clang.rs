@@ -18,11 +18,14 @@ pub(crate) fn compile(source: &Path) -> Result<Vec<u8>> {
         Some(name) => vec![name.clone()],
         None => ["clang".into()].into_iter().chain(usual).map(OsString::from).collect(),
     };
+    // One folder of PATH that the user may not search turns "not found" into "denied".
+    let is_absent =
+        |kind| matches!(kind, io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied);
     for name in names {
         match command(&name, source).output() {
             Ok(output) if output.status.success() => return Ok(output.stdout),
             Ok(_) => return Err(Error::new(ErrorKind::BadFile, refusal())),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound && chosen.is_none() => {}
+            Err(cause) if is_absent(cause.kind()) && chosen.is_none() => {}
             Err(cause) => {
                 let problem = format!("cannot run {}: {cause}", name.display());
                 return Err(Error::new(ErrorKind::Io, problem));

@@ -55,6 +55,8 @@ fn programs(report: &Report) -> String {
 
 fn typed(name: Option<&String>, size: u32) -> String {
     match (name, counted(size.into(), "byte")) {
+        // A ring buffer's records have a type, but the map has no size for them.
+        (Some(name), _) if size == 0 => name.clone(),
         (Some(name), bytes) => format!("{name} ({bytes})"),
         (None, _) if size == 0 => "-".into(),
         (None, bytes) => bytes,

@@ -86,6 +86,10 @@ fn a_mistake_in_a_spec_names_its_line_and_the_fix() {
         ("expect.maps.buckets.'::1' = { prats = 1 }\nmaps.buckets = ['::1']", "no field `prats`"),
         ("set.rat = 1", "did you mean `rate`?"),
         ("maps.blocked = [\n'1.1.1.1',\n'1.1.1']", "spec.toml:8:"),
+        ("packet.udp.sport = 1", "did you mean `src_port`?"),
+        ("expect.maps.reasons.1.2.3.4 = 1", "needs quotes"),
+        ("backends = []", "nothing would run"),
+        ("[[test]]\nname = 'hollow'\nexpect.maps = {}", "expects nothing"),
         ("advance = 5", "such as \"250ms\""),
         ("name = 'two'", "spec.toml:6: duplicate key"),
         ("[[test]]\nname = 'idle'", "expects nothing"),
@@ -151,6 +155,11 @@ fn c_is_compiled_and_clangs_errors_come_through() {
         |name, value| Run::of(folder.command("run tx.c:f --generate 2 --json").env(name, value));
     assert_eq!(with("XDPLANE_CFLAGS", "-DV=XDP_TX").exits(0).json()["verdicts"]["TX"], 2);
     with("PATH", "/nowhere").refuses("needs clang");
+
+    // A `clang` that may not be run must not hide the next name.
+    folder.write("clang", "");
+    folder.write("clang-40", "");
+    with("PATH", ".").refuses("needs clang");
 }
 
 #[test]

@@ -6,6 +6,10 @@ use xdplane_object::Object;
 use super::{Answer, Diagnostic, Label, Level};
 use crate::{Error, ErrorKind, Result};
 
+const NO_EXIT: &str = "the function ends without an exit";
+const CUT_SHORT: &str = "clang leaves out what follows a sure mistake; look for a pointer that is \
+                         used here on the side of its test where it is NULL";
+
 /// Gives back an error that is not about the object called `name`.
 pub(super) fn of_engine(
     error: Error,
@@ -32,7 +36,11 @@ pub(super) fn of_engine(
             placed.as_ref().map_or(reason.to_string(), |(_, rest)| format!("{lead}{rest}"));
         let program = &object.programs[index].name;
         let labels = placed.into_iter().map(|(label, _)| label).collect();
-        Diagnostic { labels, ..Diagnostic::new(Level::Unsupported, "engine", program, message) }
+        let mut found = Diagnostic::new(Level::Unsupported, "engine", program, message);
+        if found.message.starts_with(NO_EXIT) {
+            (found.message, found.help) = (NO_EXIT.into(), Some(CUT_SHORT.into()));
+        }
+        Diagnostic { labels, ..found }
     };
     Ok(reasons.iter().map(diagnose).collect())
 }

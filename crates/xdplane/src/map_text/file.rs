@@ -3,7 +3,7 @@
 use super::header::{self, Header};
 use super::line::Reader;
 use super::row::Row;
-use super::{Problem, Types, words};
+use super::{Problem, Types, prefix, words};
 use crate::text_file;
 
 const MAX_HEADINGS: usize = 8;
@@ -30,6 +30,7 @@ impl<'a> Table<'a> {
         let mut table = Self { text, bytes, row_size, key_size, lines, headings, missing };
         let mut reader = Reader::new(row);
         let (mut out, mut has_values, mut first_gap) = (vec![0; row_size], false, None);
+        let (mut may_be_lengths, mut first_network) = (types.key.unfolded.is_some(), None);
         for (number, line) in text_file::raw_lines(text) {
             let line = words::without_comment(line);
             if is_blank(line) || reader.header.as_ref().is_some_and(|header| header.line == line) {
@@ -45,6 +46,21 @@ impl<'a> Table<'a> {
             if !reader.had_value && line.ends_with([',', ';']) {
                 first_gap.get_or_insert(number);
             }
+            if may_be_lengths {
+                let prefix = prefix::in_two_columns(line).filter(|_| reader.had_value);
+                may_be_lengths = prefix.is_some();
+                let network = prefix.filter(|net| net.prefix_len() < net.max_prefix_len());
+                first_network = first_network.or(network.map(|network| (number, network)));
+            }
+        }
+        may_be_lengths &= !reader.header.as_ref().is_some_and(Header::tells_of_lengths);
+        if let Some((number, network)) = first_network.filter(|_| may_be_lengths) {
+            let (address, most) = (network.addr(), network.max_prefix_len());
+            let problem = format!(
+                "the second column may be lengths or values; write {network}, or \
+                 {address}/{most} before a value"
+            );
+            return Err(table.at_line(number, problem));
         }
         if let Some(number) = first_gap.filter(|_| has_values) {
             return Err(table.at_line(number, "the value's cell is empty, but others are not"));
@@ -53,7 +69,7 @@ impl<'a> Table<'a> {
         match table.headings.last() {
             // An error page in place of a list must not pass for an empty one.
             Some(&(number, line))
-                if table.lines.is_empty() && !Header::new(line, &reader.row).is_certain() =>
+                if table.lines.is_empty() && !Header::new(line, "", &reader.row).is_certain() =>
             {
                 let problem = reader.entry(line, &mut out).err().unwrap_or_default();
                 Err(table.at_line(number, problem))
@@ -71,10 +87,10 @@ impl<'a> Table<'a> {
         out: &mut [u8],
     ) -> bool {
         let bare = line.split(" ;").next().unwrap_or(line);
-        let above = self.headings.last().map(|&(_, above)| Header::new(above, &reader.row));
+        let above = self.headings.last().map(|&(_, above)| Header::new(above, line, &reader.row));
         reader.restart(above.filter(|header| header.suits(line) || header.suits(bare)));
         let is_heading = line.starts_with("sep=")
-            || Header::new(line, &reader.row).is_certain()
+            || Header::new(line, "", &reader.row).is_certain()
             || reader.entry(line, out).is_err()
                 && !reader.header.as_ref().is_some_and(Header::is_certain)
                 && header::is_prose(bare, &reader.row);

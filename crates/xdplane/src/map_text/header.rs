@@ -6,7 +6,9 @@ use super::shape::join;
 use super::words::{self, Word};
 
 /// Columns that are for people, unless a field has the name.
-const REMARKS: &str = "comment comments description note notes remark remarks";
+const REMARKS: &str = "comment comments description note notes remark remarks added updated date";
+/// So are these, if they hold words where the map takes a number.
+const LABELS: &str = "reason name label source category country owner ticket reference";
 const LENGTHS: &str = "prefixlen prefix_len prefix_length length len bits mask netmask subnet_mask";
 const KEYS: &str = "key keys ip ips address addresses addr prefix prefixes cidr network ip_address";
 const VALUES: &str = "value values count action";
@@ -42,7 +44,8 @@ pub(super) fn is_prose(line: &str, row: &Row<'_>) -> bool {
     let is_word = |text: &str| {
         let text = text.trim_end_matches([':', '.']);
         text.starts_with(|first: char| first.is_alphabetic() || "-=*".contains(first))
-            && !text.contains(['.', ':', '/'])
+            && !text.contains(['.', ':'])
+            && !(text.contains('/') && text.contains(|letter: char| letter.is_ascii_digit()))
             && !text.trim_start_matches('-').starts_with(|first: char| first.is_ascii_digit())
     };
     let takes_names = if row.key.columns.is_empty() { &row.value } else { &row.key }.takes_names();
@@ -54,13 +57,15 @@ pub(super) fn is_prose(line: &str, row: &Row<'_>) -> bool {
 }
 
 impl<'a> Header<'a> {
-    pub fn new(line: &'a str, row: &Row<'_>) -> Self {
+    /// `below` is the table's first row, if that is known.
+    pub fn new(line: &'a str, below: &str, row: &Row<'_>) -> Self {
         let is_used = |&mark: &char| words::outside(line).any(|(_, letter)| letter == mark);
         let separator = ['\t', ';', ','].into_iter().find(is_used);
         let separator = separator.filter(|_| !line.contains("\t\t"));
-        let mut columns = Vec::new();
+        let (mut columns, mut samples) = (Vec::new(), words::cells(below, separator));
         for cell in words::cells(line, separator) {
-            columns.push(Self::column(words::unquote(cell), row, &columns));
+            let sample = words::unquote(samples.next().unwrap_or_default());
+            columns.push(Self::column(words::unquote(cell), sample, row, &columns));
         }
         while columns.pop_if(|column| *column == Column::Unknown(String::new())).is_some() {}
         let known = columns.iter().filter(|column| !matches!(column, Column::Unknown(_))).count();
@@ -69,7 +74,7 @@ impl<'a> Header<'a> {
         header
     }
 
-    fn column(title: &str, row: &Row<'_>, earlier: &[Column]) -> Column {
+    fn column(title: &str, sample: &str, row: &Row<'_>, earlier: &[Column]) -> Column {
         let name = title.to_lowercase().replace([' ', '-'], "_");
         let is_in = |known: &str| known.split(' ').any(|known| known == name);
         let is_free = |column: &Column| !earlier.contains(column);
@@ -88,7 +93,14 @@ impl<'a> Header<'a> {
         let length =
             (row.key.layout.unfolded.is_some() && is_in(LENGTHS)).then_some(Column::Length);
         let guesses = [length, only(&row.key, KEYS), only(&row.value, VALUES)];
-        let remark = is_in(REMARKS).then_some(Column::Remark);
+        let is_label = is_in(LABELS)
+            && sample.starts_with(char::is_alphabetic)
+            && !sample.contains(':')
+            && row.value.columns.len() == 1
+            && !row.key.takes_names()
+            && row.value.layout.parse(sample).is_err()
+            && !row.value.takes_names();
+        let remark = (is_in(REMARKS) || is_label).then_some(Column::Remark);
         let found = named.chain(guesses.into_iter().flatten()).find(is_free).or(remark);
         found.unwrap_or_else(|| Column::Unknown(title.into()))
     }
@@ -117,6 +129,11 @@ impl<'a> Header<'a> {
     /// Whether every cell names something, so that the line is surely no entry.
     pub fn is_certain(&self) -> bool {
         self.known == self.columns.len() && self.known > 0
+    }
+
+    /// Whether it settles if a column of numbers holds the lengths of prefixes.
+    pub fn tells_of_lengths(&self) -> bool {
+        self.is_certain() || self.columns.contains(&Column::Length)
     }
 
     /// Whether it heads a table whose first row is `line`, and is not just a title above it.

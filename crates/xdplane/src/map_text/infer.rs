@@ -20,7 +20,8 @@ const SURE_ADDRESS: &str = "addr address saddr daddr srcip dstip gateway nexthop
 const OWNER: &str =
     "src dst source dest destination client server peer local remote target backend";
 /// A map of such a name, with a key of 4 bytes.
-const LIST: &str = "blocklist blacklist denylist allowlist whitelist blocked banned sources";
+const LIST: &str = "blocklist blacklist denylist allowlist whitelist blocked banned sources \
+                    hosts clients attackers";
 const MAC: &str = "mac smac dmac hwaddr lladdr ether eth";
 const NUMBER: &str = "seq ack spi vni id idx index label len length mark cookie csum checksum \
                       count counter packets bytes flags num port ports proto protocol version";

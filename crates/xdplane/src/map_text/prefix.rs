@@ -2,8 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::Problem;
+use ipnet::IpNet;
+
 use super::shape::{Form, Member, Role, Shape};
+use super::{Problem, words};
 
 /// The bytes of the length, with which every key starts.
 pub(super) const LENGTH: usize = 4;
@@ -94,6 +96,14 @@ pub(super) fn length(text: &str, most: usize) -> Result<usize, Problem> {
 pub(super) fn is_mask(text: &str) -> bool {
     text.starts_with("255.")
         && text.parse::<Ipv4Addr>().is_ok_and(|mask| ipnet::ipv4_mask_to_prefix(mask).is_ok())
+}
+
+/// The prefix that a line such as `10.0.0.0,8` may mean.
+pub(super) fn in_two_columns(line: &str) -> Option<IpNet> {
+    let [address, length, ..] = words::of(line)[..] else { return None };
+    let address = words::unquote(address.text).parse().ok()?;
+    let length = words::unquote(length.text).parse().ok().filter(|&length| length >= 8)?;
+    IpNet::new(address, length).ok().filter(|prefix| prefix.network() == address)
 }
 
 pub(super) fn stored_length(key: &[u8]) -> usize {

@@ -1,5 +1,7 @@
 //! Turns the words of a line into a key and a value.
 
+use std::net::Ipv4Addr;
+
 use super::read::is_given;
 use super::shape::{Form, Layout, Part, no_field};
 use super::words::{self, Word};
@@ -101,7 +103,7 @@ impl<'a> Row<'a> {
         }
         let share = self.key.share(words);
         let (key_words, value_words) = words.split_at_mut(share);
-        self.check_for_mask(key_words, value_words)?;
+        self.check_second_address(key_words, value_words)?;
         self.key.read(key_words, key)?;
         if value_words.is_empty() {
             value.copy_from_slice(self.one.as_ref()?);
@@ -110,16 +112,29 @@ impl<'a> Row<'a> {
         self.value.read(value_words, value).map(|()| true)
     }
 
-    /// In `10.0.0.0 255.0.0.0` the mask would pass for a value.
-    fn check_for_mask(&self, key: &[Word<'_>], value: &[Word<'_>]) -> Result<(), Problem> {
-        let (Some(address), Some(Word { name: None, text })) = (key.last(), value.first()) else {
+    /// A mask, the end of a range or a list's next address would pass for a bare address's value.
+    fn check_second_address(&self, key: &[Word<'_>], value: &[Word<'_>]) -> Result<(), Problem> {
+        let (Some(first), Some(Word { name: None | Some("value"), text })) =
+            (key.last(), value.first())
+        else {
             return Ok(());
         };
-        let (address, mask) = (words::unquote(address.text), words::unquote(text));
-        match self.key.layout.unfolded.is_some() && !address.contains('/') && prefix::is_mask(mask)
-        {
-            true => Err(format!("join the mask to its address, as in {address}/{mask}")),
-            false => Ok(()),
+        let (first, second) = (words::unquote(first.text), words::unquote(text));
+        let takes_number = || {
+            let form = self.value.columns.first().map(|(_, part)| &part.shape.form);
+            matches!(form, Some(Form::Typed { .. }))
+        };
+        if self.key.layout.unfolded.is_none() || first.contains('/') {
+            Ok(())
+        } else if prefix::is_mask(second) {
+            Err(format!("join the mask to its address, as in {first}/{second}"))
+        } else if second.parse::<Ipv4Addr>().is_ok() && takes_number() {
+            Err(format!(
+                "`{second}` would be the value of {first}; give each prefix a line of its own, \
+                 or a length if that is meant"
+            ))
+        } else {
+            Ok(())
         }
     }
 }

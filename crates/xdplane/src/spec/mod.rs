@@ -143,6 +143,9 @@ fn check_format(root: &Node) -> Result<()> {
 }
 
 fn check_scope(scope: &Node) -> Result<()> {
+    if let Some(list) = scope.get("backends").filter(|list| list.items().is_empty()) {
+        return Err(list.error("`backends` is empty, so nothing would run"));
+    }
     for name in scope.get("backends").map_or(&[][..], Node::items) {
         if !BACKENDS.contains(&name.string()?) {
             return Err(name.unknown("back end", &name.text(), BACKENDS.into_iter()));

@@ -8,6 +8,21 @@ use xdplane_object::value::nearest;
 
 use crate::{Error, ErrorKind, Result};
 
+/// What C and other tools call things, and the keys that say the same.
+const SYNONYMS: [(&str, &str); 11] = [
+    ("saddr", "src"),
+    ("daddr", "dst"),
+    ("sport", "src_port"),
+    ("dport", "dst_port"),
+    ("source", "src_port"),
+    ("dest", "dst_port"),
+    ("proto", "protocol"),
+    ("ip", "ipv4"),
+    ("version", "format"),
+    ("globals", "set"),
+    ("expected", "expect"),
+];
+
 /// A value with the key that it has in its table.
 #[derive(Clone, Debug)]
 pub(super) struct Node {
@@ -121,7 +136,8 @@ impl Node {
             letters
         };
         let shuffled = || known.clone().find(|known| sorted(known) == sorted(name));
-        self.error(match nearest(name, known.clone()).or_else(shuffled) {
+        let synonym = known.clone().find(|&known| SYNONYMS.contains(&(name, known)));
+        self.error(match synonym.or_else(|| nearest(name, known.clone())).or_else(shuffled) {
             Some(nearest) => format!("unknown {sort} `{name}`; did you mean `{nearest}`?"),
             None => format!("unknown {sort} `{name}`; choose from: {}", crate::error::list(known)),
         })
@@ -141,6 +157,15 @@ impl Node {
         match &self.value {
             Value::List(items) => items,
             _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// This entry's key as a map's. TOML makes tables of `192.0.2.1` without its quotes.
+    pub fn map_key(&self) -> Result<&str> {
+        let is_number = |node: &Node| node.key.starts_with(|first: char| first.is_ascii_digit());
+        match is_number(self) && self.entries().is_ok_and(|inner| inner.iter().any(is_number)) {
+            true => Err(self.error("a key with dots needs quotes, as in \"192.0.2.1\"")),
+            false => Ok(&self.key),
         }
     }
 

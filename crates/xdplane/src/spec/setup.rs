@@ -81,7 +81,7 @@ pub(super) fn fill_maps(scope: &Node, folder: &Path, engine: &Engine) -> Result<
 }
 
 fn insert(map: &Map, entry: &Node) -> Result<()> {
-    let key = entry.check(map.parse_key(&entry.key))?;
+    let key = entry.check(map.parse_key(entry.map_key()?))?;
     entry.check(map.parse_value(&entry.text()).and_then(|value| map.insert(key, value)))
 }
 

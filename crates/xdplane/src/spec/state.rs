@@ -42,7 +42,7 @@ impl Checker<'_> {
 
     fn entry(&mut self, entry: &Node, map: &Map) -> Result<()> {
         let what = format!("{}[{}]", map.name(), entry.key);
-        match lookup(entry, &entry.key, map)? {
+        match lookup(entry, entry.map_key()?, map)? {
             Some(value) => self.value(entry, &what, &map.types().value, &value)?,
             None => self.fail(entry, &what, entry.text(), "no entry"),
         }

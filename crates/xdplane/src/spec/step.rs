@@ -70,7 +70,9 @@ impl Step {
     }
 
     pub fn expects_something(&self) -> bool {
-        self.node.table("expect").is_ok_and(|entries| !entries.is_empty())
+        // An empty list says that there is nothing; an empty table says nothing.
+        let is_empty = |node: &Node| node.entries().is_ok_and(<[_]>::is_empty);
+        self.node.table("expect").is_ok_and(|entries| !entries.iter().all(is_empty))
     }
 
     pub fn run(

@@ -159,6 +159,9 @@ fn a_file_gives_the_same_entries_however_it_was_saved() {
         "Blocked networks, 2024-05-01\n\nNetwork;Score\n10.0.0.0/8;5\n192.0.2.1;1\n",
         "sep=;\nvalue ; prefix\n5 ; 10.0.0.0/8\n1 ; 192.0.2.1\n",
         ",ip,mask,weight,comment\n0,10.0.0.0,255.0.0.0,5,\"big, bad\"\n1,192.0.2.1,32,1,Bob's host\n",
+        "IP/CIDR,Value\n10.0.0.0/8,5\n192.0.2.1,1\n",
+        "cidr,reason,score,added\n10.0.0.0/8,bot net,5,2024-01-02\n192.0.2.1,,1,\n",
+        "prefix,reason\n10.0.0.0/8,5\n192.0.2.1,1\n",
         "ip\tcount\n10.0.0.0/8\t\t5\nip\tcount\n192.0.2.1\t1\n",
     ];
     for file in files.iter().map(|file| file.as_bytes()).chain([&utf16[..]]) {
@@ -167,6 +170,15 @@ fn a_file_gives_the_same_entries_however_it_was_saved() {
         let loaded = map.load_text("list.txt", file).unwrap_or_else(|e| panic!("{text}: {e}"));
         assert_eq!(contents(&map), ["10.0.0.0/8 5", "192.0.2.1/32 1"], "{text}");
         assert_eq!(loaded.entries(), 2);
+    }
+}
+
+#[test]
+fn values_that_only_resemble_a_part_of_the_key_are_values() {
+    for file in ["ip,value\n10.0.0.0,8", "10.0.0.0 8\n10.0.0.1 8", "10.0.0.0/32 8.0.0.0"] {
+        let Some(map) = map("v4") else { return };
+        map.load_text("list", file).unwrap();
+        assert_eq!(contents(&map)[0], "10.0.0.0/32 8", "{file}");
     }
 }
 
@@ -180,7 +192,12 @@ fn a_header_may_put_fields_in_any_order() {
 
 #[test]
 fn a_mistake_names_its_line_and_loads_nothing() {
-    let cases: [(&str, &str, &[&str]); 24] = [
+    let cases: [(&str, &str, &[&str]); 29] = [
+        ("v4", "10.0.0.1,10.0.0.9", &[":1:", "a line of its own"]),
+        ("v4", "ip,last\n10.0.0.1,10.0.0.9", &[":2:", "a line of its own"]),
+        ("v4", "ip,subnet\n10.0.0.0,255.0.0.0", &[":2:", "10.0.0.0/255.0.0.0"]),
+        ("v4", "1.1.1.1,32\n10.0.0.0,8", &[":2:", "write 10.0.0.0/8, or 10.0.0.0/32"]),
+        ("v6", "ip;cidr\n2001:db8::;32", &[":2:", "lengths or values"]),
         ("v4", "10.0.0.0/8\n10.0.0.256\n", &["list.txt:2:", "`10.0.0.256` is not an IPv4"]),
         ("v4", "1O.0.0.0/8\n10.0.0.1\n", &["list.txt:1:", "1O.0.0.0"]),
         ("v4", "l0.0.0.0/8\n10.0.0.1\n", &["list.txt:1:"]),

@@ -141,6 +141,18 @@ fn constants_decide_what_is_reached_and_tail_calls_are_followed() {
 }
 
 #[test]
+fn a_function_that_clang_cut_short_is_explained() {
+    let source = "XDP { __u32 key = 0; if (ctx->rx_queue_index) return XDP_DROP;
+        __u64 *last = bpf_map_lookup_elem(&table, &key);
+        if (last) { bpf_map_delete_elem(&table, &key); return XDP_PASS; }
+        if (bpf_ktime_get_ns() > last[1]) *last = 0; return ++*last & 3; }";
+    let Some(object) = compile(source) else { return };
+    let found = unprivileged(Check::new(builder(&object))).diagnostics.remove(0);
+    assert_eq!(line(&found, 0), Some(4));
+    assert_says(found.help.unwrap(), &["where it is NULL"]);
+}
+
+#[test]
 fn the_builtins_are_clean() {
     for name in Object::builtins() {
         let report = unprivileged(Check::new(Engine::builder(&Object::builtin(name).unwrap())));
