@@ -25,11 +25,20 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
     lines.push(String::new());
     let outcome = &trace.outcome;
     lines.extend(trace.changes.iter().map(|change| format!("changed: {change}")));
-    lines.extend(events.iter().map(|event| format!("event: {}", console::json(event))));
+    lines.extend(events.iter().map(event));
     lines.extend(outcome.fault().map(|fault| format!("fault: {fault}")));
     lines.push(format!("verdict: {}", outcome.verdict()));
     text.extend(lines.iter().map(|line| harmless(line) + "\n"));
     text
+}
+
+/// Where it went, and the most readable of its forms.
+fn event(event: &Value) -> String {
+    let first = |keys: &[&str]| keys.iter().find_map(|key| event.get(key)).unwrap_or(&Value::Null);
+    let origin = first(&["map", "kind"]).as_str().unwrap_or_default();
+    let record = console::json(first(&["text", "fields", "value", "data"]));
+    let rest = event["rest"].as_str().map(|rest| format!(", then {rest}")).unwrap_or_default();
+    format!("event: {origin} {record}{rest}")
 }
 
 fn place(step: &Step) -> String {

@@ -157,3 +157,11 @@ fn a_cgroup_filter_has_its_context_and_leaves_the_packet_alone() {
     let text = run.prints("bpf_skb_cgroup_id(ctx)").prints("protocol=17}].packets: 1 -> 2").text();
     assert!(!text.contains("= packet") && text.ends_with("verdict: PASS\n"), "{text}");
 }
+
+#[test]
+fn an_event_shows_its_addresses_as_addresses() {
+    let folder = Folder::new();
+    folder.write("list.txt", "0.0.0.0/0");
+    let run = folder.run("trace block --generate 9 --map blocked=list.txt --verdict drop");
+    run.exits(0).prints(r#"event: drops {"source":"10."#).prints(r#""reason":"BLOCKED""#);
+}
