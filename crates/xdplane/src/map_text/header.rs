@@ -43,9 +43,10 @@ pub(super) fn is_prose(line: &str, row: &Row<'_>) -> bool {
     };
     let is_word = |text: &str| {
         let text = text.trim_end_matches([':', '.']);
+        let is_prefix = text.contains('/') && text.contains(|letter: char| letter.is_ascii_digit());
         text.starts_with(|first: char| first.is_alphabetic() || "-=*".contains(first))
             && !text.contains(['.', ':'])
-            && !(text.contains('/') && text.contains(|letter: char| letter.is_ascii_digit()))
+            && !is_prefix
             && !text.trim_start_matches('-').starts_with(|first: char| first.is_ascii_digit())
     };
     let takes_names = if row.key.columns.is_empty() { &row.value } else { &row.key }.takes_names();
