@@ -18,6 +18,9 @@ const SPIN: Duration = Duration::from_micros(50);
 pub(super) const RETRY: Duration = Duration::from_millis(1);
 /// How often to see whether sockets' readers are still serving their queues.
 const LOOK: Duration = Duration::from_millis(20);
+/// How long a busy worker goes without a look at the idle queues, for each one that there is. The
+/// looks then take the same small share of its time however many they are.
+const NEGLECT: Duration = Duration::from_micros(3);
 
 pub(super) fn allowed_cpus() -> Vec<usize> {
     // The calling thread may have been pinned, which says nothing of the process.
@@ -45,19 +48,18 @@ pub(super) fn start(
     })
 }
 
-fn work(lane: &Mutex<Lane>, index: usize, common: &Common) {
+fn work(shared: &Mutex<Lane>, index: usize, common: &Common) {
     let (mut patience, mut looked) = (Patience::new(common), Instant::now());
     let mut signals = Vec::new();
     loop {
-        let mut lane = lane.lock();
+        let mut lane = shared.lock();
         if !lane.has_worker {
             return;
         }
+        lane.busy.clear();
         let mut packets = lane.read_mail();
         for at in 0..lane.queues.len() {
-            if is_ours(&lane, &lane.queues[at]) {
-                packets += lane.serve(at);
-            }
+            packets += serve(&mut lane, at);
         }
         let unsent = lane.flush();
         let has_readers = lane.queues.iter().any(|queue| has_reader(&lane, queue));
@@ -66,7 +68,12 @@ fn work(lane: &Mutex<Lane>, index: usize, common: &Common) {
             lane.queues.iter_mut().flat_map(|queue| &mut queue.inlet).for_each(|inlet| inlet.age());
         }
         if packets > 0 {
+            let idle = (lane.queues.len() - lane.busy.len()) as u32;
+            drop(lane);
             patience.reset();
+            if idle > 0 {
+                serve_busy(shared, (NEGLECT * idle).min(RETRY));
+            }
             continue;
         }
         let is_held_back = common.is_at_limit();
@@ -81,6 +88,34 @@ fn work(lane: &Mutex<Lane>, index: usize, common: &Common) {
             Patience::pause();
         }
         signals.clear();
+    }
+}
+
+#[inline]
+fn serve(lane: &mut Lane, at: usize) -> usize {
+    let packets = if is_ours(lane, &lane.queues[at]) { lane.serve(at) } else { 0 };
+    if packets > 0 {
+        lane.busy.add(at);
+    }
+    packets
+}
+
+/// Serves only the queues that have just had packets, until they run out or the time is up.
+fn serve_busy(shared: &Mutex<Lane>, time: Duration) {
+    let start = Instant::now();
+    loop {
+        let lane = &mut *shared.lock();
+        if !lane.has_worker {
+            return;
+        }
+        let mut packets = lane.read_mail();
+        for listed in 0..lane.busy.len() {
+            packets += serve(lane, lane.busy[listed]);
+        }
+        lane.flush_busy();
+        if packets == 0 || start.elapsed() >= time {
+            return;
+        }
     }
 }
 

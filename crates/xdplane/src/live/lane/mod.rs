@@ -4,6 +4,7 @@
 //! descriptor. Whoever has work for it locks it for one batch: its worker thread, a socket's
 //! reader, or the control side. So every change happens between batches.
 
+mod busy;
 mod inlet;
 mod jumbo;
 mod mail;
@@ -16,6 +17,7 @@ mod send;
 use std::mem;
 use std::sync::Arc;
 
+use busy::Busy;
 pub(super) use inlet::{Inlet, Reader};
 pub(super) use mail::Mailbox;
 pub(super) use pass::{Host, PassTo};
@@ -41,6 +43,7 @@ pub(super) struct Lane {
     pub sides: Vec<Side>,
     pub clocks: Offsets,
     pub has_worker: bool,
+    pub busy: Busy,
     common: Arc<Common>,
     /// What has yet to be posted to each lane.
     outbox: mail::Outbox,
@@ -66,6 +69,17 @@ pub(super) struct Queue {
     /// Whether it has been given packets that the driver has not taken.
     pub needs_doorbell: bool,
     losses_counted: Losses,
+}
+
+impl Queue {
+    /// Returns whether something is still waiting to be sent.
+    #[inline]
+    fn flush(&mut self, pool: &mut Pool) -> bool {
+        self.needs_doorbell = self.needs_doorbell && !self.port.ring_doorbell();
+        self.port.complete(&mut pool.free);
+        self.port.fill(&mut pool.free, self.quota);
+        self.needs_doorbell
+    }
 }
 
 /// What a lane knows of an interface.
@@ -107,6 +121,7 @@ impl Lane {
             sides: Vec::new(),
             clocks: Offsets::now(),
             has_worker: false,
+            busy: Busy::default(),
             common: Arc::clone(common),
             outbox: mail::Outbox::default(),
             staging: None,
@@ -153,17 +168,18 @@ impl Lane {
     /// ones for receiving. Returns whether something is still waiting to be sent.
     #[inline]
     pub fn flush(&mut self) -> bool {
-        let mut unsent = false;
-        for queue in &mut self.queues {
-            if queue.needs_doorbell {
-                queue.needs_doorbell = !queue.port.ring_doorbell();
-                unsent |= queue.needs_doorbell;
-            }
-            queue.port.complete(&mut self.pool.free);
-            queue.port.fill(&mut self.pool.free, queue.quota);
-        }
+        let unsent = self.queues.iter_mut().fold(false, |any, it| any | it.flush(&mut self.pool));
         self.outbox.post(&self.common.mailboxes);
         unsent
+    }
+
+    /// As [`flush`](Self::flush), for the [`busy`](Self::busy) queues alone.
+    #[inline]
+    pub fn flush_busy(&mut self) {
+        for &at in self.busy.iter() {
+            self.queues[at].flush(&mut self.pool);
+        }
+        self.outbox.post(&self.common.mailboxes);
     }
 
     /// Serves what has already arrived on a queue, and no more however fast it comes.

@@ -41,6 +41,7 @@ impl Lane {
         let queue = &mut self.queues[at];
         let taken = queue.port.transmit(pieces);
         queue.needs_doorbell = true;
+        self.busy.add(at);
         let side = &mut self.sides[queue.side];
         let packets = if side.multi_buffer { port::measure(&pieces[..taken]).0 } else { taken };
         side.report.counts.queued += packets as u64;

@@ -1,0 +1,35 @@
+//! The queues that have had packets lately, so that a worker can pass over the others.
+
+use std::ops::Deref;
+
+/// A set of places in a lane's queues.
+#[derive(Debug, Default)]
+pub(in crate::live) struct Busy {
+    places: Vec<usize>,
+    /// By place.
+    is_listed: Vec<bool>,
+}
+
+impl Busy {
+    #[inline]
+    pub fn add(&mut self, at: usize) {
+        if self.is_listed.get(at) != Some(&true) {
+            self.is_listed.resize(self.is_listed.len().max(at + 1), false);
+            self.is_listed[at] = true;
+            self.places.push(at);
+        }
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.places.drain(..).for_each(|at| self.is_listed[at] = false);
+    }
+}
+
+impl Deref for Busy {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.places
+    }
+}
