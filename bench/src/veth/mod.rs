@@ -20,7 +20,7 @@ struct Side<'a> {
     name: &'static str,
     /// The packets so far.
     count: Box<dyn FnMut() -> Result<u64> + 'a>,
-    veth: Veth,
+    veth: &'a Veth,
     offered: u64,
 }
 
@@ -40,7 +40,8 @@ pub fn measure(effort: Effort) -> Result<()> {
             anyhow::Ok(scope.spawn(|| receive(socket, &packets, &is_over)))
         })??;
         let count = Box::new(|| Ok(packets.load(Relaxed)));
-        let compared = compare(effort, Side { name: "xdplane Socket", count, veth, offered: 0 });
+        let compared =
+            compare(effort, Side { name: "xdplane Socket", count, veth: &veth, offered: 0 });
         is_over.store(true, Relaxed);
         ours.join().expect("the receiver does not panic").and(compared)
     })
@@ -60,14 +61,15 @@ fn receive(mut socket: Socket, packets: &AtomicU64, is_over: &AtomicBool) -> Res
 }
 
 fn compare(effort: Effort, ours: Side<'_>) -> Result<()> {
-    let mut sides = vec![ours];
-    for (name, library, arguments) in [
+    let pairs = [pair()?, pair()?, pair()?];
+    let peers = [
         ("libxdp, sleeping in poll", "xdp", &["poll"][..]),
         ("libxdp, spinning", "xdp", &["spin"]),
         ("libpcap", "pcap", &[]),
-    ] {
-        let veth = pair()?;
-        match Peer::start(&veth, library, arguments) {
+    ];
+    let mut sides = vec![ours];
+    for ((name, library, arguments), veth) in peers.into_iter().zip(&pairs) {
+        match Peer::start(veth, library, arguments) {
             Ok(mut peer) => {
                 sides.push(Side {
                     name,

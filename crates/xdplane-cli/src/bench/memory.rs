@@ -12,6 +12,8 @@ use super::measure::Samples;
 use super::paths::{Fate, Path, Reader};
 
 const NAME: &str = "measured";
+/// How often a worker's progress is read. Most such spans hold no pause of the scheduler's making.
+const GLANCE: Duration = Duration::from_micros(150);
 
 /// A port that is flooded during its turns.
 pub struct Port {
@@ -62,11 +64,11 @@ impl Port {
 /// Times a worker, by what it takes from the flood.
 fn watch(wire: &MemoryInterface, effort: Effort) -> Result<f64> {
     let mut seen = u64::MAX;
-    effort.time(|| {
+    Effort { turn: 4 * effort.turn, ..effort }.time(|| {
         let (start, before) = (Instant::now(), seen);
         while seen == before {
             ensure!(start.elapsed().as_secs() < 30, "a worker takes no packets");
-            sleep(effort.turn / 2);
+            sleep(GLANCE);
             seen = wire.pending();
         }
         Ok((before - seen) as usize)
