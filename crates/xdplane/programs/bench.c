@@ -3,19 +3,21 @@
 
 enum { MAP_ARRAY = 2, MAP_DEVMAP = 14, MAP_XSKMAP = 17 };
 enum { BROADCAST = 8 };
-enum { IS_ON, PACKETS };
+enum { IS_ON, PACKETS, MULTIPLIES };
 
-#define MAP(name, kind, value_type) \
+#define MAP(name, kind, value_type, entries) \
 	struct { \
 		MAP_NUMBER(type, kind); \
-		MAP_NUMBER(max_entries, 2); \
+		MAP_NUMBER(max_entries, entries); \
 		MAP_TYPE(key, __u32); \
 		MAP_TYPE(value, value_type); \
 	} name SEC(".maps")
 
-MAP(state, MAP_ARRAY, __u64);
-MAP(ports, MAP_DEVMAP, __u32);
-MAP(sockets, MAP_XSKMAP, __u32);
+MAP(state, MAP_ARRAY, __u64, 3);
+MAP(ports, MAP_DEVMAP, __u32, 2);
+MAP(sockets, MAP_XSKMAP, __u32, 1);
+/* The same port in every entry. */
+MAP(echoes, MAP_DEVMAP, __u32, 128);
 
 SEC("xdp")
 int to_socket(struct xdp_md *ctx)
@@ -50,11 +52,18 @@ INLINE int goes_on(struct xdp_md *ctx)
 	return *is_on != 0;
 }
 
-/* While it is off, this is a drop that counts. */
+/* Sends frames back, and on request makes many of one. While it is off, it is a drop that counts. */
 SEC("xdp")
 int mirror(struct xdp_md *ctx)
 {
-	return goes_on(ctx) ? XDP_TX : XDP_DROP;
+	if (!goes_on(ctx))
+		return XDP_DROP;
+	__u32 key = MULTIPLIES;
+	__u64 *multiplies = bpf_map_lookup_elem(&state, &key);
+	if (!multiplies || !*multiplies)
+		return XDP_TX;
+	*multiplies = 0;
+	return bpf_redirect_map(&echoes, 0, BROADCAST);
 }
 
 /* Faces a mirror. Each time that a frame comes round, a copy leaves by the other port. */

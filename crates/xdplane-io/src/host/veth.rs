@@ -74,13 +74,13 @@ impl Link {
         told.map_err(while_trying("add an address"))
     }
 
-    /// Sends a frame out of it `count` times.
-    pub fn send(&self, frame: &[u8], count: usize) -> io::Result<()> {
+    /// Sends a frame out of it.
+    pub fn send(&self, frame: &[u8]) -> io::Result<()> {
         let socket =
             socket_with(AddressFamily::PACKET, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
         // The queueing discipline of a new interface drops everything for a while.
         sys::set_option(&socket, libc::SOL_PACKET, libc::PACKET_QDISC_BYPASS, 1)?;
-        let sent = (0..count).try_for_each(|_| sys::send_frame(&socket, self.index, frame));
+        let sent = sys::send_frame(&socket, self.index, frame);
         sent.map_err(while_trying("send a frame"))
     }
 }

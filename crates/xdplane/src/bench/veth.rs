@@ -25,6 +25,7 @@ const FRAMES: usize = 128;
 /// The keys of `state` in `programs/bench.c`.
 const IS_ON: [u8; 4] = 0_u32.to_ne_bytes();
 const PACKETS: [u8; 4] = 1_u32.to_ne_bytes();
+const MULTIPLIES: [u8; 4] = 2_u32.to_ne_bytes();
 
 /// The namespaces, with nothing on the receiver's interface yet.
 #[derive(Debug)]
@@ -33,7 +34,7 @@ pub struct Veth {
     sender: Namespace,
     copy: InKernel,
     far_end: InKernel,
-    _mirror: InKernel,
+    mirror: InKernel,
     near: Link,
     /// The receiver's, then the sender's.
     cpus: [usize; 2],
@@ -73,15 +74,15 @@ impl Veth {
             let on =
                 |name, program, ports| InKernel::attach(name, &programs()?, program, ports, true);
             let mirror = on("g0", "mirror", &[])?;
-            mirror.switch(true)?;
+            mirror.set(IS_ON, true)?;
             Ok::<_, Error>((mirror, on("p0", "mirror", &[])?, on("g1", "copy", &["p0", "g1"])?))
         };
-        let (_mirror, far_end, copy) = sender.run(attach).map_err(refused)??;
+        let (mirror, far_end, copy) = sender.run(attach).map_err(refused)??;
         let allowed = sched_getaffinity(None).map_err(|errno| refused(errno.into()))?;
         let mut allowed = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu));
         let first = allowed.next().unwrap_or(0);
         let cpus = [first, allowed.next_back().unwrap_or(first)];
-        let veth = Self { receiver, sender, copy, far_end, _mirror, near, cpus };
+        let veth = Self { receiver, sender, copy, far_end, mirror, near, cpus };
         veth.wait_until_up().map(|()| veth)
     }
 
@@ -115,12 +116,12 @@ impl Veth {
 
     /// Sends as fast as it can. What comes back is counted and dropped.
     pub fn stream(&self, time: Duration) -> Result<Turn> {
-        self.turn(&self.copy, "g0", time)
+        self.turn(&self.copy, &self.mirror, "g0", time)
     }
 
     /// Sends a few frames, and sends each again whenever it comes back.
     pub fn circulate(&self, time: Duration) -> Result<Turn> {
-        self.turn(&self.far_end, "p0", time)
+        self.turn(&self.far_end, &self.far_end, "p0", time)
     }
 
     /// How many packets have come back so far.
@@ -128,15 +129,18 @@ impl Veth {
         self.far_end.packets()
     }
 
-    fn turn(&self, gate: &InKernel, from: &str, time: Duration) -> Result<Turn> {
+    /// It sends one frame, for `mirror` to multiply. Any further call would have to wait for the
+    /// CPU, which that frame keeps busy.
+    fn turn(&self, gate: &InKernel, mirror: &InKernel, from: &str, time: Duration) -> Result<Turn> {
         let before = self.copy.packets()?;
-        gate.switch(true)?;
+        gate.set(IS_ON, true)?;
+        mirror.set(MULTIPLIES, true)?;
         let sent = self.inside_sender(|| {
             let (link, start) = (Link::by_name(from)?, Instant::now());
-            link.send(&packet(self.near.mac), FRAMES).map(|()| start)
+            link.send(&packet(self.near.mac)).map(|()| start)
         });
         sent.iter().for_each(|start| sleep(time.saturating_sub(start.elapsed())));
-        gate.switch(false)?;
+        gate.set(IS_ON, false)?;
         Ok(Turn { time: sent?.elapsed(), offered: self.copy.packets()? - before })
     }
 
@@ -180,7 +184,8 @@ impl InKernel {
         let ports = ports.iter().map(|name| index(name)).collect::<Result<Vec<_>>>()?;
         let attach = || {
             let mut loaded = Loaded::new(&object.parsed, program, Default::default())?;
-            if let Some(map) = object.parsed.map_index("ports") {
+            for (map, ports) in [("ports", ports), ("echoes", vec![interface; FRAMES])] {
+                let Some(map) = object.parsed.map_index(map) else { continue };
                 for (key, port) in (0_u32..).zip(ports) {
                     loaded.set_target(map, &key.to_ne_bytes(), port, None)?;
                 }
@@ -200,9 +205,9 @@ impl InKernel {
         Ok(value.try_into().map_or(0, u64::from_ne_bytes))
     }
 
-    fn switch(&self, is_on: bool) -> Result<()> {
+    fn set(&self, flag: [u8; 4], is_on: bool) -> Result<()> {
         let value = u64::from(is_on).to_ne_bytes();
-        let set = self.state.iter().try_for_each(|state| state.update(&IS_ON, &value, update::ANY));
+        let set = self.state.iter().try_for_each(|state| state.update(&flag, &value, update::ANY));
         set.map_err(Error::from_kernel)
     }
 }
