@@ -21,10 +21,13 @@ pub fn measure(report: &mut Report, effort: Effort) -> Result<f64> {
         report.skip("the retpoline, the linear chain and the tree", "they are x86-64 code");
     }
     let strategies = &Strategy::ALL[..if has_rivals { Strategy::ALL.len() } else { 1 }];
+    // The same code can be a fifth slower at an unlucky address, so several copies take turns.
+    let copies = if effort.rounds < Effort::FULL.rounds { 1 } else { 3 };
     let (mut fixed, mut random) = (Vec::new(), Vec::new());
     for programs in PROGRAMS {
-        let workload = |&strategy| TailCalls::new(programs, strategy);
-        let mut contenders = strategies.iter().map(workload).collect::<Result<Vec<_>, _>>()?;
+        let workload =
+            |&strategy| (0..copies).map(|_| TailCalls::new(programs, strategy)).collect();
+        let mut contenders = strategies.iter().map(workload).collect::<Result<Vec<Vec<_>>, _>>()?;
         // The middle slot costs the linear chain its average.
         let middle = vec![(programs / 2) as u8; PACKETS];
         fixed.push(race(effort, &mut contenders, &middle)?);
@@ -42,14 +45,15 @@ pub fn measure(report: &mut Report, effort: Effort) -> Result<f64> {
     Ok(fixed[0].get(INDIRECT).unwrap_or(&fixed[0][0]).median())
 }
 
-fn race(effort: Effort, contenders: &mut [TailCalls], slots: &[u8]) -> Result<Vec<Samples>> {
-    let all_right = contenders.iter_mut().all(|contender| contender.is_right_for(slots));
+fn race(effort: Effort, contenders: &mut [Vec<TailCalls>], slots: &[u8]) -> Result<Vec<Samples>> {
+    let all_right = contenders.iter_mut().flatten().all(|copy| copy.is_right_for(slots));
     ensure!(all_right, "a tail call reached the wrong program");
     let mut parts = slots.chunks(PACKETS / 8).cycle();
-    effort.in_turns(contenders, |contender| {
+    effort.in_turns(contenders, |copies| {
+        copies.rotate_left(1);
         effort.time(|| {
             let part = parts.next().unwrap_or_default();
-            contender.run(part);
+            copies[0].run(part);
             Ok(part.len())
         })
     })
