@@ -25,6 +25,10 @@ impl Binary {
             message["executable"].as_str().map(PathBuf::from)
         };
         let path = messages.lines().rev().find_map(executable).context("cargo built no binary")?;
+        Self::at(path)
+    }
+
+    pub fn at(path: PathBuf) -> Result<Self> {
         // Not the system's temporary folder, which may be too small.
         let captures = tempfile::tempdir_in(path.parent().unwrap_or(Path::new(".")))?;
         Ok(Self { path, captures })

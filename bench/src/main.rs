@@ -6,7 +6,8 @@ mod binary;
 mod footprint;
 mod load;
 mod measure;
-mod memory;
+#[cfg(unix)]
+mod peers;
 mod replay;
 mod report;
 mod start_up;
@@ -14,13 +15,16 @@ mod start_up;
 mod veth;
 
 use anyhow::{Result, ensure};
-use clap::{Parser, ValueEnum};
+use clap::{Parser, Subcommand, ValueEnum};
 
 use crate::binary::Binary;
 
 /// Measures xdplane beside its peers. Run it on an idle machine.
 #[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
     /// What to measure [default: everything]
     tables: Vec<Table>,
     /// Use small inputs and few rounds, only to see that everything runs
@@ -28,10 +32,14 @@ struct Arguments {
     quick: bool,
 }
 
+#[derive(Subcommand)]
+enum Command {
+    #[cfg(unix)]
+    Peers(peers::Arguments),
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
-    /// Programs on packets in memory, against rbpf's JIT
-    Memory,
     /// `xdplane run count` on a capture, against tcpdump and cat
     Replay,
     /// Peak memory at two sizes of capture
@@ -55,7 +63,11 @@ struct Effort {
 }
 
 fn main() -> Result<()> {
-    let Arguments { tables, quick } = Arguments::parse();
+    let Arguments { command, tables, quick } = Arguments::parse();
+    #[cfg(unix)]
+    if let Some(Command::Peers(arguments)) = command {
+        return peers::run(&arguments);
+    }
     ensure!(!cfg!(debug_assertions), "a debug build measures nothing of use; add --release");
     let effort = match quick {
         true => Effort { rounds: 3, packets: 200_000 },
@@ -67,7 +79,6 @@ fn main() -> Result<()> {
     let mut binary = None;
     for table in tables {
         match table {
-            Table::Memory => memory::measure(effort)?,
             Table::Replay => replay::measure(built(&mut binary)?, effort)?,
             Table::Footprint => footprint::measure(built(&mut binary)?, effort)?,
             Table::Load => load::measure(effort)?,

@@ -5,26 +5,26 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-/// The median of some samples, with the least and the greatest.
+/// The median of some samples, with the bounds of their middle half.
 #[derive(Clone, Copy)]
 pub struct Summary {
     pub median: f64,
-    pub least: f64,
-    pub greatest: f64,
+    pub low: f64,
+    pub high: f64,
 }
 
 impl Summary {
     fn of(mut samples: Vec<f64>) -> Self {
         samples.sort_by(f64::total_cmp);
-        let count = samples.len();
-        Self { median: samples[count / 2], least: samples[0], greatest: samples[count - 1] }
+        let [low, median, high] = [1, 2, 3].map(|quarter| samples[samples.len() * quarter / 4]);
+        Self { median, low, high }
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { median, least, greatest } = self;
-        f.pad(&format!("{median:8.2}  ({least:.2} to {greatest:.2})"))
+        let Self { median, low, high } = self;
+        f.pad(&format!("{median:8.2}  ({low:.2} to {high:.2})"))
     }
 }
 

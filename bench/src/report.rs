@@ -1,6 +1,6 @@
 //! The printed report.
 
-use std::fs;
+use xdplane::bench::Machine;
 
 use crate::Effort;
 use crate::measure::Summary;
@@ -9,18 +9,30 @@ use crate::measure::Summary;
 #[derive(Clone, Copy)]
 pub enum Target {
     AtLeast(f64),
+    AtMost(f64),
     Under(f64),
 }
 
+impl Target {
+    /// The relation and its bound, and whether the figure meets them.
+    pub fn judge(self, figure: f64) -> (&'static str, f64, bool) {
+        match self {
+            Self::AtLeast(bound) => ("at least", bound, figure >= bound),
+            Self::AtMost(bound) => ("at most", bound, figure <= bound),
+            Self::Under(bound) => ("under", bound, figure < bound),
+        }
+    }
+
+    pub fn describe(self, figure: f64) -> String {
+        let (relation, bound, met) = self.judge(figure);
+        format!("{figure:8.2}  target {relation} {bound}: {}", if met { "met" } else { "MISSED" })
+    }
+}
+
 pub fn machine(effort: Effort) {
-    let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let model = cpus.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
-    let model = model.map_or("unknown model", |(_, name)| name);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or("unknown".into());
-    println!("CPU:    {model}, {}, {cores} cores", std::env::consts::ARCH);
-    println!("Kernel: {} {}", std::env::consts::OS, kernel.trim());
-    println!("Each figure is the median of {} rounds (least to greatest).", effort.rounds);
+    let machine = Machine::this();
+    machine.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    println!("{machine}Medians of {} rounds, with the middle half.", effort.rounds);
 }
 
 pub fn heading(text: &str) {
@@ -36,10 +48,5 @@ pub fn row(name: &str, summary: Summary) {
 }
 
 pub fn judge(what: &str, figure: f64, target: Target) {
-    let (met, relation, bound) = match target {
-        Target::AtLeast(bound) => (figure >= bound, "at least", bound),
-        Target::Under(bound) => (figure < bound, "under", bound),
-    };
-    let verdict = if met { "met" } else { "MISSED" };
-    println!("  {what:<34}{figure:8.2}  target {relation} {bound}: {verdict}");
+    println!("  {what:<34}{}", target.describe(figure));
 }

@@ -57,7 +57,7 @@ pub use link::{Link, LinkInfo, LinkTarget};
 pub use loaded::{Loaded, Options};
 pub use map::{Map, MapTypes, update};
 pub use privilege::probe;
-pub use program::{ProgramHandle, ProgramInfo, Refusal};
+pub use program::{ProgramHandle, ProgramInfo, Refusal, Timer};
 pub use steering::{Origin, Steering};
 pub use sys::is_bpf_file_system;
 pub use xdp::{Mode, XdpLink};

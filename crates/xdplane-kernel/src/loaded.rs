@@ -26,7 +26,7 @@ pub struct Options {
 /// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps go by the object's indices.
 #[derive(Debug)]
 pub struct Loaded {
-    source: Source,
+    pub(crate) source: Source,
     notes: Vec<String>,
     pub(crate) btf: Option<Fd>,
     pub(crate) maps: Table,

@@ -4,6 +4,7 @@ mod bind;
 mod debug;
 mod handle;
 mod refusal;
+mod timer;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub use bind::{MAP_BY_FD, MAP_VALUE_BY_FD};
 pub use debug::load_types;
 pub use handle::{ProgramHandle, ProgramInfo};
 pub use refusal::Refusal;
+pub use timer::Timer;
 use xdplane_object::XdpAttach;
 
 use crate::clock::Clock;

@@ -1,13 +1,22 @@
 //! What `xdplane bench` needs from the inside. It is no part of the API, and may change at any time.
 
+mod looping;
+mod machine;
+mod pool;
 #[cfg(target_os = "linux")]
 mod veth;
 
 use std::net::Ipv4Addr;
+use std::sync::Arc;
 
 use etherparse::PacketBuilder;
+pub use looping::{EngineLoop, Laps, Looping};
+pub use machine::Machine;
+pub use pool::{Layout, Pool};
 #[cfg(target_os = "linux")]
 pub use veth::{InKernel, Turn, Veth};
+use xdplane_arena::Arena;
+use xdplane_object::LinkedProgram;
 use xdplane_vm::Frame;
 pub use xdplane_vm::bench::{Strategy, TailCalls};
 
@@ -57,6 +66,13 @@ impl WarmBatch {
     pub fn run(&mut self, batches: usize) -> usize {
         (0..batches).map(|_| self.engine.workers[0].run_frames(&mut self.frames)).sum()
     }
+}
+
+/// What a peer needs to run an engine's program on that engine's maps. None for the kernel.
+pub fn parts(engine: &Engine) -> Option<(LinkedProgram, Arc<Arena>, Vec<Arc<xdplane_maps::Map>>)> {
+    let map = |index| engine.map_at(index).ok()?.0.vm().cloned();
+    let maps = (0..engine.object.maps.len()).map(map).collect::<Option<_>>()?;
+    Some((engine.object.link(engine.program).ok()?, Arc::clone(&engine.environment.arena), maps))
 }
 
 /// Has every socket in a group's tree make the filter call, even if it has no filter.

@@ -1,44 +1,64 @@
-//! The least change to linked code that lets rbpf run it.
+//! The least change to linked code that lets a peer load it.
 
 use anyhow::{Context, Result, bail, ensure};
 use rbpf::ebpf::{
-    ADD64_REG, BPF_JMP, BPF_JMP32, BPF_LDX, CALL, EXIT, JA, LD_DW_REG, LD_W_REG, MOV32_IMM,
-    MOV32_REG, MOV64_IMM, MOV64_REG, ST_DW_REG, ST_DW_XADD,
+    ADD64_REG, BPF_JMP, BPF_JMP32, BPF_JSGE, BPF_JSGT, BPF_JSLE, BPF_JSLT, BPF_STX, BPF_X, CALL,
+    LD_DW_REG, LD_W_REG, ST_DW_REG, ST_DW_XADD,
 };
 use xdplane_object::{Insn, pseudo};
 
+use super::facts::{CLASS, Fact, OPERATION, facts, successors, target};
 use super::helpers::Handle;
 
-const CLASS: u8 = 7;
 const ATOMIC_ADD: i32 = 0;
 
-pub fn for_rbpf(insns: &[Insn], maps: &[Handle]) -> Result<Vec<u8>> {
+/// What both need: host addresses in the place of maps, and of `xdp_md`'s 32-bit fields.
+pub fn for_host(insns: &[Insn], maps: &[Handle]) -> Result<Vec<Insn>> {
+    let is_local_call = |insn: &Insn| insn.code == CALL && insn.src == pseudo::CALL_LOCAL;
+    ensure!(!insns.iter().any(is_local_call), "its JIT gives a called function no stack frame");
     let mut insns = insns.to_vec();
-    widen_context_loads(&mut insns)?;
-    place_maps(&mut insns, maps)?;
-    while let Some(at) = insns.iter().position(|insn| insn.code == ST_DW_XADD) {
-        replace_atomic_add(&mut insns, at)?;
-    }
-    Ok(insns.into_iter().flat_map(Insn::to_bytes).collect())
-}
-
-/// A host address does not fit in `xdp_md`'s 32-bit fields. The built-ins read `data` and
-/// `data_end` first of all, so this follows the context only until r1 is overwritten.
-fn widen_context_loads(insns: &mut [Insn]) -> Result<()> {
-    for insn in insns {
+    for (registers, insn) in facts(&insns).into_iter().zip(&mut insns) {
+        let is_context = registers.is_some_and(|it| it[usize::from(insn.src)] == Fact::Context);
         match *insn {
-            Insn { code: LD_W_REG, src: 1, off: 0 | 4, .. } => {
+            _ if !is_context => {}
+            Insn { code: LD_W_REG, off: 0 | 4, .. } => {
                 *insn = Insn { code: LD_DW_REG, off: insn.off * 2, ..*insn };
             }
-            Insn { src: 1, .. } => break,
-            _ if is_jump(insn) => break,
+            Insn { code, .. } if code == LD_W_REG || code & CLASS == BPF_STX => {
+                bail!("the program does more with its context than read data and data_end")
+            }
             _ => {}
         }
-        if insn.dst == 1 && (insn.code & CLASS == BPF_LDX || is_move(insn)) {
-            return Ok(());
-        }
     }
-    bail!("the program does more with its context than read data and data_end at its start")
+    place_maps(&mut insns, maps)?;
+    Ok(insns)
+}
+
+/// DPDK has no 32-bit comparisons. Each becomes the 64-bit one, where that means the same.
+pub fn widen_comparisons(insns: &mut [Insn]) -> Result<()> {
+    for (registers, insn) in facts(insns).into_iter().zip(insns) {
+        let Some(registers) = registers.filter(|_| insn.code & CLASS == BPF_JMP32) else {
+            continue;
+        };
+        let is_signed = [BPF_JSGT, BPF_JSGE, BPF_JSLT, BPF_JSLE].contains(&(insn.code & OPERATION));
+        let fits = |fact| fact == Fact::Small || fact == Fact::Word && !is_signed;
+        let right = match insn.code & BPF_X {
+            0 => Fact::of_constant(insn.imm),
+            _ => registers[usize::from(insn.src)],
+        };
+        let left = registers[usize::from(insn.dst)];
+        ensure!(fits(left) && fits(right), "it has no 32-bit comparisons");
+        insn.code = insn.code & !CLASS | BPF_JMP;
+    }
+    Ok(())
+}
+
+/// rbpf has no atomic operations.
+pub fn replace_atomic_adds(insns: &mut Vec<Insn>) -> Result<()> {
+    while let Some(at) = insns.iter().position(|insn| insn.code == ST_DW_XADD) {
+        replace_atomic_add(insns, at)?;
+    }
+    Ok(())
 }
 
 fn place_maps(insns: &mut [Insn], maps: &[Handle]) -> Result<()> {
@@ -91,21 +111,7 @@ fn spare_register(insns: &[Insn], start: usize) -> Option<u8> {
         if insn.code == CALL {
             named[1..=5].fill(true);
         }
-        waiting.extend(target(insn, pc));
-        waiting.extend((!matches!(insn.code, JA | EXIT)).then_some(pc + 1));
+        waiting.extend(successors(insn, pc));
     }
     (1..10).find(|&register| !named[usize::from(register)])
-}
-
-fn is_move(insn: &Insn) -> bool {
-    matches!(insn.code, MOV64_IMM | MOV64_REG | MOV32_IMM | MOV32_REG)
-}
-
-fn is_jump(insn: &Insn) -> bool {
-    matches!(insn.code & CLASS, BPF_JMP | BPF_JMP32)
-}
-
-fn target(insn: &Insn, pc: usize) -> Option<usize> {
-    let has_target = is_jump(insn) && !matches!(insn.code, CALL | EXIT);
-    has_target.then(|| (pc + 1).wrapping_add_signed(insn.off.into()))
 }

@@ -1,0 +1,102 @@
+//! The limit: a built-in's C, compiled for this processor. `native.c` has the maps.
+
+#![allow(unsafe_code)]
+
+use std::mem::offset_of;
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use xdplane::Backend;
+use xdplane::bench::{Looping, Pool};
+use xdplane_vm::Frame;
+
+use super::library::Library;
+use super::side::Side;
+use super::workloads::Workload;
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/xdplane/programs");
+const LONGEST_VALUE: usize = 64;
+
+type Run = unsafe extern "C" fn(base: *mut u8, frames: *mut Frame, count: usize);
+type Insert = unsafe extern "C" fn(key: *const u8, value: *const u8) -> i64;
+type Read = unsafe extern "C" fn(key: *const u8, value: *mut u8) -> usize;
+
+struct Native {
+    library: Library,
+    run: Run,
+    base: *mut u8,
+    pool: Pool,
+}
+
+pub fn load(workload: &Workload) -> Result<Box<dyn Side>> {
+    let program = workload.builtin.context("the object comes without its source")?;
+    // The engine only lends its arena to the packets, and describes the map.
+    let engine = workload.engine(Backend::Interpreter)?;
+    let (_, arena, maps) = xdplane::bench::parts(&engine).context("a map is missing")?;
+    let declared: Vec<_> =
+        maps.iter().map(|map| map.definition()).filter(|map| !map.name.starts_with('.')).collect();
+    ensure!(declared.len() <= 1, "only one array or hash map has a native version");
+    let mut flags = vec![
+        "-march=native".into(),
+        format!("-I{PROGRAMS}"),
+        format!("-DPROGRAM=\"{program}.c\""),
+        format!("-DENTRY={}", engine.program()),
+        format!("-DFRAME_SIZE={}", size_of::<Frame>()),
+        format!("-DFRAME_DATA={}", offset_of!(Frame, data)),
+        format!("-DFRAME_END={}", offset_of!(Frame, end)),
+        format!("-DFRAME_VERDICT={}", offset_of!(Frame, verdict)),
+    ];
+    for map in declared {
+        flags.extend([format!("-DMAP={}", map.name), format!("-DENTRIES={}", map.max_entries)]);
+    }
+    let library = Library::compile("native.c", flags)?;
+    for (_, entries) in &workload.contents {
+        // SAFETY: that is its type.
+        let insert = unsafe { library.function::<Insert>(c"native_insert")? };
+        for (key, value) in entries {
+            // SAFETY: they have the map's sizes, or the engine would have refused them before.
+            ensure!(unsafe { insert(key.as_ptr(), value.as_ptr()) } == 0, "its table is full");
+        }
+    }
+    // SAFETY: that is its type.
+    let run = unsafe { library.function(c"native_run")? };
+    let pool = Pool::new(&engine, &workload.packets, workload.layout)?;
+    Ok(Box::new(Native { library, run, base: arena.base(), pool }))
+}
+
+impl Native {
+    fn batch(&self) -> impl Fn(usize, &mut [Frame]) + use<> {
+        let (run, base) = (self.run, self.base);
+        // SAFETY: the frames lie in the arena, which the pool keeps, and the program stays in them.
+        move |_, frames| unsafe { run(base, frames.as_mut_ptr(), frames.len()) }
+    }
+}
+
+impl Looping for Native {
+    fn run(&mut self, packets: Range<usize>) -> xdplane::Result<()> {
+        self.pool.run(packets, self.batch());
+        Ok(())
+    }
+
+    fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<bool> {
+        Ok(self.pool.run_harness(packets))
+    }
+
+    fn results(&mut self, packets: Range<usize>) -> xdplane::Result<Vec<(u32, Vec<u8>)>> {
+        Ok(self.pool.results(packets, self.batch()))
+    }
+}
+
+impl Side for Native {
+    fn values(&self, _: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        // SAFETY: that is its type.
+        let read = unsafe { self.library.function::<Read>(c"native_read")? };
+        let value = |key: &Vec<u8>| {
+            let mut value = [0; LONGEST_VALUE];
+            // SAFETY: the key is one of the map's, and a value shares a cache line with its key.
+            let len = unsafe { read(key.as_ptr(), value.as_mut_ptr()) };
+            (len > 0).then(|| value[..len].to_vec())
+        };
+        Ok(keys.iter().map(value).collect())
+    }
+}

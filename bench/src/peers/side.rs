@@ -1,0 +1,111 @@
+//! The peers, and the check that they agree.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use xdplane::bench::{EngineLoop, Layout, Looping};
+use xdplane::{Backend, Engine};
+
+use super::workloads::Workload;
+use super::{native, unchecked};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Peer {
+    /// Our JIT, with every safety measure
+    Xdplane,
+    /// librte_bpf's JIT, with our maps behind a plain helper
+    Dpdk,
+    /// The same, with a helper that is fitted to the key
+    DpdkFitted,
+    /// rbpf's JIT, with our maps behind a plain helper
+    Rbpf,
+    /// Linux's JIT and maps, less the harness; needs root
+    Kernel,
+    /// The same C by clang -O2 -march=native, with its map inlined
+    Native,
+}
+
+/// A peer that is loaded, with maps and packets of its own.
+pub trait Side: Looping {
+    fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>>;
+}
+
+impl Peer {
+    /// An error says why it cannot run the workload.
+    pub fn load(self, workload: &Workload) -> Result<Box<dyn Side>> {
+        match self {
+            Self::Xdplane => Ok(Box::new(engine_loop(workload, Backend::Jit)?)),
+            Self::Dpdk => unchecked::dpdk(workload, false),
+            Self::DpdkFitted => unchecked::dpdk(workload, true),
+            Self::Rbpf => unchecked::rbpf(workload),
+            Self::Kernel => {
+                let is_cold = workload.layout == Layout::Scattered;
+                ensure!(!is_cold, "a test run has one buffer, so its frame is never cold");
+                Ok(Box::new(engine_loop(workload, Backend::Kernel)?))
+            }
+            Self::Native => native::load(workload),
+        }
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+pub fn engine_loop(workload: &Workload, backend: Backend) -> Result<EngineLoop> {
+    let engine = workload.engine(backend)?;
+    workload.fill(&engine)?;
+    Ok(EngineLoop::new(engine, &workload.packets, workload.layout)?)
+}
+
+impl Side for EngineLoop {
+    fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        values(&self.engine, map, keys)
+    }
+}
+
+pub fn values(engine: &Engine, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+    let map = engine.map(map)?;
+    keys.iter().map(|key| Ok(map.get(key)?)).collect()
+}
+
+/// What xdplane did with a workload's first packets, which every peer must do too.
+pub struct Expected {
+    results: Vec<(u32, Vec<u8>)>,
+    maps: Vec<MapContents>,
+}
+
+struct MapContents {
+    name: &'static str,
+    keys: Vec<Vec<u8>>,
+    values: Vec<Option<Vec<u8>>>,
+}
+
+impl Expected {
+    pub fn of(ours: &mut EngineLoop, workload: &Workload, packets: usize) -> Result<Self> {
+        let results = ours.results(0..packets.min(workload.packets.len()))?;
+        let count = results.iter().filter(|(code, bytes)| (workload.is_deep)(*code, bytes)).count();
+        ensure!(count > results.len() / 20, "only {count} packets take the program's long path");
+        ensure!(results.iter().all(|&(code, _)| code != 0), "xdplane aborts packets");
+        let contents = |&name| {
+            let keys = ours.engine.map(name)?.keys()?;
+            Ok(MapContents { name, values: ours.values(name, &keys)?, keys })
+        };
+        Ok(Self { maps: workload.written.iter().map(contents).collect::<Result<_>>()?, results })
+    }
+
+    /// `side` must not have run yet.
+    pub fn check(&self, side: &mut dyn Side) -> Result<()> {
+        let results = side.results(0..self.results.len()).context("it cannot run the packets")?;
+        for (index, (ours, theirs)) in self.results.iter().zip(&results).enumerate() {
+            ensure!(ours == theirs, "packet {index} ends as {theirs:02x?}, not {ours:02x?}");
+        }
+        for MapContents { name, keys, values } in &self.maps {
+            ensure!(side.values(name, keys)? == *values, "map `{name}` ends with other values");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! DPDK's librte_bpf, through a shim that is compiled when it is needed.
+
+use std::ffi::{CStr, c_char};
+use std::process::Command;
+
+use anyhow::{Context as _, Result, anyhow};
+use xdplane_object::Insn;
+
+use super::helpers::{self, Helper, LOOKUP};
+use super::{Context, adapt, called};
+use crate::binary::output;
+use crate::peers::library::Library;
+
+type Program = unsafe extern "C" fn(*mut Context) -> u64;
+type Compile =
+    unsafe extern "C" fn(*const u8, u32, *const Symbol, u32, *mut *const c_char) -> Option<Program>;
+
+/// `struct symbol` of `dpdk.c`.
+#[repr(C)]
+struct Symbol {
+    address: u64,
+    is_function: bool,
+    returns_pointer: bool,
+}
+
+pub fn compile(mut insns: Vec<Insn>, lookup: Helper) -> Result<Program> {
+    adapt::widen_comparisons(&mut insns)?;
+    let symbols = bind(&mut insns, lookup);
+    let flags = output(Command::new("pkg-config").args(["--cflags", "libdpdk"]))
+        .map_err(|_| anyhow!("it needs Debian's libdpdk-dev and pkgconf"))?;
+    let flags = flags.split_whitespace().chain(["-lrte_bpf", "-lrte_eal"]);
+    let shim = Library::compile("unchecked/dpdk.c", flags)?;
+    let code: Vec<_> = insns.iter().flat_map(|insn| insn.to_bytes()).collect();
+    let (mut log, count) = (c"".as_ptr(), symbols.len() as u32);
+    // SAFETY: that is the function's type, each array goes with its length, and the log is a string.
+    unsafe {
+        let compile = shim.function::<Compile>(c"compile")?;
+        compile(code.as_ptr(), insns.len() as u32, symbols.as_ptr(), count, &raw mut log)
+            .with_context(|| format!("it refuses the program: {}", first_reason(CStr::from_ptr(log))))
+    }
+}
+
+/// DPDK calls helpers by their place in a table, which must also list the globals.
+fn bind(insns: &mut [Insn], lookup: Helper) -> Vec<Symbol> {
+    let numbers = Vec::from_iter(called(insns));
+    for insn in insns.iter_mut().filter(|insn| insn.code == Insn::CALL) {
+        insn.imm = numbers.partition_point(|&number| number < insn.imm) as i32;
+    }
+    let functions = numbers.iter().map(|&number| {
+        let helper = if number == LOOKUP { lookup } else { helpers::helper(number) };
+        let address = helper.for_dpdk as usize as u64;
+        Symbol { address, is_function: true, returns_pointer: number == LOOKUP }
+    });
+    let constants = insns.windows(2).filter(|pair| pair[0].code == Insn::LDDW).map(|pair| {
+        u64::from(pair[0].imm as u32) | u64::from(pair[1].imm as u32) << 32
+    });
+    let globals = constants.filter(|constant| (1 << 40..1 << 48).contains(constant));
+    let global = |address| Symbol { address, is_function: false, returns_pointer: false };
+    functions.chain(globals.map(global)).collect()
+}
+
+/// Its lines start with the name of a function of DPDK's.
+fn first_reason(log: &CStr) -> String {
+    let log = log.to_string_lossy();
+    let line = log.lines().next().unwrap_or("no reason given");
+    line.split_once(": ").map_or(line, |(_, reason)| reason).replace("at pc:", "at instruction")
+}

@@ -1,0 +1,153 @@
+//! The JITs that check no access, with our maps behind helpers.
+
+#![allow(unsafe_code)]
+
+mod adapt;
+mod dpdk;
+mod facts;
+mod helpers;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use rbpf::EbpfVmRaw;
+use xdplane::bench::{Layout, Looping, Pool};
+use xdplane::{Backend, Engine};
+use xdplane_object::Insn;
+use xdplane_vm::Frame;
+
+use self::helpers::Handle;
+use super::side::Side;
+use super::workloads::Workload;
+
+/// `data` and `data_end` as host addresses, and what else the harness keeps for a packet.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Context {
+    data: u64,
+    end: u64,
+    headroom: u32,
+    verdict: u32,
+}
+
+pub fn rbpf(workload: &Workload) -> Result<Box<dyn Side>> {
+    ensure!(cfg!(target_arch = "x86_64"), "its JIT is for x86-64 only");
+    load(workload, |mut insns| {
+        adapt::replace_atomic_adds(&mut insns)?;
+        // The VM borrows its code for as long as it lives.
+        let code = insns.iter().flat_map(|insn| insn.to_bytes()).collect::<Vec<_>>().leak();
+        let mut vm = EbpfVmRaw::new(Some(code))?;
+        for number in called(&insns) {
+            vm.register_helper(number as u32, helpers::helper(number).for_rbpf)?;
+        }
+        vm.jit_compile().context("it cannot compile the program")?;
+        Ok(move |context: &mut Context| {
+            let bytes = std::ptr::from_mut(context).cast::<[u8; size_of::<Context>()]>();
+            // SAFETY: a context has no padding. Linux's verifier accepts the program, so it stays
+            // within the packet, its stack and its map values, which `Unchecked` keeps alive.
+            unsafe { vm.execute_program_jit(&mut *bytes) }.unwrap_or(0) as u32
+        })
+    })
+}
+
+pub fn dpdk(workload: &Workload, is_fitted: bool) -> Result<Box<dyn Side>> {
+    let lookup = match (is_fitted, workload.builtin) {
+        (false, _) => helpers::helper(helpers::LOOKUP),
+        (true, Some("count")) => helpers::FITTED_TO_COUNT,
+        (true, Some("flows")) => helpers::FITTED_TO_FLOWS,
+        (true, _) => bail!("only the keys of `count` and `flows` have a fitted helper"),
+    };
+    load(workload, |insns| {
+        let program = dpdk::compile(insns, lookup)?;
+        // SAFETY: as for rbpf.
+        Ok(move |context: &mut Context| unsafe { program(context) } as u32)
+    })
+}
+
+/// The numbers of the helpers that the code names.
+fn called(insns: &[Insn]) -> BTreeSet<i32> {
+    insns.iter().filter(|insn| insn.code == Insn::CALL).map(|insn| insn.imm).collect()
+}
+
+struct Unchecked<Program> {
+    pool: Pool,
+    runner: Runner<Program>,
+    /// The code holds their addresses.
+    _handles: Vec<Handle>,
+    /// Only for its maps.
+    engine: Engine,
+}
+
+struct Runner<Program> {
+    program: Program,
+    base: u64,
+    /// Made ahead of time, as our own descriptors are. Copies have none.
+    contexts: Option<Vec<Context>>,
+}
+
+fn load<Program: FnMut(&mut Context) -> u32 + 'static>(
+    workload: &Workload,
+    compile: impl FnOnce(Vec<Insn>) -> Result<Program>,
+) -> Result<Box<dyn Side>> {
+    let engine = workload.engine(Backend::Interpreter)?;
+    let (linked, arena, maps) = xdplane::bench::parts(&engine).context("a map is missing")?;
+    let base = arena.base() as u64;
+    let handles: Vec<_> = maps.iter().map(|map| Handle::new(map, base)).collect();
+    let program = compile(adapt::for_host(&linked.insns, &handles)?)?;
+    workload.fill(&engine)?;
+    let pool = Pool::new(&engine, &workload.packets, workload.layout)?;
+    let contexts = (pool.layout() != Layout::Copied)
+        .then(|| pool.frames().iter().map(|frame| Context::of(frame, base)).collect());
+    let runner = Runner { program, base, contexts };
+    Ok(Box::new(Unchecked { pool, runner, _handles: handles, engine }))
+}
+
+impl Context {
+    fn of(frame: &Frame, base: u64) -> Self {
+        let [data, end] = [frame.data, frame.end].map(|addr| base + u64::from(addr));
+        Self { data, end, headroom: frame.data - frame.head, verdict: 0 }
+    }
+}
+
+impl<Program: FnMut(&mut Context) -> u32> Runner<Program> {
+    #[inline]
+    fn batch(&mut self, first: usize, frames: &mut [Frame]) {
+        if let Some(contexts) = &mut self.contexts {
+            for context in &mut contexts[first..][..frames.len()] {
+                context.verdict = (self.program)(context);
+            }
+            return;
+        }
+        for frame in frames {
+            let mut context = Context::of(frame, self.base);
+            frame.verdict = (self.program)(&mut context);
+            frame.data = (context.data - self.base) as u32;
+        }
+    }
+}
+
+impl<Program: FnMut(&mut Context) -> u32> Looping for Unchecked<Program> {
+    fn run(&mut self, packets: Range<usize>) -> xdplane::Result<()> {
+        self.pool.run(packets, |first, frames| self.runner.batch(first, frames));
+        Ok(())
+    }
+
+    fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<bool> {
+        Ok(self.pool.run_harness(packets))
+    }
+
+    fn results(&mut self, packets: Range<usize>) -> xdplane::Result<Vec<(u32, Vec<u8>)>> {
+        Ok(self.pool.results(packets, |first, frames| {
+            self.runner.batch(first, frames);
+            let contexts = self.runner.contexts.iter().flat_map(|all| &all[first..]);
+            contexts.zip(frames).for_each(|(context, frame)| frame.verdict = context.verdict);
+        }))
+    }
+}
+
+impl<Program: FnMut(&mut Context) -> u32> Side for Unchecked<Program> {
+    fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        super::side::values(&self.engine, map, keys)
+    }
+}

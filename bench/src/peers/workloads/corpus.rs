@@ -1,0 +1,125 @@
+//! Programs that others wrote, with their maps filled so that packets take their long paths.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use xdplane::bench::Layout;
+use xdplane::{Object, Verdict};
+
+use super::flow::{Flow, TCP, UDP, padded};
+use super::{WARM, Workload, pick, several};
+
+const LEN: usize = 128;
+const SERVICES: usize = 200;
+
+fn corpus(object: &str, packets: Vec<Vec<u8>>) -> Result<Workload> {
+    let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/corpus");
+    let path = PathBuf::from(std::env::var_os("XDPLANE_CORPUS").unwrap_or(default.into()));
+    let path = path.join(object);
+    ensure!(path.exists(), "{} is absent; XDPLANE_CORPUS names the corpus", path.display());
+    Ok(Workload::new(&Object::open(path)?, packets))
+}
+
+fn packets(flows: &[Flow]) -> Vec<Vec<u8>> {
+    flows.iter().map(|flow| flow.packet(LEN)).collect()
+}
+
+fn has_grown(_: u32, packet: &[u8]) -> bool {
+    packet.len() > LEN
+}
+
+/// Nine packets in ten are for a service that has a tunnel.
+pub fn tunnel(rng: &mut Rng) -> Result<Workload> {
+    let services = several(SERVICES, || Flow::mixed(rng));
+    let flows = several(WARM, || match rng.u8(..10) {
+        0 => Flow::mixed(rng),
+        _ => pick(rng, &services).client(rng),
+    });
+    let tunnels = services.iter().map(|service| {
+        let family = if service.is_v6 { 10_u16 } else { 2 }.to_ne_bytes();
+        let port = service.destination_port.to_be_bytes();
+        let key = padded::<24>(&[&service.destination, &port, &family, &[service.protocol]]);
+        (key, padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]))
+    });
+    let workload = corpus("selftests/test_xdp.o", packets(&flows))?.holding("vip2tnl", tunnels);
+    Ok(Workload { layout: Layout::Copied, written: &["rxcnt"], is_deep: has_grown, ..workload })
+}
+
+/// Established TCP connections, to 32 servers of which a quarter are IPv6.
+pub fn balancer(rng: &mut Rng) -> Result<Workload> {
+    let services = several(SERVICES, || Flow::random(rng, false, TCP));
+    let mut flows = several(WARM, || pick(rng, &services).client(rng));
+    let addresses = services.iter().zip(0_u32..).map(|(service, number)| {
+        let port = service.destination_port.to_be_bytes();
+        let key = padded::<24>(&[&service.destination, &port, &[0, 0, TCP]]);
+        (key, padded::<8>(&[&[0; 4], &number.to_ne_bytes()]))
+    });
+    let servers = (0..32).map(|n| {
+        (padded::<4>(&[&[n]]), padded::<20>(&[&[10, 1, 2, n], &[0; 12], &[u8::from(n < 8)]]))
+    });
+    let connection = |flow: &Flow| {
+        let key = padded::<40>(&[&flow.source, &flow.destination, &flow.ports(), &[TCP]]);
+        (key, padded::<16>(&[&[rng.u8(..32)]]))
+    };
+    let connections: Vec<_> = flows.iter().map(connection).collect();
+    rng.shuffle(&mut flows);
+    let workload = corpus("selftests/test_xdp_noinline.o", packets(&flows))?
+        // Linux shares the entries out among the CPUs, and one CPU's must hold them all.
+        .configured(|it| it.program("balancer_ingress_v4").map_size("lru_cache", 1 << 20))
+        .holding("ctl_array", [([0; 4], [2; 8])])
+        .holding("reals", servers)
+        .holding("vip_map", addresses)
+        .holding("lru_cache", connections);
+    let written = &["stats", "lru_cache"];
+    Ok(Workload { layout: Layout::Copied, written, is_deep: has_grown, ..workload })
+}
+
+/// Every packet is tunnelled, and half come from a listed source. Its maps hold 16 entries each.
+pub fn firewall(rng: &mut Rng) -> Result<Workload> {
+    let [v4, v6] = [false, true].map(|is_v6| several(16, || Flow::random(rng, is_v6, TCP)));
+    let packets = several(WARM, || {
+        let mut flow = Flow::mixed(rng);
+        if rng.bool() {
+            flow.source = pick(rng, if flow.is_v6 { &v6 } else { &v4 }).source;
+            flow.destination_port = rng.u16(..16);
+        }
+        in_gue(&flow.packet(LEN - 48))
+    });
+    let prefixes = v4.iter().zip(9..).map(|(flow, length)| {
+        let prefix = padded::<8>(&[&[length, 0, 0, 0], &flow.source]);
+        (prefix, padded::<12>(&[&prefix, &[1]]))
+    });
+    let ports = (0..16_u32).map(u32::to_ne_bytes);
+    let is_deep = |code, _: &[u8]| code == Verdict::Pass.code();
+    Ok(Workload { is_deep, ..corpus("selftests/xdpwall.o", packets)? }
+        .holding("v4_addr_map", v4.iter().map(|flow| (&flow.source[..4], [1])))
+        .holding("v6_addr_map", v6.iter().map(|flow| (flow.source, [1])))
+        .holding("v4_lpm_val_map", prefixes)
+        .holding("tcp_port_map", ports.clone().map(|port| (port, [1])))
+        .holding("udp_port_map", ports.map(|port| (port, [1, 0]))))
+}
+
+/// Puts a frame's IP packet in IPv6 and UDP to port 6666.
+fn in_gue(frame: &[u8]) -> Vec<u8> {
+    let outer = Flow { destination_port: 6666, ..Flow::random(&mut Rng::with_seed(0), true, UDP) };
+    let mut wrapped = outer.packet(LEN);
+    wrapped[62..].copy_from_slice(&frame[14..]);
+    wrapped
+}
+
+/// With every feature. A tenth of the packets match an address; the rest meet every list.
+pub fn xdp_filter(rng: &mut Rng) -> Result<Workload> {
+    /// As source or destination, in TCP or UDP.
+    const ANY: [u8; 8] = 0b1111_u64.to_le_bytes();
+    let listed = several(5000, || Flow::mixed(rng));
+    let flows = several(WARM, || if rng.u8(..10) == 0 { pick(rng, &listed) } else { Flow::mixed(rng) });
+    let (v6, v4): (Vec<&Flow>, Vec<_>) = listed.iter().partition(|flow| flow.is_v6);
+    let written = &["xdp_stats_map", "filter_ipv4", "filter_ipv6", "filter_ports"];
+    let is_deep = |code, _: &[u8]| code == Verdict::Drop.code();
+    Ok(Workload { written, is_deep, ..corpus("xdp-tools/xdpfilt_alw_all.o", packets(&flows))? }
+        .holding("filter_ipv4", v4.iter().map(|flow| (&flow.source[..4], ANY)))
+        .holding("filter_ipv6", v6.iter().map(|flow| (flow.source, ANY)))
+        .holding("filter_ethernet", (0..100).map(|n| ([6, 0, 0, 0, 0, n], ANY)))
+        .holding("filter_ports", (1..100).map(|n| ([0, n, 0, 0], ANY))))
+}

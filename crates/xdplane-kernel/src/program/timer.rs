@@ -1,0 +1,158 @@
+//! Many different packets in one test run, for timing.
+//!
+//! A test run's `repeat` goes over one packet, so every lookup would hit one warm entry. Here the
+//! program's code, unchanged, is instead a function of a feeder, which copies each stored packet
+//! into the test run's buffer and calls it. The same feeder around an empty function is the harness.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use xdplane_object::{Function, Insn, LinkedProgram, Object, pseudo};
+
+use super::{Refusal, bind::bind, load_types, logged};
+use crate::cpus::Cpu;
+use crate::map::Table;
+use crate::opcodes::EXIT;
+use crate::source::Code;
+use crate::sys::{self, DebugInfo, Fd, ProgramRequest};
+use crate::{Error, Loaded, Result, update};
+
+const PLACEHOLDER: Insn = Insn { code: Insn::CALL, dst: 0, src: 0, off: 0, imm: 0x71ed };
+const ADJUST_HEAD: Insn = Insn { imm: 44, ..PLACEHOLDER };
+const TAIL_CALL: Insn = Insn { imm: 12, ..PLACEHOLDER };
+const CELL_HEADER: usize = 6;
+/// What a test run keeps in one piece.
+const LONGEST: usize = 3520;
+/// What the feeder returns if it cannot put a packet in place.
+const UNFED: u32 = u32::MAX;
+
+/// A program and some packets, in the kernel.
+#[derive(Debug)]
+pub struct Timer {
+    whole: Fd,
+    harness: Fd,
+    cpu: Cpu,
+    first_len: usize,
+    output: Vec<u8>,
+}
+
+impl Timer {
+    /// Loads the entry of `loaded` again, on the same maps and with the real clock. `feeder` is the
+    /// object of xdplane's `timer.c`.
+    pub fn new(loaded: &Loaded, mut feeder: Object, packets: &[Vec<u8>]) -> Result<Self> {
+        let mut code = loaded.source.code(loaded.entry)?;
+        let longest = packets.iter().map(Vec::len).max().unwrap_or_default();
+        check(&code.linked, longest)?;
+        bind(&mut code.linked, &loaded.maps)?;
+        let moves_head = code.linked.insns.contains(&ADJUST_HEAD);
+        feeder.set_global_bytes("moves_head", &[moves_head.into()])?;
+        feeder.set_global_bytes("longest", &(longest as u32).to_ne_bytes())?;
+        let maps = store(&mut feeder, packets, longest, loaded.cpu)?;
+        let btf = feeder.btf.as_ref().map_or(Err("no BTF".into()), load_types);
+        let btf = btf.map_err(Error::Unsupported)?;
+        let mut feeder = feeder.link(0)?;
+        bind(&mut feeder, &maps)?;
+        Ok(Self {
+            whole: load(around(&feeder, &code.linked), &code, &btf)?,
+            harness: load(around(&feeder, &empty()), &code, &btf)?,
+            cpu: loaded.cpu,
+            first_len: packets.first().map_or(0, Vec::len),
+            output: vec![0; 2 * LONGEST],
+        })
+    }
+
+    /// Runs the program on these packets. Gives the last one's return code and bytes.
+    pub fn run(&mut self, packets: Range<usize>) -> Result<(u32, &[u8])> {
+        self.feed(false, packets)
+    }
+
+    /// Does all that [`run`](Self::run) does, but for the program.
+    pub fn run_harness(&mut self, packets: Range<usize>) -> Result<()> {
+        self.feed(true, packets).map(drop)
+    }
+
+    fn feed(&mut self, is_harness: bool, packets: Range<usize>) -> Result<(u32, &[u8])> {
+        let mut order = [packets.start, packets.len()].map(|n| (n as u32).to_ne_bytes()).concat();
+        order.resize(self.first_len, 0);
+        let _pinned = self.cpu.pin()?;
+        let program = if is_harness { &self.harness } else { &self.whole };
+        match sys::test_run(program, &order, &mut self.output, &mut []) {
+            Ok((UNFED, _)) => Err(unsupported("its packets cannot be restored after it has run")),
+            Ok((code, len)) => Ok((code, &self.output[..len])),
+            Err(errno) => Err(Error::system("time a program", errno)),
+        }
+    }
+}
+
+fn check(program: &LinkedProgram, longest: usize) -> Result<()> {
+    if program.kind.filters().is_some() {
+        Err(unsupported("it is not an XDP program"))
+    } else if program.insns.contains(&TAIL_CALL) {
+        Err(unsupported("it makes tail calls, of which Linux allows 33 in a whole run"))
+    } else if longest > LONGEST {
+        Err(unsupported(&format!("a packet has over {LONGEST} bytes")))
+    } else {
+        Ok(())
+    }
+}
+
+fn unsupported(why: &str) -> Error {
+    Error::Unsupported(format!("the program cannot run in a loop inside the kernel: {why}"))
+}
+
+/// Makes the feeder's maps, with a packet in each cell.
+fn store(feeder: &mut Object, packets: &[Vec<u8>], longest: usize, cpu: Cpu) -> Result<Table> {
+    let cells = feeder.maps.iter().position(|map| map.name == "cells").unwrap_or_default();
+    let size = (CELL_HEADER + longest).next_multiple_of(8);
+    feeder.maps[cells].value_size = size as u32;
+    feeder.maps[cells].max_entries = packets.len() as u32;
+    let maps = Table::create(&feeder.maps, &BTreeMap::new(), None, cpu);
+    for (index, packet) in (0_u32..).zip(packets) {
+        let mut cell = [&(packet.len() as u32).to_ne_bytes()[..], &[0; 2], packet].concat();
+        cell.resize(size, 0);
+        maps.get(cells)?.update(&index.to_ne_bytes(), &cell, update::ANY)?;
+    }
+    Ok(maps)
+}
+
+fn empty() -> LinkedProgram {
+    let pass = Insn { code: 0xb7, imm: 2, ..Insn::default() };
+    LinkedProgram {
+        insns: vec![pass, Insn { code: EXIT, ..Insn::default() }],
+        functions: vec![Function { len: 2, ..Function::default() }],
+        ..LinkedProgram::default()
+    }
+}
+
+/// Linux wants a type for every function, but holds a static one to none. So all borrow one.
+fn around(feeder: &LinkedProgram, program: &LinkedProgram) -> LinkedProgram {
+    let (mut whole, start) = (feeder.clone(), feeder.insns.len());
+    for (at, insn) in whole.insns.iter_mut().enumerate().filter(|(_, insn)| **insn == PLACEHOLDER) {
+        *insn = Insn { src: pseudo::CALL_LOCAL, imm: (start - at - 1) as i32, ..PLACEHOLDER };
+    }
+    let lender = feeder.functions.iter().find(|function| function.name == "step");
+    let type_id = lender.and_then(|function| function.type_id);
+    whole.insns.extend(&program.insns);
+    whole.functions.extend(program.functions.iter().map(|function| Function {
+        start: start + function.start,
+        type_id,
+        ..function.clone()
+    }));
+    LinkedProgram { name: program.name.clone(), lines: Vec::new(), ..whole }
+}
+
+fn load(whole: LinkedProgram, code: &Code<'_>, btf: &Fd) -> Result<Fd> {
+    let insns: Vec<_> = whole.insns.iter().map(|insn| insn.to_bytes()).collect();
+    let typed = |function: &Function| Some([function.start as u32, function.type_id?.0]);
+    let functions = whole.functions.iter().filter_map(typed).collect();
+    let request = ProgramRequest {
+        name: &whole.name,
+        insns: &insns,
+        license: code.license,
+        frags: code.frags,
+        debug: Some(DebugInfo { btf, functions, lines: Vec::new() }),
+        ..ProgramRequest::default()
+    };
+    logged(|log| sys::load_program(&request, log))
+        .map_err(|(errno, log)| Error::Refused(Box::new(Refusal::new(&whole, errno, log))))
+}
