@@ -11,19 +11,20 @@ pub struct Summary {
     pub median: f64,
     pub low: f64,
     pub high: f64,
+    pub greatest: f64,
 }
 
 impl Summary {
     fn of(mut samples: Vec<f64>) -> Self {
         samples.sort_by(f64::total_cmp);
         let [low, median, high] = [1, 2, 3].map(|quarter| samples[samples.len() * quarter / 4]);
-        Self { median, low, high }
+        Self { median, low, high, greatest: samples[samples.len() - 1] }
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { median, low, high } = self;
+        let Self { median, low, high, .. } = self;
         f.pad(&format!("{median:8.2}  ({low:.2} to {high:.2})"))
     }
 }

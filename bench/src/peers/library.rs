@@ -20,7 +20,9 @@ impl Library {
     pub fn compile(source: &str, flags: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self> {
         // A new path each time, or `dlopen` would hand back an earlier library.
         let folder = tempfile::tempdir()?;
-        let library = folder.path().join(Path::new(source).with_extension("so").file_name().unwrap_or_default());
+        let library = folder
+            .path()
+            .join(Path::new(source).with_extension("so").file_name().unwrap_or_default());
         let mut clang = Command::new("clang-19");
         clang.args(["-O2", "-shared", "-fPIC", "-o"]).arg(&library);
         output(clang.arg(Path::new(SOURCES).join(source)).args(flags))?;
@@ -28,7 +30,11 @@ impl Library {
         // SAFETY: the path is a string, and the library is our own.
         let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) };
         // SAFETY: after a failure `dlerror` gives a string.
-        ensure!(!handle.is_null(), "{}", unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy());
+        ensure!(
+            !handle.is_null(),
+            "{}",
+            unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy()
+        );
         Ok(Self(handle))
     }
 

@@ -61,8 +61,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let say = |text: String| (!arguments.json).then(|| println!("{text}"));
     say(format!("{machine}Medians of {} rounds, with the middle half.", arguments.rounds()));
-    let is_wanted =
-        |name: &&str| arguments.workloads.is_empty() || arguments.workloads.iter().any(|it| it == name);
+    let is_wanted = |name: &&str| {
+        arguments.workloads.is_empty() || arguments.workloads.iter().any(|it| it == name)
+    };
     let mut rows = Vec::new();
     for name in names().filter(is_wanted) {
         let row = match RECIPES.iter().find(|recipe| recipe.name == name) {
@@ -114,20 +115,24 @@ fn compare(recipe: &Recipe, arguments: &Arguments) -> Result<Row> {
     };
     let packets = workload.packets.len();
     let mut ours = side::engine_loop(&workload, Backend::Jit)?;
-    let expected = Expected::of(&mut ours, &workload, if arguments.quick { 1 << 14 } else { packets })?;
+    let expected =
+        Expected::of(&mut ours, &workload, if arguments.quick { 1 << 14 } else { packets })?;
     let mut sides: Vec<(Peer, Box<dyn Side>, Laps)> =
         vec![(Peer::Xdplane, Box::new(ours), Laps::new(packets))];
     for peer in arguments.others() {
         match peer.load(&workload) {
             Ok(mut side) => {
-                expected.check(&mut *side).with_context(|| format!("{peer} differs from xdplane"))?;
+                expected
+                    .check(&mut *side)
+                    .with_context(|| format!("{peer} differs from xdplane"))?;
                 sides.push((peer, side, Laps::new(packets)));
             }
             Err(why) => row = row.without(peer, &why),
         }
     }
     let turn = arguments.turn(packets);
-    let sample = |(_, side, laps): &mut (_, Box<dyn Side>, Laps)| Ok(laps.sample(&mut **side, turn)?);
+    let sample =
+        |(_, side, laps): &mut (_, Box<dyn Side>, Laps)| Ok(laps.sample(&mut **side, turn)?);
     let times = in_turns(&mut sides, arguments.rounds(), sample)?;
     Ok(row.with(sides.iter().map(|(peer, ..)| peer), times))
 }

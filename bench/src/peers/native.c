@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#undef MAP_TYPE
 #include "xdp.h"
 
 #undef SEC
@@ -116,9 +117,9 @@ size_t native_read(const void *key, void *value)
 }
 #endif
 
-__attribute__((flatten)) void native_run(unsigned long base, char *frames, size_t count)
+__attribute__((flatten)) void native_run(unsigned long base, char *frames, size_t length)
 {
-	for (char *frame = frames; frame < frames + count * FRAME_SIZE; frame += FRAME_SIZE) {
+	for (char *frame = frames; frame < frames + length * FRAME_SIZE; frame += FRAME_SIZE) {
 		struct host_md context = { base + *(__u32 *)(frame + FRAME_DATA),
 					   base + *(__u32 *)(frame + FRAME_END) };
 		*(__u32 *)(frame + FRAME_VERDICT) = ENTRY(&context);

@@ -43,7 +43,11 @@ pub fn judge(rows: &[Row]) -> Vec<Judged> {
     let mean = product.map(|product| product.powf((over_kernel.len() as f64).recip()));
     add("geometric mean over the kernel".into(), mean, Target::AtLeast(1.5));
     add("replay: time over cat".into(), lead("replay", "cat").map(f64::recip), Target::AtMost(2.0));
-    add("workers: speed of two over one".into(), lead("workers", "one-worker"), Target::AtLeast(1.85));
+    add(
+        "workers: speed of two over one".into(),
+        lead("workers", "one-worker"),
+        Target::AtLeast(1.85),
+    );
     all
 }
 
@@ -67,7 +71,8 @@ mod tests {
     use crate::measure::Summary;
 
     fn row(workload: &'static str, times: &[(&str, f64)]) -> Row {
-        let exactly = |&(_, time): &(_, f64)| Summary { median: time, low: time, high: time };
+        let exactly =
+            |&(_, time): &(_, f64)| Summary { median: time, low: time, high: time, greatest: time };
         Row::new(workload).with(times.iter().map(|it| it.0), times.iter().map(exactly).collect())
     }
 
@@ -86,7 +91,8 @@ mod tests {
     #[test]
     fn the_mean_over_the_kernel_needs_all_five() {
         let kernel = [("block", 64.0), ("tunnel", 0.5), ("balancer", 1.0), ("firewall", 1.0)];
-        let mut rows = Vec::from(kernel.map(|(it, time)| row(it, &[("xdplane", 1.0), ("kernel", time)])));
+        let mut rows =
+            Vec::from(kernel.map(|(it, time)| row(it, &[("xdplane", 1.0), ("kernel", time)])));
         assert_eq!(verdicts(&rows), [(64.0, true), (0.5, false), (1.0, true), (1.0, true)]);
         rows.push(row("xdp-filter", &[("xdplane", 3.0), ("kernel", 3.0)]));
         assert_eq!(verdicts(&rows).last(), Some(&(2.0, true)));

@@ -1,6 +1,8 @@
 /* Hands a program to DPDK's JIT. That needs no EAL, huge pages or devices. */
 #include <stdbool.h>
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <rte_bpf.h>
 #include <rte_log.h>
@@ -13,6 +15,19 @@ struct symbol {
 /* Linux has verified the program, so DPDK's validator is told that all is large enough. */
 static const struct rte_bpf_arg memory = { RTE_BPF_ARG_PTR, 1 << 16 };
 static const struct rte_bpf_arg number = { RTE_BPF_ARG_RAW, 8 };
+
+/* The validator walks every path, which for some programs takes minutes. So a child tries first. */
+static bool loads_in_time(const struct rte_bpf_prm *program)
+{
+	int status = -1;
+	pid_t child = fork();
+	if (child == 0) {
+		alarm(3);
+		rte_bpf_load(program);
+		_exit(0);
+	}
+	return child > 0 && waitpid(child, &status, 0) == child && status == 0;
+}
 
 /* Returns the machine code, or else sets `log`. */
 void *compile(const struct ebpf_insn *insns, uint32_t length, const struct symbol *symbols,
@@ -41,7 +56,11 @@ void *compile(const struct ebpf_insn *insns, uint32_t length, const struct symbo
 	size_t logged;
 	FILE *stream = open_memstream(log, &logged);
 	rte_openlog_stream(stream);
-	struct rte_bpf *loaded = rte_bpf_load(&program);
+	struct rte_bpf *loaded = NULL;
+	if (loads_in_time(&program))
+		loaded = rte_bpf_load(&program);
+	else
+		fputs("its validator does not finish in 3 s", stream);
 	rte_openlog_stream(NULL);
 	fclose(stream);
 

@@ -36,7 +36,9 @@ pub fn compile(mut insns: Vec<Insn>, lookup: Helper) -> Result<Program> {
     unsafe {
         let compile = shim.function::<Compile>(c"compile")?;
         compile(code.as_ptr(), insns.len() as u32, symbols.as_ptr(), count, &raw mut log)
-            .with_context(|| format!("it refuses the program: {}", first_reason(CStr::from_ptr(log))))
+            .with_context(|| {
+                format!("it cannot load the program: {}", first_reason(CStr::from_ptr(log)))
+            })
     }
 }
 
@@ -51,9 +53,10 @@ fn bind(insns: &mut [Insn], lookup: Helper) -> Vec<Symbol> {
         let address = helper.for_dpdk as usize as u64;
         Symbol { address, is_function: true, returns_pointer: number == LOOKUP }
     });
-    let constants = insns.windows(2).filter(|pair| pair[0].code == Insn::LDDW).map(|pair| {
-        u64::from(pair[0].imm as u32) | u64::from(pair[1].imm as u32) << 32
-    });
+    let constants = insns
+        .windows(2)
+        .filter(|pair| pair[0].code == Insn::LDDW)
+        .map(|pair| u64::from(pair[0].imm as u32) | u64::from(pair[1].imm as u32) << 32);
     let globals = constants.filter(|constant| (1 << 40..1 << 48).contains(constant));
     let global = |address| Symbol { address, is_function: false, returns_pointer: false };
     functions.chain(globals.map(global)).collect()

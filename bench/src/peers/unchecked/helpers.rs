@@ -103,7 +103,7 @@ fn unreached(_: u64, _: u64, _: u64, _: u64, _: u64) -> u64 {
     std::process::abort()
 }
 
-/// rbpf calls helpers with the stack 8 bytes off the ABI's alignment, which crashes vector moves.
+/// Both JITs may call with the stack 8 bytes off the ABI's alignment, which crashes vector moves.
 /// An over-aligned local makes the helper's prologue round it down, for less than a wrapper costs.
 #[inline(always)]
 fn align_stack() {
@@ -126,6 +126,7 @@ macro_rules! helper {
             $body(a, b, c, d, e)
         }
         extern "C" fn for_dpdk(a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+            align_stack();
             $body(a, b, c, d, e)
         }
         Helper { for_rbpf, for_dpdk }

@@ -113,7 +113,8 @@ pub fn xdp_filter(rng: &mut Rng) -> Result<Workload> {
     /// As source or destination, in TCP or UDP.
     const ANY: [u8; 8] = 0b1111_u64.to_le_bytes();
     let listed = several(5000, || Flow::mixed(rng));
-    let flows = several(WARM, || if rng.u8(..10) == 0 { pick(rng, &listed) } else { Flow::mixed(rng) });
+    let flows =
+        several(WARM, || if rng.u8(..10) == 0 { pick(rng, &listed) } else { Flow::mixed(rng) });
     let (v6, v4): (Vec<&Flow>, Vec<_>) = listed.iter().partition(|flow| flow.is_v6);
     let written = &["xdp_stats_map", "filter_ipv4", "filter_ipv6", "filter_ports"];
     let is_deep = |code, _: &[u8]| code == Verdict::Drop.code();

@@ -50,7 +50,8 @@ impl Flow {
             true => link.ipv6(self.source, self.destination, 64),
             false => link.ipv4(padded(&[&self.source]), padded(&[&self.destination]), 64),
         };
-        let (mut frame, from, to) = (Vec::with_capacity(len), self.source_port, self.destination_port);
+        let (mut frame, from, to) =
+            (Vec::with_capacity(len), self.source_port, self.destination_port);
         let written = if self.protocol == TCP {
             let headers = ip.tcp(from, to, 1, 1024).ack(1);
             let payload = vec![0; len - headers.size(0)];

@@ -95,7 +95,9 @@ impl Pool {
     ) -> Vec<(u32, Vec<u8>)> {
         let mut results = Vec::with_capacity(packets.len());
         for first in packets.clone().step_by(BATCH) {
-            let mut done = Vec::new();
+            // Headroom starts as zeros in a test run, and some programs leave part of it showing.
+            let (mut done, (copies, room)) = (Vec::new(), &self.copies);
+            copies.arena().zero(copies.start(), room * BATCH as u32);
             self.run(first..packets.end.min(first + BATCH), |first, frames| {
                 batch(first, frames);
                 done = frames.to_vec();
