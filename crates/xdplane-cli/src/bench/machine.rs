@@ -26,3 +26,8 @@ impl Machine {
         }
     }
 }
+
+/// How many threads have wanted a CPU over the last minute.
+pub fn load() -> Option<f64> {
+    fs::read_to_string("/proc/loadavg").ok()?.split(' ').next()?.parse().ok()
+}

@@ -41,6 +41,9 @@ pub fn bench(args: &BenchArgs) -> Result<Status> {
     if cfg!(debug_assertions) {
         console::warn("this is a debug build, so its figures mislead; build with --release");
     }
+    if let Some(load) = machine::load().filter(|&load| load > 1.0) {
+        console::warn(format_args!("the load average is {load}, so threads will wait for a CPU"));
+    }
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let mut report = Report::start(args.json, effort)?;
     let wanted = |table: &&Table| args.tables.is_empty() || args.tables.contains(table);
