@@ -81,6 +81,12 @@ impl Engine {
         };
         self.object.members.iter().map(stage).collect()
     }
+
+    /// How a lone program would stand in a chain. Its counters are zero.
+    pub fn lone_stage(&self) -> Option<Stage> {
+        let [member] = &self.object.members[..] else { return None };
+        Some(Stage::new(member, Counts::default()))
+    }
 }
 
 /// Counts a fault as its member's ABORTED. The packet ends there, before the wrapper can.

@@ -199,11 +199,13 @@ impl EngineArgs {
         Ok(engine)
     }
 
-    /// For a replacement. `--set` and `--map` write to maps that the running programs use, so where
-    /// another option could fail after one of them, all are first tried on maps of their own.
+    /// `--set`, `--devmap` and `--map` can write to maps that running programs use, so where another
+    /// option could fail after one of them, all are first tried on maps of their own.
     pub fn rehearse(&self, backend: Backend, programs: &[Program], files: &Files) -> Result<()> {
-        let late = self.tail_call.len() + self.map_text.steps();
-        if self.map_text.files().count() > 1 || (late > 0 && !self.set.is_empty()) {
+        let devmap = self.redirects.devmap_entries();
+        let late = self.tail_call.len() + devmap + self.map_text.steps();
+        let follows_a_write = (late > 0 && !self.set.is_empty()) || (devmap > 0 && late > 1);
+        if follows_a_write || self.map_text.files().count() > 1 {
             self.load_on(backend, programs, files)?;
         }
         Ok(())

@@ -45,6 +45,11 @@ pub struct LiveArgs {
     #[arg(long, value_name = "ADDRESS", value_parser = values::address, conflicts_with_all = ["read", "generate"])]
     pub metrics: Option<SocketAddr>,
 
+    /// In the kernel, share the maps that are pinned by name through this directory of a BPF file
+    /// system [default: they are the run's own]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["read", "generate"])]
+    pub pin_dir: Option<PathBuf>,
+
     #[command(flatten)]
     pub ports: PortArgs,
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand, ValueHint};
+use clap::{Arg, Args, Subcommand, ValueHint};
 use serde::{Deserialize, Serialize};
 
+use super::target::TARGET;
 use super::{TargetArgs, values};
 
 pub const EXAMPLES: &str = "\
@@ -18,12 +19,18 @@ Examples:
 Exit codes: 0 done; 1 get or delete found no such key; 2 bad usage, bad input, or the system refused.";
 
 #[derive(Args)]
+#[command(mut_group(TARGET, |group| group.required(false)), mut_args(anywhere))]
 pub struct MapArgs {
     #[command(flatten)]
     pub request: MapRequest,
 
     #[command(flatten)]
     pub target: TargetArgs,
+}
+
+/// The target may also follow the operation, as it follows the programs in other commands.
+fn anywhere(option: Arg) -> Arg {
+    option.global(true)
 }
 
 /// This goes over the control socket as it is.

@@ -9,7 +9,8 @@ use xdplane::attach::Interface;
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RedirectArgs {
-    /// Put an interface into a devmap, with a function to run before packets leave (repeatable)
+    /// Put an interface into a devmap, with a function to run before packets leave. KEY is a
+    /// number, or an interface for its index (repeatable)
     #[arg(long, value_name = "MAP:KEY=IFACE[:FUNCTION]", value_parser = devmap_entry)]
     devmap: Vec<(Entry, String)>,
 
@@ -40,9 +41,16 @@ fn split(text: &str, at: char) -> (&str, Option<&str>) {
 fn devmap_entry(text: &str) -> Result<(Entry, String), String> {
     let entry = text.split_once('=').and_then(|(place, target)| {
         let (interface, function) = split(target, ':');
-        Some((Entry::parse(place, function)?, interface.into()))
+        let by_name = || {
+            let (map, name) = place.rsplit_once(':')?;
+            let key = Interface::named(name).ok()?.index();
+            Some(Entry { map: map.into(), key, function: function.map(Into::into) })
+        };
+        Some((Entry::parse(place, function).or_else(by_name)?, interface.into()))
     });
-    entry.ok_or_else(|| "give a devmap, a key and an interface, as in ports:0=eth1".into())
+    entry.ok_or_else(|| {
+        "give a devmap, a key and an interface, as in ports:0=eth1 or peers:eth0=eth1".into()
+    })
 }
 
 fn cpumap_entry(text: &str) -> Result<Entry, String> {
@@ -54,6 +62,10 @@ impl RedirectArgs {
     /// How many workers the cpumap entries need.
     pub fn workers(&self) -> usize {
         self.cpumap.iter().map(|entry| entry.key as usize + 1).max().unwrap_or(1)
+    }
+
+    pub fn devmap_entries(&self) -> usize {
+        self.devmap.len()
     }
 
     pub fn apply(&self, engine: &mut Engine) -> Result<()> {

@@ -13,7 +13,7 @@ use xdplane::{Backend, Engine, EngineBuilder};
 use crate::args::{AttachArgs, AttachmentCommand, DetachArgs, Files, LoadArgs, Target};
 use crate::program::{self, Program};
 use crate::status::{self, Attached, Report};
-use crate::{Status, console};
+use crate::{Status, builtins, console};
 
 pub fn execute(command: &AttachmentCommand) -> Result<Status> {
     match command {
@@ -34,7 +34,10 @@ fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
     Interface::named(interface)?;
     let inputs = Inputs::read(load)?;
     let pins = PinDir::create(load.target.pin_dir())?;
-    let engine = inputs.build(|builder| builder.for_attachment().pin_dir(pins.path()))?;
+    pins.check_vacant(interface)?;
+    load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
+    let mut engine = inputs.build(|builder| builder.for_attachment().pin_dir(pins.path()))?;
+    builtins::connect(&inputs.programs, &mut engine, &[interface.into()])?;
     let pinned = pins.attach(&engine, interface, mode.forced())?;
     drop(pins);
     inputs.announce(&pinned, "attached to")
@@ -48,7 +51,8 @@ fn replace(load: &LoadArgs) -> Result<Status> {
     let inputs = Inputs::read(load)?;
     load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
     let (pins, old) = find(interface, load.target.pin_dir())?;
-    let engine = inputs.build(|builder| builder.replacing_pinned(&old))?;
+    let mut engine = inputs.build(|builder| builder.replacing_pinned(&old))?;
+    builtins::connect(&inputs.programs, &mut engine, &[interface.into()])?;
     let pinned = pins.replace(&old, &engine)?;
     drop(pins);
     inputs.announce(&pinned, "now runs on")

@@ -13,7 +13,12 @@ pub fn join(engine: &mut Engine, prefix: &str, interfaces: &[String]) -> Result<
         return Ok(());
     }
     let [a, b] = indices[..] else {
-        bail!("forward joins two interfaces, not {}; give -i twice", interfaces.len());
+        let first = interfaces.first().map_or("IFACE", String::as_str);
+        bail!(
+            "forward joins two interfaces, not {}; give -i twice to `run`, or name the way out, \
+             as in --devmap {peers}:{first}=OTHER",
+            interfaces.len()
+        );
     };
     engine.insert_interface(&peers, a, b, None)?;
     Ok(engine.insert_interface(&peers, b, a, None)?)

@@ -1,14 +1,14 @@
 //! A run, as `status` and the metrics show it.
 
 use anyhow::Result;
+use xdplane::Backend;
 use xdplane::attach::{Attachment, Interface};
 use xdplane::live::{Plane, Report};
-use xdplane::{Backend, Verdict};
 
-use super::running::{Loaded, Place, Running};
+use super::running::{Place, Running};
 use crate::status::{Attached, Owner, RunFacts, Totals};
+use crate::summary::VERDICTS;
 use crate::summary::stages::StageRow;
-use crate::summary::{Tallies, VERDICTS};
 
 impl Running {
     /// One for each interface.
@@ -44,8 +44,10 @@ impl Running {
         let stages = counters.iter().flat_map(|counters| counters.stages());
         let programs: Vec<_> = stages.map(StageRow::new).collect();
         let totals = counters.as_ref().or(self.at_detach.as_ref()).map(Totals::new);
-        let describe = |name: &String| {
-            let interface = Interface::named(name).ok();
+        let describe = |(at, name): (usize, &String)| {
+            // An attachment follows its interfaces to new names.
+            let now = attachment.and_then(|attachment| attachment.interfaces().nth(at));
+            let interface = Interface::named(now.map_or(name.as_str(), |(it, _)| it.name())).ok();
             let occupant = attachment.and(interface.as_ref()).and_then(|it| it.occupants().pop());
             Attached {
                 interface: Some(name.clone()),
@@ -57,11 +59,12 @@ impl Running {
                 ..common.clone()
             }
         };
-        Ok(self.interfaces.iter().map(describe).collect())
+        Ok(self.interfaces.iter().enumerate().map(describe).collect())
     }
 
     fn in_engine(&self, plane: &Plane, common: &Attached) -> Result<Vec<Attached>> {
-        let programs = self.attached().map(|loaded| self.stages(loaded, plane)).transpose()?;
+        let rows = |engine| self.stages.rows(engine, &plane.report());
+        let programs = self.attached().map(|loaded| rows(&loaded.engine)).transpose()?;
         let own = plane.interfaces().into_iter().take(self.interfaces.len());
         let described = own.map(|interface| {
             let report = interface.report();
@@ -85,35 +88,13 @@ impl Running {
         });
         Ok(described.collect())
     }
-
-    /// A lone program has no counters of its own: it has had all the packets since it came.
-    fn stages(&self, loaded: &Loaded, plane: &Plane) -> Result<Vec<StageRow>> {
-        const USUAL_PRIORITY: u32 = 50;
-        let [program] = &loaded.programs[..] else {
-            return Ok(loaded.engine.stages()?.iter().map(StageRow::new).collect());
-        };
-        let (now, before) = (plane.report(), &self.before_programs);
-        let count = |verdict| now.verdict(verdict).saturating_sub(before.verdict(verdict));
-        Ok(vec![StageRow {
-            name: loaded.engine.program().into(),
-            object: program.label.clone(),
-            priority: USUAL_PRIORITY,
-            chain_on: vec![Verdict::Pass.name().into()],
-            packets: VERDICTS.map(count).iter().sum(),
-            verdicts: by_verdict(count),
-        }])
-    }
 }
 
 fn totals(report: &Report) -> Totals {
     Totals {
         packets: report.packets(),
         bytes: report.bytes(),
-        verdicts: by_verdict(|verdict| report.verdict(verdict)),
+        verdicts: VERDICTS.into_iter().map(|verdict| (verdict, report.verdict(verdict))).collect(),
         lost: report.losses().collect(),
     }
-}
-
-fn by_verdict(count: impl Fn(Verdict) -> u64) -> Tallies {
-    VERDICTS.into_iter().map(|verdict| (verdict.name(), count(verdict))).collect()
 }

@@ -1,5 +1,6 @@
 //! Builds programs to suit a run, while the run goes on.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,6 +18,8 @@ pub struct Loader {
     pub plane: Option<Plane>,
     /// The latest programs, whose maps the next take over.
     pub old: Option<Arc<Loaded>>,
+    /// Only the first programs need it. The next take it over too.
+    pub pin_dir: Option<PathBuf>,
 }
 
 impl Loader {
@@ -36,7 +39,9 @@ impl Loader {
         let builder =
             self.old.iter().map(|old| &old.engine).fold(builder, EngineBuilder::replacing);
         let mut engine = match &self.plane {
-            None => builder.for_attachment().build(),
+            None => {
+                self.pin_dir.iter().fold(builder, EngineBuilder::pin_dir).for_attachment().build()
+            }
             Some(plane) => {
                 plane.load(args.chosen_backend().into_iter().fold(builder, EngineBuilder::backend))
             }

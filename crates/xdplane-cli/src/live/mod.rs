@@ -11,6 +11,7 @@ mod run;
 mod running;
 mod send;
 mod shared;
+mod stages;
 
 use std::time::Duration;
 

@@ -8,6 +8,7 @@ use xdplane::live::{Pass, Plane, Record};
 
 use super::TICK;
 use super::followers::Decoder;
+use super::loader::Loader;
 use super::relay::Relay;
 use super::running::{Place, Running, main_names};
 use super::shared::Shared;
@@ -28,7 +29,10 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Status
         Some(_) => Place::Engine(plane(args, &interfaces)?),
     };
     let mut running = Running::new(interfaces, place);
-    let loader = running.loader();
+    let loader = Loader { pin_dir: args.live.pin_dir.clone(), ..running.loader() };
+    if loader.pin_dir.is_some() && !loader.is_for_kernel() {
+        console::warn("--pin-dir has no effect: the engine's maps cannot be pinned");
+    }
     let loaded = loader.load(programs, &args.engine, &args.engine.files()?, &[])?;
     console::notes(&loaded.engine.notes());
     let (decoder, map_dump) =

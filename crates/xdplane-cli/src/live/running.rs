@@ -9,6 +9,7 @@ use xdplane::attach::{Attachment, Counters, Interface, Mode};
 use xdplane::live::{Plane, Report};
 
 use super::loader::Loader;
+use super::stages::Stages;
 use crate::builtins::Insight;
 use crate::console;
 use crate::program::Program;
@@ -26,8 +27,8 @@ pub struct Running {
     pub replacements: u64,
     /// The kernel's totals, while nothing is attached there.
     pub at_detach: Option<Counters>,
-    /// The engine's totals when programs of the present name came.
-    pub before_programs: Report,
+    /// Only the engine needs it.
+    pub stages: Stages,
     start: Instant,
 }
 
@@ -61,7 +62,7 @@ impl Running {
             has_ended: false,
             replacements: 0,
             at_detach: None,
-            before_programs: Report::default(),
+            stages: Stages::default(),
             start: Instant::now(),
         }
     }
@@ -72,7 +73,12 @@ impl Running {
 
     pub fn loader(&self) -> Loader {
         let plane = if let Place::Engine(plane) = &self.place { Some(plane.clone()) } else { None };
-        Loader { interfaces: self.interfaces.clone(), plane, old: self.loaded.clone() }
+        Loader {
+            interfaces: self.interfaces.clone(),
+            plane,
+            old: self.loaded.clone(),
+            pin_dir: None,
+        }
     }
 
     /// Attaches programs to every interface, in place of any that are there.
@@ -98,9 +104,8 @@ impl Running {
                     };
                     return Err(error.into());
                 }
-                if old.as_ref().is_none_or(|old| old.engine.program() != new.engine.program()) {
-                    self.before_programs = before;
-                }
+                let last = self.loaded.as_ref().map(|loaded| &loaded.engine);
+                self.stages.switch(last, &new.engine, before);
             }
         }
         self.replacements += u64::from(old.is_some());
@@ -117,7 +122,8 @@ impl Running {
                 self.at_detach = last.or(self.at_detach.take());
             }
             Place::Engine(plane) => {
-                self.interfaces.iter().try_for_each(|name| plane.detach(name).map(drop))?
+                self.interfaces.iter().try_for_each(|name| plane.detach(name).map(drop))?;
+                self.stages.end = Some(plane.report());
             }
         }
         Ok(())

@@ -34,29 +34,30 @@ pub fn status(args: &StatusArgs) -> Result<Status> {
 }
 
 fn gather(target: &TargetArgs) -> Result<Report> {
+    let interfaces = match target.given() {
+        Some(Target::Interface(name)) => vec![Interface::named(name)?],
+        Some(Target::Cgroup(_)) => Vec::new(),
+        None => Interface::all()?,
+    };
+    // A run may be slow to answer, and other commands wait for as long as the pins are open.
+    let runs: Vec<_> = interfaces.iter().map(ask_run).collect();
     // Without privilege there is still what the interfaces tell.
     let (pins, trouble) = match PinDir::open(target.pin_dir()) {
         Err(error) if error.kind() == ErrorKind::Privilege => (None, Some(error.to_string())),
         pins => (pins?, None),
     };
-    let interfaces = match target.given() {
-        Some(Target::Interface(name)) => vec![Interface::named(name)?],
-        Some(Target::Cgroup(target)) => {
-            let is_whole = target.only.is_none() && target.direction.is_none();
-            ensure!(
-                is_whole,
-                "status shows all of a cgroup's filters; leave out --only and --direction"
-            );
-            let mut attached = Attached::cgroup(&Cgroup::open(target.path)?, pins.as_ref())?;
-            attached.notes.extend(trouble);
-            return Ok(Report::new(vec![attached]));
-        }
-        None => Interface::all()?,
-    };
+    if let Some(Target::Cgroup(target)) = target.given() {
+        let is_whole = target.only.is_none() && target.direction.is_none();
+        ensure!(
+            is_whole,
+            "status shows all of a cgroup's filters; leave out --only and --direction"
+        );
+        let mut attached = Attached::cgroup(&Cgroup::open(target.path)?, pins.as_ref())?;
+        attached.notes.extend(trouble);
+        return Ok(Report::new(vec![attached]));
+    }
     let mut attachments = Vec::new();
-    for interface in &interfaces {
-        let asked =
-            control::find(interface.name()).and_then(|run| run.map(|it| it.status()).transpose());
+    for (interface, asked) in interfaces.iter().zip(runs) {
         let (run, silence) =
             asked.map_or_else(|error| (None, Some(format!("{error:#}"))), |run| (run, None));
         let mode_of_run = run.as_ref().and_then(|run| run.mode.clone());
@@ -74,6 +75,13 @@ fn gather(target: &TargetArgs) -> Result<Report> {
         }
     }
     Ok(Report::new(attachments))
+}
+
+/// A run knows neither a new name of its interface nor the sockets of other processes.
+fn ask_run(interface: &Interface) -> Result<Option<Attached>> {
+    let Some(run) = control::find(interface.name())? else { return Ok(None) };
+    let (name, sockets) = (Some(interface.name().into()), interface.socket_queues());
+    Ok(Some(Attached { interface: name, sockets, ..run.status()? }))
 }
 
 fn describe(interface: &Interface, occupant: &Occupant, pins: Option<&PinDir>) -> Result<Attached> {

@@ -34,6 +34,8 @@ pub struct Attached {
     /// The id of the bpf_link that holds another tool's program.
     pub link: Option<u32>,
     pub pins: Option<String>,
+    /// The queues on which a socket of any process receives.
+    pub sockets: Option<Vec<u32>>,
     #[serde(flatten)]
     pub totals: Option<Totals>,
     pub programs: Vec<StageRow>,
@@ -132,7 +134,8 @@ impl Attached {
 
     fn on(interface: &Interface) -> Self {
         let (name, up) = (interface.name().into(), interface.is_up());
-        Self { interface: Some(name), up: Some(up), ..Self::default() }
+        let sockets = interface.socket_queues();
+        Self { interface: Some(name), up: Some(up), sockets, ..Self::default() }
     }
 
     /// What the programs are attached to.
@@ -148,7 +151,7 @@ impl Totals {
             packets: counters.packets(),
             bytes: counters.bytes(),
             verdicts: VERDICTS.iter().map(|&it| (it.name(), counters.verdict(it))).collect(),
-            lost: counters.lost().collect(),
+            lost: counters.losses().collect(),
         }
     }
 }

@@ -20,8 +20,9 @@ fn attachment(attached: &Attached) -> String {
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
     facts.extend(attached.cgroup.iter().flat_map(CgroupStatus::lines));
     facts.extend(attached.run.iter().flat_map(run_lines));
+    facts.extend(other_sockets(attached));
     facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
-    facts.extend((!maps.is_empty()).then(|| format!("Maps: {}", maps.join(", "))));
+    facts.extend((!maps.is_empty()).then(|| map_line(maps)));
     facts.extend(notes.iter().map(|note| format!("Note: {note}")));
     let mut lines: Vec<_> = facts.iter().map(|fact| harmless(fact)).collect();
     let verdicts = totals.as_ref().map(|Totals { verdicts, packets, .. }| {
@@ -68,12 +69,34 @@ fn heading(attached: &Attached) -> String {
     format!("{}: {}", attached.target(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
+fn map_line(maps: &[String]) -> String {
+    const MOST_MAPS: usize = 16;
+    match maps.split_at(maps.len().min(MOST_MAPS)) {
+        (all, []) => format!("Maps: {}", all.join(", ")),
+        (first, rest) => format!("Maps: {} and {} more", first.join(", "), rest.len()),
+    }
+}
+
+/// A run tells of its own sockets, and its engine has one on every queue.
+fn other_sockets(Attached { sockets, run, programs, .. }: &Attached) -> Option<String> {
+    let is_own = |queue: &&u32| {
+        run.as_ref().is_some_and(|run| !programs.is_empty() || run.sockets.contains(queue))
+    };
+    let queues = list(sockets.iter().flatten().filter(|queue| !is_own(queue)));
+    let whose = if run.is_some() { "Other processes' sockets" } else { "Sockets" };
+    (!queues.is_empty()).then(|| format!("{whose} on queues {queues}"))
+}
+
+fn list<'a>(queues: impl Iterator<Item = &'a u32>) -> String {
+    queues.map(u32::to_string).collect::<Vec<_>>().join(", ")
+}
+
 fn run_phrase(RunFacts { pid, backend, .. }: &RunFacts) -> String {
     format!("run by xdplane in process {pid}, {backend} back end")
 }
 
 fn run_lines(run: &RunFacts) -> impl Iterator<Item = String> {
-    let queues = run.sockets.iter().map(u32::to_string).collect::<Vec<_>>().join(", ");
+    let queues = list(run.sockets.iter());
     let receive = run.receive.as_ref().filter(|_| !queues.is_empty());
     let shared = if run.backend == "kernel" { "All counters" } else { "The programs' counters" };
     let lines = [

@@ -76,10 +76,23 @@ impl Steering {
         Ok(Steering { sockets, origin, hold, mode: None, fallback: None, closed: false })
     }
 
+    /// Which of the first queues have a socket in an attached program's `xsks_map`. `None` if it
+    /// has no such map.
+    pub fn fed_queues(program: u32, queues: u32) -> Result<Option<Vec<u32>>> {
+        let maps = ProgramHandle::by_id(program)?.maps()?;
+        let sockets = maps.iter().find(|it| it.kind() == Kind::XSKMAP && it.spec().name == SOCKETS);
+        sockets.map(|sockets| programs::filled(sockets, queues)).transpose()
+    }
+
+    /// Whether a program is one that [`suspend`](Self::suspend) moves out of the way.
+    pub fn gives_way(program: u32) -> Result<bool> {
+        Ok(ProgramHandle::by_id(program)?.info()?.name == DIRECT)
+    }
+
     /// Takes the interface from the [`Steering`]s that use a program, if that is `xdplane_direct`,
     /// and says whether it was. They get it back through [`resume`](Self::resume).
     pub fn suspend(program: u32) -> Result<bool> {
-        let is_direct = ProgramHandle::by_id(program)?.info()?.name == DIRECT;
+        let is_direct = Self::gives_way(program)?;
         if is_direct {
             link_of(program)?.0.detach()?;
         }

@@ -20,7 +20,9 @@ const QUEUES: u32 = 4096;
 
 const DROP: i32 = 1;
 const PASS: i32 = 2;
+const MAP_LOOKUP: i32 = 1;
 const REDIRECT_MAP: i32 = 51;
+const END_IN_CONTEXT: i16 = 4;
 const QUEUE_IN_CONTEXT: i16 = 16;
 
 #[derive(Debug)]
@@ -47,6 +49,34 @@ impl Programs {
 
 pub fn socket_map() -> Result<Map> {
     array(SOCKETS, Kind::XSKMAP, 4, QUEUES)
+}
+
+/// Which of the first queues have a socket. Linux lets only a program read such a map.
+pub fn filled(sockets: &Map, queues: u32) -> Result<Vec<u32>> {
+    const IF_ABOVE_REGISTER: u8 = 0x2d;
+    let look_up = [
+        &load_map(1, MAP_BY_FD, sockets.raw().fd().number() as usize, 0)[..],
+        &[call(MAP_LOOKUP), branch(IF_EQUAL, 0, 0, 1), immediate(MOVE_IMMEDIATE, 0, 1)],
+    ]
+    .concat();
+    // The key is the start of the packet.
+    let check_length = [
+        immediate(MOVE_IMMEDIATE, 0, 0),
+        registers(LOAD_32, 2, 1),
+        Insn { off: END_IN_CONTEXT, ..registers(LOAD_32, 3, 1) },
+        registers(MOVE, 4, 2),
+        immediate(ADD_IMMEDIATE, 4, 4),
+        Insn { src: 3, ..branch(IF_ABOVE_REGISTER, 4, 0, look_up.len()) },
+    ];
+    let insns = [&check_length[..], &look_up, &[immediate(EXIT, 0, 0)]].concat();
+    let (probe, mut filled) = (load("xdplane_probe", &insns, false)?, Vec::new());
+    for queue in 0..queues.min(sockets.spec().max_entries) {
+        let packet = [queue.to_ne_bytes(); 4];
+        let (code, _) = sys::test_run(&probe.0, packet.as_flattened(), &mut [], &mut [])
+            .map_err(|errno| Error::system("look for sockets", errno))?;
+        filled.extend((code == 1).then_some(queue));
+    }
+    Ok(filled)
 }
 
 fn array(name: &str, Kind(kind): Kind, value_size: u32, max_entries: u32) -> Result<Map> {

@@ -9,13 +9,10 @@ use crate::installed::Installed;
 use crate::replay::{Report, VERDICTS};
 use crate::{Loss, Result, Stage, Verdict};
 
-pub(super) const TX_FAILED: &str = "tx_failed";
-pub(super) const REDIRECT_FAILED: &str = "redirect_failed";
-
 /// How the names of drivers' statistics end, for each cause.
-const ENDINGS: [(&str, &[&str]); 2] = [
-    (TX_FAILED, &["xdp_tx_errors", "xdp_tx_err", "xdp_tx_full", "xdp_tx_drops"]),
-    (REDIRECT_FAILED, &["xdp_redirect_fail", "xdp_redirect_failures"]),
+const ENDINGS: [(Loss, &[&str]); 2] = [
+    (Loss::TxFailed, &["xdp_tx_errors", "xdp_tx_err", "xdp_tx_full", "xdp_tx_drops"]),
+    (Loss::RedirectFailed, &["xdp_redirect_fail", "xdp_redirect_failures"]),
 ];
 
 /// An attachment's totals, which go on across replacements.
@@ -52,10 +49,10 @@ impl Counters {
         &self.stages
     }
 
-    /// The packets that the driver lost after a verdict, as `tx_failed` and `redirect_failed`.
-    /// A cause that the driver does not count is left out.
-    pub fn lost(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.lost.iter().map(|(cause, &count)| (cause.as_str(), count))
+    /// The packets that the driver lost after a verdict: [`Loss::TxFailed`] and
+    /// [`Loss::RedirectFailed`]. A cause that the driver does not count is left out.
+    pub fn losses(&self) -> impl Iterator<Item = (Loss, u64)> {
+        self.lost.iter().map(|(&cause, &count)| (cause, count))
     }
 }
 
@@ -68,13 +65,13 @@ impl From<Counters> for Report {
         counts.verdicts = std::array::from_fn::<_, VERDICTS, _>(|code| {
             counters.verdict(Verdict::from_code(code as u32))
         });
-        counts.lost = Loss::ALL.map(|cause| counters.lost.get(cause.name()).copied().unwrap_or(0));
+        counts.lost = Loss::ALL.map(|cause| counters.lost.get(&cause).copied().unwrap_or(0));
         report
     }
 }
 
 /// Packets, by cause.
-pub(super) type Losses = BTreeMap<String, u64>;
+pub(super) type Losses = BTreeMap<Loss, u64>;
 
 /// What the driver has lost since it counted `before`.
 pub(super) fn losses(interface: &Interface, before: &Losses) -> Losses {
@@ -85,7 +82,7 @@ pub(super) fn losses(interface: &Interface, before: &Losses) -> Losses {
             // A veth has no name of its own for a failed redirect.
             let is_veth_drop = || name.ends_with("_drops") && !name.contains("xdp");
             endings.iter().any(|ending| name.ends_with(ending))
-                || (cause == REDIRECT_FAILED && interface.is_veth() && is_veth_drop())
+                || (cause == Loss::RedirectFailed && interface.is_veth() && is_veth_drop())
         };
         let meant = statistics.iter().filter(|(name, _)| is_meant(name));
         // Some drivers give totals as well as each queue's count.
@@ -93,8 +90,7 @@ pub(super) fn losses(interface: &Interface, before: &Losses) -> Losses {
             meant.partition(|(name, _)| name.contains(|it: char| it.is_ascii_digit()));
         let counts = if totals.is_empty() { queues } else { totals };
         if let Some(now) = counts.iter().map(|(_, count)| *count).reduce(u64::wrapping_add) {
-            losses
-                .insert(cause.into(), now.saturating_sub(before.get(cause).copied().unwrap_or(0)));
+            losses.insert(cause, now.saturating_sub(before.get(&cause).copied().unwrap_or(0)));
         }
     }
     losses

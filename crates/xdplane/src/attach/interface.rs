@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use xdplane_io::host::{self, XdpMode};
-use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
+use xdplane_kernel::{Link, LinkTarget, ProgramHandle, Steering};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -102,6 +102,14 @@ impl Interface {
             Occupant { index: self.index(), id, name: name.map(|info| info.name), mode }
         };
         self.0.xdp.iter().map(occupant).collect()
+    }
+
+    /// The queues on which an AF_XDP socket of any process receives, through xdplane's program or
+    /// one with libxdp's `xsks_map`. `None` if there is no such program, or without the privilege
+    /// to ask it.
+    pub fn socket_queues(&self) -> Option<Vec<u32>> {
+        let mut programs = self.0.xdp.iter();
+        programs.find_map(|program| Steering::fed_queues(program.id, self.0.rx_queues).ok()?)
     }
 
     pub(crate) fn is_veth(&self) -> bool {

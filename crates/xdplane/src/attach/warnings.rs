@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use xdplane_maps::Kind;
 use xdplane_object::Insn;
 
-use super::counters::{Losses, REDIRECT_FAILED, TX_FAILED};
+use super::counters::Losses;
 use super::{Interface, Mode};
-use crate::Engine;
 use crate::installed::Installed;
+use crate::{Engine, Loss};
 
 const GIVE_PEER_GRO: &str = "run `ethtool -K PEER gro on` for the peer, or attach XDP to it";
 
@@ -56,12 +56,12 @@ pub(super) fn down(interface: &Interface) -> String {
 pub(super) fn about_losses(interface: &Interface, losses: &Losses) -> impl Iterator<Item = String> {
     let (name, is_veth) = (interface.name(), interface.is_veth());
     losses.iter().filter(|(_, count)| **count > 0).filter_map(move |(cause, _)| {
-        let why = match (cause.as_str(), is_veth) {
-            (TX_FAILED, true) => format!(
+        let why = match (cause, is_veth) {
+            (Loss::TxFailed, true) => format!(
                 "XDP_TX: its veth peer is too slow, or has neither GRO nor XDP; {GIVE_PEER_GRO}"
             ),
-            (TX_FAILED, false) => "XDP_TX: its sending ring was full".into(),
-            (REDIRECT_FAILED, _) => format!(
+            (Loss::TxFailed, false) => "XDP_TX: its sending ring was full".into(),
+            (Loss::RedirectFailed, _) => format!(
                 "XDP_REDIRECT: the target is missing, down or full, or takes no XDP frames; \
                  if it is a veth, {GIVE_PEER_GRO}"
             ),

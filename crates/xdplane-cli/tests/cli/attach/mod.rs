@@ -161,6 +161,30 @@ fn a_setting_is_not_applied_when_a_later_option_of_a_replacement_fails() {
 }
 
 #[test]
+fn an_attach_that_is_refused_leaves_a_shared_map_alone() {
+    let Some(host) = Host::with(FILTER) else { return };
+    host.folder.write("seen.txt", "0 {packets=99}\n");
+    host.run("attach test.o -i v0").exits(0);
+    host.send(1);
+    host.run("attach test.o -i v0 --map seen=seen.txt").refuses("already exists");
+    host.run("attach test.o -i lo --map seen=seen.txt --map no=seen.txt").refuses("no map `no`");
+    host.run("map get seen 0 -i v0").exits(0).prints("packets=1");
+    host.run("map list").refuses("name a target");
+}
+
+#[test]
+fn forward_needs_a_way_out_and_keeps_it_through_a_refused_replacement() {
+    let Some(host) = Host::with(FILTER) else { return };
+    host.run("attach forward -i v0").refuses("--devmap peers:v0=OTHER");
+    host.run("attach forward -i v0 --devmap peers:v0=v0").exits(0);
+    host.run("replace forward -i v0 --devmap peers:v0=lo --devmap peers:7=v9").refuses("v9");
+    host.run("replace forward -i v0").exits(0);
+    let receiver = host.net.peer.receiver("p0");
+    assert_eq!(host.send(2)["verdicts"]["REDIRECT"], 2);
+    assert_eq!(receiver.take(2).len(), 2);
+}
+
+#[test]
 fn another_tool_s_program_is_shown_and_left_alone() {
     let Some(host) = Host::with("XDP(theirs) { return XDP_PASS; }") else { return };
     let object = host.folder.path("test.o");

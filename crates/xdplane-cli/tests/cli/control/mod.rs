@@ -3,6 +3,7 @@
 mod clients;
 mod maps;
 mod metrics;
+mod status;
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;

@@ -16,12 +16,12 @@ use lock::Lock;
 pub use pinned::Pinned;
 pub(super) use pinned::Subscription;
 use xdplane_io::host;
-use xdplane_kernel::LinkTarget;
+use xdplane_kernel::{LinkTarget, Steering};
 
 use super::counters::{self, Losses};
 use super::hook::{self, Hook};
 use super::interface::from_host;
-use super::{Interface, Mode, warnings};
+use super::{Interface, Mode, Occupant, warnings};
 use crate::installed::{Installed, require_bpf_file_system};
 use crate::{Engine, Error, ErrorKind, Result};
 
@@ -98,18 +98,30 @@ impl PinDir {
         self.folder_of(&interface)?.map(|folder| Pinned::open(folder, interface)).transpose()
     }
 
-    /// Attaches for good: see [`Attachment::new`](super::Attachment::new). The engine's maps are
-    /// pinned too. [`Pinned::notes`] has what the user should know.
-    pub fn attach(&self, engine: &Engine, interface: &str, mode: Option<Mode>) -> Result<Pinned> {
+    /// Fails as [`attach`](Self::attach) would where the interface has a program. Ask before
+    /// building an engine, which can write to maps that are pinned by name and in use.
+    pub fn check_vacant(&self, interface: &str) -> Result<()> {
         let interface = Interface::named(interface)?;
+        let name = interface.name();
         if self.folder_of(&interface)?.is_some() {
-            let name = interface.name();
             let problem = format!(
                 "{name}: an attachment of xdplane's already exists there; `xdplane replace` swaps \
                  its programs and keeps its maps, and `xdplane detach -i {name}` removes it"
             );
-            return Err(Error::new(ErrorKind::Io, problem));
+            return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
+        let stays = |it: &Occupant| {
+            it.mode() != Mode::Offloaded && !Steering::gives_way(it.id()).unwrap_or(false)
+        };
+        let occupant = interface.occupants().into_iter().find(stays);
+        occupant.map_or(Ok(()), |occupant| Err(occupant.in_the_way(name).about(name)))
+    }
+
+    /// Attaches for good: see [`Attachment::new`](super::Attachment::new). The engine's maps are
+    /// pinned too. [`Pinned::notes`] has what the user should know.
+    pub fn attach(&self, engine: &Engine, interface: &str, mode: Option<Mode>) -> Result<Pinned> {
+        self.check_vacant(interface)?;
+        let interface = Interface::named(interface)?;
         let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
         let folder = self.new_folder(&interface)?;
         let lost_before = counters::losses(&interface, &Losses::new());

@@ -11,7 +11,7 @@ use xdplane_object::{Global, MapSpec, Object};
 
 use crate::attach::counters::Losses;
 use crate::installed::Installed;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Loss, Result};
 
 const FORMAT: u32 = 1;
 
@@ -26,7 +26,8 @@ pub struct Record {
     counters: usize,
     functions: BTreeMap<u32, String>,
     initialisers: BTreeSet<(usize, u32, u32)>,
-    lost_before: Losses,
+    /// By the names of their causes.
+    lost_before: BTreeMap<String, u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,7 +83,7 @@ impl Record {
             counters: installed.counters,
             functions: installed.functions.clone(),
             initialisers: installed.initialisers.clone(),
-            lost_before: lost_before.clone(),
+            lost_before: lost_before.iter().map(|(cause, &n)| (cause.name().into(), n)).collect(),
         }
     }
 
@@ -127,6 +128,8 @@ impl Record {
         };
         let maps = self.maps.iter().zip(&object.maps).map(open).collect::<Result<_>>()?;
         let Self { counters, functions, initialisers, lost_before, .. } = self;
+        let lost = |cause: Loss| Some((cause, *lost_before.get(cause.name())?));
+        let lost_before = Loss::ALL.into_iter().filter_map(lost).collect();
         Ok((Installed { object, maps, counters, functions, initialisers }, lost_before))
     }
 }

@@ -2,6 +2,8 @@
 
 use xdplane_kernel::Steering;
 
+use xdplane::Loss;
+
 use super::*;
 
 const PASS: &str = r#"SEC("xdp") int theirs(struct xdp_md *ctx) { return XDP_PASS; }"#;
@@ -115,17 +117,17 @@ fn what_a_veth_peer_drops_is_foretold_and_counted() {
     on(quiet().peer_gro(false), |net| {
         let Some(redirect) = program(redirect) else { return };
         let cases = [
-            (builtin("bounce"), "tx_failed", "XDP_TX"),
-            (redirect, "redirect_failed", "XDP_REDIRECT"),
+            (builtin("bounce"), Loss::TxFailed, "XDP_TX"),
+            (redirect, Loss::RedirectFailed, "XDP_REDIRECT"),
         ];
         for (builder, cause, verdict) in cases {
             let mut attachment = Attachment::new(&attachable(builder), ["v0"], None).unwrap();
             assert_says(attachment.check().unwrap().concat(), &["peer of v0 will drop", "gro on"]);
             send(net, 20);
-            let lost = || attachment.counters().unwrap().lost().map(|it| it.1).sum::<u64>();
+            let lost = || attachment.counters().unwrap().losses().map(|it| it.1).sum::<u64>();
             assert!(wait_until(PATIENCE, || lost() == 20), "{cause}: {}", lost());
             assert_says(attachment.check().unwrap().concat(), &["lost packets after", verdict]);
-            assert!(attachment.detach().unwrap().lost().any(|lost| lost == (cause, 20)));
+            assert!(attachment.detach().unwrap().losses().any(|lost| lost == (cause, 20)));
         }
         net.peer.output("ethtool -K p0 gro on");
         let mut attachment = Attachment::new(&attachable(builtin("bounce")), ["v0"], None).unwrap();

@@ -80,3 +80,46 @@ fn a_replacement_of_what_is_no_longer_there_is_refused() {
         assert_eq!(pins.find("v0").unwrap().unwrap().id(), new.id());
     });
 }
+
+/// The first release stored `record-1.json` for this program. Neither may ever change.
+const OF_FORMAT_1: &str = r#"
+    struct rule { __u32 verdict; __u32 hits; };
+    struct { __uint(type, BPF_MAP_TYPE_ARRAY); __type(key, __u32); __type(value, struct rule);
+             __uint(max_entries, 1); } rules SEC(".maps");
+    __u64 seen;
+    SEC("xdp") int test(struct xdp_md *ctx) {
+        __u32 zero = 0;
+        struct rule *rule = bpf_map_lookup_elem(&rules, &zero);
+        seen++;
+        return rule ? rule->verdict : XDP_ABORTED;
+    }"#;
+
+#[test]
+fn an_attachment_that_was_stored_in_format_1_is_read_and_replaced() {
+    on(quiet(), |net| {
+        let Some((builder, bpffs)) = program(OF_FORMAT_1).zip(BpfFs::new()) else { return };
+        let pins = PinDir::create(bpffs.path()).unwrap();
+        let made = pins.attach(&attachable(builder.clone()), "v0", None).unwrap();
+        made.map("rules").unwrap().insert([0; 4], RULE).unwrap();
+        let path = made.path().join(format!("{}/record", made.id()));
+        std::fs::remove_file(&path).unwrap();
+        let record = xdplane_kernel::Map::holding("record", include_bytes!("record-1.json"));
+        record.unwrap().pin(&path).unwrap();
+
+        let old = pins.find("v0").unwrap().unwrap();
+        send(net, 2);
+        let counters = after(2, || old.counters());
+        let stage = &counters.stages()[0];
+        assert_eq!((stage.object(), stage.priority()), ("kept.o", 7));
+        assert_eq!(Vec::from_iter(stage.chain_on()), [Verdict::Drop, Verdict::Pass]);
+        assert_eq!((stage.verdict(Verdict::Drop), counters.bytes()), (2, 128));
+
+        let changed = program(&OF_FORMAT_1.replace("hits", "misses")).unwrap();
+        assert_says(changed.replacing_pinned(&old).build().unwrap_err(), &["`value.hits` is gone"]);
+        let engine = builder.replacing_pinned(&old).build().unwrap();
+        let new = pins.replace(&old, &engine).unwrap();
+        send(net, 1);
+        assert_eq!(after(3, || new.counters()).stages()[0].verdict(Verdict::Drop), 3);
+        assert_eq!(engine.global("seen").unwrap(), 3_u64.to_ne_bytes());
+    });
+}
