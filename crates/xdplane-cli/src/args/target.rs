@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum, ValueHint};
 use xdplane::Direction;
 use xdplane::attach::{Mode, PinDir};
@@ -64,6 +64,8 @@ impl TargetArgs {
     }
 
     pub fn get(&self) -> Result<Target<'_>> {
+        // The parser cannot tell when they stand on either side of a subcommand.
+        ensure!(self.interface.is_none() || self.cgroup.is_none(), "give -i or --cgroup, not both");
         self.given().context("name a target, as in -i eth0")
     }
 

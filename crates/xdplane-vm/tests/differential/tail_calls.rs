@@ -47,12 +47,12 @@ fn the_back_ends_agree_after_every_change() {
         let (family, mut rng) = (family(seed, Manner::Reckless), fastrand::Rng::with_seed(seed));
         let mut sides = [Backend::Interpreter, Backend::Jit]
             .map(|backend| load(&arena, &family, seed, backend));
-        for round in 0..4 {
+        for (round, member) in family.iter().enumerate().take(4) {
             let changes = changes(&mut rng);
             let [reference, jit] = [0, 1].map(|side| {
                 let (program, cpu) = &mut sides[side];
                 program.environment().change_slots(&changes).unwrap();
-                run_packets(program, cpu, &family[round], side == 0)
+                run_packets(program, cpu, member, side == 0)
             });
             assert_eq!(jit, reference, "seed {seed}, round {round}");
             assert_eq!(sides[0].1.faults, sides[1].1.faults, "seed {seed}, round {round}");

@@ -170,6 +170,7 @@ fn an_attach_that_is_refused_leaves_a_shared_map_alone() {
     host.run("attach test.o -i lo --map seen=seen.txt --map no=seen.txt").refuses("no map `no`");
     host.run("map get seen 0 -i v0").exits(0).prints("packets=1");
     host.run("map list").refuses("name a target");
+    host.run("map --cgroup . list -i v0").refuses("not both");
 }
 
 #[test]
