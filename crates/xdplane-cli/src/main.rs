@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 // These macros panic on a closed pipe or a full disk. `console` does not.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
+// Shared modules have parts that only the Linux commands use.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod args;
 #[cfg(target_os = "linux")]
@@ -11,19 +13,24 @@ mod bench;
 mod builtins;
 mod check;
 mod console;
+#[cfg(target_os = "linux")]
 mod control;
 mod cover;
 mod diff;
 mod input;
 mod listing;
+#[cfg_attr(not(target_os = "linux"), path = "live/elsewhere.rs")]
 mod live;
+#[cfg(target_os = "linux")]
 mod map;
+#[cfg(target_os = "linux")]
 mod metrics;
 mod numbers;
 mod output;
 mod program;
 mod progress;
 mod run;
+#[cfg(target_os = "linux")]
 mod serve;
 mod signals;
 #[cfg(target_os = "linux")]
@@ -61,6 +68,7 @@ fn main() -> ExitCode {
 fn execute() -> Result<Status> {
     match Cli::try_parse().map(|cli| cli.command) {
         Ok(Command::Run(args)) => run::run(&args),
+        #[cfg(target_os = "linux")]
         Ok(Command::Capture(args)) => live::capture(&args),
         Ok(Command::Diff(args)) => diff::diff(&args),
         Ok(Command::Test(args)) => test::test(&args),
@@ -68,6 +76,7 @@ fn execute() -> Result<Status> {
         Ok(Command::Attachment(command)) => {
             control::forward(&command)?.map_or_else(|| attach::execute(&command), Ok)
         }
+        #[cfg(target_os = "linux")]
         Ok(Command::Map(args)) => map::map(&args),
         Ok(Command::Bench(args)) => bench::bench(&args),
         Ok(Command::Check(args)) => check::check(&args),

@@ -4,7 +4,8 @@ use std::fmt;
 
 /// The one cause under which a lost packet is counted.
 ///
-/// The first five happen before a packet has a verdict, and the rest after.
+/// The first five happen before a packet has a verdict, and the rest after. A packet that was
+/// waiting for a socket, or to be sent, can also be [`Unread`](Self::Unread).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Loss {

@@ -7,7 +7,9 @@ mod bench;
 mod chain;
 mod diff;
 mod engine;
+#[cfg(target_os = "linux")]
 mod live;
+#[cfg(target_os = "linux")]
 mod map;
 mod map_text;
 mod output;
@@ -30,13 +32,18 @@ pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::{BenchArgs, Table};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
+#[cfg(target_os = "linux")]
 pub use live::{CaptureArgs, LiveArgs};
+#[cfg(target_os = "linux")]
 pub use map::{MapArgs, MapOperation, MapRequest};
 pub use output::{Keep, OutputArgs, event_format};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
 pub use target::{CgroupTarget, Target, TargetArgs};
 pub use test::TestArgs;
+
+#[cfg(not(target_os = "linux"))]
+use crate::live::LiveArgs;
 
 const VERSION: &str = match cfg!(debug_assertions) {
     true => concat!(env!("CARGO_PKG_VERSION"), " (debug build)"),
@@ -75,6 +82,7 @@ pub enum Command {
     Run(Box<RunArgs>),
 
     /// Write an interface's packets to a file. They do not reach the host
+    #[cfg(target_os = "linux")]
     #[command(long_about = live::CAPTURE_ABOUT, after_help = live::CAPTURE_EXAMPLES)]
     Capture(Box<CaptureArgs>),
 
@@ -92,6 +100,7 @@ pub enum Command {
     Attachment(AttachmentCommand),
 
     /// Read or change the maps of attached or running programs
+    #[cfg(target_os = "linux")]
     #[command(after_help = map::EXAMPLES)]
     Map(MapArgs),
 

@@ -4,7 +4,6 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use xdplane::Engine;
-use xdplane::attach::Interface;
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -71,10 +70,11 @@ impl RedirectArgs {
     pub fn apply(&self, engine: &mut Engine) -> Result<()> {
         for (Entry { map, key, function }, interface) in &self.devmap {
             // A replay has no interfaces, so there a number stands for one.
-            let index = Interface::named(interface).map(|found| found.index());
+            let index = crate::live::index_of(interface);
             let index = index.or_else(|error| interface.parse().map_err(|_| error));
-            let done = index
-                .and_then(|index| engine.insert_interface(map, *key, index, function.as_deref()));
+            let done = index.and_then(|index| {
+                Ok(engine.insert_interface(map, *key, index, function.as_deref())?)
+            });
             done.with_context(|| format!("--devmap {map}:{key}={interface}"))?;
         }
         self.cpumap.iter().try_for_each(|Entry { map, key, function }| {

@@ -3,6 +3,7 @@
 mod block;
 mod count;
 mod flows;
+#[cfg(target_os = "linux")]
 mod forward;
 mod meter;
 
@@ -39,6 +40,7 @@ fn prefix(stage: Option<&String>) -> String {
 }
 
 /// Tells those that need to know which interfaces they are on.
+#[cfg(target_os = "linux")]
 pub fn connect(programs: &[Program], engine: &mut Engine, interfaces: &[String]) -> Result<()> {
     let mut forwards =
         members(programs, engine)?.into_iter().filter(|(name, _)| *name == "forward");

@@ -7,8 +7,8 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use xdplane::Backend;
 use xdplane::live::{Plane, Socket};
+use xdplane::{Backend, Loss};
 
 use super::TICK;
 use super::packets::Packets;
@@ -33,6 +33,12 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     signals::install()?;
     if args.engine.chosen_backend() == Some(Backend::Kernel) {
         bail!("capture runs its program in the engine; leave out --backend kernel");
+    }
+    if !args.programs.is_empty() && !args.queues.is_empty() {
+        bail!(
+            "a program runs on every queue, so what it chose on the others would be lost; leave \
+             out --queue, and have it pass those by ctx->rx_queue_index"
+        );
     }
     let programs = Program::open_all(&args.programs)?;
     let files = programs.iter().map(|program| ("the program", program.path()));
@@ -61,6 +67,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     }
     let mut file = File {
         outputs: Outputs::open(&plan, None, None)?,
+        taken: 0,
         written: 0,
         most: args.count.unwrap_or(u64::MAX),
     };
@@ -87,6 +94,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     let (report, mut live) = shared.running().finish()?;
     drop(servers);
     (live.modes, live.captured) = (watched.1, Some(file.written));
+    live.lose(Loss::Unread, file.taken - file.written);
     progress.finish(&report);
     let errors = watched.0.err().into_iter().chain(file.outputs.finish()).collect();
     let running = shared.running();
@@ -157,12 +165,14 @@ fn watch(
 
 struct File {
     outputs: Outputs,
+    taken: u64,
     written: u64,
     most: u64,
 }
 
 impl File {
     fn write(&mut self, (time, packets): &Taken) {
+        self.taken += packets.len() as u64;
         for packet in
             packets.iter().take((self.most - self.written).try_into().unwrap_or(usize::MAX))
         {

@@ -19,12 +19,17 @@ use anyhow::Result;
 pub use capture::capture;
 pub use run::run;
 pub use send::Sender;
+use xdplane::attach::Interface;
 use xdplane::live::{Plane, PlaneBuilder};
 
 use crate::args::EngineArgs;
 
 /// How often a live command looks up from its work.
 const TICK: Duration = Duration::from_millis(50);
+
+pub fn index_of(interface: &str) -> Result<u32> {
+    Ok(Interface::named(interface)?.index())
+}
 
 /// Opens a plane with a worker for each queue, and for each CPU that a cpumap is given.
 fn open(choices: PlaneBuilder, args: &EngineArgs) -> Result<Plane> {

@@ -25,6 +25,8 @@ pub struct Sender {
     /// When the first packet came, and how many have.
     start: Option<Instant>,
     offered: u64,
+    /// How many packets were to be sent, once for each outlet.
+    owed: u64,
     over_mtu: u64,
     failure: Option<xdplane::Error>,
 }
@@ -73,14 +75,18 @@ impl Sender {
             rate: args.rate,
             start: None,
             offered: 0,
+            owed: 0,
             over_mtu: 0,
             failure: None,
         }))
     }
 
     pub fn send(&mut self, packet: &Packet<'_>) {
-        let Some(verdict) = packet.verdict().filter(|_| self.failure.is_none()) else { return };
-        if !self.verdicts.contains(&verdict) || !self.keep_pace() {
+        if !packet.verdict().is_some_and(|verdict| self.verdicts.contains(&verdict)) {
+            return;
+        }
+        self.owed += self.outlets.len() as u64;
+        if self.failure.is_some() || !self.keep_pace() {
             return;
         }
         for outlet in &mut self.outlets {
@@ -128,13 +134,17 @@ impl Sender {
 
     pub fn finish(mut self) -> (Live, Option<xdplane::Error>) {
         self.flush();
-        let modes = self.plane.interfaces().iter().map(ToString::to_string).collect();
+        let interfaces = self.plane.interfaces();
+        let modes = interfaces.iter().map(ToString::to_string).collect();
         let report = self.plane.close();
-        let lost =
-            report.losses().chain((self.over_mtu > 0).then_some((Loss::OverMtu, self.over_mtu)));
-        (
-            Live { modes, sent: Some(report.sent()), lost: lost.collect(), captured: None },
-            self.failure,
-        )
+        let (sent, lost) = (report.sent(), report.losses().collect());
+        let mut live = Live { modes, sent: Some(sent), lost, captured: None };
+        live.lose(Loss::OverMtu, self.over_mtu);
+        // What was left when sending failed, or was stopped.
+        let settled = sent + live.lost.iter().map(|(_, packets)| packets).sum::<u64>();
+        let all_up = interfaces.iter().all(|interface| interface.is_up());
+        let cause = if all_up { Loss::Unread } else { Loss::LinkDown };
+        live.lose(cause, self.owed.saturating_sub(settled));
+        (live, self.failure)
     }
 }

@@ -43,8 +43,10 @@ impl Notices {
                  packets count as ABORTED"
             ));
         }
-        // Some are always left when a run ends, and the summary says how many.
-        let causes = report.losses().map(|(cause, _)| cause).filter(|&cause| cause != Loss::Unread);
+        // Some are always left when a run ends, and the summary says how many. An attachment
+        // explains the kernel's losses itself.
+        const UNSAID: [Loss; 3] = [Loss::Unread, Loss::TxFailed, Loss::RedirectFailed];
+        let causes = report.losses().map(|(cause, _)| cause).filter(|it| !UNSAID.contains(it));
         for cause in causes.filter(|&cause| self.losses.insert(cause)) {
             news.push(format!("warning: lost as {cause}: {}", cause.advice()));
         }

@@ -42,6 +42,16 @@ pub struct Live {
     pub lost: Vec<(Loss, u64)>,
 }
 
+impl Live {
+    /// Adds packets that were lost outside the plane.
+    pub fn lose(&mut self, cause: Loss, packets: u64) {
+        match self.lost.iter_mut().find(|(known, _)| *known == cause) {
+            Some((_, count)) => *count += packets,
+            None => self.lost.extend((packets > 0).then_some((cause, packets))),
+        }
+    }
+}
+
 impl Summary<'_> {
     /// Shows itself, then what went wrong, and says how the command ended.
     pub fn conclude(&self, as_json: bool, plan: &Plan, mut errors: Vec<Error>) -> Status {

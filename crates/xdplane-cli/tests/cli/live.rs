@@ -262,6 +262,21 @@ fn captures_and_generated_packets_can_be_sent() {
 }
 
 #[test]
+fn packets_that_are_left_over_are_counted() {
+    let (Some(net), folder) = (silent(1), Folder::new()) else { return };
+    let run = Started::new(&net, &folder, "capture drop -i v0 -w out.pcap -c 10 --json");
+    net.peer.sender("p0").send_all(numbers(0..100));
+    let summary = run.end().exits(0).json();
+    let number = |value: &Value| value.as_u64().unwrap_or(0);
+    assert!(10 + number(&summary["lost"]["unread"]) >= number(&summary["packets"]), "{summary}");
+
+    net.peer.ip("link set p0 down");
+    let run = inside(&net, &folder, "run --generate 10 -i v0 --json");
+    let summary = run.exits(2).says("the link is down").json();
+    assert_eq!(summary["lost"], json!({"link_down": summary["packets"]}));
+}
+
+#[test]
 fn a_deleted_interface_ends_the_run_with_its_totals() {
     for command in ["run drop", "run drop --backend jit --pass drop", "capture -w out.pcap"] {
         let (Some(net), folder) = (silent(1), Folder::new()) else { return };
@@ -323,6 +338,7 @@ fn mistakes_are_refused_with_their_cause_and_fix() {
         ("run drop -i v0 --backend jit --pass drop --zero-copy", "no zero-copy"),
         ("run drop -i v0 --backend jit --pass drop --frame-size 3000", "--unaligned"),
         ("capture -i v0 -w out.pcap --queue 1", "no queue 1"),
+        ("capture drop -i v0 -w out.pcap --queue 0", "leave out --queue"),
         ("run drop --generate 1 --busy-poll", "add -i IFACE"),
         ("run drop -i v0 --devmap ports:0=v0", "no map `ports`"),
     ] {

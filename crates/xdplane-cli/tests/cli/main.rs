@@ -7,6 +7,7 @@ mod bench;
 mod captures;
 mod chains;
 mod check;
+#[cfg(target_os = "linux")]
 mod control;
 mod cover;
 mod engine;
@@ -14,6 +15,7 @@ mod faults;
 #[cfg(target_os = "linux")]
 mod filters;
 mod generator;
+#[cfg(target_os = "linux")]
 mod live;
 mod maps_and_diff;
 mod outputs;

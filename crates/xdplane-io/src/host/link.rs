@@ -29,6 +29,8 @@ pub struct Link {
     pub kind: Option<String>,
     /// The receive queues in use; 1 if the driver does not say.
     pub rx_queues: u32,
+    /// Likewise, the transmit queues.
+    pub tx_queues: u32,
     /// The attached XDP programs, at most one for each mode.
     pub xdp: Vec<XdpProgram>,
     /// What it has carried and lost.
@@ -153,6 +155,7 @@ impl Link {
             is_ethernet: u16::from_ne_bytes(bytes_at(message.body, 2)?) == libc::ARPHRD_ETHER,
             kind: attributes.nested(libc::IFLA_LINKINFO).get(libc::IFLA_INFO_KIND).map(text),
             rx_queues: 1,
+            tx_queues: 1,
             xdp: programs(attributes.nested(libc::IFLA_XDP)),
             counters: counters(attributes.get(libc::IFLA_STATS64).unwrap_or_default()),
             raw_name: sys::raw_name(name),
@@ -163,10 +166,12 @@ impl Link {
     fn with_queues(mut self, socket: &Socket) -> Self {
         const GET_CHANNELS: [u32; 2] = [0x3c, 0];
         const RECEIVING: usize = 20;
+        const SENDING: usize = 24;
         const COMBINED: usize = 32;
         if let Ok(channels) = sys::ethtool(socket, &self.raw_name, GET_CHANNELS) {
             let count = |at| u32_at(channels.bytes(), at).unwrap_or(0);
             self.rx_queues = count(RECEIVING).saturating_add(count(COMBINED)).max(1);
+            self.tx_queues = count(SENDING).saturating_add(count(COMBINED)).max(1);
         }
         self
     }

@@ -167,7 +167,8 @@ impl Port for Xsk {
         let mut calls_left = self.sending / SENT_IN_ONE_CALL + 1;
         while calls_left > 0 {
             match rustix::net::send(&self.socket, &[], SendFlags::DONTWAIT) {
-                Ok(_) => return true,
+                // Linux may report success, and have left packets on the ring.
+                Ok(_) => return self.zero_copy || self.unsent() == 0,
                 // The driver dropped one packet, and the call stopped there.
                 Err(Errno::BUSY) if !self.zero_copy => self.not_sent += 1,
                 Err(Errno::AGAIN | Errno::INTR) => calls_left -= 1,

@@ -267,6 +267,10 @@ impl Socket {
             let mut lane = self.lane.lock();
             let side = &lane.sides[self.side];
             side.failure.clone().map_or(Ok(()), Err)?;
+            if !lane.can_send(self.at) {
+                let problem = "cannot send: this queue only receives; see `ethtool -l`";
+                return Err(self.error(ErrorKind::Unsupported, problem));
+            }
             let lengths = MIN_FRAME_LEN..=side.longest as usize;
             let fitting =
                 packets.iter().take_while(|it| lengths.contains(&it.as_ref().len())).count();

@@ -9,6 +9,9 @@ use super::{Control, LINK_HEADER, deleted};
 use crate::live::device::{Feed, State};
 use crate::{Error, ErrorKind, Result};
 
+/// About two seconds' worth.
+const LOOKS_BEFORE_WARNING: u32 = 8;
+
 impl Control {
     /// Call on every link event, and a few times a second: Linux does not announce new queues.
     pub fn inspect(&mut self) {
@@ -40,8 +43,18 @@ impl Control {
             Ok(Some(state)) => state,
             Ok(None) => return self.lose(side, deleted()),
             // It is asked again soon, and a deletion may be under way.
-            Err(_) => return,
+            Err(error) => {
+                interface.failed_looks += 1;
+                if interface.failed_looks == LOOKS_BEFORE_WARNING {
+                    self.notify(
+                        side,
+                        format_args!("its packets may be going to the host: {error}"),
+                    );
+                }
+                return;
+            }
         };
+        interface.failed_looks = 0;
         let old = mem::replace(&mut interface.state, state);
         if state != old {
             self.publish_state(side);
@@ -94,6 +107,11 @@ impl Control {
             }
             (false, true) => self.notify(side, "the link is up"),
             _ => {}
+        }
+        if new.lapses > old.lapses && self.interfaces[side].program.is_some() {
+            let text = "another process detached the program, so for a moment packets went round \
+                        it; it is attached again";
+            self.notify(side, text);
         }
         let room = self.common.settings.frame_size - Umem::HEADROOM - LINK_HEADER;
         if new.mtu > old.mtu.max(room) && !self.interfaces[side].multi_buffer {

@@ -54,6 +54,8 @@ pub(super) struct Interface {
     pub report: Report,
     steered: BTreeSet<u32>,
     is_gone: bool,
+    /// How many times in a row its state could not be read.
+    failed_looks: u32,
     unclaimed_counted: u64,
 }
 
@@ -131,6 +133,7 @@ impl Control {
             report: Report::default(),
             steered: BTreeSet::new(),
             is_gone: false,
+            failed_looks: 0,
         });
         let side = self.interfaces.len() - 1;
         self.publish_state(side);
@@ -148,6 +151,7 @@ impl Control {
         for lane in &self.lanes {
             let side = &mut lane.lock().sides[side];
             (side.is_up, side.longest) = (state.is_up, room.min(state.mtu + LINK_HEADER));
+            side.tx_queues = state.tx_queues;
         }
     }
 
@@ -276,7 +280,12 @@ impl Control {
         }
         self.total.elapsed = self.start.elapsed();
         self.is_closed = true;
-        self.interfaces.iter_mut().for_each(|interface| interface.device.release());
+        for Interface { device, steered, .. } in &mut self.interfaces {
+            // A program that others share stays, and would go on feeding our sockets.
+            let _ = device.set_closed(false);
+            steered.iter().for_each(|&queue| _ = device.steer(queue, None));
+            device.release();
+        }
         self.stop_workers();
         for side in 0..self.interfaces.len() {
             self.interfaces[side]

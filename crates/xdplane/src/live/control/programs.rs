@@ -73,7 +73,8 @@ impl Control {
 
     fn try_attach(&mut self, side: usize, program: Attached) -> Result<()> {
         let about = self.about(side);
-        if self.interfaces[side].program.is_none() {
+        let is_first = self.interfaces[side].program.is_none();
+        if is_first {
             self.prepare(side)?;
         }
         program.outputs().into_iter().for_each(|index| self.add_output(index));
@@ -84,6 +85,10 @@ impl Control {
         self.start_workers()?;
         self.set_runners(side, runners);
         self.interfaces[side].program = Some(program);
+        // A replacement has happened by now, so nothing more of it may fail.
+        if !is_first {
+            return Ok(());
+        }
         self.steer_all(side).map_err(&about)?;
         self.interfaces[side].device.set_closed(true).map_err(about)
     }
@@ -120,6 +125,8 @@ impl Control {
     }
 
     pub(super) fn steer_all(&mut self, side: usize) -> Result<()> {
+        // All first, so that frames are shared out among all.
+        self.open_all(side)?;
         (0..self.interfaces[side].state.queues).try_for_each(|queue| self.steer(side, queue))
     }
 

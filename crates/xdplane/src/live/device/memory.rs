@@ -220,7 +220,13 @@ impl Device for InMemory {
 
     fn state(&mut self) -> Result<Option<State>> {
         let (inner, queues) = (self.inner(), self.interface.0.wires.len() as u32);
-        Ok(Some(State { mtu: inner.mtu, queues, is_up: !inner.is_down }))
+        Ok(Some(State {
+            mtu: inner.mtu,
+            queues,
+            tx_queues: queues,
+            lapses: 0,
+            is_up: !inner.is_down,
+        }))
     }
 
     fn open(
@@ -256,7 +262,9 @@ impl Device for InMemory {
     }
 
     fn set_closed(&mut self, closed: bool) -> Result<()> {
-        self.inner().is_closed = closed;
+        if self.has_taken {
+            self.inner().is_closed = closed;
+        }
         Ok(())
     }
 

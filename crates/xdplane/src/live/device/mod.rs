@@ -19,6 +19,10 @@ use crate::attach::Mode;
 pub(super) struct State {
     pub mtu: u32,
     pub queues: u32,
+    /// The queues from this number on only receive.
+    pub tx_queues: u32,
+    /// How often the program that feeds its sockets was found missing, and attached again.
+    pub lapses: u32,
     /// Whether it is up, and has a carrier.
     pub is_up: bool,
 }

@@ -30,6 +30,7 @@ pub(in crate::live) struct Real {
     steering: Option<Steering>,
     /// Whether the steering program is in place. A program in the kernel may take precedence.
     is_fed: bool,
+    lapses: u32,
     /// Those of steering programs that have gone.
     unclaimed: u64,
     tap: Option<Tap>,
@@ -57,6 +58,7 @@ impl Real {
             namespace,
             steering: None,
             is_fed: false,
+            lapses: 0,
             unclaimed: 0,
             tap: None,
         })
@@ -132,13 +134,14 @@ impl Device for Real {
         let attached = self.link.0.xdp.first().map(|program| program.id);
         if let Some(steering) = &mut self.steering {
             self.is_fed = steering.resume(attached).map_err(from_kernel)?;
+            self.lapses += u32::from(self.is_fed && attached.is_none());
             // Another tool's program has gone, and its map of sockets with it.
             if !self.is_fed && matches!(steering.origin(), Origin::Program { .. }) {
                 self.release();
             }
         }
-        let Link { mtu, rx_queues, is_up, has_carrier, .. } = self.link.0;
-        Ok(Some(State { mtu, queues: rx_queues, is_up: is_up && has_carrier }))
+        let Link { mtu, rx_queues: queues, tx_queues, is_up, has_carrier, .. } = self.link.0;
+        Ok(Some(State { mtu, queues, tx_queues, lapses: self.lapses, is_up: is_up && has_carrier }))
     }
 
     fn open(

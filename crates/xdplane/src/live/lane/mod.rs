@@ -92,6 +92,8 @@ pub(super) struct Side {
     pub is_up: bool,
     /// The longest packet that can leave by it.
     pub longest: u32,
+    /// The queues from this number on only receive.
+    pub tx_queues: u32,
     multi_buffer: bool,
     is_veth: bool,
     /// Why there will be no more packets.
@@ -260,7 +262,11 @@ impl Lane {
     pub fn share_frames(&mut self) {
         // A zero-copy driver puts even the host's packets in our frames.
         let receives = |queue: &Queue| queue.is_steered || queue.port.is_zero_copy();
-        let receiving = self.queues.iter().filter(|queue| receives(queue)).count();
+        // A frame comes back from a fill ring only with a packet, so some are kept for a program's
+        // queues that are about to be steered.
+        let will_receive =
+            |queue: &&Queue| receives(queue) || self.sides[queue.side].runner.is_some();
+        let receiving = self.queues.iter().filter(will_receive).count();
         let share = self.pool.umem.frames().len() / 2 / receiving.max(1);
         let quota = share.min(self.common.settings.receive_quota() as usize);
         self.queues

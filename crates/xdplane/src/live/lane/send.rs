@@ -29,9 +29,33 @@ impl Lane {
         if !self.sides[side].is_up {
             return self.discard(side, Loss::LinkDown, pieces);
         }
+        if !self.can_send(at) {
+            return self.transmit_elsewhere(at, pieces);
+        }
         let taken = self.offer(at, pieces);
         if taken < pieces.len() {
             self.discard(side, Loss::TxRingFull, &pieces[taken..]);
+        }
+    }
+
+    /// Linux lets a socket queue packets on a queue that only receives, and never sends them.
+    #[inline]
+    pub(in crate::live) fn can_send(&self, at: usize) -> bool {
+        self.queues[at].number < self.sides[self.queues[at].side].tx_queues
+    }
+
+    #[cold]
+    fn transmit_elsewhere(&mut self, at: usize, pieces: &[Piece]) {
+        let Queue { side, number, .. } = self.queues[at];
+        let sends = |&other: &usize| self.queues[other].side == side && self.can_send(other);
+        let lane = (number % self.sides[side].tx_queues) as usize % self.common.mailboxes.len();
+        let mail_is_read = self.sides.iter().any(|side| side.runner.is_some());
+        match (0..self.queues.len()).find(sends) {
+            Some(other) => self.transmit(other, pieces),
+            None if mail_is_read && lane != self.index => {
+                self.mail(lane, side, &Errand::Send, pieces)
+            }
+            None => self.discard(side, Loss::NoTarget, pieces),
         }
     }
 

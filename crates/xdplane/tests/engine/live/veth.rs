@@ -337,6 +337,64 @@ fn new_queues_never_go_round_the_program() {
 }
 
 #[test]
+fn one_worker_has_frames_for_many_new_queues() {
+    on(silent(8), |net| {
+        net.peer.output("ethtool -L p0 rx 1 tx 1");
+        net.host.output("ethtool -L v0 rx 1 tx 1");
+        let plane = v0().open().unwrap();
+        attach(&plane, "v0", builtin("drop"));
+        net.host.output("ethtool -L v0 rx 8 tx 8");
+        net.peer.output("ethtool -L p0 rx 8 tx 8");
+        net.peer.wait_for_link("p0");
+        wait_for_notice(&plane, "now has 8 queues");
+        net.peer.sender("p0").on_queue(7).send_all(numbers(0..10));
+        wait_for(&plane, |report| report.packets() == 10);
+    });
+}
+
+#[test]
+fn a_queue_that_only_receives_sends_by_another() {
+    for workers in [1, 4] {
+        on(silent(4), |net| {
+            net.host.output("ethtool -L v0 tx 1");
+            net.peer.wait_for_link("p0");
+            let (plane, back) = (v0().workers(workers).open().unwrap(), net.peer.receiver("p0"));
+            attach(&plane, "v0", builtin("bounce"));
+            net.peer.sender("p0").on_queue(3).send_all(numbers(0..100));
+            assert!(back.take(100).into_iter().map(bounced).eq(numbers(0..100)));
+            let socket = plane.socket("v0", 3).send_only().bind().unwrap();
+            assert_says(socket.send([numbered(0)]).unwrap_err(), &["only receives"]);
+            let report = plane.close();
+            assert_eq!((report.sent(), losses(&report), plane.frames_out()), (100, vec![], 0));
+        });
+    }
+}
+
+#[test]
+fn a_closed_plane_leaves_a_shared_programs_queue_to_the_host() {
+    on(silent(4), |net| {
+        let host = net.host.receiver("v0");
+        let sockets = [0, 1].map(|queue| Socket::bind("v0", queue).unwrap());
+        sockets[1].plane().close();
+        net.peer.sender("p0").on_queue(1).send(&numbered(1));
+        assert_eq!(host.take(1), [numbered(1)]);
+    });
+}
+
+#[test]
+fn a_program_that_was_detached_from_outside_returns_with_a_warning() {
+    on(silent(1), |net| {
+        let plane = v0().open().unwrap();
+        attach(&plane, "v0", builtin("drop"));
+        let program = xdplane_io::host::Link::by_name("v0").unwrap().xdp[0].id;
+        xdplane_kernel::Link::of_program(program).unwrap()[0].detach().unwrap();
+        wait_for_notice(&plane, "for a moment packets went round");
+        net.peer.sender("p0").send(&numbered(0));
+        wait_for(&plane, |report| report.verdict(Verdict::Drop) == 1);
+    });
+}
+
+#[test]
 fn a_link_that_returns_resumes_and_one_that_is_deleted_ends() {
     on(silent(1), |net| {
         let plane = v0().open().unwrap();
