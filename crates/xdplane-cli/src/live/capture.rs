@@ -77,15 +77,19 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     let (mut progress, stop) = (Progress::live(), &AtomicBool::new(false));
     let (sender, batches) = mpsc::sync_channel(BACKLOG);
     let watched = thread::scope(|scope| {
-        let started = sockets.into_iter().try_for_each(|socket| {
-            let sender = sender.clone();
-            let reader = thread::Builder::new().name("capture".into());
-            reader.spawn_scoped(scope, move || read(socket, &sender, stop)).map(drop)
+        let start = |sockets: Vec<Socket>| {
+            sockets.into_iter().try_for_each(|socket| {
+                let sender = sender.clone();
+                let reader = thread::Builder::new().name("capture".into());
+                let reader = reader.spawn_scoped(scope, move || read(socket, &sender, stop));
+                reader.map(drop).context("cannot start a thread")
+            })
+        };
+        let take_new_queues = || start(bind(args, &plane)?);
+        let watched = start(sockets).and_then(|()| {
+            watch(args, limit, &shared, &mut progress, (&batches, &mut file), take_new_queues)
         });
         drop(sender);
-        let watched = started
-            .context("cannot start a thread")
-            .and_then(|()| watch(args, limit, &shared, &mut progress, (&batches, &mut file)));
         let modes = shared.running().modes();
         stop.store(true, Relaxed);
         batches.iter().for_each(|batch| file.write(&batch));
@@ -101,13 +105,15 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     Ok(running.summary(&report, live, false).conclude(args.json, &plan, errors))
 }
 
+/// Binds the wanted queues that have no socket yet.
 fn bind(args: &CaptureArgs, plane: &Plane) -> Result<Vec<Socket>> {
     let kept =
         VERDICTS.into_iter().filter(|&verdict| args.keep.iter().any(|keep| keep.includes(verdict)));
     let mut sockets = Vec::new();
-    for interface in plane.interfaces() {
+    for interface in plane.interfaces().iter().take(args.interfaces.len()) {
         let all = (0..interface.queues()).filter(|_| args.queues.is_empty());
-        for queue in all.chain(args.queues.iter().copied()) {
+        let wanted = all.chain(args.queues.iter().copied());
+        for queue in wanted.filter(|queue| !interface.sockets().contains(queue)) {
             sockets.push(plane.socket(interface.name(), queue).taking(kept.clone()).bind()?);
         }
     }
@@ -139,6 +145,7 @@ fn watch(
     shared: &Shared,
     progress: &mut Progress,
     (batches, file): (&Receiver<Taken>, &mut File),
+    take_new_queues: impl Fn() -> Result<()>,
 ) -> Result<()> {
     shared.running().announce()?;
     let mut relay = Relay::default();
@@ -153,6 +160,7 @@ fn watch(
         if time_left.is_zero() || has_enough || is_cut_short {
             return Ok(());
         }
+        take_new_queues()?;
         let until = Instant::now() + time_left.min(TICK);
         while let Some(left) = until.checked_duration_since(Instant::now())
             && let Ok(batch) = batches.recv_timeout(left)

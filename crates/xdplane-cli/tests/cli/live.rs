@@ -262,6 +262,23 @@ fn captures_and_generated_packets_can_be_sent() {
 }
 
 #[test]
+fn a_capture_takes_queues_that_are_added() {
+    let (Some(net), folder) = (silent(4), Folder::new()) else { return };
+    net.peer.output("ethtool -L p0 rx 1 tx 1");
+    net.host.output("ethtool -L v0 rx 1 tx 1");
+    let mut run = Started::new(&net, &folder, "capture drop -i v0 -w out.pcap -c 1 --ring-size 64");
+    net.host.output("ethtool -L v0 rx 4 tx 4");
+    net.peer.output("ethtool -L p0 rx 4 tx 4");
+    net.peer.wait_for_link("p0");
+    let sender = net.peer.sender("p0").on_queue(3);
+    assert!(wait_until(PATIENCE, || {
+        let _ = sender.try_send(&numbers([7])[0]);
+        run.0.as_mut().unwrap().try_wait().unwrap().is_some()
+    }));
+    assert_eq!(sorted(&folder, "out.pcap"), numbers([7]));
+}
+
+#[test]
 fn packets_that_are_left_over_are_counted() {
     let (Some(net), folder) = (silent(1), Folder::new()) else { return };
     let run = Started::new(&net, &folder, "capture drop -i v0 -w out.pcap -c 10 --json");

@@ -126,7 +126,8 @@ impl Control {
         }
         let queues = new.queues;
         if self.interfaces[side].program.is_none() {
-            let text = format!("it now has {queues} queues; those without a socket feed the host");
+            let text =
+                format!("it now has {queues} queues; each feeds the host until it has a socket");
             return self.notify(side, text);
         }
         match self.steer_all(side) {
