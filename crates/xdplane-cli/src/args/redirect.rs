@@ -42,7 +42,7 @@ fn devmap_entry(text: &str) -> Result<(Entry, String), String> {
         let (interface, function) = split(target, ':');
         let by_name = || {
             let (map, name) = place.rsplit_once(':')?;
-            let key = Interface::named(name).ok()?.index();
+            let key = crate::live::index_of(name).ok()?;
             Some(Entry { map: map.into(), key, function: function.map(Into::into) })
         };
         Some((Entry::parse(place, function).or_else(by_name)?, interface.into()))
