@@ -141,6 +141,7 @@ fn only_loop(names: &[String], packets: usize) -> Result<()> {
     let Some(recipe) = RECIPES.iter().find(|recipe| names == [recipe.name]) else {
         bail!("--loop takes exactly one workload, other than {}", whole::NAMES.join(" and "));
     };
+    xdplane::bench::write_perf_map();
     let workload = recipe.make()?;
     let mut side = Peer::Xdplane.load(&workload)?;
     let laps = Laps::new(workload.packets.len());

@@ -64,6 +64,10 @@ impl Body {
         Ok(body)
     }
 
+    pub(crate) fn name(&self) -> &str {
+        &self.code.source.name
+    }
+
     /// Compiles the batch loop, if the back end wants one and there is none.
     pub(crate) fn prepare(&self, environment: &Environment) -> Result<(), LoadError> {
         if self.options.backend != Backend::Jit || self.batch_loop.get().is_some() {
@@ -88,7 +92,11 @@ impl Body {
     fn install(&self, function: Function, environment: &Environment) -> Result<(), LoadError> {
         let batch_loop = match self.survey.makes_tail_calls {
             true => environment.add_entry(self.id(), function).map(|()| BatchLoop::Dispatched)?,
-            false => BatchLoop::Own(Box::new(Executable::new(&function.bytes, &[])?)),
+            false => {
+                let code = Executable::new(&function.bytes, &[])?;
+                crate::perf_map::add(code.address(), [(0..function.bytes.len(), self.name())]);
+                BatchLoop::Own(Box::new(code))
+            }
         };
         self.batch_loop.get_or_init(|| batch_loop);
         Ok(())

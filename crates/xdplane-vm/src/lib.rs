@@ -29,6 +29,7 @@ mod isa;
 mod jit;
 pub mod limits;
 mod machine;
+mod perf_map;
 mod program;
 mod survey;
 pub mod watch;
@@ -40,4 +41,5 @@ pub use machine::{
     Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface,
     LoopbackOnly, Network, NextHop, Route,
 };
+pub use perf_map::write_perf_map;
 pub use program::{Backend, Options, Program};

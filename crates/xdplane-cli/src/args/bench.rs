@@ -1,19 +1,34 @@
 //! The options of `bench`.
 
-use clap::{Args, ValueEnum};
+use std::ffi::OsString;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::{Args, ValueEnum, ValueHint};
+use serde_json::json;
+
+use super::{EngineArgs, SourceArgs, values};
+use crate::program::Program;
 
 pub const EXAMPLES: &str = "\
 Examples:
+  sudo xdplane bench filter.o -r traffic.pcap --map blocked=list.txt
+  xdplane bench flows --flows 50k --size 64
   xdplane bench dispatch
   sudo xdplane bench --json
 
 Run it on an idle machine. Whatever needs root or a tool that is absent is skipped, and says so.";
 
 #[derive(Args)]
+#[command(mut_group("source", |sources| sources.required(false)))]
 pub struct BenchArgs {
-    /// What to measure [default: everything]
-    #[arg(value_name = "TABLE")]
-    pub tables: Vec<Table>,
+    /// A program or a chain to time, or tables: dispatch, groups, receive, tx, drop
+    /// [default: every table]
+    #[arg(value_name = "PROG|TABLE", value_hint = ValueHint::FilePath)]
+    subjects: Vec<OsString>,
+
+    /// Time PROG on the source's first N packets, up to 10M [default: 100k]
+    #[arg(short, long, value_name = "N", value_parser = packets)]
+    pub count: Option<u64>,
 
     /// Print one JSON object in place of the tables
     #[arg(long)]
@@ -27,6 +42,48 @@ pub struct BenchArgs {
     #[cfg(target_os = "linux")]
     #[arg(long, hide = true)]
     pub be_counted: Option<crate::bench::Case>,
+
+    #[command(flatten)]
+    pub source: SourceArgs,
+
+    #[command(flatten)]
+    pub engine: EngineArgs,
+}
+
+impl BenchArgs {
+    /// Tables or programs, never both. A table's name comes before a file's.
+    pub fn subjects(&self) -> Result<(Vec<Table>, Vec<Program>)> {
+        let table = |name: &OsString| Table::from_str(name.to_str()?, false).ok();
+        let tables: Vec<_> = self.subjects.iter().filter_map(table).collect();
+        if tables.len() == self.subjects.len() {
+            let sets_engine = json!(self.engine) != json!(EngineArgs::default());
+            let is_for_program = self.count.is_some() || self.source.is_used() || sets_engine;
+            ensure!(
+                !is_for_program,
+                "tables take only --json and --quick; the rest are for a PROG"
+            );
+            return Ok((tables, Vec::new()));
+        }
+        ensure!(tables.is_empty(), "name tables or programs, not both");
+        let open = |name: &OsString| Program::open(name).map_err(|error| with_tables(error, name));
+        Ok((tables, self.subjects.iter().map(open).collect::<Result<_>>()?))
+    }
+}
+
+/// A plain word may have been meant as a table.
+fn with_tables(error: anyhow::Error, name: &OsString) -> anyhow::Error {
+    if !name.as_encoded_bytes().iter().all(u8::is_ascii_alphabetic) {
+        return error;
+    }
+    let tables = Table::value_variants().iter().filter_map(Table::to_possible_value);
+    let tables: Vec<_> = tables.map(|table| table.get_name().to_string()).collect();
+    anyhow!("{error:#}; the tables are {}", tables.join(", "))
+}
+
+/// They are all held in memory.
+fn packets(text: &str) -> Result<u64, String> {
+    let count = values::positive(text)?;
+    (count <= 10_000_000).then_some(count).ok_or("the most is 10M".into())
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -57,6 +57,24 @@ impl SourceArgs {
         self.read.is_some() || self.generate.is_some()
     }
 
+    /// Without a source, enough generated packets to show every flow.
+    pub fn open_or_generate(&self, seed: u64) -> Result<Input> {
+        if self.is_given() {
+            return self.open(seed, || false);
+        }
+        let packets = self.traffic.flows.unwrap_or(0).max(4096);
+        Input::generate(&self.traffic.describe(seed), packets)?
+            .repeat(self.passes)
+            .context("--loop")
+    }
+
+    /// Whether any of these options was given.
+    pub fn is_used(&self) -> bool {
+        let TrafficArgs { size, mix, flows, interval } = &self.traffic;
+        let shapes = size.is_some() || mix.is_some() || flows.is_some() || interval.is_some();
+        self.is_given() || self.passes > 1 || shapes
+    }
+
     /// `stop` is asked while a pipe has yet to send anything.
     pub fn open(&self, seed: u64, stop: impl Fn() -> bool) -> Result<Input> {
         let input = match &self.read {

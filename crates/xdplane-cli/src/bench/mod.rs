@@ -7,12 +7,12 @@ mod dispatch;
 mod drop;
 #[cfg(target_os = "linux")]
 mod groups;
-mod machine;
 mod measure;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]
 mod paths;
+mod program;
 #[cfg(target_os = "linux")]
 mod receive;
 mod report;
@@ -25,8 +25,8 @@ mod veth;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
+use crate::Status;
 use crate::args::{BenchArgs, Table};
-use crate::{Status, console};
 #[cfg(target_os = "linux")]
 pub use groups::Case;
 use measure::Effort;
@@ -38,31 +38,36 @@ pub fn bench(args: &BenchArgs) -> Result<Status> {
     if let Some(case) = args.be_counted {
         return groups::be_counted(case).map(|()| Status::Done);
     }
-    if cfg!(debug_assertions) {
-        console::warn("this is a debug build, so its figures mislead; build with --release");
-    }
-    if let Some(load) = machine::load().filter(|&load| load > 1.0) {
-        console::warn(format_args!("the load average is {load}, so threads will wait for a CPU"));
-    }
+    let (tables, programs) = args.subjects()?;
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
     let mut report = Report::start(args.json, effort)?;
-    let wanted = |table: &&Table| args.tables.is_empty() || args.tables.contains(table);
+    if programs.is_empty() {
+        measure_tables(&tables, &mut report, effort)?;
+    } else {
+        report.table = "program".into();
+        program::measure(args, &programs, &mut report, effort)?;
+    }
+    report.finish()?;
+    Ok(Status::Done)
+}
+
+fn measure_tables(tables: &[Table], report: &mut Report, effort: Effort) -> Result<()> {
+    let wanted = |table: &&Table| tables.is_empty() || tables.contains(table);
     for table in Table::value_variants().iter().filter(wanted) {
         let name = table.to_possible_value().map(|value| value.get_name().to_string());
         report.table = name.unwrap_or_default();
         let measured = match table {
-            Table::Dispatch => dispatch::measure(&mut report, effort),
+            Table::Dispatch => dispatch::measure(report, effort),
             #[cfg(target_os = "linux")]
-            Table::Groups => groups::measure(&mut report, effort),
+            Table::Groups => groups::measure(report, effort),
             #[cfg(target_os = "linux")]
-            Table::Receive => receive::measure(&mut report, effort),
+            Table::Receive => receive::measure(report, effort),
             #[cfg(target_os = "linux")]
-            Table::Tx => tx::measure(&mut report, effort),
+            Table::Tx => tx::measure(report, effort),
             #[cfg(target_os = "linux")]
-            Table::Drop => drop::measure(&mut report, effort),
+            Table::Drop => drop::measure(report, effort),
         };
         measured.with_context(|| format!("table `{}`", report.table))?;
     }
-    report.finish()?;
-    Ok(Status::Done)
+    Ok(())
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use xdplane::bench::Machine;
 
-use super::machine::Machine;
 use super::{Effort, Section};
 use crate::console;
 
@@ -14,15 +14,17 @@ pub struct Report {
     machine: Machine,
     sections: Vec<Value>,
     skipped: Vec<Value>,
+    warnings: Vec<String>,
 }
 
 impl Report {
     pub fn start(as_json: bool, effort: Effort) -> Result<Self> {
         let machine = Machine::this();
-        let Machine { cpu, cores, kernel, spectre_v2 } = &machine;
+        let warnings = machine.warnings();
+        warnings.iter().for_each(console::warn);
         if !as_json {
             console::print(&format!(
-                "CPU:        {cpu}, {cores} cores\nKernel:     {kernel}\nSpectre v2: {spectre_v2}\n\
+                "{machine}\
                  Contenders take turns. A figure is a median, ± half the width of the middle half.\n{}",
                 if effort.rounds < Effort::FULL.rounds {
                     "A quick run has too few to trust.\n"
@@ -37,6 +39,7 @@ impl Report {
             machine,
             sections: Vec::new(),
             skipped: Vec::new(),
+            warnings,
         })
     }
 
@@ -55,12 +58,18 @@ impl Report {
         self.skipped.push(json!({ "table": self.table, "what": what, "why": why.to_string() }));
     }
 
+    /// Says that the figures may mislead.
+    pub fn warn(&mut self, warning: String) {
+        console::warn(&warning);
+        self.warnings.push(warning);
+    }
+
     pub fn finish(self) -> Result<()> {
-        let Machine { cpu, cores, kernel, spectre_v2 } = self.machine;
         let all = json!({
             "format": 1,
-            "machine": { "cpu": cpu, "cores": cores, "kernel": kernel, "spectre_v2": spectre_v2 },
+            "machine": self.machine.json(),
             "debug_build": cfg!(debug_assertions),
+            "warnings": self.warnings,
             "sections": self.sections,
             "skipped": self.skipped,
         });

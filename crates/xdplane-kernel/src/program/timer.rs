@@ -23,6 +23,8 @@ const TAIL_CALL: Insn = Insn { imm: 12, ..PLACEHOLDER };
 const CELL_HEADER: usize = 6;
 /// What a test run keeps in one piece.
 const LONGEST: usize = 3520;
+/// Nothing can interrupt a test run, so each is kept short.
+const MOST_AT_ONCE: usize = 4096;
 /// What the feeder returns if it cannot put a packet in place.
 const UNFED: u32 = u32::MAX;
 
@@ -72,13 +74,20 @@ impl Timer {
     }
 
     fn feed(&mut self, is_harness: bool, packets: Range<usize>) -> Result<(u32, &[u8])> {
+        let (_pinned, mut last) = (self.cpu.pin()?, (0, 0));
+        for first in packets.clone().step_by(MOST_AT_ONCE) {
+            last = self.test_run(is_harness, first..packets.end.min(first + MOST_AT_ONCE))?;
+        }
+        Ok((last.0, &self.output[..last.1]))
+    }
+
+    fn test_run(&mut self, is_harness: bool, packets: Range<usize>) -> Result<(u32, usize)> {
         let mut order = [packets.start, packets.len()].map(|n| (n as u32).to_ne_bytes()).concat();
         order.resize(self.first_len, 0);
-        let _pinned = self.cpu.pin()?;
         let program = if is_harness { &self.harness } else { &self.whole };
         match sys::test_run(program, &order, &mut self.output, &mut []) {
             Ok((UNFED, _)) => Err(unsupported("its packets cannot be restored after it has run")),
-            Ok((code, len)) => Ok((code, &self.output[..len])),
+            Ok(ran) => Ok(ran),
             Err(errno) => Err(Error::system("time a program", errno)),
         }
     }

@@ -38,13 +38,13 @@ impl Generation {
         let mut linker = Linker::new(environment, plan.strategy);
         generation.entries.resize(last as usize + 1, None);
         for (&id, function) in &plan.entries {
-            generation.entries[id as usize] = Some(linker.place(function));
+            generation.entries[id as usize] = Some(linker.place(id, function));
         }
         let mut starts = BTreeMap::new();
         for (&slot, &id) in slots {
             let Some(body) = environment.program(id) else { continue };
             let function = body.as_target(environment)?;
-            let start = *starts.entry(id).or_insert_with(|| linker.place(function));
+            let start = *starts.entry(id).or_insert_with(|| linker.place(id, function));
             generation.targets.insert(slot, start);
         }
         generation.code = Some(linker.finish(&generation.targets, plan.most_bytes)?);

@@ -1,6 +1,7 @@
 //! Lays functions end to end, and fills their holes.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use super::x86::{self, Route, Strategy};
 use crate::jit::{Executable, Function, Hole, Symbol};
@@ -14,6 +15,8 @@ pub(super) struct Linker<'a> {
     strategy: Strategy,
     bytes: Vec<u8>,
     holes: Vec<Hole>,
+    /// Where each program lies, for profilers.
+    names: Vec<(Range<usize>, &'a str)>,
     /// The words that are to hold an address within the code, each with its offset.
     pointers: Vec<(usize, usize)>,
     /// By array.
@@ -23,20 +26,23 @@ pub(super) struct Linker<'a> {
 
 impl<'a> Linker<'a> {
     pub fn new(environment: &'a Environment, strategy: Strategy) -> Self {
-        let (bytes, holes, pointers, tables, routes) = Default::default();
-        Self { environment, strategy, bytes, holes, pointers, tables, routes }
+        let (bytes, holes, names, pointers, tables, routes) = Default::default();
+        Self { environment, strategy, bytes, holes, names, pointers, tables, routes }
     }
 
     /// Returns where it starts.
-    pub fn place(&mut self, function: &Function) -> usize {
+    pub fn place(&mut self, program: u32, function: &Function) -> usize {
         let start = self.align();
         self.bytes.extend(&function.bytes);
+        let name = self.environment.program(program).map_or("", |body| body.name());
+        self.names.push((start..self.bytes.len(), name));
         let moved = |hole: &Hole| Hole { offset: start + hole.offset, ..*hole };
         self.holes.extend(function.holes.iter().map(moved));
         start
     }
 
     pub fn finish(mut self, targets: &Targets, most_bytes: usize) -> Result<Executable, LoadError> {
+        let programs_end = self.bytes.len();
         std::mem::take(&mut self.holes).into_iter().for_each(|hole| self.fill(hole, targets));
         if self.bytes.len() > most_bytes {
             return Err(LoadError::Limit(format!(
@@ -45,7 +51,10 @@ impl<'a> Linker<'a> {
                 self.bytes.len()
             )));
         }
-        Executable::new(&self.bytes, &self.pointers)
+        let code = Executable::new(&self.bytes, &self.pointers)?;
+        self.names.push((programs_end..self.bytes.len(), "(dispatcher)"));
+        crate::perf_map::add(code.address(), self.names);
+        Ok(code)
     }
 
     fn fill(&mut self, Hole { offset, symbol, is_branch }: Hole, targets: &Targets) {

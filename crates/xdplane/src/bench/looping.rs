@@ -95,6 +95,12 @@ enum Supply {
 }
 
 impl EngineLoop {
+    /// Each pass meets the packets as they are now.
+    pub fn fresh(engine: Engine, packets: &[Vec<u8>]) -> Result<Self> {
+        let writes = engine.workers[0].program.writes_packets();
+        Self::new(engine, packets, if writes { Layout::Copied } else { Layout::Packed })
+    }
+
     /// There must be a packet. The kernel always gets fresh copies, whatever the layout.
     pub fn new(engine: Engine, packets: &[Vec<u8>], layout: Layout) -> Result<Self> {
         let supply = match &*engine.workers[0].program {

@@ -20,6 +20,8 @@ pub struct Machine {
     /// Whether it compiles eBPF, and whether it hardens everyone's, where it says.
     jit: Option<bool>,
     hardens_jit: bool,
+    /// How many threads had wanted a CPU over the minute before.
+    load: f64,
 }
 
 impl Machine {
@@ -41,6 +43,9 @@ impl Machine {
             mitigations,
             jit: read("/proc/sys/net/core/bpf_jit_enable").map(|state| state != "0"),
             hardens_jit: read("/proc/sys/net/core/bpf_jit_harden").is_some_and(|it| it == "2"),
+            load: read("/proc/loadavg")
+                .and_then(|it| it.split(' ').next()?.parse().ok())
+                .unwrap_or(0.0),
         }
     }
 
@@ -51,10 +56,12 @@ impl Machine {
                       baseline; set net.core.bpf_jit_enable to 1";
         let hardened = "the kernel's JIT blinds every constant, which slows its programs; set \
                         net.core.bpf_jit_harden to 0 or 1";
+        let busy = format!("the load average is {}, so threads will wait for a CPU", self.load);
         let all = [
             (cfg!(debug_assertions), debug),
             (self.jit == Some(false), no_jit),
             (self.hardens_jit, hardened),
+            (self.load > 1.0, &busy),
         ];
         all.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect()
     }

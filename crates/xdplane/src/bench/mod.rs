@@ -19,6 +19,7 @@ use xdplane_arena::Arena;
 use xdplane_object::LinkedProgram;
 use xdplane_vm::Frame;
 pub use xdplane_vm::bench::{Strategy, TailCalls};
+pub use xdplane_vm::write_perf_map;
 
 use crate::worker::Staging;
 use crate::{Engine, Object, Result};

@@ -33,3 +33,4 @@ mod replacing;
 mod replay;
 mod routes;
 mod specs;
+mod timing;
