@@ -51,22 +51,23 @@ pub struct BenchArgs {
 }
 
 impl BenchArgs {
-    /// Tables or programs, never both. A table's name comes before a file's.
+    /// Tables or programs, never both. `drop` is the table, unless more here is about programs.
     pub fn subjects(&self) -> Result<(Vec<Table>, Vec<Program>)> {
         let table = |name: &OsString| Table::from_str(name.to_str()?, false).ok();
         let tables: Vec<_> = self.subjects.iter().filter_map(table).collect();
-        if tables.len() == self.subjects.len() {
-            let sets_engine = json!(self.engine) != json!(EngineArgs::default());
-            let is_for_program = self.count.is_some() || self.source.is_used() || sets_engine;
-            ensure!(
-                !is_for_program,
-                "tables take only --json and --quick; the rest are for a PROG"
-            );
+        let sets_engine = json!(self.engine) != json!(EngineArgs::default());
+        let has_options = self.count.is_some() || self.source.is_used() || sets_engine;
+        if tables.len() == self.subjects.len() && !has_options {
             return Ok((tables, Vec::new()));
         }
-        ensure!(tables.is_empty(), "name tables or programs, not both");
+        let is_program = |name: &OsString| table(name).is_none() || name == "drop";
+        ensure!(
+            self.subjects.iter().any(is_program),
+            "tables take only --json and --quick; the other options are for a PROG"
+        );
+        ensure!(self.subjects.iter().all(is_program), "name tables or programs, not both");
         let open = |name: &OsString| Program::open(name).map_err(|error| with_tables(error, name));
-        Ok((tables, self.subjects.iter().map(open).collect::<Result<_>>()?))
+        Ok((Vec::new(), self.subjects.iter().map(open).collect::<Result<_>>()?))
     }
 }
 

@@ -97,6 +97,7 @@ fn a_chain_is_timed_on_the_packets_of_a_capture() {
     folder.run("run pass --generate 30 -w in.pcap").exits(0);
     let run = folder.run("bench flows bounce -r in.pcap -c 20 --quick").exits(0);
     run.prints("flows bounce on 20 packets").prints("TX 100");
+    folder.run("bench drop -r in.pcap --quick").exits(0).prints("drop on 30 packets");
 }
 
 #[test]
@@ -104,7 +105,7 @@ fn what_would_mislead_is_warned_of() {
     let Some(folder) = Folder::new().with_program("XDP(careless) { return DATA[2000]; }") else {
         return;
     };
-    let arguments = "bench prog.o --backend interp --generate 7 --quick --json";
+    let arguments = "bench test.o --backend interp --generate 7 --quick --json";
     let report = folder.run(arguments).exits(0).says("no fair baseline").json();
     assert!(warnings(&report).contains("7 packets ended as ABORTED"), "{report}");
     assert_eq!(labels(&report["sections"][0]), ["interp"]);
@@ -141,6 +142,6 @@ fn a_perf_map_names_the_programs_only_if_it_is_asked_for() {
     };
     assert_eq!(names("run count --generate 1", "1"), ["xdp:count"]);
     assert_eq!(names("run count --generate 1", "0"), [""; 0]);
-    let both = names("bench prog.o:first --tail-call next:0=second --quick", "0");
+    let both = names("bench test.o:first --tail-call next:0=second --quick", "0");
     assert!(both.contains(&"xdp:first".into()) && both.contains(&"xdp:second".into()), "{both:?}");
 }
