@@ -109,3 +109,25 @@ impl Expected {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::peers::workloads::RECIPES;
+
+    #[test]
+    fn peers_agree_and_one_that_has_counted_more_is_caught() {
+        let count = RECIPES[0].make().unwrap();
+        let mut ours = engine_loop(&count, Backend::Jit).unwrap();
+        let expected = Expected::of(&mut ours, &count, 100).unwrap();
+        for peer in Peer::value_variants() {
+            let Ok(mut side) = peer.load(&count).inspect_err(|why| println!("{peer}: {why}"))
+            else {
+                continue;
+            };
+            expected.check(&mut *side).unwrap();
+            let again = expected.check(&mut *side).unwrap_err().to_string();
+            assert_eq!(again, "map `protocols` ends with other values", "{peer}");
+        }
+    }
+}

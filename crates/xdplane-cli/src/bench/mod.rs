@@ -40,34 +40,31 @@ pub fn bench(args: &BenchArgs) -> Result<Status> {
     }
     let (tables, programs) = args.subjects()?;
     let effort = if args.quick { Effort::QUICK } else { Effort::FULL };
-    let mut report = Report::start(args.json, effort)?;
-    if programs.is_empty() {
-        measure_tables(&tables, &mut report, effort)?;
-    } else {
-        report.table = "program".into();
-        program::measure(args, &programs, &mut report, effort)?;
-    }
+    let report = match programs[..] {
+        [] => measure_tables(&tables, Report::start(args.json, effort)?, effort)?,
+        _ => program::measure(args, &programs, effort)?,
+    };
     report.finish()?;
     Ok(Status::Done)
 }
 
-fn measure_tables(tables: &[Table], report: &mut Report, effort: Effort) -> Result<()> {
+fn measure_tables(tables: &[Table], mut report: Report, effort: Effort) -> Result<Report> {
     let wanted = |table: &&Table| tables.is_empty() || tables.contains(table);
     for table in Table::value_variants().iter().filter(wanted) {
         let name = table.to_possible_value().map(|value| value.get_name().to_string());
         report.table = name.unwrap_or_default();
         let measured = match table {
-            Table::Dispatch => dispatch::measure(report, effort),
+            Table::Dispatch => dispatch::measure(&mut report, effort),
             #[cfg(target_os = "linux")]
-            Table::Groups => groups::measure(report, effort),
+            Table::Groups => groups::measure(&mut report, effort),
             #[cfg(target_os = "linux")]
-            Table::Receive => receive::measure(report, effort),
+            Table::Receive => receive::measure(&mut report, effort),
             #[cfg(target_os = "linux")]
-            Table::Tx => tx::measure(report, effort),
+            Table::Tx => tx::measure(&mut report, effort),
             #[cfg(target_os = "linux")]
-            Table::Drop => drop::measure(report, effort),
+            Table::Drop => drop::measure(&mut report, effort),
         };
         measured.with_context(|| format!("table `{}`", report.table))?;
     }
-    Ok(())
+    Ok(report)
 }

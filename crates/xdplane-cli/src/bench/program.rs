@@ -29,18 +29,22 @@ struct Contender {
     pass: Duration,
 }
 
-pub fn measure(
-    args: &BenchArgs,
-    programs: &[Program],
-    report: &mut Report,
-    effort: Effort,
-) -> Result<()> {
+/// Whatever the user can have got wrong is found before anything is printed.
+pub fn measure(args: &BenchArgs, programs: &[Program], effort: Effort) -> Result<Report> {
     ensure!(args.engine.workers() == 1, "bench times one worker; leave out --workers");
     xdplane::bench::write_perf_map();
     let files = args.engine.files()?;
     let load = |backend| args.engine.load_on(backend, programs, &files);
     let engine = load(args.engine.backend())?;
-    let packets = packets(args, report)?;
+    let (packets, is_cut) = packets(args)?;
+    let mut report = Report::start(args.json, effort)?;
+    report.table = "program".into();
+    if is_cut && args.count.is_none() {
+        report.warn(format!(
+            "only the first {} packets are timed; -c takes more",
+            grouped(USUAL_LIMIT)
+        ));
+    }
     let mut contenders = vec![Contender::new(engine, &packets)?];
     if args.engine.backend() != Backend::Kernel {
         match load(Backend::Kernel).and_then(|engine| Contender::new(engine, &packets)) {
@@ -55,11 +59,12 @@ pub fn measure(
     let effort = Effort { rounds: effort.rounds.min(affordable.max(3)), turn: 3 * effort.turn };
     let sample = |it: &mut Contender| Ok(it.laps.sample(&mut it.looping, effort.turn)?);
     let times = effort.in_turns(&mut contenders, sample)?;
-    report.add(&section(&program::label(programs), &contenders, &times))
+    report.add(&section(&program::label(programs), &contenders, &times))?;
+    Ok(report)
 }
 
-/// The source's first packets, less those that a replay would skip.
-fn packets(args: &BenchArgs, report: &mut Report) -> Result<Vec<Vec<u8>>> {
+/// The source's first packets, less those that a replay would skip, and whether it has more.
+fn packets(args: &BenchArgs) -> Result<(Vec<Vec<u8>>, bool)> {
     let (limit, mut packets) = (args.count.unwrap_or(USUAL_LIMIT), Vec::new());
     let input = args.source.open_or_generate(args.engine.seed)?;
     let replay = Replay::new(input).limit(limit + 1).on_packet(|packet| {
@@ -68,12 +73,9 @@ fn packets(args: &BenchArgs, report: &mut Report) -> Result<Vec<Vec<u8>>> {
     });
     let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
     let read = replay.run(&mut reader).map_err(|unfinished| unfinished.into_parts().1)?;
-    if read.packets() + read.skipped() > limit && args.count.is_none() {
-        report.warn(format!("only the first {} packets are timed; -c takes more", grouped(limit)));
-    }
     packets.truncate(limit as usize);
     ensure!(!packets.is_empty(), "the source has no packet that a program can run on");
-    Ok(packets)
+    Ok((packets, read.packets() + read.skipped() > limit))
 }
 
 impl Contender {

@@ -25,7 +25,7 @@ static __noinline int spoil(struct xdp_md *ctx) {
     return length;
 }
 SEC("xdp") int reshape(struct xdp_md *ctx) {
-    int length = spoil(ctx);
+    __u32 length = spoil(ctx);
     bpf_xdp_adjust_head(ctx, length & 1 ? -20 : 4);
     bpf_xdp_adjust_tail(ctx, length & 2 ? 9 : -3);
     return 1 + length % 3;
