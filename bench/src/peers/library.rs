@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::binary::output;
 
@@ -29,12 +29,11 @@ impl Library {
         let path = CString::new(library.as_os_str().as_bytes())?;
         // SAFETY: the path is a string, and the library is our own.
         let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW) };
-        // SAFETY: after a failure `dlerror` gives a string.
-        ensure!(
-            !handle.is_null(),
-            "{}",
-            unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy()
-        );
+        if handle.is_null() {
+            // SAFETY: after a failure `dlerror` gives a string.
+            let why = unsafe { CStr::from_ptr(libc::dlerror()) };
+            bail!("{}", why.to_string_lossy());
+        }
         Ok(Self(handle))
     }
 

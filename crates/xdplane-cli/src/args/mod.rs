@@ -106,7 +106,7 @@ pub enum Command {
 
     /// Measure xdplane on this machine, beside the alternatives
     #[command(after_help = bench::EXAMPLES)]
-    Bench(BenchArgs),
+    Bench(Box<BenchArgs>),
     /// Show what an object holds, and what the engine or the kernel finds wrong with it
     #[command(after_help = author::CHECK_EXAMPLES)]
     Check(Box<CheckArgs>),
