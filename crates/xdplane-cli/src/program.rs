@@ -5,7 +5,7 @@ use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use xdplane::{Direction, Engine, EngineBuilder, Object};
 
@@ -117,6 +117,18 @@ impl Program {
         }
         meant.retain(|&(_, direction)| wanted.is_none_or(|wanted| wanted == direction));
         Ok(meant)
+    }
+
+    /// Fails if all that it could mean is `cgroup_skb` programs.
+    pub fn check_suits_interface(&self) -> Result<()> {
+        let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
+        let is_filter = self.object.filters().any(|(name, _)| is_meant(name));
+        ensure!(
+            !is_filter || self.object.programs().any(is_meant),
+            "{}: a cgroup_skb program goes on a cgroup (--cgroup), not on an interface",
+            self.label
+        );
+        Ok(())
     }
 
     /// Whether an option's PROG means this one: as it was given, or by its function.

@@ -202,13 +202,17 @@ impl EngineArgs {
     /// `--set`, `--devmap` and `--map` can write to maps that running programs use, so where another
     /// option could fail after one of them, all are first tried on maps of their own.
     pub fn rehearse(&self, backend: Backend, programs: &[Program], files: &Files) -> Result<()> {
-        let devmap = self.redirects.devmap_entries();
-        let late = self.tail_call.len() + devmap + self.map_text.steps();
-        let follows_a_write = (late > 0 && !self.set.is_empty()) || (devmap > 0 && late > 1);
-        if follows_a_write || self.map_text.files().count() > 1 {
+        if self.can_fail_halfway() {
             self.load_on(backend, programs, files)?;
         }
         Ok(())
+    }
+
+    pub fn can_fail_halfway(&self) -> bool {
+        let devmap = self.redirects.devmap_entries();
+        let late = self.tail_call.len() + devmap + self.map_text.steps();
+        let follows_a_write = (late > 0 && !self.set.is_empty()) || (devmap > 0 && late > 1);
+        follows_a_write || self.map_text.files().count() > 1
     }
 
     /// Applies the options that need the maps to exist.

@@ -25,7 +25,7 @@ pub struct TargetArgs {
     #[arg(long, value_enum, requires = "cgroup", conflicts_with = "interface")]
     direction: Option<DirectionName>,
 
-    /// Mean only the attached filter with this function's name
+    /// Mean only the attached filters of this function, or of this object as it was named
     #[arg(long, value_name = "FUNCTION", requires = "cgroup", conflicts_with = "interface")]
     only: Option<String>,
 

@@ -1,11 +1,11 @@
 //! `attach`, `replace` and `detach` with `--cgroup`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
-use xdplane::{Direction, Engine, EngineBuilder};
+use xdplane::{Backend, Direction, Engine, EngineBuilder};
 
 use super::Inputs;
-use super::filters::{absent, choose, find, predecessor};
+use super::filters::{absent, choose, effective, find, list, predecessor, sole_owner};
 use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
 use crate::program::Program;
 use crate::status::{Attached, Report};
@@ -15,6 +15,7 @@ pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
     ensure!(target.only.is_none(), "--only chooses among attached filters; write PROG:FUNCTION");
     let (cgroup, inputs) = (Cgroup::open(target.path)?, Inputs::read(args)?);
     let functions = inputs.functions(target)?;
+    inputs.rehearse(&functions)?;
     let pins = PinDir::create(args.target.pin_dir())?;
     let build = |(program, functions): (_, &Vec<(&str, _)>)| {
         inputs.build_filter(program, functions[0].0, |it| it.for_attachment().pin_dir(pins.path()))
@@ -26,14 +27,27 @@ pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
             filters.push(inputs.new_filter(engine, function)?.direction(direction));
         }
     }
+    let before = effective(&cgroup);
     pins.attach_filters(&cgroup, &filters)?;
+    let after = effective(&cgroup);
+    for lost in before.iter().filter(|filter| !after.contains(filter)) {
+        console::warn(console::harmless(&format!(
+            "the inherited filter {lost} is overridable, so it no longer runs for {}",
+            cgroup.path().display()
+        )));
+    }
     announce(args, &pins, &cgroup, &functions.concat(), "attached to")
 }
 
 pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
     let inputs = Inputs::read(args)?;
-    let functions = inputs.functions(target)?;
+    let mut functions = inputs.functions(target)?;
+    inputs.rehearse(&functions)?;
     let (pins, cgroup, present) = find(target, args.target.pin_dir())?;
+    // Of an object's two filters, --only means the one that faces as the chosen filter does.
+    for pair in functions.iter_mut().filter(|it| it.len() > 1 && target.only.is_some()) {
+        pair.retain(|&(_, direction)| present.iter().any(|old| old.direction() == direction));
+    }
     let (mut engines, mut replaced) = (Vec::new(), Vec::<(&PinnedFilter, usize, &str)>::new());
     for (program, functions) in inputs.programs.iter().zip(&functions) {
         let first = replaced.len();
@@ -47,7 +61,16 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
             );
             replaced.push((old, engines.len(), function));
         }
-        let (old, _, function) = replaced[first];
+        let olds: Vec<_> = replaced[first..].iter().map(|&(old, ..)| old).collect();
+        let old = sole_owner(&olds).with_context(|| {
+            format!(
+                "{} have separate maps, and {} could keep those of only one; \
+                 replace each by itself, as FILE:FUNCTION",
+                list(olds.iter().copied()),
+                program.label
+            )
+        })?;
+        let function = functions[0].0;
         engines.push(inputs.build_filter(program, function, |it| it.replacing_filter(old))?);
     }
     let pair = |(old, engine, function)| Ok((old, inputs.new_filter(&engines[engine], function)?));
@@ -98,6 +121,19 @@ impl Inputs<'_> {
     /// For each PROG, the functions that it means and their directions.
     fn functions(&self, target: CgroupTarget<'_>) -> Result<Vec<Vec<(&str, Direction)>>> {
         self.programs.iter().map(|program| program.filters(target.direction)).collect()
+    }
+
+    /// Tries the options on maps of their own, where one could fail after another has written to
+    /// those of a running filter.
+    fn rehearse(&self, functions: &[Vec<(&str, Direction)>]) -> Result<()> {
+        let Self { args, programs, files } = self;
+        if programs.len() > 1 || args.engine.can_fail_halfway() {
+            for (program, functions) in programs.chunks(1).zip(functions) {
+                let builder = args.engine.builder(program, files)?.backend(Backend::Kernel);
+                args.engine.build(builder.program(functions[0].0), program, files)?;
+            }
+        }
+        Ok(())
     }
 
     fn build_filter(

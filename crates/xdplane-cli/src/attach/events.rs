@@ -7,6 +7,7 @@ use xdplane::attach::Events;
 use xdplane::replay::EventFormat;
 use xdplane::{ErrorKind, Event};
 
+use super::filters;
 use crate::args::{EventsArgs, Target};
 use crate::numbers::{counted, grouped};
 use crate::{Status, console, signals};
@@ -21,7 +22,9 @@ pub fn events(args: &EventsArgs) -> Result<Status> {
     let (place, events) = match args.target.get()? {
         Target::Interface(name) => (name.into(), super::find(name, pin_dir)?.1.events()?),
         Target::Cgroup(target) => {
-            let filter = super::filters::sole_owner(super::filters::find(target, pin_dir)?.2)?;
+            let all = filters::find(target, pin_dir)?.2;
+            let filter = filters::sole_owner(&Vec::from_iter(&all));
+            let filter = filter.ok_or_else(|| anyhow::anyhow!(filters::undecided(&all)))?;
             (target.path.to_string_lossy(), filter.events()?)
         }
     };

@@ -1,10 +1,11 @@
 //! Which of a cgroup's pinned filters a command means.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use xdplane::Direction;
-use xdplane::attach::{Cgroup, PinDir, PinnedFilter};
+use xdplane::attach::{Cgroup, CgroupProgram, PinDir, PinnedFilter};
+use xdplane::{Direction, Map};
 
 use crate::args::CgroupTarget;
 
@@ -20,33 +21,37 @@ pub fn find(
     Ok((pins, cgroup, filters))
 }
 
-/// One filter for each set of maps.
-pub fn map_owners(filters: Vec<PinnedFilter>) -> Vec<PinnedFilter> {
-    let mut owners: Vec<PinnedFilter> = Vec::new();
-    for filter in filters {
-        if !owners.iter().any(|owner| owner.shares_maps_with(&filter)) {
-            owners.push(filter);
-        }
+/// The maps of some filters, each once.
+pub fn maps(filters: &[PinnedFilter]) -> Vec<Map> {
+    let mut maps = Vec::new();
+    for (at, filter) in filters.iter().enumerate() {
+        let is_new = |map: &Map| !filters[..at].iter().any(|it| it.shares_map(filter, map.name()));
+        maps.extend(filter.maps().into_iter().filter(is_new));
     }
-    owners
+    maps
 }
 
-/// The one of some [`map_owners`] that has a map.
-pub fn owner_of(map: &str, owners: Vec<PinnedFilter>) -> Result<PinnedFilter> {
-    let (having, others): (Vec<_>, Vec<_>) = owners.into_iter().partition(|it| it.map(map).is_ok());
-    if having.is_empty() {
-        let maps = others.iter().flat_map(PinnedFilter::maps).map(|map| map.name().to_owned());
-        bail!("there is no map `{map}`; the maps are: {}", maps.collect::<Vec<_>>().join(", "));
-    }
-    sole_owner(having)
+/// A filter that has the map, if only one map has that name.
+pub fn owner_of<'a>(name: &str, filters: &'a [PinnedFilter]) -> Result<&'a PinnedFilter> {
+    let having: Vec<_> = filters.iter().filter(|it| it.map(name).is_ok()).collect();
+    let Some(first) = having.first() else {
+        let names = BTreeSet::from_iter(maps(filters).iter().map(|map| map.name().to_owned()));
+        bail!("there is no map `{name}`; the maps are: {}", Vec::from_iter(names).join(", "));
+    };
+    ensure!(having.iter().all(|it| it.shares_map(first, name)), undecided(having));
+    Ok(first)
 }
 
-/// Fails unless all the filters have the same maps.
-pub fn sole_owner(filters: Vec<PinnedFilter>) -> Result<PinnedFilter> {
-    match <[_; 1]>::try_from(map_owners(filters)) {
-        Ok([only]) => Ok(only),
-        Err(several) => bail!("choose a filter with --only or --direction: {}", list(&several)),
-    }
+/// The filter that has the maps of all the others, constants aside.
+pub fn sole_owner<'a>(filters: &[&'a PinnedFilter]) -> Option<&'a PinnedFilter> {
+    let has_all_of = |owner: &PinnedFilter, other: &PinnedFilter| {
+        other.maps().iter().all(|map| map.is_constant() || owner.shares_map(other, map.name()))
+    };
+    filters.iter().copied().find(|owner| filters.iter().all(|other| has_all_of(owner, other)))
+}
+
+pub fn undecided<'a>(filters: impl IntoIterator<Item = &'a PinnedFilter>) -> String {
+    format!("choose a filter with --only or --direction: {}", list(filters))
 }
 
 pub(super) fn choose(
@@ -55,7 +60,7 @@ pub(super) fn choose(
     target: CgroupTarget<'_>,
 ) -> Result<Vec<PinnedFilter>> {
     let is_meant = |filter: &&PinnedFilter| {
-        target.only.is_none_or(|name| name == filter.name())
+        target.only.is_none_or(|name| name == filter.name() || name == filter.object())
             && target.direction.is_none_or(|direction| direction == filter.direction())
     };
     let chosen: Vec<_> = all.iter().filter(is_meant).cloned().collect();
@@ -77,24 +82,35 @@ pub(super) fn predecessor<'a>(
         (Some(old), _) | (None, [old]) => Ok(old),
         (None, []) => bail!(
             "{path}: `{function}` is for {direction}, and there is only {all} to replace; \
-             `xdplane attach` adds it"
+             `xdplane attach` adds it, and --direction overrides its section"
         ),
         _ => bail!("{path}: say with --only which filter `{function}` replaces: {all}"),
     }
 }
 
-fn list(filters: &[PinnedFilter]) -> String {
-    let names = filters.iter().map(|filter| format!("{} ({})", filter.name(), filter.direction()));
+pub(super) fn list<'a>(filters: impl IntoIterator<Item = &'a PinnedFilter>) -> String {
+    let names =
+        filters.into_iter().map(|filter| format!("{} ({})", filter.name(), filter.direction()));
     names.collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn effective(cgroup: &Cgroup) -> Vec<CgroupProgram> {
+    Direction::BOTH.into_iter().flat_map(|it| cgroup.effective(it).unwrap_or_default()).collect()
 }
 
 pub(super) fn absent(cgroup: &Cgroup, pin_dir: &Path) -> String {
     let path = cgroup.path().display();
     let others = Direction::BOTH.into_iter().flat_map(|it| cgroup.attached(it).unwrap_or_default());
     match others.into_iter().next() {
-        None => {
-            format!("{path}: nothing is attached; `xdplane attach PROG --cgroup {path}` does that")
-        }
+        None => match effective(cgroup).iter().find_map(|it| Some((it, it.cgroup()?))) {
+            Some((filter, above)) => format!(
+                "{path}: nothing is attached to it; it inherits {filter} from {}",
+                above.display()
+            ),
+            None => format!(
+                "{path}: nothing is attached; `xdplane attach PROG --cgroup {path}` does that"
+            ),
+        },
         Some(other) => format!(
             "{path}: it has the filter {other}, which xdplane has not pinned in {}, and leaves \
              alone; use the tool that attached it, or the --pin-dir that was given then",

@@ -33,6 +33,7 @@ fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
     };
     Interface::named(interface)?;
     let inputs = Inputs::read(load)?;
+    inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
     let pins = PinDir::create(load.target.pin_dir())?;
     pins.check_vacant(interface)?;
     load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
@@ -49,6 +50,7 @@ fn replace(load: &LoadArgs) -> Result<Status> {
         Target::Cgroup(target) => return cgroup::replace(load, target),
     };
     let inputs = Inputs::read(load)?;
+    inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
     load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
     let (pins, old) = find(interface, load.target.pin_dir())?;
     let mut engine = inputs.build(|builder| builder.replacing_pinned(&old))?;

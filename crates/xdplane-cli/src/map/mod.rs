@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::Map;
-use xdplane::attach::{PinDir, PinnedFilter};
+use xdplane::attach::PinDir;
 
 use crate::args::{MapArgs, MapOperation, MapRequest, Target};
 use crate::control::{self, Command};
@@ -39,11 +39,10 @@ pub fn map(args: &MapArgs) -> Result<Status> {
         }
         Target::Cgroup(target) => {
             let (pins, _, filters) = attach::filters::find(target, pin_dir)?;
-            let owners = attach::filters::map_owners(filters);
-            let all = owners.iter().flat_map(PinnedFilter::maps).collect();
+            let all = attach::filters::maps(&filters);
             let filter = match args.request.operation.map() {
-                Some(name) => attach::filters::owner_of(name, owners)?,
-                None => owners[0].clone(),
+                Some(name) => attach::filters::owner_of(name, &filters)?,
+                None => &filters[0],
             };
             on_pinned(args, pins, (all, &|name| filter.map(name)), file)
         }

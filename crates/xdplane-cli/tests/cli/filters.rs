@@ -130,6 +130,36 @@ fn a_replacement_gets_storage_and_keeps_it() {
             (vec!["once".into()], 1)
         );
     }
+    host.folder.write("kept.txt", format!("{} 0", host.status(cgroup)["cgroup_id"]));
+    host.run("map load kept kept.txt", cgroup).exits(0);
+    assert!(Cgroup::sends(cgroup, 1));
+    host.run("replace test.o:limit", cgroup).exits(0);
+    assert_eq!(host.names(cgroup, "egress", "attached"), ["limit"]);
+}
+
+#[test]
+fn a_refused_replacement_leaves_the_maps_alone() {
+    let Some(host) = Host::new() else { return };
+    let top = host.top.path();
+    host.run("attach test.o:limit meter:meter_ingress meter:meter_egress", top).exits(0);
+    host.run("replace meter", top).exits(2).says("have separate maps");
+    host.folder.write("good.txt", "0 7");
+    host.folder.write("bad.txt", "nonsense");
+    host.run("replace test.o:limit --map seen=good.txt --map seen=bad.txt", top).exits(2);
+    host.run("replace test.o:limit meter:meter_egress --map seen=good.txt", top).exits(2);
+    assert_eq!(host.run("map get seen 0", top).exits(0).text().trim(), "0");
+}
+
+#[test]
+fn only_chooses_a_function_or_an_object() {
+    let Some(host) = Host::new() else { return };
+    let (top, low) = (host.top.path(), host.top.child("low"));
+    host.run("attach meter test.o:limit", top).exits(0);
+    host.run("replace meter --only meter_egress", top).exits(0);
+    assert_eq!(host.run("map list", top).exits(0).text().matches("traffic").count(), 1);
+    host.run("map dump traffic", &low).exits(2).says(&format!("from {}", top.display()));
+    host.run("detach --only meter", top).exits(0).prints("2 filters");
+    assert_eq!(host.names(top, "egress", "attached"), ["limit"]);
 }
 
 #[test]
@@ -226,6 +256,7 @@ fn a_filter_is_refused_an_interface() {
         xdplane.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
         Run::of(&mut xdplane).exits(2).says("a cgroup_skb program goes on");
     }
+    assert!(!host.bpffs.path().join("xdplane").exists());
     assert_eq!(host.pinned(), 0);
 }
 
@@ -242,16 +273,12 @@ fn another_tools_filter_is_shown_left_alone_and_named_when_it_forbids() {
     let (top, low, donor) = (host.top.path(), host.top.child("low"), Cgroup::new().unwrap());
     host.run("attach test.o:limit", donor.path()).exits(0);
     let id = host.status(donor.path())["egress"]["attached"][0]["id"].to_string();
-    let mut bpftool = tool("bpftool").unwrap();
-    assert!(
-        bpftool
-            .args(["cgroup", "attach"])
-            .arg(top)
-            .args(["egress", "id", &id])
-            .status()
-            .unwrap()
-            .success()
-    );
+    let bpftool = |verb: &str, flags: &[&str]| {
+        let mut command = tool("bpftool").unwrap();
+        command.args(["cgroup", verb]).arg(top).args(["egress", "id", &id]).args(flags);
+        assert!(command.status().unwrap().success());
+    };
+    bpftool("attach", &[]);
 
     let ancestor = format!("its ancestor {} has the egress filter `limit`", top.display());
     host.run("attach meter", &low).exits(2).says(&ancestor);
@@ -260,4 +287,8 @@ fn another_tools_filter_is_shown_left_alone_and_named_when_it_forbids() {
     assert_eq!(host.status(top)["egress"]["sharing"], "exclusive");
     assert_eq!(host.names(&low, "egress", "effective"), ["limit"]);
     assert_eq!((host.names(&low, "ingress", "effective").len(), host.pinned()), (0, 1));
+
+    bpftool("detach", &[]);
+    bpftool("attach", &["override"]);
+    host.run("attach meter", &low).exits(0).says("is overridable, so it no longer runs");
 }

@@ -126,7 +126,7 @@ impl Loader<'_> {
 
     fn check_room(&self, entries: usize, others: usize) -> Result<()> {
         let most = self.map.definition().max_entries;
-        if entries + others <= most as usize {
+        if entries + others <= most as usize || self.map.kind().is_storage() {
             return Ok(());
         }
         let others = if others > 0 { format!(", the map {others} others,") } else { String::new() };

@@ -112,11 +112,13 @@ impl PinnedFilter {
         Subscription::start(&self.folder, self.name(), self.program, &self.installed)
     }
 
-    /// Whether the two have just the same maps, as the functions of one engine do.
-    pub fn shares_maps_with(&self, other: &Self) -> bool {
-        let ids =
-            |it: &Self| Vec::from_iter(it.installed.maps.iter().flatten().map(|map| map.id().ok()));
-        ids(self) == ids(other)
+    /// Whether the two have the very same map under a name, as the functions of one engine do.
+    pub fn shares_map(&self, other: &Self, name: &str) -> bool {
+        let id = |it: &Self| {
+            let Installed { object, maps, .. } = &*it.installed;
+            maps.get(object.map_index(name)?)?.as_ref()?.id().ok()
+        };
+        id(self).is_some_and(|own| id(other) == Some(own))
     }
 }
 

@@ -67,9 +67,9 @@ impl PinDir {
     /// was built [`replacing_filter`](EngineBuilder::replacing_filter) keeps the maps. After an
     /// error the old filters are still there.
     ///
-    /// Each packet meets the old filter or the new, unless the new one has cgroup storage that
-    /// the old had not. Linux provides that only to a new attachment, so such a filter goes after
-    /// the cgroup's others, and a packet may meet both.
+    /// Each packet meets the old filter or the new, unless their cgroup storage differs. Linux
+    /// fixes that on attachment, so such a filter is attached anew, after the cgroup's others, and
+    /// a packet may meet both.
     pub fn replace_filters(
         &self,
         cgroup: &Cgroup,
@@ -97,7 +97,7 @@ impl PinDir {
     ) -> Result<()> {
         let (mut steps, mut superseded) = (Vec::new(), Vec::new());
         let done = changes.into_iter().try_for_each(|(old, new)| match old {
-            Some(old) if old.has_storage_for(new)? => old.update(new, &mut steps),
+            Some(old) if old.has_storage_of(new)? => old.update(new, &mut steps),
             _ => {
                 let direction = old.map_or(new.direction, |old| old.direction);
                 let folder = self.unused_folder(format!("{PREFIX}{}-{direction}", cgroup.id()));
@@ -149,9 +149,10 @@ impl Step {
 }
 
 impl PinnedFilter {
-    /// Linux gives a link's new program the storage of its old one, whatever map it names.
-    fn has_storage_for(&self, new: &NewFilter<'_>) -> Result<bool> {
-        let storage = |program: &ProgramHandle| -> Result<Vec<_>, xdplane_kernel::Error> {
+    /// A link keeps its storage. Some kernels give that to a new program whatever map it names,
+    /// and others refuse a program that names any other, or none.
+    fn has_storage_of(&self, new: &NewFilter<'_>) -> Result<bool> {
+        let storage = |program: &ProgramHandle| -> Result<BTreeSet<_>, xdplane_kernel::Error> {
             let maps = program.maps()?.into_iter();
             maps.filter(|map| Kind(map.spec().kind).is_group_storage())
                 .map(|map| map.id())
@@ -159,7 +160,7 @@ impl PinnedFilter {
         };
         let had = ProgramHandle::by_id(self.program).and_then(|old| storage(&old));
         let (had, needs) = (had.map_err(Error::from_kernel)?, storage(&new.program));
-        Ok(needs.map_err(Error::from_kernel)?.iter().all(|map| had.contains(map)))
+        Ok(needs.map_err(Error::from_kernel)? == had)
     }
 
     fn update(&self, new: &NewFilter<'_>, steps: &mut Vec<Step>) -> Result<()> {
