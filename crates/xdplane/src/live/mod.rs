@@ -40,6 +40,7 @@ mod control;
 mod device;
 mod filtered;
 mod lane;
+mod patience;
 mod plane;
 mod record;
 mod socket;

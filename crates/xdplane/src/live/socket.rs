@@ -13,7 +13,8 @@ use super::batch::Held;
 use super::control::Claim;
 use super::filtered::Filtered;
 use super::lane::Lane;
-use super::worker::{Patience, RETRY};
+use super::patience::Patience;
+use super::worker::RETRY;
 use super::{BATCH, Batch, Plane};
 use crate::groups::Group;
 use crate::{Direction, Error, ErrorKind, Loss, Result, Verdict};
@@ -118,7 +119,20 @@ impl SocketBuilder {
         drop(control);
         let signal = Arc::clone(lane.lock().queues[at].port.signal());
         let (name, receives) = (self.interface, !self.send_only);
-        Ok(Socket { lane, at, side, name, queue, receives, held, filtered, signal, bell, plane })
+        Ok(Socket {
+            lane,
+            at,
+            side,
+            name,
+            queue,
+            receives,
+            held,
+            filtered,
+            signal,
+            bell,
+            patience: Patience::new(plane.common()),
+            plane,
+        })
     }
 }
 
@@ -138,6 +152,7 @@ pub struct Socket {
     pub(super) filtered: Option<Filtered>,
     signal: Arc<OwnedFd>,
     bell: Bell,
+    patience: Patience,
     plane: Plane,
 }
 
@@ -206,11 +221,13 @@ impl Socket {
     fn take_waiting(&mut self) -> Polled {
         let lane = &mut *self.lane.lock();
         self.held.give_back(&mut lane.pool);
-        let served = self.receives && lane.serve_reader(self.at, self.held.pieces_mut());
+        let served =
+            if self.receives { lane.serve_reader(self.at, self.held.pieces_mut()) } else { 0 };
+        self.patience.earn(served);
         let unsent = lane.flush();
         match self.held.make_whole(&mut lane.pool) {
             true => Polled::Packets,
-            false => Polled::Nothing { served, unsent },
+            false => Polled::Nothing { served: served > 0, unsent },
         }
     }
 
@@ -218,17 +235,17 @@ impl Socket {
         if !self.receives {
             return Err(self.error(ErrorKind::BadArgument, "this socket was bound only to send"));
         }
-        let (start, mut patience) = (Instant::now(), Patience::new(self.plane.common()));
+        let start = Instant::now();
         while let Polled::Nothing { served, unsent } = self.poll() {
             self.lane.lock().sides[self.side].failure.clone().map_or(Ok(()), Err)?;
             let left = timeout.saturating_sub(start.elapsed());
             if left.is_zero() {
                 break;
             } else if served {
-                patience.reset();
+                continue;
             } else if self.plane.common().is_at_limit() {
                 self.bell.wait(&[] as &[OwnedFd], Some(left.min(RETRY)));
-            } else if !patience.has_run_out() {
+            } else if !self.patience.has_run_out() {
                 Patience::pause();
             } else if self.lane.lock().prepare_reader_sleep(self.at) {
                 self.bell.wait(&[&self.signal], Some(if unsent { left.min(RETRY) } else { left }));

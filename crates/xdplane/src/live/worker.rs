@@ -1,19 +1,18 @@
 //! The thread that serves a lane while the plane has a program.
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{hint, io};
 
 use parking_lot::Mutex;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::common::Common;
 use super::lane::{Lane, Queue, Reader};
+use super::patience::Patience;
 
-/// How long to keep looking after the last packet. A wake-up costs the sender's CPU as well as ours.
-const SPIN: Duration = Duration::from_micros(50);
 /// How often to try again what could not be sent, or taken because of the limit.
 pub(super) const RETRY: Duration = Duration::from_millis(1);
 /// How often to see whether sockets' readers are still serving their queues.
@@ -70,7 +69,7 @@ fn work(shared: &Mutex<Lane>, index: usize, common: &Common) {
         if packets > 0 {
             let idle = (lane.queues.len() - lane.busy.len()) as u32;
             drop(lane);
-            patience.reset();
+            patience.earn(packets);
             if idle > 0 {
                 serve_busy(shared, (NEGLECT * idle).min(RETRY));
             }
@@ -138,31 +137,4 @@ fn prepare_sleep(lane: &mut Lane, signals: &mut Vec<Arc<OwnedFd>>) -> bool {
             port.may_sleep()
         }
     })
-}
-
-/// Decides when a reader that finds nothing goes to sleep.
-#[derive(Debug)]
-pub(super) struct Patience {
-    never_sleeps: bool,
-    idle_since: Option<Instant>,
-}
-
-impl Patience {
-    pub fn new(common: &Common) -> Self {
-        Self { never_sleeps: common.settings.busy_poll, idle_since: None }
-    }
-
-    #[inline]
-    pub fn reset(&mut self) {
-        self.idle_since = None;
-    }
-
-    pub fn has_run_out(&mut self) -> bool {
-        !self.never_sleeps && self.idle_since.get_or_insert_with(Instant::now).elapsed() >= SPIN
-    }
-
-    /// Each look takes the ring's cache line from the sender, so looks must not come too often.
-    pub fn pause() {
-        (0..64).for_each(|_| hint::spin_loop());
-    }
 }

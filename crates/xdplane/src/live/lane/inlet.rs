@@ -61,13 +61,13 @@ impl Inlet {
 }
 
 impl Lane {
-    /// A reader's turn at its queue: it swaps `held`, which is empty, for what is waiting. Says
-    /// whether any packet came in.
+    /// A reader's turn at its queue: it swaps `held`, which is empty, for what is waiting. Returns
+    /// how many packets came in.
     #[inline]
-    pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Piece>) -> bool {
+    pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Piece>) -> usize {
         let queue = &self.queues[at];
         let is_empty = queue.inlet.as_ref().is_some_and(|inlet| inlet.waiting.is_empty());
-        let served = is_empty && queue.is_steered && self.serve(at) > 0;
+        let served = if is_empty && queue.is_steered { self.serve(at) } else { 0 };
         if let Some(inlet) = &mut self.queues[at].inlet {
             inlet.reader = Reader::Active;
             mem::swap(held, &mut inlet.waiting);
