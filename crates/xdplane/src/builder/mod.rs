@@ -112,7 +112,7 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets how many [`Worker`]s there are, from 1 (the default) to 1,024.
+    /// Sets how many [`Worker`](crate::Worker)s there are, from 1 (the default) to 1,024.
     pub fn workers(mut self, count: usize) -> Self {
         self.workers = count;
         self

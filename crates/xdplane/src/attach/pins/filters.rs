@@ -64,7 +64,7 @@ impl PinDir {
     }
 
     /// Puts each new filter in the place of an old one, in that one's direction. An engine that
-    /// was built [`replacing_filter`](EngineBuilder::replacing_filter) keeps the maps. After an
+    /// was built [`replacing_filter`](crate::EngineBuilder::replacing_filter) keeps the maps. After an
     /// error the old filters are still there.
     ///
     /// Each packet meets the old filter or the new, unless their cgroup storage differs. Linux
