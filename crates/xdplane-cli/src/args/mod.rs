@@ -175,7 +175,8 @@ mod tests {
         };
         for command in Cli::command().get_subcommands() {
             assert!(manual.contains(&format!("xdplane {}", command.get_name())), "{command}");
-            for option in command.get_arguments().filter_map(|argument| argument.get_long()) {
+            let shown = command.get_arguments().filter(|argument| !argument.is_hide_set());
+            for option in shown.filter_map(|argument| argument.get_long()) {
                 assert!(manual.contains(&format!("`--{option}")), "--{option} is undocumented");
             }
         }
