@@ -31,14 +31,12 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 
-mod batch;
 mod builder;
 mod checksum;
 mod clock;
 mod common;
 mod control;
 mod device;
-mod filtered;
 mod lane;
 mod patience;
 mod plane;
@@ -48,12 +46,11 @@ mod status;
 mod watch;
 mod worker;
 
-pub use batch::Batch;
 pub use builder::{Pass, PlaneBuilder};
 pub use device::memory::{MemoryInterface, PortFault};
 pub use plane::Plane;
 pub use record::Record;
-pub use socket::{Receive, Socket, SocketBuilder};
+pub use socket::{Batch, Receive, Socket, SocketBuilder};
 pub use status::InterfaceStatus;
 
 pub use crate::replay::Report;

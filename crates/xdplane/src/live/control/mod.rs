@@ -2,10 +2,10 @@
 
 mod inspect;
 mod programs;
+mod queues;
 mod sockets;
 
 use std::collections::BTreeSet;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Instant;
@@ -21,7 +21,7 @@ use super::Report;
 use super::builder::Settings;
 use super::common::Common;
 use super::device::{Device, State};
-use super::lane::{Exit, Lane, Mailbox, Side};
+use super::lane::{Lane, Mailbox, Side};
 use crate::{Error, ErrorKind, Loss, Result};
 
 /// An Ethernet header and a VLAN tag, which the MTU does not count.
@@ -166,74 +166,6 @@ impl Control {
 
     pub fn lane_of(&self, queue: u32) -> &Arc<Mutex<Lane>> {
         &self.lanes[queue as usize % self.lanes.len()]
-    }
-
-    /// Binds a queue unless that has been done, and returns its place in its lane. It stays bound
-    /// for as long as the plane, since the kernel gives no frames back from a closed socket.
-    fn open_queue(&mut self, side: usize, queue: u32) -> Result<usize> {
-        let lane = Arc::clone(self.lane_of(queue));
-        let (found, umem) = {
-            let lane = lane.lock();
-            (lane.find(side, queue), Arc::clone(&lane.pool.umem))
-        };
-        if let Some(at) = found {
-            return Ok(at);
-        }
-        let Interface { device, multi_buffer, .. } = &mut self.interfaces[side];
-        let port = device.open(queue, &umem, *multi_buffer, &self.common.settings)?;
-        Ok(lane.lock().add_queue(side, queue, port))
-    }
-
-    /// Gives every lane a way out of an interface.
-    fn open_exits(&mut self, side: usize) -> Result<()> {
-        let queues = self.interfaces[side].state.queues as usize;
-        for queue in 0..queues.min(self.lanes.len()) {
-            self.open_queue(side, queue as u32)?;
-        }
-        for (index, lane) in self.lanes.iter().enumerate().skip(queues) {
-            lane.lock().sides[side].exit = Exit::Lane(index % queues);
-        }
-        Ok(())
-    }
-
-    /// Has the interface give a queue's packets to its lane.
-    fn steer(&mut self, side: usize, queue: u32) -> Result<()> {
-        if self.interfaces[side].steered.contains(&queue) {
-            return Ok(());
-        }
-        let at = self.open_queue(side, queue)?;
-        let socket = {
-            let mut lane = self.lane_of(queue).lock();
-            lane.queues[at].is_steered = true;
-            lane.share_frames();
-            Arc::clone(lane.queues[at].port.signal())
-        };
-        let steered = self.interfaces[side].device.steer(queue, Some(socket.as_fd()));
-        match steered {
-            Ok(()) => drop(self.interfaces[side].steered.insert(queue)),
-            Err(_) => self.lane_of(queue).lock().queues[at].is_steered = false,
-        }
-        self.wake_workers();
-        steered
-    }
-
-    /// Gives a queue back to the host. A program still sees to what has arrived.
-    fn unsteer(&mut self, side: usize, queue: u32) {
-        let interface = &mut self.interfaces[side];
-        if !interface.steered.remove(&queue) {
-            return;
-        }
-        // It fails only where the interface is gone or released, which has the same effect.
-        let _ = interface.device.steer(queue, None);
-        let has_program = interface.program.is_some();
-        let mut lane = self.lane_of(queue).lock();
-        let Some(at) = lane.find(side, queue) else { return };
-        if has_program {
-            lane.drain(at);
-        }
-        lane.discard_unread(at);
-        lane.queues[at].is_steered = false;
-        lane.share_frames();
     }
 
     fn wake_workers(&self) {

@@ -2,6 +2,7 @@
 
 pub(super) mod memory;
 pub(super) mod real;
+mod refusals;
 
 use std::fmt::Debug;
 use std::os::fd::BorrowedFd;

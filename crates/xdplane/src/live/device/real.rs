@@ -1,6 +1,6 @@
 //! An interface of the host's.
 
-use std::io::{self, IoSlice};
+use std::io::IoSlice;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::thread;
@@ -11,6 +11,7 @@ use xdplane_io::host::{self, Link, Tap, TapQueue};
 use xdplane_io::port::{Binding, Port, Umem, Xsk};
 use xdplane_kernel::{Origin, Steering};
 
+use super::refusals::{cannot_bind, from_kernel, kind_of, system};
 use super::{Device, Feed, State};
 use crate::attach::{Interface, Mode, Occupant};
 use crate::live::builder::Settings;
@@ -248,66 +249,4 @@ impl Host for TapQueue {
     fn take(&self, packet: &[u8]) -> bool {
         self.write(&[IoSlice::new(packet)]).is_ok()
     }
-}
-
-const PRIVILEGES: &str = "receiving through AF_XDP needs root, or CAP_NET_RAW, CAP_NET_ADMIN and \
-                          CAP_BPF outside any user namespace";
-
-fn from_kernel(error: xdplane_kernel::Error) -> Error {
-    match error.errno() {
-        Some(errno @ xdplane_kernel::Errno::EPERM) => {
-            let message =
-                format!("cannot attach the program that feeds sockets: {errno}; {PRIVILEGES}");
-            Error::new(ErrorKind::Privilege, message)
-        }
-        _ => Error::from_kernel(error),
-    }
-}
-
-fn kind_of(cause: &io::Error) -> ErrorKind {
-    match cause.kind() {
-        io::ErrorKind::PermissionDenied => ErrorKind::Privilege,
-        _ => ErrorKind::Io,
-    }
-}
-
-fn system(cause: io::Error) -> Error {
-    Error::new(kind_of(&cause), cause)
-}
-
-fn cannot_bind(cause: &io::Error, binding: &Binding, umem: &Umem) -> Error {
-    let memlock = format!(
-        "each queue locks {} MiB; raise the limit (ulimit -l), add CAP_IPC_LOCK or lower --ring-size",
-        umem.size().div_ceil(1 << 20)
-    );
-    let (kind, fix) = match Errno::from_io_error(cause) {
-        Some(Errno::BUSY) => (
-            ErrorKind::AlreadyExists,
-            "an AF_XDP socket already exists on this queue; end the process that has it",
-        ),
-        Some(Errno::PERM) if binding.busy_poll => (
-            ErrorKind::Privilege,
-            "AF_XDP needs root or CAP_NET_RAW, and busy polling CAP_NET_ADMIN",
-        ),
-        Some(Errno::PERM | Errno::ACCESS) => {
-            (ErrorKind::Privilege, "AF_XDP needs root or CAP_NET_RAW")
-        }
-        Some(Errno::NOBUFS | Errno::NOMEM) => (ErrorKind::Limit, &*memlock),
-        Some(Errno::AFNOSUPPORT) => {
-            (ErrorKind::Unsupported, "this kernel lacks CONFIG_XDP_SOCKETS")
-        }
-        Some(Errno::OPNOTSUPP) if binding.zero_copy == Some(true) => {
-            (ErrorKind::Unsupported, "the driver has no zero-copy; leave out --zero-copy")
-        }
-        Some(Errno::INVAL) if binding.multi_buffer => (
-            ErrorKind::Unsupported,
-            "packets that span several frames need Linux 6.6; lower the MTU to 3,822 or less",
-        ),
-        Some(Errno::INVAL) => (ErrorKind::Unsupported, "check that the queue exists (ethtool -l)"),
-        _ => (ErrorKind::Io, "check the interface (ip link)"),
-    };
-    Error::new(
-        kind,
-        format!("queue {}: cannot bind an AF_XDP socket: {cause}; {fix}", binding.queue),
-    )
 }

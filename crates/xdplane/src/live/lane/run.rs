@@ -1,53 +1,14 @@
 //! Runs a program over a batch, and acts on its verdicts.
 
-use std::mem;
-use std::sync::Arc;
-
-use xdplane_io::port::{Piece, Umem};
+use xdplane_io::port::Piece;
 use xdplane_maps::Target;
-use xdplane_vm::{Arrival, Cpu, Frame};
+use xdplane_vm::{Arrival, Frame};
 
+use super::runner::{Needs, Runner};
 use super::{Lane, Side, pool};
-use crate::live::clock;
+use crate::Loss;
 use crate::live::record::{Record, Recording};
-use crate::program::Program;
 use crate::replay::VERDICTS;
-use crate::{Error, Loss, Result};
-
-/// A program, with what one lane needs to run it.
-#[derive(Debug)]
-pub(in crate::live) struct Runner {
-    pub program: Arc<Program>,
-    pub vm: Arc<xdplane_vm::Program>,
-    /// Whether the program expects part of a long packet to lie beyond `data_end`.
-    pub takes_fragments: bool,
-    cpu: Cpu,
-    needs: Needs,
-    frames: Vec<Frame>,
-}
-
-/// How much of a frame a program reads or changes.
-#[derive(Clone, Copy, Debug)]
-enum Needs {
-    Bounds,
-    Target,
-    Everything,
-}
-
-impl Runner {
-    pub fn new(vm: &Arc<xdplane_vm::Program>, takes_fragments: bool, lane: usize) -> Result<Self> {
-        let cpu = Cpu::new(vm.environment(), lane as u32).map_err(Error::from_arena)?;
-        let needs = if vm.reads_clock() || vm.resizes_packets() || vm.makes_tail_calls() {
-            Needs::Everything
-        } else if vm.redirects() {
-            Needs::Target
-        } else {
-            Needs::Bounds
-        };
-        let program = Arc::new(Program::Vm(Arc::clone(vm)));
-        Ok(Self { program, vm: Arc::clone(vm), takes_fragments, cpu, needs, frames: Vec::new() })
-    }
-}
 
 /// Where packets came in, and which program they have come to.
 #[derive(Clone, Copy)]
@@ -116,36 +77,6 @@ impl Lane {
         }
     }
 
-    /// An interface's own program gets its last frames again, with only what it needs rewritten.
-    #[inline]
-    fn frames_for(&mut self, job: Job<'_>, pieces: &[Piece]) -> Vec<Frame> {
-        let (Step::Ingress(_), Some(runner)) = (job.step, &mut self.sides[job.side].runner) else {
-            let (mut frames, time) =
-                (self.spare_frames.pop().unwrap_or_default(), clock::monotonic());
-            frames.clear();
-            frames.extend(pieces.iter().map(|piece| self.frame_for(piece, time)));
-            return frames;
-        };
-        let mut frames = mem::take(&mut runner.frames);
-        frames.resize(pieces.len(), Frame::default());
-        let pairs = frames.iter_mut().zip(pieces);
-        match runner.needs {
-            Needs::Bounds => pairs.for_each(|(frame, piece)| {
-                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
-            }),
-            Needs::Target => pairs.for_each(|(frame, piece)| {
-                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
-                frame.target = Target::default();
-            }),
-            Needs::Everything => {
-                let time = clock::monotonic();
-                pairs
-                    .for_each(|(it, piece)| *it = frame(piece, piece.addr - Frame::HEADROOM, time));
-            }
-        }
-        frames
-    }
-
     /// Packets that go the same way one after another go together.
     fn act_on_each(&mut self, job: Job<'_>, mut frames: &[Frame], mut pieces: &mut [Piece]) {
         while let Some(&Frame { verdict, target, .. }) = frames.first() {
@@ -169,11 +100,6 @@ impl Lane {
                 self.discard(job.side, Loss::TargetProgram, pieces)
             }
         }
-    }
-
-    /// A piece that a program may already have moved within its frame.
-    pub(super) fn frame_for(&self, piece: &Piece, time: u64) -> Frame {
-        frame(piece, self.pool.umem.frame_of(piece.addr) + Umem::HEADROOM - Frame::HEADROOM, time)
     }
 
     /// Runs the job's program, and counts what it did. `rest` is what a lone frame has elsewhere.
@@ -264,9 +190,4 @@ impl Lane {
 pub(super) struct Ran {
     pub same_verdict: Option<u32>,
     pub resizes: bool,
-}
-
-#[inline]
-fn frame(piece: &Piece, head: u32, time: u64) -> Frame {
-    Frame { data: piece.addr, end: piece.addr + piece.size(), head, time, ..Frame::default() }
 }

@@ -6,8 +6,10 @@ use std::{fmt, mem};
 use xdplane_arena::{Addr, Arena, Buffer};
 use xdplane_io::port::{self, MAX_PIECES, Piece};
 
-use super::lane::pool::{self, Pool};
-use super::{BATCH, Plane, Socket};
+use super::Socket;
+use crate::live::lane::Lane;
+use crate::live::lane::pool::{self, Pool};
+use crate::live::{BATCH, Plane};
 use crate::{Direction, Error, Result};
 
 /// Up to about 64 packets, in the frames that they arrived in. Those that are not sent on are
@@ -173,7 +175,7 @@ impl Held {
     }
 
     #[inline]
-    fn send(&mut self, lane: &mut super::lane::Lane, at: usize) {
+    fn send(&mut self, lane: &mut Lane, at: usize) {
         if self.has_joined {
             for piece in &self.pieces {
                 match lane.pool.umem.contains(piece.addr) {

@@ -9,9 +9,10 @@ use xdplane_io::MIN_FRAME_LEN;
 use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Arrival, Frame};
 
+use super::Socket;
 use super::batch::Held;
-use super::{Socket, clock};
 use crate::groups::{Group, Member};
+use crate::live::clock;
 use crate::{Direction, Error, ErrorKind, Result};
 
 /// Room for a batch of ordinary packets, or for a few of the largest.

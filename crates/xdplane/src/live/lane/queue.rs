@@ -1,0 +1,112 @@
+//! A lane's queues, and the frames that each of them holds.
+
+use xdplane_io::port::{Losses, Port};
+
+use super::{Exit, Inlet, Lane, Pool};
+use crate::Loss;
+
+/// One queue of an interface.
+#[derive(Debug)]
+pub(in crate::live) struct Queue {
+    pub port: Box<dyn Port>,
+    pub side: usize,
+    pub number: u32,
+    /// Whether the interface gives it packets.
+    pub is_steered: bool,
+    pub inlet: Option<Inlet>,
+    /// How many frames it keeps for receiving.
+    pub(super) quota: usize,
+    /// Whether it has been given packets that the driver has not taken.
+    pub needs_doorbell: bool,
+    losses_counted: Losses,
+}
+
+impl Queue {
+    /// Returns whether something is still waiting to be sent.
+    #[inline]
+    pub(super) fn flush(&mut self, pool: &mut Pool) -> bool {
+        self.needs_doorbell = self.needs_doorbell && !self.port.ring_doorbell();
+        self.port.complete(&mut pool.free);
+        self.port.fill(&mut pool.free, self.quota);
+        self.needs_doorbell
+    }
+}
+
+impl Lane {
+    /// The place in `queues` of an interface's queue.
+    pub fn find(&self, side: usize, number: u32) -> Option<usize> {
+        self.queues.iter().position(|queue| (queue.side, queue.number) == (side, number))
+    }
+
+    pub fn add_queue(&mut self, side: usize, number: u32, port: Box<dyn Port>) -> usize {
+        self.queues.push(Queue {
+            port,
+            side,
+            number,
+            is_steered: false,
+            inlet: None,
+            quota: 0,
+            needs_doorbell: false,
+            losses_counted: Losses::default(),
+        });
+        let at = self.queues.len() - 1;
+        if !matches!(self.sides[side].exit, Exit::Queue(_)) {
+            self.sides[side].exit = Exit::Queue(at);
+        }
+        self.share_frames();
+        at
+    }
+
+    /// Divides half of the frames among the queues that receive. The rest are for sending.
+    pub fn share_frames(&mut self) {
+        // A zero-copy driver puts even the host's packets in our frames.
+        let receives = |queue: &Queue| queue.is_steered || queue.port.is_zero_copy();
+        // A frame comes back from a fill ring only with a packet, so some are kept for a program's
+        // queues that are about to be steered.
+        let will_receive =
+            |queue: &&Queue| receives(queue) || self.sides[queue.side].runner.is_some();
+        let receiving = self.queues.iter().filter(will_receive).count();
+        let share = self.pool.umem.frames().len() / 2 / receiving.max(1);
+        let quota = share.min(self.common.settings.receive_quota() as usize);
+        self.queues
+            .iter_mut()
+            .for_each(|queue| queue.quota = if receives(queue) { quota } else { 0 });
+        self.flush();
+    }
+
+    /// Adds what the ports have lost to the reports.
+    pub fn count_losses(&mut self) {
+        for queue in &mut self.queues {
+            let now = queue.port.losses();
+            let before = &mut queue.losses_counted;
+            // The kernel moves two counters for one packet, and may be read between them.
+            let dropped =
+                (now.no_frame + now.too_long).saturating_sub(before.no_frame + before.too_long);
+            let too_long = now.too_long.saturating_sub(before.too_long).min(dropped);
+            let lost = &mut self.sides[queue.side].report.counts.lost;
+            for (cause, more, counted) in [
+                (
+                    Loss::RxRingFull,
+                    now.ring_full.saturating_sub(before.ring_full),
+                    &mut before.ring_full,
+                ),
+                (Loss::NoFrame, dropped - too_long, &mut before.no_frame),
+                (Loss::TooLong, too_long, &mut before.too_long),
+                (Loss::TxDropped, now.not_sent - before.not_sent, &mut before.not_sent),
+            ] {
+                lost[cause as usize] += more;
+                *counted += more;
+            }
+        }
+    }
+
+    /// How many frames are neither free nor with a port or a socket's inlet.
+    pub fn frames_out(&self) -> isize {
+        let held = self.queues.iter().map(|queue| {
+            let (receiving, sending) = queue.port.frames_held();
+            receiving + sending + queue.inlet.as_ref().map_or(0, |inlet| inlet.waiting.len())
+        });
+        self.pool.umem.frames().len() as isize
+            - (self.pool.free.len() + held.sum::<usize>()) as isize
+    }
+}

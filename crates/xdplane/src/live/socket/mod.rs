@@ -1,0 +1,190 @@
+//! One queue of an interface, for an application.
+
+mod batch;
+mod builder;
+mod filtered;
+mod send;
+
+use std::fmt;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use batch::Batch;
+use batch::Held;
+pub use builder::SocketBuilder;
+use filtered::Filtered;
+use parking_lot::Mutex;
+use xdplane_io::Bell;
+
+use super::Plane;
+use super::lane::Lane;
+use super::patience::Patience;
+use super::worker::RETRY;
+use crate::{Direction, Error, ErrorKind, Loss, Result};
+
+/// How packets reach a [`Socket`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Receive {
+    /// It gets every packet of its queue, and the engine runs nothing.
+    ///
+    /// Linux feeds AF_XDP only through a program, so a real interface still has the shortest one.
+    Direct,
+    /// It gets what an attached program redirects to it.
+    ThroughProgram,
+}
+
+impl fmt::Display for Receive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Direct => "direct receive",
+            Self::ThroughProgram => "receive through a program",
+        })
+    }
+}
+
+/// Receives from and sends on one queue of an interface, a batch at a time.
+///
+/// The thread that calls [`receive`](Self::receive) does the queue's work, an attached program's
+/// too. If it stays away for some tens of milliseconds, a worker keeps the program running.
+pub struct Socket {
+    lane: Arc<Mutex<Lane>>,
+    /// The queue's place in the lane.
+    at: usize,
+    side: usize,
+    name: String,
+    queue: u32,
+    receives: bool,
+    held: Held,
+    filtered: Option<Filtered>,
+    signal: Arc<OwnedFd>,
+    bell: Bell,
+    patience: Patience,
+    plane: Plane,
+}
+
+impl Socket {
+    /// Binds a socket in the default mode, on a [`Plane`] of its own.
+    pub fn bind(interface: &str, queue: u32) -> Result<Self> {
+        let plane = Plane::builder().interface(interface).open()?;
+        let name = plane.control().interfaces[0].device.name().to_owned();
+        plane.socket(name, queue).bind()
+    }
+
+    /// The plane that it belongs to, which has its counters.
+    pub fn plane(&self) -> &Plane {
+        &self.plane
+    }
+
+    /// How packets reach it now. That changes as programs are attached and detached.
+    pub fn mode(&self) -> Receive {
+        self.plane.control().receive_mode(self.side)
+    }
+
+    /// Waits for packets, but for no longer than `timeout`: the batch is then empty.
+    /// The frames of the batch before are used again.
+    ///
+    /// # Errors
+    /// If the interface has been deleted, the plane is closed, or the socket only sends.
+    #[inline]
+    pub fn receive(&mut self, timeout: Duration) -> Result<Batch<'_>> {
+        if self.poll() == Polled::Packets {
+            return Ok(Batch::new(self));
+        }
+        self.wait(timeout)?;
+        Ok(Batch::new(self))
+    }
+
+    #[inline]
+    fn poll(&mut self) -> Polled {
+        match self.take_waiting() {
+            Polled::Packets if self.filters(Direction::Ingress).is_some() => self.filter_received(),
+            polled => polled,
+        }
+    }
+
+    #[inline(never)]
+    fn filter_received(&mut self) -> Polled {
+        let refused =
+            self.filtered.as_ref().map_or(0, |it| it.sift(Direction::Ingress, &mut self.held));
+        self.count_refused(refused);
+        match self.held.is_empty() {
+            true => Polled::Nothing { served: true, unsent: false },
+            false => Polled::Packets,
+        }
+    }
+
+    fn count_refused(&self, packets: usize) {
+        if packets > 0 {
+            self.lane.lock().sides[self.side].lose(Loss::Filtered, packets);
+        }
+    }
+
+    #[inline]
+    fn take_waiting(&mut self) -> Polled {
+        let lane = &mut *self.lane.lock();
+        self.held.give_back(&mut lane.pool);
+        let served =
+            if self.receives { lane.serve_reader(self.at, self.held.pieces_mut()) } else { 0 };
+        self.patience.earn(served);
+        let unsent = lane.flush();
+        match self.held.make_whole(&mut lane.pool) {
+            true => Polled::Packets,
+            false => Polled::Nothing { served: served > 0, unsent },
+        }
+    }
+
+    fn wait(&mut self, timeout: Duration) -> Result<()> {
+        if !self.receives {
+            return Err(self.error(ErrorKind::BadArgument, "this socket was bound only to send"));
+        }
+        let start = Instant::now();
+        while let Polled::Nothing { served, unsent } = self.poll() {
+            self.lane.lock().sides[self.side].failure.clone().map_or(Ok(()), Err)?;
+            let left = timeout.saturating_sub(start.elapsed());
+            if left.is_zero() {
+                break;
+            } else if served {
+                continue;
+            } else if self.plane.common().is_at_limit() {
+                self.bell.wait(&[] as &[OwnedFd], Some(left.min(RETRY)));
+            } else if !self.patience.has_run_out() {
+                Patience::pause();
+            } else if self.lane.lock().prepare_reader_sleep(self.at) {
+                self.bell.wait(&[&self.signal], Some(if unsent { left.min(RETRY) } else { left }));
+            }
+        }
+        Ok(())
+    }
+
+    fn error(&self, kind: ErrorKind, problem: impl fmt::Display) -> Error {
+        Error::new(kind, problem).about(&self.name)
+    }
+}
+
+#[derive(PartialEq, Eq)]
+enum Polled {
+    Packets,
+    /// A program may have `served` packets that went elsewhere.
+    Nothing {
+        served: bool,
+        unsent: bool,
+    },
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.held.give_back(&mut self.lane.lock().pool);
+        if self.receives {
+            self.plane.control().unbind(self.side, self.queue);
+        }
+    }
+}
+
+impl fmt::Debug for Socket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut socket = f.debug_struct("Socket");
+        socket.field("interface", &self.name).field("queue", &self.queue).finish_non_exhaustive()
+    }
+}
