@@ -63,18 +63,41 @@ impl Arena {
         }
     }
 
+    /// The words from `addr`, rounded down to a word, on.
+    #[inline]
+    pub fn words(&self, addr: Addr, count: u8) -> &[AtomicU64] {
+        // SAFETY: they are aligned, and end within the upper guard at the latest.
+        unsafe { std::slice::from_raw_parts(self.at(addr & !7).cast(), count.into()) }
+    }
+
+    /// The 8 bytes at any address, from the one or two aligned words that hold them.
+    #[inline]
+    fn load_word(&self, addr: Addr) -> u64 {
+        let low = cell!(self, addr, AtomicU64).load(Relaxed);
+        match 8 * (addr % 8) {
+            0 => low,
+            shift => {
+                let high = cell!(self, addr.wrapping_add(8), AtomicU64).load(Relaxed);
+                low >> shift | high << (64 - shift)
+            }
+        }
+    }
+
     /// Copies out of the arena.
     #[inline]
     pub fn read(&self, addr: Addr, out: &mut [u8]) {
-        for (offset, size) in pieces(addr, out.len() as u32) {
-            let bytes = self.load(addr.wrapping_add(offset), size).to_le_bytes();
-            match out[offset as usize..].first_chunk_mut() {
-                Some(word) if size == 8 => *word = bytes,
-                _ => {
-                    out[offset as usize..][..size as usize].copy_from_slice(&bytes[..size as usize])
-                }
-            }
+        let (words, rest) = out.as_chunks_mut();
+        for (word, offset) in words.iter_mut().zip((0..).step_by(8)) {
+            *word = self.load_word(addr.wrapping_add(offset)).to_le_bytes();
         }
+        // In pieces no wider than the program's stores are likely to have been.
+        let mut at = addr.wrapping_add(8 * words.len() as u32);
+        let (halves, bytes) = rest.as_chunks_mut();
+        if let [half] = halves {
+            *half = (self.load(at, 4) as u32).to_le_bytes();
+            at = at.wrapping_add(4);
+        }
+        (0..).zip(bytes).for_each(|(i, byte)| *byte = self.load(at.wrapping_add(i), 1) as u8);
     }
 
     /// Copies into the arena.
@@ -89,10 +112,14 @@ impl Arena {
     /// Copies within the arena. The ranges may overlap.
     pub fn copy(&self, from: Addr, to: Addr, len: u32) {
         let copy = |(offset, size): (u32, u32)| {
-            self.store(to.wrapping_add(offset), size, self.load(from.wrapping_add(offset), size));
+            let from = from.wrapping_add(offset);
+            let piece = if size == 8 { self.load_word(from) } else { self.load(from, size) };
+            self.store(to.wrapping_add(offset), size, piece);
         };
         if to.wrapping_sub(from) < len {
             (0..len).rev().map(|offset| (offset, 1)).for_each(copy);
+        } else if (to | len).is_multiple_of(8) {
+            (0..len / 8).map(|word| (8 * word, 8)).for_each(copy);
         } else {
             pieces(to, len).for_each(copy);
         }

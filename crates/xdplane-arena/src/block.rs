@@ -48,6 +48,13 @@ impl Block {
         self.arena.mapping.advise_range(memmap2::Advice::HugePage, offset, len)
     }
 
+    /// Moves to huge pages where the system has them, with the parts that are already in use.
+    pub fn use_huge_pages(&self, touched: impl Iterator<Item = Range<Addr>>) {
+        let host = |range: Range<Addr>| self.arena.at(range.start)..self.arena.at(range.end);
+        let all = self.granules.start << GRANULE_SHIFT..self.granules.end << GRANULE_SHIFT;
+        crate::hints::use_huge_pages(host(all), touched.map(host));
+    }
+
     /// The first byte's address.
     #[inline]
     pub fn start(&self) -> Addr {

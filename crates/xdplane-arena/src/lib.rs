@@ -3,7 +3,7 @@
 //! An [`Arena`] is 4 GiB of address space between two guards. Generated code reaches it only as
 //! `base + u32(register) + i16 offset`, so no register value, and no mistake in the analysis that
 //! removes checks, can reach the host. Frames, stacks and map values live inside. What must stay
-//! true (keys, free lists, bounds) lives outside, in [`Words`] or ordinary Rust memory.
+//! true (links, free lists, bounds) lives outside, in [`Words`] or ordinary Rust memory.
 //!
 //! Pages cost memory only once they are touched.
 
@@ -12,6 +12,7 @@
 mod access;
 mod block;
 mod granules;
+mod hints;
 mod words;
 
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -21,6 +22,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 pub use block::{Block, Buffer};
 use granules::Granules;
+pub use hints::{HUGE_PAGE, prefetch};
 pub use words::Words;
 
 /// A place in an arena.

@@ -6,12 +6,13 @@ use xdplane_arena::Arena;
 
 use crate::slab::Slab;
 use crate::store::{self, Store};
-use crate::{CreateError, Definition, Errno, Inline, Source, update};
+use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
 
 #[derive(Debug)]
 pub(crate) struct Array {
     slab: Slab,
     len: u32,
+    size: Size,
 }
 
 impl Array {
@@ -20,8 +21,8 @@ impl Array {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        let len = definition.max_entries;
-        Ok(Self { slab: Slab::new(arena, definition, len.into(), workers)?, len })
+        let (len, size) = (definition.max_entries, Size::of_array(definition));
+        Ok(Self { slab: Slab::new(arena, definition, len.into(), workers)?, len, size })
     }
 }
 
@@ -56,5 +57,13 @@ impl Store for Array {
 
     fn inline(&self) -> Option<Inline> {
         Some(Inline::Array(self.slab.layout()))
+    }
+
+    fn size(&self) -> Size {
+        self.size
+    }
+
+    fn prefetch(&self, hints: &[u8], worker: u32) {
+        store::words(hints).for_each(|index| self.slab.prefetch(index as u32, worker));
     }
 }

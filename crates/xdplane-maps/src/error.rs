@@ -53,4 +53,10 @@ impl Errno {
     pub fn negated(self) -> u64 {
         -(self as i64) as u64
     }
+
+    /// What a helper returns for an operation that has no other result.
+    #[inline]
+    pub fn status(result: Result<(), Self>) -> u64 {
+        result.map_or_else(Self::negated, |()| 0)
+    }
 }

@@ -7,16 +7,18 @@ use std::sync::Arc;
 
 use xdplane_arena::Arena;
 
+use crate::growth::Growth;
 use crate::slab::Slab;
-use crate::store::{Keys, Store};
+use crate::store::{self, Keys, Store};
 use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, Source, update};
+use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
 
 #[derive(Debug)]
 pub(crate) struct Hash {
     pub(crate) table: Table,
     pub(crate) slab: Slab,
     in_place: bool,
+    growth: Growth,
 }
 
 impl Hash {
@@ -25,9 +27,20 @@ impl Hash {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        let slab = Slab::new(arena, definition, Table::slots_for(definition, workers), workers)?;
-        let table = Table::new(definition, workers)?;
-        Ok(Self { table, slab, in_place: definition.kind.is_per_cpu() })
+        let slots = Table::slots_for(definition, workers);
+        let (table, slab) = match Slab::with_keys(arena, definition, slots, workers) {
+            Some(slab) => (Table::beside(arena, slab.layout(), definition, workers)?, slab),
+            None => {
+                let slab = Slab::new(arena, definition, slots, workers)?;
+                (Table::new(definition, workers)?, slab)
+            }
+        };
+        Ok(Self {
+            table,
+            slab,
+            in_place: definition.kind.is_per_cpu(),
+            growth: Growth::new(definition),
+        })
     }
 
     /// For values of one word, which no reader can see half written.
@@ -56,10 +69,17 @@ impl Hash {
                 written(slot, true);
                 Ok(())
             }
-            _ => entry.put(|slot| {
-                self.slab.initialise(slot, value);
-                written(slot, old.is_some());
-            }),
+            _ => {
+                let slot = entry.put(|slot| {
+                    self.slab.initialise(slot, value);
+                    written(slot, old.is_some());
+                })?;
+                if self.growth.becomes_large_with(slot) {
+                    self.table.use_huge_pages();
+                    self.slab.use_huge_pages(slot + 1);
+                }
+                Ok(())
+            }
         }
     }
 }
@@ -101,5 +121,13 @@ impl Store for Hash {
 
     fn inline(&self) -> Option<Inline> {
         Some(Inline::Hash(self.table.layout(), self.slab.layout()))
+    }
+
+    fn size(&self) -> Size {
+        self.growth.size()
+    }
+
+    fn prefetch(&self, hints: &[u8], worker: u32) {
+        self.table.prefetch(store::words(hints), |slot| self.slab.prefetch(slot, worker));
     }
 }

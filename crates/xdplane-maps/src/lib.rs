@@ -1,6 +1,6 @@
 //! eBPF maps, with Linux's behaviour, for any number of workers.
 //!
-//! Values live in the arena, where programs address them directly. Keys, buckets and free lists
+//! Values live in the arena, where programs address them directly. Buckets, links and free lists
 //! live outside it, so no program can corrupt them. "Per-CPU" means one copy for each worker.
 //!
 //! To add a map type, implement `Store` in a module of its own, and name it in `store::create`,
@@ -13,6 +13,7 @@ mod bloom;
 mod definition;
 mod error;
 mod events;
+mod growth;
 mod hash;
 mod kind;
 mod lpm;
@@ -33,7 +34,9 @@ mod target;
 
 pub use definition::{Definition, MAX_KEY_SIZE, flags};
 pub use error::{CreateError, Errno};
+pub use growth::Size;
 pub use kind::Kind;
+pub use lpm::TrieLayout;
 pub use map::Map;
 pub use operation::Operation;
 pub use slab::{SlabLayout, Source};
@@ -77,4 +80,6 @@ pub enum Inline {
     /// As `Hash`, with the host address of the marks: one byte for each slot, which a hit sets to
     /// 1. Storing only where the byte is 0 keeps the cache line shared between workers.
     Lru(table::Layout, SlabLayout, usize),
+    /// A trie gives the slot.
+    Trie(TrieLayout, SlabLayout),
 }

@@ -13,13 +13,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use xdplane_arena::{Arena, Words};
+use xdplane_arena::{Arena, Words, prefetch};
 
 use crate::hash::Hash;
 use crate::slab::Slab;
-use crate::store::{Keys, Store};
+use crate::store::{self, Keys, Store};
 use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, MAX_KEY_SIZE, Source, update};
+use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
 
 /// One byte for each slot, so that generated code marks with a plain store.
 #[derive(Debug)]
@@ -78,14 +78,9 @@ impl Lru {
     }
 
     /// Evicts nothing if the chosen slot is a spare, or another worker changed it first.
-    fn try_to_evict(&self, key_size: usize) {
-        let (table, slot) = (&self.hash.table, self.choose_victim());
-        let key = &mut [0; MAX_KEY_SIZE as usize][..key_size];
-        if table.guess_key(slot, key) {
-            let entry = table.lock(key);
-            if entry.slot() == Some(slot) && entry.remove().is_ok() {
-                self.clock.evictions.fetch_add(1, Relaxed);
-            }
+    fn try_to_evict(&self) {
+        if self.hash.table.evict(self.choose_victim()) {
+            self.clock.evictions.fetch_add(1, Relaxed);
         }
     }
 }
@@ -118,7 +113,7 @@ impl Store for Lru {
         let mark_if_replaced = |slot, replaced| _ = self.marks.replace(slot, replaced);
         loop {
             match self.hash.put(key, value, flags, mark_if_replaced) {
-                Err(Errno::TooBig) => self.try_to_evict(key.len()),
+                Err(Errno::TooBig) => self.try_to_evict(),
                 result => return result,
             }
         }
@@ -139,6 +134,17 @@ impl Store for Lru {
     fn inline(&self) -> Option<Inline> {
         let marks = self.marks.0.as_ptr().expose_provenance();
         Some(Inline::Lru(self.hash.table.layout(), self.hash.slab.layout(), marks))
+    }
+
+    fn size(&self) -> Size {
+        self.hash.size()
+    }
+
+    fn prefetch(&self, hints: &[u8], worker: u32) {
+        self.hash.table.prefetch(store::words(hints), |slot| {
+            self.hash.slab.prefetch(slot, worker);
+            prefetch(self.marks.0.as_ptr().wrapping_add(slot as usize / 8));
+        });
     }
 
     fn evictions(&self) -> u64 {

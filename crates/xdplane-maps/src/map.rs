@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
 use crate::store::{self, Store};
-use crate::{CreateError, Definition, Errno, Inline, Operation, SlabLayout, Source, Target};
+use crate::{CreateError, Definition, Errno, Inline, Operation, Size, SlabLayout, Source, Target};
 
 /// A map of any type.
 ///
@@ -197,6 +197,19 @@ impl Map {
     /// Addresses for generated code, valid while the map lives.
     pub fn inline(&self) -> Option<Inline> {
         self.store.inline()
+    }
+
+    /// How it compares with the processor's caches.
+    pub fn size(&self) -> Size {
+        self.store.size()
+    }
+
+    /// Starts to fetch what `worker` will read in some lookups, so that their waits overlap.
+    ///
+    /// Each lookup's hint is whole words: an array's index, a [hash](crate::table::Seeds), or a
+    /// trie's key after 4 bytes of padding. A wrong hint only wastes time.
+    pub fn prefetch(&self, hints: &[u8], worker: u32) {
+        self.store.prefetch(hints, worker);
     }
 
     #[inline]

@@ -100,7 +100,7 @@ impl Store for ByKey {
         update::check_known(flags)?;
         let entry = self.table.lock(key);
         update::check_presence(flags, entry.slot().is_some())?;
-        entry.put(|slot| self.ids[slot as usize].store(id.into(), Release))
+        entry.put(|slot| self.ids[slot as usize].store(id.into(), Release)).map(drop)
     }
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {

@@ -3,12 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use xdplane_arena::{Addr, Arena, Block};
+use xdplane_arena::{Addr, Arena, Block, HUGE_PAGE};
 
 use crate::{CreateError, Definition, Errno, spin_lock};
 
 /// Two cache lines, since processors fetch them in pairs.
 const WORKER_ALIGNMENT: u64 = 128;
+const CACHE_LINE: u32 = 64;
+const MOST_BYTES_WITH_KEYS: u64 = 160 << 20;
 
 /// Where a new value comes from.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +46,7 @@ impl Source<'_> {
 pub struct SlabLayout {
     /// The address of slot 0 for worker 0.
     pub start: Addr,
-    /// The value's size, rounded up to 8.
+    /// At least the value's size, and a multiple of 8.
     pub stride: u32,
     /// Zero where workers share the values.
     pub worker_stride: u32,
@@ -74,15 +76,65 @@ impl Slab {
         slots: u64,
         workers: u32,
     ) -> Result<Self, CreateError> {
+        Self::spaced(
+            arena,
+            definition,
+            slots,
+            workers,
+            0,
+            definition.value_size.next_multiple_of(8),
+        )
+    }
+
+    /// A slab with room for its key's words before each value, so that a lookup finds both in one
+    /// cache line. `None` where there is no one value, or it would take too much of the arena.
+    pub(crate) fn with_keys(
+        arena: &Arc<Arena>,
+        definition: &Definition,
+        slots: u64,
+        workers: u32,
+    ) -> Option<Self> {
+        let key = definition.key_size.next_multiple_of(8);
+        let both = key.checked_add(definition.value_size).filter(|&both| both <= 2 * CACHE_LINE)?;
+        let (stride, is_shared) =
+            (both.next_power_of_two(), workers == 1 || !definition.kind.is_per_cpu());
+        let suits = is_shared && slots * u64::from(stride) <= MOST_BYTES_WITH_KEYS;
+        suits.then(|| Self::spaced(arena, definition, slots, workers, key, stride).ok())?
+    }
+
+    fn spaced(
+        arena: &Arc<Arena>,
+        definition: &Definition,
+        slots: u64,
+        workers: u32,
+        before_value: u32,
+        stride: u32,
+    ) -> Result<Self, CreateError> {
         let value_size = definition.value_size;
         let copies = if definition.kind.is_per_cpu() { workers } else { 1 };
-        let stride = value_size.next_multiple_of(8);
         let one_copy = (slots * u64::from(stride)).next_multiple_of(WORKER_ALIGNMENT);
-        let block = Block::new(arena, one_copy.saturating_mul(copies.into()))?;
+        let len = one_copy.saturating_mul(copies.into());
+        let whole_pages = len.checked_next_multiple_of(HUGE_PAGE.into());
+        let whole_pages = whole_pages.filter(|_| len >= u64::from(HUGE_PAGE / 4));
+        let aligned = whole_pages.and_then(|len| Block::aligned(arena, len, HUGE_PAGE).ok());
+        let block = aligned.map_or_else(|| Block::new(arena, len), Ok)?;
         block.set_bounds(definition.bounds());
         let worker_stride = if copies > 1 { one_copy as u32 } else { 0 };
-        let layout = SlabLayout { start: block.start(), stride, worker_stride };
+        let layout = SlabLayout { start: block.start() + before_value, stride, worker_stride };
         Ok(Self { block, layout, value_size, copies, spin_lock: definition.spin_lock })
+    }
+
+    /// The first `touched` slots are in use.
+    pub(crate) fn use_huge_pages(&self, touched: u32) {
+        let part = |worker| self.address(0, worker)..self.address(touched, worker);
+        self.block.use_huge_pages((0..self.copies).map(part));
+    }
+
+    /// `slot` need not exist.
+    #[inline]
+    pub(crate) fn prefetch(&self, slot: u32, worker: u32) {
+        let offset = slot.wrapping_mul(self.layout.stride);
+        self.block.arena().prefetch(self.address(0, worker).wrapping_add(offset));
     }
 
     /// Whether every copy of a value is all zeroes.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
-use crate::{CreateError, Definition, Errno, Inline, Kind, Source, Target};
+use crate::{CreateError, Definition, Errno, Inline, Kind, Size, Source, Target};
 use crate::{array, bloom, events, hash, lpm, lru, queue, redirect, references, rules, storage};
 
 /// What each map type does in its own way. Keys have the map's key size. The defaults are those
@@ -74,6 +74,12 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
         None
     }
 
+    fn size(&self) -> Size {
+        Size::Small
+    }
+
+    fn prefetch(&self, _hints: &[u8], _worker: u32) {}
+
     fn evictions(&self) -> u64 {
         0
     }
@@ -138,4 +144,10 @@ pub(crate) fn create(
 #[inline]
 pub(crate) fn index(key: &[u8], len: u32) -> Option<u32> {
     Some(u32::from_le_bytes(*key.first_chunk()?)).filter(|&index| index < len)
+}
+
+/// Hints of one word each.
+#[inline]
+pub(crate) fn words(hints: &[u8]) -> impl Iterator<Item = u64> + Clone {
+    hints.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))
 }

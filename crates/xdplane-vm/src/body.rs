@@ -8,7 +8,7 @@ use crate::analysis::Analysis;
 use crate::graph::Graph;
 use crate::interpreter::{Interpreter, Observer};
 use crate::isa::{Code, Pc};
-use crate::jit::{Executable, Form, Function};
+use crate::jit::{Executable, Form, Function, Scout};
 use crate::machine::{Machine, Origin};
 use crate::survey::Survey;
 use crate::{Backend, Cpu, Environment, Frame, LoadError, Options, limits};
@@ -21,9 +21,11 @@ pub(crate) struct Body {
     pub graph: Graph,
     pub survey: Survey,
     pub fuel: u32,
-    options: Options,
+    pub options: Options,
     /// Until this is set, batches are interpreted.
     pub batch_loop: OnceLock<BatchLoop>,
+    /// Compiled with the batch loop, if it can be of use.
+    pub scout: OnceLock<Scout>,
     /// Compiled when it first goes into a program array.
     target: OnceLock<Function>,
 }
@@ -34,6 +36,13 @@ pub(crate) enum BatchLoop {
     Own(Box<Executable>),
     /// In each generation, since it makes tail calls.
     Dispatched,
+}
+
+/// A batch loop and its scout.
+type Compiled = (Function, Option<Scout>);
+
+fn compile_batch(analysis: &Analysis<'_>, options: Options) -> Result<Compiled, LoadError> {
+    Ok((Function::new(analysis, options, Form::Batch)?, Scout::new(analysis, options)?))
 }
 
 impl Body {
@@ -55,12 +64,12 @@ impl Body {
         });
         let options = Options { fuel, ..options };
         let compiles = runs_batches && options.backend == Backend::Jit;
-        let function =
-            compiles.then(|| Function::new(&analysis, options, Form::Batch)).transpose()?;
-        let (id, batch_loop, target) = Default::default();
-        let body = Arc::new(Self { id, code, graph, survey, fuel, options, batch_loop, target });
+        let compiled = compiles.then(|| compile_batch(&analysis, options)).transpose()?;
+        let (id, batch_loop, scout, target) = Default::default();
+        let body =
+            Arc::new(Self { id, code, graph, survey, fuel, options, batch_loop, scout, target });
         environment.add_program(&body);
-        function.map_or(Ok(()), |function| body.install(function, environment))?;
+        compiled.map_or(Ok(()), |compiled| body.install(compiled, environment))?;
         Ok(body)
     }
 
@@ -73,7 +82,7 @@ impl Body {
         if self.options.backend != Backend::Jit || self.batch_loop.get().is_some() {
             return Ok(());
         }
-        self.install(self.compile(environment, Form::Batch)?, environment)
+        self.install(compile_batch(&self.analyse(environment), self.options)?, environment)
     }
 
     /// The code that a tail call leads to.
@@ -81,15 +90,23 @@ impl Body {
         if let Some(function) = self.target.get() {
             return Ok(function);
         }
-        let function = self.compile(environment, Form::Target { program: self.id() })?;
+        let form = Form::Target { program: self.id() };
+        let function = Function::new(&self.analyse(environment), self.options, form)?;
         Ok(self.target.get_or_init(|| function))
     }
 
-    fn compile(&self, environment: &Environment, form: Form) -> Result<Function, LoadError> {
-        Function::new(&Analysis::new(&self.code, &self.graph, environment), self.options, form)
+    pub(crate) fn analyse<'a>(&'a self, environment: &'a Environment) -> Analysis<'a> {
+        Analysis::new(&self.code, &self.graph, environment)
     }
 
-    fn install(&self, function: Function, environment: &Environment) -> Result<(), LoadError> {
+    fn install(
+        &self,
+        (function, scout): Compiled,
+        environment: &Environment,
+    ) -> Result<(), LoadError> {
+        if let Some(scout) = scout {
+            self.scout.get_or_init(|| scout);
+        }
         let batch_loop = match self.survey.makes_tail_calls {
             true => environment.add_entry(self.id(), function).map(|()| BatchLoop::Dispatched)?,
             false => {

@@ -9,6 +9,7 @@
 //! | `analysis` | Works out what each register and stack slot can hold, and so which checks can go |
 //! | `jit` | Compiles the graph, with the batch loop around it |
 //! | `dispatch` | Links the code of programs that make tail calls, whenever an array changes |
+//! | `prefetch` | Fetches a batch's packets and map entries ahead of it, where that is faster |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
 //! | `watch` | Follows the interpreter, for traces and coverage |
 //!
@@ -30,6 +31,7 @@ mod jit;
 pub mod limits;
 mod machine;
 mod perf_map;
+mod prefetch;
 mod program;
 mod survey;
 pub mod watch;
@@ -42,4 +44,5 @@ pub use machine::{
     LoopbackOnly, Network, NextHop, Route,
 };
 pub use perf_map::write_perf_map;
+pub use prefetch::Prefetch;
 pub use program::{Backend, Options, Program};

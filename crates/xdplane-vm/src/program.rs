@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use xdplane_object::{Line, LinkedProgram};
 
-use crate::analysis::Analysis;
 use crate::analysis::audit::Auditor;
 use crate::body::{BatchLoop, Body};
 use crate::helpers::PacketEffect;
 use crate::interpreter::Observer;
 use crate::isa::Op;
+use crate::jit::Executable;
 use crate::watch::Watcher;
-use crate::{Concern, Cpu, Environment, Fault, Frame, LoadError, limits};
+use crate::{Concern, Cpu, Environment, Fault, Frame, LoadError, Prefetch, limits};
 
 /// How to run a program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +34,8 @@ pub struct Options {
     pub inline_budget: usize,
     /// Cranelift's optimiser takes quadratic time, so larger programs go without it.
     pub optimise_up_to: usize,
+    /// When to fetch ahead.
+    pub prefetch: Prefetch,
 }
 
 impl Default for Options {
@@ -43,6 +45,7 @@ impl Default for Options {
             fuel: limits::DEFAULT_FUEL,
             inline_budget: 20_000,
             optimise_up_to: 9_000,
+            prefetch: Prefetch::default(),
         }
     }
 }
@@ -159,14 +162,25 @@ impl Program {
         let (body, environment) = (&*self.body, &*self.environment);
         match body.batch_loop.get() {
             _ if cpu.watch.is_some() => self.interpret(cpu, frames, Watcher::default),
-            Some(BatchLoop::Own(code)) => {
-                batch(self, body.survey.lingers, cpu, frames, |cpu, frames| {
-                    code.run(0, body, (environment, None), cpu, frames);
+            Some(batch_loop) => {
+                body.prefetching(environment, cpu, frames, |cpu, frames| match batch_loop {
+                    BatchLoop::Own(code) if body.survey.is_plain => {
+                        cpu.start_batch();
+                        code.run(0, body, (environment, None), cpu, frames);
+                    }
+                    BatchLoop::Own(code) => self.run_own(code, cpu, frames),
+                    BatchLoop::Dispatched => self.run_dispatched(cpu, frames),
                 })
             }
-            Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
             None => self.interpret(cpu, frames, || ()),
         }
+    }
+
+    #[inline(never)]
+    fn run_own(&self, code: &Executable, cpu: &mut Cpu, frames: &mut [Frame]) {
+        batch(self, self.body.survey.lingers, cpu, frames, |cpu, frames| {
+            code.run(0, &self.body, (&self.environment, None), cpu, frames);
+        });
     }
 
     fn run_dispatched(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
@@ -179,6 +193,7 @@ impl Program {
         cpu.generation = Some(generation);
     }
 
+    #[inline(never)]
     fn interpret<O: Observer>(
         &self,
         cpu: &mut Cpu,
@@ -194,7 +209,7 @@ impl Program {
 
     /// What the analysis cannot prove. `is_gpl` says whether the object's licence suits the GPL.
     pub fn concerns(&self, is_gpl: bool) -> Vec<Concern> {
-        Analysis::new(&self.body.code, &self.body.graph, &self.environment).concerns(is_gpl)
+        self.body.analyse(&self.environment).concerns(is_gpl)
     }
 
     /// Like [`run`](Self::run) in the interpreter, for tests of the analysis.
@@ -202,7 +217,7 @@ impl Program {
     /// # Panics
     /// If something that the analysis claims turns out false.
     pub fn audit(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
-        let analysis = Analysis::new(&self.body.code, &self.body.graph, &self.environment);
+        let analysis = self.body.analyse(&self.environment);
         self.interpret(cpu, frames, || Auditor::new(&analysis));
     }
 
@@ -243,8 +258,7 @@ fn batch(
     frames: &mut [Frame],
     run: impl Fn(&mut Cpu, &mut [Frame]),
 ) {
-    cpu.faults.clear();
-    cpu.events.clear();
+    cpu.start_batch();
     if program.filters().is_some() {
         return program.filter(cpu, frames, &run);
     }

@@ -3,6 +3,8 @@
 //!
 //! `XDPLANE_SEEDS=0..1000000 cargo test --release -p xdplane-vm --test differential` runs more.
 
+#[path = "differential/lookups.rs"]
+mod lookups;
 #[path = "differential/tail_calls.rs"]
 mod tail_calls;
 
@@ -16,7 +18,7 @@ use xdplane_kernel::Loaded;
 use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
 use xdplane_object::{Function, Insn, LinkedProgram, MapSpec, Slot};
 use xdplane_testkit::random_program::{MAPS, Manner, MapShape, PROGRAM_ARRAYS, RandomProgram};
-use xdplane_vm::{Backend, Cpu, Environment, Frame, LoadError, Options, Program};
+use xdplane_vm::{Backend, Cpu, Environment, Frame, LoadError, Options, Prefetch, Program};
 
 /// One of each family, to be called with whatever the registers hold.
 const HELPERS: [u8; 22] =
@@ -85,6 +87,9 @@ fn set_up(arena: &Arc<Arena>, seed: u64, backend: Backend) -> (Arc<Environment>,
     let mut options = Options { backend, fuel: 300, ..Options::default() };
     options.inline_budget *= usize::from(!seed.is_multiple_of(5));
     options.optimise_up_to *= usize::from(!seed.is_multiple_of(7));
+    if seed.is_multiple_of(2) {
+        options.prefetch = Prefetch::Always;
+    }
     (Arc::new(environment), options)
 }
 

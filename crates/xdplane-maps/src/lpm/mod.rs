@@ -6,6 +6,7 @@
 //! sees half of it. An entry's number is its slot plus one.
 
 mod node;
+mod prefetch;
 mod prefix;
 mod trie;
 mod write;
@@ -14,11 +15,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use xdplane_arena::Arena;
 
+use crate::growth::Growth;
 use crate::slab::Slab;
 use crate::store::{Keys, Store};
-use crate::{CreateError, Definition, Errno, Source, update};
+use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
 use prefix::Prefix;
 use trie::Trie;
+pub use trie::TrieLayout;
 use write::{Numbers, Place};
 
 const LENGTH_SIZE: u32 = 4;
@@ -30,6 +33,8 @@ pub(crate) struct Lpm {
     trie: Trie,
     slab: Slab,
     max_entries: u32,
+    key_size: u32,
+    growth: Growth,
     writer: Mutex<Writer>,
 }
 
@@ -48,7 +53,8 @@ impl Lpm {
         let slots = u64::from(max_entries) + 1;
         let slab = Slab::new(arena, definition, slots, 1)?;
         let trie = Trie::new(key_size - LENGTH_SIZE, slots)?;
-        Ok(Self { trie, slab, max_entries, writer: Mutex::default() })
+        let growth = Growth::new(definition);
+        Ok(Self { trie, slab, max_entries, key_size, growth, writer: Mutex::default() })
     }
 
     fn writer(&self) -> MutexGuard<'_, Writer> {
@@ -99,6 +105,10 @@ impl Store for Lpm {
         if let Some(old) = old {
             entries.give_back(old);
         }
+        if self.growth.becomes_large_with(entry - 1) {
+            self.trie.use_huge_pages();
+            self.slab.use_huge_pages(entry);
+        }
         Ok(())
     }
 
@@ -122,5 +132,20 @@ impl Store for Lpm {
             key
         });
         Box::new(keys.collect::<Vec<_>>().into_iter())
+    }
+
+    fn inline(&self) -> Option<Inline> {
+        Some(Inline::Trie(self.trie.layout(), self.slab.layout()))
+    }
+
+    fn size(&self) -> Size {
+        self.growth.size()
+    }
+
+    fn prefetch(&self, hints: &[u8], worker: u32) {
+        let key = LENGTH_SIZE as usize..(LENGTH_SIZE + self.key_size) as usize;
+        let hints = hints.chunks_exact(key.end.next_multiple_of(8));
+        let keys = hints.filter_map(|hint| Prefix::parse(&hint[key.clone()]));
+        self.trie.prefetch(keys, |entry| self.slab.prefetch(entry.saturating_sub(1), worker));
     }
 }

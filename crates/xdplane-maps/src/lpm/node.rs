@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::TrieLayout;
 use super::prefix::Prefix;
 
 /// The bits that a node below the root consumes. Wider nodes would save few steps, and cost
@@ -31,14 +32,19 @@ pub(super) struct Cell<'a>(&'a AtomicU64);
 
 impl Cell<'_> {
     #[inline]
+    pub(super) fn prefetch(self) {
+        xdplane_arena::prefetch(self.0);
+    }
+
+    #[inline]
     pub(super) fn load(self) -> (u32, Below) {
         let word = self.0.load(Acquire);
         let number = word as u32 >> 2;
-        let below = match word & 3 {
-            0 => Below::Nothing,
-            1 => Below::Leaf(number),
-            2 => Below::Next(number),
-            _ => Below::Far(number),
+        let below = match word as u32 & 3 {
+            TrieLayout::LEAF => Below::Leaf(number),
+            TrieLayout::NEXT => Below::Next(number),
+            TrieLayout::FAR => Below::Far(number),
+            _ => Below::Nothing,
         };
         ((word >> 32) as u32, below)
     }
@@ -62,9 +68,9 @@ impl Cell<'_> {
     pub(super) fn store(self, cover: u32, below: Below) {
         let below = match below {
             Below::Nothing => 0,
-            Below::Leaf(entry) => entry << 2 | 1,
-            Below::Next(node) => node << 2 | 2,
-            Below::Far(node) => node << 2 | 3,
+            Below::Leaf(entry) => entry << 2 | TrieLayout::LEAF,
+            Below::Next(node) => node << 2 | TrieLayout::NEXT,
+            Below::Far(node) => node << 2 | TrieLayout::FAR,
         };
         self.0.store(u64::from(cover) << 32 | u64::from(below), Release);
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use xdplane_arena::Words;
+use xdplane_arena::{Words, prefetch};
 
 use crate::CreateError;
 
@@ -44,7 +44,7 @@ impl<'a> Prefix<'a> {
 /// Stored prefixes, numbered from 1.
 #[derive(Debug)]
 pub(super) struct Records {
-    words: Words,
+    pub words: Words,
     record_words: usize,
 }
 
@@ -67,6 +67,12 @@ pub(super) struct Record<'a>(&'a [AtomicU64]);
 const LIVE: u64 = 1 << 16;
 
 impl Record<'_> {
+    #[inline]
+    pub(super) fn prefetch(self) {
+        prefetch(&self.0[0]);
+        prefetch(&self.0[self.0.len() - 1]);
+    }
+
     #[inline]
     pub(super) fn len(self) -> u32 {
         (self.0[0].load(Acquire) as u16).into()

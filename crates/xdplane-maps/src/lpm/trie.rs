@@ -12,6 +12,8 @@
 //! anything unlinked is reused, and a reader that sees a change starts again. Until it notices, it
 //! may be walking reused memory; every number it meets there is still in range, and it only ever
 //! goes to later bits or shorter prefixes, so it ends. A reader never waits for a writer.
+//!
+//! The JIT generates `Trie::read` inline from a [`TrieLayout`]. Keep the two in step.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicU64, fence};
@@ -24,6 +26,37 @@ use crate::CreateError;
 
 /// A wide root saves two steps, but a short prefix then has 256 times the cells to fill.
 const WIDE_ROOT_ENTRIES: u32 = 4096;
+
+/// The host addresses and constants that a reader needs.
+///
+/// A cell is a word: the covering entry in its high half, and in its low half a number and then two
+/// bits for what is below. A record is a word whose low 16 bits are a length, and big-endian data.
+#[derive(Clone, Copy, Debug)]
+pub struct TrieLayout {
+    /// The address of the version.
+    pub version: usize,
+    /// The address of the root's cells.
+    pub root: usize,
+    /// The bits that the root consumes.
+    pub root_bits: u32,
+    /// The address of the other nodes' cells, by number.
+    pub nodes: usize,
+    /// The address of the nodes' records, by number.
+    pub labels: usize,
+    /// The address of the entries' records, by number.
+    pub entries: usize,
+}
+
+impl TrieLayout {
+    /// The bits that a node below the root consumes.
+    pub const STRIDE: u32 = STRIDE;
+    /// Below the cell is one entry. Zero is nothing.
+    pub const LEAF: u32 = 1;
+    /// Below it is a node that starts where this one ends.
+    pub const NEXT: u32 = 2;
+    /// Below it is a node that starts where its record ends.
+    pub const FAR: u32 = 3;
+}
 
 #[derive(Debug)]
 pub(super) struct Trie {
@@ -53,6 +86,18 @@ impl Trie {
         })
     }
 
+    /// Valid while the trie stays where it is.
+    pub(super) fn layout(&self) -> TrieLayout {
+        let [root, nodes, labels, entries] =
+            self.arrays().map(|it| it.as_ptr().expose_provenance());
+        let version = std::ptr::from_ref(&self.version).expose_provenance();
+        TrieLayout { version, root, root_bits: self.root_bits, nodes, labels, entries }
+    }
+
+    fn arrays(&self) -> [&Words; 4] {
+        [&self.root, &self.nodes, &self.labels.words, &self.entries.words]
+    }
+
     #[inline]
     pub(super) fn root(&self) -> Node<'_> {
         Node { cells: &self.root, start: 0, end: self.root_bits }
@@ -62,6 +107,11 @@ impl Trie {
     pub(super) fn node(&self, number: u32, start: u32) -> Node<'_> {
         let cells = &self.nodes[(number as usize) << STRIDE..][..1 << STRIDE];
         Node { cells, start, end: start + STRIDE }
+    }
+
+    /// It comes while the part of each array that is in use fits in one.
+    pub(super) fn use_huge_pages(&self) {
+        self.arrays().into_iter().for_each(|words| words.use_huge_pages(1));
     }
 
     /// Makes every reader that is under way start again.

@@ -1,8 +1,12 @@
 //! A concurrent hash table from keys to slot numbers, whose readers take no lock.
 //!
-//! Each slot has a node: a link word, then the key in zero-padded words. A link is a slot plus
-//! one, or zero at the end of a chain. A bucket is one word: the first link, a lock bit and a
-//! version.
+//! Each slot has a node: a word with a link, whether it is live, and the low bits of its key's hash.
+//! A link is a slot plus one, or zero at the end of a chain. A bucket is one word: the first link,
+//! a lock bit and a version.
+//!
+//! A key is zero-padded words. They lie just before its value where the slab has room, and follow
+//! the node otherwise. A program that forges a pointer can change keys in the arena, so they only
+//! ever decide whether a lookup matches: doubling and eviction go by the nodes.
 //!
 //! Why a reader is right: writers keep a chain whole at every step, and change the bucket's
 //! version after unlinking a node and before freeing it. So if the bucket word is the same after
@@ -15,25 +19,31 @@
 //! The JIT generates `Table::find` inline from a [`Layout`]. Keep the two in step.
 
 mod hasher;
+mod prefetch;
 mod slots;
 mod walk;
 mod write;
 
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU64, fence};
+use std::sync::{Arc, Mutex};
 
-use xdplane_arena::Words;
+use xdplane_arena::{Arena, Words};
 
-use crate::{CreateError, Definition};
+use crate::{CreateError, Definition, SlabLayout};
 pub use hasher::Seeds;
 use hasher::key_word;
 use slots::Slots;
 
-/// In a node's link word: the slot holds an entry.
+/// In a node: the slot holds an entry.
 const LIVE: u64 = 1 << 32;
+/// Where a node's part of the hash starts. It has enough bits to choose among the most buckets.
+const HASH_SHIFT: u32 = 33;
+const MOST_BUCKETS: u64 = 1 << (64 - HASH_SHIFT);
 /// Sparse enough that nearly every key is first in its chain, which branch predictors reward.
 const BUCKETS_PER_ENTRY: u64 = 8;
+/// The same once the map is full, where memory counts for more.
+const BUCKETS_PER_SLOT: u64 = 4;
 const FIRST_BUCKETS: u64 = 512;
 const MAX_KEY_BYTES: u64 = 4 << 30;
 
@@ -46,8 +56,10 @@ pub struct Layout {
     pub buckets: usize,
     /// The address of the nodes, which are indexed by link.
     pub nodes: usize,
-    /// Bytes in a node.
+    /// Bytes from one node to the next.
     pub node_size: u32,
+    /// Whether a key ends where its value starts. If not, it follows its node.
+    pub keys_are_beside_values: bool,
     /// See [`Seeds`].
     pub seeds: Seeds,
 }
@@ -67,6 +79,9 @@ pub(crate) struct Table {
     buckets: Words,
     nodes: Words,
     node_words: usize,
+    key_words: u8,
+    /// The slab whose slots start with the keys, unless they follow the nodes.
+    beside: Option<(Arc<Arena>, SlabLayout)>,
     seeds: Seeds,
     slots: Slots,
     doubling: Mutex<()>,
@@ -79,20 +94,42 @@ impl Table {
     }
 
     pub(crate) fn new(definition: &Definition, workers: u32) -> Result<Self, CreateError> {
+        Self::with_keys_in(None, definition, workers)
+    }
+
+    /// `slab` must be one [with keys](crate::slab::Slab::with_keys), and outlive the table.
+    pub(crate) fn beside(
+        arena: &Arc<Arena>,
+        slab: SlabLayout,
+        definition: &Definition,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
+        Self::with_keys_in(Some((Arc::clone(arena), slab)), definition, workers)
+    }
+
+    fn with_keys_in(
+        beside: Option<(Arc<Arena>, SlabLayout)>,
+        definition: &Definition,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
         let Definition { key_size, max_entries, .. } = *definition;
         let slots = u32::try_from(Self::slots_for(definition, workers))
             .map_err(|_| CreateError::TooLarge("it has too many entries to number".into()))?;
         if u64::from(key_size) * u64::from(max_entries) > MAX_KEY_BYTES {
             return Err(CreateError::TooLarge("its keys need more than 4 GiB".into()));
         }
-        let node_words = 1 + key_size.div_ceil(8) as usize;
-        let most_buckets = (2 * u64::from(max_entries)).next_power_of_two().max(FIRST_BUCKETS);
+        let key_words = key_size.div_ceil(8) as u8;
+        let node_words = 1 + if beside.is_some() { 0 } else { usize::from(key_words) };
+        let most_buckets = (BUCKETS_PER_SLOT * u64::from(max_entries)).next_power_of_two();
+        let most_buckets = most_buckets.clamp(FIRST_BUCKETS, MOST_BUCKETS);
         let mask = || AtomicU64::new(FIRST_BUCKETS - 1);
         Ok(Self {
             masks: Box::new(Masks { current: mask(), settled: mask() }),
             buckets: Words::new(most_buckets)?,
             nodes: Words::new((u64::from(slots) + 1) * node_words as u64)?,
             node_words,
+            key_words,
+            beside,
             seeds: Seeds::random(),
             slots: Slots::new(max_entries, slots),
             doubling: Mutex::new(()),
@@ -105,8 +142,14 @@ impl Table {
             buckets: self.buckets.as_ptr().expose_provenance(),
             nodes: self.nodes.as_ptr().expose_provenance(),
             node_size: self.node_words as u32 * 8,
+            keys_are_beside_values: self.beside.is_some(),
             seeds: self.seeds,
         }
+    }
+
+    pub(crate) fn use_huge_pages(&self) {
+        self.buckets.use_huge_pages(self.masks.current.load(Acquire) as usize + 1);
+        self.nodes.use_huge_pages((self.slots_used() as usize + 1) * self.node_words);
     }
 
     pub(crate) fn len(&self) -> u32 {
@@ -128,8 +171,8 @@ impl Table {
             let seen = bucket.load(Acquire);
             let mut link = seen as u32;
             while link != 0 {
-                let (found, next) =
-                    (self.holds(link, key).then(|| read(link - 1)), self.next(link));
+                let found = self.holds(link, key).then(|| read(link - 1));
+                let next = if found.is_some() { 0 } else { self.next(link) };
                 fence(Acquire);
                 if bucket.load(Acquire) != seen {
                     continue 'retry;
@@ -152,18 +195,29 @@ impl Table {
     }
 
     #[inline]
-    fn node(&self, link: u32) -> &[AtomicU64] {
-        &self.nodes[link as usize * self.node_words..][..self.node_words]
+    fn node(&self, link: u32) -> &AtomicU64 {
+        &self.nodes[link as usize * self.node_words]
+    }
+
+    #[inline]
+    fn key(&self, link: u32) -> &[AtomicU64] {
+        match &self.beside {
+            Some((arena, slab)) => {
+                let before_value = 8 * u32::from(self.key_words);
+                arena.words(slab.address(link - 1, 0) - before_value, self.key_words)
+            }
+            None => &self.nodes[link as usize * self.node_words + 1..][..self.key_words.into()],
+        }
     }
 
     #[inline]
     fn next(&self, link: u32) -> u32 {
-        self.node(link)[0].load(Acquire) as u32
+        self.node(link).load(Acquire) as u32
     }
 
     #[inline]
     fn holds(&self, link: u32, key: &[u8]) -> bool {
-        let stored = self.node(link)[1..].iter().map(|word| word.load(Acquire));
+        let stored = self.key(link).iter().map(|word| word.load(Acquire));
         stored.zip(key.chunks(8)).all(|(word, bytes)| word == key_word(bytes))
     }
 }

@@ -14,10 +14,9 @@ impl Table {
 
     /// Whether `slot` seems to hold an entry, with its key written to `key`. A writer may tear
     /// the key, so confirm it by looking it up.
-    pub(crate) fn guess_key(&self, slot: u32, key: &mut [u8]) -> bool {
-        let node = self.node(slot + 1);
-        let live = node[0].load(Acquire) & LIVE != 0;
-        for (bytes, word) in key.chunks_mut(8).zip(&node[1..]) {
+    fn guess_key(&self, slot: u32, key: &mut [u8]) -> bool {
+        let live = self.node(slot + 1).load(Acquire) & LIVE != 0;
+        for (bytes, word) in key.chunks_mut(8).zip(self.key(slot + 1)) {
             bytes.copy_from_slice(&word.load(Acquire).to_le_bytes()[..bytes.len()]);
         }
         live

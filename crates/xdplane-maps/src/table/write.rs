@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
-use super::{BUCKETS_PER_ENTRY, LIVE, Table, key_word};
+use super::{BUCKETS_PER_ENTRY, HASH_SHIFT, LIVE, MOST_BUCKETS, Table, key_word};
 use crate::Errno;
 
 const LINK: u64 = u32::MAX as u64;
@@ -54,6 +54,7 @@ fn set_link(word: &AtomicU64, link: u32) {
 pub(crate) struct Entry<'a> {
     table: &'a Table,
     key: &'a [u8],
+    hash: u64,
     bucket: Locked<'a>,
     /// The word that links to the key's node, or ends the chain.
     before: &'a AtomicU64,
@@ -63,6 +64,23 @@ pub(crate) struct Entry<'a> {
 impl Table {
     pub(crate) fn lock<'a>(&'a self, key: &'a [u8]) -> Entry<'a> {
         let hash = self.hash(key);
+        let has_hash = |link| self.node(link).load(Relaxed) >> HASH_SHIFT == hash % MOST_BUCKETS;
+        self.lock_where(key, hash, |link| has_hash(link) && self.holds(link, key))
+    }
+
+    /// Removes the entry in `slot`, unless there is none or another writer changes it first.
+    pub(crate) fn evict(&self, slot: u32) -> bool {
+        let hash = self.node(slot + 1).load(Acquire) >> HASH_SHIFT;
+        self.lock_where(&[], hash, |link| link == slot + 1).remove().is_ok()
+    }
+
+    #[inline]
+    fn lock_where<'a>(
+        &'a self,
+        key: &'a [u8],
+        hash: u64,
+        is_it: impl Fn(u32) -> bool,
+    ) -> Entry<'a> {
         let bucket = loop {
             let mask = self.masks.current.load(Acquire);
             let bucket = Locked::new(&self.buckets[(hash & mask) as usize]);
@@ -72,11 +90,11 @@ impl Table {
         };
         let mut before = bucket.0;
         let mut link = before.load(Relaxed) as u32;
-        while link != 0 && !self.holds(link, key) {
-            before = &self.node(link)[0];
+        while link != 0 && !is_it(link) {
+            before = self.node(link);
             link = self.next(link);
         }
-        Entry { table: self, key, bucket, before, link }
+        Entry { table: self, key, hash, bucket, before, link }
     }
 
     fn double_if_crowded(&self, entries: u32) {
@@ -116,10 +134,10 @@ impl Table {
         let mut tails = [low, high];
         while link != 0 {
             let node = self.node(link);
-            let hash = self.seeds.hash(node[1..].iter().map(|word| word.load(Relaxed)));
+            let hash = node.load(Relaxed) >> HASH_SHIFT;
             let tail = &mut tails[usize::from(hash & bit != 0)];
             set_link(tail, link);
-            *tail = &node[0];
+            *tail = node;
             link = self.next(link);
         }
         tails.into_iter().for_each(|tail| set_link(tail, 0));
@@ -132,22 +150,22 @@ impl Entry<'_> {
     }
 
     /// Gives the key a new slot, which `fill` prepares before any reader can find it, and frees
-    /// the old one if there was one.
-    pub(crate) fn put(self, fill: impl FnOnce(u32)) -> Result<(), Errno> {
+    /// the old one if there was one. Returns the new one.
+    pub(crate) fn put(self, fill: impl FnOnce(u32)) -> Result<u32, Errno> {
         let table = self.table;
         let (slot, entries) = table.slots.take((self.link == 0).into()).ok_or(Errno::TooBig)?;
         // Whoever sees the new value must also see that the slot's last key has left its bucket.
         fence(Release);
         fill(slot);
-        let node = table.node(slot + 1);
-        for (word, bytes) in node[1..].iter().zip(self.key.chunks(8)) {
+        for (word, bytes) in table.key(slot + 1).iter().zip(self.key.chunks(8)) {
             word.store(key_word(bytes), Release);
         }
         // Node 0 is never used, so an absent key's successor is the end of the chain.
-        node[0].store(LIVE | u64::from(table.next(self.link)), Release);
+        let next = u64::from(table.next(self.link));
+        table.node(slot + 1).store(self.hash << HASH_SHIFT | LIVE | next, Release);
         self.relink(slot + 1, 0);
         table.double_if_crowded(entries);
-        Ok(())
+        Ok(slot)
     }
 
     /// Removes the key.
@@ -164,7 +182,7 @@ impl Entry<'_> {
         set_link(self.before, link);
         drop(self.bucket);
         if let Some(slot) = old {
-            self.table.node(self.link)[0].store(0, Release);
+            self.table.node(self.link).store(0, Release);
             self.table.slots.give_back(slot, removed);
         }
     }

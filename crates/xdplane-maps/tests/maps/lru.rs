@@ -81,3 +81,14 @@ fn a_per_cpu_lookup_reaches_each_worker_and_no_further() {
     let found = [0, 1, 2, u32::MAX].map(|worker| map.lookup(&[7], worker));
     assert_eq!(found, [Some(map.address(slot, 0)), Some(map.address(slot, 1)), None, None]);
 }
+
+/// Only a forged pointer reaches the word before a value.
+#[test]
+fn eviction_goes_on_after_every_key_has_been_overwritten() {
+    let (arena, map) = map(Kind::LRU_HASH, 1, 8, 1);
+    (0..8).for_each(|key| add(&map, key));
+    (0..8).for_each(|slot| arena.store(map.address(slot, 0) - 8, 8, 0xffff));
+    assert!(!map.contains(&[3]));
+    (100..120).for_each(|key| add(&map, key));
+    assert_eq!((map.len(), get(&map, &[119])), (8, Some(119)));
+}

@@ -2,6 +2,9 @@
 
 pub(super) const ADD: u8 = 0x00;
 pub(super) const MUL: u8 = 0x20;
+pub(super) const OR: u8 = 0x40;
+pub(super) const LEFT: u8 = 0x60;
+pub(super) const RIGHT: u8 = 0x70;
 pub(super) const AND: u8 = 0x50;
 pub(super) const XOR: u8 = 0xa0;
 pub(super) const MOV: u8 = 0xb0;

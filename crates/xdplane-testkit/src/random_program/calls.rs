@@ -51,11 +51,26 @@ impl Writer {
         self.refill(&[1, 2, 3]);
     }
 
+    /// Chooses a map, and then makes one call for either, as clang does.
+    pub(super) fn shared_lookup(&mut self) {
+        let [one, other] = [(); 2].map(|()| self.rng.usize(..KEYED_MAPS));
+        let (call, number) = (self.asm.label(), self.pick(&[0, 3, 6]));
+        self.memory_argument(2, MAPS[one].key_size.max(MAPS[other].key_size));
+        self.asm.wide(1, 5, one as u64);
+        self.asm.branch(GT, true, number, Imm(20), call);
+        self.asm.wide(1, 5, other as u64);
+        self.asm.place(call);
+        self.asm.helper(1);
+        self.use_value(MAPS[one].value_size.min(MAPS[other].value_size) as i16);
+    }
+
     /// Calls a helper that reads, writes or moves the packet, or sums some bytes.
     pub(super) fn packet_helper(&mut self) {
         let (len, offset) = (self.rng.u32(1..24), self.pick(&[0, 5, 13, 60, 299, 0x10000]));
-        match self.pick(&[28, 44, 65, 188, 189, 189, 190]) {
-            28 => {
+        match self.pick(&[7, 28, 44, 65, 188, 189, 189, 190]) {
+            // Linux has other random numbers.
+            7 if self.is_reckless() => self.asm.helper(7),
+            7 | 28 => {
                 let lens = [(); 2].map(|()| 4 * self.rng.u32(0..5));
                 self.asm.alu(MOV, 5, Reg(6));
                 for (reg, len) in [1, 3].into_iter().zip(lens) {

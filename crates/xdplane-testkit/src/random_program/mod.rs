@@ -11,6 +11,7 @@
 
 mod assembler;
 mod calls;
+mod copies;
 mod numbers;
 mod pointers;
 mod statements;

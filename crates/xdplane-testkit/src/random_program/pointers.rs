@@ -50,6 +50,11 @@ impl Writer {
         if self.is_reckless() && self.rng.u8(..4) == 0 {
             self.block(2);
         }
+        if self.rng.u8(..3) == 0 {
+            let from = self.pick(&[pointer, pointer, 5]);
+            self.asm.wide(5, 6, 8 << 32 | DATA as u64);
+            self.copies(from, pointer, len);
+        }
         self.accesses(pointer, len, Allowed::Stores);
         self.asm.jump(done, false);
         self.asm.place(short);

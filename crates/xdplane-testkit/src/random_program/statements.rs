@@ -93,7 +93,8 @@ impl Writer {
                 let earlier = self.labels[self.rng.usize(..self.labels.len())];
                 self.random_branch(earlier);
             }
-            24 => self.packet_helper(),
+            24 | 28 => self.packet_helper(),
+            29 => self.shared_lookup(),
             // Linux allows one in a function only if the program has BTF.
             25..28 if self.tail_calls && (self.function == 0 || self.is_reckless()) => {
                 self.tail_call()

@@ -2,7 +2,7 @@
 
 use super::value::{Pointer, Shape};
 use super::{Access, Analysis, Region, State, Value};
-use crate::graph::{BlockId, Exit};
+use crate::graph::{Block, BlockId, Exit};
 use crate::interpreter::{Observer, Registers, operand};
 use crate::isa::Pc;
 use crate::limits::STACK_SIZE;
@@ -24,19 +24,20 @@ impl<'a> Auditor<'a> {
 
     fn next_block(&mut self, registers: &Registers) -> BlockId {
         let graph = self.analysis.graph;
-        match graph.blocks[self.block].exit {
-            Exit::FallThrough => self.block + 1,
+        let Block { exit, next, .. } = graph.blocks[self.block];
+        match exit {
+            Exit::FallThrough => next,
             Exit::Jump(target) => target,
             Exit::Branch(test, target) => {
                 let (left, right) =
                     (registers[usize::from(test.left)], operand(registers, test.right));
-                if test.cond.holds(test.wide, left, right) { target } else { self.block + 1 }
+                if test.cond.holds(test.wide, left, right) { target } else { next }
             }
             Exit::Call(callee) => {
                 self.callers.push(self.block);
                 graph.instances[callee].entry
             }
-            Exit::Return => self.callers.pop().map_or(0, |caller| caller + 1),
+            Exit::Return => self.callers.pop().map_or(0, |caller| graph.blocks[caller].next),
         }
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// Returns the state at the end of the block's body.
-    fn walk(&self, id: BlockId, mut visit: impl FnMut(Pc, Op, &State)) -> Option<State> {
+    pub(crate) fn walk(&self, id: BlockId, mut visit: impl FnMut(Pc, Op, &State)) -> Option<State> {
         let mut state = self.entry(id)?.clone();
         for pc in self.graph.blocks[id].body.clone() {
             let op = self.code.ops[pc];
@@ -96,7 +96,8 @@ impl<'a> Analysis<'a> {
     fn successors(&self, id: BlockId, mut state: State) -> Vec<(BlockId, State)> {
         match self.graph.blocks[id].exit {
             Exit::Branch(test, target) => {
-                let edges = [target, id + 1].into_iter().zip(state.branch(test));
+                let edges =
+                    [target, self.graph.blocks[id].next].into_iter().zip(state.branch(test));
                 return edges.filter_map(|(to, state)| Some((to, state?))).collect();
             }
             Exit::Call(callee) => state.call(callee),

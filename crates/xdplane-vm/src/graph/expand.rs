@@ -33,6 +33,7 @@ impl Graph {
             next += 1;
         }
         let mut graph = expander.graph;
+        graph.split_shared_calls(code, expander.budget.saturating_sub(expander.size));
         graph.find_loops(code);
         Ok(graph)
     }
@@ -95,7 +96,12 @@ impl Expander<'_> {
                 _ => Exit::FallThrough,
             };
             let end = if ends_block(self.code.ops[last]) { last } else { last + 1 };
-            self.graph.blocks.push(Block { instance, body: start..end, exit });
+            self.graph.blocks.push(Block {
+                instance,
+                body: start..end,
+                exit,
+                next: entry + index + 1,
+            });
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 
 mod expand;
 mod order;
+mod split;
 
 use std::ops::Range;
 
@@ -22,16 +23,18 @@ pub(crate) struct Instance {
     /// How many calls are under way beneath it.
     pub depth: usize,
     pub entry: BlockId,
-    /// The blocks that call it. Each is followed by the block that its return goes to.
+    /// The blocks that call it. It returns to their `next`.
     pub callers: Vec<BlockId>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Block {
     pub instance: InstanceId,
     /// The straight-line instructions. Unless `exit` falls through, it stands at `body.end`.
     pub body: Range<Pc>,
     pub exit: Exit,
+    /// The block for the instruction after it.
+    pub next: BlockId,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -63,13 +66,13 @@ impl Graph {
     pub(crate) fn successors(&self, id: BlockId) -> impl Iterator<Item = BlockId> {
         let block = &self.blocks[id];
         let (direct, callers): (_, &[BlockId]) = match block.exit {
-            Exit::FallThrough => ([Some(id + 1), None], &[]),
+            Exit::FallThrough => ([Some(block.next), None], &[]),
             Exit::Jump(target) => ([Some(target), None], &[]),
-            Exit::Branch(_, target) => ([Some(target), Some(id + 1)], &[]),
+            Exit::Branch(_, target) => ([Some(target), Some(block.next)], &[]),
             Exit::Call(callee) => ([Some(self.instances[callee].entry), None], &[]),
             Exit::Return => ([None, None], &self.instances[block.instance].callers),
         };
-        direct.into_iter().flatten().chain(callers.iter().map(|caller| caller + 1))
+        direct.into_iter().flatten().chain(callers.iter().map(|&caller| self.blocks[caller].next))
     }
 
     pub(crate) fn is_loop_head(&self, id: BlockId) -> bool {

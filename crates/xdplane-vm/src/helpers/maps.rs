@@ -33,29 +33,29 @@ fn lookup_per_cpu(machine: &mut Machine<'_>, [map, key, cpu, ..]: Args) -> Outco
 fn update(machine: &mut Machine<'_>, [map, key, value, flags, _]: Args) -> Outcome {
     let map = machine.map(map, Operation::Update)?;
     let value = source(machine, map, value)?;
-    with_key(machine, map, key, |key| status(map.update(key, value, flags)))
+    with_key(machine, map, key, |key| Errno::status(map.update(key, value, flags)))
 }
 
 fn delete(machine: &mut Machine<'_>, [map, key, ..]: Args) -> Outcome {
     let map = machine.map(map, Operation::Delete)?;
-    with_key(machine, map, key, |key| status(map.delete(key)))
+    with_key(machine, map, key, |key| Errno::status(map.delete(key)))
 }
 
 fn push(machine: &mut Machine<'_>, [map, value, flags, ..]: Args) -> Outcome {
     let map = machine.map(map, Operation::Push)?;
-    Ok(status(map.push(source(machine, map, value)?, flags)))
+    Ok(Errno::status(map.push(source(machine, map, value)?, flags)))
 }
 
 fn pop(machine: &mut Machine<'_>, [map, value, ..]: Args) -> Outcome {
     let map = machine.map(map, Operation::Pop)?;
-    Ok(status(map.pop(machine.memory(value, map.definition().value_size, Touch::Write)?)))
+    Ok(Errno::status(map.pop(machine.memory(value, map.definition().value_size, Touch::Write)?)))
 }
 
 fn peek(machine: &mut Machine<'_>, [map, value, ..]: Args) -> Outcome {
     let map = machine.map(map, Operation::Peek)?;
     let is_bloom = map.definition().kind == xdplane_maps::Kind::BLOOM_FILTER;
     let touch = if is_bloom { Touch::Read } else { Touch::Write };
-    Ok(status(map.peek(machine.memory(value, map.definition().value_size, touch)?)))
+    Ok(Errno::status(map.peek(machine.memory(value, map.definition().value_size, touch)?)))
 }
 
 fn source(machine: &Machine<'_>, map: &Map, value: u64) -> Result<Source<'static>, FaultKind> {
@@ -80,8 +80,4 @@ fn with_key(
     };
     machine.arena().read(addr, copy);
     Ok(work(copy))
-}
-
-fn status(result: Result<(), Errno>) -> u64 {
-    result.map_or_else(Errno::negated, |()| 0)
 }

@@ -12,7 +12,7 @@ mod filters;
 mod locks;
 mod maps;
 mod names;
-mod packet;
+pub(crate) mod packet;
 mod print;
 pub(crate) mod redirect;
 mod routing;

@@ -24,7 +24,7 @@ pub(super) const HELPERS: &[Helper] = &[
     Helper::constant::<{ errno::NOT_SUPPORTED }>(Name::Kfunc("bpf_xdp_metadata_rx_vlan_tag")),
 ];
 
-pub(super) const ETHERNET_HEADER: i64 = 14;
+pub(crate) const ETHERNET_HEADER: i64 = 14;
 
 fn moved(addr: Addr, by: u64) -> i64 {
     i64::from(addr) + i64::from(by as i32)

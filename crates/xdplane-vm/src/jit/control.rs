@@ -1,15 +1,15 @@
 //! Blocks, jumps, calls and returns.
 
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{Block, InstBuilder, condcodes::IntCC};
+use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC};
 use cranelift_frontend::Switch;
 
 use super::lookup::Lookup;
 use super::runtime::Site;
 use super::translator::{Translator, Var};
-use crate::analysis::State;
+use crate::analysis::{self, State};
 use crate::graph::{BlockId, Exit, InstanceId};
-use crate::isa::{MAY_GOTO_COUNT, Op, Pc, REGISTERS, SAVED, Test};
+use crate::isa::{Cond, MAY_GOTO_COUNT, Op, Pc, REGISTERS, SAVED, Test};
 use crate::machine::pointer;
 
 /// The most instructions between a lookup and a branch that are worth generating twice.
@@ -42,9 +42,13 @@ impl Translator<'_> {
         for pc in from..analysis.graph.blocks[id].body.end {
             let (op, before) = (analysis.code.ops[pc], state.clone());
             state.step(op, analysis.environment);
-            if matches!(op, Op::Helper(helper) if helper.is_tail_call()) {
+            if self.hold(&before, op) {
+                continue;
+            }
+            if matches!(op, Op::Helper(helper) if helper.is_tail_call()) && self.route.is_none() {
                 // Only a branch follows, which goes on to the next block if the call was made.
-                self.tail_call(&before, Site::new(pc, state.depth()), self.target(id + 1));
+                let returned = self.target(analysis.graph.blocks[id].next);
+                self.tail_call(&before, Site::new(pc, state.depth()), returned);
                 continue;
             }
             let Some(lookup) = self.instruction(pc, op, &before, &state) else { continue };
@@ -66,6 +70,7 @@ impl Translator<'_> {
             }
             self.enter(merged);
         }
+        self.release();
         self.exit(id, &state);
     }
 
@@ -123,12 +128,12 @@ impl Translator<'_> {
         let block = &graph.blocks[id];
         let site = (block.body.end, state.depth());
         match block.exit {
-            Exit::FallThrough => self.jump(id + 1),
+            Exit::FallThrough => self.jump(block.next),
             Exit::Jump(target) => {
                 self.spend_fuel(site);
                 self.jump(target);
             }
-            Exit::Branch(test, target) => self.branch(state, site, test, [target, id + 1]),
+            Exit::Branch(test, target) => self.branch(state, site, test, [target, block.next]),
             Exit::Call(callee) => {
                 self.spend_fuel(site);
                 let caller = self.constant(id as u64);
@@ -144,7 +149,8 @@ impl Translator<'_> {
         }
     }
 
-    /// The code for a block. No execution goes to one that the analysis did not reach.
+    /// The code for a block. No execution goes to one that the analysis did not reach, and a scout
+    /// ends where it leaves its route.
     fn target(&self, id: BlockId) -> Block {
         self.blocks[id].unwrap_or(self.abort)
     }
@@ -168,14 +174,26 @@ impl Translator<'_> {
                 let holds = self.test(state, test);
                 let (taken, next) = (self.target(taken), self.target(next));
                 if !self.analysis.graph.spends_fuel[site.0] {
-                    self.b.ins().brif(holds, taken, &[], next, &[]);
-                    return;
+                    return self.fork(holds, [taken, next], too_short_if(state, test));
                 }
                 self.go_on_if(holds, next);
             }
         }
         self.spend_fuel(site);
         self.jump(taken);
+    }
+
+    /// Goes to the first block if `holds`. The `rare` outcome leaves the straight line.
+    fn fork(&mut self, holds: Value, mut targets: [Block; 2], rare: Option<bool>) {
+        let detour = rare.map(|rare| {
+            let cold = self.cold_block();
+            (cold, std::mem::replace(&mut targets[usize::from(!rare)], cold))
+        });
+        self.b.ins().brif(holds, targets[0], &[], targets[1], &[]);
+        if let Some((cold, target)) = detour {
+            self.enter(cold);
+            self.b.ins().jump(target, &[]);
+        }
     }
 
     fn spend_fuel(&mut self, (pc, depth): (Pc, usize)) {
@@ -197,16 +215,33 @@ impl Translator<'_> {
     }
 
     fn return_from(&mut self, id: InstanceId) {
-        let instance = &self.analysis.graph.instances[id];
+        let graph = self.analysis.graph;
+        let (instance, after) = (&graph.instances[id], |caller: BlockId| graph.blocks[caller].next);
         self.clear_regs(instance.depth, 1..SAVED.start);
         let Some((&last, others)) = instance.callers.split_last() else { return };
         if others.is_empty() {
-            return self.jump(last + 1);
+            return self.jump(after(last));
         }
         let mut switch = Switch::new();
-        others.iter().for_each(|&caller| switch.set_entry(caller as u128, self.target(caller + 1)));
+        others
+            .iter()
+            .for_each(|&caller| switch.set_entry(caller as u128, self.target(after(caller))));
         let (caller, last) =
-            (self.get(Var::Caller { depth: instance.depth }), self.target(last + 1));
+            (self.get(Var::Caller { depth: instance.depth }), self.target(after(last)));
         switch.emit(&mut self.b, caller, last);
+    }
+}
+
+/// For a test against the packet's end, the outcome that says the packet is too short.
+fn too_short_if(state: &State, test: Test) -> Option<bool> {
+    let left_is_greater = match test.cond {
+        Cond::Gt | Cond::Ge => true,
+        Cond::Lt | Cond::Le => false,
+        _ => return None,
+    };
+    match (state.reg(test.left), state.operand(test.right)) {
+        (_, analysis::Value::PacketEnd) => Some(left_is_greater),
+        (analysis::Value::PacketEnd, _) => Some(!left_is_greater),
+        _ => None,
     }
 }

@@ -9,8 +9,9 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Module, ModuleReloc, ModuleRelocTarget};
 
+use super::Hints;
 use super::function::{failed, host};
-use super::runtime::{Session, Site};
+use super::runtime::Session;
 use crate::body::Body;
 use crate::dispatch::Generation;
 use crate::{Cpu, Environment, Frame, LoadError};
@@ -83,30 +84,41 @@ impl Executable {
         cpu: &mut Cpu,
         frames: &mut [Frame],
     ) {
+        self.enter(offset, Session::new(body, environment, generation, cpu, frames), frames);
+    }
+
+    /// This must be the code of the scout of `body` in `environment`.
+    pub(super) fn scout(
+        &self,
+        body: &Body,
+        environment: &Environment,
+        cpu: &mut Cpu,
+        frames: &mut [Frame],
+        hints: &mut Hints,
+    ) {
+        self.enter(
+            0,
+            Session { hints, ..Session::new(body, environment, None, cpu, frames) },
+            frames,
+        );
+    }
+
+    #[inline(always)]
+    fn enter(&self, offset: usize, mut session: Session<'_>, frames: &mut [Frame]) {
         let code = std::ptr::with_exposed_provenance::<u8>(self.address + offset);
         // SAFETY: a batch loop has the host's C convention and `Entry`'s parameters and result.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry>(code) };
-        let (arena, worker, stack) =
-            (environment.arena.base(), cpu.index().into(), cpu.stack_frame(0).into());
-        let mut session = Session {
-            body,
-            environment,
-            generation,
-            cpu,
-            arena,
-            worker,
-            stack,
-            first: frames.as_ptr().addr(),
-            failed_site: Site(0),
-            failed_pointer: 0,
-        };
+        let Session { arena, worker, stack, .. } = session;
         let mut rest = frames;
         while !rest.is_empty() {
             let range = rest.as_mut_ptr_range();
-            // SAFETY: the code touches the frames, which we borrow mutably; the arena, within its
+            // SAFETY: the code touches the frames and the session's borrows; the arena, within its
             // guards; and the tables of the environment's maps, which outlive it.
             let stop =
                 unsafe { entry(arena, range.start, range.end, &raw mut session, worker, stack) };
+            if stop == range.end {
+                break;
+            }
             let done = (stop.addr() - range.start.addr()) / size_of::<Frame>();
             let Some((failed, later)) = rest[done..].split_first_mut() else { break };
             session.fail(failed);

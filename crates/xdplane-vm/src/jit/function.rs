@@ -6,8 +6,10 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, FinalizedRelocTarget};
 
+use super::parameters;
 use super::plan::Plan;
 use super::runtime::Site;
+use super::scout::Route;
 use super::translator::Translator;
 use crate::analysis::Analysis;
 use crate::{LoadError, Options};
@@ -57,10 +59,31 @@ impl Function {
             let limit = Site::PROGRAMS;
             return Err(LoadError::Limit(format!("an engine has room for {limit} programs")));
         }
+        Self::compile(analysis, options, form, None)
+    }
+
+    /// With a route, the code is a scout's.
+    pub(super) fn compile(
+        analysis: &Analysis<'_>,
+        options: Options,
+        form: Form,
+        route: Option<&Route>,
+    ) -> Result<Self, LoadError> {
         let plan = Plan::new(analysis);
         let isa = host(plan.size <= options.optimise_up_to)?;
         let (mut context, target) = (Context::new(), isa.frontend_config());
-        Translator::translate(&mut context.func, target, analysis, &plan, options.fuel, form);
+        Translator::translate(
+            &mut context.func,
+            target,
+            analysis,
+            &plan,
+            options.fuel,
+            form,
+            route,
+        );
+        context.flowgraph();
+        context.eliminate_unreachable_code(&*isa).map_err(failed)?;
+        parameters::prune(&mut context);
         let compiled = context.compile(&*isa, &mut Default::default());
         let buffer = &compiled.map_err(|error| failed(error.inner))?.buffer;
         let (bytes, relocations) = (buffer.data().to_vec(), buffer.relocs().to_vec());

@@ -2,16 +2,16 @@
 
 use std::mem::offset_of;
 
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::ir::Value;
 
 use super::lookup::Lookup;
 use super::runtime::{self, Site};
-use super::translator::{MAPPED, Translator};
+use super::translator::Translator;
 use crate::Frame;
 use crate::analysis::{self, Access, Pointer, Region, State};
-use crate::helpers::{Helper, Returns};
+use crate::helpers::{Args, Helper, Returns};
 use crate::isa::{SAVED, Touch};
+use crate::machine::pointer;
 
 impl Translator<'_> {
     /// Leaves the result in r0, unless it returns the two outcomes of an inline lookup.
@@ -29,9 +29,10 @@ impl Translator<'_> {
             Returns::Constant(number) => self.constant(number),
             Returns::Time => self.read((self.frame, offset_of!(Frame, time) as i32), 8),
             Returns::Worker => self.worker,
+            _ if self.route.is_some() => self.give_up(),
             Returns::Number | Returns::Value | Returns::Record | Returns::Socket => {
-                let inline = self.inline_redirect(state, helper);
-                inline.unwrap_or_else(|| self.call_helper(state, site, helper))
+                let quick = self.shortcut(state, site, helper);
+                quick.unwrap_or_else(|| self.call_helper(state, site, helper))
             }
         };
         // Pointers to one value must compare equal, whether a helper or inline code made them.
@@ -45,7 +46,23 @@ impl Translator<'_> {
         None
     }
 
-    fn call_helper(&mut self, state: &State, site: Site, helper: &Helper) -> Value {
+    /// The helper's result, if it needs no call or one with no checks. If not, generates nothing.
+    fn shortcut(&mut self, state: &State, site: Site, helper: &Helper) -> Option<Value> {
+        self.inline_redirect(state, helper)
+            .or_else(|| self.inline_helper(state, site, helper))
+            .or_else(|| self.change_map(state, site, helper))
+    }
+
+    /// Whether r1 is sure to be the context.
+    pub(super) fn has_context(&self, state: &State) -> bool {
+        matches!(
+            state.reg(1),
+            analysis::Value::Pointer(Pointer { region: Region::Context, offset, nullable: false, .. })
+                if offset.constant() == Some(self.analysis.code.context() - pointer::CONTEXT)
+        )
+    }
+
+    pub(super) fn call_helper(&mut self, state: &State, site: Site, helper: &Helper) -> Value {
         let on_stack = state.helper_accesses(helper).into_iter();
         let on_stack: Vec<_> = on_stack
             .filter_map(|arg| match arg.access {
@@ -65,12 +82,10 @@ impl Translator<'_> {
 
     /// Puts the arguments in memory, and returns their host address.
     pub(super) fn helper_arguments(&mut self, state: &State, helper: &Helper) -> Value {
-        let args = self.b.ins().stack_addr(I64, self.args, 0);
-        for (index, reg) in (1..SAVED.start as u8).enumerate() {
-            let value =
-                if index < helper.args.len() { self.reg(state, reg) } else { self.constant(0) };
-            self.b.ins().store(MAPPED, value, args, 8 * index as i32);
-        }
-        args
+        let args: [Value; size_of::<Args>() / 8] = std::array::from_fn(|index| {
+            let is_used = index < helper.args.len();
+            if is_used { self.reg(state, 1 + index as u8) } else { self.constant(0) }
+        });
+        self.put_on_stack(self.args, &args)
     }
 }

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, Value, condcodes::IntCC};
 use xdplane_arena::{Addr, BOUNDS_TABLE, GRANULE_SHIFT};
 
+use super::plan::MOST_FLUSHED;
 use super::runtime::{self, Session, Site};
 use super::translator::{MAPPED, Translator};
 use crate::analysis::{Access, State};
@@ -17,6 +18,15 @@ use crate::{Cpu, Frame};
 /// A host address, as a value plus a displacement.
 pub(super) type Address = (Value, i32);
 
+/// Whether reading these bytes cannot fault, and they are few enough for registers.
+pub(super) fn is_certain(state: &State, place: Place) -> bool {
+    place.size as usize <= MOST_FLUSHED
+        && matches!(
+            state.access(place, Touch::Read),
+            Access::Slot(_) | Access::Global { .. } | Access::Proven { unless_null: false }
+        )
+}
+
 impl Translator<'_> {
     /// The host address for a program's pointer. The truncation is what confines the program.
     pub(super) fn in_arena(&mut self, pointer: Value, offset: i16) -> Address {
@@ -26,6 +36,13 @@ impl Translator<'_> {
             && self.split_sum(rest).is_none()
         {
             return self.in_arena(rest, offset);
+        }
+        // A sum that cannot pass 32 bits needs none, and its constant can be the displacement.
+        if let Some((rest, step)) = self.split_sum(pointer)
+            && self.possible_bits(pointer) <= mask(31)
+            && let Some(offset) = (step as i32).checked_add(offset.into())
+        {
+            return (self.b.ins().iadd(self.arena, rest), offset);
         }
         let addr = self.truncate(pointer, 32);
         (self.b.ins().iadd(self.arena, addr), offset.into())
@@ -70,7 +87,9 @@ impl Translator<'_> {
             Access::Context(field) => self.context(field),
             _ => {
                 let address = self.address(state, site, from, Touch::Read);
-                self.read(address, from.size)
+                let value = self.read(address, from.size);
+                self.note_load(state, from, value);
+                value
             }
         };
         if signed {
@@ -80,6 +99,20 @@ impl Translator<'_> {
         }
     }
 
+    /// A helper's argument as zero-padded words. It [`is_certain`], or has been checked.
+    pub(super) fn words(&mut self, state: &State, site: Site, place: Place) -> Vec<Value> {
+        let (base, start) = match state.access(place, Touch::Read) {
+            Access::Slot(slot) => return slot.words().map(|word| self.load_stack(&word)).collect(),
+            Access::Global { .. } => self.address(state, site, place, Touch::Read),
+            _ => {
+                let pointer = self.reg(state, place.base);
+                self.in_arena(pointer, place.offset)
+            }
+        };
+        let word = |at: u32| self.read((base, start + at as i32), (place.size - at).min(8));
+        (0..place.size).step_by(8).map(word).collect()
+    }
+
     pub(super) fn store(&mut self, state: &State, site: Site, to: Place, src: Operand) {
         let value = self.operand(state, src);
         if let Access::Slot(slot) = state.access(to, Touch::Write) {
@@ -87,8 +120,10 @@ impl Translator<'_> {
             let value = if fits { value } else { self.truncate(value, 8 * to.size) };
             return self.store_stack(&slot, value);
         }
-        let address = self.address(state, site, to, Touch::Write);
-        self.write(address, to.size, value);
+        if self.may_change(state, to, Touch::Write) {
+            let address = self.address(state, site, to, Touch::Write);
+            self.write(address, to.size, value);
+        }
     }
 
     /// Returns the old value.
@@ -111,10 +146,12 @@ impl Translator<'_> {
             return old;
         }
         let address = self.address(state, site, at, Touch::Atomic);
-        if self.analysis.environment.workers > 1 || self.analysis.environment.is_live {
+        if !self.may_change(state, at, Touch::Atomic) {
+            return self.read(address, at.size);
+        }
+        if !self.analysis.environment.is_alone() {
             return self.locked(op, address, operands);
         }
-        // With one worker there is nobody to race with.
         let old = self.read(address, at.size);
         let new = self.modified(op, old, operands);
         self.write(address, at.size, new);
@@ -183,8 +220,13 @@ impl Translator<'_> {
         self.in_arena(image, offset as i16)
     }
 
+    /// The host address of the [`Cpu`].
+    pub(super) fn cpu(&mut self) -> Value {
+        self.read((self.session, offset_of!(Session<'_>, cpu) as i32), 8)
+    }
+
     fn cpu_field(&mut self, offset: usize) -> Value {
-        let cpu = self.read((self.session, offset_of!(Session<'_>, cpu) as i32), 8);
+        let cpu = self.cpu();
         self.read((cpu, offset as i32), 4)
     }
 
@@ -259,7 +301,7 @@ impl Translator<'_> {
         )
     }
 
-    fn is_in_packet(&mut self, pointer: Value, size: u32) -> Value {
+    pub(super) fn is_in_packet(&mut self, pointer: Value, size: u32) -> Value {
         let [start, end] = [Field::DataMeta, Field::DataEnd].map(|field| self.context(field));
         let last = self.b.ins().iadd_imm_s(end, -i64::from(size));
         let above = self.b.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, pointer, start);
@@ -267,7 +309,7 @@ impl Translator<'_> {
         self.b.ins().band(above, below)
     }
 
-    fn is_in_value(&mut self, pointer: Value, size: u32, touch: Touch) -> Value {
+    pub(super) fn is_in_value(&mut self, pointer: Value, size: u32, touch: Touch) -> Value {
         let granule = self.b.ins().ushr_imm_u(pointer, i64::from(32 + GRANULE_SHIFT));
         let entry = self.b.ins().ishl_imm_u(granule, 3);
         let entry = self.b.ins().iadd(self.arena, entry);

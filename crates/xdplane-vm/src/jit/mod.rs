@@ -10,15 +10,21 @@
 //! analysis says.
 
 mod alu;
+mod call;
 mod control;
+mod copies;
 mod executable;
 mod function;
 mod helper;
+mod inline;
 mod lookup;
+mod map_call;
 mod memory;
+mod parameters;
 mod plan;
 mod redirect;
 mod runtime;
+mod scout;
 mod stack;
 mod tail_call;
 mod translator;
@@ -26,3 +32,4 @@ mod widths;
 
 pub(crate) use executable::Executable;
 pub(crate) use function::{Form, Function, Hole, Symbol};
+pub(crate) use scout::{Hints, Scout};

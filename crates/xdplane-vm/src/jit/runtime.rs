@@ -4,6 +4,7 @@
 
 use xdplane_maps::Operation;
 
+use super::Hints;
 use crate::body::Body;
 use crate::dispatch::Generation;
 use crate::helpers::Args;
@@ -22,6 +23,8 @@ pub(super) struct Session<'a> {
     pub arena: *mut u8,
     pub worker: u64,
     pub stack: u64,
+    /// Where a scout writes. Null for any other code.
+    pub hints: *mut Hints,
     /// The address of the batch.
     pub first: usize,
     /// Where an inline check failed, and of what pointer.
@@ -71,6 +74,29 @@ impl Site {
 pub(super) type Service = unsafe extern "C" fn(&mut Session<'_>, &mut Frame, Site, u64) -> u64;
 
 impl<'a> Session<'a> {
+    #[inline]
+    pub(super) fn new(
+        body: &'a Body,
+        environment: &'a Environment,
+        generation: Option<&'a Generation>,
+        cpu: &'a mut Cpu,
+        frames: &[Frame],
+    ) -> Self {
+        Self {
+            body,
+            environment,
+            generation,
+            arena: environment.arena.base(),
+            worker: cpu.index().into(),
+            stack: cpu.stack_frame(0).into(),
+            cpu,
+            hints: std::ptr::null_mut(),
+            first: frames.as_ptr().addr(),
+            failed_site: Site(0),
+            failed_pointer: 0,
+        }
+    }
+
     /// Records why an inline check of a pointer, or of the fuel, failed.
     #[cold]
     pub(super) fn fail(&mut self, frame: &mut Frame) {

@@ -16,6 +16,8 @@ use crate::graph::InstanceId;
 use crate::isa::mask;
 use crate::limits::STACK_SIZE;
 
+static ZEROES: u128 = 0;
+
 fn cell(depth: usize, span: &Span) -> Var {
     Var::Cell { depth, offset: span.bytes.start, end: span.bytes.end }
 }
@@ -45,7 +47,9 @@ impl Translator<'_> {
                 self.set(cell(depth, span), zero);
                 continue;
             }
-            let zeroes = self.b.ins().splat(I64X2, zero);
+            // A constant could be kept in its register across a call, which would change it.
+            let zeroes = self.constant((&raw const ZEROES).expose_provenance() as u64);
+            let zeroes = self.b.ins().load(I64X2, MAPPED, zeroes, 0);
             for offset in (span.bytes.start & !15..span.bytes.end).step_by(16) {
                 let (base, offset) = self.stack_address(depth, offset);
                 self.b.ins().store(MAPPED, zeroes, base, offset);

@@ -18,12 +18,11 @@ use xdplane_maps::Operation;
 use super::function::{Form, Symbol};
 use super::runtime::{self, Session, Site};
 use super::translator::{MAPPED, Translator, Var};
-use crate::analysis::{self, Pointer, Region, State};
+use crate::analysis::State;
 use crate::dispatch::{LINKS_CHOICES, LONGEST_TABLE};
 use crate::helpers::{TAIL_CALL, errno};
 use crate::isa::SAVED;
 use crate::limits::{MAX_TAIL_CALLS, STACK_SIZE};
-use crate::machine::pointer;
 
 /// No verdict. The session says what went wrong.
 pub(super) const FAULTED: u64 = 1 << 32;
@@ -132,12 +131,7 @@ impl Translator<'_> {
 
     /// The program array and its length, if the context and the array need no check.
     fn certain_array(&self, state: &State) -> Option<(u32, u32)> {
-        let has_context = matches!(
-            state.reg(1),
-            analysis::Value::Pointer(Pointer { region: Region::Context, offset, nullable: false, .. })
-                if offset.constant() == Some(self.analysis.code.context() - pointer::CONTEXT)
-        );
-        let index = state.map_shape(&TAIL_CALL).filter(|_| has_context)?.1?;
+        let index = state.map_shape(&TAIL_CALL).filter(|_| self.has_context(state))?.1?;
         let array = self.analysis.environment.map(index)?;
         array.allows(Operation::TailCall).then(|| (index, array.definition().max_entries))
     }

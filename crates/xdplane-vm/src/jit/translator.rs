@@ -5,19 +5,21 @@ use std::mem::offset_of;
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, StackSlot,
-    StackSlotData, StackSlotKind, Value, condcodes::IntCC,
+    AbiParam, Block, Function, InstBuilder, MemFlagsData, Signature, StackSlot, Value,
+    condcodes::IntCC,
 };
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
+use super::call::{Calling, words_on_stack};
+use super::copies::Held;
 use super::function::Form;
-use super::plan::Plan;
+use super::plan::{MOST_FLUSHED, Plan};
 use super::runtime::{Service, Session, Site};
+use super::scout::Route;
 use super::tail_call::{self, FAULTED, Inputs};
 use crate::Frame;
 use crate::analysis::{Analysis, State};
-use crate::helpers::Args;
 use crate::isa::{FRAME_POINTER, Operand, Reg, SAVED};
 use crate::limits::STACK_SIZE;
 use crate::machine::pointer;
@@ -73,14 +75,17 @@ pub(super) struct Translator<'a> {
     pub abort: Block,
     /// Returns with a fault that the session describes.
     pub unwind: Block,
-    /// Room for a helper's arguments.
+    /// Room for a helper's arguments, or for a key.
     pub args: StackSlot,
     /// What a store split into cells, so that a load of those same cells need not rebuild it.
     pub wholes: HashMap<Vec<(u32, Value)>, Value>,
+    pub held: Held,
     /// Returns from a failed check. Takes the site and the pointer.
     fault: Block,
     pub session: Value,
-    service: SigRef,
+    pub calling: Calling,
+    /// Only in a scout.
+    pub route: Option<&'a Route>,
     variables: HashMap<Var, Variable>,
 }
 
@@ -92,6 +97,7 @@ impl Translator<'_> {
         plan: &Plan,
         fuel: u32,
         form: Form,
+        route: Option<&Route>,
     ) {
         let mut context = FunctionBuilderContext::new();
         let mut b = FunctionBuilder::new(function, &mut context);
@@ -102,15 +108,15 @@ impl Translator<'_> {
         };
         let Inputs { arena, frame, session, worker, stack, tail_calls, beneath } = inputs;
 
-        let mut service = Signature::new(target.default_call_conv);
-        (service.params, service.returns) = (vec![AbiParam::new(I64); 4], vec![AbiParam::new(I64)]);
-        let args = StackSlotData::new(StackSlotKind::ExplicitSlot, size_of::<Args>() as u32, 3);
-        let reachable = 0..analysis.graph.blocks.len();
+        let is_wanted = |id| analysis.entry(id).is_some() && route.is_none_or(|it| it.passes(id));
+        let ids = 0..analysis.graph.blocks.len();
         let mut translator = Translator {
-            blocks: reachable.map(|id| analysis.entry(id).map(|_| b.create_block())).collect(),
-            service: b.import_signature(service),
-            args: b.create_sized_stack_slot(args),
+            blocks: ids.map(|id| is_wanted(id).then(|| b.create_block())).collect(),
+            calling: Calling::new(&mut b, target.default_call_conv),
+            args: words_on_stack(&mut b, MOST_FLUSHED / 8),
+            route,
             wholes: HashMap::new(),
+            held: Held::default(),
             variables: HashMap::new(),
             b,
             analysis,
@@ -161,7 +167,9 @@ impl Translator<'_> {
         };
         self.b.ins().return_(&results);
 
-        self.b.set_cold_block(self.abort);
+        if self.route.is_none() {
+            self.b.set_cold_block(self.abort);
+        }
         self.b.switch_to_block(self.abort);
         if self.form == Form::Batch {
             let aborted = self.b.ins().iconst(I32, 0);
@@ -182,7 +190,9 @@ impl Translator<'_> {
     fn next_packet(&mut self, packet: Block, end: Value) {
         let verdict = self.b.append_block_param(self.finish, I32);
         self.b.switch_to_block(self.finish);
-        self.b.ins().store(MAPPED, verdict, self.frame, offset_of!(Frame, verdict) as i32);
+        if self.route.is_none() {
+            self.b.ins().store(MAPPED, verdict, self.frame, offset_of!(Frame, verdict) as i32);
+        }
         let next = self.b.ins().iadd_imm_s(self.frame, size_of::<Frame>() as i64);
         let more = self.b.ins().icmp(IntCC::NotEqual, next, end);
         let done = self.b.create_block();
@@ -268,6 +278,9 @@ impl Translator<'_> {
 
     /// Faults unless `ok`. The runtime works out why from the site and the pointer.
     pub(super) fn require(&mut self, ok: Value, site: Site, pointer: Value) {
+        if self.route.is_some() {
+            return self.go_on_if(ok, self.abort);
+        }
         let (next, failed) = (self.b.create_block(), self.cold_block());
         self.b.ins().brif(ok, next, &[], failed, &[]);
         self.enter(failed);
@@ -283,10 +296,11 @@ impl Translator<'_> {
 
     /// Calls the runtime, and ends the packet if that records a fault.
     pub(super) fn call(&mut self, service: Service, site: Site, argument: Value) -> Value {
-        let (site, callee) = (self.site(site), self.constant(service as usize as u64));
-        let args = [self.session, self.frame, site, argument];
-        let call = self.b.ins().call_indirect(self.service, callee, &args);
-        let result = self.b.inst_results(call)[0];
+        if self.route.is_some() {
+            return self.give_up();
+        }
+        let site = self.site(site);
+        let result = self.call_host(service as usize, [self.session, self.frame, site, argument]);
         self.go_on_if(result, self.abort);
         result
     }

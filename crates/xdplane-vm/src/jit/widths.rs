@@ -13,6 +13,11 @@ pub(super) fn integer(bits: u32) -> Type {
     Type::int(bits as u16).unwrap_or(I64)
 }
 
+/// The bits of any number up to the greatest. `None` stands for an overflow.
+fn up_to(greatest: Option<u64>) -> u64 {
+    greatest.map_or(u64::MAX, |it| u64::MAX.checked_shr(it.leading_zeros()).unwrap_or(0))
+}
+
 impl Translator<'_> {
     pub(super) fn narrow(&mut self, value: Value, bits: u32) -> Value {
         if bits == 64 { value } else { self.b.ins().ireduce(integer(bits), value) }
@@ -73,11 +78,13 @@ impl Translator<'_> {
             Some(Binary { opcode: Opcode::Ishl, args: [a, by] }) => {
                 self.as_constant(by).map_or(u64::MAX, |by| of(a).wrapping_shl(by as u32))
             }
+            Some(Binary { opcode: Opcode::Iadd, args: [a, b] }) => up_to(of(a).checked_add(of(b))),
+            Some(Binary { opcode: Opcode::Imul, args: [a, b] }) => up_to(of(a).checked_mul(of(b))),
             _ => self.as_constant(value).map_or(u64::MAX, |number| number as u64),
         }
     }
 
-    fn maker(&self, value: Value) -> Option<InstructionData> {
+    pub(super) fn maker(&self, value: Value) -> Option<InstructionData> {
         let dfg = &self.b.func.dfg;
         Some(dfg.insts[dfg.value_def(dfg.resolve_aliases(value)).inst()?])
     }

@@ -10,6 +10,7 @@ use super::events::Events;
 use super::{Arrival, Environment, Fault, FaultKind, Origin};
 use crate::dispatch::Generation;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
+use crate::prefetch::Prefetcher;
 use crate::watch::Watch;
 
 /// One worker's own state.
@@ -28,7 +29,8 @@ pub struct Cpu {
     pub(crate) lock: Option<(Addr, Origin)>,
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
-    random: u64,
+    pub(crate) random: u64,
+    pub(crate) prefetcher: Prefetcher,
     /// Where the next batch comes from.
     pub arrival: Arrival,
     /// Where a filter runs.
@@ -42,6 +44,11 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    pub(crate) const RANDOM_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// Each a shift and a factor.
+    pub(crate) const RANDOM_ROUNDS: [(u32, u64); 3] =
+        [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb), (31, 1)];
+
     /// The state for worker number `index`.
     ///
     /// # Panics
@@ -58,6 +65,7 @@ impl Cpu {
             lock: None,
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
+            prefetcher: Prefetcher::default(),
             arrival: Arrival::default(),
             filter: Default::default(),
             faults: Vec::new(),
@@ -67,6 +75,7 @@ impl Cpu {
     }
 
     /// The worker's number.
+    #[inline]
     pub fn index(&self) -> u32 {
         self.index
     }
@@ -80,16 +89,23 @@ impl Cpu {
     }
 
     /// The lowest address of the running program's stack frame at `depth`.
+    #[inline]
     pub(crate) fn stack_frame(&self, depth: usize) -> Addr {
         self.stack.start() + (1 + self.frames_beneath + depth as u32) * STACK_SIZE
     }
 
-    /// SplitMix64, which is short enough for the kernel back end to write in eBPF too.
+    /// SplitMix64, which is short enough for the JIT and the kernel back end to write out too.
     pub(crate) fn random(&mut self) -> u32 {
-        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.random ^ self.random >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((mixed ^ mixed >> 31) >> 32) as u32
+        self.random = self.random.wrapping_add(Self::RANDOM_STEP);
+        let round =
+            |bits: u64, (shift, factor): (u32, u64)| (bits ^ bits >> shift).wrapping_mul(factor);
+        (Self::RANDOM_ROUNDS.into_iter().fold(self.random, round) >> 32) as u32
+    }
+
+    #[inline]
+    pub(crate) fn start_batch(&mut self) {
+        self.faults.clear();
+        self.events.clear();
     }
 
     pub(crate) fn record(&mut self, fault: Fault) {

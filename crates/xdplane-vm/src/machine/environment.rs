@@ -46,6 +46,11 @@ impl Environment {
         }
     }
 
+    /// Whether a running program has nobody to race with.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.workers == 1 && !self.is_live
+    }
+
     /// Adds a map and returns its index. An object's maps come first, in its order.
     pub fn add_map(&self, map: MapOrReason) -> u32 {
         self.maps.push(map) as u32

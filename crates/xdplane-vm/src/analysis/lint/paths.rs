@@ -160,7 +160,10 @@ impl Explorer<'_> {
 
     fn sides(&self, path: &Path, test: Test, target: BlockId) -> Vec<Path> {
         let pc = self.analysis.graph.blocks[path.block].body.end;
-        let sides = [(target, test.cond), (path.block + 1, test.cond.negated())];
+        let sides = [
+            (target, test.cond),
+            (self.analysis.graph.blocks[path.block].next, test.cond.negated()),
+        ];
         let sides = sides.into_iter().zip(path.state.branch(test));
         let possible = sides.filter_map(|((to, cond), state)| {
             let mut next = self.go(path, to, state?);

@@ -33,7 +33,7 @@ pub(super) fn live(analysis: &Analysis<'_>) -> Vec<Set> {
             let after = graph.successors(id).fold(0, |set, to| set | live[to]);
             let at_exit = match block.exit {
                 Exit::Branch(..) => after | read_by(code.ops[block.body.end]),
-                Exit::Call(_) => after & ARGUMENTS | live[id + 1] & SAVED,
+                Exit::Call(_) => after & ARGUMENTS | live[block.next] & SAVED,
                 Exit::Return => RESULT,
                 _ => after,
             };

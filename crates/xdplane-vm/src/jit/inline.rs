@@ -1,0 +1,213 @@
+//! Helpers whose usual case needs no call. Any other case goes to the helper itself, which defines
+//! the result.
+
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC, types::I64};
+
+use super::memory::is_certain;
+use super::plan::MOST_FLUSHED;
+use super::runtime::Site;
+use super::translator::Translator;
+use crate::analysis::{Access, State};
+use crate::helpers::packet::ETHERNET_HEADER;
+use crate::helpers::{Helper, Name};
+use crate::isa::{AluOp, Place, Reg, Touch, mask};
+use crate::{Cpu, Frame};
+
+const RANDOM: u32 = 7;
+const CHECKSUM_DIFFERENCE: u32 = 28;
+const ADJUST_HEAD: u32 = 44;
+const BUFFER_LENGTH: u32 = 188;
+const LOAD_BYTES: u32 = 189;
+const STORE_BYTES: u32 = 190;
+
+/// One call of a helper.
+#[derive(Clone, Copy)]
+struct Call<'a> {
+    state: &'a State,
+    site: Site,
+    helper: &'a Helper,
+}
+
+impl Translator<'_> {
+    /// The helper's result. Generates nothing if it returns `None`.
+    pub(super) fn inline_helper(
+        &mut self,
+        state: &State,
+        site: Site,
+        helper: &Helper,
+    ) -> Option<Value> {
+        let (Name::Numbered(number), call) = (helper.name, Call { state, site, helper }) else {
+            return None;
+        };
+        match number {
+            RANDOM => Some(self.random()),
+            CHECKSUM_DIFFERENCE => self.checksum_difference(call),
+            _ if !self.has_context(state) => None,
+            ADJUST_HEAD => Some(self.adjust_head(call)),
+            BUFFER_LENGTH => Some(self.packet_size()),
+            LOAD_BYTES => self.load_bytes(call),
+            STORE_BYTES => self.store_bytes(call),
+            _ => None,
+        }
+    }
+
+    /// Does `usual`, with a result of zero, if all of `conditions` hold.
+    fn usually(
+        &mut self,
+        call: Call<'_>,
+        conditions: &[Value],
+        usual: impl FnOnce(&mut Self),
+    ) -> Value {
+        let (otherwise, done) = (self.cold_block(), self.b.create_block());
+        let result = self.b.append_block_param(done, I64);
+        conditions.iter().for_each(|&holds| self.go_on_if(holds, otherwise));
+        usual(self);
+        let zero = self.constant(0);
+        self.b.ins().jump(done, &[zero.into()]);
+        self.enter(otherwise);
+        let called = self.call_helper(call.state, call.site, call.helper);
+        self.b.ins().jump(done, &[called.into()]);
+        self.enter(done);
+        result
+    }
+
+    fn frame_field(&mut self, offset: usize) -> Value {
+        self.read((self.frame, offset as i32), 4)
+    }
+
+    fn adjust_head(&mut self, call: Call<'_>) -> Value {
+        let [data, end, metadata, head] = [
+            offset_of!(Frame, data),
+            offset_of!(Frame, end),
+            offset_of!(Frame, metadata),
+            offset_of!(Frame, head),
+        ]
+        .map(|offset| self.frame_field(offset));
+        let by = self.reg(call.state, 2);
+        let by = self.arithmetic(AluOp::SignExtend(32), by, by);
+        let new = self.b.ins().iadd(data, by);
+        let header_end = self.b.ins().iadd_imm_s(new, ETHERNET_HEADER);
+        let conditions = [
+            self.b.ins().icmp_imm_u(IntCC::Equal, metadata, 0),
+            self.b.ins().icmp(IntCC::SignedGreaterThanOrEqual, new, head),
+            self.b.ins().icmp(IntCC::SignedLessThanOrEqual, header_end, end),
+        ];
+        self.usually(call, &conditions, |this| {
+            this.write((this.frame, offset_of!(Frame, data) as i32), 4, new);
+        })
+    }
+
+    fn packet_size(&mut self) -> Value {
+        let [data, end, fragments] =
+            [offset_of!(Frame, data), offset_of!(Frame, end), offset_of!(Frame, fragments)]
+                .map(|offset| self.frame_field(offset));
+        let linear = self.b.ins().isub(end, data);
+        self.b.ins().iadd(linear, fragments)
+    }
+
+    /// A pointer to the offset in r2, and whether `len` bytes there are in the linear part.
+    fn in_linear_part(&mut self, state: &State, len: u32) -> (Value, Value) {
+        let [data, end] =
+            [offset_of!(Frame, data), offset_of!(Frame, end)].map(|field| self.frame_field(field));
+        let offset = self.reg(state, 2);
+        let offset = self.truncate(offset, 32);
+        let start = self.b.ins().iadd(data, offset);
+        let last = self.b.ins().iadd_imm_s(start, i64::from(len));
+        (start, self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, last, end))
+    }
+
+    fn load_bytes(&mut self, call: Call<'_>) -> Option<Value> {
+        let buffer = buffer(call.state, 3).filter(|buffer| buffer.size > 0)?;
+        let Access::Slot(slot) = call.state.access(buffer, Touch::Write) else { return None };
+        let (start, fits) = self.in_linear_part(call.state, buffer.size);
+        Some(self.usually(call, &[fits], |this| {
+            for (offset, word) in (0..).step_by(8).zip(slot.words()) {
+                let address = this.in_arena(start, offset);
+                let value = this.read(address, word.bytes.len() as u32);
+                this.store_stack(&word, value);
+            }
+        }))
+    }
+
+    fn store_bytes(&mut self, call: Call<'_>) -> Option<Value> {
+        let buffer =
+            buffer(call.state, 3).filter(|&it| it.size > 0 && is_certain(call.state, it))?;
+        let words = self.words(call.state, call.site, buffer);
+        let (start, fits) = self.in_linear_part(call.state, buffer.size);
+        Some(self.usually(call, &[fits], |this| {
+            for (offset, word) in (0..).step_by(8).zip(words) {
+                let address = this.in_arena(start, offset);
+                this.write(address, (buffer.size - offset as u32).min(8), word);
+            }
+        }))
+    }
+
+    /// In the steps of `helpers::checksum`, which decide between the two zeroes.
+    fn checksum_difference(&mut self, call: Call<'_>) -> Option<Value> {
+        let [from, to] = [buffer(call.state, 1)?, buffer(call.state, 3)?];
+        if [from, to].iter().any(|&part| part.size > 0 && !is_certain(call.state, part)) {
+            return None;
+        }
+        let seed = self.reg(call.state, 5);
+        let seed = self.truncate(seed, 32);
+        let not = |this: &mut Self, sum| this.b.ins().bxor_imm_u(sum, mask(32) as i64);
+        let sum = match (from.size, to.size) {
+            (0, _) => self.sum(call, to, seed),
+            (_, 0) => {
+                let seed = not(self, seed);
+                let sum = self.sum(call, from, seed);
+                not(self, sum)
+            }
+            _ => {
+                let zero = self.constant(0);
+                let (added, removed) = (self.sum(call, to, seed), self.sum(call, from, zero));
+                let removed = not(self, removed);
+                let both = self.b.ins().iadd(added, removed);
+                self.add_carries(both, 32)
+            }
+        };
+        Some(self.add_carries(sum, 16))
+    }
+
+    fn sum(&mut self, call: Call<'_>, bytes: Place, seed: Value) -> Value {
+        let mut sum = seed;
+        // Headers are written in fields of up to 4 bytes, and a wider load would wait for those.
+        for offset in (0..bytes.size).step_by(4) {
+            let part = Place { offset: offset as i16, size: (bytes.size - offset).min(4), ..bytes };
+            let part = self.words(call.state, call.site, part)[0];
+            sum = self.b.ins().iadd(sum, part);
+        }
+        self.add_carries(sum, 32)
+    }
+
+    /// Folds a sum of up to twice `bits` bits to `bits`.
+    fn add_carries(&mut self, sum: Value, bits: u32) -> Value {
+        (0..2).fold(sum, |sum, _| {
+            let carries = self.b.ins().ushr_imm_u(sum, i64::from(bits));
+            let low = self.truncate(sum, bits);
+            self.b.ins().iadd(low, carries)
+        })
+    }
+
+    /// As [`Cpu::random`].
+    fn random(&mut self) -> Value {
+        let place = (self.cpu(), offset_of!(Cpu, random) as i32);
+        let old = self.read(place, 8);
+        let new = self.b.ins().iadd_imm_s(old, Cpu::RANDOM_STEP as i64);
+        self.write(place, 8, new);
+        let mixed = Cpu::RANDOM_ROUNDS.into_iter().fold(new, |bits, (shift, factor)| {
+            let high = self.b.ins().ushr_imm_u(bits, i64::from(shift));
+            let bits = self.b.ins().bxor(bits, high);
+            self.b.ins().imul_imm_s(bits, factor as i64)
+        });
+        self.b.ins().ushr_imm_u(mixed, 32)
+    }
+}
+
+/// The bytes that a register points to, if the next gives a constant and modest length.
+fn buffer(state: &State, base: Reg) -> Option<Place> {
+    let size = state.reg(base + 1).constant().filter(|&size| size <= MOST_FLUSHED as u64)?;
+    Some(Place { base, offset: 0, size: size as u32 })
+}

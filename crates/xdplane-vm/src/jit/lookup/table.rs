@@ -1,0 +1,97 @@
+//! A lookup in a hash map.
+
+use cranelift_codegen::ir::types::{I64, I128};
+use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC};
+use xdplane_maps::SlabLayout;
+use xdplane_maps::table::{Layout, Seeds};
+
+use super::Exits;
+use crate::jit::translator::Translator;
+
+impl Translator<'_> {
+    /// One try of the reader's side of `xdplane_maps::table`, which says why it is right. Continues
+    /// with the link and the value's address.
+    pub(super) fn find(
+        &mut self,
+        table: &Layout,
+        slab: SlabLayout,
+        key: &[Value],
+        hash: Value,
+        Exits { miss, unsure }: Exits,
+    ) -> (Value, Value) {
+        let [compare, absent, found] = [(); 3].map(|()| self.b.create_block());
+        let different = self.cold_block();
+        let masks = self.constant(table.masks as u64);
+        let mask = self.shared_word((masks, 0));
+        let index = self.b.ins().band(hash, mask);
+        let bucket = (self.element(table.buckets, index, 8), 0);
+        let seen = self.shared_word(bucket);
+        let first = self.truncate(seen, 32);
+        self.b.ins().brif(first, compare, &[first.into()], absent, &[]);
+
+        let link = self.b.append_block_param(compare, I64);
+        self.b.switch_to_block(compare);
+        let addr = self.entry_address(slab, link);
+        let (base, start) = match table.keys_are_beside_values {
+            true => self.in_arena(addr, -8 * key.len() as i16),
+            false => (self.element(table.nodes, link, table.node_size), 8),
+        };
+        for (offset, &word) in (start..).step_by(8).zip(key) {
+            let stored = self.ordered_word((base, offset));
+            let same = self.b.ins().icmp(IntCC::Equal, stored, word);
+            self.go_on_if(same, different);
+        }
+        let unchanged = self.is_still(bucket, seen);
+        self.b.ins().brif(unchanged, found, &[], unsure, &[]);
+
+        self.enter(different);
+        let node = self.element(table.nodes, link, table.node_size);
+        let next = self.shared_word((node, 0));
+        let next = self.truncate(next, 32);
+        let unchanged = self.is_still(bucket, seen);
+        self.go_on_if(unchanged, unsure);
+        self.b.ins().brif(next, compare, &[next.into()], absent, &[]);
+        self.b.seal_block(compare);
+
+        self.enter(absent);
+        let settled = self.is_still((masks, 8), mask);
+        self.b.ins().brif(settled, miss, &[], unsure, &[]);
+
+        self.enter(found);
+        (link, addr)
+    }
+
+    /// Stores only if it must, so that workers can keep sharing the cache line.
+    pub(super) fn mark_used(&mut self, marks: usize, link: Value) {
+        let (mark, unmarked, marked) =
+            (self.element(marks - 1, link, 1), self.cold_block(), self.b.create_block());
+        let is_marked = self.read((mark, 0), 1);
+        self.b.ins().brif(is_marked, marked, &[], unmarked, &[]);
+        self.enter(unmarked);
+        let one = self.constant(1);
+        self.write((mark, 0), 1, one);
+        self.b.ins().jump(marked, &[]);
+        self.enter(marked);
+    }
+
+    pub(super) fn hash(&mut self, seeds: &Seeds, key: &[Value]) -> Value {
+        let mut sum = self.constant(0);
+        for (pair, seeds) in key.chunks(2).zip(seeds.0) {
+            let [first, second] = [0, 1].map(|half| {
+                let seed = self.constant(seeds[half]);
+                pair.get(half).map_or(seed, |&word| self.b.ins().bxor(word, seed))
+            });
+            let product = self.fold(first, second);
+            sum = self.b.ins().bxor(sum, product);
+        }
+        let finish = self.constant(Seeds::FINISH);
+        self.fold(sum, finish)
+    }
+
+    fn fold(&mut self, a: Value, b: Value) -> Value {
+        let [a, b] = [a, b].map(|factor| self.b.ins().uextend(I128, factor));
+        let product = self.b.ins().imul(a, b);
+        let (low, high) = self.b.ins().isplit(product);
+        self.b.ins().bxor(low, high)
+    }
+}

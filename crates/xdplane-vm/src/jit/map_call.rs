@@ -1,0 +1,83 @@
+//! Updates and deletions, which stay calls but skip the helper's checks where the map and the
+//! arguments' places are certain.
+
+#![allow(unsafe_code)]
+
+use cranelift_codegen::ir::{InstBuilder, Value};
+use xdplane_maps::{Errno, Map, Operation, Source};
+
+use super::memory::is_certain;
+use super::runtime::Site;
+use super::translator::Translator;
+use crate::analysis::{Access, State};
+use crate::helpers::{Helper, Name};
+use crate::isa::{Place, Touch};
+
+impl Translator<'_> {
+    /// The result of an update or a deletion.
+    pub(super) fn change_map(
+        &mut self,
+        state: &State,
+        site: Site,
+        helper: &Helper,
+    ) -> Option<Value> {
+        let operation = match helper.name {
+            Name::Numbered(2) => Operation::Update,
+            Name::Numbered(3) => Operation::Delete,
+            _ => return None,
+        };
+        let map = state.map_argument(helper, self.analysis.environment)?;
+        let value = Place { base: 3, offset: 0, size: map.definition().value_size };
+        let is_update = operation == Operation::Update;
+        if !map.allows(operation) || is_update && !is_certain(state, value) {
+            return None;
+        }
+        let key = Place { base: 2, offset: 0, size: map.definition().key_size };
+        if !is_certain(state, key) {
+            return None;
+        }
+        let key = self.words(state, site, key);
+        let key = self.put_on_stack(self.args, &key);
+        if !is_update {
+            let zero = self.constant(0);
+            return Some(self.call_map(delete, map, [key, zero, zero]));
+        }
+        if let Access::Slot(slot) = state.access(value, Touch::Read) {
+            self.flush(&slot);
+        }
+        let (pointer, flags) = (self.reg(state, 3), self.reg(state, 4));
+        let (addr, worker) = (self.truncate(pointer, 32), self.b.ins().ishl_imm_u(self.worker, 32));
+        let source = self.b.ins().bor(addr, worker);
+        Some(self.call_map(update, map, [key, source, flags]))
+    }
+
+    /// The environment keeps its maps where they are, and outlives its code.
+    fn call_map(&mut self, function: MapCall, map: &Map, [key, a, b]: [Value; 3]) -> Value {
+        let map = self.constant(std::ptr::from_ref(map).expose_provenance() as u64);
+        self.call_host(function as usize, [map, key, a, b])
+    }
+}
+
+/// # Safety
+/// The pointer leads to a whole key of the map, which nothing changes meanwhile.
+type MapCall = unsafe extern "C" fn(&Map, *const u8, u64, u64) -> u64;
+
+/// # Safety
+/// As [`MapCall`].
+#[inline]
+unsafe fn bytes<'a>(map: &Map, key: *const u8) -> &'a [u8] {
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(key, map.definition().key_size as usize) }
+}
+
+/// `source` is the worker above the value's arena address.
+unsafe extern "C" fn update(map: &Map, key: *const u8, source: u64, flags: u64) -> u64 {
+    let source = Source::Program { addr: source as u32, worker: (source >> 32) as u32 };
+    // SAFETY: it is a `MapCall`.
+    Errno::status(map.update(unsafe { bytes(map, key) }, source, flags))
+}
+
+unsafe extern "C" fn delete(map: &Map, key: *const u8, _: u64, _: u64) -> u64 {
+    // SAFETY: it is a `MapCall`.
+    Errno::status(map.delete(unsafe { bytes(map, key) }))
+}
