@@ -2,6 +2,7 @@
 //!
 //! A new workload goes in `workloads/`, and a new peer in `side.rs`.
 
+mod chart;
 mod library;
 mod native;
 mod row;
@@ -11,6 +12,8 @@ mod unchecked;
 mod whole;
 mod workloads;
 
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -41,8 +44,11 @@ pub struct Arguments {
     /// Print one JSON object in place of the tables
     #[arg(long)]
     json: bool,
+    /// Also draw the figures, in a new SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Only run N packets of one workload through xdplane, in `packet_loop`, for a profiler
-    #[arg(long = "loop", value_name = "N", conflicts_with_all = ["peers", "quick", "json"])]
+    #[arg(long = "loop", value_name = "N", conflicts_with_all = ["peers", "quick", "json", "chart"])]
     only_loop: Option<usize>,
     /// The `xdplane` command for `replay` [default: a release build of this checkout]
     #[arg(long, value_name = "FILE")]
@@ -58,6 +64,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     machine.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
     if let Some(packets) = arguments.only_loop {
         return only_loop(&arguments.workloads, packets);
+    }
+    if let Some(path) = arguments.chart.as_ref().filter(|path| path.exists()) {
+        bail!("{} exists; remove it, or name another file", path.display());
     }
     let say = |text: String| (!arguments.json).then(|| println!("{text}"));
     say(format!("{machine}Medians of {} rounds, with the middle half.", arguments.rounds()));
@@ -86,6 +95,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "warnings": machine.warnings(),
         });
         println!("{all}");
+    }
+    if let Some(path) = &arguments.chart {
+        File::create_new(path)
+            .and_then(|mut file| file.write_all(chart::draw(&rows).as_bytes()))
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }

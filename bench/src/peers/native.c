@@ -61,27 +61,52 @@ INLINE __u64 word(const void *key, int index)
 	return word;
 }
 
+#ifndef SEEDS
+#define SEEDS 0xa0761d6478bd642f, 0xe7037ed1a0b428db, 0x8ebc6af09c88c6e3, 0x589965cc75374cc3, \
+	      0x1d8e4e27c47d124f, 0xa3b195354a39b70d, 0x4d5a2da51de1aa47, 0x2d358dccaa6c78a5
+#endif
+
+INLINE __u64 hash_of(const void *key)
+{
+	static const __u64 seeds[] = { SEEDS };
+	__u64 sum = 0;
+#pragma unroll
+	for (int i = 0; i < WORDS; i += 2)
+		sum ^= fold(word(key, i) ^ seeds[i], word(key, i + 1) ^ seeds[i + 1]);
+	return fold(sum, 0x9e3779b97f4a7c15);
+}
+
+INLINE int is_same(const __u64 *stored, const void *key)
+{
+	__u64 difference = 0;
+#pragma unroll
+	for (int i = 0; i < WORDS; i++)
+		difference |= stored[i] ^ word(key, i);
+	return __builtin_expect(!difference, 1);
+}
+
 /* The key's slot, or the free one where it would go. */
 INLINE struct slot *probe(const void *key)
 {
-	__u64 hash = 0;
-#pragma unroll
-	for (int i = 0; i < WORDS; i += 2)
-		hash ^= fold(word(key, i) ^ 0xa0761d6478bd642f * (i + 1),
-			     word(key, i + 1) ^ 0xe7037ed1a0b428db * (i + 1));
-	for (hash = fold(hash, 0x9e3779b97f4a7c15);; hash++) {
+	for (__u64 hash = hash_of(key);; hash++) {
 		struct slot *slot = &slots[hash % SLOTS];
-		__u64 difference = 0;
-#pragma unroll
-		for (int i = 0; i < WORDS; i++)
-			difference |= slot->key[i] ^ word(key, i);
-		if (__builtin_expect(!difference, 1) || !slot->is_used)
+		if (is_same(slot->key, key) || !slot->is_used)
 			return slot;
 	}
 }
 
 INLINE void *lookup(const void *key)
 {
+#ifdef BUCKETS
+	/* xdplane's table, which is already full, without its checks for writers. */
+	__u32 link = ((__u64 *)BUCKETS)[hash_of(key) & *(__u64 *)MASKS];
+	for (; link; link = ((__u64 *)NODES)[link]) {
+		__u64 *value = (__u64 *)(VALUES + link * STRIDE);
+		if (is_same(value - WORDS, key))
+			return value;
+	}
+	return NULL;
+#endif
 	if (!IS_HASH)
 		return word(key, 0) < ENTRIES ? &array[word(key, 0)] : NULL;
 	struct slot *slot = probe(key);

@@ -5,9 +5,10 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
-use anyhow::{Context, Result, ensure};
-use xdplane::Backend;
+use anyhow::{Context, Result, bail, ensure};
 use xdplane::bench::{Looping, Pool};
+use xdplane::{Backend, Engine};
+use xdplane_maps::Inline;
 use xdplane_vm::Frame;
 
 use super::library::Library;
@@ -26,15 +27,17 @@ struct Native {
     run: Run,
     base: *mut u8,
     pool: Pool,
+    /// The library may hold the addresses of its map.
+    _engine: Engine,
 }
 
-pub fn load(workload: &Workload) -> Result<Box<dyn Side>> {
+pub fn load(workload: &Workload, on_our_table: bool) -> Result<Box<dyn Side>> {
     let program = workload.builtin.context("the object comes without its source")?;
-    // The engine only lends its arena to the packets, and describes the map.
+    // The engine runs nothing. It lends its arena to the packets, and describes or holds the map.
     let engine = workload.engine(Backend::Interpreter)?;
     let (_, arena, maps) = xdplane::bench::parts(&engine).context("a map is missing")?;
     let declared: Vec<_> =
-        maps.iter().map(|map| map.definition()).filter(|map| !map.name.starts_with('.')).collect();
+        maps.iter().filter(|map| !map.definition().name.starts_with('.')).collect();
     ensure!(declared.len() <= 1, "only one array or hash map has a native version");
     let mut flags = vec![
         "-march=native".into(),
@@ -46,11 +49,27 @@ pub fn load(workload: &Workload) -> Result<Box<dyn Side>> {
         format!("-DFRAME_END={}", offset_of!(Frame, end)),
         format!("-DFRAME_VERDICT={}", offset_of!(Frame, verdict)),
     ];
-    for map in declared {
+    if on_our_table {
+        let map = declared.first().and_then(|map| map.inline());
+        let Some(Inline::Hash(table, slab)) = map else { bail!("it has no hash map") };
+        ensure!(table.keys_are_beside_values, "its keys are not beside its values");
+        workload.fill(&engine)?;
+        let seeds = table.seeds.0.as_flattened().iter().map(|seed| format!("{seed}ul,"));
+        let by_link = arena.base().addr() + slab.start as usize - slab.stride as usize;
+        flags.extend([
+            format!("-DSEEDS={}", seeds.collect::<String>()),
+            format!("-DMASKS={}", table.masks),
+            format!("-DBUCKETS={}", table.buckets),
+            format!("-DNODES={}", table.nodes),
+            format!("-DVALUES={by_link}"),
+            format!("-DSTRIDE={}ul", slab.stride),
+        ]);
+    }
+    for map in declared.iter().map(|map| map.definition()) {
         flags.extend([format!("-DMAP={}", map.name), format!("-DENTRIES={}", map.max_entries)]);
     }
     let library = Library::compile("native.c", flags)?;
-    for (_, entries) in &workload.contents {
+    for (_, entries) in workload.contents.iter().filter(|_| !on_our_table) {
         // SAFETY: that is its type.
         let insert = unsafe { library.function::<Insert>(c"native_insert")? };
         for (key, value) in entries {
@@ -61,7 +80,7 @@ pub fn load(workload: &Workload) -> Result<Box<dyn Side>> {
     // SAFETY: that is its type.
     let run = unsafe { library.function(c"native_run")? };
     let pool = Pool::new(&engine, &workload.packets, workload.layout)?;
-    Ok(Box::new(Native { library, run, base: arena.base(), pool }))
+    Ok(Box::new(Native { library, run, base: arena.base(), pool, _engine: engine }))
 }
 
 impl Native {

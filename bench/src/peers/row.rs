@@ -28,10 +28,13 @@ impl Row {
         self
     }
 
+    pub fn median(&self, name: &str) -> Option<f64> {
+        self.times.iter().find(|(peer, _)| peer == name).map(|(_, time)| time.median)
+    }
+
     /// Another's time over xdplane's.
     pub fn lead_over(&self, name: &str) -> Option<f64> {
-        let (_, theirs) = self.times.iter().find(|(peer, _)| peer == name)?;
-        Some(theirs.median / self.times[0].1.median)
+        Some(self.median(name)? / self.times[0].1.median)
     }
 
     pub fn json(&self) -> Value {

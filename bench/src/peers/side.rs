@@ -24,6 +24,8 @@ pub enum Peer {
     Kernel,
     /// The same C by clang -O2 -march=native, with its map inlined
     Native,
+    /// The same, with xdplane's hash table inlined in place of its own
+    NativeOurs,
 }
 
 /// A peer that is loaded, with maps and packets of its own.
@@ -44,7 +46,8 @@ impl Peer {
                 ensure!(!is_cold, "a test run has one buffer, so its frame is never cold");
                 Ok(Box::new(engine_loop(workload, Backend::Kernel)?))
             }
-            Self::Native => native::load(workload),
+            Self::Native => native::load(workload, false),
+            Self::NativeOurs => native::load(workload, true),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Whole replays, with their reading and their threads.
 
 use std::process::{Command, Stdio};
+use std::thread;
 
 use anyhow::{Result, anyhow, ensure};
 use xdplane::replay::{Input, Replay, Traffic};
@@ -34,21 +35,32 @@ fn replay(row: Row, arguments: &Arguments) -> Result<Row> {
     Ok(row.with(["xdplane", "cat"], times))
 }
 
-/// `count`, whose map is per CPU, on generated packets: two workers against one.
+/// `count`, whose map is per CPU, on generated packets: two workers against one. Two engines that
+/// share nothing show how far the machine's cores are independent.
 fn workers(row: Row, arguments: &Arguments) -> Result<Row> {
-    if std::thread::available_parallelism()?.get() < 2 {
+    if thread::available_parallelism()?.get() < 2 {
         return Ok(row.without("xdplane", &anyhow!("two workers need two cores")));
     }
-    let packets = if arguments.quick { 20_000_000 } else { 50_000_000 };
-    let (count, traffic) = (Object::builtin("count")?, Traffic::new().size("64").mix("udp"));
-    let times = in_turns(&mut [2, 1], arguments.rounds(), |&mut workers| {
-        let mut engine = Engine::builder(&count).workers(workers).build()?;
-        let replay = Replay::new(Input::generate(&traffic, packets)?);
-        let (report, nanoseconds) = timed(|| replay.run(&mut engine));
-        report.map_err(|unfinished| unfinished.into_parts().1)?;
-        let counted = engine.map("protocols")?.sum(17_u32.to_ne_bytes())?;
-        ensure!(counted == Some(packets), "{workers} workers counted {counted:?} of {packets}");
-        Ok(nanoseconds / packets as f64)
-    })?;
-    Ok(row.with(["xdplane", "one-worker"], times))
+    let packets = if arguments.quick { 20_000_000 } else { 100_000_000 };
+    let times =
+        in_turns(&mut [(1, 2), (1, 1), (2, 1)], arguments.rounds(), |&mut (engines, workers)| {
+            let slowest = thread::scope(|scope| {
+                let start = |_| scope.spawn(move || time_count(workers, packets / engines));
+                let threads: Vec<_> = (0..engines).map(start).collect();
+                let mut times = threads.into_iter().map(|it| it.join().expect("no engine panics"));
+                times.try_fold(0.0, |slowest, time| time.map(|time| time.max(slowest)))
+            });
+            Ok(slowest? / packets as f64)
+        })?;
+    Ok(row.with(["xdplane", "one-worker", "two-engines"], times))
+}
+
+fn time_count(workers: usize, packets: u64) -> Result<f64> {
+    let mut engine = Engine::builder(&Object::builtin("count")?).workers(workers).build()?;
+    let replay = Replay::new(Input::generate(&Traffic::new().size("64").mix("udp"), packets)?);
+    let (report, nanoseconds) = timed(|| replay.run(&mut engine));
+    report.map_err(|unfinished| unfinished.into_parts().1)?;
+    let counted = engine.map("protocols")?.sum(17_u32.to_ne_bytes())?;
+    ensure!(counted == Some(packets), "{workers} workers counted {counted:?} of {packets}");
+    Ok(nanoseconds)
 }

@@ -15,6 +15,8 @@ mod faults;
 #[cfg(target_os = "linux")]
 mod filters;
 mod generator;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod instructions;
 #[cfg(target_os = "linux")]
 mod live;
 mod maps_and_diff;

@@ -15,6 +15,7 @@ use crate::MAX_KEY_SIZE;
 ///
 /// No product but the last waits for another, so a long key takes hardly longer than a short one.
 #[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
 pub struct Seeds(pub [[u64; 2]; MAX_KEY_SIZE as usize / 16]);
 
 impl Seeds {

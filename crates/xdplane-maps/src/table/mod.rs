@@ -50,7 +50,7 @@ const MAX_KEY_BYTES: u64 = 4 << 30;
 /// The host addresses and constants that a reader needs.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
-    /// The address of two words: the bucket mask, then the settled mask.
+    /// The address of two words, the bucket mask and the settled mask, which the seeds follow.
     pub masks: usize,
     /// The address of the buckets.
     pub buckets: usize,
@@ -71,6 +71,7 @@ struct Masks {
     current: AtomicU64,
     /// Equals `current`, except while the table doubles.
     settled: AtomicU64,
+    seeds: Seeds,
 }
 
 #[derive(Debug)]
@@ -82,7 +83,6 @@ pub(crate) struct Table {
     key_words: u8,
     /// The slab whose slots start with the keys, unless they follow the nodes.
     beside: Option<(Arc<Arena>, SlabLayout)>,
-    seeds: Seeds,
     slots: Slots,
     doubling: Mutex<()>,
 }
@@ -124,13 +124,12 @@ impl Table {
         let most_buckets = most_buckets.clamp(FIRST_BUCKETS, MOST_BUCKETS);
         let mask = || AtomicU64::new(FIRST_BUCKETS - 1);
         Ok(Self {
-            masks: Box::new(Masks { current: mask(), settled: mask() }),
+            masks: Box::new(Masks { current: mask(), settled: mask(), seeds: Seeds::random() }),
             buckets: Words::new(most_buckets)?,
             nodes: Words::new((u64::from(slots) + 1) * node_words as u64)?,
             node_words,
             key_words,
             beside,
-            seeds: Seeds::random(),
             slots: Slots::new(max_entries, slots),
             doubling: Mutex::new(()),
         })
@@ -143,7 +142,7 @@ impl Table {
             nodes: self.nodes.as_ptr().expose_provenance(),
             node_size: self.node_words as u32 * 8,
             keys_are_beside_values: self.beside.is_some(),
-            seeds: self.seeds,
+            seeds: self.masks.seeds,
         }
     }
 
@@ -191,7 +190,7 @@ impl Table {
 
     #[inline]
     fn hash(&self, key: &[u8]) -> u64 {
-        self.seeds.hash(key.chunks(8).map(key_word))
+        self.masks.seeds.hash(key.chunks(8).map(key_word))
     }
 
     #[inline]

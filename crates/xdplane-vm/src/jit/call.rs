@@ -6,63 +6,55 @@
 #![allow(unsafe_code)]
 
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{
-    AbiParam, InstBuilder, SigRef, Signature, StackSlot, StackSlotData, StackSlotKind, Value,
-};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, Value};
 use cranelift_codegen::isa::CallConv;
-use cranelift_frontend::FunctionBuilder;
 
-use super::translator::{MAPPED, Translator};
+use super::parked::Rare;
+use super::plan::MOST_FLUSHED;
+use super::translator::Translator;
 
 const ARGUMENTS: usize = 4;
+/// For the stub: the callee, which its result replaces, and then the arguments.
+const RECORD_WORDS: usize = 1 + ARGUMENTS;
+/// The record, and then a helper's arguments or a key.
+pub(super) const SCRATCH_WORDS: usize = RECORD_WORDS + MOST_FLUSHED / 8;
 
-/// What all of a function's calls share.
-#[derive(Clone, Copy)]
-pub(super) struct Calling {
-    signature: SigRef,
-    /// For the stub: the callee, which its result replaces, and then the arguments.
-    record: StackSlot,
-}
-
-impl Calling {
-    pub(super) fn new(b: &mut FunctionBuilder<'_>, host: CallConv) -> Self {
-        let words = |count| vec![AbiParam::new(I64); count];
-        let (call_conv, params, returns) = match STUB {
-            Some(_) => (CallConv::PreserveAll, words(1), words(0)),
-            None => (host, words(ARGUMENTS), words(1)),
-        };
-        let signature = b.import_signature(Signature { params, returns, call_conv });
-        Self { signature, record: words_on_stack(b, 1 + ARGUMENTS) }
+pub(super) fn signature(host: CallConv) -> Signature {
+    let words = |count| vec![AbiParam::new(I64); count];
+    match STUB {
+        Some(_) => {
+            Signature { params: words(1), returns: words(0), call_conv: CallConv::PreserveAll }
+        }
+        None => Signature { params: words(ARGUMENTS), returns: words(1), call_conv: host },
     }
-}
-
-/// Room on the host's stack.
-pub(super) fn words_on_stack(b: &mut FunctionBuilder<'_>, count: usize) -> StackSlot {
-    b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * count as u32, 3))
 }
 
 impl Translator<'_> {
     /// Calls the `extern "C"` function at an address. Its arguments and result are whole words.
     pub(super) fn call_host(&mut self, function: usize, args: [Value; ARGUMENTS]) -> Value {
-        let (Calling { signature, record }, callee) =
-            (self.calling, self.constant(function as u64));
+        let callee = self.constant(function as u64);
         let Some(stub) = STUB else {
-            let call = self.b.ins().call_indirect(signature, callee, &args);
+            let call = self.b.ins().call_indirect(self.signature, callee, &args);
             return self.b.inst_results(call)[0];
         };
-        let record = self.put_on_stack(record, &[&[callee], &args[..]].concat());
+        let record = self.fill_scratch(0, &[&[callee], &args[..]].concat());
         let stub = self.constant(stub as usize as u64);
-        self.b.ins().call_indirect(signature, stub, &[record]);
+        self.b.ins().call_indirect(self.signature, stub, &[record]);
         self.read((record, 0), 8)
     }
 
-    /// Returns their host address.
-    pub(super) fn put_on_stack(&mut self, slot: StackSlot, words: &[Value]) -> Value {
-        let start = self.b.ins().stack_addr(I64, slot, 0);
-        for (offset, &word) in (0..).step_by(8).zip(words) {
-            self.b.ins().store(MAPPED, word, start, offset);
+    /// Puts words where the next call can read them, and returns their host address.
+    pub(super) fn hand_over(&mut self, words: &[Value]) -> Value {
+        self.fill_scratch(RECORD_WORDS, words)
+    }
+
+    fn fill_scratch(&mut self, first: usize, words: &[Value]) -> Value {
+        assert!(first + words.len() <= SCRATCH_WORDS);
+        let scratch = self.rare(Rare::Scratch);
+        for (index, &word) in (first as i32..).zip(words) {
+            self.write((scratch, 8 * index), 8, word);
         }
-        start
+        self.b.ins().iadd_imm_s(scratch, 8 * first as i64)
     }
 }
 

@@ -1,15 +1,16 @@
 //! Blocks, jumps, calls and returns.
 
 use cranelift_codegen::ir::types::I32;
-use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC};
+use cranelift_codegen::ir::{Block, InstBuilder, condcodes::IntCC};
 use cranelift_frontend::Switch;
 
+use super::layout::rare_outcome;
 use super::lookup::Lookup;
 use super::runtime::Site;
 use super::translator::{Translator, Var};
-use crate::analysis::{self, State};
+use crate::analysis::State;
 use crate::graph::{BlockId, Exit, InstanceId};
-use crate::isa::{Cond, MAY_GOTO_COUNT, Op, Pc, REGISTERS, SAVED, Test};
+use crate::isa::{MAY_GOTO_COUNT, Op, Pc, REGISTERS, SAVED, Test};
 use crate::machine::pointer;
 
 /// The most instructions between a lookup and a branch that are worth generating twice.
@@ -52,6 +53,12 @@ impl Translator<'_> {
                 continue;
             }
             let Some(lookup) = self.instruction(pc, op, &before, &state) else { continue };
+            if state.assume_null(0, true).is_none() {
+                self.enter(lookup.miss);
+                self.b.ins().jump(self.abort, &[]);
+                self.enter_outcome(lookup, true, state.depth());
+                continue;
+            }
             if self.null_test_follows(id, pc + 1)
                 && let [Some(hit), Some(miss)] =
                     [false, true].map(|null| state.assume_null(0, null))
@@ -174,26 +181,13 @@ impl Translator<'_> {
                 let holds = self.test(state, test);
                 let (taken, next) = (self.target(taken), self.target(next));
                 if !self.analysis.graph.spends_fuel[site.0] {
-                    return self.fork(holds, [taken, next], too_short_if(state, test));
+                    return self.fork(holds, [taken, next], rare_outcome(state, test));
                 }
                 self.go_on_if(holds, next);
             }
         }
         self.spend_fuel(site);
         self.jump(taken);
-    }
-
-    /// Goes to the first block if `holds`. The `rare` outcome leaves the straight line.
-    fn fork(&mut self, holds: Value, mut targets: [Block; 2], rare: Option<bool>) {
-        let detour = rare.map(|rare| {
-            let cold = self.cold_block();
-            (cold, std::mem::replace(&mut targets[usize::from(!rare)], cold))
-        });
-        self.b.ins().brif(holds, targets[0], &[], targets[1], &[]);
-        if let Some((cold, target)) = detour {
-            self.enter(cold);
-            self.b.ins().jump(target, &[]);
-        }
     }
 
     fn spend_fuel(&mut self, (pc, depth): (Pc, usize)) {
@@ -229,19 +223,5 @@ impl Translator<'_> {
         let (caller, last) =
             (self.get(Var::Caller { depth: instance.depth }), self.target(after(last)));
         switch.emit(&mut self.b, caller, last);
-    }
-}
-
-/// For a test against the packet's end, the outcome that says the packet is too short.
-fn too_short_if(state: &State, test: Test) -> Option<bool> {
-    let left_is_greater = match test.cond {
-        Cond::Gt | Cond::Ge => true,
-        Cond::Lt | Cond::Le => false,
-        _ => return None,
-    };
-    match (state.reg(test.left), state.operand(test.right)) {
-        (_, analysis::Value::PacketEnd) => Some(left_is_greater),
-        (analysis::Value::PacketEnd, _) => Some(!left_is_greater),
-        _ => None,
     }
 }

@@ -6,11 +6,11 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_codegen::{Context, FinalizedRelocTarget};
 
-use super::parameters;
 use super::plan::Plan;
 use super::runtime::Site;
 use super::scout::Route;
 use super::translator::Translator;
+use super::{layout, parameters};
 use crate::analysis::Analysis;
 use crate::{LoadError, Options};
 
@@ -84,6 +84,7 @@ impl Function {
         context.flowgraph();
         context.eliminate_unreachable_code(&*isa).map_err(failed)?;
         parameters::prune(&mut context);
+        layout::spread_cold(&mut context);
         let compiled = context.compile(&*isa, &mut Default::default());
         let buffer = &compiled.map_err(|error| failed(error.inner))?.buffer;
         let (bytes, relocations) = (buffer.data().to_vec(), buffer.relocs().to_vec());

@@ -86,6 +86,6 @@ impl Translator<'_> {
             let is_used = index < helper.args.len();
             if is_used { self.reg(state, 1 + index as u8) } else { self.constant(0) }
         });
-        self.put_on_stack(self.args, &args)
+        self.hand_over(&args)
     }
 }

@@ -7,6 +7,7 @@ use cranelift_codegen::ir::{InstBuilder, Value};
 use xdplane_maps::{Errno, Map, Operation, Source};
 
 use super::memory::is_certain;
+use super::parked::Rare;
 use super::runtime::Site;
 use super::translator::Translator;
 use crate::analysis::{Access, State};
@@ -37,7 +38,7 @@ impl Translator<'_> {
             return None;
         }
         let key = self.words(state, site, key);
-        let key = self.put_on_stack(self.args, &key);
+        let key = self.hand_over(&key);
         if !is_update {
             let zero = self.constant(0);
             return Some(self.call_map(delete, map, [key, zero, zero]));
@@ -46,7 +47,8 @@ impl Translator<'_> {
             self.flush(&slot);
         }
         let (pointer, flags) = (self.reg(state, 3), self.reg(state, 4));
-        let (addr, worker) = (self.truncate(pointer, 32), self.b.ins().ishl_imm_u(self.worker, 32));
+        let worker = self.rare(Rare::Worker);
+        let (addr, worker) = (self.truncate(pointer, 32), self.b.ins().ishl_imm_u(worker, 32));
         let source = self.b.ins().bor(addr, worker);
         Some(self.call_map(update, map, [key, source, flags]))
     }

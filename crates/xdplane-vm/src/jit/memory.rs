@@ -222,7 +222,7 @@ impl Translator<'_> {
 
     /// The host address of the [`Cpu`].
     pub(super) fn cpu(&mut self) -> Value {
-        self.read((self.session, offset_of!(Session<'_>, cpu) as i32), 8)
+        self.session_field(offset_of!(Session<'_>, cpu))
     }
 
     fn cpu_field(&mut self, offset: usize) -> Value {

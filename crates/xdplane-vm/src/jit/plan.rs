@@ -27,6 +27,8 @@ pub(super) struct Plan {
     pub size: usize,
     /// Whether something checks the tag of a pointer to a map value. If not, none is made.
     pub tags: bool,
+    /// Whether any span is resident.
+    pub has_resident: bool,
     /// The used bytes of each instance's frame, in order.
     frames: HashMap<InstanceId, Vec<Span>>,
 }
@@ -77,6 +79,7 @@ impl Plan {
             }
         }
         plan.frames = uses.spans.into_iter().map(|(id, uses)| (id, partition(&uses))).collect();
+        plan.has_resident = plan.frames.values().flatten().any(|span| span.resident);
         plan
     }
 

@@ -173,7 +173,7 @@ impl Translator<'_> {
         let position = |route: &Route| route.maps.iter().position(|&served| Some(served) == map);
         let Some(position) = self.route.and_then(position) else { return };
         let field = |offset: usize| (position * size_of::<List>() + offset) as i32;
-        let hints = self.read((self.session, offset_of!(Session<'_>, hints) as i32), 8);
+        let hints = self.session_field(offset_of!(Session<'_>, hints));
         let onward = self.b.create_block();
         let is_wanted = self.read((hints, field(offset_of!(List, is_wanted))), 8);
         self.go_on_if(is_wanted, onward);

@@ -9,6 +9,7 @@ use cranelift_codegen::ir::types::I64X2;
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::memory::Address;
+use super::parked::Rare;
 use super::plan::Span;
 use super::translator::{MAPPED, Translator, Var};
 use crate::analysis::StackBytes;
@@ -36,7 +37,8 @@ impl StackBytes {
 
 impl Translator<'_> {
     fn stack_address(&mut self, depth: usize, offset: u32) -> Address {
-        self.in_arena(self.stack, (depth as u32 * STACK_SIZE + offset) as i16)
+        let stack = self.rare(Rare::Stack);
+        self.in_arena(stack, (depth as u32 * STACK_SIZE + offset) as i16)
     }
 
     /// Zeroes as much of a new frame as the function can read.

@@ -16,6 +16,7 @@ use cranelift_frontend::FunctionBuilder;
 use xdplane_maps::Operation;
 
 use super::function::{Form, Symbol};
+use super::parked::Rare;
 use super::runtime::{self, Session, Site};
 use super::translator::{MAPPED, Translator, Var};
 use crate::analysis::State;
@@ -53,8 +54,8 @@ fn signature(params: usize) -> Signature {
     signature
 }
 
-/// Fills `entry`, the first block of a target, which goes on to `packet`.
-pub(super) fn start_target(b: &mut FunctionBuilder<'_>, entry: Block, packet: Block) -> Inputs {
+/// Starts `entry`, the first block of a target.
+pub(super) fn start_target(b: &mut FunctionBuilder<'_>, entry: Block) -> Inputs {
     b.func.signature = signature(TARGET_PARAMS);
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
@@ -69,7 +70,6 @@ pub(super) fn start_target(b: &mut FunctionBuilder<'_>, entry: Block, packet: Bl
     ]
     .map(|offset| b.ins().load(I64, unchanging, session, offset as i32));
     let stack = b.ins().iadd(bottom, beneath);
-    b.ins().jump(packet, &[]);
     Inputs { arena, frame, session, worker, stack, tail_calls, beneath }
 }
 
@@ -87,7 +87,7 @@ impl Translator<'_> {
         let made = self.b.ins().iadd_imm_s(made, 1);
         let own = (depth as i64 + 1) * i64::from(STACK_SIZE);
         let beneath = self.b.ins().iadd_imm_s(self.beneath, own);
-        let args = [vec![self.frame, self.session, made, beneath], choice].concat();
+        let args = [vec![self.frame, self.rare(Rare::Session), made, beneath], choice].concat();
         if depth == 0 && self.form != Form::Batch {
             self.jump_to_target(callee, &args);
         } else {

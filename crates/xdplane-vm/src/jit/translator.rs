@@ -5,16 +5,17 @@ use std::mem::offset_of;
 
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, Function, InstBuilder, MemFlagsData, Signature, StackSlot, Value,
+    AbiParam, Block, Function, InstBuilder, MemFlagsData, SigRef, Signature, Value,
     condcodes::IntCC,
 };
 use cranelift_codegen::isa::TargetFrontendConfig;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
 
-use super::call::{Calling, words_on_stack};
+use super::call;
 use super::copies::Held;
 use super::function::Form;
-use super::plan::{MOST_FLUSHED, Plan};
+use super::parked::{Parked, Rare};
+use super::plan::Plan;
 use super::runtime::{Service, Session, Site};
 use super::scout::Route;
 use super::tail_call::{self, FAULTED, Inputs};
@@ -64,9 +65,9 @@ pub(super) struct Translator<'a> {
     pub arena: Value,
     /// The host address of the current [`Frame`].
     pub frame: Value,
+    /// For what is best moved out of the batch loop.
     pub worker: Value,
-    /// The arena address of the outermost stack frame.
-    pub stack: Value,
+    pub parked: Parked,
     /// The bytes of stack that the programs which made tail calls hold.
     pub beneath: Value,
     /// Ends a packet. Takes the verdict.
@@ -75,15 +76,13 @@ pub(super) struct Translator<'a> {
     pub abort: Block,
     /// Returns with a fault that the session describes.
     pub unwind: Block,
-    /// Room for a helper's arguments, or for a key.
-    pub args: StackSlot,
     /// What a store split into cells, so that a load of those same cells need not rebuild it.
     pub wholes: HashMap<Vec<(u32, Value)>, Value>,
     pub held: Held,
     /// Returns from a failed check. Takes the site and the pointer.
     fault: Block,
-    pub session: Value,
-    pub calling: Calling,
+    /// That of every call to Rust.
+    pub signature: SigRef,
     /// Only in a scout.
     pub route: Option<&'a Route>,
     variables: HashMap<Var, Variable>,
@@ -104,16 +103,18 @@ impl Translator<'_> {
         let [entry, packet, finish, abort, fault, unwind] = [(); 6].map(|()| b.create_block());
         let inputs = match form {
             Form::Batch => start_batch(&mut b, target, entry, packet),
-            Form::Target { .. } => tail_call::start_target(&mut b, entry, packet),
+            Form::Target { .. } => tail_call::start_target(&mut b, entry),
         };
-        let Inputs { arena, frame, session, worker, stack, tail_calls, beneath } = inputs;
+        let parked = Parked::new(&mut b, &inputs, form);
+        let first = b.block_params(entry)[1].into();
+        b.ins().jump(packet, (form == Form::Batch).then_some(&first));
+        let Inputs { arena, frame, worker, tail_calls, beneath, .. } = inputs;
 
         let is_wanted = |id| analysis.entry(id).is_some() && route.is_none_or(|it| it.passes(id));
         let ids = 0..analysis.graph.blocks.len();
         let mut translator = Translator {
             blocks: ids.map(|id| is_wanted(id).then(|| b.create_block())).collect(),
-            calling: Calling::new(&mut b, target.default_call_conv),
-            args: words_on_stack(&mut b, MOST_FLUSHED / 8),
+            signature: b.import_signature(call::signature(target.default_call_conv)),
             route,
             wholes: HashMap::new(),
             held: Held::default(),
@@ -125,13 +126,12 @@ impl Translator<'_> {
             arena,
             frame,
             worker,
-            stack,
+            parked,
             beneath,
             finish,
             abort,
             unwind,
             fault,
-            session,
         };
         translator.b.switch_to_block(packet);
         translator.set(Var::TailCalls, tail_calls);
@@ -150,13 +150,9 @@ impl Translator<'_> {
         self.b.set_cold_block(self.fault);
         self.b.switch_to_block(self.fault);
         // Leaving, rather than calling, spares the hot path from keeping registers for a call.
-        self.b.ins().store(MAPPED, site, self.session, offset_of!(Session<'_>, failed_site) as i32);
-        self.b.ins().store(
-            MAPPED,
-            pointer,
-            self.session,
-            offset_of!(Session<'_>, failed_pointer) as i32,
-        );
+        let session = self.rare(Rare::Session);
+        self.write((session, offset_of!(Session<'_>, failed_site) as i32), 8, site);
+        self.write((session, offset_of!(Session<'_>, failed_pointer) as i32), 8, pointer);
         self.b.ins().jump(self.unwind, &[]);
 
         self.b.set_cold_block(self.unwind);
@@ -248,7 +244,8 @@ impl Translator<'_> {
 
     /// A program's pointer to the lowest byte of a stack frame.
     pub(super) fn stack_pointer(&mut self, depth: usize) -> Value {
-        let start = self.b.ins().iadd_imm_s(self.stack, depth as i64 * i64::from(STACK_SIZE));
+        let stack = self.rare(Rare::Stack);
+        let start = self.b.ins().iadd_imm_s(stack, depth as i64 * i64::from(STACK_SIZE));
         self.b.ins().imul_imm_s(start, pointer::TAGGER as i64)
     }
 
@@ -299,14 +296,14 @@ impl Translator<'_> {
         if self.route.is_some() {
             return self.give_up();
         }
-        let site = self.site(site);
-        let result = self.call_host(service as usize, [self.session, self.frame, site, argument]);
+        let (site, session) = (self.site(site), self.rare(Rare::Session));
+        let result = self.call_host(service as usize, [session, self.frame, site, argument]);
         self.go_on_if(result, self.abort);
         result
     }
 }
 
-/// Fills `entry`, the first block of a batch loop, which goes on to `packet`.
+/// Starts `entry`, the first block of a batch loop.
 fn start_batch(
     b: &mut FunctionBuilder<'_>,
     target: TargetFrontendConfig,
@@ -318,10 +315,9 @@ fn start_batch(
     b.func.signature.returns = vec![AbiParam::new(I64)];
     b.append_block_params_for_function_params(entry);
     b.switch_to_block(entry);
-    let [arena, first, _, session, worker, stack] =
+    let [arena, _, _, session, worker, stack] =
         std::array::from_fn::<_, PARAMS, _>(|i| b.block_params(entry)[i]);
     let (frame, zero) = (b.append_block_param(packet, I64), b.ins().iconst(I64, 0));
-    b.ins().jump(packet, &[first.into()]);
     Inputs { arena, frame, session, worker, stack, tail_calls: zero, beneath: zero }
 }
 

@@ -73,7 +73,7 @@ impl Translator<'_> {
             }
             Inline::Hash(table, slab) | Inline::Lru(table, slab, _) => {
                 let key = self.words(state, site, key);
-                let hash = self.hash(&table.seeds, &key);
+                let hash = self.hash(&table, &key);
                 self.leave_hint(state, helper, &[hash], Some(miss));
                 let (link, addr) = self.find(&table, slab, &key, hash, exits);
                 if let (Inline::Lru(.., marks), None) = (inline, self.route) {

@@ -74,11 +74,12 @@ impl Translator<'_> {
         self.enter(marked);
     }
 
-    pub(super) fn hash(&mut self, seeds: &Seeds, key: &[Value]) -> Value {
-        let mut sum = self.constant(0);
-        for (pair, seeds) in key.chunks(2).zip(seeds.0) {
+    /// With constant seeds, a second lookup of the key would keep the first one's products alive.
+    pub(super) fn hash(&mut self, table: &Layout, key: &[Value]) -> Value {
+        let (mut sum, masks) = (self.constant(0), self.constant(table.masks as u64));
+        for (pair, seeds) in key.chunks(2).zip((16..).step_by(16)) {
             let [first, second] = [0, 1].map(|half| {
-                let seed = self.constant(seeds[half]);
+                let seed = self.read((masks, seeds + 8 * half as i32), 8);
                 pair.get(half).map_or(seed, |&word| self.b.ins().bxor(word, seed))
             });
             let product = self.fold(first, second);

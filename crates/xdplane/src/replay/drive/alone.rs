@@ -1,4 +1,4 @@
-//! One thread reads a chunk, runs it and shows it, while it is in that core's cache.
+//! One thread takes a chunk, runs it and shows it, while it is in that core's cache.
 
 use super::Sink;
 use crate::Result;

@@ -6,11 +6,11 @@ mod shares;
 mod steered;
 
 use std::sync::Arc;
-use std::thread::{Builder, Scope, ScopedJoinHandle};
+use std::thread::{self, Builder, Scope, ScopedJoinHandle};
 
 use xdplane_io::{Record, flow_hash};
 
-use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed};
+use super::feed::{Ahead, CaptureFeed, Chunk, Feed, GeneratorFeed};
 use super::input::Origin;
 use super::lane::{Lane, Ran};
 use super::monitor::Monitor;
@@ -31,7 +31,7 @@ pub(super) fn run(
     let lanes = engine.workers.iter_mut().map(|worker| Lane::new(worker, environment));
     let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
 
-    let mut feed: Box<dyn Feed> = match input.origin {
+    let mut feed: Box<dyn Feed + Send> = match input.origin {
         Origin::Capture(capture) => Box::new(CaptureFeed::new(*capture, input.passes, limit)),
         Origin::Generator { traffic, packets } => {
             let total = packets.saturating_mul(input.passes).min(limit);
@@ -45,11 +45,18 @@ pub(super) fn run(
     let [lane] = &mut lanes[..] else {
         return steered::run(environment, lanes, &mut *feed, sink, monitor);
     };
-    let chunk = Chunk::new(environment, &*feed)?;
-    let outcome = alone::run(lane, &mut *feed, chunk, sink.as_mut(), |tally, fraction_read| {
-        monitor.add(tally);
-        monitor.tick(fraction_read)
+    let mut run = |feed: &mut dyn Feed| {
+        let chunk = Chunk::new(environment, feed)?;
+        alone::run(lane, feed, chunk, sink.as_mut(), |tally, fraction_read| {
+            monitor.add(tally);
+            monitor.tick(fraction_read)
+        })
+    };
+    let has_second_core = || thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let overlapped = (feed.suits_reading_ahead() && has_second_core()).then(|| {
+        thread::scope(|scope| Some(run(&mut Ahead::start(scope, environment, &mut *feed)?)))
     });
+    let outcome = overlapped.flatten().unwrap_or_else(|| run(&mut *feed));
     monitor.add(lane.take_tally());
     outcome
 }

@@ -97,6 +97,11 @@ impl Feed for CaptureFeed {
         Ok(true)
     }
 
+    fn suits_reading_ahead(&self) -> bool {
+        const SHORTEST: u64 = 8 << 20;
+        self.recording.is_none() && self.capture.reader.file_len() >= Some(SHORTEST)
+    }
+
     fn fraction_read(&self) -> Option<f64> {
         let reader = &self.capture.reader;
         let of_this_pass = match self.recording {

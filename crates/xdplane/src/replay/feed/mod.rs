@@ -1,5 +1,6 @@
 //! Turns an input into chunks of packets in the arena, pass after pass, up to a limit.
 
+mod ahead;
 mod capture;
 mod generator;
 mod recording;
@@ -8,6 +9,7 @@ use xdplane_arena::Buffer;
 use xdplane_io::Record;
 use xdplane_vm::Environment;
 
+pub(super) use ahead::Ahead;
 pub(super) use capture::{Capture, CaptureFeed};
 pub(super) use generator::GeneratorFeed;
 
@@ -19,6 +21,11 @@ pub(super) trait Feed {
 
     /// Puts the next packets in `chunk`, or returns false at the end. A silent pipe gives none.
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool>;
+
+    /// Whether it is long, takes time to read, and never waits for a writer.
+    fn suits_reading_ahead(&self) -> bool {
+        false
+    }
 
     /// How much of the input has been read, from 0 to 1, where only the feed can tell.
     fn fraction_read(&self) -> Option<f64> {
