@@ -4,6 +4,7 @@
 
 use std::mem::offset_of;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::bench::{Looping, Pool};
@@ -92,12 +93,11 @@ impl Native {
 }
 
 impl Looping for Native {
-    fn run(&mut self, packets: Range<usize>) -> xdplane::Result<()> {
-        self.pool.run(packets, self.batch());
-        Ok(())
+    fn run(&mut self, packets: Range<usize>) -> xdplane::Result<Duration> {
+        Ok(self.pool.run(packets, self.batch()))
     }
 
-    fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<bool> {
+    fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<Option<Duration>> {
         Ok(self.pool.run_harness(packets))
     }
 

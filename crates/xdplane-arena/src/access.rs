@@ -87,8 +87,8 @@ impl Arena {
     #[inline]
     pub fn read(&self, addr: Addr, out: &mut [u8]) {
         let (words, rest) = out.as_chunks_mut();
-        for (word, offset) in words.iter_mut().zip((0..).step_by(8)) {
-            *word = self.load_word(addr.wrapping_add(offset)).to_le_bytes();
+        for (nth, word) in words.iter_mut().enumerate() {
+            *word = self.load_word(addr.wrapping_add(8 * nth as u32)).to_le_bytes();
         }
         // In pieces no wider than the program's stores are likely to have been.
         let mut at = addr.wrapping_add(8 * words.len() as u32);
@@ -102,46 +102,54 @@ impl Arena {
 
     /// Copies into the arena.
     pub fn write(&self, addr: Addr, bytes: &[u8]) {
-        for (offset, size) in pieces(addr, bytes.len() as u32) {
-            let piece = &bytes[offset as usize..][..size as usize];
-            let number = piece.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
-            self.store(addr.wrapping_add(offset), size, number);
-        }
+        self.fill(addr, bytes.len() as u32, |offset, size| {
+            let rest = &bytes[offset as usize..];
+            let short = || {
+                rest[..size as usize].iter().rev().fold(0, |it, &byte| it << 8 | u64::from(byte))
+            };
+            rest.first_chunk().map_or_else(short, |&word| u64::from_le_bytes(word))
+        });
     }
 
     /// Copies within the arena. The ranges may overlap.
     pub fn copy(&self, from: Addr, to: Addr, len: u32) {
-        let copy = |(offset, size): (u32, u32)| {
-            let from = from.wrapping_add(offset);
-            let piece = if size == 8 { self.load_word(from) } else { self.load(from, size) };
-            self.store(to.wrapping_add(offset), size, piece);
+        let piece = |offset: u32, size| match size {
+            8 => self.load_word(from.wrapping_add(offset)),
+            _ => self.load(from.wrapping_add(offset), size),
         };
         if to.wrapping_sub(from) < len {
-            (0..len).rev().map(|offset| (offset, 1)).for_each(copy);
-        } else if (to | len).is_multiple_of(8) {
-            (0..len / 8).map(|word| (8 * word, 8)).for_each(copy);
+            (0..len)
+                .rev()
+                .for_each(|offset| self.store(to.wrapping_add(offset), 1, piece(offset, 1)));
         } else {
-            pieces(to, len).for_each(copy);
+            self.fill(to, len, piece);
         }
     }
 
     /// Clears `len` bytes.
     #[inline]
     pub fn zero(&self, addr: Addr, len: u32) {
-        pieces(addr, len).for_each(|(offset, size)| self.store(addr.wrapping_add(offset), size, 0));
+        self.fill(addr, len, |_, _| 0);
     }
-}
 
-/// Splits `len` bytes at `addr` into the fewest aligned pieces, each an offset and a size.
-#[inline]
-fn pieces(addr: Addr, len: u32) -> impl Iterator<Item = (u32, u32)> {
-    let mut offset = 0;
-    std::iter::from_fn(move || {
-        let fits = (len - offset).checked_ilog2()?;
-        let size = 1 << fits.min(addr.wrapping_add(offset).trailing_zeros()).min(3);
-        offset += size;
-        Some((offset - size, size))
-    })
+    /// Stores `len` bytes in the fewest aligned pieces. `piece` gets each one's offset and size.
+    #[inline]
+    fn fill(&self, addr: Addr, len: u32, piece: impl Fn(u32, u32) -> u64) {
+        let mut offset = 0;
+        while let Some(fits) = (len - offset).checked_ilog2() {
+            let at = addr.wrapping_add(offset);
+            let size = 1 << fits.min(at.trailing_zeros()).min(3);
+            if size < 8 {
+                self.store(at, size, piece(offset, size));
+                offset += size;
+                continue;
+            }
+            for _ in 0..(len - offset) / 8 {
+                cell!(self, addr.wrapping_add(offset), AtomicU64).store(piece(offset, 8), Relaxed);
+                offset += 8;
+            }
+        }
+    }
 }
 
 #[cfg(test)]

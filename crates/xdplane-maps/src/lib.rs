@@ -75,6 +75,8 @@ pub mod update {
 pub enum Inline {
     /// The key is the slot, if it is below `max_entries`.
     Array(SlabLayout),
+    /// As `Array`, but the key is absent while its word, in the array at this host address, is 0.
+    Sparse(SlabLayout, usize),
     /// A hash table gives the slot.
     Hash(table::Layout, SlabLayout),
     /// As `Hash`, with the host address of the marks: one byte for each slot, which a hit sets to

@@ -13,7 +13,7 @@ use crate::hash::Hash;
 use crate::slab::Slab;
 use crate::sparse::Sparse;
 use crate::store::{Keys, Store};
-use crate::{CreateError, Definition, Destination, Errno, Kind, Source, Target, update};
+use crate::{CreateError, Definition, Destination, Errno, Inline, Kind, Source, Target, update};
 
 const MAX_QUEUE_SIZE: u32 = 16384;
 
@@ -103,6 +103,10 @@ impl Store for ByIndex {
 
     fn find(&self, key: &[u8]) -> Option<u32> {
         self.present.index(key).filter(|&index| self.present.get(index).is_some())
+    }
+
+    fn inline(&self) -> Option<Inline> {
+        Some(Inline::Sparse(self.slab.layout(), self.present.address()))
     }
 
     fn target(&self, key: u32) -> Target {

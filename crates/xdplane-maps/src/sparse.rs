@@ -23,6 +23,11 @@ impl Sparse {
         Ok(Self { words: Words::new(capacity.into())?, capacity, end: AtomicU32::new(0) })
     }
 
+    /// The host address of a word for each index, which is zero where it is absent.
+    pub(crate) fn address(&self) -> usize {
+        self.words.as_ptr().expose_provenance()
+    }
+
     /// The index that `key` names, present or not, if it is in range.
     #[inline]
     pub(crate) fn index(&self, key: &[u8]) -> Option<u32> {

@@ -164,11 +164,11 @@ impl Program {
             _ if cpu.watch.is_some() => self.interpret(cpu, frames, Watcher::default),
             Some(batch_loop) => {
                 body.prefetching(environment, cpu, frames, |cpu, frames| match batch_loop {
-                    BatchLoop::Own(code) if body.survey.is_plain => {
+                    BatchLoop::Own(code) if body.survey.settles_itself => {
                         cpu.start_batch();
                         code.run(0, body, (environment, None), cpu, frames);
                     }
-                    BatchLoop::Own(code) => self.run_own(code, cpu, frames),
+                    BatchLoop::Own(code) => self.run_filter(code, cpu, frames),
                     BatchLoop::Dispatched => self.run_dispatched(cpu, frames),
                 })
             }
@@ -177,7 +177,7 @@ impl Program {
     }
 
     #[inline(never)]
-    fn run_own(&self, code: &Executable, cpu: &mut Cpu, frames: &mut [Frame]) {
+    fn run_filter(&self, code: &Executable, cpu: &mut Cpu, frames: &mut [Frame]) {
         batch(self, self.body.survey.lingers, cpu, frames, |cpu, frames| {
             code.run(0, &self.body, (&self.environment, None), cpu, frames);
         });
@@ -268,12 +268,7 @@ fn batch(
     for (index, frame) in frames.iter_mut().enumerate() {
         let earlier = cpu.faults.len();
         run(cpu, std::slice::from_mut(frame));
-        let left_over = cpu.end_packet(index);
-        if let Some(fault) = cpu.faults.get_mut(earlier) {
-            fault.frame = index;
-        } else if let Some(fault) = left_over {
-            cpu.faults.push(fault);
-            frame.verdict = 0;
-        }
+        cpu.faults[earlier..].iter_mut().for_each(|fault| fault.frame = index);
+        cpu.settle(index, frame);
     }
 }

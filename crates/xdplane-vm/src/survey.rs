@@ -15,8 +15,9 @@ pub(crate) struct Survey {
     pub makes_tail_calls: bool,
     /// See `Helper::lingers`.
     pub lingers: bool,
-    /// An XDP program in which nothing lingers, so that a batch is just its loop.
-    pub is_plain: bool,
+    /// Its batch loop settles what lingers. That of a filter, or with tail calls, gets one packet
+    /// at a time instead.
+    pub settles_itself: bool,
     /// A filter reads what only a real socket knows for certain.
     pub reads_socket: bool,
     /// The first load from stack that nothing can have written.
@@ -63,7 +64,7 @@ impl Survey {
                 _ => {}
             }
         });
-        survey.is_plain = !survey.lingers && analysis.code.filters().is_none();
+        survey.settles_itself = !survey.makes_tail_calls && analysis.code.filters().is_none();
         if unsupported.is_empty() { Ok(survey) } else { Err(refusal(analysis.code, &unsupported)) }
     }
 }

@@ -9,6 +9,7 @@ mod helpers;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use rbpf::EbpfVmRaw;
@@ -128,12 +129,11 @@ impl<Program: FnMut(&mut Context) -> u32> Runner<Program> {
 }
 
 impl<Program: FnMut(&mut Context) -> u32> Looping for Unchecked<Program> {
-    fn run(&mut self, packets: Range<usize>) -> xdplane::Result<()> {
-        self.pool.run(packets, |first, frames| self.runner.batch(first, frames));
-        Ok(())
+    fn run(&mut self, packets: Range<usize>) -> xdplane::Result<Duration> {
+        Ok(self.pool.run(packets, |first, frames| self.runner.batch(first, frames)))
     }
 
-    fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<bool> {
+    fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<Option<Duration>> {
         Ok(self.pool.run_harness(packets))
     }
 

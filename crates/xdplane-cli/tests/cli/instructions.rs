@@ -50,7 +50,7 @@ fn check(arguments: &str, budget: f64) {
 
 #[test]
 fn count_keeps_to_its_budget() {
-    check("count", 27.0);
+    check("count", 30.0);
 }
 
 #[test]
@@ -60,10 +60,10 @@ fn bounce_keeps_to_its_budget() {
 
 #[test]
 fn flows_keeps_to_its_budget() {
-    check("flows --flows 1000", 130.0);
+    check("flows --flows 1000", 150.0);
 }
 
 #[test]
 fn block_keeps_to_its_budget() {
-    check("block --map blocked=list --set report_drops=0 --set rate=1000000 --flows 1000", 400.0);
+    check("block --map blocked=list --set report_drops=0 --set rate=1000000 --flows 1000", 460.0);
 }

@@ -1,5 +1,6 @@
 //! `bpf_trace_printk` and `bpf_trace_vprintk`.
 
+use std::iter::repeat_n;
 use std::net::Ipv4Addr;
 
 use super::Arg::{Bytes, BytesWithPointers, MaybeText, Number};
@@ -48,7 +49,7 @@ fn emit(machine: &mut Machine<'_>, format: u64, len: u32, arguments: &[u64]) -> 
 
 /// `None` if Linux would not take the format, or it wants more arguments than there are.
 fn expand(machine: &Machine<'_>, mut format: &[u8], arguments: &[u64]) -> Option<Vec<u8>> {
-    let (mut text, mut arguments) = (Vec::new(), arguments.iter());
+    let (mut text, mut arguments) = (Vec::with_capacity(MAX_TEXT), arguments.iter());
     while let Some((&byte, rest)) = format.split_first() {
         format = rest;
         if byte != b'%' || take_prefix(&mut format, b"%") {
@@ -98,12 +99,17 @@ impl Layout {
     /// `sign` is `None` for text, which is never padded with zeroes.
     fn write(self, sign: Option<&str>, body: &[u8], text: &mut Vec<u8>) {
         let prefix = sign.unwrap_or_default().as_bytes();
-        let padding = |byte| vec![byte; self.width.saturating_sub(prefix.len() + body.len())];
-        text.extend(match (self.left, self.zeroes && sign.is_some()) {
-            (true, _) => [prefix, body, &padding(b' ')].concat(),
-            (false, true) => [prefix, &padding(b'0'), body].concat(),
-            (false, false) => [&padding(b' '), prefix, body].concat(),
-        });
+        let padding = self.width.saturating_sub(prefix.len() + body.len());
+        let [before, zeroes, after] = match (self.left, self.zeroes && sign.is_some()) {
+            (true, _) => [0, 0, padding],
+            (false, true) => [0, padding, 0],
+            (false, false) => [padding, 0, 0],
+        };
+        text.extend(repeat_n(b' ', before));
+        text.extend(prefix);
+        text.extend(repeat_n(b'0', zeroes));
+        text.extend(body);
+        text.extend(repeat_n(b' ', after));
     }
 }
 

@@ -32,18 +32,27 @@ fn redirect(machine: &mut Machine<'_>, [index, flags, ..]: Args) -> Outcome {
 
 fn redirect_map(machine: &mut Machine<'_>, [handle, key, flags, ..]: Args) -> Outcome {
     let map = machine.map(handle, Operation::Redirect)?;
+    if !accepts(map, flags) {
+        return Ok(ABORTED);
+    }
+    let target = broadcast(handle as u32, flags).unwrap_or_else(|| map.target(key as u32));
+    machine.frame.target = target;
+    Ok(if target == Target::default() { flags & FALLBACK } else { REDIRECT })
+}
+
+pub(crate) fn accepts(map: &xdplane_maps::Map, flags: u64) -> bool {
     let allowed = match map.definition().kind {
         Kind::DEVMAP | Kind::DEVMAP_HASH => FALLBACK | BROADCAST | EXCLUDE_INGRESS,
         _ => FALLBACK,
     };
-    if flags & !allowed != 0 {
-        return Ok(ABORTED);
+    flags & !allowed == 0
+}
+
+/// The target, if the flags ask for all of a map's interfaces.
+pub(crate) fn broadcast(map: u32, flags: u64) -> Option<Target> {
+    match (flags & BROADCAST, flags & EXCLUDE_INGRESS) {
+        (0, _) => None,
+        (_, 0) => Some(Target::new(Destination::Broadcast(map))),
+        _ => Some(Target::new(Destination::BroadcastToOthers(map))),
     }
-    let target = match (flags & BROADCAST, flags & EXCLUDE_INGRESS) {
-        (0, _) => map.target(key as u32),
-        (_, 0) => Target::new(Destination::Broadcast(handle as u32)),
-        _ => Target::new(Destination::BroadcastToOthers(handle as u32)),
-    };
-    machine.frame.target = target;
-    Ok(if target == Target::default() { flags & FALLBACK } else { REDIRECT })
 }

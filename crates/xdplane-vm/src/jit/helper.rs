@@ -6,7 +6,7 @@ use cranelift_codegen::ir::Value;
 
 use super::lookup::Lookup;
 use super::runtime::{self, Site};
-use super::translator::Translator;
+use super::translator::{Translator, Var};
 use crate::Frame;
 use crate::analysis::{self, Access, Pointer, Region, State};
 use crate::helpers::{Args, Helper, Returns};
@@ -73,6 +73,10 @@ impl Translator<'_> {
         // Even bytes that it only writes: a helper that fails leaves them as they were.
         on_stack.iter().for_each(|(within, _)| self.flush(within));
 
+        if helper.lingers {
+            let yes = self.constant(1);
+            self.set(Var::Lingers, yes);
+        }
         let args = self.helper_arguments(state, helper);
         self.call(runtime::helper, site, args);
         let written = on_stack.iter().filter(|(_, touch)| *touch != Touch::Read);

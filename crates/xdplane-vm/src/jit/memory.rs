@@ -196,13 +196,12 @@ impl Translator<'_> {
     }
 
     fn context(&mut self, field: Field) -> Value {
-        let mut frame_field = |offset: usize| self.read((self.frame, offset as i32), 4);
         match field {
-            Field::Data => frame_field(offset_of!(Frame, data)),
-            Field::DataEnd => frame_field(offset_of!(Frame, end)),
+            Field::Data => self.frame_field(offset_of!(Frame, data)),
+            Field::DataEnd => self.frame_field(offset_of!(Frame, end)),
             Field::DataMeta => {
-                let [data, len] =
-                    [offset_of!(Frame, data), offset_of!(Frame, metadata)].map(frame_field);
+                let [data, len] = [offset_of!(Frame, data), offset_of!(Frame, metadata)]
+                    .map(|at| self.frame_field(at));
                 self.b.ins().isub(data, len)
             }
             Field::Image { offset, size } => {
@@ -215,8 +214,12 @@ impl Translator<'_> {
         }
     }
 
+    pub(super) fn frame_field(&mut self, offset: usize) -> Value {
+        self.read((self.frame, offset as i32), 4)
+    }
+
     fn in_image(&mut self, offset: u32) -> Address {
-        let image = self.read((self.frame, offset_of!(Frame, head) as i32), 4);
+        let image = self.frame_field(offset_of!(Frame, head));
         self.in_arena(image, offset as i16)
     }
 

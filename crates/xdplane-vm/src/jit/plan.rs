@@ -27,6 +27,8 @@ pub(super) struct Plan {
     pub size: usize,
     /// Whether something checks the tag of a pointer to a map value. If not, none is made.
     pub tags: bool,
+    /// Whether it must settle the packets for which it calls a helper that lingers.
+    pub settles: bool,
     /// Whether any span is resident.
     pub has_resident: bool,
     /// The used bytes of each instance's frame, in order.
@@ -53,6 +55,7 @@ struct Uses {
 impl Plan {
     pub(super) fn new(analysis: &Analysis<'_>) -> Self {
         let (mut plan, mut uses) = (Self::default(), Uses::default());
+        let mut makes_tail_calls = false;
         analysis.for_each(|_, op, state| {
             plan.size += 1;
             if let Some((place, touch)) = op.memory() {
@@ -60,6 +63,8 @@ impl Plan {
                 plan.tags |= matches!(access, Access::Value | Access::Unknown { .. });
                 uses.add(state, access, None);
             } else if let Op::Helper(helper) = op {
+                plan.settles |= helper.lingers;
+                makes_tail_calls |= helper.is_tail_call();
                 for arg in state.helper_accesses(helper) {
                     plan.tags |= matches!(arg.access, Access::Unknown { .. })
                         || !matches!(
@@ -78,6 +83,7 @@ impl Plan {
                 uses.add_span(id, 0..STACK_SIZE, Use::Resident);
             }
         }
+        plan.settles &= !makes_tail_calls && analysis.code.filters().is_none();
         plan.frames = uses.spans.into_iter().map(|(id, uses)| (id, partition(&uses))).collect();
         plan.has_resident = plan.frames.values().flatten().any(|span| span.resident);
         plan

@@ -9,7 +9,7 @@ use xdplane_maps::{Destination, Operation, Target};
 use super::translator::{MAPPED, Translator};
 use crate::Frame;
 use crate::analysis::State;
-use crate::helpers::redirect::{FALLBACK, REDIRECT, TO_INTERFACE, TO_MAP_ENTRY};
+use crate::helpers::redirect::{self, FALLBACK, REDIRECT, TO_INTERFACE, TO_MAP_ENTRY};
 use crate::helpers::{Helper, Name};
 
 impl Translator<'_> {
@@ -23,6 +23,12 @@ impl Translator<'_> {
             }
             Name::Numbered(TO_MAP_ENTRY) if state.reg(3).range().umax <= FALLBACK => {
                 (self.map_target(state, helper)?, Some(self.reg(state, 3)))
+            }
+            Name::Numbered(TO_MAP_ENTRY) => {
+                let (flags, index) = (state.reg(3).constant()?, state.map_shape(helper)?.1?);
+                let map = self.analysis.environment.map(index)?;
+                let is_valid = map.allows(Operation::Redirect) && redirect::accepts(map, flags);
+                (self.constant(redirect::broadcast(index, flags).filter(|_| is_valid)?.0), None)
             }
             _ => return None,
         };

@@ -101,15 +101,26 @@ impl<'a> Session<'a> {
     #[cold]
     pub(super) fn fail(&mut self, frame: &mut Frame) {
         frame.verdict = 0;
-        if self.failed_site.0 == Site::RECORDED.0 {
-            return;
+        if self.failed_site.0 != Site::RECORDED.0 {
+            self.record_failure(frame);
         }
+        if self.body.survey.settles_itself {
+            settle(self, frame, Site(0), 0);
+        }
+    }
+
+    fn record_failure(&mut self, frame: &mut Frame) {
         let (fuel, pointer) = (self.body_at(self.failed_site).fuel, self.failed_pointer);
         self.serve(frame, self.failed_site, |machine, op| {
             let (place, touch) = op.memory().ok_or(FaultKind::out_of_fuel(fuel))?;
             machine.resolve(pointer, place.size, touch)?;
             Err(FaultKind::forged(touch, place.size))
         });
+    }
+
+    #[inline]
+    fn index_of(&self, frame: &Frame) -> usize {
+        (std::ptr::from_ref(frame).addr() - self.first) / size_of::<Frame>()
     }
 
     #[inline]
@@ -124,7 +135,7 @@ impl<'a> Session<'a> {
         site: Site,
         work: impl FnOnce(&mut Machine<'_>, Op) -> Result<u64, FaultKind>,
     ) -> u64 {
-        let index = (std::ptr::from_mut(frame).addr() - self.first) / size_of::<Frame>();
+        let index = self.index_of(frame);
         let (body, (beneath, depth)) = (self.body_at(site), site.frames());
         let origin = body.origin(site.pc());
         self.cpu.frames_beneath = beneath;
@@ -150,6 +161,18 @@ pub(super) extern "C" fn resolve(
     })
 }
 
+/// Ends a packet that has its verdict, after a helper that lingers.
+pub(super) extern "C" fn settle(
+    session: &mut Session<'_>,
+    frame: &mut Frame,
+    _: Site,
+    _: u64,
+) -> u64 {
+    let index = session.index_of(frame);
+    session.cpu.settle(index, frame);
+    1
+}
+
 /// Runs a helper, and leaves its result in place of the first argument.
 ///
 /// # Safety
@@ -164,7 +187,9 @@ pub(super) unsafe extern "C" fn helper(
     let args = unsafe { &mut *std::ptr::with_exposed_provenance_mut::<Args>(args as usize) };
     session.serve(frame, site, |machine, op| {
         if let Op::Helper(helper) = op {
-            args[0] = (helper.run)(machine, *args)?;
+            // SAFETY: each is a reference. Word by word, since wider loads would wait for the stores.
+            let words = args.each_ref().map(|word| unsafe { std::ptr::read_volatile(word) });
+            args[0] = (helper.run)(machine, words)?;
         }
         Ok(1)
     })

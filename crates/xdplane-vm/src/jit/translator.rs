@@ -16,7 +16,7 @@ use super::copies::Held;
 use super::function::Form;
 use super::parked::{Parked, Rare};
 use super::plan::Plan;
-use super::runtime::{Service, Session, Site};
+use super::runtime::{self, Service, Session, Site};
 use super::scout::Route;
 use super::tail_call::{self, FAULTED, Inputs};
 use crate::Frame;
@@ -50,6 +50,8 @@ pub(super) enum Var {
         depth: usize,
     },
     Fuel,
+    /// Nonzero once the packet has called a helper that lingers.
+    Lingers,
     /// How many the packet has made.
     TailCalls,
 }
@@ -135,6 +137,8 @@ impl Translator<'_> {
         };
         translator.b.switch_to_block(packet);
         translator.set(Var::TailCalls, tail_calls);
+        let no = translator.constant(0);
+        translator.set(Var::Lingers, no);
         translator.program(fuel);
         translator.fault_paths();
         match form {
@@ -188,6 +192,9 @@ impl Translator<'_> {
         self.b.switch_to_block(self.finish);
         if self.route.is_none() {
             self.b.ins().store(MAPPED, verdict, self.frame, offset_of!(Frame, verdict) as i32);
+            if self.plan.settles {
+                self.settle();
+            }
         }
         let next = self.b.ins().iadd_imm_s(self.frame, size_of::<Frame>() as i64);
         let more = self.b.ins().icmp(IntCC::NotEqual, next, end);
@@ -195,6 +202,17 @@ impl Translator<'_> {
         self.b.ins().brif(more, packet, &[next.into()], done, &[]);
         self.b.switch_to_block(done);
         self.b.ins().return_(&[end]);
+    }
+
+    fn settle(&mut self) {
+        let (lingers, unsettled, settled) =
+            (self.get(Var::Lingers), self.cold_block(), self.b.create_block());
+        self.b.ins().brif(lingers, unsettled, &[], settled, &[]);
+        self.enter(unsettled);
+        let (session, service) = (self.rare(Rare::Session), runtime::settle as Service);
+        self.call_host(service as usize, [session, self.frame, lingers, lingers]);
+        self.b.ins().jump(settled, &[]);
+        self.enter(settled);
     }
 
     pub(super) fn constant(&mut self, number: u64) -> Value {

@@ -7,7 +7,7 @@ use xdplane_arena::{Addr, Block};
 use xdplane_maps::spin_lock;
 
 use super::events::Events;
-use super::{Arrival, Environment, Fault, FaultKind, Origin};
+use super::{Arrival, Environment, Fault, FaultKind, Frame, Origin};
 use crate::dispatch::Generation;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 use crate::prefetch::Prefetcher;
@@ -111,6 +111,16 @@ impl Cpu {
     pub(crate) fn record(&mut self, fault: Fault) {
         if fault.kind != FaultKind::RECORDED {
             self.faults.push(fault);
+        }
+    }
+
+    /// Ends a packet. Holding something is a fault, unless it already has one.
+    pub(crate) fn settle(&mut self, index: usize, frame: &mut Frame) {
+        if let Some(fault) = self.end_packet(index)
+            && self.faults.last().is_none_or(|last| last.frame != index)
+        {
+            self.faults.push(fault);
+            frame.verdict = 0;
         }
     }
 

@@ -31,6 +31,15 @@ impl<'a> Machine<'a> {
     /// Where the `size` bytes at `pointer` are, if they are real memory that may be touched.
     #[inline]
     pub(crate) fn memory(&self, pointer: u64, size: u32, touch: Touch) -> Result<Addr, FaultKind> {
+        // Most of what helpers are handed is in the caller's own frame.
+        let offset = pointer.wrapping_sub(pointer::to_start_of(self.cpu.stack_frame(self.depth)));
+        match offset.saturating_add(size.into()) <= STACK_SIZE.into() {
+            true => Ok(pointer as Addr),
+            false => self.any_memory(pointer, size, touch),
+        }
+    }
+
+    fn any_memory(&self, pointer: u64, size: u32, touch: Touch) -> Result<Addr, FaultKind> {
         let (target, offset, bounds) = self.target(pointer, touch);
         if size == 0 || bounds.contains(&offset) && i64::from(size) <= bounds.end - offset {
             Ok(pointer as Addr)

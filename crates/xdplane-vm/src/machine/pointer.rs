@@ -27,6 +27,7 @@ pub(crate) const SK_BUFF: u64 = CONTEXT + crate::filter::fields::SK_BUFF as u64;
 pub(crate) const TAGGER: u64 = 1 << 32 | 1;
 
 /// A pointer to the start of a map value or stack frame.
+#[inline]
 pub(crate) fn to_start_of(object: Addr) -> u64 {
     u64::from(object) * TAGGER
 }

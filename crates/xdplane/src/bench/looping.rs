@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use xdplane_kernel::Timer;
 
+use super::pool::timed;
 use super::{Layout, Pool};
 use crate::program::Program;
 use crate::{Engine, Error, Object, Result};
@@ -14,11 +15,11 @@ const STEP: usize = 4096;
 
 /// Something that runs a fixed list of packets, which go by their indices.
 pub trait Looping {
-    /// Runs these packets.
-    fn run(&mut self, packets: Range<usize>) -> Result<()>;
+    /// Runs these packets, and returns the time that took.
+    fn run(&mut self, packets: Range<usize>) -> Result<Duration>;
 
-    /// Does what [`run`](Self::run) does to supply the packets. False if that is nothing.
-    fn run_harness(&mut self, packets: Range<usize>) -> Result<bool>;
+    /// Times the part of that which is not the program's, if there is one.
+    fn run_harness(&mut self, packets: Range<usize>) -> Result<Option<Duration>>;
 
     /// Runs these packets, and gives each one's return code and bytes.
     fn results(&mut self, packets: Range<usize>) -> Result<Vec<(u32, Vec<u8>)>>;
@@ -53,10 +54,11 @@ impl Laps {
     /// Nanoseconds a packet, less the harness, over about one `turn`.
     pub fn sample(&mut self, looping: &mut dyn Looping, turn: Duration) -> Result<f64> {
         let whole = self.median(turn, |packets| looping.run(packets))?;
-        if !looping.run_harness(self.step())? {
+        if looping.run_harness(self.step())?.is_none() {
             return Ok(whole);
         }
-        let harness = self.median(turn / 2, |packets| looping.run_harness(packets).map(drop))?;
+        let harness =
+            self.median(turn / 2, |packets| Ok(looping.run_harness(packets)?.unwrap_or_default()))?;
         Ok((whole - harness).max(0.0))
     }
 
@@ -64,15 +66,12 @@ impl Laps {
     fn median(
         &mut self,
         turn: Duration,
-        mut run: impl FnMut(Range<usize>) -> Result<()>,
+        mut run: impl FnMut(Range<usize>) -> Result<Duration>,
     ) -> Result<f64> {
-        let (start, mut times, mut last) = (Instant::now(), Vec::new(), Duration::ZERO);
-        while last < turn || times.len() < 3 {
+        let (start, mut times) = (Instant::now(), Vec::new());
+        while start.elapsed() < turn || times.len() < 3 {
             let packets = self.step();
-            run(packets.clone())?;
-            let now = start.elapsed();
-            times.push((now - last).as_nanos() as f64 / packets.len() as f64);
-            last = now;
+            times.push(run(packets.clone())?.as_nanos() as f64 / packets.len() as f64);
         }
         let mut warm = times.split_off(times.len() / 3);
         warm.sort_by(f64::total_cmp);
@@ -119,21 +118,18 @@ impl EngineLoop {
 }
 
 impl Looping for EngineLoop {
-    fn run(&mut self, packets: Range<usize>) -> Result<()> {
+    fn run(&mut self, packets: Range<usize>) -> Result<Duration> {
         let worker = &mut self.engine.workers[0];
         match &mut self.supply {
-            Supply::Pool(pool) => pool.run(packets, |_, frames| _ = worker.run_frames(frames)),
-            Supply::Kernel(timer) => _ = timer.run(packets).map_err(Error::from_kernel)?,
+            Supply::Pool(pool) => Ok(pool.run(packets, |_, frames| _ = worker.run_frames(frames))),
+            Supply::Kernel(timer) => in_kernel(|| timer.run(packets).map(drop)),
         }
-        Ok(())
     }
 
-    fn run_harness(&mut self, packets: Range<usize>) -> Result<bool> {
+    fn run_harness(&mut self, packets: Range<usize>) -> Result<Option<Duration>> {
         match &mut self.supply {
             Supply::Pool(pool) => Ok(pool.run_harness(packets)),
-            Supply::Kernel(timer) => {
-                timer.run_harness(packets).map(|()| true).map_err(Error::from_kernel)
-            }
+            Supply::Kernel(timer) => in_kernel(|| timer.run_harness(packets)).map(Some),
         }
     }
 
@@ -149,4 +145,9 @@ impl Looping for EngineLoop {
             }
         }
     }
+}
+
+fn in_kernel(run: impl FnOnce() -> xdplane_kernel::Result<()>) -> Result<Duration> {
+    let (outcome, time) = timed(run);
+    outcome.map(|()| time).map_err(Error::from_kernel)
 }

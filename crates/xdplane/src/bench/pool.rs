@@ -1,6 +1,7 @@
 //! Packets in an engine's arena, to be run again and again.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use xdplane_arena::Block;
 use xdplane_vm::Frame;
@@ -63,28 +64,31 @@ impl Pool {
         &self.frames
     }
 
-    /// Hands out these packets in batches, each with the index of its first.
+    /// Hands out these packets in batches, each with the index of its first. Returns how long the
+    /// batches took, without the making of copies.
     #[inline]
-    pub fn run(&mut self, packets: Range<usize>, mut batch: impl FnMut(usize, &mut [Frame])) {
+    pub fn run(
+        &mut self,
+        packets: Range<usize>,
+        mut batch: impl FnMut(usize, &mut [Frame]),
+    ) -> Duration {
         let firsts = packets.clone().step_by(BATCH);
         let batches = firsts.zip(self.frames[packets].chunks_mut(BATCH));
         if self.layout != Layout::Copied {
-            return batches.for_each(|(first, frames)| batch(first, frames));
+            return timed(|| batches.for_each(|(first, frames)| batch(first, frames))).1;
         }
         let mut copies = [Frame::default(); BATCH];
-        for (first, originals) in batches {
+        let times = batches.map(|(first, originals)| {
             copy(&self.copies, originals, &mut copies);
-            batch(first, &mut copies[..originals.len()]);
-        }
+            timed(|| batch(first, &mut copies[..originals.len()])).1
+        });
+        times.sum()
     }
 
-    /// Makes the copies that [`run`](Self::run) would. False if it makes none.
-    pub fn run_harness(&mut self, packets: Range<usize>) -> bool {
-        let copies = self.layout == Layout::Copied;
-        if copies {
-            self.run(packets, |_, frames| _ = std::hint::black_box(frames));
-        }
-        copies
+    /// What [`run`](Self::run) would return for no work, if it reads the clock for each batch.
+    pub fn run_harness(&mut self, packets: Range<usize>) -> Option<Duration> {
+        let nothing = |_, frames: &mut [Frame]| _ = std::hint::black_box(frames);
+        (self.layout == Layout::Copied).then(|| self.run(packets, nothing))
     }
 
     /// As [`run`](Self::run), and gives each packet's return code and bytes.
@@ -112,8 +116,12 @@ impl Pool {
     }
 }
 
-/// Never inlined, so that it is the same code with a program and without.
-#[inline(never)]
+#[inline]
+pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = Instant::now();
+    (work(), start.elapsed())
+}
+
 fn copy((block, room): &(Block, u32), originals: &[Frame], copies: &mut [Frame]) {
     for ((original, copy), index) in originals.iter().zip(copies).zip(0..) {
         let head = block.start() + index * room;

@@ -48,7 +48,7 @@ fn every_pass_meets_the_packets_as_they_were_given() {
         let (mut looping, all) = (looping(&builder(&object), backend, &packets), 0..packets.len());
         assert!(looping.results(all.clone()).unwrap() == expected, "{backend}");
         looping.run(all.clone()).unwrap();
-        assert!(looping.run_harness(all.clone()).unwrap());
+        assert!(looping.run_harness(all.clone()).unwrap().is_some());
         looping.run(all).unwrap();
         assert_eq!(
             looping.engine.global("sum").unwrap(),

@@ -5,7 +5,7 @@ mod trie;
 
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC};
-use xdplane_maps::{Inline, SlabLayout};
+use xdplane_maps::{Inline, Map, Operation, SlabLayout};
 
 use super::memory::Address;
 use super::plan::MOST_FLUSHED;
@@ -43,7 +43,9 @@ impl Translator<'_> {
         let map =
             state.map_argument(helper, self.analysis.environment).filter(|_| helper.is_lookup())?;
         let key = Place { base: 2, offset: 0, size: map.definition().key_size };
-        let inline = map.inline().filter(|_| key.size as usize <= MOST_FLUSHED)?;
+        let inline = map
+            .inline()
+            .filter(|_| key.size as usize <= MOST_FLUSHED && map.allows(Operation::Lookup))?;
         let in_bounds = match state.access(key, Touch::Read) {
             Access::Slot(_) | Access::Global { .. } | Access::Proven { unless_null: false } => None,
             access => {
@@ -64,12 +66,18 @@ impl Translator<'_> {
             Inline::Array(slab) => {
                 let index = self.words(state, site, key);
                 if !state.index_is_in_bounds(map, self.analysis.environment) {
-                    let len = i64::from(map.definition().max_entries);
-                    let exists = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThan, index[0], len);
-                    self.go_on_if(exists, miss);
+                    self.go_on_if_index(map, index[0], miss);
                 }
                 self.leave_hint(state, helper, &index, None);
                 self.slot_address(slab, index[0])
+            }
+            Inline::Sparse(slab, present) => {
+                let index = self.words(state, site, key)[0];
+                self.go_on_if_index(map, index, miss);
+                let word = self.element(present, index, 8);
+                let is_present = self.shared_word((word, 0));
+                self.go_on_if(is_present, miss);
+                self.slot_address(slab, index)
             }
             Inline::Hash(table, slab) | Inline::Lru(table, slab, _) => {
                 let key = self.words(state, site, key);
@@ -99,6 +107,12 @@ impl Translator<'_> {
         let found = self.truncate(pointer, 32);
         self.b.ins().brif(found, hit, &[found.into()], miss, &[]);
         Some(Lookup { hit, addr: self.b.append_block_param(hit, I64), miss })
+    }
+
+    fn go_on_if_index(&mut self, map: &Map, index: Value, otherwise: Block) {
+        let len = i64::from(map.definition().max_entries);
+        let exists = self.b.ins().icmp_imm_u(IntCC::UnsignedLessThan, index, len);
+        self.go_on_if(exists, otherwise);
     }
 
     /// For a link or an entry's number, which is its slot plus one.

@@ -1,6 +1,8 @@
 //! Helpers whose usual case needs no call. Any other case goes to the helper itself, which defines
 //! the result.
 
+mod checksum;
+
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC, types::I64};
@@ -12,12 +14,13 @@ use super::translator::Translator;
 use crate::analysis::{Access, State};
 use crate::helpers::packet::ETHERNET_HEADER;
 use crate::helpers::{Helper, Name};
-use crate::isa::{AluOp, Place, Reg, Touch, mask};
+use crate::isa::{AluOp, Place, Reg, Touch};
 use crate::{Cpu, Frame};
 
 const RANDOM: u32 = 7;
 const CHECKSUM_DIFFERENCE: u32 = 28;
 const ADJUST_HEAD: u32 = 44;
+const ADJUST_TAIL: u32 = 65;
 const BUFFER_LENGTH: u32 = 188;
 const LOAD_BYTES: u32 = 189;
 const STORE_BYTES: u32 = 190;
@@ -46,6 +49,7 @@ impl Translator<'_> {
             CHECKSUM_DIFFERENCE => self.checksum_difference(call),
             _ if !self.has_context(state) => None,
             ADJUST_HEAD => Some(self.adjust_head(call)),
+            ADJUST_TAIL => Some(self.shorten(call)),
             BUFFER_LENGTH => Some(self.packet_size()),
             LOAD_BYTES => self.load_bytes(call),
             STORE_BYTES => self.store_bytes(call),
@@ -73,21 +77,11 @@ impl Translator<'_> {
         result
     }
 
-    fn frame_field(&mut self, offset: usize) -> Value {
-        self.read((self.frame, offset as i32), 4)
-    }
-
     fn adjust_head(&mut self, call: Call<'_>) -> Value {
-        let [data, end, metadata, head] = [
-            offset_of!(Frame, data),
-            offset_of!(Frame, end),
-            offset_of!(Frame, metadata),
-            offset_of!(Frame, head),
-        ]
-        .map(|offset| self.frame_field(offset));
-        let by = self.reg(call.state, 2);
-        let by = self.arithmetic(AluOp::SignExtend(32), by, by);
-        let new = self.b.ins().iadd(data, by);
+        let [data, end, _] = self.extent();
+        let [metadata, head] =
+            [offset_of!(Frame, metadata), offset_of!(Frame, head)].map(|at| self.frame_field(at));
+        let new = self.moved(call, data);
         let header_end = self.b.ins().iadd_imm_s(new, ETHERNET_HEADER);
         let conditions = [
             self.b.ins().icmp_imm_u(IntCC::Equal, metadata, 0),
@@ -99,18 +93,42 @@ impl Translator<'_> {
         })
     }
 
+    fn shorten(&mut self, call: Call<'_>) -> Value {
+        let [data, end, fragments] = self.extent();
+        let new = self.moved(call, end);
+        let header_end = self.b.ins().iadd_imm_s(data, ETHERNET_HEADER);
+        let conditions = [
+            self.b.ins().icmp_imm_u(IntCC::Equal, fragments, 0),
+            self.b.ins().icmp(IntCC::SignedLessThanOrEqual, new, end),
+            self.b.ins().icmp(IntCC::SignedGreaterThanOrEqual, new, header_end),
+        ];
+        self.usually(call, &conditions, |this| {
+            this.write((this.frame, offset_of!(Frame, end) as i32), 4, new);
+        })
+    }
+
+    /// `addr` plus the `int` in r2.
+    fn moved(&mut self, call: Call<'_>, addr: Value) -> Value {
+        let by = self.reg(call.state, 2);
+        let by = self.arithmetic(AluOp::SignExtend(32), by, by);
+        self.b.ins().iadd(addr, by)
+    }
+
+    /// The frame's `data`, `end` and `fragments`.
+    fn extent(&mut self) -> [Value; 3] {
+        [offset_of!(Frame, data), offset_of!(Frame, end), offset_of!(Frame, fragments)]
+            .map(|offset| self.frame_field(offset))
+    }
+
     fn packet_size(&mut self) -> Value {
-        let [data, end, fragments] =
-            [offset_of!(Frame, data), offset_of!(Frame, end), offset_of!(Frame, fragments)]
-                .map(|offset| self.frame_field(offset));
+        let [data, end, fragments] = self.extent();
         let linear = self.b.ins().isub(end, data);
         self.b.ins().iadd(linear, fragments)
     }
 
     /// A pointer to the offset in r2, and whether `len` bytes there are in the linear part.
     fn in_linear_part(&mut self, state: &State, len: u32) -> (Value, Value) {
-        let [data, end] =
-            [offset_of!(Frame, data), offset_of!(Frame, end)].map(|field| self.frame_field(field));
+        let [data, end, _] = self.extent();
         let offset = self.reg(state, 2);
         let offset = self.truncate(offset, 32);
         let start = self.b.ins().iadd(data, offset);
@@ -142,53 +160,6 @@ impl Translator<'_> {
                 this.write(address, (buffer.size - offset as u32).min(8), word);
             }
         }))
-    }
-
-    /// In the steps of `helpers::checksum`, which decide between the two zeroes.
-    fn checksum_difference(&mut self, call: Call<'_>) -> Option<Value> {
-        let [from, to] = [buffer(call.state, 1)?, buffer(call.state, 3)?];
-        if [from, to].iter().any(|&part| part.size > 0 && !is_certain(call.state, part)) {
-            return None;
-        }
-        let seed = self.reg(call.state, 5);
-        let seed = self.truncate(seed, 32);
-        let not = |this: &mut Self, sum| this.b.ins().bxor_imm_u(sum, mask(32) as i64);
-        let sum = match (from.size, to.size) {
-            (0, _) => self.sum(call, to, seed),
-            (_, 0) => {
-                let seed = not(self, seed);
-                let sum = self.sum(call, from, seed);
-                not(self, sum)
-            }
-            _ => {
-                let zero = self.constant(0);
-                let (added, removed) = (self.sum(call, to, seed), self.sum(call, from, zero));
-                let removed = not(self, removed);
-                let both = self.b.ins().iadd(added, removed);
-                self.add_carries(both, 32)
-            }
-        };
-        Some(self.add_carries(sum, 16))
-    }
-
-    fn sum(&mut self, call: Call<'_>, bytes: Place, seed: Value) -> Value {
-        let mut sum = seed;
-        // Headers are written in fields of up to 4 bytes, and a wider load would wait for those.
-        for offset in (0..bytes.size).step_by(4) {
-            let part = Place { offset: offset as i16, size: (bytes.size - offset).min(4), ..bytes };
-            let part = self.words(call.state, call.site, part)[0];
-            sum = self.b.ins().iadd(sum, part);
-        }
-        self.add_carries(sum, 32)
-    }
-
-    /// Folds a sum of up to twice `bits` bits to `bits`.
-    fn add_carries(&mut self, sum: Value, bits: u32) -> Value {
-        (0..2).fold(sum, |sum, _| {
-            let carries = self.b.ins().ushr_imm_u(sum, i64::from(bits));
-            let low = self.truncate(sum, bits);
-            self.b.ins().iadd(low, carries)
-        })
     }
 
     /// As [`Cpu::random`].
