@@ -16,7 +16,7 @@ impl Binary {
     /// Builds it if it is missing or stale.
     pub fn build() -> Result<Self> {
         let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--release", "-p", "xdplane-cli"]);
+        cargo.args(["build", "--release", "--workspace", "--bin", "xdplane"]);
         cargo.arg("--message-format=json-render-diagnostics");
         let messages =
             output(cargo.current_dir(env!("CARGO_MANIFEST_DIR")).stderr(Stdio::inherit()))?;
