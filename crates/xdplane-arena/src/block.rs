@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use crate::hints::{self, HUGE_PAGE, Pages};
 use crate::{Addr, Arena, Bounds, Error, GRANULE_SHIFT};
 
 /// Zeroed arena memory that any worker may touch, through [`Arena`]'s methods. Freed on drop.
@@ -48,11 +49,30 @@ impl Block {
         self.arena.mapping.advise_range(memmap2::Advice::HugePage, offset, len)
     }
 
+    /// Allocates `len` bytes that can later move to huge pages, if they are enough to. `None` unless
+    /// the arena has [room to spare](Arena::keep_free).
+    pub fn spare(arena: &Arc<Arena>, len: u64) -> Option<Self> {
+        let free = u64::from(arena.granules().free()) << GRANULE_SHIFT;
+        let spare = free.saturating_sub(arena.kept_free.load(Ordering::Relaxed));
+        if len > spare {
+            return None;
+        } else if !hints::deserves_huge_pages(len) {
+            return Self::new(arena, len).ok();
+        }
+        let block = Self::aligned(arena, len.next_multiple_of(HUGE_PAGE.into()), HUGE_PAGE).ok()?;
+        hints::advise(block.host_range(), Pages::Small);
+        Some(block)
+    }
+
     /// Moves to huge pages where the system has them, with the parts that are already in use.
     pub fn use_huge_pages(&self, touched: impl Iterator<Item = Range<Addr>>) {
         let host = |range: Range<Addr>| self.arena.at(range.start)..self.arena.at(range.end);
-        let all = self.granules.start << GRANULE_SHIFT..self.granules.end << GRANULE_SHIFT;
-        crate::hints::use_huge_pages(host(all), touched.map(host));
+        hints::use_huge_pages(self.host_range(), touched.map(host));
+    }
+
+    fn host_range(&self) -> Range<*mut u8> {
+        let at = |granule: u32| self.arena.at(granule << GRANULE_SHIFT);
+        at(self.granules.start)..at(self.granules.end)
     }
 
     /// The first byte's address.

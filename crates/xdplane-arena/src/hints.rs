@@ -1,11 +1,12 @@
 //! Advice to the processor and the system, which changes speed and never a result.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use crate::{Addr, Arena};
 
 /// The size of a huge page where ordinary ones have 4 KiB.
-pub const HUGE_PAGE: u32 = 2 << 20;
+pub(crate) const HUGE_PAGE: u32 = 2 << 20;
 
 /// Starts to bring the cache line at `address` in. Any address will do.
 #[inline(always)]
@@ -38,28 +39,51 @@ impl Arena {
     }
 }
 
-/// Asks for huge pages within `range`, which starts a page of an anonymous mapping of ours.
-#[cfg(target_os = "linux")]
-pub(crate) fn use_huge_pages(range: Range<*mut u8>, touched: impl Iterator<Item = Range<*mut u8>>) {
-    /// From Linux 6.1 on. An older one leaves the touched part to its background thread.
-    const COLLAPSE: libc::c_int = 25;
-    let advise = |Range { start, end }: Range<*mut u8>, advice| {
-        // SAFETY: neither advice changes what the memory holds. A refusal only costs speed.
-        unsafe { libc::madvise(start.cast(), end.addr().saturating_sub(start.addr()), advice) };
-    };
+/// Whether this many bytes in use are worth a huge page.
+pub fn deserves_huge_pages(bytes: u64) -> bool {
+    bytes >= u64::from(HUGE_PAGE / 4)
+}
+
+/// Moves `all`, of which `touched` are in use, to huge pages, unless the system has them off.
+pub(crate) fn use_huge_pages(all: Range<*mut u8>, touched: impl Iterator<Item = Range<*mut u8>>) {
     // Collapsing would override the administrator's choice.
-    let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
-    if !setting.is_ok_and(|setting| !setting.contains("[never]")) {
+    static ARE_ON: LazyLock<bool> = LazyLock::new(|| {
+        let setting = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+        setting.is_ok_and(|setting| !setting.contains("[never]"))
+    });
+    if !*ARE_ON {
         return;
     }
-    advise(range.clone(), libc::MADV_HUGEPAGE);
+    advise(all.clone(), Pages::Huge);
     let page = HUGE_PAGE as usize;
-    for part in touched {
+    // A longer part has been here before, and has grown on huge pages since.
+    for part in touched.filter(|part| part.end.addr() - part.start.addr() < 2 * page) {
         let start = part.start.map_addr(|start| start / page * page);
         let end = part.end.map_addr(|end| end.next_multiple_of(page));
-        advise(start.max(range.start)..end.min(range.end), COLLAPSE);
+        advise(start.max(all.start)..end.min(all.end), Pages::HugeAtOnce);
     }
 }
 
+pub(crate) enum Pages {
+    /// Even where the system would give a huge page for the first byte.
+    Small,
+    Huge,
+    /// From Linux 6.1 on. An older one leaves touched pages to its background thread.
+    HugeAtOnce,
+}
+
+/// `range` starts a page of an anonymous mapping of ours.
+#[cfg(target_os = "linux")]
+pub(crate) fn advise(Range { start, end }: Range<*mut u8>, pages: Pages) {
+    const COLLAPSE: libc::c_int = 25;
+    let advice = match pages {
+        Pages::Small => libc::MADV_NOHUGEPAGE,
+        Pages::Huge => libc::MADV_HUGEPAGE,
+        Pages::HugeAtOnce => COLLAPSE,
+    };
+    // SAFETY: none of these changes what the memory holds. A refusal only costs speed.
+    unsafe { libc::madvise(start.cast(), end.addr().saturating_sub(start.addr()), advice) };
+}
+
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn use_huge_pages(_: Range<*mut u8>, _: impl Iterator<Item = Range<*mut u8>>) {}
+pub(crate) fn advise(_: Range<*mut u8>, _: Pages) {}

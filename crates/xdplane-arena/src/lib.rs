@@ -15,14 +15,14 @@ mod granules;
 mod hints;
 mod words;
 
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
 pub use block::{Block, Buffer};
 use granules::Granules;
-pub use hints::{HUGE_PAGE, prefetch};
+pub use hints::{deserves_huge_pages, prefetch};
 pub use words::Words;
 
 /// A place in an arena.
@@ -88,6 +88,8 @@ pub struct Arena {
     /// stray access must be harmless without a signal handler.
     mapping: MmapRaw,
     granules: Mutex<Granules>,
+    /// The bytes that no spare block may take.
+    kept_free: AtomicU64,
 }
 
 impl Arena {
@@ -96,7 +98,15 @@ impl Arena {
         let mapping = reserve((BOUNDS_TABLE_SIZE + 2 * GUARD) as u64 + SIZE)?;
         // The last granule stays free, so that adding an offset to a valid address never wraps.
         let usable = NULL_ZONE >> GRANULE_SHIFT..(SIZE >> GRANULE_SHIFT) as u32 - 1;
-        Ok(Arc::new(Self { mapping, granules: Mutex::new(Granules::new(usable)) }))
+        let (granules, kept_free) =
+            (Mutex::new(Granules::new(usable)), AtomicU64::new(3 * SIZE / 4));
+        Ok(Arc::new(Self { mapping, granules, kept_free }))
+    }
+
+    /// Says how many bytes of values are to come, so that room taken only for speed never makes
+    /// them fail. [Spare blocks](Block::spare) leave that and a quarter of the arena, or three quarters.
+    pub fn keep_free(&self, bytes: u64) {
+        self.kept_free.fetch_max(bytes.saturating_add(SIZE / 4), Ordering::Relaxed);
     }
 
     /// The host address of [`Addr`] zero.

@@ -1,8 +1,8 @@
 //! Noticing when a map outgrows the processor's nearer caches.
 //!
-//! From then on it lives on huge pages, and its lookups may be worth prefetching.
+//! From then on its lookups may be worth prefetching, and its longer arrays move to huge pages.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::Definition;
@@ -33,27 +33,31 @@ impl Size {
 
 #[derive(Debug)]
 pub(crate) struct Growth {
-    /// The slot whose first use makes the map large, if it has so many.
-    threshold: Option<u32>,
-    is_large: AtomicBool,
+    /// The slot whose first use makes the map large.
+    threshold: u32,
+    can_be_large: bool,
+    /// The slot at which it is next looked at.
+    next: AtomicU32,
 }
 
 impl Growth {
     pub(crate) fn new(definition: &Definition) -> Self {
         let entry = u64::from(definition.key_size) + u64::from(definition.value_size) + OVERHEAD;
-        let threshold = Some((LARGE / entry) as u32).filter(|&slot| slot < definition.max_entries);
-        Self { threshold, is_large: AtomicBool::new(false) }
+        let threshold = (LARGE / entry).max(1) as u32;
+        Self { threshold, can_be_large: threshold < definition.max_entries, next: threshold.into() }
     }
 
-    /// True once. Slots are first used in rising order.
+    /// True as the map becomes large, and each time that it has doubled since.
     #[inline]
-    pub(crate) fn becomes_large_with(&self, slot: u32) -> bool {
-        self.threshold == Some(slot) && !self.is_large.swap(true, Relaxed)
+    pub(crate) fn has_grown_with(&self, slot: u32) -> bool {
+        let next = self.next.load(Relaxed);
+        slot >= next
+            && self.next.compare_exchange(next, next.saturating_mul(2), Relaxed, Relaxed).is_ok()
     }
 
     pub(crate) fn size(&self) -> Size {
-        match (self.threshold, self.is_large.load(Relaxed)) {
-            (None, _) => Size::Small,
+        match (self.can_be_large, self.next.load(Relaxed) > self.threshold) {
+            (false, _) => Size::Small,
             (_, false) => Size::StillSmall,
             (_, true) => Size::Large,
         }

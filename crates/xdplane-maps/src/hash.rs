@@ -31,7 +31,7 @@ impl Hash {
         let (table, slab) = match Slab::with_keys(arena, definition, slots, workers) {
             Some(slab) => (Table::beside(arena, slab.layout(), definition, workers)?, slab),
             None => {
-                let slab = Slab::new(arena, definition, slots, workers)?;
+                let slab = Slab::growing(arena, definition, slots, workers)?;
                 (Table::new(definition, workers)?, slab)
             }
         };
@@ -74,9 +74,9 @@ impl Hash {
                     self.slab.initialise(slot, value);
                     written(slot, old.is_some());
                 })?;
-                if self.growth.becomes_large_with(slot) {
-                    self.table.use_huge_pages();
-                    self.slab.use_huge_pages(slot + 1);
+                if self.growth.has_grown_with(slot) {
+                    self.table.grow();
+                    self.slab.grow_to(slot + 1);
                 }
                 Ok(())
             }

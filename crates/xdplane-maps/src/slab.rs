@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use xdplane_arena::{Addr, Arena, Block, HUGE_PAGE};
+use xdplane_arena::{Addr, Arena, Block, deserves_huge_pages};
 
 use crate::{CreateError, Definition, Errno, spin_lock};
 
 /// Two cache lines, since processors fetch them in pairs.
 const WORKER_ALIGNMENT: u64 = 128;
 const CACHE_LINE: u32 = 64;
-const MOST_BYTES_WITH_KEYS: u64 = 160 << 20;
 
 /// Where a new value comes from.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +58,25 @@ impl SlabLayout {
     }
 }
 
+/// The size of a slab that is yet to be allocated.
+#[derive(Clone, Copy)]
+struct Shape {
+    stride: u32,
+    one_copy: u64,
+    copies: u32,
+}
+
+impl Shape {
+    fn of(definition: &Definition, slots: u64, workers: u32, stride: u32) -> Self {
+        let one_copy = (slots * u64::from(stride)).next_multiple_of(WORKER_ALIGNMENT);
+        Self { stride, one_copy, copies: if definition.kind.is_per_cpu() { workers } else { 1 } }
+    }
+
+    fn len(self) -> u64 {
+        self.one_copy.saturating_mul(self.copies.into())
+    }
+}
+
 /// Each worker's copies lie together, so that workers share no cache line.
 #[derive(Debug)]
 pub(crate) struct Slab {
@@ -76,18 +94,28 @@ impl Slab {
         slots: u64,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        Self::spaced(
-            arena,
-            definition,
-            slots,
-            workers,
-            0,
-            definition.value_size.next_multiple_of(8),
-        )
+        let shape =
+            Shape::of(definition, slots, workers, definition.value_size.next_multiple_of(8));
+        Ok(Self::in_block(Block::new(arena, shape.len())?, shape, 0, definition))
     }
 
-    /// A slab with room for its key's words before each value, so that a lookup finds both in one
-    /// cache line. `None` where there is no one value, or it would take too much of the arena.
+    /// A slab that is used from its first slot on, and can [grow](Self::grow_to) onto huge pages.
+    pub(crate) fn growing(
+        arena: &Arc<Arena>,
+        definition: &Definition,
+        slots: u64,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
+        let shape =
+            Shape::of(definition, slots, workers, definition.value_size.next_multiple_of(8));
+        match Block::spare(arena, shape.len()) {
+            Some(block) => Ok(Self::in_block(block, shape, 0, definition)),
+            None => Self::new(arena, definition, slots, workers),
+        }
+    }
+
+    /// The same with room for its key's words before each value, so that a lookup finds both in one
+    /// cache line. `None` where there is no one value, or the arena has no room to spare.
     pub(crate) fn with_keys(
         arena: &Arc<Arena>,
         definition: &Definition,
@@ -96,38 +124,26 @@ impl Slab {
     ) -> Option<Self> {
         let key = definition.key_size.next_multiple_of(8);
         let both = key.checked_add(definition.value_size).filter(|&both| both <= 2 * CACHE_LINE)?;
-        let (stride, is_shared) =
-            (both.next_power_of_two(), workers == 1 || !definition.kind.is_per_cpu());
-        let suits = is_shared && slots * u64::from(stride) <= MOST_BYTES_WITH_KEYS;
-        suits.then(|| Self::spaced(arena, definition, slots, workers, key, stride).ok())?
+        let shape = Shape::of(definition, slots, workers, both.next_power_of_two());
+        let block = (shape.copies == 1).then(|| Block::spare(arena, shape.len()))??;
+        Some(Self::in_block(block, shape, key, definition))
     }
 
-    fn spaced(
-        arena: &Arc<Arena>,
-        definition: &Definition,
-        slots: u64,
-        workers: u32,
-        before_value: u32,
-        stride: u32,
-    ) -> Result<Self, CreateError> {
-        let value_size = definition.value_size;
-        let copies = if definition.kind.is_per_cpu() { workers } else { 1 };
-        let one_copy = (slots * u64::from(stride)).next_multiple_of(WORKER_ALIGNMENT);
-        let len = one_copy.saturating_mul(copies.into());
-        let whole_pages = len.checked_next_multiple_of(HUGE_PAGE.into());
-        let whole_pages = whole_pages.filter(|_| len >= u64::from(HUGE_PAGE / 4));
-        let aligned = whole_pages.and_then(|len| Block::aligned(arena, len, HUGE_PAGE).ok());
-        let block = aligned.map_or_else(|| Block::new(arena, len), Ok)?;
+    fn in_block(block: Block, shape: Shape, before_value: u32, definition: &Definition) -> Self {
+        let (Shape { stride, one_copy, copies }, start) = (shape, block.start() + before_value);
+        let Definition { value_size, spin_lock, .. } = *definition;
         block.set_bounds(definition.bounds());
         let worker_stride = if copies > 1 { one_copy as u32 } else { 0 };
-        let layout = SlabLayout { start: block.start() + before_value, stride, worker_stride };
-        Ok(Self { block, layout, value_size, copies, spin_lock: definition.spin_lock })
+        let layout = SlabLayout { start, stride, worker_stride };
+        Self { block, layout, value_size, copies, spin_lock }
     }
 
-    /// The first `touched` slots are in use.
-    pub(crate) fn use_huge_pages(&self, touched: u32) {
-        let part = |worker| self.address(0, worker)..self.address(touched, worker);
-        self.block.use_huge_pages((0..self.copies).map(part));
+    /// Moves to huge pages if the first `touched` slots, which are in use, deserve them.
+    pub(crate) fn grow_to(&self, touched: u32) {
+        if deserves_huge_pages(u64::from(touched) * u64::from(self.layout.stride)) {
+            let part = |worker| self.address(0, worker)..self.address(touched, worker);
+            self.block.use_huge_pages((0..self.copies).map(part));
+        }
     }
 
     /// `slot` need not exist.
@@ -139,9 +155,8 @@ impl Slab {
 
     /// Whether every copy of a value is all zeroes.
     pub(crate) fn is_zero(&self, slot: u32) -> bool {
-        let words = |worker| {
-            (0..self.layout.stride).step_by(8).map(move |at| self.address(slot, worker) + at)
-        };
+        let words =
+            |worker| (0..self.value_size).step_by(8).map(move |at| self.address(slot, worker) + at);
         (0..self.copies).flat_map(words).all(|word| self.block.arena().load(word, 8) == 0)
     }
 

@@ -33,6 +33,12 @@ impl Loader {
         shared: &BTreeMap<usize, crate::Map>,
     ) -> Self {
         let Environment { ref arena, workers, .. } = environment;
+        let bytes = |spec: &MapSpec| {
+            let copies = if Kind(spec.kind).is_per_cpu() { workers } else { 1 };
+            let stride = u64::from(spec.value_size).next_multiple_of(8);
+            stride.saturating_mul(u64::from(spec.max_entries) * u64::from(copies))
+        };
+        arena.keep_free(object.maps.iter().map(bytes).fold(0, u64::saturating_add));
         for (index, spec) in object.maps.iter().enumerate() {
             environment.add_map(match shared.get(&index).and_then(|map| map.0.vm()) {
                 Some(map) => Ok(Arc::clone(map)),

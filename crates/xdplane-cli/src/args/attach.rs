@@ -89,6 +89,7 @@ pub struct DetachArgs {
 
 #[derive(Args)]
 #[command(mut_group(TARGET, |group| group.required(false)))]
+#[command(mut_arg("only", |option| option.hide(true)), mut_arg("direction", |option| option.hide(true)))]
 pub struct StatusArgs {
     /// Go on to print the rates of each second
     #[arg(long)]

@@ -14,6 +14,7 @@ Examples:
 Exit codes: 0 same; 1 different, inconclusive, or a fault; 2 bad usage, bad input, or the system refused.";
 
 #[derive(Args)]
+#[command(mut_arg("workers", |option| option.hide(true)))]
 pub struct DiffArgs {
     /// FILE.o, FILE.o:FUNCTION, or a built-in
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]

@@ -40,7 +40,7 @@ pub struct MapRequest {
     #[command(subcommand)]
     pub operation: MapOperation,
 
-    /// Say what a field is where its C type does not, as in flows.key.sport=port (repeatable)
+    /// Say what a field is where its C type does not, as in flows.key.source_port=port (repeatable)
     #[arg(long, global = true, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
     pub map_type: Vec<(String, String)>,
 

@@ -19,7 +19,7 @@ pub struct MapTextArgs {
     #[arg(long, value_name = "NAME=FILE", value_parser = values::assignment)]
     map: Vec<(String, String)>,
 
-    /// Say what a field is where its C type does not, as in flows.key.sport=port (repeatable)
+    /// Say what a field is where its C type does not, as in flows.key.source_port=port (repeatable)
     #[arg(long, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
     map_type: Vec<(String, String)>,
 }

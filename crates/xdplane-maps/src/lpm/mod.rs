@@ -51,7 +51,7 @@ impl Lpm {
         let Definition { key_size, max_entries, .. } = *definition;
         // The spare lets an entry of a full trie be replaced.
         let slots = u64::from(max_entries) + 1;
-        let slab = Slab::new(arena, definition, slots, 1)?;
+        let slab = Slab::growing(arena, definition, slots, 1)?;
         let trie = Trie::new(key_size - LENGTH_SIZE, slots)?;
         let growth = Growth::new(definition);
         Ok(Self { trie, slab, max_entries, key_size, growth, writer: Mutex::default() })
@@ -105,9 +105,9 @@ impl Store for Lpm {
         if let Some(old) = old {
             entries.give_back(old);
         }
-        if self.growth.becomes_large_with(entry - 1) {
-            self.trie.use_huge_pages();
-            self.slab.use_huge_pages(entry);
+        if self.growth.has_grown_with(entry - 1) {
+            self.trie.grow_to(nodes.highest(), entry);
+            self.slab.grow_to(entry);
         }
         Ok(())
     }

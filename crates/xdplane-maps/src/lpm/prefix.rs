@@ -54,6 +54,10 @@ impl Records {
         Ok(Self { words: Words::new((u64::from(count) + 1) * record_words as u64)?, record_words })
     }
 
+    pub(super) fn grow_to(&self, count: u32) {
+        self.words.grow_to(count as usize * self.record_words);
+    }
+
     #[inline]
     pub(super) fn get(&self, number: u32) -> Record<'_> {
         Record(&self.words[number as usize * self.record_words..][..self.record_words])

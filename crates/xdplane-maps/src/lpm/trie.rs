@@ -89,13 +89,10 @@ impl Trie {
     /// Valid while the trie stays where it is.
     pub(super) fn layout(&self) -> TrieLayout {
         let [root, nodes, labels, entries] =
-            self.arrays().map(|it| it.as_ptr().expose_provenance());
+            [&self.root, &self.nodes, &self.labels.words, &self.entries.words]
+                .map(|it| it.as_ptr().expose_provenance());
         let version = std::ptr::from_ref(&self.version).expose_provenance();
         TrieLayout { version, root, root_bits: self.root_bits, nodes, labels, entries }
-    }
-
-    fn arrays(&self) -> [&Words; 4] {
-        [&self.root, &self.nodes, &self.labels.words, &self.entries.words]
     }
 
     #[inline]
@@ -109,9 +106,11 @@ impl Trie {
         Node { cells, start, end: start + STRIDE }
     }
 
-    /// It comes while the part of each array that is in use fits in one.
-    pub(super) fn use_huge_pages(&self) {
-        self.arrays().into_iter().for_each(|words| words.use_huge_pages(1));
+    /// Moves the arrays that deserve it to huge pages.
+    pub(super) fn grow_to(&self, nodes: u32, entries: u32) {
+        self.nodes.grow_to((nodes as usize) << STRIDE);
+        self.labels.grow_to(nodes);
+        self.entries.grow_to(entries);
     }
 
     /// Makes every reader that is under way start again.

@@ -146,9 +146,10 @@ impl Table {
         }
     }
 
-    pub(crate) fn use_huge_pages(&self) {
-        self.buckets.use_huge_pages(self.masks.current.load(Acquire) as usize + 1);
-        self.nodes.use_huge_pages((self.slots_used() as usize + 1) * self.node_words);
+    /// Moves the arrays that deserve it to huge pages.
+    pub(crate) fn grow(&self) {
+        self.buckets.grow_to(self.masks.current.load(Acquire) as usize + 1);
+        self.nodes.grow_to((self.slots_used() as usize + 1) * self.node_words);
     }
 
     pub(crate) fn len(&self) -> u32 {

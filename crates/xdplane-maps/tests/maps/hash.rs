@@ -111,3 +111,15 @@ fn readers_find_every_steady_key_while_writers_churn_and_the_table_doubles() {
     assert_eq!(map.keys().count() as u64, STEADY + CHURNED);
     assert!(map.keys().all(|key| map.read(&key).unwrap() == key[..8]));
 }
+
+#[test]
+fn room_taken_for_speed_leaves_room_for_the_values_to_come() {
+    let (table, array) = (
+        crate::definition(Kind::HASH, 40, 8, 2 << 20),
+        crate::definition(Kind::ARRAY, 4, 1 << 20, 3900),
+    );
+    let arena = xdplane_arena::Arena::new().unwrap();
+    arena.keep_free(3900 << 20);
+    let _tables = [(); 8].map(|()| xdplane_maps::Map::new(&arena, table.clone(), 1).unwrap());
+    assert_eq!(xdplane_maps::Map::new(&arena, array, 1).map(|map| map.len()).ok(), Some(3900));
+}

@@ -52,7 +52,9 @@ impl Attachment {
             let lost_before = counters::losses(&interface, &Losses::new());
             let Hook { link, mode, notes } = Hook::new(&program, &interface, mode)?;
             news.extend(notes);
-            news.extend(warnings::at_start(engine, &installed, &interface, mode));
+            let mut warnings = warnings::at_start(engine, &installed, &interface, mode);
+            warnings.retain(|warning| !news.contains(warning));
+            news.extend(warnings);
             ports.push(Port { link, interface, mode, lost_before, lost: Losses::new() });
         }
         pins::publish(&to_pin)?;
