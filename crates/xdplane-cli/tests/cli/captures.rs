@@ -157,3 +157,18 @@ fn an_empty_capture_is_done_at_once_however_often_it_loops() {
     assert_eq!(folder.summary("run count -r in.pcap --loop 1T")["protocols"], json!({}));
     folder.run("run flows -r in.pcap").exits(0).prints("0 packets").prints("0 flows");
 }
+
+/// From 8 MiB on, another thread reads ahead.
+#[test]
+fn a_long_capture_is_run_in_order_up_to_its_end_a_limit_or_a_cut() {
+    let folder = Folder::new();
+    folder.run("run pass --generate 9000 --size 1400 -w in.pcap").exits(0);
+    let whole = folder.read("in.pcap");
+    folder.run("run pass -r in.pcap -w out.pcap").exits(0);
+    assert!(folder.read("out.pcap") == whole);
+    assert_eq!(folder.summary("run count -r in.pcap -c 4321")["packets"], 4321);
+
+    folder.write("cut.pcap", &whole[..whole.len() - 100]);
+    folder.run("run pass -r cut.pcap -w kept.pcap").exits(2).says("9000");
+    assert_eq!(folder.capture("kept.pcap").len(), 8999);
+}

@@ -80,3 +80,21 @@ fn totals_are_exact_however_the_work_is_shared() {
     }
     assert_eq!(folder.summary("run drop --generate 1G -c 30001 --workers 64")["packets"], 30_001);
 }
+
+#[test]
+fn generated_flows_are_shared_out_evenly_and_alike_with_an_output() {
+    let folder = Folder::new();
+    let counts = |output: &str| {
+        let run = format!("run count --generate 50k --mix udp --workers 2 --dump-maps - {output}");
+        let values = folder.run(&run).exits(0).json()["maps"]["protocols"]["entries"][0].take();
+        let count = |worker: usize| {
+            u64::from_str_radix(values["values"][worker].as_str().unwrap(), 16)
+                .unwrap()
+                .swap_bytes()
+        };
+        [count(0), count(1)]
+    };
+    let [first, second] = counts("");
+    assert!(first + second == 50_000 && first.abs_diff(second) < 300, "{first} and {second}");
+    assert_eq!(counts("-w out.pcap"), [first, second]);
+}

@@ -29,6 +29,7 @@ mod monitor;
 mod pace;
 mod packet;
 mod report;
+mod steering;
 mod tally;
 mod traffic;
 mod writer;

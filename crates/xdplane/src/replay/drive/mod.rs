@@ -8,7 +8,7 @@ mod steered;
 use std::sync::Arc;
 use std::thread::{self, Builder, Scope, ScopedJoinHandle};
 
-use xdplane_io::{Record, flow_hash};
+use xdplane_io::Record;
 
 use super::feed::{Ahead, CaptureFeed, Chunk, Feed, GeneratorFeed};
 use super::input::Origin;
@@ -59,12 +59,6 @@ pub(super) fn run(
     let outcome = overlapped.flatten().unwrap_or_else(|| run(&mut *feed));
     monitor.add(lane.take_tally());
     outcome
-}
-
-/// Which of several workers gets this frame's flow.
-#[inline]
-pub(super) fn worker_for(frame: &[u8], workers: usize) -> usize {
-    ((u64::from(flow_hash(frame)) * workers as u64) >> 32) as usize
 }
 
 /// Whoever wants to see each packet.

@@ -12,12 +12,13 @@ use xdplane_io::Record;
 use xdplane_vm::Environment;
 
 use super::job::{Done, Job, Order, Reply, Runner};
-use super::{Sink, spawn, worker_for};
+use super::{Sink, spawn};
 use crate::Result;
 use crate::replay::feed::{Chunk, Feed};
 use crate::replay::lane::Lane;
 use crate::replay::monitor::Monitor;
 use crate::replay::pace::{Pace, TICK};
+use crate::replay::steering::Steering;
 
 /// Enough to keep the workers busy while the reader is at work, or a flow is bursty.
 const CHUNKS_IN_FLIGHT: usize = 8;
@@ -45,9 +46,17 @@ pub(super) fn run(
             threads.push(spawn(scope, worker, move || runner.serve(receiver))?);
             orders.push(sender);
         }
-        let in_flight = VecDeque::new();
-        let mut dispatch =
-            Dispatch { orders, replies, free, in_flight, retired: 0, clock: 0, spoils_packets };
+        let (in_flight, steering) = (VecDeque::new(), feed.steering(orders.len()));
+        let mut dispatch = Dispatch {
+            steering,
+            orders,
+            replies,
+            free,
+            in_flight,
+            retired: 0,
+            clock: 0,
+            spoils_packets,
+        };
         // A worker ends early only by a panic, which the scope passes on.
         let has_panicked = || threads.iter().any(|thread| thread.is_finished());
         dispatch.run(feed, sink, monitor, abandon, has_panicked)
@@ -76,7 +85,7 @@ impl Slot {
     }
 
     /// The clock is kept here, so that a packet sees the same time with any number of workers.
-    fn steer(&mut self, clock: &mut u64) {
+    fn steer(&mut self, steering: &Steering, clock: &mut u64) {
         self.jobs.iter_mut().for_each(Job::clear);
         self.routes.clear();
         let (buffer, shift) = (&self.chunk.buffer[..], self.chunk.shift);
@@ -84,7 +93,7 @@ impl Slot {
             if record.skip.is_none() {
                 *clock = shift.timestamp(record).max(*clock);
             }
-            let worker = worker_for(&buffer[record.range()], self.jobs.len());
+            let worker = steering.worker_for(&buffer[record.range()]);
             let records = &mut self.jobs[worker].records;
             self.routes.push((worker as u32, records.len() as u32));
             records.push(Record { number: shift.number(record), timestamp: *clock, ..*record });
@@ -102,6 +111,7 @@ impl Slot {
 }
 
 struct Dispatch {
+    steering: Steering,
     orders: Vec<Sender<Order>>,
     replies: Receiver<Reply>,
     free: Vec<Slot>,
@@ -152,7 +162,7 @@ impl Dispatch {
         if !feed.fill(slot.chunk_mut())? {
             return Ok(false);
         }
-        slot.steer(&mut self.clock);
+        slot.steer(&self.steering, &mut self.clock);
         let serial = self.retired + self.in_flight.len();
         for (job, orders) in slot.jobs.iter_mut().zip(&self.orders) {
             if !job.records.is_empty() {

@@ -9,7 +9,7 @@ use xdplane_io::{CHUNK_LEN, Source, Traffic};
 use super::recording::Recording;
 use super::{Chunk, Feed, Shift};
 use crate::Result;
-use crate::replay::drive::worker_for;
+use crate::replay::steering::Steering;
 
 pub(in crate::replay) struct GeneratorFeed {
     traffic: Traffic,
@@ -35,7 +35,8 @@ impl GeneratorFeed {
         let boundary = |worker: usize| (total * worker as u128 / workers as u128) as u64;
         let (positions, period) = match &self.period {
             Some(period) => {
-                let own = period.filter(|frame| worker_for(frame, workers) == worker);
+                let steering = self.steering(workers);
+                let own = period.filter(|frame| steering.worker_for(frame) == worker);
                 (if own.buffer_len() == 0 { 0..0 } else { self.positions.clone() }, Some(own))
             }
             None => (boundary(worker)..boundary(worker + 1), None),
@@ -52,6 +53,11 @@ impl GeneratorFeed {
 impl Feed for GeneratorFeed {
     fn buffer_len(&self) -> usize {
         self.period.as_ref().map_or(CHUNK_LEN, Recording::buffer_len)
+    }
+
+    fn steering(&self, workers: usize) -> Steering {
+        let balanced = |period: &Recording| Steering::balanced(period.frames(), workers);
+        self.period.as_ref().map_or(Steering::Equal(workers), balanced)
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {

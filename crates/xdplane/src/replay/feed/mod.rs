@@ -13,6 +13,7 @@ pub(super) use ahead::Ahead;
 pub(super) use capture::{Capture, CaptureFeed};
 pub(super) use generator::GeneratorFeed;
 
+use super::steering::Steering;
 use crate::{Error, Result};
 
 pub(super) trait Feed {
@@ -21,6 +22,10 @@ pub(super) trait Feed {
 
     /// Puts the next packets in `chunk`, or returns false at the end. A silent pipe gives none.
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool>;
+
+    fn steering(&self, workers: usize) -> Steering {
+        Steering::Equal(workers)
+    }
 
     /// Whether it is long, takes time to read, and never waits for a writer.
     fn suits_reading_ahead(&self) -> bool {

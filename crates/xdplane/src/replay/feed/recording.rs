@@ -30,6 +30,10 @@ impl Recording {
         true
     }
 
+    pub fn frames(&self) -> impl Iterator<Item = &[u8]> {
+        self.records.iter().map(|record| &self.bytes[record.range()])
+    }
+
     /// The packets that `wanted` chooses by their bytes.
     pub fn filter(&self, wanted: impl Fn(&[u8]) -> bool) -> Self {
         let mut part = Self::default();

@@ -1,0 +1,30 @@
+//! Which of several workers gets a flow: each has one range of the flows' hashes.
+
+use xdplane_io::flow_hash;
+
+pub(super) enum Steering {
+    /// The ranges are equal, for this many workers.
+    Equal(usize),
+    /// Where each range but the first starts.
+    Ranges(Vec<u32>),
+}
+
+impl Steering {
+    /// Gives each worker about as many of these frames. Equal ranges would give one of two workers
+    /// a twentieth more of a thousand flows, and the other would wait for it.
+    pub fn balanced<'a>(frames: impl Iterator<Item = &'a [u8]>, workers: usize) -> Self {
+        let mut hashes: Vec<_> = frames.map(flow_hash).collect();
+        hashes.sort_unstable();
+        let start = |worker| hashes.get(hashes.len() * worker / workers).copied();
+        Self::Ranges((1..workers).filter_map(start).collect())
+    }
+
+    #[inline]
+    pub fn worker_for(&self, frame: &[u8]) -> usize {
+        let hash = flow_hash(frame);
+        match self {
+            Self::Equal(workers) => ((u64::from(hash) * *workers as u64) >> 32) as usize,
+            Self::Ranges(starts) => starts.partition_point(|&start| start <= hash),
+        }
+    }
+}
