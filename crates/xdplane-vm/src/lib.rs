@@ -9,7 +9,7 @@
 //! | `analysis` | Works out what each register and stack slot can hold, and so which checks can go |
 //! | `jit` | Compiles the graph, with the batch loop around it |
 //! | `dispatch` | Links the code of programs that make tail calls, whenever an array changes |
-//! | `prefetch` | Fetches a batch's packets and map entries ahead of it, where that is faster |
+//! | `prefetch` | Fetches a batch's packets and map entries ahead of it, where `trials` finds that faster |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
 //! | `watch` | Follows the interpreter, for traces and coverage |
 //!
@@ -34,6 +34,7 @@ mod perf_map;
 mod prefetch;
 mod program;
 mod survey;
+mod trials;
 pub mod watch;
 
 pub use analysis::lint::{Concern, Mark};

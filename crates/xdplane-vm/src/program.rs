@@ -186,7 +186,9 @@ impl Program {
     fn run_dispatched(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
         let (body, environment) = (&*self.body, &*self.environment);
         let generation = environment.dispatcher.refresh(cpu.generation.take());
-        let (code, start) = generation.entry(body.id()).expect("an entry stays once it is added");
+        let (code, start) = generation
+            .entry(body.id(), cpu.trials.way.by_table)
+            .expect("an entry stays once it is added");
         batch(self, body.survey.lingers || generation.lingers, cpu, frames, |cpu, frames| {
             code.run(start, body, (environment, Some(&generation)), cpu, frames);
         });

@@ -12,6 +12,9 @@ use crate::{Environment, LoadError};
 pub(crate) struct Generation {
     /// None until the JIT has a program that makes tail calls.
     code: Option<Executable>,
+    /// If that has compare trees, the same programs in the same places without them. A tree is
+    /// faster while targets vary, and an indirect call while they do not.
+    by_table: Option<Executable>,
     /// Where each program's batch loop starts, by id.
     entries: Vec<Option<usize>>,
     /// Where each slot's program starts, by array and index.
@@ -47,14 +50,22 @@ impl Generation {
             let start = *starts.entry(id).or_insert_with(|| linker.place(id, function));
             generation.targets.insert(slot, start);
         }
+        if let Some(linker) = linker.without_trees(&generation.targets) {
+            generation.by_table = Some(linker.finish(&generation.targets, plan.most_bytes)?);
+        }
         generation.code = Some(linker.finish(&generation.targets, plan.most_bytes)?);
         Ok(generation)
     }
 
     /// The code, and where a program's batch loop starts in it.
     #[inline]
-    pub(crate) fn entry(&self, program: u32) -> Option<(&Executable, usize)> {
-        self.code.as_ref().zip(*self.entries.get(program as usize)?)
+    pub(crate) fn entry(&self, program: u32, by_table: bool) -> Option<(&Executable, usize)> {
+        let code = self.by_table.as_ref().filter(|_| by_table).or(self.code.as_ref());
+        code.zip(*self.entries.get(program as usize)?)
+    }
+
+    pub(crate) fn has_trees(&self) -> bool {
+        self.by_table.is_some()
     }
 
     /// The host address of a slot's program.

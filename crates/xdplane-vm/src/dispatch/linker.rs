@@ -10,6 +10,7 @@ use crate::{Environment, LoadError};
 /// Where each slot's program starts, by array and index.
 type Targets = BTreeMap<(u32, u32), usize>;
 
+#[derive(Clone)]
 pub(super) struct Linker<'a> {
     environment: &'a Environment,
     strategy: Strategy,
@@ -39,6 +40,18 @@ impl<'a> Linker<'a> {
         let moved = |hole: &Hole| Hole { offset: start + hole.offset, ..*hole };
         self.holes.extend(function.holes.iter().map(moved));
         start
+    }
+
+    /// A copy that makes indirect calls, if this one would make a tree.
+    pub fn without_trees(&self, targets: &Targets) -> Option<Self> {
+        let gets_tree = |hole: &Hole| match hole.symbol {
+            Symbol::Choice(array) => {
+                (2..=x86::TREE_LIMIT).contains(&filled(array, targets).count())
+            }
+            _ => false,
+        };
+        let has_tree = self.strategy == Strategy::Engine && self.holes.iter().any(gets_tree);
+        has_tree.then(|| Self { strategy: Strategy::Indirect, ..self.clone() })
     }
 
     pub fn finish(mut self, targets: &Targets, most_bytes: usize) -> Result<Executable, LoadError> {

@@ -4,7 +4,7 @@
 
 /// Up to this many filled slots are told apart by comparing, in code that fits one cache line.
 /// docs/architecture.md says how the limit and the tree's shape were chosen.
-const TREE_LIMIT: usize = 6;
+pub(super) const TREE_LIMIT: usize = 6;
 
 const CALL: u8 = 0xe8;
 const JUMP: &[u8] = &[0xe9];
@@ -27,7 +27,8 @@ const RETPOLINE: &[u8] = &[
 /// How a variable target is reached. All but the default exist to be measured against it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
-    /// For a few targets a one-sided tree, which is `Linear`. For more, `Indirect`.
+    /// For a few targets a one-sided tree, which is `Linear`. For more, or where trials find it
+    /// faster, `Indirect`.
     #[default]
     Engine,
     /// A return to the address, which the processor always mispredicts.

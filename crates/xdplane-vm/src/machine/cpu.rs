@@ -9,8 +9,9 @@ use xdplane_maps::spin_lock;
 use super::events::Events;
 use super::{Arrival, Environment, Fault, FaultKind, Frame, Origin};
 use crate::dispatch::Generation;
+use crate::jit::Hints;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
-use crate::prefetch::Prefetcher;
+use crate::trials::Trials;
 use crate::watch::Watch;
 
 /// One worker's own state.
@@ -30,7 +31,9 @@ pub struct Cpu {
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     pub(crate) random: u64,
-    pub(crate) prefetcher: Prefetcher,
+    pub(crate) trials: Trials,
+    /// Made when a scout first runs.
+    pub(crate) hints: Option<Box<Hints>>,
     /// Where the next batch comes from.
     pub arrival: Arrival,
     /// Where a filter runs.
@@ -65,7 +68,8 @@ impl Cpu {
             lock: None,
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
-            prefetcher: Prefetcher::default(),
+            trials: Trials::default(),
+            hints: None,
             arrival: Arrival::default(),
             filter: Default::default(),
             faults: Vec::new(),
