@@ -103,7 +103,7 @@ mod tests {
 
     /// How many of 20,000 batches go each way, where the ways take these times.
     fn shares<const WAYS: usize>(trials: &mut Trials, times: [f32; WAYS]) -> [u32; WAYS] {
-        let (ways, mut shares) = (|| Way::all(WAYS % 3 == 0, WAYS > 3), [0; WAYS]);
+        let (ways, mut shares) = (|| Way::all(WAYS.is_multiple_of(3), WAYS > 3), [0; WAYS]);
         for batch in 0..20_000 {
             let is_trial = !trials.next_is_plain() && trials.next(ways);
             let way = ways().position(|way| way == trials.way).unwrap();
