@@ -73,7 +73,7 @@ pub(super) fn join_tap(tun: impl AsFd, name: &RawName, more_flags: c_int) -> io:
     request.ifr_ifru.ifru_flags = flags as i16;
     // SAFETY: this ioctl reads and writes one `ifreq`.
     check(unsafe { libc::ioctl(tun.as_fd().as_raw_fd(), libc::TUNSETIFF, &mut request) })?;
-    Ok(request.ifr_name.map(|byte| byte as u8))
+    Ok(request.ifr_name.map(|byte| byte.to_ne_bytes()[0]))
 }
 
 /// Runs an ethtool command whose structure starts with `words`.
