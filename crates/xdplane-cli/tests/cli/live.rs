@@ -5,6 +5,7 @@ use std::process::Child;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
+use xdplane::live::Plane;
 use xdplane_testkit::net::{Net, PATIENCE, Udp, V0, wait_until};
 use xdplane_testkit::tool;
 
@@ -35,8 +36,12 @@ impl Started {
         Run::finish(self.0.take().unwrap())
     }
 
-    pub fn stop(self, signal: Signal) -> Run {
+    fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
+    }
+
+    pub fn stop(self, signal: Signal) -> Run {
+        self.signal(signal);
         self.end()
     }
 }
@@ -259,6 +264,38 @@ fn captures_and_generated_packets_can_be_sent() {
         .exits(0)
         .prints("5 packets sent");
     assert_eq!(peer.take(5), numbers((0..10).step_by(2)));
+}
+
+#[test]
+fn a_busy_new_queue_holds_up_no_other_and_is_bound_once_it_is_free() {
+    let (Some(net), folder) = (silent(3), Folder::new()) else { return };
+    net.peer.output("ethtool -L p0 rx 1 tx 1");
+    net.host.output("ethtool -L v0 rx 1 tx 1");
+    let host = net.host.receiver("v0");
+    let mut run = Started::new(&net, &folder, "run drop -i v0 --backend jit --pass host --json");
+    // So that another socket gets to a new queue first.
+    run.signal(Signal::STOP);
+    net.host.output("ethtool -L v0 rx 3 tx 3");
+    net.peer.output("ethtool -L p0 rx 3 tx 3");
+    net.peer.wait_for_link("p0");
+    let other = net.host.run(|| {
+        let plane = Plane::builder().interface("v0").ring_size(64).open().unwrap();
+        (plane.socket("v0", 1).send_only().bind().unwrap(), plane)
+    });
+    run.signal(Signal::CONT);
+    assert!(run.wait_for("queue 1: cannot bind").contains("already exists"));
+    net.peer.sender("p0").on_queue(1).send_all(numbers(0..10));
+    net.peer.sender("p0").on_queue(2).send_all(numbers(0..20));
+
+    drop(other);
+    assert!(run.wait_for("the program runs on all").contains("3 queues"));
+    net.peer.sender("p0").on_queue(1).send_all(numbers(0..40));
+    let summary = run.stop(Signal::INT).exits(0).json();
+    assert_eq!(
+        (&summary["packets"], &summary["lost"]),
+        (&json!(60), &json!({"unbound_queue": 10}))
+    );
+    assert!(host.drain().is_empty());
 }
 
 #[test]

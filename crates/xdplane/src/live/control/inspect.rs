@@ -60,6 +60,7 @@ impl Control {
             self.publish_state(side);
             self.follow(side, old, state);
         }
+        self.follow_queues(side, old.queues);
         let interface = &self.interfaces[side];
         if interface.device.feed().is_none() && !interface.sockets.is_empty() {
             match self.feed_sockets_again(side) {
@@ -121,21 +122,31 @@ impl Control {
                  and counted as too_long. Start again, so that they can span frames"
             ));
         }
-        if new.queues <= old.queues {
-            return;
-        }
-        let queues = new.queues;
-        if self.interfaces[side].program.is_none() {
+    }
+
+    /// A queue that cannot be bound is tried again at each look, and reported only the first time.
+    fn follow_queues(&mut self, side: usize, old_queues: u32) {
+        let interface = &mut self.interfaces[side];
+        let (queues, lacked) = (interface.state.queues, mem::take(&mut interface.lacks_queues));
+        let (has_grown, has_program) = (queues > old_queues, interface.program.is_some());
+        if has_program && (has_grown || lacked) {
+            let outcome = self.steer_available(side);
+            self.interfaces[side].lacks_queues = outcome.is_err();
+            match outcome {
+                Ok(()) => self.notify(
+                    side,
+                    format_args!("it now has {queues} queues, and the program runs on all"),
+                ),
+                Err(error) if has_grown => self.notify(side, format_args!(
+                    "it now has {queues} queues, and until a new one can be bound its packets are \
+                     dropped and counted as unbound_queue: {error}"
+                )),
+                Err(_) => {}
+            }
+        } else if has_grown {
             let text =
                 format!("it now has {queues} queues; each feeds the host until it has a socket");
-            return self.notify(side, text);
-        }
-        match self.steer_all(side) {
-            Ok(()) => self.notify(side, format_args!("it now has {queues} queues, and the program runs on all")),
-            Err(error) => self.notify(side, format_args!(
-                "it now has {queues} queues, and packets on the new ones are dropped and counted as \
-                 unbound_queue: {error}"
-            )),
+            self.notify(side, text);
         }
     }
 

@@ -124,7 +124,7 @@ impl Control {
             .try_for_each(|queue| self.open_queue(side, queue).map(drop))
     }
 
-    pub(super) fn steer_all(&mut self, side: usize) -> Result<()> {
+    fn steer_all(&mut self, side: usize) -> Result<()> {
         // All first, so that frames are shared out among all.
         self.open_all(side)?;
         (0..self.interfaces[side].state.queues).try_for_each(|queue| self.steer(side, queue))

@@ -2,15 +2,21 @@
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Control, Interface};
 use crate::Result;
+use crate::live::device::RELEASE_TIME;
 use crate::live::lane::Exit;
 
 impl Control {
     /// Binds a queue unless that has been done, and returns its place in its lane. It stays bound
     /// for as long as the plane, since the kernel gives no frames back from a closed socket.
     pub(super) fn open_queue(&mut self, side: usize, queue: u32) -> Result<usize> {
+        self.open_within(side, queue, RELEASE_TIME)
+    }
+
+    fn open_within(&mut self, side: usize, queue: u32, patience: Duration) -> Result<usize> {
         let lane = Arc::clone(self.lane_of(queue));
         let (found, umem) = {
             let lane = lane.lock();
@@ -20,7 +26,7 @@ impl Control {
             return Ok(at);
         }
         let Interface { device, multi_buffer, .. } = &mut self.interfaces[side];
-        let port = device.open(queue, &umem, *multi_buffer, &self.common.settings)?;
+        let port = device.open(queue, &umem, *multi_buffer, &self.common.settings, patience)?;
         Ok(lane.lock().add_queue(side, queue, port))
     }
 
@@ -55,6 +61,16 @@ impl Control {
         }
         self.wake_workers();
         steered
+    }
+
+    /// Steers every queue that can be bound at once, and fails if any cannot.
+    pub(super) fn steer_available(&mut self, side: usize) -> Result<()> {
+        // All are bound first, so that frames are shared out among all.
+        let opened: Vec<_> = (0..self.interfaces[side].state.queues)
+            .map(|queue| self.open_within(side, queue, Duration::ZERO).map(|_| queue))
+            .collect();
+        let steered: Vec<_> = opened.into_iter().map(|queue| self.steer(side, queue?)).collect();
+        steered.into_iter().collect()
     }
 
     /// Gives a queue back to the host. A program still sees to what has arrived.

@@ -7,6 +7,7 @@ mod refusals;
 use std::fmt::Debug;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use xdplane_io::port::{Port, Umem};
 
@@ -14,6 +15,9 @@ use super::builder::Settings;
 use super::lane::Host;
 use crate::Result;
 use crate::attach::Mode;
+
+/// Linux frees a closed socket's queue and its locked memory in the background.
+pub(super) const RELEASE_TIME: Duration = Duration::from_secs(3);
 
 /// What may change about an interface while it is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,12 +58,14 @@ pub(super) trait Device: Send + Debug {
     /// `None` once it has been deleted.
     fn state(&mut self) -> Result<Option<State>>;
 
+    /// Waits up to `patience` for a queue, or locked memory, that is still in use.
     fn open(
         &mut self,
         queue: u32,
         umem: &Arc<Umem>,
         multi_buffer: bool,
         settings: &Settings,
+        patience: Duration,
     ) -> Result<Box<dyn Port>>;
 
     /// Gets ready to steer queues. `alone` is for a program, which must see every packet.

@@ -12,14 +12,12 @@ use xdplane_io::port::{Binding, Port, Umem, Xsk};
 use xdplane_kernel::{Origin, Steering};
 
 use super::refusals::{cannot_bind, from_kernel, kind_of, system};
-use super::{Device, Feed, State};
+use super::{Device, Feed, RELEASE_TIME, State};
 use crate::attach::{Interface, Mode, Occupant};
 use crate::live::builder::Settings;
 use crate::live::lane::Host;
 use crate::{Error, ErrorKind, Result};
 
-/// Linux frees a closed socket's queue and its locked memory in the background.
-const RELEASE_TIME: Duration = Duration::from_secs(3);
 const RETRY_AFTER: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
@@ -151,6 +149,7 @@ impl Device for Real {
         umem: &Arc<Umem>,
         multi_buffer: bool,
         settings: &Settings,
+        patience: Duration,
     ) -> Result<Box<dyn Port>> {
         self.check_namespace()?;
         // Generic XDP has no zero-copy, and a device cannot write a frame that crosses pages.
@@ -166,7 +165,7 @@ impl Device for Real {
             unaligned: settings.unaligned,
             busy_poll: settings.busy_poll,
         };
-        let deadline = Instant::now() + RELEASE_TIME;
+        let deadline = Instant::now() + patience;
         loop {
             match Xsk::bind(umem, binding) {
                 Ok(socket) => return Ok(Box::new(socket)),

@@ -2,6 +2,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
+use std::time::Duration;
 
 use xdplane_io::port::memory::MemoryPort;
 use xdplane_io::port::{Port, Umem};
@@ -55,6 +56,7 @@ impl Device for InMemory {
         umem: &Arc<Umem>,
         multi_buffer: bool,
         settings: &Settings,
+        _: Duration,
     ) -> Result<Box<dyn Port>> {
         Ok(Box::new(MemoryPort::new(
             self.interface.wire(queue),
