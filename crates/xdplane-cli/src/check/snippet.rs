@@ -71,7 +71,7 @@ fn excerpt(marked: &[Marked<'_>]) -> Excerpt {
             let gap = source.line - line.unwrap_or(source.line);
             text.extend((0..gap).map(|skipped| if skipped == 0 { "\n" } else { "...\n" }));
             (start, line) = (text.len(), Some(source.line));
-            text.push_str(&source_text(&source.text));
+            text.push_str(&indented(&source.text));
         }
         let Range { start: from, end } = statement(source);
         let label = Some(harmless(label)).filter(|label| !label.is_empty());
@@ -81,12 +81,18 @@ fn excerpt(marked: &[Marked<'_>]) -> Excerpt {
     Snippet::source(text + "\n").path(path).line_start(first.line as usize).annotations(annotations)
 }
 
+/// Leading tabs are left for the renderer to widen, so that its heading has the source's column.
+fn indented(line: &str) -> String {
+    let (tabs, rest) = line.split_at(line.len() - line.trim_start_matches('\t').len());
+    tabs.to_owned() + &source_text(rest)
+}
+
 /// The bytes to underline in the line as it is shown: the name at the column, or all of it.
 fn statement(source: &SourceLine) -> Range<usize> {
-    let shown = source_text(&source.text);
+    let shown = indented(&source.text);
     let whole = shown.len() - shown.trim_start().len()..shown.len();
     let before = (source.column as usize).checked_sub(1).and_then(|at| source.text.get(..at));
-    let Some(at) = before.map(|before| source_text(before).len()) else { return whole };
+    let Some(at) = before.map(|before| indented(before).len()) else { return whole };
     let name = shown[at..].find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     match name.unwrap_or(shown.len() - at) {
         0 => whole,

@@ -24,6 +24,7 @@ fn a_short_check_shows_both_lines_and_is_not_called_the_kernels_word() {
         .prints("seen lru_hash __u32 (4 bytes) __u8 (1 byte) 64")
         .prints("port .rodata __u16 (2 bytes) 80")
         .prints("error: certain fault: line 7 needs 30 bytes; the check on line 5 proves 22")
+        .prints("test.c:7:2")
         .prints(r"5 | if (DATA + 22 > END) // é \u{1b}[2J")
         .prints("7 | __u32 key =")
         .prints("1 certain fault; the kernel was not asked")

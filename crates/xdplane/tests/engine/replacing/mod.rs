@@ -97,7 +97,7 @@ fn without_types_the_definition_decides() {
     let Some(first) = legacy("1, 4, 8, 16, 0") else { return };
     let old = first.build().unwrap();
     let cases = [
-        ("2, 4, 8, 16, 0", "type"),
+        ("2, 4, 8, 16, 0", "its type has changed from hash to array"),
         ("1, 8, 8, 16, 0", "key_size has changed from 4 to 8"),
         ("1, 4, 4, 16, 0", "value_size has changed from 8 to 4"),
         ("1, 4, 8, 16, 1", "map_flags"),
