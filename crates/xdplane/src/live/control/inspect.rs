@@ -126,13 +126,12 @@ impl Control {
 
     /// A queue that cannot be bound is tried again at each look, and reported only the first time.
     fn follow_queues(&mut self, side: usize, old_queues: u32) {
-        let interface = &mut self.interfaces[side];
-        let (queues, lacked) = (interface.state.queues, mem::take(&mut interface.lacks_queues));
+        let interface = &self.interfaces[side];
+        let queues = interface.state.queues;
+        let lacked = (0..old_queues).any(|queue| !interface.steered.contains(&queue));
         let (has_grown, has_program) = (queues > old_queues, interface.program.is_some());
         if has_program && (has_grown || lacked) {
-            let outcome = self.steer_available(side);
-            self.interfaces[side].lacks_queues = outcome.is_err();
-            match outcome {
+            match self.steer_available(side) {
                 Ok(()) => self.notify(
                     side,
                     format_args!("it now has {queues} queues, and the program runs on all"),

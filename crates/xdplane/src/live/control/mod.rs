@@ -53,8 +53,6 @@ pub(super) struct Interface {
     pub sockets: BTreeSet<u32>,
     pub report: Report,
     steered: BTreeSet<u32>,
-    /// Whether its program is still waiting for a queue that was added.
-    lacks_queues: bool,
     is_gone: bool,
     /// How many times in a row its state could not be read.
     failed_looks: u32,
@@ -134,7 +132,6 @@ impl Control {
             sockets: BTreeSet::new(),
             report: Report::default(),
             steered: BTreeSet::new(),
-            lacks_queues: false,
             is_gone: false,
             failed_looks: 0,
         });

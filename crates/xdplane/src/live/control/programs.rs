@@ -89,7 +89,7 @@ impl Control {
         if !is_first {
             return Ok(());
         }
-        self.steer_all(side).map_err(&about)?;
+        self.steer_available(side).map_err(&about)?;
         self.interfaces[side].device.set_closed(true).map_err(about)
     }
 
@@ -122,12 +122,6 @@ impl Control {
     fn open_all(&mut self, side: usize) -> Result<()> {
         (0..self.interfaces[side].state.queues)
             .try_for_each(|queue| self.open_queue(side, queue).map(drop))
-    }
-
-    fn steer_all(&mut self, side: usize) -> Result<()> {
-        // All first, so that frames are shared out among all.
-        self.open_all(side)?;
-        (0..self.interfaces[side].state.queues).try_for_each(|queue| self.steer(side, queue))
     }
 
     fn output_named(&mut self, name: &str) -> Result<usize> {
