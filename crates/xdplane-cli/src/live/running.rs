@@ -160,8 +160,9 @@ impl Running {
 
     /// Shows what has happened since the last call. Fails if the run cannot go on.
     pub fn look(&mut self, progress: &mut Progress) -> Result<Report> {
-        self.pass_on_news()?;
         let report = self.report()?;
+        // After the report, which may end the run: the news must cover all of its packets.
+        self.pass_on_news()?;
         progress.show(&report, self.loaded.as_ref().map(|loaded| &loaded.insight));
         Ok(report)
     }
