@@ -77,9 +77,12 @@ fn sorted(folder: &Folder, name: &str) -> Vec<Vec<u8>> {
     frames
 }
 
-pub fn is_clean(net: &Net) -> bool {
-    let links = net.host.ip("link show");
-    !links.contains("xdp") && links.matches("link/ether").count() == 1
+/// Not always at once: other tests list links, and so hold this one for a moment.
+pub fn becomes_clean(net: &Net) -> bool {
+    wait_until(PATIENCE, || {
+        let links = net.host.ip("link show");
+        !links.contains("xdp") && links.matches("link/ether").count() == 1
+    })
 }
 
 #[test]
@@ -97,7 +100,7 @@ fn count_shows_rates_and_totals_in_the_kernel_and_in_the_engine() {
         let shown = ["packets", "bytes", "protocols", "lost"].map(|key| &summary[key]);
         assert_eq!(shown, [&json!(400), &json!(400 * 64), &json!({"17": 400}), &json!({})]);
         assert_eq!(summary["verdicts"]["DROP"], 400);
-        assert!(is_clean(&net));
+        assert!(becomes_clean(&net));
     }
 }
 
@@ -109,7 +112,7 @@ fn nothing_stays_after_kill_9_and_the_next_run_starts_at_once() {
             if round % 5 == 4 { PLACES[0] } else { "--backend jit --pass host --ring-size 64" };
         Started::new(&net, &folder, &format!("run drop -i v0 {place}")).stop(Signal::KILL);
     }
-    assert!(wait_until(PATIENCE, || is_clean(&net)));
+    assert!(becomes_clean(&net));
     assert!(net.peer.ping(V0.ip));
 }
 
@@ -398,7 +401,7 @@ fn mistakes_are_refused_with_their_cause_and_fix() {
     ] {
         inside(&net, &folder, arguments).refuses(reason);
     }
-    assert!(is_clean(&net) && folder.names().is_empty());
+    assert!(becomes_clean(&net) && folder.names().is_empty());
 }
 
 #[test]

@@ -5,7 +5,7 @@ use xdplane_kernel::{Errno, Link, ProgramHandle, Steering, XdpLink};
 use super::{Interface, Mode, Occupant};
 use crate::{Error, ErrorKind, Result};
 
-/// How often to try against direct sockets that keep taking the interface back.
+/// How often to try again, as against direct sockets that keep taking the interface back.
 const ATTEMPTS: usize = 5;
 
 /// A new attachment.
@@ -23,12 +23,17 @@ impl Hook {
         let attach = || XdpLink::create(program, interface.index(), mode);
         let (mut attached, mut notes) = (attach(), Vec::new());
         for _ in 0..ATTEMPTS {
-            let is_taken = attached.as_ref().is_err_and(is_taken);
-            let gives_way = |it: &Occupant| Steering::suspend(it.id()).unwrap_or(false);
-            if !is_taken || !occupant(interface).is_some_and(|it| gives_way(&it)) {
+            if !attached.as_ref().is_err_and(is_taken) {
                 break;
             }
-            notes = vec![format!("{name}: its direct sockets get nothing until this is detached")];
+            match occupant(interface) {
+                Some(it) if Steering::suspend(it.id()).unwrap_or(false) => {
+                    let note = "its direct sockets get nothing until this is detached";
+                    notes = vec![format!("{name}: {note}")];
+                }
+                Some(it) if !it.leaves_soon() => break,
+                _ => {}
+            }
             attached = attach();
         }
         let xdp = attached.map_err(|error| explain(error, interface).about(name))?;

@@ -1,6 +1,7 @@
 //! Interfaces, and the programs on them, whoever attached those.
 
-use std::{fmt, io};
+use std::time::{Duration, Instant};
+use std::{fmt, io, thread};
 
 use xdplane_io::host::{self, XdpMode};
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle, Steering};
@@ -138,6 +139,22 @@ impl Occupant {
     /// Where it runs.
     pub fn mode(&self) -> Mode {
         self.mode
+    }
+
+    /// Gives it a moment to go, and says whether it did. A link outlasts its owner while that is
+    /// still dying, and while a child process or a tool that lists links holds it too.
+    pub(crate) fn leaves_soon(&self) -> bool {
+        const GRACE: Duration = Duration::from_millis(500);
+        const PAUSE: Duration = Duration::from_millis(5);
+        let deadline = Instant::now() + GRACE;
+        while let Ok(Some(interface)) = Interface::at(self.index) {
+            let has_left = interface.0.xdp.iter().all(|program| program.id != self.id);
+            if has_left || Instant::now() >= deadline {
+                return has_left;
+            }
+            thread::sleep(PAUSE);
+        }
+        false
     }
 
     /// Why nothing else can be attached to the interface that it is on, and what to do.

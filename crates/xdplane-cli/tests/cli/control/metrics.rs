@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use xdplane_testkit::net::PATIENCE;
 
 use super::{Host, STAMP};
-use crate::live::{PLACES, Started, inside, is_clean};
+use crate::live::{PLACES, Started, becomes_clean, inside};
 use crate::support::wait_for;
 
 /// The namespace is the test's own, so the port is free.
@@ -78,7 +78,7 @@ fn status_exports_a_pinned_attachment() {
     host.ask("detach").exits(0);
     assert!(!fetch(&host, "GET /metrics HTTP/1.0").contains("xdplane_"));
     inside(&host.net, &host.folder, "run drop -i v0 --metrics 9464").refuses("cannot listen");
-    assert!(is_clean(&host.net));
+    assert!(becomes_clean(&host.net));
     server.stop(Signal::TERM).exits(0);
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use xdplane::control::{Connection, connect};
 use xdplane_testkit::net::{BpfFs, Net, PATIENCE, Udp, wait_until};
 
-use crate::live::{PLACES, Started, is_clean, numbers, silent};
+use crate::live::{PLACES, Started, becomes_clean, numbers, silent};
 use crate::support::{Folder, Run, wait_for};
 
 /// It counts each packet, stamps it with its version, and reports its first byte if asked to.
@@ -139,7 +139,7 @@ fn a_run_is_shown_replaced_detached_and_attached_again() {
         host.ask("attach drop").refuses("`xdplane replace` swaps");
 
         host.ask("detach").exits(0).prints("detached from v0");
-        assert!(!host.net.host.ip("link show v0").contains("xdp"));
+        assert!(wait_until(PATIENCE, || !host.net.host.ip("link show v0").contains("xdp")));
         for command in ["detach", "replace drop", "map list", "events"] {
             host.ask(command).refuses("its run has no program");
         }
@@ -148,7 +148,7 @@ fn a_run_is_shown_replaced_detached_and_attached_again() {
         host.send(1);
         let summary = run.stop(Signal::TERM).exits(0).says("detached from v0").json();
         assert_eq!(summary["packets"], 6);
-        assert!(is_clean(&host.net) && host.status().is_null());
+        assert!(becomes_clean(&host.net) && host.status().is_null());
     }
 }
 

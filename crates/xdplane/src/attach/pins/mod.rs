@@ -111,7 +111,9 @@ impl PinDir {
             return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
         let stays = |it: &Occupant| {
-            it.mode() != Mode::Offloaded && !Steering::gives_way(it.id()).unwrap_or(false)
+            it.mode() != Mode::Offloaded
+                && !Steering::gives_way(it.id()).unwrap_or(false)
+                && !it.leaves_soon()
         };
         let occupant = interface.occupants().into_iter().find(stays);
         occupant.map_or(Ok(()), |occupant| Err(occupant.in_the_way(name).about(name)))

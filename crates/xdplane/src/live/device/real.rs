@@ -100,8 +100,10 @@ impl Real {
             let is_ours = occupant.as_ref().is_none_or(|it| it.name() == Some("xdplane_direct"));
             let may_pass = error.errno() == Some(Kernel::ENOENT)
                 || is_ours && matches!(error.errno(), Some(Kernel::EBUSY | Kernel::EEXIST));
+            let has_time = Instant::now() < deadline;
             match occupant {
-                _ if may_pass && Instant::now() < deadline => thread::sleep(RETRY_AFTER),
+                _ if has_time && may_pass => thread::sleep(RETRY_AFTER),
+                Some(program) if has_time && program.leaves_soon() => {}
                 Some(program) => return Err(program.in_the_way(self.name())),
                 None => return Err(from_kernel(error)),
             }

@@ -31,8 +31,9 @@ fn v0() -> PlaneBuilder {
     Plane::builder().interface("v0").ring_size(512)
 }
 
-fn has_program(net: &Net) -> bool {
-    net.host.ip("link show v0").contains("xdp")
+/// Not always at once: other tests fork and list links, and so hold this one for a moment.
+fn program_goes(net: &Net) -> bool {
+    wait_until(PATIENCE, || !net.host.ip("link show v0").contains("xdp"))
 }
 
 #[test]
@@ -59,7 +60,7 @@ fn tx_returns_every_frame_in_every_way_of_binding() {
                 (report.verdict(Verdict::Tx), report.sent(), losses(&report)),
                 (2048, 2048, vec![])
             );
-            assert_eq!((plane.frames_out(), has_program(net)), (0, false));
+            assert_eq!((plane.frames_out(), program_goes(net)), (0, true));
         });
     }
 }

@@ -1,5 +1,8 @@
 //! Sockets that share an interface with each other and with programs.
 
+use xdplane::attach::Interface;
+use xdplane_kernel::Link;
+
 use super::*;
 
 #[test]
@@ -26,7 +29,7 @@ fn sockets_of_separate_planes_share_an_interface() {
         (0..2).for_each(|queue| net.peer.sender("p0").on_queue(queue).send(&numbered(queue)));
         assert_eq!((host.take(1), take(&mut second, 1)), (vec![numbered(0)], vec![numbered(1)]));
         drop(second);
-        assert!(!has_program(net));
+        assert!(program_goes(net));
     });
 }
 
@@ -100,13 +103,29 @@ fn a_closed_plane_leaves_a_shared_programs_queue_to_the_host() {
 }
 
 #[test]
+fn a_link_that_outlasts_its_plane_leaves_all_to_the_host() {
+    on(silent(1), |net| {
+        let (plane, host) = (v0().open().unwrap(), net.host.receiver("v0"));
+        attach(&plane, "v0", builtin("drop"));
+        let link = Interface::named("v0").unwrap().occupants()[0].link().unwrap();
+        let held = Link::by_id(link).unwrap();
+        drop(plane);
+        assert_eq!(Interface::named("v0").unwrap().occupants()[0].name(), Some("xdplane_direct"));
+        net.peer.sender("p0").send(&numbered(1));
+        assert_eq!(host.take(1), [numbered(1)]);
+        drop(held);
+        assert!(program_goes(net));
+    });
+}
+
+#[test]
 fn what_cannot_be_bound_says_why() {
     on(silent(1), |net| {
         assert_says(Socket::bind("v9", 0).unwrap_err(), &["no interface \"v9\""]);
         assert_says(Socket::bind("v0", 1).unwrap_err(), &["v0: there is no queue 1"]);
         let plane = v0().zero_copy(true).open().unwrap();
         assert_says(plane.socket("v0", 0).bind().unwrap_err(), &["the driver has no zero-copy"]);
-        assert!(!has_program(net));
+        assert!(program_goes(net));
         let elsewhere = net.peer.run(|| plane.socket("v0", 0).send_only().bind().unwrap_err());
         assert_says(elsewhere, &["another network namespace"]);
     });
