@@ -81,6 +81,23 @@ impl Real {
         self.steering.as_mut().ok_or_else(gone)
     }
 
+    /// Reads the interface again, and puts the steering program back if it can. False if the
+    /// interface is gone.
+    fn refresh(&mut self) -> Result<bool> {
+        let Some(link) = Interface::at(self.index())? else { return Ok(false) };
+        self.link = link;
+        let attached = self.link.0.xdp.first().map(|program| program.id);
+        if let Some(steering) = &mut self.steering {
+            self.is_fed = steering.resume(attached).map_err(from_kernel)?;
+            self.lapses += u32::from(self.is_fed && attached.is_none());
+            // Another tool's program has gone, and its map of sockets with it.
+            if !self.is_fed && matches!(steering.origin(), Origin::Program { .. }) {
+                self.release();
+            }
+        }
+        Ok(true)
+    }
+
     fn attach(&mut self, alone: bool, settings: &Settings) -> Result<Steering> {
         use xdplane_kernel::Errno as Kernel;
         let mode = settings.mode.map(Mode::for_kernel).transpose()?;
@@ -130,19 +147,16 @@ impl Device for Real {
 
     fn state(&mut self) -> Result<Option<State>> {
         self.check_namespace()?;
-        let Some(link) = Interface::at(self.index())? else { return Ok(None) };
-        self.link = link;
-        let attached = self.link.0.xdp.first().map(|program| program.id);
-        if let Some(steering) = &mut self.steering {
-            self.is_fed = steering.resume(attached).map_err(from_kernel)?;
-            self.lapses += u32::from(self.is_fed && attached.is_none());
-            // Another tool's program has gone, and its map of sockets with it.
-            if !self.is_fed && matches!(steering.origin(), Origin::Program { .. }) {
-                self.release();
-            }
+        let was_fed = self.is_fed;
+        let mut exists = self.refresh()?;
+        // A program that was detached just after the interface was read would seem to be in its
+        // own way.
+        if was_fed && !self.is_fed {
+            exists = self.refresh()?;
         }
         let Link { mtu, rx_queues: queues, tx_queues, is_up, has_carrier, .. } = self.link.0;
-        Ok(Some(State { mtu, queues, tx_queues, lapses: self.lapses, is_up: is_up && has_carrier }))
+        let is_up = is_up && has_carrier;
+        Ok(exists.then_some(State { mtu, queues, tx_queues, lapses: self.lapses, is_up }))
     }
 
     fn open(
