@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use crate::btf::{Btf, Field, Kind, TypeId};
 use crate::limits::MAX_TYPE_DEPTH;
-use crate::{MapSpec, Object};
+use crate::{MapSpec, Object, map_type_name};
 
 /// A map's definition, and the types that it refers to.
 #[derive(Copy, Clone, Debug)]
@@ -43,7 +43,9 @@ pub fn change(old: Shape<'_>, new: Shape<'_>) -> Option<String> {
         let found = change(Shape { spec: was, ..old }, Shape { spec: is, ..new })?;
         Some(format!("for its inner maps {found}"))
     };
-    number("type (BPF_MAP_TYPE_*)", was.kind.into(), is.kind.into())
+    let kinds = (was.kind != is.kind).then(|| [was.kind, is.kind].map(map_type_name));
+    kinds
+        .map(|[was, is]| format!("its type has changed from {was} to {is}"))
         .or_else(|| typed("key", was.key_type, is.key_type))
         .or_else(|| typed("value", was.value_type, is.value_type))
         .or_else(|| number("key_size", was.key_size.into(), is.key_size.into()))

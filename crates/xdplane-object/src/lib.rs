@@ -43,4 +43,4 @@ pub use insn::{Insn, pseudo};
 pub use kconfig::{DEFAULT_KCONFIG, KERNEL_VERSION, KconfigState, KconfigVariable};
 pub use linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
 pub use parse::Object;
-pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Slot, XdpAttach};
+pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Slot, XdpAttach, map_type_name};

@@ -113,3 +113,13 @@ pub struct Global {
     /// Its type, where the object has BTF.
     pub type_id: Option<TypeId>,
 }
+
+/// The name that bpftool uses for a [`MapSpec::kind`], such as `percpu_array`, or else its number.
+pub fn map_type_name(kind: u32) -> String {
+    const NAMES: &str = "unspec hash array prog_array perf_event_array percpu_hash percpu_array \
+        stack_trace cgroup_array lru_hash lru_percpu_hash lpm_trie array_of_maps hash_of_maps devmap \
+        sockmap cpumap xskmap sockhash cgroup_storage reuseport_sockarray percpu_cgroup_storage queue \
+        stack sk_storage devmap_hash struct_ops ringbuf inode_storage task_storage bloom_filter \
+        user_ringbuf cgrp_storage arena insn_array";
+    NAMES.split_whitespace().nth(kind as usize).map_or_else(|| kind.to_string(), String::from)
+}

@@ -17,14 +17,6 @@ use crate::builder::Prepared;
 use crate::{Error, ErrorKind, Result};
 pub(crate) use legacy::Legacy;
 
-/// As [`layout::change`], which knows a map's type only by its number.
-pub(crate) fn map_change(old: Shape<'_>, new: Shape<'_>) -> Option<String> {
-    match (Kind(old.spec.kind), Kind(new.spec.kind)) {
-        (was, is) if was != is => Some(format!("its type has changed from {was} to {is}")),
-        _ => layout::change(old, new),
-    }
-}
-
 /// The programs that are being replaced, as their `Prepared::object` had them.
 pub(crate) struct Predecessor<'a> {
     /// Only `name`, `source`, `position`, `slot` and `maps` matter.
@@ -100,7 +92,7 @@ impl Prepared {
             self.object.maps[index].max_entries = size;
         }
         let new = self.object.shape(index);
-        let Some(change) = map_change(old, new) else { return Ok(()) };
+        let Some(change) = layout::change(old, new) else { return Ok(()) };
         let (name, resized) = (&new.spec.name, MapSpec { max_entries: size, ..new.spec.clone() });
         let or_keep = match layout::change(old, Shape { spec: &resized, ..new }) {
             None => format!(", and --map-size {name}={size} keeps it as it is"),

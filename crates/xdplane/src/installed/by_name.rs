@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 
 use xdplane_kernel::Errno;
 use xdplane_maps::Kind;
-use xdplane_object::layout::Shape;
+use xdplane_object::layout::{self, Shape};
 use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::builder::Prepared;
-use crate::carry::map_change;
 use crate::kernel::Kernel;
 use crate::{Error, ErrorKind, Result};
 
@@ -138,7 +137,7 @@ fn check(
         spec.max_entries = new.spec.max_entries;
     }
     let old = Shape { btf: types.as_ref().map(|it| &it.btf), spec: &spec };
-    map_change(old, new).map_or(Ok(()), |change| {
+    layout::change(old, new).map_or(Ok(()), |change| {
         let (name, path) = (&new.spec.name, path.display());
         let problem = format!(
             "map `{name}` does not suit the one that is pinned at {path}: {change}; \
