@@ -49,9 +49,15 @@ impl Queue {
         };
         let start = if self.newest_first { newest } else { 0 };
         let place = start..start + self.item_size;
-        state.passing.clear();
-        state.passing.extend(state.bytes.range(place.clone()));
-        self.arena.write(to, &state.passing);
+        let item = match state.bytes.as_slices().0.get(place.clone()) {
+            Some(in_one_piece) => in_one_piece,
+            None => {
+                state.passing.clear();
+                state.passing.extend(state.bytes.range(place.clone()));
+                &state.passing
+            }
+        };
+        self.arena.write(to, item);
         Ok(place)
     }
 

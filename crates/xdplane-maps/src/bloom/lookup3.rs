@@ -2,11 +2,12 @@
 
 const BLOCK: usize = 12;
 
+#[inline]
 pub(super) fn hash(bytes: &[u8], seed: u32) -> u32 {
     let mut state = [0xdead_beef_u32.wrapping_add(bytes.len() as u32).wrapping_add(seed); 3];
-    let mut blocks = bytes.chunks(BLOCK);
-    let Some(last) = blocks.next_back() else { return state[2] };
-    for block in blocks {
+    let Some(before_last) = bytes.len().checked_sub(1) else { return state[2] };
+    let (blocks, last) = bytes.split_at(before_last / BLOCK * BLOCK);
+    for block in blocks.as_chunks::<BLOCK>().0 {
         absorb(&mut state, block);
         mix(&mut state);
     }
@@ -16,10 +17,10 @@ pub(super) fn hash(bytes: &[u8], seed: u32) -> u32 {
 
 #[inline]
 fn absorb(state: &mut [u32; 3], bytes: &[u8]) {
-    let mut block = [0; BLOCK];
-    block[..bytes.len()].copy_from_slice(bytes);
-    for (word, &bytes) in state.iter_mut().zip(block.as_chunks().0) {
-        *word = word.wrapping_add(u32::from_le_bytes(bytes));
+    for (word, bytes) in state.iter_mut().zip(bytes.chunks(4)) {
+        let short = || bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+        *word =
+            word.wrapping_add(bytes.first_chunk().map_or_else(short, |&it| u32::from_le_bytes(it)));
     }
 }
 

@@ -68,7 +68,9 @@ impl Store for Bloom {
             return Err(Errno::Invalid);
         }
         self.all_bits(value, |word, mask| {
-            word.fetch_or(mask, Relaxed);
+            if word.load(Relaxed) & mask == 0 {
+                word.fetch_or(mask, Relaxed);
+            }
             true
         });
         Ok(())

@@ -3,7 +3,6 @@
 //! The engine is their only reader and keeps up by definition, so there is no ring. A ring
 //! buffer is full only when one packet's own records fill it.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -49,6 +48,7 @@ struct Entry {
 /// A ring-buffer record that a program fills in place. It stays addressable until its packet ends.
 #[derive(Debug)]
 struct Reservation {
+    addr: Addr,
     size: u32,
     /// Its entry, until it is submitted or discarded.
     entry: Option<usize>,
@@ -71,8 +71,10 @@ pub struct Events {
     first_of_packet: usize,
     /// Bytes that the running packet has emitted, headers included.
     spent: u64,
-    rings: BTreeMap<u32, Positions>,
-    reservations: BTreeMap<Addr, Reservation>,
+    /// The rings that have been used, with their maps' indices.
+    rings: Vec<(u32, Positions)>,
+    /// In the order of their addresses.
+    reservations: Vec<Reservation>,
     /// Holds the reservations.
     block: Option<Block>,
 }
@@ -114,6 +116,7 @@ impl Events {
     }
 
     /// Adds an event of `len` zeroes and returns them, unless the packet has emitted too much.
+    #[inline]
     pub(crate) fn push(&mut self, channel: Channel, len: u32) -> Option<&mut [u8]> {
         self.spent =
             Some(self.spent + record_size(len)).filter(|&spent| spent <= MAX_EVENT_BYTES)?;
@@ -124,8 +127,12 @@ impl Events {
     }
 
     /// As [`push`](Self::push), if a ring of `capacity` bytes has room.
+    #[inline]
     pub(crate) fn push_to_ring(&mut self, map: u32, capacity: u32, len: u32) -> Option<&mut [u8]> {
-        let ring = self.rings.entry(map).or_default();
+        let ring = match self.rings.iter().position(|&(index, _)| index == map) {
+            Some(at) => &mut self.rings[at].1,
+            None => &mut self.rings.push_mut((map, Positions::default())).1,
+        };
         let produced = ring.produced + record_size(len);
         if produced - ring.consumed >= capacity.into()
             || self.spent + record_size(len) > MAX_EVENT_BYTES
@@ -142,10 +149,15 @@ impl Events {
     }
 
     pub(crate) fn positions(&self, map: u32) -> Positions {
-        self.rings.get(&map).copied().unwrap_or_default()
+        self.rings
+            .iter()
+            .find(|&&(index, _)| index == map)
+            .map(|&(_, ring)| ring)
+            .unwrap_or_default()
     }
 
     /// Reserves a zeroed record in a ring.
+    #[inline]
     pub(crate) fn reserve(
         &mut self,
         arena: &Arc<Arena>,
@@ -161,21 +173,30 @@ impl Events {
         self.push_to_ring(map, capacity, size)?;
         let entry = self.entries.len() - 1;
         self.entries[entry].sent = false;
-        self.reservations.insert(addr, Reservation { size, entry: Some(entry), origin });
+        self.reservations.push(Reservation { addr, size, entry: Some(entry), origin });
         arena.zero(addr, size);
         Some(addr)
     }
 
     /// The size of the record that was reserved at `addr`.
     pub(crate) fn reserved(&self, addr: Addr) -> Option<u32> {
-        self.reservations.get(&addr).map(|reservation| reservation.size)
+        Some(self.reservations[self.reservation_at(addr)?].size)
+    }
+
+    #[inline]
+    fn reservation_at(&self, addr: Addr) -> Option<usize> {
+        self.reservations.binary_search_by_key(&addr, |reservation| reservation.addr).ok()
     }
 
     /// Submits or discards a record. `None` if there is no open one at `addr`.
+    #[inline]
     pub(crate) fn release(&mut self, arena: &Arena, addr: Addr, send: bool) -> Option<()> {
-        let entry = &mut self.entries[self.reservations.get_mut(&addr)?.entry.take()?];
-        arena.read(addr, &mut self.bytes[entry.bytes.clone()]);
-        entry.sent = send;
+        let at = self.reservation_at(addr)?;
+        let entry = &mut self.entries[self.reservations[at].entry.take()?];
+        if send {
+            arena.read(addr, &mut self.bytes[entry.bytes.clone()]);
+            entry.sent = true;
+        }
         Some(())
     }
 
@@ -186,10 +207,8 @@ impl Events {
         }
         self.entries[self.first_of_packet..].iter_mut().for_each(|entry| entry.frame = frame);
         self.first_of_packet = self.entries.len();
-        self.rings.values_mut().for_each(|ring| ring.consumed = ring.produced);
-        std::mem::take(&mut self.reservations)
-            .values()
-            .find_map(|open| open.entry.and(Some(open.origin)))
+        self.rings.iter_mut().for_each(|(_, ring)| ring.consumed = ring.produced);
+        self.reservations.drain(..).find_map(|open| open.entry.and(Some(open.origin)))
     }
 }
 
