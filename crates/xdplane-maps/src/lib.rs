@@ -84,4 +84,8 @@ pub enum Inline {
     Lru(table::Layout, SlabLayout, usize),
     /// A trie gives the slot.
     Trie(TrieLayout, SlabLayout),
+    /// The key indexes the words at this host address. One that is not 0 has an id as its low half.
+    IdByIndex(usize),
+    /// A hash table gives the slot, which indexes the ids at this host address, a word each.
+    IdByKey(table::Layout, usize),
 }

@@ -9,7 +9,7 @@ use xdplane_arena::Words;
 use crate::sparse::Sparse;
 use crate::store::{Keys, Store};
 use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Source, update};
+use crate::{CreateError, Definition, Errno, Inline, Source, update};
 
 fn id(value: Source<'_>) -> Result<u32, Errno> {
     match value {
@@ -60,6 +60,10 @@ impl Store for ByIndex {
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
         self.0.next_entry(slot, key)
+    }
+
+    fn inline(&self) -> Option<Inline> {
+        Some(Inline::IdByIndex(self.0.address()))
     }
 }
 
@@ -113,5 +117,9 @@ impl Store for ByKey {
 
     fn keys(&self, key_size: usize) -> Keys<'_> {
         Box::new(self.table.keys(key_size))
+    }
+
+    fn inline(&self) -> Option<Inline> {
+        Some(Inline::IdByKey(self.table.layout(), self.ids.as_ptr().expose_provenance()))
     }
 }

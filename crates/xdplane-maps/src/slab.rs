@@ -28,6 +28,7 @@ pub enum Source<'a> {
 
 impl Source<'_> {
     /// Copies the first value to `out`, with zeroes for any bytes that the host left out.
+    #[inline]
     pub(crate) fn copy_to(self, arena: &Arena, out: &mut [u8]) {
         match self {
             Self::Program { addr, .. } => arena.read(addr, out),
@@ -52,6 +53,11 @@ pub struct SlabLayout {
 }
 
 impl SlabLayout {
+    /// The same, indexed by a link or an entry's number, which is its slot plus one.
+    pub fn by_link(self) -> Self {
+        Self { start: self.start.wrapping_sub(self.stride), ..self }
+    }
+
     #[inline]
     pub(crate) fn address(self, slot: u32, worker: u32) -> Addr {
         self.start + worker * self.worker_stride + slot * self.stride

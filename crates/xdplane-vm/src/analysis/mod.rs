@@ -26,7 +26,7 @@ use std::collections::BTreeSet;
 pub(crate) use access::{Access, StackBytes};
 pub(crate) use range::Range;
 pub(crate) use state::State;
-pub(crate) use value::{Pointer, Region, Value};
+pub(crate) use value::{Pointer, Region, Shape, Value};
 
 use crate::Environment;
 use crate::graph::{BlockId, Exit, Graph};

@@ -80,7 +80,7 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub(super) fn of(map: &Definition) -> Self {
+    pub(crate) fn of(map: &Definition) -> Self {
         let Definition { key_size, value_size, .. } = *map;
         Self {
             key_size,

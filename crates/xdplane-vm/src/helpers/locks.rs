@@ -14,7 +14,7 @@ pub(super) const HELPERS: &[Helper] = &[
 
 fn lock(machine: &mut Machine<'_>, [lock, ..]: Args) -> Outcome {
     let addr = machine.resolve(lock, spin_lock::SIZE, Touch::Atomic)?;
-    if machine.cpu.lock.is_some() {
+    if machine.cpu.lock != 0 {
         return Err(FaultKind::argument("a second lock; unlock the first"));
     }
     if !spin_lock::lock(machine.arena(), addr) {
@@ -23,16 +23,16 @@ fn lock(machine: &mut Machine<'_>, [lock, ..]: Args) -> Outcome {
             "a lock that nobody released; do not write to the lock field",
         ));
     }
-    machine.cpu.lock = Some((addr, machine.origin));
+    (machine.cpu.lock, machine.cpu.locked_at) = (addr, machine.origin);
     Ok(0)
 }
 
 fn unlock(machine: &mut Machine<'_>, [lock, ..]: Args) -> Outcome {
     let addr = machine.resolve(lock, spin_lock::SIZE, Touch::Atomic)?;
-    let held = machine.cpu.lock.take_if(|(held, _)| *held == addr).map(|(held, _)| held);
-    spin_lock::unlock(
-        machine.arena(),
-        held.ok_or(FaultKind::argument("a lock that it does not hold"))?,
-    );
+    if machine.cpu.lock != addr {
+        return Err(FaultKind::argument("a lock that it does not hold"));
+    }
+    machine.cpu.lock = 0;
+    spin_lock::unlock(machine.arena(), addr);
     Ok(0)
 }

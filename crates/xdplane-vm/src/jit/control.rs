@@ -92,7 +92,11 @@ impl Translator<'_> {
     /// Continues in a lookup's `hit` or `miss`, with its result in r0.
     fn enter_outcome(&mut self, lookup: Lookup, found: bool, depth: usize) {
         self.enter(if found { lookup.hit } else { lookup.miss });
-        let result = if found { self.value_pointer(lookup.addr) } else { self.constant(0) };
+        let result = match (found, lookup.is_map) {
+            (true, true) => self.b.ins().bor_imm_s(lookup.found, pointer::map_handle(0) as i64),
+            (true, false) => self.value_pointer(lookup.found),
+            (false, _) => self.constant(0),
+        };
         self.set_reg(depth, 0, result);
         self.clear_regs(depth, 1..SAVED.start);
     }

@@ -13,6 +13,14 @@ use crate::helpers::{Args, Helper, Returns};
 use crate::isa::{SAVED, Touch};
 use crate::machine::pointer;
 
+/// One call of a helper.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub state: &'a State,
+    pub site: Site,
+    pub helper: &'a Helper,
+}
+
 impl Translator<'_> {
     /// Leaves the result in r0, unless it returns the two outcomes of an inline lookup.
     pub(super) fn helper(

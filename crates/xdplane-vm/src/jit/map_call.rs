@@ -1,10 +1,10 @@
-//! Updates and deletions, which stay calls but skip the helper's checks where the map and the
-//! arguments' places are certain.
+//! Updates and deletions, which skip the helper's checks where the map and the arguments' places
+//! are certain. Only an array's update needs no call.
 
 #![allow(unsafe_code)]
 
-use cranelift_codegen::ir::{InstBuilder, Value};
-use xdplane_maps::{Errno, Map, Operation, Source};
+use cranelift_codegen::ir::{InstBuilder, Value, types::I64};
+use xdplane_maps::{Errno, Inline, Map, Operation, SlabLayout, Source, update};
 
 use super::memory::is_certain;
 use super::parked::Rare;
@@ -38,6 +38,12 @@ impl Translator<'_> {
             return None;
         }
         let key = self.words(state, site, key);
+        let just_copies = matches!(state.reg(4).constant(), Some(update::ANY | update::EXIST))
+            && map.definition().spin_lock.is_none();
+        if let (Some(Inline::Array(slab)), true) = (map.inline(), is_update && just_copies) {
+            let words = self.words(state, site, value);
+            return Some(self.update_array(map, slab, key[0], &words));
+        }
         let key = self.hand_over(&key);
         if !is_update {
             let zero = self.constant(0);
@@ -51,6 +57,30 @@ impl Translator<'_> {
         let (addr, worker) = (self.truncate(pointer, 32), self.b.ins().ishl_imm_u(worker, 32));
         let source = self.b.ins().bor(addr, worker);
         Some(self.call_map(update, map, [key, source, flags]))
+    }
+
+    fn update_array(
+        &mut self,
+        map: &Map,
+        slab: SlabLayout,
+        index: Value,
+        value: &[Value],
+    ) -> Value {
+        let (beyond, done) = (self.cold_block(), self.b.create_block());
+        let result = self.b.append_block_param(done, I64);
+        self.go_on_if_index(map, index, beyond);
+        let addr = self.slot_address(slab, index);
+        for (offset, &word) in (0..).step_by(8).zip(value) {
+            let address = self.in_arena(addr, offset);
+            self.write(address, (map.definition().value_size - offset as u32).min(8), word);
+        }
+        let zero = self.constant(0);
+        self.b.ins().jump(done, &[zero.into()]);
+        self.enter(beyond);
+        let too_big = self.constant(Errno::status(Err(Errno::TooBig)));
+        self.b.ins().jump(done, &[too_big.into()]);
+        self.enter(done);
+        result
     }
 
     /// The environment keeps its maps where they are, and outlives its code.

@@ -170,15 +170,9 @@ impl Translator<'_> {
         self.widen(new)
     }
 
-    fn locked(
-        &mut self,
-        op: AtomicOp,
-        (base, offset): Address,
-        [given, expected]: [Value; 2],
-    ) -> Value {
+    fn locked(&mut self, op: AtomicOp, address: Address, [given, expected]: [Value; 2]) -> Value {
         let width = self.b.func.dfg.value_type(given);
-        let address = self.b.ins().iadd_imm_s(base, i64::from(offset));
-        let address = self.b.ins().band_imm_s(address, -i64::from(width.bytes()));
+        let address = self.aligned(address, width.bytes());
         let old = match op {
             AtomicOp::CompareExchange => self.b.ins().atomic_cas(MAPPED, address, expected, given),
             AtomicOp::Modify { op, .. } => {
@@ -193,6 +187,12 @@ impl Translator<'_> {
             }
         };
         self.widen(old)
+    }
+
+    /// Rounded down, so that an atomic instruction cannot trap.
+    pub(super) fn aligned(&mut self, (base, offset): Address, size: u32) -> Value {
+        let address = self.b.ins().iadd_imm_s(base, i64::from(offset));
+        self.b.ins().band_imm_s(address, -i64::from(size))
     }
 
     fn context(&mut self, field: Field) -> Value {

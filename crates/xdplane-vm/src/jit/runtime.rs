@@ -23,6 +23,8 @@ pub(super) struct Session<'a> {
     pub arena: *mut u8,
     pub worker: u64,
     pub stack: u64,
+    /// The id of `body`.
+    pub program: u64,
     /// Where a scout writes. Null for any other code.
     pub hints: *mut Hints,
     /// The address of the batch.
@@ -55,7 +57,7 @@ impl Site {
         Self(self.0 | u64::from(program + 1) << Self::PROGRAM)
     }
 
-    fn pc(self) -> Pc {
+    pub(super) fn pc(self) -> Pc {
         (self.0 >> Self::PC) as Pc
     }
 
@@ -90,6 +92,7 @@ impl<'a> Session<'a> {
             worker: cpu.index().into(),
             stack: cpu.stack_frame(0).into(),
             cpu,
+            program: body.id().into(),
             hints: std::ptr::null_mut(),
             first: frames.as_ptr().addr(),
             failed_site: Site(0),

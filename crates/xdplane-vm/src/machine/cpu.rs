@@ -26,8 +26,9 @@ pub struct Cpu {
     pub(crate) tail_calls: u32,
     /// The code that tail calls last ran on.
     pub(crate) generation: Option<Arc<Generation>>,
-    /// The spin lock that this packet holds, and where it took it.
-    pub(crate) lock: Option<(Addr, Origin)>,
+    /// The spin lock that this packet holds, or zero.
+    pub(crate) lock: Addr,
+    pub(crate) locked_at: Origin,
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     pub(crate) random: u64,
@@ -65,7 +66,8 @@ impl Cpu {
             frames_beneath: 0,
             tail_calls: 0,
             generation: None,
-            lock: None,
+            lock: 0,
+            locked_at: Origin { program: 0, pc: 0 },
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
             trials: Trials::default(),
@@ -132,9 +134,9 @@ impl Cpu {
     pub(crate) fn end_packet(&mut self, frame: usize) -> Option<Fault> {
         self.tail_calls = 0;
         let unsent = self.events.end_packet(frame).map(|origin| (origin, FaultKind::RECORD_KEPT));
-        let held = self.lock.take().map(|(lock, origin)| {
-            spin_lock::unlock(self.stack.arena(), lock);
-            (origin, FaultKind::LOCK_KEPT)
+        let held = (self.lock != 0).then(|| {
+            spin_lock::unlock(self.stack.arena(), std::mem::take(&mut self.lock));
+            (self.locked_at, FaultKind::LOCK_KEPT)
         });
         held.or(unsent).map(|(origin, kind)| origin.fault(frame, kind))
     }

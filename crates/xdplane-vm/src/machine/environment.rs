@@ -5,6 +5,7 @@ use std::sync::Arc;
 use xdplane_arena::{Addr, Arena};
 use xdplane_maps::{Inline, Map};
 
+use super::directory::Directory;
 use super::{LoopbackOnly, Network};
 use crate::body::Body;
 use crate::dispatch::Dispatcher;
@@ -26,6 +27,7 @@ pub struct Environment {
     /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
     pub network: Arc<dyn Network>,
     pub(crate) dispatcher: Dispatcher,
+    pub(crate) directory: Directory,
     programs: boxcar::Vec<Arc<Body>>,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
@@ -41,6 +43,7 @@ impl Environment {
             seed: 0,
             network: Arc::new(LoopbackOnly),
             dispatcher: Dispatcher::new(),
+            directory: Directory::new(),
             programs: boxcar::Vec::new(),
             maps: boxcar::Vec::new(),
         }
@@ -53,7 +56,11 @@ impl Environment {
 
     /// Adds a map and returns its index. An object's maps come first, in its order.
     pub fn add_map(&self, map: MapOrReason) -> u32 {
-        self.maps.push(map) as u32
+        let index = self.maps.push(map) as u32;
+        if let Some(map) = self.map(index) {
+            self.directory.add(index, map, &self.arena);
+        }
+        index
     }
 
     /// What was added at `index`.

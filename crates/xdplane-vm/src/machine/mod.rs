@@ -3,6 +3,7 @@
 mod arrival;
 pub(crate) mod context;
 mod cpu;
+pub(crate) mod directory;
 mod environment;
 mod events;
 mod fault;

@@ -9,12 +9,23 @@ use xdplane_maps::{Definition, Kind, Map, Size, Source, flags, update};
 use xdplane_object::{Function, Insn, LinkedProgram};
 use xdplane_vm::{Cpu, Environment, Frame, Options, Prefetch, Program};
 
-/// Looks its packet up as a key, with no check of the length, and returns the value or 1.
-fn looker() -> LinkedProgram {
-    let insns = [
-        [0x61, 0x12, 0, 0, 0, 0, 0, 0], // r2 = ctx->data
+/// Looks its packet up as a key, with no check of the length, and returns the value or 1. The map
+/// is the first, or with `is_inner` what the first holds under the key 0.
+fn looker(is_inner: bool) -> LinkedProgram {
+    let start = [
+        [0x61, 0x16, 0, 0, 0, 0, 0, 0], // r6 = ctx->data
         [0x18, 0x51, 0, 0, 0, 0, 0, 0], // r1 = map 0
         [0; 8],
+    ];
+    let descend = [
+        [0x62, 0x0a, 0xfc, 0xff, 0, 0, 0, 0],    // *(u32 *)(r10 - 4) = 0
+        [0xbf, 0xa2, 0, 0, 0, 0, 0, 0],          // r2 = r10
+        [0x07, 2, 0, 0, 0xfc, 0xff, 0xff, 0xff], // r2 -= 4
+        [0x85, 0, 0, 0, 1, 0, 0, 0],             // lookup
+        [0xbf, 0x01, 0, 0, 0, 0, 0, 0],          // r1 = r0, unchecked
+    ];
+    let search = [
+        [0xbf, 0x62, 0, 0, 0, 0, 0, 0], // r2 = r6
         [0x85, 0, 0, 0, 1, 0, 0, 0],    // lookup
         [0x55, 0, 2, 0, 0, 0, 0, 0],    // if r0 != 0 goto +2
         [0xb7, 0, 0, 0, 1, 0, 0, 0],    // r0 = 1
@@ -22,12 +33,24 @@ fn looker() -> LinkedProgram {
         [0x61, 0x00, 0, 0, 0, 0, 0, 0], // r0 = *r0
         [0x95, 0, 0, 0, 0, 0, 0, 0],    // exit
     ];
+    let insns = [&start[..], if is_inner { &descend } else { &[] }, &search].concat();
     let (name, len) = ("looker".into(), insns.len());
     LinkedProgram {
         insns: insns.into_iter().map(Insn::from_bytes).collect(),
         functions: vec![Function { name, start: 0, len, global: false, type_id: None }],
         ..LinkedProgram::default()
     }
+}
+
+fn definition(kind: Kind, key_size: u32, max_entries: u32) -> Definition {
+    let flags = if kind == Kind::LPM_TRIE { flags::NO_PREALLOC } else { 0 };
+    Definition { kind, key_size, value_size: 4, max_entries, flags, ..Default::default() }
+}
+
+/// Returns the new map with its index.
+fn add(environment: &Environment, definition: Definition) -> (Arc<Map>, u32) {
+    let map = Arc::new(Map::new(&environment.arena, definition, 2).unwrap());
+    (Arc::clone(&map), environment.add_map(Ok(map)))
 }
 
 struct Rig {
@@ -38,15 +61,33 @@ struct Rig {
 
 impl Rig {
     fn new(kind: Kind, key_size: u32, max_entries: u32, prefetch: Prefetch) -> Self {
-        let flags = if kind == Kind::LPM_TRIE { flags::NO_PREALLOC } else { 0 };
-        let definition =
-            Definition { kind, key_size, value_size: 4, max_entries, flags, ..Default::default() };
+        Self::of(definition(kind, key_size, max_entries), prefetch)
+    }
+
+    fn of(first: Definition, prefetch: Prefetch) -> Self {
         let environment = Arc::new(Environment::new(Arena::new().unwrap(), 2));
-        let map = Arc::new(Map::new(&environment.arena, definition, 2).unwrap());
-        environment.add_map(Ok(Arc::clone(&map)));
+        let (looker, (map, _)) = (looker(first.inner.is_some()), add(&environment, first));
         let cpu = Cpu::new(&environment, 1).unwrap();
         let options = Options { prefetch, ..Options::default() };
-        Self { map, program: Program::load(looker(), environment, options).unwrap(), cpu }
+        Self { map, program: Program::load(looker, environment, options).unwrap(), cpu }
+    }
+
+    /// The program is compiled before its inner map exists.
+    fn within(outer: Kind, inner: Definition, prefetch: Prefetch) -> Self {
+        let outer = Definition { inner: Some(inner.clone().into()), ..definition(outer, 4, 2) };
+        let mut rig = Self::of(outer, prefetch);
+        rig.swap_inner(inner);
+        rig
+    }
+
+    fn outer(&self) -> &Map {
+        self.program.environment().map(0).unwrap()
+    }
+
+    fn swap_inner(&mut self, inner: Definition) {
+        let (map, index) = add(self.program.environment(), inner);
+        self.outer().update(&[0; 4], Source::Host(&index.to_le_bytes()), update::ANY).unwrap();
+        self.map = map;
     }
 
     fn run(&mut self, keys: &[Vec<u8>]) -> Vec<u32> {
@@ -67,7 +108,8 @@ impl Rig {
 }
 
 fn put(map: &Map, key: &[u8], value: u32) {
-    _ = map.update(key, Source::Host(&value.to_le_bytes().repeat(2)), update::ANY);
+    let copies = [value, value + 1].map(u32::to_le_bytes);
+    _ = map.update(key, Source::Host(copies.as_flattened()), update::ANY);
 }
 
 /// A key a few bits away from an earlier one, so that prefixes nest and fork.
@@ -85,10 +127,10 @@ fn near(rng: &mut Rng, earlier: &[Vec<u8>], is_prefix: bool) -> Vec<u8> {
     key
 }
 
-fn fill_and_compare(kind: Kind, key_size: u32, max_entries: u32, prefetch: Prefetch) -> Size {
+fn fill_and_compare(rig: &mut Rig) -> Size {
+    let Definition { kind, key_size, max_entries, .. } = *rig.map.definition();
     let mut rng = Rng::with_seed((key_size * max_entries).into());
-    let (mut rig, is_prefix) =
-        (Rig::new(kind, key_size, max_entries, prefetch), kind == Kind::LPM_TRIE);
+    let is_prefix = kind == Kind::LPM_TRIE;
     let (mut keys, mut hits) = (vec![vec![0; key_size as usize]], 0);
     for _ in 0..8 {
         for value in 2..2 + max_entries / 2 {
@@ -115,15 +157,66 @@ fn tries_and_tables_of_every_shape_agree_with_their_maps() {
         .into_iter()
         .flat_map(|kind| [3, 8, 40, 64].map(|size| (kind, size)));
     for (kind, key_size) in tries.into_iter().chain(tables) {
-        assert_eq!(fill_and_compare(kind, key_size, 40, Prefetch::Never), Size::Small);
-        fill_and_compare(kind, key_size, 5000, Prefetch::Always);
+        assert_eq!(
+            fill_and_compare(&mut Rig::new(kind, key_size, 40, Prefetch::Never)),
+            Size::Small
+        );
+        fill_and_compare(&mut Rig::new(kind, key_size, 5000, Prefetch::Always));
     }
+}
+
+#[test]
+fn inner_maps_of_every_type_agree_as_they_come_and_go() {
+    let tables = [Kind::HASH, Kind::LRU_HASH, Kind::PERCPU_HASH, Kind::LRU_PERCPU_HASH];
+    let tables = tables.into_iter().flat_map(|kind| [3, 4, 40].map(|size| (kind, size)));
+    for (kind, key_size) in tables.chain([(Kind::LPM_TRIE, 8)]) {
+        for (outer, prefetch) in
+            [(Kind::ARRAY_OF_MAPS, Prefetch::Never), (Kind::HASH_OF_MAPS, Prefetch::Always)]
+        {
+            let mut rig = Rig::within(outer, definition(kind, key_size, 40), prefetch);
+            fill_and_compare(&mut rig);
+            rig.swap_inner(definition(kind, key_size, 1000));
+            fill_and_compare(&mut rig);
+
+            rig.outer().delete(&[0; 4]).unwrap();
+            assert_eq!(rig.run(&[vec![0; key_size as usize]]), [0]);
+            assert!(rig.program.describe(&rig.cpu.faults[0]).contains("a null map"));
+        }
+    }
+}
+
+#[test]
+fn each_inner_array_has_its_own_length() {
+    let keys = [0, 2, 3, 8, 9, u32::MAX].map(|index| index.to_le_bytes().to_vec());
+    for (kind, value) in [(Kind::ARRAY, 7), (Kind::PERCPU_ARRAY, 8)] {
+        let mut rig = Rig::within(Kind::ARRAY_OF_MAPS, definition(kind, 4, 9), Prefetch::Never);
+        put(&rig.map, &keys[3], 7);
+        assert_eq!(rig.run(&keys), [0, 0, 0, value, 1, 1]);
+        rig.swap_inner(definition(kind, 4, 3));
+        put(&rig.map, &keys[1], 7);
+        assert_eq!(rig.run(&keys), [0, value, 1, 1, 1, 1]);
+    }
+}
+
+#[test]
+fn a_lookup_in_an_inner_lru_map_counts_as_a_use() {
+    let inner = definition(Kind::LRU_HASH, 4, 8);
+    let mut rig = Rig::within(Kind::HASH_OF_MAPS, inner, Prefetch::Always);
+    put(&rig.map, &[0; 4], 7);
+    for key in 1..100_u32 {
+        assert_eq!(rig.run(&[vec![0; 4]]), [7], "before key {key}");
+        put(&rig.map, &key.to_le_bytes(), 9);
+    }
+    assert_eq!(rig.map.evictions(), 92);
 }
 
 #[test]
 fn a_map_agrees_as_it_becomes_large() {
     for kind in [Kind::LPM_TRIE, Kind::HASH, Kind::LRU_PERCPU_HASH] {
-        assert_eq!(fill_and_compare(kind, 24, 20_000, Prefetch::WhenFaster), Size::Large);
+        assert_eq!(
+            fill_and_compare(&mut Rig::new(kind, 24, 20_000, Prefetch::WhenFaster)),
+            Size::Large
+        );
     }
 }
 

@@ -2,11 +2,13 @@
 //! the result.
 
 mod checksum;
+mod locks;
 
 use std::mem::offset_of;
 
-use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC, types::I64};
+use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC, types::I64};
 
+use super::helper::Call;
 use super::memory::is_certain;
 use super::plan::MOST_FLUSHED;
 use super::runtime::Site;
@@ -20,18 +22,13 @@ use crate::{Cpu, Frame};
 const RANDOM: u32 = 7;
 const CHECKSUM_DIFFERENCE: u32 = 28;
 const ADJUST_HEAD: u32 = 44;
+const ADJUST_METADATA: u32 = 54;
 const ADJUST_TAIL: u32 = 65;
+const SPIN_LOCK: u32 = 93;
+const SPIN_UNLOCK: u32 = 94;
 const BUFFER_LENGTH: u32 = 188;
 const LOAD_BYTES: u32 = 189;
 const STORE_BYTES: u32 = 190;
-
-/// One call of a helper.
-#[derive(Clone, Copy)]
-struct Call<'a> {
-    state: &'a State,
-    site: Site,
-    helper: &'a Helper,
-}
 
 impl Translator<'_> {
     /// The helper's result. Generates nothing if it returns `None`.
@@ -47,7 +44,10 @@ impl Translator<'_> {
         match number {
             RANDOM => Some(self.random()),
             CHECKSUM_DIFFERENCE => self.checksum_difference(call),
+            SPIN_LOCK => self.lock(call),
+            SPIN_UNLOCK => self.unlock(call),
             _ if !self.has_context(state) => None,
+            ADJUST_METADATA => Some(self.adjust_metadata(call)),
             ADJUST_HEAD => Some(self.adjust_head(call)),
             ADJUST_TAIL => Some(self.shorten(call)),
             BUFFER_LENGTH => Some(self.packet_size()),
@@ -64,10 +64,17 @@ impl Translator<'_> {
         conditions: &[Value],
         usual: impl FnOnce(&mut Self),
     ) -> Value {
+        self.unless_unusual(call, |this, otherwise| {
+            conditions.iter().for_each(|&holds| this.go_on_if(holds, otherwise));
+            usual(this);
+        })
+    }
+
+    /// Does `usual`, with a result of zero. It is given the block that calls the helper instead.
+    fn unless_unusual(&mut self, call: Call<'_>, usual: impl FnOnce(&mut Self, Block)) -> Value {
         let (otherwise, done) = (self.cold_block(), self.b.create_block());
         let result = self.b.append_block_param(done, I64);
-        conditions.iter().for_each(|&holds| self.go_on_if(holds, otherwise));
-        usual(self);
+        usual(self, otherwise);
         let zero = self.constant(0);
         self.b.ins().jump(done, &[zero.into()]);
         self.enter(otherwise);
@@ -90,6 +97,25 @@ impl Translator<'_> {
         ];
         self.usually(call, &conditions, |this| {
             this.write((this.frame, offset_of!(Frame, data) as i32), 4, new);
+        })
+    }
+
+    fn adjust_metadata(&mut self, call: Call<'_>) -> Value {
+        /// The bits that a length may have: it is a multiple of 4, and below 256.
+        const LENGTHS: i64 = 0xfc;
+        let [data, metadata, head] =
+            [offset_of!(Frame, data), offset_of!(Frame, metadata), offset_of!(Frame, head)]
+                .map(|at| self.frame_field(at));
+        let start = self.b.ins().isub(data, metadata);
+        let new = self.moved(call, start);
+        let len = self.b.ins().isub(data, new);
+        let other_bits = self.b.ins().band_imm_s(len, !LENGTHS);
+        let conditions = [
+            self.b.ins().icmp_imm_u(IntCC::Equal, other_bits, 0),
+            self.b.ins().icmp(IntCC::SignedGreaterThanOrEqual, new, head),
+        ];
+        self.usually(call, &conditions, |this| {
+            this.write((this.frame, offset_of!(Frame, metadata) as i32), 4, len);
         })
     }
 

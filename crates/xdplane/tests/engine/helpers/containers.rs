@@ -41,6 +41,27 @@ fn queues_and_stacks() {
 }
 
 #[test]
+fn an_array_is_updated_within_its_bounds_and_from_itself() {
+    let body = "__u32 key = a, first = 0;
+        struct three new = { b, b + 1, b + 2 }, *old = bpf_map_lookup_elem(&array, &first);
+        if (!old) return -1;
+        long error = c ? bpf_map_update_elem(&array, &key, old, BPF_EXIST)
+            : bpf_map_update_elem(&array, &key, &new, BPF_ANY);
+        struct three *now = bpf_map_lookup_elem(&array, &key);
+        return now ? error + now->first + 100 * now->last : error;";
+    for kind in ["ARRAY", "PERCPU_ARRAY"] {
+        let map = format!(
+            "struct three {{ int first, middle, last; }}; MAP(array, {kind}, __u32, struct three, 2);"
+        );
+        let Some(probe) = Probe::new(&map, body) else { return };
+        let cases = [([1, 5, 0], 705), ([2, 5, 0], E2BIG), ([-1, 5, 1], E2BIG), ([0, 1, 0], 301)];
+        probe.check(&cases);
+        // The oracle may move between CPUs.
+        probe.check_without_linux(&[([0, 1, 0], 301), ([1, 0, 1], 301), ([0, 0, 1], 301)]);
+    }
+}
+
+#[test]
 fn a_bloom_filter_remembers() {
     let body = "return a ? bpf_map_peek_elem(&items, &b) : bpf_map_push_elem(&items, &b, c);";
     let Some(probe) = Probe::new(&keyless("BLOOM_FILTER", 100_000), body) else { return };

@@ -59,6 +59,19 @@ fn a_lock_left_held_is_a_fault_and_is_released() {
 }
 
 #[test]
+fn a_lock_and_a_record_are_each_accounted_for() {
+    let ring = r#"struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } ring SEC(".maps");
+        struct bpf_spin_lock lock SEC(".data.lock");"#;
+    let body = "void *record = bpf_ringbuf_reserve(&ring, 8, 0); // here
+        bpf_spin_lock(&lock);
+        bpf_spin_unlock(&lock);
+        if (record && !a) bpf_ringbuf_submit(record, 0);
+        return 0;";
+    let Some(probe) = Probe::new(ring, body) else { return };
+    probe.check_fault(0, 1, &["record"]);
+}
+
+#[test]
 fn a_second_lock_and_a_stray_unlock_are_faults() {
     let twice = "bpf_spin_lock(lock);
         if (a) bpf_spin_lock(lock); // here
