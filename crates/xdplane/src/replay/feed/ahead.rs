@@ -1,12 +1,15 @@
-//! Reads ahead on a second thread, while the first runs the packets.
+//! Reads ahead on a second thread while the first runs the packets, for as long as that is faster.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{Builder, Scope};
+use std::time::Instant;
 
 use xdplane_vm::Environment;
 
+use super::reading_trials::{Reading, ReadingTrials};
 use super::{Chunk, Feed};
 use crate::Result;
 
@@ -14,51 +17,90 @@ use crate::Result;
 const HAND: usize = 4;
 const HANDS: usize = 3;
 
-/// A chunk, with what [`Feed::fill`] and then [`Feed::fraction_read`] said.
-struct Filled {
-    chunk: Chunk,
-    outcome: Result<bool>,
-    fraction_read: Option<f64>,
-}
+/// The reader's while it holds a hand, so nobody ever waits for the lock.
+type SharedFeed<'a> = Mutex<&'a mut (dyn Feed + Send)>;
+
+/// What [`Feed::fill`] and then [`Feed::fraction_read`] said.
+type Answers = (Result<bool>, Option<f64>);
 
 /// Dropping it ends the thread, once that has filled the hand that it holds.
-pub(in crate::replay) struct Ahead {
+pub(in crate::replay) struct Ahead<'a> {
+    feed: Arc<SharedFeed<'a>>,
     buffer_len: usize,
     fraction_read: Option<f64>,
-    waiting: VecDeque<Filled>,
+    waiting: VecDeque<(Chunk, Answers)>,
     spent: Vec<Chunk>,
-    from_reader: Receiver<VecDeque<Filled>>,
+    hands_lent: usize,
+    from_reader: Receiver<VecDeque<(Chunk, Answers)>>,
     to_reader: Sender<Vec<Chunk>>,
+    trials: ReadingTrials,
+    /// A trial's step is a hand's worth of chunks.
+    chunks_in_step: usize,
+    step_started: Instant,
 }
 
-impl Ahead {
+impl<'a> Ahead<'a> {
     /// `feed` must never wait for long. `None` if there is no room or no thread to be had.
-    pub fn start<'scope>(
-        scope: &'scope Scope<'scope, '_>,
+    pub fn start(
+        scope: &'a Scope<'a, '_>,
         environment: &Environment,
-        feed: &'scope mut (dyn Feed + Send),
+        feed: &'a mut (dyn Feed + Send),
     ) -> Option<Self> {
         let ((to_reader, empty), (full, from_reader)) = (mpsc::channel(), mpsc::channel());
-        for _ in 0..HANDS {
-            let hand = (0..HAND).map(|_| Chunk::new(environment, feed).ok());
-            to_reader.send(hand.collect::<Option<_>>()?).ok()?;
+        let spent = (0..HANDS * HAND).map(|_| Chunk::new(environment, feed).ok());
+        let spent = spent.collect::<Option<_>>()?;
+        let (buffer_len, feed) = (feed.buffer_len(), Arc::new(Mutex::new(feed)));
+        let (reader, readers_feed) = (Builder::new().name("reader".into()), Arc::clone(&feed));
+        reader.spawn_scoped(scope, move || read(&readers_feed, empty, full)).ok()?;
+        Some(Self {
+            feed,
+            buffer_len,
+            fraction_read: None,
+            waiting: VecDeque::new(),
+            spent,
+            hands_lent: 0,
+            from_reader,
+            to_reader,
+            trials: ReadingTrials::default(),
+            chunks_in_step: 0,
+            step_started: Instant::now(),
+        })
+    }
+
+    fn lend_spent_hands(&mut self) {
+        while self.trials.wanted() == Reading::Ahead && self.spent.len() >= HAND {
+            // After the end nobody wants them.
+            let _ = self.to_reader.send(self.spent.drain(..HAND).collect());
+            self.hands_lent += 1;
         }
-        let buffer_len = feed.buffer_len();
-        let reader = Builder::new().name("reader".into());
-        reader.spawn_scoped(scope, move || read(feed, empty, full)).ok()?;
-        let (fraction_read, waiting, spent) = Default::default();
-        Some(Self { buffer_len, fraction_read, waiting, spent, from_reader, to_reader })
+    }
+
+    fn count_chunk(&mut self, reading: Reading) {
+        self.chunks_in_step = (self.chunks_in_step + 1) % HAND;
+        if self.chunks_in_step == 0 {
+            let started = mem::replace(&mut self.step_started, Instant::now());
+            self.trials.record(reading, self.step_started - started);
+        }
     }
 }
 
-fn read(feed: &mut dyn Feed, empty: Receiver<Vec<Chunk>>, full: Sender<VecDeque<Filled>>) {
+fn fill(feed: &SharedFeed<'_>, chunk: &mut Chunk) -> Answers {
+    let mut feed = feed.lock().unwrap_or_else(PoisonError::into_inner);
+    (feed.fill(chunk), feed.fraction_read())
+}
+
+fn read(
+    feed: &SharedFeed<'_>,
+    empty: Receiver<Vec<Chunk>>,
+    full: Sender<VecDeque<(Chunk, Answers)>>,
+) {
     for hand in empty {
         let (mut filled, mut goes_on) = (VecDeque::new(), true);
         for mut chunk in hand {
             if goes_on {
-                let outcome = feed.fill(&mut chunk);
-                goes_on = outcome == Ok(true);
-                filled.push_back(Filled { chunk, outcome, fraction_read: feed.fraction_read() });
+                let answers = fill(feed, &mut chunk);
+                goes_on = answers.0 == Ok(true);
+                filled.push_back((chunk, answers));
             }
         }
         if full.send(filled).is_err() || !goes_on {
@@ -67,27 +109,80 @@ fn read(feed: &mut dyn Feed, empty: Receiver<Vec<Chunk>>, full: Sender<VecDeque<
     }
 }
 
-impl Feed for Ahead {
+impl Feed for Ahead<'_> {
     fn buffer_len(&self) -> usize {
         self.buffer_len
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        if self.waiting.is_empty() {
+        if self.waiting.is_empty() && self.hands_lent > 0 {
             // The reader goes without a last word only by a panic, which its scope passes on.
-            self.waiting = self.from_reader.recv().unwrap_or_default();
+            let Ok(hand) = self.from_reader.recv() else { return Ok(false) };
+            (self.waiting, self.hands_lent) = (hand, self.hands_lent - 1);
         }
-        let Some(next) = self.waiting.pop_front() else { return Ok(false) };
-        self.spent.push(mem::replace(chunk, next.chunk));
-        if self.spent.len() == HAND {
-            // After the end nobody wants them.
-            let _ = self.to_reader.send(mem::take(&mut self.spent));
+        let (reading, (outcome, fraction_read)) = match self.waiting.pop_front() {
+            Some((filled, answers)) => {
+                self.spent.push(mem::replace(chunk, filled));
+                (Reading::Ahead, answers)
+            }
+            None => (Reading::Here, fill(&self.feed, chunk)),
+        };
+        self.fraction_read = fraction_read;
+        if outcome == Ok(true) {
+            self.count_chunk(reading);
+            self.lend_spent_hands();
         }
-        self.fraction_read = next.fraction_read;
-        next.outcome
+        outcome
     }
 
     fn fraction_read(&self) -> Option<f64> {
         self.fraction_read
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread::{self, ThreadId};
+
+    use xdplane_arena::Arena;
+
+    use super::*;
+
+    /// Numbers its chunks, and notes who asked for each.
+    struct Numbering {
+        chunks: usize,
+        threads: Vec<ThreadId>,
+    }
+
+    impl Feed for Numbering {
+        fn buffer_len(&self) -> usize {
+            8
+        }
+
+        fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
+            chunk.buffer[..8].copy_from_slice(&(self.threads.len() as u64).to_le_bytes());
+            self.threads.push(thread::current().id());
+            Ok(self.threads.len() <= self.chunks)
+        }
+    }
+
+    #[test]
+    fn chunks_keep_their_order_whichever_thread_reads_them() {
+        let environment = Environment::new(Arena::new().unwrap(), 1);
+        for chunks in (0..80).chain([2000]) {
+            let mut feed = Numbering { chunks, threads: Vec::new() };
+            let mut chunk = Chunk::new(&environment, &feed).unwrap();
+            let mut numbers = Vec::new();
+            thread::scope(|scope| {
+                let mut ahead = Ahead::start(scope, &environment, &mut feed).unwrap();
+                while ahead.fill(&mut chunk).unwrap() {
+                    numbers.push(u64::from_le_bytes(chunk.buffer[..8].try_into().unwrap()));
+                }
+            });
+            assert_eq!(numbers, Vec::from_iter(0..chunks as u64));
+            assert_eq!(feed.threads.len(), chunks + 1, "nothing is read after the end");
+            feed.threads.dedup();
+            assert!(chunks < 2000 || feed.threads.len() >= 5, "both threads take turns");
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod ahead;
 mod capture;
 mod generator;
+mod reading_trials;
 mod recording;
 
 use xdplane_arena::Buffer;
