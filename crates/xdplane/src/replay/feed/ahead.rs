@@ -61,7 +61,7 @@ impl<'a> Ahead<'a> {
             hands_lent: 0,
             from_reader,
             to_reader,
-            trials: ReadingTrials::default(),
+            trials: ReadingTrials::new(),
             chunks_in_step: 0,
             step_started: Instant::now(),
         })

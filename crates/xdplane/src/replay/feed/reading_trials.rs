@@ -8,17 +8,17 @@ use std::time::Duration;
 
 /// Timed steps for each way. The median leaves out the change from one way to the other.
 const SAMPLES: usize = 5;
+/// Steps before the first round, in which the buffers are touched for the first time.
+const WARM_UP: u32 = 8;
 /// Steps from one round of trials to the next. The gap grows while the choice stands.
 const GAPS: RangeInclusive<u32> = 64..=512;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Reading {
-    #[default]
     Ahead,
     Here,
 }
 
-#[derive(Default)]
 pub(super) struct ReadingTrials {
     chosen: Reading,
     /// Steps until the next round.
@@ -29,6 +29,10 @@ pub(super) struct ReadingTrials {
 }
 
 impl ReadingTrials {
+    pub fn new() -> Self {
+        Self { chosen: Reading::Ahead, left: WARM_UP, gap: 0, times: Vec::new() }
+    }
+
     pub fn wanted(&self) -> Reading {
         match (self.chosen, self.times.len() < SAMPLES) {
             (chosen, true) => chosen,
@@ -77,7 +81,7 @@ mod tests {
 
     #[test]
     fn the_choice_follows_the_faster_way_despite_interruptions() {
-        let trials = &mut ReadingTrials::default();
+        let trials = &mut ReadingTrials::new();
         assert!(ahead(trials, [13, 20]) > 9850);
         assert!(ahead(trials, [40, 20]) < 700);
         assert!(ahead(trials, [40, 20]) < 150);
