@@ -52,8 +52,9 @@ impl<'a> Machine<'a> {
     #[inline]
     fn target(&self, pointer: u64, touch: Touch) -> (Target, i64, std::ops::Range<i64>) {
         let (tag, addr) = (pointer::tag(pointer), pointer as Addr);
-        let offset = i64::from(addr) - i64::from(tag);
-        let in_stack = tag.wrapping_sub(self.cpu.stack_frame(0));
+        // Frames are aligned, so one is found even if an index such as -1u has carried into its tag.
+        let frame = tag.wrapping_add(4) & !7;
+        let in_stack = frame.wrapping_sub(self.cpu.stack_frame(0));
         if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
             (Target::Null, pointer as i64, 0..0)
         } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
@@ -70,6 +71,7 @@ impl<'a> Machine<'a> {
             && in_stack.is_multiple_of(STACK_SIZE)
         {
             let size = i64::from(STACK_SIZE);
+            let offset = pointer.wrapping_sub(pointer::to_start_of(frame)) as i64;
             match (in_stack / STACK_SIZE) as usize <= self.depth {
                 true => (Target::Stack, offset - size, -size..0),
                 false => (Target::DeadStack, offset - size, 0..0),
@@ -82,7 +84,7 @@ impl<'a> Machine<'a> {
                 size if allowed == size => Target::Value { size },
                 _ => Target::Forbidden,
             };
-            (target, offset, 0..allowed.into())
+            (target, i64::from(addr) - i64::from(tag), 0..allowed.into())
         }
     }
 

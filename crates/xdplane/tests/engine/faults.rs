@@ -94,6 +94,8 @@ fn a_stack_overrun_with_a_variable_index() {
         local[n] = 1; // here";
     check(body, 15, 600, &["write of 1 byte", "512-byte stack"]);
     check(body, 0, -600, &["write of 1 byte", "512-byte stack"]);
+    let unsigned = body.replace("local[n]", "local[(__u32)n]");
+    check(&unsigned, 0, -1, &["frame pointer +42949672", "512-byte stack"]);
 }
 
 #[test]
