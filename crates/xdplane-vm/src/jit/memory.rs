@@ -13,6 +13,7 @@ use crate::analysis::{Access, State};
 use crate::isa::{AluOp, AtomicOp, Operand, Place, Reg, Touch, mask};
 use crate::limits::STACK_SIZE;
 use crate::machine::context::Field;
+use crate::machine::pointer;
 use crate::{Cpu, Frame};
 
 /// A host address, as a value plus a displacement.
@@ -320,7 +321,8 @@ impl Translator<'_> {
             self.read((entry, BOUNDS_TABLE + if touch == Touch::Read { 0 } else { 4 }), 4);
         let tag = self.b.ins().ushr_imm_u(pointer, 32);
         let offset = self.b.ins().isub(pointer, tag);
-        let offset = self.truncate(offset, 32);
+        // The tag's low bits stay in, so that a carry into them fails the comparison.
+        let offset = self.b.ins().band_imm_u(offset, mask(32 + pointer::ALIGNMENT.ilog2()) as i64);
         let end = self.b.ins().iadd_imm_s(offset, i64::from(size));
         self.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, end, allowed)
     }

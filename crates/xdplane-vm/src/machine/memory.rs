@@ -51,10 +51,9 @@ impl<'a> Machine<'a> {
     /// What `pointer` points into, at what offset, and the offsets that may be touched there.
     #[inline]
     fn target(&self, pointer: u64, touch: Touch) -> (Target, i64, std::ops::Range<i64>) {
-        let (tag, addr) = (pointer::tag(pointer), pointer as Addr);
-        // Frames are aligned, so one is found even if an index such as -1u has carried into its tag.
-        let frame = tag.wrapping_add(4) & !7;
-        let in_stack = frame.wrapping_sub(self.cpu.stack_frame(0));
+        let (tag, object) = (pointer::tag(pointer), pointer::object(pointer));
+        let offset = pointer.wrapping_sub(pointer::to_start_of(object)) as i64;
+        let in_stack = object.wrapping_sub(self.cpu.stack_frame(0));
         if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
             (Target::Null, pointer as i64, 0..0)
         } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
@@ -71,20 +70,19 @@ impl<'a> Machine<'a> {
             && in_stack.is_multiple_of(STACK_SIZE)
         {
             let size = i64::from(STACK_SIZE);
-            let offset = pointer.wrapping_sub(pointer::to_start_of(frame)) as i64;
             match (in_stack / STACK_SIZE) as usize <= self.depth {
                 true => (Target::Stack, offset - size, -size..0),
                 false => (Target::DeadStack, offset - size, 0..0),
             }
         } else {
-            let bounds = self.bounds(tag);
+            let bounds = self.bounds(object);
             let allowed = touch.allowed(bounds.readable, bounds.writable);
             let target = match bounds.readable.max(bounds.writable) {
                 0 => Target::Nothing,
                 size if allowed == size => Target::Value { size },
                 _ => Target::Forbidden,
             };
-            (target, i64::from(addr) - i64::from(tag), 0..allowed.into())
+            (target, offset, 0..allowed.into())
         }
     }
 

@@ -26,10 +26,20 @@ pub(crate) const SK_BUFF: u64 = CONTEXT + crate::filter::fields::SK_BUFF as u64;
 /// Multiplying an address by this tags it with itself.
 pub(crate) const TAGGER: u64 = 1 << 32 | 1;
 
+/// Map values and stack frames start on multiples of this, so a carry into a tag shows.
+pub(crate) const ALIGNMENT: u32 = 8;
+
 /// A pointer to the start of a map value or stack frame.
 #[inline]
 pub(crate) fn to_start_of(object: Addr) -> u64 {
+    debug_assert!(object.is_multiple_of(ALIGNMENT));
     u64::from(object) * TAGGER
+}
+
+/// The value or frame that `pointer` came from, even if an index such as -1u has carried into its tag.
+#[inline]
+pub(crate) fn object(pointer: u64) -> Addr {
+    tag(pointer).wrapping_add(ALIGNMENT / 2) & !(ALIGNMENT - 1)
 }
 
 pub(crate) fn map_handle(index: u32) -> u64 {

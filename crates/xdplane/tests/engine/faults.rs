@@ -108,6 +108,23 @@ fn a_map_value_overrun() {
 }
 
 #[test]
+fn a_map_value_overrun_by_more_than_32_bits() {
+    let body = "volatile __u8 *value = bpf_map_lookup_elem(&array, &zero);
+        if (value)
+            value[n] = 1; // here";
+    let either = body.replace(
+        "if (value)",
+        "if (words[2]) value = DATA;\nasm(\"\" : \"+r\"(value));\nif (value)",
+    );
+    let key = body.replace("value[n] = 1", "bpf_map_lookup_elem(&hash, (void *)value + n)");
+    for index in [u32::MAX.into(), (1 << 32) + 1, (3 << 32) + 4, 1 - (1 << 32), -(4 << 32)] {
+        for body in [body, &either, &key] {
+            check(body, 0, index, &[&format!("at offset {index},"), "12-byte map value"]);
+        }
+    }
+}
+
+#[test]
 fn a_write_to_read_only_data() {
     let body = "volatile __u32 *target = (__u32 *)&constant;
         asm volatile(\"\" : \"+r\"(target));
