@@ -112,7 +112,18 @@ impl Arena {
     }
 
     /// Copies within the arena. The ranges may overlap.
+    #[inline]
     pub fn copy(&self, from: Addr, to: Addr, len: u32) {
+        if !(from | to | len).is_multiple_of(8) || to.wrapping_sub(from) < len {
+            return self.copy_in_pieces(from, to, len);
+        }
+        for offset in (0..len / 8).map(|nth| 8 * nth) {
+            let word = cell!(self, from.wrapping_add(offset), AtomicU64).load(Relaxed);
+            cell!(self, to.wrapping_add(offset), AtomicU64).store(word, Relaxed);
+        }
+    }
+
+    fn copy_in_pieces(&self, from: Addr, to: Addr, len: u32) {
         let piece = |offset: u32, size| match size {
             8 => self.load_word(from.wrapping_add(offset)),
             _ => self.load(from.wrapping_add(offset), size),

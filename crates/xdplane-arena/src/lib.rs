@@ -10,6 +10,8 @@
 #![allow(unsafe_code)]
 
 mod access;
+mod barrier;
+mod biased;
 mod block;
 mod granules;
 mod hints;
@@ -20,6 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+pub use biased::{BiasedGuard, BiasedMutex};
 pub use block::{Block, Buffer};
 use granules::Granules;
 pub use hints::{deserves_huge_pages, prefetch};

@@ -10,8 +10,8 @@
 //! A writer never holds two buckets: it lets go of its own, evicts, and starts again.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use xdplane_arena::{Arena, Words, prefetch};
 
@@ -23,37 +23,40 @@ use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
 
 /// One byte for each slot, so that generated code marks with a plain store.
 #[derive(Debug)]
-struct Marks(Words);
+struct Marks {
+    words: Words,
+    /// Then only the host can race with the worker, and a mark lost to that does no harm.
+    has_one_worker: bool,
+}
 
 impl Marks {
     /// Returns whether the slot was marked. Writes only to change it, as most calls do not.
     #[inline]
     fn replace(&self, slot: u32, marked: bool) -> bool {
-        let word = &self.0[slot as usize / 8];
+        let word = &self.words[slot as usize / 8];
         let bit = (1_u64 << (slot % 8 * 8)).to_le();
-        let was_marked = word.load(Relaxed) & bit != 0;
-        match (was_marked, marked) {
-            (false, true) => word.fetch_or(bit, Relaxed),
-            (true, false) => word.fetch_and(!bit, Relaxed),
-            _ => 0,
-        };
+        let seen = word.load(Relaxed);
+        let was_marked = seen & bit != 0;
+        match marked {
+            _ if marked == was_marked => {}
+            _ if self.has_one_worker => word.store(seen ^ bit, Relaxed),
+            true => _ = word.fetch_or(bit, Relaxed),
+            false => _ = word.fetch_and(!bit, Relaxed),
+        }
         was_marked
     }
 }
 
-/// What evictions write, away from the cache lines that lookups read.
+/// The next slot to look at, away from the cache lines that lookups read.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-struct Clock {
-    hand: AtomicU32,
-    evictions: AtomicU64,
-}
+struct Hand(AtomicU32);
 
 #[derive(Debug)]
 pub(crate) struct Lru {
     hash: Hash,
     marks: Marks,
-    clock: Clock,
+    hand: Hand,
 }
 
 impl Lru {
@@ -63,8 +66,9 @@ impl Lru {
         workers: u32,
     ) -> Result<Self, CreateError> {
         let hash = Hash::new(arena, definition, workers)?;
-        let marks = Marks(Words::new(Table::slots_for(definition, workers).div_ceil(8))?);
-        Ok(Self { hash, marks, clock: Clock::default() })
+        let words = Words::new(Table::slots_for(definition, workers).div_ceil(8))?;
+        let marks = Marks { words, has_one_worker: workers == 1 };
+        Ok(Self { hash, marks, hand: Hand::default() })
     }
 
     /// Advances the hand to an unmarked slot. Other workers may mark slots as fast as it clears
@@ -72,16 +76,16 @@ impl Lru {
     fn choose_victim(&self) -> u32 {
         let slots = self.hash.table.slots_used();
         let step = |hand| if hand + 1 < slots { hand + 1 } else { 0 };
-        let advance = || self.clock.hand.update(Relaxed, Relaxed, step);
+        let advance = || {
+            if !self.marks.has_one_worker {
+                return self.hand.0.update(Relaxed, Relaxed, step);
+            }
+            let slot = self.hand.0.load(Relaxed);
+            self.hand.0.store(step(slot), Relaxed);
+            slot
+        };
         let unmarked = (0..slots).map(|_| advance()).find(|&slot| !self.marks.replace(slot, false));
         unmarked.unwrap_or_else(advance)
-    }
-
-    /// Evicts nothing if the chosen slot is a spare, or another worker changed it first.
-    fn try_to_evict(&self) {
-        if self.hash.table.evict(self.choose_victim()) {
-            self.clock.evictions.fetch_add(1, Relaxed);
-        }
     }
 }
 
@@ -113,7 +117,8 @@ impl Store for Lru {
         let mark_if_replaced = |slot, replaced| _ = self.marks.replace(slot, replaced);
         loop {
             match self.hash.put(key, value, flags, mark_if_replaced) {
-                Err(Errno::TooBig) => self.try_to_evict(),
+                // That evicts nothing if the slot is a spare, or another worker changed it first.
+                Err(Errno::TooBig) => self.hash.table.evict(self.choose_victim()),
                 result => return result,
             }
         }
@@ -132,7 +137,7 @@ impl Store for Lru {
     }
 
     fn inline(&self) -> Option<Inline> {
-        let marks = self.marks.0.as_ptr().expose_provenance();
+        let marks = self.marks.words.as_ptr().expose_provenance();
         Some(Inline::Lru(self.hash.table.layout(), self.hash.slab.layout(), marks))
     }
 
@@ -143,11 +148,11 @@ impl Store for Lru {
     fn prefetch(&self, hints: &[u8], worker: u32) {
         self.hash.table.prefetch(store::words(hints), |slot| {
             self.hash.slab.prefetch(slot, worker);
-            prefetch(self.marks.0.as_ptr().wrapping_add(slot as usize / 8));
+            prefetch(self.marks.words.as_ptr().wrapping_add(slot as usize / 8));
         });
     }
 
     fn evictions(&self) -> u64 {
-        self.clock.evictions.load(Relaxed)
+        self.hash.table.evictions()
     }
 }

@@ -4,102 +4,109 @@
 //! in a buffer that grows with their number.
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use xdplane_arena::{Addr, Arena};
+use xdplane_arena::{Addr, Arena, BiasedMutex};
 
 use crate::store::Store;
 use crate::{Definition, Errno, Kind, Source, update};
+
+/// Items are padded to whole words, which move without a call.
+type Word = [u8; 8];
 
 #[derive(Debug)]
 pub(crate) struct Queue {
     arena: Arc<Arena>,
     item_size: usize,
-    max_bytes: usize,
+    item_words: usize,
+    max_words: usize,
     newest_first: bool,
-    state: Mutex<State>,
-}
-
-#[derive(Debug, Default)]
-struct State {
     /// The items end to end, oldest first.
-    bytes: VecDeque<u8>,
-    /// An item on its way in or out, in one piece.
-    passing: Vec<u8>,
+    words: BiasedMutex<VecDeque<Word>>,
 }
 
 impl Queue {
     pub(crate) fn new(arena: &Arc<Arena>, definition: &Definition) -> Self {
         let item_size = definition.value_size as usize;
+        let item_words = item_size.div_ceil(8);
         Self {
             arena: Arc::clone(arena),
             item_size,
-            max_bytes: item_size * definition.max_entries as usize,
+            item_words,
+            max_words: item_words * definition.max_entries as usize,
             newest_first: definition.kind == Kind::STACK,
-            state: Mutex::default(),
+            words: BiasedMutex::default(),
         }
     }
 
-    /// Copies the next item to `to`, and returns its place.
-    fn copy_next(&self, state: &mut State, to: Addr) -> Result<Range<usize>, Errno> {
-        let Some(newest) = state.bytes.len().checked_sub(self.item_size) else {
+    /// Copies the next item to `to`.
+    #[inline(always)]
+    fn copy_next(&self, words: &VecDeque<Word>, to: Addr) -> Result<(), Errno> {
+        let Some(newest) = words.len().checked_sub(self.item_words) else {
             self.arena.zero(to, self.item_size as u32);
             return Err(Errno::NoEntry);
         };
-        let start = if self.newest_first { newest } else { 0 };
-        let place = start..start + self.item_size;
-        let item = match state.bytes.as_slices().0.get(place.clone()) {
-            Some(in_one_piece) => in_one_piece,
-            None => {
-                state.passing.clear();
-                state.passing.extend(state.bytes.range(place.clone()));
-                &state.passing
+        let first = if self.newest_first { newest } else { 0 };
+        for nth in 0..self.item_words {
+            let (at, word) = (to.wrapping_add(8 * nth as u32), words[first + nth]);
+            match self.item_size - 8 * nth {
+                size @ (4 | 8..) => {
+                    self.arena.store(at, size.min(8) as u32, u64::from_le_bytes(word))
+                }
+                size => self.arena.write(at, &word[..size]),
             }
-        };
-        self.arena.write(to, item);
-        Ok(place)
+        }
+        Ok(())
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    #[inline(always)]
+    fn drop_item(&self, words: &mut VecDeque<Word>, newest: bool) {
+        for _ in 0..self.item_words {
+            _ = if newest { words.pop_back() } else { words.pop_front() };
+        }
     }
 }
 
 impl Store for Queue {
     fn len(&self) -> u32 {
-        (self.state().bytes.len() / self.item_size) as u32
+        (self.words.lock().len() / self.item_words) as u32
     }
 
     fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         if flags != update::ANY && flags != update::EXIST {
             return Err(Errno::Invalid);
         }
-        let State { bytes, passing } = &mut *self.state();
-        if bytes.len() == self.max_bytes {
+        let mut words = self.words.lock();
+        if words.len() == self.max_words {
             if flags != update::EXIST {
                 return Err(Errno::TooBig);
             }
-            bytes.drain(..self.item_size);
+            self.drop_item(&mut words, false);
         }
-        passing.resize(self.item_size, 0);
-        value.copy_to(&self.arena, passing);
-        bytes.extend(passing.iter());
+        for offset in (0..self.item_words).map(|nth| 8 * nth) {
+            let mut word = Word::default();
+            match self.item_size - offset {
+                8.. => value.skip(offset).copy_to(&self.arena, &mut word),
+                size => value.skip(offset).copy_to(&self.arena, &mut word[..size]),
+            }
+            words.push_back(word);
+        }
         Ok(())
     }
 
     fn pop(&self, to: Addr) -> Result<(), Errno> {
-        let mut state = self.state();
-        let place = self.copy_next(&mut state, to)?;
-        state.bytes.drain(place);
+        let mut words = self.words.lock();
+        self.copy_next(&words, to)?;
+        self.drop_item(&mut words, self.newest_first);
         Ok(())
     }
 
     fn peek(&self, at: Addr) -> Result<(), Errno> {
-        self.copy_next(&mut self.state(), at).map(drop)
+        self.copy_next(&self.words.lock(), at)
     }
 
     fn items(&self) -> Vec<Vec<u8>> {
-        self.state().bytes.make_contiguous().chunks(self.item_size).map(Vec::from).collect()
+        let item = |words: &[Word]| words.as_flattened()[..self.item_size].to_vec();
+        self.words.lock().make_contiguous().chunks(self.item_words).map(item).collect()
     }
 }

@@ -27,6 +27,17 @@ pub enum Source<'a> {
 }
 
 impl Source<'_> {
+    /// The same without its first `len` bytes.
+    #[inline]
+    pub(crate) fn skip(self, len: usize) -> Self {
+        match self {
+            Self::Program { addr, worker } => {
+                Self::Program { addr: addr.wrapping_add(len as u32), worker }
+            }
+            Self::Host(bytes) => Self::Host(bytes.get(len..).unwrap_or_default()),
+        }
+    }
+
     /// Copies the first value to `out`, with zeroes for any bytes that the host left out.
     #[inline]
     pub(crate) fn copy_to(self, arena: &Arena, out: &mut [u8]) {
@@ -245,7 +256,17 @@ impl Slab {
     }
 
     /// Writes the first value of a slot that may have been another key's.
+    #[inline]
     pub(crate) fn initialise(&self, slot: u32, source: Source<'_>) {
+        match (source, self.copies, self.spin_lock) {
+            (Source::Program { addr, .. }, 1, None) => {
+                self.block.arena().copy(addr, self.address(slot, 0), self.value_size);
+            }
+            _ => self.clear_and_write(slot, source),
+        }
+    }
+
+    fn clear_and_write(&self, slot: u32, source: Source<'_>) {
         // The source may be this very slot, deleted a moment ago: never clear what is about to be
         // overwritten.
         let overwritten = match source {

@@ -11,9 +11,9 @@ mod prefix;
 mod trie;
 mod write;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use xdplane_arena::Arena;
+use xdplane_arena::{Arena, BiasedMutex};
 
 use crate::growth::Growth;
 use crate::slab::Slab;
@@ -35,7 +35,7 @@ pub(crate) struct Lpm {
     max_entries: u32,
     key_size: u32,
     growth: Growth,
-    writer: Mutex<Writer>,
+    writer: BiasedMutex<Writer>,
 }
 
 /// Away from the cache lines that readers use.
@@ -54,11 +54,7 @@ impl Lpm {
         let slab = Slab::growing(arena, definition, slots, 1)?;
         let trie = Trie::new(key_size - LENGTH_SIZE, slots)?;
         let growth = Growth::new(definition);
-        Ok(Self { trie, slab, max_entries, key_size, growth, writer: Mutex::default() })
-    }
-
-    fn writer(&self) -> MutexGuard<'_, Writer> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Self { trie, slab, max_entries, key_size, growth, writer: BiasedMutex::default() })
     }
 
     fn live_slots(&self, first: u32, writer: &Writer) -> impl Iterator<Item = u32> {
@@ -77,7 +73,7 @@ impl Store for Lpm {
     }
 
     fn len(&self) -> u32 {
-        self.writer().entries.in_use()
+        self.writer.lock().entries.in_use()
     }
 
     #[inline]
@@ -92,7 +88,7 @@ impl Store for Lpm {
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         update::check_known(flags)?;
         let prefix = Prefix::parse(key).ok_or(Errno::Invalid)?;
-        let Writer { entries, nodes } = &mut *self.writer();
+        let Writer { entries, nodes } = &mut *self.writer.lock();
         let place = Place::find(&self.trie, prefix);
         let old = place.entry;
         update::check_presence(flags, old.is_some())?;
@@ -114,18 +110,18 @@ impl Store for Lpm {
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
         let prefix = Prefix::parse(key).ok_or(Errno::Invalid)?;
-        let Writer { entries, nodes } = &mut *self.writer();
+        let Writer { entries, nodes } = &mut *self.writer.lock();
         entries.give_back(Place::find(&self.trie, prefix).remove(nodes).ok_or(Errno::NoEntry)?);
         Ok(())
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
-        let writer = self.writer();
+        let writer = self.writer.lock();
         self.live_slots(slot, &writer).next().inspect(|&slot| self.copy_key(slot, key))
     }
 
     fn keys(&self, key_size: usize) -> Keys<'_> {
-        let writer = self.writer();
+        let writer = self.writer.lock();
         let keys = self.live_slots(0, &writer).map(|slot| {
             let mut key = vec![0; key_size];
             self.copy_key(slot, &mut key);

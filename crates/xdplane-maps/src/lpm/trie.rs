@@ -15,7 +15,7 @@
 //!
 //! The JIT generates `Trie::read` inline from a [`TrieLayout`]. Keep the two in step.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
 use xdplane_arena::Words;
@@ -113,9 +113,9 @@ impl Trie {
         self.entries.grow_to(entries);
     }
 
-    /// Makes every reader that is under way start again.
+    /// Makes every reader that is under way start again. Only the one writer may call it.
     pub(super) fn disturb_readers(&self) {
-        self.version.fetch_add(1, AcqRel);
+        self.version.store(self.version.load(Relaxed) + 1, Release);
         fence(Release);
     }
 

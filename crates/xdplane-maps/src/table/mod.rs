@@ -4,6 +4,9 @@
 //! A link is a slot plus one, or zero at the end of a chain. A bucket is one word: the first link,
 //! a lock bit and a version.
 //!
+//! With several workers, a writer locks its bucket. With one, it holds the lock of the free slots
+//! instead, which costs that worker no atomic operation.
+//!
 //! A key is zero-padded words. They lie just before its value where the slab has room, and follow
 //! the node otherwise. A program that forges a pointer can change keys in the arena, so they only
 //! ever decide whether a lookup matches: doubling and eviction go by the nodes.
@@ -130,7 +133,7 @@ impl Table {
             node_words,
             key_words,
             beside,
-            slots: Slots::new(max_entries, slots),
+            slots: Slots::new(max_entries, slots, workers),
             doubling: Mutex::new(()),
         })
     }
@@ -154,6 +157,10 @@ impl Table {
 
     pub(crate) fn len(&self) -> u32 {
         self.slots.entries()
+    }
+
+    pub(crate) fn evictions(&self) -> u64 {
+        self.slots.evictions()
     }
 
     #[inline]

@@ -1,67 +1,117 @@
 //! Which of a table's slots are free.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use xdplane_arena::{BiasedGuard, BiasedMutex};
 
 /// Hands out the slot freed last, as Linux does, and a fresh one only when none is free.
 #[derive(Debug)]
 #[repr(align(128))]
 pub(super) struct Slots {
-    max_entries: u32,
-    capacity: u32,
-    state: Mutex<State>,
+    state: BiasedMutex<State>,
+    /// With one worker, a writer holds `state` from start to end, and needs no other lock.
+    has_one_worker: bool,
 }
 
 #[derive(Debug, Default)]
 struct State {
+    max_entries: u32,
+    capacity: u32,
     entries: u32,
     ever_used: u32,
+    evictions: u64,
     free: Vec<u32>,
 }
 
+/// Why a slot is given back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Leaving {
+    Replaced,
+    Deleted,
+    Evicted,
+}
+
 impl Slots {
-    pub(super) fn new(max_entries: u32, capacity: u32) -> Self {
-        Self { max_entries, capacity, state: Mutex::default() }
+    pub(super) fn new(max_entries: u32, capacity: u32, workers: u32) -> Self {
+        let state = BiasedMutex::new(State { max_entries, capacity, ..State::default() });
+        Self { state, has_one_worker: workers == 1 }
     }
 
-    /// A slot and the number of entries, once `added` (0 or 1) more are counted; `None` if full.
-    pub(super) fn take(&self, added: u32) -> Option<(u32, u32)> {
-        loop {
-            let mut state = self.state();
-            if added > self.max_entries - state.entries {
-                return None;
-            }
-            if state.free.is_empty() && state.ever_used < self.capacity {
-                let fresh = state.ever_used;
-                state.ever_used += 1;
-                state.free.push(fresh);
-            }
-            if let Some(slot) = state.free.pop() {
-                state.entries += added;
-                return Some((slot, state.entries));
-            }
-            // Every spare is in a replacement under way, which waits for nothing.
-            drop(state);
-            std::thread::yield_now();
-        }
-    }
-
-    /// Frees a slot, and counts `removed` (0 or 1) entries fewer.
-    pub(super) fn give_back(&self, slot: u32, removed: u32) {
-        let mut state = self.state();
-        state.entries -= removed;
-        state.free.push(slot);
+    /// The thread may call no other method until it has dropped the result.
+    #[inline(always)]
+    pub(super) fn writer(&self) -> Writer<'_> {
+        Writer { slots: self, held: self.has_one_worker.then(|| self.state.lock()) }
     }
 
     pub(super) fn entries(&self) -> u32 {
-        self.state().entries
+        self.state.lock().entries
     }
 
     /// No slot from this one on has held an entry.
+    #[inline]
     pub(super) fn ever_used(&self) -> u32 {
-        self.state().ever_used
+        self.state.lock().ever_used
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn evictions(&self) -> u64 {
+        self.state.lock().evictions
+    }
+}
+
+/// The slots, during one change to the table.
+pub(super) struct Writer<'a> {
+    slots: &'a Slots,
+    held: Option<BiasedGuard<'a, State>>,
+}
+
+impl Writer<'_> {
+    /// Whether every other writer is kept out of the whole table.
+    #[inline]
+    pub(super) fn is_alone(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// A slot and the number of entries, once `added` (0 or 1) more are counted; `None` if full.
+    #[inline(always)]
+    pub(super) fn take(&mut self, added: u32) -> Option<(u32, u32)> {
+        loop {
+            let taken = self.with(|state| {
+                (added <= state.max_entries - state.entries).then(|| state.take(added))
+            });
+            match taken? {
+                Some(taken) => return Some(taken),
+                // Every spare is in a replacement under way, which waits for nothing.
+                None => std::thread::yield_now(),
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn give_back(&mut self, slot: u32, leaving: Leaving) {
+        self.with(|state| {
+            state.entries -= u32::from(leaving != Leaving::Replaced);
+            state.evictions += u64::from(leaving == Leaving::Evicted);
+            state.free.push(slot);
+        });
+    }
+
+    #[inline(always)]
+    fn with<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> T {
+        match &mut self.held {
+            Some(state) => change(state),
+            None => change(&mut self.slots.state.lock()),
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    fn take(&mut self, added: u32) -> Option<(u32, u32)> {
+        let slot = self.free.pop().or_else(|| {
+            (self.ever_used < self.capacity).then(|| {
+                self.ever_used += 1;
+                self.ever_used - 1
+            })
+        })?;
+        self.entries += added;
+        Some((slot, self.entries))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::{AtomicU64, fence};
 
-use super::write::Locked;
 use super::{LIVE, Table};
 
 impl Table {
@@ -33,19 +33,41 @@ impl Table {
     pub(crate) fn keys(&self, key_size: usize) -> impl Iterator<Item = Vec<u8>> + use<> {
         let no_doubling = self.doubling.lock().unwrap_or_else(PoisonError::into_inner);
         let in_use = &self.buckets[..=self.masks.current.load(Acquire) as usize];
-        let mut entries = Vec::new();
-        for bucket in in_use.iter().filter(|bucket| bucket.load(Acquire) as u32 != 0) {
-            let _locked = Locked::new(bucket);
-            let mut link = bucket.load(Acquire) as u32;
-            while link != 0 {
-                let mut key = vec![0; key_size];
-                self.guess_key(link - 1, &mut key);
-                entries.push((link, key));
-                link = self.next(link);
+        let (mut links, mut bytes) = (Vec::new(), Vec::new());
+        for bucket in in_use {
+            let before = links.len();
+            while !self.gather(bucket, key_size, &mut links, &mut bytes) {
+                links.truncate(before);
+                bytes.truncate(before * key_size);
             }
         }
         drop(no_doubling);
-        entries.sort_unstable_by_key(|&(link, _)| link);
-        entries.into_iter().map(|(_, key)| key)
+        let mut order: Vec<_> = links.into_iter().zip(0_u32..).collect();
+        order.sort_unstable();
+        order.into_iter().map(move |(_, nth)| bytes[nth as usize * key_size..][..key_size].to_vec())
+    }
+
+    /// Appends a chain's links and keys, as any reader would see them. `false` if it changed meanwhile.
+    fn gather(
+        &self,
+        bucket: &AtomicU64,
+        key_size: usize,
+        links: &mut Vec<u32>,
+        bytes: &mut Vec<u8>,
+    ) -> bool {
+        let seen = bucket.load(Acquire);
+        let mut link = seen as u32;
+        while link != 0 {
+            links.push(link);
+            let start = bytes.len();
+            bytes.resize(start + key_size, 0);
+            self.guess_key(link - 1, &mut bytes[start..]);
+            link = self.next(link);
+            fence(Acquire);
+            if bucket.load(Acquire) != seen {
+                return false;
+            }
+        }
+        true
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, fence};
 
+use super::slots::{Leaving, Writer};
 use super::{BUCKETS_PER_ENTRY, HASH_SHIFT, LIVE, MOST_BUCKETS, Table, key_word};
 use crate::Errno;
 
@@ -11,22 +12,23 @@ const LOCKED: u64 = 1 << 32;
 const VERSION: u64 = 1 << 33;
 
 /// A bucket that only its holder changes. Dropping it gives it a new version.
-pub(super) struct Locked<'a>(&'a AtomicU64);
-
-impl<'a> Locked<'a> {
-    pub(super) fn new(bucket: &'a AtomicU64) -> Self {
-        lock(bucket);
-        Self(bucket)
-    }
-}
+struct Locked<'a>(&'a AtomicU64);
 
 impl Drop for Locked<'_> {
+    #[inline]
     fn drop(&mut self) {
         unlock(self.0);
     }
 }
 
-fn lock(bucket: &AtomicU64) {
+#[inline]
+fn lock(bucket: &AtomicU64, writer: &Writer<'_>) {
+    if !writer.is_alone() {
+        set_lock_bit(bucket);
+    }
+}
+
+fn set_lock_bit(bucket: &AtomicU64) {
     const SPINS_BEFORE_YIELD: u32 = 100;
     let mut spins = 0;
     while bucket.fetch_or(LOCKED, Acquire) & LOCKED != 0 {
@@ -41,6 +43,7 @@ fn lock(bucket: &AtomicU64) {
     }
 }
 
+#[inline]
 fn unlock(bucket: &AtomicU64) {
     bucket.store(bucket.load(Relaxed).wrapping_add(VERSION) & !LOCKED, Release);
 }
@@ -50,7 +53,8 @@ fn set_link(word: &AtomicU64, link: u32) {
     word.store(word.load(Relaxed) & !LINK | u64::from(link), Release);
 }
 
-/// A key's place in the table, present or not, with its bucket locked.
+/// A key's place in the table, present or not, with its bucket locked. What makes and takes one is
+/// always inlined, which keeps it in registers.
 pub(crate) struct Entry<'a> {
     table: &'a Table,
     key: &'a [u8],
@@ -59,9 +63,12 @@ pub(crate) struct Entry<'a> {
     /// The word that links to the key's node, or ends the chain.
     before: &'a AtomicU64,
     link: u32,
+    /// After `bucket`, so that it is dropped later.
+    writer: Writer<'a>,
 }
 
 impl Table {
+    #[inline(always)]
     pub(crate) fn lock<'a>(&'a self, key: &'a [u8]) -> Entry<'a> {
         let hash = self.hash(key);
         let has_hash = |link| self.node(link).load(Relaxed) >> HASH_SHIFT == hash % MOST_BUCKETS;
@@ -69,21 +76,24 @@ impl Table {
     }
 
     /// Removes the entry in `slot`, unless there is none or another writer changes it first.
-    pub(crate) fn evict(&self, slot: u32) -> bool {
+    pub(crate) fn evict(&self, slot: u32) {
         let hash = self.node(slot + 1).load(Acquire) >> HASH_SHIFT;
-        self.lock_where(&[], hash, |link| link == slot + 1).remove().is_ok()
+        _ = self.lock_where(&[], hash, |link| link == slot + 1).take_out(Leaving::Evicted);
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock_where<'a>(
         &'a self,
         key: &'a [u8],
         hash: u64,
         is_it: impl Fn(u32) -> bool,
     ) -> Entry<'a> {
+        let writer = self.slots.writer();
         let bucket = loop {
             let mask = self.masks.current.load(Acquire);
-            let bucket = Locked::new(&self.buckets[(hash & mask) as usize]);
+            let bucket = &self.buckets[(hash & mask) as usize];
+            lock(bucket, &writer);
+            let bucket = Locked(bucket);
             if self.masks.current.load(Acquire) == mask {
                 break bucket;
             }
@@ -94,10 +104,11 @@ impl Table {
             before = self.node(link);
             link = self.next(link);
         }
-        Entry { table: self, key, hash, bucket, before, link }
+        Entry { table: self, key, hash, bucket, before, link, writer }
     }
 
-    fn double_if_crowded(&self, entries: u32) {
+    #[inline]
+    fn double_if_crowded(&self, entries: u32, writer: &Writer<'_>) {
         let crowded = |buckets: usize| {
             buckets < self.buckets.len() && u64::from(entries) * BUCKETS_PER_ENTRY > buckets as u64
         };
@@ -106,13 +117,14 @@ impl Table {
             && let Ok(_alone) = self.doubling.try_lock()
             && crowded(in_use())
         {
-            self.double(in_use());
+            self.double(in_use(), writer);
         }
     }
 
-    fn double(&self, count: usize) {
+    #[cold]
+    fn double(&self, count: usize, writer: &Writer<'_>) {
         let (old, new) = self.buckets[..2 * count].split_at(count);
-        old.iter().for_each(lock);
+        old.iter().for_each(|bucket| lock(bucket, writer));
         self.masks.settled.store(u64::MAX, Release);
         for (low, high) in old.iter().zip(new) {
             self.split(low, high, count as u64);
@@ -144,16 +156,17 @@ impl Table {
     }
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
     pub(crate) fn slot(&self) -> Option<u32> {
         self.link.checked_sub(1)
     }
 
     /// Gives the key a new slot, which `fill` prepares before any reader can find it, and frees
     /// the old one if there was one. Returns the new one.
-    pub(crate) fn put(self, fill: impl FnOnce(u32)) -> Result<u32, Errno> {
+    #[inline(always)]
+    pub(crate) fn put(mut self, fill: impl FnOnce(u32)) -> Result<u32, Errno> {
         let table = self.table;
-        let (slot, entries) = table.slots.take((self.link == 0).into()).ok_or(Errno::TooBig)?;
+        let (slot, entries) = self.writer.take((self.link == 0).into()).ok_or(Errno::TooBig)?;
         // Whoever sees the new value must also see that the slot's last key has left its bucket.
         fence(Release);
         fill(slot);
@@ -163,27 +176,35 @@ impl Entry<'_> {
         // Node 0 is never used, so an absent key's successor is the end of the chain.
         let next = u64::from(table.next(self.link));
         table.node(slot + 1).store(self.hash << HASH_SHIFT | LIVE | next, Release);
-        self.relink(slot + 1, 0);
-        table.double_if_crowded(entries);
+        let writer = self.relink(slot + 1, Leaving::Replaced);
+        table.double_if_crowded(entries, &writer);
         Ok(slot)
     }
 
     /// Removes the key.
+    #[inline(always)]
     pub(crate) fn remove(self) -> Result<(), Errno> {
+        self.take_out(Leaving::Deleted)
+    }
+
+    #[inline(always)]
+    fn take_out(self, leaving: Leaving) -> Result<(), Errno> {
         self.slot().ok_or(Errno::NoEntry)?;
         let next = self.table.next(self.link);
-        self.relink(next, 1);
+        self.relink(next, leaving);
         Ok(())
     }
 
     /// Puts `link` in the place of the key's node, unlocks, and only then frees that node.
-    fn relink(self, link: u32, removed: u32) {
+    #[inline(always)]
+    fn relink(mut self, link: u32, leaving: Leaving) -> Writer<'a> {
         let old = self.slot();
         set_link(self.before, link);
         drop(self.bucket);
         if let Some(slot) = old {
             self.table.node(self.link).store(0, Release);
-            self.table.slots.give_back(slot, removed);
+            self.writer.give_back(slot, leaving);
         }
+        self.writer
     }
 }

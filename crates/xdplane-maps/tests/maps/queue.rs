@@ -9,11 +9,13 @@ use crate::{create, definition, map};
 
 #[test]
 fn queues_and_stacks_follow_a_model() {
-    for (kind, size) in [(Kind::QUEUE, 1), (Kind::QUEUE, 13), (Kind::STACK, 13)] {
+    let sizes = [1, 4, 8, 12, 13, 24].into_iter();
+    for (kind, size) in sizes.flat_map(|size| [(Kind::QUEUE, size), (Kind::STACK, size)]) {
         let mut rng = fastrand::Rng::with_seed(size as u64);
         let (arena, map) = create(definition(kind, 0, size as u32, 5), 1);
-        let scratch = Block::new(&arena, 16).unwrap();
-        let (addr, mut model) = (scratch.start(), VecDeque::new());
+        let scratch = Block::new(&arena, 48).unwrap();
+        let (addr, mut model) = (scratch.start() + rng.u32(..8), VecDeque::new());
+        arena.store(addr + size as u32, 8, u64::MAX);
         for _ in 0..3000 {
             let mut item: Vec<u8> = (0..size).map(|_| rng.u8(..)).collect();
             arena.write(addr, &item);
@@ -39,6 +41,7 @@ fn queues_and_stacks_follow_a_model() {
             }
             assert_eq!((map.len(), map.items()), (model.len() as u64, model.clone().into()));
         }
+        assert_eq!(arena.load(addr + size as u32, 8), u64::MAX, "the bytes after an item stay");
     }
 }
 

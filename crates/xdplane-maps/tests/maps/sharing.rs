@@ -1,12 +1,13 @@
-//! Several workers on one keyed map.
+//! Several threads on one map: two workers, or one and the host, which lock in different ways.
 
 use std::collections::HashMap;
 
-use xdplane_maps::{Kind, Map, update};
+use xdplane_arena::Block;
+use xdplane_maps::{Kind, Map, Source, update};
 
 use crate::{get, map, put};
 
-const WORKERS: u32 = 2;
+const THREADS: u32 = 2;
 const KEYS_EACH: u32 = 12;
 
 /// Also an LPM key: a whole address, scattered so that nodes keep forking and dissolving.
@@ -15,12 +16,17 @@ fn key(number: u32) -> Vec<u8> {
     [32_u32.to_le_bytes(), address.to_be_bytes()].concat()
 }
 
+/// Each case, for a map of one worker and of several.
+fn with_workers<T: Copy, const N: usize>(cases: [T; N]) -> impl Iterator<Item = (T, u32)> {
+    cases.into_iter().flat_map(|case| [(case, 1), (case, THREADS)])
+}
+
 /// Changes its own keys, whose values it can predict, and checks that everyone's are their own.
 fn churn(map: &Map, worker: u32, may_evict: bool) {
     let mut rng = fastrand::Rng::with_seed(worker.into());
     let mut mine = HashMap::new();
     for round in 0..60_000 {
-        let number = rng.u32(..KEYS_EACH) * WORKERS + worker;
+        let number = rng.u32(..KEYS_EACH) * THREADS + worker;
         let found = get(map, &key(number));
         assert!(found == mine.get(&number).copied() || may_evict && found.is_none());
         if rng.u8(..3) == 0 {
@@ -31,7 +37,7 @@ fn churn(map: &Map, worker: u32, may_evict: bool) {
             put(map, &key(number), value, update::ANY).unwrap();
             mine.insert(number, value);
         }
-        let any = rng.u32(..KEYS_EACH * WORKERS);
+        let any = rng.u32(..KEYS_EACH * THREADS);
         map.lookup(&key(any), worker);
         assert_eq!(get(map, &key(any)).map_or(any, |value| value as u32), any);
     }
@@ -39,11 +45,11 @@ fn churn(map: &Map, worker: u32, may_evict: bool) {
 
 #[test]
 fn workers_lose_no_update_and_read_no_other_keys_value() {
-    let all = KEYS_EACH * WORKERS;
-    for (kind, max_entries) in
-        [(Kind::HASH, all), (Kind::LRU_HASH, all), (Kind::LRU_HASH, 5), (Kind::LPM_TRIE, all)]
-    {
-        let (_, map) = map(kind, 8, max_entries, WORKERS);
+    let all = KEYS_EACH * THREADS;
+    let maps =
+        [(Kind::HASH, all), (Kind::LRU_HASH, all), (Kind::LRU_HASH, 5), (Kind::LPM_TRIE, all)];
+    for ((kind, max_entries), workers) in with_workers(maps) {
+        let (_, map) = map(kind, 8, max_entries, workers);
         std::thread::scope(|scope| {
             scope.spawn(|| churn(&map, 1, max_entries < all));
             churn(&map, 0, max_entries < all);
@@ -56,8 +62,8 @@ fn workers_lose_no_update_and_read_no_other_keys_value() {
 
 #[test]
 fn a_key_that_is_always_being_replaced_is_always_found_and_listed_once() {
-    for kind in [Kind::HASH, Kind::LRU_HASH, Kind::LPM_TRIE] {
-        let (_, map) = map(kind, 8, 4, WORKERS);
+    for (kind, workers) in with_workers([Kind::HASH, Kind::LRU_HASH, Kind::LPM_TRIE]) {
+        let (_, map) = map(kind, 8, 4, workers);
         let replace = |number: u32| put(&map, &key(number), number.into(), update::ANY).unwrap();
         (0..4).for_each(replace);
         std::thread::scope(|scope| {
@@ -75,7 +81,7 @@ fn a_key_that_is_always_being_replaced_is_always_found_and_listed_once() {
 fn an_address_stays_covered_while_its_prefixes_come_and_go() {
     let prefix = |len: u32, last: u8| [len.to_le_bytes(), [10, 1, 2, last]].concat();
     let lens = [3, 7, 14, 24, 29, 30, 32];
-    let (_, map) = map(Kind::LPM_TRIE, 8, 4, WORKERS);
+    let (_, map) = map(Kind::LPM_TRIE, 8, 4, THREADS);
     let add = |len: u32, last: u8| put(&map, &prefix(len, last), last.into(), update::ANY).unwrap();
     add(lens[0], 0);
     std::thread::scope(|scope| {
@@ -91,4 +97,49 @@ fn an_address_stays_covered_while_its_prefixes_come_and_go() {
             assert_eq!(get(&map, &prefix(32, 0)), Some(0));
         }
     });
+}
+
+/// Calls `visit` now and then, so that between visits `work` has the map long enough to stop locking.
+fn visit_during(work: impl FnOnce() + Send, mut visit: impl FnMut(u32)) -> u32 {
+    std::thread::scope(|scope| {
+        let worker = scope.spawn(work);
+        let visits = (0..).take_while(|_| !worker.is_finished()).map(|nth| {
+            visit(nth);
+            std::thread::sleep(std::time::Duration::from_micros(500));
+        });
+        visits.count() as u32
+    })
+}
+
+#[test]
+fn the_host_changes_a_growing_map_that_one_worker_is_busy_with() {
+    const KEYS: u32 = 100_000;
+    let key = |number: u32| [32_u32.to_le_bytes(), number.to_be_bytes()].concat();
+    for kind in [Kind::HASH, Kind::LRU_HASH, Kind::LPM_TRIE] {
+        let (_, map) = map(kind, 8, 4 * KEYS, 1);
+        let add = |number: u32| put(&map, &key(number), number.into(), update::NO_EXIST).unwrap();
+        let work = || {
+            for number in 0..KEYS {
+                add(number);
+                map.delete(&key(number)).unwrap();
+                add(number);
+            }
+        };
+        let all = KEYS + visit_during(work, |nth| add(KEYS + nth));
+        assert_eq!([map.len(), map.keys().count() as u64], [all.into(); 2], "{kind}");
+        assert!((0..all).all(|number| get(&map, &key(number)) == Some(number.into())), "{kind}");
+    }
+}
+
+#[test]
+fn the_host_takes_from_a_queue_that_one_worker_is_busy_with() {
+    const ITEMS: u32 = 500_000;
+    let (arena, queue) = map(Kind::QUEUE, 0, ITEMS, 1);
+    let out = Block::new(&arena, 8).unwrap();
+    let push = |item: u64| queue.push(Source::Host(&item.to_le_bytes()), update::ANY).unwrap();
+    let pop = || queue.pop(out.start()).ok().map(|()| arena.load(out.start(), 8));
+    let mut taken = Vec::new();
+    visit_during(|| (0..ITEMS.into()).for_each(push), |_| taken.extend(pop()));
+    taken.extend(std::iter::from_fn(pop));
+    assert!(taken.into_iter().eq(0..ITEMS.into()));
 }
