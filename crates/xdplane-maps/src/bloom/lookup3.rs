@@ -1,13 +1,13 @@
 //! Bob Jenkins' public-domain hash lookup3, in its little-endian form.
 
-const BLOCK: usize = 12;
+pub(super) const BLOCK: usize = 12;
 
+/// The hash of `len` bytes, which are padded with zeroes to whole blocks.
 #[inline]
-pub(super) fn hash(bytes: &[u8], seed: u32) -> u32 {
-    let mut state = [0xdead_beef_u32.wrapping_add(bytes.len() as u32).wrapping_add(seed); 3];
-    let Some(before_last) = bytes.len().checked_sub(1) else { return state[2] };
-    let (blocks, last) = bytes.split_at(before_last / BLOCK * BLOCK);
-    for block in blocks.as_chunks::<BLOCK>().0 {
+pub(super) fn hash(padded: &[u8], len: usize, seed: u32) -> u32 {
+    let mut state = [0xdead_beef_u32.wrapping_add(len as u32).wrapping_add(seed); 3];
+    let Some((last, blocks)) = padded.as_chunks().0.split_last() else { return state[2] };
+    for block in blocks {
         absorb(&mut state, block);
         mix(&mut state);
     }
@@ -16,11 +16,9 @@ pub(super) fn hash(bytes: &[u8], seed: u32) -> u32 {
 }
 
 #[inline]
-fn absorb(state: &mut [u32; 3], bytes: &[u8]) {
-    for (word, bytes) in state.iter_mut().zip(bytes.chunks(4)) {
-        let short = || bytes.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
-        *word =
-            word.wrapping_add(bytes.first_chunk().map_or_else(short, |&it| u32::from_le_bytes(it)));
+fn absorb(state: &mut [u32; 3], block: &[u8; BLOCK]) {
+    for (word, &bytes) in state.iter_mut().zip(block.as_chunks().0) {
+        *word = word.wrapping_add(u32::from_le_bytes(bytes));
     }
 }
 
@@ -49,8 +47,9 @@ mod tests {
 
     #[test]
     fn the_published_vectors_hold() {
-        assert_eq!(hash(b"", 0), 0xdead_beef);
-        assert_eq!(hash(b"Four score and seven years ago", 0), 0x1777_0551);
-        assert_eq!(hash(b"Four score and seven years ago", 1), 0xcd62_8161);
+        assert_eq!(hash(b"", 0, 0), 0xdead_beef);
+        let padded = b"Four score and seven years ago\0\0\0\0\0\0";
+        assert_eq!(hash(padded, 30, 0), 0x1777_0551);
+        assert_eq!(hash(padded, 30, 1), 0xcd62_8161);
     }
 }

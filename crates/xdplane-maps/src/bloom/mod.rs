@@ -18,7 +18,7 @@ use crate::{CreateError, Definition, Errno, Source, update};
 pub(crate) const MAX_HASHES: u64 = 15;
 const DEFAULT_HASHES: u32 = 5;
 /// Values up to this size are hashed without an allocation.
-const SMALL_VALUE: usize = 128;
+const SMALL_VALUE: usize = 11 * lookup3::BLOCK;
 
 #[derive(Debug)]
 pub(crate) struct Bloom {
@@ -50,13 +50,13 @@ impl Bloom {
 
     /// Visits the word and mask of each of the value's bits, until `visit` says `false`.
     fn all_bits(&self, source: Source<'_>, visit: impl Fn(&AtomicU64, u64) -> bool) -> bool {
-        let value = match self.value_size {
+        let padded = match self.value_size.next_multiple_of(lookup3::BLOCK) {
             size @ ..=SMALL_VALUE => &mut [0; SMALL_VALUE][..size],
             size => &mut vec![0; size][..],
         };
-        source.copy_to(&self.arena, value);
+        source.copy_to(&self.arena, &mut padded[..self.value_size]);
         (0..self.hashes).all(|seed| {
-            let bit = lookup3::hash(value, seed) & self.bit_mask;
+            let bit = lookup3::hash(padded, self.value_size, seed) & self.bit_mask;
             visit(&self.words[bit as usize / 64], 1 << (bit % 64))
         })
     }
