@@ -59,6 +59,7 @@ impl Translator<'_> {
         self.inline_redirect(state, helper)
             .or_else(|| self.inline_helper(state, site, helper))
             .or_else(|| self.change_map(state, site, helper))
+            .or_else(|| self.move_item(state, helper))
     }
 
     /// Whether r1 is sure to be the context.
