@@ -1,13 +1,22 @@
 //! A memory barrier that one thread makes all the others pass, so that they need none of their own.
 
 use std::io;
-use std::sync::LazyLock;
+use std::sync::{Once, OnceLock};
 
-/// Whether [`in_every_thread`] works here. The first call can take milliseconds.
+static IS_REGISTERED: OnceLock<bool> = OnceLock::new();
+
+/// Whether [`in_every_thread`] is known to work. The first call sets a thread to find out, since
+/// neither a packet nor the start of a program should wait for that.
 pub(crate) fn is_available() -> bool {
-    static IS_REGISTERED: LazyLock<bool> =
-        LazyLock::new(|| membarrier(Command::Register).and(membarrier(Command::Run)).is_ok());
+    static ASKED: Once = Once::new();
+    ASKED.call_once(|| _ = std::thread::Builder::new().name("membarrier".into()).spawn(register));
+    IS_REGISTERED.get() == Some(&true)
+}
+
+/// Whether the system agrees. It takes some 10 ms to answer a process that has threads.
+pub(crate) fn register() -> bool {
     *IS_REGISTERED
+        .get_or_init(|| membarrier(Command::Register).and(membarrier(Command::Run)).is_ok())
 }
 
 /// Returns once every thread of the process has passed a full barrier.
@@ -19,7 +28,7 @@ pub(crate) fn in_every_thread() {
         assert!(
             cause.kind() == io::ErrorKind::OutOfMemory,
             "membarrier(2) no longer works: {cause}. Allow it in the process's seccomp filter, or \
-             install that filter before the first engine is built"
+             install that filter before any map is filled"
         );
         std::thread::yield_now();
     }

@@ -37,13 +37,22 @@ fn this_thread() -> usize {
 }
 
 /// A mutex without poisoning, for data that one thread nearly always has to itself.
+#[repr(C)]
 pub struct BiasedMutex<T> {
+    favour: Favour,
+    /// `None` if there is never to be a favourite. Small, to share a cache line with the value.
+    turns: Mutex<Option<Box<Turns>>>,
+    value: UnsafeCell<T>,
+}
+
+/// Every thread reads this first, so it lies apart from what threads that take turns write.
+#[derive(Default)]
+#[repr(align(128))]
+struct Favour {
     /// The favourite thread plus its seat, or [`NOBODY`]. It changes only under `turns`.
     favourite: AtomicUsize,
     /// By seat: that thread has entered as the favourite, or is trying to.
     inside: [AtomicBool; SEATS],
-    turns: Mutex<Turns>,
-    value: UnsafeCell<T>,
 }
 
 // SAFETY: only a guard reaches the value, and there is one guard at a time.
@@ -72,16 +81,10 @@ impl Turns {
 }
 
 impl<T> BiasedMutex<T> {
-    /// An unlocked mutex with no favourite.
-    pub fn new(value: T) -> Self {
-        // Asked now, so that no packet waits for the first answer.
-        barrier::is_available();
-        Self {
-            favourite: AtomicUsize::new(NOBODY),
-            inside: [const { AtomicBool::new(false) }; SEATS],
-            turns: Mutex::default(),
-            value: UnsafeCell::new(value),
-        }
+    /// An unlocked mutex for this many busy threads. With several, it never has a favourite.
+    pub fn new(value: T, busy_threads: u32) -> Self {
+        let turns = Mutex::new((busy_threads == 1).then(Box::default));
+        Self { favour: Favour::default(), turns, value: UnsafeCell::new(value) }
     }
 
     /// Waits for the lock. A thread that already holds it waits for ever.
@@ -96,15 +99,15 @@ impl<T> BiasedMutex<T> {
 
     #[inline]
     fn enter_as_favourite(&self) -> Option<&AtomicBool> {
-        let favourite = self.favourite.load(Relaxed);
+        let favourite = self.favour.favourite.load(Relaxed);
         let (seat, thread) = (favourite % SEATS, favourite - favourite % SEATS);
-        let inside = &self.inside[seat];
+        let inside = &self.favour.inside[seat];
         if thread != this_thread() || inside.load(Relaxed) {
             return None;
         }
         inside.store(true, Relaxed);
         compiler_fence(SeqCst);
-        if self.favourite.load(Acquire) == favourite {
+        if self.favour.favourite.load(Acquire) == favourite {
             return Some(inside);
         }
         inside.store(false, Release);
@@ -112,17 +115,19 @@ impl<T> BiasedMutex<T> {
     }
 
     #[inline(never)]
-    fn take_turn(&self) -> MutexGuard<'_, Turns> {
-        let mut turns = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(seat) = turns.favoured_seat {
-            self.favourite.store(NOBODY, SeqCst);
+    fn take_turn(&self) -> MutexGuard<'_, Option<Box<Turns>>> {
+        let mut held = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(turns) = &mut *held
+            && let Some(seat) = turns.favoured_seat
+        {
+            self.favour.favourite.store(NOBODY, SeqCst);
             barrier::in_every_thread();
-            while self.inside[seat].load(Acquire) {
+            while self.favour.inside[seat].load(Acquire) {
                 std::thread::yield_now();
             }
             turns.favoured_seat = None;
         }
-        turns
+        held
     }
 
     /// The favour starts only here, as the thread lets go: sooner, it could enter a second time.
@@ -135,15 +140,9 @@ impl<T> BiasedMutex<T> {
             turns.streak = 0;
             if let Some(seat) = turns.seat_of(thread).filter(|_| barrier::is_available()) {
                 turns.favoured_seat = Some(seat);
-                self.favourite.store(thread + seat, Relaxed);
+                self.favour.favourite.store(thread + seat, Relaxed);
             }
         }
-    }
-}
-
-impl<T: Default> Default for BiasedMutex<T> {
-    fn default() -> Self {
-        Self::new(T::default())
     }
 }
 
@@ -163,7 +162,7 @@ pub struct BiasedGuard<'a, T> {
 
 enum WayIn<'a> {
     Favour(&'a AtomicBool),
-    Turn(MutexGuard<'a, Turns>),
+    Turn(MutexGuard<'a, Option<Box<Turns>>>),
 }
 
 impl<T> Deref for BiasedGuard<'_, T> {
@@ -189,7 +188,11 @@ impl<T> Drop for BiasedGuard<'_, T> {
     fn drop(&mut self) {
         match &mut self.way_in {
             WayIn::Favour(inside) => inside.store(false, Release),
-            WayIn::Turn(turns) => self.mutex.end_turn(turns),
+            WayIn::Turn(held) => {
+                if let Some(turns) = &mut **held {
+                    self.mutex.end_turn(turns);
+                }
+            }
         }
     }
 }
@@ -200,6 +203,11 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+
+    fn counter() -> BiasedMutex<u64> {
+        barrier::register();
+        BiasedMutex::new(0, 1)
+    }
 
     fn is_favoured<T>(guard: &BiasedGuard<'_, T>) -> bool {
         matches!(guard.way_in, WayIn::Favour(_))
@@ -213,7 +221,7 @@ mod tests {
 
     #[test]
     fn a_streak_earns_the_favour_and_another_thread_ends_it() {
-        let count = BiasedMutex::default();
+        let count = counter();
         for _ in 0..2 * SEATS {
             assert_eq!(earns_favour(&count), barrier::is_available());
             std::thread::scope(|scope| _ = scope.spawn(|| assert!(!is_favoured(&count.lock()))));
@@ -222,8 +230,14 @@ mod tests {
     }
 
     #[test]
+    fn a_mutex_for_several_threads_has_no_favourite() {
+        barrier::register();
+        assert!(!earns_favour(&BiasedMutex::new(0, 2)));
+    }
+
+    #[test]
     fn another_thread_waits_for_the_favourite_to_leave() {
-        let count = BiasedMutex::default();
+        let count = counter();
         earns_favour(&count);
         let mut held = count.lock();
         std::thread::scope(|scope| {
@@ -238,7 +252,7 @@ mod tests {
     #[test]
     fn threads_beyond_the_seats_still_take_turns() {
         let threads = SEATS + 3;
-        let (count, one_by_one) = (BiasedMutex::default(), Mutex::new(0));
+        let (count, one_by_one) = (counter(), Mutex::new(0));
         let all_alive = Barrier::new(threads);
         std::thread::scope(|scope| {
             for _ in 0..threads {
@@ -257,7 +271,7 @@ mod tests {
     #[test]
     fn no_change_is_lost_while_the_favour_comes_and_goes() {
         const VISITS: u64 = 1000;
-        let (count, is_over) = (BiasedMutex::<u64>::default(), AtomicBool::new(false));
+        let (count, is_over) = (counter(), AtomicBool::new(false));
         let add = || {
             let mut count = count.lock();
             let seen = std::hint::black_box(*count);
@@ -268,7 +282,7 @@ mod tests {
             let busy =
                 scope.spawn(|| (0..).take_while(|_| !is_over.load(Relaxed)).map(|_| add()).count());
             for _ in 0..VISITS {
-                while barrier::is_available() && count.favourite.load(Relaxed) == NOBODY {
+                while barrier::is_available() && count.favour.favourite.load(Relaxed) == NOBODY {
                     std::thread::sleep(Duration::from_micros(50));
                 }
                 add();

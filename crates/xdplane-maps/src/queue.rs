@@ -26,7 +26,7 @@ pub(crate) struct Queue {
 }
 
 impl Queue {
-    pub(crate) fn new(arena: &Arc<Arena>, definition: &Definition) -> Self {
+    pub(crate) fn new(arena: &Arc<Arena>, definition: &Definition, workers: u32) -> Self {
         let item_size = definition.value_size as usize;
         let item_words = item_size.div_ceil(8);
         Self {
@@ -35,7 +35,7 @@ impl Queue {
             item_words,
             max_words: item_words * definition.max_entries as usize,
             newest_first: definition.kind == Kind::STACK,
-            words: BiasedMutex::default(),
+            words: BiasedMutex::new(VecDeque::new(), workers),
         }
     }
 

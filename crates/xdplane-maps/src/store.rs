@@ -125,14 +125,14 @@ pub(crate) fn create(
         Kind::LRU_HASH | Kind::LRU_PERCPU_HASH => {
             Box::new(lru::Lru::new(arena, definition, workers)?)
         }
-        Kind::LPM_TRIE => Box::new(lpm::Lpm::new(arena, definition)?),
+        Kind::LPM_TRIE => Box::new(lpm::Lpm::new(arena, definition, workers)?),
         Kind::PROG_ARRAY | Kind::ARRAY_OF_MAPS => Box::new(references::ByIndex::new(definition)?),
         Kind::HASH_OF_MAPS => Box::new(references::ByKey::new(definition, workers)?),
         Kind::DEVMAP | Kind::CPUMAP | Kind::XSKMAP => {
             Box::new(redirect::ByIndex::new(arena, definition)?)
         }
         Kind::DEVMAP_HASH => Box::new(redirect::ByKey::new(arena, definition, workers)?),
-        Kind::QUEUE | Kind::STACK => Box::new(queue::Queue::new(arena, definition)),
+        Kind::QUEUE | Kind::STACK => Box::new(queue::Queue::new(arena, definition, workers)),
         Kind::BLOOM_FILTER => Box::new(bloom::Bloom::new(arena, definition)?),
         Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => Box::new(events::Events),
         kind if kind.is_storage() => Box::new(storage::Storage::new(arena, definition, workers)?),

@@ -38,23 +38,26 @@ pub(crate) struct Lpm {
     writer: BiasedMutex<Writer>,
 }
 
-/// Away from the cache lines that readers use.
 #[derive(Debug, Default)]
-#[repr(align(128))]
 struct Writer {
     entries: Numbers,
     nodes: Numbers,
 }
 
 impl Lpm {
-    pub(crate) fn new(arena: &Arc<Arena>, definition: &Definition) -> Result<Self, CreateError> {
+    pub(crate) fn new(
+        arena: &Arc<Arena>,
+        definition: &Definition,
+        workers: u32,
+    ) -> Result<Self, CreateError> {
         let Definition { key_size, max_entries, .. } = *definition;
         // The spare lets an entry of a full trie be replaced.
         let slots = u64::from(max_entries) + 1;
         let slab = Slab::growing(arena, definition, slots, 1)?;
         let trie = Trie::new(key_size - LENGTH_SIZE, slots)?;
         let growth = Growth::new(definition);
-        Ok(Self { trie, slab, max_entries, key_size, growth, writer: BiasedMutex::default() })
+        let writer = BiasedMutex::new(Writer::default(), workers);
+        Ok(Self { trie, slab, max_entries, key_size, growth, writer })
     }
 
     fn live_slots(&self, first: u32, writer: &Writer) -> impl Iterator<Item = u32> {

@@ -4,7 +4,6 @@ use xdplane_arena::{BiasedGuard, BiasedMutex};
 
 /// Hands out the slot freed last, as Linux does, and a fresh one only when none is free.
 #[derive(Debug)]
-#[repr(align(128))]
 pub(super) struct Slots {
     state: BiasedMutex<State>,
     /// With one worker, a writer holds `state` from start to end, and needs no other lock.
@@ -31,7 +30,7 @@ pub(super) enum Leaving {
 
 impl Slots {
     pub(super) fn new(max_entries: u32, capacity: u32, workers: u32) -> Self {
-        let state = BiasedMutex::new(State { max_entries, capacity, ..State::default() });
+        let state = BiasedMutex::new(State { max_entries, capacity, ..State::default() }, workers);
         Self { state, has_one_worker: workers == 1 }
     }
 
