@@ -88,7 +88,7 @@ impl<T> BiasedMutex<T> {
     }
 
     /// Waits for the lock. A thread that already holds it waits for ever.
-    #[inline]
+    #[inline(always)]
     pub fn lock(&self) -> BiasedGuard<'_, T> {
         let way_in = match self.enter_as_favourite() {
             Some(inside) => WayIn::Favour(inside),
@@ -114,24 +114,29 @@ impl<T> BiasedMutex<T> {
         None
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn take_turn(&self) -> MutexGuard<'_, Option<Box<Turns>>> {
         let mut held = self.turns.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(turns) = &mut *held
-            && let Some(seat) = turns.favoured_seat
-        {
-            self.favour.favourite.store(NOBODY, SeqCst);
-            barrier::in_every_thread();
-            while self.favour.inside[seat].load(Acquire) {
-                std::thread::yield_now();
-            }
-            turns.favoured_seat = None;
+        if let Some(turns) = &mut *held {
+            self.end_favour(turns);
         }
         held
     }
 
+    #[cold]
+    fn end_favour(&self, turns: &mut Turns) {
+        let Some(seat) = turns.favoured_seat else { return };
+        self.favour.favourite.store(NOBODY, SeqCst);
+        barrier::in_every_thread();
+        while self.favour.inside[seat].load(Acquire) {
+            std::thread::yield_now();
+        }
+        // Only now, so that a barrier that panics leaves the next thread to do the same.
+        turns.favoured_seat = None;
+    }
+
     /// The favour starts only here, as the thread lets go: sooner, it could enter a second time.
-    #[inline(never)]
+    #[cold]
     fn end_turn(&self, turns: &mut Turns) {
         let thread = this_thread();
         turns.streak = if turns.last_thread == thread { turns.streak + 1 } else { 1 };
@@ -184,7 +189,7 @@ impl<T> DerefMut for BiasedGuard<'_, T> {
 }
 
 impl<T> Drop for BiasedGuard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         match &mut self.way_in {
             WayIn::Favour(inside) => inside.store(false, Release),
