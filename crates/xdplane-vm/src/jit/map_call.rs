@@ -4,7 +4,7 @@
 #![allow(unsafe_code)]
 
 use cranelift_codegen::ir::{InstBuilder, Value, types::I64};
-use xdplane_maps::{Errno, Inline, Kind, Map, Operation, SlabLayout, Source, update};
+use xdplane_maps::{Errno, Inline, Map, Operation, SlabLayout, Source, update};
 
 use super::memory::is_certain;
 use super::parked::Rare;
@@ -47,7 +47,7 @@ impl Translator<'_> {
         let key = self.hand_over(&key);
         if !is_update {
             let zero = self.constant(0);
-            return Some(self.call_map(delete as MapCall as usize, map, [key, zero, zero]));
+            return Some(self.call_map(delete, map, [key, zero, zero]));
         }
         if let Access::Slot(slot) = state.access(value, Touch::Read) {
             self.flush(&slot);
@@ -56,12 +56,12 @@ impl Translator<'_> {
         let worker = self.rare(Rare::Worker);
         let (addr, worker) = (self.truncate(pointer, 32), self.b.ins().ishl_imm_u(worker, 32));
         let source = self.b.ins().bor(addr, worker);
-        Some(self.call_map(update as MapCall as usize, map, [key, source, flags]))
+        Some(self.call_map(update, map, [key, source, flags]))
     }
 
     /// The result of a push, a pop or a peek whose item is on the stack.
     pub(super) fn move_item(&mut self, state: &State, helper: &Helper) -> Option<Value> {
-        let (operation, function): (_, ItemCall) = match helper.name {
+        let (operation, function): (_, MapCall) = match helper.name {
             Name::Numbered(87) => (Operation::Push, push),
             Name::Numbered(88) => (Operation::Pop, pop),
             Name::Numbered(89) => (Operation::Peek, peek),
@@ -74,14 +74,11 @@ impl Translator<'_> {
             return None;
         }
         let is_push = operation == Operation::Push;
-        let is_read = is_push || map.definition().kind == Kind::BLOOM_FILTER;
-        if is_read {
-            self.flush(&slot);
-        }
+        self.flush(&slot);
         let (pointer, zero) = (self.reg(state, 2), self.constant(0));
         let flags = if is_push { self.reg(state, 3) } else { zero };
-        let result = self.call_map(function as usize, map, [pointer, flags, zero]);
-        if !is_read {
+        let result = self.call_map(function, map, [zero, pointer, flags]);
+        if !is_push {
             self.reload(&slot);
         }
         Some(result)
@@ -112,14 +109,14 @@ impl Translator<'_> {
     }
 
     /// The environment keeps its maps where they are, and outlives its code.
-    fn call_map(&mut self, function: usize, map: &Map, [a, b, c]: [Value; 3]) -> Value {
+    fn call_map(&mut self, function: MapCall, map: &Map, [key, a, b]: [Value; 3]) -> Value {
         let map = self.constant(std::ptr::from_ref(map).expose_provenance() as u64);
-        self.call_host(function, [map, a, b, c])
+        self.call_host(function as usize, [map, key, a, b])
     }
 }
 
 /// # Safety
-/// The pointer leads to a whole key of the map, which nothing changes meanwhile.
+/// The pointer leads to a whole key, if the map has keys, which nothing changes meanwhile.
 type MapCall = unsafe extern "C" fn(&Map, *const u8, u64, u64) -> u64;
 
 /// # Safety
@@ -142,17 +139,15 @@ unsafe extern "C" fn delete(map: &Map, key: *const u8, _: u64, _: u64) -> u64 {
     Errno::status(map.delete(unsafe { bytes(map, key) }))
 }
 
-/// Takes a program's pointer to the item, and the flags.
-type ItemCall = extern "C" fn(&Map, u64, u64, u64) -> u64;
-
-extern "C" fn push(map: &Map, item: u64, flags: u64, _: u64) -> u64 {
+/// These maps have no keys. `item` is a program's pointer.
+extern "C" fn push(map: &Map, _: *const u8, item: u64, flags: u64) -> u64 {
     Errno::status(map.push(Source::Program { addr: item as u32, worker: 0 }, flags))
 }
 
-extern "C" fn pop(map: &Map, item: u64, _: u64, _: u64) -> u64 {
+extern "C" fn pop(map: &Map, _: *const u8, item: u64, _: u64) -> u64 {
     Errno::status(map.pop(item as u32))
 }
 
-extern "C" fn peek(map: &Map, item: u64, _: u64, _: u64) -> u64 {
+extern "C" fn peek(map: &Map, _: *const u8, item: u64, _: u64) -> u64 {
     Errno::status(map.peek(item as u32))
 }
