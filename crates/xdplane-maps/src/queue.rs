@@ -50,6 +50,7 @@ impl Queue {
         for nth in 0..self.item_words {
             let (at, word) = (to.wrapping_add(8 * nth as u32), words[first + nth]);
             match self.item_size - 8 * nth {
+                // The usual sizes are spared the loop in `write`.
                 size @ (4 | 8..) => {
                     self.arena.store(at, size.min(8) as u32, u64::from_le_bytes(word))
                 }

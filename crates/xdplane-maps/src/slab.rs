@@ -259,6 +259,7 @@ impl Slab {
     #[inline]
     pub(crate) fn initialise(&self, slot: u32, source: Source<'_>) {
         match (source, self.copies, self.spin_lock) {
+            // The same result as below, which would add a seventh to an update's instructions.
             (Source::Program { addr, .. }, 1, None) => {
                 self.block.arena().copy(addr, self.address(slot, 0), self.value_size);
             }

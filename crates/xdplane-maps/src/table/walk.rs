@@ -33,6 +33,7 @@ impl Table {
     pub(crate) fn keys(&self, key_size: usize) -> impl Iterator<Item = Vec<u8>> + use<> {
         let no_doubling = self.doubling.lock().unwrap_or_else(PoisonError::into_inner);
         let in_use = &self.buckets[..=self.masks.current.load(Acquire) as usize];
+        // One buffer for all keys: an allocation for each would give writers longer to force a retry.
         let (mut links, mut bytes) = (Vec::new(), Vec::new());
         for bucket in in_use {
             let before = links.len();
