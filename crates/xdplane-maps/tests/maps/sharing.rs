@@ -126,7 +126,7 @@ fn the_host_changes_a_growing_map_that_one_worker_is_busy_with() {
             }
         };
         let all = KEYS + visit_during(work, |nth| add(KEYS + nth));
-        assert_eq!([map.len(), map.keys().count() as u64], [all.into(); 2], "{kind}");
+        assert_eq!([map.len(), map.keys().count() as u64], [u64::from(all); 2], "{kind}");
         assert!((0..all).all(|number| get(&map, &key(number)) == Some(number.into())), "{kind}");
     }
 }

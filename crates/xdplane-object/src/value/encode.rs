@@ -1,6 +1,6 @@
 //! Chooses how to read some text from the type that it is meant for.
 
-use super::scalar::{self, Bounds};
+use super::integer::{self as scalar, Bounds};
 use super::{Place, ValueError, refuse, text};
 use crate::btf::{Btf, Kind, TypeId};
 use crate::limits::MAX_TYPE_DEPTH;

@@ -15,16 +15,35 @@
 //!
 //! Elements and members that the text leaves out become zero.
 
+#![allow(missing_docs)]
+
+pub mod copies;
+pub mod decode;
+mod describe;
 mod encode;
+pub mod fields;
+mod infer;
+mod integer;
+mod order;
 mod place;
-mod scalar;
+pub mod prefix;
+pub mod read;
+pub mod scalar;
+pub mod shape;
+pub mod show;
 mod suggest;
 mod text;
+pub mod words;
 
 pub use encode::{encode, encode_at, encode_integer, encode_untyped};
+pub use order::Meaning;
 pub use place::Place;
+pub use shape::{Form, Layout, Member, Order, Part, Role, Shape};
 pub use suggest::{list, nearest};
 pub use text::{address, hex, separated_hex};
+
+/// What is wrong with some text. The caller says where it was.
+pub type Problem = String;
 
 /// Why some text does not suit a type. The caller says whose value it was.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -1,93 +1,145 @@
-//! Integers, booleans and enumerations, as whole values or as bitfields.
+//! Reads the parts that have no parts of their own.
 
-use super::text::{self, Number};
-use super::{Place, ValueError, list, refuse};
-use crate::btf::{Btf, Kind, TypeId};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// The numbers that some bits can hold.
-#[derive(Copy, Clone)]
-pub struct Bounds {
-    /// The magnitude of the lowest.
-    below_zero: u128,
-    highest: u128,
-}
+use crate::value::{self, Place};
 
-impl Bounds {
-    pub fn new(bits: u32, signed: bool) -> Bounds {
-        let all = u128::MAX >> (128 - bits);
-        let (below_zero, highest) = if signed { (all / 2 + 1, all / 2) } else { (0, all) };
-        Bounds { below_zero, highest }
-    }
+use super::shape::{Form, Layout};
+use super::{Problem, words};
 
-    /// What fits in `bits` as either a signed or an unsigned number.
-    pub fn either_sign(bits: u32) -> Bounds {
-        Bounds { highest: Bounds::new(bits, false).highest, ..Bounds::new(bits, true) }
-    }
-
-    /// A number in two's complement, if it is within the bounds.
-    pub fn admit(self, number: Number) -> Result<u128, ValueError> {
-        let Number { negative, magnitude } = number;
-        if magnitude > if negative { self.below_zero } else { self.highest } {
-            let sign = |is_negative| if is_negative { "-" } else { "" };
-            let (lowest, highest) = (self.below_zero, self.highest);
-            let (number_sign, lowest_sign) = (sign(negative), sign(lowest > 0));
-            refuse!(
-                "{number_sign}{magnitude} is outside its range, {lowest_sign}{lowest} to {highest}"
-            );
-        }
-        Ok(if negative { magnitude.wrapping_neg() } else { magnitude })
-    }
-}
-
-/// Stores an integer, boolean, enumeration or pointer.
-pub fn encode(btf: &Btf, place: Place, text: &str, out: &mut [u8]) -> Result<(), ValueError> {
-    let size = btf.size_of(place.type_id).unwrap_or(0);
-    let is_bitfield = place.bitfield_size != 0;
-    let bits = if is_bitfield { place.bitfield_size.into() } else { size.saturating_mul(8) };
-    if !(1..=128).contains(&bits)
-        || place.bit_offset.saturating_add(bits.into()) > out.len() as u64 * 8
-    {
-        refuse!("its type does not fit the {} bytes of the value", out.len());
-    }
-    let mut value = match btf.kind_of(place.type_id) {
-        Kind::Int { boolean: true, .. } => match text::boolean(text) {
-            Some(value) => value.into(),
-            None => refuse!("`{text}` is neither true nor false"),
-        },
-        _ => integer(btf, place.type_id, bits, text)?,
+/// `out` is exactly the part's bytes.
+pub fn read(layout: &Layout, form: &Form, quoted: &str, out: &mut [u8]) -> Result<(), Problem> {
+    let text = words::unquote(quoted);
+    // Spreadsheets and data frames write whole numbers so.
+    let whole = text.strip_suffix(".0").filter(|digits| digits.parse::<i128>().is_ok());
+    let is_number = matches!(form, Form::Typed { .. } | Form::Number { .. });
+    let text = whole.filter(|_| is_number).unwrap_or(text);
+    let typed = |type_id, shift: u8, bitfield_size, out: &mut [u8]| {
+        let place = Place { type_id, bit_offset: shift.into(), bitfield_size };
+        value::encode_at(layout.btf.as_ref().ok_or("it has no type")?, place, text, out)
+            .map_err(|error| error.0)
     };
-    if btf.is_big_endian(place.type_id) && !is_bitfield {
-        value = value.swap_bytes() >> (128 - bits);
+    match *form {
+        Form::Text => characters(words::inside_quotes(quoted), text, out),
+        _ if text.is_empty() => Err("it is empty".into()),
+        Form::Typed { bits: 0, .. } | Form::Number { .. } | Form::Hex
+            if let Some(number) = swapped(text, out.len()) =>
+        {
+            integer(number, false, true, out)
+        }
+        Form::Typed { id, shift, bits } => typed(id, shift, bits, out),
+        Form::Number { signed, network_order } => integer(text, signed, network_order, out),
+        Form::Ipv4(Some(id)) if !text.contains(['.', ':']) => {
+            typed(id, 0, 0, out).or_else(|_| ip_address(form, text, out))
+        }
+        Form::Ipv4(_) | Form::Ipv6 | Form::Ip => ip_address(form, text, out),
+        Form::Mac => {
+            let mac = value::separated_hex(text).or_else(|| value::hex(&text.replace('.', "")));
+            let mac = mac.filter(|mac| mac.len() == out.len() && text.parse::<IpAddr>().is_err());
+            copy(mac, out).ok_or_else(|| format!("`{text}` is not a MAC address"))
+        }
+        Form::Interface => {
+            integer(text, false, false, out).or_else(|_| interface(layout, text, out))
+        }
+        _ => bytes(text, out),
     }
-    for bit in 0..bits {
-        let at = place.bit_offset + u64::from(bit);
-        let (byte, shift) = (&mut out[(at / 8) as usize], at % 8);
-        *byte = *byte & !(1 << shift) | ((value >> bit) as u8 & 1) << shift;
+}
+
+fn copy(bytes: Option<impl AsRef<[u8]>>, out: &mut [u8]) -> Option<()> {
+    let bytes = bytes.filter(|bytes| bytes.as_ref().len() == out.len())?;
+    out.copy_from_slice(bytes.as_ref());
+    Some(())
+}
+
+/// The number in `htons(80)` or `htonl(80)`.
+fn swapped(text: &str, size: usize) -> Option<&str> {
+    let call = match size {
+        2 => "htons(",
+        4 => "htonl(",
+        _ => return None,
+    };
+    text.strip_prefix(call)?.strip_suffix(')')
+}
+
+fn integer(text: &str, signed: bool, network_order: bool, out: &mut [u8]) -> Result<(), Problem> {
+    value::encode_integer(text, signed, out).map_err(|error| error.0)?;
+    if network_order {
+        out.reverse();
     }
     Ok(())
 }
 
-fn integer(btf: &Btf, id: TypeId, bits: u32, text: &str) -> Result<u128, ValueError> {
-    let signed = btf.is_signed(id);
-    let values = btf.enumerators(id);
-    let named = values.iter().find(|value| value.name == text);
-    let named = named.or_else(|| values.iter().find(|value| value.name.eq_ignore_ascii_case(text)));
-    let named = named.map(|named| match named.value {
-        value if signed => Number { negative: value < 0, magnitude: value.unsigned_abs().into() },
-        value => Number { negative: false, magnitude: (value as u64).into() },
-    });
-    match named.or_else(|| number_or_boolean(text)) {
-        Some(number) => Bounds::new(bits, signed).admit(number),
-        None if values.is_empty() => refuse!("`{text}` is not a value of `{}`", btf.type_name(id)),
-        None => {
-            let names = list(values.iter().map(|value| value.name.as_str()), 20);
-            refuse!("`{text}` is neither a number nor one of {names}")
-        }
+fn ip_address(form: &Form, text: &str, out: &mut [u8]) -> Result<(), Problem> {
+    let (address, length) = text.split_once('/').unwrap_or((text, ""));
+    let parsed = address.parse::<IpAddr>();
+    let whole = if matches!(parsed, Ok(IpAddr::V4(_))) { "32" } else { "128" };
+    if parsed.is_ok() && text.contains('/') && length != whole {
+        return Err(format!("`{text}` is a prefix, and only an LPM trie's key can be one"));
     }
+    let done = match (parsed, form) {
+        (Ok(IpAddr::V4(v4)), Form::Ip) => copy(Some(v4.to_ipv6_mapped().octets()), out),
+        (Ok(IpAddr::V4(v4)), _) => copy(Some(v4.octets()), out),
+        (Ok(IpAddr::V6(v6)), _) => copy(Some(v6.octets()), out),
+        (Err(_), _) => copy(text.strip_prefix("0x").and_then(value::hex), out),
+    };
+    done.ok_or_else(|| not_an_address(address, if out.len() == 4 { "IPv4" } else { "IPv6" }))
 }
 
-/// Flags are often declared as integers.
-pub fn number_or_boolean(text: &str) -> Option<Number> {
-    let flag = || text::boolean(text).map(|on| Number { negative: false, magnitude: on.into() });
-    text::number(text).or_else(flag)
+pub fn not_an_address(text: &str, family: &str) -> Problem {
+    let has_zeros = || text.split('.').any(|part| part.len() > 1 && part.starts_with('0'));
+    let advice = if text.parse::<Ipv4Addr>().is_ok() {
+        format!("; if the program maps IPv4 into IPv6, write ::ffff:{text} or give the type `ip`")
+    } else if text.parse::<Ipv6Addr>().is_ok() {
+        "; IPv6 needs a map of its own".into()
+    } else if text.contains('-') && text.contains('.') {
+        "; write a range as prefixes".into()
+    } else if text.contains('.') && has_zeros() {
+        "; remove the leading zeros, which some tools read as octal".into()
+    } else {
+        String::new()
+    };
+    format!("`{text}` is not an {family} address{advice}")
+}
+
+fn characters(quoted: Option<&str>, text: &str, out: &mut [u8]) -> Result<(), Problem> {
+    if quoted.is_none() && copy(text.strip_prefix("0x").and_then(value::hex), out).is_some() {
+        return Ok(());
+    }
+    if quoted.is_none() && text.starts_with('"') {
+        return Err(format!("`{text}` has no closing quote"));
+    }
+    let text = quoted.map_or(text.into(), |inside| inside.replace("\"\"", "\""));
+    let room = out.len();
+    let start = out.get_mut(..text.len());
+    let start = start.ok_or_else(|| format!("`{text}` is longer than its {room} bytes"))?;
+    start.copy_from_slice(text.as_bytes());
+    Ok(())
+}
+
+/// Bytes in hex, an address of that size, or a number if an integer has that size.
+fn bytes(text: &str, out: &mut [u8]) -> Result<(), Problem> {
+    let size = out.len();
+    let is_integer = matches!(size, 1 | 2 | 4 | 8);
+    let in_hex = value::hex(text).filter(|bytes| bytes.len() == size);
+    let is_padded = in_hex.is_some() && text.starts_with('0') && !text.starts_with("0x");
+    if is_integer && !is_padded && integer(text, text.starts_with('-'), false, out).is_ok() {
+        return match in_hex.filter(|bytes| bytes != out && !text.starts_with("0x")) {
+            Some(bytes) => Err(format!(
+                "`{text}` may be a number or bytes in hex; write +{text} or {}",
+                super::show::hex(&bytes)
+            )),
+            None => Ok(()),
+        };
+    }
+    let fits = |bytes: &Vec<u8>| bytes.len() == size;
+    let bytes = in_hex.or_else(|| value::separated_hex(text).filter(fits));
+    copy(bytes.or_else(|| value::address(text)), out).ok_or_else(|| {
+        let number = if is_integer { ", nor a number that fits them" } else { "" };
+        format!("`{text}` is not {size} bytes in hex{number}")
+    })
+}
+
+fn interface(layout: &Layout, name: &str, out: &mut [u8]) -> Result<(), Problem> {
+    let index = (layout.interface_index)(name).map(u32::to_le_bytes);
+    copy(index, out).ok_or_else(|| format!("this host has no interface `{name}`"))
 }

@@ -3,8 +3,10 @@
 /// The known name that `wanted` is most likely a slip for.
 pub fn nearest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let allowed = (wanted.len() / 3).clamp(1, 3);
-    let similar = known.filter(|name| name.len().abs_diff(wanted.len()) <= allowed);
-    let scored = similar.map(|name| (edit_distance(wanted, name), name));
+    let length = wanted.len();
+    let similar = known.filter(|name| name.len().abs_diff(length) <= allowed);
+    let wanted = wanted.to_lowercase();
+    let scored = similar.map(|name| (strsim::osa_distance(&wanted, &name.to_lowercase()), name));
     scored.filter(|(distance, _)| *distance <= allowed).min().map(|(_, name)| name)
 }
 
@@ -15,20 +17,6 @@ pub fn list<'a>(mut names: impl Iterator<Item = &'a str>, most: usize) -> String
         0 => shown,
         more => format!("{shown} and {more} more"),
     }
-}
-
-/// Levenshtein's distance, ignoring case.
-fn edit_distance(a: &str, b: &str) -> usize {
-    let mut row: Vec<usize> = (0..=b.len()).collect();
-    for (i, x) in a.bytes().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], i + 1);
-        for (j, y) in b.bytes().enumerate() {
-            let replaced = diagonal + usize::from(!x.eq_ignore_ascii_case(&y));
-            diagonal = row[j + 1];
-            row[j + 1] = replaced.min(diagonal + 1).min(row[j] + 1);
-        }
-    }
-    row[b.len()]
 }
 
 #[cfg(test)]

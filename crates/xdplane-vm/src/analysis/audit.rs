@@ -116,7 +116,7 @@ impl Check<'_, '_> {
         match claim {
             Value::Unknown => true,
             Value::Scalar(range) => range.contains(number),
-            Value::PacketEnd => number == self.machine.frame.end.into(),
+            Value::PacketEnd => number == u64::from(self.machine.frame.end),
             Value::Pointer(claim) => claim.nullable && number == 0 || self.points(claim, number),
         }
     }

@@ -11,8 +11,6 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use copies::fit;
-
 use crate::{Error, ErrorKind, Result};
 
 /// Every later release must open files of this format.

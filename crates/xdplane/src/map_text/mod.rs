@@ -1,18 +1,10 @@
 //! Keys and values as text. docs/map-text.md describes the forms and the files.
 
-mod describe;
 mod file;
 mod header;
-mod infer;
 mod line;
 mod load;
-mod prefix;
-mod read;
 mod row;
-mod scalar;
-mod shape;
-mod show;
-mod words;
 
 use std::sync::{Arc, OnceLock};
 
@@ -22,12 +14,10 @@ pub(crate) use shape::{Layout, Part};
 use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{Btf, TypeId};
+use xdplane_object::value::{Problem, prefix, read, shape, show, words};
 
 use crate::map::Nature;
 use crate::{Engine, Error, ErrorKind, Map, Result};
-
-/// What is wrong with some text. The caller says where it was.
-type Problem = String;
 
 /// A map's types as it was declared. Most maps are never shown, so their shapes wait.
 #[derive(Default)]
@@ -72,13 +62,13 @@ impl Declared {
         if kind.holds_targets() && value.size() >= 4 {
             let is_devmap = matches!(kind, Kind::DEVMAP | Kind::DEVMAP_HASH);
             let name = if is_devmap { "ifindex" } else { "qsize" }.into();
-            let shape =
-                Shape { range: 0..4, form: if is_devmap { Form::Interface } else { index } };
+            let shape = Shape::new(0..4, if is_devmap { Form::Interface } else { index });
             value.shape.form = match value.size() {
                 4 => shape.form,
                 _ => Form::Record(vec![Member { name, shape, role: Role::Column }]),
             };
         }
+        (key.interface_index, value.interface_index) = (interface_index, interface_index);
         Types { key, value }
     }
 }
@@ -199,4 +189,15 @@ impl Engine {
         self.map_types.insert(index, map.with_type(&field[dot + 1..], type_name)?.1);
         Ok(())
     }
+}
+
+#[cfg(target_os = "linux")]
+fn interface_index(name: &str) -> Option<u32> {
+    let any_socket = std::os::unix::net::UnixDatagram::unbound().ok()?;
+    rustix::net::netdevice::name_to_index(any_socket, name).ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn interface_index(_: &str) -> Option<u32> {
+    None
 }

@@ -2,12 +2,12 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+use crate::btf::{Field, Kind};
 use serde_json::Value;
-use xdplane_object::btf::{Field, Kind};
 
-use super::shape::{Form, Layout, Part, Role, no_field};
+use super::shape::{Form, Layout, Order, Part, Role, no_field};
 use super::{Problem, prefix};
-use crate::{decode, fields, map_file};
+use super::{copies, decode, fields};
 
 impl Layout {
     /// `bytes` is one value, or several copies whose counters are to be added up.
@@ -62,7 +62,7 @@ fn flatten(value: &Value) -> String {
 }
 
 /// Bytes in a form that cannot be taken for a number.
-pub(super) fn hex(bytes: &[u8]) -> String {
+pub fn hex(bytes: &[u8]) -> String {
     match bytes.len() {
         1 => format!("{:#04x}", bytes[0]),
         2 | 4 | 8 => with_colons(bytes),
@@ -74,7 +74,7 @@ fn with_colons(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":")
 }
 
-pub(super) fn all_bytes(bytes: &[u8]) -> String {
+pub fn all_bytes(bytes: &[u8]) -> String {
     format!("0x{}", hex::encode(bytes))
 }
 
@@ -95,7 +95,7 @@ impl Shower<'_> {
             return hex(self.copies).into();
         }
         if self.layout.is_opaque() {
-            return hex(&map_file::fit(self.copies, size, 1, &fields::of(None, None, size))).into();
+            return hex(&copies::fit(self.copies, size, 1, &fields::of(None, None, size))).into();
         }
         let mut shown = self.part(self.layout.whole());
         // A trie's key that is only a prefix needs no braces around it.
@@ -133,13 +133,21 @@ impl Shower<'_> {
             }
             Form::List(_) => part.elements().map(|element| self.part(element)).collect(),
             Form::Prefix { address, version } => self.prefix(part, address, *version),
-            form if self.adds_up(form) && self.copies.len() > self.layout.size() => {
+            form if part.shape.order == Order::Declared
+                && self.adds_up(form)
+                && self.copies.len() > self.layout.size() =>
+            {
                 let numbers = self.each(part).map(|bytes| self.scalar(form, bytes));
                 let total = numbers.map(|number| number?.as_number()?.as_i128()).sum::<Option<_>>();
                 let total: i128 = total?;
                 Some(i64::try_from(total).map_or_else(|_| (total as u64).into(), Value::from))
             }
-            form => self.scalar(form, self.first(part)),
+            Form::Hex => self.scalar(&Form::Hex, self.first(part)),
+            form => {
+                let mut bytes = self.first(part).to_vec();
+                self.layout.reorder(part.shape, !matches!(form, Form::Typed { .. }), &mut bytes);
+                self.scalar(form, &bytes)
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 //! A name only ever turns bytes into an address, which reads back as the same bytes. It never
 //! decides the byte order of a number, where a wrong guess would change what a file means.
 
-use xdplane_object::btf::{Btf, Field, Kind, TypeId};
+use crate::btf::{Btf, Field, Kind, TypeId};
 
 use super::shape::{Form, Member, Role, Shape};
 
@@ -27,7 +27,7 @@ const NUMBER: &str = "seq ack spi vni id idx index label len length mark cookie 
                       count counter packets bytes flags num port ports proto protocol version";
 const PADDING: &str = "pad padding reserved unused";
 
-pub(super) fn form(btf: &Btf, id: TypeId, size: usize, name: &str, is_key: bool) -> Form {
+pub fn form(btf: &Btf, id: TypeId, size: usize, name: &str, is_key: bool) -> Form {
     match btf.size_of(id) == u32::try_from(size).ok() {
         true => Inference { btf, is_key, parts_left: MAX_PARTS }.form(id, size, name, 0),
         false => Form::Hex,
@@ -111,7 +111,7 @@ impl Inference<'_> {
             _ if is_bytes => Form::Hex,
             _ => {
                 let form = self.form(element, stride, name, depth + 1);
-                Form::List(Box::new(Shape { range: 0..stride, form }))
+                Form::List(Box::new(Shape::new(0..stride, form)))
             }
         }
     }
@@ -158,12 +158,12 @@ impl Inference<'_> {
         };
         let is_lock = self.btf.get(self.btf.resolve(id)).name == "bpf_spin_lock";
         let role = if is_lock || is_padding(name) { Role::Padding } else { Role::Column };
-        let member = Member { name: name.into(), shape: Shape { range, form }, role };
+        let member = Member { name: name.into(), shape: Shape::new(range, form), role };
         Some((member, (start, start + width)))
     }
 }
 
-pub(super) fn is_padding(name: &str) -> bool {
+pub fn is_padding(name: &str) -> bool {
     let word = name.trim_matches(|letter: char| letter == '_' || letter.is_ascii_digit());
     PADDING.split(' ').any(|known| known == word)
 }

@@ -1,8 +1,8 @@
 //! Lets the user say what a field is, where its C type does not.
 
-use xdplane_object::value::nearest;
+use crate::value::nearest;
 
-use super::shape::{Form, Layout, Member, Role, Shape, no_field};
+use super::shape::{Form, Layout, Member, Order, Role, Shape, no_field};
 use super::{Problem, infer, prefix};
 
 const NAMES: &str =
@@ -10,7 +10,7 @@ const NAMES: &str =
 
 impl Layout {
     /// The same, but for the part at `path`.
-    pub(super) fn describe(&self, path: &str, form: &str) -> Result<Self, Problem> {
+    pub fn describe(&self, path: &str, form: &str) -> Result<Self, Problem> {
         let mut shape = self.unfolded.as_ref().unwrap_or(&self.shape).clone();
         if self.unfolded.is_some() && path.is_empty() {
             let room = self.size() - prefix::LENGTH;
@@ -23,7 +23,7 @@ impl Layout {
             let part = find(&mut shape, path).ok_or_else(|| no_field(path, &[self.whole()]))?;
             apply(part, form)?;
         }
-        let layout = Self { btf: self.btf.clone(), shape, unfolded: None };
+        let layout = Self { btf: self.btf.clone(), shape, unfolded: None, ..*self };
         Ok(if self.unfolded.is_some() { layout.into_trie_key() } else { layout })
     }
 }
@@ -46,11 +46,12 @@ fn find<'a>(shape: &'a mut Shape, path: &str) -> Option<&'a mut Shape> {
 fn apply(shape: &mut Shape, text: &str) -> Result<(), Problem> {
     let room = shape.range.len();
     let (form, size) = read_form(text, room)?;
+    shape.order = Order::Declared;
     shape.form = match shape.form {
         Form::Typed { bits: 1.., .. } => return Err("a bitfield is always a number".into()),
         _ if size == room => form,
         Form::List(_) | Form::Ipv6 | Form::Mac | Form::Ipv4(None) if room.is_multiple_of(size) => {
-            Form::List(Box::new(Shape { range: 0..size, form }))
+            Form::List(Box::new(Shape::new(0..size, form)))
         }
         _ => return Err(format!("it has {room} bytes, and `{text}` has {size}")),
     };
@@ -67,7 +68,7 @@ fn read_form(text: &str, room: usize) -> Result<(Form, usize), Problem> {
         let (name, form) = item.split_once(':').ok_or("write each member as NAME:TYPE")?;
         let (form, size) = named(form.trim(), room.saturating_sub(end).max(1))?;
         let role = if infer::is_padding(name.trim()) { Role::Padding } else { Role::Column };
-        let shape = Shape { range: end..end + size, form };
+        let shape = Shape::new(end..end + size, form);
         members.push(Member { name: name.trim().into(), shape, role });
         end += size;
     }

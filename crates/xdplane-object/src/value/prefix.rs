@@ -8,14 +8,14 @@ use super::shape::{Form, Member, Role, Shape};
 use super::{Problem, words};
 
 /// The bytes of the length, with which every key starts.
-pub(super) const LENGTH: usize = 4;
+pub const LENGTH: usize = 4;
 /// The length of a key that is being read, until its text gives one.
-pub(super) const UNSET: [u8; LENGTH] = [0xff; LENGTH];
+pub const UNSET: [u8; LENGTH] = [0xff; LENGTH];
 /// A member of this name before a 16-byte address lets one trie hold both families.
 const VERSION: &str = "ip_version";
 
 /// The key as a record that starts with its length, whatever type it was declared with.
-pub(super) fn with_length(shape: Shape) -> Shape {
+pub fn with_length(shape: Shape) -> Shape {
     if let Form::Record(members) = &shape.form
         && let [length, rest @ ..] = &members[..]
         && length.shape.range == (0..LENGTH)
@@ -36,10 +36,10 @@ fn by_size(size: usize) -> Form {
     }
 }
 
-pub(super) fn length_then(form: Form, size: usize) -> Form {
+pub fn length_then(form: Form, size: usize) -> Form {
     let member = |name: &str, range, form| Member {
         name: name.into(),
-        shape: Shape { range, form },
+        shape: Shape::new(range, form),
         role: Role::Column,
     };
     let length = Form::Number { signed: false, network_order: false };
@@ -50,7 +50,7 @@ pub(super) fn length_then(form: Form, size: usize) -> Form {
 }
 
 /// Hides the length, and makes the last column carry it.
-pub(super) fn fold(mut shape: Shape) -> Shape {
+pub fn fold(mut shape: Shape) -> Shape {
     if let Form::Record(members) = &mut shape.form {
         members[0].role = Role::Hidden;
         let last = members.iter().rposition(|member| member.role == Role::Column).unwrap_or(0);
@@ -87,31 +87,31 @@ fn mark(shape: &mut Shape, version: Option<usize>) {
 }
 
 /// The number after the slash, or the bits in a mask such as `255.255.240.0`.
-pub(super) fn length(text: &str, most: usize) -> Result<usize, Problem> {
+pub fn length(text: &str, most: usize) -> Result<usize, Problem> {
     let from_mask = || ipnet::ip_mask_to_prefix(text.parse::<IpAddr>().ok()?).ok().map(usize::from);
     let length = text.parse().ok().or_else(from_mask).filter(|&length| length <= most);
     length.ok_or_else(|| format!("`{text}` is not a prefix length from 0 to {most}"))
 }
 
-pub(super) fn is_mask(text: &str) -> bool {
+pub fn is_mask(text: &str) -> bool {
     text.starts_with("255.")
         && text.parse::<Ipv4Addr>().is_ok_and(|mask| ipnet::ipv4_mask_to_prefix(mask).is_ok())
 }
 
 /// The prefix that a line such as `10.0.0.0,8` may mean.
-pub(super) fn in_two_columns(line: &str) -> Option<IpNet> {
+pub fn in_two_columns(line: &str) -> Option<IpNet> {
     let [address, length, ..] = words::of(line)[..] else { return None };
     let address = words::unquote(address.text).parse().ok()?;
     let length = words::unquote(length.text).parse().ok().filter(|&length| length >= 8)?;
     IpNet::new(address, length).ok().filter(|prefix| prefix.network() == address)
 }
 
-pub(super) fn stored_length(key: &[u8]) -> usize {
+pub fn stored_length(key: &[u8]) -> usize {
     key.first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes)) as usize
 }
 
 /// Clears the bits past the length, so that one prefix has one key.
-pub(super) fn clear_host_bits(key: &mut [u8]) {
+pub fn clear_host_bits(key: &mut [u8]) {
     let length = stored_length(key);
     if let Some([partial, rest @ ..]) = key.get_mut(LENGTH + length / 8..) {
         *partial &= !(0xff >> (length % 8));

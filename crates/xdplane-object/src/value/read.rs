@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use xdplane_object::value;
+use crate::value;
 
 use super::shape::{Form, Layout, Part, no_field};
 use super::words::{self, Word};
 use super::{Problem, prefix, scalar};
 
-pub(super) type Columns<'a> = [(String, Part<'a>)];
+pub type Columns<'a> = [(String, Part<'a>)];
 
 impl Layout {
     /// A whole value from its text.
@@ -22,7 +22,7 @@ impl Layout {
     }
 
     /// `out` must be all zero, and `columns` this layout's.
-    pub(super) fn read(
+    pub fn read(
         &self,
         columns: &Columns<'_>,
         words: &[Word<'_>],
@@ -49,7 +49,7 @@ impl Layout {
     }
 
     /// Whether the word stands for all of a record: its members in braces, or its bytes.
-    pub(super) fn is_whole(part: Part<'_>, word: &Word<'_>) -> bool {
+    pub fn is_whole(part: Part<'_>, word: &Word<'_>) -> bool {
         let text = words::unquote(word.text);
         let is_bytes = text.starts_with("0x") && text.len() == 2 + 2 * part.range().len();
         let is_several = || part.members().len() > 1;
@@ -104,7 +104,23 @@ impl Layout {
             Form::Record(_) => self.fill(part, &part.columns(), &inside(), out),
             Form::List(_) => self.list(part, &inside(), out),
             Form::Prefix { address, version } => self.prefix(part, address, *version, bare, out),
-            form => scalar::read(self.btf.as_ref(), form, text, &mut out[part.range()]),
+            form => {
+                let out = &mut out[part.range()];
+                scalar::read(self, form, text, out)?;
+                let is_bytes = matches!(form, Form::Hex)
+                    && value::address(bare).is_none()
+                    && (bare.starts_with('0')
+                        || bare.contains(':')
+                        || value::hex(bare).as_deref() == Some(out));
+                if !is_bytes && !bare.starts_with("0x") && !bare.starts_with("hton") {
+                    self.reorder(
+                        part.shape,
+                        value::address(bare.split('/').next().unwrap_or(bare)).is_some(),
+                        out,
+                    );
+                }
+                Ok(())
+            }
         }
     }
 
@@ -137,7 +153,7 @@ impl Layout {
                 (range.end, form) = (range.start + 4, &Form::Ipv4(None));
             }
         }
-        scalar::read(self.btf.as_ref(), form, address, &mut key[range.clone()])?;
+        scalar::read(self, form, address, &mut key[range.clone()])?;
         let is_mapped = matches!(form, Form::Ip) && !address.contains(':');
         let most = if is_mapped { 32 } else { range.len() * 8 };
         let given = length.map(|length| prefix::length(length.trim(), most)).transpose()?;
@@ -156,7 +172,7 @@ fn all_bytes(part: Part<'_>, text: &str) -> Option<Vec<u8>> {
 }
 
 /// Whether one of the earlier words has set the field at `path`.
-pub(super) fn is_given(path: &str, columns: &Columns<'_>, earlier: &[Word<'_>]) -> bool {
+pub fn is_given(path: &str, columns: &Columns<'_>, earlier: &[Word<'_>]) -> bool {
     earlier.iter().enumerate().any(|(index, word)| {
         word.name.or_else(|| columns.get(index).map(|(path, _)| path.as_str())) == Some(path)
     })

@@ -2,21 +2,40 @@
 
 use std::ops::Range;
 
-use xdplane_object::btf::{Btf, TypeId};
-use xdplane_object::value::{list, nearest};
+use crate::btf::{Btf, TypeId};
+use crate::value::{list, nearest};
 
 use super::{Problem, infer, prefix};
 
 /// A value, or a part of one.
 #[derive(Clone, Debug)]
-pub(crate) struct Shape {
+pub struct Shape {
     /// Its bytes within the part that holds it.
     pub range: Range<usize>,
     pub form: Form,
+    pub order: Order,
+}
+
+/// How a number or an address is stored, where the program shows more than the type does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// A number as its type says, and an address in network order.
+    Declared,
+    /// Both in network order.
+    Network,
+    /// Both in host order; an IPv6 address as four words of 32 bits.
+    Host,
+}
+
+impl Shape {
+    /// In the order that its form declares.
+    pub fn new(range: Range<usize>, form: Form) -> Self {
+        Self { range, form, order: Order::Declared }
+    }
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Form {
+pub enum Form {
     /// A number, `bool` or enumeration, just as its C type says. `bits` is 0 but in a bitfield.
     Typed {
         id: TypeId,
@@ -47,7 +66,7 @@ pub(crate) enum Form {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Member {
+pub struct Member {
     pub name: String,
     pub shape: Shape,
     pub role: Role,
@@ -55,7 +74,7 @@ pub(crate) struct Member {
 
 /// Any member can be set by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     Column,
     /// It is shown only where it is not zero.
     Padding,
@@ -65,16 +84,18 @@ pub(crate) enum Role {
 
 /// The whole of a key, a value, a global or an event.
 #[derive(Clone, Debug)]
-pub(crate) struct Layout {
+pub struct Layout {
     pub btf: Option<Btf>,
     pub shape: Shape,
     /// For a trie's key, its shape before the length was folded into the address.
     pub unfolded: Option<Shape>,
+    /// Finds an interface by name. At first it finds none, as this crate does not ask the host.
+    pub interface_index: fn(&str) -> Option<u32>,
 }
 
 /// A part with its place in the whole value.
 #[derive(Clone, Copy)]
-pub(crate) struct Part<'a> {
+pub struct Part<'a> {
     pub start: usize,
     pub shape: &'a Shape,
 }
@@ -99,12 +120,17 @@ impl Layout {
     ) -> Self {
         let form = btf.zip(id).map(|(btf, id)| infer::form(btf, id, size, name, is_key));
         let form = form.unwrap_or(Form::Hex);
-        Self { btf: btf.cloned(), shape: Shape { range: 0..size, form }, unfolded: None }
+        Self {
+            btf: btf.cloned(),
+            shape: Shape::new(0..size, form),
+            unfolded: None,
+            interface_index: |_| None,
+        }
     }
 
     pub fn into_trie_key(self) -> Self {
         let unfolded = prefix::with_length(self.shape);
-        Self { btf: self.btf, shape: prefix::fold(unfolded.clone()), unfolded: Some(unfolded) }
+        Self { shape: prefix::fold(unfolded.clone()), unfolded: Some(unfolded), ..self }
     }
 
     pub fn size(&self) -> usize {
@@ -170,13 +196,13 @@ impl<'a> Part<'a> {
     }
 }
 
-pub(super) fn join(outer: &str, inner: &str) -> String {
+pub fn join(outer: &str, inner: &str) -> String {
     let dot = if outer.is_empty() || inner.is_empty() { "" } else { "." };
     format!("{outer}{dot}{inner}")
 }
 
 /// Says that none of the parts has a field at `path`.
-pub(super) fn no_field(path: &str, parts: &[Part<'_>]) -> Problem {
+pub fn no_field(path: &str, parts: &[Part<'_>]) -> Problem {
     let columns: Vec<_> = parts.iter().flat_map(|part| part.columns()).collect();
     let names = || columns.iter().map(|(name, _)| name.as_str()).filter(|name| !name.is_empty());
     match (nearest(path, names()), list(names(), 20)) {

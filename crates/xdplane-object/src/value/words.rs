@@ -6,7 +6,7 @@ const FAILED_CELLS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"
 
 /// `text` or `name=text`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Word<'a> {
+pub struct Word<'a> {
     pub name: Option<&'a str>,
     /// With any quotes.
     pub text: &'a str,
@@ -27,7 +27,7 @@ impl<'a> Word<'a> {
 }
 
 /// The characters that are outside all quotes and brackets.
-pub(super) fn outside(line: &str) -> impl Iterator<Item = (usize, char)> {
+pub fn outside(line: &str) -> impl Iterator<Item = (usize, char)> {
     let (mut depth, mut closing, mut in_word) = (0_usize, None, false);
     line.char_indices().filter(move |&(_, letter)| {
         let starts_word = !std::mem::replace(&mut in_word, letter.is_alphanumeric());
@@ -47,7 +47,7 @@ pub(super) fn outside(line: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
-pub(super) fn without_comment(line: &str) -> &str {
+pub fn without_comment(line: &str) -> &str {
     let is_cell = |at: usize| FAILED_CELLS.iter().any(|cell| line[at..].starts_with(cell));
     let mark = |&(at, letter): &(usize, char)| letter == '#' && !is_cell(at);
     let start = line.contains('#').then(|| outside(line).find(mark)).flatten();
@@ -55,7 +55,7 @@ pub(super) fn without_comment(line: &str) -> &str {
 }
 
 /// Splits at commas, semicolons and spaces. Two commas in a row have an empty word between them.
-pub(super) fn split<'a>(line: &'a str, words: &mut Vec<Word<'a>>) {
+pub fn split<'a>(line: &'a str, words: &mut Vec<Word<'a>>) {
     words.clear();
     // The whole of most long lists.
     if !line.is_empty() && line.bytes().all(|byte| matches!(byte, b'.'..=b':' | b'a'..=b'f')) {
@@ -83,14 +83,14 @@ pub(super) fn split<'a>(line: &'a str, words: &mut Vec<Word<'a>>) {
     while words.pop_if(|word| word.name.is_none() && unquote(word.text).is_empty()).is_some() {}
 }
 
-pub(super) fn of(line: &str) -> Vec<Word<'_>> {
+pub fn of(line: &str) -> Vec<Word<'_>> {
     let mut words = Vec::new();
     split(line, &mut words);
     words
 }
 
 /// Splits at one character only, or else at runs of spaces.
-pub(super) fn cells(line: &str, separator: Option<char>) -> impl Iterator<Item = &str> {
+pub fn cells(line: &str, separator: Option<char>) -> impl Iterator<Item = &str> {
     let is_separator =
         move |letter: char| separator.map_or(letter.is_whitespace(), |s| s == letter);
     let ends = outside(line).filter(move |&(_, letter)| is_separator(letter));
@@ -101,18 +101,18 @@ pub(super) fn cells(line: &str, separator: Option<char>) -> impl Iterator<Item =
     cells.filter(move |cell| separator.is_some() || !cell.is_empty())
 }
 
-pub(super) fn unquote(text: &str) -> &str {
+pub fn unquote(text: &str) -> &str {
     if let [b'0'..=b'9', .., b'0'..=b'9'] = text.as_bytes() {
         return text;
     }
     inside_quotes(text.trim()).unwrap_or(text).trim()
 }
 
-pub(super) fn inside_quotes(text: &str) -> Option<&str> {
+pub fn inside_quotes(text: &str) -> Option<&str> {
     QUOTES.iter().find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
 }
 
-pub(super) fn inside_brackets(text: &str) -> Option<&str> {
+pub fn inside_brackets(text: &str) -> Option<&str> {
     let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
     inside('{', '}').or_else(|| inside('[', ']'))
 }
