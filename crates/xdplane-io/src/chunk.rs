@@ -10,14 +10,18 @@ use crate::ReadError;
 /// The shortest frame that Linux runs an XDP program on: an Ethernet header.
 pub const MIN_FRAME_LEN: usize = 14;
 
-/// The longest frame that Linux runs an XDP program on.
-pub const MAX_FRAME_LEN: usize = 73_152;
+/// The longest frame: the 512 KiB that Linux's GSO and GRO reach with BIG TCP, and its headers.
+pub const MAX_FRAME_LEN: usize = 513 * 1024;
 
-/// The smallest buffer that a [`Source`] accepts. It holds the longest frame with its wrapping.
-pub const MIN_CHUNK_LEN: usize = 96 * 1024;
+/// The smallest buffer that every [`Source`] accepts. It holds the longest frame with its wrapping.
+pub const MIN_CHUNK_LEN: usize = 528 * 1024;
 
-/// A good buffer size: system calls are rare, and the frames stay in the second-level cache.
-pub const CHUNK_LEN: usize = 256 * 1024;
+/// A good buffer size. Only very long frames reach beyond the first half of it.
+pub const CHUNK_LEN: usize = 768 * 1024;
+
+/// How much a source adds to a chunk: system calls are rare, and the frames stay in the
+/// second-level cache.
+pub(crate) const FILL_LEN: usize = 256 * 1024;
 
 pub(crate) const NANOS_PER_SECOND: u64 = 1_000_000_000;
 
@@ -37,7 +41,7 @@ pub trait Source {
     /// source.
     ///
     /// # Panics
-    /// If `buffer` is shorter than [`MIN_CHUNK_LEN`].
+    /// It may, if `buffer` is shorter than [`MIN_CHUNK_LEN`].
     fn next_chunk(
         &mut self,
         buffer: &mut [u8],
@@ -46,8 +50,8 @@ pub trait Source {
 }
 
 /// The part of a caller's buffer that a record's 32-bit offset can reach.
-pub(crate) fn usable(buffer: &mut [u8]) -> &mut [u8] {
-    assert!(buffer.len() >= MIN_CHUNK_LEN, "a chunk buffer needs {MIN_CHUNK_LEN} bytes or more");
+pub(crate) fn usable(buffer: &mut [u8], least: usize) -> &mut [u8] {
+    assert!(buffer.len() >= least, "a chunk buffer needs {least} bytes or more");
     let len = buffer.len().min(u32::MAX as usize);
     &mut buffer[..len]
 }
@@ -121,7 +125,7 @@ impl fmt::Display for Skip {
             Self::NotIp => f.write_str("raw or loopback packet that is neither IPv4 nor IPv6"),
             Self::TooShort => f.write_str("shorter than its link header (14 bytes on Ethernet)"),
             Self::NotForSockets => f.write_str("not an IP packet, so no cgroup filter sees it"),
-            Self::TooLong => f.write_str("longer than the 73,152 bytes that Linux would run"),
+            Self::TooLong => f.write_str("longer than 513 KiB, which not even BIG TCP reaches"),
         }
     }
 }

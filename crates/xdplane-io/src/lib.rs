@@ -30,6 +30,7 @@
 #[cfg(target_os = "linux")]
 mod bell;
 mod chunk;
+mod compression;
 mod flow_hash;
 mod generator;
 #[cfg(target_os = "linux")]
@@ -44,6 +45,7 @@ pub use bell::Bell;
 pub use chunk::{
     CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Skip, Source,
 };
+pub use compression::{Compression, decompress};
 pub use flow_hash::flow_hash;
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
 pub use reader::{Damage, Foreign, Place, ReadError, Reader};

@@ -1,4 +1,4 @@
-//! Writes Ethernet frames as pcap or pcapng, plain or gzipped.
+//! Writes Ethernet frames as pcap or pcapng, plain or compressed.
 
 use std::borrow::Cow;
 use std::error::Error;
@@ -6,8 +6,6 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use pcap_file::pcap::{PcapHeader, PcapTsResolution, PcapWriter, RawPcapPacket};
 use pcap_file::pcapng::PcapNgWriter;
 use pcap_file::pcapng::blocks::interface_description::{
@@ -15,36 +13,65 @@ use pcap_file::pcapng::blocks::interface_description::{
 };
 use pcap_file::{DataLink, Endianness};
 
-use crate::Precision;
 use crate::chunk::NANOS_PER_SECOND;
+use crate::compression::{self, Compression};
+use crate::{MAX_FRAME_LEN, Precision};
 
-/// The largest snap length that tcpdump and Wireshark accept for Ethernet.
+/// The largest snap length that tcpdump and Wireshark accept for Ethernet. A longer frame is
+/// still written whole: it came from a file that they could not read either.
 const SNAP_LEN: u32 = 262_144;
 const BUFFER_LEN: usize = 128 * 1024;
+
+/// Extensions that promise a compression which is not written.
+const UNWRITTEN: [&str; 11] =
+    ["bz2", "bz", "zip", "7z", "lzma", "lz", "lzo", "br", "z", "tgz", "rar"];
 
 /// The kind of capture file to write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Format {
     pcapng: bool,
-    gzip: bool,
+    /// The error is one of `UNWRITTEN`.
+    compression: Result<Option<Compression>, &'static str>,
 }
 
 impl Format {
     /// Classic pcap.
-    pub const PCAP: Self = Self { pcapng: false, gzip: false };
+    pub const PCAP: Self = Self { pcapng: false, compression: Ok(None) };
     /// pcapng, with one interface.
-    pub const PCAPNG: Self = Self { pcapng: true, gzip: false };
+    pub const PCAPNG: Self = Self { pcapng: true, compression: Ok(None) };
 
-    /// The same format, compressed.
+    /// The same format, compressed with gzip.
     pub const fn gzipped(self) -> Self {
-        Self { gzip: true, ..self }
+        self.compressed(Compression::Gzip)
     }
 
-    /// pcapng for a name that ends in `.pcapng`, else pcap; a further `.gz` compresses either.
+    /// The same format, compressed.
+    pub const fn compressed(self, compression: Compression) -> Self {
+        Self { compression: Ok(Some(compression)), ..self }
+    }
+
+    /// pcapng for a name that ends in `.pcapng`, else pcap. A further `.gz`, `.zst`, `.xz` or
+    /// `.lz4` compresses either.
     pub fn from_path(path: impl AsRef<Path>) -> Self {
         let name = path.as_ref().to_string_lossy().to_ascii_lowercase();
-        let inner = name.strip_suffix(".gz");
-        Self { pcapng: inner.unwrap_or(&name).ends_with(".pcapng"), gzip: inner.is_some() }
+        let (stem, extension) = name.rsplit_once('.').unwrap_or_default();
+        let compression = Compression::for_extension(extension);
+        let unwritten = UNWRITTEN.into_iter().find(|&other| other == extension);
+        Self {
+            pcapng: if compression.is_some() { stem } else { &name }.ends_with(".pcapng"),
+            compression: unwritten.map_or(Ok(compression), Err),
+        }
+    }
+
+    /// The compression, if any.
+    ///
+    /// # Errors
+    /// If the file's name promised one that cannot be written, as `.bz2` does.
+    pub fn compression(self) -> io::Result<Option<Compression>> {
+        self.compression.map_err(|extension| {
+            let problem = format!(".{extension} files are not written; use .gz, .zst, .xz or .lz4");
+            io::Error::new(io::ErrorKind::InvalidInput, problem)
+        })
     }
 }
 
@@ -53,7 +80,7 @@ impl Format {
 /// Errors are the destination's own, so a full disk or a closed pipe keeps its
 /// [`kind`](io::Error::kind).
 pub struct Writer<W: Write> {
-    encoder: Encoder<BufWriter<Sink<W>>>,
+    encoder: Encoder<BufWriter<compression::Encoder<W>>>,
     inexact_timestamps: u64,
 }
 
@@ -65,14 +92,17 @@ enum Encoder<W: Write> {
 impl Writer<File> {
     /// Creates or replaces a file, in the [format that its name implies](Format::from_path).
     pub fn create(path: impl AsRef<Path>, precision: Precision) -> io::Result<Self> {
-        Self::new(File::create(&path)?, Format::from_path(&path), precision)
+        let format = Format::from_path(&path);
+        format.compression()?;
+        Self::new(File::create(&path)?, format, precision)
     }
 }
 
 impl<W: Write> Writer<W> {
     /// Starts a capture. `precision` picks the flavour of pcap; pcapng always holds nanoseconds.
     pub fn new(destination: W, format: Format, precision: Precision) -> io::Result<Self> {
-        let sink = BufWriter::with_capacity(BUFFER_LEN, Sink::new(destination, format));
+        let sink = compression::Encoder::new(format.compression()?, destination)?;
+        let sink = BufWriter::with_capacity(BUFFER_LEN, sink);
         let encoder = match format.pcapng {
             true => Encoder::PcapNg(start_pcapng(sink)?),
             false => Encoder::Pcap(start_pcap(sink, precision)?),
@@ -87,7 +117,7 @@ impl<W: Write> Writer<W> {
     #[inline]
     pub fn write(&mut self, timestamp: u64, frame: &[u8], original_len: u32) -> io::Result<()> {
         let original_len = original_len.max(frame.len().try_into().unwrap_or(u32::MAX));
-        let frame = &frame[..frame.len().min(SNAP_LEN as usize)];
+        let frame = &frame[..frame.len().min(MAX_FRAME_LEN)];
         match &mut self.encoder {
             Encoder::Pcap(pcap) => {
                 let (ts_sec, ts_frac, exact) = pcap_time(timestamp, pcap.ts_resolution());
@@ -122,10 +152,8 @@ impl<W: Write> Writer<W> {
             Encoder::Pcap(pcap) => pcap.into_inner(),
             Encoder::PcapNg(pcapng) => pcapng.into_inner(),
         };
-        let mut destination = match buffered.into_inner().map_err(|error| error.into_error())? {
-            Sink::Plain(destination) => destination,
-            Sink::Gzip(encoder) => encoder.finish()?,
-        };
+        let mut destination =
+            buffered.into_inner().map_err(|error| error.into_error())?.finish()?;
         destination.flush()?;
         Ok(destination)
     }
@@ -199,36 +227,5 @@ fn io_cause(error: impl Error + Send + Sync + 'static) -> io::Error {
             None => io::Error::new(cause.kind(), cause.to_string()),
         },
         None => io::Error::other(error),
-    }
-}
-
-enum Sink<W: Write> {
-    Plain(W),
-    Gzip(Box<GzEncoder<W>>),
-}
-
-impl<W: Write> Sink<W> {
-    fn new(destination: W, format: Format) -> Self {
-        match format.gzip {
-            // A low level: compression is by far the slowest step of a replay that uses it.
-            true => Self::Gzip(Box::new(GzEncoder::new(destination, Compression::new(2)))),
-            false => Self::Plain(destination),
-        }
-    }
-}
-
-impl<W: Write> Write for Sink<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(destination) => destination.write(bytes),
-            Self::Gzip(encoder) => encoder.write(bytes),
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::Plain(destination) => destination.flush(),
-            Self::Gzip(encoder) => encoder.flush(),
-        }
     }
 }

@@ -26,10 +26,9 @@ fn for_each_public_capture(check: impl Fn(&Folder, &str, &str, u64)) {
 fn public_captures_give_the_counts_of_their_index() {
     for_each_public_capture(|folder, name, _, packets| {
         let summary = folder.summary("run count -r in.pcap");
-        let too_long = u64::from(name.starts_with("bigtcp"));
         assert_eq!(summary["packets"], packets, "{name}");
-        assert_eq!(summary["skipped"], too_long, "{name}");
-        assert_eq!(summary["verdicts"]["DROP"], packets - too_long, "{name}");
+        assert_eq!(summary["skipped"], 0, "{name}");
+        assert_eq!(summary["verdicts"]["DROP"], packets, "{name}");
     });
 }
 
@@ -68,7 +67,7 @@ fn protocol_filter(is_ethernet: bool, test: &str) -> String {
         format!("({tagged}(({ipv4}) or ({ipv6})))")
     };
     match is_ethernet {
-        true => format!("less 73152 and ({})", [0, 1, 2].map(behind_tags).join(" or ")),
+        true => [0, 1, 2].map(behind_tags).join(" or "),
         false => format!("ip[9] {test} or ip6[6] {test}"),
     }
 }
@@ -105,14 +104,14 @@ fn a_cooked_packet_from_a_blocked_source_gets_an_ethernet_header_and_is_dropped(
 fn skipped_packets_keep_their_numbers_and_are_counted_by_reason() {
     let mut packets = with_ttls(1..=5);
     packets[1] = Packet::new(0, vec![0; 13]);
-    packets[2] = Packet::new(0, vec![0; 73_153]);
+    packets[2] = Packet::new(0, vec![0; xdplane_io::MAX_FRAME_LEN + 1]);
     packets[4] = Packet::new(0, vec![0; 1]);
     let folder = Folder::with_capture(&packets);
     let run = folder.run("run pass -r in.pcap -w out.pcap --keep all --packets log --json");
     let summary = run.exits(0).says("some packets are skipped").json();
     let (short, long) = (
         "shorter than its link header (14 bytes on Ethernet)",
-        "longer than the 73,152 bytes that Linux would run",
+        "longer than 513 KiB, which not even BIG TCP reaches",
     );
     assert_eq!([&summary["packets"], &summary["skipped"], &summary["bytes"]], [5, 3, 120]);
     assert_eq!(summary["skip_reasons"], json!({ short: 2, long: 1 }));

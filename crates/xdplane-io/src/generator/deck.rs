@@ -21,6 +21,8 @@ const SERVERS: u32 = 0xc612_0000;
 
 pub(super) struct Deck {
     pub templates: Vec<Template>,
+    /// The packets of one lap. Part of a deck has fewer templates than that.
+    pub lap_len: u64,
     /// After this many laps the packets repeat.
     pub laps: u32,
     /// The room that the frames of one lap take.
@@ -37,7 +39,7 @@ impl Deck {
         let mut lens = size.draw(counts.ip, random).into_iter();
         let plan = AddressPlan { flows, flows_per_lap: counts.flows, key: random.u32() };
         let (zeros, mut packet) = (vec![0; size.max().into()], Vec::new());
-        let (mut templates, mut lap_bytes) = (Vec::new(), 0);
+        let mut templates = Vec::new();
         for turn in counts.running_order(random) {
             let (flow, number, len) = match turn {
                 Some(number) => (&mut cast[number as usize], number, lens.next()),
@@ -48,14 +50,29 @@ impl Deck {
             let len = len.unwrap_or(size.min()).max(flow.shape.headers_len());
             packet.clear();
             flow.write_next(len, &zeros, random, &mut packet);
-            let mut template = Template::new(&packet, len, flow, number, lap_bytes);
+            let mut template = Template::new(&packet, len, flow, number, templates.len() as u16);
             template.set_addresses(plan.addresses(&template, 0));
             templates.push(template);
-            lap_bytes += u32::from(len).next_multiple_of(FRAME_ALIGNMENT);
         }
         let laps = if counts.flows == 0 { 1 } else { flows.div_ceil(counts.flows) };
-        Self { templates, laps, lap_bytes, plan }
+        let (lap_len, lap_bytes) = (templates.len() as u64, lay_out(&mut templates));
+        Self { templates, lap_len, laps, lap_bytes, plan }
     }
+
+    /// The templates that `wanted` chooses by their headers.
+    pub fn part(&self, wanted: impl Fn(&[u8]) -> bool) -> Self {
+        let chosen = self.templates.iter().filter(|template| wanted(&template.headers));
+        let mut templates: Vec<_> = chosen.cloned().collect();
+        Self { lap_bytes: lay_out(&mut templates), templates, ..*self }
+    }
+}
+
+/// Gives each template its offset, and returns the room that all take.
+fn lay_out(templates: &mut [Template]) -> u32 {
+    templates.iter_mut().fold(0, |offset, template| {
+        template.offset = offset;
+        offset + u32::from(template.len).next_multiple_of(FRAME_ALIGNMENT)
+    })
 }
 
 /// Maps flows to addresses.

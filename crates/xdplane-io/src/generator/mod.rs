@@ -19,8 +19,11 @@ pub use self::mix::Mix;
 pub use self::size::Size;
 use self::template::Template;
 pub use self::traffic::{Traffic, TrafficBuilder};
-use crate::chunk::usable;
+use crate::chunk::{FILL_LEN, usable};
 use crate::{ReadError, Record, Source};
+
+/// The longest frame that is made up fits.
+const MIN_BUFFER_LEN: usize = 64 * 1024;
 
 /// A [`Source`] of a range of packets from some [`Traffic`]. It never fails and never skips.
 ///
@@ -32,6 +35,14 @@ pub struct Generator {
 }
 
 impl Generator {
+    /// A buffer size with which the frames stay in the second-level cache.
+    pub const CHUNK_LEN: usize = FILL_LEN;
+
+    /// The index at which the next chunk starts.
+    pub fn position(&self) -> u64 {
+        self.indices.start
+    }
+
     /// Writes packets from `at` on, up to the end of the deck's current lap.
     /// Returns where the next lap's would go, or `None` if this is as far as the chunk goes.
     fn deal_lap(
@@ -40,15 +51,21 @@ impl Generator {
         at: usize,
         records: &mut Vec<Record>,
     ) -> Option<usize> {
-        let (deck, first) = (&*self.traffic.deck, self.indices.start);
-        let lap_len = deck.templates.len() as u64;
-        let lap = (first / lap_len % u64::from(deck.laps)) as u32;
-        let rest = &deck.templates[(first % lap_len) as usize..];
-        let origin = rest[0].offset;
+        let (deck, Range { start, end }) = (&*self.traffic.deck, self.indices.clone());
+        if start >= end || deck.templates.is_empty() {
+            self.indices.start = start.max(end);
+            return None;
+        }
+        let lap = (start / deck.lap_len % u64::from(deck.laps)) as u32;
+        let first = start - start % deck.lap_len;
+        let before = |index: u64| {
+            deck.templates.partition_point(|template| u64::from(template.turn) < index - first)
+        };
+        let rest = &deck.templates[before(start)..before(end)];
+        let origin = rest.first().map_or(deck.lap_bytes, |template| template.offset);
         let place = |template: &Template| at + (template.offset - origin) as usize;
-        let fitting =
-            rest.partition_point(|template| place(template) + template.footprint() <= buffer.len());
-        let hand = &rest[..self.indices.end.saturating_sub(first).min(fitting as u64) as usize];
+        let fits = |template: &Template| place(template) + template.footprint() <= buffer.len();
+        let (hand, left) = rest.split_at(rest.partition_point(fits));
 
         // Three short loops keep their values in registers, which one long loop does not.
         hand.iter().for_each(|template| template.stamp(&mut buffer[place(template)..]));
@@ -58,14 +75,12 @@ impl Generator {
                 template.readdress(&mut buffer[place(template)..], plan.addresses(template, lap));
             }
         }
-        let (mut number, mut next_time, interval) =
-            (first, self.traffic.timestamp(first), self.traffic.interval);
+        let (lap_time, interval) = (self.traffic.timestamp(first), self.traffic.interval);
         records.extend(hand.iter().map(move |template| {
-            let (timestamp, len) = (next_time, template.len.into());
-            (number, next_time) = (number + 1, timestamp.saturating_add(interval));
+            let (turn, len) = (u64::from(template.turn), template.len.into());
             Record {
-                number,
-                timestamp,
+                number: first + turn + 1,
+                timestamp: lap_time.saturating_add(turn.saturating_mul(interval)),
                 offset: place(template) as u32,
                 len,
                 original_len: len,
@@ -73,8 +88,9 @@ impl Generator {
             }
         }));
 
-        self.indices.start += hand.len() as u64;
-        (hand.len() == rest.len()).then(|| at + (deck.lap_bytes - origin) as usize)
+        let next_turn = left.first().map_or(deck.lap_len, |template| template.turn.into());
+        self.indices.start = first.saturating_add(next_turn).min(end);
+        left.is_empty().then(|| at + (deck.lap_bytes - origin) as usize)
     }
 }
 
@@ -84,7 +100,7 @@ impl Source for Generator {
         buffer: &mut [u8],
         records: &mut Vec<Record>,
     ) -> Result<bool, ReadError> {
-        let buffer = usable(buffer);
+        let buffer = usable(buffer, MIN_BUFFER_LEN);
         records.clear();
         let mut free = Some(0);
         while let Some(at) = free {

@@ -8,12 +8,15 @@ use super::flow::{Flow, MAX_HEADERS_LEN, Protocol, Shape};
 /// How many bytes stamping writes at least, even past the end of a shorter frame.
 pub(super) const STAMP_LEN: usize = (MAX_HEADERS_LEN as usize).next_multiple_of(16);
 
+#[derive(Clone)]
 pub(super) struct Template {
-    headers: [u8; STAMP_LEN],
+    pub headers: [u8; STAMP_LEN],
     /// The flow's number on the deck's first lap.
     pub flow: u32,
     /// Where the frame starts when a whole lap is laid out.
     pub offset: u32,
+    /// Its place in a lap of the whole deck.
+    pub turn: u16,
     pub len: u16,
     pub server: u8,
     source_at: u8,
@@ -33,7 +36,7 @@ struct Checksum {
 
 impl Template {
     /// `packet` is what [`Flow::write_next`] wrote for a frame of `len` bytes.
-    pub fn new(packet: &[u8], len: u16, flow: &Flow, number: u32, offset: u32) -> Self {
+    pub fn new(packet: &[u8], len: u16, flow: &Flow, number: u32, turn: u16) -> Self {
         let mut headers = [0; STAMP_LEN];
         let headers_len = usize::from(flow.shape.headers_len());
         headers[..headers_len].copy_from_slice(&packet[..headers_len]);
@@ -48,7 +51,8 @@ impl Template {
         Self {
             headers,
             flow: number,
-            offset,
+            offset: 0,
+            turn,
             len,
             server: flow.server,
             source_at,

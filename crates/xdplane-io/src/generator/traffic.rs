@@ -38,12 +38,26 @@ impl Traffic {
         Generator { traffic: self.clone(), indices }
     }
 
+    /// The headers of a few thousand packets, each of which stands for a set of whole flows. The
+    /// sets have equal shares of the traffic.
+    pub fn samples(&self) -> impl Iterator<Item = &[u8]> {
+        self.deck.templates.iter().map(|template| &template.headers[..])
+    }
+
+    /// Only the flows whose [sample](Self::samples) is `wanted`. Their packets keep their indices
+    /// and times, and the others cost nothing. This divides the traffic among workers, if `wanted`
+    /// goes by the [`flow_hash`](crate::flow_hash).
+    #[must_use]
+    pub fn part(&self, wanted: impl Fn(&[u8]) -> bool) -> Self {
+        Self { deck: Arc::new(self.deck.part(wanted)), ..*self }
+    }
+
     /// After this many packets the bytes repeat; only numbers and timestamps go on.
     ///
     /// It is at least 4,096, and every flow appears in each period. It exceeds the flow count by
     /// the share of ARP, rounded up by a few thousand at most.
     pub fn period(&self) -> u64 {
-        u64::from(self.deck.laps) * self.deck.templates.len() as u64
+        u64::from(self.deck.laps) * self.deck.lap_len
     }
 
     /// A buffer of this many bytes takes a whole period in one chunk, if it is under 4 GiB.

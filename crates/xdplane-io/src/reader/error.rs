@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use super::Foreign;
+use crate::Compression;
 
 /// Why a capture could not be read to its end. Messages leave the file's name to the caller.
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +45,26 @@ pub enum ReadError {
         /// What the decompressor said.
         cause: io::Error,
     },
+    /// Its zstd, xz or lz4 stream ends early.
+    #[error("the {format} data is cut short at {place}; copy or compress the capture again")]
+    CutCompressed {
+        /// How it is compressed.
+        format: Compression,
+        /// The first record that was not delivered.
+        place: Place,
+    },
+    /// Its zstd, xz or lz4 stream is corrupt.
+    #[error(
+        "the {format} data is damaged at or after {place}: {cause}; check it with `{format} -t`"
+    )]
+    DamagedCompressed {
+        /// How it is compressed.
+        format: Compression,
+        /// The first record that was not delivered.
+        place: Place,
+        /// What the decompressor said.
+        cause: io::Error,
+    },
     /// A record makes no sense, so the next one cannot be found.
     #[error("the capture is damaged at {place}: {damage}; copy it again, or try `pcapfix FILE`")]
     Damaged {
@@ -61,7 +82,7 @@ pub struct Place {
     pub frame: u64,
     /// Bytes from the start of the capture, after any decompression.
     pub offset: u64,
-    /// Whether the capture is gzipped, so that `offset` is not a place in the file itself.
+    /// Whether the capture is compressed, so that `offset` is not a place in the file itself.
     pub decompressed: bool,
 }
 

@@ -21,12 +21,12 @@ pub enum Foreign {
 }
 
 const COMPRESSORS: [(&[u8], &str); 6] = [
+    // One layer of any but bzip2 is already off by now.
     (b"\x28\xb5\x2f\xfd", "zstd"),
     (b"\xfd7zXZ\0", "xz"),
     (b"BZh", "bzip2"),
     (b"\x04\x22\x4d\x18", "lz4"),
     (b"\x02\x21\x4c\x18", "lz4"),
-    // One layer of gzip is already off by now.
     (b"\x1f\x8b", "gzip"),
 ];
 

@@ -6,8 +6,8 @@ use super::pcapng::{self, PcapNg};
 use super::walk::{HEADROOM, Pause, Walk, Walker};
 use super::{Damage, Foreign, Place, ReadError};
 use crate::Precision;
+use crate::compression::{Compression, MAGIC_LEN};
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const LOOKAHEAD: usize = 64 * 1024;
 
 /// An input, and the bytes read from it so far.
@@ -29,9 +29,13 @@ impl<'a> Head<'a> {
     /// Reads enough to tell formats apart. `stop` is asked whenever the input is idle.
     pub fn read(input: Input, stop: &'a dyn Fn() -> bool) -> Result<Self, ReadError> {
         let mut head = Self { input, bytes: Vec::new(), stop };
-        head.fill_to(GZIP_MAGIC.len())?;
-        if head.bytes.starts_with(&GZIP_MAGIC) {
-            head = Self { input: head.input.gunzip(head.bytes), bytes: Vec::new(), stop };
+        head.fill_to(MAGIC_LEN)?;
+        if let Some(compression) = Compression::of(&head.bytes) {
+            head = Self {
+                input: head.input.decompress(compression, head.bytes)?,
+                bytes: Vec::new(),
+                stop,
+            };
         }
         head.fill_to(FILE_HEADER_LEN)?;
         Ok(head)
@@ -104,7 +108,7 @@ impl<'a> Head<'a> {
     }
 
     fn start(&self) -> Place {
-        Place { frame: 1, offset: 0, decompressed: self.input.is_gzip() }
+        Place { frame: 1, offset: 0, decompressed: self.input.compression.is_some() }
     }
 
     fn damaged(&self, damage: Damage) -> ReadError {

@@ -1,19 +1,20 @@
-//! The capture's bytes, with any gzip layer taken off.
+//! The capture's bytes, with any compression taken off.
 
-use std::io::{self, BufReader, Chain, Cursor, ErrorKind, Read};
+use std::io::{self, Cursor, ErrorKind, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use flate2::bufread::MultiGzDecoder;
-
+use super::background::Background;
 use super::{Place, ReadError};
+use crate::compression::{Compression, Decoder};
 
-const GZIP_BUFFER_LEN: usize = 64 * 1024;
-
-pub(super) enum Input {
-    Plain(Counted),
-    Gzip(Box<Gunzip>),
+pub(super) struct Input {
+    source: Box<dyn Read + Send>,
+    pub compression: Option<Compression>,
+    /// Whether a read may find nothing yet.
+    is_stream: bool,
+    consumed: Arc<AtomicU64>,
 }
-
-type Gunzip = MultiGzDecoder<BufReader<Chain<Cursor<Vec<u8>>, Counted>>>;
 
 /// The outcome of one read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,68 +32,63 @@ impl Arrival {
 }
 
 impl Input {
-    pub fn new(source: Box<dyn Read + Send>) -> Self {
-        Self::Plain(Counted { source, count: 0 })
+    pub fn new(source: Box<dyn Read + Send>, is_stream: bool) -> Self {
+        let consumed = Arc::default();
+        let source = Box::new(Counted { source, count: Arc::clone(&consumed) });
+        Self { source, compression: None, is_stream, consumed }
     }
 
-    /// Starts again as a gzip stream, of which `head` has already been read.
-    pub fn gunzip(self, head: Vec<u8>) -> Self {
-        let Self::Plain(rest) = self else { return self };
-        let compressed = BufReader::with_capacity(GZIP_BUFFER_LEN, Cursor::new(head).chain(rest));
-        Self::Gzip(Box::new(MultiGzDecoder::new(compressed)))
+    /// Starts again as a compressed stream, of which `head` has already been read.
+    pub fn decompress(self, compression: Compression, head: Vec<u8>) -> io::Result<Self> {
+        let (packed, format) = (Cursor::new(head).chain(self.source), Some(compression));
+        let source: Box<dyn Read + Send> = if self.is_stream && compression != Compression::Gzip {
+            Box::new(Background::start(compression, packed)?)
+        } else {
+            Box::new(Decoder::new(format, packed))
+        };
+        Ok(Self { source, compression: format, ..self })
     }
 
     /// Reads once. An error is reported at `place`.
     pub fn read(&mut self, buffer: &mut [u8], place: Place) -> Result<Arrival, ReadError> {
-        let result = match self {
-            Self::Plain(source) => source.read(buffer),
-            Self::Gzip(decoder) => decoder.read(buffer),
+        let cause = match self.source.read(buffer) {
+            Ok(0) => return Ok(Arrival::End),
+            Ok(len) => return Ok(Arrival::Bytes(len)),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(Arrival::Idle),
+            Err(error) => error,
         };
-        match result {
-            Ok(0) => Ok(Arrival::End),
-            Ok(len) => Ok(Arrival::Bytes(len)),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(Arrival::Idle),
-            Err(error) if self.is_gzip() && error.raw_os_error().is_none() => {
-                Err(gzip_error(error, place))
+        Err(match (self.compression, cause.kind()) {
+            (Some(Compression::Gzip), ErrorKind::UnexpectedEof) => ReadError::CutGzip(place),
+            (Some(Compression::Gzip), ErrorKind::InvalidData) => {
+                ReadError::DamagedGzip { place, cause }
             }
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    pub fn is_gzip(&self) -> bool {
-        matches!(self, Self::Gzip(_))
+            (Some(format), ErrorKind::UnexpectedEof) => ReadError::CutCompressed { format, place },
+            (Some(format), ErrorKind::InvalidData) => {
+                ReadError::DamagedCompressed { format, place, cause }
+            }
+            _ => cause.into(),
+        })
     }
 
     /// Bytes taken from the source, before decompression.
     pub fn consumed(&self) -> u64 {
-        match self {
-            Self::Plain(source) => source.count,
-            Self::Gzip(decoder) => decoder.get_ref().get_ref().get_ref().1.count,
-        }
+        self.consumed.load(Ordering::Relaxed)
     }
 }
 
-fn gzip_error(cause: io::Error, place: Place) -> ReadError {
-    match cause.kind() {
-        ErrorKind::UnexpectedEof => ReadError::CutGzip(place),
-        ErrorKind::InvalidInput | ErrorKind::InvalidData => ReadError::DamagedGzip { place, cause },
-        _ => cause.into(),
-    }
-}
-
-pub(super) struct Counted {
+struct Counted {
     source: Box<dyn Read + Send>,
-    count: u64,
+    count: Arc<AtomicU64>,
 }
 
 impl Read for Counted {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        // `WouldBlock` is the one error after which the decompressor can always resume.
+        // `WouldBlock` is the one error after which gzip's decompressor can always resume.
         let len = self.source.read(buffer).map_err(|error| match error.kind() {
             ErrorKind::Interrupted => ErrorKind::WouldBlock.into(),
             _ => error,
         })?;
-        self.count += len as u64;
+        self.count.fetch_add(len as u64, Ordering::Relaxed);
         Ok(len)
     }
 }

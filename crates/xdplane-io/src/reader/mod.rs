@@ -3,6 +3,7 @@
 //! Each chunk is one `read`. A walker then describes the packets where they lie; the only bytes
 //! copied are those of the record that the read cut in two, which start the next chunk.
 
+mod background;
 mod error;
 mod file;
 mod foreign;
@@ -24,7 +25,7 @@ pub use self::foreign::Foreign;
 use self::head::Head;
 use self::input::{Arrival, Input};
 use self::walk::{Discard, HEADROOM, Pause, WINDOW, Walk, Walker};
-use crate::chunk::usable;
+use crate::chunk::{FILL_LEN, usable};
 use crate::{MIN_CHUNK_LEN, Precision, Record, Source};
 
 const CACHE_LINE: usize = 64;
@@ -33,7 +34,7 @@ const PAGE: usize = 4096;
 // After the longest carry there is always room to read, so every call makes progress.
 const _: () = assert!(WINDOW + HEADROOM + CACHE_LINE + PAGE <= MIN_CHUNK_LEN);
 
-/// A [`Source`] that reads a pcap or pcapng capture, gzipped or not.
+/// A [`Source`] that reads a pcap or pcapng capture, plain or in a [`Compression`](crate::Compression).
 ///
 /// Cooked, raw-IP and loopback packets get an Ethernet header, and a frame check sequence that the
 /// file or the interface declares is removed; the lengths in a [`Record`] are those of the result.
@@ -86,7 +87,7 @@ impl Reader {
         file_len: Option<u64>,
         stop: &dyn Fn() -> bool,
     ) -> Result<Self, ReadError> {
-        let mut head = Head::read(Input::new(source), stop)?;
+        let mut head = Head::read(Input::new(source, file_len.is_none()), stop)?;
         let layout = head.layout()?;
         head.bytes.drain(..layout.first_record);
         Ok(Self {
@@ -132,7 +133,8 @@ impl Reader {
         let read_at = (HEADROOM + self.carry.len()).next_multiple_of(CACHE_LINE);
         let mut end = read_at;
         if may_read {
-            let (room, place) = ((buffer.len() - read_at) / PAGE * PAGE, self.place());
+            let room = ((buffer.len() - read_at) / PAGE * PAGE).min(FILL_LEN);
+            let place = self.place();
             match self.input.read(&mut buffer[read_at..][..room], place)? {
                 Arrival::Bytes(len) => end += len,
                 Arrival::Idle => return Ok(true),
@@ -179,7 +181,7 @@ impl Reader {
         Place {
             frame: self.frames + 1,
             offset: self.offset - self.discarded(),
-            decompressed: self.input.is_gzip(),
+            decompressed: self.input.compression.is_some(),
         }
     }
 
@@ -194,7 +196,7 @@ impl Source for Reader {
         buffer: &mut [u8],
         records: &mut Vec<Record>,
     ) -> Result<bool, ReadError> {
-        let buffer = usable(buffer);
+        let buffer = usable(buffer, MIN_CHUNK_LEN);
         records.clear();
         let may_read = match mem::replace(&mut self.state, State::Ended) {
             State::Starting => false,

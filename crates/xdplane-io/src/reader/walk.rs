@@ -3,11 +3,11 @@
 use super::Damage;
 use super::pcap::Pcap;
 use super::pcapng::PcapNg;
-use crate::Record;
+use crate::{MAX_FRAME_LEN, Record};
 
 /// The most that a walker waits to see of one record: the longest frame and its wrapping fit.
 /// Judging records against this, not the buffer, makes the outcome independent of chunk sizes.
-pub(super) const WINDOW: usize = 80 * 1024;
+pub(super) const WINDOW: usize = MAX_FRAME_LEN + 7 * 1024;
 
 /// No real record is longer, so a greater length is damage rather than something to skip.
 pub(super) const MAX_RECORD_LEN: u32 = 256 * 1024 * 1024;

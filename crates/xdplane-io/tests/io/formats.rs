@@ -56,7 +56,16 @@ fn a_declared_check_sequence_is_removed() {
 
 #[test]
 fn frames_that_linux_would_not_run_are_skipped() {
-    let lens = [0, 13, 14, MAX_FRAME_LEN, MAX_FRAME_LEN + 1, 90_000, 3 * CHUNK_LEN + 1, 60];
+    let lens = [
+        0,
+        13,
+        14,
+        MAX_FRAME_LEN,
+        MAX_FRAME_LEN + 1,
+        MAX_FRAME_LEN + 17_000,
+        3 * CHUNK_LEN + 1,
+        60,
+    ];
     let (short, long) = (Some(Skip::TooShort), Some(Skip::TooLong));
     let frames = lens.map(frame);
     let enhanced = BIG.pcapng(&frames.each_ref().map(|data| BIG.enhanced(0, 0, data, &[])));

@@ -9,7 +9,8 @@ use crate::support::{FORMATS, Packet, read_in_pieces, seeded, write};
 use crate::synthesis::{BIG, LITTLE, frame, gzip, pcap};
 
 fn packets() -> impl Strategy<Value = Vec<Packet>> {
-    let len = prop_oneof![6 => MIN_FRAME_LEN..200, 3 => 200..9000_usize, 1 => 9000..=MAX_FRAME_LEN];
+    let len =
+        prop_oneof![6 => MIN_FRAME_LEN..200, 3 => 200..9000_usize, 1 => 9000..=MAX_FRAME_LEN / 6];
     let packet = (0..4_000_000_000_000_000_000_u64, len, prop_oneof![Just(0), 0..2000_u32]);
     vec(packet, 0..80).prop_map(|packets| {
         let numbered = packets.into_iter().zip(1..);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use xdplane_io::{CHUNK_LEN, Reader, Skip};
+use xdplane_io::{CHUNK_LEN, Reader};
 use xdplane_testkit::{shared, tool};
 
 use crate::support::{FORMATS, Packet, column, drain, open, read, write};
@@ -33,13 +33,12 @@ fn captures() -> Option<Vec<Capture>> {
 }
 
 #[test]
-fn counts_match_the_index_and_only_big_tcp_is_skipped() {
+fn counts_match_the_index_and_nothing_is_skipped() {
     let Some(captures) = captures() else { return };
     assert!(captures.len() >= 26);
     for Capture { path, indexed_count, packets, .. } in captures {
         assert_eq!(packets.len(), indexed_count, "{path:?}");
-        let skip = path.ends_with("bigtcp-ipv6-hbh.pcap").then_some(Skip::TooLong);
-        assert!(packets.iter().all(|packet| packet.skip == skip), "{path:?}");
+        assert!(packets.iter().all(|packet| packet.skip.is_none()), "{path:?}");
     }
 }
 

@@ -68,7 +68,8 @@ pub fn read_in_pieces(file: &[u8], limits: &[usize], chunk_len: usize) -> Outcom
 /// Reads `file` at once and in short reads, and checks that the two agree.
 pub fn try_read(file: &[u8]) -> Outcome {
     let (packets, error) = read_in_pieces(file, &[usize::MAX], CHUNK_LEN);
-    let limits = if file.len() < 1000 { &[1, 0][..] } else { &[1, 0, 7, 1500] };
+    let limits =
+        if file.len() < 1000 { &[1, 0][..] } else { &[1, 0, 7, 1500.max(file.len() / 100)] };
     let (again, error_again) = read_in_pieces(file, limits, MIN_CHUNK_LEN);
     assert!(packets == again, "short reads changed the packets");
     assert_eq!(format!("{error:?}"), format!("{error_again:?}"));

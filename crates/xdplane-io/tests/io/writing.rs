@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, ErrorKind};
 
-use xdplane_io::{Format, MAX_FRAME_LEN, Precision, Writer};
+use xdplane_io::{Format, Precision, Writer};
 use xdplane_testkit::tool;
 
 use crate::support::{FORMATS, column, read};
@@ -66,20 +66,20 @@ fn flush_shows_the_packets_so_far() {
 }
 
 #[test]
-fn tcpdump_reads_the_longest_frame_and_its_time() {
+fn tcpdump_reads_its_longest_frame_and_its_time() {
     let folder = tempfile::tempdir().unwrap();
     for name in ["a.pcap", "a.pcapng"] {
         let Some(mut tcpdump) = tool("tcpdump") else { return };
         let path = folder.path().join(name);
         let mut writer = Writer::create(&path, Precision::Nano).unwrap();
-        writer.write(1_700_000_000_123_456_789, &frame(MAX_FRAME_LEN), 80_000).unwrap();
+        writer.write(1_700_000_000_123_456_789, &frame(262_144), 262_144).unwrap();
         writer.finish().unwrap();
         let input = std::fs::File::open(path).unwrap();
         let output = tcpdump.args(["--nano", "-ttenqr-"]).stdin(input).output().unwrap();
         let text = String::from_utf8_lossy(&output.stdout);
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         assert!(
-            text.starts_with("1700000000.123456789 ") && text.contains("length 80000"),
+            text.starts_with("1700000000.123456789 ") && text.contains("length 262144"),
             "{text}"
         );
     }

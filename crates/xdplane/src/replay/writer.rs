@@ -24,7 +24,8 @@ impl CaptureWriter<File> {
 impl<W: Write> CaptureWriter<W> {
     /// Starts a capture whose timestamps are as fine as those of `input`.
     ///
-    /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz` compresses either.
+    /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz`, `.zst`, `.xz` or `.lz4`
+    /// compresses either. Another compressor's extension, such as `.bz2`, is an error.
     pub fn new(destination: W, name: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
         Writer::new(destination, Format::from_path(name), input.precision()).map(Self)
     }

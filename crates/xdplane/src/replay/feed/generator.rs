@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use xdplane_io::{CHUNK_LEN, Source, Traffic};
+use xdplane_io::{Generator, Source, Traffic};
 
 use super::recording::Recording;
 use super::{Chunk, Feed, Shift};
@@ -28,20 +28,19 @@ impl GeneratorFeed {
         Self { traffic, pass_len, positions: 0..total, period }
     }
 
-    /// The share of one worker among several: its own flows if the period is in memory. Finding
-    /// those in a longer period would have each worker generate everything, so it gets a stretch.
+    /// The share of one worker among several: whole flows, with their own numbers and times.
     pub fn share(&self, worker: usize, workers: usize) -> Self {
-        let total = u128::from(self.positions.end);
-        let boundary = |worker: usize| (total * worker as u128 / workers as u128) as u64;
-        let (positions, period) = match &self.period {
-            Some(period) => {
-                let steering = self.steering(workers);
-                let own = period.filter(|frame| steering.worker_for(frame) == worker);
-                (if own.buffer_len() == 0 { 0..0 } else { self.positions.clone() }, Some(own))
-            }
-            None => (boundary(worker)..boundary(worker + 1), None),
-        };
-        Self { traffic: self.traffic.clone(), pass_len: self.pass_len, positions, period }
+        let (mut traffic, mut positions) = (self.traffic.clone(), self.positions.clone());
+        let steering = self.steering(workers);
+        let is_own = |frame: &[u8]| steering.worker_for(frame) == worker;
+        let period = self.period.as_ref().map(|period| period.filter(is_own));
+        if period.is_none() {
+            traffic = traffic.part(is_own);
+        }
+        if period.as_ref().map_or(traffic.samples().count(), Recording::buffer_len) == 0 {
+            positions = 0..0;
+        }
+        Self { traffic, pass_len: self.pass_len, positions, period }
     }
 
     fn shift(&self, packets: u64) -> Shift {
@@ -52,12 +51,14 @@ impl GeneratorFeed {
 
 impl Feed for GeneratorFeed {
     fn buffer_len(&self) -> usize {
-        self.period.as_ref().map_or(CHUNK_LEN, Recording::buffer_len)
+        self.period.as_ref().map_or(Generator::CHUNK_LEN, Recording::buffer_len)
     }
 
     fn steering(&self, workers: usize) -> Steering {
-        let balanced = |period: &Recording| Steering::balanced(period.frames(), workers);
-        self.period.as_ref().map_or(Steering::Equal(workers), balanced)
+        match &self.period {
+            Some(period) => Steering::balanced(period.frames(), workers),
+            None => Steering::balanced(self.traffic.samples(), workers),
+        }
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
@@ -79,14 +80,14 @@ impl Feed for GeneratorFeed {
             made.expect("the generator never fails");
             chunk.len = chunk.records.len();
             chunk.shift = self.shift(position - index);
-            self.positions.start += chunk.len as u64;
+            self.positions.start += generator.position() - index;
         }
         Ok(true)
     }
 }
 
 fn record(traffic: &Traffic, packets: u64) -> Recording {
-    let (mut buffer, mut records) = (vec![0; CHUNK_LEN], Vec::new());
+    let (mut buffer, mut records) = (vec![0; Generator::CHUNK_LEN], Vec::new());
     let (mut generator, mut recording) = (traffic.packets(0..packets), Recording::default());
     while let Ok(true) = generator.next_chunk(&mut buffer, &mut records) {
         let fits = records.iter().all(|record| recording.push(&buffer, record));
