@@ -18,6 +18,7 @@
 #![forbid(unsafe_code)]
 
 pub mod btf;
+mod byte_use;
 mod bytes;
 pub mod chain;
 mod co_re;
@@ -38,6 +39,7 @@ mod section_name;
 mod spec;
 pub mod value;
 
+pub use byte_use::{ByteRole, ByteUse, ByteUses};
 pub use error::Error;
 pub use insn::{Insn, pseudo};
 pub use kconfig::{DEFAULT_KCONFIG, KERNEL_VERSION, KconfigState, KconfigVariable};

@@ -1,5 +1,6 @@
 //! What an object declares: programs, maps and global variables.
 
+use crate::ByteUses;
 use crate::btf::TypeId;
 
 /// An entry point of an object.
@@ -88,6 +89,8 @@ pub struct MapSpec {
     pub inner: Option<Box<MapSpec>>,
     /// Static initialisers, by key.
     pub slots: Vec<(u32, Slot)>,
+    /// Empty until something that can analyse the code fills it in.
+    pub uses: ByteUses,
 }
 
 /// What a static initialiser puts into a map of maps or a program array.

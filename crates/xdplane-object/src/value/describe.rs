@@ -2,8 +2,8 @@
 
 use crate::value::nearest;
 
-use super::shape::{Form, Layout, Member, Order, Role, Shape, no_field};
-use super::{Problem, infer, prefix};
+use super::shape::{Form, Layout, Member, Role, Shape, no_field};
+use super::{Order, Problem, infer, prefix};
 
 const NAMES: &str =
     "ipv4 ipv6 ip mac port interface text hex u8 u16 u32 u64 i8 i16 i32 i64 be16 be32 be64";

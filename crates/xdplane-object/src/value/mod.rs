@@ -36,9 +36,9 @@ mod text;
 pub mod words;
 
 pub use encode::{encode, encode_at, encode_integer, encode_untyped};
-pub use order::Meaning;
+pub use order::Order;
 pub use place::Place;
-pub use shape::{Form, Layout, Member, Order, Part, Role, Shape};
+pub use shape::{Form, Layout, Member, Part, Role, Shape};
 pub use suggest::{list, nearest};
 pub use text::{address, hex, separated_hex};
 

@@ -113,11 +113,7 @@ impl Layout {
                         || bare.contains(':')
                         || value::hex(bare).as_deref() == Some(out));
                 if !is_bytes && !bare.starts_with("0x") && !bare.starts_with("hton") {
-                    self.reorder(
-                        part.shape,
-                        value::address(bare.split('/').next().unwrap_or(bare)).is_some(),
-                        out,
-                    );
+                    self.reorder_text(part.shape, bare, out)?;
                 }
                 Ok(())
             }
@@ -157,6 +153,14 @@ impl Layout {
         let is_mapped = matches!(form, Form::Ip) && !address.contains(':');
         let most = if is_mapped { 32 } else { range.len() * 8 };
         let given = length.map(|length| prefix::length(length.trim(), most)).transpose()?;
+        if !address.starts_with("0x") {
+            self.reorder_prefix(
+                part.shape,
+                text,
+                given.is_some_and(|it| it < most),
+                &mut key[range.clone()],
+            )?;
+        }
         if given.is_some() || key.starts_with(&prefix::UNSET) {
             let bits = (range.end - prefix::LENGTH) * 8 - (most - given.unwrap_or(most));
             key[..prefix::LENGTH].copy_from_slice(&(bits as u32).to_le_bytes());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::btf::{Btf, TypeId};
 use crate::value::{list, nearest};
 
-use super::{Problem, infer, prefix};
+use super::{Order, Problem, infer, prefix};
 
 /// A value, or a part of one.
 #[derive(Clone, Debug)]
@@ -14,17 +14,6 @@ pub struct Shape {
     pub range: Range<usize>,
     pub form: Form,
     pub order: Order,
-}
-
-/// How a number or an address is stored, where the program shows more than the type does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
-    /// A number as its type says, and an address in network order.
-    Declared,
-    /// Both in network order.
-    Network,
-    /// Both in host order; an IPv6 address as four words of 32 bits.
-    Host,
 }
 
 impl Shape {

@@ -5,8 +5,8 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use crate::btf::{Field, Kind};
 use serde_json::Value;
 
-use super::shape::{Form, Layout, Order, Part, Role, no_field};
-use super::{Problem, prefix};
+use super::shape::{Form, Layout, Part, Role, no_field};
+use super::{Order, Problem, prefix};
 use super::{copies, decode, fields};
 
 impl Layout {
@@ -133,7 +133,7 @@ impl Shower<'_> {
             }
             Form::List(_) => part.elements().map(|element| self.part(element)).collect(),
             Form::Prefix { address, version } => self.prefix(part, address, *version),
-            form if part.shape.order == Order::Declared
+            form if part.shape.order.keeps_numbers()
                 && self.adds_up(form)
                 && self.copies.len() > self.layout.size() =>
             {
@@ -143,9 +143,13 @@ impl Shower<'_> {
                 Some(i64::try_from(total).map_or_else(|_| (total as u64).into(), Value::from))
             }
             Form::Hex => self.scalar(&Form::Hex, self.first(part)),
+            form if matches!(part.shape.order, Order::Mixed(_)) => {
+                Some(self.layout.plain_hex(form, self.first(part)).into())
+            }
             form => {
                 let mut bytes = self.first(part).to_vec();
-                self.layout.reorder(part.shape, !matches!(form, Form::Typed { .. }), &mut bytes);
+                let is_number = matches!(form, Form::Typed { .. } | Form::Number { .. });
+                self.layout.reorder(part.shape, !is_number, &mut bytes);
                 self.scalar(form, &bytes)
             }
         }
@@ -171,7 +175,8 @@ impl Shower<'_> {
         let before = (part.start - prefix::LENGTH) * 8;
         let length = prefix::stored_length(self.copies).checked_sub(before)?;
         let length = Some(length).filter(|&length| length <= bytes.len() * 8)?;
-        let address = flatten(&self.scalar(form, bytes)?);
+        let address = self.layout.prefix_address(part.shape, bytes, length)?;
+        let address = flatten(&self.scalar(form, &address)?);
         let is_mapped = matches!(form, Form::Ip) && !address.contains(':');
         Some(format!("{address}/{}", length.checked_sub(if is_mapped { 96 } else { 0 })?).into())
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::chain::{Actions, Member, RunConfig};
-use xdplane_object::{Global, MapSpec, Object};
+use xdplane_object::{ByteRole, ByteUse, ByteUses, Global, MapSpec, Object};
 
 use crate::attach::counters::Losses;
 use crate::installed::Installed;
@@ -58,6 +58,17 @@ struct StoredMap {
     holds_globals: bool,
     read_only: bool,
     inner: Option<Box<StoredMap>>,
+    #[serde(default)]
+    uses: Vec<StoredUse>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct StoredUse {
+    is_key: bool,
+    start: usize,
+    /// A character for each byte.
+    roles: String,
+    place: String,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -170,10 +181,12 @@ impl StoredMap {
             holds_globals: spec.data.is_some(),
             read_only: spec.read_only,
             inner: spec.inner.as_deref().map(|inner| Box::new(Self::new(inner))),
+            uses: spec.uses.get().iter().map(StoredUse::new).collect(),
         }
     }
 
     fn spec(&self) -> MapSpec {
+        let uses = self.uses.clone();
         MapSpec {
             name: self.name.clone(),
             kind: self.kind,
@@ -189,7 +202,20 @@ impl StoredMap {
             read_only: self.read_only,
             inner: self.inner.as_ref().map(|inner| Box::new(inner.spec())),
             slots: Vec::new(),
+            uses: ByteUses::new(|| uses.into_iter().map(StoredUse::byte_use).collect()),
         }
+    }
+}
+
+impl StoredUse {
+    fn new(found: &ByteUse) -> Self {
+        let roles = found.roles.iter().map(|&role| char::from(role as u8)).collect();
+        Self { is_key: found.is_key, start: found.start, roles, place: found.place.clone() }
+    }
+
+    fn byte_use(self) -> ByteUse {
+        let Self { is_key, start, roles, place } = self;
+        ByteUse { is_key, start, roles: roles.bytes().map(ByteRole::from_byte).collect(), place }
     }
 }
 
