@@ -1,7 +1,7 @@
 //! Source text and columns for a terminal.
 
 use serde_json::{Value, json};
-use xdplane::SourceLine;
+use xdplane::{Destination, Redirect, SourceLine};
 
 use crate::console::harmless;
 
@@ -53,4 +53,20 @@ pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> S
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+/// `{"ifindex":3}`, and likewise for the other destinations. It is empty for one that is nowhere.
+pub fn redirect_json(redirect: &Redirect) -> Value {
+    let mut object = match &redirect.destination {
+        Destination::Interface(index) => json!({"ifindex": index}),
+        Destination::Broadcast(indices) => json!({"broadcast": indices}),
+        Destination::Cpu(cpu) => json!({"cpu": cpu}),
+        Destination::Socket(queue) => json!({"queue": queue}),
+        Destination::Nowhere => json!({}),
+        _ => json!({"unreported": true}),
+    };
+    if !redirect.programs.is_empty() {
+        object["programs"] = json!(redirect.programs);
+    }
+    object
 }

@@ -51,7 +51,7 @@ use args::{Cli, Command};
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
     Done = 0,
-    /// The work was done, and it showed a mistake in the program.
+    /// The work was done, and it showed a mistake in the program or a result that is unknown.
     Finding = 1,
     /// Bad usage, bad input, or the system refused.
     Failed = 2,

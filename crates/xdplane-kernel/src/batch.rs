@@ -4,7 +4,7 @@ use xdplane_object::XdpAttach;
 
 use crate::cpus::Pinned;
 use crate::events::Events;
-use crate::{Errno, Error, Event, Loaded, Result, sys};
+use crate::{Errno, Error, Event, Loaded, Redirect, Result, sys};
 
 /// More than the pages of any packet: a first one and at most 45 fragments.
 const OUTPUT_PAGES: usize = 48;
@@ -29,6 +29,8 @@ pub struct Run<'a> {
     pub mark: u32,
     /// Its `skb->priority`.
     pub priority: u32,
+    /// Its last call of a redirect helper, where there is a shared clock to record that.
+    pub redirect: Option<Redirect>,
     events: &'a Events,
 }
 
@@ -75,7 +77,8 @@ impl Batch<'_> {
         let outcome = sys::test_run(&program.fd, packet, output, wanted);
         events.drain();
         let (code, len) = outcome.map_err(|errno| not_run(&program.name, packet.len(), errno))?;
-        Ok(Run { code, data: &output[..len], mark: context[2], priority: context[8], events })
+        let (data, redirect) = (&output[..len], clock.as_ref().and_then(|clock| clock.redirect()));
+        Ok(Run { code, data, mark: context[2], priority: context[8], redirect, events })
     }
 
     /// The program and its maps, for a look between runs.

@@ -47,7 +47,7 @@ mod xdp;
 
 pub use batch::{Batch, Run};
 pub use cgroup::{Cgroup, Sharing};
-pub use clock::SharedClock;
+pub use clock::{Redirect, SharedClock, Through};
 pub use errno::Errno;
 pub use error::{Error, Result};
 pub use events::{Event, Listener};

@@ -41,7 +41,7 @@ impl Target {
     }
 
     /// Adds the second half of a map's value: a program's id plus one, if it is above zero.
-    pub(crate) fn with_program_of(self, value: u64) -> Self {
+    pub fn with_program_of(self, value: u64) -> Self {
         Self(self.0 | ((value as i64 >> 32).max(0) as u64) << PROGRAM_SHIFT)
     }
 

@@ -26,8 +26,10 @@ pub(crate) struct Body {
     pub batch_loop: OnceLock<BatchLoop>,
     /// Compiled with the batch loop, if it can be of use.
     pub scout: OnceLock<Scout>,
-    /// Compiled when it first goes into a program array.
-    target: OnceLock<Function>,
+    /// Compiled when a cut packet first needs it.
+    cut_loop: OnceLock<Result<BatchLoop, LoadError>>,
+    /// Compiled when it first goes into a program array; then the same for cut packets.
+    targets: [OnceLock<Function>; 2],
 }
 
 /// Where the JIT's code for a batch is.
@@ -65,9 +67,19 @@ impl Body {
         let options = Options { fuel, ..options };
         let compiles = runs_batches && options.backend == Backend::Jit;
         let compiled = compiles.then(|| compile_batch(&analysis, options)).transpose()?;
-        let (id, batch_loop, scout, target) = Default::default();
-        let body =
-            Arc::new(Self { id, code, graph, survey, fuel, options, batch_loop, scout, target });
+        let (id, batch_loop, scout, cut_loop, targets) = Default::default();
+        let body = Arc::new(Self {
+            id,
+            code,
+            graph,
+            survey,
+            fuel,
+            options,
+            batch_loop,
+            scout,
+            cut_loop,
+            targets,
+        });
         environment.add_program(&body);
         compiled.map_or(Ok(()), |compiled| body.install(compiled, environment))?;
         Ok(body)
@@ -85,14 +97,33 @@ impl Body {
         self.install(compile_batch(&self.analyse(environment), self.options)?, environment)
     }
 
+    /// The batch loop that notices unsaved bytes. With tail calls it takes the other's place.
+    pub(crate) fn cut_loop(&self, environment: &Environment) -> Result<&BatchLoop, LoadError> {
+        let compile = || {
+            let options = Options { watches_unsaved: true, ..self.options };
+            let function = Function::new(&self.analyse(environment), options, Form::Batch)?;
+            if self.survey.makes_tail_calls {
+                environment.watch_unsaved_in_targets();
+            }
+            self.place(function, environment)
+        };
+        self.cut_loop.get_or_init(compile).as_ref().map_err(Clone::clone)
+    }
+
     /// The code that a tail call leads to.
-    pub(crate) fn as_target(&self, environment: &Environment) -> Result<&Function, LoadError> {
-        if let Some(function) = self.target.get() {
+    pub(crate) fn as_target(
+        &self,
+        environment: &Environment,
+        watches_unsaved: bool,
+    ) -> Result<&Function, LoadError> {
+        let target = &self.targets[usize::from(watches_unsaved)];
+        if let Some(function) = target.get() {
             return Ok(function);
         }
-        let form = Form::Target { program: self.id() };
-        let function = Function::new(&self.analyse(environment), self.options, form)?;
-        Ok(self.target.get_or_init(|| function))
+        let (form, options) =
+            (Form::Target { program: self.id() }, Options { watches_unsaved, ..self.options });
+        let function = Function::new(&self.analyse(environment), options, form)?;
+        Ok(target.get_or_init(|| function))
     }
 
     pub(crate) fn analyse<'a>(&'a self, environment: &'a Environment) -> Analysis<'a> {
@@ -107,16 +138,20 @@ impl Body {
         if let Some(scout) = scout {
             self.scout.get_or_init(|| scout);
         }
-        let batch_loop = match self.survey.makes_tail_calls {
+        let batch_loop = self.place(function, environment)?;
+        self.batch_loop.get_or_init(|| batch_loop);
+        Ok(())
+    }
+
+    fn place(&self, function: Function, environment: &Environment) -> Result<BatchLoop, LoadError> {
+        Ok(match self.survey.makes_tail_calls {
             true => environment.add_entry(self.id(), function).map(|()| BatchLoop::Dispatched)?,
             false => {
                 let code = Executable::new(&function.bytes, &[])?;
                 crate::perf_map::add(code.address(), [(0..function.bytes.len(), self.name())]);
                 BatchLoop::Own(Box::new(code))
             }
-        };
-        self.batch_loop.get_or_init(|| batch_loop);
-        Ok(())
+        })
     }
 
     /// Sets each frame's verdict, and adds to `cpu.faults`. `environment` is its own.

@@ -1,7 +1,7 @@
 //! Why a program could not be loaded.
 
 /// A program could not be loaded. Places are `file.c:LINE` where the object says.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum LoadError {
     /// The instructions are damaged, or no eBPF runtime could run them.
     #[error("{place}: {problem}. Build the object again with `clang -target bpf -O2 -g`")]

@@ -42,7 +42,7 @@ pub use dispatch::SlotChange;
 pub use error::LoadError;
 pub use machine::{
     Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface,
-    LoopbackOnly, Network, NextHop, Route,
+    LoopbackOnly, Network, NextHop, Route, Unknown,
 };
 pub use perf_map::write_perf_map;
 pub use prefetch::Prefetch;

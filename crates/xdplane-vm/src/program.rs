@@ -1,8 +1,10 @@
 //! A loaded program, ready for any worker.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use xdplane_object::{Line, LinkedProgram};
+use xdplane_arena::Addr;
+use xdplane_object::{Line, LinkedProgram, ProgramKind};
 
 use crate::analysis::audit::Auditor;
 use crate::body::{BatchLoop, Body};
@@ -36,6 +38,8 @@ pub struct Options {
     pub optimise_up_to: usize,
     /// When to fetch ahead.
     pub prefetch: Prefetch,
+    /// Whether the code is that for [cut packets](Program::run_cut), which sets this itself.
+    pub watches_unsaved: bool,
 }
 
 impl Default for Options {
@@ -46,6 +50,7 @@ impl Default for Options {
             inline_budget: 20_000,
             optimise_up_to: 9_000,
             prefetch: Prefetch::default(),
+            watches_unsaved: false,
         }
     }
 }
@@ -94,6 +99,16 @@ impl Program {
         Some(Self { body, environment: Arc::clone(&self.environment) })
     }
 
+    /// The name of its function.
+    pub fn name(&self) -> &str {
+        self.body.name()
+    }
+
+    /// Whether its section declares that it copes with a packet in several buffers.
+    pub fn takes_fragments(&self) -> bool {
+        matches!(self.body.code.source.kind, ProgramKind::Xdp { frags: true, .. })
+    }
+
     /// Where its maps are.
     pub fn environment(&self) -> &Environment {
         &self.environment
@@ -122,6 +137,12 @@ impl Program {
     /// Whether it may run another program, of which nothing else said here need hold.
     pub fn makes_tail_calls(&self) -> bool {
         self.body.survey.makes_tail_calls
+    }
+
+    /// The offset past the last byte of a packet that it can touch, tail calls included.
+    #[inline]
+    pub fn reach(&self) -> u32 {
+        self.body.survey.reach
     }
 
     /// Whether it may read a frame's `time`.
@@ -168,7 +189,7 @@ impl Program {
                         cpu.start_batch();
                         code.run(0, body, (environment, None), cpu, frames);
                     }
-                    BatchLoop::Own(code) => self.run_filter(code, cpu, frames),
+                    BatchLoop::Own(code) => self.run_singly(code, cpu, frames),
                     BatchLoop::Dispatched => self.run_dispatched(cpu, frames),
                 })
             }
@@ -176,8 +197,31 @@ impl Program {
         }
     }
 
+    /// As [`run`](Self::run), for frames of which a capture did not save the `unsaved` bytes. A
+    /// packet for which the program touches those gets an entry in `cpu.unknowns`.
+    ///
+    /// Afterwards each range ends no later than its packet has, if that has grown again.
+    pub fn run_cut(
+        &self,
+        cpu: &mut Cpu,
+        frames: &mut [Frame],
+        unsaved: &mut Vec<Range<Addr>>,
+    ) -> Result<(), LoadError> {
+        assert_eq!(frames.len(), unsaved.len());
+        let is_compiled = cpu.watch.is_none() && self.body.batch_loop.get().is_some();
+        let code = is_compiled.then(|| self.body.cut_loop(&self.environment)).transpose()?;
+        std::mem::swap(&mut cpu.unsaved.all, unsaved);
+        match code {
+            Some(BatchLoop::Own(code)) => self.run_singly(code, cpu, frames),
+            Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
+            None => self.run(cpu, frames),
+        }
+        std::mem::swap(&mut cpu.unsaved.all, unsaved);
+        Ok(())
+    }
+
     #[inline(never)]
-    fn run_filter(&self, code: &Executable, cpu: &mut Cpu, frames: &mut [Frame]) {
+    fn run_singly(&self, code: &Executable, cpu: &mut Cpu, frames: &mut [Frame]) {
         batch(self, self.body.survey.lingers, cpu, frames, |cpu, frames| {
             code.run(0, &self.body, (&self.environment, None), cpu, frames);
         });
@@ -264,11 +308,12 @@ fn batch(
     if program.filters().is_some() {
         return program.filter(cpu, frames, &run);
     }
-    if !lingers {
+    if !lingers && !cpu.has_cut_packets() {
         return run(cpu, frames);
     }
     for (index, frame) in frames.iter_mut().enumerate() {
         let earlier = cpu.faults.len();
+        cpu.start_packet(index);
         run(cpu, std::slice::from_mut(frame));
         cpu.faults[earlier..].iter_mut().for_each(|fault| fault.frame = index);
         cpu.settle(index, frame);

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::LoadError;
-use crate::analysis::{Access, Analysis};
+use crate::analysis::{Access, Analysis, reach};
 use crate::helpers::PacketEffect;
 use crate::isa::{Code, Op, Pc, Touch};
 use crate::machine::context::Field;
@@ -12,6 +12,8 @@ use crate::machine::context::Field;
 pub(crate) struct Survey {
     /// Tail calls aside, since that depends on their targets.
     pub packet: PacketEffect,
+    /// The offset past the last byte of the packet that it can touch, its tail calls included.
+    pub reach: u32,
     pub makes_tail_calls: bool,
     /// See `Helper::lingers`.
     pub lingers: bool,
@@ -31,6 +33,7 @@ impl Survey {
     pub(crate) fn new(analysis: &Analysis<'_>) -> Result<Self, LoadError> {
         let (mut survey, mut unsupported) = (Self::default(), BTreeSet::new());
         analysis.for_each(|pc, op, state| {
+            survey.reach = survey.reach.max(reach::of(state, op));
             let mut note = |base, access: Access, touch| {
                 if touch != Touch::Read && state.may_be_packet(base, &access) {
                     survey.packet = survey.packet.max(PacketEffect::Writes);
@@ -64,6 +67,11 @@ impl Survey {
                 _ => {}
             }
         });
+        // Offsets count from a start that moves, or is not the frame's.
+        let moves = survey.packet == PacketEffect::Resizes || analysis.code.filters().is_some();
+        if moves || survey.makes_tail_calls {
+            survey.reach = reach::ANYWHERE;
+        }
         survey.settles_itself = !survey.makes_tail_calls && analysis.code.filters().is_none();
         if unsupported.is_empty() { Ok(survey) } else { Err(refusal(analysis.code, &unsupported)) }
     }

@@ -24,7 +24,6 @@ pub struct Engine {
     pub(crate) sized_by_default: Vec<u32>,
     /// The maps of maps that were given no template.
     pub(crate) without_template: Vec<u32>,
-    pub(crate) has_routes: bool,
     /// What the user has said of maps' types, by their index.
     pub(crate) map_types: HashMap<usize, Arc<Declared>>,
     /// What the builder had to say.

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use xdplane_maps::storage;
-use xdplane_vm::Program;
 use xdplane_vm::filter::{Owner, ROOT_GROUP};
+use xdplane_vm::{Frame, Program};
 
 use crate::error::list;
 use crate::{Backend, Engine};
@@ -63,9 +63,12 @@ impl Engine {
         maps.filter(|map| map.definition().kind.is_group_storage())
     }
 
-    /// Gives a filter the blank socket of Linux's test run, or again the one that packets imply.
+    /// Lays packets out as Linux's test run does, and gives a filter its blank socket; or goes back
+    /// to what a live host does.
     pub(crate) fn imitate_test_run(&mut self, imitates: bool) {
-        self.workers[0].cpu.filter.owner = if imitates { Owner::TestRun } else { Owner::Flow };
+        let worker = &mut self.workers[0];
+        worker.cpu.filter.owner = if imitates { Owner::TestRun } else { Owner::Flow };
+        worker.linear = if imitates { Frame::LINEAR } else { worker.program.linear_bytes() };
     }
 
     /// Whether a filter in the engine looks at what the blank socket lacks.
@@ -78,7 +81,7 @@ impl Engine {
         let helpers = self.runtime.vm_programs().flat_map(Program::helpers);
         let is_live = |name: &&str| LIVE_SOCKET_HELPERS.iter().any(|part| name.starts_with(part));
         let live: std::collections::BTreeSet<_> = helpers.filter(is_live).collect();
-        let live = (!live.is_empty()).then(|| {
+        let live = (self.environment.is_live && !live.is_empty()).then(|| {
             format!("these need a live socket, so here they give NULL: {}", list(live.into_iter()))
         });
         let is_test_run = self.backend == Backend::Kernel && self.attachable().is_err();

@@ -15,13 +15,10 @@ impl Engine {
     pub fn notes(&self) -> Vec<String> {
         let mut notes: Vec<_> =
             self.runtime.maps_in_use().into_iter().flat_map(|map| self.map_notes(map)).collect();
-        if self.calls(&["_lookup_tcp", "_lookup_udp"]) {
+        if self.environment.is_live && self.calls(&["_lookup_tcp", "_lookup_udp"]) {
             notes.push(
                 "the engine has no sockets, so the program's socket lookups find nothing".into(),
             );
-        }
-        if self.calls(&["fib_lookup"]) && !self.has_routes {
-            notes.push("there are no routes, so bpf_fib_lookup forwards nothing; --routes FILE gives it some".into());
         }
         notes.extend(self.filter_notes());
         notes.extend(self.assumed_types());

@@ -4,8 +4,8 @@ use std::fmt;
 
 use xdplane_vm::filter::Ruling;
 
-use crate::Event;
 use crate::program::Program;
+use crate::{Event, Redirect};
 
 /// What a program returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,11 +100,34 @@ impl Fault {
     }
 }
 
+/// Why a packet's result may not be a live host's: it depended on something that the engine does
+/// not have, such as bytes that a capture did not save. The program ran on with a stand-in.
+///
+/// It displays as `file.c:LINE: what was missing; how to give it`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Unknown {
+    pub(crate) cause: xdplane_vm::Unknown,
+    message: String,
+}
+
+impl Unknown {
+    pub(crate) fn new(program: &Program, entry: &xdplane_vm::Fault) -> Option<Self> {
+        Some(Self { cause: entry.kind.as_unknown()?, message: program.describe(entry) })
+    }
+}
+
 /// What a program did with one packet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub(crate) verdict: Verdict,
-    pub(crate) data: Vec<u8>,
+    /// With zeroes for any bytes that a capture did not save.
+    pub(crate) frame: Vec<u8>,
+    /// Where those start.
+    pub(crate) saved: usize,
+    pub(crate) metadata: Vec<u8>,
+    pub(crate) redirect: Option<Redirect>,
+    pub(crate) unknowns: Vec<Unknown>,
     pub(crate) fault: Option<Fault>,
     pub(crate) events: Vec<Event>,
     pub(crate) ruling: Ruling,
@@ -116,9 +139,26 @@ impl Outcome {
         self.verdict
     }
 
-    /// The packet as the program left it.
+    /// The packet as the program left it. That of a [cut packet](crate::Worker::run_cut) ends where
+    /// the saved bytes do.
     pub fn data(&self) -> &[u8] {
-        &self.data
+        &self.frame[..self.saved]
+    }
+
+    /// The length of [`data`](Self::data), plus whatever a snap length had cut off.
+    pub fn original_len(&self) -> u32 {
+        self.frame.len() as u32
+    }
+
+    /// Where the packet goes, if the verdict is REDIRECT.
+    pub fn redirect(&self) -> Option<&Redirect> {
+        self.redirect.as_ref()
+    }
+
+    /// What the result depended on and the engine lacked. Unless this is empty, a live host may
+    /// give another result.
+    pub fn unknowns(&self) -> &[Unknown] {
+        &self.unknowns
     }
 
     /// The mistake that ended the run, if one did.

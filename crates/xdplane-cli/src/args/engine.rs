@@ -41,6 +41,10 @@ pub struct EngineArgs {
     #[serde(serialize_with = "as_name")]
     pub routes: Option<PathBuf>,
 
+    /// Take the host to have no sockets for these packets, so that a socket lookup finds nothing
+    #[arg(long)]
+    no_sockets: bool,
+
     /// Start from the maps and globals in a file that --dump-maps wrote
     #[arg(long, value_name = "FILE")]
     #[serde(serialize_with = "as_name")]
@@ -172,6 +176,9 @@ impl EngineArgs {
         }
         if let Some(routes) = &files.routes {
             builder = builder.routes(routes);
+        }
+        if self.no_sockets {
+            builder = builder.no_sockets();
         }
         if let Some(maps) = &files.maps {
             builder = builder.maps(maps);

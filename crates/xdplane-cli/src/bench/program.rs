@@ -68,7 +68,11 @@ fn packets(args: &BenchArgs) -> Result<(Vec<Vec<u8>>, bool)> {
     let (limit, mut packets) = (args.count.unwrap_or(USUAL_LIMIT), Vec::new());
     let input = args.source.open_or_generate(args.engine.seed)?;
     let replay = Replay::new(input).limit(limit + 1).on_packet(|packet| {
-        packets.extend(packet.verdict().map(|_| packet.data().to_vec()));
+        if packet.verdict().is_some() {
+            let mut frame = packet.data().to_vec();
+            frame.resize(packet.original_len() as usize, 0);
+            packets.push(frame);
+        }
         Ok(())
     });
     let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;

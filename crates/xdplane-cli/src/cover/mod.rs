@@ -90,7 +90,9 @@ fn report(
     }
     Ok(match runs.errors.len() {
         1.. => Status::Failed,
-        _ if runs.faults + runs.failed_tests > 0 || too_few.is_some() => Status::Finding,
+        _ if runs.faults + runs.unknown + runs.failed_tests > 0 || too_few.is_some() => {
+            Status::Finding
+        }
         _ => Status::Done,
     })
 }

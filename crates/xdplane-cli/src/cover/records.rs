@@ -49,6 +49,7 @@ pub fn json(files: &[File], runs: &Runs) -> String {
         "format": 1,
         "packets": runs.packets,
         "faults": runs.faults,
+        "unknown": runs.unknown,
         "tests": runs.tests,
         "failed_tests": runs.failed_tests,
         "lines": ratio(totals.lines),

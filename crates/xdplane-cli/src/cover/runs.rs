@@ -20,6 +20,8 @@ pub struct Runs {
     /// Those of captures and the generator.
     pub packets: u64,
     pub faults: u64,
+    /// Packets whose results depended on something that a replay lacks.
+    pub unknown: u64,
     pub tests: u64,
     pub failed_tests: u64,
     /// Those that came once something had been counted.
@@ -49,6 +51,11 @@ impl Runs {
         for site in report.fault_sites() {
             console::say(format_args!("fault: packet {}: {}", site.packet(), site.fault()));
         }
+        for cause in report.unknown_causes() {
+            let why = console::harmless(&cause.unknown.to_string());
+            console::say(format_args!("unknown: packet {}: {why}", cause.packet));
+        }
+        self.unknown += report.unknown();
         self.packets += report.packets() - report.skipped();
         self.faults += report.faults();
         self.coverage.collect(&mut engine);
@@ -81,6 +88,7 @@ impl Runs {
         let counts = [
             (self.packets, "packet"),
             (self.faults, "fault"),
+            (self.unknown, "unknown result"),
             (self.tests, "test"),
             (self.failed_tests, "failed test"),
         ];

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use xdplane::replay::Packet;
 
 use crate::console::json_string;
+use crate::listing::redirect_json;
 
 const BUFFER_LEN: usize = 128 << 10;
 
@@ -27,6 +28,15 @@ impl<W: Write> PacketLog<W> {
             write!(self.out, r#","verdict":"{}","data":""#, verdict.name())?;
             self.out.write_all(&self.hex)?;
             self.out.write_all(b"\"")?;
+        }
+        if packet.verdict().is_some() && packet.original_len() as usize > packet.data().len() {
+            write!(self.out, r#","length":{}"#, packet.original_len())?;
+        }
+        if let Some(redirect) = packet.redirect() {
+            write!(self.out, r#","redirect":{}"#, redirect_json(&redirect))?;
+        }
+        if let Some(unknown) = packet.unknown() {
+            write!(self.out, r#","unknown":{}"#, json_string(unknown))?;
         }
         if packet.congestion() {
             self.out.write_all(br#","congestion":true"#)?;

@@ -13,7 +13,7 @@ use crate::console::harmless;
 pub struct Notices {
     fault_sites: usize,
     unknown_code: bool,
-    snapped: bool,
+    unknown_causes: usize,
     skipped: bool,
     losses: BTreeSet<Loss>,
 }
@@ -23,13 +23,11 @@ impl Notices {
     pub fn news(&mut self, report: &Report) -> Vec<String> {
         let is_first = |said: &mut bool| !mem::replace(said, true);
         let mut news = Vec::new();
-        if report.snapped() > 0 && is_first(&mut self.snapped) {
-            news.push(
-                "warning: some packets were cut by the capture's snap length; the program sees \
-                 only the bytes that were saved"
-                    .into(),
-            );
-        }
+        let causes = report.unknown_causes();
+        news.extend(causes[self.unknown_causes..].iter().map(|cause| {
+            format!("unknown: packet {}: {}", cause.packet, harmless(&cause.unknown.to_string()))
+        }));
+        self.unknown_causes = causes.len();
         if let Some((reason, _)) = report.skips().next().filter(|_| is_first(&mut self.skipped)) {
             news.push(format!("warning: some packets are skipped: {reason}"));
         }

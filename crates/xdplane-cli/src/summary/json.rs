@@ -15,7 +15,9 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
         "bytes": report.bytes(),
         "seconds": report.elapsed().as_secs_f64(),
         "skipped": report.skipped(),
+        "truncated": report.snapped(),
         "faults": report.faults(),
+        "unknown": report.unknown(),
         "verdicts": counters(VERDICTS.map(|verdict| (verdict, report.verdict(verdict)))),
     });
     if report.events() > 0 {

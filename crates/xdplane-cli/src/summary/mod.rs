@@ -57,7 +57,7 @@ impl Summary<'_> {
     pub fn conclude(&self, as_json: bool, plan: &Plan, mut errors: Vec<Error>) -> Status {
         errors.extend(self.show(as_json, plan.takes_stdout()).err());
         errors.iter().for_each(console::error);
-        match (errors.len(), self.report.faults()) {
+        match (errors.len(), self.report.faults() + self.report.unknown()) {
             (0, 0) => Status::Done,
             (0, _) => Status::Finding,
             _ => Status::Failed,

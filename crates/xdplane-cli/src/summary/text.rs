@@ -18,6 +18,8 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
     let report = summary.report;
     let skips = report.skips().map(|(reason, packets)| (reason.to_string(), packets));
     let faults = report.fault_sites().iter().map(|site| (site.fault().to_string(), site.count()));
+    let unknowns = report.unknown_causes().iter().map(|it| (it.unknown.to_string(), it.count));
+    let unknown = counted(report.unknown(), "packet");
     let snapped = counted(report.snapped(), "packet");
     let stages = summary.engine.map(|(engine, _)| engine.stages()).transpose()?;
     let insight = summary.engine.map(|(engine, insight)| insight.describe(engine, report));
@@ -32,8 +34,13 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
         summary.live.as_ref().map(interfaces),
         summary.live.as_ref().and_then(losses),
         list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
+        list(
+            &format!("The result is unknown for {unknown}, which a live host may treat otherwise:"),
+            unknowns,
+        ),
         list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),
-        (report.snapped() > 0).then(|| format!("{snapped} had been cut short when captured.")),
+        (report.snapped() > 0)
+            .then(|| format!("{snapped} had been cut by the snap length, and ran at full length.")),
         events(summary),
         cfg!(debug_assertions)
             .then(|| "This is a debug build. Build with --release before judging speed.".into()),

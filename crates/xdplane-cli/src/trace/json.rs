@@ -5,7 +5,7 @@ use xdplane::diff::Change;
 use xdplane::trace::{Effect, Header, Step, Trace};
 
 use crate::console;
-use crate::listing::source_json;
+use crate::listing::{redirect_json, source_json};
 
 pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
     let header = |header: &Header| {
@@ -13,10 +13,13 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
         (header.name.clone(), Value::from_iter(fields))
     };
     let outcome = &trace.outcome;
+    let earlier = trace.earlier_unknown.iter().map(|(n, why)| format!("packet {n}: {why}"));
+    let unknowns = earlier.chain(outcome.unknowns().iter().map(ToString::to_string));
     console::json(&json!({
         "format": 1,
         "n": number,
         "packet": hex::encode(&trace.packet),
+        "length": trace.original_len,
         "headers": Map::from_iter(trace.headers.iter().map(header)),
         "steps": Value::from_iter(trace.steps.iter().map(step)),
         "cut": trace.is_cut,
@@ -24,6 +27,8 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
         "events": events,
         "data": hex::encode(outcome.data()),
         "verdict": outcome.verdict().name(),
+        "redirect": outcome.redirect().map(redirect_json),
+        "unknown": Value::from_iter(unknowns),
         "fault": outcome.fault().map(ToString::to_string),
     })) + "\n"
 }

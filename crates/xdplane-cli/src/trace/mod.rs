@@ -33,7 +33,8 @@ pub fn trace(args: &TraceArgs) -> Result<Status> {
         true => json::render(number, &trace, &events),
         false => text::render(number, &trace, &events),
     })?;
-    Ok(if trace.outcome.fault().is_some() { Status::Finding } else { Status::Done })
+    let is_known = trace.outcome.unknowns().is_empty() && trace.earlier_unknown.is_none();
+    Ok(if trace.outcome.fault().is_none() && is_known { Status::Done } else { Status::Finding })
 }
 
 /// As a line of `--events`, less what the trace says already.

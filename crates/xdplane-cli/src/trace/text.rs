@@ -12,7 +12,11 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
         let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
         [format!("  {name}"), fields.join(" ")]
     };
-    let mut text = format!("packet {number}, {}\n", counted(trace.packet.len() as u64, "byte"));
+    let mut text = format!("packet {number}, {}", counted(trace.original_len.into(), "byte"));
+    if trace.packet.len() < trace.original_len as usize {
+        text += &format!(", of which the capture saved {}", trace.packet.len());
+    }
+    text.push('\n');
     text += &columns(trace.headers.iter().map(header));
     let width = trace.steps.iter().map(|step| place(step).chars().count()).max().unwrap_or(0);
     let mut lines = Vec::new();
@@ -27,6 +31,10 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
     lines.extend(trace.changes.iter().map(|change| format!("changed: {change}")));
     lines.extend(events.iter().map(event));
     lines.extend(outcome.fault().map(|fault| format!("fault: {fault}")));
+    let earlier = trace.earlier_unknown.iter();
+    lines.extend(earlier.map(|(n, why)| format!("unknown: packet {n}, before this one: {why}")));
+    lines.extend(outcome.unknowns().iter().map(|why| format!("unknown: {why}")));
+    lines.extend(outcome.redirect().map(|redirect| format!("redirect: {redirect}")));
     lines.push(format!("verdict: {}", outcome.verdict()));
     text.extend(lines.iter().map(|line| harmless(line) + "\n"));
     text

@@ -3,11 +3,14 @@
 //! Each call of such a helper is replaced by instructions that read a hidden map. They use only
 //! registers that a call may change and no stack, so neither the frame nor the call depth grows.
 
+mod redirect;
 mod sequences;
 
 use std::collections::BTreeSet;
 
 use xdplane_object::{Insn, LinkedProgram, MapSpec};
+
+pub use redirect::{Redirect, Through};
 
 use crate::cpus::Cpu;
 use crate::kind::Kind;
@@ -18,7 +21,10 @@ use crate::{Map, Result, splice};
 const TIME: usize = 0;
 const JIFFIES: usize = 8;
 const RANDOM_STATE: usize = 16;
-const VALUE_BYTES: u32 = 24;
+const REDIRECT_MAP: usize = 24;
+const REDIRECT_KEY: usize = 32;
+const REDIRECT_FLAGS: usize = 40;
+const VALUE_BYTES: u32 = 48;
 
 const NANOSECONDS_IN_A_JIFFY: u64 = 1_000_000;
 /// `BPF_F_MMAPABLE`, which saves a system call for each packet.
@@ -66,16 +72,32 @@ impl Clock {
         Ok(Clock { map, value })
     }
 
+    /// Starts a run.
     pub fn set(&mut self, nanoseconds: u64) {
+        self.value.store(REDIRECT_MAP, i64::from(redirect::NO_CALL) as u64);
         self.value.store(TIME, nanoseconds);
         self.value.store(JIFFIES, nanoseconds / NANOSECONDS_IN_A_JIFFY);
     }
 
+    /// Where the latest run last asked for its packet to go.
+    pub fn redirect(&self) -> Option<Redirect> {
+        let words = [REDIRECT_MAP, REDIRECT_KEY, REDIRECT_FLAGS];
+        Redirect::from_words(words.map(|offset| self.value.load(offset)))
+    }
+
     /// Rewrites a program whose maps are already descriptors, and names the helpers that it had.
-    pub fn rewrite(&self, program: &mut LinkedProgram) -> Result<BTreeSet<&'static str>> {
+    /// `targets` has the index and the descriptor of each map that it can redirect through.
+    pub fn rewrite(
+        &self,
+        program: &mut LinkedProgram,
+        targets: &[(usize, u32)],
+    ) -> Result<BTreeSet<&'static str>> {
         let (map, mut names) = (self.map.raw().fd().number(), BTreeSet::new());
         let is_filter = program.kind.filters().is_some();
         splice::replace(program, |_, insn: Insn| {
+            if let Some(insns) = redirect::recording(insn, map, targets) {
+                return Some(insns);
+            }
             let (name, insns) = sequences::replacement(insn, map, is_filter)?;
             names.insert(name);
             Some(insns)

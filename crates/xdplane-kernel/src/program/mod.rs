@@ -17,6 +17,7 @@ pub use timer::Timer;
 use xdplane_object::XdpAttach;
 
 use crate::clock::Clock;
+use crate::kind::Kind;
 use crate::map::Table;
 use crate::reporting::is_print;
 use crate::source::Code;
@@ -25,6 +26,8 @@ use crate::{Errno, Error, Result};
 
 /// The sizes of log to try. Pages that the kernel does not write cost nothing.
 const LOG_BYTES: [usize; 2] = [16 << 20, (1 << 30) - 1];
+
+const TARGET_MAPS: [Kind; 4] = [Kind::DEVMAP, Kind::DEVMAP_HASH, Kind::CPUMAP, Kind::XSKMAP];
 
 /// A program in the kernel.
 #[derive(Debug)]
@@ -48,8 +51,11 @@ impl Program {
         clock: Option<&Clock>,
     ) -> Result<Program> {
         let Code { mut linked, license, frags, attach } = code;
-        let maps = bind::bind(&mut linked, maps)?;
-        let rewritten = clock.map(|clock| clock.rewrite(&mut linked)).transpose()?;
+        let (table, maps) = (maps, bind::bind(&mut linked, maps)?);
+        let named = maps.iter().filter_map(|&index| Some((index, table.get(index).ok()?)));
+        let targets = named.filter(|(_, map)| TARGET_MAPS.contains(&map.kind()));
+        let targets: Vec<_> = targets.map(|(at, map)| (at, map.raw().fd().number())).collect();
+        let rewritten = clock.map(|clock| clock.rewrite(&mut linked, &targets)).transpose()?;
         let insns: Vec<_> = linked.insns.iter().map(|insn| insn.to_bytes()).collect();
         let debug = btf.and_then(|btf| debug::describe(&linked, btf));
         let filters = linked.kind.filters();

@@ -16,6 +16,7 @@ mod join;
 pub(crate) mod lint;
 mod range;
 mod range_alu;
+pub(crate) mod reach;
 mod stack;
 mod state;
 mod transfer;

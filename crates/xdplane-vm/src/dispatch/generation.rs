@@ -46,7 +46,7 @@ impl Generation {
         let mut starts = BTreeMap::new();
         for (&slot, &id) in slots {
             let Some(body) = environment.program(id) else { continue };
-            let function = body.as_target(environment)?;
+            let function = body.as_target(environment, plan.watches_unsaved)?;
             let start = *starts.entry(id).or_insert_with(|| linker.place(id, function));
             generation.targets.insert(slot, start);
         }

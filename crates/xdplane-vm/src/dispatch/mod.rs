@@ -60,6 +60,8 @@ struct Plan {
     /// The batch loops of the programs that make tail calls, by id.
     entries: BTreeMap<u32, Function>,
     strategy: Strategy,
+    /// Whether targets notice unsaved bytes, as they do from the first cut packet on.
+    watches_unsaved: bool,
     most_bytes: usize,
     /// Generations that a worker may still hold, kept so that no worker has to unmap one.
     retired: Vec<Arc<Generation>>,
@@ -71,6 +73,7 @@ impl Dispatcher {
         let plan = Plan {
             entries: BTreeMap::new(),
             strategy: Strategy::default(),
+            watches_unsaved: false,
             most_bytes: limits::MAX_DISPATCHER_BYTES,
             retired: Vec::new(),
         };
@@ -149,6 +152,11 @@ impl Environment {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Makes the targets in later generations fit for cut packets.
+    pub(crate) fn watch_unsaved_in_targets(&self) {
+        lock(&self.dispatcher.plan).watches_unsaved = true;
     }
 
     /// For benchmarks: how later generations reach a variable target.

@@ -20,8 +20,8 @@ use socket::Endpoints;
 /// The id of the root of Linux's cgroups, and of the group that a replayed packet is in.
 pub const ROOT_GROUP: u64 = 1;
 
-/// The most bytes between `data` and `data_end`, as in Linux's test run.
-const LINEAR: u32 = 3698;
+/// The most bytes between `data` and `data_end` in Linux's test run.
+const TEST_RUN_LINEAR: u32 = 3698;
 
 /// XDP's codes, which is how a filter's answer shows in [`Frame::verdict`].
 const DROP: u32 = 1;
@@ -132,6 +132,13 @@ impl Program {
         self.body.survey.reads_socket
     }
 
+    /// Whether its result may depend on the packet's ports or TCP flags, which imply its socket.
+    fn uses_socket(&self) -> bool {
+        let is_by_socket =
+            |name: &str| name.contains("socket_cookie") || name.contains("sk_storage");
+        self.reads_socket() || self.makes_tail_calls() || self.helpers().any(is_by_socket)
+    }
+
     /// Runs each packet by way of `run`, and gives it a verdict and a ruling. What is not IP passes
     /// unseen.
     #[inline(never)]
@@ -152,6 +159,11 @@ impl Program {
                 frame.verdict = PASS;
                 continue;
             };
+            cpu.start_packet(index);
+            if cpu.has_cut_packets() {
+                let len = socket::bytes_needed(arena, frame.data, packet, self.uses_socket());
+                cpu.touch_packet(self.body.origin(0), frame.data, len);
+            }
             let mut narrowed = [cpu.present(arena, frame, packet, egress, ruling)];
             let earlier = cpu.faults.len();
             run(cpu, &mut narrowed);
@@ -217,9 +229,9 @@ impl Cpu {
         }
         .write(arena, image);
 
-        let linear = packet.len.min(LINEAR);
-        let (end, fragments) = (data + linear, packet.len - linear);
-        Frame { data, end, fragments, metadata: 0, head: image, ..*frame }
+        let end = data + packet.len;
+        Frame { data, end, fragments: 0, metadata: 0, head: image, ..*frame }
+            .split_at(if is_test_run { TEST_RUN_LINEAR } else { u32::MAX })
     }
 }
 

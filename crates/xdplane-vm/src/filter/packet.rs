@@ -23,8 +23,13 @@ pub struct IpPacket {
 impl IpPacket {
     /// `None` unless the frame holds a whole IPv4 or IPv6 header.
     pub fn in_bytes(frame: &[u8]) -> Option<Self> {
-        let word = |at: u32| u16::from_be_bytes([frame[at as usize], frame[at as usize + 1]]);
-        Self::find(frame.len() as u32, word)
+        Self::in_saved(frame, frame.len() as u32)
+    }
+
+    /// The same for a frame of `len` bytes, of which a capture has only the first.
+    pub fn in_saved(saved: &[u8], len: u32) -> Option<Self> {
+        let byte = |at: u32| saved.get(at as usize).copied().unwrap_or_default();
+        Self::find(len, |at| u16::from_be_bytes([byte(at), byte(at + 1)]))
     }
 
     /// As [`in_bytes`](Self::in_bytes), for a frame in the arena.

@@ -108,6 +108,19 @@ impl Endpoints {
     }
 }
 
+/// How many bytes of the frame at `start` go into the context, or into the socket as well.
+pub(super) fn bytes_needed(arena: &Arena, start: Addr, packet: IpPacket, for_socket: bool) -> u32 {
+    const UP_TO_LENGTH: u32 = 6;
+    let addresses = if packet.is_ipv6 { 40 } else { 20 };
+    let len = match transport(arena, start + packet.offset, packet) {
+        _ if !for_socket => UP_TO_LENGTH,
+        (TCP, Some(header)) => header + 14,
+        (UDP | SCTP | UDP_LITE, Some(header)) => header + 4,
+        (_, header) => header.unwrap_or(addresses).max(addresses),
+    };
+    packet.offset + len.min(packet.len)
+}
+
 /// The transport protocol, and the offset of its header unless the packet is a later fragment.
 fn transport(arena: &Arena, data: Addr, packet: IpPacket) -> (u32, Option<u32>) {
     const MOST_EXTENSIONS: usize = 8;

@@ -3,12 +3,14 @@
 use xdplane_maps::Operation;
 
 use super::Arg::{Bytes, Context, Map, Number};
-use super::{Args, Helper, Outcome, Returns, errno};
+use super::{Args, Helper, Outcome, PacketBytes, Returns, errno};
 use crate::isa::Touch;
 use crate::machine::{Channel, FaultKind, Machine, pointer};
 
 pub(super) const HELPERS: &[Helper] = &[
-    Helper::new(25, &[Context, Map, Number, Bytes, Number], perf_output).lingering(),
+    Helper::new(25, &[Context, Map, Number, Bytes, Number], perf_output)
+        .touching(PacketBytes::Sample)
+        .lingering(),
     Helper::new(130, &[Map, Bytes, Number, Number], ring_output).lingering(),
     Helper::new(131, &[Map, Number, Number], reserve).returning(Returns::Record).lingering(),
     Helper::new(132, &[Number, Number], |machine, [record, ..]| release(machine, record, true)),
@@ -26,6 +28,8 @@ fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args
     let entries = machine.map(map, Operation::PerfOutput)?.definition().max_entries;
     let data = machine.memory(data, len, Touch::Read)?;
     let (own, packet_len) = (machine.cpu.index(), (flags >> 32) as u32);
+    // A record ends where the capture's bytes do.
+    let saved = packet_len.min(machine.cpu.unsaved.saved_from(frame.data));
     let cpu = if flags as u32 == u32::MAX { own } else { flags as u32 };
     Ok(if packet_len >> PACKET_LEN_BITS != 0 {
         errno::INVALID
@@ -35,12 +39,11 @@ fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args
         errno::TOO_BIG
     } else if cpu != own {
         errno::NOT_SUPPORTED
-    } else if let Some(record) =
-        machine.cpu.events.push(Channel::Perf(map as u32), len + packet_len)
-    {
+    } else if let Some(record) = machine.cpu.events.push(Channel::Perf(map as u32), len + saved) {
         let (head, tail) = record.split_at_mut(len as usize);
         arena.read(data, head);
         arena.read(frame.data, tail);
+        machine.touch_packet(frame.data, packet_len);
         0
     } else {
         errno::NO_SPACE

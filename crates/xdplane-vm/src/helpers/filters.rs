@@ -3,7 +3,9 @@
 use xdplane_maps::{Operation, storage};
 
 use super::Arg::{BytesOut, Context, Map, Number, Value};
+use super::PacketBytes::Range;
 use super::PacketEffect::Writes;
+use super::sockets::not_found;
 use super::{Args, Helper, Name, Outcome, Returns, errno};
 use crate::Frame;
 use crate::filter::fields::{COMMON_SOCKET, FULL_SOCKET, sock};
@@ -12,8 +14,9 @@ use crate::isa::Touch;
 use crate::machine::{FaultKind, Machine, pointer};
 
 pub(super) const HELPERS: &[Helper] = &[
-    Helper::new(26, &[Context, Number, BytesOut, Number], load_bytes),
-    Helper::new(68, &[Context, Number, BytesOut, Number, Number], load_bytes_relative),
+    Helper::new(26, &[Context, Number, BytesOut, Number], load_bytes).touching(Range),
+    Helper::new(68, &[Context, Number, BytesOut, Number, Number], load_bytes_relative)
+        .touching(Range),
     Helper::new(97, &[Context], set_congestion_experienced).affecting(Writes),
     // The group's id, by the packet, by the socket and by the task; then its ancestors' likewise.
     Helper::new(79, &[Context], |machine, [skb, ..]| machine.context(skb).map(|_| own(machine))),
@@ -36,13 +39,13 @@ pub(super) const HELPERS: &[Helper] = &[
     Helper::constant::<0>(Name::Numbered(47)),
     Helper::constant::<1>(Name::Numbered(122)),
     // A protocol's own state, and a socket's listener, which no packet can tell of.
-    Helper::constant::<0>(Name::Numbered(96)),
-    Helper::constant::<0>(Name::Numbered(98)),
-    Helper::constant::<0>(Name::Numbered(136)),
-    Helper::constant::<0>(Name::Numbered(137)),
-    Helper::constant::<0>(Name::Numbered(138)),
-    Helper::constant::<0>(Name::Numbered(139)),
-    Helper::constant::<0>(Name::Numbered(140)),
+    not_found(96),
+    not_found(98),
+    not_found(136),
+    not_found(137),
+    not_found(138),
+    not_found(139),
+    not_found(140),
 ];
 
 fn current(machine: &Machine<'_>) -> Result<Current, FaultKind> {
@@ -56,6 +59,7 @@ fn load_bytes(machine: &mut Machine<'_>, [context, offset, buffer, len, _]: Args
         machine.arena().zero(buffer, len);
         return Ok(errno::FAULT);
     }
+    machine.touch_packet(frame.data + offset, len);
     machine.arena().copy(frame.data + offset, buffer, len);
     Ok(0)
 }
@@ -76,6 +80,7 @@ fn load_bytes_relative(
         arena.zero(buffer, len);
         return Ok(errno::FAULT);
     };
+    machine.touch_packet(start + offset, len);
     arena.copy(start + offset, buffer, len);
     // VLAN tags may lie between the addresses and the type.
     if let Some(link) = link.filter(|_| offset < ADDRESSES) {

@@ -14,7 +14,7 @@ mod maps;
 mod names;
 pub(crate) mod packet;
 mod print;
-pub(crate) mod redirect;
+pub mod redirect;
 mod routing;
 mod signature;
 mod sockets;
@@ -22,7 +22,7 @@ mod syn_cookies;
 mod system;
 
 pub(crate) use control::{BAD_CALLBACK, NEXT_ENTRY, TAIL_CALL};
-pub(crate) use signature::{Arg, Args, Helper, Name, Outcome, PacketEffect, Returns};
+pub(crate) use signature::{Arg, Args, Helper, Name, Outcome, PacketBytes, PacketEffect, Returns};
 
 use crate::isa::macros;
 

@@ -5,6 +5,7 @@
 use xdplane_arena::Addr;
 
 use super::Arg::{Bytes, BytesOut, Context, Number};
+use super::PacketBytes::Range;
 use super::PacketEffect::{Resizes, Writes};
 use super::{Args, Helper, Name, Outcome, errno};
 use crate::Frame;
@@ -16,8 +17,10 @@ pub(super) const HELPERS: &[Helper] = &[
     Helper::new(54, &[Context, Number], adjust_meta).affecting(Resizes),
     Helper::new(65, &[Context, Number], adjust_tail).affecting(Resizes),
     Helper::new(188, &[Context], buffer_length),
-    Helper::new(189, &[Context, Number, BytesOut, Number], load_bytes),
-    Helper::new(190, &[Context, Number, Bytes, Number], store_bytes).affecting(Writes),
+    Helper::new(189, &[Context, Number, BytesOut, Number], load_bytes).touching(Range),
+    Helper::new(190, &[Context, Number, Bytes, Number], store_bytes)
+        .touching(Range)
+        .affecting(Writes),
     // The answer of a driver that has no receive metadata.
     Helper::constant::<{ errno::NOT_SUPPORTED }>(Name::Kfunc("bpf_xdp_metadata_rx_timestamp")),
     Helper::constant::<{ errno::NOT_SUPPORTED }>(Name::Kfunc("bpf_xdp_metadata_rx_hash")),
@@ -57,9 +60,11 @@ fn adjust_meta(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
 
 fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
     let Frame { data, end, fragments, head, .. } = machine.context(context)?;
-    // A packet in fragments can only fill up its last one.
+    let usual = head + machine.cpu.arrival.room;
     let limit = match fragments {
-        0 => end.max(head + machine.cpu.arrival.room),
+        0 if end <= usual => usual,
+        0 => head + Frame::room_for(end - head - Frame::HEADROOM),
+        // A packet in fragments can only fill up its last one.
         _ => end + fragments.next_multiple_of(Frame::FRAGMENT),
     };
     let (old, new) = (end + fragments, moved(end + fragments, by));
@@ -67,6 +72,9 @@ fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
         return Ok(errno::INVALID);
     }
     let new = new as Addr;
+    // What was not saved is gone once the packet has been shorter.
+    let unsaved = &mut machine.cpu.unsaved.now;
+    unsaved.end = unsaved.end.min(old).max(unsaved.start);
     machine.arena().zero(old, new.saturating_sub(old));
     machine.frame.end = if fragments == 0 { new } else { new.min(end) };
     machine.frame.fragments = new - machine.frame.end;
@@ -100,6 +108,7 @@ fn transfer(
     if offset + len > frame.size() {
         return Ok(errno::INVALID);
     }
+    machine.touch_packet(frame.data + offset, len);
     match touch {
         Touch::Read => machine.arena().copy(buffer, frame.data + offset, len),
         _ => machine.arena().copy(frame.data + offset, buffer, len),

@@ -49,7 +49,7 @@ pub(crate) fn accepts(map: &xdplane_maps::Map, flags: u64) -> bool {
 }
 
 /// The target, if the flags ask for all of a map's interfaces.
-pub(crate) fn broadcast(map: u32, flags: u64) -> Option<Target> {
+pub fn broadcast(map: u32, flags: u64) -> Option<Target> {
     match (flags & BROADCAST, flags & EXCLUDE_INGRESS) {
         (0, _) => None,
         (_, 0) => Some(Target::new(Destination::Broadcast(map))),

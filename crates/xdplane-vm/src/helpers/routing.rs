@@ -6,11 +6,11 @@ use super::Arg::{BytesOut, Context, FixedOut, Number};
 use super::packet::ETHERNET_HEADER;
 use super::{Args, Helper, Outcome, errno};
 use crate::isa::Touch;
-use crate::machine::{Machine, Network, NextHop, Route};
+use crate::machine::{Machine, Network, NextHop, Route, Unknown};
 
 pub(super) const HELPERS: &[Helper] = &[
-    Helper::new(69, &[Context, BytesOut, Number, Number], fib_lookup),
-    Helper::new(163, &[Context, Number, FixedOut(4), Number, Number], check_mtu),
+    Helper::new(69, &[Context, BytesOut, Number, Number], fib_lookup).lingering(),
+    Helper::new(163, &[Context, Number, FixedOut(4), Number, Number], check_mtu).lingering(),
 ];
 
 fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]: Args) -> Outcome {
@@ -19,6 +19,7 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
     if flags != 0 {
         return Ok(errno::INVALID);
     }
+    need_network(machine);
     let index =
         if interface as u32 == 0 { machine.cpu.arrival.interface } else { interface as u32 };
     let Some(interface) = machine.environment.network.interface(index) else {
@@ -30,6 +31,12 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
     };
     arena.store(len, 4, interface.mtu.into());
     Ok((payload + i64::from(change as i32) > interface.mtu.into()).into())
+}
+
+fn need_network(machine: &mut Machine<'_>) {
+    if !machine.environment.network.is_known() {
+        machine.depends_on(Unknown::Routes);
+    }
 }
 
 mod flag {
@@ -165,6 +172,9 @@ fn fib_lookup(machine: &mut Machine<'_>, [context, query, len, flags, _]: Args) 
         return Ok(errno::INVALID);
     }
     machine.arena().read(addr, &mut query.0);
+    if query.0[Query::FAMILY] == IPV4 || query.0[Query::FAMILY] == IPV6 {
+        need_network(machine);
+    }
     let result = query.answer(&*machine.environment.network, flags);
     machine.arena().write(addr, &query.0);
     Ok(result.err().unwrap_or(0))

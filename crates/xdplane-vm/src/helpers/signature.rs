@@ -17,6 +17,7 @@ pub(crate) struct Helper {
     pub args: &'static [Arg],
     pub returns: Returns,
     pub packet: PacketEffect,
+    pub packet_bytes: PacketBytes,
     /// It leaves something in the `Cpu` that must be settled when the packet ends.
     pub lingers: bool,
     pub run: Run,
@@ -60,7 +61,7 @@ pub(crate) enum Returns {
     Record,
     /// A filter's socket, with all its fields.
     Socket,
-    /// These need no call, and do nothing else.
+    /// These need no call, unless the helper lingers.
     Constant(u64),
     Time,
     Worker,
@@ -75,11 +76,22 @@ pub(crate) enum PacketEffect {
     Resizes,
 }
 
+/// The bytes of the packet that a helper touches by way of the context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PacketBytes {
+    None,
+    /// As many as r4 says, from the offset in r2.
+    Range,
+    /// As many as the high half of r3 says, from the start.
+    Sample,
+}
+
 impl Helper {
     /// A helper that returns a number and leaves the packet alone.
     pub(super) const fn new(number: u32, args: &'static [Arg], run: Run) -> Self {
-        let (name, packet) = (Name::Numbered(number), PacketEffect::None);
-        Self { name, args, returns: Returns::Number, packet, lingers: false, run }
+        let (name, returns) = (Name::Numbered(number), Returns::Number);
+        let (packet, packet_bytes) = (PacketEffect::None, PacketBytes::None);
+        Self { name, args, returns, packet, packet_bytes, lingers: false, run }
     }
 
     /// A helper whose result is always `RESULT`, whatever it is given.
@@ -93,6 +105,10 @@ impl Helper {
 
     pub(super) const fn affecting(self, packet: PacketEffect) -> Self {
         Self { packet, ..self }
+    }
+
+    pub(super) const fn touching(self, packet_bytes: PacketBytes) -> Self {
+        Self { packet_bytes, ..self }
     }
 
     pub(super) const fn lingering(self) -> Self {

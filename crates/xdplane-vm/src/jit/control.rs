@@ -21,6 +21,7 @@ impl Translator<'_> {
     pub(super) fn program(&mut self, fuel: u32) {
         let (analysis, fuel) = (self.analysis, self.constant(fuel.into()));
         self.set(Var::Fuel, fuel);
+        self.start_epoch();
         self.clear_regs(0, 1..SAVED.start);
         self.clear_regs(0, MAY_GOTO_COUNT.into()..REGISTERS);
         let context = self.constant(analysis.code.context());
@@ -43,13 +44,16 @@ impl Translator<'_> {
         for pc in from..analysis.graph.blocks[id].body.end {
             let (op, before) = (analysis.code.ops[pc], state.clone());
             state.step(op, analysis.environment);
+            let site = Site::new(pc, state.depth());
+            self.check_provenance(&before, site, op);
+            self.watch_unsaved(&before, site, op);
             if self.hold(&before, op) {
                 continue;
             }
             if matches!(op, Op::Helper(helper) if helper.is_tail_call()) && self.route.is_none() {
                 // Only a branch follows, which goes on to the next block if the call was made.
                 let returned = self.target(analysis.graph.blocks[id].next);
-                self.tail_call(&before, Site::new(pc, state.depth()), returned);
+                self.tail_call(&before, site, returned);
                 continue;
             }
             let Some(lookup) = self.instruction(pc, op, &before, &state) else { continue };
@@ -98,6 +102,7 @@ impl Translator<'_> {
             (false, _) => self.constant(0),
         };
         self.set_reg(depth, 0, result);
+        self.make_result_its_base(depth);
         self.clear_regs(depth, 1..SAVED.start);
     }
 
@@ -121,6 +126,7 @@ impl Translator<'_> {
             }
             Op::Store { to, src } => {
                 self.store(state, site, to, src);
+                self.spill_base(state, to, src);
                 return None;
             }
             Op::Atomic { op, at, src } => {
@@ -130,7 +136,9 @@ impl Translator<'_> {
             Op::Helper(helper) => return self.helper(state, after, site, helper),
             _ => return None,
         };
+        let base = self.base_of(state, op, result);
         self.set_reg(state.depth(), dst, result);
+        base.inspect(|&base| self.set(Var::base(dst, state.depth()), base));
         None
     }
 

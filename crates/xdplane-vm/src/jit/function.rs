@@ -69,7 +69,9 @@ impl Function {
         form: Form,
         route: Option<&Route>,
     ) -> Result<Self, LoadError> {
-        let plan = Plan::new(analysis);
+        let mut plan = Plan::new(analysis, options.watches_unsaved);
+        // A scout changes nothing, wherever its pointers lead.
+        plan.bases &= route.is_none();
         let isa = host(plan.size <= options.optimise_up_to)?;
         let (mut context, target) = (Context::new(), isa.frontend_config());
         Translator::translate(

@@ -30,15 +30,17 @@ impl Translator<'_> {
         site: Site,
         helper: &Helper,
     ) -> Option<Lookup> {
-        if let Some(lookup) = self.inline_lookup(state, site, helper) {
+        let is_watched = self.may_touch_unsaved(state, helper);
+        if !is_watched && let Some(lookup) = self.inline_lookup(state, site, helper) {
             return Some(lookup);
         }
         let result = match helper.returns {
-            Returns::Constant(number) => self.constant(number),
+            _ if is_watched => self.call_helper(state, site, helper),
+            Returns::Constant(number) if !helper.lingers => self.constant(number),
             Returns::Time => self.read((self.frame, offset_of!(Frame, time) as i32), 8),
             Returns::Worker => self.worker,
             _ if self.route.is_some() => self.give_up(),
-            Returns::Number | Returns::Value | Returns::Record | Returns::Socket => {
+            _ => {
                 let quick = self.shortcut(state, site, helper);
                 quick.unwrap_or_else(|| self.call_helper(state, site, helper))
             }
@@ -50,6 +52,7 @@ impl Translator<'_> {
         );
         let result = if is_value && !self.plan.tags { self.truncate(result, 32) } else { result };
         self.set_reg(state.depth(), 0, result);
+        self.follow_helper(state.depth(), helper);
         self.clear_regs(state.depth(), 1..SAVED.start);
         None
     }

@@ -10,6 +10,7 @@
 //! analysis says.
 
 mod alu;
+mod bases;
 mod call;
 mod control;
 mod copies;
@@ -30,6 +31,7 @@ mod scout;
 mod stack;
 mod tail_call;
 mod translator;
+mod unsaved;
 mod widths;
 
 pub(crate) use executable::Executable;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range as Bytes;
 
+use super::bases;
 use crate::analysis::{Access, Analysis, Pointer, Region, StackBytes, State, Value};
 use crate::graph::InstanceId;
 use crate::helpers::Helper;
@@ -27,6 +28,10 @@ pub(super) struct Plan {
     pub size: usize,
     /// Whether something checks the tag of a pointer to a map value. If not, none is made.
     pub tags: bool,
+    /// Whether some pointer must be checked against its base. If not, none is followed.
+    pub bases: bool,
+    /// Whether this is the code for cut packets, which gets one packet at a time.
+    pub watches_unsaved: bool,
     /// Whether it must settle the packets for which it calls a helper that lingers.
     pub settles: bool,
     /// Whether any span is resident.
@@ -53,11 +58,12 @@ struct Uses {
 }
 
 impl Plan {
-    pub(super) fn new(analysis: &Analysis<'_>) -> Self {
-        let (mut plan, mut uses) = (Self::default(), Uses::default());
+    pub(super) fn new(analysis: &Analysis<'_>, watches_unsaved: bool) -> Self {
+        let (mut plan, mut uses) = (Self { watches_unsaved, ..Self::default() }, Uses::default());
         let mut makes_tail_calls = false;
         analysis.for_each(|_, op, state| {
             plan.size += 1;
+            plan.bases |= bases::doubtful(state, op).next().is_some();
             if let Some((place, touch)) = op.memory() {
                 let access = state.access(place, touch);
                 plan.tags |= matches!(access, Access::Value | Access::Unknown { .. });
@@ -83,7 +89,8 @@ impl Plan {
                 uses.add_span(id, 0..STACK_SIZE, Use::Resident);
             }
         }
-        plan.settles &= !makes_tail_calls && analysis.code.filters().is_none();
+        plan.tags |= plan.bases;
+        plan.settles &= !watches_unsaved && !makes_tail_calls && analysis.code.filters().is_none();
         plan.frames = uses.spans.into_iter().map(|(id, uses)| (id, partition(&uses))).collect();
         plan.has_resident = plan.frames.values().flatten().any(|span| span.resident);
         plan

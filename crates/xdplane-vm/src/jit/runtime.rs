@@ -107,7 +107,7 @@ impl<'a> Session<'a> {
         if self.failed_site.0 != Site::RECORDED.0 {
             self.record_failure(frame);
         }
-        if self.body.survey.settles_itself {
+        if self.body.survey.settles_itself && !self.cpu.has_cut_packets() {
             settle(self, frame, Site(0), 0);
         }
     }
@@ -116,8 +116,7 @@ impl<'a> Session<'a> {
         let (fuel, pointer) = (self.body_at(self.failed_site).fuel, self.failed_pointer);
         self.serve(frame, self.failed_site, |machine, op| {
             let (place, touch) = op.memory().ok_or(FaultKind::out_of_fuel(fuel))?;
-            machine.resolve(pointer, place.size, touch)?;
-            Err(FaultKind::forged(touch, place.size))
+            Err(machine.invalid(pointer, place.size, touch))
         });
     }
 
@@ -161,6 +160,37 @@ pub(super) extern "C" fn resolve(
     session.serve(frame, site, |machine, op| match op.memory() {
         Some((place, touch)) => machine.resolve(pointer, place.size, touch).map(u64::from),
         None => Err(FaultKind::forged(Touch::Read, 0)),
+    })
+}
+
+/// Notes an access through `pointer` that may touch unsaved bytes. Its own check follows.
+pub(super) extern "C" fn touch(
+    session: &mut Session<'_>,
+    frame: &mut Frame,
+    site: Site,
+    pointer: u64,
+) -> u64 {
+    session.serve(frame, site, |machine, op| {
+        let _ = op.memory().map(|(place, touch)| machine.resolve(pointer, place.size, touch));
+        Ok(1)
+    })
+}
+
+/// Decides on a pointer that is far from its base, or stale.
+///
+/// # Safety
+/// `args` is the address of four words: the pointer, its base, the epoch, and whether it is a map.
+pub(super) unsafe extern "C" fn check_provenance(
+    session: &mut Session<'_>,
+    frame: &mut Frame,
+    site: Site,
+    args: u64,
+) -> u64 {
+    // SAFETY: the caller's promise.
+    let [pointer, base, epoch, is_map] =
+        unsafe { *std::ptr::with_exposed_provenance::<[u64; 4]>(args as usize) };
+    session.serve(frame, site, |machine, op| {
+        machine.check_provenance(op, is_map != 0, [pointer, base, epoch]).map(|()| 1)
     })
 }
 

@@ -39,6 +39,12 @@ pub(super) enum Var {
         reg: Reg,
         depth: usize,
     },
+    /// See `machine::provenance`.
+    Base {
+        reg: Reg,
+        depth: usize,
+    },
+    Epoch,
     /// Zero-extended stack bytes.
     Cell {
         depth: usize,
@@ -54,6 +60,16 @@ pub(super) enum Var {
     Lingers,
     /// How many the packet has made.
     TailCalls,
+}
+
+impl Var {
+    pub(super) fn register(reg: Reg, depth: usize) -> Self {
+        Self::Reg { reg, depth: own_depth(reg, depth) }
+    }
+
+    pub(super) fn base(reg: Reg, depth: usize) -> Self {
+        Self::Base { reg, depth: own_depth(reg, depth) }
+    }
 }
 
 pub(super) struct Translator<'a> {
@@ -240,7 +256,7 @@ impl Translator<'_> {
             let start = self.stack_pointer(state.depth());
             self.b.ins().iadd_imm_s(start, i64::from(STACK_SIZE))
         } else {
-            self.get(register(reg, state.depth()))
+            self.get(Var::register(reg, state.depth()))
         }
     }
 
@@ -251,8 +267,13 @@ impl Translator<'_> {
         }
     }
 
+    /// Puts a number into a register. A pointer's base is set afterwards.
     pub(super) fn set_reg(&mut self, depth: usize, reg: Reg, value: Value) {
-        self.set(register(reg, depth), value);
+        self.set(Var::register(reg, depth), value);
+        if self.plan.bases {
+            let none = self.constant(0);
+            self.set(Var::base(reg, depth), none);
+        }
     }
 
     pub(super) fn clear_regs(&mut self, depth: usize, regs: std::ops::Range<usize>) {
@@ -339,6 +360,6 @@ fn start_batch(
     Inputs { arena, frame, session, worker, stack, tail_calls: zero, beneath: zero }
 }
 
-fn register(reg: Reg, depth: usize) -> Var {
-    Var::Reg { reg, depth: if SAVED.contains(&reg.into()) { depth } else { 0 } }
+fn own_depth(reg: Reg, depth: usize) -> usize {
+    if SAVED.contains(&reg.into()) { depth } else { 0 }
 }

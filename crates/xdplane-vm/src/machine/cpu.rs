@@ -7,7 +7,9 @@ use xdplane_arena::{Addr, Block};
 use xdplane_maps::spin_lock;
 
 use super::events::Events;
-use super::{Arrival, Environment, Fault, FaultKind, Frame, Origin};
+use super::provenance::Spills;
+use super::unknown::Unsaved;
+use super::{Arrival, Environment, Fault, FaultKind, Frame, Origin, Unknown};
 use crate::dispatch::Generation;
 use crate::jit::Hints;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
@@ -20,6 +22,10 @@ pub struct Cpu {
     index: u32,
     /// A word of scratch and a filter's image, then stack frames.
     stack: Block,
+    pub(crate) spills: Spills,
+    pub(crate) unsaved: Unsaved,
+    /// What the running packet has depended on so far.
+    pub(super) met: Vec<(Origin, Unknown)>,
     /// The frames beneath the running program: those of programs that made tail calls.
     pub(crate) frames_beneath: u32,
     /// Tail calls that this packet has made in the interpreter.
@@ -41,6 +47,8 @@ pub struct Cpu {
     pub filter: crate::filter::Scope,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
+    /// Where its packets depended on something [`Unknown`], in order. These packets ran on.
+    pub unknowns: Vec<Fault>,
     /// What the latest batch emitted.
     pub events: Events,
     /// While there is one, programs run in the interpreter, which shows it each instruction.
@@ -48,6 +56,8 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    pub(crate) const STACK_BYTES: u32 =
+        (1 + MAX_CALL_DEPTH as u32 * (1 + MAX_TAIL_CALLS)) * STACK_SIZE;
     pub(crate) const RANDOM_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
     /// Each a shift and a factor.
     pub(crate) const RANDOM_ROUNDS: [(u32, u64); 3] =
@@ -59,10 +69,14 @@ impl Cpu {
     /// If the environment has no such worker.
     pub fn new(environment: &Environment, index: u32) -> Result<Self, xdplane_arena::Error> {
         assert!(index < environment.workers, "no such worker");
-        let frames = 1 + MAX_CALL_DEPTH as u32 * (1 + MAX_TAIL_CALLS);
+        let stack = Block::new(&environment.arena, Self::STACK_BYTES.into())?;
         Ok(Self {
             index,
-            stack: Block::new(&environment.arena, (frames * STACK_SIZE).into())?,
+            spills: Spills::new(stack.start()),
+            stack,
+            unsaved: Unsaved::default(),
+            met: Vec::new(),
+            unknowns: Vec::new(),
             frames_beneath: 0,
             tail_calls: 0,
             generation: None,
@@ -111,6 +125,7 @@ impl Cpu {
     #[inline]
     pub(crate) fn start_batch(&mut self) {
         self.faults.clear();
+        self.unknowns.clear();
         self.events.clear();
     }
 
@@ -133,6 +148,7 @@ impl Cpu {
     /// Releases what the packet still holds, and says if that was a mistake.
     pub(crate) fn end_packet(&mut self, frame: usize) -> Option<Fault> {
         self.tail_calls = 0;
+        self.collect_unknowns(frame);
         let unsent = self.events.end_packet(frame).map(|origin| (origin, FaultKind::RECORD_KEPT));
         let held = (self.lock != 0).then(|| {
             spin_lock::unlock(self.stack.arena(), std::mem::take(&mut self.lock));

@@ -26,6 +26,8 @@ pub struct Environment {
     pub seed: u64,
     /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
     pub network: Arc<dyn Network>,
+    /// Whether the user has said that the host has no sockets, as the engine has none.
+    pub has_no_sockets: bool,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) directory: Directory,
     programs: boxcar::Vec<Arc<Body>>,
@@ -42,6 +44,7 @@ impl Environment {
             is_live: false,
             seed: 0,
             network: Arc::new(LoopbackOnly),
+            has_no_sockets: false,
             dispatcher: Dispatcher::new(),
             directory: Directory::new(),
             programs: boxcar::Vec::new(),

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Unknown;
 use crate::isa::Touch;
 use crate::limits::STACK_SIZE;
 
@@ -42,6 +43,7 @@ enum Kind {
     Argument(&'static str),
     OutOfFuel(u32),
     BadAnswer { code: u32, egress: bool },
+    Unknown(Unknown),
 }
 
 /// What a bad pointer was derived from.
@@ -72,6 +74,11 @@ impl FaultKind {
     pub(crate) const RECORD_KEPT: Self = Self(Kind::Plain(
         "the program returned with this record open; submit or discard it on every path",
     ));
+    pub(crate) const NOT_A_MAP: Self = Self(Kind::Argument("something that is not a map"));
+    pub(crate) const STALE_POINTER: Self = Self(Kind::Plain(
+        "this packet pointer is from before a helper that may have moved the packet, such as \
+         bpf_xdp_adjust_head; read ctx->data and ctx->data_end again after the call",
+    ));
     /// Ends the callers of a program that faulted after a tail call.
     pub(crate) const RECORDED: Self = Self(Kind::Plain("the called program faulted"));
 
@@ -99,6 +106,16 @@ impl FaultKind {
         Self(Kind::OutOfFuel(fuel))
     }
 
+    /// No mistake, but a packet's entry in [`Cpu::unknowns`](crate::Cpu::unknowns).
+    pub fn unknown(what: Unknown) -> Self {
+        Self(Kind::Unknown(what))
+    }
+
+    /// What such an entry is for.
+    pub fn as_unknown(self) -> Option<Unknown> {
+        if let Kind::Unknown(what) = self.0 { Some(what) } else { None }
+    }
+
     /// Whether a loop was given up, which might have ended with more fuel.
     pub fn is_out_of_fuel(self) -> bool {
         matches!(self.0, Kind::OutOfFuel(_))
@@ -121,6 +138,7 @@ impl fmt::Display for FaultKind {
                     code as i32
                 )
             }
+            Kind::Unknown(what) => what.fmt(f),
             Kind::Plain(text) => f.write_str(text),
             Kind::Argument(what) => write!(f, "was given {what}"),
             Kind::OutOfFuel(fuel) => write!(

@@ -42,6 +42,7 @@ impl<'a> Machine<'a> {
     fn any_memory(&self, pointer: u64, size: u32, touch: Touch) -> Result<Addr, FaultKind> {
         let (target, offset, bounds) = self.target(pointer, touch);
         if size == 0 || bounds.contains(&offset) && i64::from(size) <= bounds.end - offset {
+            self.touch_packet(pointer as Addr, size);
             Ok(pointer as Addr)
         } else {
             Err(FaultKind::access(target, touch, offset, size))
@@ -105,7 +106,7 @@ impl<'a> Machine<'a> {
             Some(map) if map.allows(operation) => Ok(map),
             Some(_) => Err(FaultKind::argument("a map whose type or flags do not allow that")),
             None if handle == 0 => Err(FaultKind::argument("a null map; check it for NULL first")),
-            None => Err(FaultKind::argument("something that is not a map")),
+            None => Err(FaultKind::NOT_A_MAP),
         }
     }
 

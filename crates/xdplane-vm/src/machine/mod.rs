@@ -10,6 +10,8 @@ mod fault;
 mod memory;
 mod network;
 pub(crate) mod pointer;
+pub(crate) mod provenance;
+mod unknown;
 
 use xdplane_arena::{Addr, Arena};
 use xdplane_maps::Target;
@@ -22,6 +24,7 @@ pub use cpu::Cpu;
 pub use events::{Channel, Event, Events};
 pub(crate) use fault::Origin;
 pub use network::{Interface, LoopbackOnly, Network, NextHop, Route};
+pub use unknown::Unknown;
 
 /// A packet in the arena, and after a run its verdict. It lives outside the arena, so a program
 /// cannot change its own bounds.
@@ -47,28 +50,37 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// The most bytes that Linux's test run lets a program address directly.
+    /// The most bytes in a buffer of one page, and so in the first buffer of a multi-buffer frame.
     pub const LINEAR: u32 = 3520;
 
     /// The bytes before a packet that it can grow into.
     pub const HEADROOM: u32 = 216;
 
-    /// Linux's test run puts what is not linear in fragments of this size.
+    /// The size of a page, and of a fragment.
     pub(crate) const FRAGMENT: u32 = 4096;
 
     /// The bytes from `head` on that a program can spread a packet of `len` bytes over.
+    ///
+    /// Linux gives a packet a page or, where generic XDP needs more, a power of two. It keeps the
+    /// same amount of either for itself.
     #[inline]
     pub fn room_for(len: u32) -> u32 {
-        let fragments = len.saturating_sub(Self::LINEAR).next_multiple_of(Self::FRAGMENT);
-        (Self::HEADROOM + Self::LINEAR + fragments).next_multiple_of(64)
+        const KEPT: u32 = Frame::FRAGMENT - Frame::LINEAR;
+        (len + KEPT).next_power_of_two().max(Self::FRAGMENT) - KEPT + Self::HEADROOM
     }
 
-    /// Describes the `len` bytes at `data`, with no room around them.
+    /// Describes the `len` bytes at `data`, in one buffer, with no room around them.
     #[inline]
     pub fn new(data: Addr, len: u32, time: u64) -> Self {
-        let linear = len.min(Self::LINEAR);
-        let (end, fragments) = (data + linear, len - linear);
-        Self { data, end, verdict: 0, fragments, metadata: 0, head: data, time, target: Target(0) }
+        let (end, target) = (data + len, Target(0));
+        Self { data, end, verdict: 0, fragments: 0, metadata: 0, head: data, time, target }
+    }
+
+    /// The same packet with at most `linear` bytes in its first buffer, and the rest in fragments.
+    #[inline]
+    pub fn split_at(self, linear: u32) -> Self {
+        let (len, linear) = (self.size(), self.size().min(linear));
+        Self { end: self.data + linear, fragments: len - linear, ..self }
     }
 
     /// The packet's whole length.

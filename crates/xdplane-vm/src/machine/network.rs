@@ -17,6 +17,11 @@ pub trait Network: std::fmt::Debug + Send + Sync {
         self.interface(interface).map(|interface| interface.forwards)
     }
 
+    /// Whether this is the network of the host in question, and not a stand-in.
+    fn is_known(&self) -> bool {
+        true
+    }
+
     /// Does now what the first question about a route would otherwise have to.
     fn prepare_routes(&self) -> Result<(), String> {
         Ok(())
@@ -76,6 +81,10 @@ impl LoopbackOnly {
 }
 
 impl Network for LoopbackOnly {
+    fn is_known(&self) -> bool {
+        false
+    }
+
     fn interface(&self, index: u32) -> Option<Interface> {
         (index == super::context::IFINDEX).then_some(Self::INTERFACE)
     }

@@ -9,7 +9,7 @@
 //! | A small number | The context, a map or a function, which are not memory at all |
 //!
 //! A pointer is thus a plain number that keeps its bounds through arithmetic, spills and merges.
-//! A program can forge a tag, which Linux would refuse; it still reaches nothing but the arena.
+//! What a program makes of other numbers may look the same, and `provenance` tells the two apart.
 
 use xdplane_arena::Addr;
 

@@ -40,7 +40,7 @@ impl Pool {
         let block = |len| Block::aligned(arena, len, 2 << 20).map_err(Error::from_arena);
         let longest = packets.iter().map(Vec::len).max().unwrap_or_default() as u32;
         let (offsets, len) = place(packets, layout, longest);
-        let (block, room) = (block(len)?, Frame::room_for(longest));
+        let (block, room) = (block(len)?, Frame::room_for(longest).next_multiple_of(64));
         // As for live frames. Without them it is only slower.
         #[cfg(target_os = "linux")]
         let _ = block.prefer_huge_pages();

@@ -73,6 +73,7 @@ pub struct EngineBuilder {
     fuel: Option<u32>,
     seed: u64,
     routes: Option<Routes>,
+    has_no_sockets: bool,
     maps: Option<MapFile>,
     arena: Option<Arc<Arena>>,
     network: Option<Arc<dyn Network>>,
@@ -91,6 +92,7 @@ impl EngineBuilder {
             fuel: None,
             seed: 0,
             routes: None,
+            has_no_sockets: false,
             maps: None,
             arena: None,
             network: None,
@@ -131,10 +133,17 @@ impl EngineBuilder {
         self
     }
 
-    /// Gives `bpf_fib_lookup` and `bpf_check_mtu` a network to answer from. Without one there is
-    /// only a loopback interface, which does not forward.
+    /// Gives `bpf_fib_lookup` and `bpf_check_mtu` a network to answer from. Without one they
+    /// answer as on a host that does not forward, and the result is [`Unknown`](crate::Unknown).
     pub fn routes(mut self, routes: &Routes) -> Self {
         self.routes = Some(routes.clone());
+        self
+    }
+
+    /// Says that the host has no sockets for the packets. A socket lookup always finds nothing;
+    /// without this, the result is then [`Unknown`](crate::Unknown).
+    pub fn no_sockets(mut self) -> Self {
+        self.has_no_sockets = true;
         self
     }
 

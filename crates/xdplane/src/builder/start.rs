@@ -92,7 +92,6 @@ impl EngineBuilder {
             sized_by_default: prepared.sized_by_default,
             without_template,
             map_types: Default::default(),
-            has_routes: self.chosen_network().is_some(),
         };
         let counter = FaultCounter::of(&engine);
         engine.workers.iter_mut().for_each(|worker| worker.fault_counter = counter.clone());
@@ -119,6 +118,7 @@ impl EngineBuilder {
         let arena = arena.map_or_else(|| Arena::new().map_err(Error::from_arena), Ok)?;
         let mut environment = Environment::new(arena, self.worker_count() as u32);
         environment.seed = self.seed;
+        environment.has_no_sockets = self.has_no_sockets;
         environment.is_live = self.arena.is_some();
         if let Some(network) = self.chosen_network() {
             environment.network = network;

@@ -72,7 +72,7 @@ impl Legacy {
             backend: engine.backend,
             arena: Some(Arc::clone(&engine.environment.arena)),
             workers: engine.environment.workers,
-            network: engine.has_routes.then(|| Arc::clone(&engine.environment.network)),
+            network: Some(Arc::clone(&engine.environment.network)).filter(|it| it.is_known()),
             object: engine.object.clone(),
             attached: None,
             pin_dir: None,

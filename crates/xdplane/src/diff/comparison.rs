@@ -135,7 +135,7 @@ impl Comparison {
         self.maps
     }
 
-    /// How many packets differ in verdict, bytes, events, or in whether they faulted.
+    /// How many packets differ in verdict, redirect target, bytes, events, or in whether they faulted.
     pub fn differing_packets(&self) -> u64 {
         self.differing_packets
     }
@@ -150,7 +150,7 @@ impl Comparison {
         &self.differences
     }
 
-    /// The maps and globals that were left out, and why, a sentence each.
+    /// What could not be compared, and why, a sentence each. With any, the answer is not `Same`.
     pub fn not_compared(&self) -> &[String] {
         &self.not_compared
     }
@@ -172,6 +172,12 @@ impl Comparison {
 
     pub(super) fn new(keep: usize) -> Self {
         Self { keep, ..Self::default() }
+    }
+
+    pub(super) fn leave_out(&mut self, what: &str) {
+        if !self.not_compared.iter().any(|known| known == what) {
+            self.not_compared.push(what.into());
+        }
     }
 
     pub(super) fn is_unchanged(&self) -> bool {

@@ -1,12 +1,12 @@
 //! What could make two right answers differ.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use xdplane_maps::{Definition, Kind, Map, flags};
 
 use crate::runtime::Runtime;
-use crate::{Backend, Engine};
+use crate::{Backend, Engine, Outcome};
 
 /// Linux moves this many free entries of an LRU map to a CPU at once, evicting to make them up.
 const LRU_BATCH: u64 = 128;
@@ -25,6 +25,8 @@ pub(super) struct Doubts {
     standing: BTreeSet<String>,
     /// The engine's LRU maps, each with the most entries that it has had.
     lru: Vec<(Arc<Map>, u64)>,
+    /// The first packet whose result depended on each thing that a replay lacks, in words.
+    unknowns: BTreeMap<xdplane_vm::Unknown, String>,
     /// Where one side is the kernel.
     kernel_cpus: Option<u64>,
 }
@@ -35,7 +37,12 @@ impl Doubts {
             Runtime::Kernel(kernel) => Some(kernel.loaded().possible_cpus() as u64),
             Runtime::Vm(_) => None,
         });
-        let mut doubts = Self { standing: BTreeSet::new(), lru: Vec::new(), kernel_cpus };
+        let mut doubts = Self {
+            standing: BTreeSet::new(),
+            lru: Vec::new(),
+            unknowns: BTreeMap::new(),
+            kernel_cpus,
+        };
         for engine in sides.into_iter().filter(|engine| engine.backend() != Backend::Kernel) {
             let maps = reachable_maps(engine);
             if kernel_cpus.is_some() {
@@ -57,6 +64,23 @@ impl Doubts {
         }
     }
 
+    /// Beside the kernel, the engine knows best what a packet depended on. The host's routes and
+    /// sockets then matter only if the two sides differ, as the kernel has the real ones.
+    pub fn note_unknowns(&mut self, packet: u64, sides: [&Engine; 2], outcomes: &[Outcome; 2]) {
+        let ours = sides.iter().zip(outcomes).filter(|(side, _)| side.backend() != Backend::Kernel);
+        for unknown in ours.flat_map(|(_, outcome)| outcome.unknowns()) {
+            if self.kernel_cpus.is_none() || !unknown.cause.suits_bare_host() {
+                let describe = || format!("packet {packet}: {unknown}");
+                self.unknowns.entry(unknown.cause).or_insert_with(describe);
+            }
+        }
+    }
+
+    /// Why even two sides that have agreed may differ on a live host, a sentence each.
+    pub fn unknowns(&self) -> impl Iterator<Item = String> {
+        self.unknowns.values().cloned()
+    }
+
     /// Those that hold so far, a sentence each.
     pub fn list(&self) -> Vec<String> {
         let evictions = self.lru.iter().filter_map(|(map, peak)| self.eviction(map, *peak));
@@ -64,6 +88,7 @@ impl Doubts {
             .iter()
             .cloned()
             .chain(evictions)
+            .chain(self.unknowns())
             .collect::<BTreeSet<_>>()
             .into_iter()
             .collect()

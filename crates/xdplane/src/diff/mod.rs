@@ -34,6 +34,9 @@ use xdplane_vm::filter::IpPacket;
 use crate::replay::{Input, Packet, Replay, Report};
 use crate::{Backend, Engine, Error, ErrorKind, Object, Result};
 
+/// With pages of 4 KiB: a first buffer and 17 fragments.
+const LONGEST_TEST_RUN: u32 = 73_152;
+
 type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
 
 /// One comparison of two engines: of verdicts, packets, events and, at the end, maps.
@@ -89,6 +92,7 @@ impl<'a> Diff<'a> {
         right.imitate_test_run(has_kernel);
         let mut pair = Pair {
             sides: [left, right],
+            has_kernel,
             doubts,
             found: Comparison::new(keep),
             clock: Duration::ZERO,
@@ -111,7 +115,7 @@ impl<'a> Diff<'a> {
             side.imitate_test_run(false);
             if has_kernel && side.reads_socket() {
                 let what = "what a real socket would show: both sides had the test run's blank one";
-                pair.found.not_compared.push(what.into());
+                pair.found.leave_out(what);
             }
         }
         pair.finish(was_stopped)
@@ -121,6 +125,7 @@ impl<'a> Diff<'a> {
 /// A comparison under way.
 struct Pair<'a> {
     sides: [&'a mut Engine; 2],
+    has_kernel: bool,
     doubts: Doubts,
     found: Comparison,
     clock: Duration,
@@ -128,27 +133,37 @@ struct Pair<'a> {
 
 impl Pair<'_> {
     fn run(&mut self, packet: &Packet<'_>) -> Result<()> {
+        let (number, data, len) = (packet.number(), packet.data(), packet.original_len());
         let has_filter = self.sides.iter().any(|side| side.direction().is_some());
-        if packet.verdict().is_none() || has_filter && IpPacket::in_bytes(packet.data()).is_none() {
+        if packet.verdict().is_none() || has_filter && IpPacket::in_saved(data, len).is_none() {
             self.found.skipped += 1;
+            return Ok(());
+        }
+        if self.has_kernel && len > LONGEST_TEST_RUN {
+            self.found.skipped += 1;
+            self.found.leave_out("frames of over 73,152 bytes, which the kernel cannot test-run");
             return Ok(());
         }
         self.clock = self.clock.max(packet.timestamp());
         let [left, right] = self.sides.each_mut().map(|engine| {
             engine.workers[0].set_time(self.clock);
-            engine.run(packet.data())
+            engine.workers[0].run_cut(data, len)
         });
         let (sides, outcomes) = ([&*self.sides[0], &*self.sides[1]], [left?, right?]);
         if self.found.is_unchanged() {
             self.doubts.watch();
         }
-        self.found.add_packet(packet.number(), &outcomes);
+        self.doubts.note_unknowns(number, sides, &outcomes);
+        if packets::is_unreported(outcomes.each_ref()) {
+            self.found.leave_out("where a REDIRECT through an inner map leads in the kernel");
+        }
+        self.found.add_packet(number, &outcomes);
         if packets::differ(sides, &outcomes) {
             // Once the sides have parted, all that follows may be a consequence.
             if self.found.is_unchanged() && outcomes.iter().all(|side| side.fault().is_none()) {
                 self.found.reasons = self.doubts.list();
             }
-            self.found.add_differing_packet(packet.number(), || packets::changes(sides, &outcomes));
+            self.found.add_differing_packet(number, || packets::changes(sides, &outcomes));
         }
         Ok(())
     }
@@ -156,9 +171,6 @@ impl Pair<'_> {
     fn finish(self, was_stopped: bool) -> Result<Comparison> {
         let Self { sides: [left, right], doubts, mut found, .. } = self;
         let packets_agree = found.is_unchanged();
-        if left.calls(&["redirect"]) || right.calls(&["redirect"]) {
-            found.not_compared.push("where a REDIRECT leads".into());
-        }
         maps::compare([left, right], &mut found)?;
         if found.is_unchanged() {
             let reason = match found.packets() {
@@ -168,7 +180,10 @@ impl Pair<'_> {
                 }
                 _ => None,
             };
-            found.reasons.extend(reason);
+            found.reasons.extend(reason.into_iter().chain(doubts.unknowns()));
+            if !found.not_compared.is_empty() {
+                found.reasons.push("nothing differed, but not everything could be compared".into());
+            }
         } else if packets_agree {
             found.reasons = doubts.list();
         }

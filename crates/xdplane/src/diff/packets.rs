@@ -4,12 +4,13 @@ use xdplane_vm::Channel;
 
 use super::{Change, headers, values};
 use crate::fields::short_hex;
-use crate::{Backend, Engine, Outcome};
+use crate::{Backend, Destination, Engine, Outcome, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
     left.verdict() != right.verdict()
         || left.fault().is_some() != right.fault().is_some()
-        || left.data() != right.data()
+        || left.frame != right.frame
+        || extras(sides, [left, right]).next().is_some()
         || notices(left) != notices(right)
         || first_differing_event(sides).is_some()
 }
@@ -18,7 +19,7 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
     let outcomes = outcomes.each_ref();
     let verdict = Change::between("verdict", outcomes.map(|side| side.verdict().to_string()));
     let faults = outcomes.map(|side| side.fault().map_or("none".into(), ToString::to_string));
-    let bytes = headers::changes(outcomes.map(Outcome::data));
+    let bytes = headers::changes(outcomes.map(|side| &side.frame[..]));
     let events = first_differing_event(sides).into_iter().flatten();
     let [left, right] = outcomes.map(notices);
     let notices = left.into_iter().zip(right).filter_map(|((field, left), (_, right))| {
@@ -26,11 +27,37 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
     });
     verdict
         .into_iter()
+        .chain(extras(sides, outcomes))
         .chain(notices)
         .chain(Change::between("fault", faults))
         .chain(bytes)
         .chain(events)
         .collect()
+}
+
+/// How two packets differ in where they go, and in the metadata that goes with them.
+fn extras(sides: [&Engine; 2], outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
+    let redirects = match outcomes.map(Outcome::redirect) {
+        [Some(left), Some(right)] if left != right && !is_unreported(outcomes) => {
+            Some(Change::new("redirect", [left, right].map(ToString::to_string)))
+        }
+        _ => None,
+    };
+    // Only a packet that goes on keeps its metadata, and a test run does not set that apart.
+    let goes_on = |side: &&Outcome| matches!(side.verdict(), Verdict::Pass | Verdict::Redirect);
+    let is_shown = sides.iter().all(|side| side.backend() != Backend::Kernel);
+    let [left, right] = outcomes.map(|side| &side.metadata);
+    let metadata = (left != right && is_shown && outcomes.iter().all(goes_on)).then(|| {
+        let show =
+            |bytes: &Vec<u8>| if bytes.is_empty() { "none".into() } else { short_hex(bytes) };
+        Change::new("metadata", [left, right].map(show))
+    });
+    redirects.into_iter().chain(metadata)
+}
+
+pub(super) fn is_unreported(outcomes: [&Outcome; 2]) -> bool {
+    let mut redirects = outcomes.into_iter().filter_map(Outcome::redirect);
+    redirects.any(|redirect| redirect.destination == Destination::Unreported)
 }
 
 /// What a filter says of a packet besides its verdict.

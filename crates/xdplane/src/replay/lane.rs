@@ -1,26 +1,32 @@
 //! The packet loop: one worker, one batch at a time.
 
 use std::mem;
-use std::sync::Arc;
 
-use xdplane_arena::{Arena, Buffer};
-use xdplane_io::{Record, Skip};
+use xdplane_arena::{Addr, Buffer};
+use xdplane_io::{MAX_FRAME_LEN, Record, Skip};
+use xdplane_maps::Target;
 use xdplane_vm::filter::{IpPacket, Ruling};
 use xdplane_vm::{Environment, Events, Frame};
 
 use super::feed::Shift;
 use super::pace::{MAX_BATCH, Pace};
 use super::tally::{Tally, VERDICTS};
-use crate::worker::Staging;
+use crate::worker::{Saved, Staging};
 use crate::{Result, Worker};
+
+/// As many ordinary frames as a [`Staging`] holds.
+const STAGED_BATCH: usize = 64;
 
 /// What a program did with one packet.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Ran<'a> {
     pub code: u32,
     pub fault: Option<&'a xdplane_vm::Fault>,
-    /// The packet's bytes, if it ran on a copy.
-    pub copy: Option<&'a [u8]>,
+    /// The first thing that its result depended on, and the engine lacked.
+    pub unknown: Option<&'a xdplane_vm::Fault>,
+    pub target: Target,
+    /// The packet, if it ran on a copy.
+    pub copy: Option<Saved<'a>>,
     /// Events among which its own have this frame number. Most runs never look.
     pub events: Option<(&'a Events, usize)>,
     /// What a filter made of it.
@@ -39,10 +45,12 @@ impl<'a> Ran<'a> {
 /// A worker, with what it needs during a replay.
 pub(super) struct Lane<'a> {
     worker: &'a mut Worker,
-    /// Only for a program that resizes packets. Any other runs on them where they lie.
+    environment: &'a Environment,
+    /// Packets run where they lie, unless the program resizes them or can reach bytes that were
+    /// not saved.
     staging: Option<Staging>,
-    /// Only for a filter, to find the frames that it would never see.
-    arena: Option<Arc<Arena>>,
+    resizes_packets: bool,
+    is_filter: bool,
     batch: Batch,
     tally: Tally,
     pub pace: Pace,
@@ -51,6 +59,8 @@ pub(super) struct Lane<'a> {
 struct Batch {
     frames: [Frame; MAX_BATCH],
     len: usize,
+    /// Whether its frames are in the staging.
+    is_staged: bool,
     /// Why the latest record that was skipped was.
     skip: Option<Skip>,
     /// The latest timestamp so far, which is what the program's clock reads.
@@ -58,13 +68,16 @@ struct Batch {
 }
 
 impl<'a> Lane<'a> {
-    pub fn new(worker: &'a mut Worker, environment: &Environment) -> Result<Self> {
-        let staging = worker.program.resizes_packets().then(|| Staging::new(environment));
+    pub fn new(worker: &'a mut Worker, environment: &'a Environment) -> Result<Self> {
+        let resizes_packets = worker.program.resizes_packets();
+        let frames = [Frame::default(); MAX_BATCH];
         Ok(Self {
-            arena: worker.program.is_filter().then(|| Arc::clone(&environment.arena)),
+            is_filter: worker.program.is_filter(),
+            staging: resizes_packets.then(|| Staging::new(environment)).transpose()?,
             worker,
-            staging: staging.transpose()?,
-            batch: Batch { frames: [Frame::default(); MAX_BATCH], len: 0, skip: None, clock: 0 },
+            environment,
+            resizes_packets,
+            batch: Batch { frames, len: 0, is_staged: false, skip: None, clock: 0 },
             tally: Tally::default(),
             pace: Pace::new(),
         })
@@ -72,7 +85,7 @@ impl<'a> Lane<'a> {
 
     /// Whether the packets in a buffer may have changed once they have run.
     pub fn spoils_packets(&self) -> bool {
-        self.staging.is_none() && self.worker.program.writes_packets()
+        !self.resizes_packets && self.worker.program.writes_packets()
     }
 
     /// Deals with the first of `records`, which must not be empty, and as many more as suit one
@@ -80,9 +93,12 @@ impl<'a> Lane<'a> {
     pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> usize {
         let skip = records[0].skip;
         let mut records = &records[..records.len().min(self.pace.batch())];
-        if let Some(arena) = &self.arena {
-            let frame = |record: &Record| Frame::new(buffer.start() + record.offset, record.len, 0);
-            let is_ip = |record: &&Record| IpPacket::in_frame(arena, &frame(record)).is_some();
+        if self.is_filter {
+            let (arena, start) = (&self.environment.arena, buffer.start());
+            let frame = |record: &Record| Frame::new(start + record.offset, record.original_len, 0);
+            let is_ip = |record: &&Record| {
+                record.skip.is_none() && IpPacket::in_frame(arena, &frame(record)).is_some()
+            };
             records = &records[..records.iter().take_while(is_ip).count()];
         }
         if let Some(reason) = skip.or(records.is_empty().then_some(Skip::NotForSockets)) {
@@ -90,8 +106,10 @@ impl<'a> Lane<'a> {
             (self.batch.len, self.batch.skip) = (0, Some(reason));
             return 1;
         }
-        self.gather(buffer, records, shift);
-        self.batch.len = self.worker.run_frames(&mut self.batch.frames[..self.batch.len]);
+        if let Err(error) = self.run(buffer, records, shift) {
+            (self.batch.len, self.worker.failure) = (0, Some(error));
+            return 0;
+        }
         let frames = &self.batch.frames[..self.batch.len];
         self.tally.counts.events += self.worker.cpu.events.iter().count() as u64;
         let rulings = self.worker.cpu.filter.rulings.iter();
@@ -99,25 +117,58 @@ impl<'a> Lane<'a> {
         if self.tally.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
             self.note_mistakes(records, shift);
         }
+        if !self.worker.cpu.unknowns.is_empty() {
+            self.note_unknowns(records, shift);
+        }
         self.batch.len
     }
 
-    fn gather(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) {
-        let (batch, tally) = (&mut self.batch, &mut self.tally);
-        match &mut self.staging {
+    fn run(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> Result<()> {
+        let (clock, batch, worker) = (self.batch.clock, &mut self.batch, &mut *self.worker);
+        let (start, linear) = (buffer.start(), worker.linear);
+        // A cut packet's end lies past its record, and must not pass the arena's.
+        let has_room = Addr::try_from(start as usize + buffer.len() + MAX_FRAME_LEN).is_ok();
+        if !self.resizes_packets && has_room {
             // No slice of the buffer here: other workers may be writing to their packets in it.
-            None => {
-                let start = buffer.start();
-                batch.fill(records, shift, tally, |record, time| {
-                    Some(Frame::new(start + record.offset, record.len, time))
-                });
+            let taken = batch.fill(records, shift, |record, time| {
+                Some(Frame::new(start + record.offset, record.original_len, time).split_at(linear))
+            });
+            let is_in_reach = |it: &Record| it.is_snapped() && it.len < worker.program.reach();
+            if taken.snapped == 0 || !records[..batch.len].iter().any(is_in_reach) {
+                taken.add_to(&mut self.tally);
+                batch.is_staged = false;
+                batch.len = worker.run_frames(&mut batch.frames[..batch.len]);
+                return Ok(());
             }
-            Some(staging) => {
-                staging.clear();
-                batch.fill(records, shift, tally, |record, time| {
-                    staging.push(&buffer[record.range()], time)
-                });
-            }
+        }
+        let staging = match &mut self.staging {
+            Some(staging) => staging,
+            none => none.insert(Staging::new(self.environment)?),
+        };
+        staging.clear_for(records[0].original_len)?;
+        (batch.clock, batch.is_staged) = (clock, true);
+        let are_whole = !records.iter().take(STAGED_BATCH).any(Record::is_snapped);
+        let records = &records[..records.len().min(STAGED_BATCH)];
+        let taken = batch.fill(records, shift, |record, time| {
+            let packet = Saved { bytes: &buffer[record.range()], len: record.original_len };
+            let frame = match are_whole {
+                true => staging.push(packet.bytes, time),
+                false => staging.push_saved(packet, time),
+            };
+            Some(frame?.split_at(linear))
+        });
+        taken.add_to(&mut self.tally);
+        batch.len = worker.run_cut_frames(&mut batch.frames[..batch.len], &mut staging.unsaved);
+        Ok(())
+    }
+
+    #[cold]
+    fn note_unknowns(&mut self, records: &[Record], shift: Shift) {
+        let unknowns = self.worker.cpu.unknowns.iter().filter(|it| it.frame < self.batch.len);
+        let mut last = None;
+        for entry in unknowns {
+            self.tally.counts.unknown += u64::from(last.replace(entry.frame) != Some(entry.frame));
+            self.tally.add_unknown(entry, shift.number(&records[entry.frame]));
         }
     }
 
@@ -138,19 +189,26 @@ impl<'a> Lane<'a> {
         let Some(frame) = self.batch.frames[..self.batch.len].get(index) else {
             return Ran { skip: self.batch.skip, ..Ran::default() };
         };
-        let faults = &self.worker.cpu.faults;
-        let fault = faults.binary_search_by_key(&index, |fault| fault.frame);
+        let [fault, unknown] = [&self.worker.cpu.faults, &self.worker.cpu.unknowns].map(|all| {
+            all.get(all.partition_point(|it| it.frame < index)).filter(|it| it.frame == index)
+        });
+        let copy = self.staging.as_ref().filter(|_| self.batch.is_staged).map(|staging| Saved {
+            bytes: &staging.bytes(frame)[..staging.saved_len(index, frame) as usize],
+            len: frame.size(),
+        });
         Ran {
             code: frame.verdict,
-            fault: fault.ok().map(|found| &faults[found]),
-            copy: self.staging.as_ref().map(|staging| staging.bytes(frame)),
+            fault,
+            unknown,
+            target: frame.target,
+            copy,
             events: Some((&self.worker.cpu.events, index)),
             ruling: self.worker.cpu.filter.rulings.get(index),
             skip: None,
         }
     }
 
-    /// Fails if the latest batch was cut short, which only the kernel back end does.
+    /// Fails if the latest batch was cut short.
     #[inline]
     pub fn take_failure(&mut self) -> Result<()> {
         self.worker.take_failure()
@@ -168,9 +226,8 @@ impl Batch {
         &mut self,
         records: &[Record],
         shift: Shift,
-        tally: &mut Tally,
         mut place: impl FnMut(&Record, u64) -> Option<Frame>,
-    ) {
+    ) -> Taken {
         // Locals stay in registers; fields would be stored for every packet.
         let (mut len, mut clock, mut bytes, mut snapped) = (0, self.clock, 0, 0);
         for (slot, record) in self.frames.iter_mut().zip(records) {
@@ -181,11 +238,24 @@ impl Batch {
             let Some(frame) = place(record, time) else { break };
             (*slot, clock) = (frame, time);
             len += 1;
-            bytes += u64::from(record.len);
+            bytes += u64::from(record.original_len);
             snapped += u64::from(record.is_snapped());
         }
         (self.len, self.clock) = (len, clock);
-        tally.counts.bytes += bytes;
-        tally.counts.snapped += snapped;
+        Taken { bytes, snapped }
+    }
+}
+
+/// What went into a batch.
+struct Taken {
+    bytes: u64,
+    snapped: u64,
+}
+
+impl Taken {
+    #[inline]
+    fn add_to(self, tally: &mut Tally) {
+        tally.counts.bytes += self.bytes;
+        tally.counts.snapped += self.snapped;
     }
 }

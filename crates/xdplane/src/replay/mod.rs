@@ -43,7 +43,7 @@ pub use input::Input;
 pub(crate) use lane::Ran;
 use monitor::Monitor;
 pub use packet::Packet;
-pub use report::{FaultSite, Report};
+pub use report::{FaultSite, Report, UnknownCause};
 pub(crate) use tally::VERDICTS;
 pub use traffic::Traffic;
 pub use writer::CaptureWriter;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::tally::Tally;
-use super::{OnProgress, Report};
-use crate::Engine;
+use super::{OnProgress, Report, UnknownCause};
 use crate::program::Program;
+use crate::{Engine, Unknown};
 
 pub(super) struct Monitor<'a> {
     program: Arc<Program>,
@@ -38,6 +38,15 @@ impl<'a> Monitor<'a> {
 
     pub fn add(&mut self, tally: Tally) {
         self.report.counts.add(&tally.counts);
+        for met in tally.unknowns.into_values() {
+            let unknown = Unknown::new(&self.program, &met.first);
+            let (packet, count) = (met.first_packet, met.count);
+            self.report.add_unknowns(unknown.map(|unknown| UnknownCause {
+                unknown,
+                packet,
+                count,
+            }));
+        }
         let mut faults: Vec<_> = tally.faults.into_values().collect();
         faults.sort_unstable_by_key(|faults| faults.first_packet);
         for faults in faults {

@@ -8,7 +8,7 @@ use xdplane_io::Record;
 use super::feed::Shift;
 use super::lane::Ran;
 use crate::program::Program;
-use crate::{Event, Fault, Verdict};
+use crate::{Event, Fault, Redirect, Unknown, Verdict};
 
 /// A packet, and what the program did with it.
 #[derive(Clone, Copy)]
@@ -49,21 +49,34 @@ impl<'a> Packet<'a> {
         self.skipped().is_none().then(|| Verdict::from_code(self.ran.code))
     }
 
-    /// The Ethernet frame as the program left it; empty if the capture holds no such frame.
+    /// The Ethernet frame as the program left it, as far as the capture saved it; empty if the
+    /// capture holds no such frame.
     #[inline]
     pub fn data(&self) -> &[u8] {
-        self.ran.copy.unwrap_or_else(|| &self.buffer[self.record.range()])
+        self.ran.copy.map_or_else(|| &self.buffer[self.record.range()], |copy| copy.bytes)
     }
 
     /// The length of [`data`](Self::data), plus whatever a snap length had cut off.
     #[inline]
     pub fn original_len(&self) -> u32 {
-        (self.record.original_len - self.record.len).saturating_add(self.data().len() as u32)
+        self.ran.copy.map_or(self.record.original_len, |copy| copy.len)
     }
 
     /// The mistake that ended the run, if one did.
     pub fn fault(&self) -> Option<Fault> {
         self.ran.fault.map(|fault| Fault::new(self.program, fault))
+    }
+
+    /// Where the packet goes, if the verdict is REDIRECT.
+    #[inline]
+    pub fn redirect(&self) -> Option<Redirect> {
+        self.program.redirect(self.ran.code, self.ran.target)
+    }
+
+    /// What the result depended on and the engine lacked, if there was anything.
+    #[inline]
+    pub fn unknown(&self) -> Option<Unknown> {
+        Unknown::new(self.program, self.ran.unknown?)
     }
 
     /// See [`Outcome::congestion`](crate::Outcome::congestion).

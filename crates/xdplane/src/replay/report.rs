@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::tally::Counts;
 use crate::program::Program;
-use crate::{Fault, Loss, Verdict};
+use crate::{Fault, Loss, Unknown, Verdict};
 
 /// What a replay or a live run has done.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,7 @@ pub struct Report {
     pub(super) fault_sites: Vec<FaultSite>,
     /// Indices into the fault sites.
     pub(super) sites: HashMap<Place, usize>,
+    pub(super) unknown_causes: Vec<UnknownCause>,
     pub(crate) elapsed: Duration,
     pub(super) fraction_done: Option<f64>,
 }
@@ -75,6 +76,17 @@ impl Report {
         &self.fault_sites
     }
 
+    /// How many packets' results depended on something that the engine lacks. They count under the
+    /// verdicts that they got, but a live host may give others.
+    pub fn unknown(&self) -> u64 {
+        self.counts.unknown
+    }
+
+    /// What those depended on. The list only grows at its end.
+    pub fn unknown_causes(&self) -> &[UnknownCause] {
+        &self.unknown_causes
+    }
+
     /// How many [`Event`](crate::Event)s the program emitted.
     pub fn events(&self) -> u64 {
         self.counts.events
@@ -95,7 +107,7 @@ impl Report {
         self.counts.skips.iter().map(|(reason, packets)| (*reason, *packets))
     }
 
-    /// How many packets ran without their end, which the capture's snap length had cut off.
+    /// How many packets the capture's snap length had cut. They ran at their original lengths.
     pub fn snapped(&self) -> u64 {
         self.counts.snapped
     }
@@ -123,8 +135,23 @@ impl Report {
     /// Adds another's counts and faults.
     pub(crate) fn add(&mut self, other: &Self) {
         self.counts.add(&other.counts);
+        self.add_unknowns(other.unknown_causes.iter().cloned());
         for site in &other.fault_sites {
             self.add_at(site.place.clone(), site.packet, site.count, || site.fault.clone());
+        }
+    }
+
+    pub(crate) fn add_unknowns(&mut self, causes: impl IntoIterator<Item = UnknownCause>) {
+        for more in causes {
+            let mut known = self.unknown_causes.iter_mut();
+            match known.find(|known| known.unknown.cause == more.unknown.cause) {
+                // A slower worker may bring an earlier packet.
+                Some(known) if more.packet < known.packet => {
+                    *known = UnknownCause { count: known.count + more.count, ..more };
+                }
+                Some(known) => known.count += more.count,
+                None => self.unknown_causes.push(more),
+            }
         }
     }
 
@@ -182,4 +209,16 @@ impl FaultSite {
     pub fn count(&self) -> u64 {
         self.count
     }
+}
+
+/// One thing that results have depended on, and that the engine lacks.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UnknownCause {
+    /// What it was for the first such packet.
+    pub unknown: Unknown,
+    /// That packet's number.
+    pub packet: u64,
+    /// How many such packets there were.
+    pub count: u64,
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use xdplane_io::Skip;
-use xdplane_vm::Frame;
+use xdplane_vm::{Frame, Unknown};
 
 use super::pace::MAX_BATCH;
 use crate::Loss;
@@ -17,6 +17,8 @@ pub(crate) struct Counts {
     pub verdicts: [u64; VERDICTS],
     pub bytes: u64,
     pub snapped: u64,
+    /// Packets whose results depended on something that the engine lacks.
+    pub unknown: u64,
     pub events: u64,
     pub congestion: u64,
     pub skips: BTreeMap<Skip, u64>,
@@ -67,6 +69,7 @@ impl Counts {
         }
         self.bytes += other.bytes;
         self.snapped += other.snapped;
+        self.unknown += other.unknown;
         self.events += other.events;
         self.congestion += other.congestion;
         self.direct += other.direct;
@@ -91,9 +94,15 @@ pub(super) struct Tally {
     pub counts: Counts,
     /// By program and instruction, so the length of the code bounds it.
     pub faults: BTreeMap<(u32, usize), Faults>,
+    pub unknowns: BTreeMap<Option<Unknown>, Faults>,
 }
 
 impl Tally {
+    pub fn add_unknown(&mut self, entry: &xdplane_vm::Fault, packet: u64) {
+        let none_yet = Faults { first: *entry, first_packet: packet, count: 0 };
+        self.unknowns.entry(entry.kind.as_unknown()).or_insert(none_yet).count += 1;
+    }
+
     pub fn add_fault(&mut self, fault: &xdplane_vm::Fault, packet: u64) {
         let none_yet = Faults { first: *fault, first_packet: packet, count: 0 };
         self.faults.entry((fault.program, fault.pc)).or_insert(none_yet).count += 1;

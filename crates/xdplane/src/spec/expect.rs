@@ -5,6 +5,7 @@ use super::step::Totals;
 use super::{Failure, build, headers};
 use crate::diff::headers::{changes, decode, payload};
 use crate::fields::short_hex;
+use crate::worker::Saved;
 use crate::{Engine, Outcome, Result};
 
 pub(super) const ON_PACKETS: &str = "verdict verdicts packet fault events";
@@ -25,7 +26,7 @@ pub(super) fn check(expect: &Node) -> Result<()> {
     }
     if let Some(packet) = expect.get("packet") {
         packet.entries()?;
-        Checker::new([packet; 2]).fields(packet, "", &[], &[])?;
+        Checker::new([packet; 2]).fields(packet, "", [Saved::whole(&[]); 2])?;
     }
     Ok(())
 }
@@ -57,6 +58,11 @@ impl<'a> Checker<'a> {
         self.failures.push(Failure { line: node.line, message });
     }
 
+    fn cannot_tell(&mut self, node: &Node, what: &str, why: impl std::fmt::Display) {
+        let message = format!("{}: {what}: unknown: {why}", node.place());
+        self.failures.push(Failure { line: node.line, message });
+    }
+
     fn same<T: PartialEq + ToString>(&mut self, node: &Node, what: &str, expected: T, found: T) {
         if expected != found {
             self.fail(node, what, expected, found);
@@ -68,11 +74,20 @@ impl<'a> Checker<'a> {
         &mut self,
         step: &Node,
         number: Option<u64>,
-        sent: &[u8],
+        sent: Saved<'_>,
         outcome: &Outcome,
     ) -> Result<()> {
         let which = number.map(|number| format!("packet {number}: ")).unwrap_or_default();
         let expected = |key| step.get("expect")?.get(key);
+        // A spec describes its own host, which has no routes unless it gives some, and no sockets.
+        if let Some(unknown) = outcome.unknowns().iter().find(|it| !it.cause.suits_bare_host()) {
+            self.cannot_tell(
+                step.get("packet").unwrap_or(step),
+                &format!("{which}result"),
+                unknown,
+            );
+            return Ok(());
+        }
         let (what, fault) = (format!("{which}fault"), outcome.fault().map(ToString::to_string));
         match (expected("fault"), fault) {
             (None, None) => {}
@@ -95,14 +110,22 @@ impl<'a> Checker<'a> {
                 self.fail(node, &format!("{which}verdict"), wanted, outcome.verdict());
             }
         }
-        expected("packet").map_or(Ok(()), |node| self.fields(node, &which, sent, outcome.data()))
+        let left = Saved { bytes: outcome.data(), len: outcome.original_len() };
+        expected("packet").map_or(Ok(()), |node| self.fields(node, &which, [sent, left]))
     }
 
-    fn fields(&mut self, packet: &Node, which: &str, sent: &[u8], frame: &[u8]) -> Result<()> {
+    fn fields(&mut self, packet: &Node, which: &str, frames: [Saved<'_>; 2]) -> Result<()> {
+        let [Saved { bytes: sent, len: sent_len }, Saved { bytes: frame, len }] = frames;
         for (path, node) in packet.leaves() {
             let what = format!("{which}{path}");
             match path.as_str() {
-                "length" => self.same(node, &what, node.number()?, frame.len() as u64),
+                "length" => self.same(node, &what, node.number()?, len.into()),
+                "hex" | "text" | "payload" if frame.len() < len as usize => {
+                    self.cannot_tell(node, &what, "the capture's snap length cut the packet");
+                }
+                "unchanged" if sent == frame && sent_len != len => {
+                    self.same(node, &what, node.flag()?, false);
+                }
                 "hex" => self.frames(node, which, &build::bytes(node)?, frame),
                 "unchanged" if node.flag()? => self.frames(node, which, sent, frame),
                 "unchanged" if sent == frame => self.fail(node, &what, false, true),

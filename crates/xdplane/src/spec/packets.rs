@@ -11,8 +11,8 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_CAPTURE_BYTES: usize = 256 << 20;
 
-/// A frame, and how long after the step's first it comes.
-pub(super) type Timed = (Duration, Vec<u8>);
+/// How long after the step's first a frame comes, its saved bytes, and its length.
+pub(super) type Timed = (Duration, Vec<u8>, usize);
 
 pub(super) fn read(packet: &Node, folder: &Path) -> Result<Vec<Timed>> {
     let frame = match (packet.is_table(), packet.get("hex"), packet.get("capture")) {
@@ -29,7 +29,8 @@ pub(super) fn read(packet: &Node, folder: &Path) -> Result<Vec<Timed>> {
         }
         _ => build::frame(packet)?,
     };
-    build::check_length(packet, frame.len()).map(|()| vec![(Duration::ZERO, frame)])
+    let len = frame.len();
+    build::check_length(packet, len).map(|()| vec![(Duration::ZERO, frame, len)])
 }
 
 fn from_capture(path: &Path, number: Option<u64>) -> Result<Vec<Timed>> {
@@ -43,7 +44,11 @@ fn from_capture(path: &Path, number: Option<u64>) -> Result<Vec<Timed>> {
                 return Err(bad(&format_args!("packet {} cannot run: {why}", record.number)));
             }
             let after = record.timestamp.saturating_sub(*first.get_or_insert(record.timestamp));
-            frames.push((Duration::from_nanos(after), buffer[record.range()].to_vec()));
+            frames.push((
+                Duration::from_nanos(after),
+                buffer[record.range()].to_vec(),
+                record.original_len as usize,
+            ));
             size += record.range().len();
         }
         if size > MAX_CAPTURE_BYTES {

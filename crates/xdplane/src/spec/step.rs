@@ -8,6 +8,7 @@ use super::expect::{self, Checker};
 use super::node::Node;
 use super::packets::{self, Timed};
 use super::setup;
+use crate::worker::Saved;
 use crate::{Engine, Event, Result};
 
 /// The keys that make a test a step of its own.
@@ -91,12 +92,13 @@ impl Step {
         for pass in 0..self.repeat {
             *clock = clock.saturating_add(if pass > 0 { self.interval } else { Duration::ZERO });
             let start = *clock;
-            for (after, frame) in &self.packets {
+            for (after, frame, len) in &self.packets {
                 *clock = start.saturating_add(*after).max(*clock);
                 engine.workers[0].set_time(*clock);
-                let outcome = self.node.check(engine.run(frame))?;
+                let outcome = self.node.check(engine.workers[0].run_cut(frame, *len as u32))?;
                 number += 1;
-                checker.packet(&self.node, is_several.then_some(number), frame, &outcome)?;
+                let sent = Saved { bytes: frame, len: *len as u32 };
+                checker.packet(&self.node, is_several.then_some(number), sent, &outcome)?;
                 if checker.has_failed() {
                     return Ok(());
                 }

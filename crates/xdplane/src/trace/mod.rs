@@ -28,7 +28,7 @@ pub use step::{Effect, Header, Instruction, Step, Trace};
 use xdplane_vm::watch::{Tape, Watch};
 
 use crate::replay::{Input, Packet, Replay, Report};
-use crate::{Engine, Error, ErrorKind, Object, Outcome, Result, Verdict};
+use crate::{Engine, Error, ErrorKind, Object, Outcome, Result, Unknown, Verdict};
 
 type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
 
@@ -77,7 +77,7 @@ impl<'a> Tracer<'a> {
     /// Also if the engine is in the kernel, which cannot be watched.
     pub fn run(&self, engine: &mut Engine, packet: impl AsRef<[u8]>) -> Result<Trace> {
         engine.check_watchable("traced")?;
-        let (outcome, tape) = self.record(engine, packet.as_ref())?;
+        let (outcome, tape) = self.record(engine, packet.as_ref(), 0)?;
         Ok(steps::trace(engine, packet.as_ref(), outcome, &tape, self.shows_instructions))
     }
 
@@ -94,7 +94,7 @@ impl<'a> Tracer<'a> {
     ) -> Result<(u64, Trace)> {
         engine.check_watchable("traced")?;
         let mut on_progress = self.on_progress.take();
-        let (mut found, mut clock) = (None, Duration::ZERO);
+        let (mut found, mut clock, mut earlier) = (None, Duration::ZERO, Earlier(None));
         // A program that changes nothing shows each packet as it came.
         let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
         let replayed = Replay::new(input)
@@ -103,7 +103,7 @@ impl<'a> Tracer<'a> {
                     clock = clock.max(packet.timestamp());
                     engine.workers[0].set_time(clock);
                 }
-                found = self.offer(engine, packet, choice).transpose();
+                found = self.offer(engine, packet, choice, &mut earlier).transpose();
                 // Only an error ends a replay at once.
                 found.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Interrupted.into()))
             })
@@ -120,8 +120,9 @@ impl<'a> Tracer<'a> {
         engine: &mut Engine,
         packet: &Packet<'_>,
         choice: Choice,
+        earlier: &mut Earlier,
     ) -> Result<Option<(u64, Trace)>> {
-        let (number, data) = (packet.number(), packet.data());
+        let (number, data, len) = (packet.number(), packet.data(), packet.original_len());
         match (choice, packet.skipped()) {
             (Choice::Packet(chosen), Some(why)) if chosen == number => {
                 let message = format!("no program runs on packet {number}: it is {why}");
@@ -129,29 +130,44 @@ impl<'a> Tracer<'a> {
             }
             (_, Some(_)) => return Ok(None),
             (Choice::Packet(chosen), _) if chosen != number => {
-                return engine.run(data).map(|_| None);
+                return engine.workers[0]
+                    .run_cut(data, len)
+                    .map(|outcome| earlier.note(number, &outcome));
             }
             _ => {}
         }
-        let (outcome, tape) = self.record(engine, data)?;
+        let (outcome, tape) = self.record(engine, data, len)?;
         let is_chosen = match choice {
             Choice::Packet(_) => true,
             Choice::Verdict(verdict) => verdict.name() == outcome.verdict().name(),
             Choice::Fault => outcome.fault().is_some(),
         };
-        let trace = || steps::trace(engine, data, outcome, &tape, self.shows_instructions);
-        Ok(is_chosen.then(|| (number, trace())))
+        if !is_chosen {
+            return Ok(earlier.note(number, &outcome));
+        }
+        let trace = steps::trace(engine, data, outcome, &tape, self.shows_instructions);
+        Ok(Some((number, Trace { original_len: len, earlier_unknown: earlier.0.take(), ..trace })))
     }
 
-    fn record(&self, engine: &mut Engine, packet: &[u8]) -> Result<(Outcome, Tape)> {
+    fn record(&self, engine: &mut Engine, packet: &[u8], len: u32) -> Result<(Outcome, Tape)> {
         let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
         let tape = Box::new(Watch::Tape(Tape::new(keeps_registers)));
         let earlier = engine.workers[0].cpu.watch.replace(tape);
-        let outcome = engine.run(packet);
+        let outcome = engine.workers[0].run_cut(packet, len);
         match std::mem::replace(&mut engine.workers[0].cpu.watch, earlier).map(|watch| *watch) {
             Some(Watch::Tape(tape)) => Ok((outcome?, tape)),
             _ => unreachable!("a run leaves its watch in place"),
         }
+    }
+}
+
+/// The first packet so far whose result was unknown, and may have left the maps otherwise.
+struct Earlier(Option<(u64, Unknown)>);
+
+impl Earlier {
+    fn note<T>(&mut self, number: u64, outcome: &Outcome) -> Option<T> {
+        self.0 = self.0.take().or_else(|| Some((number, outcome.unknowns().first()?.clone())));
+        None
     }
 }
 

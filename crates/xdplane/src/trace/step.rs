@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::diff::Change;
-use crate::{Outcome, SourceLine, Verdict};
+use crate::{Outcome, SourceLine, Unknown, Verdict};
 
 /// All that a program did with one packet.
 #[derive(Clone, Debug)]
@@ -11,6 +11,10 @@ use crate::{Outcome, SourceLine, Verdict};
 pub struct Trace {
     /// The packet as it came.
     pub packet: Vec<u8>,
+    /// Its length on the wire, which is greater if a snap length cut it.
+    pub original_len: u32,
+    /// The first packet before it whose result was unknown. The maps may not be as on a live host.
+    pub earlier_unknown: Option<(u64, Unknown)>,
     /// Its headers, the outermost first.
     pub headers: Vec<Header>,
     /// What ran, in order.

@@ -34,6 +34,8 @@ pub(super) fn trace(
     };
     Trace {
         packet: packet.to_vec(),
+        original_len: packet.len() as u32,
+        earlier_unknown: None,
         headers: headers::decode(packet).map(header).collect(),
         steps: maker.steps,
         is_cut: tape.is_cut,

@@ -61,8 +61,8 @@ impl Lane {
         let Some(mut frame) = staging.push(&self.scratch, clock::monotonic()) else {
             return self.discard(job.side, Loss::TooLong, packet);
         };
-        if self.sides[job.side].runner.as_ref().is_some_and(|runner| !runner.takes_fragments) {
-            (frame.end, frame.fragments) = (frame.end + frame.fragments, 0);
+        if self.sides[job.side].runner.as_ref().is_some_and(|runner| runner.takes_fragments) {
+            frame = frame.split_at(Frame::LINEAR);
         }
         self.run(job, std::slice::from_mut(&mut frame), &[]);
         if !writes {

@@ -6,12 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, Sender};
 
 use xdplane_io::{Record, Skip};
+use xdplane_maps::Target;
 use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Event, Events};
 
 use crate::replay::feed::{Chunk, Shift};
 use crate::replay::lane::{Lane, Ran};
 use crate::replay::tally::Tally;
+use crate::worker::Saved;
+use crate::{Error, Result};
 
 /// It travels to the worker and back, and keeps its allocations for the next chunk.
 #[derive(Default)]
@@ -30,7 +33,10 @@ pub(super) struct Job {
 struct Kept {
     code: u32,
     fault: Option<Box<xdplane_vm::Fault>>,
-    copy: Option<Range<usize>>,
+    unknown: Option<Box<xdplane_vm::Fault>>,
+    target: Target,
+    /// With the frame's length.
+    copy: Option<(Range<usize>, u32)>,
     ruling: Option<Ruling>,
     skip: Option<Skip>,
 }
@@ -46,10 +52,12 @@ impl Job {
     /// What became of a record, unless the job was abandoned before it.
     pub fn result(&self, index: usize) -> Option<Ran<'_>> {
         let kept = self.results.get(index)?;
-        let copy = kept.copy.clone().map(|range| &self.copies[range]);
+        let copy = kept.copy.clone().map(|(range, len)| Saved { bytes: &self.copies[range], len });
         Some(Ran {
             code: kept.code,
             fault: kept.fault.as_deref(),
+            unknown: kept.unknown.as_deref(),
+            target: kept.target,
             copy,
             events: Some((&self.events, index)),
             ruling: kept.ruling.as_ref(),
@@ -58,15 +66,17 @@ impl Job {
     }
 
     fn keep(&mut self, ran: Ran<'_>) {
-        let copy = ran.copy.map(|bytes| {
+        let copy = ran.copy.map(|Saved { bytes, len }| {
             self.copies.extend_from_slice(bytes);
-            self.copies.len() - bytes.len()..self.copies.len()
+            (self.copies.len() - bytes.len()..self.copies.len(), len)
         });
         ran.events()
             .for_each(|event| self.events.add(Event { frame: self.results.len(), ..event }));
         self.results.push(Kept {
             code: ran.code,
             fault: ran.fault.copied().map(Box::new),
+            unknown: ran.unknown.copied().map(Box::new),
+            target: ran.target,
             copy,
             ruling: ran.ruling.copied(),
             skip: ran.skip,
@@ -83,6 +93,8 @@ pub(super) struct Order {
 
 pub(super) struct Reply {
     pub tally: Tally,
+    /// Why the job was left unfinished, if the worker could not go on.
+    pub failure: Option<Error>,
     /// `None` while a slow job goes on.
     pub done: Option<Done>,
 }
@@ -107,15 +119,15 @@ impl Runner<'_> {
     /// Runs orders until they end, or nobody is left to hear of them.
     pub fn serve(mut self, orders: Receiver<Order>) {
         for Order { serial, chunk, mut job } in orders {
-            self.run(&chunk, &mut job);
+            let failure = self.run(&chunk, &mut job).err();
             drop(chunk);
-            if !self.reply(Some(Done { serial, worker: self.worker, job })) {
+            if !self.reply(failure, Some(Done { serial, worker: self.worker, job })) {
                 return;
             }
         }
     }
 
-    fn run(&mut self, chunk: &Chunk, job: &mut Job) {
+    fn run(&mut self, chunk: &Chunk, job: &mut Job) -> Result<()> {
         let mut at = 0;
         while at < job.records.len() && !self.abandon.load(Ordering::Relaxed) {
             let done = self.lane.run_batch(&chunk.buffer, &job.records[at..], Shift::default());
@@ -123,14 +135,16 @@ impl Runner<'_> {
             if self.keeps_results {
                 (0..done).for_each(|index| job.keep(self.lane.result(index)));
             }
-            if self.lane.pace.ticks_after(done) && !self.reply(None) {
-                return;
+            self.lane.take_failure()?;
+            if self.lane.pace.ticks_after(done) && !self.reply(None, None) {
+                break;
             }
         }
+        Ok(())
     }
 
     /// Says whether anyone is still listening.
-    fn reply(&mut self, done: Option<Done>) -> bool {
-        self.replies.send(Reply { tally: self.lane.take_tally(), done }).is_ok()
+    fn reply(&mut self, failure: Option<Error>, done: Option<Done>) -> bool {
+        self.replies.send(Reply { tally: self.lane.take_tally(), failure, done }).is_ok()
     }
 }

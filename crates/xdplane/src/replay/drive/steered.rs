@@ -13,12 +13,12 @@ use xdplane_vm::Environment;
 
 use super::job::{Done, Job, Order, Reply, Runner};
 use super::{Sink, spawn};
-use crate::Result;
 use crate::replay::feed::{Chunk, Feed};
 use crate::replay::lane::Lane;
 use crate::replay::monitor::Monitor;
 use crate::replay::pace::{Pace, TICK};
 use crate::replay::steering::Steering;
+use crate::{Error, Result};
 
 /// Enough to keep the workers busy while the reader is at work, or a flow is bursty.
 const CHUNKS_IN_FLIGHT: usize = 8;
@@ -55,6 +55,7 @@ pub(super) fn run(
             in_flight,
             retired: 0,
             clock: 0,
+            failure: None,
             spoils_packets,
         };
         // A worker ends early only by a panic, which the scope passes on.
@@ -120,6 +121,8 @@ struct Dispatch {
     /// How many chunks came before those in flight.
     retired: usize,
     clock: u64,
+    /// Why a worker could not go on.
+    failure: Option<Error>,
     spoils_packets: bool,
 }
 
@@ -144,7 +147,9 @@ impl Dispatch {
             } else {
                 self.receive(TICK, monitor);
             }
-            if let Err(error) = self.retire(sink.as_mut()) {
+            if let Err(error) =
+                self.retire(sink.as_mut()).and(self.failure.take().map_or(Ok(()), Err))
+            {
                 (more, sink) = (Err(error), None);
                 abandon.store(true, Ordering::Relaxed);
             }
@@ -179,8 +184,9 @@ impl Dispatch {
     /// Takes in the replies that have come, and waits up to `patience` for the first.
     fn receive(&mut self, patience: Duration, monitor: &mut Monitor<'_>) {
         let first = self.replies.recv_timeout(patience);
-        for Reply { tally, done } in first.into_iter().chain(self.replies.try_iter()) {
+        for Reply { tally, failure, done } in first.into_iter().chain(self.replies.try_iter()) {
             monitor.add(tally);
+            self.failure = self.failure.take().or(failure);
             if let Some(Done { serial, worker, job }) = done {
                 let slot = &mut self.in_flight[serial - self.retired];
                 slot.jobs[worker] = job;

@@ -1,9 +1,14 @@
 //! The kernel back end: frames leave the arena for a test run, and come back with their verdict.
 
+mod redirect;
+mod unknowns;
+
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use xdplane_arena::Arena;
+use unknowns::Unknowns;
+use xdplane_arena::{Addr, Arena};
 use xdplane_kernel::{Batch, Loaded, Options, Run, SharedClock};
 use xdplane_object::Object;
 use xdplane_vm::filter::{IpPacket, Ruling};
@@ -21,6 +26,8 @@ pub(crate) struct Kernel {
     pub filters: Option<bool>,
     /// Present if it is loaded to be attached, rather than for test runs.
     pub by_name: Option<ByName>,
+    /// Present if it is for test runs.
+    unknowns: Option<Unknowns>,
 }
 
 impl Kernel {
@@ -42,6 +49,7 @@ impl Kernel {
             arena,
             filters: object.programs[program].kind.filters(),
             by_name: None,
+            unknowns: Some(Unknowns::new(object, program)),
         })
     }
 
@@ -58,6 +66,7 @@ impl Kernel {
             arena,
             filters: object.programs[program].kind.filters(),
             by_name: Some(by_name.clone()),
+            unknowns: None,
         })
     }
 
@@ -76,11 +85,17 @@ impl Kernel {
 
     /// Runs frames that have room around them. An error comes with how many ran before it.
     #[cold]
-    pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) -> Result<(), (usize, Error)> {
-        if self.by_name.is_some() {
+    pub fn run(
+        &self,
+        cpu: &mut Cpu,
+        frames: &mut [Frame],
+        unsaved: &mut [Range<Addr>],
+    ) -> Result<(), (usize, Error)> {
+        let Some(unknowns) = &self.unknowns else {
             let problem = "this engine was built for attachment, so only Linux gives it packets";
             return Err((0, Error::new(ErrorKind::BadArgument, problem)));
-        }
+        };
+        cpu.unknowns.clear();
         cpu.events.clear();
         cpu.filter.rulings.clear();
         let mut loaded = self.loaded();
@@ -89,6 +104,9 @@ impl Kernel {
         for (index, frame) in frames.iter_mut().enumerate() {
             packet.resize(frame.size() as usize, 0);
             self.arena.read(frame.data, &mut packet);
+            let unsaved = unsaved.get_mut(index).filter(|unsaved| unsaved.start < unsaved.end);
+            let missing = unsaved.as_ref().map_or(0, |unsaved| unsaved.len() as u32);
+            cpu.unknowns.extend(unknowns.of(index, frame.size(), missing));
             let emit =
                 |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
             let done = match self.filters {
@@ -98,6 +116,10 @@ impl Kernel {
                     .map(|ruling| cpu.filter.rulings.push(ruling)),
             };
             done.map_err(|error| (index, error))?;
+            // The kernel does not say which end of a packet it has moved; this is right for the head.
+            if let Some(unsaved) = unsaved {
+                *unsaved = frame.end - missing.min(frame.size())..frame.end;
+            }
         }
         Ok(())
     }
@@ -119,6 +141,9 @@ impl Kernel {
         self.arena.write(frame.head, run.data);
         *frame = Frame { verdict: run.code, ..Frame::new(frame.head, len, frame.time) };
         emit_all(&run, emit);
+        if let Some(asked) = run.redirect.filter(|_| run.code == Verdict::Redirect.code()) {
+            frame.target = redirect::target(batch.loaded(), asked).map_err(Error::from_kernel)?;
+        }
         Ok(())
     }
 

@@ -1,6 +1,10 @@
 //! The reference back end: one instruction at a time, with every access checked and no use of
 //! the analysis.
 
+mod bases;
+
+use bases::Bases;
+
 use crate::isa::{
     AtomicOp, Code, Cond, FRAME_POINTER, Op, Operand, Pc, Place, SAVED, Touch, sign_extend,
 };
@@ -29,6 +33,7 @@ pub(crate) struct Interpreter<'a> {
 struct Caller {
     resume: Pc,
     saved: [u64; 4],
+    saved_bases: [u64; 4],
 }
 
 impl Interpreter<'_> {
@@ -39,11 +44,12 @@ impl Interpreter<'_> {
         observer: &mut impl Observer,
     ) -> Result<u64, (Pc, FaultKind)> {
         let mut registers = Registers::default();
+        let mut bases = Bases::new();
         let mut callers = [Caller::default(); MAX_CALL_DEPTH];
         let mut fuel = self.fuel;
         let mut pc = 0;
         registers[1] = self.code.context();
-        enter(machine, &mut registers, 0);
+        enter(machine, &mut registers, &mut bases.of, 0);
         loop {
             observer.before(pc, &registers, machine);
             let target = match self.code.ops[pc] {
@@ -57,22 +63,29 @@ impl Interpreter<'_> {
                     target
                 }
                 Op::Call { function } => {
-                    let saved = std::array::from_fn(|i| registers[SAVED.start + i]);
-                    callers[machine.depth] = Caller { resume: pc + 1, saved };
-                    enter(machine, &mut registers, machine.depth + 1);
+                    let [saved, saved_bases] = [&registers, &bases.of]
+                        .map(|all| std::array::from_fn(|i| all[SAVED.start + i]));
+                    callers[machine.depth] = Caller { resume: pc + 1, saved, saved_bases };
+                    enter(machine, &mut registers, &mut bases.of, machine.depth + 1);
                     self.code.functions[function].start
                 }
                 Op::Exit if machine.depth == 0 => return Ok(registers[0]),
                 Op::Exit => {
                     machine.depth -= 1;
-                    registers[1..SAVED.start].fill(0);
-                    registers[SAVED].copy_from_slice(&callers[machine.depth].saved);
-                    set_frame_pointer(machine, &mut registers);
-                    callers[machine.depth].resume
+                    let Caller { resume, saved, saved_bases } = callers[machine.depth];
+                    for (all, saved) in [(&mut registers, saved), (&mut bases.of, saved_bases)] {
+                        all[1..SAVED.start].fill(0);
+                        all[SAVED].copy_from_slice(&saved);
+                        set_frame_pointer(machine, all);
+                    }
+                    resume
                 }
                 op => {
                     machine.origin.pc = pc;
+                    let pointer =
+                        bases.check(op, &registers, machine).map_err(|kind| (pc, kind))?;
                     execute(op, machine, &mut registers).map_err(|kind| (pc, kind))?;
+                    bases.follow(op, pointer, &registers, machine);
                     pc += 1;
                     continue;
                 }
@@ -86,12 +99,19 @@ impl Interpreter<'_> {
 }
 
 /// Whatever a function has not been given starts at zero, so that every run is the same.
-fn enter(machine: &mut Machine<'_>, registers: &mut Registers, depth: usize) {
+fn enter(
+    machine: &mut Machine<'_>,
+    registers: &mut Registers,
+    bases: &mut Registers,
+    depth: usize,
+) {
     machine.depth = depth;
     machine.arena().zero(machine.cpu.stack_frame(depth), STACK_SIZE);
-    registers[0] = 0;
-    registers[SAVED].fill(0);
-    set_frame_pointer(machine, registers);
+    for all in [registers, bases] {
+        all[0] = 0;
+        all[SAVED].fill(0);
+        set_frame_pointer(machine, all);
+    }
 }
 
 fn set_frame_pointer(machine: &Machine<'_>, registers: &mut Registers) {

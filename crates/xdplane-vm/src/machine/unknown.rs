@@ -1,0 +1,133 @@
+//! Results that depend on something that a replay does not have.
+//!
+//! The program runs on with a stand-in, such as zeroes or "not found", and the packet is marked. So
+//! nobody takes its result for the one that a live host would give.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use xdplane_arena::Addr;
+
+use super::{Cpu, FaultKind, Machine, Origin};
+
+/// What a packet's result depended on, and the engine lacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Unknown {
+    /// Bytes that a capture's snap length cut off.
+    UnsavedBytes,
+    /// Bytes that a live host shows a program, and that Linux's test run puts in fragments.
+    TestRunFragments,
+    /// The host's interfaces and routes, of which none were given.
+    Routes,
+    /// The host's sockets.
+    Sockets,
+}
+
+impl Unknown {
+    /// Whether the stand-in is right for a host that is no router and has no sockets.
+    pub fn suits_bare_host(self) -> bool {
+        matches!(self, Self::Routes | Self::Sockets)
+    }
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::UnsavedBytes => {
+                "the program uses bytes that the capture's snap length cut off, which were not \
+                 saved; capture whole packets, as with tcpdump -s 0"
+            }
+            Self::TestRunFragments => {
+                "the kernel's test run shows the program only the first 3,520 bytes of this frame, \
+                 where a live host shows all; use the jit back end"
+            }
+            Self::Routes => {
+                "the answer depends on the host's interfaces and routes; give them with --routes FILE"
+            }
+            Self::Sockets => {
+                "the answer depends on the host's sockets, which a replay does not have; give \
+                 --no-sockets if the host has none for these packets"
+            }
+        })
+    }
+}
+
+/// The bytes that a capture did not save, in a batch of [cut packets](crate::Program::run_cut).
+#[derive(Debug)]
+pub(crate) struct Unsaved {
+    /// Those of each frame. Empty in any other batch.
+    pub all: Vec<Range<Addr>>,
+    /// Those of the running packet.
+    pub now: Range<Addr>,
+    /// The first instruction that touched them.
+    touched_at: OnceLock<Origin>,
+}
+
+impl Unsaved {
+    /// No access ends past its start.
+    const NONE: Range<Addr> = Addr::MAX..Addr::MAX;
+
+    /// How many bytes from `start` on come before them.
+    pub(crate) fn saved_from(&self, start: Addr) -> u32 {
+        if self.now.is_empty() { u32::MAX } else { self.now.start.saturating_sub(start) }
+    }
+}
+
+impl Default for Unsaved {
+    fn default() -> Self {
+        Self { all: Vec::new(), now: Self::NONE, touched_at: OnceLock::new() }
+    }
+}
+
+impl Cpu {
+    #[inline]
+    pub(crate) fn has_cut_packets(&self) -> bool {
+        !self.unsaved.all.is_empty()
+    }
+
+    /// Starts a packet of a batch that runs one packet at a time.
+    #[inline]
+    pub(crate) fn start_packet(&mut self, index: usize) {
+        if let Some(unsaved) = self.unsaved.all.get(index).filter(|bytes| !bytes.is_empty()) {
+            self.unsaved.now = unsaved.clone();
+        }
+    }
+
+    /// Notes that `origin` touches these bytes of the packet.
+    #[inline]
+    pub(crate) fn touch_packet(&self, origin: Origin, start: Addr, size: u32) {
+        let Unsaved { now, touched_at, .. } = &self.unsaved;
+        if start.max(now.start) < start.saturating_add(size).min(now.end) {
+            touched_at.get_or_init(|| origin);
+        }
+    }
+
+    /// Moves what the packet that has just ended has met to [`Cpu::unknowns`].
+    #[inline]
+    pub(super) fn collect_unknowns(&mut self, index: usize) {
+        if self.unsaved.now != Unsaved::NONE {
+            self.unsaved.all[index] = std::mem::replace(&mut self.unsaved.now, Unsaved::NONE);
+            self.met.extend(self.unsaved.touched_at.take().map(|at| (at, Unknown::UnsavedBytes)));
+        }
+        if !self.met.is_empty() {
+            let met = self.met.drain(..);
+            self.unknowns.extend(met.map(|(at, what)| at.fault(index, FaultKind::unknown(what))));
+        }
+    }
+}
+
+impl Machine<'_> {
+    /// Marks the packet. The helper that calls this must be one that `lingers`.
+    pub(crate) fn depends_on(&mut self, what: Unknown) {
+        if self.cpu.met.iter().all(|&(_, met)| met != what) {
+            self.cpu.met.push((self.origin, what));
+        }
+    }
+
+    /// Notes that the running instruction touches these bytes of the packet.
+    #[inline]
+    pub(crate) fn touch_packet(&self, start: Addr, size: u32) {
+        self.cpu.touch_packet(self.origin, start, size);
+    }
+}

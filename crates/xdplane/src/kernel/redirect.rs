@@ -1,0 +1,55 @@
+//! Where a test run's REDIRECT leads, from the arguments that the program gave its helper.
+
+use xdplane_kernel::{Loaded, Redirect, Result, Through};
+use xdplane_maps::{Destination, Kind, Target};
+use xdplane_vm::helpers::redirect::broadcast;
+
+use super::Kernel;
+
+/// A target here names a program by the kernel's id.
+pub(super) fn target(
+    loaded: &Loaded,
+    Redirect { key, flags, through }: Redirect,
+) -> Result<Target> {
+    let index = match through {
+        Through::NoMap if flags == 0 => return Ok(Target::new(Destination::Interface(key))),
+        Through::NoMap => return Ok(Target::default()),
+        // No map has this index, so its entries cannot be listed.
+        Through::OtherMap => return Ok(Target::new(Destination::Broadcast(u32::MAX))),
+        Through::Map(index) => index,
+    };
+    let map = loaded.map(index)?;
+    let kind = Kind(map.spec().kind);
+    Ok(match broadcast(index as u32, flags) {
+        Some(all) => all,
+        // No socket is ever bound for a test run.
+        None if kind == Kind::XSKMAP => Target::default(),
+        None => {
+            map.lookup(&key.to_ne_bytes())?.map_or(Target::default(), |it| entry(kind, key, &it))
+        }
+    })
+}
+
+fn entry(kind: Kind, key: u32, value: &[u8]) -> Target {
+    let value = value.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+    let destination = match kind {
+        Kind::CPUMAP => Destination::Cpu(key),
+        _ => Destination::Interface(value as u32),
+    };
+    Target::new(destination).with_program_of(value)
+}
+
+impl Kernel {
+    /// The entries of a devmap.
+    pub fn all_targets(&self, map: usize) -> Option<Vec<Target>> {
+        let entries = self.loaded().map(map).ok()?.entries().ok()?;
+        Some(entries.iter().map(|(_, value)| entry(Kind::DEVMAP, 0, value)).collect())
+    }
+
+    /// The name of what [`Target::program`] gives.
+    pub fn program_name(&self, program: u32) -> Option<String> {
+        let ids = self.loaded().program_ids().ok()?;
+        let (index, _) = ids.into_iter().find(|&(_, id)| id == program + 1)?;
+        Some(self.unknowns.as_ref()?.object.programs[index].name.clone())
+    }
+}

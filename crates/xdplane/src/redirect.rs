@@ -1,0 +1,45 @@
+//! Where a redirected packet goes.
+
+use std::fmt;
+
+/// Where a packet with the verdict REDIRECT goes. It displays as `interface 3`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Redirect {
+    /// The interface, CPU or socket.
+    pub destination: Destination,
+    /// The functions that the map's entries name, which run on the packet there.
+    pub programs: Vec<String>,
+}
+
+/// What a [`Redirect`] leads to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Destination {
+    /// No helper chose a target, or the last one found none. Linux drops the packet.
+    Nowhere,
+    /// The interface with this index.
+    Interface(u32),
+    /// The interfaces with these indices, in rising order, each of which gets a copy.
+    Broadcast(Vec<u32>),
+    /// This CPU.
+    Cpu(u32),
+    /// The AF_XDP socket on this queue.
+    Socket(u32),
+    /// An entry of an inner map in the kernel, whose test run does not say which.
+    Unreported,
+}
+
+impl fmt::Display for Redirect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.destination {
+            Destination::Nowhere => f.write_str("nowhere"),
+            Destination::Interface(index) => write!(f, "interface {index}"),
+            Destination::Broadcast(indices) => write!(f, "interfaces {indices:?}"),
+            Destination::Cpu(cpu) => write!(f, "CPU {cpu}"),
+            Destination::Socket(queue) => write!(f, "socket {queue}"),
+            Destination::Unreported => f.write_str("an entry of an inner map"),
+        }?;
+        self.programs.iter().try_for_each(|program| write!(f, ", then {program}"))
+    }
+}

@@ -1,0 +1,116 @@
+//! Copies of packets, each with the room to grow that Linux would give it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena, Buffer};
+use xdplane_vm::{Environment, Frame};
+
+use crate::{Error, Result};
+
+/// What a capture has of a frame: its first bytes, or all.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Saved<'a> {
+    pub bytes: &'a [u8],
+    /// The frame's length on the wire.
+    pub len: u32,
+}
+
+impl<'a> Saved<'a> {
+    #[inline]
+    pub fn whole(bytes: &'a [u8]) -> Self {
+        Self { bytes, len: bytes.len().try_into().unwrap_or(u32::MAX) }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Staging {
+    arena: Arc<Arena>,
+    buffer: Buffer,
+    used: usize,
+    /// The bytes that each packet lacks, for those that came by [`push_saved`](Self::push_saved).
+    pub unsaved: Vec<Range<Addr>>,
+}
+
+impl Staging {
+    /// 64 ordinary frames, or any that an interface can carry.
+    const SIZE: usize = 256 << 10;
+
+    pub(crate) fn new(environment: &Environment) -> Result<Self> {
+        let arena = Arc::clone(&environment.arena);
+        let buffer = Buffer::new(&arena, Self::SIZE).map_err(Error::from_arena)?;
+        Ok(Self { arena, buffer, used: 0, unsaved: Vec::new() })
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.used = 0;
+        self.unsaved.clear();
+    }
+
+    /// Empties it, and makes sure that a packet of `len` bytes fits.
+    #[inline]
+    pub(crate) fn clear_for(&mut self, len: u32) -> Result<()> {
+        self.clear();
+        if room(len) > self.buffer.len() {
+            self.buffer = Buffer::new(&self.arena, room(len)).map_err(Error::from_arena)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a packet in one buffer, unless there is no room left.
+    #[inline]
+    pub(crate) fn push(&mut self, packet: &[u8], time: u64) -> Option<Frame> {
+        self.place(Saved::whole(packet), time)
+    }
+
+    /// The same for one that may be cut, with zeroes for what it lacks.
+    pub(crate) fn push_saved(&mut self, packet: Saved<'_>, time: u64) -> Option<Frame> {
+        let frame = self.place(packet, time)?;
+        let unsaved = frame.data + packet.bytes.len() as u32..frame.end;
+        let start = self.buffer.start();
+        self.buffer[(unsaved.start - start) as usize..(unsaved.end - start) as usize].fill(0);
+        self.unsaved.push(unsaved);
+        Some(frame)
+    }
+
+    #[inline]
+    fn place(&mut self, Saved { bytes, len }: Saved<'_>, time: u64) -> Option<Frame> {
+        let head = self.buffer.start() + self.used as u32;
+        let room = self.buffer.get_mut(self.used..self.used + room(len))?;
+        let (headroom, rest) = room.split_at_mut(Frame::HEADROOM as usize);
+        headroom.fill(0);
+        rest[..bytes.len()].copy_from_slice(bytes);
+        self.used += room.len();
+        Some(Frame { head, ..Frame::new(head + Frame::HEADROOM, len, time) })
+    }
+
+    /// Holds a copy of a frame from another arena, in the place of all that it held.
+    pub(crate) fn copy_from(&mut self, arena: &Arena, frame: &Frame) -> Frame {
+        arena.read(frame.data, &mut self.buffer[..frame.size() as usize]);
+        Frame::new(self.buffer.start(), frame.size(), frame.time)
+    }
+
+    /// The bytes of a frame that came from here.
+    #[inline]
+    pub(crate) fn bytes(&self, frame: &Frame) -> &[u8] {
+        &self.buffer[(frame.data - self.buffer.start()) as usize..][..frame.size() as usize]
+    }
+
+    pub(crate) fn metadata(&self, frame: &Frame) -> &[u8] {
+        let data = (frame.data - self.buffer.start()) as usize;
+        &self.buffer[data - frame.metadata as usize..data]
+    }
+
+    /// How many bytes of the frame with this index come before the first that was not saved.
+    #[inline]
+    pub(crate) fn saved_len(&self, index: usize, frame: &Frame) -> u32 {
+        let unsaved = self.unsaved.get(index).filter(|unsaved| !unsaved.is_empty());
+        unsaved.map_or(u32::MAX, |it| it.start.saturating_sub(frame.data)).min(frame.size())
+    }
+}
+
+/// Each frame starts on a cache line.
+#[inline]
+fn room(len: u32) -> usize {
+    Frame::room_for(len).next_multiple_of(64) as usize
+}
