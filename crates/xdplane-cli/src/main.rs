@@ -66,7 +66,7 @@ fn main() -> ExitCode {
 }
 
 fn execute() -> Result<Status> {
-    match Cli::try_parse().map(|cli| cli.command) {
+    match Cli::try_parse_from(args::join_captures(std::env::args_os())).map(|cli| cli.command) {
         Ok(Command::Run(args)) => run::run(&args),
         #[cfg(target_os = "linux")]
         Ok(Command::Capture(args)) => live::capture(&args),

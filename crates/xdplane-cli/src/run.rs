@@ -8,7 +8,7 @@ use anyhow::{Error, Result, ensure};
 use xdplane::Engine;
 use xdplane::replay::{Replay, Report};
 
-use crate::args::RunArgs;
+use crate::args::{Captures, RunArgs};
 use crate::builtins::Insight;
 use crate::live::{self, Sender};
 use crate::output::{MapDump, Outputs, Plan};
@@ -33,7 +33,7 @@ pub fn run(args: &RunArgs) -> Result<Status> {
         &args.output,
         args.engine.load_maps.as_deref(),
         &files,
-        args.source.read.as_deref(),
+        &Captures::paths(&args.source.read).collect::<Vec<_>>(),
     )?;
     if !args.source.is_given() {
         return live::run(args, programs, &plan);
@@ -49,6 +49,8 @@ pub fn run(args: &RunArgs) -> Result<Status> {
     let time_left = || args.duration.map(|duration| duration.saturating_sub(start.elapsed()));
     let gives_up = || signals::wants_stop() || time_left().is_some_and(|left| left.is_zero());
     let input = args.source.open(args.engine.seed, gives_up)?;
+    // Without a PROG the capture is only sent, so no direction is hidden from anything.
+    let input = if args.programs.is_empty() { input.both_directions() } else { input };
     let map_dump = MapDump::prepare(&plan)?;
     let outputs = Outputs::open(&plan, Some(&input), Some(&event_format))?;
 

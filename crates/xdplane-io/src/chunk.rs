@@ -1,11 +1,8 @@
 //! What every source of packets hands over: a buffer of frames, and a record for each.
 
-use std::fmt;
 use std::ops::Range;
 
-use pcap_file::DataLink;
-
-use crate::ReadError;
+use crate::{ReadError, Skip};
 
 /// The shortest frame that Linux runs an XDP program on: an Ethernet header.
 pub const MIN_FRAME_LEN: usize = 14;
@@ -85,59 +82,6 @@ impl Record {
     #[inline]
     pub fn is_snapped(&self) -> bool {
         self.skip.is_none() && self.len < self.original_len
-    }
-}
-
-/// Why a packet cannot be given to a program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Skip {
-    /// This link type has no Ethernet equivalent.
-    LinkType(u16),
-    /// A cooked capture took it from this kind of device (`ARPHRD_*`), which has no EtherTypes.
-    CookedDevice(u16),
-    /// A cooked capture gives this protocol (`ETH_P_*`), which never appears on Ethernet.
-    CookedProtocol(u16),
-    /// A raw-IP or loopback packet holds neither IPv4 nor IPv6.
-    NotIp,
-    /// It ends inside its link-layer header.
-    TooShort,
-    /// It is longer than [`MAX_FRAME_LEN`].
-    TooLong,
-    /// The program is a socket filter, and the frame holds no IPv4 or IPv6 header.
-    NotForSockets,
-}
-
-impl fmt::Display for Skip {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::LinkType(number) => match DataLink::from(u32::from(number)) {
-                DataLink::Unknown(_) => write!(f, "link type {number} has no Ethernet form"),
-                name => write!(f, "link type {number} ({name:?}) has no Ethernet form"),
-            },
-            Self::CookedDevice(kind) => {
-                let name = foreign_device(kind).unwrap_or("non-Ethernet");
-                write!(f, "captured on a {name} device (hardware type {kind})")
-            }
-            Self::CookedProtocol(protocol) => {
-                write!(f, "cooked protocol {protocol:#06x} is not an EtherType")
-            }
-            Self::NotIp => f.write_str("raw or loopback packet that is neither IPv4 nor IPv6"),
-            Self::TooShort => f.write_str("shorter than its link header (14 bytes on Ethernet)"),
-            Self::NotForSockets => f.write_str("not an IP packet, so no cgroup filter sees it"),
-            Self::TooLong => f.write_str("longer than 513 KiB, which not even BIG TCP reaches"),
-        }
-    }
-}
-
-/// Names the Linux device types whose cooked protocol field is not an EtherType at all.
-pub(crate) fn foreign_device(kind: u16) -> Option<&'static str> {
-    match kind {
-        280 => Some("CAN"),
-        770 => Some("Frame Relay"),
-        801..=803 => Some("Wi-Fi monitor"),
-        824 => Some("netlink"),
-        _ => None,
     }
 }
 

@@ -38,15 +38,17 @@ pub mod host;
 #[cfg(target_os = "linux")]
 pub mod port;
 mod reader;
+mod skip;
 mod writer;
 
 #[cfg(target_os = "linux")]
 pub use bell::Bell;
 pub use chunk::{
-    CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Skip, Source,
+    CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Source,
 };
 pub use compression::{Compression, decompress};
 pub use flow_hash::flow_hash;
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
 pub use reader::{Damage, Foreign, Place, ReadError, Reader};
+pub use skip::{Direction, Skip};
 pub use writer::{Format, Writer};

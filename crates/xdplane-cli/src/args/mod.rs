@@ -4,6 +4,7 @@
 mod attach;
 mod author;
 mod bench;
+mod captures;
 mod chain;
 mod diff;
 mod engine;
@@ -30,6 +31,7 @@ use clap_complete::Shell;
 pub use attach::{AttachArgs, AttachmentCommand, DetachArgs, EventsArgs, LoadArgs, StatusArgs};
 pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::{BenchArgs, Table};
+pub use captures::{Captures, join_captures};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
 #[cfg(target_os = "linux")]

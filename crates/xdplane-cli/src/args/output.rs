@@ -12,8 +12,8 @@ use super::values;
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// Write packets as the program left them, as .pcap or .pcapng, with .gz if wanted;
-    /// - is standard output
+    /// Write packets as the program left them, as .pcap or .pcapng, with .gz, .zst, .xz or .lz4 if
+    /// wanted; - is standard output
     #[arg(short, long, value_name = "FILE")]
     pub write: Option<PathBuf>,
 

@@ -1,21 +1,25 @@
 //! The options that say where packets come from.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::{ArgGroup, Args};
+use clap::{ArgGroup, Args, ValueHint};
 use xdplane::replay::{Input, Traffic};
 
-use super::values;
+use super::{Captures, values};
 
 #[derive(Args)]
 #[command(next_help_heading = "Source")]
 #[command(group(ArgGroup::new("source").required(true).args(["read", "generate"])))]
 pub struct SourceArgs {
-    /// Read a pcap or pcapng capture, gzipped or not; - is standard input
-    #[arg(short, long, value_name = "FILE")]
-    pub read: Option<PathBuf>,
+    /// Read pcap or pcapng captures, compressed or not; - is standard input. The files after one -r
+    /// run in time order, and repeated -r in the order given
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub read: Vec<Captures>,
+
+    /// Also run the packets that the capture marks as sent, which XDP never sees
+    #[arg(long, requires = "read")]
+    outgoing: bool,
 
     /// Make up N packets, such as 1000, 10k, 10M or 1G
     #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
@@ -54,7 +58,7 @@ pub struct TrafficArgs {
 impl SourceArgs {
     /// Whether there is a capture or a generator.
     pub fn is_given(&self) -> bool {
-        self.read.is_some() || self.generate.is_some()
+        !self.read.is_empty() || self.generate.is_some()
     }
 
     /// Without a source, enough generated packets to show every flow.
@@ -77,10 +81,11 @@ impl SourceArgs {
 
     /// `stop` is asked while a pipe has yet to send anything.
     pub fn open(&self, seed: u64, stop: impl Fn() -> bool) -> Result<Input> {
-        let input = match &self.read {
-            Some(path) => Input::open_until(path, stop)?,
-            None => Input::generate(&self.traffic.describe(seed), self.generate.unwrap_or(0))?,
+        let input = match &self.read[..] {
+            [] => Input::generate(&self.traffic.describe(seed), self.generate.unwrap_or(0))?,
+            sets => Input::open_sets(sets, stop)?,
         };
+        let input = if self.outgoing { input.both_directions() } else { input };
         input.repeat(self.passes).context("--loop")
     }
 }

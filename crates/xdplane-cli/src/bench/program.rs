@@ -36,7 +36,7 @@ pub fn measure(args: &BenchArgs, programs: &[Program], effort: Effort) -> Result
     let files = args.engine.files()?;
     let load = |backend| args.engine.load_on(backend, programs, &files);
     let engine = load(args.engine.backend())?;
-    let (packets, is_cut) = packets(args)?;
+    let (packets, is_cut) = packets(args, &engine)?;
     let mut report = Report::start(args.json, effort)?;
     report.table = "program".into();
     if is_cut && args.count.is_none() {
@@ -64,9 +64,9 @@ pub fn measure(args: &BenchArgs, programs: &[Program], effort: Effort) -> Result
 }
 
 /// The source's first packets, less those that a replay would skip, and whether it has more.
-fn packets(args: &BenchArgs) -> Result<(Vec<Vec<u8>>, bool)> {
+fn packets(args: &BenchArgs, engine: &Engine) -> Result<(Vec<Vec<u8>>, bool)> {
     let (limit, mut packets) = (args.count.unwrap_or(USUAL_LIMIT), Vec::new());
-    let input = args.source.open_or_generate(args.engine.seed)?;
+    let input = args.source.open_or_generate(args.engine.seed)?.seen_by(engine);
     let replay = Replay::new(input).limit(limit + 1).on_packet(|packet| {
         if packet.verdict().is_some() {
             let mut frame = packet.data().to_vec();
@@ -79,7 +79,7 @@ fn packets(args: &BenchArgs) -> Result<(Vec<Vec<u8>>, bool)> {
     let read = replay.run(&mut reader).map_err(|unfinished| unfinished.into_parts().1)?;
     packets.truncate(limit as usize);
     ensure!(!packets.is_empty(), "the source has no packet that a program can run on");
-    Ok((packets, read.packets() + read.skipped() > limit))
+    Ok((packets, read.packets() > limit))
 }
 
 impl Contender {

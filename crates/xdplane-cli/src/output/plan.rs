@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::{array, io};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xdplane::Verdict;
+use xdplane::replay::CaptureWriter;
 
 use super::identity::Identity;
 use crate::args::{Keep, OutputArgs};
@@ -39,17 +40,17 @@ pub(super) enum Content {
 }
 
 impl Plan {
-    /// `files` are what the run reads besides the capture, each with what messages call it.
+    /// `files` are what the run reads besides the captures, each with what messages call it.
     pub fn new(
         args: &OutputArgs,
         saved_maps: Option<&Path>,
         files: &[(&str, Option<&Path>)],
-        capture: Option<&Path>,
+        captures: &[&Path],
     ) -> Result<Self> {
         let mut targets = Vec::new();
         if let Some(path) = &args.write {
             let keeps = |verdict| args.keep.iter().any(|&keep| Keep::includes(keep, verdict));
-            targets.push(Target::new("-w", path, Content::Capture(VERDICTS.map(keeps))));
+            targets.push(Target::capture(path, VERDICTS.map(keeps))?);
         }
         if let Some(folder) = &args.split {
             ensure!(folder != Path::new(STANDARD_STREAM), "--split needs a folder, not `-`");
@@ -64,16 +65,16 @@ impl Plan {
         let maps = args.dump_maps.as_deref().map(|path| Target::new("--dump-maps", path, ()));
         let plan = Self { targets, maps, folder: args.split.clone() };
         plan.check_stdout(args.json)?;
-        plan.check_overlaps(saved_maps, files, capture)?;
+        plan.check_overlaps(saved_maps, files, captures)?;
         Ok(plan)
     }
 
     /// For a command that writes one capture.
     pub fn of_capture(path: &Path, json: bool, files: &[(&str, Option<&Path>)]) -> Result<Self> {
-        let targets = vec![Target::new("-w", path, Content::Capture([true; 5]))];
+        let targets = vec![Target::capture(path, [true; 5])?];
         let plan = Self { targets, maps: None, folder: None };
         plan.check_stdout(json)?;
-        plan.check_overlaps(None, files, None).map(|()| plan)
+        plan.check_overlaps(None, files, &[]).map(|()| plan)
     }
 
     /// For a command whose output, if it has one, is written whole at the end.
@@ -84,7 +85,7 @@ impl Plan {
     ) -> Result<Self> {
         let maps = path.map(|path| Target::new(option, path, ()));
         let plan = Self { targets: Vec::new(), maps, folder: None };
-        plan.check_overlaps(None, files, None).map(|()| plan)
+        plan.check_overlaps(None, files, &[]).map(|()| plan)
     }
 
     /// Whether standard output is in use, so that the summary must go elsewhere.
@@ -109,11 +110,11 @@ impl Plan {
         &self,
         saved_maps: Option<&Path>,
         read: &[(&str, Option<&Path>)],
-        capture: Option<&Path>,
+        captures: &[&Path],
     ) -> Result<()> {
         let mut claims = Claims::default();
         read.iter().for_each(|(user, path)| claims.note(user, path.and_then(Identity::of_path)));
-        claims.note("the input", capture.and_then(input_identity));
+        captures.iter().for_each(|path| claims.note("the input", input_identity(path)));
         claims.write("standard output", Identity::of_stream(io::stdout()))?;
         // Messages would land in the middle of a file. Whoever reads a pipe has asked for both.
         let stderr = Identity::of_stream(io::stderr()).filter(|stderr| !stderr.is_pipe());
@@ -173,6 +174,12 @@ impl<C> Target<C> {
 }
 
 impl Target {
+    fn capture(path: &Path, verdicts: [bool; 5]) -> Result<Self> {
+        let target = Self::new("-w", path, Content::Capture(verdicts));
+        CaptureWriter::check_name(path).with_context(|| target.argument())?;
+        Ok(target)
+    }
+
     fn for_verdict(folder: &Path, verdict: Verdict) -> Self {
         let path = folder.join(verdict.name().to_ascii_lowercase() + ".pcap");
         let only = array::from_fn(|code| code as u32 == verdict.code());

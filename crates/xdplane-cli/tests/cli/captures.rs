@@ -126,7 +126,7 @@ fn a_foreign_link_type_is_named_in_the_summary() {
     const WIFI: u32 = 105;
     let folder = Folder::new();
     folder.write("wifi.pcap", encode_with_link_type(&with_ttls([1, 2]), WIFI));
-    folder.run("run count -r wifi.pcap").exits(0).prints("2 packets skipped: 2 link type 105");
+    folder.run("run count -r wifi.pcap").exits(2).prints("link type 105");
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl Interface {
 }
 
 /// Codes and values, up to the first option that does not fit.
-fn options(mut bytes: &[u8], order: Order) -> impl Iterator<Item = (u16, &[u8])> {
+pub(super) fn options(mut bytes: &[u8], order: Order) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
         let (header, rest) = bytes.split_first_chunk::<4>()?;
         let (code, len) = (order.u16(header, 0), usize::from(order.u16(header, 2)));

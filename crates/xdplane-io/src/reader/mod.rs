@@ -26,7 +26,7 @@ use self::head::Head;
 use self::input::{Arrival, Input};
 use self::walk::{Discard, HEADROOM, Pause, WINDOW, Walk, Walker};
 use crate::chunk::{FILL_LEN, usable};
-use crate::{MIN_CHUNK_LEN, Precision, Record, Source};
+use crate::{Direction, MIN_CHUNK_LEN, Precision, Record, Source};
 
 const CACHE_LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -36,8 +36,8 @@ const _: () = assert!(WINDOW + HEADROOM + CACHE_LINE + PAGE <= MIN_CHUNK_LEN);
 
 /// A [`Source`] that reads a pcap or pcapng capture, plain or in a [`Compression`](crate::Compression).
 ///
-/// Cooked, raw-IP and loopback packets get an Ethernet header, and a frame check sequence that the
-/// file or the interface declares is removed; the lengths in a [`Record`] are those of the result.
+/// Packets of other link types get an Ethernet header, and a frame check sequence that the
+/// capture declares is removed; the lengths in a [`Record`] are those of the result.
 pub struct Reader {
     input: Input,
     file_len: Option<u64>,
@@ -51,6 +51,7 @@ pub struct Reader {
     /// The number of the last frame dealt with.
     frames: u64,
     discard: Option<Discard>,
+    wanted: Option<Direction>,
 }
 
 enum State {
@@ -100,7 +101,14 @@ impl Reader {
             offset: layout.first_record as u64,
             frames: 0,
             discard: None,
+            wanted: None,
         })
+    }
+
+    /// Skips the packets that the capture marks as going the other way. `None`, the default, takes
+    /// all. A packet without a mark is always taken.
+    pub fn only(&mut self, direction: Option<Direction>) {
+        self.wanted = direction;
     }
 
     /// The precision to give a [`Writer`](crate::Writer) of these packets.
@@ -144,7 +152,13 @@ impl Reader {
         let start = read_at - self.carry.len();
         buffer[start..read_at].copy_from_slice(&self.carry);
 
-        let mut walk = Walk { buffer: &mut buffer[..end], at: start, frames: self.frames, records };
+        let mut walk = Walk {
+            buffer: &mut buffer[..end],
+            at: start,
+            frames: self.frames,
+            wanted: self.wanted,
+            records,
+        };
         let outcome = self.walk(&mut walk);
         self.frames = walk.frames;
         self.offset += (walk.at - start) as u64;

@@ -4,11 +4,11 @@ use pcap_file::Endianness;
 use pcap_file::pcap::{PcapHeader, PcapTsResolution};
 
 use super::Damage;
-use super::link::Link;
+use super::link::{self, Context, Link};
 use super::order::Order;
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
 use crate::chunk::NANOS_PER_SECOND;
-use crate::{Precision, Record};
+use crate::{Precision, Record, Skip};
 
 pub(super) const FILE_HEADER_LEN: usize = 24;
 const RECORD_HEADER_LEN: usize = 16;
@@ -76,6 +76,7 @@ impl Pcap {
         // Locals stay in registers; the fields of `walk` would be stored for every packet.
         let (buffer, records) = (&mut *walk.buffer, &mut *walk.records);
         let (mut at, mut frames) = (walk.at, walk.frames);
+        let context = Context { order: self.order, wanted: walk.wanted };
         let pause = loop {
             let Some(header) = buffer.get(at..at + RECORD_HEADER_LEN) else {
                 break Ok(Pause::Incomplete);
@@ -89,7 +90,7 @@ impl Pcap {
             if end > buffer.len() {
                 break Ok(Pause::Incomplete);
             }
-            self.link.deliver(buffer, packet, records);
+            self.link.deliver(buffer, packet, context, records);
             (at, frames) = (end, frames + 1);
         };
         (walk.at, walk.frames) = (at, frames);
@@ -121,7 +122,7 @@ impl Pcap {
             len: self.record_header_len as u32 + captured,
             trailer: None,
             numbered: true,
-            packet: Some(self.link.skip_oversized(self.packet(header, 0, number))),
+            packet: Some(link::skipped(self.packet(header, 0, number), Skip::TooLong)),
         }))
     }
 }

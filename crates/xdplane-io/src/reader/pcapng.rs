@@ -1,14 +1,14 @@
 //! Walks the blocks of a pcapng file.
 //!
 //! Every block is its type, its length, a body, and its length again. Only the options of
-//! interfaces are read, so nothing odd in any other can stop a replay.
+//! interfaces and the flags of packets are read, so nothing odd in any other can stop a replay.
 
 use super::Damage;
-use super::interface::Interface;
-use super::link::Link;
+use super::interface::{Interface, options};
+use super::link::{self, Context, Link};
 use super::order::{Order, array};
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
-use crate::{Precision, Record};
+use crate::{Precision, Record, Skip};
 
 /// The type of a section header, which reads the same in both byte orders.
 pub(super) const MAGIC: [u8; 4] = SECTION.to_le_bytes();
@@ -27,6 +27,8 @@ const EMPTY_BLOCK_LEN: usize = 12;
 const TRAILER_LEN: usize = 4;
 const PACKET_HEADER_LEN: usize = 28;
 const SIMPLE_HEADER_LEN: usize = 12;
+/// The option that holds a packet's flags, with its header.
+const FLAGS_LEN: usize = 8;
 const MAX_INTERFACES: usize = 65_536;
 
 pub(super) struct PcapNg {
@@ -66,6 +68,7 @@ impl PcapNg {
         let (buffer, records) = (&mut *walk.buffer, &mut *walk.records);
         let (mut at, mut frames) = (walk.at, walk.frames);
         let mut last_timestamp = self.last_timestamp;
+        let context = Context { order, wanted: walk.wanted };
         while let Some(header) = buffer.get(at..at + PACKET_HEADER_LEN) {
             let [kind, len, id, _] = order.u32x4(header, 0);
             let (len, captured) = (len as usize, order.u32(header, 20) as usize);
@@ -79,7 +82,11 @@ impl PcapNg {
                 break;
             }
             let packet = timed_packet(header, order, interface, at, frames + 1);
-            interface.link.deliver(buffer, packet, records);
+            let link = match len - captured < PACKET_HEADER_LEN + FLAGS_LEN + TRAILER_LEN {
+                true => interface.link,
+                false => flagged(interface.link, &buffer[at..at + len], order),
+            };
+            link.deliver(buffer, packet, context, records);
             (at, frames, last_timestamp) = (at + len, frames + 1, packet.timestamp);
         }
         (walk.at, walk.frames, self.last_timestamp) = (at, frames, last_timestamp);
@@ -102,10 +109,11 @@ impl PcapNg {
         let mut skipped = None;
         match self.read_block(kind, block, walk.at, walk.frames + 1)? {
             Some((link, packet)) if packet.range().end <= visible_end => {
-                link.deliver(walk.buffer, packet, walk.records);
+                let context = Context { order: self.order, wanted: walk.wanted };
+                link.deliver(walk.buffer, packet, context, walk.records);
                 walk.frames += 1;
             }
-            Some((link, packet)) => skipped = Some(link.skip_oversized(packet)),
+            Some((_, packet)) => skipped = Some(link::skipped(packet, Skip::TooLong)),
             None => {}
         }
         let numbered = skipped.is_some() || NUMBERED.contains(&kind);
@@ -168,7 +176,11 @@ impl PcapNg {
             return Err(Damage::Overrun(packet.len));
         }
         self.last_timestamp = packet.timestamp;
-        Ok(Some((interface.link, packet)))
+        let link = interface.link;
+        Ok(Some((
+            if kind == SIMPLE_PACKET { link } else { flagged(link, block, self.order) },
+            packet,
+        )))
     }
 
     fn start_section(&mut self, block: &[u8]) -> Result<(), Damage> {
@@ -203,6 +215,15 @@ impl PcapNg {
             skip: None,
         }
     }
+}
+
+/// The link as the flags of an enhanced or obsolete block describe it, if it has any.
+fn flagged(link: Link, block: &[u8], order: Order) -> Link {
+    const FLAGS: u16 = 2;
+    let start = PACKET_HEADER_LEN + (order.u32(block, 20) as usize).next_multiple_of(4);
+    let mut all = options(block.get(start..block.len() - TRAILER_LEN).unwrap_or_default(), order);
+    let flags = all.find(|&(code, value)| code == FLAGS && value.len() == 4);
+    flags.map_or(link, |(_, value)| link.with_flags(order.u32(value, 0)))
 }
 
 /// The packet of an enhanced or obsolete block; the two differ only in how they name the interface.

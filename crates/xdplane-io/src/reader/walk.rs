@@ -3,7 +3,7 @@
 use super::Damage;
 use super::pcap::Pcap;
 use super::pcapng::PcapNg;
-use crate::{MAX_FRAME_LEN, Record};
+use crate::{Direction, MAX_FRAME_LEN, Record};
 
 /// The most that a walker waits to see of one record: the longest frame and its wrapping fit.
 /// Judging records against this, not the buffer, makes the outcome independent of chunk sizes.
@@ -24,6 +24,8 @@ pub(super) struct Walk<'a> {
     pub at: usize,
     /// The number of the last frame dealt with.
     pub frames: u64,
+    /// Packets that are marked as going the other way are skipped.
+    pub wanted: Option<Direction>,
     pub records: &'a mut Vec<Record>,
 }
 

@@ -127,7 +127,7 @@ fn each_section_has_its_own_order_and_interfaces() {
     .concat();
     assert_eq!(
         column(&read(&file), |p| (p.timestamp, p.data.len(), p.skip)),
-        [(5, 60, None), (5000, 61, None), (6000, 0, Some(Skip::LinkType(105))), (7000, 63, None)]
+        [(5, 60, None), (5000, 61, None), (6000, 0, Some(Skip::NoPayload(105))), (7000, 63, None)]
     );
     assert_eq!(open(&file).precision(), Precision::Nano);
 }

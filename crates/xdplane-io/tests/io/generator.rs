@@ -226,3 +226,23 @@ fn bad_settings_say_what_to_do() {
         assert!(error.to_string().contains(words), "{error}");
     }
 }
+
+#[test]
+fn parts_hold_whole_flows_and_together_every_packet() {
+    for flows in [1, 3, 5000, 20_000] {
+        let traffic =
+            Traffic::builder().size("64-200".parse().unwrap()).flows(flows).build().unwrap();
+        let range = 1234..traffic.period() + 9000;
+        let (mut together, mut owners) = (Vec::new(), std::collections::HashMap::new());
+        for part in 0..3 {
+            let own = traffic.part(|sample| xdplane_io::flow_hash(sample) % 3 == part);
+            for packet in drain(own.packets(range.clone()), MIN_CHUNK_LEN).0 {
+                let owner = owners.entry(xdplane_io::flow_hash(&packet.data)).or_insert(part);
+                assert_eq!(*owner, part, "{flows} flows");
+                together.push(packet);
+            }
+        }
+        together.sort_by_key(|packet| packet.number);
+        assert!(together == drain(traffic.packets(range), CHUNK_LEN).0, "{flows} flows");
+    }
+}

@@ -9,7 +9,7 @@ const MAC: [u8; 6] = [0x00, 0x00, 0x5e, 0x00, 0x53, 0x07];
 const MADE_UP: [u8; 12] = [2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1];
 
 /// The frame that `packet` becomes, which must not depend on the kind of record around it.
-fn convert(link: u16, packet: &[u8]) -> Result<Vec<u8>, Skip> {
+pub fn convert(link: u16, packet: &[u8]) -> Result<Vec<u8>, Skip> {
     let pcapng =
         |block: Vec<u8>| [BIG.section(), BIG.interface(link, 0, &[]), block.repeat(3)].concat();
     let files = [
@@ -24,11 +24,11 @@ fn convert(link: u16, packet: &[u8]) -> Result<Vec<u8>, Skip> {
     frames[0].clone()
 }
 
-fn ip(version: u8) -> Vec<u8> {
+pub fn ip(version: u8) -> Vec<u8> {
     [vec![version << 4], frame(39)].concat()
 }
 
-fn made_up(version: u8) -> Result<Vec<u8>, Skip> {
+pub fn made_up(version: u8) -> Result<Vec<u8>, Skip> {
     let ether_type = if version == 4 { [0x08, 0x00] } else { [0x86, 0xdd] };
     Ok([&MADE_UP[..], &ether_type, &ip(version)].concat())
 }
@@ -106,9 +106,9 @@ fn the_original_length_follows_the_new_header() {
 
 #[test]
 fn other_link_types_are_skipped_by_name() {
-    assert_eq!(convert(105, &frame(100_000)), Err(Skip::LinkType(105)));
-    let reason = convert(105, &frame(60)).unwrap_err();
-    assert_eq!(reason.to_string(), "link type 105 (IEEE802_11) has no Ethernet form");
+    assert_eq!(convert(227, &frame(100_000)), Err(Skip::LinkType(227)));
+    let reason = convert(227, &frame(60)).unwrap_err();
+    assert_eq!(reason.to_string(), "link type 227 (CAN_SOCKETCAN) has no Ethernet form");
     assert_eq!(
         Skip::CookedDevice(824).to_string(),
         "captured on a netlink device (hardware type 824)"

@@ -3,26 +3,31 @@
 use std::io::Read;
 use std::path::Path;
 
-use xdplane_io::{Precision, ReadError, Reader};
+use xdplane_io::{Direction, Precision};
 
 use super::Traffic;
-use super::feed::Capture;
-use crate::{Error, ErrorKind, Result};
+use super::feed::CaptureFile;
+use crate::{Engine, Error, ErrorKind, Result};
 
 /// A capture that has been opened, or traffic to generate.
+///
+/// Where a capture marks the direction of its packets, a program gets only those that it would see
+/// on the host: an egress filter the outgoing ones, and any other program the incoming ones.
 pub struct Input {
     pub(super) origin: Origin,
     pub(super) passes: u64,
+    /// The direction to run, or `None` for both, once that is decided.
+    pub(super) wanted: Option<Option<Direction>>,
 }
 
 pub(super) enum Origin {
-    Capture(Box<Capture>),
+    Capture(Vec<CaptureFile>),
     Generator { traffic: xdplane_io::Traffic, packets: u64 },
 }
 
 impl Input {
-    /// Opens a pcap or pcapng capture, gzipped or not, and checks its header.
-    /// The path may be a pipe, or `-` for standard input.
+    /// Opens a pcap or pcapng capture, plain or compressed with gzip, zstd, xz or lz4, and checks
+    /// its header. The path may be a pipe, or `-` for standard input.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_until(path, || false)
     }
@@ -30,23 +35,63 @@ impl Input {
     /// Like [`open`](Self::open), but asks `stop` ten times a second while a pipe has yet to send
     /// its header. If that says to stop, the input has no packets.
     pub fn open_until(path: impl AsRef<Path>, stop: impl Fn() -> bool) -> Result<Self> {
-        let path = path.as_ref();
-        let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "standard input".into() } else { path.display().to_string() };
-        match Reader::open_until(path, stop) {
-            Err(ReadError::Stopped) => Self::generate(&Traffic::new(), 0),
-            opened => Self::capture(opened, name, (!is_stdin).then_some(path)),
+        Self::open_sets(&[[path]], stop)
+    }
+
+    /// Several captures as one, in the order given. All are checked now, but each is open only
+    /// while it is read.
+    ///
+    /// Frame numbers go on rising. If a file starts before the last one ended, the program's clock
+    /// goes on from where it is, with that file's gaps between packets.
+    pub fn open_all(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        Self::open_sets(&paths.chunks(1).collect::<Vec<_>>(), || false)
+    }
+
+    /// Like [`open_all`](Self::open_all), but in the order of the files' first packets. The names
+    /// of rotated files need not be in that order.
+    pub fn open_rotated(paths: &[impl AsRef<Path>]) -> Result<Self> {
+        Self::open_sets(&[paths], || false)
+    }
+
+    /// Sets of [rotated](Self::open_rotated) files, one set after another. `stop` is as for
+    /// [`open_until`](Self::open_until).
+    pub fn open_sets<P: AsRef<Path>>(
+        sets: &[impl AsRef<[P]>],
+        stop: impl Fn() -> bool,
+    ) -> Result<Self> {
+        let all = || sets.iter().flat_map(|set| set.as_ref()).map(AsRef::as_ref);
+        if all().filter(|&path| path == Path::new("-")).count() > 1 {
+            return Err(Error::new(ErrorKind::BadArgument, "standard input can be read only once"));
         }
+        let (mut files, is_alone) = (Vec::new(), all().count() == 1);
+        for set in sets.iter().map(AsRef::as_ref) {
+            let (mut timed, mut time) = (Vec::new(), 0);
+            for path in set {
+                let Some(mut file) = CaptureFile::open(path.as_ref(), &stop)? else {
+                    return Self::generate(&Traffic::new(), 0);
+                };
+                if set.len() > 1 {
+                    // One that cannot say stays behind the one before it.
+                    time = file.first_timestamp().unwrap_or(time);
+                } else if !is_alone {
+                    file.close();
+                }
+                timed.push((time, file));
+            }
+            timed.sort_by_key(|&(time, _)| time);
+            files.extend(timed.into_iter().map(|(_, file)| file));
+        }
+        Ok(Self::new(Origin::Capture(files)))
     }
 
     /// Reads a capture from anywhere, such as memory. `reader` need not be buffered.
     pub fn from_reader(reader: impl Read + Send + 'static) -> Result<Self> {
-        Self::capture(Reader::new(reader), "capture".into(), None)
+        Ok(Self::new(Origin::Capture(vec![CaptureFile::from_reader(reader)?])))
     }
 
     /// This many packets of made-up traffic.
     pub fn generate(traffic: &Traffic, packets: u64) -> Result<Self> {
-        Ok(Self { origin: Origin::Generator { traffic: traffic.build()?, packets }, passes: 1 })
+        Ok(Self::new(Origin::Generator { traffic: traffic.build()?, packets }))
     }
 
     /// The same packets this many times over. Each pass follows the last: packet numbers go on
@@ -56,30 +101,50 @@ impl Input {
     /// If `passes` is 0, or is above 1 for a capture that is not a named, regular file.
     pub fn repeat(self, passes: u64) -> Result<Self> {
         let refuse = |problem: &str| Error::new(ErrorKind::BadArgument, problem);
-        match &self.origin {
+        match self.files().iter().find(|file| file.path.is_none()) {
             _ if passes == 0 => Err(refuse("a replay needs at least one pass")),
-            Origin::Capture(capture) if passes > 1 && capture.path.is_none() => {
+            Some(stream) if passes > 1 => {
                 let problem = "it can be read only once; save it to a file to loop over it";
-                Err(refuse(problem).about(&capture.name))
+                Err(refuse(problem).about(&stream.name))
             }
             _ => Ok(Self { passes: self.passes.saturating_mul(passes), ..self }),
         }
     }
 
+    /// Runs every packet, whichever direction the capture marks it with.
+    #[must_use]
+    pub fn both_directions(self) -> Self {
+        Self { wanted: Some(None), ..self }
+    }
+
+    /// Takes the direction that `engine`'s program sees, unless that is decided already. A replay
+    /// does this itself, so it is needed only to read packets on behalf of another engine.
+    #[must_use]
+    pub fn seen_by(self, engine: &Engine) -> Self {
+        Self { wanted: self.wanted.or(Some(Some(direction_seen_by(engine)))), ..self }
+    }
+
     /// Whether packets arrive at another's pace, as through a pipe. Whoever reads the outputs may
     /// then want them flushed from time to time.
     pub fn is_stream(&self) -> bool {
-        matches!(&self.origin, Origin::Capture(capture) if capture.reader.file_len().is_none())
+        self.files().iter().any(|file| file.len.is_none())
     }
 
-    fn capture(
-        opened: Result<Reader, ReadError>,
-        name: String,
-        path: Option<&Path>,
-    ) -> Result<Self> {
-        let reader = opened.map_err(|error| Capture::error(&name, error))?;
-        let path = path.filter(|_| reader.file_len().is_some()).map(Path::to_owned);
-        Ok(Self { origin: Origin::Capture(Box::new(Capture { reader, name, path })), passes: 1 })
+    fn new(origin: Origin) -> Self {
+        Self { origin, passes: 1, wanted: None }
+    }
+
+    fn files(&self) -> &[CaptureFile] {
+        if let Origin::Capture(files) = &self.origin { files } else { &[] }
+    }
+
+    /// What messages call it.
+    pub(super) fn name(&self) -> String {
+        match self.files() {
+            [] => "the generated traffic".into(),
+            [only] => only.name.clone(),
+            [first, others @ ..] => format!("{} and {} more", first.name, others.len()),
+        }
     }
 
     /// How many packets there are in all, where that is known beforehand.
@@ -92,8 +157,17 @@ impl Input {
 
     pub(super) fn precision(&self) -> Precision {
         match &self.origin {
-            Origin::Capture(capture) => capture.reader.precision(),
+            Origin::Capture(files) => {
+                files.iter().map(|file| file.precision).max().unwrap_or(Precision::Micro)
+            }
             Origin::Generator { traffic, .. } => traffic.precision(),
         }
+    }
+}
+
+pub(crate) fn direction_seen_by(engine: &Engine) -> Direction {
+    match engine.direction() {
+        Some(crate::Direction::Egress) => Direction::Outgoing,
+        _ => Direction::Incoming,
     }
 }

@@ -16,9 +16,7 @@
 //! ```
 //!
 //! The program's clock follows the packets' timestamps, and never goes back. Where the engine has
-//! several workers each gets a thread, and a flow's packets meet one of them, in order. The one
-//! exception is generated traffic of very many flows with no [`on_packet`](Replay::on_packet): each
-//! worker then takes a stretch of it.
+//! several workers each gets a thread, and a flow's packets meet one of them, in order.
 
 mod drive;
 mod event_format;
@@ -32,6 +30,7 @@ mod report;
 mod steering;
 mod tally;
 mod traffic;
+pub(crate) mod unread;
 mod writer;
 
 use std::io;
@@ -98,14 +97,16 @@ impl<'a> Replay<'a> {
     ///
     /// # Errors
     /// If the capture turns out cut or damaged, or `on_packet` fails. The packets before that point
-    /// have run, and the error has their report.
+    /// have run, and the error has their report. Also if none of a file's packets could run, or
+    /// one that a host would have run could not be read.
     pub fn run(self, engine: &mut Engine) -> Result<Report, Unfinished> {
         let expected = [self.input.packets(), self.limit].into_iter().flatten().min();
         let mut monitor = Monitor::new(engine, expected, self.duration, self.on_progress);
         let limit = self.limit.unwrap_or(u64::MAX);
-        let outcome = drive::run(engine, self.input, limit, self.on_packet, &mut monitor);
+        let (name, input) = (self.input.name(), self.input.seen_by(engine));
+        let outcome = drive::run(engine, input, limit, self.on_packet, &mut monitor);
         let report = monitor.finish();
-        match outcome {
+        match outcome.and_then(|()| unread::check(&report).map_err(|error| error.about(name))) {
             Ok(()) => Ok(report),
             Err(error) => Err(Unfinished { report: Box::new(report), error }),
         }

@@ -19,6 +19,11 @@ impl CaptureWriter<File> {
     pub fn create(path: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
         Writer::create(path, input.precision()).map(Self)
     }
+
+    /// Fails if `name` promises a compression that is not written.
+    pub fn check_name(name: impl AsRef<Path>) -> io::Result<()> {
+        Format::from_path(name).compression().map(drop)
+    }
 }
 
 impl<W: Write> CaptureWriter<W> {
@@ -48,7 +53,11 @@ impl<W: Write> CaptureWriter<W> {
         if packet.record.skip.is_some() {
             return Ok(());
         }
-        self.0.write(packet.shift.timestamp(packet.record), packet.data(), packet.original_len())
+        self.0.write(
+            packet.shift.saved_timestamp(packet.record),
+            packet.data(),
+            packet.original_len(),
+        )
     }
 
     /// How many timestamps were too fine or too late for a pcap file. pcapng holds them all.

@@ -10,7 +10,7 @@ use std::thread::{self, Builder, Scope, ScopedJoinHandle};
 
 use xdplane_io::Record;
 
-use super::feed::{Ahead, CaptureFeed, Chunk, Feed, GeneratorFeed};
+use super::feed::{Ahead, CaptureFeed, Chunk, Feed, GeneratorFeed, Sequence};
 use super::input::Origin;
 use super::lane::{Lane, Ran};
 use super::monitor::Monitor;
@@ -32,7 +32,11 @@ pub(super) fn run(
     let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
 
     let mut feed: Box<dyn Feed + Send> = match input.origin {
-        Origin::Capture(capture) => Box::new(CaptureFeed::new(*capture, input.passes, limit)),
+        Origin::Capture(files) => Box::new(CaptureFeed::new(
+            Sequence::new(files, input.wanted.flatten()),
+            input.passes,
+            limit,
+        )),
         Origin::Generator { traffic, packets } => {
             let total = packets.saturating_mul(input.passes).min(limit);
             let feed = GeneratorFeed::new(traffic, packets, total);

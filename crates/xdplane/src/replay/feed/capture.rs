@@ -1,45 +1,13 @@
 //! Feeds a capture, once or pass after pass.
 
-use std::path::PathBuf;
-
-use xdplane_io::{CHUNK_LEN, ReadError, Reader, Record, Source};
+use xdplane_io::{CHUNK_LEN, Record};
 
 use super::recording::Recording;
-use super::{Chunk, Feed, Shift};
-use crate::{Error, ErrorKind, Result};
-
-/// An open capture.
-pub(in crate::replay) struct Capture {
-    pub reader: Reader,
-    /// What messages call it.
-    pub name: String,
-    /// Where it can be opened again, unless it is a stream.
-    pub path: Option<PathBuf>,
-}
-
-impl Capture {
-    pub fn error(name: &str, error: ReadError) -> Error {
-        match error {
-            ReadError::Io(_) => Error::new(ErrorKind::Io, format!("cannot read {name}: {error}")),
-            _ => Error::new(ErrorKind::BadFile, error).about(name),
-        }
-    }
-
-    fn read(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        let more = self.reader.next_chunk(&mut chunk.buffer[..CHUNK_LEN], &mut chunk.records);
-        more.map_err(|error| Self::error(&self.name, error))
-    }
-
-    fn rewind(&mut self) -> Result<()> {
-        if let Some(path) = &self.path {
-            self.reader = Reader::open(path).map_err(|error| Self::error(&self.name, error))?;
-        }
-        Ok(())
-    }
-}
+use super::{Chunk, Feed, Sequence, Shift};
+use crate::Result;
 
 pub(in crate::replay) struct CaptureFeed {
-    capture: Capture,
+    capture: Sequence,
     passes: u64,
     /// From 0.
     pass: u64,
@@ -50,26 +18,29 @@ pub(in crate::replay) struct CaptureFeed {
 }
 
 impl CaptureFeed {
-    pub fn new(capture: Capture, passes: u64, limit: u64) -> Self {
+    pub fn new(capture: Sequence, passes: u64, limit: u64) -> Self {
         let (first_pass, recording) = (Extent::EMPTY, (passes > 1).then(Recording::default));
         Self { capture, passes, pass: 0, packets_left: limit, first_pass, recording }
     }
 
     fn read(&mut self, chunk: &mut Chunk) -> Result<()> {
-        if !self.capture.read(chunk)? {
+        let Some(lead) = self.capture.read(chunk)? else {
             self.pass = if self.first_pass.last_number == 0 { self.passes } else { self.pass + 1 };
-            if self.pass < self.passes && self.recording.is_none() {
-                self.capture.rewind()?;
-            }
-        } else if self.pass == 0 && self.passes > 1 {
+            self.capture.rewind();
+            return Ok(());
+        };
+        chunk.shift = Shift { nanos: chunk.shift.nanos.saturating_add(lead), lead, ..chunk.shift };
+        if self.pass == 0 && self.passes > 1 {
             self.remember(chunk);
         }
         Ok(())
     }
 
     fn remember(&mut self, chunk: &Chunk) {
+        // A recording is one chunk, with one shift.
+        self.recording.take_if(|_| chunk.shift.lead > 0);
         for record in &chunk.records {
-            self.first_pass.include(record);
+            self.first_pass.include(record, chunk.shift);
             self.recording.take_if(|recording| !recording.push(&chunk.buffer, record));
         }
     }
@@ -82,7 +53,7 @@ impl Feed for CaptureFeed {
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
         if self.packets_left == 0 || self.pass == self.passes {
-            return Ok(false);
+            return self.capture.unusable.take().map_or(Ok(false), Err);
         }
         chunk.shift = self.first_pass.stride().times(self.pass);
         match &self.recording {
@@ -99,14 +70,13 @@ impl Feed for CaptureFeed {
 
     fn suits_reading_ahead(&self) -> bool {
         const SHORTEST: u64 = 8 << 20;
-        self.recording.is_none() && self.capture.reader.file_len() >= Some(SHORTEST)
+        self.recording.is_none() && self.capture.len() >= Some(SHORTEST)
     }
 
     fn fraction_read(&self) -> Option<f64> {
-        let reader = &self.capture.reader;
         let of_this_pass = match self.recording {
             Some(_) => 0.0,
-            None => reader.bytes_consumed() as f64 / reader.file_len()?.max(1) as f64,
+            None => self.capture.bytes_consumed() as f64 / self.capture.len()?.max(1) as f64,
         };
         Some((self.pass as f64 + of_this_pass) / self.passes as f64)
     }
@@ -122,10 +92,10 @@ struct Extent {
 impl Extent {
     const EMPTY: Self = Self { last_number: 0, earliest: u64::MAX, latest: 0 };
 
-    fn include(&mut self, record: &Record) {
+    fn include(&mut self, record: &Record, shift: Shift) {
         self.last_number = record.number;
-        self.earliest = self.earliest.min(record.timestamp);
-        self.latest = self.latest.max(record.timestamp);
+        self.earliest = self.earliest.min(shift.timestamp(record));
+        self.latest = self.latest.max(shift.timestamp(record));
     }
 
     /// From one pass to the next. The pause between them is the mean gap between packets, which
@@ -135,6 +105,6 @@ impl Extent {
         let span = self.latest.saturating_sub(self.earliest);
         let mean_gap = span.checked_div(self.last_number.saturating_sub(1)).unwrap_or(0);
         let pause = (mean_gap / MICROSECOND).max(1) * MICROSECOND;
-        Shift { number: self.last_number, nanos: span.saturating_add(pause) }
+        Shift { number: self.last_number, nanos: span.saturating_add(pause), lead: 0 }
     }
 }

@@ -45,7 +45,7 @@ impl GeneratorFeed {
 
     fn shift(&self, packets: u64) -> Shift {
         let nanos = self.traffic.timestamp(packets) - self.traffic.timestamp(0);
-        Shift { number: packets, nanos }
+        Shift { number: packets, nanos, lead: 0 }
     }
 }
 

@@ -2,17 +2,21 @@
 
 mod ahead;
 mod capture;
+mod file;
 mod generator;
 mod reading_trials;
 mod recording;
+mod sequence;
 
 use xdplane_arena::Buffer;
 use xdplane_io::Record;
 use xdplane_vm::Environment;
 
 pub(super) use ahead::Ahead;
-pub(super) use capture::{Capture, CaptureFeed};
+pub(super) use capture::CaptureFeed;
+pub(super) use file::CaptureFile;
 pub(super) use generator::GeneratorFeed;
+pub(super) use sequence::Sequence;
 
 use super::steering::Steering;
 use crate::{Error, Result};
@@ -77,6 +81,8 @@ impl Chunk {
 pub(super) struct Shift {
     number: u64,
     nanos: u64,
+    /// The part of `nanos` that only the program's clock gets.
+    lead: u64,
 }
 
 impl Shift {
@@ -90,7 +96,14 @@ impl Shift {
         record.timestamp.saturating_add(self.nanos)
     }
 
+    /// The timestamp to write to a capture.
+    #[inline]
+    pub fn saved_timestamp(self, record: &Record) -> u64 {
+        self.timestamp(record) - self.lead
+    }
+
     fn times(self, count: u64) -> Self {
-        Self { number: self.number.saturating_mul(count), nanos: self.nanos.saturating_mul(count) }
+        let (number, nanos) = (self.number.saturating_mul(count), self.nanos.saturating_mul(count));
+        Self { number, nanos, ..self }
     }
 }

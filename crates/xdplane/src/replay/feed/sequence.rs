@@ -1,0 +1,111 @@
+//! Reads the files of a capture one after another, as one stream of packets.
+
+use xdplane_io::{CHUNK_LEN, Direction, Reader, Record, Skip, Source};
+
+use super::Chunk;
+use super::file::CaptureFile;
+use crate::replay::unread;
+use crate::{Error, Result};
+
+pub(in crate::replay) struct Sequence {
+    files: Vec<CaptureFile>,
+    wanted: Option<Direction>,
+    /// The length of all the files, unless one is a pipe.
+    len: Option<u64>,
+    place: Place,
+    /// About the first file of which nothing could run. The others still run.
+    pub unusable: Option<Error>,
+}
+
+#[derive(Default)]
+struct Place {
+    /// How many files are done, and their bytes and frames.
+    files: usize,
+    bytes: u64,
+    frames: u64,
+    /// The program's clock after the latest packet.
+    clock: u64,
+    current: Option<Current>,
+}
+
+struct Current {
+    reader: Reader,
+    last_number: u64,
+    /// How far the program's clock is ahead of this file's timestamps, once it has shown one.
+    lead: Option<u64>,
+    /// Whether a packet was readable, and otherwise why the first was not.
+    usable: Option<Result<(), Skip>>,
+}
+
+impl Sequence {
+    pub fn new(files: Vec<CaptureFile>, wanted: Option<Direction>) -> Self {
+        let len = files.iter().map(|file| file.len).sum();
+        Self { files, wanted, len, place: Place::default(), unusable: None }
+    }
+
+    /// Reads once, and returns how far the program's clock is ahead of the packets' timestamps.
+    /// `None` is the end.
+    pub fn read(&mut self, chunk: &mut Chunk) -> Result<Option<u64>> {
+        let (is_alone, place) = (self.files.len() == 1, &mut self.place);
+        chunk.records.clear();
+        let Some(file) = self.files.get_mut(place.files) else { return Ok(None) };
+        let current = match &mut place.current {
+            Some(current) => current,
+            empty => empty.insert(Current::new(file.start()?, self.wanted)),
+        };
+        let more = current.reader.next_chunk(&mut chunk.buffer[..CHUNK_LEN], &mut chunk.records);
+        if !more.map_err(|error| file.error(error))? {
+            if let Some(Err(reason)) = current.usable {
+                self.unusable.get_or_insert_with(|| unread::nothing_ran(reason).about(&file.name));
+            }
+            place.frames += current.last_number;
+            place.bytes += file.len.unwrap_or(0);
+            (place.files, place.current) = (place.files + 1, None);
+            return Ok(Some(0));
+        }
+        current.note(&chunk.records);
+        if is_alone {
+            return Ok(Some(0));
+        }
+        // The clock cannot go back. Were it to stand still through an earlier file, no timer in
+        // the program would expire. So it goes on from where it is, with that file's gaps.
+        let first = chunk.records.first().map(|first| place.clock.saturating_sub(first.timestamp));
+        current.lead = current.lead.or(first);
+        let lead = current.lead.unwrap_or(0);
+        for record in &mut chunk.records {
+            record.number += place.frames;
+            place.clock = place.clock.max(record.timestamp.saturating_add(lead));
+        }
+        Ok(Some(lead))
+    }
+
+    pub fn rewind(&mut self) {
+        self.place = Place::default();
+    }
+
+    pub fn len(&self) -> Option<u64> {
+        self.len
+    }
+
+    pub fn bytes_consumed(&self) -> u64 {
+        let Place { bytes, current, .. } = &self.place;
+        bytes + current.as_ref().map_or(0, |current| current.reader.bytes_consumed())
+    }
+}
+
+impl Current {
+    fn new(mut reader: Reader, wanted: Option<Direction>) -> Self {
+        reader.only(wanted);
+        Self { reader, last_number: 0, lead: None, usable: None }
+    }
+
+    fn note(&mut self, records: &[Record]) {
+        self.last_number = records.last().map_or(self.last_number, |last| last.number);
+        // Among rotated files, one may well hold only outgoing packets.
+        let is_readable = |record: &Record| matches!(record.skip, None | Some(Skip::Direction(_)));
+        if records.iter().any(is_readable) {
+            self.usable = Some(Ok(()));
+        }
+        self.usable = self.usable.or(records.first().and_then(|first| first.skip).map(Err));
+    }
+}

@@ -1,0 +1,41 @@
+//! When skipped packets make a replay's result worthless, or incomplete.
+
+use xdplane_io::{Direction, Skip};
+
+use super::Report;
+use crate::{Error, ErrorKind, Result};
+
+/// Fails if there were packets but none ran, or if one was skipped that a host would have run.
+pub(super) fn check(report: &Report) -> Result<()> {
+    let skips = &report.counts.skips;
+    let commonest = skips.iter().max_by_key(|(_, packets)| **packets);
+    if let Some((&reason, _)) = commonest.filter(|_| report.skipped() == report.packets()) {
+        return Err(nothing_ran(reason));
+    }
+    match skips.iter().find(|(reason, _)| matches!(reason, Skip::Encoded(_))) {
+        Some((&reason, packets)) => {
+            let problem = format!(
+                "the result is incomplete, since a host would have run {packets} of the skipped \
+                 packets: {}",
+                explain(reason)
+            );
+            Err(Error::new(ErrorKind::BadFile, problem))
+        }
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn nothing_ran(reason: Skip) -> Error {
+    Error::new(ErrorKind::BadFile, format!("no packet could run: {}", explain(reason)))
+}
+
+fn explain(reason: Skip) -> String {
+    let fix = match reason {
+        Skip::Direction(Direction::Outgoing) => return reason.to_string(),
+        Skip::Direction(_) => "capture what the host sends",
+        Skip::TooShort => "capture whole packets, as with tcpdump -s 0",
+        Skip::NotForSockets | Skip::TooLong | Skip::BadFcs => "use another capture",
+        _ => "capture on the interface that the program is for, as with tcpdump -i eth0",
+    };
+    format!("{reason}; {fix}")
+}
