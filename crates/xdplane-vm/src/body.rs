@@ -5,12 +5,14 @@ use std::sync::{Arc, OnceLock};
 use xdplane_object::LinkedProgram;
 
 use crate::analysis::Analysis;
+use crate::analysis::unwritten::Tracking;
 use crate::graph::Graph;
 use crate::interpreter::{Interpreter, Observer};
 use crate::isa::{Code, Pc};
 use crate::jit::{Executable, Form, Function, Scout};
 use crate::machine::{Machine, Origin};
 use crate::survey::Survey;
+use crate::watch::Watch;
 use crate::{Backend, Cpu, Environment, Frame, LoadError, Options, limits};
 
 #[derive(Debug)]
@@ -30,6 +32,9 @@ pub(crate) struct Body {
     cut_loop: OnceLock<Result<BatchLoop, LoadError>>,
     /// Compiled when it first goes into a program array; then the same for cut packets.
     targets: [OnceLock<Function>; 2],
+    tracking: Option<Arc<Tracking>>,
+    /// A probe also follows the leftovers that cause no fault.
+    probing: OnceLock<Option<Tracking>>,
 }
 
 /// Where the JIT's code for a batch is.
@@ -67,7 +72,8 @@ impl Body {
         let options = Options { fuel, ..options };
         let compiles = runs_batches && options.backend == Backend::Jit;
         let compiled = compiles.then(|| compile_batch(&analysis, options)).transpose()?;
-        let (id, batch_loop, scout, cut_loop, targets) = Default::default();
+        let tracking = analysis.tracking().cloned();
+        let (id, batch_loop, scout, cut_loop, targets, probing) = Default::default();
         let body = Arc::new(Self {
             id,
             code,
@@ -79,6 +85,8 @@ impl Body {
             scout,
             cut_loop,
             targets,
+            tracking,
+            probing,
         });
         environment.add_program(&body);
         compiled.map_or(Ok(()), |compiled| body.install(compiled, environment))?;
@@ -162,8 +170,13 @@ impl Body {
         frames: &mut [Frame],
         observer: impl Fn() -> O,
     ) {
+        let follow_all = || Tracking::new(&self.analyse(environment), |_| true);
+        let tracking = match cpu.watch.as_deref() {
+            Some(Watch::Probe(_)) => self.probing.get_or_init(follow_all).as_ref(),
+            _ => self.tracking.as_deref(),
+        };
         let interpreter =
-            Interpreter { code: &self.code, spends_fuel: &self.graph.spends_fuel, fuel: self.fuel };
+            Interpreter { code: &self.code, graph: &self.graph, tracking, fuel: self.fuel };
         for (index, frame) in frames.iter_mut().enumerate() {
             let mut machine = Machine { environment, cpu, frame, depth: 0, origin: self.origin(0) };
             frame.verdict = match interpreter.run(&mut machine, &mut observer()) {

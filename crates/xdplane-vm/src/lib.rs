@@ -38,6 +38,7 @@ mod trials;
 pub mod watch;
 
 pub use analysis::lint::{Concern, Mark};
+pub use analysis::order::{ByteOrders, MapRef};
 pub use dispatch::SlotChange;
 pub use error::LoadError;
 pub use machine::{

@@ -12,6 +12,7 @@ use crate::helpers::PacketEffect;
 use crate::interpreter::Observer;
 use crate::isa::Op;
 use crate::jit::Executable;
+use crate::machine::leftover::Sink;
 use crate::watch::Watcher;
 use crate::{Concern, Cpu, Environment, Fault, Frame, LoadError, Prefetch, limits};
 
@@ -166,9 +167,10 @@ impl Program {
         self.body.code.source.assumed_types.iter().map(String::as_str)
     }
 
-    /// Where it reads stack that it has never written, which is zero here but not in Linux.
-    pub fn unwritten_read(&self) -> Option<String> {
-        self.body.survey.unwritten_read.map(|pc| self.body.code.place(pc))
+    /// Where stack that it has not written may matter without causing a fault.
+    pub fn leftovers(&self) -> Vec<Concern> {
+        let wanted = if self.environment.is_live { |_| true } else { |sink: Sink| !sink.faults() };
+        self.body.analyse(&self.environment).leftovers(wanted)
     }
 
     /// The indices of the maps that the program can name.

@@ -22,8 +22,6 @@ pub(crate) struct Survey {
     pub settles_itself: bool,
     /// A filter reads what only a real socket knows for certain.
     pub reads_socket: bool,
-    /// The first load from stack that nothing can have written.
-    pub unwritten_read: Option<Pc>,
     pub helpers: BTreeSet<String>,
     pub maps: BTreeSet<u32>,
 }
@@ -43,15 +41,12 @@ impl Survey {
                 note(place.base, state.access(place, touch), touch);
             }
             match op {
-                Op::Load { from, .. } => match state.access(from, Touch::Read) {
-                    Access::Context(Field::Image { offset, .. }) => {
-                        survey.reads_socket |= crate::filter::fields::is_of_socket(offset);
-                    }
-                    Access::Slot(slot) if state.is_unwritten(&slot) => {
-                        survey.unwritten_read.get_or_insert(pc);
-                    }
-                    _ => {}
-                },
+                Op::Load { from, .. }
+                    if let Access::Context(Field::Image { offset, .. }) =
+                        state.access(from, Touch::Read) =>
+                {
+                    survey.reads_socket |= crate::filter::fields::is_of_socket(offset);
+                }
                 Op::Helper(helper) => {
                     let pointers = state.helper_accesses(helper);
                     pointers.into_iter().for_each(|arg| note(arg.reg, arg.access, arg.touch));

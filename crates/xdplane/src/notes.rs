@@ -20,6 +20,10 @@ impl Engine {
                 "the engine has no sockets, so the program's socket lookups find nothing".into(),
             );
         }
+        // Offline these are faults, or `check` finds them.
+        let live = self.runtime.vm_programs().filter(|_| self.environment.is_live);
+        let certain = live.flat_map(Program::leftovers).filter(|found| found.certain);
+        notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));
         notes.extend(self.filter_notes());
         notes.extend(self.assumed_types());
         if let Runtime::Kernel(kernel) = &self.runtime {

@@ -97,11 +97,6 @@ impl State {
         }
     }
 
-    /// Whether no path has written to any word of these bytes.
-    pub(crate) fn is_unwritten(&self, slot: &StackBytes) -> bool {
-        self.frames[slot.depth].written & super::stack::words(&slot.bytes) == 0
-    }
-
     pub(crate) fn may_be_packet(&self, base: Reg, access: &Access) -> bool {
         matches!(access, Access::Unknown { .. })
             || matches!(

@@ -2,8 +2,8 @@
 
 use super::value::{Pointer, Shape};
 use super::{Access, Analysis, Region, State, Value};
-use crate::graph::{Block, BlockId, Exit};
-use crate::interpreter::{Observer, Registers, operand};
+use crate::graph::{BlockId, Exit};
+use crate::interpreter::{Observer, Registers, next_block};
 use crate::isa::Pc;
 use crate::limits::STACK_SIZE;
 use crate::machine::{Machine, pointer};
@@ -20,25 +20,6 @@ pub(crate) struct Auditor<'a> {
 impl<'a> Auditor<'a> {
     pub(crate) fn new(analysis: &'a Analysis<'a>) -> Self {
         Self { analysis, block: 0, state: None, callers: Vec::new() }
-    }
-
-    fn next_block(&mut self, registers: &Registers) -> BlockId {
-        let graph = self.analysis.graph;
-        let Block { exit, next, .. } = graph.blocks[self.block];
-        match exit {
-            Exit::FallThrough => next,
-            Exit::Jump(target) => target,
-            Exit::Branch(test, target) => {
-                let (left, right) =
-                    (registers[usize::from(test.left)], operand(registers, test.right));
-                if test.cond.holds(test.wide, left, right) { target } else { next }
-            }
-            Exit::Call(callee) => {
-                self.callers.push(self.block);
-                graph.instances[callee].entry
-            }
-            Exit::Return => self.callers.pop().map_or(0, |caller| graph.blocks[caller].next),
-        }
     }
 }
 
@@ -64,7 +45,7 @@ impl Observer for Auditor<'_> {
         let block = &self.analysis.graph.blocks[self.block];
         let falls_out = matches!(block.exit, Exit::FallThrough) && pc + 1 == block.body.end;
         if falls_out || pc == block.body.end {
-            self.block = self.next_block(registers);
+            self.block = next_block(self.analysis.graph, self.block, &mut self.callers, registers);
         } else {
             state.step(op, self.analysis.environment);
             self.state = Some(state);

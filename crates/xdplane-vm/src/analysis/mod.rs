@@ -12,17 +12,22 @@
 mod access;
 pub(crate) mod audit;
 mod branch;
+mod bytewise;
 mod join;
 pub(crate) mod lint;
+pub(crate) mod order;
 mod range;
 mod range_alu;
 pub(crate) mod reach;
 mod stack;
 mod state;
 mod transfer;
+pub(crate) mod unwritten;
 mod value;
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub(crate) use access::{Access, StackBytes};
 pub(crate) use range::Range;
@@ -47,12 +52,18 @@ pub(crate) struct Analysis<'a> {
     pub environment: &'a Environment,
     /// The state on entry to each block; `None` where it cannot be reached.
     entries: Vec<Option<State>>,
+    tracking: OnceCell<Option<Arc<unwritten::Tracking>>>,
 }
 
 impl<'a> Analysis<'a> {
     pub(crate) fn new(code: &'a Code, graph: &'a Graph, environment: &'a Environment) -> Self {
-        let mut analysis =
-            Self { code, graph, environment, entries: vec![None; graph.blocks.len()] };
+        let mut analysis = Self {
+            code,
+            graph,
+            environment,
+            entries: vec![None; graph.blocks.len()],
+            tracking: OnceCell::new(),
+        };
         let mut rank = vec![0; graph.blocks.len()];
         graph.order.iter().enumerate().for_each(|(position, &id)| rank[id] = position);
         let mut changes = vec![0; graph.blocks.len()];

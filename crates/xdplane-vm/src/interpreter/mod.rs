@@ -1,10 +1,12 @@
 //! The reference back end: one instruction at a time, with every access checked and no use of
-//! the analysis.
+//! the analysis's proofs.
 
 mod bases;
 
 use bases::Bases;
 
+use crate::analysis::unwritten::{Tracker, Tracking};
+use crate::graph::{Block, BlockId, Exit, Graph};
 use crate::isa::{
     AtomicOp, Code, Cond, FRAME_POINTER, Op, Operand, Pc, Place, SAVED, Touch, sign_extend,
 };
@@ -24,7 +26,8 @@ impl Observer for () {
 
 pub(crate) struct Interpreter<'a> {
     pub code: &'a Code,
-    pub spends_fuel: &'a [bool],
+    pub graph: &'a Graph,
+    pub tracking: Option<&'a Tracking>,
     pub fuel: u32,
 }
 
@@ -48,10 +51,14 @@ impl Interpreter<'_> {
         let mut callers = [Caller::default(); MAX_CALL_DEPTH];
         let mut fuel = self.fuel;
         let mut pc = 0;
+        let mut tracker = self.tracking.map(|tracking| Tracker::new(tracking, self.graph));
         registers[1] = self.code.context();
         enter(machine, &mut registers, &mut bases.of, 0);
         loop {
             observer.before(pc, &registers, machine);
+            if let Some(tracker) = &mut tracker {
+                tracker.before(pc, &registers, machine).map_err(|kind| (pc, kind))?;
+            }
             let target = match self.code.ops[pc] {
                 Op::Jump { target } => target,
                 Op::Branch { test, target } => {
@@ -90,7 +97,7 @@ impl Interpreter<'_> {
                     continue;
                 }
             };
-            if self.spends_fuel[pc] {
+            if self.graph.spends_fuel[pc] {
                 fuel = fuel.checked_sub(1).ok_or((pc, FaultKind::out_of_fuel(self.fuel)))?;
             }
             pc = target;
@@ -117,6 +124,29 @@ fn enter(
 fn set_frame_pointer(machine: &Machine<'_>, registers: &mut Registers) {
     let start = pointer::to_start_of(machine.cpu.stack_frame(machine.depth));
     registers[usize::from(FRAME_POINTER)] = start + u64::from(STACK_SIZE);
+}
+
+/// Where a run goes from the end of a block. `callers` are the blocks whose calls are under way.
+pub(crate) fn next_block(
+    graph: &Graph,
+    id: BlockId,
+    callers: &mut Vec<BlockId>,
+    registers: &Registers,
+) -> BlockId {
+    let Block { exit, next, .. } = graph.blocks[id];
+    match exit {
+        Exit::FallThrough => next,
+        Exit::Jump(target) => target,
+        Exit::Branch(test, target) => {
+            let (left, right) = (registers[usize::from(test.left)], operand(registers, test.right));
+            if test.cond.holds(test.wide, left, right) { target } else { next }
+        }
+        Exit::Call(callee) => {
+            callers.push(id);
+            graph.instances[callee].entry
+        }
+        Exit::Return => callers.pop().map_or(0, |caller| graph.blocks[caller].next),
+    }
 }
 
 pub(crate) fn operand(registers: &Registers, operand: Operand) -> u64 {

@@ -42,6 +42,7 @@ impl Translator<'_> {
     fn rest_of_block(&mut self, id: BlockId, from: Pc, mut state: State) {
         let analysis = self.analysis;
         for pc in from..analysis.graph.blocks[id].body.end {
+            self.track(id, pc, &state);
             let (op, before) = (analysis.code.ops[pc], state.clone());
             state.step(op, analysis.environment);
             let site = Site::new(pc, state.depth());
@@ -82,6 +83,7 @@ impl Translator<'_> {
             self.enter(merged);
         }
         self.release();
+        self.track(id, analysis.graph.blocks[id].body.end, &state);
         self.exit(id, &state);
     }
 

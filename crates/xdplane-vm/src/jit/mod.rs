@@ -28,6 +28,7 @@ mod plan;
 mod redirect;
 mod runtime;
 mod scout;
+mod shadow;
 mod stack;
 mod tail_call;
 mod translator;

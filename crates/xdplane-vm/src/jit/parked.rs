@@ -46,9 +46,12 @@ impl Parked {
 
 /// Room on the host's stack, and its address.
 fn words_on_stack(b: &mut FunctionBuilder<'_>, count: usize) -> (StackSlot, Value) {
-    let data = StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * count as u32, 3);
-    let slot = b.create_sized_stack_slot(data);
+    let slot = slot_of_words(b, count);
     (slot, b.ins().stack_addr(I64, slot, 0))
+}
+
+pub(super) fn slot_of_words(b: &mut FunctionBuilder<'_>, count: usize) -> StackSlot {
+    b.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 8 * count as u32, 3))
 }
 
 impl Translator<'_> {

@@ -131,7 +131,7 @@ impl<'a> Session<'a> {
     }
 
     #[inline]
-    fn serve(
+    pub(super) fn serve(
         &mut self,
         frame: &mut Frame,
         site: Site,

@@ -18,6 +18,7 @@ use super::parked::{Parked, Rare};
 use super::plan::Plan;
 use super::runtime::{self, Service, Session, Site};
 use super::scout::Route;
+use super::shadow::Shadow;
 use super::tail_call::{self, FAULTED, Inputs};
 use crate::Frame;
 use crate::analysis::{Analysis, State};
@@ -103,6 +104,7 @@ pub(super) struct Translator<'a> {
     pub signature: SigRef,
     /// Only in a scout.
     pub route: Option<&'a Route>,
+    pub shadow: Option<Shadow<'a>>,
     variables: HashMap<Var, Variable>,
 }
 
@@ -134,6 +136,10 @@ impl Translator<'_> {
             blocks: ids.map(|id| is_wanted(id).then(|| b.create_block())).collect(),
             signature: b.import_signature(call::signature(target.default_call_conv)),
             route,
+            shadow: analysis
+                .tracking()
+                .filter(|_| route.is_none())
+                .map(|it| Shadow::new(&mut b, it)),
             wholes: HashMap::new(),
             held: Held::default(),
             variables: HashMap::new(),

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Unknown;
+use super::leftover::Leftover;
 use crate::isa::Touch;
 use crate::limits::STACK_SIZE;
 
@@ -42,6 +43,7 @@ enum Kind {
     Plain(&'static str),
     Argument(&'static str),
     OutOfFuel(u32),
+    Leftover(Leftover),
     BadAnswer { code: u32, egress: bool },
     Unknown(Unknown),
 }
@@ -102,6 +104,10 @@ impl FaultKind {
         Self(Kind::BadAnswer { code, egress })
     }
 
+    pub(crate) fn leftover(leftover: Leftover) -> Self {
+        Self(Kind::Leftover(leftover))
+    }
+
     pub(crate) fn out_of_fuel(fuel: u32) -> Self {
         Self(Kind::OutOfFuel(fuel))
     }
@@ -139,6 +145,7 @@ impl fmt::Display for FaultKind {
                 )
             }
             Kind::Unknown(what) => what.fmt(f),
+            Kind::Leftover(leftover) => leftover.fmt(f),
             Kind::Plain(text) => f.write_str(text),
             Kind::Argument(what) => write!(f, "was given {what}"),
             Kind::OutOfFuel(fuel) => write!(

@@ -7,6 +7,7 @@ pub(crate) mod directory;
 mod environment;
 mod events;
 mod fault;
+pub(crate) mod leftover;
 mod memory;
 mod network;
 pub(crate) mod pointer;

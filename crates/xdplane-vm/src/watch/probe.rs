@@ -13,6 +13,8 @@ pub struct Probe {
     sides: HashSet<(u32, usize, bool)>,
     /// The operands of conditional jumps, since the owner last emptied this.
     pub compared: Vec<[u64; 2]>,
+    /// The programs and instructions that have passed on stack that was never written.
+    pub leaks: HashSet<(u32, usize)>,
     /// Instructions run, in all.
     pub steps: u64,
 }

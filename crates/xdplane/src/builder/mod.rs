@@ -1,6 +1,7 @@
 //! From an object and some choices to an engine.
 
 mod attachable;
+mod byte_order;
 mod chain;
 mod prepare;
 mod start;

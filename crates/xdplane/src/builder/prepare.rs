@@ -33,6 +33,7 @@ impl EngineBuilder {
         for named in self.settings.iter().filter(|named| named.owner.is_none()) {
             shape_map(&mut object, named).map_err(about)?;
         }
+        super::byte_order::attach(&mut object);
         let mut fresh = BTreeSet::new();
         if let Some(file) = &self.maps {
             file.restore_globals(&mut object)?;

@@ -49,7 +49,11 @@ pub(super) fn of_engine(
 pub(super) fn ask_kernel(object: &Object, index: usize, found: &mut Vec<Diagnostic>) -> Answer {
     let refusal = match Loaded::new(object, index, Options::default()) {
         Ok(_) => {
-            found.retain(|ours| ours.level == Level::Unsupported || ours.packet.is_some());
+            found.retain(|ours| {
+                ours.level == Level::Unsupported
+                    || ours.packet.is_some()
+                    || ours.code == "unwritten"
+            });
             return Answer::Yes;
         }
         Err(xdplane_kernel::Error::Refused(refusal)) => explained(*refusal, found),

@@ -40,6 +40,9 @@ pub(super) fn search(engine: &mut Engine, mut sites: BTreeSet<Site>) -> Result<W
         if sides.replace(probe.sides()) != Some(probe.sides()) && run + waiting.len() < MOST_RUNS {
             waiting.extend(variants(&packet, &compared));
         }
+        for site in probe.leaks.drain().filter_map(|site| sites.take(&site)) {
+            witnesses.insert(site, packet.clone());
+        }
         let fault = cpu.faults.first().filter(|fault| !fault.kind.is_out_of_fuel());
         if let Some(site) = fault.and_then(|fault| sites.take(&(fault.program, fault.pc))) {
             witnesses.insert(site, packet);

@@ -128,10 +128,8 @@ fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
 fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
     let mut doubts = Vec::from_iter(engine.assumed_types());
-    let unwritten = engine.runtime.vm_programs().filter_map(xdplane_vm::Program::unwritten_read);
-    doubts.extend(unwritten.map(|place| {
-        format!("{place} reads stack that was never written: zeroes here, leftovers in the kernel")
-    }));
+    let leftovers = engine.runtime.vm_programs().flat_map(|it| it.leftovers().into_iter().next());
+    doubts.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
     for helper in helpers {
         let cause = HOST_HELPERS.iter().find(|(part, _)| helper.contains(part));
         doubts

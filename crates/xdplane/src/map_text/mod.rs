@@ -12,9 +12,9 @@ pub use load::TextLoad;
 use shape::{Form, Member, Role, Shape};
 pub(crate) use shape::{Layout, Part};
 use xdplane_maps::Kind;
-use xdplane_object::MapSpec;
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::value::{Problem, prefix, read, shape, show, words};
+use xdplane_object::{ByteUses, MapSpec};
 
 use crate::map::Nature;
 use crate::{Engine, Error, ErrorKind, Map, Result};
@@ -25,6 +25,7 @@ pub(crate) struct Declared {
     btf: Option<Btf>,
     key: Option<TypeId>,
     value: Option<TypeId>,
+    uses: ByteUses,
     types: OnceLock<Types>,
 }
 
@@ -43,7 +44,13 @@ impl std::fmt::Debug for Declared {
 impl Declared {
     pub fn new(btf: Option<&Btf>, spec: &MapSpec) -> Arc<Self> {
         let (key, value) = (spec.key_type, spec.value_type);
-        Arc::new(Self { btf: btf.cloned(), key, value, types: OnceLock::new() })
+        Arc::new(Self {
+            btf: btf.cloned(),
+            key,
+            value,
+            uses: spec.uses.clone(),
+            types: OnceLock::new(),
+        })
     }
 
     fn types_of(&self, map: &Map) -> Types {
@@ -69,7 +76,7 @@ impl Declared {
             };
         }
         (key.interface_index, value.interface_index) = (interface_index, interface_index);
-        Types { key, value }
+        Types { key: key.with_key_order(&self.uses), value: value.with_value_order(&self.uses, 0) }
     }
 }
 

@@ -5,6 +5,7 @@
 #[cfg(target_os = "linux")]
 mod attach;
 mod builtins;
+mod byte_order;
 mod chains;
 mod check;
 mod common;
@@ -34,3 +35,4 @@ mod replay;
 mod routes;
 mod specs;
 mod timing;
+mod unwritten;

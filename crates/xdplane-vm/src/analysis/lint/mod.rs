@@ -87,6 +87,7 @@ impl Analysis<'_> {
         }
         let mut concerns: Vec<_> = found.into_values().chain(plain).collect();
         concerns.extend(self.stack_depth());
+        concerns.extend(self.leftovers(|_| true));
         concerns.sort_by_key(|concern| concern.at.pc);
         concerns
     }
@@ -96,7 +97,7 @@ impl Analysis<'_> {
         Mark { pc, place: self.code.place(pc), line, label: label.into() }
     }
 
-    fn concern(
+    pub(super) fn concern(
         &self,
         pc: Pc,
         code: &'static str,
