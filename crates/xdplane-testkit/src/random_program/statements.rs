@@ -42,7 +42,8 @@ impl Writer {
         }
         self.refill(&[0, 1]);
         for offset in (-NUMBER_BYTES..0).step_by(8) {
-            if !self.is_reckless() || self.rng.bool() {
+            // An unwritten word usually ends in a fault, which would hide the rest of the program.
+            if !self.is_reckless() || self.rng.u8(..100) > 0 {
                 let value = self.operand();
                 self.asm.store(8, FRAME, offset, value);
             }

@@ -214,8 +214,9 @@ fn a_global_that_is_compared_with_the_packet_has_its_order_in_a_spec() {
     for number in ["53", "0x3500", "'htons(53)'"] {
         let text = format!(
             "format = 1\nprogram = 'pass'\n[[test]]\nname = ''\nset.port = {number}\n\
-             packet.udp.dst_port = 53\nexpect.verdict = 'DROP'\nexpect.globals.seen = {number}\n\
-             expect.maps.m = {{ {number} = {number} }}"
+             packet = {{ udp.dst_port = 53, text = '{:032}' }}\nexpect.verdict = 'DROP'\nexpect.globals.seen = {number}\n\
+             expect.maps.m = {{ {number} = {number} }}",
+            0
         );
         let spec = Spec::from_text(&text).unwrap();
         let test = &spec.tests()[0];
