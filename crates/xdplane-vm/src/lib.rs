@@ -42,7 +42,7 @@ pub use analysis::order::{ByteOrders, MapRef};
 pub use dispatch::SlotChange;
 pub use error::LoadError;
 pub use machine::{
-    Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface,
+    Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface, Lookup,
     LoopbackOnly, Network, NextHop, Route, Unknown,
 };
 pub use perf_map::write_perf_map;

@@ -6,7 +6,7 @@ use super::Arg::{BytesOut, Context, FixedOut, Number};
 use super::packet::ETHERNET_HEADER;
 use super::{Args, Helper, Outcome, errno};
 use crate::isa::Touch;
-use crate::machine::{Machine, Network, NextHop, Route, Unknown};
+use crate::machine::{Lookup, Machine, Network, NextHop, Route, Unknown};
 
 pub(super) const HELPERS: &[Helper] = &[
     Helper::new(69, &[Context, BytesOut, Number, Number], fib_lookup).lingering(),
@@ -25,6 +25,9 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
     let Some(interface) = machine.environment.network.interface(index) else {
         return Ok(errno::NO_DEVICE);
     };
+    if machine.environment.network.stands_in(index) {
+        machine.depends_on(Unknown::IngressInterface);
+    }
     let payload = match arena.load(len, 4) as i32 {
         0 => i64::from(frame.end - frame.data) - ETHERNET_HEADER,
         given => given.into(),
@@ -45,7 +48,7 @@ mod flag {
     pub(super) const SKIP_NEIGHBOUR: u32 = 1 << 2;
     pub(super) const TABLE: u32 = 1 << 3;
     pub(super) const SOURCE: u32 = 1 << 4;
-    /// With MARK, which only policy rules look at.
+    pub(super) const MARK: u32 = 1 << 5;
     pub(super) const ALL: u32 = (1 << 6) - 1;
 }
 
@@ -72,11 +75,11 @@ impl Query {
     const FAMILY: usize = 0;
     const LENGTH_OR_MTU: usize = 6;
     const INTERFACE: usize = 8;
-    const METRIC: usize = 12;
+    const TOS_OR_METRIC: usize = 12;
     const SOURCE: usize = 16;
     const DESTINATION: usize = 32;
     const TABLE_OR_VLAN: usize = 48;
-    const SOURCE_MAC: usize = 52;
+    const MARK_OR_SOURCE_MAC: usize = 52;
     const DESTINATION_MAC: usize = 58;
 
     fn get<const N: usize>(&self, at: usize) -> [u8; N] {
@@ -103,13 +106,21 @@ impl Query {
     }
 
     /// Finds the route. The error is the helper's result.
-    fn route(&mut self, network: &dyn Network, flags: u32) -> Result<(NextHop, IpAddr), u64> {
+    fn route(
+        &mut self,
+        network: &dyn Network,
+        flags: u32,
+        unknown: &mut Option<Unknown>,
+    ) -> Result<(NextHop, IpAddr), u64> {
         let ends = self.address(Self::SOURCE).zip(self.address(Self::DESTINATION));
         let (source, destination) = ends.ok_or(errno::NO_SUCH_FAMILY)?;
         if [source, destination].into_iter().any(stays_on_its_link) {
             return Err(answer::NOT_FORWARDED);
         }
         let interface = u32::from_le_bytes(self.get(Self::INTERFACE));
+        if network.stands_in(interface) && network.forwarding_differs(destination) {
+            *unknown = Some(Unknown::IngressInterface);
+        }
         if !network.forwards(interface, destination).ok_or(errno::NO_DEVICE)? {
             return Err(answer::FORWARDING_DISABLED);
         }
@@ -118,7 +129,18 @@ impl Query {
             table = Some(u32::from_le_bytes(self.get(Self::TABLE_OR_VLAN)));
             self.set(Self::TABLE_OR_VLAN, &[0; 4]);
         }
-        match network.route(destination, table, (flags & flag::OUTPUT != 0).then_some(interface)) {
+        let mark = u32::from_le_bytes(self.get(Self::MARK_OR_SOURCE_MAC));
+        let (route, doubt) = network.look_up(&Lookup {
+            source,
+            destination,
+            interface,
+            is_output: flags & flag::OUTPUT != 0,
+            table,
+            tos: self.0[Self::TOS_OR_METRIC],
+            mark: if flags & flag::MARK != 0 { mark } else { 0 },
+        });
+        *unknown = unknown.or(doubt);
+        match route {
             Some(Route::Forward(hop)) => Ok((hop, destination)),
             Some(Route::Blackhole) => Err(answer::BLACKHOLE),
             Some(Route::Unreachable) => Err(answer::UNREACHABLE),
@@ -127,8 +149,13 @@ impl Query {
         }
     }
 
-    fn answer(&mut self, network: &dyn Network, flags: u32) -> Result<(), u64> {
-        let (hop, destination) = self.route(network, flags)?;
+    fn answer(
+        &mut self,
+        network: &dyn Network,
+        flags: u32,
+        unknown: &mut Option<Unknown>,
+    ) -> Result<(), u64> {
+        let (hop, destination) = self.route(network, flags, unknown)?;
         let departure = network.interface(hop.interface).ok_or(answer::NOT_FORWARDED)?;
         let mtu = u16::try_from(hop.mtu.unwrap_or(departure.mtu)).unwrap_or(u16::MAX);
         if u16::from_le_bytes(self.get(Self::LENGTH_OR_MTU)) > mtu {
@@ -141,7 +168,7 @@ impl Query {
         let next = hop.gateway.unwrap_or(destination);
         self.set(Self::FAMILY, &[if next.is_ipv4() { IPV4 } else { IPV6 }]);
         self.set_address(Self::DESTINATION, next);
-        self.set(Self::METRIC, &hop.metric.to_le_bytes());
+        self.set(Self::TOS_OR_METRIC, &hop.metric.to_le_bytes());
         self.set(Self::INTERFACE, &hop.interface.to_le_bytes());
         match hop.source {
             _ if flags & flag::SOURCE == 0 => {}
@@ -152,7 +179,7 @@ impl Query {
         if flags & flag::SKIP_NEIGHBOUR == 0 {
             let mac = network.neighbour(hop.interface, next).ok_or(answer::NO_NEIGHBOUR)?;
             self.set(Self::DESTINATION_MAC, &mac);
-            self.set(Self::SOURCE_MAC, &departure.mac);
+            self.set(Self::MARK_OR_SOURCE_MAC, &departure.mac);
         }
         self.set(Self::TABLE_OR_VLAN, &[0; 4]);
         self.set(Self::LENGTH_OR_MTU, &mtu.to_le_bytes());
@@ -175,7 +202,9 @@ fn fib_lookup(machine: &mut Machine<'_>, [context, query, len, flags, _]: Args) 
     if query.0[Query::FAMILY] == IPV4 || query.0[Query::FAMILY] == IPV6 {
         need_network(machine);
     }
-    let result = query.answer(&*machine.environment.network, flags);
+    let mut unknown = None;
+    let result = query.answer(&*machine.environment.network, flags, &mut unknown);
+    unknown.into_iter().for_each(|what| machine.depends_on(what));
     machine.arena().write(addr, &query.0);
     Ok(result.err().unwrap_or(0))
 }

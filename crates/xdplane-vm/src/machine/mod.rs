@@ -24,7 +24,7 @@ pub use arrival::Arrival;
 pub use cpu::Cpu;
 pub use events::{Channel, Event, Events};
 pub(crate) use fault::Origin;
-pub use network::{Interface, LoopbackOnly, Network, NextHop, Route};
+pub use network::{Interface, Lookup, LoopbackOnly, Network, NextHop, Route};
 pub use unknown::Unknown;
 
 /// A packet in the arena, and after a run its verdict. It lives outside the arena, so a program

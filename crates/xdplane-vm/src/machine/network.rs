@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use super::Unknown;
+
 /// Interfaces, routes and neighbours.
 pub trait Network: std::fmt::Debug + Send + Sync {
     /// The interface with that index.
@@ -17,6 +19,22 @@ pub trait Network: std::fmt::Debug + Send + Sync {
         self.interface(interface).map(|interface| interface.forwards)
     }
 
+    /// The route for all that a program asks, and why the host's answer may be another.
+    fn look_up(&self, lookup: &Lookup) -> (Option<Route>, Option<Unknown>) {
+        let out = lookup.is_output.then_some(lookup.interface);
+        (self.route(lookup.destination, lookup.table, out), None)
+    }
+
+    /// Whether packets arrive on this interface only because the real one is not known.
+    fn stands_in(&self, _interface: u32) -> bool {
+        false
+    }
+
+    /// Whether some interfaces forward packets of this IP version, and others do not.
+    fn forwarding_differs(&self, _destination: IpAddr) -> bool {
+        false
+    }
+
     /// Whether this is the network of the host in question, and not a stand-in.
     fn is_known(&self) -> bool {
         true
@@ -26,6 +44,26 @@ pub trait Network: std::fmt::Debug + Send + Sync {
     fn prepare_routes(&self) -> Result<(), String> {
         Ok(())
     }
+}
+
+/// A program's question about a route.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Lookup {
+    /// Where the packet comes from.
+    pub source: IpAddr,
+    /// Where it goes.
+    pub destination: IpAddr,
+    /// The interface that it arrived on, or that it is to leave by.
+    pub interface: u32,
+    /// Whether it is the latter.
+    pub is_output: bool,
+    /// The one table to look in, in place of the rules.
+    pub table: Option<u32>,
+    /// IPv4's type of service.
+    pub tos: u8,
+    /// The mark that rules see.
+    pub mark: u32,
 }
 
 /// A network interface.

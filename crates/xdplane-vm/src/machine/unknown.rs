@@ -20,6 +20,14 @@ pub enum Unknown {
     TestRunFragments,
     /// The host's interfaces and routes, of which none were given.
     Routes,
+    /// Which path of a route Linux would pick.
+    Multipath,
+    /// A policy rule, or a route that is chosen by source address or TOS.
+    RoutingPolicy,
+    /// Whether a route's MTU is locked.
+    RouteMtu,
+    /// Which of the host's interfaces the packet arrived on.
+    IngressInterface,
     /// The host's sockets.
     Sockets,
 }
@@ -44,6 +52,22 @@ impl fmt::Display for Unknown {
             }
             Self::Routes => {
                 "the answer depends on the host's interfaces and routes; give them with --routes FILE"
+            }
+            Self::Multipath => {
+                "the route has several paths, and Linux picks one by a hash with a secret seed; \
+                 keep one nexthop in the routes file"
+            }
+            Self::RoutingPolicy => {
+                "the answer depends on a rule, or a route with `from` or `tos`, that cannot be \
+                 followed; give `ip route show table all`, or remove that line from the routes file"
+            }
+            Self::RouteMtu => {
+                "the route's MTU counts only if it is locked, which `ip -j` does not show; give \
+                 the routes as `ip route` prints them without -j"
+            }
+            Self::IngressInterface => {
+                "the answer depends on the interface that the packet arrived on; in the routes \
+                 file, swap that interface's number with lo's 1"
             }
             Self::Sockets => {
                 "the answer depends on the host's sockets, which a replay does not have; give \

@@ -1,14 +1,17 @@
 //! Tells the lines of the different `ip` commands apart.
 
+use std::borrow::Cow;
+
 use super::links::{self, Links};
 use super::route::{self, RouteLine};
+use super::rules::{self, Rule, Rules};
 use super::words::{Problem, Words, quoted};
-use super::{Host, neighbours};
+use super::{Host, json, neighbours, settings};
 use crate::{Error, ErrorKind, Result, text_file};
 
 const NO_LINK_ABOVE: &str = "it belongs under an interface; put a line such as `2: eth0:` above it";
-const WHAT_TO_PASTE: &str = "paste the plain output of `ip addr`, `ip route`, `ip -6 route` and \
-    `ip neigh`, and start a comment with #";
+const WHAT_TO_PASTE: &str = "paste the output of `ip addr`, `ip route`, `ip -6 route`, `ip neigh`, \
+    `ip rule` or `ip netconf`, and start a comment with #";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Sort {
@@ -21,13 +24,16 @@ enum Sort {
     /// One path of the route above.
     NextHop,
     Neighbour,
+    Rule,
+    Settings,
     Unknown,
 }
 
 /// Links are read first, since the other lines name them.
 pub(super) fn parse(text: &str) -> Result<Host> {
     let text = without_colours(text);
-    let lines: Vec<_> = sorted_lines(&text).filter(|line| line.sort != Sort::Nothing).collect();
+    let lines: Vec<_> =
+        sorted_lines(plain_lines(&text)?).filter(|line| line.sort != Sort::Nothing).collect();
     if lines.is_empty() {
         let problem = format!("it has no interface and no route; {WHAT_TO_PASTE}");
         return Err(Error::new(ErrorKind::BadFile, problem));
@@ -35,6 +41,12 @@ pub(super) fn parse(text: &str) -> Result<Host> {
     let mut host = Host::default();
     add_links(&lines, &mut host.links)?;
     host.links.own_prefixes().for_each(|(prefix, link)| host.tables.add_local(prefix, Some(link)));
+    let of_sort = |sort| lines.iter().filter(move |line| line.sort == sort);
+    for line in of_sort(Sort::Settings) {
+        line.read(|words| host.settings.add(words, &host.links))?;
+    }
+    let rules = of_sort(Sort::Rule).map(|line| line.read(|words| Rule::new(words, &host.links)));
+    host.rules = Rules::new(&rules.collect::<Result<Vec<_>>>()?);
     add_routes(&lines, &mut host)?;
     Ok(host)
 }
@@ -73,7 +85,7 @@ fn add_routes(lines: &[Line<'_>], host: &mut Host) -> Result<()> {
                 while let Some(hop) = lines.next_if(|next| next.sort == Sort::NextHop) {
                     hop.read(|words| route.extend(words, &host.links))?;
                 }
-                line.read(|_| route.add_to(&mut host.tables, &host.links))?;
+                line.read(|_| route.add_to(&mut host.tables, &host.links, &host.settings))?;
             }
             Sort::NextHop => line.read(|_| Err("a `nexthop` belongs under a route".into()))?,
             Sort::Neighbour => {
@@ -87,31 +99,51 @@ fn add_routes(lines: &[Line<'_>], host: &mut Host) -> Result<()> {
 
 struct Line<'a> {
     number: usize,
-    text: &'a str,
+    text: Cow<'a, str>,
     sort: Sort,
 }
 
-impl<'a> Line<'a> {
-    fn read<T>(&self, parse: impl FnOnce(Words<'a>) -> Result<T, Problem>) -> Result<T> {
-        parse(Words::new(self.text)).map_err(|problem| {
-            let place = format!("line {}, {}", self.number, quoted(self.text));
+impl Line<'_> {
+    fn read<'a, T>(&'a self, parse: impl FnOnce(Words<'a>) -> Result<T, Problem>) -> Result<T> {
+        parse(Words::new(&self.text)).map_err(|problem| {
+            let place = format!("line {}, {}", self.number, quoted(&self.text));
             Error::new(ErrorKind::BadFile, problem).about(place)
         })
     }
 }
 
+/// The lines with their numbers. The entries of a JSON array all get that of its first line.
+fn plain_lines(text: &str) -> Result<Vec<(usize, Cow<'_, str>)>> {
+    let (mut lines, mut json_end) = (Vec::new(), 0);
+    for (number, line) in text_file::lines(text) {
+        let at = line.as_ptr().addr() - text.as_ptr().addr();
+        if at >= json_end && json::starts(line) {
+            let (entries, len) = json::lines(&text[at..]).map_err(|error| {
+                let problem =
+                    format!("this is not what `ip -j` prints: {error}, counted from there");
+                Error::new(ErrorKind::BadFile, problem).about(format_args!("line {number}"))
+            })?;
+            lines.extend(entries.into_iter().map(|entry| (number, entry.into())));
+            json_end = at + len;
+        } else if at >= json_end {
+            lines.push((number, line.into()));
+        }
+    }
+    Ok(lines)
+}
+
 /// `ip` prints much else under a link, always indented, and none of it matters here.
-fn sorted_lines(text: &str) -> impl Iterator<Item = Line<'_>> {
+fn sorted_lines(lines: Vec<(usize, Cow<'_, str>)>) -> impl Iterator<Item = Line<'_>> {
     let mut link_indent = None;
-    text_file::lines(text).map(move |(number, text)| {
+    lines.into_iter().map(move |(number, text)| {
         let indent = text.len() - text.trim_start().len();
-        let sort = match sort(Words::new(text)) {
+        let sort = match sort(Words::new(&text)) {
             Sort::Unknown if link_indent.is_some_and(|link| indent > link) => Sort::Nothing,
             sort => sort,
         };
         match sort {
             Sort::Link => link_indent = Some(indent),
-            Sort::Route | Sort::Neighbour => link_indent = None,
+            Sort::Route | Sort::Neighbour | Sort::Rule | Sort::Settings => link_indent = None,
             _ => {}
         }
         Line { number, text, sort }
@@ -122,6 +154,8 @@ fn sort(words: Words<'_>) -> Sort {
     match words.peek() {
         None => Sort::Nothing,
         Some("nexthop") => Sort::NextHop,
+        _ if rules::is_rule(words.clone()) => Sort::Rule,
+        _ if settings::are_settings(words.clone()) => Sort::Settings,
         Some(first) if links::index(first).is_some() => Sort::Link,
         Some(first) if links::is_detail(first) => Sort::LinkDetail,
         Some(first) if !route::can_start_with(first) => {

@@ -128,5 +128,5 @@ fn entry(found: &host::Route, links: &Links) -> Option<Entry> {
         RouteKind::Prohibit => (Some(Route::Prohibit), None),
         RouteKind::Throw => (None, None),
     };
-    Some(Entry { metric, route, interface })
+    Some(Entry { metric, route, interface, unknown: None })
 }

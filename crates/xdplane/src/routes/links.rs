@@ -109,6 +109,17 @@ impl Links {
         named.or((index == ARRIVAL).then_some(LOOPBACK))
     }
 
+    pub fn indices(&self) -> impl Iterator<Item = u32> {
+        self.by_index.keys().copied()
+    }
+
+    /// Replayed packets arrive on interface 1. If that is loopback, another was really meant.
+    pub fn stands_in(&self, index: u32) -> bool {
+        index == ARRIVAL
+            && self.by_index.get(&index).is_none_or(|link| link.name == "lo")
+            && self.indices().any(|other| other != ARRIVAL)
+    }
+
     pub fn index_of(&self, name: &str) -> Result<u32, Problem> {
         let implied = (name == "lo" && !self.by_index.contains_key(&ARRIVAL)).then_some(ARRIVAL);
         self.by_name.get(name).copied().or(implied).ok_or_else(|| {

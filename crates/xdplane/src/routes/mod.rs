@@ -3,11 +3,14 @@
 mod file;
 #[cfg(target_os = "linux")]
 mod host;
+mod json;
 mod links;
 #[cfg(target_os = "linux")]
 mod mirror;
 mod neighbours;
 mod route;
+mod rules;
+mod settings;
 mod tables;
 mod words;
 
@@ -17,14 +20,14 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use xdplane_vm::{Interface, Network, Route};
+use xdplane_vm::{Interface, Lookup, Network, Route, Unknown};
 
 use crate::{Result, text_file};
 
 /// Interfaces, routes and neighbours, for [`EngineBuilder::routes`](crate::EngineBuilder::routes).
 ///
-/// The text is the output of `ip addr` (or `ip link`), `ip route`, `ip -6 route` and `ip neigh`,
-/// in any order. Every interface in it forwards.
+/// The text is the output of `ip addr` (or `ip link`), `ip route`, `ip -6 route`, `ip neigh`,
+/// `ip rule` and `ip netconf`, in any order, with or without `-j`.
 ///
 /// ```
 /// let routes = xdplane::Routes::from_text(
@@ -72,6 +75,8 @@ impl Routes {
 #[derive(Default)]
 struct Host {
     links: links::Links,
+    settings: settings::Settings,
+    rules: rules::Rules,
     tables: tables::Tables,
     neighbours: HashMap<(u32, IpAddr), [u8; 6]>,
 }
@@ -90,6 +95,24 @@ impl Network for Host {
 
     fn route(&self, destination: IpAddr, table: Option<u32>, out: Option<u32>) -> Option<Route> {
         self.tables.route(destination, table, out)
+    }
+
+    fn look_up(&self, lookup: &Lookup) -> (Option<Route>, Option<Unknown>) {
+        let (route, unknown) = self.rules.look_up(lookup, &self.tables, &self.links);
+        let is_unplaced = lookup.is_output && self.stands_in(lookup.interface);
+        (route, unknown.or(is_unplaced.then_some(Unknown::IngressInterface)))
+    }
+
+    fn forwards(&self, interface: u32, destination: IpAddr) -> Option<bool> {
+        self.interface(interface).map(|_| self.settings.forwards(interface, destination))
+    }
+
+    fn stands_in(&self, interface: u32) -> bool {
+        self.links.stands_in(interface)
+    }
+
+    fn forwarding_differs(&self, destination: IpAddr) -> bool {
+        self.settings.differ(&self.links, destination)
     }
 
     fn neighbour(&self, interface: u32, address: IpAddr) -> Option<[u8; 6]> {

@@ -3,11 +3,13 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
-use xdplane_vm::{NextHop, Route};
+use xdplane_vm::{NextHop, Route, Unknown};
 
+use super::json;
 use super::links::Links;
-use super::tables::{self, Entry, Tables};
-use super::words::{self, Problem, Words, mismatch, quoted};
+use super::settings::Settings;
+use super::tables::{self, Entry, Selective, Tables};
+use super::words::{self, Problem, Words, mismatch};
 
 #[rustfmt::skip]
 const TYPES: &[&str] = &[
@@ -24,7 +26,7 @@ const IGNORED_PAIRS: &[&str] = &[
 ];
 #[rustfmt::skip]
 const IGNORED_FLAGS: &[&str] = &[
-    "onlink", "linkdown", "pervasive", "notify", "offload", "trap", "rt_offload", "rt_trap",
+    "onlink", "pervasive", "notify", "offload", "trap", "rt_offload", "rt_trap",
     "rt_offload_failed", "unresolved",
 ];
 
@@ -36,12 +38,13 @@ pub(super) fn can_start_with(word: &str) -> bool {
     word == "default" || TYPES.contains(&word) || is_numeric && word.contains(['.', ':'])
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Path {
     interface: Option<u32>,
     gateway: Option<IpAddr>,
     encapsulates: bool,
     is_dead: bool,
+    is_link_down: bool,
 }
 
 #[derive(Default)]
@@ -54,7 +57,11 @@ pub(super) struct RouteLine<'a> {
     table: Option<u32>,
     metric: Option<u32>,
     mtu: Option<u32>,
+    /// It has an MTU that may or may not be locked.
+    perhaps_mtu: bool,
     source: Option<IpAddr>,
+    from: Option<IpNet>,
+    has_tos: bool,
     earlier_paths: Vec<Path>,
     path: Path,
 }
@@ -81,15 +88,16 @@ impl<'a> RouteLine<'a> {
                 "via" => self.read_gateway(&mut words)?,
                 "src" => self.source = Some(words.address(word)?),
                 "metric" => self.metric = Some(words.number(word)?),
-                "table" => self.table = Some(table(words.value(word)?)?),
+                "table" => self.table = Some(tables::number(words.value(word)?)?),
                 "mtu" => self.read_mtu(&mut words)?,
                 "pref" => self.looks_like_ipv6 = words.value(word).map(|_| true)?,
                 "nexthop" => self.earlier_paths.push(std::mem::take(&mut self.path)),
                 "dead" => self.path.is_dead = true,
                 "encap" => self.read_tunnel(&mut words),
-                "from" | "tos" | "dsfield" => {
-                    return Err(format!("routes chosen by `{word}` are not supported; remove it"));
-                }
+                "linkdown" => self.path.is_link_down = true,
+                "from" => self.from = Some(words::prefix(words.value(word)?)?),
+                "tos" | "dsfield" => self.has_tos = words.value(word).map(|_| true)?,
+                json::MTU_PERHAPS_LOCKED => self.perhaps_mtu = words.number("mtu")? > 0,
                 _ if IGNORED_FLAGS.contains(&word) => {}
                 _ if IGNORED_PAIRS.contains(&word) => {
                     words.take_any(&["lock"]);
@@ -126,19 +134,40 @@ impl<'a> RouteLine<'a> {
         }
     }
 
-    pub fn add_to(self, tables: &mut Tables, links: &Links) -> Result<(), Problem> {
-        let everything = match self.looks_like_ipv6 || self.source.is_some_and(|ip| ip.is_ipv6()) {
+    pub fn add_to(
+        self,
+        tables: &mut Tables,
+        links: &Links,
+        settings: &Settings,
+    ) -> Result<(), Problem> {
+        let everything = match self.looks_like_ipv6
+            || self.source.or(self.from.map(|from| from.addr())).is_some_and(|ip| ip.is_ipv6())
+        {
             true => IpNet::new_assert(Ipv6Addr::UNSPECIFIED.into(), 0),
             false => IpNet::new_assert(Ipv4Addr::UNSPECIFIED.into(), 0),
         };
         let prefix = self.prefix.unwrap_or(everything);
         let metric = self.metric.unwrap_or(if prefix.addr().is_ipv6() { IPV6_METRIC } else { 0 });
         let table = self.table.unwrap_or(tables::MAIN);
-        let mut add =
-            |route, interface| tables.add(table, prefix, Entry { metric, route, interface });
+        if self.from.is_some() || self.has_tos {
+            tables.selective.push(Selective { table, prefix, from: self.from });
+            return Ok(());
+        }
+        let is_live = |path: &&Path| {
+            let is_ignored = |index| settings.ignores_link_down(index, prefix.addr());
+            !(path.is_dead || path.is_link_down && path.interface.is_some_and(is_ignored))
+        };
+        let paths = || self.paths().filter(is_live);
+        let unknown = match paths().any(|path| Some(path) != paths().next()) {
+            true => Some(Unknown::Multipath),
+            false => self.perhaps_mtu.then_some(Unknown::RouteMtu),
+        };
+        let mut add = |route, interface| {
+            tables.add(table, prefix, Entry { metric, route, interface, unknown })
+        };
         match self.kind {
             None | Some("unicast") => {
-                for path in self.paths().filter(|path| !path.is_dead) {
+                for path in paths() {
                     let hop = self.next_hop(path, prefix, metric, links)?;
                     add(Some(Route::Forward(hop)), path.interface);
                 }
@@ -177,16 +206,5 @@ impl<'a> RouteLine<'a> {
         let towards = gateway.filter(IpAddr::is_ipv4).unwrap_or(prefix.addr());
         let source = self.source.or_else(|| links.source(interface, towards));
         Ok(NextHop { interface, gateway, source, metric, mtu: self.mtu, encapsulates })
-    }
-}
-
-fn table(word: &str) -> Result<u32, Problem> {
-    match word {
-        "main" => Ok(tables::MAIN),
-        "local" => Ok(tables::LOCAL),
-        "default" => Ok(tables::DEFAULT),
-        _ => word.parse().map_err(|_| {
-            format!("programs know tables by number; replace {} with its number", quoted(word))
-        }),
     }
 }

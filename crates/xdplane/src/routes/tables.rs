@@ -5,7 +5,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use prefix_trie::joint::JointPrefixMap;
-use xdplane_vm::Route;
+use xdplane_vm::{Lookup, Route, Unknown};
+
+use super::words::{Problem, quoted};
 
 pub(super) const DEFAULT: u32 = 253;
 pub(super) const MAIN: u32 = 254;
@@ -20,19 +22,63 @@ pub(super) struct Entry {
     /// `None` throws the lookup on to the next table.
     pub route: Option<Route>,
     pub interface: Option<u32>,
+    /// Why a host may answer otherwise.
+    pub unknown: Option<Unknown>,
 }
 
-/// Each prefix has its entries in order of preference.
+/// A route, and why the host's answer may be another.
+pub(super) type Answer = (Option<Route>, Option<Unknown>);
+
+/// A route that only packets from some sources, or with a TOS, take.
+pub(super) struct Selective {
+    pub table: u32,
+    pub prefix: IpNet,
+    /// `None` if it goes by the TOS.
+    pub from: Option<IpNet>,
+}
+
 #[derive(Default)]
-pub(super) struct Tables(BTreeMap<u32, JointPrefixMap<IpNet, Vec<Entry>>>);
+pub(super) struct Tables {
+    /// Each prefix has its entries in order of preference.
+    all: BTreeMap<u32, JointPrefixMap<IpNet, Vec<Entry>>>,
+    pub selective: Vec<Selective>,
+}
+
+pub(super) fn number(word: &str) -> Result<u32, Problem> {
+    match word {
+        "main" => Ok(MAIN),
+        "local" => Ok(LOCAL),
+        "default" => Ok(DEFAULT),
+        _ => word.parse().map_err(|_| {
+            format!(
+                "programs know tables by number; replace {} with its number, as `ip -N` does",
+                quoted(word)
+            )
+        }),
+    }
+}
+
+impl Entry {
+    fn has_gateway(&self) -> bool {
+        matches!(self.route, Some(Route::Forward(hop)) if hop.gateway.is_some())
+    }
+}
 
 impl Tables {
     /// Linux keeps IPv4's local routes within the main table, where a direct lookup meets them too.
-    pub fn add(&mut self, table: u32, prefix: IpNet, entry: Entry) {
+    pub fn add(&mut self, table: u32, prefix: IpNet, mut entry: Entry) {
         let table = if table == LOCAL && prefix.addr().is_ipv4() { MAIN } else { table };
-        let entries = self.0.entry(table).or_default().entry(prefix).or_default();
-        if entries.contains(&entry) {
+        let entries = self.all.entry(table).or_default().entry(prefix).or_default();
+        if entries.iter().any(|other| Entry { unknown: entry.unknown, ..*other } == entry) {
             return;
+        }
+        // IPv6 chooses among routers of one metric by a hash, or by which of them answers.
+        if prefix.addr().is_ipv6() && entry.has_gateway() {
+            for peer in
+                entries.iter_mut().filter(|it| it.metric == entry.metric && it.has_gateway())
+            {
+                [peer.unknown, entry.unknown] = [Some(Unknown::Multipath); 2];
+            }
         }
         entries.reserve_exact(1);
         entries.insert(entries.partition_point(|other| other.metric <= entry.metric), entry);
@@ -40,22 +86,46 @@ impl Tables {
     }
 
     pub fn add_local(&mut self, prefix: IpNet, interface: Option<u32>) {
-        self.add(LOCAL, prefix, Entry { metric: 0, route: Some(Route::Local), interface });
+        let entry = Entry { metric: 0, route: Some(Route::Local), interface, unknown: None };
+        self.add(LOCAL, prefix, entry);
+    }
+
+    /// A table of which nothing was given may be empty, or may have been left out.
+    pub fn is_known(&self, table: u32) -> bool {
+        (DEFAULT..=LOCAL).contains(&table) || self.all.contains_key(&table)
     }
 
     pub fn route(&self, to: IpAddr, table: Option<u32>, out: Option<u32>) -> Option<Route> {
-        let order = match (table, to) {
-            (Some(0), _) | (Some(LOCAL), IpAddr::V4(_)) => &[MAIN][..],
-            (Some(_), _) => table.as_slice(),
-            (None, IpAddr::V4(_)) => &[MAIN, DEFAULT],
-            (None, IpAddr::V6(_)) => &[LOCAL, MAIN],
+        order(&table, to).iter().find_map(|&table| self.best(table, to, out)?.route)
+    }
+
+    /// In the lookup's own table, or else by the usual rules.
+    pub fn look_up(&self, lookup: &Lookup) -> Answer {
+        let mut tables = order(&lookup.table, lookup.destination).iter();
+        tables.find_map(|&table| self.in_table(table, lookup)).unwrap_or_default()
+    }
+
+    /// `None` if the table leaves the lookup to the next.
+    pub fn in_table(&self, table: u32, lookup: &Lookup) -> Option<Answer> {
+        let (to, out) = (lookup.destination, lookup.is_output.then_some(lookup.interface));
+        if table == LOCAL && to.is_ipv4() {
+            let route = self.best(MAIN, to, out)?.route;
+            return (route == Some(Route::Local)).then_some((route, None));
+        }
+        let (route, unknown) =
+            self.best(table, to, out).map(|it| (it.route, it.unknown)).unwrap_or_default();
+        let may_select = |it: &Selective| {
+            (it.table == table && it.prefix.contains(&to))
+                && it.from.map_or(lookup.tos != 0, |from| from.contains(&lookup.source))
         };
-        order.iter().find_map(|&table| self.best(table, to, out)?.route)
+        let is_selected = route != Some(Route::Local) && self.selective.iter().any(may_select);
+        let unknown = unknown.or(is_selected.then_some(Unknown::RoutingPolicy));
+        (route.is_some() || unknown.is_some()).then_some((route, unknown))
     }
 
     /// In IPv4 `out` rules routes out. In IPv6 it only decides between equals.
     fn best(&self, table: u32, to: IpAddr, out: Option<u32>) -> Option<&Entry> {
-        let (table, host) = (self.0.get(&table)?, IpNet::from(to));
+        let (table, host) = (self.all.get(&table)?, IpNet::from(to));
         let Some(out) = out else { return table.get_lpm(&host)?.1.first() };
         let suits = |entry: &&Entry| entry.interface.is_none_or(|interface| interface == out);
         if to.is_ipv4() {
@@ -64,5 +134,15 @@ impl Tables {
         let entries = table.get_lpm(&host)?.1;
         let first = entries.first()?;
         entries.iter().take_while(|entry| entry.metric == first.metric).find(suits).or(Some(first))
+    }
+}
+
+/// The tables to look in, for one that was asked for or by the usual rules.
+fn order(table: &Option<u32>, to: IpAddr) -> &[u32] {
+    match (*table, to) {
+        (Some(0), _) | (Some(LOCAL), IpAddr::V4(_)) => &[MAIN],
+        (Some(_), _) => table.as_slice(),
+        (None, IpAddr::V4(_)) => &[MAIN, DEFAULT],
+        (None, IpAddr::V6(_)) => &[LOCAL, MAIN],
     }
 }

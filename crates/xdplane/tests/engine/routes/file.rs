@@ -76,9 +76,8 @@ fn a_mistake_names_the_file_the_line_and_the_fix() {
         ("3: eth0: mtu 1500", "give each its own"),
         ("3: eth1: mtu large", "a number such as"),
         ("nexthop via 10.0.0.1 dev eth0", "under a route"),
-        ("defualt via 10.0.0.1 dev eth0", "paste the plain output"),
-        ("ip route add default dev eth0", "paste the plain output"),
-        (r#"[{"dst":"default","dev":"eth0"}]"#, "paste the plain output"),
+        ("defualt via 10.0.0.1 dev eth0", "paste the output"),
+        ("ip route add default dev eth0", "paste the output"),
     ];
     for (line, fix) in mistakes {
         let error = open(format!("2: eth0:\r\n\r\n{line}\r\n").as_bytes()).unwrap_err();

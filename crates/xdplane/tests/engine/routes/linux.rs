@@ -7,7 +7,7 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 use xdplane::Routes;
 use xdplane_testkit::net::{PATIENCE, wait_until};
 
-use super::{DIRECT, FIB_LOOKUP, OUTPUT, Query, SKIP_NEIGHBOUR, SOURCE, TABLE, summary};
+use super::{DIRECT, FIB_LOOKUP, MARK, OUTPUT, Query, SKIP_NEIGHBOUR, SOURCE, TABLE, summary};
 use crate::common::{builder, column, compile, linux, packet, run_on_both};
 
 const NETWORK: &str = "
@@ -73,8 +73,16 @@ fn in_a_router(work: impl FnOnce() + Send) {
 
 /// Runs commands in the calling thread's namespace, and returns what they print.
 fn ip(commands: &str) -> String {
+    ip_with("", commands)
+}
+
+fn ip_with(options: &str, commands: &str) -> String {
     let mut command = Command::new("ip");
-    command.args(["-batch", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+    command
+        .args(options.split_whitespace())
+        .args(["-batch", "-"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped());
     let mut child = command.spawn().unwrap();
     writeln!(child.stdin.take().unwrap(), "{commands}").unwrap();
     let output = child.wait_with_output().unwrap();
@@ -83,7 +91,13 @@ fn ip(commands: &str) -> String {
 }
 
 fn routes() -> Routes {
-    Routes::from_text(&["addr", "route show table all", "neigh"].map(ip).concat()).unwrap()
+    printed_with("")
+}
+
+fn printed_with(options: &str) -> Routes {
+    let all = ["link", "addr", "route show table all", "neigh", "rule", "netconf"];
+    let all = all.map(|command| ip_with(options, command)).concat();
+    Routes::from_text(&(all + &ip_with(&format!("-6 {options}"), "rule"))).unwrap()
 }
 
 fn in_linux(object: &[u8], packets: &[Vec<u8>]) -> Vec<Vec<u8>> {
@@ -101,26 +115,41 @@ fn queries() -> Vec<Query> {
         let lengths = [1300, 1401, 1501].map(|len| Query { len, interface: 11, ..plain });
         let nowhere = [Query { interface: 99, ..plain }];
         let flagged = flags.map(|flags| Query { flags, ..plain });
-        [&flagged[..], &tables, &outputs, &lengths, &nowhere].concat()
+        let ruled = [(0x21, 0, 10), (0x20, 3, 10), (0x20, 0x14, 11), (0x22, 0, 11)];
+        let ruled = ruled.map(|(from, mark, interface)| Query {
+            from,
+            mark,
+            interface,
+            flags: MARK,
+            ..plain
+        });
+        [&flagged[..], &tables, &outputs, &lengths, &nowhere, &ruled].concat()
     };
     DESTINATIONS.split(' ').flat_map(variations).collect()
 }
 
 /// The queries that the engine answers otherwise than Linux does just now.
 fn differences(object: &[u8], routes: &Routes) -> String {
-    let queries = queries();
+    compare(object, routes).0
+}
+
+/// Those differences that the engine does not own up to, and the share of its answers in doubt.
+fn compare(object: &[u8], routes: &Routes) -> (String, f64) {
+    let (queries, mut unknown) = (queries(), 0.0);
     let packets: Vec<_> = queries.iter().map(Query::packet).collect();
     let mut engine = builder(object).routes(routes).build().unwrap();
     let mut differences = String::new();
     for ((query, packet), linux) in queries.iter().zip(&packets).zip(in_linux(object, &packets)) {
         let ours = engine.run(packet).unwrap();
-        if ours.data() != linux {
+        if !ours.unknowns().is_empty() {
+            unknown += 1.0;
+        } else if ours.data() != linux {
             let show = |packet| format!("{} {}", summary(packet), hex::encode(packet));
             let (ours, linux) = (show(ours.data()), show(&linux));
             differences += &format!("{query:?}\n engine {ours}\n Linux  {linux}\n");
         }
     }
-    differences
+    (differences, unknown / queries.len() as f64)
 }
 
 #[test]
@@ -162,7 +191,43 @@ fn fib_lookup() {
         let packets: Vec<_> = queries().iter().map(Query::packet).collect();
         let on_both = run_on_both(&builder(&object).routes(&routes()), &packets);
         assert_eq!(summary(on_both[0].data()), "10 192.0.2.1 a1>a2 1500");
-        assert_eq!(differences(&object, &routes()), "");
+        assert_eq!(compare(&object, &routes()), (String::new(), 0.0));
+    });
+}
+
+#[test]
+fn json_and_policy_give_linux_s_answer_or_none() {
+    const POLICY: &str = "
+        route change 10.8.0.0/13 via 10.0.1.9 metric 10
+        route change default via fe80::1 dev wan
+        addr add 10.5.0.1 peer 10.0.0.0/30 dev lan
+        nexthop add id 1 via 10.0.0.9 dev lan
+        route add 10.15.0.1 nhid 1
+        route add 10.20.0.1 nexthop via 10.0.0.9 nexthop via 192.0.2.1
+        route add 192.0.2.77 encap ip id 3 dst 198.51.100.1 dev wan
+        route add 10.0.1.9 tos 0x10 via 192.0.2.1
+        route add 2001:db8:b::77 from 2101::/16 via 2001:db8:a::1
+        rule add from 33.0.0.0/8 table 7
+        rule add to 10.11.0.0/16 fwmark 3 blackhole
+        rule add fwmark 0x10/0xf0 table 7
+        rule add iif lan to 8.8.8.0/24 prohibit
+        rule add to 10.12.0.0/16 dport 53 unreachable";
+    const POLICY_V6: &str = "
+        rule add from 2100::/8 table 7
+        rule add not from 2000::/7 prohibit";
+    let Some(object) = compile(FIB_LOOKUP) else { return };
+    in_a_router(|| {
+        ip(POLICY);
+        ip_with("-6", POLICY_V6);
+        for options in ["", "-d", "-j", "-j -p", "-j -d -s"] {
+            let (differences, unknown) = compare(&object, &printed_with(options));
+            assert_eq!(differences, "", "ip {options}");
+            assert!(unknown > 0.0 && unknown < 0.25, "ip {options}: {unknown}");
+        }
+        std::fs::write("/proc/sys/net/ipv4/conf/wan/forwarding", "0").unwrap();
+        for options in ["", "-j"] {
+            assert_eq!(differences(&object, &printed_with(options)), "", "ip {options}");
+        }
     });
 }
 
@@ -198,7 +263,10 @@ fn check_mtu() {
     in_a_router(|| {
         assert_eq!(run_on_both(&builder(&object).routes(&routes()), &packets), by_hand);
         let host = Routes::of_host().unwrap();
-        assert_eq!(run_on_both(&builder(&object).routes(&host), &packets), by_hand);
+        // Only a file leaves open which interface the first packet arrived on.
+        let on_host = run_on_both(&builder(&object).routes(&host), &packets);
+        assert_eq!((on_host[0].data(), &on_host[1..]), (by_hand[0].data(), &by_hand[1..]));
+        assert_eq!([on_host[0].unknowns().len(), by_hand[0].unknowns().len()], [0, 1]);
         let ours: Vec<_> = by_hand.iter().map(|outcome| outcome.data()).collect();
         assert_eq!(ours, in_linux(&object, &packets));
     });

@@ -3,6 +3,7 @@
 mod file;
 #[cfg(target_os = "linux")]
 mod linux;
+mod unknowns;
 
 use std::net::IpAddr;
 
@@ -26,10 +27,13 @@ const OUTPUT: u32 = 2;
 const SKIP_NEIGHBOUR: u32 = 4;
 const TABLE: u32 = 8;
 const SOURCE: u32 = 16;
+const MARK: u32 = 32;
 
 #[derive(Clone, Copy, Debug)]
 struct Query {
     to: IpAddr,
+    from: u8,
+    mark: u32,
     interface: u32,
     len: u16,
     flags: u32,
@@ -38,7 +42,15 @@ struct Query {
 
 impl Query {
     fn to(address: &str) -> Self {
-        Self { to: address.parse().unwrap(), interface: 1, len: 0, flags: 0, table: 0 }
+        Self {
+            to: address.parse().unwrap(),
+            from: 0x20,
+            mark: 0,
+            interface: 1,
+            len: 0,
+            flags: 0,
+            table: 0,
+        }
     }
 
     fn packet(&self) -> Vec<u8> {
@@ -51,9 +63,10 @@ impl Query {
         set(0, &[family]);
         set(6, &self.len.to_le_bytes());
         set(8, &self.interface.to_le_bytes());
-        set(16, &[0x20, 1, 2, 3]);
+        set(16, &[self.from, 1, 2, 3]);
         set(32, &address);
         set(48, &self.table.to_le_bytes());
+        set(52, &self.mark.to_le_bytes());
         set(64, &self.flags.to_le_bytes());
         packet
     }

@@ -1,0 +1,57 @@
+//! Lookups whose answer a routes file leaves open, and the JSON of `ip -j`.
+
+use xdplane::Routes;
+
+use super::{FIB_LOOKUP, Query, SKIP_NEIGHBOUR, answers};
+use crate::common::{assert_says, builder, compile, run_on_both};
+
+const LINKS: &str = "2: wan:\n3: lan:\ndefault via 192.0.2.1 dev wan\n";
+
+#[test]
+fn what_a_host_may_answer_otherwise_is_unknown() {
+    let Some(object) = compile(FIB_LOOKUP) else { return };
+    for (lines, to, cause) in [
+        ("10.0.0.0/8 nexthop dev wan nexthop dev lan", "10.0.0.1", "several paths"),
+        ("10.0.0.0/8 nexthop dev wan dead nexthop dev lan", "10.0.0.1", ""),
+        ("10.0.0.0/8 nexthop dev wan nexthop dev lan", "11.0.0.1", ""),
+        ("::/0 via fe80::1 dev wan\n::/0 via fe80::2 dev lan", "2600::1", "several paths"),
+        ("::/0 from 2001::/16 via fe80::1 dev wan", "2600::1", "`from`"),
+        ("::/0 from 2002::/16 via fe80::1 dev wan", "2600::1", ""),
+        ("100: from all lookup 7", "10.0.0.1", "table all"),
+        ("100: from 10.0.0.0/8 lookup 7", "10.0.0.1", ""),
+        ("100: from all dport 53 blackhole", "10.0.0.1", "a rule"),
+        ("1000: from all lookup [l3mdev-table]", "10.0.0.1", "a rule"),
+        ("100: from all iif lan blackhole", "10.0.0.1", "arrived on"),
+        ("inet lan forwarding off", "10.0.0.1", "arrived on"),
+        ("inet6 lan forwarding off", "10.0.0.1", ""),
+        (r#"[{"dst":"10.0.0.0/8","dev":"lan","metrics":[{"mtu":1400}]}]"#, "10.0.0.1", "locked"),
+    ] {
+        let routes = Routes::from_text(&format!("{LINKS}{lines}")).unwrap();
+        let outcome = &run_on_both(&builder(&object).routes(&routes), &[Query::to(to).packet()])[0];
+        let said: String = outcome.unknowns().iter().map(ToString::to_string).collect();
+        assert!(said.contains(cause) && said.is_empty() == cause.is_empty(), "{lines}: {said}");
+    }
+}
+
+#[test]
+fn json_may_be_mixed_with_text_and_prompts() {
+    let text = r#"[root@r ~]# ip -j link
+        [][{},{"ifindex":2,"ifname":"wan","mtu":1400,"link_type":"ether","address":"02:00:00:00:00:a1"}]
+        [ {
+            "dst": "default", "gateway": "192.0.2.1", "dev": "wan", "flags": [ ]
+        } ] # the uplink
+        10.0.0.0/8 dev wan"#;
+    let queries =
+        ["8.8.8.8", "10.0.0.1"].map(|to| Query { flags: SKIP_NEIGHBOUR, ..Query::to(to) });
+    let Some(found) = answers(&Routes::from_text(text).unwrap(), &queries) else { return };
+    assert_eq!(found, ["2 192.0.2.1 0>0 1400", "2 10.0.0.1 0>0 1400"]);
+    for (json, fix) in [
+        (r#"[{"dst":"default","dev":"wan""#, "EOF"),
+        (r#"[{"dst":"default","dev":"eth9"}]"#, "no interface `eth9`"),
+        (r#"[{"ifname":"wan"}]"#, "-brief"),
+        (r#"[{"name":"wan"}]"#, "expected an interface"),
+        (r#"[] default dev wan"#, "ip -j"),
+    ] {
+        assert_says(Routes::from_text(&format!("{LINKS}{json}")).unwrap_err(), &["line 4", fix]);
+    }
+}
