@@ -9,7 +9,7 @@ use xdplane::trace::Choice;
 use xdplane::{Engine, Verdict};
 
 use super::source::TrafficArgs;
-use super::{EngineArgs, SourceArgs, values};
+use super::{Captures, EngineArgs, SourceArgs, values};
 
 pub const CHECK_EXAMPLES: &str = "\
 Examples:
@@ -120,9 +120,13 @@ pub struct CoverArgs {
     #[arg(long, value_name = "SPEC")]
     pub spec: Vec<PathBuf>,
 
-    /// Run a capture, from fresh maps; - is standard input (repeatable)
-    #[arg(short, long, value_name = "FILE")]
-    pub read: Vec<PathBuf>,
+    /// Run a capture, or its rotated files, from fresh maps; - is standard input (repeatable)
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub read: Vec<Captures>,
+
+    /// Also run the packets that the capture marks as sent, which XDP never sees
+    #[arg(long, requires = "read")]
+    pub outgoing: bool,
 
     /// Run N made-up packets
     #[arg(long, value_name = "N", value_parser = values::count)]

@@ -14,7 +14,7 @@ use anyhow::{Result, ensure};
 use xdplane::cover::File as Source;
 use xdplane::replay::Input;
 
-use crate::args::CoverArgs;
+use crate::args::{Captures, CoverArgs};
 use crate::output::{MapDump, Plan};
 use crate::program::{self, Program};
 use crate::{Status, console, signals, test};
@@ -29,13 +29,15 @@ pub fn cover(args: &CoverArgs) -> Result<Status> {
     let (programs, specs) = subjects(args)?;
     let mut read: Inputs<'_> =
         programs.iter().map(|program| ("the program", program.path())).collect();
-    read.extend(args.read.iter().map(|capture| ("a capture", Some(capture.as_path()))));
+    read.extend(Captures::paths(&args.read).map(|capture| ("a capture", Some(capture))));
     read.extend(specs.iter().map(|spec| ("a spec", Some(spec.as_path()))));
     read.extend(args.engine.inputs());
     outputs(args, &read)?;
 
     let (mut runs, files) = (Runs::default(), args.engine.files()?);
-    let captures = args.read.iter().map(|path| Input::open_until(path, signals::wants_stop));
+    let captures = args.read.chunks(1).map(|set| Input::open_sets(set, signals::wants_stop));
+    let captures =
+        captures.map(|input| if args.outgoing { input.map(Input::both_directions) } else { input });
     let traffic = args.traffic.describe(args.engine.seed);
     let inputs = captures.chain(args.generate.map(|packets| Input::generate(&traffic, packets)));
     let inputs = inputs.collect::<Result<Vec<_>, _>>()?;

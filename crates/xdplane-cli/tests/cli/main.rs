@@ -23,6 +23,7 @@ mod maps_and_diff;
 mod outputs;
 mod overwriting;
 mod packets;
+mod several_captures;
 mod signals;
 mod specs;
 mod support;

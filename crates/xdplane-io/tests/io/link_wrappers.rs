@@ -85,7 +85,7 @@ fn samples() -> Vec<(u16, Vec<u8>, bool)> {
         (285, ethernet(&[0xda, 0xda, 0, 0, 0xc0, 8, 0, 1]), true),
         (105, data.clone(), true),
         (105, wifi([8, 2], [TO, STATION, FROM], &[]), true),
-        (105, wifi([0x88, 0x83], [STATION, STATION, TO], &[&FROM[..], &[0; 6]].concat()), true),
+        (105, wifi([0x88, 3], [STATION, STATION, TO], &[&FROM[..], &[0; 2]].concat()), true),
         (127, [&radiotap[..], &padded, &fcs].concat(), true),
         (119, [&LITTLE.words(&[0x44, 144])[..], &[0; 136], &data].concat(), true),
         (163, [&BIG.words(&[0x8021_1001, 64])[..], &[0; 56], &data].concat(), true),
@@ -105,6 +105,8 @@ fn each_gives_the_frame_that_a_host_would_show() {
             assert!(cut.skip.is_some() || cut.original_len == 62 || link == 197, "{link} at {len}");
         }
     }
+    let with_ht_control = wifi([0x88, 0x80], [TO, FROM, STATION], &[0; 6]);
+    assert_eq!(convert(105, &with_ht_control), Ok(ethernet(&[])));
     let tagged = convert(284, &ethernet(&[0xe0, 8, 0xa0, 7]));
     assert_eq!(tagged, Ok(ethernet(&[0x81, 0, 0xa0, 7])));
 }
@@ -112,7 +114,7 @@ fn each_gives_the_frame_that_a_host_would_show() {
 #[test]
 fn tcpdump_finds_the_same_packet_in_them() {
     // Those that it has no printer for, on Linux.
-    const UNKNOWN: [u16; 6] = [117, 197, 242, 258, 274, 0];
+    const UNKNOWN: [u16; 5] = [117, 197, 242, 258, 274];
     let path = tempfile::NamedTempFile::new().unwrap();
     let mut missed = Vec::new();
     for (link, packet, _) in samples().into_iter().filter(|(link, ..)| !UNKNOWN.contains(link)) {

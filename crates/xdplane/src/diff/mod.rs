@@ -100,7 +100,7 @@ impl<'a> Diff<'a> {
         let mut was_stopped = false;
         // A program that changes nothing shows each packet as it came.
         let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
-        let outcome = Replay::new(input)
+        let outcome = Replay::new(input.seen_by(pair.sides[0]))
             .limit(limit)
             .on_packet(|packet| pair.run(packet).map_err(io::Error::other))
             .on_progress(|report| {

@@ -63,7 +63,7 @@ impl Input {
         if all().filter(|&path| path == Path::new("-")).count() > 1 {
             return Err(Error::new(ErrorKind::BadArgument, "standard input can be read only once"));
         }
-        let (mut files, is_alone) = (Vec::new(), all().count() == 1);
+        let mut files = Vec::new();
         for set in sets.iter().map(AsRef::as_ref) {
             let (mut timed, mut time) = (Vec::new(), 0);
             for path in set {
@@ -73,7 +73,7 @@ impl Input {
                 if set.len() > 1 {
                     // One that cannot say stays behind the one before it.
                     time = file.first_timestamp().unwrap_or(time);
-                } else if !is_alone {
+                } else if sets.len() > 1 {
                     file.close();
                 }
                 timed.push((time, file));

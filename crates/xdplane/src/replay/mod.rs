@@ -39,6 +39,7 @@ use std::time::Duration;
 
 pub use event_format::EventFormat;
 pub use input::Input;
+pub(crate) use input::direction_seen_by;
 pub(crate) use lane::Ran;
 use monitor::Monitor;
 pub use packet::Packet;

@@ -1,47 +1,95 @@
 //! The packets of a step: by field, in hex, or from a capture.
 
-use std::path::Path;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use xdplane_io::{CHUNK_LEN, Reader, Source};
+use xdplane_io::{CHUNK_LEN, Direction, Reader, Skip, Source};
 
 use super::build;
 use super::node::Node;
-use crate::{Error, ErrorKind, Result};
+use crate::replay::{direction_seen_by, unread};
+use crate::{Engine, Error, ErrorKind, Result};
 
 const MAX_CAPTURE_BYTES: usize = 256 << 20;
 
 /// How long after the step's first a frame comes, its saved bytes, and its length.
 pub(super) type Timed = (Duration, Vec<u8>, usize);
 
-pub(super) fn read(packet: &Node, folder: &Path) -> Result<Vec<Timed>> {
-    let frame = match (packet.is_table(), packet.get("hex"), packet.get("capture")) {
-        (false, ..) => build::bytes(packet)?,
-        (_, Some(hex), _) => packet.only("hex").and_then(|_| build::bytes(hex))?,
-        (_, _, Some(capture)) => {
-            let number = packet.only("capture number")?.get("number").map(Node::number);
-            let path = folder.join(capture.string()?);
-            let frames = from_capture(&path, number.transpose()?);
-            return capture.check(frames.map_err(|error| error.about(path.display())));
-        }
-        _ if let Some(number) = packet.get("number") => {
-            return Err(number.error("`number` needs a `capture`"));
-        }
-        _ => build::frame(packet)?,
-    };
-    let len = frame.len();
-    build::check_length(packet, len).map(|()| vec![(Duration::ZERO, frame, len)])
+#[derive(Debug)]
+pub(super) enum Packets {
+    Fixed(Vec<Timed>),
+    /// A whole capture, of which a program gets the direction that it would see.
+    Capture(Node, PathBuf),
 }
 
-fn from_capture(path: &Path, number: Option<u64>) -> Result<Vec<Timed>> {
+impl Default for Packets {
+    fn default() -> Self {
+        Self::Fixed(Vec::new())
+    }
+}
+
+impl Packets {
+    pub fn read(packet: &Node, folder: &Path) -> Result<Self> {
+        let frame = match (packet.is_table(), packet.get("hex"), packet.get("capture")) {
+            (false, ..) => build::bytes(packet)?,
+            (_, Some(hex), _) => packet.only("hex").and_then(|_| build::bytes(hex))?,
+            (_, _, Some(capture)) => {
+                let number = packet.only("capture number outgoing")?.get("number");
+                let number = number.map(Node::number).transpose()?;
+                let takes_both = packet.get("outgoing").map_or(Ok(false), Node::flag)?;
+                let path = folder.join(capture.string()?);
+                let frames = load(capture, &path, number, None)?;
+                return Ok(match takes_both || number.is_some() {
+                    true => Self::Fixed(frames),
+                    false => Self::Capture(capture.clone(), path),
+                });
+            }
+            _ if let Some(key) = packet.get("number").or(packet.get("outgoing")) => {
+                return Err(key.error(format!("`{}` needs a `capture`", key.key)));
+            }
+            _ => build::frame(packet)?,
+        };
+        let len = frame.len();
+        build::check_length(packet, len).map(|()| Self::Fixed(vec![(Duration::ZERO, frame, len)]))
+    }
+
+    pub fn seen_by(&self, engine: &Engine) -> Result<Cow<'_, [Timed]>> {
+        match self {
+            Self::Fixed(frames) => Ok(frames.into()),
+            Self::Capture(node, path) => {
+                load(node, path, None, Some(direction_seen_by(engine))).map(Cow::Owned)
+            }
+        }
+    }
+}
+
+fn load(
+    node: &Node,
+    path: &Path,
+    number: Option<u64>,
+    wanted: Option<Direction>,
+) -> Result<Vec<Timed>> {
+    node.check(from_capture(path, number, wanted).map_err(|error| error.about(path.display())))
+}
+
+fn from_capture(path: &Path, number: Option<u64>, wanted: Option<Direction>) -> Result<Vec<Timed>> {
     let bad = |problem: &dyn std::fmt::Display| Error::new(ErrorKind::BadFile, problem);
     let mut reader = Reader::open(path).map_err(|error| bad(&error))?;
+    reader.only(wanted);
     let (mut buffer, mut records) = (vec![0; CHUNK_LEN], Vec::new());
-    let (mut frames, mut first, mut size) = (Vec::new(), None, 0);
+    let (mut frames, mut first, mut size, mut unseen) = (Vec::new(), None, 0, None);
     while reader.next_chunk(&mut buffer, &mut records).map_err(|error| bad(&error))? {
         for record in records.iter().filter(|record| number.is_none_or(|n| n == record.number)) {
-            if let Some(why) = record.skip {
-                return Err(bad(&format_args!("packet {} cannot run: {why}", record.number)));
+            match record.skip {
+                None => {}
+                Some(why @ (Skip::Direction(_) | Skip::NoPayload(_))) if number.is_none() => {
+                    unseen = Some(why);
+                    continue;
+                }
+                Some(why) => {
+                    return Err(bad(&format_args!("packet {} cannot run: {why}", record.number)));
+                }
             }
             let after = record.timestamp.saturating_sub(*first.get_or_insert(record.timestamp));
             frames.push((
@@ -60,7 +108,13 @@ fn from_capture(path: &Path, number: Option<u64>) -> Result<Vec<Timed>> {
     }
     match (frames.is_empty(), number) {
         (true, Some(number)) => Err(bad(&format_args!("it has no packet {number}"))),
-        (true, None) => Err(bad(&"it has no packets")),
+        (true, None) => Err(match unseen {
+            Some(Skip::Direction(Direction::Outgoing)) => {
+                bad(&"its packets are all outgoing; add `outgoing = true` to run them")
+            }
+            Some(why) => unread::nothing_ran(why),
+            None => bad(&"it has no packets"),
+        }),
         (false, _) => Ok(frames),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::expect::{self, Checker};
 use super::node::Node;
-use super::packets::{self, Timed};
+use super::packets::Packets;
 use super::setup;
 use crate::worker::Saved;
 use crate::{Engine, Event, Result};
@@ -26,7 +26,7 @@ pub(super) struct Step {
     /// Whether its `maps` are the test's, which are filled already.
     is_whole_test: bool,
     advance: Duration,
-    packets: Vec<Timed>,
+    packets: Packets,
     repeat: u64,
     interval: Duration,
 }
@@ -49,7 +49,7 @@ fn duration(node: Option<&Node>) -> Result<Duration> {
 impl Step {
     pub fn read(node: &Node, folder: &Path, is_whole_test: bool) -> Result<Self> {
         let packet = node.get("packet");
-        let packets = packet.map(|packet| packets::read(packet, folder)).transpose()?;
+        let packets = packet.map(|packet| Packets::read(packet, folder)).transpose()?;
         let repeat = node.get("repeat").map(Node::number).transpose()?.unwrap_or(1);
         if !(1..=MAX_REPEAT).contains(&repeat) {
             return Err(node.error(format!("`repeat` must be from 1 to {MAX_REPEAT}")));
@@ -88,11 +88,12 @@ impl Step {
             setup::fill_maps(&self.node, folder, engine)?;
         }
         let (mut totals, mut number) = (Totals::default(), 0);
-        let is_several = self.repeat > 1 || self.packets.len() > 1;
+        let packets = self.packets.seen_by(engine)?;
+        let is_several = self.repeat > 1 || packets.len() > 1;
         for pass in 0..self.repeat {
             *clock = clock.saturating_add(if pass > 0 { self.interval } else { Duration::ZERO });
             let start = *clock;
-            for (after, frame, len) in &self.packets {
+            for (after, frame, len) in packets.iter() {
                 *clock = start.saturating_add(*after).max(*clock);
                 engine.workers[0].set_time(*clock);
                 let outcome = self.node.check(engine.workers[0].run_cut(frame, *len as u32))?;

@@ -97,7 +97,7 @@ impl<'a> Tracer<'a> {
         let (mut found, mut clock, mut earlier) = (None, Duration::ZERO, Earlier(None));
         // A program that changes nothing shows each packet as it came.
         let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
-        let replayed = Replay::new(input)
+        let replayed = Replay::new(input.seen_by(engine))
             .on_packet(|packet| {
                 if packet.skipped().is_none() {
                     clock = clock.max(packet.timestamp());

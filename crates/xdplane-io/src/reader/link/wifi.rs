@@ -40,6 +40,7 @@ pub(super) fn frame(packet: &mut Packet<'_>, is_padded: bool) -> Decoded {
     let ether_type = match packet.peek() {
         // LLC with SNAP, by RFC 1042 or 802.1H. Any other LLC frame has a length on Ethernet.
         Ok([0xaa, 0xaa, 3, 0, 0, 0 | 0xf8]) => Order::Big.u16(packet.take::<8>()?, 6),
+        Err(cut) if packet.bytes.len() < packet.wire_len => return Err(cut),
         _ => packet.wire_len.min(1500) as u16,
     };
     Ok(Some(Header::new(destination, source, ether_type)))
