@@ -5,7 +5,7 @@ use xdplane_maps::Kind;
 use super::flow::{Flow, cell};
 use super::{Cell, Mask, Node};
 use crate::analysis::access::HelperAccess;
-use crate::analysis::bytewise::{on_stack, register};
+use crate::analysis::bytewise::register;
 use crate::analysis::{Access, Analysis, Range, Shape, State};
 use crate::graph::BlockId;
 use crate::helpers::{Arg, Helper, Name, errno};
@@ -125,24 +125,23 @@ impl Flow<'_> {
 
     fn write_on_success(&mut self, state: &State, buffer: &HelperAccess) {
         let first = Place { base: buffer.reg, offset: 0, size: 1 };
-        let Access::Slot(start) = state.access(first, Touch::Write) else {
+        if !matches!(state.access(first, Touch::Write), Access::Slot(_)) {
             return self.assume_written(state, &buffer.access);
-        };
+        }
         let Length { number, range } = Length::in_register(state, buffer.reg + 1);
         let kept = Cell::fixed(register(LENGTH, 0));
         self.set(kept.clone(), number);
         let length = Length { number: self.read(kept), range };
         self.pc += 1;
-        let succeeded = Mask::number(Range::ANY, Node::Register(0)).below(Mask::constant(1));
-        let mut end = on_stack(&start).start;
+        self.after_load = Some(self.pc);
+        let result =
+            if self.after_success == Some(self.pc) { Range::exactly(0) } else { Range::ANY };
+        let succeeded = Mask::number(result, Node::Register(0)).below(Mask::constant(1));
         for place in words(state, buffer.reg, range) {
             let Some(cell) = cell(state, place) else { continue };
-            end = cell.within.end;
             let written = length.covers(place) & succeeded.clone();
             self.set(cell.clone(), self.read(cell) & !written);
         }
-        let start = on_stack(&start).start;
-        self.on_success = Some((self.pc, start..end.min(start + range.umin as usize)));
     }
 }
 

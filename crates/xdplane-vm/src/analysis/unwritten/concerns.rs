@@ -29,7 +29,7 @@ impl Analysis<'_> {
             *certain += usize::from(sure.is_some());
         }
         let concern = |((pc, sink), (leftover, certain)): ((usize, Sink), (Leftover, usize))| {
-            let certain = certain >= copies[pc];
+            let certain = certain >= copies[pc] && sink != Sink::Test;
             let message = leftover.problem(certain);
             Concern { certain, ..self.concern(pc, "unwritten", message, sink.help()) }
         };

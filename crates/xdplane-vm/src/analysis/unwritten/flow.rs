@@ -32,8 +32,10 @@ pub(super) struct Flow<'a> {
     /// The instruction that new steps precede.
     pub pc: Pc,
     steps: Vec<(Pc, Step)>,
-    /// Bytes that the helper before this instruction has written unless it failed.
-    pub on_success: Option<(Pc, Bytes<usize>)>,
+    /// The instruction after the last helper that writes only if it succeeds.
+    pub after_load: Option<Pc>,
+    /// The same, for one that is taken to succeed.
+    pub after_success: Option<Pc>,
 }
 
 /// Each block's steps, if any of them is a check.
@@ -45,12 +47,7 @@ pub(super) fn steps(
     if analysis.graph.is_loop_head(0) {
         return None;
     }
-    let through = |id: BlockId, facts| {
-        let pc = analysis.graph.blocks[id].body.start;
-        let mut flow = Flow { analysis, wanted, facts, pc, steps: Vec::new(), on_success: None };
-        let edges = flow.block(id);
-        (flow.steps, edges)
-    };
+    let through = |id, facts| through(analysis, wanted, id, facts);
     let mut has_checks = false;
     let entries = analysis.solve(Facts::new(analysis.flat_size()), |id, facts| {
         let (steps, edges) = through(id, facts);
@@ -64,8 +61,37 @@ pub(super) fn steps(
     blocks.iter().flatten().any(|(_, step)| matches!(step, Step::Check(..))).then_some(blocks)
 }
 
+type Edges = Vec<(BlockId, Facts<Bits>)>;
+
+/// A block's steps, and the facts on each edge out of it.
+fn through(
+    analysis: &Analysis<'_>,
+    wanted: fn(Sink) -> bool,
+    id: BlockId,
+    entry: Facts<Bits>,
+) -> (Vec<(Pc, Step)>, Edges) {
+    let start = |after_success| {
+        let (facts, pc) = (entry.clone(), analysis.graph.blocks[id].body.start);
+        Flow { analysis, wanted, facts, pc, steps: Vec::new(), after_load: None, after_success }
+    };
+    let mut flow = start(None);
+    let Some(state) = flow.block(id) else { return Default::default() };
+    let mut edges: Edges =
+        analysis.followers(id, state).map(|to| (to, flow.facts.clone())).collect();
+    // The buffer is written on an edge that a failure cannot take.
+    if let Some(pc) = flow.after_load {
+        let (mut success, failed) = (start(Some(pc)), analysis.after_failure(id, pc));
+        success.block(id);
+        for (_, facts) in edges.iter_mut().filter(|(to, _)| !failed.contains(to)) {
+            *facts = success.facts.clone();
+        }
+    }
+    (flow.steps, edges)
+}
+
 impl Flow<'_> {
-    fn block(&mut self, id: BlockId) -> Vec<(BlockId, Facts<Bits>)> {
+    /// Returns the state at its end.
+    fn block(&mut self, id: BlockId) -> Option<State> {
         let (analysis, block) = (self.analysis, &self.analysis.graph.blocks[id]);
         if id == 0 {
             self.enter(0);
@@ -74,7 +100,7 @@ impl Flow<'_> {
             self.pc = pc;
             self.instruction(op, state);
         };
-        let Some(state) = analysis.walk(id, visit) else { return Vec::new() };
+        let state = analysis.walk(id, visit)?;
         self.pc = block.body.end;
         match block.exit {
             Exit::Branch(test, target) => {
@@ -82,7 +108,7 @@ impl Flow<'_> {
                 if self.shadow(&state, left).may | self.shadow(&state, right).may != 0 {
                     let [left, right] = [left, right].map(|it| self.tracked(&state, it));
                     let open = alu::outcome(test, left, right);
-                    let is_sure = open.must != 0 || analysis.decides([target, block.next]);
+                    let is_sure = analysis.decides([target, block.next]);
                     self.check(if is_sure { Sink::Decision } else { Sink::Test }, vec![open]);
                 }
             }
@@ -93,16 +119,7 @@ impl Flow<'_> {
             Exit::Return => self.clear(1..SAVED.start, 0),
             Exit::FallThrough | Exit::Jump(_) => {}
         }
-        let success = self.on_success.take();
-        let success = success.map(|(pc, bytes)| (analysis.after_failure(id, pc), bytes));
-        let edge = |to| {
-            let mut facts = self.facts.clone();
-            if let Some((_, bytes)) = success.as_ref().filter(|(failed, _)| !failed.contains(&to)) {
-                facts.fill(bytes.clone(), Bits::default());
-            }
-            (to, facts)
-        };
-        analysis.followers(id, state).map(edge).collect()
+        Some(state)
     }
 
     /// In Linux a new frame holds what earlier calls left.
@@ -208,9 +225,6 @@ impl Flow<'_> {
                 if cell.index.is_none() { byte(offset) } else { self.facts.get(at).join(&any) };
             self.facts.set(at, bits);
         }
-        let overlaps =
-            |bytes: &Bytes<usize>| bytes.start < cell.within.end && cell.within.start < bytes.end;
-        self.on_success.take_if(|(_, bytes)| mask.may != 0 && overlaps(bytes));
         self.steps.push((self.pc, Step::Set(cell, mask)));
     }
 

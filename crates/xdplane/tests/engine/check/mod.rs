@@ -176,7 +176,10 @@ fn no_corpus_program_that_linux_accepts_has_a_certain_fault() {
         for program in theirs.programs.iter().filter(|program| program.kernel == Answer::Yes) {
             let found = ours.diagnostics.iter().filter(|found| found.program == program.name);
             let found: Vec<_> = found.filter(|found| found.level != Level::Unsupported).collect();
-            assert!(found.iter().all(|found| found.level == Level::NotVerified), "{found:#?}");
+            // This one does return what it finds in an array that it never wrote.
+            let level =
+                if program.name == "global_func16" { Level::Fault } else { Level::NotVerified };
+            assert!(found.iter().all(|found| found.level == level), "{found:#?}");
             accepted += 1;
             doubted += usize::from(!found.is_empty());
             for found in found {

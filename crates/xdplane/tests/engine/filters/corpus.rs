@@ -37,9 +37,10 @@ fn every_filter_does_the_same_in_linux_or_is_refused_by_name() {
         }
         if name == "test_global_func16.o:global_func16" {
             let found = kernel::compare(&mut kernel::pair(&builder), &packets);
-            if found.answer() != Answer::Same {
-                assert_says(found.reasons().concat(), &["test_global_func16.c:", "never written"]);
-            }
+            assert_says(
+                format!("{:?}", found.first_fault()),
+                &["test_global_func16.c", "never written"],
+            );
             continue;
         }
         let notes = builder.clone().build().unwrap().notes().join("\n");
