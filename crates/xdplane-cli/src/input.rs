@@ -1,14 +1,17 @@
-//! A file that has been read, so that it can be used again or sent to another process.
+//! Files that are used more than once, or sent to another process.
 
+use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use xdplane::List;
 
 /// A little more than the library accepts, so that it is the one to refuse an endless file.
 const MAX_BYTES: u64 = 513 << 20;
 
+/// A file that has been read.
 pub struct Input {
     /// What messages call it.
     pub name: String,
@@ -17,22 +20,102 @@ pub struct Input {
 
 impl Input {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::from(path.display().to_string(), File::open(path))
-    }
-
-    pub fn stdin() -> Result<Self> {
-        Self::from("standard input".into(), Ok(io::stdin()))
-    }
-
-    fn from(name: String, source: io::Result<impl Read>) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let done = source.and_then(|source| source.take(MAX_BYTES).read_to_end(&mut bytes));
-        done.with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { name, bytes })
+        Stream::open(path)?.into_input()
     }
 }
 
 /// The next of the files that came with a request.
 pub fn next(sent: &mut impl Iterator<Item = Input>) -> Result<Input> {
     sent.next().context("the request lacks one of its files")
+}
+
+/// A file that is read only as far as it is needed, and from its start each time.
+pub struct Stream {
+    name: String,
+    source: Source,
+}
+
+enum Source {
+    File(File),
+    /// What has come so far, and the rest.
+    Pipe(RefCell<(Vec<u8>, Box<dyn Read + Send>)>),
+}
+
+impl Stream {
+    pub fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+        Ok(match file.metadata().is_ok_and(|metadata| metadata.is_file()) {
+            true => Self { name, source: Source::File(file) },
+            false => Self::piped(name, Vec::new(), file),
+        })
+    }
+
+    pub fn stdin() -> Self {
+        Self::piped("standard input".into(), Vec::new(), io::stdin())
+    }
+
+    fn piped(name: String, seen: Vec<u8>, rest: impl Read + Send + 'static) -> Self {
+        Self { name, source: Source::Pipe(RefCell::new((seen, Box::new(rest.take(MAX_BYTES))))) }
+    }
+
+    /// Waits for all of a pipe, so that no later read can stall.
+    pub fn wait(&self) -> Result<()> {
+        if let Source::Pipe(pipe) = &self.source {
+            let (seen, rest) = &mut *pipe.borrow_mut();
+            rest.read_to_end(seen).with_context(|| self.unreadable())?;
+            *rest = Box::new(io::empty());
+        }
+        Ok(())
+    }
+
+    pub fn into_input(self) -> Result<Input> {
+        self.wait()?;
+        let (problem, mut bytes) = (self.unreadable(), Vec::new());
+        match self.source {
+            Source::File(file) => {
+                _ = file.take(MAX_BYTES).read_to_end(&mut bytes).context(problem)?
+            }
+            Source::Pipe(pipe) => bytes = pipe.into_inner().0,
+        }
+        Ok(Input { name: self.name, bytes })
+    }
+
+    pub fn list(&self) -> Result<List<'_>> {
+        Ok(match &self.source {
+            Source::File(file) => {
+                (&*file).rewind().with_context(|| self.unreadable())?;
+                List::from_reader(&self.name, file)
+            }
+            Source::Pipe(pipe) => List::from_reader(&self.name, Replay { pipe, at: 0 }),
+        })
+    }
+
+    fn unreadable(&self) -> String {
+        format!("cannot read {}", self.name)
+    }
+}
+
+impl From<Input> for Stream {
+    fn from(Input { name, bytes }: Input) -> Self {
+        Self::piped(name, bytes, io::empty())
+    }
+}
+
+struct Replay<'a, R> {
+    pipe: &'a RefCell<(Vec<u8>, R)>,
+    at: usize,
+}
+
+impl<R: Read> Read for Replay<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (seen, rest) = &mut *self.pipe.borrow_mut();
+        if self.at == seen.len() {
+            let len = rest.read(buffer)?;
+            seen.extend_from_slice(&buffer[..len]);
+        }
+        let len = (&seen[self.at..]).read(buffer)?;
+        self.at += len;
+        Ok(len)
+    }
 }

@@ -68,11 +68,12 @@ impl Engine {
     }
 
     /// A map, by its name in the source. Global data has its section's name, such as `.bss`.
+    /// `OUTER[KEY]` is the inner map that a map of maps holds under a key.
     ///
     /// Where several programs of a chain have the name, put the [stage's](crate::Stage::name) and
     /// a colon before it, as in `filter:stats`. That goes for every name of a map or a global.
     pub fn map(&self, name: &str) -> Result<Map> {
-        self.find_map(name).map(|(_, map)| map)
+        self.find_any_map(name).map(|(_, map)| map)
     }
 
     /// The maps and sections of globals, but for any that the back end cannot create.

@@ -76,7 +76,7 @@ pub use filtering::Direction;
 pub use loss::Loss;
 pub use map::Map;
 pub use map_file::MapFile;
-pub use map_text::TextLoad;
+pub use map_text::{List, TextLoad};
 pub use object::Object;
 pub use outcome::{Fault, Outcome, Unknown, Verdict};
 pub use redirect::{Destination, Redirect};

@@ -112,6 +112,13 @@ pub struct Files {
     texts: MapTexts,
 }
 
+impl Files {
+    /// Lists are read as they are loaded. This waits for those that come through a pipe.
+    pub fn complete(self) -> Result<Self> {
+        self.texts.wait().map(|()| self)
+    }
+}
+
 impl EngineArgs {
     pub fn backend(&self) -> Backend {
         self.chosen_backend().unwrap_or_default()

@@ -15,6 +15,7 @@ Examples:
   xdplane map -i eth0 get protocols 17 --json
   xdplane map -i eth0 dump blocked > list.txt
   xdplane map -i eth0 load blocked list.txt --replace
+  xdplane map -i eth0 load blocked drop_v4.json --map-field cidr
 
 Exit codes: 0 done; 1 get or delete found no such key; 2 bad usage, bad input, or the system refused.";
 
@@ -90,7 +91,7 @@ pub enum MapOperation {
         key: String,
     },
 
-    /// Add all the entries of a text file, or none
+    /// Add all the entries of a list, or none
     Load {
         /// The map
         name: String,
@@ -98,6 +99,10 @@ pub enum MapOperation {
         #[arg(value_hint = ValueHint::FilePath)]
         #[serde(skip)]
         file: PathBuf,
+        /// The column or JSON key that holds the keys, by name or number (repeatable)
+        #[arg(long, value_name = "[NAME=]FIELD")]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        map_field: Vec<String>,
         /// Also remove the entries that the file lacks
         #[arg(long)]
         replace: bool,

@@ -1,34 +1,47 @@
-//! `--map` and `--map-type`
+//! `--map`, `--map-field` and `--map-type`
 
 use std::cell::Cell;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
-use xdplane::{Engine, Map};
+use xdplane::{Engine, List};
 
 use super::values;
 use crate::console;
-use crate::input::Input;
+use crate::input::{Input, Stream};
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct MapTextArgs {
-    /// Fill a map from a text file of keys, or of keys and values (repeatable)
-    #[arg(long, value_name = "NAME=FILE", value_parser = values::assignment)]
+    /// Fill a map, or the inner map OUTER[KEY], from a list: text, CSV, JSON or bpftool's dump (repeatable)
+    #[arg(long, value_name = "NAME=FILE", value_parser = of_map)]
     map: Vec<(String, String)>,
+
+    /// The column or JSON key of a map's lists that holds its keys, by name or number (repeatable)
+    #[arg(long, value_name = "NAME=FIELD", value_parser = of_map)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    map_field: Vec<(String, String)>,
 
     /// Say what a field is where its C type does not, as in flows.key.source_port=port (repeatable)
     #[arg(long, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
     map_type: Vec<(String, String)>,
 }
 
-/// The options, with their files read.
+/// `NAME=TEXT`, where the key in a name such as `outer[{port=80}]` may have a `=` of its own.
+fn of_map(text: &str) -> Result<(String, String), String> {
+    match text.split_once("]=").filter(|_| text.find('[') < text.find('=') && text.contains('[')) {
+        Some((name, value)) => Ok((format!("{name}]"), value.into())),
+        None => values::assignment(text),
+    }
+}
+
+/// The options, with their files open.
 pub struct MapTexts {
-    types: Vec<(String, String)>,
-    /// A map's name, a file's name and its contents.
-    files: Vec<(String, String, Vec<u8>)>,
+    args: MapTextArgs,
+    /// One for each `--map`.
+    files: Vec<Stream>,
     /// `diff` loads them twice.
     has_shown_notes: Cell<bool>,
 }
@@ -41,39 +54,68 @@ impl MapTextArgs {
 
     /// How many of these options were given.
     pub fn steps(&self) -> usize {
-        self.map.len() + self.map_type.len()
+        let inner = self.map.iter().filter(|(name, _)| name.ends_with(']'));
+        self.map.len() + inner.count() + self.map_type.len()
     }
 
     pub fn read(&self) -> Result<MapTexts> {
-        self.read_with(Input::read)
+        self.open_with(Stream::open)
     }
 
     pub fn read_with(&self, mut read: impl FnMut(&Path) -> Result<Input>) -> Result<MapTexts> {
-        let read = |(map, path): &(String, String)| {
-            Ok((map.clone(), path.clone(), read(Path::new(path))?.bytes))
-        };
-        let files = self.map.iter().map(read).collect::<Result<_>>()?;
-        Ok(MapTexts { types: self.map_type.clone(), files, has_shown_notes: Cell::new(false) })
+        self.open_with(|path| read(path).map(Stream::from))
+    }
+
+    fn open_with(&self, mut open: impl FnMut(&Path) -> Result<Stream>) -> Result<MapTexts> {
+        for (name, field) in &self.map_field {
+            let has_list = self.map.iter().any(|(map, _)| map == name);
+            ensure!(has_list, "--map-field {name}={field}: there is no --map {name}=FILE");
+        }
+        let files =
+            self.map.iter().map(|(_, path)| open(Path::new(path))).collect::<Result<_>>()?;
+        Ok(MapTexts { args: self.clone(), files, has_shown_notes: Cell::new(false) })
+    }
+
+    /// The fields for one list of a map. `FILE:FIELD` is for that file alone.
+    fn fields<'a>(&'a self, name: &'a str, path: &'a str) -> impl Iterator<Item = &'a str> {
+        self.map_field.iter().filter(move |(map, _)| map == name).filter_map(move |(_, field)| {
+            let after = |path: &str| field.strip_prefix(path)?.strip_prefix(':');
+            let is_for_one = self.map.iter().any(|(_, path)| after(path).is_some());
+            if is_for_one { after(path) } else { Some(field.as_str()) }
+        })
     }
 }
 
 impl MapTexts {
-    pub fn apply(&self, engine: &mut Engine) -> Result<()> {
-        for (field, type_name) in &self.types {
-            let done = engine.set_map_type(field, type_name);
-            done.with_context(|| format!("--map-type {field}={type_name}"))?;
-        }
-        self.fill(|name| Ok(engine.map(name)?))
+    /// Waits for those that come through a pipe.
+    pub fn wait(&self) -> Result<()> {
+        self.files.iter().try_for_each(Stream::wait)
     }
 
-    fn fill(&self, find: impl Fn(&str) -> Result<Map>) -> Result<()> {
+    pub fn apply(&self, engine: &mut Engine) -> Result<()> {
+        // An outer map's types are needed to make its inner maps, which then get their own.
+        let (inner, outer): (Vec<_>, Vec<_>) =
+            self.args.map_type.iter().partition(|(field, _)| field.contains("]."));
+        describe(engine, &outer)?;
+        for (name, path) in &self.args.map {
+            engine.map_or_insert(name).with_context(|| format!("--map {name}={path}"))?;
+        }
+        describe(engine, &inner)?;
         let shows_notes = !self.has_shown_notes.replace(true);
-        for (name, path, bytes) in &self.files {
-            let map = find(name).with_context(|| format!("--map {name}={path}"))?;
-            for note in map.load_text(path, bytes)?.notes().iter().filter(|_| shows_notes) {
+        for ((name, path), file) in self.args.map.iter().zip(&self.files) {
+            let list = self.args.fields(name, path).fold(file.list()?, List::field);
+            let done = engine.map_or_insert(name)?.load_list(list)?;
+            for note in done.notes().iter().filter(|_| shows_notes) {
                 console::say(format_args!("note: {}", console::harmless(note)));
             }
         }
         Ok(())
     }
+}
+
+fn describe(engine: &mut Engine, types: &[&(String, String)]) -> Result<()> {
+    types.iter().try_for_each(|(field, type_name)| {
+        let done = engine.set_map_type(field, type_name);
+        done.with_context(|| format!("--map-type {field}={type_name}"))
+    })
 }

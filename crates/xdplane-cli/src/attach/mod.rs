@@ -114,7 +114,8 @@ impl<'a> Inputs<'a> {
             "only the kernel runs programs after xdplane has ended; \
              for the {backend} back end use `xdplane run -i`"
         );
-        Ok(Self { args, programs: Program::open_all(&args.programs)?, files: args.engine.files()? })
+        let programs = Program::open_all(&args.programs)?;
+        Ok(Self { args, programs, files: args.engine.files()?.complete()? })
     }
 
     fn build(&self, adapt: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Result<Engine> {

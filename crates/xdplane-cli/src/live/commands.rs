@@ -12,7 +12,7 @@ use super::running::Loaded;
 use super::shared::Shared;
 use crate::args::{MapOperation, MapRequest};
 use crate::control::{self, Command, Load, Reply};
-use crate::input::Input;
+use crate::input::{Input, Stream};
 use crate::map::{self, Maps};
 use crate::program::{self, Program};
 use crate::serve::Client;
@@ -50,7 +50,7 @@ impl Call<'_> {
             Command::Replace(load) => self.install(&load, files, true)?,
             Command::Detach { json } => self.detach(json)?,
             Command::Status => self.status()?,
-            Command::Map(request) => return self.map(&request, files.first()),
+            Command::Map(request) => return self.map(&request, files.into_iter().next()),
             Command::Events(wishes) => {
                 followers::follow(self.shared, self.interface, &wishes, self.stream)?
             }
@@ -115,14 +115,14 @@ impl Call<'_> {
         console::print(&console::json(&serde_json::to_value(own)?))
     }
 
-    fn map(&self, request: &MapRequest, file: Option<&Input>) -> Result<Status> {
+    fn map(&self, request: &MapRequest, file: Option<Input>) -> Result<Status> {
         use MapOperation::{Dump, Get, List};
         let only_reads = matches!(request.operation, List | Dump { .. } | Get { .. });
         let _turn = (!only_reads).then(|| self.shared.changing.lock());
         let engine = &self.attached()?.engine;
         let are_in_kernel = engine.backend() == Backend::Kernel;
         let maps = Maps { all: engine.maps(), find: &|name| engine.map(name), are_in_kernel };
-        map::execute(request, &maps, file)
+        map::execute(request, &maps, file.map(Stream::from).as_ref())
     }
 
     fn attached(&self) -> Result<Arc<Loaded>> {

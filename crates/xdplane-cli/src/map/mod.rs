@@ -5,12 +5,12 @@ mod show;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use xdplane::Map;
 use xdplane::attach::PinDir;
+use xdplane::{List, Map};
 
 use crate::args::{MapArgs, MapOperation, MapRequest, Target};
 use crate::control::{self, Command};
-use crate::input::Input;
+use crate::input::Stream;
 use crate::{Status, attach, console};
 
 type Find<'a> = &'a dyn Fn(&str) -> xdplane::Result<Map>;
@@ -24,14 +24,17 @@ pub struct Maps<'a> {
 
 pub fn map(args: &MapArgs) -> Result<Status> {
     let file = match &args.request.operation {
-        MapOperation::Load { file, .. } if file == Path::new("-") => Some(Input::stdin()?),
-        MapOperation::Load { file, .. } => Some(Input::read(file)?),
+        MapOperation::Load { file, .. } if file == Path::new("-") => Some(Stream::stdin()),
+        MapOperation::Load { file, .. } => Some(Stream::open(file)?),
         _ => None,
     };
+    // Neither a run nor other commands should wait for a slow pipe.
+    file.iter().try_for_each(Stream::wait)?;
     let pin_dir = args.target.pin_dir();
     match args.target.get()? {
         Target::Interface(interface) => {
             if let Some(run) = control::find(interface)? {
+                let file = file.map(Stream::into_input).transpose()?;
                 return run.ask(Command::Map(args.request.clone()), &Vec::from_iter(file));
             }
             let (pins, pinned) = attach::find(interface, pin_dir)?;
@@ -54,7 +57,7 @@ fn on_pinned(
     args: &MapArgs,
     pins: PinDir,
     (all, find): (Vec<Map>, Find<'_>),
-    file: Option<Input>,
+    file: Option<Stream>,
 ) -> Result<Status> {
     let maps = Maps { all, find, are_in_kernel: true };
     let (status, output) = console::capture(|| execute(&args.request, &maps, file.as_ref()));
@@ -62,7 +65,7 @@ fn on_pinned(
     output.show().and(status)
 }
 
-pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Input>) -> Result<Status> {
+pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {
     let (json, find) = (request.json, |name| find(maps, name, &request.map_type));
     match &request.operation {
         MapOperation::List => show::list(&maps.all, json)?,
@@ -74,9 +77,11 @@ pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Input>) -> R
             show::change(&map, [("stored", 1), ("removed", 0)], json)?;
         }
         MapOperation::Delete { name, key } => return delete(&changeable(find(name)?)?, key, json),
-        MapOperation::Load { name, replace, .. } => {
-            let file = file.context("the request lacks its file")?;
-            load(&changeable(find(name)?)?, file, *replace, json)?;
+        MapOperation::Load { name, map_field, replace, .. } => {
+            let list = file.context("the request lacks its file")?.list()?;
+            let own = format!("{name}=");
+            let fields = map_field.iter().map(|field| field.strip_prefix(&own).unwrap_or(field));
+            load(&changeable(find(name)?)?, fields.fold(list, List::field), *replace, json)?;
         }
     }
     Ok(Status::Done)
@@ -93,7 +98,8 @@ fn find(maps: &Maps<'_>, name: &str, types: &[(String, String)]) -> Result<Map> 
         }
         "array_of_maps" | "hash_of_maps" => {
             bail!(
-                "map `{name}` holds maps; name one of those, or use `xdplane replace --load-maps`"
+                "map `{name}` holds maps; name one of those, or fill one with \
+                 `xdplane replace --map '{name}[KEY]=FILE'`"
             )
         }
         _ => {}
@@ -152,11 +158,8 @@ fn delete(map: &Map, key: &str, json: bool) -> Result<Status> {
     Ok(if was_there { Status::Done } else { missing(map, &key) })
 }
 
-fn load(map: &Map, file: &Input, replaces: bool, json: bool) -> Result<()> {
-    let done = match replaces {
-        true => map.replace_with_text(&file.name, &file.bytes)?,
-        false => map.load_text(&file.name, &file.bytes)?,
-    };
+fn load(map: &Map, list: List<'_>, replaces: bool, json: bool) -> Result<()> {
+    let done = if replaces { map.replace_with_list(list)? } else { map.load_list(list)? };
     console::notes(done.notes());
     let (stored, removed) = (done.entries(), done.removed());
     if !json {

@@ -17,6 +17,7 @@ mod filters;
 mod generator;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod instructions;
+mod lists;
 #[cfg(target_os = "linux")]
 mod live;
 mod maps_and_diff;

@@ -93,6 +93,20 @@ pub fn length(text: &str, most: usize) -> Result<usize, Problem> {
     length.ok_or_else(|| format!("`{text}` is not a prefix length from 0 to {most}"))
 }
 
+/// `198.51.100.0/24` that has lost its last digit would cover a quarter of all addresses.
+pub fn check_not_cut(address: &str, length: usize) -> Result<(), Problem> {
+    let prefix = address.parse().ok().and_then(|address| IpNet::new(address, length as u8).ok());
+    let is_short = |net: &IpNet| length < if net.addr().is_ipv4() { 8 } else { 16 };
+    match prefix.filter(|net| is_short(net) && net.trunc() != *net) {
+        Some(net) => Err(format!(
+            "`{net}` has host bits under so short a prefix that it seems cut off; write {} if \
+             that is meant",
+            net.trunc()
+        )),
+        None => Ok(()),
+    }
+}
+
 pub fn is_mask(text: &str) -> bool {
     text.starts_with("255.")
         && text.parse::<Ipv4Addr>().is_ok_and(|mask| ipnet::ipv4_mask_to_prefix(mask).is_ok())

@@ -165,6 +165,10 @@ impl Layout {
             let bits = (range.end - prefix::LENGTH) * 8 - (most - given.unwrap_or(most));
             key[..prefix::LENGTH].copy_from_slice(&(bits as u32).to_le_bytes());
         }
+        let after = ((range.end - prefix::LENGTH) * 8).saturating_sub(prefix::stored_length(key));
+        if most.saturating_sub(after) < 16 {
+            prefix::check_not_cut(address, most.saturating_sub(after))?;
+        }
         Ok(())
     }
 }

@@ -2,27 +2,21 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use super::FORMAT;
+use crate::text_file::{self, Text};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) fn file(reader: &mut dyn Read) -> Result<Vec<(String, Saved)>> {
-    let mut reader = BufReader::new(reader);
-    let start = reader.fill_buf().map_err(|cause| Error::new(ErrorKind::Io, cause))?;
-    // For UTF-16 without a byte-order mark.
-    let encoding = match start {
-        [1..=0x7f, 0, ..] => Some(UTF_16LE),
-        [0, 1..=0x7f, ..] => Some(UTF_16BE),
-        _ => None,
-    };
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    let text = decoder.encoding(encoding).utf8_passthru(true).strip_bom(true).build(reader);
+    let text = Text::new(reader)?.unlimited();
+    if text.head().trim_start().starts_with('[') && text.head().contains("\"key\"") {
+        let problem = "it seems to be bpftool's dump of one map; give it to --map NAME=FILE";
+        return Err(Error::new(ErrorKind::BadFile, problem));
+    }
     let file: File = serde_json::from_reader(BufReader::new(text)).map_err(explain)?;
     Ok(file.maps.0)
 }
@@ -30,7 +24,7 @@ pub(super) fn file(reader: &mut dyn Read) -> Result<Vec<(String, Saved)>> {
 fn explain(error: serde_json::Error) -> Error {
     use serde_json::error::Category;
     let (kind, advice) = match error.classify() {
-        Category::Io => (ErrorKind::Io, ""),
+        Category::Io => return text_file::unreadable(error.into()),
         // An error within a map has lost its category by being given the map's name.
         Category::Data if !error.to_string().contains("EOF while parsing") => {
             (ErrorKind::BadFile, "")

@@ -1,26 +1,23 @@
 //! Keys and values as text. docs/map-text.md describes the forms and the files.
 
-mod file;
-mod header;
-mod line;
-mod load;
-mod row;
+mod inner;
+mod list;
 
 use std::sync::{Arc, OnceLock};
 
-pub use load::TextLoad;
+pub use list::{List, TextLoad};
 use shape::{Form, Member, Role, Shape};
 pub(crate) use shape::{Layout, Part};
 use xdplane_maps::Kind;
 use xdplane_object::btf::{Btf, TypeId};
-use xdplane_object::value::{Problem, prefix, read, shape, show, words};
+use xdplane_object::value::{shape, show};
 use xdplane_object::{ByteUses, MapSpec};
 
 use crate::map::Nature;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// A map's types as it was declared. Most maps are never shown, so their shapes wait.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Declared {
     btf: Option<Btf>,
     key: Option<TypeId>,
@@ -101,7 +98,7 @@ impl Map {
     /// The bytes of a value. No text at all gives 1, as a bare key gets in a file.
     pub fn parse_value(&self, text: &str) -> Result<Vec<u8>> {
         let layout = &self.types().value;
-        let bytes = if text.trim().is_empty() { row::one(layout) } else { layout.parse(text) };
+        let bytes = if text.trim().is_empty() { list::one(layout) } else { layout.parse(text) };
         bytes.map_err(|problem| self.bad_text("value", &problem))
     }
 
@@ -147,29 +144,7 @@ impl Map {
             _ => return Err(self.bad_text(field, "a field starts with `key` or `value`")),
         };
         *layout = layout.describe(path, type_name).map_err(|why| self.bad_text(field, &why))?;
-        Ok(Self(self.0.clone(), Arc::new(Declared { types: types.into(), ..Declared::default() })))
-    }
-
-    /// Adds the entries of a text file, which messages call `name`. After an error the map is as
-    /// it was. A running program sees the entries arrive one by one.
-    pub fn load_text(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<TextLoad> {
-        load::load(self, name, contents.as_ref(), false)
-    }
-
-    /// As [`load_text`](Self::load_text), and removes the entries that the file lacks. A running
-    /// program never misses a key that is in both the map and the file.
-    pub fn replace_with_text(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<TextLoad> {
-        load::load(self, name, contents.as_ref(), true)
-    }
-
-    /// The key and the value in one line of a file.
-    pub(crate) fn parse_entry(&self, line: &str) -> Result<(Vec<u8>, Vec<u8>)> {
-        let row = row::Row::new(self.types());
-        let mut key = vec![0; row.size()];
-        let done = row.read(&mut words::of(line), &mut key);
-        done.map_err(|problem| self.error(ErrorKind::BadArgument, problem))?;
-        let value = key.split_off(self.key_size());
-        Ok((key, value))
+        Ok(Self(self.0.clone(), Arc::new(Declared { types: types.into(), ..(*self.1).clone() })))
     }
 
     pub(crate) fn types(&self) -> &Types {
@@ -177,7 +152,7 @@ impl Map {
     }
 
     fn bad_text(&self, what: &str, problem: &str) -> Error {
-        self.error(ErrorKind::BadArgument, format!("{what}: {}", file::shorten(problem, 400)))
+        self.error(ErrorKind::BadArgument, format!("{what}: {}", list::shorten(problem, 400)))
     }
 }
 
@@ -192,7 +167,7 @@ impl Engine {
             let problem = format!("`{field}` is not MAP.key, MAP.value or a member of either");
             return Err(Error::new(ErrorKind::BadArgument, problem));
         };
-        let (index, map) = self.find_map(&field[..dot])?;
+        let (index, map) = self.find_any_map(&field[..dot])?;
         self.map_types.insert(index, map.with_type(&field[dot + 1..], type_name)?.1);
         Ok(())
     }

@@ -202,7 +202,7 @@ impl Test {
             error.about(setting.unwrap_or(&self.node).place())
         })?;
         scopes.iter().try_for_each(|scope| setup::describe_maps(scope, &mut engine))?;
-        scopes.iter().try_for_each(|scope| setup::fill_maps(scope, folder, &engine))?;
+        scopes.iter().try_for_each(|scope| setup::fill_maps(scope, folder, &mut engine))?;
         Ok(engine)
     }
 

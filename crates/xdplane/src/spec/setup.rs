@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::node::{Node, Value};
-use crate::{Engine, EngineBuilder, Map, Result, Routes, text_file};
+use crate::{Engine, EngineBuilder, List, Map, Result, Routes};
 
 /// The keys that the spec and each test may have. A test's come on top of the spec's.
 pub(super) const KEYS: &str =
-    "set maps map_files map_size map_type event_type seed routes backends";
-const TABLES: [&str; 6] = ["set", "maps", "map_files", "map_size", "map_type", "event_type"];
+    "set maps map_files map_field map_size map_type event_type seed routes backends";
+const TABLES: [&str; 7] =
+    ["set", "maps", "map_files", "map_field", "map_size", "map_type", "event_type"];
 
 pub(super) fn check(scope: &Node) -> Result<()> {
     TABLES.iter().try_for_each(|key| scope.table(key).map(drop))
@@ -53,20 +54,33 @@ pub(super) fn describe_maps(scope: &Node, engine: &mut Engine) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn fill_maps(scope: &Node, folder: &Path, engine: &Engine) -> Result<()> {
-    for files in scope.table("map_files")? {
-        let map = files.check(engine.map(&files.key))?;
+pub(super) fn fill_maps(scope: &Node, folder: &Path, engine: &mut Engine) -> Result<()> {
+    let (lists, fields) = (scope.table("map_files")?, scope.table("map_field")?);
+    if let Some(field) = fields.iter().find(|field| lists.iter().all(|it| it.key != field.key)) {
+        return Err(field.error(format!("`map_files` has no list for `{}` here", field.key)));
+    }
+    for files in lists {
+        let map = files.check(engine.map_or_insert(&files.key))?;
+        let fields = fields.iter().find(|field| field.key == files.key);
         for file in files.items() {
-            let path = folder.join(file.string()?);
-            let text = file.check(text_file::read(&path))?;
-            file.check(map.load_text(&path.display().to_string(), text))?;
+            let (path, own) = match file.is_table() {
+                true => (file.only("file field")?.get("file"), file.get("field")),
+                false => (Some(file), None),
+            };
+            let path = path.ok_or_else(|| file.error("it needs a `file`"))?.string()?;
+            let list = file.check(List::open(folder.join(path)))?;
+            let fields = own.or(fields).map_or(&[][..], Node::items);
+            file.check(map.load_list(fields.iter().fold(list, |list, it| list.field(&it.text()))))?;
         }
     }
     for contents in scope.table("maps")? {
-        let map = contents.check(engine.map(&contents.key))?;
+        let map = contents.check(engine.map_or_insert(&contents.key))?;
         match &contents.value {
             Value::Table(entries) => entries.iter().try_for_each(|entry| insert(&map, entry))?,
-            _ => contents.items().iter().try_for_each(|line| add_line(&map, line))?,
+            _ => contents
+                .items()
+                .iter()
+                .try_for_each(|line| line.check(map.load_line(&line.text())))?,
         }
     }
     for keys in scope.table("remove")? {
@@ -81,11 +95,10 @@ pub(super) fn fill_maps(scope: &Node, folder: &Path, engine: &Engine) -> Result<
 }
 
 fn insert(map: &Map, entry: &Node) -> Result<()> {
-    let key = entry.check(map.parse_key(entry.map_key()?))?;
-    entry.check(map.parse_value(&entry.text()).and_then(|value| map.insert(key, value)))
-}
-
-fn add_line(map: &Map, line: &Node) -> Result<()> {
-    let (key, value) = line.check(map.parse_entry(&line.text()))?;
-    line.check(if key.is_empty() { map.push(value) } else { map.insert(key, value) })
+    let (key, value) = (entry.map_key()?, entry.text());
+    entry.check(match map.parse_key(key) {
+        Ok(key) => map.parse_value(&value).and_then(|value| map.insert(key, value)),
+        Err(_) if key.contains(['-', '/']) => map.load_line(&format!("{key} {value}")),
+        Err(error) => Err(error),
+    })
 }

@@ -22,6 +22,7 @@ mod groups;
 mod helpers;
 mod instructions;
 mod library;
+mod lists;
 #[cfg(target_os = "linux")]
 mod live;
 mod map_files;

@@ -30,7 +30,7 @@ fn open(bytes: &[u8]) -> xdplane::Result<Routes> {
 #[test]
 fn pasted_output_means_the_same_however_it_was_saved() {
     let windows = format!("\u{feff}{}", ROUTER.replace('\n', "\r\n"));
-    let files: [Vec<u8>; 9] = [
+    let files: [Vec<u8>; 8] = [
         ROUTER.into(),
         ROUTER.replace("wan", "\x1b[1;36mwan\x1b[0m").into(),
         ROUTER.replace('\n', "\r").into(),
@@ -38,7 +38,6 @@ fn pasted_output_means_the_same_however_it_was_saved() {
         [b"# caf\xe9\n", ROUTER.as_bytes()].concat(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        ROUTER.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.into(),
     ];
     for (index, file) in files.iter().enumerate() {

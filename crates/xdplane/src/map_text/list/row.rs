@@ -1,11 +1,18 @@
 //! Turns the words of a line into a key and a value.
 
-use std::net::Ipv4Addr;
+use xdplane_object::value::read::is_given;
+use xdplane_object::value::shape::{join, no_field};
+use xdplane_object::value::words::{self, Word};
+use xdplane_object::value::{self, Form, Layout, Part, Problem, prefix};
 
-use super::read::is_given;
-use super::shape::{Form, Layout, Part, no_field};
-use super::words::{self, Word};
-use super::{Problem, Types, prefix};
+use crate::Map;
+
+/// In the name of a value's field or of its map, these show that an address is meant for the value.
+const TARGETS: &str = "nat snat dnat nat44 nat64 rewrite rewrites translate translation \
+                       translations nexthop nexthops hop gateway gateways gw backend backends \
+                       real reals route routes fib tunnel tunnels";
+const FIELDS: &str =
+    "ip ip4 ipv4 addr address to new dst src public private host peer server target";
 
 /// The key or the value.
 pub(super) struct Side<'a> {
@@ -15,6 +22,8 @@ pub(super) struct Side<'a> {
 }
 
 pub(super) struct Row<'a> {
+    /// The map's name.
+    pub map: &'a str,
     pub key: Side<'a>,
     pub value: Side<'a>,
     /// What a bare key gets.
@@ -35,6 +44,23 @@ impl<'a> Side<'a> {
         })
     }
 
+    pub fn first_form(&self) -> Option<&Form> {
+        self.columns.first().map(|(_, part)| &part.shape.form)
+    }
+
+    /// Whether it is a trie's key.
+    pub fn is_prefix(&self) -> bool {
+        self.layout.unfolded.is_some()
+    }
+
+    pub fn takes_addresses(&self) -> bool {
+        let form = match self.first_form() {
+            Some(Form::List(element)) => Some(&element.form),
+            form => form,
+        };
+        self.is_prefix() || matches!(form, Some(Form::Ipv4(_) | Form::Ipv6 | Form::Ip | Form::Mac))
+    }
+
     /// The word without a leading `key.` or `value.`, if it has this side's.
     fn own<'w>(&self, word: Word<'w>) -> Option<Word<'w>> {
         let name = word.name.filter(|&name| self.layout.whole().follow(name).is_none())?;
@@ -50,7 +76,7 @@ impl<'a> Side<'a> {
     }
 
     /// How many of the words, from the first, are this side's.
-    fn share(&self, words: &[Word<'_>]) -> usize {
+    pub fn share(&self, words: &[Word<'_>]) -> usize {
         let is_whole = |word: &Word<'_>| {
             word.name == Some(self.name) && self.own(*word).is_some()
                 || Layout::is_whole(self.layout.whole(), word)
@@ -66,7 +92,7 @@ impl<'a> Side<'a> {
         (unnamed.count()..words.len()).find(|at| !is_new(at)).unwrap_or(words.len())
     }
 
-    fn read(&self, words: &mut [Word<'_>], out: &mut [u8]) -> Result<(), Problem> {
+    pub fn read(&self, words: &mut [Word<'_>], out: &mut [u8]) -> Result<(), Problem> {
         words.iter_mut().for_each(|word| *word = self.own(*word).unwrap_or(*word));
         out.fill(0);
         let done = self.layout.read(&self.columns, words, out);
@@ -75,9 +101,36 @@ impl<'a> Side<'a> {
 }
 
 impl<'a> Row<'a> {
-    pub fn new(types: &'a Types) -> Self {
+    pub fn new(map: &'a Map) -> Self {
+        let types = map.types();
         let (key, value) = (Side::new("key", &types.key), Side::new("value", &types.value));
-        Self { key, value, one: one(&types.value) }
+        Self { map: map.name(), key, value, one: one(&types.value) }
+    }
+
+    /// What a line starts with: the key, or in a map without keys the value.
+    pub fn listed(&self) -> &Side<'a> {
+        if self.key.columns.is_empty() { &self.value } else { &self.key }
+    }
+
+    /// Whether a key is one port, and a value is not known to be one.
+    pub fn takes_ports(&self) -> bool {
+        let is_port =
+            |side: &Side<'_>| matches!(&side.columns[..], [(path, _)] if path.contains("port"));
+        let is_named = self.map.contains("port") || is_port(&self.key);
+        self.key.columns.len() == 1
+            && (is_named || self.key.layout.size() == 2)
+            && !is_port(&self.value)
+            && !has_word(self.map, TARGETS)
+    }
+
+    /// A field's path, starting with `key` or `value`.
+    pub fn path(&self, field: &str) -> Result<String, Problem> {
+        let word = Word { name: Some(field), text: "" };
+        match [&self.key, &self.value].into_iter().find(|side| side.has(word)) {
+            Some(side) if side.own(word).is_some() => Ok(field.into()),
+            Some(side) => Ok(join(side.name, field)),
+            None => Err(no_field(field, &[self.key.layout.whole(), self.value.layout.whole()])),
+        }
     }
 
     pub fn size(&self) -> usize {
@@ -85,7 +138,13 @@ impl<'a> Row<'a> {
     }
 
     /// Writes the key and then the value to `out`, and says whether the words had a value.
-    pub fn read(&self, words: &mut Vec<Word<'_>>, out: &mut [u8]) -> Result<bool, Problem> {
+    /// `is_guess` says that nothing but its place makes the value's first word a value.
+    pub fn read(
+        &self,
+        words: &mut Vec<Word<'_>>,
+        mut is_guess: bool,
+        out: &mut [u8],
+    ) -> Result<bool, Problem> {
         let is_unknown = |word: &Word<'_>| !self.key.has(*word) && !self.value.has(*word);
         if let Some(first @ &Word { name: Some(key), text }) = words.first()
             && self.key.columns.len() == 1
@@ -93,6 +152,7 @@ impl<'a> Row<'a> {
             && self.key.layout.parse(key).is_ok()
         {
             words.splice(..1, [Word::plain(key), Word::plain(text)]);
+            is_guess = false;
         }
         if let Some(path) = words.iter().find_map(|word| word.name.filter(|_| is_unknown(word))) {
             return Err(no_field(path, &[self.key.layout.whole(), self.value.layout.whole()]));
@@ -103,7 +163,9 @@ impl<'a> Row<'a> {
         }
         let share = self.key.share(words);
         let (key_words, value_words) = words.split_at_mut(share);
-        self.check_second_address(key_words, value_words)?;
+        if let ([.., first], [second, ..], true) = (&*key_words, &*value_words, is_guess) {
+            self.check_second_address(first.text, second.text)?;
+        }
         self.key.read(key_words, key)?;
         if value_words.is_empty() {
             value.copy_from_slice(self.one.as_ref()?);
@@ -113,25 +175,27 @@ impl<'a> Row<'a> {
     }
 
     /// A mask, the end of a range or a list's next address would pass for a bare address's value.
-    fn check_second_address(&self, key: &[Word<'_>], value: &[Word<'_>]) -> Result<(), Problem> {
-        let (Some(first), Some(Word { name: None | Some("value"), text })) =
-            (key.last(), value.first())
-        else {
-            return Ok(());
+    fn check_second_address(&self, key: &str, value: &str) -> Result<(), Problem> {
+        let (first, second) = (words::unquote(key), words::unquote(value));
+        let (address, length) = first.split_once('/').unwrap_or((first, ""));
+        let is_meant = || {
+            let field = self.value.columns.first().map_or("", |(path, _)| path);
+            self.value.takes_addresses()
+                || has_word(field, FIELDS)
+                || [field, self.map].iter().any(|name| has_word(name, TARGETS))
         };
-        let (first, second) = (words::unquote(first.text), words::unquote(text));
-        let takes_number = || {
-            let form = self.value.columns.first().map(|(_, part)| &part.shape.form);
-            matches!(form, Some(Form::Typed { .. }))
+        let is_plain = match self.key.is_prefix() {
+            true => length.is_empty(),
+            false => self.key.columns.len() == 1 && !matches!(length, "32" | "128"),
         };
-        if self.key.layout.unfolded.is_none() || first.contains('/') {
+        if !is_plain || !second.contains(['.', ':', '-']) || value::address(address).is_none() {
             Ok(())
-        } else if prefix::is_mask(second) {
+        } else if prefix::is_mask(second) && (self.key.is_prefix() || !is_meant()) {
             Err(format!("join the mask to its address, as in {first}/{second}"))
-        } else if second.parse::<Ipv4Addr>().is_ok() && takes_number() {
+        } else if value::address(second).is_some() && !is_meant() {
             Err(format!(
-                "`{second}` would be the value of {first}; give each prefix a line of its own, \
-                 or a length if that is meant"
+                "`{second}` would be the value of {first}; give each address a line of its own, \
+                 or write `{first}={second}` if that is meant"
             ))
         } else {
             Ok(())
@@ -139,8 +203,13 @@ impl<'a> Row<'a> {
     }
 }
 
+fn has_word(name: &str, known: &str) -> bool {
+    let mut words = name.split(['_', '.', ':']);
+    words.any(|word| known.split_whitespace().any(|known| known.eq_ignore_ascii_case(word)))
+}
+
 /// The value 1, in the first field if there are several.
-pub(super) fn one(value: &Layout) -> Result<Vec<u8>, Problem> {
+pub(crate) fn one(value: &Layout) -> Result<Vec<u8>, Problem> {
     let (mut bytes, columns) = (vec![0; value.size()], value.whole().columns());
     match columns.first().map(|&(_, part)| (part, &part.shape.form)) {
         Some((part, Form::Typed { .. } | Form::Number { .. })) => {

@@ -1,9 +1,12 @@
 //! The lines above the first entry: a title, and the names of the columns.
 
-use super::Problem;
+use xdplane_object::value::Problem;
+use xdplane_object::value::shape::join;
+use xdplane_object::value::words::{self, Word};
+
+use super::entry::Entry;
+use super::range;
 use super::row::{Row, Side};
-use super::shape::join;
-use super::words::{self, Word};
 
 /// Columns that are for people, unless a field has the name.
 const REMARKS: &str = "comment comments description note notes remark remarks added updated date";
@@ -19,47 +22,27 @@ enum Column {
     Field(String),
     /// The length of the key's prefix.
     Length,
+    /// The end of the range that starts in the key's last column.
+    End,
     Remark,
     Unknown(String),
 }
 
-pub(super) struct Header<'a> {
-    pub line: &'a str,
+pub(super) struct Header {
+    pub line: String,
     pub separator: Option<char>,
     columns: Vec<Column>,
     /// How many columns the map's types account for by name.
     known: usize,
+    /// Whether only its place makes a column the value's.
+    is_guess: bool,
     /// The fields that no column stands for.
     pub missing: Vec<String>,
 }
 
-/// Whether a line that is no entry may be a title, rather than an entry with a mistake in it.
-pub(super) fn is_prose(line: &str, row: &Row<'_>) -> bool {
-    let words = words::of(line);
-    let mut texts = words.iter().map(|word| words::unquote(word.text)).filter(|t| !t.is_empty());
-    let is_address = |text: &str| {
-        text.split('/').next().and_then(xdplane_object::value::address).is_some()
-            || text.split('.').filter(|part| part.parse::<u16>().is_ok()).count() > 3
-    };
-    let is_word = |text: &str| {
-        let text = text.trim_end_matches([':', '.']);
-        let is_prefix = text.contains('/') && text.contains(|letter: char| letter.is_ascii_digit());
-        text.starts_with(|first: char| first.is_alphabetic() || "-=*".contains(first))
-            && !text.contains(['.', ':'])
-            && !is_prefix
-            && !text.trim_start_matches('-').starts_with(|first: char| first.is_ascii_digit())
-    };
-    let takes_names = if row.key.columns.is_empty() { &row.value } else { &row.key }.takes_names();
-    let is_like_entry = words.len() <= row.key.columns.len() + row.value.columns.len();
-    words.iter().all(|word| word.name.is_none())
-        && !texts.clone().any(is_address)
-        && texts.next().is_some_and(is_word)
-        && !(takes_names && is_like_entry)
-}
-
-impl<'a> Header<'a> {
+impl Header {
     /// `below` is the table's first row, if that is known.
-    pub fn new(line: &'a str, below: &str, row: &Row<'_>) -> Self {
+    pub fn new(line: &str, below: &str, row: &Row<'_>) -> Self {
         let is_used = |&mark: &char| words::outside(line).any(|(_, letter)| letter == mark);
         let separator = ['\t', ';', ','].into_iter().find(is_used);
         let separator = separator.filter(|_| !line.contains("\t\t"));
@@ -68,9 +51,22 @@ impl<'a> Header<'a> {
             let sample = words::unquote(samples.next().unwrap_or_default());
             columns.push(Self::column(words::unquote(cell), sample, row, &columns));
         }
+        let titles: Vec<_> = words::cells(line, separator).map(words::unquote).collect();
+        let takes_from_to = row.key.is_prefix() && !row.value.takes_addresses();
+        if let Some((start, end)) = range::ends(&titles, takes_from_to)
+            && let Some((path, _)) = row.key.columns.last()
+            && [start, end].iter().all(|&at| matches!(columns[at], Column::Unknown(_)))
+            && !columns.contains(&Column::Field(join("key", path)))
+        {
+            (columns[start], columns[end]) = (Column::Field(join("key", path)), Column::End);
+        }
+        let is_value =
+            |column: &Column| matches!(column, Column::Field(path) if path.starts_with("value"));
+        let is_guess = !columns.iter().any(is_value);
         while columns.pop_if(|column| *column == Column::Unknown(String::new())).is_some() {}
         let known = columns.iter().filter(|column| !matches!(column, Column::Unknown(_))).count();
-        let mut header = Self { line, separator, columns, known, missing: Vec::new() };
+        let mut header =
+            Self { line: line.into(), separator, columns, known, is_guess, missing: Vec::new() };
         header.assign_the_rest(row);
         header
     }
@@ -156,21 +152,26 @@ impl<'a> Header<'a> {
     }
 
     /// Reads a row of the table.
-    pub fn read(&self, line: &str, row: &Row<'_>, out: &mut [u8]) -> Result<bool, Problem> {
+    pub fn read(&self, line: &str, row: &Row<'_>, out: &mut Entry) -> Result<(), Problem> {
         if let Some(path) = self.missing.iter().find(|path| path.starts_with("key")) {
             return Err(format!("the header has no column for {path}"));
         }
         let cells = self.cells(line);
+        if cells.iter().any(|cell| cell.starts_with('"') && cell.matches('"').count() % 2 == 1) {
+            return Err("a quoted cell does not end on its line".into());
+        }
         let cell = |index: usize| cells.get(index).copied().filter(|cell| !cell.is_empty());
         if let Some(extra) = (self.columns.len()..cells.len()).find_map(cell) {
             return Err(format!("`{extra}` is in no column of the header"));
         }
-        let (mut named, mut length) = (Vec::new(), None);
+        let (mut named, mut suffix) = (Vec::new(), None);
         for (index, column) in self.columns.iter().enumerate() {
             match (column, cell(index)) {
                 (Column::Field(path), Some(text)) => named.push(Word { name: Some(path), text }),
                 (Column::Field(path), None) => return Err(format!("the cell for {path} is empty")),
-                (Column::Length, text) => length = Some(words::unquote(text.unwrap_or_default())),
+                (Column::Length, _) if self.columns.contains(&Column::End) => {}
+                (Column::Length, text) => suffix = Some(('/', text.unwrap_or_default())),
+                (Column::End, text) => suffix = Some(('-', text.unwrap_or_default())),
                 (Column::Unknown(title), Some(_)) => {
                     return Err(format!(
                         "the map has no field for the column `{title}`; to skip it, call it `comment`"
@@ -181,13 +182,14 @@ impl<'a> Header<'a> {
         }
         named.sort_by_key(|word| word.name.is_some_and(|path| path.starts_with("value")));
         let address = row.key.columns.last().map(|(path, _)| join("key", path));
-        let address = length.and(named.iter().position(|word| word.name == address.as_deref()));
-        let joined = address.zip(length).map(|(at, length)| {
-            (at, format!("{}/{}", words::unquote(named[at].text), length.trim_start_matches('/')))
+        let address = suffix.and(named.iter().position(|word| word.name == address.as_deref()));
+        let joined = address.zip(suffix).map(|(at, (mark, text))| {
+            let text = words::unquote(text).trim_start_matches('/');
+            (at, format!("{}{mark}{text}", words::unquote(named[at].text)))
         });
         if let Some((at, text)) = &joined {
             named[*at].text = text;
         }
-        row.read(&mut named, out)
+        out.read(row, &mut named, self.is_guess)
     }
 }

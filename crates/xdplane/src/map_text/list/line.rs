@@ -1,9 +1,10 @@
 //! Reads one line of a file, in the light of those above it.
 
-use super::Problem;
+use xdplane_object::value::{Problem, words};
+
+use super::entry::Entry;
 use super::header::Header;
 use super::row::Row;
-use super::words::{self, Word};
 
 /// What a semicolon has meant in this file so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,36 +15,51 @@ enum Semicolon {
     Separator,
 }
 
-pub(super) struct Reader<'a, 'b> {
-    pub row: Row<'b>,
-    pub header: Option<Header<'a>>,
-    words: Vec<Word<'a>>,
+pub(super) struct Reader<'a> {
+    row: &'a Row<'a>,
+    pub header: Option<Header>,
     semicolon: Option<Semicolon>,
-    /// Whether the latest line had a value, and not just a key.
-    pub had_value: bool,
 }
 
-impl<'a, 'b> Reader<'a, 'b> {
-    pub fn new(row: Row<'b>) -> Self {
-        Self { row, header: None, words: Vec::new(), semicolon: None, had_value: false }
+impl<'a> Reader<'a> {
+    pub fn new(row: &'a Row<'a>) -> Self {
+        Self { row, header: None, semicolon: None }
+    }
+
+    /// Whether the line is blank, a comment or the header again. Spreadsheets save an empty row as
+    /// its separators, and a row whose first cell is empty with a separator at its start.
+    pub fn skips(&self, line: &str) -> bool {
+        let is_comment = line.trim_start().strip_prefix(';').is_some_and(|rest| {
+            let rest = rest.trim_start_matches(';');
+            let has_cells = rest.contains(';') && !rest.contains(" ;");
+            let separates = self.known() == Some(Semicolon::Separator);
+            rest.starts_with(char::is_whitespace) || !has_cells && !separates
+        });
+        is_comment
+            || line.chars().all(|letter| letter.is_whitespace() || ",;\"".contains(letter))
+            || self.header.as_ref().is_some_and(|header| header.line == line)
+    }
+
+    fn known(&self) -> Option<Semicolon> {
+        let separates = self.header.as_ref().is_some_and(|header| header.separator == Some(';'));
+        if separates { Some(Semicolon::Separator) } else { self.semicolon }
     }
 
     /// Forgets the lines so far.
-    pub fn restart(&mut self, header: Option<Header<'a>>) {
+    pub fn restart(&mut self, header: Option<Header>) {
         (self.header, self.semicolon) = (header, None);
     }
 
     /// A semicolon may part two columns or start a comment. What reads only one way is read that
     /// way, and what reads both ways follows the lines above it.
-    pub fn entry(&mut self, line: &'a str, out: &mut [u8]) -> Result<(), Problem> {
+    pub fn entry(&mut self, line: &str, out: &mut Entry) -> Result<(), Problem> {
         if !line.contains(';') {
             return self.columns(line, out);
         }
         let marks = || words::outside(line).filter(|&(_, letter)| letter == ';').map(|(at, _)| at);
         let is_spaced = |at: usize| line[..at].ends_with(char::is_whitespace);
         let Some(first) = marks().next() else { return self.columns(line, out) };
-        let separates = self.header.as_ref().is_some_and(|header| header.separator == Some(';'));
-        let known = if separates { Some(Semicolon::Separator) } else { self.semicolon };
+        let known = self.known();
         if known.is_some_and(|known| known != Semicolon::Separator) && is_spaced(first) {
             return self.columns(&line[..first], out);
         }
@@ -85,10 +101,10 @@ impl<'a, 'b> Reader<'a, 'b> {
             && (is_sentence || is_word)
     }
 
-    fn check_one_meaning(&mut self, line: &'a str, at: usize, out: &[u8]) -> Result<(), Problem> {
-        let mut without = out.to_vec();
+    fn check_one_meaning(&mut self, line: &str, at: usize, out: &Entry) -> Result<(), Problem> {
+        let mut without = out.clone();
         match self.columns(&line[..at], &mut without) {
-            Ok(()) if without == out => Ok(()),
+            Ok(()) if without.bytes == out.bytes => Ok(()),
             Ok(()) => Err(format!(
                 "`{}` may be a comment or a value; start a comment with #, or remove the \
                  space before the semicolon",
@@ -101,14 +117,12 @@ impl<'a, 'b> Reader<'a, 'b> {
         }
     }
 
-    fn columns(&mut self, line: &'a str, out: &mut [u8]) -> Result<(), Problem> {
-        self.had_value = match &self.header {
-            Some(header) => header.read(line, &self.row, out)?,
-            None => {
-                words::split(line, &mut self.words);
-                self.row.read(&mut self.words, out)?
-            }
-        };
-        Ok(())
+    fn columns(&self, line: &str, out: &mut Entry) -> Result<(), Problem> {
+        if let Some(header) = &self.header {
+            return header.read(line, self.row, out);
+        }
+        let mut words = words::of(line);
+        let is_guess = words.iter().all(|word| word.name.is_none());
+        out.read(self.row, &mut words, is_guess)
     }
 }

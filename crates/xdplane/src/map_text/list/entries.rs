@@ -1,0 +1,251 @@
+//! Gathers a list's entries, and stops as soon as they cannot fit. It never touches the map.
+
+use xdplane_maps::Kind;
+use xdplane_object::value::prefix;
+
+use super::entry::{Entry, Keys};
+use super::place::{Places, Stop};
+use super::row::Row;
+use crate::map::{Nature, array_index};
+use crate::{Error, ErrorKind, Map, Result};
+
+/// So many rows may gather, at the least, between two searches for duplicates.
+const LEAST_BATCH: usize = 4096;
+const MAX_OVERLAPS: usize = 65536;
+
+pub(super) struct Entries<'a> {
+    pub map: &'a Map,
+    pub row: &'a Row<'a>,
+    pub places: Places<'a>,
+    pub notes: Vec<String>,
+    /// A row has one value for every copy, or, from a dump, all its copies.
+    pub value_size: usize,
+    /// Each key, then its value.
+    bytes: Vec<u8>,
+    numbers: Vec<u32>,
+    /// How many rows, from the first, are distinct and in the order of their [`rank`].
+    sorted: usize,
+    /// The count of rows at which to look whether too many are distinct.
+    next_check: usize,
+    /// An array's long ranges, which are never spelled out.
+    pub runs: Vec<Run>,
+    spans: Vec<Span>,
+}
+
+/// An array's keys from `first` to `last`, which get the values of `pattern` in turn.
+pub(super) struct Run {
+    pub first: u32,
+    pub last: u32,
+    pub pattern: Vec<u8>,
+    pub number: usize,
+}
+
+/// A range in a trie, by the keys of its ends.
+struct Span {
+    first: Vec<u8>,
+    last: Vec<u8>,
+    value: Vec<u8>,
+    number: usize,
+}
+
+impl<'a> Entries<'a> {
+    pub fn new(map: &'a Map, row: &'a Row<'a>, places: Places<'a>) -> Self {
+        let is_unbounded = map.kind().is_storage() || map.nature() == Nature::Filter;
+        let next_check = if is_unbounded { usize::MAX } else { map.max_entries() as usize + 1 };
+        let (notes, bytes, numbers, runs, spans) = Default::default();
+        let (value_size, sorted) = (map.value_size(), 0);
+        Self {
+            map,
+            row,
+            places,
+            notes,
+            value_size,
+            bytes,
+            numbers,
+            sorted,
+            next_check,
+            runs,
+            spans,
+        }
+    }
+
+    /// The count of rows.
+    pub fn len(&self) -> usize {
+        self.numbers.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.numbers.is_empty() && self.runs.is_empty()
+    }
+
+    /// A row's key and value.
+    pub fn get(&self, index: usize) -> (&[u8], &[u8]) {
+        let (key_size, size) = (self.map.key_size(), self.map.key_size() + self.value_size);
+        self.bytes[index * size..][..size].split_at(key_size)
+    }
+
+    /// Where in the file a row came from.
+    pub fn number(&self, index: usize) -> usize {
+        self.numbers[index] as usize
+    }
+
+    pub fn add(&mut self, entry: &Entry, number: usize) -> Result<(), Stop> {
+        match &entry.keys {
+            None => self.push(&entry.bytes, number),
+            Some(keys) => self.add_range(keys, number),
+        }
+    }
+
+    /// `row` is a key and its value.
+    pub fn push(&mut self, row: &[u8], number: usize) -> Result<(), Stop> {
+        if self.map.nature() == Nature::Array {
+            self.check_index(array_index(&row[..self.map.key_size()]))?;
+        }
+        self.bytes.extend_from_slice(row);
+        self.numbers.push(number as u32);
+        if self.len() >= self.next_check {
+            self.sort()?;
+            if self.len() > self.most() {
+                return Err(self
+                    .too_many(format_args!("the list has over {} entries", self.most()))
+                    .about(self.places.name)
+                    .into());
+            }
+            self.next_check = (self.most() + 1).max(self.len() + LEAST_BATCH.max(self.most() / 2));
+        }
+        Ok(())
+    }
+
+    fn add_range(&mut self, keys: &Keys, number: usize) -> Result<(), Stop> {
+        let (side, range) = (self.row.listed(), keys.range);
+        let key = |text: &str| {
+            let mut key = vec![0; side.layout.size()];
+            keys.read(side, text, &mut key).map(|()| key)
+        };
+        let (first, last) = (key(&range.text(range.first))?, key(&range.text(range.last))?);
+        if keys.takes_prefixes {
+            self.spans.push(Span { first, last, value: keys.pattern.clone(), number });
+            let mut rows = range.prefixes().map(|text| key(&text));
+            return rows
+                .try_for_each(|key| self.push(&[&key?, &keys.pattern[..]].concat(), number));
+        }
+        let is_index = |key: &[u8], member| u128::from(array_index(key)) == member;
+        if self.map.nature() == Nature::Array
+            && is_index(&first, range.first)
+            && is_index(&last, range.last)
+            && range.len() > LEAST_BATCH as u128
+        {
+            let (first, last) = (range.first as u32, range.last as u32);
+            self.check_index(last)?;
+            if self.runs.len() > self.most() / LEAST_BATCH + MAX_OVERLAPS {
+                return Err(
+                    format!("over {MAX_OVERLAPS} ranges overlap; remove the repeats").into()
+                );
+            }
+            self.runs.push(Run { first, last, pattern: keys.pattern.clone(), number });
+            return Ok(());
+        }
+        if range.len() > self.most() as u128 {
+            let error = self.too_many(format_args!("the range has {} keys", range.len()));
+            return Err(Stop::Here(error));
+        }
+        let mut values = keys.pattern.chunks(self.value_size).cycle();
+        (range.first..=range.last).try_for_each(|member| {
+            let row = [&key(&range.text(member))?, values.next().unwrap_or_default()].concat();
+            self.push(&row, number)
+        })
+    }
+
+    fn check_index(&self, index: u32) -> Result<(), Stop> {
+        match index < self.map.max_entries() {
+            true => Ok(()),
+            false => Err(Stop::Here(self.too_many(format_args!("the list has the index {index}")))),
+        }
+    }
+
+    fn most(&self) -> usize {
+        self.map.max_entries() as usize
+    }
+
+    pub fn too_many(&self, what: std::fmt::Arguments<'_>) -> Error {
+        // Linux's loaders name an inner map's template so.
+        let is_inner = self.map.name().ends_with(".inner");
+        let option = if is_inner { "--inner-size" } else { "--map-size" };
+        let problem =
+            format!("{what} and its max_entries is {}; {option} raises that", self.most());
+        self.map.error(ErrorKind::Limit, problem)
+    }
+
+    /// Afterwards the rows of a map with keys are distinct, and in the order of their rank.
+    pub fn finish(&mut self) -> Result<()> {
+        self.sort()?;
+        self.check_spans()
+    }
+
+    fn sort(&mut self) -> Result<()> {
+        if self.sorted == self.len() || self.map.key_size() == 0 {
+            return Ok(());
+        }
+        let lead = |row| {
+            let (mut lead, key) = ([0; 16], self.rank(self.get(row).0).0);
+            lead[..key.len().min(16)].copy_from_slice(&key[..key.len().min(16)]);
+            u128::from_be_bytes(lead)
+        };
+        // Most comparisons end at the first bytes, without a look at the rows.
+        let mut order: Vec<_> = (0..self.len()).map(|row| (lead(row), row)).collect();
+        let whole = |row| (self.rank(self.get(row).0), row);
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| whole(a.1).cmp(&whole(b.1))));
+
+        let (mut bytes, mut numbers) = (Vec::with_capacity(self.bytes.len()), Vec::new());
+        let mut kept: Option<usize> = None;
+        for (_, row) in order {
+            let (key, value) = self.get(row);
+            match kept.filter(|&kept| self.get(kept).0 == key) {
+                None => {
+                    bytes.extend_from_slice(key);
+                    bytes.extend_from_slice(value);
+                    numbers.push(self.numbers[row]);
+                    kept = Some(row);
+                }
+                Some(kept) if self.get(kept).1 == value => {}
+                Some(kept) => return Err(self.conflict(key, self.number(kept), self.number(row))),
+            }
+        }
+        (self.sorted, self.bytes, self.numbers) = (numbers.len(), bytes, numbers);
+        Ok(())
+    }
+
+    /// A trie fills fastest in the order of its addresses, so a key's length counts last.
+    pub fn rank<'k>(&self, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
+        let skip = if self.map.kind() == Kind::LPM_TRIE { prefix::LENGTH } else { 0 };
+        (&key[skip..], &key[..skip])
+    }
+
+    pub fn conflict(&self, key: &[u8], one: usize, other: usize) -> Error {
+        let (unit, key) = (self.places.unit, self.map.key_text(key));
+        let problem = format!("{unit} {} gives the same key, {key}, another value", one.min(other));
+        self.places.at(one.max(other), Error::new(ErrorKind::BadFile, problem))
+    }
+
+    /// Of nested ranges the inner one wins, as a longer prefix does. Where two only cross, the
+    /// winner would depend on how each falls into prefixes.
+    fn check_spans(&mut self) -> Result<()> {
+        let mut spans = std::mem::take(&mut self.spans);
+        spans.sort_by(|a, b| a.first.cmp(&b.first).then_with(|| b.last.cmp(&a.last)));
+        spans.dedup_by(|a, b| (&a.first, &a.last) == (&b.first, &b.last));
+        if spans.is_sorted_by(|a, b| a.value == b.value) {
+            return Ok(());
+        }
+        let mut open: Vec<&Span> = Vec::new();
+        for span in &spans {
+            open.retain(|earlier| earlier.last >= span.first);
+            if let Some(other) =
+                open.iter().find(|it| it.last < span.last && it.value != span.value)
+            {
+                return Err(self.conflict(&span.first, other.number, span.number));
+            }
+            open.push(span);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Says where in a list something is wrong.
+
+use std::io;
+
+use xdplane_object::value::Problem;
+
+use crate::{Error, ErrorKind, text_file};
+
+/// Why reading ends at an entry.
+pub(super) enum Stop {
+    /// The entry is wrong. Its reader says where it is.
+    Here(Error),
+    /// The error is complete, and may be about an earlier entry.
+    Whole(Error),
+}
+
+impl From<Problem> for Stop {
+    fn from(problem: Problem) -> Self {
+        Self::Here(Error::new(ErrorKind::BadFile, problem))
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Whole(error)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Places<'a> {
+    /// What messages call the list.
+    pub name: &'a str,
+    /// What is counted: `line`, or in JSON `entry`.
+    pub unit: &'static str,
+}
+
+impl Places<'_> {
+    pub fn at(self, number: usize, error: Error) -> Error {
+        match self.unit {
+            "line" => error.about(format_args!("{}:{number}", self.name)),
+            unit => error.about(format_args!("{}: {unit} {number}", self.name)),
+        }
+    }
+
+    /// The error for an entry whose text is `text`.
+    pub fn quoting(self, number: usize, text: &str, stop: impl Into<Stop>) -> Error {
+        let error = match stop.into() {
+            Stop::Here(error) => error,
+            Stop::Whole(error) => return error,
+        };
+        let problem = match (shorten(&error.to_string(), 600), shorten(text.trim(), 120)) {
+            (problem, text) if text.is_empty() => problem,
+            (problem, text) => format!("{problem}, in `{text}`"),
+        };
+        self.at(number, Error::new(error.kind(), problem))
+    }
+
+    /// An error about the list as a whole.
+    pub fn error(self, problem: impl std::fmt::Display) -> Error {
+        Error::new(ErrorKind::BadFile, problem).about(self.name)
+    }
+
+    pub fn unreadable(self, cause: io::Error) -> Error {
+        text_file::unreadable(cause).about(self.name)
+    }
+
+    pub fn bad_json(self, error: serde_json::Error) -> Error {
+        match error.classify() {
+            serde_json::error::Category::Io => self.unreadable(error.into()),
+            serde_json::error::Category::Eof => {
+                self.error(format!("{error}; the JSON is cut short"))
+            }
+            _ => self.error(format!("it is not valid JSON: {error}")),
+        }
+    }
+
+    pub fn heading(self, number: usize, line: &str) -> String {
+        format!("{}:{number}: `{}` was taken for a heading", self.name, shorten(line.trim(), 60))
+    }
+}
+
+pub(crate) fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
