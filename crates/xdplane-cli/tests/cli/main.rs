@@ -14,7 +14,9 @@ mod engine;
 mod faults;
 #[cfg(target_os = "linux")]
 mod filters;
+mod frames;
 mod generator;
+mod host_state;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod instructions;
 mod lists;
@@ -24,6 +26,7 @@ mod maps_and_diff;
 mod outputs;
 mod overwriting;
 mod packets;
+mod redirects;
 mod several_captures;
 mod signals;
 mod specs;

@@ -30,6 +30,7 @@ mod map_operations;
 mod map_text;
 mod maps;
 mod other_loaders;
+mod provenance;
 mod refusals;
 mod replacing;
 mod replay;

@@ -2,6 +2,7 @@
 
 mod events;
 mod faults;
+mod lengths;
 mod pinned;
 mod replacing;
 

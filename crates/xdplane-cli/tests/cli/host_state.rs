@@ -1,0 +1,48 @@
+//! Results that depend on the host's routes or sockets, which a replay does not have.
+
+use crate::packets::with_ttls;
+use crate::support::{BACKENDS, Folder};
+
+/// Each asks only for a packet with a TTL of 1.
+const PROGRAMS: &str = r#"
+    char LICENSE[] SEC("license") = "GPL";
+    #define ASKS if (DATA + 34 > END || DATA[22] != 1) return XDP_PASS
+    XDP(routes) {
+        ASKS;
+        struct bpf_fib_lookup query = { .family = 2, .ifindex = 1, .ipv4_dst = 0x0100000a };
+        return bpf_fib_lookup(ctx, &query, sizeof(query), 0) ? XDP_DROP : XDP_TX;
+    }
+    XDP(sockets) {
+        ASKS;
+        struct bpf_sock_tuple tuple = {};
+        struct bpf_sock *socket = bpf_sk_lookup_udp(ctx, &tuple, 12, -1, 0);
+        if (!socket) return XDP_DROP;
+        bpf_sk_release(socket);
+        return XDP_TX;
+    }
+"#;
+
+#[test]
+fn a_question_that_nothing_answers_makes_the_result_unknown() {
+    let Some(folder) = Folder::with_capture(&with_ttls([2, 1, 1])).with_program(PROGRAMS) else {
+        return;
+    };
+    folder.write("routes.txt", "1: eth0: link/ether 02:00:00:00:00:01\nblackhole 10.0.0.0/8\n");
+    for (program, answer) in [("routes", "--routes routes.txt"), ("sockets", "--no-sockets")] {
+        let option = answer.split(' ').next().unwrap();
+        for backend in BACKENDS {
+            let run = format!("run test.o:{program} -r in.pcap --backend {backend}");
+            let failed = folder.run(&format!("{run} --json")).exits(1).says("unknown: packet 2");
+            assert_eq!(failed.says(option).json()["unknown"], 2);
+            assert_eq!(folder.summary(&format!("{run} {answer}"))["verdicts"]["DROP"], 2);
+            assert_eq!(folder.summary(&format!("{run} -c 1"))["unknown"], 0);
+        }
+        let diff = format!("diff test.o:{program} test.o:{program} -r in.pcap");
+        folder.run(&diff).exits(1).prints("inconclusive").prints(option);
+        folder.run(&format!("{diff} {answer}")).exits(0);
+
+        let test = "[[test]]\nname = 't'\npacket.ipv4.ttl = 1\nexpect.verdict = 'DROP'";
+        folder.write("spec.toml", format!("format = 1\nprogram = 'test.o:{program}'\n{test}"));
+        folder.run("test spec.toml").exits(0);
+    }
+}
