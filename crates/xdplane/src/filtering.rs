@@ -71,12 +71,6 @@ impl Engine {
         worker.linear = if imitates { Frame::LINEAR } else { worker.program.linear_bytes() };
     }
 
-    /// Whether a filter in the engine looks at what the blank socket lacks.
-    pub(crate) fn reads_socket(&self) -> bool {
-        self.runtime.vm_programs().any(Program::reads_socket)
-            || self.calls(&["socket_cookie", "sk_storage", "load_bytes_relative"])
-    }
-
     pub(crate) fn filter_notes(&self) -> Vec<String> {
         let helpers = self.runtime.vm_programs().flat_map(Program::helpers);
         let is_live = |name: &&str| LIVE_SOCKET_HELPERS.iter().any(|part| name.starts_with(part));

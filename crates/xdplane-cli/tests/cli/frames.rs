@@ -85,7 +85,7 @@ pub fn has_kernel() -> bool {
 
 #[test]
 fn a_cut_packet_runs_at_its_wire_length_and_gains_no_bytes() {
-    let packets = [frame(1014, 96, 20), frame(60, 96, 20), frame(9000, 96, 47)];
+    let packets = [frame(1014, 96, 21), frame(60, 96, 21), frame(9000, 96, 47)];
     let Some(folder) = folder(&packets) else { return };
     for engine in engines() {
         for (program, verdict) in [("whole", "PASS"), ("deep", "DROP")] {
@@ -151,7 +151,7 @@ fn a_packet_that_was_shortened_is_whole_again() {
 
 #[test]
 fn every_tool_says_when_a_program_reads_what_was_not_saved() {
-    let Some(folder) = folder(&[frame(1014, 96, 20), frame(1014, 96, 200)]) else { return };
+    let Some(folder) = folder(&[frame(1014, 96, 21), frame(1014, 96, 200)]) else { return };
     let why = "snap length cut off";
     for other in ["test.o:deep", "test.o:loads", "drop"] {
         let diff = folder.run(&format!("diff test.o:deep {other} -r in.pcap")).exits(1);

@@ -127,16 +127,11 @@ impl Program {
         self.body.code.filters()
     }
 
-    /// Whether it reads its socket's addresses, ports, protocol or state.
-    pub fn reads_socket(&self) -> bool {
-        self.body.survey.reads_socket
-    }
-
     /// Whether its result may depend on the packet's ports or TCP flags, which imply its socket.
     fn uses_socket(&self) -> bool {
         let is_by_socket =
             |name: &str| name.contains("socket_cookie") || name.contains("sk_storage");
-        self.reads_socket() || self.makes_tail_calls() || self.helpers().any(is_by_socket)
+        self.body.survey.reads_socket || self.makes_tail_calls() || self.helpers().any(is_by_socket)
     }
 
     /// Runs each packet by way of `run`, and gives it a verdict and a ruling. What is not IP passes

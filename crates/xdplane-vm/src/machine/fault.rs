@@ -42,6 +42,7 @@ enum Kind {
     Access { target: Target, write: bool, offset: i64, size: u32 },
     Plain(&'static str),
     Argument(&'static str),
+    FarArgument { offset: i64, size: u32 },
     OutOfFuel(u32),
     Leftover(Leftover),
     BadAnswer { code: u32, egress: bool },
@@ -99,6 +100,11 @@ impl FaultKind {
         Self(Kind::Argument(what))
     }
 
+    /// A helper was given a pointer this far into a map value of `size` bytes.
+    pub(crate) fn far_argument(offset: i64, size: u32) -> Self {
+        Self(Kind::FarArgument { offset, size })
+    }
+
     /// A filter returned a code that Linux's verifier would not let it.
     pub(crate) fn bad_answer(code: u32, egress: bool) -> Self {
         Self(Kind::BadAnswer { code, egress })
@@ -148,6 +154,10 @@ impl fmt::Display for FaultKind {
             Kind::Leftover(leftover) => leftover.fmt(f),
             Kind::Plain(text) => f.write_str(text),
             Kind::Argument(what) => write!(f, "was given {what}"),
+            Kind::FarArgument { offset, size } => {
+                f.write_str("was given a pointer ")?;
+                describe_target(f, Target::Value { size }, false, offset)
+            }
             Kind::OutOfFuel(fuel) => write!(
                 f,
                 "the loop had not ended after {fuel} iterations on one packet; give it a bound"

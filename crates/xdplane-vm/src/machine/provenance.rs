@@ -125,18 +125,17 @@ impl Machine<'_> {
 
     #[cold]
     fn stray(&self, op: Op, pointer: u64, base: u64) -> FaultKind {
-        let Some((place, touch)) = op.memory() else {
-            return FaultKind::argument(
-                "a number that is not a pointer, or a pointer with a huge index",
-            );
-        };
-        let bounds = self.bounds(pointer::tag(base));
-        match bounds.readable.max(bounds.writable) {
-            size @ 1.. if pointer::to_start_of(base as Addr & !7) == base => {
-                let offset = pointer.wrapping_sub(base) as i64;
+        let (bounds, offset) = (self.bounds(pointer::tag(base)), pointer.wrapping_sub(base) as i64);
+        let is_value = |&size: &u32| size > 0 && base as Addr == pointer::tag(base);
+        match (op.memory(), Some(bounds.readable.max(bounds.writable)).filter(is_value)) {
+            (Some((place, touch)), Some(size)) => {
                 FaultKind::access(Target::Value { size }, touch, offset, place.size)
             }
-            _ => self.invalid(pointer, place.size, touch),
+            (Some((place, touch)), None) => self.invalid(pointer, place.size, touch),
+            (None, Some(size)) => FaultKind::far_argument(offset, size),
+            (None, None) => FaultKind::argument(
+                "a number that is not a pointer, or a pointer with a huge index",
+            ),
         }
     }
 

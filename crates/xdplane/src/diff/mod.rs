@@ -111,13 +111,7 @@ impl<'a> Diff<'a> {
             })
             .run(&mut reader);
         pair.found.error = outcome.err().map(Error::from);
-        for side in &mut pair.sides {
-            side.imitate_test_run(false);
-            if has_kernel && side.reads_socket() {
-                let what = "what a real socket would show: both sides had the test run's blank one";
-                pair.found.leave_out(what);
-            }
-        }
+        pair.sides.iter_mut().for_each(|side| side.imitate_test_run(false));
         pair.finish(was_stopped)
     }
 }

@@ -72,7 +72,7 @@ fn a_batch_equals_its_packets_one_by_one() {
 #[test]
 fn the_context_and_the_linear_part_are_linux_s() {
     let source = r#"
-        SEC("xdp") int test(struct xdp_md *ctx) {
+        SEC("xdp.frags") int test(struct xdp_md *ctx) {
             PACKET(__u16, halves, 4);
             halves[0] = DATA_END - DATA;
             halves[1] = DATA - (void *)(long)ctx->data_meta;
@@ -91,7 +91,7 @@ fn the_context_and_the_linear_part_are_linux_s() {
 #[test]
 fn a_frame_that_linux_would_not_run_stops_its_batch_before_it_starts() {
     let mut engine = builtin("flows").build().unwrap();
-    for len in [0, 13, 73_153] {
+    for len in [0, 13, xdplane_io::MAX_FRAME_LEN + 1] {
         let batch = [traffic::generated(10, 10), vec![vec![0; len]]].concat();
         assert_eq!(engine.run_batch(batch).unwrap_err().kind(), ErrorKind::BadArgument);
     }

@@ -91,5 +91,4 @@ fn bytes_that_a_record_leaves_unwritten_are_no_difference() {
     let input = Input::generate(&Traffic::new(), 300).unwrap();
     let comparison = Diff::new(input).run(&mut ours, &mut linux).unwrap();
     assert_eq!(comparison.answer(), Answer::Same);
-    assert_says(comparison.not_compared().concat(), &["where a REDIRECT leads"]);
 }

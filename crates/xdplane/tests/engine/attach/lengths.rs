@@ -4,7 +4,7 @@ use xdplane::replay::Replay;
 
 use super::*;
 
-/// The verdict depends on the frame's length, on its last byte, and on its room to grow.
+/// The verdict depends on the frame's length, on a byte near its end, and on its room to grow.
 const SOURCE: &str = r#"SEC("SECTION") int judge(struct xdp_md *ctx) {
     PACKET(__u8, bytes, 34);
     __u32 len = bpf_xdp_get_buff_len(ctx);
@@ -13,7 +13,7 @@ const SOURCE: &str = r#"SEC("SECTION") int judge(struct xdp_md *ctx) {
         return XDP_ABORTED;
     if (WHOLE && DATA_END - DATA != len)
         return XDP_ABORTED;
-    if (bpf_xdp_load_bytes(ctx, len - 1, &last, 1) || WHOLE && bpf_xdp_adjust_tail(ctx, 16))
+    if (bpf_xdp_load_bytes(ctx, len - 15, &last, 1) || WHOLE && bpf_xdp_adjust_tail(ctx, 16))
         return XDP_ABORTED;
     return last & 1 ? XDP_DROP : XDP_PASS;
 }"#;

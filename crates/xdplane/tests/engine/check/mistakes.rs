@@ -120,7 +120,7 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
+        Fault,
         "stale-pointer",
         "before line 3 moved the packet",
         r#"XDP {

@@ -60,7 +60,7 @@ fn a_replayed_packet_is_in_the_root_group() {
     let Some(object) = filter("egress", body) else { return };
     let outcomes = run_on_both(&builder(&object), &[ipv4(6, &[])]);
     assert_eq!(reported(&outcomes[0]), [1, 1, 1, 0, 1, 0, 0, 1]);
-    assert_says(&builder(&object).build().unwrap().notes()[0], &["live socket", "bpf_tcp_sock"]);
+    assert_says(&outcomes[0].unknowns()[0], &["the host's sockets", "bpf_tcp_sock"]);
     assert_linux_agrees(&object, &assorted());
 }
 

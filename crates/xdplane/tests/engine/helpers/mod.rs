@@ -43,12 +43,20 @@ type Case<const N: usize> = ([i64; N], i64);
 
 impl Probe {
     fn new(declarations: &str, body: &str) -> Option<Self> {
+        Self::in_section("xdp", declarations, body)
+    }
+
+    fn for_fragments(body: &str) -> Option<Self> {
+        Self::in_section("xdp.frags", "", body)
+    }
+
+    fn in_section(section: &str, declarations: &str, body: &str) -> Option<Self> {
         let source = format!(
             r#"{declarations}
             static __always_inline long probe(struct xdp_md *ctx, long a, long b, long c) {{
                 {body}
             }}
-            SEC("xdp") int test(struct xdp_md *ctx) {{
+            SEC("{section}") int test(struct xdp_md *ctx) {{
                 PACKET(long, arguments, 3);
                 long result = probe(ctx, arguments[0], arguments[1], arguments[2]);
                 bpf_xdp_store_bytes(ctx, 0, &result, sizeof(result));

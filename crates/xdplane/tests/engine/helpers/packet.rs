@@ -37,16 +37,6 @@ fn the_head_moves_within_the_headroom() {
 }
 
 #[test]
-fn a_pointer_from_before_a_resize_is_checked_against_the_new_end() {
-    let body = "volatile __u8 *old = DATA;
-        if ((void *)(old + 64) > DATA_END) return 0;
-        bpf_xdp_adjust_tail(ctx, -a);
-        return old[63]; // here";
-    let Some(probe) = Probe::new("", body) else { return };
-    probe.check_fault(0, 1, &["63-byte packet"]);
-}
-
-#[test]
 fn metadata_comes_in_words_and_takes_headroom() {
     let body = "return bpf_xdp_adjust_head(ctx, b) ?: bpf_xdp_adjust_meta(ctx, a)
         ?: bpf_xdp_adjust_head(ctx, c) ?: ctx->data - ctx->data_meta;";
@@ -96,7 +86,7 @@ fn the_driver_has_no_receive_metadata() {
 #[test]
 fn a_long_frame_is_only_partly_linear() {
     let body = "return a ? DATA_END - DATA : bpf_xdp_get_buff_len(ctx);";
-    let Some(probe) = Probe::new("", body) else { return };
+    let Some(probe) = Probe::for_fragments(body) else { return };
     for len in [3520, 3521, 9000, 73_152] {
         probe.check_sized(len, &[([0], len as i64), ([1], 3520)]);
     }
@@ -106,7 +96,7 @@ fn a_long_frame_is_only_partly_linear() {
 fn bytes_are_loaded_and_stored_across_fragments() {
     let body = "long word = 0;
         return bpf_xdp_load_bytes(ctx, a, &word, 8) ?: bpf_xdp_store_bytes(ctx, b, &word, 8) ?: word;";
-    let Some(probe) = Probe::new("", body) else { return };
+    let Some(probe) = Probe::for_fragments(body) else { return };
     let frame = input(&[], 9000);
     let word = |at: usize| i64::from_le_bytes(frame[at..at + 8].try_into().unwrap());
     let outcomes = probe.check_sized(
@@ -129,7 +119,7 @@ fn bytes_are_loaded_and_stored_across_fragments() {
 fn a_frame_in_fragments_grows_only_within_its_last() {
     let body = "return bpf_xdp_adjust_tail(ctx, a) ?: bpf_xdp_adjust_tail(ctx, b)
         ?: (DATA_END - DATA) * 100000 + bpf_xdp_get_buff_len(ctx);";
-    let Some(probe) = Probe::new("", body) else { return };
+    let Some(probe) = Probe::for_fragments(body) else { return };
     let sizes = |linear: i64, all: i64| linear * 100_000 + all;
     probe.check_sized(
         9000,
@@ -151,6 +141,6 @@ fn a_frame_in_fragments_grows_only_within_its_last() {
 #[test]
 fn the_head_of_a_frame_in_fragments_stays_in_the_linear_part() {
     let body = "return bpf_xdp_adjust_head(ctx, a) ?: bpf_xdp_get_buff_len(ctx);";
-    let Some(probe) = Probe::new("", body) else { return };
+    let Some(probe) = Probe::for_fragments(body) else { return };
     probe.check_sized(5000, &[([-20], 5020), ([3506], 1494), ([3507], EINVAL)]);
 }

@@ -70,7 +70,7 @@ fn a_cookie_expires_with_the_next_minute_and_depends_on_the_seed() {
 }
 
 #[test]
-fn socket_lookups_find_nothing_and_say_so_once() {
+fn socket_lookups_find_nothing_and_leave_the_result_unknown() {
     let body = "struct bpf_sock_tuple tuple = {};
         struct bpf_sock *socket = a == 0 ? bpf_sk_lookup_tcp(ctx, &tuple, 12, -1, 0)
             : a == 1 ? bpf_sk_lookup_udp(ctx, &tuple, 12, -1, 0)
@@ -80,7 +80,7 @@ fn socket_lookups_find_nothing_and_say_so_once() {
         bpf_sk_release(socket);
         return state;";
     let Some(probe) = Probe::new("", body) else { return };
-    probe.check(&[0, 1, 2].map(|which| ([which], 404)));
-    let [note] = &probe.builder().build().unwrap().notes()[..] else { panic!("one note") };
-    assert_says(note, &["socket lookups find nothing"]);
+    for outcome in probe.check(&[0, 1, 2].map(|which| ([which], 404))) {
+        assert_says(&outcome.unknowns()[0], &["_lookup_", "the host's sockets"]);
+    }
 }
