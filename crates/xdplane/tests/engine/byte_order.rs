@@ -161,6 +161,20 @@ fn a_map_without_types_has_an_order_too_and_so_has_one_in_linux() {
 }
 
 #[test]
+fn a_range_of_ports_fills_the_slots_of_xdp_filter() {
+    let Some(path) = xdplane_testkit::corpus("xdp-tools/xdpfilt_alw_udp.o") else { return };
+    let engine = Engine::builder(&xdplane::Object::open(path).unwrap()).build().unwrap();
+    let ports = engine.map("filter_ports").unwrap();
+    ports.load_text("list", "257-32896 10").unwrap();
+    let is_set =
+        |port: u16| ports.get([port.to_be_bytes(), [0; 2]].concat()).unwrap().unwrap()[0] == 10;
+    assert_eq!(
+        [53, 256, 257, 511, 32896, 32897].map(is_set),
+        [false, false, true, true, true, false]
+    );
+}
+
+#[test]
 fn hex_htons_and_a_given_type_override_the_order() {
     let Some(engine) = engine("MAP(m, HASH, __u16, __u8, 8);", "KEY(__u16, udp->dest)") else {
         return;

@@ -134,6 +134,8 @@ impl<'a> Entries<'a> {
             && is_index(&first, range.first)
             && is_index(&last, range.last)
             && range.len() > LEAST_BATCH as u128
+            // In network order the ends may be their own indices, as 257 and 514 are.
+            && is_index(&key(&range.text(range.first + 1))?, range.first + 1)
         {
             let (first, last) = (range.first as u32, range.last as u32);
             self.check_index(last)?;

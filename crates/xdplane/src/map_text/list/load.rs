@@ -60,6 +60,9 @@ pub(super) fn load(mut table: Entries<'_>, replaces: bool) -> Result<TextLoad> {
         _ => loader.store(replaces)?,
     };
     notes.extend(loader.notes());
+    let (types, name) = (table.map.types(), table.map.name());
+    notes.extend(types.key.order_notes(&format!("{name}.key")));
+    notes.extend(types.value.order_notes(&format!("{name}.value")));
     Ok(TextLoad { entries, removed, notes })
 }
 
