@@ -81,6 +81,13 @@ impl Map {
         Some(self.layout.filter(|_| has_copy)?.address(slot, worker))
     }
 
+    /// For a trie, the key of the entry that a lookup of `key` finds.
+    pub fn matched_prefix(&self, key: &[u8]) -> Option<Vec<u8>> {
+        let is_trie = self.definition.kind == crate::Kind::LPM_TRIE;
+        let (slot, mut found) = (is_trie.then(|| self.store.find(self.sized(key)))??, key.to_vec());
+        (self.next_entry(slot, &mut found) == Some(slot)).then_some(found)
+    }
+
     /// Whether `key` has an entry.
     #[inline]
     pub fn contains(&self, key: &[u8]) -> bool {

@@ -2,15 +2,31 @@
 
 use std::ops::Range;
 
-use crate::value::{self, Place, ValueError};
+use crate::value::{self, Layout, Problem};
 use crate::{Error, Global, KconfigState, Object};
 
 /// How many names an error lists.
 const MAX_LISTED: usize = 20;
 
+impl Global {
+    /// Its bytes in its section's, which may leave out zeroes at the end.
+    pub fn bytes_in(&self, section: &[u8]) -> Vec<u8> {
+        let stored = section.get(self.offset as usize..).unwrap_or_default();
+        let mut bytes = stored[..stored.len().min(self.size as usize)].to_vec();
+        bytes.resize(self.size as usize, 0);
+        bytes
+    }
+}
+
 impl Object {
+    /// How one of [`Object::globals`] is read and shown.
+    pub fn global_layout(&self, global: &Global) -> Layout {
+        Layout::new(self.btf.as_ref(), global.type_id, global.size as usize, &global.name)
+            .with_value_order(&self.maps[global.map].uses, global.offset as usize)
+    }
+
     /// Sets a variable, or a part such as `config.port` or `ports[2]`, from text.
-    /// [`value`] describes the forms. On an error nothing changes.
+    /// docs/map-text.md describes the forms. On an error nothing changes.
     pub fn set_global(&mut self, name: &str, text: &str) -> Result<(), Error> {
         let (global, path) = self.find_global(name)?;
         match self.kconfig_index(global) {
@@ -27,7 +43,7 @@ impl Object {
         let range = self.byte_range(global, path).map_err(|error| bad_value(name, error))?;
         if range.len() != bytes.len() {
             let reason = format!("it has {} bytes, not {}", range.len(), bytes.len());
-            return Err(bad_value(name, ValueError(reason)));
+            return Err(bad_value(name, reason));
         }
         self.store(global, range.start, bytes);
         self.mark_set(global);
@@ -57,37 +73,40 @@ impl Object {
     }
 
     pub(crate) fn set_part(&mut self, global: usize, path: &str, text: &str) -> Result<(), Error> {
-        let mut bytes = self.load(global);
-        let Global { name, type_id, .. } = &self.globals[global];
-        let outcome = match self.btf.as_ref().zip(*type_id) {
-            Some((btf, id)) => Place::whole(id)
-                .follow(btf, path)
-                .and_then(|place| value::encode_at(btf, place, text, &mut bytes)),
-            None if path.is_empty() => value::encode_untyped(text, &mut bytes),
-            None => Err(parts_need_types()),
-        };
-        outcome.map_err(|error| bad_value(&format!("{name}{path}"), error))?;
+        let (layout, mut bytes) = (self.settable(global), self.load(global));
+        // Without its type a variable of an integer's size is one, so `80` is no byte in hex.
+        let is_number = layout.is_untyped() && matches!(layout.size(), 1 | 2 | 4 | 8);
+        let is_digits = text.starts_with(|first: char| first.is_ascii_digit());
+        let sign = if is_number && is_digits && text.parse::<u64>().is_ok() { "+" } else { "" };
+        let part = layout.find(path);
+        let done = part.and_then(|part| layout.part(part, &format!("{sign}{text}"), &mut bytes));
+        done.map_err(|problem| {
+            bad_value(&format!("{}{path}", self.globals[global].name), problem)
+        })?;
         self.store(global, 0, &bytes);
         Ok(())
     }
 
-    fn byte_range(&self, global: usize, path: &str) -> Result<Range<usize>, ValueError> {
-        let Global { size, type_id, .. } = self.globals[global];
+    /// A variable with a flexible array is larger than its type.
+    fn settable(&self, global: usize) -> Layout {
+        let global = &self.globals[global];
+        let typed = self.btf.as_ref().zip(global.type_id).and_then(|(btf, id)| btf.size_of(id));
+        let size = typed.filter(|&size| size > 0).map_or(global.size, |size| size.min(global.size));
+        self.global_layout(&Global { size, ..global.clone() })
+    }
+
+    fn byte_range(&self, global: usize, path: &str) -> Result<Range<usize>, Problem> {
         if path.is_empty() {
-            return Ok(0..size as usize);
+            return Ok(0..self.globals[global].size as usize);
         }
-        let (btf, id) = self.btf.as_ref().zip(type_id).ok_or_else(parts_need_types)?;
-        Place::whole(id).follow(btf, path)?.byte_range(btf, size as usize)
+        let layout = self.settable(global);
+        let part = Some(layout.find(path)?).filter(|part| part.bitfield().is_none());
+        Ok(part.ok_or("it is a bitfield, which has no bytes of its own")?.range())
     }
 
     fn load(&self, global: usize) -> Vec<u8> {
-        let Global { map, offset, size, .. } = self.globals[global];
-        let data = self.maps[map].data.as_deref().unwrap_or_default();
-        let stored = data.get(offset as usize..).unwrap_or_default();
-        let mut bytes = vec![0; size as usize];
-        let len = stored.len().min(bytes.len());
-        bytes[..len].copy_from_slice(&stored[..len]);
-        bytes
+        let global = &self.globals[global];
+        global.bytes_in(self.maps[global.map].data.as_deref().unwrap_or_default())
     }
 
     fn store(&mut self, global: usize, at: usize, bytes: &[u8]) {
@@ -148,10 +167,6 @@ impl Object {
     }
 }
 
-fn bad_value(name: &str, error: ValueError) -> Error {
-    Error::BadValue { name: name.into(), reason: error.0 }
-}
-
-fn parts_need_types() -> ValueError {
-    ValueError("naming a part of a variable needs its type; build with -g".into())
+fn bad_value(name: &str, reason: Problem) -> Error {
+    Error::BadValue { name: name.into(), reason }
 }

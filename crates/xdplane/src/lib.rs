@@ -32,12 +32,10 @@ mod clang;
 #[cfg(target_os = "linux")]
 pub mod control;
 pub mod cover;
-mod decode;
 pub mod diff;
 mod engine;
 mod error;
 mod event;
-mod fields;
 mod filtering;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 pub mod groups;

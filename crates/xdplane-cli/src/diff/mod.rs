@@ -39,9 +39,7 @@ pub fn diff(args: &DiffArgs) -> Result<Status> {
     };
     let mut notes = left.notes();
     notes.extend(right.notes().into_iter().filter(|note| !left.notes().contains(note)));
-    for note in &notes {
-        console::say(format_args!("note: {}", console::harmless(note)));
-    }
+    console::notes(&notes);
 
     let input = args.source.open(args.engine.seed, signals::wants_stop)?;
     let diff = args.count.into_iter().fold(Diff::new(input).keep(args.show), Diff::limit);
@@ -50,6 +48,8 @@ pub fn diff(args: &DiffArgs) -> Result<Status> {
         false => ControlFlow::Continue(()),
     });
     let comparison = diff.run(&mut left, &mut right)?;
+    console::notes(comparison.notes());
+    notes.extend_from_slice(comparison.notes());
     console::print(&match args.json {
         true => report::json(&comparison, &names, &notes),
         false => report::text(&comparison, &names),

@@ -49,12 +49,17 @@ pub fn items(map: &Map, items: &[Vec<u8>], json: bool) -> Result<()> {
     many(map, "items", &items.iter().map(show).collect::<Vec<_>>(), json)
 }
 
+/// The prefix that matched in a trie goes to standard error, so that the output is just the value.
 pub fn value(map: &Map, key: &[u8], copies: Option<&[u8]>, json: bool) -> Result<()> {
-    match copies {
-        _ if json => object(map, &members(map, key, copies)),
-        Some(copies) => console::print(&(harmless(&map.value_text(copies)) + "\n")),
-        None => Ok(()),
+    let matched = copies.map_or(Ok(None), |_| map.matched_prefix(key))?;
+    if json {
+        let matched = matched.map(|prefix| format!(",\"matched\":{}", map.key_json(prefix)));
+        return object(map, &(members(map, key, copies) + &matched.unwrap_or_default()));
     }
+    if let Some(prefix) = matched {
+        console::say(harmless(&format!("matched {}", map.key_text(prefix))));
+    }
+    copies.map_or(Ok(()), |copies| console::print(&(harmless(&map.value_text(copies)) + "\n")))
 }
 
 /// Without `json` a change is made in silence.

@@ -47,9 +47,9 @@ fn step(step: &Step) -> Value {
 
 fn effect(effect: &Effect) -> Value {
     match effect {
-        Effect::Call { helper, map, key, arguments, result, .. } => json!({
+        Effect::Call { helper, map, key, arguments, result, matched, .. } => json!({
             "kind": "call", "helper": helper, "map": map, "key": key,
-            "arguments": arguments, "result": result,
+            "arguments": arguments, "result": result, "matched": matched,
         }),
         Effect::Write { map, key, change: changed, .. } => {
             json!({"kind": "write", "map": map, "key": key, "change": change(changed)})

@@ -3,7 +3,15 @@
 use super::compare::Comparison;
 use super::patch::{Answer, Resize};
 use crate::btf::{Btf, Kind, TypeId};
-use crate::value::Place;
+
+/// Where a field is in the target's type.
+#[derive(Copy, Clone)]
+pub struct Place {
+    type_id: TypeId,
+    bit_offset: u64,
+    /// Its width if it is a bitfield, or else 0.
+    bitfield_size: u8,
+}
 
 #[derive(Copy, Clone, PartialEq, Eq)]
 pub enum FieldQuestion {

@@ -1,9 +1,6 @@
 //! Lets the user say what a field is, where its C type does not.
 
-use crate::value::nearest;
-
-use super::shape::{Form, Layout, Member, Role, Shape, no_field};
-use super::{Order, Problem, infer, prefix};
+use super::{Form, Layout, Member, Problem, Role, Shape, names, nearest, no_field, prefix};
 
 const NAMES: &str =
     "ipv4 ipv6 ip mac port interface text hex u8 u16 u32 u64 i8 i16 i32 i64 be16 be32 be64";
@@ -46,8 +43,7 @@ fn find<'a>(shape: &'a mut Shape, path: &str) -> Option<&'a mut Shape> {
 fn apply(shape: &mut Shape, text: &str) -> Result<(), Problem> {
     let room = shape.range.len();
     let (form, size) = read_form(text, room)?;
-    shape.order = Order::Declared;
-    shape.form = match shape.form {
+    let form = match shape.form {
         Form::Typed { bits: 1.., .. } => return Err("a bitfield is always a number".into()),
         _ if size == room => form,
         Form::List(_) | Form::Ipv6 | Form::Mac | Form::Ipv4(None) if room.is_multiple_of(size) => {
@@ -55,6 +51,7 @@ fn apply(shape: &mut Shape, text: &str) -> Result<(), Problem> {
         }
         _ => return Err(format!("it has {room} bytes, and `{text}` has {size}")),
     };
+    *shape = Shape { id: shape.id, ..Shape::new(shape.range.clone(), form) };
     Ok(())
 }
 
@@ -67,7 +64,7 @@ fn read_form(text: &str, room: usize) -> Result<(Form, usize), Problem> {
     for item in text.split(',') {
         let (name, form) = item.split_once(':').ok_or("write each member as NAME:TYPE")?;
         let (form, size) = named(form.trim(), room.saturating_sub(end).max(1))?;
-        let role = if infer::is_padding(name.trim()) { Role::Padding } else { Role::Column };
+        let role = if names::is_padding(name.trim()) { Role::Padding } else { Role::Column };
         let shape = Shape::new(end..end + size, form);
         members.push(Member { name: name.trim().into(), shape, role });
         end += size;

@@ -1,144 +1,158 @@
 //! Works out a value's shape from its C type and its names.
-//!
-//! A name only ever turns bytes into an address, which reads back as the same bytes. It never
-//! decides the byte order of a number, where a wrong guess would change what a file means.
 
 use crate::btf::{Btf, Field, Kind, TypeId};
 
-use super::shape::{Form, Member, Role, Shape};
+use super::{Form, Layout, Member, Role, Shape, family, names};
 
 /// Types come from the user's object, and may contain themselves or be unions without end.
 const MAX_DEPTH: usize = 32;
-const MAX_PARTS: usize = 10_000;
+const MAX_PARTS: usize = 100_000;
 
-const ADDRESS: &str = "ip ips ipv4 ipv6 ip4 ip6 addr addrs address addresses saddr daddr sip dip \
-                       vip srcip dstip gateway nexthop";
-/// These are addresses only as a whole name: `src_port` is none.
-const END_POINT: &str = "src dst source destination dest";
-/// In a value, `ipv4` or `non_ip` is more likely a counter; these are not.
-const SURE_ADDRESS: &str = "addr address saddr daddr srcip dstip gateway nexthop";
-const OWNER: &str =
-    "src dst source dest destination client server peer local remote target backend";
-/// A map of such a name, with a key of 4 bytes.
-const LIST: &str = "blocklist blacklist denylist allowlist whitelist blocked banned sources \
-                    hosts clients attackers";
-const MAC: &str = "mac smac dmac hwaddr lladdr ether eth";
-const NUMBER: &str = "seq ack spi vni id idx index label len length mark cookie csum checksum \
-                      count counter packets bytes flags num port ports proto protocol version";
-const PADDING: &str = "pad padding reserved unused";
-
-pub fn form(btf: &Btf, id: TypeId, size: usize, name: &str, is_key: bool) -> Form {
-    match btf.size_of(id) == u32::try_from(size).ok() {
-        true => Inference { btf, is_key, parts_left: MAX_PARTS }.form(id, size, name, 0),
-        false => Form::Hex,
+impl Layout {
+    /// `name` is what the source calls the value, which may show that it is an address.
+    pub fn new(btf: Option<&Btf>, id: Option<TypeId>, size: usize, name: &str) -> Self {
+        Self::inferred(btf, id, size, name, false)
     }
-}
 
-fn has_word(name: &str, known: &str) -> bool {
-    let mut words = name.split('_');
-    words.any(|word| known.split_whitespace().any(|known| known.eq_ignore_ascii_case(word)))
-}
+    /// The same for a key, which holds no counters, so that more names can be taken for addresses.
+    pub fn of_key(btf: Option<&Btf>, id: Option<TypeId>, size: usize, name: &str) -> Self {
+        Self::inferred(btf, id, size, name, true)
+    }
 
-fn names_an_address(name: &str) -> bool {
-    let is_end_point = !name.contains('_') && has_word(name, END_POINT);
-    (is_end_point || has_word(name, ADDRESS)) && !has_word(name, NUMBER)
+    /// Of a value that is as large as its type.
+    pub fn of_type(btf: &Btf, id: TypeId, name: &str) -> Self {
+        Self::new(Some(btf), Some(id), btf.size_of(id).unwrap_or(0) as usize, name)
+    }
+
+    fn inferred(
+        btf: Option<&Btf>,
+        id: Option<TypeId>,
+        size: usize,
+        name: &str,
+        is_key: bool,
+    ) -> Self {
+        let typed = btf.zip(id).filter(|(btf, id)| btf.size_of(*id).unwrap_or(0) as usize == size);
+        let shape = typed.map(|(btf, id)| {
+            Inference { btf, is_key, parts_left: MAX_PARTS, dual_unions: 0 }
+                .shape(id, size, name, 0)
+        });
+        let shape = shape.unwrap_or_else(|| Shape::new(0..size, Form::Hex));
+        Self { btf: btf.cloned(), shape, unfolded: None, interface_index: |_| None, is_key }
+    }
 }
 
 struct Inference<'a> {
     btf: &'a Btf,
     is_key: bool,
     parts_left: usize,
+    /// How many unions so far hold an address of either family.
+    dual_unions: usize,
 }
 
 impl Inference<'_> {
-    fn form(&mut self, id: TypeId, size: usize, name: &str, depth: usize) -> Form {
+    fn shape(&mut self, id: TypeId, size: usize, name: &str, depth: usize) -> Shape {
+        let mut shape = Shape { id: Some(id), ..Shape::new(0..size, Form::Hex) };
         if depth == MAX_DEPTH || self.parts_left == 0 {
-            return Form::Hex;
+            return shape;
         }
         self.parts_left -= 1;
-        let btf = self.btf;
-        let is_called = |known: &str| btf.layers(id).any(|layer| btf.get(layer).name == known);
-        match *btf.kind_of(id) {
-            _ if size == 16 && is_called("in6_addr") => Form::Ipv6,
-            _ if size == 16 && is_called("mapped_ip") => Form::Ip,
-            _ if size == 4 && (is_called("in_addr") || is_called("in_addr_t")) => Form::Ipv4(None),
-            _ if size == 6 && is_called("ether_addr") => Form::Mac,
+        shape.form = match *self.btf.kind_of(id) {
             Kind::Struct { .. } | Kind::Union { .. } | Kind::DataSection { .. } => {
                 self.record(id, size, depth)
             }
-            Kind::Array { element, .. } => self.array(element, size, name, depth),
-            Kind::Int { signed: false, .. } if size == 4 && self.is_ipv4(id, name) => {
-                Form::Ipv4((!btf.is_big_endian(id) || !names_an_address(name)).then_some(id))
+            Kind::Array { element, .. } if let Some(stride @ 1..) = self.btf.size_of(element) => {
+                Form::List(Box::new(self.shape(element, stride as usize, name, depth + 1)))
             }
-            Kind::Int { .. } if size == 16 && names_an_address(name) => Form::Ipv6,
             Kind::Int { .. } | Kind::Enum { .. } | Kind::Pointer(_) | Kind::Float { .. } => {
                 Form::Typed { id, shift: 0, bits: 0 }
             }
             _ => Form::Hex,
+        };
+        if let Some(form) = self.meaning(id, &shape, name) {
+            shape.is_named_address = (form.is_ip() || matches!(form, Form::Mac))
+                && (names::is_address(name) || names::is_mac(name));
+            shape.refine(form);
         }
+        shape
+    }
+
+    /// A better way to write it than its type's.
+    fn meaning(&self, id: TypeId, shape: &Shape, name: &str) -> Option<Form> {
+        let (btf, size) = (self.btf, shape.range.len());
+        let is_called = |known: &str| btf.layers(id).any(|layer| btf.get(layer).name == known);
+        Some(match (btf.kind_of(id), &shape.form) {
+            _ if size == 16 && (is_called("in6_addr") || is_called("v6addr")) => Form::Ipv6,
+            _ if size == 16 && is_called("mapped_ip") => Form::Ip,
+            _ if size == 4 && (is_called("in_addr") || is_called("in_addr_t")) => Form::Ipv4(None),
+            _ if size == 6 && is_called("ether_addr") => Form::Mac,
+            (_, Form::Record(members)) if !members.iter().any(|it| it.role == Role::Column) => {
+                Form::Hex
+            }
+            (&Kind::Array { element, .. }, Form::List(_)) => self.array(element, size, name)?,
+            (Kind::Int { signed: false, .. }, _) if size == 4 && self.is_ipv4(id, name) => {
+                Form::Ipv4((!btf.is_big_endian(id) || !names::is_address(name)).then_some(id))
+            }
+            (Kind::Int { .. }, _) if size == 16 && names::is_address(name) => Form::Ipv6,
+            _ => return None,
+        })
     }
 
     fn is_ipv4(&self, id: TypeId, name: &str) -> bool {
-        let last = name.rsplit('_').next().unwrap_or(name);
-        let is_sure =
-            has_word(last, SURE_ADDRESS) || has_word(last, ADDRESS) && has_word(name, OWNER);
-        let is_likely = self.is_key && (names_an_address(name) || has_word(name, LIST));
-        (is_sure || is_likely || self.btf.is_big_endian(id)) && !has_word(name, NUMBER)
+        (names::is_ipv4(name, self.is_key) || self.btf.is_big_endian(id)) && !names::is_number(name)
     }
 
-    fn is_ipv6(&self, element: TypeId, name: &str) -> bool {
-        names_an_address(name) || self.is_ipv4(element, name)
-    }
-
-    fn array(&mut self, element: TypeId, size: usize, name: &str, depth: usize) -> Form {
+    fn array(&self, element: TypeId, size: usize, name: &str) -> Option<Form> {
         let btf = self.btf;
-        let stride = btf.size_of(element).unwrap_or(0) as usize;
         let is_integer = matches!(btf.kind_of(element), Kind::Int { boolean: false, .. });
         let is_text = btf.get(btf.resolve(element)).name == "char";
-        let is_address = names_an_address(name) || has_word(name, MAC);
-        let is_bytes = is_integer && stride == 1;
+        let is_address = names::is_address(name) || names::is_mac(name);
+        let is_bytes = is_integer && btf.size_of(element) == Some(1);
         // Four addresses or eight ports take as much room as one IPv6 address.
-        let may_be_ipv6 = !name.ends_with('s') || name.ends_with("ss");
-        match size {
-            _ if stride == 0 => Form::Hex,
+        let is_ipv6 = || {
+            (!name.ends_with('s') || name.ends_with("ss"))
+                && (names::is_address(name) || self.is_ipv4(element, name))
+        };
+        Some(match size {
             _ if is_text && !is_address => Form::Text,
-            _ if is_bytes && (has_word(name, NUMBER) || is_padding(name)) => Form::Hex,
+            _ if is_bytes && (names::is_number(name) || names::is_padding(name)) => Form::Hex,
             4 if is_bytes => Form::Ipv4(None),
             6 if is_bytes || is_integer && is_address => Form::Mac,
-            16 if is_bytes => Form::Ipv6,
-            16 if is_integer && may_be_ipv6 && self.is_ipv6(element, name) => Form::Ipv6,
+            16 if is_bytes || is_integer && is_ipv6() => Form::Ipv6,
             _ if is_text => Form::Text,
             _ if is_bytes => Form::Hex,
-            _ => {
-                let form = self.form(element, stride, name, depth + 1);
-                Form::List(Box::new(Shape::new(0..stride, form)))
-            }
-        }
+            _ => return None,
+        })
     }
 
     fn record(&mut self, id: TypeId, size: usize, depth: usize) -> Form {
-        let fields = self.btf.fields(id);
-        let Some(left) = self.parts_left.checked_sub(fields.len()) else { return Form::Hex };
-        self.parts_left = left;
+        let (fields, dual_unions) = (self.btf.fields(id), self.dual_unions);
+        let left = self.parts_left.checked_sub(fields.len());
+        self.parts_left = left.unwrap_or(0);
+        if left.is_none() {
+            return Form::Hex;
+        }
         let placed = fields.into_iter().filter_map(|field| self.member(field, size, depth));
         let (mut members, bits): (Vec<_>, Vec<_>) = placed.unzip();
         // Of those that start together in a union, the widest shows the most.
         let mut order: Vec<_> = (0..members.len()).collect();
-        order.sort_by_key(|&index| (bits[index].0, usize::MAX - bits[index].1));
+        order.sort_by_key(|&at| {
+            (bits[at].0, usize::MAX - bits[at].1, !matches!(members[at].shape.form, Form::Ipv6))
+        });
         let mut free = 0;
         for index in order {
             match bits[index] {
-                (start, _) if start < free => members[index].role = Role::Hidden,
+                (start, end) if start < free || start == end => members[index].role = Role::Hidden,
                 (_, end) => free = end,
             }
         }
-        match members.iter().any(|member| member.role == Role::Column) {
-            true => Form::Record(members),
-            false => Form::Hex,
+        self.dual_unions += family::pair_up(&mut members);
+        if self.dual_unions > dual_unions {
+            members.iter_mut().for_each(family::mark_tag);
         }
+        Form::Record(members)
     }
 
-    /// With its first bit and its end. One that is empty or out of bounds is left out.
+    /// With its first bit and its end. One that is out of bounds is left out.
     fn member(
         &mut self,
         field: Field<'_>,
@@ -149,21 +163,18 @@ impl Inference<'_> {
         let start = usize::try_from(field.bit_offset).ok()?;
         let width = if bits == 0 { self.btf.size_of(id)? as usize * 8 } else { bits.into() };
         let range = start / 8..(start + width).div_ceil(8);
-        if width == 0 || range.end > size || bits == 0 && start % 8 != 0 {
+        if range.end > size || bits == 0 && start % 8 != 0 || bits > 0 && range.len() > 16 {
             return None;
         }
-        let form = match bits {
-            0 => self.form(id, range.len(), name, depth + 1),
-            _ => Form::Typed { id, shift: (start % 8) as u8, bits },
+        let shape = match bits {
+            0 => Shape { range: range.clone(), ..self.shape(id, range.len(), name, depth + 1) },
+            _ => {
+                let form = Form::Typed { id, shift: (start % 8) as u8, bits };
+                Shape { id: Some(id), ..Shape::new(range, form) }
+            }
         };
         let is_lock = self.btf.get(self.btf.resolve(id)).name == "bpf_spin_lock";
-        let role = if is_lock || is_padding(name) { Role::Padding } else { Role::Column };
-        let member = Member { name: name.into(), shape: Shape::new(range, form), role };
-        Some((member, (start, start + width)))
+        let role = if is_lock || names::is_padding(name) { Role::Padding } else { Role::Column };
+        Some((Member { name: name.into(), shape, role }, (start, start + width)))
     }
-}
-
-pub fn is_padding(name: &str) -> bool {
-    let word = name.trim_matches(|letter: char| letter == '_' || letter.is_ascii_digit());
-    PADDING.split(' ').any(|known| known == word)
 }

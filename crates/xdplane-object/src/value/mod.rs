@@ -1,57 +1,52 @@
-//! Turns text into the bytes of a C value.
+//! C values by their BTF types: one [`Layout`] reads text, shows text and JSON, adds up per-CPU
+//! copies, and is compared with another. docs/map-text.md describes the text.
 //!
-//! | Type | Text |
-//! |---|---|
-//! | Integer | `42`, `-1`, `0xff`, `0b101`, `0o17`, `1_000`, `'a'`, `true`; refused if out of range |
-//! | `__be16`, `__be32`, `__be64` | The same, stored in network order |
-//! | Anything of 4, 6 or 16 bytes | `192.0.2.1`, `02:00:00:00:00:01`, `2001:db8::1`, in network order |
-//! | `bool` | `true`, `false`, `yes`, `no`, `on`, `off`, `1`, `0` |
-//! | Enumeration | A name, or a number |
-//! | `float`, `double` | `0.5` |
-//! | `char` array | `eth0`, or `"eth0"` |
-//! | Byte array | `deadbeef`, `0xdeadbeef`, `de:ad:be:ef`, an address, `"text"`, or a list |
-//! | Array | `80,443` or `[80, 443]` |
-//! | Structure, union | `{port=80, peer.mac=02:00:00:00:00:01}`, or `0x` and all its bytes |
+//! ```
+//! use xdplane_object::value::Layout;
 //!
-//! Elements and members that the text leaves out become zero.
+//! let layout = Layout::new(None, None, 2, "port");
+//! assert_eq!(layout.parse("htons(80)"), Ok(vec![0, 80]));
+//! ```
 
-#![allow(missing_docs)]
-
-pub mod copies;
-pub mod decode;
+mod align;
+mod compare;
+mod copies;
 mod describe;
-mod encode;
-pub mod fields;
+mod family;
 mod infer;
 mod integer;
+mod names;
 mod order;
-mod place;
+mod part;
+mod plain;
 pub mod prefix;
 pub mod read;
-pub mod scalar;
+mod scalar;
 pub mod shape;
 pub mod show;
 mod suggest;
 mod text;
+mod tree;
 pub mod words;
 
-pub use encode::{encode, encode_at, encode_integer, encode_untyped};
+pub use align::{Alignment, Common};
+pub use compare::change;
+pub use integer::encode_integer;
 pub use order::Order;
-pub use place::Place;
-pub use shape::{Form, Layout, Member, Part, Role, Shape};
+pub use part::{Part, join, no_field};
+pub use shape::{Form, Layout, Member, Role, Shape};
+pub use show::short_hex;
 pub use suggest::{list, nearest};
 pub use text::{address, hex, separated_hex};
+
+use crate::btf::{Btf, TypeId};
 
 /// What is wrong with some text. The caller says where it was.
 pub type Problem = String;
 
-/// Why some text does not suit a type. The caller says whose value it was.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ValueError(pub String);
-
-/// Returns a [`ValueError`], formatted as by `format!`.
-macro_rules! refuse {
-    ($($message:tt)*) => { return Err($crate::value::ValueError(format!($($message)*))) };
+/// Writes `text` as a value of a type at the start of `out`.
+pub fn encode(btf: &Btf, type_id: TypeId, text: &str, out: &mut [u8]) -> Result<(), Problem> {
+    let layout = Layout::of_type(btf, type_id, "");
+    let out = out.get_mut(..layout.size()).ok_or("its type is larger than its bytes")?;
+    layout.part(layout.whole(), text, out)
 }
-use refuse;

@@ -77,7 +77,7 @@ impl Layout {
                 Way::Network { .. } => ("network", "keeps the packet's order"),
                 Way::Host { .. } => ("host", "swaps the packet's bytes"),
             };
-            let (name, place) = (super::shape::join(whole, &path), &seen.place);
+            let (name, place) = (super::join(whole, &path), &seen.place);
             let has_mattered = seen.has_mattered.swap(false, Relaxed);
             has_mattered.then(|| format!("`{name}` is stored in {order} order, as {place} {verb}"))
         };

@@ -1,21 +1,27 @@
 //! A trie's key, a length and then data, written as `address/length`.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::ops::Range;
 
 use ipnet::IpNet;
 
-use super::shape::{Form, Member, Role, Shape};
-use super::{Problem, words};
+use super::{Form, Layout, Member, Problem, Role, Shape, words};
 
 /// The bytes of the length, with which every key starts.
 pub const LENGTH: usize = 4;
-/// The length of a key that is being read, until its text gives one.
-pub const UNSET: [u8; LENGTH] = [0xff; LENGTH];
 /// A member of this name before a 16-byte address lets one trie hold both families.
 const VERSION: &str = "ip_version";
 
+impl Layout {
+    /// The same bytes as the key of an LPM trie.
+    pub fn into_trie_key(self) -> Self {
+        let unfolded = with_length(self.shape);
+        Self { shape: fold(unfolded.clone()), unfolded: Some(unfolded), ..self }
+    }
+}
+
 /// The key as a record that starts with its length, whatever type it was declared with.
-pub fn with_length(shape: Shape) -> Shape {
+fn with_length(shape: Shape) -> Shape {
     if let Form::Record(members) = &shape.form
         && let [length, rest @ ..] = &members[..]
         && length.shape.range == (0..LENGTH)
@@ -36,7 +42,7 @@ fn by_size(size: usize) -> Form {
     }
 }
 
-pub fn length_then(form: Form, size: usize) -> Form {
+pub(super) fn length_then(form: Form, size: usize) -> Form {
     let member = |name: &str, range, form| Member {
         name: name.into(),
         shape: Shape::new(range, form),
@@ -49,8 +55,8 @@ pub fn length_then(form: Form, size: usize) -> Form {
     ])
 }
 
-/// Hides the length, and makes the last column carry it.
-pub fn fold(mut shape: Shape) -> Shape {
+/// Hides the length, and lets each address and the last column carry it.
+fn fold(mut shape: Shape) -> Shape {
     if let Form::Record(members) = &mut shape.form {
         members[0].role = Role::Hidden;
         let last = members.iter().rposition(|member| member.role == Role::Column).unwrap_or(0);
@@ -61,29 +67,95 @@ pub fn fold(mut shape: Shape) -> Shape {
             member.role = Role::Hidden;
             member.shape.range.start
         });
-        mark(&mut rest[0].shape, version);
+        mark(&mut shape, "", true, version, &mut false);
     }
     shape
 }
 
-fn mark(shape: &mut Shape, version: Option<usize>) {
-    let size = shape.range.len();
+/// Any member of a union may be the one that the text names. `follows_address` tells a port or a
+/// mark after the address from an address that is declared as a number.
+fn mark(
+    shape: &mut Shape,
+    name: &str,
+    is_last: bool,
+    version: Option<usize>,
+    follows_address: &mut bool,
+) {
+    let (size, is_address) = (shape.range.len(), is_last && (!*follows_address || name == "data"));
+    if let Some(plain) = shape.plain.as_mut().filter(|it| matches!(it.form, Form::Record(_))) {
+        mark(plain, name, is_last, version, &mut false);
+    }
     let address = match &mut shape.form {
-        Form::Record(members) if version.is_none() => {
-            // Any member of a union may be the one that the text names.
+        Form::Record(members) => {
             let columns = members.iter().filter(|member| member.role == Role::Column);
             let last = columns.map(|member| member.shape.range.start).max();
-            let ends = members.iter_mut().filter(|member| Some(member.shape.range.start) == last);
-            return ends.for_each(|member| mark(&mut member.shape, None));
+            for Member { name, shape, .. } in
+                members.iter_mut().filter(|it| !it.shape.range.is_empty())
+            {
+                let is_last = is_last && Some(shape.range.start) == last;
+                mark(shape, name, is_last, version.filter(|_| is_last), follows_address);
+            }
+            return;
         }
-        _ if version.is_some() => Form::Ipv6,
+        form if !is_last && !form.is_ip() => return,
+        _ if version.is_some() && size == 16 => Form::Ipv6,
+        Form::Ipv4(_) if is_last => Form::Ipv4(None),
         // A trie compares bits in network order, so it has no use for a host's numbers.
-        Form::Typed { bits: 0, .. } | Form::Ipv4(_) if size == 4 => Form::Ipv4(None),
+        Form::Typed { bits: 0, .. } if is_address && matches!(size, 4 | 16) => by_size(size),
         Form::List(_) | Form::Text => by_size(size),
-        Form::Typed { bits: 0, .. } if size == 16 => Form::Ipv6,
         form => form.clone(),
     };
-    shape.form = Form::Prefix { address: Box::new(address), version };
+    *follows_address |= address.is_ip();
+    shape.refine(Form::Prefix { address: Box::new(address), version });
+}
+
+/// What the text of a key has said of its length so far.
+#[derive(Default)]
+pub(super) struct Length {
+    pub has_slash: bool,
+    has_prefix: bool,
+    /// It has set the length's own field.
+    is_stated: bool,
+    /// The end of the furthest part that it has set.
+    end: usize,
+    /// The length that a slash gave, if that ends within its part, and the part's end.
+    cut: Option<(usize, usize)>,
+}
+
+impl Length {
+    pub fn note(&mut self, written: Range<usize>) {
+        self.is_stated |= written.start < LENGTH;
+        self.end = self.end.max(written.end);
+    }
+
+    /// `unused` is how many of its bits come after the length behind a slash.
+    pub fn note_prefix(&mut self, written: Range<usize>, unused: Option<usize>) {
+        let cut = |bits| ((written.end - LENGTH) * 8 - bits, written.end);
+        self.cut = self.cut.into_iter().chain(unused.filter(|&bits| bits > 0).map(cut)).min();
+        (self.has_prefix, self.has_slash) = (true, self.has_slash || unused.is_some());
+        self.note(written);
+    }
+
+    pub fn store(&self, key: &mut [u8]) -> Result<(), Problem> {
+        let most = (key.len() - LENGTH) * 8;
+        let length = match self.cut {
+            Some((_, end)) if key[end..].iter().any(|&byte| byte != 0) => {
+                return Err("a trie ignores the fields after a prefix; leave them out, or give \
+                            the whole address"
+                    .into());
+            }
+            Some((length, _)) => length,
+            None if self.is_stated && !self.has_slash => stored_length(key),
+            None if self.has_prefix => (self.end - LENGTH) * 8,
+            None => return Err("it has no prefix".into()),
+        };
+        if length > most {
+            return Err(format!("a prefix has up to {most} bits, not {length}"));
+        }
+        key[..LENGTH].copy_from_slice(&(length as u32).to_le_bytes());
+        clear_host_bits(key);
+        Ok(())
+    }
 }
 
 /// The number after the slash, or the bits in a mask such as `255.255.240.0`.
@@ -94,7 +166,7 @@ pub fn length(text: &str, most: usize) -> Result<usize, Problem> {
 }
 
 /// `198.51.100.0/24` that has lost its last digit would cover a quarter of all addresses.
-pub fn check_not_cut(address: &str, length: usize) -> Result<(), Problem> {
+pub(super) fn check_not_cut(address: &str, length: usize) -> Result<(), Problem> {
     let prefix = address.parse().ok().and_then(|address| IpNet::new(address, length as u8).ok());
     let is_short = |net: &IpNet| length < if net.addr().is_ipv4() { 8 } else { 16 };
     match prefix.filter(|net| is_short(net) && net.trunc() != *net) {
@@ -107,6 +179,7 @@ pub fn check_not_cut(address: &str, length: usize) -> Result<(), Problem> {
     }
 }
 
+/// Whether the text is like `255.255.240.0`.
 pub fn is_mask(text: &str) -> bool {
     text.starts_with("255.")
         && text.parse::<Ipv4Addr>().is_ok_and(|mask| ipnet::ipv4_mask_to_prefix(mask).is_ok())
@@ -120,6 +193,7 @@ pub fn in_two_columns(line: &str) -> Option<IpNet> {
     IpNet::new(address, length).ok().filter(|prefix| prefix.network() == address)
 }
 
+/// In bits.
 pub fn stored_length(key: &[u8]) -> usize {
     key.first_chunk().map_or(0, |&bytes| u32::from_le_bytes(bytes)) as usize
 }
@@ -131,4 +205,12 @@ pub fn clear_host_bits(key: &mut [u8]) {
         *partial &= !(0xff >> (length % 8));
         rest.fill(0);
     }
+}
+
+/// Whether a lookup of `key` matches `prefix`, which is as large.
+pub fn holds(prefix: &[u8], key: &[u8]) -> bool {
+    let [mut start, mut own] = [[&prefix[..LENGTH], &key[LENGTH..]].concat(), prefix.to_vec()];
+    clear_host_bits(&mut start);
+    clear_host_bits(&mut own);
+    stored_length(prefix) <= stored_length(key) && start == own
 }

@@ -2,13 +2,13 @@
 
 use std::net::IpAddr;
 
-use crate::value;
+use serde_json::Value;
 
-use super::shape::{Form, Layout, Part, no_field};
+use super::part::{Columns, no_field};
+use super::prefix::{self, Length};
+use super::shape::Family;
 use super::words::{self, Word};
-use super::{Problem, prefix, scalar};
-
-pub type Columns<'a> = [(String, Part<'a>)];
+use super::{Form, Layout, Part, Problem, family, scalar, show, text};
 
 impl Layout {
     /// A whole value from its text.
@@ -21,6 +21,11 @@ impl Layout {
         self.read(&columns, &words, &mut out).map(|()| out)
     }
 
+    /// A whole value from what [`json`](Self::json) gives.
+    pub fn parse_json(&self, json: &Value) -> Result<Vec<u8>, Problem> {
+        self.parse(&show::quoted(json))
+    }
+
     /// `out` must be all zero, and `columns` this layout's.
     pub fn read(
         &self,
@@ -28,49 +33,67 @@ impl Layout {
         words: &[Word<'_>],
         out: &mut [u8],
     ) -> Result<(), Problem> {
-        let fill = |out: &mut [u8]| match words {
-            [only] if Self::is_whole(self.whole(), only) => self.part(self.whole(), only.text, out),
-            _ => self.fill(self.whole(), columns, words, out),
-        };
-        if self.unfolded.is_none() {
-            return fill(out);
-        }
-        out[..prefix::LENGTH].copy_from_slice(&prefix::UNSET);
-        fill(out)?;
-        let most = (self.size() - prefix::LENGTH) * 8;
-        match prefix::stored_length(out) {
-            _ if out.starts_with(&prefix::UNSET) => Err("it has no prefix".into()),
-            length if length > most => Err(format!("a prefix has up to {most} bits, not {length}")),
-            _ => {
-                prefix::clear_host_bits(out);
-                Ok(())
+        let mut reader = Reader { layout: self, out, length: Length::default() };
+        match words {
+            [only]
+                if Self::is_whole(self.whole(), only)
+                    || only.name.is_none()
+                        && columns.len() > 1
+                        && self.whole_address(self.whole(), only.text).is_some() =>
+            {
+                reader.part(self.whole(), only.text)?
             }
+            _ => reader.fill(self.whole(), columns, words)?,
         }
+        if self.unfolded.is_some() { reader.length.store(reader.out) } else { Ok(()) }
     }
 
     /// Whether the word stands for all of a record: its members in braces, or its bytes.
     pub fn is_whole(part: Part<'_>, word: &Word<'_>) -> bool {
         let text = words::unquote(word.text);
-        let is_bytes = text.starts_with("0x") && text.len() == 2 + 2 * part.range().len();
-        let is_several = || part.members().len() > 1;
         word.name.is_none()
             && !part.members().is_empty()
-            && (text.starts_with('{') || is_bytes && is_several())
+            && (text.starts_with('{') || all_bytes(part, text).is_some())
     }
 
+    /// Writes one part, and leaves the rest of `out` alone. What the text leaves out becomes zero.
+    pub fn part(&self, part: Part<'_>, text: &str, out: &mut [u8]) -> Result<(), Problem> {
+        part.clear(out);
+        Reader { layout: self, out, length: Length::default() }.part(part, text.trim())
+    }
+
+    /// An address for all the fields or elements of something that has its size.
+    fn whole_address(&self, part: Part<'_>, text: &str) -> Option<Vec<u8>> {
+        let size = Some(part.range().len()).filter(|size| matches!(size, 4 | 6 | 16))?;
+        let address = (!self.is_key).then(|| text::address(words::unquote(text)))??;
+        (address.len() == size && is_several(part)).then_some(address)
+    }
+}
+
+struct Reader<'a> {
+    layout: &'a Layout,
+    out: &'a mut [u8],
+    /// Of a trie's key.
+    length: Length,
+}
+
+impl Reader<'_> {
     /// Words without names go to the columns in order, and must then leave none out.
     fn fill(
-        &self,
+        &mut self,
         record: Part<'_>,
         columns: &Columns<'_>,
         words: &[Word<'_>],
-        out: &mut [u8],
     ) -> Result<(), Problem> {
+        if self.layout.is_key && columns.len() > 1 {
+            family::check_given(record, columns, words)?;
+        }
         let in_order = words.iter().take_while(|word| word.name.is_none()).count();
         for (index, word) in words.iter().enumerate() {
             let (path, part) = match (word.name, columns.get(index)) {
                 (Some(path), _) => {
-                    let inner = record.follow(path).filter(|part| !part.is(record));
+                    let inner =
+                        record.follow(path).filter(|it| !std::ptr::eq(it.shape, record.shape));
                     (path, inner.ok_or_else(|| no_field(path, &[record]))?)
                 }
                 (None, Some((path, part))) if index < in_order => (path.as_str(), *part),
@@ -79,103 +102,146 @@ impl Layout {
             if word.name.is_some() && is_given(path, columns, &words[..index]) {
                 return Err(format!("`{path}` is given twice"));
             }
-            self.part(part, word.text, out).map_err(|problem| match path {
+            self.part(part, word.text).map_err(|problem| match path {
                 _ if path.is_empty() || columns.len() == 1 => problem,
-                _ => format!("{path}: {problem}"),
+                _ => format!("`{path}`: {problem}"),
             })?;
         }
-        match columns.get(in_order).filter(|_| in_order == words.len()) {
+        match columns.get(in_order).filter(|_| in_order == words.len() && !self.length.has_slash) {
             Some((path, _)) if path.is_empty() => Err("it is empty".into()),
-            Some((path, _)) => Err(format!("`{path}` is missing")),
+            Some((path, _)) => Err(format!(
+                "`{path}` is missing; give all of it in order, or name its members, as in {{{}=1}}",
+                columns[0].0
+            )),
             None => Ok(()),
         }
     }
 
-    /// Writes one part, and leaves the rest of `out` alone.
-    pub fn part(&self, part: Part<'_>, text: &str, out: &mut [u8]) -> Result<(), Problem> {
-        let bare = words::unquote(text);
-        let inside = || words::of(words::inside_brackets(bare).unwrap_or(bare));
+    fn part(&mut self, part: Part<'_>, text: &str) -> Result<(), Problem> {
+        let (layout, bare, plain) = (self.layout, words::unquote(text), part.plain());
+        let has_parts = || plain.members().len() + plain.elements().len() > 0;
         match &part.shape.form {
-            Form::Record(_) | Form::List(_) if let Some(bytes) = all_bytes(part, bare) => {
-                out[part.range()].copy_from_slice(&bytes);
+            Form::Record(_) | Form::List(_)
+                if let Some(bytes) =
+                    all_bytes(part, bare).or_else(|| layout.whole_address(part, bare)) =>
+            {
+                self.out[part.range()].copy_from_slice(&bytes);
+                self.length.note(part.range());
                 Ok(())
             }
             Form::Record(_) if bare == "{}" => Ok(()),
-            Form::Record(_) => self.fill(part, &part.columns(), &inside(), out),
-            Form::List(_) => self.list(part, &inside(), out),
-            Form::Prefix { address, version } => self.prefix(part, address, *version, bare, out),
-            form => {
-                let out = &mut out[part.range()];
-                scalar::read(self, form, text, out)?;
-                let is_bytes = matches!(form, Form::Hex)
-                    && value::address(bare).is_none()
-                    && (bare.starts_with('0')
-                        || bare.contains(':')
-                        || value::hex(bare).as_deref() == Some(out));
-                if !is_bytes && !bare.starts_with("0x") && !bare.starts_with("hton") {
-                    self.reorder_text(part.shape, bare, out)?;
-                }
+            Form::Record(_) if let Ok(json @ Value::Object(_)) = serde_json::from_str(bare) => {
+                self.fill(part, &part.columns(), &words::items(&show::quoted(&json)))
+            }
+            Form::Record(_) => self.fill(part, &part.columns(), &words::items(bare)),
+            Form::List(_) => self.list(part, &words::items(bare)),
+            Form::Text
+                if text.starts_with('[') && has_parts() && self.part(plain, text).is_ok() =>
+            {
                 Ok(())
             }
+            Form::Text => self.scalar(part, text),
+            _ if has_parts() && !text.starts_with('"') && text.contains(['[', '{', ',', '=']) => {
+                self.part(plain, text)
+            }
+            Form::Prefix { address, version } => self.prefix(part, address, *version, bare),
+            _ => self.scalar(part, text).or_else(|problem| self.by_type(part, text).ok_or(problem)),
         }
     }
 
-    fn list(&self, list: Part<'_>, items: &[Word<'_>], out: &mut [u8]) -> Result<(), Problem> {
+    fn list(&mut self, list: Part<'_>, items: &[Word<'_>]) -> Result<(), Problem> {
         let room = list.elements().len();
         if items.len() > room {
             return Err(format!("it has room for {room} elements, not {}", items.len()));
         }
         list.elements().zip(items).try_for_each(|(element, item)| match item.name {
             Some(name) => Err(format!("put `{name}={}` in braces", item.text)),
-            None => self.part(element, item.text, out),
+            None => self.part(element, item.text),
         })
     }
 
+    fn scalar(&mut self, part: Part<'_>, text: &str) -> Result<(), Problem> {
+        let (mut range, mut form, bare) = (part.range(), &part.shape.form, words::unquote(text));
+        if let Family::Ipv4At(at) = part.shape.family
+            && text::is_dotted(bare)
+        {
+            (range, form) = (part.start + at..part.start + at + 4, &Form::Ipv4(None));
+        }
+        self.length.note(range.clone());
+        let out = &mut self.out[range];
+        match self.layout.scalar(part, form, text, out)? {
+            true => self.layout.reorder_text(part.shape, bare, out),
+            false => Ok(()),
+        }
+    }
+
     fn prefix(
-        &self,
+        &mut self,
         part: Part<'_>,
         form: &Form,
         version: Option<usize>,
         text: &str,
-        key: &mut [u8],
     ) -> Result<(), Problem> {
         let (address, length) = text.split_once('/').map_or((text, None), |(a, b)| (a, Some(b)));
         let (mut range, mut form) = (part.range(), form);
+        let mut ipv4_at = match part.shape.family {
+            Family::Ipv4At(at) => Some(at),
+            _ => None,
+        };
         if let Some(at) = version {
             let parsed = address.parse::<IpAddr>();
             let is_ipv4 = parsed.map_err(|_| scalar::not_an_address(address, "IP"))?.is_ipv4();
-            key[at] = if is_ipv4 { 4 } else { 6 };
-            if is_ipv4 {
-                (range.end, form) = (range.start + 4, &Form::Ipv4(None));
-            }
+            self.out[at] = if is_ipv4 { 4 } else { 6 };
+            ipv4_at = ipv4_at.or((range.len() == 16).then_some(0));
         }
-        scalar::read(self, form, address, &mut key[range.clone()])?;
+        if let Some(at) = ipv4_at.filter(|_| text::is_dotted(address)) {
+            (range, form) = (part.start + at..part.start + at + 4, &Form::Ipv4(None));
+        }
+        let out = &mut self.out[range.clone()];
+        let has_open_order = self.layout.scalar(part, form, address, out)?;
         let is_mapped = matches!(form, Form::Ip) && !address.contains(':');
         let most = if is_mapped { 32 } else { range.len() * 8 };
-        let given = length.map(|length| prefix::length(length.trim(), most)).transpose()?;
-        if !address.starts_with("0x") {
-            self.reorder_prefix(
-                part.shape,
-                text,
-                given.is_some_and(|it| it < most),
-                &mut key[range.clone()],
-            )?;
+        let given = length.map(|text| prefix::length(text.trim(), most)).transpose()?;
+        let unused = most - given.unwrap_or(most);
+        if let Some(length @ ..16) = given {
+            prefix::check_not_cut(address, length)?;
         }
-        if given.is_some() || key.starts_with(&prefix::UNSET) {
-            let bits = (range.end - prefix::LENGTH) * 8 - (most - given.unwrap_or(most));
-            key[..prefix::LENGTH].copy_from_slice(&(bits as u32).to_le_bytes());
+        if has_open_order {
+            self.layout.reorder_prefix(part.shape, text, unused > 0, out)?;
         }
-        let after = ((range.end - prefix::LENGTH) * 8).saturating_sub(prefix::stored_length(key));
-        if most.saturating_sub(after) < 16 {
-            prefix::check_not_cut(address, most.saturating_sub(after))?;
-        }
+        self.length.note_prefix(range, given.map(|_| unused));
         Ok(())
+    }
+
+    /// Outside a key, what was taken for an address also accepts what its C type does.
+    fn by_type(&mut self, part: Part<'_>, text: &str) -> Option<()> {
+        let plain =
+            Some(part.plain()).filter(|_| part.shape.plain.is_some() && !self.layout.is_key)?;
+        let form = match &plain.shape.form {
+            form @ Form::Typed { .. } => form,
+            _ if self.layout.has_characters(part) => &Form::Text,
+            Form::List(_) if !part.shape.is_named_address || text == "0" => &Form::Hex,
+            _ => return None,
+        };
+        self.layout.scalar(plain, form, text, &mut self.out[part.range()]).ok().map(drop)
+    }
+}
+
+/// Whether text for its first member or element could not be text for all of it.
+fn is_several(part: Part<'_>) -> bool {
+    let mut members = part.members().iter().filter(|member| !member.shape.range.is_empty());
+    match (members.next(), members.next()) {
+        (Some(only), None) => {
+            only.shape.range.len() < part.range().len() || {
+                part.inner(&only.shape).bitfield().is_some()
+            }
+        }
+        (first, _) => first.is_some() || part.elements().len() > 1,
     }
 }
 
 fn all_bytes(part: Part<'_>, text: &str) -> Option<Vec<u8>> {
-    let is_several = part.members().len() + part.elements().len() > 1;
-    let bytes = text.strip_prefix("0x").filter(|_| is_several).and_then(value::hex);
+    let bytes = text.strip_prefix("0x").filter(|_| is_several(part)).and_then(text::hex);
     bytes.filter(|bytes| bytes.len() == part.range().len())
 }
 

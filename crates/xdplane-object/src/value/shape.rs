@@ -1,202 +1,165 @@
-//! What each part of a key or a value is, as far as text is concerned.
+//! What each part of a key, a value, a global or an event is.
 
 use std::ops::Range;
 
+use super::Order;
+pub use super::{Part, join, no_field};
 use crate::btf::{Btf, TypeId};
-use crate::value::{list, nearest};
-
-use super::{Order, Problem, infer, prefix};
 
 /// A value, or a part of one.
 #[derive(Clone, Debug)]
 pub struct Shape {
     /// Its bytes within the part that holds it.
     pub range: Range<usize>,
+    /// How it is written.
     pub form: Form,
+    /// How it is stored.
     pub order: Order,
+    pub(super) id: Option<TypeId>,
+    /// What its C type alone makes it, where `form` says more: an address may be an array.
+    pub(super) plain: Option<Box<Shape>>,
+    /// The source calls it an address, so a few leading bytes are a mistake.
+    pub(super) is_named_address: bool,
+    pub(super) family: Family,
 }
 
-impl Shape {
-    /// In the order that its form declares.
-    pub fn new(range: Range<usize>, form: Form) -> Self {
-        Self { range, form, order: Order::Declared }
-    }
-}
-
+/// How a part is written.
 #[derive(Clone, Debug)]
 pub enum Form {
-    /// A number, `bool` or enumeration, just as its C type says. `bits` is 0 but in a bitfield.
+    /// A number, `bool` or enumeration, just as its C type says.
     Typed {
+        /// The type.
         id: TypeId,
+        /// The bits before it in its first byte.
         shift: u8,
+        /// Its width if it is a bitfield, or else 0.
         bits: u8,
     },
+    /// An integer without a C type.
     Number {
+        /// Whether it can be negative.
         signed: bool,
+        /// Whether its highest byte comes first.
         network_order: bool,
     },
     /// With the type of a number that is accepted too, where it may not be an address after all.
     Ipv4(Option<TypeId>),
+    /// An IPv6 address.
     Ipv6,
     /// IPv6, with IPv4 inside `::ffff:0:0/96`.
     Ip,
+    /// An Ethernet address.
     Mac,
+    /// An interface's index.
     Interface,
+    /// Characters, and then zeroes.
     Text,
+    /// Bytes of no known meaning.
     Hex,
-    /// The last part of a trie's key. `version` is the offset of a byte that holds 4 or 6.
+    /// A part of a trie's key in which the prefix may end.
     Prefix {
+        /// What comes before the slash.
         address: Box<Form>,
+        /// The offset of a byte that holds 4 or 6.
         version: Option<usize>,
     },
+    /// A struct or union, with the members of its anonymous members.
     Record(Vec<Member>),
     /// As many as fill the range.
     List(Box<Shape>),
 }
 
+/// A named part of a record.
 #[derive(Clone, Debug)]
 pub struct Member {
+    /// As in the source.
     pub name: String,
+    /// What and where it is.
     pub shape: Shape,
+    /// When it is shown.
     pub role: Role,
 }
 
-/// Any member can be set by its name.
+/// Any member can be set by its name, and is shown if it has bits that no other shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
+    /// It has a place in the order of fields.
     Column,
-    /// It is shown only where it is not zero.
+    /// It is normally zero.
     Padding,
     /// Another member shows its bits.
     Hidden,
+    /// For IPv4 it is shown in place of the member with this index, which holds IPv6.
+    Ipv4(usize),
+}
+
+/// What a part has to do with the family of an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Family {
+    Neither,
+    /// It holds IPv6, and the union has IPv4 this far into it.
+    Ipv4At(usize),
+    /// It is a number that stands for the family.
+    Tag,
+    /// It is a flag, which is set for IPv6 or else for IPv4.
+    Flag {
+        is_ipv6: bool,
+    },
 }
 
 /// The whole of a key, a value, a global or an event.
 #[derive(Clone, Debug)]
 pub struct Layout {
+    /// The types that its parts refer to.
     pub btf: Option<Btf>,
+    /// Its parts.
     pub shape: Shape,
     /// For a trie's key, its shape before the length was folded into the address.
     pub unfolded: Option<Shape>,
     /// Finds an interface by name. At first it finds none, as this crate does not ask the host.
     pub interface_index: fn(&str) -> Option<u32>,
+    /// Every bit of a key counts, and one that is partly given would just match nothing.
+    pub(super) is_key: bool,
 }
 
-/// A part with its place in the whole value.
-#[derive(Clone, Copy)]
-pub struct Part<'a> {
-    pub start: usize,
-    pub shape: &'a Shape,
+impl Shape {
+    /// With no C type, and in the order that its form declares.
+    pub fn new(range: Range<usize>, form: Form) -> Self {
+        let (order, family) = (Order::Declared, Family::Neither);
+        Self { range, form, order, id: None, plain: None, is_named_address: false, family }
+    }
+
+    /// Gives it a form that says more than its C type, and keeps that.
+    pub(super) fn refine(&mut self, form: Form) {
+        let plain = Self::new(0..self.range.len(), std::mem::replace(&mut self.form, form));
+        self.plain.get_or_insert(Box::new(Self { id: self.id, ..plain }));
+    }
+}
+
+impl Form {
+    /// For a prefix, the form of its address.
+    pub(super) fn bare(&self) -> &Self {
+        if let Self::Prefix { address, .. } = self { address } else { self }
+    }
+
+    pub(super) fn is_ip(&self) -> bool {
+        matches!(self.bare(), Self::Ipv4(_) | Self::Ipv6 | Self::Ip)
+    }
 }
 
 impl Layout {
-    /// `name` is what the source calls the value, which may show that it is an address.
-    pub fn new(btf: Option<&Btf>, id: Option<TypeId>, size: usize, name: &str) -> Self {
-        Self::inferred(btf, id, size, name, false)
-    }
-
-    /// The same for a key, which holds no counters, so that more names can be taken for addresses.
-    pub fn of_key(btf: Option<&Btf>, id: Option<TypeId>, size: usize, name: &str) -> Self {
-        Self::inferred(btf, id, size, name, true)
-    }
-
-    fn inferred(
-        btf: Option<&Btf>,
-        id: Option<TypeId>,
-        size: usize,
-        name: &str,
-        is_key: bool,
-    ) -> Self {
-        let form = btf.zip(id).map(|(btf, id)| infer::form(btf, id, size, name, is_key));
-        let form = form.unwrap_or(Form::Hex);
-        Self {
-            btf: btf.cloned(),
-            shape: Shape::new(0..size, form),
-            unfolded: None,
-            interface_index: |_| None,
-        }
-    }
-
-    pub fn into_trie_key(self) -> Self {
-        let unfolded = prefix::with_length(self.shape);
-        Self { shape: prefix::fold(unfolded.clone()), unfolded: Some(unfolded), ..self }
-    }
-
+    /// In bytes.
     pub fn size(&self) -> usize {
         self.shape.range.len()
     }
 
-    pub fn whole(&self) -> Part<'_> {
-        Part { start: 0, shape: &self.shape }
-    }
-}
-
-impl<'a> Part<'a> {
-    pub fn range(self) -> Range<usize> {
-        self.start..self.start + self.shape.range.len()
+    /// Whether it is only so many bytes.
+    pub fn is_opaque(&self) -> bool {
+        matches!(self.shape.form, Form::Hex)
     }
 
-    pub fn is(self, other: Self) -> bool {
-        std::ptr::eq(self.shape, other.shape)
-    }
-
-    pub fn inner(self, shape: &'a Shape) -> Self {
-        Self { start: self.start + shape.range.start, shape }
-    }
-
-    pub fn members(self) -> &'a [Member] {
-        match &self.shape.form {
-            Form::Record(members) => members,
-            _ => &[],
-        }
-    }
-
-    pub fn elements(self) -> impl ExactSizeIterator<Item = Self> {
-        let (shape, count) = match &self.shape.form {
-            Form::List(element) => (&**element, self.shape.range.len() / element.range.len()),
-            _ => (self.shape, 0),
-        };
-        (0..count).map(move |index| Self { start: self.start + index * shape.range.len(), shape })
-    }
-
-    /// The parts that a row of a table lists, each with its path.
-    pub fn columns(self) -> Vec<(String, Self)> {
-        if !matches!(self.shape.form, Form::Record(_)) {
-            return vec![(String::new(), self)];
-        }
-        let members = self.members().iter().filter(|member| member.role == Role::Column);
-        let columns = members.flat_map(|member| {
-            let inside = self.inner(&member.shape).columns().into_iter();
-            inside.map(|(path, part)| (join(&member.name, &path), part))
-        });
-        columns.collect()
-    }
-
-    /// The part at a path such as `peers[2].port`.
-    pub fn follow(self, path: &str) -> Option<Self> {
-        let mut steps = path.split(['.', '[']).filter(|step| !step.is_empty());
-        steps.try_fold(self, |part, step| match step.strip_suffix(']') {
-            Some(index) => part.elements().nth(index.trim().parse().ok()?),
-            None => {
-                let member = part.members().iter().find(|member| member.name == step)?;
-                Some(part.inner(&member.shape))
-            }
-        })
-    }
-}
-
-pub fn join(outer: &str, inner: &str) -> String {
-    let dot = if outer.is_empty() || inner.is_empty() { "" } else { "." };
-    format!("{outer}{dot}{inner}")
-}
-
-/// Says that none of the parts has a field at `path`.
-pub fn no_field(path: &str, parts: &[Part<'_>]) -> Problem {
-    let columns: Vec<_> = parts.iter().flat_map(|part| part.columns()).collect();
-    let names = || columns.iter().map(|(name, _)| name.as_str()).filter(|name| !name.is_empty());
-    match (nearest(path, names()), list(names(), 20)) {
-        (Some(name), _) => format!("there is no field `{path}`; did you mean `{name}`?"),
-        (None, all) if all.is_empty() => format!("there is no field `{path}`, nor any other"),
-        (None, all) => format!("there is no field `{path}`; the fields are {all}"),
+    /// Whether not even its C type is known.
+    pub fn is_untyped(&self) -> bool {
+        self.is_opaque() && self.shape.id.is_none()
     }
 }

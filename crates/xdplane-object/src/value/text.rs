@@ -28,6 +28,15 @@ pub fn number(text: &str) -> Option<Number> {
     Some(Number { negative: negative && magnitude != 0, magnitude })
 }
 
+pub fn index(text: &str) -> Option<usize> {
+    number(text.trim()).filter(|number| !number.negative)?.magnitude.try_into().ok()
+}
+
+/// Whether it is meant as an IPv4 address, and not as IPv6 or as bytes.
+pub fn is_dotted(text: &str) -> bool {
+    text.contains('.') && !text.contains(':')
+}
+
 pub fn boolean(text: &str) -> Option<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Some(true),
@@ -65,37 +74,6 @@ fn hex_byte(digits: &[u8]) -> Option<u8> {
     }
 }
 
-/// The text inside double quotes.
-pub fn quoted(text: &str) -> Option<&str> {
-    text.strip_prefix('"')?.strip_suffix('"')
-}
-
-/// The items of `a, b`, `[a, b]` or `{a, b}`.
-pub fn items(text: &str) -> Vec<&str> {
-    let bracketed = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    let mut items = split_at_commas(text);
-    if let ([_], Some(inside)) = (&items[..], bracketed('[', ']').or(bracketed('{', '}'))) {
-        items = split_at_commas(inside);
-    }
-    items.pop_if(|last| last.is_empty());
-    items
-}
-
-/// Splits at the commas that are outside all brackets and quotes.
-fn split_at_commas(text: &str) -> Vec<&str> {
-    let (mut depth, mut in_quotes) = (0usize, false);
-    let is_separator = |character| {
-        match character {
-            '"' => in_quotes = !in_quotes,
-            '[' | '{' if !in_quotes => depth += 1,
-            ']' | '}' if !in_quotes => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        character == ',' && depth == 0 && !in_quotes
-    };
-    text.split(is_separator).map(str::trim).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -117,14 +95,5 @@ mod tests {
         assert_eq!(address("2:0:0:a:B:ff"), Some(vec![2, 0, 0, 10, 11, 255]));
         assert_eq!(address("::1").map(|bytes| (bytes.len(), bytes[15])), Some((16, 1)));
         assert_eq!(address("192.0.2"), None);
-    }
-
-    #[test]
-    fn lists_split_only_at_their_own_commas() {
-        assert_eq!(items("1, 2,"), ["1", "2"]);
-        assert_eq!(items("[[1,2],[3]]"), ["[1,2]", "[3]"]);
-        assert_eq!(items("[1,2],[3]"), ["[1,2]", "[3]"]);
-        assert_eq!(items(r#"{a="x,}", b=2}"#), [r#"a="x,}""#, "b=2"]);
-        assert!(items("[]").is_empty());
     }
 }

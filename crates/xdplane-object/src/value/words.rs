@@ -7,12 +7,14 @@ const FAILED_CELLS: [&str; 6] = ["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!"
 /// `text` or `name=text`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Word<'a> {
+    /// What comes before the `=`.
     pub name: Option<&'a str>,
     /// With any quotes.
     pub text: &'a str,
 }
 
 impl<'a> Word<'a> {
+    /// Without a name.
     pub fn plain(text: &'a str) -> Self {
         Self { name: None, text }
     }
@@ -47,6 +49,7 @@ pub fn outside(line: &str) -> impl Iterator<Item = (usize, char)> {
     })
 }
 
+/// Up to a `#` that is outside quotes and brackets.
 pub fn without_comment(line: &str) -> &str {
     let is_cell = |at: usize| FAILED_CELLS.iter().any(|cell| line[at..].starts_with(cell));
     let mark = |&(at, letter): &(usize, char)| letter == '#' && !is_cell(at);
@@ -83,6 +86,7 @@ pub fn split<'a>(line: &'a str, words: &mut Vec<Word<'a>>) {
     while words.pop_if(|word| word.name.is_none() && unquote(word.text).is_empty()).is_some() {}
 }
 
+/// As [`split`].
 pub fn of(line: &str) -> Vec<Word<'_>> {
     let mut words = Vec::new();
     split(line, &mut words);
@@ -101,6 +105,7 @@ pub fn cells(line: &str, separator: Option<char>) -> impl Iterator<Item = &str> 
     cells.filter(move |cell| separator.is_some() || !cell.is_empty())
 }
 
+/// Without any quotes and spaces around it.
 pub fn unquote(text: &str) -> &str {
     if let [b'0'..=b'9', .., b'0'..=b'9'] = text.as_bytes() {
         return text;
@@ -108,11 +113,18 @@ pub fn unquote(text: &str) -> &str {
     inside_quotes(text.trim()).unwrap_or(text).trim()
 }
 
+/// What is between the quotes, if it has them.
 pub fn inside_quotes(text: &str) -> Option<&str> {
     QUOTES.iter().find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
 }
 
+/// What is within `[...]` or `{...}`, if that is all of the text.
 pub fn inside_brackets(text: &str) -> Option<&str> {
     let inside = |open, close| text.strip_prefix(open)?.strip_suffix(close);
-    inside('{', '}').or_else(|| inside('[', ']'))
+    inside('{', '}').or_else(|| inside('[', ']')).filter(|_| outside(text).next().is_none())
+}
+
+/// The words of `a, b`, `[a, b]` or `{a, b}`.
+pub fn items(text: &str) -> Vec<Word<'_>> {
+    of(inside_brackets(text).unwrap_or(text))
 }

@@ -10,3 +10,4 @@ mod linking;
 mod maps;
 mod mutation;
 mod support;
+mod values;

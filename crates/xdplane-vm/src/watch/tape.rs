@@ -56,6 +56,8 @@ pub struct Call {
     pub arguments: Vec<Datum>,
     /// `None` if it faulted, or is one that the engine runs as plain instructions.
     pub result: Option<Datum>,
+    /// The key of the entry that a lookup in a trie found.
+    pub matched: Option<Vec<u8>>,
 }
 
 /// The effect of the latest instruction, which shows only before the next.
@@ -128,7 +130,8 @@ impl Tape {
                 self.values.extend(start.map(|start| (start, (map, Vec::new()))));
             }
             _ if let Some(name) = code.callee(pc) => {
-                let call = Call { name, map: None, arguments: Vec::new(), result: None };
+                let call =
+                    Call { name, map: None, arguments: Vec::new(), result: None, matched: None };
                 self.entries.push(Entry::Call(call));
             }
             op if let Some((place, touch @ (Touch::Write | Touch::Atomic))) = op.memory() => {
@@ -162,7 +165,7 @@ impl Tape {
         if let Some(first) = helper.args.iter().position(|&arg| arg == Arg::MaybeText) {
             arguments.truncate(first + conversions(&arguments[0]));
         }
-        self.entries.push(Entry::Call(Call { name, map, arguments, result: None }));
+        self.entries.push(Entry::Call(Call { name, map, arguments, result: None, matched: None }));
         self.awaited = Some(Awaited::Result(helper, std::array::from_fn(|i| registers[i + 1])));
         if helper.args.iter().any(|arg| matches!(arg, Arg::Context | Arg::BytesOut | Arg::ValueOut))
         {
@@ -231,6 +234,9 @@ impl Call {
             }
             (Returns::Value, Some(map)) if let Some(value) = value_at(result) => {
                 if let Some(Datum::Key(key)) = self.arguments.get(1) {
+                    self.matched =
+                        machine.environment.map(map).and_then(|it| it.matched_prefix(key));
+                    let key = self.matched.as_ref().unwrap_or(key);
                     values.insert(pointer::tag(result), (map, key.clone()));
                 }
                 value

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use xdplane_maps::Kind;
 use xdplane_object::btf::TypeId;
+use xdplane_object::value::short_hex;
 use xdplane_object::{Global, Insn, LinkedProgram, MapSpec, Object, pseudo};
 
 use super::{Answer, Report};
-use crate::fields::short_hex;
-use crate::map_text::Layout;
 
 /// One of an object's programs.
 #[derive(Clone, Debug)]
@@ -130,9 +129,7 @@ fn global(object: &Object, global: &Global) -> GlobalInfo {
         size: global.size,
         value: match size {
             0 => String::new(),
-            1..=MOST_BYTES => {
-                Layout::new(object.btf.as_ref(), global.type_id, size, &global.name).text(&bytes)
-            }
+            1..=MOST_BYTES => object.global_layout(global).text(&bytes),
             _ => short_hex(&bytes[..16]) + "...",
         },
     }

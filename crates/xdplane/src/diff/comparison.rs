@@ -97,6 +97,7 @@ pub struct Comparison {
     first_fault: Option<(u64, Fault)>,
     pub(super) reasons: Vec<String>,
     pub(super) not_compared: Vec<String>,
+    pub(super) notes: Vec<String>,
     pub(super) error: Option<Error>,
 }
 
@@ -153,6 +154,11 @@ impl Comparison {
     /// What could not be compared, and why, a sentence each. With any, the answer is not `Same`.
     pub fn not_compared(&self) -> &[String] {
         &self.not_compared
+    }
+
+    /// What was left out and has no bearing on the answer, such as an unused map of one side's.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     /// How many packets faulted on either side. A fault on both is no difference.

@@ -1,25 +1,22 @@
-//! Compares two engines' maps and globals, by name.
+//! Compares two engines' maps, by name.
 
-use std::cmp::Ordering;
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
-use xdplane_object::{Global, MapSpec, Slot};
+use xdplane_maps::Kind;
+use xdplane_object::value::Layout;
+use xdplane_object::{MapSpec, Slot};
 
-use super::values::{Layout, byte_changes};
+use super::entries::{self, Entry};
+use super::values::{self, Types, byte_changes};
 use super::{Change, Comparison};
-use crate::map::{Nature, Rows, compare_keys};
+use crate::map::{Nature, Rows};
 use crate::{Engine, Map, Result};
 
-pub(super) fn compare(sides: [&Engine; 2], found: &mut Comparison) -> Result<()> {
-    let mut comparer = Comparer { sides, found };
-    let [left, right] = sides.map(declared_maps);
-    for (name, pair) in comparer.pair_up("map", [left?, right?]) {
-        let specs = [0, 1].map(|side| &sides[side].object.maps[pair[side]]);
-        let compared = comparer.maps(&format!("map `{name}`"), pair, specs)?;
-        comparer.found.maps += u64::from(compared);
-    }
-    comparer.globals()
+const OTHER_KEYS: &str = "has changed its keys too much to pair its entries";
+
+pub(super) struct Comparer<'a> {
+    pub sides: [&'a Engine; 2],
+    pub found: &'a mut Comparison,
 }
 
 /// Global data goes variable by variable instead, since an edit moves variables about.
@@ -31,179 +28,180 @@ fn declared_maps(engine: &Engine) -> Result<BTreeMap<&str, usize>> {
     Ok(declared.map(|index| (object.maps[index].name.as_str(), index)).collect())
 }
 
-fn variables(engine: &Engine) -> BTreeMap<&str, &Global> {
-    let globals = engine.object.globals.iter();
-    let variables = globals.filter(|global| !engine.object.maps[global.map].read_only);
-    variables.map(|global| (global.name.as_str(), global)).collect()
-}
-
-struct Comparer<'a> {
-    sides: [&'a Engine; 2],
-    found: &'a mut Comparison,
+/// Each name, with what each side has by it.
+pub(super) fn pair_up<'n, T: Copy>(
+    named: [&BTreeMap<&'n str, T>; 2],
+) -> Vec<(&'n str, [Option<T>; 2])> {
+    let names: BTreeSet<_> = named.into_iter().flat_map(BTreeMap::keys).copied().collect();
+    names.into_iter().map(|name| (name, named.map(|side| side.get(name).copied()))).collect()
 }
 
 impl<'a> Comparer<'a> {
-    /// Those that both sides have. The rest are noted.
-    fn pair_up<T: Copy>(
-        &mut self,
-        sort: &str,
-        named: [BTreeMap<&'a str, T>; 2],
-    ) -> Vec<(&'a str, [T; 2])> {
-        let names: BTreeSet<_> = named.iter().flat_map(BTreeMap::keys).copied().collect();
-        let mut pairs = Vec::new();
-        for name in names {
-            match named.each_ref().map(|side| side.get(name).copied()) {
-                [Some(left), Some(right)] => pairs.push((name, [left, right])),
-                [left, _] => {
-                    let owner = &self.sides[usize::from(left.is_none())].source.name;
-                    self.found.not_compared.push(format!("{sort} `{name}` is only in {owner}"));
-                }
-            }
-        }
-        pairs
-    }
-
-    fn globals(&mut self) -> Result<()> {
-        let mut sections = [BTreeMap::new(), BTreeMap::new()];
-        let mut seen = 0;
-        for (name, globals) in self.pair_up("global", self.sides.map(variables)) {
-            let [layout, other] = [0, 1].map(|side| {
-                Layout::new(
-                    self.sides[side].object.btf.as_ref(),
-                    globals[side].type_id,
-                    globals[side].size,
-                )
-            });
-            if !layout.matches(&other) {
-                self.found.not_compared.push(format!("global `{name}` has changed its layout"));
-                continue;
-            }
-            for side in 0..2 {
-                if let Entry::Vacant(entry) = sections[side].entry(globals[side].map) {
-                    entry.insert(
-                        self.sides[side]
-                            .map_at(globals[side].map)?
-                            .get([0; 4])?
-                            .unwrap_or_default(),
-                    );
-                }
-            }
-            let values = [0, 1].map(|side| {
-                let Global { map, offset, size, .. } = *globals[side];
-                sections[side][&map].get(offset as usize..offset as usize + size as usize)
-            });
-            if let [Some(left), Some(right)] = values
-                && left != right
-            {
-                let describe = || (format!("global `{name}`"), layout.changes(name, [left, right]));
-                self.found.add_differing_entry(&mut seen, describe);
+    pub fn maps(&mut self) -> Result<()> {
+        let sides = self.sides;
+        for (name, pair) in pair_up([&declared_maps(sides[0])?, &declared_maps(sides[1])?]) {
+            let subject = format!("map `{name}`");
+            if let [Some(left), Some(right)] = pair {
+                let specs = [&sides[0].object.maps[left], &sides[1].object.maps[right]];
+                let obstacle = self.pair(&subject, [left, right], specs)?;
+                self.found.maps += u64::from(obstacle.is_none());
+                self.leave_out(&subject, obstacle);
+            } else if let Some(index) = pair[0].or(pair[1]) {
+                let side = usize::from(pair[0].is_none());
+                self.only_in(side, &subject, may_hold_state(sides[side], index)?);
             }
         }
         Ok(())
     }
 
-    /// Says whether the two could be compared.
-    fn maps(
+    /// What stayed as it began says nothing against the two being the same.
+    pub fn only_in(&mut self, side: usize, subject: &str, is_used: bool) {
+        let what = format!("{subject} is only in {}", self.sides[side].source.name);
+        match is_used {
+            true => self.found.leave_out(&what),
+            false => self.found.notes.push(format!("{what}, and was left untouched")),
+        }
+    }
+
+    fn leave_out(&mut self, subject: &str, why: Option<impl std::fmt::Display>) {
+        why.into_iter().for_each(|why| self.found.leave_out(&format!("{subject} {why}")));
+    }
+
+    pub fn leave_out_incomparable(&mut self, subject: &str, name: &str, types: &Types<'_>) {
+        let path = types.fields.incomparable().first();
+        self.leave_out(subject, path.map(|path| format!("has changed the type of `{name}{path}`")));
+    }
+
+    /// Says whether `value` has something in a field that the other side lacks.
+    pub fn leave_out_extra(
+        &mut self,
+        subject: &str,
+        name: &str,
+        types: &Types<'_>,
+        side: usize,
+        value: &[u8],
+    ) -> bool {
+        let (path, owner) = (types.fields.extra_in_use(side, value), &self.sides[side].source.name);
+        self.leave_out(subject, path.map(|path| format!("has `{name}{path}` only in {owner}")));
+        path.is_some()
+    }
+
+    /// Gives the reason if the two cannot be compared at all.
+    fn pair(
         &mut self,
         subject: &str,
         indices: [usize; 2],
         specs: [&'a MapSpec; 2],
-    ) -> Result<bool> {
+    ) -> Result<Option<&'static str>> {
         let maps = [self.sides[0].map_at(indices[0])?, self.sides[1].map_at(indices[1])?];
-        let btf = self.sides.map(|engine| engine.object.btf.as_ref());
-        let [key, other_key] =
-            [0, 1].map(|at| Layout::new(btf[at], specs[at].key_type, specs[at].key_size));
-        let [value, other_value] =
-            [0, 1].map(|at| Layout::new(btf[at], specs[at].value_type, specs[at].value_size));
-        let obstacle = match maps.each_ref().map(Map::nature) {
-            [left, right] if left != right => Some("has changed its type"),
-            _ if !key.matches(&other_key) => Some("has changed the layout of its keys"),
-            _ if !value.matches(&other_value) => Some("has changed the layout of its values"),
-            [Nature::Filter, _] if maps.iter().any(|map| map.0.vm().is_none()) => {
-                Some("is a Bloom filter, whose bits Linux does not show")
-            }
-            [Nature::Filter, _]
-                if (specs[0].max_entries, specs[0].extra)
-                    != (specs[1].max_entries, specs[1].extra) =>
-            {
-                Some("has changed its size or its number of hashes")
-            }
-            _ => None,
+        let layouts = |part: fn(&MapSpec) -> (Option<_>, u32)| {
+            [0, 1].map(|side| {
+                let (id, size) = part(specs[side]);
+                Layout::new(self.sides[side].object.btf.as_ref(), id, size as usize, "")
+                    .into_words()
+            })
         };
-        if let Some(obstacle) = obstacle {
-            self.found.not_compared.push(format!("{subject} {obstacle}"));
-            return Ok(false);
-        }
-        match maps[0].nature() {
+        let keys = layouts(|spec| (spec.key_type, spec.key_size));
+        let values = layouts(|spec| (spec.value_type, spec.value_size));
+        let (key, value) = (Types::new(&keys), Types::new(&values));
+        let sizes = specs.map(|spec| (spec.max_entries, spec.extra));
+        Ok(match maps[0].nature() {
+            _ if family(maps[0].kind()) != family(maps[1].kind()) => Some("has changed its type"),
+            // A prefix's length counts bits, wherever the fields are.
+            _ if !key.is_unchanged && maps[0].kind() == Kind::LPM_TRIE => Some(OTHER_KEYS),
+            _ if !key.fields.incomparable().is_empty() => Some(OTHER_KEYS),
             Nature::Array | Nature::Keyed => self.entries(subject, &maps, &key, &value)?,
-            Nature::Sequence => self.items(subject, &maps, &value)?,
-            Nature::Programs | Nature::Maps => self.slots(subject, indices, specs, &key)?,
+            Nature::Sequence => self.items(subject, &maps, &value).map(|()| None)?,
+            Nature::Programs | Nature::Maps => self.slots(subject, &maps, indices, specs, &key)?,
+            Nature::Filter if sizes[0] != sizes[1] || !value.is_unchanged => {
+                Some("has changed its size, its values or its number of hashes")
+            }
             Nature::Filter => self.bits(subject, &maps),
-            Nature::Events => {}
-        }
-        Ok(true)
+            Nature::Events => None,
+        })
     }
 
     fn entries(
         &mut self,
         subject: &str,
         maps: &[Map; 2],
-        key: &Layout<'_>,
-        value: &Layout<'_>,
-    ) -> Result<()> {
-        let (rows, size) = ([Rows::of(&maps[0])?, Rows::of(&maps[1])?], maps[0].value_size());
-        let zero = (maps[0].nature() == Nature::Array).then(|| vec![0; size]);
-        let show = |bytes| with_addresses(key.show(bytes), &maps[0], bytes);
-        let mut seen = 0;
-        for (bytes, values) in merge(rows.each_ref().map(Rows::iter)) {
-            let values = values.map(|copies| copies.map(|all| &all[..size]).or(zero.as_deref()));
-            if values[0] != values[1] {
-                let describe =
-                    || (format!("{subject}, key {}", show(bytes)), changes(value, values));
-                self.found.add_differing_entry(&mut seen, describe);
-            }
-        }
-        Ok(())
+        key: &Types<'_>,
+        value: &Types<'_>,
+    ) -> Result<Option<&'static str>> {
+        let rows = [Rows::of(&maps[0])?, Rows::of(&maps[1])?];
+        let Some(pairs) = entries::pair(key, rows.each_ref().map(Rows::iter)) else {
+            return Ok(Some(OTHER_KEYS));
+        };
+        let zeroes = maps.each_ref().map(|map| vec![0; map.value_size()]);
+        let is_array = maps[0].nature() == Nature::Array;
+        let values = pairs.map(|pair| {
+            let first = |side: usize| pair[side].map(|(_, copies)| &copies[..zeroes[side].len()]);
+            let values = [0, 1].map(|side| first(side).or(is_array.then_some(&zeroes[side])));
+            (move || format!("key {}", key_text(maps, key, &pair)), values)
+        });
+        self.values(subject, value, values);
+        Ok(None)
     }
 
-    fn items(&mut self, subject: &str, maps: &[Map; 2], value: &Layout<'_>) -> Result<()> {
-        let (items, mut seen) = ([maps[0].items()?, maps[1].items()?], 0);
-        for index in 0..items[0].len().max(items[1].len()) {
+    fn items(&mut self, subject: &str, maps: &[Map; 2], value: &Types<'_>) -> Result<()> {
+        let items = [maps[0].items()?, maps[1].items()?];
+        let values = (0..items[0].len().max(items[1].len())).map(|index| {
             let values = items.each_ref().map(|side| side.get(index).map(Vec::as_slice));
-            if values[0] != values[1] {
-                let describe =
-                    || (format!("{subject}, item {}", index + 1), changes(value, values));
-                self.found.add_differing_entry(&mut seen, describe);
-            }
-        }
+            (move || format!("item {}", index + 1), values)
+        });
+        self.values(subject, value, values);
         Ok(())
     }
 
-    fn bits(&mut self, subject: &str, maps: &[Map; 2]) {
-        let bits = maps
-            .each_ref()
-            .map(|map| map.0.vm().and_then(|map| map.bloom_bits()).unwrap_or_default());
-        if bits[0] != bits[1] {
-            let changes = || byte_changes("bits", bits.each_ref().map(Vec::as_slice));
-            self.found.add_differing_entry(&mut 0, || (subject.into(), changes()));
+    /// Each pair of values comes with a way to name it.
+    fn values<'v>(
+        &mut self,
+        subject: &str,
+        types: &Types<'_>,
+        pairs: impl Iterator<Item = (impl FnOnce() -> String, [Option<&'v [u8]>; 2])>,
+    ) {
+        self.leave_out_incomparable(subject, "value", types);
+        let (mut seen, mut is_known) = (0, [types.is_unchanged; 2]);
+        for (name, values) in pairs {
+            for (side, value) in values.into_iter().enumerate() {
+                if let Some(value) = value.filter(|_| !is_known[side]) {
+                    is_known[side] = self.leave_out_extra(subject, "value", types, side, value);
+                }
+            }
+            if values[0].zip(values[1]).is_none_or(|both| types.differ(both.into())) {
+                let describe =
+                    || (format!("{subject}, {}", name()), types.changes("value", values));
+                self.found.add_differing_entry(&mut seen, describe);
+            }
         }
+    }
+
+    fn bits(&mut self, subject: &str, maps: &[Map; 2]) -> Option<&'static str> {
+        let [Some(left), Some(right)] = maps.each_ref().map(|map| map.0.vm()?.bloom_bits()) else {
+            return Some("is a Bloom filter, whose bits Linux does not show");
+        };
+        if left != right {
+            let describe = || (subject.into(), byte_changes("bits", [&left, &right]));
+            self.found.add_differing_entry(&mut 0, describe);
+        }
+        None
     }
 
     fn slots(
         &mut self,
         subject: &str,
+        maps: &[Map; 2],
         indices: [usize; 2],
         specs: [&'a MapSpec; 2],
-        key: &Layout<'_>,
-    ) -> Result<()> {
-        let sides = self.sides;
-        let mut slots = [sides[0].runtime.slots(indices[0])?, sides[1].runtime.slots(indices[1])?];
-        slots.iter_mut().for_each(|side| side.sort_by(|(a, _), (b, _)| compare_keys(a, b)));
-        let mut seen = 0;
-        for (bytes, held) in
-            merge(slots.each_ref().map(|side| side.iter().map(|(key, slot)| (&key[..], *slot))))
-        {
-            let subject = format!("{subject}, key {}", key.show(bytes));
+        key: &Types<'_>,
+    ) -> Result<Option<&'static str>> {
+        let (sides, mut seen) = (self.sides, 0);
+        let slots = [sides[0].runtime.slots(indices[0])?, sides[1].runtime.slots(indices[1])?];
+        let slots = slots.each_ref().map(|side| side.iter().map(|(key, slot)| (&key[..], *slot)));
+        let Some(pairs) = entries::pair(key, slots) else { return Ok(Some(OTHER_KEYS)) };
+        for pair in pairs {
+            let subject = format!("{subject}, key {}", key_text(maps, key, &pair));
+            let held = pair.map(|entry| entry.map(|(_, slot)| slot));
             let names = [0, 1].map(|side| name_of(sides[side], held[side]));
             if let Some(change) = Change::between("value", names) {
                 self.found.add_differing_entry(&mut seen, || (subject, vec![change]));
@@ -211,20 +209,46 @@ impl<'a> Comparer<'a> {
                 && let [Some(template), Some(other)] = specs.map(|spec| spec.inner.as_deref())
                 && left >= sides[0].object.maps.len()
             {
-                self.maps(&format!("{subject}: its inner map"), [left, right], [template, other])?;
+                let subject = format!("{subject}: its inner map");
+                let obstacle = self.pair(&subject, [left, right], [template, other])?;
+                self.leave_out(&subject, obstacle);
             }
         }
-        Ok(())
+        Ok(None)
     }
 }
 
-/// Adds the key's text where that shows an address and `plain` does not.
-fn with_addresses(plain: String, map: &Map, key: &[u8]) -> String {
-    let (text, marks) = (map.key_text(key), |text: &str| text.matches(['.', ':', '/']).count());
-    match !map.types().key.is_opaque() && marks(&text) > marks(&plain) {
-        true => format!("{plain} ({text})"),
-        false => plain,
+/// Maps of one family hold the same after the same updates, evictions aside.
+fn family(kind: Kind) -> Kind {
+    match kind {
+        Kind::PERCPU_HASH | Kind::LRU_HASH | Kind::LRU_PERCPU_HASH => Kind::HASH,
+        Kind::PERCPU_ARRAY => Kind::ARRAY,
+        kind => kind,
     }
+}
+
+/// Programs cannot fill slots, and the maps that the object declares are compared by themselves.
+fn may_hold_state(engine: &Engine, index: usize) -> Result<bool> {
+    let map = engine.map_at(index)?;
+    Ok(match map.nature() {
+        Nature::Array | Nature::Keyed => Rows::of(&map)?.iter().next().is_some(),
+        Nature::Sequence => !map.items()?.is_empty(),
+        Nature::Filter => map
+            .0
+            .vm()
+            .and_then(|map| map.bloom_bits())
+            .is_none_or(|bits| bits.iter().any(|&it| it != 0)),
+        Nature::Maps => engine.runtime.slots(index)?.iter().any(
+            |(_, slot)| matches!(*slot, Slot::Map(inner) if inner >= engine.object.maps.len()),
+        ),
+        Nature::Programs | Nature::Events => false,
+    })
+}
+
+fn key_text<T>(maps: &[Map; 2], types: &Types<'_>, pair: &[Entry<'_, T>; 2]) -> String {
+    let side = usize::from(pair[0].is_none());
+    let (own, bytes) = (&maps[side].types().key, pair[side].as_ref().map_or(&[][..], |it| it.0));
+    values::text(if own.is_untyped() { &types.layouts[side] } else { own }, bytes)
 }
 
 fn name_of(engine: &Engine, slot: Option<Slot>) -> String {
@@ -237,32 +261,4 @@ fn name_of(engine: &Engine, slot: Option<Slot>) -> String {
             .get(index)
             .map_or("an inner map".into(), |spec| format!("map `{}`", spec.name)),
     }
-}
-
-fn changes(layout: &Layout<'_>, values: [Option<&[u8]>; 2]) -> Vec<Change> {
-    match values {
-        [Some(left), Some(right)] => layout.changes("value", [left, right]),
-        _ => {
-            let shown =
-                values.map(|value| value.map_or(Change::ABSENT.into(), |value| layout.show(value)));
-            vec![Change::new("value", shown)]
-        }
-    }
-}
-
-/// Each key of two sorted lists, with what each list has for it.
-fn merge<'k, T>(
-    lists: [impl Iterator<Item = (&'k [u8], T)>; 2],
-) -> impl Iterator<Item = (&'k [u8], [Option<T>; 2])> {
-    let [mut left, mut right] = lists.map(Iterator::peekable);
-    std::iter::from_fn(move || {
-        let order = match (left.peek(), right.peek()) {
-            (Some((a, _)), Some((b, _))) => compare_keys(a, b),
-            (Some(_), None) => Ordering::Less,
-            (None, _) => Ordering::Greater,
-        };
-        let pair = [left.next_if(|_| order.is_le()), right.next_if(|_| order.is_ge())];
-        let key = pair.iter().flatten().next()?.0;
-        Some((key, pair.map(|entry| entry.map(|(_, value)| value))))
-    })
 }

@@ -18,6 +18,8 @@
 
 mod comparison;
 mod doubts;
+mod entries;
+mod globals;
 pub(crate) mod headers;
 mod maps;
 mod packets;
@@ -165,7 +167,9 @@ impl Pair<'_> {
     fn finish(self, was_stopped: bool) -> Result<Comparison> {
         let Self { sides: [left, right], doubts, mut found, .. } = self;
         let packets_agree = found.is_unchanged();
-        maps::compare([left, right], &mut found)?;
+        let mut comparer = maps::Comparer { sides: [left, right], found: &mut found };
+        comparer.maps()?;
+        comparer.globals()?;
         if found.is_unchanged() {
             let reason = match found.packets() {
                 0 => Some("no packet was compared".into()),

@@ -1,9 +1,9 @@
 //! Compares what two engines did with one packet.
 
+use xdplane_object::value::short_hex;
 use xdplane_vm::Channel;
 
 use super::{Change, headers, values};
-use crate::fields::short_hex;
 use crate::{Backend, Destination, Engine, Outcome, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {

@@ -1,66 +1,83 @@
-//! Says how two C values differ: by member where they have a type, else by byte offset.
+//! Says how two C values differ: by field where they have a type, else by byte offset.
 
-use xdplane_object::btf::{Btf, TypeId};
+use serde_json::Value;
+use xdplane_object::value::{Alignment, Layout, short_hex, show};
 
 use super::Change;
-use crate::fields::{self, Field, short_hex};
 
-/// The most changes or members that describe one value.
+/// The most changes that describe one value.
 const MOST: usize = 12;
+/// Longer text hides what differs.
+const MOST_LETTERS: usize = 200;
 
-/// The type of a key, a value or a global.
-pub(super) struct Layout<'a> {
-    btf: Option<&'a Btf>,
-    is_typed: bool,
-    size: usize,
-    fields: Vec<Field>,
+/// The type of a key, a value or a global on both sides.
+pub(super) struct Types<'a> {
+    pub layouts: &'a [Layout; 2],
+    pub fields: Alignment<'a>,
+    /// The same bytes mean the same on both sides.
+    pub is_unchanged: bool,
 }
 
-impl<'a> Layout<'a> {
-    pub fn new(btf: Option<&'a Btf>, id: Option<TypeId>, size: u32) -> Self {
-        let (size, is_typed) = (size as usize, btf.is_some() && id.is_some());
-        Self { btf, is_typed, size, fields: fields::of(btf, id, size) }
+impl<'a> Types<'a> {
+    pub fn new(layouts: &'a [Layout; 2]) -> Self {
+        let fields = Alignment::new(layouts.each_ref());
+        Self { layouts, is_unchanged: fields.is_identity(), fields }
     }
 
-    /// Whether the same bytes mean the same in both. Names do not matter.
-    pub fn matches(&self, other: &Self) -> bool {
-        let place = |field: &Field| (field.start, field.width);
-        self.size == other.size
-            && (!self.is_typed
-                || !other.is_typed
-                || self.fields.iter().map(place).eq(other.fields.iter().map(place)))
-    }
-
-    /// The first copy of a value, as in `17` or `{port=80, protocol=6}`.
-    pub fn show(&self, value: &[u8]) -> String {
-        match &self.fields[..] {
-            [only] if only.path.is_empty() => only.show(self.btf, value),
-            fields if self.is_typed && (1..=MOST).contains(&fields.len()) => {
-                let members = fields.iter().map(|field| {
-                    format!(
-                        "{}={}",
-                        field.path.trim_start_matches('.'),
-                        field.show(self.btf, value)
-                    )
-                });
-                format!("{{{}}}", members.collect::<Vec<_>>().join(", "))
-            }
-            _ => short_hex(&value[..self.size]),
+    pub fn differ(&self, values: [&[u8]; 2]) -> bool {
+        match self.is_unchanged {
+            true if values[0] == values[1] => false,
+            _ => self.fields.differing(values).next().is_some(),
         }
     }
 
-    pub fn changes(&self, name: &str, values: [&[u8]; 2]) -> Vec<Change> {
-        let values = values.map(|value| &value[..self.size]);
-        let changes = self.fields.iter().filter_map(|field| {
-            Change::between(
-                format!("{name}{}", field.path),
-                values.map(|value| field.show(self.btf, value)),
-            )
-        });
-        match changes.take(MOST).collect::<Vec<_>>() {
-            // The difference is in padding, or far into a long member.
-            none if none.is_empty() => byte_changes(name, values),
-            changes => changes,
+    /// A value that one side may lack.
+    pub fn changes(&self, name: &str, values: [Option<&[u8]>; 2]) -> Vec<Change> {
+        let [Some(left), Some(right)] = values else {
+            let show = |side: usize| values[side].map(|value| text(&self.layouts[side], value));
+            return vec![Change::new(
+                name,
+                [0, 1].map(|it| show(it).unwrap_or(Change::ABSENT.into())),
+            )];
+        };
+        let (values, mut changes) = ([left, right], Vec::new());
+        for field in self.fields.differing(values).take(MOST) {
+            let (name, known) = (format!("{name}{}", field.path), changes.len());
+            let trees = [0, 1].map(|it| self.layouts[it].part_tree(field.parts[it], values[it]));
+            add_changes(&name, trees.each_ref().map(Some), &mut changes);
+            if changes.len() == known {
+                // The difference is between the fields, or far into a long one.
+                changes.extend(byte_changes(&name, [0, 1].map(|it| field.bytes(it, values[it]))));
+            }
+        }
+        changes.truncate(MOST);
+        changes
+    }
+}
+
+/// As in `17` or `{port=80, protocol=6}`.
+pub(super) fn text(layout: &Layout, value: &[u8]) -> String {
+    let text = layout.full_text(value);
+    if text.len() > MOST_LETTERS { short_hex(value) } else { text }
+}
+
+fn add_changes(name: &str, sides: [Option<&Value>; 2], changes: &mut Vec<Change>) {
+    match sides {
+        _ if sides[0] == sides[1] || changes.len() >= MOST => {}
+        [Some(Value::Object(left)), Some(Value::Object(right))] => {
+            for key in left.keys().chain(right.keys().filter(|key| !left.contains_key(*key))) {
+                add_changes(&format!("{name}.{key}"), [left.get(key), right.get(key)], changes);
+            }
+        }
+        [Some(Value::Array(left)), Some(Value::Array(right))] => {
+            for (index, (left, right)) in left.iter().zip(right).enumerate() {
+                add_changes(&format!("{name}[{index}]"), [Some(left), Some(right)], changes);
+            }
+        }
+        _ => {
+            let shown = sides.map(|side| side.map_or(Change::ABSENT.into(), show::flatten));
+            let is_short = shown.iter().all(|text| text.len() <= MOST_LETTERS);
+            changes.extend(is_short.then(|| Change::new(name, shown)));
         }
     }
 }

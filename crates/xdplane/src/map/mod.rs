@@ -12,6 +12,7 @@ pub(crate) use vm::{VmMap, array_index};
 use xdplane_maps::{Definition, Kind};
 use xdplane_object::MapSpec;
 use xdplane_object::btf::Btf;
+use xdplane_object::value::prefix;
 
 use crate::map_text::Declared;
 use crate::{Error, ErrorKind, Result};
@@ -78,6 +79,21 @@ impl Map {
         self.check_has_values()?;
         let copies = self.0.read(self.key(key.as_ref())?)?;
         Ok(copies.map(|bytes| bytes.chunks(self.value_size()).map(<[u8]>::to_vec).collect()))
+    }
+
+    /// In an LPM trie, the key of the entry that [`get`](Self::get) finds: the longest prefix
+    /// that holds `key`. In any other map it is `None`.
+    pub fn matched_prefix(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
+        let key = self.key(key.as_ref())?;
+        Ok(match self.0.vm() {
+            Some(map) => map.matched_prefix(key),
+            None if self.kind() != Kind::LPM_TRIE => None,
+            // Linux gives only the value.
+            None => {
+                let holders = self.keys()?.into_iter().filter(|known| prefix::holds(known, key));
+                holders.max_by_key(|known| prefix::stored_length(known))
+            }
+        })
     }
 
     /// A counter's total over all its copies. The value must be an integer of up to 8 bytes.

@@ -2,10 +2,8 @@
 
 use xdplane_object::{MapSpec, Slot};
 
-use super::copies;
 use super::parse::{Content, Entries, Held, Saved};
 use super::restore::{check_shape, mismatch};
-use crate::fields::{self, Field};
 use crate::map::{Nature, array_index};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
@@ -15,17 +13,13 @@ pub(super) struct Target<'a> {
     index: usize,
     map: Map,
     spec: &'a MapSpec,
-    /// Of a per-CPU value.
-    fields: Vec<Field>,
     /// For a program array, each index with its program. They go in together.
     programs: Vec<(u32, usize)>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(engine: &'a mut Engine, index: usize, map: Map, spec: &'a MapSpec) -> Self {
-        let size = if map.kind().is_per_cpu() { map.value_size() } else { 0 };
-        let fields = fields::of(engine.object.btf.as_ref(), spec.value_type, size);
-        Self { engine, index, map, spec, fields, programs: Vec::new() }
+        Self { engine, index, map, spec, programs: Vec::new() }
     }
 
     pub fn fill(mut self, saved: &Saved, notes: &mut Vec<String>) -> Result<()> {
@@ -109,7 +103,7 @@ impl<'a> Target<'a> {
         match (content, self.map.nature()) {
             (Content::Value, Nature::Array | Nature::Keyed) => self.map.insert(key, bytes),
             (&Content::Copies(count), _) if self.map.kind().is_per_cpu() => {
-                let (size, workers) = (self.map.value_size(), self.map.0.copies());
+                let workers = self.map.0.copies();
                 self.map.value(&bytes[..bytes.len() / count])?;
                 if count != workers && notes.is_empty() {
                     let how = if count > workers {
@@ -121,7 +115,7 @@ impl<'a> Target<'a> {
                         "saved with {count} per-CPU copies and loaded into {workers}; {how}"
                     ));
                 }
-                self.map.0.write(key, &copies::fit(bytes, size, workers, &self.fields))
+                self.map.0.write(key, &self.map.types().value.fit(bytes, workers))
             }
             (Content::Held(held), Nature::Programs | Nature::Maps) => {
                 let slot = self.slot_for(held, notes)?;

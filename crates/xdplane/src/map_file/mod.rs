@@ -1,6 +1,5 @@
 //! All of an engine's maps as a JSON file. docs/map-files.md defines the format.
 
-mod copies;
 mod fill;
 mod parse;
 mod restore;

@@ -6,11 +6,9 @@ mod list;
 use std::sync::{Arc, OnceLock};
 
 pub use list::{List, TextLoad};
-use shape::{Form, Member, Role, Shape};
-pub(crate) use shape::{Layout, Part};
 use xdplane_maps::Kind;
 use xdplane_object::btf::{Btf, TypeId};
-use xdplane_object::value::{shape, show};
+use xdplane_object::value::{Form, Layout, Member, Role, Shape};
 use xdplane_object::{ByteUses, MapSpec};
 
 use crate::map::Nature;
@@ -104,13 +102,7 @@ impl Map {
 
     /// A key as text that [`parse_key`](Self::parse_key) reads.
     pub fn key_text(&self, key: impl AsRef<[u8]>) -> String {
-        let (layout, key) = (&self.types().key, key.as_ref());
-        let text = layout.text(key);
-        // Keys that differ only in their padding must not look alike.
-        let is_lossy = !layout.whole().members().is_empty()
-            && layout.unfolded.is_none()
-            && layout.parse(&text).is_ok_and(|bytes| bytes != key);
-        if is_lossy { show::all_bytes(key) } else { text }
+        self.types().key.text(key.as_ref())
     }
 
     /// A value as text that [`parse_value`](Self::parse_value) reads.

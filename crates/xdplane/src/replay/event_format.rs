@@ -9,11 +9,11 @@ use xdplane_kernel::reporting::PRINTS;
 use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{self, Btf, TypeId};
+use xdplane_object::value::Layout;
 
 use super::Packet;
 use crate::error::list;
-use crate::map_text::Layout;
-use crate::{Engine, Error, ErrorKind, Event, EventKind, Result, decode};
+use crate::{Engine, Error, ErrorKind, Event, EventKind, Result};
 
 const FORMAT: u32 = 1;
 
@@ -91,7 +91,7 @@ impl EventFormat {
         }
         if let Some((btf, &(id, ref layout))) = self.btf.as_ref().zip(self.record(event)) {
             line["type"] = btf.type_name(id).into();
-            line["value"] = decode::to_json(btf, id, data);
+            line["value"] = layout.plain_json(data);
             let fields = data.get(..layout.size()).map(|record| layout.json(record));
             if let Some(fields) =
                 fields.filter(|fields| fields.is_object() && *fields != line["value"])

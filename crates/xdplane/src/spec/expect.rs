@@ -1,10 +1,11 @@
 //! Compares what a step's packets did with what the spec expects.
 
+use xdplane_object::value::short_hex;
+
 use super::node::Node;
 use super::step::Totals;
 use super::{Failure, build, headers};
 use crate::diff::headers::{changes, decode, payload};
-use crate::fields::short_hex;
 use crate::worker::Saved;
 use crate::{Engine, Outcome, Result};
 

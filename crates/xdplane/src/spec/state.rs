@@ -1,11 +1,11 @@
 //! Compares maps, globals and events with what the spec expects.
 
+use xdplane_object::value::{Layout, short_hex};
+
 use super::build;
 use super::expect::Checker;
 use super::node::{Node, Value};
 use super::step::Totals;
-use crate::fields::short_hex;
-use crate::map_text::Layout;
 use crate::replay::EventFormat;
 use crate::{Backend, Engine, Error, Event, Map, Result};
 
@@ -21,9 +21,9 @@ impl Checker<'_> {
         for keys in expect.table("absent")? {
             let map = keys.check(engine.map(&keys.key))?;
             for key in keys.items() {
-                if let Some(value) = lookup(key, &key.text(), &map)? {
+                if let Some((value, at)) = lookup(key, &key.text(), &map)? {
                     let what = format!("{}[{}]", map.name(), key.text());
-                    self.fail(key, &what, "no entry", map.value_text(value));
+                    self.fail(key, &what, "no entry", map.value_text(value) + &at);
                 }
             }
         }
@@ -33,9 +33,9 @@ impl Checker<'_> {
             let global = object.global_index(name).map(|index| &object.globals[index]);
             let global =
                 global.or_else(|| object.globals.iter().find(|global| global.name == *name));
-            let id = global.and_then(|global| global.type_id);
-            let layout = Layout::new(object.btf.as_ref(), id, bytes.len(), name);
-            self.value(expected, name, &layout, &bytes)?;
+            if let Some(global) = global {
+                self.value(expected, name, &object.global_layout(global), &bytes)?;
+            }
         }
         Ok(())
     }
@@ -43,7 +43,11 @@ impl Checker<'_> {
     fn entry(&mut self, entry: &Node, map: &Map) -> Result<()> {
         let what = format!("{}[{}]", map.name(), entry.key);
         match lookup(entry, entry.map_key()?, map)? {
-            Some(value) => self.value(entry, &what, &map.types().value, &value)?,
+            Some((value, at)) => {
+                let known = self.failures.len();
+                self.value(entry, &what, &map.types().value, &value)?;
+                self.failures[known..].iter_mut().for_each(|failure| failure.message += &at);
+            }
             None => self.fail(entry, &what, entry.text(), "no entry"),
         }
         Ok(())
@@ -138,8 +142,12 @@ fn needs_type(node: &Node, map: &str) -> Error {
     node.error(format!("the records of `{map}` have no type; add event_type.{map} = \"STRUCT\""))
 }
 
-fn lookup(node: &Node, key: &str, map: &Map) -> Result<Option<Vec<u8>>> {
-    node.check(map.parse_key(key).and_then(|key| map.get(key)))
+/// The value, and for a trie words that say which prefix has it.
+fn lookup(node: &Node, key: &str, map: &Map) -> Result<Option<(Vec<u8>, String)>> {
+    let key = node.check(map.parse_key(key))?;
+    let matched = node.check(map.matched_prefix(&key))?.filter(|prefix| *prefix != key);
+    let at = matched.map(|prefix| format!(" at {}", map.key_text(prefix))).unwrap_or_default();
+    Ok(node.check(map.get(key))?.map(|value| (value, at)))
 }
 
 fn show(event: &Event, format: &EventFormat) -> String {

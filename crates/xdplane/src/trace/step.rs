@@ -86,6 +86,8 @@ pub enum Effect {
         arguments: Vec<String>,
         /// What it returned, unless it faulted or calls back.
         result: Option<String>,
+        /// The prefix that a lookup in a trie found.
+        matched: Option<String>,
     },
     /// It changed a map's value or a global, through a pointer.
     #[non_exhaustive]
@@ -106,9 +108,10 @@ pub enum Effect {
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Call { helper, arguments, result, .. } => {
+            Self::Call { helper, arguments, result, matched, .. } => {
                 write!(f, "{helper}({})", arguments.join(", "))?;
-                result.iter().try_for_each(|result| write!(f, " -> {result}"))
+                result.iter().try_for_each(|result| write!(f, " -> {result}"))?;
+                matched.iter().try_for_each(|prefix| write!(f, " at {prefix}"))
             }
             Self::Write { change, .. } => change.fmt(f),
             Self::Packet(change) => write!(f, "packet {change}"),

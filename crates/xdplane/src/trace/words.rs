@@ -4,12 +4,11 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use xdplane_object::value::{Part, short_hex};
 use xdplane_vm::watch::{self, Call, Datum};
 
 use super::Effect;
 use crate::diff::Change;
-use crate::fields::short_hex;
-use crate::map_text::Part;
 use crate::{Engine, Map};
 
 /// Writes to a larger value show as bytes.
@@ -85,7 +84,7 @@ impl<'a> Words<'a> {
         }
     }
 
-    pub(super) fn call(&self, Call { name, map, arguments, result }: &Call) -> Effect {
+    pub(super) fn call(&self, Call { name, map, arguments, result, matched }: &Call) -> Effect {
         let show = |datum| self.datum(datum, *map);
         let result = result.as_ref().map(|result| match result {
             Datum::Number(number) => match ERRORS.iter().find(|error| -error.0 == *number as i64) {
@@ -101,6 +100,7 @@ impl<'a> Words<'a> {
             key: arguments.iter().find(|datum| matches!(datum, Datum::Key(_))).map(show),
             arguments: arguments.iter().map(show).collect(),
             result,
+            matched: matched.as_ref().map(|key| self.key(*map, key)),
         }
     }
 

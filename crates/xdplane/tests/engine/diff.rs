@@ -67,8 +67,7 @@ fn differences_are_shown_field_by_field() {
         "global `seen`: seen: 0 -> 1",
     ];
     assert_eq!(lines(&comparison), expected);
-    let left_out = comparison.not_compared().join("\n");
-    assert_says(left_out, &["`added` is only in", "`widened` has changed", "`first` is only in"]);
+    assert_says(comparison.notes().join("\n"), &["`added` is only in", "`first` is only in"]);
 }
 
 #[test]

@@ -7,8 +7,7 @@ use serde::de::{
     DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use xdplane_object::btf::TypeId;
-use xdplane_object::value::fields::{self, Field};
-use xdplane_object::value::{Problem, copies, prefix};
+use xdplane_object::value::{Problem, prefix};
 
 use super::entries::Entries;
 use super::formatted::Json;
@@ -33,11 +32,9 @@ pub(super) fn is_one(head: &str) -> bool {
 
 pub(super) fn read(text: Text<'_>, entries: &mut Entries<'_>) -> Result<()> {
     let (map, places) = (entries.map, entries.places);
-    let size = if map.kind().is_per_cpu() { map.value_size() } else { 0 };
-    let fields = fields::of(map.1.btf.as_ref(), map.1.value, size);
     let is_untouched = text.head().lines().next().is_some_and(|line| line.trim() == "[{");
     entries.value_size *= map.0.copies();
-    let mut dump = Dump { entries, fields, is_untouched, count: 0, filled: None, error: None };
+    let mut dump = Dump { entries, is_untouched, count: 0, filled: None, error: None };
     let mut reader = serde_json::Deserializer::from_reader(BufReader::new(text));
     let done = Walk(&mut dump).deserialize(&mut reader).and_then(|()| reader.end());
     done.map_err(|error| match dump.error.take() {
@@ -53,8 +50,6 @@ pub(super) fn read(text: Text<'_>, entries: &mut Entries<'_>) -> Result<()> {
 
 struct Dump<'a, 'b> {
     entries: &'a mut Entries<'b>,
-    /// Of a per-CPU value.
-    fields: Vec<Field>,
     /// Whether it is laid out as only bpftool does it, so that no person wrote its numbers.
     is_untouched: bool,
     count: usize,
@@ -81,7 +76,7 @@ impl Dump<'_, '_> {
             prefix::clear_host_bits(&mut row);
         }
         let value = |json| self.bytes(json, &sides.value, map.1.value);
-        let (size, workers) = (map.value_size(), map.0.copies());
+        let workers = map.0.copies();
         match (entry.get("value"), entry.get("values"), map.kind().is_per_cpu()) {
             (Some(one), None, false) => row.extend(value(one)?),
             (None, Some(Json::List(each)), true) if !each.is_empty() => {
@@ -89,7 +84,7 @@ impl Dump<'_, '_> {
                     .iter()
                     .map(|copy| value(copy.get("value").ok_or("a copy has no `value`")?));
                 let each = each.collect::<Result<Vec<_>, _>>()?;
-                row.extend(copies::fit(&each.concat(), size, workers, &self.fields));
+                row.extend(sides.value.layout.fit(&each.concat(), workers));
                 let (name, count) = (self.entries.places.name, each.len());
                 if self.count == 1 && count != workers {
                     let how = if count > workers {

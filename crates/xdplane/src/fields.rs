@@ -1,1 +1,0 @@
-pub(crate) use xdplane_object::value::fields::*;
