@@ -14,7 +14,7 @@ use crate::{Engine, Event, Result};
 /// The keys that make a test a step of its own.
 pub(super) const KEYS: &str = "advance packet repeat interval expect";
 /// A step that stands apart may also change maps.
-pub(super) const MAP_KEYS: &str = "maps map_files remove";
+pub(super) const MAP_KEYS: &str = "maps map_files map_field remove";
 
 const MAX_REPEAT: u64 = 10_000_000;
 /// Events beyond these are only counted.

@@ -102,6 +102,9 @@ impl File<'_, '_> {
         let columns = match titles {
             Some(titles) => list(titles.into_iter()),
             None if self.has_entries || !cells.iter().any(has_address) => return None,
+            None if cells.iter().take(2).all(has_address) => {
+                format!("1 to {}, or 1..2 for ranges", cells.len())
+            }
             None => format!("1 to {}", cells.len()),
         };
         Some(format!("to read one column of a table, give --map-field one of: {columns}"))

@@ -19,6 +19,10 @@ pub(super) fn of_head(head: &str) -> Option<&'static str> {
             "it is an xdplane map file; give it to --load-maps"
         } else if is_own("\"map\":\"") {
             "it is the output of `xdplane map --json`; dump the map without --json"
+        } else if tight.starts_with("```") {
+            "it starts with a Markdown fence; remove the lines of backticks"
+        } else if tight.starts_with("//") || tight.starts_with("/*") {
+            "it starts with a comment in C's style; JSON has no comments, and in text they start with #"
         } else if tight.starts_with("[adblock") {
             "it is an Adblock filter list, which names hosts; get a list of addresses"
         } else if tight.starts_with("versionhttps://git-lfs") {

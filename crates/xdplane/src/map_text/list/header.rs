@@ -6,7 +6,7 @@ use xdplane_object::value::words::{self, Word};
 
 use super::entry::Entry;
 use super::range;
-use super::row::{Row, Side};
+use super::row::{self, Row, Side};
 
 /// Columns that are for people, unless a field has the name.
 const REMARKS: &str = "comment comments description note notes remark remarks added updated date";
@@ -14,6 +14,7 @@ const REMARKS: &str = "comment comments description note notes remark remarks ad
 const LABELS: &str = "reason name label source category country owner ticket reference";
 const LENGTHS: &str = "prefixlen prefix_len prefix_length length len bits mask netmask subnet_mask";
 const KEYS: &str = "key keys ip ips address addresses addr prefix prefixes cidr network ip_address";
+const PORTS: &str = "port ports port_number";
 const VALUES: &str = "value values count action";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -62,7 +63,8 @@ impl Header {
         }
         let is_value =
             |column: &Column| matches!(column, Column::Field(path) if path.starts_with("value"));
-        let is_guess = !columns.iter().any(is_value);
+        let is_guess = !columns.iter().any(is_value)
+            && !titles.iter().skip(1).any(|it| row::names_a_target(it));
         while columns.pop_if(|column| *column == Column::Unknown(String::new())).is_some() {}
         let known = columns.iter().filter(|column| !matches!(column, Column::Unknown(_))).count();
         let mut header =
@@ -89,7 +91,8 @@ impl Header {
         };
         let length =
             (row.key.layout.unfolded.is_some() && is_in(LENGTHS)).then_some(Column::Length);
-        let guesses = [length, only(&row.key, KEYS), only(&row.value, VALUES)];
+        let port = only(&row.key, PORTS).filter(|_| row.takes_ports());
+        let guesses = [length, only(&row.key, KEYS), port, only(&row.value, VALUES)];
         let is_label = is_in(LABELS)
             && sample.starts_with(char::is_alphabetic)
             && !sample.contains(':')
@@ -190,6 +193,6 @@ impl Header {
         if let Some((at, text)) = &joined {
             named[*at].text = text;
         }
-        out.read(row, &mut named, self.is_guess)
+        out.read(row, &mut named, self.is_guess && !row.may_be_route(line))
     }
 }

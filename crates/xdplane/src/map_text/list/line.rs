@@ -122,7 +122,9 @@ impl<'a> Reader<'a> {
             return header.read(line, self.row, out);
         }
         let mut words = words::of(line);
-        let is_guess = words.iter().all(|word| word.name.is_none());
+        let is_route = || self.row.may_be_route(line) && !line.contains([',', ';']);
+        let is_guess =
+            words.len() > 1 && words.iter().all(|word| word.name.is_none()) && !is_route();
         out.read(self.row, &mut words, is_guess)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use xdplane_maps::Kind;
-use xdplane_object::value::{Form, prefix, shape};
+use xdplane_object::value::{Form, Order, prefix, shape};
 
 use super::array;
 use super::entries::Entries;
@@ -203,14 +203,15 @@ impl Loader<'_> {
         let ports = key.whole().columns().into_iter().filter(|(path, part)| {
             let is_host_order = |id| key.btf.as_ref().is_some_and(|btf| !btf.is_big_endian(id));
             matches!(part.shape.form, Form::Typed { id, bits: 0, .. } if is_host_order(id))
+                && matches!(part.shape.order, Order::Declared)
                 && part.range().len() == 2
                 && if path.is_empty() { map } else { path }.contains("port")
         });
         let ports = ports.map(|(path, _)| {
             let path = shape::join("key", &path);
             format!(
-                "{name}: {map}.{path} is not a __be16, so its numbers are in host order; if the \
-                 program takes it straight from a packet, add --map-type {map}.{path}=port"
+                "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, \
+                 so its numbers are in host order; for network order, add --map-type {map}.{path}=port"
             )
         });
         let empty = self.table.is_empty().then(|| format!("{name} has no entries"));

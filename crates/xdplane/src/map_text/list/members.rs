@@ -72,7 +72,7 @@ impl Members {
         let stem = |name: &str| name.replace("v4", "").replace("v6", "").replace(['4', '6'], "");
         let is_twin = |name| last(name) != last(member) && stem(&last(name)) == stem(&last(member));
         match member.split('.').nth(1) {
-            Some("type" | "kind") => matches!(text, "metadata" | "meta"),
+            Some("type" | "kind") => text.eq_ignore_ascii_case("metadata"),
             _ => text.contains(['.', ':']) && choice.chosen().any(is_twin),
         }
     }

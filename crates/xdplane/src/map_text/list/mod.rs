@@ -114,7 +114,8 @@ impl Map {
     pub(crate) fn load_line(&self, line: &str) -> Result<()> {
         let (row, tight) = (Row::new(self), range::tighten(line));
         let mut entry = entry::Entry::new(&row);
-        let done = entry.read(&row, &mut words::of(&tight), true);
+        let done =
+            entry.read(&row, &mut words::of(&tight), row.key.is_prefix() && !line.contains('/'));
         done.map_err(|problem| self.error(ErrorKind::BadArgument, problem))?;
         match entry.bytes.split_at(self.key_size()) {
             _ if entry.keys.is_some() => self.load_text("the range", line).map(drop),
@@ -139,6 +140,9 @@ impl Map {
         })?;
         if let Some(form) = foreign::of_head(text.head()) {
             return Err(lines.error(form));
+        }
+        if text.head().is_empty() && !fields.is_empty() {
+            return Err(lines.error("it is empty, so it has none of the chosen fields"));
         }
         let is_json = is_json(text.head(), &row);
         let places = if is_json { Places { unit: "entry", ..lines } } else { lines };

@@ -48,10 +48,12 @@ impl Places<'_> {
             Stop::Here(error) => error,
             Stop::Whole(error) => return error,
         };
-        let problem = match (shorten(&error.to_string(), 600), shorten(text.trim(), 120)) {
-            (problem, text) if text.is_empty() => problem,
-            (problem, text) => format!("{problem}, in `{text}`"),
-        };
+        let problem =
+            match (shorten(&error.to_string(), 600), shorten(&text.trim().replace('\n', " "), 120))
+            {
+                (problem, text) if text.is_empty() => problem,
+                (problem, text) => format!("{problem}, in `{text}`"),
+            };
         self.at(number, Error::new(error.kind(), problem))
     }
 

@@ -10,9 +10,8 @@ use crate::Map;
 /// In the name of a value's field or of its map, these show that an address is meant for the value.
 const TARGETS: &str = "nat snat dnat nat44 nat64 rewrite rewrites translate translation \
                        translations nexthop nexthops hop gateway gateways gw backend backends \
-                       real reals route routes fib tunnel tunnels";
-const FIELDS: &str =
-    "ip ip4 ipv4 addr address to new dst src public private host peer server target";
+                       real reals route routes fib tunnel tunnels public";
+const FIELDS: &str = "ip ip4 ipv4 addr address to new dst src private host peer server target";
 
 /// The key or the value.
 pub(super) struct Side<'a> {
@@ -112,6 +111,11 @@ impl<'a> Row<'a> {
         if self.key.columns.is_empty() { &self.value } else { &self.key }
     }
 
+    /// Whether the line is like a route, in which an address follows a prefix.
+    pub fn may_be_route(&self, line: &str) -> bool {
+        self.key.is_prefix() && line.contains('/')
+    }
+
     /// Whether a key is one port, and a value is not known to be one.
     pub fn takes_ports(&self) -> bool {
         let is_port =
@@ -120,7 +124,7 @@ impl<'a> Row<'a> {
         self.key.columns.len() == 1
             && (is_named || self.key.layout.size() == 2)
             && !is_port(&self.value)
-            && !has_word(self.map, TARGETS)
+            && !names_a_target(self.map)
     }
 
     /// A field's path, starting with `key` or `value`.
@@ -182,14 +186,19 @@ impl<'a> Row<'a> {
             let field = self.value.columns.first().map_or("", |(path, _)| path);
             self.value.takes_addresses()
                 || has_word(field, FIELDS)
-                || [field, self.map].iter().any(|name| has_word(name, TARGETS))
+                || [field, self.map].into_iter().any(names_a_target)
         };
-        let is_plain = match self.key.is_prefix() {
-            true => length.is_empty(),
-            false => self.key.columns.len() == 1 && !matches!(length, "32" | "128"),
-        };
-        if !is_plain || !second.contains(['.', ':', '-']) || value::address(address).is_none() {
+        let is_plain = (self.key.is_prefix() || self.key.columns.len() == 1)
+            && !matches!(length, "32" | "128");
+        if !is_plain || !second.contains(['.', ':', '-']) {
             Ok(())
+        } else if value::address(address).is_none() {
+            // A row's number, say, with the key in the next column.
+            let is_shifted = self.key.takes_addresses() && first.parse::<u32>().is_ok();
+            match is_shifted && value::address(second).is_some() && !is_meant() {
+                true => Err(format!("`{first}` would be the key, and {second} its value")),
+                false => Ok(()),
+            }
         } else if prefix::is_mask(second) && (self.key.is_prefix() || !is_meant()) {
             Err(format!("join the mask to its address, as in {first}/{second}"))
         } else if value::address(second).is_some() && !is_meant() {
@@ -203,8 +212,13 @@ impl<'a> Row<'a> {
     }
 }
 
+/// Whether a map, a field or a column of this name is for where packets are to go.
+pub(super) fn names_a_target(name: &str) -> bool {
+    has_word(name, TARGETS)
+}
+
 fn has_word(name: &str, known: &str) -> bool {
-    let mut words = name.split(['_', '.', ':']);
+    let mut words = name.split(['_', '.', ':', ' ']);
     words.any(|word| known.split_whitespace().any(|known| known.eq_ignore_ascii_case(word)))
 }
 

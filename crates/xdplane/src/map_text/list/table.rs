@@ -177,9 +177,10 @@ impl Table {
         let whole = self.choice.is_by_parts().then_some("");
         let keys: Vec<_> = keys.chain(range.as_deref()).chain(whole).collect();
         if keys.is_empty() {
-            return Err(
-                format!("the row has nothing in column {}", list(self.choice.chosen())).into()
-            );
+            let own =
+                self.choice.sources.iter().filter(|it| matches!(it.usage, Use::Key | Use::Start));
+            let own = list(own.map(|source| source.name.as_str()));
+            return Err(format!("the row has nothing in column {own}").into());
         }
         keys.into_iter().try_for_each(|key| self.choice.add(key, &cells, entries, number))
     }

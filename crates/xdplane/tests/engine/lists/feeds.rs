@@ -28,6 +28,7 @@ fn a_member_is_chosen_by_its_name() {
         ("both", "ipv4Prefix,ipv6Prefix", ONE_ARRAY, BOTH),
         ("both", "addressPrefixes", nested, BOTH),
         ("v4", "actions", meta, V4),
+        ("v4", "cidr", r#"[{"cidrs": []}, {"cidrs": [{"cidr": "10.0.0.0/8"}]}]"#, V4),
         ("both", "", r#"["10.0.0.0/8", "2001:db8::/32"]"#, BOTH),
         ("ports", "", "[80, \"8-9\"]", "8 1; 80 1; 9 1"),
         ("both", "*.net", r#"{"a": {"net": "10.0.0.0/8"}, "b": {"net": "2001:db8::/32"}}"#, BOTH),

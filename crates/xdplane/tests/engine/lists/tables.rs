@@ -12,6 +12,7 @@ fn a_column_is_chosen_by_name_or_number() {
                      \"2024-01-01\", \"10.0.0.1\", \"443\"\n\"2024-01-02\", \"10.0.0.2\", \"80\"\n# END 2\n";
     assert_loads(&[
         ("v4", "ip", NOTES, TWO),
+        ("ports", "", "hits,port\n7,80\n", "80 7"),
         ("v4", "3", NOTES, TWO),
         ("v4", "IP", &NOTES.replace(',', ";").replace('\n', "\r\n"), TWO),
         ("v4", "ip", &NOTES.replace(',', "\t").replace('\n', "\r"), TWO),
@@ -40,6 +41,7 @@ fn a_table_that_may_be_misread_is_refused() {
     assert_refused(&[
         ("v4", "", NOTES, "--map-field one of: id, note, ip"),
         ("v4", "", "ip,comment\n10.0.0.1,\"a\n10.0.0.2,b\"\n", "one of: ip, comment"),
+        ("hosts", "", "id,attacker\n1,10.0.0.1\n", "one of: id, attacker"),
         ("v4", "addr", NOTES, "the columns are id, note, ip"),
         ("v4", "4", NOTES, "nothing in column 4"),
         ("v4", "note", NOTES, "list:2"),
