@@ -27,7 +27,10 @@ pub fn run(args: &RunArgs) -> Result<Status> {
         programs.push(Program::open("pass".as_ref())?);
     }
     let files = programs.iter().map(|program| ("the program", program.path()));
-    let files = files.chain([("--routes", args.engine.routes.as_deref())]);
+    let files = files.chain([
+        ("--routes", args.engine.routes.as_deref()),
+        ("--btf", args.engine.btf.as_deref()),
+    ]);
     let files: Vec<_> = files.chain(args.engine.map_text.files()).collect();
     let plan = Plan::new(
         &args.output,

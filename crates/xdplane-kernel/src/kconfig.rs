@@ -1,43 +1,50 @@
 //! Gives an object's `__kconfig` variables the running kernel's values.
 
+use std::cell::LazyCell;
 use std::fs::{self, File};
 use std::io;
 
 use flate2::read::GzDecoder;
 use xdplane_object::{KconfigState, Object};
 
-use crate::{Result, sys};
+use crate::sys;
 
-/// Sets each variable that the caller has not. Returns a note if the values could not be found.
-pub fn apply(object: &mut Object) -> Result<Option<String>> {
-    let mut variables = object.kconfig().to_vec();
-    variables.retain(|variable| variable.state != KconfigState::Set);
-    for variable in variables.iter().filter(|variable| variable.name == "LINUX_KERNEL_VERSION") {
-        let global = object.globals[variable.global].name.clone();
-        object.set_global(&global, &version_code(&sys::release()).to_string())?;
-    }
-    variables.retain(|variable| variable.name.starts_with("CONFIG_"));
-    if variables.is_empty() {
-        return Ok(None);
-    }
-    let Ok(config) = read_config() else {
-        let note = "the kernel's configuration is in neither /proc/config.gz nor /boot, \
-                    so CONFIG_ variables keep xdplane's defaults";
-        return Ok(Some(note.into()));
-    };
-    for variable in variables {
+/// Sets each variable whose value is not yet known and can be found, as libbpf would.
+pub fn read_kconfig(object: &mut Object) {
+    let config = LazyCell::new(read_config);
+    for (index, variable) in object.kconfig().to_vec().into_iter().enumerate() {
+        let value = match variable.name.as_str() {
+            _ if variable.state != KconfigState::Unknown => continue,
+            "LINUX_KERNEL_VERSION" => match version_code(&release()) {
+                0 => continue,
+                code => Some(code.to_string()),
+            },
+            // libbpf probes for these two, which any recent 64-bit kernel has.
+            "LINUX_HAS_BPF_COOKIE" | "LINUX_HAS_SYSCALL_WRAPPER" => Some("1".into()),
+            name if name.starts_with("CONFIG_") => match &*config {
+                Ok(config) => value_of(config, name).map(String::from),
+                Err(_) => continue,
+            },
+            _ => None,
+        };
         // In a chain it has its program's name before its own.
         let global = object.globals[variable.global].name.clone();
-        match value_of(&config, &variable.name) {
-            Some(value) => object.set_global(&global, value)?,
-            None if variable.state == KconfigState::Default => {
-                let zeros = vec![0; object.globals[variable.global].size as usize];
-                object.set_global_bytes(&global, &zeros)?;
-            }
-            None => {}
+        match value {
+            // A value that does not suit the declared type leaves it unknown.
+            Some(value) => _ = object.set_global(&global, &value),
+            None => object.mark_kconfig_absent(index),
         }
     }
-    Ok(None)
+}
+
+/// Ubuntu and Debian keep the number of an interface in their kernels' releases, and give the
+/// version elsewhere.
+fn release() -> String {
+    let read = |path| fs::read_to_string(path).unwrap_or_default();
+    let (signature, build) = (read("/proc/version_signature"), read("/proc/sys/kernel/version"));
+    let debian = || Some(build.split_once("Debian ")?.1);
+    let named = signature.split_whitespace().nth(2).or_else(debian);
+    named.filter(|text| version_code(text) != 0).map_or_else(sys::release, String::from)
 }
 
 fn read_config() -> io::Result<String> {

@@ -3,16 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use xdplane_object::{LinkedProgram, MapSpec, Object, Slot};
+use xdplane_object::{DEFAULT_HZ, KernelTypes, LinkedProgram, MapSpec, Object, Slot};
 
 use crate::clock::Clock;
 use crate::cpus::Cpu;
 use crate::events::Events;
+use crate::guesses::Guesses;
 use crate::map::{self, Table};
 use crate::program::{self, Program};
 use crate::source::{Code, Source};
 use crate::sys::{self, Fd};
-use crate::{Error, Map, ProgramHandle, Result, SharedClock, kconfig, privilege};
+use crate::{
+    Error, Map, ProgramHandle, ProgramType, Result, SharedClock, kconfig, privilege, vmlinux,
+};
 
 /// Choices for a load.
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +24,8 @@ pub struct Options {
     pub shared_clock: Option<SharedClock>,
     /// The CPU for test runs. The default is the lowest that the loading thread may use.
     pub cpu: Option<usize>,
+    /// Loads a program that is neither XDP nor `cgroup_skb` as this type, only to have it verified.
+    pub other_type: Option<ProgramType>,
 }
 
 /// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps go by the object's indices.
@@ -34,6 +39,8 @@ pub struct Loaded {
     pub(crate) entry: usize,
     pub(crate) cpu: Cpu,
     pub(crate) clock: Option<Clock>,
+    guesses: Option<Guesses>,
+    other_type: Option<ProgramType>,
     pub(crate) events: Events,
     /// Where a test run leaves its packet.
     pub(crate) output: Vec<u8>,
@@ -58,10 +65,12 @@ impl Loaded {
     ) -> Result<Loaded> {
         privilege::require_linux()?;
         let mut adapted = Box::new(object.clone());
-        let mut notes = Vec::new();
-        if options.shared_clock.is_none() {
-            notes.extend(kconfig::apply(&mut adapted)?);
+        kconfig::read_kconfig(&mut adapted);
+        adapted.target.features = None;
+        if matches!(adapted.target.types, KernelTypes::Unknown) {
+            adapted.target.types = KernelTypes::Host(vmlinux::types_with);
         }
+        let mut notes = Vec::new();
         let btf = object.btf.as_ref().map(program::load_types).transpose();
         let btf = btf.unwrap_or_else(|note| {
             notes.push(note);
@@ -97,7 +106,11 @@ impl Loaded {
         options: Options,
     ) -> Result<Loaded> {
         let cpu = Cpu::choose(options.cpu)?;
-        let clock = options.shared_clock.map(|shared| Clock::new(shared, cpu)).transpose()?;
+        let hz = match &source {
+            Source::Object(object) => object.hz(),
+            Source::Linked(_) => DEFAULT_HZ,
+        };
+        let clock = options.shared_clock.map(|shared| Clock::new(shared, hz, cpu)).transpose()?;
         let mut given = match (&source, &clock) {
             (Source::Object(object), Some(_)) => map::stand_ins(object, entry, btf.as_ref(), cpu)?,
             _ => BTreeMap::new(),
@@ -105,8 +118,21 @@ impl Loaded {
         given.extend(reused.clone());
         let maps = Table::create(maps, &given, btf.as_ref(), cpu);
         let (programs, events, output) = Default::default();
-        let mut loaded =
-            Loaded { source, notes, btf, maps, programs, entry, cpu, clock, events, output };
+        let (guesses, other_type) = (Guesses::new(&maps, cpu)?, options.other_type);
+        let mut loaded = Loaded {
+            source,
+            notes,
+            btf,
+            maps,
+            programs,
+            entry,
+            cpu,
+            clock,
+            guesses,
+            other_type,
+            events,
+            output,
+        };
         loaded.load_program(entry).map_err(|error| loaded.with_notes(error))?;
         Ok(loaded)
     }
@@ -153,8 +179,9 @@ impl Loaded {
 
     /// Reporting takes some stack and some maps, so a program near those limits goes without.
     fn verify(&mut self, index: usize) -> Result<Program> {
-        let load = |code| Program::load(code, &self.maps, self.btf.as_ref(), self.clock.as_ref());
-        let code = self.source.code(index)?;
+        let (btf, clock, guesses) = (self.btf.as_ref(), self.clock.as_ref(), self.guesses.as_ref());
+        let load = |code| Program::load(code, &self.maps, btf, clock, guesses);
+        let code = self.source.code(index, self.other_type)?;
         let Some(linked) = self.source.reporting(&code.linked) else { return load(code) };
         load(Code { linked, ..code }).or_else(|refusal| {
             let (program, why) = (load(code)?, refusal.to_string());
@@ -189,6 +216,11 @@ impl Loaded {
     /// A map, or why it could not be created.
     pub fn map(&self, index: usize) -> Result<&Map> {
         self.maps.get(index)
+    }
+
+    /// A map whose size was guessed, and has decided the result of some run.
+    pub fn outgrown(&self) -> Result<Option<&Map>> {
+        self.guesses.as_ref().map_or(Ok(None), Guesses::outgrown)
     }
 
     /// How many maps there are: the object's, then those from [`add_inner_map`](Self::add_inner_map).

@@ -1,5 +1,6 @@
 //! Tells a lack of privilege from the kernel's other refusals, which share its error numbers.
 
+use crate::opcodes::{EXIT, MOVE_IMMEDIATE, immediate};
 use crate::sys::{self, ProgramRequest};
 use crate::{Errno, Error, Result};
 
@@ -35,4 +36,12 @@ pub fn explain(error: Error) -> Error {
         }
         _ => error,
     }
+}
+
+/// Whether this kernel has a type of program, and lets this process load one.
+pub fn probe_type(other: crate::ProgramType) -> bool {
+    // Every type may return 1.
+    let insns = [immediate(MOVE_IMMEDIATE, 0, 1), immediate(EXIT, 0, 0)].map(|it| it.to_bytes());
+    let request = ProgramRequest { insns: &insns, other: Some(other), ..ProgramRequest::default() };
+    sys::load_program(&request, &mut []).is_ok()
 }

@@ -41,8 +41,9 @@ impl Loaded {
 
     /// Creates an empty map from the template of a map of maps, and gives its index, which follows
     /// those of the object's maps. [`set_slot`](Self::set_slot) puts it to use.
-    pub fn add_inner_map(&mut self, outer: usize) -> Result<usize> {
-        let inner = self.map(outer)?.create_inner(self.btf.as_ref(), self.cpu)?;
+    /// `size` takes the place of the template's `max_entries`.
+    pub fn add_inner_map(&mut self, outer: usize, size: Option<u32>) -> Result<usize> {
+        let inner = self.map(outer)?.create_inner(size, self.btf.as_ref(), self.cpu)?;
         Ok(self.maps.add(inner))
     }
 

@@ -2,7 +2,8 @@
 
 use xdplane_object::{LinkedProgram, Object, ProgramKind, XdpAttach};
 
-use crate::{Error, Result, vmlinux};
+use crate::program_type::ProgramType;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub enum Source {
@@ -16,6 +17,8 @@ pub struct Code<'a> {
     pub license: &'a str,
     pub frags: bool,
     pub attach: XdpAttach,
+    /// Its type, if that is neither XDP nor `cgroup_skb`.
+    pub other: Option<ProgramType>,
 }
 
 impl Source {
@@ -27,7 +30,8 @@ impl Source {
         }
     }
 
-    pub fn code(&self, index: usize) -> Result<Code<'_>> {
+    /// `entry` is the type of the program that leads to it, if that is some other than ours.
+    pub fn code(&self, index: usize, entry: Option<ProgramType>) -> Result<Code<'_>> {
         let missing = || Error::BadArgument(format!("there is no program {index}"));
         let object = match self {
             Source::Object(object) => object,
@@ -38,13 +42,18 @@ impl Source {
                     license: "GPL",
                     frags: false,
                     attach: XdpAttach::Device,
+                    other: None,
                 });
             }
         };
         let spec = object.programs.get(index).ok_or_else(missing)?;
-        let (frags, attach) = match spec.kind {
-            ProgramKind::Xdp { frags, attach } => (frags, attach),
-            ProgramKind::Unknown | ProgramKind::CgroupSkb { .. } => (false, XdpAttach::Device),
+        let (frags, attach, other) = match spec.kind {
+            ProgramKind::Xdp { frags, attach } => (frags, attach, None),
+            ProgramKind::CgroupSkb { .. } => (false, XdpAttach::Device, None),
+            ProgramKind::Unknown => (false, XdpAttach::Device, entry),
+            ProgramKind::Other if entry.is_some() => {
+                (false, XdpAttach::Device, ProgramType::of_section(&spec.section).or(entry))
+            }
             ProgramKind::Other => {
                 return Err(Error::Unsupported(format!(
                     "`{}` is not an XDP program: it is in SEC(\"{}\")",
@@ -52,24 +61,7 @@ impl Source {
                 )));
             }
         };
-        Ok(Code { linked: link(object, index)?, license: object.license_of(index), frags, attach })
-    }
-}
-
-/// A kernel without BTF can still run a program that asks only about the built-in layouts, since
-/// those never change.
-fn link(object: &Object, index: usize) -> Result<LinkedProgram> {
-    let why_not = match object.has_co_re().then(vmlinux::types) {
-        None => return Ok(object.link(index)?),
-        Some(Ok(kernel)) => return Ok(object.link_for_kernel(index, kernel)?),
-        Some(Err(why_not)) => why_not,
-    };
-    let linked = object.link(index)?;
-    match linked.assumed_types.first() {
-        None => Ok(linked),
-        Some(name) => Err(Error::Unsupported(format!(
-            "`{}` needs this kernel's layout of `{name}`: {why_not}",
-            linked.name
-        ))),
+        let (linked, license) = (object.link(index)?, object.license_of(index));
+        Ok(Code { linked, license, frags, attach, other })
     }
 }

@@ -78,7 +78,7 @@ impl Moves {
 
 fn too_far(program: &LinkedProgram, at: usize) -> Error {
     Error::Unsupported(format!(
-        "`{}` cannot be given the engine's clock: the jump at instruction {at} would span more \
+        "`{}` cannot be rewritten for test runs: the jump at instruction {at} would span more \
          than 32,767 instructions; move some of its code into a function",
         program.name
     ))

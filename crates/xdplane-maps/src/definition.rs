@@ -46,6 +46,8 @@ pub struct Definition {
     pub value_size: u32,
     /// How many entries fit.
     pub max_entries: u32,
+    /// `max_entries` is a guess: see [`Map::is_outgrown`](crate::Map::is_outgrown).
+    pub guessed: bool,
     /// See [`flags`].
     pub flags: u32,
     /// Nobody changes the values once a program is loaded, so it may treat them as constants.
@@ -90,7 +92,7 @@ impl Definition {
     }
 
     /// Whether Linux compiles a template's `max_entries` into the programs that use it.
-    fn fixes_size(&self) -> bool {
+    pub fn fixes_size(&self) -> bool {
         matches!(self.kind, Kind::ARRAY | Kind::PERCPU_ARRAY | Kind::XSKMAP)
             && self.flags & flags::INNER_MAP == 0
     }

@@ -71,6 +71,12 @@ impl Kind {
         )
     }
 
+    /// Whether it has a value at every index below `max_entries`.
+    #[inline]
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::ARRAY | Self::PERCPU_ARRAY)
+    }
+
     /// Whether it has a value for each group that a program is attached to.
     #[inline]
     pub fn is_group_storage(self) -> bool {

@@ -1,12 +1,16 @@
 //! One face for every type of map.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use xdplane_arena::{Addr, Arena};
 
 use crate::slab::Slab;
 use crate::store::{self, Store};
-use crate::{CreateError, Definition, Errno, Inline, Operation, Size, SlabLayout, Source, Target};
+use crate::{
+    CreateError, Definition, Errno, Inline, Kind, Operation, Size, SlabLayout, Source, Target,
+};
 
 /// A map of any type.
 ///
@@ -19,6 +23,8 @@ pub struct Map {
     /// The slab's layout and copies, kept here to spare each lookup a second dynamic call.
     layout: Option<SlabLayout>,
     copies: u32,
+    /// Where the size is a guess, the operations that wanted more; in a Bloom filter, all pushes.
+    demands: AtomicU64,
 }
 
 impl Map {
@@ -29,12 +35,12 @@ impl Map {
         workers: u32,
     ) -> Result<Self, CreateError> {
         let store = store::create(arena, &definition, workers)?;
-        if definition.kind == crate::Kind::SK_STORAGE {
+        if definition.kind == Kind::SK_STORAGE {
             definition.key_size = crate::storage::SOCKET_KEY_SIZE;
         }
         let layout = store.slab().map(Slab::layout);
         let copies = store.slab().map_or(1, Slab::copies);
-        Ok(Self { definition, store, layout, copies })
+        Ok(Self { definition, store, layout, copies, demands: AtomicU64::new(0) })
     }
 
     /// What the map was created from.
@@ -65,6 +71,30 @@ impl Map {
         self.len() == 0
     }
 
+    /// Whether its size is a [guess](Definition::guessed), and a larger map would have given some
+    /// program another result.
+    pub fn is_outgrown(&self) -> bool {
+        let Definition { kind, guessed, max_entries, .. } = self.definition;
+        let allowed = if kind == Kind::BLOOM_FILTER { max_entries.into() } else { 0 };
+        guessed && (self.demands.load(Relaxed) > allowed || self.evictions() > 0)
+    }
+
+    /// Notes that a program's result depended on the map's size.
+    #[inline]
+    pub fn demand_room(&self) {
+        if self.definition.guessed {
+            self.demands.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// The host needs no such note, as it gets the error.
+    #[inline]
+    fn note_if_full(&self, errno: Errno, value: Source<'_>) {
+        if matches!((errno, value), (Errno::TooBig | Errno::NoSpace, Source::Program { .. })) {
+            self.demand_room();
+        }
+    }
+
     /// How many entries an LRU map has dropped to make room.
     pub fn evictions(&self) -> u64 {
         self.store.evictions()
@@ -76,7 +106,12 @@ impl Map {
     /// [references](Self::reference), which have no address.
     #[inline]
     pub fn lookup(&self, key: &[u8], worker: u32) -> Option<Addr> {
-        let slot = self.store.lookup(self.sized(key))?;
+        let Some(slot) = self.store.lookup(self.sized(key)) else {
+            if self.definition.kind.is_array() {
+                self.demand_room();
+            }
+            return None;
+        };
         let has_copy = worker < self.copies || !self.definition.kind.is_per_cpu();
         Some(self.layout.filter(|_| has_copy)?.address(slot, worker))
     }
@@ -129,7 +164,8 @@ impl Map {
 
     /// Creates or replaces an entry, as `flags` (see [`update`](crate::update)) allow.
     pub fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        self.store.update(self.sized(key), value, flags)
+        let done = self.store.update(self.sized(key), value, flags);
+        done.inspect_err(|&errno| self.note_if_full(errno, value))
     }
 
     /// Removes an entry.
@@ -160,7 +196,20 @@ impl Map {
 
     /// Adds a value to a queue, a stack or a Bloom filter.
     pub fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        if self.definition.guessed {
+            return self.push_watched(value, flags);
+        }
         self.store.push(value, flags)
+    }
+
+    /// A push can succeed by dropping an item, or by blurring a filter.
+    #[cold]
+    fn push_watched(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
+        let Definition { kind, max_entries, .. } = self.definition;
+        if kind == Kind::BLOOM_FILTER || self.store.len() == max_entries {
+            self.note_if_full(Errno::TooBig, value);
+        }
+        self.store.push(value, flags).inspect_err(|&errno| self.note_if_full(errno, value))
     }
 
     /// Moves the next item of a queue or a stack to `to`, or writes zeroes there if it is empty.
@@ -192,7 +241,7 @@ impl Map {
 
     /// As [`keys`](Self::keys), without the entries of an array that are all zeroes.
     pub fn keys_in_use(&self) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
-        match (self.inline(), self.store.slab()) {
+        match (self.store.inline(), self.store.slab()) {
             (Some(Inline::Array(_)), Some(slab)) => {
                 let used = (0..self.definition.max_entries).filter(|&index| !slab.is_zero(index));
                 Box::new(used.map(|index| index.to_le_bytes().to_vec()))
@@ -203,7 +252,10 @@ impl Map {
 
     /// Addresses for generated code, valid while the map lives.
     pub fn inline(&self) -> Option<Inline> {
-        self.store.inline()
+        // Generated code would not note an index past the guess.
+        self.store
+            .inline()
+            .filter(|_| !(self.definition.guessed && self.definition.kind.is_array()))
     }
 
     /// How it compares with the processor's caches.

@@ -87,7 +87,7 @@ impl Externs {
             self.kconfig.push(KconfigVariable {
                 name: name.to_string(),
                 weak: false,
-                state: KconfigState::Unset,
+                state: KconfigState::Unknown,
                 global: maps.globals.len() - 1,
             });
             by_name.insert(name, Extern::Kconfig { variable, map, offset });

@@ -1,28 +1,18 @@
-//! `__kconfig` externs: facts about a kernel, which in the engine are fixed and can be overridden.
+//! `__kconfig` externs: facts about a kernel, which whoever loads the object must supply.
 
 use crate::btf::Kind;
 use crate::{Error, Object};
 
-/// The Linux version that `LINUX_KERNEL_VERSION` reports: major, minor and patch.
-pub const KERNEL_VERSION: [u32; 3] = [6, 18, 0];
+/// The rate of `bpf_jiffies64` for a program that does not ask for `CONFIG_HZ`.
+pub const DEFAULT_HZ: u32 = 1000;
 
-/// The configuration options that have a value unless one is set, as a kernel's `.config` would
-/// spell them. Besides these, every `LINUX_HAS_*` is true.
-pub const DEFAULT_KCONFIG: &[(&str, &str)] = &[
-    ("CONFIG_HZ", "1000"),
-    ("CONFIG_64BIT", "y"),
-    ("CONFIG_SMP", "y"),
-    ("CONFIG_BPF", "y"),
-    ("CONFIG_BPF_JIT", "y"),
-    ("CONFIG_BPF_SYSCALL", "y"),
-    ("CONFIG_CGROUP_BPF", "y"),
-    ("CONFIG_DEBUG_INFO_BTF", "y"),
-    ("CONFIG_NET", "y"),
-    ("CONFIG_INET", "y"),
-    ("CONFIG_IPV6", "y"),
-    ("CONFIG_SYN_COOKIES", "y"),
-    ("CONFIG_XDP_SOCKETS", "y"),
-];
+/// A time in nanoseconds as `bpf_jiffies64` gives it, at `hz` to the second.
+#[inline]
+pub fn jiffies(nanoseconds: u64, hz: u32) -> u64 {
+    const SECOND: u64 = 1_000_000_000;
+    let (hz, seconds, rest) = (u64::from(hz), nanoseconds / SECOND, nanoseconds % SECOND);
+    seconds.wrapping_mul(hz).wrapping_add(rest * hz / SECOND)
+}
 
 /// An `extern` variable declared `__kconfig`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,39 +21,43 @@ pub struct KconfigVariable {
     pub name: String,
     /// It is declared `__weak`, so it may stay unset.
     pub weak: bool,
-    /// Where its value came from.
+    /// What is known of its value.
     pub state: KconfigState,
     /// Its index in [`Object::globals`].
     pub global: usize,
 }
 
-/// Where the value of a [`KconfigVariable`] came from.
+/// What is known of the value of a [`KconfigVariable`].
 #[derive(Copy, Clone, Debug, PartialEq, Eq)]
 pub enum KconfigState {
-    /// It has none. A weak variable reads as zero; a use of any other is poisoned.
-    Unset,
-    /// From [`KERNEL_VERSION`] or [`DEFAULT_KCONFIG`].
-    Default,
-    /// From the caller.
+    /// Nothing, so a use is poisoned.
+    Unknown,
+    /// The kernel has no such option. A weak variable reads as zero; a use of any other is poisoned.
+    Absent,
+    /// It has one.
     Set,
 }
 
 impl Object {
-    /// The object's `__kconfig` variables. A loader for a real kernel passes that kernel's value
-    /// to [`Object::set_global`] for each that is not yet [`KconfigState::Set`]; `y`, `m`, `n` and
-    /// quoted strings are understood as in a `.config` file.
+    /// The object's `__kconfig` variables. [`Object::set_global`] sets one, and understands `y`,
+    /// `m`, `n` and quoted strings as in a `.config` file.
     pub fn kconfig(&self) -> &[KconfigVariable] {
         &self.externs.kconfig
     }
 
-    pub(crate) fn set_default_kconfig(&mut self) {
-        for index in 0..self.externs.kconfig.len() {
-            let KconfigVariable { ref name, global, .. } = self.externs.kconfig[index];
-            // A default that does not suit the declared type is as good as none.
-            if default(name).is_some_and(|text| self.set_kconfig(global, &text).is_ok()) {
-                self.externs.kconfig[index].state = KconfigState::Default;
-            }
-        }
+    /// Records that the kernel lacks one of [`Object::kconfig`].
+    pub fn mark_kconfig_absent(&mut self, index: usize) {
+        self.externs.kconfig[index].state = KconfigState::Absent;
+    }
+
+    /// How many jiffies make a second: the `CONFIG_HZ` that the object's programs see.
+    pub fn hz(&self) -> u32 {
+        let is_hz = |it: &&KconfigVariable| it.name == "CONFIG_HZ" && it.state == KconfigState::Set;
+        let name = self.kconfig().iter().find(is_hz).map(|it| &self.globals[it.global].name);
+        let bytes = name.and_then(|name| self.global_bytes(name).ok());
+        bytes.map_or(DEFAULT_HZ, |bytes| {
+            bytes.iter().rfold(0, |high, &low| high << 8 | u32::from(low))
+        })
     }
 
     /// The index among the `__kconfig` variables of a global, if it is one.
@@ -86,16 +80,5 @@ impl Object {
             _ => text,
         };
         self.set_part(global, "", text)
-    }
-}
-
-fn default(name: &str) -> Option<String> {
-    let [major, minor, patch] = KERNEL_VERSION;
-    match name {
-        "LINUX_KERNEL_VERSION" => Some((major << 16 | minor << 8 | patch).to_string()),
-        _ if name.starts_with("LINUX_HAS_") => Some("1".into()),
-        _ => {
-            DEFAULT_KCONFIG.iter().find(|(known, _)| *known == name).map(|(_, text)| (*text).into())
-        }
     }
 }

@@ -40,9 +40,11 @@ mod spec;
 pub mod value;
 
 pub use byte_use::{ByteRole, ByteUse, ByteUses};
+pub use co_re::{Features, KernelTypes, Target};
 pub use error::Error;
 pub use insn::{Insn, pseudo};
-pub use kconfig::{DEFAULT_KCONFIG, KERNEL_VERSION, KconfigState, KconfigVariable};
+pub use kconfig::{DEFAULT_HZ, KconfigState, KconfigVariable, jiffies};
 pub use linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
 pub use parse::Object;
-pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Slot, XdpAttach, map_type_name};
+pub use section_name::program_kind;
+pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Sizing, Slot, XdpAttach, map_type_name};

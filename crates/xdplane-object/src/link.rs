@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::btf::Btf;
 use crate::btf::ext::LineNote;
 use crate::co_re::Relocator;
 use crate::code::{Address, Body, Reference, Visibility};
@@ -11,22 +10,9 @@ use crate::limits::{self, MAX_INSNS, MAX_POISONED};
 use crate::{Error, Function, Insn, KconfigState, Line, LinkedProgram, Object, Poisoned, pseudo};
 
 impl Object {
-    /// Links one of [`Object::programs`]. Set any `__kconfig` variables first.
-    ///
-    /// CO-RE relocations get Linux's layouts of the contexts and packet headers, which are built
-    /// in. Any other type is taken to be as the object declares it.
+    /// Links one of [`Object::programs`] for [`Object::target`]. Set any `__kconfig` variables first.
     pub fn link(&self, program: usize) -> Result<LinkedProgram, Error> {
-        Linker::new(self, None).link(program)
-    }
-
-    /// Links a program with its CO-RE relocations resolved against a real kernel's types.
-    pub fn link_for_kernel(&self, program: usize, kernel: &Btf) -> Result<LinkedProgram, Error> {
-        Linker::new(self, Some(kernel)).link(program)
-    }
-
-    /// Whether any code has CO-RE relocations. If none has, a kernel's types change nothing.
-    pub fn has_co_re(&self) -> bool {
-        self.code.sections.iter().any(|section| !section.notes.co_re.is_empty())
+        Linker::new(self).link(program)
     }
 }
 
@@ -43,10 +29,10 @@ struct Linker<'a> {
 }
 
 impl<'a> Linker<'a> {
-    fn new(object: &'a Object, kernel: Option<&'a Btf>) -> Self {
+    fn new(object: &'a Object) -> Self {
         Linker {
             object,
-            relocator: object.btf.as_ref().map(|btf| Relocator::new(btf, kernel)),
+            relocator: object.btf.as_ref().map(|btf| Relocator::new(btf, &object.target)),
             out: LinkedProgram::default(),
             bodies: Vec::new(),
             starts: HashMap::new(),
@@ -70,7 +56,6 @@ impl<'a> Linker<'a> {
             done += 1;
         }
         self.out.poisoned.sort_by_key(|poisoned| poisoned.insn);
-        self.out.assumed_types = self.relocator.map(Relocator::assumed_types).unwrap_or_default();
         Ok(self.out)
     }
 
@@ -173,9 +158,13 @@ impl<'a> Linker<'a> {
     fn missing_kconfig(&self, index: usize) -> Option<String> {
         let variable = &self.object.kconfig()[index];
         let name = &variable.name;
-        (variable.state == KconfigState::Unset && !variable.weak).then(|| {
-            format!("the kernel option `{name}` has no value; give it one with --set {name}=VALUE")
-        })
+        let why = match variable.state {
+            KconfigState::Set => return None,
+            KconfigState::Absent if variable.weak => return None,
+            KconfigState::Absent => "which this kernel does not have",
+            KconfigState::Unknown => "whose value cannot be read on this host",
+        };
+        Some(format!("the kernel option `{name}`, {why}; give it a value with --set {name}=VALUE"))
     }
 
     fn poison(&mut self, at: usize, end: usize, reason: String) -> Result<(), Error> {

@@ -23,9 +23,6 @@ pub struct LinkedProgram {
     pub kfuncs: Vec<Kfunc>,
     /// The instructions that could not be relocated, sorted by instruction.
     pub poisoned: Vec<Poisoned>,
-    /// The kernel types, such as `struct net_device`, that CO-RE relocations asked about and that
-    /// were taken to be as the object declares them, for want of the kernel's own. Sorted.
-    pub assumed_types: Vec<String>,
 }
 
 /// A function of a linked program.

@@ -7,7 +7,7 @@ use crate::code::Code;
 use crate::elf::Elf;
 use crate::externs::Externs;
 use crate::maps::Maps;
-use crate::{Error, Global, MapSpec, ProgramSpec};
+use crate::{Error, Global, MapSpec, ProgramSpec, Target};
 
 /// An eBPF object file, as plain data.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,8 @@ pub struct Object {
     pub license: String,
     /// The programs that it was [joined](Object::join) from, in the order that they run.
     pub members: Vec<Member>,
+    /// What [`Object::link`] resolves CO-RE relocations against.
+    pub target: Target,
     /// For each section of code, the position of the member that it came with.
     pub(crate) section_owners: Vec<usize>,
     /// What [`Object::wrap`] has added.
@@ -50,10 +52,7 @@ impl Object {
         }
         let license = elf.section("license").map_or("", |section| c_string(section.data)).into();
         let Maps { specs: maps, globals, .. } = maps;
-        let mut object =
-            Object { programs, maps, globals, btf, license, code, externs, ..Object::default() };
-        object.set_default_kconfig();
-        Ok(object)
+        Ok(Object { programs, maps, globals, btf, license, code, externs, ..Object::default() })
     }
 
     /// The index of the program with a name.

@@ -12,6 +12,8 @@ pub struct ProgramSpec {
     pub section: String,
     /// What the section's name says about the program.
     pub kind: ProgramKind,
+    /// The function is `static`, as the target of a tail call may be.
+    pub is_static: bool,
 }
 
 /// The type of a program, from the name of its section.
@@ -71,6 +73,8 @@ pub struct MapSpec {
     pub value_size: u32,
     /// The capacity; zero where the source leaves it to the loader.
     pub max_entries: u32,
+    /// Where `max_entries` came from.
+    pub sizing: Sizing,
     /// Linux's `BPF_F_*` flags.
     pub flags: u32,
     /// Linux's `map_extra`, such as a Bloom filter's number of hashes.
@@ -91,6 +95,18 @@ pub struct MapSpec {
     pub slots: Vec<(u32, Slot)>,
     /// Empty until something that can analyse the code fills it in.
     pub uses: ByteUses,
+}
+
+/// Where a map's `max_entries` came from.
+#[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
+pub enum Sizing {
+    /// From the object.
+    #[default]
+    Declared,
+    /// From the user.
+    Given,
+    /// From the loader, for want of a sure one. No result may depend on it.
+    Guessed,
 }
 
 /// What a static initialiser puts into a map of maps or a program array.

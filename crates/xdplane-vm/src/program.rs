@@ -162,11 +162,6 @@ impl Program {
         self.body.survey.helpers.iter().map(String::as_str)
     }
 
-    /// The types that CO-RE relocations took to be as the object declares them.
-    pub fn assumed_types(&self) -> impl Iterator<Item = &str> {
-        self.body.code.source.assumed_types.iter().map(String::as_str)
-    }
-
     /// Where stack that it has not written may matter without causing a fault.
     pub fn leftovers(&self) -> Vec<Concern> {
         let wanted = if self.environment.is_live { |_| true } else { |sink: Sink| !sink.faults() };

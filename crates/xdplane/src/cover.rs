@@ -18,8 +18,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use xdplane_object::ProgramKind;
 use xdplane_vm::watch::{BranchCount, Counts, Watch};
 
+use crate::runtime::Runtime;
 use crate::{Engine, Error, ErrorKind, Result};
 
 /// No source file is longer.
@@ -88,11 +90,11 @@ impl Coverage {
     /// If the engine is in the kernel, or its object has no line information.
     pub fn watch(&self, engine: &mut Engine) -> Result<()> {
         engine.check_watchable("covered")?;
-        let lines = |id| Counts::default().of(&engine.environment, id).0;
-        if engine.runtime.vm_programs().all(|program| lines(program.id()).is_empty()) {
+        let mut members = engine.object.members.iter();
+        if let Some(member) = members.find(|member| lines_of(engine, member.program).is_empty()) {
             let error =
                 Error::new(ErrorKind::Unsupported, "it has no source lines; build it with -g");
-            return Err(error.about(&engine.source.name));
+            return Err(error.about(&member.source));
         }
         for worker in &mut engine.workers {
             worker.cpu.watch = Some(Box::new(Watch::Counts(Counts::default())));
@@ -101,7 +103,7 @@ impl Coverage {
     }
 
     /// Stops counting on an engine, and adds its counts. Programs that it has loaded but never
-    /// run add their lines too.
+    /// run add their lines too, and where it makes tail calls, so does each that could be a target.
     pub fn collect(&mut self, engine: &mut Engine) {
         let watches = engine.workers.iter_mut().filter_map(|worker| worker.cpu.watch.take());
         for watch in watches {
@@ -113,6 +115,9 @@ impl Coverage {
                 }
                 branches.into_iter().for_each(|branch| self.add_branch(branch));
             }
+        }
+        for line in possible_targets(engine).flat_map(|program| lines_of(engine, program)) {
+            self.line(&line).runs.get_or_insert(0);
         }
     }
 
@@ -135,6 +140,27 @@ impl Coverage {
     pub fn files(&self, folders: &[&Path]) -> Vec<File> {
         self.files.iter().map(|(name, counted)| file(name, counted, folders)).collect()
     }
+}
+
+fn lines_of(engine: &Engine, program: usize) -> Vec<xdplane_object::Line> {
+    let lines = engine.object.link(program).map(|linked| linked.lines).unwrap_or_default();
+    lines.into_iter().filter(|line| line.line != 0).collect()
+}
+
+/// The programs that are in no array, but that the object's own loader may put into one.
+fn possible_targets(engine: &Engine) -> impl Iterator<Item = usize> {
+    let loaded: Vec<_> = match &engine.runtime {
+        Runtime::Vm(loader) => loader.programs().collect(),
+        Runtime::Kernel(_) => Vec::new(),
+    };
+    let makes_tail_calls = loaded.iter().any(|(_, program)| program.makes_tail_calls());
+    let programs = &engine.object.programs;
+    (0..programs.len()).filter(move |&index| {
+        let kind = programs[index].kind;
+        makes_tail_calls
+            && (kind == programs[engine.program].kind || kind == ProgramKind::Unknown)
+            && loaded.iter().all(|(known, _)| *known != index)
+    })
 }
 
 fn file(name: &str, counted: &BTreeMap<u32, Counted>, folders: &[&Path]) -> File {

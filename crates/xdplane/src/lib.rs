@@ -42,6 +42,7 @@ pub mod groups;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod installed;
 mod kernel;
+mod kernel_types;
 #[cfg(target_os = "linux")]
 pub mod live;
 mod loader;
@@ -57,6 +58,7 @@ mod redirect;
 pub mod replay;
 mod routes;
 mod runtime;
+mod sizes;
 mod slots;
 mod source_line;
 pub mod spec;
@@ -71,6 +73,7 @@ pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, EventKind};
 pub use filtering::Direction;
+pub use kernel_types::KernelTypes;
 pub use loss::Loss;
 pub use map::Map;
 pub use map_file::MapFile;

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Errno, Kind, Map, Source, flags, update};
-use xdplane_object::{LinkedProgram, MapSpec, Object, Slot};
+use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
+use xdplane_object::{LinkedProgram, MapSpec, Object, ProgramKind, Sizing, Slot};
 use xdplane_vm::{Environment, LoadError, Options, Program, SlotChange};
 
 use crate::{Error, ErrorKind, Result};
@@ -101,6 +101,13 @@ impl Loader {
                 let in_initialiser = |problem: &dyn fmt::Display| {
                     unsupported(outer.definition(), format!("in its initialiser: {problem}"))
                 };
+                let Definition { kind, max_entries, .. } = *outer.definition();
+                if kind != Kind::HASH_OF_MAPS && index >= max_entries {
+                    return Err(in_initialiser(&format_args!(
+                        "key {index} is past its end: its max_entries is {max_entries}; \
+                         --map-size raises that"
+                    )));
+                }
                 let mut key = index.to_le_bytes().to_vec();
                 key.resize(outer.definition().key_size as usize, 0);
                 // What the host has put there already takes precedence.
@@ -110,9 +117,6 @@ impl Loader {
                         let id = self.inner_map(map, inner as u32)?.to_le_bytes();
                         let store = || outer.update(&key, Source::Host(&id), update::ANY);
                         is_free.then(store).transpose().map_err(|errno| in_initialiser(&errno))?;
-                    }
-                    Slot::Program(_) if index >= outer.definition().max_entries => {
-                        return Err(in_initialiser(&Errno::TooBig));
                     }
                     Slot::Program(target) => {
                         let target = self.load(object, target, Program::load_target)?;
@@ -143,6 +147,9 @@ impl Loader {
         if let Some(program) = self.programs.get(&index) {
             return Ok(Arc::clone(program));
         }
+        if object.programs[index].kind == ProgramKind::Other {
+            return Err(crate::object::not_xdp(&object.programs[index]));
+        }
         let is_filter = |index: usize| object.programs[index].kind.filters().is_some();
         if self.programs.keys().any(|&loaded| is_filter(loaded) != is_filter(index)) {
             let name = &object.programs[index].name;
@@ -161,10 +168,13 @@ impl Loader {
     }
 
     /// Creates an empty map from the template of a map of maps, and returns its index.
-    pub(crate) fn add_inner_map(&self, outer: u32) -> Result<u32> {
+    pub(crate) fn add_inner_map(&self, outer: u32, size: Option<u32>) -> Result<u32> {
         let outer = self.map(outer)?;
         let outer = outer.definition();
-        let template = outer.inner.as_deref().cloned().unwrap_or_default();
+        let mut template = outer.inner.as_deref().cloned().unwrap_or_default();
+        if let Some(size) = size {
+            (template.max_entries, template.guessed) = (size, false);
+        }
         let inner = Map::new(&self.environment.arena, template, self.environment.workers);
         let inner = inner.map_err(|error| {
             Error::new(ErrorKind::Limit, format!("map `{}`: an inner map: {error}", outer.name))
@@ -190,19 +200,6 @@ fn unsupported(map: &Definition, problem: String) -> Error {
     Error::new(ErrorKind::Unsupported, format!("map `{}`: {problem}", map.name))
 }
 
-/// The `max_entries` of a map that declares none, which a program's own loader would have set.
-pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
-    match Kind(spec.kind) {
-        _ if spec.max_entries != 0 => None,
-        // It has an entry for each CPU, whichever back end runs it.
-        Kind::PERF_EVENT_ARRAY => None,
-        kind if kind.is_storage() => None,
-        Kind::RINGBUF => Some(1 << 18),
-        Kind::CPUMAP => Some(64),
-        kind => Kind::SUPPORTED.contains(&kind).then_some(1024),
-    }
-}
-
 pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
     let kind = Kind(spec.kind);
     let typed_value = object.btf.as_ref().zip(spec.value_type);
@@ -216,6 +213,7 @@ pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Defin
         } else {
             spec.max_entries
         },
+        guessed: spec.sizing == Sizing::Guessed,
         flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
         frozen: spec.read_only,
         extra: spec.extra,

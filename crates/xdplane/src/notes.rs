@@ -1,13 +1,10 @@
 //! Where a program may behave otherwise here than under its own loader on a real host.
 
-use std::collections::BTreeSet;
-
 use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_vm::Program;
 
 use crate::Engine;
-use crate::error::list;
 use crate::runtime::Runtime;
 
 impl Engine {
@@ -25,7 +22,6 @@ impl Engine {
         let certain = live.flat_map(Program::leftovers).filter(|found| found.certain);
         notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));
         notes.extend(self.filter_notes());
-        notes.extend(self.assumed_types());
         if let Runtime::Kernel(kernel) = &self.runtime {
             notes.extend(kernel.notes());
         }
@@ -39,23 +35,13 @@ impl Engine {
         helpers.any(|name| parts.iter().any(|part| name.contains(part)))
     }
 
-    /// A sentence on the CO-RE relocations that had no layout to go by, if there were any.
-    pub(crate) fn assumed_types(&self) -> Option<String> {
-        let types: BTreeSet<_> =
-            self.runtime.vm_programs().flat_map(Program::assumed_types).collect();
-        (!types.is_empty()).then(|| {
-            let types = list(types.into_iter());
-            format!("for CO-RE the engine takes these to exist just as the object declares them, where a kernel may differ: {types}")
-        })
-    }
-
     fn map_notes(&self, index: usize) -> Vec<String> {
         let Some(MapSpec { name, kind, max_entries, .. }) = self.object.maps.get(index) else {
             return Vec::new();
         };
         let mut notes = Vec::new();
         if self.sized_by_default.contains(&(index as u32)) {
-            notes.push(format!("map `{name}` declares no max_entries, so it has {max_entries}; --map-size {name}=N sets another"));
+            notes.push(format!("map `{name}` declares no max_entries, so it has {max_entries}; libbpf needs the size from the program's loader, and --map-size {name}=N gives it here"));
         }
         if self.without_template.contains(&(index as u32)) {
             notes.push(format!("map `{name}` declares no inner map, so it stays empty; --inner-map {name}=MAP names one to imitate"));

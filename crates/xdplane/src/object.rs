@@ -114,12 +114,10 @@ impl Object {
         if programs[index].kind != ProgramKind::Other {
             return Ok(index);
         }
-        let section = &programs[index].section;
-        let message = format!("`{name}` is not an XDP program: it is in SEC(\"{section}\")");
-        Err(Error::new(ErrorKind::Unsupported, message))
+        Err(not_xdp(&programs[index]))
     }
 
-    /// Programs that only a map leads to, and those whose section says nothing, are not candidates
+    /// Programs that only a map leads to, static ones, and those whose section says nothing, are not candidates
     /// while there is a plain XDP program. Nor are filters while there is any XDP program.
     fn only_program(&self) -> Result<usize> {
         let programs = &self.parsed.programs;
@@ -128,7 +126,10 @@ impl Object {
         let rank = |index: usize| {
             let is_plain =
                 matches!(programs[index].kind, ProgramKind::Xdp { attach: XdpAttach::Device, .. });
-            (runs_as_xdp(&programs[index]), !called.contains(&Slot::Program(index)), is_plain)
+            let spec = &programs[index];
+            let is_target =
+                called.contains(&Slot::Program(index)) || spec.section.ends_with("/tail");
+            (runs_as_xdp(spec), !is_target, !spec.is_static, is_plain)
         };
         let runnable =
             || (0..programs.len()).filter(|&index| programs[index].kind != ProgramKind::Other);
@@ -173,6 +174,11 @@ pub(crate) fn unknown_name<'a>(
         Some(problem) => Error::new(ErrorKind::NotFound, problem),
         None => Error::not_found(sort, name, known.into_iter()),
     }
+}
+
+pub(crate) fn not_xdp(ProgramSpec { name, section, .. }: &ProgramSpec) -> Error {
+    let message = format!("`{name}` is not an XDP program: it is in SEC(\"{section}\")");
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 fn runs_as_xdp(spec: &ProgramSpec) -> bool {

@@ -136,10 +136,17 @@ impl Runtime {
 
     /// Creates an empty map from the template of a map of maps.
     pub fn add_inner_map(&mut self, outer: usize) -> Result<usize> {
+        self.add_sized_inner_map(outer, None)
+    }
+
+    /// The same, with a `max_entries` in place of the template's.
+    pub fn add_sized_inner_map(&mut self, outer: usize, size: Option<u32>) -> Result<usize> {
         match self {
-            Self::Vm(loader) => loader.add_inner_map(outer as u32).map(|index| index as usize),
+            Self::Vm(loader) => {
+                loader.add_inner_map(outer as u32, size).map(|index| index as usize)
+            }
             Self::Kernel(kernel) => {
-                kernel.loaded().add_inner_map(outer).map_err(Error::from_kernel)
+                kernel.loaded().add_inner_map(outer, size).map_err(Error::from_kernel)
             }
         }
     }

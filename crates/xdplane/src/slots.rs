@@ -15,7 +15,9 @@ impl Engine {
         }
         let size = map.definition().max_entries;
         if index >= size {
-            let problem = format!("index {index} is past its end: its max_entries is {size}");
+            let problem = format!(
+                "index {index} is past its end: its max_entries is {size}; --map-size raises that"
+            );
             return Err(map.error(ErrorKind::Limit, problem));
         }
         let program = self.function_for(array, function)?;

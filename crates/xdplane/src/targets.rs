@@ -47,6 +47,7 @@ impl Engine {
     ) -> Result<()> {
         let (map, key) = (self.map_at(index)?, key.to_ne_bytes());
         program.iter().try_for_each(|&program| self.check_suits(&map, program))?;
+        self.workers.iter_mut().for_each(|worker| worker.has_second_programs |= program.is_some());
         let loader = match &mut self.runtime {
             Runtime::Vm(loader) => loader,
             Runtime::Kernel(kernel) => {

@@ -144,7 +144,7 @@ pub struct CoverArgs {
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 
-    /// Exit with 1 if less than this percentage of the lines ran
+    /// Exit with 1 if less than this percentage of the lines and branch directions ran
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100))]
     pub fail_under: Option<u8>,
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
-use xdplane::{Backend, Engine, EngineBuilder, MapFile, Routes};
+use xdplane::{Backend, Engine, EngineBuilder, KernelTypes, MapFile, Routes};
 
 use super::chain::ChainArgs;
 use super::map_text::{MapTextArgs, MapTexts};
@@ -28,6 +28,11 @@ pub struct EngineArgs {
     #[arg(long, value_name = "NAME=N", value_parser = values::map_size)]
     map_size: Vec<(String, u32)>,
 
+    /// Set the max_entries of the inner maps of a map of maps (repeatable)
+    #[arg(long, value_name = "OUTER=N", value_parser = values::map_size)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inner_size: Vec<(String, u32)>,
+
     #[command(flatten)]
     pub map_text: MapTextArgs,
 
@@ -49,6 +54,12 @@ pub struct EngineArgs {
     #[arg(long, value_name = "FILE")]
     #[serde(serialize_with = "as_name")]
     pub load_maps: Option<PathBuf>,
+
+    /// Resolve CO-RE relocations against the kernel types in this BTF or ELF file
+    /// [default: the running kernel's]
+    #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "as_name", skip_serializing_if = "Option::is_none")]
+    pub btf: Option<PathBuf>,
 
     /// Put a function of the object into a program array (repeatable)
     #[arg(long, value_name = "MAP:KEY=FUNCTION", value_parser = values::tail_call)]
@@ -109,6 +120,7 @@ fn as_name<S: serde::Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok,
 pub struct Files {
     routes: Option<Routes>,
     maps: Option<MapFile>,
+    btf: Option<KernelTypes>,
     texts: MapTexts,
 }
 
@@ -138,15 +150,19 @@ impl EngineArgs {
 
     /// The files that options name, each with its option.
     pub fn inputs(&self) -> impl Iterator<Item = (&'static str, Option<&Path>)> {
-        let own =
-            [("--routes", self.routes.as_deref()), ("--load-maps", self.load_maps.as_deref())];
+        let own = [
+            ("--routes", self.routes.as_deref()),
+            ("--load-maps", self.load_maps.as_deref()),
+            ("--btf", self.btf.as_deref()),
+        ];
         own.into_iter().chain(self.map_text.files())
     }
 
     pub fn files(&self) -> Result<Files> {
         let routes = self.routes.as_ref().map(Routes::open).transpose()?;
         let maps = self.load_maps.as_ref().map(MapFile::open).transpose()?;
-        Ok(Files { routes, maps, texts: self.map_text.read()? })
+        let btf = self.btf.as_ref().map(KernelTypes::open).transpose()?;
+        Ok(Files { routes, maps, btf, texts: self.map_text.read()? })
     }
 
     /// The same from what another process has read, in the order of [`inputs`](Self::inputs).
@@ -156,8 +172,14 @@ impl EngineArgs {
         let routes = take(&self.routes)?.map(|it| Routes::from_bytes(&it.bytes).context(it.name));
         let maps =
             take(&self.load_maps)?.map(|it| MapFile::from_reader(&it.bytes[..]).context(it.name));
+        let btf = take(&self.btf)?.map(|it| KernelTypes::from_bytes(&it.bytes).context(it.name));
         let texts = self.map_text.read_with(|_| input::next(sent))?;
-        Ok(Files { routes: routes.transpose()?, maps: maps.transpose()?, texts })
+        Ok(Files {
+            routes: routes.transpose()?,
+            maps: maps.transpose()?,
+            btf: btf.transpose()?,
+            texts,
+        })
     }
 
     /// Loads one program, or a chain.
@@ -190,11 +212,17 @@ impl EngineArgs {
         if let Some(maps) = &files.maps {
             builder = builder.maps(maps);
         }
+        if let Some(types) = &files.btf {
+            builder = builder.btf(types);
+        }
         for (name, value) in &self.set {
             builder = builder.set(name, value);
         }
         for (name, size) in &self.map_size {
             builder = builder.map_size(name, *size);
+        }
+        for (outer, size) in &self.inner_size {
+            builder = builder.inner_size(outer, *size);
         }
         for (outer, like) in &self.inner_map {
             builder = builder.inner_map(outer, like);

@@ -90,8 +90,16 @@ fn conclusion(report: &Report) -> String {
     };
     let count =
         |level| report.diagnostics.iter().filter(|found| found.level == level).count() as u64;
+    let names = |is_meant: fn(&ProgramInfo) -> bool| {
+        let programs = report.programs.iter().filter(|program| is_meant(program));
+        programs.map(|program| harmless(&program.name)).collect::<Vec<_>>().join(", ")
+    };
+    let unchecked = names(|p| (p.engine, p.kernel) == (Answer::NotAsked, Answer::NotAsked));
     let mut parts = vec![match count(Level::Unsupported) > 0 || any(|p| p.engine, Answer::No) {
         true => "the engine cannot run it".to_owned(),
+        false if any(|p| p.engine, Answer::NotAsked) => {
+            format!("the engine can run {}", names(|p| p.engine == Answer::Yes))
+        }
         false => "the engine can run it".into(),
     }];
     if let faults @ 1.. = count(Level::Fault) {
@@ -102,12 +110,16 @@ fn conclusion(report: &Report) -> String {
     }
     parts.push(match &report.kernel_error {
         _ if any(|p| p.kernel, Answer::No) => "the kernel refuses it".into(),
-        _ if any(|p| p.kernel, Answer::Yes) => "the kernel accepts it".into(),
+        _ if any(|p| p.kernel, Answer::Yes) => match unchecked.is_empty() {
+            true => "the kernel accepts it".into(),
+            false => format!("the kernel accepts {}", names(|p| p.kernel == Answer::Yes)),
+        },
         Some(error) if error.kind() == ErrorKind::Privilege => {
             "the kernel was not asked, which needs root".into()
         }
         Some(error) => format!("the kernel was not asked: {error}"),
         None => "the kernel was not asked".into(),
     });
+    parts.extend((!unchecked.is_empty()).then(|| format!("not checked: {unchecked}")));
     parts.join("; ")
 }

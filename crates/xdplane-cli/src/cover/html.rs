@@ -33,7 +33,7 @@ pub fn page(program: &str, files: &[File], runs: &Runs) -> String {
 <h1>{title}</h1>
 <p>{}. Lines: {}. Branches: {}.</p>
 <table class="overview">
-<tr><th>File</th><th>Lines</th><th>Branches</th><th>Never run</th></tr>
+<tr><th>File</th><th>Lines</th><th>Branches</th><th>Never run</th><th>Untaken branches</th></tr>
 {rows}</table>
 <p class="legend"><span class="ran">ran</span> <span class="partly">a branch went only one way</span>
 <span class="never">never ran</span> The bar behind a count shows how hot the line is.</p>
@@ -58,10 +58,13 @@ fn overview(index: usize, file: &File) -> String {
         format!(r#"<td><meter max="{}" value="{}"></meter> {ratio}</td>"#, ratio.all, ratio.run)
     };
     let link = |(first, range)| format!(r##"<a href="#f{index}-{first}">{range}</a>"##);
-    let never: Vec<_> = totals::never_run(file).into_iter().map(link).collect();
-    let (name, never) = (text(&short_path(&file.name)), never.join(", "));
+    let [never, untaken] = [totals::never_run(file), totals::untaken(file)]
+        .map(|lines| Vec::from_iter(lines.into_iter().map(link)).join(", "));
+    let name = text(&short_path(&file.name));
     let (lines, branches) = (cell(totals.lines), cell(totals.branches));
-    format!("<tr><td><a href=\"#f{index}\">{name}</a></td>{lines}{branches}<td>{never}</td></tr>\n")
+    format!(
+        "<tr><td><a href=\"#f{index}\">{name}</a></td>{lines}{branches}<td>{never}</td><td>{untaken}</td></tr>\n"
+    )
 }
 
 fn listing(index: usize, file: &File, totals: &Totals) -> String {
@@ -86,11 +89,12 @@ fn row(index: usize, line: &Line, totals: &Totals) -> String {
     let (class, runs) = match totals::mark(line) {
         Mark::NoCode => ("plain", String::new()),
         Mark::Never => ("never", "never".into()),
-        Mark::Partly => ("partly", grouped(line.runs.unwrap_or(0))),
+        Mark::Partly => ("partly", line.runs.map(grouped).unwrap_or_default()),
         Mark::Ran => ("ran", grouped(line.runs.unwrap_or(0))),
     };
-    let reached = line.branches.iter().filter(|branch| branch.runs != [0, 0]);
-    let branches: Vec<_> = reached.map(totals::ways).collect();
+    let ways = totals::branches(line).iter().map(totals::ways);
+    let branches: Vec<_> =
+        ways.map(|ways| ways.replace("never", "<span class=\"never\">never</span>")).collect();
     format!(
         "<tr id=\"f{index}-{number}\" class=\"{class}\"><td class=\"runs\" style=\"--heat:{:.0}%\">{runs}</td>\
          <td class=\"ways\">{}</td><td class=\"line\">{number}</td><td class=\"source\">{}</td></tr>\n",

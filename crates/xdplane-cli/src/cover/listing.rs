@@ -15,15 +15,17 @@ const NEVER: &str = "never";
 pub fn render(files: &[File], runs: &Runs) -> String {
     let totals = Totals::of(files);
     let mut text: String = files.iter().map(|file| listing(file, &totals) + "\n").collect();
-    let row = |name: String, totals: &Totals, never: String| {
-        [name, totals.lines.to_string(), totals.branches.to_string(), never]
+    let row = |name: String, totals: &Totals, missed: [Vec<(u32, String)>; 2]| {
+        let [never, untaken] =
+            missed.map(|lines| Vec::from_iter(lines.into_iter().map(|(_, text)| text)).join(", "));
+        [name, totals.lines.to_string(), totals.branches.to_string(), never, untaken]
     };
     let rows = files.iter().map(|file| {
-        let never: Vec<_> = totals::never_run(file).into_iter().map(|(_, range)| range).collect();
-        row(short_path(&file.name), &Totals::of(slice::from_ref(file)), never.join(", "))
+        let missed = [totals::never_run(file), totals::untaken(file)];
+        row(short_path(&file.name), &Totals::of(slice::from_ref(file)), missed)
     });
-    let heading = ["File", "Lines", "Branches", "Never run"].map(String::from);
-    let sum = (files.len() > 1).then(|| row("All".into(), &totals, String::new()));
+    let heading = ["File", "Lines", "Branches", "Never run", "Untaken branches"].map(String::from);
+    let sum = (files.len() > 1).then(|| row("All".into(), &totals, Default::default()));
     text += &columns([heading].into_iter().chain(rows).chain(sum));
     text + &format!(
         "\n{}. * is a hot line; ! never ran; ~ has a branch that went only one way.\n",
@@ -55,7 +57,7 @@ fn listing(file: &File, totals: &Totals) -> String {
         text += format!("{heat}{mark} {:>width$} {:>digits$} | {source}", count(line), line.number)
             .trim_end();
         text.push('\n');
-        for branch in line.branches.iter().filter(|branch| branch.runs != [0, 0]) {
+        for branch in totals::branches(line) {
             let indent = " ".repeat(source.len() - source.trim_start().len());
             text += &format!("{margin} : {indent}branch: {}\n", totals::ways(branch));
         }

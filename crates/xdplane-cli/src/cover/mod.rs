@@ -85,10 +85,12 @@ fn report(
     ];
     runs.errors.extend(written.into_iter().flatten().filter_map(Result::err));
     runs.errors.iter().for_each(console::error);
-    let lines = Totals::of(sources).lines;
-    let too_few = args.fail_under.filter(|&least| lines.is_under(least));
+    let covered = Totals::of(sources).both();
+    let too_few = args.fail_under.filter(|&least| covered.is_under(least));
     if let Some(least) = too_few {
-        console::say(format_args!("only {lines} lines ran, which is under {least}%"));
+        console::say(format_args!(
+            "only {covered} lines and branch directions ran, which is under {least}%"
+        ));
     }
     Ok(match runs.errors.len() {
         1.. => Status::Failed,

@@ -39,9 +39,8 @@ pub fn json(files: &[File], runs: &Runs) -> String {
         let branches =
             branches.map(|branch| json!({"runs": branch.runs, "leads_to": branch.leads_to}));
         let branches = Value::from_iter(branches);
-        Some(
-            json!({"line": line.number, "text": line.text, "runs": line.runs?, "branches": branches}),
-        )
+        let runs = line.runs.or(line.branches.iter().map(|it| it.runs.iter().sum()).max())?;
+        Some(json!({"line": line.number, "text": line.text, "runs": runs, "branches": branches}))
     };
     let file = |file: &File| json!({"name": file.name, "lines": Value::from_iter(file.lines.iter().filter_map(line))});
     let totals = Totals::of(files);
@@ -54,6 +53,7 @@ pub fn json(files: &[File], runs: &Runs) -> String {
         "failed_tests": runs.failed_tests,
         "lines": ratio(totals.lines),
         "branches": ratio(totals.branches),
+        "covered": ratio(totals.both()),
         "files": Value::from_iter(files.iter().map(file)),
     })) + "\n"
 }

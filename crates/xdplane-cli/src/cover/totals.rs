@@ -49,7 +49,11 @@ impl Ratio {
 impl fmt::Display for Ratio {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} of {}", grouped(self.run), grouped(self.all))?;
-        if self.all > 0 { write!(f, " ({})", share(self.run, self.all)) } else { Ok(()) }
+        match share(self.run, self.all) {
+            _ if self.all == 0 => Ok(()),
+            rounded if rounded == "100.0%" && self.run < self.all => write!(f, " (99.9%)"),
+            share => write!(f, " ({share})"),
+        }
     }
 }
 
@@ -68,6 +72,12 @@ impl Totals {
         }
     }
 
+    /// Lines and the ways of branches together. clang leaves no instruction for many a `return`,
+    /// so only the way that leads to one shows whether it ran.
+    pub fn both(&self) -> Ratio {
+        Ratio { run: self.lines.run + self.branches.run, all: self.lines.all + self.branches.all }
+    }
+
     /// A line's runs as a fraction of the busiest line's.
     pub fn heat(&self, line: &Line) -> f64 {
         line.runs.unwrap_or(0) as f64 / self.busiest.max(1) as f64
@@ -80,11 +90,22 @@ impl Totals {
 
 pub fn mark(line: &Line) -> Mark {
     match line.runs {
-        None => Mark::NoCode,
         Some(0) => Mark::Never,
         _ if line.branches.iter().any(|branch| branch.runs.contains(&0)) => Mark::Partly,
+        None => Mark::NoCode,
         _ => Mark::Ran,
     }
+}
+
+/// The branches to show under a line. Those of one that never ran go without saying.
+pub fn branches(line: &Line) -> &[Branch] {
+    if mark(line) == Mark::Never { &[] } else { &line.branches }
+}
+
+/// The lines that ran, but have a branch with a way that was never taken.
+pub fn untaken(file: &File) -> Vec<(u32, String)> {
+    let lines = file.lines.iter().filter(|line| mark(line) == Mark::Partly);
+    lines.map(|line| (line.number, line.number.to_string())).collect()
 }
 
 /// `12 to line 40, never onward`
@@ -129,4 +150,17 @@ pub fn shown(file: &File) -> Vec<Option<&Line>> {
         }
     }
     shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_all_is_a_hundred_percent() {
+        let nearly = Ratio { run: 9_999, all: 10_000 };
+        assert_eq!(nearly.to_string(), "9,999 of 10,000 (99.9%)");
+        assert!(nearly.is_under(100) && !nearly.is_under(99));
+        assert_eq!(Ratio { run: 7, all: 7 }.to_string(), "7 of 7 (100.0%)");
+    }
 }

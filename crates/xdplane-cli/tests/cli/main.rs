@@ -22,6 +22,7 @@ mod instructions;
 mod lists;
 #[cfg(target_os = "linux")]
 mod live;
+mod loading;
 mod maps_and_diff;
 mod outputs;
 mod overwriting;

@@ -8,7 +8,7 @@ mod sequences;
 
 use std::collections::BTreeSet;
 
-use xdplane_object::{Insn, LinkedProgram, MapSpec};
+use xdplane_object::{Insn, LinkedProgram, MapSpec, jiffies};
 
 pub use redirect::{Redirect, Through};
 
@@ -26,7 +26,6 @@ const REDIRECT_KEY: usize = 32;
 const REDIRECT_FLAGS: usize = 40;
 const VALUE_BYTES: u32 = 48;
 
-const NANOSECONDS_IN_A_JIFFY: u64 = 1_000_000;
 /// `BPF_F_MMAPABLE`, which saves a system call for each packet.
 const MAPPABLE: u32 = 1 << 10;
 
@@ -35,13 +34,11 @@ const MAPPABLE: u32 = 1 << 10;
 /// | Helper | Result |
 /// |---|---|
 /// | `bpf_ktime_get_ns`, `_boot_ns`, `_coarse_ns`, `_tai_ns` | The time given to [`Batch::run`](crate::Batch::run) |
-/// | `bpf_jiffies64` | That time in milliseconds |
+/// | `bpf_jiffies64` | That time, at the object's `CONFIG_HZ` |
 /// | `bpf_get_smp_processor_id`, `bpf_get_numa_node_id` | 0 |
 /// | `bpf_get_prandom_u32` | The high half of SplitMix64, carried from packet to packet |
 /// | In a filter: the cgroup ids, cookies, class id and user | Those of one socket in the root cgroup |
 /// | `bpf_get_local_storage` | A value that lasts from run to run |
-///
-/// `__kconfig` variables, `CONFIG_HZ` among them, then keep the engine's values too.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SharedClock {
     /// The first state of the random numbers.
@@ -52,10 +49,11 @@ pub struct SharedClock {
 pub struct Clock {
     map: Map,
     value: Mapping,
+    hz: u32,
 }
 
 impl Clock {
-    pub fn new(SharedClock { seed }: SharedClock, cpu: Cpu) -> Result<Clock> {
+    pub fn new(SharedClock { seed }: SharedClock, hz: u32, cpu: Cpu) -> Result<Clock> {
         let spec = MapSpec {
             name: "xdplane_clock".into(),
             kind: Kind::ARRAY.0,
@@ -69,14 +67,14 @@ impl Clock {
         let value = Mapping::new(map.raw().fd(), 0, sys::page_size(), true);
         let mut value = value.map_err(|errno| map.failed("share the memory of", errno))?;
         value.store(RANDOM_STATE, seed);
-        Ok(Clock { map, value })
+        Ok(Clock { map, value, hz })
     }
 
     /// Starts a run.
     pub fn set(&mut self, nanoseconds: u64) {
         self.value.store(REDIRECT_MAP, i64::from(redirect::NO_CALL) as u64);
         self.value.store(TIME, nanoseconds);
-        self.value.store(JIFFIES, nanoseconds / NANOSECONDS_IN_A_JIFFY);
+        self.value.store(JIFFIES, jiffies(nanoseconds, self.hz));
     }
 
     /// Where the latest run last asked for its packet to go.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use xdplane_object::MapSpec;
+use xdplane_object::{MapSpec, Sizing};
 
 use super::{Map, Shared, update};
 use crate::cpus::Cpu;
@@ -14,10 +14,14 @@ impl Map {
     pub(crate) fn create(spec: &MapSpec, btf: Option<&Fd>, cpu: Cpu) -> Result<Map> {
         let spec = MapSpec { max_entries: capacity(spec, cpu), ..spec.clone() };
         let inner = match Kind(spec.kind).holds_maps() {
-            true => Some(Map::create(template(&spec)?, btf, cpu)?),
+            true => {
+                let template = MapSpec { sizing: Sizing::Given, ..template(&spec)?.clone() };
+                Some(Map::create(&template, btf, cpu)?)
+            }
             false => None,
         };
-        let request = MapRequest { spec: &spec, btf: None, inner: inner.as_ref().map(Map::raw) };
+        let actual = without_eviction(&spec);
+        let request = MapRequest { spec: &actual, btf: None, inner: inner.as_ref().map(Map::raw) };
         // Many kinds of map refuse types, and which ones depends on the kernel's version.
         let typed = btf.filter(|_| spec.value_type.is_some());
         let typed =
@@ -52,6 +56,18 @@ pub fn template(outer: &MapSpec) -> Result<&MapSpec> {
             outer.name
         ))
     })
+}
+
+/// Linux evicts without a word, and before a map is full. So where the size is a guess, a plain hash
+/// map stands in: it acts the same until it is full, and then fails, which `Guesses` notices.
+fn without_eviction(spec: &MapSpec) -> MapSpec {
+    const NO_COMMON_LRU: u32 = 1 << 1;
+    let Kind(kind) = match (spec.sizing, Kind(spec.kind)) {
+        (Sizing::Guessed, Kind::LRU_HASH) => Kind::HASH,
+        (Sizing::Guessed, Kind::LRU_PERCPU_HASH) => Kind::PERCPU_HASH,
+        _ => return MapSpec { data: None, ..spec.clone() },
+    };
+    MapSpec { kind, flags: spec.flags & !NO_COMMON_LRU, ..spec.clone() }
 }
 
 fn capacity(spec: &MapSpec, cpu: Cpu) -> u32 {

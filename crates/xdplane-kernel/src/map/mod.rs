@@ -183,7 +183,9 @@ impl Map {
             (_, kind) if kind.is_group_storage() => {
                 Some("it has an entry for just each cgroup that its programs are attached to")
             }
-            (Errno::E2BIG | Errno::ENOSPC, _) => Some("that is past its max_entries"),
+            (Errno::E2BIG | Errno::ENOSPC, _) => {
+                Some("that is past its max_entries, which --map-size raises")
+            }
             (Errno::EINVAL, Kind::PROG_ARRAY) => {
                 Some("its programs must agree on their section's type, such as xdp.frags")
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xdplane_object::{MapSpec, Slot};
+use xdplane_object::{MapSpec, Sizing, Slot};
 
 use super::create::template;
 use super::{Map, update};
@@ -74,11 +74,25 @@ impl Map {
         self.update_any(key, &held.number().to_ne_bytes(), update::ANY)
     }
 
-    /// Creates an empty map that this map of maps could hold.
-    pub(crate) fn create_inner(&self, btf: Option<&Fd>, cpu: Cpu) -> Result<Map> {
+    /// Creates an empty map that this map of maps could hold, of the template's size or another.
+    pub(crate) fn create_inner(
+        &self,
+        size: Option<u32>,
+        btf: Option<&Fd>,
+        cpu: Cpu,
+    ) -> Result<Map> {
         if !self.kind().holds_maps() {
             return Err(self.bad("it is not a map of maps"));
         }
-        Map::create(template(self.spec())?, btf, cpu)
+        let template = template(self.spec())?;
+        // `Guesses` can watch only the maps that exist when a program is loaded.
+        if size.is_none() && template.sizing == Sizing::Guessed {
+            let name = &self.spec().name;
+            let problem =
+                format!("its inner maps have no size; give one with --inner-size {name}=N");
+            return Err(self.bad(problem));
+        }
+        let max_entries = size.unwrap_or(template.max_entries);
+        Map::create(&MapSpec { max_entries, sizing: Sizing::Given, ..template.clone() }, btf, cpu)
     }
 }

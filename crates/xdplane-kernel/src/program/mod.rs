@@ -17,6 +17,7 @@ pub use timer::Timer;
 use xdplane_object::XdpAttach;
 
 use crate::clock::Clock;
+use crate::guesses::Guesses;
 use crate::kind::Kind;
 use crate::map::Table;
 use crate::reporting::is_print;
@@ -49,9 +50,11 @@ impl Program {
         maps: &Table,
         btf: Option<&Fd>,
         clock: Option<&Clock>,
+        guesses: Option<&Guesses>,
     ) -> Result<Program> {
-        let Code { mut linked, license, frags, attach } = code;
+        let Code { mut linked, license, frags, attach, other } = code;
         let (table, maps) = (maps, bind::bind(&mut linked, maps)?);
+        guesses.map_or(Ok(()), |guesses| guesses.rewrite(&mut linked, &maps))?;
         let named = maps.iter().filter_map(|&index| Some((index, table.get(index).ok()?)));
         let targets = named.filter(|(_, map)| TARGET_MAPS.contains(&map.kind()));
         let targets: Vec<_> = targets.map(|(at, map)| (at, map.raw().fd().number())).collect();
@@ -66,6 +69,7 @@ impl Program {
             frags,
             attach,
             filters,
+            other,
             debug,
         };
         let fd = logged(|log| sys::load_program(&request, log))

@@ -42,7 +42,7 @@ impl Timer {
     /// Loads the entry of `loaded` again, on the same maps and with the real clock. `feeder` is the
     /// object of xdplane's `timer.c`.
     pub fn new(loaded: &Loaded, mut feeder: Object, packets: &[Vec<u8>]) -> Result<Self> {
-        let mut code = loaded.source.code(loaded.entry)?;
+        let mut code = loaded.source.code(loaded.entry, None)?;
         let longest = packets.iter().map(Vec::len).max().unwrap_or_default();
         check(&code.linked, longest)?;
         bind(&mut code.linked, &loaded.maps)?;

@@ -4,6 +4,7 @@ use xdplane_object::XdpAttach;
 
 use super::{Command, Fd, Result, address, address_mut, count, os, short_name};
 use crate::Errno;
+use crate::program_type::ProgramType;
 
 const PROGRAM_TYPE_XDP: u32 = 6;
 const PROGRAM_TYPE_CGROUP_SKB: u32 = 8;
@@ -21,6 +22,8 @@ pub struct ProgramRequest<'a> {
     pub attach: XdpAttach,
     /// For a `cgroup_skb` program, whether it is for egress.
     pub filters: Option<bool>,
+    /// A type that takes the place of the three fields above.
+    pub other: Option<ProgramType>,
     pub debug: Option<DebugInfo<'a>>,
 }
 
@@ -74,6 +77,9 @@ pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
         attach_type: request.filters.map_or(attach_type(request.attach), u32::from),
         ..LoadAttr::default()
     };
+    if let Some(ProgramType { kind, attach, flags }) = request.other {
+        (attr.kind, attr.attach_type, attr.flags) = (kind, attach, flags);
+    }
     if let Some(DebugInfo { btf, functions, lines }) = &request.debug {
         attr.btf_fd = btf.number();
         (attr.functions, attr.function_count) = (address(functions), count(functions)?);

@@ -100,8 +100,7 @@ fn relocations_and_the_version_are_the_running_kernel_s() {
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     assert!(release.starts_with(&format!("{}.{}", version >> 8, version & 255)), "{version:x}");
 
-    let [major, minor, _] = xdplane_object::KERNEL_VERSION;
-    assert_eq!(Fixture::of(fixture.object, shared_clock(0)).code(), major << 8 | minor);
+    assert_eq!(Fixture::of(fixture.object, shared_clock(0)).code(), version);
 }
 
 #[test]

@@ -62,12 +62,12 @@ fn maps_of_maps_hold_declared_and_new_maps() {
         assert_eq!(fixture.code(), 5);
         assert_eq!(fixture.loaded.slots(outer).unwrap(), [(word(2).to_vec(), Slot::Map(declared))]);
 
-        let new = fixture.loaded.add_inner_map(outer).unwrap();
+        let new = fixture.loaded.add_inner_map(outer, None).unwrap();
         assert_eq!((new, fixture.loaded.map_count()), (2, 3));
         fixture.loaded.map(new).unwrap().update(&word(0), &word(6), update::ANY).unwrap();
         fixture.loaded.set_slot(outer, &word(2), Slot::Map(new)).unwrap();
         assert_eq!(fixture.code(), 6);
         assert_eq!(fixture.loaded.slot(outer, &word(2)).unwrap(), Some(Slot::Map(new)));
-        assert_says(fixture.loaded.add_inner_map(declared).unwrap_err(), "not a map of maps");
+        assert_says(fixture.loaded.add_inner_map(declared, None).unwrap_err(), "not a map of maps");
     }
 }

@@ -6,6 +6,7 @@
 pub(crate) mod build;
 pub(crate) mod ext;
 mod fix_up;
+mod kernel;
 mod query;
 mod read;
 mod strings;

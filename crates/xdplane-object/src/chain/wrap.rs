@@ -224,7 +224,12 @@ impl Writer<'_> {
         let body = self.object.code.bodies.len() - 1;
         self.types.make_program(&mut self.object.code.bodies[body]);
         self.object.code.entries.push(body);
-        self.object.programs.push(ProgramSpec { name, section: "xdp".into(), kind });
+        self.object.programs.push(ProgramSpec {
+            name,
+            section: "xdp".into(),
+            kind,
+            is_static: false,
+        });
         self.object.programs.len() - 1
     }
 

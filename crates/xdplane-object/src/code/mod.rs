@@ -107,7 +107,7 @@ impl Code {
         }
         let called = functions::called(&sections);
         let bodies = functions::find(elf, &sections, &called)?;
-        let entries = programs::choose(elf, &bodies, &called);
+        let entries = programs::choose(elf, btf, &bodies, &called);
         Ok(Code { sections, bodies, entries })
     }
 

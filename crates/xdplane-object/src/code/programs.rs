@@ -1,35 +1,54 @@
 //! Decides which functions are programs, and of what type.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{Address, Body, Code, Visibility};
-use crate::btf::{Btf, Kind, without_flavour};
+use crate::btf::{Btf, Kind, TypeId, without_flavour};
 use crate::elf::Elf;
 use crate::section_name::{is_text, program_kind};
-use crate::{ProgramKind, ProgramSpec};
+use crate::{ProgramKind, ProgramSpec, maps};
 
-/// The indices of the bodies that are programs, in order: the global functions of each named
-/// section. An object with no such section has its programs in `.text`.
-pub fn choose(elf: &Elf, bodies: &[Body], called: &HashSet<Address>) -> Vec<usize> {
-    let in_text = |&index: &usize| is_text(elf.sections[bodies[index].start.section].name);
+/// The indices of the bodies that are programs, in order: the functions of each named section, but
+/// for static ones that are only called. An object with no such section has its programs in `.text`.
+pub fn choose(
+    elf: &Elf,
+    btf: Option<&Btf>,
+    bodies: &[Body],
+    called: &HashSet<Address>,
+) -> Vec<usize> {
+    let section = |body: &Body| elf.sections[body.start.section].name;
+    let tagged: HashSet<_> = btf.into_iter().flat_map(maps::tags).map(|(id, _)| id).collect();
+    let in_arrays: HashSet<_> = maps::initialiser_targets(elf).into_iter().collect();
     let is_uncalled = |&index: &usize| !called.contains(&bodies[index].start);
-    let (text, named): (Vec<usize>, Vec<usize>) = (0..bodies.len()).partition(in_text);
+    let (text, named): (Vec<usize>, Vec<usize>) =
+        (0..bodies.len()).partition(|&index| is_text(section(&bodies[index])));
+    let has_sections = !named.is_empty();
     let candidates =
-        if named.is_empty() { text.into_iter().filter(is_uncalled).collect() } else { named };
+        if has_sections { named } else { text.into_iter().filter(is_uncalled).collect() };
     let mut entries = Vec::new();
-    for section in candidates.chunk_by(|&a, &b| bodies[a].start.section == bodies[b].start.section)
-    {
+    for group in candidates.chunk_by(|&a, &b| bodies[a].start.section == bodies[b].start.section) {
         let is_global = |&index: &usize| bodies[index].visibility != Visibility::Static;
-        if section.iter().any(is_global) {
-            entries.extend(section.iter().copied().filter(is_global));
-        } else {
-            entries.extend(section.iter().copied().filter(is_uncalled));
-        }
+        let has_global = group.iter().any(is_global);
+        entries.extend(group.iter().filter(|&index| {
+            let body = &bodies[*index];
+            // Code that no symbol names has its section's name.
+            let stands_alone = !has_global || (has_sections && body.name != section(body));
+            is_global(index)
+                || (is_uncalled(index) && stands_alone)
+                || in_arrays.contains(&body.start)
+                || body.type_id.is_some_and(|id| tagged.contains(&id))
+        }));
     }
     entries
 }
 
 impl Code {
+    /// The index of each program, by its BTF function.
+    pub fn programs_by_type(&self) -> HashMap<TypeId, usize> {
+        let programs = self.entries.iter().zip(0..);
+        programs.filter_map(|(&body, index)| Some((self.bodies[body].type_id?, index))).collect()
+    }
+
     /// The description of each program.
     pub fn programs(&self, elf: &Elf, btf: Option<&Btf>) -> Vec<ProgramSpec> {
         let describe = |body: &Body| {
@@ -40,7 +59,8 @@ impl Code {
                 }
                 kind => kind,
             };
-            ProgramSpec { name: body.name.clone(), section: section.into(), kind }
+            let is_static = body.visibility == Visibility::Static;
+            ProgramSpec { name: body.name.clone(), section: section.into(), kind, is_static }
         };
         self.entries.iter().map(|&index| describe(&self.bodies[index])).collect()
     }

@@ -117,6 +117,7 @@ impl<'a> Resolver<'a> {
         };
         let offset = byte.filter(|&byte| byte <= home.size);
         let offset = offset.ok_or_else(|| format!("{what} is outside section `{}`", home.name))?;
+        self.maps.check_no_pointer(section, offset)?;
         Ok(Reference::Data { map, offset: offset as u32 })
     }
 

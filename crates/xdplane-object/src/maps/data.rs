@@ -23,6 +23,7 @@ impl Maps {
             let map = self.add_data(section.name, section.size, is(".rodata"), type_id)?;
             self.specs[map].data = Some(section.data.to_vec());
             self.by_section.insert(index, map);
+            self.find_pointers(elf, index);
             for symbol in elf.symbols_in(index).filter(|symbol| is_variable(symbol)) {
                 if symbol.value.saturating_add(symbol.size) > section.size {
                     let (name, section) = (symbol.name, section.name);

@@ -85,6 +85,16 @@ impl Maps {
     }
 }
 
+/// The places in code that static initialisers name.
+pub fn initialiser_targets(elf: &Elf) -> Vec<Address> {
+    let Some(section) = section_index(elf) else { return Vec::new() };
+    let targets = elf.sections[section].relocations().filter_map(|relocation| {
+        let (home, byte) = pointer_target(elf, section, &relocation)?;
+        Address::of_byte(home, byte)
+    });
+    targets.collect()
+}
+
 fn section_index(elf: &Elf) -> Option<usize> {
     elf.sections.iter().position(|section| section.name == SECTION)
 }

@@ -14,7 +14,7 @@ use super::{Maps, kind};
 use crate::btf::Btf;
 use crate::bytes::u32_at;
 use crate::elf::{Elf, Symbol};
-use crate::{Error, MapSpec, ProgramSpec, Slot};
+use crate::{Error, MapSpec, Slot};
 
 const SHORTEST_BYTES: usize = 16;
 /// `BPF_F_NUMA_NODE`.
@@ -83,23 +83,6 @@ impl Maps {
                 && let Some(&outer) = outer_of.get(&id)
             {
                 self.specs[outer].slots.push((key_in_outer, Slot::Map(inner)));
-            }
-        }
-    }
-
-    /// iproute2 puts a program from a section named `ID/KEY` into the program array with that id.
-    pub(super) fn fill_legacy_tail_calls(&mut self, programs: &[ProgramSpec]) {
-        let number = |text: &str| match text.strip_prefix("0x") {
-            Some(digits) => u32::from_str_radix(digits, 16).ok(),
-            None => text.parse().ok(),
-        };
-        for (index, program) in programs.iter().enumerate() {
-            if let Some((id, key)) = program.section.split_once('/')
-                && let (Some(id), Some(key)) = (number(id), number(key))
-                && let Some(&map) = self.by_legacy_id.get(&id)
-                && self.specs[map].kind == kind::PROG_ARRAY
-            {
-                self.specs[map].slots.push((key, Slot::Program(index)));
             }
         }
     }

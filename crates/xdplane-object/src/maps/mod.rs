@@ -3,7 +3,8 @@
 mod data;
 mod declared;
 mod legacy;
-mod tags;
+mod pointers;
+mod tail_calls;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,6 +13,8 @@ use crate::code::Code;
 use crate::elf::Elf;
 use crate::limits::{self, MAX_MAPS};
 use crate::{Error, Global, MapSpec, ProgramSpec};
+pub use declared::initialiser_targets;
+pub use tail_calls::tags;
 
 /// The map types whose definitions need special reading, by Linux's numbers.
 pub(crate) mod kind {
@@ -41,6 +44,8 @@ pub struct Maps {
     values_at: HashMap<usize, u64>,
     /// Maps in iproute2's layout, by the id that their definition gives them.
     by_legacy_id: HashMap<u32, usize>,
+    /// By section, the variables whose first value holds an address, in order.
+    with_pointers: HashMap<usize, Vec<pointers::Holder>>,
     data_bytes: usize,
 }
 
@@ -63,12 +68,9 @@ impl Maps {
         btf: Option<&Btf>,
     ) -> Result<(), Error> {
         self.fill_declared_slots(elf, code)?;
-        self.fill_legacy_tail_calls(programs);
-        btf.inspect(|btf| self.fill_tagged_tail_calls(btf, programs));
-        for spec in &mut self.specs {
-            spec.slots.sort_by_key(|(key, _)| *key);
-        }
-        Ok(())
+        self.fill_legacy_tail_calls(programs)?;
+        btf.map_or(Ok(()), |btf| self.fill_tagged_tail_calls(btf, code, programs))?;
+        self.order_slots(programs)
     }
 
     /// The map whose definition starts at a byte of a section.

@@ -1,6 +1,7 @@
 //! CO-RE relocations against the built-in layouts, and against a kernel's BTF.
 
-use xdplane_object::{Insn, LinkedProgram, Object};
+use xdplane_object::btf::Btf;
+use xdplane_object::{Insn, KernelTypes, LinkedProgram, Object};
 
 use crate::support::*;
 
@@ -50,7 +51,6 @@ fn loads_get_the_offsets_and_widths_of_linux() {
         ("(long)AT(__sk_buff___mine)->sk", 0x79, 168),
         ("AT(ipv6hdr)->daddr.in6_u.u6_addr32[3]", WORD, 36),
         ("AT(udphdr)->check", 0x69, 6),
-        ("AT(private)->a", 0x79, 0),
     ];
     let Some(insns) = first_insns(&cases.map(|case| case.0)) else { return };
     for ((expression, code, off), insn) in cases.into_iter().zip(insns) {
@@ -75,10 +75,8 @@ fn every_kind_of_question_is_answered() {
         ("INFO(AT(tcphdr)->doff, LSHIFT_U64)", 56),
         ("INFO(AT(tcphdr)->doff, RSHIFT_U64)", 60),
         ("INFO(AT(udphdr)[2].check, BYTE_OFFSET)", 22),
-        ("INFO(AT(private)->b, BYTE_OFFSET)", 8),
         ("bpf_core_type_exists(struct tcphdr)", 1),
         ("bpf_core_type_size(struct ipv6hdr)", 40),
-        ("bpf_core_type_size(struct private)", 16),
         ("bpf_core_type_matches(struct xdp_md___few)", 1),
         ("bpf_core_type_matches(struct ipv6hdr)", 1),
         ("bpf_core_type_matches(struct xdp_md___mine)", 0),
@@ -93,11 +91,10 @@ fn every_kind_of_question_is_answered() {
 }
 
 #[test]
-fn type_ids_are_the_objects_own() {
-    let ids = ["bpf_core_type_id_local(struct udphdr)", "bpf_core_type_id_kernel(struct udphdr)"];
-    let Some(object) = object_of(&ids) else { return };
+fn a_local_type_id_is_the_objects_own() {
+    let Some(object) = object_of(&["bpf_core_type_id_local(struct udphdr)"]) else { return };
     let id = object.btf.as_ref().unwrap().find_struct("udphdr").unwrap().0 as i32;
-    assert_eq!([0, 1].map(|index| object.link(index).unwrap().insns[0].imm), [id, id]);
+    assert_eq!(object.link(0).unwrap().insns[0].imm, id);
 }
 
 #[test]
@@ -106,6 +103,12 @@ fn what_linux_lacks_is_poisoned() {
         ("AT(xdp_md___mine)->gone", "has no `gone`"),
         ("AT(xdp_md___mine)->data", "4 bytes in Linux but 8"),
         ("bpf_core_enum_value(enum xdp_action___mine, XDP_TELEPORT___mine)", "`XDP_TELEPORT`"),
+        ("AT(private)->a", "--btf FILE"),
+        ("INFO(AT(private)->b, EXISTS)", "--btf FILE"),
+        ("bpf_core_type_exists(struct private)", "--btf FILE"),
+        ("bpf_core_type_size(struct private)", "--btf FILE"),
+        ("bpf_core_type_matches(struct private)", "--btf FILE"),
+        ("bpf_core_type_id_kernel(struct udphdr)", "--btf FILE"),
     ];
     let Some(object) = object_of(&cases.map(|case| case.0)) else { return };
     for (index, (_, expected)) in cases.into_iter().enumerate() {
@@ -114,14 +117,39 @@ fn what_linux_lacks_is_poisoned() {
 }
 
 #[test]
-fn a_kernels_types_replace_the_assumptions() {
+fn a_kernels_types_replace_the_built_in_ones() {
     let questions = ["AT(private)->b", "bpf_core_type_exists(struct udphdr)", "AT(udphdr)->check"];
     let kernel = build("struct private { char before[40]; int b; } instance;");
-    let (Some(object), Some(kernel)) = (object_of(&questions), kernel) else { return };
-    assert_eq!(object.link(0).unwrap().assumed_types, ["struct private"]);
-    assert!(object.link(2).unwrap().assumed_types.is_empty());
-    let linked = |index| object.link_for_kernel(index, kernel.btf.as_ref().unwrap()).unwrap();
-    assert_eq!((linked(0).insns[0].off, linked(0).assumed_types.len()), (40, 0));
+    let (Some(mut object), Some(kernel)) = (object_of(&questions), kernel) else { return };
+    object.target.types = KernelTypes::Given(kernel.btf.unwrap());
+    let linked = |index| object.link(index).unwrap();
+    assert_eq!(linked(0).insns[0].off, 40);
     assert_eq!(linked(1).insns[0].imm, 0);
-    assert_says(only_reason(&linked(2)), "`struct udphdr` has no `check`");
+    assert_says(only_reason(&linked(2)), "the kernel has no `struct udphdr`");
+}
+
+#[test]
+fn the_hosts_types_are_read_only_for_a_question_that_needs_them() {
+    let Some(mut object) = object_of(&["AT(udphdr)->check", "AT(private)->b"]) else { return };
+    object.target.types = KernelTypes::Host(|name| {
+        assert_eq!(name, "private");
+        build("struct private { char before[40]; int b; } instance;")?.btf
+    });
+    assert_eq!([0, 1].map(|index| object.link(index).unwrap().insns[0].off), [6, 40]);
+}
+
+#[test]
+fn a_modules_types_go_on_from_the_kernels() {
+    let encode = |types: &[u32], strings: &[u8]| {
+        let (types_len, strings_len) = (4 * types.len() as u32, strings.len() as u32);
+        let words = [&[0x1_eb9f, 24, 0, types_len, types_len, strings_len], types].concat();
+        words.iter().flat_map(|word| word.to_le_bytes()).chain(strings.to_vec()).collect::<Vec<_>>()
+    };
+    // `int`, then two modules that each have a typedef of it.
+    let kernel = encode(&[1, 1 << 24, 4, 32], b"\0int\0");
+    let modules = [b"one\0", b"two\0"].map(|name| encode(&[5, 8 << 24, 1], name));
+    let with = |name| Btf::parse_module_with(&kernel, modules.clone().into_iter(), name);
+    let types = with("two").unwrap();
+    assert_eq!(types.size_of(types.find("two").next().unwrap().0), Some(4));
+    assert!(with("three").is_none());
 }

@@ -36,29 +36,20 @@ const KCONFIG: &str = r#"
     }"#;
 
 #[test]
-fn kconfig_has_fixed_defaults() {
-    let Some(object) = build(KCONFIG) else { return };
-    let value = |name| object.global_bytes(name).unwrap();
-    assert_eq!(value("LINUX_KERNEL_VERSION"), [0, 18, 6, 0]);
-    assert_eq!(value("LINUX_HAS_BPF_COOKIE"), [1]);
-    assert_eq!(value("CONFIG_HZ"), 1000u64.to_le_bytes());
-    assert_eq!(value("CONFIG_IPV6"), [1, 0, 0, 0]);
-    assert_eq!(value("CONFIG_NAME"), [0; 8]);
+fn an_option_is_poisoned_until_it_is_set_or_is_weak_and_absent() {
+    let Some(mut object) = build(KCONFIG) else { return };
     assert!(map(&object, ".kconfig").read_only);
     assert!(object.globals.iter().all(|global| global.offset % global.size == 0));
-    let unset = object.kconfig().iter().filter(|variable| variable.state == KconfigState::Unset);
-    let mut unset: Vec<_> = unset.map(|variable| (variable.name.as_str(), variable.weak)).collect();
-    unset.sort();
-    assert_eq!(unset, [("CONFIG_LETTER", true), ("CONFIG_NAME", true), ("CONFIG_RARE", false)]);
-}
-
-#[test]
-fn an_unknown_option_is_poisoned_until_it_is_set() {
-    let Some(mut object) = build(KCONFIG) else { return };
-    let [poisoned] = &link(&object, "prog").poisoned[..] else { panic!("one poisoned use") };
-    assert_says(&poisoned.reason, "--set CONFIG_RARE=");
+    assert!(object.kconfig().iter().all(|variable| variable.state == KconfigState::Unknown));
+    assert_eq!(link(&object, "prog").poisoned.len(), 7);
+    (0..7).for_each(|index| object.mark_kconfig_absent(index));
+    let poisoned = link(&object, "prog").poisoned;
+    assert_eq!(poisoned.len(), 5);
+    assert!(poisoned.iter().any(|it| it.reason.contains("--set CONFIG_RARE=")));
     let settings = [
-        ("CONFIG_RARE", "-2", &[0xfe, 0xff, 0xff, 0xff][..]),
+        ("CONFIG_HZ", "250", &[250, 0, 0, 0, 0, 0, 0, 0][..]),
+        ("LINUX_KERNEL_VERSION", "0x60100", &[0, 1, 6, 0]),
+        ("CONFIG_RARE", "-2", &[0xfe, 0xff, 0xff, 0xff]),
         ("CONFIG_IPV6", "m", &[2, 0, 0, 0]),
         ("CONFIG_LETTER", "y", b"y"),
         ("CONFIG_NAME", "\"cubic\"", b"cubic\0\0\0"),
@@ -69,7 +60,7 @@ fn an_unknown_option_is_poisoned_until_it_is_set() {
         assert_eq!(object.global_bytes(name).unwrap(), bytes, "{name}");
     }
     let program = link(&object, "prog");
-    assert_eq!(program.poisoned, []);
+    assert_eq!((&program.poisoned[..], object.hz()), (&[][..], 250));
     let mut used = loads(&program, pseudo::LOAD_MAP_VALUE);
     used.sort();
     let places: Vec<_> = object.globals.iter().map(|global| (global.map, global.offset)).collect();

@@ -1,6 +1,6 @@
 //! The parts of tail calls and callbacks that `isa::macros` cannot write as instructions.
 
-use xdplane_maps::{Inline, MAX_KEY_SIZE, Operation};
+use xdplane_maps::{MAX_KEY_SIZE, Operation};
 
 use super::Arg::{Context, FixedOut, KeyOut, Map, Number};
 use super::{Args, Helper, Outcome, PacketEffect, Returns, errno};
@@ -49,7 +49,7 @@ fn next_entry(machine: &mut Machine<'_>, [map, key, cursor, ..]: Args) -> Outcom
         (machine.memory(key, size, Touch::Write)?, machine.memory(cursor, 4, Touch::Write)?);
     let (position, worker) = (arena.load(cursor, 4) as u32, machine.cpu.index());
     arena.store(cursor, 4, u64::from(position) + 1);
-    let value = if let Some(Inline::Array(_)) = map.inline() {
+    let value = if map.definition().kind.is_array() {
         arena.store(key, 4, position.into());
         map.lookup(&position.to_le_bytes(), worker)
     } else {

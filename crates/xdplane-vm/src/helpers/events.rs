@@ -54,6 +54,12 @@ fn capacity(machine: &Machine<'_>, map: u64) -> Result<u32, FaultKind> {
     Ok(machine.map(map, Operation::Ring)?.definition().max_entries)
 }
 
+/// Gives back a result that a larger ring would have changed.
+fn by_size(machine: &Machine<'_>, map: u64, result: u64) -> Outcome {
+    machine.map(map, Operation::Ring)?.demand_room();
+    Ok(result)
+}
+
 fn ring_output(machine: &mut Machine<'_>, [map, data, len, flags, _]: Args) -> Outcome {
     let (capacity, arena) = (capacity(machine, map)?, machine.arena());
     let data = machine.memory(data, len as u32, Touch::Read)?;
@@ -61,7 +67,10 @@ fn ring_output(machine: &mut Machine<'_>, [map, data, len, flags, _]: Args) -> O
         return Ok(errno::INVALID);
     }
     let record = machine.cpu.events.push_to_ring(map as u32, capacity, len as u32);
-    Ok(record.map(|record| arena.read(data, record)).map_or(errno::AGAIN, |()| 0))
+    match record.map(|record| arena.read(data, record)) {
+        Some(()) => Ok(0),
+        None => by_size(machine, map, errno::AGAIN),
+    }
 }
 
 fn reserve(machine: &mut Machine<'_>, [map, size, flags, ..]: Args) -> Outcome {
@@ -70,7 +79,7 @@ fn reserve(machine: &mut Machine<'_>, [map, size, flags, ..]: Args) -> Outcome {
     let record = size.and_then(|size| {
         machine.cpu.events.reserve(arena, map as u32, capacity, size, machine.origin)
     });
-    Ok(record.map_or(0, pointer::to_start_of))
+    record.map_or_else(|| by_size(machine, map, 0), |record| Ok(pointer::to_start_of(record)))
 }
 
 fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
@@ -86,5 +95,7 @@ fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
 fn query(machine: &mut Machine<'_>, [map, what, ..]: Args) -> Outcome {
     let (capacity, ring) = (capacity(machine, map)?, machine.cpu.events.positions(map as u32));
     let answers = [ring.produced - ring.consumed, capacity.into(), ring.consumed, ring.produced];
-    Ok(answers.get(what as usize).copied().unwrap_or(0))
+    const RING_SIZE: u64 = 1;
+    let answer = answers.get(what as usize).copied().unwrap_or(0);
+    if what == RING_SIZE { by_size(machine, map, answer) } else { Ok(answer) }
 }

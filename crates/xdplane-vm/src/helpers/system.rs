@@ -8,15 +8,14 @@ pub(super) const HELPERS: &[Helper] = &[
     Helper::new(125, &[], |machine, _| Ok(ahead(machine, machine.cpu.arrival.boot_offset))),
     clock(160),
     Helper::new(208, &[], |machine, _| Ok(ahead(machine, machine.cpu.arrival.tai_offset))),
-    Helper::new(118, &[], |machine, _| Ok(machine.frame.time / NANOSECONDS_PER_JIFFY)),
+    Helper::new(118, &[], |machine, _| {
+        Ok(xdplane_object::jiffies(machine.frame.time, machine.environment.hz))
+    }),
     Helper::new(7, &[], |machine, _| Ok(machine.cpu.random().into())),
     Helper::new(8, &[], |machine, _| Ok(machine.cpu.index().into())).returning(Returns::Worker),
     // The NUMA node.
     Helper::constant::<0>(Name::Numbered(42)),
 ];
-
-/// The loader gives `CONFIG_HZ` as 1000.
-const NANOSECONDS_PER_JIFFY: u64 = 1_000_000;
 
 const fn clock(number: u32) -> Helper {
     Helper::new(number, &[], |machine, _| Ok(machine.frame.time)).returning(Returns::Time)

@@ -24,6 +24,8 @@ pub struct Environment {
     pub is_live: bool,
     /// Decides the random numbers and the SYN cookies.
     pub seed: u64,
+    /// How many jiffies make a second.
+    pub hz: u32,
     /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
     pub network: Arc<dyn Network>,
     /// Whether the user has said that the host has no sockets, as the engine has none.
@@ -33,6 +35,8 @@ pub struct Environment {
     programs: boxcar::Vec<Arc<Body>>,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
+    /// The indices of those whose size is a guess.
+    guessed: boxcar::Vec<u32>,
 }
 
 impl Environment {
@@ -43,12 +47,14 @@ impl Environment {
             workers,
             is_live: false,
             seed: 0,
+            hz: xdplane_object::DEFAULT_HZ,
             network: Arc::new(LoopbackOnly),
             has_no_sockets: false,
             dispatcher: Dispatcher::new(),
             directory: Directory::new(),
             programs: boxcar::Vec::new(),
             maps: boxcar::Vec::new(),
+            guessed: boxcar::Vec::new(),
         }
     }
 
@@ -62,8 +68,20 @@ impl Environment {
         let index = self.maps.push(map) as u32;
         if let Some(map) = self.map(index) {
             self.directory.add(index, map, &self.arena);
+            if map.definition().guessed {
+                self.guessed.push(index);
+            }
         }
         index
+    }
+
+    /// A map that has [outgrown](Map::is_outgrown) the size that was guessed for it.
+    #[inline]
+    pub fn outgrown(&self) -> Option<&Map> {
+        if self.guessed.is_empty() {
+            return None;
+        }
+        self.guessed.iter().filter_map(|(_, &index)| self.map(index)).find(|map| map.is_outgrown())
     }
 
     /// What was added at `index`.

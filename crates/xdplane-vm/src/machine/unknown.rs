@@ -30,6 +30,8 @@ pub enum Unknown {
     IngressInterface,
     /// The host's sockets.
     Sockets,
+    /// The program that a devmap or cpumap entry names.
+    SecondProgram,
 }
 
 impl Unknown {
@@ -68,6 +70,10 @@ impl fmt::Display for Unknown {
             Self::IngressInterface => {
                 "the answer depends on the interface that the packet arrived on; in the routes \
                  file, swap that interface's number with lo's 1"
+            }
+            Self::SecondProgram => {
+                "the packet is redirected to a devmap or cpumap program, which runs only on live \
+                 traffic; leave the function out of the entry, and replay it as FILE:FUNCTION"
             }
             Self::Sockets => {
                 "the answer depends on the host's sockets, which a replay does not have; give \

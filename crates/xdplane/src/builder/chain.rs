@@ -87,6 +87,10 @@ impl EngineBuilder {
         }
     }
 
+    pub(crate) fn names_program(&self) -> bool {
+        self.programs.iter().any(|choice| choice.function.is_some())
+    }
+
     /// What messages call the program or the chain.
     pub(crate) fn subject(&self) -> Arc<str> {
         const MOST_NAMED: usize = 4;

@@ -13,7 +13,7 @@ use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
 use crate::carry::Legacy;
-use crate::{Engine, MapFile, Object, Routes};
+use crate::{Engine, KernelTypes, MapFile, Object, Routes};
 use chain::Choice;
 pub(crate) use prepare::Prepared;
 
@@ -49,6 +49,7 @@ enum Setting {
     GlobalText(String),
     GlobalBytes(Vec<u8>),
     MapSize(u32),
+    InnerSize(u32),
     InnerMap(String),
     FreshMap,
 }
@@ -76,10 +77,13 @@ pub struct EngineBuilder {
     routes: Option<Routes>,
     has_no_sockets: bool,
     maps: Option<MapFile>,
+    btf: Option<KernelTypes>,
     arena: Option<Arc<Arena>>,
     network: Option<Arc<dyn Network>>,
     replaces: Option<Arc<Legacy>>,
     attachable: bool,
+    /// Its results are no answer to anyone, so they may depend on a guessed size.
+    pub(crate) is_trial: bool,
     pub(crate) pin_dir: Option<std::path::PathBuf>,
 }
 
@@ -95,10 +99,12 @@ impl EngineBuilder {
             routes: None,
             has_no_sockets: false,
             maps: None,
+            btf: None,
             arena: None,
             network: None,
             replaces: None,
             attachable: false,
+            is_trial: false,
             pin_dir: None,
         }
     }
@@ -162,8 +168,21 @@ impl EngineBuilder {
     }
 
     /// Overrides a map's `max_entries`.
+    ///
+    /// A map that has none gets a default, and running packets fails once a result depends on that.
     pub fn map_size(self, name: impl Into<String>, max_entries: u32) -> Self {
         self.with(name, Setting::MapSize(max_entries))
+    }
+
+    /// Sets the `max_entries` of the inner maps that are made for `outer`, and of its template.
+    pub fn inner_size(self, outer: impl Into<String>, max_entries: u32) -> Self {
+        self.with(outer, Setting::InnerSize(max_entries))
+    }
+
+    /// Resolves CO-RE relocations against these types. The default is the running kernel's.
+    pub fn btf(mut self, types: &KernelTypes) -> Self {
+        self.btf = Some(types.clone());
+        self
     }
 
     /// Says that the inner maps of `outer` are shaped like the object's map `like`. That is for a

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use xdplane_maps::Kind;
 use xdplane_object::chain::Packing;
-use xdplane_object::{MapSpec, Object};
+use xdplane_object::{MapSpec, Object, Sizing};
 
 use super::{EngineBuilder, Named, Setting};
 use crate::object::{find_map, unknown_name};
-use crate::{Error, ErrorKind, Result, loader};
+use crate::{Error, ErrorKind, Result, kernel_types, sizes};
 
 /// A builder's programs, joined and configured.
 #[derive(Clone, Debug)]
@@ -30,12 +30,15 @@ impl EngineBuilder {
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         let about = |error: Error| error.about(self.subject());
         let mut object = self.join()?;
-        for named in self.settings.iter().filter(|named| named.owner.is_none()) {
-            shape_map(&mut object, named).map_err(about)?;
-        }
+        object.target = kernel_types::target(self.btf.as_ref());
+        xdplane_kernel::read_kconfig(&mut object);
+        self.shape_maps(&mut object, None).map_err(about)?;
         super::byte_order::attach(&mut object);
+        // On real traffic a map has the size that it is given, as under any other loader.
+        let is_offline = self.arena.is_none() && !self.is_attachable() && !self.is_trial;
         let mut fresh = BTreeSet::new();
         if let Some(file) = &self.maps {
+            file.restore_sizes(&mut object, is_offline);
             file.restore_globals(&mut object)?;
             fresh.extend(file.names().filter_map(|name| object.map_index(name)));
         }
@@ -45,15 +48,25 @@ impl EngineBuilder {
             let name = owner.map_or_else(|| named.name.clone(), |owner| owner.qualify(&named.name));
             match named.setting {
                 Setting::FreshMap => _ = fresh.insert(find_map(&object, &name).map_err(about)?),
-                Setting::MapSize(_) | Setting::InnerMap(_) => {}
+                Setting::MapSize(_) | Setting::InnerSize(_) | Setting::InnerMap(_) => {}
                 _ => globals.push((name, named.setting.clone())),
             }
         }
-        let (sized_by_default, entry) =
-            (give_default_sizes(&mut object), object.members[0].program);
+        let sizing = if is_offline { Sizing::Guessed } else { Sizing::Declared };
+        let maps = (0..).zip(&mut object.maps);
+        let sized =
+            maps.filter_map(|(index, spec)| sizes::give_default(spec, sizing).then_some(index));
+        let (sized_by_default, entry) = (sized.collect(), object.members[0].program);
         let mut prepared = Prepared { object, entry, sized_by_default, fresh, globals };
         prepared.set_globals().map_err(about)?;
         Ok(prepared)
+    }
+
+    /// Inner sizes come last, as another setting may supply the template.
+    fn shape_maps(&self, object: &mut Object, owner: Option<usize>) -> Result<()> {
+        let mut own: Vec<_> = self.settings.iter().filter(|named| named.owner == owner).collect();
+        own.sort_by_key(|named| matches!(named.setting, Setting::InnerSize(_)));
+        own.into_iter().try_for_each(|named| shape_map(object, named))
     }
 
     fn join(&self) -> Result<Object> {
@@ -61,9 +74,7 @@ impl EngineBuilder {
         for (position, choice) in self.programs.iter().enumerate() {
             let about = |error: Error| error.about(&choice.object.name);
             let mut part = choice.part(self.programs.len() == 1).map_err(about)?;
-            for named in self.settings.iter().filter(|named| named.owner == Some(position)) {
-                shape_map(&mut part.object, named).map_err(about)?;
-            }
+            self.shape_maps(&mut part.object, Some(position)).map_err(about)?;
             parts.push(part);
         }
         Object::join(parts).map_err(Error::from_object)
@@ -151,10 +162,22 @@ fn took_too_long(refusal: &Error) -> bool {
 }
 
 fn shape_map(object: &mut Object, Named { name, setting, .. }: &Named) -> Result<()> {
+    let resize = |spec: &mut MapSpec, size| (spec.max_entries, spec.sizing) = (size, Sizing::Given);
     match setting {
-        Setting::MapSize(size) => declared_map(object, name)?.max_entries = *size,
+        Setting::MapSize(size) => resize(declared_map(object, name)?, *size),
+        Setting::InnerSize(size) => {
+            let outer = declared_map(object, name)?;
+            let problem = match Kind(outer.kind).holds_maps() {
+                true => format!("it declares no inner map; name one with --inner-map {name}=MAP"),
+                false => format!("it is not a map of maps; its own size is --map-size {name}=N"),
+            };
+            let error = Error::new(ErrorKind::BadArgument, format!("map `{name}`: {problem}"));
+            resize(outer.inner.as_deref_mut().ok_or(error)?, *size);
+        }
         Setting::InnerMap(like) => {
-            let template = MapSpec { slots: Vec::new(), ..declared_map(object, like)?.clone() };
+            let like = declared_map(object, like)?.clone();
+            let (slots, sizing) = Default::default();
+            let template = MapSpec { name: format!("{name}.inner"), slots, sizing, ..like };
             declared_map(object, name)?.inner = Some(Box::new(template));
         }
         _ => {}
@@ -168,21 +191,6 @@ fn declared_map<'a>(object: &'a mut Object, name: &str) -> Result<&'a mut MapSpe
         Some(index) => Ok(&mut object.maps[index]),
         None => Err(unknown_name(object, "map", name, declared.map(|map| map.name.as_str()))),
     }
-}
-
-/// Returns the indices of the maps that got one.
-fn give_default_sizes(object: &mut Object) -> Vec<u32> {
-    let mut sized = Vec::new();
-    for (index, spec) in (0..).zip(&mut object.maps) {
-        if let Some(size) = loader::default_size(spec) {
-            spec.max_entries = size;
-            sized.push(index);
-        }
-        if let Some(inner) = &mut spec.inner {
-            inner.max_entries = loader::default_size(inner).unwrap_or(inner.max_entries);
-        }
-    }
-    sized
 }
 
 /// A map of maps that stays empty can have any template, but only in the engine: Linux would

@@ -132,7 +132,8 @@ impl EngineBuilder {
         mut prepared: Prepared,
         shared: &BTreeMap<usize, Map>,
     ) -> Result<(Prepared, Runtime, Program, Arc<Environment>)> {
-        let environment = self.environment()?;
+        let mut environment = self.environment()?;
+        environment.hz = prepared.object.hz();
         let backend = match self.chosen_backend() {
             Backend::Jit => xdplane_vm::Backend::Jit,
             Backend::Interpreter => xdplane_vm::Backend::Interpreter,

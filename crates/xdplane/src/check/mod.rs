@@ -26,7 +26,8 @@ use xdplane_object::Object;
 use crate::runtime::Runtime;
 use crate::{Backend, Engine, EngineBuilder, Error, Result};
 
-/// One check of the builder's program; if it names none, of each program in its object.
+/// One check of the builder's program; if it names none, of each program in its object. Those that
+/// are neither XDP nor `cgroup_skb` can only be put to the kernel.
 ///
 /// Constants that the builder [sets](EngineBuilder::set) decide which code can be reached. Its
 /// choice of back end does not matter.
@@ -68,9 +69,20 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
+impl Report {
+    fn add(&mut self, found: impl IntoIterator<Item = Diagnostic>) {
+        for diagnostic in found {
+            if !self.diagnostics.iter().any(|known| known.repeats(&diagnostic)) {
+                self.diagnostics.push(diagnostic);
+            }
+        }
+    }
+}
+
 impl Check {
     /// Prepares a check.
-    pub fn new(builder: EngineBuilder) -> Self {
+    pub fn new(mut builder: EngineBuilder) -> Self {
+        builder.is_trial = true;
         Self { builder, asks_kernel: true }
     }
 
@@ -118,6 +130,9 @@ impl Check {
                 }
             }
         }
+        if self.asks_kernel && report.kernel_error.is_none() && !self.builder.names_program() {
+            refusals::ask_about_other_types(&object, &mut report);
+        }
         report.diagnostics.sort_by_key(|diagnostic| diagnostic.level);
         Ok(report)
     }
@@ -155,14 +170,10 @@ impl Check {
         report: &mut Report,
     ) {
         let kernel = match self.asks_kernel && report.kernel_error.is_none() {
-            true => refusals::ask_kernel(object, index, &mut found),
+            true => refusals::ask_kernel(object, index, None, &mut found),
             false => Answer::NotAsked,
         };
         (report.programs[index].engine, report.programs[index].kernel) = (engine, kernel);
-        for diagnostic in concerns::by_cause(found) {
-            if !report.diagnostics.iter().any(|known| known.repeats(&diagnostic)) {
-                report.diagnostics.push(diagnostic);
-            }
-        }
+        report.add(concerns::by_cause(found));
     }
 }

@@ -1,9 +1,9 @@
 //! The engine's refusals and the kernel's, as diagnostics.
 
-use xdplane_kernel::{Loaded, Options, Refusal};
-use xdplane_object::Object;
+use xdplane_kernel::{Loaded, Options, ProgramType, Refusal};
+use xdplane_object::{Object, ProgramKind};
 
-use super::{Answer, Diagnostic, Label, Level};
+use super::{Answer, Diagnostic, Label, Level, Report};
 use crate::{Error, ErrorKind, Result};
 
 const NO_EXIT: &str = "the function ends without an exit";
@@ -45,9 +45,29 @@ pub(super) fn of_engine(
     Ok(reasons.iter().map(diagnose).collect())
 }
 
+/// Puts the programs that the engine never runs to the kernel. One that needs a target to attach
+/// to, or whose type this kernel lacks, stays [`Answer::NotAsked`].
+pub(super) fn ask_about_other_types(object: &Object, report: &mut Report) {
+    for (index, spec) in object.programs.iter().enumerate() {
+        if spec.kind == ProgramKind::Other
+            && let Some(other) = ProgramType::of_section(&spec.section)
+            && xdplane_kernel::probe_type(other)
+        {
+            let mut found = Vec::new();
+            report.programs[index].kernel = ask_kernel(object, index, Some(other), &mut found);
+            report.add(found);
+        }
+    }
+}
+
 /// Loads the program as it is, and puts the kernel's word in the place of our doubts.
-pub(super) fn ask_kernel(object: &Object, index: usize, found: &mut Vec<Diagnostic>) -> Answer {
-    let refusal = match Loaded::new(object, index, Options::default()) {
+pub(super) fn ask_kernel(
+    object: &Object,
+    index: usize,
+    other_type: Option<ProgramType>,
+    found: &mut Vec<Diagnostic>,
+) -> Answer {
+    let refusal = match Loaded::new(object, index, Options { other_type, ..Options::default() }) {
         Ok(_) => {
             found.retain(|ours| {
                 ours.level == Level::Unsupported

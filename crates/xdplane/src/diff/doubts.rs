@@ -127,7 +127,7 @@ fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
 
 fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
-    let mut doubts = Vec::from_iter(engine.assumed_types());
+    let mut doubts = Vec::new();
     let leftovers = engine.runtime.vm_programs().flat_map(|it| it.leftovers().into_iter().next());
     doubts.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
     for helper in helpers {

@@ -121,7 +121,10 @@ impl Kernel {
                 *unsaved = frame.end - missing.min(frame.size())..frame.end;
             }
         }
-        Ok(())
+        match batch.loaded().outgrown().map_err(|error| (0, Error::from_kernel(error)))? {
+            Some(map) => Err((0, crate::sizes::outgrown(&map.spec().name, map.spec().max_entries))),
+            None => Ok(()),
+        }
     }
 
     fn run_one(

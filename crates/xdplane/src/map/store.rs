@@ -151,9 +151,10 @@ impl Store {
     fn refused(&self, errno: Errno) -> Error {
         let Definition { name, max_entries, .. } = self.definition();
         let error = match errno {
-            Errno::TooBig | Errno::NoSpace => {
-                Error::new(ErrorKind::Limit, format!("{errno}: its max_entries is {max_entries}"))
-            }
+            Errno::TooBig | Errno::NoSpace => Error::new(
+                ErrorKind::Limit,
+                format!("{errno}: its max_entries is {max_entries}; --map-size raises that"),
+            ),
             _ => Error::new(ErrorKind::BadArgument, errno),
         };
         error.about(format_args!("map `{name}`"))

@@ -4,6 +4,7 @@ use xdplane_object::{MapSpec, Slot};
 
 use super::parse::{Content, Entries, Held, Saved};
 use super::restore::{check_shape, mismatch};
+use super::sizes;
 use crate::map::{Nature, array_index};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
@@ -49,13 +50,11 @@ impl<'a> Target<'a> {
     fn about(&self, part: &str, number: usize, error: Error) -> Error {
         let (message, own) = (error.to_string(), format!("map `{}`: ", self.map.name()));
         let problem = message.strip_prefix(&own).unwrap_or(&message);
-        let is_full = error.kind() == ErrorKind::Limit && problem.contains("max_entries");
-        let advice = if is_full { "; --map-size raises that" } else { "" };
-        Error::new(error.kind(), format!("{part} {number}: {problem}{advice}"))
+        Error::new(error.kind(), format!("{part} {number}: {problem}"))
     }
 
     fn check_parts(&self, saved: &Saved) -> Result<()> {
-        let (nature, kind, most) = (self.map.nature(), self.map.kind(), self.spec.max_entries);
+        let (nature, kind, most) = (self.map.nature(), self.map.kind(), self.map.max_entries());
         let has_items = matches!(nature, Nature::Sequence | Nature::Filter);
         let unsuitable = [
             ("entries", saved.entries.len() > 0 && (has_items || nature == Nature::Events)),
@@ -138,10 +137,14 @@ impl<'a> Target<'a> {
             }
             (Held::Map(name), Some(_)) => Ok(Slot::Map(self.engine.find_map(name)?.0)),
             (Held::Inner(saved), Some(template)) => {
-                let index = self.engine.runtime.add_inner_map(self.index)?;
+                let size = sizes::inner_size(self.map.definition(), template, saved)?;
+                let index = self.engine.runtime.add_sized_inner_map(self.index, size)?;
                 let map = self.engine.map_at(index)?;
                 let filled = Target::new(self.engine, index, map, template).fill(saved, notes);
-                filled.map(|()| Slot::Map(index)).map_err(|error| error.about("its inner map"))
+                filled.map(|()| Slot::Map(index)).map_err(|error| {
+                    let problem = error.to_string().replace("; --map-size", "; --inner-size");
+                    Error::new(error.kind(), problem).about("its inner map")
+                })
             }
             _ => Err(self.wrong_content()),
         }

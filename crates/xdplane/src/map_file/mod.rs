@@ -3,6 +3,7 @@
 mod fill;
 mod parse;
 mod restore;
+mod sizes;
 mod write;
 
 use std::fs::File;

@@ -63,8 +63,7 @@ pub(super) struct Saved {
     pub kind: Option<String>,
     pub key_size: Option<u32>,
     pub value_size: Option<u32>,
-    #[serde(rename = "max_entries")]
-    _max_entries: Option<u32>,
+    pub max_entries: Option<u32>,
     #[serde(default)]
     pub constant: bool,
     #[serde(default)]

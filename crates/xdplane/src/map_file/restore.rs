@@ -3,7 +3,7 @@
 
 use std::fmt::Display;
 
-use xdplane_object::{MapSpec, Object};
+use xdplane_object::{MapSpec, Object, Sizing};
 
 use super::MapFile;
 use super::fill::Target;
@@ -58,6 +58,14 @@ impl MapFile {
         let filled = Target::new(engine, index, map, &spec).fill(saved, &mut notes);
         filled.map_err(|error| self.about(name, error))?;
         notes.dedup();
+        let declared = engine.source.parsed.maps.get(index).map_or(0, |it| it.max_entries);
+        if spec.sizing != Sizing::Given && ![0, spec.max_entries].contains(&declared) {
+            notes.push(format!(
+                "it has the saved max_entries of {}, not the object's {declared}; \
+                 --map-size {name}=N sets another",
+                spec.max_entries
+            ));
+        }
         let notes = notes.into_iter().map(|note| format!("{}: map `{name}`: {note}", self.name));
         engine.notes.extend(notes);
         Ok(())

@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use super::node::{Node, Value};
-use crate::{Engine, EngineBuilder, List, Map, Result, Routes};
+use crate::{Engine, EngineBuilder, KernelTypes, List, Map, Result, Routes};
 
 /// The keys that the spec and each test may have. A test's come on top of the spec's.
 pub(super) const KEYS: &str =
-    "set maps map_files map_field map_size map_type event_type seed routes backends";
-const TABLES: [&str; 7] =
-    ["set", "maps", "map_files", "map_field", "map_size", "map_type", "event_type"];
+    "set maps map_files map_field map_size inner_size map_type event_type seed routes btf backends";
+const TABLES: [&str; 8] =
+    ["set", "maps", "map_files", "map_field", "map_size", "inner_size", "map_type", "event_type"];
 
 pub(super) fn check(scope: &Node) -> Result<()> {
     TABLES.iter().try_for_each(|key| scope.table(key).map(drop))
@@ -28,9 +28,13 @@ pub(super) fn configure(
         builder = builder.set(name, value.text());
     }
     for (name, size) in leaves(scope, "map_size") {
-        let entries = u32::try_from(size.number()?).ok().filter(|&entries| entries > 0);
-        builder =
-            builder.map_size(name, entries.ok_or_else(|| size.error("that is no map's size"))?);
+        builder = builder.map_size(name, max_entries(size)?);
+    }
+    for (outer, size) in leaves(scope, "inner_size") {
+        builder = builder.inner_size(outer, max_entries(size)?);
+    }
+    if let Some(btf) = scope.get("btf") {
+        builder = builder.btf(&btf.check(KernelTypes::open(folder.join(btf.string()?)))?);
     }
     if let Some(seed) = scope.get("seed") {
         builder = builder.seed(seed.number()?);
@@ -41,9 +45,15 @@ pub(super) fn configure(
     Ok(builder)
 }
 
+fn max_entries(size: &Node) -> Result<u32> {
+    let entries = u32::try_from(size.number()?).ok().filter(|&entries| entries > 0);
+    entries.ok_or_else(|| size.error("that is no map's size"))
+}
+
 /// The line of the setting that an error from building the engine is about.
 pub(super) fn blame<'a>(scope: &'a Node, message: &str) -> Option<&'a Node> {
-    let mut settings = leaves(scope, "set").into_iter().chain(leaves(scope, "map_size"));
+    let mut settings =
+        ["set", "map_size", "inner_size"].into_iter().flat_map(|key| leaves(scope, key));
     settings.find(|(name, _)| message.contains(&format!("`{name}`"))).map(|(_, node)| node)
 }
 

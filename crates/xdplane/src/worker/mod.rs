@@ -14,7 +14,7 @@ use xdplane_vm::{Cpu, Environment, Frame};
 
 use crate::program::Program;
 use crate::stage::FaultCounter;
-use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Unknown, Verdict};
+use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Unknown, Verdict, sizes};
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
 #[derive(Debug)]
@@ -24,6 +24,8 @@ pub struct Worker {
     pub(crate) fault_counter: Option<Arc<FaultCounter>>,
     /// The most bytes of a packet that the program can address directly.
     pub(crate) linear: u32,
+    /// Whether an entry of a devmap or cpumap has been given a program.
+    pub(crate) has_second_programs: bool,
     staging: Staging,
     /// Nanoseconds.
     time: u64,
@@ -42,6 +44,7 @@ impl Worker {
             program: Arc::clone(program),
             cpu,
             fault_counter: None,
+            has_second_programs: false,
             linear: program.linear_bytes(),
             staging: Staging::new(environment)?,
             time: 0,
@@ -60,7 +63,8 @@ impl Worker {
     ///
     /// # Errors
     /// If the frame is one that Linux would not run: under 14 bytes, or longer than BIG TCP makes
-    /// one. Also if the kernel back end's test run fails.
+    /// one. Also if the kernel back end's test run fails, or a result has depended on the size of
+    /// a map that declares none.
     pub fn run(&mut self, packet: impl AsRef<[u8]>) -> Result<Outcome> {
         Ok(self.run_batch([packet])?.remove(0))
     }
@@ -145,7 +149,7 @@ impl Worker {
             Program::Vm(program) => {
                 program.run(&mut self.cpu, frames);
                 self.count_faults();
-                frames.len()
+                self.conclude(frames)
             }
             Program::Kernel(_) => self.run_cut_frames(frames, &mut Vec::new()),
         }
@@ -168,9 +172,39 @@ impl Worker {
             }
             Program::Kernel(kernel) => kernel.run(&mut self.cpu, frames, unsaved),
         };
-        let Err((done, error)) = done else { return frames.len() };
+        let Err((done, error)) = done else { return self.conclude(frames) };
         self.failure = Some(error);
         done
+    }
+
+    /// Gives how many frames of a batch that has run count: none, if a guessed size had a part.
+    #[inline]
+    fn conclude(&mut self, frames: &[Frame]) -> usize {
+        if let Program::Vm(program) = &*self.program
+            && let Some(map) = program.environment().outgrown()
+        {
+            let map = map.definition();
+            self.failure = Some(sizes::outgrown(&map.name, map.max_entries));
+            self.cpu.faults.clear();
+            return 0;
+        }
+        if self.has_second_programs {
+            self.mark_second_programs(frames);
+        }
+        frames.len()
+    }
+
+    /// What a devmap's or cpumap's program would do to a packet is not known, as it does not run.
+    #[cold]
+    fn mark_second_programs(&mut self, frames: &[Frame]) {
+        let kind = xdplane_vm::FaultKind::unknown(xdplane_vm::Unknown::SecondProgram);
+        for (frame, Frame { verdict, target, .. }) in frames.iter().enumerate() {
+            if self.program.redirect(*verdict, *target).is_some_and(|to| !to.programs.is_empty()) {
+                let program = target.program().unwrap_or(0);
+                self.cpu.unknowns.push(xdplane_vm::Fault { frame, program, pc: 0, kind });
+            }
+        }
+        self.cpu.unknowns.sort_by_key(|entry| entry.frame);
     }
 
     #[inline]

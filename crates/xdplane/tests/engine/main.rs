@@ -26,6 +26,7 @@ mod library;
 mod lists;
 #[cfg(target_os = "linux")]
 mod live;
+mod loading;
 mod map_files;
 mod map_operations;
 mod map_text;

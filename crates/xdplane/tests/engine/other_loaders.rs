@@ -56,18 +56,6 @@ fn a_map_of_maps_without_a_template_is_empty_until_it_is_given_one() {
 }
 
 #[test]
-fn a_type_with_no_known_layout_gets_a_note() {
-    let Some(object) = compile(
-        r#"
-        struct nonesuch { int field; } __attribute__((preserve_access_index));
-        SEC("xdp") int test(struct xdp_md *ctx) { return 1 + __builtin_preserve_type_info(*(struct nonesuch *)0, 0); }"#,
-    ) else {
-        return;
-    };
-    assert_says(builder(&object).build().unwrap().notes().concat(), &["CO-RE", "nonesuch"]);
-}
-
-#[test]
 fn bytes_that_a_record_leaves_unwritten_are_no_difference() {
     let Some(object) = compile(
         r#"

@@ -193,6 +193,7 @@ impl StoredMap {
             key_size: self.key_size,
             value_size: self.value_size,
             max_entries: self.max_entries,
+            sizing: Default::default(),
             flags: self.flags,
             extra: self.extra,
             pinned: self.by_name,

@@ -21,7 +21,12 @@ struct Program {
 
 impl Program {
     fn builder(&self) -> EngineBuilder {
-        Engine::builder(&Object::open(&self.path).unwrap()).program(&self.name)
+        let builder = Engine::builder(&Object::open(&self.path).unwrap()).program(&self.name);
+        // Without the count of CPUs that its loader sets, it indexes past any size.
+        match self.path.ends_with("xdp_redirect_cpu.bpf.o") {
+            true => builder.map_size("cpus_available", 64),
+            false => builder,
+        }
     }
 }
 

@@ -1,9 +1,9 @@
-//! CO-RE, weak symbols, `.kconfig`, and kernel functions that the engine lacks.
+//! CO-RE, weak symbols, and kernel functions that the engine lacks.
 
 use xdplane::ErrorKind;
 
-use super::{Probe, input};
-use crate::common::{assert_says, column, marked_line, refusal, run_on_both};
+use super::Probe;
+use crate::common::{assert_says, marked_line, refusal};
 
 #[test]
 fn reordered_structs_are_read_as_linux_lays_them_out() {
@@ -30,18 +30,6 @@ fn a_weak_kernel_function_is_null_only_if_it_is_missing() {
         return overridable(a) + (bpf_xdp_metadata_rx_timestamp ? 100 : 0);";
     let Some(probe) = Probe::new(externs, body) else { return };
     probe.check_without_linux(&[([1], 102)]);
-}
-
-#[test]
-fn kconfig_has_fixed_values_that_can_be_set() {
-    let externs = "extern unsigned LINUX_KERNEL_VERSION __kconfig, CONFIG_HZ __kconfig;
-        extern int CONFIG_NO_SUCH_OPTION __kconfig __weak;";
-    let body =
-        "return a == 0 ? LINUX_KERNEL_VERSION >> 16 : a == 1 ? CONFIG_HZ : CONFIG_NO_SUCH_OPTION;";
-    let Some(probe) = Probe::new(externs, body) else { return };
-    probe.check_without_linux(&[([0], 6), ([1], 1000), ([2], 0)]);
-    let outcomes = run_on_both(&probe.builder().set("CONFIG_HZ", 250), &[input(&[1], 64)]);
-    assert_eq!(column(&outcomes, 0), [250]);
 }
 
 #[test]

@@ -1,0 +1,111 @@
+//! Programs that say which slot of a program array is theirs: by Cilium's
+//! `btf_decl_tag("tail:MAP/KEY")`, or by iproute2's section name `ID/KEY`.
+//!
+//! A claim that cannot be honoured is an error, unless its program is of a type that never runs here.
+
+use std::collections::HashMap;
+
+use super::{Maps, kind};
+use crate::btf::{Btf, Kind, TypeId};
+use crate::code::Code;
+use crate::{Error, ProgramKind, ProgramSpec, Slot};
+
+/// Each declaration that has such a tag, with the tag's `MAP/KEY`.
+pub fn tags(btf: &Btf) -> impl Iterator<Item = (TypeId, &str)> {
+    btf.iter().filter_map(|(_, tag)| match tag.kind {
+        Kind::DeclTag { target, .. } => Some((target, tag.name.strip_prefix("tail:")?)),
+        _ => None,
+    })
+}
+
+impl Maps {
+    pub(super) fn fill_tagged_tail_calls(
+        &mut self,
+        btf: &Btf,
+        code: &Code,
+        programs: &[ProgramSpec],
+    ) -> Result<(), Error> {
+        let by_type = code.programs_by_type();
+        let by_name = self.specs.iter().map(|spec| spec.name.clone()).zip(0..);
+        let by_name: HashMap<_, _> = by_name.collect();
+        for (target, tag) in tags(btf) {
+            let name = &btf.get(target).name;
+            let refuse = |problem| {
+                Error::Unsupported(format!("the tag \"tail:{tag}\" of `{name}`: {problem}"))
+            };
+            let program = *by_type.get(&target).ok_or_else(|| {
+                refuse("that is no program of this object; define it in a SEC()".into())
+            })?;
+            let (array, key) = tag.rsplit_once('/').unwrap_or((tag, ""));
+            let claimed = match (by_name.get(array), number(key)) {
+                (_, None) => Err("write it as \"tail:MAP/KEY\", where KEY is a number".into()),
+                (None, _) => Err(format!("there is no map `{array}`")),
+                (Some(&array), Some(key)) => self.claim(array, key, program),
+            };
+            claimed.or_else(|problem| excuse(&programs[program], refuse(problem)))?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn fill_legacy_tail_calls(&mut self, programs: &[ProgramSpec]) -> Result<(), Error> {
+        for (index, program) in programs.iter().enumerate() {
+            let ProgramSpec { name, section, .. } = program;
+            let Some((id, key)) = section.split_once('/') else { continue };
+            let Some(id) = number(id) else { continue };
+            let claimed = match (self.by_legacy_id.get(&id), number(key)) {
+                (_, None) => Err("write it as \"ID/KEY\", where KEY is a number".into()),
+                (None, _) => Err(format!("no map in SEC(\"maps\") has the id {id}")),
+                (Some(&array), Some(key)) => self.claim(array, key, index),
+            };
+            claimed.or_else(|problem| {
+                let problem = format!("the section \"{section}\" of `{name}`: {problem}");
+                excuse(program, Error::Unsupported(problem))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The loader checks the key against the array's size, which can still change.
+    fn claim(&mut self, array: usize, key: u32, program: usize) -> Result<(), String> {
+        let spec = &mut self.specs[array];
+        if spec.kind != kind::PROG_ARRAY {
+            return Err(format!("map `{}` is not a program array", spec.name));
+        }
+        spec.slots.push((key, Slot::Program(program)));
+        Ok(())
+    }
+
+    /// Sorts each map's slots by key, and refuses two occupants of one.
+    pub(super) fn order_slots(&mut self, programs: &[ProgramSpec]) -> Result<(), Error> {
+        for spec in &mut self.specs {
+            spec.slots.sort_by_key(|(key, _)| *key);
+            spec.slots.dedup();
+            for pair in spec.slots.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
+                let both = match [pair[0].1, pair[1].1] {
+                    [Slot::Program(a), Slot::Program(b)] => match [&programs[a], &programs[b]] {
+                        both if both.iter().all(|it| it.kind == ProgramKind::Other) => continue,
+                        [a, b] => format!("both `{}` and `{}`", a.name, b.name),
+                    },
+                    _ => "two maps".into(),
+                };
+                let problem = format!("{both} claim key {}; give each its own", pair[0].0);
+                return Err(Error::bad_map(&spec.name, problem));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn excuse(program: &ProgramSpec, error: Error) -> Result<(), Error> {
+    if program.kind == ProgramKind::Other { Ok(()) } else { Err(error) }
+}
+
+/// A number as C writes it, which is how both loaders read it.
+fn number(text: &str) -> Option<u32> {
+    let (digits, radix) = match text.as_bytes() {
+        [b'0', b'x' | b'X', ..] => (&text[2..], 16),
+        [b'0', ..] => (text, 8),
+        _ => (text, 10),
+    };
+    u32::from_str_radix(digits, radix).ok()
+}

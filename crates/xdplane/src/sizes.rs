@@ -1,0 +1,45 @@
+//! The sizes of maps that an object leaves to its loader.
+
+use xdplane_maps::Kind;
+use xdplane_object::{MapSpec, Sizing};
+
+use crate::{Error, ErrorKind};
+
+/// The `max_entries` for a map that declares none, if its type needs one.
+pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
+    match Kind(spec.kind) {
+        _ if spec.max_entries != 0 => None,
+        // It has an entry for each CPU, whichever back end runs it.
+        Kind::PERF_EVENT_ARRAY => None,
+        kind if kind.is_storage() => None,
+        Kind::RINGBUF => Some(1 << 18),
+        Kind::CPUMAP => Some(64),
+        kind => Kind::SUPPORTED.contains(&kind).then_some(1024),
+    }
+}
+
+/// Gives a map and its template the default size where they have none. Says whether the map got it.
+pub(crate) fn give_default(spec: &mut MapSpec, sizing: Sizing) -> bool {
+    if let Some(inner) = &mut spec.inner {
+        give_default(inner, sizing);
+    }
+    let size = default_size(spec);
+    size.inspect(|&size| (spec.max_entries, spec.sizing) = (size, sizing)).is_some()
+}
+
+/// Why a run cannot go on, once a result has depended on the size that was guessed for a map.
+#[cold]
+pub(crate) fn outgrown(name: &str, max_entries: u32) -> Error {
+    let (what, fix) = match name.strip_suffix(".inner") {
+        Some(outer) => (
+            format!("an inner map of `{outer}`"),
+            format!("--inner-size {outer}=N, which is --map-size for inner maps"),
+        ),
+        None => (format!("map `{name}`"), format!("--map-size {name}=N")),
+    };
+    let message = format!(
+        "{what} needs more than the {max_entries} entries that were assumed for it, so further \
+         results would depend on that guess; give its real size with {fix}"
+    );
+    Error::new(ErrorKind::Limit, message)
+}
