@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use xdplane_maps::Target;
 use xdplane_object::Line;
-use xdplane_vm::{Arrival, Fault, Frame};
+use xdplane_vm::{Fault, Frame};
 
 use crate::kernel::Kernel;
 use crate::{Destination, Redirect, Verdict};
@@ -68,7 +68,8 @@ impl Program {
             to @ (Broadcast(map) | BroadcastToOthers(map)) => match self.all_targets(map) {
                 None => Destination::Unreported,
                 Some(all) => {
-                    let ingress = Interface(Arrival::default().interface);
+                    let arrival = self.vm().map(|program| program.environment().arrival);
+                    let ingress = Interface(arrival.unwrap_or_default().interface);
                     let gets_one =
                         |it: &Target| to == Broadcast(map) || it.destination() != ingress;
                     targets = all.into_iter().filter(gets_one).collect();

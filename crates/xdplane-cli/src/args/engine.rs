@@ -48,7 +48,13 @@ pub struct EngineArgs {
 
     /// Take the host to have no sockets for these packets, so that a socket lookup finds nothing
     #[arg(long)]
+    #[serde(skip)]
     no_sockets: bool,
+
+    /// The index of the interface that replayed packets arrive on [default: 1]
+    #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ifindex: Option<u32>,
 
     /// Start from the maps and globals in a file that --dump-maps wrote
     #[arg(long, value_name = "FILE")]
@@ -208,6 +214,9 @@ impl EngineArgs {
         }
         if self.no_sockets {
             builder = builder.no_sockets();
+        }
+        if let Some(index) = self.ifindex {
+            builder = builder.ifindex(index);
         }
         if let Some(maps) = &files.maps {
             builder = builder.maps(maps);

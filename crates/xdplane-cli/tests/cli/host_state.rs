@@ -46,3 +46,25 @@ fn a_question_that_nothing_answers_makes_the_result_unknown() {
         folder.run("test spec.toml").exits(0);
     }
 }
+
+#[test]
+fn packets_arrive_on_the_interface_that_is_named() {
+    let program = r#"XDP(mtu) {
+        __u32 mtu = 0;
+        bpf_check_mtu(ctx, 0, &mtu, 0, 0);
+        return mtu == 9000 && ctx->ingress_ifindex == 3 ? XDP_TX : XDP_DROP;
+    }"#;
+    let Some(folder) = Folder::with_capture(&with_ttls([1])).with_program(program) else { return };
+    folder.write("routes.txt", "2: wan: mtu 1500\n3: lan: mtu 9000\n");
+    let run = "run test.o -r in.pcap --routes routes.txt";
+    folder.run(run).exits(1).says("--ifindex");
+    folder.run(&format!("{run} --ifindex 4")).exits(2).says("no interface of that number");
+    for backend in BACKENDS {
+        let summary = folder.summary(&format!("{run} --ifindex 3 --backend {backend}"));
+        assert_eq!(summary["verdicts"]["TX"], 1);
+    }
+    let test = "[[test]]\nname = 't'\npacket.udp = {}\nexpect.verdict = 'TX'";
+    let top = "format = 1\nprogram = 'test.o'\nroutes = 'routes.txt'\nifindex = 3";
+    folder.write("spec.toml", format!("{top}\n{test}"));
+    folder.run("test spec.toml").exits(0);
+}

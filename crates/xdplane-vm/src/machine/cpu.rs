@@ -86,7 +86,7 @@ impl Cpu {
             random: environment.seed ^ u64::from(index).reverse_bits(),
             trials: Trials::default(),
             hints: None,
-            arrival: Arrival::default(),
+            arrival: environment.arrival,
             filter: Default::default(),
             faults: Vec::new(),
             events: Events::default(),

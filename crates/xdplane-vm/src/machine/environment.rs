@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 use xdplane_maps::{Inline, Map};
 
 use super::directory::Directory;
-use super::{LoopbackOnly, Network};
+use super::{Arrival, LoopbackOnly, Network};
 use crate::body::Body;
 use crate::dispatch::Dispatcher;
 
@@ -30,6 +30,8 @@ pub struct Environment {
     pub network: Arc<dyn Network>,
     /// Whether the user has said that the host has no sockets, as the engine has none.
     pub has_no_sockets: bool,
+    /// Where replayed packets arrive.
+    pub arrival: Arrival,
     pub(crate) dispatcher: Dispatcher,
     pub(crate) directory: Directory,
     programs: boxcar::Vec<Arc<Body>>,
@@ -50,6 +52,7 @@ impl Environment {
             hz: xdplane_object::DEFAULT_HZ,
             network: Arc::new(LoopbackOnly),
             has_no_sockets: false,
+            arrival: Arrival::default(),
             dispatcher: Dispatcher::new(),
             directory: Directory::new(),
             programs: boxcar::Vec::new(),

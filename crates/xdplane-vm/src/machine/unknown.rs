@@ -35,9 +35,10 @@ pub enum Unknown {
 }
 
 impl Unknown {
-    /// Whether the stand-in is right for a host that is no router and has no sockets.
+    /// Whether the stand-in is right for a host that is no router, has no sockets, and receives
+    /// on loopback.
     pub fn suits_bare_host(self) -> bool {
-        matches!(self, Self::Routes | Self::Sockets)
+        matches!(self, Self::Routes | Self::Sockets | Self::IngressInterface)
     }
 }
 
@@ -68,8 +69,8 @@ impl fmt::Display for Unknown {
                  the routes as `ip route` prints them without -j"
             }
             Self::IngressInterface => {
-                "the answer depends on the interface that the packet arrived on; in the routes \
-                 file, swap that interface's number with lo's 1"
+                "the answer depends on the interface that the packet arrived on; give its index \
+                 with --ifindex N"
             }
             Self::SecondProgram => {
                 "the packet is redirected to a devmap or cpumap program, which runs only on live \

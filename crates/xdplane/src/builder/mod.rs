@@ -76,6 +76,7 @@ pub struct EngineBuilder {
     seed: u64,
     routes: Option<Routes>,
     has_no_sockets: bool,
+    ifindex: Option<u32>,
     maps: Option<MapFile>,
     btf: Option<KernelTypes>,
     arena: Option<Arc<Arena>>,
@@ -98,6 +99,7 @@ impl EngineBuilder {
             seed: 0,
             routes: None,
             has_no_sockets: false,
+            ifindex: None,
             maps: None,
             btf: None,
             arena: None,
@@ -151,6 +153,12 @@ impl EngineBuilder {
     /// without this, the result is then [`Unknown`](crate::Unknown).
     pub fn no_sockets(mut self) -> Self {
         self.has_no_sockets = true;
+        self
+    }
+
+    /// Sets the index of the interface that replayed packets arrive on. The default is 1.
+    pub fn ifindex(mut self, index: u32) -> Self {
+        self.ifindex = Some(index);
         self
     }
 

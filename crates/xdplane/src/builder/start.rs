@@ -58,6 +58,20 @@ impl EngineBuilder {
         Err(Error::new(ErrorKind::BadArgument, message))
     }
 
+    fn check_ifindex(&self, index: u32) -> Result<()> {
+        let routes = self.routes.as_ref().map(Routes::network);
+        let problem = if self.arena.is_some() || self.is_attachable() {
+            "it is for a replay; live packets arrive on a real interface"
+        } else if self.chosen_backend() == Backend::Kernel && index != 1 {
+            "the kernel's test run receives on interface 1; use the jit back end"
+        } else if routes.is_some_and(|routes| routes.interface(index).is_none()) {
+            "the routes file has no interface of that number"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::BadArgument, format!("--ifindex {index}: {problem}")))
+    }
+
     fn load(&self, mut prepared: Prepared) -> Result<(Engine, Inheritance)> {
         let backend = self.chosen_backend();
         let without_template = match backend {
@@ -120,6 +134,10 @@ impl EngineBuilder {
         environment.seed = self.seed;
         environment.has_no_sockets = self.has_no_sockets;
         environment.is_live = self.arena.is_some();
+        if let Some(index) = self.ifindex {
+            self.check_ifindex(index)?;
+            environment.arrival.interface = index;
+        }
         if let Some(network) = self.chosen_network() {
             environment.network = network;
         }

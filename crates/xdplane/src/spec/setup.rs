@@ -6,8 +6,8 @@ use super::node::{Node, Value};
 use crate::{Engine, EngineBuilder, KernelTypes, List, Map, Result, Routes};
 
 /// The keys that the spec and each test may have. A test's come on top of the spec's.
-pub(super) const KEYS: &str =
-    "set maps map_files map_field map_size inner_size map_type event_type seed routes btf backends";
+pub(super) const KEYS: &str = "set maps map_files map_field map_size inner_size map_type event_type \
+                               seed routes ifindex btf backends";
 const TABLES: [&str; 8] =
     ["set", "maps", "map_files", "map_field", "map_size", "inner_size", "map_type", "event_type"];
 
@@ -38,6 +38,10 @@ pub(super) fn configure(
     }
     if let Some(seed) = scope.get("seed") {
         builder = builder.seed(seed.number()?);
+    }
+    if let Some(index) = scope.get("ifindex") {
+        let number = u32::try_from(index.number()?).ok().filter(|&number| number > 0);
+        builder = builder.ifindex(number.ok_or_else(|| index.error("that is no interface's index"))?);
     }
     if let Some(routes) = scope.get("routes") {
         builder = builder.routes(&routes.check(Routes::open(folder.join(routes.string()?)))?);

@@ -60,7 +60,8 @@ impl Link {
         context: Context,
         records: &mut Vec<Record>,
     ) {
-        let runs = (MIN_FRAME_LEN..=MAX_FRAME_LEN).contains(&(packet.len as usize));
+        let runs = packet.len as usize >= MIN_FRAME_LEN
+            && packet.len.max(packet.original_len) as usize <= MAX_FRAME_LEN;
         // Two pushes, so that the common one builds its record straight in the vector.
         if self == Self::ETHERNET && runs {
             records.push(packet);
@@ -100,12 +101,12 @@ impl Link {
         if let Some(header) = header {
             header.write(&mut buffer[start..][..added]);
         }
-        match len {
-            ..MIN_FRAME_LEN => Err(Skip::TooShort),
-            MIN_FRAME_LEN..=MAX_FRAME_LEN => {
-                Ok([start as u32, len as u32, wire_len.try_into().unwrap_or(u32::MAX)])
-            }
-            _ => Err(Skip::TooLong),
+        if len < MIN_FRAME_LEN {
+            Err(Skip::TooShort)
+        } else if len.max(wire_len) > MAX_FRAME_LEN {
+            Err(Skip::TooLong)
+        } else {
+            Ok([start as u32, len as u32, wire_len as u32])
         }
     }
 }
