@@ -27,6 +27,10 @@ pub struct Link {
     pub is_ethernet: bool,
     /// The type of a virtual interface, such as `veth`.
     pub kind: Option<String>,
+    /// The bridge, bond or the like that it is a port of.
+    pub master: Option<u32>,
+    /// The interface of this namespace that it is stacked on, as a VLAN or a macvlan is.
+    pub parent: Option<u32>,
     /// The receive queues in use; 1 if the driver does not say.
     pub rx_queues: u32,
     /// Likewise, the transmit queues.
@@ -113,6 +117,27 @@ impl Link {
         Ok(all.into_iter().map(|link| link.with_queues(&socket)).collect())
     }
 
+    /// Those of `all` that receive through it: its bridge or bond, the VLANs and macvlans on it,
+    /// and so on upwards.
+    pub fn uppers<'a>(&self, all: &'a [Self]) -> Vec<&'a Self> {
+        let is_switch = |link: &Self| link.kind.as_deref() == Some("openvswitch");
+        let (mut uppers, mut lower, mut done) = (Vec::<&Self>::new(), self, 0);
+        loop {
+            for link in all {
+                // All of Open vSwitch's ports have one master, whatever their bridge.
+                let is_above = lower.master == Some(link.index)
+                    || link.parent == Some(lower.index)
+                    || is_switch(lower) && is_switch(link);
+                let is_new = uppers.iter().all(|known| known.index != link.index);
+                if is_above && is_new && link.index != self.index {
+                    uppers.push(link);
+                }
+            }
+            let Some(&next) = uppers.get(done) else { return uppers };
+            (lower, done) = (next, done + 1);
+        }
+    }
+
     /// The driver's own counters as they are now, as `ethtool -S` prints them. Empty if it has none.
     pub fn driver_statistics(&self) -> io::Result<Vec<(String, u64)>> {
         const GET_NAMES: [u32; 2] = [0x1b, 1];
@@ -145,6 +170,10 @@ impl Link {
         let attributes = message.attributes(STRUCTURE_LEN);
         let (name, flags) = (attributes.get(libc::IFLA_IFNAME)?, u32_at(message.body, 8)?);
         let mac = attributes.get(libc::IFLA_ADDRESS).and_then(|mac| mac.try_into().ok());
+        let kind = attributes.nested(libc::IFLA_LINKINFO).get(libc::IFLA_INFO_KIND).map(text);
+        // The same attribute names the other end of a pair.
+        let is_stacked = !matches!(kind.as_deref(), Some("veth" | "netkit"))
+            && attributes.get(libc::IFLA_LINK_NETNSID).is_none();
         Some(Self {
             index: u32_at(message.body, 4)?,
             name: text(name),
@@ -153,7 +182,9 @@ impl Link {
             is_up: flags & libc::IFF_UP as u32 != 0,
             has_carrier: flags & libc::IFF_LOWER_UP as u32 != 0,
             is_ethernet: u16::from_ne_bytes(bytes_at(message.body, 2)?) == libc::ARPHRD_ETHER,
-            kind: attributes.nested(libc::IFLA_LINKINFO).get(libc::IFLA_INFO_KIND).map(text),
+            kind,
+            master: attributes.u32(libc::IFLA_MASTER),
+            parent: attributes.u32(libc::IFLA_LINK).filter(|&index| is_stacked && index != 0),
             rx_queues: 1,
             tx_queues: 1,
             xdp: programs(attributes.nested(libc::IFLA_XDP)),

@@ -1,5 +1,6 @@
 //! Interfaces, and the programs on them, whoever attached those.
 
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
@@ -89,6 +90,22 @@ impl Interface {
     /// Whether it is up and has a signal.
     pub fn is_up(&self) -> bool {
         self.0.is_up && self.0.has_carrier
+    }
+
+    /// An address through which the host is reached over this interface, such as `10.0.0.1`, or
+    /// `10.0.0.1 on br0` if it belongs to a bridge, bond, VLAN or the like above the interface.
+    /// IPv6 link-local addresses do not count.
+    pub fn host_address(&self) -> Result<Option<String>> {
+        let addresses = host::Routing::new().and_then(|mut routing| routing.addresses());
+        let mut addresses = addresses.map_err(from_host)?;
+        addresses.retain(|it| !matches!(it.ip, IpAddr::V6(ip) if ip.is_unicast_link_local()));
+        let of = |index| addresses.iter().find(|it| it.interface == index).map(|it| it.ip);
+        if let Some(own) = of(self.index()) {
+            return Ok(Some(own.to_string()));
+        }
+        let all = host::Link::all().map_err(from_host)?;
+        let mut uppers = self.0.uppers(&all).into_iter();
+        Ok(uppers.find_map(|upper| Some(format!("{} on {}", of(upper.index)?, upper.name))))
     }
 
     /// The XDP programs on it: one at most, unless another is offloaded.

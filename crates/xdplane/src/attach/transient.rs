@@ -18,6 +18,8 @@ pub struct Attachment {
     ports: Vec<Port>,
     program: ProgramHandle,
     installed: Installed,
+    /// What the drivers of interfaces that have gone had lost.
+    lost: Losses,
     /// What [`check`](Self::check) has yet to say.
     news: Vec<String>,
     /// What it has said, and will not say again.
@@ -58,7 +60,7 @@ impl Attachment {
             ports.push(Port { link, interface, mode, lost_before, lost: Losses::new() });
         }
         pins::publish(&to_pin)?;
-        Ok(Self { ports, program, installed, news, said: BTreeSet::new() })
+        Ok(Self { ports, program, installed, lost: Losses::new(), news, said: BTreeSet::new() })
     }
 
     /// Each interface, as [`check`](Self::check) last saw it, with the mode in use there.
@@ -90,13 +92,10 @@ impl Attachment {
 
     /// The totals of all the interfaces.
     pub fn counters(&self) -> Result<Counters> {
-        let mut lost = Losses::new();
+        let mut lost = self.lost.clone();
         for port in &self.ports {
-            let now = Interface::at(port.interface.index())?;
-            let now = now.map(|interface| counters::losses(&interface, &port.lost_before));
-            for (cause, count) in now.unwrap_or_else(|| port.lost.clone()) {
-                *lost.entry(cause).or_default() += count;
-            }
+            let now = Interface::at(port.interface.index()).ok().flatten();
+            add(&mut lost, now.map_or_else(|| port.lost.clone(), |now| port.losses(&now)));
         }
         Counters::read(&self.installed, lost)
     }
@@ -104,15 +103,26 @@ impl Attachment {
     /// Says what the user should know and has not been told, a sentence each: a fallback to generic
     /// mode, a link that went down or came back, lost packets. Call it at once, then now and then.
     ///
-    /// It fails if the programs have left an interface: that was deleted, or someone detached them.
+    /// It fails once for each interface that the programs have left, because that was deleted or
+    /// someone detached them. They stay on the other [`interfaces`](Self::interfaces).
     pub fn check(&mut self) -> Result<Vec<String>> {
         let mut once = Vec::new();
-        for port in &mut self.ports {
-            self.news.extend(port.look()?);
+        for (at, port) in self.ports.iter_mut().enumerate() {
+            match port.look() {
+                Ok(change) => self.news.extend(change),
+                Err(error) => {
+                    let port = self.ports.remove(at);
+                    // It may live on in another namespace.
+                    let _ = port.link.detach();
+                    add(&mut self.lost, port.lost);
+                    return Err(error);
+                }
+            }
             once.extend(warnings::about_losses(&port.interface, &port.lost));
         }
-        let totals = self.installed.counts(xdplane_object::chain::Counts::TOTALS)?;
-        once.extend((Verdict::Unknown(u32::MAX).count_in(totals) > 0).then(|| {
+        let totals = self.installed.counts(xdplane_object::chain::Counts::TOTALS);
+        let has_unknown = totals.is_ok_and(|it| Verdict::Unknown(u32::MAX).count_in(it) > 0);
+        once.extend(has_unknown.then(|| {
             "a program has returned a code above 4; Linux drops such packets, \
              and they count as ABORTED"
                 .into()
@@ -137,17 +147,26 @@ impl Drop for Attachment {
 }
 
 impl Port {
-    /// Says how the link has changed.
+    /// What the driver has lost so far. One that cannot be asked just now has lost no more.
+    fn losses(&self, now: &Interface) -> Losses {
+        let mut losses = self.lost.clone();
+        losses.extend(counters::losses(now, &self.lost_before));
+        losses
+    }
+
+    /// Says how the link has changed, and fails only if the program has left it.
     fn look(&mut self) -> Result<Option<String>> {
-        let is_gone = self.link.info().map_err(Error::from_kernel)?.target == LinkTarget::Gone;
-        let (now, name) = (Interface::at(self.interface.index())?, self.interface.name());
+        let (Ok(link), Ok(now)) = (self.link.info(), Interface::at(self.interface.index())) else {
+            return Ok(None);
+        };
+        let (is_gone, name) = (link.target == LinkTarget::Gone, self.interface.name());
         let problem = match now {
             Some(now) if !is_gone => {
                 let change = (now.is_up() != self.interface.is_up()).then(|| match now.is_up() {
                     true => format!("{} is up, and the program runs", now.name()),
                     false => warnings::down(&now),
                 });
-                self.lost = counters::losses(&now, &self.lost_before);
+                self.lost = self.losses(&now);
                 self.interface = now;
                 return Ok(change);
             }
@@ -159,6 +178,10 @@ impl Port {
         };
         Err(Error::new(ErrorKind::Io, problem).about(name))
     }
+}
+
+fn add(total: &mut Losses, more: Losses) {
+    more.into_iter().for_each(|(cause, count)| *total.entry(cause).or_default() += count);
 }
 
 fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Interface>> {

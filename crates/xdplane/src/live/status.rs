@@ -15,6 +15,7 @@ pub struct InterfaceStatus {
     index: u32,
     queues: u32,
     is_up: bool,
+    is_gone: bool,
     longest_packet: usize,
     mode: Option<Mode>,
     zero_copy: Option<bool>,
@@ -38,6 +39,7 @@ impl InterfaceStatus {
             index: interface.device.index(),
             queues: interface.state.queues,
             is_up: interface.state.is_up,
+            is_gone: interface.is_gone,
             longest_packet: control.lanes[0].lock().sides[side].longest as usize,
             mode: interface.device.mode(),
             zero_copy,
@@ -67,6 +69,11 @@ impl InterfaceStatus {
     /// Whether it is up, and has a carrier.
     pub fn is_up(&self) -> bool {
         self.is_up
+    }
+
+    /// Whether the plane has lost it for good: it was deleted, or another tool took it over.
+    pub fn is_gone(&self) -> bool {
+        self.is_gone
     }
 
     /// The most bytes in a frame that can be sent out of it.

@@ -41,7 +41,8 @@ pub(super) fn configure(
     }
     if let Some(index) = scope.get("ifindex") {
         let number = u32::try_from(index.number()?).ok().filter(|&number| number > 0);
-        builder = builder.ifindex(number.ok_or_else(|| index.error("that is no interface's index"))?);
+        builder =
+            builder.ifindex(number.ok_or_else(|| index.error("that is no interface's index"))?);
     }
     if let Some(routes) = scope.get("routes") {
         builder = builder.routes(&routes.check(Routes::open(folder.join(routes.string()?)))?);

@@ -52,8 +52,8 @@ pub(super) struct Interface {
     /// The queues that have a socket for receiving.
     pub sockets: BTreeSet<u32>,
     pub report: Report,
+    pub is_gone: bool,
     steered: BTreeSet<u32>,
-    is_gone: bool,
     /// How many times in a row its state could not be read.
     failed_looks: u32,
     unclaimed_counted: u64,

@@ -137,3 +137,37 @@ fn what_a_veth_peer_drops_is_foretold_and_counted() {
         assert_eq!(attachment.check().unwrap(), [""; 0]);
     });
 }
+
+#[test]
+fn the_other_interfaces_stay_attached_when_one_is_deleted() {
+    on(quiet().far(), |net| {
+        let engine = attachable(builtin("drop"));
+        let mut attachment = Attachment::new(&engine, ["v1", "v0"], None).unwrap();
+        net.host.ip("link del v1");
+        assert_says(attachment.check().unwrap_err(), &["v1: the interface was deleted"]);
+        assert_eq!(attachment.check().unwrap(), [""; 0]);
+        assert_eq!(Vec::from_iter(attachment.interfaces().map(|it| it.0.name())), ["v0"]);
+        send(net, 3);
+        after(3, || attachment.counters());
+    });
+}
+
+#[test]
+fn the_hosts_address_is_found_above_an_interface_but_not_on_its_peer() {
+    on(quiet(), |net| {
+        let address = |name| Interface::named(name).unwrap().host_address().unwrap();
+        for command in [
+            "link add name a type veth peer name b",
+            "addr add 10.9.0.1/24 dev b",
+            "link add name br0 type bridge",
+            "link set v0 master br0",
+            "link add name top link br0 type macvlan",
+        ] {
+            net.host.ip(command);
+        }
+        assert_eq!([address("v0"), address("a")], [None, None]);
+        assert_eq!(address("b").unwrap(), "10.9.0.1");
+        net.host.ip("addr add 10.8.0.1/24 dev top");
+        assert_eq!(address("v0").unwrap(), "10.8.0.1 on top");
+    });
+}
