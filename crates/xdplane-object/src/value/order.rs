@@ -69,6 +69,11 @@ impl Layout {
         self
     }
 
+    /// Keeps the text that has been read so far out of [`order_notes`](Self::order_notes).
+    pub fn clear_order_notes(&self) {
+        self.order_notes("");
+    }
+
     /// A sentence for each field whose order has changed what text means since the last call.
     pub fn order_notes(&self, whole: &str) -> Vec<String> {
         let note = |(path, part): (String, super::Part<'_>)| {

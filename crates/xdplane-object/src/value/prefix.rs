@@ -116,6 +116,8 @@ pub(super) struct Length {
     has_prefix: bool,
     /// It has set the length's own field.
     is_stated: bool,
+    /// The size of the address that it has put right behind the length.
+    address_len: usize,
     /// The end of the furthest part that it has set.
     end: usize,
     /// The length that a slash gave, if that ends within its part, and the part's end.
@@ -132,6 +134,9 @@ impl Length {
     pub fn note_prefix(&mut self, written: Range<usize>, unused: Option<usize>) {
         let cut = |bits| ((written.end - LENGTH) * 8 - bits, written.end);
         self.cut = self.cut.into_iter().chain(unused.filter(|&bits| bits > 0).map(cut)).min();
+        if written.start == LENGTH {
+            self.address_len = written.len();
+        }
         (self.has_prefix, self.has_slash) = (true, self.has_slash || unused.is_some());
         self.note(written);
     }
@@ -145,7 +150,13 @@ impl Length {
                     .into());
             }
             Some((length, _)) => length,
-            None if self.is_stated && !self.has_slash => stored_length(key),
+            None if self.is_stated && !self.has_slash => {
+                let (bytes, length) = (&key[LENGTH..][..self.address_len], stored_length(key));
+                let ipv4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+                let address = ipv4.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+                address.map_or(Ok(()), |address| check_not_cut(address, length))?;
+                length
+            }
             None if self.has_prefix => (self.end - LENGTH) * 8,
             None => return Err("it has no prefix".into()),
         };
@@ -166,8 +177,8 @@ pub fn length(text: &str, most: usize) -> Result<usize, Problem> {
 }
 
 /// `198.51.100.0/24` that has lost its last digit would cover a quarter of all addresses.
-pub(super) fn check_not_cut(address: &str, length: usize) -> Result<(), Problem> {
-    let prefix = address.parse().ok().and_then(|address| IpNet::new(address, length as u8).ok());
+pub(super) fn check_not_cut(address: IpAddr, length: usize) -> Result<(), Problem> {
+    let prefix = IpNet::new(address, length as u8).ok();
     let is_short = |net: &IpNet| length < if net.addr().is_ipv4() { 8 } else { 16 };
     match prefix.filter(|net| is_short(net) && net.trunc() != *net) {
         Some(net) => Err(format!(

@@ -203,7 +203,9 @@ impl Reader<'_> {
         let most = if is_mapped { 32 } else { range.len() * 8 };
         let given = length.map(|text| prefix::length(text.trim(), most)).transpose()?;
         let unused = most - given.unwrap_or(most);
-        if let Some(length @ ..16) = given {
+        if let Some(length @ ..16) = given
+            && let Ok(address) = address.parse()
+        {
             prefix::check_not_cut(address, length)?;
         }
         if has_open_order {

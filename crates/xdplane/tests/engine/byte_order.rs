@@ -72,6 +72,12 @@ fn a_key_is_read_in_the_order_that_the_program_builds_it_in() {
             "53",
         ),
         ("__u32", "KEY(__u32, udp->dest)", "53"),
+        (
+            "__u16",
+            "udp = (void *)ip + ((long)ip->ihl << (p[0] / 2)); \
+             if ((void *)(udp + 1) > DATA_END) return 0; KEY(__u16, udp->dest)",
+            "53",
+        ),
         ("__u32", "__u32 key = 0; __builtin_memcpy(&key, p + 35, 3); FIND(&key)", "3407925"),
         ("__u64", "KEY(__u64, *(__u64 *)(p + 50))", "1"),
         (

@@ -12,7 +12,7 @@ use crate::analysis::{Access, Analysis, Pointer, Region, State, Value};
 use crate::graph::{BlockId, Exit};
 use crate::helpers::{Arg, Helper, Name, Returns};
 use crate::isa::{AluOp, Cond, Op, Operand, Pc, Place, Reg, Touch};
-use crate::limits::STACK_SIZE;
+use crate::limits::{MAX_LINEAR_BYTES, STACK_SIZE};
 
 /// Each copies from the packet at the offset in r2, for XDP or for a filter.
 const LOAD_BYTES: [Name; 3] = [Name::Numbered(189), Name::Numbered(26), Name::Numbered(68)];
@@ -181,8 +181,9 @@ impl<'a> Flow<'a> {
         let at = at + i64::from(place.offset);
         let [least, most] = [offset.smin, offset.smax].map(|offset| offset.saturating_add(at));
         match region {
-            // Metadata, before the packet, is in the host's order.
-            Region::Packet { .. } if offset.smin >= 0 => {
+            // Metadata, just before the packet, is in the host's order. An offset with no lower
+            // bound is that of a header behind options whose length the analysis has lost.
+            Region::Packet { .. } if !(-i64::from(MAX_LINEAR_BYTES)..0).contains(&offset.smin) => {
                 in_packet(self.analysis, kin.family, kin.delta.wrapping_add(at), most)
             }
             Region::Value { readable, writable, .. }
@@ -226,6 +227,12 @@ impl<'a> Flow<'a> {
     /// Notes each byte from a value that stands beside one of the packet.
     fn pair(&mut self, values: &[Byte], packet: &[Byte]) {
         if self.meetings.is_none() || packet.iter().all(|byte| byte.in_packet().next().is_none()) {
+            return;
+        }
+        // A number that is widened to meet a larger field is in the host's order, and no copy.
+        let own = values.iter().take_while(|byte| byte.in_values().next().is_some()).count();
+        let is_padding = values.len() <= 8 && values[own..].iter().all(|byte| *byte == Byte::Zero);
+        if is_padding && own < values.len() && packet[own].in_packet().next().is_some() {
             return;
         }
         for (value, packet) in values.iter().zip(packet) {

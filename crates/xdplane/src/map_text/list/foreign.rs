@@ -87,7 +87,7 @@ pub(super) fn of_line(line: &str) -> Option<String> {
         ["-", _, ..] if has_address(line) => {
             ("YAML", "convert it to JSON, as with `yq -o json`, and use --map-field")
         }
-        _ if line.starts_with("||") => {
+        _ if line.starts_with("||") || line.starts_with("! Title:") => {
             ("an Adblock filter list, which names hosts", "get a list of addresses")
         }
         _ if is_p2p(line) => {

@@ -26,8 +26,8 @@ impl<'a> Reader<'a> {
         Self { row, header: None, semicolon: None }
     }
 
-    /// Whether the line is blank, a comment or the header again. Spreadsheets save an empty row as
-    /// its separators, and a row whose first cell is empty with a separator at its start.
+    /// Whether the line is blank, a comment, a rule of dashes or the header again. Spreadsheets save
+    /// an empty row as its separators, and a row whose first cell is empty with one at its start.
     pub fn skips(&self, line: &str) -> bool {
         let is_comment = line.trim_start().strip_prefix(';').is_some_and(|rest| {
             let rest = rest.trim_start_matches(';');
@@ -35,7 +35,9 @@ impl<'a> Reader<'a> {
             let separates = self.known() == Some(Semicolon::Separator);
             rest.starts_with(char::is_whitespace) || !has_cells && !separates
         });
+        let is_rule = line.contains("---") && line.chars().all(|letter| "-+| ".contains(letter));
         is_comment
+            || is_rule && !self.row.listed().takes_names()
             || line.chars().all(|letter| letter.is_whitespace() || ",;\"".contains(letter))
             || self.header.as_ref().is_some_and(|header| header.line == line)
     }

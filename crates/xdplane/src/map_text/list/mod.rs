@@ -130,6 +130,8 @@ impl Map {
         }
         self.check_writable()?;
         let List { name, bytes, fields } = list;
+        self.types().key.clear_order_notes();
+        self.types().value.clear_order_notes();
         let (row, lines) = (Row::new(self), Places { name: &name, unit: "line" });
         let text = Text::new(bytes).map_err(|error| match foreign::of_name(&name) {
             Some(form) => lines.error(form),
