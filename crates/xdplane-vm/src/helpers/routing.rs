@@ -138,6 +138,7 @@ impl Query {
             table,
             tos: self.0[Self::TOS_OR_METRIC],
             mark: if flags & flag::MARK != 0 { mark } else { 0 },
+            wants_source: flags & flag::SOURCE != 0,
         });
         *unknown = unknown.or(doubt);
         match route {

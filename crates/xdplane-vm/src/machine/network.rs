@@ -64,6 +64,8 @@ pub struct Lookup {
     pub tos: u8,
     /// The mark that rules see.
     pub mark: u32,
+    /// Whether it asks for the address to send from.
+    pub wants_source: bool,
 }
 
 /// A network interface.

@@ -26,6 +26,8 @@ pub enum Unknown {
     RoutingPolicy,
     /// Whether a route's MTU is locked.
     RouteMtu,
+    /// Which of several IPv6 addresses Linux would send from.
+    SourceAddress,
     /// Which of the host's interfaces the packet arrived on.
     IngressInterface,
     /// The host's sockets.
@@ -67,6 +69,10 @@ impl fmt::Display for Unknown {
             Self::RouteMtu => {
                 "the route's MTU counts only if it is locked, which `ip -j` does not show; give \
                  the routes as `ip route` prints them without -j"
+            }
+            Self::SourceAddress => {
+                "Linux may send from any of several IPv6 addresses; add `src ADDRESS` to the route \
+                 in the routes file"
             }
             Self::IngressInterface => {
                 "the answer depends on the interface that the packet arrived on; give its index \

@@ -40,13 +40,14 @@ pub(super) fn parse(text: &str) -> Result<Host> {
     }
     let mut host = Host::default();
     add_links(&lines, &mut host.links)?;
-    host.links.own_prefixes().for_each(|(prefix, link)| host.tables.add_local(prefix, Some(link)));
     let of_sort = |sort| lines.iter().filter(move |line| line.sort == sort);
     for line in of_sort(Sort::Settings) {
         line.read(|words| host.settings.add(words, &host.links))?;
     }
     let rules = of_sort(Sort::Rule).map(|line| line.read(|words| Rule::new(words, &host.links)));
     host.rules = Rules::new(&rules.collect::<Result<Vec<_>>>()?);
+    host.tables.keeps_local_apart = host.rules.are_custom_for_ipv4();
+    host.links.own_prefixes().for_each(|(prefix, link)| host.tables.add_local(prefix, Some(link)));
     add_routes(&lines, &mut host)?;
     Ok(host)
 }
@@ -152,7 +153,8 @@ fn sorted_lines(lines: Vec<(usize, Cow<'_, str>)>) -> impl Iterator<Item = Line<
 
 fn sort(words: Words<'_>) -> Sort {
     match words.peek() {
-        None => Sort::Nothing,
+        // `ip -d` repeats a route's next hop so.
+        None | Some("nh_info") => Sort::Nothing,
         Some("nexthop") => Sort::NextHop,
         _ if rules::is_rule(words.clone()) => Sort::Rule,
         _ if settings::are_settings(words.clone()) => Sort::Settings,

@@ -88,6 +88,7 @@ impl Links {
         }
         let is_link_local = matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local());
         let link = self.by_index.get_mut(&index).filter(|link| link.addresses.len() < MOST_SOURCES);
+        let link = link.filter(|link| !link.addresses.contains(&net));
         if let Some(link) = link.filter(|_| !is_link_local && !address.is_loopback()) {
             link.addresses.push(net);
             self.any_source[usize::from(address.is_ipv6())].get_or_insert(address);
@@ -129,6 +130,15 @@ impl Links {
                 quoted(name)
             )
         })
+    }
+
+    /// Linux chooses among them by lifetimes, labels and privacy settings, which are not modelled.
+    pub fn has_several_ipv6_sources(&self, index: u32) -> bool {
+        let count = |link: &Link| link.addresses.iter().filter(|it| it.addr().is_ipv6()).count();
+        match self.by_index.get(&index).map_or(0, count) {
+            0 => self.by_index.values().filter(|link| count(link) > 0).nth(1).is_some(),
+            own => own > 1,
+        }
     }
 
     /// The address to send from, towards a gateway or destination of the same family.

@@ -158,9 +158,15 @@ impl<'a> RouteLine<'a> {
             !(path.is_dead || path.is_link_down && path.interface.is_some_and(is_ignored))
         };
         let paths = || self.paths().filter(is_live);
+        let has_open_source = |path: &Path| {
+            (prefix.addr().is_ipv6() && self.source.is_none())
+                && matches!(self.kind, None | Some("unicast"))
+                && path.interface.is_some_and(|index| links.has_several_ipv6_sources(index))
+        };
         let unknown = match paths().any(|path| Some(path) != paths().next()) {
             true => Some(Unknown::Multipath),
-            false => self.perhaps_mtu.then_some(Unknown::RouteMtu),
+            false if self.perhaps_mtu => Some(Unknown::RouteMtu),
+            false => paths().any(has_open_source).then_some(Unknown::SourceAddress),
         };
         let mut add = |route, interface| {
             tables.add(table, prefix, Entry { metric, route, interface, unknown })

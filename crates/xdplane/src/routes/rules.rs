@@ -91,7 +91,11 @@ impl Rule {
         let (incoming, outgoing) =
             if lookup.is_output { (LOOPBACK, lookup.interface) } else { (lookup.interface, 0) };
         let is_stand_in = !lookup.is_output && links.stands_in(incoming);
-        let may_match = self.from.is_none_or(|from| from.contains(&lookup.source))
+        // The helper does not show IPv6's rules the source of an output lookup.
+        let hides_source = lookup.is_output && lookup.source.is_ipv6();
+        let is_from =
+            |from: IpNet| from.contains(&lookup.source) && !(hides_source && from.prefix_len() > 0);
+        let may_match = self.from.is_none_or(is_from)
             && self.to.is_none_or(|to| to.contains(&lookup.destination))
             && self.mark.is_none_or(|(mark, mask)| (mark ^ lookup.mark) & mask == 0)
             && self.outgoing.is_none_or(|wanted| wanted != 0 && wanted == outgoing)
@@ -165,6 +169,10 @@ impl Rules {
             }
         }
         Self(families)
+    }
+
+    pub fn are_custom_for_ipv4(&self) -> bool {
+        !self.0[0].is_empty()
     }
 
     pub fn look_up(&self, lookup: &Lookup, tables: &Tables, links: &Links) -> Answer {

@@ -42,6 +42,9 @@ pub(super) struct Tables {
     /// Each prefix has its entries in order of preference.
     all: BTreeMap<u32, JointPrefixMap<IpNet, Vec<Entry>>>,
     pub selective: Vec<Selective>,
+    /// Linux keeps IPv4's local routes within the main table, where a direct lookup meets them too,
+    /// until IPv4 has a rule beyond the usual ones. Set this before adding routes.
+    pub keeps_local_apart: bool,
 }
 
 pub(super) fn number(word: &str) -> Result<u32, Problem> {
@@ -65,9 +68,12 @@ impl Entry {
 }
 
 impl Tables {
-    /// Linux keeps IPv4's local routes within the main table, where a direct lookup meets them too.
+    fn is_within_main(&self, table: u32, address: IpAddr) -> bool {
+        table == LOCAL && address.is_ipv4() && !self.keeps_local_apart
+    }
+
     pub fn add(&mut self, table: u32, prefix: IpNet, mut entry: Entry) {
-        let table = if table == LOCAL && prefix.addr().is_ipv4() { MAIN } else { table };
+        let table = if self.is_within_main(table, prefix.addr()) { MAIN } else { table };
         let entries = self.all.entry(table).or_default().entry(prefix).or_default();
         if entries.iter().any(|other| Entry { unknown: entry.unknown, ..*other } == entry) {
             return;
@@ -96,24 +102,21 @@ impl Tables {
     }
 
     pub fn route(&self, to: IpAddr, table: Option<u32>, out: Option<u32>) -> Option<Route> {
-        order(&table, to).iter().find_map(|&table| self.best(table, to, out)?.route)
+        self.order(&table, to).iter().find_map(|&table| self.best(table, to, out)?.route)
     }
 
     /// In the lookup's own table, or else by the usual rules.
     pub fn look_up(&self, lookup: &Lookup) -> Answer {
-        let mut tables = order(&lookup.table, lookup.destination).iter();
+        let mut tables = self.order(&lookup.table, lookup.destination).iter();
         tables.find_map(|&table| self.in_table(table, lookup)).unwrap_or_default()
     }
 
     /// `None` if the table leaves the lookup to the next.
     pub fn in_table(&self, table: u32, lookup: &Lookup) -> Option<Answer> {
         let (to, out) = (lookup.destination, lookup.is_output.then_some(lookup.interface));
-        if table == LOCAL && to.is_ipv4() {
-            let route = self.best(MAIN, to, out)?.route;
-            return (route == Some(Route::Local)).then_some((route, None));
-        }
         let (route, unknown) =
             self.best(table, to, out).map(|it| (it.route, it.unknown)).unwrap_or_default();
+        let unknown = unknown.filter(|&why| why != Unknown::SourceAddress || lookup.wants_source);
         let may_select = |it: &Selective| {
             (it.table == table && it.prefix.contains(&to))
                 && it.from.map_or(lookup.tos != 0, |from| from.contains(&lookup.source))
@@ -135,14 +138,14 @@ impl Tables {
         let first = entries.first()?;
         entries.iter().take_while(|entry| entry.metric == first.metric).find(suits).or(Some(first))
     }
-}
 
-/// The tables to look in, for one that was asked for or by the usual rules.
-fn order(table: &Option<u32>, to: IpAddr) -> &[u32] {
-    match (*table, to) {
-        (Some(0), _) | (Some(LOCAL), IpAddr::V4(_)) => &[MAIN],
-        (Some(_), _) => table.as_slice(),
-        (None, IpAddr::V4(_)) => &[MAIN, DEFAULT],
-        (None, IpAddr::V6(_)) => &[LOCAL, MAIN],
+    /// The tables to look in, for one that was asked for or by the usual rules.
+    fn order<'a>(&self, table: &'a Option<u32>, to: IpAddr) -> &'a [u32] {
+        match (*table, to) {
+            (Some(table), _) if table == 0 || self.is_within_main(table, to) => &[MAIN],
+            (Some(_), _) => table.as_slice(),
+            (None, IpAddr::V4(_)) => &[MAIN, DEFAULT],
+            (None, IpAddr::V6(_)) => &[LOCAL, MAIN],
+        }
     }
 }

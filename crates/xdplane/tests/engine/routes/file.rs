@@ -116,13 +116,15 @@ fn a_large_table_agrees_with_a_linear_search() {
 }
 
 #[test]
-fn without_routes_nothing_is_forwarded_and_a_note_says_why() {
+fn without_routes_nothing_is_forwarded_and_the_result_is_unknown() {
     let Some(object) = compile(FIB_LOOKUP) else { return };
     let mut engine = builder(&object).build().unwrap();
-    assert_eq!(summary(engine.run(Query::to("8.8.8.8").packet()).unwrap().data()), "disabled");
-    assert_says(engine.notes().concat(), &["bpf_fib_lookup", "--routes"]);
+    let outcome = engine.run(Query::to("8.8.8.8").packet()).unwrap();
+    assert_eq!(summary(outcome.data()), "disabled");
+    assert_says(&outcome.unknowns()[0], &["bpf_fib_lookup", "--routes"]);
     let routes = Routes::from_text(ROUTER).unwrap();
-    assert_eq!(builder(&object).routes(&routes).build().unwrap().notes(), [""; 0]);
+    let mut engine = builder(&object).routes(&routes).build().unwrap();
+    assert!(engine.run(Query::to("8.8.8.8").packet()).unwrap().unknowns().is_empty());
 
     let mut no_family = Query::to("8.8.8.8").packet();
     no_family[0] = 7;

@@ -2,7 +2,7 @@
 
 use xdplane::Routes;
 
-use super::{FIB_LOOKUP, Query, SKIP_NEIGHBOUR, answers};
+use super::{FIB_LOOKUP, Query, SKIP_NEIGHBOUR, SOURCE, answers};
 use crate::common::{assert_says, builder, compile, run_on_both};
 
 const LINKS: &str = "2: wan:\n3: lan:\ndefault via 192.0.2.1 dev wan\n";
@@ -30,6 +30,23 @@ fn what_a_host_may_answer_otherwise_is_unknown() {
         let outcome = &run_on_both(&builder(&object).routes(&routes), &[Query::to(to).packet()])[0];
         let said: String = outcome.unknowns().iter().map(ToString::to_string).collect();
         assert!(said.contains(cause) && said.is_empty() == cause.is_empty(), "{lines}: {said}");
+    }
+}
+
+#[test]
+fn so_is_the_source_among_several_ipv6_addresses() {
+    let Some(object) = compile(FIB_LOOKUP) else { return };
+    let links = "2: wan:\n inet6 2001:db8::1/64\n inet6 fe80::1/64\n";
+    for (lines, flags, is_unknown) in [
+        ("::/0 dev wan", SOURCE, false),
+        (" inet6 2001:db8::2/64\n::/0 dev wan", SOURCE, true),
+        (" inet6 2001:db8::2/64\n::/0 dev wan", 0, false),
+        (" inet6 2001:db8::2/64\n::/0 dev wan src 2001:db8::2", SOURCE, false),
+    ] {
+        let routes = Routes::from_text(&format!("{links}{lines}")).unwrap();
+        let packet = Query { flags, ..Query::to("2600::1") }.packet();
+        let outcome = &run_on_both(&builder(&object).routes(&routes), &[packet])[0];
+        assert_eq!(!outcome.unknowns().is_empty(), is_unknown, "{lines} with {flags}");
     }
 }
 
