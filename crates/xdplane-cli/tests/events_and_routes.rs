@@ -57,7 +57,7 @@ fn events_go_to_standard_output_or_a_file() {
 #[test]
 fn a_plain_run_says_what_it_lacked_and_left_out() {
     let Some(folder) = folder() else { return };
-    let [summary, notes] = run(&folder, "", 0);
+    let [summary, notes] = run(&folder, "", 1);
     assert!(summary.contains("3 events emitted and not written; add --events"), "{summary}");
     assert!(notes.contains("--routes FILE"), "{notes}");
 }

@@ -109,7 +109,10 @@ fn conclusion(report: &Report) -> String {
         parts.push(format!("{} not verified", counted(doubts, "place")));
     }
     parts.push(match &report.kernel_error {
-        _ if any(|p| p.kernel, Answer::No) => "the kernel refuses it".into(),
+        _ if any(|p| p.kernel, Answer::No) => match report.programs.len() {
+            1 => "the kernel refuses it".into(),
+            _ => format!("the kernel refuses {}", names(|p| p.kernel == Answer::No)),
+        },
         _ if any(|p| p.kernel, Answer::Yes) => match unchecked.is_empty() {
             true => "the kernel accepts it".into(),
             false => format!("the kernel accepts {}", names(|p| p.kernel == Answer::Yes)),

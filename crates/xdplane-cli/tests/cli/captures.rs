@@ -25,7 +25,7 @@ fn for_each_public_capture(check: impl Fn(&Folder, &str, &str, u64)) {
 #[test]
 fn public_captures_give_the_counts_of_their_index() {
     for_each_public_capture(|folder, name, _, packets| {
-        let summary = folder.summary("run count -r in.pcap");
+        let summary = folder.summary("run count -r in.pcap --outgoing");
         assert_eq!(summary["packets"], packets, "{name}");
         assert_eq!(summary["skipped"], 0, "{name}");
         assert_eq!(summary["verdicts"]["DROP"], packets, "{name}");
@@ -41,11 +41,11 @@ fn count_agrees_with_tcpdump() {
         let (mut capture, mut is_ethernet) = (folder.path("in.pcap"), link_type == "ether");
         // tcpdump reads only one link type, or one snap length, from a file.
         if link_type == "per-packet" || name == "test008.pcapng" {
-            folder.run("run pass -r in.pcap -w ethernet.pcap").exits(0);
+            folder.run("run pass -r in.pcap --outgoing -w ethernet.pcap").exits(0);
             (capture, is_ethernet) = (folder.path("ethernet.pcap"), true);
         }
         let tcpdump = |test: &str| tcpdump_count(&capture, &protocol_filter(is_ethernet, test));
-        let summary = folder.summary("run count -r in.pcap");
+        let summary = folder.summary("run count -r in.pcap --outgoing");
         let protocols = summary["protocols"].as_object().unwrap();
         for (protocol, packets) in protocols {
             assert_eq!(*packets, tcpdump(&format!("= {protocol}")), "{name}: {protocol}");
@@ -130,12 +130,12 @@ fn a_foreign_link_type_is_named_in_the_summary() {
 }
 
 #[test]
-fn a_snap_length_is_mentioned_once_and_kept() {
+fn a_snap_length_is_counted_and_kept() {
     let mut packets = with_ttls(1..=3);
     packets[1..].iter_mut().for_each(|packet| packet.original_len = 1500);
     let folder = Folder::with_capture(&packets);
     let run = folder.run("run pass -r in.pcap -w out.pcap");
-    run.exits(0).says("snap length").prints("2 packets had been cut short");
+    run.exits(0).prints("2 packets had been cut by the snap length");
     assert_eq!(folder.capture("out.pcap"), packets);
 }
 

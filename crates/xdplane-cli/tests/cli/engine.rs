@@ -71,7 +71,7 @@ fn routes_answer_the_program_and_are_safe_from_outputs() {
     }";
     let Some(folder) = Folder::new().with_program(source) else { return };
     folder.write("routes", "blackhole 10.0.0.0/8\n");
-    assert_eq!(folder.summary("run test.o --generate 1")["verdicts"]["PASS"], 1);
+    assert_eq!(folder.run("run test.o --generate 1 --json").exits(1).json()["unknown"], 1);
     assert_eq!(folder.summary("run test.o --generate 1 --routes routes")["verdicts"]["DROP"], 1);
     folder.run("run test.o --generate 1 --routes routes -w routes").refuses("overwrite --routes");
 }

@@ -17,7 +17,8 @@ fn the_summary_has_the_agreed_shape() {
     let verdicts = json!({"ABORTED": 0, "DROP": 10_000, "PASS": 0, "TX": 0, "REDIRECT": 0});
     let expected = json!({
         "format": 1, "packets": 10_000, "bytes": 640_000, "seconds": null, "skipped": 0,
-        "faults": 0, "verdicts": verdicts, "protocols": {"17": 10_000},
+        "truncated": 0, "faults": 0, "unknown": 0, "verdicts": verdicts,
+        "protocols": {"17": 10_000},
     });
     assert_eq!(summary, expected);
 }

@@ -69,7 +69,7 @@ fn packets_are_written_as_the_program_left_them() {
     let mut packets = with_ttls([110, 80]);
     packets[0].original_len = 1000;
     let Some(folder) = Folder::with_capture(&packets).with_program(source) else { return };
-    let grown = [&[0xee], &packets[0].data[..], &[0; 10]].concat();
+    let grown = [&[0xee], &packets[0].data[..]].concat();
     let expected = [
         Packet { data: grown, original_len: 1011, time: packets[0].time },
         Packet::new(packets[1].time, [&[0xee], &packets[1].data[..40]].concat()),
@@ -77,7 +77,7 @@ fn packets_are_written_as_the_program_left_them() {
     for backend in BACKENDS {
         let command =
             format!("run test.o -r in.pcap -w out.pcap --packets log --backend {backend}");
-        assert_eq!(folder.summary(&command)["bytes"], 120);
+        assert_eq!(folder.summary(&command)["bytes"], 1060);
         assert_eq!(folder.capture("out.pcap"), expected);
         let line = json!({"n": 2, "verdict": "TX", "data": expected[1].hex()});
         assert_eq!(folder.json_lines("log")[1], line);

@@ -33,17 +33,17 @@ fn a_long_run_shows_rates_and_ends_cleanly() {
 
 #[test]
 fn a_signal_ends_the_wait_for_a_silent_pipe_and_completes_the_outputs() {
-    // Its warning tells when it has run.
-    let packets = [Packet { original_len: 100, ..Packet::udp(0, 1) }];
+    // The warning about the second tells when the first has run.
+    let packets = [Packet::udp(0, 1), Packet::new(0, vec![0; 5])];
     for workers in [1, 2] {
         let folder = Folder::new();
         let mut child =
             folder.start(&format!("run pass -r - -w out.gz --json --workers {workers}"));
         child.stdin.as_mut().unwrap().write_all(&encode(&packets)).unwrap();
-        wait_for(&mut child.stderr, "snap length");
+        wait_for(&mut child.stderr, "skipped");
         send(&child, Signal::TERM);
-        assert_eq!(Run::finish(child).exits(0).json()["packets"], 1);
-        assert_eq!(folder.capture("out.gz"), packets);
+        assert_eq!(Run::finish(child).exits(0).json()["packets"], 2);
+        assert_eq!(folder.capture("out.gz"), packets[..1]);
     }
 }
 

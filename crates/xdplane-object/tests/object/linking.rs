@@ -168,6 +168,7 @@ fn objects_joined_by_bpftool_link() {
     bpftool.current_dir(folder.path()).args(["gen", "object", "both.o", "a.o", "b.o"]);
     assert!(bpftool.status().unwrap().success());
     let mut object = Object::parse(&std::fs::read(folder.path().join("both.o")).unwrap()).unwrap();
+    object.set_global("CONFIG_HZ", "100").unwrap();
     let program = link(&object, "prog");
     assert_eq!(edges(&program), ["prog>policy", "prog>twice"]);
     assert_eq!(program.poisoned, []);

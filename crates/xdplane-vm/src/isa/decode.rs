@@ -187,7 +187,9 @@ impl Decoder<'_> {
 
     fn call(&mut self, pc: Pc, insn: Insn, target: Pc) -> Decoded {
         let source = self.source;
-        if let Some(poisoned) = source.poison_at(pc) {
+        // A wide load is poisoned in both of its halves.
+        let first_half = || source.poison_at(pc.checked_sub(1).filter(|_| insn == Insn::POISON)?);
+        if let Some(poisoned) = source.poison_at(pc).or_else(first_half) {
             return Ok(self.lack(0, &poisoned.reason));
         }
         match insn.src {

@@ -100,7 +100,7 @@ fn verdicts_and_bytes_on_generated_traffic() {
 
 #[test]
 fn verdicts_and_bytes_on_captures() {
-    let Some(packets) = traffic::captured() else { return };
+    let Some(packets) = traffic::captured_up_to(traffic::LINEAR) else { return };
     check_verdicts_and_bytes(&packets);
 }
 
@@ -112,7 +112,7 @@ fn maps_on_generated_traffic() {
 
 #[test]
 fn maps_on_captures() {
-    let Some(packets) = traffic::captured() else { return };
+    let Some(packets) = traffic::captured_up_to(traffic::LINEAR) else { return };
     check_protocol_counts(&packets);
     check_flow_totals(&packets);
 }

@@ -16,7 +16,8 @@ fn a_run_takes_a_chosen_field_and_fills_inner_maps() {
     host.folder.write("feed.json", r#"{"all": [{"net": "192.0.2.0/31"}], "big": ["10.0.0.0/8"]}"#);
     host.folder.write("ring.txt", "0-2 repeat [7, 8]\n");
     host.folder.write("last.txt", "3 9\n");
-    let _run = host.start("run test.o -i v0 --map rings[1]=ring.txt");
+    let ring = host.folder.path("ring.txt");
+    let _run = host.start(&format!("run test.o -i v0 --map rings[1]={}", ring.display()));
     let dump = |name: &str| host.ask(&format!("map dump {name}")).exits(0).text();
 
     host.ask("map load hosts feed.json --map-field net").exits(0);

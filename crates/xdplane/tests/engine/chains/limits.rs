@@ -44,6 +44,8 @@ fn thirty_two_real_programs_do_the_same_in_linux() {
     let members = PROGRAMS.iter().cycle().take(32).map(|program| {
         let (file, function) = program.split_once(':').unwrap();
         let member = Engine::builder(&Object::open(folder.join(file)).unwrap()).program(function);
+        let is_unsized = file.contains("redirect_cpu");
+        let member = if is_unsized { member.map_size("cpus_available", 64) } else { member };
         member.chain_on([Aborted, Drop, Pass, Tx, Redirect])
     });
     let mut engines = kernel::pair(&chain(members));

@@ -172,10 +172,11 @@ fn relocations_of_later_members_find_their_own_types_and_options() {
             return bpf_ringbuf_output(&ring, &answer, 8, 0) + XDP_PASS;
         }"#;
     let Some(object) = compile(source) else { return };
-    let members = [builtin("flows"), builder(&object), builder(&object).set("CONFIG_HZ", 250)];
+    let at_rate = |hz: u32| builder(&object).set("CONFIG_HZ", hz);
+    let members = [builtin("flows"), at_rate(1000), at_rate(300)];
     for mut engine in everywhere(&chain(members)) {
         let outcome = engine.run([0; 64]).unwrap();
         let events = outcome.events().iter().map(|it| (it.map().unwrap(), words(it.data())[0]));
-        assert_eq!(events.collect::<Vec<_>>(), [("asks:ring", 1001), ("asks#2:ring", 251)]);
+        assert_eq!(events.collect::<Vec<_>>(), [("asks:ring", 1001), ("asks#2:ring", 301)]);
     }
 }

@@ -7,6 +7,15 @@ pub fn generated(packets: u64, flows: u64) -> Vec<Vec<u8>> {
     frames(Traffic::builder().flows(flows).build().unwrap().packets(0..packets))
 }
 
+/// The longest frame that the kernel's test run takes.
+pub const TEST_RUN: usize = 73_152;
+/// The longest that it shows a program whole, as a live host does.
+pub const LINEAR: usize = 3520;
+
+pub fn captured_up_to(len: usize) -> Option<Vec<Vec<u8>>> {
+    Some(captured()?.into_iter().filter(|frame| frame.len() <= len).collect())
+}
+
 /// Every packet of the public captures that Linux would run.
 pub fn captured() -> Option<Vec<Vec<u8>>> {
     let index = xdplane_testkit::shared("captures/index.tsv")?;

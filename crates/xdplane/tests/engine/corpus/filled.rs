@@ -44,7 +44,8 @@ fn flow(frame: &[u8]) -> Option<Flow> {
 /// The captures, generated traffic with plenty of IPv6, and up to 60 flows of each IP version.
 fn traffic() -> Option<(Vec<Vec<u8>>, Vec<Flow>)> {
     kernel::available()?;
-    let packets = [traffic::captured()?, traffic::generated(1000, 200)].concat();
+    let packets =
+        [traffic::captured_up_to(traffic::TEST_RUN)?, traffic::generated(1000, 200)].concat();
     let flows: BTreeSet<_> = packets.iter().filter_map(|packet| flow(packet)).collect();
     let (v6, v4): (Vec<_>, Vec<_>) = flows.into_iter().partition(|flow| flow.is_v6);
     let spread = |flows: Vec<Flow>| {

@@ -6,7 +6,7 @@ mod watched;
 use std::path::PathBuf;
 
 use xdplane::diff::Answer;
-use xdplane::{Backend, Engine, EngineBuilder, ErrorKind, Object};
+use xdplane::{Backend, Engine, EngineBuilder, ErrorKind, Object, Routes};
 use xdplane_maps::Kind;
 
 use crate::common::{BACKENDS, kernel, traffic};
@@ -48,9 +48,10 @@ fn programs() -> Option<Vec<Program>> {
 fn every_program_loads_and_runs_without_a_fault() {
     let (Some(programs), Some(packets)) = (programs(), traffic::captured()) else { return };
     assert_eq!(programs.len(), 88);
+    let routes = Routes::from_text("1: eth0:\ndefault dev eth0\n::/0 dev eth0").unwrap();
     for program in programs {
-        let mut engines =
-            BACKENDS.map(|backend| program.builder().backend(backend).build().unwrap());
+        let builder = program.builder().routes(&routes).no_sockets();
+        let mut engines = BACKENDS.map(|backend| builder.clone().backend(backend).build().unwrap());
         let comparison = kernel::compare(&mut engines, &packets);
         let found = (comparison.answer(), comparison.first_fault());
         assert_eq!(found, (Answer::Same, None), "{} in {:?}", program.name, program.path);
@@ -59,7 +60,10 @@ fn every_program_loads_and_runs_without_a_fault() {
 
 #[test]
 fn every_program_that_linux_test_runs_does_the_same_there() {
-    let (Some(programs), Some(packets)) = (programs(), traffic::captured()) else { return };
+    let (Some(programs), Some(packets)) = (programs(), traffic::captured_up_to(traffic::TEST_RUN))
+    else {
+        return;
+    };
     let Some(()) = kernel::available() else { return };
     let (mut same, mut failures) = (0, Vec::new());
     for program in programs {
@@ -92,7 +96,10 @@ fn every_program_that_linux_test_runs_does_the_same_there() {
 #[test]
 fn verdicts_and_bytes_are_those_under_libbpf() {
     const VARIABLE: [&str; 4] = ["ktime", "prandom", "fib_lookup", "skc_lookup"];
-    let (Some(programs), Some(packets)) = (programs(), traffic::captured()) else { return };
+    let (Some(programs), Some(packets)) = (programs(), traffic::captured_up_to(traffic::LINEAR))
+    else {
+        return;
+    };
     let packets: Vec<_> = packets.into_iter().step_by(11).collect();
     let mut compared = 0;
     for program in programs.iter().filter(|program| !program.follows_redirect) {

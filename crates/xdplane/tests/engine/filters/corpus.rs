@@ -1,25 +1,16 @@
 //! Real filters, written by other people, on public captures. docs/cgroups.md lists the exceptions.
 
 use xdplane::diff::Answer;
-use xdplane::{Engine, Object, Verdict};
+use xdplane::{Engine, Object, Outcome, Verdict};
 
 use crate::common::{BACKENDS, assert_says, kernel, refusal, traffic};
-
-/// Those that need a live socket, each with a part of the note that says so.
-const MARKED: [(&str, &str); 5] = [
-    ("hbm_edt_kern.o:_hbm_out_cg", "bpf_tcp_sock"),
-    ("hbm_out_kern.o:_hbm_out_cg", "bpf_tcp_sock"),
-    ("cgroup_skb_sk_lookup_kern.o:ingress_lookup", "socket lookups"),
-    ("test_sock_fields.o:egress_read_sock_fields", "bpf_tcp_sock"),
-    ("test_sock_fields.o:ingress_read_sock_fields", "bpf_tcp_sock"),
-];
 
 #[test]
 fn every_filter_does_the_same_in_linux_or_is_refused_by_name() {
     let (Some(folder), Some(index), Some(mut packets), Some(())) = (
         xdplane_testkit::corpus(""),
         xdplane_testkit::shared("corpus/programs.tsv"),
-        traffic::captured(),
+        traffic::captured_up_to(traffic::TEST_RUN),
         kernel::available(),
     ) else {
         return;
@@ -43,10 +34,8 @@ fn every_filter_does_the_same_in_linux_or_is_refused_by_name() {
             );
             continue;
         }
-        let notes = builder.clone().build().unwrap().notes().join("\n");
-        let marked = MARKED.iter().find(|(marked, _)| *marked == name);
-        assert_eq!(notes.contains("socket"), marked.is_some(), "{name}: {notes}");
-        assert_says(&notes, marked.map(|(_, part)| *part).as_slice());
+        let outcomes = builder.clone().build().unwrap().run_batch(&packets).unwrap();
+        assert_eq!(outcomes.iter().flat_map(Outcome::unknowns).next(), None, "{name}");
         for backend in BACKENDS {
             let found =
                 kernel::compare(&mut kernel::pair(&builder.clone().backend(backend)), &packets);

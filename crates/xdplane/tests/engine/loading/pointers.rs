@@ -43,6 +43,7 @@ fn a_global_with_a_pointer_is_refused_by_name() {
         let Some(object) = program(body) else { return };
         for backend in all_backends() {
             let error = builder(&object).backend(backend).build().expect_err(name);
+            assert!(!error.to_string().contains("unknown helper"), "{error}");
             assert_says(error, &[name, "initialised with a pointer"]);
         }
     }
