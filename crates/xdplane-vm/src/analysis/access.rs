@@ -2,6 +2,8 @@
 
 use std::ops::Range as Bytes;
 
+use xdplane_maps::Kind;
+
 use super::value::{Home, Pointer, Shape};
 use super::{Range, Region, State, Value};
 use crate::Environment;
@@ -116,6 +118,27 @@ impl State {
                 ..
             }) if offset.constant() == Some(0) => Some((shape, index.filter(|_| !nullable))),
             _ => None,
+        }
+    }
+
+    /// Whether the helper's map can be of this kind.
+    pub(super) fn map_may_be(
+        &self,
+        kind: Kind,
+        helper: &Helper,
+        environment: &Environment,
+    ) -> bool {
+        match self.map_shape(helper) {
+            None => false,
+            Some((_, Some(index))) => {
+                environment.map(index).is_some_and(|map| map.definition().kind == kind)
+            }
+            Some((shape, None)) => {
+                let maps = (0..).map_while(|index| environment.map_or_reason(index)).flatten();
+                let declared = maps.map(|map| map.definition());
+                let mut all = declared.flat_map(|map| [Some(map), map.inner.as_deref()]).flatten();
+                all.any(|map| map.kind == kind && Shape::of(map) == shape)
+            }
         }
     }
 

@@ -34,11 +34,11 @@ pub(super) const HELPERS: &[Helper] = &[
     Helper::new(108, &[Map, Number], delete_socket_storage),
     Helper::new(46, &[Context], |machine, [skb, ..]| machine.context(skb).map(|_| cookie(machine))),
     Helper::new(95, &[Number], full_socket).returning(Returns::Socket),
-    // The class id, the socket's user and its network namespace.
-    Helper::constant::<0>(Name::Numbered(17)),
-    Helper::constant::<0>(Name::Numbered(47)),
+    // The socket's network namespace.
     Helper::constant::<1>(Name::Numbered(122)),
-    // A protocol's own state, and a socket's listener, which no packet can tell of.
+    // Its class id and user, its protocol's own state and its listener, which no packet can tell of.
+    not_found(17),
+    not_found(47),
     not_found(96),
     not_found(98),
     not_found(136),

@@ -150,6 +150,17 @@ fn the_order_is_seen_through_calls_scratch_values_and_any_sort_of_map() {
 }
 
 #[test]
+fn a_bloom_filter_has_an_order_and_hides_none_from_the_map_behind_it() {
+    let maps = "MAP(m, HASH, __u16, __u8, 8); struct { __uint(type, BPF_MAP_TYPE_BLOOM_FILTER);
+        __type(value, __u16); __uint(max_entries, 8); } bloom SEC(\".maps\");";
+    let body =
+        "__u16 key = udp->dest; if (bpf_map_peek_elem(&bloom, &key)) return XDP_PASS; FIND(&key)";
+    let Some(mut engine) = engine(maps, body) else { return };
+    engine.map("bloom").unwrap().load_text("list", "53").unwrap();
+    assert_matches(&mut engine, "53", body);
+}
+
+#[test]
 fn a_map_without_types_has_an_order_too_and_so_has_one_in_linux() {
     let untyped = "struct { __uint(type, BPF_MAP_TYPE_HASH); __uint(max_entries, 8);
         __uint(key_size, 2); __uint(value_size, 1); } m SEC(\".maps\");";

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use xdplane_maps::Kind;
 use xdplane_object::ByteRole;
 
 use super::alu::{self, Word};
@@ -107,10 +108,16 @@ impl<'a> Flow<'a> {
             true => (0..STACK_SIZE.into()).map(in_packet).collect(),
             false => Vec::new(),
         };
+        let is_bloom = state.map_may_be(Kind::BLOOM_FILTER, helper, self.analysis.environment);
         for access in state.helper_accesses(helper).into_iter().filter(|it| it.size != u32::MAX) {
             let place = Place { base: access.reg, offset: 0, size: access.size.min(STACK_SIZE) };
-            match helper.args[usize::from(access.reg) - 1] {
-                arg @ (Arg::Key | Arg::Value) if self.meetings.is_some() => {
+            let arg = match helper.args[usize::from(access.reg) - 1] {
+                // A peek into a Bloom filter reads the item, and leaves it as it is.
+                Arg::ValueOut if is_bloom => Arg::Value,
+                arg => arg,
+            };
+            match arg {
+                Arg::Key | Arg::Value => {
                     let (pc, is_key, bytes) = (self.pc, arg == Arg::Key, self.read(state, place));
                     let meeting =
                         |&map| Meeting { map, is_key, start: 0, bytes: bytes.clone(), pc };

@@ -6,7 +6,7 @@ use super::flow::{Flow, cell};
 use super::{Cell, Mask, Node};
 use crate::analysis::access::HelperAccess;
 use crate::analysis::bytewise::register;
-use crate::analysis::{Access, Analysis, Range, Shape, State};
+use crate::analysis::{Access, Analysis, Range, State};
 use crate::graph::BlockId;
 use crate::helpers::{Arg, Helper, Name, errno};
 use crate::isa::{AluOp, Op, Operand, Pc, Place, REGISTERS, Reg, SAVED, Touch};
@@ -31,7 +31,8 @@ struct Length {
 
 impl Flow<'_> {
     pub(super) fn call(&mut self, helper: &Helper, state: &State) {
-        let is_bloom = self.may_be(Kind::BLOOM_FILTER, helper, state);
+        let environment = self.analysis.environment;
+        let is_bloom = state.map_may_be(Kind::BLOOM_FILTER, helper, environment);
         let is_event = EVENTS.contains(&helper.name);
         let steers = STEERING.iter().any(|&number| helper.name == Name::Numbered(number));
         for (reg, &arg) in (1..).zip(helper.args) {
@@ -69,7 +70,9 @@ impl Flow<'_> {
                 Arg::Bytes | Arg::BytesWithPointers => Length::in_register(state, reg + 1),
                 // The map is not known, nor the size of its keys.
                 _ if size == u32::MAX => continue,
-                Arg::Key if self.may_be(Kind::LPM_TRIE, helper, state) => self.prefix(state, size),
+                Arg::Key if state.map_may_be(Kind::LPM_TRIE, helper, environment) => {
+                    self.prefix(state, size)
+                }
                 _ => Length::exactly(size),
             };
             let word = |place: Place| self.load(state, place) & length.covers(place);
@@ -90,23 +93,6 @@ impl Flow<'_> {
         let text: Vec<_> = (0..len).map_while(letter).map(|letter| letter as u8).collect();
         let conversions = String::from_utf8_lossy(&text).replace("%%", "").matches('%').count();
         usize::from(reg) < 3 + conversions
-    }
-
-    /// Whether the helper's map can be of this kind.
-    fn may_be(&self, kind: Kind, helper: &Helper, state: &State) -> bool {
-        let environment = self.analysis.environment;
-        match state.map_shape(helper) {
-            None => false,
-            Some((_, Some(index))) => {
-                environment.map(index).is_some_and(|map| map.definition().kind == kind)
-            }
-            Some((shape, None)) => {
-                let maps = (0..).map_while(|index| environment.map_or_reason(index)).flatten();
-                let declared = maps.map(|map| map.definition());
-                let mut all = declared.flat_map(|map| [Some(map), map.inner.as_deref()]).flatten();
-                all.any(|map| map.kind == kind && Shape::of(map) == shape)
-            }
-        }
     }
 
     /// A trie reads its key only as far as the prefix length at its start says.

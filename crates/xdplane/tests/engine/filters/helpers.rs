@@ -60,7 +60,15 @@ fn a_replayed_packet_is_in_the_root_group() {
     let Some(object) = filter("egress", body) else { return };
     let outcomes = run_on_both(&builder(&object), &[ipv4(6, &[])]);
     assert_eq!(reported(&outcomes[0]), [1, 1, 1, 0, 1, 0, 0, 1]);
-    assert_says(&outcomes[0].unknowns()[0], &["the host's sockets", "bpf_tcp_sock"]);
+    assert_says(&outcomes[0].unknowns()[0], &["the host's sockets", "bpf_get_socket_uid"]);
+    for call in ["bpf_tcp_sock(sk)", "bpf_get_cgroup_classid(ctx)"] {
+        let body = format!(
+            "struct bpf_sock *sk = ctx->sk; return sk && (sk = bpf_sk_fullsock(sk)) && {call};"
+        );
+        let asking = builder(&filter("egress", &body).unwrap());
+        let unknowns = |builder| run_on_both(builder, &[ipv4(6, &[])])[0].unknowns().len();
+        assert_eq!([unknowns(&asking), unknowns(&asking.clone().no_sockets())], [1, 0], "{call}");
+    }
     assert_linux_agrees(&object, &assorted());
 }
 
