@@ -3,13 +3,20 @@
 use std::cell::RefCell;
 use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::os::fd::AsFd;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
+
+use crate::spool::Spool;
 
 pub const CANNOT_PRINT: &str = "cannot write standard output";
 
 static BROKEN: AtomicBool = AtomicBool::new(false);
+/// Standard output and standard error, in a command that must not wait for them.
+static SPOOLS: OnceLock<[Spool; 2]> = OnceLock::new();
+static LOST_LINES: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static CAPTURED: RefCell<Option<Captured>> = const { RefCell::new(None) };
@@ -40,10 +47,33 @@ fn is_captured(keep: impl FnOnce(&mut Captured)) -> bool {
     CAPTURED.with_borrow_mut(|captured| captured.as_mut().map(keep).is_some())
 }
 
+/// From now on a message never waits for its reader. Past a backlog, messages are lost and counted.
+pub fn never_wait() -> Result<()> {
+    const BACKLOG: usize = 1 << 20;
+    let spool = |stream: &dyn AsFd| {
+        let stream = stream.as_fd().try_clone_to_owned()?;
+        Spool::start(BACKLOG, false, || Ok(stream.into()))
+    };
+    let spools = [spool(&io::stdout())?, spool(&io::stderr())?];
+    SPOOLS.get_or_init(|| spools);
+    Ok(())
+}
+
+/// Gives standard error a moment to take what is waiting.
+pub fn finish() {
+    if SPOOLS.get().is_some_and(|[_, stderr]| stderr.settle().is_err()) {
+        BROKEN.store(true, Ordering::Relaxed);
+    }
+}
+
 /// Writes to standard output, as it is.
 pub fn print(text: &str) -> Result<()> {
     if is_captured(|output| output.stdout += text) {
         return Ok(());
+    }
+    if let Some([stdout, _]) = SPOOLS.get() {
+        stdout.clone().write_all(text.as_bytes())?;
+        return stdout.settle().map_err(Error::msg).context(CANNOT_PRINT);
     }
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context(CANNOT_PRINT)
@@ -52,11 +82,24 @@ pub fn print(text: &str) -> Result<()> {
 /// Writes a line, or several, to standard error.
 pub fn say(message: impl Display) {
     let lines: String = message.to_string().split('\n').map(|line| harmless(line) + "\n").collect();
-    if !is_captured(|output| output.stderr += &lines)
-        && io::stderr().write_all(lines.as_bytes()).is_err()
-    {
+    if !is_captured(|output| output.stderr += &lines) && !write_to_stderr(&lines) {
         BROKEN.store(true, Ordering::Relaxed);
     }
+}
+
+fn write_to_stderr(lines: &str) -> bool {
+    let Some([_, stderr]) = SPOOLS.get() else {
+        return io::stderr().write_all(lines.as_bytes()).is_ok();
+    };
+    if !stderr.has_room() {
+        LOST_LINES.fetch_add(lines.lines().count(), Ordering::Relaxed);
+        return false;
+    }
+    let gap = match LOST_LINES.swap(0, Ordering::Relaxed) {
+        0 => String::new(),
+        lost => format!("warning: {lost} lines are missing here, as nothing was reading them\n"),
+    };
+    stderr.clone().write_all((gap + lines).as_bytes()).is_ok()
 }
 
 pub fn notes(notes: &[String]) {

@@ -11,6 +11,8 @@ mod args;
 mod attach;
 mod bench;
 mod builtins;
+#[cfg(target_os = "linux")]
+mod change;
 mod check;
 mod console;
 #[cfg(target_os = "linux")]
@@ -33,6 +35,7 @@ mod run;
 #[cfg(target_os = "linux")]
 mod serve;
 mod signals;
+mod spool;
 #[cfg(target_os = "linux")]
 mod status;
 mod summary;
@@ -62,6 +65,7 @@ fn main() -> ExitCode {
         console::error(&error);
         Status::Failed
     });
+    console::finish();
     ExitCode::from(if console::is_broken() { Status::Failed } else { status } as u8)
 }
 

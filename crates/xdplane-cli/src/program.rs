@@ -102,6 +102,10 @@ impl Program {
         let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
         let mut meant: Vec<_> = self.object.filters().filter(|(name, _)| is_meant(name)).collect();
         let names: Vec<_> = self.object.filters().map(|(name, _)| name).collect();
+        self.check_none_left_out(
+            names.iter().copied(),
+            self.object.programs().map(|name| (name, "XDP")),
+        )?;
         match meant[..] {
             [(name, direction)] => return Ok(vec![(name, wanted.unwrap_or(direction))]),
             [(_, first), (_, second)] if first != second => {}
@@ -128,6 +132,26 @@ impl Program {
             "{}: a cgroup_skb program goes on a cgroup (--cgroup), not on an interface",
             self.label
         );
+        let filters = self.object.filters().map(|(name, _)| (name, "cgroup_skb"));
+        self.check_none_left_out(self.object.programs(), filters)
+    }
+
+    /// Half of a data plane is attached only if the user has chosen that half.
+    fn check_none_left_out<'a>(
+        &'a self,
+        mut suitable: impl Iterator<Item = &'a str>,
+        unsuitable: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<()> {
+        let others = self.object.other_programs().chain(unsuitable);
+        let others: Vec<_> =
+            others.map(|(name, section)| format!("`{name}` ({section})")).collect();
+        if let (None, Some(first), [_, ..]) = (&self.function, suitable.next(), &others[..]) {
+            let (label, others) = (&self.label, others[..others.len().min(8)].join(", "));
+            bail!(
+                "{label} also holds programs that would be left out: {others}; to attach only one \
+                 of the rest, name it, as in {label}:{first}"
+            );
+        }
         Ok(())
     }
 

@@ -18,6 +18,9 @@ use crate::summary::Summary;
 use crate::{Status, console, signals};
 
 pub fn run(args: &RunArgs) -> Result<Status> {
+    if !args.source.is_given() {
+        live::stay_up()?;
+    }
     signals::install()?;
     // Everything that can be refused comes before any output is touched.
     let mut programs = Program::open_all(&args.programs)?;
@@ -107,5 +110,5 @@ fn drive(
         Err((report, error)) => (report, Some(error.into())),
     };
     progress.finish(&report);
-    (report, input_error.into_iter().chain(outputs.into_inner().finish()).collect())
+    (report, input_error.into_iter().chain(outputs.into_inner().finish().errors).collect())
 }

@@ -31,6 +31,8 @@ type Clients = Mutex<BTreeMap<u64, Seat>>;
 struct Seat {
     socket: OwnedFd,
     has_asked: bool,
+    /// It stays for long, and counts against a limit of its own.
+    is_follower: bool,
 }
 
 pub struct Client<'a, S> {
@@ -106,11 +108,11 @@ fn seat<S: AsFd>(stream: S, number: u64, all: &Clients) -> Option<Client<'_, S>>
     }
     let socket = stream.as_fd().try_clone_to_owned().ok()?;
     let mut seats = all.lock();
-    if seats.len() >= MOST_CLIENTS {
+    if seats.values().filter(|seat| !seat.is_follower).count() >= MOST_CLIENTS {
         let (&oldest, _) = seats.iter().find(|(_, seat)| !seat.has_asked)?;
         seats.remove(&oldest)?.shut(net::Shutdown::Both);
     }
-    seats.insert(number, Seat { socket, has_asked: false });
+    seats.insert(number, Seat { socket, has_asked: false, is_follower: false });
     Some(Client { stream, number, all })
 }
 
@@ -124,6 +126,11 @@ impl<S> Client<'_, S> {
     /// Says that the request is complete, so that this client keeps its place.
     pub fn has_asked(&self) {
         self.all.lock().entry(self.number).and_modify(|seat| seat.has_asked = true);
+    }
+
+    /// Gives up its place among the clients that come and go.
+    pub fn becomes_follower(&self) {
+        self.all.lock().entry(self.number).and_modify(|seat| seat.is_follower = true);
     }
 }
 

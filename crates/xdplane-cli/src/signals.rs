@@ -1,12 +1,14 @@
-//! Turns Ctrl-C and SIGTERM into a wish to stop.
+//! Turns Ctrl-C, SIGTERM and SIGHUP into a wish to stop.
 
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -15,13 +17,22 @@ use signal_hook::low_level::emulate_default_handler;
 const ECHO: Duration = Duration::from_secs(1);
 
 static FIRST_SIGNAL: OnceLock<Instant> = OnceLock::new();
+static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+static IS_ENDING: AtomicBool = AtomicBool::new(false);
+static CHANGES_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 
 pub fn install() -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).context("cannot catch signals")?;
+    if IS_INSTALLED.swap(true, Relaxed) {
+        return Ok(());
+    }
+    let hang_up = (!ignores_hang_up()).then_some(SIGHUP);
+    let signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hang_up));
+    let mut signals = signals.context("cannot catch signals")?;
     let watch = move || {
         // Once SIGXFSZ is caught, a write past `ulimit -f` fails as on a full disk.
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
-            if FIRST_SIGNAL.get_or_init(Instant::now).elapsed() > ECHO {
+            let is_second = FIRST_SIGNAL.get_or_init(Instant::now).elapsed() > ECHO;
+            if is_second && CHANGES_UNDER_WAY.load(Relaxed) == 0 {
                 let _ = emulate_default_handler(signal);
             }
         }
@@ -30,8 +41,40 @@ pub fn install() -> Result<()> {
     Ok(())
 }
 
+/// As under `nohup`.
+fn ignores_hang_up() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.is_some_and(|mask| {
+        u64::from_str_radix(mask.trim(), 16).is_ok_and(|it| it >> (SIGHUP - 1) & 1 == 1)
+    })
+}
+
+/// Keeps a terminal from suspending the process, which would stall its packets and its clients.
+/// Call it before any thread is started.
+#[cfg(target_os = "linux")]
+pub fn ignore_job_control() -> Result<()> {
+    use nix::sys::signal::{SigSet, Signal};
+    let signals = SigSet::from_iter([Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU]);
+    signals.thread_block().context("cannot block signals")
+}
+
+/// Makes a change that no signal but SIGKILL can leave half done.
+pub fn uninterrupted<T>(change: impl FnOnce() -> T) -> Result<T> {
+    install()?;
+    CHANGES_UNDER_WAY.fetch_add(1, Relaxed);
+    let result = change();
+    CHANGES_UNDER_WAY.fetch_sub(1, Relaxed);
+    Ok(result)
+}
+
+/// Has the effect of a first signal, so that nothing waits long for a reader.
+pub fn begin_to_stop() {
+    IS_ENDING.store(true, Relaxed);
+}
+
 pub fn wants_stop() -> bool {
-    FIRST_SIGNAL.get().is_some()
+    FIRST_SIGNAL.get().is_some() || IS_ENDING.load(Relaxed)
 }
 
 /// The answer for a callback that is asked whether to go on.

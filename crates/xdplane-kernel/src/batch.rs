@@ -35,6 +35,11 @@ pub struct Run<'a> {
 }
 
 impl Loaded {
+    /// Sets the time of a run at which a shared clock that counts from boot reads zero.
+    pub fn set_boot_time(&mut self, nanoseconds: u64) {
+        self.clock.iter_mut().for_each(|clock| clock.boot_time = nanoseconds);
+    }
+
     /// Moves the calling thread to the program's CPU for some test runs.
     pub fn batch(&mut self) -> Result<Batch<'_>> {
         self.check_test_run()?;

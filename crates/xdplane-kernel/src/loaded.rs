@@ -14,7 +14,8 @@ use crate::program::{self, Program};
 use crate::source::{Code, Source};
 use crate::sys::{self, Fd};
 use crate::{
-    Error, Map, ProgramHandle, ProgramType, Result, SharedClock, kconfig, privilege, vmlinux,
+    Error, Map, ProgramHandle, ProgramType, Reference, Result, SharedClock, kconfig, privilege,
+    vmlinux,
 };
 
 /// Choices for a load.
@@ -26,6 +27,8 @@ pub struct Options {
     pub cpu: Option<usize>,
     /// Loads a program that is neither XDP nor `cgroup_skb` as this type, only to have it verified.
     pub other_type: Option<ProgramType>,
+    /// Programs, inner maps and targets for reused maps wait for [`Loaded::take_pending`].
+    pub defers_writes: bool,
 }
 
 /// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps go by the object's indices.
@@ -41,6 +44,8 @@ pub struct Loaded {
     pub(crate) clock: Option<Clock>,
     guesses: Option<Guesses>,
     other_type: Option<ProgramType>,
+    /// The maps whose new entries wait, each with those.
+    pub(crate) pending: BTreeMap<usize, Vec<Reference>>,
     pub(crate) events: Events,
     /// Where a test run leaves its packet.
     pub(crate) output: Vec<u8>,
@@ -130,6 +135,11 @@ impl Loaded {
             clock,
             guesses,
             other_type,
+            pending: reused
+                .keys()
+                .filter(|_| options.defers_writes)
+                .map(|&map| (map, Vec::new()))
+                .collect(),
             events,
             output,
         };
@@ -167,10 +177,12 @@ impl Loaded {
         }
         for (array, key, target) in calls {
             let program = new.get(&target).unwrap_or_else(|| &self.programs[&target]);
-            let (array, key) = (self.maps.get(array)?, key.to_ne_bytes());
+            let (key, program) = (key.to_ne_bytes(), program.fd.number().to_ne_bytes());
             // What the host has put there already takes precedence.
-            if array.lookup_any(&key)?.is_none() {
-                array.hold(&key, &program.fd)?;
+            if self.pending_at(array, &key).is_none()
+                && self.map(array)?.lookup_any(&key)?.is_none()
+            {
+                self.write_reference(array, &key, &program)?;
             }
         }
         self.programs.append(&mut new);

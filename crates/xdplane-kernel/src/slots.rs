@@ -5,11 +5,17 @@ use std::collections::{BTreeSet, HashMap};
 use xdplane_object::Slot;
 
 use crate::kind::Kind;
-use crate::{Access, Loaded, Map, Result, sys};
+use crate::{Access, Loaded, Map, Reference, Result, sys};
 
 impl Loaded {
     /// What a program array or a map of maps holds under a key.
     pub fn slot(&self, map: usize, key: &[u8]) -> Result<Option<Slot>> {
+        if let Some(fd) = self.pending_at(map, key) {
+            let is_it = |held: &sys::Fd| held.number().to_ne_bytes() == fd;
+            let program = self.programs.iter().find(|(_, program)| is_it(&program.fd));
+            let inner = self.maps.iter().find(|(_, inner)| is_it(inner.raw().fd()));
+            return Ok(program.map(|it| Slot::Program(*it.0)).or(inner.map(|it| Slot::Map(it.0))));
+        }
         let map = self.holder(map)?;
         map.lookup_any(key)?.map(|id| identify(map, &self.slots_by_id(map)?, &id)).transpose()
     }
@@ -27,16 +33,37 @@ impl Loaded {
     /// Puts a program into a program array, loading it if need be, or a map into a map of maps.
     /// [`Map::delete`] takes it out again.
     pub fn set_slot(&mut self, map: usize, key: &[u8], slot: Slot) -> Result<()> {
-        let map = self.holder(map)?.clone();
-        match (slot, map.kind().holds_maps()) {
+        let held = match (slot, self.holder(map)?.kind().holds_maps()) {
             (Slot::Program(index), false) => {
                 self.load_program(index)?;
-                map.hold(key, &self.programs[&index].fd)
+                self.programs[&index].fd.number()
             }
-            (Slot::Map(index), true) => map.hold(key, self.map(index)?.raw().fd()),
-            (Slot::Program(_), true) => Err(map.bad("it holds maps, not programs")),
-            (Slot::Map(_), false) => Err(map.bad("it holds programs, not maps")),
+            (Slot::Map(index), true) => self.map(index)?.raw().fd().number(),
+            (Slot::Program(_), true) => {
+                return Err(self.map(map)?.bad("it holds maps, not programs"));
+            }
+            (Slot::Map(_), false) => return Err(self.map(map)?.bad("it holds programs, not maps")),
+        };
+        self.write_reference(map, key, &held.to_ne_bytes())
+    }
+
+    /// The entries that have [waited](crate::Options::defers_writes). They name what this holds
+    /// open, so write them before it is dropped. No later entry waits.
+    pub fn take_pending(&mut self) -> Vec<Reference> {
+        std::mem::take(&mut self.pending).into_values().flatten().collect()
+    }
+
+    pub(crate) fn write_reference(&mut self, map: usize, key: &[u8], value: &[u8]) -> Result<()> {
+        let reference = Reference::new(self.map(map)?, key, value);
+        match self.pending.get_mut(&map) {
+            Some(pending) => pending.push(reference),
+            None => reference.write()?,
         }
+        Ok(())
+    }
+
+    pub(crate) fn pending_at(&self, map: usize, key: &[u8]) -> Option<&[u8]> {
+        self.pending.get(&map)?.iter().rev().find_map(|reference| reference.value_at(key))
     }
 
     /// Creates an empty map from the template of a map of maps, and gives its index, which follows

@@ -3,7 +3,7 @@
 use xdplane_object::XdpAttach;
 
 use crate::kind::Kind;
-use crate::{Error, Loaded, Result, update};
+use crate::{Error, Loaded, Result};
 
 impl Loaded {
     /// Sets an entry of a devmap to the interface `number`, or of a cpumap to a queue of `number`
@@ -15,7 +15,7 @@ impl Loaded {
         number: u32,
         program: Option<usize>,
     ) -> Result<()> {
-        let map = self.map(map)?.clone();
+        let (at, map) = (map, self.map(map)?.clone());
         let (attach, sort) = match map.kind() {
             Kind::DEVMAP | Kind::DEVMAP_HASH => (XdpAttach::Devmap, "devmap"),
             Kind::CPUMAP => (XdpAttach::Cpumap, "cpumap"),
@@ -39,6 +39,6 @@ impl Loaded {
             value.extend(program.fd.number().to_ne_bytes());
         }
         value.resize(map.value_len(), 0);
-        map.update_any(key, &value, update::ANY)
+        self.write_reference(at, key, &value)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use xdplane_vm::Environment;
 
+use crate::carry::Carried;
 use crate::map_text::Declared;
 use crate::object::{find_map, unknown_name};
 use crate::runtime::Runtime;
@@ -29,6 +30,7 @@ pub struct Engine {
     /// What the builder had to say.
     pub(crate) notes: Vec<String>,
     /// Never empty.
+    pub(crate) carried: Carried,
     pub(crate) workers: Vec<Worker>,
 }
 

@@ -24,6 +24,7 @@
 pub mod attach;
 #[doc(hidden)]
 pub mod bench;
+mod boot_time;
 mod builder;
 mod builtin;
 mod carry;
@@ -69,6 +70,7 @@ pub mod trace;
 mod worker;
 
 pub use builder::{Backend, EngineBuilder};
+pub use carry::Setting;
 pub use engine::Engine;
 pub use error::{Error, ErrorKind, Result};
 pub use event::{Event, EventKind};
@@ -77,7 +79,7 @@ pub use kernel_types::KernelTypes;
 pub use loss::Loss;
 pub use map::Map;
 pub use map_file::MapFile;
-pub use map_text::{List, TextLoad};
+pub use map_text::{List, LoadMode, MapUpdate, TextLoad};
 pub use object::Object;
 pub use outcome::{Fault, Outcome, Unknown, Verdict};
 pub use redirect::{Destination, Redirect};

@@ -80,6 +80,12 @@ impl Object {
         programs.filter_map(|spec| Some((spec.name.as_str(), Direction::new(spec.kind.filters()?))))
     }
 
+    /// The function and section names of its programs of any other type, such as tc.
+    pub fn other_programs(&self) -> impl Iterator<Item = (&str, &str)> {
+        let others = self.parsed.programs.iter().filter(|spec| spec.kind == ProgramKind::Other);
+        others.map(|spec| (spec.name.as_str(), spec.section.as_str()))
+    }
+
     fn runnable(&self) -> impl Iterator<Item = &str> {
         self.programs().chain(self.filters().map(|(name, _)| name))
     }

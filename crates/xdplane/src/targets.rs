@@ -3,6 +3,7 @@
 use xdplane_maps::Kind;
 use xdplane_object::{ProgramKind, XdpAttach};
 
+use crate::carry::Write;
 use crate::runtime::Runtime;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
@@ -45,7 +46,7 @@ impl Engine {
         number: u32,
         program: Option<usize>,
     ) -> Result<()> {
-        let (map, key) = (self.map_at(index)?, key.to_ne_bytes());
+        let map = self.map_at(index)?;
         program.iter().try_for_each(|&program| self.check_suits(&map, program))?;
         self.workers.iter_mut().for_each(|worker| worker.has_second_programs |= program.is_some());
         let loader = match &mut self.runtime {
@@ -53,14 +54,18 @@ impl Engine {
             Runtime::Kernel(kernel) => {
                 return kernel
                     .loaded()
-                    .set_target(index, &key, number, program)
+                    .set_target(index, &key.to_ne_bytes(), number, program)
                     .map_err(Error::from_kernel);
             }
         };
         let program = program.map(|program| loader.program(&self.object, program)).transpose()?;
         // See `Target::with_program_of`.
         let value = [number, program.map_or(0, |program| program.id() + 1)].map(u32::to_ne_bytes);
-        map.0.write(&key, &value.as_flattened()[..map.value_size()])
+        let bytes = value.as_flattened()[..map.value_size()].to_vec();
+        match map.0.may_name_programs() {
+            true => map.0.write(&key.to_ne_bytes(), &bytes),
+            false => self.write_or_defer(index, Write { map, key, offset: 0, bytes }),
+        }
     }
 
     /// Each key of one of the engine's own devmaps or cpumaps, with its number and its function.

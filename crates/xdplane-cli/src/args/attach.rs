@@ -5,15 +5,17 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use clap::{Arg, Args, Subcommand, ValueHint};
+use serde::{Deserialize, Serialize};
 
 use super::target::{ModeName, TARGET, TargetArgs};
 use super::{EngineArgs, values};
 
 const EXAMPLES: &str = "\
 Examples:
-  xdplane attach filter.o count -i eth0
+  xdplane attach filter.o flows -i eth0 -i eth1
   xdplane status --watch
-  xdplane replace filter2.o count -i eth0 --fresh-map sessions
+  xdplane replace filter2.o flows -i eth0 --dry-run
+  xdplane replace filter2.o flows -i eth0 --fresh-map sessions
   xdplane events -i eth0 --event-type alerts=alert
   xdplane detach -i eth0";
 
@@ -23,7 +25,7 @@ pub enum AttachmentCommand {
     #[command(after_help = EXAMPLES)]
     Attach(Box<AttachArgs>),
 
-    /// Swap attached programs with no packet missed, and keep their maps
+    /// Swap attached programs with no packet missed, and keep their maps and settings
     #[command(after_help = EXAMPLES)]
     Replace(Box<ReplaceArgs>),
 
@@ -48,6 +50,9 @@ pub struct LoadArgs {
     #[arg(long, value_name = "NAME")]
     pub fresh_map: Vec<String>,
 
+    #[command(flatten)]
+    pub change: ChangeArgs,
+
     /// Print the new status as one JSON object
     #[arg(long)]
     pub json: bool,
@@ -57,6 +62,31 @@ pub struct LoadArgs {
 
     #[command(flatten)]
     pub engine: EngineArgs,
+}
+
+// These go over the control socket as they are.
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChangeArgs {
+    /// Return a global, a map's size or a program's place in the chain to the object's (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub reset: Vec<String>,
+
+    /// Free a map that no program uses, rather than keep it for a later one (repeatable)
+    #[arg(long, value_name = "NAME")]
+    pub discard: Vec<String>,
+
+    /// Let --map empty a map that has entries
+    #[arg(long)]
+    pub allow_empty: bool,
+
+    /// Allow programs that leave the host none of this interface's traffic
+    #[arg(long)]
+    pub exclusive: bool,
+
+    /// Load and check everything, say what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Args)]
@@ -133,7 +163,8 @@ pub struct EventsArgs {
 /// Leaves out of the help what means nothing to a program in the kernel.
 fn for_kernel(option: Arg) -> Arg {
     match option.get_id().as_str() {
-        "backend" | "workers" | "seed" | "fuel" | "routes" => option.hide(true),
+        "backend" | "workers" | "seed" | "fuel" | "routes" | "no_sockets" | "ifindex"
+        | "boot_time" => option.hide(true),
         _ => option,
     }
 }

@@ -1,14 +1,15 @@
 //! The options that say how a program is loaded.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
-use xdplane::{Backend, Engine, EngineBuilder, KernelTypes, MapFile, Routes};
+use xdplane::{Backend, Engine, EngineBuilder, KernelTypes, MapFile, Routes, TextLoad};
 
 use super::chain::ChainArgs;
-use super::map_text::{MapTextArgs, MapTexts};
+use super::map_text::{self, MapTextArgs, MapTexts};
 use super::redirect::RedirectArgs;
 use super::values;
 use crate::console;
@@ -55,6 +56,12 @@ pub struct EngineArgs {
     #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
     #[serde(skip_serializing_if = "Option::is_none")]
     ifindex: Option<u32>,
+
+    /// When the clocks that count from boot read zero: seconds since 1970, or RFC 3339
+    /// [default: what a loaded dump says, or else 1970]
+    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    boot_time: Option<SystemTime>,
 
     /// Start from the maps and globals in a file that --dump-maps wrote
     #[arg(long, value_name = "FILE")]
@@ -250,24 +257,13 @@ impl EngineArgs {
         Ok(engine)
     }
 
-    /// `--set`, `--devmap` and `--map` can write to maps that running programs use, so where another
-    /// option could fail after one of them, all are first tried on maps of their own.
-    pub fn rehearse(&self, backend: Backend, programs: &[Program], files: &Files) -> Result<()> {
-        if self.can_fail_halfway() {
-            self.load_on(backend, programs, files)?;
-        }
-        Ok(())
-    }
-
-    pub fn can_fail_halfway(&self) -> bool {
-        let devmap = self.redirects.devmap_entries();
-        let late = self.tail_call.len() + devmap + self.map_text.steps();
-        let follows_a_write = (late > 0 && !self.set.is_empty()) || (devmap > 0 && late > 1);
-        follows_a_write || self.map_text.files().count() > 1
-    }
-
-    /// Applies the options that need the maps to exist.
-    pub fn fill(&self, engine: &mut Engine, programs: &[Program], files: &Files) -> Result<()> {
+    /// Applies the options that need the maps to exist. Returns what each map's lists do to it.
+    pub fn fill(
+        &self,
+        engine: &mut Engine,
+        programs: &[Program],
+        files: &Files,
+    ) -> Result<Vec<(String, TextLoad)>> {
         let label = program::label(programs);
         for (map, key, function) in &self.tail_call {
             let done =
@@ -275,7 +271,12 @@ impl EngineArgs {
             done.with_context(|| format!("{label}: --tail-call {map}:{key}={function}"))?;
         }
         self.redirects.apply(engine).with_context(|| label)?;
-        files.texts.apply(engine)
+        let loads = files.texts.apply(engine)?;
+        match self.boot_time {
+            Some(time) => engine.set_boot_time(time).context("--boot-time")?,
+            None => follow_boot_times(engine, &loads)?,
+        }
+        Ok(loads)
     }
 
     pub fn with_log(&self, error: xdplane::Error) -> Error {
@@ -286,4 +287,23 @@ impl EngineArgs {
         }
         error.into()
     }
+}
+
+/// Sets a replay's clocks as on the host that the lists were dumped from.
+fn follow_boot_times(engine: &mut Engine, loads: &[(String, TextLoad)]) -> Result<()> {
+    for (name, load) in loads {
+        match (load.boot_time(), engine.boot_time()) {
+            (_, own) if engine.is_live() => map_text::note_other_boot(name, load, own),
+            (Some(dumped), None) => engine.set_boot_time(dumped)?,
+            (Some(dumped), Some(known)) if map_text::is_other_boot(dumped, known) => {
+                let [dumped, known] = [dumped, known].map(humantime::format_rfc3339_seconds);
+                anyhow::bail!(
+                    "the list for `{name}` is from a host that booted at {dumped}, and another dump \
+                     from one that booted at {known}; choose one with --boot-time"
+                );
+            }
+            _ => {}
+        }
+    }
+    Ok(())
 }

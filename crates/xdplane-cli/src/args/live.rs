@@ -15,8 +15,8 @@ use super::{EngineArgs, Keep, values};
 pub const CAPTURE_ABOUT: &str = "\
 Write an interface's packets to a file, by direct receive
 
-Captured packets DO NOT REACH THE HOST. Unlike tcpdump, this takes them away: on the interface that \
-you are logged in through, it cuts you off until it ends. To leave traffic alone, name only some \
+Captured packets DO NOT REACH THE HOST. Unlike tcpdump, this takes them away, so on an interface \
+that has an address it needs --exclusive. To leave traffic alone, name only some \
 queues, or give a program: what that passes goes to the host, and the rest is captured.";
 
 pub const CAPTURE_EXAMPLES: &str = "\
@@ -49,6 +49,15 @@ pub struct LiveArgs {
     /// system [default: they are the run's own]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["read", "generate"])]
     pub pin_dir: Option<PathBuf>,
+
+    /// Pin the programs as attach does, or replace those that are pinned, and leave them attached
+    /// however this command ends
+    #[arg(long, conflicts_with_all = ["read", "generate", "count", "dump_maps"])]
+    pub persist: bool,
+
+    /// Allow programs that leave the host none of this interface's traffic
+    #[arg(long)]
+    pub exclusive: bool,
 
     #[command(flatten)]
     pub ports: PortArgs,
@@ -166,6 +175,10 @@ pub struct CaptureArgs {
     #[arg(long, value_name = "LIST", default_value = "aborted,drop,tx,redirect")]
     #[arg(value_enum, value_delimiter = ',', ignore_case = true)]
     pub keep: Vec<Keep>,
+
+    /// Allow the capture to take all traffic from a host that has an address on the interface
+    #[arg(long)]
+    pub exclusive: bool,
 
     /// Stop after writing N packets
     #[arg(short, long, value_name = "N", value_parser = values::count)]

@@ -71,7 +71,7 @@ pub enum MapOperation {
         key: String,
     },
 
-    /// Add or change an entry
+    /// Add or change an entry; fields that are not named keep their values
     #[command(allow_negative_numbers = true)]
     Set {
         /// The map
@@ -106,6 +106,10 @@ pub enum MapOperation {
         /// Also remove the entries that the file lacks
         #[arg(long)]
         replace: bool,
+        /// Let --replace take a list that has no entries
+        #[arg(long, requires = "replace")]
+        #[serde(default)]
+        allow_empty: bool,
     },
 }
 

@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
-use xdplane::{Engine, List};
+use xdplane::{Engine, List, TextLoad};
 
 use super::values;
 use crate::console;
@@ -52,10 +53,10 @@ impl MapTextArgs {
         self.map.iter().map(|(_, path)| ("--map", Some(Path::new(path))))
     }
 
-    /// How many of these options were given.
-    pub fn steps(&self) -> usize {
-        let inner = self.map.iter().filter(|(name, _)| name.ends_with(']'));
-        self.map.len() + inner.count() + self.map_type.len()
+    /// The maps that have lists, each once.
+    pub fn maps(&self) -> Vec<&str> {
+        let mut seen = std::collections::HashSet::new();
+        self.map.iter().map(|(name, _)| name.as_str()).filter(|&name| seen.insert(name)).collect()
     }
 
     pub fn read(&self) -> Result<MapTexts> {
@@ -92,7 +93,7 @@ impl MapTexts {
         self.files.iter().try_for_each(Stream::wait)
     }
 
-    pub fn apply(&self, engine: &mut Engine) -> Result<()> {
+    pub fn apply(&self, engine: &mut Engine) -> Result<Vec<(String, TextLoad)>> {
         // An outer map's types are needed to make its inner maps, which then get their own.
         let (inner, outer): (Vec<_>, Vec<_>) =
             self.args.map_type.iter().partition(|(field, _)| field.contains("]."));
@@ -101,15 +102,33 @@ impl MapTexts {
             engine.map_or_insert(name).with_context(|| format!("--map {name}={path}"))?;
         }
         describe(engine, &inner)?;
-        let shows_notes = !self.has_shown_notes.replace(true);
-        for ((name, path), file) in self.args.map.iter().zip(&self.files) {
-            let list = self.args.fields(name, path).fold(file.list()?, List::field);
-            let done = engine.map_or_insert(name)?.load_list(list)?;
-            for note in done.notes().iter().filter(|_| shows_notes) {
-                console::say(format_args!("note: {}", console::harmless(note)));
-            }
+        let (shows_notes, mut loads) = (!self.has_shown_notes.replace(true), Vec::new());
+        for name in self.args.maps() {
+            let own = self.args.map.iter().zip(&self.files).filter(|((map, _), _)| map == name);
+            let lists = own.map(|((_, path), file)| {
+                Ok(self.args.fields(name, path).fold(file.list()?, List::field))
+            });
+            let done = engine.load_lists(name, lists.collect::<Result<Vec<_>>>()?)?;
+            console::notes(if shows_notes { done.notes() } else { &[] });
+            loads.push((name.into(), done));
         }
-        Ok(())
+        Ok(loads)
+    }
+}
+
+/// A host's clock is adjusted a little all the time, and its boot time with it.
+pub fn is_other_boot(one: SystemTime, other: SystemTime) -> bool {
+    const DRIFT: Duration = Duration::from_secs(10);
+    one.max(other).duration_since(one.min(other)).is_ok_and(|apart| apart > DRIFT)
+}
+
+/// For a dump that goes to live programs, whose clocks count from `own`.
+pub fn note_other_boot(map: &str, load: &TextLoad, own: Option<SystemTime>) {
+    if load.boot_time().zip(own).is_some_and(|(dumped, own)| is_other_boot(dumped, own)) {
+        console::warn(console::harmless(&format!(
+            "the list for `{map}` was dumped in another boot, so any times in it are not on this \
+             host's clock"
+        )));
     }
 }
 

@@ -28,7 +28,9 @@ use clap::{Args, Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 
 #[cfg(target_os = "linux")]
-pub use attach::{AttachArgs, AttachmentCommand, DetachArgs, EventsArgs, LoadArgs, StatusArgs};
+pub use attach::{
+    AttachArgs, AttachmentCommand, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, StatusArgs,
+};
 pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::{BenchArgs, Table};
 pub use captures::{Captures, join_captures};
@@ -38,6 +40,7 @@ pub use engine::{EngineArgs, Files};
 pub use live::{CaptureArgs, LiveArgs};
 #[cfg(target_os = "linux")]
 pub use map::{MapArgs, MapOperation, MapRequest};
+pub use map_text::note_other_boot;
 pub use output::{Keep, OutputArgs, event_format};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
@@ -58,7 +61,7 @@ Examples:
   xdplane run filter.o -r traffic.pcapng -w kept.pcap --json
   xdplane run filter.o:xdp_main --set port=53 -r traffic.pcap --split verdicts
   xdplane run filter.o count flows --chain-on count=drop -r traffic.pcap
-  sudo xdplane run count -i eth0
+  sudo xdplane run flows -i eth0
   sudo xdplane run filter.o -i eth0 --backend jit --pass host
   sudo xdplane run --generate 1M -i eth1
   tcpdump -U -w - | xdplane run filter.o -r - --keep drop -w - | tcpdump -nr -

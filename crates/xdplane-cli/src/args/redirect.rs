@@ -63,10 +63,6 @@ impl RedirectArgs {
         self.cpumap.iter().map(|entry| entry.key as usize + 1).max().unwrap_or(1)
     }
 
-    pub fn devmap_entries(&self) -> usize {
-        self.devmap.len()
-    }
-
     pub fn apply(&self, engine: &mut Engine) -> Result<()> {
         for (Entry { map, key, function }, interface) in &self.devmap {
             // A replay has no interfaces, so there a number stands for one.

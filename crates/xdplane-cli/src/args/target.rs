@@ -13,9 +13,9 @@ pub const TARGET: &str = "target";
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Target", group(ArgGroup::new(TARGET).required(true)))]
 pub struct TargetArgs {
-    /// A network interface of this namespace
+    /// A network interface of this namespace; attach, replace and detach take several
     #[arg(short, long, value_name = "IFACE", group = TARGET)]
-    interface: Option<String>,
+    interface: Vec<String>,
 
     /// A directory of the cgroup v2 hierarchy, for cgroup_skb programs
     #[arg(long, value_name = "PATH", group = TARGET, value_hint = ValueHint::DirPath)]
@@ -60,13 +60,36 @@ impl TargetArgs {
         let direction = self.direction.map(|name| Direction::BOTH[name as usize]);
         let cgroup =
             |path| Target::Cgroup(CgroupTarget { path, direction, only: self.only.as_deref() });
-        self.interface.as_deref().map(Target::Interface).or(self.cgroup.as_deref().map(cgroup))
+        let first = self.interface.first().map(|name| Target::Interface(name));
+        first.or(self.cgroup.as_deref().map(cgroup))
     }
 
+    /// For a command that takes one interface.
     pub fn get(&self) -> Result<Target<'_>> {
+        ensure!(
+            self.interface.len() < 2,
+            "give -i once; interfaces that were attached together share their maps"
+        );
+        self.first()
+    }
+
+    /// For a command that also looks at the other [`interfaces`](Self::interfaces).
+    pub fn first(&self) -> Result<Target<'_>> {
         // The parser cannot tell when they stand on either side of a subcommand.
-        ensure!(self.interface.is_none() || self.cgroup.is_none(), "give -i or --cgroup, not both");
+        ensure!(
+            self.interface.is_empty() || self.cgroup.is_none(),
+            "give -i or --cgroup, not both"
+        );
         self.given().context("name a target, as in -i eth0")
+    }
+
+    pub fn interfaces(&self) -> &[String] {
+        &self.interface
+    }
+
+    pub fn of_interfaces(interfaces: &[String], pin_dir: &Path) -> Self {
+        let (interface, pin_dir) = (interfaces.into(), pin_dir.into());
+        Self { interface, cgroup: None, direction: None, only: None, pin_dir }
     }
 
     pub fn pin_dir(&self) -> &Path {

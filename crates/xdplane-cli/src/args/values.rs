@@ -1,7 +1,7 @@
 //! Parsers for the values of options.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 /// A whole number, as in `1500`, `1_500`, `1.5k`, `10M` or `1G`.
 pub fn count(text: &str) -> Result<u64, String> {
@@ -31,6 +31,27 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     seconds
         .or_else(|| humantime::parse_duration(text).ok())
         .ok_or_else(|| "give a time such as 10s, 500ms, 20us or 2m".into())
+}
+
+/// A moment, in RFC 3339 or as seconds since 1970.
+pub fn moment(text: &str) -> Result<SystemTime, String> {
+    let since_1970 = || {
+        let seconds = text.trim_start_matches('@').parse().ok()?;
+        SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+    };
+    let with_offset = || {
+        let (local, offset) = text.split_at_checked(text.len().checked_sub("+00:00".len())?)?;
+        let (hours, minutes) = offset.strip_prefix(['+', '-'])?.split_once(':')?;
+        let ahead =
+            Duration::from_mins(hours.parse::<u64>().ok()? * 60 + minutes.parse::<u64>().ok()?);
+        let local = humantime::parse_rfc3339_weak(local).ok()?;
+        if offset.starts_with('+') { local.checked_sub(ahead) } else { local.checked_add(ahead) }
+    };
+    humantime::parse_rfc3339(text).ok().or_else(since_1970).or_else(with_offset).ok_or_else(|| {
+        "give seconds since 1970, or a time with its zone, such as 2025-01-31T08:00:00Z; \
+         on the host, `date -Is -d \"$(uptime -s)\"` prints one"
+            .into()
+    })
 }
 
 /// `NAME=VALUE`

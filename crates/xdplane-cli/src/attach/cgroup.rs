@@ -2,23 +2,25 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
-use xdplane::{Backend, Direction, Engine, EngineBuilder};
+use xdplane::{Direction, Engine, EngineBuilder, Map};
 
 use super::Inputs;
 use super::filters::{absent, choose, effective, find, list, predecessor, sole_owner};
 use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
+use crate::change::{self, Outcome};
 use crate::program::Program;
 use crate::status::{Attached, Report};
-use crate::{Status, console};
+use crate::{Status, console, signals};
 
 pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
     ensure!(target.only.is_none(), "--only chooses among attached filters; write PROG:FUNCTION");
     let (cgroup, inputs) = (Cgroup::open(target.path)?, Inputs::read(args)?);
     let functions = inputs.functions(target)?;
-    inputs.rehearse(&functions)?;
     let pins = PinDir::create(args.target.pin_dir())?;
+    let mut changes = Vec::new();
     let build = |(program, functions): (_, &Vec<(&str, _)>)| {
-        inputs.build_filter(program, functions[0].0, |it| it.for_attachment().pin_dir(pins.path()))
+        let adapt = |builder: EngineBuilder| builder.for_attachment().pin_dir(pins.path());
+        inputs.build_filter((program, functions[0].0), &[], &mut changes, adapt)
     };
     let engines = inputs.programs.iter().zip(&functions).map(build).collect::<Result<Vec<_>>>()?;
     let mut filters = Vec::new();
@@ -28,7 +30,9 @@ pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
         }
     }
     let before = effective(&cgroup);
-    pins.attach_filters(&cgroup, &filters)?;
+    if !args.change.dry_run {
+        signals::uninterrupted(|| pins.attach_filters(&cgroup, &filters))??;
+    }
     let after = effective(&cgroup);
     for lost in before.iter().filter(|filter| !after.contains(filter)) {
         console::warn(console::harmless(&format!(
@@ -36,18 +40,18 @@ pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
             cgroup.path().display()
         )));
     }
-    announce(args, &pins, &cgroup, &functions.concat(), "attached to")
+    announce(args, &pins, &cgroup, &functions.concat(), false, changes)
 }
 
 pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
     let inputs = Inputs::read(args)?;
     let mut functions = inputs.functions(target)?;
-    inputs.rehearse(&functions)?;
     let (pins, cgroup, present) = find(target, args.target.pin_dir())?;
     // Of an object's two filters, --only means the one that faces as the chosen filter does.
     for pair in functions.iter_mut().filter(|it| it.len() > 1 && target.only.is_some()) {
         pair.retain(|&(_, direction)| present.iter().any(|old| old.direction() == direction));
     }
+    let mut changes = Vec::new();
     let (mut engines, mut replaced) = (Vec::new(), Vec::<(&PinnedFilter, usize, &str)>::new());
     for (program, functions) in inputs.programs.iter().zip(&functions) {
         let first = replaced.len();
@@ -70,12 +74,15 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
                 program.label
             )
         })?;
-        let function = functions[0].0;
-        engines.push(inputs.build_filter(program, function, |it| it.replacing_filter(old))?);
+        let (new, maps) = ((program, functions[0].0), [old.maps(), old.kept_maps()].concat());
+        engines.push(inputs.build_filter(new, &maps, &mut changes, |it| it.replacing_filter(old))?);
     }
     let pair = |(old, engine, function)| Ok((old, inputs.new_filter(&engines[engine], function)?));
-    pins.replace_filters(&cgroup, &replaced.into_iter().map(pair).collect::<Result<Vec<_>>>()?)?;
-    announce(args, &pins, &cgroup, &functions.concat(), "now runs on")
+    let pairs = replaced.into_iter().map(pair).collect::<Result<Vec<_>>>()?;
+    if !args.change.dry_run {
+        signals::uninterrupted(|| pins.replace_filters(&cgroup, &pairs))??;
+    }
+    announce(args, &pins, &cgroup, &functions.concat(), true, changes)
 }
 
 pub fn detach(args: &DetachArgs, target: CgroupTarget<'_>) -> Result<Status> {
@@ -104,17 +111,16 @@ fn announce(
     pins: &PinDir,
     cgroup: &Cgroup,
     functions: &[(&str, Direction)],
-    verb: &str,
+    replaces: bool,
+    changes: Vec<String>,
 ) -> Result<Status> {
-    if args.json {
-        Report::new(vec![Attached::cgroup(cgroup, Some(pins))?]).show(true)?;
-        return Ok(Status::Done);
-    }
-    for (function, direction) in functions {
-        let line = format!("{function} {verb} {} for {direction}", cgroup.path().display());
-        console::print(&(console::harmless(&line) + "\n"))?;
-    }
-    Ok(Status::Done)
+    let (is_dry_run, path) = (args.change.dry_run, cgroup.path().display());
+    let verb = change::verb(replaces, is_dry_run);
+    let headline = |(function, direction): &_| format!("{function} {verb} {path} for {direction}");
+    let outcome =
+        Outcome { headlines: functions.iter().map(headline).collect(), changes, is_dry_run };
+    let status = args.json.then(|| Attached::cgroup(cgroup, Some(pins))).transpose()?;
+    outcome.show(status.map(|status| vec![status])).map(|()| Status::Done)
 }
 
 impl Inputs<'_> {
@@ -123,26 +129,17 @@ impl Inputs<'_> {
         self.programs.iter().map(|program| program.filters(target.direction)).collect()
     }
 
-    /// Tries the options on maps of their own, where one could fail after another has written to
-    /// those of a running filter.
-    fn rehearse(&self, functions: &[Vec<(&str, Direction)>]) -> Result<()> {
-        let Self { args, programs, files } = self;
-        if programs.len() > 1 || args.engine.can_fail_halfway() {
-            for (program, functions) in programs.chunks(1).zip(functions) {
-                let builder = args.engine.builder(program, files)?.backend(Backend::Kernel);
-                args.engine.build(builder.program(functions[0].0), program, files)?;
-            }
-        }
-        Ok(())
-    }
-
     fn build_filter(
         &self,
-        program: &Program,
-        function: &str,
+        (program, function): (&Program, &str),
+        old: &[Map],
+        changes: &mut Vec<String>,
         adapt: impl FnOnce(EngineBuilder) -> EngineBuilder,
     ) -> Result<Engine> {
-        self.build_of(std::slice::from_ref(program), |builder| adapt(builder.program(function)))
+        let build = |builder: EngineBuilder| adapt(builder.program(function)).build();
+        let (engine, own) = self.change().build(program.as_ref(), old, build)?;
+        changes.extend(own);
+        Ok(engine)
     }
 
     fn new_filter<'a>(&self, engine: &'a Engine, function: &str) -> Result<NewFilter<'a>> {

@@ -7,13 +7,14 @@ pub mod filters;
 use std::path::Path;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use xdplane::attach::{Interface, PinDir, Pinned};
-use xdplane::{Backend, Engine, EngineBuilder};
+use xdplane::Backend;
+use xdplane::attach::{Interface, Mode, PinDir, Pinned};
 
 use crate::args::{AttachArgs, AttachmentCommand, DetachArgs, Files, LoadArgs, Target};
+use crate::change::{self, Change, Outcome, exclusive};
 use crate::program::{self, Program};
-use crate::status::{self, Attached, Report};
-use crate::{Status, builtins, console};
+use crate::status::{self, Attached};
+use crate::{Status, builtins, console, signals};
 
 pub fn execute(command: &AttachmentCommand) -> Result<Status> {
     match command {
@@ -26,56 +27,145 @@ pub fn execute(command: &AttachmentCommand) -> Result<Status> {
 }
 
 fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
-    let interface = match load.target.get()? {
-        Target::Interface(interface) => interface,
+    match load.target.first()? {
+        Target::Interface(_) => {}
         Target::Cgroup(_) if mode.forced().is_some() => bail!("--mode is only for interfaces"),
         Target::Cgroup(target) => return cgroup::attach(load, target),
-    };
-    Interface::named(interface)?;
-    let inputs = Inputs::read(load)?;
+    }
+    let (interfaces, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
     inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
     let pins = PinDir::create(load.target.pin_dir())?;
-    pins.check_vacant(interface)?;
-    load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
-    let mut engine = inputs.build(|builder| builder.for_attachment().pin_dir(pins.path()))?;
-    builtins::connect(&inputs.programs, &mut engine, &[interface.into()])?;
-    let pinned = pins.attach(&engine, interface, mode.forced())?;
-    drop(pins);
-    inputs.announce(&pinned, "attached to")
+    let done = add(pins, &interfaces, mode.forced(), &inputs.programs, inputs.change())?;
+    announce(done, load.json)
 }
 
 fn replace(load: &LoadArgs) -> Result<Status> {
-    let interface = match load.target.get()? {
+    let interface = match load.target.first()? {
         Target::Interface(interface) => interface,
         Target::Cgroup(target) => return cgroup::replace(load, target),
     };
-    let inputs = Inputs::read(load)?;
+    let (named, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
     inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
-    load.engine.rehearse(Backend::Kernel, &inputs.programs, &inputs.files)?;
     let (pins, old) = find(interface, load.target.pin_dir())?;
-    let mut engine = inputs.build(|builder| builder.replacing_pinned(&old))?;
-    builtins::connect(&inputs.programs, &mut engine, &[interface.into()])?;
-    let pinned = pins.replace(&old, &engine)?;
-    drop(pins);
-    inputs.announce(&pinned, "now runs on")
+    announce(swap(pins, &old, &named, &inputs.programs, inputs.change())?, load.json)
+}
+
+/// Attaches programs, and returns the attachment on each interface.
+pub fn add(
+    pins: PinDir,
+    interfaces: &[String],
+    mode: Option<Mode>,
+    programs: &[Program],
+    change: Change<'_>,
+) -> Result<(Vec<Pinned>, Outcome)> {
+    interfaces.iter().try_for_each(|name| pins.check_vacant(name))?;
+    let (mut engine, changes) = change
+        .build(programs, &[], |builder| builder.for_attachment().pin_dir(pins.path()).build())?;
+    builtins::connect(programs, &mut engine, interfaces)?;
+    if !change.args.exclusive {
+        exclusive::check(&engine, interfaces)?;
+    }
+    let label = program::label(programs);
+    if change.args.dry_run {
+        let headlines = vec![format!("{label} would run on {}", interfaces.join(", "))];
+        return Ok((Vec::new(), Outcome { headlines, changes, is_dry_run: true }));
+    }
+    let all = signals::uninterrupted(|| pins.attach_all(&engine, interfaces, mode))??;
+    let headlines = all.iter().map(|it| headline(&label, change::verb(false, false), it)).collect();
+    Ok((all, Outcome { headlines, changes, is_dry_run: false }))
+}
+
+/// Replaces programs on all the interfaces that share them, of which the user has `named` some.
+pub fn swap(
+    pins: PinDir,
+    old: &Pinned,
+    named: &[String],
+    programs: &[Program],
+    change: Change<'_>,
+) -> Result<(Vec<Pinned>, Outcome)> {
+    let interfaces: Vec<_> = old.interfaces().iter().map(|it| it.name().to_owned()).collect();
+    let first = old.interface().name();
+    if let Some(other) = named.iter().find(|name| !interfaces.contains(name)) {
+        bail!(
+            "{other} and {first} do not share their programs; replace each by itself, or detach and attach them together"
+        );
+    }
+    let maps = [old.maps(), old.kept_maps()].concat();
+    let (mut engine, changes) =
+        change.build(programs, &maps, |builder| builder.replacing_pinned(old).build())?;
+    builtins::connect(programs, &mut engine, &interfaces)?;
+    if !change.args.exclusive && exclusive::obstacle(old.counters()?.stages()).is_none() {
+        exclusive::check(&engine, &interfaces)?;
+    }
+    let is_dry_run = change.args.dry_run;
+    let mut all = vec![match is_dry_run {
+        true => old.clone(),
+        false => signals::uninterrupted(|| pins.replace(old, &engine))??,
+    }];
+    for other in interfaces.iter().filter(|&name| name != first) {
+        all.extend(pins.find(other)?);
+    }
+    let (label, verb) = (program::label(programs), change::verb(true, is_dry_run));
+    let headlines = all.iter().map(|pinned| headline(&label, verb, pinned)).collect();
+    Ok((all, Outcome { headlines, changes, is_dry_run }))
+}
+
+fn headline(label: &str, verb: &str, pinned: &Pinned) -> String {
+    let (name, mode, path) = (pinned.interface().name(), pinned.mode(), pinned.path().display());
+    format!("{label} {verb} {name} in {mode} mode, pinned at {path}")
+}
+
+fn announce((all, outcome): (Vec<Pinned>, Outcome), json: bool) -> Result<Status> {
+    all.iter().flat_map(Pinned::notes).for_each(|note| console::warn(console::harmless(note)));
+    let status = json.then(|| all.iter().map(Attached::pinned).collect()).transpose()?;
+    outcome.show(status).map(|()| Status::Done)
 }
 
 fn detach(args: &DetachArgs) -> Result<Status> {
-    let (interface, pin_dir) = match args.target.get()? {
+    let (interface, pin_dir) = match args.target.first()? {
         Target::Interface(interface) => (interface, args.target.pin_dir()),
         Target::Cgroup(target) => return cgroup::detach(args, target),
     };
     let pins = PinDir::open(pin_dir)?.ok_or_else(|| absent(interface, pin_dir))?;
-    // State that cannot be read can still be detached.
-    let last = pins.find(interface).ok().flatten();
-    ensure!(pins.detach(interface)?, absent(interface, pin_dir));
-    drop(pins);
-    if args.json {
-        Report::new(last.iter().map(Attached::pinned).collect::<Result<_>>()?).show(true)?;
-    } else {
-        console::print(&format!("detached from {}\n", console::harmless(interface)))?;
+    let (interfaces, mut last) = (main_names(args.target.interfaces())?, Vec::new());
+    for name in &interfaces {
+        // State that cannot be read can still be detached.
+        if let Ok(found) = pins.find(name) {
+            last.push(found.ok_or_else(|| absent(name, pin_dir))?);
+        }
     }
-    Ok(Status::Done)
+    let status = args.json.then(|| last.iter().map(Attached::pinned).collect()).transpose()?;
+    let detach = |name: &String| Ok(ensure!(pins.detach(name)?, absent(name, pin_dir)));
+    signals::uninterrupted(|| interfaces.iter().try_for_each(detach))??;
+    drop(pins);
+    let mut changes: Vec<_> =
+        last.iter().flat_map(|pinned| what_is_left(pinned, &interfaces)).collect();
+    changes.dedup();
+    let headlines = vec![format!("detached from {}", interfaces.join(", "))];
+    Outcome { headlines, changes, is_dry_run: false }.show(status).map(|()| Status::Done)
+}
+
+fn what_is_left(pinned: &Pinned, detached: &[String]) -> Option<String> {
+    let others = pinned.interfaces().iter().map(Interface::name);
+    let others: Vec<_> = others.filter(|name| !detached.iter().any(|it| it == name)).collect();
+    if !others.is_empty() {
+        return Some(format!("the programs and their maps stay on {}", others.join(", ")));
+    }
+    let maps = [pinned.maps(), pinned.kept_maps()].concat();
+    let names: Vec<_> =
+        maps.iter().filter(|map| !map.is_constant()).map(|map| map.name()).collect();
+    (!names.is_empty()).then(|| format!("maps freed, unless pinned by name: {}", names.join(", ")))
+}
+
+/// Interfaces may be given by any of their names.
+pub fn main_names(interfaces: &[String]) -> Result<Vec<String>> {
+    let mut names = Vec::<String>::new();
+    for name in interfaces {
+        let name = Interface::named(name)?.name().to_owned();
+        ensure!(!names.contains(&name), "{name} is named twice; name each interface once");
+        names.push(name);
+    }
+    Ok(names)
 }
 
 /// An interface's pinned attachment. Other commands wait until the directory is dropped.
@@ -118,35 +208,8 @@ impl<'a> Inputs<'a> {
         Ok(Self { args, programs, files: args.engine.files()?.complete()? })
     }
 
-    fn build(&self, adapt: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Result<Engine> {
-        self.build_of(&self.programs, adapt)
-    }
-
-    fn build_of(
-        &self,
-        programs: &[Program],
-        adapt: impl FnOnce(EngineBuilder) -> EngineBuilder,
-    ) -> Result<Engine> {
-        let Self { args, files, .. } = self;
-        let builder = args.engine.builder(programs, files)?;
-        let builder = args.fresh_map.iter().fold(builder, EngineBuilder::fresh_map);
-        let engine = args.engine.build(adapt(builder), programs, files)?;
-        for note in engine.notes() {
-            console::say(format_args!("note: {}", console::harmless(&note)));
-        }
-        Ok(engine)
-    }
-
-    fn announce(&self, pinned: &Pinned, verb: &str) -> Result<Status> {
-        pinned.notes().iter().for_each(|note| console::warn(console::harmless(note)));
-        if self.args.json {
-            Report::new(vec![Attached::pinned(pinned)?]).show(true)?;
-        } else {
-            let (label, name) = (program::label(&self.programs), pinned.interface().name());
-            let (mode, path) = (pinned.mode(), pinned.path().display());
-            let line = format!("{label} {verb} {name} in {mode} mode, pinned at {path}");
-            console::print(&(console::harmless(&line) + "\n"))?;
-        }
-        Ok(Status::Done)
+    fn change(&self) -> Change<'_> {
+        let LoadArgs { engine, fresh_map, change, .. } = self.args;
+        Change { options: engine, files: &self.files, fresh_maps: fresh_map, args: change }
     }
 }

@@ -15,7 +15,7 @@ pub fn join(engine: &mut Engine, prefix: &str, interfaces: &[String]) -> Result<
     let [a, b] = indices[..] else {
         let first = interfaces.first().map_or("IFACE", String::as_str);
         bail!(
-            "forward joins two interfaces, not {}; give -i twice to `run`, or name the way out, \
+            "forward joins two interfaces, not {}; give -i twice, or name the way out, \
              as in --devmap {peers}:{first}=OTHER",
             interfaces.len()
         );

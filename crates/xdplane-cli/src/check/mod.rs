@@ -17,7 +17,8 @@ pub fn check(args: &CheckArgs) -> Result<Status> {
     ensure!(!(is_for_kernel && args.no_kernel), "--backend kernel contradicts --no-kernel");
     let (programs, files) = ([Program::open(&args.program)?], args.engine.files()?);
     let check = Check::new(args.engine.builder(&programs, &files)?).kernel(!args.no_kernel);
-    let mut report = check.run_with(|engine| args.engine.fill(engine, &programs, &files))?;
+    let mut report =
+        check.run_with(|engine| args.engine.fill(engine, &programs, &files).map(drop))?;
     if is_for_kernel {
         report.kernel_error.take().map_or(Ok(()), Err)?;
         report.diagnostics.retain(|diagnostic| diagnostic.level != Level::Unsupported);

@@ -18,7 +18,16 @@ pub fn forward(command: &AttachmentCommand) -> Result<Option<Status>> {
         _ => return Ok(None),
     };
     let Some(Target::Interface(interface)) = target.given() else { return Ok(None) };
-    let Some(run) = find(interface)? else { return Ok(None) };
+    let Some(run) = find(interface)? else {
+        for other in &target.interfaces()[1..] {
+            ensure!(
+                find(other)?.is_none(),
+                "{other} belongs to a run, and {interface} does not; name one of them"
+            );
+        }
+        return Ok(None);
+    };
+    check_one_run(target.interfaces())?;
     let (request, files) = match command {
         AttachmentCommand::Attach(args) => {
             ensure!(args.mode.forced().is_none(), "a run keeps the --mode that it started with");
@@ -39,6 +48,20 @@ pub fn forward(command: &AttachmentCommand) -> Result<Option<Status>> {
     run.ask(request, &files).map(Some)
 }
 
+/// A command applies to all of a run's interfaces, and cannot be for any other too.
+fn check_one_run(interfaces: &[String]) -> Result<()> {
+    let [first, _, ..] = interfaces else { return Ok(()) };
+    let status = find(first)?.with_context(|| format!("{first}: the run has ended"))?.status()?;
+    let own = status.run.map(|run| run.interfaces).unwrap_or_default();
+    for name in crate::attach::main_names(interfaces)? {
+        ensure!(
+            own.contains(&name),
+            "{first} belongs to a run, and {name} not to that one; name one of them"
+        );
+    }
+    Ok(())
+}
+
 fn load(args: &LoadArgs, command: fn(Box<Load>) -> Command) -> Result<(Command, Vec<Input>)> {
     let programs = Program::open_all(&args.programs)?;
     let objects = programs.iter().filter_map(Program::input).map(Ok);
@@ -48,6 +71,7 @@ fn load(args: &LoadArgs, command: fn(Box<Load>) -> Command) -> Result<(Command, 
         programs: programs.iter().map(Program::to_send).collect(),
         options: args.engine.clone(),
         fresh_maps: args.fresh_map.clone(),
+        change: args.change.clone(),
         json: args.json,
     };
     Ok((command(Box::new(load)), files))

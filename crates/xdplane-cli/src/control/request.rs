@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::wire::{self, tag};
-use crate::args::{EngineArgs, MapRequest};
+use crate::args::{ChangeArgs, EngineArgs, MapRequest};
 use crate::input::Input;
 use crate::program::Sent;
 
@@ -39,6 +39,8 @@ pub struct Load {
     pub programs: Vec<Sent>,
     pub options: EngineArgs,
     pub fresh_maps: Vec<String>,
+    #[serde(default)]
+    pub change: ChangeArgs,
     pub json: bool,
 }
 
@@ -78,7 +80,8 @@ pub fn receive(mut from: impl Read) -> Result<(Command, Vec<Input>)> {
         match serde_json::from_slice(&next(tag::REQUEST, MOST_JSON)?) {
             Ok(request) => request,
             Err(error) => bail!(
-                "the running xdplane, {}, does not understand the request: {error}",
+                "the running xdplane, {}, does not understand the request: {error}; use the \
+                 binary that started the run, or restart it",
                 env!("CARGO_PKG_VERSION")
             ),
         };

@@ -8,28 +8,31 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, bail};
 use xdplane::live::{Plane, Socket};
-use xdplane::{Backend, Loss};
+use xdplane::{Backend, Loss, Verdict};
 
 use super::TICK;
 use super::packets::Packets;
 use super::relay::Relay;
-use super::running::{Place, Running, main_names};
+use super::running::{Place, Running};
 use super::shared::Shared;
-use crate::args::CaptureArgs;
+use crate::args::{CaptureArgs, ChangeArgs};
+use crate::attach::main_names;
+use crate::change::{Change, exclusive};
 use crate::metrics::Endpoint;
 use crate::output::{Outputs, Plan};
 use crate::program::Program;
 use crate::progress::Progress;
 use crate::summary::VERDICTS;
-use crate::{Status, console, signals};
+use crate::{Status, signals};
 
-/// How many batches may wait for the disk. After that packets wait in the rings, or are counted lost.
+/// How many batches may wait to be encoded. After that packets wait in the rings, or are counted lost.
 const BACKLOG: usize = 1024;
 
 /// Packets, with the time since 1970 at which they were taken.
 type Taken = (Duration, Packets);
 
 pub fn capture(args: &CaptureArgs) -> Result<Status> {
+    super::stay_up()?;
     signals::install()?;
     if args.engine.chosen_backend() == Some(Backend::Kernel) {
         bail!("capture runs its program in the engine; leave out --backend kernel");
@@ -54,15 +57,22 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
         limit.into_iter().fold(args.ports.plane(&interfaces), |plane, count| plane.limit(count));
     let plane = super::open(choices, &args.engine)?;
 
-    let mut running = Running::new(interfaces, Place::Engine(plane.clone()));
-    let files = args.engine.files()?;
-    let loaded = (!programs.is_empty())
-        .then(|| running.loader().load(programs, &args.engine, &files, &[]))
-        .transpose()?;
+    let mut running = Running::new(interfaces, Place::Engine(plane.clone()), args.exclusive);
+    let takes = |queue: u32| args.queues.is_empty() || args.queues.contains(&queue);
+    running.captures_all = plane.interfaces().iter().any(|it| (0..it.queues()).all(takes));
+    let takes_passed =
+        programs.is_empty() || args.keep.iter().any(|keep| keep.includes(Verdict::Pass));
+    if running.captures_all && takes_passed && !args.exclusive {
+        let instead = "use tcpdump for a copy, --queue for some queues or a program to choose; or ";
+        exclusive::refuse(&running.interfaces, "a capture takes its packets away", instead)?;
+    }
+    let (options, files) = (&args.engine, &args.engine.files()?);
+    let change = Change { options, files, fresh_maps: &[], args: &ChangeArgs::default() };
+    let loaded =
+        (!programs.is_empty()).then(|| running.loader().load(programs, change)).transpose()?;
     let endpoint = args.metrics.map(Endpoint::bind).transpose()?;
     let sockets = bind(args, &plane)?;
-    if let Some(loaded) = loaded {
-        console::notes(&loaded.engine.notes());
+    if let Some((loaded, _)) = loaded {
         running.install(loaded)?;
     }
     let mut file = File {
@@ -97,11 +107,18 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     });
     let (report, mut live) = shared.running().finish()?;
     drop(servers);
-    (live.modes, live.captured) = (watched.1, Some(file.written));
-    live.lose(Loss::Unread, file.taken - file.written);
     progress.finish(&report);
-    let errors = watched.0.err().into_iter().chain(file.outputs.finish()).collect();
-    let running = shared.running();
+    let (finished, mut running) = (file.outputs.finish(), shared.running());
+    let captured = file.written - finished.unwritten;
+    (live.modes, live.captured) = (watched.1, Some(captured));
+    live.lose(Loss::Unread, file.taken - captured);
+    let errors = watched
+        .0
+        .err()
+        .into_iter()
+        .chain(finished.errors)
+        .chain(running.errors.drain(..))
+        .collect();
     Ok(running.summary(&report, live, false).conclude(args.json, &plan, errors))
 }
 
@@ -148,6 +165,7 @@ fn watch(
     take_new_queues: impl Fn() -> Result<()>,
 ) -> Result<()> {
     shared.running().announce()?;
+    super::tell_systemd();
     let mut relay = Relay::default();
     loop {
         let report = shared.running().look(progress)?;
@@ -155,19 +173,20 @@ fn watch(
             args.duration.map_or(TICK, |duration| duration.saturating_sub(report.elapsed()));
         let has_enough =
             file.written == file.most || limit.is_some_and(|limit| report.packets() >= limit);
-        let is_cut_short =
-            signals::wants_stop() || file.outputs.has_failed() || console::is_broken();
-        if time_left.is_zero() || has_enough || is_cut_short {
+        // With a program it is a filter too, which must stay up.
+        let is_in_vain = file.outputs.has_failed() && shared.running().attached().is_none();
+        if time_left.is_zero() || has_enough || is_in_vain || signals::wants_stop() {
             return Ok(());
         }
-        take_new_queues()?;
+        // A program sees to a queue that the capture cannot have, and the next turn tries again.
+        take_new_queues().or_else(|error| shared.running().attached().map(drop).ok_or(error))?;
         let until = Instant::now() + time_left.min(TICK);
         while let Some(left) = until.checked_duration_since(Instant::now())
             && let Ok(batch) = batches.recv_timeout(left)
         {
             file.write(&batch);
         }
-        relay.turn(shared, Duration::ZERO, &mut file.outputs)?;
+        relay.turn(shared, Duration::ZERO, &mut file.outputs);
     }
 }
 

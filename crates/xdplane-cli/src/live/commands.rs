@@ -11,18 +11,19 @@ use super::followers;
 use super::running::Loaded;
 use super::shared::Shared;
 use crate::args::{MapOperation, MapRequest};
+use crate::change::{self, Change, Outcome, exclusive};
 use crate::control::{self, Command, Load, Reply};
 use crate::input::{Input, Stream};
 use crate::map::{self, Maps};
 use crate::program::{self, Program};
 use crate::serve::Client;
-use crate::status::Report;
+use crate::status::Attached;
 use crate::{Status, console};
 
 pub fn answer(shared: &Shared, interface: &str, client: &Client<'_, UnixStream>) -> io::Result<()> {
     let (request, mut reply) = (control::receive(&client.stream), Reply(&client.stream));
     client.has_asked();
-    let mut call = Call { shared, interface, stream: &client.stream, change: None };
+    let mut call = Call { shared, interface, client, log: Vec::new() };
     let (status, output) = console::capture(|| {
         request.and_then(|(command, files)| call.execute(command, files)).unwrap_or_else(|error| {
             console::error(&error);
@@ -30,7 +31,7 @@ pub fn answer(shared: &Shared, interface: &str, client: &Client<'_, UnixStream>)
         })
     });
     // The run's own log.
-    call.change.iter().for_each(|line| console::say(console::harmless(line)));
+    call.log.iter().for_each(console::say);
     reply.send(&output)?;
     reply.finish(status)
 }
@@ -38,9 +39,9 @@ pub fn answer(shared: &Shared, interface: &str, client: &Client<'_, UnixStream>)
 struct Call<'a> {
     shared: &'a Shared,
     interface: &'a str,
-    stream: &'a UnixStream,
+    client: &'a Client<'a, UnixStream>,
     /// What it has done to the programs.
-    change: Option<String>,
+    log: Vec<String>,
 }
 
 impl Call<'_> {
@@ -52,7 +53,7 @@ impl Call<'_> {
             Command::Status => self.status()?,
             Command::Map(request) => return self.map(&request, files.into_iter().next()),
             Command::Events(wishes) => {
-                followers::follow(self.shared, self.interface, &wishes, self.stream)?
+                followers::follow(self.shared, self.interface, &wishes, self.client)?
             }
         }
         Ok(Status::Done)
@@ -83,30 +84,49 @@ impl Call<'_> {
             in_kernel.is_none_or(|in_kernel| in_kernel == loader.is_for_kernel()),
             "a run cannot move between the kernel and the engine; leave out --backend, or restart it"
         );
-        let stand_in = if loader.is_for_kernel() { Backend::Kernel } else { Backend::Interpreter };
-        options.rehearse(stand_in, &programs, &files)?;
-        let loaded = loader.load(programs, options, &files, &load.fresh_maps)?;
-        console::notes(&loaded.engine.notes());
-        shared.running().install(loaded)?;
-        let verb = if replaces { "now runs on" } else { "attached to" };
-        let report = load.json.then(|| shared.running().describe()).transpose()?;
-        self.announce(&format!("{label} {verb}"), report.map(Report::new))
+        let change =
+            Change { options, files: &files, fresh_maps: &load.fresh_maps, args: &load.change };
+        let ((loaded, changes), is_dry_run) = (loader.load(programs, change)?, load.change.dry_run);
+        if !is_dry_run {
+            let mut running = shared.running();
+            running.install(loaded)?;
+            running.is_exclusive |= load.change.exclusive;
+        }
+        let status = load.json.then(|| shared.running().describe()).transpose()?;
+        let what = format!("{label} {}", change::verb(replaces, is_dry_run));
+        self.announce(&what, Outcome { headlines: Vec::new(), changes, is_dry_run }, status)
     }
 
     fn detach(&mut self, json: bool) -> Result<()> {
         let _turn = self.shared.changing.lock();
         self.attached()?;
-        let last = self.shared.running().describe()?;
-        self.shared.running().detach()?;
-        self.announce("detached from", json.then(|| Report::new(last)))
+        let mut running = self.shared.running();
+        if running.captures_all && !running.is_exclusive {
+            let cause = "without its program the capture takes every packet";
+            exclusive::refuse(
+                &running.interfaces,
+                cause,
+                "end the capture; or start it again, and ",
+            )?;
+        }
+        let last = running.describe()?;
+        running.detach()?;
+        drop(running);
+        let outcome = Outcome { headlines: Vec::new(), changes: Vec::new(), is_dry_run: false };
+        self.announce("detached from", outcome, json.then_some(last))
     }
 
     /// A change is for all of the run's interfaces, so this names them.
-    fn announce(&mut self, what: &str, report: Option<Report>) -> Result<()> {
-        let line =
-            self.change.insert(format!("{what} {}", self.shared.running().interfaces.join(", ")));
-        let line = format!("{}, in process {}\n", console::harmless(line), std::process::id());
-        report.map_or_else(|| console::print(&line), |report| report.show(true))
+    fn announce(
+        &mut self,
+        what: &str,
+        mut outcome: Outcome,
+        status: Option<Vec<Attached>>,
+    ) -> Result<()> {
+        let interfaces = self.shared.running().interfaces.join(", ");
+        outcome.headlines.push(format!("{what} {interfaces}, in process {}", std::process::id()));
+        self.log.extend(outcome.lines().filter(|_| !outcome.is_dry_run));
+        outcome.show(status)
     }
 
     fn status(&self) -> Result<()> {
@@ -121,7 +141,8 @@ impl Call<'_> {
         let _turn = (!only_reads).then(|| self.shared.changing.lock());
         let engine = &self.attached()?.engine;
         let are_in_kernel = engine.backend() == Backend::Kernel;
-        let maps = Maps { all: engine.maps(), find: &|name| engine.map(name), are_in_kernel };
+        let (all, kept, boot_time) = (engine.maps(), engine.kept_maps(), engine.boot_time());
+        let maps = Maps { all, find: &|name| engine.map(name), kept, boot_time, are_in_kernel };
         map::execute(request, &maps, file.map(Stream::from).as_ref())
     }
 

@@ -1,12 +1,12 @@
 //! A run, as `status` and the metrics show it.
 
 use anyhow::Result;
-use xdplane::Backend;
 use xdplane::attach::{Attachment, Interface};
 use xdplane::live::{Plane, Report};
+use xdplane::{Backend, Engine};
 
 use super::running::{Place, Running};
-use crate::status::{Attached, Owner, RunFacts, Totals};
+use crate::status::{Attached, Owner, RunFacts, SettingRow, Totals, names};
 use crate::summary::VERDICTS;
 use crate::summary::stages::StageRow;
 
@@ -22,10 +22,13 @@ impl Running {
             replacements: self.replacements,
             ..RunFacts::default()
         };
-        let maps = engine.iter().flat_map(|engine| engine.maps());
+        let loaded = self.loaded.as_ref().map(|loaded| &loaded.engine);
+        let idle = loaded.filter(|_| engine.is_none()).map(Engine::maps).unwrap_or_default();
         let common = Attached {
             owner: Owner::Run,
-            maps: maps.map(|map| map.name().into()).collect(),
+            maps: names(&engine.map(Engine::maps).unwrap_or_default()),
+            kept: names(&[idle, loaded.map(Engine::kept_maps).unwrap_or_default()].concat()),
+            settings: SettingRow::all(&loaded.map(Engine::settings).unwrap_or_default()),
             run: Some(facts),
             ..Attached::default()
         };
@@ -65,7 +68,10 @@ impl Running {
     fn in_engine(&self, plane: &Plane, common: &Attached) -> Result<Vec<Attached>> {
         let rows = |engine| self.stages.rows(engine, &plane.report());
         let programs = self.attached().map(|loaded| rows(&loaded.engine)).transpose()?;
-        let own = plane.interfaces().into_iter().take(self.interfaces.len());
+        let own = plane
+            .interfaces()
+            .into_iter()
+            .filter(|it| self.interfaces.iter().any(|name| name == it.name()));
         let described = own.map(|interface| {
             let report = interface.report();
             let run = common.run.clone().map(|facts| RunFacts {

@@ -25,6 +25,10 @@ pub fn index_of(_: &str) -> Result<u32> {
     bail!("{NEEDS_LINUX}; give a number")
 }
 
+pub fn stay_up() -> Result<()> {
+    Ok(())
+}
+
 pub fn run(_: &RunArgs, _: Vec<Program>, _: &Plan) -> Result<Status> {
     bail!("{NEEDS_LINUX}; give -r FILE or --generate N")
 }

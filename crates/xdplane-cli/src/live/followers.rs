@@ -4,10 +4,10 @@ use std::mem;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use xdplane::Event;
@@ -20,9 +20,11 @@ use crate::args::event_format;
 use crate::console;
 use crate::control::{Following, Reply};
 use crate::numbers::{counted, grouped};
+use crate::serve::Client;
 
 /// How much can wait for one slow client.
 const MOST_BYTES: usize = 16 << 20;
+const MOST_FOLLOWERS: usize = 64;
 
 /// An event, and its time since 1970.
 type Timed = (Event, Duration);
@@ -36,6 +38,8 @@ pub struct Inbox {
     events: Mutex<(Vec<Timed>, usize)>,
     lost: AtomicU64,
     is_served: AtomicBool,
+    /// Why it can get no events.
+    failure: OnceLock<String>,
 }
 
 impl Followers {
@@ -44,12 +48,32 @@ impl Followers {
         all.retain(|inbox| inbox.strong_count() > 0);
         all.iter().filter_map(Weak::upgrade).collect()
     }
+
+    fn join(&self) -> Result<Arc<Inbox>> {
+        let (mut all, inbox) = (self.0.lock(), Arc::default());
+        all.retain(|inbox| inbox.strong_count() > 0);
+        ensure!(
+            all.len() < MOST_FOLLOWERS,
+            "{MOST_FOLLOWERS} clients are following this run's events, which is the limit; end one"
+        );
+        all.push(Arc::downgrade(&inbox));
+        Ok(inbox)
+    }
 }
 
 impl Inbox {
     /// Says that no event from now on will be overlooked.
     pub fn start(&self) {
         self.is_served.store(true, Relaxed);
+    }
+
+    pub fn fail(&self, why: &anyhow::Error) {
+        self.failure.get_or_init(|| format!("{why:#}"));
+        self.start();
+    }
+
+    fn check(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |why| bail!("the run cannot read its events: {why}"))
     }
 
     pub fn add(&self, event: &Event, time: Duration) {
@@ -67,19 +91,25 @@ impl Inbox {
 }
 
 /// Sends events until the client or the run has had enough.
-pub fn follow(shared: &Shared, interface: &str, wishes: &Following, to: &UnixStream) -> Result<()> {
-    let loaded = shared.running().attached().cloned();
+pub fn follow(
+    shared: &Shared,
+    interface: &str,
+    wishes: &Following,
+    client: &Client<'_, UnixStream>,
+) -> Result<()> {
+    let (loaded, to) = (shared.running().attached().cloned(), &client.stream);
     let mut decoder =
         Decoder::new(&loaded.with_context(|| without_programs(interface))?, &wishes.types)?;
     // Its reader may pause for any time: the inbox has a limit.
     to.set_write_timeout(None)?;
-    let inbox = Arc::new(Inbox::default());
-    shared.followers.0.lock().push(Arc::downgrade(&inbox));
+    let inbox = shared.followers.join()?;
+    client.becomes_follower();
     while !inbox.is_served.load(Relaxed) {
         if has_hung_up(to) {
             break;
         }
     }
+    inbox.check()?;
     let ready = || console::say(format_args!("ready: following the events of {interface}"));
     Reply(to).send(&console::capture(ready).1)?;
 
@@ -96,6 +126,7 @@ pub fn follow(shared: &Shared, interface: &str, wishes: &Following, to: &UnixStr
         });
         done.and(Reply(to).send(&output).map_err(Into::into))?;
         written += batch.len() as u64;
+        inbox.check()?;
     }
     let (written, lost) = (counted(written, "event"), grouped(inbox.lost.load(Relaxed)));
     console::say(format_args!("{written}, {lost} lost"));

@@ -8,8 +8,8 @@ use xdplane::EngineBuilder;
 use xdplane::live::Plane;
 
 use super::running::Loaded;
-use crate::args::{EngineArgs, Files};
 use crate::builtins::{self, Insight};
+use crate::change::{Change, exclusive};
 use crate::program::Program;
 
 pub struct Loader {
@@ -20,6 +20,8 @@ pub struct Loader {
     pub old: Option<Arc<Loaded>>,
     /// Only the first programs need it. The next take it over too.
     pub pin_dir: Option<PathBuf>,
+    /// Whether the host may lose the interfaces' traffic.
+    pub is_exclusive: bool,
 }
 
 impl Loader {
@@ -27,28 +29,39 @@ impl Loader {
         self.plane.is_none()
     }
 
+    /// Also returns what installing them will change.
     pub fn load(
         &self,
         programs: Vec<Program>,
-        args: &EngineArgs,
-        files: &Files,
-        fresh_maps: &[String],
-    ) -> Result<Arc<Loaded>> {
-        let builder =
-            fresh_maps.iter().fold(args.builder(&programs, files)?, EngineBuilder::fresh_map);
-        let builder =
-            self.old.iter().map(|old| &old.engine).fold(builder, EngineBuilder::replacing);
-        let mut engine = match &self.plane {
-            None => {
-                self.pin_dir.iter().fold(builder, EngineBuilder::pin_dir).for_attachment().build()
+        change: Change<'_>,
+    ) -> Result<(Arc<Loaded>, Vec<String>)> {
+        programs.iter().try_for_each(Program::check_suits_interface)?;
+        let old = self.old.as_ref().map(|old| &old.engine);
+        let build = |builder| {
+            let builder = old.into_iter().fold(builder, EngineBuilder::replacing);
+            match &self.plane {
+                None => self
+                    .pin_dir
+                    .iter()
+                    .fold(builder, EngineBuilder::pin_dir)
+                    .for_attachment()
+                    .build(),
+                Some(plane) => plane.load(
+                    change
+                        .options
+                        .chosen_backend()
+                        .into_iter()
+                        .fold(builder, EngineBuilder::backend),
+                ),
             }
-            Some(plane) => {
-                plane.load(args.chosen_backend().into_iter().fold(builder, EngineBuilder::backend))
-            }
-        }
-        .map_err(|error| args.with_log(error))?;
-        args.fill(&mut engine, &programs, files)?;
+        };
+        let maps = old.map(|old| [old.maps(), old.kept_maps()].concat()).unwrap_or_default();
+        let (mut engine, changes) = change.build(&programs, &maps, build)?;
         builtins::connect(&programs, &mut engine, &self.interfaces)?;
-        Ok(Arc::new(Loaded { insight: Insight::new(&programs, &engine)?, programs, engine }))
+        if !self.is_exclusive && !change.args.exclusive {
+            exclusive::check(&engine, &self.interfaces)?;
+        }
+        let insight = Insight::new(&programs, &engine)?;
+        Ok((Arc::new(Loaded { insight, programs, engine }), changes))
     }
 }

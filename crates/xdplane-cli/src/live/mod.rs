@@ -6,6 +6,7 @@ mod describe;
 mod followers;
 mod loader;
 mod packets;
+mod persist;
 mod relay;
 mod run;
 mod running;
@@ -23,9 +24,23 @@ use xdplane::attach::Interface;
 use xdplane::live::{Plane, PlaneBuilder};
 
 use crate::args::EngineArgs;
+use crate::{console, signals};
 
 /// How often a live command looks up from its work.
 const TICK: Duration = Duration::from_millis(50);
+
+/// From now on no terminal, and no reader of messages, can hold the process up.
+pub fn stay_up() -> Result<()> {
+    signals::ignore_job_control()?;
+    console::never_wait()
+}
+
+/// A service of `Type=notify` counts as started from here on.
+fn tell_systemd() {
+    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        console::warn(format_args!("cannot tell systemd that the run is ready: {error}"));
+    }
+}
 
 pub fn index_of(interface: &str) -> Result<u32> {
     Ok(Interface::named(interface)?.index())

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use xdplane::attach::Events;
 use xdplane::live::{Plane, Record};
 
@@ -26,6 +26,8 @@ pub struct Relay<'a> {
     listening: Option<(Events, Weak<Loaded>)>,
     lost_in_kernel: u64,
     missed: u64,
+    /// Why the outputs have stopped getting the kernel's events.
+    failure: Option<Error>,
 }
 
 impl<'a> Relay<'a> {
@@ -41,7 +43,7 @@ impl<'a> Relay<'a> {
     }
 
     /// Takes about `time`, or less if the kernel has events.
-    pub fn turn(&mut self, shared: &Shared, time: Duration, outputs: &mut Outputs) -> Result<()> {
+    pub fn turn(&mut self, shared: &Shared, time: Duration, outputs: &mut Outputs) {
         let (loader, followers) = (shared.running().loader(), shared.followers.present());
         if let Some((decoder, loaded)) = self.decoder.as_mut().zip(loader.old.as_ref())
             && decoder.keep_current(loaded)
@@ -52,12 +54,26 @@ impl<'a> Relay<'a> {
             Some(plane) => self.turn_in_engine(plane, &followers, time, outputs),
             None => {
                 let is_wanted = self.decoder.is_some() || !followers.is_empty();
-                self.listen(loader.old.as_ref().filter(|_| is_wanted))?;
-                self.turn_in_kernel(&followers, time, outputs)?;
+                let done = self.listen(loader.old.as_ref().filter(|_| is_wanted));
+                if let Err(error) =
+                    done.and_then(|()| self.turn_in_kernel(&followers, time, outputs))
+                {
+                    self.give_up(error, &followers);
+                }
             }
         }
         outputs.keep_readers_current();
-        Ok(())
+    }
+
+    /// The programs run on without anyone to read their events.
+    fn give_up(&mut self, error: Error, followers: &[Arc<Inbox>]) {
+        followers.iter().for_each(|inbox| inbox.fail(&error));
+        self.listening = None;
+        if self.decoder.take().is_some() {
+            console::warn(format_args!("--events is given up: {error:#}"));
+            self.failure = Some(error.context("--events was given up"));
+        }
+        thread::sleep(super::TICK);
     }
 
     fn turn_in_engine(
@@ -98,7 +114,8 @@ impl<'a> Relay<'a> {
             return Ok(());
         };
         followers.iter().for_each(|inbox| inbox.start());
-        let (batch, now) = (events.next(time)?, SystemTime::UNIX_EPOCH.elapsed()?);
+        let (batch, now) =
+            (events.next(time)?, SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
         for event in &batch {
             outputs.write_event(event, now);
             followers.iter().for_each(|inbox| inbox.add(event, now));
@@ -125,7 +142,7 @@ impl<'a> Relay<'a> {
     }
 
     /// Says what the outputs lack.
-    pub fn finish(self) {
+    pub fn finish(self) -> Option<Error> {
         if self.missed > 0 {
             let missed = counted(self.missed, "packet");
             console::warn(format_args!(
@@ -136,5 +153,6 @@ impl<'a> Relay<'a> {
             let lost = counted(self.lost_in_kernel, "event");
             console::warn(format_args!("the program found no room for {lost}"));
         }
+        self.failure
     }
 }

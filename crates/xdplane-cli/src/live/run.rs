@@ -10,9 +10,11 @@ use super::TICK;
 use super::followers::Decoder;
 use super::loader::Loader;
 use super::relay::Relay;
-use super::running::{Place, Running, main_names};
+use super::running::{Place, Running};
 use super::shared::Shared;
-use crate::args::RunArgs;
+use crate::args::{ChangeArgs, RunArgs};
+use crate::attach::main_names;
+use crate::change::Change;
 use crate::metrics::Endpoint;
 use crate::output::{MapDump, Outputs, Plan};
 use crate::program::Program;
@@ -24,17 +26,28 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Status
         bail!("--rate is for sending; add -r FILE or --generate N");
     }
     let interfaces = main_names(&args.live.interfaces)?;
+    let (options, files) = (&args.engine, &args.engine.files()?);
+    let wishes = ChangeArgs { exclusive: args.live.exclusive, ..ChangeArgs::default() };
+    let change = Change { options, files, fresh_maps: &[], args: &wishes };
     let place = match args.engine.chosen_backend() {
+        None | Some(Backend::Kernel) if args.live.persist => {
+            return in_kernel(args)
+                .and_then(|_| super::persist::run(args, &interfaces, &programs, change, plan));
+        }
         None | Some(Backend::Kernel) => in_kernel(args)?,
+        Some(backend) if args.live.persist => {
+            bail!(
+                "only the kernel runs programs after xdplane has ended; leave out --persist or --backend {backend}"
+            )
+        }
         Some(_) => Place::Engine(plane(args, &interfaces)?),
     };
-    let mut running = Running::new(interfaces, place);
+    let mut running = Running::new(interfaces, place, args.live.exclusive);
     let loader = Loader { pin_dir: args.live.pin_dir.clone(), ..running.loader() };
     if loader.pin_dir.is_some() && !loader.is_for_kernel() {
         console::warn("--pin-dir has no effect: the engine's maps cannot be pinned");
     }
-    let loaded = loader.load(programs, &args.engine, &args.engine.files()?, &[])?;
-    console::notes(&loaded.engine.notes());
+    let (loaded, _) = loader.load(programs, change)?;
     let (decoder, map_dump) =
         (Decoder::new(&loaded, &args.output.event_type)?, MapDump::prepare(plan)?);
     let (format, endpoint) =
@@ -49,13 +62,15 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Status
     let servers = shared.serve(endpoint)?;
     let mut errors =
         Vec::from_iter(watch(args, &shared, (&mut relay, &mut outputs), &mut progress).err());
-    let (report, live) = shared.running().finish()?;
-    errors.extend(relay.turn(&shared, Duration::ZERO, &mut outputs).err());
+    let (report, mut live) = shared.running().finish()?;
+    signals::begin_to_stop();
+    relay.turn(&shared, Duration::ZERO, &mut outputs);
     drop(servers);
     progress.finish(&report);
-    relay.finish();
-    errors.extend(outputs.finish());
-    let running = shared.running();
+    errors.extend(relay.finish());
+    let (finished, mut running) = (outputs.finish(), shared.running());
+    live.unwritten = finished.unwritten;
+    errors.extend(finished.errors.into_iter().chain(running.errors.drain(..)));
     let engine = running.loaded.as_ref().map(|loaded| &loaded.engine);
     errors.extend(map_dump.zip(engine).and_then(|(dump, engine)| dump.write(engine).err()));
     let summary = running.summary(&report, live, args.output.events.is_some());
@@ -111,15 +126,15 @@ fn watch(
     progress: &mut Progress,
 ) -> Result<()> {
     shared.running().announce()?;
+    super::tell_systemd();
     loop {
         let report = shared.running().look(progress)?;
         let time_left =
             args.duration.map_or(TICK, |duration| duration.saturating_sub(report.elapsed()));
         let has_enough = args.count.is_some_and(|count| report.packets() >= count);
-        let is_cut_short = signals::wants_stop() || outputs.has_failed() || console::is_broken();
-        if time_left.is_zero() || has_enough || is_cut_short {
+        if time_left.is_zero() || has_enough || signals::wants_stop() {
             return Ok(());
         }
-        relay.turn(shared, time_left.min(TICK), outputs)?;
+        relay.turn(shared, time_left.min(TICK), outputs);
     }
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, ensure};
 use xdplane::Engine;
-use xdplane::attach::{Attachment, Counters, Interface, Mode};
+use xdplane::attach::{Attachment, Counters, Mode};
 use xdplane::live::{Plane, Report};
 
 use super::loader::Loader;
 use super::stages::Stages;
 use crate::builtins::Insight;
 use crate::console;
-use crate::program::Program;
+use crate::program::{Origin, Program};
 use crate::progress::Progress;
 use crate::summary::{Live, Summary};
 
@@ -29,6 +29,12 @@ pub struct Running {
     pub at_detach: Option<Counters>,
     /// Only the engine needs it.
     pub stages: Stages,
+    /// Whether the host may lose the interfaces' traffic.
+    pub is_exclusive: bool,
+    /// For a capture, whether it takes every packet while there are no programs.
+    pub captures_all: bool,
+    /// What has gone wrong without ending the run.
+    pub errors: Vec<Error>,
     start: Instant,
 }
 
@@ -47,13 +53,8 @@ pub struct Loaded {
     pub insight: Insight,
 }
 
-/// Interfaces may be given by any of their names.
-pub fn main_names(interfaces: &[String]) -> Result<Vec<String>> {
-    interfaces.iter().map(|name| Ok(Interface::named(name)?.name().into())).collect()
-}
-
 impl Running {
-    pub fn new(interfaces: Vec<String>, place: Place) -> Self {
+    pub fn new(interfaces: Vec<String>, place: Place, is_exclusive: bool) -> Self {
         Self {
             interfaces,
             place,
@@ -63,6 +64,9 @@ impl Running {
             replacements: 0,
             at_detach: None,
             stages: Stages::default(),
+            is_exclusive,
+            captures_all: false,
+            errors: Vec::new(),
             start: Instant::now(),
         }
     }
@@ -78,6 +82,7 @@ impl Running {
             plane,
             old: self.loaded.clone(),
             pin_dir: None,
+            is_exclusive: self.is_exclusive,
         }
     }
 
@@ -92,18 +97,7 @@ impl Running {
             }
             Place::Engine(plane) => {
                 let before = plane.report();
-                let attach =
-                    |engine| self.interfaces.iter().try_for_each(|name| plane.attach(name, engine));
-                if let Err(error) = attach(&new.engine) {
-                    // The first error is the one that explains.
-                    let _ = match &old {
-                        Some(old) => attach(&old.engine),
-                        None => {
-                            self.interfaces.iter().try_for_each(|name| plane.detach(name).map(drop))
-                        }
-                    };
-                    return Err(error.into());
-                }
+                plane.attach_all(&self.interfaces, &new.engine)?;
                 let last = self.loaded.as_ref().map(|loaded| &loaded.engine);
                 self.stages.switch(last, &new.engine, before);
             }
@@ -170,11 +164,44 @@ impl Running {
     fn pass_on_news(&mut self) -> Result<()> {
         let (news, health) = match &mut self.place {
             Place::Kernel(_, None) => return Ok(()),
-            Place::Kernel(_, Some(attachment)) => (attachment.check()?, Ok(())),
+            Place::Kernel(_, Some(attachment)) => match attachment.check() {
+                Ok(news) => (news, Ok(())),
+                Err(error) => (Vec::new(), Err(error)),
+            },
             Place::Engine(plane) => (plane.notices(), plane.check()),
         };
         news.iter().for_each(|text| console::warn(console::harmless(text)));
-        Ok(health?)
+        health.or_else(|error| self.carry_on(error.into()))
+    }
+
+    /// A filter stays up on the interfaces that are left.
+    fn carry_on(&mut self, error: Error) -> Result<()> {
+        let left: Vec<String> = match &self.place {
+            Place::Kernel(_, attachment) => attachment
+                .iter()
+                .flat_map(Attachment::interfaces)
+                .map(|(it, _)| it.name().into())
+                .collect(),
+            Place::Engine(plane) => {
+                let present = plane.interfaces().into_iter().filter(|it| !it.is_gone());
+                present
+                    .map(|it| it.name().into())
+                    .filter(|name| self.interfaces.contains(name))
+                    .collect()
+            }
+        };
+        let forwards = |program: &Program| matches!(program.origin, Origin::Builtin("forward"));
+        let filters = self.attached().is_some_and(|loaded| !loaded.programs.iter().any(forwards));
+        let is_known = self.errors.iter().any(|known| known.to_string() == error.to_string());
+        if left.is_empty() || !filters && !is_known {
+            self.errors.retain(|known| known.to_string() != error.to_string());
+            return Err(error);
+        } else if !is_known {
+            console::warn(format_args!("{error}; the run goes on, on {}", left.join(", ")));
+            self.errors.push(error);
+        }
+        self.interfaces = left;
+        Ok(())
     }
 
     /// Gives the interfaces back to the host. Returns the final totals, and how they were in use.
@@ -189,7 +216,8 @@ impl Running {
                 (report, Some(sent))
             }
         };
-        let live = Live { modes, sent, lost: report.losses().collect(), captured: None };
+        let live =
+            Live { modes, sent, lost: report.losses().collect(), captured: None, unwritten: 0 };
         Ok((report.over(elapsed), live))
     }
 

@@ -10,8 +10,8 @@ use xdplane::{Loss, Verdict};
 
 use super::TICK;
 use super::packets::Packets;
-use super::running::main_names;
 use crate::args::LiveArgs;
+use crate::attach::main_names;
 use crate::summary::Live;
 use crate::{console, signals};
 
@@ -138,7 +138,7 @@ impl Sender {
         let modes = interfaces.iter().map(ToString::to_string).collect();
         let report = self.plane.close();
         let (sent, lost) = (report.sent(), report.losses().collect());
-        let mut live = Live { modes, sent: Some(sent), lost, captured: None };
+        let mut live = Live { modes, sent: Some(sent), lost, captured: None, unwritten: 0 };
         live.lose(Loss::OverMtu, self.over_mtu);
         // What was left when sending failed, or was stopped.
         let settled = sent + live.lost.iter().map(|(_, packets)| packets).sum::<u64>();

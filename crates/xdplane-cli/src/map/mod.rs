@@ -3,15 +3,16 @@
 mod show;
 
 use std::path::Path;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
-use xdplane::attach::PinDir;
-use xdplane::{List, Map};
+use xdplane::attach::{PinDir, PinnedFilter};
+use xdplane::{List, LoadMode, Map};
 
-use crate::args::{MapArgs, MapOperation, MapRequest, Target};
+use crate::args::{MapArgs, MapOperation, MapRequest, Target, note_other_boot};
 use crate::control::{self, Command};
 use crate::input::Stream;
-use crate::{Status, attach, console};
+use crate::{Status, attach, change, console, signals};
 
 type Find<'a> = &'a dyn Fn(&str) -> xdplane::Result<Map>;
 
@@ -19,6 +20,10 @@ type Find<'a> = &'a dyn Fn(&str) -> xdplane::Result<Map>;
 pub struct Maps<'a> {
     pub all: Vec<Map>,
     pub find: Find<'a>,
+    /// Those that no program uses.
+    pub kept: Vec<Map>,
+    /// If the programs read a clock that counts from it.
+    pub boot_time: Option<SystemTime>,
     pub are_in_kernel: bool,
 }
 
@@ -38,16 +43,26 @@ pub fn map(args: &MapArgs) -> Result<Status> {
                 return run.ask(Command::Map(args.request.clone()), &Vec::from_iter(file));
             }
             let (pins, pinned) = attach::find(interface, pin_dir)?;
-            on_pinned(args, pins, (pinned.maps(), &|name| pinned.map(name)), file)
+            let (all, kept, boot_time) = (pinned.maps(), pinned.kept_maps(), pinned.boot_time());
+            let find = &|name: &str| pinned.map(name);
+            on_pinned(args, pins, &Maps { all, find, kept, boot_time, are_in_kernel: true }, file)
         }
         Target::Cgroup(target) => {
             let (pins, _, filters) = attach::filters::find(target, pin_dir)?;
             let all = attach::filters::maps(&filters);
-            let filter = match args.request.operation.map() {
+            let mut kept = Vec::from_iter(filters.iter().flat_map(PinnedFilter::kept_maps));
+            kept.sort_by(|a, b| a.name().cmp(b.name()));
+            kept.dedup_by(|a, b| a.name() == b.name());
+            let is_only_kept = |name: &&str| {
+                kept.iter().any(|map| map.name() == *name)
+                    && filters.iter().all(|it| it.map(name).is_err())
+            };
+            let filter = match args.request.operation.map().filter(|name| !is_only_kept(name)) {
                 Some(name) => attach::filters::owner_of(name, &filters)?,
                 None => &filters[0],
             };
-            on_pinned(args, pins, (all, &|name| filter.map(name)), file)
+            let (find, boot_time) = (&|name: &str| filter.map(name), filter.boot_time());
+            on_pinned(args, pins, &Maps { all, find, kept, boot_time, are_in_kernel: true }, file)
         }
     }
 }
@@ -56,11 +71,10 @@ pub fn map(args: &MapArgs) -> Result<Status> {
 fn on_pinned(
     args: &MapArgs,
     pins: PinDir,
-    (all, find): (Vec<Map>, Find<'_>),
+    maps: &Maps<'_>,
     file: Option<Stream>,
 ) -> Result<Status> {
-    let maps = Maps { all, find, are_in_kernel: true };
-    let (status, output) = console::capture(|| execute(&args.request, &maps, file.as_ref()));
+    let (status, output) = console::capture(|| execute(&args.request, maps, file.as_ref()));
     drop(pins);
     output.show().and(status)
 }
@@ -68,27 +82,42 @@ fn on_pinned(
 pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {
     let (json, find) = (request.json, |name| find(maps, name, &request.map_type));
     match &request.operation {
-        MapOperation::List => show::list(&maps.all, json)?,
-        MapOperation::Dump { name } => dump(&find(name)?, maps.are_in_kernel, json)?,
+        MapOperation::List => show::list(&maps.all, &maps.kept, json)?,
+        MapOperation::Dump { name } => dump(&find(name)?, maps, json)?,
         MapOperation::Get { name, key } => return get(&find(name)?, key, json),
         MapOperation::Set { name, key, value } => {
             let map = changeable(find(name)?)?;
-            set(&map, key, value.as_deref())?;
-            show::change(&map, [("stored", 1), ("removed", 0)], json)?;
+            let done = set(&map, key, value.as_deref())?;
+            show::change(&map, &done, [("stored", 1), ("removed", 0)], json)?;
         }
         MapOperation::Delete { name, key } => return delete(&changeable(find(name)?)?, key, json),
-        MapOperation::Load { name, map_field, replace, .. } => {
+        MapOperation::Load { name, map_field, replace, allow_empty, .. } => {
             let list = file.context("the request lacks its file")?.list()?;
             let own = format!("{name}=");
             let fields = map_field.iter().map(|field| field.strip_prefix(&own).unwrap_or(field));
-            load(&changeable(find(name)?)?, fields.fold(list, List::field), *replace, json)?;
+            let (map, mode) = (
+                changeable(find(name)?)?,
+                if *replace { LoadMode::Replace } else { LoadMode::Merge },
+            );
+            let update = map.prepare([fields.fold(list, List::field)], mode)?;
+            ensure!(
+                !*replace || *allow_empty || !update.is_empty(),
+                "the list has no entries, so --replace would empty `{name}`; if that is meant, \
+                 add --allow-empty"
+            );
+            let done = signals::uninterrupted(|| update.apply())??;
+            console::notes(done.notes());
+            note_other_boot(name, &done, maps.boot_time);
+            let counts = [("stored", done.entries()), ("removed", done.removed())];
+            show::change(&map, &change::describe(&done), counts, json)?;
         }
     }
     Ok(Status::Done)
 }
 
 fn find(maps: &Maps<'_>, name: &str, types: &[(String, String)]) -> Result<Map> {
-    let map = (maps.find)(name)?;
+    let kept = || maps.kept.iter().find(|map| map.name() == name).cloned();
+    let map = (maps.find)(name).or_else(|error| kept().ok_or(error))?;
     match map.type_name().as_str() {
         "ringbuf" | "perf_event_array" => {
             bail!("map `{name}` carries events, and has no entries; `xdplane events` follows it")
@@ -118,9 +147,10 @@ fn changeable(map: Map) -> Result<Map> {
     Ok(map)
 }
 
-fn dump(map: &Map, is_in_kernel: bool, json: bool) -> Result<()> {
+fn dump(map: &Map, maps: &Maps<'_>, json: bool) -> Result<()> {
     if map.key_size() > 0 {
-        return show::entries(map, json);
+        // No time fits in a smaller value.
+        return show::entries(map, maps.boot_time.filter(|_| map.value_size() >= 4), json);
     }
     let name = map.name();
     ensure!(
@@ -128,7 +158,7 @@ fn dump(map: &Map, is_in_kernel: bool, json: bool) -> Result<()> {
         "map `{name}` is a Bloom filter, and has no entries"
     );
     ensure!(
-        !is_in_kernel,
+        !maps.are_in_kernel,
         "map `{name}`: Linux shows its items only by taking them from the program"
     );
     show::items(map, &map.items()?, json)
@@ -141,12 +171,21 @@ fn get(map: &Map, key: &str, json: bool) -> Result<Status> {
     Ok(if copies.is_some() { Status::Done } else { missing(map, &key) })
 }
 
-fn set(map: &Map, key: &str, value: Option<&str>) -> Result<()> {
+/// Returns what it has done, in words.
+fn set(map: &Map, key: &str, value: Option<&str>) -> Result<String> {
     if map.key_size() == 0 {
         ensure!(value.is_none(), "map `{}` has no keys; give only the value to add", map.name());
-        return Ok(map.push(map.parse_value(key)?)?);
+        let value = map.parse_value(key)?;
+        map.push(&value)?;
+        return Ok(format!("added {}", map.value_text(value)));
     }
-    Ok(map.insert(map.parse_key(key)?, map.parse_value(value.unwrap_or_default())?)?)
+    let key = map.parse_key(key)?;
+    let text = || Ok::<_, xdplane::Error>(map.get(&key)?.map(|value| map.value_text(value)));
+    // A trie would answer with any prefix that holds the key.
+    let was = if map.type_name() == "lpm_trie" { None } else { text().ok().flatten() };
+    map.set_fields(&key, value.unwrap_or_default())?;
+    let was = was.map(|was| format!(", from {was}")).unwrap_or_default();
+    Ok(format!("set {} to {}{was}", map.key_text(&key), text().ok().flatten().unwrap_or_default()))
 }
 
 fn delete(map: &Map, key: &str, json: bool) -> Result<Status> {
@@ -154,19 +193,11 @@ fn delete(map: &Map, key: &str, json: bool) -> Result<Status> {
     let is_array = matches!(map.type_name().as_str(), "array" | "percpu_array");
     ensure!(!is_array, "map `{}` is an array, whose entries stay; set it to 0", map.name());
     let was_there = map.remove(&key)?;
-    show::change(map, [("stored", 0), ("removed", was_there.into())], json)?;
-    Ok(if was_there { Status::Done } else { missing(map, &key) })
-}
-
-fn load(map: &Map, list: List<'_>, replaces: bool, json: bool) -> Result<()> {
-    let done = if replaces { map.replace_with_list(list)? } else { map.load_list(list)? };
-    console::notes(done.notes());
-    let (stored, removed) = (done.entries(), done.removed());
-    if !json {
-        let name = console::harmless(map.name());
-        console::say(format_args!("{name}: {stored} stored, {removed} removed"));
+    if json || was_there {
+        let done = format!("removed {}", map.key_text(&key));
+        show::change(map, &done, [("stored", 0), ("removed", was_there.into())], json)?;
     }
-    show::change(map, [("stored", stored), ("removed", removed)], json)
+    Ok(if was_there { Status::Done } else { missing(map, &key) })
 }
 
 fn parse_key(map: &Map, text: &str) -> Result<Vec<u8>> {

@@ -1,5 +1,7 @@
 //! What `map` prints.
 
+use std::time::SystemTime;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use xdplane::Map;
@@ -10,38 +12,61 @@ use crate::summary::Table;
 
 const FORMAT: u32 = 1;
 
-pub fn list(maps: &[Map], json: bool) -> Result<()> {
+pub fn list(used: &[Map], kept: &[Map], json: bool) -> Result<()> {
+    let maps = used.iter().map(|map| (map, false)).chain(kept.iter().map(|map| (map, true)));
     if json {
-        let describe = |map: &Map| {
-            json!({
+        let describe = |(map, is_kept): (&Map, bool)| {
+            let mut object = json!({
                 "name": map.name(),
                 "type": map.type_name(),
                 "key_size": map.key_size(),
                 "value_size": map.value_size(),
                 "max_entries": map.max_entries(),
-            })
+            });
+            if is_kept {
+                object["kept"] = true.into();
+            }
+            object
         };
-        let maps: Value = maps.iter().map(describe).collect();
+        let maps: Value = maps.map(describe).collect();
         return console::print(&(console::json(&json!({ "format": FORMAT, "maps": maps })) + "\n"));
     }
-    let row = |map: &Map| {
+    let row = |(map, is_kept): (&Map, bool)| {
+        let name = harmless(map.name()) + if is_kept { " (kept)" } else { "" };
         let sizes = [map.key_size() as u64, map.value_size() as u64, map.max_entries().into()];
-        [&[harmless(map.name()), map.type_name()][..], &sizes.map(grouped)].concat()
+        [&[name, map.type_name()][..], &sizes.map(grouped)].concat()
     };
     let heading = ["Map", "Type", "Key bytes", "Value bytes", "Max entries"];
-    let table = Table::new(heading, maps.iter().map(row)).render();
+    let table = Table::new(heading, maps.map(row)).render();
     console::print(&(table.unwrap_or_else(|| "The programs have no maps.".into()) + "\n"))
 }
 
-pub fn entries(map: &Map, json: bool) -> Result<()> {
+pub fn entries(map: &Map, boot_time: Option<SystemTime>, json: bool) -> Result<()> {
     let mut all = Vec::new();
     map.for_each(|key, copies| {
-        all.push(match json {
-            true => format!("{{{}}}", members(map, key, Some(copies))),
-            false => format!("{} {}", map.key_text(key), map.value_text(copies)),
+        let line = || format!("{} {}", map.key_text(key), map.value_text(copies));
+        all.push(match per_cpu(map, copies) {
+            _ if json => format!("{{{}}}", members(map, key, Some(copies))),
+            Some(each) => format!("{} per_cpu={each}", line()),
+            None => line(),
         });
     })?;
-    many(map, "entries", &all, json)
+    let boot_time = boot_time.filter(|_| !all.is_empty()).map(humantime::format_rfc3339_micros);
+    match boot_time {
+        Some(time) if json => {
+            object(map, &format!("\"boot_time\":\"{time}\",\"entries\":[{}]", all.join(",")))
+        }
+        Some(time) => console::print(&format!("# boot-time {time}\n"))
+            .and_then(|()| many(map, "", &all, json)),
+        None => many(map, "entries", &all, json),
+    }
+}
+
+/// Each copy of a value, if there are several.
+fn per_cpu(map: &Map, copies: &[u8]) -> Option<String> {
+    let each =
+        || copies.chunks(map.value_size()).map(|one| map.value_text(one)).collect::<Vec<_>>();
+    (copies.len() > map.value_size()).then(|| format!("[{}]", each().join(", ")))
 }
 
 pub fn items(map: &Map, items: &[Vec<u8>], json: bool) -> Result<()> {
@@ -49,7 +74,7 @@ pub fn items(map: &Map, items: &[Vec<u8>], json: bool) -> Result<()> {
     many(map, "items", &items.iter().map(show).collect::<Vec<_>>(), json)
 }
 
-/// The prefix that matched in a trie goes to standard error, so that the output is just the value.
+/// A trie's matching prefix and a total's parts go to standard error, so that the output is just the value.
 pub fn value(map: &Map, key: &[u8], copies: Option<&[u8]>, json: bool) -> Result<()> {
     let matched = copies.map_or(Ok(None), |_| map.matched_prefix(key))?;
     if json {
@@ -59,13 +84,18 @@ pub fn value(map: &Map, key: &[u8], copies: Option<&[u8]>, json: bool) -> Result
     if let Some(prefix) = matched {
         console::say(harmless(&format!("matched {}", map.key_text(prefix))));
     }
+    if let Some(each) = copies.and_then(|copies| per_cpu(map, copies)) {
+        console::say(harmless(&format!("the total of each CPU's: {each}")));
+    }
     copies.map_or(Ok(()), |copies| console::print(&(harmless(&map.value_text(copies)) + "\n")))
 }
 
-/// Without `json` a change is made in silence.
-pub fn change(map: &Map, counts: [(&str, usize); 2], json: bool) -> Result<()> {
-    let counts = counts.map(|(what, count)| format!("\"{what}\":{count}"));
-    if json { object(map, &counts.join(",")) } else { Ok(()) }
+pub fn change(map: &Map, done: &str, counts: [(&str, usize); 2], json: bool) -> Result<()> {
+    if json {
+        return object(map, &counts.map(|(what, count)| format!("\"{what}\":{count}")).join(","));
+    }
+    console::say(harmless(&format!("{}: {done}", map.name())));
+    Ok(())
 }
 
 fn many(map: &Map, what: &str, all: &[String], json: bool) -> Result<()> {

@@ -55,7 +55,8 @@ impl Page {
     /// A counter that several interfaces share is given once, under all their names.
     fn describe(&mut self, attached: &Attached) {
         let Attached { run, totals, programs, up, owner, .. } = attached;
-        let all = run.as_ref().map(|run| run.interfaces.join(","));
+        let all = run.as_ref().map_or(&attached.interfaces, |run| &run.interfaces);
+        let all = Some(all.join(",")).filter(|names| !names.is_empty());
         let own = ("interface", attached.target());
         let shared = ("interface", all.as_deref().unwrap_or(attached.target()));
         let backend = run.as_ref().map_or("kernel", |run| &run.backend);
@@ -70,7 +71,11 @@ impl Page {
                 self.set(PACKETS, &[counted, ("verdict", verdict)], packets);
             }
             for (cause, packets) in totals.lost.iter() {
-                self.set(LOST, &[counted, ("cause", cause)], packets);
+                self.set(
+                    LOST,
+                    &[if run.is_some() { counted } else { own }, ("cause", cause)],
+                    packets,
+                );
             }
         }
         for program in programs {

@@ -12,12 +12,45 @@ use super::cannot_write;
 use super::identity::{Identity, resolve};
 use super::plan::{Content, Plan, Target};
 use super::relay::{self, Relay};
+use crate::spool::Spool;
 
 /// It does not buffer.
 pub type Destination = Box<dyn Write>;
 
+/// How much of a live run's output may wait for a disk or a reader.
+const BACKLOG: usize = 64 << 20;
+
 /// A destination for each target. Nothing is emptied until all are open.
 pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
+    open_with(plan, open, |file, target| {
+        let kind = file.metadata()?.file_type();
+        if kind.is_fifo() || kind.is_socket() {
+            return Ok(Box::new(Relay::new(file)?) as Destination);
+        }
+        empty(&file, target).map(|()| Box::new(file) as Destination)
+    })
+}
+
+/// The same for a live run, which does not even wait for a named pipe to have a reader.
+pub fn spool_all(plan: &Plan) -> Result<Vec<Spool>> {
+    let open = |target: &Target, made: &mut Made| {
+        let is_named_pipe =
+            !target.is_stdout && target.identity.as_ref().is_some_and(Identity::is_pipe);
+        (!is_named_pipe).then(|| open(target, made)).transpose()
+    };
+    open_with(plan, open, |file, target| {
+        file.iter().try_for_each(|file| empty(file, target))?;
+        let path = target.path.clone();
+        let open = move || file.map_or_else(|| File::options().write(true).open(path), Ok);
+        Spool::start(BACKLOG, !target.is_stdout, open)
+    })
+}
+
+fn open_with<F, D>(
+    plan: &Plan,
+    open: impl Fn(&Target, &mut Made) -> Result<F>,
+    start: impl Fn(F, &Target) -> io::Result<D>,
+) -> Result<Vec<D>> {
     let mut made = Made::default();
     if let Some(folder) = &plan.folder {
         let done = made.folder(folder);
@@ -26,7 +59,9 @@ pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
     let files = plan.targets.iter().map(|target| open(target, &mut made));
     let files = files.collect::<Result<Vec<_>>>()?;
     made.keep();
-    let start = |(file, target)| start(file, target).with_context(|| cannot_write(&target.name()));
+    let start = |(file, target): (F, &Target)| {
+        start(file, target).with_context(|| cannot_write(&target.name()))
+    };
     files.into_iter().zip(&plan.targets).map(start).collect()
 }
 
@@ -50,16 +85,9 @@ fn open(target: &Target, made: &mut Made) -> Result<File> {
     Ok(file)
 }
 
-fn start(file: File, target: &Target) -> io::Result<Destination> {
-    let kind = file.metadata()?.file_type();
-    if kind.is_fifo() || kind.is_socket() {
-        return Ok(Box::new(Relay::new(file)?));
-    }
-    // Whether standard output is emptied or added to was the shell's choice.
-    if kind.is_file() && !target.is_stdout {
-        file.set_len(0)?;
-    }
-    Ok(Box::new(file))
+/// Whether standard output is emptied or added to was the shell's choice.
+fn empty(file: &File, target: &Target) -> io::Result<()> {
+    if file.metadata()?.is_file() && !target.is_stdout { file.set_len(0) } else { Ok(()) }
 }
 
 /// What was not there before. It is removed again unless it is [kept](Self::keep).

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,10 @@ use xdplane::Engine;
 use super::cannot_write;
 use super::identity::{Identity, resolve};
 use super::plan::{Plan, Target};
-use super::relay;
+use super::relay::{self, Relay};
+
+const TEMPORARY: &str = ".xdplane-";
+const RANDOM_LETTERS: usize = 6;
 
 /// Where the maps will go. It is checked before the run, which may be long.
 pub struct MapDump {
@@ -21,8 +25,7 @@ pub struct MapDump {
 }
 
 enum Place {
-    Stdout,
-    /// A pipe or a device, which cannot be renamed over.
+    /// Standard output, a pipe or a device, which cannot be renamed over.
     Stream(File),
     File(PathBuf),
 }
@@ -45,8 +48,7 @@ impl MapDump {
 
     fn write_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let written = match self.place {
-            Place::Stdout => write(&mut io::stdout().lock()),
-            Place::Stream(mut stream) => write(&mut stream),
+            Place::Stream(stream) => Relay::new(stream).and_then(|mut stream| write(&mut stream)),
             Place::File(path) => replace(&path, write),
         };
         written.with_context(|| cannot_write(&self.name))
@@ -56,7 +58,7 @@ impl MapDump {
 impl Place {
     fn of(target: &Target<()>) -> io::Result<Self> {
         if target.is_stdout {
-            return Ok(Self::Stdout);
+            return Ok(Self::Stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
         }
         let path = target.path.clone();
         let open = move || File::options().write(true).open(path);
@@ -70,13 +72,35 @@ impl Place {
             Err(_) => {}
         }
         let path = resolve(&target.path);
+        let _ = path.parent().map(remove_leftovers);
         temporary_beside(&path).map(|_| Self::File(path))
     }
 }
 
+/// Removes the temporary files of runs that were killed. A writer locks its file before it writes.
+fn remove_leftovers(folder: &Path) -> io::Result<()> {
+    const TIME_TO_LOCK: std::time::Duration = std::time::Duration::from_secs(10);
+    for entry in fs::read_dir(folder)?.flatten() {
+        let name = entry.file_name().into_string().unwrap_or_default();
+        let is_ours = name.strip_prefix(TEMPORARY).is_some_and(|rest| rest.len() == RANDOM_LETTERS);
+        let is_begun = |it: fs::Metadata| {
+            let is_old =
+                it.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > TIME_TO_LOCK));
+            it.is_file() && (it.len() > 0 || is_old)
+        };
+        if is_ours
+            && entry.metadata().is_ok_and(is_begun)
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
+}
+
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".xdplane-").permissions(Permissions::from_mode(0o666));
+    builder.prefix(TEMPORARY).rand_bytes(RANDOM_LETTERS).permissions(Permissions::from_mode(0o666));
     // Its errors would name a file that the user has never heard of.
     builder.tempfile_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
@@ -86,6 +110,8 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
 
 fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path)?;
+    // Where the file system has no locks, no other run can take one and remove it either.
+    let _ = temporary.as_file().lock();
     if let Ok(old) = fs::metadata(path) {
         temporary.as_file().set_permissions(old.permissions())?;
     }

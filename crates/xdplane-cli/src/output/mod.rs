@@ -2,7 +2,9 @@
 //!
 //! A [`Plan`] refuses outputs that would destroy something, `destination` opens all or none, and
 //! [`Outputs`] feeds them. One that fails does not keep the others from being completed.
+//! In a live run none can hold anything up either: what it cannot take is counted, in `backlog`.
 
+mod backlog;
 mod destination;
 mod identity;
 mod map_dump;
@@ -19,6 +21,8 @@ use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet};
 
 use crate::console;
 use crate::numbers::counted;
+use crate::spool::Spool;
+use backlog::Backlog;
 use destination::Destination;
 pub use map_dump::MapDump;
 use packet_log::PacketLog;
@@ -35,6 +39,16 @@ pub struct Outputs {
 struct Output {
     name: String,
     encoder: Encoder,
+    /// Only in a live run.
+    backlog: Option<Backlog>,
+}
+
+#[derive(Default)]
+pub struct Finished {
+    /// Every failure of the run.
+    pub errors: Vec<Error>,
+    /// The packets and events that a live run could not write.
+    pub unwritten: u64,
 }
 
 enum Encoder {
@@ -47,11 +61,14 @@ enum Encoder {
 impl Outputs {
     /// Without an input, the packets are live.
     pub fn open(plan: &Plan, input: Option<&Input>, events: Option<&EventFormat>) -> Result<Self> {
-        let opened = plan.targets.iter().zip(destination::open_all(plan)?);
-        let open =
-            opened.map(|(target, destination)| Output::start(target, destination, input, events));
+        let spooled = |spool: Spool| (Box::new(spool.clone()) as Destination, Some(spool));
+        let opened: Vec<_> = match input {
+            Some(_) => destination::open_all(plan)?.into_iter().map(|it| (it, None)).collect(),
+            None => destination::spool_all(plan)?.into_iter().map(spooled).collect(),
+        };
+        let start = |(target, opened)| Output::start(target, opened, input, events);
         Ok(Self {
-            open: open.collect::<Result<_>>()?,
+            open: plan.targets.iter().zip(opened).map(start).collect::<Result<_>>()?,
             failures: Vec::new(),
             is_live: input.is_none_or(Input::is_stream),
         })
@@ -63,13 +80,14 @@ impl Outputs {
 
     #[inline]
     pub fn write(&mut self, packet: &Packet<'_>) {
-        self.for_each(|encoder| encoder.write(packet));
+        self.offer(|encoder| encoder.records(packet), |encoder| encoder.write(packet));
     }
 
     /// Adds a frame that has no verdict to each capture.
     #[inline]
     pub fn write_frame(&mut self, time: Duration, frame: &[u8]) {
-        self.for_each(|encoder| match encoder {
+        let records = |encoder: &Encoder| matches!(encoder, Encoder::Capture(..)).into();
+        self.offer(records, |encoder| match encoder {
             Encoder::Capture(writer, _) => writer.write_frame(time, frame),
             _ => Ok(()),
         });
@@ -77,7 +95,8 @@ impl Outputs {
 
     /// Adds an event whose packet is not known.
     pub fn write_event(&mut self, event: &Event, time: Duration) {
-        self.for_each(|encoder| match encoder {
+        let records = |encoder: &Encoder| matches!(encoder, Encoder::Events(..)).into();
+        self.offer(records, |encoder| match encoder {
             Encoder::Events(format, out) => format.write_event(event, time, out),
             _ => Ok(()),
         });
@@ -94,25 +113,50 @@ impl Outputs {
 
     pub fn keep_readers_current(&mut self) {
         if self.is_live {
-            self.for_each(Encoder::flush);
+            self.for_each(Output::flush);
         }
     }
 
     pub fn has_failed(&self) -> bool {
-        !self.failures.is_empty()
+        let mut backlogs = self.open.iter().flat_map(|output| &output.backlog);
+        !self.failures.is_empty() || backlogs.any(Backlog::has_failed)
     }
 
-    /// Completes the outputs, and returns every failure of the run.
-    pub fn finish(mut self) -> Vec<Error> {
-        self.failures.extend(self.open.into_iter().filter_map(|output| output.finish().err()));
-        self.failures
+    /// Completes the outputs.
+    pub fn finish(self) -> Finished {
+        let mut finished = Finished { errors: self.failures, unwritten: 0 };
+        self.open.into_iter().for_each(|output| output.finish(&mut finished));
+        finished
+    }
+
+    /// `records` says how many `write` would add.
+    #[inline]
+    fn offer(
+        &mut self,
+        records: impl Fn(&Encoder) -> u64,
+        write: impl Fn(&mut Encoder) -> io::Result<()>,
+    ) {
+        // A file that fills the disk keeps the lines up to its last mark.
+        const LINES_BETWEEN_MARKS: u64 = 128;
+        self.for_each(|output| {
+            let Some(backlog) = &mut output.backlog else { return write(&mut output.encoder) };
+            if backlog.admits(records(&output.encoder)) {
+                write(&mut output.encoder)?;
+            }
+            let is_due = backlog.unmarked() >= LINES_BETWEEN_MARKS;
+            if is_due && !matches!(output.encoder, Encoder::Capture(..)) {
+                output.flush()
+            } else {
+                Ok(())
+            }
+        });
     }
 
     /// Closes any output for which `action` fails.
     #[inline]
-    fn for_each(&mut self, action: impl Fn(&mut Encoder) -> io::Result<()>) {
+    fn for_each(&mut self, action: impl Fn(&mut Output) -> io::Result<()>) {
         self.open.retain_mut(|output| {
-            let done = action(&mut output.encoder).with_context(|| cannot_write(&output.name));
+            let done = action(output).with_context(|| cannot_write(&output.name));
             done.map_err(|error| self.failures.push(error)).is_ok()
         });
     }
@@ -121,7 +165,7 @@ impl Outputs {
 impl Output {
     fn start(
         target: &Target,
-        destination: Destination,
+        (destination, spool): (Destination, Option<Spool>),
         input: Option<&Input>,
         events: Option<&EventFormat>,
     ) -> Result<Self> {
@@ -140,10 +184,22 @@ impl Output {
                 Encoder::Events(format.clone().into(), BufWriter::new(destination))
             }
         };
-        Ok(Self { name, encoder })
+        let unit = if matches!(target.content, Content::Events) { "event" } else { "packet" };
+        Ok(Self { name, encoder, backlog: spool.map(|spool| Backlog::new(spool, unit)) })
     }
 
-    fn finish(self) -> Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
+        let Some(backlog) = &mut self.backlog else { return self.encoder.flush() };
+        backlog.warn_of_losses(&self.name);
+        // A compressor writes something at each flush, which must not pile up behind a stall.
+        if backlog.unmarked() > 0 || !backlog.has_started() {
+            self.encoder.flush()?;
+            backlog.mark();
+        }
+        Ok(())
+    }
+
+    fn finish(self, finished: &mut Finished) {
         let done = match self.encoder {
             Encoder::Capture(writer, _) => {
                 if let inexact @ 1.. = writer.inexact_timestamps() {
@@ -157,7 +213,11 @@ impl Output {
             }
             mut lines => lines.flush(),
         };
-        done.with_context(|| cannot_write(&self.name))
+        finished.errors.extend(done.with_context(|| cannot_write(&self.name)).err());
+        if let Some((lost, error)) = self.backlog.and_then(|backlog| backlog.finish(&self.name)) {
+            finished.unwritten += lost;
+            finished.errors.push(error);
+        }
     }
 }
 
@@ -165,16 +225,18 @@ impl Encoder {
     #[inline]
     fn write(&mut self, packet: &Packet<'_>) -> io::Result<()> {
         match self {
-            Self::Capture(writer, verdicts) => {
-                // An unknown code counts as ABORTED.
-                let takes = |code| *verdicts.get(code as usize).unwrap_or(&verdicts[0]);
-                match packet.verdict() {
-                    Some(verdict) if takes(verdict.code()) => writer.write(packet),
-                    _ => Ok(()),
-                }
-            }
+            Self::Capture(writer, verdicts) if takes(verdicts, packet) => writer.write(packet),
+            Self::Capture(..) => Ok(()),
             Self::PacketLog(log) => log.write(packet),
             Self::Events(format, out) => format.write(packet, out),
+        }
+    }
+
+    fn records(&self, packet: &Packet<'_>) -> u64 {
+        match self {
+            Self::Capture(_, verdicts) => takes(verdicts, packet).into(),
+            Self::PacketLog(_) => 1,
+            Self::Events(..) => packet.events().count() as u64,
         }
     }
 
@@ -185,6 +247,12 @@ impl Encoder {
             Self::Events(_, out) => out.flush(),
         }
     }
+}
+
+/// An unknown code counts as ABORTED.
+#[inline]
+fn takes(verdicts: &[bool; 5], packet: &Packet<'_>) -> bool {
+    packet.verdict().is_some_and(|it| *verdicts.get(it.code() as usize).unwrap_or(&verdicts[0]))
 }
 
 fn cannot_write(name: &str) -> String {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use xdplane::Direction;
 use xdplane::attach::{Cgroup, CgroupProgram, PinDir, PinnedFilter};
 
-use super::model::{Attached, Owner};
+use super::model::{Attached, Owner, SettingRow, names};
 use crate::builtins::{Meter, Traffic};
 use crate::numbers::rate;
 use crate::summary::Table;
@@ -68,7 +68,14 @@ impl Attached {
             traffic: traffic(cgroup, &own, &all),
         };
         let owner = if own.is_empty() { Owner::Other } else { Owner::Attach };
-        Ok(Self { owner, cgroup: Some(status), maps, notes, ..Self::default() })
+        let mut kept = names(&Vec::from_iter(own.iter().flat_map(PinnedFilter::kept_maps)));
+        kept.sort();
+        kept.dedup();
+        let mut settings = Vec::new();
+        for row in own.iter().flat_map(|filter| SettingRow::all(&filter.settings())) {
+            settings.extend((!settings.contains(&row)).then_some(row));
+        }
+        Ok(Self { owner, cgroup: Some(status), maps, kept, settings, notes, ..Self::default() })
     }
 }
 

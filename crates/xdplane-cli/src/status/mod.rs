@@ -6,13 +6,17 @@ mod model;
 mod text;
 mod watch;
 
-use anyhow::{Result, ensure};
-pub use model::{Attached, Owner, Report, RunFacts, Totals};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, ensure};
+pub use model::{Attached, Owner, Report, RunFacts, SettingRow, Totals, names};
 use xdplane::ErrorKind;
 use xdplane::attach::{Cgroup, Interface, Occupant, PinDir};
 
 use crate::args::{StatusArgs, Target, TargetArgs};
-use crate::{Status, control, signals};
+use crate::{Status, console, control, signals};
 
 pub fn status(args: &StatusArgs) -> Result<Status> {
     if let Some(address) = args.metrics {
@@ -33,14 +37,18 @@ pub fn status(args: &StatusArgs) -> Result<Status> {
     Ok(Status::Done)
 }
 
-fn gather(target: &TargetArgs) -> Result<Report> {
+pub fn gather(target: &TargetArgs) -> Result<Report> {
     let interfaces = match target.given() {
-        Some(Target::Interface(name)) => vec![Interface::named(name)?],
+        Some(Target::Interface(_)) => target
+            .interfaces()
+            .iter()
+            .map(|name| Interface::named(name))
+            .collect::<Result<_, _>>()?,
         Some(Target::Cgroup(_)) => Vec::new(),
         None => Interface::all()?,
     };
     // A run may be slow to answer, and other commands wait for as long as the pins are open.
-    let runs: Vec<_> = interfaces.iter().map(ask_run).collect();
+    let runs = ask_runs(&interfaces)?;
     // Without privilege there is still what the interfaces tell.
     let (pins, trouble) = match PinDir::open(target.pin_dir()) {
         Err(error) if error.kind() == ErrorKind::Privilege => (None, Some(error.to_string())),
@@ -60,6 +68,9 @@ fn gather(target: &TargetArgs) -> Result<Report> {
     for (interface, asked) in interfaces.iter().zip(runs) {
         let (run, silence) =
             asked.map_or_else(|error| (None, Some(format!("{error:#}"))), |run| (run, None));
+        if let Some(silence) = silence.as_ref().filter(|_| interface.occupants().is_empty()) {
+            console::warn(console::harmless(silence));
+        }
         let mode_of_run = run.as_ref().and_then(|run| run.mode.clone());
         attachments.extend(run);
         let is_another = |it: &Occupant| Some(it.mode().to_string()) != mode_of_run;
@@ -75,6 +86,27 @@ fn gather(target: &TargetArgs) -> Result<Report> {
         }
     }
     Ok(Report::new(attachments))
+}
+
+/// Asks all at once, and leaves behind any that does not answer.
+fn ask_runs(interfaces: &[Interface]) -> Result<Vec<Result<Option<Attached>>>> {
+    const PATIENCE: Duration = Duration::from_millis(1500);
+    let ask = |interface: &Interface| {
+        let ((sender, answer), interface) = (mpsc::channel(), interface.clone());
+        let thread = thread::Builder::new().spawn(move || sender.send(ask_run(&interface)).is_ok());
+        thread.map(|_| answer).context("cannot start a thread")
+    };
+    let answers = interfaces.iter().map(ask).collect::<Result<Vec<_>>>()?;
+    let deadline = Instant::now() + PATIENCE;
+    let wait = |(answer, interface): (mpsc::Receiver<_>, &Interface)| {
+        answer.recv_timeout(deadline.saturating_duration_since(Instant::now())).unwrap_or_else(
+            |_| {
+                let name = interface.name();
+                Err(anyhow!("{name}: the running xdplane does not answer; is its process stopped?"))
+            },
+        )
+    };
+    Ok(answers.into_iter().zip(interfaces).map(wait).collect())
 }
 
 /// A run knows neither a new name of its interface nor the sockets of other processes.

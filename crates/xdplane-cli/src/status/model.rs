@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use xdplane::attach::{Counters, Interface, Occupant, Pinned};
+use xdplane::{Map, Setting};
 
 use super::cgroup::CgroupStatus;
 use crate::console;
@@ -15,6 +16,11 @@ const FORMAT: u32 = 1;
 pub struct Report {
     format: u32,
     pub attachments: Vec<Attached>,
+    /// After a command that changes them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    dry_run: bool,
 }
 
 /// The programs on one target. What is not known is null.
@@ -40,8 +46,45 @@ pub struct Attached {
     pub totals: Option<Totals>,
     pub programs: Vec<StageRow>,
     pub maps: Vec<String>,
+    /// The maps that no program uses.
+    pub kept: Vec<String>,
+    pub settings: Vec<SettingRow>,
+    /// For a pinned attachment, all the interfaces that share its programs, maps and counters.
+    pub interfaces: Vec<String>,
     pub notes: Vec<String>,
     pub run: Option<RunFacts>,
+}
+
+/// An option that holds until it is reset.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SettingRow {
+    option: String,
+    name: String,
+    value: String,
+    program: Option<String>,
+    /// Whether a program that runs has it.
+    pub active: bool,
+    /// As on the command line.
+    pub text: String,
+}
+
+impl SettingRow {
+    pub fn all(settings: &[Setting]) -> Vec<Self> {
+        let row = |setting: &Setting| Self {
+            option: setting.option().into(),
+            name: setting.name().into(),
+            value: setting.value(),
+            program: setting.program().map(String::from),
+            active: setting.is_active(),
+            text: setting.to_string(),
+        };
+        settings.iter().map(row).collect()
+    }
+}
+
+pub fn names(maps: &[Map]) -> Vec<String> {
+    maps.iter().map(|map| map.name().into()).collect()
 }
 
 /// What a live `run` or `capture` adds.
@@ -87,7 +130,11 @@ pub struct Totals {
 
 impl Report {
     pub fn new(attachments: Vec<Attached>) -> Self {
-        Self { format: FORMAT, attachments }
+        Self { format: FORMAT, attachments, changes: None, dry_run: false }
+    }
+
+    pub fn after(attachments: Vec<Attached>, changes: Vec<String>, dry_run: bool) -> Self {
+        Self { changes: Some(changes), dry_run, ..Self::new(attachments) }
     }
 
     pub fn show(&self, as_json: bool) -> Result<()> {
@@ -126,7 +173,10 @@ impl Attached {
             pins: Some(pinned.path().display().to_string()),
             totals: Some(Totals::new(&counters)),
             programs: counters.stages().iter().map(StageRow::new).collect(),
-            maps: pinned.maps().iter().map(|map| map.name().into()).collect(),
+            maps: names(&pinned.maps()),
+            kept: names(&pinned.kept_maps()),
+            settings: SettingRow::all(&pinned.settings()),
+            interfaces: pinned.interfaces().iter().map(|it| it.name().into()).collect(),
             notes: pinned.notes().into(),
             ..Self::on(pinned.interface())
         })

@@ -16,13 +16,23 @@ pub fn render(report: &Report) -> String {
 }
 
 fn attachment(attached: &Attached) -> String {
-    let Attached { totals, programs, maps, notes, pins, .. } = attached;
+    let Attached { totals, programs, maps, kept, settings, interfaces, notes, pins, .. } = attached;
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
     facts.extend(attached.cgroup.iter().flat_map(CgroupStatus::lines));
     facts.extend(attached.run.iter().flat_map(run_lines));
     facts.extend(other_sockets(attached));
     facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
-    facts.extend((!maps.is_empty()).then(|| map_line(maps)));
+    facts.extend(
+        (interfaces.len() > 1)
+            .then(|| format!("The maps and counters cover {}", interfaces.join(", "))),
+    );
+    facts.extend(map_line("Maps", maps));
+    facts.extend(map_line("Kept for later programs", kept));
+    for (label, active) in [("Settings", true), ("Settings kept for later programs", false)] {
+        let texts: Vec<_> =
+            settings.iter().filter(|it| it.active == active).map(|it| &*it.text).collect();
+        facts.extend((!texts.is_empty()).then(|| format!("{label}: {}", texts.join(" "))));
+    }
     facts.extend(notes.iter().map(|note| format!("Note: {note}")));
     let mut lines: Vec<_> = facts.iter().map(|fact| harmless(fact)).collect();
     let verdicts = totals.as_ref().map(|Totals { verdicts, packets, .. }| {
@@ -69,11 +79,12 @@ fn heading(attached: &Attached) -> String {
     format!("{}: {}", attached.target(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
 }
 
-fn map_line(maps: &[String]) -> String {
+fn map_line(label: &str, maps: &[String]) -> Option<String> {
     const MOST_MAPS: usize = 16;
     match maps.split_at(maps.len().min(MOST_MAPS)) {
-        (all, []) => format!("Maps: {}", all.join(", ")),
-        (first, rest) => format!("Maps: {} and {} more", first.join(", "), rest.len()),
+        ([], _) => None,
+        (all, []) => Some(format!("{label}: {}", all.join(", "))),
+        (first, rest) => Some(format!("{label}: {} and {} more", first.join(", "), rest.len())),
     }
 }
 

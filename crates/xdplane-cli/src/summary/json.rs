@@ -29,7 +29,10 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
     if let Some(live) = &summary.live {
         object["lost"] = counters(live.lost.iter().copied());
         object["interfaces"] = live.modes.clone().into();
-        for (key, count) in [("sent", live.sent), ("captured", live.captured)] {
+        let unwritten = Some(live.unwritten).filter(|&records| records > 0);
+        for (key, count) in
+            [("sent", live.sent), ("captured", live.captured), ("unwritten", unwritten)]
+        {
             count.inspect(|&count| object[key] = count.into());
         }
     }

@@ -40,6 +40,8 @@ pub struct Live {
     pub sent: Option<u64>,
     pub captured: Option<u64>,
     pub lost: Vec<(Loss, u64)>,
+    /// The packets and events that an output lacks.
+    pub unwritten: u64,
 }
 
 impl Live {

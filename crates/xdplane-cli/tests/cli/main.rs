@@ -24,6 +24,8 @@ mod lists;
 mod live;
 mod loading;
 mod maps_and_diff;
+#[cfg(target_os = "linux")]
+mod operations;
 mod outputs;
 mod overwriting;
 mod packets;

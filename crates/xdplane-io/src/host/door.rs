@@ -29,7 +29,7 @@ const REFUSAL: u8 = b'-';
 const MARK: u32 = u32::from_be_bytes(*b"xdpl");
 /// How long all strangers together may keep a caller waiting.
 const FOR_STRANGERS: Duration = Duration::from_secs(3);
-const FOR_FRIENDS: Duration = Duration::from_secs(30);
+const FOR_FRIENDS: Duration = Duration::from_secs(10);
 
 /// The listening end. It polls as readable when someone calls.
 #[derive(Debug)]

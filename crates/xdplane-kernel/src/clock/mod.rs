@@ -24,7 +24,8 @@ const RANDOM_STATE: usize = 16;
 const REDIRECT_MAP: usize = 24;
 const REDIRECT_KEY: usize = 32;
 const REDIRECT_FLAGS: usize = 40;
-const VALUE_BYTES: u32 = 48;
+const ATOMIC_TIME: usize = 48;
+const VALUE_BYTES: u32 = 56;
 
 /// `BPF_F_MMAPABLE`, which saves a system call for each packet.
 const MAPPABLE: u32 = 1 << 10;
@@ -50,6 +51,8 @@ pub struct Clock {
     map: Map,
     value: Mapping,
     hz: u32,
+    /// When the clocks that count from boot read zero.
+    pub boot_time: u64,
 }
 
 impl Clock {
@@ -67,14 +70,16 @@ impl Clock {
         let value = Mapping::new(map.raw().fd(), 0, sys::page_size(), true);
         let mut value = value.map_err(|errno| map.failed("share the memory of", errno))?;
         value.store(RANDOM_STATE, seed);
-        Ok(Clock { map, value, hz })
+        Ok(Clock { map, value, hz, boot_time: 0 })
     }
 
     /// Starts a run.
     pub fn set(&mut self, nanoseconds: u64) {
         self.value.store(REDIRECT_MAP, i64::from(redirect::NO_CALL) as u64);
-        self.value.store(TIME, nanoseconds);
-        self.value.store(JIFFIES, jiffies(nanoseconds, self.hz));
+        let uptime = nanoseconds.saturating_sub(self.boot_time);
+        self.value.store(ATOMIC_TIME, nanoseconds);
+        self.value.store(TIME, uptime);
+        self.value.store(JIFFIES, jiffies(uptime, self.hz));
     }
 
     /// Where the latest run last asked for its packet to go.

@@ -5,7 +5,7 @@
 
 use xdplane_object::Insn;
 
-use super::{JIFFIES, RANDOM_STATE, TIME};
+use super::{ATOMIC_TIME, JIFFIES, RANDOM_STATE, TIME};
 use crate::opcodes::*;
 use crate::program::MAP_VALUE_BY_FD;
 
@@ -32,7 +32,7 @@ pub fn replacement(insn: Insn, map: u32, is_filter: bool) -> Option<(&'static st
         118 => ("bpf_jiffies64", read(map, JIFFIES)),
         125 => ("bpf_ktime_get_boot_ns", read(map, TIME)),
         160 => ("bpf_ktime_get_coarse_ns", read(map, TIME)),
-        208 => ("bpf_ktime_get_tai_ns", read(map, TIME)),
+        208 => ("bpf_ktime_get_tai_ns", read(map, ATOMIC_TIME)),
         // The map's handle has been made the address of its one value.
         81 => ("bpf_get_local_storage", vec![registers(MOVE, RESULT, 1)]),
         17 => ("bpf_get_cgroup_classid", zero()),

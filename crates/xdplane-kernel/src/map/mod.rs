@@ -3,6 +3,7 @@
 mod create;
 mod entries;
 mod existing;
+mod reference;
 mod sequence;
 mod storage;
 mod table;
@@ -10,6 +11,7 @@ mod types;
 
 use std::sync::Arc;
 
+pub use reference::Reference;
 pub use storage::stand_ins;
 pub use table::Table;
 pub use types::MapTypes;

@@ -22,6 +22,16 @@ impl Layout {
         fitted
     }
 
+    /// As [`fit`](Self::fit), for the copies on a live host's CPUs. A value that is the same on all
+    /// of them was set there, so every worker gets it.
+    pub fn fit_from_host(&self, copies: &[u8], workers: usize) -> Vec<u8> {
+        let first = &copies[..self.size().min(copies.len())];
+        match copies.len() > self.size() && copies.chunks(self.size()).all(|copy| copy == first) {
+            true => first.repeat(workers),
+            false => self.fit(copies, workers),
+        }
+    }
+
     /// Takes a value without a type for unsigned integers, as most such values are counters.
     pub fn into_words(mut self) -> Self {
         let (size, form) = (self.size(), Form::Number { signed: false, network_order: false });

@@ -14,11 +14,24 @@ impl Layout {
     /// A whole value from its text.
     pub fn parse(&self, text: &str) -> Result<Vec<u8>, Problem> {
         let (mut out, columns) = (vec![0; self.size()], self.whole().columns());
-        let words = match self.shape.form {
+        self.read(&columns, &self.words(text), &mut out).map(|()| out)
+    }
+
+    /// The words of a whole value's text.
+    pub fn words<'a>(&self, text: &'a str) -> Vec<Word<'a>> {
+        match self.shape.form {
             Form::Record(_) => words::of(text),
             _ => vec![Word::plain(text.trim())],
-        };
-        self.read(&columns, &words, &mut out).map(|()| out)
+        }
+    }
+
+    /// A mask of the bits that the words say nothing of, if they name only some of the fields.
+    pub fn unnamed_bits(&self, words: &[Word<'_>]) -> Option<Vec<u8>> {
+        words.iter().find(|word| word.name.is_some() || word.text.contains(['=', '{']))?;
+        let (mut out, mut mask) = (vec![0; self.size()], vec![0xff; self.size()]);
+        let columns = self.whole().columns();
+        self.read_noting(&columns, words, &mut out, Some(&mut mask)).ok()?;
+        columns.iter().any(|(_, part)| !part.is_zero(&mask)).then_some(mask)
     }
 
     /// A whole value from what [`json`](Self::json) gives.
@@ -33,7 +46,17 @@ impl Layout {
         words: &[Word<'_>],
         out: &mut [u8],
     ) -> Result<(), Problem> {
-        let mut reader = Reader { layout: self, out, length: Length::default() };
+        self.read_noting(columns, words, out, None)
+    }
+
+    fn read_noting(
+        &self,
+        columns: &Columns<'_>,
+        words: &[Word<'_>],
+        out: &mut [u8],
+        unnamed: Option<&mut [u8]>,
+    ) -> Result<(), Problem> {
+        let mut reader = Reader { layout: self, out, unnamed, length: Length::default() };
         match words {
             [only]
                 if Self::is_whole(self.whole(), only)
@@ -59,7 +82,8 @@ impl Layout {
     /// Writes one part, and leaves the rest of `out` alone. What the text leaves out becomes zero.
     pub fn part(&self, part: Part<'_>, text: &str, out: &mut [u8]) -> Result<(), Problem> {
         part.clear(out);
-        Reader { layout: self, out, length: Length::default() }.part(part, text.trim())
+        Reader { layout: self, out, unnamed: None, length: Length::default() }
+            .part(part, text.trim())
     }
 
     /// An address for all the fields or elements of something that has its size.
@@ -73,6 +97,8 @@ impl Layout {
 struct Reader<'a> {
     layout: &'a Layout,
     out: &'a mut [u8],
+    /// Loses the bits of each part that is read.
+    unnamed: Option<&'a mut [u8]>,
     /// Of a trie's key.
     length: Length,
 }
@@ -119,6 +145,11 @@ impl Reader<'_> {
 
     fn part(&mut self, part: Part<'_>, text: &str) -> Result<(), Problem> {
         let (layout, bare, plain) = (self.layout, words::unquote(text), part.plain());
+        if let Some(mask) = &mut self.unnamed
+            && !(matches!(part.shape.form, Form::Record(_)) && bare.contains(['=', '"']))
+        {
+            part.clear(mask);
+        }
         let has_parts = || plain.members().len() + plain.elements().len() > 0;
         match &part.shape.form {
             Form::Record(_) | Form::List(_)

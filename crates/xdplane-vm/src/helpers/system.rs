@@ -5,11 +5,15 @@ use crate::machine::Machine;
 
 pub(super) const HELPERS: &[Helper] = &[
     clock(5),
-    Helper::new(125, &[], |machine, _| Ok(ahead(machine, machine.cpu.arrival.boot_offset))),
+    Helper::new(125, &[], |machine, _| {
+        Ok(uptime(machine).wrapping_add(machine.cpu.arrival.boot_offset))
+    }),
     clock(160),
-    Helper::new(208, &[], |machine, _| Ok(ahead(machine, machine.cpu.arrival.tai_offset))),
+    Helper::new(208, &[], |machine, _| {
+        Ok(machine.frame.time.wrapping_add(machine.cpu.arrival.tai_offset))
+    }),
     Helper::new(118, &[], |machine, _| {
-        Ok(xdplane_object::jiffies(machine.frame.time, machine.environment.hz))
+        Ok(xdplane_object::jiffies(uptime(machine), machine.environment.hz))
     }),
     Helper::new(7, &[], |machine, _| Ok(machine.cpu.random().into())),
     Helper::new(8, &[], |machine, _| Ok(machine.cpu.index().into())).returning(Returns::Worker),
@@ -18,9 +22,9 @@ pub(super) const HELPERS: &[Helper] = &[
 ];
 
 const fn clock(number: u32) -> Helper {
-    Helper::new(number, &[], |machine, _| Ok(machine.frame.time)).returning(Returns::Time)
+    Helper::new(number, &[], |machine, _| Ok(uptime(machine))).returning(Returns::Time)
 }
 
-fn ahead(machine: &Machine<'_>, offset: u64) -> u64 {
-    machine.frame.time.wrapping_add(offset)
+fn uptime(machine: &Machine<'_>) -> u64 {
+    machine.frame.time.saturating_sub(machine.cpu.arrival.boot_time)
 }

@@ -2,16 +2,16 @@
 
 use std::mem::offset_of;
 
-use cranelift_codegen::ir::Value;
+use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::lookup::Lookup;
 use super::runtime::{self, Site};
 use super::translator::{Translator, Var};
-use crate::Frame;
 use crate::analysis::{self, Access, Pointer, Region, State};
 use crate::helpers::{Args, Helper, Returns};
 use crate::isa::{SAVED, Touch};
 use crate::machine::pointer;
+use crate::{Cpu, Frame};
 
 /// One call of a helper.
 #[derive(Clone, Copy)]
@@ -37,7 +37,13 @@ impl Translator<'_> {
         let result = match helper.returns {
             _ if is_watched => self.call_helper(state, site, helper),
             Returns::Constant(number) if !helper.lingers => self.constant(number),
-            Returns::Time => self.read((self.frame, offset_of!(Frame, time) as i32), 8),
+            Returns::Time => {
+                let time = self.read((self.frame, offset_of!(Frame, time) as i32), 8);
+                let cpu = self.cpu();
+                let boot = self.read((cpu, offset_of!(Cpu, arrival.boot_time) as i32), 8);
+                let time = self.b.ins().umax(time, boot);
+                self.b.ins().isub(time, boot)
+            }
             Returns::Worker => self.worker,
             _ if self.route.is_some() => self.give_up(),
             _ => {

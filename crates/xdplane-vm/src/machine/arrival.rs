@@ -14,6 +14,8 @@ pub struct Arrival {
     pub egress: u32,
     /// How many bytes from its `head` on a packet of one buffer can grow to fill.
     pub room: u32,
+    /// The frame's `time` at which the clocks that count from boot read zero.
+    pub boot_time: u64,
     /// How many nanoseconds the clock that counts suspension is ahead of a frame's `time`.
     pub boot_offset: u64,
     /// The same for atomic time.
@@ -23,6 +25,14 @@ pub struct Arrival {
 impl Default for Arrival {
     fn default() -> Self {
         let room = Frame::HEADROOM + Frame::LINEAR;
-        Self { interface: IFINDEX, queue: 0, egress: 0, room, boot_offset: 0, tai_offset: 0 }
+        Self {
+            interface: IFINDEX,
+            queue: 0,
+            egress: 0,
+            room,
+            boot_time: 0,
+            boot_offset: 0,
+            tai_offset: 0,
+        }
     }
 }

@@ -49,16 +49,22 @@ impl Attachment {
         let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
         let interfaces = distinct(interfaces)?;
         let to_pin = engine.attachable()?.unpinned()?;
-        let (mut ports, mut news) = (Vec::new(), Vec::new());
-        for interface in interfaces {
-            let lost_before = counters::losses(&interface, &Losses::new());
-            let Hook { link, mode, notes } = Hook::new(&program, &interface, mode)?;
-            news.extend(notes);
-            let mut warnings = warnings::at_start(engine, &installed, &interface, mode);
-            warnings.retain(|warning| !news.contains(warning));
-            news.extend(warnings);
-            ports.push(Port { link, interface, mode, lost_before, lost: Losses::new() });
-        }
+        let mut news = Vec::new();
+        let switch = || {
+            let mut ports = Vec::new();
+            for interface in interfaces {
+                let lost_before = counters::losses(&interface, &Losses::new());
+                let Hook { link, mode, notes } = Hook::new(&program, &interface, mode)?;
+                news.extend(notes);
+                let mut warnings = warnings::at_start(engine, &installed, &interface, mode);
+                warnings.retain(|warning| !news.contains(warning));
+                news.extend(warnings);
+                ports.push(Port { link, interface, mode, lost_before, lost: Losses::new() });
+            }
+            Ok(ports)
+        };
+        let ports =
+            engine.commit(switch, |ports| ports.iter().for_each(|it| _ = it.link.detach()))?;
         pins::publish(&to_pin)?;
         Ok(Self { ports, program, installed, lost: Losses::new(), news, said: BTreeSet::new() })
     }
@@ -75,9 +81,11 @@ impl Attachment {
         let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
         let to_pin = engine.attachable()?.unpinned()?;
         let update = |port: &Port| hook::update(&port.link, &program, port.interface.index());
-        let done = self.ports.iter().try_for_each(update).and_then(|()| pins::publish(&to_pin));
+        let revert = |(): &()| self.ports.iter().for_each(|it| _ = it.link.update(&self.program));
+        let switch = || self.ports.iter().try_for_each(update).inspect_err(|_| revert(&()));
+        let done = engine.commit(switch, revert);
+        let done = done.and_then(|()| pins::publish(&to_pin).inspect_err(|_| revert(&())));
         if done.is_err() {
-            self.ports.iter().for_each(|port| _ = port.link.update(&self.program));
             return installed.let_packets_leave().and(done);
         }
         for Port { interface, mode, .. } in &self.ports {
@@ -184,7 +192,7 @@ fn add(total: &mut Losses, more: Losses) {
     more.into_iter().for_each(|(cause, count)| *total.entry(cause).or_default() += count);
 }
 
-fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Interface>> {
+pub(super) fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Interface>> {
     let mut interfaces: Vec<Interface> = Vec::new();
     for name in names {
         let interface = Interface::named(name.as_ref())?;

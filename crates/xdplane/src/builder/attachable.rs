@@ -1,6 +1,5 @@
 //! Engines whose programs Linux runs on real traffic.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,9 +9,10 @@ use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
 use super::{Backend, EngineBuilder, Prepared};
-use crate::installed::ByName;
+use crate::carry::Inheritance;
+use crate::installed::{ByName, check_unshared};
 use crate::kernel::Kernel;
-use crate::{Error, ErrorKind, Map, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The maps of xdplane's own that go on across a replacement.
 const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
@@ -39,18 +39,27 @@ impl EngineBuilder {
     }
 
     pub(super) fn is_attachable(&self) -> bool {
-        self.attachable || self.replaces.as_ref().is_some_and(|old| old.attached.is_some())
+        self.attachable || self.replaces.as_ref().is_some_and(|old| old.installed().is_some())
     }
 
     pub(super) fn load_attachable(
         &self,
         prepared: Prepared,
-        shared: &BTreeMap<usize, Map>,
+        Inheritance { shared, superseded, .. }: &Inheritance,
         arena: &Arc<Arena>,
     ) -> Result<(Prepared, Kernel)> {
         let old = self.replaces.as_ref();
         let directory = self.pin_dir.as_ref().or(old.and_then(|old| old.pin_dir.as_ref()));
-        let by_name = directory.map(|directory| ByName::look_up(&prepared, directory));
+        let own = old.map(|old| old.program_ids()).unwrap_or_default();
+        let by_name = directory.map(|it| ByName::look_up(&prepared, superseded, &own, it));
+        let private = superseded.iter().filter(|(at, _)| !prepared.object.maps[**at].pinned);
+        for map in private.filter_map(|(_, map)| map.0.kernel()) {
+            // Only someone who has taken it from the attachment's own pins can be using it.
+            check_unshared(map, &own).or_else(|error| match error.kind() {
+                ErrorKind::Privilege => Ok(()),
+                _ => Err(error),
+            })?;
+        }
         let by_name = by_name.transpose()?.unwrap_or_default();
         check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
         let is_xdp = prepared.object.programs[prepared.entry].kind.filters().is_none();
@@ -58,7 +67,7 @@ impl EngineBuilder {
             let shared = shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?)));
             let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {
                 let lasts = object.is_generated(index) && LASTING.contains(&spec.name.as_str());
-                Some((index, old.filter(|_| lasts)?.attached.as_ref()?.generated(&spec.name)?))
+                Some((index, old.filter(|_| lasts)?.installed()?.generated(&spec.name)?))
             });
             let pinned = by_name.found.iter().map(|(&index, map)| (index, map));
             let reused = shared.chain(lasting).chain(pinned).map(|(at, map)| (at, map.clone()));

@@ -12,8 +12,8 @@ use crate::{Error, ErrorKind, Object, Result, Verdict};
 pub(super) struct Choice {
     pub object: Object,
     pub function: Option<String>,
-    priority: Option<u32>,
-    chain_on: Option<Vec<Verdict>>,
+    pub priority: Option<u32>,
+    pub chain_on: Option<Vec<Verdict>>,
 }
 
 impl EngineBuilder {

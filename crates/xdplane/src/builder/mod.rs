@@ -4,6 +4,7 @@ mod attachable;
 mod byte_order;
 mod chain;
 mod prepare;
+mod settings;
 mod start;
 
 use std::fmt;
@@ -82,6 +83,10 @@ pub struct EngineBuilder {
     arena: Option<Arc<Arena>>,
     network: Option<Arc<dyn Network>>,
     replaces: Option<Arc<Legacy>>,
+    resets: Vec<String>,
+    discards: Vec<String>,
+    /// The seed where none is given.
+    default_seed: u64,
     attachable: bool,
     /// Its results are no answer to anyone, so they may depend on a guessed size.
     pub(crate) is_trial: bool,
@@ -105,6 +110,9 @@ impl EngineBuilder {
             arena: None,
             network: None,
             replaces: None,
+            resets: Vec::new(),
+            discards: Vec::new(),
+            default_seed: 0,
             attachable: false,
             is_trial: false,
             pin_dir: None,
@@ -212,7 +220,9 @@ impl EngineBuilder {
     ///
     /// [`build`](Self::build) refuses a map or a global whose layout has changed, unless
     /// [`fresh_map`](Self::fresh_map) names it, and if it fails `old` is as it was. The new engine
-    /// has as many workers as `old`, and by default its back end and routes.
+    /// has as many workers as `old`, and by default its back end, routes and
+    /// [settings](Engine::settings). Where `old` is live, what is [`set`](Self::set) in the maps that
+    /// they share is written when the new engine is attached.
     ///
     /// ```
     /// use xdplane::{Engine, Object};
@@ -248,8 +258,7 @@ impl EngineBuilder {
         network: Option<Arc<dyn Network>>,
         secret_seed: u64,
     ) -> Self {
-        let seed = if self.seed == 0 { secret_seed } else { self.seed };
-        Self { arena: Some(Arc::clone(arena)), workers, network, seed, ..self }
+        Self { arena: Some(Arc::clone(arena)), workers, network, default_seed: secret_seed, ..self }
     }
 
     pub(crate) fn chosen_backend(&self) -> Backend {

@@ -1,6 +1,5 @@
 //! Creates the maps, loads the program and starts the workers.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
@@ -15,7 +14,7 @@ use crate::loader::Loader;
 use crate::program::Program;
 use crate::runtime::Runtime;
 use crate::stage::FaultCounter;
-use crate::{Engine, Error, ErrorKind, Map, Object, Result, Routes, Worker};
+use crate::{Engine, Error, ErrorKind, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -23,9 +22,12 @@ impl EngineBuilder {
     /// Creates the maps, and loads the program.
     pub fn build(self) -> Result<Engine> {
         self.check_workers()?;
-        let prepared = self.prepare()?;
+        let (builder, prepared, settings, changes) = self.with_carried_settings()?;
         let about = |error: Error| error.about(self.subject());
-        let (mut engine, inheritance) = self.load(prepared).map_err(about)?;
+        let (mut engine, inheritance) = builder.load(prepared).map_err(about)?;
+        (engine.carried.settings, engine.carried.changes) = (settings, changes);
+        *engine.carried.pending.get_mut() = engine.is_live().then(Default::default);
+        engine.apply_map_types();
         engine.create_root_storage();
         self.maps.iter().try_for_each(|file| file.restore(&mut engine))?;
         if let Some(old) = &self.replaces {
@@ -33,6 +35,9 @@ impl EngineBuilder {
         }
         if let Ok(kernel) = engine.attachable() {
             kernel.initialise_by_name(&engine.object).map_err(about)?;
+        }
+        if !engine.is_live() {
+            engine.commit(|| Ok(()), |()| {}).map_err(about)?;
         }
         Ok(engine)
     }
@@ -78,9 +83,12 @@ impl EngineBuilder {
             Backend::Kernel => Vec::new(),
             _ => give_stand_in_templates(&mut prepared.object),
         };
-        let (inheritance, shared) = match &self.replaces {
-            Some(old) => old.bequeath(&mut prepared, backend)?,
-            None => Default::default(),
+        let inheritance = match &self.replaces {
+            Some(old) => {
+                old.check_backend(backend)?;
+                old.bequeath(&mut prepared, &self.discards)?
+            }
+            None => Inheritance::default(),
         };
         let source = match &self.programs[..] {
             [only] => only.object.clone(),
@@ -90,7 +98,7 @@ impl EngineBuilder {
                 bytes: Default::default(),
             },
         };
-        let (prepared, runtime, program, environment) = self.start(prepared, &shared)?;
+        let (prepared, runtime, program, environment) = self.start(prepared, &inheritance)?;
         let program = Arc::new(program);
         let workers =
             (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
@@ -106,6 +114,7 @@ impl EngineBuilder {
             sized_by_default: prepared.sized_by_default,
             without_template,
             map_types: Default::default(),
+            carried: Default::default(),
         };
         let counter = FaultCounter::of(&engine);
         engine.workers.iter_mut().for_each(|worker| worker.fault_counter = counter.clone());
@@ -131,7 +140,7 @@ impl EngineBuilder {
         let arena = self.replaces.as_ref().and_then(|old| old.arena.clone()).or(self.arena.clone());
         let arena = arena.map_or_else(|| Arena::new().map_err(Error::from_arena), Ok)?;
         let mut environment = Environment::new(arena, self.worker_count() as u32);
-        environment.seed = self.seed;
+        environment.seed = if self.seed == 0 { self.default_seed } else { self.seed };
         environment.has_no_sockets = self.has_no_sockets;
         environment.is_live = self.arena.is_some();
         if let Some(index) = self.ifindex {
@@ -148,9 +157,9 @@ impl EngineBuilder {
     fn start(
         &self,
         mut prepared: Prepared,
-        shared: &BTreeMap<usize, Map>,
+        inheritance: &Inheritance,
     ) -> Result<(Prepared, Runtime, Program, Arc<Environment>)> {
-        let mut environment = self.environment()?;
+        let (mut environment, shared) = (self.environment()?, &inheritance.shared);
         environment.hz = prepared.object.hz();
         let backend = match self.chosen_backend() {
             Backend::Jit => xdplane_vm::Backend::Jit,
@@ -158,7 +167,7 @@ impl EngineBuilder {
             Backend::Kernel => {
                 let arena = &environment.arena;
                 let (prepared, kernel) = match self.is_attachable() {
-                    true => self.load_attachable(prepared, shared, arena)?,
+                    true => self.load_attachable(prepared, inheritance, arena)?,
                     false => prepared.fit_to_kernel(false, |it| {
                         Kernel::load(&it.object, it.entry, self.seed, Arc::clone(arena), shared)
                     })?,

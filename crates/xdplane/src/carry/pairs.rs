@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xdplane_object::Object;
 use xdplane_object::chain::Member;
 
-use super::Predecessor;
+use super::Generation;
 
 /// For each new member, the old one with its function's name. Among namesakes the file decides,
 /// and then the order given.
@@ -28,16 +28,19 @@ pub fn members(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
 
 /// New maps with the old ones of their names. A member that stays keeps its own. Any other map
 /// may be one that is pinned by name, or that a departing member leaves, best of the same file.
+/// The new maps that are `settled` are left out.
 pub fn maps(
-    old: &Predecessor<'_>,
+    old: &Generation,
     new: &Object,
     stayers: &[Option<usize>],
+    settled: &BTreeSet<usize>,
 ) -> BTreeMap<usize, usize> {
-    let mut pairing = Pairing { old, new, pairs: BTreeMap::new(), claimed: BTreeSet::new() };
+    let (pairs, claimed) = Default::default();
+    let (mut pairing, old) = (Pairing { old, new, settled, pairs, claimed }, &old.object);
     for (member, was) in new.members.iter().zip(stayers) {
         was.inspect(|&was| pairing.pair(&old.members[was], member, false));
     }
-    let leavers = as_given(old.members).into_iter().filter(|&was| !stayers.contains(&Some(was)));
+    let leavers = as_given(&old.members).into_iter().filter(|&was| !stayers.contains(&Some(was)));
     let leavers: Vec<_> = leavers.map(|was| &old.members[was]).collect();
     for same_file in [true, false] {
         for member in as_given(&new.members).into_iter().map(|index| &new.members[index]) {
@@ -52,8 +55,9 @@ pub fn maps(
 }
 
 struct Pairing<'a> {
-    old: &'a Predecessor<'a>,
+    old: &'a Generation,
     new: &'a Object,
+    settled: &'a BTreeSet<usize>,
     pairs: BTreeMap<usize, usize>,
     claimed: BTreeSet<usize>,
 }
@@ -63,11 +67,12 @@ impl Pairing<'_> {
     fn pair(&mut self, old: &Member, new: &Member, only_pinned: bool) {
         for &index in &new.maps {
             let spec = &self.new.maps[index];
-            if self.pairs.contains_key(&index) || (only_pinned && !spec.pinned) {
+            let has_one = self.pairs.contains_key(&index) || self.settled.contains(&index);
+            if has_one || (only_pinned && !spec.pinned) {
                 continue;
             }
             let is_namesake = |was: &&usize| {
-                self.old.maps.get(**was).copied().flatten().is_some_and(|shape| {
+                self.old.shape(**was).is_some_and(|shape| {
                     old.plain(&shape.spec.name) == new.plain(&spec.name)
                         && (!only_pinned || shape.spec.pinned)
                 })

@@ -1,8 +1,9 @@
 //! libbpf's convention: a map that asks to be pinned by name is the file of that name in the pin
 //! directory. Whoever comes first makes it, everyone else shares it, and nobody removes it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use xdplane_kernel::Errno;
 use xdplane_maps::Kind;
@@ -11,10 +12,12 @@ use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::builder::Prepared;
 use crate::kernel::Kernel;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Map, Result};
 
 /// Linux adds this flag to devmaps by itself.
 const CONSTANT_FOR_PROGRAMS: u32 = 1 << 7;
+/// `BPF_F_NO_COMMON_LRU`
+const LIST_FOR_EACH_CPU: u32 = 1 << 1;
 
 /// An engine's maps that are pinned by name, or will be when it is attached.
 #[derive(Clone, Debug, Default)]
@@ -34,19 +37,32 @@ struct Wanted {
 }
 
 impl ByName {
-    /// Opens the maps that exist, and changes nothing.
-    pub fn look_up(prepared: &Prepared, directory: &Path) -> Result<Self> {
+    /// Opens the maps that exist, and changes nothing. A map that is `superseded` is pinned anew,
+    /// which only the programs with the ids in `own` may notice.
+    pub fn look_up(
+        prepared: &Prepared,
+        superseded: &BTreeMap<usize, Map>,
+        own: &BTreeSet<u32>,
+        directory: &Path,
+    ) -> Result<Self> {
         let mut by_name = Self { directory: Some(directory.into()), ..Self::default() };
         for (map, spec) in prepared.object.maps.iter().enumerate().filter(|(_, it)| it.pinned) {
             require_bpf_file_system(directory)?;
-            let (path, is_fresh) = (place(directory, spec)?, prepared.fresh.contains(&map));
-            match (!is_fresh).then(|| open(&path)).transpose()?.flatten() {
-                Some(existing) => {
+            let path = place(directory, spec)?;
+            let is_fresh = prepared.fresh.contains(&map) || superseded.contains_key(&map);
+            match open(&path) {
+                Ok(Some(existing)) if !is_fresh => {
                     check(prepared, map, &existing, &path)?;
                     by_name.found.insert(map, existing);
+                    continue;
                 }
-                None => by_name.wanted.push(Wanted { map, path, is_fresh }),
+                Ok(Some(existing)) => {
+                    check_unshared(&existing, own).map_err(|error| error.about(path.display()))?;
+                }
+                Err(error) if !is_fresh => return Err(error),
+                _ => {}
             }
+            by_name.wanted.push(Wanted { map, path, is_fresh });
         }
         Ok(by_name)
     }
@@ -84,6 +100,36 @@ impl Kernel {
             missing.push((map.clone(), path.clone()));
         }
         Ok(missing)
+    }
+}
+
+/// Fails if a program that is not among `own` uses the map, and so would be left with the old one.
+pub(crate) fn check_unshared(map: &xdplane_kernel::Map, own: &BTreeSet<u32>) -> Result<()> {
+    // Linux frees a program that has just been replaced in the background.
+    const GRACE: Duration = Duration::from_secs(1);
+    let (name, start) = (&map.spec().name, Instant::now());
+    let unknown = |error| {
+        let problem = format!(
+            "map `{name}` cannot be replaced by a new one without knowing which programs use it: \
+             {error}; that needs CAP_SYS_ADMIN"
+        );
+        Error::new(ErrorKind::Privilege, problem)
+    };
+    loop {
+        let others = map.users().map_err(unknown)?.into_iter().filter(|it| !own.contains(&it.id));
+        let others: Vec<_> = others.map(|it| format!("`{}` (id {})", it.name, it.id)).collect();
+        if others.is_empty() {
+            return Ok(());
+        } else if start.elapsed() > GRACE {
+            let problem = format!(
+                "map `{name}` cannot be replaced by a new one, as another program would go on \
+                 using the old: {}; detach that first, or keep the map and empty it with \
+                 `xdplane map load --replace`",
+                others.join(", ")
+            );
+            return Err(Error::new(ErrorKind::AlreadyExists, problem));
+        }
+        std::thread::sleep(GRACE / 50);
     }
 }
 
@@ -133,7 +179,12 @@ fn check(
     spec.flags &= new.spec.flags | !CONSTANT_FOR_PROGRAMS;
     let any_size = prepared.sized_by_default.contains(&(map as u32))
         || matches!(Kind(spec.kind), Kind::RINGBUF | Kind::PERF_EVENT_ARRAY);
-    if any_size {
+    // Linux gives each CPU an equal share of an LRU map that has a list for each.
+    let cpus = xdplane_kernel::possible_cpus().map_or(1, |cpus| cpus.len() as u32);
+    let is_rounded = spec.flags & LIST_FOR_EACH_CPU != 0
+        && matches!(Kind(spec.kind), Kind::LRU_HASH | Kind::LRU_PERCPU_HASH)
+        && Some(spec.max_entries) == new.spec.max_entries.checked_next_multiple_of(cpus);
+    if any_size || is_rounded {
         spec.max_entries = new.spec.max_entries;
     }
     let old = Shape { btf: types.as_ref().map(|it| &it.btf), spec: &spec };

@@ -3,21 +3,24 @@
 mod by_name;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-pub(crate) use by_name::{ByName, require_bpf_file_system};
+pub(crate) use by_name::{ByName, check_unshared, require_bpf_file_system};
 use xdplane_kernel::ProgramHandle;
 use xdplane_maps::Kind;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
+use crate::carry::Settings;
 use crate::kernel::Kernel;
 use crate::map::Store;
 use crate::object::unknown_name;
 use crate::runtime::Runtime;
-use crate::{Engine, Error, ErrorKind, Map, Result, Stage};
+use crate::{Engine, Error, ErrorKind, Map, Result, Setting, Stage, boot_time};
 
 /// The maps of an engine or of a pinned attachment, and what they mean.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Installed {
     /// It has maps, globals, types and members, but no code.
     pub object: Object,
@@ -29,6 +32,19 @@ pub(crate) struct Installed {
     pub functions: BTreeMap<u32, String>,
     /// The static initialisers of program arrays: a map's index, a key and a program's id.
     pub initialisers: BTreeSet<(usize, u32, u32)>,
+    /// `None` if they were not recorded.
+    pub settings: Option<Settings>,
+    /// Earlier programs, with those of their maps that no program uses.
+    pub kept: Vec<Arc<Installed>>,
+    /// Whether a program may read a clock that counts from boot.
+    pub reads_clock: bool,
+}
+
+pub(crate) fn without_code(source: &Object) -> Object {
+    let mut object = Object::default();
+    (object.maps, object.globals) = (source.maps.clone(), source.globals.clone());
+    (object.btf, object.members) = (source.btf.clone(), source.members.clone());
+    object
 }
 
 impl Engine {
@@ -71,23 +87,39 @@ impl Installed {
             };
             initialisers.extend(spec.slots.iter().filter_map(program));
         }
-        let mut object = Object::default();
-        (object.maps, object.globals) = (source.maps.clone(), source.globals.clone());
-        (object.btf, object.members) = (source.btf.clone(), source.members.clone());
         let name = |(&index, &id): (&usize, &u32)| (id, source.programs[index].name.clone());
         Ok(Self {
             maps: (0..source.maps.len()).map(|index| loaded.map(index).ok().cloned()).collect(),
             counters: source.counters().unwrap_or(source.maps.len()),
             functions: ids.iter().map(name).collect(),
-            object,
+            object: without_code(source),
             initialisers,
+            settings: Some(engine.carried.settings.clone()),
+            kept: engine.carried.kept.iter().filter_map(|kept| kept.installed.clone()).collect(),
+            reads_clock: boot_time::reads_clock(source),
         })
     }
 
     pub fn map(&self, index: usize) -> Option<Map> {
         let map = self.maps.get(index)?.clone()?;
         let store = Store::in_kernel(&self.object, map, None);
-        Some(Map::new(store, self.object.btf.as_ref(), &self.object.maps[index]))
+        let types = self.settings.as_ref().map(|all| all.types_of(&self.object, index));
+        let map = Map::new(store, self.object.btf.as_ref(), &self.object.maps[index]);
+        Some(map.with_types(&types.unwrap_or_default()))
+    }
+
+    pub fn kept_maps(&self) -> Vec<Map> {
+        self.kept.iter().flat_map(|kept| kept.own_maps()).collect()
+    }
+
+    pub fn settings(&self) -> Vec<Setting> {
+        let section = |index| self.map(index)?.get([0; 4]).ok()?;
+        self.settings.iter().flat_map(|all| all.in_force(&self.object, section)).collect()
+    }
+
+    pub fn boot_time(&self) -> Option<SystemTime> {
+        boot_time::of_host()
+            .filter(|_| self.reads_clock || self.kept.iter().any(|it| it.reads_clock))
     }
 
     /// Those that the programs declare.

@@ -60,7 +60,8 @@ impl Kernel {
         reused: &BTreeMap<usize, xdplane_kernel::Map>,
         by_name: &ByName,
     ) -> Result<Self> {
-        let loaded = Loaded::reusing(object, program, Options::default(), reused);
+        let options = Options { defers_writes: true, ..Options::default() };
+        let loaded = Loaded::reusing(object, program, options, reused);
         Ok(Self {
             loaded: Mutex::new(loaded.map_err(Error::from_kernel)?),
             arena,

@@ -86,6 +86,15 @@ impl Plane {
     /// [`ErrorKind::AlreadyExists`] if another process has a program on the interface, or a socket
     /// on one of its queues. After any error the interface runs what it ran before.
     pub fn attach(&self, interface: &str, engine: &Engine) -> Result<()> {
+        self.attach_all([interface], engine)
+    }
+
+    /// [Attaches](Self::attach) an engine to each of these interfaces, or to none.
+    pub fn attach_all(
+        &self,
+        interfaces: impl IntoIterator<Item = impl AsRef<str>>,
+        engine: &Engine,
+    ) -> Result<()> {
         if engine.direction().is_some() {
             let problem = "a cgroup_skb program goes on a group, not on an interface";
             return Err(Error::new(ErrorKind::BadArgument, problem));
@@ -95,9 +104,26 @@ impl Plane {
             let problem = "the engine was not built for this plane; build it with `Plane::load`";
             return Err(Error::new(ErrorKind::BadArgument, problem));
         };
-        let mut control = self.control();
-        let side = control.find(interface)?;
-        control.attach(side, program)
+        let revert = |before: &Vec<(usize, Option<Attached>)>| {
+            for (side, old) in before.iter().cloned() {
+                match old {
+                    // The error that led here is the one that explains.
+                    Some(old) => _ = self.control().attach(side, old),
+                    None => self.control().detach(side),
+                }
+            }
+        };
+        let switch = || {
+            let mut before = Vec::new();
+            let done = interfaces.into_iter().try_for_each(|name| {
+                let mut control = self.control();
+                let side = control.find(name.as_ref())?;
+                let old = control.interfaces[side].program.clone();
+                control.attach(side, program.clone()).map(|()| before.push((side, old)))
+            });
+            done.inspect_err(|_| revert(&before)).map(|()| before)
+        };
+        engine.commit(switch, revert).map(drop)
     }
 
     /// Takes the engine off an interface, and says whether there was one. Sockets go back to

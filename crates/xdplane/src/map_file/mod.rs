@@ -35,6 +35,7 @@ pub struct MapFile {
     /// What messages call it.
     name: Arc<str>,
     maps: Arc<[(String, parse::Saved)]>,
+    boot_time: Option<std::time::SystemTime>,
 }
 
 impl MapFile {
@@ -52,8 +53,8 @@ impl MapFile {
     }
 
     fn named(name: &str, mut reader: impl Read) -> Result<Self> {
-        let maps = parse::file(&mut reader).map_err(|error| error.about(name))?;
-        Ok(Self { name: name.into(), maps: maps.into() })
+        let (maps, boot_time) = parse::file(&mut reader).map_err(|error| error.about(name))?;
+        Ok(Self { name: name.into(), maps: maps.into(), boot_time })
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 use std::io::{BufReader, Read};
+use std::time::SystemTime;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
@@ -11,14 +12,16 @@ use super::FORMAT;
 use crate::text_file::{self, Text};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) fn file(reader: &mut dyn Read) -> Result<Vec<(String, Saved)>> {
+pub(super) fn file(reader: &mut dyn Read) -> Result<(Vec<(String, Saved)>, Option<SystemTime>)> {
     let text = Text::new(reader)?.unlimited();
     if text.head().trim_start().starts_with('[') && text.head().contains("\"key\"") {
         let problem = "it seems to be bpftool's dump of one map; give it to --map NAME=FILE";
         return Err(Error::new(ErrorKind::BadFile, problem));
     }
     let file: File = serde_json::from_reader(BufReader::new(text)).map_err(explain)?;
-    Ok(file.maps.0)
+    let boot_time = file.boot_time.as_deref().map(humantime::parse_rfc3339).transpose();
+    let bad_time = |error| Error::new(ErrorKind::BadFile, format!("`boot_time`: {error}"));
+    Ok((file.maps.0, boot_time.map_err(bad_time)?))
 }
 
 fn explain(error: serde_json::Error) -> Error {
@@ -40,6 +43,7 @@ fn explain(error: serde_json::Error) -> Error {
 struct File {
     #[serde(rename = "format", deserialize_with = "check_format")]
     _format: (),
+    boot_time: Option<String>,
     maps: Maps,
     #[serde(rename = "comment")]
     _comment: Option<IgnoredAny>,

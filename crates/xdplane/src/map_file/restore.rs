@@ -32,6 +32,9 @@ impl MapFile {
 
     /// Restores all but global data.
     pub(crate) fn restore(&self, engine: &mut Engine) -> Result<()> {
+        if let Some(time) = self.boot_time.filter(|_| !engine.is_live()) {
+            engine.set_boot_time(time).map_err(|error| error.about(&self.name))?;
+        }
         // First, as loading a program brings static initialisers that the file may replace.
         for (name, saved) in self.maps.iter() {
             load_programs(engine, name, &saved.entries).map_err(|error| self.about(name, error))?;

@@ -55,7 +55,11 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn file(mut self) -> io::Result<()> {
-        write!(self.out, "{{\"format\":{FORMAT},\"maps\":{{")?;
+        write!(self.out, "{{\"format\":{FORMAT},")?;
+        if let Some(time) = self.engine.boot_time() {
+            write!(self.out, "\"boot_time\":\"{}\",", humantime::format_rfc3339_micros(time))?;
+        }
+        write!(self.out, "\"maps\":{{")?;
         let maps = self.engine.stateful_maps().map_err(io::Error::other)?;
         self.lines(maps, |this, (index, map)| {
             write!(this.out, "{}:", json!(map.name()))?;

@@ -5,7 +5,8 @@ mod list;
 
 use std::sync::{Arc, OnceLock};
 
-pub use list::{List, TextLoad};
+pub(crate) use list::shorten;
+pub use list::{List, LoadMode, MapUpdate, TextLoad};
 use xdplane_maps::Kind;
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::value::{Form, Layout, Member, Role, Shape};
@@ -100,6 +101,24 @@ impl Map {
         bytes.map_err(|problem| self.bad_text("value", &problem))
     }
 
+    /// Gives a key the value in `text`. Fields that the text does not name keep the values that
+    /// they have, in each copy.
+    pub fn set_fields(&self, key: impl AsRef<[u8]>, text: &str) -> Result<()> {
+        let (key, value, layout) = (key.as_ref(), self.parse_value(text)?, &self.types().value);
+        let Some(mask) = layout.unnamed_bits(&layout.words(text)) else {
+            return self.insert(key, value);
+        };
+        // A trie answers with any prefix that holds the key.
+        let is_own = self.matched_prefix(key)?.is_none_or(|matched| matched == key);
+        let Some(old) = self.get_all(key)?.filter(|_| is_own) else {
+            return self.insert(key, value);
+        };
+        self.check_writable()?;
+        let mut copies = self.value(&value)?.repeat(old.len());
+        list::keep_bits(&mut copies, &old.concat(), &mask);
+        self.0.write(key, &copies)
+    }
+
     /// A key as text that [`parse_key`](Self::parse_key) reads.
     pub fn key_text(&self, key: impl AsRef<[u8]>) -> String {
         self.types().key.text(key.as_ref())
@@ -139,6 +158,11 @@ impl Map {
         Ok(Self(self.0.clone(), Arc::new(Declared { types: types.into(), ..(*self.1).clone() })))
     }
 
+    /// A field that the map no longer has is passed over.
+    pub(crate) fn with_types(self, types: &[(String, String)]) -> Self {
+        types.iter().fold(self, |map, (field, name)| map.with_type(field, name).unwrap_or(map))
+    }
+
     pub(crate) fn types(&self) -> &Types {
         self.1.types.get_or_init(|| self.1.types_of(self))
     }
@@ -161,7 +185,18 @@ impl Engine {
         };
         let (index, map) = self.find_any_map(&field[..dot])?;
         self.map_types.insert(index, map.with_type(&field[dot + 1..], type_name)?.1);
+        self.carried.settings.add_type(&self.object, index, &field[dot + 1..], type_name);
         Ok(())
+    }
+
+    /// Gives the maps the types that their predecessors had been given.
+    pub(crate) fn apply_map_types(&mut self) {
+        for index in 0..self.object.maps.len() {
+            let types = self.carried.settings.types_of(&self.object, index);
+            if let Some(map) = (!types.is_empty()).then(|| self.map_at(index).ok()).flatten() {
+                self.map_types.insert(index, map.with_types(&types).1);
+            }
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use xdplane_kernel::ProgramHandle;
 
@@ -12,13 +13,13 @@ use super::folder::Folder;
 use crate::attach::Events;
 use crate::carry::Legacy;
 use crate::installed::Installed;
-use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result};
+use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result, Setting};
 
 /// One function of an engine that was built [`for_attachment`](EngineBuilder::for_attachment), on
 /// its way to a cgroup. Those of one engine share its maps.
 #[derive(Debug)]
 pub struct NewFilter<'a> {
-    engine: &'a Engine,
+    pub(super) engine: &'a Engine,
     pub(super) name: &'a str,
     pub(super) program: ProgramHandle,
     pub(super) direction: Direction,
@@ -47,17 +48,8 @@ impl<'a> NewFilter<'a> {
         Self { direction, ..self }
     }
 
-    fn id(&self) -> Result<u32> {
-        Ok(self.program.info().map_err(Error::from_kernel)?.id)
-    }
-
     pub(super) fn add_to(&self, folder: &Folder) -> Result<()> {
-        folder.add_program(
-            self.id()?,
-            self.engine,
-            &Installed::of(self.engine)?,
-            &Default::default(),
-        )
+        folder.add(&self.program, self.engine, &Installed::of(self.engine)?, &Default::default())
     }
 }
 
@@ -107,9 +99,30 @@ impl PinnedFilter {
         self.installed.map_named(name)
     }
 
+    /// As [`Engine::kept_maps`](crate::Engine::kept_maps).
+    pub fn kept_maps(&self) -> Vec<Map> {
+        self.installed.kept_maps()
+    }
+
+    /// As [`Engine::settings`](crate::Engine::settings).
+    pub fn settings(&self) -> Vec<Setting> {
+        self.installed.settings()
+    }
+
+    /// As [`Engine::boot_time`](crate::Engine::boot_time).
+    pub fn boot_time(&self) -> Option<SystemTime> {
+        self.installed.boot_time()
+    }
+
     /// Follows its ring buffers and perf event arrays. Only one process can at a time.
     pub fn events(&self) -> Result<Events> {
-        Subscription::start(&self.folder, self.name(), self.program, &self.installed)
+        Subscription::start(
+            &self.folder,
+            std::slice::from_ref(&self.folder),
+            self.name(),
+            self.program,
+            &self.installed,
+        )
     }
 
     /// Whether the two have the very same map under a name, as the functions of one engine do.

@@ -8,7 +8,7 @@ use xdplane_maps::Kind;
 use super::folder::Folder;
 use super::{HOME, NewFilter, PinDir, PinnedFilter};
 use crate::attach::Cgroup;
-use crate::{Direction, Error, ErrorKind, Result};
+use crate::{Direction, Engine, Error, ErrorKind, Result};
 
 /// How the folder of a filter starts.
 pub(super) const PREFIX: &str = "cgroup-";
@@ -95,21 +95,27 @@ impl PinDir {
         cgroup: &Cgroup,
         changes: impl Iterator<Item = (Option<&'a PinnedFilter>, &'a NewFilter<'a>)>,
     ) -> Result<()> {
-        let (mut steps, mut superseded) = (Vec::new(), Vec::new());
-        let done = changes.into_iter().try_for_each(|(old, new)| match old {
-            Some(old) if old.has_storage_of(new)? => old.update(new, &mut steps),
-            _ => {
-                let direction = old.map_or(new.direction, |old| old.direction);
-                let folder = self.unused_folder(format!("{PREFIX}{}-{direction}", cgroup.id()));
-                new.add_to(&folder)?;
-                let link = cgroup.link(&new.program, direction)?;
-                let kept = folder.keep(&link);
-                steps.push(Step::Linked(link));
-                superseded.extend(old);
-                kept
-            }
-        });
-        let done = done.inspect_err(|_| steps.iter().rev().for_each(Step::undo));
+        let (changes, mut superseded) = (Vec::from_iter(changes), Vec::new());
+        let engines: Vec<_> = changes.iter().map(|(_, new)| new.engine).collect();
+        let undo = |steps: &Vec<Step>| steps.iter().rev().for_each(Step::undo);
+        let switch = || {
+            let mut steps = Vec::new();
+            let done = changes.iter().try_for_each(|&(old, new)| match old {
+                Some(old) if old.has_storage_of(new)? => old.update(new, &mut steps),
+                _ => {
+                    let direction = old.map_or(new.direction, |old| old.direction);
+                    let folder = self.unused_folder(format!("{PREFIX}{}-{direction}", cgroup.id()));
+                    new.add_to(&folder)?;
+                    let link = cgroup.link(&new.program, direction)?;
+                    let kept = folder.keep(&link);
+                    steps.push(Step::Linked(link));
+                    superseded.extend(old);
+                    kept
+                }
+            });
+            done.inspect_err(|_| undo(&steps)).map(|()| steps)
+        };
+        let done = Engine::commit_all(&engines, switch, undo).map(drop);
         let done = done.and_then(|()| superseded.iter().try_for_each(|old| old.folder.detach()));
         done.and(self.folders()?.iter().try_for_each(Folder::settle))
     }
@@ -158,7 +164,7 @@ impl PinnedFilter {
                 .map(|map| map.id())
                 .collect()
         };
-        let had = ProgramHandle::by_id(self.program).and_then(|old| storage(&old));
+        let had = storage(&self.folder.program(self.program)?);
         let (had, needs) = (had.map_err(Error::from_kernel)?, storage(&new.program));
         Ok(needs.map_err(Error::from_kernel)? == had)
     }
@@ -170,7 +176,7 @@ impl PinnedFilter {
                 format!("`{}` was replaced or detached meanwhile; try again", self.name());
             Error::new(ErrorKind::Io, problem)
         })?;
-        let old = ProgramHandle::by_id(self.program).map_err(Error::from_kernel)?;
+        let old = self.folder.program(self.program)?;
         new.add_to(&self.folder)?;
         link.update(&new.program).map_err(Error::from_kernel)?;
         steps.push(Step::Updated(link, old));

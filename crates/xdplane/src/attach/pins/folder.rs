@@ -4,7 +4,10 @@
 //! link               the bpf_link
 //! 57/                the generation whose program has the id 57
 //!   record           what its maps and programs mean
+//!   program
 //!   maps/NAME
+//!   kept/N/maps/NAME a map that no program uses
+//!   pending/         the change is for several interfaces, and may not have reached all
 //!   publish/NAME     a map that is yet to be pinned by name
 //! maps -> 57/maps
 //! ```
@@ -13,13 +16,12 @@
 //! link, or a detached one, nothing counts. So each change is made in one step by the kernel, after
 //! the new generation is complete. [`Folder::settle`] does the rest, and can be repeated by anyone.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map};
+use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map, ProgramHandle};
 
-use super::record::Record;
+use super::record::{self, MAPS, Record};
 use super::{children, failed, name_of};
 use crate::attach::counters::Losses;
 use crate::installed::Installed;
@@ -27,9 +29,9 @@ use crate::{Engine, Error, ErrorKind, Result};
 
 const LINK: &str = "link";
 const RECORD: &str = "record";
-const MAPS: &str = "maps";
+const PROGRAM: &str = "program";
+const PENDING: &str = "pending";
 const PUBLISH: &str = "publish";
-const LONGEST_NAME: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Folder(PathBuf);
@@ -62,53 +64,67 @@ impl Folder {
         link.pin(&self.0.join(LINK)).map_err(Error::from_kernel)
     }
 
-    /// Does some work and then settles, which undoes it unless it has changed the link.
-    pub fn change<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (done, settled) = (work(), self.settle());
-        done.and_then(|value| settled.map(|()| value))
-    }
-
     pub fn detach(&self) -> Result<()> {
-        let detach = |(link, _): (Link, _)| link.detach();
-        self.change(|| self.link()?.map_or(Ok(()), detach).map_err(Error::from_kernel))
+        self.link()?.map_or(Ok(()), |(link, _)| link.detach()).map_err(Error::from_kernel)?;
+        self.settle()
     }
 
     /// Pins a generation, which counts once the link has its program.
-    pub fn add(&self, engine: &Engine, installed: &Installed, lost_before: &Losses) -> Result<()> {
-        let program = engine.attachable()?.entry()?.info().map_err(Error::from_kernel)?.id;
-        self.add_program(program, engine, installed, lost_before)
-    }
-
-    /// As [`add`](Self::add), for whichever of the engine's programs has that id.
-    pub fn add_program(
+    pub fn add(
         &self,
-        program: u32,
+        program: &ProgramHandle,
         engine: &Engine,
         installed: &Installed,
         lost_before: &Losses,
     ) -> Result<()> {
-        let (kernel, generation) = (engine.attachable()?, self.generation(program));
+        let (kernel, generation) = (engine.attachable()?, self.generation(id_of(program)?));
         if generation.exists() {
             return Err(Error::new(ErrorKind::BadArgument, "that engine is attached already"));
         }
-        let pin = |map: &Map, folder: &str, name: &str| {
-            let folder = generation.join(folder);
-            fs::create_dir_all(&folder).map_err(failed("make", &folder))?;
-            map.pin(&folder.join(name)).map_err(Error::from_kernel)
+        let pin = |map: &Map, path: &Path| {
+            path.parent()
+                .map_or(Ok(()), fs::create_dir_all)
+                .map_err(failed("make", &generation))?;
+            map.pin(path).map_err(Error::from_kernel)
         };
-        let names = pin_names(installed);
-        for (map, name) in installed.maps.iter().zip(&names) {
-            map.as_ref().zip(name.as_ref()).map_or(Ok(()), |(map, name)| pin(map, MAPS, name))?;
-        }
+        record::pins(installed, &generation).iter().try_for_each(|(map, path)| pin(map, path))?;
         for (map, path) in kernel.unpinned()? {
             if path.parent() != Some(self.pin_dir()) {
                 let problem = "the engine was built for another pin directory";
                 return Err(Error::new(ErrorKind::BadArgument, problem));
             }
-            pin(&map, PUBLISH, name_of(&path))?;
+            pin(&map, &generation.join(PUBLISH).join(name_of(&path)))?;
         }
-        let record = Record::new(installed, names, lost_before).to_bytes();
-        pin(&Map::holding("xdplane_record", &record).map_err(Error::from_kernel)?, "", RECORD)
+        let record =
+            Map::holding("xdplane_record", &Record::new(installed, lost_before).to_bytes());
+        pin(&record.map_err(Error::from_kernel)?, &generation.join(RECORD))?;
+        program.pin(&generation.join(PROGRAM)).map_err(Error::from_kernel)
+    }
+
+    /// Marks a generation as one that other folders are getting too.
+    pub fn mark_pending(&self, program: u32) -> Result<()> {
+        let mark = self.generation(program).join(PENDING);
+        fs::create_dir(&mark).map_err(failed("make", &mark))
+    }
+
+    /// The ids of its generations' programs.
+    pub fn generations(&self) -> Result<Vec<u32>> {
+        Ok(children(&self.0)?.iter().filter_map(|path| name_of(path).parse().ok()).collect())
+    }
+
+    pub fn is_pending(&self, program: u32) -> bool {
+        self.generation(program).join(PENDING).exists()
+    }
+
+    /// Whether it has ever had a link.
+    pub fn was_linked(&self) -> bool {
+        self.0.join(LINK).exists()
+    }
+
+    /// A generation's program. Where that is not pinned, opening it needs `CAP_SYS_ADMIN`.
+    pub fn program(&self, id: u32) -> Result<ProgramHandle> {
+        let pinned = ProgramHandle::open_pinned(&self.generation(id).join(PROGRAM));
+        pinned.or_else(|_| ProgramHandle::by_id(id)).map_err(Error::from_kernel)
     }
 
     /// Opens a generation's maps.
@@ -123,7 +139,7 @@ impl Folder {
         }
         let bytes = Map::open_pinned(&generation.join(RECORD)).and_then(|map| map.held());
         let record = Record::parse(&bytes.map_err(Error::from_kernel)?).map_err(about)?;
-        record.open(&generation.join(MAPS))
+        record.open(&generation)
     }
 
     /// Completes what the link says, and removes all else.
@@ -137,7 +153,7 @@ impl Folder {
             let public = self.pin_dir().join(name_of(&path));
             fs::rename(&path, &public).map_err(failed("pin", &public))?;
         }
-        remove(&current.join(PUBLISH))?;
+        [PUBLISH, PENDING].iter().try_for_each(|name| remove(&current.join(name)))?;
         let (shortcut, target) = (self.0.join(MAPS), Path::new(name_of(&current)).join(MAPS));
         if fs::read_link(&shortcut).ok().as_ref() != Some(&target) {
             let _ = fs::remove_file(&shortcut);
@@ -158,22 +174,13 @@ impl Folder {
     }
 }
 
+pub fn id_of(program: &ProgramHandle) -> Result<u32> {
+    Ok(program.info().map_err(Error::from_kernel)?.id)
+}
+
 fn remove(folder: &Path) -> Result<()> {
     match fs::remove_dir_all(folder) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
         removed => removed.map_err(failed("remove", folder)),
     }
-}
-
-/// A BPF file system allows no dot in a name. Like libbpf, put an underscore there.
-fn pin_names(installed: &Installed) -> Vec<Option<String>> {
-    let mut taken = BTreeSet::new();
-    let name = |(index, map): (usize, &Option<Map>)| {
-        let plain = |it: char| if it.is_ascii_alphanumeric() || it == ':' { it } else { '_' };
-        let name: String =
-            map.as_ref()?.spec().name.chars().take(LONGEST_NAME).map(plain).collect();
-        let is_free = !name.is_empty() && taken.insert(name.clone());
-        Some(if is_free { name } else { format!("{name}-{index}") })
-    };
-    installed.maps.iter().enumerate().map(name).collect()
 }

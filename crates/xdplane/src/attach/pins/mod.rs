@@ -1,5 +1,6 @@
 //! Attachments that outlive their process, in a BPF file system.
 
+mod change;
 mod filter;
 mod filters;
 mod folder;
@@ -18,12 +19,10 @@ pub(super) use pinned::Subscription;
 use xdplane_io::host;
 use xdplane_kernel::{LinkTarget, Steering};
 
-use super::counters::{self, Losses};
-use super::hook::{self, Hook};
 use super::interface::from_host;
-use super::{Interface, Mode, Occupant, warnings};
-use crate::installed::{Installed, require_bpf_file_system};
-use crate::{Engine, Error, ErrorKind, Result};
+use super::{Interface, Mode, Occupant};
+use crate::installed::require_bpf_file_system;
+use crate::{Error, ErrorKind, Result};
 
 /// The folder of the pin directory that holds every attachment.
 const HOME: &str = "xdplane";
@@ -83,8 +82,7 @@ impl PinDir {
 
     fn with(lock: Lock, path: PathBuf) -> Result<Self> {
         let pins = Self { path, _lock: lock };
-        pins.folders()?.iter().try_for_each(Folder::settle)?;
-        Ok(pins)
+        pins.recover().map(|()| pins)
     }
 
     /// Where it is.
@@ -95,11 +93,10 @@ impl PinDir {
     /// The attachment that is pinned here for an interface.
     pub fn find(&self, interface: &str) -> Result<Option<Pinned>> {
         let interface = Interface::named(interface)?;
-        self.folder_of(&interface)?.map(|folder| Pinned::open(folder, interface)).transpose()
+        self.folder_of(&interface)?.map(|folder| Pinned::open(self, folder, interface)).transpose()
     }
 
-    /// Fails as [`attach`](Self::attach) would where the interface has a program. Ask before
-    /// building an engine, which can write to maps that are pinned by name and in use.
+    /// Fails as [`attach`](Self::attach) would where the interface has a program.
     pub fn check_vacant(&self, interface: &str) -> Result<()> {
         let interface = Interface::named(interface)?;
         let name = interface.name();
@@ -119,45 +116,8 @@ impl PinDir {
         occupant.map_or(Ok(()), |occupant| Err(occupant.in_the_way(name).about(name)))
     }
 
-    /// Attaches for good: see [`Attachment::new`](super::Attachment::new). The engine's maps are
-    /// pinned too. [`Pinned::notes`] has what the user should know.
-    pub fn attach(&self, engine: &Engine, interface: &str, mode: Option<Mode>) -> Result<Pinned> {
-        self.check_vacant(interface)?;
-        let interface = Interface::named(interface)?;
-        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
-        let folder = self.new_folder(&interface)?;
-        let lost_before = counters::losses(&interface, &Losses::new());
-        let hook = folder.change(|| {
-            folder.add(engine, &installed, &lost_before)?;
-            let hook = Hook::new(&program, &interface, mode)?;
-            folder.keep(&hook.link).map(|()| hook)
-        })?;
-        let notes = [hook.notes, warnings::at_start(engine, &installed, &interface, hook.mode)];
-        Ok(Pinned::open(folder, interface)?.with_notes(notes.concat()))
-    }
-
-    /// Swaps an attachment's programs, so that each packet meets either the old ones or the new.
-    /// An engine that was built [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps
-    /// its maps and counters. After an error the old programs are still there.
-    pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
-        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
-        let (folder, interface) = (old.folder.clone(), old.interface().clone());
-        let link = folder.link()?.filter(|(_, info)| info.program == old.id());
-        let (link, _) = link.ok_or_else(|| {
-            let problem = "its programs were replaced or detached meanwhile; try again";
-            Error::new(ErrorKind::Io, problem).about(interface.name())
-        })?;
-        folder.change(|| {
-            folder.add(engine, &installed, &old.lost_before)?;
-            hook::update(&link, &program, interface.index())
-        })?;
-        let new = Pinned::open(folder, interface)?;
-        let notes = warnings::at_start(engine, &installed, new.interface(), new.mode());
-        Ok(new.with_notes(notes))
-    }
-
     /// Ends the attachment that is pinned here for an interface, and says whether there was one.
-    /// Its maps go with it, except those that are pinned by name.
+    /// Its maps go with its last interface, except those that are pinned by name.
     pub fn detach(&self, interface: &str) -> Result<bool> {
         let Some(folder) = self.folder_of(&Interface::named(interface)?)? else { return Ok(false) };
         folder.detach().map(|()| true)

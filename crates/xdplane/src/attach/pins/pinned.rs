@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::PinDir;
 use super::folder::Folder;
@@ -10,14 +11,17 @@ use crate::attach::counters::{self, Losses};
 use crate::attach::{Counters, Events, Interface, Mode, Occupant, warnings};
 use crate::carry::Legacy;
 use crate::installed::Installed;
-use crate::{EngineBuilder, Error, ErrorKind, Map, Result};
+use crate::{EngineBuilder, Error, ErrorKind, Map, Result, Setting};
 
 /// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
 /// the live ones. Dropping it changes nothing.
 #[derive(Clone, Debug)]
 pub struct Pinned {
     pub(super) folder: Folder,
-    pub(super) lost_before: Losses,
+    lost_before: Losses,
+    /// Those of all its interfaces.
+    folders: Vec<Folder>,
+    interfaces: Vec<Interface>,
     interface: Interface,
     occupant: Occupant,
     installed: Arc<Installed>,
@@ -25,7 +29,7 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    pub(super) fn open(folder: Folder, interface: Interface) -> Result<Self> {
+    pub(super) fn open(pins: &PinDir, folder: Folder, interface: Interface) -> Result<Self> {
         let program = folder.link()?.ok_or_else(|| detached(interface.name()))?.1.program;
         let now = Interface::at(interface.index())?.ok_or_else(|| detached(interface.name()))?;
         let occupant = now.occupants().into_iter().find(|occupant| occupant.id() == program);
@@ -33,8 +37,13 @@ impl Pinned {
         let (installed, lost_before) = folder.read(program)?;
         let losses = counters::losses(&now, &lost_before);
         let notes = warnings::about_losses(&now, &losses).collect();
+        let (folders, links): (_, Vec<_>) = pins.running(program)?.into_iter().unzip();
+        let interfaces = links.iter().filter_map(|&(_, index)| Interface::at(index).ok()?);
+        let has_it = |it: &Interface| it.0.xdp.iter().any(|attached| attached.id == program);
         Ok(Self {
             folder,
+            folders,
+            interfaces: interfaces.filter(has_it).collect(),
             lost_before,
             interface: now,
             occupant,
@@ -50,6 +59,11 @@ impl Pinned {
     /// Where the programs are.
     pub fn interface(&self) -> &Interface {
         &self.interface
+    }
+
+    /// All the interfaces of this namespace that share its programs, maps and counters.
+    pub fn interfaces(&self) -> &[Interface] {
+        &self.interfaces
     }
 
     /// The mode in use.
@@ -88,9 +102,30 @@ impl Pinned {
         self.installed.map_named(name)
     }
 
+    /// As [`Engine::kept_maps`](crate::Engine::kept_maps).
+    pub fn kept_maps(&self) -> Vec<Map> {
+        self.installed.kept_maps()
+    }
+
+    /// As [`Engine::settings`](crate::Engine::settings).
+    pub fn settings(&self) -> Vec<Setting> {
+        self.installed.settings()
+    }
+
+    /// As [`Engine::boot_time`](crate::Engine::boot_time).
+    pub fn boot_time(&self) -> Option<SystemTime> {
+        self.installed.boot_time()
+    }
+
     /// Follows its events. Only one process can at a time.
     pub fn events(&self) -> Result<Events> {
-        Subscription::start(&self.folder, self.interface.name(), self.id(), &self.installed)
+        Subscription::start(
+            &self.folder,
+            &self.folders,
+            self.interface.name(),
+            self.id(),
+            &self.installed,
+        )
     }
 }
 
@@ -110,25 +145,28 @@ pub(crate) struct Subscription {
     place: String,
     link: u32,
     program: u32,
-    _lock: Lock,
+    _locks: Vec<Lock>,
 }
 
 impl Subscription {
-    /// `place` is what messages call the attachment.
+    /// `all` are the folders that share the maps. `place` is what messages call the attachment.
     pub(super) fn start(
         folder: &Folder,
+        all: &[Folder],
         place: &str,
         program: u32,
         installed: &Arc<Installed>,
     ) -> Result<Events> {
-        let lock = Lock::try_take(folder.path())?.ok_or_else(|| {
+        let taken = || {
             let problem = "another process is following its events, and each goes to only one";
             Error::new(ErrorKind::Io, problem).about(place)
-        })?;
+        };
+        let locks = all.iter().map(|folder| Lock::try_take(folder.path())?.ok_or_else(taken));
+        let locks = locks.collect::<Result<_>>()?;
         let mut events = Events::of(Arc::clone(installed))?;
         let link = folder.link()?.ok_or_else(|| detached(place))?.1.id;
         let (folder, place) = (folder.clone(), place.into());
-        events.subscription = Some(Self { folder, place, link, program, _lock: lock });
+        events.subscription = Some(Self { folder, place, link, program, _locks: locks });
         Ok(events)
     }
 

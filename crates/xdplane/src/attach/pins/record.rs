@@ -2,7 +2,7 @@
 //! default, and any other change needs a new format.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use xdplane_object::btf::{Btf, TypeId};
@@ -10,10 +10,13 @@ use xdplane_object::chain::{Actions, Member, RunConfig};
 use xdplane_object::{ByteRole, ByteUse, ByteUses, Global, MapSpec, Object};
 
 use crate::attach::counters::Losses;
+use crate::carry::Settings;
 use crate::installed::Installed;
 use crate::{Error, ErrorKind, Loss, Result};
 
 const FORMAT: u32 = 1;
+pub const MAPS: &str = "maps";
+const LONGEST_NAME: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -28,6 +31,11 @@ pub struct Record {
     initialisers: BTreeSet<(usize, u32, u32)>,
     /// By the names of their causes.
     lost_before: BTreeMap<String, u64>,
+    settings: Option<Settings>,
+    /// Earlier programs, with those of their maps that no program uses.
+    #[serde(default)]
+    kept: Vec<Record>,
+    reads_clock: Option<bool>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -81,9 +89,8 @@ struct StoredGlobal {
 }
 
 impl Record {
-    /// `files` has the name of each map's pin.
-    pub fn new(installed: &Installed, files: Vec<Option<String>>, lost_before: &Losses) -> Self {
-        let object = &installed.object;
+    pub fn new(installed: &Installed, lost_before: &Losses) -> Self {
+        let (object, files) = (&installed.object, pin_names(installed));
         let map = |(spec, file)| StoredMap { file, ..StoredMap::new(spec) };
         Self {
             format: FORMAT,
@@ -95,6 +102,9 @@ impl Record {
             functions: installed.functions.clone(),
             initialisers: installed.initialisers.clone(),
             lost_before: lost_before.iter().map(|(cause, &n)| (cause.name().into(), n)).collect(),
+            settings: installed.settings.clone(),
+            kept: installed.kept.iter().map(|kept| Self::new(kept, &Losses::new())).collect(),
+            reads_clock: Some(installed.reads_clock),
         }
     }
 
@@ -116,16 +126,25 @@ impl Record {
             return Err(Error::new(ErrorKind::Unsupported, problem));
         }
         let record: Self = serde_json::from_slice(bytes).map_err(damaged)?;
-        let of_programs = record.programs.iter().flat_map(|program| &program.maps);
-        let mut indices = of_programs.chain(record.globals.iter().map(|global| &global.map));
-        match record.counters <= record.maps.len() && indices.all(|&map| map < record.counters) {
+        match record.is_consistent() {
             true => Ok(record),
             false => Err(damaged("it names a map that it does not have")),
         }
     }
 
-    /// Opens the maps that are pinned in `folder`.
+    fn is_consistent(&self) -> bool {
+        let of_programs = self.programs.iter().flat_map(|program| &program.maps);
+        let mut indices = of_programs.chain(self.globals.iter().map(|global| &global.map));
+        self.counters <= self.maps.len()
+            && indices.all(|&map| map < self.counters)
+            && self.kept.iter().all(Self::is_consistent)
+    }
+
+    /// Opens the maps that are pinned in a generation's folder.
     pub fn open(self, folder: &Path) -> Result<(Installed, Losses)> {
+        let open = |(at, kept): (usize, Self)| Ok(kept.open(&kept_folder(folder, at))?.0.into());
+        let kept = self.kept.into_iter().enumerate().map(open).collect::<Result<_>>()?;
+        let folder = folder.join(MAPS);
         let types = |text| Btf::parse(&hex::decode(text).map_err(damaged)?).map_err(damaged);
         let mut object = Object::default();
         object.btf = self.btf.map(types).transpose()?;
@@ -138,11 +157,50 @@ impl Record {
             stored.file.as_ref().map(open).transpose().map_err(damaged)
         };
         let maps = self.maps.iter().zip(&object.maps).map(open).collect::<Result<_>>()?;
-        let Self { counters, functions, initialisers, lost_before, .. } = self;
+        let Self { counters, functions, initialisers, lost_before, settings, .. } = self;
+        let reads_clock = self.reads_clock.unwrap_or(true);
         let lost = |cause: Loss| Some((cause, *lost_before.get(cause.name())?));
         let lost_before = Loss::ALL.into_iter().filter_map(lost).collect();
-        Ok((Installed { object, maps, counters, functions, initialisers }, lost_before))
+        let installed = Installed {
+            object,
+            maps,
+            counters,
+            functions,
+            initialisers,
+            settings,
+            kept,
+            reads_clock,
+        };
+        Ok((installed, lost_before))
     }
+}
+
+/// Each map, with the path of its pin in a generation's folder.
+pub fn pins<'a>(
+    installed: &'a Installed,
+    folder: &Path,
+) -> Vec<(&'a xdplane_kernel::Map, PathBuf)> {
+    let own = installed.maps.iter().zip(pin_names(installed));
+    let own = own.filter_map(|(map, name)| Some((map.as_ref()?, folder.join(MAPS).join(name?))));
+    let kept = installed.kept.iter().enumerate();
+    own.chain(kept.flat_map(|(at, kept)| pins(kept, &kept_folder(folder, at)))).collect()
+}
+
+fn kept_folder(generation: &Path, position: usize) -> PathBuf {
+    generation.join("kept").join(position.to_string())
+}
+
+/// A BPF file system allows no dot in a name. Like libbpf, put an underscore there.
+fn pin_names(installed: &Installed) -> Vec<Option<String>> {
+    let mut taken = BTreeSet::new();
+    let name = |(index, map): (usize, &Option<xdplane_kernel::Map>)| {
+        let plain = |it: char| if it.is_ascii_alphanumeric() || it == ':' { it } else { '_' };
+        let name: String =
+            map.as_ref()?.spec().name.chars().take(LONGEST_NAME).map(plain).collect();
+        let is_free = !name.is_empty() && taken.insert(name.clone());
+        Some(if is_free { name } else { format!("{name}-{index}") })
+    };
+    installed.maps.iter().enumerate().map(name).collect()
 }
 
 fn damaged(why: impl std::fmt::Display) -> Error {

@@ -1,8 +1,8 @@
 //! Fills an array. Every index has been checked, so no write needs to be undone.
 
-use super::entries::Entries;
-use crate::Result;
+use super::parsed::{Parsed, conflict};
 use crate::map::array_index;
+use crate::{Map, Result};
 
 /// A row, or a range.
 #[derive(Clone, Copy)]
@@ -21,40 +21,63 @@ impl<'a> Fill<'a> {
     }
 }
 
-/// Returns how many entries were stored, and how many others were cleared.
-pub(super) fn fill(entries: &Entries<'_>, replaces: bool) -> Result<(usize, usize)> {
-    let (store, size) = (&entries.map.0, entries.value_size);
-    let fills = without_overlaps(entries)?;
-    let is_listed = |index| {
-        let at = fills.partition_point(|(_, fill)| fill.last < index);
-        fills.get(at).is_some_and(|&(start, _)| start <= index)
-    };
-    let mut stale = Vec::new();
-    if replaces {
-        store.for_each(|key, value| {
-            if value.iter().any(|&byte| byte != 0) && !is_listed(array_index(key)) {
-                stale.push(array_index(key));
-            }
-        })?;
-    }
-    let (mut copies, mut stored) = (vec![0; entries.map.value_size() * store.copies()], 0);
-    for &(start, fill) in &fills {
-        for (index, value) in (start..=fill.last).zip(fill.values(start, size)) {
-            copies.chunks_mut(size).for_each(|copy| copy.copy_from_slice(value));
-            let done = store.write(&index.to_le_bytes(), &copies);
-            done.map_err(|error| entries.places.at(fill.number, error))?;
-            stored += 1;
+/// Lists for one array. A later one overrides those before it.
+pub(super) struct Plan<'a> {
+    map: &'a Map,
+    lists: Vec<(&'a Parsed, Vec<(u32, Fill<'a>)>)>,
+    /// The indices to clear.
+    pub stale: Vec<u32>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(map: &'a Map, lists: &'a [Parsed], replaces: bool) -> Result<Self> {
+        let lists = lists.iter().map(|list| Ok((list, without_overlaps(map, list)?)));
+        let (lists, mut stale) = (lists.collect::<Result<Vec<_>>>()?, Vec::new());
+        let is_listed = |index| {
+            lists.iter().any(|(_, fills)| {
+                let at = fills.partition_point(|(_, fill)| fill.last < index);
+                fills.get(at).is_some_and(|&(start, _)| start <= index)
+            })
+        };
+        if replaces {
+            map.0.for_each(|key, value| {
+                if value.iter().any(|&byte| byte != 0) && !is_listed(array_index(key)) {
+                    stale.push(array_index(key));
+                }
+            })?;
         }
+        Ok(Self { map, lists, stale })
     }
-    copies.fill(0);
-    stale.iter().try_for_each(|index| store.write(&index.to_le_bytes(), &copies))?;
-    Ok((stored, stale.len()))
+
+    /// How many entries it stores.
+    pub fn entries(&self) -> usize {
+        let fills = self.lists.iter().flat_map(|(_, fills)| fills);
+        fills.map(|(start, fill)| (fill.last - start) as usize + 1).sum()
+    }
+
+    pub fn apply(&self) -> Result<()> {
+        let store = &self.map.0;
+        let mut copies = vec![0; self.map.value_size() * store.copies()];
+        for (list, fills) in &self.lists {
+            for &(start, fill) in fills {
+                for (index, value) in (start..=fill.last).zip(fill.values(start, list.value_size)) {
+                    let key = index.to_le_bytes();
+                    let old = if list.unnamed.is_empty() { None } else { store.read(&key)? };
+                    list.spell_out(&key, value, old.as_deref(), &mut copies);
+                    let done = store.write(&key, &copies);
+                    done.map_err(|error| list.places().at(fill.number, error))?;
+                }
+            }
+        }
+        copies.fill(0);
+        self.stale.iter().try_for_each(|index| store.write(&index.to_le_bytes(), &copies))
+    }
 }
 
 /// In order, each with the first index that no earlier one has.
-fn without_overlaps<'a>(entries: &'a Entries<'_>) -> Result<Vec<(u32, Fill<'a>)>> {
+fn without_overlaps<'a>(map: &Map, entries: &'a Parsed) -> Result<Vec<(u32, Fill<'a>)>> {
     let rows = (0..entries.len()).map(|row| {
-        let ((key, pattern), number) = (entries.get(row), entries.number(row));
+        let ((key, pattern), number) = (entries.get(row), entries.numbers[row] as usize);
         Fill { first: array_index(key), last: array_index(key), pattern, number }
     });
     let runs = entries.runs.iter().map(|run| Fill {
@@ -73,7 +96,8 @@ fn without_overlaps<'a>(entries: &'a Entries<'_>) -> Result<Vec<(u32, Fill<'a>)>
             let enough = (fill.pattern.len() + other.pattern.len()) / size;
             let mut shared = (fill.first..=fill.last.min(other.last)).zip(pairs).take(enough);
             if let Some((index, _)) = shared.find(|(_, (ours, theirs))| ours != theirs) {
-                return Err(entries.conflict(&index.to_le_bytes(), other.number, fill.number));
+                let numbers = [other.number, fill.number];
+                return Err(conflict(map, entries.places(), &index.to_le_bytes(), numbers));
             }
             *start = other.last + 1;
         }

@@ -11,6 +11,7 @@ use xdplane_object::value::{Problem, prefix};
 
 use super::entries::Entries;
 use super::formatted::Json;
+use super::place::Stop;
 use super::row::Side;
 use crate::text_file::Text;
 use crate::{Error, Result};
@@ -31,9 +32,8 @@ pub(super) fn is_one(head: &str) -> bool {
 }
 
 pub(super) fn read(text: Text<'_>, entries: &mut Entries<'_>) -> Result<()> {
-    let (map, places) = (entries.map, entries.places);
+    let places = entries.places;
     let is_untouched = text.head().lines().next().is_some_and(|line| line.trim() == "[{");
-    entries.value_size *= map.0.copies();
     let mut dump = Dump { entries, is_untouched, count: 0, filled: None, error: None };
     let mut reader = serde_json::Deserializer::from_reader(BufReader::new(text));
     let done = Walk(&mut dump).deserialize(&mut reader).and_then(|()| reader.end());
@@ -63,44 +63,38 @@ impl Dump<'_, '_> {
     fn add(&mut self, entry: &Json) -> Result<()> {
         self.count += 1;
         let (number, places) = (self.count, self.entries.places);
-        let row = self.row(entry).map_err(|problem| places.quoting(number, "", problem))?;
-        self.entries.push(&row, number).map_err(|stop| places.quoting(number, "", stop))
+        self.row(entry).map_err(|stop| places.quoting(number, "", stop))
     }
 
-    fn row(&mut self, entry: &Json) -> Result<Vec<u8>, Problem> {
+    fn row(&mut self, entry: &Json) -> Result<(), Stop> {
+        let (key, value) = self.parts(entry)?;
+        match self.entries.map.kind().is_per_cpu() {
+            true => self.entries.push_copies(&key, &value, self.count),
+            false => self.entries.push(&[key, value].concat(), self.count),
+        }
+    }
+
+    /// The key, and the value or its copies.
+    fn parts(&self, entry: &Json) -> Result<(Vec<u8>, Vec<u8>), Problem> {
         let (map, sides) = (self.entries.map, self.entries.row);
         let key =
             entry.get("key").ok_or("it has no `key`; for globals use `bpftool -j map dump`")?;
-        let mut row = self.bytes(key, &sides.key, map.1.key)?;
+        let mut key = self.bytes(key, &sides.key, map.1.key)?;
         if sides.key.is_prefix() {
-            prefix::clear_host_bits(&mut row);
+            prefix::clear_host_bits(&mut key);
         }
         let value = |json| self.bytes(json, &sides.value, map.1.value);
-        let workers = map.0.copies();
         match (entry.get("value"), entry.get("values"), map.kind().is_per_cpu()) {
-            (Some(one), None, false) => row.extend(value(one)?),
+            (Some(one), None, false) => Ok((key, value(one)?)),
             (None, Some(Json::List(each)), true) if !each.is_empty() => {
                 let each = each
                     .iter()
                     .map(|copy| value(copy.get("value").ok_or("a copy has no `value`")?));
-                let each = each.collect::<Result<Vec<_>, _>>()?;
-                row.extend(sides.value.layout.fit(&each.concat(), workers));
-                let (name, count) = (self.entries.places.name, each.len());
-                if self.count == 1 && count != workers {
-                    let how = if count > workers {
-                        "integers were added up"
-                    } else {
-                        "the others start at zero"
-                    };
-                    self.entries.notes.push(format!(
-                        "{name}: dumped with {count} per-CPU copies and loaded into {workers}; {how}"
-                    ));
-                }
+                Ok((key, each.collect::<Result<Vec<_>, _>>()?.concat()))
             }
-            (.., true) => return Err("the map is per-CPU, so an entry needs `values`".into()),
-            _ => return Err("the map is not per-CPU, so an entry needs one `value`".into()),
+            (.., true) => Err("the map is per-CPU, so an entry needs `values`".into()),
+            _ => Err("the map is not per-CPU, so an entry needs one `value`".into()),
         }
-        Ok(row)
     }
 
     fn bytes(&self, json: &Json, side: &Side<'_>, id: Option<TypeId>) -> Result<Vec<u8>, Problem> {

@@ -1,43 +1,40 @@
 //! Gathers a list's entries, and stops as soon as they cannot fit. It never touches the map.
 
-use xdplane_maps::Kind;
-use xdplane_object::value::prefix;
+use std::collections::HashMap;
+use std::time::SystemTime;
 
 use super::entry::{Entry, Keys};
+use super::parsed::{Parsed, Run, conflict, rank, too_many};
 use super::place::{Places, Stop};
 use super::row::Row;
 use crate::map::{Nature, array_index};
-use crate::{Error, ErrorKind, Map, Result};
+use crate::{Error, Map, Result};
 
 /// So many rows may gather, at the least, between two searches for duplicates.
 const LEAST_BATCH: usize = 4096;
 const MAX_OVERLAPS: usize = 65536;
+const REFITTED: &str = "per-CPU copies and loaded into";
 
 pub(super) struct Entries<'a> {
     pub map: &'a Map,
     pub row: &'a Row<'a>,
     pub places: Places<'a>,
     pub notes: Vec<String>,
+    /// That of the host on which the list was dumped.
+    pub boot_time: Option<SystemTime>,
     /// A row has one value for every copy, or, from a dump, all its copies.
-    pub value_size: usize,
+    value_size: usize,
     /// Each key, then its value.
     bytes: Vec<u8>,
     numbers: Vec<u32>,
-    /// How many rows, from the first, are distinct and in the order of their [`rank`].
+    unnamed: HashMap<Vec<u8>, Vec<u8>>,
+    /// How many rows, from the first, are distinct and in the order of their rank.
     sorted: usize,
     /// The count of rows at which to look whether too many are distinct.
     next_check: usize,
     /// An array's long ranges, which are never spelled out.
-    pub runs: Vec<Run>,
+    runs: Vec<Run>,
     spans: Vec<Span>,
-}
-
-/// An array's keys from `first` to `last`, which get the values of `pattern` in turn.
-pub(super) struct Run {
-    pub first: u32,
-    pub last: u32,
-    pub pattern: Vec<u8>,
-    pub number: usize,
 }
 
 /// A range in a trie, by the keys of its ends.
@@ -59,6 +56,8 @@ impl<'a> Entries<'a> {
             row,
             places,
             notes,
+            boot_time: None,
+            unnamed: HashMap::new(),
             value_size,
             bytes,
             numbers,
@@ -70,38 +69,59 @@ impl<'a> Entries<'a> {
     }
 
     /// The count of rows.
-    pub fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.numbers.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.numbers.is_empty() && self.runs.is_empty()
-    }
-
     /// A row's key and value.
-    pub fn get(&self, index: usize) -> (&[u8], &[u8]) {
+    fn get(&self, index: usize) -> (&[u8], &[u8]) {
         let (key_size, size) = (self.map.key_size(), self.map.key_size() + self.value_size);
         self.bytes[index * size..][..size].split_at(key_size)
     }
 
     /// Where in the file a row came from.
-    pub fn number(&self, index: usize) -> usize {
+    fn number(&self, index: usize) -> usize {
         self.numbers[index] as usize
     }
 
     pub fn add(&mut self, entry: &Entry, number: usize) -> Result<(), Stop> {
+        if let Some(mask) = &entry.unnamed {
+            self.unnamed.insert(entry.bytes[..self.map.key_size()].into(), mask.clone());
+        }
         match &entry.keys {
             None => self.push(&entry.bytes, number),
             Some(keys) => self.add_range(keys, number),
         }
     }
 
+    /// Adds a key of a per-CPU map, with its value on each CPU of a host.
+    pub fn push_copies(&mut self, key: &[u8], copies: &[u8], number: usize) -> Result<(), Stop> {
+        let (size, workers) = (self.map.value_size(), self.map.0.copies());
+        if self.value_size < size * workers {
+            let widened = (0..self.len()).map(|row| self.get(row));
+            self.bytes =
+                widened.flat_map(|(key, one)| [key, &one.repeat(workers)].concat()).collect();
+            self.value_size = size * workers;
+        }
+        if copies.len() != self.value_size && !self.notes.iter().any(|note| note.contains(REFITTED))
+        {
+            let (name, count) = (self.places.name, copies.len() / size);
+            self.notes.push(format!(
+                "{name}: dumped with {count} {REFITTED} {workers}; a value that was the same on \
+                 every CPU goes to each, and any other keeps its total"
+            ));
+        }
+        self.push(&[key, &self.row.value.layout.fit_from_host(copies, workers)].concat(), number)
+    }
+
     /// `row` is a key and its value.
     pub fn push(&mut self, row: &[u8], number: usize) -> Result<(), Stop> {
+        let (key, value) = row.split_at(self.map.key_size());
         if self.map.nature() == Nature::Array {
-            self.check_index(array_index(&row[..self.map.key_size()]))?;
+            self.check_index(array_index(key))?;
         }
-        self.bytes.extend_from_slice(row);
+        self.bytes.extend_from_slice(key);
+        (0..self.value_size / value.len()).for_each(|_| self.bytes.extend_from_slice(value));
         self.numbers.push(number as u32);
         if self.len() >= self.next_check {
             self.sort()?;
@@ -151,7 +171,7 @@ impl<'a> Entries<'a> {
             let error = self.too_many(format_args!("the range has {} keys", range.len()));
             return Err(Stop::Here(error));
         }
-        let mut values = keys.pattern.chunks(self.value_size).cycle();
+        let mut values = keys.pattern.chunks(self.map.value_size()).cycle();
         (range.first..=range.last).try_for_each(|member| {
             let row = [&key(&range.text(member))?, values.next().unwrap_or_default()].concat();
             self.push(&row, number)
@@ -169,19 +189,33 @@ impl<'a> Entries<'a> {
         self.map.max_entries() as usize
     }
 
-    pub fn too_many(&self, what: std::fmt::Arguments<'_>) -> Error {
-        // Linux's loaders name an inner map's template so.
-        let is_inner = self.map.name().ends_with(".inner");
-        let option = if is_inner { "--inner-size" } else { "--map-size" };
-        let problem =
-            format!("{what} and its max_entries is {}; {option} raises that", self.most());
-        self.map.error(ErrorKind::Limit, problem)
+    fn too_many(&self, what: std::fmt::Arguments<'_>) -> Error {
+        too_many(self.map, what)
     }
 
-    /// Afterwards the rows of a map with keys are distinct, and in the order of their rank.
-    pub fn finish(&mut self) -> Result<()> {
+    pub fn finish(mut self) -> Result<Parsed> {
         self.sort()?;
-        self.check_spans()
+        self.check_spans()?;
+        let (size, repeats) = (self.map.value_size(), self.value_size / self.map.value_size());
+        for Run { pattern, .. } in self.runs.iter_mut().filter(|_| repeats > 1) {
+            *pattern = pattern.chunks(size).flat_map(|one| one.repeat(repeats)).collect();
+        }
+        let Self {
+            map, places, notes, boot_time, value_size, bytes, numbers, unnamed, runs, ..
+        } = self;
+        let (name, unit, key_size) = (places.name.into(), places.unit, map.key_size());
+        Ok(Parsed {
+            name,
+            unit,
+            notes,
+            boot_time,
+            key_size,
+            value_size,
+            bytes,
+            numbers,
+            unnamed,
+            runs,
+        })
     }
 
     fn sort(&mut self) -> Result<()> {
@@ -217,16 +251,12 @@ impl<'a> Entries<'a> {
         Ok(())
     }
 
-    /// A trie fills fastest in the order of its addresses, so a key's length counts last.
-    pub fn rank<'k>(&self, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
-        let skip = if self.map.kind() == Kind::LPM_TRIE { prefix::LENGTH } else { 0 };
-        (&key[skip..], &key[..skip])
+    fn rank<'k>(&self, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
+        rank(self.map, key)
     }
 
-    pub fn conflict(&self, key: &[u8], one: usize, other: usize) -> Error {
-        let (unit, key) = (self.places.unit, self.map.key_text(key));
-        let problem = format!("{unit} {} gives the same key, {key}, another value", one.min(other));
-        self.places.at(one.max(other), Error::new(ErrorKind::BadFile, problem))
+    fn conflict(&self, key: &[u8], one: usize, other: usize) -> Error {
+        conflict(self.map, self.places, key, [one, other])
     }
 
     /// Of nested ranges the inner one wins, as a longer prefix does. Where two only cross, the

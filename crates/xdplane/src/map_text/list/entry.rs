@@ -15,6 +15,8 @@ pub(super) struct Entry {
     /// Whether the text had a value, and not just a key.
     pub has_value: bool,
     pub keys: Option<Box<Keys>>,
+    /// A mask of the value's bits that the text left out.
+    pub unnamed: Option<Vec<u8>>,
 }
 
 /// A key with a range in it.
@@ -42,9 +44,13 @@ impl Entry {
         words: &mut Vec<Word<'_>>,
         is_guess: bool,
     ) -> Result<(), Problem> {
-        self.keys = None;
+        (self.keys, self.unnamed) = (None, None);
+        let share = row.merges.then(|| row.key.share(words));
         match row.read(words, is_guess, &mut self.bytes) {
-            Ok(has_value) => self.has_value = has_value,
+            Ok(has_value) => {
+                self.has_value = has_value;
+                self.unnamed = share.and_then(|at| row.value.layout.unnamed_bits(words.get(at..)?));
+            }
             Err(problem) => return self.read_range(row, words.clone(), is_guess, problem),
         }
         let first =

@@ -8,7 +8,7 @@ use super::entry::Entry;
 use super::header::Header;
 use super::line::Reader;
 use super::place::shorten;
-use super::{foreign, heading, range};
+use super::{foreign, heading, own, range};
 use crate::error::list;
 use crate::text_file::{Line, Lines};
 use crate::{Error, Result};
@@ -37,7 +37,11 @@ pub(super) fn read(mut lines: Lines<'_>, entries: &mut Entries<'_>) -> Result<()
     };
     while let Some(whole) = lines.next().map_err(|cause| places.unreadable(cause))? {
         let Line { number, text, .. } = whole;
-        let line = range::tighten(words::without_comment(text));
+        if let Some(time) = own::boot_time(text) {
+            file.entries.boot_time = Some(time.map_err(|why| places.quoting(number, text, why))?);
+        }
+        let (line, copies) = own::split_copies(words::without_comment(text), file.entries);
+        let line = range::tighten(line);
         if !file.has_entries
             && let Some(comment) = text.strip_prefix('#').filter(|it| it.contains([',', ';', '\t']))
         {
@@ -50,7 +54,10 @@ pub(super) fn read(mut lines: Lines<'_>, entries: &mut Entries<'_>) -> Result<()
         done.map_err(|problem| file.explain(number, text, problem))?;
         let done = doubts.note(&whole, &line, &file.entry);
         done.map_err(|problem| places.quoting(number, text, problem))?;
-        let done = file.entries.add(&file.entry, number);
+        let done = match copies {
+            Some(copies) => own::add_copies(file.entries, &file.entry, copies, number),
+            None => file.entries.add(&file.entry, number),
+        };
         done.map_err(|stop| places.quoting(number, text, stop))?;
         file.has_entries = true;
     }

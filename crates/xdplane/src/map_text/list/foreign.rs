@@ -17,8 +17,6 @@ pub(super) fn of_head(head: &str) -> Option<&'static str> {
             "it is XML or HTML; get the list as plain text, CSV or JSON"
         } else if is_own("\"maps\":{") || tight.starts_with("{\"maps\":{") {
             "it is an xdplane map file; give it to --load-maps"
-        } else if is_own("\"map\":\"") {
-            "it is the output of `xdplane map --json`; dump the map without --json"
         } else if tight.starts_with("```") {
             "it starts with a Markdown fence; remove the lines of backticks"
         } else if tight.starts_with("//") || tight.starts_with("/*") {

@@ -1,30 +1,33 @@
-//! Puts a file's entries into a map, all or none.
+//! Puts lists into a map, all or none.
 
-use std::collections::HashSet;
+use std::time::SystemTime;
 
-use xdplane_maps::Kind;
-use xdplane_object::value::{Form, Order, prefix, shape};
+use xdplane_object::value::{Form, Order, shape};
 
-use super::array;
-use super::entries::Entries;
+use super::parsed::Parsed;
+use super::{array, keyed};
 use crate::map::{Nature, Rows};
-use crate::{Error, Map, Result};
-
-/// Twice what Linux sets aside for each CPU in an LRU map.
-const FREE_PER_CPU: usize = 256;
+use crate::{Map, Result};
 
 /// What loading a text file into a map did.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TextLoad {
     entries: usize,
+    added: usize,
     removed: usize,
     notes: Vec<String>,
+    boot_time: Option<SystemTime>,
 }
 
 impl TextLoad {
     /// How many different entries the file has.
     pub fn entries(&self) -> usize {
         self.entries
+    }
+
+    /// How many of them the map lacked. An array lacks none.
+    pub fn added(&self) -> usize {
+        self.added
     }
 
     /// How many entries were removed because the file lacks them.
@@ -36,185 +39,124 @@ impl TextLoad {
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
+
+    /// When the host booted on which the file was dumped, if it says. Times in it count from then.
+    pub fn boot_time(&self) -> Option<SystemTime> {
+        self.boot_time
+    }
 }
 
-/// A change to one key. Without a row, the key is removed.
-struct Change<'a> {
-    key: &'a [u8],
-    row: Option<usize>,
-    old: Option<&'a [u8]>,
+/// What becomes of what a map holds already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoadMode {
+    /// Other entries stay.
+    Add,
+    /// So do the fields that a line does not name.
+    Merge,
+    /// Other entries are removed.
+    Replace,
 }
 
-struct Loader<'a> {
-    map: &'a Map,
-    table: &'a Entries<'a>,
+/// Lists that have been read and checked by [`Map::prepare`]. The map has not changed yet.
+#[derive(Debug)]
+pub struct MapUpdate {
+    pub(super) map: Map,
+    pub(super) lists: Vec<Parsed>,
+    pub(super) replaces: bool,
 }
 
-pub(super) fn load(mut table: Entries<'_>, replaces: bool) -> Result<TextLoad> {
-    table.finish()?;
-    let mut notes = std::mem::take(&mut table.notes);
-    let loader = Loader { map: table.map, table: &table };
-    let (entries, removed) = match table.map.nature() {
-        Nature::Sequence | Nature::Filter => (loader.push()?, 0),
-        Nature::Array => array::fill(&table, replaces)?,
-        _ => loader.store(replaces)?,
-    };
-    notes.extend(loader.notes());
-    let (types, name) = (table.map.types(), table.map.name());
-    notes.extend(types.key.order_notes(&format!("{name}.key")));
-    notes.extend(types.value.order_notes(&format!("{name}.value")));
-    Ok(TextLoad { entries, removed, notes })
-}
+impl MapUpdate {
+    /// Whether the lists have no entry at all.
+    pub fn is_empty(&self) -> bool {
+        self.lists.iter().all(Parsed::is_empty)
+    }
 
-impl Loader<'_> {
-    fn store(&self, replaces: bool) -> Result<(usize, usize)> {
-        let (table, mut changes) = (self.table, Vec::with_capacity(self.table.len()));
-        for row in 0..table.len() {
-            let (key, value) = table.get(row);
-            self.map
-                .value(&value[..self.map.value_size()])
-                .map_err(|error| self.at_row(row, error))?;
-            changes.push(Change { key, row: Some(row), old: None });
-        }
-        let before = Rows::of(self.map)?;
-        let mut stale = Vec::new();
-        let mut plain = Vec::new();
-        for (key, old) in before.iter() {
-            key.clone_into(&mut plain);
-            if self.map.kind() == Kind::LPM_TRIE {
-                prefix::clear_host_bits(&mut plain);
+    /// What [`apply`](Self::apply) would do now.
+    pub fn preview(&self) -> Result<TextLoad> {
+        self.load(None)
+    }
+
+    /// Changes the map. After an error it is as it was. A running program sees the entries change
+    /// one by one, and never misses a key that is in both the map and a list.
+    pub fn apply(&self) -> Result<TextLoad> {
+        self.apply_with(&mut || Ok(()))
+    }
+
+    /// The same, but the map changes only if `rest` succeeds too.
+    pub(crate) fn apply_with(&self, rest: &mut dyn FnMut() -> Result<()>) -> Result<TextLoad> {
+        self.load(Some(rest))
+    }
+
+    /// What can be undone comes before `rest`, and what cannot after it.
+    fn load(&self, rest: Option<&mut dyn FnMut() -> Result<()>>) -> Result<TextLoad> {
+        let Self { map, lists, replaces } = self;
+        let (entries, added, removed) = match map.nature() {
+            Nature::Sequence | Nature::Filter => {
+                let count = self.count_items()?;
+                rest.map_or(Ok(()), |rest| rest().and_then(|()| self.push()))?;
+                (count, count, 0)
             }
-            match changes.binary_search_by(|new| table.rank(new.key).cmp(&table.rank(&plain))) {
-                Ok(at) => changes[at].old = Some(old),
-                Err(_) => stale.push(Change { key, row: None, old: Some(old) }),
+            Nature::Array => {
+                let plan = array::Plan::new(map, lists, *replaces)?;
+                rest.map_or(Ok(()), |rest| rest().and_then(|()| plan.apply()))?;
+                (plan.entries(), 0, plan.stale.len())
             }
-        }
-        let (entries, others) = (changes.len(), stale.len());
-        self.check_room(entries, if replaces { 0 } else { others })?;
-        if replaces {
-            // New entries come first where there is room, so that a filter never has a gap.
-            let has_room = entries + others <= self.map.definition().max_entries as usize;
-            let at = if has_room { entries } else { 0 };
-            changes.splice(at..at, stale);
-        }
-        self.apply(&changes)?;
-        if matches!(self.map.kind(), Kind::LRU_HASH | Kind::LRU_PERCPU_HASH) {
-            self.check_none_evicted(&changes, &before)?;
-        }
-        Ok((entries, if replaces { others } else { 0 }))
-    }
-
-    /// Linux keeps free entries for each CPU, so it evicts from a map that is only nearly full.
-    fn check_none_evicted(&self, changes: &[Change<'_>], before: &Rows) -> Result<()> {
-        let after = Rows::of(self.map)?;
-        let kept: HashSet<_> = after.iter().map(|(key, _)| key).collect();
-        let removed: HashSet<_> =
-            changes.iter().filter(|it| it.row.is_none()).map(|it| it.key).collect();
-        // Where there is plenty of room, an earlier entry can only have been deleted by the program.
-        let cpus = std::thread::available_parallelism().map_or(1, usize::from);
-        let is_tight = kept.len() + FREE_PER_CPU * cpus >= self.map.max_entries() as usize;
-        let earlier = before.iter().map(|(key, _)| key).filter(|_| is_tight);
-        let wanted = changes.iter().map(|change| change.key).chain(earlier);
-        let lost: HashSet<_> =
-            wanted.filter(|key| !kept.contains(key) && !removed.contains(key)).collect();
-        if lost.is_empty() {
-            return Ok(());
-        }
-        let error =
-            self.table.too_many(format_args!("it evicted {} entries during the load", lost.len()));
-        let new = changes.iter().map(|change| (change.key, change.old));
-        let old = before
-            .iter()
-            .filter(|(key, _)| lost.contains(key))
-            .map(|(key, value)| (key, Some(value)));
-        Err(self.undo(new.chain(old), error.about(self.table.places.name)))
-    }
-
-    /// Whatever else fails, as much as possible is put back.
-    fn undo<'k>(
-        &self,
-        old: impl Iterator<Item = (&'k [u8], Option<&'k [u8]>)>,
-        error: Error,
-    ) -> Error {
-        match old.filter(|&(key, copies)| self.set(key, copies).is_err()).count() {
-            0 => error,
-            stuck => error.about(format_args!("{stuck} entries could not be put back after")),
-        }
-    }
-
-    fn check_room(&self, entries: usize, others: usize) -> Result<()> {
-        let most = self.map.definition().max_entries;
-        if entries + others <= most as usize || self.map.kind().is_storage() {
-            return Ok(());
-        }
-        let others = if others > 0 { format!(", the map {others} others,") } else { String::new() };
-        let error = self.table.too_many(format_args!("the list has {entries} entries{others}"));
-        Err(error.about(self.table.places.name))
-    }
-
-    fn apply(&self, changes: &[Change<'_>]) -> Result<()> {
-        let mut copies = Vec::new();
-        let repeats = self.map.value_size() * self.map.0.copies() / self.table.value_size;
-        for (done, change) in changes.iter().enumerate() {
-            copies.clear();
-            if let Some(row) = change.row {
-                (0..repeats).for_each(|_| copies.extend(self.table.get(row).1));
+            _ => {
+                let before = Rows::of(map)?;
+                let plan = keyed::Plan::new(map, lists, &before, *replaces)?;
+                if let Some(rest) = rest {
+                    plan.apply()?;
+                    rest().map_err(|error| plan.undo(error))?;
+                }
+                (plan.entries, plan.added, plan.removed)
             }
-            let new = change.row.map(|_| &copies[..]);
-            if new == change.old {
-                continue;
-            }
-            if let Err(error) = self.set(change.key, new) {
-                let error =
-                    change.row.into_iter().fold(error, |error, row| self.at_row(row, error));
-                let old = changes[..done].iter().rev().map(|undo| (undo.key, undo.old));
-                return Err(self.undo(old, error));
-            }
-        }
-        Ok(())
+        };
+        let boot_time = lists.iter().find_map(|list| list.boot_time);
+        Ok(TextLoad { entries, added, removed, notes: self.notes(), boot_time })
     }
 
-    fn set(&self, key: &[u8], copies: Option<&[u8]>) -> Result<()> {
-        let store = &self.map.0;
-        match copies {
-            Some(copies) => store.write(key, copies),
-            None => store.delete(key).map(drop),
-        }
-    }
-
-    fn push(&self) -> Result<usize> {
-        if self.map.nature() == Nature::Sequence {
+    fn count_items(&self) -> Result<usize> {
+        let count = self.lists.iter().map(Parsed::len).sum();
+        if let Some(last) = self.lists.last().filter(|_| self.map.nature() == Nature::Sequence) {
             // Linux cannot count a queue's items without taking them out.
             let held = self.map.0.vm().map_or(0, |map| map.len() as usize);
-            self.check_room(self.table.len(), held)?;
+            keyed::check_room(&self.map, count, held).map_err(|error| error.about(&last.name))?;
         }
-        for row in 0..self.table.len() {
-            self.map.push(self.table.get(row).1).map_err(|error| self.at_row(row, error))?;
-        }
-        Ok(self.table.len())
+        Ok(count)
     }
 
-    fn at_row(&self, row: usize, error: Error) -> Error {
-        self.table.places.at(self.table.number(row), error)
+    fn push(&self) -> Result<()> {
+        self.lists.iter().try_for_each(|list| {
+            let push = |row| self.map.push(list.get(row).1).map_err(|it| list.at_row(row, it));
+            (0..list.len()).try_for_each(push)
+        })
     }
 
     fn notes(&self) -> Vec<String> {
-        let (name, map, key) = (self.table.places.name, self.map.name(), &self.map.types().key);
-        let ports = key.whole().columns().into_iter().filter(|(path, part)| {
-            let is_host_order = |id| key.btf.as_ref().is_some_and(|btf| !btf.is_big_endian(id));
-            matches!(part.shape.form, Form::Typed { id, bits: 0, .. } if is_host_order(id))
-                && matches!(part.shape.order, Order::Declared)
-                && part.range().len() == 2
-                && if path.is_empty() { map } else { path }.contains("port")
-        });
-        let ports = ports.map(|(path, _)| {
-            let path = shape::join("key", &path);
-            format!(
-                "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, \
-                 so its numbers are in host order; for network order, add --map-type {map}.{path}=port"
-            )
-        });
-        let empty = self.table.is_empty().then(|| format!("{name} has no entries"));
-        empty.into_iter().chain(ports).collect()
+        self.lists.iter().flat_map(|list| list.notes.clone()).collect()
     }
+}
+
+/// What there is to say about a list that has just been read.
+pub(super) fn remarks(map: &Map, list: &Parsed) -> Vec<String> {
+    let (name, types, map) = (&list.name, map.types(), map.name());
+    let ports = types.key.whole().columns().into_iter().filter(|(path, part)| {
+        let is_host_order = |id| types.key.btf.as_ref().is_some_and(|btf| !btf.is_big_endian(id));
+        matches!(part.shape.form, Form::Typed { id, bits: 0, .. } if is_host_order(id))
+            && matches!(part.shape.order, Order::Declared)
+            && part.range().len() == 2
+            && if path.is_empty() { map } else { path }.contains("port")
+    });
+    let ports = ports.map(|(path, _)| {
+        let path = shape::join("key", &path);
+        format!(
+            "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, \
+             so its numbers are in host order; for network order, add --map-type {map}.{path}=port"
+        )
+    });
+    let empty = list.is_empty().then(|| format!("{name} has no entries"));
+    let keys = types.key.order_notes(&format!("{map}.key"));
+    let values = types.value.order_notes(&format!("{map}.value"));
+    empty.into_iter().chain(ports).chain(keys).chain(values).collect()
 }

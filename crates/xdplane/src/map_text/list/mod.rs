@@ -1,6 +1,6 @@
 //! Lists of entries, in the forms that docs/lists.md describes.
 //!
-//! One reader for each form (`file`, `table`, `feed` and `dump`) streams into `entries`, which
+//! One reader for each form (`file`, `table`, `feed`, `dump` and `own`) streams into `entries`, which
 //! refuses a list as soon as it cannot fit. Only then does `load` touch the map.
 
 mod array;
@@ -15,9 +15,12 @@ mod foreign;
 mod formatted;
 mod header;
 mod heading;
+mod keyed;
 mod line;
 mod load;
 mod members;
+mod own;
+mod parsed;
 mod place;
 mod range;
 mod records;
@@ -29,9 +32,11 @@ use std::path::Path;
 
 use choice::Choice;
 use entries::Entries;
-pub use load::TextLoad;
+pub use load::{LoadMode, MapUpdate, TextLoad};
+use parsed::Parsed;
+pub(super) use parsed::keep_bits;
 use place::Places;
-pub(super) use place::shorten;
+pub(crate) use place::shorten;
 use row::Row;
 pub(super) use row::one;
 use xdplane_object::value::{Form, words};
@@ -91,13 +96,28 @@ impl Map {
     /// Adds the entries of a list. After an error the map is as it was. A running program sees the
     /// entries arrive one by one.
     pub fn load_list(&self, list: List<'_>) -> Result<TextLoad> {
-        self.read_list(list, false)
+        self.prepare([list], LoadMode::Add)?.apply()
     }
 
     /// As [`load_list`](Self::load_list), and removes the entries that the list lacks. A running
     /// program never misses a key that is in both the map and the list.
     pub fn replace_with_list(&self, list: List<'_>) -> Result<TextLoad> {
-        self.read_list(list, true)
+        self.prepare([list], LoadMode::Replace)?.apply()
+    }
+
+    /// Reads and checks lists, and changes nothing yet. A later list overrides those before it.
+    pub fn prepare<'a>(
+        &self,
+        lists: impl IntoIterator<Item = List<'a>>,
+        mode: LoadMode,
+    ) -> Result<MapUpdate> {
+        let replaces = mode == LoadMode::Replace;
+        if replaces || !matches!(self.nature(), Nature::Sequence | Nature::Filter) {
+            self.check_has_values()?;
+        }
+        self.check_writable()?;
+        let lists = lists.into_iter().map(|list| self.read_list(list, mode));
+        Ok(MapUpdate { map: self.clone(), lists: lists.collect::<Result<_>>()?, replaces })
     }
 
     /// [`load_list`](Self::load_list) for a file in memory, which messages call `name`.
@@ -124,15 +144,12 @@ impl Map {
         }
     }
 
-    fn read_list(&self, list: List<'_>, replaces: bool) -> Result<TextLoad> {
-        if replaces || !matches!(self.nature(), Nature::Sequence | Nature::Filter) {
-            self.check_has_values()?;
-        }
-        self.check_writable()?;
+    fn read_list(&self, list: List<'_>, mode: LoadMode) -> Result<Parsed> {
         let List { name, bytes, fields } = list;
         self.types().key.clear_order_notes();
         self.types().value.clear_order_notes();
-        let (row, lines) = (Row::new(self), Places { name: &name, unit: "line" });
+        let (mut row, lines) = (Row::new(self), Places { name: &name, unit: "line" });
+        row.merges = mode == LoadMode::Merge;
         let text = Text::new(bytes).map_err(|error| match foreign::of_name(&name) {
             Some(form) => lines.error(form),
             None if error.kind() == ErrorKind::Io => {
@@ -151,12 +168,15 @@ impl Map {
         let mut entries = Entries::new(self, &row, places);
         let choice = || Choice::new(&fields, &row).map_err(|problem| places.error(problem));
         match (is_json, fields.is_empty()) {
+            (true, true) if own::is_one(text.head()) => own::read(text, &mut entries)?,
             (true, true) if dump::is_one(text.head()) => dump::read(text, &mut entries)?,
             (true, _) => feed::read(text, choice()?, &mut entries)?,
             (false, true) => file::read(Lines::new(text), &mut entries)?,
             (false, false) => table::read(Lines::new(text), choice()?, &mut entries)?,
         }
-        load::load(entries, replaces)
+        let mut parsed = entries.finish()?;
+        parsed.notes.extend(load::remarks(self, &parsed));
+        Ok(parsed)
     }
 }
 

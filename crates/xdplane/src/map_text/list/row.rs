@@ -25,6 +25,8 @@ pub(super) struct Row<'a> {
     pub map: &'a str,
     pub key: Side<'a>,
     pub value: Side<'a>,
+    /// Whether the fields that a line leaves out keep their present values.
+    pub merges: bool,
     /// What a bare key gets.
     one: Result<Vec<u8>, Problem>,
 }
@@ -103,7 +105,7 @@ impl<'a> Row<'a> {
     pub fn new(map: &'a Map) -> Self {
         let types = map.types();
         let (key, value) = (Side::new("key", &types.key), Side::new("value", &types.value));
-        Self { map: map.name(), key, value, one: one(&types.value) }
+        Self { map: map.name(), key, value, merges: false, one: one(&types.value) }
     }
 
     /// What a line starts with: the key, or in a map without keys the value.
