@@ -18,6 +18,8 @@ pub(crate) struct Generation {
     pub object: Object,
     /// By their indices; `None` for one that does not exist, or has gone on to other programs.
     pub maps: Vec<Option<Map>>,
+    /// A chain's counters. Those of attached programs are in `installed`.
+    pub counters: Option<Map>,
     /// Present if the programs were loaded to be attached.
     pub installed: Option<Arc<Installed>>,
     /// What the host has put into program arrays and maps of maps.
@@ -56,13 +58,15 @@ impl Generation {
     pub fn of(engine: &Engine) -> Self {
         let maps: Vec<_> = (0..engine.object.maps.len()).map(|at| engine.map_at(at).ok()).collect();
         let (object, entries) = (without_code(&engine.object), entries(engine, &maps));
-        Self { object, maps, installed: None, entries }
+        let counters = engine.object.counters().and_then(|at| maps[at].clone());
+        Self { object, maps, counters, installed: None, entries }
     }
 
     pub fn attached(installed: &Arc<Installed>) -> Self {
         Self {
             object: installed.object.clone(),
             maps: (0..installed.maps.len()).map(|index| installed.map(index)).collect(),
+            counters: None,
             installed: Some(Arc::clone(installed)),
             entries: attached_entries(installed),
         }
@@ -115,7 +119,7 @@ impl Generation {
         });
         let mut entries = self.entries.clone();
         entries.iter_mut().for_each(|all| all.retain(|entry| maps.contains(&entry.holder)));
-        Self { object, maps: only(&self.maps, maps), installed, entries }
+        Self { object, maps: only(&self.maps, maps), counters: None, installed, entries }
     }
 
     /// Gives the successor's own program arrays and the like the entries of these. `moved` leads

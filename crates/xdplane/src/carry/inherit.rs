@@ -76,8 +76,7 @@ impl Legacy {
         found.notes.extend(globals::overridden(new, &initial));
         found.writes = globals::writes(new, &found.shared)?;
         found.changes.extend(constants::changes(running, &new.object, &stayers)?);
-        let counters = running.object.counters().filter(|_| new.is_chain());
-        let counters = counters.and_then(|was| running.maps[was].clone());
+        let counters = running.counters.clone().filter(|_| new.is_chain());
         found.shared.extend(counters.map(|map| (new.object.maps.len(), map)));
         Ok(found)
     }

@@ -26,7 +26,7 @@ fn a_map_that_is_pinned_by_name_is_shared_stays_and_keeps_its_layout() {
         assert!(pins.attach(&first, "lo", Some(Mode::Native)).is_err() && !file.exists());
         let pinned = pins.attach(&first, "v0", None).unwrap();
         let second = attachable(builder.clone());
-        let _transient = Attachment::new(&second, ["v1"], None).unwrap();
+        let transient = Attachment::new(&second, ["v1"], None).unwrap();
         second.map("rules").unwrap().insert([0; 4], RULE).unwrap();
         send(net, 1);
         assert_eq!(after(1, || pinned.counters()).verdict(Verdict::Drop), 1);
@@ -39,7 +39,11 @@ fn a_map_that_is_pinned_by_name_is_shared_stays_and_keeps_its_layout() {
         let swapped = program(&swapped).unwrap().pin_dir(bpffs.path());
         let refusal = swapped.clone().for_attachment().build().unwrap_err();
         assert_says(refusal, &["`value.verdict` has moved", "--fresh-map rules"]);
-        pins.attach(&attachable(swapped.clone().fresh_map("rules")), "v0", None).unwrap();
+        let fresh = || swapped.clone().fresh_map("rules").for_attachment().build();
+        assert_says(fresh().unwrap_err(), &["another program would go on using the old"]);
+        drop((first, second, transient, pinned));
+        // Linux frees programs in the background, and each try waits a moment for that.
+        pins.attach(&(0..20).find_map(|_| fresh().ok()).unwrap(), "v0", None).unwrap();
         assert_eq!(rule(swapped), [0; 8]);
     });
 }

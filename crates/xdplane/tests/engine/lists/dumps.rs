@@ -47,8 +47,8 @@ fn every_json_dump_of_bpftools_loads() {
             match (name, option, ours.load_text("dump", &dump)) {
                 ("bits", "", done) => assert!(done.unwrap_err().to_string().contains("-j")),
                 ("counts", _, done) => {
-                    let cpus = bpftool(&format!("map lookup {map} key 1 0 0 0"));
-                    let total = 5 * cpus.matches("\"cpu\"").count() as u64;
+                    // What every CPU has is a setting, which every worker gets.
+                    let total = 5 * workers as u64;
                     assert_eq!((done.err(), ours.sum(&key).unwrap()), (None, Some(total)));
                 }
                 (.., done) => {

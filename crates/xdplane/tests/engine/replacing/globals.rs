@@ -1,4 +1,4 @@
-//! Globals keep their values, and constants do not.
+//! Globals keep their values, and constants their settings.
 
 use xdplane::{Engine, EngineBuilder};
 
@@ -19,13 +19,13 @@ fn values<const N: usize>(engine: &Engine, names: [&str; N]) -> [u64; N] {
 }
 
 #[test]
-fn variables_are_shared_and_constants_are_new_and_settings_win() {
+fn variables_are_shared_and_settings_carry_over_and_new_ones_win() {
     let Some(program) = with("__u64 seen, mode;", "") else { return };
     for mut old in everywhere(&program.clone().set("step", 100).set("limit", 20).set("mode", 1)) {
         let mut new = program.clone().set("mode", 2).replacing(&old).build().unwrap();
         run(&mut old, 1);
         run(&mut new, 1);
-        assert_eq!(values(&new, ["seen", "step", "limit", "mode"]), [101, 1, 20, 2]);
+        assert_eq!(values(&new, ["seen", "step", "limit", "mode"]), [200, 100, 20, 2]);
         assert_says(new.notes().concat(), &["keep their present values", ": limit;"]);
     }
 }

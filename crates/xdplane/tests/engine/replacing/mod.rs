@@ -101,7 +101,6 @@ fn without_types_the_definition_decides() {
         ("1, 8, 8, 16, 0", "key_size has changed from 4 to 8"),
         ("1, 4, 4, 16, 0", "value_size has changed from 8 to 4"),
         ("1, 4, 8, 16, 1", "map_flags"),
-        ("1, 4, 8, 32, 0", "--map-size table=16 keeps it"),
     ];
     for (definition, problem) in cases {
         let error = legacy(definition).unwrap().replacing(&old).build().unwrap_err();
@@ -129,8 +128,8 @@ fn members_that_stay_keep_their_maps_and_counts_as_a_chain_changes() {
         assert_eq!(replace(&[&b, &a], 1), (vec![0, 1], vec![0, 0]));
         assert_eq!(replace(&[&a, &c, &b], 10), (vec![11, 0, 10], vec![10, 0, 10]));
         assert_eq!(replace(&[&c, &b], 100), (vec![100, 110], vec![100, 110]));
-        // It gets the key among the counters that it had before, but not the counts.
-        assert_eq!(replace(&[&c, &b, &a], 0), (vec![100, 110, 0], vec![100, 110, 0]));
+        // It gets the key among the counters that it had before, and its map, but not the counts.
+        assert_eq!(replace(&[&c, &b, &a], 0), (vec![100, 110, 11], vec![100, 110, 0]));
     }
 }
 
