@@ -41,6 +41,13 @@ pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
     first.parse().expect("a first seed")..end.parse().expect("an end")
 }
 
+/// Whether the running kernel is this version of Linux or a later one.
+pub fn linux_is_at_least(major: u32, minor: u32) -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let numbers = release.split(['.', '-']).map_while(|number| number.parse::<u32>().ok());
+    numbers.take(2).ge([major, minor])
+}
+
 /// The root of the checkout.
 pub fn checkout() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")

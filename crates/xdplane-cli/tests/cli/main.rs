@@ -16,6 +16,8 @@ mod faults;
 mod filters;
 mod frames;
 mod generator;
+#[cfg(target_os = "linux")]
+mod guest;
 mod host_state;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod instructions;

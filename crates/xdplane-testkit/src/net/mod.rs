@@ -17,6 +17,7 @@
 
 mod bpffs;
 mod frame;
+pub mod guest;
 mod namespace;
 mod raw;
 mod traffic;
@@ -51,10 +52,15 @@ impl End {
         Self { name, index, mac: [2, 0, 0, 0, pair, side], ip: Ipv4Addr::new(10, 0, pair, side) }
     }
 
+    /// Its Ethernet address, as `ip` takes it.
+    pub fn mac_text(&self) -> String {
+        self.mac.map(|byte| format!("{byte:02x}")).join(":")
+    }
+
     fn arguments(&self, options: &Builder) -> String {
-        let Self { name, index, mac, .. } = self;
+        let Self { name, index, .. } = self;
         let Builder { queues, mtu, .. } = options;
-        let mac = mac.map(|byte| format!("{byte:02x}")).join(":");
+        let mac = self.mac_text();
         format!(
             "name {name} index {index} address {mac} mtu {mtu} \
              numrxqueues {queues} numtxqueues {queues}"
@@ -74,6 +80,7 @@ pub const P1: End = End::new("p1", 1, 2);
 /// The namespaces, with every interface up. All of it goes when this is dropped.
 #[derive(Debug)]
 pub struct Net {
+    _cards: Vec<guest::Card>,
     /// Where the code under test runs.
     pub host: Namespace,
     /// Where its traffic comes from.
@@ -150,7 +157,7 @@ impl Builder {
         let host = Namespace::new()?;
         let peer = self.join(&host, V0, P0)?;
         let far = if self.far { Some(self.join(&host, V1, P1)?) } else { None };
-        Some(Net { host, peer, far })
+        Some(Net { _cards: Vec::new(), host, peer, far })
     }
 
     fn join(&self, host: &Namespace, near: End, away: End) -> Option<Namespace> {

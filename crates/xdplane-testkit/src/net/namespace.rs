@@ -39,6 +39,12 @@ impl Namespace {
         Some(namespace)
     }
 
+    /// The first namespace of an emulated guest. Skips on any other machine.
+    pub fn of_guest() -> Option<Self> {
+        super::guest::inside()?;
+        Some(Self(Arc::new(File::open("/proc/1/ns/net").expect("the first process's namespace"))))
+    }
+
     /// A path for `ip link set ... netns` and `nsenter --net=`.
     pub fn path(&self) -> String {
         format!("/proc/{}/fd/{}", std::process::id(), self.0.as_raw_fd())

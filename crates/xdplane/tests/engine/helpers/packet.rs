@@ -1,8 +1,9 @@
 //! Resizing, metadata, and frames of several buffers.
 
-use xdplane::Outcome;
+use xdplane::{Backend, Outcome};
 
 use super::{EACCES, EFAULT, EINVAL, EOPNOTSUPP, Probe, input};
+use crate::common::{BACKENDS, column, kernel};
 
 fn lengths(outcomes: &[Outcome]) -> Vec<usize> {
     outcomes.iter().map(|outcome| outcome.data().len()).collect()
@@ -67,6 +68,39 @@ fn metadata_follows_the_head() {
     let Some(probe) = Probe::new("", body) else { return };
     let outcomes = probe.check_without_linux(&[0, -2, -30, 14].map(|by| ([by], 0xfeed)));
     assert_eq!(lengths(&outcomes), [64, 66, 94, 50]);
+}
+
+/// Some kernels refuse the helper, so this runs on the stock ones.
+#[test]
+#[ignore = "scripts/test-kernels runs it"]
+fn metadata_is_as_in_linux() {
+    let body = "long result = bpf_xdp_adjust_head(ctx, b) * 100 + bpf_xdp_adjust_meta(ctx, a);
+        __u32 *mark = (void *)(long)ctx->data_meta;
+        if ((void *)(mark + 1) <= DATA) *mark = 0xfeed;
+        result = result * 100 + bpf_xdp_adjust_head(ctx, c);
+        result = result * 100 + bpf_xdp_adjust_meta(ctx, c & 4);
+        long len = ctx->data - ctx->data_meta;
+        asm volatile(\"\" : \"+r\"(len));
+        return result * 1000 + len;";
+    let Some((probe, ())) = Probe::new("", body).zip(kernel::available()) else { return };
+    let is_long_allowed = xdplane_testkit::linux_is_at_least(6, 8);
+    let long = [-36, -212, -216, -220, -252, -255, -256].into_iter().filter(|_| is_long_allowed);
+    let mut packets = Vec::new();
+    for by in (-33..=4).chain([i32::MIN, i32::MAX]).chain(long) {
+        for before in [0, 1, 40, -184, -185, -216] {
+            let after = [0, -4, 4, 7, 50, 51, -184, -185, -212, -213];
+            packets.extend(after.map(|after| input(&[by.into(), before, after], 64)));
+        }
+    }
+    for backend in BACKENDS {
+        let mut engines = kernel::pair(&probe.builder().backend(backend));
+        kernel::assert_same(&kernel::compare(&mut engines, &packets));
+    }
+
+    // The one difference, which docs/helpers.md gives.
+    let mut linux = probe.builder().backend(Backend::Kernel).build().unwrap();
+    let result = column(&linux.run_batch(&[input(&[-36, 0, 0], 64)]).unwrap(), 0)[0] as i64;
+    assert_eq!(result, if is_long_allowed { 36 } else { EACCES * 10_000_000 });
 }
 
 #[test]
