@@ -1,10 +1,11 @@
-# The Debian packages that tests and benchmarks use. Sourced by scripts/test, .ci/run and bench/peers.
+# The Debian packages that tests and benchmarks use. Sourced by the other scripts.
 
 test_packages=(
   bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 lz4 nftables python3 strace
   tcpdump valgrind xz-utils zstd
 )
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
+qemu_packages=(clang-19 cpio e2fsprogs iproute2 kmod libbpf-dev libc6-dev qemu-system-x86 xz-utils)
 peer_packages=(clang-19 libc6-dev libdpdk-dev pkgconf)
 
 # Prints, on one line, those of its arguments that are not installed.
@@ -14,4 +15,15 @@ missing() {
     [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
       echo "$package"
   done | sort -u | paste -sd ' '
+}
+
+# Installs those of its arguments that are not installed, through sudo unless this is root.
+install_missing() {
+  local absent as_root=(env DEBIAN_FRONTEND=noninteractive)
+  command -v apt-get >/dev/null || { echo "this needs Debian 12, with: $*" >&2; exit 2; }
+  read -ra absent <<<"$(missing "$@")"
+  ((${#absent[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get update -q
+  "${as_root[@]}" apt-get install -qy --no-install-recommends "${absent[@]}"
 }

@@ -83,7 +83,7 @@ fn kfuncs_are_found_and_a_missing_weak_one_is_null() {
             return sum;
         }"#;
     let Some(mut fixture) = Fixture::new(source) else { return };
-    assert_eq!(fixture.code(), 45);
+    assert_eq!(fixture.code(), if xdplane_testkit::linux_is_at_least(6, 4) { 45 } else { 1 });
 }
 
 #[test]

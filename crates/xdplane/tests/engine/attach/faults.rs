@@ -122,7 +122,10 @@ fn what_a_veth_peer_drops_is_foretold_and_counted() {
         ];
         for (builder, cause, verdict) in cases {
             let mut attachment = Attachment::new(&attachable(builder), ["v0"], None).unwrap();
-            assert_says(attachment.check().unwrap().concat(), &["peer of v0 will drop", "gro on"]);
+            let warnings = attachment.check().unwrap().concat();
+            if xdplane_testkit::linux_is_at_least(6, 3) {
+                assert_says(warnings, &["peer of v0 will drop", "gro on"]);
+            }
             send(net, 20);
             let lost = || attachment.counters().unwrap().losses().map(|it| it.1).sum::<u64>();
             assert!(wait_until(PATIENCE, || lost() == 20), "{cause}: {}", lost());
