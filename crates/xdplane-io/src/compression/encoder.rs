@@ -19,7 +19,7 @@ pub(crate) struct Encoder<W: Write> {
 }
 
 enum Codec {
-    Gzip(GzEncoder<Vec<u8>>),
+    Gzip(Box<GzEncoder<Vec<u8>>>),
     Xz(Box<XzWriter<Vec<u8>>>),
     Lz4(Box<FrameEncoder<Vec<u8>>>),
     Zstd { plain: Vec<u8>, packed: Vec<u8> },
@@ -58,7 +58,9 @@ impl Codec {
     fn new(compression: Compression) -> io::Result<Self> {
         let packed = Vec::new();
         Ok(match compression {
-            Compression::Gzip => Self::Gzip(GzEncoder::new(packed, flate2::Compression::new(2))),
+            Compression::Gzip => {
+                Self::Gzip(GzEncoder::new(packed, flate2::Compression::new(2)).into())
+            }
             Compression::Xz => Self::Xz(XzWriter::new(packed, XzOptions::with_preset(1))?.into()),
             Compression::Lz4 => {
                 let frame = FrameInfo::new().content_checksum(true);

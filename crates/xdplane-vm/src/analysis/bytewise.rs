@@ -44,7 +44,8 @@ pub(super) struct Facts<T>(Vec<Rc<[T; PAGE]>>);
 
 impl<T: Fact> Facts<T> {
     pub(super) fn new(size: usize) -> Self {
-        Self(vec![Rc::new(std::array::from_fn(|_| T::default())); size / PAGE])
+        let blank = Rc::new(std::array::from_fn(|_| T::default()));
+        Self(vec![blank; size / PAGE])
     }
 
     pub(super) fn get(&self, at: usize) -> &T {

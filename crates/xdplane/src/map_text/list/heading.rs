@@ -35,13 +35,11 @@ pub(super) fn is_prose(line: &str, row: &Row<'_>) -> bool {
     let Some((first, rest)) = texts.split_first() else { return false };
     let first = first.trim_end_matches([':', '.']);
     let has_digit = first.contains(|letter: char| letter.is_ascii_digit());
-    let is_word = first
-        .starts_with(|letter: char| letter.is_alphabetic() || "-=*!".contains(letter))
-        && !first.contains(['.', ':'])
-        && !(has_digit && first.contains('/'))
-        && !first
-            .trim_start_matches(['-', '!'])
-            .starts_with(|letter: char| letter.is_ascii_digit());
+    let is_like_key = first.contains(['.', ':'])
+        || has_digit && first.contains('/')
+        || first.trim_start_matches(['-', '!']).starts_with(|letter: char| letter.is_ascii_digit());
+    let is_word = !is_like_key
+        && first.starts_with(|letter: char| letter.is_alphabetic() || "-=*!".contains(letter));
     let is_short = words.len() <= row.key.columns.len() + row.value.columns.len();
     let is_like_entry =
         is_short && (rest.is_empty() || row.value.layout.parse(&rest.join(" ")).is_ok());
