@@ -39,6 +39,7 @@ named! {
     ENOTDIR = 20,
     EINVAL = 22,
     ENOSPC = 28,
+    EROFS = 30,
     ERANGE = 34,
     ENOSYS = 38,
     ENOLINK = 67,

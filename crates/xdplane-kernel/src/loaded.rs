@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use xdplane_object::{DEFAULT_HZ, KernelTypes, LinkedProgram, MapSpec, Object, Slot};
+use xdplane_object::{DEFAULT_HZ, KernelTypes, LinkedProgram, MapSpec, Object, Slot, XdpAttach};
 
 use crate::clock::Clock;
 use crate::cpus::Cpu;
@@ -14,8 +14,8 @@ use crate::program::{self, Program};
 use crate::source::{Code, Source};
 use crate::sys::{self, Fd};
 use crate::{
-    Error, Map, ProgramHandle, ProgramType, Reference, Result, SharedClock, kconfig, privilege,
-    vmlinux,
+    Error, Map, ProgramHandle, ProgramType, Reference, Result, SharedClock, kconfig, metadata,
+    privilege, vmlinux,
 };
 
 /// Choices for a load.
@@ -40,6 +40,8 @@ pub struct Loaded {
     pub(crate) maps: Table,
     pub(crate) programs: BTreeMap<usize, Program>,
     pub(crate) entry: usize,
+    /// If the entry reads metadata, its copies that are bound to interfaces.
+    bound: Option<BTreeMap<u32, ProgramHandle>>,
     pub(crate) cpu: Cpu,
     pub(crate) clock: Option<Clock>,
     guesses: Option<Guesses>,
@@ -131,6 +133,7 @@ impl Loaded {
             maps,
             programs,
             entry,
+            bound: None,
             cpu,
             clock,
             guesses,
@@ -164,7 +167,7 @@ impl Loaded {
             if self.programs.contains_key(&index) || new.contains_key(&index) {
                 continue;
             }
-            let program = self.verify(index)?;
+            let program = self.verify(index, None)?;
             for &array in program.maps.iter().filter(|&&map| seen.insert(map)) {
                 for &(key, slot) in &self.maps.get(array)?.spec().slots {
                     if let Slot::Program(target) = slot {
@@ -190,10 +193,20 @@ impl Loaded {
     }
 
     /// Reporting takes some stack and some maps, so a program near those limits goes without.
-    fn verify(&mut self, index: usize) -> Result<Program> {
+    fn verify(&mut self, index: usize, device: Option<u32>) -> Result<Program> {
         let (btf, clock, guesses) = (self.btf.as_ref(), self.clock.as_ref(), self.guesses.as_ref());
         let load = |code| Program::load(code, &self.maps, btf, clock, guesses);
-        let code = self.source.code(index, self.other_type)?;
+        let mut code = Code { device, ..self.source.code(index, self.other_type)? };
+        let is_on_device = code.attach == XdpAttach::Device && code.other.is_none();
+        if device.is_none() && is_on_device && metadata::is_read_by(&code.linked) {
+            if index == self.entry {
+                self.bound = Some(BTreeMap::new());
+            }
+            // Any other program could meet real traffic, so it is left for Linux to refuse.
+            if index == self.entry || clock.is_some() {
+                metadata::stand_in(&mut code.linked)?;
+            }
+        }
         let Some(linked) = self.source.reporting(&code.linked) else { return load(code) };
         load(Code { linked, ..code }).or_else(|refusal| {
             let (program, why) = (load(code)?, refusal.to_string());
@@ -217,6 +230,32 @@ impl Loaded {
     /// The program that was asked for, to attach or to pin.
     pub fn entry(&self) -> ProgramHandle {
         ProgramHandle(Arc::clone(&self.programs[&self.entry].fd))
+    }
+
+    /// Whether the entry asks the driver for metadata. It then runs only in native mode, and
+    /// [`entry`](Self::entry) is good only for test runs.
+    pub fn needs_device(&self) -> bool {
+        self.bound.is_some()
+    }
+
+    /// The entry for one interface: a copy that is bound to it, on the same maps, if it
+    /// [needs one](Self::needs_device).
+    pub fn entry_on(&mut self, ifindex: u32) -> Result<ProgramHandle> {
+        let Some(bound) = &self.bound else { return Ok(self.entry()) };
+        if let Some(program) = bound.get(&ifindex) {
+            return Ok(program.clone());
+        }
+        let program = self.verify(self.entry, Some(ifindex)).map_err(|mut error| {
+            let note = "a program that reads metadata is bound to its interface, which needs a \
+                        driver with native XDP, and rules out tail calls";
+            if let Error::Refused(refusal) = &mut error {
+                refusal.notes.push(note.into());
+            }
+            error
+        });
+        let program = ProgramHandle(program?.fd);
+        self.bound.get_or_insert_default().insert(ifindex, program.clone());
+        Ok(program)
     }
 
     /// Any of the object's programs, loaded if need be.

@@ -5,6 +5,10 @@ use std::path::Path;
 use crate::sys::{self, Fd, Sort};
 use crate::{Errno, Error, Result};
 
+/// What to do about a BPF file system that cannot be written.
+pub const READ_ONLY: &str = "under systemd's ProtectKernelTunables=yes, give the unit \
+                             ReadWritePaths=/sys/fs/bpf; in a container, mount it writable";
+
 const NEEDS_ADMIN: &str = "looking at what other processes loaded needs root or CAP_SYS_ADMIN";
 
 pub fn by_id(sort: Sort, id: u32) -> Result<Fd> {
@@ -38,8 +42,13 @@ pub fn pin(object: &Fd, path: &Path) -> Result<()> {
     sys::pin(object, path).map_err(|errno| Error::System {
         action: format!("pin {}", path.display()),
         errno,
-        hint: (errno == Errno::EPERM)
-            .then_some("the place must be in a BPF file system, and its name may have no dot"),
+        hint: match errno {
+            Errno::EPERM => {
+                Some("the place must be in a BPF file system, and its name may have no dot")
+            }
+            Errno::EROFS => Some(READ_ONLY),
+            _ => None,
+        },
     })
 }
 

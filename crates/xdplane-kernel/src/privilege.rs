@@ -5,7 +5,7 @@ use crate::sys::{self, ProgramRequest};
 use crate::{Errno, Error, Result};
 
 /// `r0 = 2; exit`
-const PASS: [[u8; 8]; 2] = [[0xb7, 0, 0, 0, 2, 0, 0, 0], [0x95, 0, 0, 0, 0, 0, 0, 0]];
+pub const PASS: [[u8; 8]; 2] = [[0xb7, 0, 0, 0, 2, 0, 0, 0], [0x95, 0, 0, 0, 0, 0, 0, 0]];
 
 /// Checks that this thread can load XDP programs, by loading the smallest one.
 ///

@@ -3,7 +3,7 @@
 use xdplane_object::{LinkedProgram, Object, ProgramKind, XdpAttach};
 
 use crate::program_type::ProgramType;
-use crate::{Error, Result};
+use crate::{Error, Result, counting};
 
 #[derive(Debug)]
 pub enum Source {
@@ -19,6 +19,8 @@ pub struct Code<'a> {
     pub attach: XdpAttach,
     /// Its type, if that is neither XDP nor `cgroup_skb`.
     pub other: Option<ProgramType>,
+    /// The interface that it is to be bound to.
+    pub device: Option<u32>,
 }
 
 impl Source {
@@ -43,6 +45,7 @@ impl Source {
                     frags: false,
                     attach: XdpAttach::Device,
                     other: None,
+                    device: None,
                 });
             }
         };
@@ -61,7 +64,10 @@ impl Source {
                 )));
             }
         };
-        let (linked, license) = (object.link(index)?, object.license_of(index));
-        Ok(Code { linked, license, frags, attach, other })
+        let (mut linked, license) = (object.link(index)?, object.license_of(index));
+        if attach == XdpAttach::Device {
+            counting::insert(object, index, frags, &mut linked)?;
+        }
+        Ok(Code { linked, license, frags, attach, other, device: None })
     }
 }

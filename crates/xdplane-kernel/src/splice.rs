@@ -35,6 +35,13 @@ pub fn replace(
     Ok(())
 }
 
+/// Puts code before the first instruction, where no jump of the program's leads.
+pub fn prepend(program: &mut LinkedProgram, code: &[Insn]) {
+    let after = (1..=program.insns.len()).map(|old| old + code.len());
+    Moves(std::iter::once(0).chain(after).collect()).apply_to_notes(program);
+    program.insns.splice(..0, code.iter().copied());
+}
+
 impl Moves {
     /// A position outside the program stays outside, for the verifier to refuse.
     fn of(&self, old: usize) -> usize {

@@ -3,9 +3,15 @@
 use xdplane_object::XdpAttach;
 
 use crate::kind::Kind;
-use crate::{Error, Loaded, Result};
+use crate::{Error, Loaded, Reference, Result};
 
 impl Loaded {
+    /// The interfaces that its devmaps will name once the [pending](Self::take_pending) entries
+    /// have been written.
+    pub fn pending_interfaces(&self) -> Vec<u32> {
+        self.pending.values().flatten().filter_map(Reference::interface).collect()
+    }
+
     /// Sets an entry of a devmap to the interface `number`, or of a cpumap to a queue of `number`
     /// frames. `program`, which is loaded if need be, then runs on each frame sent there.
     pub fn set_target(

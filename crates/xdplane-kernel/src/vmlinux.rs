@@ -28,24 +28,37 @@ pub fn types_with(name: &str) -> Option<Btf> {
         return Some(kernel.clone());
     }
     let mut known = IN_MODULES.lock().unwrap_or_else(PoisonError::into_inner);
-    let module = known.entry(name.into()).or_insert_with(|| module_with(name));
+    let module = known.entry(name.into()).or_insert_with(|| Some(module_with(name)?.1));
     Some(module.as_ref().unwrap_or(kernel).clone())
 }
 
-fn module_with(name: &str) -> Option<Btf> {
-    let paths = std::fs::read_dir(FOLDER).ok()?.filter_map(|entry| Some(entry.ok()?.path()));
-    let modules = paths.filter(|path| path.as_os_str() != PATH);
-    let mut modules = modules.filter_map(|path| std::fs::read(path).ok()).peekable();
-    modules.peek()?;
-    Btf::parse_module_with(&std::fs::read(PATH).ok()?, modules, name)
+/// The first loaded module that has a name, and its types after the kernel's.
+fn module_with(name: &str) -> Option<(String, Btf)> {
+    let files = std::fs::read_dir(FOLDER).ok()?.filter_map(Result::ok);
+    let mut files = files.filter(|file| file.path().as_os_str() != PATH).peekable();
+    files.peek()?;
+    let mut latest = String::new();
+    let modules = files.filter_map(|file| {
+        latest = file.file_name().into_string().ok()?;
+        std::fs::read(file.path()).ok()
+    });
+    let types = Btf::parse_module_with(&std::fs::read(PATH).ok()?, modules, name)?;
+    Some((latest, types))
 }
 
-/// The id of a kernel function or variable, or why there is none.
-pub fn symbol(name: &str) -> Result<TypeId, String> {
-    let types = types().map_err(|why| format!("`{name}` cannot be looked up: {why}"))?;
-    let mut namesakes = types.find(name);
-    namesakes
-        .find(|(_, ty)| matches!(ty.kind, Kind::Function { .. } | Kind::Variable { .. }))
-        .map(|(id, _)| id)
-        .ok_or_else(|| format!("this kernel has no `{name}`, unless in a module"))
+/// The id of a kernel function or variable, with its module if it is in one; or why there is none.
+pub fn symbol(name: &str) -> Result<(TypeId, Option<String>), String> {
+    let find = |types: &Btf| {
+        let mut namesakes = types.find(name);
+        let is_symbol = |kind: &Kind| matches!(kind, Kind::Function { .. } | Kind::Variable { .. });
+        namesakes.find(|(_, ty)| is_symbol(&ty.kind)).map(|(id, _)| id)
+    };
+    let kernel = types().map_err(|why| format!("`{name}` cannot be looked up: {why}"))?;
+    let in_module = || module_with(name).and_then(|(module, it)| Some((find(&it)?, Some(module))));
+    find(kernel).map(|id| (id, None)).or_else(in_module).ok_or_else(|| {
+        format!(
+            "this kernel has no `{name}`, nor has any loaded module; if a module has it, load \
+             that, as with `modprobe nf_conntrack`"
+        )
+    })
 }

@@ -24,6 +24,9 @@ impl fmt::Display for Mode {
     }
 }
 
+/// Finds Linux's own words for refusing a program in native mode, which only netlink gives.
+pub type Ask<'a> = &'a dyn Fn(&ProgramHandle) -> Option<String>;
+
 /// A new attachment to an interface.
 #[derive(Debug)]
 pub struct XdpLink {
@@ -33,6 +36,8 @@ pub struct XdpLink {
     pub mode: Mode,
     /// The driver's answer, where native mode was tried first and refused.
     pub refusal: Option<Errno>,
+    /// Linux's words for that in brackets, or nothing.
+    quote: String,
 }
 
 impl XdpLink {
@@ -42,29 +47,48 @@ impl XdpLink {
     /// Linux lets no link displace a program. Where there is one, the error number is `EBUSY` if
     /// it is in the same mode and `EEXIST` if it is in the other.
     pub fn create(program: &ProgramHandle, ifindex: u32, mode: Option<Mode>) -> Result<XdpLink> {
-        let attach = |mode, refusal| {
+        Self::asking(program, ifindex, mode, &|_| None)
+    }
+
+    /// The same, with Linux's reason for a refusal of native mode.
+    pub fn asking(
+        program: &ProgramHandle,
+        ifindex: u32,
+        mode: Option<Mode>,
+        ask: Ask<'_>,
+    ) -> Result<XdpLink> {
+        let attach = |mode| {
             let flags = if mode == Mode::Native { 1 << 2 } else { 1 << 1 };
-            let link = sys::create_link(&program.0, ifindex, ATTACH_TYPE, flags);
-            link.map(|fd| XdpLink { link: Link(fd), mode, refusal }).map_err(|errno| (mode, errno))
+            sys::create_link(&program.0, ifindex, ATTACH_TYPE, flags).map(Link)
         };
-        let attached = match attach(mode.unwrap_or(Mode::Native), None) {
-            Err((_, errno)) if mode.is_none() && !is_taken(errno) => {
-                attach(Mode::Generic, Some(errno))
-            }
-            outcome => outcome,
-        };
-        attached.map_err(|(mode, errno)| Error::System {
-            action: format!("attach in {mode} mode"),
+        let failed = |mode, errno, quote: &str| Error::System {
+            action: format!("attach in {mode} mode{quote}"),
             errno,
-            hint: cause(errno),
-        })
+            hint: cause(errno).filter(|_| errno != Errno::EINVAL || quote.is_empty()),
+        };
+        let first = mode.unwrap_or(Mode::Native);
+        let errno = match attach(first) {
+            Ok(link) => {
+                return Ok(XdpLink { link, mode: first, refusal: None, quote: String::new() });
+            }
+            Err(errno) if first == Mode::Generic || is_taken(errno) => {
+                return Err(failed(first, errno, ""));
+            }
+            Err(errno) => errno,
+        };
+        let quote = ask(program).map(|it| format!(" (Linux says \"{it}\")")).unwrap_or_default();
+        if mode.is_some() {
+            return Err(failed(first, errno, &quote));
+        }
+        let link = attach(Mode::Generic).map_err(|errno| failed(Mode::Generic, errno, ""))?;
+        Ok(XdpLink { link, mode: Mode::Generic, refusal: Some(errno), quote })
     }
 
     /// Why the mode is generic, where native mode was tried first.
     pub fn fallback(&self) -> Option<String> {
         self.refusal.map(|errno| match cause(errno).filter(|_| errno != Errno::EINVAL) {
-            Some(cause) => cause.into(),
-            None => format!("the driver refuses native mode: {errno}"),
+            Some(cause) => format!("{cause}{}", self.quote),
+            None => format!("the driver refuses native mode: {errno}{}", self.quote),
         })
     }
 }

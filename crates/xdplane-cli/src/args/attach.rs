@@ -96,6 +96,10 @@ pub struct AttachArgs {
     #[arg(long, value_enum, default_value_t = ModeName::Auto)]
     pub mode: ModeName,
 
+    /// Have the card take packets for any address until it is detached, as it does for forward
+    #[arg(long)]
+    pub promiscuous: bool,
+
     #[command(flatten)]
     pub load: LoadArgs,
 }

@@ -78,6 +78,10 @@ pub struct PortArgs {
     #[arg(long, value_enum, default_value_t = ModeName::Auto)]
     mode: ModeName,
 
+    /// Have the card take packets for any address, as it does for capture, forward and --pass IFACE
+    #[arg(long)]
+    pub promiscuous: bool,
+
     /// Insist on zero-copy [default: where the driver has it]
     #[arg(long, conflicts_with = "copy")]
     zero_copy: bool,
@@ -106,7 +110,7 @@ pub struct PortArgs {
     #[arg(long)]
     multi_buffer: bool,
 
-    /// How many packets can wait in each direction of a queue [default: 2048]
+    /// How many packets can wait in each direction of a queue [default: 2048, or less with very many queues]
     #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
     ring_size: Option<u32>,
 
@@ -149,7 +153,7 @@ impl PortArgs {
         if self.multi_buffer {
             plane = plane.multi_buffer(true);
         }
-        plane.cpus(self.cpus.iter().copied())
+        plane.promiscuous(self.promiscuous).cpus(self.cpus.iter().copied())
     }
 }
 

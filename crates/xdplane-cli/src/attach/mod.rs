@@ -26,16 +26,18 @@ pub fn execute(command: &AttachmentCommand) -> Result<Status> {
     }
 }
 
-fn attach(AttachArgs { mode, load }: &AttachArgs) -> Result<Status> {
+fn attach(AttachArgs { mode, promiscuous, load }: &AttachArgs) -> Result<Status> {
     match load.target.first()? {
         Target::Interface(_) => {}
         Target::Cgroup(_) if mode.forced().is_some() => bail!("--mode is only for interfaces"),
+        Target::Cgroup(_) if *promiscuous => bail!("--promiscuous is only for interfaces"),
         Target::Cgroup(target) => return cgroup::attach(load, target),
     }
     let (interfaces, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
     inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
     let pins = PinDir::create(load.target.pin_dir())?;
     let done = add(pins, &interfaces, mode.forced(), &inputs.programs, inputs.change())?;
+    done.0.iter().filter(|_| *promiscuous).try_for_each(Pinned::set_promiscuous)?;
     announce(done, load.json)
 }
 
@@ -180,6 +182,9 @@ fn absent(name: &str, pin_dir: &Path) -> Error {
     match Interface::named(name).map(|interface| interface.occupants()).as_deref() {
         Err(error) => error.clone().into(),
         Ok([]) => anyhow!("{name}: nothing is attached; `xdplane attach PROG -i {name}` does that"),
+        Ok([occupant]) if occupant.is_helper() => {
+            anyhow!("{name}: it has only {occupant}, which goes once no program redirects to it")
+        }
         Ok([occupant, ..]) => anyhow!(
             "{name}: it has {occupant}, which xdplane has not pinned in {}, and leaves alone; \
              use the tool that attached it, or the --pin-dir that was given then",

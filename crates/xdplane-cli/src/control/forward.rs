@@ -31,6 +31,7 @@ pub fn forward(command: &AttachmentCommand) -> Result<Option<Status>> {
     let (request, files) = match command {
         AttachmentCommand::Attach(args) => {
             ensure!(args.mode.forced().is_none(), "a run keeps the --mode that it started with");
+            ensure!(!args.promiscuous, "give --promiscuous to the run itself, as it starts");
             load(&args.load, Command::Attach)?
         }
         AttachmentCommand::Replace(args) => load(&args.load, Command::Replace)?,

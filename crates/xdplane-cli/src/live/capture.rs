@@ -55,7 +55,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     let limit = args.count.filter(|_| programs.is_empty());
     let choices =
         limit.into_iter().fold(args.ports.plane(&interfaces), |plane, count| plane.limit(count));
-    let plane = super::open(choices, &args.engine)?;
+    let plane = super::open(choices.promiscuous(true), &args.engine)?;
 
     let mut running = Running::new(interfaces, Place::Engine(plane.clone()), args.exclusive);
     let takes = |queue: u32| args.queues.is_empty() || args.queues.contains(&queue);
@@ -71,7 +71,9 @@ pub fn capture(args: &CaptureArgs) -> Result<Status> {
     let loaded =
         (!programs.is_empty()).then(|| running.loader().load(programs, change)).transpose()?;
     let endpoint = args.metrics.map(Endpoint::bind).transpose()?;
-    let sockets = bind(args, &plane)?;
+    let mut sockets = bind(args, &plane)?;
+    // Some drivers add queues once they have a program.
+    sockets.extend(bind(args, &plane)?);
     if let Some((loaded, _)) = loaded {
         running.install(loaded)?;
     }

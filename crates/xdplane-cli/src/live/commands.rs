@@ -142,7 +142,9 @@ impl Call<'_> {
         let engine = &self.attached()?.engine;
         let are_in_kernel = engine.backend() == Backend::Kernel;
         let (all, kept, boot_time) = (engine.maps(), engine.kept_maps(), engine.boot_time());
-        let maps = Maps { all, find: &|name| engine.map(name), kept, boot_time, are_in_kernel };
+        let (find, open_outputs) =
+            (&|name: &str| engine.map(name), &|next| self.shared.running().open_outputs(next));
+        let maps = Maps { all, find, kept, boot_time, are_in_kernel, open_outputs };
         map::execute(request, &maps, file.map(Stream::from).as_ref())
     }
 

@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::Result;
 pub use capture::capture;
 pub use run::run;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use send::Sender;
 use xdplane::attach::Interface;
 use xdplane::live::{Plane, PlaneBuilder};
@@ -48,6 +49,9 @@ pub fn index_of(interface: &str) -> Result<u32> {
 
 /// Opens a plane with a worker for each queue, and for each CPU that a cpumap is given.
 fn open(choices: PlaneBuilder, args: &EngineArgs) -> Result<Plane> {
+    // Each queue takes a few descriptors. If they still run out, that error says so.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     if let Some(workers) = args.chosen_workers() {
         return Ok(choices.workers(workers).open()?);
     }

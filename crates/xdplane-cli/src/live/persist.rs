@@ -28,6 +28,7 @@ pub fn run(
     let pin_dir = args.live.pin_dir.as_deref().unwrap_or(Path::new(PinDir::DEFAULT));
     let endpoint = args.live.metrics.map(Endpoint::bind).transpose()?;
     let (all, outcome) = attach_or_replace(args, pin_dir, interfaces, programs, change)?;
+    all.iter().filter(|_| args.live.ports.promiscuous).try_for_each(Pinned::set_promiscuous)?;
     all.iter().flat_map(Pinned::notes).for_each(|note| console::warn(console::harmless(note)));
     outcome.lines().for_each(console::say);
 
@@ -54,8 +55,10 @@ pub fn run(
             }
         }
         if checked.elapsed() > CHECK_INTERVAL {
-            let has_program =
-                |name: &String| Interface::named(name).is_ok_and(|it| !it.occupants().is_empty());
+            let has_program = |name: &String| {
+                Interface::named(name)
+                    .is_ok_and(|it| it.occupants().iter().any(|it| !it.is_helper()))
+            };
             if !interfaces.iter().any(has_program) {
                 errors.push(Error::msg(format!(
                     "{names}: the programs have been detached, or the interface deleted"

@@ -43,6 +43,7 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Status
         Some(_) => Place::Engine(plane(args, &interfaces)?),
     };
     let mut running = Running::new(interfaces, place, args.live.exclusive);
+    running.is_promiscuous = args.live.ports.promiscuous;
     let loader = Loader { pin_dir: args.live.pin_dir.clone(), ..running.loader() };
     if loader.pin_dir.is_some() && !loader.is_for_kernel() {
         console::warn("--pin-dir has no effect: the engine's maps cannot be pinned");

@@ -31,6 +31,8 @@ pub struct Running {
     pub stages: Stages,
     /// Whether the host may lose the interfaces' traffic.
     pub is_exclusive: bool,
+    /// Whether an attachment in the kernel is to make its interfaces promiscuous.
+    pub is_promiscuous: bool,
     /// For a capture, whether it takes every packet while there are no programs.
     pub captures_all: bool,
     /// What has gone wrong without ending the run.
@@ -65,6 +67,7 @@ impl Running {
             at_detach: None,
             stages: Stages::default(),
             is_exclusive,
+            is_promiscuous: false,
             captures_all: false,
             errors: Vec::new(),
             start: Instant::now(),
@@ -93,7 +96,11 @@ impl Running {
         match &mut self.place {
             Place::Kernel(_, Some(attachment)) => attachment.replace(&new.engine)?,
             Place::Kernel(mode, none) => {
-                *none = Some(Attachment::new(&new.engine, &self.interfaces, *mode)?)
+                let mut attachment = Attachment::new(&new.engine, &self.interfaces, *mode)?;
+                if self.is_promiscuous {
+                    attachment.set_promiscuous()?;
+                }
+                *none = Some(attachment);
             }
             Place::Engine(plane) => {
                 let before = plane.report();
@@ -105,6 +112,14 @@ impl Running {
         self.replacements += u64::from(old.is_some());
         (self.loaded, self.is_attached) = (Some(new), true);
         Ok(())
+    }
+
+    /// Gets the outputs of native redirects ready, including the one that a devmap will name `next`.
+    pub fn open_outputs(&mut self, next: Option<u32>) -> xdplane::Result<()> {
+        match &mut self.place {
+            Place::Kernel(_, Some(attachment)) => attachment.open_outputs(next),
+            _ => Ok(()),
+        }
     }
 
     /// Takes the programs off every interface. The run goes on.

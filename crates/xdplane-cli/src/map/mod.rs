@@ -25,6 +25,8 @@ pub struct Maps<'a> {
     /// If the programs read a clock that counts from it.
     pub boot_time: Option<SystemTime>,
     pub are_in_kernel: bool,
+    /// Gets the interfaces that the devmaps name ready, and one that is about to be added.
+    pub open_outputs: &'a dyn Fn(Option<u32>) -> xdplane::Result<()>,
 }
 
 pub fn map(args: &MapArgs) -> Result<Status> {
@@ -44,8 +46,10 @@ pub fn map(args: &MapArgs) -> Result<Status> {
             }
             let (pins, pinned) = attach::find(interface, pin_dir)?;
             let (all, kept, boot_time) = (pinned.maps(), pinned.kept_maps(), pinned.boot_time());
-            let find = &|name: &str| pinned.map(name);
-            on_pinned(args, pins, &Maps { all, find, kept, boot_time, are_in_kernel: true }, file)
+            let (find, open_outputs) =
+                (&|name: &str| pinned.map(name), &|next| pinned.open_outputs(next));
+            let maps = Maps { all, find, kept, boot_time, are_in_kernel: true, open_outputs };
+            on_pinned(args, pins, &maps, file)
         }
         Target::Cgroup(target) => {
             let (pins, _, filters) = attach::filters::find(target, pin_dir)?;
@@ -62,7 +66,9 @@ pub fn map(args: &MapArgs) -> Result<Status> {
                 None => &filters[0],
             };
             let (find, boot_time) = (&|name: &str| filter.map(name), filter.boot_time());
-            on_pinned(args, pins, &Maps { all, find, kept, boot_time, are_in_kernel: true }, file)
+            let open_outputs = &|_| Ok(());
+            let maps = Maps { all, find, kept, boot_time, are_in_kernel: true, open_outputs };
+            on_pinned(args, pins, &maps, file)
         }
     }
 }
@@ -80,6 +86,27 @@ fn on_pinned(
 }
 
 pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {
+    use MapOperation::{Delete, Load, Set};
+    let (Set { name, .. } | Delete { name, .. } | Load { name, .. }) = &request.operation else {
+        return operate(request, maps, file);
+    };
+    let map = find(maps, name, &request.map_type)?;
+    if !map.type_name().starts_with("devmap") {
+        return operate(request, maps, file);
+    }
+    let next = match &request.operation {
+        Set { value: Some(value), .. } => map.parse_value(value).ok(),
+        _ => None,
+    };
+    // An unfit interface is refused before any packet is sent there.
+    let next = next.and_then(|value| Some(u32::from_ne_bytes(*value.first_chunk()?)));
+    let opened = next.map_or(Ok(()), |next| (maps.open_outputs)(Some(next)));
+    let done = opened.map_err(Into::into).and_then(|()| operate(request, maps, file));
+    let followed = (maps.open_outputs)(None);
+    done.and_then(|status| Ok(followed.map(|()| status)?))
+}
+
+fn operate(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {
     let (json, find) = (request.json, |name| find(maps, name, &request.map_type));
     match &request.operation {
         MapOperation::List => show::list(&maps.all, &maps.kept, json)?,

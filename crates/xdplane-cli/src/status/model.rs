@@ -116,6 +116,8 @@ pub enum Owner {
     Direct,
     /// A process whose engine takes all of the interface's frames.
     Engine,
+    /// The helper that lets another interface's native program redirect to this one.
+    Output,
     #[default]
     Other,
 }
@@ -152,6 +154,7 @@ impl Attached {
         let owner = match occupant.name() {
             Some("xdplane_direct") => Owner::Direct,
             Some("xdplane_engine") => Owner::Engine,
+            _ if occupant.is_helper() => Owner::Output,
             _ => Owner::Other,
         };
         Self {

@@ -64,6 +64,7 @@ fn heading(attached: &Attached) -> String {
         (Owner::Run, _) => run.iter().map(run_phrase).collect(),
         (Owner::Direct, _) => "feeding direct sockets".into(),
         (Owner::Engine, _) => "feeding an xdplane engine".into(),
+        (Owner::Output, _) => "passing everything, so that redirects can leave here".into(),
         (Owner::Other, Some(link)) => {
             format!("held by another process or tool through link {link}")
         }

@@ -10,6 +10,8 @@ mod check;
 #[cfg(target_os = "linux")]
 mod control;
 mod cover;
+#[cfg(target_os = "linux")]
+mod drivers;
 mod engine;
 mod faults;
 #[cfg(target_os = "linux")]

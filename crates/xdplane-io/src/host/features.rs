@@ -9,11 +9,21 @@ const GET_DEVICE: [u8; 4] = [1, 1, 0, 0];
 const INDEX: u16 = 1;
 const XDP_FEATURES: u16 = 3;
 const SENDS_XDP_FRAMES: u64 = 1 << 2;
+const ZERO_COPY: u64 = 1 << 3;
 
 impl Link {
     /// Whether native XDP can send frames out of it. A veth can only while its peer has GRO or an
     /// XDP program. Linux before 6.3 does not say.
     pub fn takes_redirects(&self) -> Option<bool> {
+        self.has_feature(SENDS_XDP_FRAMES)
+    }
+
+    /// Whether its driver has zero-copy AF_XDP. Linux before 6.3 does not say.
+    pub fn has_zero_copy(&self) -> Option<bool> {
+        self.has_feature(ZERO_COPY)
+    }
+
+    fn has_feature(&self, feature: u64) -> Option<bool> {
         let mut socket = Socket::generic().ok()?;
         let family = Request::get(libc::GENL_ID_CTRL as u16, &GET_FAMILY)
             .with_text(libc::CTRL_ATTR_FAMILY_NAME as u16, "netdev");
@@ -21,7 +31,7 @@ impl Link {
         let device = Request::get(u16::from_ne_bytes(family), &GET_DEVICE)
             .with(INDEX, &self.index.to_ne_bytes());
         let features = u64::from_ne_bytes(attribute(&mut socket, device, XDP_FEATURES)?);
-        Some(features & SENDS_XDP_FRAMES != 0)
+        Some(features & feature != 0)
     }
 }
 

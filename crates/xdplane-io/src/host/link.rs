@@ -6,7 +6,7 @@ use rustix::io::Errno;
 
 use super::netlink::{self, Attributes, Message, Request, Socket, bytes_at, text, u32_at};
 use super::sys::{self, RawName};
-use super::while_trying;
+use super::{Queues, while_trying};
 
 /// An interface, as it was when asked for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,15 +31,18 @@ pub struct Link {
     pub master: Option<u32>,
     /// The interface of this namespace that it is stacked on, as a VLAN or a macvlan is.
     pub parent: Option<u32>,
-    /// The receive queues in use; 1 if the driver does not say.
-    pub rx_queues: u32,
-    /// Likewise, the transmit queues.
-    pub tx_queues: u32,
+    /// Whether it is a bridge that sorts packets by their VLAN tags.
+    pub filters_vlans: bool,
+    /// The most queues that it can have.
+    pub most_queues: Queues,
     /// The attached XDP programs, at most one for each mode.
     pub xdp: Vec<XdpProgram>,
     /// What it has carried and lost.
     pub counters: Counters,
     pub(super) raw_name: RawName,
+    pub(super) other_names: Vec<String>,
+    /// As `ip link set promisc` chose, whatever packet sockets have asked for.
+    pub(super) is_promiscuous: bool,
 }
 
 /// An XDP program on an interface.
@@ -79,6 +82,7 @@ pub struct Counters {
 }
 
 const STRUCTURE_LEN: usize = 16;
+const BRIDGE_VLAN_FILTERING: u16 = 7;
 
 /// A `struct ifinfomsg` that sets `flags` and leaves the others alone.
 pub(super) fn structure(index: u32, flags: u32) -> Vec<u8> {
@@ -114,7 +118,7 @@ impl Link {
         let mut all =
             socket.dump(&request, Self::parse).map_err(while_trying("list interfaces"))?;
         all.sort_by_key(|link| link.index);
-        Ok(all.into_iter().map(|link| link.with_queues(&socket)).collect())
+        Ok(all)
     }
 
     /// Those of `all` that receive through it: its bridge or bond, the VLANs and macvlans on it,
@@ -138,12 +142,19 @@ impl Link {
         }
     }
 
+    /// The name of its driver, as `ethtool -i` prints it.
+    pub fn driver(&self) -> Option<String> {
+        const GET_DRIVER: u32 = 0x03;
+        let reply = sys::ethtool(Socket::new().ok()?, &self.raw_name, &[GET_DRIVER]).ok()?;
+        Some(text(&reply.bytes()[4..36]))
+    }
+
     /// The driver's own counters as they are now, as `ethtool -S` prints them. Empty if it has none.
     pub fn driver_statistics(&self) -> io::Result<Vec<(String, u64)>> {
         const GET_NAMES: [u32; 2] = [0x1b, 1];
         const GET_VALUES: [u32; 2] = [0x1d, 0];
         let socket = Socket::new()?;
-        let ask = |command| sys::ethtool(&socket, &self.raw_name, command);
+        let ask = |command: [u32; 2]| sys::ethtool(&socket, &self.raw_name, &command);
         let (names, values) = match ask(GET_NAMES).and_then(|names| Ok((names, ask(GET_VALUES)?))) {
             Err(error) if netlink::errno(&error) == Some(Errno::OPNOTSUPP) => return Ok(Vec::new()),
             replies => replies.map_err(while_trying("read the driver's statistics"))?,
@@ -162,7 +173,7 @@ impl Link {
             Err(error) if netlink::errno(&error) != Some(Errno::NODEV) => {
                 Err(while_trying(&format!("look up interface {what}"))(error))
             }
-            _ => found.map(|link| link.with_queues(&socket)).ok_or_else(|| missing(what)),
+            _ => found.ok_or_else(|| missing(what)),
         }
     }
 
@@ -170,7 +181,10 @@ impl Link {
         let attributes = message.attributes(STRUCTURE_LEN);
         let (name, flags) = (attributes.get(libc::IFLA_IFNAME)?, u32_at(message.body, 8)?);
         let mac = attributes.get(libc::IFLA_ADDRESS).and_then(|mac| mac.try_into().ok());
-        let kind = attributes.nested(libc::IFLA_LINKINFO).get(libc::IFLA_INFO_KIND).map(text);
+        let info = attributes.nested(libc::IFLA_LINKINFO);
+        let kind = info.get(libc::IFLA_INFO_KIND).map(text);
+        let filtering = info.nested(libc::IFLA_INFO_DATA).get(BRIDGE_VLAN_FILTERING);
+        let most = |queues| attributes.u32(queues).unwrap_or(1);
         // The same attribute names the other end of a pair.
         let is_stacked = !matches!(kind.as_deref(), Some("veth" | "netkit"))
             && attributes.get(libc::IFLA_LINK_NETNSID).is_none();
@@ -182,29 +196,20 @@ impl Link {
             is_up: flags & libc::IFF_UP as u32 != 0,
             has_carrier: flags & libc::IFF_LOWER_UP as u32 != 0,
             is_ethernet: u16::from_ne_bytes(bytes_at(message.body, 2)?) == libc::ARPHRD_ETHER,
+            filters_vlans: kind.as_deref() == Some("bridge") && filtering == Some(&[1]),
             kind,
             master: attributes.u32(libc::IFLA_MASTER),
             parent: attributes.u32(libc::IFLA_LINK).filter(|&index| is_stacked && index != 0),
-            rx_queues: 1,
-            tx_queues: 1,
+            most_queues: Queues {
+                rx: most(libc::IFLA_NUM_RX_QUEUES),
+                tx: most(libc::IFLA_NUM_TX_QUEUES),
+            },
             xdp: programs(attributes.nested(libc::IFLA_XDP)),
             counters: counters(attributes.get(libc::IFLA_STATS64).unwrap_or_default()),
             raw_name: sys::raw_name(name),
+            other_names: attributes.nested(libc::IFLA_PROP_LIST).map(|it| text(it.1)).collect(),
+            is_promiscuous: flags & libc::IFF_PROMISC as u32 != 0,
         })
-    }
-
-    /// Netlink tells only how many queues there could be.
-    fn with_queues(mut self, socket: &Socket) -> Self {
-        const GET_CHANNELS: [u32; 2] = [0x3c, 0];
-        const RECEIVING: usize = 20;
-        const SENDING: usize = 24;
-        const COMBINED: usize = 32;
-        if let Ok(channels) = sys::ethtool(socket, &self.raw_name, GET_CHANNELS) {
-            let count = |at| u32_at(channels.bytes(), at).unwrap_or(0);
-            self.rx_queues = count(RECEIVING).saturating_add(count(COMBINED)).max(1);
-            self.tx_queues = count(SENDING).saturating_add(count(COMBINED)).max(1);
-        }
-        self
     }
 }
 

@@ -7,20 +7,28 @@ mod door;
 mod features;
 mod link;
 mod netlink;
+mod notes;
+mod queues;
 mod route;
 mod routing;
+mod settings;
 mod sys;
+mod sysfs;
 mod tap;
 mod veth;
 mod watch;
+mod xdp;
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
 pub use door::{Answer, Door};
 pub use link::{Counters, Link, XdpMode, XdpProgram};
+pub use queues::Queues;
 pub use route::{Path, Route, RouteKind};
 pub use routing::{Address, Forwarding, Neighbour, Routing};
+pub use settings::{Promiscuous, Setting};
+pub use sysfs::Sysfs;
 pub use tap::{Tap, TapQueue};
 pub use veth::Namespace;
 pub use watch::{Changes, Follower, Watch};

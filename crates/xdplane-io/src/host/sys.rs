@@ -80,10 +80,11 @@ pub(super) fn join_tap(tun: impl AsFd, name: &RawName, more_flags: c_int) -> io:
 ///
 /// Linux writes as much as the driver has, whatever room there is. So the reply goes to a mapping
 /// of its own, and one that is too long fails at the guard that follows.
-pub(super) fn ethtool(socket: impl AsFd, name: &RawName, words: [u32; 2]) -> io::Result<Reply> {
+pub(super) fn ethtool(socket: impl AsFd, name: &RawName, words: &[u32]) -> io::Result<Reply> {
     const GUARD: usize = 64 << 10;
     let mut memory = MmapMut::map_anon(Reply::ROOM + GUARD)?;
-    memory[..8].copy_from_slice(words.map(u32::to_ne_bytes).as_flattened());
+    let places = memory[..Reply::ROOM].as_chunks_mut().0.iter_mut();
+    places.zip(words).for_each(|(place, word)| *place = word.to_ne_bytes());
     let start = memory.as_mut_ptr();
     // SAFETY: the guard is whole pages of this mapping, and `Reply` never shows them.
     check(unsafe { libc::mprotect(start.add(Reply::ROOM).cast(), GUARD, libc::PROT_NONE) })?;
@@ -114,6 +115,20 @@ impl Reply {
 pub(super) fn enter_new_namespace() -> io::Result<()> {
     // SAFETY: only unsharing the table of file descriptors is unsafe, and this does not.
     check(unsafe { libc::unshare(libc::CLONE_NEWNET) })
+}
+
+/// Makes an interface promiscuous for as long as a packet socket is open.
+pub(super) fn hear_everything(socket: impl AsFd, interface: u32) -> io::Result<()> {
+    let request = libc::packet_mreq {
+        mr_ifindex: interface as c_int,
+        mr_type: libc::PACKET_MR_PROMISC as u16,
+        mr_alen: 0,
+        mr_address: [0; 8],
+    };
+    let (fd, value) = (socket.as_fd().as_raw_fd(), (&raw const request).cast());
+    let (option, len) = (libc::PACKET_ADD_MEMBERSHIP, size_of_val(&request) as u32);
+    // SAFETY: the call reads `len` bytes, which `request` has.
+    check(unsafe { libc::setsockopt(fd, libc::SOL_PACKET, option, value, len) })
 }
 
 /// Sends a whole frame out of an interface, through a packet socket.

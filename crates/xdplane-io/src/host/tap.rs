@@ -36,7 +36,7 @@ impl Tap {
     /// Makes a TAP for `queues` writers that leads into an interface. Needs `CAP_NET_ADMIN`.
     pub fn open(into: &Link, queues: usize) -> io::Result<Self> {
         // A packet keeps its queue's number, which must also exist on the other interface.
-        let count = queues.min(into.rx_queues as usize).clamp(1, MOST_QUEUES);
+        let count = queues.min(into.queues().rx as usize).clamp(1, MOST_QUEUES);
         let (name, files) = create(count).map_err(while_trying("make a TAP with /dev/net/tun"))?;
         let (index, original) = (Link::by_name(&name)?.index, into.index);
         let watch = Watch::new()?;

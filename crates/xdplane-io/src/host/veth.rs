@@ -61,7 +61,7 @@ impl Link {
     pub fn start_with_gro(&self) -> io::Result<()> {
         const SET_GRO: [u32; 2] = [0x2c, 1];
         let mut socket = Socket::new()?;
-        sys::ethtool(&socket, &self.raw_name, SET_GRO).map_err(while_trying("turn GRO on"))?;
+        sys::ethtool(&socket, &self.raw_name, &SET_GRO).map_err(while_trying("turn GRO on"))?;
         let up = Request::get(libc::RTM_NEWLINK, &structure(self.index, libc::IFF_UP as u32));
         socket.tell(up).map_err(while_trying("set an interface up"))
     }

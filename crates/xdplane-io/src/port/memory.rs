@@ -18,6 +18,8 @@ pub struct Faults {
     pub starved: bool,
     /// Nothing leaves the transmit ring.
     pub stalled: bool,
+    /// The driver refuses to be woken, so nothing leaves either.
+    pub refusing: bool,
     /// What leaves the transmit ring is dropped.
     pub dropping: bool,
     /// Frames that have been sent are not given back.
@@ -188,7 +190,7 @@ impl Port for MemoryPort {
     fn ring_doorbell(&mut self) -> bool {
         let traffic = &mut *self.wire.traffic.lock();
         self.withholding = traffic.faults.withholding;
-        if traffic.faults.stalled {
+        if traffic.faults.stalled || traffic.faults.refusing {
             return false;
         }
         let queued = &self.sending[self.done..];
@@ -205,6 +207,11 @@ impl Port for MemoryPort {
         }
         self.done = self.sending.len();
         !self.withholding
+    }
+
+    fn refusal(&mut self) -> Option<io::Error> {
+        let is_refused = self.done < self.sending.len() && self.wire.traffic.lock().faults.refusing;
+        is_refused.then(|| rustix::io::Errno::INVAL.into())
     }
 
     fn complete(&mut self, free: &mut Vec<Addr>) {

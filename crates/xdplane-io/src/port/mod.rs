@@ -9,6 +9,7 @@ mod ring;
 mod umem;
 mod xsk;
 
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
@@ -102,6 +103,9 @@ pub trait Port: Send + std::fmt::Debug {
 
     /// Has the driver send what is queued. `false` if some of it needs another ring.
     fn ring_doorbell(&mut self) -> bool;
+
+    /// Why the driver refused the latest wake-up, to send or to receive. Being busy is no refusal.
+    fn refusal(&mut self) -> Option<io::Error>;
 
     /// Appends the frames that the driver has done with.
     fn complete(&mut self, free: &mut Vec<Addr>);

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use xdplane_arena::{Addr, Arena, Block, Error};
+
+use super::xsk::Registration;
 
 const HUGE_PAGE_POLICY: &str = "/sys/kernel/mm/transparent_hugepage/enabled";
 const HUGE_PAGE: u32 = 2 << 20;
@@ -35,6 +38,7 @@ pub struct Umem {
     frames: u32,
     stride: u32,
     reciprocal: u64,
+    pub(super) registrations: Mutex<Vec<Registration>>,
 }
 
 impl Umem {
@@ -54,6 +58,7 @@ impl Umem {
             frames,
             stride,
             reciprocal,
+            registrations: Mutex::default(),
         })
     }
 

@@ -4,12 +4,12 @@
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use rustix::io::Errno;
 use rustix::net::xdp::{
-    self, SocketAddrXdp, SocketAddrXdpFlags as Bind, XdpDesc, XdpDescOptions, XdpOptionsFlags,
-    XdpUmemReg, XdpUmemRegFlags,
+    self, SocketAddrXdp, SocketAddrXdpFlags as Bind, SocketAddrXdpWithSharedUmem, XdpDesc,
+    XdpDescOptions, XdpOptionsFlags, XdpUmemReg, XdpUmemRegFlags,
 };
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, sockopt};
 use xdplane_arena::Addr;
@@ -46,6 +46,14 @@ pub struct Binding {
     pub busy_poll: bool,
 }
 
+/// A socket that has registered a [`Umem`] with Linux. Those that share it get its modes too.
+#[derive(Debug)]
+pub(super) struct Registration {
+    socket: Weak<OwnedFd>,
+    zero_copy: bool,
+    multi_buffer: bool,
+}
+
 /// An AF_XDP socket with its four rings. It gets packets once an XDP program redirects them to it.
 #[derive(Debug)]
 pub struct Xsk {
@@ -60,16 +68,47 @@ pub struct Xsk {
     receiving: usize,
     sending: usize,
     not_sent: u64,
+    /// The errors of the latest wake-ups.
+    rx_refusal: Option<Errno>,
+    tx_refusal: Option<Errno>,
 }
 
 impl Xsk {
-    /// Binds a socket. Each registers the frames for itself, so that ports which share them can
-    /// still differ in zero-copy and outlive each other.
+    /// Binds a socket. Linux charges each registration of the frames as locked memory, so all the
+    /// sockets that have the same modes share one.
     pub fn bind(umem: &Arc<Umem>, binding: Binding) -> io::Result<Self> {
+        let is_busy = |error: &io::Error| Errno::from_io_error(error) == Some(Errno::BUSY);
+        let with = |zero_copy| Binding { zero_copy: Some(zero_copy), ..binding };
+        if binding.zero_copy.is_none() && !umem.registrations.lock().is_empty() {
+            return match Self::bind(umem, with(true)) {
+                Err(error) if !is_busy(&error) => Self::bind(umem, with(false)),
+                bound => bound,
+            };
+        }
+        let mut registrations = umem.registrations.lock();
+        let suits = |it: &&Registration| {
+            Some(it.zero_copy) == binding.zero_copy && it.multi_buffer == binding.multi_buffer
+        };
+        for owner in registrations.iter().filter(suits).filter_map(|it| it.socket.upgrade()) {
+            match Self::open(umem, binding, Some(&owner)) {
+                // The owner's interface has gone, or Linux is before 5.10.
+                Err(error) if !is_busy(&error) => {}
+                bound => return bound,
+            }
+        }
+        let this = Self::open(umem, binding, None)?;
+        let (socket, multi_buffer) = (Arc::downgrade(&this.socket), binding.multi_buffer);
+        registrations.push(Registration { socket, zero_copy: this.zero_copy, multi_buffer });
+        Ok(this)
+    }
+
+    fn open(umem: &Arc<Umem>, binding: Binding, owner: Option<&OwnedFd>) -> io::Result<Self> {
         let (family, size) = (AddressFamily::XDP, binding.ring_size);
         let fill_size = binding.fill_size.next_power_of_two();
         let socket = rustix::net::socket_with(family, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
-        register(&socket, umem, binding.unaligned)?;
+        if owner.is_none() {
+            register(&socket, umem, binding.unaligned)?;
+        }
         sockopt::set_xdp_umem_fill_ring_size(&socket, fill_size)?;
         sockopt::set_xdp_umem_completion_ring_size(&socket, size)?;
         sockopt::set_xdp_rx_ring_size(&socket, size)?;
@@ -89,7 +128,14 @@ impl Xsk {
         flags.set(Bind::XDP_USE_SG, binding.multi_buffer);
         flags.set(Bind::XDP_ZEROCOPY, binding.zero_copy == Some(true));
         flags.set(Bind::XDP_COPY, binding.zero_copy == Some(false));
-        rustix::net::bind(&socket, &SocketAddrXdp::new(flags, binding.interface, binding.queue))?;
+        let address = |flags| SocketAddrXdp::new(flags, binding.interface, binding.queue);
+        match owner {
+            None => rustix::net::bind(&socket, &address(flags))?,
+            Some(owner) => {
+                let (addr, shared_umem_fd) = (address(Bind::XDP_SHARED_UMEM), owner.as_fd());
+                rustix::net::bind(&socket, &SocketAddrXdpWithSharedUmem { addr, shared_umem_fd })?;
+            }
+        }
         // A kernel without this option just needs more system calls.
         let _ = set_option(&socket, libc::SOL_XDP, XDP_MAX_TX_SKB_BUDGET, size);
         Ok(Self {
@@ -105,14 +151,21 @@ impl Xsk {
             receiving: 0,
             sending: 0,
             not_sent: 0,
+            rx_refusal: None,
+            tx_refusal: None,
         })
     }
 
     /// Lets the driver take frames from the fill ring.
-    fn wake_receiver(&self) {
-        // A link that is down refuses, and is reported by whoever watches links.
-        let _ = rustix::net::recv(&self.socket, &mut [0u8; 0], RecvFlags::DONTWAIT);
+    fn wake_receiver(&mut self) {
+        let woken = rustix::net::recv(&self.socket, &mut [0u8; 0], RecvFlags::DONTWAIT);
+        self.rx_refusal = woken.err().filter(|&errno| !is_passing(errno));
     }
+}
+
+/// Whether a wake-up has only come at a bad moment.
+fn is_passing(errno: Errno) -> bool {
+    matches!(errno, Errno::AGAIN | Errno::INTR | Errno::BUSY)
 }
 
 impl Port for Xsk {
@@ -161,21 +214,34 @@ impl Port for Xsk {
     }
 
     fn ring_doorbell(&mut self) -> bool {
+        // A driver stops when the completion ring is full, and goes on only when it is woken
+        // again. So nothing counts as done until the transmit ring is empty.
+        self.tx_refusal = None;
         if !self.tx.needs_wakeup() && !self.binding.busy_poll {
-            return true;
+            return self.unsent() == 0;
         }
         let mut calls_left = self.sending / SENT_IN_ONE_CALL + 1;
         while calls_left > 0 {
             match rustix::net::send(&self.socket, &[], SendFlags::DONTWAIT) {
-                // Linux may report success, and have left packets on the ring.
-                Ok(_) => return self.zero_copy || self.unsent() == 0,
+                Ok(_) => return self.unsent() == 0,
                 // The driver dropped one packet, and the call stopped there.
                 Err(Errno::BUSY) if !self.zero_copy => self.not_sent += 1,
-                Err(Errno::AGAIN | Errno::INTR) => calls_left -= 1,
-                Err(_) => break,
+                Err(errno) if is_passing(errno) => calls_left -= 1,
+                Err(errno) => {
+                    self.tx_refusal = Some(errno);
+                    break;
+                }
             }
         }
         false
+    }
+
+    fn refusal(&mut self) -> Option<io::Error> {
+        // Its reader may have gone to sleep since.
+        if self.rx_refusal.is_some() {
+            self.wake_receiver();
+        }
+        self.tx_refusal.or(self.rx_refusal).map(Into::into)
     }
 
     fn complete(&mut self, free: &mut Vec<Addr>) {

@@ -20,7 +20,8 @@ fn drop_all(net: &Net, how: &str) {
 fn a_link_is_described() {
     let Some(net) = Net::builder().queues(4).mtu(3000).build() else { return };
     let link = v0(&net);
-    assert_eq!((link.index, link.mtu, link.mac, link.rx_queues), (V0.index, 3000, V0.mac, 4));
+    assert_eq!((link.index, link.mtu, link.mac), (V0.index, 3000, V0.mac));
+    assert_eq!(net.host.run(|| link.queues().rx), 4);
     assert!(link.is_up && link.has_carrier && link.is_ethernet && link.xdp.is_empty());
     assert_eq!(link.kind.as_deref(), Some("veth"));
 
@@ -28,11 +29,14 @@ fn a_link_is_described() {
     net.host.ip("link property add dev v0 altname a-name-of-more-than-15-bytes");
     net.peer.ip("link set p0 down");
     let link = net.host.run(|| Link::by_name("a-name-of-more-than-15-bytes")).unwrap();
-    assert_eq!((&*link.name, link.rx_queues, link.is_up, link.has_carrier), ("v0", 3, true, false));
+    assert_eq!((&*link.name, link.is_up, link.has_carrier), ("v0", true, false));
+    for queues in net.host.run(|| [link.queues(), link.queues_in(None)]) {
+        assert_eq!((queues.rx, queues.tx), (3, 4));
+    }
 
     let all = net.host.run(Link::all).unwrap();
     let (first, last) = (&all[0], &all[all.len() - 1]);
-    assert_eq!((&*first.name, first.is_ethernet, first.rx_queues, last), ("lo", false, 1, &link));
+    assert_eq!((&*first.name, first.is_ethernet, last), ("lo", false, &link));
     assert_eq!(net.host.run(|| first.driver_statistics()).unwrap(), []);
 }
 

@@ -4,6 +4,7 @@ use super::Records;
 use crate::sys::{self, Fd, Mapping};
 use crate::{Error, Map, Result};
 
+const PARANOIA: &str = "/proc/sys/kernel/perf_event_paranoid";
 /// Room for the records of one run. It is the most that a user may lock by default.
 const DATA_BYTES: usize = 512 << 10;
 /// Where the first page has the kernel's position, and ours.
@@ -27,7 +28,9 @@ impl PerfRing {
         let failed = |errno| Error::System {
             action: format!("open a perf event for map `{}`", map.spec().name),
             errno,
-            hint: errno.is_denial().then_some("that needs root or CAP_PERFMON"),
+            hint: errno
+                .is_denial()
+                .then(|| privilege_for(&std::fs::read_to_string(PARANOIA).unwrap_or_default())),
         };
         let (event, page) = (sys::open_perf_output(cpu).map_err(failed)?, sys::page_size());
         let memory = Mapping::new(&event, 0, page + DATA_BYTES, true).map_err(failed)?;
@@ -59,5 +62,27 @@ impl PerfRing {
 
     fn offset(&self, position: u64) -> usize {
         self.page + position as usize % DATA_BYTES
+    }
+}
+
+/// Debian's and Ubuntu's kernels have levels above 2, which do not accept `CAP_PERFMON`.
+fn privilege_for(paranoia: &str) -> &'static str {
+    match paranoia.trim().parse::<i32>() {
+        Ok(3..) => {
+            "with kernel.perf_event_paranoid above 2 that needs root or CAP_SYS_ADMIN; \
+             `sysctl kernel.perf_event_paranoid=2` makes CAP_PERFMON enough"
+        }
+        _ => "that needs root or CAP_PERFMON",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debians_default_asks_for_more_privilege() {
+        let asks = |paranoia| privilege_for(paranoia).contains("CAP_SYS_ADMIN");
+        assert_eq!(["3\n", "4\n", "2\n", "-1\n", ""].map(asks), [true, true, false, false, false]);
     }
 }

@@ -8,7 +8,7 @@ use super::{Map, Shared, update};
 use crate::cpus::Cpu;
 use crate::kind::Kind;
 use crate::sys::{self, Fd, MapFd, MapRequest};
-use crate::{Errno, Error, Result};
+use crate::{Errno, Error, Result, memlock};
 
 impl Map {
     pub(crate) fn create(spec: &MapSpec, btf: Option<&Fd>, cpu: Cpu) -> Result<Map> {
@@ -90,6 +90,9 @@ fn not_created(spec: &MapSpec, errno: Errno) -> Error {
         }
         Errno::EINVAL => Some("this kernel lacks its type, or the type refuses its sizes or flags"),
         Errno::E2BIG | Errno::ENOMEM => Some("make it smaller with --map-size"),
+        Errno::EPERM if memlock::applies_to(&sys::release()) => {
+            Some("before Linux 5.11 maps count as locked memory; raise the limit (ulimit -l)")
+        }
         _ => None,
     };
     Error::System { action: format!("create map `{}`", spec.name), errno, hint }

@@ -25,6 +25,12 @@ impl Reference {
         self.value.as_deref().filter(|_| self.key == key)
     }
 
+    /// The interface that it names, if it is for a devmap.
+    pub(crate) fn interface(&self) -> Option<u32> {
+        let is_devmap = matches!(self.map.kind(), Kind::DEVMAP | Kind::DEVMAP_HASH);
+        Some(u32::from_ne_bytes(*self.value.as_ref().filter(|_| is_devmap)?.first_chunk()?))
+    }
+
     /// Whether the map has nothing under its key.
     pub fn is_new(&self) -> Result<bool> {
         Ok(self.map.lookup_any(&self.key)?.is_none())

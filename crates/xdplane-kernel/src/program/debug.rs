@@ -8,10 +8,17 @@ use crate::sys::{self, DebugInfo, Fd};
 
 const COLUMN_BITS: u32 = 10;
 
-/// Loads the types. The error is a note, since most programs load without them.
+/// Loads the types, in the newest encoding that this kernel reads. The error is a note, since most
+/// programs load without them.
 pub fn load_types(btf: &Btf) -> Result<Fd, String> {
-    let bytes = btf.kernel_bytes();
-    logged(|log| sys::load_btf(&bytes, log)).map_err(|(errno, log)| {
+    let mut oldest = Vec::new();
+    for bytes in btf.kernel_encodings() {
+        match sys::load_btf(&bytes, &mut []) {
+            Ok(types) => return Ok(types),
+            Err(_) => oldest = bytes,
+        }
+    }
+    logged(|log| sys::load_btf(&oldest, log)).map_err(|(errno, log)| {
         let why = log
             .lines()
             .next_back()

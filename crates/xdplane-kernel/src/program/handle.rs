@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::sys::{self, Fd, Sort};
-use crate::{Error, Map, Result, objects};
+use crate::sys::{self, Fd, ProgramRequest, Sort};
+use crate::{Error, Map, Result, objects, privilege};
 
 /// Keeps a program loaded. Clones are the same program.
 #[derive(Clone, Debug)]
@@ -24,6 +24,27 @@ pub struct ProgramInfo {
 }
 
 impl ProgramHandle {
+    /// The name of [`passing`](Self::passing) programs.
+    pub const PASSING: &str = "xdplane_output";
+
+    /// Loads a program that passes every packet, for a driver that sends XDP frames only while it
+    /// has a program.
+    pub fn passing() -> Result<ProgramHandle> {
+        let load = |frags| {
+            let (name, insns) = (Self::PASSING, &privilege::PASS);
+            sys::load_program(&ProgramRequest { name, insns, frags, ..Default::default() }, &mut [])
+        };
+        // Linux before 5.18 refuses the flag that accepts fragments.
+        let loaded = load(true).or_else(|_| load(false)).map(|fd| ProgramHandle(Arc::new(fd)));
+        let failed = |errno| Error::system(format!("load `{}`", Self::PASSING), errno);
+        loaded.map_err(failed).map_err(privilege::explain)
+    }
+
+    /// The number of its file descriptor, by which netlink names it.
+    pub fn descriptor(&self) -> u32 {
+        self.0.number()
+    }
+
     /// Opens any program on the machine.
     pub fn by_id(id: u32) -> Result<ProgramHandle> {
         objects::by_id(Sort::Program, id).map(|fd| ProgramHandle(Arc::new(fd)))

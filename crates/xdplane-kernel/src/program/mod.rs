@@ -52,8 +52,8 @@ impl Program {
         clock: Option<&Clock>,
         guesses: Option<&Guesses>,
     ) -> Result<Program> {
-        let Code { mut linked, license, frags, attach, other } = code;
-        let (table, maps) = (maps, bind::bind(&mut linked, maps)?);
+        let Code { mut linked, license, frags, attach, other, device } = code;
+        let (table, (maps, symbols)) = (maps, bind::bind(&mut linked, maps)?);
         guesses.map_or(Ok(()), |guesses| guesses.rewrite(&mut linked, &maps))?;
         let named = maps.iter().filter_map(|&index| Some((index, table.get(index).ok()?)));
         let targets = named.filter(|(_, map)| TARGET_MAPS.contains(&map.kind()));
@@ -71,6 +71,8 @@ impl Program {
             filters,
             other,
             debug,
+            device,
+            modules: &symbols.modules,
         };
         let fd = logged(|log| sys::load_program(&request, log))
             .map_err(|(errno, log)| Error::Refused(Box::new(Refusal::new(&linked, errno, log))))?;

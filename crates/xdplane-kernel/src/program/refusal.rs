@@ -31,6 +31,11 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    /// Whether a log is that of a kernel which allows no tail call in a program with functions.
+    pub fn is_for_mixing_calls(log: &str) -> bool {
+        log.lines().rev().take(8).any(|line| line.starts_with("tail_calls are not allowed in "))
+    }
+
     pub(super) fn new(program: &LinkedProgram, errno: Errno, log: String) -> Refusal {
         let insn = log.lines().rev().find_map(traced_insn);
         let poison = insn.and_then(|insn| program.poison_at(insn));
@@ -39,15 +44,30 @@ impl Refusal {
             errno,
             message: poison.map_or_else(|| message(&log), |poison| poison.reason.clone()),
             line: insn.and_then(|insn| program.line_at(insn)).cloned(),
+            notes: likely_causes(program, errno, &log),
             log,
-            notes: likely_causes(program, errno),
         }
     }
 }
 
 /// The verifier's words for these do not say what to do.
-fn likely_causes(program: &LinkedProgram, errno: Errno) -> Vec<String> {
+fn likely_causes(program: &LinkedProgram, errno: Errno, log: &str) -> Vec<String> {
     let mut causes = Vec::new();
+    if Refusal::is_for_mixing_calls(log) {
+        causes.push(
+            "Linux allows tail calls beside function calls only from 5.10, on arm64 from 6.0, and \
+             with net.core.bpf_jit_enable; attach the program outside a chain, with its functions \
+             __always_inline"
+                .into(),
+        );
+    }
+    if log.contains("device-bound") {
+        causes.push(
+            "only the program on the interface can read a packet's metadata, not one that is \
+             reached through a map; have the first store it with bpf_xdp_adjust_meta"
+                .into(),
+        );
+    }
     if errno.is_denial() && !sys::has_perfmon() {
         causes.push("the verifier is stricter without root or CAP_PERFMON".into());
     }

@@ -15,7 +15,7 @@ use crate::map::Table;
 use crate::opcodes::EXIT;
 use crate::source::Code;
 use crate::sys::{self, DebugInfo, Fd, ProgramRequest};
-use crate::{Error, Loaded, Result, update};
+use crate::{Error, Loaded, Result, metadata, update};
 
 const PLACEHOLDER: Insn = Insn { code: Insn::CALL, dst: 0, src: 0, off: 0, imm: 0x71ed };
 const ADJUST_HEAD: Insn = Insn { imm: 44, ..PLACEHOLDER };
@@ -45,7 +45,8 @@ impl Timer {
         let mut code = loaded.source.code(loaded.entry, None)?;
         let longest = packets.iter().map(Vec::len).max().unwrap_or_default();
         check(&code.linked, longest)?;
-        bind(&mut code.linked, &loaded.maps)?;
+        metadata::stand_in(&mut code.linked)?;
+        let (_, symbols) = bind(&mut code.linked, &loaded.maps)?;
         let moves_head = code.linked.insns.contains(&ADJUST_HEAD);
         feeder.set_global_bytes("moves_head", &[moves_head.into()])?;
         feeder.set_global_bytes("longest", &(longest as u32).to_ne_bytes())?;
@@ -55,8 +56,8 @@ impl Timer {
         let mut feeder = feeder.link(0)?;
         bind(&mut feeder, &maps)?;
         Ok(Self {
-            whole: load(around(&feeder, &code.linked), &code, &btf)?,
-            harness: load(around(&feeder, &empty()), &code, &btf)?,
+            whole: load(around(&feeder, &code.linked), &code, &btf, &symbols.modules)?,
+            harness: load(around(&feeder, &empty()), &code, &btf, &[])?,
             cpu: loaded.cpu,
             first_len: packets.first().map_or(0, Vec::len),
             output: vec![0; 2 * LONGEST],
@@ -150,7 +151,7 @@ fn around(feeder: &LinkedProgram, program: &LinkedProgram) -> LinkedProgram {
     LinkedProgram { name: program.name.clone(), lines: Vec::new(), ..whole }
 }
 
-fn load(whole: LinkedProgram, code: &Code<'_>, btf: &Fd) -> Result<Fd> {
+fn load(whole: LinkedProgram, code: &Code<'_>, btf: &Fd, modules: &[Fd]) -> Result<Fd> {
     let insns: Vec<_> = whole.insns.iter().map(|insn| insn.to_bytes()).collect();
     let typed = |function: &Function| Some([function.start as u32, function.type_id?.0]);
     let functions = whole.functions.iter().filter_map(typed).collect();
@@ -160,6 +161,7 @@ fn load(whole: LinkedProgram, code: &Code<'_>, btf: &Fd) -> Result<Fd> {
         license: code.license,
         frags: code.frags,
         debug: Some(DebugInfo { btf, functions, lines: Vec::new() }),
+        modules,
         ..ProgramRequest::default()
     };
     logged(|log| sys::load_program(&request, log))

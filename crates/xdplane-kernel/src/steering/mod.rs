@@ -5,7 +5,7 @@ mod programs;
 use programs::{DIRECT, Programs, SOCKETS};
 
 use crate::kind::Kind;
-use crate::{Errno, Error, Link, LinkTarget, Map, Mode, ProgramHandle, Result, XdpLink};
+use crate::{Ask, Errno, Error, Link, LinkTarget, Map, Mode, ProgramHandle, Result, XdpLink};
 
 /// Sends each queue's frames to its socket. Nothing of it outlives the processes that use it.
 #[derive(Debug)]
@@ -46,9 +46,14 @@ impl Steering {
     /// Attaches `xdplane_direct`: see [`XdpLink::create`]. Until a queue has a socket, its frames
     /// go to the host.
     pub fn attach(ifindex: u32, mode: Option<Mode>) -> Result<Steering> {
+        Self::asking(ifindex, mode, &|_| None)
+    }
+
+    /// The same, with Linux's reason for a refusal of native mode.
+    pub fn asking(ifindex: u32, mode: Option<Mode>, ask: Ask<'_>) -> Result<Steering> {
         let sockets = programs::socket_map()?;
         let programs = Programs::load(&sockets)?;
-        let xdp = XdpLink::create(&programs.direct, ifindex, mode)?;
+        let xdp = XdpLink::asking(&programs.direct, ifindex, mode, ask)?;
         let (mode, fallback) = (Some(xdp.mode), xdp.fallback());
         let hold = Some(Hold { link: xdp.link, ifindex, programs });
         Ok(Steering { sockets, origin: Origin::Own, hold, mode, fallback, closed: false })
@@ -82,6 +87,11 @@ impl Steering {
         let maps = ProgramHandle::by_id(program)?.maps()?;
         let sockets = maps.iter().find(|it| it.kind() == Kind::XSKMAP && it.spec().name == SOCKETS);
         sockets.map(|sockets| programs::filled(sockets, queues)).transpose()
+    }
+
+    /// Whether a socket of any process is on one of the first queues.
+    pub fn has_sockets(&self, queues: u32) -> Result<bool> {
+        Ok(!programs::filled(&self.sockets, queues)?.is_empty())
     }
 
     /// Whether a program is one that [`suspend`](Self::suspend) moves out of the way.

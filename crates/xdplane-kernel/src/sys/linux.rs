@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
+use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
 use std::time::Duration;
 use std::{io, ptr};
@@ -28,6 +29,8 @@ impl Fd {
 /// `attr` must have the command's layout, and each address in it must be valid for all that the
 /// command reads or writes there.
 pub(super) unsafe fn bpf<T>(command: Command, attr: &mut T) -> Result<i32> {
+    static FIRST: Once = Once::new();
+    FIRST.call_once(|| crate::memlock::raise_for(&release()));
     let (command, attr) = (command as libc::c_long, ptr::from_mut(attr));
     // SAFETY: the size is that of `attr`, and the caller vouches for its contents.
     checked(unsafe { libc::syscall(libc::SYS_bpf, command, attr, size_of::<T>()) })

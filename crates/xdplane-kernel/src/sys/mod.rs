@@ -17,7 +17,9 @@ mod program;
 pub use cgroup::{attach_program, detach_program, query_programs};
 pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
-pub use object::{Sort, by_id, id, link_info, map_types, next_id, open_pinned, pin, program_info};
+pub use object::{
+    Sort, by_id, id, link_info, map_types, module_types, next_id, open_pinned, pin, program_info,
+};
 pub use os::{
     Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_directory, open_perf_output,
     page_size, release, wait_readable,
@@ -52,6 +54,7 @@ enum Command {
     BtfById = 19,
     MapPop = 21,
     MapFreeze = 22,
+    BtfNextId = 23,
     MapLookupBatch = 24,
     LinkCreate = 28,
     LinkUpdate = 29,

@@ -131,6 +131,39 @@ pub fn map_types(map: &Fd) -> Result<(Vec<u8>, [u32; 2])> {
     Ok((bytes, raw.types))
 }
 
+/// Opens the types of a loaded module. `ENOENT` says that there is none of that name.
+pub fn module_types(module: &str) -> Result<Fd> {
+    /// `struct bpf_btf_info`
+    #[repr(C)]
+    #[derive(Default)]
+    struct RawTypes {
+        unused: [u64; 2],
+        name: u64,
+        name_len: u32,
+        is_kernels: u32,
+    }
+    let mut id = 0;
+    loop {
+        let mut next = [id, 0];
+        // SAFETY: the attributes hold no address, and have room for the answer.
+        unsafe { os::bpf(Command::BtfNextId, &mut next) }?;
+        id = next[1];
+        // SAFETY: the attributes hold no address, and the command returns a new descriptor.
+        let types = match unsafe { os::bpf_open(Command::BtfById, &mut [id, 0, 0]) } {
+            Err(Errno::ENOENT) => continue,
+            opened => opened?,
+        };
+        let mut name = [0u8; 64];
+        let (name_len, address) = (count(&name)?, address_mut(&mut name));
+        let mut raw = RawTypes { name: address, name_len, ..RawTypes::default() };
+        // SAFETY: the fields are plain numbers, and the one address comes with its length.
+        unsafe { describe(&types, &mut raw) }?;
+        if raw.is_kernels != 0 && text(&name) == module {
+            return Ok(types);
+        }
+    }
+}
+
 pub fn link_info(link: &Fd) -> Result<LinkInfo> {
     const CGROUP: u32 = 3;
     const XDP: u32 = 6;

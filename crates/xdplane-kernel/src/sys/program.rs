@@ -9,6 +9,7 @@ use crate::program_type::ProgramType;
 const PROGRAM_TYPE_XDP: u32 = 6;
 const PROGRAM_TYPE_CGROUP_SKB: u32 = 8;
 const ACCEPTS_FRAGMENTS: u32 = 1 << 5;
+const BOUND_TO_DEVICE: u32 = 1 << 6;
 /// The verifier gives up with `EAGAIN` whenever a signal arrives.
 const LOAD_ATTEMPTS: usize = 8;
 
@@ -25,6 +26,10 @@ pub struct ProgramRequest<'a> {
     /// A type that takes the place of the three fields above.
     pub other: Option<ProgramType>,
     pub debug: Option<DebugInfo<'a>>,
+    /// The only interface that it can be attached to.
+    pub device: Option<u32>,
+    /// The types of the modules whose functions it calls. A call's offset counts them from 1.
+    pub modules: &'a [Fd],
 }
 
 /// What ties a program's instructions to its source.
@@ -59,6 +64,8 @@ struct LoadAttr {
     lines: u64,
     line_count: u32,
     attach_btf_id: u32,
+    unused: [u32; 2],
+    descriptors: u64,
 }
 
 /// Loads a program. The verifier writes to `log` unless that is empty.
@@ -80,14 +87,23 @@ pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
     if let Some(ProgramType { kind, attach, flags }) = request.other {
         (attr.kind, attr.attach_type, attr.flags) = (kind, attach, flags);
     }
+    if let Some(ifindex) = request.device {
+        (attr.ifindex, attr.flags) = (ifindex, attr.flags | BOUND_TO_DEVICE);
+    }
+    let descriptors: Vec<_> =
+        [0].into_iter().chain(request.modules.iter().map(Fd::number)).collect();
+    // Linux before 5.14 refuses the field.
+    if !request.modules.is_empty() {
+        attr.descriptors = address(&descriptors);
+    }
     if let Some(DebugInfo { btf, functions, lines }) = &request.debug {
         attr.btf_fd = btf.number();
         (attr.functions, attr.function_count) = (address(functions), count(functions)?);
         (attr.lines, attr.line_count) = (address(lines), count(lines)?);
         (attr.function_size, attr.line_size) = (8, 16);
     }
-    // SAFETY: each address comes with the length of its own slice, the licence ends in a zero, and
-    // the command returns a new descriptor.
+    // SAFETY: each address comes with the length of its own slice, the licence ends in a zero, the
+    // descriptors are only read, and the command returns a new descriptor.
     let attempt = |_| unsafe { os::bpf_open(Command::ProgramLoad, &mut attr) };
     let mut attempts = (0..LOAD_ATTEMPTS).map(attempt);
     attempts.find(|outcome| !matches!(outcome, Err(Errno::EAGAIN))).unwrap_or(Err(Errno::EAGAIN))

@@ -101,3 +101,28 @@ fn a_chain_takes_fragments_only_if_every_member_does() {
         assert_eq!(matches!(kind, ProgramKind::Xdp { frags: true, .. }), expected);
     }
 }
+
+#[test]
+fn a_program_can_count_for_itself_across_a_tail_call() {
+    let source = r#"
+        SEC("xdp") int second(struct xdp_md *ctx) { return 99; }
+        struct { __uint(type, BPF_MAP_TYPE_PROG_ARRAY); __uint(max_entries, 1); __uint(key_size, 4);
+                 __array(values, int (void *)); } next SEC(".maps") = { .values = { (void *)second } };
+        SEC("xdp") int first(struct xdp_md *ctx) {
+            __u8 *data = (void *)(long)ctx->data;
+            if (data + 1 > (__u8 *)(long)ctx->data_end) return XDP_ABORTED;
+            bpf_tail_call(ctx, &next, *data);
+            return *data;
+        }"#;
+    for source in [source.into(), source.replace("\"xdp\"", "\"xdp.frags\"")] {
+        let Some(object) = build(&source, &[]) else { return };
+        let mut alone = Counted::new(&[(&object, "first")], Packing::Inline);
+        assert_eq!(alone.object.link(alone.entry).unwrap().functions.len(), 1);
+        for (byte, len, code) in [(0, 60, 99), (1, 100, 1), (2, 14, 2)] {
+            assert_eq!(alone.run(&vec![byte; len]), code);
+        }
+        let expected = Counts { verdicts: [0, 1, 1, 0, 0], unknown: 1, bytes: 174 };
+        assert_eq!(alone.counts(Counts::TOTALS), expected);
+        assert_eq!(alone.counts(1), Counts { bytes: 0, ..expected });
+    }
+}

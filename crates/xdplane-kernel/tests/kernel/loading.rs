@@ -140,3 +140,26 @@ fn instructions_load_without_an_object() {
     assert_eq!(loaded.batch().unwrap().run(&PACKET, 0).unwrap().code, 77);
     assert_says(Loaded::from_linked(&programs, &[], Options::default()).unwrap_err(), "no map 0");
 }
+
+#[test]
+fn the_types_for_each_older_kernel_still_serve_a_spin_lock() {
+    let source = r#"
+        enum small { LESS = -1 }; enum large { MORE = 1ULL << 63 };
+        struct value {
+            struct bpf_spin_lock lock; enum small s; enum large l;
+            double ratio __attribute__((btf_decl_tag("note")));
+            int __attribute__((btf_type_tag("user"))) *next;
+        };
+        MAP(locked, ARRAY, __u32, struct value, 1);
+        SEC("xdp") int run(struct xdp_md *ctx) {
+            struct value *value = bpf_map_lookup_elem(&locked, &(__u32){0});
+            if (value) { bpf_spin_lock(&value->lock); bpf_spin_unlock(&value->lock); }
+            return XDP_PASS;
+        }"#;
+    let Some(object) = build(source, &[]) else { return };
+    for bytes in object.btf.as_ref().unwrap().kernel_encodings() {
+        let mut older = object.clone();
+        older.btf = Some(xdplane_object::btf::Btf::parse(&bytes).unwrap());
+        assert_eq!(try_load(&older, Options::default()).unwrap().notes(), [""; 0]);
+    }
+}

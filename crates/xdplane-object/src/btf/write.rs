@@ -4,6 +4,23 @@ use super::types::code;
 use super::{Btf, Enumerator, Kind, Linkage, Member, Placement, TypeId};
 
 const HEADER_BYTES: u32 = 24;
+/// A `void *`.
+const PLACEHOLDER: [u32; 3] = [0, info(code::POINTER, 0, false), 0];
+
+/// What Linux has learnt to read, newest first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Novelty {
+    /// Tags that stand for compiler attributes, in 6.15.
+    Attributes,
+    /// Signed and 64-bit enumerations, in 6.0.
+    Enums,
+    /// In 5.17.
+    TypeTags,
+    /// In 5.16.
+    DeclTags,
+    /// In 5.13.
+    Floats,
+}
 
 impl Btf {
     /// The encoding that Linux accepts, with every type id and string offset unchanged.
@@ -11,13 +28,41 @@ impl Btf {
     /// Linux refuses externs and empty sections, so each of them becomes a `void *` that nothing
     /// refers to.
     pub fn kernel_bytes(&self) -> Vec<u8> {
+        self.bytes_before(None)
+    }
+
+    /// [`kernel_bytes`](Self::kernel_bytes), then each different encoding for an older kernel. A
+    /// type that one does not know becomes a plainer type with the same id and size.
+    pub fn kernel_encodings(&self) -> impl Iterator<Item = Vec<u8>> {
+        use Novelty::*;
+        let is_used = |&novelty: &Novelty| self.iter().any(|it| needs(&it.1.kind) == Some(novelty));
+        let older = [Attributes, Enums, TypeTags, DeclTags, Floats].into_iter().filter(is_used);
+        std::iter::once(None).chain(older.map(Some)).map(|unknown| self.bytes_before(unknown))
+    }
+
+    /// For a kernel that does not know `unknown`, nor anything newer.
+    fn bytes_before(&self, unknown: Option<Novelty>) -> Vec<u8> {
         let mut words = Vec::new();
         for (id, ty) in self.iter() {
-            if self.kernel_refuses(id) {
-                words.extend([0, info(code::POINTER, 0, false), 0]);
-            } else {
-                words.push(ty.name.offset());
-                self.encode(&ty.kind, &mut words);
+            let is_unknown = needs(&ty.kind).is_some_and(|novelty| Some(novelty) <= unknown);
+            match ty.kind {
+                _ if self.kernel_refuses(id) => words.extend(PLACEHOLDER),
+                Kind::DeclTag { .. } if is_unknown => words.extend(PLACEHOLDER),
+                Kind::TypeTag { target, .. } if is_unknown => {
+                    words.extend([0, info(code::CONST, 0, false), target.0]);
+                }
+                Kind::Float { size } if is_unknown => {
+                    words.extend([ty.name.offset(), info(code::INT, 0, false), size]);
+                    words.push(size.min(16) * 8);
+                }
+                Kind::Enum { size, ref values, .. } if is_unknown => {
+                    words.extend([ty.name.offset(), info(code::ENUM, values.len(), false), size]);
+                    words.extend(values.iter().flat_map(|it| [it.name.offset(), it.value as u32]));
+                }
+                _ => {
+                    words.push(ty.name.offset());
+                    self.encode(&ty.kind, &mut words);
+                }
             }
         }
         let strings = self.strings.as_bytes();
@@ -107,8 +152,21 @@ impl Btf {
     }
 }
 
-fn info(code: u32, count: usize, flag: bool) -> u32 {
-    u32::from(flag) << 31 | code << 24 | count as u32
+fn needs(kind: &Kind) -> Option<Novelty> {
+    Some(match *kind {
+        Kind::TypeTag { attribute: true, .. } | Kind::DeclTag { attribute: true, .. } => {
+            Novelty::Attributes
+        }
+        Kind::Enum { size, signed, .. } if signed || size > 4 => Novelty::Enums,
+        Kind::TypeTag { .. } => Novelty::TypeTags,
+        Kind::DeclTag { .. } => Novelty::DeclTags,
+        Kind::Float { .. } => Novelty::Floats,
+        _ => return None,
+    })
+}
+
+const fn info(code: u32, count: usize, flag: bool) -> u32 {
+    (flag as u32) << 31 | code << 24 | count as u32
 }
 
 fn encode_members(code: u32, size: u32, members: &[Member], out: &mut Vec<u32>) {

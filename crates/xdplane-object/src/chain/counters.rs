@@ -5,8 +5,6 @@ use crate::limits::MAX_MEMBERS;
 /// The words of a value. The first five are at their return codes.
 pub(super) const FIELDS: [&str; 7] =
     ["aborted", "drop", "pass", "tx", "redirect", "unknown", "bytes"];
-pub(super) const UNKNOWN: usize = 5;
-pub(super) const BYTES: usize = 6;
 
 /// One value of the map of counters, summed over CPUs.
 #[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
@@ -31,6 +29,12 @@ impl Counts {
 
     /// The bytes of one CPU's value.
     pub const SIZE: usize = 8 * FIELDS.len();
+
+    /// The word of a value that counts unknown codes. The words before it count their own codes.
+    pub const UNKNOWN: usize = 5;
+
+    /// The word that counts bytes.
+    pub const BYTES: usize = 6;
 
     /// Adds up a value's copies, given one after another.
     pub fn sum(copies: &[u8]) -> Counts {

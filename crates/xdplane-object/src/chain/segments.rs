@@ -37,6 +37,9 @@ pub enum Packing {
     AtMost(usize),
     /// Each in a program of its own.
     Apart,
+    /// A lone program, with no caller, for a kernel that allows no tail call in a program that has
+    /// functions. Its loader [adds the counting](Object::counts_inline) to its code.
+    Inline,
 }
 
 pub(super) struct Plan {

@@ -15,7 +15,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::assembly::*;
-use super::counters::{BYTES, UNKNOWN};
 use super::run_config::PASS;
 use super::segments::Plan;
 use super::types::Types;
@@ -50,6 +49,11 @@ impl Object {
         let plan = Plan::new(self, packing)?;
         let (types, counters) = (Types::after(self.btf.take()), self.maps.len());
         self.maps.push(types.map_of_counters());
+        if let (Packing::Inline, [only]) = (packing, &self.members[..]) {
+            self.btf = Some(types.finish());
+            self.wrapper = Some(Wrapper { counters, segments: Vec::new() });
+            return Ok(only.program);
+        }
         if plan.tail_calls() > 0 {
             self.maps.push(program_array(plan.tail_calls()));
         }
@@ -73,6 +77,11 @@ impl Object {
     /// The index of the per-CPU array of [`Counts`], once there is a wrapper.
     pub fn counters(&self) -> Option<usize> {
         self.wrapper.as_ref().map(|wrapper| wrapper.counters)
+    }
+
+    /// Whether the programs themselves are to count, as after [`Packing::Inline`].
+    pub fn counts_inline(&self) -> bool {
+        self.wrapper.as_ref().is_some_and(|wrapper| wrapper.segments.is_empty())
     }
 
     /// Whether a map is the wrapper's, and so none of the user's business. The one after the
@@ -245,8 +254,8 @@ impl Writer<'_> {
 
 fn count_verdict(code: &mut Assembly, key: u32, add: Address) {
     code.with_register(MOVE_REGISTER, 2, VERDICT);
-    let known = code.jump(IF_AT_MOST, 2, UNKNOWN as i32);
-    code.with_number(MOVE, 2, UNKNOWN as i32);
+    let known = code.jump(IF_AT_MOST, 2, Counts::UNKNOWN as i32);
+    code.with_number(MOVE, 2, Counts::UNKNOWN as i32);
     code.land([known]);
     code.with_number(MOVE, 1, key as i32);
     code.with_number(MOVE, 3, 1);
@@ -265,6 +274,6 @@ fn count_bytes(code: &mut Assembly, frags: bool, add: Address) {
         code.with_register(SUBTRACT_REGISTER, 3, 2);
     }
     code.with_number(MOVE, 1, Counts::TOTALS as i32);
-    code.with_number(MOVE, 2, BYTES as i32);
+    code.with_number(MOVE, 2, Counts::BYTES as i32);
     code.call(add);
 }

@@ -81,6 +81,32 @@ fn the_kernels_encoding_changes_only_the_externs() {
     assert!(matches!(shy.kind, Kind::Function { linkage: Linkage::Static, .. }));
 }
 
+#[test]
+fn older_kernels_get_fewer_kinds_with_the_same_ids_and_sizes() {
+    let Some(object) = build(EVERY_KIND) else { return };
+    let encodings = object.btf.as_ref().unwrap().kernel_encodings();
+    let all: Vec<_> = encodings.map(|bytes| Btf::parse(&bytes).unwrap()).collect();
+    let kinds = |btf: &Btf| {
+        let has = |test: fn(&Kind) -> bool| u8::from(btf.iter().any(|(_, ty)| test(&ty.kind)));
+        [
+            has(|it| matches!(it, Kind::Enum { signed: true, .. })),
+            has(|it| matches!(it, Kind::TypeTag { .. })),
+            has(|it| matches!(it, Kind::DeclTag { .. })),
+            has(|it| matches!(it, Kind::Float { .. })),
+        ]
+    };
+    let expected = [[1, 1, 1, 1], [0, 1, 1, 1], [0, 0, 1, 1], [0, 0, 0, 1], [0, 0, 0, 0]];
+    assert_eq!(Vec::from_iter(all.iter().map(kinds)), expected);
+    let (newest, oldest) = (&all[0], &all[4]);
+    assert_eq!(newest.iter().count(), oldest.iter().count());
+    for (id, _) in newest.iter().filter(|(_, ty)| !matches!(ty.kind, Kind::DeclTag { .. })) {
+        assert_eq!(newest.size_of(id), oldest.size_of(id));
+    }
+    // The upper half of a value has no place in the older kind.
+    let (_, large) = oldest.find("large").next().unwrap();
+    assert!(matches!(&large.kind, Kind::Enum { size: 8, values, .. } if values[0].value == 0));
+}
+
 /// BTF of types that are given as words, and have no names.
 fn raw(types: &[u32]) -> Vec<u8> {
     let len = types.len() as u32 * 4;

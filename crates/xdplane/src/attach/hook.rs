@@ -2,7 +2,7 @@
 
 use xdplane_kernel::{Errno, Link, ProgramHandle, Steering, XdpLink};
 
-use super::{Interface, Mode, Occupant};
+use super::{Interface, Mode, Occupant, outputs};
 use crate::{Error, ErrorKind, Result};
 
 /// How often to try again, as against direct sockets that keep taking the interface back.
@@ -17,16 +17,18 @@ pub(super) struct Hook {
 }
 
 impl Hook {
-    /// Only xdplane's direct receive gives way, and that resumes by itself.
+    /// Only xdplane's direct receive and its helpers give way, and those come back afterwards.
     pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
         let (name, mode) = (interface.name(), mode.map(Mode::for_kernel).transpose()?);
-        let attach = || XdpLink::create(program, interface.index(), mode);
+        let attach = || XdpLink::asking(program, interface.index(), mode, &interface.asker());
         let (mut attached, mut notes) = (attach(), Vec::new());
         for _ in 0..ATTEMPTS {
             if !attached.as_ref().is_err_and(is_taken) {
                 break;
             }
+            let Some(now) = Interface::at(interface.index())? else { break };
             match occupant(interface) {
+                Some(it) if it.is_helper() => outputs::make_way(&now, it.id())?,
                 Some(it) if Steering::suspend(it.id()).unwrap_or(false) => {
                     let note = "its direct sockets get nothing until this is detached";
                     notes = vec![format!("{name}: {note}")];

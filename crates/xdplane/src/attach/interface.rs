@@ -7,6 +7,7 @@ use std::{fmt, io, thread};
 use xdplane_io::host::{self, XdpMode};
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle, Steering};
 
+use super::outputs;
 use crate::{Error, ErrorKind, Result};
 
 /// Where on a packet's way a program runs.
@@ -56,6 +57,7 @@ pub struct Occupant {
     id: u32,
     name: Option<String>,
     mode: Mode,
+    is_helper: bool,
 }
 
 impl Interface {
@@ -117,7 +119,10 @@ impl Interface {
                 XdpMode::Generic => Mode::Generic,
                 XdpMode::Offloaded => Mode::Offloaded,
             };
-            Occupant { index: self.index(), id, name: name.map(|info| info.name), mode }
+            let name = name.map(|info| info.name);
+            let is_helper = name.as_deref() == Some(ProgramHandle::PASSING)
+                || self.0.notes(outputs::HELPER).any(|helper| helper == id);
+            Occupant { index: self.index(), id, name, mode, is_helper }
         };
         self.0.xdp.iter().map(occupant).collect()
     }
@@ -127,7 +132,37 @@ impl Interface {
     /// to ask it.
     pub fn socket_queues(&self) -> Option<Vec<u32>> {
         let mut programs = self.0.xdp.iter();
-        programs.find_map(|program| Steering::fed_queues(program.id, self.0.rx_queues).ok()?)
+        programs.find_map(|program| Steering::fed_queues(program.id, self.0.queues().rx).ok()?)
+    }
+
+    /// Fails if it has a program that will neither give way to another nor go in a moment.
+    pub(crate) fn check_vacant(&self) -> Result<()> {
+        let stays = |it: &Occupant| {
+            it.mode != Mode::Offloaded
+                && !it.is_helper
+                && !Steering::gives_way(it.id).unwrap_or(false)
+                && !it.leaves_soon()
+        };
+        let (occupant, name) = (self.occupants().into_iter().find(stays), self.name());
+        occupant.map_or(Ok(()), |occupant| Err(occupant.in_the_way(name).about(name)))
+    }
+
+    /// The id of its program, if that is only a helper.
+    pub(crate) fn helper(&self) -> Option<u32> {
+        self.occupants().iter().find(|it| it.is_helper).map(Occupant::id)
+    }
+
+    /// Whether its native program runs on the ports beneath it, and so sees their numbers and queues.
+    pub(crate) fn delegates_xdp(&self) -> bool {
+        match self.0.kind.as_deref() {
+            Some(kind) => matches!(kind, "bond" | "team"),
+            None => self.0.driver().is_some_and(|driver| driver == "hv_netvsc"),
+        }
+    }
+
+    /// Asks Linux why it refuses a program in native mode.
+    pub(crate) fn asker(&self) -> impl Fn(&ProgramHandle) -> Option<String> {
+        |program| self.0.why_not_native(program.descriptor())
     }
 
     pub(crate) fn is_veth(&self) -> bool {
@@ -151,6 +186,12 @@ impl Occupant {
     pub fn link(&self) -> Option<u32> {
         let links = Link::of_program(self.id).ok()?.into_iter().filter_map(|link| link.info().ok());
         links.filter(|it| it.target == LinkTarget::Interface(self.index)).map(|it| it.id).next()
+    }
+
+    /// Whether it is xdplane's program that passes everything, and is there only so that another
+    /// interface's can redirect to this one. It gives way to any other of xdplane's.
+    pub fn is_helper(&self) -> bool {
+        self.is_helper
     }
 
     /// Where it runs.

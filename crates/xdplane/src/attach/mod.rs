@@ -25,7 +25,11 @@ mod counters;
 mod events;
 mod hook;
 mod interface;
+pub(crate) mod needs;
+pub(crate) mod outputs;
 mod pins;
+pub(crate) mod settings;
+mod setup;
 mod transient;
 mod warnings;
 

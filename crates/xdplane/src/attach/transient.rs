@@ -1,11 +1,14 @@
 //! An attachment that ends with its process.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Instant;
 
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
 use super::counters::{self, Losses};
 use super::hook::{self, Hook};
+use super::setup::Setup;
 use super::{Counters, Interface, Mode, pins, warnings};
 use crate::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result, Verdict};
@@ -16,7 +19,9 @@ use crate::{Engine, Error, ErrorKind, Result, Verdict};
 #[derive(Debug)]
 pub struct Attachment {
     ports: Vec<Port>,
-    program: ProgramHandle,
+    setup: Setup,
+    /// When its devmaps are next read for new outputs.
+    next_look: Instant,
     installed: Installed,
     /// What the drivers of interfaces that have gone had lost.
     lost: Losses,
@@ -29,6 +34,7 @@ pub struct Attachment {
 #[derive(Debug)]
 struct Port {
     link: Link,
+    program: ProgramHandle,
     /// As it was last seen.
     interface: Interface,
     mode: Mode,
@@ -46,27 +52,49 @@ impl Attachment {
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
         mode: Option<Mode>,
     ) -> Result<Self> {
-        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
-        let interfaces = distinct(interfaces)?;
-        let to_pin = engine.attachable()?.unpinned()?;
-        let mut news = Vec::new();
+        let (installed, kernel) = (Installed::of(engine)?, engine.attachable()?);
+        kernel.entry()?;
+        let (interfaces, to_pin) = (distinct(interfaces)?, kernel.unpinned()?);
+        let (mut setup, mut news) = (Setup::transient(), Vec::new());
         let switch = || {
             let mut ports = Vec::new();
             for interface in interfaces {
                 let lost_before = counters::losses(&interface, &Losses::new());
-                let Hook { link, mode, notes } = Hook::new(&program, &interface, mode)?;
+                let (Hook { link, mode, notes }, program) =
+                    setup.attach(engine, &installed, &interface, mode)?;
                 news.extend(notes);
                 let mut warnings = warnings::at_start(engine, &installed, &interface, mode);
                 warnings.retain(|warning| !news.contains(warning));
                 news.extend(warnings);
-                ports.push(Port { link, interface, mode, lost_before, lost: Losses::new() });
+                let lost = Losses::new();
+                ports.push(Port { link, program, interface, mode, lost_before, lost });
             }
             Ok(ports)
         };
         let ports =
             engine.commit(switch, |ports| ports.iter().for_each(|it| _ = it.link.detach()))?;
         pins::publish(&to_pin)?;
-        Ok(Self { ports, program, installed, lost: Losses::new(), news, said: BTreeSet::new() })
+        setup.commit();
+        let (next_look, lost, said) = (Instant::now(), Losses::new(), BTreeSet::new());
+        Ok(Self { ports, setup, next_look, installed, lost, news, said })
+    }
+
+    /// Has its interfaces take packets for any address, for as long as it lasts. With the built-in
+    /// `forward` they do so anyway.
+    pub fn set_promiscuous(&mut self) -> Result<()> {
+        for Port { interface, .. } in &self.ports {
+            self.setup.set_promiscuous(interface).map_err(|error| error.about(interface.name()))?;
+        }
+        self.setup.commit();
+        Ok(())
+    }
+
+    /// Gets the interfaces that its devmaps name now, and those with the indices `next`, ready to
+    /// send what is redirected to them. Call it before adding an entry: [`check`](Self::check)
+    /// finds that only afterwards, and only warns of an output that is unfit.
+    pub fn open_outputs(&mut self, next: impl IntoIterator<Item = u32>) -> Result<()> {
+        let interfaces = self.ports.iter().map(|port| (&port.interface, port.mode));
+        self.setup.follow(&self.installed, next, interfaces)
     }
 
     /// Each interface, as [`check`](Self::check) last saw it, with the mode in use there.
@@ -78,24 +106,45 @@ impl Attachment {
     /// An engine that was built [`replacing`](crate::EngineBuilder::replacing) the old one keeps
     /// its maps and counters. After an error the old programs are on every interface.
     pub fn replace(&mut self, engine: &Engine) -> Result<()> {
-        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
-        let to_pin = engine.attachable()?.unpinned()?;
-        let update = |port: &Port| hook::update(&port.link, &program, port.interface.index());
-        let revert = |(): &()| self.ports.iter().for_each(|it| _ = it.link.update(&self.program));
-        let switch = || self.ports.iter().try_for_each(update).inspect_err(|_| revert(&()));
-        let done = engine.commit(switch, revert);
-        let done = done.and_then(|()| pins::publish(&to_pin).inspect_err(|_| revert(&())));
-        if done.is_err() {
-            return installed.let_packets_leave().and(done);
-        }
+        let (installed, to_pin) = (Installed::of(engine)?, engine.attachable()?.unpinned()?);
+        let programs = match self.swap(engine, &installed, &to_pin) {
+            Ok(programs) => programs,
+            Err(error) => {
+                self.setup.abort();
+                let _ = self.open_outputs([]);
+                return installed.let_packets_leave().and(Err(error));
+            }
+        };
+        self.setup.commit();
+        let notes = self.setup.take_notes().into_iter();
+        self.news.extend(notes.filter(|note| self.said.insert(note.clone())));
         for Port { interface, mode, .. } in &self.ports {
             let warnings = warnings::at_start(engine, &installed, interface, *mode).into_iter();
             self.news.extend(warnings.filter(|warning| self.said.insert(warning.clone())));
         }
-        self.program = program;
+        self.ports.iter_mut().zip(programs).for_each(|(port, program)| port.program = program);
         // The swap has happened, and this can fail only for want of memory.
         let _ = std::mem::replace(&mut self.installed, installed).let_packets_leave();
         Ok(())
+    }
+
+    /// Gives each interface's new program. After an error each has its old one.
+    fn swap(
+        &mut self,
+        engine: &Engine,
+        installed: &Installed,
+        to_pin: &[(xdplane_kernel::Map, PathBuf)],
+    ) -> Result<Vec<ProgramHandle>> {
+        let Self { ports, setup, .. } = self;
+        let prepare = |port: &Port| setup.prepare(engine, installed, &port.interface, port.mode);
+        let programs = ports.iter().map(prepare).collect::<Result<Vec<_>>>()?;
+        let update =
+            |(port, program): (&Port, _)| hook::update(&port.link, program, port.interface.index());
+        let revert = |(): &()| ports.iter().for_each(|port| _ = port.link.update(&port.program));
+        let switch =
+            || ports.iter().zip(&programs).try_for_each(update).inspect_err(|_| revert(&()));
+        engine.commit(switch, revert)?;
+        pins::publish(to_pin).inspect_err(|_| revert(&())).map(|()| programs)
     }
 
     /// The totals of all the interfaces.
@@ -122,11 +171,20 @@ impl Attachment {
                     let port = self.ports.remove(at);
                     // It may live on in another namespace.
                     let _ = port.link.detach();
+                    let _ = self.setup.forget(port.interface.index());
                     add(&mut self.lost, port.lost);
                     return Err(error);
                 }
             }
             once.extend(warnings::about_losses(&port.interface, &port.lost));
+        }
+        let start = Instant::now();
+        if start >= self.next_look {
+            let unfit =
+                self.open_outputs([]).err().filter(|it| it.kind() == ErrorKind::Unsupported);
+            once.extend(unfit.map(|error| error.to_string()));
+            // However large the maps are, reading them takes a small share of the time.
+            self.next_look = start + start.elapsed() * 20;
         }
         let totals = self.installed.counts(xdplane_object::chain::Counts::TOTALS);
         let has_unknown = totals.is_ok_and(|it| Verdict::Unknown(u32::MAX).count_in(it) > 0);

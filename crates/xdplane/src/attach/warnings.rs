@@ -1,12 +1,7 @@
 //! Where an attachment will not do what its user expects.
 
-use std::collections::BTreeSet;
-
-use xdplane_maps::Kind;
-use xdplane_object::Insn;
-
 use super::counters::Losses;
-use super::{Interface, Mode};
+use super::{Interface, Mode, needs};
 use crate::installed::Installed;
 use crate::{Engine, Loss};
 
@@ -25,8 +20,15 @@ pub(super) fn at_start(
         let name = interface.name();
         warnings.push(format!("{name} is not Ethernet, so its packets may have no such header"));
     }
-    if mode == Mode::Native && may_send(engine) {
-        let mut exits = redirect_targets(installed);
+    if mode == Mode::Native && needs::may_send(&engine.object) {
+        if !interface.is_veth() && needs::has_unknown_outputs(&engine.object) {
+            warnings.push(
+                "bpf_redirect's outputs are not known beforehand, and most drivers drop what it \
+                 sends unless they have a program too; attach to each, or `pass` at least"
+                    .into(),
+            );
+        }
+        let mut exits = needs::outputs(installed);
         exits.insert(interface.index());
         let exits = exits.into_iter().filter_map(|index| Interface::at(index).ok()?);
         let is_deaf = |exit: &Interface| {
@@ -69,49 +71,4 @@ pub(super) fn about_losses(interface: &Interface, losses: &Losses) -> impl Itera
         };
         Some(format!("{name} has lost packets after {why}"))
     })
-}
-
-/// A guess from the code: it calls a redirect helper, or could return a constant XDP_TX.
-fn may_send(engine: &Engine) -> bool {
-    let programs = engine.object.members.iter().flat_map(|member| member.programs.clone());
-    programs.filter_map(|index| engine.object.link(index).ok()).any(|it| sends(&it.insns))
-}
-
-fn sends(insns: &[Insn]) -> bool {
-    const REDIRECT_HELPERS: [i32; 2] = [23, 51];
-    const MOVE_NUMBER: [u8; 2] = [0xb7, 0xb4];
-    const MOVE_REGISTER: [u8; 2] = [0xbf, 0xbc];
-    const TX: i32 = 3;
-    // The registers that are ever copied to r0, in any number of steps.
-    let mut returned = 1_u16;
-    for insn in std::iter::repeat_n(insns, 10).flatten() {
-        if MOVE_REGISTER.contains(&insn.code) {
-            returned |= (returned >> insn.dst & 1) << insn.src;
-        }
-    }
-    insns.iter().any(|insn| match insn.code {
-        Insn::CALL => insn.src == 0 && REDIRECT_HELPERS.contains(&insn.imm),
-        code => MOVE_NUMBER.contains(&code) && insn.imm == TX && returned >> insn.dst & 1 == 1,
-    })
-}
-
-fn redirect_targets(installed: &Installed) -> BTreeSet<u32> {
-    let maps = installed.of_kind(Kind::DEVMAP).chain(installed.of_kind(Kind::DEVMAP_HASH));
-    let entries = maps.flat_map(|(_, map)| map.entries().unwrap_or_default());
-    entries.filter_map(|(_, value)| Some(u32::from_ne_bytes(*value.first_chunk()?))).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_built_ins_that_send_are_taken_to() {
-        for (name, expected) in
-            [("block", false), ("count", false), ("bounce", true), ("forward", true)]
-        {
-            let engine = Engine::builder(&crate::Object::builtin(name).unwrap()).build().unwrap();
-            assert_eq!(may_send(&engine), expected, "{name}");
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use xdplane_kernel::Refusal;
 use xdplane_maps::Kind;
 use xdplane_object::chain::Packing;
 use xdplane_object::{MapSpec, Object, Sizing};
@@ -143,7 +144,11 @@ impl Prepared {
                 Err(error) if error.kind() == ErrorKind::Refused => error,
                 Err(error) => return Err(error),
             };
+            let log = error.verifier_log().unwrap_or_default();
             packing = match packing {
+                Packing::AtMost(1) if !self.is_chain() && Refusal::is_for_mixing_calls(log) => {
+                    Packing::Inline
+                }
                 Packing::AtMost(most @ 2..) if took_too_long(&error) => {
                     Packing::AtMost(most.div_ceil(2))
                 }
@@ -231,6 +236,17 @@ mod tests {
                 if seen.len() > refusals { Ok(()) } else { Err(Error::refusal(log)) }
             });
         (seen, outcome.is_ok())
+    }
+
+    #[test]
+    fn a_lone_program_goes_without_a_caller_where_tail_calls_rule_one_out() {
+        let log = "tail_calls are not allowed in non-JITed programs with bpf-to-bpf calls";
+        let pass = Engine::builder(&crate::Object::builtin("pass").unwrap()).prepare().unwrap();
+        let load = |it: &Prepared| match it.object.link(it.entry).unwrap().functions.len() {
+            1 => Ok(()),
+            _ => Err(Error::refusal(log)),
+        };
+        assert!(pass.fit_to_kernel(true, load).unwrap().0.object.counts_inline());
     }
 
     #[test]

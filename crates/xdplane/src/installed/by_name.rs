@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use xdplane_kernel::Errno;
 use xdplane_maps::Kind;
+use xdplane_object::btf::Btf;
 use xdplane_object::layout::{self, Shape};
 use xdplane_object::{MapSpec, Object, Slot};
 
@@ -188,7 +189,13 @@ fn check(
         spec.max_entries = new.spec.max_entries;
     }
     let old = Shape { btf: types.as_ref().map(|it| &it.btf), spec: &spec };
-    layout::change(old, new).map_or(Ok(()), |change| {
+    // An older kernel was given plainer types.
+    let is_as_loaded = |bytes: Vec<u8>| {
+        let plainer = Btf::parse(&bytes);
+        plainer.is_ok_and(|btf| layout::change(old, Shape { btf: Some(&btf), ..new }).is_none())
+    };
+    let mut older = new.btf.into_iter().flat_map(|btf| btf.kernel_encodings().skip(1));
+    layout::change(old, new).filter(|_| !older.any(is_as_loaded)).map_or(Ok(()), |change| {
         let (name, path) = (&new.spec.name, path.display());
         let problem = format!(
             "map `{name}` does not suit the one that is pinned at {path}: {change}; \

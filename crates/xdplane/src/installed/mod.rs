@@ -61,6 +61,12 @@ impl Engine {
 }
 
 impl Kernel {
+    /// The program to put on the interface with this index.
+    pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {
+        self.entry()?;
+        self.loaded().entry_on(interface).map_err(Error::from_kernel)
+    }
+
     /// The program to put on an interface.
     pub fn entry(&self) -> Result<ProgramHandle> {
         let loaded = self.loaded();

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Linux takes no frame that is smaller, or larger than a page.
 const FRAME_SIZES: RangeInclusive<u32> = 2048..=4096;
-const RING_SIZES: RangeInclusive<u32> = 64..=1 << 16;
+pub(super) const RING_SIZES: RangeInclusive<u32> = 64..=1 << 16;
 
 /// Where a packet goes when the program returns `XDP_PASS`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,11 +33,14 @@ pub(super) struct Settings {
     pub cpus: Vec<usize>,
     pub frame_size: u32,
     pub ring_size: u32,
+    /// Otherwise it shrinks until all the queues fit.
+    pub ring_size_is_given: bool,
     pub unaligned: bool,
     pub multi_buffer: Option<bool>,
     pub zero_copy: Option<bool>,
     pub mode: Option<Mode>,
     pub busy_poll: bool,
+    pub promiscuous: bool,
     pub huge_pages: bool,
     pub limit: Option<u64>,
     pub record: Record,
@@ -65,11 +68,13 @@ impl PlaneBuilder {
             cpus: Vec::new(),
             frame_size: *FRAME_SIZES.end(),
             ring_size: 2048,
+            ring_size_is_given: false,
             unaligned: false,
             multi_buffer: None,
             zero_copy: None,
             mode: None,
             busy_poll: false,
+            promiscuous: false,
             huge_pages: false,
             limit: None,
             record: Record::default(),
@@ -114,9 +119,10 @@ impl PlaneBuilder {
         self
     }
 
-    /// Sets how many packets can wait in each direction of a queue: a power of two, by default 2,048.
+    /// Sets how many packets can wait in each direction of a queue: a power of two. The default is
+    /// 2,048, or less where so many queues would take over 2 GiB.
     pub fn ring_size(mut self, packets: u32) -> Self {
-        self.settings.ring_size = packets;
+        (self.settings.ring_size, self.settings.ring_size_is_given) = (packets, true);
         self
     }
 
@@ -132,7 +138,8 @@ impl PlaneBuilder {
         self
     }
 
-    /// Insists on zero-copy, or on copying. The default is zero-copy where the driver has it.
+    /// Insists on zero-copy, or on copying. The default is zero-copy where the driver has it,
+    /// except on an interface that is only sent out of.
     pub fn zero_copy(mut self, zero_copy: bool) -> Self {
         self.settings.zero_copy = Some(zero_copy);
         self
@@ -148,6 +155,13 @@ impl PlaneBuilder {
     /// each worker.
     pub fn busy_poll(mut self, busy_poll: bool) -> Self {
         self.settings.busy_poll = busy_poll;
+        self
+    }
+
+    /// Has an interface take packets for any address while it has a program or a socket. With
+    /// [`Pass::Interface`] or the built-in `forward` it does so anyway.
+    pub fn promiscuous(mut self, promiscuous: bool) -> Self {
+        self.settings.promiscuous = promiscuous;
         self
     }
 

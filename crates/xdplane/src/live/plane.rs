@@ -164,7 +164,8 @@ impl Plane {
         self.0.common.take_notices()
     }
 
-    /// Fails once an interface with a program or a socket has been deleted, or taken from it.
+    /// Fails once an interface with a program or a socket has been deleted or taken from it, or a
+    /// driver keeps refusing to send or receive.
     pub fn check(&self) -> Result<()> {
         self.control().failure.clone().map_or(Ok(()), Err)
     }

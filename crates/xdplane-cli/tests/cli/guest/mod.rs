@@ -1,6 +1,8 @@
 //! Real drivers and real systemd, in the guests of `scripts/test-kernels`.
 
 mod drivers;
+mod kfuncs;
+mod outputs;
 mod systemd;
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};

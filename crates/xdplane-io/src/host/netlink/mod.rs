@@ -42,6 +42,11 @@ pub(super) fn errno(error: &io::Error) -> Option<Errno> {
     refusal.map(|refusal| refusal.errno).or_else(|| Errno::from_io_error(error))
 }
 
+/// The kernel's own words in an error of [`Socket::ask`].
+pub(super) fn reason(error: &io::Error) -> Option<String> {
+    Some(error.get_ref()?.downcast_ref::<Refusal>()?.reason.clone())
+}
+
 impl Socket {
     pub fn new() -> io::Result<Self> {
         Self::of(None)

@@ -10,7 +10,8 @@ use super::folder::{Folder, id_of};
 use super::{PinDir, Pinned};
 use crate::attach::counters::{self, Losses};
 use crate::attach::hook::{self, Hook};
-use crate::attach::{Mode, transient, warnings};
+use crate::attach::setup::Setup;
+use crate::attach::{Interface, Mode, transient, warnings};
 use crate::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
@@ -31,12 +32,14 @@ impl PinDir {
     ) -> Result<Vec<Pinned>> {
         let interfaces = transient::distinct(interfaces)?;
         interfaces.iter().try_for_each(|interface| self.check_vacant(interface.name()))?;
-        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
+        let (installed, mut setup) = (Installed::of(engine)?, Setup::lasting());
+        let program = shared_program(engine, &interfaces[0], interfaces.len())?;
         let folders = interfaces.iter().map(|interface| self.new_folder(interface));
         let folders = folders.collect::<Result<Vec<_>>>()?;
         let detach = |hooks: &Vec<Hook>| hooks.iter().for_each(|hook| _ = hook.link.detach());
         let switch = || {
-            let hooks = interfaces.iter().map(|interface| Hook::new(&program, interface, mode));
+            let hooks =
+                interfaces.iter().map(|it| Ok(setup.attach(engine, &installed, it, mode)?.0));
             let hooks = hooks.collect::<Result<Vec<_>>>()?;
             let kept = folders.iter().zip(&hooks).try_for_each(|(it, hook)| it.keep(&hook.link));
             kept.inspect_err(|_| detach(&hooks)).map(|()| hooks)
@@ -46,9 +49,10 @@ impl PinDir {
             add(&folders, &program, engine, &installed, lost)?;
             engine.commit(switch, detach)
         })?;
+        setup.commit();
         let open = |((folder, interface), hook): ((Folder, _), Hook)| {
             let notes = [hook.notes, warnings::at_start(engine, &installed, &interface, hook.mode)];
-            Ok(Pinned::open(self, folder, interface)?.with_notes(notes.concat()))
+            Ok(Pinned::open(self, folder, interface)?.changed(notes.concat()))
         };
         folders.into_iter().zip(interfaces).zip(hooks).map(open).collect()
     }
@@ -58,11 +62,15 @@ impl PinDir {
     /// [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps its maps and counters.
     /// After an error the old programs are still there, and the maps are as they were.
     pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
-        let (installed, program) = (Installed::of(engine)?, engine.attachable()?.entry()?);
+        let (installed, mut setup) = (Installed::of(engine)?, Setup::lasting());
         let (folders, links): (Vec<_>, Vec<_>) = self.running(old.id())?.into_iter().unzip();
         if !folders.iter().any(|folder| folder.path() == old.path()) {
             let problem = "its programs were replaced or detached meanwhile; try again";
             return Err(Error::new(ErrorKind::Io, problem).about(old.interface().name()));
+        }
+        let program = shared_program(engine, old.interface(), links.len())?;
+        for (interface, mode) in old.modes() {
+            setup.prepare(engine, &installed, interface, mode)?;
         }
         let previous = old.folder.program(old.id());
         let revert = |(): &()| {
@@ -78,9 +86,10 @@ impl PinDir {
             add(&folders, &program, engine, &installed, lost)?;
             engine.commit(switch, revert)
         })?;
+        setup.commit();
         let new = Pinned::open(self, old.folder.clone(), old.interface().clone())?;
         let notes = warnings::at_start(engine, &installed, new.interface(), new.mode());
-        Ok(new.with_notes(notes))
+        Ok(new.changed([setup.take_notes(), notes].concat()))
     }
 
     /// The folders whose links have a program, each with its link and its interface's index.
@@ -126,6 +135,18 @@ impl PinDir {
         }
         folders.iter().try_for_each(Folder::settle)
     }
+}
+
+/// The one program for an attachment's `count` interfaces.
+fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<ProgramHandle> {
+    let kernel = engine.attachable()?;
+    if count > 1 && kernel.loaded().needs_device() {
+        let problem = "the program reads the driver's metadata, so Linux binds it to one interface; \
+                       attach it to each by itself, or use `xdplane run`";
+        return Err(Error::new(ErrorKind::Unsupported, problem));
+    }
+    kernel.entry()?;
+    kernel.entry_on(first.index()).map_err(|error| error.about(first.name()))
 }
 
 fn add(

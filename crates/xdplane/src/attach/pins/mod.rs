@@ -17,10 +17,10 @@ use lock::Lock;
 pub use pinned::Pinned;
 pub(super) use pinned::Subscription;
 use xdplane_io::host;
-use xdplane_kernel::{LinkTarget, Steering};
+use xdplane_kernel::LinkTarget;
 
 use super::interface::from_host;
-use super::{Interface, Mode, Occupant};
+use super::{Interface, outputs, setup};
 use crate::installed::require_bpf_file_system;
 use crate::{Error, ErrorKind, Result};
 
@@ -82,7 +82,10 @@ impl PinDir {
 
     fn with(lock: Lock, path: PathBuf) -> Result<Self> {
         let pins = Self { path, _lock: lock };
-        pins.recover().map(|()| pins)
+        pins.recover()?;
+        // An interface that refuses its helper is no reason to keep the user from the pins.
+        let _ = outputs::settle();
+        Ok(pins)
     }
 
     /// Where it is.
@@ -107,20 +110,16 @@ impl PinDir {
             );
             return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
-        let stays = |it: &Occupant| {
-            it.mode() != Mode::Offloaded
-                && !Steering::gives_way(it.id()).unwrap_or(false)
-                && !it.leaves_soon()
-        };
-        let occupant = interface.occupants().into_iter().find(stays);
-        occupant.map_or(Ok(()), |occupant| Err(occupant.in_the_way(name).about(name)))
+        interface.check_vacant()
     }
 
     /// Ends the attachment that is pinned here for an interface, and says whether there was one.
     /// Its maps go with its last interface, except those that are pinned by name.
     pub fn detach(&self, interface: &str) -> Result<bool> {
-        let Some(folder) = self.folder_of(&Interface::named(interface)?)? else { return Ok(false) };
-        folder.detach().map(|()| true)
+        let interface = Interface::named(interface)?;
+        let Some(folder) = self.folder_of(&interface)? else { return Ok(false) };
+        folder.detach()?;
+        setup::leave(interface.index()).map(|()| true)
     }
 
     fn folders(&self) -> Result<Vec<Folder>> {
@@ -191,6 +190,9 @@ fn failed(verb: &str, path: &Path) -> impl Fn(io::Error) -> Error + use<> {
     move |error| match error.kind() {
         io::ErrorKind::PermissionDenied => {
             Error::new(ErrorKind::Privilege, format!("{what}: {error}; that needs root"))
+        }
+        io::ErrorKind::ReadOnlyFilesystem => {
+            Error::new(ErrorKind::Io, format!("{what}: {error}; {}", xdplane_kernel::READ_ONLY))
         }
         _ => Error::new(ErrorKind::Io, format!("{what}: {error}")),
     }

@@ -4,10 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use xdplane_io::host::XdpMode;
+
 use super::PinDir;
 use super::folder::Folder;
 use super::lock::Lock;
 use crate::attach::counters::{self, Losses};
+use crate::attach::setup::Setup;
 use crate::attach::{Counters, Events, Interface, Mode, Occupant, warnings};
 use crate::carry::Legacy;
 use crate::installed::Installed;
@@ -52,8 +55,31 @@ impl Pinned {
         })
     }
 
-    pub(super) fn with_notes(self, notes: Vec<String>) -> Self {
+    /// Completes a change, after which its devmaps may name other interfaces.
+    pub(super) fn changed(self, mut notes: Vec<String>) -> Self {
+        notes.extend(self.open_outputs([]).err().map(|error| error.to_string()));
         Self { notes, ..self }
+    }
+
+    pub(super) fn modes(&self) -> impl Iterator<Item = (&Interface, Mode)> {
+        let is_native = |it: &Interface| it.0.program(XdpMode::Native) == Some(self.id());
+        self.interfaces
+            .iter()
+            .map(move |it| (it, if is_native(it) { Mode::Native } else { Mode::Generic }))
+    }
+
+    /// Has its interface take packets for any address, until it is detached. With the built-in
+    /// `forward` it does so anyway.
+    pub fn set_promiscuous(&self) -> Result<()> {
+        let mut setup = Setup::lasting();
+        let done = setup.set_promiscuous(&self.interface).map(|()| setup.commit());
+        done.map_err(|error| error.about(self.interface.name()))
+    }
+
+    /// Gets the interfaces that its devmaps name now, and those with the indices `next`, ready to
+    /// send what is redirected to them. Call it before adding an entry, and after removing one.
+    pub fn open_outputs(&self, next: impl IntoIterator<Item = u32>) -> Result<()> {
+        Setup::lasting().follow(&self.installed, next, self.modes())
     }
 
     /// Where the programs are.

@@ -2,11 +2,13 @@
 
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use xdplane_io::port::Umem;
 
 use super::{Control, LINK_HEADER, deleted};
 use crate::live::device::{Feed, State};
+use crate::live::lane::REFUSAL_TIME;
 use crate::{Error, ErrorKind, Result};
 
 /// About two seconds' worth.
@@ -22,6 +24,7 @@ impl Control {
         let wanted = mem::take(&mut *self.common.wanted_outputs.lock());
         wanted.into_iter().for_each(|index| self.add_output(index));
         self.lanes.iter().for_each(|lane| lane.lock().tidy());
+        self.check_wake_ups(REFUSAL_TIME);
         if self.common.finished_checksums.load(Relaxed)
             && !mem::replace(&mut self.told_of_checksums, true)
         {
@@ -30,6 +33,19 @@ impl Control {
                  that it passes or redirects; `ethtool -K PEER tx off` spares that"
                     .into(),
             );
+        }
+    }
+
+    /// Fails the plane if a driver has been refusing wake-ups for so long.
+    pub fn check_wake_ups(&mut self, limit: Duration) {
+        for lane in &self.lanes {
+            let mut lane = lane.lock();
+            for at in 0..lane.queues.len() {
+                if let Err(error) = lane.check_wake_ups(at, limit) {
+                    let name = self.interfaces[lane.queues[at].side].device.name();
+                    self.failure.get_or_insert_with(|| error.about(name));
+                }
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! A plane's state, and the steps that change it. Nothing here is on the packet path.
 
+mod frames;
 mod inspect;
 mod programs;
 mod queues;
@@ -8,14 +9,14 @@ mod sockets;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 pub(super) use programs::Attached;
 pub(super) use sockets::Claim;
 use xdplane_arena::Arena;
 use xdplane_io::Bell;
-use xdplane_io::port::{Layout, MAX_PIECES, Umem};
+use xdplane_io::port::{MAX_PIECES, Umem};
 
 use super::Report;
 use super::builder::Settings;
@@ -41,6 +42,8 @@ pub(super) struct Control {
     is_closed: bool,
     told_of_checksums: bool,
     tried_outputs: BTreeSet<u32>,
+    /// How many of the interfaces it was given, rather than found as outputs.
+    given: usize,
 }
 
 #[derive(Debug)]
@@ -63,7 +66,7 @@ impl Control {
     pub fn new(
         arena: &Arc<Arena>,
         mut devices: Vec<Box<dyn Device>>,
-        settings: Settings,
+        mut settings: Settings,
     ) -> Result<Self> {
         let queues = devices.iter_mut().map(|device| Ok(present(&mut **device)?.queues as usize));
         let queues: Vec<_> = queues.collect::<Result<_>>()?;
@@ -75,16 +78,17 @@ impl Control {
             let message = format!("a plane has 1 to {MAX_WORKERS} workers, not {count}");
             return Err(Error::new(ErrorKind::BadArgument, message));
         }
+        let expected = devices.iter().zip(queues).map(|(it, now)| it.queues_to_expect(now as u32));
+        let shares = frames::shares(&Vec::from_iter(expected), count);
+        let is_real = devices.iter().any(|device| device.is_real());
+        frames::fit_rings(&mut settings, &shares, is_real);
         let bells = (0..count).map(|_| Bell::new().map(Mailbox::new)).collect::<Result<_, _>>();
         let common =
             Common::new(settings, bells.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
         let common = Arc::new(common);
-        // A real interface's packets are in no cache of ours yet, so there it would gain nothing.
-        let staggered = !devices.iter().any(|device| device.is_real());
         let lane = |index: usize| {
-            let share: usize =
-                queues.iter().map(|all| all.saturating_sub(index).div_ceil(count)).sum();
-            let umem = frames_for(arena, share.max(1), &common.settings, staggered)?;
+            // A real interface's packets are in no cache of ours yet, so staggering gains nothing.
+            let umem = frames::allocate(arena, shares[index], &common.settings, !is_real)?;
             let huge_pages = common.settings.huge_pages.then(|| umem.prefer_huge_pages());
             if let (0, Some(Err(cause))) = (index, huge_pages) {
                 common.notify(format!("frames are in ordinary pages: {cause}"));
@@ -102,6 +106,7 @@ impl Control {
             is_closed: false,
             told_of_checksums: false,
             tried_outputs: BTreeSet::new(),
+            given: devices.len(),
         };
         devices.into_iter().try_for_each(|device| control.add(device).map(drop))?;
         Ok(control)
@@ -216,7 +221,6 @@ impl Control {
             // A program that others share stays, and would go on feeding our sockets.
             let _ = device.set_closed(false);
             steered.iter().for_each(|&queue| _ = device.steer(queue, None));
-            device.release();
         }
         self.stop_workers();
         for side in 0..self.interfaces.len() {
@@ -231,6 +235,9 @@ impl Control {
             self.end(side, Error::new(ErrorKind::Io, "its plane has been closed"));
         }
         self.lanes.iter().for_each(|lane| lane.lock().finish_sending());
+        self.check_wake_ups(Duration::ZERO);
+        // Only now, since a zero-copy socket sends nothing without the program.
+        self.interfaces.iter_mut().for_each(|interface| interface.device.close());
     }
 
     /// Tells an interface's sockets that there will be no more packets.
@@ -252,19 +259,4 @@ fn present(device: &mut dyn Device) -> Result<State> {
 fn deleted() -> Error {
     let problem = "the interface has been deleted, or moved to another namespace; start again once it is back";
     Error::new(ErrorKind::NotFound, problem)
-}
-
-/// As many frames for sending as for receiving.
-fn frames_for(
-    arena: &Arc<Arena>,
-    queues: usize,
-    settings: &Settings,
-    staggered: bool,
-) -> Result<Umem> {
-    let Settings { frame_size, huge_pages, .. } = *settings;
-    let frames = (2 * settings.receive_quota()).saturating_mul(queues as u32);
-    Umem::new(arena, Layout { frames, frame_size, staggered, huge_pages }).map_err(|error| {
-        let error = Error::from_arena(error);
-        Error::new(error.kind(), format!("{error}; lower --ring-size or --frame-size"))
-    })
 }

@@ -7,6 +7,7 @@ use xdplane_maps::{Destination, Kind};
 use xdplane_object::ProgramKind;
 
 use super::Control;
+use crate::attach::needs;
 use crate::live::device::Device;
 use crate::live::device::real::Real;
 use crate::live::lane::{PassTo, Runner};
@@ -20,6 +21,7 @@ pub(in crate::live) struct Attached {
     pub vm: Arc<xdplane_vm::Program>,
     pub name: String,
     takes_fragments: bool,
+    forwards: bool,
     /// Its devmaps, cpumaps and xskmaps.
     target_maps: Vec<Map>,
 }
@@ -35,6 +37,7 @@ impl Attached {
             vm: Arc::clone(vm),
             name: engine.program().into(),
             takes_fragments: matches!(kind, ProgramKind::Xdp { frags: true, .. }),
+            forwards: needs::forwards(&engine.object),
             target_maps: target_maps.filter_map(|(index, _)| engine.map_at(index).ok()).collect(),
         })
     }
@@ -77,6 +80,9 @@ impl Control {
         if is_first {
             self.prepare(side)?;
         }
+        if program.forwards {
+            self.interfaces[side].device.set_promiscuous().map_err(&about)?;
+        }
         program.outputs().into_iter().for_each(|index| self.add_output(index));
         let sockets = &self.interfaces[side].sockets;
         sockets.iter().try_for_each(|&queue| program.add_socket(queue)).map_err(&about)?;
@@ -104,6 +110,9 @@ impl Control {
         self.open_all(side).map_err(&about)?;
         for other in 0..self.interfaces.len() {
             if !self.interfaces[other].is_gone {
+                if other < self.given {
+                    self.interfaces[other].device.expect_program(&self.common.settings);
+                }
                 self.open_exits(other).map_err(self.about(other))?;
             }
         }

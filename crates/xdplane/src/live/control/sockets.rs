@@ -68,7 +68,15 @@ impl Control {
     pub(super) fn take_over(&mut self, side: usize, alone: bool) -> Result<Feed> {
         let (device, common) = (&mut self.interfaces[side].device, &self.common);
         let name = device.name().to_owned();
-        device.take_over(alone, &common.settings, &|text| common.notify(format!("{name}: {text}")))
+        let notify = |text| common.notify(format!("{name}: {text}"));
+        let feed = device.take_over(alone, &common.settings, &notify)?;
+        // Some drivers add queues for a program.
+        if let Some(now) = device.state()? {
+            let state = &mut self.interfaces[side].state;
+            (state.queues, state.tx_queues) = (now.queues, now.tx_queues);
+            self.publish_state(side);
+        }
+        Ok(feed)
     }
 
     /// Ends a claim. The queue goes to the program if there is one, and otherwise to the host.

@@ -3,6 +3,8 @@
 pub(super) mod memory;
 pub(super) mod real;
 mod refusals;
+mod tuning;
+mod zero_copy;
 
 use std::fmt::Debug;
 use std::os::fd::BorrowedFd;
@@ -58,6 +60,14 @@ pub(super) trait Device: Send + Debug {
     /// `None` once it has been deleted.
     fn state(&mut self) -> Result<Option<State>>;
 
+    /// How many receive queues it may have once it has a program, given how many it has now.
+    fn queues_to_expect(&self, queues: u32) -> u32 {
+        queues
+    }
+
+    /// Call before its queues are opened for sending, if it is likely to get a program afterwards.
+    fn expect_program(&mut self, _: &Settings) {}
+
     /// Waits up to `patience` for a queue, or locked memory, that is still in use.
     fn open(
         &mut self,
@@ -77,6 +87,11 @@ pub(super) trait Device: Send + Debug {
         notify: &dyn Fn(String),
     ) -> Result<Feed>;
 
+    /// Has it take packets for any address, until it is released.
+    fn set_promiscuous(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Gives a queue's packets to a port's socket, or back to the host.
     fn steer(&mut self, queue: u32, to: Option<BorrowedFd<'_>>) -> Result<()>;
 
@@ -85,6 +100,11 @@ pub(super) trait Device: Send + Debug {
 
     /// Leaves all packets to the host, as before [`take_over`](Self::take_over).
     fn release(&mut self);
+
+    /// The same, once nothing more will be sent either.
+    fn close(&mut self) {
+        self.release();
+    }
 
     /// How many packets have been dropped because it was closed.
     fn unclaimed(&self) -> u64;

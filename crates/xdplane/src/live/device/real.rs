@@ -7,13 +7,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use xdplane_io::host::{self, Link, Tap, TapQueue};
+use xdplane_io::host::{self, Link, Sysfs, Tap, TapQueue, XdpMode};
 use xdplane_io::port::{Binding, Port, Umem, Xsk};
 use xdplane_kernel::{Origin, Steering};
 
 use super::refusals::{cannot_bind, from_kernel, kind_of, system};
+use super::tuning::Tuning;
+use super::zero_copy::{self, Choice, Facts};
 use super::{Device, Feed, RELEASE_TIME, State};
-use crate::attach::{Interface, Mode, Occupant};
+use crate::attach::{Interface, Mode, Occupant, outputs};
 use crate::live::builder::Settings;
 use crate::live::lane::Host;
 use crate::{Error, ErrorKind, Result};
@@ -26,7 +28,12 @@ pub(in crate::live) struct Real {
     name: String,
     link: Interface,
     namespace: u64,
+    sysfs: Option<Sysfs>,
     steering: Option<Steering>,
+    /// Present while it has been taken over.
+    tuning: Option<Tuning>,
+    /// Whether any of its sockets is zero-copy, once one has been free to be.
+    is_zero_copy: Option<bool>,
     /// Whether the steering program is in place. A program in the kernel may take precedence.
     is_fed: bool,
     lapses: u32,
@@ -53,9 +60,12 @@ impl Real {
         let namespace = host::namespace_id().map_err(system)?;
         Ok(Self {
             name: link.name().into(),
+            sysfs: Sysfs::of(&link.0).ok(),
             link,
             namespace,
             steering: None,
+            tuning: None,
+            is_zero_copy: None,
             is_fed: false,
             lapses: 0,
             unclaimed: 0,
@@ -92,22 +102,87 @@ impl Real {
             self.lapses += u32::from(self.is_fed && attached.is_none());
             // Another tool's program has gone, and its map of sockets with it.
             if !self.is_fed && matches!(steering.origin(), Origin::Program { .. }) {
-                self.release();
+                self.drop_steering();
             }
+        }
+        if let Some(tuning) = self.tuning.as_mut().filter(|_| self.is_fed) {
+            tuning.renew(&self.link);
         }
         Ok(true)
     }
 
-    fn attach(&mut self, alone: bool, settings: &Settings) -> Result<Steering> {
+    fn drop_steering(&mut self) {
+        self.unclaimed = self.unclaimed();
+        self.steering = None;
+    }
+
+    /// Generic XDP has no zero-copy, and a device cannot write a frame that crosses pages.
+    fn may_be_zero_copy(&self, settings: &Settings) -> bool {
+        settings.frame_size.is_power_of_two()
+            && self.is_zero_copy != Some(false)
+            && settings.mode != Some(Mode::Generic)
+            && self.link.0.program(XdpMode::Generic).is_none()
+            && self.link.0.kind.is_none()
+            && !self.link.delegates_xdp()
+            && self.link.0.has_zero_copy() != Some(false)
+    }
+
+    fn choose_zero_copy(&mut self, settings: &Settings) -> Result<Option<bool>> {
+        let facts = Facts {
+            asked: settings.zero_copy,
+            is_possible: self.may_be_zero_copy(settings),
+            has_program: self.mode() == Some(Mode::Native),
+        };
+        Ok(match zero_copy::choose(facts) {
+            Choice::Copy => Some(false),
+            Choice::Either => None,
+            Choice::ZeroCopy => Some(true),
+            // Another's program will do. If that goes, the next wake-up fails.
+            Choice::AttachFirst if self.occupant().is_some_and(|it| !it.is_helper()) => Some(true),
+            Choice::AttachFirst => {
+                self.steering = Some(self.attach(false, Some(Mode::Native))?);
+                self.refresh().map(|_| Some(true))?
+            }
+        })
+    }
+
+    /// A socket gets only packets that came in on its own interface, as the program saw it.
+    fn choose_mode(&self, settings: &Settings, notify: &dyn Fn(String)) -> Result<Option<Mode>> {
+        const CAUSE: &str = "a native program would run on its ports, whose packets cannot reach \
+                             its AF_XDP sockets";
+        if !self.link.delegates_xdp() {
+            return Ok(settings.mode);
+        }
+        let fix = match settings.mode {
+            Some(Mode::Native) => "leave out --mode native, or name the ports themselves",
+            _ if self.link.0.program(XdpMode::Native).is_some() => "detach the one that it has",
+            Some(mode) => return Ok(Some(mode)),
+            None => {
+                notify(format!("XDP runs in generic mode, which is slower: {CAUSE}"));
+                return Ok(Some(Mode::Generic));
+            }
+        };
+        Err(Error::new(ErrorKind::Unsupported, format!("{CAUSE}; {fix}")))
+    }
+
+    fn attach(&mut self, alone: bool, mut mode: Option<Mode>) -> Result<Steering> {
         use xdplane_kernel::Errno as Kernel;
-        let mode = settings.mode.map(Mode::for_kernel).transpose()?;
         let deadline = Instant::now() + RELEASE_TIME;
         loop {
             self.state()?;
-            let occupant = self.occupant();
+            let mut occupant = self.occupant();
+            if let Some(helper) = occupant.take_if(|it| it.is_helper()) {
+                if mode.replace(Mode::Native) == Some(Mode::Generic) {
+                    let problem = "an attachment redirects to it natively, and would lose those \
+                                   packets; leave out --mode generic";
+                    return Err(Error::new(ErrorKind::Unsupported, problem));
+                }
+                outputs::make_way(&self.link, helper.id())?;
+            }
+            let mode = mode.map(Mode::for_kernel).transpose()?;
             let attempt = match &occupant {
                 Some(program) if !alone => Steering::join(program.id()),
-                _ => Steering::attach(self.index(), mode),
+                _ => Steering::asking(self.index(), mode, &self.link.asker()),
             };
             let error = match attempt {
                 Ok(steering) => return Ok(steering),
@@ -154,9 +229,25 @@ impl Device for Real {
         if was_fed && !self.is_fed {
             exists = self.refresh()?;
         }
-        let Link { mtu, rx_queues: queues, tx_queues, is_up, has_carrier, .. } = self.link.0;
+        let Link { mtu, is_up, has_carrier, .. } = self.link.0;
+        let host::Queues { rx: queues, tx: tx_queues } = self.link.0.queues_in(self.sysfs.as_ref());
         let is_up = is_up && has_carrier;
         Ok(exists.then_some(State { mtu, queues, tx_queues, lapses: self.lapses, is_up }))
+    }
+
+    /// virtio_net turns on a spare pair of queues for each CPU to send on, and they receive too.
+    fn queues_to_expect(&self, queues: u32) -> u32 {
+        let grows = self.link.0.driver().is_some_and(|driver| driver == "virtio_net");
+        if grows { queues.max(self.link.0.most_queues.rx) } else { queues }
+    }
+
+    /// A queue that is bound before there is a program can never be zero-copy.
+    fn expect_program(&mut self, settings: &Settings) {
+        let is_wanted = settings.zero_copy.is_none() && self.may_be_zero_copy(settings);
+        if is_wanted && self.steering.is_none() && self.occupant().is_none() {
+            self.steering = self.attach(true, Some(Mode::Native)).ok();
+            let _ = self.refresh();
+        }
     }
 
     fn open(
@@ -168,15 +259,12 @@ impl Device for Real {
         patience: Duration,
     ) -> Result<Box<dyn Port>> {
         self.check_namespace()?;
-        // Generic XDP has no zero-copy, and a device cannot write a frame that crosses pages.
-        let must_copy =
-            !settings.frame_size.is_power_of_two() || self.mode() == Some(Mode::Generic);
         let binding = Binding {
             interface: self.link.index(),
             queue,
             ring_size: settings.ring_size,
             fill_size: settings.receive_quota(),
-            zero_copy: settings.zero_copy.or(must_copy.then_some(false)),
+            zero_copy: self.choose_zero_copy(settings)?,
             multi_buffer,
             unaligned: settings.unaligned,
             busy_poll: settings.busy_poll,
@@ -184,7 +272,12 @@ impl Device for Real {
         let deadline = Instant::now() + patience;
         loop {
             match Xsk::bind(umem, binding) {
-                Ok(socket) => return Ok(Box::new(socket)),
+                Ok(socket) => {
+                    if binding.zero_copy != Some(false) && self.is_zero_copy != Some(true) {
+                        self.is_zero_copy = Some(socket.is_zero_copy());
+                    }
+                    return Ok(Box::new(socket));
+                }
                 Err(cause) => match Errno::from_io_error(&cause) {
                     Some(Errno::BUSY | Errno::NOBUFS) if Instant::now() < deadline => {
                         thread::sleep(RETRY_AFTER);
@@ -202,7 +295,8 @@ impl Device for Real {
         notify: &dyn Fn(String),
     ) -> Result<Feed> {
         if self.steering.is_none() {
-            let steering = self.attach(alone, settings)?;
+            let mode = self.choose_mode(settings, notify)?;
+            let steering = self.attach(alone, mode)?;
             if let Some(reason) = steering.fallback() {
                 notify(format!("XDP runs in generic mode, which is slower: {reason}"));
             }
@@ -210,10 +304,17 @@ impl Device for Real {
         }
         self.state()?;
         let is_ours = self.is_fed && *self.steering()?.origin() == Origin::Own;
-        match self.occupant() {
-            Some(program) if alone && !is_ours => Err(program.in_the_way(self.name())),
-            _ => Ok(self.feed().unwrap_or(Feed::Direct)),
+        if let Some(program) = self.occupant().filter(|_| alone && !is_ours) {
+            return Err(program.in_the_way(self.name()));
         }
+        if self.tuning.is_none() {
+            self.tuning = Some(Tuning::new(&self.link, settings, notify)?);
+        }
+        Ok(self.feed().unwrap_or(Feed::Direct))
+    }
+
+    fn set_promiscuous(&mut self) -> Result<()> {
+        self.tuning.as_mut().map_or(Ok(()), |tuning| tuning.set_promiscuous(&self.link))
     }
 
     fn steer(&mut self, queue: u32, to: Option<BorrowedFd<'_>>) -> Result<()> {
@@ -226,9 +327,31 @@ impl Device for Real {
         self.steering()?.set_closed(closed).map_err(from_kernel)
     }
 
+    /// A zero-copy socket stays bound, and needs the program to send.
     fn release(&mut self) {
-        self.unclaimed = self.unclaimed();
-        self.steering = None;
+        if self.check_namespace().is_err() {
+            self.tuning = None;
+            return self.drop_steering();
+        }
+        let direct = self.steering.as_ref().filter(|_| self.feed() == Some(Feed::Direct));
+        let queues = self.link.0.most_queues.rx;
+        let is_last = direct.map(|steering| !steering.has_sockets(queues).unwrap_or(false));
+        if let Some(tuning) = self.tuning.take() {
+            tuning.end(self.index(), is_last);
+        }
+        if self.is_zero_copy == Some(true) || self.steering.is_none() {
+            return;
+        }
+        self.drop_steering();
+        if is_last == Some(true) && self.refresh().is_ok() && outputs::is_output(&self.link) {
+            self.occupant().map(|program| program.leaves_soon());
+            let _ = outputs::settle();
+        }
+    }
+
+    fn close(&mut self) {
+        self.is_zero_copy = None;
+        self.release();
     }
 
     fn unclaimed(&self) -> u64 {

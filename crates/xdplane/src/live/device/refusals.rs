@@ -34,7 +34,7 @@ pub(super) fn system(cause: io::Error) -> Error {
 
 pub(super) fn cannot_bind(cause: &io::Error, binding: &Binding, umem: &Umem) -> Error {
     let memlock = format!(
-        "each queue locks {} MiB; raise the limit (ulimit -l), add CAP_IPC_LOCK or lower --ring-size",
+        "each worker locks {} MiB; raise the limit (ulimit -l), add CAP_IPC_LOCK or lower --ring-size",
         umem.size().div_ceil(1 << 20)
     );
     let (kind, fix) = match Errno::from_io_error(cause) {
@@ -50,6 +50,9 @@ pub(super) fn cannot_bind(cause: &io::Error, binding: &Binding, umem: &Umem) -> 
             (ErrorKind::Privilege, "AF_XDP needs root or CAP_NET_RAW")
         }
         Some(Errno::NOBUFS | Errno::NOMEM) => (ErrorKind::Limit, &*memlock),
+        Some(Errno::MFILE) => {
+            (ErrorKind::Limit, "each queue has a socket; raise the limit of open files (ulimit -n)")
+        }
         Some(Errno::AFNOSUPPORT) => {
             (ErrorKind::Unsupported, "this kernel lacks CONFIG_XDP_SOCKETS")
         }

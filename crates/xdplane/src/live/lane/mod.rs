@@ -15,6 +15,7 @@ mod redirect;
 mod run;
 mod runner;
 mod send;
+mod wake_ups;
 
 use std::mem;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub(super) use queue::Queue;
 use run::{Job, Step};
 pub(super) use runner::Runner;
 pub(super) use send::Exit;
+pub(super) use wake_ups::REFUSAL_TIME;
 use xdplane_io::port::{self, Piece, Umem};
 use xdplane_vm::Frame;
 

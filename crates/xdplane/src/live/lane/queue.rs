@@ -1,9 +1,11 @@
 //! A lane's queues, and the frames that each of them holds.
 
+use std::time::Instant;
+
 use xdplane_io::port::{Losses, Port};
 
 use super::{Exit, Inlet, Lane, Pool};
-use crate::Loss;
+use crate::{Error, Loss};
 
 /// One queue of an interface.
 #[derive(Debug)]
@@ -18,6 +20,10 @@ pub(in crate::live) struct Queue {
     pub(super) quota: usize,
     /// Whether it has been given packets that the driver has not taken.
     pub needs_doorbell: bool,
+    /// Since when the driver has refused to be woken.
+    pub refused_since: Option<Instant>,
+    /// Why it has been given up.
+    pub(super) failure: Option<Error>,
     losses_counted: Losses,
 }
 
@@ -47,6 +53,8 @@ impl Lane {
             inlet: None,
             quota: 0,
             needs_doorbell: false,
+            refused_since: None,
+            failure: None,
             losses_counted: Losses::default(),
         });
         let at = self.queues.len() - 1;

@@ -32,6 +32,10 @@ impl Lane {
         if !self.can_send(at) {
             return self.transmit_elsewhere(at, pieces);
         }
+        if self.queues[at].failure.is_some() {
+            self.sides[side].report.counts.queued += port::measure(pieces).0 as u64;
+            return self.discard(side, Loss::TxDropped, pieces);
+        }
         let taken = self.offer(at, pieces);
         if taken < pieces.len() {
             self.discard(side, Loss::TxRingFull, &pieces[taken..]);
@@ -133,11 +137,14 @@ impl Lane {
         const PATIENCE: Duration = Duration::from_millis(200);
         let start = Instant::now();
         let is_sending = |queue: &Queue| {
-            queue.needs_doorbell || queue.port.is_zero_copy() && queue.port.frames_held().1 > 0
+            let is_with_device = queue.port.is_zero_copy() && queue.port.frames_held().1 > 0;
+            queue.failure.is_none() && (queue.needs_doorbell || is_with_device)
         };
         while start.elapsed() < PATIENCE && (self.flush() || self.queues.iter().any(is_sending)) {
             thread::sleep(RETRY);
         }
+        // The plane asks again for the errors.
+        (0..self.queues.len()).for_each(|at| _ = self.check_wake_ups(at, Duration::ZERO));
         for queue in self.queues.iter_mut().filter(|queue| queue.needs_doorbell) {
             self.sides[queue.side].lose(Loss::TxDropped, queue.port.unsent());
         }

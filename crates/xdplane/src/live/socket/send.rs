@@ -7,6 +7,7 @@ use xdplane_io::MIN_FRAME_LEN;
 
 use super::Socket;
 use crate::live::BATCH;
+use crate::live::lane::REFUSAL_TIME;
 use crate::live::worker::RETRY;
 use crate::{Direction, Error, ErrorKind, Result};
 
@@ -18,8 +19,9 @@ impl Socket {
     /// queue, which a program's `XDP_TX` shares.
     ///
     /// # Errors
-    /// If a frame is under 14 bytes or over the MTU, or the link is down or stuck. The frames
-    /// before that one have been sent. [`ErrorKind::Filtered`] if its group's filters refused any
+    /// If a frame is under 14 bytes or over the MTU, the link is down or stuck, or the driver refuses.
+    /// The frames before that one have been sent, or counted as lost.
+    /// [`ErrorKind::Filtered`] if its group's filters refused any
     /// frames. All the others have then been sent.
     pub fn send(&self, packets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
         let (mut packets, mut batch) = (packets.into_iter(), Vec::with_capacity(BATCH));
@@ -42,8 +44,14 @@ impl Socket {
         let mut stuck_since = None;
         loop {
             let mut lane = self.lane.lock();
-            let side = &lane.sides[self.side];
-            side.failure.clone().map_or(Ok(()), Err)?;
+            lane.sides[self.side].failure.clone().map_or(Ok(()), Err)?;
+            if let Err(error) = lane.check_wake_ups(self.at, REFUSAL_TIME) {
+                drop(lane);
+                self.plane.control().check_wake_ups(REFUSAL_TIME);
+                return Err(error.about(&self.name));
+            }
+            let (side, is_refused) =
+                (&lane.sides[self.side], lane.queues[self.at].refused_since.is_some());
             if !lane.can_send(self.at) {
                 let problem = "cannot send: this queue only receives; see `ethtool -l`";
                 return Err(self.error(ErrorKind::Unsupported, problem));
@@ -65,7 +73,7 @@ impl Socket {
             let waited = stuck_since.get_or_insert_with(Instant::now).elapsed();
             if sent > 0 {
                 stuck_since = None;
-            } else if packets.is_empty() && waited > 10 * RETRY {
+            } else if packets.is_empty() && waited > 10 * RETRY && !is_refused {
                 return Ok(());
             } else if waited > SEND_PATIENCE {
                 let problem = match is_up {

@@ -1,5 +1,6 @@
 //! Programs attached in the kernel, on veth pairs in namespaces of their own.
 
+mod drivers;
 mod events;
 mod faults;
 mod lengths;

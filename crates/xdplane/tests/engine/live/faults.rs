@@ -3,7 +3,7 @@
 use xdplane::live::PortFault;
 
 use super::*;
-use crate::common::builtin;
+use crate::common::{assert_says, builtin};
 
 #[test]
 fn each_fault_has_its_own_cause() {
@@ -50,4 +50,29 @@ fn a_reader_that_stays_away_loses_packets_and_no_frames() {
     assert_eq!((losses(&report), take(&mut socket, 64).len()), (expected.into(), 64));
     drop(socket);
     assert_eq!(plane.frames_out(), 0);
+}
+
+#[test]
+fn a_wake_up_that_is_refused_is_an_error_and_its_packets_are_lost() {
+    let (wire, plane) = in_memory(1, Plane::builder());
+    let socket = plane.socket("mem", 0).send_only().bind().unwrap();
+    wire.set_fault(PortFault::WakeUpRefused, true);
+    let refusal = ["mem: queue 0: the driver refuses to be woken", "--copy"];
+    assert_says(socket.send(numbers(0..10)).unwrap_err(), &refusal);
+    assert_says(plane.check().unwrap_err(), &refusal);
+    let report = plane.close();
+    assert_eq!((report.sent(), losses(&report)), (0, vec![(Loss::TxDropped, 10)]));
+
+    // Whether a run goes on or ends at once.
+    for waits in [true, false] {
+        let (wire, plane) = in_memory(1, Plane::builder());
+        attach(&plane, "mem", builtin("bounce"));
+        wire.set_fault(PortFault::WakeUpRefused, true);
+        wire.inject(0, numbered(0));
+        assert!(!waits || wait_until(PATIENCE, || plane.check().is_err()));
+        wire.inject(0, numbered(1));
+        let report = plane.close();
+        assert_eq!((report.sent(), losses(&report)), (0, vec![(Loss::TxDropped, 2)]));
+        assert_says(plane.check().unwrap_err(), &refusal);
+    }
 }

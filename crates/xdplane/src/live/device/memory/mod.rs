@@ -24,6 +24,8 @@ pub enum PortFault {
     Starved,
     /// Nothing leaves the transmit rings, so they fill up.
     TxStalled,
+    /// The driver refuses to be woken for sending, as a zero-copy one does without a program.
+    WakeUpRefused,
     /// The driver drops what it is given to send.
     TxDropping,
     /// Packets are sent, but their frames do not come back.
@@ -155,6 +157,7 @@ impl MemoryInterface {
             *match fault {
                 PortFault::Starved => &mut faults.starved,
                 PortFault::TxStalled => &mut faults.stalled,
+                PortFault::WakeUpRefused => &mut faults.refusing,
                 PortFault::TxDropping => &mut faults.dropping,
                 PortFault::CompletionsWithheld => &mut faults.withholding,
                 PortFault::LinkDown => &mut inner.is_down,

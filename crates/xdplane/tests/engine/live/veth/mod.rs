@@ -1,6 +1,7 @@
 //! The same, through the kernel's AF_XDP.
 
 mod changes;
+mod drivers;
 mod sockets;
 
 use std::net::UdpSocket;

@@ -1,0 +1,107 @@
+//! What the commands do for real drivers, as far as virtual interfaces can show it.
+
+use rustix::process::Signal;
+use xdplane_testkit::net::{BpfFs, Net};
+use xdplane_testkit::tool;
+
+use crate::live::{Started, becomes_clean, inside, silent};
+use crate::support::{BINARY, Folder, Run};
+
+const HASHED: &str = "
+    enum xdp_rss_hash_type { NONE };
+    extern int bpf_xdp_metadata_rx_hash(const struct xdp_md *, __u32 *, enum xdp_rss_hash_type *) __ksym;
+    char LICENSE[] SEC(\"license\") = \"GPL\";
+    XDP(hashed) {
+        __u32 hash = 0;
+        enum xdp_rss_hash_type type = NONE;
+        return bpf_xdp_metadata_rx_hash(ctx, &hash, &type) == -95 ? XDP_PASS : XDP_DROP;
+    }";
+
+fn is_promiscuous(net: &Net) -> bool {
+    !net.host.output("ip -d link show v0").contains("promiscuity 0")
+}
+
+fn settings(net: &Net) -> String {
+    net.host.output("ip -d link") + &net.host.output("ethtool -k v0")
+}
+
+#[test]
+fn a_killed_runs_promiscuous_mode_ends_and_the_next_run_restores_the_rest() {
+    let (Some(net), folder) = (silent(1), Folder::new()) else { return };
+    let before = settings(&net);
+    for command in [
+        "capture -i v0 -w all.pcap",
+        "run bounce -i v0 --promiscuous",
+        "run drop -i v0 --backend jit --pass drop --promiscuous",
+    ] {
+        let run = Started::new(&net, &folder, command);
+        assert!(is_promiscuous(&net), "{command}");
+        drop(run.stop(Signal::KILL));
+        assert!(becomes_clean(&net) && !is_promiscuous(&net), "{command}");
+        assert!(settings(&net).contains("rx-vlan-offload: off"), "{command}");
+        inside(&net, &folder, "run pass -i v0 --duration 1ms").exits(0);
+        assert_eq!(settings(&net), before, "{command}");
+    }
+}
+
+#[test]
+fn an_attachments_settings_last_until_it_is_detached() {
+    let (net, folder) = (Net::builder().addresses(false).far().build(), Folder::new());
+    let Some((net, bpffs)) = net.zip(BpfFs::new()) else { return };
+    net.host.ip("link add name m1 index 50 link v1 type macvlan");
+    let run =
+        |it: &str| inside(&net, &folder, &format!("{it} --pin-dir {}", bpffs.path().display()));
+    let before = settings(&net);
+    for command in
+        ["attach bounce -i v0 --promiscuous", "attach forward -i v0 --devmap peers:v0=v1"]
+    {
+        run(command).exits(0);
+        run("replace forward -i v0 --devmap peers:v0=v1").exits(0);
+        assert!(is_promiscuous(&net) && settings(&net).contains("rx-vlan-offload: off"));
+        run("replace forward -i v0 --devmap peers:v0=m1").exits(2).says("--mode generic");
+        run("map -i v0 set peers 11 50").exits(2).says("m1 cannot be a native redirect's output");
+        run("map -i v0 get peers 11").exits(0).prints("21");
+        run("detach -i v0").exits(0);
+        assert_eq!(settings(&net), before);
+    }
+    run("attach forward -i v0 --devmap peers:v0=m1 --mode native").exits(2).says("--mode generic");
+    assert_eq!(settings(&net), before);
+    run("attach pass -i v0 --promiscuous").exits(0);
+    assert!(is_promiscuous(&net));
+}
+
+#[test]
+fn a_program_that_reads_metadata_is_checked_compared_attached_and_replaced() {
+    let net = Net::builder().addresses(false).far().build();
+    let Some(((net, bpffs), folder)) =
+        net.zip(BpfFs::new()).zip(Folder::new().with_program(HASHED))
+    else {
+        return;
+    };
+    let run =
+        |it: &str| inside(&net, &folder, &format!("{it} --pin-dir {}", bpffs.path().display()));
+    run("attach test.o -i v0 -i v1").exits(2).says("attach it to each by itself");
+    folder.run("check test.o").exits(0);
+    folder.run("diff test.o --generate 10").exits(0);
+    run("attach test.o -i v0 --mode generic").exits(2).says("generic mode will not do");
+    run("attach test.o -i v0").exits(0);
+    run("replace test.o -i v0").exits(0);
+    run("detach -i v0").exits(0);
+}
+
+#[test]
+fn many_queues_need_no_higher_soft_limit_of_open_files() {
+    let (Some(net), Some(_)) = (silent(16), tool("prlimit")) else { return };
+    let arguments = "run drop -i v0 --backend jit --pass drop --ring-size 64 --duration 1ms";
+    let mut command = net.host.command("prlimit");
+    Run::of(command.args(["--nofile=24:", BINARY]).args(arguments.split(' '))).exits(0);
+}
+
+#[test]
+fn a_read_only_bpf_file_system_is_explained() {
+    let Some((net, bpffs)) = silent(1).zip(BpfFs::new()) else { return };
+    let path = bpffs.path().display();
+    net.host.output(&format!("mount -o remount,ro,bind {path}"));
+    let attach = inside(&net, &Folder::new(), &format!("attach pass -i v0 --pin-dir {path}"));
+    attach.exits(2).says("ReadWritePaths=/sys/fs/bpf");
+}

@@ -1,0 +1,223 @@
+//! The interfaces that native programs redirect to.
+//!
+//! Most drivers make their rings for sending XDP frames only while they have a program, and drop
+//! such frames unseen until then. So an output without one gets a helper that passes everything.
+//!
+//! A process holds its helpers by links. Those of pinned attachments are attached by netlink, and
+//! each output has a note of every input that needs it. From those [`settle`] can tell, in any
+//! process, where a helper is missing or left over.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xdplane_io::host::{Link, XdpMode};
+use xdplane_kernel::{LinkTarget, ProgramHandle, XdpLink};
+
+use super::Interface;
+use super::interface::from_host;
+use crate::{Error, ErrorKind, Result};
+
+/// The key of the notes that have inputs' indices.
+const OUTPUT_OF: &str = "output-of";
+/// The key of the note that has the id of a helper which netlink attached.
+pub(super) const HELPER: &str = "undo-helper";
+
+/// The helpers of one attachment.
+#[derive(Debug, Default)]
+pub(super) struct Helpers {
+    /// Whether they are to outlive the process.
+    pub is_lasting: bool,
+    links: BTreeMap<u32, xdplane_kernel::Link>,
+    /// The outputs and inputs that it has noted.
+    noted: Vec<(u32, u32)>,
+}
+
+impl Helpers {
+    /// Makes an interface take the frames that an input's native program redirects to it.
+    pub fn open(&mut self, input: u32, output: &Interface) -> Result<()> {
+        let link = &output.0;
+        if link.index == input || is_virtual(link) {
+            return Ok(());
+        }
+        if self.is_lasting && link.notes(OUTPUT_OF).all(|known| known != input) {
+            link.add_note(OUTPUT_OF, input).map_err(from_host)?;
+            self.noted.push((link.index, input));
+        }
+        let unfit = |why: &dyn std::fmt::Display| {
+            let problem = format!("{} cannot be a native redirect's output: {why}", link.name);
+            Error::new(ErrorKind::Unsupported, problem)
+        };
+        match state_of(link) {
+            State::Ready => return Ok(()),
+            State::Unfit(why) => return Err(unfit(&why)),
+            State::LacksProgram if self.is_lasting => {
+                attach_lasting(link).map_err(|why| unfit(&why))?
+            }
+            State::LacksProgram => {
+                let helper = ProgramHandle::passing().map_err(Error::from_kernel)?;
+                let (mode, ask) = (Some(xdplane_kernel::Mode::Native), output.asker());
+                let xdp = XdpLink::asking(&helper, link.index, mode, &ask);
+                self.links.insert(link.index, xdp.map_err(|why| unfit(&why))?.link);
+            }
+        }
+        match Interface::at(link.index)?.map(|now| state_of(&now.0)) {
+            Some(State::Unfit(why)) => Err(unfit(&why)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Hands over the link of its own helper on an interface, for another program to take its place.
+    pub fn take(&mut self, index: u32) -> Option<xdplane_kernel::Link> {
+        let is_attached = |link: &xdplane_kernel::Link| {
+            link.info().is_ok_and(|info| info.target != LinkTarget::Gone)
+        };
+        self.links.remove(&index).filter(is_attached)
+    }
+
+    /// Gives up all that these inputs, each with its outputs, do not need.
+    pub fn keep_only(&mut self, wanted: &BTreeMap<u32, BTreeSet<u32>>) -> Result<()> {
+        let is_unwanted = |index: &u32| wanted.values().all(|outputs| !outputs.contains(index));
+        let unwanted: Vec<_> = self.links.keys().copied().filter(is_unwanted).collect();
+        for link in unwanted.iter().filter_map(|index| self.links.remove(index)) {
+            // Another process may hold it for a moment.
+            let _ = link.detach();
+        }
+        if self.is_lasting {
+            for output in Link::all().map_err(from_host)? {
+                let is_stale =
+                    |input: &u32| wanted.get(input).is_some_and(|it| !it.contains(&output.index));
+                let mut stale = output.notes(OUTPUT_OF).filter(is_stale);
+                stale
+                    .try_for_each(|input| output.remove_note(OUTPUT_OF, input))
+                    .map_err(from_host)?;
+            }
+        }
+        if self.is_lasting || !unwanted.is_empty() { settle() } else { Ok(()) }
+    }
+
+    /// Makes its notes stay.
+    pub fn keep(&mut self) {
+        self.noted.clear();
+    }
+
+    /// Takes back the notes that it has added since.
+    pub fn undo(&mut self) {
+        for (output, input) in self.noted.drain(..) {
+            let _ = Link::by_index(output).and_then(|link| link.remove_note(OUTPUT_OF, input));
+        }
+    }
+}
+
+/// Removes a helper from an interface, so that a native program can take its place.
+pub(crate) fn make_way(interface: &Interface, helper: u32) -> Result<()> {
+    let link = &interface.0;
+    if link.notes(HELPER).any(|id| id == helper) {
+        return link
+            .detach_native()
+            .and_then(|()| link.remove_note(HELPER, helper))
+            .map_err(from_host);
+    }
+    let links = xdplane_kernel::Link::of_program(helper).map_err(Error::from_kernel)?;
+    match links.first() {
+        Some(held) => held.detach().map_err(Error::from_kernel),
+        None => link.detach_native().map_err(from_host),
+    }
+}
+
+/// Whether a pinned attachment redirects to it.
+pub(crate) fn is_output(interface: &Interface) -> bool {
+    interface.0.notes(OUTPUT_OF).next().is_some()
+}
+
+/// Gives each output of a pinned attachment the helper that it lacks, and removes those that none
+/// needs. After an error it has still seen to the other interfaces.
+pub(crate) fn settle() -> Result<()> {
+    let all = Link::all().map_err(from_host)?;
+    let redirects = |input: u32| {
+        let link = all.iter().find(|link| link.index == input);
+        link.is_some_and(|link| {
+            link.program(XdpMode::Native).is_some_and(|id| link.notes(HELPER).all(|it| it != id))
+        })
+    };
+    let each =
+        all.iter().map(|it| settle_one(it, redirects).map_err(|error| error.about(&it.name)));
+    each.fold(Ok(()), Result::and)
+}
+
+fn settle_one(output: &Link, redirects: impl Fn(u32) -> bool) -> Result<()> {
+    let (inputs, gone): (Vec<_>, Vec<_>) = output.notes(OUTPUT_OF).partition(|&it| redirects(it));
+    gone.into_iter()
+        .try_for_each(|input| output.remove_note(OUTPUT_OF, input))
+        .map_err(from_host)?;
+    for helper in output.notes(HELPER) {
+        let is_there = output.program(XdpMode::Native) == Some(helper);
+        if is_there && inputs.is_empty() {
+            output.detach_native().map_err(from_host)?;
+        }
+        if !is_there || inputs.is_empty() {
+            output.remove_note(HELPER, helper).map_err(from_host)?;
+        }
+    }
+    match !inputs.is_empty() && state_of(output) == State::LacksProgram {
+        true => attach_lasting(output),
+        false => Ok(()),
+    }
+}
+
+fn attach_lasting(output: &Link) -> Result<()> {
+    let helper = ProgramHandle::passing().map_err(Error::from_kernel)?;
+    let id = helper.info().map_err(Error::from_kernel)?.id;
+    output.add_note(HELPER, id).map_err(from_host)?;
+    output.attach_native(helper.descriptor()).map_err(|error| {
+        let _ = output.remove_note(HELPER, id);
+        Error::new(ErrorKind::Unsupported, format!("cannot attach in native mode: {error}"))
+    })
+}
+
+/// These send XDP frames with or without a program. For a veth its peer decides.
+fn is_virtual(link: &Link) -> bool {
+    matches!(link.kind.as_deref(), Some("veth" | "tun"))
+}
+
+#[derive(Debug, PartialEq)]
+enum State {
+    Ready,
+    LacksProgram,
+    Unfit(&'static str),
+}
+
+fn state_of(link: &Link) -> State {
+    // A bond's program runs on its ports.
+    let has_native = |link: &Link| link.program(XdpMode::Native).is_some();
+    let master = link.master.and_then(|master| Link::by_index(master).ok());
+    let mode = match has_native(link) || master.is_some_and(|master| has_native(&master)) {
+        true => Some(XdpMode::Native),
+        false => link.program(XdpMode::Generic).map(|_| XdpMode::Generic),
+    };
+    state(mode, link.takes_redirects().filter(|&takes| takes || link.is_up))
+}
+
+/// `takes_redirects` is what the driver says, from Linux 6.3 on.
+fn state(program: Option<XdpMode>, takes_redirects: Option<bool>) -> State {
+    match (program, takes_redirects) {
+        (_, Some(true)) | (Some(XdpMode::Native), None) => State::Ready,
+        (Some(XdpMode::Native), _) => State::Unfit("its driver does not send XDP frames"),
+        (Some(_), _) => State::Unfit("it has a program in generic mode"),
+        (None, _) => State::LacksProgram,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_output_needs_a_native_program_unless_its_driver_says_otherwise() {
+        let (native, generic) = (Some(XdpMode::Native), Some(XdpMode::Generic));
+        for says in [None, Some(false)] {
+            assert_eq!(state(None, says), State::LacksProgram);
+            assert!(matches!(state(generic, says), State::Unfit(_)));
+        }
+        assert_eq!([state(None, Some(true)), state(native, None)], [State::Ready, State::Ready]);
+        assert!(matches!(state(native, Some(false)), State::Unfit(_)));
+    }
+}

@@ -1,0 +1,204 @@
+//! The settings of an interface that xdplane changes for as long as its program is there.
+//!
+//! Each earlier value is noted on the interface itself, so whichever process removes the last
+//! program can put it back, even after the one that changed it was killed.
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use xdplane_io::host::{Link, Promiscuous, Setting};
+
+use super::Interface;
+use super::interface::from_host;
+use crate::{Error, ErrorKind, Result};
+
+/// Without these a driver's interrupts stay on, and compete with the worker that polls.
+const FOR_BUSY_POLLING: [(Setting, u32); 2] =
+    [(Setting::DeferInterrupts, 2), (Setting::FlushTimeout, 200_000)];
+
+/// Who is to get an interface's packets with their VLAN tags.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    /// A program in the kernel.
+    Program,
+    /// AF_XDP.
+    Sockets,
+}
+
+/// What one user of some interfaces has changed. Errors need not name the interface.
+#[derive(Debug, Default)]
+pub(crate) struct Changes {
+    made: Vec<(u32, Setting)>,
+    /// For the user.
+    pub notes: Vec<String>,
+}
+
+impl Changes {
+    /// Has the card leave VLAN tags in its packets: one that it takes off is lost to XDP.
+    pub fn keep_tags(&mut self, interface: &Interface, reader: Reader) -> Result<()> {
+        let (link, all) = (&interface.0, Link::all().map_err(from_host)?);
+        let is_vlan = |link: &Link| link.kind.as_deref() == Some("vlan");
+        let mut above = link.uppers(&all).into_iter().chain([link]);
+        let vlan = above.find(|it| it.filters_vlans || is_vlan(it) && it.index != link.index);
+        let vlan = vlan.map(|vlan| &*vlan.name);
+        let has_ports = all.iter().any(|it| it.master == Some(link.index));
+        let is_stacked = has_ports || link.parent.is_some() && !is_vlan(link);
+        let loss = match reader == Reader::Sockets && is_stacked {
+            true if !has_ports && vlan.is_none() => None,
+            true => Some("Linux takes VLAN tags off on the interfaces beneath it"),
+            false => {
+                let mut is_fixed = false;
+                for card in with_ports(interface, &all) {
+                    is_fixed |= !self.stop_stripping(card)?;
+                }
+                is_fixed
+                    .then_some("its driver takes VLAN tags off, and rxvlan cannot be turned off")
+            }
+        };
+        if let Some(vlan) = vlan.filter(|_| interface.is_veth()) {
+            self.notes.push(format!(
+                "{}: the packets of {vlan} come without their tags unless its peer has \
+                 `ethtool -K PEER txvlan off`",
+                link.name
+            ));
+        }
+        let warning = loss.map(|cause| about_lost_tags(cause, vlan)).transpose()?;
+        self.notes.extend(warning.map(|warning| format!("{}: {warning}", link.name)));
+        Ok(())
+    }
+
+    /// Says whether the card now leaves all tags on.
+    fn stop_stripping(&mut self, card: &Link) -> Result<bool> {
+        let (before, mut is_off) = (self.made.len(), true);
+        for setting in [Setting::StripsTags, Setting::StripsServiceTags] {
+            match self.change(card, setting, 0) {
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => is_off = false,
+                changed => changed.map_err(|error| {
+                    cannot(
+                        "turn VLAN offload off",
+                        &error,
+                        &format!("ethtool -K {} rxvlan off", card.name),
+                    )
+                })?,
+            }
+        }
+        if self.made.len() > before && card.kind.is_none() {
+            let note = "rxvlan is off until xdplane leaves, so that packets keep their VLAN tags";
+            self.notes.push(format!("{}: {note}", card.name));
+            wait_for_carrier(card);
+        }
+        Ok(is_off)
+    }
+
+    /// Has the card take packets for any address, until it is [restored](restore).
+    pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
+        self.change(&interface.0, Setting::Promiscuous, 1).map_err(|error| {
+            let command = format!("ip link set {} promisc on", interface.name());
+            cannot("make it promiscuous", &error, &command)
+        })
+    }
+
+    /// The same, but where the process may have a packet socket, only for as long as the result.
+    pub fn hold_promiscuous(&mut self, interface: &Interface) -> Result<Option<Promiscuous>> {
+        match Promiscuous::new(&interface.0) {
+            Ok(held) => Ok(Some(held)),
+            Err(_) => self.set_promiscuous(interface).map(|()| None),
+        }
+    }
+
+    /// Lets busy polling keep the driver's interrupts off. A value that is set already stays.
+    pub fn allow_busy_polling(&mut self, interface: &Interface) -> Result<()> {
+        let link = &interface.0;
+        let set = FOR_BUSY_POLLING.into_iter().try_for_each(|(setting, value)| {
+            if link.setting(setting)? == 0 { self.change(link, setting, value) } else { Ok(()) }
+        });
+        set.map_err(|error| {
+            let commands = FOR_BUSY_POLLING.map(|(setting, value)| {
+                format!("echo {value} > /sys/class/net/{}/{}", link.name, setting.name())
+            });
+            cannot("set it up for busy polling", &error, &commands.join("; "))
+        })
+    }
+
+    fn change(&mut self, link: &Link, setting: Setting, value: u32) -> io::Result<()> {
+        self.made.extend(link.change(setting, value)?.then_some((link.index, setting)));
+        Ok(())
+    }
+
+    /// Puts back what it has changed itself.
+    pub fn undo(&mut self) {
+        for (index, setting) in self.made.drain(..).rev() {
+            // The note stays if this fails, so the next to leave tries again.
+            let _ = Link::by_index(index).and_then(|link| link.restore(setting));
+        }
+    }
+
+    /// Leaves its changes to [`restore`].
+    pub fn keep(&mut self) {
+        self.made.clear();
+    }
+}
+
+/// Puts back all that any process has changed on an interface.
+pub(crate) fn restore(index: u32) -> Result<()> {
+    let all = Link::all().map_err(from_host)?;
+    let Some(link) = all.iter().find(|link| link.index == index) else { return Ok(()) };
+    for card in with_ports(&Interface(link.clone()), &all) {
+        for setting in Setting::ALL {
+            card.restore(setting).map_err(|error| {
+                let problem = format!("cannot restore {}: {error}", setting.name());
+                Error::new(ErrorKind::Io, problem).about(&card.name)
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// The interface, and those that its native program would run on.
+fn with_ports<'a>(interface: &'a Interface, all: &'a [Link]) -> impl Iterator<Item = &'a Link> {
+    let is_port = |it: &&Link| it.master == Some(interface.index()) && interface.delegates_xdp();
+    std::iter::once(&interface.0).chain(all.iter().filter(is_port))
+}
+
+/// A refusal if the host is known to need the tags, and otherwise a warning.
+fn about_lost_tags(cause: &str, vlan: Option<&str>) -> Result<String> {
+    let Some(vlan) = vlan else {
+        return Ok(format!("{cause}, so any tagged packet loses its tag"));
+    };
+    let problem = format!(
+        "{cause}, so the packets of {vlan} would lose their tags; use a VLAN's own interface \
+         instead, or a program in the kernel that only drops and passes"
+    );
+    Err(Error::new(ErrorKind::Unsupported, problem))
+}
+
+/// Some drivers, such as e1000e, restart the link for a change of features.
+fn wait_for_carrier(card: &Link) {
+    const LONGEST: Duration = Duration::from_secs(10);
+    let start = Instant::now();
+    let is_away = || card.has_carrier && Link::by_index(card.index).is_ok_and(|it| !it.has_carrier);
+    while is_away() && start.elapsed() < LONGEST {
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn cannot(what: &str, cause: &io::Error, command: &str) -> Error {
+    let is_denied = cause.kind() == io::ErrorKind::PermissionDenied;
+    let kind = if is_denied { ErrorKind::Privilege } else { ErrorKind::Io };
+    Error::new(kind, format!("cannot {what}: {cause}; first run as root: `{command}`"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_that_always_strips_tags_is_refused_only_under_a_vlan() {
+        assert!(about_lost_tags("fixed", None).unwrap().contains("loses its tag"));
+        let refusal = about_lost_tags("fixed", Some("eth0.7")).unwrap_err().to_string();
+        assert!(
+            refusal.contains("eth0.7") && refusal.contains("VLAN's own interface"),
+            "{refusal}"
+        );
+    }
+}

@@ -1,0 +1,272 @@
+//! Gets interfaces ready for an engine's programs, and puts them back afterwards.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+
+use xdplane_io::host::{self, Promiscuous};
+use xdplane_kernel::ProgramHandle;
+
+use super::hook::{self, Hook};
+use super::outputs::{self, Helpers};
+use super::settings::{self, Changes, Reader};
+use super::{Interface, Mode, needs};
+use crate::installed::Installed;
+use crate::{Engine, Error, ErrorKind, Result};
+
+const READS_METADATA: &str = "the program reads the driver's metadata, such as the packet's hash";
+const IS_OUTPUT: &str = "another attachment redirects to it natively, and would lose those packets";
+
+/// All that an attachment changes on interfaces, besides putting its programs there.
+///
+/// What has not been [committed](Self::commit) is undone when this is dropped. So is all the rest,
+/// unless it is [lasting](Self::lasting): drop it after the programs have been detached.
+#[derive(Debug, Default)]
+pub(super) struct Setup {
+    changes: Changes,
+    helpers: Helpers,
+    promiscuous: BTreeMap<u32, Option<Promiscuous>>,
+    /// The interfaces that have become promiscuous since the last commit.
+    newly_promiscuous: Vec<u32>,
+    /// The interfaces that have the programs, each with the outputs of its native redirects.
+    inputs: BTreeMap<u32, BTreeSet<u32>>,
+    /// In another namespace their numbers would mean other interfaces.
+    namespace: Option<u64>,
+}
+
+impl Setup {
+    /// For an attachment that ends with the process.
+    pub fn transient() -> Self {
+        let mut this = Self::default();
+        this.namespace = host::namespace_id().ok();
+        this
+    }
+
+    /// For a pinned attachment, whose end calls [`leave`].
+    pub fn lasting() -> Self {
+        let mut this = Self::transient();
+        this.helpers.is_lasting = true;
+        this
+    }
+
+    /// Puts an engine's programs on one more interface, and gives the one that is there.
+    pub fn attach(
+        &mut self,
+        engine: &Engine,
+        installed: &Installed,
+        interface: &Interface,
+        asked: Option<Mode>,
+    ) -> Result<(Hook, ProgramHandle)> {
+        let (index, name) = (interface.index(), interface.name());
+        let about = |error: Error| error.about(name);
+        let interface = &Interface::at(index)?.unwrap_or_else(|| interface.clone());
+        let own_helper = self.helpers.take(index);
+        if own_helper.is_none() {
+            interface.check_vacant()?;
+        }
+        self.inputs.insert(index, BTreeSet::new());
+        let is_output = own_helper.is_some() || interface.helper().is_some();
+        let needs_native = reads_metadata(engine)?.or(is_output.then_some(IS_OUTPUT));
+        let obstacle = match asked {
+            Some(Mode::Generic) => None,
+            _ => self.allow_native(engine, installed, interface).err(),
+        };
+        let mode = choose(asked, needs_native, obstacle.as_ref()).map_err(about)?;
+        let program = engine.attachable()?.entry_on(index).map_err(about)?;
+        self.adjust(engine, interface).map_err(about)?;
+        let hook = match own_helper {
+            Some(link) => hook::update(&link, &program, index).map(|()| Hook {
+                link,
+                mode: Mode::Native,
+                notes: Vec::new(),
+            }),
+            None => Hook::new(&program, interface, mode),
+        };
+        let mut hook = hook.map_err(|error| match needs_native {
+            Some(why) => {
+                Error::new(error.kind(), format!("{error}; native mode is needed, as {why}"))
+            }
+            None => error,
+        })?;
+        let fallback = obstacle
+            .map(|why| format!("{name}: using generic mode, which is slower, because {why}"));
+        hook.notes.extend(fallback.into_iter().chain(self.take_notes()));
+        if hook.mode == Mode::Generic {
+            self.inputs.insert(index, BTreeSet::new());
+            self.helpers.keep_only(&self.inputs)?;
+        }
+        Ok((hook, program))
+    }
+
+    /// Gets an interface ready for an engine to replace the programs there, and gives the program.
+    pub fn prepare(
+        &mut self,
+        engine: &Engine,
+        installed: &Installed,
+        interface: &Interface,
+        mode: Mode,
+    ) -> Result<ProgramHandle> {
+        let about = |error: Error| error.about(interface.name());
+        let obstacle = match mode {
+            Mode::Native => self.allow_native(engine, installed, interface).err(),
+            _ => None,
+        };
+        choose(Some(mode), reads_metadata(engine)?, obstacle.as_ref()).map_err(|error| {
+            about(Error::new(error.kind(), format!("{error} in a new attachment")))
+        })?;
+        let program = engine.attachable()?.entry_on(interface.index()).map_err(about)?;
+        self.adjust(engine, interface).map_err(about).map(|()| program)
+    }
+
+    /// Fails if the programs would lose packets in native mode.
+    fn allow_native(
+        &mut self,
+        engine: &Engine,
+        installed: &Installed,
+        interface: &Interface,
+    ) -> Result<()> {
+        let mut outputs = needs::outputs(installed);
+        outputs.extend(engine.attachable()?.loaded().pending_interfaces());
+        if needs::forwards(&engine.object) {
+            // An output is most often the input of the other direction.
+            let others = outputs.iter().filter_map(|&index| Interface::at(index).ok()?);
+            let mut all = [interface.clone()].into_iter().chain(others);
+            if let Some(bond) = all.find(Interface::delegates_xdp) {
+                let problem = format!(
+                    "{} runs a native program on its ports, whose packets `forward` would drop",
+                    bond.name()
+                );
+                return Err(Error::new(ErrorKind::Unsupported, problem));
+            }
+        }
+        self.open_outputs(interface.index(), outputs)
+    }
+
+    /// It tries each, whatever becomes of the others.
+    fn open_outputs(&mut self, input: u32, outputs: BTreeSet<u32>) -> Result<()> {
+        let open = |&index: &u32| match Interface::at(index)? {
+            Some(output) => self.helpers.open(input, &output),
+            None => Ok(()),
+        };
+        let opened = outputs.iter().map(open).fold(Ok(()), Result::and);
+        self.inputs.insert(input, outputs);
+        opened
+    }
+
+    fn adjust(&mut self, engine: &Engine, interface: &Interface) -> Result<()> {
+        if needs::may_send(&engine.object) {
+            self.changes.keep_tags(interface, Reader::Program)?;
+        }
+        if needs::forwards(&engine.object) { self.set_promiscuous(interface) } else { Ok(()) }
+    }
+
+    /// Has an interface take packets for any address.
+    pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
+        if self.helpers.is_lasting {
+            return self.changes.set_promiscuous(interface);
+        }
+        if !self.promiscuous.contains_key(&interface.index()) {
+            self.promiscuous.insert(interface.index(), self.changes.hold_promiscuous(interface)?);
+            self.newly_promiscuous.push(interface.index());
+        }
+        Ok(())
+    }
+
+    /// Gives helpers to just the outputs that the devmaps name now, or will name `next`.
+    pub fn follow<'a>(
+        &mut self,
+        installed: &Installed,
+        next: impl IntoIterator<Item = u32>,
+        interfaces: impl IntoIterator<Item = (&'a Interface, Mode)>,
+    ) -> Result<()> {
+        let mut outputs = needs::outputs(installed);
+        outputs.extend(next);
+        let open = |(interface, mode): (&Interface, Mode)| {
+            let outputs = if mode == Mode::Native { outputs.clone() } else { BTreeSet::new() };
+            self.open_outputs(interface.index(), outputs).map_err(|error| {
+                let problem = format!("{error}; attach with --mode generic to send packets there");
+                Error::new(error.kind(), problem).about(interface.name())
+            })
+        };
+        let opened = interfaces.into_iter().map(open).fold(Ok(()), Result::and);
+        self.helpers.keep();
+        opened.and(self.helpers.keep_only(&self.inputs))
+    }
+
+    /// What the user should know of the changes, a sentence each.
+    pub fn take_notes(&mut self) -> Vec<String> {
+        mem::take(&mut self.changes.notes)
+    }
+
+    /// Makes the changes so far last as long as the programs.
+    pub fn commit(&mut self) {
+        self.changes.keep();
+        self.helpers.keep();
+        self.newly_promiscuous.clear();
+    }
+
+    /// Undoes the changes to settings since the last commit.
+    pub fn abort(&mut self) {
+        self.changes.undo();
+        self.changes.notes.clear();
+        self.helpers.undo();
+        self.newly_promiscuous.drain(..).for_each(|index| _ = self.promiscuous.remove(&index));
+    }
+
+    /// Call when the programs have left one of the interfaces.
+    pub fn forget(&mut self, index: u32) -> Result<()> {
+        self.inputs.remove(&index);
+        self.promiscuous.remove(&index);
+        self.helpers.keep_only(&self.inputs).and(leave(index))
+    }
+}
+
+impl Drop for Setup {
+    /// What cannot be restored keeps its note, for the next command on that interface.
+    fn drop(&mut self) {
+        if host::namespace_id().ok() != self.namespace {
+            return;
+        }
+        self.abort();
+        if self.helpers.is_lasting {
+            let _ = outputs::settle();
+            return;
+        }
+        while let Some(&index) = self.inputs.keys().next() {
+            let _ = self.forget(index);
+        }
+    }
+}
+
+/// Call when a program has left an interface. Unless another has come, its settings are restored.
+/// It gets back a helper that it gave way to, and its own outputs lose theirs.
+pub(super) fn leave(index: u32) -> Result<()> {
+    let is_vacant =
+        Interface::at(index)?.is_some_and(|it| it.0.xdp.is_empty() || it.helper().is_some());
+    let restored = if is_vacant { settings::restore(index) } else { Ok(()) };
+    restored.and(outputs::settle())
+}
+
+fn reads_metadata(engine: &Engine) -> Result<Option<&'static str>> {
+    Ok(engine.attachable()?.loaded().needs_device().then_some(READS_METADATA))
+}
+
+/// The mode to ask Linux for, given what requires native mode and what rules it out.
+fn choose(
+    asked: Option<Mode>,
+    needs_native: Option<&str>,
+    obstacle: Option<&Error>,
+) -> Result<Option<Mode>> {
+    let problem = match (asked, needs_native, obstacle) {
+        (Some(Mode::Generic), Some(why), _) => {
+            format!("generic mode will not do, as {why}; use --mode native")
+        }
+        (_, Some(why), Some(obstacle)) => {
+            format!("native mode is needed, as {why}, but {obstacle}")
+        }
+        (Some(Mode::Native), None, Some(obstacle)) => format!("{obstacle}; use --mode generic"),
+        (None, None, Some(_)) => return Ok(Some(Mode::Generic)),
+        (None, Some(_), None) => return Ok(Some(Mode::Native)),
+        _ => return Ok(asked),
+    };
+    Err(Error::new(ErrorKind::Unsupported, problem))
+}
