@@ -228,7 +228,7 @@ fn bad_input_names_its_cause_and_changes_nothing() {
     }
     host.run("attach count", top).exits(2).says("count is an XDP program");
     host.run("attach meter test.o:wire", top).exits(2).says("is an XDP program");
-    host.run("attach test.o", top).exits(2).says("limit, once, congest, admit");
+    host.run("attach test.o", top).exits(2).says("`wire` (XDP)").says("test.o:limit");
     // The first is attached before the kernel refuses the second.
     host.run("attach test.o:admit test.o:congest --direction ingress", top)
         .exits(2)

@@ -110,7 +110,8 @@ fn nothing_stays_after_kill_9_and_the_next_run_starts_at_once() {
     for round in 0..20 {
         let place =
             if round % 5 == 4 { PLACES[0] } else { "--backend jit --pass host --ring-size 64" };
-        Started::new(&net, &folder, &format!("run drop -i v0 {place}")).stop(Signal::KILL);
+        Started::new(&net, &folder, &format!("run drop -i v0 --exclusive {place}"))
+            .stop(Signal::KILL);
     }
     assert!(becomes_clean(&net));
     assert!(net.peer.ping(V0.ip));

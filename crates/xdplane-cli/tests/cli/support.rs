@@ -175,5 +175,8 @@ impl Run {
 pub fn wait_for(stream: &mut Option<impl Read>, text: &str) -> String {
     // A byte at a time, so that what follows stays in the pipe.
     let lines = BufReader::with_capacity(1, stream.as_mut().unwrap()).lines();
-    lines.map(Result::unwrap).find(|line| line.contains(text)).expect(text)
+    let mut seen = String::new();
+    let mut lines = lines.map(Result::unwrap).inspect(|line| seen += &format!("{line}\n"));
+    let found = lines.find(|line| line.contains(text));
+    found.unwrap_or_else(|| panic!("no {text:?} in:\n{seen}"))
 }

@@ -216,13 +216,13 @@ fn each_obstacle_comes_with_its_fix() {
     }
     host.run("attach drop -i v0 --backend jit").refuses("xdplane run -i");
     host.run("attach test.o -i v0").refuses("runs from a devmap's entry");
-    host.run("attach drop -i lo --mode native").refuses("no native XDP");
+    host.run("attach pass -i lo --mode native").refuses("no native XDP");
     let mut plain = host.net.host.command(BINARY);
     plain.args(["attach", "drop", "-i", "v0", "--pin-dir"]).arg(host.folder.path(""));
     Run::of(&mut plain).refuses("mount -t bpf bpf");
     assert_eq!((host.status(), host.pins()), (Value::Null, vec!["xdplane".into()]));
 
-    host.run("attach drop -i lo").exits(0).says("using generic mode").prints("in generic mode");
+    host.run("attach pass -i lo").exits(0).says("using generic mode").prints("in generic mode");
     let Some(_) = tool("setpriv") else { return };
     let unprivileged =
         |arguments| Run::of(&mut host.wrapped("setpriv --bounding-set -all", arguments));

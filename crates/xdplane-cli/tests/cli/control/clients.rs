@@ -41,7 +41,7 @@ fn capabilities(unit: &str) -> Option<Vec<String>> {
     let Ok(unit) = std::fs::read_to_string(checkout().join("packaging").join(unit)) else {
         return xdplane_testkit::skip("a package has no packaging folder");
     };
-    let names = unit.lines().filter_map(|line| line.strip_prefix("AmbientCapabilities="));
+    let names = unit.lines().filter_map(|line| line.strip_prefix("CapabilityBoundingSet="));
     Some(names.flat_map(str::split_whitespace).map(|name| name[4..].to_lowercase()).collect())
 }
 

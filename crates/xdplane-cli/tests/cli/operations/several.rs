@@ -39,14 +39,16 @@ fn they_share_maps_and_counters_and_are_replaced_together() {
 #[test]
 fn one_drivers_refusal_leaves_all_as_they_were() {
     let frags = r#"SEC("xdp.frags") int frags(void *ctx) { return XDP_PASS; }"#;
-    let Some(host) = host().and_then(|host| host.with(&[("frags.o", frags)])) else { return };
+    let plain = frags.replace("xdp.frags", "xdp");
+    let objects = [("frags.o", frags), ("plain.o", &plain)];
+    let Some(host) = host().and_then(|host| host.with(&objects)) else { return };
     host.net.host.ip("link set v1 mtu 9000");
     host.net.far().ip("link set p1 mtu 9000");
-    host.ask("attach pass -i v0 -i v1 --mode native").refuses("MTU");
+    host.ask("attach plain.o -i v0 -i v1 --mode native").refuses("MTU");
     assert_eq!(ids(&host), [Value::Null; 0]);
     host.ok("attach frags.o -i v0 -i v1 --mode native");
     let before = ids(&host);
-    host.ask("replace pass").refuses("MTU");
+    host.ask("replace plain.o").refuses("MTU");
     assert_eq!(ids(&host), before);
 }
 

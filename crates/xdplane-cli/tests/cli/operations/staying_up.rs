@@ -162,3 +162,24 @@ fn a_filter_stays_on_one_interface_when_another_is_deleted() {
         run.stop(Signal::TERM).exits(2).says("error: v1");
     }
 }
+
+#[test]
+fn routes_are_read_before_the_first_packet_and_a_failure_is_an_error() {
+    let router = r#"SEC("xdp") int route(struct xdp_md *ctx) {
+        struct bpf_fib_lookup lookup = { .family = 2, .ifindex = ctx->ingress_ifindex };
+        return bpf_fib_lookup(ctx, &lookup, sizeof lookup, 0) ? XDP_DROP : XDP_PASS;
+    }"#;
+    let Some(host) = Host::new().and_then(|host| host.with(&[("router.o", router)])) else {
+        return;
+    };
+    let Some(_) = xdplane_testkit::tool("strace") else { return };
+    let arguments = run_of(Place::Engine, "router.o --duration 1ms");
+    Run::of(&mut host.wrapped("strace -o trace -e sendto", &arguments)).exits(0);
+    let trace = String::from_utf8(host.folder.read("trace")).unwrap();
+    let mut calls = trace.lines().filter(|line| line.starts_with("sendto("));
+    let step = calls.position(|call| call.contains("RTM_GETROUTE")).expect(&trace) + 1;
+
+    let strace = format!("strace -o trace -e sendto -e inject=sendto:error=ENOMEM:when={step}");
+    Run::of(&mut host.wrapped(&strace, &arguments)).exits(2).says("Cannot allocate memory");
+    assert_eq!(host.status(), Value::Null);
+}

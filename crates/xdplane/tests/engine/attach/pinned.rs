@@ -127,3 +127,39 @@ fn an_attachment_that_was_stored_in_format_1_is_read_and_replaced() {
         assert_eq!(engine.global("seen").unwrap(), 3_u64.to_ne_bytes());
     });
 }
+
+#[test]
+fn settings_that_the_first_release_did_not_record_are_read_from_its_maps() {
+    let source = r#"
+        const volatile __u32 verdict = XDP_PASS;
+        struct { __uint(type, BPF_MAP_TYPE_HASH); __type(key, __u32); __type(value, __u32);
+                 __uint(max_entries, 1); } list SEC(".maps");
+        SEC("xdp") int test(struct xdp_md *ctx) { return verdict; }"#;
+    on(quiet(), |net| {
+        let Some((builder, bpffs)) = program(source).zip(BpfFs::new()) else { return };
+        let pins = PinDir::create(bpffs.path()).unwrap();
+        let first = attachable(builder.clone().set("verdict", 1).map_size("list", 9));
+        let made = pins.attach(&first, "v0", None).unwrap();
+        (0..9).for_each(|key| made.map("list").unwrap().insert([key; 4], [1; 4]).unwrap());
+
+        let generation = made.path().join(made.id().to_string());
+        let path = generation.join("record");
+        let bytes = xdplane_kernel::Map::open_pinned(&path).unwrap().held().unwrap();
+        let mut record: serde_json::Map<_, _> = serde_json::from_slice(&bytes).unwrap();
+        let first_release: serde_json::Map<_, _> =
+            serde_json::from_slice(include_bytes!("record-1.json")).unwrap();
+        record.retain(|key, _| first_release.contains_key(key));
+        [&path, &generation.join("program")]
+            .iter()
+            .for_each(|it| std::fs::remove_file(it).unwrap());
+        let record = xdplane_kernel::Map::holding("record", &serde_json::to_vec(&record).unwrap());
+        record.unwrap().pin(&path).unwrap();
+
+        let old = pins.find("v0").unwrap().unwrap();
+        let new = pins.replace(&old, &builder.replacing_pinned(&old).build().unwrap()).unwrap();
+        send(net, 1);
+        assert_eq!(after(1, || new.counters()).verdict(Verdict::Drop), 1);
+        assert_eq!(new.map("list").unwrap().get([8; 4]).unwrap(), Some(vec![1; 4]));
+        assert!(pins.detach("v0").unwrap());
+    });
+}

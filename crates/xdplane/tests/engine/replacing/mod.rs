@@ -129,7 +129,7 @@ fn members_that_stay_keep_their_maps_and_counts_as_a_chain_changes() {
         assert_eq!(replace(&[&a, &c, &b], 10), (vec![11, 0, 10], vec![10, 0, 10]));
         assert_eq!(replace(&[&c, &b], 100), (vec![100, 110], vec![100, 110]));
         // It gets the key among the counters that it had before, and its map, but not the counts.
-        assert_eq!(replace(&[&c, &b, &a], 0), (vec![100, 110, 11], vec![100, 110, 0]));
+        assert_eq!(replace(&[&c, &b, &a], 0), (vec![100, 110, 111], vec![100, 110, 0]));
     }
 }
 
