@@ -109,6 +109,12 @@ impl Steering {
         Ok(is_direct)
     }
 
+    /// Chooses the mode in which a program that was joined [resumes](Self::resume).
+    pub fn resuming_in(mut self, mode: Option<Mode>) -> Steering {
+        self.mode = mode;
+        self
+    }
+
     /// Attaches again if the program has lost its place and the interface is free. Says whether
     /// the sockets are being fed. Linux announces neither change, so call this now and then, with
     /// the id of the program that the interface has now.

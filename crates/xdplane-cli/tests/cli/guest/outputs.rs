@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 use xdplane::attach::Interface;
+use xdplane::live::Socket;
 use xdplane_testkit::net::guest::Wiring;
 use xdplane_testkit::net::{BpfFs, Net, P0, P1, PATIENCE, Udp, wait_until};
 
@@ -39,6 +40,13 @@ fn an_attachments_helper_gives_way_comes_back_and_goes() {
         other.stop(Signal::INT).exits(0);
         assert_forwards(&net);
     }
+    let socket = net.host.run(|| Socket::bind("v1", 0)).unwrap();
+    for command in ["attach pass -i v1", "detach -i v1"] {
+        run(command).exits(0);
+    }
+    assert!(wait_until(PATIENCE, || owner() == "direct"));
+    net.host.run(|| drop(socket));
+    assert_forwards(&net);
     drop(Started::new(&net, &folder, "run pass -i v1").stop(Signal::KILL));
     run("status").exits(0);
     assert_forwards(&net);

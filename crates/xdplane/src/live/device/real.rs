@@ -96,8 +96,15 @@ impl Real {
     fn refresh(&mut self) -> Result<bool> {
         let Some(link) = Interface::at(self.index())? else { return Ok(false) };
         self.link = link;
-        let attached = self.link.0.xdp.first().map(|program| program.id);
+        let mut attached = self.link.0.xdp.first().map(|program| program.id);
         if let Some(steering) = &mut self.steering {
+            // An attachment that took precedence may have left a helper in its place.
+            let may_displace =
+                !self.is_fed && steering.mode() != Some(xdplane_kernel::Mode::Generic);
+            if let Some(helper) = may_displace.then(|| self.link.helper()).flatten() {
+                outputs::make_way(&self.link, helper)?;
+                attached = None;
+            }
             self.is_fed = steering.resume(attached).map_err(from_kernel)?;
             self.lapses += u32::from(self.is_fed && attached.is_none());
             // Another tool's program has gone, and its map of sockets with it.
@@ -181,7 +188,9 @@ impl Real {
             }
             let mode = mode.map(Mode::for_kernel).transpose()?;
             let attempt = match &occupant {
-                Some(program) if !alone => Steering::join(program.id()),
+                Some(program) if !alone => {
+                    Steering::join(program.id()).map(|joined| joined.resuming_in(mode))
+                }
                 _ => Steering::asking(self.index(), mode, &self.link.asker()),
             };
             let error = match attempt {
