@@ -68,6 +68,21 @@ pub fn uninterrupted<T>(change: impl FnOnce() -> T) -> Result<T> {
     Ok(result)
 }
 
+/// Puts a Ctrl-Z off until `work` is done. A process can do so once.
+#[cfg(target_os = "linux")]
+pub fn unsuspended<T>(work: impl FnOnce() -> T) -> Result<T> {
+    use signal_hook::consts::SIGTSTP;
+    use signal_hook::flag::{register, register_conditional_default};
+    let [was_asked, is_done] = [(); 2].map(|()| std::sync::Arc::new(AtomicBool::new(false)));
+    register(SIGTSTP, was_asked.clone())
+        .and_then(|_| register_conditional_default(SIGTSTP, is_done.clone()))
+        .context("cannot catch signals")?;
+    let result = work();
+    is_done.store(true, Relaxed);
+    let _ = was_asked.load(Relaxed).then(|| emulate_default_handler(SIGTSTP));
+    Ok(result)
+}
+
 /// Has the effect of a first signal, so that nothing waits long for a reader.
 pub fn begin_to_stop() {
     IS_ENDING.store(true, Relaxed);

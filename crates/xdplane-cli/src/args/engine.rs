@@ -257,6 +257,18 @@ impl EngineArgs {
         Ok(engine)
     }
 
+    /// The names that `--set` is given.
+    pub fn globals(&self) -> impl Iterator<Item = &str> {
+        self.set.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// A sentence for each entry that [`fill`](Self::fill) sets without a list.
+    pub fn entries(&self) -> Vec<String> {
+        let calls = self.tail_call.iter().map(|(map, key, it)| (&**map, *key, format!("`{it}`")));
+        let all = calls.chain(self.redirects.entries());
+        all.map(|(map, key, value)| format!("map `{map}`: entry {key} is {value}")).collect()
+    }
+
     /// Applies the options that need the maps to exist. Returns what each map's lists do to it.
     pub fn fill(
         &self,

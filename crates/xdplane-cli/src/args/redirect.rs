@@ -63,6 +63,16 @@ impl RedirectArgs {
         self.cpumap.iter().map(|entry| entry.key as usize + 1).max().unwrap_or(1)
     }
 
+    /// Each with its map, its key and what it leads to.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, u32, String)> {
+        let interfaces = self.devmap.iter().map(|(entry, interface)| (entry, interface.clone()));
+        let cpus = self.cpumap.iter().map(|entry| (entry, format!("CPU {}", entry.key)));
+        interfaces.chain(cpus).map(|(Entry { map, key, function }, target)| {
+            let function = function.as_ref().map(|name| format!(", with `{name}`"));
+            (&**map, *key, target + &function.unwrap_or_default())
+        })
+    }
+
     pub fn apply(&self, engine: &mut Engine) -> Result<()> {
         for (Entry { map, key, function }, interface) in &self.devmap {
             // A replay has no interfaces, so there a number stands for one.

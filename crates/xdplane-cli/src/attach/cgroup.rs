@@ -5,7 +5,9 @@ use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
 use xdplane::{Direction, Engine, EngineBuilder, Map};
 
 use super::Inputs;
-use super::filters::{absent, choose, effective, find, list, predecessor, sole_owner};
+use super::filters::{
+    absent, choose, disputed_setting, effective, find, list, predecessor, sole_owner,
+};
 use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
 use crate::change::{self, Outcome};
 use crate::program::Program;
@@ -74,13 +76,24 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Status> {
                 program.label
             )
         })?;
+        let reset = args.change.reset.iter().map(String::as_str);
+        let settled = Vec::from_iter(args.engine.globals().chain(reset));
+        if let Some(name) = disputed_setting(&olds, &settled) {
+            bail!(
+                "{} have been given different values of `{name}`, and {} has only one; \
+                 give --set {name}=VALUE or --reset {name}, or replace each by itself with --only",
+                list(olds.iter().copied()),
+                program.label
+            );
+        }
         let (new, maps) = ((program, functions[0].0), [old.maps(), old.kept_maps()].concat());
         engines.push(inputs.build_filter(new, &maps, &mut changes, |it| it.replacing_filter(old))?);
     }
     let pair = |(old, engine, function)| Ok((old, inputs.new_filter(&engines[engine], function)?));
     let pairs = replaced.into_iter().map(pair).collect::<Result<Vec<_>>>()?;
-    if !args.change.dry_run {
-        signals::uninterrupted(|| pins.replace_filters(&cgroup, &pairs))??;
+    match args.change.dry_run {
+        true => pins.check_filters(&cgroup, &pairs)?,
+        false => signals::uninterrupted(|| pins.replace_filters(&cgroup, &pairs))??,
     }
     announce(args, &pins, &cgroup, &functions.concat(), true, changes)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use xdplane::attach::{Cgroup, CgroupProgram, PinDir, PinnedFilter};
-use xdplane::{Direction, Map};
+use xdplane::{Direction, Map, Setting};
 
 use crate::args::CgroupTarget;
 
@@ -44,10 +44,25 @@ pub fn owner_of<'a>(name: &str, filters: &'a [PinnedFilter]) -> Result<&'a Pinne
 
 /// The filter that has the maps of all the others, constants aside.
 pub fn sole_owner<'a>(filters: &[&'a PinnedFilter]) -> Option<&'a PinnedFilter> {
-    let has_all_of = |owner: &PinnedFilter, other: &PinnedFilter| {
-        other.maps().iter().all(|map| map.is_constant() || owner.shares_map(other, map.name()))
+    filters.iter().copied().find(|owner| filters.iter().all(|other| owner.has_maps_of(other)))
+}
+
+/// A constant that has been set differently for some of the filters, and is not among `settled`.
+pub(super) fn disputed_setting(filters: &[&PinnedFilter], settled: &[&str]) -> Option<String> {
+    let constants = |filter: &&PinnedFilter| {
+        let sections = filter.maps().into_iter().filter(Map::is_constant);
+        Vec::from_iter(sections.map(|map| map.get([0; 4]).ok()))
     };
-    filters.iter().copied().find(|owner| filters.iter().all(|other| has_all_of(owner, other)))
+    if filters.windows(2).all(|pair| constants(&pair[0]) == constants(&pair[1])) {
+        return None;
+    }
+    let all: Vec<_> = filters.iter().map(|filter| filter.settings()).collect();
+    let is_disputed = |setting: &&Setting| {
+        let has_it =
+            |own: &Vec<Setting>| own.iter().any(|it| it.to_string() == setting.to_string());
+        setting.option() == "set" && !settled.contains(&setting.name()) && !all.iter().all(has_it)
+    };
+    all.iter().flatten().find(is_disputed).map(|setting| setting.name().into())
 }
 
 pub fn undecided<'a>(filters: impl IntoIterator<Item = &'a PinnedFilter>) -> String {

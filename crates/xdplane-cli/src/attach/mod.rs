@@ -8,19 +8,20 @@ use std::path::Path;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use xdplane::Backend;
+use xdplane::Engine;
 use xdplane::attach::{Interface, Mode, PinDir, Pinned};
 
 use crate::args::{AttachArgs, AttachmentCommand, DetachArgs, Files, LoadArgs, Target};
-use crate::change::{self, Change, Outcome, exclusive};
+use crate::change::{self, Change, Outcome, exclusive, with_pins};
 use crate::program::{self, Program};
 use crate::status::{self, Attached};
 use crate::{Status, builtins, console, signals};
 
 pub fn execute(command: &AttachmentCommand) -> Result<Status> {
     match command {
-        AttachmentCommand::Attach(args) => attach(args),
-        AttachmentCommand::Replace(args) => replace(&args.load),
-        AttachmentCommand::Detach(args) => detach(args),
+        AttachmentCommand::Attach(args) => with_pins(|| attach(args)),
+        AttachmentCommand::Replace(args) => with_pins(|| replace(&args.load)),
+        AttachmentCommand::Detach(args) => with_pins(|| detach(args)),
         AttachmentCommand::Status(args) => status::status(args),
         AttachmentCommand::Events(args) => events::events(args),
     }
@@ -36,7 +37,8 @@ fn attach(AttachArgs { mode, promiscuous, load }: &AttachArgs) -> Result<Status>
     let (interfaces, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
     inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
     let pins = PinDir::create(load.target.pin_dir())?;
-    let done = add(pins, &interfaces, mode.forced(), &inputs.programs, inputs.change())?;
+    let done =
+        add(pins, &interfaces, mode.forced(), &inputs.programs, inputs.change(), |_| Ok(()))?;
     done.0.iter().filter(|_| *promiscuous).try_for_each(Pinned::set_promiscuous)?;
     announce(done, load.json)
 }
@@ -49,21 +51,23 @@ fn replace(load: &LoadArgs) -> Result<Status> {
     let (named, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
     inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
     let (pins, old) = find(interface, load.target.pin_dir())?;
-    announce(swap(pins, &old, &named, &inputs.programs, inputs.change())?, load.json)
+    announce(swap(pins, &old, &named, &inputs.programs, inputs.change(), |_| Ok(()))?, load.json)
 }
 
-/// Attaches programs, and returns the attachment on each interface.
+/// Attaches programs if they pass `check`, and returns the attachment on each interface.
 pub fn add(
     pins: PinDir,
     interfaces: &[String],
     mode: Option<Mode>,
     programs: &[Program],
     change: Change<'_>,
+    check: impl FnOnce(&Engine) -> Result<()>,
 ) -> Result<(Vec<Pinned>, Outcome)> {
     interfaces.iter().try_for_each(|name| pins.check_vacant(name))?;
     let (mut engine, changes) = change
         .build(programs, &[], |builder| builder.for_attachment().pin_dir(pins.path()).build())?;
     builtins::connect(programs, &mut engine, interfaces)?;
+    check(&engine)?;
     if !change.args.exclusive {
         exclusive::check(&engine, interfaces)?;
     }
@@ -84,6 +88,7 @@ pub fn swap(
     named: &[String],
     programs: &[Program],
     change: Change<'_>,
+    check: impl FnOnce(&Engine) -> Result<()>,
 ) -> Result<(Vec<Pinned>, Outcome)> {
     let interfaces: Vec<_> = old.interfaces().iter().map(|it| it.name().to_owned()).collect();
     let first = old.interface().name();
@@ -96,6 +101,7 @@ pub fn swap(
     let (mut engine, changes) =
         change.build(programs, &maps, |builder| builder.replacing_pinned(old).build())?;
     builtins::connect(programs, &mut engine, &interfaces)?;
+    check(&engine)?;
     if !change.args.exclusive && exclusive::obstacle(old.counters()?.stages()).is_none() {
         exclusive::check(&engine, &interfaces)?;
     }
@@ -137,7 +143,8 @@ fn detach(args: &DetachArgs) -> Result<Status> {
         }
     }
     let status = args.json.then(|| last.iter().map(Attached::pinned).collect()).transpose()?;
-    let detach = |name: &String| Ok(ensure!(pins.detach(name)?, absent(name, pin_dir)));
+    let detach =
+        |name: &String| pins.detach(name)?.then_some(()).ok_or_else(|| absent(name, pin_dir));
     signals::uninterrupted(|| interfaces.iter().try_for_each(detach))??;
     drop(pins);
     let mut changes: Vec<_> =

@@ -7,10 +7,10 @@ use anyhow::{Result, ensure};
 use xdplane::{Engine, EngineBuilder, Map, TextLoad};
 
 use crate::args::{ChangeArgs, EngineArgs, Files};
-use crate::console;
 use crate::numbers::grouped;
 use crate::program::Program;
 use crate::status::{Attached, Report};
+use crate::{console, signals};
 
 /// What a command asks for.
 #[derive(Clone, Copy)]
@@ -34,16 +34,19 @@ impl Change<'_> {
         // Nothing can be taken out of these, so a list makes a new one.
         let is_keyless =
             |name: &&str| old.iter().any(|map| map.name() == *name && map.key_size() == 0);
-        let keyless = options.map_text.maps().into_iter().filter(is_keyless);
-        let fresh = fresh_maps.iter().map(String::as_str).chain(keyless);
+        let listed = options.map_text.maps();
+        let fresh = fresh_maps.iter().map(String::as_str);
+        let fresh = fresh.chain(listed.iter().copied().filter(is_keyless));
         let builder = fresh.fold(options.builder(programs, files)?, EngineBuilder::fresh_map);
+        let builder = listed.into_iter().fold(builder, EngineBuilder::refill);
         let builder = args.reset.iter().fold(builder, EngineBuilder::reset);
         let builder = args.discard.iter().fold(builder, EngineBuilder::discard);
         let mut engine = build(builder).map_err(|error| options.with_log(error))?;
-        let mut changes = engine.changes().to_vec();
+        let mut changes = [engine.changes(), &options.entries()].concat();
         for (name, load) in options.fill(&mut engine, programs, files)? {
+            let may_lose = load.removed() > 0 || is_keyless(&&*name) && !fresh_maps.contains(&name);
             ensure!(
-                load.entries() > 0 || load.removed() == 0 || args.allow_empty,
+                load.entries() > 0 || !may_lose || args.allow_empty,
                 "--map {name}: the list has no entries, so it would empty the map; \
                  if that is meant, add --allow-empty"
             );
@@ -61,6 +64,13 @@ pub fn describe(load: &TextLoad) -> String {
         0 => format!("{stored} stored, {removed} removed"),
         _ => format!("{stored} stored, {removed} removed; {added} of them new"),
     }
+}
+
+/// Runs a command that locks the pins. Other commands wait for it, so until it has ended it waits
+/// for no reader of its output, and Ctrl-Z does not stop it.
+pub fn with_pins<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (result, output) = signals::unsuspended(|| console::capture(command))?;
+    output.show().and(result)
 }
 
 /// What a command has done, or with `--dry-run` would do.

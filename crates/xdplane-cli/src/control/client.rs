@@ -36,6 +36,8 @@ pub fn find(interface: &str) -> Result<Option<Run<'_>>> {
 impl Run<'_> {
     /// Has the run carry out a command, and shows its output.
     pub fn ask(self, command: Command, files: &[Input]) -> Result<Status> {
+        // The run goes through with a change, so wait to say what it was.
+        command.is_change().then(signals::install).transpose()?;
         // A server that stops reading has said why.
         let _ = request::send(&self.stream, command, files);
         let _ = self.stream.shutdown(Shutdown::Write);

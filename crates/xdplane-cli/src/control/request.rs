@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::wire::{self, tag};
-use crate::args::{ChangeArgs, EngineArgs, MapRequest};
+use crate::args::{ChangeArgs, EngineArgs, MapOperation, MapRequest};
 use crate::input::Input;
 use crate::program::Sent;
 
@@ -30,6 +30,16 @@ pub enum Command {
     Map(MapRequest),
     /// It lasts until the client closes its side.
     Events(Following),
+}
+
+impl Command {
+    pub fn is_change(&self) -> bool {
+        use MapOperation::{Delete, Load, Set};
+        match self {
+            Self::Map(map) => matches!(map.operation, Set { .. } | Delete { .. } | Load { .. }),
+            _ => matches!(self, Self::Attach(_) | Self::Replace(_) | Self::Detach { .. }),
+        }
+    }
 }
 
 /// Its files are the objects, then those that the options name.

@@ -50,7 +50,7 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Status
     }
     let (loaded, _) = loader.load(programs, change)?;
     let (decoder, map_dump) =
-        (Decoder::new(&loaded, &args.output.event_type)?, MapDump::prepare(plan)?);
+        (Decoder::new(&loaded, &args.output.event_type)?, MapDump::prepare_live(plan)?);
     let (format, endpoint) =
         (decoder.format.clone(), args.live.metrics.map(Endpoint::bind).transpose()?);
     let decoder = args.output.events.as_ref().map(|_| decoder);

@@ -12,6 +12,7 @@ use super::running::Running;
 use crate::console;
 use crate::metrics::{self, Endpoint};
 use crate::serve::Server;
+use crate::status::Report;
 
 pub struct Shared {
     /// Held briefly, and never while a client is read or written. No packet waits for it.
@@ -41,7 +42,7 @@ impl Shared {
             }
         }
         let this = Arc::clone(self);
-        let page = move || Ok(metrics::render(&this.running().describe()?));
+        let page = move || Ok(metrics::render(&Report::new(this.running().describe()?)));
         servers.extend(endpoint.map(|endpoint| endpoint.serve(page)).transpose()?);
         Ok(servers)
     }

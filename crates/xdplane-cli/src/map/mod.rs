@@ -73,16 +73,16 @@ pub fn map(args: &MapArgs) -> Result<Status> {
     }
 }
 
-/// Other commands wait for the work, and not for a slow reader of its output.
 fn on_pinned(
     args: &MapArgs,
     pins: PinDir,
     maps: &Maps<'_>,
     file: Option<Stream>,
 ) -> Result<Status> {
-    let (status, output) = console::capture(|| execute(&args.request, maps, file.as_ref()));
-    drop(pins);
-    output.show().and(status)
+    change::with_pins(move || {
+        let _until_done = pins;
+        execute(&args.request, maps, file.as_ref())
+    })
 }
 
 pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {

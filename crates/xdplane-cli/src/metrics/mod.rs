@@ -7,7 +7,7 @@ use std::fmt::Write;
 
 pub use http::Endpoint;
 
-use crate::status::{Attached, Owner};
+use crate::status::{Attached, Owner, Report};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Family {
@@ -20,6 +20,7 @@ const fn family(name: &'static str, help: &'static str) -> Family {
 }
 
 const ATTACHED: Family = family("attached", "Whether programs are on the interface.");
+const UNRESPONSIVE: Family = family("unresponsive", "Whether a run has failed to answer.");
 const UP: Family = family("link_up", "Whether the interface is up and has a signal.");
 const PACKETS: Family = family("packets_total", "Packets, by their final verdict.");
 const BYTES: Family = family("bytes_total", "The bytes of those packets, as they arrived.");
@@ -34,8 +35,9 @@ const REPLACEMENTS: Family = family("replacements_total", "Changes of a run's pr
 struct Page(BTreeMap<Family, BTreeMap<String, u64>>);
 
 /// Other tools' programs and cgroups' filters have no counters, and are left out.
-pub fn render(attachments: &[Attached]) -> String {
+pub fn render(Report { attachments, silent, .. }: &Report) -> String {
     let mut page = Page::default();
+    silent.iter().for_each(|(name, _)| page.set(UNRESPONSIVE, &[("interface", name)], 1));
     attachments
         .iter()
         .filter(|it| it.totals.is_some())

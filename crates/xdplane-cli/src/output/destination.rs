@@ -34,9 +34,7 @@ pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
 /// The same for a live run, which does not even wait for a named pipe to have a reader.
 pub fn spool_all(plan: &Plan) -> Result<Vec<Spool>> {
     let open = |target: &Target, made: &mut Made| {
-        let is_named_pipe =
-            !target.is_stdout && target.identity.as_ref().is_some_and(Identity::is_pipe);
-        (!is_named_pipe).then(|| open(target, made)).transpose()
+        (!target.is_named_pipe()).then(|| open(target, made)).transpose()
     };
     open_with(plan, open, |file, target| {
         file.iter().try_for_each(|file| empty(file, target))?;
@@ -44,6 +42,12 @@ pub fn spool_all(plan: &Plan) -> Result<Vec<Spool>> {
         let open = move || file.map_or_else(|| File::options().write(true).open(path), Ok);
         Spool::start(BACKLOG, !target.is_stdout, open)
     })
+}
+
+/// Fails as [`spool_all`] would, and leaves every file as it was.
+pub fn check_all(plan: &Plan) -> Result<()> {
+    let (mut made, mut files) = (Made::default(), plan.targets.iter());
+    files.try_for_each(|it| if it.is_named_pipe() { Ok(()) } else { open(it, &mut made).map(drop) })
 }
 
 fn open_with<F, D>(

@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use xdplane::Engine;
 
 use super::cannot_write;
-use super::identity::{Identity, resolve};
+use super::identity::resolve;
 use super::plan::{Plan, Target};
 use super::relay::{self, Relay};
 
@@ -27,6 +27,8 @@ pub struct MapDump {
 enum Place {
     /// Standard output, a pipe or a device, which cannot be renamed over.
     Stream(File),
+    /// A named pipe that has not been opened yet.
+    Pipe(PathBuf),
     File(PathBuf),
 }
 
@@ -38,6 +40,16 @@ impl MapDump {
         Ok(Some(Self { name, place }))
     }
 
+    /// The same for a live run, which does not wait for a named pipe to have a reader.
+    pub fn prepare_live(plan: &Plan) -> Result<Option<Self>> {
+        match &plan.maps {
+            Some(target) if target.is_named_pipe() => {
+                Ok(Some(Self { name: target.name(), place: Place::Pipe(target.path.clone()) }))
+            }
+            _ => Self::prepare(plan),
+        }
+    }
+
     pub fn write(self, engine: &Engine) -> Result<()> {
         self.write_with(|destination| engine.write_maps(destination))
     }
@@ -47,10 +59,14 @@ impl MapDump {
     }
 
     fn write_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let written = match self.place {
-            Place::Stream(stream) => Relay::new(stream).and_then(|mut stream| write(&mut stream)),
-            Place::File(path) => replace(&path, write),
+        let stream = match self.place {
+            Place::Stream(stream) => Ok(stream),
+            Place::Pipe(path) => relay::until_stopped(|| File::options().write(true).open(path)),
+            Place::File(path) => {
+                return replace(&path, write).with_context(|| cannot_write(&self.name));
+            }
         };
+        let written = stream.and_then(Relay::new).and_then(|mut stream| write(&mut stream));
         written.with_context(|| cannot_write(&self.name))
     }
 }
@@ -63,7 +79,7 @@ impl Place {
         let path = target.path.clone();
         let open = move || File::options().write(true).open(path);
         match fs::metadata(&target.path) {
-            _ if target.identity.as_ref().is_some_and(Identity::is_pipe) => {
+            _ if target.is_named_pipe() => {
                 return relay::until_stopped(open).map(Self::Stream);
             }
             Ok(metadata) if !metadata.is_file() => return open().map(Self::Stream),

@@ -24,6 +24,7 @@ use crate::numbers::counted;
 use crate::spool::Spool;
 use backlog::Backlog;
 use destination::Destination;
+pub use destination::check_all;
 pub use map_dump::MapDump;
 use packet_log::PacketLog;
 pub use plan::Plan;

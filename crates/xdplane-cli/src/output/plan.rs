@@ -164,6 +164,11 @@ impl<C> Target<C> {
         Self { option, path: path.into(), content, identity, is_stdout }
     }
 
+    /// Opening one waits for its reader.
+    pub fn is_named_pipe(&self) -> bool {
+        !self.is_stdout && self.identity.as_ref().is_some_and(Identity::is_pipe)
+    }
+
     pub fn name(&self) -> String {
         if self.is_stdout { "standard output".into() } else { self.path.display().to_string() }
     }

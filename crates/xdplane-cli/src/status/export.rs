@@ -3,22 +3,27 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
+use super::Watched;
 use crate::args::TargetArgs;
 use crate::metrics::{self, Endpoint};
-use crate::{console, signals};
+use crate::{Status, console, signals};
 
 /// Prints the counters once, or serves them until it is told to stop.
-pub fn export(target: &TargetArgs, address: Option<SocketAddr>) -> Result<()> {
-    let target = target.clone();
-    let page = move || Ok(metrics::render(&super::gather(&target)?.attachments));
-    let first: Result<String> = page();
-    let Some(address) = address else { return console::print(&first?) };
-    first.and_then(|_| signals::install())?;
-    let _server = Endpoint::bind(address)?.serve(page)?;
+pub fn export(target: &TargetArgs, address: Option<SocketAddr>) -> Result<Status> {
+    let watched = Watched::new(target)?;
+    let first = watched.gather()?;
+    let Some(address) = address else {
+        console::print(&metrics::render(&first))?;
+        first.silent.iter().for_each(|(_, why)| console::error(&anyhow!("{why}")));
+        return Ok(if first.silent.is_empty() { Status::Done } else { Status::Failed });
+    };
+    signals::install()?;
+    let _server =
+        Endpoint::bind(address)?.serve(move || Ok(metrics::render(&watched.gather()?)))?;
     while !signals::wants_stop() {
         std::thread::sleep(Duration::from_millis(100));
     }
-    Ok(())
+    Ok(Status::Done)
 }

@@ -20,7 +20,7 @@ use crate::{Status, console, control, signals};
 
 pub fn status(args: &StatusArgs) -> Result<Status> {
     if let Some(address) = args.metrics {
-        return export::export(&args.target, address).map(|()| Status::Done);
+        return export::export(&args.target, address);
     }
     if !args.watch {
         return gather(&args.target)?.show(args.json).map(|()| Status::Done);
@@ -30,14 +30,44 @@ pub fn status(args: &StatusArgs) -> Result<Status> {
     if !args.json {
         first.show(false)?;
     }
-    let last = watch::watch(args, first, || gather(&args.target))?;
+    let watched = Watched::new(&args.target)?;
+    let last = watch::watch(args, first, || watched.gather())?;
     if args.json {
         last.show(true)?;
     }
     Ok(Status::Done)
 }
 
-pub fn gather(target: &TargetArgs) -> Result<Report> {
+/// A target whose interfaces may be renamed or deleted while it is being looked at.
+#[derive(Clone)]
+pub struct Watched {
+    target: TargetArgs,
+    indices: Vec<u32>,
+}
+
+impl Watched {
+    pub fn new(target: &TargetArgs) -> Result<Self> {
+        let index = |name: &String| Ok(Interface::named(name)?.index());
+        let indices = target.interfaces().iter().map(index).collect::<Result<_>>()?;
+        Ok(Self { target: target.clone(), indices })
+    }
+
+    /// Those that are left.
+    pub fn interfaces(&self) -> Result<Vec<Interface>> {
+        let all = Interface::all()?;
+        let find = |&index: &u32| all.iter().find(|it| it.index() == index).cloned();
+        Ok(self.indices.iter().filter_map(find).collect())
+    }
+
+    pub fn gather(&self) -> Result<Report> {
+        match &Vec::from_iter(self.interfaces()?.iter().map(|it| it.name().to_owned()))[..] {
+            [] => gather(&self.target),
+            names => gather(&TargetArgs::of_interfaces(names, self.target.pin_dir())),
+        }
+    }
+}
+
+fn gather(target: &TargetArgs) -> Result<Report> {
     let interfaces = match target.given() {
         Some(Target::Interface(_)) => target
             .interfaces()
@@ -64,13 +94,14 @@ pub fn gather(target: &TargetArgs) -> Result<Report> {
         attached.notes.extend(trouble);
         return Ok(Report::new(vec![attached]));
     }
-    let mut attachments = Vec::new();
+    let (mut attachments, mut silent) = (Vec::new(), Vec::new());
     for (interface, asked) in interfaces.iter().zip(runs) {
         let (run, silence) =
             asked.map_or_else(|error| (None, Some(format!("{error:#}"))), |run| (run, None));
         if let Some(silence) = silence.as_ref().filter(|_| interface.occupants().is_empty()) {
             console::warn(console::harmless(silence));
         }
+        silent.extend(silence.clone().map(|why| (interface.name().to_owned(), why)));
         let mode_of_run = run.as_ref().and_then(|run| run.mode.clone());
         attachments.extend(run);
         let is_another = |it: &Occupant| Some(it.mode().to_string()) != mode_of_run;
@@ -85,7 +116,9 @@ pub fn gather(target: &TargetArgs) -> Result<Report> {
             attachments.push(Attached::cgroup(&cgroup, Some(pins))?);
         }
     }
-    Ok(Report::new(attachments))
+    let mut report = Report::new(attachments);
+    report.silent = silent;
+    Ok(report)
 }
 
 /// Asks all at once, and leaves behind any that does not answer.

@@ -16,6 +16,9 @@ const FORMAT: u32 = 1;
 pub struct Report {
     format: u32,
     pub attachments: Vec<Attached>,
+    /// The interfaces whose runs did not answer, each with the reason.
+    #[serde(skip)]
+    pub silent: Vec<(String, String)>,
     /// After a command that changes them.
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<String>>,
@@ -132,7 +135,7 @@ pub struct Totals {
 
 impl Report {
     pub fn new(attachments: Vec<Attached>) -> Self {
-        Self { format: FORMAT, attachments, changes: None, dry_run: false }
+        Self { format: FORMAT, attachments, silent: Vec::new(), changes: None, dry_run: false }
     }
 
     pub fn after(attachments: Vec<Attached>, changes: Vec<String>, dry_run: bool) -> Self {

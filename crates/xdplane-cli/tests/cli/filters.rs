@@ -292,3 +292,30 @@ fn another_tools_filter_is_shown_left_alone_and_named_when_it_forbids() {
     bpftool("attach", &["override"]);
     host.run("attach meter", &low).exits(0).says("is overridable, so it no longer runs");
 }
+
+#[test]
+fn filters_that_are_replaced_one_by_one_keep_their_shared_maps_and_own_settings() {
+    let source = r#"const volatile __u32 limit = 3;
+        struct { __uint(type, BPF_MAP_TYPE_HASH); __type(key, __u32); __type(value, __u32);
+                 __uint(max_entries, 4); } list SEC(".maps");
+        #define FILTER(direction, name) SEC("cgroup_skb/" #direction) int name(void *ctx) \
+            { __u32 key = limit; return !bpf_map_lookup_elem(&list, &key); }
+        FILTER(ingress, in) FILTER(egress, out)"#;
+    let Some((host, folder)) = Host::new().zip(Folder::new().with_program(source)) else { return };
+    let host = Host { folder, ..host };
+    let run = |arguments| host.run(arguments, host.top.path());
+    let limit_out = || run("map --only out dump .rodata").exits(0).text();
+    run("attach test.o --set limit=6").exits(0);
+    for option in ["--map-size list=8", "--fresh-map list", "--fresh-map list --dry-run"] {
+        let arguments = format!("replace test.o --only in {option}");
+        host.run(&arguments, host.top.path()).exits(2).says("`in` and `out` share map `list`");
+    }
+    assert!(!run("replace test.o --only out --set limit=8").exits(0).text().contains("programs"));
+    run("replace test.o").exits(2).says("different values of `limit`");
+    assert_eq!(limit_out(), "0 {limit=8}\n");
+    run("replace test.o --set limit=9 --map-size list=8").exits(0);
+
+    run("replace meter").exits(0);
+    run("replace test.o:out --only meter_egress").exits(0).prints("removed: meter_egress");
+    assert_eq!(limit_out(), "0 {limit=9}\n");
+}

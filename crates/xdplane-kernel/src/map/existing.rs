@@ -50,6 +50,14 @@ impl Map {
         self.hold(key, &program.0)
     }
 
+    /// What a map of maps holds under a key, with the types of its template.
+    pub fn inner_map(&self, key: &[u8]) -> Result<Option<Map>> {
+        let id = self.lookup_any(key)?.and_then(|id| id.first_chunk().copied());
+        let Some(id) = id else { return Ok(None) };
+        let map = Map::by_id(u32::from_ne_bytes(id))?;
+        self.spec().inner.as_ref().map_or(Ok(map.clone()), |it| map.declared_as(it)).map(Some)
+    }
+
     /// The same map under the name and types of a definition, which must agree with it on type
     /// and on the sizes of key and value.
     pub fn declared_as(&self, declared: &MapSpec) -> Result<Map> {

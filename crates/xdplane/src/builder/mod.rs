@@ -85,6 +85,7 @@ pub struct EngineBuilder {
     replaces: Option<Arc<Legacy>>,
     resets: Vec<String>,
     discards: Vec<String>,
+    refills: Vec<String>,
     /// The seed where none is given.
     default_seed: u64,
     attachable: bool,
@@ -112,6 +113,7 @@ impl EngineBuilder {
             replaces: None,
             resets: Vec::new(),
             discards: Vec::new(),
+            refills: Vec::new(),
             default_seed: 0,
             attachable: false,
             is_trial: false,

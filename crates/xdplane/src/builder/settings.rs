@@ -23,6 +23,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Says that [`load_lists`](crate::Engine::load_lists) will fill a map, so that its old entries
+    /// need not fit a new size.
+    pub fn refill(mut self, map: impl Into<String>) -> Self {
+        self.refills.push(map.into());
+        self
+    }
+
     /// The builder with its predecessor's settings before its own, the successor's record of them
     /// all, and a sentence for each that changes.
     pub(super) fn with_carried_settings(&self) -> Result<(Self, Prepared, Settings, Vec<String>)> {
@@ -39,14 +46,21 @@ impl EngineBuilder {
         let bare = Self { settings: Vec::new(), maps: None, ..self.clone() }.prepare()?.object;
         let (mut builder, mut all, mut changes) = (self.clone(), Settings::default(), Vec::new());
         builder.settings = self.initial_values(old, &bare)?;
-        for setting in &old.settings.0 {
-            if self.resets.iter().any(|name| setting.answers_to(name)) {
-                changes.extend((!setting.is_presumed).then(|| format!("setting reset: {setting}")));
-                continue;
+        let (reset, rest): (Vec<_>, Vec<_>) = (old.settings.0.iter())
+            .filter(|it| it.initial.is_none() || old.holds_global(it, &self.discards))
+            .partition(|it| self.resets.iter().any(|name| it.answers_to(name)));
+        for setting in reset.into_iter().filter(|it| !it.is_presumed) {
+            if setting.initial.is_some() && bare.global_place(&setting.name).is_err() {
+                let (name, program) = (setting.name(), &setting.program);
+                let problem = format!(
+                    "--reset {name}: its value is in a map that is kept for `{program}`; \
+                     reset it when that comes back, or give --discard {program}"
+                );
+                return Err(Error::new(ErrorKind::BadArgument, problem));
             }
-            let Some(carried) = carried(setting, &old.running().object.members, &bare) else {
-                continue;
-            };
+            changes.push(format!("setting reset: {setting}"));
+        }
+        for (setting, carried) in all_carried(&rest, &old.running().object.members, &bare) {
             if own.0.iter().any(|new| new.overrides(&carried)) || is_fresh(&carried, &prepared) {
                 continue;
             }
@@ -56,9 +70,15 @@ impl EngineBuilder {
             } else if setting.is_active && !setting.is_presumed {
                 changes.push(format!("setting kept, though no program has it: {carried}"));
             }
-            all.0.push(carried);
+            all.add(carried);
         }
         builder.settings.extend_from_slice(&self.settings);
+        // Constants and sizes are named with their old values, once the programs are compared.
+        let is_news = |it: &&Setting| match it.value {
+            Value::Text(_) | Value::Bytes(..) | Value::MapSize(_) => it.initial.is_some(),
+            _ => !old.settings.0.contains(it),
+        };
+        changes.extend(own.0.iter().filter(is_news).map(|it| format!("setting given: {it}")));
         own.0.into_iter().for_each(|setting| all.add(setting));
         let prepared = builder.prepare()?;
         Ok((builder, prepared, all, changes))
@@ -181,6 +201,25 @@ impl EngineBuilder {
         values.for_each(|value| all.add(Setting::new(None, "", value)));
         all
     }
+}
+
+/// Each setting, and what it is for the successor. Where several would set the same thing, a
+/// program's own comes first, then that of one that is leaving just now. The others go on waiting.
+fn all_carried<'a>(
+    settings: &[&'a Setting],
+    old: &[Member],
+    bare: &Object,
+) -> Vec<(&'a Setting, Setting)> {
+    let all: Vec<_> =
+        settings.iter().filter_map(|&it| Some((it, carried(it, old, bare)?))).collect();
+    let claim = |was: &Setting, is: &Setting| (was.program == is.program, was.is_active);
+    let settle = |(was, is): &(&'a Setting, Setting)| {
+        let is_beaten = all.iter().any(|(other_was, other)| {
+            other.overrides(is) && claim(other_was, other) > claim(was, is)
+        });
+        (*was, if is_beaten { Setting { is_active: false, ..(*was).clone() } } else { is.clone() })
+    };
+    all.iter().map(settle).collect()
 }
 
 /// The setting as the successor has it. One that was only presumed is dropped if it changes nothing.

@@ -86,7 +86,7 @@ impl EngineBuilder {
         let inheritance = match &self.replaces {
             Some(old) => {
                 old.check_backend(backend)?;
-                old.bequeath(&mut prepared, &self.discards)?
+                old.bequeath(&mut prepared, &self.discards, &self.refills)?
             }
             None => Inheritance::default(),
         };

@@ -1,5 +1,7 @@
 //! Switches to an engine, and writes what it has for the maps that are in use: all of it, or none.
 
+use std::collections::BTreeMap;
+
 use xdplane_arena::Arena;
 use xdplane_kernel::Reference;
 
@@ -10,8 +12,8 @@ use crate::{Engine, Error, List, LoadMode, Map, MapUpdate, Result, TextLoad};
 #[derive(Debug, Default)]
 pub(crate) struct Pending {
     pub writes: Vec<Write>,
-    /// Each old map, with the one of another size that continues it.
-    pub resized: Vec<(Map, Map)>,
+    /// Each old map, with the one of another size that continues it, by that one's index.
+    pub resized: BTreeMap<usize, (Map, Map)>,
     pub lists: Vec<MapUpdate>,
 }
 
@@ -57,6 +59,11 @@ impl Engine {
         else {
             return update.apply();
         };
+        if let Some((old, _)) = pending.resized.get(&index).filter(|_| has_keys) {
+            let done = update.apply_in_place_of(old)?;
+            pending.resized.remove(&index);
+            return Ok(done);
+        }
         let planned = update.preview()?;
         pending.lists.push(update);
         Ok(planned)
@@ -91,7 +98,8 @@ impl Engine {
             let Pending { writes, resized, lists } =
                 engine.carried.pending.lock().take().unwrap_or_default();
             pending.writes.extend(writes);
-            pending.resized.extend(resized);
+            let first = pending.resized.len();
+            pending.resized.extend((first..).zip(resized.into_values()));
             pending.lists.extend(lists);
             references
                 .extend(engine.attachable().into_iter().flat_map(|it| it.loaded().take_pending()));
@@ -122,7 +130,7 @@ impl Pending {
                 false => later.push(reference),
             }
         }
-        let copies = self.resized.iter().map(|(from, to)| resize::copy(from, to));
+        let copies = self.resized.values().map(|(from, to)| resize::copy(from, to));
         let copies = copies.collect::<Result<Vec<_>>>()?;
         let switched = switch()?;
         let mut finish = || {
@@ -130,10 +138,10 @@ impl Pending {
                 undo.push(write.apply(arena)?);
             }
             later.iter().try_for_each(|reference| write_reference(reference, undo))?;
-            if self.resized.iter().any(|(from, _)| from.0.kernel().is_some()) {
+            if self.resized.values().any(|(from, _)| from.0.kernel().is_some()) {
                 xdplane_kernel::wait_for_programs().map_err(Error::from_kernel)?;
             }
-            let mut resized = self.resized.iter().zip(&copies);
+            let mut resized = self.resized.values().zip(&copies);
             resized.try_for_each(|((from, to), copied)| resize::catch_up(from, to, copied))?;
             load(&self.lists)
         };

@@ -42,6 +42,8 @@ struct Heir<'a> {
     problems: BTreeMap<usize, String>,
     /// The new globals that have got an old value.
     filled: BTreeSet<usize>,
+    /// The new maps that lists will fill.
+    refilled: BTreeSet<usize>,
     discard: &'a [String],
     discarded: BTreeSet<&'a str>,
 }
@@ -57,7 +59,12 @@ struct Rest {
 impl Legacy {
     /// Decides what is carried over, before the programs are wrapped, and changes nothing that
     /// exists. Members that stay get their old keys among the counters.
-    pub fn bequeath(&self, new: &mut Prepared, discard: &[String]) -> Result<Inheritance> {
+    pub fn bequeath(
+        &self,
+        new: &mut Prepared,
+        discard: &[String],
+        refill: &[String],
+    ) -> Result<Inheritance> {
         let (running, initial) = (self.running(), globals::initial_values(&new.object));
         let stayers = pairs::members(&running.object.members, &new.object.members);
         let found = Inheritance {
@@ -66,7 +73,8 @@ impl Legacy {
             ..Inheritance::default()
         };
         let (settled, problems, filled, discarded) = Default::default();
-        let mut heir = Heir { new, found, settled, problems, filled, discard, discarded };
+        let refilled = refill.iter().filter_map(|name| new.object.map_index(name)).collect();
+        let mut heir = Heir { new, found, settled, problems, filled, refilled, discard, discarded };
         for (age, old) in self.generations.iter().enumerate() {
             heir.take_from(old, age > 0, self.pin_dir.is_some())?;
         }
@@ -98,7 +106,9 @@ impl Heir<'_> {
             let has_gone_on = self.take_map(old, was, index, &mut rest);
             match has_gone_on? {
                 Ok(()) => _ = self.problems.remove(&index),
-                Err(problem) if !is_kept => _ = self.problems.insert(index, problem),
+                Err(problem) if !is_kept || is_related(old, was, self.new, index) => {
+                    self.problems.entry(index).or_insert(problem);
+                }
                 Err(problem) => {
                     let cause = problem.split(';').next().unwrap_or_default();
                     self.found.changes.push(format!("the kept {cause}"));
@@ -156,6 +166,7 @@ impl Heir<'_> {
             // Shared, it would lead a packet from old code into new.
             rest.continued.insert(was, index);
         } else if [Nature::of(kind), map.nature()].contains(&Nature::Events) {
+            // Records that wait in a ring would be misread as those of another program.
             if self.change(shape, index).is_some() || !is_related(old, was, self.new, index) {
                 self.found.changes.push(format!("map `{name}` is new, and unlike the old one"));
                 self.found.superseded.insert(index, map.clone());
@@ -192,14 +203,15 @@ impl Heir<'_> {
         if let Some(change) = layout::change(shape, Shape { spec: &resized, ..new }) {
             return Ok(Err(change));
         }
-        if let Some(why) = resize::obstacle(map, is)? {
+        let is_copied = !self.refilled.contains(&index);
+        if is_copied && let Some(why) = resize::obstacle(map, is)? {
             return Ok(Err(format!(
                 "its max_entries has changed from {was} to {is}, and {why}; --map-size {name}={was} \
                  keeps it as it is"
             )));
         }
-        let change = format!("map `{name}`: max_entries {was} -> {is}; its entries are copied");
-        self.found.changes.push(change);
+        let entries = if is_copied { "; its entries are copied" } else { "" };
+        self.found.changes.push(format!("map `{name}`: max_entries {was} -> {is}{entries}"));
         self.found.superseded.insert(index, map.clone());
         self.found.resized.extend((!is_private(old, map)).then(|| (index, map.clone())));
         Ok(Ok(()))
@@ -260,7 +272,7 @@ fn is_private(old: &Generation, map: &Map) -> bool {
         && (matches!(map.nature(), Nature::Maps | Nature::Events) || names_programs)
 }
 
-/// Records that wait in a ring would be misread as those of another program.
+/// Whether two maps are the same program's, and not just of the same name.
 fn is_related(old: &Generation, was: usize, new: &Prepared, index: usize) -> bool {
     let owners = |members: &[Member], map| -> Vec<Member> {
         members.iter().filter(|member| member.maps.contains(&map)).cloned().collect()

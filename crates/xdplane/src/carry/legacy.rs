@@ -11,7 +11,7 @@ use xdplane_vm::Network;
 use super::commit::Pending;
 use super::{Generation, Inheritance, Settings};
 use crate::installed::Installed;
-use crate::{Backend, Engine, Error, ErrorKind, Map, Result};
+use crate::{Backend, Engine, Error, ErrorKind, Map, Result, Setting};
 
 /// An engine's maps and surroundings, without its code. The successor keeps only what it needs.
 #[derive(Debug)]
@@ -22,8 +22,10 @@ pub(crate) struct Legacy {
     pub network: Option<Arc<dyn Network>>,
     pub pin_dir: Option<PathBuf>,
     pub settings: Settings,
+    /// The ids of programs that may share its maps, and that the replacement itself will check.
+    pub neighbours: BTreeSet<u32>,
     /// That of the programs which run, then those that are kept.
-    pub(super) generations: Vec<Generation>,
+    pub generations: Vec<Generation>,
 }
 
 impl Legacy {
@@ -39,6 +41,7 @@ impl Legacy {
             network: Some(Arc::clone(&engine.environment.network)).filter(|it| it.is_known()),
             pin_dir: None,
             settings: engine.carried.settings.clone(),
+            neighbours: BTreeSet::new(),
             generations: [&[Generation::of(engine)], &engine.carried.kept[..]].concat(),
         }
     }
@@ -56,6 +59,7 @@ impl Legacy {
                 .settings
                 .clone()
                 .unwrap_or_else(|| Settings::presumed(&generations[0])),
+            neighbours: BTreeSet::new(),
             generations,
         }
     }
@@ -69,10 +73,22 @@ impl Legacy {
         self.running().installed.as_deref()
     }
 
-    /// The kernel's ids of all its programs.
+    /// The kernel's ids of all its programs, and of their neighbours.
     pub fn program_ids(&self) -> BTreeSet<u32> {
         let all = self.generations.iter().flat_map(|generation| &generation.installed);
-        all.flat_map(|installed| installed.functions.keys().copied()).collect()
+        all.flat_map(|installed| installed.functions.keys())
+            .chain(&self.neighbours)
+            .copied()
+            .collect()
+    }
+
+    /// Whether a map has the global that a setting is for, and is not about to be discarded.
+    pub fn holds_global(&self, setting: &Setting, discards: &[String]) -> bool {
+        let name = format!("{}:{}", setting.program, setting.name);
+        self.generations.iter().any(|old| {
+            let stays = |map| !discards.iter().any(|name| old.is_called(map, name));
+            old.object.global_place(&name).is_ok_and(|(map, _)| stays(map))
+        })
     }
 
     pub fn check_backend(&self, backend: Backend) -> Result<()> {
@@ -103,7 +119,7 @@ impl Legacy {
             let zero = |slot: &u32| counters.insert(slot.to_ne_bytes(), [0; Counts::SIZE]);
             new_slots.iter().try_for_each(zero)?;
         }
-        let copy = |(index, from): (usize, Map)| Ok((from, new.map_at(index)?));
+        let copy = |(index, from): (usize, Map)| Ok((index, (from, new.map_at(index)?)));
         let resized = resized.into_iter().map(copy).collect::<Result<_>>()?;
         *new.carried.pending.get_mut() = Some(Pending { writes, resized, lists: Vec::new() });
         Ok(())

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use xdplane_maps::Kind;
 
 use crate::map::{Nature, Rows, array_index};
-use crate::{Error, Map, Result};
+use crate::{Error, ErrorKind, Map, Result};
 
 /// Why a map's entries cannot go into one with this `max_entries`.
 pub fn obstacle(map: &Map, size: u32) -> Result<Option<String>> {
@@ -47,7 +47,24 @@ pub fn copy(from: &Map, to: &Map) -> Result<Rows> {
     // What has been put into the new map takes precedence.
     let (rows, given) = (Rows::of(from)?, Rows::of(to)?);
     rows.iter().chain(given.iter()).try_for_each(|(key, copies)| to.0.write(key, copies))?;
+    if matches!(to.kind(), Kind::LRU_HASH | Kind::LRU_PERCPU_HASH) {
+        check_none_evicted(&rows, to)?;
+    }
     Ok(rows)
+}
+
+/// Linux keeps free entries for each CPU, so it evicts from a map that is only nearly full.
+fn check_none_evicted(rows: &Rows, to: &Map) -> Result<()> {
+    let (wanted, held) = (rows.iter().count(), Rows::of(to)?.iter().count());
+    if held >= wanted {
+        return Ok(());
+    }
+    let (name, size) = (to.name(), to.max_entries());
+    let problem = format!(
+        "with max_entries {size} it would keep only {held} of its {wanted} entries; \
+         give a larger --map-size, or --fresh-map {name} to start it empty"
+    );
+    Err(to.error(ErrorKind::Limit, problem))
 }
 
 /// Call it once the old programs have stopped.

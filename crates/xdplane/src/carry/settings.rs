@@ -142,7 +142,7 @@ impl Setting {
     }
 
     /// The index of the new member that it goes to. That is its own program. A global or a map of
-    /// one that is leaving just now also goes to a newcomer that has the same, as the maps do.
+    /// one that has left also goes to a newcomer that has the same, as the maps do.
     pub(crate) fn heir(&self, old: &[Member], new: &Object) -> Option<usize> {
         let stayers = pairs::members(old, &new.members);
         let own =
@@ -152,8 +152,8 @@ impl Setting {
             return Some(at).filter(suits);
         }
         let is_namesake = |at: &usize| new.members[*at].name == self.program;
-        let takes_over =
-            |at: &usize| own.is_some() && stayers[*at].is_none() && !self.name.is_empty();
+        let may_go = !self.name.is_empty() && (own.is_some() || !self.is_presumed);
+        let takes_over = |at: &usize| may_go && stayers[*at].is_none();
         let all = || (0..new.members.len()).filter(suits);
         all().find(is_namesake).or_else(|| all().find(takes_over))
     }

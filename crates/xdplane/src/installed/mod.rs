@@ -133,7 +133,25 @@ impl Installed {
         (0..self.counters).filter_map(|index| self.map(index)).collect()
     }
 
+    /// The kernel's number for a map.
+    pub fn map_id(&self, name: &str) -> Option<u32> {
+        self.maps.get(self.object.map_index(name)?)?.as_ref()?.id().ok()
+    }
+
+    fn inner_map(&self, outer: &Map, key: &str) -> Result<Map> {
+        let holder = outer.0.kernel().filter(|_| outer.kind().holds_maps());
+        let holder = holder.ok_or_else(|| outer.wrong_type("a map of maps"))?;
+        let inner = holder.inner_map(&outer.parse_key(key)?).map_err(Error::from_kernel)?;
+        let absent = format!("it holds no map under the key {key}");
+        let inner = inner.ok_or_else(|| outer.error(ErrorKind::NotFound, absent))?;
+        let spec = inner.spec().clone();
+        Ok(Map::new(Store::in_kernel(&self.object, inner, None), self.object.btf.as_ref(), &spec))
+    }
+
     pub fn map_named(&self, name: &str) -> Result<Map> {
+        if let Some((outer, key)) = name.strip_suffix(']').and_then(|name| name.split_once('[')) {
+            return self.inner_map(&self.map_named(outer)?, key);
+        }
         let Self { object, counters, .. } = self;
         let index = object.map_index(name).filter(|index| index < counters);
         let names = object.maps[..*counters].iter().map(|spec| spec.name.as_str());

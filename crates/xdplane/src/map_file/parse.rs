@@ -12,7 +12,9 @@ use super::FORMAT;
 use crate::text_file::{self, Text};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) fn file(reader: &mut dyn Read) -> Result<(Vec<(String, Saved)>, Option<SystemTime>)> {
+type SavedMaps = Vec<(String, Saved)>;
+
+pub(super) fn file(reader: &mut dyn Read) -> Result<(SavedMaps, Option<SystemTime>)> {
     let text = Text::new(reader)?.unlimited();
     if text.head().trim_start().starts_with('[') && text.head().contains("\"key\"") {
         let problem = "it seems to be bpftool's dump of one map; give it to --map NAME=FILE";

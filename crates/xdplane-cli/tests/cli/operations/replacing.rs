@@ -208,3 +208,95 @@ fn a_pinned_map_that_another_program_holds_is_not_replaced() {
     host.ok("replace a.o --fresh-map shared");
     assert_eq!(host.passes("192.0.2.1", 1), 1);
 }
+
+#[test]
+fn a_list_for_a_map_of_a_new_size_is_compared_with_the_old_map() {
+    for place in PLACES {
+        let Some(mut host) = Host::new() else { return };
+        host.folder.write("three.txt", "192.0.2.1\n192.0.2.2\n192.0.2.3\n");
+        host.folder.write("one.txt", "192.0.2.1\n");
+        host.folder.write("empty.txt", "");
+        host.attach(place, "block --map blocked=three.txt");
+        host.ask("replace block --map blocked=empty.txt --map-size blocked=9")
+            .refuses("--allow-empty");
+        let shrink = "replace block --map blocked=one.txt --map-size blocked=2";
+        assert!(host.ok(&format!("{shrink} --dry-run")).text().contains("1 stored, 2 removed\n"));
+        assert_eq!(host.dump("blocked").len(), 3);
+        host.ok(shrink).prints("1 stored, 2 removed");
+        assert_eq!(["192.0.2.1", "192.0.2.2"].map(|source| host.passes(source, 1)), [0, 1]);
+    }
+}
+
+#[test]
+fn an_empty_list_does_not_empty_a_queue_unasked() {
+    let source = r#"struct { __uint(type, BPF_MAP_TYPE_QUEUE); __type(value, __u32);
+        __uint(max_entries, 4); } waiting SEC(".maps"); XDP(test) { return XDP_PASS; }"#;
+    let Some(mut host) = Host::new().and_then(|it| it.with(&[("a.o", source)])) else { return };
+    host.folder.write("empty.txt", "");
+    host.attach(Place::Pinned, "a.o --map waiting=empty.txt");
+    host.ask("replace a.o --map waiting=empty.txt").refuses("--allow-empty");
+    host.ok("replace a.o --map waiting=empty.txt --allow-empty");
+}
+
+#[test]
+fn a_program_does_not_come_back_without_a_kept_map_that_no_longer_fits() {
+    let Some(mut host) = Host::new() else { return };
+    host.folder.write("three.txt", "192.0.2.1\n192.0.2.2\n192.0.2.3\n");
+    host.attach(Place::Pinned, "block --map blocked=three.txt");
+    host.ok("replace pass");
+    host.ask("replace block --map-size blocked=2").refuses("its entries need 3");
+    host.ok("replace block --map-size blocked=3");
+    assert_eq!(host.dump("blocked").len(), 3);
+}
+
+#[test]
+fn a_resized_lru_map_has_every_entry_or_is_refused() {
+    let source = "MAP(recent, LRU_HASH, __u32, __u8, 4096); XDP(test) { return XDP_PASS; }";
+    let Some(mut host) = Host::new().and_then(|it| it.with(&[("a.o", source)])) else { return };
+    host.folder.write("keys.txt", String::from_iter((0..1000).map(|key| format!("{key}\n"))));
+    host.attach(Place::Pinned, "a.o --map recent=keys.txt");
+    for size in [1000, 1010, 1100, 8000] {
+        let run = host.ask(&format!("replace a.o --map-size recent={size}"));
+        assert!(run.code == Some(0) || size < 8000);
+        assert_eq!(host.dump("recent").len(), 1000, "{size}");
+    }
+}
+
+#[test]
+fn settings_that_have_waited_go_where_the_maps_go() {
+    let (first, renamed) =
+        (filter("xdp", 8, ""), filter("xdp", 8, "").replace("int filter", "int renamed"));
+    let objects = [("a.o", &*first), ("b.o", &renamed)];
+    let Some(mut host) = Host::new().and_then(|it| it.with(&objects)) else { return };
+    host.attach(Place::Pinned, "a.o --set verdict=3");
+    host.ok("replace a.o --set level=7 --priority 1=9")
+        .prints("setting given: --set level=7")
+        .prints("setting given: --priority filter=9");
+    host.ok("replace pass");
+    host.ask("replace pass --reset level").refuses("--discard filter");
+    host.ok("replace b.o").prints("setting carried over: --set verdict=3");
+    assert_eq!([host.dump(".rodata"), host.dump(".data")], [["0 {verdict=3}"], ["0 {level=7}"]]);
+
+    host.ok("replace pass --discard .data");
+    assert!(!host.ok("replace b.o").text().contains("level"));
+    assert_eq!(host.dump(".data"), ["0 {level=1}"]);
+}
+
+#[test]
+fn entries_that_options_set_are_named_and_inner_maps_are_reached() {
+    let source = r#"MAP(ports, DEVMAP, __u32, __u32, 2);
+        struct { __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS); __type(key, __u32); __uint(max_entries, 2);
+            __array(values, struct { __uint(type, BPF_MAP_TYPE_HASH); __type(key, __be32);
+                __type(value, __u8); __uint(max_entries, 4); }); } lists SEC(".maps");
+        XDP(test) { return XDP_PASS; }"#;
+    for place in PLACES {
+        let host = Host::on(Net::builder().addresses(false).far());
+        let Some(mut host) = host.and_then(|it| it.with(&[("a.o", source)])) else { return };
+        host.folder.write("one.txt", "192.0.2.1\n");
+        host.attach(place, "a.o --map lists[1]=one.txt");
+        host.ok("replace a.o --devmap ports:1=v1 --dry-run").prints("map `ports`: entry 1 is v1");
+        host.ok("map set lists[1] 192.0.2.2");
+        assert_eq!(host.dump("lists[1]"), ["192.0.2.1 1", "192.0.2.2 1"]);
+        host.ask("map dump lists[0]").refuses("no map under the key 0");
+    }
+}

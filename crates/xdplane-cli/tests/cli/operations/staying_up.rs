@@ -1,6 +1,6 @@
 //! No output, client or terminal stops or stalls a filter.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 
 use rustix::process::Signal;
@@ -58,10 +58,7 @@ fn a_pipe_that_nobody_reads_holds_nothing_up() {
         let arguments = run_of(place, &format!("{BLOCK} --events {output} --metrics 9464"));
         let mut run = host.start(&arguments);
         flood(&host, 4);
-        let mut page = String::new();
-        let mut scrape = host.net.host.run(|| TcpStream::connect("127.0.0.1:9464")).unwrap();
-        scrape.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-        scrape.read_to_string(&mut page).unwrap();
+        let page = scrape(&host);
         assert!(page.contains("verdict=\"DROP\"} 2000"), "{page}");
         host.ok("detach");
         run.signal(Signal::TERM);
@@ -130,6 +127,7 @@ fn followers_have_a_limit_of_their_own_and_status_does_not_wait_for_a_stopped_ru
     run.signal(Signal::STOP);
     assert!(wait_until(PATIENCE, || host.status()["run"].is_null()));
     host.ok("status").prints("does not answer");
+    host.ask("status --metrics").exits(2).says("does not answer").prints("xdplane_unresponsive");
 }
 
 #[test]
@@ -182,4 +180,73 @@ fn routes_are_read_before_the_first_packet_and_a_failure_is_an_error() {
     let strace = format!("strace -o trace -e sendto -e inject=sendto:error=ENOMEM:when={step}");
     Run::of(&mut host.wrapped(&strace, &arguments)).exits(2).says("Cannot allocate memory");
     assert_eq!(host.status(), Value::Null);
+}
+
+#[test]
+fn a_command_whose_output_stalls_keeps_no_other_waiting() {
+    let Some(host) = host() else { return };
+    host.folder.write("empty.txt", "");
+    host.ok(&format!("attach {BLOCK}"));
+    let (before, (reader, mut writer)) = (host.status()["id"].take(), std::io::pipe().unwrap());
+    writer.write_all(&[b'.'; 64 << 10]).unwrap();
+    // The empty list gets a note.
+    let mut command = host.wrapped("", "replace block --map allowed=empty.txt");
+    let mut stalled = command.stderr(writer).spawn().unwrap();
+    assert!(wait_until(PATIENCE, || host.status()["id"] != before));
+    host.ok("detach");
+    drop(reader);
+    stalled.wait().unwrap();
+}
+
+#[test]
+fn a_change_to_a_run_is_reported_despite_ctrl_c() {
+    let (Some(host), Some(_)) = (host(), xdplane_testkit::tool("strace")) else { return };
+    let _run = host.start("run block");
+    // The command shuts its side once the request has gone.
+    let strace = "strace -o trace -e shutdown -e inject=shutdown:signal=INT";
+    Run::of(&mut host.wrapped(strace, "map load blocked list.txt")).exits(0).says("1 stored");
+    assert_eq!(host.passes(BLOCKED, 1), 0);
+}
+
+#[test]
+fn a_pipe_for_the_maps_does_not_hold_up_the_start() {
+    let Some(host) = host() else { return };
+    host.net.host.output(&format!("mkfifo {}", host.folder.path("fifo").display()));
+    let run = host.start(&format!("run {BLOCK} --dump-maps fifo"));
+    flood(&host, 1);
+    run.stop(Signal::TERM).exits(2).says("nothing was reading it");
+}
+
+#[test]
+fn a_persistent_run_checks_its_outputs_first_and_waits_for_another_follower() {
+    let Some(host) = host() else { return };
+    host.ok(&format!("attach {BLOCK}"));
+    let before = host.status();
+    for output in ["--events missing/events", "--events events.jsonl --event-type drops=missing"] {
+        host.ask(&format!("run block --persist --set rate=9 {output}")).refuses("missing");
+        assert_eq!((host.status(), host.folder.names().len()), (before.clone(), 1));
+    }
+    let follower = ready(host.spawn("events"));
+    let run = host.start("run block --persist --events events.jsonl");
+    follower.stop(Signal::TERM).exits(0);
+    flood(&host, 1);
+    let lines = || host.folder.read("events.jsonl").split(|&byte| byte == b'\n').count() - 1;
+    assert!(wait_until(PATIENCE, || lines() == 500));
+    run.stop(Signal::TERM).exits(2).says("--events may lack some");
+}
+
+#[test]
+fn a_persistent_run_follows_interfaces_that_are_renamed_or_deleted() {
+    let Some(host) = Host::on(Net::builder().addresses(false).far()) else { return };
+    let run = host.start("run pass -i v1 -i v0 --persist --metrics 9464");
+    host.net.host.ip("link del v1\nlink set v0 down\nlink set v0 name renamed");
+    let page = scrape(&host);
+    assert!(page.contains("xdplane_attached{interface=\"renamed\""), "{page}");
+    run.stop(Signal::TERM).exits(0);
+}
+
+fn scrape(host: &Host) -> String {
+    let mut stream = host.net.host.run(|| TcpStream::connect("127.0.0.1:9464")).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    std::io::read_to_string(stream).unwrap()
 }

@@ -1,5 +1,6 @@
 //! One `cgroup_skb` program: about to be pinned, or pinned.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -61,6 +62,8 @@ pub struct PinnedFilter {
     pub(super) program: u32,
     pub(super) direction: Direction,
     pub(super) installed: Arc<Installed>,
+    /// The ids of the programs of all the cgroup's pinned filters.
+    pub(super) neighbours: BTreeSet<u32>,
 }
 
 impl PinnedFilter {
@@ -127,11 +130,17 @@ impl PinnedFilter {
 
     /// Whether the two have the very same map under a name, as the functions of one engine do.
     pub fn shares_map(&self, other: &Self, name: &str) -> bool {
-        let id = |it: &Self| {
-            let Installed { object, maps, .. } = &*it.installed;
-            maps.get(object.map_index(name)?)?.as_ref()?.id().ok()
+        self.installed.map_id(name).is_some_and(|own| other.installed.map_id(name) == Some(own))
+    }
+
+    /// Whether it has or keeps every map that the other has or keeps, constants aside.
+    pub fn has_maps_of(&self, other: &Self) -> bool {
+        let ids = |it: &Self| {
+            let maps = [it.maps(), it.kept_maps()].concat().into_iter();
+            let maps = maps.filter(|map| !map.is_constant());
+            BTreeSet::from_iter(maps.filter_map(|map| map.0.kernel()?.id().ok()))
         };
-        id(self).is_some_and(|own| id(other) == Some(own))
+        ids(self).is_superset(&ids(other))
     }
 }
 
@@ -140,6 +149,17 @@ impl EngineBuilder {
     /// puts the engine's functions in place.
     pub fn replacing_filter(mut self, old: &PinnedFilter) -> Self {
         self.pin_dir.get_or_insert_with(|| old.folder.pin_dir().into());
-        self.after(Legacy::attached(&old.installed))
+        // The functions of one engine are recorded under the name of the first.
+        let mut installed = Installed::clone(&old.installed);
+        if let [member] = &mut installed.object.members[..] {
+            let recorded = std::mem::replace(&mut member.name, old.name().into());
+            let all = installed.settings.iter_mut().flat_map(|all| &mut all.0);
+            all.filter(|it| it.is_active && it.program == recorded)
+                .for_each(|it| it.program = old.name().into());
+        }
+        self.after(Legacy {
+            neighbours: old.neighbours.clone(),
+            ..Legacy::attached(&installed.into())
+        })
     }
 }

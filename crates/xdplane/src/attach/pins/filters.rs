@@ -1,6 +1,7 @@
 //! Pinned `cgroup_skb` programs. Each has a link and a folder of its own.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 use xdplane_maps::Kind;
@@ -8,7 +9,9 @@ use xdplane_maps::Kind;
 use super::folder::Folder;
 use super::{HOME, NewFilter, PinDir, PinnedFilter};
 use crate::attach::Cgroup;
-use crate::{Direction, Engine, Error, ErrorKind, Result};
+use crate::installed::Installed;
+use crate::map::Nature;
+use crate::{Direction, Engine, Error, ErrorKind, Map, Result};
 
 /// How the folder of a filter starts.
 pub(super) const PREFIX: &str = "cgroup-";
@@ -36,9 +39,12 @@ impl PinDir {
     pub fn filters(&self, cgroup: &Cgroup) -> Result<Vec<PinnedFilter>> {
         let open = |(folder, program, direction): (Folder, u32, Direction)| {
             let installed = folder.read(program)?.0.into();
-            Ok(PinnedFilter { folder, program, direction, installed })
+            Ok(PinnedFilter { folder, program, direction, installed, neighbours: BTreeSet::new() })
         };
-        self.filter_folders(cgroup)?.into_iter().map(open).collect()
+        let all = self.filter_folders(cgroup)?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        let ids =
+            BTreeSet::from_iter(all.iter().flat_map(|it| it.installed.functions.keys().copied()));
+        Ok(all.into_iter().map(|it| PinnedFilter { neighbours: ids.clone(), ..it }).collect())
     }
 
     /// Attaches filters for good, after those that the cgroup has: all of them, or none.
@@ -75,7 +81,42 @@ impl PinDir {
         cgroup: &Cgroup,
         pairs: &[(&PinnedFilter, NewFilter<'_>)],
     ) -> Result<()> {
+        self.check_filters(cgroup, pairs)?;
         self.put_filters(cgroup, pairs.iter().map(|(old, new)| (Some(*old), new)))
+    }
+
+    /// Fails if a replacement would leave two filters that share a map with one each.
+    pub fn check_filters(
+        &self,
+        cgroup: &Cgroup,
+        pairs: &[(&PinnedFilter, NewFilter<'_>)],
+    ) -> Result<()> {
+        let mut after = Vec::new();
+        for filter in self.filters(cgroup)? {
+            let new = pairs.iter().find(|(old, _)| old.path() == filter.path());
+            let installed = new.map(|(_, new)| Installed::of(new.engine)).transpose()?;
+            after.push((installed.map_or_else(|| filter.installed.clone(), Arc::new), filter));
+        }
+        for (at, (ones, one)) in after.iter().enumerate() {
+            for (others, other) in &after[..at] {
+                let is_parted = |map: &Map| {
+                    let ids = ones.map_id(map.name()).zip(others.map_id(map.name()));
+                    !map.is_constant()
+                        && !matches!(map.nature(), Nature::Events | Nature::Programs)
+                        && one.shares_map(other, map.name())
+                        && ids.is_some_and(|(one, other)| one != other)
+                };
+                if let Some(map) = one.maps().into_iter().find(is_parted) {
+                    let (map, one, other) = (map.name(), one.name(), other.name());
+                    let problem = format!(
+                        "`{other}` and `{one}` share map `{map}`, and would no longer; \
+                         replace both with one object, or detach one first"
+                    );
+                    return Err(cgroup.error(ErrorKind::BadArgument, problem));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Detaches a filter. Its maps go with the last filter that has them, unless pinned by name.

@@ -1,5 +1,6 @@
 //! Puts lists into a map, all or none.
 
+use std::collections::HashSet;
 use std::time::SystemTime;
 
 use xdplane_object::value::{Form, Order, shape};
@@ -83,7 +84,17 @@ impl MapUpdate {
         self.apply_with(&mut || Ok(()))
     }
 
-    /// The same, but the map changes only if `rest` succeeds too.
+    /// For a new map that takes the place of `old`. The counts compare it with that.
+    pub(crate) fn apply_in_place_of(&self, old: &Map) -> Result<TextLoad> {
+        let done = self.apply()?;
+        let (before, after) = (Rows::of(old)?, Rows::of(&self.map)?);
+        let [before, after] =
+            [&before, &after].map(|rows| HashSet::<_>::from_iter(rows.iter().map(|(key, _)| key)));
+        let added = after.difference(&before).count().min(done.added);
+        Ok(TextLoad { added, removed: before.difference(&after).count(), ..done })
+    }
+
+    /// As [`apply`](Self::apply), but the map changes only if `rest` succeeds too.
     pub(crate) fn apply_with(&self, rest: &mut dyn FnMut() -> Result<()>) -> Result<TextLoad> {
         self.load(Some(rest))
     }

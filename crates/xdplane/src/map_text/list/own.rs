@@ -25,7 +25,9 @@ pub(super) fn boot_time(line: &str) -> Option<Result<SystemTime, Problem>> {
 }
 
 fn parse_time(text: &str) -> Result<SystemTime, Problem> {
-    humantime::parse_rfc3339(text.trim()).map_err(|error| format!("the boot time: {error}"))
+    humantime::parse_rfc3339(text.trim()).map_err(|error| {
+        format!("the boot time: {error}; write it in UTC, as in 2025-01-31T08:00:00Z")
+    })
 }
 
 /// Splits `17 5 per_cpu=[2, 3]` into the entry and its copies.
