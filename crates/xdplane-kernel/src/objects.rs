@@ -6,7 +6,7 @@ use crate::sys::{self, Fd, Sort};
 use crate::{Errno, Error, Result};
 
 /// What to do about a BPF file system that cannot be written.
-pub const READ_ONLY: &str = "under systemd's ProtectKernelTunables=yes, give the unit \
+pub const READ_ONLY: &str = "under systemd, take ProtectKernelTunables out of the unit and give it \
                              ReadWritePaths=/sys/fs/bpf; in a container, mount it writable";
 
 const NEEDS_ADMIN: &str = "looking at what other processes loaded needs root or CAP_SYS_ADMIN";

@@ -24,6 +24,8 @@ pub struct Running {
     pub loaded: Option<Arc<Loaded>>,
     is_attached: bool,
     has_ended: bool,
+    /// Whether a failure has been passed on.
+    has_failed: bool,
     pub replacements: u64,
     /// The kernel's totals, while nothing is attached there.
     pub at_detach: Option<Counters>,
@@ -63,6 +65,7 @@ impl Running {
             loaded: None,
             is_attached: false,
             has_ended: false,
+            has_failed: false,
             replacements: 0,
             at_detach: None,
             stages: Stages::default(),
@@ -114,8 +117,8 @@ impl Running {
         Ok(())
     }
 
-    /// Gets the outputs of native redirects ready, including the one that a devmap will name `next`.
-    pub fn open_outputs(&mut self, next: Option<u32>) -> xdplane::Result<()> {
+    /// Gets the outputs of native redirects ready, including those that a devmap will name `next`.
+    pub fn open_outputs(&mut self, next: Vec<u32>) -> xdplane::Result<()> {
         match &mut self.place {
             Place::Kernel(_, Some(attachment)) => attachment.open_outputs(next),
             _ => Ok(()),
@@ -186,6 +189,7 @@ impl Running {
             Place::Engine(plane) => (plane.notices(), plane.check()),
         };
         news.iter().for_each(|text| console::warn(console::harmless(text)));
+        self.has_failed |= health.is_err();
         health.or_else(|error| self.carry_on(error.into()))
     }
 
@@ -227,6 +231,8 @@ impl Running {
             Place::Kernel(..) => (self.detach().and_then(|()| self.report())?, None),
             Place::Engine(plane) => {
                 let report = plane.close();
+                self.errors
+                    .extend(plane.check().err().filter(|_| !self.has_failed).map(Into::into));
                 let sent = report.sent();
                 (report, Some(sent))
             }

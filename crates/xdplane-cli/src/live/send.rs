@@ -145,6 +145,6 @@ impl Sender {
         let all_up = interfaces.iter().all(|interface| interface.is_up());
         let cause = if all_up { Loss::Unread } else { Loss::LinkDown };
         live.lose(cause, self.owed.saturating_sub(settled));
-        (live, self.failure)
+        (live, self.failure.or_else(|| self.plane.check().err()))
     }
 }

@@ -25,8 +25,8 @@ pub struct Maps<'a> {
     /// If the programs read a clock that counts from it.
     pub boot_time: Option<SystemTime>,
     pub are_in_kernel: bool,
-    /// Gets the interfaces that the devmaps name ready, and one that is about to be added.
-    pub open_outputs: &'a dyn Fn(Option<u32>) -> xdplane::Result<()>,
+    /// Gets the interfaces that the devmaps name ready, and those that are about to be added.
+    pub open_outputs: &'a dyn Fn(Vec<u32>) -> xdplane::Result<()>,
 }
 
 pub fn map(args: &MapArgs) -> Result<Status> {
@@ -90,20 +90,24 @@ pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> 
     let (Set { name, .. } | Delete { name, .. } | Load { name, .. }) = &request.operation else {
         return operate(request, maps, file);
     };
-    let map = find(maps, name, &request.map_type)?;
-    if !map.type_name().starts_with("devmap") {
-        return operate(request, maps, file);
-    }
-    let next = match &request.operation {
-        Set { value: Some(value), .. } => map.parse_value(value).ok(),
-        _ => None,
-    };
-    // An unfit interface is refused before any packet is sent there.
-    let next = next.and_then(|value| Some(u32::from_ne_bytes(*value.first_chunk()?)));
-    let opened = next.map_or(Ok(()), |next| (maps.open_outputs)(Some(next)));
-    let done = opened.map_err(Into::into).and_then(|()| operate(request, maps, file));
-    let followed = (maps.open_outputs)(None);
-    done.and_then(|status| Ok(followed.map(|()| status)?))
+    let has_outputs = is_devmap(&find(maps, name, &request.map_type)?);
+    let done = operate(request, maps, file);
+    let followed = has_outputs.then(|| (maps.open_outputs)(Vec::new())).transpose();
+    done.and_then(|status| Ok(followed.map(|_| status)?))
+}
+
+fn is_devmap(map: &Map) -> bool {
+    map.type_name().starts_with("devmap")
+}
+
+/// An interface that is unfit for a devmap is refused before any packet is sent there.
+fn open_outputs<'a>(
+    maps: &Maps<'_>,
+    map: &Map,
+    values: impl Iterator<Item = &'a [u8]>,
+) -> Result<()> {
+    let next = values.filter_map(|value| Some(u32::from_ne_bytes(*value.first_chunk()?)));
+    if is_devmap(map) { Ok((maps.open_outputs)(next.collect())?) } else { Ok(()) }
 }
 
 fn operate(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {
@@ -114,6 +118,8 @@ fn operate(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Resu
         MapOperation::Get { name, key } => return get(&find(name)?, key, json),
         MapOperation::Set { name, key, value } => {
             let map = changeable(find(name)?)?;
+            let next = value.as_ref().and_then(|value| map.parse_value(value).ok());
+            open_outputs(maps, &map, next.as_deref().into_iter())?;
             let done = set(&map, key, value.as_deref())?;
             show::change(&map, &done, [("stored", 1), ("removed", 0)], json)?;
         }
@@ -132,6 +138,7 @@ fn operate(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Resu
                 "the list has no entries, so --replace would empty `{name}`; if that is meant, \
                  add --allow-empty"
             );
+            open_outputs(maps, &map, update.values())?;
             let done = signals::uninterrupted(|| update.apply())??;
             console::notes(done.notes());
             note_other_boot(name, &done, maps.boot_time);

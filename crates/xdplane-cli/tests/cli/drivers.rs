@@ -60,6 +60,8 @@ fn an_attachments_settings_last_until_it_is_detached() {
         assert!(is_promiscuous(&net) && settings(&net).contains("rx-vlan-offload: off"));
         run("replace forward -i v0 --devmap peers:v0=m1").exits(2).says("--mode generic");
         run("map -i v0 set peers 11 50").exits(2).says("m1 cannot be a native redirect's output");
+        folder.write("peers.txt", "11 50\n");
+        run("map -i v0 load peers peers.txt").exits(2).says("m1 cannot be");
         run("map -i v0 get peers 11").exits(0).prints("21");
         run("detach -i v0").exits(0);
         assert_eq!(settings(&net), before);

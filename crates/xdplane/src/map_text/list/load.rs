@@ -73,6 +73,11 @@ impl MapUpdate {
         self.lists.iter().all(Parsed::is_empty)
     }
 
+    /// The values of the lists' single entries.
+    pub fn values(&self) -> impl Iterator<Item = &[u8]> {
+        self.lists.iter().flat_map(|list| (0..list.len()).map(move |row| list.get(row).1))
+    }
+
     /// What [`apply`](Self::apply) would do now.
     pub fn preview(&self) -> Result<TextLoad> {
         self.load(None)
