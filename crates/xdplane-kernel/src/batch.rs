@@ -25,6 +25,8 @@ pub struct Run<'a> {
     pub code: u32,
     /// The packet as it left it.
     pub data: &'a [u8],
+    /// What an XDP program put in front of it. Before Linux 5.14 that is part of `data`.
+    pub metadata: &'a [u8],
     /// A filter's `skb->mark` afterwards.
     pub mark: u32,
     /// Its `skb->priority`.
@@ -78,12 +80,20 @@ impl Batch<'_> {
         let program = &programs[entry];
         // Room for a `__sk_buff` that later kernels have added to.
         let mut context = [0; 64];
-        let wanted = if program.is_filter { &mut context[..] } else { &mut [] };
-        let outcome = sys::test_run(&program.fd, packet, output, wanted);
+        // An `xdp_md` of offsets: `data`, `data_end`, and zeros.
+        let xdp = [0, packet.len() as u32, 0, 0, 0, 0];
+        let given = if program.is_filter { &[][..] } else { &xdp };
+        let mut outcome = sys::test_run(&program.fd, packet, output, given, &mut context);
+        if outcome == Err(Errno::EINVAL) && !program.is_filter {
+            // Before Linux 5.14 an XDP program takes no context, so it has not run.
+            outcome = sys::test_run(&program.fd, packet, output, &[], &mut []);
+        }
         events.drain();
         let (code, len) = outcome.map_err(|errno| not_run(&program.name, packet.len(), errno))?;
-        let (data, redirect) = (&output[..len], clock.as_ref().and_then(|clock| clock.redirect()));
-        Ok(Run { code, data, mark: context[2], priority: context[8], redirect, events })
+        let (metadata, data) =
+            output[..len].split_at(if program.is_filter { 0 } else { context[0] as usize });
+        let redirect = clock.as_ref().and_then(|clock| clock.redirect());
+        Ok(Run { code, data, metadata, mark: context[2], priority: context[8], redirect, events })
     }
 
     /// The program and its maps, for a look between runs.

@@ -86,7 +86,7 @@ impl Timer {
         let mut order = [packets.start, packets.len()].map(|n| (n as u32).to_ne_bytes()).concat();
         order.resize(self.first_len, 0);
         let program = if is_harness { &self.harness } else { &self.whole };
-        match sys::test_run(program, &order, &mut self.output, &mut []) {
+        match sys::test_run(program, &order, &mut self.output, &[], &mut []) {
             Ok((UNFED, _)) => Err(unsupported("its packets cannot be restored after it has run")),
             Ok(ran) => Ok(ran),
             Err(errno) => Err(Error::system("time a program", errno)),

@@ -72,7 +72,7 @@ pub fn filled(sockets: &Map, queues: u32) -> Result<Vec<u32>> {
     let (probe, mut filled) = (load("xdplane_probe", &insns, false)?, Vec::new());
     for queue in 0..queues.min(sockets.spec().max_entries) {
         let packet = [queue.to_ne_bytes(); 4];
-        let (code, _) = sys::test_run(&probe.0, packet.as_flattened(), &mut [], &mut [])
+        let (code, _) = sys::test_run(&probe.0, packet.as_flattened(), &mut [], &[], &mut [])
             .map_err(|errno| Error::system("look for sockets", errno))?;
         filled.extend((code == 1).then_some(queue));
     }

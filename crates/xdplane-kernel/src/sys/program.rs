@@ -141,11 +141,12 @@ pub fn load_btf(bytes: &[u8], log: &mut [u8]) -> Result<Fd> {
 }
 
 /// Runs a program once. Gives its return code and the length of the packet now in `output`.
-/// `context` gets the context as the program left it, unless it is empty.
+/// It starts with the context `given`, and `context` gets that as it left it. Either may be empty.
 pub fn test_run(
     program: &Fd,
     packet: &[u8],
     output: &mut [u8],
+    given: &[u32],
     context: &mut [u32],
 ) -> Result<(u32, usize)> {
     #[repr(C)]
@@ -170,8 +171,8 @@ pub fn test_run(
         output: address_mut(output),
         repeat: 1,
         duration: 0,
-        context_lens: [0, 4 * count(context)?],
-        contexts: [0, address_mut(context)],
+        context_lens: [4 * count(given)?, 4 * count(context)?],
+        contexts: [address(given), address_mut(context)],
     };
     // SAFETY: each address comes with its length. An output length of zero would mean "no
     // limit", but then the address is null and nothing is written.

@@ -4,13 +4,13 @@ use xdplane_object::value::short_hex;
 use xdplane_vm::Channel;
 
 use super::{Change, headers, values};
-use crate::{Backend, Destination, Engine, Outcome, Verdict};
+use crate::{Destination, Engine, Outcome, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
     left.verdict() != right.verdict()
         || left.fault().is_some() != right.fault().is_some()
         || left.frame != right.frame
-        || extras(sides, [left, right]).next().is_some()
+        || extras([left, right]).next().is_some()
         || notices(left) != notices(right)
         || first_differing_event(sides).is_some()
 }
@@ -27,7 +27,7 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
     });
     verdict
         .into_iter()
-        .chain(extras(sides, outcomes))
+        .chain(extras(outcomes))
         .chain(notices)
         .chain(Change::between("fault", faults))
         .chain(bytes)
@@ -36,18 +36,17 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
 }
 
 /// How two packets differ in where they go, and in the metadata that goes with them.
-fn extras(sides: [&Engine; 2], outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
+fn extras(outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
     let redirects = match outcomes.map(Outcome::redirect) {
         [Some(left), Some(right)] if left != right && !is_unreported(outcomes) => {
             Some(Change::new("redirect", [left, right].map(ToString::to_string)))
         }
         _ => None,
     };
-    // Only a packet that goes on keeps its metadata, and a test run does not set that apart.
+    // Only a packet that goes on keeps its metadata.
     let goes_on = |side: &&Outcome| matches!(side.verdict(), Verdict::Pass | Verdict::Redirect);
-    let is_shown = sides.iter().all(|side| side.backend() != Backend::Kernel);
     let [left, right] = outcomes.map(|side| &side.metadata);
-    let metadata = (left != right && is_shown && outcomes.iter().all(goes_on)).then(|| {
+    let metadata = (left != right && outcomes.iter().all(goes_on)).then(|| {
         let show =
             |bytes: &Vec<u8>| if bytes.is_empty() { "none".into() } else { short_hex(bytes) };
         Change::new("metadata", [left, right].map(show))

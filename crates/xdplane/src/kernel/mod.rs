@@ -136,14 +136,21 @@ impl Kernel {
         emit: impl FnMut(Channel, &[u8]),
     ) -> Result<()> {
         let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
-        let len = run.data.len() as u32;
+        let (metadata, len) = (run.metadata.len() as u32, run.data.len() as u32);
         // Only a kernel with pages above 4 KiB lets a packet grow so far.
-        if len > Frame::room_for(frame.size()) {
+        if metadata + len > Frame::room_for(frame.size()) {
             let message = format!("the program grew a packet to {len} bytes, past its buffer");
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        self.arena.write(frame.head, run.data);
-        *frame = Frame { verdict: run.code, ..Frame::new(frame.head, len, frame.time) };
+        let data = frame.head + metadata;
+        self.arena.write(frame.head, run.metadata);
+        self.arena.write(data, run.data);
+        *frame = Frame {
+            verdict: run.code,
+            metadata,
+            head: frame.head,
+            ..Frame::new(data, len, frame.time)
+        };
         emit_all(&run, emit);
         if let Some(asked) = run.redirect.filter(|_| run.code == Verdict::Redirect.code()) {
             frame.target = redirect::target(batch.loaded(), asked).map_err(Error::from_kernel)?;

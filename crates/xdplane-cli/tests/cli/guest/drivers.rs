@@ -46,8 +46,8 @@ impl Host {
             after = host.settings();
             after == before
         });
-        let changes = after.lines().filter(|line| !before.contains(line));
-        assert!(after == before, "changed to: {:#?}", Vec::from_iter(changes));
+        let changes = before.lines().zip(after.lines()).filter(|(old, new)| old != new);
+        assert!(after == before, "changed: {:#?}", Vec::from_iter(changes.take(10)));
     }
 
     /// Programs, flags, promiscuity, offloads, queues and tc's filters.
