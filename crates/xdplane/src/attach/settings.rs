@@ -129,7 +129,8 @@ impl Changes {
     pub fn undo(&mut self) {
         for (index, setting) in self.made.drain(..).rev() {
             // The note stays if this fails, so the next to leave tries again.
-            let _ = Link::by_index(index).and_then(|link| link.restore(setting));
+            let _ = Link::by_index(index)
+                .and_then(|link| link.restore(setting).map(|()| wait_for_carrier(&link)));
         }
     }
 
@@ -150,6 +151,7 @@ pub(crate) fn restore(index: u32) -> Result<()> {
                 Error::new(ErrorKind::Io, problem).about(&card.name)
             })?;
         }
+        wait_for_carrier(card);
     }
     Ok(())
 }
