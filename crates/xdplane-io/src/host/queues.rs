@@ -25,6 +25,15 @@ impl Link {
         sysfs.and_then(Sysfs::queues).or_else(|| self.channels()).unwrap_or(self.most_queues)
     }
 
+    /// Whether a native program would crash Linux by sending out of it. With more queues than CPUs
+    /// virtio_net takes it that each CPU has a spare queue for XDP, even where there are too few.
+    pub fn lacks_xdp_queues(&self, cpus: u32) -> bool {
+        let in_use = || Some(Sysfs::of(self).ok()?.queues()?.tx);
+        self.most_queues.tx > cpus
+            && self.driver().is_some_and(|driver| driver == "virtio_net")
+            && in_use().is_some_and(|used| used > cpus && used + cpus > self.most_queues.tx)
+    }
+
     fn channels(&self) -> Option<Queues> {
         const GET_CHANNELS: u32 = 0x3c;
         const RECEIVING: usize = 20;

@@ -17,6 +17,10 @@ pub enum Setting {
     StripsTags,
     /// Whether it takes 802.1ad tags off.
     StripsServiceTags,
+    /// Whether the card joins packets by LRO.
+    Lro,
+    /// Whether it does by hardware GRO.
+    HardwareGro,
     /// `napi_defer_hard_irqs`
     DeferInterrupts,
     /// `gro_flush_timeout`
@@ -25,10 +29,12 @@ pub enum Setting {
 
 impl Setting {
     /// Every one.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 7] = [
         Self::Promiscuous,
         Self::StripsTags,
         Self::StripsServiceTags,
+        Self::Lro,
+        Self::HardwareGro,
         Self::DeferInterrupts,
         Self::FlushTimeout,
     ];
@@ -39,6 +45,8 @@ impl Setting {
             Self::Promiscuous => "promisc",
             Self::StripsTags => "rx-vlan-hw-parse",
             Self::StripsServiceTags => "rx-vlan-stag-hw-parse",
+            Self::Lro => "rx-lro",
+            Self::HardwareGro => "rx-gro-hw",
             Self::DeferInterrupts => "napi_defer_hard_irqs",
             Self::FlushTimeout => "gro_flush_timeout",
         }
@@ -55,7 +63,10 @@ impl Link {
     pub fn setting(&self, setting: Setting) -> io::Result<u32> {
         match setting {
             Setting::Promiscuous => Ok(Self::by_index(self.index)?.is_promiscuous.into()),
-            Setting::StripsTags | Setting::StripsServiceTags => {
+            Setting::StripsTags
+            | Setting::StripsServiceTags
+            | Setting::Lro
+            | Setting::HardwareGro => {
                 Ok(Feature::of(self, setting)?.is_some_and(|feature| feature.is_on).into())
             }
             Setting::DeferInterrupts | Setting::FlushTimeout => {
@@ -90,6 +101,12 @@ impl Link {
         changed
     }
 
+    /// Notes for [`restore`](Self::restore) the value that a setting had until Linux changed it.
+    pub fn note_change(&self, setting: Setting, before: u32) -> io::Result<()> {
+        let is_noted = Self::by_index(self.index)?.notes(&setting.key()).next().is_some();
+        if is_noted { Ok(()) } else { self.add_note(&setting.key(), before) }
+    }
+
     /// Undoes any process's [`change`](Self::change) that it had when it was asked for.
     pub fn restore(&self, setting: Setting) -> io::Result<()> {
         let key = setting.key();
@@ -107,7 +124,10 @@ impl Link {
                 let structure = [0, self.index, flag * value.min(1), flag].map(u32::to_ne_bytes);
                 Socket::new()?.tell(Request::get(libc::RTM_SETLINK, structure.as_flattened()))
             }
-            Setting::StripsTags | Setting::StripsServiceTags => {
+            Setting::StripsTags
+            | Setting::StripsServiceTags
+            | Setting::Lro
+            | Setting::HardwareGro => {
                 Feature::of(self, setting)?.map_or(Ok(()), |feature| feature.set(self, value != 0))
             }
             Setting::DeferInterrupts | Setting::FlushTimeout => {

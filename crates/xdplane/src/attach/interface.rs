@@ -160,6 +160,20 @@ impl Interface {
         }
     }
 
+    /// Fails if a native program must not send out of it.
+    pub(super) fn check_xdp_queues(&self) -> Result<()> {
+        let cpus = xdplane_kernel::possible_cpus().map_or(u32::MAX, |cpus| cpus.len() as u32);
+        if !self.0.lacks_xdp_queues(cpus) {
+            return Ok(());
+        }
+        let name = self.name();
+        let problem = format!(
+            "virtio_net can crash Linux when a native program sends out of {name}, which has more \
+             queues than CPUs and too few to spare (`ethtool -L {name} combined {cpus}` avoids that)"
+        );
+        Err(Error::new(ErrorKind::Unsupported, problem))
+    }
+
     /// Asks Linux why it refuses a program in native mode.
     pub(crate) fn asker(&self) -> impl Fn(&ProgramHandle) -> Option<String> {
         |program| self.0.why_not_native(program.descriptor())

@@ -22,6 +22,11 @@ pub(super) fn may_send(object: &Object) -> bool {
     any_code(object, |insns| calls(insns, REDIRECT) || calls(insns, REDIRECT_MAP) || bounces(insns))
 }
 
+/// The same for XDP_TX alone.
+pub(super) fn may_bounce(object: &Object) -> bool {
+    any_code(object, bounces)
+}
+
 /// Whether it redirects to interfaces that no devmap names.
 pub(super) fn has_unknown_outputs(object: &Object) -> bool {
     any_code(object, |insns| calls(insns, REDIRECT))

@@ -140,6 +140,24 @@ impl Changes {
     }
 }
 
+/// Runs `attach`. Linux turns these offloads off for a generic program and leaves them so, but
+/// [`restore`] then turns them on again.
+pub(crate) fn noting_offloads<T>(interface: &Interface, attach: impl FnOnce() -> T) -> T {
+    let all = Link::all().unwrap_or_default();
+    let offloads = with_ports(interface, &all)
+        .flat_map(|card| [Setting::Lro, Setting::HardwareGro].map(|setting| (card, setting)));
+    let were_on: Vec<_> =
+        offloads.filter(|(card, setting)| card.setting(*setting).is_ok_and(|on| on == 1)).collect();
+    let attached = attach();
+    for (card, setting) in were_on {
+        if card.setting(setting).is_ok_and(|on| on == 0) {
+            // The program runs as well without the note.
+            let _ = card.note_change(setting, 1);
+        }
+    }
+    attached
+}
+
 /// Puts back all that any process has changed on an interface.
 pub(crate) fn restore(index: u32) -> Result<()> {
     let all = Link::all().map_err(from_host)?;

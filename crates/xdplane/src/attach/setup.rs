@@ -79,7 +79,7 @@ impl Setup {
                 mode: Mode::Native,
                 notes: Vec::new(),
             }),
-            None => Hook::new(&program, interface, mode),
+            None => settings::noting_offloads(interface, || Hook::new(&program, interface, mode)),
         };
         let mut hook = hook.map_err(|error| match needs_native {
             Some(why) => {
@@ -126,6 +126,9 @@ impl Setup {
     ) -> Result<()> {
         let mut outputs = needs::outputs(installed);
         outputs.extend(engine.attachable()?.loaded().pending_interfaces());
+        if needs::may_bounce(&engine.object) {
+            interface.check_xdp_queues()?;
+        }
         if needs::forwards(&engine.object) {
             // An output is most often the input of the other direction.
             let others = outputs.iter().filter_map(|&index| Interface::at(index).ok()?);
@@ -144,7 +147,9 @@ impl Setup {
     /// It tries each, whatever becomes of the others.
     fn open_outputs(&mut self, input: u32, outputs: BTreeSet<u32>) -> Result<()> {
         let open = |&index: &u32| match Interface::at(index)? {
-            Some(output) => self.helpers.open(input, &output),
+            Some(output) => {
+                output.check_xdp_queues().and_then(|()| self.helpers.open(input, &output))
+            }
             None => Ok(()),
         };
         let opened = outputs.iter().map(open).fold(Ok(()), Result::and);

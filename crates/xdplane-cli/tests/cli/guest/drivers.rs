@@ -169,6 +169,19 @@ fn the_last_of_four_queues_has_a_share_of_the_flows() {
     });
 }
 
+/// In native mode this makes Linux 6.1 panic. Generic mode also turns the card's hardware GRO off.
+#[test]
+#[ignore = "scripts/test-kernels runs it"]
+fn nothing_is_sent_natively_by_a_virtio_card_without_spare_queues() {
+    Host::check(Wiring::VirtioQueues, |host| {
+        host.net.host.output("ethtool -L v0 combined 6");
+        inside(&host.net, &host.folder, "run bounce -i v0 --mode native --exclusive")
+            .refuses("ethtool -L v0 combined 2");
+        forward(host);
+        host.net.host.output("ethtool -L v0 combined 4");
+    });
+}
+
 #[test]
 #[ignore = "scripts/test-kernels runs it"]
 fn a_card_that_strips_vlan_tags_is_captured_with_them() {

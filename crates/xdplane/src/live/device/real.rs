@@ -191,7 +191,9 @@ impl Real {
                 Some(program) if !alone => {
                     Steering::join(program.id()).map(|joined| joined.resuming_in(mode))
                 }
-                _ => Steering::asking(self.index(), mode, &self.link.asker()),
+                _ => crate::attach::settings::noting_offloads(&self.link, || {
+                    Steering::asking(self.index(), mode, &self.link.asker())
+                }),
             };
             let error = match attempt {
                 Ok(steering) => return Ok(steering),

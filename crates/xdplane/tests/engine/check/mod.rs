@@ -25,7 +25,12 @@ fn unprivileged(check: Check) -> Report {
         check.run().unwrap()
     };
     let report = std::thread::scope(|scope| scope.spawn(work).join().unwrap());
-    assert_eq!(report.kernel_error.as_ref().map(|error| error.kind()), Some(ErrorKind::Privilege));
+    // User-mode emulation has no bpf(2) to be denied.
+    let error = report.kernel_error.as_ref().expect("the kernel cannot be asked");
+    assert!(
+        error.kind() == ErrorKind::Privilege || error.to_string().contains("ENOSYS"),
+        "{error}"
+    );
     assert!(report.programs.iter().all(|program| program.kernel == Answer::NotAsked));
     report
 }
