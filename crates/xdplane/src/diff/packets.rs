@@ -4,7 +4,7 @@ use xdplane_object::value::short_hex;
 use xdplane_vm::Channel;
 
 use super::{Change, headers, values};
-use crate::{Destination, Engine, Outcome, Verdict};
+use crate::{Backend, Destination, Engine, Outcome, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
     left.verdict() != right.verdict()
