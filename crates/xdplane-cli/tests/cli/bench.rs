@@ -82,7 +82,10 @@ fn a_program_is_timed_beside_the_kernel_or_the_reason_is_given() {
     assert_eq!(section["title"], "count on 4,096 packets");
     match report["skipped"][0]["why"].as_str() {
         None => assert_eq!(labels(section), ["jit", "kernel"]),
-        Some(why) => assert!(labels(section) == ["jit"] && why.contains("root"), "{why}"),
+        Some(why) => {
+            let is_explained = why.contains("root") || why.contains("ENOSYS");
+            assert!(labels(section) == ["jit"] && is_explained, "{why}");
+        }
     }
     let figure = |name: &str| section["rows"][0]["figures"][name]["median"].as_f64().unwrap();
     assert!((figure("ns") * figure("Mpps") - 1000.0).abs() < 1e-6, "{section}");
