@@ -21,6 +21,8 @@ pub enum Setting {
     Lro,
     /// Whether it does by hardware GRO.
     HardwareGro,
+    /// Whether Linux does for it, by GRO.
+    Gro,
     /// `napi_defer_hard_irqs`
     DeferInterrupts,
     /// `gro_flush_timeout`
@@ -29,12 +31,13 @@ pub enum Setting {
 
 impl Setting {
     /// Every one.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Promiscuous,
         Self::StripsTags,
         Self::StripsServiceTags,
         Self::Lro,
         Self::HardwareGro,
+        Self::Gro,
         Self::DeferInterrupts,
         Self::FlushTimeout,
     ];
@@ -47,6 +50,7 @@ impl Setting {
             Self::StripsServiceTags => "rx-vlan-stag-hw-parse",
             Self::Lro => "rx-lro",
             Self::HardwareGro => "rx-gro-hw",
+            Self::Gro => "rx-gro",
             Self::DeferInterrupts => "napi_defer_hard_irqs",
             Self::FlushTimeout => "gro_flush_timeout",
         }
@@ -66,7 +70,8 @@ impl Link {
             Setting::StripsTags
             | Setting::StripsServiceTags
             | Setting::Lro
-            | Setting::HardwareGro => {
+            | Setting::HardwareGro
+            | Setting::Gro => {
                 Ok(Feature::of(self, setting)?.is_some_and(|feature| feature.is_on).into())
             }
             Setting::DeferInterrupts | Setting::FlushTimeout => {
@@ -127,7 +132,8 @@ impl Link {
             Setting::StripsTags
             | Setting::StripsServiceTags
             | Setting::Lro
-            | Setting::HardwareGro => {
+            | Setting::HardwareGro
+            | Setting::Gro => {
                 Feature::of(self, setting)?.map_or(Ok(()), |feature| feature.set(self, value != 0))
             }
             Setting::DeferInterrupts | Setting::FlushTimeout => {

@@ -16,6 +16,9 @@ use crate::{Error, ErrorKind, Result};
 const FOR_BUSY_POLLING: [(Setting, u32); 2] =
     [(Setting::DeferInterrupts, 2), (Setting::FlushTimeout, 200_000)];
 
+/// The ways in which a card's packets are joined into longer ones.
+const JOINING: [Setting; 3] = [Setting::Lro, Setting::HardwareGro, Setting::Gro];
+
 /// Who is to get an interface's packets with their VLAN tags.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reader {
@@ -90,6 +93,24 @@ impl Changes {
         Ok(is_off)
     }
 
+    /// Keeps the cards beneath a bond or a VLAN from joining packets, which would outgrow a frame.
+    /// Linux sees to that only on the interface that has the program.
+    pub fn keep_packets_apart(&mut self, interface: &Interface) -> Result<()> {
+        let all = Link::all().map_err(from_host)?;
+        for card in cards_beneath(&interface.0, &all) {
+            for setting in JOINING {
+                match self.change(card, setting, 0) {
+                    Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
+                    changed => changed.map_err(|error| {
+                        let command = format!("ethtool -K {} {} off", card.name, setting.name());
+                        cannot("keep packets from being joined", &error, &command)
+                    })?,
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Has the card take packets for any address, until it is [restored](restore).
     pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
         self.change(&interface.0, Setting::Promiscuous, 1).map_err(|error| {
@@ -162,16 +183,29 @@ pub(crate) fn noting_offloads<T>(interface: &Interface, attach: impl FnOnce() ->
 pub(crate) fn restore(index: u32) -> Result<()> {
     let all = Link::all().map_err(from_host)?;
     let Some(link) = all.iter().find(|link| link.index == index) else { return Ok(()) };
-    for card in with_ports(&Interface(link.clone()), &all) {
-        for setting in Setting::ALL {
+    let interface = Interface(link.clone());
+    let own = with_ports(&interface, &all).map(|card| (card, &Setting::ALL[..]));
+    let beneath = cards_beneath(link, &all).into_iter().map(|card| (card, &JOINING[..]));
+    for (card, settings) in own.chain(beneath) {
+        // Asked for again, since a port comes twice and its notes are gone the second time.
+        let Ok(card) = Link::by_index(card.index) else { continue };
+        for &setting in settings {
             card.restore(setting).map_err(|error| {
                 let problem = format!("cannot restore {}: {error}", setting.name());
                 Error::new(ErrorKind::Io, problem).about(&card.name)
             })?;
         }
-        wait_for_carrier(card);
+        wait_for_carrier(&card);
     }
     Ok(())
+}
+
+/// The cards that a virtual interface's packets come in by.
+fn cards_beneath<'a>(link: &Link, all: &'a [Link]) -> Vec<&'a Link> {
+    let is_beneath = |card: &&Link| {
+        card.kind.is_none() && card.uppers(all).iter().any(|upper| upper.index == link.index)
+    };
+    all.iter().filter(|card| card.index != link.index).filter(is_beneath).collect()
 }
 
 /// The interface, and those that its native program would run on.

@@ -57,7 +57,11 @@ impl Host {
         let script = format!(
             "ip -d link; tc qdisc; ethtool -l {lower}; for name in {lower} v0 v1; do ethtool -k $name; done"
         );
-        Run::of(self.net.host.command("dash").args(["-c", &script])).exits(0).text()
+        Run::of(self.net.host.command("dash").args(["-c", &script]))
+            .exits(0)
+            .text()
+            // Generic mode also clears a bond's wish for the LRO that its ports lack.
+            .replace(" [requested on]", "")
     }
 
     #[track_caller]

@@ -42,6 +42,7 @@ impl Tuning {
         let kept = self.changes.keep_tags(interface, Reader::Sockets);
         self.strips_tags = strips_tags(interface);
         kept?;
+        self.changes.keep_packets_apart(interface)?;
         if self.busy_poll { self.changes.allow_busy_polling(interface) } else { Ok(()) }
     }
 
