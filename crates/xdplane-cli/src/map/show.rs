@@ -42,8 +42,10 @@ pub fn list(used: &[Map], kept: &[Map], json: bool) -> Result<()> {
 }
 
 pub fn entries(map: &Map, boot_time: Option<SystemTime>, json: bool) -> Result<()> {
-    let mut all = Vec::new();
+    let (mut all, mut may_have_times) = (Vec::new(), false);
     map.for_each(|key, copies| {
+        // The values of a plain list are all 1.
+        may_have_times |= copies.iter().map(|&byte| u64::from(byte)).sum::<u64>() > 1;
         let line = || format!("{} {}", map.key_text(key), map.value_text(copies));
         all.push(match per_cpu(map, copies) {
             _ if json => format!("{{{}}}", members(map, key, Some(copies))),
@@ -51,7 +53,7 @@ pub fn entries(map: &Map, boot_time: Option<SystemTime>, json: bool) -> Result<(
             None => line(),
         });
     })?;
-    let boot_time = boot_time.filter(|_| !all.is_empty()).map(humantime::format_rfc3339_micros);
+    let boot_time = boot_time.filter(|_| may_have_times).map(humantime::format_rfc3339_micros);
     match boot_time {
         Some(time) if json => {
             object(map, &format!("\"boot_time\":\"{time}\",\"entries\":[{}]", all.join(",")))

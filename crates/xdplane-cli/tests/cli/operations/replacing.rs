@@ -80,7 +80,7 @@ fn a_map_holds_what_its_lists_hold() {
         host.ok(&format!("{replace} --dry-run")).prints(change).prints("nothing has changed");
         assert_eq!(host.dump("blocked").len(), 3);
         assert_eq!(host.ok(&format!("{replace} --json")).json()["changes"][0], change);
-        assert_eq!(host.dump("blocked"), ["192.0.2.1/32 1", "192.0.2.4/32 1"]);
+        assert_eq!(host.ok("map dump blocked").text(), "192.0.2.1/32 1\n192.0.2.4/32 1\n");
     }
 }
 
