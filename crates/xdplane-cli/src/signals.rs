@@ -1,4 +1,4 @@
-//! Turns Ctrl-C, SIGTERM and SIGHUP into a wish to stop.
+//! Turns Ctrl-C, SIGTERM and the other signals that would end the process into a wish to stop.
 
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -26,7 +26,8 @@ pub fn install() -> Result<()> {
         return Ok(());
     }
     let hang_up = (!ignores_hang_up()).then_some(SIGHUP);
-    let signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ].into_iter().chain(hang_up));
+    let fatal = [SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGXFSZ];
+    let signals = Signals::new(fatal.into_iter().chain(hang_up));
     let mut signals = signals.context("cannot catch signals")?;
     let watch = move || {
         // Once SIGXFSZ is caught, a write past `ulimit -f` fails as on a full disk.

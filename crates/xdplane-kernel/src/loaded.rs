@@ -247,7 +247,7 @@ impl Loaded {
         }
         let program = self.verify(self.entry, Some(ifindex)).map_err(|mut error| {
             let note = "a program that reads metadata is bound to its interface, which needs a \
-                        driver with native XDP, and rules out tail calls";
+                        driver with native XDP, and no tail call can lead to it";
             if let Error::Refused(refusal) = &mut error {
                 refusal.notes.push(note.into());
             }

@@ -73,6 +73,8 @@ pub fn add(
     }
     let label = program::label(programs);
     if change.args.dry_run {
+        let asked = interfaces.iter().map(|name| Ok((Interface::named(name)?, mode)));
+        PinDir::rehearse(&engine, &asked.collect::<Result<Vec<_>>>()?)?;
         let headlines = vec![format!("{label} would run on {}", interfaces.join(", "))];
         return Ok((Vec::new(), Outcome { headlines, changes, is_dry_run: true }));
     }
@@ -113,6 +115,10 @@ pub fn swap(
     for other in interfaces.iter().filter(|&name| name != first) {
         all.extend(pins.find(other)?);
     }
+    if is_dry_run {
+        let present = all.iter().map(|pinned| (pinned.interface().clone(), Some(pinned.mode())));
+        PinDir::rehearse(&engine, &Vec::from_iter(present))?;
+    }
     let (label, verb) = (program::label(programs), change::verb(true, is_dry_run));
     let headlines = all.iter().map(|pinned| headline(&label, verb, pinned)).collect();
     Ok((all, Outcome { headlines, changes, is_dry_run }))
@@ -134,8 +140,17 @@ fn detach(args: &DetachArgs) -> Result<Status> {
         Target::Interface(interface) => (interface, args.target.pin_dir()),
         Target::Cgroup(target) => return cgroup::detach(args, target),
     };
-    let pins = PinDir::open(pin_dir)?.ok_or_else(|| absent(interface, pin_dir))?;
     let (interfaces, mut last) = (main_names(args.target.interfaces())?, Vec::new());
+    let pins = PinDir::open(pin_dir)?;
+    // Another tool may have removed the programs, or their pins.
+    for name in &interfaces {
+        if Interface::named(name)?.restore()? {
+            console::notes(&[format!(
+                "{name}: the settings that xdplane had changed are restored"
+            )]);
+        }
+    }
+    let pins = pins.ok_or_else(|| absent(interface, pin_dir))?;
     for name in &interfaces {
         // State that cannot be read can still be detached.
         if let Ok(found) = pins.find(name) {

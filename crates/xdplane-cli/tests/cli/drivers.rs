@@ -107,3 +107,68 @@ fn a_read_only_bpf_file_system_is_explained() {
     let attach = inside(&net, &Folder::new(), &format!("attach pass -i v0 --pin-dir {path}"));
     attach.exits(2).says("ReadWritePaths=/sys/fs/bpf");
 }
+
+#[test]
+fn the_cards_beneath_a_generic_program_join_no_segments_meanwhile() {
+    let (Some(net), folder) = (silent(1), Folder::new()) else { return };
+    net.host.ip("link add br0 type bridge\nlink set v0 master br0\nlink set br0 up");
+    net.host.output("ethtool -K v0 gro on");
+    let before = settings(&net);
+    for (command, gro) in [
+        ("run pass -i br0 --backend jit --pass host", "off"),
+        ("run bounce -i br0 --mode generic", "off"),
+        ("run pass -i br0 --mode generic", "on"),
+    ] {
+        let mut child = net.host.run(|| folder.command(command).spawn().unwrap());
+        let ready = crate::support::wait_for(&mut child.stderr, "ready: ");
+        let features = net.host.output("ethtool -k v0");
+        assert!(features.contains(&format!("generic-receive-offload: {gro}")), "{command}");
+        Started(Some(child), ready).stop(Signal::QUIT).exits(0);
+        assert_eq!(net.host.output("ethtool -k v0"), before[before.find("Features").unwrap()..]);
+    }
+}
+
+#[test]
+fn a_capture_that_ends_leaves_the_settings_to_the_program_that_took_its_place() {
+    let (Some(net), folder) = (silent(1), Folder::new()) else { return };
+    let before = settings(&net);
+    let capture = Started::new(&net, &folder, "capture -i v0 -w all.pcap");
+    let bounce = Started::new(&net, &folder, "run bounce -i v0");
+    drop(capture.stop(Signal::TERM));
+    assert!(settings(&net).contains("rx-vlan-offload: off"));
+    bounce.stop(Signal::TERM).exits(0);
+    assert!(becomes_clean(&net));
+    assert_eq!(settings(&net), before);
+}
+
+#[test]
+fn detach_restores_what_was_changed_for_programs_that_another_tool_removed() {
+    let source = "XDP(test) { return bpf_get_prandom_u32() & 1 ? XDP_TX : XDP_PASS; }";
+    let Some((net, folder)) = silent(1).zip(Folder::new().with_program(source)) else { return };
+    let Some(bpffs) = BpfFs::new() else { return };
+    let run =
+        |it: &str| inside(&net, &folder, &format!("{it} --pin-dir {}", bpffs.path().display()));
+    let before = settings(&net);
+    run("attach test.o -i v0 --promiscuous").exits(0);
+    assert!(settings(&net).contains("rx-vlan-offload: off"));
+    std::fs::remove_dir_all(bpffs.path().join("xdplane")).unwrap();
+    assert!(becomes_clean(&net));
+    run("detach -i v0").exits(2).says("nothing is attached").says("are restored");
+    assert_eq!(settings(&net), before);
+}
+
+#[test]
+fn what_cannot_work_is_refused_beforehand() {
+    let net = Net::builder().addresses(false).far().build();
+    let (Some((net, bpffs)), folder) = (net.zip(BpfFs::new()), Folder::new()) else { return };
+    let run =
+        |it: &str| inside(&net, &folder, &format!("{it} --pin-dir {}", bpffs.path().display()));
+    net.host.ip("link add name m1 link v1 type macvlan");
+    run("attach pass -i m1 --mode generic").exits(0);
+    run("attach forward -i v0 --devmap peers:v0=m1 --mode native --dry-run").refuses("m1 cannot");
+    run("attach forward -i v0 --devmap peers:v0=v1").exits(0);
+    run("replace forward -i v0 --devmap peers:v0=m1 --dry-run").refuses("m1 cannot");
+    run("detach -i v0").exits(0);
+    inside(&net, &folder, "capture -i v0 -w all.pcap --zero-copy --mode generic")
+        .refuses("zero-copy needs native XDP");
+}

@@ -8,10 +8,16 @@ const GET_FAMILY: [u8; 4] = [libc::CTRL_CMD_GETFAMILY as u8, 1, 0, 0];
 const GET_DEVICE: [u8; 4] = [1, 1, 0, 0];
 const INDEX: u16 = 1;
 const XDP_FEATURES: u16 = 3;
+const BASIC: u64 = 1;
 const SENDS_XDP_FRAMES: u64 = 1 << 2;
 const ZERO_COPY: u64 = 1 << 3;
 
 impl Link {
+    /// Whether its driver has native XDP. Linux before 6.3 does not say.
+    pub fn has_native_xdp(&self) -> Option<bool> {
+        self.has_feature(BASIC)
+    }
+
     /// Whether native XDP can send frames out of it. A veth can only while its peer has GRO or an
     /// XDP program. Linux before 6.3 does not say.
     pub fn takes_redirects(&self) -> Option<bool> {

@@ -142,6 +142,12 @@ impl Link {
         }
     }
 
+    /// Those of `all` that it receives through.
+    pub fn lowers<'a>(&self, all: &'a [Self]) -> Vec<&'a Self> {
+        let is_lower = |it: &&Self| it.uppers(all).iter().any(|upper| upper.index == self.index);
+        all.iter().filter(is_lower).collect()
+    }
+
     /// The name of its driver, as `ethtool -i` prints it.
     pub fn driver(&self) -> Option<String> {
         const GET_DRIVER: u32 = 0x03;

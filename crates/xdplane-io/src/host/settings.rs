@@ -17,12 +17,12 @@ pub enum Setting {
     StripsTags,
     /// Whether it takes 802.1ad tags off.
     StripsServiceTags,
+    /// Whether Linux joins the packets of a flow as they arrive.
+    Gro,
     /// Whether the card joins packets by LRO.
     Lro,
     /// Whether it does by hardware GRO.
     HardwareGro,
-    /// Whether Linux does for it, by GRO.
-    Gro,
     /// `napi_defer_hard_irqs`
     DeferInterrupts,
     /// `gro_flush_timeout`
@@ -35,9 +35,9 @@ impl Setting {
         Self::Promiscuous,
         Self::StripsTags,
         Self::StripsServiceTags,
+        Self::Gro,
         Self::Lro,
         Self::HardwareGro,
-        Self::Gro,
         Self::DeferInterrupts,
         Self::FlushTimeout,
     ];
@@ -48,9 +48,9 @@ impl Setting {
             Self::Promiscuous => "promisc",
             Self::StripsTags => "rx-vlan-hw-parse",
             Self::StripsServiceTags => "rx-vlan-stag-hw-parse",
+            Self::Gro => "rx-gro",
             Self::Lro => "rx-lro",
             Self::HardwareGro => "rx-gro-hw",
-            Self::Gro => "rx-gro",
             Self::DeferInterrupts => "napi_defer_hard_irqs",
             Self::FlushTimeout => "gro_flush_timeout",
         }
@@ -67,23 +67,16 @@ impl Link {
     pub fn setting(&self, setting: Setting) -> io::Result<u32> {
         match setting {
             Setting::Promiscuous => Ok(Self::by_index(self.index)?.is_promiscuous.into()),
-            Setting::StripsTags
-            | Setting::StripsServiceTags
-            | Setting::Lro
-            | Setting::HardwareGro
-            | Setting::Gro => {
-                Ok(Feature::of(self, setting)?.is_some_and(|feature| feature.is_on).into())
-            }
             Setting::DeferInterrupts | Setting::FlushTimeout => {
                 Sysfs::of(self)?.read(setting.name())?.parse().map_err(io::Error::other)
             }
+            _ => Ok(Feature::of(self, setting)?.is_some_and(|feature| feature.is_on).into()),
         }
     }
 
-    /// Changes a setting, after noting its value for [`restore`](Self::restore), and says whether
+    /// Changes a setting, after noting its value `before` for [`restore`](Self::restore), and says whether
     /// it had another value. The error's kind is `Unsupported` if the driver keeps it as it is.
-    pub fn change(&self, setting: Setting, value: u32) -> io::Result<bool> {
-        let before = self.setting(setting)?;
+    pub fn change(&self, setting: Setting, before: u32, value: u32) -> io::Result<bool> {
         if before == value {
             return Ok(false);
         }
@@ -112,6 +105,11 @@ impl Link {
         if is_noted { Ok(()) } else { self.add_note(&setting.key(), before) }
     }
 
+    /// Whether it had a [`change`](Self::change) to undo when it was asked for.
+    pub fn is_changed(&self) -> bool {
+        Setting::ALL.iter().any(|setting| self.notes(&setting.key()).next().is_some())
+    }
+
     /// Undoes any process's [`change`](Self::change) that it had when it was asked for.
     pub fn restore(&self, setting: Setting) -> io::Result<()> {
         let key = setting.key();
@@ -129,16 +127,10 @@ impl Link {
                 let structure = [0, self.index, flag * value.min(1), flag].map(u32::to_ne_bytes);
                 Socket::new()?.tell(Request::get(libc::RTM_SETLINK, structure.as_flattened()))
             }
-            Setting::StripsTags
-            | Setting::StripsServiceTags
-            | Setting::Lro
-            | Setting::HardwareGro
-            | Setting::Gro => {
-                Feature::of(self, setting)?.map_or(Ok(()), |feature| feature.set(self, value != 0))
-            }
             Setting::DeferInterrupts | Setting::FlushTimeout => {
                 Sysfs::of(self)?.write(setting.name(), &value.to_string())
             }
+            _ => Feature::of(self, setting)?.map_or(Ok(()), |it| it.set(self, value != 0)),
         }
     }
 }

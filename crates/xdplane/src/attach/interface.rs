@@ -89,6 +89,13 @@ impl Interface {
         self.0.index
     }
 
+    /// Restores the settings that xdplane changed for programs that have gone without its doing,
+    /// and says whether there were any.
+    pub fn restore(&self) -> Result<bool> {
+        super::setup::leave(self.index())?;
+        Ok(self.0.is_changed() && Self::at(self.index())?.is_some_and(|now| !now.0.is_changed()))
+    }
+
     /// Whether it is up and has a signal.
     pub fn is_up(&self) -> bool {
         self.0.is_up && self.0.has_carrier

@@ -64,7 +64,27 @@ fn bounces(insns: &[Insn]) -> bool {
         }
     }
     let is_returned = |insn: &Insn| returned >> insn.dst & 1 == 1;
-    insns.iter().any(|insn| MOVE_NUMBER.contains(&insn.code) && insn.imm == TX && is_returned(insn))
+    let is_moved = |it: &Insn| MOVE_NUMBER.contains(&it.code) && it.imm == TX && is_returned(it);
+    let is_chosen =
+        |pair: &[Insn]| is_returned(&pair[1]) && choices(&pair[0], &pair[1]).contains(&TX);
+    insns.iter().any(is_moved) || insns.windows(2).any(is_chosen)
+}
+
+/// Clang chooses between two verdicts without a branch, as in `r0 &= 1; r0 |= 2`.
+fn choices(mask: &Insn, then: &Insn) -> [i32; 2] {
+    const ADD: u8 = 0x04;
+    const OR: u8 = 0x44;
+    const AND: u8 = 0x54;
+    const XOR: u8 = 0xa4;
+    // The same for 32 bits and for 64.
+    let operation = |insn: &Insn| if insn.code & 7 == 7 { insn.code - 3 } else { insn.code };
+    let is_one_bit = operation(mask) == AND && matches!(mask.imm, 1 | 2) && mask.dst == then.dst;
+    [0, mask.imm].map(|bit| match operation(then) {
+        ADD if is_one_bit => bit.wrapping_add(then.imm),
+        OR if is_one_bit => bit | then.imm,
+        XOR if is_one_bit => bit ^ then.imm,
+        _ => 0,
+    })
 }
 
 #[cfg(test)]

@@ -42,10 +42,7 @@ impl Helpers {
             link.add_note(OUTPUT_OF, input).map_err(from_host)?;
             self.noted.push((link.index, input));
         }
-        let unfit = |why: &dyn std::fmt::Display| {
-            let problem = format!("{} cannot be a native redirect's output: {why}", link.name);
-            Error::new(ErrorKind::Unsupported, problem)
-        };
+        let unfit = |why: &dyn std::fmt::Display| unfit(link, why);
         match state_of(link) {
             State::Ready => return Ok(()),
             State::Unfit(why) => return Err(unfit(&why)),
@@ -183,6 +180,23 @@ enum State {
     Ready,
     LacksProgram,
     Unfit(&'static str),
+}
+
+/// Fails if an output is unfit as it is now. Whether it would take a helper is not tried.
+pub(super) fn check(input: u32, Interface(link): &Interface) -> Result<()> {
+    match state_of(link) {
+        _ if link.index == input || is_virtual(link) => Ok(()),
+        State::Unfit(why) => Err(unfit(link, &why)),
+        State::LacksProgram if link.has_native_xdp() == Some(false) => {
+            Err(unfit(link, &"its driver has no native XDP"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn unfit(link: &Link, why: &dyn std::fmt::Display) -> Error {
+    let problem = format!("{} cannot be a native redirect's output: {why}", link.name);
+    Error::new(ErrorKind::Unsupported, problem)
 }
 
 fn state_of(link: &Link) -> State {

@@ -16,8 +16,9 @@ use crate::{Error, ErrorKind, Result};
 const FOR_BUSY_POLLING: [(Setting, u32); 2] =
     [(Setting::DeferInterrupts, 2), (Setting::FlushTimeout, 200_000)];
 
+const STRIPPING: [Setting; 2] = [Setting::StripsTags, Setting::StripsServiceTags];
 /// The ways in which a card's packets are joined into longer ones.
-const JOINING: [Setting; 3] = [Setting::Lro, Setting::HardwareGro, Setting::Gro];
+const JOINING: [Setting; 3] = [Setting::Gro, Setting::Lro, Setting::HardwareGro];
 
 /// Who is to get an interface's packets with their VLAN tags.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,48 +73,58 @@ impl Changes {
 
     /// Says whether the card now leaves all tags on.
     fn stop_stripping(&mut self, card: &Link) -> Result<bool> {
-        let (before, mut is_off) = (self.made.len(), true);
-        for setting in [Setting::StripsTags, Setting::StripsServiceTags] {
-            match self.change(card, setting, 0) {
-                Err(error) if error.kind() == io::ErrorKind::Unsupported => is_off = false,
-                changed => changed.map_err(|error| {
-                    cannot(
-                        "turn VLAN offload off",
-                        &error,
-                        &format!("ethtool -K {} rxvlan off", card.name),
-                    )
-                })?,
-            }
-        }
-        if self.made.len() > before && card.kind.is_none() {
-            let note = "rxvlan is off until xdplane leaves, so that packets keep their VLAN tags";
-            self.notes.push(format!("{}: {note}", card.name));
-            wait_for_carrier(card);
-        }
-        Ok(is_off)
+        self.turn_off(card, &STRIPPING, "rxvlan", "so that packets keep their VLAN tags")
     }
 
-    /// Keeps the cards beneath a bond or a VLAN from joining packets, which would outgrow a frame.
-    /// Linux sees to that only on the interface that has the program.
-    pub fn keep_packets_apart(&mut self, interface: &Interface) -> Result<()> {
-        let all = Link::all().map_err(from_host)?;
-        for card in cards_beneath(&interface.0, &all) {
-            for setting in JOINING {
-                match self.change(card, setting, 0) {
-                    Err(error) if error.kind() == io::ErrorKind::Unsupported => {}
-                    changed => changed.map_err(|error| {
-                        let command = format!("ethtool -K {} {} off", card.name, setting.name());
-                        cannot("keep packets from being joined", &error, &command)
-                    })?,
-                }
+    /// Linux turns GRO off for an interface with a generic program, but not for those beneath it.
+    /// What they join is too long for a frame, and for the interface that it is sent out of.
+    pub fn keep_segments_apart(&mut self, interface: &Interface) -> Result<()> {
+        let (name, all) = (interface.name(), Link::all().map_err(from_host)?);
+        for card in interface.0.lowers(&all) {
+            if !self.turn_off(
+                card,
+                JOINING,
+                "gro",
+                &format!("so that {name} gets whole packets"),
+            )? {
+                let problem =
+                    "goes on joining TCP segments, and any that are too long will be lost";
+                self.notes.push(format!("{name}: {} {problem}", card.name));
             }
         }
         Ok(())
     }
 
+    /// Says whether all are off now. Each that was on at the start is set: bnxt turns both kinds of
+    /// stripping off with the first, and on again at its next change while the second is wanted.
+    fn turn_off(
+        &mut self,
+        card: &Link,
+        settings: &[Setting],
+        option: &str,
+        why: &str,
+    ) -> Result<bool> {
+        let (name, made, mut is_off) = (&card.name, self.made.len(), true);
+        for (setting, before) in Vec::from_iter(settings.iter().map(|&it| (it, card.setting(it)))) {
+            match before.and_then(|before| self.change(card, setting, before, 0)) {
+                Err(error) if error.kind() == io::ErrorKind::Unsupported => is_off = false,
+                changed => changed.map_err(|error| {
+                    let command = format!("ethtool -K {name} {option} off");
+                    cannot(&format!("turn {option} off"), &error, &command)
+                })?,
+            }
+        }
+        if self.made.len() > made && card.kind.is_none() {
+            self.notes.push(format!("{name}: {option} is off until xdplane leaves, {why}"));
+            wait_for_carrier(card);
+        }
+        Ok(is_off)
+    }
+
     /// Has the card take packets for any address, until it is [restored](restore).
     pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
-        self.change(&interface.0, Setting::Promiscuous, 1).map_err(|error| {
+        let (link, setting) = (&interface.0, Setting::Promiscuous);
+        link.setting(setting).and_then(|was| self.change(link, setting, was, 1)).map_err(|error| {
             let command = format!("ip link set {} promisc on", interface.name());
             cannot("make it promiscuous", &error, &command)
         })
@@ -131,7 +142,7 @@ impl Changes {
     pub fn allow_busy_polling(&mut self, interface: &Interface) -> Result<()> {
         let link = &interface.0;
         let set = FOR_BUSY_POLLING.into_iter().try_for_each(|(setting, value)| {
-            if link.setting(setting)? == 0 { self.change(link, setting, value) } else { Ok(()) }
+            if link.setting(setting)? == 0 { self.change(link, setting, 0, value) } else { Ok(()) }
         });
         set.map_err(|error| {
             let commands = FOR_BUSY_POLLING.map(|(setting, value)| {
@@ -141,8 +152,8 @@ impl Changes {
         })
     }
 
-    fn change(&mut self, link: &Link, setting: Setting, value: u32) -> io::Result<()> {
-        self.made.extend(link.change(setting, value)?.then_some((link.index, setting)));
+    fn change(&mut self, link: &Link, setting: Setting, before: u32, value: u32) -> io::Result<()> {
+        self.made.extend(link.change(setting, before, value)?.then_some((link.index, setting)));
         Ok(())
     }
 
@@ -179,33 +190,30 @@ pub(crate) fn noting_offloads<T>(interface: &Interface, attach: impl FnOnce() ->
     attached
 }
 
-/// Puts back all that any process has changed on an interface.
+/// Puts back all that any process has changed for an interface, unless another still needs it.
 pub(crate) fn restore(index: u32) -> Result<()> {
     let all = Link::all().map_err(from_host)?;
     let Some(link) = all.iter().find(|link| link.index == index) else { return Ok(()) };
     let interface = Interface(link.clone());
     let own = with_ports(&interface, &all).map(|card| (card, &Setting::ALL[..]));
-    let beneath = cards_beneath(link, &all).into_iter().map(|card| (card, &JOINING[..]));
-    for (card, settings) in own.chain(beneath) {
+    let beneath = link.lowers(&all).into_iter().map(|card| (card, &JOINING[..]));
+    for (card, settings) in own.chain(beneath).filter(|(card, _)| card.is_changed()) {
         // Asked for again, since a port comes twice and its notes are gone the second time.
-        let Ok(card) = Link::by_index(card.index) else { continue };
-        for &setting in settings {
+        let Ok(card) = &Link::by_index(card.index) else { continue };
+        let mut users = card.uppers(&all);
+        users.retain(|upper| upper.index != index && !upper.xdp.is_empty());
+        let is_port = users.iter().any(|&upper| Interface(upper.clone()).delegates_xdp());
+        let is_needed =
+            |it| JOINING.contains(it) && !users.is_empty() || STRIPPING.contains(it) && is_port;
+        for &setting in settings.iter().filter(|it| !is_needed(it)) {
             card.restore(setting).map_err(|error| {
                 let problem = format!("cannot restore {}: {error}", setting.name());
                 Error::new(ErrorKind::Io, problem).about(&card.name)
             })?;
         }
-        wait_for_carrier(&card);
+        wait_for_carrier(card);
     }
     Ok(())
-}
-
-/// The cards that a virtual interface's packets come in by.
-fn cards_beneath<'a>(link: &Link, all: &'a [Link]) -> Vec<&'a Link> {
-    let is_beneath = |card: &&Link| {
-        card.kind.is_none() && card.uppers(all).iter().any(|upper| upper.index == link.index)
-    };
-    all.iter().filter(|card| card.index != link.index).filter(is_beneath).collect()
 }
 
 /// The interface, and those that its native program would run on.

@@ -29,6 +29,7 @@ pub(super) struct Setup {
     newly_promiscuous: Vec<u32>,
     /// The interfaces that have the programs, each with the outputs of its native redirects.
     inputs: BTreeMap<u32, BTreeSet<u32>>,
+    is_rehearsal: bool,
     /// In another namespace their numbers would mean other interfaces.
     namespace: Option<u64>,
 }
@@ -87,6 +88,7 @@ impl Setup {
             }
             None => error,
         })?;
+        self.adjust_to_mode(engine, interface, hook.mode).map_err(about)?;
         let fallback = obstacle
             .map(|why| format!("{name}: using generic mode, which is slower, because {why}"));
         hook.notes.extend(fallback.into_iter().chain(self.take_notes()));
@@ -114,7 +116,21 @@ impl Setup {
             about(Error::new(error.kind(), format!("{error} in a new attachment")))
         })?;
         let program = engine.attachable()?.entry_on(interface.index()).map_err(about)?;
-        self.adjust(engine, interface).map_err(about).map(|()| program)
+        self.adjust(engine, interface).map_err(about)?;
+        self.adjust_to_mode(engine, interface, mode).map_err(about).map(|()| program)
+    }
+
+    /// Fails where it is known, without changing anything, that attaching would.
+    pub fn rehearse(engine: &Engine, interface: &Interface, asked: Option<Mode>) -> Result<()> {
+        let (mut this, installed) = (Self::default(), Installed::of(engine)?);
+        this.is_rehearsal = true;
+        let obstacle = match asked {
+            Some(Mode::Generic) => None,
+            _ => this.allow_native(engine, &installed, interface).err(),
+        };
+        let needs_native = reads_metadata(engine)?.or(interface.helper().map(|_| IS_OUTPUT));
+        let chosen = choose(asked, needs_native, obstacle.as_ref());
+        chosen.map(drop).map_err(|error| error.about(interface.name()))
     }
 
     /// Fails if the programs would lose packets in native mode.
@@ -147,9 +163,10 @@ impl Setup {
     /// It tries each, whatever becomes of the others.
     fn open_outputs(&mut self, input: u32, outputs: BTreeSet<u32>) -> Result<()> {
         let open = |&index: &u32| match Interface::at(index)? {
-            Some(output) => {
-                output.check_xdp_queues().and_then(|()| self.helpers.open(input, &output))
-            }
+            Some(output) => output.check_xdp_queues().and_then(|()| match self.is_rehearsal {
+                true => outputs::check(input, &output),
+                false => self.helpers.open(input, &output),
+            }),
             None => Ok(()),
         };
         let opened = outputs.iter().map(open).fold(Ok(()), Result::and);
@@ -162,6 +179,11 @@ impl Setup {
             self.changes.keep_tags(interface, Reader::Program)?;
         }
         if needs::forwards(&engine.object) { self.set_promiscuous(interface) } else { Ok(()) }
+    }
+
+    fn adjust_to_mode(&mut self, engine: &Engine, interface: &Interface, mode: Mode) -> Result<()> {
+        let sends_joined = mode == Mode::Generic && needs::may_send(&engine.object);
+        if sends_joined { self.changes.keep_segments_apart(interface) } else { Ok(()) }
     }
 
     /// Has an interface take packets for any address.
@@ -228,7 +250,7 @@ impl Setup {
 impl Drop for Setup {
     /// What cannot be restored keeps its note, for the next command on that interface.
     fn drop(&mut self) {
-        if host::namespace_id().ok() != self.namespace {
+        if self.is_rehearsal || host::namespace_id().ok() != self.namespace {
             return;
         }
         self.abort();

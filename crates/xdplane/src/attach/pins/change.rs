@@ -57,6 +57,14 @@ impl PinDir {
         folders.into_iter().zip(interfaces).zip(hooks).map(open).collect()
     }
 
+    /// Fails where it is known, without asking a driver, that attaching or replacing would.
+    pub fn rehearse(engine: &Engine, interfaces: &[(Interface, Option<Mode>)]) -> Result<()> {
+        interfaces.iter().try_for_each(|(interface, mode)| {
+            shared_program(engine, interface, interfaces.len())?;
+            Setup::rehearse(engine, interface, *mode)
+        })
+    }
+
     /// Swaps an attachment's programs on all its interfaces, so that each packet meets either the
     /// old ones or the new. An engine that was built
     /// [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps its maps and counters.

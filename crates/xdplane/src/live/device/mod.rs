@@ -53,6 +53,7 @@ pub(super) trait Device: Send + Debug {
         false
     }
 
+    /// Whether its packets may come from a veth's peer.
     fn is_veth(&self) -> bool {
         false
     }

@@ -135,6 +135,13 @@ impl Real {
     }
 
     fn choose_zero_copy(&mut self, settings: &Settings) -> Result<Option<bool>> {
+        let is_generic =
+            settings.mode == Some(Mode::Generic) || self.link.0.program(XdpMode::Generic).is_some();
+        // Some drivers would bind such a socket, and then refuse every wake-up.
+        if settings.zero_copy == Some(true) && is_generic {
+            let problem = "zero-copy needs native XDP, and this is generic; leave out --zero-copy";
+            return Err(Error::new(ErrorKind::Unsupported, problem));
+        }
         let facts = Facts {
             asked: settings.zero_copy,
             is_possible: self.may_be_zero_copy(settings),
@@ -228,7 +235,9 @@ impl Device for Real {
     }
 
     fn is_veth(&self) -> bool {
-        self.link.is_veth()
+        let all = xdplane_io::host::Link::all().unwrap_or_default();
+        let is_veth = |link: &&xdplane_io::host::Link| link.kind.as_deref() == Some("veth");
+        self.link.is_veth() || self.link.0.lowers(&all).iter().any(is_veth)
     }
 
     fn state(&mut self) -> Result<Option<State>> {
@@ -344,11 +353,16 @@ impl Device for Real {
             self.tuning = None;
             return self.drop_steering();
         }
+        // A program may have taken precedence just now.
+        let _ = self.tuning.is_some().then(|| self.refresh());
         let direct = self.steering.as_ref().filter(|_| self.feed() == Some(Feed::Direct));
         let queues = self.link.0.most_queues.rx;
         let is_last = direct.map(|steering| !steering.has_sockets(queues).unwrap_or(false));
+        let is_own = self.steering.as_ref().is_some_and(|it| *it.origin() == Origin::Own);
+        // Only xdplane's programs take precedence, and they restore the settings as they leave.
+        let is_displaced = is_own && !self.is_fed && self.occupant().is_some();
         if let Some(tuning) = self.tuning.take() {
-            tuning.end(self.index(), is_last);
+            tuning.end(self.index(), is_last.or(is_displaced.then_some(false)));
         }
         if self.is_zero_copy == Some(true) || self.steering.is_none() {
             return;

@@ -42,7 +42,8 @@ impl Tuning {
         let kept = self.changes.keep_tags(interface, Reader::Sockets);
         self.strips_tags = strips_tags(interface);
         kept?;
-        self.changes.keep_packets_apart(interface)?;
+        // No interface that is stacked on others feeds AF_XDP natively.
+        self.changes.keep_segments_apart(interface)?;
         if self.busy_poll { self.changes.allow_busy_polling(interface) } else { Ok(()) }
     }
 
@@ -62,7 +63,7 @@ impl Tuning {
         }
     }
 
-    /// `is_last` says whether no other process has sockets there, if the program is xdplane's own.
+    /// `is_last` says whether xdplane has no other sockets or program there, if it is xdplane's.
     pub fn end(mut self, index: u32, is_last: Option<bool>) {
         match is_last {
             // What cannot be restored keeps its note, for the next command on that interface.

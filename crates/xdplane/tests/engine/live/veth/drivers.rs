@@ -46,7 +46,7 @@ fn the_last_socket_restores_the_settings_whoever_changed_them() {
         assert!(strips_tags(net, "v0"));
 
         // As a process leaves it that was killed.
-        assert!(Link::by_name("v0").unwrap().change(Setting::Promiscuous, 1).unwrap());
+        assert!(Link::by_name("v0").unwrap().change(Setting::Promiscuous, 0, 1).unwrap());
         drop(Socket::bind("v0", 0).unwrap());
         assert!(!is_promiscuous(net, "v0") && !net.host.ip("link show v0").contains("altname"));
     });
@@ -59,7 +59,7 @@ fn busy_polling_defers_interrupts_and_keeps_a_value_that_was_set() {
         let settings = || {
             [Setting::DeferInterrupts, Setting::FlushTimeout].map(|it| link.setting(it).unwrap())
         };
-        link.change(Setting::DeferInterrupts, 7).unwrap();
+        link.change(Setting::DeferInterrupts, 0, 7).unwrap();
         link.remove_note("undo-napi_defer_hard_irqs", 0).unwrap();
         let plane = v0().busy_poll(true).open().unwrap();
         attach(&plane, "v0", builtin("drop"));
