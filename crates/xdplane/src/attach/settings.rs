@@ -83,7 +83,7 @@ impl Changes {
         for card in interface.0.lowers(&all) {
             if !self.turn_off(
                 card,
-                JOINING,
+                &JOINING,
                 "gro",
                 &format!("so that {name} gets whole packets"),
             )? {

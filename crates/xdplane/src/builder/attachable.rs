@@ -21,7 +21,7 @@ impl EngineBuilder {
     /// Loads the programs into Linux to be attached: see the module `attach`.
     ///
     /// Unlike on a plain [`Backend::Kernel`], they see the real time, random numbers and CPU, their
-    /// verdicts are counted, a per-CPU [`Map`] shows every CPU's copy, and the engine runs no
+    /// verdicts are counted, a per-CPU map shows every CPU's copy, and the engine runs no
     /// packets of yours. An engine that is [`replacing`](Self::replacing) such a one is so too.
     pub fn for_attachment(mut self) -> Self {
         self.attachable = true;
