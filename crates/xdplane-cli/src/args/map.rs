@@ -114,6 +114,11 @@ pub enum MapOperation {
 }
 
 impl MapOperation {
+    /// The map that it changes, unless it only reads.
+    pub fn changed_map(&self) -> Option<&str> {
+        self.map().filter(|_| !matches!(self, Self::Dump { .. } | Self::Get { .. }))
+    }
+
     /// The map that it names.
     pub fn map(&self) -> Option<&str> {
         match self {

@@ -41,7 +41,7 @@ pub use live::{CaptureArgs, LiveArgs};
 #[cfg(target_os = "linux")]
 pub use map::{MapArgs, MapOperation, MapRequest};
 pub use map_text::note_other_boot;
-pub use output::{Keep, OutputArgs, event_format};
+pub use output::{Keep, OutputArgs, event_format, with_event_types};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
 pub use target::{CgroupTarget, Target, TargetArgs};

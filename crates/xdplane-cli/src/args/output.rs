@@ -54,7 +54,12 @@ impl OutputArgs {
 }
 
 pub fn event_format(engine: &Engine, types: &[(String, String)]) -> Result<EventFormat> {
-    types.iter().try_fold(EventFormat::new(engine), |format, (map, name)| {
+    with_event_types(EventFormat::new(engine), types)
+}
+
+/// Applies each `--event-type`.
+pub fn with_event_types(format: EventFormat, types: &[(String, String)]) -> Result<EventFormat> {
+    types.iter().try_fold(format, |format, (map, name)| {
         format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
     })
 }

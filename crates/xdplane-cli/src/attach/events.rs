@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xdplane::attach::Events;
 use xdplane::replay::EventFormat;
 use xdplane::{ErrorKind, Event};
 
 use super::filters;
-use crate::args::{EventsArgs, Target};
+use crate::args::{EventsArgs, Target, with_event_types};
 use crate::numbers::{counted, grouped};
 use crate::{Status, console, signals};
 
@@ -28,19 +28,13 @@ pub fn events(args: &EventsArgs) -> Result<Status> {
             (target.path.to_string_lossy(), filter.events()?)
         }
     };
-    let format = format(args, &events)?;
+    let format = with_event_types(events.format(), &args.event_type)?;
     console::say(format_args!("ready: following the events of {place}"));
     let mut follower = Follower { args, events, format, replacements: 0, written: 0 };
     let outcome = follower.follow();
     let (written, lost) = (counted(follower.written, "event"), grouped(follower.events.lost()));
     console::say(format_args!("{written}, {lost} lost"));
     outcome.map(|()| Status::Done)
-}
-
-fn format(args: &EventsArgs, events: &Events) -> Result<EventFormat> {
-    args.event_type.iter().try_fold(events.format(), |format, (map, name)| {
-        format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
-    })
 }
 
 struct Follower<'a> {
@@ -92,7 +86,8 @@ impl Follower<'_> {
     fn keep_format_current(&mut self) {
         if self.replacements != self.events.replacements() {
             self.replacements = self.events.replacements();
-            self.format = format(self.args, &self.events).unwrap_or_else(|error| {
+            let format = with_event_types(self.events.format(), &self.args.event_type);
+            self.format = format.unwrap_or_else(|error| {
                 console::warn(format_args!("since the programs were replaced, {error:#}"));
                 self.events.format()
             });

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::wire::{self, tag};
-use crate::args::{ChangeArgs, EngineArgs, MapOperation, MapRequest};
+use crate::args::{ChangeArgs, EngineArgs, MapRequest};
 use crate::input::Input;
 use crate::program::Sent;
 
@@ -34,9 +34,8 @@ pub enum Command {
 
 impl Command {
     pub fn is_change(&self) -> bool {
-        use MapOperation::{Delete, Load, Set};
         match self {
-            Self::Map(map) => matches!(map.operation, Set { .. } | Delete { .. } | Load { .. }),
+            Self::Map(map) => map.operation.changed_map().is_some(),
             _ => matches!(self, Self::Attach(_) | Self::Replace(_) | Self::Detach { .. }),
         }
     }

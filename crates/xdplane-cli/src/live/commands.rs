@@ -10,7 +10,7 @@ use xdplane::Backend;
 use super::followers;
 use super::running::Loaded;
 use super::shared::Shared;
-use crate::args::{MapOperation, MapRequest};
+use crate::args::MapRequest;
 use crate::change::{self, Change, Outcome, exclusive};
 use crate::control::{self, Command, Load, Reply};
 use crate::input::{Input, Stream};
@@ -136,9 +136,7 @@ impl Call<'_> {
     }
 
     fn map(&self, request: &MapRequest, file: Option<Input>) -> Result<Status> {
-        use MapOperation::{Dump, Get, List};
-        let only_reads = matches!(request.operation, List | Dump { .. } | Get { .. });
-        let _turn = (!only_reads).then(|| self.shared.changing.lock());
+        let _turn = request.operation.changed_map().map(|_| self.shared.changing.lock());
         let engine = &self.attached()?.engine;
         let are_in_kernel = engine.backend() == Backend::Kernel;
         let (all, kept, boot_time) = (engine.maps(), engine.kept_maps(), engine.boot_time());

@@ -4,13 +4,13 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Error, Result, bail};
 use xdplane::Engine;
 use xdplane::attach::{Events, Interface, PinDir, Pinned};
 use xdplane::replay::EventFormat;
 
 use super::TICK;
-use crate::args::{RunArgs, TargetArgs};
+use crate::args::{RunArgs, TargetArgs, with_event_types};
 use crate::change::{Change, Outcome};
 use crate::metrics::{self, Endpoint};
 use crate::output::{self, Outputs, Plan};
@@ -154,10 +154,7 @@ impl Follower<'_> {
 }
 
 fn format(args: &RunArgs, events: &Events) -> EventFormat {
-    let format = args.output.event_type.iter().try_fold(events.format(), |format, (map, name)| {
-        format.record_type(map, name).with_context(|| format!("--event-type {map}={name}"))
-    });
-    format.unwrap_or_else(|error| {
+    with_event_types(events.format(), &args.output.event_type).unwrap_or_else(|error| {
         console::warn(format_args!("since the programs were replaced, {error:#}"));
         events.format()
     })

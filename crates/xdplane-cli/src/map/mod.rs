@@ -86,8 +86,7 @@ fn on_pinned(
 }
 
 pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Result<Status> {
-    use MapOperation::{Delete, Load, Set};
-    let (Set { name, .. } | Delete { name, .. } | Load { name, .. }) = &request.operation else {
+    let Some(name) = request.operation.changed_map() else {
         return operate(request, maps, file);
     };
     let has_outputs = is_devmap(&find(maps, name, &request.map_type)?);
