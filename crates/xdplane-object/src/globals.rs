@@ -26,7 +26,7 @@ impl Object {
     }
 
     /// Sets a variable, or a part such as `config.port` or `ports[2]`, from text.
-    /// docs/map-text.md describes the forms. On an error nothing changes.
+    /// docs/reference/map-text.md describes the forms. On an error nothing changes.
     pub fn set_global(&mut self, name: &str, text: &str) -> Result<(), Error> {
         let (global, path) = self.find_global(name)?;
         match self.kconfig_index(global) {

@@ -1,4 +1,4 @@
-//! Runs the commands of docs/tutorial.md, and looks for the output that it shows.
+//! Runs the commands of docs/start/tutorial.md, and looks for the output that it shows.
 
 use std::path::Path;
 use std::process::Command;
@@ -47,7 +47,7 @@ fn as_root() -> Option<Command> {
 #[test]
 fn the_tutorial_works_as_written() {
     let Some(_) = compile("", &[]) else { return };
-    let Ok(tutorial) = std::fs::read_to_string(checkout().join("docs/tutorial.md")) else {
+    let Ok(tutorial) = std::fs::read_to_string(checkout().join("docs/start/tutorial.md")) else {
         return skip("a package has no docs folder").unwrap_or_default();
     };
     let (mut blocks, root) = (blocks(&tutorial), as_root());

@@ -1,5 +1,5 @@
 //! C values by their BTF types: one [`Layout`] reads text, shows text and JSON, adds up per-CPU
-//! copies, and is compared with another. docs/map-text.md describes the text.
+//! copies, and is compared with another. docs/reference/map-text.md describes the text.
 //!
 //! ```
 //! use xdplane_object::value::Layout;

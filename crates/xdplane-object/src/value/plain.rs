@@ -1,4 +1,4 @@
-//! A value as JSON by its C type alone, as docs/events.md lists the forms.
+//! A value as JSON by its C type alone, as docs/guides/events.md lists the forms.
 
 use serde_json::Value;
 

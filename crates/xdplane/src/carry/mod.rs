@@ -1,4 +1,4 @@
-//! What a replacement takes over from the programs that run now. docs/chains.md gives the rules.
+//! What a replacement takes over from the running programs: see docs/guides/replace.md.
 //!
 //! Building a successor changes nothing that exists. What it has for the maps that are in use waits
 //! in `commit` until it is attached. The rules are the same for an engine's maps and for pinned ones.

@@ -1,4 +1,4 @@
-//! All of an engine's maps as a JSON file. docs/map-files.md defines the format.
+//! All of an engine's maps as a JSON file. docs/reference/map-files.md defines the format.
 
 mod fill;
 mod parse;

@@ -1,4 +1,4 @@
-//! Keys and values as text. docs/map-text.md describes the forms and the files.
+//! Keys and values as text. docs/reference/map-text.md describes the forms and the files.
 
 mod inner;
 mod list;

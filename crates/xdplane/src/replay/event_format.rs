@@ -17,7 +17,7 @@ use crate::{Engine, Error, ErrorKind, Event, EventKind, Result};
 
 const FORMAT: u32 = 1;
 
-/// How an engine's events are written as JSON: docs/events.md describes the lines.
+/// How an engine's events are written as JSON: docs/guides/events.md describes the lines.
 #[derive(Clone, Debug)]
 pub struct EventFormat {
     btf: Option<Btf>,

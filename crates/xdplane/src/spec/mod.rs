@@ -1,4 +1,4 @@
-//! Tests of a program, written in TOML. docs/specs.md defines the format.
+//! Tests of a program, written in TOML. docs/reference/specs.md defines the format.
 //!
 //! ```
 //! use xdplane::spec::Spec;

@@ -186,7 +186,7 @@ impl Node {
         done.map(|()| u64::from_le_bytes(bytes)).map_err(|_| self.must_be("a whole number"))
     }
 
-    /// The value as docs/map-text.md writes it.
+    /// The value as docs/reference/map-text.md writes it.
     pub fn text(&self) -> String {
         let all = |nodes: &[Node], show: fn(&Node) -> String| {
             nodes.iter().map(show).collect::<Vec<_>>().join(", ")

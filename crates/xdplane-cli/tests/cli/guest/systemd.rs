@@ -13,7 +13,7 @@ use crate::support::{BINARY, Run};
 const UNIT: &str = "xdplane@virtio0.service";
 const DROP_INS: &str = "/etc/systemd/system/xdplane@virtio0.service.d";
 
-/// The guest itself, set up as docs/operations.md says.
+/// The guest itself, set up as docs/guides/deployment.md says.
 struct Host {
     guest: Namespace,
     peer: Namespace,

@@ -1,4 +1,4 @@
-//! Lists of entries, in the forms that docs/lists.md describes.
+//! Lists of entries, in the forms that docs/reference/lists.md describes.
 //!
 //! One reader for each form (`file`, `table`, `feed`, `dump` and `own`) streams into `entries`, which
 //! refuses a list as soon as it cannot fit. Only then does `load` touch the map.

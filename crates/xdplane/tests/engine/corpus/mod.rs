@@ -1,4 +1,4 @@
-//! Real programs, written by other people, on public captures. docs/diff.md lists the exceptions.
+//! Third-party XDP programs on public captures. docs/reference/corpus.md lists the exceptions.
 
 mod filled;
 mod watched;

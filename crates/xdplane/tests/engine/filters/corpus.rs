@@ -1,4 +1,4 @@
-//! Real filters, written by other people, on public captures. docs/cgroups.md lists the exceptions.
+//! Third-party cgroup programs on public captures. docs/reference/corpus.md lists the exceptions.
 
 use xdplane::diff::Answer;
 use xdplane::{Engine, Object, Outcome, Verdict};

@@ -97,7 +97,7 @@ fn metadata_is_as_in_linux() {
         kernel::assert_same(&kernel::compare(&mut engines, &packets));
     }
 
-    // The one difference, which docs/helpers.md gives.
+    // The one difference, which docs/reference/helpers.md gives.
     let mut linux = probe.builder().backend(Backend::Kernel).build().unwrap();
     let result = column(&linux.run_batch(&[input(&[-36, 0, 0], 64)]).unwrap(), 0)[0] as i64;
     assert_eq!(result, if is_long_allowed { 36 } else { EACCES * 10_000_000 });

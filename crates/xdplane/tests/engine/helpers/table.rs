@@ -1,11 +1,12 @@
-//! The tables in docs/helpers.md list exactly what the engine has.
+//! The tables in docs/reference/helpers.md list exactly what the engine has.
 
 use xdplane_maps::Kind;
 
 /// The names in backquotes in the first column of the table under a heading.
 fn listed(heading: &str) -> Vec<String> {
     let page =
-        std::fs::read_to_string(xdplane_testkit::checkout().join("docs/helpers.md")).unwrap();
+        std::fs::read_to_string(xdplane_testkit::checkout().join("docs/reference/helpers.md"))
+            .unwrap();
     let section = page.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
     let cells = section.lines().filter_map(|row| row.strip_prefix('|')?.split('|').next());
     sorted(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(String::from).collect())
