@@ -41,7 +41,7 @@ impl Store for Array {
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         update::check_known(flags & !update::LOCK)?;
-        let index = self.find(key).ok_or(Errno::TooBig)?;
+        let index = self.find(key).ok_or(Errno::E2BIG)?;
         update::check_presence(flags, true)?;
         if flags & update::LOCK != 0 {
             return self.slab.write_locked(index, value);

@@ -2,36 +2,7 @@
 
 use xdplane_arena::Bounds;
 
-use crate::{Kind, Operation};
-
-/// Programs build keys on their stack, so Linux sees none larger in practice.
-pub const MAX_KEY_SIZE: u32 = 512;
-
-/// The bits of `map_flags`.
-pub mod flags {
-    /// Allocate entries on demand. Here memory is always taken on demand.
-    pub const NO_PREALLOC: u32 = 1;
-    /// Give each CPU its own share of an LRU map. Here workers always share all of it.
-    pub const NO_COMMON_LRU: u32 = 1 << 1;
-    /// Allocate on a given NUMA node. The engine ignores it.
-    pub const NUMA_NODE: u32 = 1 << 2;
-    /// Seed the hash with zero.
-    pub const ZERO_SEED: u32 = 1 << 6;
-    /// Programs may only read.
-    pub const READ_ONLY_PROGRAM: u32 = 1 << 7;
-    /// Programs may only write.
-    pub const WRITE_ONLY_PROGRAM: u32 = 1 << 8;
-    /// User space may map the values.
-    pub const MMAPABLE: u32 = 1 << 10;
-    /// A perf event array outlives its descriptor. The engine ignores it.
-    pub const PRESERVE_ELEMENTS: u32 = 1 << 11;
-    /// An inner array whose size may differ from its template's.
-    pub const INNER_MAP: u32 = 1 << 12;
-
-    /// Read-only and write-only for a file descriptor, which does not concern the engine.
-    pub(crate) const DESCRIPTOR: u32 = 1 << 3 | 1 << 4;
-    pub(crate) const PROGRAM: u32 = READ_ONLY_PROGRAM | WRITE_ONLY_PROGRAM;
-}
+use crate::{Kind, Operation, flags};
 
 /// A map's type and sizes, as an object declares them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -61,6 +32,12 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// Whether Linux's verifier lets a program do this to a map of this type and flags.
+    #[inline]
+    pub fn allows(&self, operation: Operation) -> bool {
+        self.kind.allows(operation) && (!operation.writes() || self.programs_write())
+    }
+
     /// How much of a value programs may read and write through a lookup.
     pub fn bounds(&self) -> Bounds {
         let is_value =
@@ -93,7 +70,6 @@ impl Definition {
 
     /// Whether Linux compiles a template's `max_entries` into the programs that use it.
     pub fn fixes_size(&self) -> bool {
-        matches!(self.kind, Kind::ARRAY | Kind::PERCPU_ARRAY | Kind::XSKMAP)
-            && self.flags & flags::INNER_MAP == 0
+        self.kind.properties().inlines_size && self.flags & flags::INNER_MAP == 0
     }
 }

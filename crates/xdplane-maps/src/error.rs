@@ -1,6 +1,6 @@
 //! Why a map could not be made, or an operation was refused.
 
-use crate::Kind;
+use crate::{Errno, Kind};
 
 /// A map could not be made.
 #[derive(Debug, thiserror::Error)]
@@ -22,41 +22,15 @@ impl From<xdplane_arena::Error> for CreateError {
     }
 }
 
-/// Linux's error numbers, the same on every host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Errno {
-    /// `ENOENT`
-    #[error("no such entry")]
-    NoEntry = 2,
-    /// `E2BIG`
-    #[error("the map has no room for that key")]
-    TooBig = 7,
-    /// `EBUSY`
-    #[error("the value's spin lock was never released")]
-    Busy = 16,
-    /// `EEXIST`
-    #[error("the entry exists")]
-    Exists = 17,
-    /// `EINVAL`
-    #[error("this type of map does not allow that")]
-    Invalid = 22,
-    /// `ENOSPC`
-    #[error("the map has no room for that prefix")]
-    NoSpace = 28,
-    /// `EOVERFLOW`
-    #[error("the queue size is over 16384")]
-    Overflow = 75,
-}
-
-impl Errno {
-    /// What a helper returns for this error.
-    pub fn negated(self) -> u64 {
-        -(self as i64) as u64
-    }
-
-    /// What a helper returns for an operation that has no other result.
-    #[inline]
-    pub fn status(result: Result<(), Self>) -> u64 {
-        result.map_or_else(Self::negated, |()| 0)
+/// What an error means when a map operation returns it.
+pub fn describe(errno: Errno) -> &'static str {
+    match errno {
+        Errno::ENOENT => "no such entry",
+        Errno::E2BIG => "the map has no room for that key",
+        Errno::EBUSY => "the value's spin lock was never released",
+        Errno::EEXIST => "the entry exists",
+        Errno::ENOSPC => "the map has no room for that prefix",
+        Errno::EOVERFLOW => "the queue size is over 16384",
+        _ => "this type of map does not allow that",
     }
 }

@@ -2,9 +2,6 @@
 //!
 //! Values live in the arena, where programs address them directly. Buckets, links and free lists
 //! live outside it, so no program can corrupt them. "Per-CPU" means one copy for each worker.
-//!
-//! To add a map type, implement `Store` in a module of its own, and name it in `store::create`,
-//! `Rules::of`, [`Kind::SUPPORTED`] and [`Definition::allows`].
 
 #![forbid(unsafe_code)]
 
@@ -15,11 +12,9 @@ mod error;
 mod events;
 mod growth;
 mod hash;
-mod kind;
 mod lpm;
 mod lru;
 mod map;
-mod operation;
 mod queue;
 mod redirect;
 mod references;
@@ -32,39 +27,32 @@ mod store;
 pub mod table;
 mod target;
 
-pub use definition::{Definition, MAX_KEY_SIZE, flags};
-pub use error::{CreateError, Errno};
+pub use definition::Definition;
+pub use error::{CreateError, describe};
 pub use growth::Size;
-pub use kind::Kind;
 pub use lpm::TrieLayout;
 pub use map::Map;
-pub use operation::Operation;
 pub use slab::{SlabLayout, Source};
 pub use target::{Destination, Target};
+pub use xdplane_abi::map_type::{MAX_KEY_SIZE, Operation, flags};
+pub use xdplane_abi::{Errno, MapType as Kind};
 
 /// The flags of an update.
 pub mod update {
-    use crate::Errno;
+    pub use xdplane_abi::map_type::update::*;
 
-    /// Create or replace.
-    pub const ANY: u64 = 0;
-    /// Create only.
-    pub const NO_EXIST: u64 = 1;
-    /// Replace only. In a push: make room by dropping the oldest item.
-    pub const EXIST: u64 = 2;
-    /// Added to one of the others: change the value in place, holding its spin lock.
-    pub const LOCK: u64 = 4;
+    use crate::Errno;
 
     /// Refuses anything but `ANY`, `NO_EXIST` and `EXIST`.
     pub(crate) fn check_known(flags: u64) -> Result<(), Errno> {
-        if flags > EXIST { Err(Errno::Invalid) } else { Ok(()) }
+        if flags > EXIST { Err(Errno::EINVAL) } else { Ok(()) }
     }
 
     /// Refuses to replace under `NO_EXIST`, and to create under `EXIST`.
     pub(crate) fn check_presence(flags: u64, present: bool) -> Result<(), Errno> {
         match (flags & !LOCK, present) {
-            (NO_EXIST, true) => Err(Errno::Exists),
-            (EXIST, false) => Err(Errno::NoEntry),
+            (NO_EXIST, true) => Err(Errno::EEXIST),
+            (EXIST, false) => Err(Errno::ENOENT),
             _ => Ok(()),
         }
     }

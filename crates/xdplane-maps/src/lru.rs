@@ -118,7 +118,7 @@ impl Store for Lru {
         loop {
             match self.hash.put(key, value, flags, mark_if_replaced) {
                 // That evicts nothing if the slot is a spare, or another worker changed it first.
-                Err(Errno::TooBig) => self.hash.table.evict(self.choose_victim()),
+                Err(Errno::E2BIG) => self.hash.table.evict(self.choose_victim()),
                 result => return result,
             }
         }

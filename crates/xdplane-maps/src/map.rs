@@ -15,7 +15,7 @@ use crate::{
 /// A map of any type.
 ///
 /// Methods that take a key panic unless it has the map's key size. A type without keys takes any
-/// key, finds nothing, and refuses changes with [`Errno::Invalid`].
+/// key, finds nothing, and refuses changes with [`Errno::EINVAL`].
 #[derive(Debug)]
 pub struct Map {
     definition: Definition,
@@ -90,7 +90,7 @@ impl Map {
     /// The host needs no such note, as it gets the error.
     #[inline]
     fn note_if_full(&self, errno: Errno, value: Source<'_>) {
-        if matches!((errno, value), (Errno::TooBig | Errno::NoSpace, Source::Program { .. })) {
+        if matches!((errno, value), (Errno::E2BIG | Errno::ENOSPC, Source::Program { .. })) {
             self.demand_room();
         }
     }
@@ -207,7 +207,7 @@ impl Map {
     fn push_watched(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         let Definition { kind, max_entries, .. } = self.definition;
         if kind == Kind::BLOOM_FILTER || self.store.len() == max_entries {
-            self.note_if_full(Errno::TooBig, value);
+            self.note_if_full(Errno::E2BIG, value);
         }
         self.store.push(value, flags).inspect_err(|&errno| self.note_if_full(errno, value))
     }
@@ -218,7 +218,7 @@ impl Map {
     }
 
     /// As [`pop`](Self::pop), but the item stays. A Bloom filter instead reads the value at `at`,
-    /// and answers [`Errno::NoEntry`] if it was certainly never pushed.
+    /// and answers [`Errno::ENOENT`] if it was certainly never pushed.
     pub fn peek(&self, at: Addr) -> Result<(), Errno> {
         self.store.peek(at)
     }
@@ -234,7 +234,7 @@ impl Map {
     }
 
     /// Replaces a Bloom filter's bits with the [`bloom_bits`](Self::bloom_bits) of one that has
-    /// the same definition. [`Errno::Invalid`] if their number differs.
+    /// the same definition. [`Errno::EINVAL`] if their number differs.
     pub fn restore_bloom_bits(&self, bits: &[u8]) -> Result<(), Errno> {
         self.store.restore_bloom_bits(bits)
     }

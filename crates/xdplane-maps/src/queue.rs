@@ -44,7 +44,7 @@ impl Queue {
     fn copy_next(&self, words: &VecDeque<Word>, to: Addr) -> Result<(), Errno> {
         let Some(newest) = words.len().checked_sub(self.item_words) else {
             self.arena.zero(to, self.item_size as u32);
-            return Err(Errno::NoEntry);
+            return Err(Errno::ENOENT);
         };
         let first = if self.newest_first { newest } else { 0 };
         for nth in 0..self.item_words {
@@ -75,12 +75,12 @@ impl Store for Queue {
 
     fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         if flags != update::ANY && flags != update::EXIST {
-            return Err(Errno::Invalid);
+            return Err(Errno::EINVAL);
         }
         let mut words = self.words.lock();
         if words.len() == self.max_words {
             if flags != update::EXIST {
-                return Err(Errno::TooBig);
+                return Err(Errno::E2BIG);
             }
             self.drop_item(&mut words, false);
         }

@@ -22,7 +22,7 @@ struct Entry([u8; 8]);
 
 impl Entry {
     fn new(value: Source<'_>, value_size: u32) -> Result<Self, Errno> {
-        let Source::Host(given) = value else { return Err(Errno::Invalid) };
+        let Source::Host(given) = value else { return Err(Errno::EINVAL) };
         let mut bytes = [0; 8];
         let len = given.len().min(value_size as usize);
         bytes[..len].copy_from_slice(&given[..len]);
@@ -81,8 +81,8 @@ impl ByIndex {
         // To the flags, these two are arrays, in which every index exists.
         update::check_presence(flags, true)?;
         match (self.kind, entry.number()) {
-            (Kind::DEVMAP, 0) if entry.has_program() => Err(Errno::Invalid),
-            (Kind::CPUMAP, size) if size > MAX_QUEUE_SIZE => Err(Errno::Overflow),
+            (Kind::DEVMAP, 0) if entry.has_program() => Err(Errno::EINVAL),
+            (Kind::CPUMAP, size) if size > MAX_QUEUE_SIZE => Err(Errno::EOVERFLOW),
             (_, number) => Ok(number != 0),
         }
     }
@@ -119,7 +119,7 @@ impl Store for ByIndex {
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         update::check_known(flags)?;
-        let index = self.present.index(key).ok_or(Errno::TooBig)?;
+        let index = self.present.index(key).ok_or(Errno::E2BIG)?;
         let entry = Entry::new(value, self.value_size)?;
         let _alone = self.writer();
         let keeps_entry = self.keeps_entry(index, &entry, flags)?;
@@ -133,7 +133,7 @@ impl Store for ByIndex {
     }
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        let index = self.present.index(key).ok_or(Errno::Invalid)?;
+        let index = self.present.index(key).ok_or(Errno::EINVAL)?;
         let _alone = self.writer();
         self.present.replace(index, None);
         self.targets[index as usize].store(Target::default().0, Release);
@@ -190,7 +190,7 @@ impl Store for ByKey {
         update::check_known(flags)?;
         let entry = Entry::new(value, self.value_size)?;
         if entry.number() == 0 {
-            return Err(Errno::Invalid);
+            return Err(Errno::EINVAL);
         }
         // Linux creates an entry here even under BPF_EXIST.
         self.hash.update(key, Source::Host(&entry.0), flags & !update::EXIST)

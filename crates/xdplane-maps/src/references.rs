@@ -14,7 +14,7 @@ use crate::{CreateError, Definition, Errno, Inline, Source, update};
 fn id(value: Source<'_>) -> Result<u32, Errno> {
     match value {
         Source::Host(&[a, b, c, d]) => Ok(u32::from_le_bytes([a, b, c, d])),
-        _ => Err(Errno::Invalid),
+        _ => Err(Errno::EINVAL),
     }
 }
 
@@ -47,15 +47,15 @@ impl Store for ByIndex {
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         if flags != update::ANY {
-            return Err(Errno::Invalid);
+            return Err(Errno::EINVAL);
         }
-        self.0.replace(self.0.index(key).ok_or(Errno::TooBig)?, Some(id(value)?));
+        self.0.replace(self.0.index(key).ok_or(Errno::E2BIG)?, Some(id(value)?));
         Ok(())
     }
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        let index = self.0.index(key).ok_or(Errno::TooBig)?;
-        self.0.replace(index, None).map(drop).ok_or(Errno::NoEntry)
+        let index = self.0.index(key).ok_or(Errno::E2BIG)?;
+        self.0.replace(index, None).map(drop).ok_or(Errno::ENOENT)
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {

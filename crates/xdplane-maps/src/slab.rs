@@ -246,9 +246,9 @@ impl Slab {
 
     /// Writes while holding the value's spin lock.
     pub(crate) fn write_locked(&self, slot: u32, source: Source<'_>) -> Result<(), Errno> {
-        let lock = self.address(slot, 0) + self.spin_lock.ok_or(Errno::Invalid)?;
+        let lock = self.address(slot, 0) + self.spin_lock.ok_or(Errno::EINVAL)?;
         if !spin_lock::lock(self.block.arena(), lock) {
-            return Err(Errno::Busy);
+            return Err(Errno::EBUSY);
         }
         self.write(slot, source);
         spin_lock::unlock(self.block.arena(), lock);

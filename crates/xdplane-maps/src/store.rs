@@ -48,11 +48,11 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
     }
 
     fn update(&self, _key: &[u8], _value: Source<'_>, _flags: u64) -> Result<(), Errno> {
-        Err(Errno::Invalid)
+        Err(Errno::EINVAL)
     }
 
     fn delete(&self, _key: &[u8]) -> Result<(), Errno> {
-        Err(Errno::Invalid)
+        Err(Errno::EINVAL)
     }
 
     /// The first entry at or after `slot`, with its key written to `key`.
@@ -85,15 +85,15 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
     }
 
     fn push(&self, _value: Source<'_>, _flags: u64) -> Result<(), Errno> {
-        Err(Errno::Invalid)
+        Err(Errno::EINVAL)
     }
 
     fn pop(&self, _to: Addr) -> Result<(), Errno> {
-        Err(Errno::Invalid)
+        Err(Errno::EINVAL)
     }
 
     fn peek(&self, _at: Addr) -> Result<(), Errno> {
-        Err(Errno::Invalid)
+        Err(Errno::EINVAL)
     }
 
     fn items(&self) -> Vec<Vec<u8>> {
@@ -105,7 +105,7 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
     }
 
     fn restore_bloom_bits(&self, _bits: &[u8]) -> Result<(), Errno> {
-        Err(Errno::Invalid)
+        Err(Errno::EINVAL)
     }
 }
 

@@ -52,7 +52,7 @@ fn add_a_few(map: &Map) {
 fn a_nearly_empty_map_of_8m_entries_takes_under_half_a_mebibyte() {
     let arena = Arena::new().unwrap();
     // Storage has no size of its own to be large.
-    for &kind in Kind::SUPPORTED.iter().filter(|kind| !kind.is_storage()) {
+    for kind in Kind::supported().filter(|kind| !kind.is_storage()) {
         let before = resident_kib();
         let map = Map::new(&arena, large(kind), 2).unwrap();
         add_a_few(&map);

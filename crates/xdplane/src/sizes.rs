@@ -14,7 +14,7 @@ pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
         kind if kind.is_storage() => None,
         Kind::RINGBUF => Some(1 << 18),
         Kind::CPUMAP => Some(64),
-        kind => Kind::SUPPORTED.contains(&kind).then_some(1024),
+        kind => kind.is_supported().then_some(1024),
     }
 }
 

@@ -15,7 +15,6 @@ use xdplane_arena::{Addr, Arena, Words};
 use crate::store::Store;
 use crate::{CreateError, Definition, Errno, Source, update};
 
-pub(crate) const MAX_HASHES: u64 = 15;
 const DEFAULT_HASHES: u32 = 5;
 /// Values up to this size are hashed without an allocation.
 const SMALL_VALUE: usize = 11 * lookup3::BLOCK;
@@ -65,7 +64,7 @@ impl Bloom {
 impl Store for Bloom {
     fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         if flags != update::ANY {
-            return Err(Errno::Invalid);
+            return Err(Errno::EINVAL);
         }
         self.all_bits(value, |word, mask| {
             if word.load(Relaxed) & mask == 0 {
@@ -79,7 +78,7 @@ impl Store for Bloom {
     fn peek(&self, at: Addr) -> Result<(), Errno> {
         let value = Source::Program { addr: at, worker: 0 };
         let maybe = self.all_bits(value, |word, mask| word.load(Relaxed) & mask != 0);
-        if maybe { Ok(()) } else { Err(Errno::NoEntry) }
+        if maybe { Ok(()) } else { Err(Errno::ENOENT) }
     }
 
     fn bloom_bits(&self) -> Option<Vec<u8>> {
@@ -88,7 +87,7 @@ impl Store for Bloom {
 
     fn restore_bloom_bits(&self, bits: &[u8]) -> Result<(), Errno> {
         if bits.len() != self.words.len() * 8 {
-            return Err(Errno::Invalid);
+            return Err(Errno::EINVAL);
         }
         for (word, &bytes) in self.words.iter().zip(bits.as_chunks().0) {
             // Storing zero over zero would make the page cost memory.

@@ -25,8 +25,7 @@ pub use trie::TrieLayout;
 use write::{Numbers, Place};
 
 const LENGTH_SIZE: u32 = 4;
-const MAX_DATA_SIZE: u32 = 256;
-pub(crate) const MAX_KEY_SIZE: u32 = LENGTH_SIZE + MAX_DATA_SIZE;
+const MAX_DATA_SIZE: u32 = xdplane_abi::map_type::MAX_PREFIX_SIZE;
 
 #[derive(Debug)]
 pub(crate) struct Lpm {
@@ -90,13 +89,13 @@ impl Store for Lpm {
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         update::check_known(flags)?;
-        let prefix = Prefix::parse(key).ok_or(Errno::Invalid)?;
+        let prefix = Prefix::parse(key).ok_or(Errno::EINVAL)?;
         let Writer { entries, nodes } = &mut *self.writer.lock();
         let place = Place::find(&self.trie, prefix);
         let old = place.entry;
         update::check_presence(flags, old.is_some())?;
         if old.is_none() && entries.in_use() == self.max_entries {
-            return Err(Errno::NoSpace);
+            return Err(Errno::ENOSPC);
         }
         let entry = entries.take();
         self.slab.initialise(entry - 1, value);
@@ -112,9 +111,9 @@ impl Store for Lpm {
     }
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        let prefix = Prefix::parse(key).ok_or(Errno::Invalid)?;
+        let prefix = Prefix::parse(key).ok_or(Errno::EINVAL)?;
         let Writer { entries, nodes } = &mut *self.writer.lock();
-        entries.give_back(Place::find(&self.trie, prefix).remove(nodes).ok_or(Errno::NoEntry)?);
+        entries.give_back(Place::find(&self.trie, prefix).remove(nodes).ok_or(Errno::ENOENT)?);
         Ok(())
     }
 

@@ -166,7 +166,7 @@ impl<'a> Entry<'a> {
     #[inline(always)]
     pub(crate) fn put(mut self, fill: impl FnOnce(u32)) -> Result<u32, Errno> {
         let table = self.table;
-        let (slot, entries) = self.writer.take((self.link == 0).into()).ok_or(Errno::TooBig)?;
+        let (slot, entries) = self.writer.take((self.link == 0).into()).ok_or(Errno::E2BIG)?;
         // Whoever sees the new value must also see that the slot's last key has left its bucket.
         fence(Release);
         fill(slot);
@@ -189,7 +189,7 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     fn take_out(self, leaving: Leaving) -> Result<(), Errno> {
-        self.slot().ok_or(Errno::NoEntry)?;
+        self.slot().ok_or(Errno::ENOENT)?;
         let next = self.table.next(self.link);
         self.relink(next, leaving);
         Ok(())

@@ -39,11 +39,11 @@ fn a_long_value_is_hashed_to_its_end() {
     let (arena, map) = create(definition(Kind::BLOOM_FILTER, 0, 1000, 100), 1);
     let scratch = Block::new(&arena, 1000).unwrap();
     let value = Source::Program { addr: scratch.start(), worker: 0 };
-    assert_eq!(map.push(value, update::EXIST), Err(Errno::Invalid));
-    assert_eq!(map.peek(scratch.start()), Err(Errno::NoEntry));
+    assert_eq!(map.push(value, update::EXIST), Err(Errno::EINVAL));
+    assert_eq!(map.peek(scratch.start()), Err(Errno::ENOENT));
     map.push(value, update::ANY).unwrap();
     assert_eq!(map.peek(scratch.start()), Ok(()));
     arena.store(scratch.start() + 999, 1, 1);
-    assert_eq!(map.peek(scratch.start()), Err(Errno::NoEntry));
-    assert_eq!(map.restore_bloom_bits(&[0; 8]), Err(Errno::Invalid));
+    assert_eq!(map.peek(scratch.start()), Err(Errno::ENOENT));
+    assert_eq!(map.restore_bloom_bits(&[0; 8]), Err(Errno::EINVAL));
 }

@@ -29,14 +29,14 @@ fn holding(inner: Definition) -> Definition {
 fn the_supported_types_are_those_that_can_be_created() {
     let arena = Arena::new().unwrap();
     let created = (0..64).map(Kind).filter(|&kind| Map::new(&arena, smallest(kind), 2).is_ok());
-    assert_eq!(created.collect::<Vec<_>>(), Kind::SUPPORTED);
+    assert_eq!(created.collect::<Vec<_>>(), Kind::supported().collect::<Vec<_>>());
 }
 
 /// The bits are those that Linux 7.3 accepted, one at a time.
 #[test]
 fn each_type_takes_the_flags_that_linux_does() {
     let arena = Arena::new().unwrap();
-    for &kind in Kind::SUPPORTED {
+    for kind in Kind::supported() {
         let expected: &[u32] = match kind {
             Kind::HASH | Kind::HASH_OF_MAPS => &[0, 2, 3, 4, 6, 7, 8],
             Kind::ARRAY => &[2, 3, 4, 7, 8, 10, 12],
@@ -106,7 +106,7 @@ fn an_inner_map_must_fit_its_template() {
     let resized = |template: Definition| {
         holding(template.clone()).accepts_inner(&Definition { max_entries: 9, ..template })
     };
-    let fixed = Kind::SUPPORTED.iter().copied().filter(|&kind| !resized(smallest(kind)));
+    let fixed = Kind::supported().filter(|&kind| !resized(smallest(kind)));
     assert_eq!(fixed.collect::<Vec<_>>(), [Kind::ARRAY, Kind::PERCPU_ARRAY, Kind::XSKMAP]);
     assert!(resized(with_flags(Kind::ARRAY, flags::INNER_MAP)));
 
@@ -141,11 +141,11 @@ fn a_type_refuses_the_operations_of_others() {
         let (_, map) = create(smallest(kind), 1);
         for key in [&[][..], &[0; 4]] {
             assert_eq!((map.lookup(key, 0), map.read(key), map.keys().count()), (None, None, 0));
-            assert_eq!(map.update(key, Source::Host(&[0; 4]), 0), Err(Errno::Invalid));
-            assert_eq!(map.delete(key), Err(Errno::Invalid));
+            assert_eq!(map.update(key, Source::Host(&[0; 4]), 0), Err(Errno::EINVAL));
+            assert_eq!(map.delete(key), Err(Errno::EINVAL));
         }
     }
     let (arena, map) = create(smallest(Kind::HASH), 1);
-    assert_eq!(map.pop(Block::new(&arena, 4).unwrap().start()), Err(Errno::Invalid));
+    assert_eq!(map.pop(Block::new(&arena, 4).unwrap().start()), Err(Errno::EINVAL));
     assert_eq!((map.items().len(), map.bloom_bits()), (0, None));
 }

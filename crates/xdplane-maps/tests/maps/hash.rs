@@ -19,14 +19,14 @@ fn a_hash_map_follows_a_model() {
             *key.last_chunk_mut().unwrap() = rng.u16(..2 * max_entries as u16).to_le_bytes();
             let present = model.contains_key(&key);
             if rng.u8(..4) == 0 {
-                assert_eq!(map.delete(&key), model.remove(&key).map(drop).ok_or(Errno::NoEntry));
+                assert_eq!(map.delete(&key), model.remove(&key).map(drop).ok_or(Errno::ENOENT));
             } else {
                 let (value, flags) = (rng.u64(..).to_le_bytes(), rng.u64(..4));
                 let expected = match flags {
-                    3 => Err(Errno::Invalid),
-                    update::NO_EXIST if present => Err(Errno::Exists),
-                    update::EXIST if !present => Err(Errno::NoEntry),
-                    _ if !present && model.len() == max_entries as usize => Err(Errno::TooBig),
+                    3 => Err(Errno::EINVAL),
+                    update::NO_EXIST if present => Err(Errno::EEXIST),
+                    update::EXIST if !present => Err(Errno::ENOENT),
+                    _ if !present && model.len() == max_entries as usize => Err(Errno::E2BIG),
                     _ => Ok(()),
                 };
                 assert_eq!(map.update(&key, Source::Host(&value), flags), expected);
@@ -46,10 +46,10 @@ fn an_array_has_every_index_and_no_more() {
     let (_, map) = map(Kind::ARRAY, 4, 2, 1);
     let (last, past, value) = (1_u32.to_le_bytes(), 2_u32.to_le_bytes(), Source::Host(&[9; 8]));
     assert_eq!(map.read(&last), Some(vec![0; 8]));
-    assert_eq!(map.update(&last, value, update::NO_EXIST), Err(Errno::Exists));
+    assert_eq!(map.update(&last, value, update::NO_EXIST), Err(Errno::EEXIST));
     assert_eq!(map.update(&last, value, update::EXIST), Ok(()));
-    assert_eq!(map.update(&past, value, update::ANY), Err(Errno::TooBig));
-    assert_eq!(map.delete(&last), Err(Errno::Invalid));
+    assert_eq!(map.update(&past, value, update::ANY), Err(Errno::E2BIG));
+    assert_eq!(map.delete(&last), Err(Errno::EINVAL));
     assert_eq!((map.read(&last), map.read(&past)), (Some(vec![9; 8]), None));
     assert_eq!(map.keys().count(), 2);
 }

@@ -62,14 +62,14 @@ fn follow_model(seed: u64, size: u32, max_entries: u32) {
         let exact = model.iter().position(|(old, _)| len(old) == len(&key) && contains(old, &key));
         if draining || rng.u8(..5) == 0 {
             let expected = exact.map(|index| drop(model.swap_remove(index)));
-            assert_eq!(map.delete(&key), expected.ok_or(Errno::NoEntry));
+            assert_eq!(map.delete(&key), expected.ok_or(Errno::ENOENT));
         } else {
             let flags = rng.u64(..7).saturating_sub(3);
             let expected = match (flags, exact) {
-                (3, _) => Err(Errno::Invalid),
-                (update::NO_EXIST, Some(_)) => Err(Errno::Exists),
-                (update::EXIST, None) => Err(Errno::NoEntry),
-                (_, None) if model.len() == max_entries as usize => Err(Errno::NoSpace),
+                (3, _) => Err(Errno::EINVAL),
+                (update::NO_EXIST, Some(_)) => Err(Errno::EEXIST),
+                (update::EXIST, None) => Err(Errno::ENOENT),
+                (_, None) if model.len() == max_entries as usize => Err(Errno::ENOSPC),
                 _ => Ok(()),
             };
             assert_eq!(put(&map, &key, value, flags), expected);
@@ -112,8 +112,8 @@ fn the_default_route_matches_last_and_an_overlong_key_never() {
 
     let overlong = key(33, &[10, 200, 0, 1]);
     assert_eq!(get(&map, &overlong), None);
-    assert_eq!(put(&map, &overlong, 1, update::ANY), Err(Errno::Invalid));
-    assert_eq!(map.delete(&overlong), Err(Errno::Invalid));
+    assert_eq!(put(&map, &overlong, 1, update::ANY), Err(Errno::EINVAL));
+    assert_eq!(map.delete(&overlong), Err(Errno::EINVAL));
 
     map.delete(&key(0, &[0; 4])).unwrap();
     let mut listed = [0; 8];

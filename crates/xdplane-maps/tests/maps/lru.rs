@@ -21,11 +21,11 @@ fn follow_model(kind: Kind, max_entries: u32) -> Vec<Vec<u8>> {
         match rng.u64(..7) {
             6 => assert_eq!(map.delete(&key).is_ok(), model.remove(&key).is_some()),
             5 => assert_eq!(map.lookup(&key, 0).is_some(), present),
-            flags @ 3.. => assert_eq!(put(&map, &key, value, flags), Err(Errno::Invalid)),
+            flags @ 3.. => assert_eq!(put(&map, &key, value, flags), Err(Errno::EINVAL)),
             update::NO_EXIST if present => {
-                assert_eq!(put(&map, &key, value, 1), Err(Errno::Exists))
+                assert_eq!(put(&map, &key, value, 1), Err(Errno::EEXIST))
             }
-            update::EXIST if !present => assert_eq!(put(&map, &key, value, 2), Err(Errno::NoEntry)),
+            update::EXIST if !present => assert_eq!(put(&map, &key, value, 2), Err(Errno::ENOENT)),
             flags => {
                 put(&map, &key, value, flags).unwrap();
                 if !present && model.len() == max_entries as usize {

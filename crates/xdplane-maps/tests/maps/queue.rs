@@ -22,9 +22,9 @@ fn queues_and_stacks_follow_a_model() {
             let choice = rng.u64(..8);
             if choice < 5 {
                 let expected = match choice {
-                    update::ANY if model.len() == 5 => Err(Errno::TooBig),
+                    update::ANY if model.len() == 5 => Err(Errno::E2BIG),
                     update::ANY | update::EXIST => Ok(()),
-                    _ => Err(Errno::Invalid),
+                    _ => Err(Errno::EINVAL),
                 };
                 assert_eq!(map.push(Source::Program { addr, worker: 0 }, choice), expected);
                 model.extend(expected.map(|()| item));
@@ -36,7 +36,7 @@ fn queues_and_stacks_follow_a_model() {
                     _ => (map.pop(addr), model.remove(next)),
                 };
                 arena.read(addr, &mut item);
-                assert_eq!(result.err(), expected.is_none().then_some(Errno::NoEntry));
+                assert_eq!(result.err(), expected.is_none().then_some(Errno::ENOENT));
                 assert_eq!(item, expected.unwrap_or(vec![0; size]));
             }
             assert_eq!((map.len(), map.items()), (model.len() as u64, model.clone().into()));

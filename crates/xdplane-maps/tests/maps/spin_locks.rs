@@ -24,7 +24,7 @@ fn updates_leave_the_lock_alone_and_the_host_sees_it_as_zero() {
         assert_eq!(arena.load(lock, 4), 1);
         assert_eq!(map.read(&KEY).unwrap(), [[7; 4], [0; 4], [7; 4]].concat());
     }
-    assert_eq!(map.update(&KEY, Source::Host(&[8; 12]), update::LOCK), Err(Errno::Busy));
+    assert_eq!(map.update(&KEY, Source::Host(&[8; 12]), update::LOCK), Err(Errno::EBUSY));
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_new_entry_is_unlocked_whatever_its_slot_held() {
         map.delete(&KEY).unwrap();
     }
     let flags = update::LOCK | update::EXIST;
-    assert_eq!(map.update(&KEY, Source::Host(&[]), flags), Err(Errno::NoEntry));
+    assert_eq!(map.update(&KEY, Source::Host(&[]), flags), Err(Errno::ENOENT));
 }
 
 #[test]
@@ -65,6 +65,6 @@ fn a_locked_update_is_in_place_and_whole_to_whoever_holds_the_lock() {
 #[test]
 fn the_flag_needs_a_lock() {
     for kind in [Kind::ARRAY, Kind::PERCPU_ARRAY, Kind::HASH, Kind::PERCPU_HASH, Kind::LRU_HASH] {
-        assert_eq!(put(&map(kind, 4, 1, 1).1, &KEY, 1, update::LOCK), Err(Errno::Invalid));
+        assert_eq!(put(&map(kind, 4, 1, 1).1, &KEY, 1, update::LOCK), Err(Errno::EINVAL));
     }
 }

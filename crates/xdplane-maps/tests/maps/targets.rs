@@ -30,16 +30,16 @@ fn updated(
         false => key >= MAX_ENTRIES,
     };
     match (kind, flags, value as u32) {
-        (_, 3.., _) | (Kind::PROG_ARRAY | Kind::ARRAY_OF_MAPS, 1.., _) => Err(Errno::Invalid),
-        (Kind::DEVMAP_HASH, _, 0) => Err(Errno::Invalid),
-        (Kind::HASH_OF_MAPS, EXIST, _) if !present => Err(Errno::NoEntry),
-        _ if no_room => Err(Errno::TooBig),
-        (Kind::DEVMAP | Kind::CPUMAP, NO_EXIST, _) => Err(Errno::Exists),
-        (_, NO_EXIST, _) if present => Err(Errno::Exists),
-        (Kind::XSKMAP, EXIST, _) if !present => Err(Errno::NoEntry),
-        (Kind::DEVMAP, _, 0) if value == PROGRAM => Err(Errno::Invalid),
+        (_, 3.., _) | (Kind::PROG_ARRAY | Kind::ARRAY_OF_MAPS, 1.., _) => Err(Errno::EINVAL),
+        (Kind::DEVMAP_HASH, _, 0) => Err(Errno::EINVAL),
+        (Kind::HASH_OF_MAPS, EXIST, _) if !present => Err(Errno::ENOENT),
+        _ if no_room => Err(Errno::E2BIG),
+        (Kind::DEVMAP | Kind::CPUMAP, NO_EXIST, _) => Err(Errno::EEXIST),
+        (_, NO_EXIST, _) if present => Err(Errno::EEXIST),
+        (Kind::XSKMAP, EXIST, _) if !present => Err(Errno::ENOENT),
+        (Kind::DEVMAP, _, 0) if value == PROGRAM => Err(Errno::EINVAL),
         (Kind::DEVMAP | Kind::CPUMAP, _, 0) => Ok(None),
-        (Kind::CPUMAP, _, 16385..) => Err(Errno::Overflow),
+        (Kind::CPUMAP, _, 16385..) => Err(Errno::EOVERFLOW),
         _ => Ok(Some(value)),
     }
 }
@@ -47,9 +47,9 @@ fn updated(
 fn deleted(kind: Kind, model: &Model, key: u32) -> Result<Option<u64>, Errno> {
     match (is_hashed(kind), kind.holds_targets(), key < MAX_ENTRIES) {
         (false, true, true) => Ok(None),
-        (false, true, false) => Err(Errno::Invalid),
-        (false, false, false) => Err(Errno::TooBig),
-        _ => model.get(&key).map(|_| None).ok_or(Errno::NoEntry),
+        (false, true, false) => Err(Errno::EINVAL),
+        (false, false, false) => Err(Errno::E2BIG),
+        _ => model.get(&key).map(|_| None).ok_or(Errno::ENOENT),
     }
 }
 
@@ -82,7 +82,7 @@ fn follow_model(kind: Kind, value_size: u32) {
         assert_eq!(map.keys().map(entry).collect::<Model>(), model);
     }
     let from_program = Source::Program { addr: 0, worker: 0 };
-    assert_eq!(map.update(&[0; 4], from_program, ANY), Err(Errno::Invalid));
+    assert_eq!(map.update(&[0; 4], from_program, ANY), Err(Errno::EINVAL));
 }
 
 #[test]

@@ -102,7 +102,7 @@ impl Translator<'_> {
         let zero = self.constant(0);
         self.b.ins().jump(done, &[zero.into()]);
         self.enter(beyond);
-        let too_big = self.constant(Errno::status(Err(Errno::TooBig)));
+        let too_big = self.constant(Errno::status(Err(Errno::E2BIG)));
         self.b.ins().jump(done, &[too_big.into()]);
         self.enter(done);
         result

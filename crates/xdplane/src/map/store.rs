@@ -102,7 +102,7 @@ impl Store {
             Self::Vm(map) if let Some(removed) = map.remove_program(key) => removed,
             Self::Vm(map) => match map.delete(key) {
                 Ok(()) => Ok(true),
-                Err(Errno::NoEntry) => Ok(false),
+                Err(Errno::ENOENT) => Ok(false),
                 Err(errno) => Err(self.refused(errno)),
             },
             Self::Kernel { map, .. } => map.delete(key).map_err(Error::from_kernel),
@@ -150,12 +150,13 @@ impl Store {
 
     fn refused(&self, errno: Errno) -> Error {
         let Definition { name, max_entries, .. } = self.definition();
+        let problem = xdplane_maps::describe(errno);
         let error = match errno {
-            Errno::TooBig | Errno::NoSpace => Error::new(
+            Errno::E2BIG | Errno::ENOSPC => Error::new(
                 ErrorKind::Limit,
-                format!("{errno}: its max_entries is {max_entries}; --map-size raises that"),
+                format!("{problem}: its max_entries is {max_entries}; --map-size raises that"),
             ),
-            _ => Error::new(ErrorKind::BadArgument, errno),
+            _ => Error::new(ErrorKind::BadArgument, problem),
         };
         error.about(format_args!("map `{name}`"))
     }

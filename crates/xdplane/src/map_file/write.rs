@@ -33,7 +33,7 @@ impl Engine {
                 Nature::Programs | Nature::Maps if !in_use.contains(&index) => {
                     !map.keys()?.is_empty()
                 }
-                _ => xdplane_maps::Kind::SUPPORTED.contains(&map.kind()),
+                _ => map.kind().is_supported(),
             };
             maps.extend(has_state.then_some((index, map)));
         }

@@ -24,5 +24,5 @@ fn helpers_and_kernel_functions() {
 
 #[test]
 fn map_types() {
-    assert_eq!(listed("Map types"), sorted(Kind::SUPPORTED.iter().map(Kind::to_string).collect()));
+    assert_eq!(listed("Map types"), sorted(Kind::supported().map(|it| it.to_string()).collect()));
 }

@@ -1,8 +1,8 @@
-//! Linux's error numbers.
+//! Linux's error numbers, which are the same whatever the host is.
 
 use std::{fmt, io};
 
-/// An error number, exactly as the kernel gave it.
+/// A positive error number, from a system call, a helper or a map operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Errno(pub i32);
 
@@ -14,7 +14,8 @@ macro_rules! named {
                 pub const $name: Errno = Errno($number);
             )*
 
-            fn name(self) -> Option<&'static str> {
+            /// The name in C, such as `ENOENT`, if this is one of the constants.
+            pub fn name(self) -> Option<&'static str> {
                 match self.0 {
                     $($number => Some(stringify!($name)),)*
                     _ => None,
@@ -33,6 +34,7 @@ named! {
     EAGAIN = 11,
     ENOMEM = 12,
     EACCES = 13,
+    EFAULT = 14,
     EBUSY = 16,
     EEXIST = 17,
     ENODEV = 19,
@@ -43,23 +45,40 @@ named! {
     ERANGE = 34,
     ENOSYS = 38,
     ENOLINK = 67,
+    EOVERFLOW = 75,
     EOPNOTSUPP = 95,
+    EAFNOSUPPORT = 97,
     ENOTSUPP = 524,
 }
 
 impl Errno {
-    pub(crate) fn of(error: &io::Error) -> Errno {
+    /// What a helper returns for this error.
+    #[inline]
+    pub const fn negated(self) -> u64 {
+        -(self.0 as i64) as u64
+    }
+
+    /// What a helper returns for an operation that has no other result.
+    #[inline]
+    pub fn status(result: Result<(), Self>) -> u64 {
+        result.map_or_else(Self::negated, |()| 0)
+    }
+
+    /// The number in a system call's error, or `EINVAL` if it has none.
+    pub fn of(error: &io::Error) -> Errno {
         error.raw_os_error().map_or(Errno::EINVAL, Errno)
     }
 
-    pub(crate) fn is_denial(self) -> bool {
+    /// Whether this is `EPERM` or `EACCES`.
+    pub fn is_denial(self) -> bool {
         matches!(self, Errno::EPERM | Errno::EACCES)
     }
 }
 
+/// The host's description and the name, such as `File exists (EEXIST)`.
 impl fmt::Display for Errno {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // ENOTSUPP is meant to stay inside the kernel, so the C library has no words for it.
+        // ENOTSUPP is meant to stay inside the kernel, so the C library has no text for it.
         let known = if *self == Errno::ENOTSUPP { Errno::EOPNOTSUPP } else { *self };
         let text = io::Error::from_raw_os_error(known.0).to_string();
         match self.name() {
@@ -68,3 +87,5 @@ impl fmt::Display for Errno {
         }
     }
 }
+
+impl std::error::Error for Errno {}
