@@ -1,7 +1,9 @@
 //! A program's mistakes.
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::packets::{ttls, with_ttls};
-use crate::support::{BACKENDS, Folder};
+use crate::support::{BACKENDS, Folder, Run, wait_for};
 
 /// The TTL chooses the mistake, and is also its line.
 const MISTAKES: &str = "\
@@ -45,12 +47,25 @@ fn an_endless_loop_on_every_packet_does_not_keep_a_run_from_ending() {
         return;
     };
     for options in ["", "--workers 2", "--workers 2 --packets log"] {
-        let run = folder.run(&format!("run test.o --generate 1G --duration 50ms --json {options}"));
-        let summary = run.exits(1).says("test.c:2").json();
-        assert_eq!(summary["faults"], summary["packets"]);
-        if options.ends_with("log") {
-            assert_eq!(summary["packets"], folder.json_lines("log").len());
-        }
+        let command = format!("run test.o --generate 1G --json {options}");
+        let check = |summary: &serde_json::Value| {
+            assert_eq!(summary["faults"], summary["packets"]);
+            if options.ends_with("log") {
+                assert_eq!(summary["packets"], folder.json_lines("log").len());
+            }
+        };
+        let mut child = folder.start(&command);
+        wait_for(&mut child.stderr, "test.c:2");
+        kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+        let run = Run::finish(child).exits(1);
+        assert!(!run.stderr.contains("test.c:2"), "{}", run.stderr);
+        check(&run.json());
+
+        // On a busy machine the time may be up before the first packet.
+        let run = folder.run(&format!("{command} --duration 50ms"));
+        let summary = run.json();
+        check(&summary);
+        run.exits((summary["packets"] != 0).into());
     }
 }
 

@@ -105,11 +105,16 @@ impl Folder {
         Run::finish(child)
     }
 
-    /// Runs with a terminal for all three streams. Both outputs come back as standard output.
-    pub fn run_on_terminal(&self, arguments: &str) -> Option<Run> {
+    /// `xdplane` with a terminal for all three streams. Both outputs come back as standard output.
+    pub fn on_terminal(&self, arguments: &str) -> Option<Command> {
         let mut script = tool("script")?;
-        script.args(["-qec", &format!("'{BINARY}' {arguments}"), "/dev/null"]);
-        Some(Run::of(script.current_dir(self.0.path()).env("TERM", "xterm")))
+        script.args(["-qec", &format!("exec '{BINARY}' {arguments}"), "/dev/null"]);
+        script.current_dir(self.0.path()).env("TERM", "xterm");
+        Some(script)
+    }
+
+    pub fn run_on_terminal(&self, arguments: &str) -> Option<Run> {
+        Some(Run::of(&mut self.on_terminal(arguments)?))
     }
 }
 

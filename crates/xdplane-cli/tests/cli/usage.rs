@@ -1,12 +1,17 @@
 //! Help, completions, and what a person is shown.
 
 use std::fs::{self, Permissions};
+use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::packets::with_ttls;
 use crate::support::{BINARY, Folder, Run};
+
+const CTRL_C: &[u8] = b"\x03";
 
 #[test]
 fn help_has_examples_and_the_version_names_a_debug_build() {
@@ -73,10 +78,28 @@ fn flows_shows_how_many_and_the_largest() {
 
 #[test]
 fn only_a_terminal_gets_a_progress_bar() {
-    let (folder, long_run) = (Folder::new(), "run drop --generate 1000T --duration 800ms");
-    assert!(!folder.run(long_run).exits(0).stderr.contains('%'));
-    let Some(run) = folder.run_on_terminal(long_run) else { return };
-    run.exits(0).prints("s left").prints("DROP");
+    let (folder, endless) = (Folder::new(), "run drop --generate 1000T");
+    let mut child = folder.start(endless);
+    // The first rates come later than a bar would.
+    let seen = read_until(&mut child.stderr, "pkt/s");
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    assert!(!(seen + &Run::finish(child).exits(0).stderr).contains('%'));
+
+    let Some(mut script) = folder.on_terminal(endless) else { return };
+    let mut child = script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    assert!(read_until(&mut child.stdout, " left").contains('%'));
+    child.stdin.as_mut().unwrap().write_all(CTRL_C).unwrap();
+    Run::finish(child).exits(0).prints("DROP");
+}
+
+/// Returns what a stream has had, up to `end`. A progress bar ends no line.
+fn read_until(stream: &mut Option<impl Read>, end: &str) -> String {
+    let (mut seen, mut byte) = (Vec::new(), [0]);
+    while !seen.ends_with(end.as_bytes()) {
+        stream.as_mut().unwrap().read_exact(&mut byte).unwrap();
+        seen.extend(byte);
+    }
+    String::from_utf8(seen).unwrap()
 }
 
 #[test]

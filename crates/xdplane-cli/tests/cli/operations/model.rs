@@ -161,6 +161,20 @@ impl World<'_> {
         self.start("run block --persist");
     }
 
+    /// Waits until a run has finished every request that it has been sent.
+    fn wait_for_requests(&self) {
+        let Some(Started(Some(run), _)) = &self.run else { return };
+        // Connections are accepted in order, so after this each earlier one has had a thread.
+        self.host.status();
+        let serving = || {
+            let threads = std::fs::read_dir(format!("/proc/{}/task", run.id())).unwrap();
+            let names = threads.flatten().flat_map(|it| std::fs::read(it.path().join("comm")));
+            names.filter(|name| name == b"control\n").count()
+        };
+        // The listener's thread stays.
+        assert!(wait_until(PATIENCE, || serving() <= 1));
+    }
+
     fn interrupted_replacement(&mut self) {
         let (options, new) = self.replacement();
         let signal = [Signal::INT, Signal::TERM, Signal::HUP, Signal::KILL][self.random.usize(..4)];
@@ -169,8 +183,8 @@ impl World<'_> {
         std::thread::sleep(Duration::from_millis(self.random.u64(..120)));
         kill_process(Pid::from_child(&child), signal).unwrap();
         let succeeded = Run::finish(child).code == Some(0);
-        // A run carries out a request whose client has gone, and changes take turns.
-        std::thread::sleep(Duration::from_millis(100));
+        // A run completes a request even if its client has gone.
+        self.wait_for_requests();
         self.ok("replace block --dry-run");
         let (old, now) = (&self.model, self.observed());
         if signal == Signal::KILL && self.place == Place::Pinned {
