@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::contract::Schema;
 use crate::support::Folder;
 
 fn labels(section: &Value) -> Vec<&str> {
@@ -10,7 +11,7 @@ fn labels(section: &Value) -> Vec<&str> {
 
 #[test]
 fn dispatch_has_a_figure_for_every_size_and_contender() {
-    let report = Folder::new().run("bench dispatch --quick --json").exits(0).json();
+    let mut report = Folder::new().run("bench dispatch --quick --json").exits(0).json();
     assert!(report["machine"]["cores"].as_u64() > Some(0), "{report}");
     assert_eq!(report["debug_build"], cfg!(debug_assertions));
     for section in &report["sections"].as_array().unwrap()[..2] {
@@ -22,6 +23,15 @@ fn dispatch_has_a_figure_for_every_size_and_contender() {
             assert!(Some(0.0) < low && low <= median && median <= high, "{figure}");
         }
     }
+
+    // Only the section on chains, and none of these values, is the same on every machine.
+    report["sections"] = vec![report["sections"][2].take()].into();
+    report["machine"]["mitigations"].as_object_mut().unwrap().clear();
+    report["machine"].get_mut("kernel_jit").unwrap().take();
+    ["warnings", "skipped"].into_iter().for_each(|key| report[key].as_array_mut().unwrap().clear());
+    let mut schema = Schema::default();
+    schema.add("bench", &report);
+    schema.compare("bench");
 }
 
 #[test]

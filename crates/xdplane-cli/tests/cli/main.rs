@@ -7,6 +7,7 @@ mod bench;
 mod captures;
 mod chains;
 mod check;
+mod contract;
 #[cfg(target_os = "linux")]
 mod control;
 mod cover;

@@ -1,6 +1,7 @@
 //! Commands to a live run, `map` and the metrics, on veth pairs.
 
 mod clients;
+mod contract;
 mod lists;
 mod maps;
 mod metrics;
