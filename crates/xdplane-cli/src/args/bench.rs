@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use serde_json::json;
 
 use super::{EngineArgs, SourceArgs, values};
-use crate::program::Program;
+use crate::load::program::Program;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -41,7 +41,7 @@ pub struct BenchArgs {
     /// Run one case of the `groups` table, for callgrind
     #[cfg(target_os = "linux")]
     #[arg(long, hide = true)]
-    pub be_counted: Option<crate::bench::Case>,
+    pub be_counted: Option<crate::commands::bench::Case>,
 
     #[command(flatten)]
     pub source: SourceArgs,

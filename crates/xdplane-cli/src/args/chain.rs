@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use xdplane::{EngineBuilder, Verdict};
 
 use super::values;
-use crate::program::Program;
-use crate::summary::VERDICTS;
+use crate::load::program::Program;
+use crate::report::summary::VERDICTS;
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -12,9 +12,9 @@ use super::chain::ChainArgs;
 use super::map_text::{self, MapTextArgs, MapTexts};
 use super::redirect::RedirectArgs;
 use super::values;
-use crate::console;
-use crate::input::{self, Input};
-use crate::program::{self, Program};
+use crate::load::input::{self, Input};
+use crate::load::program::{self, Program};
+use crate::process::console;
 
 // These go over the control socket as they are, and then their paths are only names.
 #[derive(Args, Clone, Default, Serialize, Deserialize)]

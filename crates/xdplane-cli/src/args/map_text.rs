@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use xdplane::{Engine, List, TextLoad};
 
 use super::values;
-use crate::console;
-use crate::input::{Input, Stream};
+use crate::load::input::{Input, Stream};
+use crate::process::console;
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -125,7 +125,7 @@ pub fn is_other_boot(one: SystemTime, other: SystemTime) -> bool {
 /// For a dump that goes to live programs, whose clocks count from `own`.
 pub fn note_other_boot(map: &str, load: &TextLoad, own: Option<SystemTime>) {
     if load.boot_time().zip(own).is_some_and(|(dumped, own)| is_other_boot(dumped, own)) {
-        console::warn(console::harmless(&format!(
+        console::warn(console::escape(&format!(
             "the list for `{map}` was dumped in another boot, so any times in it are not on this \
              host's clock"
         )));

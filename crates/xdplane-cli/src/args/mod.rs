@@ -48,7 +48,7 @@ pub use target::{CgroupTarget, Target, TargetArgs};
 pub use test::TestArgs;
 
 #[cfg(not(target_os = "linux"))]
-use crate::live::LiveArgs;
+use crate::commands::live::LiveArgs;
 
 const VERSION: &str = match cfg!(debug_assertions) {
     true => concat!(env!("CARGO_PKG_VERSION"), " (debug build)"),
@@ -133,7 +133,7 @@ pub enum Command {
 }
 
 fn program_help() -> String {
-    format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::builtins::names())
+    format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::report::builtins::names())
 }
 
 #[derive(Args)]

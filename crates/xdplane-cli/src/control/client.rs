@@ -10,9 +10,9 @@ use xdplane::control::{Connection, connect};
 
 use super::request::{self, Command, Following};
 use super::wire::{self, tag};
-use crate::input::Input;
-use crate::status::Attached;
-use crate::{Status, console, signals};
+use crate::commands::status::Attached;
+use crate::load::input::Input;
+use crate::process::{Exit, console, signals};
 
 /// A connection to the process that has an interface. It is good for one request.
 pub struct Run<'a> {
@@ -27,7 +27,7 @@ pub fn find(interface: &str) -> Result<Option<Run<'_>>> {
         _ => console::warn(format_args!(
             "{}: ignoring a control socket of another user's, which has not shown any right to \
              the interface; `ss -xlp` names its process",
-            console::harmless(interface)
+            console::escape(interface)
         )),
     }
     Ok(None)
@@ -35,7 +35,7 @@ pub fn find(interface: &str) -> Result<Option<Run<'_>>> {
 
 impl Run<'_> {
     /// Has the run carry out a command, and shows its output.
-    pub fn ask(self, command: Command, files: &[Input]) -> Result<Status> {
+    pub fn ask(self, command: Command, files: &[Input]) -> Result<Exit> {
         // The run goes through with a change, so wait to say what it was.
         command.is_change().then(signals::install).transpose()?;
         // A server that stops reading has said why.
@@ -48,7 +48,7 @@ impl Run<'_> {
         let interface = self.interface;
         self.stream.set_read_timeout(Some(Duration::from_secs(30)))?;
         let (status, output) = console::capture(|| self.ask(Command::Status, &[]));
-        if status? != Status::Done {
+        if status? != Exit::Done {
             bail!("{interface}: {}", output.stderr.trim().trim_start_matches("error: "));
         }
         serde_json::from_str(&output.stdout)
@@ -56,7 +56,7 @@ impl Run<'_> {
     }
 
     /// A signal ends it as its limits do.
-    pub fn follow(self, following: Following) -> Result<Status> {
+    pub fn follow(self, following: Following) -> Result<Exit> {
         let _ = request::send(&self.stream, Command::Events(following), &[]);
         let stream = self.stream.try_clone()?;
         let watch = move || {
@@ -69,7 +69,7 @@ impl Run<'_> {
         self.show_replies()
     }
 
-    fn show_replies(&self) -> Result<Status> {
+    fn show_replies(&self) -> Result<Exit> {
         loop {
             let (tag, bytes) = wire::read_frame(&self.stream, usize::MAX).with_context(|| {
                 format!("{}: the run has ended, or has too many clients", self.interface)
@@ -77,11 +77,11 @@ impl Run<'_> {
             let text = String::from_utf8_lossy(&bytes);
             match (tag, &bytes[..]) {
                 // The server may be another user's, and this terminal root's.
-                (tag::STDOUT, _) => console::print(&console::harmless_lines(&text))?,
+                (tag::STDOUT, _) => console::print(&console::escape_lines(&text))?,
                 (tag::STDERR, _) => console::say(text.strip_suffix('\n').unwrap_or(&text)),
-                (tag::EXIT, [0]) => return Ok(Status::Done),
-                (tag::EXIT, [1]) => return Ok(Status::Finding),
-                (tag::EXIT, _) => return Ok(Status::Failed),
+                (tag::EXIT, [0]) => return Ok(Exit::Done),
+                (tag::EXIT, [1]) => return Ok(Exit::Finding),
+                (tag::EXIT, _) => return Ok(Exit::Failed),
                 _ => {}
             }
         }

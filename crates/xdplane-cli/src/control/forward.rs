@@ -4,12 +4,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::{Command, Following, Load, find};
 use crate::args::{AttachmentCommand, LoadArgs, Target};
-use crate::input::Input;
-use crate::program::Program;
-use crate::{Status, signals};
+use crate::load::input::Input;
+use crate::load::program::Program;
+use crate::process::{Exit, signals};
 
 /// `None` if the command is not for a run.
-pub fn forward(command: &AttachmentCommand) -> Result<Option<Status>> {
+pub fn forward(command: &AttachmentCommand) -> Result<Option<Exit>> {
     let target = match command {
         AttachmentCommand::Attach(args) => &args.load.target,
         AttachmentCommand::Replace(args) => &args.load.target,
@@ -54,7 +54,7 @@ fn check_one_run(interfaces: &[String]) -> Result<()> {
     let [first, _, ..] = interfaces else { return Ok(()) };
     let status = find(first)?.with_context(|| format!("{first}: the run has ended"))?.status()?;
     let own = status.run.map(|run| run.interfaces).unwrap_or_default();
-    for name in crate::attach::main_names(interfaces)? {
+    for name in crate::commands::attach::main_names(interfaces)? {
         ensure!(
             own.contains(&name),
             "{first} belongs to a run, and {name} not to that one; name one of them"

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::wire::{self, tag};
 use crate::args::{ChangeArgs, EngineArgs, MapRequest};
-use crate::input::Input;
-use crate::program::Sent;
+use crate::load::input::Input;
+use crate::load::program::Sent;
 
 const MOST_JSON: usize = 4 << 20;
 /// For all of a request's files together.

@@ -11,8 +11,8 @@ use std::io::{self, Read, Write};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::Status;
-use crate::console::Captured;
+use crate::process::Exit;
+use crate::process::console::Captured;
 
 const MAGIC: &[u8; 8] = b"xdplane\0";
 const PROTOCOL: u32 = 1;
@@ -79,7 +79,7 @@ impl<W: Write> Reply<W> {
         parts.try_for_each(|(tag, text)| write_frame(&mut self.0, tag, text.as_bytes()))
     }
 
-    pub fn finish(mut self, status: Status) -> io::Result<()> {
+    pub fn finish(mut self, status: Exit) -> io::Result<()> {
         write_frame(&mut self.0, tag::EXIT, &[status as u8])
     }
 }

@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpListener, TcpStream};
 
 use anyhow::{Context, Result};
 
-use crate::console;
+use crate::process::console;
 use crate::serve::Server;
 
 const LONGEST_REQUEST: u64 = 16 << 10;

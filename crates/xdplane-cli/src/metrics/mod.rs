@@ -5,9 +5,9 @@ mod http;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-pub use http::Endpoint;
+use crate::commands::status::{Attached, Owner, Report};
 
-use crate::status::{Attached, Owner, Report};
+pub use http::Endpoint;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Family {
@@ -102,5 +102,5 @@ impl Page {
 
 /// The format has no escape for other controls, so they are spelt out as on a terminal.
 fn escaped(text: &str) -> String {
-    crate::console::harmless(text).replace('\\', "\\\\").replace('"', "\\\"")
+    crate::process::console::escape(text).replace('\\', "\\\\").replace('"', "\\\"")
 }

@@ -3,12 +3,12 @@
 use anyhow::{Error, anyhow};
 
 use super::cannot_write;
-use crate::console;
-use crate::numbers::counted;
-use crate::spool::Spool;
+use crate::format::numbers::counted;
+use crate::process::background_writer::BackgroundWriter;
+use crate::process::console;
 
 pub struct Backlog {
-    spool: Spool,
+    spool: BackgroundWriter,
     /// What its records are called.
     unit: &'static str,
     offered: u64,
@@ -19,7 +19,7 @@ pub struct Backlog {
 }
 
 impl Backlog {
-    pub fn new(spool: Spool, unit: &'static str) -> Self {
+    pub fn new(spool: BackgroundWriter, unit: &'static str) -> Self {
         let (has_said_slow, has_said_failed) = (false, false);
         Self { spool, unit, offered: 0, accepted: 0, marked: None, has_said_slow, has_said_failed }
     }

@@ -10,9 +10,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::cannot_write;
 use super::identity::{Identity, resolve};
+use super::pipe::{self, PipeWriter};
 use super::plan::{Content, Plan, Target};
-use super::relay::{self, Relay};
-use crate::spool::Spool;
+use crate::process::background_writer::BackgroundWriter;
 
 /// It does not buffer.
 pub type Destination = Box<dyn Write>;
@@ -25,14 +25,14 @@ pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
     open_with(plan, open, |file, target| {
         let kind = file.metadata()?.file_type();
         if kind.is_fifo() || kind.is_socket() {
-            return Ok(Box::new(Relay::new(file)?) as Destination);
+            return Ok(Box::new(PipeWriter::new(file)?) as Destination);
         }
         empty(&file, target).map(|()| Box::new(file) as Destination)
     })
 }
 
 /// The same for a live run, which does not even wait for a named pipe to have a reader.
-pub fn spool_all(plan: &Plan) -> Result<Vec<Spool>> {
+pub fn spool_all(plan: &Plan) -> Result<Vec<BackgroundWriter>> {
     let open = |target: &Target, made: &mut Made| {
         (!target.is_named_pipe()).then(|| open(target, made)).transpose()
     };
@@ -40,7 +40,7 @@ pub fn spool_all(plan: &Plan) -> Result<Vec<Spool>> {
         file.iter().try_for_each(|file| empty(file, target))?;
         let path = target.path.clone();
         let open = move || file.map_or_else(|| File::options().write(true).open(path), Ok);
-        Spool::start(BACKLOG, !target.is_stdout, open)
+        BackgroundWriter::start(BACKLOG, !target.is_stdout, open)
     })
 }
 
@@ -74,7 +74,7 @@ fn open(target: &Target, made: &mut Made) -> Result<File> {
     let open_path = move || File::options().write(true).create(true).truncate(false).open(path);
     let file = match &target.identity {
         _ if target.is_stdout => io::stdout().as_fd().try_clone_to_owned().map(File::from),
-        Some(identity) if identity.is_pipe() => relay::until_stopped(open_path),
+        Some(identity) if identity.is_pipe() => pipe::until_stopped(open_path),
         _ => open_path(),
     };
     let file = file.with_context(|| cannot_write(&target.name()))?;

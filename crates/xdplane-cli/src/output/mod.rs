@@ -7,10 +7,10 @@
 mod backlog;
 mod destination;
 mod identity;
-mod map_dump;
 mod packet_log;
+mod pipe;
 mod plan;
-mod relay;
+mod whole_file;
 
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
@@ -19,16 +19,17 @@ use anyhow::{Context, Error, Result};
 use xdplane::Event;
 use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet};
 
-use crate::console;
-use crate::numbers::counted;
-use crate::spool::Spool;
-use backlog::Backlog;
-use destination::Destination;
+use self::backlog::Backlog;
+use self::destination::Destination;
+use self::packet_log::PacketLog;
+use self::plan::{Content, Target};
+use crate::format::numbers::counted;
+use crate::process::background_writer::BackgroundWriter;
+use crate::process::console;
+
 pub use destination::check_all;
-pub use map_dump::MapDump;
-use packet_log::PacketLog;
 pub use plan::Plan;
-use plan::{Content, Target};
+pub use whole_file::WholeFile;
 
 pub struct Outputs {
     open: Vec<Output>,
@@ -62,7 +63,8 @@ enum Encoder {
 impl Outputs {
     /// Without an input, the packets are live.
     pub fn open(plan: &Plan, input: Option<&Input>, events: Option<&EventFormat>) -> Result<Self> {
-        let spooled = |spool: Spool| (Box::new(spool.clone()) as Destination, Some(spool));
+        let spooled =
+            |spool: BackgroundWriter| (Box::new(spool.clone()) as Destination, Some(spool));
         let opened: Vec<_> = match input {
             Some(_) => destination::open_all(plan)?.into_iter().map(|it| (it, None)).collect(),
             None => destination::spool_all(plan)?.into_iter().map(spooled).collect(),
@@ -166,7 +168,7 @@ impl Outputs {
 impl Output {
     fn start(
         target: &Target,
-        (destination, spool): (Destination, Option<Spool>),
+        (destination, spool): (Destination, Option<BackgroundWriter>),
         input: Option<&Input>,
         events: Option<&EventFormat>,
     ) -> Result<Self> {

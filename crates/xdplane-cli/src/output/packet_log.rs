@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Write};
 
 use xdplane::replay::Packet;
 
-use crate::console::json_string;
-use crate::listing::redirect_json;
+use crate::format::listing::redirect_json;
+use crate::process::console::json_string;
 
 const BUFFER_LEN: usize = 128 << 10;
 

@@ -9,7 +9,7 @@ use xdplane::replay::CaptureWriter;
 
 use super::identity::Identity;
 use crate::args::{Keep, OutputArgs};
-use crate::summary::VERDICTS;
+use crate::report::summary::VERDICTS;
 
 const STANDARD_STREAM: &str = "-";
 

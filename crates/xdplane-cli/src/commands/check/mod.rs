@@ -1,0 +1,33 @@
+//! `xdplane check`
+
+mod json;
+mod snippet;
+mod text;
+
+use anyhow::{Result, ensure};
+use xdplane::Backend;
+use xdplane::check::{Check, Level};
+
+use crate::args::CheckArgs;
+use crate::load::program::Program;
+use crate::process::{Exit, console};
+
+pub fn check(args: &CheckArgs) -> Result<Exit> {
+    let is_for_kernel = args.engine.backend() == Backend::Kernel;
+    ensure!(!(is_for_kernel && args.no_kernel), "--backend kernel contradicts --no-kernel");
+    let (programs, files) = ([Program::open(&args.program)?], args.engine.files()?);
+    let check = Check::new(args.engine.builder(&programs, &files)?).kernel(!args.no_kernel);
+    let mut report =
+        check.run_with(|engine| args.engine.fill(engine, &programs, &files).map(drop))?;
+    if is_for_kernel {
+        report.kernel_error.take().map_or(Ok(()), Err)?;
+        report.diagnostics.retain(|diagnostic| diagnostic.level != Level::Unsupported);
+    }
+    let is_fine = report.diagnostics.iter().all(|found| found.level == Level::NotVerified);
+    let shows_log = args.engine.verifier_log;
+    console::print(&match args.json {
+        true => json::render(&report, is_fine, shows_log),
+        false => text::render(&report, &programs[0].label, shows_log),
+    })?;
+    Ok(if is_fine { Exit::Done } else { Exit::Finding })
+}

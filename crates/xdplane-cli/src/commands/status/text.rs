@@ -1,0 +1,130 @@
+//! The status for people.
+
+use indicatif::DecimalBytes;
+
+use super::cgroup::CgroupStatus;
+use super::model::{Attached, Owner, Report, RunFacts, Totals};
+use crate::format::Table;
+use crate::format::numbers::counted;
+use crate::process::console::escape;
+use crate::report::summary::stages;
+
+pub fn render(report: &Report) -> String {
+    if report.attachments.is_empty() {
+        return "Nothing is attached.".into();
+    }
+    report.attachments.iter().map(attachment).collect::<Vec<_>>().join("\n\n")
+}
+
+fn attachment(attached: &Attached) -> String {
+    let Attached { totals, programs, maps, kept, settings, interfaces, notes, pins, .. } = attached;
+    let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
+    facts.extend(attached.cgroup.iter().flat_map(CgroupStatus::lines));
+    facts.extend(attached.run.iter().flat_map(run_lines));
+    facts.extend(other_sockets(attached));
+    facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
+    facts.extend(
+        (interfaces.len() > 1)
+            .then(|| format!("The maps and counters cover {}", interfaces.join(", "))),
+    );
+    facts.extend(map_line("Maps", maps));
+    facts.extend(map_line("Kept for later programs", kept));
+    for (label, active) in [("Settings", true), ("Settings kept for later programs", false)] {
+        let texts: Vec<_> =
+            settings.iter().filter(|it| it.active == active).map(|it| &*it.text).collect();
+        facts.extend((!texts.is_empty()).then(|| format!("{label}: {}", texts.join(" "))));
+    }
+    facts.extend(notes.iter().map(|note| format!("Note: {note}")));
+    let mut lines: Vec<_> = facts.iter().map(|fact| escape(fact)).collect();
+    let verdicts = totals.as_ref().map(|Totals { verdicts, packets, .. }| {
+        Table::of_shares("Verdict", verdicts.iter().map(|(name, n)| (escape(name), n)), *packets)
+    });
+    let tables = verdicts.into_iter().chain([stages::table_of(programs)]);
+    let tables = tables.chain(attached.cgroup.as_ref().and_then(CgroupStatus::table));
+    for table in tables.filter_map(|table| table.render()) {
+        lines.extend([""].into_iter().chain(table.lines()).map(String::from));
+    }
+    let indented = lines.iter().map(|line| format!("\n  {line}").trim_end_matches(' ').to_owned());
+    escape(&heading(attached)) + &indented.collect::<String>()
+}
+
+fn heading(attached: &Attached) -> String {
+    const MOST_NAMED: usize = 4;
+    if let Some(status) = &attached.cgroup {
+        return status.heading();
+    }
+    let Attached { owner, mode, id, name, link, programs, up, run, .. } = attached;
+    let what = match programs.len() {
+        0 if run.is_some() => "no program".into(),
+        0 => name.clone().unwrap_or_else(|| "a program".into()),
+        1..=MOST_NAMED => programs.iter().map(|it| &*it.object).collect::<Vec<_>>().join(" "),
+        count => format!("a chain of {count} programs"),
+    };
+    let whose = match (owner, link) {
+        (Owner::Attach, _) => "attached by xdplane".into(),
+        (Owner::Run, _) => run.iter().map(run_phrase).collect(),
+        (Owner::Direct, _) => "feeding direct sockets".into(),
+        (Owner::Engine, _) => "feeding an xdplane engine".into(),
+        (Owner::Output, _) => "passing everything, so that redirects can leave here".into(),
+        (Owner::Other, Some(link)) => {
+            format!("held by another process or tool through link {link}")
+        }
+        (Owner::Other, None) => "attached by another tool".into(),
+    };
+    let parts = [
+        Some(what),
+        Some(whose),
+        mode.as_ref().map(|mode| format!("{mode} mode")),
+        id.map(|id| format!("program id {id}")),
+        (*up == Some(false)).then(|| "link down".into()),
+    ];
+    format!("{}: {}", attached.target(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+fn map_line(label: &str, maps: &[String]) -> Option<String> {
+    const MOST_MAPS: usize = 16;
+    match maps.split_at(maps.len().min(MOST_MAPS)) {
+        ([], _) => None,
+        (all, []) => Some(format!("{label}: {}", all.join(", "))),
+        (first, rest) => Some(format!("{label}: {} and {} more", first.join(", "), rest.len())),
+    }
+}
+
+/// A run tells of its own sockets, and its engine has one on every queue.
+fn other_sockets(Attached { sockets, run, programs, .. }: &Attached) -> Option<String> {
+    let is_own = |queue: &&u32| {
+        run.as_ref().is_some_and(|run| !programs.is_empty() || run.sockets.contains(queue))
+    };
+    let queues = list(sockets.iter().flatten().filter(|queue| !is_own(queue)));
+    let whose = if run.is_some() { "Other processes' sockets" } else { "Sockets" };
+    (!queues.is_empty()).then(|| format!("{whose} on queues {queues}"))
+}
+
+fn list<'a>(queues: impl Iterator<Item = &'a u32>) -> String {
+    queues.map(u32::to_string).collect::<Vec<_>>().join(", ")
+}
+
+fn run_phrase(RunFacts { pid, backend, .. }: &RunFacts) -> String {
+    format!("run by xdplane in process {pid}, {backend} back end")
+}
+
+fn run_lines(run: &RunFacts) -> impl Iterator<Item = String> {
+    let queues = list(run.sockets.iter());
+    let receive = run.receive.as_ref().filter(|_| !queues.is_empty());
+    let shared = if run.backend == "kernel" { "All counters" } else { "The programs' counters" };
+    let lines = [
+        run.faults.filter(|&faults| faults > 0).map(|faults| counted(faults, "fault")),
+        run.sent.filter(|&sent| sent > 0).map(|sent| format!("Sent: {}", counted(sent, "packet"))),
+        receive.map(|receive| format!("Sockets on queues {queues}: {receive}")),
+        (run.interfaces.len() > 1).then(|| format!("{shared} cover {}", run.interfaces.join(", "))),
+    ];
+    lines.into_iter().flatten()
+}
+
+fn totals_lines(totals: &Totals) -> Vec<String> {
+    let lost = totals.lost.iter().filter(|&(_, packets)| packets > 0);
+    let lost =
+        lost.map(|(cause, packets)| format!("Lost: {}, {cause}", counted(packets, "packet")));
+    let all = format!("{}, {}", counted(totals.packets, "packet"), DecimalBytes(totals.bytes));
+    [all].into_iter().chain(lost).collect()
+}

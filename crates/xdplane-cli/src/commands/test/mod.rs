@@ -1,0 +1,173 @@
+//! `xdplane test`
+
+mod junit;
+mod report;
+
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use xdplane::spec::{Spec, Test};
+use xdplane::{Backend, EngineBuilder};
+
+use crate::args::TestArgs;
+use crate::load::program::Program;
+use crate::output::{Plan, WholeFile};
+use crate::process::{Exit, console};
+
+/// One test on one back end, or a whole spec that could not start.
+struct Case {
+    spec: String,
+    name: String,
+    line: usize,
+    backend: Option<Backend>,
+    ending: Ending,
+    messages: Vec<String>,
+    time: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    Passed,
+    Failed,
+    /// The test could not be run.
+    Error,
+    Skipped,
+}
+
+pub fn test(args: &TestArgs) -> Result<Exit> {
+    let paths = spec_files(&args.specs)?;
+    let program = args.program.as_deref().map(Program::open).transpose()?;
+    let read: Vec<_> = paths.iter().map(|path| ("a spec", Some(path.as_path()))).collect();
+    let plan = Plan::of_one("--junit", args.junit.as_deref(), &read)?;
+    ensure!(!args.json || !plan.takes_stdout(), "--junit and --json both want standard output");
+    args.junit.iter().filter(|_| !plan.takes_stdout()).try_for_each(|path| check_is_xml(path))?;
+    let junit = WholeFile::prepare(&plan)?;
+    let show = |text: String| {
+        if args.json || plan.takes_stdout() {
+            console::say(text.trim_end());
+            return Ok(());
+        }
+        console::print(&text)
+    };
+
+    let mut cases = Vec::new();
+    for path in &paths {
+        let mut add = |case: Case| {
+            show(report::line(&case))?;
+            if case.ending == Ending::Error {
+                console::say(format_args!("error: {}", case.messages.concat()));
+            }
+            cases.push(case);
+            anyhow::Ok(())
+        };
+        match open(path, program.as_ref()) {
+            Ok((spec, builder)) => run_all(args, path, &spec, &builder).try_for_each(add)?,
+            Err(error) => add(Case::unreadable(path, &error))?,
+        }
+    }
+    ensure!(!cases.is_empty(), "no test has the text of --only in its name");
+    show(report::totals(&cases))?;
+    junit.into_iter().try_for_each(|file| file.write_text(&junit::render(&cases)))?;
+    if args.json {
+        console::print(&report::json(&cases))?;
+    }
+    Ok(match [Ending::Error, Ending::Failed].map(|ending| count(&cases, ending) > 0) {
+        [true, _] => Exit::Failed,
+        [_, true] => Exit::Finding,
+        _ => Exit::Done,
+    })
+}
+
+/// A folder stands for the `.toml` files in it, by name.
+pub fn spec_files(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    for path in arguments {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        let found = fs::read_dir(path).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
+        let mut found: Vec<PathBuf> =
+            found.with_context(|| format!("cannot read {}", path.display()))?;
+        found.retain(|file| file.extension().is_some_and(|extension| extension == "toml"));
+        ensure!(!found.is_empty(), "{} holds no .toml file", path.display());
+        found.sort();
+        files.append(&mut found);
+    }
+    Ok(files)
+}
+
+/// Specs name further files, and `--junit *.toml` is an easy slip.
+fn check_is_xml(path: &Path) -> Result<()> {
+    let mut first = [b'<'];
+    if path.is_file() {
+        let _ = fs::File::open(path).and_then(|mut file| file.read(&mut first));
+    }
+    ensure!(first == [b'<'], "--junit would overwrite {}, which is not XML", path.display());
+    Ok(())
+}
+
+fn open(path: &Path, program: Option<&Program>) -> xdplane::Result<(Spec, EngineBuilder)> {
+    let spec = Spec::open(path)?;
+    let builder = program.map_or_else(|| spec.builder(), |program| Ok(program.builder()))?;
+    Ok((spec, builder))
+}
+
+fn run_all(
+    args: &TestArgs,
+    path: &Path,
+    spec: &Spec,
+    builder: &EngineBuilder,
+) -> impl Iterator<Item = Case> {
+    let is_wanted = |test: &&Test| args.only.as_ref().is_none_or(|text| test.name().contains(text));
+    spec.tests().iter().filter(is_wanted).flat_map(move |test| {
+        args.backend.iter().map(move |&backend| Case::run(path, test, builder, backend.into()))
+    })
+}
+
+fn count(cases: &[Case], ending: Ending) -> usize {
+    cases.iter().filter(|case| case.ending == ending).count()
+}
+
+impl Case {
+    fn run(path: &Path, test: &Test, builder: &EngineBuilder, backend: Backend) -> Self {
+        let start = Instant::now();
+        let run = || test.run(&mut test.engine(builder.clone().backend(backend))?);
+        let (ending, messages) = match test.runs_on(backend).then(run) {
+            None => (Ending::Skipped, Vec::new()),
+            Some(Ok(failures)) if failures.is_empty() => (Ending::Passed, Vec::new()),
+            Some(Ok(failures)) => {
+                (Ending::Failed, failures.iter().map(ToString::to_string).collect())
+            }
+            Some(Err(error)) => (Ending::Error, vec![error.to_string()]),
+        };
+        Self {
+            spec: path.display().to_string(),
+            name: test.name().into(),
+            line: test.line(),
+            backend: Some(backend),
+            ending,
+            messages,
+            time: start.elapsed(),
+        }
+    }
+
+    fn unreadable(path: &Path, error: &xdplane::Error) -> Self {
+        Self {
+            spec: path.display().to_string(),
+            name: "the whole spec".into(),
+            line: 1,
+            backend: None,
+            ending: Ending::Error,
+            messages: vec![error.to_string()],
+            time: Duration::ZERO,
+        }
+    }
+
+    fn title(&self) -> String {
+        self.backend.map_or(self.name.clone(), |backend| format!("{} [{backend}]", self.name))
+    }
+}

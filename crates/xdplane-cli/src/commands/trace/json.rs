@@ -1,0 +1,65 @@
+//! A trace for scripts.
+
+use serde_json::{Map, Value, json};
+use xdplane::diff::Change;
+use xdplane::trace::{Effect, Header, Step, Trace};
+
+use crate::format::listing::{redirect_json, source_json};
+use crate::process::console;
+
+pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
+    let header = |header: &Header| {
+        let fields = header.fields.iter().map(|(name, value)| (name.clone(), json!(value)));
+        (header.name.clone(), Value::from_iter(fields))
+    };
+    let outcome = &trace.outcome;
+    let earlier = trace.earlier_unknown.iter().map(|(n, why)| format!("packet {n}: {why}"));
+    let unknowns = earlier.chain(outcome.unknowns().iter().map(ToString::to_string));
+    console::json(&json!({
+        "format": 1,
+        "n": number,
+        "packet": hex::encode(&trace.packet),
+        "length": trace.original_len,
+        "headers": Map::from_iter(trace.headers.iter().map(header)),
+        "steps": Value::from_iter(trace.steps.iter().map(step)),
+        "cut": trace.is_cut,
+        "changes": Value::from_iter(trace.changes.iter().map(change)),
+        "events": events,
+        "data": hex::encode(outcome.data()),
+        "verdict": outcome.verdict().name(),
+        "redirect": outcome.redirect().map(redirect_json),
+        "unknown": Value::from_iter(unknowns),
+        "fault": outcome.fault().map(ToString::to_string),
+    })) + "\n"
+}
+
+fn step(step: &Step) -> Value {
+    let mut value = source_json(step.source.as_ref());
+    (value["function"], value["depth"]) = (json!(step.function), json!(step.depth));
+    if let Some(instruction) = &step.instruction {
+        value["index"] = json!(instruction.index);
+        value["instruction"] = json!(instruction.text);
+        value["registers"] = json!(instruction.registers);
+    }
+    value["effects"] = step.effects.iter().map(effect).collect();
+    value
+}
+
+fn effect(effect: &Effect) -> Value {
+    match effect {
+        Effect::Call { helper, map, key, arguments, result, matched, .. } => json!({
+            "kind": "call", "helper": helper, "map": map, "key": key,
+            "arguments": arguments, "result": result, "matched": matched,
+        }),
+        Effect::Write { map, key, change: changed, .. } => {
+            json!({"kind": "write", "map": map, "key": key, "change": change(changed)})
+        }
+        Effect::Packet(changed) => json!({"kind": "packet", "change": change(changed)}),
+        Effect::Verdict(verdict) => json!({"kind": "verdict", "verdict": verdict.name()}),
+        other => json!({"kind": "other", "text": other.to_string()}),
+    }
+}
+
+fn change(change: &Change) -> Value {
+    json!({"field": change.field, "before": change.left, "after": change.right})
+}

@@ -1,0 +1,47 @@
+//! `xdplane trace`
+
+mod json;
+mod text;
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Map, Value};
+use xdplane::Event;
+use xdplane::replay::EventFormat;
+use xdplane::trace::Tracer;
+
+use crate::args::TraceArgs;
+use crate::load::program::Program;
+use crate::process::{Exit, console, signals};
+
+pub fn trace(args: &TraceArgs) -> Result<Exit> {
+    signals::install()?;
+    ensure!(
+        args.engine.workers() == 1,
+        "trace runs packets in order on one worker; leave out --workers"
+    );
+    let mut engine = args.engine.load(&Program::open_all(&args.programs)?)?;
+    console::notes(&engine.notes());
+    let format = args.event_format(&engine)?;
+    let input = args.source.open(args.engine.seed, signals::wants_stop)?;
+    let tracer = Tracer::new().instructions(args.instructions).on_progress(|_| signals::flow());
+    let (number, trace) = tracer.find(&mut engine, input, args.choice())?;
+    let events = trace.outcome.events().iter().map(|event| decode(event, &format));
+    let events = events.collect::<Result<Vec<_>>>()?;
+    console::print(&match args.json {
+        true => json::render(number, &trace, &events),
+        false => text::render(number, &trace, &events),
+    })?;
+    let is_known = trace.outcome.unknowns().is_empty() && trace.earlier_unknown.is_none();
+    Ok(if trace.outcome.fault().is_none() && is_known { Exit::Done } else { Exit::Finding })
+}
+
+/// As a line of `--events`, less what the trace says already.
+fn decode(event: &Event, format: &EventFormat) -> Result<Value> {
+    let mut line = Vec::new();
+    format.write_event(event, Duration::ZERO, &mut line)?;
+    let mut line: Map<_, _> = serde_json::from_slice(&line)?;
+    line.retain(|key, _| key != "format" && key != "time");
+    Ok(line.into())
+}

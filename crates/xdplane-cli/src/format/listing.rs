@@ -1,0 +1,72 @@
+//! Source text and columns for a terminal.
+
+use serde_json::{Value, json};
+use xdplane::{Destination, Redirect, SourceLine};
+
+use crate::process::console::escape;
+
+const TAB_STOP: usize = 4;
+
+/// A line of source with its indentation kept.
+pub fn source_text(text: &str) -> String {
+    let mut shown = String::new();
+    for (index, part) in text.split('\t').enumerate() {
+        let spaces = if index == 0 { 0 } else { TAB_STOP - shown.chars().count() % TAB_STOP };
+        shown.extend(std::iter::repeat_n(' ', spaces));
+        shown.push_str(&escape(part));
+    }
+    shown
+}
+
+/// A file's name without its folder.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// A file's name, from the working directory if it lies below that.
+pub fn short_path(path: &str) -> String {
+    let folder = std::env::current_dir().unwrap_or_default();
+    let path = std::path::Path::new(path);
+    let path = path.strip_prefix(folder).unwrap_or(path);
+    path.strip_prefix(".").unwrap_or(path).display().to_string()
+}
+
+pub fn source_json(source: Option<&SourceLine>) -> Value {
+    let field = |get: fn(&SourceLine) -> Value| source.map_or(Value::Null, get);
+    json!({
+        "file": field(|source| source.file.as_str().into()),
+        "line": field(|source| source.line.into()),
+        "column": field(|source| source.column.into()),
+        "text": field(|source| source.text.as_str().into()),
+    })
+}
+
+/// Rows of harmless cells, aligned to the left.
+pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    const WIDEST: usize = 48;
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell))).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count().min(WIDEST)).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+/// `{"ifindex":3}`, and likewise for the other destinations. It is empty for one that is nowhere.
+pub fn redirect_json(redirect: &Redirect) -> Value {
+    let mut object = match &redirect.destination {
+        Destination::Interface(index) => json!({"ifindex": index}),
+        Destination::Broadcast(indices) => json!({"broadcast": indices}),
+        Destination::Cpu(cpu) => json!({"cpu": cpu}),
+        Destination::Socket(queue) => json!({"queue": queue}),
+        Destination::Nowhere => json!({}),
+        _ => json!({"unreported": true}),
+    };
+    if !redirect.programs.is_empty() {
+        object["programs"] = json!(redirect.programs);
+    }
+    object
+}

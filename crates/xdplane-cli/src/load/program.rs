@@ -1,0 +1,198 @@
+//! Finds what a PROG argument names.
+
+use std::ffi::{OsStr, OsString};
+use std::iter;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+use xdplane::{Direction, Engine, EngineBuilder, Object};
+
+use crate::load::input::{self, Input};
+use crate::report::builtins;
+
+pub struct Program {
+    /// The argument as it was given.
+    pub label: String,
+    pub origin: Origin,
+    object: Object,
+    function: Option<String>,
+}
+
+pub enum Origin {
+    Builtin(&'static str),
+    File(PathBuf),
+}
+
+/// A program on its way to a run. Its object follows, unless that is a built-in.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sent {
+    label: String,
+    builtin: Option<String>,
+    function: Option<String>,
+}
+
+impl Program {
+    /// The programs of a chain, in the order given.
+    pub fn open_all(arguments: &[OsString]) -> Result<Vec<Self>> {
+        arguments.iter().map(|argument| Self::open(argument)).collect()
+    }
+
+    pub fn open(argument: &OsStr) -> Result<Self> {
+        let label = argument.display().to_string();
+        let Some((origin, function)) = resolve(argument.as_bytes()) else {
+            bail!(
+                "{label}: no such file, and no such built-in program; the built-ins are {}",
+                builtins::names()
+            );
+        };
+        let object = match &origin {
+            Origin::Builtin(name) => Object::builtin(name)?,
+            Origin::File(path) if path.extension() == Some("c".as_ref()) => Object::compile(path)?,
+            Origin::File(path) => Object::open(path)?,
+        };
+        Ok(Self { label, origin, object, function })
+    }
+
+    pub fn to_send(&self) -> Sent {
+        let builtin =
+            if let Origin::Builtin(name) = self.origin { Some(name.into()) } else { None };
+        Sent { label: self.label.clone(), builtin, function: self.function.clone() }
+    }
+
+    pub fn input(&self) -> Option<Input> {
+        Some(Input { name: self.path()?.display().to_string(), bytes: self.object.bytes().into() })
+    }
+
+    pub fn received(sent: &Sent, files: &mut impl Iterator<Item = Input>) -> Result<Self> {
+        let (origin, object) = match &sent.builtin {
+            Some(name) => {
+                let known = Object::builtins().find(|known| known == name);
+                (Origin::Builtin(known.unwrap_or_default()), Object::builtin(name)?)
+            }
+            None => {
+                let Input { name, bytes } = input::next(files)?;
+                (Origin::File((&name).into()), Object::named(&name, &bytes)?)
+            }
+        };
+        Ok(Self { label: sent.label.clone(), origin, object, function: sent.function.clone() })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match &self.origin {
+            Origin::Builtin(_) => None,
+            Origin::File(path) => Some(path),
+        }
+    }
+
+    pub fn builder(&self) -> EngineBuilder {
+        // A capture has no direction, so by default all of it is metered as received.
+        let usual = matches!(self.origin, Origin::Builtin("meter")).then_some("meter_ingress");
+        let function = self.function.as_deref().or(usual);
+        function.into_iter().fold(Engine::builder(&self.object), EngineBuilder::program)
+    }
+
+    /// The `cgroup_skb` functions that it means on a cgroup, with their directions: the one that
+    /// was named, the only one, or one for each direction. `wanted` chooses among two, and
+    /// otherwise overrides the section.
+    pub fn filters(&self, wanted: Option<Direction>) -> Result<Vec<(&str, Direction)>> {
+        let label = &self.label;
+        let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
+        let mut meant: Vec<_> = self.object.filters().filter(|(name, _)| is_meant(name)).collect();
+        let names: Vec<_> = self.object.filters().map(|(name, _)| name).collect();
+        self.check_none_left_out(
+            names.iter().copied(),
+            self.object.programs().map(|name| (name, "XDP")),
+        )?;
+        match meant[..] {
+            [(name, direction)] => return Ok(vec![(name, wanted.unwrap_or(direction))]),
+            [(_, first), (_, second)] if first != second => {}
+            [] if self.object.programs().any(is_meant) => bail!(
+                "{label} is an XDP program, which goes on an interface (-i); \
+                 a cgroup takes SEC(\"cgroup_skb/ingress\") or SEC(\"cgroup_skb/egress\")"
+            ),
+            [] if names.is_empty() => bail!("{label}: it holds no cgroup_skb program"),
+            _ => bail!(
+                "{label}: name a cgroup_skb program, as in FILE:FUNCTION: {}",
+                names.join(", ")
+            ),
+        }
+        meant.retain(|&(_, direction)| wanted.is_none_or(|wanted| wanted == direction));
+        Ok(meant)
+    }
+
+    /// Fails if all that it could mean is `cgroup_skb` programs.
+    pub fn check_suits_interface(&self) -> Result<()> {
+        let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
+        let is_filter = self.object.filters().any(|(name, _)| is_meant(name));
+        ensure!(
+            !is_filter || self.object.programs().any(is_meant),
+            "{}: a cgroup_skb program goes on a cgroup (--cgroup), not on an interface",
+            self.label
+        );
+        let filters = self.object.filters().map(|(name, _)| (name, "cgroup_skb"));
+        self.check_none_left_out(self.object.programs(), filters)
+    }
+
+    /// Half of a data plane is attached only if the user has chosen that half.
+    fn check_none_left_out<'a>(
+        &'a self,
+        mut suitable: impl Iterator<Item = &'a str>,
+        unsuitable: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<()> {
+        let others = self.object.other_programs().chain(unsuitable);
+        let others: Vec<_> =
+            others.map(|(name, section)| format!("`{name}` ({section})")).collect();
+        if let (None, Some(first), [_, ..]) = (&self.function, suitable.next(), &others[..]) {
+            let (label, others) = (&self.label, others[..others.len().min(8)].join(", "));
+            bail!(
+                "{label} also holds programs that would be left out: {others}; to attach only one \
+                 of the rest, name it, as in {label}:{first}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether an option's PROG means this one: as it was given, or by its function.
+    pub fn answers_to(&self, name: &str) -> bool {
+        let has_it = || self.object.programs().any(|function| function == name);
+        self.label == name || self.function.as_ref().map_or_else(has_it, |chosen| chosen == name)
+    }
+}
+
+/// One program stands for a chain of one.
+impl AsRef<[Program]> for Program {
+    fn as_ref(&self) -> &[Program] {
+        std::slice::from_ref(self)
+    }
+}
+
+/// What a heading calls a program or a chain.
+pub fn label(programs: &[Program]) -> String {
+    const MOST_NAMED: usize = 4;
+    let named = programs.iter().take(MOST_NAMED).map(|program| program.label.as_str());
+    let named = named.collect::<Vec<_>>().join(" ");
+    match programs.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// A path may hold colons too, so the longest start that names something wins.
+fn resolve(argument: &[u8]) -> Option<(Origin, Option<String>)> {
+    let colons = (0..argument.len()).rev().filter(|&at| argument[at] == b':');
+    iter::once(argument.len()).chain(colons).find_map(|end| {
+        let origin = find(OsStr::from_bytes(&argument[..end]))?;
+        Some((origin, argument.get(end + 1..).map(|name| String::from_utf8_lossy(name).into())))
+    })
+}
+
+/// A built-in comes first, so that a command means the same in every folder.
+fn find(name: &OsStr) -> Option<Origin> {
+    let builtin = Object::builtins().find(|&builtin| name == builtin).map(Origin::Builtin);
+    // Where the system will not say whether it exists, opening it gives the reason.
+    builtin
+        .or_else(|| Path::new(name).try_exists().unwrap_or(true).then(|| Origin::File(name.into())))
+}

@@ -1,0 +1,137 @@
+//! `--dump-maps`: a file is replaced whole or not at all, so it may be the one that was loaded.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+use xdplane::Engine;
+
+use super::cannot_write;
+use super::identity::resolve;
+use super::pipe::{self, PipeWriter};
+use super::plan::{Plan, Target};
+
+const TEMPORARY: &str = ".xdplane-";
+const RANDOM_LETTERS: usize = 6;
+
+/// Where the maps will go. It is checked before the run, which may be long.
+pub struct WholeFile {
+    name: String,
+    place: Place,
+}
+
+enum Place {
+    /// Standard output, a pipe or a device, which cannot be renamed over.
+    Stream(File),
+    /// A named pipe that has not been opened yet.
+    Pipe(PathBuf),
+    File(PathBuf),
+}
+
+impl WholeFile {
+    pub fn prepare(plan: &Plan) -> Result<Option<Self>> {
+        let Some(target) = &plan.maps else { return Ok(None) };
+        let name = target.name();
+        let place = Place::of(target).with_context(|| cannot_write(&name))?;
+        Ok(Some(Self { name, place }))
+    }
+
+    /// The same for a live run, which does not wait for a named pipe to have a reader.
+    pub fn prepare_live(plan: &Plan) -> Result<Option<Self>> {
+        match &plan.maps {
+            Some(target) if target.is_named_pipe() => {
+                Ok(Some(Self { name: target.name(), place: Place::Pipe(target.path.clone()) }))
+            }
+            _ => Self::prepare(plan),
+        }
+    }
+
+    pub fn write(self, engine: &Engine) -> Result<()> {
+        self.write_with(|destination| engine.write_maps(destination))
+    }
+
+    pub fn write_text(self, text: &str) -> Result<()> {
+        self.write_with(|destination| destination.write_all(text.as_bytes()))
+    }
+
+    fn write_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let stream = match self.place {
+            Place::Stream(stream) => Ok(stream),
+            Place::Pipe(path) => pipe::until_stopped(|| File::options().write(true).open(path)),
+            Place::File(path) => {
+                return replace(&path, write).with_context(|| cannot_write(&self.name));
+            }
+        };
+        let written = stream.and_then(PipeWriter::new).and_then(|mut stream| write(&mut stream));
+        written.with_context(|| cannot_write(&self.name))
+    }
+}
+
+impl Place {
+    fn of(target: &Target<()>) -> io::Result<Self> {
+        if target.is_stdout {
+            return Ok(Self::Stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
+        }
+        let path = target.path.clone();
+        let open = move || File::options().write(true).open(path);
+        match fs::metadata(&target.path) {
+            _ if target.is_named_pipe() => {
+                return pipe::until_stopped(open).map(Self::Stream);
+            }
+            Ok(metadata) if !metadata.is_file() => return open().map(Self::Stream),
+            // Renaming would get round a file's being read-only.
+            Ok(_) => drop(open()?),
+            Err(_) => {}
+        }
+        let path = resolve(&target.path);
+        let _ = path.parent().map(remove_leftovers);
+        temporary_beside(&path).map(|_| Self::File(path))
+    }
+}
+
+/// Removes the temporary files of runs that were killed. A writer locks its file before it writes.
+fn remove_leftovers(folder: &Path) -> io::Result<()> {
+    const TIME_TO_LOCK: std::time::Duration = std::time::Duration::from_secs(10);
+    for entry in fs::read_dir(folder)?.flatten() {
+        let name = entry.file_name().into_string().unwrap_or_default();
+        let is_ours = name.strip_prefix(TEMPORARY).is_some_and(|rest| rest.len() == RANDOM_LETTERS);
+        let is_begun = |it: fs::Metadata| {
+            let is_old =
+                it.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age > TIME_TO_LOCK));
+            it.is_file() && (it.len() > 0 || is_old)
+        };
+        if is_ours
+            && entry.metadata().is_ok_and(is_begun)
+            && File::open(entry.path()).is_ok_and(|file| file.try_lock().is_ok())
+        {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    Ok(())
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(TEMPORARY).rand_bytes(RANDOM_LETTERS).permissions(Permissions::from_mode(0o666));
+    // Its errors would name a file that the user has never heard of.
+    builder.tempfile_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
+        kind => kind.into(),
+    })
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let temporary = temporary_beside(path)?;
+    // Where the file system has no locks, no other run can take one and remove it either.
+    let _ = temporary.as_file().lock();
+    if let Ok(old) = fs::metadata(path) {
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
+    write(&mut temporary.as_file())?;
+    temporary.as_file().sync_all()?;
+    temporary.persist(path).map(drop).map_err(|refusal| refusal.error)
+}

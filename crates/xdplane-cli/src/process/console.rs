@@ -1,0 +1,185 @@
+//! Standard output and standard error. Nothing here panics, or lets a file's text steer a terminal.
+
+use std::cell::RefCell;
+use std::fmt::{Display, Write as _};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use anyhow::{Context, Error, Result};
+
+use crate::process::background_writer::BackgroundWriter;
+
+pub const CANNOT_PRINT: &str = "cannot write standard output";
+
+static BROKEN: AtomicBool = AtomicBool::new(false);
+/// Standard output and standard error, in a command that must not wait for them.
+static SPOOLS: OnceLock<[BackgroundWriter; 2]> = OnceLock::new();
+static LOST_LINES: AtomicUsize = AtomicUsize::new(0);
+
+thread_local! {
+    static CAPTURED: RefCell<Option<Captured>> = const { RefCell::new(None) };
+}
+
+/// What would have been written.
+#[derive(Default)]
+pub struct Captured {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Captured {
+    pub fn show(&self) -> Result<()> {
+        self.stderr.strip_suffix('\n').into_iter().for_each(say);
+        print(&self.stdout)
+    }
+}
+
+/// Keeps what this thread writes during `work`, to be shown later or somewhere else.
+pub fn capture<T>(work: impl FnOnce() -> T) -> (T, Captured) {
+    let outer = CAPTURED.replace(Some(Captured::default()));
+    let result = work();
+    (result, CAPTURED.replace(outer).unwrap_or_default())
+}
+
+fn is_captured(keep: impl FnOnce(&mut Captured)) -> bool {
+    CAPTURED.with_borrow_mut(|captured| captured.as_mut().map(keep).is_some())
+}
+
+/// From now on a message never waits for its reader. Past a backlog, messages are lost and counted.
+pub fn never_wait() -> Result<()> {
+    const BACKLOG: usize = 1 << 20;
+    let spool = |stream: &dyn AsFd| {
+        let stream = stream.as_fd().try_clone_to_owned()?;
+        BackgroundWriter::start(BACKLOG, false, || Ok(stream.into()))
+    };
+    let spools = [spool(&io::stdout())?, spool(&io::stderr())?];
+    SPOOLS.get_or_init(|| spools);
+    Ok(())
+}
+
+/// Gives standard error a moment to take what is waiting.
+pub fn finish() {
+    if SPOOLS.get().is_some_and(|[_, stderr]| stderr.settle().is_err()) {
+        BROKEN.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Writes to standard output, as it is.
+pub fn print(text: &str) -> Result<()> {
+    if is_captured(|output| output.stdout += text) {
+        return Ok(());
+    }
+    if let Some([stdout, _]) = SPOOLS.get() {
+        stdout.clone().write_all(text.as_bytes())?;
+        return stdout.settle().map_err(Error::msg).context(CANNOT_PRINT);
+    }
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context(CANNOT_PRINT)
+}
+
+/// Writes a line, or several, to standard error.
+pub fn say(message: impl Display) {
+    let lines: String = message.to_string().split('\n').map(|line| escape(line) + "\n").collect();
+    if !is_captured(|output| output.stderr += &lines) && !write_to_stderr(&lines) {
+        BROKEN.store(true, Ordering::Relaxed);
+    }
+}
+
+fn write_to_stderr(lines: &str) -> bool {
+    let Some([_, stderr]) = SPOOLS.get() else {
+        return io::stderr().write_all(lines.as_bytes()).is_ok();
+    };
+    if !stderr.has_room() {
+        LOST_LINES.fetch_add(lines.lines().count(), Ordering::Relaxed);
+        return false;
+    }
+    let gap = match LOST_LINES.swap(0, Ordering::Relaxed) {
+        0 => String::new(),
+        lost => format!("warning: {lost} lines are missing here, as nothing was reading them\n"),
+    };
+    stderr.clone().write_all((gap + lines).as_bytes()).is_ok()
+}
+
+pub fn notes(notes: &[String]) {
+    notes.iter().for_each(|note| say(format_args!("note: {}", escape(note))));
+}
+
+pub fn warn(message: impl Display) {
+    say(format_args!("warning: {message}"));
+}
+
+pub fn error(error: &anyhow::Error) {
+    say(format_args!("error: {error:#}"));
+}
+
+/// Whether standard error has failed. Only the exit code is left to say so.
+pub fn is_broken() -> bool {
+    BROKEN.load(Ordering::Relaxed)
+}
+
+/// One line of text from a user's file, with escapes for whatever a terminal would act on.
+pub fn escape(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\t' => shown.push(' '),
+            _ if is_active(character) => shown.extend(character.escape_default()),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// Several such lines.
+pub fn escape_lines(text: &str) -> String {
+    text.split('\n').map(escape).collect::<Vec<_>>().join("\n")
+}
+
+/// A JSON string, which also escapes the controls that JSON itself would let through.
+pub fn json_string(text: impl Display) -> String {
+    json(&text.to_string().into())
+}
+
+/// Any JSON on one line, with its strings as from [`json_string`].
+pub fn json(value: &serde_json::Value) -> String {
+    json_text(&value.to_string())
+}
+
+/// The same for JSON that is already a line of text.
+pub fn json_text(json: &str) -> String {
+    let mut quoted = String::new();
+    for character in json.chars() {
+        if is_active(character) {
+            let _ = write!(quoted, "\\u{:04x}", u32::from(character));
+        } else {
+            quoted.push(character);
+        }
+    }
+    quoted
+}
+
+/// Control characters, and those that reorder the text around them.
+fn is_active(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "é\x1b[2J\n\u{9b}\u{202e}\"";
+
+    #[test]
+    fn controls_become_escapes() {
+        assert_eq!(escape(HOSTILE), r#"é\u{1b}[2J\n\u{9b}\u{202e}""#);
+    }
+
+    #[test]
+    fn json_keeps_the_text_but_shows_no_control() {
+        let quoted = json_string(HOSTILE);
+        assert!(!quoted.chars().any(is_active), "{quoted}");
+        assert_eq!(serde_json::from_str::<String>(&quoted).unwrap(), HOSTILE);
+    }
+}

@@ -1,0 +1,5 @@
+//! The text and JSON that several commands print.
+
+pub mod builtins;
+pub mod progress;
+pub mod summary;

@@ -1,0 +1,118 @@
+//! The summary for people.
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use indicatif::DecimalBytes;
+use xdplane::replay::Report;
+
+use super::{Live, Summary, VERDICTS, stages};
+use crate::format::Table;
+use crate::format::numbers::{counted, grouped, rate};
+use crate::load::program;
+use crate::process::console::escape;
+
+/// Of faults and of reasons to skip.
+const MOST_LISTED: usize = 10;
+
+pub fn render(summary: &Summary<'_>) -> Result<String> {
+    let report = summary.report;
+    let skips = report.skips().map(|(reason, packets)| (reason.to_string(), packets));
+    let faults = report.fault_sites().iter().map(|site| (site.fault().to_string(), site.count()));
+    let unknowns = report.unknown_causes().iter().map(|it| (it.unknown.to_string(), it.count));
+    let unknown = counted(report.unknown(), "packet");
+    let snapped = counted(report.snapped(), "packet");
+    let stages = summary.engine.map(|(engine, _)| engine.stages()).transpose()?;
+    let insight = summary.engine.map(|(engine, insight)| insight.describe(engine, report));
+    let paragraphs = [
+        Some(heading(summary)),
+        verdicts(report).render(),
+        stages::table(&stages.unwrap_or_default()).render(),
+        (report.congestion() > 0).then(|| {
+            format!("{} came with a congestion notice.", counted(report.congestion(), "packet"))
+        }),
+        insight.transpose()?.flatten(),
+        summary.live.as_ref().map(interfaces),
+        summary.live.as_ref().and_then(losses),
+        list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
+        list(
+            &format!("The result is unknown for {unknown}, which a live host may treat otherwise:"),
+            unknowns,
+        ),
+        list(&format!("{} skipped:", counted(report.skipped(), "packet")), skips),
+        (report.snapped() > 0)
+            .then(|| format!("{snapped} had been cut by the snap length, and ran at full length.")),
+        events(summary),
+        cfg!(debug_assertions)
+            .then(|| "This is a debug build. Build with --release before judging speed.".into()),
+    ];
+    Ok(paragraphs.into_iter().flatten().collect::<Vec<_>>().join("\n\n"))
+}
+
+fn heading(summary: &Summary<'_>) -> String {
+    let Summary { programs, engine, workers, report, .. } = *summary;
+    let (packets, elapsed) = (report.packets(), report.elapsed());
+    let label = escape(&program::label(programs));
+    let title = match (engine.map(|(engine, _)| engine.backend()), workers) {
+        (None, _) => "No program".into(),
+        (Some(backend), None) => format!("{label}: {backend} back end"),
+        (Some(backend), Some(count)) => {
+            format!("{label}: {backend} back end, {}", counted(count as u64, "worker"))
+        }
+    };
+    let mut heading = format!(
+        "{title}\n{}, {}, in {elapsed:.1?}",
+        counted(packets, "packet"),
+        DecimalBytes(report.bytes()),
+    );
+    if packets > 0 && summary.live.is_some() {
+        // The time is mostly spent waiting, so it says nothing of a packet's cost.
+        heading += &format!(": {}", rate(packets, elapsed));
+    } else if packets > 0 {
+        let nanos = elapsed.as_secs_f64() * 1e9 / packets as f64;
+        heading += &format!(": {}, {nanos:.1} ns a packet", rate(packets, elapsed));
+    }
+    heading
+}
+
+fn interfaces(live: &Live) -> String {
+    let totals = [("sent", live.sent.filter(|&sent| sent > 0)), ("captured", live.captured)];
+    let totals = totals
+        .map(|(what, count)| count.map(|count| format!("{} {what}.", counted(count, "packet"))));
+    let modes = live.modes.iter().map(|mode| escape(mode));
+    modes.chain(totals.into_iter().flatten()).collect::<Vec<_>>().join("\n")
+}
+
+fn losses(live: &Live) -> Option<String> {
+    let all = counted(live.lost.iter().map(|(_, packets)| packets).sum(), "packet");
+    let causes =
+        live.lost.iter().map(|&(cause, packets)| (format!("{cause}: {}", cause.advice()), packets));
+    list(&format!("{all} lost:"), causes)
+}
+
+fn events(summary: &Summary<'_>) -> Option<String> {
+    let emitted = counted(Some(summary.report.events()).filter(|&events| events > 0)?, "event");
+    let advice = if summary.writes_events { "" } else { " and not written; add --events FILE" };
+    Some(format!("{emitted} emitted{advice}."))
+}
+
+fn verdicts(report: &Report) -> Table {
+    let verdicts = VERDICTS.map(|verdict| (verdict.to_string(), report.verdict(verdict)));
+    let rows = verdicts.into_iter().chain([("skipped".into(), report.skipped())]);
+    Table::of_shares("Verdict", rows, report.packets())
+}
+
+/// The most frequent texts with their counts, or `None` if there are none.
+fn list(title: &str, items: impl Iterator<Item = (String, u64)>) -> Option<String> {
+    let mut items: Vec<_> = items.collect();
+    items.sort_by_key(|&(_, count)| Reverse(count));
+    let width = grouped(items.first()?.1).len();
+    let mut lines = vec![title.to_owned()];
+    for (text, count) in items.iter().take(MOST_LISTED) {
+        lines.push(format!("  {:>width$}  {}", grouped(*count), escape(text)));
+    }
+    if items.len() > MOST_LISTED {
+        lines.push(format!("  and {} more", items.len() - MOST_LISTED));
+    }
+    Some(lines.join("\n"))
+}
