@@ -22,68 +22,41 @@
 
 #[cfg(target_os = "linux")]
 pub mod attach;
-#[doc(hidden)]
-pub mod bench;
-mod boot_time;
-mod builder;
-mod builtin;
-mod carry;
-pub mod check;
-mod clang;
-#[cfg(target_os = "linux")]
-pub mod control;
-pub mod cover;
-pub mod diff;
 mod engine;
-mod error;
-mod event;
-mod filtering;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 pub mod groups;
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-mod installed;
-mod kernel;
-mod kernel_types;
 #[cfg(target_os = "linux")]
 pub mod live;
-mod loader;
-mod loss;
 mod map;
-mod map_file;
-mod map_text;
-mod notes;
 mod object;
-mod outcome;
-mod program;
-mod redirect;
+mod packet;
 pub mod replay;
 mod routes;
-mod runtime;
-mod sizes;
-mod slots;
-mod source_line;
-pub mod spec;
-mod stage;
-mod targets;
+#[cfg(target_os = "linux")]
+mod supervisor;
 mod text_file;
-pub mod trace;
-mod worker;
+mod tools;
+mod types;
 
-pub use builder::{Backend, EngineBuilder};
-pub use carry::Setting;
 pub use engine::Engine;
-pub use error::{Error, ErrorKind, Result};
-pub use event::{Event, EventKind};
-pub use filtering::Direction;
-pub use kernel_types::KernelTypes;
-pub use loss::Loss;
+pub use engine::builder::{Backend, EngineBuilder};
+pub use engine::replace::Setting;
+pub use engine::worker::Worker;
 pub use map::Map;
-pub use map_file::MapFile;
-pub use map_text::{List, LoadMode, MapUpdate, TextLoad};
-pub use object::Object;
-pub use outcome::{Fault, Outcome, Unknown, Verdict};
-pub use redirect::{Destination, Redirect};
+pub use map::file::MapFile;
+pub use map::text::{List, LoadMode, MapUpdate, TextLoad};
+pub use object::{KernelTypes, Object};
 pub use routes::Routes;
-pub use source_line::SourceLine;
-pub use stage::Stage;
-pub use worker::Worker;
+#[cfg(target_os = "linux")]
+pub use supervisor::control;
+#[doc(hidden)]
+pub use tools::bench;
+pub use tools::{check, cover, diff, spec, trace};
+pub use types::direction::Direction;
+pub use types::error::{Error, ErrorKind, Result};
+pub use types::event::{Event, EventKind};
+pub use types::loss::Loss;
+pub use types::outcome::{Fault, Outcome, Unknown, Verdict};
+pub use types::redirect::{Destination, Redirect};
+pub use types::source_line::SourceLine;
+pub use types::stage::Stage;

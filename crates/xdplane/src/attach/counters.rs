@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use xdplane_object::chain::Counts;
 
 use super::Interface;
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::replay::{Report, VERDICTS};
 use crate::{Loss, Result, Stage, Verdict};
 

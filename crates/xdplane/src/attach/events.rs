@@ -6,7 +6,7 @@ use std::time::Duration;
 use xdplane_kernel::{Listener, reporting};
 
 use super::pins::Subscription;
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::replay::EventFormat;
 use crate::{Engine, Error, Event, EventKind, Result};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use xdplane_maps::Kind;
 use xdplane_object::{Insn, Object};
 
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 
 const TAIL_CALL: i32 = 12;
 const REDIRECT: i32 = 23;

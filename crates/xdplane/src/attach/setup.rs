@@ -10,7 +10,7 @@ use super::hook::{self, Hook};
 use super::outputs::{self, Helpers};
 use super::settings::{self, Changes, Reader};
 use super::{Interface, Mode, needs};
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
 const READS_METADATA: &str = "the program reads the driver's metadata, such as the packet's hash";

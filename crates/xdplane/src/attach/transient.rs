@@ -10,7 +10,7 @@ use super::counters::{self, Losses};
 use super::hook::{self, Hook};
 use super::setup::Setup;
 use super::{Counters, Interface, Mode, pins, warnings};
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result, Verdict};
 
 /// An engine's programs on some interfaces, until this is dropped or the process ends in any way.

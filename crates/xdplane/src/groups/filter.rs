@@ -9,9 +9,9 @@ use xdplane_maps::storage;
 use xdplane_vm::filter::{Owner, ROOT_GROUP, Ruling};
 use xdplane_vm::{Arrival, Cpu, Frame};
 
-use crate::program::Program;
-use crate::runtime::Runtime;
-use crate::worker::Staging;
+use crate::engine::backend::Runtime;
+use crate::engine::backend::program::Program;
+use crate::engine::worker::Staging;
 use crate::{Direction, Engine, Error, ErrorKind, Event, Fault, Map, Result};
 
 /// Nobody may be taking events, so they must not pile up.

@@ -224,7 +224,7 @@ impl Settings {
                 "a ring's size is a power of two from 64 to 65,536, not {ring_size}"
             ));
         }
-        let allowed = super::worker::allowed_cpus();
+        let allowed = super::packet_loop::thread::allowed_cpus();
         match self.cpus.iter().find(|cpu| !allowed.contains(cpu)) {
             Some(cpu) => {
                 Err(format!("this process may not use CPU {cpu}; choose from {allowed:?}"))

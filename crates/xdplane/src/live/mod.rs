@@ -34,17 +34,14 @@
 mod builder;
 mod checksum;
 mod clock;
-mod common;
 mod control;
 mod device;
-mod lane;
-mod patience;
+mod packet_loop;
 mod plane;
 mod record;
 mod socket;
 mod status;
 mod watch;
-mod worker;
 
 pub use builder::{Pass, PlaneBuilder};
 pub use device::memory::{MemoryInterface, PortFault};

@@ -8,9 +8,9 @@ use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
 use super::builder::Settings;
-use super::common::Common;
 use super::control::{Attached, Control};
 use super::device::Device;
+use super::packet_loop::shared::Common;
 use super::watch::Watcher;
 use super::{InterfaceStatus, PlaneBuilder, Report, SocketBuilder};
 use crate::replay::Packet;

@@ -1,7 +1,10 @@
 //! A map, as seen from outside the program.
 
+pub(crate) mod file;
 mod rows;
+pub(crate) mod sizes;
 mod store;
+pub(crate) mod text;
 mod vm;
 
 use std::sync::Arc;
@@ -14,7 +17,7 @@ use xdplane_object::MapSpec;
 use xdplane_object::btf::Btf;
 use xdplane_object::value::prefix;
 
-use crate::map_text::Declared;
+use crate::map::text::Declared;
 use crate::{Error, ErrorKind, Result};
 
 /// One of an [`Engine`](crate::Engine)'s maps. Any thread may use it, even while workers run.

@@ -7,7 +7,8 @@ use xdplane_maps::{Definition, Errno, Source, update};
 use xdplane_object::Object;
 
 use super::VmMap;
-use crate::{Error, ErrorKind, Result, loader};
+use crate::engine::backend::vm as loader;
+use crate::{Error, ErrorKind, Result};
 
 /// Keys and values must have the map's sizes. A value is all its copies, one after another.
 #[derive(Clone, Debug)]

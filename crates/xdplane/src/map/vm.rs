@@ -6,7 +6,7 @@ use std::sync::Arc;
 use xdplane_maps::{Definition, Kind, Map};
 use xdplane_vm::{Environment, SlotChange};
 
-use crate::loader::Loader;
+use crate::engine::backend::vm::Loader;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]

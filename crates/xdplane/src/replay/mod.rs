@@ -18,17 +18,13 @@
 //! The program's clock follows the packets' timestamps, and never goes back. Where the engine has
 //! several workers each gets a thread, and a flow's packets meet one of them, in order.
 
-mod drive;
-mod event_format;
 mod feed;
 mod input;
-mod lane;
 mod monitor;
 mod pace;
-mod packet;
-mod report;
+mod packet_loop;
 mod steering;
-mod tally;
+pub(crate) mod tally;
 mod traffic;
 pub(crate) mod unread;
 mod writer;
@@ -37,13 +33,14 @@ use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use event_format::EventFormat;
+pub use crate::packet::Packet;
+pub use crate::packet::event_format::EventFormat;
+pub use crate::types::report::{FaultSite, Report, UnknownCause};
+pub(crate) use feed::Shift;
 pub use input::Input;
 pub(crate) use input::direction_seen_by;
-pub(crate) use lane::Ran;
 use monitor::Monitor;
-pub use packet::Packet;
-pub use report::{FaultSite, Report, UnknownCause};
+pub(crate) use packet_loop::worker::Ran;
 pub(crate) use tally::VERDICTS;
 pub use traffic::Traffic;
 pub use writer::CaptureWriter;
@@ -105,7 +102,7 @@ impl<'a> Replay<'a> {
         let mut monitor = Monitor::new(engine, expected, self.duration, self.on_progress);
         let limit = self.limit.unwrap_or(u64::MAX);
         let (name, input) = (self.input.name(), self.input.seen_by(engine));
-        let outcome = drive::run(engine, input, limit, self.on_packet, &mut monitor);
+        let outcome = packet_loop::run(engine, input, limit, self.on_packet, &mut monitor);
         let report = monitor.finish();
         match outcome.and_then(|()| unread::check(&report).map_err(|error| error.about(name))) {
             Ok(()) => Ok(report),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::tally::Tally;
 use super::{OnProgress, Report, UnknownCause};
-use crate::program::Program;
+use crate::engine::backend::program::Program;
 use crate::{Engine, Unknown};
 
 pub(super) struct Monitor<'a> {

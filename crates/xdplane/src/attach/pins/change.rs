@@ -12,7 +12,7 @@ use crate::attach::counters::{self, Losses};
 use crate::attach::hook::{self, Hook};
 use crate::attach::setup::Setup;
 use crate::attach::{Interface, Mode, transient, warnings};
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
 impl PinDir {

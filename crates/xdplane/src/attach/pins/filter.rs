@@ -12,8 +12,8 @@ use super::PinDir;
 use super::Subscription;
 use super::folder::Folder;
 use crate::attach::Events;
-use crate::carry::Legacy;
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::replace::Legacy;
 use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result, Setting};
 
 /// One function of an engine that was built [`for_attachment`](EngineBuilder::for_attachment), on

@@ -9,7 +9,7 @@ use xdplane_maps::Kind;
 use super::folder::Folder;
 use super::{HOME, NewFilter, PinDir, PinnedFilter};
 use crate::attach::Cgroup;
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::map::Nature;
 use crate::{Direction, Engine, Error, ErrorKind, Map, Result};
 

@@ -24,7 +24,7 @@ use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map, ProgramHandle};
 use super::record::{self, MAPS, Record};
 use super::{children, failed, name_of};
 use crate::attach::counters::Losses;
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
 const LINK: &str = "link";

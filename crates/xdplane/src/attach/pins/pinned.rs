@@ -12,8 +12,8 @@ use super::lock::Lock;
 use crate::attach::counters::{self, Losses};
 use crate::attach::setup::Setup;
 use crate::attach::{Counters, Events, Interface, Mode, Occupant, warnings};
-use crate::carry::Legacy;
-use crate::installed::Installed;
+use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::replace::Legacy;
 use crate::{EngineBuilder, Error, ErrorKind, Map, Result, Setting};
 
 /// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are

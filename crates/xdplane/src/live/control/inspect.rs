@@ -8,7 +8,7 @@ use xdplane_io::port::Umem;
 
 use super::{Control, LINK_HEADER, deleted};
 use crate::live::device::{Feed, State};
-use crate::live::lane::REFUSAL_TIME;
+use crate::live::packet_loop::REFUSAL_TIME;
 use crate::{Error, ErrorKind, Result};
 
 /// About two seconds' worth.

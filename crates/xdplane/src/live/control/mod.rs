@@ -20,9 +20,9 @@ use xdplane_io::port::{MAX_PIECES, Umem};
 
 use super::Report;
 use super::builder::Settings;
-use super::common::Common;
 use super::device::{Device, State};
-use super::lane::{Lane, Mailbox, Side};
+use super::packet_loop::shared::Common;
+use super::packet_loop::{Lane, Mailbox, Side};
 use crate::{Error, ErrorKind, Loss, Result};
 
 /// An Ethernet header and a VLAN tag, which the MTU does not count.

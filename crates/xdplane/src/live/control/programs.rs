@@ -8,11 +8,12 @@ use xdplane_object::ProgramKind;
 
 use super::Control;
 use crate::attach::needs;
+use crate::engine::backend::program::Program;
+use crate::live::Pass;
 use crate::live::device::Device;
 use crate::live::device::real::Real;
-use crate::live::lane::{PassTo, Runner};
-use crate::live::{Pass, worker};
-use crate::program::Program;
+use crate::live::packet_loop::thread;
+use crate::live::packet_loop::{PassTo, Runner};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// What a plane keeps of an engine.
@@ -204,7 +205,7 @@ impl Control {
 
     fn start_workers(&mut self) -> Result<()> {
         for (index, lane) in self.lanes.iter().enumerate().skip(self.workers.len()) {
-            let worker = worker::start(lane, index, &self.common).map_err(|cause| {
+            let worker = thread::start(lane, index, &self.common).map_err(|cause| {
                 Error::new(
                     ErrorKind::Io,
                     format!("cannot start a worker: {cause}; lower --workers"),

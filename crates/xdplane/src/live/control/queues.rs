@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Control, Interface};
 use crate::Result;
 use crate::live::device::RELEASE_TIME;
-use crate::live::lane::Exit;
+use crate::live::packet_loop::Exit;
 
 impl Control {
     /// Binds a queue unless that has been done, and returns its place in its lane. It stays bound

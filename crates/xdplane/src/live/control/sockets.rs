@@ -5,7 +5,7 @@ use xdplane_io::Bell;
 use super::Control;
 use crate::live::Receive;
 use crate::live::device::Feed;
-use crate::live::lane::Inlet;
+use crate::live::packet_loop::Inlet;
 use crate::{Error, ErrorKind, Result};
 
 /// What a socket that receives asks for.

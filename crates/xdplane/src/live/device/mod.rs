@@ -14,7 +14,7 @@ use std::time::Duration;
 use xdplane_io::port::{Port, Umem};
 
 use super::builder::Settings;
-use super::lane::Host;
+use super::packet_loop::Host;
 use crate::Result;
 use crate::attach::Mode;
 

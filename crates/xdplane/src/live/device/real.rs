@@ -17,7 +17,7 @@ use super::zero_copy::{self, Choice, Facts};
 use super::{Device, Feed, RELEASE_TIME, State};
 use crate::attach::{Interface, Mode, Occupant, outputs};
 use crate::live::builder::Settings;
-use crate::live::lane::Host;
+use crate::live::packet_loop::Host;
 use crate::{Error, ErrorKind, Result};
 
 const RETRY_AFTER: Duration = Duration::from_millis(5);

@@ -7,8 +7,8 @@ use xdplane_arena::{Addr, Arena, Buffer};
 use xdplane_io::port::{self, MAX_PIECES, Piece};
 
 use super::Socket;
-use crate::live::lane::Lane;
-use crate::live::lane::pool::{self, Pool};
+use crate::live::packet_loop::Lane;
+use crate::live::packet_loop::pool::{self, Pool};
 use crate::live::{BATCH, Plane};
 use crate::{Direction, Error, Result};
 

@@ -8,7 +8,7 @@ use super::{Filtered, Held, Socket};
 use crate::groups::Group;
 use crate::live::Plane;
 use crate::live::control::Claim;
-use crate::live::patience::Patience;
+use crate::live::packet_loop::spin::Patience;
 use crate::{Error, ErrorKind, Result, Verdict};
 
 /// Choices for a [`Socket`]. By default it takes direct receive where it can, and otherwise what

@@ -18,9 +18,9 @@ use parking_lot::Mutex;
 use xdplane_io::Bell;
 
 use super::Plane;
-use super::lane::Lane;
-use super::patience::Patience;
-use super::worker::RETRY;
+use super::packet_loop::Lane;
+use super::packet_loop::spin::Patience;
+use super::packet_loop::thread::RETRY;
 use crate::{Direction, Error, ErrorKind, Loss, Result};
 
 /// How packets reach a [`Socket`].

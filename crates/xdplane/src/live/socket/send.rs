@@ -7,8 +7,8 @@ use xdplane_io::MIN_FRAME_LEN;
 
 use super::Socket;
 use crate::live::BATCH;
-use crate::live::lane::REFUSAL_TIME;
-use crate::live::worker::RETRY;
+use crate::live::packet_loop::REFUSAL_TIME;
+use crate::live::packet_loop::thread::RETRY;
 use crate::{Direction, Error, ErrorKind, Result};
 
 /// How long a full transmit ring may stay full before sending fails.

@@ -78,7 +78,7 @@ impl Chunk {
 
 /// What to add to the records of packets that come round again.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Shift {
+pub(crate) struct Shift {
     number: u64,
     nanos: u64,
     /// The part of `nanos` that only the program's clock gets.

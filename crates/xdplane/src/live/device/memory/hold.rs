@@ -10,7 +10,7 @@ use xdplane_io::port::{Port, Umem};
 use super::{Inner, MemoryInterface};
 use crate::live::builder::Settings;
 use crate::live::device::{Device, Feed, State};
-use crate::live::lane::Host;
+use crate::live::packet_loop::Host;
 use crate::{Error, ErrorKind, Result};
 
 /// One plane's hold on a [`MemoryInterface`].

@@ -1,0 +1,188 @@
+//! Programs that are loaded to be attached, as far as anyone needs to know them afterwards.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub(crate) use super::pin_by_name::{ByName, check_unshared, require_bpf_file_system};
+use xdplane_kernel::ProgramHandle;
+use xdplane_maps::Kind;
+use xdplane_object::chain::Counts;
+use xdplane_object::{Object, Slot};
+
+use crate::engine::backend::Runtime;
+use crate::engine::backend::kernel::Kernel;
+use crate::engine::clock;
+use crate::engine::replace::Settings;
+use crate::map::Store;
+use crate::object::unknown_name;
+use crate::{Engine, Error, ErrorKind, Map, Result, Setting, Stage};
+
+/// The maps of an engine or of a pinned attachment, and what they mean.
+#[derive(Clone, Debug)]
+pub(crate) struct Installed {
+    /// It has maps, globals, types and members, but no code.
+    pub object: Object,
+    /// By their indices; `None` for one that could not be created.
+    pub maps: Vec<Option<xdplane_kernel::Map>>,
+    /// The index of the counters. That map and those after it are xdplane's own.
+    pub counters: usize,
+    /// The names of the loaded programs, by the kernel's ids.
+    pub functions: BTreeMap<u32, String>,
+    /// The static initialisers of program arrays: a map's index, a key and a program's id.
+    pub initialisers: BTreeSet<(usize, u32, u32)>,
+    /// `None` if they were not recorded.
+    pub settings: Option<Settings>,
+    /// Earlier programs, with those of their maps that no program uses.
+    pub kept: Vec<Arc<Installed>>,
+    /// Whether a program may read a clock that counts from boot.
+    pub reads_clock: bool,
+}
+
+pub(crate) fn without_code(source: &Object) -> Object {
+    let mut object = Object::default();
+    (object.maps, object.globals) = (source.maps.clone(), source.globals.clone());
+    (object.btf, object.members) = (source.btf.clone(), source.members.clone());
+    object
+}
+
+impl Engine {
+    /// The back end, if this engine was built to be attached.
+    pub(crate) fn attachable(&self) -> Result<&Kernel> {
+        match &self.runtime {
+            Runtime::Kernel(kernel) if kernel.by_name.is_some() => Ok(kernel),
+            _ => Err(Error::new(
+                ErrorKind::BadArgument,
+                "this engine cannot be attached; build it with `for_attachment`",
+            )),
+        }
+    }
+}
+
+impl Kernel {
+    /// The program to put on the interface with this index.
+    pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {
+        self.entry()?;
+        self.loaded().entry_on(interface).map_err(Error::from_kernel)
+    }
+
+    /// The program to put on an interface.
+    pub fn entry(&self) -> Result<ProgramHandle> {
+        let loaded = self.loaded();
+        let problem = match (self.filters, loaded.check_test_run()) {
+            (Some(_), _) => "a cgroup_skb program goes on a cgroup, not on an interface".into(),
+            (_, Err(xdplane_kernel::Error::NoTestRun { program, map_type })) => {
+                format!("`{program}` runs from a {map_type}'s entry, not on an interface")
+            }
+            _ => return Ok(loaded.entry()),
+        };
+        Err(Error::new(ErrorKind::BadArgument, problem))
+    }
+}
+
+impl Installed {
+    pub fn of(engine: &Engine) -> Result<Self> {
+        let (loaded, source) = (engine.attachable()?.loaded(), &engine.object);
+        let ids = loaded.program_ids().map_err(Error::from_kernel)?;
+        let mut initialisers = BTreeSet::new();
+        for (map, spec) in source.maps.iter().enumerate() {
+            let program = |&(key, slot): &(u32, Slot)| match slot {
+                Slot::Program(index) => Some((map, key, *ids.get(&index)?)),
+                Slot::Map(_) => None,
+            };
+            initialisers.extend(spec.slots.iter().filter_map(program));
+        }
+        let name = |(&index, &id): (&usize, &u32)| (id, source.programs[index].name.clone());
+        Ok(Self {
+            maps: (0..source.maps.len()).map(|index| loaded.map(index).ok().cloned()).collect(),
+            counters: source.counters().unwrap_or(source.maps.len()),
+            functions: ids.iter().map(name).collect(),
+            object: without_code(source),
+            initialisers,
+            settings: Some(engine.carried.settings.clone()),
+            kept: engine.carried.kept.iter().filter_map(|kept| kept.installed.clone()).collect(),
+            reads_clock: clock::reads_clock(source),
+        })
+    }
+
+    pub fn map(&self, index: usize) -> Option<Map> {
+        let map = self.maps.get(index)?.clone()?;
+        let store = Store::in_kernel(&self.object, map, None);
+        let types = self.settings.as_ref().map(|all| all.types_of(&self.object, index));
+        let map = Map::new(store, self.object.btf.as_ref(), &self.object.maps[index]);
+        Some(map.with_types(&types.unwrap_or_default()))
+    }
+
+    pub fn kept_maps(&self) -> Vec<Map> {
+        self.kept.iter().flat_map(|kept| kept.own_maps()).collect()
+    }
+
+    pub fn settings(&self) -> Vec<Setting> {
+        let section = |index| self.map(index)?.get([0; 4]).ok()?;
+        self.settings.iter().flat_map(|all| all.in_force(&self.object, section)).collect()
+    }
+
+    pub fn boot_time(&self) -> Option<SystemTime> {
+        clock::of_host().filter(|_| self.reads_clock || self.kept.iter().any(|it| it.reads_clock))
+    }
+
+    /// Those that the programs declare.
+    pub fn own_maps(&self) -> Vec<Map> {
+        (0..self.counters).filter_map(|index| self.map(index)).collect()
+    }
+
+    /// The kernel's number for a map.
+    pub fn map_id(&self, name: &str) -> Option<u32> {
+        self.maps.get(self.object.map_index(name)?)?.as_ref()?.id().ok()
+    }
+
+    fn inner_map(&self, outer: &Map, key: &str) -> Result<Map> {
+        let holder = outer.0.kernel().filter(|_| outer.kind().holds_maps());
+        let holder = holder.ok_or_else(|| outer.wrong_type("a map of maps"))?;
+        let inner = holder.inner_map(&outer.parse_key(key)?).map_err(Error::from_kernel)?;
+        let absent = format!("it holds no map under the key {key}");
+        let inner = inner.ok_or_else(|| outer.error(ErrorKind::NotFound, absent))?;
+        let spec = inner.spec().clone();
+        Ok(Map::new(Store::in_kernel(&self.object, inner, None), self.object.btf.as_ref(), &spec))
+    }
+
+    pub fn map_named(&self, name: &str) -> Result<Map> {
+        if let Some((outer, key)) = name.strip_suffix(']').and_then(|name| name.split_once('[')) {
+            return self.inner_map(&self.map_named(outer)?, key);
+        }
+        let Self { object, counters, .. } = self;
+        let index = object.map_index(name).filter(|index| index < counters);
+        let names = object.maps[..*counters].iter().map(|spec| spec.name.as_str());
+        let map = index.and_then(|index| self.map(index));
+        map.ok_or_else(|| unknown_name(object, "map", name, names))
+    }
+
+    /// One of xdplane's own maps.
+    pub fn generated(&self, name: &str) -> Option<&xdplane_kernel::Map> {
+        self.maps.iter().skip(self.counters).flatten().find(|map| map.spec().name == name)
+    }
+
+    pub fn counts(&self, slot: u32) -> Result<Counts> {
+        let copies = self.map(self.counters).map(|map| map.0.read(&slot.to_ne_bytes()));
+        Ok(Counts::sum(&copies.transpose()?.flatten().unwrap_or_default()))
+    }
+
+    pub fn stages(&self) -> Result<Vec<Stage>> {
+        let members = self.object.members.iter();
+        members.map(|member| Ok(Stage::new(member, self.counts(member.slot)?))).collect()
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
+        let maps = self.maps.iter().enumerate().filter_map(|(at, map)| Some((at, map.as_ref()?)));
+        maps.filter(move |(_, map)| map.spec().kind == kind.0)
+    }
+
+    /// Call this between replacing these programs and letting their maps go. Linux empties a
+    /// program array that nobody holds, even under a packet that is about to use it.
+    pub fn let_packets_leave(&self) -> Result<()> {
+        match self.of_kind(Kind::PROG_ARRAY).next() {
+            Some(_) => xdplane_kernel::wait_for_programs().map_err(Error::from_kernel),
+            None => Ok(()),
+        }
+    }
+}

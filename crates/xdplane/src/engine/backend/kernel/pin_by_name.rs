@@ -1,0 +1,206 @@
+//! libbpf's convention: a map that asks to be pinned by name is the file of that name in the pin
+//! directory. Whoever comes first makes it, everyone else shares it, and nobody removes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use xdplane_kernel::Errno;
+use xdplane_maps::Kind;
+use xdplane_object::btf::Btf;
+use xdplane_object::layout::{self, Shape};
+use xdplane_object::{MapSpec, Object, Slot};
+
+use crate::engine::backend::kernel::Kernel;
+use crate::engine::builder::Prepared;
+use crate::{Error, ErrorKind, Map, Result};
+
+/// Linux adds this flag to devmaps by itself.
+const CONSTANT_FOR_PROGRAMS: u32 = 1 << 7;
+/// `BPF_F_NO_COMMON_LRU`
+const LIST_FOR_EACH_CPU: u32 = 1 << 1;
+
+/// An engine's maps that are pinned by name, or will be when it is attached.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ByName {
+    pub directory: Option<PathBuf>,
+    /// Those that exist, by their indices.
+    pub found: BTreeMap<usize, xdplane_kernel::Map>,
+    wanted: Vec<Wanted>,
+}
+
+#[derive(Clone, Debug)]
+struct Wanted {
+    map: usize,
+    path: PathBuf,
+    /// It is to take the place of whatever is there.
+    is_fresh: bool,
+}
+
+impl ByName {
+    /// Opens the maps that exist, and changes nothing. A map that is `superseded` is pinned anew,
+    /// which only the programs with the ids in `own` may notice.
+    pub fn look_up(
+        prepared: &Prepared,
+        superseded: &BTreeMap<usize, Map>,
+        own: &BTreeSet<u32>,
+        directory: &Path,
+    ) -> Result<Self> {
+        let mut by_name = Self { directory: Some(directory.into()), ..Self::default() };
+        for (map, spec) in prepared.object.maps.iter().enumerate().filter(|(_, it)| it.pinned) {
+            require_bpf_file_system(directory)?;
+            let path = place(directory, spec)?;
+            let is_fresh = prepared.fresh.contains(&map) || superseded.contains_key(&map);
+            match open(&path) {
+                Ok(Some(existing)) if !is_fresh => {
+                    check(prepared, map, &existing, &path)?;
+                    by_name.found.insert(map, existing);
+                    continue;
+                }
+                Ok(Some(existing)) => {
+                    check_unshared(&existing, own).map_err(|error| error.about(path.display()))?;
+                }
+                Err(error) if !is_fresh => return Err(error),
+                _ => {}
+            }
+            by_name.wanted.push(Wanted { map, path, is_fresh });
+        }
+        Ok(by_name)
+    }
+}
+
+impl Kernel {
+    /// As libbpf does, points the static initialisers of shared program arrays at the new code.
+    pub fn initialise_by_name(&self, object: &Object) -> Result<()> {
+        let mut loaded = self.loaded();
+        let in_use = loaded.named_maps();
+        let found = self.by_name.iter().flat_map(|by_name| by_name.found.keys());
+        for &map in found.filter(|map| in_use.contains(map)) {
+            let calls = object.maps[map].slots.iter().filter(|it| matches!(it.1, Slot::Program(_)));
+            for &(key, slot) in calls {
+                loaded.set_slot(map, &key.to_ne_bytes(), slot).map_err(Error::from_kernel)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The maps that have yet to be pinned, and where.
+    pub fn unpinned(&self) -> Result<Vec<(xdplane_kernel::Map, PathBuf)>> {
+        let (loaded, mut missing) = (self.loaded(), Vec::new());
+        for Wanted { map, path, is_fresh } in self.by_name.iter().flat_map(|it| &it.wanted) {
+            let Ok(map) = loaded.map(*map) else { continue };
+            match open(path) {
+                Ok(Some(there)) if there.id().ok() == map.id().ok() => continue,
+                Ok(None) => {}
+                _ if *is_fresh => {}
+                _ => {
+                    let problem = "another process has pinned it meanwhile; try again";
+                    return Err(Error::new(ErrorKind::Io, problem).about(path.display()));
+                }
+            }
+            missing.push((map.clone(), path.clone()));
+        }
+        Ok(missing)
+    }
+}
+
+/// Fails if a program that is not among `own` uses the map, and so would be left with the old one.
+pub(crate) fn check_unshared(map: &xdplane_kernel::Map, own: &BTreeSet<u32>) -> Result<()> {
+    // Linux frees a program that has just been replaced in the background.
+    const GRACE: Duration = Duration::from_secs(1);
+    let (name, start) = (&map.spec().name, Instant::now());
+    let unknown = |error| {
+        let problem = format!(
+            "map `{name}` cannot be replaced by a new one without knowing which programs use it: \
+             {error}; that needs CAP_SYS_ADMIN"
+        );
+        Error::new(ErrorKind::Privilege, problem)
+    };
+    loop {
+        let others = map.users().map_err(unknown)?.into_iter().filter(|it| !own.contains(&it.id));
+        let others: Vec<_> = others.map(|it| format!("`{}` (id {})", it.name, it.id)).collect();
+        if others.is_empty() {
+            return Ok(());
+        } else if start.elapsed() > GRACE {
+            let problem = format!(
+                "map `{name}` cannot be replaced by a new one, as another program would go on \
+                 using the old: {}; detach that first, or keep the map and empty it with \
+                 `xdplane map load --replace`",
+                others.join(", ")
+            );
+            return Err(Error::new(ErrorKind::AlreadyExists, problem));
+        }
+        std::thread::sleep(GRACE / 50);
+    }
+}
+
+/// The directory itself need not exist yet.
+pub(crate) fn require_bpf_file_system(directory: &Path) -> Result<()> {
+    let absolute = std::path::absolute(directory).unwrap_or_default();
+    // Where the system will not say, using the directory gives the reason.
+    let nearest = absolute.ancestors().find(|path| !matches!(path.try_exists(), Ok(false)));
+    if nearest.is_some_and(|path| !path.exists() || xdplane_kernel::is_bpf_file_system(path)) {
+        return Ok(());
+    }
+    let path = directory.display();
+    let problem = format!(
+        "{path} is not in a BPF file system; mount one there with `mount -t bpf bpf {path}`, \
+         or name another with --pin-dir"
+    );
+    Err(Error::new(ErrorKind::Io, problem))
+}
+
+fn place(directory: &Path, spec: &MapSpec) -> Result<PathBuf> {
+    let name = &spec.name;
+    if name.is_empty() || name.contains(['/', '.']) || name == "xdplane" {
+        let problem = format!("map `{name}` cannot be pinned by that name; rename it");
+        return Err(Error::new(ErrorKind::BadArgument, problem));
+    }
+    Ok(directory.join(name))
+}
+
+fn open(path: &Path) -> Result<Option<xdplane_kernel::Map>> {
+    match xdplane_kernel::Map::open_pinned(path) {
+        Err(error) if error.errno() == Some(Errno::ENOENT) => Ok(None),
+        opened => opened.map(Some).map_err(Error::from_kernel),
+    }
+}
+
+/// Linux keeps the types of most maps, so a changed field shows whoever made the map.
+fn check(
+    prepared: &Prepared,
+    map: usize,
+    existing: &xdplane_kernel::Map,
+    path: &Path,
+) -> Result<()> {
+    let new = prepared.object.shape(map);
+    let types = existing.types();
+    let mut spec = MapSpec { inner: None, ..existing.spec().clone() };
+    (spec.key_type, spec.value_type) = types.as_ref().map_or((None, None), |it| (it.key, it.value));
+    spec.flags &= new.spec.flags | !CONSTANT_FOR_PROGRAMS;
+    let any_size = prepared.sized_by_default.contains(&(map as u32))
+        || matches!(Kind(spec.kind), Kind::RINGBUF | Kind::PERF_EVENT_ARRAY);
+    // Linux gives each CPU an equal share of an LRU map that has a list for each.
+    let cpus = xdplane_kernel::possible_cpus().map_or(1, |cpus| cpus.len() as u32);
+    let is_rounded = spec.flags & LIST_FOR_EACH_CPU != 0
+        && matches!(Kind(spec.kind), Kind::LRU_HASH | Kind::LRU_PERCPU_HASH)
+        && Some(spec.max_entries) == new.spec.max_entries.checked_next_multiple_of(cpus);
+    if any_size || is_rounded {
+        spec.max_entries = new.spec.max_entries;
+    }
+    let old = Shape { btf: types.as_ref().map(|it| &it.btf), spec: &spec };
+    // An older kernel was given plainer types.
+    let is_as_loaded = |bytes: Vec<u8>| {
+        let plainer = Btf::parse(&bytes);
+        plainer.is_ok_and(|btf| layout::change(old, Shape { btf: Some(&btf), ..new }).is_none())
+    };
+    let mut older = new.btf.into_iter().flat_map(|btf| btf.kernel_encodings().skip(1));
+    layout::change(old, new).filter(|_| !older.any(is_as_loaded)).map_or(Ok(()), |change| {
+        let (name, path) = (&new.spec.name, path.display());
+        let problem = format!(
+            "map `{name}` does not suit the one that is pinned at {path}: {change}; \
+             --fresh-map {name} pins an empty one in its place"
+        );
+        Err(Error::new(ErrorKind::BadArgument, problem))
+    })
+}

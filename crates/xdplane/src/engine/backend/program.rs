@@ -1,0 +1,118 @@
+//! What a worker runs: a program of the engine's, or one in the kernel.
+
+use std::sync::Arc;
+
+use xdplane_maps::Target;
+use xdplane_object::Line;
+use xdplane_vm::{Fault, Frame};
+
+use crate::engine::backend::kernel::Kernel;
+use crate::{Destination, Redirect, Verdict};
+
+#[derive(Debug)]
+pub(crate) enum Program {
+    Vm(Arc<xdplane_vm::Program>),
+    Kernel(Arc<Kernel>),
+}
+
+impl Program {
+    fn vm(&self) -> Option<&xdplane_vm::Program> {
+        match self {
+            Self::Vm(program) => Some(program),
+            Self::Kernel(_) => None,
+        }
+    }
+
+    /// Whether it may change a packet. Nothing says that a program in the kernel does not.
+    pub fn writes_packets(&self) -> bool {
+        self.vm().is_none_or(xdplane_vm::Program::writes_packets)
+    }
+
+    /// Whether it is a `cgroup_skb` program.
+    pub fn is_filter(&self) -> bool {
+        match self {
+            Self::Vm(program) => program.filters().is_some(),
+            Self::Kernel(kernel) => kernel.filters.is_some(),
+        }
+    }
+
+    /// Whether its frames need room around them.
+    pub fn resizes_packets(&self) -> bool {
+        self.vm().is_none_or(xdplane_vm::Program::resizes_packets)
+    }
+
+    /// The most bytes of a packet that it can address directly. A live host gives a program the
+    /// whole packet in one buffer, unless its section says that it takes fragments.
+    pub fn linear_bytes(&self) -> u32 {
+        if self.vm().is_some_and(|it| it.takes_fragments()) { Frame::LINEAR } else { u32::MAX }
+    }
+
+    /// The offset past the last byte of a packet that it can touch.
+    #[inline]
+    pub fn reach(&self) -> u32 {
+        self.vm().map_or(u32::MAX, xdplane_vm::Program::reach)
+    }
+
+    /// Where a replayed packet with this return code and this target goes.
+    pub fn redirect(&self, code: u32, target: Target) -> Option<Redirect> {
+        use xdplane_maps::Destination::*;
+        if code != Verdict::Redirect.code() {
+            return None;
+        }
+        let mut targets = vec![target];
+        let destination = match target.destination() {
+            Nowhere => Destination::Nowhere,
+            Interface(index) => Destination::Interface(index),
+            Cpu(cpu) => Destination::Cpu(cpu),
+            Socket(queue) => Destination::Socket(queue),
+            to @ (Broadcast(map) | BroadcastToOthers(map)) => match self.all_targets(map) {
+                None => Destination::Unreported,
+                Some(all) => {
+                    let arrival = self.vm().map(|program| program.environment().arrival);
+                    let ingress = Interface(arrival.unwrap_or_default().interface);
+                    let gets_one =
+                        |it: &Target| to == Broadcast(map) || it.destination() != ingress;
+                    targets = all.into_iter().filter(gets_one).collect();
+                    targets.sort_by_key(|target| target.0 as u32);
+                    Destination::Broadcast(targets.iter().map(|target| target.0 as u32).collect())
+                }
+            },
+        };
+        let programs = targets.iter().filter_map(|target| self.program_name(target.program()?));
+        Some(Redirect { destination, programs: programs.collect() })
+    }
+
+    fn all_targets(&self, map: u32) -> Option<Vec<Target>> {
+        match self {
+            Self::Vm(program) => Some(program.environment().map(map)?.all_targets().collect()),
+            Self::Kernel(kernel) => kernel.all_targets(map as usize),
+        }
+    }
+
+    fn program_name(&self, id: u32) -> Option<String> {
+        match self {
+            Self::Vm(program) => Some(program.sibling(id)?.name().into()),
+            Self::Kernel(kernel) => kernel.program_name(id),
+        }
+    }
+
+    pub fn map_name(&self, index: u32) -> Option<String> {
+        match self {
+            Self::Vm(program) => {
+                let map = program.environment().map_or_reason(index)?.as_ref().ok()?;
+                Some(map.definition().name.clone())
+            }
+            Self::Kernel(kernel) => {
+                Some(kernel.loaded().map(index as usize).ok()?.spec().name.clone())
+            }
+        }
+    }
+
+    pub fn line(&self, fault: &Fault) -> Option<&Line> {
+        self.vm()?.line(fault)
+    }
+
+    pub fn describe(&self, fault: &Fault) -> String {
+        self.vm().map_or_else(|| fault.kind.to_string(), |program| program.describe(fault))
+    }
+}

@@ -1,0 +1,100 @@
+//! Engines whose programs Linux runs on real traffic.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_kernel::reporting;
+use xdplane_object::chain::Counts;
+use xdplane_object::{Object, Slot};
+
+use super::{Backend, EngineBuilder, Prepared};
+use crate::engine::backend::kernel::Kernel;
+use crate::engine::backend::kernel::installed::{ByName, check_unshared};
+use crate::engine::replace::Inheritance;
+use crate::{Error, ErrorKind, Result};
+
+/// The maps of xdplane's own that go on across a replacement.
+const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
+
+impl EngineBuilder {
+    /// Loads the programs into Linux to be attached: see the module `attach`.
+    ///
+    /// Unlike on a plain [`Backend::Kernel`], they see the real time, random numbers and CPU, their
+    /// verdicts are counted, a per-CPU map shows every CPU's copy, and the engine runs no
+    /// packets of yours. An engine that is [`replacing`](Self::replacing) such a one is so too.
+    pub fn for_attachment(mut self) -> Self {
+        self.attachable = true;
+        self.backend(Backend::Kernel)
+    }
+
+    /// Makes maps that are pinned by name live in a directory of a BPF file system, as with libbpf,
+    /// if the engine is [`for_attachment`](Self::for_attachment).
+    ///
+    /// One that is there is used, unless it is a [`fresh_map`](Self::fresh_map). One that is not is
+    /// pinned when the engine is attached, and stays after that has ended.
+    pub fn pin_dir(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.pin_dir = Some(directory.into());
+        self
+    }
+
+    pub(super) fn is_attachable(&self) -> bool {
+        self.attachable || self.replaces.as_ref().is_some_and(|old| old.installed().is_some())
+    }
+
+    pub(super) fn load_attachable(
+        &self,
+        prepared: Prepared,
+        Inheritance { shared, superseded, .. }: &Inheritance,
+        arena: &Arc<Arena>,
+    ) -> Result<(Prepared, Kernel)> {
+        let old = self.replaces.as_ref();
+        let directory = self.pin_dir.as_ref().or(old.and_then(|old| old.pin_dir.as_ref()));
+        let own = old.map(|old| old.program_ids()).unwrap_or_default();
+        let by_name = directory.map(|it| ByName::look_up(&prepared, superseded, &own, it));
+        let private = superseded.iter().filter(|(at, _)| !prepared.object.maps[**at].pinned);
+        for map in private.filter_map(|(_, map)| map.0.kernel()) {
+            // Only someone who has taken it from the attachment's own pins can be using it.
+            check_unshared(map, &own).or_else(|error| match error.kind() {
+                ErrorKind::Privilege => Ok(()),
+                _ => Err(error),
+            })?;
+        }
+        let by_name = by_name.transpose()?.unwrap_or_default();
+        check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
+        let is_xdp = prepared.object.programs[prepared.entry].kind.filters().is_none();
+        prepared.fit_to_kernel(is_xdp, |Prepared { object, entry, .. }| {
+            let shared = shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?)));
+            let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {
+                let lasts = object.is_generated(index) && LASTING.contains(&spec.name.as_str());
+                Some((index, old.filter(|_| lasts)?.installed()?.generated(&spec.name)?))
+            });
+            let pinned = by_name.found.iter().map(|(&index, map)| (index, map));
+            let reused = shared.chain(lasting).chain(pinned).map(|(at, map)| (at, map.clone()));
+            Kernel::attachable(object, *entry, Arc::clone(arena), &reused.collect(), &by_name)
+        })
+    }
+}
+
+/// A map of maps that stays would go on holding the old one of a map that starts afresh.
+fn check_nesting(
+    object: &Object,
+    is_shared: impl Fn(usize) -> bool,
+    by_name: &ByName,
+) -> Result<()> {
+    let stays = |map| is_shared(map) || by_name.found.contains_key(&map);
+    let slots = (0..object.maps.len()).filter(|&outer| is_shared(outer));
+    let mut slots =
+        slots.flat_map(|outer| object.maps[outer].slots.iter().map(move |it| (outer, it.1)));
+    slots.try_for_each(|(outer, slot)| match slot {
+        Slot::Map(inner) if !stays(inner) => {
+            let (outer, inner) = (&object.maps[outer].name, &object.maps[inner].name);
+            let problem = format!(
+                "map `{outer}` cannot be carried over, as it is to hold the new map `{inner}`; \
+                 --fresh-map {outer} starts it anew"
+            );
+            Err(Error::new(ErrorKind::BadArgument, problem))
+        }
+        _ => Ok(()),
+    })
+}

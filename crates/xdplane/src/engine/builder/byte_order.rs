@@ -1,0 +1,89 @@
+//! Lets each map of an object know how the programs relate its bytes to the packet's.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use xdplane_arena::Arena;
+use xdplane_maps::{Definition, Kind, Map};
+use xdplane_object::{ByteUse, ByteUses, MapSpec, Object, ProgramKind, Slot};
+use xdplane_vm::{ByteOrders, Environment, MapRef};
+
+use crate::engine::backend::vm;
+
+type Uses = std::collections::BTreeMap<MapRef, BTreeSet<ByteUse>>;
+
+/// The analysis runs when a map or a global is first read or shown as text.
+pub(super) fn attach(object: &mut Object) {
+    let source = object.clone();
+    let ranks = Arc::new(LazyLock::new(move || analyse(&source).unwrap_or_default()));
+    let uses_of = |maps: Vec<MapRef>| {
+        let ranks = Arc::clone(&ranks);
+        ByteUses::new(move || [true, false].map(|is_key| best(&ranks, &maps, is_key)).concat())
+    };
+    let refs =
+        |index: usize| [false, true].map(|is_inner| MapRef { index: index as u32, is_inner });
+    for index in 0..object.maps.len() {
+        // A declared map that is held by another, or can be, is used as that one's inner maps are.
+        let own = &object.maps[index];
+        let holds = |outer: &MapSpec| {
+            outer.slots.iter().any(|&(_, slot)| slot == Slot::Map(index))
+                || outer.inner.as_ref().is_some_and(|inner| is_like(inner, own))
+        };
+        let outers = (0..object.maps.len()).filter(|&outer| holds(&object.maps[outer]));
+        let maps = [refs(index)[0]].into_iter().chain(outers.map(|outer| refs(outer)[1])).collect();
+        let spec = &mut object.maps[index];
+        spec.uses = uses_of(maps);
+        spec.inner.iter_mut().for_each(|inner| inner.uses = uses_of(vec![refs(index)[1]]));
+    }
+}
+
+fn is_like(a: &MapSpec, b: &MapSpec) -> bool {
+    let shape =
+        |map: &MapSpec| (map.kind, map.key_size, map.value_size, map.key_type, map.value_type);
+    shape(a) == shape(b)
+}
+
+/// The programs that run have the say, and a map's own uses come before those of its holders.
+fn best(ranks: &[Uses; 2], maps: &[MapRef], is_key: bool) -> Vec<ByteUse> {
+    let groups = ranks.iter().flat_map(|uses| maps.iter().filter_map(|map| uses.get(map)));
+    let mut sides = groups.map(|uses| uses.iter().filter(|it| it.is_key == is_key).cloned());
+    sides
+        .find_map(|side| Some(Vec::from_iter(side)).filter(|it| !it.is_empty()))
+        .unwrap_or_default()
+}
+
+/// The uses in the programs that run, and those in all. Constants count as unknown, so the answer
+/// is the same whatever they are set to.
+fn analyse(object: &Object) -> Option<[Uses; 2]> {
+    let environment = Environment::new(Arena::new().ok()?, 1);
+    for spec in &object.maps {
+        let definition = vm::definition(object, spec, 1);
+        let max_entries = if definition.kind == Kind::RINGBUF { 1 << 16 } else { 1 };
+        let smallest = Definition { max_entries, frozen: false, ..definition };
+        let map = Map::new(&environment.arena, smallest, 1);
+        environment.add_map(map.map(Arc::new).map_err(|error| error.to_string()));
+    }
+    // A program that cannot be loaded says nothing, and is reported by whoever loads it.
+    let add = |orders: &mut ByteOrders, index: usize| {
+        object.link(index).ok().and_then(|linked| orders.add(linked, &environment).ok())
+    };
+    let (mut orders, mut added) = (ByteOrders::default(), BTreeSet::new());
+    let mut add_all = |orders: &mut ByteOrders, programs: Vec<usize>| {
+        let is_runnable = |&index: &usize| object.programs[index].kind != ProgramKind::Other;
+        for index in programs.into_iter().filter(is_runnable).filter(|&it| added.insert(it)) {
+            add(orders, index);
+        }
+    };
+    add_all(&mut orders, object.members.iter().map(|member| member.program).collect());
+    if orders.makes_tail_calls {
+        let slots = object.maps.iter().flat_map(|map| &map.slots);
+        let targets = slots.filter_map(|&(_, slot)| match slot {
+            Slot::Program(index) => Some(index),
+            Slot::Map(_) => None,
+        });
+        add_all(&mut orders, targets.collect());
+    }
+    let running = orders.uses();
+    add_all(&mut orders, (0..object.programs.len()).collect());
+    Some([running, orders.uses()])
+}

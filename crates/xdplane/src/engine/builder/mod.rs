@@ -1,0 +1,279 @@
+//! From an object and some choices to an engine.
+
+mod attachable;
+mod byte_order;
+mod chain;
+mod prepare;
+mod settings;
+mod start;
+
+use std::fmt;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_vm::Network;
+
+use crate::engine::replace::Legacy;
+use crate::{Engine, KernelTypes, MapFile, Object, Routes};
+use chain::Choice;
+pub(crate) use prepare::Prepared;
+
+/// What runs the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Optimised machine code.
+    #[default]
+    Jit,
+    /// The reference interpreter: the same results, much more slowly.
+    Interpreter,
+    /// Linux itself, by `BPF_PROG_TEST_RUN`. It needs root, has one worker, and attaches nothing.
+    ///
+    /// Calls that read the time, random numbers or the CPU's number are rewritten to give what the
+    /// other back ends give, so runs are repeatable here too.
+    Kernel,
+}
+
+/// The name that the command line uses.
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Jit => "jit",
+            Self::Interpreter => "interp",
+            Self::Kernel => "kernel",
+        })
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Setting {
+    GlobalText(String),
+    GlobalBytes(Vec<u8>),
+    MapSize(u32),
+    InnerSize(u32),
+    InnerMap(String),
+    FreshMap,
+}
+
+/// A setting for a map or a global.
+#[derive(Clone, Debug)]
+struct Named {
+    /// The position of the program whose name it is; without one, it is the whole chain's.
+    owner: Option<usize>,
+    name: String,
+    setting: Setting,
+}
+
+/// Choices for an [`Engine`]. Mistakes in them are reported by [`build`](Self::build).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EngineBuilder {
+    /// In the order given, and never empty.
+    programs: Vec<Choice>,
+    settings: Vec<Named>,
+    backend: Option<Backend>,
+    pub(crate) workers: usize,
+    fuel: Option<u32>,
+    seed: u64,
+    routes: Option<Routes>,
+    has_no_sockets: bool,
+    ifindex: Option<u32>,
+    maps: Option<MapFile>,
+    btf: Option<KernelTypes>,
+    arena: Option<Arc<Arena>>,
+    network: Option<Arc<dyn Network>>,
+    replaces: Option<Arc<Legacy>>,
+    resets: Vec<String>,
+    discards: Vec<String>,
+    refills: Vec<String>,
+    /// The seed where none is given.
+    default_seed: u64,
+    attachable: bool,
+    /// Its results are no answer to anyone, so they may depend on a guessed size.
+    pub(crate) is_trial: bool,
+    pub(crate) pin_dir: Option<std::path::PathBuf>,
+}
+
+impl EngineBuilder {
+    pub(crate) fn new(object: &Object) -> Self {
+        Self {
+            programs: vec![Choice::new(object)],
+            settings: Vec::new(),
+            backend: None,
+            workers: 1,
+            fuel: None,
+            seed: 0,
+            routes: None,
+            has_no_sockets: false,
+            ifindex: None,
+            maps: None,
+            btf: None,
+            arena: None,
+            network: None,
+            replaces: None,
+            resets: Vec::new(),
+            discards: Vec::new(),
+            refills: Vec::new(),
+            default_seed: 0,
+            attachable: false,
+            is_trial: false,
+            pin_dir: None,
+        }
+    }
+
+    /// Chooses a program by its function's name. Needed only where the object has several.
+    pub fn program(mut self, name: impl Into<String>) -> Self {
+        self.latest().function = Some(name.into());
+        self
+    }
+
+    /// Chooses what runs the program. The default is the JIT.
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// Sets how many [`Worker`](crate::Worker)s there are, from 1 (the default) to 1,024.
+    pub fn workers(mut self, count: usize) -> Self {
+        self.workers = count;
+        self
+    }
+
+    /// Sets how many loop iterations one packet may take before it faults. The default is a
+    /// million for each program of the chain.
+    pub fn fuel(mut self, iterations: u32) -> Self {
+        self.fuel = Some(iterations);
+        self
+    }
+
+    /// Seeds the program's random numbers. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Gives `bpf_fib_lookup` and `bpf_check_mtu` a network to answer from. Without one they
+    /// answer as on a host that does not forward, and the result is [`Unknown`](crate::Unknown).
+    pub fn routes(mut self, routes: &Routes) -> Self {
+        self.routes = Some(routes.clone());
+        self
+    }
+
+    /// Says that the host has no sockets for the packets. A socket lookup always finds nothing;
+    /// without this, the result is then [`Unknown`](crate::Unknown).
+    pub fn no_sockets(mut self) -> Self {
+        self.has_no_sockets = true;
+        self
+    }
+
+    /// Sets the index of the interface that replayed packets arrive on. The default is 1.
+    pub fn ifindex(mut self, index: u32) -> Self {
+        self.ifindex = Some(index);
+        self
+    }
+
+    /// Sets a global before the program is loaded, a `const volatile` one too.
+    ///
+    /// The name may go on into a struct or array, as in `config.ports[2]`. The value is read by
+    /// the variable's type: a number, `true`, an enumerator, an IP or MAC address, a list.
+    pub fn set(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.with(name, Setting::GlobalText(value.to_string()))
+    }
+
+    /// Like [`set`](Self::set), with the variable's exact bytes.
+    pub fn set_bytes(self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        self.with(name, Setting::GlobalBytes(value.as_ref().to_vec()))
+    }
+
+    /// Overrides a map's `max_entries`.
+    ///
+    /// A map that has none gets a default, and running packets fails once a result depends on that.
+    pub fn map_size(self, name: impl Into<String>, max_entries: u32) -> Self {
+        self.with(name, Setting::MapSize(max_entries))
+    }
+
+    /// Sets the `max_entries` of the inner maps that are made for `outer`, and of its template.
+    pub fn inner_size(self, outer: impl Into<String>, max_entries: u32) -> Self {
+        self.with(outer, Setting::InnerSize(max_entries))
+    }
+
+    /// Resolves CO-RE relocations against these types. The default is the running kernel's.
+    pub fn btf(mut self, types: &KernelTypes) -> Self {
+        self.btf = Some(types.clone());
+        self
+    }
+
+    /// Says that the inner maps of `outer` are shaped like the object's map `like`. That is for a
+    /// map of maps which leaves it to its own loader, as legacy definitions must.
+    pub fn inner_map(self, outer: impl Into<String>, like: impl Into<String>) -> Self {
+        self.with(outer, Setting::InnerMap(like.into()))
+    }
+
+    /// Starts each map that the file lists with the contents that it has there.
+    ///
+    /// [`set`](Self::set) takes precedence over saved globals, and saved constants are not loaded.
+    pub fn maps(mut self, file: &MapFile) -> Self {
+        self.maps = Some(file.clone());
+        self
+    }
+
+    /// Makes the new engine the successor of `old`, with the very same maps wherever the names
+    /// match. Both can run at once, so a switch from one to the other loses no count.
+    ///
+    /// [`build`](Self::build) refuses a map or a global whose layout has changed, unless
+    /// [`fresh_map`](Self::fresh_map) names it, and if it fails `old` is as it was. The new engine
+    /// has as many workers as `old`, and by default its back end, routes and
+    /// [settings](Engine::settings). Where `old` is live, what is [`set`](Self::set) in the maps that
+    /// they share is written when the new engine is attached.
+    ///
+    /// ```
+    /// use xdplane::{Engine, Object};
+    ///
+    /// let count = Object::builtin("count")?;
+    /// let old = Engine::builder(&count).build()?;
+    /// let new = Engine::builder(&count).replacing(&old).build()?;
+    /// old.map("protocols")?.insert(17_u32.to_ne_bytes(), 5_u64.to_ne_bytes())?;
+    /// assert_eq!(new.map("protocols")?.sum(17_u32.to_ne_bytes())?, Some(5));
+    /// # Ok::<(), xdplane::Error>(())
+    /// ```
+    pub fn replacing(self, old: &Engine) -> Self {
+        self.after(Legacy::of(old))
+    }
+
+    pub(crate) fn after(mut self, old: Legacy) -> Self {
+        self.replaces = Some(Arc::new(old));
+        self
+    }
+
+    /// Starts a map empty, or a section of globals such as `.bss` as its object has it, rather
+    /// than carry it over from what is being replaced.
+    pub fn fresh_map(self, name: impl Into<String>) -> Self {
+        self.with(name, Setting::FreshMap)
+    }
+
+    /// Makes it an engine for live packets, which lie in `arena`.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn for_plane(
+        self,
+        arena: &Arc<Arena>,
+        workers: usize,
+        network: Option<Arc<dyn Network>>,
+        secret_seed: u64,
+    ) -> Self {
+        Self { arena: Some(Arc::clone(arena)), workers, network, default_seed: secret_seed, ..self }
+    }
+
+    pub(crate) fn chosen_backend(&self) -> Backend {
+        self.backend.or(self.replaces.as_ref().map(|old| old.backend)).unwrap_or_default()
+    }
+
+    pub(crate) fn chosen_fuel(&self) -> u32 {
+        let each = xdplane_vm::limits::DEFAULT_FUEL;
+        self.fuel.unwrap_or(each.saturating_mul(self.programs.len() as u32))
+    }
+
+    fn with(mut self, name: impl Into<String>, setting: Setting) -> Self {
+        self.settings.push(Named { owner: None, name: name.into(), setting });
+        self
+    }
+}

@@ -1,0 +1,189 @@
+//! Creates the maps, loads the program and starts the workers.
+
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_object::chain::Packing;
+use xdplane_vm::{Environment, Options};
+
+use super::prepare::{Prepared, give_stand_in_templates};
+use super::{Backend, EngineBuilder};
+use crate::engine::backend::Runtime;
+use crate::engine::backend::kernel::Kernel;
+use crate::engine::backend::program::Program;
+use crate::engine::backend::vm::Loader;
+use crate::engine::replace::Inheritance;
+use crate::types::stage::FaultCounter;
+use crate::{Engine, Error, ErrorKind, Object, Result, Routes, Worker};
+
+const MAX_WORKERS: usize = 1024;
+
+impl EngineBuilder {
+    /// Creates the maps, and loads the program.
+    pub fn build(self) -> Result<Engine> {
+        self.check_workers()?;
+        let (builder, prepared, settings, changes) = self.with_carried_settings()?;
+        let about = |error: Error| error.about(self.subject());
+        let (mut engine, inheritance) = builder.load(prepared).map_err(about)?;
+        (engine.carried.settings, engine.carried.changes) = (settings, changes);
+        *engine.carried.pending.get_mut() = engine.is_live().then(Default::default);
+        engine.apply_map_types();
+        engine.create_root_storage();
+        self.maps.iter().try_for_each(|file| file.restore(&mut engine))?;
+        if let Some(old) = &self.replaces {
+            old.hand_over(inheritance, &mut engine).map_err(about)?;
+        }
+        if let Ok(kernel) = engine.attachable() {
+            kernel.initialise_by_name(&engine.object).map_err(about)?;
+        }
+        if !engine.is_live() {
+            engine.commit(|| Ok(()), |()| {}).map_err(about)?;
+        }
+        Ok(engine)
+    }
+
+    fn worker_count(&self) -> usize {
+        self.replaces.as_ref().map_or(self.workers, |old| old.workers as usize)
+    }
+
+    fn check_workers(&self) -> Result<()> {
+        let message = match self.worker_count() {
+            2.. if self.is_attachable() => {
+                "Linux runs an attached program on the CPUs that receive, so it has no workers"
+                    .into()
+            }
+            2..=MAX_WORKERS if self.chosen_backend() == Backend::Kernel => {
+                "the kernel back end test-runs packets on one CPU, so it has one worker; \
+                 use the jit back end for more"
+                    .into()
+            }
+            1..=MAX_WORKERS => return Ok(()),
+            count => format!("an engine has 1 to {MAX_WORKERS} workers, not {count}"),
+        };
+        Err(Error::new(ErrorKind::BadArgument, message))
+    }
+
+    fn check_ifindex(&self, index: u32) -> Result<()> {
+        let routes = self.routes.as_ref().map(Routes::network);
+        let problem = if self.arena.is_some() || self.is_attachable() {
+            "it is for a replay; live packets arrive on a real interface"
+        } else if self.chosen_backend() == Backend::Kernel && index != 1 {
+            "the kernel's test run receives on interface 1; use the jit back end"
+        } else if routes.is_some_and(|routes| routes.interface(index).is_none()) {
+            "the routes file has no interface of that number"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::BadArgument, format!("--ifindex {index}: {problem}")))
+    }
+
+    fn load(&self, mut prepared: Prepared) -> Result<(Engine, Inheritance)> {
+        let backend = self.chosen_backend();
+        let without_template = match backend {
+            Backend::Kernel => Vec::new(),
+            _ => give_stand_in_templates(&mut prepared.object),
+        };
+        let inheritance = match &self.replaces {
+            Some(old) => {
+                old.check_backend(backend)?;
+                old.bequeath(&mut prepared, &self.discards, &self.refills)?
+            }
+            None => Inheritance::default(),
+        };
+        let source = match &self.programs[..] {
+            [only] => only.object.clone(),
+            _ => Object {
+                name: self.subject(),
+                parsed: Arc::new(prepared.object.clone()),
+                bytes: Default::default(),
+            },
+        };
+        let (prepared, runtime, program, environment) = self.start(prepared, &inheritance)?;
+        let program = Arc::new(program);
+        let workers =
+            (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
+        let mut engine = Engine {
+            workers: workers.collect::<Result<_>>()?,
+            object: prepared.object,
+            program: prepared.entry,
+            backend,
+            environment,
+            source,
+            runtime,
+            notes: self.notes(),
+            sized_by_default: prepared.sized_by_default,
+            without_template,
+            map_types: Default::default(),
+            carried: Default::default(),
+        };
+        let counter = FaultCounter::of(&engine);
+        engine.workers.iter_mut().for_each(|worker| worker.fault_counter = counter.clone());
+        Ok((engine, inheritance))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let ignores_routes = self.routes.is_some() && self.chosen_backend() == Backend::Kernel;
+        let note = "the kernel uses this host's routes and interfaces, not those of --routes";
+        ignores_routes.then(|| note.into()).into_iter().collect()
+    }
+
+    fn chosen_network(&self) -> Option<Arc<dyn xdplane_vm::Network>> {
+        let inherited = || self.replaces.as_ref()?.network.clone();
+        self.routes
+            .as_ref()
+            .map(Routes::network)
+            .or_else(|| self.network.clone())
+            .or_else(inherited)
+    }
+
+    fn environment(&self) -> Result<Environment> {
+        let arena = self.replaces.as_ref().and_then(|old| old.arena.clone()).or(self.arena.clone());
+        let arena = arena.map_or_else(|| Arena::new().map_err(Error::from_arena), Ok)?;
+        let mut environment = Environment::new(arena, self.worker_count() as u32);
+        environment.seed = if self.seed == 0 { self.default_seed } else { self.seed };
+        environment.has_no_sockets = self.has_no_sockets;
+        environment.is_live = self.arena.is_some();
+        if let Some(index) = self.ifindex {
+            self.check_ifindex(index)?;
+            environment.arrival.interface = index;
+        }
+        if let Some(network) = self.chosen_network() {
+            environment.network = network;
+        }
+        Ok(environment)
+    }
+
+    /// Hands the program to its back end, with the maps that exist already.
+    fn start(
+        &self,
+        mut prepared: Prepared,
+        inheritance: &Inheritance,
+    ) -> Result<(Prepared, Runtime, Program, Arc<Environment>)> {
+        let (mut environment, shared) = (self.environment()?, &inheritance.shared);
+        environment.hz = prepared.object.hz();
+        let backend = match self.chosen_backend() {
+            Backend::Jit => xdplane_vm::Backend::Jit,
+            Backend::Interpreter => xdplane_vm::Backend::Interpreter,
+            Backend::Kernel => {
+                let arena = &environment.arena;
+                let (prepared, kernel) = match self.is_attachable() {
+                    true => self.load_attachable(prepared, inheritance, arena)?,
+                    false => prepared.fit_to_kernel(false, |it| {
+                        Kernel::load(&it.object, it.entry, self.seed, Arc::clone(arena), shared)
+                    })?,
+                };
+                let kernel = Arc::new(kernel);
+                let program = Program::Kernel(Arc::clone(&kernel));
+                return Ok((prepared, Runtime::Kernel(kernel), program, Arc::new(environment)));
+            }
+        };
+        if prepared.is_chain() {
+            prepared.wrap(Packing::Whole, false)?;
+        }
+        let options = Options { backend, fuel: self.chosen_fuel(), ..Options::default() };
+        let mut loader = Loader::new(&prepared.object, environment, options, shared);
+        let program = Program::Vm(loader.program(&prepared.object, prepared.entry)?);
+        let environment = Arc::clone(&loader.environment);
+        Ok((prepared, Runtime::Vm(loader), program, environment))
+    }
+}

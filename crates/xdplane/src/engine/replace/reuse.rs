@@ -1,0 +1,305 @@
+//! Decides which old map each new one continues, and which old ones are kept.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use xdplane_maps::Kind;
+use xdplane_object::MapSpec;
+use xdplane_object::chain::{Counts, Member};
+use xdplane_object::layout::{self, Shape};
+
+use super::globals::{self, Carry};
+use super::{Generation, Legacy, Write, constants, matching, resize};
+use crate::engine::builder::Prepared;
+use crate::map::Nature;
+use crate::types::error::list;
+use crate::{Error, ErrorKind, Map, Result};
+
+#[derive(Debug, Default)]
+pub(crate) struct Inheritance {
+    /// The maps that the new programs use as they are, by their new indices.
+    pub shared: BTreeMap<usize, Map>,
+    /// The old maps whose place a new one takes, by its index: one of another size, or a fresh one.
+    pub superseded: BTreeMap<usize, Map>,
+    /// Those of them whose entries are to be copied.
+    pub(super) resized: Vec<(usize, Map)>,
+    /// For each generation, the maps that go on in some way: the old index, then the new.
+    pub(super) continued: Vec<BTreeMap<usize, usize>>,
+    /// The builder's settings for globals in shared maps.
+    pub(super) writes: Vec<Write>,
+    /// The keys of new members among the counters. If those are shared, zero these first.
+    pub(super) new_slots: Vec<u32>,
+    pub(super) kept: Vec<Generation>,
+    pub(super) notes: Vec<String>,
+    pub(super) changes: Vec<String>,
+}
+
+struct Heir<'a> {
+    new: &'a mut Prepared,
+    found: Inheritance,
+    /// The new maps that need nothing more from an older generation.
+    settled: BTreeSet<usize>,
+    /// Why a new map cannot continue its namesake. A kept one that fits may yet take its place.
+    problems: BTreeMap<usize, String>,
+    /// The new globals that have got an old value.
+    filled: BTreeSet<usize>,
+    /// The new maps that lists will fill.
+    refilled: BTreeSet<usize>,
+    discard: &'a [String],
+    discarded: BTreeSet<&'a str>,
+}
+
+/// What is left of one generation.
+#[derive(Default)]
+struct Rest {
+    maps: BTreeSet<usize>,
+    taken_globals: BTreeSet<usize>,
+    continued: BTreeMap<usize, usize>,
+}
+
+impl Legacy {
+    /// Decides what is carried over, before the programs are wrapped, and changes nothing that
+    /// exists. Members that stay get their old keys among the counters.
+    pub fn bequeath(
+        &self,
+        new: &mut Prepared,
+        discard: &[String],
+        refill: &[String],
+    ) -> Result<Inheritance> {
+        let (running, initial) = (self.running(), globals::initial_values(&new.object));
+        let stayers = matching::members(&running.object.members, &new.object.members);
+        let found = Inheritance {
+            new_slots: take_slots(&running.object.members, &mut new.object.members, &stayers),
+            changes: member_changes(&running.object.members, &new.object.members, &stayers),
+            ..Inheritance::default()
+        };
+        let (settled, problems, filled, discarded) = Default::default();
+        let refilled = refill.iter().filter_map(|name| new.object.map_index(name)).collect();
+        let mut heir = Heir { new, found, settled, problems, filled, refilled, discard, discarded };
+        for (age, old) in self.generations.iter().enumerate() {
+            heir.take_from(old, age > 0, self.pin_dir.is_some())?;
+        }
+        heir.check()?;
+        let Heir { new, mut found, .. } = heir;
+        new.set_globals()?;
+        found.notes.extend(globals::overridden(new, &initial));
+        found.writes = globals::writes(new, &found.shared)?;
+        found.changes.extend(constants::changes(running, &new.object, &stayers)?);
+        let counters = running.counters.clone().filter(|_| new.is_chain());
+        found.shared.extend(counters.map(|map| (new.object.maps.len(), map)));
+        Ok(found)
+    }
+}
+
+impl Heir<'_> {
+    fn take_from(&mut self, old: &Generation, is_kept: bool, pins_by_name: bool) -> Result<()> {
+        let stays_pinned = |index: usize| pins_by_name && old.object.maps[index].pinned;
+        let maps = (0..old.maps.len()).filter(|&at| old.is_worth_keeping(at) && !stays_pinned(at));
+        let mut rest = Rest { maps: maps.collect(), ..Rest::default() };
+        if is_kept {
+            self.drop_discarded(old, &mut rest);
+        }
+        let stayers = matching::members(&old.object.members, &self.new.object.members);
+        for (index, was) in matching::maps(old, &self.new.object, &stayers, &self.settled) {
+            if is_kept && !rest.maps.contains(&was) || self.new.object.maps[index].read_only {
+                continue;
+            }
+            let has_gone_on = self.take_map(old, was, index, &mut rest);
+            match has_gone_on? {
+                Ok(()) => _ = self.problems.remove(&index),
+                Err(problem) if !is_kept || is_related(old, was, self.new, index) => {
+                    self.problems.entry(index).or_insert(problem);
+                }
+                Err(problem) => {
+                    let cause = problem.split(';').next().unwrap_or_default();
+                    self.found.changes.push(format!("the kept {cause}"));
+                }
+            }
+        }
+        self.drop_discarded(old, &mut rest);
+        let (verb, named) = match is_kept {
+            true => ("taken up again", Vec::from_iter(rest.continued.keys())),
+            false => ("kept, though no program uses them", Vec::from_iter(&rest.maps)),
+        };
+        self.say(verb, old, named.into_iter().copied());
+        self.found
+            .kept
+            .extend((!rest.maps.is_empty()).then(|| old.part(&rest.maps, &rest.taken_globals)));
+        self.found.continued.push(rest.continued);
+        Ok(())
+    }
+
+    /// The inner error says why the old map will not do.
+    fn take_map(
+        &mut self,
+        old: &Generation,
+        was: usize,
+        index: usize,
+        rest: &mut Rest,
+    ) -> Result<Result<(), String>> {
+        let (Some(shape), Some(map)) = (old.shape(was), &old.maps[was]) else { return Ok(Ok(())) };
+        let spec = &self.new.object.maps[index];
+        let (name, kind) = (spec.name.clone(), Kind(spec.kind));
+        if self.new.fresh.contains(&index) {
+            self.found.changes.push(format!("map `{name}` starts anew"));
+            self.found.superseded.insert(index, map.clone());
+        } else if spec.data.is_some() {
+            let (value, object) = (old.section(was)?, &mut self.new.object);
+            let carried = globals::carry(old, was, &value, object, index, &mut self.filled);
+            let Carry { taken, is_in_place, is_whole } = match carried {
+                Ok(carry) => carry,
+                Err(problem) => return Ok(Err(problem)),
+            };
+            if !is_in_place && !taken.is_empty() {
+                self.found.notes.push(format!(
+                    "`{name}` has gained, lost or moved variables, so the values of the rest were \
+                     copied; what the old program writes to them from then on is not carried over"
+                ));
+            }
+            rest.continued.extend((is_in_place || !taken.is_empty()).then_some((was, index)));
+            rest.taken_globals.extend(taken);
+            if !is_in_place {
+                rest.maps.retain(|&map| map != was || !is_whole);
+                return Ok(Ok(()));
+            }
+            self.found.shared.insert(index, map.clone());
+        } else if kind == Kind::PROG_ARRAY && kind == map.kind() {
+            // Shared, it would lead a packet from old code into new.
+            rest.continued.insert(was, index);
+        } else if [Nature::of(kind), map.nature()].contains(&Nature::Events) {
+            // Records that wait in a ring would be misread as those of another program.
+            if self.change(shape, index).is_some() || !is_related(old, was, self.new, index) {
+                self.found.changes.push(format!("map `{name}` is new, and unlike the old one"));
+                self.found.superseded.insert(index, map.clone());
+                return Ok(Ok(()));
+            }
+            self.share(old, map, index);
+        } else {
+            if let Err(problem) = self.continue_map(old, shape, map, index)? {
+                return Ok(Err(format!(
+                    "map `{name}` cannot be carried over: {problem}; --fresh-map {name} starts it empty"
+                )));
+            }
+            rest.continued.insert(was, index);
+        }
+        rest.maps.remove(&was);
+        self.settled.insert(index);
+        Ok(Ok(()))
+    }
+
+    fn continue_map(
+        &mut self,
+        old: &Generation,
+        shape: Shape<'_>,
+        map: &Map,
+        index: usize,
+    ) -> Result<Result<(), String>> {
+        if self.change(shape, index).is_none() {
+            self.share(old, map, index);
+            return Ok(Ok(()));
+        }
+        let new = self.new.object.shape(index);
+        let (name, was, is) = (&new.spec.name, shape.spec.max_entries, new.spec.max_entries);
+        let resized = MapSpec { max_entries: was, ..new.spec.clone() };
+        if let Some(change) = layout::change(shape, Shape { spec: &resized, ..new }) {
+            return Ok(Err(change));
+        }
+        let is_copied = !self.refilled.contains(&index);
+        if is_copied && let Some(why) = resize::obstacle(map, is)? {
+            return Ok(Err(format!(
+                "its max_entries has changed from {was} to {is}, and {why}; --map-size {name}={was} \
+                 keeps it as it is"
+            )));
+        }
+        let entries = if is_copied { "; its entries are copied" } else { "" };
+        self.found.changes.push(format!("map `{name}`: max_entries {was} -> {is}{entries}"));
+        self.found.superseded.insert(index, map.clone());
+        self.found.resized.extend((!is_private(old, map)).then(|| (index, map.clone())));
+        Ok(Ok(()))
+    }
+
+    fn share(&mut self, old: &Generation, map: &Map, index: usize) {
+        self.found.shared.extend((!is_private(old, map)).then(|| (index, map.clone())));
+    }
+
+    fn change(&mut self, old: Shape<'_>, index: usize) -> Option<String> {
+        if self.new.sized_by_default.contains(&(index as u32)) {
+            self.new.object.maps[index].max_entries = old.spec.max_entries;
+        }
+        layout::change(old, self.new.object.shape(index))
+    }
+
+    fn drop_discarded(&mut self, old: &Generation, rest: &mut Rest) {
+        let mut gone = BTreeSet::new();
+        for name in self.discard {
+            let meant = rest.maps.iter().filter(|&&index| old.is_called(index, name));
+            let meant: Vec<_> = meant.copied().collect();
+            self.discarded.extend((!meant.is_empty()).then_some(name.as_str()));
+            gone.extend(meant);
+        }
+        rest.maps.retain(|index| !gone.contains(index));
+        self.say("discarded", old, gone.into_iter());
+    }
+
+    fn say(&mut self, verb: &str, old: &Generation, maps: impl Iterator<Item = usize>) {
+        let names = list(maps.map(|index| old.object.maps[index].name.as_str()));
+        self.found.changes.extend((!names.is_empty()).then(|| format!("maps {verb}: {names}")));
+    }
+
+    fn check(&self) -> Result<()> {
+        let mut problems = Vec::from_iter(self.problems.values().cloned());
+        for name in self.discard.iter().filter(|name| !self.discarded.contains(name.as_str())) {
+            let kept = self.found.kept.iter().flat_map(|kept| kept.maps.iter().flatten());
+            problems.push(match list(kept.map(Map::name)) {
+                _ if self.new.object.map_index(name).is_some() => format!(
+                    "--discard {name}: the new programs use that map; --fresh-map {name} empties it"
+                ),
+                kept if kept.is_empty() => format!("--discard {name}: no map is kept"),
+                kept => format!("--discard {name}: the kept maps are {kept}"),
+            });
+        }
+        match problems.is_empty() {
+            true => Ok(()),
+            false => Err(Error::new(ErrorKind::BadArgument, problems.join("\n"))),
+        }
+    }
+}
+
+/// Maps of maps and devmaps hold their own engine's indices, and a map of events holds nothing.
+/// Those of attached programs are shared all the same, as other processes may be using them.
+fn is_private(old: &Generation, map: &Map) -> bool {
+    let names_programs = map.0.vm().is_some() && map.0.may_name_programs();
+    old.installed.is_none()
+        && (matches!(map.nature(), Nature::Maps | Nature::Events) || names_programs)
+}
+
+/// Whether two maps are the same program's, and not just of the same name.
+fn is_related(old: &Generation, was: usize, new: &Prepared, index: usize) -> bool {
+    let owners = |members: &[Member], map| -> Vec<Member> {
+        members.iter().filter(|member| member.maps.contains(&map)).cloned().collect()
+    };
+    let (before, now) = (owners(&old.object.members, was), owners(&new.object.members, index));
+    let is_same = |a: &Member, b: &Member| a.function() == b.function() || a.source == b.source;
+    new.object.maps[index].pinned || before.iter().any(|a| now.iter().any(|b| is_same(a, b)))
+}
+
+/// Old and new run side by side for a moment, so a newcomer gets a key that neither uses.
+fn take_slots(old: &[Member], new: &mut [Member], stayers: &[Option<usize>]) -> Vec<u32> {
+    let used: BTreeSet<_> = old.iter().map(|member| member.slot).collect();
+    let mut free = (Counts::TOTALS + 1..Counts::SLOTS).filter(|slot| !used.contains(slot));
+    let mut new_slots = Vec::new();
+    for (member, stayer) in new.iter_mut().zip(stayers) {
+        let kept = stayer.map(|index| old[index].slot);
+        member.slot = kept.or_else(|| free.next()).unwrap_or(member.slot);
+        new_slots.extend(kept.is_none().then_some(member.slot));
+    }
+    new_slots
+}
+
+fn member_changes(old: &[Member], new: &[Member], stayers: &[Option<usize>]) -> Vec<String> {
+    let added = new.iter().zip(stayers).filter(|(_, was)| was.is_none()).map(|(it, _)| &*it.name);
+    let gone =
+        (0..old.len()).filter(|&was| !stayers.contains(&Some(was))).map(|was| &*old[was].name);
+    let named = [("added", list(added)), ("removed", list(gone))].into_iter();
+    let named = named.filter(|(_, names)| !names.is_empty());
+    named.map(|(verb, names)| format!("programs {verb}: {names}")).collect()
+}

@@ -1,0 +1,91 @@
+//! A program on a lane, and the frames that describe packets to it.
+
+use std::mem;
+use std::sync::Arc;
+
+use xdplane_io::port::{Piece, Umem};
+use xdplane_maps::Target;
+use xdplane_vm::{Cpu, Frame};
+
+use super::Lane;
+use super::run::{Job, Step};
+use crate::engine::backend::program::Program;
+use crate::live::clock;
+use crate::{Error, Result};
+
+/// A program, with what one lane needs to run it.
+#[derive(Debug)]
+pub(in crate::live) struct Runner {
+    pub program: Arc<Program>,
+    pub vm: Arc<xdplane_vm::Program>,
+    /// Whether the program expects part of a long packet to lie beyond `data_end`.
+    pub takes_fragments: bool,
+    pub(super) cpu: Cpu,
+    pub(super) needs: Needs,
+    pub(super) frames: Vec<Frame>,
+}
+
+/// How much of a frame a program reads or changes.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Needs {
+    Bounds,
+    Target,
+    Everything,
+}
+
+impl Runner {
+    pub fn new(vm: &Arc<xdplane_vm::Program>, takes_fragments: bool, lane: usize) -> Result<Self> {
+        let cpu = Cpu::new(vm.environment(), lane as u32).map_err(Error::from_arena)?;
+        let needs = if vm.reads_clock() || vm.resizes_packets() || vm.makes_tail_calls() {
+            Needs::Everything
+        } else if vm.redirects() {
+            Needs::Target
+        } else {
+            Needs::Bounds
+        };
+        let program = Arc::new(Program::Vm(Arc::clone(vm)));
+        Ok(Self { program, vm: Arc::clone(vm), takes_fragments, cpu, needs, frames: Vec::new() })
+    }
+}
+
+impl Lane {
+    /// An interface's own program gets its last frames again, with only what it needs rewritten.
+    #[inline]
+    pub(super) fn frames_for(&mut self, job: Job<'_>, pieces: &[Piece]) -> Vec<Frame> {
+        let (Step::Ingress(_), Some(runner)) = (job.step, &mut self.sides[job.side].runner) else {
+            let (mut frames, time) =
+                (self.spare_frames.pop().unwrap_or_default(), clock::monotonic());
+            frames.clear();
+            frames.extend(pieces.iter().map(|piece| self.frame_for(piece, time)));
+            return frames;
+        };
+        let mut frames = mem::take(&mut runner.frames);
+        frames.resize(pieces.len(), Frame::default());
+        let pairs = frames.iter_mut().zip(pieces);
+        match runner.needs {
+            Needs::Bounds => pairs.for_each(|(frame, piece)| {
+                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
+            }),
+            Needs::Target => pairs.for_each(|(frame, piece)| {
+                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
+                frame.target = Target::default();
+            }),
+            Needs::Everything => {
+                let time = clock::monotonic();
+                pairs
+                    .for_each(|(it, piece)| *it = frame(piece, piece.addr - Frame::HEADROOM, time));
+            }
+        }
+        frames
+    }
+
+    /// A piece that a program may already have moved within its frame.
+    pub(super) fn frame_for(&self, piece: &Piece, time: u64) -> Frame {
+        frame(piece, self.pool.umem.frame_of(piece.addr) + Umem::HEADROOM - Frame::HEADROOM, time)
+    }
+}
+
+#[inline]
+fn frame(piece: &Piece, head: u32, time: u64) -> Frame {
+    Frame { data: piece.addr, end: piece.addr + piece.size(), head, time, ..Frame::default() }
+}

@@ -1,0 +1,86 @@
+//! What the lanes of a plane share.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use parking_lot::Mutex;
+
+use super::Mailbox;
+use crate::live::builder::Settings;
+use crate::live::record::Backlog;
+
+/// Nobody may be asking for notices or outputs, so they must not pile up.
+const MOST_KEPT: usize = 256;
+
+#[derive(Debug)]
+pub(in crate::live) struct Common {
+    pub settings: Settings,
+    /// One for each lane.
+    pub mailboxes: Vec<Mailbox>,
+    pub backlog: Backlog,
+    /// The interfaces that programs have redirected to, and that the plane does not have.
+    pub wanted_outputs: Mutex<BTreeSet<u32>>,
+    pub finished_checksums: AtomicBool,
+    notices: Mutex<Vec<String>>,
+    /// How many more packets the limit allows.
+    allowance: AtomicU64,
+    numbered: AtomicU64,
+}
+
+impl Common {
+    pub fn new(settings: Settings, mailboxes: Vec<Mailbox>) -> Self {
+        Self {
+            allowance: settings.limit.unwrap_or(0).into(),
+            backlog: Backlog::new(settings.record),
+            settings,
+            mailboxes,
+            wanted_outputs: Mutex::default(),
+            finished_checksums: AtomicBool::new(false),
+            notices: Mutex::default(),
+            numbered: AtomicU64::new(0),
+        }
+    }
+
+    /// Has `take` take up to `most` packets, or as many as the limit leaves, and say how many.
+    #[inline]
+    pub fn within_limit(&self, most: usize, take: impl FnOnce(usize) -> usize) -> usize {
+        if self.settings.limit.is_none() {
+            return take(most);
+        }
+        let left = self.allowance.update(Relaxed, Relaxed, |left| left.saturating_sub(most as u64));
+        let allowed = left.min(most as u64) as usize;
+        let taken = if allowed > 0 { take(allowed) } else { 0 };
+        self.allowance.fetch_add((allowed - taken) as u64, Relaxed);
+        taken
+    }
+
+    /// It may also be true for the moment in which another lane holds the last of the allowance.
+    pub fn is_at_limit(&self) -> bool {
+        self.settings.limit.is_some() && self.allowance.load(Relaxed) == 0
+    }
+
+    /// The number, from 1 and over all lanes, of the first of `count` packets.
+    pub fn number(&self, count: usize) -> u64 {
+        self.numbered.fetch_add(count as u64, Relaxed) + 1
+    }
+
+    pub fn want_output(&self, index: u32) {
+        let mut wanted = self.wanted_outputs.lock();
+        if wanted.len() < MOST_KEPT {
+            wanted.insert(index);
+        }
+    }
+
+    pub fn notify(&self, notice: String) {
+        let mut notices = self.notices.lock();
+        if notices.len() == MOST_KEPT {
+            notices.remove(0);
+        }
+        notices.push(notice);
+    }
+
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.notices.lock())
+    }
+}

@@ -1,0 +1,119 @@
+//! One packet of a replay, after its run.
+
+pub(crate) mod event_format;
+pub(crate) mod headers;
+
+use std::fmt;
+use std::time::Duration;
+
+use xdplane_io::Record;
+
+use crate::engine::backend::program::Program;
+use crate::replay::{Ran, Shift};
+use crate::{Event, Fault, Redirect, Unknown, Verdict};
+
+/// A packet, and what the program did with it.
+#[derive(Clone, Copy)]
+pub struct Packet<'a> {
+    pub(crate) program: &'a Program,
+    /// Where `record` finds the packet.
+    pub(crate) buffer: &'a [u8],
+    pub(crate) record: &'a Record,
+    pub(crate) shift: Shift,
+    pub(crate) ran: Ran<'a>,
+}
+
+impl<'a> Packet<'a> {
+    pub(crate) fn new(
+        program: &'a Program,
+        buffer: &'a [u8],
+        record: &'a Record,
+        ran: Ran<'a>,
+    ) -> Self {
+        Self { program, buffer, record, shift: Shift::default(), ran }
+    }
+
+    /// Wireshark's frame number, from 1. On later passes it goes on rising.
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.shift.number(self.record)
+    }
+
+    /// When it was captured, since 1970. On later passes it is moved forward.
+    #[inline]
+    pub fn timestamp(&self) -> Duration {
+        Duration::from_nanos(self.shift.timestamp(self.record))
+    }
+
+    /// What the program returned; `None` if the packet was [skipped](Self::skipped).
+    #[inline]
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.skipped().is_none().then(|| Verdict::from_code(self.ran.code))
+    }
+
+    /// The Ethernet frame as the program left it, as far as the capture saved it; empty if the
+    /// capture holds no such frame.
+    #[inline]
+    pub fn data(&self) -> &[u8] {
+        self.ran.copy.map_or_else(|| &self.buffer[self.record.range()], |copy| copy.bytes)
+    }
+
+    /// The length of [`data`](Self::data), plus whatever a snap length had cut off.
+    #[inline]
+    pub fn original_len(&self) -> u32 {
+        self.ran.copy.map_or(self.record.original_len, |copy| copy.len)
+    }
+
+    /// The mistake that ended the run, if one did.
+    pub fn fault(&self) -> Option<Fault> {
+        self.ran.fault.map(|fault| Fault::new(self.program, fault))
+    }
+
+    /// Where the packet goes, if the verdict is REDIRECT.
+    #[inline]
+    pub fn redirect(&self) -> Option<Redirect> {
+        self.program.redirect(self.ran.code, self.ran.target)
+    }
+
+    /// What the result depended on and the engine lacked, if there was anything.
+    #[inline]
+    pub fn unknown(&self) -> Option<Unknown> {
+        Unknown::new(self.program, self.ran.unknown?)
+    }
+
+    /// See [`Outcome::congestion`](crate::Outcome::congestion).
+    pub fn congestion(&self) -> bool {
+        self.ran.ruling.is_some_and(|ruling| ruling.congestion)
+    }
+
+    /// See [`Outcome::mark`](crate::Outcome::mark).
+    pub fn mark(&self) -> u32 {
+        self.ran.ruling.map_or(0, |ruling| ruling.mark)
+    }
+
+    /// See [`Outcome::priority`](crate::Outcome::priority).
+    pub fn priority(&self) -> u32 {
+        self.ran.ruling.map_or(0, |ruling| ruling.priority)
+    }
+
+    /// What the program sent to user space, in order.
+    #[inline]
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        self.ran.events().map(|event| Event::new(self.program, event))
+    }
+
+    /// Why no program could run on this packet, if none could.
+    pub fn skipped(&self) -> Option<impl fmt::Display + use<>> {
+        self.record.skip.or(self.ran.skip)
+    }
+}
+
+impl fmt::Debug for Packet<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Packet")
+            .field("number", &self.number())
+            .field("verdict", &self.verdict())
+            .field("data", &self.data())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,150 @@
+//! One worker's part of a chunk, and the thread that runs it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender};
+
+use xdplane_io::{Record, Skip};
+use xdplane_maps::Target;
+use xdplane_vm::filter::Ruling;
+use xdplane_vm::{Event, Events};
+
+use crate::engine::worker::Saved;
+use crate::replay::feed::{Chunk, Shift};
+use crate::replay::packet_loop::worker::{Lane, Ran};
+use crate::replay::tally::Tally;
+use crate::{Error, Result};
+
+/// It travels to the worker and back, and keeps its allocations for the next chunk.
+#[derive(Default)]
+pub(super) struct Job {
+    /// Already shifted, with the time that the program is to see.
+    pub records: Vec<Record>,
+    /// One for each record that was dealt with, if results are wanted.
+    results: Vec<Kept>,
+    /// The bytes of packets that ran on a copy.
+    copies: Vec<u8>,
+    /// Their frames are indices into `results`.
+    events: Box<Events>,
+}
+
+/// A [`Ran`] that outlives its batch.
+struct Kept {
+    code: u32,
+    fault: Option<Box<xdplane_vm::Fault>>,
+    unknown: Option<Box<xdplane_vm::Fault>>,
+    target: Target,
+    /// With the frame's length.
+    copy: Option<(Range<usize>, u32)>,
+    ruling: Option<Ruling>,
+    skip: Option<Skip>,
+}
+
+impl Job {
+    pub fn clear(&mut self) {
+        self.records.clear();
+        self.results.clear();
+        self.copies.clear();
+        self.events.clear();
+    }
+
+    /// What became of a record, unless the job was abandoned before it.
+    pub fn result(&self, index: usize) -> Option<Ran<'_>> {
+        let kept = self.results.get(index)?;
+        let copy = kept.copy.clone().map(|(range, len)| Saved { bytes: &self.copies[range], len });
+        Some(Ran {
+            code: kept.code,
+            fault: kept.fault.as_deref(),
+            unknown: kept.unknown.as_deref(),
+            target: kept.target,
+            copy,
+            events: Some((&self.events, index)),
+            ruling: kept.ruling.as_ref(),
+            skip: kept.skip,
+        })
+    }
+
+    fn keep(&mut self, ran: Ran<'_>) {
+        let copy = ran.copy.map(|Saved { bytes, len }| {
+            self.copies.extend_from_slice(bytes);
+            (self.copies.len() - bytes.len()..self.copies.len(), len)
+        });
+        ran.events()
+            .for_each(|event| self.events.add(Event { frame: self.results.len(), ..event }));
+        self.results.push(Kept {
+            code: ran.code,
+            fault: ran.fault.copied().map(Box::new),
+            unknown: ran.unknown.copied().map(Box::new),
+            target: ran.target,
+            copy,
+            ruling: ran.ruling.copied(),
+            skip: ran.skip,
+        });
+    }
+}
+
+pub(super) struct Order {
+    /// Which chunk of the input it is, from 0.
+    pub serial: usize,
+    pub chunk: Arc<Chunk>,
+    pub job: Job,
+}
+
+pub(super) struct Reply {
+    pub tally: Tally,
+    /// Why the job was left unfinished, if the worker could not go on.
+    pub failure: Option<Error>,
+    /// `None` while a slow job goes on.
+    pub done: Option<Done>,
+}
+
+/// A finished order. The worker has let go of the chunk.
+pub(super) struct Done {
+    pub serial: usize,
+    pub worker: usize,
+    pub job: Job,
+}
+
+/// A worker's end of the channels.
+pub(super) struct Runner<'a> {
+    pub worker: usize,
+    pub lane: Lane<'a>,
+    pub replies: Sender<Reply>,
+    pub keeps_results: bool,
+    pub abandon: &'a AtomicBool,
+}
+
+impl Runner<'_> {
+    /// Runs orders until they end, or nobody is left to hear of them.
+    pub fn serve(mut self, orders: Receiver<Order>) {
+        for Order { serial, chunk, mut job } in orders {
+            let failure = self.run(&chunk, &mut job).err();
+            drop(chunk);
+            if !self.reply(failure, Some(Done { serial, worker: self.worker, job })) {
+                return;
+            }
+        }
+    }
+
+    fn run(&mut self, chunk: &Chunk, job: &mut Job) -> Result<()> {
+        let mut at = 0;
+        while at < job.records.len() && !self.abandon.load(Ordering::Relaxed) {
+            let done = self.lane.run_batch(&chunk.buffer, &job.records[at..], Shift::default());
+            at += done;
+            if self.keeps_results {
+                (0..done).for_each(|index| job.keep(self.lane.result(index)));
+            }
+            self.lane.take_failure()?;
+            if self.lane.pace.ticks_after(done) && !self.reply(None, None) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether anyone is still listening.
+    fn reply(&mut self, failure: Option<Error>, done: Option<Done>) -> bool {
+        self.replies.send(Reply { tally: self.lane.take_tally(), failure, done }).is_ok()
+    }
+}

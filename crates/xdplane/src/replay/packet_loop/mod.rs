@@ -1,0 +1,93 @@
+//! The three ways to bring packets and workers together.
+
+mod job;
+mod sharded;
+mod single;
+mod steered;
+pub(super) mod worker;
+
+use std::sync::Arc;
+use std::thread::{self, Builder, Scope, ScopedJoinHandle};
+
+use xdplane_io::Record;
+
+use super::feed::{Ahead, CaptureFeed, Chunk, Feed, GeneratorFeed, Sequence};
+use super::input::Origin;
+use super::monitor::Monitor;
+use super::{Input, OnPacket, Packet};
+use crate::engine::backend::program::Program;
+use crate::{Engine, Error, ErrorKind, Result};
+use worker::{Lane, Ran};
+
+pub(super) fn run(
+    engine: &mut Engine,
+    input: Input,
+    limit: u64,
+    on_packet: Option<OnPacket<'_>>,
+    monitor: &mut Monitor<'_>,
+) -> Result<()> {
+    let program = Arc::clone(&engine.workers[0].program);
+    let mut sink = on_packet.map(|on_packet| Sink { program, on_packet });
+    let environment = &*engine.environment;
+    let lanes = engine.workers.iter_mut().map(|worker| Lane::new(worker, environment));
+    let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
+
+    let mut feed: Box<dyn Feed + Send> = match input.origin {
+        Origin::Capture(files) => Box::new(CaptureFeed::new(
+            Sequence::new(files, input.wanted.flatten()),
+            input.passes,
+            limit,
+        )),
+        Origin::Generator { traffic, packets } => {
+            let total = packets.saturating_mul(input.passes).min(limit);
+            let feed = GeneratorFeed::new(traffic, packets, total);
+            if lanes.len() > 1 && sink.is_none() {
+                return sharded::run(environment, lanes, &feed, monitor);
+            }
+            Box::new(feed)
+        }
+    };
+    let [lane] = &mut lanes[..] else {
+        return steered::run(environment, lanes, &mut *feed, sink, monitor);
+    };
+    let mut run = |feed: &mut dyn Feed| {
+        let chunk = Chunk::new(environment, feed)?;
+        single::run(lane, feed, chunk, sink.as_mut(), |tally, fraction_read| {
+            monitor.add(tally);
+            monitor.tick(fraction_read)
+        })
+    };
+    let has_second_core = || thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+    let overlapped = (feed.suits_reading_ahead() && has_second_core()).then(|| {
+        thread::scope(|scope| Some(run(&mut Ahead::start(scope, environment, &mut *feed)?)))
+    });
+    let outcome = overlapped.flatten().unwrap_or_else(|| run(&mut *feed));
+    monitor.add(lane.take_tally());
+    outcome
+}
+
+/// Whoever wants to see each packet.
+struct Sink<'a> {
+    program: Arc<Program>,
+    on_packet: OnPacket<'a>,
+}
+
+impl Sink<'_> {
+    #[inline]
+    fn show(&mut self, chunk: &Chunk, record: &Record, ran: Ran<'_>) -> Result<()> {
+        let (program, buffer, shift) = (&*self.program, &chunk.buffer[..], chunk.shift);
+        let shown = (self.on_packet)(&Packet { program, buffer, record, shift, ran });
+        shown.map_err(|error| Error::new(ErrorKind::Io, error))
+    }
+}
+
+fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    worker: usize,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    Builder::new().name(format!("worker {worker}")).spawn_scoped(scope, work).map_err(|cause| {
+        let message = format!("cannot start a thread for worker {worker}: {cause}; use fewer");
+        Error::new(ErrorKind::Io, message)
+    })
+}

@@ -1,0 +1,261 @@
+//! The packet loop: one worker, one batch at a time.
+
+use std::mem;
+
+use xdplane_arena::{Addr, Buffer};
+use xdplane_io::{MAX_FRAME_LEN, Record, Skip};
+use xdplane_maps::Target;
+use xdplane_vm::filter::{IpPacket, Ruling};
+use xdplane_vm::{Environment, Events, Frame};
+
+use crate::engine::worker::{Saved, Staging};
+use crate::replay::feed::Shift;
+use crate::replay::pace::{MAX_BATCH, Pace};
+use crate::replay::tally::{Tally, VERDICTS};
+use crate::{Result, Worker};
+
+/// As many ordinary frames as a [`Staging`] holds.
+const STAGED_BATCH: usize = 64;
+
+/// What a program did with one packet.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ran<'a> {
+    pub code: u32,
+    pub fault: Option<&'a xdplane_vm::Fault>,
+    /// The first thing that its result depended on, and the engine lacked.
+    pub unknown: Option<&'a xdplane_vm::Fault>,
+    pub target: Target,
+    /// The packet, if it ran on a copy.
+    pub copy: Option<Saved<'a>>,
+    /// Events among which its own have this frame number. Most runs never look.
+    pub events: Option<(&'a Events, usize)>,
+    /// What a filter made of it.
+    pub ruling: Option<&'a Ruling>,
+    /// Why it was not run.
+    pub skip: Option<Skip>,
+}
+
+impl<'a> Ran<'a> {
+    #[inline]
+    pub fn events(self) -> impl Iterator<Item = xdplane_vm::Event<'a>> {
+        self.events.into_iter().flat_map(|(events, frame)| events.of_frame(frame))
+    }
+}
+
+/// A worker, with what it needs during a replay.
+pub(super) struct Lane<'a> {
+    worker: &'a mut Worker,
+    environment: &'a Environment,
+    /// Packets run where they lie, unless the program resizes them or can reach bytes that were
+    /// not saved.
+    staging: Option<Staging>,
+    resizes_packets: bool,
+    is_filter: bool,
+    batch: Batch,
+    tally: Tally,
+    pub pace: Pace,
+}
+
+struct Batch {
+    frames: [Frame; MAX_BATCH],
+    len: usize,
+    /// Whether its frames are in the staging.
+    is_staged: bool,
+    /// Why the latest record that was skipped was.
+    skip: Option<Skip>,
+    /// The latest timestamp so far, which is what the program's clock reads.
+    clock: u64,
+}
+
+impl<'a> Lane<'a> {
+    pub fn new(worker: &'a mut Worker, environment: &'a Environment) -> Result<Self> {
+        let resizes_packets = worker.program.resizes_packets();
+        let frames = [Frame::default(); MAX_BATCH];
+        Ok(Self {
+            is_filter: worker.program.is_filter(),
+            staging: resizes_packets.then(|| Staging::new(environment)).transpose()?,
+            worker,
+            environment,
+            resizes_packets,
+            batch: Batch { frames, len: 0, is_staged: false, skip: None, clock: 0 },
+            tally: Tally::default(),
+            pace: Pace::new(),
+        })
+    }
+
+    /// Whether the packets in a buffer may have changed once they have run.
+    pub fn spoils_packets(&self) -> bool {
+        !self.resizes_packets && self.worker.program.writes_packets()
+    }
+
+    /// Deals with the first of `records`, which must not be empty, and as many more as suit one
+    /// batch. Returns how many that was.
+    pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> usize {
+        let skip = records[0].skip;
+        let mut records = &records[..records.len().min(self.pace.batch())];
+        if self.is_filter {
+            let (arena, start) = (&self.environment.arena, buffer.start());
+            let frame = |record: &Record| Frame::new(start + record.offset, record.original_len, 0);
+            let is_ip = |record: &&Record| {
+                record.skip.is_none() && IpPacket::in_frame(arena, &frame(record)).is_some()
+            };
+            records = &records[..records.iter().take_while(is_ip).count()];
+        }
+        if let Some(reason) = skip.or(records.is_empty().then_some(Skip::NotForSockets)) {
+            *self.tally.counts.skips.entry(reason).or_default() += 1;
+            (self.batch.len, self.batch.skip) = (0, Some(reason));
+            return 1;
+        }
+        if let Err(error) = self.run(buffer, records, shift) {
+            (self.batch.len, self.worker.failure) = (0, Some(error));
+            return 0;
+        }
+        let frames = &self.batch.frames[..self.batch.len];
+        self.tally.counts.events += self.worker.cpu.events.iter().count() as u64;
+        let rulings = self.worker.cpu.filter.rulings.iter();
+        self.tally.counts.congestion += rulings.filter(|ruling| ruling.congestion).count() as u64;
+        if self.tally.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
+            self.note_mistakes(records, shift);
+        }
+        if !self.worker.cpu.unknowns.is_empty() {
+            self.note_unknowns(records, shift);
+        }
+        self.batch.len
+    }
+
+    fn run(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> Result<()> {
+        let (clock, batch, worker) = (self.batch.clock, &mut self.batch, &mut *self.worker);
+        let (start, linear) = (buffer.start(), worker.linear);
+        // A cut packet's end lies past its record, and must not pass the arena's.
+        let has_room = Addr::try_from(start as usize + buffer.len() + MAX_FRAME_LEN).is_ok();
+        if !self.resizes_packets && has_room {
+            // No slice of the buffer here: other workers may be writing to their packets in it.
+            let taken = batch.fill(records, shift, |record, time| {
+                Some(Frame::new(start + record.offset, record.original_len, time).split_at(linear))
+            });
+            let is_in_reach = |it: &Record| it.is_snapped() && it.len < worker.program.reach();
+            if taken.snapped == 0 || !records[..batch.len].iter().any(is_in_reach) {
+                taken.add_to(&mut self.tally);
+                batch.is_staged = false;
+                batch.len = worker.run_frames(&mut batch.frames[..batch.len]);
+                return Ok(());
+            }
+        }
+        let staging = match &mut self.staging {
+            Some(staging) => staging,
+            none => none.insert(Staging::new(self.environment)?),
+        };
+        staging.clear_for(records[0].original_len)?;
+        (batch.clock, batch.is_staged) = (clock, true);
+        let are_whole = !records.iter().take(STAGED_BATCH).any(Record::is_snapped);
+        let records = &records[..records.len().min(STAGED_BATCH)];
+        let taken = batch.fill(records, shift, |record, time| {
+            let packet = Saved { bytes: &buffer[record.range()], len: record.original_len };
+            let frame = match are_whole {
+                true => staging.push(packet.bytes, time),
+                false => staging.push_saved(packet, time),
+            };
+            Some(frame?.split_at(linear))
+        });
+        taken.add_to(&mut self.tally);
+        batch.len = worker.run_cut_frames(&mut batch.frames[..batch.len], &mut staging.unsaved);
+        Ok(())
+    }
+
+    #[cold]
+    fn note_unknowns(&mut self, records: &[Record], shift: Shift) {
+        let unknowns = self.worker.cpu.unknowns.iter().filter(|it| it.frame < self.batch.len);
+        let mut last = None;
+        for entry in unknowns {
+            self.tally.counts.unknown += u64::from(last.replace(entry.frame) != Some(entry.frame));
+            self.tally.add_unknown(entry, shift.number(&records[entry.frame]));
+        }
+    }
+
+    #[cold]
+    fn note_mistakes(&mut self, records: &[Record], shift: Shift) {
+        for fault in &self.worker.cpu.faults {
+            self.tally.add_fault(fault, shift.number(&records[fault.frame]));
+        }
+        let mut ran = self.batch.frames[..self.batch.len].iter().zip(records);
+        if let Some((frame, record)) = ran.find(|(frame, _)| frame.verdict >= VERDICTS as u32) {
+            self.tally.counts.first_unknown.get_or_insert((shift.number(record), frame.verdict));
+        }
+    }
+
+    /// What became of a packet of the latest batch. A skipped one has only its reason.
+    #[inline]
+    pub fn result(&self, index: usize) -> Ran<'_> {
+        let Some(frame) = self.batch.frames[..self.batch.len].get(index) else {
+            return Ran { skip: self.batch.skip, ..Ran::default() };
+        };
+        let [fault, unknown] = [&self.worker.cpu.faults, &self.worker.cpu.unknowns].map(|all| {
+            all.get(all.partition_point(|it| it.frame < index)).filter(|it| it.frame == index)
+        });
+        let copy = self.staging.as_ref().filter(|_| self.batch.is_staged).map(|staging| Saved {
+            bytes: &staging.bytes(frame)[..staging.saved_len(index, frame) as usize],
+            len: frame.size(),
+        });
+        Ran {
+            code: frame.verdict,
+            fault,
+            unknown,
+            target: frame.target,
+            copy,
+            events: Some((&self.worker.cpu.events, index)),
+            ruling: self.worker.cpu.filter.rulings.get(index),
+            skip: None,
+        }
+    }
+
+    /// Fails if the latest batch was cut short.
+    #[inline]
+    pub fn take_failure(&mut self) -> Result<()> {
+        self.worker.take_failure()
+    }
+
+    pub fn take_tally(&mut self) -> Tally {
+        mem::take(&mut self.tally)
+    }
+}
+
+impl Batch {
+    /// Takes records up to the first that is skipped, or that `place` has no room for.
+    #[inline]
+    fn fill(
+        &mut self,
+        records: &[Record],
+        shift: Shift,
+        mut place: impl FnMut(&Record, u64) -> Option<Frame>,
+    ) -> Taken {
+        // Locals stay in registers; fields would be stored for every packet.
+        let (mut len, mut clock, mut bytes, mut snapped) = (0, self.clock, 0, 0);
+        for (slot, record) in self.frames.iter_mut().zip(records) {
+            if record.skip.is_some() {
+                break;
+            }
+            let time = clock.max(shift.timestamp(record));
+            let Some(frame) = place(record, time) else { break };
+            (*slot, clock) = (frame, time);
+            len += 1;
+            bytes += u64::from(record.original_len);
+            snapped += u64::from(record.is_snapped());
+        }
+        (self.len, self.clock) = (len, clock);
+        Taken { bytes, snapped }
+    }
+}
+
+/// What went into a batch.
+struct Taken {
+    bytes: u64,
+    snapped: u64,
+}
+
+impl Taken {
+    #[inline]
+    fn add_to(self, tally: &mut Tally) {
+        tally.counts.bytes += self.bytes;
+        tally.counts.snapped += self.snapped;
+    }
+}

@@ -1,0 +1,3 @@
+//! Supervision of a live run.
+
+pub mod control;

@@ -1,0 +1,77 @@
+//! From the analysis's concerns, one for each instruction, to a diagnostic for each mistake.
+
+use std::collections::HashMap;
+
+use xdplane_vm::{Concern, Mark};
+
+use super::search::Witnesses;
+use super::{Diagnostic, Label, Level};
+use crate::SourceLine;
+use crate::types::error::list;
+
+/// The licences that Linux takes to suit the GPL.
+const GPL: [&str; 6] =
+    ["GPL", "GPL v2", "GPL and additional rights", "Dual BSD/GPL", "Dual MIT/GPL", "Dual MPL/GPL"];
+
+pub(super) fn suits_gpl(license: &str) -> bool {
+    GPL.contains(&license)
+}
+
+/// Of each sort on each line, the concern that reaches furthest speaks for the others.
+pub(super) fn by_line(
+    program: &str,
+    id: u32,
+    concerns: Vec<Concern>,
+    witnesses: &Witnesses,
+) -> Vec<Diagnostic> {
+    let (mut groups, mut indices) = (Vec::<Vec<Concern>>::new(), HashMap::new());
+    for concern in concerns {
+        let index =
+            *indices.entry((concern.code, concern.at.place.clone())).or_insert(groups.len());
+        groups.resize_with(groups.len().max(index + 1), Vec::new);
+        groups[index].push(concern);
+    }
+    let diagnose = |group: Vec<Concern>| {
+        let witness = |concern: &Concern| witnesses.get(&(id, concern.at.pc));
+        let packet = group.iter().find_map(witness).cloned();
+        let is_certain = packet.is_some() || group.iter().any(|concern| concern.certain);
+        let level = if is_certain { Level::Fault } else { Level::NotVerified };
+        let Concern { code, message, help, at, cause, .. } =
+            group.into_iter().rev().max_by_key(|concern| concern.reach)?;
+        let labels = [at].into_iter().chain(cause).map(label).collect();
+        let help = Some(help.into());
+        Some(Diagnostic { labels, help, packet, ..Diagnostic::new(level, code, program, message) })
+    };
+    groups.into_iter().filter_map(diagnose).collect()
+}
+
+fn label(Mark { place, line, label, .. }: Mark) -> Label {
+    Label { place, source: line.as_ref().map(SourceLine::new), text: label }
+}
+
+/// One short check, or one missing test, spoils every line after it. The gravest and first of
+/// those names the others.
+pub(super) fn by_cause(mut found: Vec<Diagnostic>) -> Vec<Diagnostic> {
+    found.sort_by_key(|diagnostic| diagnostic.level);
+    let mut kept: Vec<(Diagnostic, Vec<String>)> = Vec::new();
+    for new in found {
+        let has_same_cause = |(old, _): &&mut (Diagnostic, _)| {
+            // The second label of what is left open is the return, which is no cause.
+            let is_cause = new.place(1).is_some() && !matches!(new.code, "lock" | "record");
+            old.code == new.code
+                && (new.code == "licence" || is_cause && old.place(1) == new.place(1))
+        };
+        match kept.iter_mut().find(has_same_cause) {
+            Some((_, others)) => others.extend(new.place(0).map(String::from)),
+            None => kept.push((new, Vec::new())),
+        }
+    }
+    let finish = |(mut diagnostic, others): (Diagnostic, Vec<String>)| {
+        if !others.is_empty() {
+            let others = list(others.iter().map(String::as_str));
+            diagnostic.notes.push(format!("the same cause affects {others}"));
+        }
+        diagnostic
+    };
+    kept.into_iter().map(finish).collect()
+}

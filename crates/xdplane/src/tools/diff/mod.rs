@@ -1,0 +1,189 @@
+//! Run two engines on the same packets, and compare what they did.
+//!
+//! The two may be one object in the JIT and in the kernel, or two versions of an object.
+//!
+//! ```
+//! use xdplane::diff::{Answer, Diff};
+//! use xdplane::replay::{Input, Traffic};
+//! use xdplane::{Engine, Object};
+//!
+//! let mut old = Engine::builder(&Object::builtin("pass")?).build()?;
+//! let mut new = Engine::builder(&Object::builtin("drop")?).build()?;
+//! let comparison = Diff::new(Input::generate(&Traffic::new(), 100)?).run(&mut old, &mut new)?;
+//!
+//! assert_eq!(comparison.answer(), Answer::Different);
+//! assert_eq!(comparison.differences()[0].changes()[0].to_string(), "verdict: PASS -> DROP");
+//! # Ok::<(), xdplane::Error>(())
+//! ```
+
+mod comparison;
+mod entries;
+mod globals;
+mod maps;
+mod nondeterminism;
+mod packets;
+pub(crate) mod values;
+
+use std::io;
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+pub use comparison::{Answer, Change, Comparison, Difference};
+use nondeterminism::Doubts;
+use xdplane_vm::filter::IpPacket;
+
+use crate::replay::{Input, Packet, Replay, Report};
+use crate::{Backend, Engine, Error, ErrorKind, Object, Result};
+
+/// With pages of 4 KiB: a first buffer and 17 fragments.
+const LONGEST_TEST_RUN: u32 = 73_152;
+
+type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
+
+/// One comparison of two engines: of verdicts, packets, events and, at the end, maps.
+#[must_use]
+pub struct Diff<'a> {
+    input: Input,
+    limit: u64,
+    keep: usize,
+    on_progress: Option<OnProgress<'a>>,
+}
+
+impl<'a> Diff<'a> {
+    /// Prepares to compare on the whole of `input`.
+    pub fn new(input: Input) -> Self {
+        Self { input, limit: u64::MAX, keep: 5, on_progress: None }
+    }
+
+    /// Ends after exactly this many packets, skipped ones included.
+    pub fn limit(mut self, packets: u64) -> Self {
+        self.limit = packets;
+        self
+    }
+
+    /// Describes this many differing packets, and as many entries of each map. The default is 5.
+    /// The rest are only counted.
+    pub fn keep(mut self, differences: usize) -> Self {
+        self.keep = differences;
+        self
+    }
+
+    /// As [`Replay::on_progress`], though the report's verdicts mean nothing. After a `Break` the
+    /// answer is not [`Answer::Same`].
+    pub fn on_progress(mut self, callback: impl FnMut(&Report) -> ControlFlow<()> + 'a) -> Self {
+        self.on_progress = Some(Box::new(callback));
+        self
+    }
+
+    /// Runs each packet on the first worker of both engines, which should have the same seed.
+    ///
+    /// # Errors
+    /// If both engines are in the kernel, or it will not show a map. An error on the way through
+    /// the packets leaves a comparison of those before it: see [`Comparison::error`].
+    pub fn run(self, left: &mut Engine, right: &mut Engine) -> Result<Comparison> {
+        // The engine's analysis and maps are what tell a doubtful difference from a real one.
+        if [left.backend(), right.backend()] == [Backend::Kernel; 2] {
+            let message = "at most one side of a comparison can run in the kernel";
+            return Err(Error::new(ErrorKind::BadArgument, message));
+        }
+        let Self { input, limit, keep, mut on_progress } = self;
+        let doubts = Doubts::new([left, right]);
+        let has_kernel = [left.backend(), right.backend()].contains(&Backend::Kernel);
+        left.imitate_test_run(has_kernel);
+        right.imitate_test_run(has_kernel);
+        let mut pair = Pair {
+            sides: [left, right],
+            has_kernel,
+            doubts,
+            found: Comparison::new(keep),
+            clock: Duration::ZERO,
+        };
+        let mut was_stopped = false;
+        // A program that changes nothing shows each packet as it came.
+        let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
+        let outcome = Replay::new(input.seen_by(pair.sides[0]))
+            .limit(limit)
+            .on_packet(|packet| pair.run(packet).map_err(io::Error::other))
+            .on_progress(|report| {
+                let flow =
+                    on_progress.as_mut().map_or(ControlFlow::Continue(()), |show| show(report));
+                was_stopped |= flow.is_break();
+                flow
+            })
+            .run(&mut reader);
+        pair.found.error = outcome.err().map(Error::from);
+        pair.sides.iter_mut().for_each(|side| side.imitate_test_run(false));
+        pair.finish(was_stopped)
+    }
+}
+
+/// A comparison under way.
+struct Pair<'a> {
+    sides: [&'a mut Engine; 2],
+    has_kernel: bool,
+    doubts: Doubts,
+    found: Comparison,
+    clock: Duration,
+}
+
+impl Pair<'_> {
+    fn run(&mut self, packet: &Packet<'_>) -> Result<()> {
+        let (number, data, len) = (packet.number(), packet.data(), packet.original_len());
+        let has_filter = self.sides.iter().any(|side| side.direction().is_some());
+        if packet.verdict().is_none() || has_filter && IpPacket::in_saved(data, len).is_none() {
+            self.found.skipped += 1;
+            return Ok(());
+        }
+        if self.has_kernel && len > LONGEST_TEST_RUN {
+            self.found.skipped += 1;
+            self.found.leave_out("frames of over 73,152 bytes, which the kernel cannot test-run");
+            return Ok(());
+        }
+        self.clock = self.clock.max(packet.timestamp());
+        let [left, right] = self.sides.each_mut().map(|engine| {
+            engine.workers[0].set_time(self.clock);
+            engine.workers[0].run_cut(data, len)
+        });
+        let (sides, outcomes) = ([&*self.sides[0], &*self.sides[1]], [left?, right?]);
+        if self.found.is_unchanged() {
+            self.doubts.watch();
+        }
+        self.doubts.note_unknowns(number, sides, &outcomes);
+        if packets::is_unreported(outcomes.each_ref()) {
+            self.found.leave_out("where a REDIRECT through an inner map leads in the kernel");
+        }
+        self.found.add_packet(number, &outcomes);
+        if packets::differ(sides, &outcomes) {
+            // Once the sides have parted, all that follows may be a consequence.
+            if self.found.is_unchanged() && outcomes.iter().all(|side| side.fault().is_none()) {
+                self.found.reasons = self.doubts.list();
+            }
+            self.found.add_differing_packet(number, || packets::changes(sides, &outcomes));
+        }
+        Ok(())
+    }
+
+    fn finish(self, was_stopped: bool) -> Result<Comparison> {
+        let Self { sides: [left, right], doubts, mut found, .. } = self;
+        let packets_agree = found.is_unchanged();
+        let mut comparer = maps::Comparer { sides: [left, right], found: &mut found };
+        comparer.maps()?;
+        comparer.globals()?;
+        if found.is_unchanged() {
+            let reason = match found.packets() {
+                0 => Some("no packet was compared".into()),
+                count if was_stopped || found.error.is_some() => {
+                    Some(format!("the comparison ended early, after {count} packets"))
+                }
+                _ => None,
+            };
+            found.reasons.extend(reason.into_iter().chain(doubts.unknowns()));
+            if !found.not_compared.is_empty() {
+                found.reasons.push("nothing differed, but not everything could be compared".into());
+            }
+        } else if packets_agree {
+            found.reasons = doubts.list();
+        }
+        Ok(found)
+    }
+}

@@ -1,0 +1,153 @@
+//! What could make two right answers differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use xdplane_maps::{Definition, Kind, Map, flags};
+
+use crate::engine::backend::Runtime;
+use crate::{Backend, Engine, Outcome};
+
+/// Linux moves this many free entries of an LRU map to a CPU at once, evicting to make them up.
+const LRU_BATCH: u64 = 128;
+
+/// Parts of helpers' names, and what those helpers depend on in the kernel.
+const HOST_HELPERS: [(&str, &str); 5] = [
+    ("syncookie", "the kernel's secret for SYN cookies"),
+    ("fib_lookup", "this host's routes and neighbours"),
+    ("check_mtu", "this host's MTUs"),
+    ("_lookup_tcp", "this host's sockets"),
+    ("_lookup_udp", "this host's sockets"),
+];
+
+pub(super) struct Doubts {
+    /// Those that hold from the first packet on.
+    standing: BTreeSet<String>,
+    /// The engine's LRU maps, each with the most entries that it has had.
+    lru: Vec<(Arc<Map>, u64)>,
+    /// The first packet whose result depended on each thing that a replay lacks, in words.
+    unknowns: BTreeMap<xdplane_vm::Unknown, String>,
+    /// Where one side is the kernel.
+    kernel_cpus: Option<u64>,
+}
+
+impl Doubts {
+    pub fn new(sides: [&Engine; 2]) -> Self {
+        let kernel_cpus = sides.iter().find_map(|engine| match &engine.runtime {
+            Runtime::Kernel(kernel) => Some(kernel.loaded().possible_cpus() as u64),
+            Runtime::Vm(_) => None,
+        });
+        let mut doubts = Self {
+            standing: BTreeSet::new(),
+            lru: Vec::new(),
+            unknowns: BTreeMap::new(),
+            kernel_cpus,
+        };
+        for engine in sides.into_iter().filter(|engine| engine.backend() != Backend::Kernel) {
+            let maps = reachable_maps(engine);
+            if kernel_cpus.is_some() {
+                doubts.standing.extend(kernel_doubts(engine, &maps));
+            }
+            let is_lru = |map: &Arc<Map>| {
+                matches!(map.definition().kind, Kind::LRU_HASH | Kind::LRU_PERCPU_HASH)
+            };
+            doubts.lru.extend(maps.into_iter().filter(is_lru).map(|map| (map, 0)));
+        }
+        doubts.watch();
+        doubts
+    }
+
+    /// Notes how full the LRU maps are now.
+    pub fn watch(&mut self) {
+        for (map, peak) in &mut self.lru {
+            *peak = map.len().max(*peak);
+        }
+    }
+
+    /// Beside the kernel, the engine knows best what a packet depended on. The host's routes and
+    /// sockets then matter only if the two sides differ, as the kernel has the real ones.
+    pub fn note_unknowns(&mut self, packet: u64, sides: [&Engine; 2], outcomes: &[Outcome; 2]) {
+        let ours = sides.iter().zip(outcomes).filter(|(side, _)| side.backend() != Backend::Kernel);
+        for unknown in ours.flat_map(|(_, outcome)| outcome.unknowns()) {
+            if self.kernel_cpus.is_none() || !unknown.cause.suits_bare_host() {
+                let describe = || format!("packet {packet}: {unknown}");
+                self.unknowns.entry(unknown.cause).or_insert_with(describe);
+            }
+        }
+    }
+
+    /// Why even two sides that have agreed may differ on a live host, a sentence each.
+    pub fn unknowns(&self) -> impl Iterator<Item = String> {
+        self.unknowns.values().cloned()
+    }
+
+    /// Those that hold so far, a sentence each.
+    pub fn list(&self) -> Vec<String> {
+        let evictions = self.lru.iter().filter_map(|(map, peak)| self.eviction(map, *peak));
+        self.standing
+            .iter()
+            .cloned()
+            .chain(evictions)
+            .chain(self.unknowns())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
+    }
+
+    fn eviction(&self, map: &Map, peak: u64) -> Option<String> {
+        let Definition { name, max_entries, flags, .. } = map.definition();
+        let advice = format!("give it room with --map-size {name}=N");
+        if map.evictions() > 0 {
+            return Some(format!("LRU map `{name}` has evicted entries; {advice}"));
+        }
+        let cpus = self.kernel_cpus?;
+        let shares = if flags & flags::NO_COMMON_LRU == 0 { 1 } else { cpus };
+        let batches = if flags & flags::NO_COMMON_LRU == 0 { cpus } else { 0 };
+        let may_have_evicted =
+            peak > 0 && peak + LRU_BATCH * batches >= u64::from(*max_entries) / shares;
+        may_have_evicted.then(|| {
+            format!(
+                "LRU map `{name}` has held {peak} of {max_entries} entries, \
+                 and Linux evicts before a map is full; {advice}"
+            )
+        })
+    }
+}
+
+/// The maps that programs name, and the inner maps of those.
+fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
+    let vm_map = |index: usize| engine.map_at(index).ok()?.0.vm().cloned();
+    let mut maps: Vec<_> = engine.runtime.maps_in_use().into_iter().filter_map(vm_map).collect();
+    let outers = maps.iter().filter(|map| map.definition().kind.holds_maps());
+    let inner = outers.flat_map(|outer| outer.keys().filter_map(|key| outer.reference(&key)));
+    let inner: Vec<_> = inner.filter_map(|index| vm_map(index as usize)).collect();
+    maps.extend(inner);
+    maps
+}
+
+fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
+    let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
+    let mut doubts = Vec::new();
+    let leftovers = engine.runtime.vm_programs().flat_map(|it| it.leftovers().into_iter().next());
+    doubts.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
+    for helper in helpers {
+        let cause = HOST_HELPERS.iter().find(|(part, _)| helper.contains(part));
+        doubts
+            .extend(cause.map(|(_, cause)| format!("in the kernel, {helper} depends on {cause}")));
+    }
+    let iterates = engine.calls(&["for_each_map_elem"]);
+    for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {
+        match *kind {
+            Kind::BLOOM_FILTER if flags & flags::ZERO_SEED == 0 => doubts.push(format!(
+                "Linux seeds Bloom filter `{name}` at random, so its false positives vary"
+            )),
+            Kind::HASH | Kind::PERCPU_HASH | Kind::LRU_HASH | Kind::LRU_PERCPU_HASH if iterates => {
+                doubts.push(format!(
+                    "bpf_for_each_map_elem may visit `{name}`, whose order is random in Linux"
+                ));
+            }
+            _ => {}
+        }
+    }
+    doubts
+}

@@ -1,0 +1,134 @@
+//! Compares what two engines did with one packet.
+
+use xdplane_object::value::short_hex;
+use xdplane_vm::Channel;
+
+use super::{Change, values};
+use crate::packet::headers;
+use crate::{Backend, Destination, Engine, Outcome, Verdict};
+
+pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
+    left.verdict() != right.verdict()
+        || left.fault().is_some() != right.fault().is_some()
+        || left.frame != right.frame
+        || extras([left, right]).next().is_some()
+        || notices(left) != notices(right)
+        || first_differing_event(sides).is_some()
+}
+
+pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Change> {
+    let outcomes = outcomes.each_ref();
+    let verdict = Change::between("verdict", outcomes.map(|side| side.verdict().to_string()));
+    let faults = outcomes.map(|side| side.fault().map_or("none".into(), ToString::to_string));
+    let bytes = headers::changes(outcomes.map(|side| &side.frame[..]));
+    let events = first_differing_event(sides).into_iter().flatten();
+    let [left, right] = outcomes.map(notices);
+    let notices = left.into_iter().zip(right).filter_map(|((field, left), (_, right))| {
+        Change::between(field, [left, right].map(|number| number.to_string()))
+    });
+    verdict
+        .into_iter()
+        .chain(extras(outcomes))
+        .chain(notices)
+        .chain(Change::between("fault", faults))
+        .chain(bytes)
+        .chain(events)
+        .collect()
+}
+
+/// How two packets differ in where they go, and in the metadata that goes with them.
+fn extras(outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
+    let redirects = match outcomes.map(Outcome::redirect) {
+        [Some(left), Some(right)] if left != right && !is_unreported(outcomes) => {
+            Some(Change::new("redirect", [left, right].map(ToString::to_string)))
+        }
+        _ => None,
+    };
+    // Only a packet that goes on keeps its metadata.
+    let goes_on = |side: &&Outcome| matches!(side.verdict(), Verdict::Pass | Verdict::Redirect);
+    let [left, right] = outcomes.map(|side| &side.metadata);
+    let metadata = (left != right && outcomes.iter().all(goes_on)).then(|| {
+        let show =
+            |bytes: &Vec<u8>| if bytes.is_empty() { "none".into() } else { short_hex(bytes) };
+        Change::new("metadata", [left, right].map(show))
+    });
+    redirects.into_iter().chain(metadata)
+}
+
+pub(super) fn is_unreported(outcomes: [&Outcome; 2]) -> bool {
+    let mut redirects = outcomes.into_iter().filter_map(Outcome::redirect);
+    redirects.any(|redirect| redirect.destination == Destination::Unreported)
+}
+
+/// What a filter says of a packet besides its verdict.
+fn notices(outcome: &Outcome) -> [(&'static str, u32); 3] {
+    let congestion = outcome.congestion().into();
+    [("congestion", congestion), ("mark", outcome.mark()), ("priority", outcome.priority())]
+}
+
+/// A record in a ring buffer or a perf event array.
+#[derive(Clone, Copy)]
+struct Record<'a> {
+    map: &'a str,
+    bytes: &'a [u8],
+    /// Linux's perf does not keep a record's length.
+    is_padded: bool,
+    /// What a program leaves unwritten in a reserved record is zero in the engine. In Linux, once
+    /// the ring has come round, it is whatever lay there.
+    zeroes_match_anything: bool,
+}
+
+impl Record<'_> {
+    fn delivers(self, written: Self) -> bool {
+        let event = xdplane_kernel::Event { map: 0, bytes: self.bytes, padded: self.is_padded };
+        let agrees = |(&ours, &theirs): (&u8, &u8)| ours == theirs || theirs == 0;
+        let differs_where_unwritten = || {
+            written.zeroes_match_anything
+                && self.bytes.len() == written.bytes.len()
+                && self.bytes.iter().zip(written.bytes).all(agrees)
+        };
+        self.map == written.map && (event.matches(written.bytes) || differs_where_unwritten())
+    }
+}
+
+/// The latest packet's records, map by map, since the kernel keeps no order between maps.
+fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<Record<'a>> {
+    let events = &engine.workers[0].cpu.events;
+    let records = events.iter().filter_map(|event| {
+        let (map, is_padded) = match event.channel {
+            Channel::Ring(map) => (map, false),
+            Channel::Perf(map) => (map, engine.backend() == Backend::Kernel),
+            Channel::Print => return None,
+        };
+        let spec = engine.object.maps.get(map as usize);
+        let zeroes_match_anything = other.backend() == Backend::Kernel
+            && spec.is_some_and(|spec| events.produced(map) > spec.max_entries.into())
+            && engine.calls(&["ringbuf_reserve"]);
+        let map = spec.map_or("inner map", |spec| &spec.name);
+        Some(Record { map, bytes: event.bytes, is_padded, zeroes_match_anything })
+    });
+    let mut records: Vec<_> = records.collect();
+    records.sort_by_key(|record| record.map);
+    records
+}
+
+fn first_differing_event(sides: [&Engine; 2]) -> Option<Vec<Change>> {
+    let [left, right] = [records(sides[0], sides[1]), records(sides[1], sides[0])];
+    (0..left.len().max(right.len())).find_map(|index| {
+        let pair = [left.get(index).copied(), right.get(index).copied()];
+        let name = || format!("event {}", index + 1);
+        match pair {
+            [Some(a), Some(b)] if a.delivers(b) || b.delivers(a) => None,
+            [Some(a), Some(b)] if a.map == b.map && a.bytes.len() == b.bytes.len() => Some(
+                values::byte_changes(&format!("{} to `{}`", name(), a.map), [a.bytes, b.bytes]),
+            ),
+            _ => Some(vec![Change::new(name(), pair.map(describe))]),
+        }
+    })
+}
+
+fn describe(record: Option<Record<'_>>) -> String {
+    record.map_or(Change::ABSENT.into(), |record| {
+        format!("{} to `{}`", short_hex(record.bytes), record.map)
+    })
+}

@@ -1,0 +1,9 @@
+//! Tools for the author of a program. Each is built on the engine and the drivers.
+
+#[doc(hidden)]
+pub mod bench;
+pub mod check;
+pub mod cover;
+pub mod diff;
+pub mod spec;
+pub mod trace;

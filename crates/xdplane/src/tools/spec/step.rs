@@ -1,0 +1,114 @@
+//! One step of a test: the clock moves, maps change, packets run, and the results are checked.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Duration;
+
+use super::expect::{self, Checker};
+use super::node::Node;
+use super::packets::Packets;
+use super::setup;
+use crate::engine::worker::Saved;
+use crate::{Engine, Event, Result};
+
+/// The keys that make a test a step of its own.
+pub(super) const KEYS: &str = "advance packet repeat interval expect";
+/// A step that stands apart may also change maps.
+pub(super) const MAP_KEYS: &str = "maps map_files map_field remove";
+
+const MAX_REPEAT: u64 = 10_000_000;
+/// Events beyond these are only counted.
+const MAX_EVENTS: usize = 10_000;
+
+#[derive(Debug)]
+pub(super) struct Step {
+    node: Node,
+    /// Whether its `maps` are the test's, which are filled already.
+    is_whole_test: bool,
+    advance: Duration,
+    packets: Packets,
+    repeat: u64,
+    interval: Duration,
+}
+
+/// What a step's packets did, taken together.
+#[derive(Default)]
+pub(super) struct Totals {
+    pub verdicts: BTreeMap<&'static str, u64>,
+    pub events: Vec<Event>,
+    pub event_count: usize,
+}
+
+fn duration(node: Option<&Node>) -> Result<Duration> {
+    let Some(node) = node else { return Ok(Duration::ZERO) };
+    humantime::parse_duration(&node.text()).map_err(|_| {
+        node.error(format!("`{}` must be a time such as \"250ms\" or \"2s\"", node.key))
+    })
+}
+
+impl Step {
+    pub fn read(node: &Node, folder: &Path, is_whole_test: bool) -> Result<Self> {
+        let packet = node.get("packet");
+        let packets = packet.map(|packet| Packets::read(packet, folder)).transpose()?;
+        let repeat = node.get("repeat").map(Node::number).transpose()?.unwrap_or(1);
+        if !(1..=MAX_REPEAT).contains(&repeat) {
+            return Err(node.error(format!("`repeat` must be from 1 to {MAX_REPEAT}")));
+        }
+        let on_packets = expect::ON_PACKETS.split(' ').map(|key| node.get("expect")?.get(key));
+        let mut needy = on_packets.chain([node.get("repeat"), node.get("interval")]).flatten();
+        if let Some(key) = needy.next().filter(|_| packet.is_none()) {
+            return Err(key.error(format!("`{}` needs a `packet` in the same step", key.key)));
+        }
+        node.get("expect").map(expect::check).transpose()?;
+        Ok(Self {
+            node: node.clone(),
+            is_whole_test,
+            advance: duration(node.get("advance"))?,
+            packets: packets.unwrap_or_default(),
+            repeat,
+            interval: duration(node.get("interval"))?,
+        })
+    }
+
+    pub fn expects_something(&self) -> bool {
+        // An empty list says that there is nothing; an empty table says nothing.
+        let is_empty = |node: &Node| node.entries().is_ok_and(<[_]>::is_empty);
+        self.node.table("expect").is_ok_and(|entries| !entries.iter().all(is_empty))
+    }
+
+    pub fn run(
+        &self,
+        folder: &Path,
+        engine: &mut Engine,
+        clock: &mut Duration,
+        checker: &mut Checker<'_>,
+    ) -> Result<()> {
+        *clock = clock.saturating_add(self.advance);
+        if !self.is_whole_test {
+            setup::fill_maps(&self.node, folder, engine)?;
+        }
+        let (mut totals, mut number) = (Totals::default(), 0);
+        let packets = self.packets.seen_by(engine)?;
+        let is_several = self.repeat > 1 || packets.len() > 1;
+        for pass in 0..self.repeat {
+            *clock = clock.saturating_add(if pass > 0 { self.interval } else { Duration::ZERO });
+            let start = *clock;
+            for (after, frame, len) in packets.iter() {
+                *clock = start.saturating_add(*after).max(*clock);
+                engine.workers[0].set_time(*clock);
+                let outcome = self.node.check(engine.workers[0].run_cut(frame, *len as u32))?;
+                number += 1;
+                let sent = Saved { bytes: frame, len: *len as u32 };
+                checker.packet(&self.node, is_several.then_some(number), sent, &outcome)?;
+                if checker.has_failed() {
+                    return Ok(());
+                }
+                *totals.verdicts.entry(outcome.verdict().name()).or_default() += 1;
+                totals.event_count += outcome.events().len();
+                let room = MAX_EVENTS - totals.events.len();
+                totals.events.extend(outcome.events.into_iter().take(room));
+            }
+        }
+        self.node.get("expect").map_or(Ok(()), |expect| checker.step(expect, engine, &totals))
+    }
+}

@@ -1,0 +1,188 @@
+//! What became of a packet.
+
+use std::fmt;
+
+use xdplane_vm::filter::Ruling;
+
+use crate::engine::backend::program::Program;
+use crate::{Event, Redirect};
+
+/// What a program returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// `XDP_ABORTED`, which is also the verdict after a [`Fault`].
+    Aborted,
+    /// `XDP_DROP`
+    Drop,
+    /// `XDP_PASS`
+    Pass,
+    /// `XDP_TX`
+    Tx,
+    /// `XDP_REDIRECT`
+    Redirect,
+    /// A code that Linux does not know. It drops the packet, and counts as ABORTED.
+    Unknown(u32),
+}
+
+impl Verdict {
+    /// The verdict for a return code.
+    #[inline]
+    pub fn from_code(code: u32) -> Self {
+        match code {
+            0 => Self::Aborted,
+            1 => Self::Drop,
+            2 => Self::Pass,
+            3 => Self::Tx,
+            4 => Self::Redirect,
+            _ => Self::Unknown(code),
+        }
+    }
+
+    /// The return code.
+    #[inline]
+    pub fn code(self) -> u32 {
+        match self {
+            Self::Aborted => 0,
+            Self::Drop => 1,
+            Self::Pass => 2,
+            Self::Tx => 3,
+            Self::Redirect => 4,
+            Self::Unknown(code) => code,
+        }
+    }
+
+    /// The name that it counts under, such as `DROP`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Aborted | Self::Unknown(_) => "ABORTED",
+            Self::Drop => "DROP",
+            Self::Pass => "PASS",
+            Self::Tx => "TX",
+            Self::Redirect => "REDIRECT",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(code) => f.pad(&format!("ABORTED (unknown code {code})")),
+            known => f.pad(known.name()),
+        }
+    }
+}
+
+/// A program's mistake, such as a read past the packet, which ended that packet's run.
+///
+/// It displays as `file.c:LINE: what went wrong; what to do`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Fault {
+    message: String,
+    line: Option<(u32, String)>,
+}
+
+impl Fault {
+    pub(crate) fn new(program: &Program, fault: &xdplane_vm::Fault) -> Self {
+        let line = program.line(fault).map(|line| (line.line, line.text.trim().to_owned()));
+        Self { message: program.describe(fault), line }
+    }
+
+    /// The number of the source line, if the object was built with `-g`.
+    pub fn line(&self) -> Option<u32> {
+        self.line.as_ref().map(|(number, _)| *number)
+    }
+
+    /// The text of that line, if the object has it.
+    pub fn line_text(&self) -> Option<&str> {
+        self.line.as_ref().map(|(_, text)| text.as_str()).filter(|text| !text.is_empty())
+    }
+}
+
+/// Why a packet's result may not be a live host's: it depended on something that the engine does
+/// not have, such as bytes that a capture did not save. The program ran on with a stand-in.
+///
+/// It displays as `file.c:LINE: what was missing; how to give it`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Unknown {
+    pub(crate) cause: xdplane_vm::Unknown,
+    message: String,
+}
+
+impl Unknown {
+    pub(crate) fn new(program: &Program, entry: &xdplane_vm::Fault) -> Option<Self> {
+        Some(Self { cause: entry.kind.as_unknown()?, message: program.describe(entry) })
+    }
+}
+
+/// What a program did with one packet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub(crate) verdict: Verdict,
+    /// With zeroes for any bytes that a capture did not save.
+    pub(crate) frame: Vec<u8>,
+    /// Where those start.
+    pub(crate) saved: usize,
+    pub(crate) metadata: Vec<u8>,
+    pub(crate) redirect: Option<Redirect>,
+    pub(crate) unknowns: Vec<Unknown>,
+    pub(crate) fault: Option<Fault>,
+    pub(crate) events: Vec<Event>,
+    pub(crate) ruling: Ruling,
+}
+
+impl Outcome {
+    /// What the program returned, or [`Verdict::Aborted`] after a fault.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// The packet as the program left it. That of a [cut packet](crate::Worker::run_cut) ends where
+    /// the saved bytes do.
+    pub fn data(&self) -> &[u8] {
+        &self.frame[..self.saved]
+    }
+
+    /// The length of [`data`](Self::data), plus whatever a snap length had cut off.
+    pub fn original_len(&self) -> u32 {
+        self.frame.len() as u32
+    }
+
+    /// Where the packet goes, if the verdict is REDIRECT.
+    pub fn redirect(&self) -> Option<&Redirect> {
+        self.redirect.as_ref()
+    }
+
+    /// What the result depended on and the engine lacked. Unless this is empty, a live host may
+    /// give another result.
+    pub fn unknowns(&self) -> &[Unknown] {
+        &self.unknowns
+    }
+
+    /// The mistake that ended the run, if one did.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
+    }
+
+    /// Whether a `cgroup_skb` egress program asked the sender to slow down, by returning 2 or 3.
+    pub fn congestion(&self) -> bool {
+        self.ruling.congestion
+    }
+
+    /// The `skb->mark` that a `cgroup_skb` program left; otherwise zero.
+    pub fn mark(&self) -> u32 {
+        self.ruling.mark
+    }
+
+    /// The `skb->priority` that a `cgroup_skb` program left; otherwise zero.
+    pub fn priority(&self) -> u32 {
+        self.ruling.priority
+    }
+
+    /// What the program sent to user space, in order. A fault takes back none of it.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+}
