@@ -48,6 +48,11 @@ impl Net {
         for (namespace, end) in [(&host, V0), (&peer, P0), (&host, V1), (&far, P1)] {
             namespace.wait_for_link(end.name);
         }
+        // A bond is up before Linux has updated the operational state of its ports.
+        for namespace in [&host, &peer] {
+            let is_settled = || !namespace.ip("link show").contains("NO-CARRIER");
+            assert!(wait_until(PATIENCE, is_settled), "a card has no carrier");
+        }
         Some(Self { _cards: cards, host, peer, far: Some(far) })
     }
 }
