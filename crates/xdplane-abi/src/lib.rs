@@ -1,14 +1,18 @@
-//! Linux's eBPF ABI as plain data: the instruction encoding, error numbers, verdicts, and a table
-//! of map types. Every other crate takes these facts from here.
+//! Linux's eBPF ABI as plain data: the instruction encoding, error numbers, verdicts, and one table
+//! each of helpers, map types and program types. Every other crate takes these facts from here.
 
 #![forbid(unsafe_code)]
 
 pub mod asm;
 pub mod errno;
+pub mod helper;
 pub mod map_type;
 pub mod opcode;
+pub mod program_type;
 pub mod verdict;
 
 pub use errno::Errno;
+pub use helper::Helper;
 pub use map_type::MapType;
 pub use opcode::Insn;
+pub use program_type::ProgramType;

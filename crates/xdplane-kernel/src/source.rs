@@ -52,7 +52,7 @@ impl Source {
         let spec = object.programs.get(index).ok_or_else(missing)?;
         let (frags, attach, other) = match spec.kind {
             ProgramKind::Xdp { frags, attach } => (frags, attach, None),
-            ProgramKind::CgroupSkb { .. } => (false, XdpAttach::Device, None),
+            ProgramKind::Skb { .. } => (false, XdpAttach::Device, None),
             ProgramKind::Unknown => (false, XdpAttach::Device, entry),
             ProgramKind::Other if entry.is_some() => {
                 (false, XdpAttach::Device, ProgramType::of_section(&spec.section).or(entry))

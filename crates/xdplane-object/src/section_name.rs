@@ -1,5 +1,7 @@
 //! What the name of a section says about the programs in it.
 
+use xdplane_abi::program_type::{Buffer, ProgramType};
+
 use crate::{ProgramKind, XdpAttach};
 
 /// The first components of the section names of the program types that xdplane does not run.
@@ -20,14 +22,11 @@ pub fn program_kind(section: &str) -> ProgramKind {
     let mut components = section.split('/');
     let (head, detail) = (components.next().unwrap_or(""), components.next().unwrap_or(""));
     let family = head.split('.').next().unwrap_or("");
-    match (head, detail) {
-        ("cgroup_skb", _) | ("cgroup", "skb") => {
-            ProgramKind::CgroupSkb { egress: detail == "egress" }
-        }
-        // Old loaders took any name that starts so.
-        _ if head.starts_with("xdp") => {
+    match ProgramType::of_section(section) {
+        Some(program_type) if program_type.buffer == Buffer::Xdp => {
             ProgramKind::Xdp { frags: head == "xdp.frags", attach: xdp_attach(head, detail) }
         }
+        Some(program_type) => ProgramKind::Skb { program_type, egress: detail == "egress" },
         _ if OTHER_TYPES.contains(&family) => ProgramKind::Other,
         _ => ProgramKind::Unknown,
     }
@@ -59,6 +58,10 @@ mod tests {
     #[test]
     fn names_old_and_new_give_their_types() {
         let xdp = |frags, attach| ProgramKind::Xdp { frags, attach };
+        let cgroup = |egress| ProgramKind::Skb {
+            program_type: &xdplane_abi::program_type::CGROUP_SKB,
+            egress,
+        };
         let cases = [
             ("xdp", xdp(false, Device)),
             ("?xdp", xdp(false, Device)),
@@ -69,9 +72,9 @@ mod tests {
             ("xdp_devmap/egress", xdp(false, Devmap)),
             ("xdp_cpumap/x", xdp(false, Cpumap)),
             ("xdp.frags/cpumap", xdp(true, Cpumap)),
-            ("cgroup_skb/egress", ProgramKind::CgroupSkb { egress: true }),
-            ("cgroup_skb/ingress", ProgramKind::CgroupSkb { egress: false }),
-            ("cgroup/skb", ProgramKind::CgroupSkb { egress: false }),
+            ("cgroup_skb/egress", cgroup(true)),
+            ("cgroup_skb/ingress", cgroup(false)),
+            ("cgroup/skb", cgroup(false)),
             ("cgroup/connect4", ProgramKind::Other),
             ("tc", ProgramKind::Other),
             ("tp_btf/xdp_exception", ProgramKind::Other),

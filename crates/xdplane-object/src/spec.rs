@@ -1,5 +1,7 @@
 //! What an object declares: programs, maps and global variables.
 
+use xdplane_abi::{ProgramType, program_type};
+
 use crate::ByteUses;
 use crate::btf::TypeId;
 
@@ -26,9 +28,11 @@ pub enum ProgramKind {
         /// Where it expects to run.
         attach: XdpAttach,
     },
-    /// A `cgroup_skb` filter.
-    CgroupSkb {
-        /// It filters what sockets send rather than what they receive.
+    /// A program that sees a socket buffer, such as a `cgroup_skb` program.
+    Skb {
+        /// Its type.
+        program_type: &'static ProgramType,
+        /// It sees what is sent rather than what is received.
         egress: bool,
     },
     /// A type that Linux has and xdplane does not run, such as `tc` or `kprobe`.
@@ -39,10 +43,18 @@ pub enum ProgramKind {
 }
 
 impl ProgramKind {
+    /// The type that the program runs as, if it is run at all.
+    pub fn program_type(self) -> &'static ProgramType {
+        match self {
+            Self::Skb { program_type, .. } => program_type,
+            _ => &program_type::XDP,
+        }
+    }
+
     /// For a `cgroup_skb` filter, whether it is for egress.
     pub fn filters(self) -> Option<bool> {
         match self {
-            Self::CgroupSkb { egress } => Some(egress),
+            Self::Skb { egress, .. } => Some(egress),
             _ => None,
         }
     }

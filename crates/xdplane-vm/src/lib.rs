@@ -17,6 +17,7 @@
 //! either, for `cgroup_skb` programs.
 
 mod analysis;
+mod auto_tuner;
 #[doc(hidden)]
 pub mod bench;
 mod body;
@@ -34,11 +35,11 @@ mod perf_map;
 mod prefetch;
 mod program;
 mod survey;
-mod trials;
 pub mod watch;
 
 pub use analysis::lint::{Concern, Mark};
 pub use analysis::order::{ByteOrders, MapRef};
+pub use auto_tuner::{AutoTuner, Choice};
 pub use dispatch::SlotChange;
 pub use error::LoadError;
 pub use machine::{

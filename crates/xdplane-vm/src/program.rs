@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use xdplane_abi::helper::{Effect, Source};
+use xdplane_abi::{Helper, ProgramType};
 use xdplane_arena::Addr;
 use xdplane_object::{Line, LinkedProgram, ProgramKind};
 
@@ -148,18 +150,22 @@ impl Program {
 
     /// Whether it may read a frame's `time`.
     pub fn reads_clock(&self) -> bool {
-        self.helpers()
-            .any(|name| ["ktime", "jiffies", "syncookie"].iter().any(|part| name.contains(part)))
+        self.helpers().any(|helper| matches!(helper.reads, Some(Source::Clock(_))))
     }
 
     /// Whether it may set a frame's `target`.
     pub fn redirects(&self) -> bool {
-        self.helpers().any(|name| name.starts_with("bpf_redirect"))
+        self.helpers().any(|helper| helper.effect == Some(Effect::Redirect))
     }
 
-    /// The names of the helpers that the program can reach, tail calls' targets aside.
-    pub fn helpers(&self) -> impl Iterator<Item = &str> {
-        self.body.survey.helpers.iter().map(String::as_str)
+    /// Its type.
+    pub fn program_type(&self) -> &'static ProgramType {
+        self.body.code.source.kind.program_type()
+    }
+
+    /// The helpers that the program can reach, not counting the targets of its tail calls.
+    pub fn helpers(&self) -> impl Iterator<Item = &'static Helper> {
+        Helper::callable().filter(|helper| self.body.survey.helpers.contains(helper.name))
     }
 
     /// Where stack that it has not written may matter without causing a fault.
@@ -228,7 +234,7 @@ impl Program {
         let (body, environment) = (&*self.body, &*self.environment);
         let generation = environment.dispatcher.refresh(cpu.generation.take());
         let (code, start) = generation
-            .entry(body.id(), cpu.trials.way.by_table)
+            .entry(body.id(), cpu.trials.current.by_table)
             .expect("an entry stays once it is added");
         batch(self, body.survey.lingers || generation.lingers, cpu, frames, |cpu, frames| {
             code.run(start, body, (environment, Some(&generation)), cpu, frames);

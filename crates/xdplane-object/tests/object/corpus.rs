@@ -49,7 +49,7 @@ fn programs_are_as_the_index_lists_them() {
         let index = object.program_index(name).unwrap_or_else(|| panic!("{row}"));
         let found = match object.programs[index].kind {
             ProgramKind::Xdp { .. } | ProgramKind::Unknown => "xdp",
-            ProgramKind::CgroupSkb { .. } => "cgroup_skb",
+            ProgramKind::Skb { program_type, .. } => program_type.name,
             ProgramKind::Other => "other",
         };
         assert_eq!((found, object.programs[index].section.as_str()), (kind, section), "{row}");

@@ -129,8 +129,9 @@ impl Program {
 
     /// Whether its result may depend on the packet's ports or TCP flags, which imply its socket.
     fn uses_socket(&self) -> bool {
-        let is_by_socket =
-            |name: &str| name.contains("socket_cookie") || name.contains("sk_storage");
+        let is_by_socket = |helper: &xdplane_abi::Helper| {
+            helper.reads == Some(xdplane_abi::helper::Source::SocketIdentity)
+        };
         self.body.survey.reads_socket || self.makes_tail_calls() || self.helpers().any(is_by_socket)
     }
 

@@ -13,8 +13,8 @@ use super::{Arrival, Environment, Fault, FaultKind, Frame, Origin, Unknown};
 use crate::dispatch::Generation;
 use crate::jit::Hints;
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
-use crate::trials::Trials;
 use crate::watch::Watch;
+use crate::{AutoTuner, prefetch::Way};
 
 /// One worker's own state.
 #[derive(Debug)]
@@ -38,7 +38,7 @@ pub struct Cpu {
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     pub(crate) random: u64,
-    pub(crate) trials: Trials,
+    pub(crate) trials: AutoTuner<Way>,
     /// Made when a scout first runs.
     pub(crate) hints: Option<Box<Hints>>,
     /// Where the next batch comes from.
@@ -84,7 +84,7 @@ impl Cpu {
             locked_at: Origin { program: 0, pc: 0 },
             walks: BTreeMap::new(),
             random: environment.seed ^ u64::from(index).reverse_bits(),
-            trials: Trials::default(),
+            trials: AutoTuner::default(),
             hints: None,
             arrival: environment.arrival,
             filter: Default::default(),

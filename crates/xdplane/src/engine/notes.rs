@@ -1,5 +1,6 @@
 //! Where a program may behave otherwise here than under its own loader on a real host.
 
+use xdplane_abi::helper::{Helper, Source};
 use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_vm::Program;
@@ -12,7 +13,9 @@ impl Engine {
     pub fn notes(&self) -> Vec<String> {
         let mut notes: Vec<_> =
             self.runtime.maps_in_use().into_iter().flat_map(|map| self.map_notes(map)).collect();
-        if self.environment.is_live && self.calls(&["_lookup_tcp", "_lookup_udp"]) {
+        if self.environment.is_live
+            && self.calls(|helper| helper.reads == Some(Source::SocketTable))
+        {
             notes.push(
                 "the engine has no sockets, so the program's socket lookups find nothing".into(),
             );
@@ -30,9 +33,8 @@ impl Engine {
     }
 
     /// Whether a program in the engine can reach a helper whose name has one of these parts.
-    pub(crate) fn calls(&self, parts: &[&str]) -> bool {
-        let mut helpers = self.runtime.vm_programs().flat_map(Program::helpers);
-        helpers.any(|name| parts.iter().any(|part| name.contains(part)))
+    pub(crate) fn calls(&self, is_wanted: fn(&Helper) -> bool) -> bool {
+        self.runtime.vm_programs().flat_map(Program::helpers).any(is_wanted)
     }
 
     fn map_notes(&self, index: usize) -> Vec<String> {

@@ -60,7 +60,7 @@ fn engine_has(list: &str, enumerator: &str) -> Option<bool> {
     match list {
         "bpf_func_id" => {
             let helper = format!("bpf_{}", enumerator.strip_prefix("BPF_FUNC_")?);
-            Some(xdplane_vm::helpers::supported().contains(&helper))
+            Some(xdplane_abi::Helper::callable().any(|known| known.name == helper))
         }
         "bpf_map_type" => {
             let name = enumerator.strip_prefix("BPF_MAP_TYPE_")?;

@@ -2,15 +2,13 @@
 
 use std::fmt;
 
+use xdplane_abi::helper::Source;
 use xdplane_maps::storage;
 use xdplane_vm::filter::{Owner, ROOT_GROUP};
 use xdplane_vm::{Frame, Program};
 
 use crate::types::error::list;
 use crate::{Backend, Engine};
-
-/// Parts of the names of the helpers that give a protocol's own state, or a listener.
-const LIVE_SOCKET_HELPERS: [&str; 3] = ["bpf_tcp_sock", "bpf_skc_to_", "bpf_get_listener_sock"];
 
 /// Which of a socket's packets a `cgroup_skb` program filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,8 +71,8 @@ impl Engine {
 
     pub(crate) fn filter_notes(&self) -> Vec<String> {
         let helpers = self.runtime.vm_programs().flat_map(Program::helpers);
-        let is_live = |name: &&str| LIVE_SOCKET_HELPERS.iter().any(|part| name.starts_with(part));
-        let live: std::collections::BTreeSet<_> = helpers.filter(is_live).collect();
+        let live = helpers.filter(|helper| helper.reads == Some(Source::SocketObject));
+        let live: std::collections::BTreeSet<_> = live.map(|helper| helper.name).collect();
         let live = (self.environment.is_live && !live.is_empty()).then(|| {
             format!("these need a live socket, so here they give NULL: {}", list(live.into_iter()))
         });

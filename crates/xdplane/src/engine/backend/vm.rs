@@ -159,7 +159,8 @@ impl Loader {
         let linked = object.link(index).map_err(Error::from_object)?;
         let program = load(linked, Arc::clone(&self.environment), self.options);
         let program = Arc::new(program.map_err(Error::from_load)?);
-        if program.helpers().any(|name| name == "bpf_fib_lookup") {
+        if program.helpers().any(|helper| helper.reads == Some(xdplane_abi::helper::Source::Routes))
+        {
             let prepared = self.environment.network.prepare_routes();
             prepared.map_err(|reason| Error::new(ErrorKind::Io, reason))?;
         }

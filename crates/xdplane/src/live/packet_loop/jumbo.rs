@@ -12,20 +12,14 @@ use crate::Loss;
 use crate::engine::worker::Staging;
 use crate::live::clock;
 
-/// The helpers that reach past a packet's first frame.
-const REACHING: [&str; 4] =
-    ["bpf_xdp_load_bytes", "bpf_xdp_store_bytes", "bpf_xdp_adjust_tail", "bpf_perf_event_output"];
-
 impl Lane {
     #[cold]
     pub(super) fn execute_jumbo(&mut self, job: Job<'_>, packet: &mut [Piece]) {
         let side = &self.sides[job.side];
         let Some(runner) = &side.runner else { return self.pool.recycle(packet) };
         let program = job.step.program(runner);
-        let (reaches, writes) = (
-            program.makes_tail_calls() || program.helpers().any(|name| REACHING.contains(&name)),
-            program.writes_packets(),
-        );
+        let (reaches, writes) =
+            (program.helpers().any(|helper| helper.reaches_fragments), program.writes_packets());
         if runner.takes_fragments && !reaches {
             return self.execute_in_place(job, packet);
         }

@@ -94,7 +94,7 @@ fn program(object: &Object, index: usize) -> ProgramInfo {
 fn helpers(linked: &LinkedProgram) -> BTreeSet<String> {
     let calls = linked.insns.iter().filter(|insn| insn.code == Insn::CALL);
     let name = |insn: &Insn| match insn.src {
-        0 => xdplane_vm::helpers::name(insn.imm as u32),
+        0 => xdplane_abi::helper::name_of(insn.imm as u32),
         pseudo::CALL_KFUNC => Some(linked.kfuncs.get(insn.imm as usize)?.name.clone()),
         _ => None,
     };

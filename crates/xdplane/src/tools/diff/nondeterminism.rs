@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use xdplane_abi::helper::{Clock, Source};
 use xdplane_maps::{Definition, Kind, Map, flags};
 
 use crate::engine::backend::Runtime;
@@ -10,15 +11,6 @@ use crate::{Backend, Engine, Outcome};
 
 /// Linux moves this many free entries of an LRU map to a CPU at once, evicting to make them up.
 const LRU_BATCH: u64 = 128;
-
-/// Parts of helpers' names, and what those helpers depend on in the kernel.
-const HOST_HELPERS: [(&str, &str); 5] = [
-    ("syncookie", "the kernel's secret for SYN cookies"),
-    ("fib_lookup", "this host's routes and neighbours"),
-    ("check_mtu", "this host's MTUs"),
-    ("_lookup_tcp", "this host's sockets"),
-    ("_lookup_udp", "this host's sockets"),
-];
 
 pub(super) struct Doubts {
     /// Those that hold from the first packet on.
@@ -131,11 +123,17 @@ fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let leftovers = engine.runtime.vm_programs().flat_map(|it| it.leftovers().into_iter().next());
     doubts.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
     for helper in helpers {
-        let cause = HOST_HELPERS.iter().find(|(part, _)| helper.contains(part));
-        doubts
-            .extend(cause.map(|(_, cause)| format!("in the kernel, {helper} depends on {cause}")));
+        let cause = match helper.reads {
+            Some(Source::Clock(Clock::Cookie)) => "the kernel's secret for SYN cookies",
+            Some(Source::Routes) => "this host's routes and neighbours",
+            Some(Source::Interfaces) => "this host's MTUs",
+            Some(Source::SocketTable) => "this host's sockets",
+            _ => continue,
+        };
+        doubts.push(format!("in the kernel, {helper} depends on {cause}"));
     }
-    let iterates = engine.calls(&["for_each_map_elem"]);
+    let iterates = engine
+        .calls(|helper| helper.map_operation == Some(xdplane_abi::map_type::Operation::ForEach));
     for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {
         match *kind {
             Kind::BLOOM_FILTER if flags & flags::ZERO_SEED == 0 => doubts.push(format!(

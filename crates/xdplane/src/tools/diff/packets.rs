@@ -103,7 +103,7 @@ fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<Record<'a>> {
         let spec = engine.object.maps.get(map as usize);
         let zeroes_match_anything = other.backend() == Backend::Kernel
             && spec.is_some_and(|spec| events.produced(map) > spec.max_entries.into())
-            && engine.calls(&["ringbuf_reserve"]);
+            && engine.calls(|helper| helper.returns == xdplane_abi::helper::Returns::Record);
         let map = spec.map_or("inner map", |spec| &spec.name);
         Some(Record { map, bytes: event.bytes, is_padded, zeroes_match_anything })
     });

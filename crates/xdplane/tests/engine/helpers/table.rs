@@ -19,7 +19,10 @@ fn sorted(mut names: Vec<String>) -> Vec<String> {
 
 #[test]
 fn helpers_and_kernel_functions() {
-    assert_eq!(listed("Helpers"), sorted(xdplane_vm::helpers::supported()));
+    assert_eq!(
+        listed("Helpers"),
+        sorted(xdplane_abi::Helper::callable().map(|helper| helper.name.to_string()).collect())
+    );
 }
 
 #[test]

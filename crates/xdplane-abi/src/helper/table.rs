@@ -1,0 +1,239 @@
+//! The table of helpers.
+
+use super::names::number_of;
+use super::properties::Arg::*;
+use super::properties::Group::{Base, Forwarding, Skb, Socket, Xdp};
+use super::properties::PacketEffect::{Resizes, Writes};
+use super::properties::{
+    Arg, Clock, Effect, Expansion, Group, Helper, Intrinsic, PacketBytes, PacketEffect, Returns,
+    Source,
+};
+use crate::Errno;
+use crate::map_type::Operation;
+use crate::program_type::FULL_SOCKET;
+
+/// Each entry is a kind, a name, a group and arguments, and then the properties that differ from
+/// those of [`helper`].
+macro_rules! table {
+    ($($id:ident = $kind:ident $row:tt { $($property:ident: $value:expr),* $(,)? })*) => {
+        #[expect(non_camel_case_types, clippy::upper_case_acronyms)]
+        enum Index { $($id),* }
+
+        $(
+            #[doc = concat!("The entry `", stringify!($row), "`.")]
+            pub static $id: Helper =
+                Helper { index: Index::$id as usize, $($property: $value,)* ..$kind $row };
+        )*
+
+        /// Every entry, including the internal ones.
+        pub static ALL: [&Helper; [$(stringify!($id)),*].len()] = [$(&$id),*];
+    };
+}
+
+table! {
+    MAP_LOOKUP_ELEM = helper("bpf_map_lookup_elem", Base, &[Map, Key])
+        { map_operation: Some(Operation::Lookup), returns: Returns::Value }
+    MAP_LOOKUP_PERCPU_ELEM = helper("bpf_map_lookup_percpu_elem", Base, &[Map, Key, Number])
+        { map_operation: Some(Operation::LookupPerCpu), returns: Returns::Value }
+    MAP_UPDATE_ELEM = helper("bpf_map_update_elem", Base, &[Map, Key, Value, Number])
+        { map_operation: Some(Operation::Update) }
+    MAP_DELETE_ELEM = helper("bpf_map_delete_elem", Base, &[Map, Key])
+        { map_operation: Some(Operation::Delete) }
+    MAP_PUSH_ELEM = helper("bpf_map_push_elem", Base, &[Map, Value, Number])
+        { map_operation: Some(Operation::Push) }
+    MAP_POP_ELEM = helper("bpf_map_pop_elem", Base, &[Map, ValueOut])
+        { map_operation: Some(Operation::Pop) }
+    MAP_PEEK_ELEM = helper("bpf_map_peek_elem", Base, &[Map, ValueOut])
+        { map_operation: Some(Operation::Peek) }
+    SPIN_LOCK = helper("bpf_spin_lock", Base, &[FixedOut(4)])
+        { effect: Some(Effect::Lock), needs_cleanup: true }
+    SPIN_UNLOCK = helper("bpf_spin_unlock", Base, &[FixedOut(4)]) { effect: Some(Effect::Unlock) }
+
+    // Any program may be put into the array later, so a tail call may do anything to the packet.
+    TAIL_CALL = helper("bpf_tail_call", Base, &[Context, Map, Number]) {
+        map_operation: Some(Operation::TailCall), effect: Some(Effect::TailCall), packet: Resizes,
+        reaches_fragments: true, expansion: Some(Expansion::TailCall),
+    }
+    LOOP = helper("bpf_loop", Base, &[Number; 4]) { expansion: Some(Expansion::Loop) }
+    // Reached when the callback is none of the program's functions.
+    BAD_CALLBACK = helper("bpf_loop", Base, &[]) { is_internal: true }
+    FOR_EACH_MAP_ELEM = helper("bpf_for_each_map_elem", Base, &[Map, Number, Number, Number])
+        { map_operation: Some(Operation::ForEach), expansion: Some(Expansion::ForEach) }
+    // Advances a cursor, writes the entry's key and returns its value, or null at the end.
+    NEXT_ENTRY = helper("bpf_for_each_map_elem", Base, &[Map, KeyOut, FixedOut(4)])
+        { map_operation: Some(Operation::ForEach), returns: Returns::Value, is_internal: true }
+    ITER_NUM_NEW = kfunc("bpf_iter_num_new", Base, &[FixedOut(8), Number, Number])
+        { expansion: Some(Expansion::IteratorNew) }
+    ITER_NUM_NEXT = kfunc("bpf_iter_num_next", Base, &[FixedOut(8)])
+        { expansion: Some(Expansion::IteratorNext) }
+    ITER_NUM_DESTROY = kfunc("bpf_iter_num_destroy", Base, &[FixedOut(8)])
+        { expansion: Some(Expansion::IteratorDestroy) }
+
+    KTIME_GET_NS = helper("bpf_ktime_get_ns", Base, &[]) { reads: clock(Clock::Monotonic) }
+    KTIME_GET_COARSE_NS = helper("bpf_ktime_get_coarse_ns", Base, &[])
+        { reads: clock(Clock::Monotonic) }
+    KTIME_GET_BOOT_NS = helper("bpf_ktime_get_boot_ns", Base, &[]) { reads: clock(Clock::Boot) }
+    KTIME_GET_TAI_NS = helper("bpf_ktime_get_tai_ns", Base, &[]) { reads: clock(Clock::Tai) }
+    JIFFIES64 = helper("bpf_jiffies64", Base, &[]) { reads: clock(Clock::Jiffies) }
+    GET_PRANDOM_U32 = helper("bpf_get_prandom_u32", Base, &[]) { reads: Some(Source::Random) }
+    GET_SMP_PROCESSOR_ID = helper("bpf_get_smp_processor_id", Base, &[])
+        { reads: Some(Source::Cpu) }
+    GET_NUMA_NODE_ID = helper("bpf_get_numa_node_id", Base, &[]) { returns: Returns::Constant(0) }
+
+    PERF_EVENT_OUTPUT = helper("bpf_perf_event_output", Base, &[Context, Map, Number, Bytes, Number]) {
+        map_operation: Some(Operation::PerfOutput), effect: Some(Effect::Output),
+        packet_bytes: PacketBytes::Sample, reaches_fragments: true, needs_cleanup: true,
+        gpl_only: true,
+    }
+    RINGBUF_OUTPUT = helper("bpf_ringbuf_output", Base, &[Map, Bytes, Number, Number])
+        { map_operation: Some(Operation::Ring), effect: Some(Effect::Output), needs_cleanup: true }
+    RINGBUF_RESERVE = helper("bpf_ringbuf_reserve", Base, &[Map, Number, Number])
+        { map_operation: Some(Operation::Ring), returns: Returns::Record, needs_cleanup: true }
+    RINGBUF_SUBMIT = helper("bpf_ringbuf_submit", Base, &[Number, Number])
+        { effect: Some(Effect::Release) }
+    RINGBUF_DISCARD = helper("bpf_ringbuf_discard", Base, &[Number, Number])
+        { effect: Some(Effect::Release) }
+    RINGBUF_QUERY = helper("bpf_ringbuf_query", Base, &[Map, Number])
+        { map_operation: Some(Operation::Ring) }
+    TRACE_PRINTK = helper("bpf_trace_printk", Base, &[Bytes, Number, MaybeText, MaybeText, MaybeText])
+        { effect: Some(Effect::Print), needs_cleanup: true, gpl_only: true }
+    TRACE_VPRINTK = helper("bpf_trace_vprintk", Base, &[Bytes, Number, BytesWithPointers, Number])
+        { effect: Some(Effect::Print), needs_cleanup: true, gpl_only: true }
+
+    // The engine has no sockets, so the lookups find none and the others are never reached.
+    SK_LOOKUP_TCP = absent("bpf_sk_lookup_tcp", Base, Source::SocketTable) {}
+    SK_LOOKUP_UDP = absent("bpf_sk_lookup_udp", Base, Source::SocketTable) {}
+    SKC_LOOKUP_TCP = absent("bpf_skc_lookup_tcp", Base, Source::SocketTable) {}
+    SK_RELEASE = helper("bpf_sk_release", Base, &[]) {}
+    TCP_CHECK_SYNCOOKIE = helper("bpf_tcp_check_syncookie", Base, &[]) { gpl_only: true }
+    TCP_GEN_SYNCOOKIE = helper("bpf_tcp_gen_syncookie", Base, &[]) { gpl_only: true }
+
+    XDP_ADJUST_HEAD = helper("bpf_xdp_adjust_head", Xdp, &[Context, Number])
+        { packet: Resizes, intrinsic: Some(Intrinsic::AdjustHead) }
+    XDP_ADJUST_META = helper("bpf_xdp_adjust_meta", Xdp, &[Context, Number])
+        { packet: Resizes, intrinsic: Some(Intrinsic::AdjustMeta) }
+    XDP_ADJUST_TAIL = helper("bpf_xdp_adjust_tail", Xdp, &[Context, Number])
+        { packet: Resizes, reaches_fragments: true, intrinsic: Some(Intrinsic::AdjustTail) }
+    XDP_GET_BUFF_LEN = helper("bpf_xdp_get_buff_len", Xdp, &[Context])
+        { intrinsic: Some(Intrinsic::BuffLen) }
+    XDP_LOAD_BYTES = helper("bpf_xdp_load_bytes", Xdp, &[Context, Number, BytesOut, Number]) {
+        packet_bytes: PacketBytes::Range, reaches_fragments: true, needs_length: true,
+        keeps_buffer_on_failure: true, intrinsic: Some(Intrinsic::LoadBytes),
+    }
+    XDP_STORE_BYTES = helper("bpf_xdp_store_bytes", Xdp, &[Context, Number, Bytes, Number]) {
+        packet_bytes: PacketBytes::Range, reaches_fragments: true, needs_length: true,
+        packet: Writes, intrinsic: Some(Intrinsic::StoreBytes),
+    }
+    XDP_METADATA_RX_TIMESTAMP = kfunc("bpf_xdp_metadata_rx_timestamp", Xdp, &[])
+        { returns: NO_METADATA }
+    XDP_METADATA_RX_HASH = kfunc("bpf_xdp_metadata_rx_hash", Xdp, &[]) { returns: NO_METADATA }
+    XDP_METADATA_RX_VLAN_TAG = kfunc("bpf_xdp_metadata_rx_vlan_tag", Xdp, &[])
+        { returns: NO_METADATA }
+    REDIRECT_MAP = helper("bpf_redirect_map", Xdp, &[Map, Number, Number])
+        { map_operation: Some(Operation::Redirect), effect: Some(Effect::Redirect) }
+
+    REDIRECT = helper("bpf_redirect", Forwarding, &[Number, Number])
+        { effect: Some(Effect::Redirect) }
+    CSUM_DIFF = helper("bpf_csum_diff", Forwarding, &[Bytes, Number, Bytes, Number, Number])
+        { intrinsic: Some(Intrinsic::CsumDiff) }
+    FIB_LOOKUP = helper("bpf_fib_lookup", Forwarding, &[Context, BytesOut, Number, Number])
+        { reads: Some(Source::Routes), needs_cleanup: true, gpl_only: true }
+    CHECK_MTU = helper("bpf_check_mtu", Forwarding, &[Context, Number, FixedOut(4), Number, Number])
+        { reads: Some(Source::Interfaces), needs_cleanup: true, gpl_only: true }
+    TCP_RAW_GEN_SYNCOOKIE_IPV4 =
+        helper("bpf_tcp_raw_gen_syncookie_ipv4", Forwarding, &[Fixed(20), Bytes, Number])
+        { reads: clock(Clock::Cookie), gpl_only: true }
+    TCP_RAW_GEN_SYNCOOKIE_IPV6 =
+        helper("bpf_tcp_raw_gen_syncookie_ipv6", Forwarding, &[Fixed(40), Bytes, Number])
+        { reads: clock(Clock::Cookie), gpl_only: true }
+    TCP_RAW_CHECK_SYNCOOKIE_IPV4 =
+        helper("bpf_tcp_raw_check_syncookie_ipv4", Forwarding, &[Fixed(20), Fixed(20)])
+        { reads: clock(Clock::Cookie), gpl_only: true }
+    TCP_RAW_CHECK_SYNCOOKIE_IPV6 =
+        helper("bpf_tcp_raw_check_syncookie_ipv6", Forwarding, &[Fixed(40), Fixed(20)])
+        { reads: clock(Clock::Cookie), gpl_only: true }
+
+    SKB_LOAD_BYTES = helper("bpf_skb_load_bytes", Skb, &[Context, Number, BytesOut, Number])
+        { packet_bytes: PacketBytes::Range }
+    SKB_LOAD_BYTES_RELATIVE =
+        helper("bpf_skb_load_bytes_relative", Skb, &[Context, Number, BytesOut, Number, Number])
+        { packet_bytes: PacketBytes::Range }
+    SKB_ECN_SET_CE = helper("bpf_skb_ecn_set_ce", Skb, &[Context]) { packet: Writes }
+
+    SKB_CGROUP_ID = helper("bpf_skb_cgroup_id", Socket, &[Context]) { reads: Some(Source::Cgroup) }
+    SK_CGROUP_ID = helper("bpf_sk_cgroup_id", Socket, &[Number]) { reads: Some(Source::Cgroup) }
+    GET_CURRENT_CGROUP_ID = helper("bpf_get_current_cgroup_id", Socket, &[])
+        { reads: Some(Source::Cgroup) }
+    SKB_ANCESTOR_CGROUP_ID = helper("bpf_skb_ancestor_cgroup_id", Socket, &[Context, Number])
+        { reads: Some(Source::AncestorCgroup) }
+    SK_ANCESTOR_CGROUP_ID = helper("bpf_sk_ancestor_cgroup_id", Socket, &[Number, Number])
+        { reads: Some(Source::AncestorCgroup) }
+    GET_CURRENT_ANCESTOR_CGROUP_ID = helper("bpf_get_current_ancestor_cgroup_id", Socket, &[Number])
+        { reads: Some(Source::AncestorCgroup) }
+    GET_LOCAL_STORAGE = helper("bpf_get_local_storage", Socket, &[Map, Number])
+        { map_operation: Some(Operation::GroupStorage), returns: Returns::Value, never_null: true }
+    SK_STORAGE_GET = helper("bpf_sk_storage_get", Socket, &[Map, Number, Value, Number]) {
+        map_operation: Some(Operation::SocketStorage), returns: Returns::Value,
+        reads: Some(Source::SocketIdentity),
+    }
+    SK_STORAGE_DELETE = helper("bpf_sk_storage_delete", Socket, &[Map, Number])
+        { map_operation: Some(Operation::SocketStorage), reads: Some(Source::SocketIdentity) }
+    GET_SOCKET_COOKIE = helper("bpf_get_socket_cookie", Socket, &[Context])
+        { reads: Some(Source::SocketIdentity) }
+    SK_FULLSOCK = helper("bpf_sk_fullsock", Socket, &[Number])
+        { returns: Returns::Struct(FULL_SOCKET) }
+    GET_NETNS_COOKIE = helper("bpf_get_netns_cookie", Socket, &[]) { returns: Returns::Constant(1) }
+    GET_CGROUP_CLASSID = absent("bpf_get_cgroup_classid", Socket, Source::SocketState) {}
+    GET_SOCKET_UID = absent("bpf_get_socket_uid", Socket, Source::SocketState) {}
+    TCP_SOCK = absent("bpf_tcp_sock", Socket, Source::SocketObject) {}
+    GET_LISTENER_SOCK = absent("bpf_get_listener_sock", Socket, Source::SocketObject) {}
+    SKC_TO_TCP_SOCK = absent("bpf_skc_to_tcp_sock", Socket, Source::SocketObject) {}
+    SKC_TO_TCP6_SOCK = absent("bpf_skc_to_tcp6_sock", Socket, Source::SocketObject) {}
+    SKC_TO_TCP_TIMEWAIT_SOCK = absent("bpf_skc_to_tcp_timewait_sock", Socket, Source::SocketObject) {}
+    SKC_TO_TCP_REQUEST_SOCK = absent("bpf_skc_to_tcp_request_sock", Socket, Source::SocketObject) {}
+    SKC_TO_UDP6_SOCK = absent("bpf_skc_to_udp6_sock", Socket, Source::SocketObject) {}
+}
+
+/// The answer of a driver that has no receive metadata.
+const NO_METADATA: Returns = Returns::Constant(Errno::EOPNOTSUPP.negated());
+
+const fn clock(clock: Clock) -> Option<Source> {
+    Some(Source::Clock(clock))
+}
+
+/// A helper that returns a number and has no other effect.
+const fn helper(name: &'static str, group: Group, args: &'static [Arg]) -> Helper {
+    Helper { number: Some(number_of(name)), gpl_only: false, ..kfunc(name, group, args) }
+}
+
+/// A helper that asks for something which the engine lacks. It returns zero, and marks the
+/// packet's result as unknown.
+const fn absent(name: &'static str, group: Group, source: Source) -> Helper {
+    let (returns, reads) = (Returns::Constant(0), Some(source));
+    Helper { returns, reads, needs_cleanup: true, ..helper(name, group, &[]) }
+}
+
+const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper {
+    Helper {
+        index: 0,
+        name,
+        number: None,
+        group,
+        args,
+        returns: Returns::Number,
+        map_operation: None,
+        packet: PacketEffect::None,
+        packet_bytes: PacketBytes::None,
+        reaches_fragments: false,
+        reads: None,
+        effect: None,
+        needs_cleanup: false,
+        gpl_only: true,
+        needs_length: false,
+        keeps_buffer_on_failure: false,
+        never_null: false,
+        intrinsic: None,
+        expansion: None,
+        is_internal: false,
+    }
+}

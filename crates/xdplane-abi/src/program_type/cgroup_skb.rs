@@ -1,0 +1,96 @@
+//! `cgroup_skb` programs, which filter the IP packets of a cgroup's sockets.
+
+use super::Holds::{self, Number, SocketNumber};
+use super::Width::{Exactly, Leading, UpTo};
+use super::layout::{sk_buff, sock};
+use super::{Buffer, COMMON_SOCKET, Field, ProgramType, Struct, Verdict};
+use crate::helper::Group;
+use crate::verdict::{cgroup_skb, xdp};
+
+/// `BPF_PROG_TYPE_CGROUP_SKB`
+pub static CGROUP_SKB: ProgramType = ProgramType {
+    name: "cgroup_skb",
+    number: 8,
+    sections: &["cgroup_skb", "cgroup/skb"],
+    buffer: Buffer::IpSkb,
+    structs: &[SK_BUFF, SOCK_COMMON, SOCK],
+    writes_packet: false,
+    helpers: &[Group::Base, Group::Skb, Group::Socket],
+    verdict: |code, egress| {
+        let action = if code & cgroup_skb::PASS == 0 { xdp::DROP } else { xdp::PASS };
+        let congestion = code & cgroup_skb::CONGESTION != 0;
+        (code <= cgroup_skb::highest(egress)).then_some(Verdict { action, congestion })
+    },
+    valid_codes: |egress| match egress {
+        true => "return 0 to drop or 1 to pass; add 2 to either to signal congestion",
+        false => "return 0 to drop or 1 to pass",
+    },
+};
+
+const SK_BUFF: Struct = Struct {
+    image_offset: 0,
+    fields: &[&[
+        Field::new(sk_buff::DATA, 4, Holds::Data, Exactly(4)),
+        Field::new(sk_buff::DATA_END, 4, Holds::DataEnd, Exactly(4)),
+        Field::new(sk_buff::LEN, sk_buff::CB - sk_buff::LEN, Number, UpTo(4)),
+        Field::new(sk_buff::MARK, 4, Number, UpTo(4)).writable(Exactly(4)),
+        Field::new(sk_buff::PRIORITY, 4, Number, UpTo(4)).writable(Exactly(4)),
+        Field::new(sk_buff::CB, 20, Number, UpTo(8)).writable(UpTo(8)),
+        Field::new(sk_buff::HASH, 4, Number, UpTo(4)),
+        Field::new(sk_buff::NAPI_ID, 4, Number, UpTo(4)),
+        Field::new(sk_buff::FAMILY, 4, Number, UpTo(4)),
+        Field::new(sk_buff::REMOTE_IP4, 40, SocketNumber, Exactly(4)),
+        Field::new(sk_buff::REMOTE_PORT, 8, SocketNumber, UpTo(4)),
+        Field::new(sk_buff::TSTAMP, 8, Number, Exactly(8)).writable(Exactly(8)),
+        Field::new(sk_buff::GSO_SEGS, 4, Number, UpTo(4)),
+        Field::new(sk_buff::SK, 8, Holds::Struct(COMMON_SOCKET), Exactly(8)),
+        Field::new(sk_buff::GSO_SIZE, 4, Number, UpTo(4)),
+        Field::new(sk_buff::HWTSTAMP, 8, Number, Exactly(8)),
+    ]],
+    refusal: |_, is_write| match is_write {
+        true => "__sk_buff, where a filter can write only mark, priority, cb and tstamp",
+        false => "__sk_buff, which Linux does not let a filter read, or not in that size",
+    },
+};
+
+/// The fields of `struct bpf_sock` that every socket has.
+const COMMON_FIELDS: &[Field] = &[
+    Field::new(sock::BOUND_DEV_IF, 4, Number, Exactly(4)),
+    Field::new(sock::FAMILY, 4, Number, Leading),
+    Field::new(sock::SRC_IP4, 20, SocketNumber, UpTo(4)),
+    Field::new(sock::SRC_PORT, 4, SocketNumber, Leading),
+    // The port has two bytes, but Linux still allows the four-byte load of older programs.
+    Field::new(sock::DST_PORT, 4, SocketNumber, Leading),
+    Field::new(sock::DST_PORT, 2, SocketNumber, UpTo(2)),
+    Field::new(sock::DST_IP4, 20, SocketNumber, UpTo(4)),
+    Field::new(sock::STATE, 4, SocketNumber, Leading),
+    Field::new(sock::RX_QUEUE_MAPPING, 4, SocketNumber, Leading),
+];
+
+/// The fields that only a full socket has.
+const FULL_FIELDS: &[Field] = &[
+    Field::new(sock::TYPE, 4, SocketNumber, Leading),
+    Field::new(sock::PROTOCOL, 4, SocketNumber, Leading),
+    Field::new(sock::MARK, 8, SocketNumber, Exactly(4)),
+];
+
+const SOCK_COMMON: Struct = Struct {
+    image_offset: sk_buff::SIZE,
+    fields: &[COMMON_FIELDS],
+    refusal: |offset, is_write| match offset {
+        8..24 if !is_write => {
+            "the socket, which only a full one has; pass it through bpf_sk_fullsock first"
+        }
+        _ => socket_refusal(offset, is_write),
+    },
+};
+
+const SOCK: Struct =
+    Struct { fields: &[COMMON_FIELDS, FULL_FIELDS], refusal: socket_refusal, ..SOCK_COMMON };
+
+fn socket_refusal(_: i64, is_write: bool) -> &'static str {
+    match is_write {
+        true => "the socket, whose fields can only be read",
+        false => "the socket, which Linux does not let a filter read, or not in that size",
+    }
+}

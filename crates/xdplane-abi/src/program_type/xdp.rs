@@ -1,0 +1,38 @@
+//! XDP programs, which see each frame as the driver received it.
+
+use super::{Buffer, Field, Holds, ProgramType, Struct, Verdict, Width};
+use crate::helper::Group;
+use crate::verdict::xdp;
+
+/// `BPF_PROG_TYPE_XDP`
+pub static XDP: ProgramType = ProgramType {
+    name: "XDP",
+    number: 6,
+    // Old loaders took any name that starts so.
+    sections: &["xdp*"],
+    buffer: Buffer::Xdp,
+    structs: &[XDP_MD],
+    writes_packet: true,
+    helpers: &[Group::Base, Group::Xdp, Group::Forwarding],
+    verdict: |code, _| {
+        (code <= xdp::REDIRECT).then_some(Verdict { action: code, congestion: false })
+    },
+    valid_codes: |_| "return one of the values of enum xdp_action",
+};
+
+const XDP_MD: Struct = Struct {
+    image_offset: 0,
+    fields: &[&[
+        word(0, Holds::Data),
+        word(4, Holds::DataEnd),
+        word(8, Holds::DataMeta),
+        word(12, Holds::IngressIfindex),
+        word(16, Holds::RxQueue),
+        word(20, Holds::EgressIfindex),
+    ]],
+    refusal: |_, _| "the context, whose fields can only be read, and only whole",
+};
+
+const fn word(offset: u32, holds: Holds) -> Field {
+    Field::new(offset, 4, holds, Width::Exactly(4))
+}
