@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 pub mod asm;
 pub mod errno;
 pub mod helper;

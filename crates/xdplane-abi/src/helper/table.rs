@@ -9,8 +9,8 @@ use super::properties::{
     Source,
 };
 use crate::Errno;
+use crate::address::FULL_SOCKET;
 use crate::map_type::Operation;
-use crate::program_type::FULL_SOCKET;
 
 /// Each entry is a kind, a name, a group and arguments, and then the properties that differ from
 /// those of [`helper`].

@@ -11,9 +11,10 @@ mod xdp;
 use std::fmt;
 
 pub use cgroup_skb::CGROUP_SKB;
-pub use context::{COMMON_SOCKET, FULL_SOCKET, Field, Holds, Struct, Width};
+pub use context::{Field, Holds, Struct, Width};
 pub use xdp::XDP;
 
+pub use crate::address::{COMMON_SOCKET, FULL_SOCKET};
 use crate::helper::{Group, Helper};
 
 /// The table of program types.
