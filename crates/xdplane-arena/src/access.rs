@@ -1,22 +1,13 @@
 //! Reading and writing memory that workers share.
 //!
 //! Programs race on map values by design, so no ordinary Rust reference to them is ever formed:
-//! every access here is atomic, and an aligned word is never torn. Any [`Addr`] is safe, because
-//! the whole arena and its upper guard are mapped.
+//! every access here is to an atomic word, and an aligned number is never torn. Any [`Addr`] is
+//! safe, because the whole arena and its upper guard are mapped.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use crate::{Addr, Arena};
-
-/// The atomic of type `$atomic` at `$addr`, rounded down to that type's alignment.
-macro_rules! cell {
-    ($arena:expr, $addr:expr, $atomic:ty) => {{
-        let pointer = $arena.at($addr & !(size_of::<$atomic>() as Addr - 1));
-        // SAFETY: the pointer is aligned, and mapped for as long as the arena lives.
-        unsafe { <$atomic>::from_ptr(pointer.cast()) }
-    }};
-}
+use crate::sync::AtomicU64;
+use crate::{Addr, Arena, narrow};
 
 impl Arena {
     #[inline]
@@ -28,12 +19,12 @@ impl Arena {
     #[inline]
     pub fn load(&self, addr: Addr, size: u32) -> u64 {
         match (size, addr & (size - 1)) {
-            (8, 0) => cell!(self, addr, AtomicU64).load(Relaxed),
-            (4, 0) => cell!(self, addr, AtomicU32).load(Relaxed).into(),
-            (2, 0) => cell!(self, addr, AtomicU16).load(Relaxed).into(),
+            (8, 0) => self.word(addr).load(Relaxed),
+            (4, 0) => narrow::load::<4>(self.word(addr), addr),
+            (2, 0) => narrow::load::<2>(self.word(addr), addr),
             _ => (0..size).fold(0, |number, i| {
-                let byte = cell!(self, addr.wrapping_add(i), AtomicU8).load(Relaxed);
-                number | u64::from(byte) << (8 * i)
+                let at = addr.wrapping_add(i);
+                number | narrow::load::<1>(self.word(at), at) << (8 * i)
             }),
         }
     }
@@ -42,42 +33,47 @@ impl Arena {
     #[inline]
     pub fn store(&self, addr: Addr, size: u32, number: u64) {
         match (size, addr & (size - 1)) {
-            (8, 0) => cell!(self, addr, AtomicU64).store(number, Relaxed),
-            (4, 0) => cell!(self, addr, AtomicU32).store(number as u32, Relaxed),
-            (2, 0) => cell!(self, addr, AtomicU16).store(number as u16, Relaxed),
+            (8, 0) => self.word(addr).store(number, Relaxed),
+            (4, 0) => narrow::store::<4>(self.word(addr), addr, number),
+            (2, 0) => narrow::store::<2>(self.word(addr), addr, number),
             _ => (0..size).for_each(|i| {
-                cell!(self, addr.wrapping_add(i), AtomicU8)
-                    .store((number >> (8 * i)) as u8, Relaxed)
+                let at = addr.wrapping_add(i);
+                narrow::store::<1>(self.word(at), at, number >> (8 * i));
             }),
         }
     }
 
     /// Atomically replaces an aligned number of 4 or 8 bytes, and returns the old one.
     pub fn update(&self, addr: Addr, size: u32, change: impl Fn(u64) -> u64) -> u64 {
-        if size == 8 {
-            cell!(self, addr, AtomicU64).update(SeqCst, SeqCst, change)
-        } else {
-            cell!(self, addr, AtomicU32)
-                .update(SeqCst, SeqCst, |old| change(old.into()) as u32)
-                .into()
+        narrow::update(self.word(addr), addr, if size == 8 { 8 } else { 4 }, SeqCst, change)
+    }
+
+    /// `count` words, starting with the one that contains `addr`.
+    #[inline]
+    pub fn words(&self, addr: Addr, count: u8) -> &[AtomicU64] {
+        cfg_select! {
+            loom => { self.model.words(addr, count) }
+            _ => {
+                // SAFETY: they are aligned, and end within the upper guard at the latest. The owner
+                // of a `Buffer` has promised that no slice of it overlaps them.
+                unsafe { std::slice::from_raw_parts(self.at(addr & !7).cast(), count.into()) }
+            }
         }
     }
 
-    /// The words from `addr`, rounded down to a word, on.
-    #[inline]
-    pub fn words(&self, addr: Addr, count: u8) -> &[AtomicU64] {
-        // SAFETY: they are aligned, and end within the upper guard at the latest.
-        unsafe { std::slice::from_raw_parts(self.at(addr & !7).cast(), count.into()) }
+    #[inline(always)]
+    fn word(&self, addr: Addr) -> &AtomicU64 {
+        &self.words(addr, 1)[0]
     }
 
     /// The 8 bytes at any address, from the one or two aligned words that hold them.
     #[inline]
     fn load_word(&self, addr: Addr) -> u64 {
-        let low = cell!(self, addr, AtomicU64).load(Relaxed);
+        let low = self.word(addr).load(Relaxed);
         match 8 * (addr % 8) {
             0 => low,
             shift => {
-                let high = cell!(self, addr.wrapping_add(8), AtomicU64).load(Relaxed);
+                let high = self.word(addr.wrapping_add(8)).load(Relaxed);
                 low >> shift | high << (64 - shift)
             }
         }
@@ -90,7 +86,7 @@ impl Arena {
         for (nth, word) in words.iter_mut().enumerate() {
             *word = self.load_word(addr.wrapping_add(8 * nth as u32)).to_le_bytes();
         }
-        // In pieces no wider than the program's stores are likely to have been.
+        // A load that is wider than the program's recent store would stall the processor.
         let mut at = addr.wrapping_add(8 * words.len() as u32);
         let (halves, bytes) = rest.as_chunks_mut();
         if let [half] = halves {
@@ -115,25 +111,25 @@ impl Arena {
     #[inline]
     pub fn copy(&self, from: Addr, to: Addr, len: u32) {
         if !(from | to | len).is_multiple_of(8) || to.wrapping_sub(from) < len {
-            return self.copy_in_pieces(from, to, len);
+            return self.copy_unaligned(from, to, len);
         }
         for offset in (0..len / 8).map(|nth| 8 * nth) {
-            let word = cell!(self, from.wrapping_add(offset), AtomicU64).load(Relaxed);
-            cell!(self, to.wrapping_add(offset), AtomicU64).store(word, Relaxed);
+            let word = self.word(from.wrapping_add(offset)).load(Relaxed);
+            self.word(to.wrapping_add(offset)).store(word, Relaxed);
         }
     }
 
-    fn copy_in_pieces(&self, from: Addr, to: Addr, len: u32) {
-        let piece = |offset: u32, size| match size {
+    fn copy_unaligned(&self, from: Addr, to: Addr, len: u32) {
+        let chunk = |offset: u32, size| match size {
             8 => self.load_word(from.wrapping_add(offset)),
             _ => self.load(from.wrapping_add(offset), size),
         };
         if to.wrapping_sub(from) < len {
             (0..len)
                 .rev()
-                .for_each(|offset| self.store(to.wrapping_add(offset), 1, piece(offset, 1)));
+                .for_each(|offset| self.store(to.wrapping_add(offset), 1, chunk(offset, 1)));
         } else {
-            self.fill(to, len, piece);
+            self.fill(to, len, chunk);
         }
     }
 
@@ -143,27 +139,27 @@ impl Arena {
         self.fill(addr, len, |_, _| 0);
     }
 
-    /// Stores `len` bytes in the fewest aligned pieces. `piece` gets each one's offset and size.
+    /// Stores `len` bytes in the fewest aligned chunks. `chunk` gets each one's offset and size.
     #[inline]
-    fn fill(&self, addr: Addr, len: u32, piece: impl Fn(u32, u32) -> u64) {
+    fn fill(&self, addr: Addr, len: u32, chunk: impl Fn(u32, u32) -> u64) {
         let mut offset = 0;
         while let Some(fits) = (len - offset).checked_ilog2() {
             let at = addr.wrapping_add(offset);
             let size = 1 << fits.min(at.trailing_zeros()).min(3);
             if size < 8 {
-                self.store(at, size, piece(offset, size));
+                self.store(at, size, chunk(offset, size));
                 offset += size;
                 continue;
             }
             for _ in 0..(len - offset) / 8 {
-                cell!(self, addr.wrapping_add(offset), AtomicU64).store(piece(offset, 8), Relaxed);
+                self.word(addr.wrapping_add(offset)).store(chunk(offset, 8), Relaxed);
                 offset += 8;
             }
         }
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use crate::hints::{self, HUGE_PAGE, Pages};
+use crate::pages::{self, HUGE_PAGE, Pages};
 use crate::{Addr, Arena, Bounds, Error, GRANULE_SHIFT};
 
 /// Zeroed arena memory that any worker may touch, through [`Arena`]'s methods. Freed on drop.
@@ -49,25 +49,25 @@ impl Block {
         self.arena.mapping.advise_range(memmap2::Advice::HugePage, offset, len)
     }
 
-    /// Allocates `len` bytes that can later move to huge pages, if they are enough to. `None` unless
-    /// the arena has [room to spare](Arena::keep_free).
+    /// Allocates `len` bytes that the caller can do without, aligned for huge pages if they are
+    /// worth it. `None` unless the arena has [room to spare](Arena::keep_free).
     pub fn spare(arena: &Arc<Arena>, len: u64) -> Option<Self> {
         let free = u64::from(arena.granules().free()) << GRANULE_SHIFT;
         let spare = free.saturating_sub(arena.kept_free.load(Ordering::Relaxed));
         if len > spare {
             return None;
-        } else if !hints::deserves_huge_pages(len) {
+        } else if !pages::is_worth_huge_pages(len) {
             return Self::new(arena, len).ok();
         }
         let block = Self::aligned(arena, len.next_multiple_of(HUGE_PAGE.into()), HUGE_PAGE).ok()?;
-        hints::advise(block.host_range(), Pages::Small);
+        pages::advise(block.host_range(), Pages::Small);
         Some(block)
     }
 
     /// Moves to huge pages where the system has them, with the parts that are already in use.
     pub fn use_huge_pages(&self, touched: impl Iterator<Item = Range<Addr>>) {
         let host = |range: Range<Addr>| self.arena.at(range.start)..self.arena.at(range.end);
-        hints::use_huge_pages(self.host_range(), touched.map(host));
+        pages::use_huge_pages(self.host_range(), touched.map(host));
     }
 
     fn host_range(&self) -> Range<*mut u8> {
@@ -98,15 +98,16 @@ impl Block {
 
     /// Returns the pages to the system, which hands back zeroes on the next touch.
     #[cfg(target_os = "linux")]
-    fn release(&self, start: Addr, len: usize) -> bool {
+    fn discard_pages(&self, start: Addr, len: usize) -> bool {
         let offset = start as usize + crate::BOUNDS_TABLE.unsigned_abs() as usize;
         let advice = memmap2::UncheckedAdvice::DontNeed;
-        // SAFETY: the range is this block's, and no reference into it outlives the block.
+        // SAFETY: the range is this block's. No byte slice of it outlives the block, and to any
+        // atomic word that does, this is a store of zero.
         unsafe { self.arena.mapping.unchecked_advise_range(advice, offset, len) }.is_ok()
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn release(&self, _: Addr, _: usize) -> bool {
+    fn discard_pages(&self, _: Addr, _: usize) -> bool {
         false
     }
 }
@@ -116,16 +117,14 @@ impl Drop for Block {
         self.set_bounds(Bounds::default());
         let start = self.granules.start << GRANULE_SHIFT;
         let len = self.granules.len() << GRANULE_SHIFT;
-        if !self.release(start, len) {
+        if !self.discard_pages(start, len) {
             self.arena.zero(start, len as u32);
         }
-        self.arena.granules().give_back(self.granules.clone());
+        self.arena.granules().release(self.granules.clone());
     }
 }
 
-/// Arena memory for packets, which its one owner sees as a byte slice.
-///
-/// The owner lends its addresses to a program only while it holds no such slice.
+/// Arena memory for packets, which its owner sees as a byte slice.
 #[derive(Debug)]
 pub struct Buffer {
     block: Block,
@@ -134,7 +133,20 @@ pub struct Buffer {
 
 impl Buffer {
     /// Allocates `len` zeroed bytes.
-    pub fn new(arena: &Arc<Arena>, len: usize) -> Result<Self, Error> {
+    ///
+    /// # Safety
+    /// Programs and [`Arena`]'s methods can reach any address, whatever is borrowed. The caller must
+    /// ensure that neither writes to bytes of the buffer while a slice of them lives, nor reads
+    /// them while a mutable one does. So safe code cannot write under a slice:
+    ///
+    /// ```compile_fail,E0133
+    /// let arena = xdplane_arena::Arena::new().unwrap();
+    /// let buffer = xdplane_arena::Buffer::new(&arena, 1).unwrap();
+    /// let bytes: &[u8] = &buffer;
+    /// arena.store(buffer.start(), 1, 7);
+    /// assert_eq!(bytes, [0]);
+    /// ```
+    pub unsafe fn new(arena: &Arc<Arena>, len: usize) -> Result<Self, Error> {
         Ok(Self { block: Block::new(arena, len as u64)?, len })
     }
 
@@ -143,6 +155,22 @@ impl Buffer {
     pub fn start(&self) -> Addr {
         self.block.start
     }
+
+    /// The address just past the last byte.
+    #[inline]
+    pub fn end(&self) -> Addr {
+        self.block.start + self.len as u32
+    }
+
+    /// Like indexing, but never borrows the other bytes, which programs may be writing to.
+    #[inline]
+    pub fn part(&self, Range { start, end }: Range<usize>) -> &[u8] {
+        assert!(start <= end && end <= self.len);
+        // SAFETY: the range is in the block. The caller of `new` rules out writes to it.
+        unsafe {
+            std::slice::from_raw_parts(self.block.arena.at(self.start()).add(start), end - start)
+        }
+    }
 }
 
 impl Deref for Buffer {
@@ -150,20 +178,19 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        // SAFETY: the block keeps `len` bytes mapped, and nothing else was allocated them.
-        unsafe { std::slice::from_raw_parts(self.block.arena.at(self.start()), self.len) }
+        self.part(0..self.len)
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `deref`; `&mut self` rules out any other slice.
+        // SAFETY: `&mut self` rules out any other slice, and the caller of `new` any other access.
         unsafe { std::slice::from_raw_parts_mut(self.block.arena.at(self.start()), self.len) }
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
@@ -194,7 +221,8 @@ mod tests {
     #[test]
     fn a_buffer_shows_what_programs_wrote() {
         let arena = Arena::new().unwrap();
-        let mut buffer = Buffer::new(&arena, 4).unwrap();
+        // SAFETY: no slice lives during the store.
+        let mut buffer = unsafe { Buffer::new(&arena, 4) }.unwrap();
         buffer[0] = 1;
         arena.store(buffer.start() + 1, 2, 0x0302);
         assert_eq!(*buffer, [1, 2, 3, 0]);

@@ -21,7 +21,7 @@ impl Granules {
         Some(start..start + count)
     }
 
-    pub(crate) fn give_back(&mut self, run: Range<u32>) {
+    pub(crate) fn release(&mut self, run: Range<u32>) {
         let end = self.0.remove(&run.end).unwrap_or(run.end);
         let before = self.0.range(..run.start).next_back();
         let start = before.filter(|&(_, &end)| end == run.start).map_or(run.start, |(&s, _)| s);
@@ -33,7 +33,7 @@ impl Granules {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
@@ -42,10 +42,10 @@ mod tests {
         let mut granules = Granules::new(1..10);
         let [a, b, c] = [3, 3, 3].map(|count| granules.take(count).unwrap());
         assert_eq!(granules.take(1), None);
-        granules.give_back(a);
-        granules.give_back(c);
+        granules.release(a);
+        granules.release(c);
         assert_eq!((granules.free(), granules.take(4)), (6, None));
-        granules.give_back(b);
+        granules.release(b);
         assert_eq!(granules.take(9), Some(1..10));
     }
 }

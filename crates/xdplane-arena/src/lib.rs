@@ -5,16 +5,23 @@
 //! removes checks, can reach the host. Frames, stacks and map values live inside. What must stay
 //! true (links, free lists, bounds) lives outside, in [`Words`] or ordinary Rust memory.
 //!
+//! The safe API reaches the arena only through atomic words, so it is sound for any address and any
+//! race. The one way to get a byte slice is a [`Buffer`], whose constructor is `unsafe`.
+//!
 //! Pages cost memory only once they are touched.
 
 #![allow(unsafe_code)]
 
 mod access;
-mod barrier;
-mod biased;
+mod batch_mutex;
 mod block;
 mod granules;
-mod hints;
+#[cfg(loom)]
+mod model;
+mod narrow;
+mod pages;
+pub mod sync;
+#[cfg(not(loom))]
 mod words;
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -22,13 +29,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-pub use biased::{BiasedGuard, BiasedMutex};
+pub use batch_mutex::{BatchGuard, BatchMutex, BatchScope};
 pub use block::{Block, Buffer};
 use granules::Granules;
-pub use hints::{deserves_huge_pages, prefetch};
+#[cfg(loom)]
+pub use model::Words;
+pub use pages::{is_worth_huge_pages, prefetch};
+#[cfg(not(loom))]
 pub use words::Words;
 
-/// A place in an arena.
+/// An offset into an arena.
 pub type Addr = u32;
 
 /// The size of an arena.
@@ -57,7 +67,7 @@ pub struct Bounds {
     pub writable: u32,
 }
 
-/// Memory could not be had.
+/// An allocation failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The system refused the address space.
@@ -93,6 +103,8 @@ pub struct Arena {
     granules: Mutex<Granules>,
     /// The bytes that no spare block may take.
     kept_free: AtomicU64,
+    #[cfg(loom)]
+    model: model::Memory,
 }
 
 impl Arena {
@@ -103,11 +115,18 @@ impl Arena {
         let usable = NULL_ZONE >> GRANULE_SHIFT..(SIZE >> GRANULE_SHIFT) as u32 - 1;
         let (granules, kept_free) =
             (Mutex::new(Granules::new(usable)), AtomicU64::new(3 * SIZE / 4));
-        Ok(Arc::new(Self { mapping, granules, kept_free }))
+        Ok(Arc::new(Self {
+            mapping,
+            granules,
+            kept_free,
+            #[cfg(loom)]
+            model: model::Memory::new(),
+        }))
     }
 
-    /// Says how many bytes of values are to come, so that room taken only for speed never makes
-    /// them fail. [Spare blocks](Block::spare) leave that and a quarter of the arena, or three quarters.
+    /// Announces how many bytes of map values will be allocated, so that [optional](Block::spare)
+    /// blocks never make those fail. Optional blocks leave that much plus a quarter of the arena
+    /// free, and at least three quarters.
     pub fn keep_free(&self, bytes: u64) {
         self.kept_free.fetch_max(bytes.saturating_add(SIZE / 4), Ordering::Relaxed);
     }

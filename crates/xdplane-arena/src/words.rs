@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 use memmap2::MmapRaw;
 
 use crate::Error;
-use crate::hints::{self, HUGE_PAGE, Pages, deserves_huge_pages};
+use crate::pages::{self, HUGE_PAGE, Pages, is_worth_huge_pages};
 
 /// Zeroed atomic words at a fixed host address, which cost memory only where they are touched.
 #[derive(Debug)]
@@ -21,22 +21,22 @@ impl Words {
     /// Reserves `count` words.
     pub fn new(count: u64) -> Result<Self, Error> {
         let (bytes, page) = (count.saturating_mul(8), HUGE_PAGE as usize);
-        let is_long = deserves_huge_pages(bytes);
+        let is_long = is_worth_huge_pages(bytes);
         let mapping = crate::reserve(bytes.saturating_add(u64::from(is_long) * 2 * page as u64))?;
         let skipped = if is_long { mapping.as_ptr().addr().wrapping_neg() % page } else { 0 };
         let words = Self { mapping, skipped, len: count as usize };
         if is_long {
-            hints::advise(words.host_range(), Pages::Small);
+            pages::advise(words.host_range(), Pages::Small);
         }
         Ok(words)
     }
 
     /// Moves to huge pages if the first `touched` words, which are in use, deserve them.
     pub fn grow_to(&self, touched: usize) {
-        if deserves_huge_pages(8 * touched.min(self.len) as u64) {
+        if is_worth_huge_pages(8 * touched.min(self.len) as u64) {
             let all = self.host_range();
             let in_use = all.start..all.start.wrapping_add(8 * touched);
-            hints::use_huge_pages(all, [in_use].into_iter());
+            pages::use_huge_pages(all, [in_use].into_iter());
         }
     }
 

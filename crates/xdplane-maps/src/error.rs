@@ -1,13 +1,13 @@
 //! Why a map could not be made, or an operation was refused.
 
-use crate::{Errno, Kind};
+use xdplane_abi::{Errno, MapType};
 
 /// A map could not be made.
 #[derive(Debug, thiserror::Error)]
 pub enum CreateError {
     /// xdplane lacks the type.
     #[error("xdplane has no map type {0}")]
-    Unsupported(Kind),
+    Unsupported(MapType),
     /// Linux would refuse the definition too.
     #[error("{0}")]
     Invalid(String),

@@ -1,16 +1,16 @@
-//! One face for every type of map.
+//! The interface that all map types share.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::{Class, Operation};
 use xdplane_arena::{Addr, Arena};
 
-use crate::slab::Slab;
-use crate::store::{self, Store};
-use crate::{
-    CreateError, Definition, Errno, Inline, Kind, Operation, Size, SlabLayout, Source, Target,
-};
+use crate::containers::slab::Slab;
+use crate::store::Store;
+use crate::{CreateError, Definition, Footprint, Inline, SlabLayout, Source, Target, types};
 
 /// A map of any type.
 ///
@@ -23,7 +23,7 @@ pub struct Map {
     /// The slab's layout and copies, kept here to spare each lookup a second dynamic call.
     layout: Option<SlabLayout>,
     copies: u32,
-    /// Where the size is a guess, the operations that wanted more; in a Bloom filter, all pushes.
+    /// If the size is a guess: how many operations needed more room. A set counts every push.
     demands: AtomicU64,
 }
 
@@ -34,10 +34,9 @@ impl Map {
         mut definition: Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        let store = store::create(arena, &definition, workers)?;
-        if definition.kind == Kind::SK_STORAGE {
-            definition.key_size = crate::storage::SOCKET_KEY_SIZE;
-        }
+        definition.check()?;
+        let store = types::create(arena, &definition, workers)?;
+        definition.key_size = store.key_size().unwrap_or(definition.key_size);
         let layout = store.slab().map(Slab::layout);
         let copies = store.slab().map_or(1, Slab::copies);
         Ok(Self { definition, store, layout, copies, demands: AtomicU64::new(0) })
@@ -60,8 +59,8 @@ impl Map {
         self.copies
     }
 
-    /// How many entries or items the map holds. An array holds `max_entries`; a Bloom filter, a
-    /// ring buffer and a perf event array hold none.
+    /// How many entries or items the map holds. An array holds `max_entries`; a set and an
+    /// event map hold none.
     pub fn len(&self) -> u64 {
         self.store.len().into()
     }
@@ -75,7 +74,7 @@ impl Map {
     /// program another result.
     pub fn is_outgrown(&self) -> bool {
         let Definition { kind, guessed, max_entries, .. } = self.definition;
-        let allowed = if kind == Kind::BLOOM_FILTER { max_entries.into() } else { 0 };
+        let allowed = if kind.class() == Class::Set { max_entries.into() } else { 0 };
         guessed && (self.demands.load(Relaxed) > allowed || self.evictions() > 0)
     }
 
@@ -87,7 +86,7 @@ impl Map {
         }
     }
 
-    /// The host needs no such note, as it gets the error.
+    /// Only a program's failures count. The host gets the error instead.
     #[inline]
     fn note_if_full(&self, errno: Errno, value: Source<'_>) {
         if matches!((errno, value), (Errno::E2BIG | Errno::ENOSPC, Source::Program { .. })) {
@@ -118,7 +117,7 @@ impl Map {
 
     /// For a trie, the key of the entry that a lookup of `key` finds.
     pub fn matched_prefix(&self, key: &[u8]) -> Option<Vec<u8>> {
-        let is_trie = self.definition.kind == crate::Kind::LPM_TRIE;
+        let is_trie = self.definition.kind.has_prefix_keys();
         let (slot, mut found) = (is_trie.then(|| self.store.find(self.sized(key)))??, key.to_vec());
         (self.next_entry(slot, &mut found) == Some(slot)).then_some(found)
     }
@@ -162,7 +161,7 @@ impl Map {
         self.store.read(self.sized(key))
     }
 
-    /// Creates or replaces an entry, as `flags` (see [`update`](crate::update)) allow.
+    /// Creates or replaces an entry, as `flags` (see [`update`](xdplane_abi::map_type::update)) allow.
     pub fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         let done = self.store.update(self.sized(key), value, flags);
         done.inspect_err(|&errno| self.note_if_full(errno, value))
@@ -194,19 +193,19 @@ impl Map {
         self.layout.map_or(0, |layout| layout.address(slot, worker))
     }
 
-    /// Adds a value to a queue, a stack or a Bloom filter.
+    /// Adds a value to a [sequence](Class::Sequence) or a [set](Class::Set).
     pub fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         if self.definition.guessed {
-            return self.push_watched(value, flags);
+            return self.push_counted(value, flags);
         }
         self.store.push(value, flags)
     }
 
-    /// A push can succeed by dropping an item, or by blurring a filter.
+    /// A push into a full map can succeed: a queue drops an item, and a set becomes less exact.
     #[cold]
-    fn push_watched(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
+    fn push_counted(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         let Definition { kind, max_entries, .. } = self.definition;
-        if kind == Kind::BLOOM_FILTER || self.store.len() == max_entries {
+        if kind.class() == Class::Set || self.store.len() == max_entries {
             self.note_if_full(Errno::E2BIG, value);
         }
         self.store.push(value, flags).inspect_err(|&errno| self.note_if_full(errno, value))
@@ -217,7 +216,7 @@ impl Map {
         self.store.pop(to)
     }
 
-    /// As [`pop`](Self::pop), but the item stays. A Bloom filter instead reads the value at `at`,
+    /// As [`pop`](Self::pop), but the item stays. A set instead reads the value at `at`,
     /// and answers [`Errno::ENOENT`] if it was certainly never pushed.
     pub fn peek(&self, at: Addr) -> Result<(), Errno> {
         self.store.peek(at)
@@ -228,15 +227,15 @@ impl Map {
         self.store.items()
     }
 
-    /// A Bloom filter's bits: bit `n` is bit `n % 8` of byte `n / 8`.
-    pub fn bloom_bits(&self) -> Option<Vec<u8>> {
-        self.store.bloom_bits()
+    /// The state of a set. Bit `n` is bit `n % 8` of byte `n / 8`.
+    pub fn bitmap(&self) -> Option<Vec<u8>> {
+        self.store.bitmap()
     }
 
-    /// Replaces a Bloom filter's bits with the [`bloom_bits`](Self::bloom_bits) of one that has
+    /// Replaces a set's state with the [`bitmap`](Self::bitmap) of one that has
     /// the same definition. [`Errno::EINVAL`] if their number differs.
-    pub fn restore_bloom_bits(&self, bits: &[u8]) -> Result<(), Errno> {
-        self.store.restore_bloom_bits(bits)
+    pub fn restore_bitmap(&self, bits: &[u8]) -> Result<(), Errno> {
+        self.store.restore_bitmap(bits)
     }
 
     /// As [`keys`](Self::keys), without the entries of an array that are all zeroes.
@@ -258,14 +257,14 @@ impl Map {
             .filter(|_| !(self.definition.guessed && self.definition.kind.is_array()))
     }
 
-    /// How it compares with the processor's caches.
-    pub fn size(&self) -> Size {
-        self.store.size()
+    /// How its size compares with the processor's caches.
+    pub fn footprint(&self) -> Footprint {
+        self.store.footprint()
     }
 
     /// Starts to fetch what `worker` will read in some lookups, so that their waits overlap.
     ///
-    /// Each lookup's hint is whole words: an array's index, a [hash](crate::table::Seeds), or a
+    /// Each lookup's hint is whole words: an array's index, a [hash](crate::Seeds), or a
     /// trie's key after 4 bytes of padding. A wrong hint only wastes time.
     pub fn prefetch(&self, hints: &[u8], worker: u32) {
         self.store.prefetch(hints, worker);

@@ -5,13 +5,14 @@
 
 use std::time::{Duration, Instant};
 
+use xdplane_arena::sync::{spin_loop, yield_now};
 use xdplane_arena::{Addr, Arena};
 
 /// Bytes in a lock.
 pub const SIZE: u32 = 4;
 
-/// Far longer than a holder that was merely descheduled stays away.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// Far longer than a thread is normally descheduled for.
+const TIMEOUT: Duration = Duration::from_secs(1);
 const SPINS_BEFORE_YIELD: u32 = 200;
 
 /// Takes the lock if it is free.
@@ -27,14 +28,14 @@ pub fn lock(arena: &Arena, addr: Addr) -> bool {
         if try_lock(arena, addr) {
             return true;
         }
-        std::hint::spin_loop();
+        spin_loop();
     }
     let start = Instant::now();
     while !try_lock(arena, addr) {
-        if start.elapsed() > PATIENCE {
+        if start.elapsed() > TIMEOUT {
             return false;
         }
-        std::thread::yield_now();
+        yield_now();
     }
     true
 }

@@ -1,18 +1,22 @@
 //! The interface between [`Map`](crate::Map) and the map types.
 
-use std::sync::Arc;
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update;
+use xdplane_arena::Addr;
 
-use xdplane_arena::{Addr, Arena};
+use crate::containers::slab::Slab;
+use crate::{Footprint, HashLayout, SlabLayout, Source, Target, TrieLayout};
 
-use crate::slab::Slab;
-use crate::{CreateError, Definition, Errno, Inline, Kind, Size, Source, Target};
-use crate::{array, bloom, events, hash, lpm, lru, queue, redirect, references, rules, storage};
-
-/// What each map type does in its own way. Keys have the map's key size. The defaults are those
-/// of a type that lacks the operation.
+/// The implementation of a map type. [`Map`](crate::Map) documents the methods, and has checked the
+/// size of each key. The defaults are those of a type that lacks the operation.
 pub(crate) trait Store: std::fmt::Debug + Send + Sync {
     /// The values that programs can address.
     fn slab(&self) -> Option<&Slab> {
+        None
+    }
+
+    /// The size of its keys, where that is not the declared one.
+    fn key_size(&self) -> Option<u32> {
         None
     }
 
@@ -74,8 +78,8 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
         None
     }
 
-    fn size(&self) -> Size {
-        Size::Small
+    fn footprint(&self) -> Footprint {
+        Footprint::Small
     }
 
     fn prefetch(&self, _hints: &[u8], _worker: u32) {}
@@ -100,50 +104,49 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
         Vec::new()
     }
 
-    fn bloom_bits(&self) -> Option<Vec<u8>> {
+    fn bitmap(&self) -> Option<Vec<u8>> {
         None
     }
 
-    fn restore_bloom_bits(&self, _bits: &[u8]) -> Result<(), Errno> {
+    fn restore_bitmap(&self, _bits: &[u8]) -> Result<(), Errno> {
         Err(Errno::EINVAL)
     }
 }
 
 pub(crate) type Keys<'a> = Box<dyn Iterator<Item = Vec<u8>> + 'a>;
 
-pub(crate) fn create(
-    arena: &Arc<Arena>,
-    definition: &Definition,
-    workers: u32,
-) -> Result<Box<dyn Store>, CreateError> {
-    rules::check(definition)?;
-    Ok(match definition.kind {
-        Kind::ARRAY | Kind::PERCPU_ARRAY => {
-            Box::new(array::Array::new(arena, definition, workers)?)
-        }
-        Kind::HASH | Kind::PERCPU_HASH => Box::new(hash::Hash::new(arena, definition, workers)?),
-        Kind::LRU_HASH | Kind::LRU_PERCPU_HASH => {
-            Box::new(lru::Lru::new(arena, definition, workers)?)
-        }
-        Kind::LPM_TRIE => Box::new(lpm::Lpm::new(arena, definition, workers)?),
-        Kind::PROG_ARRAY | Kind::ARRAY_OF_MAPS => Box::new(references::ByIndex::new(definition)?),
-        Kind::HASH_OF_MAPS => Box::new(references::ByKey::new(definition, workers)?),
-        Kind::DEVMAP | Kind::CPUMAP | Kind::XSKMAP => {
-            Box::new(redirect::ByIndex::new(arena, definition)?)
-        }
-        Kind::DEVMAP_HASH => Box::new(redirect::ByKey::new(arena, definition, workers)?),
-        Kind::QUEUE | Kind::STACK => Box::new(queue::Queue::new(arena, definition, workers)),
-        Kind::BLOOM_FILTER => Box::new(bloom::Bloom::new(arena, definition)?),
-        Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => Box::new(events::Events),
-        kind if kind.is_storage() => Box::new(storage::Storage::new(arena, definition, workers)?),
-        other => return Err(CreateError::Unsupported(other)),
-    })
+/// How generated code can look a key up without a call.
+#[derive(Clone, Copy, Debug)]
+pub enum Inline {
+    /// The key is the slot, if it is below `max_entries`.
+    Array(SlabLayout),
+    /// As `Array`, but the key is absent while its word, in the array at this host address, is 0.
+    Sparse(SlabLayout, usize),
+    /// A hash table gives the slot.
+    Hash(HashLayout, SlabLayout),
+    /// As `Hash`, with the host address of the marks: one byte for each slot, which a hit sets to
+    /// 1. Storing only where the byte is 0 keeps the cache line shared between workers.
+    Lru(HashLayout, SlabLayout, usize),
+    /// A trie gives the slot.
+    Trie(TrieLayout, SlabLayout),
+    /// The key indexes the words at this host address. One that is not 0 has an id as its low half.
+    IdByIndex(usize),
+    /// A hash table gives the slot, which indexes the ids at this host address, a word each.
+    IdByKey(HashLayout, usize),
 }
 
-/// The key of an array-like map as an index, if it is below `len`.
-#[inline]
-pub(crate) fn index(key: &[u8], len: u32) -> Option<u32> {
-    Some(u32::from_le_bytes(*key.first_chunk()?)).filter(|&index| index < len)
+/// Refuses update flags other than `ANY`, `NO_EXIST` and `EXIST`.
+pub(crate) fn check_flags(flags: u64) -> Result<(), Errno> {
+    if flags > update::EXIST { Err(Errno::EINVAL) } else { Ok(()) }
+}
+
+/// Refuses to replace under `NO_EXIST`, and to create under `EXIST`.
+pub(crate) fn check_presence(flags: u64, present: bool) -> Result<(), Errno> {
+    match (flags & !update::LOCK, present) {
+        (update::NO_EXIST, true) => Err(Errno::EEXIST),
+        (update::EXIST, false) => Err(Errno::ENOENT),
+        _ => Ok(()),
+    }
 }
 
 /// Hints of one word each.

@@ -22,14 +22,14 @@ pub enum Destination {
     BroadcastToOthers(u32),
 }
 
-const SORT_SHIFT: u32 = 32;
+const TAG_SHIFT: u32 = 32;
 const PROGRAM_SHIFT: u32 = 35;
 
 impl Target {
     /// A target without a program.
     #[inline]
     pub fn new(destination: Destination) -> Self {
-        let (sort, number) = match destination {
+        let (tag, number) = match destination {
             Destination::Nowhere => (0, 0),
             Destination::Interface(number) => (1, number),
             Destination::Cpu(number) => (2, number),
@@ -37,7 +37,7 @@ impl Target {
             Destination::Broadcast(number) => (4, number),
             Destination::BroadcastToOthers(number) => (5, number),
         };
-        Self(sort << SORT_SHIFT | u64::from(number))
+        Self(tag << TAG_SHIFT | u64::from(number))
     }
 
     /// Adds the second half of a map's value: a program's id plus one, if it is above zero.
@@ -49,7 +49,7 @@ impl Target {
     #[inline]
     pub fn destination(self) -> Destination {
         let number = self.0 as u32;
-        match self.0 >> SORT_SHIFT & 7 {
+        match self.0 >> TAG_SHIFT & 7 {
             1 => Destination::Interface(number),
             2 => Destination::Cpu(number),
             3 => Destination::Socket(number),

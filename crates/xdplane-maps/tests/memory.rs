@@ -3,8 +3,10 @@
 
 #![cfg(target_os = "linux")]
 
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Operation, flags, update};
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Kind, Map, Operation, Source, flags, update};
+use xdplane_maps::{Definition, Map, Source};
 
 fn resident_kib() -> u64 {
     let status = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap();
@@ -16,20 +18,20 @@ fn resident_kib() -> u64 {
     field("Anonymous:") - field("AnonHugePages:") / 512 * 511
 }
 
-fn large(kind: Kind) -> Definition {
+fn large(kind: MapType) -> Definition {
     let (key_size, value_size) = match kind {
-        Kind::RINGBUF => (0, 0),
-        Kind::QUEUE | Kind::STACK | Kind::BLOOM_FILTER => (0, 4),
-        Kind::LPM_TRIE => (20, 4),
+        MapType::RINGBUF => (0, 0),
+        MapType::QUEUE | MapType::STACK | MapType::BLOOM_FILTER => (0, 4),
+        MapType::LPM_TRIE => (20, 4),
         _ => (4, 4),
     };
     Definition {
         kind,
         key_size,
         value_size,
-        max_entries: if kind == Kind::CPUMAP { 8192 } else { 8 << 20 },
-        flags: if kind == Kind::LPM_TRIE { flags::NO_PREALLOC } else { 0 },
-        inner: kind.holds_maps().then(|| Box::new(large(Kind::HASH))),
+        max_entries: if kind == MapType::CPUMAP { 8192 } else { 8 << 20 },
+        flags: if kind == MapType::LPM_TRIE { flags::NO_PREALLOC } else { 0 },
+        inner: kind.holds_maps().then(|| Box::new(large(MapType::HASH))),
         ..Definition::default()
     }
 }
@@ -41,7 +43,7 @@ fn add_a_few(map: &Map) {
         key.iter_mut().step_by(4).for_each(|byte| *byte = 100 + number);
         let value = Source::Host(&[number, 0, 0, 0]);
         match kind {
-            Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => {}
+            MapType::RINGBUF | MapType::PERF_EVENT_ARRAY => {}
             _ if map.allows(Operation::Push) => map.push(value, update::ANY).unwrap(),
             _ => map.update(&key, value, update::ANY).unwrap(),
         }
@@ -52,7 +54,7 @@ fn add_a_few(map: &Map) {
 fn a_nearly_empty_map_of_8m_entries_takes_under_half_a_mebibyte() {
     let arena = Arena::new().unwrap();
     // Storage has no size of its own to be large.
-    for kind in Kind::supported().filter(|kind| !kind.is_storage()) {
+    for kind in MapType::supported().filter(|kind| !kind.is_storage()) {
         let before = resident_kib();
         let map = Map::new(&arena, large(kind), 2).unwrap();
         add_a_few(&map);

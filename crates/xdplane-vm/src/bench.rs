@@ -4,8 +4,9 @@ use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
-use xdplane_arena::{Arena, Buffer};
-use xdplane_maps::{Definition, Kind, Map};
+use xdplane_abi::MapType;
+use xdplane_arena::{Arena, Block};
+use xdplane_maps::{Definition, Map};
 use xdplane_object::{Function, Insn, LinkedProgram};
 
 pub use crate::dispatch::Strategy;
@@ -22,7 +23,7 @@ pub struct TailCalls {
     programs: u32,
     cpu: Cpu,
     /// Packet `n` starts at byte `n`, so one copy gives a whole batch its targets.
-    packets: Buffer,
+    packets: Block,
     frames: [Frame; BATCH],
 }
 
@@ -36,7 +37,7 @@ impl TailCalls {
         let environment = Arc::new(Environment::new(Arena::new()?, 1));
         environment.dispatch_by(strategy);
         let definition = Definition {
-            kind: Kind::PROG_ARRAY,
+            kind: MapType::PROG_ARRAY,
             key_size: 4,
             value_size: 4,
             max_entries: programs,
@@ -51,7 +52,7 @@ impl TailCalls {
         };
         let slots = (0..programs).map(slot).collect::<Result<Vec<_>, _>>()?;
         environment.change_slots(&slots)?;
-        let packets = Buffer::new(&environment.arena, 2 * BATCH)?;
+        let packets = Block::new(&environment.arena, 2 * BATCH as u64)?;
         let frames = std::array::from_fn(|n| Frame::new(packets.start() + n as u32, 64, 0));
         Ok(Self { program, programs, cpu: Cpu::new(&environment, 0)?, packets, frames })
     }
@@ -59,7 +60,7 @@ impl TailCalls {
     /// Runs a packet for each of `slots`, in whole batches of 64.
     pub fn run(&mut self, slots: &[u8]) {
         for batch in slots.as_chunks::<BATCH>().0 {
-            self.packets[..BATCH].copy_from_slice(batch);
+            self.packets.arena().write(self.packets.start(), batch);
             self.program.run(&mut self.cpu, &mut self.frames);
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use xdplane_abi::helper::{Effect, Source};
 use xdplane_abi::{Helper, ProgramType};
-use xdplane_arena::Addr;
+use xdplane_arena::{Addr, BatchScope};
 use xdplane_object::{Line, LinkedProgram, ProgramKind};
 
 use crate::analysis::audit::Auditor;
@@ -183,6 +183,7 @@ impl Program {
     /// batch's. The frames and `cpu` must belong to the program's environment.
     #[inline]
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
+        let _batch = BatchScope::enter();
         let (body, environment) = (&*self.body, &*self.environment);
         match body.batch_loop.get() {
             _ if cpu.watch.is_some() => self.interpret(cpu, frames, Watcher::default),
@@ -213,6 +214,7 @@ impl Program {
         assert_eq!(frames.len(), unsaved.len());
         let is_compiled = cpu.watch.is_none() && self.body.batch_loop.get().is_some();
         let code = is_compiled.then(|| self.body.cut_loop(&self.environment)).transpose()?;
+        let _batch = BatchScope::enter();
         std::mem::swap(&mut cpu.unsaved.all, unsaved);
         match code {
             Some(BatchLoop::Own(code)) => self.run_singly(code, cpu, frames),

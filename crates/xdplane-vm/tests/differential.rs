@@ -13,9 +13,11 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use xdplane_arena::{Arena, Buffer};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{flags, update};
+use xdplane_arena::{Arena, Block};
 use xdplane_kernel::Loaded;
-use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
+use xdplane_maps::{Definition, Map, Source};
 use xdplane_object::{Function, Insn, LinkedProgram, MapSpec, Slot};
 use xdplane_testkit::random_program::{MAPS, Manner, MapShape, PROGRAM_ARRAYS, RandomProgram};
 use xdplane_vm::{Backend, Cpu, Environment, Frame, LoadError, Options, Prefetch, Program};
@@ -34,7 +36,7 @@ struct Results {
 
 fn create(arena: &Arc<Arena>, shape: MapShape, workers: u32) -> Arc<Map> {
     let definition = Definition {
-        kind: Kind(shape.kind),
+        kind: MapType(shape.kind),
         key_size: shape.key_size,
         value_size: shape.value_size,
         max_entries: shape.max_entries,
@@ -95,11 +97,11 @@ fn set_up(arena: &Arc<Arena>, seed: u64, backend: Backend) -> (Arc<Environment>,
 
 fn run_packets(program: &Program, cpu: &mut Cpu, random: &RandomProgram, audit: bool) -> Results {
     let environment = program.environment();
-    let mut buffer = Buffer::new(&environment.arena, 4096 * random.packets.len()).unwrap();
+    let buffer = Block::new(&environment.arena, 4096 * random.packets.len() as u64).unwrap();
     let start = buffer.start();
     let frames = (0..).step_by(4096).zip(&random.packets).map(|(at, packet)| {
         let data = at + Frame::HEADROOM;
-        buffer[data as usize..][..packet.len()].copy_from_slice(packet);
+        environment.arena.write(start + data, packet);
         Frame { head: start + at, ..Frame::new(start + data, packet.len() as u32, 0) }
     });
     let mut frames: Vec<_> = frames.collect();
@@ -109,8 +111,11 @@ fn run_packets(program: &Program, cpu: &mut Cpu, random: &RandomProgram, audit: 
         program.run(cpu, &mut frames)
     }
 
-    let bytes =
-        |frame: &Frame| buffer[(frame.data - start) as usize..][..frame.size() as usize].to_vec();
+    let bytes = |frame: &Frame| {
+        (frame.data..frame.data + frame.size())
+            .map(|at| environment.arena.load(at, 1) as u8)
+            .collect()
+    };
     let results = Results {
         packets: frames.iter().map(|frame| (frame.verdict, bytes(frame))).collect(),
         faults: cpu.faults.iter().map(|fault| (fault.frame, program.describe(fault))).collect(),

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::slice;
 use std::sync::Arc;
 
-use xdplane_maps::{Errno, Kind, Map, Source};
+use xdplane_abi::{Errno, MapType};
+use xdplane_maps::{Map, Source};
 
 use super::Context;
 
@@ -21,7 +22,7 @@ pub struct Handle {
 impl Handle {
     pub fn new(map: &Arc<Map>, base: u64) -> Self {
         let handle = Self { map: Arc::clone(map), base, first: 0 };
-        let is_array = [Kind::ARRAY, Kind::PERCPU_ARRAY].contains(&map.definition().kind);
+        let is_array = [MapType::ARRAY, MapType::PERCPU_ARRAY].contains(&map.definition().kind);
         Self { first: is_array.then(|| handle.find(&[0; 4])).flatten().unwrap_or(0), ..handle }
     }
 

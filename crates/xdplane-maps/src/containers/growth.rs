@@ -12,18 +12,18 @@ const LARGE: u64 = 1 << 20;
 /// The buckets and links, or the share of a trie's nodes, that come with an entry.
 const OVERHEAD: u64 = 64;
 
-/// Whether a map is large. One that was stays so, as its entries stay scattered.
+/// Whether a map is large. A large one never becomes small, since its entries stay scattered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Size {
-    /// Even when full.
+pub enum Footprint {
+    /// It is small even when full.
     Small,
-    /// So far.
+    /// It is small now, but can become large.
     StillSmall,
     /// Its lookups may wait for memory.
     Large,
 }
 
-impl Size {
+impl Footprint {
     pub(crate) fn of_array(definition: &Definition) -> Self {
         let bytes = u64::from(definition.value_size) * u64::from(definition.max_entries);
         // Globals are one value, however long.
@@ -36,7 +36,7 @@ pub(crate) struct Growth {
     /// The slot whose first use makes the map large.
     threshold: u32,
     can_be_large: bool,
-    /// The slot at which it is next looked at.
+    /// The slot whose first use is the next to be reported.
     next: AtomicU32,
 }
 
@@ -55,11 +55,11 @@ impl Growth {
             && self.next.compare_exchange(next, next.saturating_mul(2), Relaxed, Relaxed).is_ok()
     }
 
-    pub(crate) fn size(&self) -> Size {
+    pub(crate) fn footprint(&self) -> Footprint {
         match (self.can_be_large, self.next.load(Relaxed) > self.threshold) {
-            (false, _) => Size::Small,
-            (_, false) => Size::StillSmall,
-            (_, true) => Size::Large,
+            (false, _) => Footprint::Small,
+            (_, false) => Footprint::StillSmall,
+            (_, true) => Footprint::Large,
         }
     }
 }

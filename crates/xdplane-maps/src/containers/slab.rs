@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use xdplane_arena::{Addr, Arena, Block, deserves_huge_pages};
+use xdplane_abi::Errno;
+use xdplane_arena::{Addr, Arena, Block, is_worth_huge_pages};
 
-use crate::{CreateError, Definition, Errno, spin_lock};
+use crate::{CreateError, Definition, spin_lock};
 
 /// Two cache lines, since processors fetch them in pairs.
 const WORKER_ALIGNMENT: u64 = 128;
@@ -155,9 +156,9 @@ impl Slab {
         Self { block, layout, value_size, copies, spin_lock }
     }
 
-    /// Moves to huge pages if the first `touched` slots, which are in use, deserve them.
+    /// Moves to huge pages if the first `touched` slots, which are in use, are worth it.
     pub(crate) fn grow_to(&self, touched: u32) {
-        if deserves_huge_pages(u64::from(touched) * u64::from(self.layout.stride)) {
+        if is_worth_huge_pages(u64::from(touched) * u64::from(self.layout.stride)) {
             let part = |worker| self.address(0, worker)..self.address(touched, worker);
             self.block.use_huge_pages((0..self.copies).map(part));
         }

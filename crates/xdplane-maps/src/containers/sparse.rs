@@ -1,11 +1,11 @@
 //! An array of numbers that may each be absent, outside the arena.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use xdplane_arena::Words;
+use xdplane_arena::sync::AtomicU32;
 
-use crate::{CreateError, store};
+use crate::CreateError;
 
 const PRESENT: u64 = 1 << 32;
 
@@ -31,7 +31,7 @@ impl Sparse {
     /// The index that `key` names, present or not, if it is in range.
     #[inline]
     pub(crate) fn index(&self, key: &[u8]) -> Option<u32> {
-        store::index(key, self.capacity)
+        index(key, self.capacity)
     }
 
     #[inline]
@@ -63,4 +63,10 @@ impl Sparse {
 #[inline]
 fn number(word: u64) -> Option<u32> {
     (word & PRESENT != 0).then_some(word as u32)
+}
+
+/// The key of an array-like map as an index, if it is below `len`.
+#[inline]
+pub(crate) fn index(key: &[u8], len: u32) -> Option<u32> {
+    Some(u32::from_le_bytes(*key.first_chunk()?)).filter(|&index| index < len)
 }

@@ -1,8 +1,10 @@
 //! What a map is made from.
 
-use xdplane_arena::Bounds;
+mod rules;
 
-use crate::{Kind, Operation, flags};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Operation, flags};
+use xdplane_arena::Bounds;
 
 /// A map's type and sizes, as an object declares them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,7 +12,7 @@ pub struct Definition {
     /// The name in the source.
     pub name: String,
     /// The type.
-    pub kind: Kind,
+    pub kind: MapType,
     /// Bytes in a key.
     pub key_size: u32,
     /// Bytes in a value.

@@ -1,26 +1,30 @@
 //! The definitions that Linux accepts for each type.
 
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::flags::{DESCRIPTOR, NO_COMMON_LRU, NO_PREALLOC, NUMA_NODE, PROGRAM};
 use xdplane_abi::map_type::{Capacity, Class, Size};
 
-use crate::flags::{DESCRIPTOR, NO_COMMON_LRU, NO_PREALLOC, NUMA_NODE, PROGRAM};
-use crate::{CreateError, Definition, Kind, spin_lock};
+use crate::{CreateError, Definition, spin_lock};
 
 const MAX_PER_CPU_VALUE_SIZE: u32 = 32 << 10;
 /// The most that any x86-64 kernel is built for.
 const MAX_CPUS: u32 = 8192;
 const PAGE_SIZE: u32 = 4096;
 
-pub(crate) fn check(definition: &Definition) -> Result<(), CreateError> {
-    if !definition.kind.is_supported() {
-        return Err(CreateError::Unsupported(definition.kind));
+impl Definition {
+    /// Refuses what Linux would refuse.
+    pub(crate) fn check(&self) -> Result<(), CreateError> {
+        if !self.kind.is_supported() {
+            return Err(CreateError::Unsupported(self.kind));
+        }
+        [check_flags, check_sizes, check_entries, check_extra, check_spin_lock, check_inner]
+            .iter()
+            .try_for_each(|check| check(self))
+            .map_err(CreateError::Invalid)
     }
-    [check_flags, check_sizes, check_entries, check_extra, check_spin_lock, check_inner]
-        .iter()
-        .try_for_each(|check| check(definition))
-        .map_err(CreateError::Invalid)
 }
 
-fn check_size(part: &str, size: u32, allowed: Size, kind: Kind) -> Result<(), String> {
+fn check_size(part: &str, size: u32, allowed: Size, kind: MapType) -> Result<(), String> {
     let advice = match allowed {
         Size::Absent if size != 0 => format!("type {kind} has none, so remove it"),
         Size::U32 if size != 4 => format!("the {part} of type {kind} is a __u32"),
@@ -114,6 +118,6 @@ fn check_inner(outer: &Definition) -> Result<(), String> {
         (true, Some(inner)) if inner.kind.holds_maps() || inner.kind.holds_programs() => {
             Err(format!("type {} cannot be an inner map", inner.kind))
         }
-        (true, Some(inner)) => check(inner).map_err(|error| format!("its inner map: {error}")),
+        (true, Some(inner)) => inner.check().map_err(|error| format!("its inner map: {error}")),
     }
 }

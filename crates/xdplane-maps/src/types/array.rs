@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update;
 use xdplane_arena::Arena;
 
-use crate::slab::Slab;
-use crate::store::{self, Store};
-use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
+use crate::containers::slab::Slab;
+use crate::containers::sparse;
+use crate::store::{self, Store, check_flags, check_presence};
+use crate::{CreateError, Definition, Footprint, Inline, Source};
 
 #[derive(Debug)]
 pub(crate) struct Array {
     slab: Slab,
     len: u32,
-    size: Size,
+    footprint: Footprint,
 }
 
 impl Array {
@@ -21,8 +24,8 @@ impl Array {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        let (len, size) = (definition.max_entries, Size::of_array(definition));
-        Ok(Self { slab: Slab::new(arena, definition, len.into(), workers)?, len, size })
+        let (len, footprint) = (definition.max_entries, Footprint::of_array(definition));
+        Ok(Self { slab: Slab::new(arena, definition, len.into(), workers)?, len, footprint })
     }
 }
 
@@ -36,13 +39,13 @@ impl Store for Array {
     }
 
     fn find(&self, key: &[u8]) -> Option<u32> {
-        store::index(key, self.len)
+        sparse::index(key, self.len)
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        update::check_known(flags & !update::LOCK)?;
+        check_flags(flags & !update::LOCK)?;
         let index = self.find(key).ok_or(Errno::E2BIG)?;
-        update::check_presence(flags, true)?;
+        check_presence(flags, true)?;
         if flags & update::LOCK != 0 {
             return self.slab.write_locked(index, value);
         }
@@ -59,8 +62,8 @@ impl Store for Array {
         Some(Inline::Array(self.slab.layout()))
     }
 
-    fn size(&self) -> Size {
-        self.size
+    fn footprint(&self) -> Footprint {
+        self.footprint
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {

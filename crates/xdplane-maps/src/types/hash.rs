@@ -5,17 +5,19 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update;
 use xdplane_arena::Arena;
 
-use crate::growth::Growth;
-use crate::slab::Slab;
-use crate::store::{self, Keys, Store};
-use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
+use crate::containers::growth::Growth;
+use crate::containers::hash_table::HashTable;
+use crate::containers::slab::Slab;
+use crate::store::{self, Keys, Store, check_flags, check_presence};
+use crate::{CreateError, Definition, Footprint, Inline, Source};
 
 #[derive(Debug)]
 pub(crate) struct Hash {
-    pub(crate) table: Table,
+    pub(crate) table: HashTable,
     pub(crate) slab: Slab,
     in_place: bool,
     growth: Growth,
@@ -27,12 +29,12 @@ impl Hash {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        let slots = Table::slots_for(definition, workers);
+        let slots = HashTable::slots_for(definition, workers);
         let (table, slab) = match Slab::with_keys(arena, definition, slots, workers) {
-            Some(slab) => (Table::beside(arena, slab.layout(), definition, workers)?, slab),
+            Some(slab) => (HashTable::beside(arena, slab.layout(), definition, workers)?, slab),
             None => {
                 let slab = Slab::growing(arena, definition, slots, workers)?;
-                (Table::new(definition, workers)?, slab)
+                (HashTable::new(definition, workers)?, slab)
             }
         };
         Ok(Self {
@@ -59,7 +61,7 @@ impl Hash {
     ) -> Result<(), Errno> {
         let entry = self.table.lock(key);
         let old = entry.slot();
-        update::check_presence(flags, old.is_some())?;
+        check_presence(flags, old.is_some())?;
         match old {
             Some(slot) if flags & update::LOCK != 0 => {
                 self.slab.write_locked(slot, value).map(|()| written(slot, true))
@@ -103,7 +105,7 @@ impl Store for Hash {
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        update::check_known(if self.slab.has_lock() { flags & !update::LOCK } else { flags })?;
+        check_flags(if self.slab.has_lock() { flags & !update::LOCK } else { flags })?;
         self.put(key, value, flags, |_, _| ())
     }
 
@@ -123,8 +125,8 @@ impl Store for Hash {
         Some(Inline::Hash(self.table.layout(), self.slab.layout()))
     }
 
-    fn size(&self) -> Size {
-        self.growth.size()
+    fn footprint(&self) -> Footprint {
+        self.growth.footprint()
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {

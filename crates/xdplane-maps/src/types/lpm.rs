@@ -5,27 +5,18 @@
 //! longer than its own length, and an update puts the value in a new slot, so that a reader never
 //! sees half of it. An entry's number is its slot plus one.
 
-mod node;
-mod prefetch;
-mod prefix;
-mod trie;
-mod write;
-
 use std::sync::Arc;
 
-use xdplane_arena::{Arena, BiasedMutex};
+use xdplane_abi::Errno;
+use xdplane_arena::{Arena, BatchMutex};
 
-use crate::growth::Growth;
-use crate::slab::Slab;
-use crate::store::{Keys, Store};
-use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
-use prefix::Prefix;
-use trie::Trie;
-pub use trie::TrieLayout;
-use write::{Numbers, Place};
+use crate::containers::growth::Growth;
+use crate::containers::slab::Slab;
+use crate::containers::trie::{IdAllocator, Position, Prefix, Trie};
+use crate::store::{Keys, Store, check_flags, check_presence};
+use crate::{CreateError, Definition, Footprint, Inline, Source};
 
 const LENGTH_SIZE: u32 = 4;
-const MAX_DATA_SIZE: u32 = xdplane_abi::map_type::MAX_PREFIX_SIZE;
 
 #[derive(Debug)]
 pub(crate) struct Lpm {
@@ -34,13 +25,13 @@ pub(crate) struct Lpm {
     max_entries: u32,
     key_size: u32,
     growth: Growth,
-    writer: BiasedMutex<Writer>,
+    writer: BatchMutex<Writer>,
 }
 
 #[derive(Debug, Default)]
 struct Writer {
-    entries: Numbers,
-    nodes: Numbers,
+    entries: IdAllocator,
+    nodes: IdAllocator,
 }
 
 impl Lpm {
@@ -55,7 +46,7 @@ impl Lpm {
         let slab = Slab::growing(arena, definition, slots, 1)?;
         let trie = Trie::new(key_size - LENGTH_SIZE, slots)?;
         let growth = Growth::new(definition);
-        let writer = BiasedMutex::new(Writer::default(), workers);
+        let writer = BatchMutex::new(Writer::default(), workers);
         Ok(Self { trie, slab, max_entries, key_size, growth, writer })
     }
 
@@ -88,20 +79,20 @@ impl Store for Lpm {
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        update::check_known(flags)?;
+        check_flags(flags)?;
         let prefix = Prefix::parse(key).ok_or(Errno::EINVAL)?;
         let Writer { entries, nodes } = &mut *self.writer.lock();
-        let place = Place::find(&self.trie, prefix);
-        let old = place.entry;
-        update::check_presence(flags, old.is_some())?;
+        let position = Position::find(&self.trie, prefix);
+        let old = position.entry;
+        check_presence(flags, old.is_some())?;
         if old.is_none() && entries.in_use() == self.max_entries {
             return Err(Errno::ENOSPC);
         }
         let entry = entries.take();
         self.slab.initialise(entry - 1, value);
-        place.put(entry, nodes);
+        position.put(entry, nodes);
         if let Some(old) = old {
-            entries.give_back(old);
+            entries.release(old);
         }
         if self.growth.has_grown_with(entry - 1) {
             self.trie.grow_to(nodes.highest(), entry);
@@ -113,7 +104,7 @@ impl Store for Lpm {
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
         let prefix = Prefix::parse(key).ok_or(Errno::EINVAL)?;
         let Writer { entries, nodes } = &mut *self.writer.lock();
-        entries.give_back(Place::find(&self.trie, prefix).remove(nodes).ok_or(Errno::ENOENT)?);
+        entries.release(Position::find(&self.trie, prefix).remove(nodes).ok_or(Errno::ENOENT)?);
         Ok(())
     }
 
@@ -136,8 +127,8 @@ impl Store for Lpm {
         Some(Inline::Trie(self.trie.layout(), self.slab.layout()))
     }
 
-    fn size(&self) -> Size {
-        self.growth.size()
+    fn footprint(&self) -> Footprint {
+        self.growth.footprint()
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {

@@ -10,16 +10,17 @@
 //! A writer never holds two buckets: it lets go of its own, evicts, and starts again.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use xdplane_abi::Errno;
+use xdplane_arena::sync::AtomicU32;
 use xdplane_arena::{Arena, Words, prefetch};
 
-use crate::hash::Hash;
-use crate::slab::Slab;
-use crate::store::{self, Keys, Store};
-use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, Size, Source, update};
+use super::hash::Hash;
+use crate::containers::hash_table::HashTable;
+use crate::containers::slab::Slab;
+use crate::store::{self, Keys, Store, check_flags};
+use crate::{CreateError, Definition, Footprint, Inline, Source};
 
 /// One byte for each slot, so that generated code marks with a plain store.
 #[derive(Debug)]
@@ -66,7 +67,7 @@ impl Lru {
         workers: u32,
     ) -> Result<Self, CreateError> {
         let hash = Hash::new(arena, definition, workers)?;
-        let words = Words::new(Table::slots_for(definition, workers).div_ceil(8))?;
+        let words = Words::new(HashTable::slots_for(definition, workers).div_ceil(8))?;
         let marks = Marks { words, has_one_worker: workers == 1 };
         Ok(Self { hash, marks, hand: Hand::default() })
     }
@@ -78,7 +79,11 @@ impl Lru {
         let step = |hand| if hand + 1 < slots { hand + 1 } else { 0 };
         let advance = || {
             if !self.marks.has_one_worker {
-                return self.hand.0.update(Relaxed, Relaxed, step);
+                return self
+                    .hand
+                    .0
+                    .fetch_update(Relaxed, Relaxed, |hand| Some(step(hand)))
+                    .unwrap_or_default();
             }
             let slot = self.hand.0.load(Relaxed);
             self.hand.0.store(step(slot), Relaxed);
@@ -113,7 +118,7 @@ impl Store for Lru {
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        update::check_known(flags)?;
+        check_flags(flags)?;
         let mark_if_replaced = |slot, replaced| _ = self.marks.replace(slot, replaced);
         loop {
             match self.hash.put(key, value, flags, mark_if_replaced) {
@@ -141,8 +146,8 @@ impl Store for Lru {
         Some(Inline::Lru(self.hash.table.layout(), self.hash.slab.layout(), marks))
     }
 
-    fn size(&self) -> Size {
-        self.hash.size()
+    fn footprint(&self) -> Footprint {
+        self.hash.footprint()
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {

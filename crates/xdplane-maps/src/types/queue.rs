@@ -6,10 +6,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use xdplane_arena::{Addr, Arena, BiasedMutex};
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
+use xdplane_arena::{Addr, Arena, BatchMutex};
 
 use crate::store::Store;
-use crate::{Definition, Errno, Kind, Source, update};
+use crate::{Definition, Source};
 
 /// Items are padded to whole words, which move without a call.
 type Word = [u8; 8];
@@ -22,7 +24,7 @@ pub(crate) struct Queue {
     max_words: usize,
     newest_first: bool,
     /// The items end to end, oldest first.
-    words: BiasedMutex<VecDeque<Word>>,
+    words: BatchMutex<VecDeque<Word>>,
 }
 
 impl Queue {
@@ -34,8 +36,8 @@ impl Queue {
             item_size,
             item_words,
             max_words: item_words * definition.max_entries as usize,
-            newest_first: definition.kind == Kind::STACK,
-            words: BiasedMutex::new(VecDeque::new(), workers),
+            newest_first: definition.kind == MapType::STACK,
+            words: BatchMutex::new(VecDeque::new(), workers),
         }
     }
 

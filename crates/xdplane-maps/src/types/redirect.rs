@@ -4,23 +4,27 @@
 //! a program. What those numbers refer to, and whether it exists, is the engine's business. Only
 //! the host changes these maps.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
+use xdplane_arena::sync;
+use xdplane_arena::sync::Mutex;
 use xdplane_arena::{Arena, Words};
 
-use crate::hash::Hash;
-use crate::slab::Slab;
-use crate::sparse::Sparse;
-use crate::store::{Keys, Store};
-use crate::{CreateError, Definition, Destination, Errno, Inline, Kind, Source, Target, update};
+use super::hash::Hash;
+use crate::containers::slab::Slab;
+use crate::containers::sparse::Sparse;
+use crate::store::{Keys, Store, check_flags, check_presence};
+use crate::{CreateError, Definition, Destination, Inline, Source, Target};
 
 const MAX_QUEUE_SIZE: u32 = 16384;
 
 /// A whole value, padded with zeroes to the longer of its two forms.
-struct Entry([u8; 8]);
+struct TargetValue([u8; 8]);
 
-impl Entry {
+impl TargetValue {
     fn new(value: Source<'_>, value_size: u32) -> Result<Self, Errno> {
         let Source::Host(given) = value else { return Err(Errno::EINVAL) };
         let mut bytes = [0; 8];
@@ -37,10 +41,10 @@ impl Entry {
         i64::from_le_bytes(self.0) >> 32 > 0
     }
 
-    fn target(&self, kind: Kind, key: u32) -> Target {
+    fn target(&self, kind: MapType, key: u32) -> Target {
         let destination = match kind {
-            Kind::CPUMAP => Destination::Cpu(key),
-            Kind::XSKMAP => Destination::Socket(self.number()),
+            MapType::CPUMAP => Destination::Cpu(key),
+            MapType::XSKMAP => Destination::Socket(self.number()),
             _ => Destination::Interface(self.number()),
         };
         Target::new(destination).with_program_of(u64::from_le_bytes(self.0))
@@ -50,7 +54,7 @@ impl Entry {
 /// `devmap`, `cpumap` and `xskmap`. A value is one aligned word, so it is replaced atomically.
 #[derive(Debug)]
 pub(crate) struct ByIndex {
-    kind: Kind,
+    kind: MapType,
     value_size: u32,
     slab: Slab,
     present: Sparse,
@@ -74,21 +78,17 @@ impl ByIndex {
     }
 
     /// Whether the update leaves an entry: a zero ifindex or queue size removes it.
-    fn keeps_entry(&self, index: u32, entry: &Entry, flags: u64) -> Result<bool, Errno> {
-        if self.kind == Kind::XSKMAP {
-            return update::check_presence(flags, self.present.get(index).is_some()).map(|()| true);
+    fn keeps_entry(&self, index: u32, entry: &TargetValue, flags: u64) -> Result<bool, Errno> {
+        if self.kind == MapType::XSKMAP {
+            return check_presence(flags, self.present.get(index).is_some()).map(|()| true);
         }
         // To the flags, these two are arrays, in which every index exists.
-        update::check_presence(flags, true)?;
+        check_presence(flags, true)?;
         match (self.kind, entry.number()) {
-            (Kind::DEVMAP, 0) if entry.has_program() => Err(Errno::EINVAL),
-            (Kind::CPUMAP, size) if size > MAX_QUEUE_SIZE => Err(Errno::EOVERFLOW),
+            (MapType::DEVMAP, 0) if entry.has_program() => Err(Errno::EINVAL),
+            (MapType::CPUMAP, size) if size > MAX_QUEUE_SIZE => Err(Errno::EOVERFLOW),
             (_, number) => Ok(number != 0),
         }
-    }
-
-    fn writer(&self) -> MutexGuard<'_, ()> {
-        self.writer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -118,10 +118,10 @@ impl Store for ByIndex {
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        update::check_known(flags)?;
+        check_flags(flags)?;
         let index = self.present.index(key).ok_or(Errno::E2BIG)?;
-        let entry = Entry::new(value, self.value_size)?;
-        let _alone = self.writer();
+        let entry = TargetValue::new(value, self.value_size)?;
+        let _lock = sync::lock(&self.writer);
         let keeps_entry = self.keeps_entry(index, &entry, flags)?;
         if keeps_entry {
             self.slab.write(index, Source::Host(&entry.0));
@@ -134,7 +134,7 @@ impl Store for ByIndex {
 
     fn delete(&self, key: &[u8]) -> Result<(), Errno> {
         let index = self.present.index(key).ok_or(Errno::EINVAL)?;
-        let _alone = self.writer();
+        let _lock = sync::lock(&self.writer);
         self.present.replace(index, None);
         self.targets[index as usize].store(Target::default().0, Release);
         Ok(())
@@ -183,12 +183,14 @@ impl Store for ByKey {
     fn target(&self, key: u32) -> Target {
         let Hash { table, slab, .. } = &self.hash;
         let value = table.read(&key.to_le_bytes(), |slot| slab.word(slot));
-        value.map(|value| Entry(value.to_le_bytes()).target(Kind::DEVMAP, key)).unwrap_or_default()
+        value
+            .map(|value| TargetValue(value.to_le_bytes()).target(MapType::DEVMAP, key))
+            .unwrap_or_default()
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
-        update::check_known(flags)?;
-        let entry = Entry::new(value, self.value_size)?;
+        check_flags(flags)?;
+        let entry = TargetValue::new(value, self.value_size)?;
         if entry.number() == 0 {
             return Err(Errno::EINVAL);
         }

@@ -4,12 +4,14 @@
 
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update;
 use xdplane_arena::Words;
 
-use crate::sparse::Sparse;
-use crate::store::{Keys, Store};
-use crate::table::Table;
-use crate::{CreateError, Definition, Errno, Inline, Source, update};
+use crate::containers::hash_table::HashTable;
+use crate::containers::sparse::Sparse;
+use crate::store::{Keys, Store, check_flags, check_presence};
+use crate::{CreateError, Definition, Inline, Source};
 
 fn id(value: Source<'_>) -> Result<u32, Errno> {
     match value {
@@ -70,15 +72,15 @@ impl Store for ByIndex {
 /// `hash_of_maps`.
 #[derive(Debug)]
 pub(crate) struct ByKey {
-    table: Table,
+    table: HashTable,
     /// By slot.
     ids: Words,
 }
 
 impl ByKey {
     pub(crate) fn new(definition: &Definition, workers: u32) -> Result<Self, CreateError> {
-        let table = Table::new(definition, workers)?;
-        Ok(Self { table, ids: Words::new(Table::slots_for(definition, workers))? })
+        let table = HashTable::new(definition, workers)?;
+        Ok(Self { table, ids: Words::new(HashTable::slots_for(definition, workers))? })
     }
 }
 
@@ -101,9 +103,9 @@ impl Store for ByKey {
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         let id = id(value)?;
-        update::check_known(flags)?;
+        check_flags(flags)?;
         let entry = self.table.lock(key);
-        update::check_presence(flags, entry.slot().is_some())?;
+        check_presence(flags, entry.slot().is_some())?;
         entry.put(|slot| self.ids[slot as usize].store(id.into(), Release)).map(drop)
     }
 

@@ -1,7 +1,9 @@
 //! Bloom filters.
 
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
 use xdplane_arena::Block;
-use xdplane_maps::{Definition, Errno, Kind, Map, Source, update};
+use xdplane_maps::{Definition, Map, Source};
 
 use crate::{create, definition};
 
@@ -15,12 +17,13 @@ fn the_false_positives_are_those_of_linux_and_survive_a_dump() {
         (13, 9, 1, 0x7fd7ffd66fedef7ef7bfe7ffdfffeff9),
         (30, 30, 2, 0xbdef4ae091b9b3ca8bfc98996e1e24b3),
     ] {
-        let filter = Definition { extra, ..definition(Kind::BLOOM_FILTER, 0, size, max_entries) };
+        let filter =
+            Definition { extra, ..definition(MapType::BLOOM_FILTER, 0, size, max_entries) };
         let (arena, original) = create(filter.clone(), 1);
         let value = |n: u32| (0..size).map(|i| (n * (i + 1) + i) as u8).collect::<Vec<_>>();
         (0..100).for_each(|n| original.push(Source::Host(&value(n)), update::ANY).unwrap());
         let restored = Map::new(&arena, filter, 1).unwrap();
-        restored.restore_bloom_bits(&original.bloom_bits().unwrap()).unwrap();
+        restored.restore_bitmap(&original.bitmap().unwrap()).unwrap();
 
         let scratch = Block::new(&arena, size.into()).unwrap();
         for map in [original, restored] {
@@ -36,7 +39,7 @@ fn the_false_positives_are_those_of_linux_and_survive_a_dump() {
 
 #[test]
 fn a_long_value_is_hashed_to_its_end() {
-    let (arena, map) = create(definition(Kind::BLOOM_FILTER, 0, 1000, 100), 1);
+    let (arena, map) = create(definition(MapType::BLOOM_FILTER, 0, 1000, 100), 1);
     let scratch = Block::new(&arena, 1000).unwrap();
     let value = Source::Program { addr: scratch.start(), worker: 0 };
     assert_eq!(map.push(value, update::EXIST), Err(Errno::EINVAL));
@@ -45,5 +48,5 @@ fn a_long_value_is_hashed_to_its_end() {
     assert_eq!(map.peek(scratch.start()), Ok(()));
     arena.store(scratch.start() + 999, 1, 1);
     assert_eq!(map.peek(scratch.start()), Err(Errno::ENOENT));
-    assert_eq!(map.restore_bloom_bits(&[0; 8]), Err(Errno::EINVAL));
+    assert_eq!(map.restore_bitmap(&[0; 8]), Err(Errno::EINVAL));
 }

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
 use xdplane_arena::{Arena, Block};
-use xdplane_maps::{Errno, Kind, Map, Source, update};
+use xdplane_maps::{Map, Source};
 
 use crate::{definition, map};
 
@@ -12,7 +14,7 @@ use crate::{definition, map};
 fn a_hash_map_follows_a_model() {
     for (seed, key_size, max_entries) in [(1, 2, 3), (2, 4, 200), (3, 13, 1500), (4, 40, 600)] {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let (_, map) = map(Kind::HASH, key_size, max_entries, 1);
+        let (_, map) = map(MapType::HASH, key_size, max_entries, 1);
         let mut model: HashMap<Vec<u8>, Vec<u8>> = HashMap::new();
         for _ in 0..20_000 {
             let mut key = vec![7; key_size as usize];
@@ -43,7 +45,7 @@ fn a_hash_map_follows_a_model() {
 
 #[test]
 fn an_array_has_every_index_and_no_more() {
-    let (_, map) = map(Kind::ARRAY, 4, 2, 1);
+    let (_, map) = map(MapType::ARRAY, 4, 2, 1);
     let (last, past, value) = (1_u32.to_le_bytes(), 2_u32.to_le_bytes(), Source::Host(&[9; 8]));
     assert_eq!(map.read(&last), Some(vec![0; 8]));
     assert_eq!(map.update(&last, value, update::NO_EXIST), Err(Errno::EEXIST));
@@ -57,7 +59,7 @@ fn an_array_has_every_index_and_no_more() {
 #[test]
 fn a_per_cpu_value_has_an_aligned_slot_for_each_worker() {
     let arena = Arena::new().unwrap();
-    let map = Map::new(&arena, definition(Kind::PERCPU_ARRAY, 4, 4, 3), 3).unwrap();
+    let map = Map::new(&arena, definition(MapType::PERCPU_ARRAY, 4, 4, 3), 3).unwrap();
     for (key, worker) in (0..9_u32).map(|i| (i / 3, i % 3)) {
         let addr = map.lookup(&key.to_le_bytes(), worker).unwrap();
         assert_eq!(addr % 8, 0);
@@ -68,7 +70,7 @@ fn a_per_cpu_value_has_an_aligned_slot_for_each_worker() {
 
 #[test]
 fn a_reused_per_cpu_slot_starts_at_zero_for_other_workers() {
-    let (arena, map) = map(Kind::PERCPU_HASH, 1, 1, 2);
+    let (arena, map) = map(MapType::PERCPU_HASH, 1, 1, 2);
     map.update(b"a", Source::Host(&[5; 16]), update::ANY).unwrap();
     map.delete(b"a").unwrap();
     let value = Block::new(&arena, 8).unwrap();
@@ -82,7 +84,7 @@ fn readers_find_every_steady_key_while_writers_churn_and_the_table_doubles() {
     const STEADY: u64 = 40;
     const CHURNED: u64 = 20_000;
     let key = |n: u64| [n.to_le_bytes(), (!n).to_le_bytes()].concat();
-    let (arena, map) = map(Kind::HASH, 16, 100_000, 3);
+    let (arena, map) = map(MapType::HASH, 16, 100_000, 3);
     let put = |n: u64| map.update(&key(n), Source::Host(&n.to_le_bytes()), update::ANY).unwrap();
     (0..STEADY).for_each(put);
     let done = AtomicBool::new(false);
@@ -115,8 +117,8 @@ fn readers_find_every_steady_key_while_writers_churn_and_the_table_doubles() {
 #[test]
 fn room_taken_for_speed_leaves_room_for_the_values_to_come() {
     let (table, array) = (
-        crate::definition(Kind::HASH, 40, 8, 2 << 20),
-        crate::definition(Kind::ARRAY, 4, 1 << 20, 3900),
+        crate::definition(MapType::HASH, 40, 8, 2 << 20),
+        crate::definition(MapType::ARRAY, 4, 1 << 20, 3900),
     );
     let arena = xdplane_arena::Arena::new().unwrap();
     arena.keep_free(3900 << 20);

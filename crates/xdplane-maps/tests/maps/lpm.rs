@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use xdplane_maps::{Errno, Kind, update};
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
 
 use crate::{get, map, put};
 
@@ -54,7 +55,7 @@ impl Keys {
 
 fn follow_model(seed: u64, size: u32, max_entries: u32) {
     let (mut keys, mut rng) = (Keys::new(seed, size), Rng::with_seed(!seed));
-    let (arena, map) = map(Kind::LPM_TRIE, 4 + size, max_entries, 1);
+    let (arena, map) = map(MapType::LPM_TRIE, 4 + size, max_entries, 1);
     let mut model: Vec<(Vec<u8>, u64)> = Vec::new();
     for value in 0..600 {
         let draining = value % 300 > 200 && !model.is_empty();
@@ -103,7 +104,7 @@ fn a_trie_follows_a_model_at_every_key_size() {
 
 #[test]
 fn the_default_route_matches_last_and_an_overlong_key_never() {
-    let (_, map) = map(Kind::LPM_TRIE, 8, 10_000, 1);
+    let (_, map) = map(MapType::LPM_TRIE, 8, 10_000, 1);
     put(&map, &key(9, &[10, 128, 0, 0]), 9, update::ANY).unwrap();
     put(&map, &key(0, &[1, 2, 3, 4]), 0, update::ANY).unwrap();
     assert_eq!(get(&map, &key(32, &[10, 200, 0, 1])), Some(9));

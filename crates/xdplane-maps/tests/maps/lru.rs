@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use xdplane_maps::{Errno, Inline, Kind, Map, update};
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
+use xdplane_maps::{Inline, Map};
 
 use crate::{get, map, put};
 
@@ -11,7 +13,7 @@ fn add(map: &Map, key: u8) {
 }
 
 /// Returns the keys that are left. The model learns each victim from the map.
-fn follow_model(kind: Kind, max_entries: u32) -> Vec<Vec<u8>> {
+fn follow_model(kind: MapType, max_entries: u32) -> Vec<Vec<u8>> {
     let mut rng = fastrand::Rng::with_seed(max_entries.into());
     let (_, map) = map(kind, 1, max_entries, 1);
     let (mut model, mut evictions) = (BTreeMap::<[u8; 1], u64>::new(), 0);
@@ -44,7 +46,7 @@ fn follow_model(kind: Kind, max_entries: u32) -> Vec<Vec<u8>> {
 
 #[test]
 fn only_a_full_map_evicts_one_entry_and_every_run_chooses_the_same() {
-    for kind in [Kind::LRU_HASH, Kind::LRU_PERCPU_HASH] {
+    for kind in [MapType::LRU_HASH, MapType::LRU_PERCPU_HASH] {
         for max_entries in [1, 2, 30] {
             assert_eq!(follow_model(kind, max_entries), follow_model(kind, max_entries));
         }
@@ -53,7 +55,7 @@ fn only_a_full_map_evicts_one_entry_and_every_run_chooses_the_same() {
 
 #[test]
 fn entries_in_use_outlive_a_flood_of_new_keys() {
-    let (_, map) = map(Kind::LRU_HASH, 1, 8, 1);
+    let (_, map) = map(MapType::LRU_HASH, 1, 8, 1);
     (0..8).for_each(|key| add(&map, key));
     for key in 8..=255 {
         assert!(map.lookup(&[0], 0).is_some() && map.lookup(&[5], 0).is_some());
@@ -66,7 +68,7 @@ fn entries_in_use_outlive_a_flood_of_new_keys() {
 
 #[test]
 fn the_host_can_look_without_saving_an_entry() {
-    let (_, map) = map(Kind::LRU_HASH, 1, 3, 1);
+    let (_, map) = map(MapType::LRU_HASH, 1, 3, 1);
     (0..3).for_each(|key| add(&map, key));
     assert!(map.read(&[0]).is_some() && map.contains(&[0]) && map.keys().count() == 3);
     add(&map, 3);
@@ -75,7 +77,7 @@ fn the_host_can_look_without_saving_an_entry() {
 
 #[test]
 fn a_per_cpu_lookup_reaches_each_worker_and_no_further() {
-    let (_, map) = map(Kind::LRU_PERCPU_HASH, 1, 3, 2);
+    let (_, map) = map(MapType::LRU_PERCPU_HASH, 1, 3, 2);
     add(&map, 7);
     let slot = map.next_entry(0, &mut [0]).unwrap();
     let found = [0, 1, 2, u32::MAX].map(|worker| map.lookup(&[7], worker));
@@ -85,7 +87,7 @@ fn a_per_cpu_lookup_reaches_each_worker_and_no_further() {
 /// Only a forged pointer reaches the word before a value.
 #[test]
 fn eviction_goes_on_after_every_key_has_been_overwritten() {
-    let (arena, map) = map(Kind::LRU_HASH, 1, 8, 1);
+    let (arena, map) = map(MapType::LRU_HASH, 1, 8, 1);
     (0..8).for_each(|key| add(&map, key));
     (0..8).for_each(|slot| arena.store(map.address(slot, 0) - 8, 8, 0xffff));
     assert!(!map.contains(&[3]));

@@ -12,12 +12,14 @@ mod targets;
 
 use std::sync::Arc;
 
+use xdplane_abi::map_type::flags;
+use xdplane_abi::{Errno, MapType};
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Errno, Kind, Map, Source, flags};
+use xdplane_maps::{Definition, Map, Source};
 
-fn definition(kind: Kind, key_size: u32, value_size: u32, max_entries: u32) -> Definition {
-    let flags = if kind == Kind::LPM_TRIE { flags::NO_PREALLOC } else { 0 };
-    let inner = kind.holds_maps().then(|| Box::new(definition(Kind::ARRAY, 4, 4, 1)));
+fn definition(kind: MapType, key_size: u32, value_size: u32, max_entries: u32) -> Definition {
+    let flags = if kind == MapType::LPM_TRIE { flags::NO_PREALLOC } else { 0 };
+    let inner = kind.holds_maps().then(|| Box::new(definition(MapType::ARRAY, 4, 4, 1)));
     Definition { kind, key_size, value_size, max_entries, flags, inner, ..Definition::default() }
 }
 
@@ -28,7 +30,7 @@ fn create(definition: Definition, workers: u32) -> (Arc<Arena>, Map) {
 }
 
 /// A map with 8-byte values.
-fn map(kind: Kind, key_size: u32, max_entries: u32, workers: u32) -> (Arc<Arena>, Map) {
+fn map(kind: MapType, key_size: u32, max_entries: u32, workers: u32) -> (Arc<Arena>, Map) {
     create(definition(kind, key_size, 8, max_entries), workers)
 }
 

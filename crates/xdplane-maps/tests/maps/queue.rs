@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
 use xdplane_arena::Block;
-use xdplane_maps::{Errno, Kind, Source, update};
+use xdplane_maps::Source;
 
 use crate::{create, definition, map};
 
 #[test]
 fn queues_and_stacks_follow_a_model() {
     let sizes = [1, 4, 8, 12, 13, 24].into_iter();
-    for (kind, size) in sizes.flat_map(|size| [(Kind::QUEUE, size), (Kind::STACK, size)]) {
+    for (kind, size) in sizes.flat_map(|size| [(MapType::QUEUE, size), (MapType::STACK, size)]) {
         let mut rng = fastrand::Rng::with_seed(size as u64);
         let (arena, map) = create(definition(kind, 0, size as u32, 5), 1);
         let scratch = Block::new(&arena, 48).unwrap();
@@ -30,7 +32,7 @@ fn queues_and_stacks_follow_a_model() {
                 model.extend(expected.map(|()| item));
                 model.drain(..model.len().saturating_sub(5));
             } else {
-                let next = if kind == Kind::STACK { model.len().saturating_sub(1) } else { 0 };
+                let next = if kind == MapType::STACK { model.len().saturating_sub(1) } else { 0 };
                 let (result, expected) = match choice {
                     5 => (map.peek(addr), model.get(next).cloned()),
                     _ => (map.pop(addr), model.remove(next)),
@@ -48,7 +50,7 @@ fn queues_and_stacks_follow_a_model() {
 #[test]
 fn two_workers_pop_each_item_exactly_once() {
     const EACH: u64 = 20_000;
-    for kind in [Kind::QUEUE, Kind::STACK] {
+    for kind in [MapType::QUEUE, MapType::STACK] {
         let (arena, map) = map(kind, 0, 4, 2);
         let work = |worker: u64| {
             let scratch = Block::new(&arena, 8).unwrap();

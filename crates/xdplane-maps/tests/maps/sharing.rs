@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 
-use xdplane_arena::Block;
-use xdplane_maps::{Kind, Map, Source, update};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::update;
+use xdplane_arena::{BatchScope, Block};
+use xdplane_maps::{Map, Source};
 
 use crate::{get, map, put};
 
@@ -46,8 +48,12 @@ fn churn(map: &Map, worker: u32, may_evict: bool) {
 #[test]
 fn workers_lose_no_update_and_read_no_other_keys_value() {
     let all = KEYS_EACH * THREADS;
-    let maps =
-        [(Kind::HASH, all), (Kind::LRU_HASH, all), (Kind::LRU_HASH, 5), (Kind::LPM_TRIE, all)];
+    let maps = [
+        (MapType::HASH, all),
+        (MapType::LRU_HASH, all),
+        (MapType::LRU_HASH, 5),
+        (MapType::LPM_TRIE, all),
+    ];
     for ((kind, max_entries), workers) in with_workers(maps) {
         let (_, map) = map(kind, 8, max_entries, workers);
         std::thread::scope(|scope| {
@@ -62,7 +68,7 @@ fn workers_lose_no_update_and_read_no_other_keys_value() {
 
 #[test]
 fn a_key_that_is_always_being_replaced_is_always_found_and_listed_once() {
-    for (kind, workers) in with_workers([Kind::HASH, Kind::LRU_HASH, Kind::LPM_TRIE]) {
+    for (kind, workers) in with_workers([MapType::HASH, MapType::LRU_HASH, MapType::LPM_TRIE]) {
         let (_, map) = map(kind, 8, 4, workers);
         let replace = |number: u32| put(&map, &key(number), number.into(), update::ANY).unwrap();
         (0..4).for_each(replace);
@@ -81,7 +87,7 @@ fn a_key_that_is_always_being_replaced_is_always_found_and_listed_once() {
 fn an_address_stays_covered_while_its_prefixes_come_and_go() {
     let prefix = |len: u32, last: u8| [len.to_le_bytes(), [10, 1, 2, last]].concat();
     let lens = [3, 7, 14, 24, 29, 30, 32];
-    let (_, map) = map(Kind::LPM_TRIE, 8, 4, THREADS);
+    let (_, map) = map(MapType::LPM_TRIE, 8, 4, THREADS);
     let add = |len: u32, last: u8| put(&map, &prefix(len, last), last.into(), update::ANY).unwrap();
     add(lens[0], 0);
     std::thread::scope(|scope| {
@@ -99,10 +105,14 @@ fn an_address_stays_covered_while_its_prefixes_come_and_go() {
     });
 }
 
-/// Calls `visit` now and then, so that between visits `work` has the map long enough to stop locking.
-fn visit_during(work: impl FnOnce() + Send, mut visit: impl FnMut(u32)) -> u32 {
+/// Does `count` steps of `work` in batches. Calls `visit` seldom enough for the worker to take leases.
+fn visit_during(count: u32, work: impl Fn(u32) + Sync, mut visit: impl FnMut(u32)) -> u32 {
+    let batch = |first: u32| {
+        let _batch = BatchScope::enter();
+        (first..count.min(first + 64)).for_each(&work);
+    };
     std::thread::scope(|scope| {
-        let worker = scope.spawn(work);
+        let worker = scope.spawn(|| (0..count).step_by(64).for_each(batch));
         let visits = (0..).take_while(|_| !worker.is_finished()).map(|nth| {
             visit(nth);
             std::thread::sleep(std::time::Duration::from_micros(500));
@@ -115,17 +125,15 @@ fn visit_during(work: impl FnOnce() + Send, mut visit: impl FnMut(u32)) -> u32 {
 fn the_host_changes_a_growing_map_that_one_worker_is_busy_with() {
     const KEYS: u32 = 100_000;
     let key = |number: u32| [32_u32.to_le_bytes(), number.to_be_bytes()].concat();
-    for kind in [Kind::HASH, Kind::LRU_HASH, Kind::LPM_TRIE] {
+    for kind in [MapType::HASH, MapType::LRU_HASH, MapType::LPM_TRIE] {
         let (_, map) = map(kind, 8, 4 * KEYS, 1);
         let add = |number: u32| put(&map, &key(number), number.into(), update::NO_EXIST).unwrap();
-        let work = || {
-            for number in 0..KEYS {
-                add(number);
-                map.delete(&key(number)).unwrap();
-                add(number);
-            }
+        let work = |number| {
+            add(number);
+            map.delete(&key(number)).unwrap();
+            add(number);
         };
-        let all = KEYS + visit_during(work, |nth| add(KEYS + nth));
+        let all = KEYS + visit_during(KEYS, work, |nth| add(KEYS + nth));
         assert_eq!([map.len(), map.keys().count() as u64], [u64::from(all); 2], "{kind}");
         assert!((0..all).all(|number| get(&map, &key(number)) == Some(number.into())), "{kind}");
     }
@@ -134,12 +142,12 @@ fn the_host_changes_a_growing_map_that_one_worker_is_busy_with() {
 #[test]
 fn the_host_takes_from_a_queue_that_one_worker_is_busy_with() {
     const ITEMS: u32 = 500_000;
-    let (arena, queue) = map(Kind::QUEUE, 0, ITEMS, 1);
+    let (arena, queue) = map(MapType::QUEUE, 0, ITEMS, 1);
     let out = Block::new(&arena, 8).unwrap();
     let push = |item: u64| queue.push(Source::Host(&item.to_le_bytes()), update::ANY).unwrap();
     let pop = || queue.pop(out.start()).ok().map(|()| arena.load(out.start(), 8));
     let mut taken = Vec::new();
-    visit_during(|| (0..ITEMS.into()).for_each(push), |_| taken.extend(pop()));
+    visit_during(ITEMS, |item| push(item.into()), |_| taken.extend(pop()));
     taken.extend(std::iter::from_fn(pop));
     assert!(taken.into_iter().eq(0..ITEMS.into()));
 }

@@ -1,20 +1,22 @@
 //! Values that hold a `struct bpf_spin_lock`.
 
+use xdplane_abi::map_type::update;
+use xdplane_abi::{Errno, MapType};
 use xdplane_arena::Block;
-use xdplane_maps::{Definition, Errno, Kind, Source, spin_lock, update};
+use xdplane_maps::{Definition, Source, spin_lock};
 
 use crate::{create, definition, map, put};
 
 const KEY: [u8; 4] = [0; 4];
 
 /// A value of three words, with the lock in the middle.
-fn locked(kind: Kind) -> Definition {
+fn locked(kind: MapType) -> Definition {
     Definition { spin_lock: Some(4), ..definition(kind, 4, 12, 1) }
 }
 
 #[test]
 fn updates_leave_the_lock_alone_and_the_host_sees_it_as_zero() {
-    let (arena, map) = create(locked(Kind::ARRAY), 1);
+    let (arena, map) = create(locked(MapType::ARRAY), 1);
     let lock = map.lookup(&KEY, 0).unwrap() + 4;
     let scratch = Block::new(&arena, 12).unwrap();
     arena.write(scratch.start(), &[7; 12]);
@@ -29,7 +31,7 @@ fn updates_leave_the_lock_alone_and_the_host_sees_it_as_zero() {
 
 #[test]
 fn a_new_entry_is_unlocked_whatever_its_slot_held() {
-    let (arena, map) = create(locked(Kind::HASH), 1);
+    let (arena, map) = create(locked(MapType::HASH), 1);
     let scratch = Block::new(&arena, 12).unwrap();
     arena.write(scratch.start(), &[7; 12]);
     for flags in [update::ANY, update::LOCK, update::LOCK | update::NO_EXIST] {
@@ -43,7 +45,7 @@ fn a_new_entry_is_unlocked_whatever_its_slot_held() {
 
 #[test]
 fn a_locked_update_is_in_place_and_whole_to_whoever_holds_the_lock() {
-    for kind in [Kind::ARRAY, Kind::HASH] {
+    for kind in [MapType::ARRAY, MapType::HASH] {
         let (arena, map) = create(locked(kind), 2);
         let write = |byte| map.update(&KEY, Source::Host(&[byte; 12]), update::LOCK).unwrap();
         write(0);
@@ -64,7 +66,13 @@ fn a_locked_update_is_in_place_and_whole_to_whoever_holds_the_lock() {
 
 #[test]
 fn the_flag_needs_a_lock() {
-    for kind in [Kind::ARRAY, Kind::PERCPU_ARRAY, Kind::HASH, Kind::PERCPU_HASH, Kind::LRU_HASH] {
+    for kind in [
+        MapType::ARRAY,
+        MapType::PERCPU_ARRAY,
+        MapType::HASH,
+        MapType::PERCPU_HASH,
+        MapType::LRU_HASH,
+    ] {
         assert_eq!(put(&map(kind, 4, 1, 1).1, &KEY, 1, update::LOCK), Err(Errno::EINVAL));
     }
 }

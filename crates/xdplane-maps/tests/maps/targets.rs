@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use xdplane_maps::update::{ANY, EXIST, NO_EXIST};
-use xdplane_maps::{Errno, Kind, Source};
+use xdplane_abi::map_type::update::{ANY, EXIST, NO_EXIST};
+use xdplane_abi::{Errno, MapType};
+use xdplane_maps::Source;
 
 use crate::{create, definition, get, put};
 
@@ -12,13 +13,13 @@ const PROGRAM: u64 = 3 << 32;
 
 type Model = BTreeMap<u32, u64>;
 
-fn is_hashed(kind: Kind) -> bool {
-    matches!(kind, Kind::DEVMAP_HASH | Kind::HASH_OF_MAPS)
+fn is_hashed(kind: MapType) -> bool {
+    matches!(kind, MapType::DEVMAP_HASH | MapType::HASH_OF_MAPS)
 }
 
 /// What Linux leaves under `key` after an update.
 fn updated(
-    kind: Kind,
+    kind: MapType,
     model: &Model,
     key: u32,
     value: u64,
@@ -30,21 +31,21 @@ fn updated(
         false => key >= MAX_ENTRIES,
     };
     match (kind, flags, value as u32) {
-        (_, 3.., _) | (Kind::PROG_ARRAY | Kind::ARRAY_OF_MAPS, 1.., _) => Err(Errno::EINVAL),
-        (Kind::DEVMAP_HASH, _, 0) => Err(Errno::EINVAL),
-        (Kind::HASH_OF_MAPS, EXIST, _) if !present => Err(Errno::ENOENT),
+        (_, 3.., _) | (MapType::PROG_ARRAY | MapType::ARRAY_OF_MAPS, 1.., _) => Err(Errno::EINVAL),
+        (MapType::DEVMAP_HASH, _, 0) => Err(Errno::EINVAL),
+        (MapType::HASH_OF_MAPS, EXIST, _) if !present => Err(Errno::ENOENT),
         _ if no_room => Err(Errno::E2BIG),
-        (Kind::DEVMAP | Kind::CPUMAP, NO_EXIST, _) => Err(Errno::EEXIST),
+        (MapType::DEVMAP | MapType::CPUMAP, NO_EXIST, _) => Err(Errno::EEXIST),
         (_, NO_EXIST, _) if present => Err(Errno::EEXIST),
-        (Kind::XSKMAP, EXIST, _) if !present => Err(Errno::ENOENT),
-        (Kind::DEVMAP, _, 0) if value == PROGRAM => Err(Errno::EINVAL),
-        (Kind::DEVMAP | Kind::CPUMAP, _, 0) => Ok(None),
-        (Kind::CPUMAP, _, 16385..) => Err(Errno::EOVERFLOW),
+        (MapType::XSKMAP, EXIST, _) if !present => Err(Errno::ENOENT),
+        (MapType::DEVMAP, _, 0) if value == PROGRAM => Err(Errno::EINVAL),
+        (MapType::DEVMAP | MapType::CPUMAP, _, 0) => Ok(None),
+        (MapType::CPUMAP, _, 16385..) => Err(Errno::EOVERFLOW),
         _ => Ok(Some(value)),
     }
 }
 
-fn deleted(kind: Kind, model: &Model, key: u32) -> Result<Option<u64>, Errno> {
+fn deleted(kind: MapType, model: &Model, key: u32) -> Result<Option<u64>, Errno> {
     match (is_hashed(kind), kind.holds_targets(), key < MAX_ENTRIES) {
         (false, true, true) => Ok(None),
         (false, true, false) => Err(Errno::EINVAL),
@@ -53,7 +54,7 @@ fn deleted(kind: Kind, model: &Model, key: u32) -> Result<Option<u64>, Errno> {
     }
 }
 
-fn follow_model(kind: Kind, value_size: u32) {
+fn follow_model(kind: MapType, value_size: u32) {
     let mut rng = fastrand::Rng::with_seed(kind.0.into());
     let (arena, map) = create(definition(kind, 4, value_size, MAX_ENTRIES), 1);
     let values = &[0, 1, 16384, 16385, PROGRAM, PROGRAM | 2][..if value_size == 8 { 6 } else { 4 }];
@@ -87,16 +88,16 @@ fn follow_model(kind: Kind, value_size: u32) {
 
 #[test]
 fn redirect_maps_follow_a_model() {
-    for kind in [Kind::DEVMAP, Kind::DEVMAP_HASH, Kind::CPUMAP] {
+    for kind in [MapType::DEVMAP, MapType::DEVMAP_HASH, MapType::CPUMAP] {
         follow_model(kind, 4);
         follow_model(kind, 8);
     }
-    follow_model(Kind::XSKMAP, 4);
+    follow_model(MapType::XSKMAP, 4);
 }
 
 #[test]
 fn program_arrays_and_maps_of_maps_follow_a_model() {
-    for kind in [Kind::PROG_ARRAY, Kind::ARRAY_OF_MAPS, Kind::HASH_OF_MAPS] {
+    for kind in [MapType::PROG_ARRAY, MapType::ARRAY_OF_MAPS, MapType::HASH_OF_MAPS] {
         follow_model(kind, 4);
     }
 }

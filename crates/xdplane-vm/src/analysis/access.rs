@@ -2,7 +2,7 @@
 
 use std::ops::Range as Bytes;
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 
 use super::value::{Home, Pointer, Shape};
 use super::{Range, Region, State, Value};
@@ -124,7 +124,7 @@ impl State {
     /// Whether the helper's map can be of this kind.
     pub(super) fn map_may_be(
         &self,
-        kind: Kind,
+        kind: MapType,
         helper: &Helper,
         environment: &Environment,
     ) -> bool {

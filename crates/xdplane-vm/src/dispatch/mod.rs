@@ -13,7 +13,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use xdplane_maps::{Kind, Source, update};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::update;
+use xdplane_maps::Source;
 
 pub(crate) use generation::Generation;
 pub use x86::Strategy;
@@ -176,7 +178,7 @@ impl Environment {
         let maps = (0..).map_while(|index| Some((index, self.map_or_reason(index)?)));
         for (array, map) in maps.filter_map(|(index, map)| Some((index, map.as_ref().ok()?))) {
             let (mut key, mut next) = ([0; 4], 0);
-            while map.definition().kind == Kind::PROG_ARRAY
+            while map.definition().kind == MapType::PROG_ARRAY
                 && let Some(index) = map.next_entry(next, &mut key)
             {
                 let program = map.reference(&key).filter(|&id| self.program(id).is_some());
@@ -189,7 +191,7 @@ impl Environment {
 
     fn check(&self, &SlotChange { array, index, program }: &SlotChange) -> Result<(), LoadError> {
         let array = self.map(array).map(|map| map.definition());
-        let problem = match array.filter(|array| array.kind == Kind::PROG_ARRAY) {
+        let problem = match array.filter(|array| array.kind == MapType::PROG_ARRAY) {
             None => "the map is not a prog_array".into(),
             Some(array) if index >= array.max_entries => {
                 format!("index {index} is past its end: its max_entries is {}", array.max_entries)

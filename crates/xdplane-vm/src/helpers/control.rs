@@ -1,6 +1,6 @@
 //! The parts of tail calls and callbacks that `isa::macros` cannot write as instructions.
 
-use xdplane_maps::{MAX_KEY_SIZE, Operation};
+use xdplane_abi::map_type::{MAX_KEY_SIZE, Operation};
 
 use super::Arg::{Context, FixedOut, KeyOut, Map, Number};
 use super::{Args, Helper, Outcome, PacketEffect, Returns, errno};

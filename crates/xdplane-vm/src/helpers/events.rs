@@ -1,6 +1,6 @@
 //! Ring buffers and perf events.
 
-use xdplane_maps::Operation;
+use xdplane_abi::map_type::Operation;
 
 use super::Arg::{Bytes, Context, Map, Number};
 use super::{Args, Helper, Outcome, PacketBytes, Returns, errno};

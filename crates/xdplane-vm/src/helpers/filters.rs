@@ -1,6 +1,7 @@
 //! The helpers that only `cgroup_skb` programs have: on the packet, its socket and its group.
 
-use xdplane_maps::{Operation, storage};
+use xdplane_abi::map_type::Operation;
+use xdplane_maps::storage;
 
 use super::Arg::{BytesOut, Context, Map, Number, Value};
 use super::PacketBytes::Range;

@@ -1,6 +1,8 @@
 //! Helpers that read and change maps.
 
-use xdplane_maps::{Errno, MAX_KEY_SIZE, Map, Operation, Source};
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::{MAX_KEY_SIZE, Operation};
+use xdplane_maps::{Map, Source};
 
 use super::Arg::{Key, Map as MapArg, Number, Value, ValueOut};
 use super::{Args, Helper, Outcome, Returns};
@@ -53,7 +55,7 @@ fn pop(machine: &mut Machine<'_>, [map, value, ..]: Args) -> Outcome {
 
 fn peek(machine: &mut Machine<'_>, [map, value, ..]: Args) -> Outcome {
     let map = machine.map(map, Operation::Peek)?;
-    let is_bloom = map.definition().kind == xdplane_maps::Kind::BLOOM_FILTER;
+    let is_bloom = map.definition().kind == xdplane_abi::MapType::BLOOM_FILTER;
     let touch = if is_bloom { Touch::Read } else { Touch::Write };
     Ok(Errno::status(map.peek(machine.memory(value, map.definition().value_size, touch)?)))
 }

@@ -1,6 +1,8 @@
 //! Helpers that choose where a packet goes. They note it in the frame for whoever sends it on.
 
-use xdplane_maps::{Destination, Kind, Operation, Target};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::Operation;
+use xdplane_maps::{Destination, Target};
 
 use super::Arg::{Map, Number};
 use super::{Args, Helper, Outcome};
@@ -42,7 +44,7 @@ fn redirect_map(machine: &mut Machine<'_>, [handle, key, flags, ..]: Args) -> Ou
 
 pub(crate) fn accepts(map: &xdplane_maps::Map, flags: u64) -> bool {
     let allowed = match map.definition().kind {
-        Kind::DEVMAP | Kind::DEVMAP_HASH => FALLBACK | BROADCAST | EXCLUDE_INGRESS,
+        MapType::DEVMAP | MapType::DEVMAP_HASH => FALLBACK | BROADCAST | EXCLUDE_INGRESS,
         _ => FALLBACK,
     };
     flags & !allowed == 0

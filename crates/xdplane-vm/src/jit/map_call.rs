@@ -4,7 +4,9 @@
 #![allow(unsafe_code)]
 
 use cranelift_codegen::ir::{InstBuilder, Value, types::I64};
-use xdplane_maps::{Errno, Inline, Map, Operation, SlabLayout, Source, update};
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::{Operation, update};
+use xdplane_maps::{Inline, Map, SlabLayout, Source};
 
 use super::memory::is_certain;
 use super::parked::Rare;

@@ -4,7 +4,8 @@ use std::mem::offset_of;
 
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{InstBuilder, Value};
-use xdplane_maps::{Destination, Operation, Target};
+use xdplane_abi::map_type::Operation;
+use xdplane_maps::{Destination, Target};
 
 use super::translator::{MAPPED, Translator};
 use crate::Frame;

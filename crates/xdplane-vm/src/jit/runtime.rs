@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-use xdplane_maps::Operation;
+use xdplane_abi::map_type::Operation;
 
 use super::Hints;
 use crate::body::Body;

@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC};
-use xdplane_maps::{Map, Size};
+use xdplane_maps::{Footprint, Map};
 
 use super::Executable;
 use super::function::{Form, Function};
@@ -120,7 +120,7 @@ impl Scout {
             let blocks = analysis.graph.blocks.iter().zip(&route.blocks);
             blocks.filter(|&(_, &passes)| passes).map(|(block, _)| block.body.len() + 1).sum()
         };
-        let route = Route::new(analysis, |map| serves_all || map.size() != Size::Small);
+        let route = Route::new(analysis, |map| serves_all || map.footprint() != Footprint::Small);
         let Some(route) = route.filter(|route| length(route) <= LONGEST) else { return Ok(None) };
         let options = Options { fuel: options.fuel.min(FUEL), ..options };
         let function = Function::compile(analysis, options, Form::Batch, Some(&route))?;
@@ -131,7 +131,8 @@ impl Scout {
     }
 
     fn wants(&self, environment: &Environment, map: u32) -> bool {
-        self.serves_all || environment.map(map).is_some_and(|map| map.size() == Size::Large)
+        self.serves_all
+            || environment.map(map).is_some_and(|map| map.footprint() == Footprint::Large)
     }
 
     /// Whether any of its maps is large by now.

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FunctionBuilder;
-use xdplane_maps::Operation;
+use xdplane_abi::map_type::Operation;
 
 use super::function::{Form, Symbol};
 use super::parked::Rare;

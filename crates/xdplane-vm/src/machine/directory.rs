@@ -4,8 +4,9 @@
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+use xdplane_abi::map_type::Operation;
 use xdplane_arena::{Arena, Words};
-use xdplane_maps::{Inline, Map, Operation, SlabLayout, table};
+use xdplane_maps::{Inline, Map, SlabLayout};
 
 use crate::analysis::Shape;
 
@@ -72,7 +73,7 @@ impl Directory {
         };
         let definition = map.definition();
         let set = |part: Part, word: usize| record[part as usize].store(word as u64, Relaxed);
-        let set_table = |table: table::Layout, slab: SlabLayout| {
+        let set_table = |table: xdplane_maps::HashLayout, slab: SlabLayout| {
             let values = slab.by_link();
             let key_len = definition.key_size.next_multiple_of(8) as usize;
             let (keys, key_stride) = match table.keys_are_beside_values {

@@ -1,7 +1,8 @@
 //! The one definition of a valid access. The JIT's inline checks are special cases of it.
 
+use xdplane_abi::map_type::Operation;
 use xdplane_arena::{Addr, Bounds, NULL_ZONE};
-use xdplane_maps::{Map, Operation};
+use xdplane_maps::Map;
 
 use super::context::Field;
 use super::fault::{FaultKind, Target};

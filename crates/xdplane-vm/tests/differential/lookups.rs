@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use fastrand::Rng;
-use xdplane_arena::{Arena, Buffer};
-use xdplane_maps::{Definition, Kind, Map, Size, Source, flags, update};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{flags, update};
+use xdplane_arena::{Arena, Block};
+use xdplane_maps::{Definition, Footprint, Map, Source};
 use xdplane_object::{Function, Insn, LinkedProgram};
 use xdplane_vm::{Cpu, Environment, Frame, Options, Prefetch, Program};
 
@@ -42,8 +44,8 @@ fn looker(is_inner: bool) -> LinkedProgram {
     }
 }
 
-fn definition(kind: Kind, key_size: u32, max_entries: u32) -> Definition {
-    let flags = if kind == Kind::LPM_TRIE { flags::NO_PREALLOC } else { 0 };
+fn definition(kind: MapType, key_size: u32, max_entries: u32) -> Definition {
+    let flags = if kind == MapType::LPM_TRIE { flags::NO_PREALLOC } else { 0 };
     Definition { kind, key_size, value_size: 4, max_entries, flags, ..Default::default() }
 }
 
@@ -60,7 +62,7 @@ struct Rig {
 }
 
 impl Rig {
-    fn new(kind: Kind, key_size: u32, max_entries: u32, prefetch: Prefetch) -> Self {
+    fn new(kind: MapType, key_size: u32, max_entries: u32, prefetch: Prefetch) -> Self {
         Self::of(definition(kind, key_size, max_entries), prefetch)
     }
 
@@ -73,7 +75,7 @@ impl Rig {
     }
 
     /// The program is compiled before its inner map exists.
-    fn within(outer: Kind, inner: Definition, prefetch: Prefetch) -> Self {
+    fn within(outer: MapType, inner: Definition, prefetch: Prefetch) -> Self {
         let outer = Definition { inner: Some(inner.clone().into()), ..definition(outer, 4, 2) };
         let mut rig = Self::of(outer, prefetch);
         rig.swap_inner(inner);
@@ -91,10 +93,10 @@ impl Rig {
     }
 
     fn run(&mut self, keys: &[Vec<u8>]) -> Vec<u32> {
-        let mut buffer = Buffer::new(&self.program.environment().arena, 99 * keys.len()).unwrap();
+        let buffer = Block::new(&self.program.environment().arena, 99 * keys.len() as u64).unwrap();
         let frames = (0..).step_by(99).zip(keys).map(|(at, key)| {
-            buffer[at..][..key.len()].copy_from_slice(key);
-            Frame::new(buffer.start() + at as u32, key.len() as u32, 0)
+            buffer.arena().write(buffer.start() + at, key);
+            Frame::new(buffer.start() + at, key.len() as u32, 0)
         });
         let mut frames: Vec<_> = frames.collect();
         self.program.run(&mut self.cpu, &mut frames);
@@ -127,10 +129,10 @@ fn near(rng: &mut Rng, earlier: &[Vec<u8>], is_prefix: bool) -> Vec<u8> {
     key
 }
 
-fn fill_and_compare(rig: &mut Rig) -> Size {
+fn fill_and_compare(rig: &mut Rig) -> Footprint {
     let Definition { kind, key_size, max_entries, .. } = *rig.map.definition();
     let mut rng = Rng::with_seed((key_size * max_entries).into());
-    let is_prefix = kind == Kind::LPM_TRIE;
+    let is_prefix = kind == MapType::LPM_TRIE;
     let (mut keys, mut hits) = (vec![vec![0; key_size as usize]], 0);
     for _ in 0..8 {
         for value in 2..2 + max_entries / 2 {
@@ -147,19 +149,19 @@ fn fill_and_compare(rig: &mut Rig) -> Size {
         }
     }
     assert!(hits > 100, "{kind}, {key_size}, {max_entries}: only {hits} hits");
-    rig.map.size()
+    rig.map.footprint()
 }
 
 #[test]
 fn tries_and_tables_of_every_shape_agree_with_their_maps() {
-    let tries = [5, 8, 12, 13, 20, 24, 64, 68].map(|size| (Kind::LPM_TRIE, size));
-    let tables = [Kind::HASH, Kind::LRU_HASH, Kind::PERCPU_HASH]
+    let tries = [5, 8, 12, 13, 20, 24, 64, 68].map(|size| (MapType::LPM_TRIE, size));
+    let tables = [MapType::HASH, MapType::LRU_HASH, MapType::PERCPU_HASH]
         .into_iter()
         .flat_map(|kind| [3, 8, 40, 64].map(|size| (kind, size)));
     for (kind, key_size) in tries.into_iter().chain(tables) {
         assert_eq!(
             fill_and_compare(&mut Rig::new(kind, key_size, 40, Prefetch::Never)),
-            Size::Small
+            Footprint::Small
         );
         fill_and_compare(&mut Rig::new(kind, key_size, 5000, Prefetch::Always));
     }
@@ -167,11 +169,11 @@ fn tries_and_tables_of_every_shape_agree_with_their_maps() {
 
 #[test]
 fn inner_maps_of_every_type_agree_as_they_come_and_go() {
-    let tables = [Kind::HASH, Kind::LRU_HASH, Kind::PERCPU_HASH, Kind::LRU_PERCPU_HASH];
+    let tables = [MapType::HASH, MapType::LRU_HASH, MapType::PERCPU_HASH, MapType::LRU_PERCPU_HASH];
     let tables = tables.into_iter().flat_map(|kind| [3, 4, 40].map(|size| (kind, size)));
-    for (kind, key_size) in tables.chain([(Kind::LPM_TRIE, 8)]) {
+    for (kind, key_size) in tables.chain([(MapType::LPM_TRIE, 8)]) {
         for (outer, prefetch) in
-            [(Kind::ARRAY_OF_MAPS, Prefetch::Never), (Kind::HASH_OF_MAPS, Prefetch::Always)]
+            [(MapType::ARRAY_OF_MAPS, Prefetch::Never), (MapType::HASH_OF_MAPS, Prefetch::Always)]
         {
             let mut rig = Rig::within(outer, definition(kind, key_size, 40), prefetch);
             fill_and_compare(&mut rig);
@@ -188,8 +190,8 @@ fn inner_maps_of_every_type_agree_as_they_come_and_go() {
 #[test]
 fn each_inner_array_has_its_own_length() {
     let keys = [0, 2, 3, 8, 9, u32::MAX].map(|index| index.to_le_bytes().to_vec());
-    for (kind, value) in [(Kind::ARRAY, 7), (Kind::PERCPU_ARRAY, 8)] {
-        let mut rig = Rig::within(Kind::ARRAY_OF_MAPS, definition(kind, 4, 9), Prefetch::Never);
+    for (kind, value) in [(MapType::ARRAY, 7), (MapType::PERCPU_ARRAY, 8)] {
+        let mut rig = Rig::within(MapType::ARRAY_OF_MAPS, definition(kind, 4, 9), Prefetch::Never);
         put(&rig.map, &keys[3], 7);
         assert_eq!(rig.run(&keys), [0, 0, 0, value, 1, 1]);
         rig.swap_inner(definition(kind, 4, 3));
@@ -200,8 +202,8 @@ fn each_inner_array_has_its_own_length() {
 
 #[test]
 fn a_lookup_in_an_inner_lru_map_counts_as_a_use() {
-    let inner = definition(Kind::LRU_HASH, 4, 8);
-    let mut rig = Rig::within(Kind::HASH_OF_MAPS, inner, Prefetch::Always);
+    let inner = definition(MapType::LRU_HASH, 4, 8);
+    let mut rig = Rig::within(MapType::HASH_OF_MAPS, inner, Prefetch::Always);
     put(&rig.map, &[0; 4], 7);
     for key in 1..100_u32 {
         assert_eq!(rig.run(&[vec![0; 4]]), [7], "before key {key}");
@@ -212,17 +214,17 @@ fn a_lookup_in_an_inner_lru_map_counts_as_a_use() {
 
 #[test]
 fn a_map_agrees_as_it_becomes_large() {
-    for kind in [Kind::LPM_TRIE, Kind::HASH, Kind::LRU_PERCPU_HASH] {
+    for kind in [MapType::LPM_TRIE, MapType::HASH, MapType::LRU_PERCPU_HASH] {
         assert_eq!(
             fill_and_compare(&mut Rig::new(kind, 24, 20_000, Prefetch::WhenFaster)),
-            Size::Large
+            Footprint::Large
         );
     }
 }
 
 #[test]
 fn a_key_that_passes_the_packets_end_faults_in_the_helper() {
-    let mut rig = Rig::new(Kind::HASH, 16, 4, Prefetch::Always);
+    let mut rig = Rig::new(MapType::HASH, 16, 4, Prefetch::Always);
     put(&rig.map, &[0; 16], 7);
     assert_eq!(rig.run(&[vec![0; 16], vec![0; 15], vec![0; 17]]), [7, 0, 7]);
     let [fault] = &rig.cpu.faults[..] else { panic!("{:?}", rig.cpu.faults) };
@@ -232,7 +234,7 @@ fn a_key_that_passes_the_packets_end_faults_in_the_helper() {
 #[test]
 fn entries_that_stay_are_always_found_while_others_come_and_go() {
     let key = |number: u32| [32_u32.to_le_bytes(), (number * 37).to_be_bytes()].concat();
-    for kind in [Kind::HASH, Kind::LPM_TRIE] {
+    for kind in [MapType::HASH, MapType::LPM_TRIE] {
         let mut rig = Rig::new(kind, 8, 100_000, Prefetch::Always);
         let (map, is_done) = (Arc::clone(&rig.map), AtomicBool::new(false));
         let staying: Vec<_> = (0..200).map(|number| key(2 * number)).collect();

@@ -1,7 +1,7 @@
 //! Where a program may behave otherwise here than under its own loader on a real host.
 
+use xdplane_abi::MapType;
 use xdplane_abi::helper::{Helper, Source};
-use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_vm::Program;
 
@@ -48,7 +48,7 @@ impl Engine {
         if self.without_template.contains(&(index as u32)) {
             notes.push(format!("map `{name}` declares no inner map, so it stays empty; --inner-map {name}=MAP names one to imitate"));
         }
-        if Kind(*kind) == Kind::PROG_ARRAY
+        if MapType(*kind) == MapType::PROG_ARRAY
             && self.runtime.slots(index).is_ok_and(|slots| slots.is_empty())
         {
             notes.push(format!("program array `{name}` is empty, so its tail calls fall through; --tail-call {name}:KEY=FUNCTION fills it"));

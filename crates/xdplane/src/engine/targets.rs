@@ -1,6 +1,6 @@
 //! Filling devmaps and cpumaps, whose entries may name a program.
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::{ProgramKind, XdpAttach};
 
 use crate::engine::backend::Runtime;
@@ -21,7 +21,7 @@ impl Engine {
         function: Option<&str>,
     ) -> Result<()> {
         let (index, map) = self.find_map(devmap)?;
-        if !matches!(map.kind(), Kind::DEVMAP | Kind::DEVMAP_HASH) {
+        if !matches!(map.kind(), MapType::DEVMAP | MapType::DEVMAP_HASH) {
             return Err(map.wrong_type("a devmap"));
         }
         let function = function.map(|name| self.function_for(index, name)).transpose()?;
@@ -32,7 +32,7 @@ impl Engine {
     /// be in `SEC("xdp/cpumap")`, then runs there on each packet. Without one, packets are passed.
     pub fn insert_cpu(&mut self, cpumap: &str, cpu: u32, function: Option<&str>) -> Result<()> {
         let (index, map) = self.find_map(cpumap)?;
-        if map.kind() != Kind::CPUMAP {
+        if map.kind() != MapType::CPUMAP {
             return Err(map.wrong_type("a cpumap"));
         }
         let function = function.map(|name| self.function_for(index, name)).transpose()?;
@@ -91,7 +91,7 @@ impl Engine {
 
     fn check_suits(&self, map: &Map, program: usize) -> Result<()> {
         let (wanted, sort) = match map.kind() {
-            Kind::CPUMAP => (XdpAttach::Cpumap, "cpumap"),
+            MapType::CPUMAP => (XdpAttach::Cpumap, "cpumap"),
             _ => (XdpAttach::Devmap, "devmap"),
         };
         let spec = &self.object.programs[program];

@@ -12,7 +12,8 @@ use std::sync::Arc;
 pub(crate) use rows::{Rows, compare_keys};
 pub(crate) use store::Store;
 pub(crate) use vm::{VmMap, array_index};
-use xdplane_maps::{Definition, Kind};
+use xdplane_abi::MapType;
+use xdplane_maps::Definition;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::Btf;
 use xdplane_object::value::prefix;
@@ -90,7 +91,7 @@ impl Map {
         let key = self.key(key.as_ref())?;
         Ok(match self.0.vm() {
             Some(map) => map.matched_prefix(key),
-            None if self.kind() != Kind::LPM_TRIE => None,
+            None if self.kind() != MapType::LPM_TRIE => None,
             // Linux gives only the value.
             None => {
                 let holders = self.keys()?.into_iter().filter(|known| prefix::holds(known, key));
@@ -160,7 +161,7 @@ impl Map {
         self.0.definition()
     }
 
-    pub(crate) fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> MapType {
         self.definition().kind
     }
 
@@ -236,14 +237,14 @@ pub(crate) enum Nature {
 }
 
 impl Nature {
-    pub fn of(kind: Kind) -> Self {
+    pub fn of(kind: MapType) -> Self {
         match kind {
-            Kind::ARRAY | Kind::PERCPU_ARRAY => Self::Array,
-            Kind::QUEUE | Kind::STACK => Self::Sequence,
-            Kind::BLOOM_FILTER => Self::Filter,
-            Kind::PROG_ARRAY => Self::Programs,
-            Kind::ARRAY_OF_MAPS | Kind::HASH_OF_MAPS => Self::Maps,
-            Kind::RINGBUF | Kind::PERF_EVENT_ARRAY => Self::Events,
+            MapType::ARRAY | MapType::PERCPU_ARRAY => Self::Array,
+            MapType::QUEUE | MapType::STACK => Self::Sequence,
+            MapType::BLOOM_FILTER => Self::Filter,
+            MapType::PROG_ARRAY => Self::Programs,
+            MapType::ARRAY_OF_MAPS | MapType::HASH_OF_MAPS => Self::Maps,
+            MapType::RINGBUF | MapType::PERF_EVENT_ARRAY => Self::Events,
             _ => Self::Keyed,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 
 use super::{Map, Nature, Store};
 use crate::Result;
@@ -24,7 +24,7 @@ impl Rows {
         let row_len = key_len + map.value_size() * map.0.copies();
         let is_array = map.nature() == Nature::Array;
         // Linux lets nobody read an xskmap, and no test run has a socket to put there.
-        if map.kind() != Kind::XSKMAP || matches!(map.0, Store::Vm(_)) {
+        if map.kind() != MapType::XSKMAP || matches!(map.0, Store::Vm(_)) {
             map.0.for_each(|key, value| {
                 if !is_array || value.iter().any(|&byte| byte != 0) {
                     bytes.extend_from_slice(key);

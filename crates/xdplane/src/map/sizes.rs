@@ -1,19 +1,19 @@
 //! The sizes of maps that an object leaves to its loader.
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::{MapSpec, Sizing};
 
 use crate::{Error, ErrorKind};
 
 /// The `max_entries` for a map that declares none, if its type needs one.
 pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
-    match Kind(spec.kind) {
+    match MapType(spec.kind) {
         _ if spec.max_entries != 0 => None,
         // It has an entry for each CPU, whichever back end runs it.
-        Kind::PERF_EVENT_ARRAY => None,
+        MapType::PERF_EVENT_ARRAY => None,
         kind if kind.is_storage() => None,
-        Kind::RINGBUF => Some(1 << 18),
-        Kind::CPUMAP => Some(64),
+        MapType::RINGBUF => Some(1 << 18),
+        MapType::CPUMAP => Some(64),
         kind => kind.is_supported().then_some(1024),
     }
 }

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use xdplane_maps::{Definition, Errno, Source, update};
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update;
+use xdplane_maps::{Definition, Source};
 use xdplane_object::Object;
 
 use super::VmMap;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::Target;
 use xdplane_object::btf::Btf;
 
@@ -65,7 +65,7 @@ fn engine_has(list: &str, enumerator: &str) -> Option<bool> {
         "bpf_map_type" => {
             let name = enumerator.strip_prefix("BPF_MAP_TYPE_")?;
             let name = name.strip_suffix("_DEPRECATED").unwrap_or(name);
-            Some(Kind::supported().any(|kind| kind.to_string().eq_ignore_ascii_case(name)))
+            Some(MapType::supported().any(|kind| kind.to_string().eq_ignore_ascii_case(name)))
         }
         _ => None,
     }

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use xdplane_abi::MapType;
 use xdplane_kernel::reporting::PRINTS;
-use xdplane_maps::Kind;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{self, Btf, TypeId};
 use xdplane_object::value::Layout;
@@ -35,8 +35,9 @@ impl EventFormat {
         let btf = object.btf.clone();
         let has_members =
             |&id: &TypeId| btf.as_ref().is_some_and(|btf| !btf.members(id).is_empty());
-        let takes_events =
-            |map: &&MapSpec| matches!(Kind(map.kind), Kind::RINGBUF | Kind::PERF_EVENT_ARRAY);
+        let takes_events = |map: &&MapSpec| {
+            matches!(MapType(map.kind), MapType::RINGBUF | MapType::PERF_EVENT_ARRAY)
+        };
         let maps = object.maps.iter().filter(|map| map.name != PRINTS).filter(takes_events);
         let record =
             |map: &MapSpec| map.value_type.filter(has_members).map(|id| laid_out(btf.as_ref(), id));

@@ -3,7 +3,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::MAX_KEY_SIZE;
+use xdplane_abi::map_type::MAX_KEY_SIZE;
 
 /// A table's secret: a word for each word of a key. With `fold(a, b)` as the two halves of the
 /// 128-bit product, xored:
@@ -23,6 +23,10 @@ impl Seeds {
     pub const FINISH: u64 = 0x9e37_79b9_7f4a_7c15;
 
     pub(super) fn random() -> Self {
+        // Loom must be able to repeat an execution.
+        if cfg!(loom) {
+            return Self([[0, Self::FINISH]; _]);
+        }
         let random = RandomState::new();
         Self(std::array::from_fn(|pair| [0, 1].map(|half| random.hash_one((pair, half)))))
     }

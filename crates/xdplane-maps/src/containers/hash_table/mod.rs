@@ -5,13 +5,13 @@
 //! a lock bit and a version.
 //!
 //! With several workers, a writer locks its bucket. With one, it holds the lock of the free slots
-//! instead, which costs that worker no atomic operation.
+//! instead, which that worker takes only once per batch.
 //!
 //! A key is zero-padded words. They lie just before its value where the slab has room, and follow
 //! the node otherwise. A program that forges a pointer can change keys in the arena, so they only
 //! ever decide whether a lookup matches: doubling and eviction go by the nodes.
 //!
-//! Why a reader is right: writers keep a chain whole at every step, and change the bucket's
+//! Why lock-free reads are correct: writers keep a chain whole at every step, and change the bucket's
 //! version after unlinking a node and before freeing it. So if the bucket word is the same after
 //! a walk as before it, no node on that walk was reused, and the answer held at some moment.
 //!
@@ -19,7 +19,7 @@
 //! cache. Doubling relinks live nodes and frees none: it cannot cause a wrong hit, only a wrong
 //! miss. A miss therefore also needs the mask it used to be the settled mask.
 //!
-//! The JIT generates `Table::find` inline from a [`Layout`]. Keep the two in step.
+//! The JIT generates `HashTable::find` inline from a [`HashLayout`]. Keep the two in step.
 
 mod hasher;
 mod prefetch;
@@ -27,10 +27,10 @@ mod slots;
 mod walk;
 mod write;
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::{AtomicU64, fence};
-use std::sync::{Arc, Mutex};
 
+use xdplane_arena::sync::{AtomicU64, Mutex, fence, spin_loop};
 use xdplane_arena::{Arena, Words};
 
 use crate::{CreateError, Definition, SlabLayout};
@@ -42,17 +42,18 @@ use slots::Slots;
 const LIVE: u64 = 1 << 32;
 /// Where a node's part of the hash starts. It has enough bits to choose among the most buckets.
 const HASH_SHIFT: u32 = 33;
-const MOST_BUCKETS: u64 = 1 << (64 - HASH_SHIFT);
+const MAX_BUCKETS: u64 = 1 << (64 - HASH_SHIFT);
 /// Sparse enough that nearly every key is first in its chain, which branch predictors reward.
-const BUCKETS_PER_ENTRY: u64 = 8;
+const BUCKETS_PER_ENTRY: u64 = if cfg!(loom) { 1 } else { 8 };
 /// The same once the map is full, where memory counts for more.
-const BUCKETS_PER_SLOT: u64 = 4;
-const FIRST_BUCKETS: u64 = 512;
+const BUCKETS_PER_SLOT: u64 = if cfg!(loom) { 1 } else { 4 };
+/// A model needs collisions and doubling with two or three entries.
+const FIRST_BUCKETS: u64 = if cfg!(loom) { 1 } else { 512 };
 const MAX_KEY_BYTES: u64 = 4 << 30;
 
 /// The host addresses and constants that a reader needs.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct HashLayout {
     /// The address of two words, the bucket mask and the settled mask, which the seeds follow.
     pub masks: usize,
     /// The address of the buckets.
@@ -78,7 +79,7 @@ struct Masks {
 }
 
 #[derive(Debug)]
-pub(crate) struct Table {
+pub(crate) struct HashTable {
     masks: Box<Masks>,
     buckets: Words,
     nodes: Words,
@@ -90,7 +91,7 @@ pub(crate) struct Table {
     doubling: Mutex<()>,
 }
 
-impl Table {
+impl HashTable {
     /// Each worker and the host can replace an entry of a full map at the same time.
     pub(crate) fn slots_for(definition: &Definition, workers: u32) -> u64 {
         u64::from(definition.max_entries) + u64::from(workers) + 1
@@ -100,7 +101,7 @@ impl Table {
         Self::with_keys_in(None, definition, workers)
     }
 
-    /// `slab` must be one [with keys](crate::slab::Slab::with_keys), and outlive the table.
+    /// `slab` must be one [with keys](crate::containers::slab::Slab::with_keys), and outlive the table.
     pub(crate) fn beside(
         arena: &Arc<Arena>,
         slab: SlabLayout,
@@ -123,12 +124,12 @@ impl Table {
         }
         let key_words = key_size.div_ceil(8) as u8;
         let node_words = 1 + if beside.is_some() { 0 } else { usize::from(key_words) };
-        let most_buckets = (BUCKETS_PER_SLOT * u64::from(max_entries)).next_power_of_two();
-        let most_buckets = most_buckets.clamp(FIRST_BUCKETS, MOST_BUCKETS);
+        let max_buckets = (BUCKETS_PER_SLOT * u64::from(max_entries)).next_power_of_two();
+        let max_buckets = max_buckets.clamp(FIRST_BUCKETS, MAX_BUCKETS);
         let mask = || AtomicU64::new(FIRST_BUCKETS - 1);
         Ok(Self {
             masks: Box::new(Masks { current: mask(), settled: mask(), seeds: Seeds::random() }),
-            buckets: Words::new(most_buckets)?,
+            buckets: Words::new(max_buckets)?,
             nodes: Words::new((u64::from(slots) + 1) * node_words as u64)?,
             node_words,
             key_words,
@@ -138,8 +139,8 @@ impl Table {
         })
     }
 
-    pub(crate) fn layout(&self) -> Layout {
-        Layout {
+    pub(crate) fn layout(&self) -> HashLayout {
+        HashLayout {
             masks: std::ptr::from_ref(&*self.masks).expose_provenance(),
             buckets: self.buckets.as_ptr().expose_provenance(),
             nodes: self.nodes.as_ptr().expose_provenance(),
@@ -149,7 +150,7 @@ impl Table {
         }
     }
 
-    /// Moves the arrays that deserve it to huge pages.
+    /// Moves the arrays that are large enough to huge pages.
     pub(crate) fn grow(&self) {
         self.buckets.grow_to(self.masks.current.load(Acquire) as usize + 1);
         self.nodes.grow_to((self.slots_used() as usize + 1) * self.node_words);
@@ -192,7 +193,7 @@ impl Table {
             if self.masks.settled.load(Acquire) == mask {
                 return None;
             }
-            std::hint::spin_loop();
+            spin_loop();
         }
     }
 

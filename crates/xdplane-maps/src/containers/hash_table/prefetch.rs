@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use xdplane_arena::prefetch;
 
-use super::Table;
+use super::HashTable;
 
 /// Lookups under way together: about as many as a processor has misses in flight.
-const ABREAST: usize = 64;
+const IN_FLIGHT: usize = 64;
 
-impl Table {
+impl HashTable {
     /// `fetch_value` gets each slot that a lookup may end at.
     #[inline]
     pub(crate) fn prefetch(
@@ -22,7 +22,7 @@ impl Table {
         let mask = self.masks.current.load(Relaxed);
         let bucket = |hash: u64| &self.buckets[(hash & mask) as usize];
         hashes.clone().for_each(|hash| prefetch(bucket(hash)));
-        // With no branch on the link, which would be a guess. Node 0 stands in, and is cached.
+        // A branch on the link would be mispredicted, so an empty link prefetches node 0.
         let fetch = |link: u32| {
             prefetch(self.node(link));
             if self.beside.is_none() {
@@ -31,14 +31,14 @@ impl Table {
             fetch_value(link.saturating_sub(1));
         };
         loop {
-            let (mut links, mut count) = ([0; ABREAST], 0);
+            let (mut links, mut count) = ([0; IN_FLIGHT], 0);
             for (link, hash) in links.iter_mut().zip(&mut hashes) {
                 *link = bucket(hash).load(Relaxed) as u32;
                 fetch(*link);
                 count += 1;
             }
             links[..count].iter().for_each(|&link| fetch(self.next(link)));
-            if count < ABREAST {
+            if count < IN_FLIGHT {
                 return;
             }
         }

@@ -1,11 +1,12 @@
 //! Which of a table's slots are free.
 
-use xdplane_arena::{BiasedGuard, BiasedMutex};
+use xdplane_arena::sync::yield_now;
+use xdplane_arena::{BatchGuard, BatchMutex};
 
 /// Hands out the slot freed last, as Linux does, and a fresh one only when none is free.
 #[derive(Debug)]
 pub(super) struct Slots {
-    state: BiasedMutex<State>,
+    state: BatchMutex<State>,
     /// With one worker, a writer holds `state` from start to end, and needs no other lock.
     has_one_worker: bool,
 }
@@ -20,9 +21,9 @@ struct State {
     free: Vec<u32>,
 }
 
-/// Why a slot is given back.
+/// Why a slot is freed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Leaving {
+pub(super) enum Removal {
     Replaced,
     Deleted,
     Evicted,
@@ -30,7 +31,7 @@ pub(super) enum Leaving {
 
 impl Slots {
     pub(super) fn new(max_entries: u32, capacity: u32, workers: u32) -> Self {
-        let state = BiasedMutex::new(State { max_entries, capacity, ..State::default() }, workers);
+        let state = BatchMutex::new(State { max_entries, capacity, ..State::default() }, workers);
         Self { state, has_one_worker: workers == 1 }
     }
 
@@ -58,13 +59,13 @@ impl Slots {
 /// The slots, during one change to the table.
 pub(super) struct Writer<'a> {
     slots: &'a Slots,
-    held: Option<BiasedGuard<'a, State>>,
+    held: Option<BatchGuard<'a, State>>,
 }
 
 impl Writer<'_> {
     /// Whether every other writer is kept out of the whole table.
     #[inline]
-    pub(super) fn is_alone(&self) -> bool {
+    pub(super) fn is_exclusive(&self) -> bool {
         self.held.is_some()
     }
 
@@ -78,16 +79,16 @@ impl Writer<'_> {
             match taken? {
                 Some(taken) => return Some(taken),
                 // Every spare is in a replacement under way, which waits for nothing.
-                None => std::thread::yield_now(),
+                None => yield_now(),
             }
         }
     }
 
     #[inline(always)]
-    pub(super) fn give_back(&mut self, slot: u32, leaving: Leaving) {
+    pub(super) fn release(&mut self, slot: u32, removal: Removal) {
         self.with(|state| {
-            state.entries -= u32::from(leaving != Leaving::Replaced);
-            state.evictions += u64::from(leaving == Leaving::Evicted);
+            state.entries -= u32::from(removal != Removal::Replaced);
+            state.evictions += u64::from(removal == Removal::Evicted);
             state.free.push(slot);
         });
     }

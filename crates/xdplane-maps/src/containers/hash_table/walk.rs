@@ -1,12 +1,13 @@
 //! Listing a table's entries while writers change it.
 
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Acquire;
-use std::sync::atomic::{AtomicU64, fence};
 
-use super::{LIVE, Table};
+use xdplane_arena::sync;
+use xdplane_arena::sync::{AtomicU64, fence};
 
-impl Table {
+use super::{HashTable, LIVE};
+
+impl HashTable {
     /// No slot from this one on has held an entry.
     pub(crate) fn slots_used(&self) -> u32 {
         self.slots.ever_used()
@@ -14,7 +15,7 @@ impl Table {
 
     /// Whether `slot` seems to hold an entry, with its key written to `key`. A writer may tear
     /// the key, so confirm it by looking it up.
-    fn guess_key(&self, slot: u32, key: &mut [u8]) -> bool {
+    fn read_key_unchecked(&self, slot: u32, key: &mut [u8]) -> bool {
         let live = self.node(slot + 1).load(Acquire) & LIVE != 0;
         for (bytes, word) in key.chunks_mut(8).zip(self.key(slot + 1)) {
             bytes.copy_from_slice(&word.load(Acquire).to_le_bytes()[..bytes.len()]);
@@ -25,13 +26,13 @@ impl Table {
     /// The first entry at or after `slot`, with its key written to `key`.
     pub(crate) fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
         (slot..self.slots_used())
-            .find(|&slot| self.guess_key(slot, key) && self.find(key) == Some(slot))
+            .find(|&slot| self.read_key_unchecked(slot, key) && self.find(key) == Some(slot))
     }
 
     /// Every key. They are gathered by bucket, since an update moves a key to another slot but
     /// never to another bucket, and sorted by slot, since the buckets depend on the seed.
     pub(crate) fn keys(&self, key_size: usize) -> impl Iterator<Item = Vec<u8>> + use<> {
-        let no_doubling = self.doubling.lock().unwrap_or_else(PoisonError::into_inner);
+        let no_doubling = sync::lock(&self.doubling);
         let in_use = &self.buckets[..=self.masks.current.load(Acquire) as usize];
         // One buffer for all keys: an allocation for each would give writers longer to force a retry.
         let (mut links, mut bytes) = (Vec::new(), Vec::new());
@@ -62,7 +63,7 @@ impl Table {
             links.push(link);
             let start = bytes.len();
             bytes.resize(start + key_size, 0);
-            self.guess_key(link - 1, &mut bytes[start..]);
+            self.read_key_unchecked(link - 1, &mut bytes[start..]);
             link = self.next(link);
             fence(Acquire);
             if bucket.load(Acquire) != seen {

@@ -1,20 +1,21 @@
 //! The writers' side of the table: locking a bucket, changing its chain, doubling.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
 
-use super::slots::{Leaving, Writer};
-use super::{BUCKETS_PER_ENTRY, HASH_SHIFT, LIVE, MOST_BUCKETS, Table, key_word};
-use crate::Errno;
+use xdplane_abi::Errno;
+use xdplane_arena::sync::{AtomicU64, fence, spin_loop, yield_now};
+
+use super::slots::{Removal, Writer};
+use super::{BUCKETS_PER_ENTRY, HASH_SHIFT, HashTable, LIVE, MAX_BUCKETS, key_word};
 
 const LINK: u64 = u32::MAX as u64;
 const LOCKED: u64 = 1 << 32;
 const VERSION: u64 = 1 << 33;
 
 /// A bucket that only its holder changes. Dropping it gives it a new version.
-struct Locked<'a>(&'a AtomicU64);
+struct BucketGuard<'a>(&'a AtomicU64);
 
-impl Drop for Locked<'_> {
+impl Drop for BucketGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         unlock(self.0);
@@ -23,7 +24,7 @@ impl Drop for Locked<'_> {
 
 #[inline]
 fn lock(bucket: &AtomicU64, writer: &Writer<'_>) {
-    if !writer.is_alone() {
+    if !writer.is_exclusive() {
         set_lock_bit(bucket);
     }
 }
@@ -35,9 +36,9 @@ fn set_lock_bit(bucket: &AtomicU64) {
         while bucket.load(Relaxed) & LOCKED != 0 {
             if spins < SPINS_BEFORE_YIELD {
                 spins += 1;
-                std::hint::spin_loop();
+                spin_loop();
             } else {
-                std::thread::yield_now();
+                yield_now();
             }
         }
     }
@@ -53,13 +54,13 @@ fn set_link(word: &AtomicU64, link: u32) {
     word.store(word.load(Relaxed) & !LINK | u64::from(link), Release);
 }
 
-/// A key's place in the table, present or not, with its bucket locked. What makes and takes one is
-/// always inlined, which keeps it in registers.
-pub(crate) struct Entry<'a> {
-    table: &'a Table,
+/// A key's place in the table, present or not, with its bucket locked. Its methods are always
+/// inlined, which keeps it in registers.
+pub(crate) struct LockedEntry<'a> {
+    table: &'a HashTable,
     key: &'a [u8],
     hash: u64,
-    bucket: Locked<'a>,
+    bucket: BucketGuard<'a>,
     /// The word that links to the key's node, or ends the chain.
     before: &'a AtomicU64,
     link: u32,
@@ -67,18 +68,18 @@ pub(crate) struct Entry<'a> {
     writer: Writer<'a>,
 }
 
-impl Table {
+impl HashTable {
     #[inline(always)]
-    pub(crate) fn lock<'a>(&'a self, key: &'a [u8]) -> Entry<'a> {
+    pub(crate) fn lock<'a>(&'a self, key: &'a [u8]) -> LockedEntry<'a> {
         let hash = self.hash(key);
-        let has_hash = |link| self.node(link).load(Relaxed) >> HASH_SHIFT == hash % MOST_BUCKETS;
+        let has_hash = |link| self.node(link).load(Relaxed) >> HASH_SHIFT == hash % MAX_BUCKETS;
         self.lock_where(key, hash, |link| has_hash(link) && self.holds(link, key))
     }
 
     /// Removes the entry in `slot`, unless there is none or another writer changes it first.
     pub(crate) fn evict(&self, slot: u32) {
         let hash = self.node(slot + 1).load(Acquire) >> HASH_SHIFT;
-        _ = self.lock_where(&[], hash, |link| link == slot + 1).take_out(Leaving::Evicted);
+        _ = self.lock_where(&[], hash, |link| link == slot + 1).unlink(Removal::Evicted);
     }
 
     #[inline(always)]
@@ -86,25 +87,25 @@ impl Table {
         &'a self,
         key: &'a [u8],
         hash: u64,
-        is_it: impl Fn(u32) -> bool,
-    ) -> Entry<'a> {
+        matches: impl Fn(u32) -> bool,
+    ) -> LockedEntry<'a> {
         let writer = self.slots.writer();
         let bucket = loop {
             let mask = self.masks.current.load(Acquire);
             let bucket = &self.buckets[(hash & mask) as usize];
             lock(bucket, &writer);
-            let bucket = Locked(bucket);
+            let bucket = BucketGuard(bucket);
             if self.masks.current.load(Acquire) == mask {
                 break bucket;
             }
         };
         let mut before = bucket.0;
         let mut link = before.load(Relaxed) as u32;
-        while link != 0 && !is_it(link) {
+        while link != 0 && !matches(link) {
             before = self.node(link);
             link = self.next(link);
         }
-        Entry { table: self, key, hash, bucket, before, link, writer }
+        LockedEntry { table: self, key, hash, bucket, before, link, writer }
     }
 
     #[inline]
@@ -114,7 +115,7 @@ impl Table {
         };
         let in_use = || self.masks.current.load(Acquire) as usize + 1;
         if crowded(in_use())
-            && let Ok(_alone) = self.doubling.try_lock()
+            && let Ok(_doubling) = self.doubling.try_lock()
             && crowded(in_use())
         {
             self.double(in_use(), writer);
@@ -156,7 +157,7 @@ impl Table {
     }
 }
 
-impl<'a> Entry<'a> {
+impl<'a> LockedEntry<'a> {
     pub(crate) fn slot(&self) -> Option<u32> {
         self.link.checked_sub(1)
     }
@@ -176,7 +177,7 @@ impl<'a> Entry<'a> {
         // Node 0 is never used, so an absent key's successor is the end of the chain.
         let next = u64::from(table.next(self.link));
         table.node(slot + 1).store(self.hash << HASH_SHIFT | LIVE | next, Release);
-        let writer = self.relink(slot + 1, Leaving::Replaced);
+        let writer = self.relink(slot + 1, Removal::Replaced);
         table.double_if_crowded(entries, &writer);
         Ok(slot)
     }
@@ -184,26 +185,26 @@ impl<'a> Entry<'a> {
     /// Removes the key.
     #[inline(always)]
     pub(crate) fn remove(self) -> Result<(), Errno> {
-        self.take_out(Leaving::Deleted)
+        self.unlink(Removal::Deleted)
     }
 
     #[inline(always)]
-    fn take_out(self, leaving: Leaving) -> Result<(), Errno> {
+    fn unlink(self, removal: Removal) -> Result<(), Errno> {
         self.slot().ok_or(Errno::ENOENT)?;
         let next = self.table.next(self.link);
-        self.relink(next, leaving);
+        self.relink(next, removal);
         Ok(())
     }
 
     /// Puts `link` in the place of the key's node, unlocks, and only then frees that node.
     #[inline(always)]
-    fn relink(mut self, link: u32, leaving: Leaving) -> Writer<'a> {
+    fn relink(mut self, link: u32, removal: Removal) -> Writer<'a> {
         let old = self.slot();
         set_link(self.before, link);
         drop(self.bucket);
         if let Some(slot) = old {
             self.table.node(self.link).store(0, Release);
-            self.writer.give_back(slot, leaving);
+            self.writer.release(slot, removal);
         }
         self.writer
     }

@@ -1,8 +1,9 @@
 //! The trie's nodes: arrays of cells, indexed by a few bits of the key.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
+
+use xdplane_arena::sync::AtomicU64;
 
 use super::TrieLayout;
 use super::prefix::Prefix;
@@ -16,7 +17,7 @@ pub(super) const MAX_NUMBER: u32 = (1 << 30) - 1;
 
 /// What continues a cell, for prefixes too long to end in the cell's node.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Below {
+pub(super) enum Child {
     Nothing,
     /// The only such entry.
     Leaf(u32),
@@ -26,7 +27,7 @@ pub(super) enum Below {
     Far(u32),
 }
 
-/// The longest entry that ends in this node and covers the cell, or 0; and what is [`Below`].
+/// The longest entry that ends in this node and covers the cell, or 0; and its [`Child`].
 #[derive(Clone, Copy)]
 pub(super) struct Cell<'a>(&'a AtomicU64);
 
@@ -37,42 +38,42 @@ impl Cell<'_> {
     }
 
     #[inline]
-    pub(super) fn load(self) -> (u32, Below) {
+    pub(super) fn load(self) -> (u32, Child) {
         let word = self.0.load(Acquire);
         let number = word as u32 >> 2;
-        let below = match word as u32 & 3 {
-            TrieLayout::LEAF => Below::Leaf(number),
-            TrieLayout::NEXT => Below::Next(number),
-            TrieLayout::FAR => Below::Far(number),
-            _ => Below::Nothing,
+        let child = match word as u32 & 3 {
+            TrieLayout::LEAF => Child::Leaf(number),
+            TrieLayout::NEXT => Child::Next(number),
+            TrieLayout::FAR => Child::Far(number),
+            _ => Child::Nothing,
         };
-        ((word >> 32) as u32, below)
+        ((word >> 32) as u32, child)
     }
 
     pub(super) fn cover(self) -> u32 {
         self.load().0
     }
 
-    pub(super) fn below(self) -> Below {
+    pub(super) fn child(self) -> Child {
         self.load().1
     }
 
     pub(super) fn set_cover(self, entry: u32) {
-        self.store(entry, self.below());
+        self.store(entry, self.child());
     }
 
-    pub(super) fn set_below(self, below: Below) {
-        self.store(self.cover(), below);
+    pub(super) fn set_child(self, child: Child) {
+        self.store(self.cover(), child);
     }
 
-    pub(super) fn store(self, cover: u32, below: Below) {
-        let below = match below {
-            Below::Nothing => 0,
-            Below::Leaf(entry) => entry << 2 | TrieLayout::LEAF,
-            Below::Next(node) => node << 2 | TrieLayout::NEXT,
-            Below::Far(node) => node << 2 | TrieLayout::FAR,
+    pub(super) fn store(self, cover: u32, child: Child) {
+        let child = match child {
+            Child::Nothing => 0,
+            Child::Leaf(entry) => entry << 2 | TrieLayout::LEAF,
+            Child::Next(node) => node << 2 | TrieLayout::NEXT,
+            Child::Far(node) => node << 2 | TrieLayout::FAR,
         };
-        self.0.store(u64::from(cover) << 32 | u64::from(below), Release);
+        self.0.store(u64::from(cover) << 32 | u64::from(child), Release);
     }
 }
 
@@ -111,7 +112,7 @@ impl<'a> Node<'a> {
     }
 
     /// The link from one of this node's cells to a node that starts at bit `start`.
-    pub(super) fn link_to(self, number: u32, start: u32) -> Below {
-        if start == self.end { Below::Next(number) } else { Below::Far(number) }
+    pub(super) fn link_to(self, number: u32, start: u32) -> Child {
+        if start == self.end { Child::Next(number) } else { Child::Far(number) }
     }
 }

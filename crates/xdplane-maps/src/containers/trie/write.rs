@@ -1,43 +1,44 @@
 //! The writer's side of the trie. There is one writer at a time.
 //!
 //! Every node but the root holds at least two things, entries or nodes: an addition makes a node
-//! only where two of them part, and a removal dissolves a node that is left with one.
+//! only where two of them diverge, and a removal dissolves a node that is left with one.
 
-use super::MAX_DATA_SIZE;
-use super::node::{Below, Node, STRIDE};
-use super::prefix::{Prefix, Record};
-use super::trie::Trie;
+use xdplane_abi::map_type::MAX_PREFIX_SIZE;
 
-/// Hands out numbers from 1, the one freed last first.
+use super::Trie;
+use super::node::{Child, Node, STRIDE};
+use super::prefix::{Prefix, StoredPrefix};
+
+/// Allocates numbers from 1, and reuses the most recently freed one first.
 #[derive(Debug, Default)]
-pub(super) struct Numbers {
+pub(crate) struct IdAllocator {
     highest: u32,
     free: Vec<u32>,
 }
 
-impl Numbers {
-    pub(super) fn take(&mut self) -> u32 {
+impl IdAllocator {
+    pub(crate) fn take(&mut self) -> u32 {
         self.free.pop().unwrap_or_else(|| {
             self.highest += 1;
             self.highest
         })
     }
 
-    pub(super) fn give_back(&mut self, number: u32) {
+    pub(crate) fn release(&mut self, number: u32) {
         self.free.push(number);
     }
 
-    pub(super) fn highest(&self) -> u32 {
+    pub(crate) fn highest(&self) -> u32 {
         self.highest
     }
 
-    pub(super) fn in_use(&self) -> u32 {
+    pub(crate) fn in_use(&self) -> u32 {
         self.highest - self.free.len() as u32
     }
 }
 
 /// Where a prefix is or would be: the last node on its path.
-pub(super) struct Place<'a> {
+pub(crate) struct Position<'a> {
     trie: &'a Trie,
     prefix: Prefix<'a>,
     node: Node<'a>,
@@ -47,57 +48,58 @@ pub(super) struct Place<'a> {
     pub entry: Option<u32>,
 }
 
-impl<'a> Place<'a> {
-    pub(super) fn find(trie: &'a Trie, prefix: Prefix<'a>) -> Self {
+impl<'a> Position<'a> {
+    pub(crate) fn find(trie: &'a Trie, prefix: Prefix<'a>) -> Self {
         let (mut node, mut above) = (trie.root(), None);
-        while let Some((number, child)) = trie.descend(node, node.cell(prefix).below(), prefix) {
+        while let Some((number, child)) = trie.descend(node, node.cell(prefix).child(), prefix) {
             (node, above) = (child, Some((node, number)));
         }
         let candidate = match node.cell(prefix).load() {
             (cover, _) if prefix.len <= node.end => trie.first_within(cover, prefix.len),
-            (_, Below::Leaf(entry)) => entry,
+            (_, Child::Leaf(entry)) => entry,
             _ => 0,
         };
-        let is_exact = |record: Record<'_>| record.len() == prefix.len && record.contains(prefix);
+        let is_exact =
+            |record: StoredPrefix<'_>| record.len() == prefix.len && record.contains(prefix);
         let entry =
             Some(candidate).filter(|&entry| entry != 0 && is_exact(trie.entries.get(entry)));
         Self { trie, prefix, node, above, entry }
     }
 
     /// Gives the prefix to `entry`. Once this returns, the entry that had it may be reused.
-    pub(super) fn put(self, entry: u32, nodes: &mut Numbers) {
+    pub(crate) fn put(self, entry: u32, nodes: &mut IdAllocator) {
         let Self { trie, prefix, node, .. } = self;
         trie.entries.get(entry).store(prefix);
         let cell = node.cell(prefix);
-        match (self.entry, cell.below()) {
+        match (self.entry, cell.child()) {
             (Some(old), _) => {
                 trie.attach(node, prefix, entry);
                 trie.retire(old);
             }
-            (None, other) if prefix.len > node.end && other != Below::Nothing => {
+            (None, other) if prefix.len > node.end && other != Child::Nothing => {
                 let (number, fork) = trie.fork(prefix, other, nodes);
                 trie.attach(fork, prefix, entry);
-                cell.set_below(node.link_to(number, fork.start));
+                cell.set_child(node.link_to(number, fork.start));
             }
             (None, _) => trie.attach(node, prefix, entry),
         }
     }
 
     /// Removes the prefix, and returns its entry, which may then be reused.
-    pub(super) fn remove(self, nodes: &mut Numbers) -> Option<u32> {
+    pub(crate) fn remove(self, nodes: &mut IdAllocator) -> Option<u32> {
         let Self { trie, prefix, node, .. } = self;
         let entry = self.entry?;
-        trie.disturb_readers();
+        trie.bump_version();
         if prefix.len <= node.end {
             trie.relink(node, prefix, trie.entries.get(entry).shorter());
         } else {
-            node.cell(prefix).set_below(Below::Nothing);
+            node.cell(prefix).set_child(Child::Nothing);
         }
         if let Some((parent, number)) = self.above
             && let Some(survivor) = trie.sole_content(node)
         {
-            parent.cell(prefix).set_below(survivor);
-            nodes.give_back(number);
+            parent.cell(prefix).set_child(survivor);
+            nodes.release(number);
         }
         trie.retire(entry);
         Some(entry)
@@ -109,7 +111,7 @@ impl Trie {
     fn attach(&self, node: Node<'_>, prefix: Prefix<'_>, entry: u32) {
         let cell = node.cell(prefix);
         if prefix.len > node.end {
-            return cell.set_below(Below::Leaf(entry));
+            return cell.set_child(Child::Leaf(entry));
         }
         let shorter =
             prefix.len.checked_sub(1).map_or(0, |len| self.first_within(cell.cover(), len));
@@ -142,49 +144,49 @@ impl Trie {
         }
     }
 
-    /// A new node, not yet linked, at the bits where `prefix` parts from `other`, which it holds.
-    fn fork(&self, prefix: Prefix<'_>, other: Below, nodes: &mut Numbers) -> (u32, Node<'_>) {
+    /// A new node, not yet linked, at the bits where `prefix` diverges from `other`, which it holds.
+    fn fork(&self, prefix: Prefix<'_>, other: Child, nodes: &mut IdAllocator) -> (u32, Node<'_>) {
         let (record, theirs) = match other {
-            Below::Leaf(entry) => (self.entries.get(entry), entry),
-            Below::Next(node) | Below::Far(node) => (self.labels.get(node), node),
-            Below::Nothing => unreachable!("an empty cell needs no fork"),
+            Child::Leaf(entry) => (self.entries.get(entry), entry),
+            Child::Next(node) | Child::Far(node) => (self.labels.get(node), node),
+            Child::Nothing => unreachable!("an empty cell needs no fork"),
         };
         let shared = record.common(prefix).min(prefix.len.min(record.len()) - 1);
         let start = shared - shared % STRIDE;
         let number = nodes.take();
         let fork = self.node(number, start);
-        fork.cells().for_each(|cell| cell.store(0, Below::Nothing));
+        fork.cells().for_each(|cell| cell.store(0, Child::Nothing));
         self.labels.get(number).store(Prefix { len: start, ..prefix });
 
-        let data = &mut [0; MAX_DATA_SIZE as usize][..prefix.data.len()];
+        let data = &mut [0; MAX_PREFIX_SIZE as usize][..prefix.data.len()];
         let path = record.load(data);
         match other {
-            Below::Leaf(_) => self.attach(fork, path, theirs),
-            _ => fork.cell(path).set_below(fork.link_to(theirs, path.len)),
+            Child::Leaf(_) => self.attach(fork, path, theirs),
+            _ => fork.cell(path).set_child(fork.link_to(theirs, path.len)),
         }
         (number, fork)
     }
 
     /// If `node` holds just one thing, the link to that from the node above.
-    fn sole_content(&self, node: Node<'_>) -> Option<Below> {
-        let as_leaf = |entry| if entry == 0 { Below::Nothing } else { Below::Leaf(entry) };
+    fn sole_content(&self, node: Node<'_>) -> Option<Child> {
+        let as_leaf = |entry| if entry == 0 { Child::Nothing } else { Child::Leaf(entry) };
         let mut contents = node
             .cells()
             .map(|cell| cell.load())
-            .flat_map(|(cover, below)| {
-                [as_leaf(cover), as_leaf(self.entries.get(cover).shorter()), below]
+            .flat_map(|(cover, child)| {
+                [as_leaf(cover), as_leaf(self.entries.get(cover).shorter()), child]
             })
-            .filter(|&content| content != Below::Nothing);
+            .filter(|&content| content != Child::Nothing);
         let first = contents.next()?;
         contents.all(|content| content == first).then_some(match first {
-            Below::Next(child) => Below::Far(child),
+            Child::Next(child) => Child::Far(child),
             other => other,
         })
     }
 
-    /// Ends every reader's claim to an unlinked entry, and to any node unlinked with it.
+    /// Makes readers retry, so that an unlinked entry and any node unlinked with it can be reused.
     fn retire(&self, entry: u32) {
-        self.disturb_readers();
+        self.bump_version();
         self.entries.get(entry).clear();
     }
 }

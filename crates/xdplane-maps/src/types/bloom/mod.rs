@@ -7,13 +7,15 @@
 mod lookup3;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update;
+use xdplane_arena::sync::AtomicU64;
 use xdplane_arena::{Addr, Arena, Words};
 
 use crate::store::Store;
-use crate::{CreateError, Definition, Errno, Source, update};
+use crate::{CreateError, Definition, Source};
 
 const DEFAULT_HASHES: u32 = 5;
 /// Values up to this size are hashed without an allocation.
@@ -81,11 +83,11 @@ impl Store for Bloom {
         if maybe { Ok(()) } else { Err(Errno::ENOENT) }
     }
 
-    fn bloom_bits(&self) -> Option<Vec<u8>> {
+    fn bitmap(&self) -> Option<Vec<u8>> {
         Some(self.words.iter().flat_map(|word| word.load(Relaxed).to_le_bytes()).collect())
     }
 
-    fn restore_bloom_bits(&self, bits: &[u8]) -> Result<(), Errno> {
+    fn restore_bitmap(&self, bits: &[u8]) -> Result<(), Errno> {
         if bits.len() != self.words.len() * 8 {
             return Err(Errno::EINVAL);
         }

@@ -1,6 +1,6 @@
 //! Concerns about calls and returns.
 
-use xdplane_maps::Operation;
+use xdplane_abi::map_type::Operation;
 
 use super::history::UNLOCK;
 use super::{Concern, Scene, registers};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::ByteRole;
 
 use super::alu::{self, Word};
@@ -108,7 +108,7 @@ impl<'a> Flow<'a> {
             true => (0..STACK_SIZE.into()).map(in_packet).collect(),
             false => Vec::new(),
         };
-        let is_bloom = state.map_may_be(Kind::BLOOM_FILTER, helper, self.analysis.environment);
+        let is_bloom = state.map_may_be(MapType::BLOOM_FILTER, helper, self.analysis.environment);
         for access in state.helper_accesses(helper).into_iter().filter(|it| it.size != u32::MAX) {
             let place = Place { base: access.reg, offset: 0, size: access.size.min(STACK_SIZE) };
             let arg = match helper.args[usize::from(access.reg) - 1] {

@@ -1,6 +1,6 @@
 //! What helpers take from the stack, and what they write there.
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 
 use super::flow::{Flow, cell};
 use super::{Cell, Mask, Node};
@@ -32,7 +32,7 @@ struct Length {
 impl Flow<'_> {
     pub(super) fn call(&mut self, helper: &Helper, state: &State) {
         let environment = self.analysis.environment;
-        let is_bloom = state.map_may_be(Kind::BLOOM_FILTER, helper, environment);
+        let is_bloom = state.map_may_be(MapType::BLOOM_FILTER, helper, environment);
         let is_event = EVENTS.contains(&helper.name);
         let steers = STEERING.iter().any(|&number| helper.name == Name::Numbered(number));
         for (reg, &arg) in (1..).zip(helper.args) {
@@ -70,7 +70,7 @@ impl Flow<'_> {
                 Arg::Bytes | Arg::BytesWithPointers => Length::in_register(state, reg + 1),
                 // The map is not known, nor the size of its keys.
                 _ if size == u32::MAX => continue,
-                Arg::Key if state.map_may_be(Kind::LPM_TRIE, helper, environment) => {
+                Arg::Key if state.map_may_be(MapType::LPM_TRIE, helper, environment) => {
                     self.prefix(state, size)
                 }
                 _ => Length::exactly(size),

@@ -6,7 +6,8 @@ mod trie;
 
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Value, condcodes::IntCC};
-use xdplane_maps::{Inline, Map, Operation, SlabLayout};
+use xdplane_abi::map_type::Operation;
+use xdplane_maps::{Inline, Map, SlabLayout};
 
 use super::helper::Call;
 use super::memory::Address;

@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::types::{I64, I128};
 use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC};
-use xdplane_maps::table::{Layout, Seeds};
+use xdplane_maps::{HashLayout, Seeds};
 
 use super::Exits;
 use crate::jit::memory::Address;
@@ -11,7 +11,7 @@ use crate::machine::directory::Part;
 
 #[derive(Clone, Copy)]
 pub(super) enum Table<'a> {
-    Known(&'a Layout),
+    Known(&'a HashLayout),
     /// The host address of its record in the directory.
     Listed(Value),
 }
@@ -96,7 +96,7 @@ impl Translator<'_> {
 
     fn stored_key(&mut self, table: Table<'_>, link: Value, addr: Value, words: usize) -> Address {
         match table {
-            Table::Known(Layout { keys_are_beside_values: true, .. }) => {
+            Table::Known(HashLayout { keys_are_beside_values: true, .. }) => {
                 self.in_arena(addr, -8 * words as i16)
             }
             Table::Known(_) => (self.node(table, link), 8),

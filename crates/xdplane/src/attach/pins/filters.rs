@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use xdplane_abi::MapType;
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
-use xdplane_maps::Kind;
 
 use super::folder::Folder;
 use super::{HOME, NewFilter, PinDir, PinnedFilter};
@@ -201,7 +201,7 @@ impl PinnedFilter {
     fn has_storage_of(&self, new: &NewFilter<'_>) -> Result<bool> {
         let storage = |program: &ProgramHandle| -> Result<BTreeSet<_>, xdplane_kernel::Error> {
             let maps = program.maps()?.into_iter();
-            maps.filter(|map| Kind(map.spec().kind).is_group_storage())
+            maps.filter(|map| MapType(map.spec().kind).is_group_storage())
                 .map(|map| map.id())
                 .collect()
         };

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{flags, update};
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Kind, Map, Source, flags, update};
+use xdplane_maps::{Definition, Map, Source};
 use xdplane_object::{LinkedProgram, MapSpec, Object, ProgramKind, Sizing, Slot};
 use xdplane_vm::{Environment, LoadError, Options, Program, SlotChange};
 
@@ -34,7 +36,7 @@ impl Loader {
     ) -> Self {
         let Environment { ref arena, workers, .. } = environment;
         let bytes = |spec: &MapSpec| {
-            let copies = if Kind(spec.kind).is_per_cpu() { workers } else { 1 };
+            let copies = if MapType(spec.kind).is_per_cpu() { workers } else { 1 };
             let stride = u64::from(spec.value_size).next_multiple_of(8);
             stride.saturating_mul(u64::from(spec.max_entries) * u64::from(copies))
         };
@@ -102,7 +104,7 @@ impl Loader {
                     unsupported(outer.definition(), format!("in its initialiser: {problem}"))
                 };
                 let Definition { kind, max_entries, .. } = *outer.definition();
-                if kind != Kind::HASH_OF_MAPS && index >= max_entries {
+                if kind != MapType::HASH_OF_MAPS && index >= max_entries {
                     return Err(in_initialiser(&format_args!(
                         "key {index} is past its end: its max_entries is {max_entries}; \
                          --map-size raises that"
@@ -202,14 +204,14 @@ fn unsupported(map: &Definition, problem: String) -> Error {
 }
 
 pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
-    let kind = Kind(spec.kind);
+    let kind = MapType(spec.kind);
     let typed_value = object.btf.as_ref().zip(spec.value_type);
     Definition {
         name: spec.name.clone(),
         kind,
         key_size: spec.key_size,
         value_size: spec.value_size,
-        max_entries: if spec.max_entries == 0 && kind == Kind::PERF_EVENT_ARRAY {
+        max_entries: if spec.max_entries == 0 && kind == MapType::PERF_EVENT_ARRAY {
             workers
         } else {
             spec.max_entries

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use xdplane_abi::MapType;
 use xdplane_kernel::Refusal;
-use xdplane_maps::Kind;
 use xdplane_object::chain::Packing;
 use xdplane_object::{MapSpec, Object, Sizing};
 
@@ -174,7 +174,7 @@ fn shape_map(object: &mut Object, Named { name, setting, .. }: &Named) -> Result
         Setting::MapSize(size) => resize(declared_map(object, name)?, *size),
         Setting::InnerSize(size) => {
             let outer = declared_map(object, name)?;
-            let problem = match Kind(outer.kind).holds_maps() {
+            let problem = match MapType(outer.kind).holds_maps() {
                 true => format!("it declares no inner map; name one with --inner-map {name}=MAP"),
                 false => format!("it is not a map of maps; its own size is --map-size {name}=N"),
             };
@@ -204,7 +204,7 @@ fn declared_map<'a>(object: &'a mut Object, name: &str) -> Result<&'a mut MapSpe
 /// verify the program against it. Returns the indices of the maps that got one.
 pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
     let stand_in = MapSpec {
-        kind: Kind::HASH.0,
+        kind: MapType::HASH.0,
         key_size: 1,
         value_size: 1,
         max_entries: 1,
@@ -212,7 +212,7 @@ pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
     };
     let mut given = Vec::new();
     for (index, spec) in (0..).zip(&mut object.maps) {
-        if Kind(spec.kind).holds_maps() && spec.inner.is_none() {
+        if MapType(spec.kind).holds_maps() && spec.inner.is_none() {
             spec.inner = Some(Box::new(stand_in.clone()));
             given.push(index);
         }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use xdplane_abi::MapType;
 use xdplane_kernel::ProgramHandle;
-use xdplane_maps::Kind;
 use xdplane_object::layout::Shape;
 use xdplane_object::{Object, Slot};
 
@@ -175,7 +175,7 @@ impl Generation {
 
 fn attached_entries(installed: &Installed) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for (holder, array) in installed.of_kind(Kind::PROG_ARRAY) {
+    for (holder, array) in installed.of_kind(MapType::PROG_ARRAY) {
         let ids = array.program_ids().map_err(Error::from_kernel)?.into_iter();
         for (key, id) in
             ids.filter(|&(key, id)| !installed.initialisers.contains(&(holder, key, id)))

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 
 use crate::map::{Nature, Rows, array_index};
 use crate::{Error, ErrorKind, Map, Result};
@@ -13,11 +13,13 @@ use crate::{Error, ErrorKind, Map, Result};
 /// Why a map's entries cannot go into one with this `max_entries`.
 pub fn obstacle(map: &Map, size: u32) -> Result<Option<String>> {
     let (kind, shrinks) = (map.kind(), size < map.max_entries());
-    let is_indexed =
-        matches!(kind, Kind::ARRAY_OF_MAPS | Kind::DEVMAP | Kind::CPUMAP | Kind::XSKMAP);
+    let is_indexed = matches!(
+        kind,
+        MapType::ARRAY_OF_MAPS | MapType::DEVMAP | MapType::CPUMAP | MapType::XSKMAP
+    );
     Ok(match map.nature() {
         Nature::Filter => Some("a Bloom filter does not show its entries".into()),
-        _ if kind == Kind::XSKMAP && map.0.kernel().is_some() => {
+        _ if kind == MapType::XSKMAP && map.0.kernel().is_some() => {
             Some("Linux does not show its sockets".into())
         }
         _ if !shrinks => None,
@@ -47,7 +49,7 @@ pub fn copy(from: &Map, to: &Map) -> Result<Rows> {
     // What has been put into the new map takes precedence.
     let (rows, given) = (Rows::of(from)?, Rows::of(to)?);
     rows.iter().chain(given.iter()).try_for_each(|(key, copies)| to.0.write(key, copies))?;
-    if matches!(to.kind(), Kind::LRU_HASH | Kind::LRU_PERCPU_HASH) {
+    if matches!(to.kind(), MapType::LRU_HASH | MapType::LRU_PERCPU_HASH) {
         check_none_evicted(&rows, to)?;
     }
     Ok(rows)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::MapSpec;
 use xdplane_object::chain::{Counts, Member};
 use xdplane_object::layout::{self, Shape};
@@ -138,7 +138,7 @@ impl Heir<'_> {
     ) -> Result<Result<(), String>> {
         let (Some(shape), Some(map)) = (old.shape(was), &old.maps[was]) else { return Ok(Ok(())) };
         let spec = &self.new.object.maps[index];
-        let (name, kind) = (spec.name.clone(), Kind(spec.kind));
+        let (name, kind) = (spec.name.clone(), MapType(spec.kind));
         if self.new.fresh.contains(&index) {
             self.found.changes.push(format!("map `{name}` starts anew"));
             self.found.superseded.insert(index, map.clone());
@@ -162,7 +162,7 @@ impl Heir<'_> {
                 return Ok(Ok(()));
             }
             self.found.shared.insert(index, map.clone());
-        } else if kind == Kind::PROG_ARRAY && kind == map.kind() {
+        } else if kind == MapType::PROG_ARRAY && kind == map.kind() {
             // Shared, it would lead a packet from old code into new.
             rest.continued.insert(was, index);
         } else if [Nature::of(kind), map.nature()].contains(&Nature::Events) {

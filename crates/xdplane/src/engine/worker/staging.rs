@@ -38,7 +38,7 @@ impl Staging {
 
     pub(crate) fn new(environment: &Environment) -> Result<Self> {
         let arena = Arc::clone(&environment.arena);
-        let buffer = Buffer::new(&arena, Self::SIZE).map_err(Error::from_arena)?;
+        let buffer = allocate(&arena, Self::SIZE)?;
         Ok(Self { arena, buffer, used: 0, unsaved: Vec::new() })
     }
 
@@ -52,7 +52,7 @@ impl Staging {
     pub(crate) fn clear_for(&mut self, len: u32) -> Result<()> {
         self.clear();
         if room(len) > self.buffer.len() {
-            self.buffer = Buffer::new(&self.arena, room(len)).map_err(Error::from_arena)?;
+            self.buffer = allocate(&self.arena, room(len))?;
         }
         Ok(())
     }
@@ -107,6 +107,12 @@ impl Staging {
         let unsaved = self.unsaved.get(index).filter(|unsaved| !unsaved.is_empty());
         unsaved.map_or(u32::MAX, |it| it.start.saturating_sub(frame.data)).min(frame.size())
     }
+}
+
+#[expect(unsafe_code)]
+fn allocate(arena: &Arc<Arena>, len: usize) -> Result<Buffer> {
+    // SAFETY: only the thread that owns the staging runs its frames, and it holds no slice then.
+    unsafe { Buffer::new(arena, len) }.map_err(Error::from_arena)
 }
 
 /// Each frame starts on a cache line.

@@ -3,7 +3,8 @@
 use std::mem;
 use std::sync::Arc;
 
-use xdplane_maps::{Destination, Kind};
+use xdplane_abi::MapType;
+use xdplane_maps::Destination;
 use xdplane_object::ProgramKind;
 
 use super::Control;
@@ -32,7 +33,7 @@ impl Attached {
     pub fn of(engine: &Engine) -> Option<Self> {
         let Program::Vm(vm) = &*engine.workers[0].program else { return None };
         let maps = engine.object.maps.iter().enumerate();
-        let target_maps = maps.filter(|(_, spec)| Kind(spec.kind).holds_targets());
+        let target_maps = maps.filter(|(_, spec)| MapType(spec.kind).holds_targets());
         let kind = engine.object.programs[engine.program].kind;
         Some(Self {
             vm: Arc::clone(vm),
@@ -44,7 +45,7 @@ impl Attached {
     }
 
     pub(super) fn socket_maps(&self) -> impl Iterator<Item = &Map> {
-        self.target_maps.iter().filter(|map| map.kind() == Kind::XSKMAP)
+        self.target_maps.iter().filter(|map| map.kind() == MapType::XSKMAP)
     }
 
     /// Puts a queue's socket into each xskmap under the queue's number, as libxdp does.

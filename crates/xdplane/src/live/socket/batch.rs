@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::{fmt, mem};
 
-use xdplane_arena::{Addr, Arena, Buffer};
+use xdplane_arena::{Addr, Arena, Block};
 use xdplane_io::port::{self, MAX_PIECES, Piece};
 
 use super::Socket;
@@ -102,7 +102,7 @@ pub(super) struct Held {
     pieces: Vec<Piece>,
     dropped: Vec<Piece>,
     /// Where packets of several frames are copied, to be one slice. Their frames go back at once.
-    joined: Option<Buffer>,
+    joined: Option<Block>,
     has_joined: bool,
 }
 
@@ -111,8 +111,8 @@ impl Held {
         let (arena, settings) = (Arc::clone(plane.arena()), &plane.common().settings);
         // All that can wait for a socket, with the batch that goes over its limit.
         let most_pieces = settings.ring_size as usize + BATCH + 2 * MAX_PIECES;
-        let joined =
-            multi_buffer.then(|| Buffer::new(&arena, most_pieces * settings.frame_size as usize));
+        let joined = multi_buffer
+            .then(|| Block::new(&arena, most_pieces as u64 * u64::from(settings.frame_size)));
         let joined = joined.transpose().map_err(Error::from_arena)?;
         Ok(Self { arena, pieces: Vec::new(), dropped: Vec::new(), joined, has_joined: false })
     }
@@ -157,19 +157,19 @@ impl Held {
 
     #[cold]
     fn join(&mut self, pool: &mut Pool) {
-        let Some(joined) = &mut self.joined else { return };
+        let Some(joined) = &self.joined else { return };
         let mut used = 0;
         let whole = port::packets(&self.pieces).map(|packet| {
             if let [only] = packet {
                 return *only;
             }
             let start = used;
-            for part in packet.iter().map(|piece| pool::bytes(&self.arena, piece)) {
-                joined[used..][..part.len()].copy_from_slice(part);
-                used += part.len();
+            for part in packet {
+                self.arena.copy(part.addr, joined.start() + used, part.size());
+                used += part.size();
             }
             pool.recycle(packet);
-            Piece::new(joined.start() + start as u32, (used - start) as u32)
+            Piece::new(joined.start() + start, used - start)
         });
         (self.pieces, self.has_joined) = (whole.collect(), true);
     }

@@ -82,7 +82,7 @@ impl<'a> Target<'a> {
             return Err(Error::new(ErrorKind::Unsupported, problem));
         };
         let same_hashes = hashes.is_none_or(|hashes| hashes == super::write::hashes(&self.map));
-        if same_hashes && map.restore_bloom_bits(bits).is_ok() {
+        if same_hashes && map.restore_bitmap(bits).is_ok() {
             return Ok(());
         }
         Err(mismatch(

@@ -29,7 +29,7 @@ impl Engine {
             let has_state = match map.nature() {
                 Nature::Events => false,
                 // As in Linux, it is reached only by way of a socket.
-                _ if map.kind() == xdplane_maps::Kind::SK_STORAGE => false,
+                _ if map.kind() == xdplane_abi::MapType::SK_STORAGE => false,
                 Nature::Programs | Nature::Maps if !in_use.contains(&index) => {
                     !map.keys()?.is_empty()
                 }
@@ -161,7 +161,7 @@ impl Writer<'_> {
     /// Linux shows nobody a filter's bits.
     fn bits(&mut self, map: &Map) -> io::Result<()> {
         write!(self.out, ",\"hashes\":{}", hashes(map))?;
-        match map.0.vm().and_then(|map| map.bloom_bits()) {
+        match map.0.vm().and_then(|map| map.bitmap()) {
             Some(bits) if bits.iter().any(|&byte| byte != 0) => {
                 write!(self.out, ",\"bits\":\"{}\"", hex::encode(bits))
             }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use list::shorten;
 pub use list::{List, LoadMode, MapUpdate, TextLoad};
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::value::{Form, Layout, Member, Role, Shape};
 use xdplane_object::{ByteUses, MapSpec};
@@ -57,13 +57,13 @@ impl Declared {
         let name = if map.key_size() == 0 { map.name() } else { "" };
         let mut value = Layout::new(btf, self.value, map.value_size(), name);
         let index = Form::Number { signed: false, network_order: false };
-        if kind == Kind::LPM_TRIE {
+        if kind == MapType::LPM_TRIE {
             key = key.into_trie_key();
         } else if is_indexed && key.is_opaque() && key.size() == 4 {
             key.shape.form = index.clone();
         }
         if kind.holds_targets() && value.size() >= 4 {
-            let is_devmap = matches!(kind, Kind::DEVMAP | Kind::DEVMAP_HASH);
+            let is_devmap = matches!(kind, MapType::DEVMAP | MapType::DEVMAP_HASH);
             let name = if is_devmap { "ifindex" } else { "qsize" }.into();
             let shape = Shape::new(0..4, if is_devmap { Form::Interface } else { index });
             value.shape.form = match value.size() {

@@ -56,7 +56,10 @@ pub(super) struct Chunk {
 
 impl Chunk {
     pub fn new(environment: &Environment, feed: &dyn Feed) -> Result<Self> {
-        let buffer = Buffer::new(&environment.arena, feed.buffer_len());
+        #[expect(unsafe_code)]
+        // SAFETY: the whole buffer is borrowed only before its packets are handed to workers, and
+        // after they have replied. In between, a worker borrows only its own packets, between runs.
+        let buffer = unsafe { Buffer::new(&environment.arena, feed.buffer_len()) };
         Ok(Self {
             buffer: buffer.map_err(Error::from_arena)?,
             records: Vec::new(),

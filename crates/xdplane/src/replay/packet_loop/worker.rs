@@ -127,7 +127,7 @@ impl<'a> Lane<'a> {
         let (clock, batch, worker) = (self.batch.clock, &mut self.batch, &mut *self.worker);
         let (start, linear) = (buffer.start(), worker.linear);
         // A cut packet's end lies past its record, and must not pass the arena's.
-        let has_room = Addr::try_from(start as usize + buffer.len() + MAX_FRAME_LEN).is_ok();
+        let has_room = buffer.end().checked_add(MAX_FRAME_LEN as Addr).is_some();
         if !self.resizes_packets && has_room {
             // No slice of the buffer here: other workers may be writing to their packets in it.
             let taken = batch.fill(records, shift, |record, time| {
@@ -150,7 +150,7 @@ impl<'a> Lane<'a> {
         let are_whole = !records.iter().take(STAGED_BATCH).any(Record::is_snapped);
         let records = &records[..records.len().min(STAGED_BATCH)];
         let taken = batch.fill(records, shift, |record, time| {
-            let packet = Saved { bytes: &buffer[record.range()], len: record.original_len };
+            let packet = Saved { bytes: buffer.part(record.range()), len: record.original_len };
             let frame = match are_whole {
                 true => staging.push(packet.bytes, time),
                 false => staging.push_saved(packet, time),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::value::Layout;
 use xdplane_object::{MapSpec, Slot};
 
@@ -108,7 +108,7 @@ impl<'a> Comparer<'a> {
         Ok(match maps[0].nature() {
             _ if family(maps[0].kind()) != family(maps[1].kind()) => Some("has changed its type"),
             // A prefix's length counts bits, wherever the fields are.
-            _ if !key.is_unchanged && maps[0].kind() == Kind::LPM_TRIE => Some(OTHER_KEYS),
+            _ if !key.is_unchanged && maps[0].kind() == MapType::LPM_TRIE => Some(OTHER_KEYS),
             _ if !key.fields.incomparable().is_empty() => Some(OTHER_KEYS),
             Nature::Array | Nature::Keyed => self.entries(subject, &maps, &key, &value)?,
             Nature::Sequence => self.items(subject, &maps, &value).map(|()| None)?,
@@ -177,7 +177,7 @@ impl<'a> Comparer<'a> {
     }
 
     fn bits(&mut self, subject: &str, maps: &[Map; 2]) -> Option<&'static str> {
-        let [Some(left), Some(right)] = maps.each_ref().map(|map| map.0.vm()?.bloom_bits()) else {
+        let [Some(left), Some(right)] = maps.each_ref().map(|map| map.0.vm()?.bitmap()) else {
             return Some("is a Bloom filter, whose bits Linux does not show");
         };
         if left != right {
@@ -219,10 +219,10 @@ impl<'a> Comparer<'a> {
 }
 
 /// Maps of one family hold the same after the same updates, evictions aside.
-fn family(kind: Kind) -> Kind {
+fn family(kind: MapType) -> MapType {
     match kind {
-        Kind::PERCPU_HASH | Kind::LRU_HASH | Kind::LRU_PERCPU_HASH => Kind::HASH,
-        Kind::PERCPU_ARRAY => Kind::ARRAY,
+        MapType::PERCPU_HASH | MapType::LRU_HASH | MapType::LRU_PERCPU_HASH => MapType::HASH,
+        MapType::PERCPU_ARRAY => MapType::ARRAY,
         kind => kind,
     }
 }
@@ -236,7 +236,7 @@ fn may_hold_state(engine: &Engine, index: usize) -> Result<bool> {
         Nature::Filter => map
             .0
             .vm()
-            .and_then(|map| map.bloom_bits())
+            .and_then(|map| map.bitmap())
             .is_none_or(|bits| bits.iter().any(|&it| it != 0)),
         Nature::Maps => engine.runtime.slots(index)?.iter().any(
             |(_, slot)| matches!(*slot, Slot::Map(inner) if inner >= engine.object.maps.len()),

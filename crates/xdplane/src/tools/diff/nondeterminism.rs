@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use xdplane_abi::MapType;
 use xdplane_abi::helper::{Clock, Source};
-use xdplane_maps::{Definition, Kind, Map, flags};
+use xdplane_abi::map_type::flags;
+use xdplane_maps::{Definition, Map};
 
 use crate::engine::backend::Runtime;
 use crate::{Backend, Engine, Outcome};
@@ -41,7 +43,7 @@ impl Doubts {
                 doubts.standing.extend(kernel_doubts(engine, &maps));
             }
             let is_lru = |map: &Arc<Map>| {
-                matches!(map.definition().kind, Kind::LRU_HASH | Kind::LRU_PERCPU_HASH)
+                matches!(map.definition().kind, MapType::LRU_HASH | MapType::LRU_PERCPU_HASH)
             };
             doubts.lru.extend(maps.into_iter().filter(is_lru).map(|map| (map, 0)));
         }
@@ -136,10 +138,12 @@ fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
         .calls(|helper| helper.map_operation == Some(xdplane_abi::map_type::Operation::ForEach));
     for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {
         match *kind {
-            Kind::BLOOM_FILTER if flags & flags::ZERO_SEED == 0 => doubts.push(format!(
+            MapType::BLOOM_FILTER if flags & flags::ZERO_SEED == 0 => doubts.push(format!(
                 "Linux seeds Bloom filter `{name}` at random, so its false positives vary"
             )),
-            Kind::HASH | Kind::PERCPU_HASH | Kind::LRU_HASH | Kind::LRU_PERCPU_HASH if iterates => {
+            MapType::HASH | MapType::PERCPU_HASH | MapType::LRU_HASH | MapType::LRU_PERCPU_HASH
+                if iterates =>
+            {
                 doubts.push(format!(
                     "bpf_for_each_map_elem may visit `{name}`, whose order is random in Linux"
                 ));

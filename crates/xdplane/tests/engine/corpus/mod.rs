@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use xdplane::diff::Answer;
 use xdplane::{Backend, Engine, EngineBuilder, ErrorKind, Object, Routes};
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 
 use crate::common::{BACKENDS, kernel, traffic};
 
@@ -110,7 +110,7 @@ fn verdicts_and_bytes_are_those_under_libbpf() {
         let object = std::fs::read(&program.path).unwrap();
         // libbpf leaves a size that the source omits to the program's own loader.
         let maps = xdplane_object::Object::parse(&object).unwrap().maps;
-        if maps.iter().any(|map| map.max_entries == 0 && map.kind != Kind::PERF_EVENT_ARRAY.0) {
+        if maps.iter().any(|map| map.max_entries == 0 && map.kind != MapType::PERF_EVENT_ARRAY.0) {
             continue;
         }
         let mut engine = program.builder().build().unwrap();

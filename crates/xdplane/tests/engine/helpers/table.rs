@@ -1,6 +1,6 @@
 //! The tables in docs/reference/helpers.md list exactly what the engine has.
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 
 /// The names in backquotes in the first column of the table under a heading.
 fn listed(heading: &str) -> Vec<String> {
@@ -27,5 +27,8 @@ fn helpers_and_kernel_functions() {
 
 #[test]
 fn map_types() {
-    assert_eq!(listed("Map types"), sorted(Kind::supported().map(|it| it.to_string()).collect()));
+    assert_eq!(
+        listed("Map types"),
+        sorted(MapType::supported().map(|it| it.to_string()).collect())
+    );
 }

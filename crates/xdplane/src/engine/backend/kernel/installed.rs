@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub(crate) use super::pin_by_name::{ByName, check_unshared, require_bpf_file_system};
+use xdplane_abi::MapType;
 use xdplane_kernel::ProgramHandle;
-use xdplane_maps::Kind;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
@@ -172,7 +172,7 @@ impl Installed {
         members.map(|member| Ok(Stage::new(member, self.counts(member.slot)?))).collect()
     }
 
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
+    pub fn of_kind(&self, kind: MapType) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
         let maps = self.maps.iter().enumerate().filter_map(|(at, map)| Some((at, map.as_ref()?)));
         maps.filter(move |(_, map)| map.spec().kind == kind.0)
     }
@@ -180,7 +180,7 @@ impl Installed {
     /// Call this between replacing these programs and letting their maps go. Linux empties a
     /// program array that nobody holds, even under a packet that is about to use it.
     pub fn let_packets_leave(&self) -> Result<()> {
-        match self.of_kind(Kind::PROG_ARRAY).next() {
+        match self.of_kind(MapType::PROG_ARRAY).next() {
             Some(_) => xdplane_kernel::wait_for_programs().map_err(Error::from_kernel),
             None => Ok(()),
         }

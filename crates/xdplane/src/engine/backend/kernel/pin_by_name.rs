@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use xdplane_abi::MapType;
 use xdplane_kernel::Errno;
-use xdplane_maps::Kind;
 use xdplane_object::btf::Btf;
 use xdplane_object::layout::{self, Shape};
 use xdplane_object::{MapSpec, Object, Slot};
@@ -179,11 +179,11 @@ fn check(
     (spec.key_type, spec.value_type) = types.as_ref().map_or((None, None), |it| (it.key, it.value));
     spec.flags &= new.spec.flags | !CONSTANT_FOR_PROGRAMS;
     let any_size = prepared.sized_by_default.contains(&(map as u32))
-        || matches!(Kind(spec.kind), Kind::RINGBUF | Kind::PERF_EVENT_ARRAY);
+        || matches!(MapType(spec.kind), MapType::RINGBUF | MapType::PERF_EVENT_ARRAY);
     // Linux gives each CPU an equal share of an LRU map that has a list for each.
     let cpus = xdplane_kernel::possible_cpus().map_or(1, |cpus| cpus.len() as u32);
     let is_rounded = spec.flags & LIST_FOR_EACH_CPU != 0
-        && matches!(Kind(spec.kind), Kind::LRU_HASH | Kind::LRU_PERCPU_HASH)
+        && matches!(MapType(spec.kind), MapType::LRU_HASH | MapType::LRU_PERCPU_HASH)
         && Some(spec.max_entries) == new.spec.max_entries.checked_next_multiple_of(cpus);
     if any_size || is_rounded {
         spec.max_entries = new.spec.max_entries;

@@ -1,7 +1,8 @@
 //! Where a test run's REDIRECT leads, from the arguments that the program gave its helper.
 
+use xdplane_abi::MapType;
 use xdplane_kernel::{Loaded, Redirect, Result, Through};
-use xdplane_maps::{Destination, Kind, Target};
+use xdplane_maps::{Destination, Target};
 use xdplane_vm::helpers::redirect::broadcast;
 
 use super::Kernel;
@@ -19,21 +20,21 @@ pub(super) fn target(
         Through::Map(index) => index,
     };
     let map = loaded.map(index)?;
-    let kind = Kind(map.spec().kind);
+    let kind = MapType(map.spec().kind);
     Ok(match broadcast(index as u32, flags) {
         Some(all) => all,
         // No socket is ever bound for a test run.
-        None if kind == Kind::XSKMAP => Target::default(),
+        None if kind == MapType::XSKMAP => Target::default(),
         None => {
             map.lookup(&key.to_ne_bytes())?.map_or(Target::default(), |it| entry(kind, key, &it))
         }
     })
 }
 
-fn entry(kind: Kind, key: u32, value: &[u8]) -> Target {
+fn entry(kind: MapType, key: u32, value: &[u8]) -> Target {
     let value = value.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
     let destination = match kind {
-        Kind::CPUMAP => Destination::Cpu(key),
+        MapType::CPUMAP => Destination::Cpu(key),
         _ => Destination::Interface(value as u32),
     };
     Target::new(destination).with_program_of(value)
@@ -43,7 +44,7 @@ impl Kernel {
     /// The entries of a devmap.
     pub fn all_targets(&self, map: usize) -> Option<Vec<Target>> {
         let entries = self.loaded().map(map).ok()?.entries().ok()?;
-        Some(entries.iter().map(|(_, value)| entry(Kind::DEVMAP, 0, value)).collect())
+        Some(entries.iter().map(|(_, value)| entry(MapType::DEVMAP, 0, value)).collect())
     }
 
     /// The name of what [`Target::program`] gives.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use xdplane_maps::Kind;
+use xdplane_abi::MapType;
 use xdplane_object::value::prefix;
 
 use super::parsed::{Parsed, rank, too_many};
@@ -53,7 +53,7 @@ impl<'a> Plan<'a> {
         let (mut stale, mut plain) = (Vec::new(), Vec::new());
         for (key, old) in before.iter() {
             key.clone_into(&mut plain);
-            if map.kind() == Kind::LPM_TRIE {
+            if map.kind() == MapType::LPM_TRIE {
                 prefix::clear_host_bits(&mut plain);
             }
             match changes.binary_search_by(|new| rank(map, new.key).cmp(&rank(map, &plain))) {
@@ -88,7 +88,7 @@ impl<'a> Plan<'a> {
             }
         }
         match self.map.kind() {
-            Kind::LRU_HASH | Kind::LRU_PERCPU_HASH => self.check_none_evicted(),
+            MapType::LRU_HASH | MapType::LRU_PERCPU_HASH => self.check_none_evicted(),
             _ => Ok(()),
         }
     }

@@ -1,4 +1,4 @@
-//! Advice to the processor and the system, which changes speed and never a result.
+//! Prefetching and huge pages. Both affect only speed.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -40,7 +40,7 @@ impl Arena {
 }
 
 /// Whether this many bytes in use are worth a huge page.
-pub fn deserves_huge_pages(bytes: u64) -> bool {
+pub fn is_worth_huge_pages(bytes: u64) -> bool {
     bytes >= u64::from(HUGE_PAGE / 4)
 }
 
