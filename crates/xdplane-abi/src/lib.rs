@@ -1,5 +1,6 @@
 //! Linux's eBPF ABI as plain data: the instruction encoding, error numbers, verdicts, and one table
 //! each of helpers, map types and program types. Every other crate takes these facts from here.
+//! As the lowest crate, it also holds the [remedies](remedy) that their messages recommend.
 
 #![forbid(unsafe_code)]
 
@@ -10,6 +11,7 @@ pub mod helper;
 pub mod map_type;
 pub mod opcode;
 pub mod program_type;
+pub mod remedy;
 pub mod verdict;
 
 pub use errno::Errno;

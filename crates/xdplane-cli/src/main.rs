@@ -29,6 +29,7 @@ use crate::args::Cli;
 use crate::process::{Exit, console};
 
 fn main() -> ExitCode {
+    xdplane::unstable::set_spelling(process::flags::spell);
     let exit = execute().unwrap_or_else(|error| {
         console::error(&error);
         Exit::Failed

@@ -4,6 +4,8 @@ use std::fmt;
 
 use pcap_file::DataLink;
 
+use xdplane_abi::remedy::Remedy;
+
 /// Which way a packet went, as the capturing host saw it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Direction {
@@ -57,9 +59,11 @@ impl fmt::Display for Skip {
             Self::TooShort => f.write_str("shorter than its link header (14 bytes on Ethernet)"),
             Self::NotForSockets => f.write_str("not an IP packet, so no cgroup filter sees it"),
             Self::TooLong => f.write_str("longer than 513 KiB, which not even BIG TCP reaches"),
-            Self::Direction(Direction::Outgoing) => {
-                f.write_str("outgoing, so the program would not see it; --outgoing runs it")
-            }
+            Self::Direction(Direction::Outgoing) => write!(
+                f,
+                "outgoing, so the program would not see it; {} runs it",
+                Remedy::BothDirections
+            ),
             Self::Direction(Direction::Incoming) => {
                 f.write_str("incoming, so an egress filter would not see it")
             }

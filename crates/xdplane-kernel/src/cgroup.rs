@@ -134,7 +134,11 @@ impl Cgroup {
             Errno::EINVAL => Some("a program that can return 2 or 3 is only for egress"),
             _ => None,
         };
-        Error::System { action: format!("{verb} {}", self.path.display()), errno, hint }
+        Error::System {
+            action: format!("{verb} {}", self.path.display()),
+            errno,
+            hint: hint.map(Into::into),
+        }
     }
 }
 

@@ -46,14 +46,14 @@ pub enum Error {
         errno: Errno,
     },
     /// Any other system call failed.
-    #[error("cannot {action}: {errno}{}", hint.map(|hint| format!("; {hint}")).unwrap_or_default())]
+    #[error("cannot {action}: {errno}{}", hint.as_ref().map(|hint| format!("; {hint}")).unwrap_or_default())]
     System {
         /// What was being done.
         action: String,
         /// The kernel's answer.
         errno: Errno,
         /// The usual cause, where there is one.
-        hint: Option<&'static str>,
+        hint: Option<String>,
     },
     /// The program could not be linked.
     #[error(transparent)]

@@ -71,7 +71,8 @@ impl Link {
                 Errno::ENOLINK => Some("it has been detached, or its target deleted"),
                 Errno::ERANGE | Errno::EOPNOTSUPP => crate::xdp::cause(errno),
                 _ => None,
-            },
+            }
+            .map(Into::into),
         })
     }
 

@@ -15,7 +15,7 @@ pub fn by_id(sort: Sort, id: u32) -> Result<Fd> {
     sys::by_id(sort, id).map_err(|errno| Error::System {
         action: format!("open {} {id}", sort.word()),
         errno,
-        hint: errno.is_denial().then_some(NEEDS_ADMIN),
+        hint: errno.is_denial().then(|| NEEDS_ADMIN.into()),
     })
 }
 
@@ -27,7 +27,7 @@ pub fn ids(sort: Sort) -> Result<Vec<u32>> {
             Ok(id) => ids.push(id),
             Err(Errno::ENOENT) => return Ok(ids),
             Err(errno) => {
-                let hint = errno.is_denial().then_some(NEEDS_ADMIN);
+                let hint = errno.is_denial().then(|| NEEDS_ADMIN.into());
                 return Err(Error::System {
                     action: format!("list {}s", sort.word()),
                     errno,
@@ -48,7 +48,8 @@ pub fn pin(object: &Fd, path: &Path) -> Result<()> {
             }
             Errno::EROFS => Some(READ_ONLY),
             _ => None,
-        },
+        }
+        .map(Into::into),
     })
 }
 

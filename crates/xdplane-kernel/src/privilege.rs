@@ -19,7 +19,7 @@ pub fn probe() -> Result<()> {
         Err(errno) => Err(Error::System {
             action: "load any XDP program into this kernel".into(),
             errno,
-            hint: Some("the jit and interp back ends work without it"),
+            hint: Some("the jit and interp back ends work without it".into()),
         }),
     }
 }

@@ -64,7 +64,9 @@ impl XdpLink {
         let failed = |mode, errno, quote: &str| Error::System {
             action: format!("attach in {mode} mode{quote}"),
             errno,
-            hint: cause(errno).filter(|_| errno != Errno::EINVAL || quote.is_empty()),
+            hint: cause(errno)
+                .filter(|_| errno != Errno::EINVAL || quote.is_empty())
+                .map(Into::into),
         };
         let first = mode.unwrap_or(Mode::Native);
         let errno = match attach(first) {

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use xdplane_abi::remedy::Remedy;
+
 use crate::btf::ext::LineNote;
 use crate::co_re::Relocator;
 use crate::code::{Address, Body, Reference, Visibility};
@@ -10,7 +12,8 @@ use crate::limits::{self, MAX_INSNS, MAX_POISONED};
 use crate::{Error, Function, Insn, KconfigState, Line, LinkedProgram, Object, Poisoned, pseudo};
 
 impl Object {
-    /// Links one of [`Object::programs`] for [`Object::target`]. Set any `__kconfig` variables first.
+    /// Links one of [`Object::programs`] for [`Object::target`]. Set any `__kconfig` variables
+    /// first.
     pub fn link(&self, program: usize) -> Result<LinkedProgram, Error> {
         Linker::new(self).link(program)
     }
@@ -164,7 +167,10 @@ impl<'a> Linker<'a> {
             KconfigState::Absent => "which this kernel does not have",
             KconfigState::Unknown => "whose value cannot be read on this host",
         };
-        Some(format!("the kernel option `{name}`, {why}; give it a value with --set {name}=VALUE"))
+        Some(format!(
+            "the kernel option `{name}`, {why}; give it a value with {}",
+            Remedy::Set.with(name).with("VALUE")
+        ))
     }
 
     fn poison(&mut self, at: usize, end: usize, reason: String) -> Result<(), Error> {

@@ -60,3 +60,9 @@ pub use types::outcome::{Fault, Outcome, Unknown, Verdict};
 pub use types::redirect::{Destination, Redirect};
 pub use types::source_line::SourceLine;
 pub use types::stage::Stage;
+
+/// What the `xdplane` command and the tests need beyond the stable API. It may change in any release.
+#[doc(hidden)]
+pub mod unstable {
+    pub use xdplane_abi::remedy::{Remedy, set_spelling};
+}

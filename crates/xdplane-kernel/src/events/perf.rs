@@ -28,9 +28,9 @@ impl PerfRing {
         let failed = |errno| Error::System {
             action: format!("open a perf event for map `{}`", map.spec().name),
             errno,
-            hint: errno
-                .is_denial()
-                .then(|| privilege_for(&std::fs::read_to_string(PARANOIA).unwrap_or_default())),
+            hint: errno.is_denial().then(|| {
+                privilege_for(&std::fs::read_to_string(PARANOIA).unwrap_or_default()).into()
+            }),
         };
         let (event, page) = (sys::open_perf_output(cpu).map_err(failed)?, sys::page_size());
         let memory = Mapping::new(&event, 0, page + DATA_BYTES, true).map_err(failed)?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing};
 
 use super::{Map, Shared, update};
@@ -51,15 +52,16 @@ impl Map {
 pub fn template(outer: &MapSpec) -> Result<&MapSpec> {
     outer.inner.as_deref().ok_or_else(|| {
         Error::Unsupported(format!(
-            "map `{}` does not say what maps it holds; declare `__array(values, struct ...)`, \
-             or name a map of that shape with --inner-map",
-            outer.name
+            "map `{}` does not say what maps it holds; declare `__array(values, struct ...)`, or \
+             name a map of that shape with {}",
+            outer.name,
+            Remedy::InnerMap
         ))
     })
 }
 
-/// Linux evicts without a word, and before a map is full. So where the size is a guess, a plain hash
-/// map stands in: it acts the same until it is full, and then fails, which `Guesses` notices.
+/// Linux evicts without a word, and before a map is full. So where the size is a guess, a plain
+/// hash map stands in: it acts the same until it is full, and then fails, which `Guesses` notices.
 fn without_eviction(spec: &MapSpec) -> MapSpec {
     const NO_COMMON_LRU: u32 = 1 << 1;
     let Kind(kind) = match (spec.sizing, Kind(spec.kind)) {
@@ -84,18 +86,22 @@ fn ring_bytes(wanted: u32, page: u32) -> u32 {
 }
 
 fn not_created(spec: &MapSpec, errno: Errno) -> Error {
-    let hint = match errno {
+    let hint: Option<&str> = match errno {
         Errno::EINVAL if spec.max_entries == 0 && !Kind(spec.kind).is_group_storage() => {
-            Some("give it a size with --map-size")
+            Some(&format!("give it a size with {}", Remedy::MapSize))
         }
         Errno::EINVAL => Some("this kernel lacks its type, or the type refuses its sizes or flags"),
-        Errno::E2BIG | Errno::ENOMEM => Some("make it smaller with --map-size"),
+        Errno::E2BIG | Errno::ENOMEM => Some(&format!("make it smaller with {}", Remedy::MapSize)),
         Errno::EPERM if memlock::applies_to(&sys::release()) => {
             Some("before Linux 5.11 maps count as locked memory; raise the limit (ulimit -l)")
         }
         _ => None,
     };
-    Error::System { action: format!("create map `{}`", spec.name), errno, hint }
+    Error::System {
+        action: format!("create map `{}`", spec.name),
+        errno,
+        hint: hint.map(Into::into),
+    }
 }
 
 #[cfg(test)]

@@ -15,6 +15,7 @@ pub use reference::Reference;
 pub use storage::stand_ins;
 pub use table::Table;
 pub use types::MapTypes;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 
 use crate::kind::Kind;
@@ -180,13 +181,13 @@ impl Map {
     }
 
     pub(crate) fn failed(&self, verb: &str, errno: Errno) -> Error {
-        let hint = match (errno, self.kind()) {
+        let hint: Option<&str> = match (errno, self.kind()) {
             (Errno::EPERM, _) if self.spec().read_only => Some("it is constant once loaded"),
             (_, kind) if kind.is_group_storage() => {
                 Some("it has an entry for just each cgroup that its programs are attached to")
             }
             (Errno::E2BIG | Errno::ENOSPC, _) => {
-                Some("that is past its max_entries, which --map-size raises")
+                Some(&format!("that is past its max_entries, which {} raises", Remedy::MapSize))
             }
             (Errno::EINVAL, Kind::PROG_ARRAY) => {
                 Some("its programs must agree on their section's type, such as xdp.frags")
@@ -196,6 +197,10 @@ impl Map {
             }
             _ => None,
         };
-        Error::System { action: format!("{verb} map `{}`", self.spec().name), errno, hint }
+        Error::System {
+            action: format!("{verb} map `{}`", self.spec().name),
+            errno,
+            hint: hint.map(Into::into),
+        }
     }
 }

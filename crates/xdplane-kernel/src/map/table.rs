@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing, Slot};
 
 use super::create::template;
@@ -88,8 +89,10 @@ impl Map {
         // `Guesses` can watch only the maps that exist when a program is loaded.
         if size.is_none() && template.sizing == Sizing::Guessed {
             let name = &self.spec().name;
-            let problem =
-                format!("its inner maps have no size; give one with --inner-size {name}=N");
+            let problem = format!(
+                "its inner maps have no size; give one with {}",
+                Remedy::InnerSize.with(name).with("N")
+            );
             return Err(self.bad(problem));
         }
         let max_entries = size.unwrap_or(template.max_entries);

@@ -113,7 +113,7 @@ fn a_map_that_cannot_be_created_troubles_only_its_users() {
     assert_eq!(fixture.loaded.map(0).unwrap_err().errno(), Some(Errno::EINVAL));
     let error = Loaded::new(&fixture.object, 0, Options::default()).unwrap_err();
     assert_says(&error, "cannot create map `sizeless`");
-    assert_says(&error, "--map-size");
+    assert_says(&error, "`EngineBuilder::map_size`");
 }
 
 #[test]

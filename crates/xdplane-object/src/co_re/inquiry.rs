@@ -1,5 +1,7 @@
 //! One relocation, put to one set of types.
 
+use xdplane_abi::remedy::Remedy;
+
 use super::compare::Comparison;
 use super::field::{Access, FieldQuestion};
 use super::patch::Answer;
@@ -115,9 +117,10 @@ impl Inquiry<'_> {
         let name = self.comparison.local.type_name(self.root);
         if self.candidates.is_empty() {
             return format!(
-                "the kernel has no `{}`; test for it with bpf_core_type_exists(), \
-                 or name another kernel's types with --btf FILE",
-                without_flavour(&name)
+                "the kernel has no `{}`; test for it with bpf_core_type_exists(), or name another \
+                 kernel's types with {}",
+                without_flavour(&name),
+                Remedy::Btf.with("FILE")
             );
         }
         format!(

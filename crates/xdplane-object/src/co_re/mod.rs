@@ -14,6 +14,8 @@ mod target;
 use std::collections::HashMap;
 use std::mem::discriminant;
 
+use xdplane_abi::remedy::Remedy;
+
 use crate::Insn;
 use crate::btf::ext::CoreNote;
 use crate::btf::{Btf, TypeId, without_flavour};
@@ -83,9 +85,10 @@ impl<'a> Relocator<'a> {
             Some(kernel) => self.ask(&kernel, question, note),
             None if is_built_in() => self.ask(linux::types(), question, note),
             None => Err(format!(
-                "the kernel's `{}` for CO-RE, and this host has no BTF; \
-                 name a kernel's types with --btf FILE",
-                without_flavour(&self.local.type_name(note.type_id))
+                "the kernel's `{}` for CO-RE, and this host has no BTF; name a kernel's types \
+                 with {}",
+                without_flavour(&self.local.type_name(note.type_id)),
+                Remedy::Btf.with("FILE")
             )),
         }
     }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use xdplane_abi::remedy::Remedy;
+
 use super::Problem;
 use super::shape::{Form, Layout, Shape};
 use crate::btf::{Btf, Kind};
@@ -124,8 +126,9 @@ impl Layout {
                     }
                 };
                 Err(format!(
-                    "`{text}` is ambiguous: {problem}; write it in hex or with htons() or htonl(), \
-                     or give its type with --map-type"
+                    "`{text}` is ambiguous: {problem}; write it in hex or with htons() or \
+                     htonl(), or give its type with {}",
+                    Remedy::MapType
                 ))
             }
             _ => Ok(()),
@@ -145,7 +148,8 @@ impl Layout {
                 if is_short && shape.order.swaps_addresses() && !text.ends_with("/0") =>
             {
                 Err(format!(
-                    "`{text}` can never match: {} swaps the address, and a trie needs it in network order",
+                    "`{text}` can never match: {} swaps the address, and a trie needs it in \
+                     network order",
                     seen.place
                 ))
             }

@@ -103,12 +103,12 @@ fn what_linux_lacks_is_poisoned() {
         ("AT(xdp_md___mine)->gone", "has no `gone`"),
         ("AT(xdp_md___mine)->data", "4 bytes in Linux but 8"),
         ("bpf_core_enum_value(enum xdp_action___mine, XDP_TELEPORT___mine)", "`XDP_TELEPORT`"),
-        ("AT(private)->a", "--btf FILE"),
-        ("INFO(AT(private)->b, EXISTS)", "--btf FILE"),
-        ("bpf_core_type_exists(struct private)", "--btf FILE"),
-        ("bpf_core_type_size(struct private)", "--btf FILE"),
-        ("bpf_core_type_matches(struct private)", "--btf FILE"),
-        ("bpf_core_type_id_kernel(struct udphdr)", "--btf FILE"),
+        ("AT(private)->a", "`EngineBuilder::btf(FILE)`"),
+        ("INFO(AT(private)->b, EXISTS)", "`EngineBuilder::btf(FILE)`"),
+        ("bpf_core_type_exists(struct private)", "`EngineBuilder::btf(FILE)`"),
+        ("bpf_core_type_size(struct private)", "`EngineBuilder::btf(FILE)`"),
+        ("bpf_core_type_matches(struct private)", "`EngineBuilder::btf(FILE)`"),
+        ("bpf_core_type_id_kernel(struct udphdr)", "`EngineBuilder::btf(FILE)`"),
     ];
     let Some(object) = object_of(&cases.map(|case| case.0)) else { return };
     for (index, (_, expected)) in cases.into_iter().enumerate() {

@@ -29,7 +29,7 @@ fn every_program_links_with_nothing_missing() {
             // Tracing programs and these two read the kernel's structures, whose types are not given.
             let inspects = object.programs[index].kind == ProgramKind::Other
                 || ["map_ptr_kern.o", "test_sock_fields.o"].iter().any(|it| path.ends_with(it));
-            let lacks_types = |reason: &str| inspects && reason.contains("--btf");
+            let lacks_types = |reason: &str| inspects && reason.contains("`EngineBuilder::btf(");
             let missing = program.poisoned.iter().find(|it| !lacks_types(&it.reason));
             assert_eq!(missing, None, "{path:?}");
             assert!(program.functions.iter().all(|function| function.type_id.is_some()));

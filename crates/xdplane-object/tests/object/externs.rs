@@ -45,7 +45,7 @@ fn an_option_is_poisoned_until_it_is_set_or_is_weak_and_absent() {
     (0..7).for_each(|index| object.mark_kconfig_absent(index));
     let poisoned = link(&object, "prog").poisoned;
     assert_eq!(poisoned.len(), 5);
-    assert!(poisoned.iter().any(|it| it.reason.contains("--set CONFIG_RARE=")));
+    assert!(poisoned.iter().any(|it| it.reason.contains("`EngineBuilder::set(CONFIG_RARE, ")));
     let settings = [
         ("CONFIG_HZ", "250", &[250, 0, 0, 0, 0, 0, 0, 0][..]),
         ("LINUX_KERNEL_VERSION", "0x60100", &[0, 1, 6, 0]),

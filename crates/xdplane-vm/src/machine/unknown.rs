@@ -7,6 +7,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Addr;
 
 use super::{Cpu, FaultKind, Machine, Origin};
@@ -56,7 +57,12 @@ impl fmt::Display for Unknown {
                  where a live host shows all; use the jit back end"
             }
             Self::Routes => {
-                "the answer depends on the host's interfaces and routes; give them with --routes FILE"
+                return write!(
+                    f,
+                    "the answer depends on the host's interfaces and routes; give them with \
+                         {}",
+                    Remedy::Routes.with("FILE")
+                );
             }
             Self::Multipath => {
                 "the route has several paths, and Linux picks one by a hash with a secret seed; \
@@ -75,16 +81,24 @@ impl fmt::Display for Unknown {
                  in the routes file"
             }
             Self::IngressInterface => {
-                "the answer depends on the interface that the packet arrived on; give its index \
-                 with --ifindex N"
+                return write!(
+                    f,
+                    "the answer depends on the interface that the packet arrived on; give its \
+                         index with {}",
+                    Remedy::Ifindex.with("N")
+                );
             }
             Self::SecondProgram => {
                 "the packet is redirected to a devmap or cpumap program, which runs only on live \
                  traffic; leave the function out of the entry, and replay it as FILE:FUNCTION"
             }
             Self::Sockets => {
-                "the answer depends on the host's sockets, which a replay does not have; give \
-                 --no-sockets if the host has none for these packets"
+                return write!(
+                    f,
+                    "the answer depends on the host's sockets, which a replay does not have; \
+                         give {} if the host has none for these packets",
+                    Remedy::NoSockets
+                );
             }
         })
     }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_io::host::{self, XdpMode};
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle, Steering};
 
@@ -159,7 +160,8 @@ impl Interface {
         self.occupants().iter().find(|it| it.is_helper).map(Occupant::id)
     }
 
-    /// Whether its native program runs on the ports beneath it, and so sees their numbers and queues.
+    /// Whether its native program runs on the ports beneath it, and so sees their numbers and
+    /// queues.
     pub(crate) fn delegates_xdp(&self) -> bool {
         match self.0.kind.as_deref() {
             Some(kind) => matches!(kind, "bond" | "team"),
@@ -176,7 +178,8 @@ impl Interface {
         let name = self.name();
         let problem = format!(
             "virtio_net can crash Linux when a native program sends out of {name}, which has more \
-             queues than CPUs and too few to spare (`ethtool -L {name} combined {cpus}` avoids that)"
+             queues than CPUs and too few to spare (`ethtool -L {name} combined {cpus}` avoids \
+             that)"
         );
         Err(Error::new(ErrorKind::Unsupported, problem))
     }
@@ -242,11 +245,15 @@ impl Occupant {
             (true, None) => {
                 let mode = if self.mode == Mode::Generic { "xdpgeneric" } else { "xdpdrv" };
                 format!(
-                    "remove it with the tool that attached it, or `ip link set {interface} {mode} off`"
+                    "remove it with the tool that attached it, or `ip link set {interface} {mode} \
+                     off`"
                 )
             }
             _ => {
-                format!("see `xdplane status -i {interface}`, and end or detach whatever holds it")
+                format!(
+                    "see {}, and end or detach whatever holds it",
+                    Remedy::Status.with(interface)
+                )
             }
         };
         let problem = format!("an XDP program already exists there: {self}; {way_out}");

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_io::host::{self, Promiscuous};
 use xdplane_kernel::ProgramHandle;
 
@@ -210,7 +211,8 @@ impl Setup {
         let open = |(interface, mode): (&Interface, Mode)| {
             let outputs = if mode == Mode::Native { outputs.clone() } else { BTreeSet::new() };
             self.open_outputs(interface.index(), outputs).map_err(|error| {
-                let problem = format!("{error}; attach with --mode generic to send packets there");
+                let problem =
+                    format!("{error}; attach with {} to send packets there", Remedy::GenericMode);
                 Error::new(error.kind(), problem).about(interface.name())
             })
         };
@@ -285,12 +287,14 @@ fn choose(
 ) -> Result<Option<Mode>> {
     let problem = match (asked, needs_native, obstacle) {
         (Some(Mode::Generic), Some(why), _) => {
-            format!("generic mode will not do, as {why}; use --mode native")
+            format!("generic mode will not do, as {why}; use {}", Remedy::NativeMode)
         }
         (_, Some(why), Some(obstacle)) => {
             format!("native mode is needed, as {why}, but {obstacle}")
         }
-        (Some(Mode::Native), None, Some(obstacle)) => format!("{obstacle}; use --mode generic"),
+        (Some(Mode::Native), None, Some(obstacle)) => {
+            format!("{obstacle}; use {}", Remedy::GenericMode)
+        }
         (None, None, Some(_)) => return Ok(Some(Mode::Generic)),
         (None, Some(_), None) => return Ok(Some(Mode::Native)),
         _ => return Ok(asked),

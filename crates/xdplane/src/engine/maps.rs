@@ -1,6 +1,7 @@
 //! Filling program arrays and maps of maps, as a program's own loader would.
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::Slot;
 
 use crate::{Engine, ErrorKind, Map, Result};
@@ -16,7 +17,8 @@ impl Engine {
         let size = map.definition().max_entries;
         if index >= size {
             let problem = format!(
-                "index {index} is past its end: its max_entries is {size}; --map-size raises that"
+                "index {index} is past its end: its max_entries is {size}; {} raises that",
+                Remedy::MapSize
             );
             return Err(map.error(ErrorKind::Limit, problem));
         }

@@ -2,6 +2,7 @@
 
 use xdplane_abi::MapType;
 use xdplane_abi::helper::{Helper, Source};
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 use xdplane_vm::Program;
 
@@ -43,15 +44,25 @@ impl Engine {
         };
         let mut notes = Vec::new();
         if self.sized_by_default.contains(&(index as u32)) {
-            notes.push(format!("map `{name}` declares no max_entries, so it has {max_entries}; libbpf needs the size from the program's loader, and --map-size {name}=N gives it here"));
+            notes.push(format!(
+                "map `{name}` declares no max_entries, so it has {max_entries}; libbpf needs the \
+                 size from the program's loader, and {} gives it here",
+                Remedy::MapSize.with(name).with("N")
+            ));
         }
         if self.without_template.contains(&(index as u32)) {
-            notes.push(format!("map `{name}` declares no inner map, so it stays empty; --inner-map {name}=MAP names one to imitate"));
+            notes.push(format!(
+                "map `{name}` declares no inner map, so it stays empty; {} names one to imitate",
+                Remedy::InnerMap.with(name).with("MAP")
+            ));
         }
         if MapType(*kind) == MapType::PROG_ARRAY
             && self.runtime.slots(index).is_ok_and(|slots| slots.is_empty())
         {
-            notes.push(format!("program array `{name}` is empty, so its tail calls fall through; --tail-call {name}:KEY=FUNCTION fills it"));
+            notes.push(format!(
+                "program array `{name}` is empty, so its tail calls fall through; {} fills it",
+                Remedy::TailCall.with(name).with("KEY").with("FUNCTION")
+            ));
         }
         notes
     }

@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use xdplane_abi::remedy::Remedy;
+
 use super::device::Device;
 use super::device::memory::InMemory;
 use super::device::real::Real;
@@ -213,7 +215,8 @@ impl Settings {
             ));
         } else if is_odd && !self.unaligned {
             return Err(format!(
-                "frames of {frame_size} bytes need unaligned chunks (--unaligned)"
+                "frames of {frame_size} bytes need unaligned chunks ({})",
+                Remedy::Unaligned
             ));
         } else if is_odd && self.zero_copy == Some(true) {
             return Err(format!(

@@ -13,6 +13,7 @@ pub(crate) use rows::{Rows, compare_keys};
 pub(crate) use store::Store;
 pub(crate) use vm::{VmMap, array_index};
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Definition;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::Btf;
@@ -186,11 +187,11 @@ impl Map {
 
     /// The ids of programs and inner maps stay hidden: compiled code trusts them.
     pub(crate) fn check_has_values(&self) -> Result<()> {
-        let instead = match self.nature() {
+        let instead: &str = match self.nature() {
             Nature::Array | Nature::Keyed => return Ok(()),
-            Nature::Sequence | Nature::Filter => "it has no keys; use `push`",
-            Nature::Programs => "it holds programs, not values; use `Engine::insert_program`",
-            Nature::Maps => "it holds maps, not values; use `Engine::inner_map`",
+            Nature::Sequence | Nature::Filter => &format!("it has no keys; use {}", Remedy::Push),
+            Nature::Programs => &format!("it holds programs, not values; use {}", Remedy::TailCall),
+            Nature::Maps => &format!("it holds maps, not values; use {}", Remedy::InnerMapByKey),
             Nature::Events => "it carries events, and has no entries",
         };
         Err(self.error(ErrorKind::BadArgument, instead))
@@ -208,7 +209,7 @@ impl Map {
         match self.definition().frozen {
             true => Err(self.error(
                 ErrorKind::BadArgument,
-                "it is constant once loaded; set it on the builder",
+                format!("it is constant once loaded; set it with {}", Remedy::Set),
             )),
             false => Ok(()),
         }

@@ -1,6 +1,7 @@
 //! The sizes of maps that an object leaves to its loader.
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing};
 
 use crate::{Error, ErrorKind};
@@ -33,9 +34,13 @@ pub(crate) fn outgrown(name: &str, max_entries: u32) -> Error {
     let (what, fix) = match name.strip_suffix(".inner") {
         Some(outer) => (
             format!("an inner map of `{outer}`"),
-            format!("--inner-size {outer}=N, which is --map-size for inner maps"),
+            format!(
+                "{}, which is {} for inner maps",
+                Remedy::InnerSize.with(outer).with("N"),
+                Remedy::MapSize
+            ),
         ),
-        None => (format!("map `{name}`"), format!("--map-size {name}=N")),
+        None => (format!("map `{name}`"), Remedy::MapSize.with(name).with("N").to_string()),
     };
     let message = format!(
         "{what} needs more than the {max_entries} entries that were assumed for it, so further \

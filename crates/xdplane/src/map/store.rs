@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use xdplane_abi::Errno;
 use xdplane_abi::map_type::update;
+use xdplane_abi::remedy::Remedy;
 use xdplane_maps::{Definition, Source};
 use xdplane_object::Object;
 
@@ -157,7 +158,10 @@ impl Store {
         let error = match errno {
             Errno::E2BIG | Errno::ENOSPC => Error::new(
                 ErrorKind::Limit,
-                format!("{problem}: its max_entries is {max_entries}; --map-size raises that"),
+                format!(
+                    "{problem}: its max_entries is {max_entries}; {} raises that",
+                    Remedy::MapSize
+                ),
             ),
             _ => Error::new(ErrorKind::BadArgument, problem),
         };

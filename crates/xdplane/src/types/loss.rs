@@ -1,6 +1,9 @@
 //! Why a live packet went nowhere.
 
 use std::fmt;
+use std::sync::LazyLock;
+
+use xdplane_abi::remedy::Remedy;
 
 /// The one cause under which a lost packet is counted.
 ///
@@ -65,76 +68,83 @@ impl Loss {
 
     /// Its key in JSON and in metrics, such as `rx_ring_full`.
     pub fn name(self) -> &'static str {
-        self.words().0
+        match self {
+            Self::RxRingFull => "rx_ring_full",
+            Self::NoFrame => "no_frame",
+            Self::TooLong => "too_long",
+            Self::UnboundQueue => "unbound_queue",
+            Self::Unread => "unread",
+            Self::TxRingFull => "tx_ring_full",
+            Self::TxDropped => "tx_dropped",
+            Self::LinkDown => "link_down",
+            Self::OverMtu => "over_mtu",
+            Self::NoTarget => "no_target",
+            Self::TargetFull => "target_full",
+            Self::TargetProgram => "target_program",
+            Self::Filtered => "filtered",
+            Self::TxFailed => "tx_failed",
+            Self::RedirectFailed => "redirect_failed",
+            Self::HostRefused => "host_refused",
+        }
     }
 
     /// What happened to such packets, and what to do about it.
     pub fn advice(self) -> &'static str {
-        self.words().1
+        static ADVICE: LazyLock<[String; 16]> = LazyLock::new(|| Loss::ALL.map(Loss::explain));
+        &ADVICE[self as usize]
     }
 
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::RxRingFull => (
-                "rx_ring_full",
-                "packets came faster than they were taken; add queues (ethtool -L) or raise \
-                 --ring-size",
+    fn explain(self) -> String {
+        let advice: &str = match self {
+            Self::RxRingFull => &format!(
+                "packets came faster than they were taken; add queues (ethtool -L) or raise {}",
+                Remedy::RingSize
             ),
-            Self::NoFrame => (
-                "no_frame",
-                "every frame was in use, waiting to be sent or read; raise --ring-size",
+            Self::NoFrame => &format!(
+                "every frame was in use, waiting to be sent or read; raise {}",
+                Remedy::RingSize
             ),
-            Self::TooLong => (
-                "too_long",
-                "packets were longer than a frame; add --multi-buffer, or turn off the offloads \
-                 that join packets (ethtool -K IFACE gro off; on a veth's peer, tso off)",
+            Self::TooLong => &format!(
+                "packets were longer than a frame; add {}, or turn off the offloads that join packets \
+         (ethtool -K IFACE gro off; on a veth's peer, tso off)",
+                Remedy::MultiBuffer
             ),
-            Self::UnboundQueue => (
-                "unbound_queue",
+            Self::UnboundQueue => {
                 "packets came on a queue with no socket, and were dropped so that none went round \
-                 the program",
-            ),
-            Self::Unread => ("unread", "packets were still waiting when their reader stopped"),
-            Self::TxRingFull => (
-                "tx_ring_full",
-                "packets came faster than the interface sent them; raise --ring-size for bursts",
-            ),
-            Self::TxDropped => (
-                "tx_dropped",
-                "the driver dropped packets on their way out; check the link and its other end",
-            ),
-            Self::LinkDown => {
-                ("link_down", "packets were to leave by an interface that is down; set it up")
+                 the program"
             }
-            Self::OverMtu => (
-                "over_mtu",
-                "packets were too long for the interface that they were to leave by; raise its MTU",
+            Self::Unread => "packets were still waiting when their reader stopped",
+            Self::TxRingFull => &format!(
+                "packets came faster than the interface sent them; raise {} for bursts",
+                Remedy::RingSize
             ),
-            Self::NoTarget => (
-                "no_target",
-                "packets were redirected to an interface, worker or socket that is not there; \
-                 check the program's maps, and --workers for a cpumap",
-            ),
-            Self::TargetFull => (
-                "target_full",
-                "packets were redirected faster than their worker or socket took them",
-            ),
-            Self::TargetProgram => {
-                ("target_program", "the program of a devmap or cpumap entry dropped packets")
+            Self::TxDropped => {
+                "the driver dropped packets on their way out; check the link and its other end"
             }
-            Self::Filtered => ("filtered", "the filters of a socket's group refused packets"),
-            Self::TxFailed => {
-                ("tx_failed", "the driver could not send packets back; check the link's other end")
+            Self::LinkDown => "packets were to leave by an interface that is down; set it up",
+            Self::OverMtu => {
+                "packets were too long for the interface that they were to leave by; raise its MTU"
             }
-            Self::RedirectFailed => (
-                "redirect_failed",
-                "the driver could not redirect packets; check that their target is up and takes XDP",
+            Self::NoTarget => &format!(
+                "packets were redirected to an interface, worker or socket that is not there; check the \
+         program's maps, and {} for a cpumap",
+                Remedy::Workers
             ),
-            Self::HostRefused => (
-                "host_refused",
-                "the host's stack did not take passed packets; check that the TAP device is up",
-            ),
-        }
+            Self::TargetFull => {
+                "packets were redirected faster than their worker or socket took them"
+            }
+            Self::TargetProgram => "the program of a devmap or cpumap entry dropped packets",
+            Self::Filtered => "the filters of a socket's group refused packets",
+            Self::TxFailed => "the driver could not send packets back; check the link's other end",
+            Self::RedirectFailed => {
+                "the driver could not redirect packets; check that their target is up and takes \
+                 XDP"
+            }
+            Self::HostRefused => {
+                "the host's stack did not take passed packets; check that the TAP device is up"
+            }
+        };
+        advice.into()
     }
 }
 

@@ -211,7 +211,7 @@ fn a_plain_number_is_refused_where_uses_disagree() {
     let map = engine.map("m").unwrap();
     assert_says(
         map.parse_key("53").unwrap_err(),
-        &["test.c:3", "test.c:4", "htons()", "--map-type"],
+        &["test.c:3", "test.c:4", "htons()", "`Engine::set_map_type`"],
     );
     assert_eq!(map.parse_key(&map.key_text([0, 53])).unwrap(), [0, 53]);
 }

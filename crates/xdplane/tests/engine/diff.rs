@@ -113,7 +113,7 @@ fn only_a_difference_after_an_eviction_is_inconclusive() {
     };
     assert_eq!([early.answer(), late.answer()], [Answer::Different, Answer::Inconclusive]);
     assert_eq!((early.differing_packets(), early.differences().len()), (19, 5));
-    assert_says(&late.reasons()[0], &["`recent`", "--map-size"]);
+    assert_says(&late.reasons()[0], &["`recent`", "`EngineBuilder::map_size(recent, "]);
     let Some(linux) = against_linux(&source(0), &packets) else { return };
     assert_ne!(linux.answer(), Answer::Different);
 }

@@ -147,7 +147,10 @@ fn settings_take_precedence_over_saved_globals_and_constants() {
     let saved = dump(&builder.clone().set("start", 0).set("step", 2).build().unwrap());
     let mut engine = load(&builder.set("limit", 100).set("step", 3), saved).unwrap();
     assert_eq!(words(engine.run(packet(&[])).unwrap().data())[3], 300);
-    assert_says(engine.notes().pop().unwrap(), &["other constants", ".rodata (limit)", "--set"]);
+    assert_says(
+        engine.notes().pop().unwrap(),
+        &["other constants", ".rodata (limit)", "`EngineBuilder::set`"],
+    );
 }
 
 #[test]
@@ -187,7 +190,7 @@ fn a_file_that_does_not_fit_names_the_map_the_entry_and_the_fix() {
         (entries("hash", &["0100"; 2].map(entry).join(",")), &["entry 2", "same key"]),
         (
             entries("hash", &["0100", "0200", "0300", "0400"].map(entry).join(",")),
-            &["4 entries", "--map-size"],
+            &["4 entries", "`EngineBuilder::map_size`"],
         ),
         (entries("jumps", &entry("00000000")), &["entry 1", "`program`"]),
         (entries("jumps", r#"{"key":"00000000","program":"x"}"#), &["`jumps`: entry 1", "second"]),

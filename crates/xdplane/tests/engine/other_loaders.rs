@@ -25,7 +25,10 @@ fn a_tag_puts_a_function_into_a_program_array() {
 fn an_empty_program_array_gets_a_note() {
     let Some(object) = compile(&JUMPS.replace("TAG", "")) else { return };
     let mut engine = builder(&object).program("entry").build().unwrap();
-    assert_says(engine.notes().concat(), &["`jumps` is empty", "--tail-call jumps:KEY=FUNCTION"]);
+    assert_says(
+        engine.notes().concat(),
+        &["`jumps` is empty", "`Engine::insert_program(jumps, KEY, FUNCTION)`"],
+    );
     engine.insert_program("jumps", 7, "target").unwrap();
     assert_eq!(engine.notes(), [""; 0]);
 }
@@ -45,7 +48,7 @@ fn a_map_of_maps_without_a_template_is_empty_until_it_is_given_one() {
         return;
     };
     for mut engine in engines(&builder(&object)) {
-        assert_says(engine.notes().concat(), &["--inner-map outer=MAP"]);
+        assert_says(engine.notes().concat(), &["`EngineBuilder::inner_map(outer, MAP)`"]);
         engine.map("fallback").unwrap().insert([0; 8], [1, 0, 0, 0]).unwrap();
         assert_eq!(engine.run(packet(&[])).unwrap().verdict(), Verdict::Drop);
     }

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
 use super::folder::{Folder, id_of};
@@ -149,8 +150,11 @@ impl PinDir {
 fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<ProgramHandle> {
     let kernel = engine.attachable()?;
     if count > 1 && kernel.loaded().needs_device() {
-        let problem = "the program reads the driver's metadata, so Linux binds it to one interface; \
-                       attach it to each by itself, or use `xdplane run`";
+        let problem = format!(
+            "the program reads the driver's metadata, so Linux binds it to one interface; \
+                 attach it to each by itself, or use {}",
+            Remedy::TransientAttachment
+        );
         return Err(Error::new(ErrorKind::Unsupported, problem));
     }
     kernel.entry()?;

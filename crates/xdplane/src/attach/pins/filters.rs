@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
 use super::folder::Folder;
@@ -58,8 +59,10 @@ impl PinDir {
         for &NewFilter { name, direction, .. } in filters {
             if taken.contains(&(name, direction)) {
                 let problem = format!(
-                    "an {direction} filter `{name}` already exists there; `xdplane replace` swaps \
-                     it and keeps its maps, and `xdplane detach` removes it"
+                    "an {direction} filter `{name}` already exists there; {} swaps it and keeps \
+                     its maps, and {} removes it",
+                    Remedy::ReplaceFilters,
+                    Remedy::DetachFilter
                 );
                 return Err(cgroup.error(ErrorKind::AlreadyExists, problem));
             }
@@ -70,8 +73,8 @@ impl PinDir {
     }
 
     /// Puts each new filter in the place of an old one, in that one's direction. An engine that
-    /// was built [`replacing_filter`](crate::EngineBuilder::replacing_filter) keeps the maps. After an
-    /// error the old filters are still there.
+    /// was built [`replacing_filter`](crate::EngineBuilder::replacing_filter) keeps the maps. After
+    /// an error the old filters are still there.
     ///
     /// Each packet meets the old filter or the new, unless their cgroup storage differs. Linux
     /// fixes that on attachment, so such a filter is attached anew, after the cgroup's others, and

@@ -19,6 +19,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map, ProgramHandle};
 
 use super::record::{self, MAPS, Record};
@@ -133,7 +134,8 @@ impl Folder {
         let about = |error: Error| error.about(self.0.display());
         if !generation.exists() {
             let problem = format!(
-                "another tool has put program {program} into this link; `xdplane detach` removes it"
+                "another tool has put program {program} into this link; {} removes it",
+                Remedy::Detach
             );
             return Err(about(Error::new(ErrorKind::Unsupported, problem)));
         }

@@ -5,6 +5,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use xdplane_abi::remedy::Remedy;
+
 use super::failed;
 use crate::{Error, ErrorKind, Result};
 
@@ -65,7 +67,9 @@ fn check_owner(directory: &Path) -> Result<()> {
     if found.is_dir() && [0, own_user].contains(&found.uid()) {
         return Ok(());
     }
-    let problem = "it is not a directory of root's or of this user's; \
-                   remove it, or choose another --pin-dir";
+    let problem = format!(
+        "it is not a directory of root's or of this user's; remove it, or choose another {}",
+        Remedy::PinDir
+    );
     Err(Error::new(ErrorKind::Privilege, problem).about(directory.display()))
 }

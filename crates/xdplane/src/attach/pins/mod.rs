@@ -16,6 +16,7 @@ use folder::Folder;
 use lock::Lock;
 pub use pinned::Pinned;
 pub(super) use pinned::Subscription;
+use xdplane_abi::remedy::Remedy;
 use xdplane_io::host;
 use xdplane_kernel::LinkTarget;
 
@@ -105,8 +106,10 @@ impl PinDir {
         let name = interface.name();
         if self.folder_of(&interface)?.is_some() {
             let problem = format!(
-                "{name}: an attachment of xdplane's already exists there; `xdplane replace` swaps \
-                 its programs and keeps its maps, and `xdplane detach -i {name}` removes it"
+                "{name}: an attachment of xdplane's already exists there; {} swaps its programs \
+                 and keeps its maps, and {} removes it",
+                Remedy::Replace,
+                Remedy::Detach.with(name)
             );
             return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::chain::{Actions, Member, RunConfig};
 use xdplane_object::{ByteRole, ByteUse, ByteUses, Global, MapSpec, Object};
@@ -121,7 +122,8 @@ impl Record {
         if format != FORMAT {
             let problem = format!(
                 "this attachment is stored in format {format}, and this xdplane knows only \
-                 {FORMAT}; use the release that made it, or `xdplane detach` it"
+                 {FORMAT}; use the release that made it, or {} it",
+                Remedy::Detach
             );
             return Err(Error::new(ErrorKind::Unsupported, problem));
         }
@@ -204,7 +206,7 @@ fn pin_names(installed: &Installed) -> Vec<Option<String>> {
 }
 
 fn damaged(why: impl std::fmt::Display) -> Error {
-    let problem = format!("the pinned state is damaged: {why}; `xdplane detach` clears it");
+    let problem = format!("the pinned state is damaged: {why}; {} clears it", Remedy::Detach);
     Error::new(ErrorKind::BadFile, problem)
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::{flags, update};
+use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_maps::{Definition, Map, Source};
 use xdplane_object::{LinkedProgram, MapSpec, Object, ProgramKind, Sizing, Slot};
@@ -106,8 +107,9 @@ impl Loader {
                 let Definition { kind, max_entries, .. } = *outer.definition();
                 if kind != MapType::HASH_OF_MAPS && index >= max_entries {
                     return Err(in_initialiser(&format_args!(
-                        "key {index} is past its end: its max_entries is {max_entries}; \
-                         --map-size raises that"
+                        "key {index} is past its end: its max_entries is {max_entries}; {} \
+                             raises that",
+                        Remedy::MapSize
                     )));
                 }
                 let mut key = index.to_le_bytes().to_vec();

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_kernel::reporting;
 use xdplane_object::chain::Counts;
@@ -90,8 +91,9 @@ fn check_nesting(
         Slot::Map(inner) if !stays(inner) => {
             let (outer, inner) = (&object.maps[outer].name, &object.maps[inner].name);
             let problem = format!(
-                "map `{outer}` cannot be carried over, as it is to hold the new map `{inner}`; \
-                 --fresh-map {outer} starts it anew"
+                "map `{outer}` cannot be carried over, as it is to hold the new map `{inner}`; {} \
+                 starts it anew",
+                Remedy::FreshMap.with(outer)
             );
             Err(Error::new(ErrorKind::BadArgument, problem))
         }

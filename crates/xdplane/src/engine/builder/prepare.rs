@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::Refusal;
 use xdplane_object::chain::Packing;
 use xdplane_object::{MapSpec, Object, Sizing};
@@ -115,7 +116,8 @@ impl Prepared {
 
     /// Wraps the programs so that Linux accepts them, and gives what `load` made of the result.
     /// With `totals` a lone program is wrapped too, and the final verdicts and the bytes count
-    /// under `Counts::TOTALS`, and events are reported. The counters will have the index `self.object.maps.len()`.
+    /// under `Counts::TOTALS`, and events are reported. The counters will have the index
+    /// `self.object.maps.len()`.
     ///
     /// Not all of Linux's limits can be foreseen, so after a refusal `load` is called again with
     /// the programs further apart. The last refusal is that of one program by itself.
@@ -175,8 +177,14 @@ fn shape_map(object: &mut Object, Named { name, setting, .. }: &Named) -> Result
         Setting::InnerSize(size) => {
             let outer = declared_map(object, name)?;
             let problem = match MapType(outer.kind).holds_maps() {
-                true => format!("it declares no inner map; name one with --inner-map {name}=MAP"),
-                false => format!("it is not a map of maps; its own size is --map-size {name}=N"),
+                true => format!(
+                    "it declares no inner map; name one with {}",
+                    Remedy::InnerMap.with(name).with("MAP")
+                ),
+                false => format!(
+                    "it is not a map of maps; its own size is {}",
+                    Remedy::MapSize.with(name).with("N")
+                ),
             };
             let error = Error::new(ErrorKind::BadArgument, format!("map `{name}`: {problem}"));
             resize(outer.inner.as_deref_mut().ok_or(error)?, *size);

@@ -1,5 +1,6 @@
 //! Gives a successor the settings of the engine that it replaces, and records its own.
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::Object;
 use xdplane_object::chain::{Actions, Member};
 
@@ -53,8 +54,10 @@ impl EngineBuilder {
             if setting.initial.is_some() && bare.global_place(&setting.name).is_err() {
                 let (name, program) = (setting.name(), &setting.program);
                 let problem = format!(
-                    "--reset {name}: its value is in a map that is kept for `{program}`; \
-                     reset it when that comes back, or give --discard {program}"
+                    "{}: its value is in a map that is kept for `{program}`; reset it when that \
+                     comes back, or give {}",
+                    Remedy::Reset.with(name),
+                    Remedy::Discard.with(program)
                 );
                 return Err(Error::new(ErrorKind::BadArgument, problem));
             }
@@ -106,9 +109,11 @@ impl EngineBuilder {
                         old.settings.0.iter().filter(|it| !it.is_presumed).map(Setting::name);
                     let problem = match list(names) {
                         names if names.is_empty() => {
-                            format!("--reset {name}: nothing has been set")
+                            format!("{}: nothing has been set", Remedy::Reset.with(name))
                         }
-                        names => format!("--reset {name}: the settings are {names}"),
+                        names => {
+                            format!("{}: the settings are {names}", Remedy::Reset.with(name))
+                        }
                     };
                     return Err(Error::new(ErrorKind::NotFound, problem));
                 }
@@ -124,7 +129,8 @@ impl EngineBuilder {
         let refused = |why: xdplane_object::Error| {
             let reset = setting.name();
             let problem = format!(
-                "{setting} cannot be carried over: {why}; set it anew, or give --reset {reset}"
+                "{setting} cannot be carried over: {why}; set it anew, or give {}",
+                Remedy::Reset.with(reset)
             );
             Error::new(ErrorKind::BadArgument, problem)
         };
@@ -222,7 +228,8 @@ fn all_carried<'a>(
     all.iter().map(settle).collect()
 }
 
-/// The setting as the successor has it. One that was only presumed is dropped if it changes nothing.
+/// The setting as the successor has it. One that was only presumed is dropped if it changes
+/// nothing.
 fn carried(setting: &Setting, old: &[Member], bare: &Object) -> Option<Setting> {
     if setting.program.is_empty() {
         return Some(setting.clone());

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_object::chain::Packing;
 use xdplane_vm::{Environment, Options};
@@ -74,7 +75,10 @@ impl EngineBuilder {
         } else {
             return Ok(());
         };
-        Err(Error::new(ErrorKind::BadArgument, format!("--ifindex {index}: {problem}")))
+        Err(Error::new(
+            ErrorKind::BadArgument,
+            format!("{}: {problem}", Remedy::Ifindex.with(index)),
+        ))
     }
 
     fn load(&self, mut prepared: Prepared) -> Result<(Engine, Inheritance)> {
@@ -123,8 +127,11 @@ impl EngineBuilder {
 
     fn notes(&self) -> Vec<String> {
         let ignores_routes = self.routes.is_some() && self.chosen_backend() == Backend::Kernel;
-        let note = "the kernel uses this host's routes and interfaces, not those of --routes";
-        ignores_routes.then(|| note.into()).into_iter().collect()
+        let note = format!(
+            "the kernel uses this host's routes and interfaces, not those of {}",
+            Remedy::Routes
+        );
+        ignores_routes.then_some(note).into_iter().collect()
     }
 
     fn chosen_network(&self) -> Option<Arc<dyn xdplane_vm::Network>> {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::ProgramHandle;
 use xdplane_object::layout::Shape;
 use xdplane_object::{Object, Slot};
@@ -156,7 +157,10 @@ impl Generation {
                     // Without its program the entry would let through what that one dropped.
                     let refused = |why: Error| {
                         let map = &spec.name;
-                        why.about(format!("entry {key} of `{map}` cannot be carried over (--fresh-map {map} leaves it out)"))
+                        why.about(format!(
+                            "entry {key} of `{map}` cannot be carried over ({} leaves it out)",
+                            Remedy::FreshMap.with(map)
+                        ))
                     };
                     let function = function.transpose().map_err(refused)?;
                     new.set_target(holder, key, *number, function)?;

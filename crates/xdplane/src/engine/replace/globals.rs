@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{Global, Object, layout};
 
 use super::{Generation, Write};
@@ -45,8 +46,8 @@ pub fn carry(
         let change = types.and_then(|(was, is)| layout::type_change(name, was, is));
         if let Some(change) = change.or_else(|| (was.size != is.size).then(resized)) {
             return Err(format!(
-                "globals in `{section}` cannot be carried over: {change}; \
-                 --fresh-map {section} starts them all anew"
+                "globals in `{section}` cannot be carried over: {change}; {} starts them all anew",
+                Remedy::FreshMap.with(&section)
             ));
         }
         value.get(bytes(was)).inspect(|value| data[bytes(is)].copy_from_slice(value));
@@ -108,8 +109,10 @@ pub fn overridden(new: &Prepared, initial: &[Vec<u8>]) -> Option<String> {
     let names = list(kept.map(|(global, _)| global.name.as_str()));
     (!names.is_empty()).then(|| {
         format!(
-            "these globals keep their present values, not the object's initial ones: {names}; \
-             --set NAME=VALUE changes one, and --reset NAME takes the object's"
+            "these globals keep their present values, not the object's initial ones: {names}; {} \
+             changes one, and {} takes the object's",
+            Remedy::Set.with("NAME").with("VALUE"),
+            Remedy::Reset.with("NAME")
         )
     })
 }

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 
 use crate::map::{Nature, Rows, array_index};
 use crate::{Error, ErrorKind, Map, Result};
@@ -63,8 +64,10 @@ fn check_none_evicted(rows: &Rows, to: &Map) -> Result<()> {
     }
     let (name, size) = (to.name(), to.max_entries());
     let problem = format!(
-        "with max_entries {size} it would keep only {held} of its {wanted} entries; \
-         give a larger --map-size, or --fresh-map {name} to start it empty"
+        "with max_entries {size} it would keep only {held} of its {wanted} entries; give a larger \
+         {}, or {} to start it empty",
+        Remedy::MapSize,
+        Remedy::FreshMap.with(name)
     );
     Err(to.error(ErrorKind::Limit, problem))
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 use xdplane_object::chain::{Counts, Member};
 use xdplane_object::layout::{self, Shape};
@@ -176,7 +177,8 @@ impl Heir<'_> {
         } else {
             if let Err(problem) = self.continue_map(old, shape, map, index)? {
                 return Ok(Err(format!(
-                    "map `{name}` cannot be carried over: {problem}; --fresh-map {name} starts it empty"
+                    "map `{name}` cannot be carried over: {problem}; {} starts it empty",
+                    Remedy::FreshMap.with(&name)
                 )));
             }
             rest.continued.insert(was, index);
@@ -206,8 +208,8 @@ impl Heir<'_> {
         let is_copied = !self.refilled.contains(&index);
         if is_copied && let Some(why) = resize::obstacle(map, is)? {
             return Ok(Err(format!(
-                "its max_entries has changed from {was} to {is}, and {why}; --map-size {name}={was} \
-                 keeps it as it is"
+                "its max_entries has changed from {was} to {is}, and {why}; {} keeps it as it is",
+                Remedy::MapSize.with(name).with(was)
             )));
         }
         let entries = if is_copied { "; its entries are copied" } else { "" };
@@ -251,10 +253,14 @@ impl Heir<'_> {
             let kept = self.found.kept.iter().flat_map(|kept| kept.maps.iter().flatten());
             problems.push(match list(kept.map(Map::name)) {
                 _ if self.new.object.map_index(name).is_some() => format!(
-                    "--discard {name}: the new programs use that map; --fresh-map {name} empties it"
+                    "{}: the new programs use that map; {} empties it",
+                    Remedy::Discard.with(name),
+                    Remedy::FreshMap.with(name)
                 ),
-                kept if kept.is_empty() => format!("--discard {name}: no map is kept"),
-                kept => format!("--discard {name}: the kept maps are {kept}"),
+                kept if kept.is_empty() => {
+                    format!("{}: no map is kept", Remedy::Discard.with(name))
+                }
+                kept => format!("{}: the kept maps are {kept}", Remedy::Discard.with(name)),
             });
         }
         match problems.is_empty() {

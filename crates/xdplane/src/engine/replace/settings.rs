@@ -1,8 +1,10 @@
-//! The choices that outlast a replacement. A pinned attachment stores them, so fields may only be added.
+//! The choices that outlast a replacement. A pinned attachment stores them, so fields may only be
+//! added.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::Object;
 use xdplane_object::chain::{Actions, Member};
 
@@ -10,7 +12,7 @@ use super::{Generation, constants, matching};
 use crate::Verdict;
 
 /// A choice that was made for a program, and holds for its successors until it is
-/// [reset](crate::EngineBuilder::reset). It displays as the option that makes it.
+/// [reset](crate::EngineBuilder::reset). It displays as the call that makes it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting {
     /// Its member's name. Empty if it is for the whole engine.
@@ -161,12 +163,21 @@ impl Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (option, name, value) = (self.option(), self.name(), self.value());
-        match self.value {
-            Value::Fuel(_) | Value::Seed(_) => write!(f, "--{option} {value}"),
-            Value::MapType(..) => write!(f, "--{option} {name}.{value}"),
-            _ => write!(f, "--{option} {name}={value}"),
-        }
+        let of_name = |remedy: Remedy| remedy.with(self.name()).with(self.value());
+        let call = match &self.value {
+            Value::Text(_) | Value::Bytes(..) => of_name(Remedy::Set),
+            Value::MapSize(_) => of_name(Remedy::MapSize),
+            Value::InnerSize(_) => of_name(Remedy::InnerSize),
+            Value::InnerMap(_) => of_name(Remedy::InnerMap),
+            Value::MapType(field, type_name) => {
+                Remedy::MapType.with(format!("{}.{field}", self.name())).with(type_name)
+            }
+            Value::Priority(_) => of_name(Remedy::Priority),
+            Value::ChainOn(_) => of_name(Remedy::ChainOn),
+            Value::Fuel(_) => Remedy::Fuel.with(self.value()),
+            Value::Seed(_) => Remedy::Seed.with(self.value()),
+        };
+        call.fmt(f)
     }
 }
 

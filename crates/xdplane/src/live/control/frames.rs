@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_io::port::{Layout, Umem};
 
@@ -52,6 +53,9 @@ pub(super) fn allocate(
     let layout = Layout { frames, frame_size: *frame_size, staggered, huge_pages: *huge_pages };
     Umem::new(arena, layout).map_err(|error| {
         let error = Error::from_arena(error);
-        Error::new(error.kind(), format!("{error}; lower --ring-size or --frame-size"))
+        Error::new(
+            error.kind(),
+            format!("{error}; lower {} or {}", Remedy::RingSize, Remedy::FrameSize),
+        )
     })
 }

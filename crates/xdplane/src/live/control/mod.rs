@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 pub(super) use programs::Attached;
 pub(super) use sockets::Claim;
+use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_io::Bell;
 use xdplane_io::port::{MAX_PIECES, Umem};
@@ -119,8 +120,9 @@ impl Control {
         if state.mtu > room && settings.multi_buffer == Some(false) {
             let problem = format!(
                 "its MTU of {} is too large for a frame, which allows {room}; lower it, or let \
-                 packets span several frames (--multi-buffer)",
-                state.mtu
+                 packets span several frames ({})",
+                state.mtu,
+                Remedy::MultiBuffer
             );
             return Err(Error::new(ErrorKind::Limit, problem).about(device.name()));
         }
@@ -257,6 +259,7 @@ fn present(device: &mut dyn Device) -> Result<State> {
 }
 
 fn deleted() -> Error {
-    let problem = "the interface has been deleted, or moved to another namespace; start again once it is back";
+    let problem = "the interface has been deleted, or moved to another namespace; start again \
+                   once it is back";
     Error::new(ErrorKind::NotFound, problem)
 }

@@ -4,6 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Destination;
 use xdplane_object::ProgramKind;
 
@@ -209,7 +210,7 @@ impl Control {
             let worker = thread::start(lane, index, &self.common).map_err(|cause| {
                 Error::new(
                     ErrorKind::Io,
-                    format!("cannot start a worker: {cause}; lower --workers"),
+                    format!("cannot start a worker: {cause}; lower {}", Remedy::Workers),
                 )
             })?;
             self.workers.push(worker);

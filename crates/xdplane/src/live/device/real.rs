@@ -7,6 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
+use xdplane_abi::remedy::Remedy;
 use xdplane_io::host::{self, Link, Sysfs, Tap, TapQueue, XdpMode};
 use xdplane_io::port::{Binding, Port, Umem, Xsk};
 use xdplane_kernel::{Origin, Steering};
@@ -139,7 +140,10 @@ impl Real {
             settings.mode == Some(Mode::Generic) || self.link.0.program(XdpMode::Generic).is_some();
         // Some drivers would bind such a socket, and then refuse every wake-up.
         if settings.zero_copy == Some(true) && is_generic {
-            let problem = "zero-copy needs native XDP, and this is generic; leave out --zero-copy";
+            let problem = format!(
+                "zero-copy needs native XDP, and this is generic; leave out {}",
+                Remedy::ZeroCopy
+            );
             return Err(Error::new(ErrorKind::Unsupported, problem));
         }
         let facts = Facts {
@@ -167,8 +171,10 @@ impl Real {
         if !self.link.delegates_xdp() {
             return Ok(settings.mode);
         }
-        let fix = match settings.mode {
-            Some(Mode::Native) => "leave out --mode native, or name the ports themselves",
+        let fix: &str = match settings.mode {
+            Some(Mode::Native) => {
+                &format!("leave out {}, or name the ports themselves", Remedy::NativeMode)
+            }
             _ if self.link.0.program(XdpMode::Native).is_some() => "detach the one that it has",
             Some(mode) => return Ok(Some(mode)),
             None => {
@@ -187,8 +193,11 @@ impl Real {
             let mut occupant = self.occupant();
             if let Some(helper) = occupant.take_if(|it| it.is_helper()) {
                 if mode.replace(Mode::Native) == Some(Mode::Generic) {
-                    let problem = "an attachment redirects to it natively, and would lose those \
-                                   packets; leave out --mode generic";
+                    let problem = format!(
+                        "an attachment redirects to it natively, and would lose those \
+                             packets; leave out {}",
+                        Remedy::GenericMode
+                    );
                     return Err(Error::new(ErrorKind::Unsupported, problem));
                 }
                 outputs::make_way(&self.link, helper.id())?;
@@ -386,8 +395,12 @@ impl Device for Real {
     fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>> {
         self.check_namespace()?;
         let tap = Tap::open(&self.link.0, lanes).map_err(|cause| {
-            let fix = "passing packets to the host needs CAP_NET_ADMIN, /dev/net/tun and tc's mirred \
-                       action; `--pass drop` and `--pass IFACE` do not";
+            let fix = format!(
+                "passing packets to the host needs CAP_NET_ADMIN, /dev/net/tun and tc's \
+                     mirred action; {} and {} do not",
+                Remedy::PassDrop,
+                Remedy::PassInterface
+            );
             Error::new(kind_of(&cause), format!("{cause}; {fix}"))
         })?;
         let tap = self.tap.insert(tap);

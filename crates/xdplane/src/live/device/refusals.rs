@@ -3,6 +3,7 @@
 use std::io;
 
 use rustix::io::Errno;
+use xdplane_abi::remedy::Remedy;
 use xdplane_io::port::{Binding, Umem};
 
 use crate::{Error, ErrorKind};
@@ -34,10 +35,11 @@ pub(super) fn system(cause: io::Error) -> Error {
 
 pub(super) fn cannot_bind(cause: &io::Error, binding: &Binding, umem: &Umem) -> Error {
     let memlock = format!(
-        "each worker locks {} MiB; raise the limit (ulimit -l), add CAP_IPC_LOCK or lower --ring-size",
-        umem.size().div_ceil(1 << 20)
+        "each worker locks {} MiB; raise the limit (ulimit -l), add CAP_IPC_LOCK or lower {}",
+        umem.size().div_ceil(1 << 20),
+        Remedy::RingSize
     );
-    let (kind, fix) = match Errno::from_io_error(cause) {
+    let (kind, fix): (_, &str) = match Errno::from_io_error(cause) {
         Some(Errno::BUSY) => (
             ErrorKind::AlreadyExists,
             "an AF_XDP socket already exists on this queue; end the process that has it",
@@ -56,9 +58,10 @@ pub(super) fn cannot_bind(cause: &io::Error, binding: &Binding, umem: &Umem) -> 
         Some(Errno::AFNOSUPPORT) => {
             (ErrorKind::Unsupported, "this kernel lacks CONFIG_XDP_SOCKETS")
         }
-        Some(Errno::OPNOTSUPP) if binding.zero_copy == Some(true) => {
-            (ErrorKind::Unsupported, "the driver has no zero-copy; leave out --zero-copy")
-        }
+        Some(Errno::OPNOTSUPP) if binding.zero_copy == Some(true) => (
+            ErrorKind::Unsupported,
+            &format!("the driver has no zero-copy; leave out {}", Remedy::ZeroCopy),
+        ),
         Some(Errno::INVAL) if binding.multi_buffer => (
             ErrorKind::Unsupported,
             "packets that span several frames need Linux 6.6; lower the MTU to 3,822 or less",

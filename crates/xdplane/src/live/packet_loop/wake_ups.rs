@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
 
+use xdplane_abi::remedy::Remedy;
+
 use super::Lane;
 use crate::{Error, ErrorKind, Loss, Result};
 
@@ -30,8 +32,11 @@ impl Lane {
         }
         side.lose(Loss::TxDropped, queue.port.unsent());
         queue.needs_doorbell = false;
-        let fix = match queue.port.is_zero_copy() {
-            true => "zero-copy needs a native XDP program on the interface, and --copy does not",
+        let fix: &str = match queue.port.is_zero_copy() {
+            true => &format!(
+                "zero-copy needs a native XDP program on the interface, and {} does not",
+                Remedy::CopyMode
+            ),
             false => "see the kernel's log (dmesg)",
         };
         let problem =

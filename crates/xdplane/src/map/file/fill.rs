@@ -1,5 +1,6 @@
 //! Checks one saved map against the object's, and fills it.
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Slot};
 
 use super::parse::{Content, Entries, Held, Saved};
@@ -68,7 +69,8 @@ impl<'a> Target<'a> {
         let count = saved.entries.len() + saved.items.len();
         if count > most as usize && !kind.is_storage() && nature != Nature::Filter {
             let problem = format!(
-                "the file has {count} entries and its max_entries is {most}; --map-size raises that"
+                "the file has {count} entries and its max_entries is {most}; {} raises that",
+                Remedy::MapSize
             );
             return Err(Error::new(ErrorKind::Limit, problem));
         }
@@ -142,7 +144,10 @@ impl<'a> Target<'a> {
                 let map = self.engine.map_at(index)?;
                 let filled = Target::new(self.engine, index, map, template).fill(saved, notes);
                 filled.map(|()| Slot::Map(index)).map_err(|error| {
-                    let problem = error.to_string().replace("; --map-size", "; --inner-size");
+                    let problem = error.to_string().replace(
+                        &format!("; {}", Remedy::MapSize),
+                        &format!("; {}", Remedy::InnerSize),
+                    );
                     Error::new(error.kind(), problem).about("its inner map")
                 })
             }

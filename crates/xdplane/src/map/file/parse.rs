@@ -8,6 +8,8 @@ use std::time::SystemTime;
 use serde::Deserialize;
 use serde::de::{Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
+use xdplane_abi::remedy::Remedy;
+
 use super::FORMAT;
 use crate::text_file::{self, Text};
 use crate::{Error, ErrorKind, Result};
@@ -17,7 +19,10 @@ type SavedMaps = Vec<(String, Saved)>;
 pub(super) fn file(reader: &mut dyn Read) -> Result<(SavedMaps, Option<SystemTime>)> {
     let text = Text::new(reader)?.unlimited();
     if text.head().trim_start().starts_with('[') && text.head().contains("\"key\"") {
-        let problem = "it seems to be bpftool's dump of one map; give it to --map NAME=FILE";
+        let problem = format!(
+            "it seems to be bpftool's dump of one map; give it to {}",
+            Remedy::LoadList.with("NAME").with("FILE")
+        );
         return Err(Error::new(ErrorKind::BadFile, problem));
     }
     let file: File = serde_json::from_reader(BufReader::new(text)).map_err(explain)?;
@@ -28,14 +33,16 @@ pub(super) fn file(reader: &mut dyn Read) -> Result<(SavedMaps, Option<SystemTim
 
 fn explain(error: serde_json::Error) -> Error {
     use serde_json::error::Category;
-    let (kind, advice) = match error.classify() {
+    let (kind, advice): (_, &str) = match error.classify() {
         Category::Io => return text_file::unreadable(error.into()),
         // An error within a map has lost its category by being given the map's name.
         Category::Data if !error.to_string().contains("EOF while parsing") => {
             (ErrorKind::BadFile, "")
         }
         Category::Data | Category::Eof => (ErrorKind::BadFile, "; the file is cut short"),
-        Category::Syntax => (ErrorKind::BadFile, "; a map file is JSON, as --dump-maps writes"),
+        Category::Syntax => {
+            (ErrorKind::BadFile, &format!("; a map file is JSON, as {} writes", Remedy::DumpMaps))
+        }
     };
     Error::new(kind, format!("{error}{advice}"))
 }

@@ -3,6 +3,7 @@
 
 use std::fmt::Display;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Object, Sizing};
 
 use super::MapFile;
@@ -64,9 +65,9 @@ impl MapFile {
         let declared = engine.source.parsed.maps.get(index).map_or(0, |it| it.max_entries);
         if spec.sizing != Sizing::Given && ![0, spec.max_entries].contains(&declared) {
             notes.push(format!(
-                "it has the saved max_entries of {}, not the object's {declared}; \
-                 --map-size {name}=N sets another",
-                spec.max_entries
+                "it has the saved max_entries of {}, not the object's {declared}; {} sets another",
+                spec.max_entries,
+                Remedy::MapSize.with(name).with("N")
             ));
         }
         let notes = notes.into_iter().map(|note| format!("{}: map `{name}`: {note}", self.name));
@@ -137,7 +138,10 @@ fn changed_constants(object: &Object, spec: &MapSpec, saved: &Saved) -> Option<S
         names if names.is_empty() => spec.name.clone(),
         names => format!("{} ({names})", spec.name),
     };
-    Some(format!("it was saved with other constants in {which}; only --set changes those"))
+    Some(format!(
+        "it was saved with other constants in {which}; only {} changes those",
+        Remedy::Set
+    ))
 }
 
 fn load_programs(engine: &mut Engine, map: &str, entries: &Entries) -> Result<()> {

@@ -1,6 +1,7 @@
 //! A saved map has the size that it was saved with, unless the builder gives it another.
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Definition;
 use xdplane_object::{MapSpec, Object, Sizing};
 
@@ -66,9 +67,10 @@ pub(super) fn inner_size(
     let is_fixed = outer.inner.as_deref().is_some_and(Definition::fixes_size);
     match size(template, saved) {
         Some(size) if is_fixed && size != template.max_entries => Err(mismatch(format!(
-            "its inner map has max_entries {size} and the template {}, and without BPF_F_INNER_MAP \
-             Linux wants the two equal; --inner-size {}={size} changes the template",
-            template.max_entries, outer.name
+            "its inner map has max_entries {size} and the template {}, and without \
+             BPF_F_INNER_MAP Linux wants the two equal; {} changes the template",
+            template.max_entries,
+            Remedy::InnerSize.with(&outer.name).with(size)
         ))),
         size => Ok(size),
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use xdplane_abi::MapType;
 use xdplane_abi::helper::{Clock, Source};
 use xdplane_abi::map_type::flags;
+use xdplane_abi::remedy::Remedy;
 use xdplane_maps::{Definition, Map};
 
 use crate::engine::backend::Runtime;
@@ -90,7 +91,7 @@ impl Doubts {
 
     fn eviction(&self, map: &Map, peak: u64) -> Option<String> {
         let Definition { name, max_entries, flags, .. } = map.definition();
-        let advice = format!("give it room with --map-size {name}=N");
+        let advice = format!("give it room with {}", Remedy::MapSize.with(name).with("N"));
         if map.evictions() > 0 {
             return Some(format!("LRU map `{name}` has evicted entries; {advice}"));
         }

@@ -74,7 +74,7 @@ fn no_native_redirect_goes_to_a_driver_without_xdp() {
         net.host.ip("link add name m1 index 50 link v1 type macvlan\nlink set m1 up");
         let (engine, far) = (forward(&[(V0.index, 50)]), net.far().receiver("p1"));
         let refusal = Attachment::new(&engine, ["v0"], Some(Mode::Native)).unwrap_err();
-        assert_says(refusal, &["m1 cannot be a native redirect's output", "--mode generic"]);
+        assert_says(refusal, &["m1 cannot be a native redirect's output", "`Mode::Generic`"]);
         assert_eq!((occupants("v0"), is_promiscuous(net, "v0")), (0, false));
 
         let mut attachment = Attachment::new(&engine, ["v0"], None).unwrap();
@@ -84,8 +84,8 @@ fn no_native_redirect_goes_to_a_driver_without_xdp() {
         drop(attachment);
 
         let mut attachment = Attachment::new(&forward(&[]), ["v0"], None).unwrap();
-        assert_says(attachment.replace(&engine).unwrap_err(), &["m1 cannot", "--mode generic"]);
-        assert_says(attachment.open_outputs([50]).unwrap_err(), &["m1 cannot", "--mode generic"]);
+        assert_says(attachment.replace(&engine).unwrap_err(), &["m1 cannot", "`Mode::Generic`"]);
+        assert_says(attachment.open_outputs([50]).unwrap_err(), &["m1 cannot", "`Mode::Generic`"]);
     });
 }
 
@@ -107,7 +107,7 @@ fn a_program_that_reads_metadata_is_bound_to_each_interface() {
 
         let engine = attachable(hashed.clone());
         let generic = Attachment::new(&engine, ["v0"], Some(Mode::Generic)).unwrap_err();
-        assert_says(generic, &["v0: generic mode will not do", "metadata", "--mode native"]);
+        assert_says(generic, &["v0: generic mode will not do", "metadata", "`Mode::Native`"]);
         let loopback = Attachment::new(&engine, ["lo"], None).unwrap_err();
         assert_says(loopback, &["lo: ", "needs a driver with native XDP"]);
 

@@ -48,7 +48,7 @@ fn no_other_program_is_displaced() {
             net.host.ip(&format!("link set v0 {word} off"));
             let _linked =
                 Attachment::new(&attachable(builder(&object)), ["v0"], Some(mode)).unwrap();
-            is_refused("xdplane status -i v0");
+            is_refused("`PinDir::find(v0)`");
         }
     });
 }

@@ -38,7 +38,7 @@ fn a_map_that_is_pinned_by_name_is_shared_stays_and_keeps_its_layout() {
         let swapped = BY_NAME.replace("__u32 verdict; __u32 hits;", "__u32 hits; __u32 verdict;");
         let swapped = program(&swapped).unwrap().pin_dir(bpffs.path());
         let refusal = swapped.clone().for_attachment().build().unwrap_err();
-        assert_says(refusal, &["`value.verdict` has moved", "--fresh-map rules"]);
+        assert_says(refusal, &["`value.verdict` has moved", "`EngineBuilder::fresh_map(rules)`"]);
         let fresh = || swapped.clone().fresh_map("rules").for_attachment().build();
         assert_says(fresh().unwrap_err(), &["another program would go on using the old"]);
         drop((first, second, transient, pinned));

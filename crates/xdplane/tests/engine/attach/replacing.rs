@@ -124,7 +124,7 @@ fn a_map_of_maps_keeps_what_it_was_given() {
         old.insert_inner_map("outer", key).unwrap().insert([0; 4], key).unwrap();
         let mut attachment = Attachment::new(&old, ["v0"], None).unwrap();
         let refusal = builder.clone().fresh_map("first").replacing(&old).build().unwrap_err();
-        assert_says(refusal, &["the new map `first`", "--fresh-map outer"]);
+        assert_says(refusal, &["the new map `first`", "`EngineBuilder::fresh_map(outer)`"]);
         let new = builder.replacing(&{ old }).build().unwrap();
         attachment.replace(&new).unwrap();
         send(net, 1);

@@ -163,6 +163,6 @@ fn a_map_without_a_size_gets_one_and_a_note() {
     let cases: Vec<_> = (0..1024).map(|key| ([key], 0)).collect();
     probe.check_without_linux(&cases);
     let [note] = &engines(&probe.builder())[0].notes()[..] else { panic!("one note") };
-    assert_says(note, &["`flows`", "1024", "--map-size flows="]);
+    assert_says(note, &["`flows`", "1024", "`EngineBuilder::map_size(flows, "]);
     assert_eq!(probe.builder().map_size("flows", 5).build().unwrap().notes(), [""; 0]);
 }

@@ -45,7 +45,7 @@ fn no_record_vanishes() {
             "both",
             "",
             LINES,
-            "--map-field must say which field has the keys; the candidates are cidr",
+            "`List::field` must say which field has the keys; the candidates are cidr",
         ),
         ("both", "", TWO_ARRAYS, "prefixes.ip_prefix, ipv6_prefixes.ipv6_prefix"),
         ("both", "ip_prefix,ipv6_prefx", TWO_ARRAYS, "no record has the field `ipv6_prefx`"),

@@ -76,7 +76,7 @@ fn a_form_that_is_not_read_is_named() {
         ("<!DOCTYPE html>\n<title>404</title>", "HTML page"),
         ("---\nblocked:\n  - 10.0.0.1\n", "YAML"),
         ("PK\x03\x04\x14\0", "zip"),
-        ("{\"format\":1,\"maps\":{}}", "--load-maps"),
+        ("{\"format\":1,\"maps\":{}}", "`EngineBuilder::maps`"),
         ("key: 08 00 00 00 0a 00 00 00  value: 01 00 00 00\nFound 1 element\n", "bpftool -j"),
         ("1\0.\x001\0.\x001\0.\x001\0", "UTF-16 without a byte-order mark"),
     ];

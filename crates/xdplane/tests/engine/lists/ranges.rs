@@ -33,11 +33,11 @@ fn a_range_becomes_prefixes_or_keys() {
         ("v4", "", "10.0.0.1-9", "whole address"),
         ("both", "", "10.0.0.1-::1", "whole address"),
         ("v4", "", "10.0.0.0-10.0.0.9 1\n10.0.0.4-10.0.0.20 2", "list:2: line 1 gives"),
-        ("hosts", "", "10.0.0.0/8", "--map-size"),
-        ("hosts6", "", "::/0", "--map-size"),
+        ("hosts", "", "10.0.0.0/8", "`EngineBuilder::map_size`"),
+        ("hosts6", "", "::/0", "`EngineBuilder::map_size`"),
         ("hosts", "", "10.0.0.5/30", "host bits"),
         ("ports", "", "65535-65536", "65536"),
-        ("ring", "", "0-70000 1", "--map-size"),
+        ("ring", "", "0-70000 1", "`EngineBuilder::map_size`"),
         ("ring", "", "0-9999 repeat [1, 2]\n9000-19999 1", "key, 9001, another"),
         ("ring", "", "0-1 repeat [1, 2, 3]", "up to 2 values"),
     ]);
@@ -77,7 +77,7 @@ fn one_line_fills_a_ring_or_an_inner_map() {
         let inner = engine.inner_map("outer", [0, 80]).unwrap().unwrap();
         assert_eq!(contents(&inner), "0 7; 1 7; 5 1");
         assert_eq!(contents(&engine.map("outer[80]").unwrap()), contents(&inner));
-        assert_says(inner.load_text("c", "8 1").unwrap_err(), &["--inner-size"]);
+        assert_says(inner.load_text("c", "8 1").unwrap_err(), &["`EngineBuilder::inner_size`"]);
         assert_says(engine.map("outer[81]").unwrap_err(), &["no map under the key 81"]);
     }
 }
@@ -117,7 +117,7 @@ fn an_oversized_list_is_refused_without_being_read_to_its_end() {
             let map = engine.map(name).unwrap();
             let error = map.load_list(list).unwrap_err();
             assert_eq!((error.kind(), contents(&map)), (ErrorKind::Limit, "".into()), "{error}");
-            assert_says(error, &["big", "--map-size"]);
+            assert_says(error, &["big", "`EngineBuilder::map_size`"]);
             assert!(source.count < 10_000, "{pattern}: {}", source.count);
         }
     }
@@ -132,12 +132,15 @@ fn an_lru_map_keeps_all_of_a_list_or_refuses_it() {
         let map = maps.clone().backend(backend).build().unwrap().map("recent").unwrap();
         map.load_text("first", "10.0.0.1-10.0.0.20").unwrap();
         let before = contents(&map);
-        assert_says(map.load_text("more", "11.0.0.0-11.0.1.24").unwrap_err(), &["--map-size"]);
+        assert_says(
+            map.load_text("more", "11.0.0.0-11.0.1.24").unwrap_err(),
+            &["`EngineBuilder::map_size`"],
+        );
         assert_eq!(contents(&map), before);
         match map.load_text("just enough", "11.0.0.0-11.0.1.23") {
             Ok(_) => assert_eq!(map.keys().unwrap().len(), 300, "{backend}"),
             Err(error) => {
-                assert_says(error, &["evicted", "--map-size"]);
+                assert_says(error, &["evicted", "`EngineBuilder::map_size`"]);
                 assert_eq!(contents(&map), before);
             }
         }

@@ -39,7 +39,7 @@ fn a_column_is_chosen_by_name_or_number() {
 #[test]
 fn a_table_that_may_be_misread_is_refused() {
     assert_refused(&[
-        ("v4", "", NOTES, "--map-field one of: id, note, ip"),
+        ("v4", "", NOTES, "`List::field` one of: id, note, ip"),
         ("v4", "", "ip,comment\n10.0.0.1,\"a\n10.0.0.2,b\"\n", "one of: ip, comment"),
         ("hosts", "", "id,attacker\n1,10.0.0.1\n", "one of: id, attacker"),
         ("v4", "addr", NOTES, "the columns are id, note, ip"),

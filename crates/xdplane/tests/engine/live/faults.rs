@@ -57,7 +57,8 @@ fn a_wake_up_that_is_refused_is_an_error_and_its_packets_are_lost() {
     let (wire, plane) = in_memory(1, Plane::builder());
     let socket = plane.socket("mem", 0).send_only().bind().unwrap();
     wire.set_fault(PortFault::WakeUpRefused, true);
-    let refusal = ["mem: queue 0: the driver refuses to be woken", "--copy"];
+    let refusal =
+        ["mem: queue 0: the driver refuses to be woken", "`PlaneBuilder::zero_copy(false)`"];
     assert_says(socket.send(numbers(0..10)).unwrap_err(), &refusal);
     assert_says(plane.check().unwrap_err(), &refusal);
     let report = plane.close();

@@ -126,7 +126,7 @@ fn mistaken_choices_are_refused_with_the_fix() {
         (Plane::builder(), "at least one interface"),
         (base().memory(&wire), "given twice"),
         (base().frame_size(1024), "2,048 to 4,096"),
-        (base().frame_size(3000), "--unaligned"),
+        (base().frame_size(3000), "`PlaneBuilder::unaligned`"),
         (base().ring_size(1000), "power of two"),
         (base().workers(0), "1 to 1024 workers"),
         (base().cpus([100_000]), "may not use CPU 100000"),

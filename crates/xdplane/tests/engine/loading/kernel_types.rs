@@ -53,7 +53,7 @@ fn the_host_answers_as_it_does_for_libbpf() {
     assert_eq!(answers[..5], [0, 1, 0, 0, 16]);
     assert!(answers[5] > 1000 && answers[6] > 4, "{answers:?}");
     let absent = asking(&["bpf_core_field_offset(struct invented, member)"]).unwrap();
-    assert_says(refusal(&builder(&absent)), &["no `struct invented`", "--btf"]);
+    assert_says(refusal(&builder(&absent)), &["no `struct invented`", "`EngineBuilder::btf("]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn options_are_the_hosts_as_for_libbpf() {
     let (Some(object), Some(())) = (object, host_has("/proc/config.gz")) else { return };
     assert_eq!(column(&run_everywhere(&object, &[packet(&[])]), 2), [0]);
     let needy = asking(&["CONFIG_NEEDED"]).unwrap();
-    assert_says(refusal(&builder(&needy)), &["--set CONFIG_NEEDED="]);
+    assert_says(refusal(&builder(&needy)), &["`EngineBuilder::set(CONFIG_NEEDED, "]);
 }
 
 #[test]

@@ -74,7 +74,7 @@ fn a_plain_inner_array_has_its_templates_size() {
     for backend in all_backends() {
         let builder = builder.clone().backend(backend).maps(&with_inner(30));
         let error = builder.clone().build().unwrap_err();
-        assert_says(error, &["BPF_F_INNER_MAP", "--inner-size outer=30"]);
+        assert_says(error, &["BPF_F_INNER_MAP", "`EngineBuilder::inner_size(outer, 30)`"]);
         assert_eq!(passes(&mut builder.inner_size("outer", 30).build().unwrap(), 50), Ok(30));
     }
     assert_says(builder.inner_size("sure", 3).build().unwrap_err(), &["not a map of maps"]);
@@ -96,9 +96,15 @@ fn a_saved_map_does_not_silently_change_its_size() {
         assert_eq!(run(declared.clone().maps(&saved(20)).map_size("it", 5), 50), Ok(5));
         // The source may have grown since, and a saved default is still a guess.
         assert_eq!(run(declared.clone().maps(&saved(4)), 4), Ok(4));
-        assert_says(run(declared.clone().maps(&saved(4)), 5).unwrap_err(), &["--map-size it=N"]);
+        assert_says(
+            run(declared.clone().maps(&saved(4)), 5).unwrap_err(),
+            &["`EngineBuilder::map_size(it, N)`"],
+        );
         let guess = dump(&sizeless.clone().build().unwrap());
-        assert_says(run(sizeless.clone().maps(&guess), 1025).unwrap_err(), &["--map-size it=N"]);
+        assert_says(
+            run(sizeless.clone().maps(&guess), 1025).unwrap_err(),
+            &["`EngineBuilder::map_size(it, N)`"],
+        );
     }
 }
 
@@ -133,7 +139,7 @@ fn no_result_depends_on_a_guessed_size() {
             assert_eq!(passes(&mut engine, 1024), Ok(1024), "{map} on {backend}");
             let error = passes(&mut engine, 1).expect_err(&format!("{map} on {backend}"));
             assert_eq!(error.kind(), ErrorKind::Limit);
-            assert_says(error, &["map `it`", "--map-size it=N"]);
+            assert_says(error, &["map `it`", "`EngineBuilder::map_size(it, N)`"]);
         }
         assert!(passes(&mut builder.map_size("it", 1024).build().unwrap(), 1025).is_ok());
     }
@@ -147,9 +153,11 @@ fn a_walk_a_ring_and_an_inner_map_are_no_exception() {
     let Some(walk) = counting(walk, "bpf_for_each_map_elem(&it, visit, 0, 0)") else { return };
     let ring = counting(ring, "bpf_ringbuf_query(&it, BPF_RB_RING_SIZE)").unwrap();
     let inner = nested("HASH", 0, "0").unwrap().maps(&with_inner(1024));
-    for (builder, option) in
-        [(walk, "--map-size it="), (ring, "--map-size it="), (inner, "--inner-size outer=")]
-    {
+    for (builder, option) in [
+        (walk, "`EngineBuilder::map_size(it, "),
+        (ring, "`EngineBuilder::map_size(it, "),
+        (inner, "`EngineBuilder::inner_size(outer, "),
+    ] {
         for backend in all_backends() {
             let engine = builder.clone().backend(backend).build();
             assert_says(engine.and_then(|mut it| passes(&mut it, 1025)).unwrap_err(), &[option]);
@@ -166,7 +174,7 @@ fn a_replay_ends_with_any_number_of_workers() {
             let engine = builder.clone().backend(Backend::Jit).workers(workers).build();
             let (report, error) =
                 Replay::new(input).run(&mut engine.unwrap()).unwrap_err().into_parts();
-            assert_says(error, &["--map-size it=N"]);
+            assert_says(error, &["`EngineBuilder::map_size(it, N)`"]);
             assert_eq!(report.verdict(Verdict::Drop), 0);
         }
     }

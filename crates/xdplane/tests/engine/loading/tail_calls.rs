@@ -63,7 +63,7 @@ fn a_claim_that_cannot_be_honoured_is_an_error() {
         (CALLS, r#"SEC("xdp/tail") TAG("plain/3")"#, "not a program array"),
         (CALLS, r#"SEC("xdp/tail") TAG("calls/THREE")"#, "KEY is a number"),
         (CALLS, r#"SEC("xdp/tail") TAG("calls")"#, "KEY is a number"),
-        (CALLS, r#"SEC("xdp/tail") TAG("calls/20")"#, "--map-size"),
+        (CALLS, r#"SEC("xdp/tail") TAG("calls/20")"#, "`EngineBuilder::map_size`"),
         (CALLS, r#"TAG("calls/3")"#, "no program of this object"),
         (CALLS, r#"SEC("tc/tail") TAG("calls/3")"#, "not an XDP program"),
         (

@@ -51,7 +51,10 @@ fn a_variable_of_another_type_is_refused_unless_its_section_starts_afresh() {
     for mut old in everywhere(&first.set("limit", 20)) {
         run(&mut old, 5);
         let error = second.clone().replacing(&old).build().unwrap_err();
-        assert_says(error, &["`seen` has changed from __u64 to __s64", "--fresh-map .bss"]);
+        assert_says(
+            error,
+            &["`seen` has changed from __u64 to __s64", "`EngineBuilder::fresh_map(.bss)`"],
+        );
         let new = second.clone().replacing(&old).fresh_map(".bss").build().unwrap();
         assert_eq!(values(&new, ["seen", "limit"]), [0, 20]);
     }

@@ -78,7 +78,7 @@ fn a_changed_layout_is_refused_by_its_field_unless_the_map_starts_afresh() {
         let changed = counter("count", key, &value).unwrap();
         for old in &engines {
             let error = changed.clone().replacing(old).build().unwrap_err();
-            assert_says(error, &["map `stats`", problem, "--fresh-map stats"]);
+            assert_says(error, &["map `stats`", problem, "`EngineBuilder::fresh_map(stats)`"]);
             let new = changed.clone().replacing(old).fresh_map("stats").build().unwrap();
             assert_eq!([counted(old, "stats"), counted(&new, "stats")], [3, 0]);
         }

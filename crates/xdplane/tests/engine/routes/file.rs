@@ -121,7 +121,7 @@ fn without_routes_nothing_is_forwarded_and_the_result_is_unknown() {
     let mut engine = builder(&object).build().unwrap();
     let outcome = engine.run(Query::to("8.8.8.8").packet()).unwrap();
     assert_eq!(summary(outcome.data()), "disabled");
-    assert_says(&outcome.unknowns()[0], &["bpf_fib_lookup", "--routes"]);
+    assert_says(&outcome.unknowns()[0], &["bpf_fib_lookup", "`EngineBuilder::routes("]);
     let routes = Routes::from_text(ROUTER).unwrap();
     let mut engine = builder(&object).routes(&routes).build().unwrap();
     assert!(engine.run(Query::to("8.8.8.8").packet()).unwrap().unknowns().is_empty());

@@ -53,7 +53,7 @@ impl Engine {
             Runtime::Kernel(kernel) if kernel.by_name.is_some() => Ok(kernel),
             _ => Err(Error::new(
                 ErrorKind::BadArgument,
-                "this engine cannot be attached; build it with `for_attachment`",
+                "this engine cannot be attached; build it with `EngineBuilder::for_attachment`",
             )),
         }
     }

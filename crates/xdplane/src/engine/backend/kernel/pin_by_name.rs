@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::Errno;
 use xdplane_object::btf::Btf;
 use xdplane_object::layout::{self, Shape};
@@ -124,9 +125,9 @@ pub(crate) fn check_unshared(map: &xdplane_kernel::Map, own: &BTreeSet<u32>) -> 
         } else if start.elapsed() > GRACE {
             let problem = format!(
                 "map `{name}` cannot be replaced by a new one, as another program would go on \
-                 using the old: {}; detach that first, or keep the map and empty it with \
-                 `xdplane map load --replace`",
-                others.join(", ")
+                 using the old: {}; detach that first, or keep the map and empty it with {}",
+                others.join(", "),
+                Remedy::ReplaceEntries
             );
             return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
@@ -144,8 +145,9 @@ pub(crate) fn require_bpf_file_system(directory: &Path) -> Result<()> {
     }
     let path = directory.display();
     let problem = format!(
-        "{path} is not in a BPF file system; mount one there with `mount -t bpf bpf {path}`, \
-         or name another with --pin-dir"
+        "{path} is not in a BPF file system; mount one there with `mount -t bpf bpf {path}`, or \
+         name another with {}",
+        Remedy::PinDir
     );
     Err(Error::new(ErrorKind::Io, problem))
 }
@@ -198,8 +200,9 @@ fn check(
     layout::change(old, new).filter(|_| !older.any(is_as_loaded)).map_or(Ok(()), |change| {
         let (name, path) = (&new.spec.name, path.display());
         let problem = format!(
-            "map `{name}` does not suit the one that is pinned at {path}: {change}; \
-             --fresh-map {name} pins an empty one in its place"
+            "map `{name}` does not suit the one that is pinned at {path}: {change}; {} pins an \
+             empty one in its place",
+            Remedy::FreshMap.with(name)
         );
         Err(Error::new(ErrorKind::BadArgument, problem))
     })

@@ -6,6 +6,7 @@ use std::io::BufReader;
 use serde::de::{
     DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::btf::TypeId;
 use xdplane_object::value::{Problem, prefix};
 
@@ -118,7 +119,8 @@ impl Dump<'_, '_> {
         match (stored, side.layout.parse(&json.text())) {
             (Ok(()), Ok(written)) if written != bytes => Err(format!(
                 "its {name} may be in bpftool's byte order or as people write it; use `bpftool -j \
-                 map dump`, or --map-field with `key,value=value`"
+                 map dump`, or {} with `key,value=value`",
+                Remedy::ListField
             )),
             (Ok(()), _) => Ok(bytes),
             (Err(_), written) => written.map_err(|problem| format!("{name}: {problem}")),
@@ -130,7 +132,8 @@ impl Dump<'_, '_> {
         let id = map.get("id").map(Json::text).unwrap_or_default();
         match (first < self.count).then(|| self.filled.replace(id.clone())).flatten() {
             Some(other) => Err(self.entries.places.error(format!(
-                "it has the entries of several maps, with the ids {other} and {id}; dump one by its id"
+                "it has the entries of several maps, with the ids {other} and {id}; dump one by \
+                 its id"
             ))),
             None => Ok(()),
         }
@@ -175,8 +178,9 @@ impl<'de> Visitor<'de> for Walk<'_, '_, '_> {
                 known if MEMBERS.contains(&known) => kept.push((name, members.next_value()?)),
                 _ => {
                     return Err(A::Error::custom(format!(
-                        "a dump by bpftool has no `{name}`; for other JSON, choose the keys' field \
-                         with --map-field"
+                        "a dump by bpftool has no `{name}`; for other JSON, choose the keys' \
+                         field with {}",
+                        Remedy::ListField
                     )));
                 }
             }

@@ -1,5 +1,6 @@
 //! One entry as a list gives it: a key or a range of keys, and a value or a pattern of values.
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::Problem;
 use xdplane_object::value::words::{self, Word};
 
@@ -57,8 +58,9 @@ impl Entry {
             words.first().filter(|_| row.key.layout.is_opaque() && row.key.layout.size() == 2);
         match first.and_then(|word| Range::parse(word.text)?.ok()) {
             Some(Range { first, last, notation: Notation::Decimal }) => Err(format!(
-                "`{first}-{last}` may be a range or two bytes; give the key a type with \
-                 --map-type, or part the bytes with a colon"
+                "`{first}-{last}` may be a range or two bytes; give the key a type with {}, or \
+                 part the bytes with a colon",
+                Remedy::MapType
             )),
             _ => Ok(()),
         }

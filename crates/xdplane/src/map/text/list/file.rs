@@ -1,5 +1,6 @@
 //! Reads a list in plain text, a line at a time.
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::{Problem, words};
 
 use super::ambiguity::Doubts;
@@ -114,7 +115,7 @@ impl File<'_, '_> {
             }
             None => format!("1 to {}", cells.len()),
         };
-        Some(format!("to read one column of a table, give --map-field one of: {columns}"))
+        Some(format!("to read one column of a table, give {} one of: {columns}", Remedy::ListField))
     }
 
     fn finish(mut self) -> Result<()> {

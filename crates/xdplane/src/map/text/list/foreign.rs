@@ -1,11 +1,13 @@
 //! Names the forms of list that are not read, and says what to do with each.
 
+use xdplane_abi::remedy::Remedy;
+
 use super::heading::has_address;
 
 const EXTRACT: &str = "put its addresses in a file of their own, one on each line";
 
 /// What a file that starts with `head` is. Only what is certain is named.
-pub(super) fn of_head(head: &str) -> Option<&'static str> {
+pub(super) fn of_head(head: &str) -> Option<String> {
     let tight: String = head.chars().filter(|letter| !letter.is_whitespace()).collect();
     let tight = tight.to_lowercase();
     let is_own =
@@ -16,25 +18,32 @@ pub(super) fn of_head(head: &str) -> Option<&'static str> {
         } else if tight.starts_with('<') {
             "it is XML or HTML; get the list as plain text, CSV or JSON"
         } else if is_own("\"maps\":{") || tight.starts_with("{\"maps\":{") {
-            "it is an xdplane map file; give it to --load-maps"
+            return Some(format!("it is an xdplane map file; give it to {}", Remedy::LoadMaps));
         } else if tight.starts_with("```") {
             "it starts with a Markdown fence; remove the lines of backticks"
         } else if tight.starts_with("//") || tight.starts_with("/*") {
-            "it starts with a comment in C's style; JSON has no comments, and in text they start with #"
+            "it starts with a comment in C's style; JSON has no comments, and in text they start \
+             with #"
         } else if tight.starts_with("[adblock") {
             "it is an Adblock filter list, which names hosts; get a list of addresses"
         } else if tight.starts_with("versionhttps://git-lfs") {
             "it is a Git LFS pointer; fetch the list with `git lfs pull`"
         } else {
             return None;
-        },
+        }
+        .into(),
     )
 }
 
-pub(super) fn of_name(name: &str) -> Option<&'static str> {
+pub(super) fn of_name(name: &str) -> Option<String> {
     Some(match name.rsplit_once('.')?.1.to_lowercase().as_str() {
-        "mmdb" => "it is a MaxMind database (mmdb); get its CSV edition, and use --map-field",
-        "xls" | "xlsx" | "ods" => "it is a spreadsheet (xlsx, xls or ods); save the sheet as CSV",
+        "mmdb" => format!(
+            "it is a MaxMind database (mmdb); get its CSV edition, and use {}",
+            Remedy::ListField
+        ),
+        "xls" | "xlsx" | "ods" => {
+            "it is a spreadsheet (xlsx, xls or ods); save the sheet as CSV".into()
+        }
         _ => return None,
     })
 }
@@ -45,7 +54,7 @@ pub(super) fn of_line(line: &str) -> Option<String> {
     let is_host = |word: &str| {
         word == "localhost" || word.contains('.') && word.ends_with(char::is_alphabetic)
     };
-    let (form, advice) = match line.split_whitespace().collect::<Vec<_>>()[..] {
+    let (form, advice): (_, &str) = match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["create", _, kind, ..] if kind.contains(':') => IPSET,
         ["add" | "-A", _, member, ..]
             if member.starts_with(|first: char| first.is_ascii_hexdigit())
@@ -82,9 +91,10 @@ pub(super) fn of_line(line: &str) -> Option<String> {
         ["key:", ..] | ["Found", _, "element" | "elements"] => {
             ("bpftool's plain dump", "dump the map with `bpftool -j map dump`")
         }
-        ["-", _, ..] if has_address(line) => {
-            ("YAML", "convert it to JSON, as with `yq -o json`, and use --map-field")
-        }
+        ["-", _, ..] if has_address(line) => (
+            "YAML",
+            &format!("convert it to JSON, as with `yq -o json`, and use {}", Remedy::ListField),
+        ),
         _ if line.starts_with("||") || line.starts_with("! Title:") => {
             ("an Adblock filter list, which names hosts", "get a list of addresses")
         }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::{Form, Order, shape};
 
 use super::parsed::Parsed;
@@ -168,7 +169,8 @@ pub(super) fn remarks(map: &Map, list: &Parsed) -> Vec<String> {
         let path = shape::join("key", &path);
         format!(
             "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, \
-             so its numbers are in host order; for network order, add --map-type {map}.{path}=port"
+             so its numbers are in host order; for network order, add {}",
+            Remedy::MapType.with(format!("{map}.{path}")).with("port")
         )
     });
     let empty = list.is_empty().then(|| format!("{name} has no entries"));

@@ -1,5 +1,6 @@
 //! Matches the chosen fields to the paths in a JSON feed, and offers others where none matches.
 
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::Problem;
 
 use super::choice::Choice;
@@ -53,7 +54,8 @@ impl Members {
             // A whole path means only itself.
             if first[1..] != *name {
                 return Err(format!(
-                    "`{name}` is both `{first}` and `{path}`; choose one of those, or `*.{name}` for all"
+                    "`{name}` is both `{first}` and `{path}`; choose one of those, or `*.{name}` \
+                     for all"
                 ));
             }
         }
@@ -111,9 +113,10 @@ impl Members {
         let mut sources = choice.sources.iter().zip(&self.bound);
         match sources.find(|(source, bound)| source.is_chosen && bound.is_none()) {
             Some((source, _)) => Err(format!("no record has the field `{}`{offer}", source.name)),
-            None if self.has_records && choice.chosen().next().is_none() => {
-                Err(format!("it is JSON, so --map-field must say which field has the keys{offer}"))
-            }
+            None if self.has_records && choice.chosen().next().is_none() => Err(format!(
+                "it is JSON, so {} must say which field has the keys{offer}",
+                Remedy::ListField
+            )),
             None => Ok(()),
         }
     }

@@ -9,6 +9,7 @@ use serde::de::{
     DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use serde_json::Value;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::{Problem, words};
 
 use super::entries::Entries;
@@ -89,7 +90,9 @@ pub(super) fn read(text: Text<'_>, entries: &mut Entries<'_>) -> Result<()> {
     })?;
     match dump.has_list {
         true => Ok(()),
-        false => Err(places.error("it has no `entries`; save it with `xdplane map dump --json`")),
+        false => {
+            Err(places.error(format!("it has no `entries`; save it with {}", Remedy::DumpJson)))
+        }
     }
 }
 
@@ -144,7 +147,7 @@ impl<'de> Visitor<'de> for &mut Dump<'_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("entries as `xdplane map dump --json` prints them")
+        write!(f, "entries as {} prints them", Remedy::DumpJson)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<(), A::Error> {

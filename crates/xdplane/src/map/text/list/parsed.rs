@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::SystemTime;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::prefix;
 
 use super::place::Places;
@@ -85,7 +86,7 @@ pub(super) fn rank<'k>(map: &Map, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
 
 pub(super) fn too_many(map: &Map, what: std::fmt::Arguments<'_>) -> Error {
     // Linux's loaders name an inner map's template so.
-    let option = if map.name().ends_with(".inner") { "--inner-size" } else { "--map-size" };
+    let option = if map.name().ends_with(".inner") { Remedy::InnerSize } else { Remedy::MapSize };
     let most = map.max_entries();
     map.error(
         ErrorKind::Limit,
