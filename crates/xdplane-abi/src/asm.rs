@@ -17,6 +17,7 @@
 
 pub use Operand::{Imm, Reg};
 
+use crate::Helper;
 use crate::opcode::{FROM_REGISTER, Insn, alu, class, mode, pseudo, size};
 
 /// The second operand of an instruction.
@@ -167,9 +168,12 @@ impl Assembler {
         self.refer(function).raw(Insn::CALL, 0, pseudo::CALL_LOCAL, 0, 0);
     }
 
-    /// Calls the helper with this number.
-    pub fn call_helper(&mut self, number: u32) {
-        self.raw(Insn::CALL, 0, 0, 0, number as i32);
+    /// Calls a helper.
+    ///
+    /// # Panics
+    /// If it is a kernel function, which has no number.
+    pub fn call_helper(&mut self, helper: &Helper) {
+        self.raw(Insn::CALL, 0, 0, 0, helper.number.expect("a kernel function") as i32);
     }
 
     /// Returns from the function.

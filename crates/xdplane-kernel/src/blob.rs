@@ -1,10 +1,11 @@
 //! Bytes in a map, since a BPF file system has no plain files.
 
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::update;
 use xdplane_object::MapSpec;
 
 use crate::cpus::Cpu;
-use crate::kind::Kind;
-use crate::{Map, Result, update};
+use crate::{Map, Result};
 
 const CHUNK_BYTES: usize = 16 << 10;
 
@@ -15,7 +16,7 @@ impl Map {
         whole.resize(whole.len().next_multiple_of(CHUNK_BYTES), 0);
         let spec = MapSpec {
             name: name.into(),
-            kind: Kind::ARRAY.0,
+            kind: MapType::ARRAY,
             key_size: 4,
             value_size: CHUNK_BYTES as u32,
             max_entries: (whole.len() / CHUNK_BYTES) as u32,

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeSet;
 
+use xdplane_abi::MapType;
 use xdplane_object::{Insn, LinkedProgram, MapSpec, Sizing, Slot};
 
 use crate::cpus::Cpu;
-use crate::kind::Kind;
 use crate::map::Table;
 use crate::opcodes::*;
 use crate::program::{MAP_BY_FD, MAP_VALUE_BY_FD};
@@ -49,7 +49,7 @@ impl Guesses {
         }
         let spec = MapSpec {
             name: "xdplane_full".into(),
-            kind: Kind::ARRAY.0,
+            kind: MapType::ARRAY,
             key_size: 4,
             value_size: 8 * maps.len() as u32,
             max_entries: 1,
@@ -63,7 +63,8 @@ impl Guesses {
         let counts = self.counts.lookup(&[0; 4])?.unwrap_or_default();
         let mut maps = self.maps.iter().map(|(_, map, _)| map).zip(counts.as_chunks().0);
         let found = maps.find(|(map, count)| {
-            let allowed = if map.kind() == Kind::BLOOM_FILTER { map.spec().max_entries } else { 0 };
+            let allowed =
+                if map.kind() == MapType::BLOOM_FILTER { map.spec().max_entries } else { 0 };
             u64::from_ne_bytes(**count) > allowed.into()
         });
         Ok(found.map(|(map, _)| map))
@@ -92,22 +93,22 @@ impl Guesses {
     /// The call and its count, if the helper can meet the limit of that map.
     fn watched_call(&self, helper: i32, map: &Map, word: usize) -> Option<Vec<Insn>> {
         let (kind, size) = (map.kind(), map.spec().max_entries as i32);
-        let is_array = matches!(kind, Kind::ARRAY | Kind::PERCPU_ARRAY);
+        let is_array = matches!(kind, MapType::ARRAY | MapType::PERCPU_ARRAY);
         let counts = self.counts.raw().fd().number() as usize;
         let mut count = increment(MAP_VALUE_BY_FD, counts);
         count[1].imm = 8 * word as i32;
         let (before, failure) = match (helper, kind) {
-            (PUSH, Kind::BLOOM_FILTER) => return Some([&[call(helper)][..], &count].concat()),
-            (PUSH, Kind::QUEUE | Kind::STACK) => {
+            (PUSH, MapType::BLOOM_FILTER) => return Some([&[call(helper)][..], &count].concat()),
+            (PUSH, MapType::QUEUE | MapType::STACK) => {
                 (Some(immediate(AND_IMMEDIATE, 3, !DROP_OLDEST)), TOO_BIG)
             }
             (LOOKUP | LOOKUP_PER_CPU, _) if is_array => (None, 0),
             (FOR_EACH, _) if is_array => (None, size),
-            (UPDATE, Kind::LPM_TRIE) => (None, NO_SPACE),
+            (UPDATE, MapType::LPM_TRIE) => (None, NO_SPACE),
             (UPDATE, _) if kind.holds_data() => (None, TOO_BIG),
-            (RING_OUTPUT, Kind::RINGBUF) => (None, TRY_AGAIN),
-            (RING_RESERVE, Kind::RINGBUF) => (None, 0),
-            (RING_QUERY, Kind::RINGBUF) => (None, size),
+            (RING_OUTPUT, MapType::RINGBUF) => (None, TRY_AGAIN),
+            (RING_RESERVE, MapType::RINGBUF) => (None, 0),
+            (RING_QUERY, MapType::RINGBUF) => (None, size),
             _ => return None,
         };
         let unless_failed = branch(IF_NOT_EQUAL, 0, failure, count.len());

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use xdplane_abi::map_type::Class;
 use xdplane_object::Slot;
 
-use crate::kind::Kind;
-use crate::{Access, Loaded, Map, Reference, Result, sys};
+use crate::{Loaded, Map, Reference, Result, sys};
 
 impl Loaded {
     /// What a program array or a map of maps holds under a key.
@@ -96,14 +96,14 @@ impl Loaded {
 
     fn holder(&self, index: usize) -> Result<&Map> {
         let map = self.map(index)?;
-        map.require("find programs or maps in", &[Access::Slots])?;
+        map.require("find programs or maps in", &[Class::Programs, Class::Maps])?;
         Ok(map)
     }
 
     /// All that a map might hold, by the bytes that a lookup gives for it.
     fn slots_by_id(&self, map: &Map) -> Result<HashMap<Vec<u8>, Slot>> {
         let entry = |fd, slot| Ok((sys::id(fd)?.to_ne_bytes().to_vec(), slot));
-        let by_id: Result<_, _> = if map.kind() == Kind::PROG_ARRAY {
+        let by_id: Result<_, _> = if map.kind().holds_programs() {
             self.programs
                 .iter()
                 .map(|(&at, program)| entry(&*program.fd, Slot::Program(at)))

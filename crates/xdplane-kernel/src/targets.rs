@@ -1,8 +1,8 @@
 //! Entries of devmaps and cpumaps, which may name a program.
 
+use xdplane_abi::map_type::TargetKind;
 use xdplane_object::XdpAttach;
 
-use crate::kind::Kind;
 use crate::{Error, Loaded, Reference, Result};
 
 impl Loaded {
@@ -22,9 +22,9 @@ impl Loaded {
         program: Option<usize>,
     ) -> Result<()> {
         let (at, map) = (map, self.map(map)?.clone());
-        let (attach, sort) = match map.kind() {
-            Kind::DEVMAP | Kind::DEVMAP_HASH => (XdpAttach::Devmap, "devmap"),
-            Kind::CPUMAP => (XdpAttach::Cpumap, "cpumap"),
+        let (attach, sort) = match map.kind().targets() {
+            Some(TargetKind::Interface) => (XdpAttach::Devmap, "devmap"),
+            Some(TargetKind::Cpu) => (XdpAttach::Cpumap, "cpumap"),
             _ => return Err(map.bad("it is neither a devmap nor a cpumap")),
         };
         let mut value = number.to_ne_bytes().to_vec();

@@ -2,7 +2,7 @@
 
 use crate::btf::{Btf, TypeId};
 use crate::value::{self, Layout};
-use crate::{MapSpec, Object, map_type_name};
+use crate::{MapSpec, Object};
 
 /// A map's definition, and the types that it refers to.
 #[derive(Copy, Clone, Debug)]
@@ -38,7 +38,7 @@ pub fn change(old: Shape<'_>, new: Shape<'_>) -> Option<String> {
         let found = change(Shape { spec: was, ..old }, Shape { spec: is, ..new })?;
         Some(format!("for its inner maps {found}"))
     };
-    let kinds = (was.kind != is.kind).then(|| [was.kind, is.kind].map(map_type_name));
+    let kinds = (was.kind != is.kind).then_some([was.kind, is.kind]);
     kinds
         .map(|[was, is]| format!("its type has changed from {was} to {is}"))
         .or_else(|| typed("key", was.key_type, is.key_type))

@@ -45,5 +45,5 @@ pub use kconfig::{DEFAULT_HZ, KconfigState, KconfigVariable, jiffies};
 pub use linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
 pub use parse::Object;
 pub use section_name::program_kind;
-pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Sizing, Slot, XdpAttach, map_type_name};
+pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Sizing, Slot, XdpAttach};
 pub use xdplane_abi::opcode::{Insn, pseudo};

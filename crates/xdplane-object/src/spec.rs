@@ -1,6 +1,6 @@
 //! What an object declares: programs, maps and global variables.
 
-use xdplane_abi::{ProgramType, program_type};
+use xdplane_abi::{MapType, ProgramType, program_type};
 
 use crate::ByteUses;
 use crate::btf::TypeId;
@@ -51,12 +51,14 @@ impl ProgramKind {
         }
     }
 
-    /// For a `cgroup_skb` filter, whether it is for egress.
-    pub fn filters(self) -> Option<bool> {
-        match self {
-            Self::Skb { egress, .. } => Some(egress),
-            _ => None,
-        }
+    /// Whether the program sees a socket buffer rather than an XDP frame.
+    pub fn sees_skb(self) -> bool {
+        matches!(self, Self::Skb { .. })
+    }
+
+    /// Whether the program sees what is sent rather than what is received.
+    pub fn is_egress(self) -> bool {
+        matches!(self, Self::Skb { egress: true, .. })
     }
 }
 
@@ -77,8 +79,8 @@ pub enum XdpAttach {
 pub struct MapSpec {
     /// The variable's name, or for global data the section's.
     pub name: String,
-    /// Linux's `BPF_MAP_TYPE_*` number.
-    pub kind: u32,
+    /// Its type.
+    pub kind: MapType,
     /// The bytes of a key.
     pub key_size: u32,
     /// The bytes of a value.
@@ -143,14 +145,4 @@ pub struct Global {
     pub size: u32,
     /// Its type, where the object has BTF.
     pub type_id: Option<TypeId>,
-}
-
-/// The name that bpftool uses for a [`MapSpec::kind`], such as `percpu_array`, or else its number.
-pub fn map_type_name(kind: u32) -> String {
-    const NAMES: &str = "unspec hash array prog_array perf_event_array percpu_hash percpu_array \
-        stack_trace cgroup_array lru_hash lru_percpu_hash lpm_trie array_of_maps hash_of_maps devmap \
-        sockmap cpumap xskmap sockhash cgroup_storage reuseport_sockarray percpu_cgroup_storage queue \
-        stack sk_storage devmap_hash struct_ops ringbuf inode_storage task_storage bloom_filter \
-        user_ringbuf cgrp_storage arena insn_array";
-    NAMES.split_whitespace().nth(kind as usize).map_or_else(|| kind.to_string(), String::from)
 }

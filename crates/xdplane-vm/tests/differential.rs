@@ -36,7 +36,7 @@ struct Results {
 
 fn create(arena: &Arc<Arena>, shape: MapShape, workers: u32) -> Arc<Map> {
     let definition = Definition {
-        kind: MapType(shape.kind),
+        kind: shape.kind,
         key_size: shape.key_size,
         value_size: shape.value_size,
         max_entries: shape.max_entries,

@@ -5,9 +5,10 @@ use rbpf::ebpf::{
     ADD64_REG, BPF_JMP, BPF_JMP32, BPF_JSGE, BPF_JSGT, BPF_JSLE, BPF_JSLT, BPF_STX, BPF_X, CALL,
     LD_DW_REG, LD_W_REG, ST_DW_REG, ST_DW_XADD,
 };
+use xdplane_abi::opcode::{OPERATION_MASK, class};
 use xdplane_object::{Insn, pseudo};
 
-use super::facts::{CLASS, Fact, OPERATION, facts, successors, target};
+use super::facts::{Fact, facts, successors, target};
 use super::helpers::Handle;
 
 const ATOMIC_ADD: i32 = 0;
@@ -24,7 +25,7 @@ pub fn for_host(insns: &[Insn], maps: &[Handle]) -> Result<Vec<Insn>> {
             Insn { code: LD_W_REG, off: 0 | 4, .. } => {
                 *insn = Insn { code: LD_DW_REG, off: insn.off * 2, ..*insn };
             }
-            Insn { code, .. } if code == LD_W_REG || code & CLASS == BPF_STX => {
+            Insn { code, .. } if code == LD_W_REG || code & class::MASK == BPF_STX => {
                 bail!("the program does more with its context than read data and data_end")
             }
             _ => {}
@@ -37,10 +38,11 @@ pub fn for_host(insns: &[Insn], maps: &[Handle]) -> Result<Vec<Insn>> {
 /// DPDK has no 32-bit comparisons. Each becomes the 64-bit one, where that means the same.
 pub fn widen_comparisons(insns: &mut [Insn]) -> Result<()> {
     for (registers, insn) in facts(insns).into_iter().zip(insns) {
-        let Some(registers) = registers.filter(|_| insn.code & CLASS == BPF_JMP32) else {
+        let Some(registers) = registers.filter(|_| insn.class() == BPF_JMP32) else {
             continue;
         };
-        let is_signed = [BPF_JSGT, BPF_JSGE, BPF_JSLT, BPF_JSLE].contains(&(insn.code & OPERATION));
+        let is_signed =
+            [BPF_JSGT, BPF_JSGE, BPF_JSLT, BPF_JSLE].contains(&(insn.code & OPERATION_MASK));
         let fits = |fact| fact == Fact::Small || fact == Fact::Word && !is_signed;
         let right = match insn.code & BPF_X {
             0 => Fact::of_constant(insn.imm),
@@ -48,7 +50,7 @@ pub fn widen_comparisons(insns: &mut [Insn]) -> Result<()> {
         };
         let left = registers[usize::from(insn.dst)];
         ensure!(fits(left) && fits(right), "it has no 32-bit comparisons");
-        insn.code = insn.code & !CLASS | BPF_JMP;
+        insn.code = insn.code & !class::MASK | BPF_JMP;
     }
     Ok(())
 }

@@ -4,10 +4,8 @@ use rbpf::ebpf::{
     BPF_ALU, BPF_ALU64, BPF_AND, BPF_END, BPF_JMP, BPF_JMP32, BPF_LD, BPF_LDX, BPF_MOV, BPF_X,
     CALL, EXIT, JA, LD_B_REG, LD_H_REG, LD_W_REG,
 };
+use xdplane_abi::opcode::OPERATION_MASK;
 use xdplane_object::Insn;
-
-pub const CLASS: u8 = 7;
-pub const OPERATION: u8 = 0xf0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Fact {
@@ -56,7 +54,7 @@ fn after(insn: &Insn, mut registers: Registers) -> Registers {
         0 => Fact::of_constant(insn.imm),
         _ => registers[usize::from(insn.src)],
     };
-    registers[usize::from(insn.dst)] = match (insn.code & CLASS, insn.code & OPERATION) {
+    registers[usize::from(insn.dst)] = match (insn.class(), insn.code & OPERATION_MASK) {
         _ if insn.code == CALL => {
             registers[..=5].fill(Fact::Unknown);
             Fact::Unknown
@@ -84,7 +82,7 @@ pub fn successors(insn: &Insn, pc: usize) -> impl Iterator<Item = usize> + use<>
 }
 
 pub fn target(insn: &Insn, pc: usize) -> Option<usize> {
-    let is_jump = matches!(insn.code & CLASS, BPF_JMP | BPF_JMP32);
+    let is_jump = matches!(insn.class(), BPF_JMP | BPF_JMP32);
     let has_target = is_jump && !matches!(insn.code, CALL | EXIT);
     has_target.then(|| (pc + 1).wrapping_add_signed(insn.off.into()))
 }

@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::slice;
 use std::sync::Arc;
 
-use xdplane_abi::{Errno, MapType};
+use xdplane_abi::Errno;
+use xdplane_abi::helper::number_of;
 use xdplane_maps::{Map, Source};
 
 use super::Context;
@@ -22,7 +23,7 @@ pub struct Handle {
 impl Handle {
     pub fn new(map: &Arc<Map>, base: u64) -> Self {
         let handle = Self { map: Arc::clone(map), base, first: 0 };
-        let is_array = [MapType::ARRAY, MapType::PERCPU_ARRAY].contains(&map.definition().kind);
+        let is_array = map.definition().kind.is_array();
         Self { first: is_array.then(|| handle.find(&[0; 4])).flatten().unwrap_or(0), ..handle }
     }
 
@@ -92,7 +93,7 @@ fn adjust_head(context: u64, delta: u64, _: u64, _: u64, _: u64) -> u64 {
     let data = context.data.wrapping_add_signed(delta.into());
     match context.headroom.checked_add_signed(delta).filter(|_| data + 14 <= context.end) {
         Some(headroom) => (context.data, context.headroom) = (data, headroom),
-        None => return -i64::from(libc::EINVAL) as u64,
+        None => return Errno::EINVAL.negated(),
     }
     0
 }
@@ -134,7 +135,9 @@ macro_rules! helper {
     }};
 }
 
-pub const LOOKUP: i32 = 1;
+pub const LOOKUP: i32 = number_of("bpf_map_lookup_elem") as i32;
+const UPDATE: i32 = number_of("bpf_map_update_elem") as i32;
+const ADJUST_HEAD: i32 = number_of("bpf_xdp_adjust_head") as i32;
 pub const FITTED_TO_COUNT: Helper = helper!(lookup_protocol);
 pub const FITTED_TO_FLOWS: Helper = helper!(lookup_flow);
 
@@ -142,8 +145,8 @@ pub const FITTED_TO_FLOWS: Helper = helper!(lookup_flow);
 pub fn helper(number: i32) -> Helper {
     match number {
         LOOKUP => helper!(lookup),
-        2 => helper!(update),
-        44 => helper!(adjust_head),
+        UPDATE => helper!(update),
+        ADJUST_HEAD => helper!(adjust_head),
         _ => helper!(unreached),
     }
 }

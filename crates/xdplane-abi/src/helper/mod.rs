@@ -7,7 +7,7 @@ mod names;
 mod properties;
 mod table;
 
-pub use names::name_of;
+pub use names::{name_of, number_of};
 pub use properties::*;
 pub use table::*;
 

@@ -49,7 +49,7 @@ pub fn name_of(number: u32) -> Option<String> {
 }
 
 /// The number of the helper with this name in C. An unknown name stops the build.
-pub(super) const fn number_of(name: &str) -> u32 {
+pub const fn number_of(name: &str) -> u32 {
     let (names, (_, name)) = (NAMES.as_bytes(), name.as_bytes().split_at("bpf_".len()));
     let (mut number, mut at, mut len, mut matches) = (1, 0, 0, true);
     while at <= names.len() {

@@ -185,6 +185,8 @@ pub struct Properties {
     pub indexed: bool,
     /// A key is a prefix length and an address, and a lookup finds the longest match.
     pub prefix_keys: bool,
+    /// A pop takes the item that was pushed last.
+    pub newest_first: bool,
     /// Linux visits its entries in an order that depends on a random seed.
     pub random_order: bool,
     /// Linux compiles the `max_entries` of an inner map's template into programs.

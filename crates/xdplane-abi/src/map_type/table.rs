@@ -52,6 +52,7 @@ const UNSUPPORTED: Properties = Properties {
     per_cpu: false,
     indexed: false,
     prefix_keys: false,
+    newest_first: false,
     random_order: false,
     inlines_size: false,
     readable: false,
@@ -167,7 +168,7 @@ map_types! {
     20 REUSEPORT_SOCKARRAY "reuseport_sockarray" => UNSUPPORTED,
     21 PERCPU_CGROUP_STORAGE "percpu_cgroup_storage" => Properties { per_cpu: true, ..STORAGE },
     22 QUEUE "queue" => SEQUENCE,
-    23 STACK "stack" => SEQUENCE,
+    23 STACK "stack" => Properties { newest_first: true, ..SEQUENCE },
     24 SK_STORAGE "sk_storage" => Properties {
         operations: Operation::mask(&[SocketStorage]),
         key: U32,
@@ -209,6 +210,11 @@ impl MapType {
     /// Every type that xdplane has, in Linux's order.
     pub fn supported() -> impl Iterator<Item = Self> {
         (0..TABLE.len() as u32).map(Self).filter(|it| it.is_supported())
+    }
+
+    /// The type that bpftool has this name for, if xdplane has it.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::supported().find(|it| NAMES[it.0 as usize].eq_ignore_ascii_case(name))
     }
 
     /// Its entry in the table.

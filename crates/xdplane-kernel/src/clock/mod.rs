@@ -8,12 +8,12 @@ mod sequences;
 
 use std::collections::BTreeSet;
 
+use xdplane_abi::MapType;
 use xdplane_object::{Insn, LinkedProgram, MapSpec, jiffies};
 
 pub use redirect::{Redirect, Through};
 
 use crate::cpus::Cpu;
-use crate::kind::Kind;
 use crate::sys::{self, Mapping};
 use crate::{Map, Result, splice};
 
@@ -59,7 +59,7 @@ impl Clock {
     pub fn new(SharedClock { seed }: SharedClock, hz: u32, cpu: Cpu) -> Result<Clock> {
         let spec = MapSpec {
             name: "xdplane_clock".into(),
-            kind: Kind::ARRAY.0,
+            kind: MapType::ARRAY,
             key_size: 4,
             value_size: VALUE_BYTES,
             max_entries: 1,
@@ -96,7 +96,7 @@ impl Clock {
         targets: &[(usize, u32)],
     ) -> Result<BTreeSet<&'static str>> {
         let (map, mut names) = (self.map.raw().fd().number(), BTreeSet::new());
-        let is_filter = program.kind.filters().is_some();
+        let is_filter = program.kind.sees_skb();
         splice::replace(program, |_, insn: Insn| {
             if let Some(insns) = redirect::recording(insn, map, targets) {
                 return Some(insns);

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use xdplane_abi::map_type::{Class, Operation};
+
 use super::perf::PerfRing;
 use super::ring::Ring;
 use super::{Channel, Event, Events};
-use crate::kind::Kind;
 use crate::{Errno, Error, Map, Result, cpus, sys};
 
 /// Reads ring buffers and perf event arrays. Each can have only one reader at a time.
@@ -21,7 +22,7 @@ impl Listener {
     /// Listens to those of the maps that carry events, and no longer to any other.
     pub fn listen(&mut self, maps: &[Map]) -> Result<()> {
         let mut wanted = BTreeMap::new();
-        for map in maps.iter().filter(|map| map.access() == crate::Access::Events) {
+        for map in maps.iter().filter(|map| map.kind().class() == Class::Events) {
             let id = map.id()? as usize;
             if !self.maps.contains_key(&id) {
                 self.events.channels.extend(channels(map)?.into_iter().map(|it| (id, it)));
@@ -52,7 +53,7 @@ impl Listener {
 }
 
 fn channels(map: &Map) -> Result<Vec<Channel>> {
-    if map.kind() == Kind::RINGBUF {
+    if map.kind().allows(Operation::Ring) {
         return Ok(vec![Channel::Ring(Ring::open(map)?)]);
     }
     let cpus = cpus::possible().map_err(|errno| Error::system("list the CPUs", errno))?;

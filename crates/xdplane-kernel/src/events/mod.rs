@@ -9,9 +9,9 @@ use std::ops::Range;
 pub use listener::Listener;
 use perf::PerfRing;
 use ring::Ring;
+use xdplane_abi::map_type::Operation;
 
 use crate::Result;
-use crate::kind::Kind;
 use crate::map::Table;
 
 /// One record from a ring buffer or a perf event array.
@@ -73,8 +73,10 @@ impl Events {
         let first = self.next_map;
         for (index, map) in maps.iter().filter(|(index, _)| *index >= first) {
             let channel = match map.kind() {
-                Kind::RINGBUF => Some(Channel::Ring(Ring::open(map)?)),
-                Kind::PERF_EVENT_ARRAY => Some(Channel::Perf(PerfRing::open(map, cpu, perf_keys)?)),
+                kind if kind.allows(Operation::Ring) => Some(Channel::Ring(Ring::open(map)?)),
+                kind if kind.allows(Operation::PerfOutput) => {
+                    Some(Channel::Perf(PerfRing::open(map, cpu, perf_keys)?))
+                }
                 _ => None,
             };
             self.channels.extend(channel.map(|channel| (index, channel)));

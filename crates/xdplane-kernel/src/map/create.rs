@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::map_type::flags::NO_COMMON_LRU;
+use xdplane_abi::map_type::{Capacity, update};
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing};
 
-use super::{Map, Shared, update};
+use super::{Map, Shared};
 use crate::cpus::Cpu;
-use crate::kind::Kind;
 use crate::sys::{self, Fd, MapFd, MapRequest};
 use crate::{Errno, Error, Result, memlock};
 
 impl Map {
     pub(crate) fn create(spec: &MapSpec, btf: Option<&Fd>, cpu: Cpu) -> Result<Map> {
         let spec = MapSpec { max_entries: capacity(spec, cpu), ..spec.clone() };
-        let inner = match Kind(spec.kind).holds_maps() {
+        let inner = match spec.kind.holds_maps() {
             true => {
                 let template = MapSpec { sizing: Sizing::Given, ..template(&spec)?.clone() };
                 Some(Map::create(&template, btf, cpu)?)
@@ -63,19 +64,17 @@ pub fn template(outer: &MapSpec) -> Result<&MapSpec> {
 /// Linux evicts without a word, and before a map is full. So where the size is a guess, a plain
 /// hash map stands in: it acts the same until it is full, and then fails, which `Guesses` notices.
 fn without_eviction(spec: &MapSpec) -> MapSpec {
-    const NO_COMMON_LRU: u32 = 1 << 1;
-    let Kind(kind) = match (spec.sizing, Kind(spec.kind)) {
-        (Sizing::Guessed, Kind::LRU_HASH) => Kind::HASH,
-        (Sizing::Guessed, Kind::LRU_PERCPU_HASH) => Kind::PERCPU_HASH,
-        _ => return MapSpec { data: None, ..spec.clone() },
-    };
-    MapSpec { kind, flags: spec.flags & !NO_COMMON_LRU, ..spec.clone() }
+    if spec.sizing != Sizing::Guessed || !spec.kind.evicts() {
+        return MapSpec { data: None, ..spec.clone() };
+    }
+    let (kind, flags) = (spec.kind.without_eviction(), spec.flags & !NO_COMMON_LRU);
+    MapSpec { kind, flags, ..spec.clone() }
 }
 
 fn capacity(spec: &MapSpec, cpu: Cpu) -> u32 {
-    match (Kind(spec.kind), spec.max_entries) {
-        (Kind::PERF_EVENT_ARRAY, 0) => cpu.limit as u32,
-        (Kind::RINGBUF, bytes @ 1..) => ring_bytes(bytes, sys::page_size() as u32),
+    match (spec.kind.properties().capacity, spec.max_entries) {
+        (Capacity::OnePerCpu, 0) => cpu.limit as u32,
+        (Capacity::RingBytes, bytes @ 1..) => ring_bytes(bytes, sys::page_size() as u32),
         (_, entries) => entries,
     }
 }
@@ -87,7 +86,7 @@ fn ring_bytes(wanted: u32, page: u32) -> u32 {
 
 fn not_created(spec: &MapSpec, errno: Errno) -> Error {
     let hint: Option<&str> = match errno {
-        Errno::EINVAL if spec.max_entries == 0 && !Kind(spec.kind).is_group_storage() => {
+        Errno::EINVAL if spec.max_entries == 0 && !spec.kind.is_group_storage() => {
             Some(&format!("give it a size with {}", Remedy::MapSize))
         }
         Errno::EINVAL => Some("this kernel lacks its type, or the type refuses its sizes or flags"),

@@ -1,7 +1,9 @@
 //! Reads all of a map.
 
-use super::Map;
-use crate::{Access, Errno, Result};
+use xdplane_abi::map_type::Class;
+
+use super::{KEYED, Map};
+use crate::{Errno, Result};
 
 /// About how much one batched lookup copies.
 const BATCH_BYTES: usize = 256 << 10;
@@ -10,7 +12,7 @@ impl Map {
     /// Calls `visit` with each key and its whole value, in the kernel's order.
     /// An array has all its indices; a devmap or cpumap only those in use.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
-        self.require("list the entries of", &[Access::Keyed])?;
+        self.require("list the entries of", KEYED)?;
         if let Some(key) = self.only_key() {
             self.lookup(key)?.inspect(|value| visit(key, value));
             return Ok(());
@@ -32,8 +34,8 @@ impl Map {
     pub fn keys(&self) -> Result<Vec<Vec<u8>>> {
         let mut keys = Vec::new();
         let keep = |key: &[u8], _: &[u8]| keys.push(key.to_vec());
-        match self.access() {
-            Access::Slots => self.read_key_by_key(keep)?,
+        match self.kind().class() {
+            Class::Programs | Class::Maps => self.read_key_by_key(keep)?,
             _ => self.for_each(keep)?,
         }
         Ok(keys)

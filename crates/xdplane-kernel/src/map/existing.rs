@@ -63,7 +63,7 @@ impl Map {
     pub fn declared_as(&self, declared: &MapSpec) -> Result<Map> {
         let actual = self.spec();
         let shapes = [
-            ("type", actual.kind, declared.kind),
+            ("type", actual.kind.0, declared.kind.0),
             ("key size", actual.key_size, declared.key_size),
             ("value size", actual.value_size, declared.value_size),
         ];

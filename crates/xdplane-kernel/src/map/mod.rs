@@ -15,22 +15,16 @@ pub use reference::Reference;
 pub use storage::stand_ins;
 pub use table::Table;
 pub use types::MapTypes;
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Class, update};
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 
-use crate::kind::Kind;
 use crate::sys::MapFd;
-use crate::{Access, Errno, Error, Result};
+use crate::{Errno, Error, Result};
 
-/// The flags of [`Map::update`] and [`Map::push`], by Linux's numbers.
-pub mod update {
-    /// Create the entry or replace it.
-    pub const ANY: u64 = 0;
-    /// Only create it.
-    pub const NO_EXIST: u64 = 1;
-    /// Only replace it. A full queue or stack drops its oldest value.
-    pub const EXIST: u64 = 2;
-}
+/// The classes whose entries are keys and values.
+const KEYED: &[Class] = &[Class::Array, Class::Keyed];
 
 /// A map in the kernel. Clones are the same map, and any thread may use one.
 ///
@@ -51,11 +45,6 @@ impl Map {
     /// The definition, with the `max_entries` that the kernel was given.
     pub fn spec(&self) -> &MapSpec {
         &self.0.spec
-    }
-
-    /// Which methods apply to this map.
-    pub fn access(&self) -> Access {
-        self.kind().access()
     }
 
     /// Whether each CPU has its own copy of a value.
@@ -88,14 +77,14 @@ impl Map {
 
     /// A key's whole value.
     pub fn lookup(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.require("look up keys in", &[Access::Keyed])?;
+        self.require("look up keys in", KEYED)?;
         self.lookup_any(key)
     }
 
     /// Writes an entry, as one of the [`update`] flags allows. For a per-CPU map `value` is either
     /// a whole value, or one copy that every CPU gets.
     pub fn update(&self, key: &[u8], value: &[u8], flags: u64) -> Result<()> {
-        self.require("update", &[Access::Keyed])?;
+        self.require("update", KEYED)?;
         if value.len() == self.value_len() {
             return self.update_any(key, value, flags);
         }
@@ -119,7 +108,7 @@ impl Map {
 
     /// Removes an entry or empties a slot, and says whether there was one.
     pub fn delete(&self, key: &[u8]) -> Result<bool> {
-        self.require("delete from", &[Access::Keyed, Access::Slots])?;
+        self.require("delete from", &[Class::Array, Class::Keyed, Class::Programs, Class::Maps])?;
         self.check_len("key", key, self.spec().key_size)?;
         if self.only_key() == Some(key) {
             return self.update_any(key, &vec![0; self.value_len()], update::ANY).map(|()| true);
@@ -148,25 +137,27 @@ impl Map {
         &self.0.raw
     }
 
-    pub(crate) fn kind(&self) -> Kind {
-        Kind(self.spec().kind)
+    pub(crate) fn kind(&self) -> MapType {
+        self.spec().kind
     }
 
     fn stride(&self) -> usize {
         (self.spec().value_size as usize).next_multiple_of(if self.is_per_cpu() { 8 } else { 1 })
     }
 
-    pub(crate) fn require(&self, verb: &str, allowed: &[Access]) -> Result<()> {
-        let nature = match self.access() {
-            access if allowed.contains(&access) => return Ok(()),
-            Access::Keyed => "it holds keys and values",
-            Access::Sequence => "it is a queue or a stack",
-            Access::Filter => "it is a Bloom filter",
-            Access::Slots => "it holds programs or maps",
-            Access::Events => "it carries events",
-            Access::Opaque => "the entries of its type cannot be reached from outside the kernel",
+    pub(crate) fn require(&self, verb: &str, allowed: &[Class]) -> Result<()> {
+        let reason = match self.kind().class() {
+            _ if !self.kind().properties().readable => {
+                "the entries of its type cannot be reached from outside the kernel"
+            }
+            class if allowed.contains(&class) => return Ok(()),
+            Class::Array | Class::Keyed => "it holds keys and values",
+            Class::Sequence => "it is a queue or a stack",
+            Class::Set => "it is a Bloom filter",
+            Class::Programs | Class::Maps => "it holds programs or maps",
+            Class::Events => "it carries events",
         };
-        Err(Error::BadArgument(format!("cannot {verb} map `{}`: {nature}", self.spec().name)))
+        Err(Error::BadArgument(format!("cannot {verb} map `{}`: {reason}", self.spec().name)))
     }
 
     fn check_len(&self, what: &str, bytes: &[u8], size: u32) -> Result<()> {
@@ -189,7 +180,7 @@ impl Map {
             (Errno::E2BIG | Errno::ENOSPC, _) => {
                 Some(&format!("that is past its max_entries, which {} raises", Remedy::MapSize))
             }
-            (Errno::EINVAL, Kind::PROG_ARRAY) => {
+            (Errno::EINVAL, kind) if kind.holds_programs() => {
                 Some("its programs must agree on their section's type, such as xdp.frags")
             }
             (Errno::EINVAL, kind) if kind.holds_maps() => {

@@ -1,7 +1,8 @@
 //! Entries that name a program, a map or a redirect's target, and the programs that use a map.
 
-use super::{Map, update};
-use crate::kind::Kind;
+use xdplane_abi::map_type::{Class, TargetKind, update};
+
+use super::Map;
 use crate::sys::{Fd, Sort};
 use crate::{ProgramHandle, ProgramInfo, Result, objects};
 
@@ -27,7 +28,7 @@ impl Reference {
 
     /// The interface that it names, if it is for a devmap.
     pub(crate) fn interface(&self) -> Option<u32> {
-        let is_devmap = matches!(self.map.kind(), Kind::DEVMAP | Kind::DEVMAP_HASH);
+        let is_devmap = self.map.kind().targets() == Some(TargetKind::Interface);
         Some(u32::from_ne_bytes(*self.value.as_ref().filter(|_| is_devmap)?.first_chunk()?))
     }
 
@@ -63,9 +64,9 @@ impl Map {
     /// Linux gives an id where it takes a descriptor.
     fn reference(&self, key: &[u8]) -> Result<Reference> {
         let (mut value, mut held) = (self.lookup_any(key)?, None);
-        let (at, sort) = match self.kind() {
-            Kind::PROG_ARRAY => (0, Sort::Program),
-            kind if kind.holds_maps() => (0, Sort::Map),
+        let (at, sort) = match self.kind().class() {
+            Class::Programs => (0, Sort::Program),
+            Class::Maps => (0, Sort::Map),
             _ => (4, Sort::Program),
         };
         let word = value.as_mut().and_then(|value| value.get_mut(at..)?.first_chunk_mut());

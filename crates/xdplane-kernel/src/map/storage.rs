@@ -7,13 +7,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use xdplane_abi::MapType;
 use xdplane_object::btf::Kind as Type;
-use xdplane_object::{Insn, MapSpec, Object, pseudo};
+use xdplane_object::{Insn, MapSpec, Object, ProgramKind, pseudo};
 
 use super::{Map, Shared};
 use crate::Result;
 use crate::cpus::Cpu;
-use crate::kind::Kind;
 use crate::sys::Fd;
 
 const ROOT_CGROUP: u128 = 1;
@@ -26,7 +26,7 @@ pub fn stand_ins(
     btf: Option<&Fd>,
     cpu: Cpu,
 ) -> Result<BTreeMap<usize, Map>> {
-    let Some(egress) = object.programs.get(entry).and_then(|spec| spec.kind.filters()) else {
+    let Some(ProgramKind::Skb { egress, .. }) = object.programs.get(entry).map(|it| it.kind) else {
         return Ok(BTreeMap::new());
     };
     if inspects_storage(object, entry)? {
@@ -42,7 +42,7 @@ pub fn stand_ins(
     let stand_in = |(index, spec): (usize, &MapSpec)| {
         // The kernel still judges the definition, and leaves a bad one to fail as usual.
         Map::create(spec, btf, cpu).ok()?;
-        let (kind, key_size, max_entries) = (Kind::ARRAY.0, 4, 1);
+        let (kind, key_size, max_entries) = (MapType::ARRAY, 4, 1);
         let array = MapSpec { kind, key_size, key_type, max_entries, ..spec.clone() };
         let only_key = Some(key.get(..spec.key_size as usize)?.to_vec());
         Some(Map::create(&array, btf, cpu).map(|array| {
@@ -54,7 +54,7 @@ pub fn stand_ins(
 }
 
 fn is_storage(spec: &MapSpec) -> bool {
-    Kind(spec.kind).is_group_storage()
+    spec.kind.is_group_storage()
 }
 
 /// Whether a program names such a map but takes no value from it, and so needs the map itself.

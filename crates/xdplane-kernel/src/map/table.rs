@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use xdplane_abi::map_type::update;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing, Slot};
 
+use super::Map;
 use super::create::template;
-use super::{Map, update};
 use crate::cpus::Cpu;
 use crate::sys::Fd;
 use crate::{Error, Result};

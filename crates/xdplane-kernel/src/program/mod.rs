@@ -18,7 +18,6 @@ use xdplane_object::XdpAttach;
 
 use crate::clock::Clock;
 use crate::guesses::Guesses;
-use crate::kind::Kind;
 use crate::map::Table;
 use crate::reporting::is_print;
 use crate::source::Code;
@@ -27,8 +26,6 @@ use crate::{Errno, Error, Result};
 
 /// The sizes of log to try. Pages that the kernel does not write cost nothing.
 const LOG_BYTES: [usize; 2] = [16 << 20, (1 << 30) - 1];
-
-const TARGET_MAPS: [Kind; 4] = [Kind::DEVMAP, Kind::DEVMAP_HASH, Kind::CPUMAP, Kind::XSKMAP];
 
 /// A program in the kernel.
 #[derive(Debug)]
@@ -56,12 +53,12 @@ impl Program {
         let (table, (maps, symbols)) = (maps, bind::bind(&mut linked, maps)?);
         guesses.map_or(Ok(()), |guesses| guesses.rewrite(&mut linked, &maps))?;
         let named = maps.iter().filter_map(|&index| Some((index, table.get(index).ok()?)));
-        let targets = named.filter(|(_, map)| TARGET_MAPS.contains(&map.kind()));
+        let targets = named.filter(|(_, map)| map.kind().holds_targets());
         let targets: Vec<_> = targets.map(|(at, map)| (at, map.raw().fd().number())).collect();
         let rewritten = clock.map(|clock| clock.rewrite(&mut linked, &targets)).transpose()?;
         let insns: Vec<_> = linked.insns.iter().map(|insn| insn.to_bytes()).collect();
         let debug = btf.and_then(|btf| debug::describe(&linked, btf));
-        let filters = linked.kind.filters();
+        let filters = linked.kind.sees_skb().then(|| linked.kind.is_egress());
         let request = ProgramRequest {
             name: &linked.name,
             insns: &insns,

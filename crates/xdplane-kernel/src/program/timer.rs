@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use xdplane_abi::map_type::update;
 use xdplane_object::{Function, Insn, LinkedProgram, Object, pseudo};
 
 use super::{Refusal, bind::bind, load_types, logged};
@@ -15,7 +16,7 @@ use crate::map::Table;
 use crate::opcodes::EXIT;
 use crate::source::Code;
 use crate::sys::{self, DebugInfo, Fd, ProgramRequest};
-use crate::{Error, Loaded, Result, metadata, update};
+use crate::{Error, Loaded, Result, metadata};
 
 const PLACEHOLDER: Insn = Insn { code: Insn::CALL, dst: 0, src: 0, off: 0, imm: 0x71ed };
 const ADJUST_HEAD: Insn = Insn { imm: 44, ..PLACEHOLDER };
@@ -95,7 +96,7 @@ impl Timer {
 }
 
 fn check(program: &LinkedProgram, longest: usize) -> Result<()> {
-    if program.kind.filters().is_some() {
+    if program.kind.sees_skb() {
         Err(unsupported("it is not an XDP program"))
     } else if program.insns.contains(&TAIL_CALL) {
         Err(unsupported("it makes tail calls, of which Linux allows 33 in a whole run"))

@@ -10,10 +10,10 @@ mod printer;
 use std::collections::BTreeSet;
 
 pub(crate) use formats::is_print;
+use xdplane_abi::MapType;
 use xdplane_object::pseudo::{CALL_LOCAL, LOAD_MAP_VALUE};
 use xdplane_object::{Function, Insn, Line, LinkedProgram, MapSpec, Object};
 
-use crate::kind::Kind;
 use crate::opcodes::*;
 use crate::splice;
 
@@ -46,22 +46,22 @@ pub fn prepare(object: &mut Object) {
         texts.extend(formats::find(&program, &object.maps).into_values());
     }
     if sends || !texts.is_empty() {
-        object.maps.push(array(LOST, Kind::ARRAY, 8));
+        object.maps.push(array(LOST, MapType::ARRAY, 8));
     }
     if texts.is_empty() {
         return;
     }
     let data: Vec<u8> = texts.into_iter().flatten().collect();
-    let formats = array(FORMATS, Kind::ARRAY, data.len() as u32);
+    let formats = array(FORMATS, MapType::ARRAY, data.len() as u32);
     object.maps.extend([
-        MapSpec { key_size: 0, max_entries: RING_BYTES, ..array(PRINTS, Kind::RINGBUF, 0) },
-        array(LINE, Kind::PERCPU_ARRAY, LINE_BYTES),
+        MapSpec { key_size: 0, max_entries: RING_BYTES, ..array(PRINTS, MapType::RINGBUF, 0) },
+        array(LINE, MapType::PERCPU_ARRAY, LINE_BYTES),
         MapSpec { data: Some(data), read_only: true, flags: CONSTANT_FOR_PROGRAMS, ..formats },
     ]);
     object.btf = object.btf.take().map(|btf| btf.with_static_function(PRINTER));
 }
 
-fn array(name: &str, Kind(kind): Kind, value_size: u32) -> MapSpec {
+fn array(name: &str, kind: MapType, value_size: u32) -> MapSpec {
     let name = name.into();
     MapSpec { name, kind, key_size: 4, value_size, max_entries: 1, ..MapSpec::default() }
 }

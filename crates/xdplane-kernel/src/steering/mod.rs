@@ -3,8 +3,9 @@
 mod programs;
 
 use programs::{DIRECT, Programs, SOCKETS};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::TargetKind;
 
-use crate::kind::Kind;
 use crate::{Ask, Errno, Error, Link, LinkTarget, Map, Mode, ProgramHandle, Result, XdpLink};
 
 /// Sends each queue's frames to its socket. Nothing of it outlives the processes that use it.
@@ -66,7 +67,10 @@ impl Steering {
     pub fn join(program: u32) -> Result<Steering> {
         let handle = ProgramHandle::by_id(program)?;
         let name = handle.info()?.name;
-        let maps = handle.maps()?.into_iter().filter(|map| map.kind() == Kind::XSKMAP);
+        let maps = handle
+            .maps()?
+            .into_iter()
+            .filter(|map| map.kind().targets() == Some(TargetKind::Socket));
         let sockets = maps.min_by_key(|map| map.spec().name != SOCKETS).ok_or_else(|| {
             Error::Unsupported(format!(
                 "the attached program `{name}` (id {program}) has no xskmap, so it feeds no socket"
@@ -85,7 +89,8 @@ impl Steering {
     /// has no such map.
     pub fn fed_queues(program: u32, queues: u32) -> Result<Option<Vec<u32>>> {
         let maps = ProgramHandle::by_id(program)?.maps()?;
-        let sockets = maps.iter().find(|it| it.kind() == Kind::XSKMAP && it.spec().name == SOCKETS);
+        let sockets =
+            maps.iter().find(|it| it.kind() == MapType::XSKMAP && it.spec().name == SOCKETS);
         sockets.map(|sockets| programs::filled(sockets, queues)).transpose()
     }
 
@@ -148,7 +153,11 @@ impl Steering {
     #[cfg(unix)]
     pub fn insert(&self, queue: u32, socket: std::os::fd::BorrowedFd<'_>) -> Result<()> {
         let number = std::os::fd::AsRawFd::as_raw_fd(&socket);
-        self.sockets.update_any(&queue.to_ne_bytes(), &number.to_ne_bytes(), crate::update::ANY)
+        self.sockets.update_any(
+            &queue.to_ne_bytes(),
+            &number.to_ne_bytes(),
+            xdplane_abi::map_type::update::ANY,
+        )
     }
 
     /// Stops giving a queue's frames to its socket.

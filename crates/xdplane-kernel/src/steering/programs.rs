@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::MapType;
 use xdplane_object::{Insn, MapSpec};
 
 use crate::cpus::Cpu;
-use crate::kind::Kind;
 use crate::opcodes::*;
 use crate::program::{MAP_BY_FD, MAP_VALUE_BY_FD};
 use crate::sys::{self, ProgramRequest};
@@ -35,7 +35,7 @@ pub struct Programs {
 
 impl Programs {
     pub fn load(sockets: &Map) -> Result<Programs> {
-        let unclaimed = array("xdplane_unclaim", Kind::ARRAY, 8, 1)?;
+        let unclaimed = array("xdplane_unclaim", MapType::ARRAY, 8, 1)?;
         let exit = [immediate(EXIT, 0, 0)];
         let direct = [&redirect(sockets, PASS)[..], &exit].concat();
         let engine = [&redirect(sockets, DROP)[..], &count_drop(&unclaimed), &exit].concat();
@@ -48,7 +48,7 @@ impl Programs {
 }
 
 pub fn socket_map() -> Result<Map> {
-    array(SOCKETS, Kind::XSKMAP, 4, QUEUES)
+    array(SOCKETS, MapType::XSKMAP, 4, QUEUES)
 }
 
 /// Which of the first queues have a socket. Linux lets only a program read such a map.
@@ -79,7 +79,7 @@ pub fn filled(sockets: &Map, queues: u32) -> Result<Vec<u32>> {
     Ok(filled)
 }
 
-fn array(name: &str, Kind(kind): Kind, value_size: u32, max_entries: u32) -> Result<Map> {
+fn array(name: &str, kind: MapType, value_size: u32, max_entries: u32) -> Result<Map> {
     let name = name.into();
     let spec = MapSpec { name, kind, key_size: 4, value_size, max_entries, ..MapSpec::default() };
     Map::create(&spec, None, Cpu::choose(None)?).map_err(privilege::explain)

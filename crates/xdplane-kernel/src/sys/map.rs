@@ -3,8 +3,7 @@
 use xdplane_object::MapSpec;
 
 use super::{Command, Fd, Result, address, address_mut, object, os, short_name};
-use crate::kind::Kind;
-use crate::{Access, Errno, cpus};
+use crate::{Errno, cpus};
 
 /// A map to create.
 #[derive(Clone, Copy)]
@@ -73,7 +72,7 @@ struct BatchAttr {
 impl MapFd {
     pub fn create(MapRequest { spec, btf, inner }: MapRequest) -> Result<MapFd> {
         let mut attr = CreateAttr {
-            kind: spec.kind,
+            kind: spec.kind.0,
             key_size: spec.key_size,
             value_size: spec.value_size,
             max_entries: spec.max_entries,
@@ -98,12 +97,10 @@ impl MapFd {
     }
 
     fn sized(fd: Fd, spec: &MapSpec) -> Result<MapFd> {
-        let (kind, value_size) = (Kind(spec.kind), spec.value_size as usize);
+        let (kind, value_size) = (spec.kind, spec.value_size as usize);
         let value_len = match kind.is_per_cpu() {
             true => Some(value_size.next_multiple_of(8) * cpus::possible()?.len()),
-            false => {
-                (kind.access() != Access::Opaque || kind == Kind::XSKMAP).then_some(value_size)
-            }
+            false => (kind.properties().readable || kind.holds_targets()).then_some(value_size),
         };
         Ok(MapFd { fd, key_len: spec.key_size as usize, value_len })
     }

@@ -107,7 +107,7 @@ pub(super) fn map_info(map: &Fd) -> Result<MapSpec> {
     let name = text(&raw.name);
     Ok(MapSpec {
         name,
-        kind,
+        kind: xdplane_abi::MapType(kind),
         key_size,
         value_size,
         max_entries,

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use xdplane_abi::MapType;
+use xdplane_abi::verdict::xdp;
 use xdplane_io::{CHUNK_LEN, Reader, Source};
 use xdplane_kernel::{Loaded, Options};
 use xdplane_object::Object;
@@ -9,13 +11,10 @@ use xdplane_testkit::{corpus, shared, tool};
 
 use crate::support::{PACKET, kernel, shared_clock};
 
-const PERF_EVENT_ARRAY: u32 = 4;
-const VERDICTS: [&str; 5] = ["ABORTED", "DROP", "PASS", "TX", "REDIRECT"];
-
 fn load(path: &Path, program: &str, options: Options) -> Loaded {
     let mut object = Object::parse(&std::fs::read(path).unwrap()).unwrap();
     for map in object.maps.iter_mut().filter(|map| map.max_entries == 0) {
-        map.max_entries = if map.kind == PERF_EVENT_ARRAY { 0 } else { 2 };
+        map.max_entries = if map.kind == MapType::PERF_EVENT_ARRAY { 0 } else { 2 };
     }
     Loaded::new(&object, object.program_index(program).unwrap(), options)
         .unwrap_or_else(|error| panic!("{}: {error}", path.display()))
@@ -55,7 +54,7 @@ fn replay(loaded: &mut Loaded, capture: &Path) -> Results {
         for record in &records {
             results.push(batch.run(&buffer[record.range()], 0).ok().map(|run| {
                 let hex = run.data.iter().map(|byte| format!("{byte:02x}")).collect();
-                (VERDICTS[run.code as usize].into(), hex)
+                (xdp::NAMES[run.code as usize].into(), hex)
             }));
         }
     }

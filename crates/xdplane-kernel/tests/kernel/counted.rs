@@ -1,13 +1,12 @@
 //! The wrapper that counts for an attached program or chain.
 
+use xdplane_abi::MapType;
 use xdplane_kernel::{Loaded, Options};
 use xdplane_object::chain::{Counts, Packing, Part, RunConfig};
 use xdplane_object::{Object, ProgramKind};
 use xdplane_testkit::{corpus, shared};
 
 use crate::support::{PACKET, build, kernel, word};
-
-const PERF_EVENT_ARRAY: u32 = 4;
 
 struct Counted {
     object: Object,
@@ -51,7 +50,7 @@ fn every_real_program_is_accepted_with_its_counters_and_keeps_its_verdict() {
     for row in rows.filter(|row| row[2] == "xdp") {
         let mut object = Object::parse(&std::fs::read(folder.join(row[0])).unwrap()).unwrap();
         for map in object.maps.iter_mut().filter(|map| map.max_entries == 0) {
-            map.max_entries = if map.kind == PERF_EVENT_ARRAY { 0 } else { 2 };
+            map.max_entries = if map.kind == MapType::PERF_EVENT_ARRAY { 0 } else { 2 };
         }
         let mut counted = Counted::new(&[(&object, row[1])], Packing::AtMost(1));
         // Running the others would write to the machine's trace buffer.

@@ -1,7 +1,10 @@
 //! The kinds of object that load, and what they then compute.
 
-use xdplane_kernel::{Errno, Loaded, Options, update};
-use xdplane_object::{Insn, LinkedProgram, MapSpec, pseudo};
+use xdplane_abi::MapType;
+use xdplane_abi::asm::assemble;
+use xdplane_abi::map_type::update;
+use xdplane_kernel::{Errno, Loaded, Options};
+use xdplane_object::{LinkedProgram, MapSpec, pseudo};
 
 use crate::support::*;
 
@@ -119,17 +122,15 @@ fn a_map_that_cannot_be_created_troubles_only_its_users() {
 #[test]
 fn instructions_load_without_an_object() {
     let Some(()) = kernel() else { return };
-    let insn = |code, dst, src, imm| Insn { code, dst, src, off: 0, imm };
-    let insns = vec![
-        insn(Insn::LDDW, 1, pseudo::LOAD_MAP_VALUE, 0),
-        insn(0, 0, 0, 4),
-        insn(0x61, 0, 1, 0),
-        insn(0x95, 0, 0, 0),
-    ];
+    let insns = assemble(|asm| {
+        asm.load_pseudo(1, pseudo::LOAD_MAP_VALUE, 0, 4);
+        asm.load(4, 0, 1, 0);
+        asm.exit();
+    });
     let programs = [LinkedProgram { insns, ..LinkedProgram::default() }];
     let data = Some([word(1), word(77)].concat());
     let map = MapSpec {
-        kind: 2,
+        kind: MapType::ARRAY,
         key_size: 4,
         value_size: 16,
         max_entries: 1,

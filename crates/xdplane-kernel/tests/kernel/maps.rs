@@ -1,7 +1,8 @@
 //! Reading and writing maps from outside.
 
 use rustix::thread::{CpuSet, sched_setaffinity};
-use xdplane_kernel::{Access, Errno, update};
+use xdplane_abi::map_type::update;
+use xdplane_kernel::Errno;
 
 use crate::support::*;
 
@@ -97,7 +98,6 @@ fn tries_and_devmaps_list_only_what_they_were_given() {
         assert_eq!(fixture.map(name).entries().unwrap(), [(key, word(1).to_vec())]);
     }
     assert!(fixture.map("routes").lookup(&[word(32), [10, 31, 2, 3]].concat()).unwrap().is_some());
-    assert_eq!(fixture.map("sockets").access(), Access::Opaque);
     assert_says(fixture.map("sockets").entries().unwrap_err(), "cannot be reached");
 }
 

@@ -1,6 +1,7 @@
 //! Tail calls and maps of maps.
 
-use xdplane_kernel::{Errno, update};
+use xdplane_abi::map_type::update;
+use xdplane_kernel::Errno;
 use xdplane_object::Slot;
 
 use crate::support::*;

@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use xdplane_abi::Errno;
 use xdplane_abi::map_type::update;
-use xdplane_abi::{Errno, MapType};
 use xdplane_arena::{Addr, Arena, BatchMutex};
 
 use crate::store::Store;
@@ -36,7 +36,7 @@ impl Queue {
             item_size,
             item_words,
             max_words: item_words * definition.max_entries as usize,
-            newest_first: definition.kind == MapType::STACK,
+            newest_first: definition.kind.properties().newest_first,
             words: BatchMutex::new(VecDeque::new(), workers),
         }
     }

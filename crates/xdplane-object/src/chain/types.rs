@@ -1,6 +1,8 @@
 //! The BTF of a wrapper. Linux takes types and lines for every function of a program or for none,
 //! so the functions of members without BTF get some too.
 
+use xdplane_abi::MapType;
+
 use super::Counts;
 use super::counters::FIELDS;
 use crate::MapSpec;
@@ -8,7 +10,6 @@ use crate::btf::build::Builder;
 use crate::btf::ext::LineNote;
 use crate::btf::{Btf, Kind, Linkage, Member, Param, TypeId};
 use crate::code::{Body, CodeSection, Visibility};
-use crate::maps::kind;
 
 const CONTEXT: [&str; 6] =
     ["data", "data_end", "data_meta", "ingress_ifindex", "rx_queue_index", "egress_ifindex"];
@@ -53,7 +54,7 @@ impl Types {
     pub fn map_of_counters(&self) -> MapSpec {
         MapSpec {
             name: Counts::MAP.into(),
-            kind: kind::PERCPU_ARRAY,
+            kind: MapType::PERCPU_ARRAY,
             key_size: 4,
             value_size: Counts::SIZE as u32,
             max_entries: Counts::SLOTS,

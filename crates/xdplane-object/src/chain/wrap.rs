@@ -14,6 +14,8 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use xdplane_abi::MapType;
+
 use super::assembly::*;
 use super::run_config::PASS;
 use super::segments::Plan;
@@ -21,7 +23,6 @@ use super::types::Types;
 use super::{Counts, Packing};
 use crate::btf::TypeId;
 use crate::code::{Address, Body, Visibility};
-use crate::maps::kind;
 use crate::{Error, MapSpec, Object, ProgramKind, ProgramSpec, Slot};
 
 const MAP_LOOKUP: i32 = 1;
@@ -112,7 +113,7 @@ impl Object {
 fn program_array(entries: usize) -> MapSpec {
     MapSpec {
         name: "xdplane_parts".into(),
-        kind: kind::PROG_ARRAY,
+        kind: MapType::PROG_ARRAY,
         key_size: 4,
         value_size: 4,
         max_entries: entries as u32,

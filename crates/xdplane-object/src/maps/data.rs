@@ -1,14 +1,14 @@
 //! Global data: each section is an array of one value, and its symbols are the variables.
 
-use super::{Maps, kind};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::flags::READ_ONLY_PROGRAM;
+
+use super::Maps;
 use crate::btf::{Btf, Placement, TypeId};
 use crate::elf::{Elf, Symbol};
 use crate::limits::{self, MAX_DATA_BYTES, MAX_GLOBALS};
 use crate::section_name::is_in_family;
 use crate::{Error, Global, MapSpec};
-
-/// `BPF_F_RDONLY_PROG`: programs may not write to the map.
-const READ_ONLY_TO_PROGRAMS: u32 = 1 << 7;
 
 impl Maps {
     pub(super) fn read_data(&mut self, elf: &Elf, btf: Option<&Btf>) -> Result<(), Error> {
@@ -51,11 +51,11 @@ impl Maps {
         limits::check(self.data_bytes, MAX_DATA_BYTES, &what)?;
         self.add(MapSpec {
             name: name.into(),
-            kind: kind::ARRAY,
+            kind: MapType::ARRAY,
             key_size: 4,
             value_size: size as u32,
             max_entries: 1,
-            flags: if read_only { READ_ONLY_TO_PROGRAMS } else { 0 },
+            flags: if read_only { READ_ONLY_PROGRAM } else { 0 },
             value_type,
             data: Some(Vec::new()),
             read_only,

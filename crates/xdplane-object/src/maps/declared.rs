@@ -1,6 +1,9 @@
 //! Maps in `SEC(".maps")`, whose attributes are spelled in the types of a structure's members.
 
-use super::{Maps, kind};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Capacity, Class, Size};
+
+use super::Maps;
 use crate::btf::{Btf, Kind, Member, TypeId};
 use crate::bytes::u64_at;
 use crate::code::{Address, Code};
@@ -58,7 +61,7 @@ impl Maps {
             let (map, key) = self.slot_at(section, relocation.offset).ok_or_else(|| {
                 Error::Unsupported("a map in `.maps` has an initialiser outside `values`".into())
             })?;
-            let holds_programs = self.specs[map].kind == kind::PROG_ARRAY;
+            let holds_programs = self.specs[map].kind.holds_programs();
             let slot = pointer_target(elf, section, &relocation).and_then(|(home, byte)| {
                 if holds_programs {
                     code.program_at(Address::of_byte(home, byte)?).map(Slot::Program)
@@ -124,7 +127,7 @@ fn definition(btf: &Btf, name: &str, id: TypeId, is_inner: bool) -> Result<MapSp
     if let Some(values) = members.iter().find(|member| member.name == "values") {
         set_values(btf, &mut spec, values, is_inner)?;
     }
-    if spec.kind == 0 {
+    if spec.kind == MapType::UNSPEC {
         return Err("it has no type; add one such as `__uint(type, BPF_MAP_TYPE_HASH)`".into());
     }
     fit_event_map(&mut spec);
@@ -135,10 +138,12 @@ fn definition(btf: &Btf, name: &str, id: TypeId, is_inner: bool) -> Result<MapSp
 /// ring's size is rounded up to a power of two of pages, as other loaders do.
 fn fit_event_map(spec: &mut MapSpec) {
     const PAGE: u32 = 4096;
-    if spec.kind == kind::PERF_EVENT_ARRAY {
-        (spec.key_size, spec.value_size) = (4, 4);
-    } else if spec.kind == kind::RINGBUF {
-        (spec.key_size, spec.value_size) = (0, 0);
+    let properties = spec.kind.properties();
+    if properties.class == Class::Events {
+        let size = |size| if matches!(size, Size::Absent) { 0 } else { 4 };
+        (spec.key_size, spec.value_size) = (size(properties.key), size(properties.value));
+    }
+    if properties.capacity == Capacity::RingBytes {
         let rounded = spec.max_entries.max(PAGE).checked_next_power_of_two();
         spec.max_entries = rounded.filter(|_| spec.max_entries > 0).unwrap_or(spec.max_entries);
     }
@@ -146,7 +151,7 @@ fn fit_event_map(spec: &mut MapSpec) {
 
 fn set_attribute(btf: &Btf, spec: &mut MapSpec, member: &Member) -> Result<(), String> {
     match member.name.as_str() {
-        "type" => spec.kind = number(btf, member)?,
+        "type" => spec.kind = MapType(number(btf, member)?),
         "max_entries" => spec.max_entries = number(btf, member)?,
         "map_flags" => spec.flags = number(btf, member)?,
         "map_extra" => spec.extra = long_number(btf, member)?,
@@ -187,13 +192,13 @@ fn set_values(
         _ => None,
     };
     let element = element.ok_or("declare `values` with `__array(values, ...)`")?;
-    if kind::holds_maps(spec.kind) {
+    if spec.kind.holds_maps() {
         if is_inner {
             return Err("maps nest only one deep".into());
         }
         let inner = definition(btf, &format!("{}.inner", spec.name), element, true);
         spec.inner = Some(Box::new(inner.map_err(|problem| format!("its inner map: {problem}"))?));
-    } else if spec.kind != kind::PROG_ARRAY {
+    } else if !spec.kind.holds_programs() {
         return Err("only a map of maps or a program array can have `values`".into());
     }
     set_size(&mut spec.value_size, 4, "value")

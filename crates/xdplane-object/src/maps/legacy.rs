@@ -10,15 +10,16 @@
 
 use std::collections::HashMap;
 
-use super::{Maps, kind};
+use xdplane_abi::MapType;
+use xdplane_abi::map_type::flags::NUMA_NODE;
+
+use super::Maps;
 use crate::btf::Btf;
 use crate::bytes::u32_at;
 use crate::elf::{Elf, Symbol};
 use crate::{Error, MapSpec, Slot};
 
 const SHORTEST_BYTES: usize = 16;
-/// `BPF_F_NUMA_NODE`.
-const HAS_NUMA_NODE: u32 = 1 << 2;
 
 /// How a definition refers to other maps.
 enum Links {
@@ -65,7 +66,7 @@ impl Maps {
         let mut outer_of = HashMap::new();
         for (outer, link) in links.iter().enumerate() {
             let inner = match *link {
-                _ if !kind::holds_maps(self.specs[outer].kind) => None,
+                _ if !self.specs[outer].kind.holds_maps() => None,
                 Links::None => None,
                 Links::Samples { inner_index } => Some(inner_index as usize),
                 Links::Iproute2 { inner_id, .. } => {
@@ -74,7 +75,7 @@ impl Maps {
                 }
             };
             let inner = inner.and_then(|inner| self.specs.get(inner));
-            let inner = inner.filter(|inner| !kind::holds_maps(inner.kind));
+            let inner = inner.filter(|inner| !inner.kind.holds_maps());
             self.specs[outer].inner = inner.cloned().map(Box::new);
         }
         for (inner, link) in links.iter().enumerate() {
@@ -97,11 +98,11 @@ fn definition(name: &str, bytes: &[u8]) -> Result<(MapSpec, Links), Error> {
              one that uses __uint and __type belongs in SEC(\".maps\")",
         ));
     }
-    let (kind, flags) = (word(0), word(4));
+    let (kind, flags) = (MapType(word(0)), word(4));
     let links = match bytes.len() / 4 {
         9 => Links::Iproute2 { id: word(5), inner_id: word(7), key_in_outer: word(8) },
-        6 | 7 if kind::holds_maps(kind) => Links::Samples { inner_index: word(5) },
-        7 if flags & HAS_NUMA_NODE == 0 => {
+        6 | 7 if kind.holds_maps() => Links::Samples { inner_index: word(5) },
+        7 if flags & NUMA_NODE == 0 => {
             Links::Iproute2 { id: word(5), inner_id: 0, key_in_outer: u32::MAX }
         }
         _ => Links::None,

@@ -16,21 +16,6 @@ use crate::{Error, Global, MapSpec, ProgramSpec};
 pub use declared::initialiser_targets;
 pub use tail_calls::tags;
 
-/// The map types whose definitions need special reading, by Linux's numbers.
-pub(crate) mod kind {
-    pub const ARRAY: u32 = 2;
-    pub const PROG_ARRAY: u32 = 3;
-    pub const PERF_EVENT_ARRAY: u32 = 4;
-    pub const PERCPU_ARRAY: u32 = 6;
-    pub const ARRAY_OF_MAPS: u32 = 12;
-    pub const HASH_OF_MAPS: u32 = 13;
-    pub const RINGBUF: u32 = 27;
-
-    pub fn holds_maps(kind: u32) -> bool {
-        kind == ARRAY_OF_MAPS || kind == HASH_OF_MAPS
-    }
-}
-
 /// The maps and globals read so far, and where in the ELF file each came from.
 #[derive(Default)]
 pub struct Maps {

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{Maps, kind};
+use super::Maps;
 use crate::btf::{Btf, Kind, TypeId};
 use crate::code::Code;
 use crate::{Error, ProgramKind, ProgramSpec, Slot};
@@ -68,7 +68,7 @@ impl Maps {
     /// The loader checks the key against the array's size, which can still change.
     fn claim(&mut self, array: usize, key: u32, program: usize) -> Result<(), String> {
         let spec = &mut self.specs[array];
-        if spec.kind != kind::PROG_ARRAY {
+        if !spec.kind.holds_programs() {
             return Err(format!("map `{}` is not a program array", spec.name));
         }
         spec.slots.push((key, Slot::Program(program)));

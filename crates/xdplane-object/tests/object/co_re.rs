@@ -1,5 +1,6 @@
 //! CO-RE relocations against the built-in layouts, and against a kernel's BTF.
 
+use xdplane_abi::opcode::{class, mode, size};
 use xdplane_object::btf::Btf;
 use xdplane_object::{Insn, KernelTypes, LinkedProgram, Object};
 
@@ -43,14 +44,14 @@ fn only_reason(program: &LinkedProgram) -> &str {
 
 #[test]
 fn loads_get_the_offsets_and_widths_of_linux() {
-    const WORD: u8 = 0x61;
+    let [half, word, double] = [2, 4, 8].map(|it| class::LDX | mode::MEM | size::bits(it));
     let cases = [
-        ("AT(xdp_md___mine)->rx_queue_index", WORD, 16),
-        ("AT(xdp_md___mine)->data_end", WORD, 4),
-        ("AT(__sk_buff___mine)->cb[4]", WORD, 64),
-        ("(long)AT(__sk_buff___mine)->sk", 0x79, 168),
-        ("AT(ipv6hdr)->daddr.in6_u.u6_addr32[3]", WORD, 36),
-        ("AT(udphdr)->check", 0x69, 6),
+        ("AT(xdp_md___mine)->rx_queue_index", word, 16),
+        ("AT(xdp_md___mine)->data_end", word, 4),
+        ("AT(__sk_buff___mine)->cb[4]", word, 64),
+        ("(long)AT(__sk_buff___mine)->sk", double, 168),
+        ("AT(ipv6hdr)->daddr.in6_u.u6_addr32[3]", word, 36),
+        ("AT(udphdr)->check", half, 6),
     ];
     let Some(insns) = first_insns(&cases.map(|case| case.0)) else { return };
     for ((expression, code, off), insn) in cases.into_iter().zip(insns) {

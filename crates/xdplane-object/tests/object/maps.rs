@@ -5,7 +5,7 @@ use xdplane_object::{MapSpec, Slot, pseudo};
 use crate::support::*;
 
 fn shape(map: &MapSpec) -> [u32; 5] {
-    [map.kind, map.key_size, map.value_size, map.max_entries, map.flags]
+    [map.kind.0, map.key_size, map.value_size, map.max_entries, map.flags]
 }
 
 #[test]

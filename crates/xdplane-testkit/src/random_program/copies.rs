@@ -1,8 +1,9 @@
-//! Copies of a few bytes, in the narrow pieces that clang uses for packed headers.
+//! Copies of a few bytes, in the narrow chunks that clang uses for packed headers.
+
+use xdplane_abi::asm::{Imm, Reg};
+use xdplane_abi::opcode::alu::{LSH, OR, RSH};
 
 use super::Writer;
-use super::assembler::Operand::{Imm, Reg};
-use super::assembler::{LEFT, OR, RIGHT};
 
 impl Writer {
     /// Copies between, or within, two stretches of `len` bytes. They may overlap.
@@ -17,15 +18,15 @@ impl Writer {
             }
             let manner = self.rng.u8(..5);
             for group in offsets.chunks(self.rng.usize(1..=4)) {
-                let pieces = || (0..).zip(group.iter().copied());
-                pieces().for_each(|(reg, at)| self.asm.load(size, reg, from, source + at));
+                let chunks = || (0..).zip(group.iter().copied());
+                chunks().for_each(|(reg, at)| self.asm.load(size as u32, reg, from, source + at));
                 if manner == 0 && group.len() > 1 {
                     self.join_and_split(8 * i32::from(size));
                 }
-                for (reg, at) in pieces() {
+                for (reg, at) in chunks() {
                     let is_constant = manner == 1 || self.rng.u8(..12) == 0;
                     let value = if is_constant { Imm(self.immediate()) } else { Reg(reg) };
-                    self.asm.store(size, to, target + at, value);
+                    self.asm.store(size as u32, to, target + at, value);
                 }
             }
         }
@@ -33,9 +34,9 @@ impl Writer {
 
     /// Puts r1 above r0 and takes it out again, not always from where it went.
     fn join_and_split(&mut self, bits: i32) {
-        self.asm.alu(LEFT, 1, Imm(bits));
+        self.asm.alu(LSH, 1, Imm(bits));
         self.asm.alu(OR, 1, Reg(0));
         let by = self.pick(&[bits, bits, bits, 8, 4]);
-        self.asm.alu(RIGHT, 1, Imm(by));
+        self.asm.alu(RSH, 1, Imm(by));
     }
 }

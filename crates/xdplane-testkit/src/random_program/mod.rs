@@ -9,7 +9,6 @@
 //! | r5, r7 | Pointers to anything, or null |
 //! | r9 | The context |
 
-mod assembler;
 mod calls;
 mod copies;
 mod numbers;
@@ -17,14 +16,14 @@ mod pointers;
 mod statements;
 
 use fastrand::Rng;
-
-use assembler::{Assembler, Label};
+use xdplane_abi::asm::{Assembler, Label};
+use xdplane_abi::{Insn, MapType};
 
 /// A map that the programs refer to by its index in [`MAPS`].
 #[derive(Clone, Copy, Debug)]
 pub struct MapShape {
-    /// Linux's number for the type.
-    pub kind: u32,
+    /// The type.
+    pub kind: MapType,
     /// Bytes in a key.
     pub key_size: u32,
     /// Bytes in a value.
@@ -37,27 +36,28 @@ pub struct MapShape {
     pub read_only: bool,
 }
 
-const fn shape(kind: u32, key_size: u32, value_size: u32, max_entries: u32) -> MapShape {
+const fn shape(kind: MapType, key_size: u32, value_size: u32, max_entries: u32) -> MapShape {
     MapShape { kind, key_size, value_size, max_entries, data: None, read_only: false }
 }
 
 /// An array, a per-CPU array, two hash maps, `.data` and `.rodata`.
 pub const MAPS: [MapShape; 6] = [
-    shape(2, 4, 48, 4),
-    shape(6, 4, 28, 3),
-    shape(1, 3, 32, 4),
-    shape(1, 21, 40, 3),
-    MapShape { data: Some(b"\x01\x02\x03"), ..shape(2, 4, 128, 1) },
+    shape(MapType::ARRAY, 4, 48, 4),
+    shape(MapType::PERCPU_ARRAY, 4, 28, 3),
+    shape(MapType::HASH, 3, 32, 4),
+    shape(MapType::HASH, 21, 40, 3),
+    MapShape { data: Some(b"\x01\x02\x03"), ..shape(MapType::ARRAY, 4, 128, 1) },
     MapShape {
         data: Some(b"\x00\x00\x00\x00\x03\x00\x00\x80\xff"),
         read_only: true,
-        ..shape(2, 4, 32, 1)
+        ..shape(MapType::ARRAY, 4, 32, 1)
     },
 ];
 
 /// The program arrays of [`RandomProgram::with_tail_calls`], which follow [`MAPS`]. The second is
 /// too long for the JIT to give it a table.
-pub const PROGRAM_ARRAYS: [MapShape; 2] = [shape(3, 4, 4, 6), shape(3, 4, 4, 5000)];
+pub const PROGRAM_ARRAYS: [MapShape; 2] =
+    [shape(MapType::PROG_ARRAY, 4, 4, 6), shape(MapType::PROG_ARRAY, 4, 4, 5000)];
 
 const KEYED_MAPS: usize = 4;
 const DATA: usize = 4;
@@ -112,7 +112,11 @@ impl RandomProgram {
             loops: 0,
         };
         let functions = (0..writer.entries.len()).map(|index| writer.function(index)).collect();
-        Self { insns: writer.asm.finish(), functions, packets }
+        Self {
+            insns: writer.asm.finish().into_iter().map(Insn::to_bytes).collect(),
+            functions,
+            packets,
+        }
     }
 }
 
@@ -126,7 +130,6 @@ const NUMBERS: [u8; 5] = [0, 1, 2, 3, 6];
 const PACKET_POINTERS: [u8; 2] = [4, 8];
 const POINTERS: [u8; 4] = [4, 8, 5, 7];
 const CONTEXT: u8 = 9;
-const FRAME: u8 = 10;
 
 /// The top of the stack holds numbers. Loop counters and spilled pointers lie below, where no
 /// computed offset goes.

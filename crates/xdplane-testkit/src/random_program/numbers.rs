@@ -1,7 +1,12 @@
 //! Arithmetic, tests, and accesses that move numbers.
 
-use super::assembler::Operand::{self, Imm, Reg};
-use super::assembler::{Label, MOV, size_bits};
+use xdplane_abi::asm::{Assembler, Imm, Label, Operand, Reg};
+use xdplane_abi::opcode::alu::{
+    ADD, AND, ARSH, DIV, END, LSH, MOD, MOV, MUL, NEG, OR, RSH, SUB, XOR,
+};
+use xdplane_abi::opcode::jump::{JEQ, JGE, JGT, JLE, JLT, JNE, JSET, JSGE, JSGT, JSLE, JSLT};
+use xdplane_abi::opcode::{FROM_REGISTER, atomic, class, mode, size};
+
 use super::{NUMBERS, Writer};
 
 impl Writer {
@@ -22,17 +27,18 @@ impl Writer {
     pub(super) fn refill(&mut self, regs: &[u8]) {
         for &reg in regs {
             let operand = if self.rng.bool() { Reg(6) } else { Imm(self.immediate()) };
-            self.asm.alu(MOV, reg, operand);
+            self.asm.mov(reg, operand);
         }
     }
 
     pub(super) fn arithmetic(&mut self) {
         let (dst, src, wide) = (self.number_reg(), self.number_reg(), self.rng.bool());
-        let class = if wide { 0x07 } else { 0x04 };
+        let class = if wide { class::ALU64 } else { class::ALU32 };
         match self.rng.u8(..20) {
-            0 => self.asm.raw(0x80 | class, dst, 0, 0, 0),
+            0 => self.asm.raw(NEG | class, dst, 0, 0, 0),
             1 => {
-                let (code, bits) = (self.pick(&[0xd4, 0xdc, 0xd7]), self.pick(&[16, 32, 64]));
+                let swaps = [class::ALU32, class::ALU32 | FROM_REGISTER, class::ALU64];
+                let (code, bits) = (END | self.pick(&swaps), self.pick(&[16, 32, 64]));
                 self.asm.raw(code, dst, 0, 0, bits);
             }
             2 => {
@@ -42,14 +48,11 @@ impl Writer {
             3 => {
                 let any = self.rng.u64(..);
                 let number = self.pick(&[1 << 63, u64::MAX >> 1, 1 << 32, u32::MAX.into(), any]);
-                self.asm.wide(dst, 0, number);
+                self.asm.load_constant(dst, number);
             }
             _ => {
-                let op = self.pick(&[
-                    0x00, 0x10, 0x20, 0x30, 0x40, 0x50, 0x60, 0x70, 0x90, 0xa0, 0xb0, 0xc0,
-                ]);
-                let (divides, shifts) =
-                    (matches!(op, 0x30 | 0x90), matches!(op, 0x60 | 0x70 | 0xc0));
+                let op = self.pick(&[ADD, SUB, MUL, DIV, OR, AND, LSH, RSH, MOD, XOR, MOV, ARSH]);
+                let (divides, shifts) = (matches!(op, DIV | MOD), matches!(op, LSH | RSH | ARSH));
                 // Linux refuses these constants, though it defines them in a register.
                 let operand = match self.operand() {
                     Imm(0) if divides && !self.is_reckless() => Imm(7),
@@ -65,9 +68,14 @@ impl Writer {
     }
 
     pub(super) fn random_branch(&mut self, to: Label) {
-        let cond = self.pick(&[0x10, 0x20, 0x30, 0x40, 0x50, 0x60, 0x70, 0xa0, 0xb0, 0xc0, 0xd0]);
+        let cond = self.pick(&[JEQ, JGT, JGE, JSET, JNE, JSGT, JSGE, JLT, JLE, JSLT, JSLE]);
         let (left, right) = (self.number_reg(), self.operand());
-        self.asm.branch(cond, self.rng.bool(), left, right, to);
+        self.branch_of_either_width(cond, left, right, to);
+    }
+
+    pub(super) fn branch_of_either_width(&mut self, cond: u8, left: u8, right: Operand, to: Label) {
+        let branch = if self.rng.bool() { Assembler::branch } else { Assembler::branch32 };
+        branch(&mut self.asm, cond, left, right, to);
     }
 
     /// Touches somewhere in the `len` bytes at `base + start`, which is 8-byte aligned.
@@ -83,12 +91,20 @@ impl Writer {
         let may = if self.slips() { Allowed::Atomics } else { may };
         match self.rng.u8(..8) {
             0 if may == Allowed::Atomics && size >= 4 && (offset % size == 0 || self.slips()) => {
-                let op = self.pick(&[0x00, 0x01, 0x40, 0x41, 0x50, 0x51, 0xa0, 0xa1, 0xe1, 0xf1]);
-                self.asm.raw(0xc3 | size_bits(size), base, reg, place, op);
+                let plain = [ADD, OR, AND, XOR].map(i32::from).map(|op| [op, op | atomic::FETCH]);
+                let op =
+                    self.pick(&[plain.as_flattened(), &[atomic::XCHG, atomic::CMPXCHG]].concat());
+                self.asm.atomic(op, size as u32, base, place, reg);
             }
-            1..4 if may != Allowed::Loads => self.asm.store(size, base, place, value),
-            4 if size < 8 => self.asm.raw(0x81 | size_bits(size), reg, base, place, 0),
-            _ => self.asm.load(size, reg, base, place),
+            1..4 if may != Allowed::Loads => self.asm.store(size as u32, base, place, value),
+            4 if size < 8 => self.asm.raw(
+                class::LDX | mode::MEMSX | size::bits(size as u32),
+                reg,
+                base,
+                place,
+                0,
+            ),
+            _ => self.asm.load(size as u32, reg, base, place),
         }
     }
 }

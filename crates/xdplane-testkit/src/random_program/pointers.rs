@@ -1,21 +1,25 @@
 //! Making, checking, moving and using pointers.
 
-use super::assembler::Operand::{Imm, Reg};
-use super::assembler::{ADD, AND, EQ, GE, GT, LE, LT, MOV, NE};
+use xdplane_abi::asm::{Imm, Reg};
+use xdplane_abi::opcode::FRAME_POINTER;
+use xdplane_abi::opcode::alu::{ADD, AND, MOV};
+use xdplane_abi::opcode::jump::{JEQ, JGE, JGT, JLE, JLT, JNE};
+use xdplane_abi::opcode::pseudo::LOAD_MAP_VALUE;
+
 use super::numbers::Allowed;
-use super::{CONTEXT, DATA, FRAME, MAPS, NUMBER_BYTES, PACKET_POINTERS, POINTERS, RODATA, Writer};
+use super::{CONTEXT, DATA, MAPS, NUMBER_BYTES, PACKET_POINTERS, POINTERS, RODATA, Writer};
 
 impl Writer {
     /// Adds a number to a pointer. Returns the most that a careful program adds.
     pub(super) fn index(&mut self, pointer: u8, stride: i32) -> i16 {
         let (number, mask) = (self.number_reg(), self.pick(&[1, 3, 15]) & -stride);
         if self.slips() {
-            self.asm.with_operand(MOV | 0x04, number, Reg(number), 0);
+            self.asm.alu32(MOV, number, Reg(number));
         } else if self.is_reckless() && self.rng.bool() {
             let bounded = self.asm.label();
-            self.asm.branch(LE, true, number, Imm(mask), bounded);
-            self.asm.alu(MOV, number, Imm(0));
-            self.asm.place(bounded);
+            self.asm.branch(JLE, number, Imm(mask), bounded);
+            self.asm.mov(number, Imm(0));
+            self.asm.bind(bounded);
         } else {
             self.asm.alu(AND, number, Imm(mask));
         }
@@ -42,24 +46,24 @@ impl Writer {
     /// Compares a packet pointer with the end, in any of the ways that compilers do, and uses it.
     fn guarded(&mut self, pointer: u8) {
         let (len, short, done) = (self.rng.i16(1..24), self.asm.label(), self.asm.label());
-        self.asm.point(1, pointer, len);
+        self.asm.address(1, pointer, len);
         self.asm.load(4, 2, CONTEXT, 4);
-        let (cond, left, right) = self.pick(&[(GT, 1, 2), (GE, 1, 2), (LT, 2, 1), (LE, 2, 1)]);
-        self.asm.branch(cond, true, left, Reg(right), short);
+        let (cond, left, right) = self.pick(&[(JGT, 1, 2), (JGE, 1, 2), (JLT, 2, 1), (JLE, 2, 1)]);
+        self.asm.branch(cond, left, Reg(right), short);
         self.refill(&[1, 2]);
         if self.is_reckless() && self.rng.u8(..4) == 0 {
             self.block(2);
         }
         if self.rng.u8(..3) == 0 {
             let from = self.pick(&[pointer, pointer, 5]);
-            self.asm.wide(5, 6, 8 << 32 | DATA as u64);
+            self.asm.load_pseudo(5, LOAD_MAP_VALUE, DATA as u32, 8);
             self.copies(from, pointer, len);
         }
         self.accesses(pointer, len, Allowed::Stores);
-        self.asm.jump(done, false);
-        self.asm.place(short);
+        self.asm.jump(done);
+        self.asm.bind(short);
         self.refill(&[1, 2]);
-        self.asm.place(done);
+        self.asm.bind(done);
     }
 
     pub(super) fn use_stack_or_globals(&mut self) {
@@ -67,11 +71,11 @@ impl Writer {
         let place = self.pick(&[None, None, Some(DATA), Some(RODATA)]);
         let (len, may) = match place {
             None => {
-                self.asm.point(pointer, FRAME, -NUMBER_BYTES);
+                self.asm.address(pointer, FRAME_POINTER, -NUMBER_BYTES);
                 (NUMBER_BYTES, Allowed::Atomics)
             }
             Some(map) => {
-                self.asm.wide(pointer, 6, 8 << 32 | map as u64);
+                self.asm.load_pseudo(pointer, LOAD_MAP_VALUE, map as u32, 8);
                 let may = if map == RODATA { Allowed::Loads } else { Allowed::Atomics };
                 (MAPS[map].value_size as i16 - 8, may)
             }
@@ -91,12 +95,12 @@ impl Writer {
         let spill = |reg: u8| -512 + 8 * i16::from(reg);
         let skip = self.asm.label();
         match self.rng.u8(..8) {
-            0 => self.asm.alu(MOV, pointer, Reg(source)),
-            1 => self.asm.store(8, FRAME, spill(pointer), Reg(source)),
-            2 => self.asm.load(8, pointer, FRAME, spill(source)),
+            0 => self.asm.mov(pointer, Reg(source)),
+            1 => self.asm.store(8, FRAME_POINTER, spill(pointer), Reg(source)),
+            2 => self.asm.load(8, pointer, FRAME_POINTER, spill(source)),
             choice => {
                 if !self.slips() {
-                    self.asm.branch(EQ, true, pointer, Imm(0), skip);
+                    self.asm.branch(JEQ, pointer, Imm(0), skip);
                 }
                 match choice {
                     3 => self.asm.alu(ADD, pointer, Imm(self.rng.i32(0..3) * 4)),
@@ -106,24 +110,24 @@ impl Writer {
                 }
             }
         }
-        self.asm.place(skip);
+        self.asm.bind(skip);
     }
 
     /// Tests the result of a lookup, in r0, and uses it.
     pub(super) fn use_value(&mut self, len: i16) {
         let (pointer, absent) = (self.pick(&POINTERS[2..]), self.asm.label());
-        self.asm.alu(MOV, pointer, Reg(0));
+        self.asm.mov(pointer, Reg(0));
         self.refill(&[0, 1, 2, 3]);
         if self.rng.bool() {
-            self.asm.branch(EQ, true, pointer, Imm(0), absent);
+            self.asm.branch(JEQ, pointer, Imm(0), absent);
         } else if !self.slips() {
             let present = self.asm.label();
-            self.asm.branch(NE, true, pointer, Imm(0), present);
-            self.asm.jump(absent, false);
-            self.asm.place(present);
+            self.asm.branch(JNE, pointer, Imm(0), present);
+            self.asm.jump(absent);
+            self.asm.bind(present);
         }
         let used = if self.rng.u8(..3) == 0 { self.index(pointer, 8) } else { 0 };
         self.accesses(pointer, len - used, Allowed::Atomics);
-        self.asm.place(absent);
+        self.asm.bind(absent);
     }
 }

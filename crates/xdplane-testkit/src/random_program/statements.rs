@@ -2,19 +2,23 @@
 
 use std::ops::Range;
 
-use super::assembler::Operand::{Imm, Reg};
-use super::assembler::{ADD, AND, GT, LT, MOV, MUL, NE, XOR};
+use xdplane_abi::asm::{Imm, Reg};
+use xdplane_abi::opcode::FRAME_POINTER;
+use xdplane_abi::opcode::alu::{ADD, AND, MUL, XOR};
+use xdplane_abi::opcode::jump::{JGT, JLT, JNE};
+use xdplane_abi::opcode::pseudo::LOAD_MAP_VALUE;
+
 use super::numbers::Allowed;
-use super::{CONTEXT, DATA, FRAME, NUMBER_BYTES, NUMBERS, Writer};
+use super::{CONTEXT, DATA, NUMBER_BYTES, NUMBERS, Writer};
 
 const MAX_NESTING: u8 = 3;
 
 impl Writer {
     pub(super) fn function(&mut self, index: usize) -> Range<usize> {
-        let start = self.asm.len();
+        let start = self.asm.position();
         self.function = index;
         self.labels.clear();
-        self.asm.place(self.entries[index]);
+        self.asm.bind(self.entries[index]);
         self.prologue();
         for _ in 0..self.rng.u8(1..if index == 0 { 5 } else { 3 }) {
             self.block(0);
@@ -22,22 +26,22 @@ impl Writer {
         // Linux refuses a function that nothing calls.
         self.call(index + 1);
         self.epilogue();
-        start..self.asm.len()
+        start..self.asm.position()
     }
 
     /// Starts from numbers that no analysis can know.
     fn prologue(&mut self) {
-        self.asm.alu(MOV, CONTEXT, Reg(1));
-        self.asm.wide(1, 6, DATA as u64);
+        self.asm.mov(CONTEXT, Reg(1));
+        self.asm.load_pseudo(1, LOAD_MAP_VALUE, DATA as u32, 0);
         self.asm.load(8, 6, 1, 0);
         if self.function == 0 {
             let short = self.asm.label();
             self.asm.load(4, 8, CONTEXT, 0);
             self.asm.load(4, 2, CONTEXT, 4);
-            self.asm.point(1, 8, 14);
-            self.asm.branch(GT, true, 1, Reg(2), short);
+            self.asm.address(1, 8, 14);
+            self.asm.branch(JGT, 1, Reg(2), short);
             self.asm.load(8, 6, 8, 6);
-            self.asm.place(short);
+            self.asm.bind(short);
             self.refill(&[2, 3]);
         }
         self.refill(&[0, 1]);
@@ -45,7 +49,7 @@ impl Writer {
             // An unwritten word usually ends in a fault, which would hide the rest of the program.
             if !self.is_reckless() || self.rng.u8(..100) > 0 {
                 let value = self.operand();
-                self.asm.store(8, FRAME, offset, value);
+                self.asm.store(8, FRAME_POINTER, offset, value);
             }
         }
     }
@@ -58,12 +62,12 @@ impl Writer {
         }
         for offset in (-NUMBER_BYTES..0).step_by(8) {
             if self.rng.bool() {
-                self.asm.load(8, 1, FRAME, offset);
+                self.asm.load(8, 1, FRAME_POINTER, offset);
                 self.asm.alu(MUL, 0, Imm(31));
                 self.asm.alu(ADD, 0, Reg(1));
             }
         }
-        self.asm.wide(1, 6, DATA as u64);
+        self.asm.load_pseudo(1, LOAD_MAP_VALUE, DATA as u32, 0);
         self.asm.store(8, 1, 0, Reg(0));
         if self.function == 0 {
             self.asm.alu(AND, 0, Imm(3));
@@ -74,7 +78,7 @@ impl Writer {
     pub(super) fn block(&mut self, nesting: u8) {
         for _ in 0..self.rng.u8(1..6) {
             let label = self.asm.label();
-            self.asm.place(label);
+            self.asm.bind(label);
             self.labels.push(label);
             self.statement(nesting);
         }
@@ -82,7 +86,7 @@ impl Writer {
 
     fn statement(&mut self, nesting: u8) {
         match self.rng.u8(..32) {
-            0..3 => self.access(FRAME, -NUMBER_BYTES, NUMBER_BYTES, Allowed::Atomics),
+            0..3 => self.access(FRAME_POINTER, -NUMBER_BYTES, NUMBER_BYTES, Allowed::Atomics),
             3..6 => self.use_packet(),
             6..8 => self.use_stack_or_globals(),
             8..11 => self.map_operation(),
@@ -108,28 +112,32 @@ impl Writer {
         let (otherwise, done) = (self.asm.label(), self.asm.label());
         self.random_branch(otherwise);
         self.block(nesting);
-        self.asm.jump(done, self.rng.bool());
-        self.asm.place(otherwise);
+        if self.rng.bool() {
+            self.asm.long_jump(done)
+        } else {
+            self.asm.jump(done)
+        }
+        self.asm.bind(otherwise);
         if self.rng.bool() {
             self.block(nesting);
         }
-        self.asm.place(done);
+        self.asm.bind(done);
     }
 
     fn counted_loop(&mut self, nesting: u8) {
         let (top, step) = (self.asm.label(), self.pick(&[1, 1, 4]));
-        let (end, cond) = (step * self.rng.i32(1..6), self.pick(&[NE, LT]));
+        let (end, cond) = (step * self.rng.i32(1..6), self.pick(&[JNE, JLT]));
         self.loops += 1;
         let counter = -NUMBER_BYTES - 8 * self.loops;
-        self.asm.store(8, FRAME, counter, Imm(0));
-        self.asm.place(top);
+        self.asm.store(8, FRAME_POINTER, counter, Imm(0));
+        self.asm.bind(top);
         let copy = self.number_reg();
-        self.asm.load(8, copy, FRAME, counter);
+        self.asm.load(8, copy, FRAME_POINTER, counter);
         self.block(nesting);
-        self.asm.load(8, 3, FRAME, counter);
+        self.asm.load(8, 3, FRAME_POINTER, counter);
         self.asm.alu(ADD, 3, Imm(step));
-        self.asm.store(8, FRAME, counter, Reg(3));
-        self.asm.branch(cond, self.rng.bool(), 3, Imm(end), top);
+        self.asm.store(8, FRAME_POINTER, counter, Reg(3));
+        self.branch_of_either_width(cond, 3, Imm(end), top);
         self.loops -= 1;
     }
 }

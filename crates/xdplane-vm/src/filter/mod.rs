@@ -112,7 +112,7 @@ pub(crate) struct Current {
 impl Code {
     /// `None` for an XDP program; else whether its section is for egress.
     pub(crate) fn filters(&self) -> Option<bool> {
-        self.source.kind.filters()
+        self.source.kind.sees_skb().then(|| self.source.kind.is_egress())
     }
 
     /// What the program gets in r1.

@@ -108,7 +108,7 @@ impl Decoder<'_> {
     }
 
     fn unless_denied(&mut self, op: Op) -> Op {
-        let is_filter = self.source.kind.filters().is_some();
+        let is_filter = self.source.kind.sees_skb();
         match op {
             Op::Helper(helper) if helpers::is_denied(helper, is_filter) => {
                 let only = if is_filter { "XDP" } else { "cgroup_skb" };

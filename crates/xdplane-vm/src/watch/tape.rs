@@ -188,7 +188,7 @@ impl Tape {
     /// Waits for the end of the line, as clang may store one field a byte at a time.
     fn look_at_packet(&mut self, Moment { program, code, pc, machine, .. }: &Moment<'_>) {
         // A filter changes nothing, but sees only part of the frame.
-        if code.source.kind.filters().is_some() {
+        if code.source.kind.sees_skb() {
             return;
         }
         let number = |pc| own_line(code, pc).map(|line| line.line);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::TargetKind;
 use xdplane_object::{Insn, Object};
 
 use crate::engine::backend::kernel::installed::Installed;
@@ -34,7 +34,7 @@ pub(super) fn has_unknown_outputs(object: &Object) -> bool {
 
 /// The interfaces that its devmaps name now.
 pub(super) fn outputs(installed: &Installed) -> BTreeSet<u32> {
-    let maps = installed.of_kind(MapType::DEVMAP).chain(installed.of_kind(MapType::DEVMAP_HASH));
+    let maps = installed.maps_where(|kind| kind.targets() == Some(TargetKind::Interface));
     let entries = maps.flat_map(|(_, map)| map.entries().unwrap_or_default());
     entries.filter_map(|(_, value)| Some(u32::from_ne_bytes(*value.first_chunk()?))).collect()
 }

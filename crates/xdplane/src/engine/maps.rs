@@ -1,6 +1,5 @@
 //! Filling program arrays and maps of maps, as a program's own loader would.
 
-use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::Slot;
 
@@ -11,7 +10,7 @@ impl Engine {
     /// [`Map::remove`] takes it out again. After an error the array is as it was.
     pub fn insert_program(&mut self, array: &str, index: u32, function: &str) -> Result<()> {
         let (array, map) = self.find_map(array)?;
-        if map.kind() != MapType::PROG_ARRAY {
+        if !map.kind().holds_programs() {
             return Err(map.wrong_type("a prog_array"));
         }
         let size = map.definition().max_entries;

@@ -1,6 +1,5 @@
 //! Where a program may behave otherwise here than under its own loader on a real host.
 
-use xdplane_abi::MapType;
 use xdplane_abi::helper::{Helper, Source};
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
@@ -56,9 +55,7 @@ impl Engine {
                 Remedy::InnerMap.with(name).with("MAP")
             ));
         }
-        if MapType(*kind) == MapType::PROG_ARRAY
-            && self.runtime.slots(index).is_ok_and(|slots| slots.is_empty())
-        {
+        if kind.holds_programs() && self.runtime.slots(index).is_ok_and(|slots| slots.is_empty()) {
             notes.push(format!(
                 "program array `{name}` is empty, so its tail calls fall through; {} fills it",
                 Remedy::TailCall.with(name).with("KEY").with("FUNCTION")

@@ -1,6 +1,6 @@
 //! Filling devmaps and cpumaps, whose entries may name a program.
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::TargetKind;
 use xdplane_object::{ProgramKind, XdpAttach};
 
 use crate::engine::backend::Runtime;
@@ -21,7 +21,7 @@ impl Engine {
         function: Option<&str>,
     ) -> Result<()> {
         let (index, map) = self.find_map(devmap)?;
-        if !matches!(map.kind(), MapType::DEVMAP | MapType::DEVMAP_HASH) {
+        if map.kind().targets() != Some(TargetKind::Interface) {
             return Err(map.wrong_type("a devmap"));
         }
         let function = function.map(|name| self.function_for(index, name)).transpose()?;
@@ -32,7 +32,7 @@ impl Engine {
     /// be in `SEC("xdp/cpumap")`, then runs there on each packet. Without one, packets are passed.
     pub fn insert_cpu(&mut self, cpumap: &str, cpu: u32, function: Option<&str>) -> Result<()> {
         let (index, map) = self.find_map(cpumap)?;
-        if map.kind() != MapType::CPUMAP {
+        if map.kind().targets() != Some(TargetKind::Cpu) {
             return Err(map.wrong_type("a cpumap"));
         }
         let function = function.map(|name| self.function_for(index, name)).transpose()?;
@@ -90,8 +90,8 @@ impl Engine {
     }
 
     fn check_suits(&self, map: &Map, program: usize) -> Result<()> {
-        let (wanted, sort) = match map.kind() {
-            MapType::CPUMAP => (XdpAttach::Cpumap, "cpumap"),
+        let (wanted, sort) = match map.kind().targets() {
+            Some(TargetKind::Cpu) => (XdpAttach::Cpumap, "cpumap"),
             _ => (XdpAttach::Devmap, "devmap"),
         };
         let spec = &self.object.programs[program];

@@ -211,7 +211,7 @@ impl Filter {
 fn load(engine: &mut Engine, index: usize) -> Result<(Arc<str>, Arc<xdplane_vm::Program>)> {
     let spec = &engine.object.programs[index];
     let problem = match &mut engine.runtime {
-        _ if spec.kind.filters().is_none() => {
+        _ if !spec.kind.sees_skb() => {
             "is an XDP program, which goes on an interface; a group takes SEC(\"cgroup_skb/...\")"
         }
         Runtime::Kernel(_) => {

@@ -13,6 +13,7 @@ pub(crate) use rows::{Rows, compare_keys};
 pub(crate) use store::Store;
 pub(crate) use vm::{VmMap, array_index};
 use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Definition;
 use xdplane_object::MapSpec;
@@ -92,7 +93,7 @@ impl Map {
         let key = self.key(key.as_ref())?;
         Ok(match self.0.vm() {
             Some(map) => map.matched_prefix(key),
-            None if self.kind() != MapType::LPM_TRIE => None,
+            None if !self.kind().has_prefix_keys() => None,
             // Linux gives only the value.
             None => {
                 let holders = self.keys()?.into_iter().filter(|known| prefix::holds(known, key));
@@ -141,7 +142,7 @@ impl Map {
 
     /// Adds a value to a queue, a stack or a Bloom filter.
     pub fn push(&self, value: impl AsRef<[u8]>) -> Result<()> {
-        if !matches!(self.nature(), Nature::Sequence | Nature::Filter) {
+        if !matches!(self.class(), Class::Sequence | Class::Set) {
             return Err(self.wrong_type("a queue, a stack or a Bloom filter"));
         }
         self.0.push(self.value(value.as_ref())?)
@@ -152,8 +153,8 @@ impl Map {
     /// Linux shows them only by giving them up, so on the kernel back end they are taken out and
     /// put back, and no packet should run meanwhile.
     pub fn items(&self) -> Result<Vec<Vec<u8>>> {
-        match self.nature() {
-            Nature::Sequence => self.0.items(),
+        match self.class() {
+            Class::Sequence => self.0.items(),
             _ => Err(self.wrong_type("a queue or a stack")),
         }
     }
@@ -166,8 +167,8 @@ impl Map {
         self.definition().kind
     }
 
-    pub(crate) fn nature(&self) -> Nature {
-        Nature::of(self.kind())
+    pub(crate) fn class(&self) -> Class {
+        self.kind().class()
     }
 
     pub(crate) fn key<'a>(&self, key: &'a [u8]) -> Result<&'a [u8]> {
@@ -187,12 +188,12 @@ impl Map {
 
     /// The ids of programs and inner maps stay hidden: compiled code trusts them.
     pub(crate) fn check_has_values(&self) -> Result<()> {
-        let instead: &str = match self.nature() {
-            Nature::Array | Nature::Keyed => return Ok(()),
-            Nature::Sequence | Nature::Filter => &format!("it has no keys; use {}", Remedy::Push),
-            Nature::Programs => &format!("it holds programs, not values; use {}", Remedy::TailCall),
-            Nature::Maps => &format!("it holds maps, not values; use {}", Remedy::InnerMapByKey),
-            Nature::Events => "it carries events, and has no entries",
+        let instead: &str = match self.class() {
+            Class::Array | Class::Keyed => return Ok(()),
+            Class::Sequence | Class::Set => &format!("it has no keys; use {}", Remedy::Push),
+            Class::Programs => &format!("it holds programs, not values; use {}", Remedy::TailCall),
+            Class::Maps => &format!("it holds maps, not values; use {}", Remedy::InnerMapByKey),
+            Class::Events => "it carries events, and has no entries",
         };
         Err(self.error(ErrorKind::BadArgument, instead))
     }
@@ -221,32 +222,5 @@ impl Map {
 
     pub(crate) fn error(&self, kind: ErrorKind, problem: impl std::fmt::Display) -> Error {
         Error::new(kind, problem).about(format_args!("map `{}`", self.name()))
-    }
-}
-
-/// What a type of map holds, as far as the host is concerned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Nature {
-    /// A value at every index.
-    Array,
-    Keyed,
-    Sequence,
-    Filter,
-    Programs,
-    Maps,
-    Events,
-}
-
-impl Nature {
-    pub fn of(kind: MapType) -> Self {
-        match kind {
-            MapType::ARRAY | MapType::PERCPU_ARRAY => Self::Array,
-            MapType::QUEUE | MapType::STACK => Self::Sequence,
-            MapType::BLOOM_FILTER => Self::Filter,
-            MapType::PROG_ARRAY => Self::Programs,
-            MapType::ARRAY_OF_MAPS | MapType::HASH_OF_MAPS => Self::Maps,
-            MapType::RINGBUF | MapType::PERF_EVENT_ARRAY => Self::Events,
-            _ => Self::Keyed,
-        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Class, TargetKind};
 
-use super::{Map, Nature, Store};
+use super::{Map, Store};
 use crate::Result;
 
 #[derive(Debug, Default)]
@@ -22,9 +22,9 @@ impl Rows {
     pub fn of(map: &Map) -> Result<Self> {
         let (key_len, mut bytes) = (map.key_size(), Vec::new());
         let row_len = key_len + map.value_size() * map.0.copies();
-        let is_array = map.nature() == Nature::Array;
+        let is_array = map.class() == Class::Array;
         // Linux lets nobody read an xskmap, and no test run has a socket to put there.
-        if map.kind() != MapType::XSKMAP || matches!(map.0, Store::Vm(_)) {
+        if map.kind().targets() != Some(TargetKind::Socket) || matches!(map.0, Store::Vm(_)) {
             map.0.for_each(|key, value| {
                 if !is_array || value.iter().any(|&byte| byte != 0) {
                     bytes.extend_from_slice(key);

@@ -1,6 +1,6 @@
 //! The sizes of maps that an object leaves to its loader.
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Capacity;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing};
 
@@ -8,14 +8,13 @@ use crate::{Error, ErrorKind};
 
 /// The `max_entries` for a map that declares none, if its type needs one.
 pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
-    match MapType(spec.kind) {
+    match spec.kind.properties().capacity {
         _ if spec.max_entries != 0 => None,
         // It has an entry for each CPU, whichever back end runs it.
-        MapType::PERF_EVENT_ARRAY => None,
-        kind if kind.is_storage() => None,
-        MapType::RINGBUF => Some(1 << 18),
-        MapType::CPUMAP => Some(64),
-        kind => kind.is_supported().then_some(1024),
+        Capacity::OnePerCpu | Capacity::Unbounded => None,
+        Capacity::RingBytes => Some(1 << 18),
+        Capacity::TargetCpus => Some(64),
+        Capacity::Entries => spec.kind.is_supported().then_some(1024),
     }
 }
 

@@ -3,7 +3,6 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
 use xdplane_maps::{Definition, Map};
 use xdplane_vm::{Environment, SlotChange};
 
@@ -22,7 +21,7 @@ pub(crate) struct VmMap {
 impl VmMap {
     pub fn new(loader: &Loader, index: u32) -> Result<Self> {
         let map = loader.map(index)?;
-        let holds_programs = map.definition().kind == MapType::PROG_ARRAY;
+        let holds_programs = map.definition().kind.holds_programs();
         Ok(Self {
             map,
             owner: holds_programs.then(|| (Arc::clone(&loader.environment), index)),

@@ -65,7 +65,7 @@ fn engine_has(list: &str, enumerator: &str) -> Option<bool> {
         "bpf_map_type" => {
             let name = enumerator.strip_prefix("BPF_MAP_TYPE_")?;
             let name = name.strip_suffix("_DEPRECATED").unwrap_or(name);
-            Some(MapType::supported().any(|kind| kind.to_string().eq_ignore_ascii_case(name)))
+            Some(MapType::named(name).is_some())
         }
         _ => None,
     }

@@ -79,7 +79,7 @@ impl Object {
     /// The function names of its `cgroup_skb` programs, each with its section's direction.
     pub fn filters(&self) -> impl Iterator<Item = (&str, Direction)> {
         let programs = self.parsed.programs.iter();
-        programs.filter_map(|spec| Some((spec.name.as_str(), Direction::new(spec.kind.filters()?))))
+        programs.filter_map(|spec| Some((spec.name.as_str(), Direction::of(spec.kind)?)))
     }
 
     /// The function and section names of its programs of any other type, such as tc.

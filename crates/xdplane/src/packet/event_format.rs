@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_kernel::reporting::PRINTS;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{self, Btf, TypeId};
@@ -35,9 +35,7 @@ impl EventFormat {
         let btf = object.btf.clone();
         let has_members =
             |&id: &TypeId| btf.as_ref().is_some_and(|btf| !btf.members(id).is_empty());
-        let takes_events = |map: &&MapSpec| {
-            matches!(MapType(map.kind), MapType::RINGBUF | MapType::PERF_EVENT_ARRAY)
-        };
+        let takes_events = |map: &&MapSpec| map.kind.class() == Class::Events;
         let maps = object.maps.iter().filter(|map| map.name != PRINTS).filter(takes_events);
         let record =
             |map: &MapSpec| map.value_type.filter(has_members).map(|id| laid_out(btf.as_ref(), id));

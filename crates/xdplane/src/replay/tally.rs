@@ -9,7 +9,7 @@ use super::pace::MAX_BATCH;
 use crate::Loss;
 
 /// ABORTED to REDIRECT.
-pub(crate) const VERDICTS: usize = 5;
+pub(crate) const VERDICTS: usize = xdplane_abi::verdict::xdp::NAMES.len();
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Counts {

@@ -27,6 +27,11 @@ impl Direction {
         Self::BOTH[usize::from(egress)]
     }
 
+    /// `None` unless the program sees a socket buffer.
+    pub(crate) fn of(kind: xdplane_object::ProgramKind) -> Option<Self> {
+        kind.sees_skb().then(|| Self::new(kind.is_egress()))
+    }
+
     pub(crate) fn is_egress(self) -> bool {
         self == Self::Egress
     }
@@ -45,7 +50,7 @@ impl Engine {
     /// on. Its 0 is [`Drop`](crate::Verdict::Drop) and its 1 is [`Pass`](crate::Verdict::Pass).
     /// A frame that is not IP passes unseen.
     pub fn direction(&self) -> Option<Direction> {
-        self.object.programs[self.program].kind.filters().map(Direction::new)
+        Direction::of(self.object.programs[self.program].kind)
     }
 
     /// Creates the storage that attaching a filter to the root cgroup would.

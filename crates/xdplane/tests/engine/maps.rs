@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use xdplane_abi::Errno;
+use xdplane_abi::map_type::update::{EXIST, NO_EXIST};
+
 use crate::common::{column, compile, compile_with, packet, run_everywhere, words};
 
 /// Carries out the request in each packet, with the key and value on the stack or in the packet.
@@ -31,12 +34,10 @@ const ENTRIES: usize = 5;
 const LOOKUP: u64 = 0;
 const UPDATE: u64 = 1;
 const DELETE: u64 = 2;
-const NO_EXIST: u64 = 1;
-const EXIST: u64 = 2;
-const ENOENT: i64 = -2;
-const E2BIG: i64 = -7;
-const EEXIST: i64 = -17;
-const EINVAL: i64 = -22;
+const ENOENT: i64 = Errno::ENOENT.negated() as i64;
+const E2BIG: i64 = Errno::E2BIG.negated() as i64;
+const EEXIST: i64 = Errno::EEXIST.negated() as i64;
+const EINVAL: i64 = Errno::EINVAL.negated() as i64;
 
 struct Request {
     operation: u64,

@@ -1,6 +1,7 @@
 //! What cannot be loaded, and what the message says.
 
 use xdplane::{Error, ErrorKind, Object, Verdict};
+use xdplane_abi::opcode::{Insn, alu, class};
 use xdplane_io::{Format, Precision, Writer};
 
 use crate::common::{assert_says, builder, compile, marked_line, packet, refusal, run_on_both};
@@ -91,15 +92,16 @@ fn damaged_instructions() {
             return 0x12345678;
         }"#;
     let Some(object) = compile(source) else { return };
-    let original = [0xb4, 0, 0, 0, 0x78, 0x56, 0x34, 0x12];
+    let original = [class::ALU32 | alu::MOV, 0, 0, 0, 0x78, 0x56, 0x34, 0x12];
     let at = object.windows(8).position(|bytes| bytes == original).unwrap();
+    let mov = class::ALU64 | alu::MOV;
     let damages = [
         (at, [0xff, 0, 0, 0], "no eBPF instruction"),
-        (at, [0xb7, 11, 0, 0], "no register r11"),
-        (at, [0xb7, 10, 0, 0], "read-only"),
-        (at, [0x05, 0, 100, 0], "jump"),
-        (at, [0x18, 0, 0, 0], "second half"),
-        (at + 8, [0xb7, 0, 0, 0], "without an exit"),
+        (at, [mov, 11, 0, 0], "no register r11"),
+        (at, [mov, 10, 0, 0], "read-only"),
+        (at, [Insn::JUMP, 0, 100, 0], "jump"),
+        (at, [Insn::LDDW, 0, 0, 0], "second half"),
+        (at + 8, [mov, 0, 0, 0], "without an exit"),
     ];
     for (at, bytes, says) in damages {
         let mut damaged = object.clone();

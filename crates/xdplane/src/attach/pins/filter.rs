@@ -31,7 +31,7 @@ impl<'a> NewFilter<'a> {
     pub fn new(engine: &'a Engine, function: &str) -> Result<Self> {
         let index = engine.source.choose(Some(function))?;
         let spec = &engine.object.programs[index];
-        let direction = spec.kind.filters().map(Direction::new).ok_or_else(|| {
+        let direction = Direction::of(spec.kind).ok_or_else(|| {
             let problem = format!(
                 "`{function}` is an XDP program, which goes on an interface, not on a cgroup"
             );

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
@@ -11,7 +11,6 @@ use super::folder::Folder;
 use super::{HOME, NewFilter, PinDir, PinnedFilter};
 use crate::attach::Cgroup;
 use crate::engine::backend::kernel::installed::Installed;
-use crate::map::Nature;
 use crate::{Direction, Engine, Error, ErrorKind, Map, Result};
 
 /// How the folder of a filter starts.
@@ -105,7 +104,7 @@ impl PinDir {
                 let is_parted = |map: &Map| {
                     let ids = ones.map_id(map.name()).zip(others.map_id(map.name()));
                     !map.is_constant()
-                        && !matches!(map.nature(), Nature::Events | Nature::Programs)
+                        && !matches!(map.class(), Class::Events | Class::Programs)
                         && one.shares_map(other, map.name())
                         && ids.is_some_and(|(one, other)| one != other)
                 };
@@ -204,9 +203,7 @@ impl PinnedFilter {
     fn has_storage_of(&self, new: &NewFilter<'_>) -> Result<bool> {
         let storage = |program: &ProgramHandle| -> Result<BTreeSet<_>, xdplane_kernel::Error> {
             let maps = program.maps()?.into_iter();
-            maps.filter(|map| MapType(map.spec().kind).is_group_storage())
-                .map(|map| map.id())
-                .collect()
+            maps.filter(|map| map.spec().kind.is_group_storage()).map(|map| map.id()).collect()
         };
         let had = storage(&self.folder.program(self.program)?);
         let (had, needs) = (had.map_err(Error::from_kernel)?, storage(&new.program));

@@ -229,7 +229,7 @@ impl StoredMap {
         Self {
             name: spec.name.clone(),
             file: None,
-            kind: spec.kind,
+            kind: spec.kind.0,
             key_size: spec.key_size,
             value_size: spec.value_size,
             max_entries: spec.max_entries,
@@ -249,7 +249,7 @@ impl StoredMap {
         let uses = self.uses.clone();
         MapSpec {
             name: self.name.clone(),
-            kind: self.kind,
+            kind: xdplane_abi::MapType(self.kind),
             key_size: self.key_size,
             value_size: self.value_size,
             max_entries: self.max_entries,

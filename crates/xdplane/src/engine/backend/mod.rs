@@ -8,7 +8,6 @@ pub(crate) mod vm;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
 use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::engine::backend::kernel::Kernel;
@@ -69,7 +68,7 @@ impl Runtime {
         };
         let map = loader.map(map as u32)?;
         let Some(id) = map.reference(key) else { return Ok(None) };
-        if map.definition().kind != MapType::PROG_ARRAY {
+        if !map.definition().kind.holds_programs() {
             return Ok(Some(Slot::Map(id as usize)));
         }
         let program = loader.programs().find(|(_, program)| program.id() == id);

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
-use xdplane_abi::map_type::{flags, update};
+use xdplane_abi::map_type::{Capacity, flags, update};
 use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_maps::{Definition, Map, Source};
@@ -37,7 +36,7 @@ impl Loader {
     ) -> Self {
         let Environment { ref arena, workers, .. } = environment;
         let bytes = |spec: &MapSpec| {
-            let copies = if MapType(spec.kind).is_per_cpu() { workers } else { 1 };
+            let copies = if spec.kind.is_per_cpu() { workers } else { 1 };
             let stride = u64::from(spec.value_size).next_multiple_of(8);
             stride.saturating_mul(u64::from(spec.max_entries) * u64::from(copies))
         };
@@ -105,7 +104,7 @@ impl Loader {
                     unsupported(outer.definition(), format!("in its initialiser: {problem}"))
                 };
                 let Definition { kind, max_entries, .. } = *outer.definition();
-                if kind != MapType::HASH_OF_MAPS && index >= max_entries {
+                if kind.properties().indexed && index >= max_entries {
                     return Err(in_initialiser(&format_args!(
                         "key {index} is past its end: its max_entries is {max_entries}; {} \
                              raises that",
@@ -154,7 +153,7 @@ impl Loader {
         if object.programs[index].kind == ProgramKind::Other {
             return Err(crate::object::not_xdp(&object.programs[index]));
         }
-        let is_filter = |index: usize| object.programs[index].kind.filters().is_some();
+        let is_filter = |index: usize| object.programs[index].kind.sees_skb();
         if self.programs.keys().any(|&loaded| is_filter(loaded) != is_filter(index)) {
             let name = &object.programs[index].name;
             let message = format!("`{name}`: XDP and cgroup_skb programs cannot call each other");
@@ -206,14 +205,14 @@ fn unsupported(map: &Definition, problem: String) -> Error {
 }
 
 pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
-    let kind = MapType(spec.kind);
+    let kind = spec.kind;
     let typed_value = object.btf.as_ref().zip(spec.value_type);
     Definition {
         name: spec.name.clone(),
         kind,
         key_size: spec.key_size,
         value_size: spec.value_size,
-        max_entries: if spec.max_entries == 0 && kind == MapType::PERF_EVENT_ARRAY {
+        max_entries: if spec.max_entries == 0 && kind.properties().capacity == Capacity::OnePerCpu {
             workers
         } else {
             spec.max_entries

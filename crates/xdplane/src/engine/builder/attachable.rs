@@ -63,7 +63,7 @@ impl EngineBuilder {
         }
         let by_name = by_name.transpose()?.unwrap_or_default();
         check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
-        let is_xdp = prepared.object.programs[prepared.entry].kind.filters().is_none();
+        let is_xdp = !prepared.object.programs[prepared.entry].kind.sees_skb();
         prepared.fit_to_kernel(is_xdp, |Prepared { object, entry, .. }| {
             let shared = shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?)));
             let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {

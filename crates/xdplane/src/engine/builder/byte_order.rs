@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Capacity;
 use xdplane_arena::Arena;
 use xdplane_maps::{Definition, Map};
 use xdplane_object::{ByteUse, ByteUses, MapSpec, Object, ProgramKind, Slot};
@@ -59,7 +59,8 @@ fn analyse(object: &Object) -> Option<[Uses; 2]> {
     let environment = Environment::new(Arena::new().ok()?, 1);
     for spec in &object.maps {
         let definition = vm::definition(object, spec, 1);
-        let max_entries = if definition.kind == MapType::RINGBUF { 1 << 16 } else { 1 };
+        let is_ring = definition.kind.properties().capacity == Capacity::RingBytes;
+        let max_entries = if is_ring { 1 << 16 } else { 1 };
         let smallest = Definition { max_entries, frozen: false, ..definition };
         let map = Map::new(&environment.arena, smallest, 1);
         environment.add_map(map.map(Arc::new).map_err(|error| error.to_string()));

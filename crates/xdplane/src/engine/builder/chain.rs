@@ -111,7 +111,7 @@ impl Choice {
     pub fn part(&self, is_lone: bool) -> Result<Part> {
         let program = self.object.choose(self.function.as_deref())?;
         let spec = &self.object.parsed.programs[program];
-        if !is_lone && spec.kind.filters().is_some() {
+        if !is_lone && spec.kind.sees_skb() {
             let message = format!(
                 "`{}` is a cgroup_skb program, and a chain holds only XDP programs; \
                  run filters one at a time",

@@ -176,7 +176,7 @@ fn shape_map(object: &mut Object, Named { name, setting, .. }: &Named) -> Result
         Setting::MapSize(size) => resize(declared_map(object, name)?, *size),
         Setting::InnerSize(size) => {
             let outer = declared_map(object, name)?;
-            let problem = match MapType(outer.kind).holds_maps() {
+            let problem = match outer.kind.holds_maps() {
                 true => format!(
                     "it declares no inner map; name one with {}",
                     Remedy::InnerMap.with(name).with("MAP")
@@ -212,7 +212,7 @@ fn declared_map<'a>(object: &'a mut Object, name: &str) -> Result<&'a mut MapSpe
 /// verify the program against it. Returns the indices of the maps that got one.
 pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
     let stand_in = MapSpec {
-        kind: MapType::HASH.0,
+        kind: MapType::HASH,
         key_size: 1,
         value_size: 1,
         max_entries: 1,
@@ -220,7 +220,7 @@ pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
     };
     let mut given = Vec::new();
     for (index, spec) in (0..).zip(&mut object.maps) {
-        if MapType(spec.kind).holds_maps() && spec.inner.is_none() {
+        if spec.kind.holds_maps() && spec.inner.is_none() {
             spec.inner = Some(Box::new(stand_in.clone()));
             given.push(index);
         }

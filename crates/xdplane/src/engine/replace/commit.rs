@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use xdplane_abi::map_type::Class;
 use xdplane_arena::Arena;
 use xdplane_kernel::Reference;
 
 use super::resize;
-use crate::map::Nature;
 use crate::{Engine, Error, List, LoadMode, Map, MapUpdate, Result, TextLoad};
 
 #[derive(Debug, Default)]
@@ -51,7 +51,7 @@ impl Engine {
         let is_inherited = is_among(&|index| self.carried.inherited.contains(&index));
         let by_name = self.attachable().ok().and_then(|kernel| kernel.by_name.as_ref());
         let is_pinned = is_among(&|index| by_name.is_some_and(|it| it.found.contains_key(&index)));
-        let has_keys = !matches!(found.nature(), Nature::Sequence | Nature::Filter);
+        let has_keys = !matches!(found.class(), Class::Sequence | Class::Set);
         let mode = if is_inherited && has_keys { LoadMode::Replace } else { LoadMode::Add };
         let update = found.prepare(lists, mode)?;
         let Some(pending) =
@@ -169,7 +169,7 @@ impl Write {
         let part = &mut value[*offset..][..bytes.len()];
         let undo = Undo::Write(Self { map: map.clone(), bytes: part.to_vec(), ..*self });
         part.copy_from_slice(bytes);
-        let in_arena = map.0.vm().filter(|_| map.nature() == Nature::Array);
+        let in_arena = map.0.vm().filter(|_| map.class() == Class::Array);
         match in_arena.and_then(|map| map.lookup(&key, 0)) {
             Some(start) => arena.write(start + *offset as u32, bytes),
             None => map.0.write(&key, &value)?,

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::ProgramHandle;
 use xdplane_object::layout::Shape;
 use xdplane_object::{Object, Slot};
 
 use crate::engine::backend::kernel::installed::{Installed, without_code};
-use crate::map::Nature;
 use crate::{Engine, Error, Map, Result};
 
 #[derive(Clone, Debug)]
@@ -96,9 +96,9 @@ impl Generation {
     pub fn is_worth_keeping(&self, index: usize) -> bool {
         let (Some(map), spec) = (&self.maps[index], &self.object.maps[index]) else { return false };
         let is_own = self.object.members.iter().any(|member| member.maps.contains(&index));
-        let has_state = match map.nature() {
-            Nature::Events => false,
-            Nature::Programs => self.entries.iter().flatten().any(|entry| entry.holder == index),
+        let has_state = match map.class() {
+            Class::Events => false,
+            Class::Programs => self.entries.iter().flatten().any(|entry| entry.holder == index),
             _ => !spec.read_only,
         };
         is_own && has_state
@@ -179,7 +179,7 @@ impl Generation {
 
 fn attached_entries(installed: &Installed) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
-    for (holder, array) in installed.of_kind(MapType::PROG_ARRAY) {
+    for (holder, array) in installed.maps_where(MapType::holds_programs) {
         let ids = array.program_ids().map_err(Error::from_kernel)?.into_iter();
         for (key, id) in
             ids.filter(|&(key, id)| !installed.initialisers.contains(&(holder, key, id)))
@@ -204,7 +204,7 @@ fn entries(engine: &Engine, maps: &[Option<Map>]) -> Result<Vec<Entry>> {
                 entries.push(Entry { holder, key: key.to_ne_bytes().into(), held });
             }
         }
-        if !matches!(map.as_ref().map(Map::nature), Some(Nature::Programs | Nature::Maps)) {
+        if !matches!(map.as_ref().map(Map::class), Some(Class::Programs | Class::Maps)) {
             continue;
         }
         for (key, slot) in engine.runtime.slots(holder)? {

@@ -5,28 +5,25 @@
 
 use std::collections::HashMap;
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Class, TargetKind};
 use xdplane_abi::remedy::Remedy;
 
-use crate::map::{Nature, Rows, array_index};
+use crate::map::{Rows, array_index};
 use crate::{Error, ErrorKind, Map, Result};
 
 /// Why a map's entries cannot go into one with this `max_entries`.
 pub fn obstacle(map: &Map, size: u32) -> Result<Option<String>> {
     let (kind, shrinks) = (map.kind(), size < map.max_entries());
-    let is_indexed = matches!(
-        kind,
-        MapType::ARRAY_OF_MAPS | MapType::DEVMAP | MapType::CPUMAP | MapType::XSKMAP
-    );
-    Ok(match map.nature() {
-        Nature::Filter => Some("a Bloom filter does not show its entries".into()),
-        _ if kind == MapType::XSKMAP && map.0.kernel().is_some() => {
+    let is_indexed = kind.properties().indexed;
+    Ok(match map.class() {
+        Class::Set => Some("a Bloom filter does not show its entries".into()),
+        _ if kind.targets() == Some(TargetKind::Socket) && map.0.kernel().is_some() => {
             Some("Linux does not show its sockets".into())
         }
         _ if !shrinks => None,
-        Nature::Array | Nature::Keyed => {
+        Class::Array | Class::Keyed => {
             let rows = Rows::of(map)?;
-            let needed = match map.nature() == Nature::Array || is_indexed {
+            let needed = match map.class() == Class::Array || is_indexed {
                 true => rows.iter().last().map_or(0, |(key, _)| array_index(key) as usize + 1),
                 false => rows.iter().count(),
             };
@@ -44,13 +41,13 @@ pub fn copy(from: &Map, to: &Map) -> Result<Rows> {
         let copied = all.try_for_each(|it| if it.is_new()? { it.write() } else { Ok(()) });
         return copied.map(|()| Rows::default()).map_err(Error::from_kernel);
     }
-    if from.nature() == Nature::Sequence {
+    if from.class() == Class::Sequence {
         return Ok(Rows::default());
     }
     // What has been put into the new map takes precedence.
     let (rows, given) = (Rows::of(from)?, Rows::of(to)?);
     rows.iter().chain(given.iter()).try_for_each(|(key, copies)| to.0.write(key, copies))?;
-    if matches!(to.kind(), MapType::LRU_HASH | MapType::LRU_PERCPU_HASH) {
+    if to.kind().evicts() {
         check_none_evicted(&rows, to)?;
     }
     Ok(rows)
@@ -74,7 +71,7 @@ fn check_none_evicted(rows: &Rows, to: &Map) -> Result<()> {
 
 /// Call it once the old programs have stopped.
 pub fn catch_up(from: &Map, to: &Map, copied: &Rows) -> Result<()> {
-    if from.nature() == Nature::Sequence {
+    if from.class() == Class::Sequence {
         return from.items()?.iter().try_for_each(|item| to.push(item));
     }
     if holds_references(from) {
@@ -89,7 +86,7 @@ pub fn catch_up(from: &Map, to: &Map, copied: &Rows) -> Result<()> {
     {
         match last.get(key) {
             Some(copies) => to.0.write(key, copies)?,
-            None if to.nature() == Nature::Array => to.insert(key, vec![0; to.value_size()])?,
+            None if to.class() == Class::Array => to.insert(key, vec![0; to.value_size()])?,
             None => _ = to.0.delete(key)?,
         }
     }
@@ -97,5 +94,5 @@ pub fn catch_up(from: &Map, to: &Map, copied: &Rows) -> Result<()> {
 }
 
 fn holds_references(map: &Map) -> bool {
-    map.nature() == Nature::Maps || map.kind().holds_targets() && map.0.kernel().is_some()
+    map.class() == Class::Maps || map.kind().holds_targets() && map.0.kernel().is_some()
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 use xdplane_object::chain::{Counts, Member};
@@ -11,7 +11,6 @@ use xdplane_object::layout::{self, Shape};
 use super::globals::{self, Carry};
 use super::{Generation, Legacy, Write, constants, matching, resize};
 use crate::engine::builder::Prepared;
-use crate::map::Nature;
 use crate::types::error::list;
 use crate::{Error, ErrorKind, Map, Result};
 
@@ -139,7 +138,7 @@ impl Heir<'_> {
     ) -> Result<Result<(), String>> {
         let (Some(shape), Some(map)) = (old.shape(was), &old.maps[was]) else { return Ok(Ok(())) };
         let spec = &self.new.object.maps[index];
-        let (name, kind) = (spec.name.clone(), MapType(spec.kind));
+        let (name, kind) = (spec.name.clone(), spec.kind);
         if self.new.fresh.contains(&index) {
             self.found.changes.push(format!("map `{name}` starts anew"));
             self.found.superseded.insert(index, map.clone());
@@ -163,10 +162,10 @@ impl Heir<'_> {
                 return Ok(Ok(()));
             }
             self.found.shared.insert(index, map.clone());
-        } else if kind == MapType::PROG_ARRAY && kind == map.kind() {
+        } else if kind.holds_programs() && kind == map.kind() {
             // Shared, it would lead a packet from old code into new.
             rest.continued.insert(was, index);
-        } else if [Nature::of(kind), map.nature()].contains(&Nature::Events) {
+        } else if [kind.class(), map.class()].contains(&Class::Events) {
             // Records that wait in a ring would be misread as those of another program.
             if self.change(shape, index).is_some() || !is_related(old, was, self.new, index) {
                 self.found.changes.push(format!("map `{name}` is new, and unlike the old one"));
@@ -275,7 +274,7 @@ impl Heir<'_> {
 fn is_private(old: &Generation, map: &Map) -> bool {
     let names_programs = map.0.vm().is_some() && map.0.may_name_programs();
     old.installed.is_none()
-        && (matches!(map.nature(), Nature::Maps | Nature::Events) || names_programs)
+        && (matches!(map.class(), Class::Maps | Class::Events) || names_programs)
 }
 
 /// Whether two maps are the same program's, and not just of the same name.

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::TargetKind;
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Destination;
 use xdplane_object::ProgramKind;
@@ -34,7 +34,7 @@ impl Attached {
     pub fn of(engine: &Engine) -> Option<Self> {
         let Program::Vm(vm) = &*engine.workers[0].program else { return None };
         let maps = engine.object.maps.iter().enumerate();
-        let target_maps = maps.filter(|(_, spec)| MapType(spec.kind).holds_targets());
+        let target_maps = maps.filter(|(_, spec)| spec.kind.holds_targets());
         let kind = engine.object.programs[engine.program].kind;
         Some(Self {
             vm: Arc::clone(vm),
@@ -46,7 +46,7 @@ impl Attached {
     }
 
     pub(super) fn socket_maps(&self) -> impl Iterator<Item = &Map> {
-        self.target_maps.iter().filter(|map| map.kind() == MapType::XSKMAP)
+        self.target_maps.iter().filter(|map| map.kind().targets() == Some(TargetKind::Socket))
     }
 
     /// Puts a queue's socket into each xskmap under the queue's number, as libxdp does.

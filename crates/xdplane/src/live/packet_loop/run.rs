@@ -1,5 +1,6 @@
 //! Runs a program over a batch, and acts on its verdicts.
 
+use xdplane_abi::verdict::xdp::{DROP, PASS, REDIRECT, TX};
 use xdplane_io::port::Piece;
 use xdplane_maps::Target;
 use xdplane_vm::{Arrival, Frame};
@@ -36,11 +37,6 @@ impl<'a> Step<'a> {
         }
     }
 }
-
-const DROP: u32 = 1;
-const PASS: u32 = 2;
-const TX: u32 = 3;
-const REDIRECT: u32 = 4;
 
 impl Lane {
     /// Takes over `pieces`, which make up this many packets. The job's side must have a runner.

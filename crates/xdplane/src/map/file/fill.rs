@@ -1,12 +1,13 @@
 //! Checks one saved map against the object's, and fills it.
 
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Slot};
 
 use super::parse::{Content, Entries, Held, Saved};
 use super::restore::{check_shape, mismatch};
 use super::sizes;
-use crate::map::{Nature, array_index};
+use crate::map::array_index;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// A map that is being filled.
@@ -28,7 +29,7 @@ impl<'a> Target<'a> {
         check_shape(self.spec, saved)?;
         self.check_parts(saved)?;
         check_keys_differ(&saved.entries)?;
-        if matches!(self.map.nature(), Nature::Programs | Nature::Maps) {
+        if matches!(self.map.class(), Class::Programs | Class::Maps) {
             self.map.keys()?.iter().try_for_each(|key| self.map.remove(key).map(drop))?;
         }
         if let Some(bits) = &saved.bits {
@@ -55,19 +56,19 @@ impl<'a> Target<'a> {
     }
 
     fn check_parts(&self, saved: &Saved) -> Result<()> {
-        let (nature, kind, most) = (self.map.nature(), self.map.kind(), self.map.max_entries());
-        let has_items = matches!(nature, Nature::Sequence | Nature::Filter);
+        let (class, kind, most) = (self.map.class(), self.map.kind(), self.map.max_entries());
+        let has_items = matches!(class, Class::Sequence | Class::Set);
         let unsuitable = [
-            ("entries", saved.entries.len() > 0 && (has_items || nature == Nature::Events)),
+            ("entries", saved.entries.len() > 0 && (has_items || class == Class::Events)),
             ("items", !saved.items.is_empty() && !has_items),
-            ("bits", saved.bits.is_some() && nature != Nature::Filter),
+            ("bits", saved.bits.is_some() && class != Class::Set),
         ];
         if let Some((part, _)) = unsuitable.iter().find(|(_, is_there)| *is_there) {
             return Err(mismatch(format!("a map of type {kind} has no `{part}`; remove them")));
         }
         // An LRU map would make room without a word.
         let count = saved.entries.len() + saved.items.len();
-        if count > most as usize && !kind.is_storage() && nature != Nature::Filter {
+        if count > most as usize && !kind.is_storage() && class != Class::Set {
             let problem = format!(
                 "the file has {count} entries and its max_entries is {most}; {} raises that",
                 Remedy::MapSize
@@ -101,8 +102,8 @@ impl<'a> Target<'a> {
         notes: &mut Vec<String>,
     ) -> Result<()> {
         self.map.key(key)?;
-        match (content, self.map.nature()) {
-            (Content::Value, Nature::Array | Nature::Keyed) => self.map.insert(key, bytes),
+        match (content, self.map.class()) {
+            (Content::Value, Class::Array | Class::Keyed) => self.map.insert(key, bytes),
             (&Content::Copies(count), _) if self.map.kind().is_per_cpu() => {
                 let workers = self.map.0.copies();
                 self.map.value(&bytes[..bytes.len() / count])?;
@@ -118,7 +119,7 @@ impl<'a> Target<'a> {
                 }
                 self.map.0.write(key, &self.map.types().value.fit(bytes, workers))
             }
-            (Content::Held(held), Nature::Programs | Nature::Maps) => {
+            (Content::Held(held), Class::Programs | Class::Maps) => {
                 let slot = self.slot_for(held, notes)?;
                 if let Slot::Program(program) = slot
                     && array_index(key) < self.spec.max_entries
@@ -156,9 +157,9 @@ impl<'a> Target<'a> {
     }
 
     fn wrong_content(&self) -> Error {
-        let wanted = match self.map.nature() {
-            Nature::Programs => "`program`",
-            Nature::Maps => "`map` or `inner`",
+        let wanted = match self.map.class() {
+            Class::Programs => "`program`",
+            Class::Maps => "`map` or `inner`",
             _ => "`value`",
         };
         mismatch(format!("in a map of type {} an entry has {wanted}", self.map.kind()))

@@ -94,7 +94,7 @@ pub(super) fn check_shape(spec: &MapSpec, saved: &Saved) -> Result<()> {
             ))),
         }
     }
-    same("type", saved.kind.clone(), xdplane_abi::MapType(spec.kind).to_string())?;
+    same("type", saved.kind.clone(), spec.kind.to_string())?;
     same("key_size", saved.key_size, spec.key_size)?;
     same("value_size", saved.value_size, spec.value_size)
 }

@@ -1,6 +1,5 @@
 //! A saved map has the size that it was saved with, unless the builder gives it another.
 
-use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Definition;
 use xdplane_object::{MapSpec, Object, Sizing};
@@ -26,7 +25,7 @@ fn restore(spec: &mut MapSpec, saved: &Saved, is_offline: bool) {
     if let Some(template) = spec.inner.as_deref_mut().filter(|it| it.max_entries == 0) {
         // An array's template must be of the size of its maps.
         let first = inner_maps(saved).find_map(|inner| size(template, inner));
-        template.max_entries = first.filter(|_| MapType(template.kind).is_array()).unwrap_or(0);
+        template.max_entries = first.filter(|_| template.kind.is_array()).unwrap_or(0);
     }
     match size(spec, saved) {
         Some(size) if size > spec.max_entries => spec.max_entries = size,

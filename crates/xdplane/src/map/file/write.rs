@@ -3,10 +3,11 @@
 use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
+use xdplane_abi::map_type::{Class, Operation};
 use xdplane_object::Slot;
 
 use super::FORMAT;
-use crate::map::{Nature, Rows, compare_keys};
+use crate::map::{Rows, compare_keys};
 use crate::{Engine, Map, Result};
 
 impl Engine {
@@ -26,11 +27,11 @@ impl Engine {
         let own = (0..self.object.maps.len()).filter(|&at| !self.object.is_generated(at));
         let made = own.filter_map(|at| Some((at, self.map_at(at).ok()?)));
         for (index, map) in made {
-            let has_state = match map.nature() {
-                Nature::Events => false,
+            let has_state = match map.class() {
+                Class::Events => false,
                 // As in Linux, it is reached only by way of a socket.
-                _ if map.kind() == xdplane_abi::MapType::SK_STORAGE => false,
-                Nature::Programs | Nature::Maps if !in_use.contains(&index) => {
+                _ if map.kind().allows(Operation::SocketStorage) => false,
+                Class::Programs | Class::Maps if !in_use.contains(&index) => {
                     !map.keys()?.is_empty()
                 }
                 _ => map.kind().is_supported(),
@@ -89,12 +90,12 @@ impl Writer<'_> {
         if map.definition().frozen {
             write!(self.out, ",\"constant\":true")?;
         }
-        match map.nature() {
-            Nature::Array | Nature::Keyed => self.values(map)?,
-            Nature::Programs | Nature::Maps => self.slots(index)?,
-            Nature::Sequence => self.items(map)?,
-            Nature::Filter => self.bits(map)?,
-            Nature::Events => {}
+        match map.class() {
+            Class::Array | Class::Keyed => self.values(map)?,
+            Class::Programs | Class::Maps => self.slots(index)?,
+            Class::Sequence => self.items(map)?,
+            Class::Set => self.bits(map)?,
+            Class::Events => {}
         }
         write!(self.out, "}}")
     }

@@ -7,12 +7,11 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use list::shorten;
 pub use list::{List, LoadMode, MapUpdate, TextLoad};
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::{Class, TargetKind};
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::value::{Form, Layout, Member, Role, Shape};
 use xdplane_object::{ByteUses, MapSpec};
 
-use crate::map::Nature;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// A map's types as it was declared. Most maps are never shown, so their shapes wait.
@@ -51,19 +50,19 @@ impl Declared {
 
     fn types_of(&self, map: &Map) -> Types {
         let (btf, kind) = (self.btf.as_ref(), map.kind());
-        let is_indexed = map.nature() == Nature::Array || kind.holds_targets();
+        let is_indexed = map.class() == Class::Array || kind.holds_targets();
         let name = if is_indexed { "index" } else { map.name() };
         let mut key = Layout::of_key(btf, self.key, map.key_size(), name);
         let name = if map.key_size() == 0 { map.name() } else { "" };
         let mut value = Layout::new(btf, self.value, map.value_size(), name);
         let index = Form::Number { signed: false, network_order: false };
-        if kind == MapType::LPM_TRIE {
+        if kind.has_prefix_keys() {
             key = key.into_trie_key();
         } else if is_indexed && key.is_opaque() && key.size() == 4 {
             key.shape.form = index.clone();
         }
         if kind.holds_targets() && value.size() >= 4 {
-            let is_devmap = matches!(kind, MapType::DEVMAP | MapType::DEVMAP_HASH);
+            let is_devmap = kind.targets() == Some(TargetKind::Interface);
             let name = if is_devmap { "ifindex" } else { "qsize" }.into();
             let shape = Shape::new(0..4, if is_devmap { Form::Interface } else { index });
             value.shape.form = match value.size() {

@@ -14,8 +14,9 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use xdplane_abi::map_type::update;
 use xdplane_io::host::{Link, Namespace};
-use xdplane_kernel::{Loaded, Mode, XdpLink, update};
+use xdplane_kernel::{Loaded, Mode, XdpLink};
 
 use super::{DESTINATION, packet, programs};
 use crate::{Error, ErrorKind, Object, Result};

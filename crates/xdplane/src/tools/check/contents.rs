@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use xdplane_abi::MapType;
 use xdplane_object::btf::TypeId;
 use xdplane_object::value::short_hex;
 use xdplane_object::{Global, Insn, LinkedProgram, MapSpec, Object, pseudo};
@@ -108,7 +107,7 @@ fn type_name(object: &Object, id: Option<TypeId>) -> Option<String> {
 fn map(object: &Object, spec: &MapSpec) -> MapInfo {
     MapInfo {
         name: spec.name.clone(),
-        kind: MapType(spec.kind).to_string(),
+        kind: spec.kind.to_string(),
         key_type: type_name(object, spec.key_type),
         key_size: spec.key_size,
         value_type: type_name(object, spec.value_type),

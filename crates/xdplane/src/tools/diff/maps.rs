@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_object::value::Layout;
 use xdplane_object::{MapSpec, Slot};
 
 use super::entries::{self, Entry};
 use super::values::{self, Types, byte_changes};
 use super::{Change, Comparison};
-use crate::map::{Nature, Rows};
+use crate::map::Rows;
 use crate::{Engine, Map, Result};
 
 const OTHER_KEYS: &str = "has changed its keys too much to pair its entries";
@@ -105,19 +105,19 @@ impl<'a> Comparer<'a> {
         let values = layouts(|spec| (spec.value_type, spec.value_size));
         let (key, value) = (Types::new(&keys), Types::new(&values));
         let sizes = specs.map(|spec| (spec.max_entries, spec.extra));
-        Ok(match maps[0].nature() {
-            _ if family(maps[0].kind()) != family(maps[1].kind()) => Some("has changed its type"),
+        Ok(match maps[0].class() {
+            _ if maps[0].kind().base() != maps[1].kind().base() => Some("has changed its type"),
             // A prefix's length counts bits, wherever the fields are.
-            _ if !key.is_unchanged && maps[0].kind() == MapType::LPM_TRIE => Some(OTHER_KEYS),
+            _ if !key.is_unchanged && maps[0].kind().has_prefix_keys() => Some(OTHER_KEYS),
             _ if !key.fields.incomparable().is_empty() => Some(OTHER_KEYS),
-            Nature::Array | Nature::Keyed => self.entries(subject, &maps, &key, &value)?,
-            Nature::Sequence => self.items(subject, &maps, &value).map(|()| None)?,
-            Nature::Programs | Nature::Maps => self.slots(subject, &maps, indices, specs, &key)?,
-            Nature::Filter if sizes[0] != sizes[1] || !value.is_unchanged => {
+            Class::Array | Class::Keyed => self.entries(subject, &maps, &key, &value)?,
+            Class::Sequence => self.items(subject, &maps, &value).map(|()| None)?,
+            Class::Programs | Class::Maps => self.slots(subject, &maps, indices, specs, &key)?,
+            Class::Set if sizes[0] != sizes[1] || !value.is_unchanged => {
                 Some("has changed its size, its values or its number of hashes")
             }
-            Nature::Filter => self.bits(subject, &maps),
-            Nature::Events => None,
+            Class::Set => self.bits(subject, &maps),
+            Class::Events => None,
         })
     }
 
@@ -133,7 +133,7 @@ impl<'a> Comparer<'a> {
             return Ok(Some(OTHER_KEYS));
         };
         let zeroes = maps.each_ref().map(|map| vec![0; map.value_size()]);
-        let is_array = maps[0].nature() == Nature::Array;
+        let is_array = maps[0].class() == Class::Array;
         let values = pairs.map(|pair| {
             let first = |side: usize| pair[side].map(|(_, copies)| &copies[..zeroes[side].len()]);
             let values = [0, 1].map(|side| first(side).or(is_array.then_some(&zeroes[side])));
@@ -218,30 +218,21 @@ impl<'a> Comparer<'a> {
     }
 }
 
-/// Maps of one family hold the same after the same updates, evictions aside.
-fn family(kind: MapType) -> MapType {
-    match kind {
-        MapType::PERCPU_HASH | MapType::LRU_HASH | MapType::LRU_PERCPU_HASH => MapType::HASH,
-        MapType::PERCPU_ARRAY => MapType::ARRAY,
-        kind => kind,
-    }
-}
-
 /// Programs cannot fill slots, and the maps that the object declares are compared by themselves.
 fn may_hold_state(engine: &Engine, index: usize) -> Result<bool> {
     let map = engine.map_at(index)?;
-    Ok(match map.nature() {
-        Nature::Array | Nature::Keyed => Rows::of(&map)?.iter().next().is_some(),
-        Nature::Sequence => !map.items()?.is_empty(),
-        Nature::Filter => map
+    Ok(match map.class() {
+        Class::Array | Class::Keyed => Rows::of(&map)?.iter().next().is_some(),
+        Class::Sequence => !map.items()?.is_empty(),
+        Class::Set => map
             .0
             .vm()
             .and_then(|map| map.bitmap())
             .is_none_or(|bits| bits.iter().any(|&it| it != 0)),
-        Nature::Maps => engine.runtime.slots(index)?.iter().any(
+        Class::Maps => engine.runtime.slots(index)?.iter().any(
             |(_, slot)| matches!(*slot, Slot::Map(inner) if inner >= engine.object.maps.len()),
         ),
-        Nature::Programs | Nature::Events => false,
+        Class::Programs | Class::Events => false,
     })
 }
 

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
 use xdplane_abi::helper::{Clock, Source};
-use xdplane_abi::map_type::flags;
+use xdplane_abi::map_type::{Class, flags};
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::{Definition, Map};
 
@@ -43,9 +42,7 @@ impl Doubts {
             if kernel_cpus.is_some() {
                 doubts.standing.extend(kernel_doubts(engine, &maps));
             }
-            let is_lru = |map: &Arc<Map>| {
-                matches!(map.definition().kind, MapType::LRU_HASH | MapType::LRU_PERCPU_HASH)
-            };
+            let is_lru = |map: &Arc<Map>| map.definition().kind.evicts();
             doubts.lru.extend(maps.into_iter().filter(is_lru).map(|map| (map, 0)));
         }
         doubts.watch();
@@ -139,12 +136,10 @@ fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
         .calls(|helper| helper.map_operation == Some(xdplane_abi::map_type::Operation::ForEach));
     for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {
         match *kind {
-            MapType::BLOOM_FILTER if flags & flags::ZERO_SEED == 0 => doubts.push(format!(
-                "Linux seeds Bloom filter `{name}` at random, so its false positives vary"
-            )),
-            MapType::HASH | MapType::PERCPU_HASH | MapType::LRU_HASH | MapType::LRU_PERCPU_HASH
-                if iterates =>
-            {
+            kind if kind.class() == Class::Set && flags & flags::ZERO_SEED == 0 => doubts.push(
+                format!("Linux seeds Bloom filter `{name}` at random, so its false positives vary"),
+            ),
+            kind if kind.properties().random_order && iterates => {
                 doubts.push(format!(
                     "bpf_for_each_map_elem may visit `{name}`, whose order is random in Linux"
                 ));

@@ -1,5 +1,6 @@
 //! Compares what a step's packets did with what the spec expects.
 
+use xdplane_abi::verdict::xdp;
 use xdplane_object::value::short_hex;
 
 use super::node::Node;
@@ -12,7 +13,6 @@ use crate::{Engine, Outcome, Result};
 pub(super) const ON_PACKETS: &str = "verdict verdicts packet fault events";
 const ON_STATE: &str = "maps absent globals";
 const PACKET_KEYS: &str = "payload text length hex unchanged";
-const VERDICTS: [&str; 5] = ["ABORTED", "DROP", "PASS", "TX", "REDIRECT"];
 
 /// Finds the mistakes that show without a program.
 pub(super) fn check(expect: &Node) -> Result<()> {
@@ -34,8 +34,8 @@ pub(super) fn check(expect: &Node) -> Result<()> {
 
 fn verdict(node: &Node, text: &str) -> Result<&'static str> {
     let name = text.to_uppercase();
-    let known = VERDICTS.into_iter().find(|&known| known == name.trim_start_matches("XDP_"));
-    known.ok_or_else(|| node.unknown("verdict", text, VERDICTS.into_iter()))
+    let known = xdp::NAMES.into_iter().find(|&known| known == name.trim_start_matches("XDP_"));
+    known.ok_or_else(|| node.unknown("verdict", text, xdp::NAMES.into_iter()))
 }
 
 pub(super) struct Checker<'a> {

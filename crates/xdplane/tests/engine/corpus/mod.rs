@@ -110,7 +110,7 @@ fn verdicts_and_bytes_are_those_under_libbpf() {
         let object = std::fs::read(&program.path).unwrap();
         // libbpf leaves a size that the source omits to the program's own loader.
         let maps = xdplane_object::Object::parse(&object).unwrap().maps;
-        if maps.iter().any(|map| map.max_entries == 0 && map.kind != MapType::PERF_EVENT_ARRAY.0) {
+        if maps.iter().any(|map| map.max_entries == 0 && map.kind != MapType::PERF_EVENT_ARRAY) {
             continue;
         }
         let mut engine = program.builder().build().unwrap();

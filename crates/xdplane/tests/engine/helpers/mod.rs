@@ -16,20 +16,21 @@ mod table;
 mod tail_calls;
 
 use xdplane::{EngineBuilder, Outcome};
+use xdplane_abi::Errno;
 
 use crate::common::{
     assert_linux_agrees, assert_says, builder, column, compile, marked_line, packet, run_on_both,
 };
 
-const ENOENT: i64 = -2;
-const E2BIG: i64 = -7;
-const EAGAIN: i64 = -11;
-const EACCES: i64 = -13;
-const EFAULT: i64 = -14;
-const EEXIST: i64 = -17;
-const EINVAL: i64 = -22;
-const ENOSPC: i64 = -28;
-const EOPNOTSUPP: i64 = -95;
+const ENOENT: i64 = Errno::ENOENT.negated() as i64;
+const E2BIG: i64 = Errno::E2BIG.negated() as i64;
+const EAGAIN: i64 = Errno::EAGAIN.negated() as i64;
+const EACCES: i64 = Errno::EACCES.negated() as i64;
+const EFAULT: i64 = Errno::EFAULT.negated() as i64;
+const EEXIST: i64 = Errno::EEXIST.negated() as i64;
+const EINVAL: i64 = Errno::EINVAL.negated() as i64;
+const ENOSPC: i64 = Errno::ENOSPC.negated() as i64;
+const EOPNOTSUPP: i64 = Errno::EOPNOTSUPP.negated() as i64;
 
 /// A program around `body`, which finds the packet's first numbers in `a`, `b` and `c`. What it
 /// returns replaces the first of them.

@@ -1,11 +1,13 @@
 //! `bpf_redirect` and `bpf_redirect_map`.
 
+use xdplane_abi::verdict::xdp;
+
 use super::{Probe, input};
 use crate::common::{column, engines, linux, words};
 
-const ABORTED: i64 = 0;
-const PASS: i64 = 2;
-const REDIRECT: i64 = 4;
+const ABORTED: i64 = xdp::ABORTED as i64;
+const PASS: i64 = xdp::PASS as i64;
+const REDIRECT: i64 = xdp::REDIRECT as i64;
 const BROADCAST: i64 = 8;
 const EXCLUDE_INGRESS: i64 = 16;
 

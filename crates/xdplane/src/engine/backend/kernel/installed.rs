@@ -172,15 +172,18 @@ impl Installed {
         members.map(|member| Ok(Stage::new(member, self.counts(member.slot)?))).collect()
     }
 
-    pub fn of_kind(&self, kind: MapType) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
+    pub fn maps_where(
+        &self,
+        is_wanted: fn(MapType) -> bool,
+    ) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
         let maps = self.maps.iter().enumerate().filter_map(|(at, map)| Some((at, map.as_ref()?)));
-        maps.filter(move |(_, map)| map.spec().kind == kind.0)
+        maps.filter(move |(_, map)| is_wanted(map.spec().kind))
     }
 
     /// Call this between replacing these programs and letting their maps go. Linux empties a
     /// program array that nobody holds, even under a packet that is about to use it.
     pub fn let_packets_leave(&self) -> Result<()> {
-        match self.of_kind(MapType::PROG_ARRAY).next() {
+        match self.maps_where(MapType::holds_programs).next() {
             Some(_) => xdplane_kernel::wait_for_programs().map_err(Error::from_kernel),
             None => Ok(()),
         }

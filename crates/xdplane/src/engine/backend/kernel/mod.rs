@@ -50,7 +50,8 @@ impl Kernel {
         Ok(Self {
             loaded: Mutex::new(loaded),
             arena,
-            filters: object.programs[program].kind.filters(),
+            filters: crate::Direction::of(object.programs[program].kind)
+                .map(crate::Direction::is_egress),
             by_name: None,
             unknowns: Some(Unknowns::new(object, program)),
         })
@@ -68,7 +69,8 @@ impl Kernel {
         Ok(Self {
             loaded: Mutex::new(loaded.map_err(Error::from_kernel)?),
             arena,
-            filters: object.programs[program].kind.filters(),
+            filters: crate::Direction::of(object.programs[program].kind)
+                .map(crate::Direction::is_egress),
             by_name: Some(by_name.clone()),
             unknowns: None,
         })

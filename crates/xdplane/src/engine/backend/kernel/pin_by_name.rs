@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::Errno;
 use xdplane_object::btf::Btf;
@@ -180,12 +180,12 @@ fn check(
     let mut spec = MapSpec { inner: None, ..existing.spec().clone() };
     (spec.key_type, spec.value_type) = types.as_ref().map_or((None, None), |it| (it.key, it.value));
     spec.flags &= new.spec.flags | !CONSTANT_FOR_PROGRAMS;
-    let any_size = prepared.sized_by_default.contains(&(map as u32))
-        || matches!(MapType(spec.kind), MapType::RINGBUF | MapType::PERF_EVENT_ARRAY);
+    let any_size =
+        prepared.sized_by_default.contains(&(map as u32)) || spec.kind.class() == Class::Events;
     // Linux gives each CPU an equal share of an LRU map that has a list for each.
     let cpus = xdplane_kernel::possible_cpus().map_or(1, |cpus| cpus.len() as u32);
     let is_rounded = spec.flags & LIST_FOR_EACH_CPU != 0
-        && matches!(MapType(spec.kind), MapType::LRU_HASH | MapType::LRU_PERCPU_HASH)
+        && spec.kind.evicts()
         && Some(spec.max_entries) == new.spec.max_entries.checked_next_multiple_of(cpus);
     if any_size || is_rounded {
         spec.max_entries = new.spec.max_entries;

@@ -1,6 +1,7 @@
 //! Where a test run's REDIRECT leads, from the arguments that the program gave its helper.
 
 use xdplane_abi::MapType;
+use xdplane_abi::map_type::TargetKind;
 use xdplane_kernel::{Loaded, Redirect, Result, Through};
 use xdplane_maps::{Destination, Target};
 use xdplane_vm::helpers::redirect::broadcast;
@@ -20,11 +21,11 @@ pub(super) fn target(
         Through::Map(index) => index,
     };
     let map = loaded.map(index)?;
-    let kind = MapType(map.spec().kind);
+    let kind = map.spec().kind;
     Ok(match broadcast(index as u32, flags) {
         Some(all) => all,
         // No socket is ever bound for a test run.
-        None if kind == MapType::XSKMAP => Target::default(),
+        None if kind.targets() == Some(TargetKind::Socket) => Target::default(),
         None => {
             map.lookup(&key.to_ne_bytes())?.map_or(Target::default(), |it| entry(kind, key, &it))
         }
@@ -33,8 +34,8 @@ pub(super) fn target(
 
 fn entry(kind: MapType, key: u32, value: &[u8]) -> Target {
     let value = value.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-    let destination = match kind {
-        MapType::CPUMAP => Destination::Cpu(key),
+    let destination = match kind.targets() {
+        Some(TargetKind::Cpu) => Destination::Cpu(key),
         _ => Destination::Interface(value as u32),
     };
     Target::new(destination).with_program_of(value)

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
+use xdplane_abi::map_type::Class;
+
 use super::entry::{Entry, Keys};
 use super::parsed::{Parsed, Run, conflict, rank, too_many};
 use super::place::{Places, Stop};
 use super::row::Row;
-use crate::map::{Nature, array_index};
+use crate::map::array_index;
 use crate::{Error, Map, Result};
 
 /// So many rows may gather, at the least, between two searches for duplicates.
@@ -47,7 +49,7 @@ struct Span {
 
 impl<'a> Entries<'a> {
     pub fn new(map: &'a Map, row: &'a Row<'a>, places: Places<'a>) -> Self {
-        let is_unbounded = map.kind().is_storage() || map.nature() == Nature::Filter;
+        let is_unbounded = map.kind().is_storage() || map.class() == Class::Set;
         let next_check = if is_unbounded { usize::MAX } else { map.max_entries() as usize + 1 };
         let (notes, bytes, numbers, runs, spans) = Default::default();
         let (value_size, sorted) = (map.value_size(), 0);
@@ -117,7 +119,7 @@ impl<'a> Entries<'a> {
     /// `row` is a key and its value.
     pub fn push(&mut self, row: &[u8], number: usize) -> Result<(), Stop> {
         let (key, value) = row.split_at(self.map.key_size());
-        if self.map.nature() == Nature::Array {
+        if self.map.class() == Class::Array {
             self.check_index(array_index(key))?;
         }
         self.bytes.extend_from_slice(key);
@@ -150,7 +152,7 @@ impl<'a> Entries<'a> {
                 .try_for_each(|key| self.push(&[&key?, &keys.pattern[..]].concat(), number));
         }
         let is_index = |key: &[u8], member| u128::from(array_index(key)) == member;
-        if self.map.nature() == Nature::Array
+        if self.map.class() == Class::Array
             && is_index(&first, range.first)
             && is_index(&last, range.last)
             && range.len() > LEAST_BATCH as u128

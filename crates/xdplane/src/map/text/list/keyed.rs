@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use xdplane_abi::MapType;
 use xdplane_object::value::prefix;
 
 use super::parsed::{Parsed, rank, too_many};
@@ -53,7 +52,7 @@ impl<'a> Plan<'a> {
         let (mut stale, mut plain) = (Vec::new(), Vec::new());
         for (key, old) in before.iter() {
             key.clone_into(&mut plain);
-            if map.kind() == MapType::LPM_TRIE {
+            if map.kind().has_prefix_keys() {
                 prefix::clear_host_bits(&mut plain);
             }
             match changes.binary_search_by(|new| rank(map, new.key).cmp(&rank(map, &plain))) {
@@ -87,10 +86,7 @@ impl<'a> Plan<'a> {
                 return Err(self.restore(self.changes[..done].iter().rev().map(Change::was), error));
             }
         }
-        match self.map.kind() {
-            MapType::LRU_HASH | MapType::LRU_PERCPU_HASH => self.check_none_evicted(),
-            _ => Ok(()),
-        }
+        if self.map.kind().evicts() { self.check_none_evicted() } else { Ok(()) }
     }
 
     /// Takes back all that it has applied, because of `error`.

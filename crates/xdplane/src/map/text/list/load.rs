@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::time::SystemTime;
 
+use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::{Form, Order, shape};
 
 use super::parsed::Parsed;
 use super::{array, keyed};
-use crate::map::{Nature, Rows};
+use crate::map::Rows;
 use crate::{Map, Result};
 
 /// What loading a text file into a map did.
@@ -108,13 +109,13 @@ impl MapUpdate {
     /// What can be undone comes before `rest`, and what cannot after it.
     fn load(&self, rest: Option<&mut dyn FnMut() -> Result<()>>) -> Result<TextLoad> {
         let Self { map, lists, replaces } = self;
-        let (entries, added, removed) = match map.nature() {
-            Nature::Sequence | Nature::Filter => {
+        let (entries, added, removed) = match map.class() {
+            Class::Sequence | Class::Set => {
                 let count = self.count_items()?;
                 rest.map_or(Ok(()), |rest| rest().and_then(|()| self.push()))?;
                 (count, count, 0)
             }
-            Nature::Array => {
+            Class::Array => {
                 let plan = array::Plan::new(map, lists, *replaces)?;
                 rest.map_or(Ok(()), |rest| rest().and_then(|()| plan.apply()))?;
                 (plan.entries(), 0, plan.stale.len())
@@ -135,7 +136,7 @@ impl MapUpdate {
 
     fn count_items(&self) -> Result<usize> {
         let count = self.lists.iter().map(Parsed::len).sum();
-        if let Some(last) = self.lists.last().filter(|_| self.map.nature() == Nature::Sequence) {
+        if let Some(last) = self.lists.last().filter(|_| self.map.class() == Class::Sequence) {
             // Linux cannot count a queue's items without taking them out.
             let held = self.map.0.vm().map_or(0, |map| map.len() as usize);
             keyed::check_room(&self.map, count, held).map_err(|error| error.about(&last.name))?;

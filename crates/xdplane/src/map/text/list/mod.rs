@@ -39,9 +39,9 @@ use place::Places;
 pub(crate) use place::shorten;
 use row::Row;
 pub(super) use row::one;
+use xdplane_abi::map_type::Class;
 use xdplane_object::value::{Form, words};
 
-use crate::map::Nature;
 use crate::text_file::{self, Lines, Text};
 use crate::{ErrorKind, Map, Result};
 
@@ -112,7 +112,7 @@ impl Map {
         mode: LoadMode,
     ) -> Result<MapUpdate> {
         let replaces = mode == LoadMode::Replace;
-        if replaces || !matches!(self.nature(), Nature::Sequence | Nature::Filter) {
+        if replaces || !matches!(self.class(), Class::Sequence | Class::Set) {
             self.check_has_values()?;
         }
         self.check_writable()?;

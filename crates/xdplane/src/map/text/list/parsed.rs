@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::time::SystemTime;
 
-use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::value::prefix;
 
@@ -80,7 +79,7 @@ pub(in crate::map::text) fn keep_bits(copies: &mut [u8], old: &[u8], mask: &[u8]
 
 /// A trie fills fastest in the order of its addresses, so a key's length counts last.
 pub(super) fn rank<'k>(map: &Map, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
-    let skip = if map.kind() == MapType::LPM_TRIE { prefix::LENGTH } else { 0 };
+    let skip = if map.kind().has_prefix_keys() { prefix::LENGTH } else { 0 };
     (&key[skip..], &key[..skip])
 }
 
