@@ -18,8 +18,6 @@
 
 mod analysis;
 mod auto_tuner;
-#[doc(hidden)]
-pub mod bench;
 mod body;
 mod dispatch;
 mod error;
@@ -40,7 +38,7 @@ pub mod watch;
 pub use analysis::lint::{Concern, Mark};
 pub use analysis::order::{ByteOrders, MapRef};
 pub use auto_tuner::{AutoTuner, Choice};
-pub use dispatch::SlotChange;
+pub use dispatch::{SlotChange, Strategy};
 pub use error::LoadError;
 pub use machine::{
     Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface, Lookup,

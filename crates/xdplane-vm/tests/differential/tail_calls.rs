@@ -1,7 +1,6 @@
 //! Families of random programs that make tail calls to each other, while their arrays change.
 
-use xdplane_vm::SlotChange;
-use xdplane_vm::bench::Strategy;
+use xdplane_vm::{SlotChange, Strategy};
 
 use super::*;
 
@@ -84,15 +83,4 @@ fn careful_families_agree_with_linux() {
         accepted += 1;
     }
     assert!(2 * accepted > seeds.count(), "Linux accepted only {accepted}");
-}
-
-#[test]
-fn every_strategy_finds_every_target() {
-    for programs in [1, 2, 3, 5, 200] {
-        for strategy in Strategy::ALL {
-            let mut workload = xdplane_vm::bench::TailCalls::new(programs, strategy).unwrap();
-            let slots: Vec<_> = (0..=255).collect();
-            assert!(workload.is_right_for(&slots), "{strategy:?} with {programs} programs");
-        }
-    }
 }

@@ -3,6 +3,7 @@
 mod looping;
 mod machine;
 mod pool;
+mod tail_calls;
 #[cfg(target_os = "linux")]
 mod veth;
 
@@ -13,13 +14,13 @@ use etherparse::PacketBuilder;
 pub use looping::{EngineLoop, Laps, Looping};
 pub use machine::Machine;
 pub use pool::{Layout, Pool};
+pub use tail_calls::TailCalls;
 #[cfg(target_os = "linux")]
 pub use veth::{InKernel, Turn, Veth};
 use xdplane_arena::Arena;
 use xdplane_object::LinkedProgram;
 use xdplane_vm::Frame;
-pub use xdplane_vm::bench::{Strategy, TailCalls};
-pub use xdplane_vm::write_perf_map;
+pub use xdplane_vm::{Strategy, write_perf_map};
 
 use crate::engine::worker::Staging;
 use crate::{Engine, Object, Result};

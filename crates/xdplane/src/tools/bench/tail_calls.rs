@@ -1,16 +1,17 @@
-//! What `xdplane bench` times tail calls with. It is no part of the API.
+//! A minimal program that makes tail calls, run on the VM directly so that only dispatch is timed.
 
 use std::error::Error;
 use std::io;
 use std::sync::Arc;
 
 use xdplane_abi::MapType;
+use xdplane_abi::asm::{Assembler, Imm, Reg, assemble};
+use xdplane_abi::helper::TAIL_CALL;
+use xdplane_abi::opcode::{jump, pseudo};
 use xdplane_arena::{Arena, Block};
 use xdplane_maps::{Definition, Map};
-use xdplane_object::{Function, Insn, LinkedProgram};
-
-pub use crate::dispatch::Strategy;
-use crate::{Cpu, Environment, Frame, Options, Program, SlotChange};
+use xdplane_object::{Function, LinkedProgram};
+use xdplane_vm::{Cpu, Environment, Frame, Options, Program, SlotChange, Strategy};
 
 const BATCH: usize = 64;
 const MISSED: u32 = 1000;
@@ -44,9 +45,10 @@ impl TailCalls {
             ..Definition::default()
         };
         let array = environment.add_map(Ok(Arc::new(Map::new(&environment.arena, definition, 1)?)));
-        let program = Program::load(caller(), Arc::clone(&environment), Options::default())?;
+        let caller = program_returning(MISSED, |asm| call_by_first_byte(asm, array));
+        let program = Program::load(caller, Arc::clone(&environment), Options::default())?;
         let slot = |index| {
-            let source = linked(&returning(index));
+            let source = program_returning(index, |_| {});
             let target = Program::load_target(source, Arc::clone(&environment), Options::default());
             target.map(|target| SlotChange { array, index, program: Some(target.id()) })
         };
@@ -76,31 +78,40 @@ impl TailCalls {
     }
 }
 
-const fn insn(code: u8, dst: u8, src: u8, off: i16, imm: i32) -> Insn {
-    Insn { code, dst, src, off, imm }
+fn call_by_first_byte(asm: &mut Assembler, array: u32) {
+    asm.load(4, 3, 1, 0); // r3 = ctx->data
+    asm.load(4, 2, 1, 4); // r2 = ctx->data_end
+    asm.address(4, 3, 1);
+    asm.unless(jump::JGT, 4, Reg(2), |asm| {
+        asm.load(1, 3, 3, 0);
+        asm.load_pseudo(2, pseudo::LOAD_MAP, array, 0);
+        asm.call_helper(&TAIL_CALL);
+    });
 }
 
-fn caller() -> LinkedProgram {
-    let call = [
-        insn(0x61, 3, 1, 0, 0),  // r3 = ctx->data
-        insn(0x61, 2, 1, 4, 0),  // r2 = ctx->data_end
-        insn(0xbf, 4, 3, 0, 0),  // r4 = r3
-        insn(0x07, 4, 0, 0, 1),  // r4 += 1
-        insn(0x2d, 4, 2, 4, 0),  // if r4 > r2 goto missed
-        insn(0x71, 3, 3, 0, 0),  // r3 = *(u8 *)r3
-        insn(0x18, 2, 5, 0, 0),  // r2 = the array
-        insn(0x00, 0, 0, 0, 0),  // (its second half)
-        insn(0x85, 0, 0, 0, 12), // bpf_tail_call
-    ];
-    linked(&[&call[..], &returning(MISSED)].concat())
-}
-
-fn returning(code: u32) -> [Insn; 2] {
-    [insn(0xb7, 0, 0, 0, code as i32), insn(0x95, 0, 0, 0, 0)]
-}
-
-fn linked(insns: &[Insn]) -> LinkedProgram {
+fn program_returning(code: u32, body: impl FnOnce(&mut Assembler)) -> LinkedProgram {
+    let insns = assemble(|asm| {
+        body(asm);
+        asm.mov(0, Imm(code as i32));
+        asm.exit();
+    });
     let (name, len) = ("bench".into(), insns.len());
     let functions = vec![Function { name, start: 0, len, global: false, type_id: None }];
-    LinkedProgram { insns: insns.into(), functions, ..LinkedProgram::default() }
+    LinkedProgram { insns, functions, ..LinkedProgram::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_strategy_finds_every_target() {
+        let slots: Vec<_> = (0..=255).collect();
+        for programs in [1, 2, 3, 5, 200] {
+            for strategy in Strategy::ALL {
+                let mut workload = TailCalls::new(programs, strategy).unwrap();
+                assert!(workload.is_right_for(&slots), "{strategy:?} with {programs} programs");
+            }
+        }
+    }
 }
