@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
+use xdplane::unstable::bench::timed;
 
 pub struct Binary {
     path: PathBuf,
@@ -63,6 +64,12 @@ pub fn output(command: &mut Command) -> Result<String> {
     let errors = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "{name} failed ({}): {errors}", output.status);
     Ok(String::from_utf8(output.stdout)?)
+}
+
+/// The nanoseconds from the start of a command that must succeed to its exit.
+pub fn time(command: &mut Command) -> Result<f64> {
+    let (printed, time) = timed(|| output(command));
+    printed.map(|_| time.as_nanos() as f64)
 }
 
 /// The JSON of a run that must have seen `packets` packets.

@@ -3,26 +3,19 @@
 use std::process::Command;
 
 use anyhow::Result;
+use xdplane::unstable::bench::{Report, Section, Target};
 
-use crate::Effort;
 use crate::binary::{Binary, output, summary};
-use crate::measure::in_turns;
-use crate::report::{self, Target};
 
-const PEAK_MIB: Target = Target::Under(64.0);
-/// "The same", allowing for the noise in the kernel's count of pages.
-const GROWTH: Target = Target::Under(1.1);
-
-pub fn measure(binary: &Binary, Effort { rounds, packets }: Effort) -> Result<()> {
+pub fn measure(report: &mut Report, binary: &Binary, packets: u64) -> Result<()> {
     let mut sizes = [packets / 10, packets];
-    let peaks = in_turns(&mut sizes, rounds, |&mut packets| peak_mib(binary, packets))?;
-    report::heading("Peak memory of `xdplane run count -r`: MiB");
-    for (packets, peak) in sizes.iter().zip(&peaks) {
-        report::row(&format!("{packets} packets"), *peak);
-    }
-    report::judge("greatest", peaks[0].greatest.max(peaks[1].greatest), PEAK_MIB);
-    report::judge("growth at ten times the input", peaks[1].median / peaks[0].median, GROWTH);
-    Ok(())
+    let peaks = report.sampling.interleave(&mut sizes, |&mut packets| peak_mib(binary, packets))?;
+    let title = "Peak memory of `xdplane run count -r`";
+    let mut section = Section::new(title, "MiB", &["Packets", "peak"]).with_rows(sizes, &peaks);
+    section.check("Greatest", peaks[0].max().max(peaks[1].max()), Target::AtMost(64.0));
+    // The margin is for noise in the kernel's count of pages.
+    section.check("Growth at ten times the input", peaks[1].over(&peaks[0]), Target::AtMost(1.1));
+    report.add(&section)
 }
 
 /// Asks GNU time: a child of our own would start from this process's peak.

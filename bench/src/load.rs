@@ -4,48 +4,38 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use xdplane::unstable::bench::{Report, Sampling, Section, Target, timed};
 use xdplane::{Engine, Object};
 
-use crate::Effort;
 use crate::binary::output;
-use crate::measure::{in_turns, timed};
-use crate::report::{self, Target};
-
-const TEN_THOUSAND: Target = Target::Under(500.0);
-/// The time for each instruction at 100,000, over that at 10,000.
-const ABOUT_LINEAR: Target = Target::Under(2.0);
 
 /// Rules that come to a little over 10,000, 30,000 and 100,000 instructions.
 const RULES: [usize; 3] = [130, 390, 1300];
+const SHAPES: [(&str, &str); 2] =
+    [("one function", "__always_inline"), ("a function for each rule", "__noinline")];
 
-struct Sample {
-    object: Vec<u8>,
-    insns: usize,
-}
-
-pub fn measure(effort: Effort) -> Result<()> {
-    for (shape, attribute) in
-        [("one function", "__always_inline"), ("a function for each rule", "__noinline")]
-    {
-        let mut samples =
-            RULES.iter().map(|&rules| sample(rules, attribute)).collect::<Result<Vec<_>>>()?;
-        let times = in_turns(&mut samples, effort.rounds.min(5), |sample| {
-            let (engine, nanoseconds) =
-                timed(|| Engine::builder(&Object::from_bytes(&sample.object)?).build());
-            Ok(engine.map(|_| nanoseconds / 1e6)?)
+pub fn measure(report: &mut Report) -> Result<()> {
+    let sampling = Sampling { rounds: report.sampling.rounds.min(5), ..report.sampling };
+    for (shape, attribute) in SHAPES {
+        let programs = RULES.iter().map(|&rules| program(rules, attribute));
+        let (mut objects, insns): (Vec<_>, Vec<_>) = programs.collect::<Result<_>>()?;
+        let times = sampling.interleave(&mut objects, |object| {
+            let (engine, time) = timed(|| Engine::builder(&Object::from_bytes(object)?).build());
+            Ok(engine.map(|_| time.as_secs_f64() * 1e3)?)
         })?;
-        report::heading(&format!("Parsing, analysing and compiling a program of {shape}: ms"));
-        for (sample, time) in samples.iter().zip(&times) {
-            report::row(&format!("{} instructions", sample.insns), *time);
-        }
-        let each = |index: usize| times[index].median / samples[index].insns as f64;
-        report::judge("smallest", times[0].median, TEN_THOUSAND);
-        report::judge("growth in time an instruction", each(2) / each(0), ABOUT_LINEAR);
+        let title = format!("Parsing, analysing and compiling a program of {shape}");
+        let section = Section::new(title, "ms", &["Instructions", "time"]);
+        let mut section = section.with_rows(&insns, &times);
+        let each = |index: usize| times[index].median() / insns[index] as f64;
+        section.check("Smallest", times[0].median(), Target::AtMost(500.0));
+        section.check("Growth in time an instruction", each(2) / each(0), Target::AtMost(2.0));
+        report.add(&section)?;
     }
     Ok(())
 }
 
-fn sample(rules: usize, attribute: &str) -> Result<Sample> {
+/// Returns the object, and its number of instructions.
+fn program(rules: usize, attribute: &str) -> Result<(Vec<u8>, usize)> {
     let function = |n| {
         format!(
             "static {attribute} int rule{n}(struct xdp_md *c, __u32 *s) {{ return rule(c, s, {n}); }}\n"
@@ -60,7 +50,7 @@ fn sample(rules: usize, attribute: &str) -> Result<Sample> {
     let source = [include_str!("rule.c"), &functions, &main].concat();
     let object = compile(&source).context("this table needs clang-19 and libbpf's headers")?;
     let insns = xdplane_object::Object::parse(&object)?.link(0)?.insns.len();
-    Ok(Sample { object, insns })
+    Ok((object, insns))
 }
 
 fn compile(source: &str) -> Result<Vec<u8>> {

@@ -1,21 +1,24 @@
 //! Measures xdplane beside its peers: `cargo run --release -p xdplane-bench`.
 //!
-//! The sides of a comparison take turns in one run, and must give the same results.
+//! These comparisons need C libraries, other runtimes or a release binary, so they are not part of
+//! `xdplane bench`. They use the same harness, which is `xdplane::unstable::bench`.
 
 mod binary;
 mod footprint;
 mod load;
-mod measure;
 #[cfg(unix)]
 mod peers;
 mod replay;
-mod report;
 mod start_up;
 #[cfg(target_os = "linux")]
 mod veth;
 
+use std::io::Write;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand, ValueEnum};
+use xdplane::unstable::bench::{Report, Sampling};
 
 use crate::binary::Binary;
 
@@ -53,15 +56,6 @@ enum Table {
     Veth,
 }
 
-/// How much work a run does.
-#[derive(Clone, Copy)]
-struct Effort {
-    /// Timed turns for each side. Odd, so that one of them is the median.
-    rounds: usize,
-    /// Packets in a turn.
-    packets: u64,
-}
-
 fn main() -> Result<()> {
     let Arguments { command, tables, quick } = Arguments::parse();
     #[cfg(unix)]
@@ -69,22 +63,19 @@ fn main() -> Result<()> {
         return peers::run(&arguments);
     }
     ensure!(!cfg!(debug_assertions), "a debug build measures nothing of use; add --release");
-    let effort = match quick {
-        true => Effort { rounds: 3, packets: 200_000 },
-        false => Effort { rounds: 11, packets: 10_000_000 },
-    };
-    let tables = if tables.is_empty() { Table::value_variants() } else { &tables };
-
-    report::machine(effort);
+    let (rounds, packets) = if quick { (3, 200_000) } else { (11, 10_000_000) };
+    let print = |text: &str| Ok(std::io::stdout().write_all(text.as_bytes())?);
+    let sampling = Sampling { rounds, duration: Duration::from_millis(200) };
+    let report = &mut Report::start(sampling, print, |warning| eprintln!("warning: {warning}"))?;
     let mut binary = None;
-    for table in tables {
+    for table in if tables.is_empty() { Table::value_variants() } else { &tables } {
         match table {
-            Table::Replay => replay::measure(built(&mut binary)?, effort)?,
-            Table::Footprint => footprint::measure(built(&mut binary)?, effort)?,
-            Table::Load => load::measure(effort)?,
+            Table::Replay => replay::measure(report, built(&mut binary)?, packets)?,
+            Table::Footprint => footprint::measure(report, built(&mut binary)?, packets)?,
+            Table::StartUp => start_up::measure(report, built(&mut binary)?)?,
+            Table::Load => load::measure(report)?,
             #[cfg(target_os = "linux")]
-            Table::Veth => veth::measure(effort)?,
-            Table::StartUp => start_up::measure(built(&mut binary)?, effort)?,
+            Table::Veth => veth::measure(report)?,
         }
     }
     Ok(())

@@ -3,16 +3,13 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
+use xdplane::unstable::bench::{Report, Section, Target};
 
-use crate::Effort;
-use crate::binary::{Binary, output, summary};
-use crate::measure::{in_turns, timed};
-use crate::report::{self, Target};
+use crate::binary::{Binary, output, summary, time};
 
 const NAMES: [&str; 3] = ["xdplane run count -r", "tcpdump -nr FILE --count udp", "cat"];
-const LEAD_OVER_TCPDUMP: Target = Target::AtLeast(3.0);
 
-pub fn measure(binary: &Binary, Effort { rounds, packets }: Effort) -> Result<()> {
+pub fn measure(report: &mut Report, binary: &Binary, packets: u64) -> Result<()> {
     let capture = binary.capture(packets)?;
     let mut commands = [binary.run("count"), Command::new("tcpdump"), Command::new("cat")];
     let [xdplane, tcpdump, cat] = &mut commands;
@@ -27,14 +24,12 @@ pub fn measure(binary: &Binary, Effort { rounds, packets }: Effort) -> Result<()
     let ours = summary(&output(xdplane)?, packets)?["protocols"]["17"].take();
     ensure!(ours == theirs, "xdplane counts {ours} UDP packets, and tcpdump {theirs}");
 
-    let times = in_turns(&mut commands, rounds, |command| {
-        let (printed, nanoseconds) = timed(|| output(command));
-        printed.map(|_| nanoseconds / packets as f64)
-    })?;
-    report::heading(&format!("A capture of {packets} 64-byte packets: ns a packet"));
-    NAMES.iter().zip(&times).for_each(|(name, time)| report::row(name, *time));
-    report::judge("times as fast as tcpdump", times[1].median / times[0].median, LEAD_OVER_TCPDUMP);
-    Ok(())
+    let times = report.sampling.interleave(&mut commands, |it| Ok(time(it)? / packets as f64))?;
+    let title = format!("A capture of {packets} 64-byte packets");
+    let section = Section::new(title, "ns a packet", &["Command", "time"]);
+    let mut section = section.with_rows(NAMES, &times);
+    section.check("Times as fast as tcpdump", times[1].over(&times[0]), Target::AtLeast(3.0));
+    report.add(&section)
 }
 
 fn counted_by(tcpdump: &mut Command) -> Result<u64> {

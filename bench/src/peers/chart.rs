@@ -1,7 +1,7 @@
 //! The figures as an SVG picture: a panel of bars for each workload.
 
+use super::end_to_end;
 use super::row::Row;
-use super::whole;
 
 /// Each peer's name, label and colour.
 const PEERS: [(&str, &str, &str); 5] = [
@@ -18,7 +18,8 @@ const LABELS: usize = 84;
 const LONGEST_BAR: f64 = 250.0;
 
 pub fn draw(rows: &[Row]) -> String {
-    let rows: Vec<_> = rows.iter().filter(|row| !whole::NAMES.contains(&row.workload)).collect();
+    let rows: Vec<_> =
+        rows.iter().filter(|row| !end_to_end::NAMES.contains(&row.workload)).collect();
     let (width, height) = (2 * WIDTH, 2 * LINE + rows.len().div_ceil(2) * PANEL);
     let panels = rows.iter().enumerate().map(|(index, row)| {
         let (x, y) = (index % 2 * WIDTH, 3 * LINE + index / 2 * PANEL);

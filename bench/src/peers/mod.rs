@@ -1,15 +1,15 @@
 //! The same bytecode, packets and map contents on xdplane and on its peers.
 //!
-//! A new workload goes in `workloads/`, and a new peer in `side.rs`.
+//! A new workload goes in `workloads/`, and a new peer in `peer.rs`.
 
 mod chart;
+mod end_to_end;
 mod library;
 mod native;
+mod peer;
 mod row;
-mod side;
 mod targets;
 mod unchecked;
-mod whole;
 mod workloads;
 
 use std::fs::File;
@@ -22,12 +22,11 @@ use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use xdplane::Backend;
-use xdplane::bench::{Laps, Looping, Machine};
+use xdplane::unstable::bench::{Check, Machine, PacketCursor, PacketLoop, Sampling, timed};
 
+use self::peer::{Expected, LoadedPeer, Peer};
 use self::row::Row;
-use self::side::{Expected, Peer, Side};
-use self::workloads::{RECIPES, Recipe};
-use crate::measure::{in_turns, timed};
+use self::workloads::{WORKLOADS, WorkloadSpec};
 
 /// Runs the same bytecode, packets and map contents on xdplane and on its peers.
 #[derive(Args)]
@@ -35,7 +34,7 @@ pub struct Arguments {
     /// What to measure [default: everything]
     #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(names()))]
     workloads: Vec<String>,
-    /// Whom to measure beside xdplane [default: all]
+    /// The peers to measure beside xdplane [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     peers: Vec<Peer>,
     /// Take fewer and shorter samples, and compare the results of fewer packets
@@ -56,7 +55,7 @@ pub struct Arguments {
 }
 
 fn names() -> impl Iterator<Item = &'static str> {
-    RECIPES.iter().map(|recipe| recipe.name).chain(whole::NAMES)
+    WORKLOADS.iter().map(|spec| spec.name).chain(end_to_end::NAMES)
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
@@ -69,28 +68,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         bail!("{} exists; remove it, or name another file", path.display());
     }
     let say = |text: String| (!arguments.json).then(|| println!("{text}"));
-    say(format!("{machine}Medians of {} rounds, with the middle half.", arguments.rounds()));
+    let sampling = arguments.sampling();
+    say(format!("{machine}Medians of {} rounds, with the middle half.", sampling.rounds));
     let is_wanted = |name: &&str| {
         arguments.workloads.is_empty() || arguments.workloads.iter().any(|it| it == name)
     };
     let mut rows = Vec::new();
     for name in names().filter(is_wanted) {
-        let row = match RECIPES.iter().find(|recipe| recipe.name == name) {
-            Some(recipe) => compare(recipe, arguments),
-            None => whole::measure(name, arguments),
+        let row = match WORKLOADS.iter().find(|spec| spec.name == name) {
+            Some(spec) => compare(spec, arguments),
+            None => end_to_end::measure(name, arguments),
         };
         let row = row.with_context(|| format!("workload `{name}`"))?;
         say(format!("\n{row}"));
         rows.push(row);
     }
-    let targets = targets::judge(&rows);
+    let targets = targets::check(&rows);
     if !targets.is_empty() {
         say(targets.iter().fold("\nTargets".into(), |text, target| format!("{text}\n  {target}")));
     }
     if arguments.json {
         let all = json!({
             "rows": rows.iter().map(Row::json).collect::<Value>(),
-            "targets": targets.iter().map(targets::Judged::json).collect::<Value>(),
+            "targets": targets.iter().map(Check::json).collect::<Value>(),
             "machine": machine.json(),
             "warnings": machine.warnings(),
         });
@@ -105,14 +105,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 impl Arguments {
-    fn rounds(&self) -> usize {
-        if self.quick { 7 } else { 21 }
-    }
-
-    /// A large workload takes longer to win back the caches.
-    fn turn(&self, packets: usize) -> Duration {
-        let millis = if self.quick { 5 } else { 15 };
-        Duration::from_millis(if packets > 100_000 { 6 * millis } else { millis })
+    fn sampling(&self) -> Sampling {
+        let (rounds, millis) = if self.quick { (7, 5) } else { (21, 15) };
+        Sampling { rounds, duration: Duration::from_millis(millis) }
     }
 
     fn others(&self) -> impl Iterator<Item = Peer> {
@@ -121,56 +116,61 @@ impl Arguments {
     }
 }
 
-fn compare(recipe: &Recipe, arguments: &Arguments) -> Result<Row> {
-    let mut row = Row::new(recipe.name);
-    let workload = match recipe.make() {
+fn compare(spec: &WorkloadSpec, arguments: &Arguments) -> Result<Row> {
+    let mut row = Row::new(spec.name);
+    let workload = match spec.make() {
         Ok(workload) => workload,
         Err(why) => return Ok(row.without(Peer::Xdplane, &why)),
     };
     let packets = workload.packets.len();
-    let mut ours = side::engine_loop(&workload, Backend::Jit)?;
+    let mut ours = peer::engine_loop(&workload, Backend::Jit)?;
     let expected =
         Expected::of(&mut ours, &workload, if arguments.quick { 1 << 14 } else { packets })?;
-    let mut sides: Vec<(Peer, Box<dyn Side>, Laps)> =
-        vec![(Peer::Xdplane, Box::new(ours), Laps::new(packets))];
+    let mut contenders: Vec<(Peer, Box<dyn LoadedPeer>, PacketCursor)> =
+        vec![(Peer::Xdplane, Box::new(ours), PacketCursor::new(packets))];
     for peer in arguments.others() {
         match peer.load(&workload) {
-            Ok(mut side) => {
+            Ok(mut loaded) => {
                 expected
-                    .check(&mut *side)
+                    .check(&mut *loaded)
                     .with_context(|| format!("{peer} differs from xdplane"))?;
-                sides.push((peer, side, Laps::new(packets)));
+                contenders.push((peer, loaded, PacketCursor::new(packets)));
             }
             Err(why) => row = row.without(peer, &why),
         }
     }
-    let turn = arguments.turn(packets);
-    let sample =
-        |(_, side, laps): &mut (_, Box<dyn Side>, Laps)| Ok(laps.sample(&mut **side, turn)?);
-    let times = in_turns(&mut sides, arguments.rounds(), sample)?;
-    Ok(row.with(sides.iter().map(|(peer, ..)| peer), times))
+    // A large workload takes longer to warm the caches again.
+    let duration = arguments.sampling().duration * if packets > 100_000 { 6 } else { 1 };
+    let times = arguments.sampling().interleave(&mut contenders, |(_, loaded, cursor)| {
+        Ok(cursor.sample(&mut **loaded, duration)?)
+    })?;
+    Ok(row.with(contenders.iter().map(|(peer, ..)| peer), times))
 }
 
 fn only_loop(names: &[String], packets: usize) -> Result<()> {
-    let Some(recipe) = RECIPES.iter().find(|recipe| names == [recipe.name]) else {
-        bail!("--loop takes exactly one workload, other than {}", whole::NAMES.join(" and "));
+    let Some(spec) = WORKLOADS.iter().find(|spec| names == [spec.name]) else {
+        bail!("--loop takes exactly one workload, other than {}", end_to_end::NAMES.join(" and "));
     };
-    xdplane::bench::write_perf_map();
-    let workload = recipe.make()?;
-    let mut side = Peer::Xdplane.load(&workload)?;
-    let laps = Laps::new(workload.packets.len());
-    let (done, nanoseconds) = timed(|| packet_loop(&mut *side, laps, packets));
-    println!("{packets} packets, {:.2} ns each", nanoseconds / packets.max(1) as f64);
+    xdplane::unstable::bench::write_perf_map();
+    let workload = spec.make()?;
+    let mut loaded = Peer::Xdplane.load(&workload)?;
+    let cursor = PacketCursor::new(workload.packets.len());
+    let (done, time) = timed(|| packet_loop(&mut *loaded, cursor, packets));
+    println!("{packets} packets, {:.2} ns each", time.as_nanos() as f64 / packets.max(1) as f64);
     done
 }
 
-/// Profilers know it by name.
+/// Profilers select this function by name.
 #[inline(never)]
-fn packet_loop(side: &mut dyn Looping, mut laps: Laps, mut left: usize) -> Result<()> {
+fn packet_loop(
+    loaded: &mut dyn PacketLoop,
+    mut cursor: PacketCursor,
+    mut left: usize,
+) -> Result<()> {
     while left > 0 {
-        let step = laps.step();
+        let step = cursor.step();
         let count = step.len().min(left);
-        side.run(step.start..step.start + count)?;
+        loaded.run(step.start..step.start + count)?;
         left -= count;
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! The limit: a built-in's C, compiled for this processor. `native.c` has the maps.
+//! The upper bound on speed: a built-in's C, compiled for this processor. `native.c` has the maps.
 
 #![allow(unsafe_code)]
 
@@ -7,13 +7,13 @@ use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use xdplane::bench::{Looping, Pool};
+use xdplane::unstable::bench::{PacketLoop, PacketSet};
 use xdplane::{Backend, Engine};
 use xdplane_maps::Inline;
 use xdplane_vm::Frame;
 
 use super::library::Library;
-use super::side::Side;
+use super::peer::LoadedPeer;
 use super::workloads::Workload;
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/xdplane/programs");
@@ -27,16 +27,16 @@ struct Native {
     library: Library,
     run: Run,
     base: *mut u8,
-    pool: Pool,
+    packet_set: PacketSet,
     /// The library may hold the addresses of its map.
     _engine: Engine,
 }
 
-pub fn load(workload: &Workload, on_our_table: bool) -> Result<Box<dyn Side>> {
+pub fn load(workload: &Workload, on_our_table: bool) -> Result<Box<dyn LoadedPeer>> {
     let program = workload.builtin.context("the object comes without its source")?;
     // The engine runs nothing. It lends its arena to the packets, and describes or holds the map.
     let engine = workload.engine(Backend::Interpreter)?;
-    let (_, arena, maps) = xdplane::bench::parts(&engine).context("a map is missing")?;
+    let (_, arena, maps) = xdplane::unstable::bench::parts(&engine).context("a map is missing")?;
     let declared: Vec<_> =
         maps.iter().filter(|map| !map.definition().name.starts_with('.')).collect();
     ensure!(declared.len() <= 1, "only one array or hash map has a native version");
@@ -80,33 +80,33 @@ pub fn load(workload: &Workload, on_our_table: bool) -> Result<Box<dyn Side>> {
     }
     // SAFETY: that is its type.
     let run = unsafe { library.function(c"native_run")? };
-    let pool = Pool::new(&engine, &workload.packets, workload.layout)?;
-    Ok(Box::new(Native { library, run, base: arena.base(), pool, _engine: engine }))
+    let packet_set = PacketSet::new(&engine, &workload.packets, workload.layout)?;
+    Ok(Box::new(Native { library, run, base: arena.base(), packet_set, _engine: engine }))
 }
 
 impl Native {
     fn batch(&self) -> impl Fn(usize, &mut [Frame]) + use<> {
         let (run, base) = (self.run, self.base);
-        // SAFETY: the frames lie in the arena, which the pool keeps, and the program stays in them.
+        // SAFETY: the frames lie in the arena, which the packet_set keeps, and the program stays in them.
         move |_, frames| unsafe { run(base, frames.as_mut_ptr(), frames.len()) }
     }
 }
 
-impl Looping for Native {
+impl PacketLoop for Native {
     fn run(&mut self, packets: Range<usize>) -> xdplane::Result<Duration> {
-        Ok(self.pool.run(packets, self.batch()))
+        Ok(self.packet_set.run(packets, self.batch()))
     }
 
     fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<Option<Duration>> {
-        Ok(self.pool.run_harness(packets))
+        Ok(self.packet_set.run_harness(packets))
     }
 
     fn results(&mut self, packets: Range<usize>) -> xdplane::Result<Vec<(u32, Vec<u8>)>> {
-        Ok(self.pool.results(packets, self.batch()))
+        Ok(self.packet_set.results(packets, self.batch()))
     }
 }
 
-impl Side for Native {
+impl LoadedPeer for Native {
     fn values(&self, _: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
         // SAFETY: that is its type.
         let read = unsafe { self.library.function::<Read>(c"native_read")? };

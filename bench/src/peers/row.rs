@@ -3,14 +3,13 @@
 use std::fmt;
 
 use serde_json::{Map, Value, json};
-
-use crate::measure::Summary;
+use xdplane::unstable::bench::Samples;
 
 pub struct Row {
     pub workload: &'static str,
     /// Nanoseconds a packet, xdplane's first.
-    times: Vec<(String, Summary)>,
-    /// Who did not run, and why.
+    times: Vec<(String, Samples)>,
+    /// The peers that did not run, each with the reason.
     absent: Vec<(String, String)>,
 }
 
@@ -19,7 +18,7 @@ impl Row {
         Self { workload, times: Vec::new(), absent: Vec::new() }
     }
 
-    pub fn with(self, names: impl IntoIterator<Item: ToString>, times: Vec<Summary>) -> Self {
+    pub fn with(self, names: impl IntoIterator<Item: ToString>, times: Vec<Samples>) -> Self {
         Self { times: names.into_iter().map(|name| name.to_string()).zip(times).collect(), ..self }
     }
 
@@ -29,23 +28,23 @@ impl Row {
     }
 
     pub fn median(&self, name: &str) -> Option<f64> {
-        self.times.iter().find(|(peer, _)| peer == name).map(|(_, time)| time.median)
+        self.times.iter().find(|(peer, _)| peer == name).map(|(_, time)| time.median())
     }
 
-    /// Another's time over xdplane's.
-    pub fn lead_over(&self, name: &str) -> Option<f64> {
-        Some(self.median(name)? / self.times[0].1.median)
+    /// A peer's time divided by xdplane's.
+    pub fn speedup_over(&self, name: &str) -> Option<f64> {
+        Some(self.median(name)? / self.times[0].1.median())
     }
 
     pub fn json(&self) -> Value {
-        let each = |figure: fn(&Summary) -> Value| -> Map<_, _> {
+        let each = |figure: fn(&Samples) -> Value| -> Map<_, _> {
             self.times.iter().map(|(name, time)| (name.clone(), figure(time))).collect()
         };
         let absent = self.absent.iter().map(|(name, why)| (name.clone(), json!(why)));
         json!({
             "workload": self.workload,
-            "ns": each(|time| json!(rounded(time.median))),
-            "middle_half": each(|time| json!([time.low, time.high].map(rounded))),
+            "ns": each(|time| json!(rounded(time.median()))),
+            "middle_half": each(|time| json!([0, 2].map(|at| rounded(time.quartiles()[at])))),
             "not_run": absent.collect::<Map<_, _>>(),
         })
     }
@@ -59,7 +58,9 @@ impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:15}{:34}times xdplane's", self.workload, "ns a packet")?;
         for (name, time) in &self.times {
-            write!(f, "\n  {name:13}{time:34}{:6.2}", time.median / self.times[0].1.median)?;
+            let [low, median, high] = time.quartiles();
+            let time = format!("{median:8.2}  ({low:.2} to {high:.2})");
+            write!(f, "\n  {name:13}{time:34}{:6.2}", median / self.times[0].1.median())?;
         }
         self.absent.iter().try_for_each(|(name, why)| write!(f, "\n  {name:13}not run: {why}"))
     }

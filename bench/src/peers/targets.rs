@@ -1,38 +1,29 @@
 //! The ratios that xdplane should reach.
 
-use std::fmt;
-
-use serde_json::{Value, json};
+use xdplane::unstable::bench::{Check, Target};
 
 use super::row::{Row, rounded};
-use super::workloads::{Goal, RECIPES};
-use crate::report::Target;
+use super::workloads::{Goal, WORKLOADS};
 
-pub struct Judged {
-    what: String,
-    figure: f64,
-    target: Target,
-}
-
-/// Each target for which all the figures are there.
-pub fn judge(rows: &[Row]) -> Vec<Judged> {
-    let lead = |name, peer| rows.iter().find(|row| row.workload == name)?.lead_over(peer);
+/// Checks each target whose figures have all been measured.
+pub fn check(rows: &[Row]) -> Vec<Check> {
+    let speedup = |name, peer| rows.iter().find(|row| row.workload == name)?.speedup_over(peer);
     let mut all = Vec::new();
     let mut add = |what: String, figure: Option<f64>, target| {
-        all.extend(figure.map(|figure| Judged { what, figure, target }));
+        all.extend(figure.map(|figure| Check { what, figure: rounded(figure), target }));
     };
     let mut over_kernel = Vec::new();
-    for recipe in &RECIPES {
-        let name = recipe.name;
-        match recipe.goal {
-            Goal::Lead(times) => {
-                let least = lead(name, "dpdk").zip(lead(name, "rbpf")).map(|(a, b)| a.min(b));
+    for spec in &WORKLOADS {
+        let name = spec.name;
+        match spec.goal {
+            Goal::Speedup(times) => {
+                let least = speedup(name, "dpdk").zip(speedup(name, "rbpf")).map(|(a, b)| a.min(b));
                 add(format!("{name}: speed over DPDK and rbpf"), least, Target::AtLeast(times));
-                let time = lead(name, "native").map(f64::recip);
+                let time = speedup(name, "native").map(f64::recip);
                 add(format!("{name}: time over native"), time, Target::AtMost(1.3));
             }
             Goal::Kernel => {
-                let figure = lead(name, "kernel");
+                let figure = speedup(name, "kernel");
                 add(format!("{name}: speed over the kernel"), figure, Target::AtLeast(1.0));
                 over_kernel.push(figure);
             }
@@ -42,43 +33,32 @@ pub fn judge(rows: &[Row]) -> Vec<Judged> {
     let product = over_kernel.iter().copied().product::<Option<f64>>();
     let mean = product.map(|product| product.powf((over_kernel.len() as f64).recip()));
     add("geometric mean over the kernel".into(), mean, Target::AtLeast(1.5));
-    add("replay: time over cat".into(), lead("replay", "cat").map(f64::recip), Target::AtMost(2.0));
+    add(
+        "replay: time over cat".into(),
+        speedup("replay", "cat").map(f64::recip),
+        Target::AtMost(2.0),
+    );
     add(
         "workers: speed of two over one".into(),
-        lead("workers", "one-worker"),
+        speedup("workers", "one-worker"),
         Target::AtLeast(1.85),
     );
     all
 }
 
-impl Judged {
-    pub fn json(&self) -> Value {
-        let (relation, bound, met) = self.target.judge(self.figure);
-        let (relation, figure) = (relation.replace(' ', "_"), rounded(self.figure));
-        json!({ "what": self.what, "figure": figure, relation: bound, "met": met })
-    }
-}
-
-impl fmt::Display for Judged {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:38}{}", self.what, self.target.describe(self.figure))
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use xdplane::unstable::bench::Samples;
+
     use super::*;
-    use crate::measure::Summary;
 
     fn row(workload: &'static str, times: &[(&str, f64)]) -> Row {
-        let exactly =
-            |&(_, time): &(_, f64)| Summary { median: time, low: time, high: time, greatest: time };
+        let exactly = |&(_, time): &(_, f64)| Samples::exactly(time);
         Row::new(workload).with(times.iter().map(|it| it.0), times.iter().map(exactly).collect())
     }
 
     fn verdicts(rows: &[Row]) -> Vec<(f64, bool)> {
-        let verdict = |it: &Judged| (rounded(it.figure), it.target.judge(it.figure).2);
-        judge(rows).iter().map(verdict).collect()
+        check(rows).iter().map(|it| (it.figure, it.json()["met"] == true)).collect()
     }
 
     #[test]

@@ -15,7 +15,7 @@ enum { SPINS = 1 << 16 };
 static struct xsk_ring_prod fill;
 static struct xsk_ring_cons completions, rx;
 static struct xsk_socket *xsk;
-static unsigned patience;
+static unsigned spin_budget;
 
 static _Noreturn void *receive(void *unused)
 {
@@ -23,7 +23,7 @@ static _Noreturn void *receive(void *unused)
 	for (unsigned idle = 0;;) {
 		__u32 from, to = 0, taken = xsk_ring_cons__peek(&rx, BATCH, &from);
 		if (!taken) {
-			if (idle++ >= patience)
+			if (idle++ >= spin_budget)
 				poll(&readable, 1, -1);
 			else if (xsk_ring_prod__needs_wakeup(&fill))
 				poll(&readable, 1, 0);
@@ -46,7 +46,7 @@ static _Noreturn void *receive(void *unused)
 int main(int argc, char **argv)
 {
 	require(argc == 3, "start", "give an interface, and poll or spin");
-	patience = strcmp(argv[2], "spin") ? 0 : SPINS;
+	spin_budget = strcmp(argv[2], "spin") ? 0 : SPINS;
 
 	size_t size = (size_t)FRAMES * FRAME_SIZE;
 	void *frames = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,115 +1,86 @@
 //! Receive and drop on veth: our socket, a plain libxdp receiver in C, and libpcap.
 
-mod peer;
-
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use xdplane::bench::Veth;
+use anyhow::{Context, Result};
 use xdplane::live::Socket;
+use xdplane::unstable::bench::veth::{self, Counter, Receiver, Traffic, Veth};
+use xdplane::unstable::bench::{Report, Target};
 
-use crate::Effort;
-use crate::measure::in_turns;
-use crate::report::{self, Target};
-use peer::Peer;
+use crate::binary::output;
 
-struct Side<'a> {
-    name: &'static str,
-    /// The packets so far.
-    count: Box<dyn FnMut() -> Result<u64> + 'a>,
-    veth: &'a Veth,
-    offered: u64,
-}
-
-pub fn measure(effort: Effort) -> Result<()> {
-    report::heading("Receive and drop on veth, 64-byte UDP, Mpps");
-    let veth = match pair() {
-        Ok(veth) => veth,
-        Err(error) => {
-            report::note(&format!("Skipped: {error}"));
-            return Ok(());
-        }
-    };
-    let (packets, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
-    thread::scope(|scope| {
-        let ours = veth.inside(|| {
-            let socket = Socket::bind(Veth::INTERFACE, 0)?;
-            anyhow::Ok(scope.spawn(|| receive(socket, &packets, &is_over)))
-        })??;
-        let count = Box::new(|| Ok(packets.load(Relaxed)));
-        let compared =
-            compare(effort, Side { name: "xdplane Socket", count, veth: &veth, offered: 0 });
-        is_over.store(true, Relaxed);
-        ours.join().expect("the receiver does not panic").and(compared)
-    })
-}
-
-/// The host drops at once what libpcap has seen, since it is for another Ethernet address.
-fn pair() -> Result<Veth> {
-    Ok(Veth::new()?.sending_to([2, 0, 0, 0, 0, 2]))
-}
-
-fn receive(mut socket: Socket, packets: &AtomicU64, is_over: &AtomicBool) -> Result<()> {
-    while !is_over.load(Relaxed) {
-        let batch = socket.receive(Duration::from_millis(100))?;
-        packets.store(packets.load(Relaxed) + batch.len() as u64, Relaxed);
-    }
-    Ok(())
-}
-
-fn compare(effort: Effort, ours: Side<'_>) -> Result<()> {
-    let pairs = [pair()?, pair()?, pair()?];
-    let peers = [
-        ("libxdp, sleeping in poll", "xdp", &["poll"][..]),
-        ("libxdp, spinning", "xdp", &["spin"]),
-        ("libpcap", "pcap", &[]),
+pub fn measure(report: &mut Report) -> Result<()> {
+    let receivers: [Receiver<'_>; _] = [
+        ("xdplane Socket", &|veth| veth.in_receiver(our_socket)),
+        ("libxdp, sleeping in poll", &|veth| CReceiver::start(veth, "xdp", &["poll"])),
+        ("libxdp, spinning", &|veth| CReceiver::start(veth, "xdp", &["spin"])),
+        ("libpcap", &|veth| CReceiver::start(veth, "pcap", &[])),
     ];
-    let mut sides = vec![ours];
-    for ((name, library, arguments), veth) in peers.into_iter().zip(&pairs) {
-        match Peer::start(veth, library, arguments) {
-            Ok(mut peer) => {
-                sides.push(Side {
-                    name,
-                    count: Box::new(move || peer.packets()),
-                    veth,
-                    offered: 0,
-                });
-            }
-            Err(error) => report::note(&format!("Skipped {name}: {error:#}")),
-        }
-    }
-    let rates = in_turns(&mut sides, effort.rounds, Side::turn)?;
-    sides.iter().zip(&rates).for_each(|(side, &rate)| report::row(side.name, rate));
+    report.table = "veth";
+    let rates = veth::compare(report, report.sampling, Traffic::StreamToOtherHost, &receivers)?;
+    let best = |prefix| {
+        let named = rates.iter().filter(|rates| rates.name.starts_with(prefix));
+        named.map(|rates| rates.handled.median()).reduce(f64::max)
+    };
+    let mut section = veth::stream_section("Receive and drop on veth, 64-byte UDP", &rates);
     for (library, least) in [("libxdp", 1.0), ("libpcap", 1.5)] {
-        let theirs = sides.iter().zip(&rates).filter(|(side, _)| side.name.starts_with(library));
-        if let Some(best) = theirs.map(|(_, rate)| rate.median).reduce(f64::max) {
-            let what = format!("Times {library}, at its best");
-            report::judge(&what, rates[0].median / best, Target::AtLeast(least));
+        if let Some((ours, theirs)) = best("xdplane").zip(best(library)) {
+            section.check(
+                format!("Times {library}, at its best"),
+                ours / theirs,
+                Target::AtLeast(least),
+            );
         }
     }
-    for side in &mut sides {
-        if (side.count)()? as f64 > 0.97 * side.offered as f64 {
-            report::note(&format!("{} kept up: the sender's CPU is the limit.", side.name));
-        }
-    }
-    report::note(
-        "That CPU also runs the kernel's part of receiving, which for AF_XDP is a program.",
-    );
-    Ok(())
+    report.add(&section)
 }
 
-impl Side<'_> {
-    fn turn(&mut self) -> Result<f64> {
-        let before = (self.count)()?;
-        let turn = self.veth.stream(Duration::from_millis(200))?;
-        // Lets the receiver empty its ring, and go to sleep.
-        thread::sleep(Duration::from_millis(30));
-        let packets = (self.count)()? - before;
-        ensure!(packets > 0, "{} received nothing", self.name);
-        self.offered += turn.offered;
-        Ok(packets as f64 / turn.time.as_secs_f64() / 1e6)
+fn our_socket() -> Result<Counter> {
+    let mut socket = Socket::bind(Veth::INTERFACE, 0)?;
+    veth::spawn(move || Ok(socket.receive(veth::RECEIVE_TIMEOUT)?.len()))
+}
+
+/// A receiver in C. `receiver.h` describes how it is asked for its count.
+struct CReceiver(Child);
+
+impl CReceiver {
+    /// Builds `libLIBRARY.c`, and returns once it is receiving.
+    fn start(veth: &Veth, library: &str, arguments: &[&str]) -> Result<Counter> {
+        let folder = tempfile::tempdir()?;
+        let program = folder.path().join(library);
+        let source = format!("{}/src/veth/lib{library}.c", env!("CARGO_MANIFEST_DIR"));
+        let mut build = Command::new("cc");
+        build.args(["-O2", "-march=native", "-pthread", &source, &format!("-l{library}"), "-o"]);
+        output(build.arg(&program)).with_context(|| format!("it needs lib{library}-dev"))?;
+
+        let mut command = Command::new(program);
+        command.arg(Veth::INTERFACE).args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // libxdp's dispatcher would slow it, and pin programs in the machine's BPF file system.
+        command.env("LIBXDP_SKIP_DISPATCHER", "1");
+        let mut receiver = Self(veth.in_receiver(|| Ok(command.spawn()?))?);
+        receiver.read_count()?;
+        Ok(Box::new(move |_| receiver.packets()))
+    }
+
+    fn packets(&mut self) -> Result<u64> {
+        // A spinning receiver must go to sleep before the next contender's sample.
+        std::thread::sleep(Duration::from_millis(15));
+        writeln!(self.0.stdin.as_mut().context("no pipe")?)?;
+        self.read_count()
+    }
+
+    fn read_count(&mut self) -> Result<u64> {
+        let mut line = String::new();
+        BufReader::new(self.0.stdout.as_mut().context("no pipe")?).read_line(&mut line)?;
+        line.trim().parse().context("the receiver has ended")
+    }
+}
+
+impl Drop for CReceiver {
+    fn drop(&mut self) {
+        // This closes its standard input, which ends it.
+        let _ = self.0.wait();
     }
 }

@@ -49,8 +49,6 @@ pub use object::{KernelTypes, Object};
 pub use routes::Routes;
 #[cfg(target_os = "linux")]
 pub use supervisor::control;
-#[doc(hidden)]
-pub use tools::bench;
 pub use tools::{check, cover, diff, spec, trace};
 pub use types::direction::Direction;
 pub use types::error::{Error, ErrorKind, Result};
@@ -65,4 +63,6 @@ pub use types::stage::Stage;
 #[doc(hidden)]
 pub mod unstable {
     pub use xdplane_abi::remedy::{Remedy, set_spelling};
+
+    pub use crate::tools::bench;
 }

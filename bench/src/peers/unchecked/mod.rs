@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 mod adapt;
+mod dataflow;
 mod dpdk;
-mod facts;
 mod helpers;
 
 use std::collections::BTreeSet;
@@ -13,13 +13,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use rbpf::EbpfVmRaw;
-use xdplane::bench::{Layout, Looping, Pool};
+use xdplane::unstable::bench::{Layout, PacketLoop, PacketSet};
 use xdplane::{Backend, Engine};
 use xdplane_object::Insn;
 use xdplane_vm::Frame;
 
 use self::helpers::Handle;
-use super::side::Side;
+use super::peer::LoadedPeer;
 use super::workloads::Workload;
 
 /// `data` and `data_end` as host addresses, and what else the harness keeps for a packet.
@@ -32,7 +32,7 @@ struct Context {
     verdict: u32,
 }
 
-pub fn rbpf(workload: &Workload) -> Result<Box<dyn Side>> {
+pub fn rbpf(workload: &Workload) -> Result<Box<dyn LoadedPeer>> {
     ensure!(cfg!(target_arch = "x86_64"), "its JIT is for x86-64 only");
     load(workload, |mut insns| {
         adapt::replace_atomic_adds(&mut insns)?;
@@ -52,7 +52,7 @@ pub fn rbpf(workload: &Workload) -> Result<Box<dyn Side>> {
     })
 }
 
-pub fn dpdk(workload: &Workload, is_fitted: bool) -> Result<Box<dyn Side>> {
+pub fn dpdk(workload: &Workload, is_fitted: bool) -> Result<Box<dyn LoadedPeer>> {
     let lookup = match (is_fitted, workload.builtin) {
         (false, _) => helpers::helper(helpers::LOOKUP),
         (true, Some("count")) => helpers::FITTED_TO_COUNT,
@@ -72,7 +72,7 @@ fn called(insns: &[Insn]) -> BTreeSet<i32> {
 }
 
 struct Unchecked<Program> {
-    pool: Pool,
+    packet_set: PacketSet,
     runner: Runner<Program>,
     /// The code holds their addresses.
     _handles: Vec<Handle>,
@@ -90,18 +90,19 @@ struct Runner<Program> {
 fn load<Program: FnMut(&mut Context) -> u32 + 'static>(
     workload: &Workload,
     compile: impl FnOnce(Vec<Insn>) -> Result<Program>,
-) -> Result<Box<dyn Side>> {
+) -> Result<Box<dyn LoadedPeer>> {
     let engine = workload.engine(Backend::Interpreter)?;
-    let (linked, arena, maps) = xdplane::bench::parts(&engine).context("a map is missing")?;
+    let (linked, arena, maps) =
+        xdplane::unstable::bench::parts(&engine).context("a map is missing")?;
     let base = arena.base() as u64;
     let handles: Vec<_> = maps.iter().map(|map| Handle::new(map, base)).collect();
     let program = compile(adapt::for_host(&linked.insns, &handles)?)?;
     workload.fill(&engine)?;
-    let pool = Pool::new(&engine, &workload.packets, workload.layout)?;
-    let contexts = (pool.layout() != Layout::Copied)
-        .then(|| pool.frames().iter().map(|frame| Context::of(frame, base)).collect());
+    let packet_set = PacketSet::new(&engine, &workload.packets, workload.layout)?;
+    let contexts = (packet_set.layout() != Layout::Copied)
+        .then(|| packet_set.frames().iter().map(|frame| Context::of(frame, base)).collect());
     let runner = Runner { program, base, contexts };
-    Ok(Box::new(Unchecked { pool, runner, _handles: handles, engine }))
+    Ok(Box::new(Unchecked { packet_set, runner, _handles: handles, engine }))
 }
 
 impl Context {
@@ -128,17 +129,17 @@ impl<Program: FnMut(&mut Context) -> u32> Runner<Program> {
     }
 }
 
-impl<Program: FnMut(&mut Context) -> u32> Looping for Unchecked<Program> {
+impl<Program: FnMut(&mut Context) -> u32> PacketLoop for Unchecked<Program> {
     fn run(&mut self, packets: Range<usize>) -> xdplane::Result<Duration> {
-        Ok(self.pool.run(packets, |first, frames| self.runner.batch(first, frames)))
+        Ok(self.packet_set.run(packets, |first, frames| self.runner.batch(first, frames)))
     }
 
     fn run_harness(&mut self, packets: Range<usize>) -> xdplane::Result<Option<Duration>> {
-        Ok(self.pool.run_harness(packets))
+        Ok(self.packet_set.run_harness(packets))
     }
 
     fn results(&mut self, packets: Range<usize>) -> xdplane::Result<Vec<(u32, Vec<u8>)>> {
-        Ok(self.pool.results(packets, |first, frames| {
+        Ok(self.packet_set.results(packets, |first, frames| {
             self.runner.batch(first, frames);
             let contexts = self.runner.contexts.iter().flat_map(|all| &all[first..]);
             contexts.zip(frames).for_each(|(context, frame)| frame.verdict = context.verdict);
@@ -146,8 +147,8 @@ impl<Program: FnMut(&mut Context) -> u32> Looping for Unchecked<Program> {
     }
 }
 
-impl<Program: FnMut(&mut Context) -> u32> Side for Unchecked<Program> {
+impl<Program: FnMut(&mut Context) -> u32> LoadedPeer for Unchecked<Program> {
     fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
-        super::side::values(&self.engine, map, keys)
+        super::peer::values(&self.engine, map, keys)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use fastrand::Rng;
-use xdplane::bench::Layout;
+use xdplane::unstable::bench::Layout;
 use xdplane::{Object, Verdict};
 
 use super::flow::{Flow, UDP, padded};
@@ -58,7 +58,7 @@ fn flows(rng: &mut Rng, entries: usize, live: usize) -> Result<Workload> {
     let workload = builtin("flows", small_packets(&flows[..live]))?;
     Ok(Workload { written: &["flows"], ..workload }
         .configured(|builder| builder.map_size("flows", entries as u32))
-        .holding("flows", contents))
+        .with_entries("flows", contents))
 }
 
 /// Half of the packets come from a listed prefix. Nothing would read the drop reports.
@@ -72,11 +72,11 @@ pub fn block(rng: &mut Rng) -> Result<Workload> {
         let flow = if rng.bool() { pick(rng, &listed).0 } else { prefix(rng).0 };
         flow.packet(64)
     });
-    let is_deep = |code, _: &[u8]| code == Verdict::Drop.code();
-    Ok(Workload { written: &["reasons"], is_deep, ..builtin("block", packets)? }
+    let takes_long_path = |code, _: &[u8]| code == Verdict::Drop.code();
+    Ok(Workload { written: &["reasons"], takes_long_path, ..builtin("block", packets)? }
         .configured(|builder| builder.set("report_drops", false))
-        .holding("allowed", several(100, || (prefix(rng).1, [0; 4])))
-        .holding("blocked", listed.iter().map(|&(_, key)| (key, [0; 4]))))
+        .with_entries("allowed", several(100, || (prefix(rng).1, [0; 4])))
+        .with_entries("blocked", listed.iter().map(|&(_, key)| (key, [0; 4]))))
 }
 
 /// A flow, and the key of a prefix that holds its source: mostly a host or a /24.

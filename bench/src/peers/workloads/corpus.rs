@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
-use xdplane::bench::Layout;
+use xdplane::unstable::bench::Layout;
 use xdplane::{Object, Verdict};
 
 use super::flow::{Flow, TCP, UDP, padded};
@@ -42,8 +42,14 @@ pub fn tunnel(rng: &mut Rng) -> Result<Workload> {
         let key = padded::<24>(&[&service.destination, &port, &family, &[service.protocol]]);
         (key, padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]))
     });
-    let workload = corpus("selftests/test_xdp.o", packets(&flows))?.holding("vip2tnl", tunnels);
-    Ok(Workload { layout: Layout::Copied, written: &["rxcnt"], is_deep: has_grown, ..workload })
+    let workload =
+        corpus("selftests/test_xdp.o", packets(&flows))?.with_entries("vip2tnl", tunnels);
+    Ok(Workload {
+        layout: Layout::Copied,
+        written: &["rxcnt"],
+        takes_long_path: has_grown,
+        ..workload
+    })
 }
 
 /// Established TCP connections, to 32 servers of which a quarter are IPv6.
@@ -67,12 +73,12 @@ pub fn balancer(rng: &mut Rng) -> Result<Workload> {
     let workload = corpus("selftests/test_xdp_noinline.o", packets(&flows))?
         // Linux shares the entries out among the CPUs, and one CPU's must hold them all.
         .configured(|it| it.program("balancer_ingress_v4").map_size("lru_cache", 1 << 20))
-        .holding("ctl_array", [([0; 4], [2; 8])])
-        .holding("reals", servers)
-        .holding("vip_map", addresses)
-        .holding("lru_cache", connections);
+        .with_entries("ctl_array", [([0; 4], [2; 8])])
+        .with_entries("reals", servers)
+        .with_entries("vip_map", addresses)
+        .with_entries("lru_cache", connections);
     let written = &["stats", "lru_cache"];
-    Ok(Workload { layout: Layout::Copied, written, is_deep: has_grown, ..workload })
+    Ok(Workload { layout: Layout::Copied, written, takes_long_path: has_grown, ..workload })
 }
 
 /// Every packet is tunnelled, and half come from a listed source. Its maps hold 16 entries each.
@@ -91,13 +97,13 @@ pub fn firewall(rng: &mut Rng) -> Result<Workload> {
         (prefix, padded::<12>(&[&prefix, &[1]]))
     });
     let ports = (0..16_u32).map(u32::to_ne_bytes);
-    let is_deep = |code, _: &[u8]| code == Verdict::Pass.code();
-    Ok(Workload { is_deep, ..corpus("selftests/xdpwall.o", packets)? }
-        .holding("v4_addr_map", v4.iter().map(|flow| (&flow.source[..4], [1])))
-        .holding("v6_addr_map", v6.iter().map(|flow| (flow.source, [1])))
-        .holding("v4_lpm_val_map", prefixes)
-        .holding("tcp_port_map", ports.clone().map(|port| (port, [1])))
-        .holding("udp_port_map", ports.map(|port| (port, [1, 0]))))
+    let takes_long_path = |code, _: &[u8]| code == Verdict::Pass.code();
+    Ok(Workload { takes_long_path, ..corpus("selftests/xdpwall.o", packets)? }
+        .with_entries("v4_addr_map", v4.iter().map(|flow| (&flow.source[..4], [1])))
+        .with_entries("v6_addr_map", v6.iter().map(|flow| (flow.source, [1])))
+        .with_entries("v4_lpm_val_map", prefixes)
+        .with_entries("tcp_port_map", ports.clone().map(|port| (port, [1])))
+        .with_entries("udp_port_map", ports.map(|port| (port, [1, 0]))))
 }
 
 /// Puts a frame's IP packet in IPv6 and UDP to port 6666.
@@ -117,10 +123,14 @@ pub fn xdp_filter(rng: &mut Rng) -> Result<Workload> {
         several(WARM, || if rng.u8(..10) == 0 { pick(rng, &listed) } else { Flow::mixed(rng) });
     let (v6, v4): (Vec<&Flow>, Vec<_>) = listed.iter().partition(|flow| flow.is_v6);
     let written = &["xdp_stats_map", "filter_ipv4", "filter_ipv6", "filter_ports"];
-    let is_deep = |code, _: &[u8]| code == Verdict::Drop.code();
-    Ok(Workload { written, is_deep, ..corpus("xdp-tools/xdpfilt_alw_all.o", packets(&flows))? }
-        .holding("filter_ipv4", v4.iter().map(|flow| (&flow.source[..4], ANY)))
-        .holding("filter_ipv6", v6.iter().map(|flow| (flow.source, ANY)))
-        .holding("filter_ethernet", (0..100).map(|n| ([6, 0, 0, 0, 0, n], ANY)))
-        .holding("filter_ports", (1..100).map(|n| ([0, n, 0, 0], ANY))))
+    let takes_long_path = |code, _: &[u8]| code == Verdict::Drop.code();
+    Ok(Workload {
+        written,
+        takes_long_path,
+        ..corpus("xdp-tools/xdpfilt_alw_all.o", packets(&flows))?
+    }
+    .with_entries("filter_ipv4", v4.iter().map(|flow| (&flow.source[..4], ANY)))
+    .with_entries("filter_ipv6", v6.iter().map(|flow| (flow.source, ANY)))
+    .with_entries("filter_ethernet", (0..100).map(|n| ([6, 0, 0, 0, 0, n], ANY)))
+    .with_entries("filter_ports", (1..100).map(|n| ([0, n, 0, 0], ANY))))
 }

@@ -1,4 +1,4 @@
-//! Made-up flows, and their packets.
+//! Synthetic flows, and their packets.
 
 use etherparse::PacketBuilder;
 use fastrand::Rng;

@@ -6,7 +6,7 @@ mod flow;
 
 use anyhow::Result;
 use fastrand::Rng;
-use xdplane::bench::Layout;
+use xdplane::unstable::bench::Layout;
 use xdplane::{Backend, Engine, EngineBuilder, Object};
 
 /// Packets in a warm workload.
@@ -18,33 +18,33 @@ type Entries = Vec<(Vec<u8>, Vec<u8>)>;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
     /// This many times the faster of DPDK and rbpf, and close to native.
-    Lead(f64),
-    /// A part in the mean lead over the kernel.
+    Speedup(f64),
+    /// Counts towards the mean speed-up over the kernel.
     Kernel,
     None,
 }
 
-pub struct Recipe {
+pub struct WorkloadSpec {
     pub name: &'static str,
     pub goal: Goal,
     make: fn(&mut Rng) -> Result<Workload>,
 }
 
-pub const RECIPES: [Recipe; 10] = [
-    Recipe { name: "count", goal: Goal::Lead(2.5), make: builtin::count },
-    Recipe { name: "bounce", goal: Goal::Lead(1.25), make: builtin::bounce },
-    Recipe { name: "flows-64k", goal: Goal::Lead(3.0), make: builtin::flows_64k },
-    Recipe { name: "flows-1m", goal: Goal::Lead(3.5), make: builtin::flows_1m },
-    Recipe { name: "count-cold", goal: Goal::None, make: builtin::count_cold },
-    Recipe { name: "block", goal: Goal::Kernel, make: builtin::block },
-    Recipe { name: "tunnel", goal: Goal::Kernel, make: corpus::tunnel },
-    Recipe { name: "balancer", goal: Goal::Kernel, make: corpus::balancer },
-    Recipe { name: "firewall", goal: Goal::Kernel, make: corpus::firewall },
-    Recipe { name: "xdp-filter", goal: Goal::Kernel, make: corpus::xdp_filter },
+pub const WORKLOADS: [WorkloadSpec; 10] = [
+    WorkloadSpec { name: "count", goal: Goal::Speedup(2.5), make: builtin::count },
+    WorkloadSpec { name: "bounce", goal: Goal::Speedup(1.25), make: builtin::bounce },
+    WorkloadSpec { name: "flows-64k", goal: Goal::Speedup(3.0), make: builtin::flows_64k },
+    WorkloadSpec { name: "flows-1m", goal: Goal::Speedup(3.5), make: builtin::flows_1m },
+    WorkloadSpec { name: "count-cold", goal: Goal::None, make: builtin::count_cold },
+    WorkloadSpec { name: "block", goal: Goal::Kernel, make: builtin::block },
+    WorkloadSpec { name: "tunnel", goal: Goal::Kernel, make: corpus::tunnel },
+    WorkloadSpec { name: "balancer", goal: Goal::Kernel, make: corpus::balancer },
+    WorkloadSpec { name: "firewall", goal: Goal::Kernel, make: corpus::firewall },
+    WorkloadSpec { name: "xdp-filter", goal: Goal::Kernel, make: corpus::xdp_filter },
 ];
 
-impl Recipe {
-    /// The same every time.
+impl WorkloadSpec {
+    /// The seed is fixed, so that every run gets the same workload.
     pub fn make(&self) -> Result<Workload> {
         (self.make)(&mut Rng::with_seed(1))
     }
@@ -60,8 +60,8 @@ pub struct Workload {
     pub contents: Vec<(&'static str, Entries)>,
     /// The maps that the program changes.
     pub written: &'static [&'static str],
-    /// Whether a packet that ends so has been through the lookups that the workload is about.
-    pub is_deep: fn(u32, &[u8]) -> bool,
+    /// Whether a packet with this return code and these bytes did the lookups being measured.
+    pub takes_long_path: fn(u32, &[u8]) -> bool,
 }
 
 impl Workload {
@@ -73,7 +73,7 @@ impl Workload {
             layout: Layout::Packed,
             contents: Vec::new(),
             written: &[],
-            is_deep: |_, _| true,
+            takes_long_path: |_, _| true,
         }
     }
 
@@ -81,7 +81,7 @@ impl Workload {
         Self { builder: configure(self.builder), ..self }
     }
 
-    fn holding<K: Into<Vec<u8>>, V: Into<Vec<u8>>>(
+    fn with_entries<K: Into<Vec<u8>>, V: Into<Vec<u8>>>(
         mut self,
         map: &'static str,
         entries: impl IntoIterator<Item = (K, V)>,

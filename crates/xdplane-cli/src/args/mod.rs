@@ -32,7 +32,7 @@ pub use attach::{
     AttachArgs, AttachmentCommand, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, StatusArgs,
 };
 pub use author::{CheckArgs, CoverArgs, TraceArgs};
-pub use bench::{BenchArgs, Table};
+pub use bench::BenchArgs;
 pub use captures::{Captures, join_captures};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};

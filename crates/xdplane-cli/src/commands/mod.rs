@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod attach;
-pub mod bench;
+mod bench;
 mod check;
 mod cover;
 mod diff;

@@ -79,6 +79,11 @@ pub fn print(text: &str) -> Result<()> {
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context(CANNOT_PRINT)
 }
 
+/// Writes one line of JSON to standard output.
+pub fn print_json(value: &serde_json::Value) -> Result<()> {
+    print(&(json(value) + "\n"))
+}
+
 /// Writes a line, or several, to standard error.
 pub fn say(message: impl Display) {
     let lines: String = message.to_string().split('\n').map(|line| escape(line) + "\n").collect();

@@ -95,9 +95,9 @@ mod tests {
     fn the_libraries_name_no_flag() {
         let is_flag = |rest: &str| rest.starts_with(|c: char| c.is_lowercase() || c == '{');
         let lines = code(|name| !["xdplane-cli", "xdplane-testkit"].contains(&name));
-        for (path, line) in lines {
-            // That one is Cargo's.
-            let has_flag = line.replace("--release", "").split("--").skip(1).any(is_flag);
+        // That file runs valgrind.
+        for (path, line) in lines.iter().filter(|(path, _)| !path.ends_with("callgrind.rs")) {
+            let has_flag = line.split("--").skip(1).any(is_flag);
             assert!(!has_flag, "{}: use a Remedy: {line}", path.display());
         }
     }

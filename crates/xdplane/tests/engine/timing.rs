@@ -1,11 +1,11 @@
 //! The loops that benchmarks time do the work that a replay does. No test here judges a time.
 
-use xdplane::bench::{EngineLoop, Looping};
+use xdplane::unstable::bench::{EngineLoop, PacketLoop};
 use xdplane::{Backend, EngineBuilder};
 
 use crate::common::{assert_says, builder, builtin, compile, kernel, traffic};
 
-fn looping(builder: &EngineBuilder, backend: Backend, packets: &[Vec<u8>]) -> EngineLoop {
+fn packet_loop(builder: &EngineBuilder, backend: Backend, packets: &[Vec<u8>]) -> EngineLoop {
     EngineLoop::fresh(builder.clone().backend(backend).build().unwrap(), packets).unwrap()
 }
 
@@ -45,13 +45,14 @@ fn every_pass_meets_the_packets_as_they_were_given() {
     (0..2).for_each(|_| drop(plain.run_batch(&packets).unwrap()));
 
     for backend in kernel::all_backends() {
-        let (mut looping, all) = (looping(&builder(&object), backend, &packets), 0..packets.len());
-        assert!(looping.results(all.clone()).unwrap() == expected, "{backend}");
-        looping.run(all.clone()).unwrap();
-        assert!(looping.run_harness(all.clone()).unwrap().is_some());
-        looping.run(all).unwrap();
+        let (mut packet_loop, all) =
+            (packet_loop(&builder(&object), backend, &packets), 0..packets.len());
+        assert!(packet_loop.results(all.clone()).unwrap() == expected, "{backend}");
+        packet_loop.run(all.clone()).unwrap();
+        assert!(packet_loop.run_harness(all.clone()).unwrap().is_some());
+        packet_loop.run(all).unwrap();
         assert_eq!(
-            looping.engine.global("sum").unwrap(),
+            packet_loop.engine.global("sum").unwrap(),
             plain.global("sum").unwrap(),
             "{backend}"
         );
@@ -62,9 +63,14 @@ fn every_pass_meets_the_packets_as_they_were_given() {
 fn one_run_spreads_over_every_flow() {
     let packets = traffic::generated(5000, 4500);
     for backend in kernel::all_backends() {
-        let mut looping = looping(&builtin("flows").map_size("flows", 8192), backend, &packets);
-        looping.run(0..packets.len()).unwrap();
-        assert_eq!(looping.engine.map("flows").unwrap().keys().unwrap().len(), 4500, "{backend}");
+        let mut packet_loop =
+            packet_loop(&builtin("flows").map_size("flows", 8192), backend, &packets);
+        packet_loop.run(0..packets.len()).unwrap();
+        assert_eq!(
+            packet_loop.engine.map("flows").unwrap().keys().unwrap().len(),
+            4500,
+            "{backend}"
+        );
     }
 }
 

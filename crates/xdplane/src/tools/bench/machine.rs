@@ -1,4 +1,4 @@
-//! What a figure depends on, besides the code.
+//! The properties of the machine that a figure depends on.
 
 use std::env::consts::{ARCH, OS};
 use std::fmt;
@@ -15,17 +15,17 @@ pub struct Machine {
     cpu: String,
     cores: usize,
     kernel: String,
-    /// What the kernel does about each flaw that this processor has.
+    /// Each vulnerability of the processor, and how the kernel mitigates it.
     mitigations: Vec<(String, String)>,
-    /// Whether it compiles eBPF, and whether it hardens everyone's, where it says.
+    /// Whether the kernel's eBPF JIT is on, if that can be read.
     jit: Option<bool>,
     hardens_jit: bool,
-    /// How many threads had wanted a CPU over the minute before.
+    /// The load average over the last minute.
     load: f64,
 }
 
 impl Machine {
-    /// The one that this runs on.
+    /// Describes the machine that this process runs on.
     pub fn this() -> Self {
         let cpus = read("/proc/cpuinfo").unwrap_or_default();
         let model = cpus.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
@@ -49,9 +49,9 @@ impl Machine {
         }
     }
 
-    /// What would make figures mislead.
+    /// Settings and conditions that would make the figures misleading.
     pub fn warnings(&self) -> Vec<String> {
-        let debug = "this is a debug build, so its figures mislead; build with --release";
+        let debug = "this is a debug build, so its figures mislead; use a release build";
         let no_jit = "the kernel's JIT is off, so its figures are an interpreter's and no fair \
                       baseline; set net.core.bpf_jit_enable to 1";
         let hardened = "the kernel's JIT blinds every constant, which slows its programs; set \
@@ -66,7 +66,7 @@ impl Machine {
         all.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into()).collect()
     }
 
-    /// All that is known.
+    /// The description for scripts.
     pub fn json(&self) -> Value {
         let mitigations: Map<_, _> =
             self.mitigations.iter().map(|(flaw, state)| (flaw.clone(), json!(state))).collect();

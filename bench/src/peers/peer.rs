@@ -1,0 +1,137 @@
+//! The peers, and the check that they agree.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use xdplane::unstable::bench::{EngineLoop, Layout, PacketLoop};
+use xdplane::{Backend, Engine};
+
+use super::workloads::Workload;
+use super::{native, unchecked};
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Peer {
+    /// Our JIT, with every safety measure
+    Xdplane,
+    /// librte_bpf's JIT, with our maps behind a plain helper
+    Dpdk,
+    /// The same, with a helper that is fitted to the key
+    DpdkFitted,
+    /// rbpf's JIT, with our maps behind a plain helper
+    Rbpf,
+    /// Linux's JIT and maps, less the harness; needs root
+    Kernel,
+    /// The same C by clang -O2 -march=native, with its map inlined
+    Native,
+    /// The same, with xdplane's hash table inlined in place of its own
+    NativeOurs,
+}
+
+/// A peer that is loaded, with maps and packets of its own.
+pub trait LoadedPeer: PacketLoop {
+    fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>>;
+}
+
+impl Peer {
+    /// An error says why it cannot run the workload.
+    pub fn load(self, workload: &Workload) -> Result<Box<dyn LoadedPeer>> {
+        match self {
+            Self::Xdplane => Ok(Box::new(engine_loop(workload, Backend::Jit)?)),
+            Self::Dpdk => unchecked::dpdk(workload, false),
+            Self::DpdkFitted => unchecked::dpdk(workload, true),
+            Self::Rbpf => unchecked::rbpf(workload),
+            Self::Kernel => {
+                let is_cold = workload.layout == Layout::Scattered;
+                ensure!(!is_cold, "a test run has one buffer, so its frame is never cold");
+                Ok(Box::new(engine_loop(workload, Backend::Kernel)?))
+            }
+            Self::Native => native::load(workload, false),
+            Self::NativeOurs => native::load(workload, true),
+        }
+    }
+}
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}
+
+pub fn engine_loop(workload: &Workload, backend: Backend) -> Result<EngineLoop> {
+    let engine = workload.engine(backend)?;
+    workload.fill(&engine)?;
+    Ok(EngineLoop::new(engine, &workload.packets, workload.layout)?)
+}
+
+impl LoadedPeer for EngineLoop {
+    fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+        values(&self.engine, map, keys)
+    }
+}
+
+pub fn values(engine: &Engine, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
+    let map = engine.map(map)?;
+    keys.iter().map(|key| Ok(map.get(key)?)).collect()
+}
+
+/// What xdplane did with a workload's first packets, which every peer must do too.
+pub struct Expected {
+    results: Vec<(u32, Vec<u8>)>,
+    maps: Vec<MapContents>,
+}
+
+struct MapContents {
+    name: &'static str,
+    keys: Vec<Vec<u8>>,
+    values: Vec<Option<Vec<u8>>>,
+}
+
+impl Expected {
+    pub fn of(ours: &mut EngineLoop, workload: &Workload, packets: usize) -> Result<Self> {
+        let results = ours.results(0..packets.min(workload.packets.len()))?;
+        let count =
+            results.iter().filter(|(code, bytes)| (workload.takes_long_path)(*code, bytes)).count();
+        ensure!(count > results.len() / 20, "only {count} packets take the program's long path");
+        ensure!(results.iter().all(|&(code, _)| code != 0), "xdplane aborts packets");
+        let contents = |&name| {
+            let keys = ours.engine.map(name)?.keys()?;
+            Ok(MapContents { name, values: ours.values(name, &keys)?, keys })
+        };
+        Ok(Self { maps: workload.written.iter().map(contents).collect::<Result<_>>()?, results })
+    }
+
+    /// `loaded` must not have run yet.
+    pub fn check(&self, loaded: &mut dyn LoadedPeer) -> Result<()> {
+        let results = loaded.results(0..self.results.len()).context("it cannot run the packets")?;
+        for (index, (ours, theirs)) in self.results.iter().zip(&results).enumerate() {
+            ensure!(ours == theirs, "packet {index} ends as {theirs:02x?}, not {ours:02x?}");
+        }
+        for MapContents { name, keys, values } in &self.maps {
+            ensure!(loaded.values(name, keys)? == *values, "map `{name}` ends with other values");
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::peers::workloads::WORKLOADS;
+
+    #[test]
+    fn peers_agree_and_one_that_has_counted_more_is_caught() {
+        let count = WORKLOADS[0].make().unwrap();
+        let mut ours = engine_loop(&count, Backend::Jit).unwrap();
+        let expected = Expected::of(&mut ours, &count, 100).unwrap();
+        for peer in Peer::value_variants() {
+            let Ok(mut loaded) = peer.load(&count).inspect_err(|why| println!("{peer}: {why}"))
+            else {
+                continue;
+            };
+            expected.check(&mut *loaded).unwrap();
+            let again = expected.check(&mut *loaded).unwrap_err().to_string();
+            assert_eq!(again, "map `protocols` ends with other values", "{peer}");
+        }
+    }
+}
