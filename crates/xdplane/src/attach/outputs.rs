@@ -52,8 +52,11 @@ impl Helpers {
             State::LacksProgram => {
                 let helper = ProgramHandle::passing().map_err(Error::from_kernel)?;
                 let (mode, ask) = (Some(xdplane_kernel::Mode::Native), output.asker());
-                let xdp = XdpLink::asking(&helper, link.index, mode, &ask);
-                self.links.insert(link.index, xdp.map_err(|why| unfit(&why))?.link);
+                match XdpLink::asking(&helper, link.index, mode, &ask) {
+                    Ok(xdp) => _ = self.links.insert(link.index, xdp.link),
+                    Err(_) if has_become_ready(link) => {}
+                    Err(why) => return Err(unfit(&why)),
+                }
             }
         }
         match Interface::at(link.index)?.map(|now| state_of(&now.0)) {
@@ -164,10 +167,21 @@ fn attach_lasting(output: &Link) -> Result<()> {
     let helper = ProgramHandle::passing().map_err(Error::from_kernel)?;
     let id = helper.info().map_err(Error::from_kernel)?.id;
     output.add_note(HELPER, id).map_err(from_host)?;
-    output.attach_native(helper.descriptor()).map_err(|error| {
-        let _ = output.remove_note(HELPER, id);
-        Error::new(ErrorKind::Unsupported, format!("cannot attach in native mode: {error}"))
-    })
+    let Err(error) = output.attach_native(helper.descriptor()) else { return Ok(()) };
+    let _ = output.remove_note(HELPER, id);
+    match has_become_ready(output) {
+        true => Ok(()),
+        false => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("cannot attach in native mode: {error}"),
+        )),
+    }
+}
+
+/// Another process can attach a program between our check and our own attempt, which then fails
+/// with `EBUSY`. A direct socket does so as soon as its interface is free. Any native program will do.
+fn has_become_ready(output: &Link) -> bool {
+    Link::by_index(output.index).is_ok_and(|now| state_of(&now) == State::Ready)
 }
 
 /// These send XDP frames with or without a program. For a veth its peer decides.
@@ -233,5 +247,19 @@ mod tests {
         }
         assert_eq!([state(None, Some(true)), state(native, None)], [State::Ready, State::Ready]);
         assert!(matches!(state(native, Some(false)), State::Unfit(_)));
+    }
+
+    #[test]
+    fn a_program_that_arrives_first_serves_the_output() {
+        let Some(namespace) = xdplane_testkit::net::Namespace::new() else { return };
+        namespace.ip("link add out type veth peer name peer");
+        namespace.run(|| {
+            let Ok(other) = ProgramHandle::passing() else { return };
+            let vacant = Interface::named("out").unwrap();
+            let mode = Some(xdplane_kernel::Mode::Native);
+            let _other = XdpLink::asking(&other, vacant.index(), mode, &vacant.asker()).unwrap();
+            attach_lasting(&vacant.0).unwrap();
+            assert_eq!(Link::by_name("out").unwrap().notes(HELPER).count(), 0);
+        });
     }
 }
