@@ -2,20 +2,35 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::ops::RangeInclusive;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{Builder, Scope};
 use std::time::Instant;
 
-use xdplane_vm::Environment;
+use xdplane_vm::{AutoTuner, Choice, Environment};
 
-use super::reading_trials::{Reading, ReadingTrials};
 use super::{Chunk, Feed};
 use crate::Result;
 
 /// Chunks that change hands together, since waking a thread takes a good part of reading one.
 const HAND: usize = 4;
 const HANDS: usize = 3;
+
+/// Which thread reads. Between cores that share no cache, handing packets over takes longer than
+/// reading them, and the scheduler may move the threads at any time. So both ways are timed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Reading {
+    #[default]
+    Ahead,
+    Inline,
+}
+
+impl Choice for Reading {
+    /// Enough for the median to leave out the first use of the buffers.
+    const SAMPLES: usize = 7;
+    const GAPS: RangeInclusive<u32> = 64..=512;
+}
 
 /// The reader's while it holds a hand, so nobody ever waits for the lock.
 type SharedFeed<'a> = Mutex<&'a mut (dyn Feed + Send)>;
@@ -33,7 +48,8 @@ pub(in crate::replay) struct Ahead<'a> {
     hands_lent: usize,
     from_reader: Receiver<VecDeque<(Chunk, Answers)>>,
     to_reader: Sender<Vec<Chunk>>,
-    trials: ReadingTrials,
+    tuner: AutoTuner<Reading>,
+    is_trial: bool,
     /// A trial's step is a hand's worth of chunks.
     chunks_in_step: usize,
     step_started: Instant,
@@ -61,14 +77,15 @@ impl<'a> Ahead<'a> {
             hands_lent: 0,
             from_reader,
             to_reader,
-            trials: ReadingTrials::new(),
+            tuner: AutoTuner::default(),
+            is_trial: false,
             chunks_in_step: 0,
             step_started: Instant::now(),
         })
     }
 
     fn lend_spent_hands(&mut self) {
-        while self.trials.wanted() == Reading::Ahead && self.spent.len() >= HAND {
+        while self.tuner.current == Reading::Ahead && self.spent.len() >= HAND {
             // After the end nobody wants them.
             let _ = self.to_reader.send(self.spent.drain(..HAND).collect());
             self.hands_lent += 1;
@@ -79,7 +96,13 @@ impl<'a> Ahead<'a> {
         self.chunks_in_step = (self.chunks_in_step + 1) % HAND;
         if self.chunks_in_step == 0 {
             let started = mem::replace(&mut self.step_started, Instant::now());
-            self.trials.record(reading, self.step_started - started);
+            // After a switch, the chunks that were already read ahead still arrive.
+            if reading == self.tuner.current {
+                if self.is_trial {
+                    self.tuner.record((self.step_started - started).as_secs_f32());
+                }
+                self.is_trial = self.tuner.next(|| [Reading::Ahead, Reading::Inline].into_iter());
+            }
         }
     }
 }
@@ -125,7 +148,7 @@ impl Feed for Ahead<'_> {
                 self.spent.push(mem::replace(chunk, filled));
                 (Reading::Ahead, answers)
             }
-            None => (Reading::Here, fill(&self.feed, chunk)),
+            None => (Reading::Inline, fill(&self.feed, chunk)),
         };
         self.fraction_read = fraction_read;
         if outcome == Ok(true) {

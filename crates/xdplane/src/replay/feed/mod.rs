@@ -4,7 +4,6 @@ mod ahead;
 mod capture;
 mod file;
 mod generator;
-mod reading_trials;
 mod recording;
 mod sequence;
 
