@@ -6,7 +6,8 @@ use xdplane_object::chain::Counts;
 
 use super::Interface;
 use crate::engine::backend::kernel::installed::Installed;
-use crate::replay::{Report, VERDICTS};
+use crate::replay::Report;
+use crate::types::counts::VERDICTS;
 use crate::{Loss, Result, Stage, Verdict};
 
 /// How the names of drivers' statistics end, for each cause.
@@ -75,7 +76,7 @@ pub(super) type Losses = BTreeMap<Loss, u64>;
 
 /// What the driver has lost since it counted `before`.
 pub(super) fn losses(interface: &Interface, before: &Losses) -> Losses {
-    let statistics = interface.0.driver_statistics().unwrap_or_default();
+    let statistics = interface.link.driver_statistics().unwrap_or_default();
     let mut losses = Losses::new();
     for (cause, endings) in ENDINGS {
         let is_meant = |name: &str| {

@@ -1,11 +1,11 @@
 //! The events of attached programs, as they happen.
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
 use xdplane_kernel::{Listener, reporting};
 
-use super::pins::Subscription;
 use crate::engine::backend::kernel::installed::Installed;
 use crate::replay::EventFormat;
 use crate::{Engine, Error, Event, EventKind, Result};
@@ -25,7 +25,13 @@ pub struct Events {
     lost_before: u64,
     lost_earlier: u64,
     replacements: u64,
-    pub(super) subscription: Option<Subscription>,
+    pub(super) subscription: Option<Box<dyn Replacements>>,
+}
+
+/// Tells a reader of events when another process has replaced the programs.
+pub(super) trait Replacements: Debug + Send + Sync {
+    /// The programs that have taken over since the last call, if any have.
+    fn successor(&mut self) -> Result<Option<Arc<Installed>>>;
 }
 
 impl Events {
@@ -77,7 +83,7 @@ impl Events {
             self.listener.wait(limit);
             self.collect();
         }
-        match self.subscription.as_mut().map(Subscription::successor) {
+        match self.subscription.as_mut().map(|it| it.successor()) {
             Some(Ok(Some(successor))) => self.switch(successor)?,
             Some(Err(error)) if self.waiting.is_empty() => return Err(error),
             _ => {}

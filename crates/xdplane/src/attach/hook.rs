@@ -2,7 +2,7 @@
 
 use xdplane_kernel::{Errno, Link, ProgramHandle, Steering, XdpLink};
 
-use super::{Interface, Mode, Occupant, outputs};
+use super::{Interface, Mode, Occupant, redirect_targets};
 use crate::{Error, ErrorKind, Result};
 
 /// How often to try again, as against direct sockets that keep taking the interface back.
@@ -20,7 +20,8 @@ impl Hook {
     /// Only xdplane's direct receive and its helpers give way, and those come back afterwards.
     pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
         let (name, mode) = (interface.name(), mode.map(Mode::for_kernel).transpose()?);
-        let attach = || XdpLink::asking(program, interface.index(), mode, &interface.asker());
+        let attach =
+            || XdpLink::asking(program, interface.index(), mode, &interface.refusal_probe());
         let (mut attached, mut notes) = (attach(), Vec::new());
         for _ in 0..ATTEMPTS {
             if !attached.as_ref().is_err_and(is_taken) {
@@ -28,12 +29,12 @@ impl Hook {
             }
             let Some(now) = Interface::at(interface.index())? else { break };
             match occupant(interface) {
-                Some(it) if it.is_helper() => outputs::make_way(&now, it.id())?,
+                Some(it) if it.is_helper() => redirect_targets::remove_dummy(&now, it.id())?,
                 Some(it) if Steering::suspend(it.id()).unwrap_or(false) => {
                     let note = "its direct sockets get nothing until this is detached";
                     notes = vec![format!("{name}: {note}")];
                 }
-                Some(it) if !it.leaves_soon() => break,
+                Some(it) if !it.wait_for_detach() => break,
                 _ => {}
             }
             attached = attach();
@@ -73,7 +74,7 @@ fn explain(error: xdplane_kernel::Error, interface: &Interface) -> Error {
         return Error::new(ErrorKind::NotFound, "the interface has just been deleted");
     }
     match occupant(interface).filter(|_| is_taken(&error)) {
-        Some(occupant) => occupant.in_the_way(interface.name()),
+        Some(occupant) => occupant.conflict(interface.name()),
         None => with_fix(error, interface),
     }
 }
@@ -87,9 +88,10 @@ fn with_fix(error: xdplane_kernel::Error, interface: &Interface) -> Error {
 /// What to do about a driver's refusal, to follow its cause.
 fn fix(errno: Errno, interface: &Interface) -> Option<String> {
     const FITS_ONE_PAGE: u32 = 3000;
-    let (name, mtu) = (interface.name(), interface.0.mtu);
+    let (name, mtu) = (interface.name(), interface.link.mtu);
     // Drivers do not agree on the error number for that.
-    let may_be_mtu = mtu > FITS_ONE_PAGE && interface.0.kind.is_none() && interface.0.is_ethernet;
+    let may_be_mtu =
+        mtu > FITS_ONE_PAGE && interface.link.kind.is_none() && interface.link.is_ethernet;
     Some(match errno {
         Errno::ERANGE | Errno::EINVAL | Errno::EOPNOTSUPP
             if errno == Errno::ERANGE || may_be_mtu =>

@@ -8,8 +8,10 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_io::host::{self, XdpMode};
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle, Steering};
 
-use super::outputs;
 use crate::{Error, ErrorKind, Result};
+
+/// The key of the note that has the id of a helper which netlink attached.
+pub(super) const DUMMY_NOTE: &str = "undo-helper";
 
 /// Where on a packet's way a program runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,7 +51,9 @@ impl Mode {
 
 /// A network interface, as it was when asked for. Looking needs no privilege.
 #[derive(Clone, Debug)]
-pub struct Interface(pub(crate) host::Link);
+pub struct Interface {
+    pub(crate) link: host::Link,
+}
 
 /// An XDP program on an [`Interface`]. It displays as its name, id and mode.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,42 +68,35 @@ pub struct Occupant {
 impl Interface {
     /// Finds one by any of its names.
     pub fn named(name: &str) -> Result<Self> {
-        host::Link::by_name(name).map(Self).map_err(from_host)
+        host::Link::by_name(name).map(|link| Self { link }).map_err(from_host)
     }
 
     /// Every interface, in the order of their indices.
     pub fn all() -> Result<Vec<Self>> {
-        Ok(host::Link::all().map_err(from_host)?.into_iter().map(Self).collect())
+        Ok(all_links()?.into_iter().map(|link| Self { link }).collect())
     }
 
     /// The interface as it is now, unless it has left this network namespace.
     pub(crate) fn at(index: u32) -> Result<Option<Self>> {
         match host::Link::by_index(index) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            found => found.map(|link| Some(Self(link))).map_err(from_host),
+            found => found.map(|link| Some(Self { link })).map_err(from_host),
         }
     }
 
     /// Its main name.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.link.name
     }
 
     /// The number by which programs know it.
     pub fn index(&self) -> u32 {
-        self.0.index
-    }
-
-    /// Restores the settings that xdplane changed for programs that have gone without its doing,
-    /// and says whether there were any.
-    pub fn restore(&self) -> Result<bool> {
-        super::setup::leave(self.index())?;
-        Ok(self.0.is_changed() && Self::at(self.index())?.is_some_and(|now| !now.0.is_changed()))
+        self.link.index
     }
 
     /// Whether it is up and has a signal.
     pub fn is_up(&self) -> bool {
-        self.0.is_up && self.0.has_carrier
+        self.link.is_up && self.link.has_carrier
     }
 
     /// An address through which the host is reached over this interface, such as `10.0.0.1`, or
@@ -113,8 +110,8 @@ impl Interface {
         if let Some(own) = of(self.index()) {
             return Ok(Some(own.to_string()));
         }
-        let all = host::Link::all().map_err(from_host)?;
-        let mut uppers = self.0.uppers(&all).into_iter();
+        let all = all_links()?;
+        let mut uppers = self.link.uppers(&all).into_iter();
         Ok(uppers.find_map(|upper| Some(format!("{} on {}", of(upper.index)?, upper.name))))
     }
 
@@ -129,18 +126,18 @@ impl Interface {
             };
             let name = name.map(|info| info.name);
             let is_helper = name.as_deref() == Some(ProgramHandle::PASSING)
-                || self.0.notes(outputs::HELPER).any(|helper| helper == id);
+                || self.link.notes(DUMMY_NOTE).any(|dummy| dummy == id);
             Occupant { index: self.index(), id, name, mode, is_helper }
         };
-        self.0.xdp.iter().map(occupant).collect()
+        self.link.xdp.iter().map(occupant).collect()
     }
 
     /// The queues on which an AF_XDP socket of any process receives, through xdplane's program or
     /// one with libxdp's `xsks_map`. `None` if there is no such program, or without the privilege
     /// to ask it.
     pub fn socket_queues(&self) -> Option<Vec<u32>> {
-        let mut programs = self.0.xdp.iter();
-        programs.find_map(|program| Steering::fed_queues(program.id, self.0.queues().rx).ok()?)
+        let mut programs = self.link.xdp.iter();
+        programs.find_map(|program| Steering::fed_queues(program.id, self.link.queues().rx).ok()?)
     }
 
     /// Fails if it has a program that will neither give way to another nor go in a moment.
@@ -149,30 +146,30 @@ impl Interface {
             it.mode != Mode::Offloaded
                 && !it.is_helper
                 && !Steering::gives_way(it.id).unwrap_or(false)
-                && !it.leaves_soon()
+                && !it.wait_for_detach()
         };
         let (occupant, name) = (self.occupants().into_iter().find(stays), self.name());
-        occupant.map_or(Ok(()), |occupant| Err(occupant.in_the_way(name).about(name)))
+        occupant.map_or(Ok(()), |occupant| Err(occupant.conflict(name).about(name)))
     }
 
     /// The id of its program, if that is only a helper.
-    pub(crate) fn helper(&self) -> Option<u32> {
+    pub(crate) fn dummy(&self) -> Option<u32> {
         self.occupants().iter().find(|it| it.is_helper).map(Occupant::id)
     }
 
     /// Whether its native program runs on the ports beneath it, and so sees their numbers and
     /// queues.
     pub(crate) fn delegates_xdp(&self) -> bool {
-        match self.0.kind.as_deref() {
+        match self.link.kind.as_deref() {
             Some(kind) => matches!(kind, "bond" | "team"),
-            None => self.0.driver().is_some_and(|driver| driver == "hv_netvsc"),
+            None => self.link.driver().is_some_and(|driver| driver == "hv_netvsc"),
         }
     }
 
     /// Fails if a native program must not send out of it.
     pub(super) fn check_xdp_queues(&self) -> Result<()> {
         let cpus = xdplane_kernel::possible_cpus().map_or(u32::MAX, |cpus| cpus.len() as u32);
-        if !self.0.lacks_xdp_queues(cpus) {
+        if !self.link.lacks_xdp_queues(cpus) {
             return Ok(());
         }
         let name = self.name();
@@ -185,12 +182,18 @@ impl Interface {
     }
 
     /// Asks Linux why it refuses a program in native mode.
-    pub(crate) fn asker(&self) -> impl Fn(&ProgramHandle) -> Option<String> {
-        |program| self.0.why_not_native(program.descriptor())
+    pub(crate) fn refusal_probe(&self) -> impl Fn(&ProgramHandle) -> Option<String> {
+        |program| self.link.why_not_native(program.descriptor())
     }
 
     pub(crate) fn is_veth(&self) -> bool {
-        self.0.kind.as_deref() == Some("veth")
+        is_veth(&self.link)
+    }
+
+    /// Whether it is a veth, or is stacked on one.
+    pub(crate) fn is_over_veth(&self) -> bool {
+        self.is_veth()
+            || self.link.lowers(&all_links().unwrap_or_default()).into_iter().any(is_veth)
     }
 }
 
@@ -225,12 +228,12 @@ impl Occupant {
 
     /// Gives it a moment to go, and says whether it did. A link outlasts its owner while that is
     /// still dying, and while a child process or a tool that lists links holds it too.
-    pub(crate) fn leaves_soon(&self) -> bool {
+    pub(crate) fn wait_for_detach(&self) -> bool {
         const GRACE: Duration = Duration::from_millis(500);
         const PAUSE: Duration = Duration::from_millis(5);
         let deadline = Instant::now() + GRACE;
         while let Ok(Some(interface)) = Interface::at(self.index) {
-            let has_left = interface.0.xdp.iter().all(|program| program.id != self.id);
+            let has_left = interface.link.xdp.iter().all(|program| program.id != self.id);
             if has_left || Instant::now() >= deadline {
                 return has_left;
             }
@@ -240,7 +243,7 @@ impl Occupant {
     }
 
     /// Why nothing else can be attached to the interface that it is on, and what to do.
-    pub(crate) fn in_the_way(&self, interface: &str) -> Error {
+    pub(crate) fn conflict(&self, interface: &str) -> Error {
         let way_out = match (self.name().is_some(), self.link()) {
             (true, None) => {
                 let mode = if self.mode == Mode::Generic { "xdpgeneric" } else { "xdpdrv" };
@@ -273,4 +276,29 @@ impl fmt::Display for Occupant {
 pub(super) fn from_host(error: io::Error) -> Error {
     let is_missing = error.kind() == io::ErrorKind::NotFound;
     Error::new(if is_missing { ErrorKind::NotFound } else { ErrorKind::Io }, error)
+}
+
+fn is_veth(link: &host::Link) -> bool {
+    link.kind.as_deref() == Some("veth")
+}
+
+/// Every interface of the calling thread's network namespace.
+pub(super) fn all_links() -> Result<Vec<host::Link>> {
+    host::Link::all().map_err(from_host)
+}
+
+pub(super) fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Interface>> {
+    let mut interfaces: Vec<Interface> = Vec::new();
+    for name in names {
+        let interface = Interface::named(name.as_ref())?;
+        if interfaces.iter().any(|known| known.index() == interface.index()) {
+            let problem = format!("{} is named twice; name each interface once", interface.name());
+            return Err(Error::new(ErrorKind::BadArgument, problem));
+        }
+        interfaces.push(interface);
+    }
+    match interfaces.is_empty() {
+        true => Err(Error::new(ErrorKind::BadArgument, "name an interface to attach to")),
+        false => Ok(interfaces),
+    }
 }

@@ -20,22 +20,22 @@
 //! Interfaces are those of the calling thread's network namespace. A [`PinDir`] also puts
 //! `cgroup_skb` programs on a [`Cgroup`]: see [`PinDir::attach_filters`].
 
+mod attachment;
 mod cgroup;
 mod counters;
 mod events;
 mod hook;
 mod interface;
-pub(crate) mod needs;
-pub(crate) mod outputs;
+pub(crate) mod nic_settings;
 mod pins;
-pub(crate) mod settings;
+pub(crate) mod redirect_targets;
+pub(crate) mod requirements;
 mod setup;
-mod transient;
 mod warnings;
 
+pub use attachment::Attachment;
 pub use cgroup::{Cgroup, CgroupProgram};
 pub use counters::Counters;
 pub use events::Events;
 pub use interface::{Interface, Mode, Occupant};
 pub use pins::{NewFilter, PinDir, Pinned, PinnedFilter};
-pub use transient::Attachment;

@@ -8,9 +8,9 @@ use xdplane_io::host::{self, Promiscuous};
 use xdplane_kernel::ProgramHandle;
 
 use super::hook::{self, Hook};
-use super::outputs::{self, Helpers};
-use super::settings::{self, Changes, Reader};
-use super::{Interface, Mode, needs};
+use super::nic_settings::{self, Changes, Reader};
+use super::redirect_targets::{self, DummyPrograms};
+use super::{Interface, Mode, requirements};
 use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
@@ -20,19 +20,27 @@ const IS_OUTPUT: &str = "another attachment redirects to it natively, and would 
 /// All that an attachment changes on interfaces, besides putting its programs there.
 ///
 /// What has not been [committed](Self::commit) is undone when this is dropped. So is all the rest,
-/// unless it is [lasting](Self::lasting): drop it after the programs have been detached.
+/// unless it is [lasting](Self::pinned): drop it after the programs have been detached.
 #[derive(Debug, Default)]
 pub(super) struct Setup {
     changes: Changes,
-    helpers: Helpers,
+    dummies: DummyPrograms,
     promiscuous: BTreeMap<u32, Option<Promiscuous>>,
     /// The interfaces that have become promiscuous since the last commit.
     newly_promiscuous: Vec<u32>,
     /// The interfaces that have the programs, each with the outputs of its native redirects.
     inputs: BTreeMap<u32, BTreeSet<u32>>,
-    is_rehearsal: bool,
+    is_dry_run: bool,
     /// In another namespace their numbers would mean other interfaces.
     namespace: Option<u64>,
+}
+
+struct ModeChoice {
+    mode: Option<Mode>,
+    /// Why generic mode will not do.
+    needs_native: Option<&'static str>,
+    /// Why native mode will not do.
+    obstacle: Option<Error>,
 }
 
 impl Setup {
@@ -44,9 +52,9 @@ impl Setup {
     }
 
     /// For a pinned attachment, whose end calls [`leave`].
-    pub fn lasting() -> Self {
+    pub fn pinned() -> Self {
         let mut this = Self::transient();
-        this.helpers.is_lasting = true;
+        this.dummies.is_pinned = true;
         this
     }
 
@@ -61,27 +69,25 @@ impl Setup {
         let (index, name) = (interface.index(), interface.name());
         let about = |error: Error| error.about(name);
         let interface = &Interface::at(index)?.unwrap_or_else(|| interface.clone());
-        let own_helper = self.helpers.take(index);
-        if own_helper.is_none() {
+        let own_dummy = self.dummies.take(index);
+        if own_dummy.is_none() {
             interface.check_vacant()?;
         }
         self.inputs.insert(index, BTreeSet::new());
-        let is_output = own_helper.is_some() || interface.helper().is_some();
-        let needs_native = reads_metadata(engine)?.or(is_output.then_some(IS_OUTPUT));
-        let obstacle = match asked {
-            Some(Mode::Generic) => None,
-            _ => self.allow_native(engine, installed, interface).err(),
-        };
-        let mode = choose(asked, needs_native, obstacle.as_ref()).map_err(about)?;
+        let is_output = own_dummy.is_some() || interface.dummy().is_some();
+        let choice = self.choose_mode(engine, installed, interface, asked, is_output);
+        let ModeChoice { mode, needs_native, obstacle } = choice.map_err(about)?;
         let program = engine.attachable()?.entry_on(index).map_err(about)?;
         self.adjust(engine, interface).map_err(about)?;
-        let hook = match own_helper {
+        let hook = match own_dummy {
             Some(link) => hook::update(&link, &program, index).map(|()| Hook {
                 link,
                 mode: Mode::Native,
                 notes: Vec::new(),
             }),
-            None => settings::noting_offloads(interface, || Hook::new(&program, interface, mode)),
+            None => {
+                nic_settings::recording_offloads(interface, || Hook::new(&program, interface, mode))
+            }
         };
         let mut hook = hook.map_err(|error| match needs_native {
             Some(why) => {
@@ -95,7 +101,7 @@ impl Setup {
         hook.notes.extend(fallback.into_iter().chain(self.take_notes()));
         if hook.mode == Mode::Generic {
             self.inputs.insert(index, BTreeSet::new());
-            self.helpers.keep_only(&self.inputs)?;
+            self.dummies.keep_only(&self.inputs)?;
         }
         Ok((hook, program))
     }
@@ -109,11 +115,7 @@ impl Setup {
         mode: Mode,
     ) -> Result<ProgramHandle> {
         let about = |error: Error| error.about(interface.name());
-        let obstacle = match mode {
-            Mode::Native => self.allow_native(engine, installed, interface).err(),
-            _ => None,
-        };
-        choose(Some(mode), reads_metadata(engine)?, obstacle.as_ref()).map_err(|error| {
+        self.choose_mode(engine, installed, interface, Some(mode), false).map_err(|error| {
             about(Error::new(error.kind(), format!("{error} in a new attachment")))
         })?;
         let program = engine.attachable()?.entry_on(interface.index()).map_err(about)?;
@@ -124,14 +126,33 @@ impl Setup {
     /// Fails where it is known, without changing anything, that attaching would.
     pub fn rehearse(engine: &Engine, interface: &Interface, asked: Option<Mode>) -> Result<()> {
         let (mut this, installed) = (Self::default(), Installed::of(engine)?);
-        this.is_rehearsal = true;
+        this.is_dry_run = true;
+        let is_output = interface.dummy().is_some();
+        let choice = this.choose_mode(engine, &installed, interface, asked, is_output);
+        choice.map(drop).map_err(|error| error.about(interface.name()))
+    }
+
+    /// Weighs the mode that was asked for against what requires native mode and what rules it out.
+    fn choose_mode(
+        &mut self,
+        engine: &Engine,
+        installed: &Installed,
+        interface: &Interface,
+        asked: Option<Mode>,
+        is_output: bool,
+    ) -> Result<ModeChoice> {
+        let reads_metadata = engine.attachable()?.loaded().needs_device();
+        let needs_native =
+            reads_metadata.then_some(READS_METADATA).or(is_output.then_some(IS_OUTPUT));
         let obstacle = match asked {
             Some(Mode::Generic) => None,
-            _ => this.allow_native(engine, &installed, interface).err(),
+            _ => self.allow_native(engine, installed, interface).err(),
         };
-        let needs_native = reads_metadata(engine)?.or(interface.helper().map(|_| IS_OUTPUT));
-        let chosen = choose(asked, needs_native, obstacle.as_ref());
-        chosen.map(drop).map_err(|error| error.about(interface.name()))
+        Ok(ModeChoice {
+            mode: choose(asked, needs_native, obstacle.as_ref())?,
+            needs_native,
+            obstacle,
+        })
     }
 
     /// Fails if the programs would lose packets in native mode.
@@ -141,12 +162,12 @@ impl Setup {
         installed: &Installed,
         interface: &Interface,
     ) -> Result<()> {
-        let mut outputs = needs::outputs(installed);
+        let mut outputs = requirements::outputs(installed);
         outputs.extend(engine.attachable()?.loaded().pending_interfaces());
-        if needs::may_bounce(&engine.object) {
+        if requirements::may_bounce(&engine.object) {
             interface.check_xdp_queues()?;
         }
-        if needs::forwards(&engine.object) {
+        if requirements::forwards(&engine.object) {
             // An output is most often the input of the other direction.
             let others = outputs.iter().filter_map(|&index| Interface::at(index).ok()?);
             let mut all = [interface.clone()].into_iter().chain(others);
@@ -164,9 +185,9 @@ impl Setup {
     /// It tries each, whatever becomes of the others.
     fn open_outputs(&mut self, input: u32, outputs: BTreeSet<u32>) -> Result<()> {
         let open = |&index: &u32| match Interface::at(index)? {
-            Some(output) => output.check_xdp_queues().and_then(|()| match self.is_rehearsal {
-                true => outputs::check(input, &output),
-                false => self.helpers.open(input, &output),
+            Some(output) => output.check_xdp_queues().and_then(|()| match self.is_dry_run {
+                true => redirect_targets::check(input, &output),
+                false => self.dummies.open(input, &output),
             }),
             None => Ok(()),
         };
@@ -176,20 +197,24 @@ impl Setup {
     }
 
     fn adjust(&mut self, engine: &Engine, interface: &Interface) -> Result<()> {
-        if needs::may_send(&engine.object) {
-            self.changes.keep_tags(interface, Reader::Program)?;
+        if requirements::may_send(&engine.object) {
+            self.changes.keep_vlan_tags(interface, Reader::Program)?;
         }
-        if needs::forwards(&engine.object) { self.set_promiscuous(interface) } else { Ok(()) }
+        if requirements::forwards(&engine.object) {
+            self.set_promiscuous(interface)
+        } else {
+            Ok(())
+        }
     }
 
     fn adjust_to_mode(&mut self, engine: &Engine, interface: &Interface, mode: Mode) -> Result<()> {
-        let sends_joined = mode == Mode::Generic && needs::may_send(&engine.object);
-        if sends_joined { self.changes.keep_segments_apart(interface) } else { Ok(()) }
+        let sends_joined = mode == Mode::Generic && requirements::may_send(&engine.object);
+        if sends_joined { self.changes.disable_gro(interface) } else { Ok(()) }
     }
 
     /// Has an interface take packets for any address.
     pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
-        if self.helpers.is_lasting {
+        if self.dummies.is_pinned {
             return self.changes.set_promiscuous(interface);
         }
         if !self.promiscuous.contains_key(&interface.index()) {
@@ -206,7 +231,7 @@ impl Setup {
         next: impl IntoIterator<Item = u32>,
         interfaces: impl IntoIterator<Item = (&'a Interface, Mode)>,
     ) -> Result<()> {
-        let mut outputs = needs::outputs(installed);
+        let mut outputs = requirements::outputs(installed);
         outputs.extend(next);
         let open = |(interface, mode): (&Interface, Mode)| {
             let outputs = if mode == Mode::Native { outputs.clone() } else { BTreeSet::new() };
@@ -217,8 +242,8 @@ impl Setup {
             })
         };
         let opened = interfaces.into_iter().map(open).fold(Ok(()), Result::and);
-        self.helpers.keep();
-        opened.and(self.helpers.keep_only(&self.inputs))
+        self.dummies.keep();
+        opened.and(self.dummies.keep_only(&self.inputs))
     }
 
     /// What the user should know of the changes, a sentence each.
@@ -229,7 +254,7 @@ impl Setup {
     /// Makes the changes so far last as long as the programs.
     pub fn commit(&mut self) {
         self.changes.keep();
-        self.helpers.keep();
+        self.dummies.keep();
         self.newly_promiscuous.clear();
     }
 
@@ -237,7 +262,7 @@ impl Setup {
     pub fn abort(&mut self) {
         self.changes.undo();
         self.changes.notes.clear();
-        self.helpers.undo();
+        self.dummies.undo();
         self.newly_promiscuous.drain(..).for_each(|index| _ = self.promiscuous.remove(&index));
     }
 
@@ -245,19 +270,19 @@ impl Setup {
     pub fn forget(&mut self, index: u32) -> Result<()> {
         self.inputs.remove(&index);
         self.promiscuous.remove(&index);
-        self.helpers.keep_only(&self.inputs).and(leave(index))
+        self.dummies.keep_only(&self.inputs).and(leave(index))
     }
 }
 
 impl Drop for Setup {
     /// What cannot be restored keeps its note, for the next command on that interface.
     fn drop(&mut self) {
-        if self.is_rehearsal || host::namespace_id().ok() != self.namespace {
+        if self.is_dry_run || host::namespace_id().ok() != self.namespace {
             return;
         }
         self.abort();
-        if self.helpers.is_lasting {
-            let _ = outputs::settle();
+        if self.dummies.is_pinned {
+            let _ = redirect_targets::reconcile();
             return;
         }
         while let Some(&index) = self.inputs.keys().next() {
@@ -266,17 +291,23 @@ impl Drop for Setup {
     }
 }
 
+impl Interface {
+    /// Restores the settings that xdplane changed for programs that have gone without its doing,
+    /// and says whether there were any.
+    pub fn restore(&self) -> Result<bool> {
+        leave(self.index())?;
+        Ok(self.link.is_changed()
+            && Self::at(self.index())?.is_some_and(|now| !now.link.is_changed()))
+    }
+}
+
 /// Call when a program has left an interface. Unless another has come, its settings are restored.
 /// It gets back a helper that it gave way to, and its own outputs lose theirs.
 pub(super) fn leave(index: u32) -> Result<()> {
     let is_vacant =
-        Interface::at(index)?.is_some_and(|it| it.0.xdp.is_empty() || it.helper().is_some());
-    let restored = if is_vacant { settings::restore(index) } else { Ok(()) };
-    restored.and(outputs::settle())
-}
-
-fn reads_metadata(engine: &Engine) -> Result<Option<&'static str>> {
-    Ok(engine.attachable()?.loaded().needs_device().then_some(READS_METADATA))
+        Interface::at(index)?.is_some_and(|it| it.link.xdp.is_empty() || it.dummy().is_some());
+    let restored = if is_vacant { nic_settings::restore(index) } else { Ok(()) };
+    restored.and(redirect_targets::reconcile())
 }
 
 /// The mode to ask Linux for, given what requires native mode and what rules it out.

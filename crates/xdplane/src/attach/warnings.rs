@@ -1,7 +1,7 @@
 //! Where an attachment will not do what its user expects.
 
 use super::counters::Losses;
-use super::{Interface, Mode, needs};
+use super::{Interface, Mode, requirements};
 use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Loss};
 
@@ -16,25 +16,25 @@ pub(super) fn at_start(
 ) -> Vec<String> {
     const LOOPBACK: u32 = 1;
     let mut warnings = Vec::from_iter((!interface.is_up()).then(|| down(interface)));
-    if !interface.0.is_ethernet && interface.index() != LOOPBACK {
+    if !interface.link.is_ethernet && interface.index() != LOOPBACK {
         let name = interface.name();
         warnings.push(format!("{name} is not Ethernet, so its packets may have no such header"));
     }
-    if mode == Mode::Native && needs::may_send(&engine.object) {
-        if !interface.is_veth() && needs::has_unknown_outputs(&engine.object) {
+    if mode == Mode::Native && requirements::may_send(&engine.object) {
+        if !interface.is_veth() && requirements::has_unknown_outputs(&engine.object) {
             warnings.push(
                 "bpf_redirect's outputs are not known beforehand, and most drivers drop what it \
                  sends unless they have a program too; attach to each, or `pass` at least"
                     .into(),
             );
         }
-        let mut exits = needs::outputs(installed);
+        let mut exits = requirements::outputs(installed);
         exits.insert(interface.index());
         let exits = exits.into_iter().filter_map(|index| Interface::at(index).ok()?);
-        let is_deaf = |exit: &Interface| {
-            exit.is_veth() && exit.is_up() && exit.0.takes_redirects() == Some(false)
+        let peer_drops = |exit: &Interface| {
+            exit.is_veth() && exit.is_up() && exit.link.takes_redirects() == Some(false)
         };
-        warnings.extend(exits.filter(is_deaf).map(|exit| {
+        warnings.extend(exits.filter(peer_drops).map(|exit| {
             format!(
                 "the veth peer of {} will drop whatever XDP_TX or XDP_REDIRECT sends it; \
                  {GIVE_PEER_GRO}",
@@ -47,7 +47,7 @@ pub(super) fn at_start(
 
 pub(super) fn down(interface: &Interface) -> String {
     let name = interface.name();
-    let why = match interface.0.is_up {
+    let why = match interface.link.is_up {
         true => "has no carrier: check its cable or its peer".into(),
         false => format!("is down: `ip link set {name} up` starts it"),
     };

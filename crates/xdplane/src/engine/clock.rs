@@ -2,9 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use xdplane_object::{Insn, Object};
+use xdplane_abi::helper::{Clock, Helper, Source};
+use xdplane_object::Object;
 
-use crate::engine::backend::Runtime;
+use super::backend::Runtime;
+use crate::object::calls;
 use crate::{Engine, Error, ErrorKind, Result};
 
 impl Engine {
@@ -41,10 +43,11 @@ impl Engine {
 }
 
 pub(crate) fn reads_clock(object: &Object) -> bool {
-    const CLOCKS: [i32; 4] = [5, 118, 125, 160];
-    let is_clock = |it: &Insn| it.code == Insn::CALL && it.src == 0 && CLOCKS.contains(&it.imm);
+    let is_clock = |helper: &Helper| {
+        matches!(helper.reads, Some(Source::Clock(Clock::Monotonic | Clock::Boot | Clock::Jiffies)))
+    };
     let programs = object.members.iter().flat_map(|member| member.programs.clone());
-    programs.filter_map(|index| object.link(index).ok()).any(|it| it.insns.iter().any(is_clock))
+    programs.filter_map(|index| object.link(index).ok()).any(|it| calls(&it.insns, is_clock))
 }
 
 #[cfg(target_os = "linux")]

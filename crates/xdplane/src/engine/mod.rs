@@ -12,10 +12,10 @@ pub(crate) mod worker;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use backend::Runtime;
+use replace::Carried;
 use xdplane_vm::Environment;
 
-use crate::engine::backend::Runtime;
-use crate::engine::replace::Carried;
 use crate::map::text::Declared;
 use crate::object::{find_map, unknown_name};
 use crate::{Backend, EngineBuilder, Map, Object, Outcome, Result, Worker};

@@ -5,8 +5,8 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 use xdplane_vm::Program;
 
+use super::backend::Runtime;
 use crate::Engine;
-use crate::engine::backend::Runtime;
 
 impl Engine {
     /// What a user should know about how this program runs here, a sentence each.

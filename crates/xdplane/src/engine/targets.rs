@@ -3,8 +3,8 @@
 use xdplane_abi::map_type::TargetKind;
 use xdplane_object::{ProgramKind, XdpAttach};
 
-use crate::engine::backend::Runtime;
-use crate::engine::replace::Write;
+use super::backend::Runtime;
+use super::replace::Write;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// How many packets may wait for a CPU in the kernel. The engine goes by its ring size.

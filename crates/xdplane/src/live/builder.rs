@@ -1,56 +1,16 @@
-//! The choices that hold for all of a plane's interfaces.
-
-use std::ops::RangeInclusive;
-
-use xdplane_abi::remedy::Remedy;
+//! The builder of a plane.
 
 use super::device::Device;
-use super::device::memory::InMemory;
-use super::device::real::Real;
-use super::{MemoryInterface, Plane, Record};
+use super::device::host::HostDevice;
+use super::device::memory::MemoryDevice;
+use super::settings::Settings;
+use super::{MemoryInterface, Pass, Plane, Record};
 use crate::attach::Mode;
 use crate::{Error, ErrorKind, Result};
 
-/// Linux takes no frame that is smaller, or larger than a page.
-const FRAME_SIZES: RangeInclusive<u32> = 2048..=4096;
-pub(super) const RING_SIZES: RangeInclusive<u32> = 64..=1 << 16;
-
-/// Where a packet goes when the program returns `XDP_PASS`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Pass {
-    /// Into the host's stack, as if it had just come in on its interface.
-    #[default]
-    Host,
-    /// Nowhere.
-    Drop,
-    /// Out of the interface with this name.
-    Interface(String),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Settings {
-    pub pass: Pass,
-    pub workers: Option<usize>,
-    pub cpus: Vec<usize>,
-    pub frame_size: u32,
-    pub ring_size: u32,
-    /// Otherwise it shrinks until all the queues fit.
-    pub ring_size_is_given: bool,
-    pub unaligned: bool,
-    pub multi_buffer: Option<bool>,
-    pub zero_copy: Option<bool>,
-    pub mode: Option<Mode>,
-    pub busy_poll: bool,
-    pub promiscuous: bool,
-    pub huge_pages: bool,
-    pub limit: Option<u64>,
-    pub record: Record,
-}
-
 #[derive(Clone, Debug)]
 enum Source {
-    Real(String),
+    Host(String),
     Memory(MemoryInterface),
 }
 
@@ -62,31 +22,17 @@ pub struct PlaneBuilder {
     settings: Settings,
 }
 
-impl PlaneBuilder {
-    pub(super) fn new() -> Self {
-        let settings = Settings {
-            pass: Pass::default(),
-            workers: None,
-            cpus: Vec::new(),
-            frame_size: *FRAME_SIZES.end(),
-            ring_size: 2048,
-            ring_size_is_given: false,
-            unaligned: false,
-            multi_buffer: None,
-            zero_copy: None,
-            mode: None,
-            busy_poll: false,
-            promiscuous: false,
-            huge_pages: false,
-            limit: None,
-            record: Record::default(),
-        };
-        Self { sources: Vec::new(), settings }
+impl Plane {
+    /// Starts to choose the interfaces.
+    pub fn builder() -> PlaneBuilder {
+        PlaneBuilder { sources: Vec::new(), settings: Settings::default() }
     }
+}
 
+impl PlaneBuilder {
     /// Adds an interface. Its traffic is left alone until a socket or a program asks for it.
     pub fn interface(mut self, name: impl Into<String>) -> Self {
-        self.sources.push(Source::Real(name.into()));
+        self.sources.push(Source::Host(name.into()));
         self
     }
 
@@ -191,8 +137,8 @@ impl PlaneBuilder {
         let mut devices: Vec<Box<dyn Device>> = Vec::new();
         for source in self.sources {
             let device: Box<dyn Device> = match source {
-                Source::Real(name) => Box::new(Real::named(&name)?),
-                Source::Memory(interface) => Box::new(InMemory::new(interface)),
+                Source::Host(name) => Box::new(HostDevice::named(&name)?),
+                Source::Memory(interface) => Box::new(MemoryDevice::new(interface)),
             };
             if devices.iter().any(|known| known.index() == device.index()) {
                 let problem = "this interface is given twice; name it once";
@@ -201,44 +147,5 @@ impl PlaneBuilder {
             devices.push(device);
         }
         Plane::open(devices, self.settings)
-    }
-}
-
-impl Settings {
-    fn check(&self) -> Result<(), String> {
-        let Self { frame_size, ring_size, .. } = *self;
-        let is_odd = !frame_size.is_power_of_two();
-        if !FRAME_SIZES.contains(&frame_size) || !frame_size.is_multiple_of(8) {
-            return Err(format!(
-                "a frame has 2,048 to 4,096 bytes, in steps of 8, not {frame_size}; longer packets \
-                 span several"
-            ));
-        } else if is_odd && !self.unaligned {
-            return Err(format!(
-                "frames of {frame_size} bytes need unaligned chunks ({})",
-                Remedy::Unaligned
-            ));
-        } else if is_odd && self.zero_copy == Some(true) {
-            return Err(format!(
-                "frames of {frame_size} bytes cross pages, which zero-copy cannot; use 2048 or 4096"
-            ));
-        } else if !RING_SIZES.contains(&ring_size) || !ring_size.is_power_of_two() {
-            return Err(format!(
-                "a ring's size is a power of two from 64 to 65,536, not {ring_size}"
-            ));
-        }
-        let allowed = super::packet_loop::thread::allowed_cpus();
-        match self.cpus.iter().find(|cpu| !allowed.contains(cpu)) {
-            Some(cpu) => {
-                Err(format!("this process may not use CPU {cpu}; choose from {allowed:?}"))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// The frames that a queue keeps for receiving. They outnumber its ring, so that a slow reader
-    /// and a want of frames are counted apart.
-    pub fn receive_quota(&self) -> u32 {
-        self.ring_size + 4 * super::BATCH as u32
     }
 }

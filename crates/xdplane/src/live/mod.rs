@@ -36,21 +36,24 @@ mod checksum;
 mod clock;
 mod control;
 mod device;
+mod link_watcher;
 mod packet_loop;
 mod plane;
 mod record;
+mod settings;
 mod socket;
 mod status;
-mod watch;
 
-pub use builder::{Pass, PlaneBuilder};
+pub use builder::PlaneBuilder;
+pub use control::Receive;
 pub use device::memory::{MemoryInterface, PortFault};
 pub use plane::Plane;
 pub use record::Record;
-pub use socket::{Batch, Receive, Socket, SocketBuilder};
+pub use settings::Pass;
+pub use socket::{Batch, Socket, SocketBuilder};
 pub use status::InterfaceStatus;
 
-pub use crate::replay::Report;
+pub use crate::types::report::Report;
 
 /// The most packets that are dealt with at once.
 const BATCH: usize = 64;

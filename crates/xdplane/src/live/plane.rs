@@ -7,13 +7,14 @@ use parking_lot::{Mutex, MutexGuard};
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
-use super::builder::Settings;
-use super::control::{Attached, Control};
+use super::InterfaceStatus;
+use super::control::{AttachedProgram, Control};
 use super::device::Device;
-use super::packet_loop::shared::Common;
-use super::watch::Watcher;
-use super::{InterfaceStatus, PlaneBuilder, Report, SocketBuilder};
-use crate::replay::Packet;
+use super::link_watcher::LinkWatcher;
+use super::packet_loop::shared::Shared;
+use super::settings::Settings;
+use crate::packet::Packet;
+use crate::replay::Report;
 use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Result, Routes};
 
 /// Some interfaces, and the workers and frames that serve their queues.
@@ -25,9 +26,9 @@ pub struct Plane(Arc<Inner>);
 
 #[derive(Debug)]
 struct Inner {
-    _watcher: Watcher,
+    _watcher: LinkWatcher,
     control: Arc<Mutex<Control>>,
-    common: Arc<Common>,
+    common: Arc<Shared>,
     arena: Arc<Arena>,
     network: OnceLock<Arc<dyn Network>>,
     /// SYN cookies depend on it, so it must be secret and outlast a replacement.
@@ -35,17 +36,13 @@ struct Inner {
 }
 
 impl Plane {
-    /// Starts to choose the interfaces.
-    pub fn builder() -> PlaneBuilder {
-        PlaneBuilder::new()
-    }
-
     pub(super) fn open(devices: Vec<Box<dyn Device>>, settings: Settings) -> Result<Self> {
         let arena = Arena::new().map_err(Error::from_arena)?;
         let control = Control::new(&arena, devices, settings)?;
         let (common, control) = (Arc::clone(&control.common), Arc::new(Mutex::new(control)));
         Ok(Self(Arc::new(Inner {
-            _watcher: Watcher::start(&control).map_err(|cause| Error::new(ErrorKind::Io, cause))?,
+            _watcher: LinkWatcher::start(&control)
+                .map_err(|cause| Error::new(ErrorKind::Io, cause))?,
             control,
             common,
             arena,
@@ -100,16 +97,16 @@ impl Plane {
             return Err(Error::new(ErrorKind::BadArgument, problem));
         }
         let is_ours = Arc::ptr_eq(&engine.environment.arena, &self.0.arena);
-        let Some(program) = Attached::of(engine).filter(|_| is_ours) else {
+        let Some(program) = AttachedProgram::of(engine).filter(|_| is_ours) else {
             let problem = "the engine was not built for this plane; build it with `Plane::load`";
             return Err(Error::new(ErrorKind::BadArgument, problem));
         };
-        let revert = |before: &Vec<(usize, Option<Attached>)>| {
-            for (side, old) in before.iter().cloned() {
+        let revert = |before: &Vec<(usize, Option<AttachedProgram>)>| {
+            for (iface, old) in before.iter().cloned() {
                 match old {
                     // The error that led here is the one that explains.
-                    Some(old) => _ = self.control().attach(side, old),
-                    None => self.control().detach(side),
+                    Some(old) => _ = self.control().attach(iface, old),
+                    None => self.control().detach(iface),
                 }
             }
         };
@@ -117,9 +114,9 @@ impl Plane {
             let mut before = Vec::new();
             let done = interfaces.into_iter().try_for_each(|name| {
                 let mut control = self.control();
-                let side = control.find(name.as_ref())?;
-                let old = control.interfaces[side].program.clone();
-                control.attach(side, program.clone()).map(|()| before.push((side, old)))
+                let iface = control.find(name.as_ref())?;
+                let old = control.interfaces[iface].program.clone();
+                control.attach(iface, program.clone()).map(|()| before.push((iface, old)))
             });
             done.inspect_err(|_| revert(&before)).map(|()| before)
         };
@@ -130,20 +127,15 @@ impl Plane {
     /// direct receive, and the other queues to the host.
     pub fn detach(&self, interface: &str) -> Result<bool> {
         let mut control = self.control();
-        let side = control.find(interface)?;
-        let had_program = control.interfaces[side].program.is_some();
-        control.detach(side);
+        let iface = control.find(interface)?;
+        let had_program = control.interfaces[iface].program.is_some();
+        control.detach(iface);
         Ok(had_program)
-    }
-
-    /// Starts to choose how a socket is bound to one of an interface's queues.
-    pub fn socket(&self, interface: impl Into<String>, queue: u32) -> SocketBuilder {
-        SocketBuilder::new(self, interface.into(), queue)
     }
 
     /// How many workers share the queues.
     pub fn workers(&self) -> usize {
-        self.0.common.mailboxes.len()
+        self.0.common.inboxes.len()
     }
 
     /// The totals so far, over all interfaces.
@@ -155,7 +147,7 @@ impl Plane {
     pub fn interfaces(&self) -> Vec<InterfaceStatus> {
         let mut control = self.control();
         control.report();
-        (0..control.interfaces.len()).map(|side| InterfaceStatus::of(&control, side)).collect()
+        (0..control.interfaces.len()).map(|iface| InterfaceStatus::of(&control, iface)).collect()
     }
 
     /// What a user should know that has happened since the last call, a sentence each: a link that
@@ -170,12 +162,12 @@ impl Plane {
         self.control().failure.clone().map_or(Ok(()), Err)
     }
 
-    /// Changes which packets are [recorded](PlaneBuilder::record), from the next batch on.
+    /// Changes which packets are [recorded](super::PlaneBuilder::record), from the next batch on.
     pub fn record(&self, record: super::Record) {
         self.0.common.backlog.want(record);
     }
 
-    /// Shows the packets that have been [recorded](PlaneBuilder::record) since the last call, each
+    /// Shows the packets that have been [recorded](super::PlaneBuilder::record) since the last call, each
     /// as the program left it. Returns how many more there was no room to record: 64 MiB can wait.
     pub fn recorded(&self, mut show: impl FnMut(&Packet<'_>)) -> u64 {
         let (recordings, missed) = self.0.common.backlog.take();
@@ -197,7 +189,7 @@ impl Plane {
     /// How many frames are neither free nor with an interface. Only a socket's batch holds any.
     #[doc(hidden)]
     pub fn frames_out(&self) -> isize {
-        self.control().lanes.iter().map(|lane| lane.lock().frames_out()).sum()
+        self.control().workers.iter().map(|worker| worker.lock().frames_out()).sum()
     }
 
     pub(super) fn control(&self) -> MutexGuard<'_, Control> {
@@ -208,7 +200,7 @@ impl Plane {
         &self.0.arena
     }
 
-    pub(super) fn common(&self) -> &Common {
+    pub(super) fn common(&self) -> &Shared {
         &self.0.common
     }
 }

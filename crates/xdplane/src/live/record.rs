@@ -9,7 +9,7 @@ use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
 
 use super::clock;
 use crate::engine::backend::program::Program;
-use crate::replay::{Packet, Ran};
+use crate::packet::{Packet, PacketResult};
 
 /// Past this, copies are not made. The packets themselves go on as ever.
 const MOST_BYTES: usize = 64 << 20;
@@ -77,7 +77,12 @@ impl Recording {
     pub fn packets(&self) -> impl Iterator<Item = Packet<'_>> {
         self.packets.iter().enumerate().map(|(index, (record, code, fault))| {
             let events = Some((&self.events, index));
-            let ran = Ran { code: *code, fault: fault.as_ref(), events, ..Ran::default() };
+            let ran = PacketResult {
+                code: *code,
+                fault: fault.as_ref(),
+                events,
+                ..PacketResult::default()
+            };
             Packet::new(&self.program, &self.bytes, record, ran)
         })
     }

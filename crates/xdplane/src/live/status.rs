@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use super::Receive;
 use super::control::Control;
-use super::{Receive, Report};
 use crate::attach::Mode;
+use crate::replay::Report;
 
 /// One of a [`Plane`](super::Plane)'s interfaces, at one moment.
 ///
@@ -27,11 +28,11 @@ pub struct InterfaceStatus {
 }
 
 impl InterfaceStatus {
-    pub(super) fn of(control: &Control, side: usize) -> Self {
-        let interface = &control.interfaces[side];
-        let zero_copy = control.lanes.iter().find_map(|lane| {
-            let lane = lane.lock();
-            Some(lane.queues.iter().find(|queue| queue.side == side)?.port.is_zero_copy())
+    pub(super) fn of(control: &Control, iface: usize) -> Self {
+        let interface = &control.interfaces[iface];
+        let zero_copy = control.workers.iter().find_map(|worker| {
+            let worker = worker.lock();
+            Some(worker.queues.iter().find(|queue| queue.iface == iface)?.port.is_zero_copy())
         });
         let receives = interface.program.is_some() || !interface.sockets.is_empty();
         Self {
@@ -40,13 +41,13 @@ impl InterfaceStatus {
             queues: interface.state.queues,
             is_up: interface.state.is_up,
             is_gone: interface.is_gone,
-            longest_packet: control.lanes[0].lock().sides[side].longest as usize,
+            longest_packet: control.workers[0].lock().ifaces[iface].longest as usize,
             mode: interface.device.mode(),
             zero_copy,
             multi_buffer: interface.multi_buffer,
             program: interface.program.as_ref().map(|program| program.name.clone()),
             sockets: interface.sockets.iter().copied().collect(),
-            receive: receives.then(|| control.receive_mode(side)),
+            receive: receives.then(|| control.receive_mode(iface)),
             report: interface.report.clone(),
         }
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use rows::{Rows, compare_keys};
 pub(crate) use store::Store;
+use text::Declared;
 pub(crate) use vm::{VmMap, array_index};
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::Class;
@@ -20,7 +21,6 @@ use xdplane_object::MapSpec;
 use xdplane_object::btf::Btf;
 use xdplane_object::value::prefix;
 
-use crate::map::text::Declared;
 use crate::{Error, ErrorKind, Result};
 
 /// One of an [`Engine`](crate::Engine)'s maps. Any thread may use it, even while workers run.

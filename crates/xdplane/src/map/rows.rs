@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use xdplane_abi::map_type::{Class, TargetKind};
 
-use super::{Map, Store};
-use crate::Result;
+use super::Store;
+use crate::{Map, Result};
 
 #[derive(Debug, Default)]
 pub(crate) struct Rows {

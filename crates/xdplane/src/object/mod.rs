@@ -10,7 +10,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use kernel_types::KernelTypes;
-use xdplane_object::{ProgramKind, ProgramSpec, Slot, XdpAttach, limits};
+use xdplane_abi::Helper;
+use xdplane_object::{Insn, ProgramKind, ProgramSpec, Slot, XdpAttach, limits};
 
 use crate::types::error::list;
 use crate::{Direction, Error, ErrorKind, Result};
@@ -202,4 +203,9 @@ fn read_object(path: &Path) -> std::io::Result<Vec<u8>> {
         file.take(limits::MAX_OBJECT_BYTES as u64).read_to_end(&mut bytes)?;
     }
     Ok(bytes)
+}
+
+/// Whether the instructions call a helper that passes a test.
+pub(crate) fn calls(insns: &[Insn], test: fn(&Helper) -> bool) -> bool {
+    insns.iter().filter_map(|insn| Helper::by_number(insn.helper()?)).any(test)
 }

@@ -7,7 +7,7 @@ use etherparse::{
     NetHeaders, TcpHeader, TransportHeader,
 };
 
-use crate::diff::{Change, values};
+use crate::types::change::{Change, byte_changes};
 
 /// How many IP headers within IP headers are decoded.
 const MAX_TUNNELS: usize = 3;
@@ -32,9 +32,9 @@ pub(crate) fn changes(frames: [&[u8]; 2]) -> Vec<Change> {
     changes.extend(
         added.map(|layer| Change::new(&layer.name, [Change::ABSENT.into(), layer.summary()])),
     );
-    changes.extend(values::byte_changes("payload", [left.payload, right.payload]));
+    changes.extend(byte_changes("payload", [left.payload, right.payload]));
     if changes.is_empty() {
-        changes = values::byte_changes("frame", frames);
+        changes = byte_changes("frame", frames);
     }
     let length = Change::between("length", frames.map(|frame| frame.len().to_string()));
     length.into_iter().chain(changes).collect()

@@ -2,14 +2,15 @@
 
 pub(crate) mod event_format;
 pub(crate) mod headers;
+mod result;
 
 use std::fmt;
 use std::time::Duration;
 
+pub(crate) use result::{PacketResult, PassOffset};
 use xdplane_io::Record;
 
 use crate::engine::backend::program::Program;
-use crate::replay::{Ran, Shift};
 use crate::{Event, Fault, Redirect, Unknown, Verdict};
 
 /// A packet, and what the program did with it.
@@ -19,8 +20,8 @@ pub struct Packet<'a> {
     /// Where `record` finds the packet.
     pub(crate) buffer: &'a [u8],
     pub(crate) record: &'a Record,
-    pub(crate) shift: Shift,
-    pub(crate) ran: Ran<'a>,
+    pub(crate) shift: PassOffset,
+    pub(crate) ran: PacketResult<'a>,
 }
 
 impl<'a> Packet<'a> {
@@ -28,9 +29,9 @@ impl<'a> Packet<'a> {
         program: &'a Program,
         buffer: &'a [u8],
         record: &'a Record,
-        ran: Ran<'a>,
+        ran: PacketResult<'a>,
     ) -> Self {
-        Self { program, buffer, record, shift: Shift::default(), ran }
+        Self { program, buffer, record, shift: PassOffset::default(), ran }
     }
 
     /// Wireshark's frame number, from 1. On later passes it goes on rising.

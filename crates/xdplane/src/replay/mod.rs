@@ -18,37 +18,34 @@
 //! The program's clock follows the packets' timestamps, and never goes back. Where the engine has
 //! several workers each gets a thread, and a flow's packets meet one of them, in order.
 
+mod batch_size;
 mod feed;
 mod input;
 mod monitor;
-mod pace;
 mod packet_loop;
+pub(crate) mod skipped;
+mod stats;
 mod steering;
-pub(crate) mod tally;
 mod traffic;
-pub(crate) mod unread;
 mod writer;
 
 use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use crate::packet::Packet;
-pub use crate::packet::event_format::EventFormat;
-pub use crate::types::report::{FaultSite, Report, UnknownCause};
-pub(crate) use feed::Shift;
 pub use input::Input;
 pub(crate) use input::direction_seen_by;
 use monitor::Monitor;
-pub(crate) use packet_loop::worker::Ran;
-pub(crate) use tally::VERDICTS;
 pub use traffic::Traffic;
 pub use writer::CaptureWriter;
 
-use crate::{Engine, Error};
+pub use crate::packet::Packet;
+pub use crate::packet::event_format::EventFormat;
+pub use crate::types::report::{FaultSite, Report, UnknownCause};
+use crate::{Engine, Error, Object};
 
 type OnPacket<'a> = Box<dyn FnMut(&Packet<'_>) -> io::Result<()> + 'a>;
-type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
+pub(crate) type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
 
 /// One run of an [`Input`] through an [`Engine`]. Its callbacks run on the caller's thread.
 #[must_use]
@@ -104,7 +101,7 @@ impl<'a> Replay<'a> {
         let (name, input) = (self.input.name(), self.input.seen_by(engine));
         let outcome = packet_loop::run(engine, input, limit, self.on_packet, &mut monitor);
         let report = monitor.finish();
-        match outcome.and_then(|()| unread::check(&report).map_err(|error| error.about(name))) {
+        match outcome.and_then(|()| skipped::check(&report).map_err(|error| error.about(name))) {
             Ok(()) => Ok(report),
             Err(error) => Err(Unfinished { report: Box::new(report), error }),
         }
@@ -130,4 +127,9 @@ impl From<Unfinished> for Error {
     fn from(unfinished: Unfinished) -> Self {
         unfinished.error
     }
+}
+
+/// An engine that changes nothing, so that a replay on it shows each packet as it was captured.
+pub(crate) fn pass_through() -> Result<Engine, Error> {
+    Engine::builder(&Object::builtin("pass")?).build()
 }

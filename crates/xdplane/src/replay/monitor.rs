@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::tally::Tally;
+use super::stats::WorkerStats;
 use super::{OnProgress, Report, UnknownCause};
 use crate::engine::backend::program::Program;
 use crate::{Engine, Unknown};
@@ -36,9 +36,9 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    pub fn add(&mut self, tally: Tally) {
-        self.report.counts.add(&tally.counts);
-        for met in tally.unknowns.into_values() {
+    pub fn add(&mut self, stats: WorkerStats) {
+        self.report.counts.add(&stats.counts);
+        for met in stats.unknowns.into_values() {
             let unknown = Unknown::new(&self.program, &met.first);
             let (packet, count) = (met.first_packet, met.count);
             self.report.add_unknowns(unknown.map(|unknown| UnknownCause {
@@ -47,7 +47,7 @@ impl<'a> Monitor<'a> {
                 count,
             }));
         }
-        let mut faults: Vec<_> = tally.faults.into_values().collect();
+        let mut faults: Vec<_> = stats.faults.into_values().collect();
         faults.sort_unstable_by_key(|faults| faults.first_packet);
         for faults in faults {
             self.report.add_faults(&self.program, &faults.first, faults.first_packet, faults.count);

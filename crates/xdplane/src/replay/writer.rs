@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use xdplane_io::{Format, Precision, Writer};
 
-use super::{Input, Packet};
+use super::Input;
+use crate::packet::Packet;
 
 /// Writes packets as the program left them, with their timestamps.
 ///

@@ -7,7 +7,7 @@ use xdplane_maps::storage;
 use xdplane_vm::filter::{Owner, ROOT_GROUP};
 use xdplane_vm::{Frame, Program};
 
-use crate::types::error::list;
+use super::error::list;
 use crate::{Backend, Engine};
 
 /// Which of a socket's packets a `cgroup_skb` program filters.

@@ -1,5 +1,7 @@
 //! Plain values that every other layer uses: errors, verdicts, events and reports.
 
+pub(crate) mod change;
+pub(crate) mod counts;
 pub(crate) mod direction;
 pub(crate) mod error;
 pub(crate) mod event;

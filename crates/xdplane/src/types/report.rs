@@ -5,14 +5,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::counts::PacketCounts;
 use crate::engine::backend::program::Program;
-use crate::replay::tally::Counts;
 use crate::{Fault, Loss, Unknown, Verdict};
 
 /// What a replay or a live run has done.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    pub(crate) counts: Counts,
+    pub(crate) counts: PacketCounts,
     pub(crate) fault_sites: Vec<FaultSite>,
     /// Indices into the fault sites.
     pub(crate) sites: HashMap<Place, usize>,

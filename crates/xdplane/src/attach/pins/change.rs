@@ -7,12 +7,12 @@ use std::collections::BTreeSet;
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
-use super::folder::{Folder, id_of};
-use super::{PinDir, Pinned};
+use super::folder::{PinFolder, id_of};
 use crate::attach::counters::{self, Losses};
 use crate::attach::hook::{self, Hook};
+use crate::attach::interface::distinct;
 use crate::attach::setup::Setup;
-use crate::attach::{Interface, Mode, transient, warnings};
+use crate::attach::{Interface, Mode, PinDir, Pinned, warnings};
 use crate::engine::backend::kernel::installed::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
@@ -31,9 +31,9 @@ impl PinDir {
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
         mode: Option<Mode>,
     ) -> Result<Vec<Pinned>> {
-        let interfaces = transient::distinct(interfaces)?;
+        let interfaces = distinct(interfaces)?;
         interfaces.iter().try_for_each(|interface| self.check_vacant(interface.name()))?;
-        let (installed, mut setup) = (Installed::of(engine)?, Setup::lasting());
+        let (installed, mut setup) = (Installed::of(engine)?, Setup::pinned());
         let program = shared_program(engine, &interfaces[0], interfaces.len())?;
         let folders = interfaces.iter().map(|interface| self.new_folder(interface));
         let folders = folders.collect::<Result<Vec<_>>>()?;
@@ -51,7 +51,7 @@ impl PinDir {
             engine.commit(switch, detach)
         })?;
         setup.commit();
-        let open = |((folder, interface), hook): ((Folder, _), Hook)| {
+        let open = |((folder, interface), hook): ((PinFolder, _), Hook)| {
             let notes = [hook.notes, warnings::at_start(engine, &installed, &interface, hook.mode)];
             Ok(Pinned::open(self, folder, interface)?.changed(notes.concat()))
         };
@@ -71,7 +71,7 @@ impl PinDir {
     /// [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps its maps and counters.
     /// After an error the old programs are still there, and the maps are as they were.
     pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
-        let (installed, mut setup) = (Installed::of(engine)?, Setup::lasting());
+        let (installed, mut setup) = (Installed::of(engine)?, Setup::pinned());
         let (folders, links): (Vec<_>, Vec<_>) = self.running(old.id())?.into_iter().unzip();
         if !folders.iter().any(|folder| folder.path() == old.path()) {
             let problem = "its programs were replaced or detached meanwhile; try again";
@@ -102,7 +102,7 @@ impl PinDir {
     }
 
     /// The folders whose links have a program, each with its link and its interface's index.
-    pub(super) fn running(&self, program: u32) -> Result<Vec<(Folder, (Link, u32))>> {
+    pub(super) fn running(&self, program: u32) -> Result<Vec<(PinFolder, (Link, u32))>> {
         let mut found = Vec::new();
         for folder in self.folders()? {
             if let Some((link, info)) = folder.link()?.filter(|(_, info)| info.program == program)
@@ -124,7 +124,7 @@ impl PinDir {
         }
         for id in pending {
             let ahead = self.running(id)?;
-            let follows = |folder: &Folder| match folder.link() {
+            let follows = |folder: &PinFolder| match folder.link() {
                 Ok(Some((link, info))) => {
                     info.program == id
                         || folder.program(id).is_ok_and(|it| link.update(&it).is_ok())
@@ -142,7 +142,7 @@ impl PinDir {
                 undone.map_err(Error::from_kernel)?;
             }
         }
-        folders.iter().try_for_each(Folder::settle)
+        folders.iter().try_for_each(PinFolder::reconcile)
     }
 }
 
@@ -162,7 +162,7 @@ fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<Pr
 }
 
 fn add(
-    folders: &[Folder],
+    folders: &[PinFolder],
     program: &ProgramHandle,
     engine: &Engine,
     installed: &Installed,
@@ -178,7 +178,7 @@ fn add(
 }
 
 /// Does some work and then settles, which undoes it unless it has changed the links.
-fn change<T>(folders: &[Folder], work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (done, settled) = (work(), folders.iter().try_for_each(Folder::settle));
-    done.and_then(|value| settled.map(|()| value))
+fn change<T>(folders: &[PinFolder], work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (done, reconciled) = (work(), folders.iter().try_for_each(PinFolder::reconcile));
+    done.and_then(|value| reconciled.map(|()| value))
 }

@@ -7,14 +7,15 @@ use std::time::SystemTime;
 
 use xdplane_kernel::ProgramHandle;
 
-#[cfg(doc)]
-use super::PinDir;
-use super::Subscription;
-use super::folder::Folder;
+use super::folder::PinFolder;
+use super::subscription::Subscription;
 use crate::attach::Events;
 use crate::engine::backend::kernel::installed::Installed;
 use crate::engine::replace::Legacy;
 use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result, Setting};
+
+#[cfg(doc)]
+use super::PinDir;
 
 /// One function of an engine that was built [`for_attachment`](EngineBuilder::for_attachment), on
 /// its way to a cgroup. Those of one engine share its maps.
@@ -49,7 +50,7 @@ impl<'a> NewFilter<'a> {
         Self { direction, ..self }
     }
 
-    pub(super) fn add_to(&self, folder: &Folder) -> Result<()> {
+    pub(super) fn add_to(&self, folder: &PinFolder) -> Result<()> {
         folder.add(&self.program, self.engine, &Installed::of(self.engine)?, &Default::default())
     }
 }
@@ -58,7 +59,7 @@ impl<'a> NewFilter<'a> {
 /// Dropping it changes nothing.
 #[derive(Clone, Debug)]
 pub struct PinnedFilter {
-    pub(super) folder: Folder,
+    pub(super) folder: PinFolder,
     pub(super) program: u32,
     pub(super) direction: Direction,
     pub(super) installed: Arc<Installed>,

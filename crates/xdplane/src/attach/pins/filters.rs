@@ -7,9 +7,9 @@ use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
-use super::folder::Folder;
-use super::{HOME, NewFilter, PinDir, PinnedFilter};
-use crate::attach::Cgroup;
+use super::HOME;
+use super::folder::PinFolder;
+use crate::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
 use crate::engine::backend::kernel::installed::Installed;
 use crate::{Direction, Engine, Error, ErrorKind, Map, Result};
 
@@ -37,7 +37,7 @@ impl PinDir {
 
     /// The filters that are pinned here for a cgroup: ingress, then egress, each as they run.
     pub fn filters(&self, cgroup: &Cgroup) -> Result<Vec<PinnedFilter>> {
-        let open = |(folder, program, direction): (Folder, u32, Direction)| {
+        let open = |(folder, program, direction): (PinFolder, u32, Direction)| {
             let installed = folder.read(program)?.0.into();
             Ok(PinnedFilter { folder, program, direction, installed, neighbours: BTreeSet::new() })
         };
@@ -160,17 +160,17 @@ impl PinDir {
         };
         let done = Engine::commit_all(&engines, switch, undo).map(drop);
         let done = done.and_then(|()| superseded.iter().try_for_each(|old| old.folder.detach()));
-        done.and(self.folders()?.iter().try_for_each(Folder::settle))
+        done.and(self.folders()?.iter().try_for_each(PinFolder::reconcile))
     }
 
-    fn unused_folder(&self, start: String) -> Folder {
+    fn unused_folder(&self, start: String) -> PinFolder {
         let mut paths =
             (1_u64..).map(|number| self.path.join(HOME).join(format!("{start}-{number}")));
-        Folder::new(paths.find(|path| !path.exists()).unwrap_or_default())
+        PinFolder::new(paths.find(|path| !path.exists()).unwrap_or_default())
     }
 
     /// Each with the id of its program.
-    fn filter_folders(&self, cgroup: &Cgroup) -> Result<Vec<(Folder, u32, Direction)>> {
+    fn filter_folders(&self, cgroup: &Cgroup) -> Result<Vec<(PinFolder, u32, Direction)>> {
         let mut found = Vec::new();
         for folder in self.folders()? {
             if let Some((_, info)) = folder.link()?

@@ -14,7 +14,7 @@
 //!
 //! The link alone says what holds: the generation that counts is that of its program, and with no
 //! link, or a detached one, nothing counts. So each change is made in one step by the kernel, after
-//! the new generation is complete. [`Folder::settle`] does the rest, and can be repeated by anyone.
+//! the new generation is complete. [`PinFolder::reconcile`] does the rest, and can be repeated by anyone.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map, ProgramHandle};
 
-use super::record::{self, MAPS, Record};
+use super::manifest::{self, MAPS, Manifest};
 use super::{children, failed, name_of};
 use crate::attach::counters::Losses;
 use crate::engine::backend::kernel::installed::Installed;
@@ -35,9 +35,9 @@ const PENDING: &str = "pending";
 const PUBLISH: &str = "publish";
 
 #[derive(Clone, Debug)]
-pub struct Folder(PathBuf);
+pub struct PinFolder(PathBuf);
 
-impl Folder {
+impl PinFolder {
     pub fn new(path: PathBuf) -> Self {
         Self(path)
     }
@@ -67,7 +67,7 @@ impl Folder {
 
     pub fn detach(&self) -> Result<()> {
         self.link()?.map_or(Ok(()), |(link, _)| link.detach()).map_err(Error::from_kernel)?;
-        self.settle()
+        self.reconcile()
     }
 
     /// Pins a generation, which counts once the link has its program.
@@ -88,7 +88,7 @@ impl Folder {
                 .map_err(failed("make", &generation))?;
             map.pin(path).map_err(Error::from_kernel)
         };
-        record::pins(installed, &generation).iter().try_for_each(|(map, path)| pin(map, path))?;
+        manifest::pins(installed, &generation).iter().try_for_each(|(map, path)| pin(map, path))?;
         for (map, path) in kernel.unpinned()? {
             if path.parent() != Some(self.pin_dir()) {
                 let problem = "the engine was built for another pin directory";
@@ -97,7 +97,7 @@ impl Folder {
             pin(&map, &generation.join(PUBLISH).join(name_of(&path)))?;
         }
         let record =
-            Map::holding("xdplane_record", &Record::new(installed, lost_before).to_bytes());
+            Map::holding("xdplane_record", &Manifest::new(installed, lost_before).to_bytes());
         pin(&record.map_err(Error::from_kernel)?, &generation.join(RECORD))?;
         program.pin(&generation.join(PROGRAM)).map_err(Error::from_kernel)
     }
@@ -140,12 +140,12 @@ impl Folder {
             return Err(about(Error::new(ErrorKind::Unsupported, problem)));
         }
         let bytes = Map::open_pinned(&generation.join(RECORD)).and_then(|map| map.held());
-        let record = Record::parse(&bytes.map_err(Error::from_kernel)?).map_err(about)?;
+        let record = Manifest::parse(&bytes.map_err(Error::from_kernel)?).map_err(about)?;
         record.open(&generation)
     }
 
     /// Completes what the link says, and removes all else.
-    pub fn settle(&self) -> Result<()> {
+    pub fn reconcile(&self) -> Result<()> {
         let Some((_, info)) = self.link()? else { return remove(&self.0) };
         let current = self.generation(info.program);
         if !current.exists() {

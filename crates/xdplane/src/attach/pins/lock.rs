@@ -10,7 +10,7 @@ use xdplane_abi::remedy::Remedy;
 use super::failed;
 use crate::{Error, ErrorKind, Result};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(5);
 
 /// A lock on a directory, which Linux releases however the process ends.
@@ -32,7 +32,7 @@ impl Lock {
             match file.try_lock() {
                 Ok(()) => return Ok(Self(file)),
                 Err(TryLockError::Error(error)) => return Err(failed("lock", directory)(error)),
-                Err(_) if start.elapsed() < PATIENCE => std::thread::sleep(PAUSE),
+                Err(_) if start.elapsed() < TIMEOUT => std::thread::sleep(PAUSE),
                 Err(_) => {
                     let problem = "another process has been at work here for a minute; \
                                    `lslocks` shows which";

@@ -5,23 +5,23 @@ mod filter;
 mod filters;
 mod folder;
 mod lock;
+mod manifest;
 mod pinned;
-mod record;
+mod subscription;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 pub use filter::{NewFilter, PinnedFilter};
-use folder::Folder;
+use folder::PinFolder;
 use lock::Lock;
 pub use pinned::Pinned;
-pub(super) use pinned::Subscription;
 use xdplane_abi::remedy::Remedy;
 use xdplane_io::host;
 use xdplane_kernel::LinkTarget;
 
 use super::interface::from_host;
-use super::{Interface, outputs, setup};
+use super::{Interface, redirect_targets, setup};
 use crate::engine::backend::kernel::installed::require_bpf_file_system;
 use crate::{Error, ErrorKind, Result};
 
@@ -85,7 +85,7 @@ impl PinDir {
         let pins = Self { path, _lock: lock };
         pins.recover()?;
         // An interface that refuses its helper is no reason to keep the user from the pins.
-        let _ = outputs::settle();
+        let _ = redirect_targets::reconcile();
         Ok(pins)
     }
 
@@ -125,20 +125,20 @@ impl PinDir {
         setup::leave(interface.index()).map(|()| true)
     }
 
-    fn folders(&self) -> Result<Vec<Folder>> {
+    fn folders(&self) -> Result<Vec<PinFolder>> {
         let paths = children(&self.path.join(HOME))?.into_iter();
         let is_ours = |name: &str| name.starts_with(PREFIX) || name.starts_with(filters::PREFIX);
-        Ok(paths.filter(|path| is_ours(name_of(path))).map(Folder::new).collect())
+        Ok(paths.filter(|path| is_ours(name_of(path))).map(PinFolder::new).collect())
     }
 
     /// An interface keeps its link when it moves to another namespace, so a folder's name only
     /// breaks ties. What counts is that the interface has the link's program.
-    fn folder_of(&self, interface: &Interface) -> Result<Option<Folder>> {
+    fn folder_of(&self, interface: &Interface) -> Result<Option<PinFolder>> {
         let (usual, mut found) = (self.usual_folder(interface)?, None);
         for folder in self.folders()? {
             let is_it = folder.link()?.is_some_and(|(_, info)| {
                 info.target == LinkTarget::Interface(interface.index())
-                    && interface.0.xdp.iter().any(|program| program.id == info.program)
+                    && interface.link.xdp.iter().any(|program| program.id == info.program)
             });
             if is_it && (found.is_none() || folder.path() == usual) {
                 found = Some(folder);
@@ -152,12 +152,12 @@ impl PinDir {
         Ok(self.path.join(HOME).join(format!("{PREFIX}{namespace}-{}", interface.index())))
     }
 
-    fn new_folder(&self, interface: &Interface) -> Result<Folder> {
+    fn new_folder(&self, interface: &Interface) -> Result<PinFolder> {
         let mut path = self.usual_folder(interface)?;
         while path.exists() {
             path.as_mut_os_string().push("-new");
         }
-        Ok(Folder::new(path))
+        Ok(PinFolder::new(path))
     }
 }
 

@@ -6,24 +6,23 @@ use std::time::SystemTime;
 
 use xdplane_io::host::XdpMode;
 
-use super::PinDir;
-use super::folder::Folder;
-use super::lock::Lock;
+use super::folder::PinFolder;
+use super::subscription::{Subscription, detached};
 use crate::attach::counters::{self, Losses};
 use crate::attach::setup::Setup;
-use crate::attach::{Counters, Events, Interface, Mode, Occupant, warnings};
+use crate::attach::{Counters, Events, Interface, Mode, Occupant, PinDir, warnings};
 use crate::engine::backend::kernel::installed::Installed;
 use crate::engine::replace::Legacy;
-use crate::{EngineBuilder, Error, ErrorKind, Map, Result, Setting};
+use crate::{EngineBuilder, Map, Result, Setting};
 
 /// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
 /// the live ones. Dropping it changes nothing.
 #[derive(Clone, Debug)]
 pub struct Pinned {
-    pub(super) folder: Folder,
+    pub(super) folder: PinFolder,
     lost_before: Losses,
     /// Those of all its interfaces.
-    folders: Vec<Folder>,
+    folders: Vec<PinFolder>,
     interfaces: Vec<Interface>,
     interface: Interface,
     occupant: Occupant,
@@ -32,7 +31,7 @@ pub struct Pinned {
 }
 
 impl Pinned {
-    pub(super) fn open(pins: &PinDir, folder: Folder, interface: Interface) -> Result<Self> {
+    pub(super) fn open(pins: &PinDir, folder: PinFolder, interface: Interface) -> Result<Self> {
         let program = folder.link()?.ok_or_else(|| detached(interface.name()))?.1.program;
         let now = Interface::at(interface.index())?.ok_or_else(|| detached(interface.name()))?;
         let occupant = now.occupants().into_iter().find(|occupant| occupant.id() == program);
@@ -42,7 +41,7 @@ impl Pinned {
         let notes = warnings::about_losses(&now, &losses).collect();
         let (folders, links): (_, Vec<_>) = pins.running(program)?.into_iter().unzip();
         let interfaces = links.iter().filter_map(|&(_, index)| Interface::at(index).ok()?);
-        let has_it = |it: &Interface| it.0.xdp.iter().any(|attached| attached.id == program);
+        let has_it = |it: &Interface| it.link.xdp.iter().any(|attached| attached.id == program);
         Ok(Self {
             folder,
             folders,
@@ -62,7 +61,7 @@ impl Pinned {
     }
 
     pub(super) fn modes(&self) -> impl Iterator<Item = (&Interface, Mode)> {
-        let is_native = |it: &Interface| it.0.program(XdpMode::Native) == Some(self.id());
+        let is_native = |it: &Interface| it.link.program(XdpMode::Native) == Some(self.id());
         self.interfaces
             .iter()
             .map(move |it| (it, if is_native(it) { Mode::Native } else { Mode::Generic }))
@@ -71,7 +70,7 @@ impl Pinned {
     /// Has its interface take packets for any address, until it is detached. With the built-in
     /// `forward` it does so anyway.
     pub fn set_promiscuous(&self) -> Result<()> {
-        let mut setup = Setup::lasting();
+        let mut setup = Setup::pinned();
         let done = setup.set_promiscuous(&self.interface).map(|()| setup.commit());
         done.map_err(|error| error.about(self.interface.name()))
     }
@@ -79,7 +78,7 @@ impl Pinned {
     /// Gets the interfaces that its devmaps name now, and those with the indices `next`, ready to
     /// send what is redirected to them. Call it before adding an entry, and after removing one.
     pub fn open_outputs(&self, next: impl IntoIterator<Item = u32>) -> Result<()> {
-        Setup::lasting().follow(&self.installed, next, self.modes())
+        Setup::pinned().follow(&self.installed, next, self.modes())
     }
 
     /// Where the programs are.
@@ -162,57 +161,4 @@ impl EngineBuilder {
         self.pin_dir.get_or_insert_with(|| old.folder.pin_dir().into());
         self.after(Legacy::attached(&old.installed))
     }
-}
-
-/// The right to an attachment's events, and a way to notice its replacement.
-#[derive(Debug)]
-pub(crate) struct Subscription {
-    folder: Folder,
-    place: String,
-    link: u32,
-    program: u32,
-    _locks: Vec<Lock>,
-}
-
-impl Subscription {
-    /// `all` are the folders that share the maps. `place` is what messages call the attachment.
-    pub(super) fn start(
-        folder: &Folder,
-        all: &[Folder],
-        place: &str,
-        program: u32,
-        installed: &Arc<Installed>,
-    ) -> Result<Events> {
-        let taken = || {
-            let problem = "another process is following its events, and each goes to only one";
-            Error::new(ErrorKind::Io, problem).about(place)
-        };
-        let locks = all.iter().map(|folder| Lock::try_take(folder.path())?.ok_or_else(taken));
-        let locks = locks.collect::<Result<_>>()?;
-        let mut events = Events::of(Arc::clone(installed))?;
-        let link = folder.link()?.ok_or_else(|| detached(place))?.1.id;
-        let (folder, place) = (folder.clone(), place.into());
-        events.subscription = Some(Self { folder, place, link, program, _locks: locks });
-        Ok(events)
-    }
-
-    /// The programs that have taken over since the last call, if any have.
-    pub fn successor(&mut self) -> Result<Option<Arc<Installed>>> {
-        if self.present_program()? == self.program {
-            return Ok(None);
-        }
-        let _unchanging = PinDir::open(self.folder.pin_dir())?;
-        self.program = self.present_program()?;
-        Ok(Some(self.folder.read(self.program)?.0.into()))
-    }
-
-    fn present_program(&self) -> Result<u32> {
-        let link = self.folder.link()?.filter(|(_, info)| info.id == self.link);
-        Ok(link.ok_or_else(|| detached(&self.place))?.1.program)
-    }
-}
-
-fn detached(place: &str) -> Error {
-    let problem = "the programs have been detached, or the interface or cgroup deleted";
-    Error::new(ErrorKind::NotFound, problem).about(place)
 }

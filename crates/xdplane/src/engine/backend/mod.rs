@@ -8,10 +8,10 @@ pub(crate) mod vm;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kernel::Kernel;
+use vm::Loader;
 use xdplane_object::{MapSpec, Object, Slot};
 
-use crate::engine::backend::kernel::Kernel;
-use crate::engine::backend::vm::Loader;
 use crate::map::{Store, VmMap, array_index};
 use crate::{Error, Map, Result};
 

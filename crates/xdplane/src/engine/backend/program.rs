@@ -6,7 +6,7 @@ use xdplane_maps::Target;
 use xdplane_object::Line;
 use xdplane_vm::{Fault, Frame};
 
-use crate::engine::backend::kernel::Kernel;
+use super::kernel::Kernel;
 use crate::{Destination, Redirect, Verdict};
 
 #[derive(Debug)]

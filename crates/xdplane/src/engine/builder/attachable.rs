@@ -9,11 +9,11 @@ use xdplane_kernel::reporting;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
-use super::{Backend, EngineBuilder, Prepared};
+use super::Prepared;
 use crate::engine::backend::kernel::Kernel;
 use crate::engine::backend::kernel::installed::{ByName, check_unshared};
 use crate::engine::replace::Inheritance;
-use crate::{Error, ErrorKind, Result};
+use crate::{Backend, EngineBuilder, Error, ErrorKind, Result};
 
 /// The maps of xdplane's own that go on across a replacement.
 const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];

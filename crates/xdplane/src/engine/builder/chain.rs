@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use xdplane_object::chain::{Actions, Part, RunConfig};
 
-use super::{EngineBuilder, Named};
-use crate::{Error, ErrorKind, Object, Result, Verdict};
+use super::Named;
+use crate::{EngineBuilder, Error, ErrorKind, Object, Result, Verdict};
 
 /// One program, as it was asked for.
 #[derive(Clone, Debug)]

@@ -10,13 +10,13 @@ mod start;
 use std::fmt;
 use std::sync::Arc;
 
+use chain::Choice;
+pub(crate) use prepare::Prepared;
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
-use crate::engine::replace::Legacy;
+use super::replace::Legacy;
 use crate::{Engine, KernelTypes, MapFile, Object, Routes};
-use chain::Choice;
-pub(crate) use prepare::Prepared;
 
 /// What runs the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -8,11 +8,10 @@ use xdplane_kernel::Refusal;
 use xdplane_object::chain::Packing;
 use xdplane_object::{MapSpec, Object, Sizing};
 
-use super::{EngineBuilder, Named, Setting};
+use super::{Named, Setting};
 use crate::map::sizes;
-use crate::object::kernel_types;
-use crate::object::{find_map, unknown_name};
-use crate::{Error, ErrorKind, Result};
+use crate::object::{find_map, kernel_types, unknown_name};
+use crate::{EngineBuilder, Error, ErrorKind, Result};
 
 /// A builder's programs, joined and configured.
 #[derive(Clone, Debug)]

@@ -4,10 +4,10 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_object::Object;
 use xdplane_object::chain::{Actions, Member};
 
-use super::{EngineBuilder, Named, Prepared, Setting as Choice};
+use super::{Named, Prepared, Setting as Choice};
 use crate::engine::replace::{Legacy, Settings, Value};
 use crate::types::error::list;
-use crate::{Error, ErrorKind, Result, Setting, Verdict};
+use crate::{EngineBuilder, Error, ErrorKind, Result, Setting, Verdict};
 
 impl EngineBuilder {
     /// Returns a global, the size of a map, or a program's priority and chain-call actions to what

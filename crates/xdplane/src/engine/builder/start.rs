@@ -7,15 +7,15 @@ use xdplane_arena::Arena;
 use xdplane_object::chain::Packing;
 use xdplane_vm::{Environment, Options};
 
-use super::prepare::{Prepared, give_stand_in_templates};
-use super::{Backend, EngineBuilder};
+use super::Prepared;
+use super::prepare::give_stand_in_templates;
 use crate::engine::backend::Runtime;
 use crate::engine::backend::kernel::Kernel;
 use crate::engine::backend::program::Program;
 use crate::engine::backend::vm::Loader;
 use crate::engine::replace::Inheritance;
 use crate::types::stage::FaultCounter;
-use crate::{Engine, Error, ErrorKind, Object, Result, Routes, Worker};
+use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
 

@@ -12,7 +12,7 @@ use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
 use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Cpu, Environment, Frame};
 
-use crate::engine::backend::program::Program;
+use super::backend::program::Program;
 use crate::map::sizes;
 use crate::types::stage::FaultCounter;
 use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Unknown, Verdict};

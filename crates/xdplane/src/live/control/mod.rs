@@ -1,10 +1,10 @@
 //! A plane's state, and the steps that change it. Nothing here is on the packet path.
 
-mod frames;
-mod inspect;
+mod link_state;
 mod programs;
 mod queues;
 mod sockets;
+mod umem;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,18 +12,19 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-pub(super) use programs::Attached;
-pub(super) use sockets::Claim;
+pub(super) use programs::AttachedProgram;
+pub use sockets::Receive;
+pub(super) use sockets::RxRequest;
 use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_io::Bell;
 use xdplane_io::port::{MAX_PIECES, Umem};
 
-use super::Report;
-use super::builder::Settings;
-use super::device::{Device, State};
-use super::packet_loop::shared::Common;
-use super::packet_loop::{Lane, Mailbox, Side};
+use super::device::{Device, LinkState};
+use super::packet_loop::shared::Shared;
+use super::packet_loop::{CrossWorkerQueue, InterfaceState, LiveWorker};
+use super::settings::Settings;
+use crate::replay::Report;
 use crate::{Error, ErrorKind, Loss, Result};
 
 /// An Ethernet header and a VLAN tag, which the MTU does not count.
@@ -32,12 +33,12 @@ const MAX_WORKERS: usize = 1024;
 
 #[derive(Debug)]
 pub(super) struct Control {
-    pub common: Arc<Common>,
-    pub lanes: Vec<Arc<Mutex<Lane>>>,
-    pub interfaces: Vec<Interface>,
+    pub common: Arc<Shared>,
+    pub workers: Vec<Arc<Mutex<LiveWorker>>>,
+    pub interfaces: Vec<PlaneInterface>,
     /// Why the plane cannot go on as it was asked to.
     pub failure: Option<Error>,
-    workers: Vec<JoinHandle<()>>,
+    threads: Vec<JoinHandle<()>>,
     total: Report,
     start: Instant,
     is_closed: bool,
@@ -48,18 +49,18 @@ pub(super) struct Control {
 }
 
 #[derive(Debug)]
-pub(super) struct Interface {
+pub(super) struct PlaneInterface {
     pub device: Box<dyn Device>,
-    pub state: State,
+    pub state: LinkState,
     pub multi_buffer: bool,
-    pub program: Option<Attached>,
+    pub program: Option<AttachedProgram>,
     /// The queues that have a socket for receiving.
     pub sockets: BTreeSet<u32>,
     pub report: Report,
     pub is_gone: bool,
     steered: BTreeSet<u32>,
     /// How many times in a row its state could not be read.
-    failed_looks: u32,
+    failed_polls: u32,
     unclaimed_counted: u64,
 }
 
@@ -80,28 +81,29 @@ impl Control {
             return Err(Error::new(ErrorKind::BadArgument, message));
         }
         let expected = devices.iter().zip(queues).map(|(it, now)| it.queues_to_expect(now as u32));
-        let shares = frames::shares(&Vec::from_iter(expected), count);
+        let shares = umem::shares(&Vec::from_iter(expected), count);
         let is_real = devices.iter().any(|device| device.is_real());
-        frames::fit_rings(&mut settings, &shares, is_real);
-        let bells = (0..count).map(|_| Bell::new().map(Mailbox::new)).collect::<Result<_, _>>();
+        umem::fit_rings(&mut settings, &shares, is_real);
+        let bells =
+            (0..count).map(|_| Bell::new().map(CrossWorkerQueue::new)).collect::<Result<_, _>>();
         let common =
-            Common::new(settings, bells.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
+            Shared::new(settings, bells.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
         let common = Arc::new(common);
-        let lane = |index: usize| {
+        let worker = |index: usize| {
             // A real interface's packets are in no cache of ours yet, so staggering gains nothing.
-            let umem = frames::allocate(arena, shares[index], &common.settings, !is_real)?;
+            let umem = umem::allocate(arena, shares[index], &common.settings, !is_real)?;
             let huge_pages = common.settings.huge_pages.then(|| umem.prefer_huge_pages());
             if let (0, Some(Err(cause))) = (index, huge_pages) {
                 common.notify(format!("frames are in ordinary pages: {cause}"));
             }
-            Ok(Arc::new(Mutex::new(Lane::new(index, umem, &common))))
+            Ok(Arc::new(Mutex::new(LiveWorker::new(index, umem, &common))))
         };
         let mut control = Self {
-            lanes: (0..count).map(lane).collect::<Result<_>>()?,
+            workers: (0..count).map(worker).collect::<Result<_>>()?,
             common,
             interfaces: Vec::new(),
             failure: None,
-            workers: Vec::new(),
+            threads: Vec::new(),
             total: Report::default(),
             start: Instant::now(),
             is_closed: false,
@@ -127,10 +129,14 @@ impl Control {
             return Err(Error::new(ErrorKind::Limit, problem).about(device.name()));
         }
         let multi_buffer = settings.multi_buffer.unwrap_or(state.mtu > room);
-        for lane in &self.lanes {
-            lane.lock().sides.push(Side::new(device.index(), multi_buffer, device.is_veth()));
+        for worker in &self.workers {
+            worker.lock().ifaces.push(InterfaceState::new(
+                device.index(),
+                multi_buffer,
+                device.is_veth(),
+            ));
         }
-        self.interfaces.push(Interface {
+        self.interfaces.push(PlaneInterface {
             multi_buffer,
             unclaimed_counted: device.unclaimed(),
             device,
@@ -140,61 +146,61 @@ impl Control {
             report: Report::default(),
             steered: BTreeSet::new(),
             is_gone: false,
-            failed_looks: 0,
+            failed_polls: 0,
         });
-        let side = self.interfaces.len() - 1;
-        self.publish_state(side);
+        let iface = self.interfaces.len() - 1;
+        self.publish_state(iface);
         if !state.is_up {
-            self.notify(side, "the link is down, so nothing comes or goes until it is up");
+            self.notify(iface, "the link is down, so nothing comes or goes until it is up");
         }
-        Ok(side)
+        Ok(iface)
     }
 
     /// Tells the lanes what can leave by an interface.
-    fn publish_state(&self, side: usize) {
-        let Interface { state, multi_buffer, .. } = self.interfaces[side];
+    fn publish_state(&self, iface: usize) {
+        let PlaneInterface { state, multi_buffer, .. } = self.interfaces[iface];
         let pieces = if multi_buffer { MAX_PIECES as u32 } else { 1 };
         let room = pieces * (self.common.settings.frame_size - Umem::HEADROOM);
-        for lane in &self.lanes {
-            let side = &mut lane.lock().sides[side];
-            (side.is_up, side.longest) = (state.is_up, room.min(state.mtu + LINK_HEADER));
-            side.tx_queues = state.tx_queues;
+        for worker in &self.workers {
+            let iface = &mut worker.lock().ifaces[iface];
+            (iface.is_up, iface.longest) = (state.is_up, room.min(state.mtu + LINK_HEADER));
+            iface.tx_queues = state.tx_queues;
         }
     }
 
     /// The place of an interface that can still be used.
     pub fn find(&self, name: &str) -> Result<usize> {
         let names = || self.interfaces.iter().map(|interface| interface.device.name());
-        let side = names().position(|known| known == name);
-        let side =
-            side.ok_or_else(|| Error::not_found("interface in this plane", name, names()))?;
-        self.lanes[0].lock().sides[side].failure.clone().map_or(Ok(side), Err)
+        let iface = names().position(|known| known == name);
+        let iface =
+            iface.ok_or_else(|| Error::not_found("interface in this plane", name, names()))?;
+        self.workers[0].lock().ifaces[iface].failure.clone().map_or(Ok(iface), Err)
     }
 
-    pub fn lane_of(&self, queue: u32) -> &Arc<Mutex<Lane>> {
-        &self.lanes[queue as usize % self.lanes.len()]
+    pub fn worker_of(&self, queue: u32) -> &Arc<Mutex<LiveWorker>> {
+        &self.workers[queue as usize % self.workers.len()]
     }
 
     fn wake_workers(&self) {
-        self.common.mailboxes.iter().for_each(|mailbox| mailbox.bell.ring());
+        self.common.inboxes.iter().for_each(|inbox| inbox.bell.ring());
     }
 
-    fn notify(&self, side: usize, text: impl std::fmt::Display) {
-        self.common.notify(format!("{}: {text}", self.interfaces[side].device.name()));
+    fn notify(&self, iface: usize, text: impl std::fmt::Display) {
+        self.common.notify(format!("{}: {text}", self.interfaces[iface].device.name()));
     }
 
-    fn about(&self, side: usize) -> impl Fn(Error) -> Error + use<> {
-        let name = self.interfaces[side].device.name().to_owned();
+    fn about(&self, iface: usize) -> impl Fn(Error) -> Error + use<> {
+        let name = self.interfaces[iface].device.name().to_owned();
         move |error| error.about(&name)
     }
 
     /// Brings each interface's report up to date, and returns their sum.
     pub fn report(&mut self) -> Report {
-        for lane in &self.lanes {
-            let mut lane = lane.lock();
-            lane.count_losses();
-            for (side, interface) in lane.sides.iter_mut().zip(&mut self.interfaces) {
-                let news = std::mem::take(&mut side.report);
+        for worker in &self.workers {
+            let mut worker = worker.lock();
+            worker.count_losses();
+            for (iface, interface) in worker.ifaces.iter_mut().zip(&mut self.interfaces) {
+                let news = std::mem::take(&mut iface.report);
                 interface.report.add(&news);
                 self.total.add(&news);
             }
@@ -219,41 +225,45 @@ impl Control {
         }
         self.total.elapsed = self.start.elapsed();
         self.is_closed = true;
-        for Interface { device, steered, .. } in &mut self.interfaces {
+        for PlaneInterface { device, steered, .. } in &mut self.interfaces {
             // A program that others share stays, and would go on feeding our sockets.
             let _ = device.set_closed(false);
             steered.iter().for_each(|&queue| _ = device.steer(queue, None));
         }
-        self.stop_workers();
-        for side in 0..self.interfaces.len() {
-            self.interfaces[side]
+        self.stop_threads();
+        for iface in 0..self.interfaces.len() {
+            self.interfaces[iface]
                 .steered
                 .clone()
                 .into_iter()
-                .for_each(|queue| self.unsteer(side, queue));
+                .for_each(|queue| self.unsteer(iface, queue));
         }
-        self.finish_mail();
-        for side in 0..self.interfaces.len() {
-            self.end(side, Error::new(ErrorKind::Io, "its plane has been closed"));
+        self.drain_messages();
+        for iface in 0..self.interfaces.len() {
+            self.end(iface, Error::new(ErrorKind::Io, "its plane has been closed"));
         }
-        self.lanes.iter().for_each(|lane| lane.lock().finish_sending());
+        self.workers.iter().for_each(|worker| worker.lock().finish_sending());
         self.check_wake_ups(Duration::ZERO);
         // Only now, since a zero-copy socket sends nothing without the program.
         self.interfaces.iter_mut().for_each(|interface| interface.device.close());
     }
 
     /// Tells an interface's sockets that there will be no more packets.
-    fn end(&mut self, side: usize, why: Error) {
-        let why = self.about(side)(why);
-        for lane in &self.lanes {
-            let mut lane = lane.lock();
-            lane.sides[side].failure.get_or_insert_with(|| why.clone());
-            lane.queues.iter().flat_map(|queue| &queue.inlet).for_each(|inlet| inlet.bell.ring());
+    fn end(&mut self, iface: usize, why: Error) {
+        let why = self.about(iface)(why);
+        for worker in &self.workers {
+            let mut worker = worker.lock();
+            worker.ifaces[iface].failure.get_or_insert_with(|| why.clone());
+            worker
+                .queues
+                .iter()
+                .flat_map(|queue| &queue.socket)
+                .for_each(|socket| socket.bell.ring());
         }
     }
 }
 
-fn present(device: &mut dyn Device) -> Result<State> {
+fn present(device: &mut dyn Device) -> Result<LinkState> {
     let state = device.state().and_then(|state| state.ok_or_else(deleted));
     state.map_err(|error| error.about(device.name()))
 }

@@ -9,18 +9,18 @@ use xdplane_maps::Destination;
 use xdplane_object::ProgramKind;
 
 use super::Control;
-use crate::attach::needs;
+use crate::attach::requirements;
 use crate::engine::backend::program::Program;
 use crate::live::Pass;
 use crate::live::device::Device;
-use crate::live::device::real::Real;
+use crate::live::device::host::HostDevice;
 use crate::live::packet_loop::thread;
-use crate::live::packet_loop::{PassTo, Runner};
+use crate::live::packet_loop::{PassTo, ProgramState};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// What a plane keeps of an engine.
 #[derive(Clone, Debug)]
-pub(in crate::live) struct Attached {
+pub(in crate::live) struct AttachedProgram {
     pub vm: Arc<xdplane_vm::Program>,
     pub name: String,
     takes_fragments: bool,
@@ -29,7 +29,7 @@ pub(in crate::live) struct Attached {
     target_maps: Vec<Map>,
 }
 
-impl Attached {
+impl AttachedProgram {
     /// `None` for the kernel back end.
     pub fn of(engine: &Engine) -> Option<Self> {
         let Program::Vm(vm) = &*engine.workers[0].program else { return None };
@@ -40,7 +40,7 @@ impl Attached {
             vm: Arc::clone(vm),
             name: engine.program().into(),
             takes_fragments: matches!(kind, ProgramKind::Xdp { frags: true, .. }),
-            forwards: needs::forwards(&engine.object),
+            forwards: requirements::forwards(&engine.object),
             target_maps: target_maps.filter_map(|(index, _)| engine.map_at(index).ok()).collect(),
         })
     }
@@ -68,87 +68,91 @@ impl Attached {
 
 impl Control {
     /// After an error the interfaces run what they ran before.
-    pub fn attach(&mut self, side: usize, program: Attached) -> Result<()> {
-        let is_first = self.interfaces[side].program.is_none();
-        let attached = self.try_attach(side, program);
+    pub fn attach(&mut self, iface: usize, program: AttachedProgram) -> Result<()> {
+        let is_first = self.interfaces[iface].program.is_none();
+        let attached = self.try_attach(iface, program);
         if attached.is_err() && is_first {
-            self.detach(side);
+            self.detach(iface);
         }
         attached
     }
 
-    fn try_attach(&mut self, side: usize, program: Attached) -> Result<()> {
-        let about = self.about(side);
-        let is_first = self.interfaces[side].program.is_none();
+    fn try_attach(&mut self, iface: usize, program: AttachedProgram) -> Result<()> {
+        let about = self.about(iface);
+        let is_first = self.interfaces[iface].program.is_none();
         if is_first {
-            self.prepare(side)?;
+            self.prepare(iface)?;
         }
         if program.forwards {
-            self.interfaces[side].device.set_promiscuous().map_err(&about)?;
+            self.interfaces[iface].device.set_promiscuous().map_err(&about)?;
         }
         program.outputs().into_iter().for_each(|index| self.add_output(index));
-        let sockets = &self.interfaces[side].sockets;
+        let sockets = &self.interfaces[iface].sockets;
         sockets.iter().try_for_each(|&queue| program.add_socket(queue)).map_err(&about)?;
-        let runner = |lane| Runner::new(&program.vm, program.takes_fragments, lane).map(Some);
-        let runners = (0..self.lanes.len()).map(runner).collect::<Result<_>>()?;
-        self.start_workers()?;
-        self.set_runners(side, runners);
-        self.interfaces[side].program = Some(program);
+        let runner =
+            |worker| ProgramState::new(&program.vm, program.takes_fragments, worker).map(Some);
+        let runners = (0..self.workers.len()).map(runner).collect::<Result<_>>()?;
+        self.start_threads()?;
+        self.set_runners(iface, runners);
+        self.interfaces[iface].program = Some(program);
         // A replacement has happened by now, so nothing more of it may fail.
         if !is_first {
             return Ok(());
         }
-        self.steer_available(side).map_err(&about)?;
-        self.interfaces[side].device.set_closed(true).map_err(about)
+        self.steer_available(iface).map_err(&about)?;
+        self.interfaces[iface].device.set_closed(true).map_err(about)
     }
 
     /// Does all that may fail before a first program sees a packet.
-    fn prepare(&mut self, side: usize) -> Result<()> {
-        let about = self.about(side);
+    fn prepare(&mut self, iface: usize) -> Result<()> {
+        let about = self.about(iface);
         let pass_to = match self.common.settings.pass.clone() {
             Pass::Interface(name) => Some(self.output_named(&name)?),
             _ => None,
         };
-        self.take_over(side, true).map_err(&about)?;
-        self.open_all(side).map_err(&about)?;
+        self.acquire(iface, true).map_err(&about)?;
+        self.open_all(iface).map_err(&about)?;
         for other in 0..self.interfaces.len() {
             if !self.interfaces[other].is_gone {
                 if other < self.given {
                     self.interfaces[other].device.expect_program(&self.common.settings);
                 }
-                self.open_exits(other).map_err(self.about(other))?;
+                self.open_tx_paths(other).map_err(self.about(other))?;
             }
         }
-        let has_host = matches!(self.lanes[0].lock().sides[side].pass, PassTo::Host(_));
+        let has_host = matches!(self.workers[0].lock().ifaces[iface].pass, PassTo::Host(_));
         if self.common.settings.pass == Pass::Host && !has_host {
-            let hosts = self.interfaces[side].device.hosts(self.lanes.len()).map_err(about)?;
-            for (lane, host) in self.lanes.iter().zip(hosts) {
-                lane.lock().sides[side].pass = PassTo::Host(host);
+            let host_stacks =
+                self.interfaces[iface].device.host_stacks(self.workers.len()).map_err(about)?;
+            for (worker, host) in self.workers.iter().zip(host_stacks) {
+                worker.lock().ifaces[iface].pass = PassTo::Host(host);
             }
         } else if let Some(to) = pass_to {
-            self.lanes.iter().for_each(|lane| lane.lock().sides[side].pass = PassTo::Side(to));
+            self.workers
+                .iter()
+                .for_each(|worker| worker.lock().ifaces[iface].pass = PassTo::Interface(to));
         }
         Ok(())
     }
 
-    fn open_all(&mut self, side: usize) -> Result<()> {
-        (0..self.interfaces[side].state.queues)
-            .try_for_each(|queue| self.open_queue(side, queue).map(drop))
+    fn open_all(&mut self, iface: usize) -> Result<()> {
+        (0..self.interfaces[iface].state.queues)
+            .try_for_each(|queue| self.open_queue(iface, queue).map(drop))
     }
 
     fn output_named(&mut self, name: &str) -> Result<usize> {
-        if let Ok(side) = self.find(name) {
-            return Ok(side);
+        if let Ok(iface) = self.find(name) {
+            return Ok(iface);
         }
         if !self.has_real_interfaces() {
             return self.find(name);
         }
-        let device = Real::named(name)?;
+        let device = HostDevice::named(name)?;
         let index = device.index();
-        self.side_of(index).map_or_else(|| self.add(Box::new(device)), Ok)
+        self.iface_of(index).map_or_else(|| self.add(Box::new(device)), Ok)
     }
 
-    fn side_of(&self, index: u32) -> Option<usize> {
+    fn iface_of(&self, index: u32) -> Option<usize> {
         self.interfaces.iter().position(|interface| interface.device.index() == index)
     }
 
@@ -156,14 +160,14 @@ impl Control {
     /// no error: it is told once, and the packets are counted as lost.
     pub(super) fn add_output(&mut self, index: u32) {
         // A plane that has only interfaces in memory must send nothing out of a real one.
-        if self.side_of(index).is_some()
+        if self.iface_of(index).is_some()
             || !self.has_real_interfaces()
             || !self.tried_outputs.insert(index)
         {
             return;
         }
-        let added = Real::numbered(index).and_then(|device| self.add(Box::new(device)));
-        let opened = added.and_then(|side| self.open_exits(side).map_err(self.about(side)));
+        let added = HostDevice::numbered(index).and_then(|device| self.add(Box::new(device)));
+        let opened = added.and_then(|iface| self.open_tx_paths(iface).map_err(self.about(iface)));
         if let Err(error) = opened {
             self.common
                 .notify(format!("packets redirected to interface {index} are lost: {error}"));
@@ -175,68 +179,70 @@ impl Control {
     }
 
     /// Queues without a socket go back to the host, and those with one to direct receive.
-    pub fn detach(&mut self, side: usize) {
-        let interface = &mut self.interfaces[side];
+    pub fn detach(&mut self, iface: usize) {
+        let interface = &mut self.interfaces[iface];
         // It fails only where the interface is gone, or was never taken over.
         let _ = interface.device.set_closed(false);
         let unused: Vec<_> = interface.steered.difference(&interface.sockets).copied().collect();
-        unused.into_iter().for_each(|queue| self.unsteer(side, queue));
-        self.set_runners(side, self.lanes.iter().map(|_| None).collect());
-        self.interfaces[side].program = None;
+        unused.into_iter().for_each(|queue| self.unsteer(iface, queue));
+        self.set_runners(iface, self.workers.iter().map(|_| None).collect());
+        self.interfaces[iface].program = None;
         if self.interfaces.iter().all(|interface| interface.program.is_none()) {
-            self.stop_workers();
-            self.finish_mail();
+            self.stop_threads();
+            self.drain_messages();
         }
-        self.release_if_unused(side);
+        self.release_if_unused(iface);
     }
 
-    pub(super) fn release_if_unused(&mut self, side: usize) {
-        let interface = &mut self.interfaces[side];
+    pub(super) fn release_if_unused(&mut self, iface: usize) {
+        let interface = &mut self.interfaces[iface];
         if interface.program.is_none() && interface.sockets.is_empty() {
             interface.device.release();
         }
     }
 
     /// The old ones are freed here, and not by a worker.
-    fn set_runners(&self, side: usize, mut runners: Vec<Option<Runner>>) {
-        for (lane, runner) in self.lanes.iter().zip(&mut runners) {
-            mem::swap(&mut lane.lock().sides[side].runner, runner);
+    fn set_runners(&self, iface: usize, mut runners: Vec<Option<ProgramState>>) {
+        for (worker, runner) in self.workers.iter().zip(&mut runners) {
+            mem::swap(&mut worker.lock().ifaces[iface].runner, runner);
         }
         self.wake_workers();
     }
 
-    fn start_workers(&mut self) -> Result<()> {
-        for (index, lane) in self.lanes.iter().enumerate().skip(self.workers.len()) {
-            let worker = thread::start(lane, index, &self.common).map_err(|cause| {
+    fn start_threads(&mut self) -> Result<()> {
+        for (index, worker) in self.workers.iter().enumerate().skip(self.threads.len()) {
+            let worker = thread::start(worker, index, &self.common).map_err(|cause| {
                 Error::new(
                     ErrorKind::Io,
                     format!("cannot start a worker: {cause}; lower {}", Remedy::Workers),
                 )
             })?;
-            self.workers.push(worker);
+            self.threads.push(worker);
         }
         Ok(())
     }
 
-    pub(super) fn stop_workers(&mut self) {
-        self.lanes.iter().for_each(|lane| lane.lock().has_worker = false);
+    pub(super) fn stop_threads(&mut self) {
+        self.workers.iter().for_each(|worker| worker.lock().has_thread = false);
         self.wake_workers();
-        for worker in self.workers.drain(..) {
-            if worker.join().is_err() {
+        for thread in self.threads.drain(..) {
+            if thread.join().is_err() {
                 self.failure.get_or_insert(Error::new(ErrorKind::Io, "a worker panicked"));
             }
         }
     }
 
     /// With the workers stopped, sees to what they had posted to each other.
-    pub(super) fn finish_mail(&mut self) {
+    pub(super) fn drain_messages(&mut self) {
         // A cpumap's program can send packets round for ever.
         const MOST_HOPS: usize = 8;
         for _ in 0..MOST_HOPS {
-            if self.lanes.iter().map(|lane| lane.lock().read_mail()).sum::<usize>() == 0 {
+            if self.workers.iter().map(|worker| worker.lock().receive_messages()).sum::<usize>()
+                == 0
+            {
                 return;
             }
         }
-        self.lanes.iter().for_each(|lane| lane.lock().discard_mail());
+        self.workers.iter().for_each(|worker| worker.lock().discard_messages());
     }
 }

@@ -4,91 +4,91 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Control, Interface};
+use super::{Control, PlaneInterface};
 use crate::Result;
 use crate::live::device::RELEASE_TIME;
-use crate::live::packet_loop::Exit;
+use crate::live::packet_loop::TxPath;
 
 impl Control {
     /// Binds a queue unless that has been done, and returns its place in its lane. It stays bound
     /// for as long as the plane, since the kernel gives no frames back from a closed socket.
-    pub(super) fn open_queue(&mut self, side: usize, queue: u32) -> Result<usize> {
-        self.open_within(side, queue, RELEASE_TIME)
+    pub(super) fn open_queue(&mut self, iface: usize, queue: u32) -> Result<usize> {
+        self.open_within(iface, queue, RELEASE_TIME)
     }
 
-    fn open_within(&mut self, side: usize, queue: u32, patience: Duration) -> Result<usize> {
-        let lane = Arc::clone(self.lane_of(queue));
+    fn open_within(&mut self, iface: usize, queue: u32, timeout: Duration) -> Result<usize> {
+        let worker = Arc::clone(self.worker_of(queue));
         let (found, umem) = {
-            let lane = lane.lock();
-            (lane.find(side, queue), Arc::clone(&lane.pool.umem))
+            let worker = worker.lock();
+            (worker.find(iface, queue), Arc::clone(&worker.pool.umem))
         };
         if let Some(at) = found {
             return Ok(at);
         }
-        let Interface { device, multi_buffer, .. } = &mut self.interfaces[side];
-        let port = device.open(queue, &umem, *multi_buffer, &self.common.settings, patience)?;
-        Ok(lane.lock().add_queue(side, queue, port))
+        let PlaneInterface { device, multi_buffer, .. } = &mut self.interfaces[iface];
+        let port = device.open(queue, &umem, *multi_buffer, &self.common.settings, timeout)?;
+        Ok(worker.lock().add_queue(iface, queue, port))
     }
 
     /// Gives every lane a way out of an interface.
-    pub(super) fn open_exits(&mut self, side: usize) -> Result<()> {
-        let queues = self.interfaces[side].state.queues as usize;
-        for queue in 0..queues.min(self.lanes.len()) {
-            self.open_queue(side, queue as u32)?;
+    pub(super) fn open_tx_paths(&mut self, iface: usize) -> Result<()> {
+        let queues = self.interfaces[iface].state.queues as usize;
+        for queue in 0..queues.min(self.workers.len()) {
+            self.open_queue(iface, queue as u32)?;
         }
-        for (index, lane) in self.lanes.iter().enumerate().skip(queues) {
-            lane.lock().sides[side].exit = Exit::Lane(index % queues);
+        for (index, worker) in self.workers.iter().enumerate().skip(queues) {
+            worker.lock().ifaces[iface].tx_path = TxPath::Worker(index % queues);
         }
         Ok(())
     }
 
     /// Has the interface give a queue's packets to its lane.
-    pub(super) fn steer(&mut self, side: usize, queue: u32) -> Result<()> {
-        if self.interfaces[side].steered.contains(&queue) {
+    pub(super) fn steer(&mut self, iface: usize, queue: u32) -> Result<()> {
+        if self.interfaces[iface].steered.contains(&queue) {
             return Ok(());
         }
-        let at = self.open_queue(side, queue)?;
+        let at = self.open_queue(iface, queue)?;
         let socket = {
-            let mut lane = self.lane_of(queue).lock();
-            lane.queues[at].is_steered = true;
-            lane.share_frames();
-            Arc::clone(lane.queues[at].port.signal())
+            let mut worker = self.worker_of(queue).lock();
+            worker.queues[at].is_steered = true;
+            worker.share_frames();
+            Arc::clone(worker.queues[at].port.signal())
         };
-        let steered = self.interfaces[side].device.steer(queue, Some(socket.as_fd()));
+        let steered = self.interfaces[iface].device.steer(queue, Some(socket.as_fd()));
         match steered {
-            Ok(()) => drop(self.interfaces[side].steered.insert(queue)),
-            Err(_) => self.lane_of(queue).lock().queues[at].is_steered = false,
+            Ok(()) => drop(self.interfaces[iface].steered.insert(queue)),
+            Err(_) => self.worker_of(queue).lock().queues[at].is_steered = false,
         }
         self.wake_workers();
         steered
     }
 
     /// Steers every queue that can be bound at once, and fails if any cannot.
-    pub(super) fn steer_available(&mut self, side: usize) -> Result<()> {
+    pub(super) fn steer_available(&mut self, iface: usize) -> Result<()> {
         // All are bound first, so that frames are shared out among all.
-        let opened: Vec<_> = (0..self.interfaces[side].state.queues)
-            .map(|queue| self.open_within(side, queue, Duration::ZERO).map(|_| queue))
+        let opened: Vec<_> = (0..self.interfaces[iface].state.queues)
+            .map(|queue| self.open_within(iface, queue, Duration::ZERO).map(|_| queue))
             .collect();
-        let steered: Vec<_> = opened.into_iter().map(|queue| self.steer(side, queue?)).collect();
+        let steered: Vec<_> = opened.into_iter().map(|queue| self.steer(iface, queue?)).collect();
         steered.into_iter().collect()
     }
 
     /// Gives a queue back to the host. A program still sees to what has arrived.
-    pub(super) fn unsteer(&mut self, side: usize, queue: u32) {
-        let interface = &mut self.interfaces[side];
+    pub(super) fn unsteer(&mut self, iface: usize, queue: u32) {
+        let interface = &mut self.interfaces[iface];
         if !interface.steered.remove(&queue) {
             return;
         }
         // It fails only where the interface is gone or released, which has the same effect.
         let _ = interface.device.steer(queue, None);
         let has_program = interface.program.is_some();
-        let mut lane = self.lane_of(queue).lock();
-        let Some(at) = lane.find(side, queue) else { return };
+        let mut worker = self.worker_of(queue).lock();
+        let Some(at) = worker.find(iface, queue) else { return };
         if has_program {
-            lane.drain(at);
+            worker.drain(at);
         }
-        lane.discard_unread(at);
-        lane.queues[at].is_steered = false;
-        lane.share_frames();
+        worker.discard_unread(at);
+        worker.queues[at].is_steered = false;
+        worker.share_frames();
     }
 }

@@ -1,46 +1,68 @@
 //! Giving queues to sockets, and taking them back.
 
+use std::fmt;
+
 use xdplane_io::Bell;
 
 use super::Control;
-use crate::live::Receive;
-use crate::live::device::Feed;
-use crate::live::packet_loop::Inlet;
+use crate::live::device::RxPath;
+use crate::live::packet_loop::SocketQueue;
 use crate::{Error, ErrorKind, Result};
+
+/// How packets reach a [`Socket`](crate::live::Socket).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Receive {
+    /// It gets every packet of its queue, and the engine runs nothing.
+    ///
+    /// Linux feeds AF_XDP only through a program, so a real interface still has the shortest one.
+    Direct,
+    /// It gets what an attached program redirects to it.
+    ThroughProgram,
+}
+
+impl fmt::Display for Receive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Direct => "direct receive",
+            Self::ThroughProgram => "receive through a program",
+        })
+    }
+}
 
 /// What a socket that receives asks for.
 #[derive(Clone, Debug)]
-pub(in crate::live) struct Claim {
+pub(in crate::live) struct RxRequest {
     pub direct_only: bool,
-    /// See `Inlet::takes`.
+    /// See `SocketQueue::takes`.
     pub takes: u32,
     pub bell: Bell,
 }
 
 impl Control {
     /// Returns the queue's place in its lane. Without a claim the socket only sends.
-    pub fn bind(&mut self, side: usize, queue: u32, claim: Option<Claim>) -> Result<usize> {
-        self.inspect_interface(side);
-        let (about, queues) = (self.about(side), self.interfaces[side].state.queues);
+    pub fn bind(&mut self, iface: usize, queue: u32, claim: Option<RxRequest>) -> Result<usize> {
+        self.inspect_interface(iface);
+        let (about, queues) = (self.about(iface), self.interfaces[iface].state.queues);
         if queue >= queues {
             let problem = format!("there is no queue {queue}: it has {queues}, numbered from 0");
             return Err(about(Error::new(ErrorKind::NotFound, problem)));
         }
-        let Some(claim) = claim else { return self.open_queue(side, queue).map_err(about) };
-        if self.interfaces[side].sockets.contains(&queue) {
+        let Some(claim) = claim else { return self.open_queue(iface, queue).map_err(about) };
+        if self.interfaces[iface].sockets.contains(&queue) {
             let problem = format!("a socket already exists on queue {queue}; drop that first");
             return Err(about(Error::new(ErrorKind::AlreadyExists, problem)));
         }
-        self.claim(side, queue, claim).inspect_err(|_| self.unbind(side, queue)).map_err(about)
+        self.claim(iface, queue, claim).inspect_err(|_| self.unbind(iface, queue)).map_err(about)
     }
 
-    fn claim(&mut self, side: usize, queue: u32, claim: Claim) -> Result<usize> {
-        let feed = self.take_over(side, false)?;
-        let program = self.interfaces[side].program.clone();
-        let in_the_way = match (&program, feed) {
+    fn claim(&mut self, iface: usize, queue: u32, claim: RxRequest) -> Result<usize> {
+        let rx_path = self.acquire(iface, false)?;
+        let program = self.interfaces[iface].program.clone();
+        let in_the_way = match (&program, rx_path) {
             (Some(program), _) => Some(format!("`{}`", program.name)),
-            (None, Feed::Program(program)) => Some(program),
-            (None, Feed::Direct) => None,
+            (None, RxPath::Program(program)) => Some(program),
+            (None, RxPath::Direct) => None,
         };
         if let Some(program) = in_the_way.filter(|_| claim.direct_only) {
             let problem = format!(
@@ -49,59 +71,60 @@ impl Control {
             );
             return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
-        let at = self.open_queue(side, queue)?;
+        let at = self.open_queue(iface, queue)?;
         if program.as_ref().is_some_and(|it| it.socket_maps().next().is_none() && claim.takes == 0)
         {
             self.notify(
-                side,
+                iface,
                 "the program has no xskmap, so sockets get nothing while it is attached",
             );
         }
-        self.lane_of(queue).lock().queues[at].inlet = Some(Inlet::new(claim.takes, claim.bell));
-        self.interfaces[side].sockets.insert(queue);
+        self.worker_of(queue).lock().queues[at].socket =
+            Some(SocketQueue::new(claim.takes, claim.bell));
+        self.interfaces[iface].sockets.insert(queue);
         program.map_or(Ok(()), |program| program.add_socket(queue))?;
-        self.steer(side, queue)?;
+        self.steer(iface, queue)?;
         self.wake_workers();
         Ok(at)
     }
 
-    pub(super) fn take_over(&mut self, side: usize, alone: bool) -> Result<Feed> {
-        let (device, common) = (&mut self.interfaces[side].device, &self.common);
+    pub(super) fn acquire(&mut self, iface: usize, alone: bool) -> Result<RxPath> {
+        let (device, common) = (&mut self.interfaces[iface].device, &self.common);
         let name = device.name().to_owned();
         let notify = |text| common.notify(format!("{name}: {text}"));
-        let feed = device.take_over(alone, &common.settings, &notify)?;
+        let rx_path = device.acquire(alone, &common.settings, &notify)?;
         // Some drivers add queues for a program.
         if let Some(now) = device.state()? {
-            let state = &mut self.interfaces[side].state;
+            let state = &mut self.interfaces[iface].state;
             (state.queues, state.tx_queues) = (now.queues, now.tx_queues);
-            self.publish_state(side);
+            self.publish_state(iface);
         }
-        Ok(feed)
+        Ok(rx_path)
     }
 
     /// Ends a claim. The queue goes to the program if there is one, and otherwise to the host.
-    pub fn unbind(&mut self, side: usize, queue: u32) {
-        self.interfaces[side].sockets.remove(&queue);
+    pub fn unbind(&mut self, iface: usize, queue: u32) {
+        self.interfaces[iface].sockets.remove(&queue);
         // Interfaces that share a program share its entry for the queue.
         let is_wanted = self.interfaces.iter().any(|interface| interface.sockets.contains(&queue));
-        match &self.interfaces[side].program {
+        match &self.interfaces[iface].program {
             Some(_) if is_wanted => {}
             // An entry that was never made is as good as removed.
             Some(program) => {
                 program.socket_maps().for_each(|map| drop(map.remove(queue.to_ne_bytes())))
             }
-            None => self.unsteer(side, queue),
+            None => self.unsteer(iface, queue),
         }
-        self.lane_of(queue).lock().remove_inlet(side, queue);
+        self.worker_of(queue).lock().remove_socket(iface, queue);
         self.wake_workers();
-        self.release_if_unused(side);
+        self.release_if_unused(iface);
     }
 
     /// How an interface's sockets get their packets now.
-    pub fn receive_mode(&self, side: usize) -> Receive {
-        let interface = &self.interfaces[side];
-        match (&interface.program, interface.device.feed()) {
-            (Some(_), _) | (_, Some(Feed::Program(_))) => Receive::ThroughProgram,
+    pub fn receive_mode(&self, iface: usize) -> Receive {
+        let interface = &self.interfaces[iface];
+        match (&interface.program, interface.device.rx_path()) {
+            (Some(_), _) | (_, Some(RxPath::Program(_))) => Receive::ThroughProgram,
             _ => Receive::Direct,
         }
     }

@@ -1,9 +1,9 @@
 //! What a plane needs of an interface, whether it is real or in memory.
 
+mod errors;
+pub(super) mod host;
 pub(super) mod memory;
-pub(super) mod real;
-mod refusals;
-mod tuning;
+mod nic_settings;
 mod zero_copy;
 
 use std::fmt::Debug;
@@ -13,8 +13,7 @@ use std::time::Duration;
 
 use xdplane_io::port::{Port, Umem};
 
-use super::builder::Settings;
-use super::packet_loop::Host;
+use super::settings::Settings;
 use crate::Result;
 use crate::attach::Mode;
 
@@ -23,24 +22,30 @@ pub(super) const RELEASE_TIME: Duration = Duration::from_secs(3);
 
 /// What may change about an interface while it is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct State {
+pub(super) struct LinkState {
     pub mtu: u32,
     pub queues: u32,
     /// The queues from this number on only receive.
     pub tx_queues: u32,
     /// How often the program that feeds its sockets was found missing, and attached again.
-    pub lapses: u32,
+    pub reattachments: u32,
     /// Whether it is up, and has a carrier.
     pub is_up: bool,
 }
 
 /// Who decides which packets reach an interface's sockets, before the engine sees them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Feed {
+pub(super) enum RxPath {
     /// Each gets all of its queue's.
     Direct,
     /// Another tool's program in the kernel, as a message would name it.
     Program(String),
+}
+
+/// One lane's way into the host's stack.
+pub(super) trait HostStack: Send + Debug {
+    /// Whether the host took the packet.
+    fn take(&self, packet: &[u8]) -> bool;
 }
 
 /// Errors need not name the interface.
@@ -59,7 +64,7 @@ pub(super) trait Device: Send + Debug {
     }
 
     /// `None` once it has been deleted.
-    fn state(&mut self) -> Result<Option<State>>;
+    fn state(&mut self) -> Result<Option<LinkState>>;
 
     /// How many receive queues it may have once it has a program, given how many it has now.
     fn queues_to_expect(&self, queues: u32) -> u32 {
@@ -69,24 +74,24 @@ pub(super) trait Device: Send + Debug {
     /// Call before its queues are opened for sending, if it is likely to get a program afterwards.
     fn expect_program(&mut self, _: &Settings) {}
 
-    /// Waits up to `patience` for a queue, or locked memory, that is still in use.
+    /// Waits up to `timeout` for a queue, or locked memory, that is still in use.
     fn open(
         &mut self,
         queue: u32,
         umem: &Arc<Umem>,
         multi_buffer: bool,
         settings: &Settings,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Box<dyn Port>>;
 
     /// Gets ready to steer queues. `alone` is for a program, which must see every packet.
     /// A remark for the user goes to `notify`.
-    fn take_over(
+    fn acquire(
         &mut self,
         alone: bool,
         settings: &Settings,
         notify: &dyn Fn(String),
-    ) -> Result<Feed>;
+    ) -> Result<RxPath>;
 
     /// Has it take packets for any address, until it is released.
     fn set_promiscuous(&mut self) -> Result<()> {
@@ -99,7 +104,7 @@ pub(super) trait Device: Send + Debug {
     /// Chooses whether packets on a queue that is not steered are dropped, or go to the host.
     fn set_closed(&mut self, closed: bool) -> Result<()>;
 
-    /// Leaves all packets to the host, as before [`take_over`](Self::take_over).
+    /// Leaves all packets to the host, as before [`acquire`](Self::acquire).
     fn release(&mut self);
 
     /// The same, once nothing more will be sent either.
@@ -111,10 +116,10 @@ pub(super) trait Device: Send + Debug {
     fn unclaimed(&self) -> u64;
 
     /// A way into the host's stack for each of so many lanes.
-    fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>>;
+    fn host_stacks(&mut self, workers: usize) -> Result<Vec<Box<dyn HostStack>>>;
 
     /// As of the latest [`state`](Self::state), if it has been taken over.
-    fn feed(&self) -> Option<Feed>;
+    fn rx_path(&self) -> Option<RxPath>;
 
     /// That of the program which feeds its sockets.
     fn mode(&self) -> Option<Mode> {

@@ -5,7 +5,7 @@
 
 /// What is known as a queue is bound.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Facts {
+pub(super) struct Conditions {
     /// What the user insists on.
     pub asked: Option<bool>,
     /// Nothing rules it out for this driver and these frames.
@@ -24,7 +24,7 @@ pub(super) enum Choice {
     AttachFirst,
 }
 
-pub(super) fn choose(Facts { asked, is_possible, has_program }: Facts) -> Choice {
+pub(super) fn choose(Conditions { asked, is_possible, has_program }: Conditions) -> Choice {
     match asked {
         // Where it is impossible, Linux says so.
         Some(true) if has_program || !is_possible => Choice::ZeroCopy,
@@ -42,7 +42,7 @@ mod tests {
     fn no_socket_is_zero_copy_without_a_program() {
         let choices = |has_program| {
             [None, Some(false), Some(true)]
-                .map(|asked| choose(Facts { asked, is_possible: true, has_program }))
+                .map(|asked| choose(Conditions { asked, is_possible: true, has_program }))
         };
         assert_eq!(choices(false), [Choice::Copy, Choice::Copy, Choice::AttachFirst]);
         assert_eq!(choices(true), [Choice::Either, Choice::Copy, Choice::ZeroCopy]);

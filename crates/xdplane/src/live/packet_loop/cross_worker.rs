@@ -9,14 +9,14 @@ use parking_lot::Mutex;
 use xdplane_io::Bell;
 use xdplane_io::port::{self, Piece};
 
-use super::run::{Job, Step};
-use super::{Lane, Runner};
+use super::program::{ProgramSlot, RunContext};
+use super::{LiveWorker, ProgramState};
 use crate::Loss;
 use crate::live::BATCH;
 
 /// What the other lane is to do with packets.
 #[derive(Clone, Debug)]
-pub(super) enum Errand {
+pub(super) enum Message {
     /// Send them out of their side.
     Send,
     Pass,
@@ -34,7 +34,7 @@ pub(super) struct Origin {
     pub program: u32,
 }
 
-impl PartialEq for Errand {
+impl PartialEq for Message {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Run(a), Self::Run(b)) => {
@@ -47,25 +47,25 @@ impl PartialEq for Errand {
 
 /// Packets in order, each run of them with its side and errand. Its buffers are used again.
 #[derive(Debug, Default)]
-struct Bag {
+struct MessageBatch {
     bytes: Vec<u8>,
     lengths: Vec<u32>,
     /// Each with its number of packets.
-    runs: Vec<(usize, Errand, usize)>,
+    runs: Vec<(usize, Message, usize)>,
 }
 
 #[derive(Debug)]
-pub(in crate::live) struct Mailbox {
-    bag: Mutex<Bag>,
+pub(in crate::live) struct CrossWorkerQueue {
+    messages: Mutex<MessageBatch>,
     /// How many packets are in it, or on their way to it.
     load: AtomicUsize,
     /// Wakes the lane's worker, for mail or for any other change.
     pub bell: Bell,
 }
 
-impl Mailbox {
+impl CrossWorkerQueue {
     pub fn new(bell: Bell) -> Self {
-        Self { bag: Mutex::default(), load: AtomicUsize::new(0), bell }
+        Self { messages: Mutex::default(), load: AtomicUsize::new(0), bell }
     }
 
     #[inline]
@@ -77,123 +77,132 @@ impl Mailbox {
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
     /// By lane.
-    bags: Vec<Bag>,
+    batches: Vec<MessageBatch>,
     is_used: bool,
     /// Swapped with the mailbox's bag.
-    opened: Bag,
+    opened: MessageBatch,
 }
 
 impl Outbox {
     /// Takes each mailbox's lock once.
     #[inline]
-    pub fn post(&mut self, mailboxes: &[Mailbox]) {
+    pub fn post(&mut self, inboxes: &[CrossWorkerQueue]) {
         if !mem::take(&mut self.is_used) {
             return;
         }
-        for (bag, mailbox) in self.bags.iter_mut().zip(mailboxes) {
-            if bag.runs.is_empty() {
+        for (messages, inbox) in self.batches.iter_mut().zip(inboxes) {
+            if messages.runs.is_empty() {
                 continue;
             }
-            let mut theirs = mailbox.bag.lock();
+            let mut theirs = inbox.messages.lock();
             let was_empty = theirs.runs.is_empty();
-            mailbox.load.fetch_add(bag.lengths.len(), Relaxed);
-            theirs.bytes.append(&mut bag.bytes);
-            theirs.lengths.append(&mut bag.lengths);
-            theirs.runs.append(&mut bag.runs);
+            inbox.load.fetch_add(messages.lengths.len(), Relaxed);
+            theirs.bytes.append(&mut messages.bytes);
+            theirs.lengths.append(&mut messages.lengths);
+            theirs.runs.append(&mut messages.runs);
             drop(theirs);
             if was_empty {
-                mailbox.bell.ring();
+                inbox.bell.ring();
             }
         }
     }
 }
 
-impl Lane {
+impl LiveWorker {
     /// Takes over `pieces`. Their copies are posted when the batch ends.
-    pub(super) fn mail(&mut self, lane: usize, side: usize, errand: &Errand, pieces: &[Piece]) {
-        let mailboxes = &self.common.mailboxes;
-        if mailboxes[lane].load.load(Relaxed) >= self.common.settings.ring_size as usize {
-            return self.discard(side, Loss::TargetFull, pieces);
+    pub(super) fn send_to_worker(
+        &mut self,
+        worker: usize,
+        iface: usize,
+        message: &Message,
+        pieces: &[Piece],
+    ) {
+        let inboxes = &self.common.inboxes;
+        if inboxes[worker].load.load(Relaxed) >= self.common.settings.ring_size as usize {
+            return self.discard(iface, Loss::TargetFull, pieces);
         }
-        self.outbox.bags.resize_with(mailboxes.len(), Bag::default);
+        self.outbox.batches.resize_with(inboxes.len(), MessageBatch::default);
         self.outbox.is_used = true;
-        let bag = &mut self.outbox.bags[lane];
-        let before = bag.lengths.len();
+        let messages = &mut self.outbox.batches[worker];
+        let before = messages.lengths.len();
         for packet in port::packets(pieces) {
-            bag.lengths.push(port::measure(packet).1 as u32);
-            self.pool.gather(packet, &mut bag.bytes);
+            messages.lengths.push(port::measure(packet).1 as u32);
+            self.pool.gather(packet, &mut messages.bytes);
         }
-        let count = bag.lengths.len() - before;
-        match bag.runs.last_mut() {
-            Some(last) if (last.0, &last.1) == (side, errand) => last.2 += count,
-            _ => bag.runs.push((side, errand.clone(), count)),
+        let count = messages.lengths.len() - before;
+        match messages.runs.last_mut() {
+            Some(last) if (last.0, &last.1) == (iface, message) => last.2 += count,
+            _ => messages.runs.push((iface, message.clone(), count)),
         }
         self.pool.recycle(pieces);
     }
 
     /// Deals with what other lanes have posted. Returns how many packets that was.
-    pub(in crate::live) fn read_mail(&mut self) -> usize {
-        let mailbox = &self.common.mailboxes[self.index];
-        if mailbox.is_empty() {
+    pub(in crate::live) fn receive_messages(&mut self) -> usize {
+        let inbox = &self.common.inboxes[self.index];
+        if inbox.is_empty() {
             return 0;
         }
-        let mut bag = mem::take(&mut self.outbox.opened);
-        mem::swap(&mut bag, &mut mailbox.bag.lock());
-        let count = bag.lengths.len();
-        mailbox.load.fetch_sub(count, Relaxed);
+        let mut messages = mem::take(&mut self.outbox.opened);
+        mem::swap(&mut messages, &mut inbox.messages.lock());
+        let count = messages.lengths.len();
+        inbox.load.fetch_sub(count, Relaxed);
 
-        let (mut bytes, mut lengths) = (&bag.bytes[..], &bag.lengths[..]);
-        for (side, errand, count) in bag.runs.drain(..) {
+        let (mut bytes, mut lengths) = (&messages.bytes[..], &messages.lengths[..]);
+        for (iface, message, count) in messages.runs.drain(..) {
             for batch in lengths.split_off(..count).unwrap_or_default().chunks(BATCH) {
                 let packets = batch.iter().filter_map(|&len| bytes.split_off(..len as usize));
-                self.run_errand(side, &errand, packets);
+                self.handle_message(iface, &message, packets);
                 self.flush();
             }
         }
-        bag.bytes.clear();
-        bag.lengths.clear();
-        self.outbox.opened = bag;
+        messages.bytes.clear();
+        messages.lengths.clear();
+        self.outbox.opened = messages;
         count
     }
 
-    pub(in crate::live) fn discard_mail(&mut self) {
-        let mailbox = &self.common.mailboxes[self.index];
-        let bag = mem::take(&mut *mailbox.bag.lock());
-        mailbox.load.fetch_sub(bag.lengths.len(), Relaxed);
-        bag.runs.iter().for_each(|&(side, _, count)| self.sides[side].lose(Loss::Unread, count));
+    pub(in crate::live) fn discard_messages(&mut self) {
+        let inbox = &self.common.inboxes[self.index];
+        let messages = mem::take(&mut *inbox.messages.lock());
+        inbox.load.fetch_sub(messages.lengths.len(), Relaxed);
+        messages
+            .runs
+            .iter()
+            .for_each(|&(iface, _, count)| self.ifaces[iface].lose(Loss::Unread, count));
     }
 
-    fn run_errand<'a>(
+    fn handle_message<'a>(
         &mut self,
-        side: usize,
-        errand: &Errand,
+        iface: usize,
+        message: &Message,
         packets: impl Iterator<Item = &'a [u8]>,
     ) {
-        let mut pieces = self.copy_in_or_lose(side, packets);
-        match errand {
+        let mut pieces = self.copy_in_or_lose(iface, packets);
+        match message {
             _ if pieces.is_empty() => {}
-            Errand::Send => self.send_out(side, &pieces),
-            Errand::Pass => self.pass(side, &mut pieces),
-            Errand::Run(origin) => self.run_for(side, origin, &mut pieces),
+            Message::Send => self.send_out(iface, &pieces),
+            Message::Pass => self.pass(iface, &mut pieces),
+            Message::Run(origin) => self.run_for(iface, origin, &mut pieces),
         }
         self.put_back(pieces);
     }
 
-    fn run_for(&mut self, side: usize, origin: &Origin, pieces: &mut [Piece]) {
-        let runner = self.sides[side].runner.as_ref();
+    fn run_for(&mut self, iface: usize, origin: &Origin, pieces: &mut [Piece]) {
+        let runner = self.ifaces[iface].runner.as_ref();
         let is_current = runner.is_some_and(|runner| Arc::ptr_eq(&runner.vm, &origin.vm));
-        let stand_in =
-            (!is_current).then(|| Runner::new(&origin.vm, origin.takes_fragments, self.index));
+        let stand_in = (!is_current)
+            .then(|| ProgramState::new(&origin.vm, origin.takes_fragments, self.index));
         let (Some(program), Ok(stand_in)) =
             (origin.vm.sibling(origin.program), stand_in.transpose())
         else {
-            return self.discard(side, Loss::NoTarget, pieces);
+            return self.discard(iface, Loss::NoTarget, pieces);
         };
-        let current = stand_in.map(|runner| self.sides[side].runner.replace(runner));
-        let job = Job { side, queue: origin.queue, step: Step::Cpu(&program) };
-        self.execute(job, pieces, port::measure(pieces).0);
+        let current = stand_in.map(|runner| self.ifaces[iface].runner.replace(runner));
+        let context = RunContext { iface, queue: origin.queue, slot: ProgramSlot::Cpu(&program) };
+        self.execute(context, pieces, port::measure(pieces).0);
         if let Some(current) = current {
-            self.sides[side].runner = current;
+            self.ifaces[iface].runner = current;
         }
     }
 }

@@ -4,15 +4,15 @@
 //! descriptor. Whoever has work for it locks it for one batch: its worker thread, a socket's
 //! reader, or the control side. So every change happens between batches.
 
-mod busy;
+mod active_queues;
 mod cross_worker;
-mod jumbo;
+pub(super) mod frame_pool;
+mod multi_buffer;
 mod pass;
-pub(super) mod pool;
+mod program;
 mod queue;
 mod redirect;
 mod run;
-mod runner;
 mod send;
 pub(super) mod shared;
 mod socket_queue;
@@ -22,37 +22,42 @@ mod wake_ups;
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
-use busy::Busy;
-pub(super) use cross_worker::Mailbox;
-pub(super) use pass::{Host, PassTo};
-use pool::Pool;
+use active_queues::ActiveQueues;
+pub(super) use cross_worker::CrossWorkerQueue;
+use frame_pool::FramePool;
+pub(super) use pass::PassTo;
+pub(super) use program::ProgramState;
+use program::{ProgramSlot, RunContext};
 pub(super) use queue::Queue;
-use run::{Job, Step};
-pub(super) use runner::Runner;
-pub(super) use send::Exit;
-pub(super) use socket_queue::{Inlet, Reader};
+use shared::Shared;
+pub(super) use socket_queue::{ReaderState, SocketQueue};
 pub(super) use wake_ups::REFUSAL_TIME;
 use xdplane_io::port::{self, Piece, Umem};
 use xdplane_vm::Frame;
 
+use super::BATCH;
 use super::clock::Offsets;
-use super::{BATCH, Report};
 use crate::engine::worker::Staging;
+use crate::replay::Report;
 use crate::{Error, Loss, Verdict};
-use shared::Common;
 
+/// How often to try again what could not be sent, or taken because of the limit.
+pub(super) const RETRY: Duration = Duration::from_millis(1);
+
+/// One worker's frames, queues and per-interface state.
 #[derive(Debug)]
-pub(super) struct Lane {
+pub(super) struct LiveWorker {
     pub index: usize,
-    pub pool: Pool,
+    pub pool: FramePool,
     pub queues: Vec<Queue>,
     /// In the order of the plane's interfaces.
-    pub sides: Vec<Side>,
+    pub ifaces: Vec<InterfaceState>,
     pub clocks: Offsets,
-    pub has_worker: bool,
-    pub busy: Busy,
-    common: Arc<Common>,
+    pub has_thread: bool,
+    pub busy: ActiveQueues,
+    common: Arc<Shared>,
     /// What has yet to be posted to each lane.
     outbox: cross_worker::Outbox,
     /// Where a packet of several frames is made whole for a program.
@@ -65,11 +70,11 @@ pub(super) struct Lane {
 
 /// What a lane knows of an interface.
 #[derive(Debug, Default)]
-pub(super) struct Side {
+pub(super) struct InterfaceState {
     pub index: u32,
-    pub runner: Option<Runner>,
+    pub runner: Option<ProgramState>,
     pub pass: PassTo,
-    pub exit: Exit,
+    pub tx_path: TxPath,
     pub is_up: bool,
     /// The longest packet that can leave by it.
     pub longest: u32,
@@ -85,7 +90,18 @@ pub(super) struct Side {
     packets_run: u64,
 }
 
-impl Side {
+/// How a lane's packets leave by an interface.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum TxPath {
+    #[default]
+    Closed,
+    /// By the queue at this place in the lane.
+    Queue(usize),
+    /// Through another lane, since the interface has too few queues for each to have one.
+    Worker(usize),
+}
+
+impl InterfaceState {
     pub fn new(index: u32, multi_buffer: bool, is_veth: bool) -> Self {
         Self { index, multi_buffer, is_veth, ..Self::default() }
     }
@@ -95,16 +111,16 @@ impl Side {
     }
 }
 
-impl Lane {
-    pub fn new(index: usize, umem: Umem, common: &Arc<Common>) -> Self {
+impl LiveWorker {
+    pub fn new(index: usize, umem: Umem, common: &Arc<Shared>) -> Self {
         Self {
             index,
-            pool: Pool::new(umem),
+            pool: FramePool::new(umem),
             queues: Vec::new(),
-            sides: Vec::new(),
+            ifaces: Vec::new(),
             clocks: Offsets::now(),
-            has_worker: false,
-            busy: Busy::default(),
+            has_thread: false,
+            busy: ActiveQueues::default(),
             common: Arc::clone(common),
             outbox: cross_worker::Outbox::default(),
             staging: None,
@@ -117,7 +133,7 @@ impl Lane {
     /// Takes one batch from a queue, and sees it on its way. Returns how many packets it had.
     #[inline]
     pub fn serve(&mut self, at: usize) -> usize {
-        let Queue { port, side, number, inlet, .. } = &mut self.queues[at];
+        let Queue { port, iface, number, socket, .. } = &mut self.queues[at];
         let common = &*self.common;
         let mut receive = |pieces: &mut Vec<Piece>, report: &mut Report| {
             common.within_limit(BATCH, |most| {
@@ -128,20 +144,20 @@ impl Lane {
                 packets
             })
         };
-        let Side { runner, report, .. } = &mut self.sides[*side];
-        if let (None, Some(inlet)) = (&runner, inlet) {
-            let packets = receive(&mut inlet.waiting, report);
+        let InterfaceState { runner, report, .. } = &mut self.ifaces[*iface];
+        if let (None, Some(socket)) = (&runner, socket) {
+            let packets = receive(&mut socket.waiting, report);
             report.counts.verdicts[Verdict::Redirect.code() as usize] += packets as u64;
             report.counts.direct += packets as u64;
             return packets;
         }
         let mut pieces = self.spare_pieces.pop().unwrap_or_default();
         let packets = receive(&mut pieces, report);
-        let job = Job { side: *side, queue: *number, step: Step::Ingress(at) };
+        let context = RunContext { iface: *iface, queue: *number, slot: ProgramSlot::Ingress(at) };
         match runner {
             _ if packets == 0 => {}
-            Some(_) => self.execute(job, &mut pieces, packets),
-            None => self.pass_strays(job.side, &mut pieces),
+            Some(_) => self.execute(context, &mut pieces, packets),
+            None => self.pass_unsteered(context.iface, &mut pieces),
         }
         self.put_back(pieces);
         packets
@@ -152,7 +168,7 @@ impl Lane {
     #[inline]
     pub fn flush(&mut self) -> bool {
         let unsent = self.queues.iter_mut().fold(false, |any, it| any | it.flush(&mut self.pool));
-        self.outbox.post(&self.common.mailboxes);
+        self.outbox.post(&self.common.inboxes);
         unsent
     }
 
@@ -162,7 +178,7 @@ impl Lane {
         for &at in self.busy.iter() {
             self.queues[at].flush(&mut self.pool);
         }
-        self.outbox.post(&self.common.mailboxes);
+        self.outbox.post(&self.common.inboxes);
     }
 
     /// Serves what has already arrived on a queue, and no more however fast it comes.
@@ -178,7 +194,7 @@ impl Lane {
     }
 
     /// Does what no packet prompts.
-    pub fn tidy(&mut self) {
+    pub fn housekeep(&mut self) {
         self.clocks.update();
         for at in 0..self.queues.len() {
             if !self.queues[at].is_steered
@@ -192,16 +208,16 @@ impl Lane {
 
     /// Gives up on whatever has arrived on a queue or waits for its socket.
     pub fn discard_unread(&mut self, at: usize) {
-        let Queue { port, side, inlet, .. } = &mut self.queues[at];
+        let Queue { port, iface, socket, .. } = &mut self.queues[at];
         let mut pieces =
-            inlet.as_mut().map(|inlet| mem::take(&mut inlet.waiting)).unwrap_or_default();
+            socket.as_mut().map(|socket| mem::take(&mut socket.waiting)).unwrap_or_default();
         port.receive(&mut pieces, self.common.settings.ring_size as usize);
-        let side = *side;
-        self.discard(side, Loss::Unread, &pieces);
+        let iface = *iface;
+        self.discard(iface, Loss::Unread, &pieces);
     }
 
-    fn discard(&mut self, side: usize, cause: Loss, pieces: &[Piece]) {
-        self.sides[side].lose(cause, port::measure(pieces).0);
+    fn discard(&mut self, iface: usize, cause: Loss, pieces: &[Piece]) {
+        self.ifaces[iface].lose(cause, port::measure(pieces).0);
         self.pool.recycle(pieces);
     }
 

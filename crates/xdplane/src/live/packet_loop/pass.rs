@@ -5,38 +5,33 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use xdplane_io::port::{self, Piece};
 
-use super::{Lane, pool};
+use super::{LiveWorker, frame_pool};
 use crate::live::checksum;
+use crate::live::device::HostStack;
 use crate::{Loss, Verdict};
-
-/// One lane's way into the host's stack.
-pub(in crate::live) trait Host: Send + Debug {
-    /// Whether the host took the packet.
-    fn take(&self, packet: &[u8]) -> bool;
-}
 
 #[derive(Debug, Default)]
 pub(in crate::live) enum PassTo {
     #[default]
     Nowhere,
-    Host(Box<dyn Host>),
-    Side(usize),
+    Host(Box<dyn HostStack>),
+    Interface(usize),
 }
 
-impl Lane {
-    pub(super) fn pass(&mut self, side: usize, pieces: &mut [Piece]) {
-        if let PassTo::Nowhere = self.sides[side].pass {
+impl LiveWorker {
+    pub(super) fn pass(&mut self, iface: usize, pieces: &mut [Piece]) {
+        if let PassTo::Nowhere = self.ifaces[iface].pass {
             return self.pool.recycle(pieces);
         }
-        self.finish_checksums(side, pieces);
-        match &self.sides[side].pass {
-            &PassTo::Side(to) => self.send_out(to, pieces),
+        self.finish_checksums(iface, pieces);
+        match &self.ifaces[iface].pass {
+            &PassTo::Interface(to) => self.send_out(to, pieces),
             PassTo::Nowhere => {}
             PassTo::Host(host) => {
                 let refused = port::packets(pieces)
                     .filter(|packet| !host.take(whole(&self.pool, packet, &mut self.scratch)))
                     .count();
-                self.sides[side].lose(Loss::HostRefused, refused);
+                self.ifaces[iface].lose(Loss::HostRefused, refused);
                 self.pool.recycle(pieces);
             }
         }
@@ -44,22 +39,22 @@ impl Lane {
 
     /// For packets that were on their way to a queue as it was given back to the host.
     #[cold]
-    pub(super) fn pass_strays(&mut self, side: usize, pieces: &mut [Piece]) {
+    pub(super) fn pass_unsteered(&mut self, iface: usize, pieces: &mut [Piece]) {
         let (packets, bytes) = port::measure(pieces);
-        if let PassTo::Host(_) = self.sides[side].pass {
-            self.sides[side].report.counts.verdicts[Verdict::Pass.code() as usize] +=
+        if let PassTo::Host(_) = self.ifaces[iface].pass {
+            self.ifaces[iface].report.counts.verdicts[Verdict::Pass.code() as usize] +=
                 packets as u64;
-            self.pass(side, pieces);
+            self.pass(iface, pieces);
         } else {
-            self.sides[side].report.counts.bytes -= bytes;
-            self.discard(side, Loss::Unread, pieces);
+            self.ifaces[iface].report.counts.bytes -= bytes;
+            self.discard(iface, Loss::Unread, pieces);
         }
     }
 
     /// Does what a veth's peer counted on a network card to do.
     #[inline]
-    pub(super) fn finish_checksums(&mut self, side: usize, pieces: &mut [Piece]) {
-        if !self.sides[side].is_veth {
+    pub(super) fn finish_checksums(&mut self, iface: usize, pieces: &mut [Piece]) {
+        if !self.ifaces[iface].is_veth {
             return;
         }
         for packet in pieces.split_inclusive_mut(|piece| !piece.has_more()) {
@@ -68,7 +63,7 @@ impl Lane {
             else {
                 continue;
             };
-            let first = pool::bytes_mut(self.pool.umem.arena(), &mut packet[0]);
+            let first = frame_pool::bytes_mut(self.pool.umem.arena(), &mut packet[0]);
             if let Some(field) = first.get_mut(at..at + sum.len()) {
                 field.copy_from_slice(&sum);
                 self.common.finished_checksums.store(true, Relaxed);
@@ -78,9 +73,13 @@ impl Lane {
 }
 
 /// A packet's bytes in one slice: where they lie if they can, and otherwise in `scratch`.
-fn whole<'a>(pool: &'a pool::Pool, packet: &'a [Piece], scratch: &'a mut Vec<u8>) -> &'a [u8] {
+fn whole<'a>(
+    pool: &'a frame_pool::FramePool,
+    packet: &'a [Piece],
+    scratch: &'a mut Vec<u8>,
+) -> &'a [u8] {
     if let [only] = packet {
-        return pool::bytes(pool.umem.arena(), only);
+        return frame_pool::bytes(pool.umem.arena(), only);
     }
     scratch.clear();
     pool.gather(packet, scratch);

@@ -4,18 +4,19 @@ use std::time::Instant;
 
 use xdplane_io::port::{Losses, Port};
 
-use super::{Exit, Inlet, Lane, Pool};
+use super::frame_pool::FramePool;
+use super::{LiveWorker, SocketQueue, TxPath};
 use crate::{Error, Loss};
 
 /// One queue of an interface.
 #[derive(Debug)]
 pub(in crate::live) struct Queue {
     pub port: Box<dyn Port>,
-    pub side: usize,
+    pub iface: usize,
     pub number: u32,
     /// Whether the interface gives it packets.
     pub is_steered: bool,
-    pub inlet: Option<Inlet>,
+    pub socket: Option<SocketQueue>,
     /// How many frames it keeps for receiving.
     pub(super) quota: usize,
     /// Whether it has been given packets that the driver has not taken.
@@ -30,7 +31,7 @@ pub(in crate::live) struct Queue {
 impl Queue {
     /// Returns whether something is still waiting to be sent.
     #[inline]
-    pub(super) fn flush(&mut self, pool: &mut Pool) -> bool {
+    pub(super) fn flush(&mut self, pool: &mut FramePool) -> bool {
         self.needs_doorbell = self.needs_doorbell && !self.port.ring_doorbell();
         self.port.complete(&mut pool.free);
         self.port.fill(&mut pool.free, self.quota);
@@ -38,19 +39,19 @@ impl Queue {
     }
 }
 
-impl Lane {
+impl LiveWorker {
     /// The place in `queues` of an interface's queue.
-    pub fn find(&self, side: usize, number: u32) -> Option<usize> {
-        self.queues.iter().position(|queue| (queue.side, queue.number) == (side, number))
+    pub fn find(&self, iface: usize, number: u32) -> Option<usize> {
+        self.queues.iter().position(|queue| (queue.iface, queue.number) == (iface, number))
     }
 
-    pub fn add_queue(&mut self, side: usize, number: u32, port: Box<dyn Port>) -> usize {
+    pub fn add_queue(&mut self, iface: usize, number: u32, port: Box<dyn Port>) -> usize {
         self.queues.push(Queue {
             port,
-            side,
+            iface,
             number,
             is_steered: false,
-            inlet: None,
+            socket: None,
             quota: 0,
             needs_doorbell: false,
             refused_since: None,
@@ -58,8 +59,8 @@ impl Lane {
             losses_counted: Losses::default(),
         });
         let at = self.queues.len() - 1;
-        if !matches!(self.sides[side].exit, Exit::Queue(_)) {
-            self.sides[side].exit = Exit::Queue(at);
+        if !matches!(self.ifaces[iface].tx_path, TxPath::Queue(_)) {
+            self.ifaces[iface].tx_path = TxPath::Queue(at);
         }
         self.share_frames();
         at
@@ -72,7 +73,7 @@ impl Lane {
         // A frame comes back from a fill ring only with a packet, so some are kept for a program's
         // queues that are about to be steered.
         let will_receive =
-            |queue: &&Queue| receives(queue) || self.sides[queue.side].runner.is_some();
+            |queue: &&Queue| receives(queue) || self.ifaces[queue.iface].runner.is_some();
         let receiving = self.queues.iter().filter(will_receive).count();
         let share = self.pool.umem.frames().len() / 2 / receiving.max(1);
         let quota = share.min(self.common.settings.receive_quota() as usize);
@@ -91,7 +92,7 @@ impl Lane {
             let dropped =
                 (now.no_frame + now.too_long).saturating_sub(before.no_frame + before.too_long);
             let too_long = now.too_long.saturating_sub(before.too_long).min(dropped);
-            let lost = &mut self.sides[queue.side].report.counts.lost;
+            let lost = &mut self.ifaces[queue.iface].report.counts.lost;
             for (cause, more, counted) in [
                 (
                     Loss::RxRingFull,
@@ -112,7 +113,7 @@ impl Lane {
     pub fn frames_out(&self) -> isize {
         let held = self.queues.iter().map(|queue| {
             let (receiving, sending) = queue.port.frames_held();
-            receiving + sending + queue.inlet.as_ref().map_or(0, |inlet| inlet.waiting.len())
+            receiving + sending + queue.socket.as_ref().map_or(0, |socket| socket.waiting.len())
         });
         self.pool.umem.frames().len() as isize
             - (self.pool.free.len() + held.sum::<usize>()) as isize

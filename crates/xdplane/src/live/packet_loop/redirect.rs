@@ -5,73 +5,90 @@ use std::sync::Arc;
 use xdplane_io::port::{self, Piece};
 use xdplane_maps::{Destination, Target};
 
-use super::Lane;
-use super::cross_worker::{Errand, Origin};
-use super::run::{Job, Step};
+use super::LiveWorker;
+use super::cross_worker::{Message, Origin};
+use super::program::{ProgramSlot, RunContext};
 use crate::Loss;
 
-impl Lane {
+impl LiveWorker {
     #[inline]
-    pub(super) fn redirect(&mut self, job: Job<'_>, target: Target, pieces: &mut [Piece]) {
-        match (target.destination(), job.step) {
-            (Destination::Socket(queue), Step::Ingress(at)) if queue == job.queue => {
+    pub(super) fn redirect(
+        &mut self,
+        context: RunContext<'_>,
+        target: Target,
+        pieces: &mut [Piece],
+    ) {
+        match (target.destination(), context.slot) {
+            (Destination::Socket(queue), ProgramSlot::Ingress(at)) if queue == context.queue => {
                 self.deliver(at, pieces);
             }
             (Destination::Interface(index), _) => {
-                self.send_to_interface(job, index, target.program(), pieces)
+                self.send_to_interface(context, index, target.program(), pieces)
             }
-            (Destination::Cpu(lane), _) => {
-                self.send_to_lane(job, lane as usize, target.program(), pieces)
+            (Destination::Cpu(worker), _) => {
+                self.redirect_to_cpu(context, worker as usize, target.program(), pieces)
             }
-            (Destination::Broadcast(map), _) => self.broadcast(job, map, None, pieces),
+            (Destination::Broadcast(map), _) => self.broadcast(context, map, None, pieces),
             (Destination::BroadcastToOthers(map), _) => {
-                self.broadcast(job, map, Some(self.sides[job.side].index), pieces);
+                self.broadcast(context, map, Some(self.ifaces[context.iface].index), pieces);
             }
             // As in Linux, a socket gets only what came in on its own queue.
             (Destination::Socket(_) | Destination::Nowhere, _) => {
-                self.discard(job.side, Loss::NoTarget, pieces);
+                self.discard(context.iface, Loss::NoTarget, pieces);
             }
         }
     }
 
     fn send_to_interface(
         &mut self,
-        job: Job<'_>,
+        context: RunContext<'_>,
         index: u32,
         program: Option<u32>,
         pieces: &mut [Piece],
     ) {
-        let Some(to) = self.sides.iter().position(|side| side.index == index) else {
+        let Some(to) = self.ifaces.iter().position(|iface| iface.index == index) else {
             self.common.want_output(index);
-            return self.discard(job.side, Loss::NoTarget, pieces);
+            return self.discard(context.iface, Loss::NoTarget, pieces);
         };
-        self.finish_checksums(job.side, pieces);
-        let runner = self.sides[job.side].runner.as_ref();
+        self.finish_checksums(context.iface, pieces);
+        let runner = self.ifaces[context.iface].runner.as_ref();
         match program.map(|id| runner.and_then(|runner| runner.vm.sibling(id))) {
             None => self.send_out(to, pieces),
             Some(Some(program)) => {
-                let job = Job { step: Step::Egress(&program, to), ..job };
-                self.execute(job, pieces, port::measure(pieces).0);
+                let context = RunContext { slot: ProgramSlot::Egress(&program, to), ..context };
+                self.execute(context, pieces, port::measure(pieces).0);
             }
-            Some(None) => self.discard(job.side, Loss::NoTarget, pieces),
+            Some(None) => self.discard(context.iface, Loss::NoTarget, pieces),
         }
     }
 
-    fn send_to_lane(&mut self, job: Job<'_>, lane: usize, program: Option<u32>, pieces: &[Piece]) {
-        let runner = self.sides[job.side].runner.as_ref();
-        let Some(runner) = runner.filter(|_| lane < self.common.mailboxes.len()) else {
-            return self.discard(job.side, Loss::NoTarget, pieces);
+    fn redirect_to_cpu(
+        &mut self,
+        context: RunContext<'_>,
+        worker: usize,
+        program: Option<u32>,
+        pieces: &[Piece],
+    ) {
+        let runner = self.ifaces[context.iface].runner.as_ref();
+        let Some(runner) = runner.filter(|_| worker < self.common.inboxes.len()) else {
+            return self.discard(context.iface, Loss::NoTarget, pieces);
         };
-        let errand = program.map_or(Errand::Pass, |program| {
+        let message = program.map_or(Message::Pass, |program| {
             let (vm, takes_fragments) = (Arc::clone(&runner.vm), runner.takes_fragments);
-            Errand::Run(Origin { vm, takes_fragments, queue: job.queue, program })
+            Message::Run(Origin { vm, takes_fragments, queue: context.queue, program })
         });
-        self.mail(lane, job.side, &errand, pieces);
+        self.send_to_worker(worker, context.iface, &message, pieces);
     }
 
     /// Each interface but the last gets copies, since its program may change them.
-    fn broadcast(&mut self, job: Job<'_>, map: u32, except: Option<u32>, pieces: &mut [Piece]) {
-        let runner = self.sides[job.side].runner.as_ref();
+    fn broadcast(
+        &mut self,
+        context: RunContext<'_>,
+        map: u32,
+        except: Option<u32>,
+        pieces: &mut [Piece],
+    ) {
+        let runner = self.ifaces[context.iface].runner.as_ref();
         let map = runner.and_then(|runner| runner.vm.environment().map(map));
         let targets = map.into_iter().flat_map(|map| map.all_targets());
         let exits: Vec<_> = targets
@@ -83,7 +100,7 @@ impl Lane {
             })
             .collect();
         let Some((&(last, last_program), others)) = exits.split_last() else {
-            return self.discard(job.side, Loss::NoTarget, pieces);
+            return self.discard(context.iface, Loss::NoTarget, pieces);
         };
         for &(index, program) in others {
             let mut copies = self.borrow_pieces();
@@ -91,12 +108,12 @@ impl Lane {
                 self.scratch.clear();
                 self.pool.gather(packet, &mut self.scratch);
                 if !self.pool.copy_in(&self.scratch, &mut copies) {
-                    self.sides[job.side].lose(Loss::NoFrame, 1);
+                    self.ifaces[context.iface].lose(Loss::NoFrame, 1);
                 }
             }
-            self.send_to_interface(job, index, program, &mut copies);
+            self.send_to_interface(context, index, program, &mut copies);
             self.put_back(copies);
         }
-        self.send_to_interface(job, last, last_program, pieces);
+        self.send_to_interface(context, last, last_program, pieces);
     }
 }

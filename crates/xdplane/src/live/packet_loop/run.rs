@@ -5,126 +5,124 @@ use xdplane_io::port::Piece;
 use xdplane_maps::Target;
 use xdplane_vm::{Arrival, Frame};
 
-use super::runner::{Needs, Runner};
-use super::{Lane, Side, pool};
+use super::program::{Needs, ProgramSlot, RunContext};
+use super::{InterfaceState, LiveWorker, frame_pool};
 use crate::Loss;
-use crate::live::record::{Record, Recording};
-use crate::replay::VERDICTS;
+use crate::live::Record;
+use crate::live::record::Recording;
+use crate::types::counts::VERDICTS;
 
-/// Where packets came in, and which program they have come to.
-#[derive(Clone, Copy)]
-pub(super) struct Job<'a> {
-    pub side: usize,
-    pub queue: u32,
-    pub step: Step<'a>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Step<'a> {
-    /// The interface's own, for the queue at this place in the lane.
-    Ingress(usize),
-    /// That of a devmap entry, before they leave by a side.
-    Egress(&'a xdplane_vm::Program, usize),
-    /// That of a cpumap entry.
-    Cpu(&'a xdplane_vm::Program),
-}
-
-impl<'a> Step<'a> {
-    pub fn program(self, runner: &'a Runner) -> &'a xdplane_vm::Program {
-        match self {
-            Self::Ingress(_) => &runner.vm,
-            Self::Egress(program, _) | Self::Cpu(program) => program,
-        }
-    }
-}
-
-impl Lane {
+impl LiveWorker {
     /// Takes over `pieces`, which make up this many packets. The job's side must have a runner.
     #[inline]
-    pub(super) fn execute(&mut self, job: Job<'_>, pieces: &mut [Piece], packets: usize) {
+    pub(super) fn execute(
+        &mut self,
+        context: RunContext<'_>,
+        pieces: &mut [Piece],
+        packets: usize,
+    ) {
         if packets == pieces.len() {
-            return self.execute_whole(job, pieces);
+            return self.execute_single_buffer(context, pieces);
         }
         for packet in pieces.split_inclusive_mut(|piece| !piece.has_more()) {
             match packet.len() {
-                1 => self.execute_whole(job, packet),
-                _ => self.execute_jumbo(job, packet),
+                1 => self.execute_single_buffer(context, packet),
+                _ => self.execute_multi_buffer(context, packet),
             }
         }
     }
 
     /// For packets of one frame each.
-    fn execute_whole(&mut self, job: Job<'_>, pieces: &mut [Piece]) {
-        let mut frames = self.frames_for(job, pieces);
-        let ran = self.run(job, &mut frames, &[]);
+    fn execute_single_buffer(&mut self, context: RunContext<'_>, pieces: &mut [Piece]) {
+        let mut frames = self.frames_for(context, pieces);
+        let ran = self.run(context, &mut frames, &[]);
         if ran.resizes {
             let now = frames.iter().map(|frame| Piece::new(frame.data, frame.end - frame.data));
             pieces.iter_mut().zip(now).for_each(|(piece, now)| *piece = now);
         }
         match ran.same_verdict {
             Some(verdict) if verdict != REDIRECT => {
-                self.act(job, verdict, Target::default(), pieces)
+                self.act(context, verdict, Target::default(), pieces)
             }
-            _ => self.act_on_each(job, &frames, pieces),
+            _ => self.act_on_each(context, &frames, pieces),
         }
-        match (job.step, &mut self.sides[job.side].runner) {
-            (Step::Ingress(_), Some(runner)) => runner.frames = frames,
+        match (context.slot, &mut self.ifaces[context.iface].runner) {
+            (ProgramSlot::Ingress(_), Some(runner)) => runner.frames = frames,
             _ => self.spare_frames.push(frames),
         }
     }
 
     /// Packets that go the same way one after another go together.
-    fn act_on_each(&mut self, job: Job<'_>, mut frames: &[Frame], mut pieces: &mut [Piece]) {
+    fn act_on_each(
+        &mut self,
+        context: RunContext<'_>,
+        mut frames: &[Frame],
+        mut pieces: &mut [Piece],
+    ) {
         while let Some(&Frame { verdict, target, .. }) = frames.first() {
             let differs = |frame: &Frame| frame.verdict != verdict || frame.target != target;
             let len = frames.iter().position(differs).unwrap_or(frames.len());
             let (alike, rest) = pieces.split_at_mut(len);
-            self.act(job, verdict, target, alike);
+            self.act(context, verdict, target, alike);
             (frames, pieces) = (&frames[len..], rest);
         }
     }
 
     #[inline]
-    pub(super) fn act(&mut self, job: Job<'_>, verdict: u32, target: Target, pieces: &mut [Piece]) {
-        match (job.step, verdict) {
-            (Step::Ingress(at), TX) => self.transmit(at, pieces),
-            (Step::Ingress(_) | Step::Cpu(_), PASS) => self.pass(job.side, pieces),
-            (Step::Ingress(_) | Step::Cpu(_), REDIRECT) => self.redirect(job, target, pieces),
-            (Step::Ingress(_), _) => self.pool.recycle(pieces),
-            (Step::Egress(_, to), PASS) => self.send_out(to, pieces),
-            (Step::Egress(..) | Step::Cpu(_), _) => {
-                self.discard(job.side, Loss::TargetProgram, pieces)
+    pub(super) fn act(
+        &mut self,
+        context: RunContext<'_>,
+        verdict: u32,
+        target: Target,
+        pieces: &mut [Piece],
+    ) {
+        match (context.slot, verdict) {
+            (ProgramSlot::Ingress(at), TX) => self.transmit(at, pieces),
+            (ProgramSlot::Ingress(_) | ProgramSlot::Cpu(_), PASS) => {
+                self.pass(context.iface, pieces)
+            }
+            (ProgramSlot::Ingress(_) | ProgramSlot::Cpu(_), REDIRECT) => {
+                self.redirect(context, target, pieces)
+            }
+            (ProgramSlot::Ingress(_), _) => self.pool.recycle(pieces),
+            (ProgramSlot::Egress(_, to), PASS) => self.send_out(to, pieces),
+            (ProgramSlot::Egress(..) | ProgramSlot::Cpu(_), _) => {
+                self.discard(context.iface, Loss::TargetProgram, pieces)
             }
         }
     }
 
     /// Runs the job's program, and counts what it did. `rest` is what a lone frame has elsewhere.
     #[inline]
-    pub(super) fn run(&mut self, job: Job<'_>, frames: &mut [Frame], rest: &[Piece]) -> Ran {
+    pub(super) fn run(
+        &mut self,
+        context: RunContext<'_>,
+        frames: &mut [Frame],
+        rest: &[Piece],
+    ) -> BatchResult {
         let in_frame = self.pool.umem.piece_size() + Frame::HEADROOM;
-        let mut arrival = Arrival { interface: self.sides[job.side].index, ..Arrival::default() };
-        (arrival.queue, arrival.room) = (job.queue, arrival.room.min(in_frame));
+        let mut arrival =
+            Arrival { interface: self.ifaces[context.iface].index, ..Arrival::default() };
+        (arrival.queue, arrival.room) = (context.queue, arrival.room.min(in_frame));
         (arrival.boot_offset, arrival.tai_offset) = (self.clocks.boot, self.clocks.tai);
-        if let Step::Egress(_, to) = job.step {
-            arrival.egress = self.sides[to].index;
+        if let ProgramSlot::Egress(_, to) = context.slot {
+            arrival.egress = self.ifaces[to].index;
         }
-        let Side { runner: Some(runner), report, packets_run, .. } = &mut self.sides[job.side]
+        let InterfaceState { runner: Some(runner), report, packets_run, .. } =
+            &mut self.ifaces[context.iface]
         else {
             frames.iter_mut().for_each(|frame| frame.verdict = DROP);
-            return Ran { same_verdict: Some(DROP), resizes: false };
+            return BatchResult { same_verdict: Some(DROP), resizes: false };
         };
-        let program = match job.step {
-            Step::Ingress(_) => &*runner.vm,
-            Step::Egress(program, _) | Step::Cpu(program) => program,
-        };
+        let program = context.slot.program(&runner.vm);
         runner.cpu.arrival = arrival;
         // A change to a program array may change the answer at any moment.
         let resized_before = program.resizes_packets();
         program.run(&mut runner.cpu, frames);
         let resizes = resized_before || program.resizes_packets();
-        let mut ran = Ran { same_verdict: None, resizes };
+        let mut ran = BatchResult { same_verdict: None, resizes };
 
-        let is_ingress = matches!(job.step, Step::Ingress(_));
+        let is_ingress = matches!(context.slot, ProgramSlot::Ingress(_));
         let first = *packets_run + 1;
         let mut has_unknown = false;
         if is_ingress {
@@ -133,13 +131,13 @@ impl Lane {
         }
         let is_plain = runner.cpu.faults.is_empty() && runner.cpu.events.iter().next().is_none();
         if !is_plain || has_unknown || self.common.backlog.wanted() != Record::Nothing {
-            self.note(job, frames, rest, first);
+            self.record_batch(context, frames, rest, first);
         }
-        if let Step::Ingress(at) = job.step
-            && let Some(inlet) = self.queues[at].inlet.as_ref().filter(|inlet| inlet.takes != 0)
+        if let ProgramSlot::Ingress(at) = context.slot
+            && let Some(socket) = self.queues[at].socket.as_ref().filter(|socket| socket.takes != 0)
         {
-            inlet.divert(job.queue, frames);
-            self.sides[job.side]
+            socket.divert(context.queue, frames);
+            self.ifaces[context.iface]
                 .runner
                 .iter_mut()
                 .for_each(|runner| runner.needs = Needs::Everything);
@@ -150,16 +148,25 @@ impl Lane {
 
     /// Keeps the faults, events and copies of a batch whose first packet is the lane's `first`.
     #[cold]
-    fn note(&mut self, job: Job<'_>, frames: &[Frame], rest: &[Piece], mut first: u64) {
-        let Side { runner: Some(runner), report, .. } = &mut self.sides[job.side] else { return };
-        let is_ingress = matches!(job.step, Step::Ingress(_));
+    fn record_batch(
+        &mut self,
+        context: RunContext<'_>,
+        frames: &[Frame],
+        rest: &[Piece],
+        mut first: u64,
+    ) {
+        let InterfaceState { runner: Some(runner), report, .. } = &mut self.ifaces[context.iface]
+        else {
+            return;
+        };
+        let is_ingress = matches!(context.slot, ProgramSlot::Ingress(_));
         let wanted = self.common.backlog.wanted();
         if wanted != Record::Nothing {
             first = self.common.number(if is_ingress { frames.len() } else { 0 });
             let (wanted, pool) = (if is_ingress { wanted } else { Record::Events }, &self.pool);
             let copy = |frame: &Frame, bytes: &mut Vec<u8>| {
                 let len = if rest.is_empty() { frame.size() } else { frame.end - frame.data };
-                bytes.extend_from_slice(pool::bytes(
+                bytes.extend_from_slice(frame_pool::bytes(
                     pool.umem.arena(),
                     &Piece::new(frame.data, len),
                 ));
@@ -183,7 +190,7 @@ impl Lane {
 }
 
 /// What is known of a batch that has run.
-pub(super) struct Ran {
+pub(super) struct BatchResult {
     pub same_verdict: Option<u32>,
     pub resizes: bool,
 }

@@ -6,18 +6,18 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
 
-use super::Mailbox;
-use crate::live::builder::Settings;
+use super::CrossWorkerQueue;
 use crate::live::record::Backlog;
+use crate::live::settings::Settings;
 
 /// Nobody may be asking for notices or outputs, so they must not pile up.
 const MOST_KEPT: usize = 256;
 
 #[derive(Debug)]
-pub(in crate::live) struct Common {
+pub(in crate::live) struct Shared {
     pub settings: Settings,
     /// One for each lane.
-    pub mailboxes: Vec<Mailbox>,
+    pub inboxes: Vec<CrossWorkerQueue>,
     pub backlog: Backlog,
     /// The interfaces that programs have redirected to, and that the plane does not have.
     pub wanted_outputs: Mutex<BTreeSet<u32>>,
@@ -28,13 +28,13 @@ pub(in crate::live) struct Common {
     numbered: AtomicU64,
 }
 
-impl Common {
-    pub fn new(settings: Settings, mailboxes: Vec<Mailbox>) -> Self {
+impl Shared {
+    pub fn new(settings: Settings, inboxes: Vec<CrossWorkerQueue>) -> Self {
         Self {
             allowance: settings.limit.unwrap_or(0).into(),
             backlog: Backlog::new(settings.record),
             settings,
-            mailboxes,
+            inboxes,
             wanted_outputs: Mutex::default(),
             finished_checksums: AtomicBool::new(false),
             notices: Mutex::default(),

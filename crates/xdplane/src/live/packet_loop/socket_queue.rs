@@ -7,23 +7,23 @@ use xdplane_io::port::Piece;
 use xdplane_maps::{Destination, Target};
 use xdplane_vm::Frame;
 
-use super::Lane;
+use super::LiveWorker;
 use crate::{Loss, Verdict};
 
 /// A queue with a socket is served by that socket's reader, program and all, which saves handing
 /// packets from one thread to another. The worker steps in only while the reader stays away.
 #[derive(Debug)]
-pub(in crate::live) struct Inlet {
+pub(in crate::live) struct SocketQueue {
     pub waiting: Vec<Piece>,
     /// A bit for each return code whose packets come here whatever it says.
     pub takes: u32,
     /// Wakes the reader when there will be no more packets.
     pub bell: Bell,
-    pub reader: Reader,
+    pub reader: ReaderState,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::live) enum Reader {
+pub(in crate::live) enum ReaderState {
     /// It sleeps on the queue.
     Waiting,
     /// It has been here since the worker last looked.
@@ -33,17 +33,17 @@ pub(in crate::live) enum Reader {
     Away,
 }
 
-impl Inlet {
+impl SocketQueue {
     pub fn new(takes: u32, bell: Bell) -> Self {
-        Self { waiting: Vec::new(), takes, bell, reader: Reader::Active }
+        Self { waiting: Vec::new(), takes, bell, reader: ReaderState::Active }
     }
 
     /// The worker's look at how the reader is doing.
     pub fn age(&mut self) {
         self.reader = match self.reader {
-            Reader::Waiting => Reader::Waiting,
-            Reader::Active => Reader::Late,
-            Reader::Late | Reader::Away => Reader::Away,
+            ReaderState::Waiting => ReaderState::Waiting,
+            ReaderState::Active => ReaderState::Late,
+            ReaderState::Late | ReaderState::Away => ReaderState::Away,
         };
     }
 
@@ -60,17 +60,17 @@ impl Inlet {
     }
 }
 
-impl Lane {
+impl LiveWorker {
     /// A reader's turn at its queue: it swaps `held`, which is empty, for what is waiting. Returns
     /// how many packets came in.
     #[inline]
     pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Piece>) -> usize {
         let queue = &self.queues[at];
-        let is_empty = queue.inlet.as_ref().is_some_and(|inlet| inlet.waiting.is_empty());
+        let is_empty = queue.socket.as_ref().is_some_and(|socket| socket.waiting.is_empty());
         let served = if is_empty && queue.is_steered { self.serve(at) } else { 0 };
-        if let Some(inlet) = &mut self.queues[at].inlet {
-            inlet.reader = Reader::Active;
-            mem::swap(held, &mut inlet.waiting);
+        if let Some(socket) = &mut self.queues[at].socket {
+            socket.reader = ReaderState::Active;
+            mem::swap(held, &mut socket.waiting);
         }
         served
     }
@@ -78,14 +78,14 @@ impl Lane {
     /// `false` if a packet has come meanwhile.
     pub(in crate::live) fn prepare_reader_sleep(&mut self, at: usize) -> bool {
         let queue = &mut self.queues[at];
-        let Some(inlet) = &mut queue.inlet else { return true };
-        inlet.reader = Reader::Waiting;
-        inlet.waiting.is_empty() && queue.port.may_sleep()
+        let Some(socket) = &mut queue.socket else { return true };
+        socket.reader = ReaderState::Waiting;
+        socket.waiting.is_empty() && queue.port.may_sleep()
     }
 
-    pub(in crate::live) fn remove_inlet(&mut self, side: usize, queue: u32) {
-        if let Some(inlet) = self.find(side, queue).and_then(|at| self.queues[at].inlet.take()) {
-            self.discard(side, Loss::Unread, &inlet.waiting);
+    pub(in crate::live) fn remove_socket(&mut self, iface: usize, queue: u32) {
+        if let Some(socket) = self.find(iface, queue).and_then(|at| self.queues[at].socket.take()) {
+            self.discard(iface, Loss::Unread, &socket.waiting);
         }
     }
 
@@ -93,14 +93,14 @@ impl Lane {
     #[inline]
     pub(super) fn deliver(&mut self, at: usize, pieces: &[Piece]) {
         let (queue, most) = (&mut self.queues[at], self.common.settings.ring_size as usize);
-        let cause = match &mut queue.inlet {
-            Some(inlet) if inlet.waiting.len() < most => {
-                return inlet.waiting.extend_from_slice(pieces);
+        let cause = match &mut queue.socket {
+            Some(socket) if socket.waiting.len() < most => {
+                return socket.waiting.extend_from_slice(pieces);
             }
             Some(_) => Loss::TargetFull,
             None => Loss::NoTarget,
         };
-        let side = queue.side;
-        self.discard(side, cause, pieces);
+        let iface = queue.iface;
+        self.discard(iface, cause, pieces);
     }
 }

@@ -7,21 +7,21 @@
 use std::hint;
 use std::time::{Duration, Instant};
 
-use super::shared::Common;
+use super::shared::Shared;
 
-const FOR_A_PACKET: Duration = Duration::from_micros(10);
+const SPIN_PER_PACKET: Duration = Duration::from_micros(10);
 const MOST: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(in crate::live) struct Patience {
+pub(in crate::live) struct SpinBudget {
     never_sleeps: bool,
     /// Since it was last asked. The packet path only counts, and reads no clock.
     packets: usize,
     until: Instant,
 }
 
-impl Patience {
-    pub fn new(common: &Common) -> Self {
+impl SpinBudget {
+    pub fn new(common: &Shared) -> Self {
         Self { never_sleeps: common.settings.busy_poll, packets: 0, until: Instant::now() }
     }
 
@@ -30,9 +30,9 @@ impl Patience {
         self.packets += packets;
     }
 
-    pub fn has_run_out(&mut self) -> bool {
+    pub fn is_spent(&mut self) -> bool {
         let (now, packets) = (Instant::now(), std::mem::take(&mut self.packets));
-        let earned = FOR_A_PACKET * packets.try_into().unwrap_or(u32::MAX);
+        let earned = SPIN_PER_PACKET * packets.try_into().unwrap_or(u32::MAX);
         self.until = (self.until.max(now) + earned).min(now + MOST);
         !self.never_sleeps && self.until <= now
     }

@@ -7,132 +7,131 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{CpuSet, sched_setaffinity};
 
-use super::shared::Common;
-use super::spin::Patience;
-use super::{Lane, Queue, Reader};
+use super::shared::Shared;
+use super::spin::SpinBudget;
+use super::{LiveWorker, Queue, RETRY, ReaderState};
+use crate::live::settings::allowed_cpus;
 
-/// How often to try again what could not be sent, or taken because of the limit.
-pub(in crate::live) const RETRY: Duration = Duration::from_millis(1);
 /// How often to see whether sockets' readers are still serving their queues.
-const LOOK: Duration = Duration::from_millis(20);
+const READER_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// How long a busy worker goes without a look at the idle queues, for each one that there is. The
 /// looks then take the same small share of its time however many they are.
-const NEGLECT: Duration = Duration::from_micros(3);
+const IDLE_POLL_INTERVAL: Duration = Duration::from_micros(3);
 
-pub(in crate::live) fn allowed_cpus() -> Vec<usize> {
-    // The calling thread may have been pinned, which says nothing of the process.
-    let allowed = sched_getaffinity(Some(rustix::process::getpid())).unwrap_or_default();
-    (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
-}
-
-/// It runs until the lane's `has_worker` is cleared and its bell rung.
+/// It runs until the lane's `has_thread` is cleared and its bell rung.
 pub(in crate::live) fn start(
-    lane: &Arc<Mutex<Lane>>,
+    worker: &Arc<Mutex<LiveWorker>>,
     index: usize,
-    common: &Arc<Common>,
+    common: &Arc<Shared>,
 ) -> io::Result<JoinHandle<()>> {
     let chosen = &common.settings.cpus;
     let cpus = if chosen.is_empty() { allowed_cpus() } else { chosen.clone() };
     let mut only = CpuSet::new();
     cpus.iter().cycle().nth(index).inspect(|&&cpu| only.set(cpu));
-    let (lane, common) = (Arc::clone(lane), Arc::clone(common));
-    lane.lock().has_worker = true;
+    let (worker, common) = (Arc::clone(worker), Arc::clone(common));
+    worker.lock().has_thread = true;
     thread::Builder::new().name(format!("xdplane-{index}")).spawn(move || {
         if let Err(errno) = sched_setaffinity(None, &only) {
             common.notify(format!("worker {index} is not pinned to a CPU: {errno}"));
         }
-        work(&lane, index, &common);
+        work(&worker, index, &common);
     })
 }
 
-fn work(shared: &Mutex<Lane>, index: usize, common: &Common) {
-    let (mut patience, mut looked) = (Patience::new(common), Instant::now());
+fn work(shared: &Mutex<LiveWorker>, index: usize, common: &Shared) {
+    let (mut spin, mut looked) = (SpinBudget::new(common), Instant::now());
     let mut signals = Vec::new();
     loop {
-        let mut lane = shared.lock();
-        if !lane.has_worker {
+        let mut worker = shared.lock();
+        if !worker.has_thread {
             return;
         }
-        lane.busy.clear();
-        let mut packets = lane.read_mail();
-        for at in 0..lane.queues.len() {
-            packets += serve(&mut lane, at);
+        worker.busy.clear();
+        let mut packets = worker.receive_messages();
+        for at in 0..worker.queues.len() {
+            packets += serve(&mut worker, at);
         }
-        let unsent = lane.flush();
-        let has_readers = lane.queues.iter().any(|queue| has_reader(&lane, queue));
-        if has_readers && looked.elapsed() >= LOOK {
+        let unsent = worker.flush();
+        let has_readers = worker.queues.iter().any(|queue| has_reader(&worker, queue));
+        if has_readers && looked.elapsed() >= READER_CHECK_INTERVAL {
             looked = Instant::now();
-            lane.queues.iter_mut().flat_map(|queue| &mut queue.inlet).for_each(|inlet| inlet.age());
+            worker
+                .queues
+                .iter_mut()
+                .flat_map(|queue| &mut queue.socket)
+                .for_each(|socket| socket.age());
         }
         if packets > 0 {
-            let idle = (lane.queues.len() - lane.busy.len()) as u32;
-            drop(lane);
-            patience.earn(packets);
+            let idle = (worker.queues.len() - worker.busy.len()) as u32;
+            drop(worker);
+            spin.earn(packets);
             if idle > 0 {
-                serve_busy(shared, (NEGLECT * idle).min(RETRY));
+                serve_busy(shared, (IDLE_POLL_INTERVAL * idle).min(RETRY));
             }
             continue;
         }
         let is_held_back = common.is_at_limit();
-        let has_queues = lane.queues.iter().any(|queue| is_ours(&lane, queue));
-        let may_sleep = (patience.has_run_out() || !has_queues || is_held_back)
-            && (is_held_back || prepare_sleep(&mut lane, &mut signals));
-        drop(lane);
+        let has_queues = worker.queues.iter().any(|queue| is_ours(&worker, queue));
+        let may_sleep = (spin.is_spent() || !has_queues || is_held_back)
+            && (is_held_back || prepare_sleep(&mut worker, &mut signals));
+        drop(worker);
         if may_sleep {
-            let limit = (unsent || is_held_back).then_some(RETRY).or(has_readers.then_some(LOOK));
-            common.mailboxes[index].bell.wait(&signals, limit);
+            let limit = (unsent || is_held_back)
+                .then_some(RETRY)
+                .or(has_readers.then_some(READER_CHECK_INTERVAL));
+            common.inboxes[index].bell.wait(&signals, limit);
         } else {
-            Patience::pause();
+            SpinBudget::pause();
         }
         signals.clear();
     }
 }
 
 #[inline]
-fn serve(lane: &mut Lane, at: usize) -> usize {
-    let packets = if is_ours(lane, &lane.queues[at]) { lane.serve(at) } else { 0 };
+fn serve(worker: &mut LiveWorker, at: usize) -> usize {
+    let packets = if is_ours(worker, &worker.queues[at]) { worker.serve(at) } else { 0 };
     if packets > 0 {
-        lane.busy.add(at);
+        worker.busy.add(at);
     }
     packets
 }
 
 /// Serves only the queues that have just had packets, until they run out or the time is up.
-fn serve_busy(shared: &Mutex<Lane>, time: Duration) {
+fn serve_busy(shared: &Mutex<LiveWorker>, time: Duration) {
     let start = Instant::now();
     loop {
-        let lane = &mut *shared.lock();
-        if !lane.has_worker {
+        let worker = &mut *shared.lock();
+        if !worker.has_thread {
             return;
         }
-        let mut packets = lane.read_mail();
-        for listed in 0..lane.busy.len() {
-            packets += serve(lane, lane.busy[listed]);
+        let mut packets = worker.receive_messages();
+        for listed in 0..worker.busy.len() {
+            packets += serve(worker, worker.busy[listed]);
         }
-        lane.flush_busy();
+        worker.flush_busy();
         if packets == 0 || start.elapsed() >= time {
             return;
         }
     }
 }
 
-fn has_reader(lane: &Lane, queue: &Queue) -> bool {
-    queue.inlet.is_some() && lane.sides[queue.side].runner.is_some()
+fn has_reader(worker: &LiveWorker, queue: &Queue) -> bool {
+    queue.socket.is_some() && worker.ifaces[queue.iface].runner.is_some()
 }
 
-fn is_ours(lane: &Lane, queue: &Queue) -> bool {
+fn is_ours(worker: &LiveWorker, queue: &Queue) -> bool {
     queue.is_steered
-        && lane.sides[queue.side].runner.is_some()
-        && queue.inlet.as_ref().is_none_or(|inlet| inlet.reader == Reader::Away)
+        && worker.ifaces[queue.iface].runner.is_some()
+        && queue.socket.as_ref().is_none_or(|socket| socket.reader == ReaderState::Away)
 }
 
 /// Gathers what to sleep on. `false` if a packet has come meanwhile.
-fn prepare_sleep(lane: &mut Lane, signals: &mut Vec<Arc<OwnedFd>>) -> bool {
-    (0..lane.queues.len()).all(|at| {
-        !is_ours(lane, &lane.queues[at]) || {
-            let port = &mut lane.queues[at].port;
+fn prepare_sleep(worker: &mut LiveWorker, signals: &mut Vec<Arc<OwnedFd>>) -> bool {
+    (0..worker.queues.len()).all(|at| {
+        !is_ours(worker, &worker.queues[at]) || {
+            let port = &mut worker.queues[at].port;
             signals.push(Arc::clone(port.signal()));
             port.may_sleep()
         }

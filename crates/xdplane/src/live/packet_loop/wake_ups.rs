@@ -6,21 +6,21 @@ use rustix::io::Errno;
 
 use xdplane_abi::remedy::Remedy;
 
-use super::Lane;
+use super::LiveWorker;
 use crate::{Error, ErrorKind, Loss, Result};
 
 /// How long refusals may go on. A driver also refuses while it rebuilds its rings, as for a new
 /// program, and a link that has gone down is noticed well within this time.
 pub(in crate::live) const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
-impl Lane {
+impl LiveWorker {
     /// Fails for good once a queue's wake-ups have been refused for `limit` while its link is up.
     /// What it had yet to send is then counted as lost, as is all that it is given later.
     pub(in crate::live) fn check_wake_ups(&mut self, at: usize, limit: Duration) -> Result<()> {
         let queue = &mut self.queues[at];
         queue.failure.clone().map_or(Ok(()), Err)?;
-        let side = &mut self.sides[queue.side];
-        let Some(cause) = queue.port.refusal().filter(|_| side.is_up) else {
+        let iface = &mut self.ifaces[queue.iface];
+        let Some(cause) = queue.port.refusal().filter(|_| iface.is_up) else {
             queue.refused_since = None;
             return Ok(());
         };
@@ -30,7 +30,7 @@ impl Lane {
         if queue.refused_since.get_or_insert_with(Instant::now).elapsed() < limit {
             return Ok(());
         }
-        side.lose(Loss::TxDropped, queue.port.unsent());
+        iface.lose(Loss::TxDropped, queue.port.unsent());
         queue.needs_doorbell = false;
         let fix: &str = match queue.port.is_zero_copy() {
             true => &format!(

@@ -6,10 +6,9 @@ use std::{fmt, mem};
 use xdplane_arena::{Addr, Arena, Block};
 use xdplane_io::port::{self, MAX_PIECES, Piece};
 
-use super::Socket;
-use crate::live::packet_loop::Lane;
-use crate::live::packet_loop::pool::{self, Pool};
-use crate::live::{BATCH, Plane};
+use crate::live::packet_loop::LiveWorker;
+use crate::live::packet_loop::frame_pool::{self, FramePool};
+use crate::live::{BATCH, Plane, Socket};
 use crate::{Direction, Error, Result};
 
 /// Up to about 64 packets, in the frames that they arrived in. Those that are not sent on are
@@ -36,17 +35,17 @@ impl<'a> Batch<'a> {
     /// The Ethernet frames, in the order that they arrived.
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let Held { arena, pieces, .. } = &self.0.held;
+        let HeldFrames { arena, pieces, .. } = &self.0.held;
         let arena = &**arena;
-        pieces.iter().map(move |piece| pool::bytes(arena, piece))
+        pieces.iter().map(move |piece| frame_pool::bytes(arena, piece))
     }
 
     /// As [`iter`](Self::iter), for changing them where they lie.
     #[inline]
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> {
-        let Held { arena, pieces, .. } = &mut self.0.held;
+        let HeldFrames { arena, pieces, .. } = &mut self.0.held;
         let arena = &**arena;
-        pieces.iter_mut().map(move |piece| pool::bytes_mut(arena, piece))
+        pieces.iter_mut().map(move |piece| frame_pool::bytes_mut(arena, piece))
     }
 
     /// Drops the packets for which `keep` says `false`.
@@ -63,10 +62,10 @@ impl<'a> Batch<'a> {
     /// The others have been sent.
     #[inline]
     pub fn send_back(self) -> Result<()> {
-        let Socket { lane, at, held, filtered, .. } = self.0;
+        let Socket { worker, at, held, filtered, .. } = self.0;
         let filtered = filtered.as_ref().filter(|it| it.applies(Direction::Egress));
-        let refused = filtered.map_or(0, |it| it.sift(Direction::Egress, held));
-        held.send(&mut lane.lock(), *at);
+        let refused = filtered.map_or(0, |it| it.drop_refused(Direction::Egress, held));
+        held.send(&mut worker.lock(), *at);
         self.0.count_refused(refused);
         self.0.unless_refused(refused)
     }
@@ -76,14 +75,14 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn forward(self, to: &Socket) -> Result<()> {
         let filtered = to.filters(Direction::Egress);
-        let refused = filtered.map_or(0, |it| it.sift(Direction::Egress, &mut self.0.held));
+        let refused = filtered.map_or(0, |it| it.drop_refused(Direction::Egress, &mut self.0.held));
         to.count_refused(refused);
-        let mut lane = to.lane.lock();
-        if Arc::ptr_eq(&self.0.lane, &to.lane) {
-            self.0.held.send(&mut lane, to.at);
+        let mut worker = to.worker.lock();
+        if Arc::ptr_eq(&self.0.worker, &to.worker) {
+            self.0.held.send(&mut worker, to.at);
         } else {
-            lane.send_or_lose_copies(to.at, self.iter());
-            lane.flush();
+            worker.send_or_lose_copies(to.at, self.iter());
+            worker.flush();
         }
         to.unless_refused(refused)
     }
@@ -96,7 +95,7 @@ impl fmt::Debug for Batch<'_> {
 }
 
 /// The frames of a socket's latest batch.
-pub(super) struct Held {
+pub(super) struct HeldFrames {
     arena: Arc<Arena>,
     /// One for each packet.
     pieces: Vec<Piece>,
@@ -106,7 +105,7 @@ pub(super) struct Held {
     has_joined: bool,
 }
 
-impl Held {
+impl HeldFrames {
     pub fn new(plane: &Plane, multi_buffer: bool) -> Result<Self> {
         let (arena, settings) = (Arc::clone(plane.arena()), &plane.common().settings);
         // All that can wait for a socket, with the batch that goes over its limit.
@@ -122,14 +121,14 @@ impl Held {
     }
 
     /// Where each packet starts, and its length.
-    pub fn places(&self) -> (&Arena, impl Iterator<Item = (Addr, u32)>) {
+    pub fn locations(&self) -> (&Arena, impl Iterator<Item = (Addr, u32)>) {
         (&self.arena, self.pieces.iter().map(|piece| (piece.addr, piece.size())))
     }
 
     #[inline]
     pub fn retain(&mut self, mut keep: impl FnMut(&mut [u8]) -> bool) {
         let Self { arena, pieces, dropped, .. } = self;
-        dropped.extend(pieces.extract_if(.., |piece| !keep(pool::bytes_mut(arena, piece))));
+        dropped.extend(pieces.extract_if(.., |piece| !keep(frame_pool::bytes_mut(arena, piece))));
     }
 
     pub fn pieces_mut(&mut self) -> &mut Vec<Piece> {
@@ -137,7 +136,7 @@ impl Held {
     }
 
     #[inline]
-    pub fn give_back(&mut self, pool: &mut Pool) {
+    pub fn give_back(&mut self, pool: &mut FramePool) {
         self.pieces.append(&mut self.dropped);
         if mem::take(&mut self.has_joined) {
             self.pieces.retain(|piece| pool.umem.contains(piece.addr));
@@ -148,7 +147,7 @@ impl Held {
 
     /// Makes one piece of each packet, and says whether there are any.
     #[inline]
-    pub fn make_whole(&mut self, pool: &mut Pool) -> bool {
+    pub fn make_whole(&mut self, pool: &mut FramePool) -> bool {
         if self.joined.is_some() && self.pieces.iter().any(|piece| piece.has_more()) {
             self.join(pool);
         }
@@ -156,7 +155,7 @@ impl Held {
     }
 
     #[cold]
-    fn join(&mut self, pool: &mut Pool) {
+    fn join(&mut self, pool: &mut FramePool) {
         let Some(joined) = &self.joined else { return };
         let mut used = 0;
         let whole = port::packets(&self.pieces).map(|packet| {
@@ -175,18 +174,20 @@ impl Held {
     }
 
     #[inline]
-    fn send(&mut self, lane: &mut Lane, at: usize) {
+    fn send(&mut self, worker: &mut LiveWorker, at: usize) {
         if self.has_joined {
             for piece in &self.pieces {
-                match lane.pool.umem.contains(piece.addr) {
-                    true => lane.send_from(at, &[*piece]),
-                    false => lane.send_or_lose_copies(at, [pool::bytes(&self.arena, piece)]),
+                match worker.pool.umem.contains(piece.addr) {
+                    true => worker.send_from(at, &[*piece]),
+                    false => {
+                        worker.send_or_lose_copies(at, [frame_pool::bytes(&self.arena, piece)])
+                    }
                 }
             }
         } else {
-            lane.send_from(at, &self.pieces);
+            worker.send_from(at, &self.pieces);
         }
         self.pieces.clear();
-        lane.flush();
+        worker.flush();
     }
 }

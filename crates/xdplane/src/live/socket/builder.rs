@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use xdplane_io::Bell;
 
-use super::{Filtered, Held, Socket};
+use super::batch::HeldFrames;
+use super::filtered::Filtered;
 use crate::groups::Group;
-use crate::live::Plane;
-use crate::live::control::Claim;
-use crate::live::packet_loop::spin::Patience;
+use crate::live::control::RxRequest;
+use crate::live::packet_loop::spin::SpinBudget;
+use crate::live::{Plane, Socket};
 use crate::{Error, ErrorKind, Result, Verdict};
 
 /// Choices for a [`Socket`]. By default it takes direct receive where it can, and otherwise what
@@ -25,11 +26,12 @@ pub struct SocketBuilder {
     group: Option<Group>,
 }
 
-impl SocketBuilder {
-    pub(in crate::live) fn new(plane: &Plane, interface: String, queue: u32) -> Self {
-        Self {
-            plane: plane.clone(),
-            interface,
+impl Plane {
+    /// Starts to choose how a socket is bound to one of an interface's queues.
+    pub fn socket(&self, interface: impl Into<String>, queue: u32) -> SocketBuilder {
+        SocketBuilder {
+            plane: self.clone(),
+            interface: interface.into(),
             queue,
             direct_only: false,
             send_only: false,
@@ -37,7 +39,9 @@ impl SocketBuilder {
             group: None,
         }
     }
+}
 
+impl SocketBuilder {
     /// Fails to bind while a program is attached. One that is attached later still takes precedence.
     pub fn direct_only(mut self) -> Self {
         self.direct_only = true;
@@ -75,22 +79,23 @@ impl SocketBuilder {
     pub fn bind(self) -> Result<Socket> {
         let Self { plane, queue, direct_only, takes, .. } = self;
         let bell = Bell::new().map_err(|cause| Error::new(ErrorKind::Io, cause))?;
-        let claim = (!self.send_only).then(|| Claim { direct_only, takes, bell: bell.clone() });
+        let claim = (!self.send_only).then(|| RxRequest { direct_only, takes, bell: bell.clone() });
         let mut control = plane.control();
-        let side = control.find(&self.interface)?;
-        let held = Held::new(&plane, !self.send_only && control.interfaces[side].multi_buffer)?;
-        let index = control.interfaces[side].device.index();
+        let iface = control.find(&self.interface)?;
+        let held =
+            HeldFrames::new(&plane, !self.send_only && control.interfaces[iface].multi_buffer)?;
+        let index = control.interfaces[iface].device.index();
         let filtered = self.group.map(|group| Filtered::new(&group, plane.arena(), index));
         let filtered = filtered.transpose()?;
-        let at = control.bind(side, queue, claim)?;
-        let lane = Arc::clone(control.lane_of(queue));
+        let at = control.bind(iface, queue, claim)?;
+        let worker = Arc::clone(control.worker_of(queue));
         drop(control);
-        let signal = Arc::clone(lane.lock().queues[at].port.signal());
+        let signal = Arc::clone(worker.lock().queues[at].port.signal());
         let (name, receives) = (self.interface, !self.send_only);
         Ok(Socket {
-            lane,
+            worker,
             at,
-            side,
+            iface,
             name,
             queue,
             receives,
@@ -98,7 +103,7 @@ impl SocketBuilder {
             filtered,
             signal,
             bell,
-            patience: Patience::new(plane.common()),
+            spin: SpinBudget::new(plane.common()),
             plane,
         })
     }

@@ -9,10 +9,9 @@ use xdplane_io::MIN_FRAME_LEN;
 use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Arrival, Frame};
 
-use super::Socket;
-use super::batch::Held;
+use super::batch::HeldFrames;
 use crate::groups::{Group, Member};
-use crate::live::clock;
+use crate::live::{Socket, clock};
 use crate::{Direction, Error, ErrorKind, Result};
 
 /// Room for a batch of ordinary packets, or for a few of the largest.
@@ -46,22 +45,22 @@ impl Filtered {
 
     /// Drops the packets that the filters refuse, and says how many those were.
     #[inline(never)]
-    pub fn sift(&self, direction: Direction, held: &mut Held) -> usize {
-        let (arena, places) = held.places();
-        let rulings = self.rule(direction, arena, places);
+    pub fn drop_refused(&self, direction: Direction, held: &mut HeldFrames) -> usize {
+        let (arena, locations) = held.locations();
+        let rulings = self.run_filters(direction, arena, locations);
         let mut each = rulings.iter();
         held.retain(|_| each.next().is_some_and(|ruling| !ruling.refused));
         self.count(direction, &rulings)
     }
 
-    fn rule(
+    fn run_filters(
         &self,
         direction: Direction,
         arena: &Arena,
-        places: impl Iterator<Item = (Addr, u32)>,
+        locations: impl Iterator<Item = (Addr, u32)>,
     ) -> MappedMutexGuard<'_, [Ruling]> {
         let now = clock::monotonic();
-        let frames = places.map(|(start, len)| Frame::new(start, len, now));
+        let frames = locations.map(|(start, len)| Frame::new(start, len, now));
         self.member.filter(direction, arena, self.arrival, frames)
     }
 
@@ -105,30 +104,30 @@ impl Socket {
     ) -> Result<usize> {
         let (mut copies, mut refused) = (filtered.copies.lock(), 0);
         let lengths = MIN_FRAME_LEN..=self.longest();
-        let mut places = Vec::with_capacity(packets.len());
+        let mut locations = Vec::with_capacity(packets.len());
         while !packets.is_empty() {
             let mut used = 0;
-            places.clear();
+            locations.clear();
             for packet in
                 packets.iter().map(AsRef::as_ref).take_while(|it| lengths.contains(&it.len()))
             {
                 let Some(room) = copies.get_mut(used..used + packet.len()) else { break };
                 room.copy_from_slice(packet);
-                places.push(used..used + packet.len());
+                locations.push(used..used + packet.len());
                 used += packet.len().next_multiple_of(64);
             }
-            if let Some(misfit) = packets.first().filter(|_| places.is_empty()) {
-                return Err(self.misfit(misfit.as_ref().len(), *lengths.end()));
+            if let Some(bad_length) = packets.first().filter(|_| locations.is_empty()) {
+                return Err(self.bad_length(bad_length.as_ref().len(), *lengths.end()));
             }
-            packets = &packets[places.len()..];
+            packets = &packets[locations.len()..];
             let in_arena =
-                places.iter().map(|at| (copies.start() + at.start as u32, at.len() as u32));
-            let rulings = filtered.rule(Direction::Egress, self.plane().arena(), in_arena);
+                locations.iter().map(|at| (copies.start() + at.start as u32, at.len() as u32));
+            let rulings = filtered.run_filters(Direction::Egress, self.plane().arena(), in_arena);
             refused += filtered.count(Direction::Egress, &rulings);
-            let allowed = places.iter().zip(&*rulings).filter(|(_, ruling)| !ruling.refused);
+            let allowed = locations.iter().zip(&*rulings).filter(|(_, ruling)| !ruling.refused);
             let allowed: Vec<_> = allowed.map(|(place, _)| &copies[place.clone()]).collect();
             drop(rulings);
-            self.count_refused(places.len() - allowed.len());
+            self.count_refused(locations.len() - allowed.len());
             self.send_batch(&allowed)?;
         }
         Ok(refused)

@@ -11,56 +11,34 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use batch::Batch;
-use batch::Held;
+use batch::HeldFrames;
 pub use builder::SocketBuilder;
 use filtered::Filtered;
 use parking_lot::Mutex;
 use xdplane_io::Bell;
 
-use super::Plane;
-use super::packet_loop::Lane;
-use super::packet_loop::spin::Patience;
-use super::packet_loop::thread::RETRY;
+use super::packet_loop::spin::SpinBudget;
+use super::packet_loop::{LiveWorker, RETRY};
+use super::{Plane, Receive};
 use crate::{Direction, Error, ErrorKind, Loss, Result};
-
-/// How packets reach a [`Socket`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Receive {
-    /// It gets every packet of its queue, and the engine runs nothing.
-    ///
-    /// Linux feeds AF_XDP only through a program, so a real interface still has the shortest one.
-    Direct,
-    /// It gets what an attached program redirects to it.
-    ThroughProgram,
-}
-
-impl fmt::Display for Receive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Direct => "direct receive",
-            Self::ThroughProgram => "receive through a program",
-        })
-    }
-}
 
 /// Receives from and sends on one queue of an interface, a batch at a time.
 ///
 /// The thread that calls [`receive`](Self::receive) does the queue's work, an attached program's
 /// too. If it stays away for some tens of milliseconds, a worker keeps the program running.
 pub struct Socket {
-    lane: Arc<Mutex<Lane>>,
+    worker: Arc<Mutex<LiveWorker>>,
     /// The queue's place in the lane.
     at: usize,
-    side: usize,
+    iface: usize,
     name: String,
     queue: u32,
     receives: bool,
-    held: Held,
+    held: HeldFrames,
     filtered: Option<Filtered>,
     signal: Arc<OwnedFd>,
     bell: Bell,
-    patience: Patience,
+    spin: SpinBudget,
     plane: Plane,
 }
 
@@ -79,7 +57,7 @@ impl Socket {
 
     /// How packets reach it now. That changes as programs are attached and detached.
     pub fn mode(&self) -> Receive {
-        self.plane.control().receive_mode(self.side)
+        self.plane.control().receive_mode(self.iface)
     }
 
     /// Waits for packets, but for no longer than `timeout`: the batch is then empty.
@@ -106,8 +84,10 @@ impl Socket {
 
     #[inline(never)]
     fn filter_received(&mut self) -> Polled {
-        let refused =
-            self.filtered.as_ref().map_or(0, |it| it.sift(Direction::Ingress, &mut self.held));
+        let refused = self
+            .filtered
+            .as_ref()
+            .map_or(0, |it| it.drop_refused(Direction::Ingress, &mut self.held));
         self.count_refused(refused);
         match self.held.is_empty() {
             true => Polled::Nothing { served: true, unsent: false },
@@ -117,19 +97,19 @@ impl Socket {
 
     fn count_refused(&self, packets: usize) {
         if packets > 0 {
-            self.lane.lock().sides[self.side].lose(Loss::Filtered, packets);
+            self.worker.lock().ifaces[self.iface].lose(Loss::Filtered, packets);
         }
     }
 
     #[inline]
     fn take_waiting(&mut self) -> Polled {
-        let lane = &mut *self.lane.lock();
-        self.held.give_back(&mut lane.pool);
+        let worker = &mut *self.worker.lock();
+        self.held.give_back(&mut worker.pool);
         let served =
-            if self.receives { lane.serve_reader(self.at, self.held.pieces_mut()) } else { 0 };
-        self.patience.earn(served);
-        let unsent = lane.flush();
-        match self.held.make_whole(&mut lane.pool) {
+            if self.receives { worker.serve_reader(self.at, self.held.pieces_mut()) } else { 0 };
+        self.spin.earn(served);
+        let unsent = worker.flush();
+        match self.held.make_whole(&mut worker.pool) {
             true => Polled::Packets,
             false => Polled::Nothing { served: served > 0, unsent },
         }
@@ -141,7 +121,7 @@ impl Socket {
         }
         let start = Instant::now();
         while let Polled::Nothing { served, unsent } = self.poll() {
-            self.lane.lock().sides[self.side].failure.clone().map_or(Ok(()), Err)?;
+            self.worker.lock().ifaces[self.iface].failure.clone().map_or(Ok(()), Err)?;
             let left = timeout.saturating_sub(start.elapsed());
             if left.is_zero() {
                 break;
@@ -149,9 +129,9 @@ impl Socket {
                 continue;
             } else if self.plane.common().is_at_limit() {
                 self.bell.wait(&[] as &[OwnedFd], Some(left.min(RETRY)));
-            } else if !self.patience.has_run_out() {
-                Patience::pause();
-            } else if self.lane.lock().prepare_reader_sleep(self.at) {
+            } else if !self.spin.is_spent() {
+                SpinBudget::pause();
+            } else if self.worker.lock().prepare_reader_sleep(self.at) {
                 self.bell.wait(&[&self.signal], Some(if unsent { left.min(RETRY) } else { left }));
             }
         }
@@ -175,9 +155,9 @@ enum Polled {
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.held.give_back(&mut self.lane.lock().pool);
+        self.held.give_back(&mut self.worker.lock().pool);
         if self.receives {
-            self.plane.control().unbind(self.side, self.queue);
+            self.plane.control().unbind(self.iface, self.queue);
         }
     }
 }

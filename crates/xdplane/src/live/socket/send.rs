@@ -5,14 +5,12 @@ use std::time::{Duration, Instant};
 
 use xdplane_io::MIN_FRAME_LEN;
 
-use super::Socket;
-use crate::live::BATCH;
-use crate::live::packet_loop::REFUSAL_TIME;
-use crate::live::packet_loop::thread::RETRY;
+use crate::live::packet_loop::{REFUSAL_TIME, RETRY};
+use crate::live::{BATCH, Socket};
 use crate::{Direction, Error, ErrorKind, Result};
 
 /// How long a full transmit ring may stay full before sending fails.
-const SEND_PATIENCE: Duration = Duration::from_secs(5);
+const SEND_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Socket {
     /// Sends copies of Ethernet frames, with one system call for many. It waits for room on the
@@ -43,28 +41,29 @@ impl Socket {
     pub(super) fn send_batch(&self, mut packets: &[impl AsRef<[u8]>]) -> Result<()> {
         let mut stuck_since = None;
         loop {
-            let mut lane = self.lane.lock();
-            lane.sides[self.side].failure.clone().map_or(Ok(()), Err)?;
-            if let Err(error) = lane.check_wake_ups(self.at, REFUSAL_TIME) {
-                drop(lane);
+            let mut worker = self.worker.lock();
+            worker.ifaces[self.iface].failure.clone().map_or(Ok(()), Err)?;
+            if let Err(error) = worker.check_wake_ups(self.at, REFUSAL_TIME) {
+                drop(worker);
                 self.plane.control().check_wake_ups(REFUSAL_TIME);
                 return Err(error.about(&self.name));
             }
-            let (side, is_refused) =
-                (&lane.sides[self.side], lane.queues[self.at].refused_since.is_some());
-            if !lane.can_send(self.at) {
+            let (iface, is_refused) =
+                (&worker.ifaces[self.iface], worker.queues[self.at].refused_since.is_some());
+            if !worker.can_send(self.at) {
                 let problem = "cannot send: this queue only receives; see `ethtool -l`";
                 return Err(self.error(ErrorKind::Unsupported, problem));
             }
-            let lengths = MIN_FRAME_LEN..=side.longest as usize;
+            let lengths = MIN_FRAME_LEN..=iface.longest as usize;
             let fitting =
                 packets.iter().take_while(|it| lengths.contains(&it.as_ref().len())).count();
             if let Some(packet) = packets.first().filter(|_| fitting == 0) {
-                return Err(self.misfit(packet.as_ref().len(), *lengths.end()));
+                return Err(self.bad_length(packet.as_ref().len(), *lengths.end()));
             }
-            let sent = if side.is_up { lane.send_copies(self.at, &packets[..fitting]) } else { 0 };
-            let (unsent, is_up) = (lane.flush(), lane.sides[self.side].is_up);
-            drop(lane);
+            let sent =
+                if iface.is_up { worker.send_copies(self.at, &packets[..fitting]) } else { 0 };
+            let (unsent, is_up) = (worker.flush(), worker.ifaces[self.iface].is_up);
+            drop(worker);
             packets = &packets[sent..];
             // Nobody else may come to ring the doorbell again.
             if packets.is_empty() && !unsent {
@@ -75,7 +74,7 @@ impl Socket {
                 stuck_since = None;
             } else if packets.is_empty() && waited > 10 * RETRY && !is_refused {
                 return Ok(());
-            } else if waited > SEND_PATIENCE {
+            } else if waited > SEND_TIMEOUT {
                 let problem = match is_up {
                     true => "cannot send: the transmit queue is stuck; check the link's other end",
                     false => "cannot send: the link is down; set it up, and check its other end",
@@ -90,10 +89,10 @@ impl Socket {
     }
 
     pub(super) fn longest(&self) -> usize {
-        self.lane.lock().sides[self.side].longest as usize
+        self.worker.lock().ifaces[self.iface].longest as usize
     }
 
-    pub(super) fn misfit(&self, len: usize, longest: usize) -> Error {
+    pub(super) fn bad_length(&self, len: usize, longest: usize) -> Error {
         let problem =
             format!("cannot send {len} bytes: its MTU allows {MIN_FRAME_LEN} to {longest}");
         self.error(ErrorKind::BadArgument, problem)

@@ -6,11 +6,10 @@ use std::fmt::Display;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Object, Sizing};
 
-use super::MapFile;
 use super::fill::Target;
 use super::parse::{Content, Entries, Held, Saved};
 use crate::types::error::list;
-use crate::{Engine, Error, ErrorKind, Result};
+use crate::{Engine, Error, ErrorKind, MapFile, Result};
 
 impl MapFile {
     /// Makes saved globals the object's initial data, so that the builder's settings come on top.

@@ -4,11 +4,10 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Definition;
 use xdplane_object::{MapSpec, Object, Sizing};
 
-use super::MapFile;
 use super::parse::{Content, Held, Saved};
 use super::restore::mismatch;
-use crate::Result;
 use crate::map::sizes::default_size;
+use crate::{MapFile, Result};
 
 impl MapFile {
     /// Gives the object's maps the file's sizes, before any is created.

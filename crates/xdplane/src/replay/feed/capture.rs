@@ -3,8 +3,9 @@
 use xdplane_io::{CHUNK_LEN, Record};
 
 use super::recording::Recording;
-use super::{Chunk, Feed, Sequence, Shift};
+use super::{Chunk, Feed, Sequence};
 use crate::Result;
+use crate::packet::PassOffset;
 
 pub(in crate::replay) struct CaptureFeed {
     capture: Sequence,
@@ -29,7 +30,8 @@ impl CaptureFeed {
             self.capture.rewind();
             return Ok(());
         };
-        chunk.shift = Shift { nanos: chunk.shift.nanos.saturating_add(lead), lead, ..chunk.shift };
+        chunk.shift =
+            PassOffset { nanos: chunk.shift.nanos.saturating_add(lead), lead, ..chunk.shift };
         if self.pass == 0 && self.passes > 1 {
             self.remember(chunk);
         }
@@ -92,7 +94,7 @@ struct Extent {
 impl Extent {
     const EMPTY: Self = Self { last_number: 0, earliest: u64::MAX, latest: 0 };
 
-    fn include(&mut self, record: &Record, shift: Shift) {
+    fn include(&mut self, record: &Record, shift: PassOffset) {
         self.last_number = record.number;
         self.earliest = self.earliest.min(shift.timestamp(record));
         self.latest = self.latest.max(shift.timestamp(record));
@@ -100,11 +102,11 @@ impl Extent {
 
     /// From one pass to the next. The pause between them is the mean gap between packets, which
     /// keeps the rate, in whole microseconds, which any pcap file can hold.
-    fn stride(&self) -> Shift {
+    fn stride(&self) -> PassOffset {
         const MICROSECOND: u64 = 1000;
         let span = self.latest.saturating_sub(self.earliest);
         let mean_gap = span.checked_div(self.last_number.saturating_sub(1)).unwrap_or(0);
         let pause = (mean_gap / MICROSECOND).max(1) * MICROSECOND;
-        Shift { number: self.last_number, nanos: span.saturating_add(pause), lead: 0 }
+        PassOffset { number: self.last_number, nanos: span.saturating_add(pause), lead: 0 }
     }
 }

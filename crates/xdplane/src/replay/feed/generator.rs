@@ -7,8 +7,9 @@ use std::ops::Range;
 use xdplane_io::{Generator, Source, Traffic};
 
 use super::recording::Recording;
-use super::{Chunk, Feed, Shift};
+use super::{Chunk, Feed};
 use crate::Result;
+use crate::packet::PassOffset;
 use crate::replay::steering::Steering;
 
 pub(in crate::replay) struct GeneratorFeed {
@@ -43,9 +44,9 @@ impl GeneratorFeed {
         Self { traffic, pass_len: self.pass_len, positions, period }
     }
 
-    fn shift(&self, packets: u64) -> Shift {
+    fn shift(&self, packets: u64) -> PassOffset {
         let nanos = self.traffic.timestamp(packets) - self.traffic.timestamp(0);
-        Shift { number: packets, nanos, lead: 0 }
+        PassOffset { number: packets, nanos, lead: 0 }
     }
 }
 

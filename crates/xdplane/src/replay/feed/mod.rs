@@ -1,23 +1,23 @@
 //! Turns an input into chunks of packets in the arena, pass after pass, up to a limit.
 
-mod ahead;
 mod capture;
 mod file;
 mod generator;
+mod read_ahead;
 mod recording;
 mod sequence;
 
+pub(super) use capture::CaptureFeed;
+pub(super) use file::CaptureFile;
+pub(super) use generator::GeneratorFeed;
+pub(super) use read_ahead::ReadAhead;
+pub(super) use sequence::Sequence;
 use xdplane_arena::Buffer;
 use xdplane_io::Record;
 use xdplane_vm::Environment;
 
-pub(super) use ahead::Ahead;
-pub(super) use capture::CaptureFeed;
-pub(super) use file::CaptureFile;
-pub(super) use generator::GeneratorFeed;
-pub(super) use sequence::Sequence;
-
 use super::steering::Steering;
+use crate::packet::PassOffset;
 use crate::{Error, Result};
 
 pub(super) trait Feed {
@@ -48,7 +48,7 @@ pub(super) struct Chunk {
     records: Vec<Record>,
     /// How many of the records are to run.
     len: usize,
-    pub shift: Shift,
+    pub shift: PassOffset,
     /// Whether the feed's recording is still here as it was loaded, and needs no second copy.
     holds_recording: bool,
 }
@@ -63,7 +63,7 @@ impl Chunk {
             buffer: buffer.map_err(Error::from_arena)?,
             records: Vec::new(),
             len: 0,
-            shift: Shift::default(),
+            shift: PassOffset::default(),
             holds_recording: false,
         })
     }
@@ -73,39 +73,7 @@ impl Chunk {
     }
 
     /// Notes that a program has changed the packets where they lie.
-    pub fn spoil(&mut self) {
+    pub fn mark_modified(&mut self) {
         self.holds_recording = false;
-    }
-}
-
-/// What to add to the records of packets that come round again.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Shift {
-    number: u64,
-    nanos: u64,
-    /// The part of `nanos` that only the program's clock gets.
-    lead: u64,
-}
-
-impl Shift {
-    #[inline]
-    pub fn number(self, record: &Record) -> u64 {
-        record.number.saturating_add(self.number)
-    }
-
-    #[inline]
-    pub fn timestamp(self, record: &Record) -> u64 {
-        record.timestamp.saturating_add(self.nanos)
-    }
-
-    /// The timestamp to write to a capture.
-    #[inline]
-    pub fn saved_timestamp(self, record: &Record) -> u64 {
-        self.timestamp(record) - self.lead
-    }
-
-    fn times(self, count: u64) -> Self {
-        let (number, nanos) = (self.number.saturating_mul(count), self.nanos.saturating_mul(count));
-        Self { number, nanos, ..self }
     }
 }

@@ -2,9 +2,8 @@
 
 use xdplane_io::{CHUNK_LEN, Direction, Reader, Record, Skip, Source};
 
-use super::Chunk;
-use super::file::CaptureFile;
-use crate::replay::unread;
+use super::{CaptureFile, Chunk};
+use crate::replay::skipped;
 use crate::{Error, Result};
 
 pub(in crate::replay) struct Sequence {
@@ -12,13 +11,13 @@ pub(in crate::replay) struct Sequence {
     wanted: Option<Direction>,
     /// The length of all the files, unless one is a pipe.
     len: Option<u64>,
-    place: Place,
+    position: Position,
     /// About the first file of which nothing could run. The others still run.
     pub unusable: Option<Error>,
 }
 
 #[derive(Default)]
-struct Place {
+struct Position {
     /// How many files are done, and their bytes and frames.
     files: usize,
     bytes: u64,
@@ -40,27 +39,27 @@ struct Current {
 impl Sequence {
     pub fn new(files: Vec<CaptureFile>, wanted: Option<Direction>) -> Self {
         let len = files.iter().map(|file| file.len).sum();
-        Self { files, wanted, len, place: Place::default(), unusable: None }
+        Self { files, wanted, len, position: Position::default(), unusable: None }
     }
 
     /// Reads once, and returns how far the program's clock is ahead of the packets' timestamps.
     /// `None` is the end.
     pub fn read(&mut self, chunk: &mut Chunk) -> Result<Option<u64>> {
-        let (is_alone, place) = (self.files.len() == 1, &mut self.place);
+        let (is_alone, position) = (self.files.len() == 1, &mut self.position);
         chunk.records.clear();
-        let Some(file) = self.files.get_mut(place.files) else { return Ok(None) };
-        let current = match &mut place.current {
+        let Some(file) = self.files.get_mut(position.files) else { return Ok(None) };
+        let current = match &mut position.current {
             Some(current) => current,
             empty => empty.insert(Current::new(file.start()?, self.wanted)),
         };
         let more = current.reader.next_chunk(&mut chunk.buffer[..CHUNK_LEN], &mut chunk.records);
         if !more.map_err(|error| file.error(error))? {
             if let Some(Err(reason)) = current.usable {
-                self.unusable.get_or_insert_with(|| unread::nothing_ran(reason).about(&file.name));
+                self.unusable.get_or_insert_with(|| skipped::nothing_ran(reason).about(&file.name));
             }
-            place.frames += current.last_number;
-            place.bytes += file.len.unwrap_or(0);
-            (place.files, place.current) = (place.files + 1, None);
+            position.frames += current.last_number;
+            position.bytes += file.len.unwrap_or(0);
+            (position.files, position.current) = (position.files + 1, None);
             return Ok(Some(0));
         }
         current.note(&chunk.records);
@@ -69,18 +68,19 @@ impl Sequence {
         }
         // The clock cannot go back. Were it to stand still through an earlier file, no timer in
         // the program would expire. So it goes on from where it is, with that file's gaps.
-        let first = chunk.records.first().map(|first| place.clock.saturating_sub(first.timestamp));
+        let first =
+            chunk.records.first().map(|first| position.clock.saturating_sub(first.timestamp));
         current.lead = current.lead.or(first);
         let lead = current.lead.unwrap_or(0);
         for record in &mut chunk.records {
-            record.number += place.frames;
-            place.clock = place.clock.max(record.timestamp.saturating_add(lead));
+            record.number += position.frames;
+            position.clock = position.clock.max(record.timestamp.saturating_add(lead));
         }
         Ok(Some(lead))
     }
 
     pub fn rewind(&mut self) {
-        self.place = Place::default();
+        self.position = Position::default();
     }
 
     pub fn len(&self) -> Option<u64> {
@@ -88,7 +88,7 @@ impl Sequence {
     }
 
     pub fn bytes_consumed(&self) -> u64 {
-        let Place { bytes, current, .. } = &self.place;
+        let Position { bytes, current, .. } = &self.position;
         bytes + current.as_ref().map_or(0, |current| current.reader.bytes_consumed())
     }
 }

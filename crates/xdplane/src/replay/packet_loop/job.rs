@@ -10,10 +10,11 @@ use xdplane_maps::Target;
 use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Event, Events};
 
+use super::worker::ReplayWorker;
 use crate::engine::worker::Saved;
-use crate::replay::feed::{Chunk, Shift};
-use crate::replay::packet_loop::worker::{Lane, Ran};
-use crate::replay::tally::Tally;
+use crate::packet::{PacketResult, PassOffset};
+use crate::replay::feed::Chunk;
+use crate::replay::stats::WorkerStats;
 use crate::{Error, Result};
 
 /// It travels to the worker and back, and keeps its allocations for the next chunk.
@@ -22,15 +23,15 @@ pub(super) struct Job {
     /// Already shifted, with the time that the program is to see.
     pub records: Vec<Record>,
     /// One for each record that was dealt with, if results are wanted.
-    results: Vec<Kept>,
+    results: Vec<StoredResult>,
     /// The bytes of packets that ran on a copy.
     copies: Vec<u8>,
     /// Their frames are indices into `results`.
     events: Box<Events>,
 }
 
-/// A [`Ran`] that outlives its batch.
-struct Kept {
+/// A [`PacketResult`] that outlives its batch.
+struct StoredResult {
     code: u32,
     fault: Option<Box<xdplane_vm::Fault>>,
     unknown: Option<Box<xdplane_vm::Fault>>,
@@ -50,10 +51,10 @@ impl Job {
     }
 
     /// What became of a record, unless the job was abandoned before it.
-    pub fn result(&self, index: usize) -> Option<Ran<'_>> {
+    pub fn result(&self, index: usize) -> Option<PacketResult<'_>> {
         let kept = self.results.get(index)?;
         let copy = kept.copy.clone().map(|(range, len)| Saved { bytes: &self.copies[range], len });
-        Some(Ran {
+        Some(PacketResult {
             code: kept.code,
             fault: kept.fault.as_deref(),
             unknown: kept.unknown.as_deref(),
@@ -65,14 +66,14 @@ impl Job {
         })
     }
 
-    fn keep(&mut self, ran: Ran<'_>) {
+    fn keep(&mut self, ran: PacketResult<'_>) {
         let copy = ran.copy.map(|Saved { bytes, len }| {
             self.copies.extend_from_slice(bytes);
             (self.copies.len() - bytes.len()..self.copies.len(), len)
         });
         ran.events()
             .for_each(|event| self.events.add(Event { frame: self.results.len(), ..event }));
-        self.results.push(Kept {
+        self.results.push(StoredResult {
             code: ran.code,
             fault: ran.fault.copied().map(Box::new),
             unknown: ran.unknown.copied().map(Box::new),
@@ -84,7 +85,7 @@ impl Job {
     }
 }
 
-pub(super) struct Order {
+pub(super) struct Request {
     /// Which chunk of the input it is, from 0.
     pub serial: usize,
     pub chunk: Arc<Chunk>,
@@ -92,7 +93,7 @@ pub(super) struct Order {
 }
 
 pub(super) struct Reply {
-    pub tally: Tally,
+    pub stats: WorkerStats,
     /// Why the job was left unfinished, if the worker could not go on.
     pub failure: Option<Error>,
     /// `None` while a slow job goes on.
@@ -102,26 +103,26 @@ pub(super) struct Reply {
 /// A finished order. The worker has let go of the chunk.
 pub(super) struct Done {
     pub serial: usize,
-    pub worker: usize,
+    pub worker_index: usize,
     pub job: Job,
 }
 
 /// A worker's end of the channels.
-pub(super) struct Runner<'a> {
-    pub worker: usize,
-    pub lane: Lane<'a>,
+pub(super) struct JobRunner<'a> {
+    pub worker_index: usize,
+    pub worker: ReplayWorker<'a>,
     pub replies: Sender<Reply>,
     pub keeps_results: bool,
     pub abandon: &'a AtomicBool,
 }
 
-impl Runner<'_> {
+impl JobRunner<'_> {
     /// Runs orders until they end, or nobody is left to hear of them.
-    pub fn serve(mut self, orders: Receiver<Order>) {
-        for Order { serial, chunk, mut job } in orders {
+    pub fn serve(mut self, requests: Receiver<Request>) {
+        for Request { serial, chunk, mut job } in requests {
             let failure = self.run(&chunk, &mut job).err();
             drop(chunk);
-            if !self.reply(failure, Some(Done { serial, worker: self.worker, job })) {
+            if !self.reply(failure, Some(Done { serial, worker_index: self.worker_index, job })) {
                 return;
             }
         }
@@ -130,13 +131,14 @@ impl Runner<'_> {
     fn run(&mut self, chunk: &Chunk, job: &mut Job) -> Result<()> {
         let mut at = 0;
         while at < job.records.len() && !self.abandon.load(Ordering::Relaxed) {
-            let done = self.lane.run_batch(&chunk.buffer, &job.records[at..], Shift::default());
+            let done =
+                self.worker.run_batch(&chunk.buffer, &job.records[at..], PassOffset::default());
             at += done;
             if self.keeps_results {
-                (0..done).for_each(|index| job.keep(self.lane.result(index)));
+                (0..done).for_each(|index| job.keep(self.worker.result(index)));
             }
-            self.lane.take_failure()?;
-            if self.lane.pace.ticks_after(done) && !self.reply(None, None) {
+            self.worker.take_failure()?;
+            if self.worker.sizer.ticks_after(done) && !self.reply(None, None) {
                 break;
             }
         }
@@ -145,6 +147,6 @@ impl Runner<'_> {
 
     /// Says whether anyone is still listening.
     fn reply(&mut self, failure: Option<Error>, done: Option<Done>) -> bool {
-        self.replies.send(Reply { tally: self.lane.take_tally(), failure, done }).is_ok()
+        self.replies.send(Reply { stats: self.worker.take_stats(), failure, done }).is_ok()
     }
 }

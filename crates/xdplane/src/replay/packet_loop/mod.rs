@@ -9,15 +9,16 @@ pub(super) mod worker;
 use std::sync::Arc;
 use std::thread::{self, Builder, Scope, ScopedJoinHandle};
 
+use worker::ReplayWorker;
 use xdplane_io::Record;
 
-use super::feed::{Ahead, CaptureFeed, Chunk, Feed, GeneratorFeed, Sequence};
+use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed, ReadAhead, Sequence};
 use super::input::Origin;
 use super::monitor::Monitor;
-use super::{Input, OnPacket, Packet};
+use super::{Input, OnPacket};
 use crate::engine::backend::program::Program;
+use crate::packet::{Packet, PacketResult};
 use crate::{Engine, Error, ErrorKind, Result};
-use worker::{Lane, Ran};
 
 pub(super) fn run(
     engine: &mut Engine,
@@ -29,8 +30,8 @@ pub(super) fn run(
     let program = Arc::clone(&engine.workers[0].program);
     let mut sink = on_packet.map(|on_packet| Sink { program, on_packet });
     let environment = &*engine.environment;
-    let lanes = engine.workers.iter_mut().map(|worker| Lane::new(worker, environment));
-    let mut lanes = lanes.collect::<Result<Vec<_>>>()?;
+    let workers = engine.workers.iter_mut().map(|worker| ReplayWorker::new(worker, environment));
+    let mut workers = workers.collect::<Result<Vec<_>>>()?;
 
     let mut feed: Box<dyn Feed + Send> = match input.origin {
         Origin::Capture(files) => Box::new(CaptureFeed::new(
@@ -41,28 +42,28 @@ pub(super) fn run(
         Origin::Generator { traffic, packets } => {
             let total = packets.saturating_mul(input.passes).min(limit);
             let feed = GeneratorFeed::new(traffic, packets, total);
-            if lanes.len() > 1 && sink.is_none() {
-                return sharded::run(environment, lanes, &feed, monitor);
+            if workers.len() > 1 && sink.is_none() {
+                return sharded::run(environment, workers, &feed, monitor);
             }
             Box::new(feed)
         }
     };
-    let [lane] = &mut lanes[..] else {
-        return steered::run(environment, lanes, &mut *feed, sink, monitor);
+    let [worker] = &mut workers[..] else {
+        return steered::run(environment, workers, &mut *feed, sink, monitor);
     };
     let mut run = |feed: &mut dyn Feed| {
         let chunk = Chunk::new(environment, feed)?;
-        single::run(lane, feed, chunk, sink.as_mut(), |tally, fraction_read| {
-            monitor.add(tally);
+        single::run(worker, feed, chunk, sink.as_mut(), |stats, fraction_read| {
+            monitor.add(stats);
             monitor.tick(fraction_read)
         })
     };
     let has_second_core = || thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     let overlapped = (feed.suits_reading_ahead() && has_second_core()).then(|| {
-        thread::scope(|scope| Some(run(&mut Ahead::start(scope, environment, &mut *feed)?)))
+        thread::scope(|scope| Some(run(&mut ReadAhead::start(scope, environment, &mut *feed)?)))
     });
     let outcome = overlapped.flatten().unwrap_or_else(|| run(&mut *feed));
-    monitor.add(lane.take_tally());
+    monitor.add(worker.take_stats());
     outcome
 }
 
@@ -74,7 +75,7 @@ struct Sink<'a> {
 
 impl Sink<'_> {
     #[inline]
-    fn show(&mut self, chunk: &Chunk, record: &Record, ran: Ran<'_>) -> Result<()> {
+    fn show(&mut self, chunk: &Chunk, record: &Record, ran: PacketResult<'_>) -> Result<()> {
         let (program, buffer, shift) = (&*self.program, &chunk.buffer[..], chunk.shift);
         let shown = (self.on_packet)(&Packet { program, buffer, record, shift, ran });
         shown.map_err(|error| Error::new(ErrorKind::Io, error))

@@ -6,44 +6,44 @@ use std::{panic, thread};
 
 use xdplane_vm::Environment;
 
+use super::worker::ReplayWorker;
 use super::{single, spawn};
 use crate::Result;
+use crate::replay::batch_size::{BatchSizer, TICK};
 use crate::replay::feed::{Chunk, GeneratorFeed};
 use crate::replay::monitor::Monitor;
-use crate::replay::pace::{Pace, TICK};
-use crate::replay::packet_loop::worker::Lane;
 
 pub(super) fn run(
     environment: &Environment,
-    lanes: Vec<Lane<'_>>,
+    workers: Vec<ReplayWorker<'_>>,
     feed: &GeneratorFeed,
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
-    let (workers, stop) = (lanes.len(), &AtomicBool::new(false));
+    let (count, stop) = (workers.len(), &AtomicBool::new(false));
     thread::scope(|scope| {
         // Should this closure end early, the workers find the receiver gone, and stop.
-        let (sender, tallies) = mpsc::channel();
-        let threads = lanes.into_iter().enumerate().map(move |(worker, mut lane)| {
+        let (sender, updates) = mpsc::channel();
+        let threads = workers.into_iter().enumerate().map(move |(index, mut worker)| {
             let sender = sender.clone();
-            spawn(scope, worker, move || {
-                let mut share = feed.share(worker, workers);
+            spawn(scope, index, move || {
+                let mut share = feed.share(index, count);
                 let chunk = Chunk::new(environment, &share)?;
-                let report = |tally, _| sender.send(tally).is_err() || stop.load(Ordering::Relaxed);
-                let outcome = single::run(&mut lane, &mut share, chunk, None, report);
-                let _ = sender.send(lane.take_tally());
+                let report = |stats, _| sender.send(stats).is_err() || stop.load(Ordering::Relaxed);
+                let outcome = single::run(&mut worker, &mut share, chunk, None, report);
+                let _ = sender.send(worker.take_stats());
                 outcome
             })
         });
         let threads = threads.collect::<Result<Vec<_>>>()?;
 
-        let mut pace = Pace::new();
+        let mut sizer = BatchSizer::new();
         loop {
-            match tallies.recv_timeout(TICK) {
-                Ok(tally) => monitor.add(tally),
+            match updates.recv_timeout(TICK) {
+                Ok(stats) => monitor.add(stats),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => break,
             }
-            if pace.ticks() && monitor.tick(None) {
+            if sizer.ticks() && monitor.tick(None) {
                 stop.store(true, Ordering::Relaxed);
             }
         }

@@ -1,42 +1,44 @@
 //! One thread takes a chunk, runs it and shows it, while it is in that core's cache.
 
 use super::Sink;
+use super::worker::ReplayWorker;
 use crate::Result;
 use crate::replay::feed::{Chunk, Feed};
-use crate::replay::packet_loop::worker::Lane;
-use crate::replay::tally::Tally;
+use crate::replay::stats::WorkerStats;
 
 /// Runs all of `feed`. At each tick `report` gets the tally and the fraction read, and says
 /// whether to stop. What is counted after the last tick stays in the lane.
 pub(super) fn run(
-    lane: &mut Lane<'_>,
+    worker: &mut ReplayWorker<'_>,
     feed: &mut dyn Feed,
     mut chunk: Chunk,
     mut sink: Option<&mut Sink<'_>>,
-    mut report: impl FnMut(Tally, Option<f64>) -> bool,
+    mut report: impl FnMut(WorkerStats, Option<f64>) -> bool,
 ) -> Result<()> {
     while feed.fill(&mut chunk)? {
         let mut waiting = chunk.records();
         while !waiting.is_empty() {
             let done;
-            (done, waiting) = waiting.split_at(lane.run_batch(&chunk.buffer, waiting, chunk.shift));
+            (done, waiting) =
+                waiting.split_at(worker.run_batch(&chunk.buffer, waiting, chunk.shift));
             if let Some(sink) = &mut sink {
                 for (index, record) in done.iter().enumerate() {
-                    sink.show(&chunk, record, lane.result(index))?;
+                    sink.show(&chunk, record, worker.result(index))?;
                 }
             }
-            lane.take_failure()?;
-            if lane.pace.ticks_after(done.len()) && report(lane.take_tally(), feed.fraction_read())
+            worker.take_failure()?;
+            if worker.sizer.ticks_after(done.len())
+                && report(worker.take_stats(), feed.fraction_read())
             {
                 return Ok(());
             }
         }
         // A pipe may have kept us waiting, and brought too few packets to make a tick.
-        if lane.pace.ticks() && report(lane.take_tally(), feed.fraction_read()) {
+        if worker.sizer.ticks() && report(worker.take_stats(), feed.fraction_read()) {
             return Ok(());
         }
-        if lane.spoils_packets() {
-            chunk.spoil();
+        if worker.modifies_packets() {
+            chunk.mark_modified();
         }
     }
     Ok(())

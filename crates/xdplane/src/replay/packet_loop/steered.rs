@@ -11,12 +11,12 @@ use std::{iter, mem, thread};
 use xdplane_io::Record;
 use xdplane_vm::Environment;
 
-use super::job::{Done, Job, Order, Reply, Runner};
+use super::job::{Done, Job, JobRunner, Reply, Request};
+use super::worker::ReplayWorker;
 use super::{Sink, spawn};
+use crate::replay::batch_size::{BatchSizer, TICK};
 use crate::replay::feed::{Chunk, Feed};
 use crate::replay::monitor::Monitor;
-use crate::replay::pace::{Pace, TICK};
-use crate::replay::packet_loop::worker::Lane;
 use crate::replay::steering::Steering;
 use crate::{Error, Result};
 
@@ -28,35 +28,41 @@ const GRACE: Duration = Duration::from_millis(250);
 
 pub(super) fn run(
     environment: &Environment,
-    lanes: Vec<Lane<'_>>,
+    workers: Vec<ReplayWorker<'_>>,
     feed: &mut dyn Feed,
     sink: Option<Sink<'_>>,
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
-    let slots = (0..CHUNKS_IN_FLIGHT).map(|_| Slot::new(environment, feed, lanes.len()));
+    let slots = (0..CHUNKS_IN_FLIGHT).map(|_| Slot::new(environment, feed, workers.len()));
     let free = slots.collect::<Result<_>>()?;
-    let (spoils_packets, keeps_results) = (lanes[0].spoils_packets(), sink.is_some());
+    let (modifies_packets, keeps_results) = (workers[0].modifies_packets(), sink.is_some());
     let abandon = &AtomicBool::new(false);
     thread::scope(|scope| {
         let (reply_to, replies) = mpsc::channel();
-        let (mut orders, mut threads) = (Vec::new(), Vec::new());
-        for (worker, lane) in lanes.into_iter().enumerate() {
+        let (mut requests, mut threads) = (Vec::new(), Vec::new());
+        for (worker_index, worker) in workers.into_iter().enumerate() {
             let (sender, receiver) = mpsc::channel();
-            let runner = Runner { worker, lane, replies: reply_to.clone(), keeps_results, abandon };
-            threads.push(spawn(scope, worker, move || runner.serve(receiver))?);
-            orders.push(sender);
+            let runner = JobRunner {
+                worker_index,
+                worker,
+                replies: reply_to.clone(),
+                keeps_results,
+                abandon,
+            };
+            threads.push(spawn(scope, worker_index, move || runner.serve(receiver))?);
+            requests.push(sender);
         }
-        let (in_flight, steering) = (VecDeque::new(), feed.steering(orders.len()));
+        let (in_flight, steering) = (VecDeque::new(), feed.steering(requests.len()));
         let mut dispatch = Dispatch {
             steering,
-            orders,
+            requests,
             replies,
             free,
             in_flight,
             retired: 0,
             clock: 0,
             failure: None,
-            spoils_packets,
+            modifies_packets,
         };
         // A worker ends early only by a panic, which the scope passes on.
         let has_panicked = || threads.iter().any(|thread| thread.is_finished());
@@ -94,16 +100,16 @@ impl Slot {
             if record.skip.is_none() {
                 *clock = shift.timestamp(record).max(*clock);
             }
-            let worker = steering.worker_for(&buffer[record.range()]);
-            let records = &mut self.jobs[worker].records;
-            self.routes.push((worker as u32, records.len() as u32));
+            let worker_index = steering.worker_for(&buffer[record.range()]);
+            let records = &mut self.jobs[worker_index].records;
+            self.routes.push((worker_index as u32, records.len() as u32));
             records.push(Record { number: shift.number(record), timestamp: *clock, ..*record });
         }
     }
 
     fn show(&self, sink: &mut Sink<'_>) -> Result<()> {
-        for (record, &(worker, index)) in self.chunk.records().iter().zip(&self.routes) {
-            if let Some(ran) = self.jobs[worker as usize].result(index as usize) {
+        for (record, &(worker_index, index)) in self.chunk.records().iter().zip(&self.routes) {
+            if let Some(ran) = self.jobs[worker_index as usize].result(index as usize) {
                 sink.show(&self.chunk, record, ran)?;
             }
         }
@@ -113,7 +119,7 @@ impl Slot {
 
 struct Dispatch {
     steering: Steering,
-    orders: Vec<Sender<Order>>,
+    requests: Vec<Sender<Request>>,
     replies: Receiver<Reply>,
     free: Vec<Slot>,
     /// In input order.
@@ -123,7 +129,7 @@ struct Dispatch {
     clock: u64,
     /// Why a worker could not go on.
     failure: Option<Error>,
-    spoils_packets: bool,
+    modifies_packets: bool,
 }
 
 impl Dispatch {
@@ -136,7 +142,7 @@ impl Dispatch {
         abandon: &AtomicBool,
         has_panicked: impl Fn() -> bool,
     ) -> Result<()> {
-        let (mut more, mut stopped_at, mut pace) = (Ok(true), None, Pace::new());
+        let (mut more, mut stopped_at, mut sizer) = (Ok(true), None, BatchSizer::new());
         loop {
             let is_reading = more == Ok(true) && stopped_at.is_none();
             if is_reading && let Some(slot) = self.free.pop() {
@@ -153,7 +159,7 @@ impl Dispatch {
                 (more, sink) = (Err(error), None);
                 abandon.store(true, Ordering::Relaxed);
             }
-            if pace.ticks()
+            if sizer.ticks()
                 && monitor.tick(feed.fraction_read())
                 && stopped_at.get_or_insert_with(Instant::now).elapsed() > GRACE
             {
@@ -169,11 +175,12 @@ impl Dispatch {
         }
         slot.steer(&self.steering, &mut self.clock);
         let serial = self.retired + self.in_flight.len();
-        for (job, orders) in slot.jobs.iter_mut().zip(&self.orders) {
+        for (job, requests) in slot.jobs.iter_mut().zip(&self.requests) {
             if !job.records.is_empty() {
-                let order = Order { serial, chunk: Arc::clone(&slot.chunk), job: mem::take(job) };
+                let request =
+                    Request { serial, chunk: Arc::clone(&slot.chunk), job: mem::take(job) };
                 // Only a worker that has panicked refuses it, and `run` looks out for those.
-                let _ = orders.send(order);
+                let _ = requests.send(request);
                 slot.jobs_out += 1;
             }
         }
@@ -181,15 +188,15 @@ impl Dispatch {
         Ok(true)
     }
 
-    /// Takes in the replies that have come, and waits up to `patience` for the first.
-    fn receive(&mut self, patience: Duration, monitor: &mut Monitor<'_>) {
-        let first = self.replies.recv_timeout(patience);
-        for Reply { tally, failure, done } in first.into_iter().chain(self.replies.try_iter()) {
-            monitor.add(tally);
+    /// Takes in the replies that have come, and waits up to `timeout` for the first.
+    fn receive(&mut self, timeout: Duration, monitor: &mut Monitor<'_>) {
+        let first = self.replies.recv_timeout(timeout);
+        for Reply { stats, failure, done } in first.into_iter().chain(self.replies.try_iter()) {
+            monitor.add(stats);
             self.failure = self.failure.take().or(failure);
-            if let Some(Done { serial, worker, job }) = done {
+            if let Some(Done { serial, worker_index, job }) = done {
                 let slot = &mut self.in_flight[serial - self.retired];
-                slot.jobs[worker] = job;
+                slot.jobs[worker_index] = job;
                 slot.jobs_out -= 1;
             }
         }
@@ -202,8 +209,8 @@ impl Dispatch {
             if let Some(sink) = &mut sink {
                 slot.show(sink)?;
             }
-            if self.spoils_packets {
-                slot.chunk_mut().spoil();
+            if self.modifies_packets {
+                slot.chunk_mut().mark_modified();
             }
             self.free.push(slot);
         }

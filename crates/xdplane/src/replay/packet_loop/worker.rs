@@ -4,46 +4,21 @@ use std::mem;
 
 use xdplane_arena::{Addr, Buffer};
 use xdplane_io::{MAX_FRAME_LEN, Record, Skip};
-use xdplane_maps::Target;
-use xdplane_vm::filter::{IpPacket, Ruling};
-use xdplane_vm::{Environment, Events, Frame};
+use xdplane_vm::filter::IpPacket;
+use xdplane_vm::{Environment, Frame};
 
 use crate::engine::worker::{Saved, Staging};
-use crate::replay::feed::Shift;
-use crate::replay::pace::{MAX_BATCH, Pace};
-use crate::replay::tally::{Tally, VERDICTS};
+use crate::packet::{PacketResult, PassOffset};
+use crate::replay::batch_size::BatchSizer;
+use crate::replay::stats::WorkerStats;
+use crate::types::counts::{MAX_BATCH, VERDICTS};
 use crate::{Result, Worker};
 
 /// As many ordinary frames as a [`Staging`] holds.
 const STAGED_BATCH: usize = 64;
 
-/// What a program did with one packet.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Ran<'a> {
-    pub code: u32,
-    pub fault: Option<&'a xdplane_vm::Fault>,
-    /// The first thing that its result depended on, and the engine lacked.
-    pub unknown: Option<&'a xdplane_vm::Fault>,
-    pub target: Target,
-    /// The packet, if it ran on a copy.
-    pub copy: Option<Saved<'a>>,
-    /// Events among which its own have this frame number. Most runs never look.
-    pub events: Option<(&'a Events, usize)>,
-    /// What a filter made of it.
-    pub ruling: Option<&'a Ruling>,
-    /// Why it was not run.
-    pub skip: Option<Skip>,
-}
-
-impl<'a> Ran<'a> {
-    #[inline]
-    pub fn events(self) -> impl Iterator<Item = xdplane_vm::Event<'a>> {
-        self.events.into_iter().flat_map(|(events, frame)| events.of_frame(frame))
-    }
-}
-
 /// A worker, with what it needs during a replay.
-pub(super) struct Lane<'a> {
+pub(super) struct ReplayWorker<'a> {
     worker: &'a mut Worker,
     environment: &'a Environment,
     /// Packets run where they lie, unless the program resizes them or can reach bytes that were
@@ -52,8 +27,8 @@ pub(super) struct Lane<'a> {
     resizes_packets: bool,
     is_filter: bool,
     batch: Batch,
-    tally: Tally,
-    pub pace: Pace,
+    stats: WorkerStats,
+    pub sizer: BatchSizer,
 }
 
 struct Batch {
@@ -67,7 +42,7 @@ struct Batch {
     clock: u64,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> ReplayWorker<'a> {
     pub fn new(worker: &'a mut Worker, environment: &'a Environment) -> Result<Self> {
         let resizes_packets = worker.program.resizes_packets();
         let frames = [Frame::default(); MAX_BATCH];
@@ -78,21 +53,21 @@ impl<'a> Lane<'a> {
             environment,
             resizes_packets,
             batch: Batch { frames, len: 0, is_staged: false, skip: None, clock: 0 },
-            tally: Tally::default(),
-            pace: Pace::new(),
+            stats: WorkerStats::default(),
+            sizer: BatchSizer::new(),
         })
     }
 
     /// Whether the packets in a buffer may have changed once they have run.
-    pub fn spoils_packets(&self) -> bool {
+    pub fn modifies_packets(&self) -> bool {
         !self.resizes_packets && self.worker.program.writes_packets()
     }
 
     /// Deals with the first of `records`, which must not be empty, and as many more as suit one
     /// batch. Returns how many that was.
-    pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> usize {
+    pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> usize {
         let skip = records[0].skip;
-        let mut records = &records[..records.len().min(self.pace.batch())];
+        let mut records = &records[..records.len().min(self.sizer.batch())];
         if self.is_filter {
             let (arena, start) = (&self.environment.arena, buffer.start());
             let frame = |record: &Record| Frame::new(start + record.offset, record.original_len, 0);
@@ -102,7 +77,7 @@ impl<'a> Lane<'a> {
             records = &records[..records.iter().take_while(is_ip).count()];
         }
         if let Some(reason) = skip.or(records.is_empty().then_some(Skip::NotForSockets)) {
-            *self.tally.counts.skips.entry(reason).or_default() += 1;
+            *self.stats.counts.skips.entry(reason).or_default() += 1;
             (self.batch.len, self.batch.skip) = (0, Some(reason));
             return 1;
         }
@@ -111,19 +86,19 @@ impl<'a> Lane<'a> {
             return 0;
         }
         let frames = &self.batch.frames[..self.batch.len];
-        self.tally.counts.events += self.worker.cpu.events.iter().count() as u64;
+        self.stats.counts.events += self.worker.cpu.events.iter().count() as u64;
         let rulings = self.worker.cpu.filter.rulings.iter();
-        self.tally.counts.congestion += rulings.filter(|ruling| ruling.congestion).count() as u64;
-        if self.tally.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
-            self.note_mistakes(records, shift);
+        self.stats.counts.congestion += rulings.filter(|ruling| ruling.congestion).count() as u64;
+        if self.stats.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
+            self.count_faults(records, shift);
         }
         if !self.worker.cpu.unknowns.is_empty() {
-            self.note_unknowns(records, shift);
+            self.count_unknowns(records, shift);
         }
         self.batch.len
     }
 
-    fn run(&mut self, buffer: &Buffer, records: &[Record], shift: Shift) -> Result<()> {
+    fn run(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> Result<()> {
         let (clock, batch, worker) = (self.batch.clock, &mut self.batch, &mut *self.worker);
         let (start, linear) = (buffer.start(), worker.linear);
         // A cut packet's end lies past its record, and must not pass the arena's.
@@ -135,7 +110,7 @@ impl<'a> Lane<'a> {
             });
             let is_in_reach = |it: &Record| it.is_snapped() && it.len < worker.program.reach();
             if taken.snapped == 0 || !records[..batch.len].iter().any(is_in_reach) {
-                taken.add_to(&mut self.tally);
+                taken.add_to(&mut self.stats);
                 batch.is_staged = false;
                 batch.len = worker.run_frames(&mut batch.frames[..batch.len]);
                 return Ok(());
@@ -157,37 +132,37 @@ impl<'a> Lane<'a> {
             };
             Some(frame?.split_at(linear))
         });
-        taken.add_to(&mut self.tally);
+        taken.add_to(&mut self.stats);
         batch.len = worker.run_cut_frames(&mut batch.frames[..batch.len], &mut staging.unsaved);
         Ok(())
     }
 
     #[cold]
-    fn note_unknowns(&mut self, records: &[Record], shift: Shift) {
+    fn count_unknowns(&mut self, records: &[Record], shift: PassOffset) {
         let unknowns = self.worker.cpu.unknowns.iter().filter(|it| it.frame < self.batch.len);
         let mut last = None;
         for entry in unknowns {
-            self.tally.counts.unknown += u64::from(last.replace(entry.frame) != Some(entry.frame));
-            self.tally.add_unknown(entry, shift.number(&records[entry.frame]));
+            self.stats.counts.unknown += u64::from(last.replace(entry.frame) != Some(entry.frame));
+            self.stats.add_unknown(entry, shift.number(&records[entry.frame]));
         }
     }
 
     #[cold]
-    fn note_mistakes(&mut self, records: &[Record], shift: Shift) {
+    fn count_faults(&mut self, records: &[Record], shift: PassOffset) {
         for fault in &self.worker.cpu.faults {
-            self.tally.add_fault(fault, shift.number(&records[fault.frame]));
+            self.stats.add_fault(fault, shift.number(&records[fault.frame]));
         }
         let mut ran = self.batch.frames[..self.batch.len].iter().zip(records);
         if let Some((frame, record)) = ran.find(|(frame, _)| frame.verdict >= VERDICTS as u32) {
-            self.tally.counts.first_unknown.get_or_insert((shift.number(record), frame.verdict));
+            self.stats.counts.first_unknown.get_or_insert((shift.number(record), frame.verdict));
         }
     }
 
     /// What became of a packet of the latest batch. A skipped one has only its reason.
     #[inline]
-    pub fn result(&self, index: usize) -> Ran<'_> {
+    pub fn result(&self, index: usize) -> PacketResult<'_> {
         let Some(frame) = self.batch.frames[..self.batch.len].get(index) else {
-            return Ran { skip: self.batch.skip, ..Ran::default() };
+            return PacketResult { skip: self.batch.skip, ..PacketResult::default() };
         };
         let [fault, unknown] = [&self.worker.cpu.faults, &self.worker.cpu.unknowns].map(|all| {
             all.get(all.partition_point(|it| it.frame < index)).filter(|it| it.frame == index)
@@ -196,7 +171,7 @@ impl<'a> Lane<'a> {
             bytes: &staging.bytes(frame)[..staging.saved_len(index, frame) as usize],
             len: frame.size(),
         });
-        Ran {
+        PacketResult {
             code: frame.verdict,
             fault,
             unknown,
@@ -214,8 +189,8 @@ impl<'a> Lane<'a> {
         self.worker.take_failure()
     }
 
-    pub fn take_tally(&mut self) -> Tally {
-        mem::take(&mut self.tally)
+    pub fn take_stats(&mut self) -> WorkerStats {
+        mem::take(&mut self.stats)
     }
 }
 
@@ -225,7 +200,7 @@ impl Batch {
     fn fill(
         &mut self,
         records: &[Record],
-        shift: Shift,
+        shift: PassOffset,
         mut place: impl FnMut(&Record, u64) -> Option<Frame>,
     ) -> Taken {
         // Locals stay in registers; fields would be stored for every packet.
@@ -254,8 +229,8 @@ struct Taken {
 
 impl Taken {
     #[inline]
-    fn add_to(self, tally: &mut Tally) {
-        tally.counts.bytes += self.bytes;
-        tally.counts.snapped += self.snapped;
+    fn add_to(self, stats: &mut WorkerStats) {
+        stats.counts.bytes += self.bytes;
+        stats.counts.snapped += self.snapped;
     }
 }

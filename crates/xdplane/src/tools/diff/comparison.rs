@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::types::change::Change;
 use crate::{Error, Fault, Outcome, Verdict};
 
 /// Whether two engines did the same.
@@ -23,37 +24,6 @@ impl fmt::Display for Answer {
             Self::Different => "different",
             Self::Inconclusive => "inconclusive",
         })
-    }
-}
-
-/// One field that differs. It displays as `ipv4.ttl: 64 -> 63`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Change {
-    /// Such as `verdict`, `ipv4.ttl` or `value.bytes`.
-    pub field: String,
-    /// What the first engine has, in words, or `absent`.
-    pub left: String,
-    /// What the second has.
-    pub right: String,
-}
-
-impl Change {
-    pub(crate) const ABSENT: &str = "absent";
-
-    pub(crate) fn new(field: impl Into<String>, [left, right]: [String; 2]) -> Self {
-        Self { field: field.into(), left, right }
-    }
-
-    /// `None` if the two are the same.
-    pub(crate) fn between(field: impl Into<String>, sides: [String; 2]) -> Option<Self> {
-        (sides[0] != sides[1]).then(|| Self::new(field, sides))
-    }
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} -> {}", self.field, self.left, self.right)
     }
 }
 

@@ -6,10 +6,11 @@ use xdplane_abi::map_type::Class;
 use xdplane_object::value::Layout;
 use xdplane_object::{MapSpec, Slot};
 
+use super::Comparison;
 use super::entries::{self, Entry};
-use super::values::{self, Types, byte_changes};
-use super::{Change, Comparison};
+use super::values::{self, Types};
 use crate::map::Rows;
+use crate::types::change::{Change, byte_changes};
 use crate::{Engine, Map, Result};
 
 const OTHER_KEYS: &str = "has changed its keys too much to pair its entries";

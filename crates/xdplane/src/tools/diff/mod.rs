@@ -22,23 +22,23 @@ mod globals;
 mod maps;
 mod nondeterminism;
 mod packets;
-pub(crate) mod values;
+mod values;
 
 use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use comparison::{Answer, Change, Comparison, Difference};
+pub use comparison::{Answer, Comparison, Difference};
 use nondeterminism::Doubts;
 use xdplane_vm::filter::IpPacket;
 
-use crate::replay::{Input, Packet, Replay, Report};
-use crate::{Backend, Engine, Error, ErrorKind, Object, Result};
+use crate::packet::Packet;
+use crate::replay::{Input, OnProgress, Replay, Report, pass_through};
+pub use crate::types::change::Change;
+use crate::{Backend, Engine, Error, ErrorKind, Result};
 
 /// With pages of 4 KiB: a first buffer and 17 fragments.
 const LONGEST_TEST_RUN: u32 = 73_152;
-
-type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
 
 /// One comparison of two engines: of verdicts, packets, events and, at the end, maps.
 #[must_use]
@@ -99,8 +99,6 @@ impl<'a> Diff<'a> {
             clock: Duration::ZERO,
         };
         let mut was_stopped = false;
-        // A program that changes nothing shows each packet as it came.
-        let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
         let outcome = Replay::new(input.seen_by(pair.sides[0]))
             .limit(limit)
             .on_packet(|packet| pair.run(packet).map_err(io::Error::other))
@@ -110,7 +108,7 @@ impl<'a> Diff<'a> {
                 was_stopped |= flow.is_break();
                 flow
             })
-            .run(&mut reader);
+            .run(&mut pass_through()?);
         pair.found.error = outcome.err().map(Error::from);
         pair.sides.iter_mut().for_each(|side| side.imitate_test_run(false));
         pair.finish(was_stopped)

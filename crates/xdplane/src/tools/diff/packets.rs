@@ -3,8 +3,8 @@
 use xdplane_object::value::short_hex;
 use xdplane_vm::Channel;
 
-use super::{Change, values};
 use crate::packet::headers;
+use crate::types::change::{Change, byte_changes};
 use crate::{Backend, Destination, Engine, Outcome, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
@@ -119,9 +119,9 @@ fn first_differing_event(sides: [&Engine; 2]) -> Option<Vec<Change>> {
         let name = || format!("event {}", index + 1);
         match pair {
             [Some(a), Some(b)] if a.delivers(b) || b.delivers(a) => None,
-            [Some(a), Some(b)] if a.map == b.map && a.bytes.len() == b.bytes.len() => Some(
-                values::byte_changes(&format!("{} to `{}`", name(), a.map), [a.bytes, b.bytes]),
-            ),
+            [Some(a), Some(b)] if a.map == b.map && a.bytes.len() == b.bytes.len() => {
+                Some(byte_changes(&format!("{} to `{}`", name(), a.map), [a.bytes, b.bytes]))
+            }
             _ => Some(vec![Change::new(name(), pair.map(describe))]),
         }
     })

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use xdplane_object::value::{Alignment, Layout, short_hex, show};
 
-use super::Change;
+use crate::types::change::{Change, byte_changes};
 
 /// The most changes that describe one value.
 const MOST: usize = 12;
@@ -80,24 +80,4 @@ fn add_changes(name: &str, sides: [Option<&Value>; 2], changes: &mut Vec<Change>
             changes.extend(is_short.then(|| Change::new(name, shown)));
         }
     }
-}
-
-/// The first runs of bytes that differ, and what one side has beyond the other's end.
-pub(crate) fn byte_changes(name: &str, sides: [&[u8]; 2]) -> Vec<Change> {
-    const MOST_RUNS: usize = 4;
-    let (common, longest) =
-        (sides[0].len().min(sides[1].len()), sides[0].len().max(sides[1].len()));
-    let differs = |at: &usize| sides[0][*at] != sides[1][*at];
-    let (mut runs, mut from) = (Vec::new(), 0);
-    while let Some(start) = (from..common).find(differs).filter(|_| runs.len() < MOST_RUNS) {
-        from = (start..common).find(|at| !differs(at)).unwrap_or(common);
-        runs.push(start..from);
-    }
-    runs.extend((common < longest).then_some(common..longest));
-    let change = |run: std::ops::Range<usize>| {
-        let bytes =
-            sides.map(|side| side.get(run.clone()).map_or(Change::ABSENT.into(), short_hex));
-        Change::new(format!("{name}[{}..{}]", run.start, run.end), bytes)
-    };
-    runs.into_iter().map(change).collect()
 }

@@ -1,14 +1,14 @@
 //! Compares what a step's packets did with what the spec expects.
 
+use std::collections::BTreeMap;
 use xdplane_abi::verdict::xdp;
 use xdplane_object::value::short_hex;
 
 use super::node::Node;
-use super::step::Totals;
 use super::{Failure, build, headers};
 use crate::engine::worker::Saved;
 use crate::packet::headers::{changes, decode, payload};
-use crate::{Engine, Outcome, Result};
+use crate::{Engine, Event, Outcome, Result};
 
 pub(super) const ON_PACKETS: &str = "verdict verdicts packet fault events";
 const ON_STATE: &str = "maps absent globals";
@@ -36,6 +36,14 @@ fn verdict(node: &Node, text: &str) -> Result<&'static str> {
     let name = text.to_uppercase();
     let known = xdp::NAMES.into_iter().find(|&known| known == name.trim_start_matches("XDP_"));
     known.ok_or_else(|| node.unknown("verdict", text, xdp::NAMES.into_iter()))
+}
+
+/// What a step's packets did, taken together.
+#[derive(Default)]
+pub(super) struct Totals {
+    pub verdicts: BTreeMap<&'static str, u64>,
+    pub events: Vec<Event>,
+    pub event_count: usize,
 }
 
 pub(super) struct Checker<'a> {

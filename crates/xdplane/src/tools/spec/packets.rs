@@ -8,7 +8,7 @@ use xdplane_io::{CHUNK_LEN, Direction, Reader, Skip, Source};
 
 use super::build;
 use super::node::Node;
-use crate::replay::{direction_seen_by, unread};
+use crate::replay::{direction_seen_by, skipped};
 use crate::{Engine, Error, ErrorKind, Result};
 
 const MAX_CAPTURE_BYTES: usize = 256 << 20;
@@ -112,7 +112,7 @@ fn from_capture(path: &Path, number: Option<u64>, wanted: Option<Direction>) -> 
             Some(Skip::Direction(Direction::Outgoing)) => {
                 bad(&"its packets are all outgoing; add `outgoing = true` to run them")
             }
-            Some(why) => unread::nothing_ran(why),
+            Some(why) => skipped::nothing_ran(why),
             None => bad(&"it has no packets"),
         }),
         (false, _) => Ok(frames),

@@ -3,9 +3,8 @@
 use xdplane_object::value::{Layout, short_hex};
 
 use super::build;
-use super::expect::Checker;
+use super::expect::{Checker, Totals};
 use super::node::{Node, Value};
-use super::step::Totals;
 use crate::replay::EventFormat;
 use crate::{Backend, Engine, Error, Event, Map, Result};
 

@@ -1,15 +1,14 @@
 //! One step of a test: the clock moves, maps change, packets run, and the results are checked.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-use super::expect::{self, Checker};
+use super::expect::{self, Checker, Totals};
 use super::node::Node;
 use super::packets::Packets;
 use super::setup;
 use crate::engine::worker::Saved;
-use crate::{Engine, Event, Result};
+use crate::{Engine, Result};
 
 /// The keys that make a test a step of its own.
 pub(super) const KEYS: &str = "advance packet repeat interval expect";
@@ -29,14 +28,6 @@ pub(super) struct Step {
     packets: Packets,
     repeat: u64,
     interval: Duration,
-}
-
-/// What a step's packets did, taken together.
-#[derive(Default)]
-pub(super) struct Totals {
-    pub verdicts: BTreeMap<&'static str, u64>,
-    pub events: Vec<Event>,
-    pub event_count: usize,
 }
 
 fn duration(node: Option<&Node>) -> Result<Duration> {

@@ -27,10 +27,9 @@ use std::time::Duration;
 pub use step::{Effect, Header, Instruction, Step, Trace};
 use xdplane_vm::watch::{Tape, Watch};
 
-use crate::replay::{Input, Packet, Replay, Report};
-use crate::{Engine, Error, ErrorKind, Object, Outcome, Result, Unknown, Verdict};
-
-type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
+use crate::packet::Packet;
+use crate::replay::{Input, OnProgress, Replay, Report, pass_through};
+use crate::{Engine, Error, ErrorKind, Outcome, Result, Unknown, Verdict};
 
 /// Which packet of an input to trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,8 +94,6 @@ impl<'a> Tracer<'a> {
         engine.check_watchable("traced")?;
         let mut on_progress = self.on_progress.take();
         let (mut found, mut clock, mut earlier) = (None, Duration::ZERO, Earlier(None));
-        // A program that changes nothing shows each packet as it came.
-        let mut reader = Engine::builder(&Object::builtin("pass")?).build()?;
         let replayed = Replay::new(input.seen_by(engine))
             .on_packet(|packet| {
                 if packet.skipped().is_none() {
@@ -110,7 +107,7 @@ impl<'a> Tracer<'a> {
             .on_progress(|report| {
                 on_progress.as_mut().map_or(ControlFlow::Continue(()), |show| show(report))
             })
-            .run(&mut reader);
+            .run(&mut pass_through()?);
         found.unwrap_or_else(|| Err(choice.not_among(replayed?.packets())))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::diff::Change;
+use crate::types::change::Change;
 use crate::{Outcome, SourceLine, Unknown, Verdict};
 
 /// All that a program did with one packet.

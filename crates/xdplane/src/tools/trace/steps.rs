@@ -4,8 +4,8 @@ use xdplane_vm::watch::{self, Datum, Entry, Tape};
 
 use super::words::Words;
 use super::{Effect, Header, Instruction, Step, Trace};
-use crate::diff::Change;
 use crate::packet::headers;
+use crate::types::change::Change;
 use crate::{Engine, Outcome, SourceLine, Verdict};
 
 pub(super) fn trace(

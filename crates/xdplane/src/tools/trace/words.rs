@@ -8,7 +8,7 @@ use xdplane_object::value::{Part, short_hex};
 use xdplane_vm::watch::{self, Call, Datum};
 
 use super::Effect;
-use crate::diff::Change;
+use crate::types::change::Change;
 use crate::{Engine, Map};
 
 /// Writes to a larger value show as bytes.

@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-pub(crate) use super::pin_by_name::{ByName, check_unshared, require_bpf_file_system};
 use xdplane_abi::MapType;
 use xdplane_kernel::ProgramHandle;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
+use super::Kernel;
+pub(crate) use super::pin_by_name::{ByName, check_unshared, require_bpf_file_system};
 use crate::engine::backend::Runtime;
-use crate::engine::backend::kernel::Kernel;
 use crate::engine::clock;
 use crate::engine::replace::Settings;
 use crate::map::Store;

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use pin_by_name::ByName;
 use unknowns::Unknowns;
 use xdplane_arena::{Addr, Arena};
 use xdplane_kernel::{Batch, Loaded, Options, Run, SharedClock};
@@ -17,7 +18,6 @@ use xdplane_object::Object;
 use xdplane_vm::filter::{IpPacket, Ruling};
 use xdplane_vm::{Channel, Cpu, Event, Frame};
 
-use crate::engine::backend::kernel::installed::ByName;
 use crate::{Error, ErrorKind, Map, Result, Verdict};
 
 /// An object in Linux, shared by its engine and that engine's one worker.

@@ -12,7 +12,7 @@ use xdplane_object::btf::Btf;
 use xdplane_object::layout::{self, Shape};
 use xdplane_object::{MapSpec, Object, Slot};
 
-use crate::engine::backend::kernel::Kernel;
+use super::Kernel;
 use crate::engine::builder::Prepared;
 use crate::{Error, ErrorKind, Map, Result};
 

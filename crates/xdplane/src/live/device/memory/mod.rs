@@ -1,13 +1,13 @@
 //! An interface whose far end is the caller.
 
-mod hold;
+mod device;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub(in crate::live) use hold::InMemory;
+pub(in crate::live) use device::MemoryDevice;
 use parking_lot::Mutex;
 use xdplane_io::port::memory::Wire;
 
@@ -41,10 +41,10 @@ pub enum PortFault {
 ///
 /// Methods that take a queue panic if there is no such queue.
 #[derive(Clone, Debug)]
-pub struct MemoryInterface(Arc<Shared>);
+pub struct MemoryInterface(Arc<Wires>);
 
 #[derive(Debug)]
-struct Shared {
+struct Wires {
     name: String,
     index: u32,
     wires: Vec<Arc<Wire>>,
@@ -73,7 +73,7 @@ impl MemoryInterface {
             return Err(Error::new(ErrorKind::BadArgument, message));
         }
         let wires = (0..queues).map(|_| Wire::new().map(Arc::new)).collect::<Result<_, _>>();
-        let this = Self(Arc::new(Shared {
+        let this = Self(Arc::new(Wires {
             name: name.into(),
             index: NEXT_INDEX.fetch_add(1, Relaxed),
             wires: wires.map_err(|cause| Error::new(ErrorKind::Io, cause))?,

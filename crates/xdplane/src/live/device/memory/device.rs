@@ -7,20 +7,20 @@ use std::time::Duration;
 use xdplane_io::port::memory::MemoryPort;
 use xdplane_io::port::{Port, Umem};
 
-use super::{Inner, MemoryInterface};
-use crate::live::builder::Settings;
-use crate::live::device::{Device, Feed, State};
-use crate::live::packet_loop::Host;
+use super::Inner;
+use crate::live::MemoryInterface;
+use crate::live::device::{Device, HostStack, LinkState, RxPath};
+use crate::live::settings::Settings;
 use crate::{Error, ErrorKind, Result};
 
 /// One plane's hold on a [`MemoryInterface`].
 #[derive(Debug)]
-pub(in crate::live) struct InMemory {
+pub(in crate::live) struct MemoryDevice {
     interface: MemoryInterface,
     has_taken: bool,
 }
 
-impl InMemory {
+impl MemoryDevice {
     pub fn new(interface: MemoryInterface) -> Self {
         Self { interface, has_taken: false }
     }
@@ -30,7 +30,7 @@ impl InMemory {
     }
 }
 
-impl Device for InMemory {
+impl Device for MemoryDevice {
     fn name(&self) -> &str {
         &self.interface.0.name
     }
@@ -39,13 +39,13 @@ impl Device for InMemory {
         self.interface.index()
     }
 
-    fn state(&mut self) -> Result<Option<State>> {
+    fn state(&mut self) -> Result<Option<LinkState>> {
         let (inner, queues) = (self.inner(), self.interface.0.wires.len() as u32);
-        Ok(Some(State {
+        Ok(Some(LinkState {
             mtu: inner.mtu,
             queues,
             tx_queues: queues,
-            lapses: 0,
+            reattachments: 0,
             is_up: !inner.is_down,
         }))
     }
@@ -66,7 +66,7 @@ impl Device for InMemory {
         )))
     }
 
-    fn take_over(&mut self, _: bool, settings: &Settings, _: &dyn Fn(String)) -> Result<Feed> {
+    fn acquire(&mut self, _: bool, settings: &Settings, _: &dyn Fn(String)) -> Result<RxPath> {
         let was_taken = std::mem::replace(&mut self.inner().is_taken, true);
         if was_taken && !self.has_taken {
             let problem = "a plane that receives from it already exists; close that first";
@@ -74,7 +74,7 @@ impl Device for InMemory {
         }
         self.has_taken = true;
         self.inner().ring_size = settings.ring_size as usize;
-        Ok(Feed::Direct)
+        Ok(RxPath::Direct)
     }
 
     fn steer(&mut self, queue: u32, to: Option<BorrowedFd<'_>>) -> Result<()> {
@@ -101,16 +101,16 @@ impl Device for InMemory {
         self.inner().unclaimed
     }
 
-    fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>> {
-        Ok((0..lanes).map(|_| Box::new(self.interface.clone()) as Box<dyn Host>).collect())
+    fn host_stacks(&mut self, workers: usize) -> Result<Vec<Box<dyn HostStack>>> {
+        Ok((0..workers).map(|_| Box::new(self.interface.clone()) as Box<dyn HostStack>).collect())
     }
 
-    fn feed(&self) -> Option<Feed> {
-        self.has_taken.then_some(Feed::Direct)
+    fn rx_path(&self) -> Option<RxPath> {
+        self.has_taken.then_some(RxPath::Direct)
     }
 }
 
-impl Host for MemoryInterface {
+impl HostStack for MemoryInterface {
     fn take(&self, packet: &[u8]) -> bool {
         self.0.inner.lock().pass(packet)
     }

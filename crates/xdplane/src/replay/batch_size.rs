@@ -2,15 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-/// Enough to spread the cost of a batch, and few enough to stay in the first-level cache.
-pub(super) const MAX_BATCH: usize = 256;
+use crate::types::counts::MAX_BATCH;
 
 /// How often totals are gathered, and a wish to stop is noticed.
 pub(super) const TICK: Duration = Duration::from_millis(10);
 
 /// A packet takes nanoseconds, or milliseconds if the program loops until its fuel is gone. So a
 /// batch starts as one packet, and grows only while batches are quick.
-pub(super) struct Pace {
+pub(super) struct BatchSizer {
     batch: usize,
     /// Packets since the clock was read.
     untimed: usize,
@@ -18,7 +17,7 @@ pub(super) struct Pace {
     last_tick: Instant,
 }
 
-impl Pace {
+impl BatchSizer {
     pub fn new() -> Self {
         let now = Instant::now();
         Self { batch: 1, untimed: 0, last_reading: now, last_tick: now }

@@ -8,6 +8,7 @@ use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 
 use super::counters::{self, Losses};
 use super::hook::{self, Hook};
+use super::interface::distinct;
 use super::setup::Setup;
 use super::{Counters, Interface, Mode, pins, warnings};
 use crate::engine::backend::kernel::installed::Installed;
@@ -21,14 +22,14 @@ pub struct Attachment {
     ports: Vec<Port>,
     setup: Setup,
     /// When its devmaps are next read for new outputs.
-    next_look: Instant,
+    next_scan: Instant,
     installed: Installed,
     /// What the drivers of interfaces that have gone had lost.
     lost: Losses,
     /// What [`check`](Self::check) has yet to say.
-    news: Vec<String>,
+    notices: Vec<String>,
     /// What it has said, and will not say again.
-    said: BTreeSet<String>,
+    reported: BTreeSet<String>,
 }
 
 #[derive(Debug)]
@@ -55,17 +56,17 @@ impl Attachment {
         let (installed, kernel) = (Installed::of(engine)?, engine.attachable()?);
         kernel.entry()?;
         let (interfaces, to_pin) = (distinct(interfaces)?, kernel.unpinned()?);
-        let (mut setup, mut news) = (Setup::transient(), Vec::new());
+        let (mut setup, mut notices) = (Setup::transient(), Vec::new());
         let switch = || {
             let mut ports = Vec::new();
             for interface in interfaces {
                 let lost_before = counters::losses(&interface, &Losses::new());
                 let (Hook { link, mode, notes }, program) =
                     setup.attach(engine, &installed, &interface, mode)?;
-                news.extend(notes);
+                notices.extend(notes);
                 let mut warnings = warnings::at_start(engine, &installed, &interface, mode);
-                warnings.retain(|warning| !news.contains(warning));
-                news.extend(warnings);
+                warnings.retain(|warning| !notices.contains(warning));
+                notices.extend(warnings);
                 let lost = Losses::new();
                 ports.push(Port { link, program, interface, mode, lost_before, lost });
             }
@@ -75,8 +76,8 @@ impl Attachment {
             engine.commit(switch, |ports| ports.iter().for_each(|it| _ = it.link.detach()))?;
         pins::publish(&to_pin)?;
         setup.commit();
-        let (next_look, lost, said) = (Instant::now(), Losses::new(), BTreeSet::new());
-        Ok(Self { ports, setup, next_look, installed, lost, news, said })
+        let (next_scan, lost, reported) = (Instant::now(), Losses::new(), BTreeSet::new());
+        Ok(Self { ports, setup, next_scan, installed, lost, notices, reported })
     }
 
     /// Has its interfaces take packets for any address, for as long as it lasts. With the built-in
@@ -117,10 +118,10 @@ impl Attachment {
         };
         self.setup.commit();
         let notes = self.setup.take_notes().into_iter();
-        self.news.extend(notes.filter(|note| self.said.insert(note.clone())));
+        self.notices.extend(notes.filter(|note| self.reported.insert(note.clone())));
         for Port { interface, mode, .. } in &self.ports {
             let warnings = warnings::at_start(engine, &installed, interface, *mode).into_iter();
-            self.news.extend(warnings.filter(|warning| self.said.insert(warning.clone())));
+            self.notices.extend(warnings.filter(|warning| self.reported.insert(warning.clone())));
         }
         self.ports.iter_mut().zip(programs).for_each(|(port, program)| port.program = program);
         // The swap has happened, and this can fail only for want of memory.
@@ -165,8 +166,8 @@ impl Attachment {
     pub fn check(&mut self) -> Result<Vec<String>> {
         let mut once = Vec::new();
         for (at, port) in self.ports.iter_mut().enumerate() {
-            match port.look() {
-                Ok(change) => self.news.extend(change),
+            match port.poll() {
+                Ok(change) => self.notices.extend(change),
                 Err(error) => {
                     let port = self.ports.remove(at);
                     // It may live on in another namespace.
@@ -179,12 +180,12 @@ impl Attachment {
             once.extend(warnings::about_losses(&port.interface, &port.lost));
         }
         let start = Instant::now();
-        if start >= self.next_look {
-            let unfit =
+        if start >= self.next_scan {
+            let unusable =
                 self.open_outputs([]).err().filter(|it| it.kind() == ErrorKind::Unsupported);
-            once.extend(unfit.map(|error| error.to_string()));
+            once.extend(unusable.map(|error| error.to_string()));
             // However large the maps are, reading them takes a small share of the time.
-            self.next_look = start + start.elapsed() * 20;
+            self.next_scan = start + start.elapsed() * 20;
         }
         let totals = self.installed.counts(xdplane_object::chain::Counts::TOTALS);
         let has_unknown = totals.is_ok_and(|it| Verdict::Unknown(u32::MAX).count_in(it) > 0);
@@ -193,8 +194,9 @@ impl Attachment {
              and they count as ABORTED"
                 .into()
         }));
-        self.news.extend(once.into_iter().filter(|warning| self.said.insert(warning.clone())));
-        Ok(std::mem::take(&mut self.news))
+        self.notices
+            .extend(once.into_iter().filter(|warning| self.reported.insert(warning.clone())));
+        Ok(std::mem::take(&mut self.notices))
     }
 
     /// Detaches, waits for the packets that are still in a program, and gives the final totals.
@@ -221,7 +223,7 @@ impl Port {
     }
 
     /// Says how the link has changed, and fails only if the program has left it.
-    fn look(&mut self) -> Result<Option<String>> {
+    fn poll(&mut self) -> Result<Option<String>> {
         let (Ok(link), Ok(now)) = (self.link.info(), Interface::at(self.interface.index())) else {
             return Ok(None);
         };
@@ -248,20 +250,4 @@ impl Port {
 
 fn add(total: &mut Losses, more: Losses) {
     more.into_iter().for_each(|(cause, count)| *total.entry(cause).or_default() += count);
-}
-
-pub(super) fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Vec<Interface>> {
-    let mut interfaces: Vec<Interface> = Vec::new();
-    for name in names {
-        let interface = Interface::named(name.as_ref())?;
-        if interfaces.iter().any(|known| known.index() == interface.index()) {
-            let problem = format!("{} is named twice; name each interface once", interface.name());
-            return Err(Error::new(ErrorKind::BadArgument, problem));
-        }
-        interfaces.push(interface);
-    }
-    match interfaces.is_empty() {
-        true => Err(Error::new(ErrorKind::BadArgument, "name an interface to attach to")),
-        false => Ok(interfaces),
-    }
 }

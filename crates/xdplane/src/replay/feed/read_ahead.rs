@@ -14,8 +14,8 @@ use super::{Chunk, Feed};
 use crate::Result;
 
 /// Chunks that change hands together, since waking a thread takes a good part of reading one.
-const HAND: usize = 4;
-const HANDS: usize = 3;
+const GROUP_LEN: usize = 4;
+const GROUPS: usize = 3;
 
 /// Which thread reads. Between cores that share no cache, handing packets over takes longer than
 /// reading them, and the scheduler may move the threads at any time. So both ways are timed.
@@ -36,17 +36,17 @@ impl Choice for Reading {
 type SharedFeed<'a> = Mutex<&'a mut (dyn Feed + Send)>;
 
 /// What [`Feed::fill`] and then [`Feed::fraction_read`] said.
-type Answers = (Result<bool>, Option<f64>);
+type FillResult = (Result<bool>, Option<f64>);
 
 /// Dropping it ends the thread, once that has filled the hand that it holds.
-pub(in crate::replay) struct Ahead<'a> {
+pub(in crate::replay) struct ReadAhead<'a> {
     feed: Arc<SharedFeed<'a>>,
     buffer_len: usize,
     fraction_read: Option<f64>,
-    waiting: VecDeque<(Chunk, Answers)>,
+    waiting: VecDeque<(Chunk, FillResult)>,
     spent: Vec<Chunk>,
-    hands_lent: usize,
-    from_reader: Receiver<VecDeque<(Chunk, Answers)>>,
+    groups_lent: usize,
+    from_reader: Receiver<VecDeque<(Chunk, FillResult)>>,
     to_reader: Sender<Vec<Chunk>>,
     tuner: AutoTuner<Reading>,
     is_trial: bool,
@@ -55,7 +55,7 @@ pub(in crate::replay) struct Ahead<'a> {
     step_started: Instant,
 }
 
-impl<'a> Ahead<'a> {
+impl<'a> ReadAhead<'a> {
     /// `feed` must never wait for long. `None` if there is no room or no thread to be had.
     pub fn start(
         scope: &'a Scope<'a, '_>,
@@ -63,7 +63,7 @@ impl<'a> Ahead<'a> {
         feed: &'a mut (dyn Feed + Send),
     ) -> Option<Self> {
         let ((to_reader, empty), (full, from_reader)) = (mpsc::channel(), mpsc::channel());
-        let spent = (0..HANDS * HAND).map(|_| Chunk::new(environment, feed).ok());
+        let spent = (0..GROUPS * GROUP_LEN).map(|_| Chunk::new(environment, feed).ok());
         let spent = spent.collect::<Option<_>>()?;
         let (buffer_len, feed) = (feed.buffer_len(), Arc::new(Mutex::new(feed)));
         let (reader, readers_feed) = (Builder::new().name("reader".into()), Arc::clone(&feed));
@@ -74,7 +74,7 @@ impl<'a> Ahead<'a> {
             fraction_read: None,
             waiting: VecDeque::new(),
             spent,
-            hands_lent: 0,
+            groups_lent: 0,
             from_reader,
             to_reader,
             tuner: AutoTuner::default(),
@@ -84,16 +84,16 @@ impl<'a> Ahead<'a> {
         })
     }
 
-    fn lend_spent_hands(&mut self) {
-        while self.tuner.current == Reading::Ahead && self.spent.len() >= HAND {
+    fn lend_spent_groups(&mut self) {
+        while self.tuner.current == Reading::Ahead && self.spent.len() >= GROUP_LEN {
             // After the end nobody wants them.
-            let _ = self.to_reader.send(self.spent.drain(..HAND).collect());
-            self.hands_lent += 1;
+            let _ = self.to_reader.send(self.spent.drain(..GROUP_LEN).collect());
+            self.groups_lent += 1;
         }
     }
 
     fn count_chunk(&mut self, reading: Reading) {
-        self.chunks_in_step = (self.chunks_in_step + 1) % HAND;
+        self.chunks_in_step = (self.chunks_in_step + 1) % GROUP_LEN;
         if self.chunks_in_step == 0 {
             let started = mem::replace(&mut self.step_started, Instant::now());
             // After a switch, the chunks that were already read ahead still arrive.
@@ -107,7 +107,7 @@ impl<'a> Ahead<'a> {
     }
 }
 
-fn fill(feed: &SharedFeed<'_>, chunk: &mut Chunk) -> Answers {
+fn fill(feed: &SharedFeed<'_>, chunk: &mut Chunk) -> FillResult {
     let mut feed = feed.lock().unwrap_or_else(PoisonError::into_inner);
     (feed.fill(chunk), feed.fraction_read())
 }
@@ -115,15 +115,15 @@ fn fill(feed: &SharedFeed<'_>, chunk: &mut Chunk) -> Answers {
 fn read(
     feed: &SharedFeed<'_>,
     empty: Receiver<Vec<Chunk>>,
-    full: Sender<VecDeque<(Chunk, Answers)>>,
+    full: Sender<VecDeque<(Chunk, FillResult)>>,
 ) {
-    for hand in empty {
+    for group in empty {
         let (mut filled, mut goes_on) = (VecDeque::new(), true);
-        for mut chunk in hand {
+        for mut chunk in group {
             if goes_on {
-                let answers = fill(feed, &mut chunk);
-                goes_on = answers.0 == Ok(true);
-                filled.push_back((chunk, answers));
+                let result = fill(feed, &mut chunk);
+                goes_on = result.0 == Ok(true);
+                filled.push_back((chunk, result));
             }
         }
         if full.send(filled).is_err() || !goes_on {
@@ -132,28 +132,28 @@ fn read(
     }
 }
 
-impl Feed for Ahead<'_> {
+impl Feed for ReadAhead<'_> {
     fn buffer_len(&self) -> usize {
         self.buffer_len
     }
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        if self.waiting.is_empty() && self.hands_lent > 0 {
+        if self.waiting.is_empty() && self.groups_lent > 0 {
             // The reader goes without a last word only by a panic, which its scope passes on.
-            let Ok(hand) = self.from_reader.recv() else { return Ok(false) };
-            (self.waiting, self.hands_lent) = (hand, self.hands_lent - 1);
+            let Ok(group) = self.from_reader.recv() else { return Ok(false) };
+            (self.waiting, self.groups_lent) = (group, self.groups_lent - 1);
         }
         let (reading, (outcome, fraction_read)) = match self.waiting.pop_front() {
-            Some((filled, answers)) => {
+            Some((filled, result)) => {
                 self.spent.push(mem::replace(chunk, filled));
-                (Reading::Ahead, answers)
+                (Reading::Ahead, result)
             }
             None => (Reading::Inline, fill(&self.feed, chunk)),
         };
         self.fraction_read = fraction_read;
         if outcome == Ok(true) {
             self.count_chunk(reading);
-            self.lend_spent_hands();
+            self.lend_spent_groups();
         }
         outcome
     }
@@ -197,7 +197,7 @@ mod tests {
             let mut chunk = Chunk::new(&environment, &feed).unwrap();
             let mut numbers = Vec::new();
             thread::scope(|scope| {
-                let mut ahead = Ahead::start(scope, &environment, &mut feed).unwrap();
+                let mut ahead = ReadAhead::start(scope, &environment, &mut feed).unwrap();
                 while ahead.fill(&mut chunk).unwrap() {
                     numbers.push(u64::from_le_bytes(chunk.buffer[..8].try_into().unwrap()));
                 }

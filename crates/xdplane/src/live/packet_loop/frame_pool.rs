@@ -1,7 +1,7 @@
 //! A lane's frames, and the only way to see their bytes.
 //!
 //! Whoever holds a [`Piece`] owns its frame: the piece came from a port or from
-//! [`Pool::copy_in`], and is given up to a port or to [`Pool::recycle`]. No copy of it is kept.
+//! [`FramePool::copy_in`], and is given up to a port or to [`FramePool::recycle`]. No copy of it is kept.
 
 #![allow(unsafe_code)]
 
@@ -29,13 +29,13 @@ pub(in crate::live) fn bytes_mut<'a>(arena: &'a Arena, piece: &'a mut Piece) -> 
 }
 
 #[derive(Debug)]
-pub(in crate::live) struct Pool {
+pub(in crate::live) struct FramePool {
     pub umem: Arc<Umem>,
     /// An address in each frame that nobody holds.
     pub free: Vec<Addr>,
 }
 
-impl Pool {
+impl FramePool {
     pub fn new(umem: Umem) -> Self {
         Self { free: umem.frames().rev().collect(), umem: Arc::new(umem) }
     }

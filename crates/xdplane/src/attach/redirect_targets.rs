@@ -4,7 +4,7 @@
 //! such frames unseen until then. So an output without one gets a helper that passes everything.
 //!
 //! A process holds its helpers by links. Those of pinned attachments are attached by netlink, and
-//! each output has a note of every input that needs it. From those [`settle`] can tell, in any
+//! each output has a note of every input that needs it. From those [`reconcile`] can tell, in any
 //! process, where a helper is missing or left over.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,54 +13,52 @@ use xdplane_io::host::{Link, XdpMode};
 use xdplane_kernel::{LinkTarget, ProgramHandle, XdpLink};
 
 use super::Interface;
-use super::interface::from_host;
+use super::interface::{DUMMY_NOTE, all_links, from_host};
 use crate::{Error, ErrorKind, Result};
 
 /// The key of the notes that have inputs' indices.
 const OUTPUT_OF: &str = "output-of";
-/// The key of the note that has the id of a helper which netlink attached.
-pub(super) const HELPER: &str = "undo-helper";
 
 /// The helpers of one attachment.
 #[derive(Debug, Default)]
-pub(super) struct Helpers {
+pub(super) struct DummyPrograms {
     /// Whether they are to outlive the process.
-    pub is_lasting: bool,
+    pub is_pinned: bool,
     links: BTreeMap<u32, xdplane_kernel::Link>,
     /// The outputs and inputs that it has noted.
     noted: Vec<(u32, u32)>,
 }
 
-impl Helpers {
+impl DummyPrograms {
     /// Makes an interface take the frames that an input's native program redirects to it.
     pub fn open(&mut self, input: u32, output: &Interface) -> Result<()> {
-        let link = &output.0;
+        let link = &output.link;
         if link.index == input || is_virtual(link) {
             return Ok(());
         }
-        if self.is_lasting && link.notes(OUTPUT_OF).all(|known| known != input) {
+        if self.is_pinned && link.notes(OUTPUT_OF).all(|known| known != input) {
             link.add_note(OUTPUT_OF, input).map_err(from_host)?;
             self.noted.push((link.index, input));
         }
-        let unfit = |why: &dyn std::fmt::Display| unfit(link, why);
+        let unusable = |why: &dyn std::fmt::Display| unusable(link, why);
         match state_of(link) {
             State::Ready => return Ok(()),
-            State::Unfit(why) => return Err(unfit(&why)),
-            State::LacksProgram if self.is_lasting => {
-                attach_lasting(link).map_err(|why| unfit(&why))?
+            State::Unusable(why) => return Err(unusable(&why)),
+            State::LacksProgram if self.is_pinned => {
+                attach_by_netlink(link).map_err(|why| unusable(&why))?
             }
             State::LacksProgram => {
-                let helper = ProgramHandle::passing().map_err(Error::from_kernel)?;
-                let (mode, ask) = (Some(xdplane_kernel::Mode::Native), output.asker());
-                match XdpLink::asking(&helper, link.index, mode, &ask) {
+                let dummy = ProgramHandle::passing().map_err(Error::from_kernel)?;
+                let (mode, ask) = (Some(xdplane_kernel::Mode::Native), output.refusal_probe());
+                match XdpLink::asking(&dummy, link.index, mode, &ask) {
                     Ok(xdp) => _ = self.links.insert(link.index, xdp.link),
                     Err(_) if has_become_ready(link) => {}
-                    Err(why) => return Err(unfit(&why)),
+                    Err(why) => return Err(unusable(&why)),
                 }
             }
         }
-        match Interface::at(link.index)?.map(|now| state_of(&now.0)) {
-            Some(State::Unfit(why)) => Err(unfit(&why)),
+        match Interface::at(link.index)?.map(|now| state_of(&now.link)) {
+            Some(State::Unusable(why)) => Err(unusable(&why)),
             _ => Ok(()),
         }
     }
@@ -81,8 +79,8 @@ impl Helpers {
             // Another process may hold it for a moment.
             let _ = link.detach();
         }
-        if self.is_lasting {
-            for output in Link::all().map_err(from_host)? {
+        if self.is_pinned {
+            for output in all_links()? {
                 let is_stale =
                     |input: &u32| wanted.get(input).is_some_and(|it| !it.contains(&output.index));
                 let mut stale = output.notes(OUTPUT_OF).filter(is_stale);
@@ -91,7 +89,7 @@ impl Helpers {
                     .map_err(from_host)?;
             }
         }
-        if self.is_lasting || !unwanted.is_empty() { settle() } else { Ok(()) }
+        if self.is_pinned || !unwanted.is_empty() { reconcile() } else { Ok(()) }
     }
 
     /// Makes its notes stay.
@@ -108,15 +106,15 @@ impl Helpers {
 }
 
 /// Removes a helper from an interface, so that a native program can take its place.
-pub(crate) fn make_way(interface: &Interface, helper: u32) -> Result<()> {
-    let link = &interface.0;
-    if link.notes(HELPER).any(|id| id == helper) {
+pub(crate) fn remove_dummy(interface: &Interface, dummy: u32) -> Result<()> {
+    let link = &interface.link;
+    if link.notes(DUMMY_NOTE).any(|id| id == dummy) {
         return link
             .detach_native()
-            .and_then(|()| link.remove_note(HELPER, helper))
+            .and_then(|()| link.remove_note(DUMMY_NOTE, dummy))
             .map_err(from_host);
     }
-    let links = xdplane_kernel::Link::of_program(helper).map_err(Error::from_kernel)?;
+    let links = xdplane_kernel::Link::of_program(dummy).map_err(Error::from_kernel)?;
     match links.first() {
         Some(held) => held.detach().map_err(Error::from_kernel),
         None => link.detach_native().map_err(from_host),
@@ -125,50 +123,51 @@ pub(crate) fn make_way(interface: &Interface, helper: u32) -> Result<()> {
 
 /// Whether a pinned attachment redirects to it.
 pub(crate) fn is_output(interface: &Interface) -> bool {
-    interface.0.notes(OUTPUT_OF).next().is_some()
+    interface.link.notes(OUTPUT_OF).next().is_some()
 }
 
 /// Gives each output of a pinned attachment the helper that it lacks, and removes those that none
 /// needs. After an error it has still seen to the other interfaces.
-pub(crate) fn settle() -> Result<()> {
-    let all = Link::all().map_err(from_host)?;
+pub(crate) fn reconcile() -> Result<()> {
+    let all = all_links()?;
     let redirects = |input: u32| {
         let link = all.iter().find(|link| link.index == input);
         link.is_some_and(|link| {
-            link.program(XdpMode::Native).is_some_and(|id| link.notes(HELPER).all(|it| it != id))
+            link.program(XdpMode::Native)
+                .is_some_and(|id| link.notes(DUMMY_NOTE).all(|it| it != id))
         })
     };
     let each =
-        all.iter().map(|it| settle_one(it, redirects).map_err(|error| error.about(&it.name)));
+        all.iter().map(|it| reconcile_one(it, redirects).map_err(|error| error.about(&it.name)));
     each.fold(Ok(()), Result::and)
 }
 
-fn settle_one(output: &Link, redirects: impl Fn(u32) -> bool) -> Result<()> {
+fn reconcile_one(output: &Link, redirects: impl Fn(u32) -> bool) -> Result<()> {
     let (inputs, gone): (Vec<_>, Vec<_>) = output.notes(OUTPUT_OF).partition(|&it| redirects(it));
     gone.into_iter()
         .try_for_each(|input| output.remove_note(OUTPUT_OF, input))
         .map_err(from_host)?;
-    for helper in output.notes(HELPER) {
-        let is_there = output.program(XdpMode::Native) == Some(helper);
+    for dummy in output.notes(DUMMY_NOTE) {
+        let is_there = output.program(XdpMode::Native) == Some(dummy);
         if is_there && inputs.is_empty() {
             output.detach_native().map_err(from_host)?;
         }
         if !is_there || inputs.is_empty() {
-            output.remove_note(HELPER, helper).map_err(from_host)?;
+            output.remove_note(DUMMY_NOTE, dummy).map_err(from_host)?;
         }
     }
     match !inputs.is_empty() && state_of(output) == State::LacksProgram {
-        true => attach_lasting(output),
+        true => attach_by_netlink(output),
         false => Ok(()),
     }
 }
 
-fn attach_lasting(output: &Link) -> Result<()> {
-    let helper = ProgramHandle::passing().map_err(Error::from_kernel)?;
-    let id = helper.info().map_err(Error::from_kernel)?.id;
-    output.add_note(HELPER, id).map_err(from_host)?;
-    let Err(error) = output.attach_native(helper.descriptor()) else { return Ok(()) };
-    let _ = output.remove_note(HELPER, id);
+fn attach_by_netlink(output: &Link) -> Result<()> {
+    let dummy = ProgramHandle::passing().map_err(Error::from_kernel)?;
+    let id = dummy.info().map_err(Error::from_kernel)?.id;
+    output.add_note(DUMMY_NOTE, id).map_err(from_host)?;
+    let Err(error) = output.attach_native(dummy.descriptor()) else { return Ok(()) };
+    let _ = output.remove_note(DUMMY_NOTE, id);
     match has_become_ready(output) {
         true => Ok(()),
         false => Err(Error::new(
@@ -193,22 +192,22 @@ fn is_virtual(link: &Link) -> bool {
 enum State {
     Ready,
     LacksProgram,
-    Unfit(&'static str),
+    Unusable(&'static str),
 }
 
 /// Fails if an output is unfit as it is now. Whether it would take a helper is not tried.
-pub(super) fn check(input: u32, Interface(link): &Interface) -> Result<()> {
+pub(super) fn check(input: u32, Interface { link }: &Interface) -> Result<()> {
     match state_of(link) {
         _ if link.index == input || is_virtual(link) => Ok(()),
-        State::Unfit(why) => Err(unfit(link, &why)),
+        State::Unusable(why) => Err(unusable(link, &why)),
         State::LacksProgram if link.has_native_xdp() == Some(false) => {
-            Err(unfit(link, &"its driver has no native XDP"))
+            Err(unusable(link, &"its driver has no native XDP"))
         }
         _ => Ok(()),
     }
 }
 
-fn unfit(link: &Link, why: &dyn std::fmt::Display) -> Error {
+fn unusable(link: &Link, why: &dyn std::fmt::Display) -> Error {
     let problem = format!("{} cannot be a native redirect's output: {why}", link.name);
     Error::new(ErrorKind::Unsupported, problem)
 }
@@ -228,8 +227,8 @@ fn state_of(link: &Link) -> State {
 fn state(program: Option<XdpMode>, takes_redirects: Option<bool>) -> State {
     match (program, takes_redirects) {
         (_, Some(true)) | (Some(XdpMode::Native), None) => State::Ready,
-        (Some(XdpMode::Native), _) => State::Unfit("its driver does not send XDP frames"),
-        (Some(_), _) => State::Unfit("it has a program in generic mode"),
+        (Some(XdpMode::Native), _) => State::Unusable("its driver does not send XDP frames"),
+        (Some(_), _) => State::Unusable("it has a program in generic mode"),
         (None, _) => State::LacksProgram,
     }
 }
@@ -243,10 +242,10 @@ mod tests {
         let (native, generic) = (Some(XdpMode::Native), Some(XdpMode::Generic));
         for says in [None, Some(false)] {
             assert_eq!(state(None, says), State::LacksProgram);
-            assert!(matches!(state(generic, says), State::Unfit(_)));
+            assert!(matches!(state(generic, says), State::Unusable(_)));
         }
         assert_eq!([state(None, Some(true)), state(native, None)], [State::Ready, State::Ready]);
-        assert!(matches!(state(native, Some(false)), State::Unfit(_)));
+        assert!(matches!(state(native, Some(false)), State::Unusable(_)));
     }
 
     #[test]
@@ -257,9 +256,10 @@ mod tests {
             let Ok(other) = ProgramHandle::passing() else { return };
             let vacant = Interface::named("out").unwrap();
             let mode = Some(xdplane_kernel::Mode::Native);
-            let _other = XdpLink::asking(&other, vacant.index(), mode, &vacant.asker()).unwrap();
-            attach_lasting(&vacant.0).unwrap();
-            assert_eq!(Link::by_name("out").unwrap().notes(HELPER).count(), 0);
+            let _other =
+                XdpLink::asking(&other, vacant.index(), mode, &vacant.refusal_probe()).unwrap();
+            attach_by_netlink(&vacant.link).unwrap();
+            assert_eq!(Link::by_name("out").unwrap().notes(DUMMY_NOTE).count(), 0);
         });
     }
 }

@@ -1,18 +1,18 @@
-//! What a worker has counted since it last reported.
+//! The packet counters behind a report.
 
-use std::collections::BTreeMap;
-
-use xdplane_io::Skip;
-use xdplane_vm::{Frame, Unknown};
-
-use super::pace::MAX_BATCH;
 use crate::Loss;
+use std::collections::BTreeMap;
+use xdplane_io::Skip;
+use xdplane_vm::Frame;
+
+/// Enough to spread the cost of a batch, and few enough to stay in the first-level cache.
+pub(crate) const MAX_BATCH: usize = 256;
 
 /// ABORTED to REDIRECT.
 pub(crate) const VERDICTS: usize = xdplane_abi::verdict::xdp::NAMES.len();
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Counts {
+pub(crate) struct PacketCounts {
     /// By return code. Unknown codes are under ABORTED.
     pub verdicts: [u64; VERDICTS],
     pub bytes: u64,
@@ -32,7 +32,7 @@ pub(crate) struct Counts {
     pub lost: [u64; Loss::ALL.len()],
 }
 
-impl Counts {
+impl PacketCounts {
     /// Counts a batch's verdicts, and says whether any is unknown.
     #[inline]
     pub fn add_verdicts(&mut self, frames: &[Frame]) -> bool {
@@ -79,32 +79,5 @@ impl Counts {
             *self.skips.entry(reason).or_default() += more;
         }
         self.first_unknown = self.first_unknown.into_iter().chain(other.first_unknown).min();
-    }
-}
-
-/// The faults of one instruction.
-pub(super) struct Faults {
-    pub first: xdplane_vm::Fault,
-    pub first_packet: u64,
-    pub count: u64,
-}
-
-#[derive(Default)]
-pub(super) struct Tally {
-    pub counts: Counts,
-    /// By program and instruction, so the length of the code bounds it.
-    pub faults: BTreeMap<(u32, usize), Faults>,
-    pub unknowns: BTreeMap<Option<Unknown>, Faults>,
-}
-
-impl Tally {
-    pub fn add_unknown(&mut self, entry: &xdplane_vm::Fault, packet: u64) {
-        let none_yet = Faults { first: *entry, first_packet: packet, count: 0 };
-        self.unknowns.entry(entry.kind.as_unknown()).or_insert(none_yet).count += 1;
-    }
-
-    pub fn add_fault(&mut self, fault: &xdplane_vm::Fault, packet: u64) {
-        let none_yet = Faults { first: *fault, first_packet: packet, count: 0 };
-        self.faults.entry((fault.program, fault.pc)).or_insert(none_yet).count += 1;
     }
 }

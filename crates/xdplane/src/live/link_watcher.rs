@@ -15,17 +15,17 @@ use super::control::Control;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 /// Keeps a storm of link events from holding the plane's lock.
-const REST: Duration = Duration::from_millis(2);
+const MIN_INTERVAL: Duration = Duration::from_millis(2);
 
 /// It is in the network namespace of the thread that started it. Dropping this ends it.
 #[derive(Debug)]
-pub(super) struct Watcher {
+pub(super) struct LinkWatcher {
     stop: Arc<AtomicBool>,
     bell: Bell,
     thread: Option<JoinHandle<()>>,
 }
 
-impl Watcher {
+impl LinkWatcher {
     pub fn start(control: &Arc<Mutex<Control>>) -> io::Result<Self> {
         let is_real = control.lock().has_real_interfaces();
         let links = iter::once_with(|| Watch::of(Changes::LINKS)).filter(|_| is_real);
@@ -41,14 +41,14 @@ impl Watcher {
                 // Whatever the news, or if it was lost, every interface is looked at.
                 links.iter_mut().for_each(|links| drop(links.drain()));
                 control.lock().inspect();
-                thread::sleep(REST);
+                thread::sleep(MIN_INTERVAL);
             }
         })?;
         Ok(Self { stop, bell, thread: Some(thread) })
     }
 }
 
-impl Drop for Watcher {
+impl Drop for LinkWatcher {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
         self.bell.ring();

@@ -4,32 +4,32 @@ use std::ops::Deref;
 
 /// A set of places in a lane's queues.
 #[derive(Debug, Default)]
-pub(in crate::live) struct Busy {
-    places: Vec<usize>,
+pub(in crate::live) struct ActiveQueues {
+    locations: Vec<usize>,
     /// By place.
     is_listed: Vec<bool>,
 }
 
-impl Busy {
+impl ActiveQueues {
     #[inline]
     pub fn add(&mut self, at: usize) {
         if self.is_listed.get(at) != Some(&true) {
             self.is_listed.resize(self.is_listed.len().max(at + 1), false);
             self.is_listed[at] = true;
-            self.places.push(at);
+            self.locations.push(at);
         }
     }
 
     #[inline]
     pub fn clear(&mut self) {
-        self.places.drain(..).for_each(|at| self.is_listed[at] = false);
+        self.locations.drain(..).for_each(|at| self.is_listed[at] = false);
     }
 }
 
-impl Deref for Busy {
+impl Deref for ActiveQueues {
     type Target = [usize];
 
     fn deref(&self) -> &[usize] {
-        &self.places
+        &self.locations
     }
 }

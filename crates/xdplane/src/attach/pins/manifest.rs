@@ -20,7 +20,7 @@ pub const MAPS: &str = "maps";
 const LONGEST_NAME: usize = 200;
 
 #[derive(Serialize, Deserialize)]
-pub struct Record {
+pub struct Manifest {
     format: u32,
     programs: Vec<StoredProgram>,
     maps: Vec<StoredMap>,
@@ -35,7 +35,7 @@ pub struct Record {
     settings: Option<Settings>,
     /// Earlier programs, with those of their maps that no program uses.
     #[serde(default)]
-    kept: Vec<Record>,
+    kept: Vec<Manifest>,
     reads_clock: Option<bool>,
 }
 
@@ -89,7 +89,7 @@ struct StoredGlobal {
     type_id: Option<u32>,
 }
 
-impl Record {
+impl Manifest {
     pub fn new(installed: &Installed, lost_before: &Losses) -> Self {
         let (object, files) = (&installed.object, pin_names(installed));
         let map = |(spec, file)| StoredMap { file, ..StoredMap::new(spec) };
@@ -298,7 +298,7 @@ mod tests {
 
     #[test]
     fn another_format_is_told_from_damage() {
-        let error = |bytes: &[u8]| Record::parse(bytes).err().unwrap().to_string();
+        let error = |bytes: &[u8]| Manifest::parse(bytes).err().unwrap().to_string();
         assert!(error(br#"{"format":2,"more":[]}"#).contains("stored in format 2"));
         assert!(error(br#"{"format":1}"#).contains("damaged: missing field"));
         assert!(error(b"\0").contains("damaged"));

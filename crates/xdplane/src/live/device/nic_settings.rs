@@ -4,12 +4,12 @@ use xdplane_io::host::{Promiscuous, Setting};
 
 use crate::Result;
 use crate::attach::Interface;
-use crate::attach::settings::{self, Changes, Reader};
+use crate::attach::nic_settings::{self, Changes, Reader};
 use crate::live::Pass;
-use crate::live::builder::Settings;
+use crate::live::settings::Settings;
 
 #[derive(Debug, Default)]
-pub(super) struct Tuning {
+pub(super) struct NicSettings {
     changes: Changes,
     busy_poll: bool,
     promiscuous: Option<Promiscuous>,
@@ -17,7 +17,7 @@ pub(super) struct Tuning {
     strips_tags: Option<[u32; 2]>,
 }
 
-impl Tuning {
+impl NicSettings {
     /// After an error the interface is as it was.
     pub fn new(
         interface: &Interface,
@@ -39,11 +39,11 @@ impl Tuning {
     }
 
     fn apply(&mut self, interface: &Interface) -> Result<()> {
-        let kept = self.changes.keep_tags(interface, Reader::Sockets);
+        let kept = self.changes.keep_vlan_tags(interface, Reader::Sockets);
         self.strips_tags = strips_tags(interface);
         kept?;
         // No interface that is stacked on others feeds AF_XDP natively.
-        self.changes.keep_segments_apart(interface)?;
+        self.changes.disable_gro(interface)?;
         if self.busy_poll { self.changes.allow_busy_polling(interface) } else { Ok(()) }
     }
 
@@ -67,7 +67,7 @@ impl Tuning {
     pub fn end(mut self, index: u32, is_last: Option<bool>) {
         match is_last {
             // What cannot be restored keeps its note, for the next command on that interface.
-            Some(true) => drop(settings::restore(index)),
+            Some(true) => drop(nic_settings::restore(index)),
             Some(false) => {}
             None => self.changes.undo(),
         }
@@ -75,6 +75,6 @@ impl Tuning {
 }
 
 fn strips_tags(interface: &Interface) -> Option<[u32; 2]> {
-    let value = |setting| interface.0.setting(setting).ok();
+    let value = |setting| interface.link.setting(setting).ok();
     Some([value(Setting::StripsTags)?, value(Setting::StripsServiceTags)?])
 }

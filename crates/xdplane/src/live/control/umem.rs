@@ -6,29 +6,29 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_io::port::{Layout, Umem};
 
-use crate::live::builder::{RING_SIZES, Settings};
+use crate::live::settings::{RING_SIZES, Settings};
 use crate::{Error, Result};
 
 /// What the default size of ring may cost in all. Maps need the other half of the arena.
 const BUDGET: u64 = 2 << 30;
 /// Each socket has Linux keep so many bytes about every frame of its lane.
-const KEPT_BY_LINUX: u64 = 128;
+const KERNEL_BYTES_PER_FRAME: u64 = 128;
 
 /// How many queues each lane has, of interfaces with these numbers of queues.
-pub(super) fn shares(queues: &[u32], lanes: usize) -> Vec<u32> {
+pub(super) fn shares(queues: &[u32], workers: usize) -> Vec<u32> {
     let share =
-        |lane| queues.iter().map(|all| all.saturating_sub(lane).div_ceil(lanes as u32)).sum();
-    (0..lanes as u32).map(share).map(|share: u32| share.max(1)).collect()
+        |worker| queues.iter().map(|all| all.saturating_sub(worker).div_ceil(workers as u32)).sum();
+    (0..workers as u32).map(share).map(|share: u32| share.max(1)).collect()
 }
 
 /// Halves the default size of ring until all the lanes' frames fit the budget.
 pub(super) fn fit_rings(settings: &mut Settings, shares: &[u32], is_real: bool) {
     let cost = |settings: &Settings| {
-        let of_lane = |&queues: &u32| {
-            let kept = if is_real { KEPT_BY_LINUX * u64::from(queues) } else { 0 };
+        let of_worker = |&queues: &u32| {
+            let kept = if is_real { KERNEL_BYTES_PER_FRAME * u64::from(queues) } else { 0 };
             u64::from(count(queues, settings)) * (u64::from(settings.frame_size) + kept)
         };
-        shares.iter().map(of_lane).sum::<u64>()
+        shares.iter().map(of_worker).sum::<u64>()
     };
     while !settings.ring_size_is_given
         && settings.ring_size > *RING_SIZES.start()

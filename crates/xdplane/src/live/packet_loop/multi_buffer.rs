@@ -6,45 +6,45 @@
 use xdplane_io::port::{self, Piece};
 use xdplane_vm::Frame;
 
-use super::Lane;
-use super::run::Job;
+use super::LiveWorker;
+use super::program::RunContext;
 use crate::Loss;
 use crate::engine::worker::Staging;
 use crate::live::clock;
 
-impl Lane {
+impl LiveWorker {
     #[cold]
-    pub(super) fn execute_jumbo(&mut self, job: Job<'_>, packet: &mut [Piece]) {
-        let side = &self.sides[job.side];
-        let Some(runner) = &side.runner else { return self.pool.recycle(packet) };
-        let program = job.step.program(runner);
+    pub(super) fn execute_multi_buffer(&mut self, context: RunContext<'_>, packet: &mut [Piece]) {
+        let iface = &self.ifaces[context.iface];
+        let Some(runner) = &iface.runner else { return self.pool.recycle(packet) };
+        let program = context.slot.program(&runner.vm);
         let (reaches, writes) =
             (program.helpers().any(|helper| helper.reaches_fragments), program.writes_packets());
         if runner.takes_fragments && !reaches {
-            return self.execute_in_place(job, packet);
+            return self.execute_in_place(context, packet);
         }
         if self.staging.is_none() {
             self.staging = Staging::new(program.environment()).ok();
         }
         let Some(mut staging) = self.staging.take() else {
-            return self.discard(job.side, Loss::NoFrame, packet);
+            return self.discard(context.iface, Loss::NoFrame, packet);
         };
-        self.execute_copy(job, packet, &mut staging, writes);
+        self.execute_copy(context, packet, &mut staging, writes);
         self.staging = Some(staging);
     }
 
-    fn execute_in_place(&mut self, job: Job<'_>, packet: &mut [Piece]) {
+    fn execute_in_place(&mut self, context: RunContext<'_>, packet: &mut [Piece]) {
         let fragments = port::measure(&packet[1..]).1 as u32;
         let mut frames = [Frame { fragments, ..self.frame_for(&packet[0], clock::monotonic()) }];
-        self.run(job, &mut frames, &packet[1..]);
+        self.run(context, &mut frames, &packet[1..]);
         let [Frame { data, end, verdict, target, .. }] = frames;
         packet[0] = Piece::new(data, end - data).continued(true);
-        self.act(job, verdict, target, packet);
+        self.act(context, verdict, target, packet);
     }
 
     fn execute_copy(
         &mut self,
-        job: Job<'_>,
+        context: RunContext<'_>,
         packet: &mut [Piece],
         staging: &mut Staging,
         writes: bool,
@@ -53,20 +53,20 @@ impl Lane {
         self.pool.gather(packet, &mut self.scratch);
         staging.clear();
         let Some(mut frame) = staging.push(&self.scratch, clock::monotonic()) else {
-            return self.discard(job.side, Loss::TooLong, packet);
+            return self.discard(context.iface, Loss::TooLong, packet);
         };
-        if self.sides[job.side].runner.as_ref().is_some_and(|runner| runner.takes_fragments) {
+        if self.ifaces[context.iface].runner.as_ref().is_some_and(|runner| runner.takes_fragments) {
             frame = frame.split_at(Frame::LINEAR);
         }
-        self.run(job, std::slice::from_mut(&mut frame), &[]);
+        self.run(context, std::slice::from_mut(&mut frame), &[]);
         if !writes {
-            return self.act(job, frame.verdict, frame.target, packet);
+            return self.act(context, frame.verdict, frame.target, packet);
         }
         self.pool.recycle(packet);
         let mut pieces = self.borrow_pieces();
         match self.pool.copy_in(staging.bytes(&frame), &mut pieces) {
-            true => self.act(job, frame.verdict, frame.target, &mut pieces),
-            false => self.sides[job.side].lose(Loss::NoFrame, 1),
+            true => self.act(context, frame.verdict, frame.target, &mut pieces),
+            false => self.ifaces[context.iface].lose(Loss::NoFrame, 1),
         }
         self.put_back(pieces);
     }

@@ -12,63 +12,62 @@ use xdplane_io::host::{self, Link, Sysfs, Tap, TapQueue, XdpMode};
 use xdplane_io::port::{Binding, Port, Umem, Xsk};
 use xdplane_kernel::{Origin, Steering};
 
-use super::refusals::{cannot_bind, from_kernel, kind_of, system};
-use super::tuning::Tuning;
-use super::zero_copy::{self, Choice, Facts};
-use super::{Device, Feed, RELEASE_TIME, State};
-use crate::attach::{Interface, Mode, Occupant, outputs};
-use crate::live::builder::Settings;
-use crate::live::packet_loop::Host;
+use super::errors::{cannot_bind, from_kernel, kind_of, system};
+use super::nic_settings::NicSettings;
+use super::zero_copy::{self, Choice, Conditions};
+use super::{Device, HostStack, LinkState, RELEASE_TIME, RxPath};
+use crate::attach::{Interface, Mode, Occupant, redirect_targets};
+use crate::live::settings::Settings;
 use crate::{Error, ErrorKind, Result};
 
 const RETRY_AFTER: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
-pub(in crate::live) struct Real {
+pub(in crate::live) struct HostDevice {
     /// As it was at first, so that renaming the interface does not hide it from its users.
     name: String,
-    link: Interface,
+    interface: Interface,
     namespace: u64,
     sysfs: Option<Sysfs>,
     steering: Option<Steering>,
     /// Present while it has been taken over.
-    tuning: Option<Tuning>,
+    nic_settings: Option<NicSettings>,
     /// Whether any of its sockets is zero-copy, once one has been free to be.
     is_zero_copy: Option<bool>,
     /// Whether the steering program is in place. A program in the kernel may take precedence.
-    is_fed: bool,
-    lapses: u32,
+    is_steering: bool,
+    reattachments: u32,
     /// Those of steering programs that have gone.
     unclaimed: u64,
     tap: Option<Tap>,
 }
 
-impl Real {
+impl HostDevice {
     pub fn named(name: &str) -> Result<Self> {
         Self::new(Interface::named(name)?)
     }
 
     pub fn numbered(index: u32) -> Result<Self> {
-        Self::new(Interface(Link::by_index(index).map_err(system)?))
+        Self::new(Interface { link: Link::by_index(index).map_err(system)? })
     }
 
-    fn new(link: Interface) -> Result<Self> {
-        if !link.0.is_ethernet {
+    fn new(interface: Interface) -> Result<Self> {
+        if !interface.link.is_ethernet {
             let problem =
                 "it is not an Ethernet interface, and AF_XDP carries only Ethernet frames";
-            return Err(Error::new(ErrorKind::Unsupported, problem).about(link.name()));
+            return Err(Error::new(ErrorKind::Unsupported, problem).about(interface.name()));
         }
         let namespace = host::namespace_id().map_err(system)?;
         Ok(Self {
-            name: link.name().into(),
-            sysfs: Sysfs::of(&link.0).ok(),
-            link,
+            name: interface.name().into(),
+            sysfs: Sysfs::of(&interface.link).ok(),
+            interface,
             namespace,
             steering: None,
-            tuning: None,
+            nic_settings: None,
             is_zero_copy: None,
-            is_fed: false,
-            lapses: 0,
+            is_steering: false,
+            reattachments: 0,
             unclaimed: 0,
             tap: None,
         })
@@ -84,7 +83,7 @@ impl Real {
     }
 
     fn occupant(&self) -> Option<Occupant> {
-        self.link.occupants().into_iter().find(|program| program.mode() != Mode::Offloaded)
+        self.interface.occupants().into_iter().find(|program| program.mode() != Mode::Offloaded)
     }
 
     fn steering(&mut self) -> Result<&mut Steering> {
@@ -95,26 +94,26 @@ impl Real {
     /// Reads the interface again, and puts the steering program back if it can. False if the
     /// interface is gone.
     fn refresh(&mut self) -> Result<bool> {
-        let Some(link) = Interface::at(self.index())? else { return Ok(false) };
-        self.link = link;
-        let mut attached = self.link.0.xdp.first().map(|program| program.id);
+        let Some(interface) = Interface::at(self.index())? else { return Ok(false) };
+        self.interface = interface;
+        let mut attached = self.interface.link.xdp.first().map(|program| program.id);
         if let Some(steering) = &mut self.steering {
             // An attachment that took precedence may have left a helper in its place.
             let may_displace =
-                !self.is_fed && steering.mode() != Some(xdplane_kernel::Mode::Generic);
-            if let Some(helper) = may_displace.then(|| self.link.helper()).flatten() {
-                outputs::make_way(&self.link, helper)?;
+                !self.is_steering && steering.mode() != Some(xdplane_kernel::Mode::Generic);
+            if let Some(dummy) = may_displace.then(|| self.interface.dummy()).flatten() {
+                redirect_targets::remove_dummy(&self.interface, dummy)?;
                 attached = None;
             }
-            self.is_fed = steering.resume(attached).map_err(from_kernel)?;
-            self.lapses += u32::from(self.is_fed && attached.is_none());
+            self.is_steering = steering.resume(attached).map_err(from_kernel)?;
+            self.reattachments += u32::from(self.is_steering && attached.is_none());
             // Another tool's program has gone, and its map of sockets with it.
-            if !self.is_fed && matches!(steering.origin(), Origin::Program { .. }) {
+            if !self.is_steering && matches!(steering.origin(), Origin::Program { .. }) {
                 self.drop_steering();
             }
         }
-        if let Some(tuning) = self.tuning.as_mut().filter(|_| self.is_fed) {
-            tuning.renew(&self.link);
+        if let Some(nic_settings) = self.nic_settings.as_mut().filter(|_| self.is_steering) {
+            nic_settings.renew(&self.interface);
         }
         Ok(true)
     }
@@ -129,15 +128,15 @@ impl Real {
         settings.frame_size.is_power_of_two()
             && self.is_zero_copy != Some(false)
             && settings.mode != Some(Mode::Generic)
-            && self.link.0.program(XdpMode::Generic).is_none()
-            && self.link.0.kind.is_none()
-            && !self.link.delegates_xdp()
-            && self.link.0.has_zero_copy() != Some(false)
+            && self.interface.link.program(XdpMode::Generic).is_none()
+            && self.interface.link.kind.is_none()
+            && !self.interface.delegates_xdp()
+            && self.interface.link.has_zero_copy() != Some(false)
     }
 
     fn choose_zero_copy(&mut self, settings: &Settings) -> Result<Option<bool>> {
-        let is_generic =
-            settings.mode == Some(Mode::Generic) || self.link.0.program(XdpMode::Generic).is_some();
+        let is_generic = settings.mode == Some(Mode::Generic)
+            || self.interface.link.program(XdpMode::Generic).is_some();
         // Some drivers would bind such a socket, and then refuse every wake-up.
         if settings.zero_copy == Some(true) && is_generic {
             let problem = format!(
@@ -146,12 +145,12 @@ impl Real {
             );
             return Err(Error::new(ErrorKind::Unsupported, problem));
         }
-        let facts = Facts {
+        let conditions = Conditions {
             asked: settings.zero_copy,
             is_possible: self.may_be_zero_copy(settings),
             has_program: self.mode() == Some(Mode::Native),
         };
-        Ok(match zero_copy::choose(facts) {
+        Ok(match zero_copy::choose(conditions) {
             Choice::Copy => Some(false),
             Choice::Either => None,
             Choice::ZeroCopy => Some(true),
@@ -168,14 +167,16 @@ impl Real {
     fn choose_mode(&self, settings: &Settings, notify: &dyn Fn(String)) -> Result<Option<Mode>> {
         const CAUSE: &str = "a native program would run on its ports, whose packets cannot reach \
                              its AF_XDP sockets";
-        if !self.link.delegates_xdp() {
+        if !self.interface.delegates_xdp() {
             return Ok(settings.mode);
         }
         let fix: &str = match settings.mode {
             Some(Mode::Native) => {
                 &format!("leave out {}, or name the ports themselves", Remedy::NativeMode)
             }
-            _ if self.link.0.program(XdpMode::Native).is_some() => "detach the one that it has",
+            _ if self.interface.link.program(XdpMode::Native).is_some() => {
+                "detach the one that it has"
+            }
             Some(mode) => return Ok(Some(mode)),
             None => {
                 notify(format!("XDP runs in generic mode, which is slower: {CAUSE}"));
@@ -191,7 +192,7 @@ impl Real {
         loop {
             self.state()?;
             let mut occupant = self.occupant();
-            if let Some(helper) = occupant.take_if(|it| it.is_helper()) {
+            if let Some(dummy) = occupant.take_if(|it| it.is_helper()) {
                 if mode.replace(Mode::Native) == Some(Mode::Generic) {
                     let problem = format!(
                         "an attachment redirects to it natively, and would lose those \
@@ -200,15 +201,15 @@ impl Real {
                     );
                     return Err(Error::new(ErrorKind::Unsupported, problem));
                 }
-                outputs::make_way(&self.link, helper.id())?;
+                redirect_targets::remove_dummy(&self.interface, dummy.id())?;
             }
             let mode = mode.map(Mode::for_kernel).transpose()?;
             let attempt = match &occupant {
                 Some(program) if !alone => {
                     Steering::join(program.id()).map(|joined| joined.resuming_in(mode))
                 }
-                _ => crate::attach::settings::noting_offloads(&self.link, || {
-                    Steering::asking(self.index(), mode, &self.link.asker())
+                _ => crate::attach::nic_settings::recording_offloads(&self.interface, || {
+                    Steering::asking(self.index(), mode, &self.interface.refusal_probe())
                 }),
             };
             let error = match attempt {
@@ -222,21 +223,21 @@ impl Real {
             let has_time = Instant::now() < deadline;
             match occupant {
                 _ if has_time && may_pass => thread::sleep(RETRY_AFTER),
-                Some(program) if has_time && program.leaves_soon() => {}
-                Some(program) => return Err(program.in_the_way(self.name())),
+                Some(program) if has_time && program.wait_for_detach() => {}
+                Some(program) => return Err(program.conflict(self.name())),
                 None => return Err(from_kernel(error)),
             }
         }
     }
 }
 
-impl Device for Real {
+impl Device for HostDevice {
     fn name(&self) -> &str {
         &self.name
     }
 
     fn index(&self) -> u32 {
-        self.link.index()
+        self.interface.index()
     }
 
     fn is_real(&self) -> bool {
@@ -244,30 +245,35 @@ impl Device for Real {
     }
 
     fn is_veth(&self) -> bool {
-        let all = xdplane_io::host::Link::all().unwrap_or_default();
-        let is_veth = |link: &&xdplane_io::host::Link| link.kind.as_deref() == Some("veth");
-        self.link.is_veth() || self.link.0.lowers(&all).iter().any(is_veth)
+        self.interface.is_over_veth()
     }
 
-    fn state(&mut self) -> Result<Option<State>> {
+    fn state(&mut self) -> Result<Option<LinkState>> {
         self.check_namespace()?;
-        let was_fed = self.is_fed;
+        let was_steering = self.is_steering;
         let mut exists = self.refresh()?;
         // A program that was detached just after the interface was read would seem to be in its
         // own way.
-        if was_fed && !self.is_fed {
+        if was_steering && !self.is_steering {
             exists = self.refresh()?;
         }
-        let Link { mtu, is_up, has_carrier, .. } = self.link.0;
-        let host::Queues { rx: queues, tx: tx_queues } = self.link.0.queues_in(self.sysfs.as_ref());
+        let Link { mtu, is_up, has_carrier, .. } = self.interface.link;
+        let host::Queues { rx: queues, tx: tx_queues } =
+            self.interface.link.queues_in(self.sysfs.as_ref());
         let is_up = is_up && has_carrier;
-        Ok(exists.then_some(State { mtu, queues, tx_queues, lapses: self.lapses, is_up }))
+        Ok(exists.then_some(LinkState {
+            mtu,
+            queues,
+            tx_queues,
+            reattachments: self.reattachments,
+            is_up,
+        }))
     }
 
     /// virtio_net turns on a spare pair of queues for each CPU to send on, and they receive too.
     fn queues_to_expect(&self, queues: u32) -> u32 {
-        let grows = self.link.0.driver().is_some_and(|driver| driver == "virtio_net");
-        if grows { queues.max(self.link.0.most_queues.rx) } else { queues }
+        let grows = self.interface.link.driver().is_some_and(|driver| driver == "virtio_net");
+        if grows { queues.max(self.interface.link.most_queues.rx) } else { queues }
     }
 
     /// A queue that is bound before there is a program can never be zero-copy.
@@ -285,11 +291,11 @@ impl Device for Real {
         umem: &Arc<Umem>,
         multi_buffer: bool,
         settings: &Settings,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Box<dyn Port>> {
         self.check_namespace()?;
         let binding = Binding {
-            interface: self.link.index(),
+            interface: self.interface.index(),
             queue,
             ring_size: settings.ring_size,
             fill_size: settings.receive_quota(),
@@ -298,7 +304,7 @@ impl Device for Real {
             unaligned: settings.unaligned,
             busy_poll: settings.busy_poll,
         };
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeout;
         loop {
             match Xsk::bind(umem, binding) {
                 Ok(socket) => {
@@ -317,12 +323,12 @@ impl Device for Real {
         }
     }
 
-    fn take_over(
+    fn acquire(
         &mut self,
         alone: bool,
         settings: &Settings,
         notify: &dyn Fn(String),
-    ) -> Result<Feed> {
+    ) -> Result<RxPath> {
         if self.steering.is_none() {
             let mode = self.choose_mode(settings, notify)?;
             let steering = self.attach(alone, mode)?;
@@ -332,18 +338,20 @@ impl Device for Real {
             self.steering = Some(steering);
         }
         self.state()?;
-        let is_ours = self.is_fed && *self.steering()?.origin() == Origin::Own;
+        let is_ours = self.is_steering && *self.steering()?.origin() == Origin::Own;
         if let Some(program) = self.occupant().filter(|_| alone && !is_ours) {
-            return Err(program.in_the_way(self.name()));
+            return Err(program.conflict(self.name()));
         }
-        if self.tuning.is_none() {
-            self.tuning = Some(Tuning::new(&self.link, settings, notify)?);
+        if self.nic_settings.is_none() {
+            self.nic_settings = Some(NicSettings::new(&self.interface, settings, notify)?);
         }
-        Ok(self.feed().unwrap_or(Feed::Direct))
+        Ok(self.rx_path().unwrap_or(RxPath::Direct))
     }
 
     fn set_promiscuous(&mut self) -> Result<()> {
-        self.tuning.as_mut().map_or(Ok(()), |tuning| tuning.set_promiscuous(&self.link))
+        self.nic_settings
+            .as_mut()
+            .map_or(Ok(()), |nic_settings| nic_settings.set_promiscuous(&self.interface))
     }
 
     fn steer(&mut self, queue: u32, to: Option<BorrowedFd<'_>>) -> Result<()> {
@@ -359,27 +367,30 @@ impl Device for Real {
     /// A zero-copy socket stays bound, and needs the program to send.
     fn release(&mut self) {
         if self.check_namespace().is_err() {
-            self.tuning = None;
+            self.nic_settings = None;
             return self.drop_steering();
         }
         // A program may have taken precedence just now.
-        let _ = self.tuning.is_some().then(|| self.refresh());
-        let direct = self.steering.as_ref().filter(|_| self.feed() == Some(Feed::Direct));
-        let queues = self.link.0.most_queues.rx;
+        let _ = self.nic_settings.is_some().then(|| self.refresh());
+        let direct = self.steering.as_ref().filter(|_| self.rx_path() == Some(RxPath::Direct));
+        let queues = self.interface.link.most_queues.rx;
         let is_last = direct.map(|steering| !steering.has_sockets(queues).unwrap_or(false));
         let is_own = self.steering.as_ref().is_some_and(|it| *it.origin() == Origin::Own);
         // Only xdplane's programs take precedence, and they restore the settings as they leave.
-        let is_displaced = is_own && !self.is_fed && self.occupant().is_some();
-        if let Some(tuning) = self.tuning.take() {
-            tuning.end(self.index(), is_last.or(is_displaced.then_some(false)));
+        let is_displaced = is_own && !self.is_steering && self.occupant().is_some();
+        if let Some(nic_settings) = self.nic_settings.take() {
+            nic_settings.end(self.index(), is_last.or(is_displaced.then_some(false)));
         }
         if self.is_zero_copy == Some(true) || self.steering.is_none() {
             return;
         }
         self.drop_steering();
-        if is_last == Some(true) && self.refresh().is_ok() && outputs::is_output(&self.link) {
-            self.occupant().map(|program| program.leaves_soon());
-            let _ = outputs::settle();
+        if is_last == Some(true)
+            && self.refresh().is_ok()
+            && redirect_targets::is_output(&self.interface)
+        {
+            self.occupant().map(|program| program.wait_for_detach());
+            let _ = redirect_targets::reconcile();
         }
     }
 
@@ -392,9 +403,9 @@ impl Device for Real {
         self.unclaimed + self.steering.as_ref().map_or(0, Steering::unclaimed)
     }
 
-    fn hosts(&mut self, lanes: usize) -> Result<Vec<Box<dyn Host>>> {
+    fn host_stacks(&mut self, workers: usize) -> Result<Vec<Box<dyn HostStack>>> {
         self.check_namespace()?;
-        let tap = Tap::open(&self.link.0, lanes).map_err(|cause| {
+        let tap = Tap::open(&self.interface.link, workers).map_err(|cause| {
             let fix = format!(
                 "passing packets to the host needs CAP_NET_ADMIN, /dev/net/tun and tc's \
                      mirred action; {} and {} do not",
@@ -404,16 +415,16 @@ impl Device for Real {
             Error::new(kind_of(&cause), format!("{cause}; {fix}"))
         })?;
         let tap = self.tap.insert(tap);
-        Ok((0..lanes).map(|lane| Box::new(tap.queue(lane)) as Box<dyn Host>).collect())
+        Ok((0..workers).map(|worker| Box::new(tap.queue(worker)) as Box<dyn HostStack>).collect())
     }
 
-    fn feed(&self) -> Option<Feed> {
+    fn rx_path(&self) -> Option<RxPath> {
         let is_direct =
-            self.is_fed && !matches!(self.steering.as_ref()?.origin(), Origin::Program { .. });
+            self.is_steering && !matches!(self.steering.as_ref()?.origin(), Origin::Program { .. });
         let other = (!is_direct).then(|| self.occupant()).flatten();
         self.steering
             .as_ref()
-            .map(|_| other.map_or(Feed::Direct, |it| Feed::Program(it.to_string())))
+            .map(|_| other.map_or(RxPath::Direct, |it| RxPath::Program(it.to_string())))
     }
 
     fn mode(&self) -> Option<Mode> {
@@ -421,7 +432,7 @@ impl Device for Real {
     }
 }
 
-impl Host for TapQueue {
+impl HostStack for TapQueue {
     fn take(&self, packet: &[u8]) -> bool {
         self.write(&[IoSlice::new(packet)]).is_ok()
     }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use xdplane_abi::helper::{Effect, Helper};
 use xdplane_abi::map_type::TargetKind;
+use xdplane_abi::opcode::{FROM_REGISTER, alu, class};
+use xdplane_abi::verdict::xdp;
 use xdplane_object::{Insn, Object};
 
 use crate::engine::backend::kernel::installed::Installed;
-
-const TAIL_CALL: i32 = 12;
-const REDIRECT: i32 = 23;
-const REDIRECT_MAP: i32 = 51;
+use crate::object::calls;
 
 /// Whether the built-in `forward` is among them. It carries other hosts' packets, and looks up the
 /// interface that each came in on.
@@ -19,7 +19,7 @@ pub(crate) fn forwards(object: &Object) -> bool {
 
 /// A guess from the code: it calls a redirect helper, or could return a constant XDP_TX.
 pub(super) fn may_send(object: &Object) -> bool {
-    any_code(object, |insns| calls(insns, REDIRECT) || calls(insns, REDIRECT_MAP) || bounces(insns))
+    any_code(object, |insns| calls(insns, redirects) || bounces(insns))
 }
 
 /// The same for XDP_TX alone.
@@ -29,7 +29,9 @@ pub(super) fn may_bounce(object: &Object) -> bool {
 
 /// Whether it redirects to interfaces that no devmap names.
 pub(super) fn has_unknown_outputs(object: &Object) -> bool {
-    any_code(object, |insns| calls(insns, REDIRECT))
+    any_code(object, |insns| {
+        calls(insns, |helper| redirects(helper) && helper.map_register().is_none())
+    })
 }
 
 /// The interfaces that its devmaps name now.
@@ -44,27 +46,28 @@ fn any_code(object: &Object, test: impl Fn(&[Insn]) -> bool) -> bool {
     let code = |program| object.link(program).map(|it| it.insns).unwrap_or_default();
     object.members.iter().any(|member| {
         let own = code(member.program);
-        test(&own) || calls(&own, TAIL_CALL) && member.programs.clone().any(|it| test(&code(it)))
+        test(&own)
+            || calls(&own, Helper::is_tail_call)
+                && member.programs.clone().any(|it| test(&code(it)))
     })
 }
 
-fn calls(insns: &[Insn], helper: i32) -> bool {
-    insns.iter().any(|insn| (insn.code, insn.src, insn.imm) == (Insn::CALL, 0, helper))
+fn redirects(helper: &Helper) -> bool {
+    helper.effect == Some(Effect::Redirect)
 }
 
+const TX: i32 = xdp::TX as i32;
+
 fn bounces(insns: &[Insn]) -> bool {
-    const MOVE_NUMBER: [u8; 2] = [0xb7, 0xb4];
-    const MOVE_REGISTER: [u8; 2] = [0xbf, 0xbc];
-    const TX: i32 = 3;
     // The registers that are ever copied to r0, in any number of steps.
     let mut returned = 1_u16;
     for insn in std::iter::repeat_n(insns, 10).flatten() {
-        if MOVE_REGISTER.contains(&insn.code) {
+        if operation(insn) == Some(alu::MOV | FROM_REGISTER) {
             returned |= (returned >> insn.dst & 1) << insn.src;
         }
     }
     let is_returned = |insn: &Insn| returned >> insn.dst & 1 == 1;
-    let is_moved = |it: &Insn| MOVE_NUMBER.contains(&it.code) && it.imm == TX && is_returned(it);
+    let is_moved = |it: &Insn| operation(it) == Some(alu::MOV) && it.imm == TX && is_returned(it);
     let is_chosen =
         |pair: &[Insn]| is_returned(&pair[1]) && choices(&pair[0], &pair[1]).contains(&TX);
     insns.iter().any(is_moved) || insns.windows(2).any(is_chosen)
@@ -72,19 +75,19 @@ fn bounces(insns: &[Insn]) -> bool {
 
 /// Clang chooses between two verdicts without a branch, as in `r0 &= 1; r0 |= 2`.
 fn choices(mask: &Insn, then: &Insn) -> [i32; 2] {
-    const ADD: u8 = 0x04;
-    const OR: u8 = 0x44;
-    const AND: u8 = 0x54;
-    const XOR: u8 = 0xa4;
-    // The same for 32 bits and for 64.
-    let operation = |insn: &Insn| if insn.code & 7 == 7 { insn.code - 3 } else { insn.code };
-    let is_one_bit = operation(mask) == AND && matches!(mask.imm, 1 | 2) && mask.dst == then.dst;
+    let is_one_bit =
+        operation(mask) == Some(alu::AND) && matches!(mask.imm, 1 | 2) && mask.dst == then.dst;
     [0, mask.imm].map(|bit| match operation(then) {
-        ADD if is_one_bit => bit.wrapping_add(then.imm),
-        OR if is_one_bit => bit | then.imm,
-        XOR if is_one_bit => bit ^ then.imm,
+        Some(alu::ADD) if is_one_bit => bit.wrapping_add(then.imm),
+        Some(alu::OR) if is_one_bit => bit | then.imm,
+        Some(alu::XOR) if is_one_bit => bit ^ then.imm,
         _ => 0,
     })
+}
+
+/// The operation and source bit of a 32-bit or 64-bit ALU instruction.
+fn operation(insn: &Insn) -> Option<u8> {
+    matches!(insn.class(), class::ALU32 | class::ALU64).then_some(insn.code & !class::MASK)
 }
 
 #[cfg(test)]

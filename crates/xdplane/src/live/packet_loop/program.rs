@@ -7,15 +7,14 @@ use xdplane_io::port::{Piece, Umem};
 use xdplane_maps::Target;
 use xdplane_vm::{Cpu, Frame};
 
-use super::Lane;
-use super::run::{Job, Step};
+use super::LiveWorker;
 use crate::engine::backend::program::Program;
 use crate::live::clock;
 use crate::{Error, Result};
 
 /// A program, with what one lane needs to run it.
 #[derive(Debug)]
-pub(in crate::live) struct Runner {
+pub(in crate::live) struct ProgramState {
     pub program: Arc<Program>,
     pub vm: Arc<xdplane_vm::Program>,
     /// Whether the program expects part of a long packet to lie beyond `data_end`.
@@ -33,9 +32,13 @@ pub(super) enum Needs {
     Everything,
 }
 
-impl Runner {
-    pub fn new(vm: &Arc<xdplane_vm::Program>, takes_fragments: bool, lane: usize) -> Result<Self> {
-        let cpu = Cpu::new(vm.environment(), lane as u32).map_err(Error::from_arena)?;
+impl ProgramState {
+    pub fn new(
+        vm: &Arc<xdplane_vm::Program>,
+        takes_fragments: bool,
+        worker: usize,
+    ) -> Result<Self> {
+        let cpu = Cpu::new(vm.environment(), worker as u32).map_err(Error::from_arena)?;
         let needs = if vm.reads_clock() || vm.resizes_packets() || vm.makes_tail_calls() {
             Needs::Everything
         } else if vm.redirects() {
@@ -48,11 +51,40 @@ impl Runner {
     }
 }
 
-impl Lane {
+/// Where packets came in, and which program they have come to.
+#[derive(Clone, Copy)]
+pub(super) struct RunContext<'a> {
+    pub iface: usize,
+    pub queue: u32,
+    pub slot: ProgramSlot<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum ProgramSlot<'a> {
+    /// The interface's own, for the queue at this place in the lane.
+    Ingress(usize),
+    /// That of a devmap entry, before they leave by a side.
+    Egress(&'a xdplane_vm::Program, usize),
+    /// That of a cpumap entry.
+    Cpu(&'a xdplane_vm::Program),
+}
+
+impl<'a> ProgramSlot<'a> {
+    pub fn program(self, own: &'a xdplane_vm::Program) -> &'a xdplane_vm::Program {
+        match self {
+            Self::Ingress(_) => own,
+            Self::Egress(program, _) | Self::Cpu(program) => program,
+        }
+    }
+}
+
+impl LiveWorker {
     /// An interface's own program gets its last frames again, with only what it needs rewritten.
     #[inline]
-    pub(super) fn frames_for(&mut self, job: Job<'_>, pieces: &[Piece]) -> Vec<Frame> {
-        let (Step::Ingress(_), Some(runner)) = (job.step, &mut self.sides[job.side].runner) else {
+    pub(super) fn frames_for(&mut self, context: RunContext<'_>, pieces: &[Piece]) -> Vec<Frame> {
+        let (ProgramSlot::Ingress(_), Some(runner)) =
+            (context.slot, &mut self.ifaces[context.iface].runner)
+        else {
             let (mut frames, time) =
                 (self.spare_frames.pop().unwrap_or_default(), clock::monotonic());
             frames.clear();

@@ -9,7 +9,7 @@ use std::{io, thread};
 use xdplane_io::host::{Link, Promiscuous, Setting};
 
 use super::Interface;
-use super::interface::from_host;
+use super::interface::all_links;
 use crate::{Error, ErrorKind, Result};
 
 /// Without these a driver's interrupts stay on, and compete with the worker that polls.
@@ -18,7 +18,7 @@ const FOR_BUSY_POLLING: [(Setting, u32); 2] =
 
 const STRIPPING: [Setting; 2] = [Setting::StripsTags, Setting::StripsServiceTags];
 /// The ways in which a card's packets are joined into longer ones.
-const JOINING: [Setting; 3] = [Setting::Gro, Setting::Lro, Setting::HardwareGro];
+const COALESCING: [Setting; 3] = [Setting::Gro, Setting::Lro, Setting::HardwareGro];
 
 /// Who is to get an interface's packets with their VLAN tags.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,8 +39,8 @@ pub(crate) struct Changes {
 
 impl Changes {
     /// Has the card leave VLAN tags in its packets: one that it takes off is lost to XDP.
-    pub fn keep_tags(&mut self, interface: &Interface, reader: Reader) -> Result<()> {
-        let (link, all) = (&interface.0, Link::all().map_err(from_host)?);
+    pub fn keep_vlan_tags(&mut self, interface: &Interface, reader: Reader) -> Result<()> {
+        let (link, all) = (&interface.link, all_links()?);
         let is_vlan = |link: &Link| link.kind.as_deref() == Some("vlan");
         let mut above = link.uppers(&all).into_iter().chain([link]);
         let vlan = above.find(|it| it.filters_vlans || is_vlan(it) && it.index != link.index);
@@ -78,12 +78,12 @@ impl Changes {
 
     /// Linux turns GRO off for an interface with a generic program, but not for those beneath it.
     /// What they join is too long for a frame, and for the interface that it is sent out of.
-    pub fn keep_segments_apart(&mut self, interface: &Interface) -> Result<()> {
-        let (name, all) = (interface.name(), Link::all().map_err(from_host)?);
-        for card in interface.0.lowers(&all) {
+    pub fn disable_gro(&mut self, interface: &Interface) -> Result<()> {
+        let (name, all) = (interface.name(), all_links()?);
+        for card in interface.link.lowers(&all) {
             if !self.turn_off(
                 card,
-                &JOINING,
+                &COALESCING,
                 "gro",
                 &format!("so that {name} gets whole packets"),
             )? {
@@ -123,7 +123,7 @@ impl Changes {
 
     /// Has the card take packets for any address, until it is [restored](restore).
     pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
-        let (link, setting) = (&interface.0, Setting::Promiscuous);
+        let (link, setting) = (&interface.link, Setting::Promiscuous);
         link.setting(setting).and_then(|was| self.change(link, setting, was, 1)).map_err(|error| {
             let command = format!("ip link set {} promisc on", interface.name());
             cannot("make it promiscuous", &error, &command)
@@ -132,7 +132,7 @@ impl Changes {
 
     /// The same, but where the process may have a packet socket, only for as long as the result.
     pub fn hold_promiscuous(&mut self, interface: &Interface) -> Result<Option<Promiscuous>> {
-        match Promiscuous::new(&interface.0) {
+        match Promiscuous::new(&interface.link) {
             Ok(held) => Ok(Some(held)),
             Err(_) => self.set_promiscuous(interface).map(|()| None),
         }
@@ -140,7 +140,7 @@ impl Changes {
 
     /// Lets busy polling keep the driver's interrupts off. A value that is set already stays.
     pub fn allow_busy_polling(&mut self, interface: &Interface) -> Result<()> {
-        let link = &interface.0;
+        let link = &interface.link;
         let set = FOR_BUSY_POLLING.into_iter().try_for_each(|(setting, value)| {
             if link.setting(setting)? == 0 { self.change(link, setting, 0, value) } else { Ok(()) }
         });
@@ -174,8 +174,8 @@ impl Changes {
 
 /// Runs `attach`. Linux turns these offloads off for a generic program and leaves them so, but
 /// [`restore`] then turns them on again.
-pub(crate) fn noting_offloads<T>(interface: &Interface, attach: impl FnOnce() -> T) -> T {
-    let all = Link::all().unwrap_or_default();
+pub(crate) fn recording_offloads<T>(interface: &Interface, attach: impl FnOnce() -> T) -> T {
+    let all = all_links().unwrap_or_default();
     let offloads = with_ports(interface, &all)
         .flat_map(|card| [Setting::Lro, Setting::HardwareGro].map(|setting| (card, setting)));
     let were_on: Vec<_> =
@@ -192,19 +192,19 @@ pub(crate) fn noting_offloads<T>(interface: &Interface, attach: impl FnOnce() ->
 
 /// Puts back all that any process has changed for an interface, unless another still needs it.
 pub(crate) fn restore(index: u32) -> Result<()> {
-    let all = Link::all().map_err(from_host)?;
+    let all = all_links()?;
     let Some(link) = all.iter().find(|link| link.index == index) else { return Ok(()) };
-    let interface = Interface(link.clone());
+    let interface = Interface { link: link.clone() };
     let own = with_ports(&interface, &all).map(|card| (card, &Setting::ALL[..]));
-    let beneath = link.lowers(&all).into_iter().map(|card| (card, &JOINING[..]));
+    let beneath = link.lowers(&all).into_iter().map(|card| (card, &COALESCING[..]));
     for (card, settings) in own.chain(beneath).filter(|(card, _)| card.is_changed()) {
         // Asked for again, since a port comes twice and its notes are gone the second time.
         let Ok(card) = &Link::by_index(card.index) else { continue };
         let mut users = card.uppers(&all);
         users.retain(|upper| upper.index != index && !upper.xdp.is_empty());
-        let is_port = users.iter().any(|&upper| Interface(upper.clone()).delegates_xdp());
+        let is_port = users.iter().any(|&upper| Interface { link: upper.clone() }.delegates_xdp());
         let is_needed =
-            |it| JOINING.contains(it) && !users.is_empty() || STRIPPING.contains(it) && is_port;
+            |it| COALESCING.contains(it) && !users.is_empty() || STRIPPING.contains(it) && is_port;
         for &setting in settings.iter().filter(|it| !is_needed(it)) {
             card.restore(setting).map_err(|error| {
                 let problem = format!("cannot restore {}: {error}", setting.name());
@@ -219,7 +219,7 @@ pub(crate) fn restore(index: u32) -> Result<()> {
 /// The interface, and those that its native program would run on.
 fn with_ports<'a>(interface: &'a Interface, all: &'a [Link]) -> impl Iterator<Item = &'a Link> {
     let is_port = |it: &&Link| it.master == Some(interface.index()) && interface.delegates_xdp();
-    std::iter::once(&interface.0).chain(all.iter().filter(is_port))
+    std::iter::once(&interface.link).chain(all.iter().filter(is_port))
 }
 
 /// A refusal if the host is known to need the tags, and otherwise a warning.
