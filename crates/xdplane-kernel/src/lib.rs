@@ -15,56 +15,34 @@
 //! # Ok(()) }
 //! ```
 //!
+//! Each module imports only later ones: `test_run`, `load`, `attach`, `rewrite`, `events`, `map`,
+//! `program`, `host`, `error`, `sys`.
+//!
 //! The crate builds on any system. Outside Linux every load ends in [`Error::NeedsLinux`].
 
-mod batch;
-mod blob;
-mod cgroup;
-mod clock;
-mod counting;
-mod cpus;
+mod attach;
 mod error;
 mod events;
-mod grace;
-mod guesses;
-mod kconfig;
-mod link;
-mod loaded;
+mod host;
+mod load;
 mod map;
-mod memlock;
-mod metadata;
-mod objects;
-mod opcodes;
-mod privilege;
 mod program;
-mod program_type;
-pub mod reporting;
-mod slots;
-mod source;
-mod splice;
-mod steering;
+mod rewrite;
 mod sys;
-mod targets;
-mod vmlinux;
-mod xdp;
+mod test_run;
 
-pub use batch::{Batch, Run};
-pub use cgroup::{Cgroup, Sharing};
-pub use clock::{Redirect, SharedClock, Through};
-pub use cpus::possible as possible_cpus;
-pub use error::{Error, Result};
+pub use attach::{Cgroup, ExplainRefusal, Link, Mode, Origin, Sharing, Steering, XdpLink};
+pub use error::{Error, Refusal, Result};
 pub use events::{Event, Listener};
-pub use grace::wait_for_programs;
-pub use kconfig::read_kconfig;
-pub use link::{Link, LinkInfo, LinkTarget};
-pub use loaded::{Loaded, Options};
-pub use map::{Map, MapTypes, Reference};
-pub use objects::READ_ONLY;
-pub use privilege::{probe, probe_type};
-pub use program::{ProgramHandle, ProgramInfo, Refusal, Timer};
-pub use program_type::ProgramType;
-pub use steering::{Origin, Steering};
-pub use sys::is_bpf_file_system;
-pub use vmlinux::types_with;
-pub use xdp::{Ask, Mode, XdpLink};
+pub use host::kconfig::read_kconfig;
+pub use host::objects::READ_ONLY;
+pub use host::privilege::{probe, probe_type};
+pub use host::vmlinux::types_with;
+pub use load::{Loaded, Options};
+pub use map::{Map, MapTypes, Reference, wait_for_programs};
+pub use program::ProgramHandle;
+pub use rewrite::clock::{Redirect, SharedClock, Through};
+pub use rewrite::reporting;
+pub use sys::{LinkInfo, LinkTarget, ProgramInfo, is_bpf_file_system, possible_cpus};
+pub use test_run::{Batch, Run, Timer};
 pub use xdplane_abi::Errno;

@@ -13,37 +13,34 @@
 //! # Ok(()) }
 //! ```
 //!
+//! From the bottom up: `elf` and [`btf`] read the file formats, `spec` is the plain data, `parse`
+//! produces that, `object` joins and links it, and [`chain`] combines objects.
+//!
 //! Input is not trusted: damage gives an [`Error`], and time and memory are bounded by [`limits`].
 
 #![forbid(unsafe_code)]
 
 pub mod btf;
-mod byte_use;
 mod bytes;
 pub mod chain;
 mod co_re;
-mod code;
 mod elf;
 mod error;
-mod externs;
-mod globals;
-mod kconfig;
 pub mod layout;
 pub mod limits;
-mod link;
-mod linked;
-mod maps;
+mod object;
 mod parse;
-mod section_name;
 mod spec;
 pub mod value;
 
-pub use byte_use::{ByteRole, ByteUse, ByteUses};
+pub use self::object::{DEFAULT_HZ, Object, jiffies};
 pub use co_re::{Features, KernelTypes, Target};
 pub use error::Error;
-pub use kconfig::{DEFAULT_HZ, KconfigState, KconfigVariable, jiffies};
-pub use linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
-pub use parse::Object;
-pub use section_name::program_kind;
-pub use spec::{Global, MapSpec, ProgramKind, ProgramSpec, Sizing, Slot, XdpAttach};
+pub use spec::byte_use::{ByteRole, ByteUse, ByteUses};
+pub use spec::linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
+pub use spec::section_name::program_kind;
+pub use spec::{
+    Global, KconfigState, KconfigVariable, MapSpec, ProgramKind, ProgramSpec, Sizing, Slot,
+    XdpAttach,
+};
 pub use xdplane_abi::opcode::{Insn, pseudo};

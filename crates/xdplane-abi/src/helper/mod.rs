@@ -11,10 +11,17 @@ pub use names::{name_of, number_of};
 pub use properties::*;
 pub use table::*;
 
+use crate::Insn;
+
 impl Helper {
     /// The helper that programs call by this number, if the engine has it.
     pub fn by_number(number: u32) -> Option<&'static Self> {
         Self::callable().find(|helper| helper.number == Some(number))
+    }
+
+    /// The helper that an instruction calls, if it calls one that the engine has.
+    pub fn called_by(insn: Insn) -> Option<&'static Self> {
+        Self::by_number(insn.helper()?)
     }
 
     /// The kernel function with this name, if the engine has it.

@@ -11,6 +11,7 @@ use crate::verdict::{cgroup_skb, xdp};
 pub static CGROUP_SKB: ProgramType = ProgramType {
     name: "cgroup_skb",
     number: 8,
+    attach_types: [0, 1],
     sections: &["cgroup_skb", "cgroup/skb"],
     buffer: Buffer::IpSkb,
     structs: &[SK_BUFF, SOCK_COMMON, SOCK],

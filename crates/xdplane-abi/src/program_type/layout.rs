@@ -3,6 +3,17 @@
 //! For a program that sees a socket buffer, the engine writes an *image* of the `__sk_buff` into the
 //! arena, followed by one of its `bpf_sock`.
 
+/// `struct xdp_md`.
+#[expect(missing_docs, reason = "these are Linux's names")]
+pub mod xdp_md {
+    pub const DATA: u32 = 0;
+    pub const DATA_END: u32 = 4;
+    pub const DATA_META: u32 = 8;
+    pub const INGRESS_IFINDEX: u32 = 12;
+    pub const RX_QUEUE_INDEX: u32 = 16;
+    pub const EGRESS_IFINDEX: u32 = 20;
+}
+
 /// `struct __sk_buff`.
 #[expect(missing_docs, reason = "these are Linux's names")]
 pub mod sk_buff {

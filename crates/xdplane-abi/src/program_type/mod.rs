@@ -6,12 +6,14 @@
 mod cgroup_skb;
 mod context;
 pub mod layout;
+mod load_type;
 mod xdp;
 
 use std::fmt;
 
 pub use cgroup_skb::CGROUP_SKB;
 pub use context::{Field, Holds, Struct, Width};
+pub use load_type::{LoadType, is_unsupported_section};
 pub use xdp::XDP;
 
 pub use crate::address::{COMMON_SOCKET, FULL_SOCKET};
@@ -26,6 +28,8 @@ pub struct ProgramType {
     pub name: &'static str,
     /// Its value of `enum bpf_prog_type`.
     pub number: u32,
+    /// Its values of `enum bpf_attach_type`, for ingress and for egress.
+    pub attach_types: [u32; 2],
     /// The leading components of the names of its sections. A final `*` matches anything.
     pub sections: &'static [&'static str],
     /// What the engine builds around a frame before the program runs.
@@ -69,6 +73,15 @@ impl ProgramType {
                 .is_some_and(|rest| rest.is_empty() || rest.starts_with('/')),
         };
         ALL.iter().copied().find(|it| it.sections.iter().any(matches))
+    }
+
+    /// What Linux is told when such a program is loaded.
+    pub fn load_type(&self, egress: bool) -> LoadType {
+        LoadType {
+            number: self.number,
+            attach_type: self.attach_types[usize::from(egress)],
+            flags: 0,
+        }
     }
 
     /// Whether its programs may call a helper.

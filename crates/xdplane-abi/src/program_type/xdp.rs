@@ -1,5 +1,6 @@
 //! XDP programs, which see each frame as the driver received it.
 
+use super::layout::xdp_md;
 use super::{Buffer, Field, Holds, ProgramType, Struct, Verdict, Width};
 use crate::helper::Group;
 use crate::verdict::xdp;
@@ -8,6 +9,7 @@ use crate::verdict::xdp;
 pub static XDP: ProgramType = ProgramType {
     name: "XDP",
     number: 6,
+    attach_types: [37; 2],
     // Old loaders took any name that starts so.
     sections: &["xdp*"],
     buffer: Buffer::Xdp,
@@ -23,12 +25,12 @@ pub static XDP: ProgramType = ProgramType {
 const XDP_MD: Struct = Struct {
     image_offset: 0,
     fields: &[&[
-        word(0, Holds::Data),
-        word(4, Holds::DataEnd),
-        word(8, Holds::DataMeta),
-        word(12, Holds::IngressIfindex),
-        word(16, Holds::RxQueue),
-        word(20, Holds::EgressIfindex),
+        word(xdp_md::DATA, Holds::Data),
+        word(xdp_md::DATA_END, Holds::DataEnd),
+        word(xdp_md::DATA_META, Holds::DataMeta),
+        word(xdp_md::INGRESS_IFINDEX, Holds::IngressIfindex),
+        word(xdp_md::RX_QUEUE_INDEX, Holds::RxQueue),
+        word(xdp_md::EGRESS_IFINDEX, Holds::EgressIfindex),
     ]],
     refusal: |_, _| "the context, whose fields can only be read, and only whole",
 };

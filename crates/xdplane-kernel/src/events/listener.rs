@@ -8,7 +8,7 @@ use xdplane_abi::map_type::{Class, Operation};
 use super::perf::PerfRing;
 use super::ring::Ring;
 use super::{Channel, Event, Events};
-use crate::{Errno, Error, Map, Result, cpus, sys};
+use crate::{Errno, Error, Map, Result, sys};
 
 /// Reads ring buffers and perf event arrays. Each can have only one reader at a time.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ impl Listener {
             }
             wanted.insert(id, map);
         }
-        self.events.records.places.clear();
+        self.events.records.spans.clear();
         self.events.channels.retain(|(id, _)| wanted.contains_key(id));
         self.maps.retain(|id, _| wanted.contains_key(id));
         Ok(())
@@ -56,7 +56,7 @@ fn channels(map: &Map) -> Result<Vec<Channel>> {
     if map.kind().allows(Operation::Ring) {
         return Ok(vec![Channel::Ring(Ring::open(map)?)]);
     }
-    let cpus = cpus::possible().map_err(|errno| Error::system("list the CPUs", errno))?;
+    let cpus = sys::possible_cpus().map_err(|errno| Error::system("list the CPUs", errno))?;
     let rings = cpus.iter().map(|&cpu| PerfRing::open(map, cpu, &[cpu]));
     let is_offline = |error: &Error| error.errno() == Some(Errno::ENODEV);
     let online = rings.filter(|ring| !ring.as_ref().is_err_and(is_offline));

@@ -12,7 +12,7 @@ use ring::Ring;
 use xdplane_abi::map_type::Operation;
 
 use crate::Result;
-use crate::map::Table;
+use crate::map::MapSet;
 
 /// One record from a ring buffer or a perf event array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,17 +43,17 @@ enum Channel {
 
 /// The records of one run. The buffers are reused, so that a run allocates nothing.
 #[derive(Debug, Default)]
-struct Records {
+struct EventBuffer {
     bytes: Vec<u8>,
     /// For each record, its channel and its place in `bytes`.
-    places: Vec<(usize, Range<usize>)>,
+    spans: Vec<(usize, Range<usize>)>,
 }
 
-impl Records {
+impl EventBuffer {
     fn add(&mut self, channel: usize, append: impl FnOnce(&mut Vec<u8>)) {
         let start = self.bytes.len();
         append(&mut self.bytes);
-        self.places.push((channel, start..self.bytes.len()));
+        self.spans.push((channel, start..self.bytes.len()));
     }
 }
 
@@ -63,13 +63,13 @@ pub struct Events {
     channels: Vec<(usize, Channel)>,
     /// The maps before this index have been looked at.
     next_map: usize,
-    records: Records,
+    records: EventBuffer,
 }
 
 impl Events {
     /// Starts to listen to any maps that are new. Perf events are opened for `cpu`, and put at
     /// each of `perf_keys` that their array has.
-    pub fn listen(&mut self, maps: &Table, cpu: usize, perf_keys: &[usize]) -> Result<()> {
+    pub fn listen(&mut self, maps: &MapSet, cpu: usize, perf_keys: &[usize]) -> Result<()> {
         let first = self.next_map;
         for (index, map) in maps.iter().filter(|(index, _)| *index >= first) {
             let channel = match map.kind() {
@@ -88,7 +88,7 @@ impl Events {
     /// Replaces the records with those written since the last call.
     pub fn drain(&mut self) {
         self.records.bytes.clear();
-        self.records.places.clear();
+        self.records.spans.clear();
         for (number, (_, channel)) in self.channels.iter_mut().enumerate() {
             match channel {
                 Channel::Ring(ring) => ring.drain(number, &mut self.records),
@@ -98,7 +98,7 @@ impl Events {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
-        self.records.places.iter().map(|(number, range)| {
+        self.records.spans.iter().map(|(number, range)| {
             let (map, channel) = &self.channels[*number];
             let padded = matches!(channel, Channel::Perf(_));
             Event { map: *map, bytes: &self.records.bytes[range.clone()], padded }

@@ -1,10 +1,10 @@
 //! Reads one CPU's share of a perf event array.
 
-use super::Records;
+use super::EventBuffer;
 use crate::sys::{self, Fd, Mapping};
 use crate::{Error, Map, Result};
 
-const PARANOIA: &str = "/proc/sys/kernel/perf_event_paranoid";
+const PERF_EVENT_PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 /// Room for the records of one run. It is the most that a user may lock by default.
 const DATA_BYTES: usize = 512 << 10;
 /// Where the first page has the kernel's position, and ours.
@@ -29,7 +29,8 @@ impl PerfRing {
             action: format!("open a perf event for map `{}`", map.spec().name),
             errno,
             hint: errno.is_denial().then(|| {
-                privilege_for(&std::fs::read_to_string(PARANOIA).unwrap_or_default()).into()
+                privilege_for(&std::fs::read_to_string(PERF_EVENT_PARANOID).unwrap_or_default())
+                    .into()
             }),
         };
         let (event, page) = (sys::open_perf_output(cpu).map_err(failed)?, sys::page_size());
@@ -40,8 +41,8 @@ impl PerfRing {
         Ok(PerfRing { event, memory, page })
     }
 
-    /// Records of losses are skipped: the program saw each of them as an error.
-    pub(super) fn drain(&mut self, channel: usize, records: &mut Records) {
+    /// EventBuffer of losses are skipped: the program saw each of them as an error.
+    pub(super) fn drain(&mut self, channel: usize, records: &mut EventBuffer) {
         let (mut position, end) = (self.memory.load(TAIL), self.memory.load(HEAD));
         while position < end {
             let header = self.memory.load(self.offset(position));

@@ -1,6 +1,6 @@
 //! Reads a BPF ring buffer.
 
-use super::Records;
+use super::EventBuffer;
 use crate::sys::{self, Mapping};
 use crate::{Map, Result};
 
@@ -29,7 +29,7 @@ impl Ring {
         Ok(Ring { reader, writer, page, size })
     }
 
-    pub(super) fn drain(&mut self, channel: usize, records: &mut Records) {
+    pub(super) fn drain(&mut self, channel: usize, records: &mut EventBuffer) {
         let (mut position, end) = (self.reader.load(0), self.writer.load(0));
         while position < end {
             let at = self.page + position as usize % self.size;

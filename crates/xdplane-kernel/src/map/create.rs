@@ -8,9 +8,9 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_object::{MapSpec, Sizing};
 
 use super::{Map, Shared};
-use crate::cpus::Cpu;
-use crate::sys::{self, Fd, MapFd, MapRequest};
-use crate::{Errno, Error, Result, memlock};
+use crate::host::cpus::Cpu;
+use crate::sys::{self, Fd, MapFd, MapRequest, memlock};
+use crate::{Errno, Error, Result};
 
 impl Map {
     pub(crate) fn create(spec: &MapSpec, btf: Option<&Fd>, cpu: Cpu) -> Result<Map> {
@@ -96,11 +96,7 @@ fn not_created(spec: &MapSpec, errno: Errno) -> Error {
         }
         _ => None,
     };
-    Error::System {
-        action: format!("create map `{}`", spec.name),
-        errno,
-        hint: hint.map(Into::into),
-    }
+    Error::with_hint(format!("create map `{}`", spec.name), errno, hint)
 }
 
 #[cfg(test)]

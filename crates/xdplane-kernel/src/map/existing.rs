@@ -6,18 +6,19 @@ use std::sync::Arc;
 use xdplane_object::MapSpec;
 
 use super::{Map, Shared};
-use crate::sys::{self, Fd, MapFd, Sort};
-use crate::{Error, ProgramHandle, Result, objects};
+use crate::host::objects;
+use crate::sys::{self, Fd, MapFd, ObjectKind};
+use crate::{Error, ProgramHandle, Result};
 
 impl Map {
     /// Opens any map on the machine. Its [`spec`](Self::spec) has a short name and no types.
     pub fn by_id(id: u32) -> Result<Map> {
-        Map::adopt(objects::by_id(Sort::Map, id)?)
+        Map::adopt(objects::by_id(ObjectKind::Map, id)?)
     }
 
     /// Opens a pinned map. Its [`spec`](Self::spec) has a short name and no types.
     pub fn open_pinned(path: &Path) -> Result<Map> {
-        Map::adopt(objects::open_pinned(Sort::Map, path)?)
+        Map::adopt(objects::open_pinned(ObjectKind::Map, path)?)
     }
 
     fn adopt(fd: Fd) -> Result<Map> {
@@ -80,5 +81,12 @@ impl Map {
             spec,
             only_key: self.0.only_key.clone(),
         })))
+    }
+}
+
+impl ProgramHandle {
+    /// Opens the maps that it uses.
+    pub fn maps(&self) -> Result<Vec<Map>> {
+        self.info()?.map_ids.into_iter().map(Map::by_id).collect()
     }
 }

@@ -1,19 +1,22 @@
 //! A map in the kernel, as seen from outside the program.
 
+mod blob;
 mod create;
 mod entries;
 mod existing;
+mod grace;
 mod reference;
 mod sequence;
+mod set;
 mod storage;
-mod table;
 mod types;
 
 use std::sync::Arc;
 
+pub use grace::wait_for_programs;
 pub use reference::Reference;
+pub use set::MapSet;
 pub use storage::stand_ins;
-pub use table::Table;
 pub use types::MapTypes;
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::{Class, update};
@@ -188,10 +191,6 @@ impl Map {
             }
             _ => None,
         };
-        Error::System {
-            action: format!("{verb} map `{}`", self.spec().name),
-            errno,
-            hint: hint.map(Into::into),
-        }
+        Error::with_hint(format!("{verb} map `{}`", self.spec().name), errno, hint)
     }
 }

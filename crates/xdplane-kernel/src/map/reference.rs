@@ -3,8 +3,9 @@
 use xdplane_abi::map_type::{Class, TargetKind, update};
 
 use super::Map;
-use crate::sys::{Fd, Sort};
-use crate::{ProgramHandle, ProgramInfo, Result, objects};
+use crate::host::objects;
+use crate::sys::{Fd, ObjectKind};
+use crate::{ProgramHandle, ProgramInfo, Result};
 
 /// What one key of a program array, a map of maps, a devmap or a cpumap is to hold.
 #[derive(Debug)]
@@ -64,14 +65,14 @@ impl Map {
     /// Linux gives an id where it takes a descriptor.
     fn reference(&self, key: &[u8]) -> Result<Reference> {
         let (mut value, mut held) = (self.lookup_any(key)?, None);
-        let (at, sort) = match self.kind().class() {
-            Class::Programs => (0, Sort::Program),
-            Class::Maps => (0, Sort::Map),
-            _ => (4, Sort::Program),
+        let (at, kind) = match self.kind().class() {
+            Class::Programs => (0, ObjectKind::Program),
+            Class::Maps => (0, ObjectKind::Map),
+            _ => (4, ObjectKind::Program),
         };
         let word = value.as_mut().and_then(|value| value.get_mut(at..)?.first_chunk_mut());
         if let Some(word) = word.filter(|word| **word != [0; 4]) {
-            let fd = held.insert(objects::by_id(sort, u32::from_ne_bytes(*word))?);
+            let fd = held.insert(objects::by_id(kind, u32::from_ne_bytes(*word))?);
             *word = fd.number().to_ne_bytes();
         }
         Ok(Reference { map: self.clone(), key: key.into(), value, _held: held })
@@ -79,7 +80,7 @@ impl Map {
 
     /// The programs on this machine that use it. Asking needs `CAP_SYS_ADMIN`.
     pub fn users(&self) -> Result<Vec<ProgramInfo>> {
-        let (id, programs) = (self.id()?, objects::ids(Sort::Program)?.into_iter());
+        let (id, programs) = (self.id()?, objects::ids(ObjectKind::Program)?.into_iter());
         // A program may have gone when its turn comes.
         let programs = programs.filter_map(|id| ProgramHandle::by_id(id).ok()?.info().ok());
         Ok(programs.filter(|program| program.map_ids.contains(&id)).collect())

@@ -7,17 +7,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
+use xdplane_abi::map_type::Operation;
+use xdplane_abi::{Helper, MapType};
 use xdplane_object::btf::Kind as Type;
 use xdplane_object::{Insn, MapSpec, Object, ProgramKind, pseudo};
 
 use super::{Map, Shared};
 use crate::Result;
-use crate::cpus::Cpu;
+use crate::host::cpus::Cpu;
 use crate::sys::Fd;
 
 const ROOT_CGROUP: u128 = 1;
-const GET_LOCAL_STORAGE: i32 = 81;
 
 /// Stand-ins for the storage of an object whose program at `entry` is a filter, by map index.
 pub fn stand_ins(
@@ -64,7 +64,9 @@ fn inspects_storage(object: &Object, program: usize) -> Result<bool> {
         (insn.code, insn.src) == (Insn::LDDW, pseudo::LOAD_MAP)
             && object.maps.get(insn.imm as usize).is_some_and(is_storage)
     };
-    let takes = |insn: &Insn| (insn.code, insn.src, insn.imm) == (Insn::CALL, 0, GET_LOCAL_STORAGE);
+    let takes = |&insn: &Insn| {
+        Helper::called_by(insn).is_some_and(|it| it.map_operation == Some(Operation::GroupStorage))
+    };
     Ok(insns.iter().any(names) && !insns.iter().any(takes))
 }
 

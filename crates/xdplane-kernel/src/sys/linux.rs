@@ -30,7 +30,7 @@ impl Fd {
 /// command reads or writes there.
 pub(super) unsafe fn bpf<T>(command: Command, attr: &mut T) -> Result<i32> {
     static FIRST: Once = Once::new();
-    FIRST.call_once(|| crate::memlock::raise_for(&release()));
+    FIRST.call_once(|| super::memlock::raise_for(&release()));
     let (command, attr) = (command as libc::c_long, ptr::from_mut(attr));
     // SAFETY: the size is that of `attr`, and the caller vouches for its contents.
     checked(unsafe { libc::syscall(libc::SYS_bpf, command, attr, size_of::<T>()) })

@@ -3,7 +3,7 @@
 use xdplane_object::MapSpec;
 
 use super::{Command, Fd, Result, address, address_mut, object, os, short_name};
-use crate::{Errno, cpus};
+use crate::Errno;
 
 /// A map to create.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ impl MapFd {
     fn sized(fd: Fd, spec: &MapSpec) -> Result<MapFd> {
         let (kind, value_size) = (spec.kind, spec.value_size as usize);
         let value_len = match kind.is_per_cpu() {
-            true => Some(value_size.next_multiple_of(8) * cpus::possible()?.len()),
+            true => Some(value_size.next_multiple_of(8) * super::possible_cpus()?.len()),
             false => (kind.properties().readable || kind.holds_targets()).then_some(value_size),
         };
         Ok(MapFd { fd, key_len: spec.key_size as usize, value_len })

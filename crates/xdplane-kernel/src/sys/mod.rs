@@ -6,19 +6,23 @@
 #![allow(unsafe_code)]
 
 mod cgroup;
+mod cpus;
 mod link;
 mod map;
+pub mod memlock;
 mod object;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "elsewhere.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod os;
 mod program;
 
 pub use cgroup::{attach_program, detach_program, query_programs};
+pub use cpus::{POSSIBLE, possible_cpus};
 pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
 pub use object::{
-    Sort, by_id, id, link_info, map_types, module_types, next_id, open_pinned, pin, program_info,
+    LinkInfo, LinkTarget, ObjectKind, ProgramInfo, by_id, id, link_info, map_types, module_types,
+    next_id, open_pinned, pin, program_info,
 };
 pub use os::{
     Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_directory, open_perf_output,

@@ -6,24 +6,66 @@ use std::path::Path;
 use xdplane_object::MapSpec;
 
 use super::{Command, Fd, Result, address, address_mut, count, os};
-use crate::{Errno, LinkInfo, LinkTarget, ProgramInfo};
+use crate::Errno;
 
-/// The sorts of object that have ids.
+/// The kinds of object that have ids.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sort {
+pub enum ObjectKind {
     Program,
     Map,
     Link,
 }
 
-impl Sort {
-    pub fn word(self) -> &'static str {
+impl ObjectKind {
+    pub fn name(self) -> &'static str {
         match self {
-            Sort::Program => "program",
-            Sort::Map => "map",
-            Sort::Link => "link",
+            ObjectKind::Program => "program",
+            ObjectKind::Map => "map",
+            ObjectKind::Link => "link",
         }
     }
+}
+
+/// What the kernel says of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LinkInfo {
+    /// The link's id.
+    pub id: u32,
+    /// The id of its program.
+    pub program: u32,
+    /// What it attaches the program to.
+    pub target: LinkTarget,
+}
+
+/// What a link attaches its program to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LinkTarget {
+    /// XDP, on the interface that has this index in its own network namespace.
+    Interface(u32),
+    /// A cgroup.
+    Cgroup {
+        /// The cgroup's id, which is the inode number of its directory.
+        id: u64,
+        /// Linux's `BPF_CGROUP_*` number.
+        attach_type: u32,
+    },
+    /// Nothing any more: the interface or cgroup was deleted, or the link was detached.
+    Gone,
+    /// A kind of hook that xdplane does not use.
+    Other,
+}
+
+/// What the kernel says of a program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ProgramInfo {
+    /// Its id.
+    pub id: u32,
+    /// Linux's `BPF_PROG_TYPE_*` number.
+    pub kind: u32,
+    /// The first 15 bytes of its name.
+    pub name: String,
+    /// The ids of the maps that it uses.
+    pub map_ids: Vec<u32>,
 }
 
 /// The start of `struct bpf_prog_info`.
@@ -93,7 +135,7 @@ pub fn program_info(program: &Fd) -> Result<ProgramInfo> {
     let mut map_ids = vec![0u32; raw.map_count as usize];
     let (map_count, address) = (count(&map_ids)?, address_mut(&mut map_ids));
     let mut again = RawProgram { map_count, map_ids: address, ..RawProgram::default() };
-    // SAFETY: the one address comes with its slice's length. No other sort of object reads an
+    // SAFETY: the one address comes with its slice's length. No other kind of object reads an
     // address from that place without a length that is zero here.
     unsafe { describe(program, &mut again) }?;
     Ok(ProgramInfo { id: raw.id, kind: raw.kind, name: text(&raw.name), map_ids })
@@ -183,22 +225,22 @@ fn text(name: &[u8]) -> String {
     String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
 }
 
-pub fn by_id(sort: Sort, id: u32) -> Result<Fd> {
-    let command = match sort {
-        Sort::Program => Command::ProgramById,
-        Sort::Map => Command::MapById,
-        Sort::Link => Command::LinkById,
+pub fn by_id(kind: ObjectKind, id: u32) -> Result<Fd> {
+    let command = match kind {
+        ObjectKind::Program => Command::ProgramById,
+        ObjectKind::Map => Command::MapById,
+        ObjectKind::Link => Command::LinkById,
     };
     // SAFETY: the attributes hold no address, and the command returns a new descriptor.
     unsafe { os::bpf_open(command, &mut [id, 0, 0]) }
 }
 
 /// The lowest id above `after`. `ENOENT` says that there is none.
-pub fn next_id(sort: Sort, after: u32) -> Result<u32> {
-    let command = match sort {
-        Sort::Program => Command::ProgramNextId,
-        Sort::Map => Command::MapNextId,
-        Sort::Link => Command::LinkNextId,
+pub fn next_id(kind: ObjectKind, after: u32) -> Result<u32> {
+    let command = match kind {
+        ObjectKind::Program => Command::ProgramNextId,
+        ObjectKind::Map => Command::MapNextId,
+        ObjectKind::Link => Command::LinkNextId,
     };
     let mut attr = [after, 0];
     // SAFETY: the attributes hold no address, and have room for the answer.
@@ -221,22 +263,22 @@ pub fn pin(object: &Fd, path: &Path) -> Result<()> {
     unsafe { os::bpf(Command::Pin, &mut attr) }.map(drop)
 }
 
-/// Fails with `EBADF` if the path holds another sort of object.
-pub fn open_pinned(sort: Sort, path: &Path) -> Result<Fd> {
+/// Fails with `EBADF` if the path holds another kind of object.
+pub fn open_pinned(kind: ObjectKind, path: &Path) -> Result<Fd> {
     let path = c_path(path)?;
     let mut attr = PinAttr { path: address(path.as_bytes_with_nul()), fd: 0, flags: 0 };
     // SAFETY: the path ends in a zero, and the command returns a new descriptor.
     let fd = unsafe { os::bpf_open(Command::OpenPinned, &mut attr) }?;
-    if sort_of(&fd)? == Some(sort) { Ok(fd) } else { Err(Errno::EBADF) }
+    if kind_of(&fd)? == Some(kind) { Ok(fd) } else { Err(Errno::EBADF) }
 }
 
 /// Only the descriptor's name tells: a description does not say what it describes.
-fn sort_of(object: &Fd) -> Result<Option<Sort>> {
+fn kind_of(object: &Fd) -> Result<Option<ObjectKind>> {
     let name = std::fs::read_link(format!("/proc/thread-self/fd/{}", object.number()));
     Ok(match name.map_err(|error| Errno::of(&error))?.to_str() {
-        Some("anon_inode:bpf-prog") => Some(Sort::Program),
-        Some("anon_inode:bpf-map") => Some(Sort::Map),
-        Some("anon_inode:bpf_link" | "anon_inode:bpf-link") => Some(Sort::Link),
+        Some("anon_inode:bpf-prog") => Some(ObjectKind::Program),
+        Some("anon_inode:bpf-map") => Some(ObjectKind::Map),
+        Some("anon_inode:bpf_link" | "anon_inode:bpf-link") => Some(ObjectKind::Link),
         _ => None,
     })
 }

@@ -1,13 +1,11 @@
 //! The commands on programs and their types.
 
-use xdplane_object::XdpAttach;
+use xdplane_abi::Insn;
+use xdplane_abi::program_type::{LoadType, XDP};
 
 use super::{Command, Fd, Result, address, address_mut, count, os, short_name};
 use crate::Errno;
-use crate::program_type::ProgramType;
 
-const PROGRAM_TYPE_XDP: u32 = 6;
-const PROGRAM_TYPE_CGROUP_SKB: u32 = 8;
 const ACCEPTS_FRAGMENTS: u32 = 1 << 5;
 const BOUND_TO_DEVICE: u32 = 1 << 6;
 /// The verifier gives up with `EAGAIN` whenever a signal arrives.
@@ -17,14 +15,11 @@ const LOAD_ATTEMPTS: usize = 8;
 #[derive(Default)]
 pub struct ProgramRequest<'a> {
     pub name: &'a str,
-    pub insns: &'a [[u8; 8]],
+    pub insns: &'a [Insn],
     pub license: &'a str,
     pub frags: bool,
-    pub attach: XdpAttach,
-    /// For a `cgroup_skb` program, whether it is for egress.
-    pub filters: Option<bool>,
-    /// A type that takes the place of the three fields above.
-    pub other: Option<ProgramType>,
+    /// The default is XDP, for an interface.
+    pub load_type: Option<LoadType>,
     pub debug: Option<DebugInfo<'a>>,
     /// The only interface that it can be attached to.
     pub device: Option<u32>,
@@ -71,22 +66,21 @@ struct LoadAttr {
 /// Loads a program. The verifier writes to `log` unless that is empty.
 pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
     let license = [request.license.as_bytes(), &[0]].concat();
+    let insns: Vec<_> = request.insns.iter().map(|insn| insn.to_bytes()).collect();
+    let LoadType { number, attach_type, flags } = request.load_type.unwrap_or(XDP.load_type(false));
     let mut attr = LoadAttr {
-        kind: request.filters.map_or(PROGRAM_TYPE_XDP, |_| PROGRAM_TYPE_CGROUP_SKB),
-        insn_count: count(request.insns)?,
-        insns: address(request.insns),
+        kind: number,
+        insn_count: count(&insns)?,
+        insns: address(&insns),
         license: address(&license),
         log_level: u32::from(!log.is_empty()),
         log_len: count(log)?,
         log: address_mut(log),
-        flags: if request.frags { ACCEPTS_FRAGMENTS } else { 0 },
+        flags: flags | if request.frags { ACCEPTS_FRAGMENTS } else { 0 },
         name: short_name(request.name),
-        attach_type: request.filters.map_or(attach_type(request.attach), u32::from),
+        attach_type,
         ..LoadAttr::default()
     };
-    if let Some(ProgramType { kind, attach, flags }) = request.other {
-        (attr.kind, attr.attach_type, attr.flags) = (kind, attach, flags);
-    }
     if let Some(ifindex) = request.device {
         (attr.ifindex, attr.flags) = (ifindex, attr.flags | BOUND_TO_DEVICE);
     }
@@ -107,14 +101,6 @@ pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
     let attempt = |_| unsafe { os::bpf_open(Command::ProgramLoad, &mut attr) };
     let mut attempts = (0..LOAD_ATTEMPTS).map(attempt);
     attempts.find(|outcome| !matches!(outcome, Err(Errno::EAGAIN))).unwrap_or(Err(Errno::EAGAIN))
-}
-
-fn attach_type(attach: XdpAttach) -> u32 {
-    match attach {
-        XdpAttach::Devmap => 33,
-        XdpAttach::Cpumap => 35,
-        XdpAttach::Device => 37,
-    }
 }
 
 /// Loads encoded types. The kernel writes to `log` unless that is empty.

@@ -2,9 +2,9 @@
 
 use super::{Member, RunConfig, names};
 use crate::btf::build::{Builder, Shift};
-use crate::code::{Address, Body, CodeSection, Reference};
 use crate::layout::{self, Shape};
 use crate::limits::{self, MAX_MEMBERS, MAX_OBJECT_INSNS};
+use crate::parse::code::{Address, Body, CodeSection, Reference};
 use crate::{Error, Global, KconfigVariable, MapSpec, Object, ProgramKind, Slot, XdpAttach};
 
 /// A program for a chain.

@@ -1,51 +1,11 @@
-//! Names in a chain. `member:name` always works, and `name` where only one member has it.
+//! Gives distinct names to the members of a chain and to what they declare.
 
 use std::collections::HashMap;
 
 use super::Member;
-use crate::{Object, value};
-
-const MAX_LISTED: usize = 20;
-
-impl Member {
-    /// The name of one of its maps, globals or programs, as its own object has it.
-    pub fn plain<'a>(&self, name: &'a str) -> &'a str {
-        name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix(':')).unwrap_or(name)
-    }
-
-    /// The name of one of its maps, globals or programs that no other member's can have.
-    pub fn qualify(&self, name: &str) -> String {
-        format!("{}:{}", self.name, self.plain(name))
-    }
-
-    /// The name of its function.
-    pub fn function(&self) -> &str {
-        self.name.split('#').next().unwrap_or_default()
-    }
-}
+use crate::Object;
 
 impl Object {
-    /// Says so if `name` will not do because several members have it. `known` has all of its sort.
-    pub fn ambiguity<'a>(
-        &self,
-        sort: &str,
-        name: &str,
-        known: impl Iterator<Item = &'a str>,
-    ) -> Option<String> {
-        let is_meant = |known: &&str| self.split_name(known).is_some_and(|(_, rest)| rest == name);
-        let meant: Vec<_> = known.filter(is_meant).collect();
-        (!meant.is_empty()).then(|| {
-            let choices = value::list(meant.into_iter(), MAX_LISTED);
-            format!("several programs of the chain have a {sort} `{name}`; say which: {choices}")
-        })
-    }
-
-    /// The member that a qualified name starts with, and the rest.
-    pub(crate) fn split_name<'a>(&self, name: &'a str) -> Option<(&Member, &'a str)> {
-        let (member, rest) = name.split_once(':')?;
-        Some((self.members.iter().find(|known| known.name == member)?, rest))
-    }
-
     /// Qualifies the names that several members have. A pinned map keeps the name of its pin.
     pub(super) fn qualify_clashes(&mut self) {
         let mut owners = vec![0; self.maps.len()];

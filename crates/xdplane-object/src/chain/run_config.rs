@@ -1,37 +1,10 @@
 //! libxdp's `XDP_RUN_CONFIG`: where a program goes in a chain, and when the next one runs.
 
+use xdplane_abi::verdict::xdp;
+
+use super::RunConfig;
 use crate::btf::{Btf, Kind, TypeId};
 use crate::{Error, Object};
-
-/// In the order of their return codes.
-const ACTION_NAMES: [&str; 5] = ["XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX", "XDP_REDIRECT"];
-pub(super) const PASS: u32 = 2;
-
-/// A set of the five return codes that Linux knows: code `n` is bit `n`.
-#[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
-pub struct Actions(pub u8);
-
-impl Actions {
-    /// The codes, in order.
-    pub fn codes(self) -> impl Iterator<Item = u32> {
-        (0..ACTION_NAMES.len() as u32).filter(move |code| self.0 >> code & 1 == 1)
-    }
-}
-
-/// How a program takes part in a chain.
-#[derive(Copy, Clone, Debug, PartialEq, Eq)]
-pub struct RunConfig {
-    /// Lower numbers run first.
-    pub priority: u32,
-    /// The verdicts after which the next program runs.
-    pub actions: Actions,
-}
-
-impl Default for RunConfig {
-    fn default() -> Self {
-        RunConfig { priority: 50, actions: Actions(1 << PASS) }
-    }
-}
 
 impl Object {
     /// What the object declares for one of its programs. As in libxdp, each field changes only
@@ -47,12 +20,12 @@ impl Object {
             let field_name = field.name.as_str();
             let value = number(btf, field.type_id)
                 .ok_or_else(|| bad(format!("declare `{field_name}` as __uint({field_name}, N)")))?;
-            match ACTION_NAMES.iter().position(|&action| action == field_name) {
+            match xdp::C_NAMES.iter().position(|&action| action == field_name) {
                 Some(code) if value == 0 => config.actions.0 &= !(1 << code),
                 Some(code) => config.actions.0 |= 1 << code,
                 None if field_name == "priority" => config.priority = value,
                 None => {
-                    let known = ACTION_NAMES.join(", ");
+                    let known = xdp::C_NAMES.join(", ");
                     return Err(bad(format!("`{field_name}` is none of priority, {known}")));
                 }
             }

@@ -8,6 +8,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use xdplane_abi::opcode::alu::{ADD, MOV};
+use xdplane_abi::opcode::{FRAME_POINTER, FROM_REGISTER, class};
+
 use crate::{Error, Insn, LinkedProgram, Object, pseudo};
 
 /// Linux's 64 maps, less the counters, the segments and a test run's clock.
@@ -75,22 +78,22 @@ impl Plan {
     fn fitted(object: &Object, most: usize) -> Result<Plan, Error> {
         let mut plan = Plan { segments: Vec::new(), apart: Vec::new() };
         let is_gpl = |index: usize| GPL_COMPATIBLE.contains(&&*object.members[index].license);
-        let mut load = Load::default();
+        let mut usage = Usage::default();
         for (index, member) in object.members.iter().enumerate() {
             let linked = object.link(member.program)?;
-            let own = Load::of(&linked);
+            let own = Usage::of(&linked);
             let apart = !own.fits() || !leaves_a_frame(&linked);
-            let own = if apart { Load { functions: 1, ..Load::default() } } else { own };
-            load = load.with(&own);
+            let own = if apart { Usage { functions: 1, ..Usage::default() } } else { own };
+            usage = usage.with(&own);
             // A program has one licence, and no member may gain or lose by another's.
             let has_room = |last: &Range<usize>| {
-                load.fits() && last.len() < most && is_gpl(last.start) == is_gpl(index)
+                usage.fits() && last.len() < most && is_gpl(last.start) == is_gpl(index)
             };
             match plan.segments.last_mut() {
                 Some(last) if has_room(last) => last.end += 1,
                 _ => {
                     plan.segments.push(index..index + 1);
-                    load = own;
+                    usage = own;
                 }
             }
             plan.apart.push(apart);
@@ -101,24 +104,24 @@ impl Plan {
 
 /// What the members of a segment add up to.
 #[derive(Default)]
-struct Load {
+struct Usage {
     maps: BTreeSet<i32>,
     functions: usize,
     insns: usize,
 }
 
-impl Load {
-    fn of(program: &LinkedProgram) -> Load {
+impl Usage {
+    fn of(program: &LinkedProgram) -> Usage {
         let names_map = |insn: &&Insn| {
             insn.code == Insn::LDDW && matches!(insn.src, pseudo::LOAD_MAP | pseudo::LOAD_MAP_VALUE)
         };
         let maps = program.insns.iter().filter(names_map).map(|insn| insn.imm).collect();
-        Load { maps, functions: program.functions.len(), insns: program.insns.len() }
+        Usage { maps, functions: program.functions.len(), insns: program.insns.len() }
     }
 
-    fn with(mut self, other: &Load) -> Load {
+    fn with(mut self, other: &Usage) -> Usage {
         self.maps.extend(&other.maps);
-        Load {
+        Usage {
             functions: self.functions + other.functions,
             insns: self.insns + other.insns,
             ..self
@@ -161,15 +164,15 @@ fn leaves_a_frame(program: &LinkedProgram) -> bool {
 
 /// Compilers reach the stack at an offset from r10, or by copying r10 and adding to the copy.
 fn frame_size(code: impl Iterator<Item = Insn>) -> u32 {
-    use super::assembly::{ADD, FRAME, MOVE_REGISTER};
     let (mut lowest, mut copy) = (-1, None);
     for insn in code {
-        if insn.code == ADD && copy == Some(insn.dst) {
+        if insn.code == class::ALU64 | ADD && copy == Some(insn.dst) {
             lowest = lowest.min(insn.imm);
-        } else if insn.dst == FRAME || insn.src == FRAME {
+        } else if insn.dst == FRAME_POINTER || insn.src == FRAME_POINTER {
             lowest = lowest.min(insn.off.into());
         }
-        copy = (insn.code == MOVE_REGISTER && insn.src == FRAME).then_some(insn.dst);
+        copy = (insn.code == class::ALU64 | MOV | FROM_REGISTER && insn.src == FRAME_POINTER)
+            .then_some(insn.dst);
     }
     lowest.unsigned_abs().next_multiple_of(STACK_GRANULE)
 }

@@ -9,7 +9,7 @@ use crate::MapSpec;
 use crate::btf::build::Builder;
 use crate::btf::ext::LineNote;
 use crate::btf::{Btf, Kind, Linkage, Member, Param, TypeId};
-use crate::code::{Body, CodeSection, Visibility};
+use crate::parse::code::{Body, CodeSection, Visibility};
 
 const CONTEXT: [&str; 6] =
     ["data", "data_end", "data_meta", "ingress_ifindex", "rx_queue_index", "egress_ifindex"];

@@ -14,33 +14,26 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use xdplane_abi::MapType;
+use xdplane_abi::asm::{Assembler, Imm, Operand, Reg};
+use xdplane_abi::opcode::FRAME_POINTER;
+use xdplane_abi::opcode::alu::{ADD, LSH, MOV, SUB};
+use xdplane_abi::opcode::jump::{JEQ, JGE, JLE};
+use xdplane_abi::opcode::pseudo::CALL_LOCAL;
+use xdplane_abi::program_type::layout::xdp_md;
+use xdplane_abi::verdict::xdp;
+use xdplane_abi::{Insn, MapType, helper};
 
-use super::assembly::*;
-use super::run_config::PASS;
 use super::segments::Plan;
 use super::types::Types;
 use super::{Counts, Packing};
 use crate::btf::TypeId;
-use crate::code::{Address, Body, Visibility};
+use crate::object::Wrapper;
+use crate::parse::code::{Address, Body, CodeSection, Reference, Visibility};
 use crate::{Error, MapSpec, Object, ProgramKind, ProgramSpec, Slot};
-
-const MAP_LOOKUP: i32 = 1;
-const TAIL_CALL: i32 = 12;
-const GET_BUFF_LEN: i32 = 188;
 
 /// The registers that a segment keeps over calls.
 const CONTEXT: u8 = 6;
 const VERDICT: u8 = 7;
-
-/// What [`Object::wrap`] has added.
-#[derive(Clone, Debug)]
-pub struct Wrapper {
-    /// The index of the map of counters. Only the wrapper's maps follow it.
-    counters: usize,
-    /// Each segment's program, and the first member in it.
-    segments: Vec<(usize, usize)>,
-}
 
 impl Object {
     /// Adds the program that runs the [`members`](Object::members) and counts their verdicts, and
@@ -132,78 +125,78 @@ struct Writer<'a> {
 impl Writer<'_> {
     /// `add(key, field, amount)`, which adds to one word of the counters.
     fn adder(&mut self) -> Address {
-        let mut code = Assembly::default();
-        let (field, amount) = (6, 7);
-        code.memory(STORE_32, FRAME, 1, -4);
-        code.with_register(MOVE_REGISTER, field, 2);
-        code.with_register(MOVE_REGISTER, amount, 3);
+        let (mut code, field, amount) = (FunctionCode::default(), 6, 7);
+        code.asm.store(4, FRAME_POINTER, -4, Reg(1));
+        code.asm.mov(field, Reg(2));
+        code.asm.mov(amount, Reg(3));
         code.load_map(1, self.counters);
-        code.with_register(MOVE_REGISTER, 2, FRAME);
-        code.with_number(ADD, 2, -4);
-        code.call_helper(MAP_LOOKUP);
-        let missing = code.jump(IF_EQUAL, 0, 0);
-        code.with_number(SHIFT_LEFT, field, 3);
-        code.with_register(ADD_REGISTER, 0, field);
-        code.memory(LOAD_64, 1, 0, 0);
-        code.with_register(ADD_REGISTER, 1, amount);
-        code.memory(STORE_64, 0, 1, 0);
-        code.land([missing]);
-        code.with_number(MOVE, 0, 0);
-        code.exit();
+        code.asm.address(2, FRAME_POINTER, -4);
+        code.asm.call_helper(&helper::MAP_LOOKUP_ELEM);
+        code.asm.unless(JEQ, 0, Imm(0), |asm| {
+            asm.alu(LSH, field, Imm(3));
+            asm.alu(ADD, 0, Reg(field));
+            asm.load(8, 1, 0, 0);
+            asm.alu(ADD, 1, Reg(amount));
+            asm.store(8, 0, 0, Reg(1));
+        });
+        code.exit_with(Imm(0));
         self.function("xdplane_count", code).start
     }
 
     /// Gives the index of its program.
     fn segment(&mut self, members: Range<usize>, next: Option<usize>, add: Address) -> usize {
-        let (mut code, mut ends) = (Assembly::default(), Vec::new());
-        let is_lone = self.object.members.len() == 1;
+        let mut code = FunctionCode::default();
+        let (end, is_lone) = (code.asm.label(), self.object.members.len() == 1);
         let kind = self.object.programs[self.object.members[0].program].kind;
-        code.with_register(MOVE_REGISTER, CONTEXT, 1);
+        code.asm.mov(CONTEXT, Reg(1));
         if self.totals && members.start == 0 {
-            count_bytes(&mut code, matches!(kind, ProgramKind::Xdp { frags: true, .. }), add);
+            load_packet_len(&mut code.asm, 3, matches!(kind, ProgramKind::Xdp { frags: true, .. }));
+            code.asm.mov(1, Imm(Counts::TOTALS as i32));
+            code.asm.mov(2, Imm(Counts::BYTES as i32));
+            code.call(add);
         }
         for index in members {
-            code.with_register(MOVE_REGISTER, 1, CONTEXT);
-            code.call(self.way_to(index));
-            code.with_register(MOVE_LOW_HALF, VERDICT, 0);
+            code.asm.mov(1, Reg(CONTEXT));
+            code.call(self.callee_for(index));
+            code.asm.alu32(MOV, VERDICT, Reg(0));
             let member = &self.object.members[index];
-            count_verdict(&mut code, member.slot, add);
+            code.count_verdict(member.slot, add);
             if !is_lone {
-                let actions = member.config.actions.codes();
-                let on: Vec<_> =
-                    actions.map(|it| code.jump(IF_EQUAL, VERDICT, it as i32)).collect();
-                // Linux refuses code that no path leads to, so even with no actions this is a test.
-                ends.push(match on.is_empty() {
-                    true => code.jump(IF_AT_LEAST, VERDICT, 0),
-                    false => code.jump(ALWAYS, 0, 0),
-                });
-                code.land(on);
+                let (asm, actions) = (&mut code.asm, member.config.actions);
+                let next_member = asm.label();
+                actions
+                    .codes()
+                    .for_each(|it| asm.branch(JEQ, VERDICT, Imm(it as i32), next_member));
+                match actions.codes().next() {
+                    Some(_) => asm.jump(end),
+                    // Linux refuses unreachable code, so this jump must look conditional.
+                    None => asm.branch(JGE, VERDICT, Imm(0), end),
+                }
+                asm.bind(next_member);
             }
         }
         if let Some(next) = next {
-            code.with_register(MOVE_REGISTER, 1, CONTEXT);
+            code.asm.mov(1, Reg(CONTEXT));
             self.tail_call(&mut code, next);
-            code.with_number(MOVE, VERDICT, 0);
+            code.asm.mov(VERDICT, Imm(xdp::ABORTED as i32));
         } else if !is_lone {
-            code.with_number(MOVE, VERDICT, PASS as i32);
+            code.asm.mov(VERDICT, Imm(xdp::PASS as i32));
         }
-        code.land(ends);
+        code.asm.bind(end);
         if self.totals {
-            count_verdict(&mut code, Counts::TOTALS, add);
+            code.count_verdict(Counts::TOTALS, add);
         }
-        code.with_register(MOVE_REGISTER, 0, VERDICT);
-        code.exit();
+        code.exit_with(Reg(VERDICT));
         self.program(code, kind)
     }
 
     /// The function to call for a member's verdict.
-    fn way_to(&mut self, member: usize) -> Address {
+    fn callee_for(&mut self, member: usize) -> Address {
         let program = self.object.members[member].program;
         let body = if self.plan.apart[member] {
-            let mut code = Assembly::default();
+            let mut code = FunctionCode::default();
             self.tail_call(&mut code, program);
-            code.with_number(MOVE, 0, 0);
-            code.exit();
+            code.exit_with(Imm(xdp::ABORTED as i32));
             self.function("xdplane_call", code);
             self.object.code.bodies.len() - 1
         } else {
@@ -215,17 +208,17 @@ impl Writer<'_> {
     }
 
     /// The context is in r1. It goes on only if the packet has used up its tail calls.
-    fn tail_call(&mut self, code: &mut Assembly, program: usize) {
+    fn tail_call(&mut self, code: &mut FunctionCode, program: usize) {
         let array = self.counters + 1;
         let slots = &mut self.object.maps[array].slots;
         code.load_map(2, array);
-        code.with_number(MOVE, 3, slots.len() as i32);
-        code.call_helper(TAIL_CALL);
+        code.asm.mov(3, Imm(slots.len() as i32));
+        code.asm.call_helper(&helper::TAIL_CALL);
         slots.push((slots.len() as u32, Slot::Program(program)));
     }
 
     /// A lone program keeps its name, which is what other tools show.
-    fn program(&mut self, code: Assembly, kind: ProgramKind) -> usize {
+    fn program(&mut self, code: FunctionCode, kind: ProgramKind) -> usize {
         let name = match &self.object.members[..] {
             [only] => only.name.clone(),
             _ => "xdplane_chain".into(),
@@ -243,7 +236,9 @@ impl Writer<'_> {
         self.object.programs.len() - 1
     }
 
-    fn function(&mut self, name: &str, Assembly(section): Assembly) -> &Body {
+    fn function(&mut self, name: &str, function: FunctionCode) -> &Body {
+        let FunctionCode { asm, references } = function;
+        let section = CodeSection { insns: asm.finish(), references, ..CodeSection::default() };
         let code = &mut self.object.code;
         let (start, len) = (Address { section: code.sections.len(), insn: 0 }, section.insns.len());
         code.sections.push(section);
@@ -253,28 +248,47 @@ impl Writer<'_> {
     }
 }
 
-fn count_verdict(code: &mut Assembly, key: u32, add: Address) {
-    code.with_register(MOVE_REGISTER, 2, VERDICT);
-    let known = code.jump(IF_AT_MOST, 2, Counts::UNKNOWN as i32);
-    code.with_number(MOVE, 2, Counts::UNKNOWN as i32);
-    code.land([known]);
-    code.with_number(MOVE, 1, key as i32);
-    code.with_number(MOVE, 3, 1);
-    code.call(add);
+/// A generated function, with the relocations that the linker will apply to it.
+#[derive(Default)]
+struct FunctionCode {
+    asm: Assembler,
+    references: Vec<(usize, Reference)>,
 }
 
-/// The context is in r1.
-fn count_bytes(code: &mut Assembly, frags: bool, add: Address) {
-    if frags {
-        code.call_helper(GET_BUFF_LEN);
-        code.with_register(MOVE_REGISTER, 3, 0);
-    } else {
-        let (data, data_end) = (0, 4);
-        code.memory(LOAD_32, 3, 1, data_end);
-        code.memory(LOAD_32, 2, 1, data);
-        code.with_register(SUBTRACT_REGISTER, 3, 2);
+impl FunctionCode {
+    fn load_map(&mut self, dst: u8, map: usize) {
+        self.references.push((self.asm.position(), Reference::Map(map)));
+        self.asm.load_constant(dst, 0);
     }
-    code.with_number(MOVE, 1, Counts::TOTALS as i32);
-    code.with_number(MOVE, 2, Counts::BYTES as i32);
-    code.call(add);
+
+    fn call(&mut self, function: Address) {
+        self.references.push((self.asm.position(), Reference::Function(function)));
+        self.asm.raw(Insn::CALL, 0, CALL_LOCAL, 0, 0);
+    }
+
+    fn exit_with(&mut self, result: Operand) {
+        self.asm.mov(0, result);
+        self.asm.exit();
+    }
+
+    fn count_verdict(&mut self, key: u32, add: Address) {
+        let unknown = Imm(Counts::UNKNOWN as i32);
+        self.asm.mov(2, Reg(VERDICT));
+        self.asm.unless(JLE, 2, unknown, |asm| asm.mov(2, unknown));
+        self.asm.mov(1, Imm(key as i32));
+        self.asm.mov(3, Imm(1));
+        self.call(add);
+    }
+}
+
+/// Puts the length of the packet whose context is in r1 into `dst`, and clobbers r0 to r5.
+pub fn load_packet_len(asm: &mut Assembler, dst: u8, frags: bool) {
+    if frags {
+        asm.call_helper(&helper::XDP_GET_BUFF_LEN);
+        asm.mov(dst, Reg(0));
+    } else {
+        asm.load(4, dst, 1, xdp_md::DATA_END as i16);
+        asm.load(4, 2, 1, xdp_md::DATA as i16);
+        asm.alu(SUB, dst, Reg(2));
+    }
 }

@@ -1,17 +1,8 @@
 //! Puts the answer to a CO-RE relocation into its instruction.
 
-use crate::Insn;
+use xdplane_abi::opcode::{FROM_REGISTER, class, size};
 
-const CLASS: u8 = 0x07;
-const LOAD: u8 = 0x01;
-const STORE_IMMEDIATE: u8 = 0x02;
-const STORE: u8 = 0x03;
-const ALU32: u8 = 0x04;
-const ALU64: u8 = 0x07;
-const FROM_REGISTER: u8 = 0x08;
-const WIDTH: u8 = 0x18;
-/// The bytes of a memory access, with the bits that stand for them in an opcode.
-const WIDTHS: [(u32, u8); 4] = [(4, 0x00), (2, 0x08), (1, 0x10), (8, 0x18)];
+use crate::Insn;
 
 #[derive(Copy, Clone)]
 pub struct Answer {
@@ -43,11 +34,12 @@ pub fn patch(insns: &mut [Insn], answer: Answer) -> Result<(), String> {
             (low.imm, high.imm) = (value as i32, (value >> 32) as i32);
         }
         [insn, ..]
-            if matches!(insn.code & CLASS, ALU32 | ALU64) && insn.code & FROM_REGISTER == 0 =>
+            if matches!(insn.class(), class::ALU32 | class::ALU64)
+                && insn.code & FROM_REGISTER == 0 =>
         {
             insn.imm = i32::try_from(value as i64).map_err(too_large)?;
         }
-        [insn, ..] if matches!(insn.code & CLASS, LOAD | STORE | STORE_IMMEDIATE) => {
+        [insn, ..] if matches!(insn.class(), class::LDX | class::STX | class::ST) => {
             let off = i16::try_from(value).map_err(too_large)?;
             let code = resize.map_or(Ok(insn.code), |resize| resized(insn.code, resize))?;
             *insn = Insn { code, off, ..*insn };
@@ -62,9 +54,10 @@ pub fn patch(insns: &mut [Insn], answer: Answer) -> Result<(), String> {
 }
 
 fn resized(code: u8, Resize { from, to, keeps_value }: Resize) -> Result<u8, String> {
-    let bits = |bytes| WIDTHS.iter().find(|(width, _)| *width == bytes).map(|(_, bits)| *bits);
-    match bits(to) {
-        Some(new) if keeps_value && bits(from) == Some(code & WIDTH) => Ok(code & !WIDTH | new),
+    match to {
+        1 | 2 | 4 | 8 if keeps_value && from == size::bytes(code) => {
+            Ok(code ^ size::bits(from) | size::bits(to))
+        }
         _ => Err(format!(
             "the field has {to} bytes in Linux but {from} in the program; declare it as Linux does"
         )),

@@ -25,7 +25,7 @@ impl Layout {
     }
 }
 
-/// What is said of one element of an array holds for all.
+/// A type given for one element of an array applies to all.
 fn find<'a>(shape: &'a mut Shape, path: &str) -> Option<&'a mut Shape> {
     if path.is_empty() {
         return Some(shape);

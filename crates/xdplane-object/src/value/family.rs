@@ -13,7 +13,7 @@ use super::{Form, Layout, Member, Part, Problem, Role, Shape, integer, names, pr
 
 /// What the field beside a union says.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Said {
+pub(super) enum FamilyHint {
     Ipv4,
     LikelyIpv4,
     Ipv6,
@@ -49,8 +49,8 @@ fn upgrade(shape: &mut Shape, name: &str, (digit, size): (char, usize)) {
 
 /// Finds the members that hold IPv4 in the bytes of one that holds IPv6, and counts the latter.
 pub(super) fn pair_up(members: &mut [Member]) -> usize {
-    const MOST_MEMBERS: usize = 256;
-    if members.len() > MOST_MEMBERS || members.iter().all(|member| member.role != Role::Hidden) {
+    const MAX_MEMBERS: usize = 256;
+    if members.len() > MAX_MEMBERS || members.iter().all(|member| member.role != Role::Hidden) {
         return 0;
     }
     (0..members.len()).filter(|&wide| pair(members, wide).is_some()).count()
@@ -123,20 +123,24 @@ impl Part<'_> {
 
 impl Layout {
     /// Programs number the families as they like: 2 is `AF_INET`, and in one byte Cilium's IPv6.
-    pub(super) fn said_by(&self, tag: Part<'_>, bytes: &[u8]) -> Option<Said> {
+    pub(super) fn family_hint(&self, tag: Part<'_>, bytes: &[u8]) -> Option<FamilyHint> {
         let number = self.integer(tag, bytes)?;
         if let Family::Flag { is_ipv6 } = tag.shape.family {
-            return Some(if is_ipv6 == (number != 0) { Said::Ipv6 } else { Said::Ipv4 });
+            return Some(if is_ipv6 == (number != 0) {
+                FamilyHint::Ipv6
+            } else {
+                FamilyHint::Ipv4
+            });
         }
         match (integer::to_json(self.btf.as_ref()?, tag.plain(), bytes)?, number) {
-            (Value::String(name), _) if name.contains('6') => Some(Said::Ipv6),
+            (Value::String(name), _) if name.contains('6') => Some(FamilyHint::Ipv6),
             (Value::String(name), _) if name.contains('4') || name.ends_with("INET") => {
-                Some(Said::Ipv4)
+                Some(FamilyHint::Ipv4)
             }
-            (_, 6 | 10) => Some(Said::Ipv6),
-            (_, 4) => Some(Said::Ipv4),
-            (_, 2) if bytes.len() > 1 => Some(Said::Ipv4),
-            (_, 1) => Some(Said::LikelyIpv4),
+            (_, 6 | 10) => Some(FamilyHint::Ipv6),
+            (_, 4) => Some(FamilyHint::Ipv4),
+            (_, 2) if bytes.len() > 1 => Some(FamilyHint::Ipv4),
+            (_, 1) => Some(FamilyHint::LikelyIpv4),
             _ => None,
         }
     }
@@ -147,7 +151,7 @@ impl Layout {
         value: &[u8],
         wide: Range<usize>,
         narrow: &[Range<usize>],
-        said: Option<Said>,
+        hint: Option<FamilyHint>,
     ) -> bool {
         let (Some(first), Some(last)) = (narrow.first(), narrow.last()) else { return false };
         let is_unused = |at: usize| value[at] == 0 || narrow.iter().any(|it| it.contains(&at));
@@ -162,10 +166,10 @@ impl Layout {
             [0, 0, 0, _] => true,
             _ => false,
         };
-        match said {
-            Some(Said::Ipv4) => true,
-            Some(Said::Ipv6) => false,
-            Some(Said::LikelyIpv4) => wide.into_iter().all(is_unused),
+        match hint {
+            Some(FamilyHint::Ipv4) => true,
+            Some(FamilyHint::Ipv6) => false,
+            Some(FamilyHint::LikelyIpv4) => wide.into_iter().all(is_unused),
             None => wide.into_iter().all(is_unused) && !is_long && !looks_like_ipv6,
         }
     }

@@ -76,7 +76,7 @@ impl Inference<'_> {
         shape
     }
 
-    /// A better way to write it than its type's.
+    /// A more specific form than its C type gives, such as an address.
     fn meaning(&self, id: TypeId, shape: &Shape, name: &str) -> Option<Form> {
         let (btf, size) = (self.btf, shape.range.len());
         let is_called = |known: &str| btf.layers(id).any(|layer| btf.get(layer).name == known);

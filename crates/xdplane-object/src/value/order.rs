@@ -11,7 +11,7 @@ use crate::btf::{Btf, Kind};
 use crate::{ByteRole, ByteUse, ByteUses};
 
 /// So many elements of an array speak for all.
-const MOST_ELEMENTS: usize = 256;
+const MAX_ELEMENTS: usize = 256;
 
 /// How a number or an address is stored, where the program shows more than the type does.
 #[derive(Clone, Debug)]
@@ -19,21 +19,21 @@ pub enum Order {
     /// A number as its type says, and an address in network order.
     Declared,
     /// As the program has it.
-    Seen(Arc<Seen>),
+    Inferred(Arc<Inferred>),
     /// The program has it in network order at one place, and in host order at the other.
     Mixed(Arc<[String; 2]>),
 }
 
 #[derive(Debug)]
-pub struct Seen {
-    way: Way,
+pub struct Inferred {
+    endianness: Endianness,
     place: String,
     /// Some text has been given other bytes because of it.
     has_mattered: AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Way {
+enum Endianness {
     /// In the first `width` bytes, as when a port is an array's index.
     Network { width: usize },
     /// An IPv6 address has several words, which keep their places.
@@ -47,7 +47,7 @@ impl Order {
     }
 
     fn swaps_addresses(&self) -> bool {
-        matches!(self, Self::Seen(seen) if matches!(seen.way, Way::Host { .. }))
+        matches!(self, Self::Inferred(seen) if matches!(seen.endianness, Endianness::Host { .. }))
     }
 }
 
@@ -64,9 +64,9 @@ impl Layout {
     }
 
     fn following(mut self, uses: &ByteUses, is_key: bool, start: usize) -> Self {
-        let survey = Survey { btf: self.btf.as_ref(), uses, is_key };
+        let finder = OrderFinder { btf: self.btf.as_ref(), uses, is_key };
         for shape in [&mut self.shape].into_iter().chain(&mut self.unfolded) {
-            survey.visit(shape, &[start]);
+            finder.visit(shape, &[start]);
         }
         self
     }
@@ -79,10 +79,10 @@ impl Layout {
     /// A sentence for each field whose order has changed what text means since the last call.
     pub fn order_notes(&self, whole: &str) -> Vec<String> {
         let note = |(path, part): (String, super::Part<'_>)| {
-            let Order::Seen(seen) = &part.shape.order else { return None };
-            let (order, verb) = match seen.way {
-                Way::Network { .. } => ("network", "keeps the packet's order"),
-                Way::Host { .. } => ("host", "swaps the packet's bytes"),
+            let Order::Inferred(seen) = &part.shape.order else { return None };
+            let (order, verb) = match seen.endianness {
+                Endianness::Network { .. } => ("network", "keeps the packet's order"),
+                Endianness::Host { .. } => ("host", "swaps the packet's bytes"),
             };
             let (name, place) = (super::join(whole, &path), &seen.place);
             let has_mattered = seen.has_mattered.swap(false, Relaxed);
@@ -94,10 +94,10 @@ impl Layout {
     /// Turns the bytes of a part from the order that its form declares to the one that it is
     /// stored in, or back, and says whether that changed them.
     pub(super) fn reorder(&self, shape: &Shape, as_address: bool, bytes: &mut [u8]) -> bool {
-        let Order::Seen(seen) = &shape.order else { return false };
-        let (bytes, word) = match (seen.way, as_address || self.is_big_endian(&shape.form)) {
-            (Way::Network { width }, false) => (&mut bytes[..width], width),
-            (Way::Host { word }, true) => (bytes, word),
+        let Order::Inferred(seen) = &shape.order else { return false };
+        let (bytes, word) = match (seen.endianness, as_address || self.is_big_endian(&shape.form)) {
+            (Endianness::Network { width }, false) => (&mut bytes[..width], width),
+            (Endianness::Host { word }, true) => (bytes, word),
             _ => return false,
         };
         bytes.chunks_mut(word).for_each(<[u8]>::reverse);
@@ -112,7 +112,7 @@ impl Layout {
         bytes: &mut [u8],
     ) -> Result<(), Problem> {
         match &shape.order {
-            Order::Seen(seen) => {
+            Order::Inferred(seen) => {
                 let as_address = super::address(text.split('/').next().unwrap_or(text)).is_some();
                 let has_changed = self.reorder(shape, as_address, bytes);
                 seen.has_mattered.fetch_or(has_changed, Relaxed);
@@ -144,7 +144,7 @@ impl Layout {
         address: &mut [u8],
     ) -> Result<(), Problem> {
         match &shape.order {
-            Order::Seen(seen)
+            Order::Inferred(seen)
                 if is_short && shape.order.swaps_addresses() && !text.ends_with("/0") =>
             {
                 Err(format!(
@@ -190,13 +190,13 @@ fn is_palindrome(bytes: &[u8]) -> bool {
     bytes.iter().eq(bytes.iter().rev())
 }
 
-struct Survey<'a> {
+struct OrderFinder<'a> {
     btf: Option<&'a Btf>,
     uses: &'a ByteUses,
     is_key: bool,
 }
 
-impl Survey<'_> {
+impl OrderFinder<'_> {
     /// `holders` are the offsets of the parts that hold `shape`: several, within an array.
     fn visit(&self, shape: &mut Shape, holders: &[usize]) {
         let starts: Vec<_> = holders.iter().map(|holder| holder + shape.range.start).collect();
@@ -208,7 +208,7 @@ impl Survey<'_> {
             Form::List(element) => {
                 let stride = element.range.len();
                 let all = starts.iter().flat_map(|&start| (start..start + size).step_by(stride));
-                self.visit(element, &Vec::from_iter(all.take(MOST_ELEMENTS)));
+                self.visit(element, &Vec::from_iter(all.take(MAX_ELEMENTS)));
             }
             form if self.can_have_order(form, size) => shape.order = self.order(&starts, size),
             _ => {}
@@ -243,15 +243,19 @@ impl Survey<'_> {
                 host = host.or(runs(&roles, ByteRole::Backward).map(|word| (word, place)));
             }
         }
-        let (way, place) = match (network, host) {
+        let (endianness, place) = match (network, host) {
             (Some((_, one)), Some((_, other))) => {
                 return Order::Mixed([one.clone(), other.clone()].into());
             }
-            (Some((width, place)), None) => (Way::Network { width }, place),
-            (None, Some((word, place))) => (Way::Host { word }, place),
+            (Some((width, place)), None) => (Endianness::Network { width }, place),
+            (None, Some((word, place))) => (Endianness::Host { word }, place),
             (None, None) => return Order::Declared,
         };
-        Order::Seen(Arc::new(Seen { way, place: place.clone(), has_mattered: false.into() }))
+        Order::Inferred(Arc::new(Inferred {
+            endianness,
+            place: place.clone(),
+            has_mattered: false.into(),
+        }))
     }
 }
 

@@ -109,7 +109,7 @@ fn mark(
     shape.refine(Form::Prefix { address: Box::new(address), version });
 }
 
-/// What the text of a key has said of its length so far.
+/// What the text of a key has said about its length so far.
 #[derive(Default)]
 pub(super) struct Length {
     pub has_slash: bool,

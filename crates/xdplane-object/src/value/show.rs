@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::tree::{Style, Tree};
+use super::tree::{Printer, Style};
 use super::{Layout, Part, Problem};
 
 impl Layout {
@@ -23,7 +23,7 @@ impl Layout {
 
     /// One part of one value, as a tree whose leaves are text.
     pub fn part_tree(&self, part: Part<'_>, bytes: &[u8]) -> Value {
-        let shown = Tree::new(self, bytes, Style::Text).part(part, None);
+        let shown = Printer::new(self, bytes, Style::Text).part(part, None);
         shown.unwrap_or_else(|| hex(&bytes[part.range()]).into())
     }
 
@@ -52,7 +52,7 @@ impl Layout {
         if self.is_untyped() {
             return hex(&self.fit(copies, 1)).into();
         }
-        let mut tree = Tree::new(self, copies, style);
+        let mut tree = Printer::new(self, copies, style);
         let shown = match self.unfolded {
             Some(_) => tree.trie_key(),
             None => tree.part(self.whole(), None),

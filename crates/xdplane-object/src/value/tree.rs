@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use serde_json::Value;
 
-use super::family::Said;
+use super::family::FamilyHint;
 use super::integer::{self, Bits};
 use super::show::{all_bytes, flatten, hex, with_colons};
 use super::{Form, Layout, Member, Order, Part, Role, prefix};
@@ -19,28 +19,28 @@ pub(super) enum Style {
 
 /// How far the length of a trie's key has been shown.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Slash {
+enum PrefixLength {
     Unwanted,
     Wanted,
     Shown,
 }
 
-pub(super) struct Tree<'a> {
+pub(super) struct Printer<'a> {
     layout: &'a Layout,
     copies: &'a [u8],
     style: Style,
-    slash: Slash,
+    slash: PrefixLength,
     /// The bits that are set in some copy, and that no part has shown yet.
     pub unshown: Vec<u8>,
 }
 
-impl<'a> Tree<'a> {
+impl<'a> Printer<'a> {
     pub fn new(layout: &'a Layout, copies: &'a [u8], style: Style) -> Self {
         let mut unshown = vec![0; layout.size()];
         for copy in copies.chunks(layout.size().max(1)) {
             unshown.iter_mut().zip(copy).for_each(|(all, byte)| *all |= byte);
         }
-        Self { layout, copies, style, slash: Slash::Unwanted, unshown }
+        Self { layout, copies, style, slash: PrefixLength::Unwanted, unshown }
     }
 
     /// With a slash where the length ends in an address, and else with the length as a field.
@@ -49,9 +49,10 @@ impl<'a> Tree<'a> {
         prefix::clear_host_bits(&mut self.unshown);
         let unshown = self.unshown.clone();
         self.unshown[..prefix::LENGTH].fill(0);
-        self.slash = Slash::Wanted;
-        let Some(mut shown) = self.part(whole, None).filter(|_| self.slash == Slash::Shown) else {
-            (self.unshown, self.slash) = (unshown, Slash::Unwanted);
+        self.slash = PrefixLength::Wanted;
+        let Some(mut shown) = self.part(whole, None).filter(|_| self.slash == PrefixLength::Shown)
+        else {
+            (self.unshown, self.slash) = (unshown, PrefixLength::Unwanted);
             self.unshown[..prefix::LENGTH].fill(0xff);
             return self.part(whole, None);
         };
@@ -77,11 +78,11 @@ impl<'a> Tree<'a> {
         copies.find(|copy| !part.is_zero(copy)).unwrap_or(self.copies)
     }
 
-    /// `None` where text cannot say it. `said` is the family that a record around it gives.
-    pub fn part(&mut self, part: Part<'_>, said: Option<Said>) -> Option<Value> {
+    /// `None` where text cannot say it. `hint` is the family that a record around it gives.
+    pub fn part(&mut self, part: Part<'_>, hint: Option<FamilyHint>) -> Option<Value> {
         let shown = match &part.shape.form {
-            Form::Record(members) => return self.record(part, members, said),
-            Form::List(_) => return part.elements().map(|it| self.part(it, said)).collect(),
+            Form::Record(members) => return self.record(part, members, hint),
+            Form::List(_) => return part.elements().map(|it| self.part(it, hint)).collect(),
             Form::Prefix { address, version } => return self.prefix(part, address, *version),
             _ if self.copies.len() > self.layout.size() && self.layout.adds_up(part) => {
                 let numbers = self.each(part).map(|bytes| self.layout.integer(part, bytes));
@@ -93,38 +94,45 @@ impl<'a> Tree<'a> {
         Some(shown)
     }
 
-    fn record(&mut self, part: Part<'_>, members: &[Member], said: Option<Said>) -> Option<Value> {
+    fn record(
+        &mut self,
+        part: Part<'_>,
+        members: &[Member],
+        hint: Option<FamilyHint>,
+    ) -> Option<Value> {
         let inner = |at: usize| part.inner(&members[at].shape);
         let tag = (0..members.len()).map(inner).find(|part| part.tells_family());
-        let said = tag.map_or(said, |tag| self.layout.said_by(tag, &self.first(tag)[tag.range()]));
+        let hint =
+            tag.map_or(hint, |tag| self.layout.family_hint(tag, &self.first(tag)[tag.range()]));
         let has_ipv4 = members.iter().any(|member| matches!(member.role, Role::Ipv4(_)));
         let mut shown = vec![None; members.len()];
         for at in 0..members.len() {
             let role = members[at].role;
             let is_wanted =
                 role == Role::Column || role == Role::Padding && self.style == Style::Full;
-            if !is_wanted || self.slash == Slash::Shown {
+            if !is_wanted || self.slash == PrefixLength::Shown {
                 continue;
             }
             let ipv4 = (0..members.len() * usize::from(has_ipv4))
                 .filter(|&it| members[it].role == Role::Ipv4(at));
             let ranges: Vec<_> = ipv4.clone().map(|it| inner(it).range()).collect();
             if !has_ipv4
-                || !self.layout.is_ipv4(self.first(inner(at)), inner(at).range(), &ranges, said)
+                || !self.layout.is_ipv4(self.first(inner(at)), inner(at).range(), &ranges, hint)
             {
-                shown[at] = Some(self.part(inner(at), said)?);
+                shown[at] = Some(self.part(inner(at), hint)?);
                 continue;
             }
             for at in ipv4 {
-                shown[at] =
-                    (self.slash != Slash::Shown).then(|| self.part(inner(at), said)).flatten();
+                shown[at] = (self.slash != PrefixLength::Shown)
+                    .then(|| self.part(inner(at), hint))
+                    .flatten();
             }
         }
         let mut others: Vec<_> = (0..members.len()).filter(|&at| shown[at].is_none()).collect();
         others.sort_by_key(|&at| members[at].shape.range.len());
         for at in others {
             if !inner(at).is_zero(&self.unshown) {
-                shown[at] = Some(self.part(inner(at), said)?);
+                shown[at] = Some(self.part(inner(at), hint)?);
             }
         }
         let named =
@@ -157,14 +165,15 @@ impl<'a> Tree<'a> {
         };
         let ends_here =
             |&bits: &usize| bits < bytes.len() * 8 || bits == bytes.len() * 8 && !goes_on();
-        let Some(length) = length.filter(|bits| self.slash == Slash::Wanted && ends_here(bits))
+        let Some(length) =
+            length.filter(|bits| self.slash == PrefixLength::Wanted && ends_here(bits))
         else {
             return Some(address);
         };
         self.layout.prefix_address(part.shape, bytes, length)?;
         let address = flatten(&address);
         let is_mapped = matches!(form, Form::Ip) && !address.contains(':');
-        self.slash = Slash::Shown;
+        self.slash = PrefixLength::Shown;
         Some(format!("{address}/{}", length.checked_sub(if is_mapped { 96 } else { 0 })?).into())
     }
 

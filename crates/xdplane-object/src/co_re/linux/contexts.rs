@@ -1,15 +1,17 @@
 //! The contexts of programs, and the structures that helpers and maps take.
 
+use xdplane_abi::verdict::xdp;
+
 use super::Shape::{Array, Pointer, Struct, Union};
-use super::{IPV6_WORDS, MAC, Record, S32, U8, U16, U32, U64};
+use super::{IPV6_WORDS, MAC, S32, StructDef, U8, U16, U32, U64};
 
 #[rustfmt::skip]
-pub(super) const STRUCTS: &[Record] = &[
-    Record("xdp_md", 24, &[
+pub(super) const STRUCTS: &[StructDef] = &[
+    StructDef("xdp_md", 24, &[
         ("data", 0, U32), ("data_end", 4, U32), ("data_meta", 8, U32), ("ingress_ifindex", 12, U32),
         ("rx_queue_index", 16, U32), ("egress_ifindex", 20, U32),
     ]),
-    Record("__sk_buff", 192, &[
+    StructDef("__sk_buff", 192, &[
         ("len", 0, U32), ("pkt_type", 4, U32), ("mark", 8, U32), ("queue_mapping", 12, U32),
         ("protocol", 16, U32), ("vlan_present", 20, U32), ("vlan_tci", 24, U32),
         ("vlan_proto", 28, U32), ("priority", 32, U32), ("ingress_ifindex", 36, U32),
@@ -22,14 +24,14 @@ pub(super) const STRUCTS: &[Record] = &[
         ("gso_segs", 164, U32), ("sk", 168, Pointer("bpf_sock")), ("gso_size", 176, U32),
         ("tstamp_type", 180, U8), ("hwtstamp", 184, U64),
     ]),
-    Record("bpf_sock", 80, &[
+    StructDef("bpf_sock", 80, &[
         ("bound_dev_if", 0, U32), ("family", 4, U32), ("type", 8, U32), ("protocol", 12, U32),
         ("mark", 16, U32), ("priority", 20, U32), ("src_ip4", 24, U32), ("src_ip6", 28, IPV6_WORDS),
         ("src_port", 44, U32), ("dst_port", 48, U16), ("dst_ip4", 52, U32),
         ("dst_ip6", 56, IPV6_WORDS), ("state", 72, U32), ("rx_queue_mapping", 76, S32),
     ]),
-    Record("bpf_sock_tuple", 36, &[("ipv4", 0, Struct(&TUPLE_V4)), ("ipv6", 0, Struct(&TUPLE_V6))]),
-    Record("bpf_fib_lookup", 64, &[
+    StructDef("bpf_sock_tuple", 36, &[("ipv4", 0, Struct(&TUPLE_V4)), ("ipv6", 0, Struct(&TUPLE_V6))]),
+    StructDef("bpf_fib_lookup", 64, &[
         ("family", 0, U8), ("l4_protocol", 1, U8), ("sport", 2, U16), ("dport", 4, U16),
         ("tot_len", 6, U16), ("mtu_result", 6, U16), ("ifindex", 8, U32), ("tos", 12, U8),
         ("flowinfo", 12, U32), ("rt_metric", 12, U32), ("ipv4_src", 16, U32),
@@ -37,27 +39,25 @@ pub(super) const STRUCTS: &[Record] = &[
         ("h_vlan_proto", 48, U16), ("h_vlan_TCI", 50, U16), ("tbid", 48, U32), ("mark", 52, U32),
         ("smac", 52, MAC), ("dmac", 58, MAC),
     ]),
-    Record("bpf_devmap_val", 8, &[("ifindex", 0, U32), ("bpf_prog", 4, Union(&PROGRAM))]),
-    Record("bpf_cpumap_val", 8, &[("qsize", 0, U32), ("bpf_prog", 4, Union(&PROGRAM))]),
-    Record("bpf_xdp_sock", 4, &[("queue_id", 0, U32)]),
-    Record("bpf_spin_lock", 4, &[("val", 0, U32)]),
+    StructDef("bpf_devmap_val", 8, &[("ifindex", 0, U32), ("bpf_prog", 4, Union(&PROGRAM))]),
+    StructDef("bpf_cpumap_val", 8, &[("qsize", 0, U32), ("bpf_prog", 4, Union(&PROGRAM))]),
+    StructDef("bpf_xdp_sock", 4, &[("queue_id", 0, U32)]),
+    StructDef("bpf_spin_lock", 4, &[("val", 0, U32)]),
 ];
 
 #[rustfmt::skip]
-const TUPLE_V4: Record = Record("", 12, &[
+const TUPLE_V4: StructDef = StructDef("", 12, &[
     ("saddr", 0, U32), ("daddr", 4, U32), ("sport", 8, U16), ("dport", 10, U16),
 ]);
 
 #[rustfmt::skip]
-const TUPLE_V6: Record = Record("", 36, &[
+const TUPLE_V6: StructDef = StructDef("", 36, &[
     ("saddr", 0, IPV6_WORDS), ("daddr", 16, IPV6_WORDS), ("sport", 32, U16), ("dport", 34, U16),
 ]);
 
 #[rustfmt::skip]
-const PROGRAM: Record = Record("", 4, &[("fd", 0, S32), ("id", 0, U32)]);
+const PROGRAM: StructDef = StructDef("", 4, &[("fd", 0, S32), ("id", 0, U32)]);
 
 /// Enumerations whose values count up from zero.
-pub(super) const ENUMS: &[(&str, &[&str])] = &[
-    ("xdp_action", &["XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX", "XDP_REDIRECT"]),
-    ("sk_action", &["SK_DROP", "SK_PASS"]),
-];
+pub(super) const ENUMS: &[(&str, &[&str])] =
+    &[("xdp_action", &xdp::C_NAMES), ("sk_action", &["SK_DROP", "SK_PASS"])];

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 use crate::btf::{Btf, Enumerator, Kind, Member, Name, Strings, Type, TypeId};
 
 /// A structure or union: its name, size and members, each with a name and a byte offset.
-struct Record(&'static str, u32, &'static [(&'static str, u32, Shape)]);
+struct StructDef(&'static str, u32, &'static [(&'static str, u32, Shape)]);
 
 #[derive(Copy, Clone)]
 enum Shape {
@@ -25,8 +25,8 @@ enum Shape {
         width: u8,
     },
     Array(&'static Shape, u32),
-    Struct(&'static Record),
-    Union(&'static Record),
+    Struct(&'static StructDef),
+    Union(&'static StructDef),
     /// A pointer to the structure with this name.
     Pointer(&'static str),
 }
@@ -87,8 +87,8 @@ impl Builder {
         self.add("", kind)
     }
 
-    fn structure(&mut self, record: &Record) -> TypeId {
-        let &Record(name, size, _) = record;
+    fn structure(&mut self, record: &StructDef) -> TypeId {
+        let &StructDef(name, size, _) = record;
         if let Some(&known) = self.structs.get(name).filter(|_| !name.is_empty()) {
             return known;
         }
@@ -98,7 +98,7 @@ impl Builder {
         id
     }
 
-    fn members(&mut self, Record(_, _, members): &Record) -> Vec<Member> {
+    fn members(&mut self, StructDef(_, _, members): &StructDef) -> Vec<Member> {
         let member = |&(name, offset, shape): &(&str, u32, Shape)| {
             let (first, bitfield_size) = match shape {
                 Shape::Bits { first, width, .. } => (first, width),

@@ -1,6 +1,7 @@
 //! The engine's refusals and the kernel's, as diagnostics.
 
-use xdplane_kernel::{Loaded, Options, ProgramType, Refusal};
+use xdplane_abi::program_type::LoadType;
+use xdplane_kernel::{Loaded, Options, Refusal};
 use xdplane_object::{Object, ProgramKind};
 
 use super::{Answer, Diagnostic, Label, Level, Report};
@@ -50,7 +51,7 @@ pub(super) fn of_engine(
 pub(super) fn ask_about_other_types(object: &Object, report: &mut Report) {
     for (index, spec) in object.programs.iter().enumerate() {
         if spec.kind == ProgramKind::Other
-            && let Some(other) = ProgramType::of_section(&spec.section)
+            && let Some(other) = LoadType::of_unsupported(&spec.section)
             && xdplane_kernel::probe_type(other)
         {
             let mut found = Vec::new();
@@ -64,7 +65,7 @@ pub(super) fn ask_about_other_types(object: &Object, report: &mut Report) {
 pub(super) fn ask_kernel(
     object: &Object,
     index: usize,
-    other_type: Option<ProgramType>,
+    other_type: Option<LoadType>,
     found: &mut Vec<Diagnostic>,
 ) -> Answer {
     let refusal = match Loaded::new(object, index, Options { other_type, ..Options::default() }) {

@@ -1,0 +1,11 @@
+//! Attaching programs to interfaces and cgroups.
+
+mod cgroup;
+mod link;
+mod steering;
+mod xdp;
+
+pub use cgroup::{Cgroup, Sharing};
+pub use link::Link;
+pub use steering::{Origin, Steering};
+pub use xdp::{ExplainRefusal, Mode, XdpLink};

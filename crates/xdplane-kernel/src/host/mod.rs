@@ -1,0 +1,7 @@
+//! Questions about the running kernel, and about what this process may do with it.
+
+pub mod cpus;
+pub mod kconfig;
+pub mod objects;
+pub mod privilege;
+pub mod vmlinux;

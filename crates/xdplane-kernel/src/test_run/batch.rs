@@ -1,0 +1,127 @@
+//! Runs packets one at a time, and collects what the program did with each.
+
+use xdplane_abi::program_type::Buffer;
+use xdplane_abi::program_type::layout::{sk_buff, xdp_md};
+use xdplane_object::XdpAttach;
+
+use crate::events::Events;
+use crate::host::cpus::Pinned;
+use crate::{Errno, Error, Event, Loaded, Redirect, Result, sys};
+
+/// More than the pages of any packet: a first one and at most 45 fragments.
+const OUTPUT_PAGES: usize = 48;
+const ETHERNET_HEADER_BYTES: usize = 14;
+
+/// A series of test runs. The thread stays on [`Loaded::cpu`] while this lives, so that per-CPU
+/// maps keep one state, and then gets its affinity back.
+#[derive(Debug)]
+pub struct Batch<'a> {
+    loaded: &'a mut Loaded,
+    _pinned: Pinned,
+}
+
+/// What a program did with one packet.
+#[derive(Debug)]
+pub struct Run<'a> {
+    /// What it returned.
+    pub code: u32,
+    /// The packet as it left it.
+    pub data: &'a [u8],
+    /// What an XDP program put in front of it. Before Linux 5.14 that is part of `data`.
+    pub metadata: &'a [u8],
+    /// A filter's `skb->mark` afterwards.
+    pub mark: u32,
+    /// Its `skb->priority`.
+    pub priority: u32,
+    /// Its last call of a redirect helper, where there is a shared clock to record that.
+    pub redirect: Option<Redirect>,
+    events: &'a Events,
+}
+
+impl Loaded {
+    /// Sets the time of a run at which a shared clock that counts from boot reads zero.
+    pub fn set_boot_time(&mut self, nanoseconds: u64) {
+        self.clock.iter_mut().for_each(|clock| clock.boot_time = nanoseconds);
+    }
+
+    /// Moves the calling thread to the program's CPU for some test runs.
+    pub fn batch(&mut self) -> Result<Batch<'_>> {
+        self.check_test_run()?;
+        // Under a shared clock, a program that picks its perf event by CPU number picks 0.
+        let cpu = self.cpu.number;
+        let perf_keys = if self.clock.is_some() { &[cpu, 0][..] } else { &[cpu] };
+        self.events.listen(&self.maps, cpu, perf_keys)?;
+        if self.output.is_empty() {
+            self.output = vec![0; OUTPUT_PAGES * sys::page_size()];
+        }
+        Ok(Batch { _pinned: self.cpu.pin()?, loaded: self })
+    }
+
+    /// Fails with [`Error::NoTestRun`] for a type of program that the kernel does not test-run.
+    pub fn check_test_run(&self) -> Result<()> {
+        let program = &self.programs[&self.entry];
+        let map_type = match program.attach {
+            XdpAttach::Device => return Ok(()),
+            XdpAttach::Devmap => "devmap",
+            XdpAttach::Cpumap => "cpumap",
+        };
+        Err(Error::NoTestRun { program: program.name.clone(), map_type })
+    }
+}
+
+impl Batch<'_> {
+    /// Runs the program on a packet, from ifindex 1 and queue 0. `time` is what a
+    /// [`SharedClock`](crate::SharedClock) shows, in nanoseconds; without one it is unused.
+    ///
+    /// With 4 KiB pages a packet has 14 to 73,152 bytes, and those after 3,520 are in fragments.
+    pub fn run(&mut self, packet: &[u8], time: u64) -> Result<Run<'_>> {
+        let Loaded { programs, entry, clock, events, output, .. } = &mut *self.loaded;
+        if let Some(clock) = clock {
+            clock.set(time);
+        }
+        let program = &programs[entry];
+        // Room for a `__sk_buff` that later kernels have added to.
+        let mut context = [0; 64];
+        // An `xdp_md` of offsets: `data`, `data_end`, and zeros.
+        let xdp = [0, packet.len() as u32, 0, 0, 0, 0];
+        let is_xdp = program.program_type.buffer == Buffer::Xdp;
+        let given = if is_xdp { &xdp[..] } else { &[] };
+        let mut outcome = sys::test_run(&program.fd, packet, output, given, &mut context);
+        if outcome == Err(Errno::EINVAL) && is_xdp {
+            // Before Linux 5.14 an XDP program takes no context, so it has not run.
+            outcome = sys::test_run(&program.fd, packet, output, &[], &mut []);
+        }
+        events.drain();
+        let (code, len) = outcome.map_err(|errno| not_run(&program.name, packet.len(), errno))?;
+        let field = |offset: u32| context[offset as usize / 4];
+        let (metadata, data) =
+            output[..len].split_at(if is_xdp { field(xdp_md::DATA) as usize } else { 0 });
+        let redirect = clock.as_ref().and_then(|clock| clock.redirect());
+        let (mark, priority) = (field(sk_buff::MARK), field(sk_buff::PRIORITY));
+        Ok(Run { code, data, metadata, mark, priority, redirect, events })
+    }
+
+    /// The program and its maps, for a look between runs.
+    pub fn loaded(&self) -> &Loaded {
+        self.loaded
+    }
+}
+
+fn not_run(program: &str, len: usize, errno: Errno) -> Error {
+    match errno {
+        Errno::EINVAL if len < ETHERNET_HEADER_BYTES => Error::PacketSize { len, errno },
+        // A kernel without multi-buffer XDP gives EINVAL for what does not fit most of a page.
+        Errno::EINVAL | Errno::ENOMEM if len > sys::page_size() / 2 => {
+            Error::PacketSize { len, errno }
+        }
+        _ => Error::system(format!("test-run `{program}`"), errno),
+    }
+}
+
+impl<'a> Run<'a> {
+    /// What the run wrote to ring buffers and perf event arrays: map by map, and within a map in
+    /// order. The kernel keeps no order between maps.
+    pub fn events(&self) -> impl Iterator<Item = Event<'a>> + use<'a> {
+        self.events.iter()
+    }
+}
