@@ -23,6 +23,7 @@
 #[cfg(target_os = "linux")]
 pub mod attach;
 mod engine;
+mod formats;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 pub mod groups;
 #[cfg(target_os = "linux")]
@@ -38,26 +39,16 @@ mod text_file;
 mod tools;
 mod types;
 
-pub use engine::Engine;
-pub use engine::builder::{Backend, EngineBuilder};
-pub use engine::replace::Setting;
-pub use engine::worker::Worker;
+pub use engine::{Backend, Engine, EngineBuilder, Setting, Worker};
+pub use formats::{List, LoadMode, MapFile, MapUpdate, TextLoad};
 pub use map::Map;
-pub use map::file::MapFile;
-pub use map::text::{List, LoadMode, MapUpdate, TextLoad};
 pub use object::{KernelTypes, Object};
 pub use routes::Routes;
 #[cfg(target_os = "linux")]
 pub use supervisor::control;
 pub use tools::{check, cover, diff, spec, trace};
-pub use types::direction::Direction;
-pub use types::error::{Error, ErrorKind, Result};
-pub use types::event::{Event, EventKind};
-pub use types::loss::Loss;
-pub use types::outcome::{Fault, Outcome, Unknown, Verdict};
-pub use types::redirect::{Destination, Redirect};
-pub use types::source_line::SourceLine;
-pub use types::stage::Stage;
+pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};
+pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
 
 /// What the `xdplane` command and the tests need beyond the stable API. It may change in any release.
 #[doc(hidden)]

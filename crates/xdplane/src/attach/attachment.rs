@@ -11,7 +11,7 @@ use super::hook::{self, Hook};
 use super::interface::distinct;
 use super::setup::Setup;
 use super::{Counters, Interface, Mode, pins, warnings};
-use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::{Installed, commit};
 use crate::{Engine, Error, ErrorKind, Result, Verdict};
 
 /// An engine's programs on some interfaces, until this is dropped or the process ends in any way.
@@ -53,7 +53,7 @@ impl Attachment {
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
         mode: Option<Mode>,
     ) -> Result<Self> {
-        let (installed, kernel) = (Installed::of(engine)?, engine.attachable()?);
+        let (installed, kernel) = (engine.installed()?, engine.attachable()?);
         kernel.entry()?;
         let (interfaces, to_pin) = (distinct(interfaces)?, kernel.unpinned()?);
         let (mut setup, mut notices) = (Setup::transient(), Vec::new());
@@ -73,7 +73,7 @@ impl Attachment {
             Ok(ports)
         };
         let ports =
-            engine.commit(switch, |ports| ports.iter().for_each(|it| _ = it.link.detach()))?;
+            commit(&[engine], switch, |ports| ports.iter().for_each(|it| _ = it.link.detach()))?;
         pins::publish(&to_pin)?;
         setup.commit();
         let (next_scan, lost, reported) = (Instant::now(), Losses::new(), BTreeSet::new());
@@ -107,7 +107,7 @@ impl Attachment {
     /// An engine that was built [`replacing`](crate::EngineBuilder::replacing) the old one keeps
     /// its maps and counters. After an error the old programs are on every interface.
     pub fn replace(&mut self, engine: &Engine) -> Result<()> {
-        let (installed, to_pin) = (Installed::of(engine)?, engine.attachable()?.unpinned()?);
+        let (installed, to_pin) = (engine.installed()?, engine.attachable()?.unpinned()?);
         let programs = match self.swap(engine, &installed, &to_pin) {
             Ok(programs) => programs,
             Err(error) => {
@@ -144,7 +144,7 @@ impl Attachment {
         let revert = |(): &()| ports.iter().for_each(|port| _ = port.link.update(&port.program));
         let switch =
             || ports.iter().zip(&programs).try_for_each(update).inspect_err(|_| revert(&()));
-        engine.commit(switch, revert)?;
+        commit(&[engine], switch, revert)?;
         pins::publish(to_pin).inspect_err(|_| revert(&())).map(|()| programs)
     }
 

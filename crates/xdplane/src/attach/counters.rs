@@ -5,9 +5,8 @@ use std::collections::BTreeMap;
 use xdplane_object::chain::Counts;
 
 use super::Interface;
-use crate::engine::backend::kernel::installed::Installed;
-use crate::replay::Report;
-use crate::types::counts::VERDICTS;
+use crate::engine::Installed;
+use crate::types::{Report, VERDICTS};
 use crate::{Loss, Result, Stage, Verdict};
 
 /// How the names of drivers' statistics end, for each cause.

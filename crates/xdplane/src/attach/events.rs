@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use xdplane_kernel::{Listener, reporting};
 
-use crate::engine::backend::kernel::installed::Installed;
-use crate::replay::EventFormat;
+use crate::engine::Installed;
+use crate::formats::EventFormat;
 use crate::{Engine, Error, Event, EventKind, Result};
 
 /// Reads ring buffers, perf event arrays and printed lines.
@@ -38,7 +38,7 @@ impl Events {
     /// Listens to an engine that was built [`for_attachment`](crate::EngineBuilder::for_attachment).
     /// Do so before attaching it, to miss nothing.
     pub fn new(engine: &Engine) -> Result<Self> {
-        Self::of(Arc::new(Installed::of(engine)?))
+        Self::of(Arc::new(engine.installed()?))
     }
 
     pub(super) fn of(installed: Arc<Installed>) -> Result<Self> {
@@ -58,7 +58,7 @@ impl Events {
 
     /// Goes on with an engine that has replaced the last one.
     pub fn switch_to(&mut self, engine: &Engine) -> Result<()> {
-        self.switch(Arc::new(Installed::of(engine)?))
+        self.switch(Arc::new(engine.installed()?))
     }
 
     fn switch(&mut self, installed: Arc<Installed>) -> Result<()> {
@@ -96,11 +96,11 @@ impl Events {
         self.waiting.extend(self.listener.drain().map(|(map, event)| {
             let (name, data) = (&map.spec().name, event.bytes.to_vec());
             match event.padded {
-                true => Event::from_parts(EventKind::Perf, Some(name.clone()), data),
+                true => Event::new(EventKind::Perf, Some(name.clone()), data),
                 false if prints && name == reporting::PRINTS => {
-                    Event::from_parts(EventKind::Printk, None, data)
+                    Event::new(EventKind::Printk, None, data)
                 }
-                false => Event::from_parts(EventKind::Ringbuf, Some(name.clone()), data),
+                false => Event::new(EventKind::Ringbuf, Some(name.clone()), data),
             }
         }));
     }

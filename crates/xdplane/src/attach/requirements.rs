@@ -8,7 +8,7 @@ use xdplane_abi::opcode::{FROM_REGISTER, alu, class};
 use xdplane_abi::verdict::xdp;
 use xdplane_object::{Insn, Object};
 
-use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::Installed;
 use crate::object::calls;
 
 /// Whether the built-in `forward` is among them. It carries other hosts' packets, and looks up the

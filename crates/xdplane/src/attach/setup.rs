@@ -11,7 +11,7 @@ use super::hook::{self, Hook};
 use super::nic_settings::{self, Changes, Reader};
 use super::redirect_targets::{self, DummyPrograms};
 use super::{Interface, Mode, requirements};
-use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
 const READS_METADATA: &str = "the program reads the driver's metadata, such as the packet's hash";
@@ -125,7 +125,7 @@ impl Setup {
 
     /// Fails where it is known, without changing anything, that attaching would.
     pub fn rehearse(engine: &Engine, interface: &Interface, asked: Option<Mode>) -> Result<()> {
-        let (mut this, installed) = (Self::default(), Installed::of(engine)?);
+        let (mut this, installed) = (Self::default(), engine.installed()?);
         this.is_dry_run = true;
         let is_output = interface.dummy().is_some();
         let choice = this.choose_mode(engine, &installed, interface, asked, is_output);

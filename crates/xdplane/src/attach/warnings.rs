@@ -2,7 +2,7 @@
 
 use super::counters::Losses;
 use super::{Interface, Mode, requirements};
-use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::Installed;
 use crate::{Engine, Loss};
 
 const GIVE_PEER_GRO: &str = "run `ethtool -K PEER gro on` for the peer, or attach XDP to it";

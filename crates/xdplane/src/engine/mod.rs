@@ -1,24 +1,51 @@
 //! A loaded program with its maps and workers.
+//!
+//! `builder` makes an [`Engine`], with the help of `replace` if it succeeds another. The engine
+//! keeps its maps and programs in a `backend`, and runs packets on a `worker`.
 
-pub(crate) mod backend;
-pub(crate) mod builder;
-pub(crate) mod clock;
+mod backend;
+mod builder;
+mod clock;
+mod map_set;
 mod maps;
 mod notes;
-pub(crate) mod replace;
-mod targets;
-pub(crate) mod worker;
+mod prepared;
+mod replace;
+mod settings;
+mod transaction;
+mod worker;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
-use backend::Runtime;
-use replace::Carried;
-use xdplane_vm::Environment;
+pub use backend::Backend;
+pub(crate) use backend::Runtime;
+pub(crate) use backend::kernel::Installed;
+use backend::kernel::Kernel;
+pub(crate) use backend::program::Program;
+pub use builder::EngineBuilder;
+pub(crate) use builder::InitialMaps;
+use map_set::MapSet;
+use parking_lot::Mutex;
+pub use settings::Setting;
+pub(crate) use settings::Settings;
+pub(crate) use transaction::{BulkUpdate, Transaction};
+pub use worker::Worker;
+pub(crate) use worker::{Captured, Staging};
+use xdplane_abi::{Helper, ProgramType};
+use xdplane_maps::storage;
+use xdplane_object::chain::{Counts, Member};
+use xdplane_vm::filter::{Owner, ROOT_GROUP};
+use xdplane_vm::{Environment, Frame};
 
-use crate::map::text::Declared;
-use crate::object::{find_map, unknown_name};
-use crate::{Backend, EngineBuilder, Map, Object, Outcome, Result, Worker};
+use crate::map::Declared;
+use crate::{Direction, Error, ErrorKind, Map, Object, Outcome, Result, Stage};
+
+#[cfg(target_os = "linux")]
+pub(crate) use backend::kernel::require_bpf_file_system;
+#[cfg(target_os = "linux")]
+pub(crate) use replace::{PreviousEngine, commit};
 
 /// A loaded program with its maps, ready for packets.
 #[derive(Debug)]
@@ -38,21 +65,28 @@ pub struct Engine {
     pub(crate) map_types: HashMap<usize, Arc<Declared>>,
     /// What the builder had to say.
     pub(crate) notes: Vec<String>,
+    /// The builder's settings, with those that it inherited from earlier engines.
+    settings: Settings,
+    /// The maps of earlier programs that no program uses now, the newest first.
+    kept: Vec<MapSet>,
+    changes: Vec<String>,
+    /// The indices of the maps that continue those of the previous engine.
+    pub(crate) reused_maps: BTreeSet<usize>,
+    /// Writes that wait until the engine is attached. `None` if writes take effect at once.
+    pub(crate) pending: Mutex<Option<Transaction>>,
     /// Never empty.
-    pub(crate) carried: Carried,
     pub(crate) workers: Vec<Worker>,
 }
 
 impl Engine {
-    /// Starts to choose how `object` is loaded.
-    pub fn builder(object: &Object) -> EngineBuilder {
-        EngineBuilder::new(object)
-    }
-
     /// The name of the program's function. A chain's is `xdplane_chain`: see
     /// [`stages`](Self::stages).
     pub fn program(&self) -> &str {
         &self.object.programs[self.program].name
+    }
+
+    pub(crate) fn program_type(&self) -> &'static ProgramType {
+        self.object.programs[self.program].kind.program_type()
     }
 
     /// What runs the program.
@@ -78,39 +112,131 @@ impl Engine {
         &mut self.workers
     }
 
-    /// A map, by its name in the source. Global data has its section's name, such as `.bss`.
-    /// `OUTER[KEY]` is the inner map that a map of maps holds under a key.
+    /// The programs of a chain, in the order that they run. A lone program is no chain and has no
+    /// stages: its verdicts are the engine's.
+    pub fn stages(&self) -> Result<Vec<Stage>> {
+        let counters = self.object.counters().filter(|_| self.object.members.len() > 1);
+        let Some(counters) = counters else { return Ok(Vec::new()) };
+        let counters = self.map_at(counters)?;
+        let stage = |member: &Member| {
+            let copies = counters.store.read(&member.slot.to_ne_bytes())?;
+            Ok(Stage::new(member, Counts::sum(&copies.unwrap_or_default())))
+        };
+        self.object.members.iter().map(stage).collect()
+    }
+
+    /// How a lone program would stand in a chain. Its counters are zero.
+    pub fn lone_stage(&self) -> Option<Stage> {
+        let [member] = &self.object.members[..] else { return None };
+        Some(Stage::new(member, Counts::default()))
+    }
+
+    /// The direction that a `cgroup_skb` program's section gives. `None` for an XDP program.
     ///
-    /// Where several programs of a chain have the name, put the [stage's](crate::Stage::name) and
-    /// a colon before it, as in `filter:stats`. That goes for every name of a map or a global.
-    pub fn map(&self, name: &str) -> Result<Map> {
-        self.find_any_map(name).map(|(_, map)| map)
+    /// Such a program is given Ethernet frames like any other, and sees them from the IP header
+    /// on. Its 0 is [`Drop`](crate::Verdict::Drop) and its 1 is [`Pass`](crate::Verdict::Pass).
+    /// A frame that is not IP passes unseen.
+    pub fn direction(&self) -> Option<Direction> {
+        Direction::of(self.object.programs[self.program].kind)
     }
 
-    /// The maps and sections of globals, but for any that the back end cannot create.
-    pub fn maps(&self) -> Vec<Map> {
-        let own = 0..self.object.counters().unwrap_or(self.object.maps.len());
-        own.filter_map(|index| self.map_at(index).ok()).collect()
+    /// Creates the storage that attaching a filter to the root cgroup would.
+    pub(crate) fn create_root_storage(&self) {
+        let Some(direction) = self.direction() else { return };
+        for map in self.group_storage() {
+            storage::of_group(map, ROOT_GROUP, direction.is_egress(), 0);
+        }
     }
 
-    /// The bytes that a global holds now.
-    pub fn global(&self, name: &str) -> Result<Vec<u8>> {
-        let globals = &self.object.globals;
-        let names = globals.iter().map(|global| global.name.as_str());
-        let global = self.object.global_index(name).map(|index| &globals[index]);
-        let global = global.or_else(|| globals.iter().find(|global| global.name == name));
-        let global = global.ok_or_else(|| unknown_name(&self.object, "global", name, names))?;
-        let section = self.map_at(global.map)?.get([0; 4])?.unwrap_or_default();
-        Ok(section.into_iter().skip(global.offset as usize).take(global.size as usize).collect())
+    pub(crate) fn group_storage(&self) -> impl Iterator<Item = &xdplane_maps::Map> {
+        let maps = (0..self.object.maps.len() as u32).filter_map(|at| self.environment.map(at));
+        maps.filter(|map| map.definition().kind.is_group_storage())
     }
 
-    pub(crate) fn find_map(&self, name: &str) -> Result<(usize, Map)> {
-        let index = find_map(&self.object, name)?;
-        Ok((index, self.map_at(index)?))
+    /// Lays packets out as Linux's test run does, and gives a filter its blank socket; or goes back
+    /// to what a live host does.
+    pub(crate) fn imitate_test_run(&mut self, imitates: bool) {
+        let worker = &mut self.workers[0];
+        worker.cpu.filter.owner = if imitates { Owner::TestRun } else { Owner::Flow };
+        worker.linear = if imitates { Frame::LINEAR } else { worker.program.linear_bytes() };
     }
 
-    pub(crate) fn map_at(&self, index: usize) -> Result<Map> {
-        let Map(store, declared) = self.runtime.map(&self.object, index)?;
-        Ok(Map(store, self.map_types.get(&index).cloned().unwrap_or(declared)))
+    /// What the builder was told, or was told for the engines that this one replaces.
+    pub fn settings(&self) -> Vec<Setting> {
+        let section = |index| self.map_at(index).ok()?.get([0; 4]).ok()?;
+        self.settings.in_force(&self.object, section)
+    }
+
+    /// The maps of replaced programs that no program uses now. A later one takes them up, unless
+    /// they are [discarded](crate::EngineBuilder::discard).
+    pub fn kept_maps(&self) -> Vec<Map> {
+        self.kept.iter().flat_map(|kept| kept.maps.iter().flatten().cloned()).collect()
+    }
+
+    /// How it differs from the engine that it replaces, a sentence each.
+    pub fn changes(&self) -> &[String] {
+        &self.changes
+    }
+
+    /// Makes `bpf_ktime_get_ns` and the other clocks that count from boot give the packet's time
+    /// less this one. By default they count from 1970. Live programs read the host's clocks.
+    pub fn set_boot_time(&mut self, time: SystemTime) -> Result<()> {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH).ok();
+        let nanoseconds = since.and_then(|since| u64::try_from(since.as_nanos()).ok());
+        let nanoseconds = nanoseconds.filter(|_| !self.is_live()).ok_or_else(|| {
+            let problem = "a boot time is for a replay, and lies between 1970 and 2554";
+            Error::new(ErrorKind::BadArgument, problem)
+        })?;
+        self.workers.iter_mut().for_each(|worker| worker.cpu.arrival.boot_time = nanoseconds);
+        if let Runtime::Kernel(kernel) = &self.runtime {
+            kernel.loaded().set_boot_time(nanoseconds);
+        }
+        Ok(())
+    }
+
+    /// The time that was [set](Self::set_boot_time), or for live programs the host's, if they read
+    /// a clock that counts from it.
+    pub fn boot_time(&self) -> Option<SystemTime> {
+        match self.workers[0].cpu.arrival.boot_time {
+            _ if self.is_live() => clock::of_host().filter(|_| clock::reads_clock(&self.object)),
+            0 => None,
+            set => Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(set)),
+        }
+    }
+
+    /// Whether it was built for real traffic, in the engine or in the kernel.
+    pub fn is_live(&self) -> bool {
+        self.environment.is_live || self.attachable().is_ok()
+    }
+
+    /// Whether a program in the engine can reach a helper that passes a test.
+    pub(crate) fn calls(&self, is_wanted: fn(&Helper) -> bool) -> bool {
+        self.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers).any(is_wanted)
+    }
+
+    /// The back end, if this engine was built to be attached.
+    pub(crate) fn attachable(&self) -> Result<&Kernel> {
+        match &self.runtime {
+            Runtime::Kernel(kernel) if kernel.by_name().is_some() => Ok(kernel),
+            _ => Err(Error::new(
+                ErrorKind::BadArgument,
+                "this engine cannot be attached; build it with `EngineBuilder::for_attachment`",
+            )),
+        }
+    }
+
+    /// Describes an attachable engine's programs and maps, as an attachment records them.
+    pub(crate) fn installed(&self) -> Result<Installed> {
+        let kept = self.kept.iter().filter_map(|kept| kept.installed.clone()).collect();
+        Installed::new(&self.attachable()?.loaded(), &self.object, &self.settings, kept)
+    }
+
+    pub(crate) fn check_watchable(&self, done: &str) -> Result<()> {
+        if self.backend() != Backend::Kernel {
+            return Ok(());
+        }
+        let message =
+            format!("a program in the kernel cannot be {done}; use the jit or interp back end");
+        Err(Error::new(ErrorKind::BadArgument, message))
     }
 }

@@ -1,12 +1,14 @@
 //! Where a program may behave otherwise here than under its own loader on a real host.
 
-use xdplane_abi::helper::{Helper, Source};
+use xdplane_abi::helper::Source;
+use xdplane_abi::program_type::Buffer;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 use xdplane_vm::Program;
 
-use super::backend::Runtime;
-use crate::Engine;
+use super::Runtime;
+use crate::types::list;
+use crate::{Backend, Engine};
 
 impl Engine {
     /// What a user should know about how this program runs here, a sentence each.
@@ -24,17 +26,12 @@ impl Engine {
         let live = self.runtime.vm_programs().filter(|_| self.environment.is_live);
         let certain = live.flat_map(Program::leftovers).filter(|found| found.certain);
         notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));
-        notes.extend(self.filter_notes());
+        notes.extend(self.socket_notes());
         if let Runtime::Kernel(kernel) = &self.runtime {
             notes.extend(kernel.notes());
         }
         notes.extend_from_slice(&self.notes);
         notes
-    }
-
-    /// Whether a program in the engine can reach a helper whose name has one of these parts.
-    pub(crate) fn calls(&self, is_wanted: fn(&Helper) -> bool) -> bool {
-        self.runtime.vm_programs().flat_map(Program::helpers).any(is_wanted)
     }
 
     fn map_notes(&self, index: usize) -> Vec<String> {
@@ -62,5 +59,21 @@ impl Engine {
             ));
         }
         notes
+    }
+
+    fn socket_notes(&self) -> Vec<String> {
+        let helpers = self.runtime.vm_programs().flat_map(Program::helpers);
+        let live = helpers.filter(|helper| helper.reads == Some(Source::SocketObject));
+        let live: std::collections::BTreeSet<_> = live.map(|helper| helper.name).collect();
+        let live = (self.environment.is_live && !live.is_empty()).then(|| {
+            format!("these need a live socket, so here they give NULL: {}", list(live.into_iter()))
+        });
+        let is_test_run = self.backend == Backend::Kernel && self.attachable().is_err();
+        let blank = (self.program_type().buffer != Buffer::Xdp && is_test_run).then(|| {
+            "the kernel's test run gives a filter a blank socket: it has no ports and no protocol, \
+             and its local address is the packet's source"
+                .into()
+        });
+        live.into_iter().chain(blank).collect()
     }
 }

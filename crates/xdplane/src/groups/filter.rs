@@ -4,14 +4,13 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use xdplane_abi::program_type::CGROUP_SKB;
 use xdplane_arena::Arena;
 use xdplane_maps::storage;
 use xdplane_vm::filter::{Owner, ROOT_GROUP, Ruling};
 use xdplane_vm::{Arrival, Cpu, Frame};
 
-use crate::engine::backend::Runtime;
-use crate::engine::backend::program::Program;
-use crate::engine::worker::Staging;
+use crate::engine::{Program, Runtime, Staging};
 use crate::{Direction, Engine, Error, ErrorKind, Event, Fault, Map, Result};
 
 /// Nobody may be taking events, so they must not pile up.
@@ -195,12 +194,12 @@ impl Filter {
         let (program, mut log) = (Program::Vm(Arc::clone(&self.program)), self.shared.log.lock());
         log.faults += cpu.faults.len() as u64;
         if let Some(fault) = cpu.faults.first() {
-            log.first_fault.get_or_insert_with(|| Fault::new(&program, fault));
+            log.first_fault.get_or_insert_with(|| program.fault(fault));
         }
         for event in cpu.events.iter() {
             if log.events.len() < MOST_EVENTS && log.event_bytes < MOST_EVENT_BYTES {
                 log.event_bytes += event.bytes.len();
-                log.events.push(Event::new(&program, event));
+                log.events.push(program.event(event));
             } else {
                 log.lost_events += 1;
             }
@@ -211,7 +210,7 @@ impl Filter {
 fn load(engine: &mut Engine, index: usize) -> Result<(Arc<str>, Arc<xdplane_vm::Program>)> {
     let spec = &engine.object.programs[index];
     let problem = match &mut engine.runtime {
-        _ if !spec.kind.sees_skb() => {
+        _ if spec.kind.program_type() != &CGROUP_SKB => {
             "is an XDP program, which goes on an interface; a group takes SEC(\"cgroup_skb/...\")"
         }
         Runtime::Kernel(_) => {

@@ -63,7 +63,7 @@ impl Group {
     /// The groups directly below it, by name.
     pub fn children(&self) -> Vec<Self> {
         let tree = self.tree.lock();
-        let ids = tree.get(self.id()).into_iter().flat_map(|record| record.children.values());
+        let ids = tree.get(self.id()).into_iter().flat_map(|state| state.children.values());
         let nodes = ids.filter_map(|&id| Some(Arc::clone(&tree.get(id).ok()?.node)));
         nodes.map(|node| Self { tree: Arc::clone(&self.tree), node }).collect()
     }
@@ -126,7 +126,7 @@ impl Group {
     fn own(&self, direction: Direction) -> Attached {
         let tree = self.tree.lock();
         tree.get(self.id())
-            .map(|record| record.attached[direction as usize].clone())
+            .map(|state| state.attached[direction as usize].clone())
             .unwrap_or_default()
     }
 

@@ -91,7 +91,7 @@ impl Attached {
 
 /// Of the groups above one, nearest first, that which forbids it to attach. Only the nearest that
 /// has a filter has a say.
-pub(super) fn forbidder<'a, G>(
+pub(super) fn blocking_ancestor<'a, G>(
     mut above: impl Iterator<Item = (G, &'a Attached)>,
 ) -> Option<(G, &'a Filter)> {
     let (group, attached) = above.find(|(_, attached)| attached.sharing.is_some())?;
@@ -101,10 +101,10 @@ pub(super) fn forbidder<'a, G>(
 /// What a group's sockets meet, given the group and those above it, nearest first: the filters of
 /// the nearest that has any, then those of each further one that is [`Sharing::Multi`].
 pub(super) fn effective<'a, G: Copy>(
-    lineage: impl Iterator<Item = (G, &'a Attached)>,
+    ancestors: impl Iterator<Item = (G, &'a Attached)>,
 ) -> Vec<(G, Filter)> {
     let mut effective = Vec::new();
-    for (group, attached) in lineage {
+    for (group, attached) in ancestors {
         if effective.is_empty() || attached.sharing == Some(Sharing::Multi) {
             effective.extend(attached.filters.iter().map(|filter| (group, filter.clone())));
         }

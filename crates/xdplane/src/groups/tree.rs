@@ -31,7 +31,7 @@ impl Node {
 }
 
 #[derive(Debug)]
-pub(super) struct Record {
+pub(super) struct GroupState {
     pub node: Arc<Node>,
     pub children: BTreeMap<String, u64>,
     pub attached: [Attached; 2],
@@ -42,7 +42,7 @@ pub(super) struct Record {
 
 #[derive(Debug, Default)]
 pub(super) struct Tree {
-    records: HashMap<u64, Record>,
+    groups: HashMap<u64, GroupState>,
     groups_made: u64,
     /// Every socket makes the filter call, for a benchmark to show what that would cost.
     pub lacks_fast_path: bool,
@@ -55,30 +55,30 @@ impl Tree {
         ancestry.push(id);
         let (is_filtered, effective, children, attached, storage) = Default::default();
         let node = Arc::new(Node { path, ancestry, is_filtered, effective });
-        let record = Record { node: Arc::clone(&node), children, attached, sockets: 0, storage };
-        self.records.insert(id, record);
+        let state = GroupState { node: Arc::clone(&node), children, attached, sockets: 0, storage };
+        self.groups.insert(id, state);
         Direction::BOTH.into_iter().for_each(|direction| self.recompute(id, direction));
         node
     }
 
-    pub fn get(&self, id: u64) -> Result<&Record> {
-        self.records.get(&id).ok_or_else(removed)
+    pub fn get(&self, id: u64) -> Result<&GroupState> {
+        self.groups.get(&id).ok_or_else(removed)
     }
 
-    pub fn get_mut(&mut self, id: u64) -> Result<&mut Record> {
-        self.records.get_mut(&id).ok_or_else(removed)
+    pub fn get_mut(&mut self, id: u64) -> Result<&mut GroupState> {
+        self.groups.get_mut(&id).ok_or_else(removed)
     }
 
     pub fn remove(&mut self, id: u64) -> Result<()> {
-        let Record { node, children, sockets, .. } = self.get(id)?;
+        let GroupState { node, children, sockets, .. } = self.get(id)?;
         let problem = match (&node.ancestry[..], children.keys().next(), sockets) {
             (_, Some(child), _) => format!("it still has the group `{child}`; remove that first"),
             (_, _, 1..) => "it still has a socket; drop that first".into(),
             (&[.., parent, _], ..) => {
                 self.get_mut(parent)?.children.retain(|_, &mut child| child != id);
-                let record = self.records.remove(&id).ok_or_else(removed)?;
-                record.storage.iter().for_each(|storage| storage.release(id));
-                record.node.effective.iter().for_each(|effective| effective.store(Arc::default()));
+                let state = self.groups.remove(&id).ok_or_else(removed)?;
+                state.storage.iter().for_each(|storage| storage.release(id));
+                state.node.effective.iter().for_each(|effective| effective.store(Arc::default()));
                 return Ok(());
             }
             _ => "the root cannot be removed".into(),
@@ -87,14 +87,15 @@ impl Tree {
     }
 
     /// A group and those above it, nearest first, with their own filters.
-    fn lineage(&self, id: u64, direction: Direction) -> impl Iterator<Item = (&Node, &Attached)> {
-        let records = self.records[&id].node.ancestry.iter().rev().map(|id| &self.records[id]);
-        records.map(move |record| (&*record.node, &record.attached[direction as usize]))
+    fn ancestors(&self, id: u64, direction: Direction) -> impl Iterator<Item = (&Node, &Attached)> {
+        let groups = self.groups[&id].node.ancestry.iter().rev().map(|id| &self.groups[id]);
+        groups.map(move |state| (&*state.node, &state.attached[direction as usize]))
     }
 
     pub fn check_ancestors(&self, id: u64, direction: Direction) -> Result<()> {
         self.get(id)?;
-        let Some((above, filter)) = rules::forbidder(self.lineage(id, direction).skip(1)) else {
+        let Some((above, filter)) = rules::blocking_ancestor(self.ancestors(id, direction).skip(1))
+        else {
             return Ok(());
         };
         let message = format!(
@@ -130,9 +131,10 @@ impl Tree {
     pub fn recompute(&self, id: u64, direction: Direction) {
         let mut pending = vec![id];
         while let Some(id) = pending.pop() {
-            let Record { node, children, .. } = &self.records[&id];
-            let lineage = self.lineage(id, direction).map(|(node, attached)| (node.id(), attached));
-            let effective = rules::effective(lineage);
+            let GroupState { node, children, .. } = &self.groups[&id];
+            let ancestors =
+                self.ancestors(id, direction).map(|(node, attached)| (node.id(), attached));
+            let effective = rules::effective(ancestors);
             let is_filtered = !effective.is_empty() || self.lacks_fast_path;
             node.effective[direction as usize].store(Arc::new(effective));
             node.is_filtered[direction as usize].store(is_filtered, Ordering::Release);

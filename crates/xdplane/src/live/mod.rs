@@ -53,7 +53,7 @@ pub use settings::Pass;
 pub use socket::{Batch, Socket, SocketBuilder};
 pub use status::InterfaceStatus;
 
-pub use crate::types::report::Report;
+pub use crate::types::Report;
 
 /// The most packets that are dealt with at once.
 const BATCH: usize = 64;

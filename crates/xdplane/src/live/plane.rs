@@ -4,6 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, MutexGuard};
+use xdplane_abi::program_type::XDP;
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
@@ -13,8 +14,9 @@ use super::device::Device;
 use super::link_watcher::LinkWatcher;
 use super::packet_loop::shared::Shared;
 use super::settings::Settings;
+use crate::engine::commit;
 use crate::packet::Packet;
-use crate::replay::Report;
+use crate::types::Report;
 use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Result, Routes};
 
 /// Some interfaces, and the workers and frames that serve their queues.
@@ -92,8 +94,9 @@ impl Plane {
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
         engine: &Engine,
     ) -> Result<()> {
-        if engine.direction().is_some() {
-            let problem = "a cgroup_skb program goes on a group, not on an interface";
+        if engine.program_type() != &XDP {
+            let problem =
+                format!("a {} program goes on a group, not on an interface", engine.program_type());
             return Err(Error::new(ErrorKind::BadArgument, problem));
         }
         let is_ours = Arc::ptr_eq(&engine.environment.arena, &self.0.arena);
@@ -120,7 +123,7 @@ impl Plane {
             });
             done.inspect_err(|_| revert(&before)).map(|()| before)
         };
-        engine.commit(switch, revert).map(drop)
+        commit(&[engine], switch, revert).map(drop)
     }
 
     /// Takes the engine off an interface, and says whether there was one. Sockets go back to

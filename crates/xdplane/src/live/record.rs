@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
 
 use super::clock;
-use crate::engine::backend::program::Program;
+use crate::engine::Program;
 use crate::packet::{Packet, PacketResult};
 
 /// Past this, copies are not made. The packets themselves go on as ever.

@@ -5,7 +5,7 @@ use std::fmt;
 use super::Receive;
 use super::control::Control;
 use crate::attach::Mode;
-use crate::replay::Report;
+use crate::types::Report;
 
 /// One of a [`Plane`](super::Plane)'s interfaces, at one moment.
 ///

@@ -1,18 +1,19 @@
 //! A map, as seen from outside the program.
 
-pub(crate) mod file;
+mod layout;
 mod rows;
 pub(crate) mod sizes;
 mod store;
-pub(crate) mod text;
+mod text;
 mod vm;
 
+pub(crate) use layout::Declared;
 use std::sync::Arc;
+pub(crate) use text::{keep_bits, one, shorten, split_inner_name};
 
 pub(crate) use rows::{Rows, compare_keys};
-pub(crate) use store::Store;
-use text::Declared;
-pub(crate) use vm::{VmMap, array_index};
+pub(crate) use store::{Store, definition};
+pub(crate) use vm::{VmMap, array_index, vm_map};
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
@@ -28,12 +29,15 @@ use crate::{Error, ErrorKind, Result};
 /// Keys and values are bytes, laid out as the program's C types are. A per-CPU map has a copy of
 /// each value for each worker.
 #[derive(Clone, Debug)]
-pub struct Map(pub(crate) Store, pub(crate) Arc<Declared>);
+pub struct Map {
+    pub(crate) store: Store,
+    pub(crate) declared: Arc<Declared>,
+}
 
 impl Map {
     /// `spec` gives the ids of the key's and the value's types in `btf`.
     pub(crate) fn new(store: Store, btf: Option<&Btf>, spec: &MapSpec) -> Self {
-        Self(store, Declared::new(btf, spec))
+        Self { store, declared: Declared::new(btf, spec) }
     }
 
     /// The name in the source, or for global data the section's.
@@ -83,7 +87,7 @@ impl Map {
     /// Every copy of a key's value: one for each worker in a per-CPU map, else one.
     pub fn get_all(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<Vec<u8>>>> {
         self.check_has_values()?;
-        let copies = self.0.read(self.key(key.as_ref())?)?;
+        let copies = self.store.read(self.key(key.as_ref())?)?;
         Ok(copies.map(|bytes| bytes.chunks(self.value_size()).map(<[u8]>::to_vec).collect()))
     }
 
@@ -91,7 +95,7 @@ impl Map {
     /// that holds `key`. In any other map it is `None`.
     pub fn matched_prefix(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let key = self.key(key.as_ref())?;
-        Ok(match self.0.vm() {
+        Ok(match self.store.vm() {
             Some(map) => map.matched_prefix(key),
             None if !self.kind().has_prefix_keys() => None,
             // Linux gives only the value.
@@ -124,7 +128,7 @@ impl Map {
         self.check_has_values()?;
         let (key, value) = (self.key(key.as_ref())?, self.value(value.as_ref())?);
         self.check_writable()?;
-        self.0.write(key, &value.repeat(self.0.copies()))
+        self.store.write(key, &value.repeat(self.store.copies()))
     }
 
     /// Removes an entry, and says whether there was one. An array's entries cannot be removed.
@@ -132,12 +136,12 @@ impl Map {
     /// A change to a program array reaches each worker with its next batch.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
         self.check_writable()?;
-        self.0.delete(self.key(key.as_ref())?)
+        self.store.delete(self.key(key.as_ref())?)
     }
 
     /// Every key. An array has all its indices.
     pub fn keys(&self) -> Result<Vec<Vec<u8>>> {
-        self.0.keys()
+        self.store.keys()
     }
 
     /// Adds a value to a queue, a stack or a Bloom filter.
@@ -145,7 +149,7 @@ impl Map {
         if !matches!(self.class(), Class::Sequence | Class::Set) {
             return Err(self.wrong_type("a queue, a stack or a Bloom filter"));
         }
-        self.0.push(self.value(value.as_ref())?)
+        self.store.push(self.value(value.as_ref())?)
     }
 
     /// The values in a queue or a stack, in the order that they were pushed.
@@ -154,13 +158,13 @@ impl Map {
     /// put back, and no packet should run meanwhile.
     pub fn items(&self) -> Result<Vec<Vec<u8>>> {
         match self.class() {
-            Class::Sequence => self.0.items(),
+            Class::Sequence => self.store.items(),
             _ => Err(self.wrong_type("a queue or a stack")),
         }
     }
 
     pub(crate) fn definition(&self) -> &Definition {
-        self.0.definition()
+        self.store.definition()
     }
 
     pub(crate) fn kind(&self) -> MapType {
@@ -214,6 +218,10 @@ impl Map {
             )),
             false => Ok(()),
         }
+    }
+
+    pub(crate) fn check_holds_maps(&self) -> Result<()> {
+        if self.kind().holds_maps() { Ok(()) } else { Err(self.wrong_type("a map of maps")) }
     }
 
     pub(crate) fn wrong_type(&self, wanted: &str) -> Error {

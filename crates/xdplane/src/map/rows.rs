@@ -1,6 +1,7 @@
 //! A copy of a map's entries, in one allocation and in an order that depends only on the keys.
 
 use std::cmp::Ordering;
+use std::collections::HashSet;
 
 use xdplane_abi::map_type::{Class, TargetKind};
 
@@ -21,11 +22,11 @@ impl Rows {
     /// An array's entries that are all zero are left out.
     pub fn of(map: &Map) -> Result<Self> {
         let (key_len, mut bytes) = (map.key_size(), Vec::new());
-        let row_len = key_len + map.value_size() * map.0.copies();
+        let row_len = key_len + map.value_size() * map.store.copies();
         let is_array = map.class() == Class::Array;
         // Linux lets nobody read an xskmap, and no test run has a socket to put there.
-        if map.kind().targets() != Some(TargetKind::Socket) || matches!(map.0, Store::Vm(_)) {
-            map.0.for_each(|key, value| {
+        if map.kind().targets() != Some(TargetKind::Socket) || matches!(map.store, Store::Vm(_)) {
+            map.store.for_each(|key, value| {
                 if !is_array || value.iter().any(|&byte| byte != 0) {
                     bytes.extend_from_slice(key);
                     bytes.extend_from_slice(value);
@@ -41,6 +42,17 @@ impl Rows {
     /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.order.iter().map(|&at| self.bytes[at..at + self.row_len].split_at(self.key_len))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+        self.iter().map(|(key, _)| key)
+    }
+
+    /// The keys among `wanted` that are absent. After a bulk write, these are the entries that an
+    /// LRU map has evicted: Linux keeps free entries for each CPU, so it evicts before a map is full.
+    pub fn missing<'k>(&self, wanted: impl Iterator<Item = &'k [u8]>) -> HashSet<&'k [u8]> {
+        let present: HashSet<_> = self.keys().collect();
+        wanted.filter(|key| !present.contains(key)).collect()
     }
 }
 

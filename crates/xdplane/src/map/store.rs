@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use xdplane_abi::Errno;
-use xdplane_abi::map_type::update;
+use xdplane_abi::map_type::{Capacity, flags, update};
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::{Definition, Source};
-use xdplane_object::Object;
+use xdplane_object::{MapSpec, Object, Sizing};
 
 use super::VmMap;
-use crate::engine::backend::vm as loader;
 use crate::{Error, ErrorKind, Result};
 
 /// Keys and values must have the map's sizes. A value is all its copies, one after another.
@@ -28,7 +27,7 @@ pub(crate) enum Store {
 
 impl Store {
     pub fn in_kernel(object: &Object, map: xdplane_kernel::Map, copy: Option<usize>) -> Self {
-        Self::Kernel { definition: Arc::new(loader::definition(object, map.spec(), 1)), map, copy }
+        Self::Kernel { definition: Arc::new(definition(object, map.spec(), 1)), map, copy }
     }
 
     pub fn definition(&self) -> &Definition {
@@ -173,5 +172,27 @@ fn shown<'a>(map: &xdplane_kernel::Map, copy: Option<usize>, whole: &'a [u8]) ->
     match copy {
         None if map.is_per_cpu() => map.copies(whole).flatten().copied().collect(),
         _ => map.copies(whole).nth(copy.unwrap_or(0)).unwrap_or(whole).into(),
+    }
+}
+
+pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
+    let kind = spec.kind;
+    let typed_value = object.btf.as_ref().zip(spec.value_type);
+    Definition {
+        name: spec.name.clone(),
+        kind,
+        key_size: spec.key_size,
+        value_size: spec.value_size,
+        max_entries: if spec.max_entries == 0 && kind.properties().capacity == Capacity::OnePerCpu {
+            workers
+        } else {
+            spec.max_entries
+        },
+        guessed: spec.sizing == Sizing::Guessed,
+        flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
+        frozen: spec.read_only,
+        extra: spec.extra,
+        spin_lock: typed_value.and_then(|(btf, value)| btf.spin_lock_offset(value)),
+        inner: spec.inner.as_ref().map(|inner| Box::new(definition(object, inner, workers))),
     }
 }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use xdplane_maps::{Definition, Map};
 use xdplane_vm::{Environment, SlotChange};
 
-use crate::engine::backend::vm::Loader;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct VmMap {
@@ -19,12 +18,12 @@ pub(crate) struct VmMap {
 }
 
 impl VmMap {
-    pub fn new(loader: &Loader, index: u32) -> Result<Self> {
-        let map = loader.map(index)?;
+    pub fn new(environment: &Arc<Environment>, index: u32) -> Result<Self> {
+        let map = vm_map(environment, index)?;
         let holds_programs = map.definition().kind.holds_programs();
         Ok(Self {
             map,
-            owner: holds_programs.then(|| (Arc::clone(&loader.environment), index)),
+            owner: holds_programs.then(|| (Arc::clone(environment), index)),
             renamed: None,
         })
     }
@@ -64,4 +63,10 @@ impl Deref for VmMap {
 /// The index that a key of an array names. A key of another size names none that exists.
 pub(crate) fn array_index(key: &[u8]) -> u32 {
     key.try_into().map_or(u32::MAX, u32::from_le_bytes)
+}
+
+pub(crate) fn vm_map(environment: &Environment, index: u32) -> Result<Arc<Map>> {
+    let map = environment.map_or_reason(index).cloned();
+    let map = map.unwrap_or_else(|| Err(format!("there is no map number {index}")));
+    map.map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
 }

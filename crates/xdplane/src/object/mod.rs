@@ -13,7 +13,7 @@ pub use kernel_types::KernelTypes;
 use xdplane_abi::Helper;
 use xdplane_object::{Insn, ProgramKind, ProgramSpec, Slot, XdpAttach, limits};
 
-use crate::types::error::list;
+use crate::types::list;
 use crate::{Direction, Error, ErrorKind, Result};
 
 /// What `clang -target bpf` made: programs, map definitions and globals.

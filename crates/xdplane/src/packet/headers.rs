@@ -7,7 +7,7 @@ use etherparse::{
     NetHeaders, TcpHeader, TransportHeader,
 };
 
-use crate::types::change::{Change, byte_changes};
+use crate::types::{Change, byte_changes};
 
 /// How many IP headers within IP headers are decoded.
 const MAX_TUNNELS: usize = 3;

@@ -1,6 +1,5 @@
 //! One packet of a replay, after its run.
 
-pub(crate) mod event_format;
 pub(crate) mod headers;
 mod result;
 
@@ -10,7 +9,7 @@ use std::time::Duration;
 pub(crate) use result::{PacketResult, PassOffset};
 use xdplane_io::Record;
 
-use crate::engine::backend::program::Program;
+use crate::engine::Program;
 use crate::{Event, Fault, Redirect, Unknown, Verdict};
 
 /// A packet, and what the program did with it.
@@ -67,7 +66,7 @@ impl<'a> Packet<'a> {
 
     /// The mistake that ended the run, if one did.
     pub fn fault(&self) -> Option<Fault> {
-        self.ran.fault.map(|fault| Fault::new(self.program, fault))
+        self.ran.fault.map(|fault| self.program.fault(fault))
     }
 
     /// Where the packet goes, if the verdict is REDIRECT.
@@ -79,7 +78,7 @@ impl<'a> Packet<'a> {
     /// What the result depended on and the engine lacked, if there was anything.
     #[inline]
     pub fn unknown(&self) -> Option<Unknown> {
-        Unknown::new(self.program, self.ran.unknown?)
+        self.program.unknown(self.ran.unknown?)
     }
 
     /// See [`Outcome::congestion`](crate::Outcome::congestion).
@@ -100,7 +99,7 @@ impl<'a> Packet<'a> {
     /// What the program sent to user space, in order.
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = Event> {
-        self.ran.events().map(|event| Event::new(self.program, event))
+        self.ran.events().map(|event| self.program.event(event))
     }
 
     /// Why no program could run on this packet, if none could.

@@ -1,10 +1,11 @@
 //! The result of one packet's run, borrowed from its batch, and the offsets of a repeated pass.
 
-use crate::engine::worker::Saved;
 use xdplane_io::{Record, Skip};
 use xdplane_maps::Target;
 use xdplane_vm::Events;
 use xdplane_vm::filter::Ruling;
+
+use crate::engine::Captured;
 
 /// What a program did with one packet.
 #[derive(Clone, Copy, Default)]
@@ -15,7 +16,7 @@ pub(crate) struct PacketResult<'a> {
     pub unknown: Option<&'a xdplane_vm::Fault>,
     pub target: Target,
     /// The packet, if it ran on a copy.
-    pub copy: Option<Saved<'a>>,
+    pub copy: Option<Captured<'a>>,
     /// Events among which its own have this frame number. Most runs never look.
     pub events: Option<(&'a Events, usize)>,
     /// What a filter made of it.

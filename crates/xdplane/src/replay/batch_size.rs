@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::types::counts::MAX_BATCH;
+use crate::types::MAX_BATCH;
 
 /// How often totals are gathered, and a wish to stop is noticed.
 pub(super) const TICK: Duration = Duration::from_millis(10);

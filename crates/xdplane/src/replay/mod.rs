@@ -39,9 +39,9 @@ use monitor::Monitor;
 pub use traffic::Traffic;
 pub use writer::CaptureWriter;
 
+pub use crate::formats::EventFormat;
 pub use crate::packet::Packet;
-pub use crate::packet::event_format::EventFormat;
-pub use crate::types::report::{FaultSite, Report, UnknownCause};
+pub use crate::types::{FaultSite, Report, UnknownCause};
 use crate::{Engine, Error, Object};
 
 type OnPacket<'a> = Box<dyn FnMut(&Packet<'_>) -> io::Result<()> + 'a>;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::OnProgress;
 use super::stats::WorkerStats;
-use super::{OnProgress, Report, UnknownCause};
-use crate::engine::backend::program::Program;
-use crate::{Engine, Unknown};
+use crate::Engine;
+use crate::engine::Program;
+use crate::types::{Report, UnknownCause};
 
 pub(super) struct Monitor<'a> {
     program: Arc<Program>,
@@ -39,7 +40,7 @@ impl<'a> Monitor<'a> {
     pub fn add(&mut self, stats: WorkerStats) {
         self.report.counts.add(&stats.counts);
         for met in stats.unknowns.into_values() {
-            let unknown = Unknown::new(&self.program, &met.first);
+            let unknown = self.program.unknown(&met.first);
             let (packet, count) = (met.first_packet, met.count);
             self.report.add_unknowns(unknown.map(|unknown| UnknownCause {
                 unknown,
@@ -50,7 +51,12 @@ impl<'a> Monitor<'a> {
         let mut faults: Vec<_> = stats.faults.into_values().collect();
         faults.sort_unstable_by_key(|faults| faults.first_packet);
         for faults in faults {
-            self.report.add_faults(&self.program, &faults.first, faults.first_packet, faults.count);
+            self.program.report_faults(
+                &mut self.report,
+                &faults.first,
+                faults.first_packet,
+                faults.count,
+            );
         }
     }
 

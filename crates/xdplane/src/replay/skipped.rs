@@ -2,7 +2,7 @@
 
 use xdplane_io::{Direction, Skip};
 
-use super::Report;
+use crate::types::Report;
 use crate::{Error, ErrorKind, Result};
 
 /// Fails if there were packets but none ran, or if one was skipped that a host would have run.

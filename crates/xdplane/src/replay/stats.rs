@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::types::counts::PacketCounts;
+use crate::types::PacketCounts;
 use xdplane_vm::Unknown;
 
 /// The faults of one instruction.

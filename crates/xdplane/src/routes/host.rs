@@ -11,7 +11,7 @@ use xdplane_vm::{Interface, Network, NextHop, Route};
 
 use super::links::Links;
 use super::mirror::{Mirror, Subscription};
-use super::tables::{Entry, Tables};
+use super::tables::{RouteEntry, Tables};
 
 /// Follows the namespace of the thread that made it. Routes and neighbours, of which there may be
 /// a million, are read only once a program needs them.
@@ -111,7 +111,7 @@ fn tables(routing: &mut Routing) -> io::Result<Tables> {
     Ok(tables)
 }
 
-fn entry(found: &host::Route, links: &Links) -> Option<Entry> {
+fn entry(found: &host::Route, links: &Links) -> Option<RouteEntry> {
     let host::Route { metric, locked_mtu: mtu, .. } = *found;
     let host::Path { interface, gateway, encapsulates } = found.path;
     let (route, interface) = match found.kind {
@@ -128,5 +128,5 @@ fn entry(found: &host::Route, links: &Links) -> Option<Entry> {
         RouteKind::Prohibit => (Some(Route::Prohibit), None),
         RouteKind::Throw => (None, None),
     };
-    Some(Entry { metric, route, interface, unknown: None })
+    Some(RouteEntry { metric, route, interface, unknown: None })
 }

@@ -26,8 +26,8 @@ pub(super) fn lines(text: &str) -> serde_json::Result<(Vec<String>, usize)> {
             .is_none_or(|c| "\r\n#".contains(c))
     };
     while let Some(entries) = arrays.next() {
-        let entries: Vec<Entry> = entries?;
-        lines.extend(entries.into_iter().filter_map(|Entry(line)| line));
+        let entries: Vec<JsonLine> = entries?;
+        lines.extend(entries.into_iter().filter_map(|JsonLine(line)| line));
         if is_line_end(arrays.byte_offset()) {
             break;
         }
@@ -36,15 +36,15 @@ pub(super) fn lines(text: &str) -> serde_json::Result<(Vec<String>, usize)> {
 }
 
 /// `None` for `{}`, which `ip` leaves for an interface that a filter has ruled out.
-struct Entry(Option<String>);
+struct JsonLine(Option<String>);
 
-impl<'de> Deserialize<'de> for Entry {
+impl<'de> Deserialize<'de> for JsonLine {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self(None))
     }
 }
 
-impl<'de> Visitor<'de> for Entry {
+impl<'de> Visitor<'de> for JsonLine {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

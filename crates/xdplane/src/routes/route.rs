@@ -8,7 +8,7 @@ use xdplane_vm::{NextHop, Route, Unknown};
 use super::json;
 use super::links::Links;
 use super::settings::Settings;
-use super::tables::{self, Entry, Selective, Tables};
+use super::tables::{self, RouteEntry, Selective, Tables};
 use super::words::{self, Problem, Words, mismatch};
 
 #[rustfmt::skip]
@@ -169,7 +169,7 @@ impl<'a> RouteLine<'a> {
             false => paths().any(has_open_source).then_some(Unknown::SourceAddress),
         };
         let mut add = |route, interface| {
-            tables.add(table, prefix, Entry { metric, route, interface, unknown })
+            tables.add(table, prefix, RouteEntry { metric, route, interface, unknown })
         };
         match self.kind {
             None | Some("unicast") => {

@@ -17,7 +17,7 @@ pub(super) const LOCAL: u32 = 255;
 const MOST_ALTERNATIVES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Entry {
+pub(super) struct RouteEntry {
     pub metric: u32,
     /// `None` throws the lookup on to the next table.
     pub route: Option<Route>,
@@ -40,7 +40,7 @@ pub(super) struct Selective {
 #[derive(Default)]
 pub(super) struct Tables {
     /// Each prefix has its entries in order of preference.
-    all: BTreeMap<u32, JointPrefixMap<IpNet, Vec<Entry>>>,
+    all: BTreeMap<u32, JointPrefixMap<IpNet, Vec<RouteEntry>>>,
     pub selective: Vec<Selective>,
     /// Linux keeps IPv4's local routes within the main table, where a direct lookup meets them too,
     /// until IPv4 has a rule beyond the usual ones. Set this before adding routes.
@@ -61,7 +61,7 @@ pub(super) fn number(word: &str) -> Result<u32, Problem> {
     }
 }
 
-impl Entry {
+impl RouteEntry {
     fn has_gateway(&self) -> bool {
         matches!(self.route, Some(Route::Forward(hop)) if hop.gateway.is_some())
     }
@@ -72,10 +72,10 @@ impl Tables {
         table == LOCAL && address.is_ipv4() && !self.keeps_local_apart
     }
 
-    pub fn add(&mut self, table: u32, prefix: IpNet, mut entry: Entry) {
+    pub fn add(&mut self, table: u32, prefix: IpNet, mut entry: RouteEntry) {
         let table = if self.is_within_main(table, prefix.addr()) { MAIN } else { table };
         let entries = self.all.entry(table).or_default().entry(prefix).or_default();
-        if entries.iter().any(|other| Entry { unknown: entry.unknown, ..*other } == entry) {
+        if entries.iter().any(|other| RouteEntry { unknown: entry.unknown, ..*other } == entry) {
             return;
         }
         // IPv6 chooses among routers of one metric by a hash, or by which of them answers.
@@ -92,7 +92,7 @@ impl Tables {
     }
 
     pub fn add_local(&mut self, prefix: IpNet, interface: Option<u32>) {
-        let entry = Entry { metric: 0, route: Some(Route::Local), interface, unknown: None };
+        let entry = RouteEntry { metric: 0, route: Some(Route::Local), interface, unknown: None };
         self.add(LOCAL, prefix, entry);
     }
 
@@ -127,10 +127,10 @@ impl Tables {
     }
 
     /// In IPv4 `out` rules routes out. In IPv6 it only decides between equals.
-    fn best(&self, table: u32, to: IpAddr, out: Option<u32>) -> Option<&Entry> {
+    fn best(&self, table: u32, to: IpAddr, out: Option<u32>) -> Option<&RouteEntry> {
         let (table, host) = (self.all.get(&table)?, IpNet::from(to));
         let Some(out) = out else { return table.get_lpm(&host)?.1.first() };
-        let suits = |entry: &&Entry| entry.interface.is_none_or(|interface| interface == out);
+        let suits = |entry: &&RouteEntry| entry.interface.is_none_or(|interface| interface == out);
         if to.is_ipv4() {
             return table.cover_values(&host).filter_map(|all| all.iter().find(suits)).last();
         }

@@ -21,7 +21,7 @@ use std::path::{Path, PathBuf};
 use xdplane_object::ProgramKind;
 use xdplane_vm::watch::{BranchCount, Counts, Watch};
 
-use crate::engine::backend::Runtime;
+use crate::engine::Runtime;
 use crate::{Engine, Error, ErrorKind, Result};
 
 /// No source file is longer.

@@ -2,10 +2,6 @@
 
 use std::fmt;
 
-use xdplane_vm::Channel;
-
-use crate::engine::backend::program::Program;
-
 /// How an [`Event`] was sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -38,18 +34,7 @@ pub struct Event {
 }
 
 impl Event {
-    pub(crate) fn new(program: &Program, event: xdplane_vm::Event<'_>) -> Self {
-        let (kind, index) = match event.channel {
-            Channel::Ring(index) => (EventKind::Ringbuf, Some(index)),
-            Channel::Perf(index) => (EventKind::Perf, Some(index)),
-            Channel::Print => (EventKind::Printk, None),
-        };
-        let map = index.and_then(|index| program.map_name(index));
-        Self { kind, map, data: event.bytes.to_vec() }
-    }
-
-    #[cfg(target_os = "linux")]
-    pub(crate) fn from_parts(kind: EventKind, map: Option<String>, data: Vec<u8>) -> Self {
+    pub(crate) fn new(kind: EventKind, map: Option<String>, data: Vec<u8>) -> Self {
         Self { kind, map, data }
     }
 

@@ -1,13 +1,28 @@
 //! Plain values that every other layer uses: errors, verdicts, events and reports.
 
-pub(crate) mod change;
-pub(crate) mod counts;
-pub(crate) mod direction;
-pub(crate) mod error;
-pub(crate) mod event;
-pub(crate) mod loss;
-pub(crate) mod outcome;
-pub(crate) mod redirect;
-pub(crate) mod report;
-pub(crate) mod source_line;
-pub(crate) mod stage;
+mod change;
+mod counts;
+mod direction;
+mod error;
+mod event;
+mod loss;
+mod outcome;
+mod redirect;
+mod report;
+mod source_line;
+mod stage;
+
+pub use change::Change;
+pub(crate) use change::byte_changes;
+pub(crate) use counts::{MAX_BATCH, PacketCounts, VERDICTS};
+pub use direction::Direction;
+pub(crate) use error::list;
+pub use error::{Error, ErrorKind, Result};
+pub use event::{Event, EventKind};
+pub use loss::Loss;
+pub use outcome::{Fault, Outcome, Unknown, Verdict};
+pub use redirect::{Destination, Redirect};
+pub(crate) use report::FaultLocation;
+pub use report::{FaultSite, Report, UnknownCause};
+pub use source_line::SourceLine;
+pub use stage::Stage;

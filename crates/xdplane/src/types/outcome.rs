@@ -4,7 +4,6 @@ use std::fmt;
 
 use xdplane_vm::filter::Ruling;
 
-use crate::engine::backend::program::Program;
 use crate::{Event, Redirect};
 
 /// What a program returned.
@@ -79,16 +78,11 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
-    message: String,
-    line: Option<(u32, String)>,
+    pub(crate) message: String,
+    pub(crate) line: Option<(u32, String)>,
 }
 
 impl Fault {
-    pub(crate) fn new(program: &Program, fault: &xdplane_vm::Fault) -> Self {
-        let line = program.line(fault).map(|line| (line.line, line.text.trim().to_owned()));
-        Self { message: program.describe(fault), line }
-    }
-
     /// The number of the source line, if the object was built with `-g`.
     pub fn line(&self) -> Option<u32> {
         self.line.as_ref().map(|(number, _)| *number)
@@ -108,13 +102,7 @@ impl Fault {
 #[error("{message}")]
 pub struct Unknown {
     pub(crate) cause: xdplane_vm::Unknown,
-    message: String,
-}
-
-impl Unknown {
-    pub(crate) fn new(program: &Program, entry: &xdplane_vm::Fault) -> Option<Self> {
-        Some(Self { cause: entry.kind.as_unknown()?, message: program.describe(entry) })
-    }
+    pub(crate) message: String,
 }
 
 /// What a program did with one packet.

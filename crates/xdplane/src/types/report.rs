@@ -5,8 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::counts::PacketCounts;
-use crate::engine::backend::program::Program;
+use super::PacketCounts;
 use crate::{Fault, Loss, Unknown, Verdict};
 
 /// What a replay or a live run has done.
@@ -15,7 +14,7 @@ pub struct Report {
     pub(crate) counts: PacketCounts,
     pub(crate) fault_sites: Vec<FaultSite>,
     /// Indices into the fault sites.
-    pub(crate) sites: HashMap<Place, usize>,
+    pub(crate) sites: HashMap<FaultLocation, usize>,
     pub(crate) unknown_causes: Vec<UnknownCause>,
     pub(crate) elapsed: Duration,
     pub(crate) fraction_done: Option<f64>,
@@ -23,7 +22,7 @@ pub struct Report {
 
 /// Unrolling and inlining make many instructions of one line, but its author made one mistake.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Place {
+pub(crate) enum FaultLocation {
     Line(Arc<str>, u32),
     Instruction { program: u32, pc: usize },
 }
@@ -137,7 +136,7 @@ impl Report {
         self.counts.add(&other.counts);
         self.add_unknowns(other.unknown_causes.iter().cloned());
         for site in &other.fault_sites {
-            self.add_at(site.place.clone(), site.packet, site.count, || site.fault.clone());
+            self.add_faults(site.location.clone(), site.packet, site.count, || site.fault.clone());
         }
     }
 
@@ -155,25 +154,17 @@ impl Report {
         }
     }
 
-    /// Counts `count` faults like `first`, which that packet had.
+    /// Counts `count` faults at one location, the first of them on `packet`.
     pub(crate) fn add_faults(
         &mut self,
-        program: &Program,
-        first: &xdplane_vm::Fault,
+        location: FaultLocation,
         packet: u64,
         count: u64,
+        fault: impl Fn() -> Fault,
     ) {
-        let place = match program.line(first) {
-            Some(line) => Place::Line(Arc::clone(&line.file), line.line),
-            None => Place::Instruction { program: first.program, pc: first.pc },
-        };
-        self.add_at(place, packet, count, || Fault::new(program, first));
-    }
-
-    fn add_at(&mut self, place: Place, packet: u64, count: u64, fault: impl Fn() -> Fault) {
         let sites = &mut self.fault_sites;
-        let index = *self.sites.entry(place).or_insert_with_key(|place| {
-            sites.push(FaultSite { place: place.clone(), fault: fault(), packet, count: 0 });
+        let index = *self.sites.entry(location).or_insert_with_key(|location| {
+            sites.push(FaultSite { location: location.clone(), fault: fault(), packet, count: 0 });
             sites.len() - 1
         });
         let site = &mut sites[index];
@@ -188,7 +179,7 @@ impl Report {
 /// A source line that has faulted; without line information, an instruction.
 #[derive(Clone, Debug)]
 pub struct FaultSite {
-    place: Place,
+    location: FaultLocation,
     fault: Fault,
     packet: u64,
     count: u64,

@@ -255,7 +255,7 @@ fn a_load_that_the_map_refuses_is_undone() {
 #[test]
 fn a_port_in_host_order_gets_a_note_and_a_devmap_takes_names() {
     let Some((ports, out)) = map("ports").zip(map("out")) else { return };
-    assert_says(&ports.load_text("p", "53 DENY").unwrap().notes()[0], &["ports.key=port"]);
+    assert_says(&ports.load_text("p", "53 DENY").unwrap().notes()[0], &["(ports.key, port)"]);
     assert_eq!(out.parse_value("lo").unwrap(), [1, 0, 0, 0]);
 }
 

@@ -13,7 +13,7 @@ use crate::attach::hook::{self, Hook};
 use crate::attach::interface::distinct;
 use crate::attach::setup::Setup;
 use crate::attach::{Interface, Mode, PinDir, Pinned, warnings};
-use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::{Installed, commit};
 use crate::{Engine, Error, ErrorKind, Result};
 
 impl PinDir {
@@ -33,7 +33,7 @@ impl PinDir {
     ) -> Result<Vec<Pinned>> {
         let interfaces = distinct(interfaces)?;
         interfaces.iter().try_for_each(|interface| self.check_vacant(interface.name()))?;
-        let (installed, mut setup) = (Installed::of(engine)?, Setup::pinned());
+        let (installed, mut setup) = (engine.installed()?, Setup::pinned());
         let program = shared_program(engine, &interfaces[0], interfaces.len())?;
         let folders = interfaces.iter().map(|interface| self.new_folder(interface));
         let folders = folders.collect::<Result<Vec<_>>>()?;
@@ -48,7 +48,7 @@ impl PinDir {
         let hooks = change(&folders, || {
             let lost = interfaces.iter().map(|it| Ok(counters::losses(it, &Losses::new())));
             add(&folders, &program, engine, &installed, lost)?;
-            engine.commit(switch, detach)
+            commit(&[engine], switch, detach)
         })?;
         setup.commit();
         let open = |((folder, interface), hook): ((PinFolder, _), Hook)| {
@@ -71,7 +71,7 @@ impl PinDir {
     /// [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps its maps and counters.
     /// After an error the old programs are still there, and the maps are as they were.
     pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
-        let (installed, mut setup) = (Installed::of(engine)?, Setup::pinned());
+        let (installed, mut setup) = (engine.installed()?, Setup::pinned());
         let (folders, links): (Vec<_>, Vec<_>) = self.running(old.id())?.into_iter().unzip();
         if !folders.iter().any(|folder| folder.path() == old.path()) {
             let problem = "its programs were replaced or detached meanwhile; try again";
@@ -93,7 +93,7 @@ impl PinDir {
         change(&folders, || {
             let lost = folders.iter().map(|folder| Ok(folder.read(old.id())?.1));
             add(&folders, &program, engine, &installed, lost)?;
-            engine.commit(switch, revert)
+            commit(&[engine], switch, revert)
         })?;
         setup.commit();
         let new = Pinned::open(self, old.folder.clone(), old.interface().clone())?;

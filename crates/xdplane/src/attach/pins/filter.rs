@@ -10,8 +10,7 @@ use xdplane_kernel::ProgramHandle;
 use super::folder::PinFolder;
 use super::subscription::Subscription;
 use crate::attach::Events;
-use crate::engine::backend::kernel::installed::Installed;
-use crate::engine::replace::Legacy;
+use crate::engine::{Installed, PreviousEngine};
 use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result, Setting};
 
 #[cfg(doc)]
@@ -51,7 +50,7 @@ impl<'a> NewFilter<'a> {
     }
 
     pub(super) fn add_to(&self, folder: &PinFolder) -> Result<()> {
-        folder.add(&self.program, self.engine, &Installed::of(self.engine)?, &Default::default())
+        folder.add(&self.program, self.engine, &self.engine.installed()?, &Default::default())
     }
 }
 
@@ -64,7 +63,7 @@ pub struct PinnedFilter {
     pub(super) direction: Direction,
     pub(super) installed: Arc<Installed>,
     /// The ids of the programs of all the cgroup's pinned filters.
-    pub(super) neighbours: BTreeSet<u32>,
+    pub(super) sharing_programs: BTreeSet<u32>,
 }
 
 impl PinnedFilter {
@@ -139,7 +138,7 @@ impl PinnedFilter {
         let ids = |it: &Self| {
             let maps = [it.maps(), it.kept_maps()].concat().into_iter();
             let maps = maps.filter(|map| !map.is_constant());
-            BTreeSet::from_iter(maps.filter_map(|map| map.0.kernel()?.id().ok()))
+            BTreeSet::from_iter(maps.filter_map(|map| map.store.kernel()?.id().ok()))
         };
         ids(self).is_superset(&ids(other))
     }
@@ -158,9 +157,9 @@ impl EngineBuilder {
             all.filter(|it| it.is_active && it.program == recorded)
                 .for_each(|it| it.program = old.name().into());
         }
-        self.after(Legacy {
-            neighbours: old.neighbours.clone(),
-            ..Legacy::attached(&installed.into())
+        self.after(PreviousEngine {
+            sharing_programs: old.sharing_programs.clone(),
+            ..PreviousEngine::attached(&installed.into())
         })
     }
 }

@@ -10,8 +10,8 @@ use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
 use super::HOME;
 use super::folder::PinFolder;
 use crate::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
-use crate::engine::backend::kernel::installed::Installed;
-use crate::{Direction, Engine, Error, ErrorKind, Map, Result};
+use crate::engine::commit;
+use crate::{Direction, Error, ErrorKind, Map, Result};
 
 /// How the folder of a filter starts.
 pub(super) const PREFIX: &str = "cgroup-";
@@ -39,12 +39,18 @@ impl PinDir {
     pub fn filters(&self, cgroup: &Cgroup) -> Result<Vec<PinnedFilter>> {
         let open = |(folder, program, direction): (PinFolder, u32, Direction)| {
             let installed = folder.read(program)?.0.into();
-            Ok(PinnedFilter { folder, program, direction, installed, neighbours: BTreeSet::new() })
+            Ok(PinnedFilter {
+                folder,
+                program,
+                direction,
+                installed,
+                sharing_programs: BTreeSet::new(),
+            })
         };
         let all = self.filter_folders(cgroup)?.into_iter().map(open).collect::<Result<Vec<_>>>()?;
         let ids =
             BTreeSet::from_iter(all.iter().flat_map(|it| it.installed.functions.keys().copied()));
-        Ok(all.into_iter().map(|it| PinnedFilter { neighbours: ids.clone(), ..it }).collect())
+        Ok(all.into_iter().map(|it| PinnedFilter { sharing_programs: ids.clone(), ..it }).collect())
     }
 
     /// Attaches filters for good, after those that the cgroup has: all of them, or none.
@@ -96,7 +102,7 @@ impl PinDir {
         let mut after = Vec::new();
         for filter in self.filters(cgroup)? {
             let new = pairs.iter().find(|(old, _)| old.path() == filter.path());
-            let installed = new.map(|(_, new)| Installed::of(new.engine)).transpose()?;
+            let installed = new.map(|(_, new)| new.engine.installed()).transpose()?;
             after.push((installed.map_or_else(|| filter.installed.clone(), Arc::new), filter));
         }
         for (at, (ones, one)) in after.iter().enumerate() {
@@ -158,7 +164,7 @@ impl PinDir {
             });
             done.inspect_err(|_| undo(&steps)).map(|()| steps)
         };
-        let done = Engine::commit_all(&engines, switch, undo).map(drop);
+        let done = commit(&engines, switch, undo).map(drop);
         let done = done.and_then(|()| superseded.iter().try_for_each(|old| old.folder.detach()));
         done.and(self.folders()?.iter().try_for_each(PinFolder::reconcile))
     }

@@ -25,7 +25,7 @@ use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map, ProgramHandle};
 use super::manifest::{self, MAPS, Manifest};
 use super::{children, failed, name_of};
 use crate::attach::counters::Losses;
-use crate::engine::backend::kernel::installed::Installed;
+use crate::engine::Installed;
 use crate::{Engine, Error, ErrorKind, Result};
 
 const LINK: &str = "link";

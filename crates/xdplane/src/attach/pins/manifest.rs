@@ -11,8 +11,7 @@ use xdplane_object::chain::{Actions, Member, RunConfig};
 use xdplane_object::{ByteRole, ByteUse, ByteUses, Global, MapSpec, Object};
 
 use crate::attach::counters::Losses;
-use crate::engine::backend::kernel::installed::Installed;
-use crate::engine::replace::Settings;
+use crate::engine::{Installed, Settings};
 use crate::{Error, ErrorKind, Loss, Result};
 
 const FORMAT: u32 = 1;

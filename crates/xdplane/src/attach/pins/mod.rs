@@ -22,7 +22,7 @@ use xdplane_kernel::LinkTarget;
 
 use super::interface::from_host;
 use super::{Interface, redirect_targets, setup};
-use crate::engine::backend::kernel::installed::require_bpf_file_system;
+use crate::engine::require_bpf_file_system;
 use crate::{Error, ErrorKind, Result};
 
 /// The folder of the pin directory that holds every attachment.

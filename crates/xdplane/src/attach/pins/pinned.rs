@@ -11,8 +11,7 @@ use super::subscription::{Subscription, detached};
 use crate::attach::counters::{self, Losses};
 use crate::attach::setup::Setup;
 use crate::attach::{Counters, Events, Interface, Mode, Occupant, PinDir, warnings};
-use crate::engine::backend::kernel::installed::Installed;
-use crate::engine::replace::Legacy;
+use crate::engine::{Installed, PreviousEngine};
 use crate::{EngineBuilder, Map, Result, Setting};
 
 /// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
@@ -159,6 +158,6 @@ impl EngineBuilder {
     /// [`PinDir::replace`] then puts the engine in their place.
     pub fn replacing_pinned(mut self, old: &Pinned) -> Self {
         self.pin_dir.get_or_insert_with(|| old.folder.pin_dir().into());
-        self.after(Legacy::attached(&old.installed))
+        self.after(PreviousEngine::attached(&old.installed))
     }
 }

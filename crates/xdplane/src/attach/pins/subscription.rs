@@ -1,14 +1,13 @@
 //! The exclusive right to read a pinned attachment's events.
 
-use crate::Result;
 use std::sync::Arc;
 
 use super::folder::PinFolder;
 use super::lock::Lock;
 use crate::attach::events::Replacements;
 use crate::attach::{Events, PinDir};
-use crate::engine::backend::kernel::installed::Installed;
-use crate::{Error, ErrorKind};
+use crate::engine::Installed;
+use crate::{Error, ErrorKind, Result};
 
 /// The right to an attachment's events, and a way to notice its replacement.
 #[derive(Debug)]

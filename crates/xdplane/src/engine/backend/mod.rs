@@ -6,6 +6,7 @@ pub(crate) mod program;
 pub(crate) mod vm;
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::sync::Arc;
 
 use kernel::Kernel;
@@ -15,6 +16,34 @@ use xdplane_object::{MapSpec, Object, Slot};
 use crate::map::{Store, VmMap, array_index};
 use crate::{Error, Map, Result};
 
+/// What runs the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Optimised machine code.
+    #[default]
+    Jit,
+    /// The reference interpreter: the same results, much more slowly.
+    Interpreter,
+    /// Linux itself, by `BPF_PROG_TEST_RUN`. It needs root, has one worker, and attaches nothing.
+    ///
+    /// Calls that read the time, random numbers or the CPU's number are rewritten to give what the
+    /// other back ends give, so runs are repeatable here too.
+    Kernel,
+}
+
+/// The name that the command line uses.
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Jit => "jit",
+            Self::Interpreter => "interp",
+            Self::Kernel => "kernel",
+        })
+    }
+}
+
+/// The maps and programs of an engine, in the VM or in the kernel.
 #[derive(Debug)]
 pub(crate) enum Runtime {
     Vm(Loader),
@@ -26,12 +55,12 @@ impl Runtime {
         let store = match self {
             Self::Vm(loader) => {
                 let name = object.maps.get(index).map(|spec| &spec.name);
-                Store::Vm(VmMap::new(loader, index as u32)?.named(name))
+                Store::Vm(VmMap::new(&loader.environment, index as u32)?.named(name))
             }
             Self::Kernel(kernel) => {
                 let loaded = kernel.loaded();
                 let map = loaded.map(index).map_err(Error::from_kernel)?.clone();
-                Store::in_kernel(object, map, kernel.by_name.is_none().then(|| loaded.cpu_slot()))
+                Store::in_kernel(object, map, kernel.by_name().is_none().then(|| loaded.cpu_slot()))
             }
         };
         // An inner map that the host made has the name of its template.
@@ -63,7 +92,7 @@ impl Runtime {
         let loader = match self {
             Self::Vm(loader) => loader,
             Self::Kernel(kernel) => {
-                return kernel.knowing_slots(map)?.slot(map, key).map_err(Error::from_kernel);
+                return kernel.with_inner_maps(map)?.slot(map, key).map_err(Error::from_kernel);
             }
         };
         let map = loader.map(map as u32)?;
@@ -79,11 +108,11 @@ impl Runtime {
     pub fn slots(&self, map: usize) -> Result<Vec<(Vec<u8>, Slot)>> {
         match self {
             Self::Vm(loader) => {
-                let held = |key: Vec<u8>| Ok(self.slot(map, &key)?.map(|slot| (key, slot)));
-                loader.map(map as u32)?.keys().map(held).filter_map(Result::transpose).collect()
+                let value = |key: Vec<u8>| Ok(self.slot(map, &key)?.map(|slot| (key, slot)));
+                loader.map(map as u32)?.keys().map(value).filter_map(Result::transpose).collect()
             }
             Self::Kernel(kernel) => {
-                kernel.knowing_slots(map)?.slots(map).map_err(Error::from_kernel)
+                kernel.with_inner_maps(map)?.slots(map).map_err(Error::from_kernel)
             }
         }
     }
@@ -105,7 +134,7 @@ impl Runtime {
                 }
                 Slot::Map(inner) => {
                     let id = loader.inner_map(map as u32, inner as u32)?;
-                    self.map(object, map)?.0.write(key, &id.to_le_bytes())
+                    self.map(object, map)?.store.write(key, &id.to_le_bytes())
                 }
             },
             Self::Kernel(kernel) => {
@@ -132,8 +161,10 @@ impl Runtime {
     /// Gives an index to an inner map of another engine's, which has the same sort of runtime.
     pub fn adopt(&mut self, map: &Map) -> Option<usize> {
         Some(match self {
-            Self::Vm(loader) => loader.environment.add_map(Ok(Arc::clone(map.0.vm()?))) as usize,
-            Self::Kernel(kernel) => kernel.loaded().adopt(map.0.kernel()?.clone()),
+            Self::Vm(loader) => {
+                loader.environment.add_map(Ok(Arc::clone(map.store.vm()?))) as usize
+            }
+            Self::Kernel(kernel) => kernel.loaded().adopt(map.store.kernel()?.clone()),
         })
     }
 

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::ProgramType;
 use xdplane_maps::Target;
 use xdplane_object::Line;
-use xdplane_vm::{Fault, Frame};
+use xdplane_vm::{Channel, Fault, Frame};
 
 use super::kernel::Kernel;
-use crate::{Destination, Redirect, Verdict};
+use crate::types::{FaultLocation, Report};
+use crate::{Destination, Event, EventKind, Redirect, Unknown, Verdict};
 
 #[derive(Debug)]
 pub(crate) enum Program {
@@ -28,11 +30,10 @@ impl Program {
         self.vm().is_none_or(xdplane_vm::Program::writes_packets)
     }
 
-    /// Whether it is a `cgroup_skb` program.
-    pub fn is_filter(&self) -> bool {
+    pub fn program_type(&self) -> &'static ProgramType {
         match self {
-            Self::Vm(program) => program.filters().is_some(),
-            Self::Kernel(kernel) => kernel.filters.is_some(),
+            Self::Vm(program) => program.program_type(),
+            Self::Kernel(kernel) => kernel.program_type,
         }
     }
 
@@ -96,7 +97,34 @@ impl Program {
         }
     }
 
-    pub fn map_name(&self, index: u32) -> Option<String> {
+    pub fn event(&self, event: xdplane_vm::Event<'_>) -> Event {
+        let (kind, map) = match event.channel {
+            Channel::Ring(index) => (EventKind::Ringbuf, self.map_name(index)),
+            Channel::Perf(index) => (EventKind::Perf, self.map_name(index)),
+            Channel::Print => (EventKind::Printk, None),
+        };
+        Event::new(kind, map, event.bytes.to_vec())
+    }
+
+    pub fn fault(&self, fault: &Fault) -> crate::Fault {
+        let line = self.line(fault).map(|line| (line.line, line.text.trim().to_owned()));
+        crate::Fault { message: self.describe(fault), line }
+    }
+
+    pub fn unknown(&self, entry: &Fault) -> Option<Unknown> {
+        Some(Unknown { cause: entry.kind.as_unknown()?, message: self.describe(entry) })
+    }
+
+    /// Adds `count` faults like `first`, which occurred on `packet`, to a report.
+    pub fn report_faults(&self, report: &mut Report, first: &Fault, packet: u64, count: u64) {
+        let location = match self.line(first) {
+            Some(line) => FaultLocation::Line(Arc::clone(&line.file), line.line),
+            None => FaultLocation::Instruction { program: first.program, pc: first.pc },
+        };
+        report.add_faults(location, packet, count, || self.fault(first));
+    }
+
+    fn map_name(&self, index: u32) -> Option<String> {
         match self {
             Self::Vm(program) => {
                 let map = program.environment().map_or_reason(index)?.as_ref().ok()?;
@@ -108,11 +136,11 @@ impl Program {
         }
     }
 
-    pub fn line(&self, fault: &Fault) -> Option<&Line> {
+    fn line(&self, fault: &Fault) -> Option<&Line> {
         self.vm()?.line(fault)
     }
 
-    pub fn describe(&self, fault: &Fault) -> String {
+    fn describe(&self, fault: &Fault) -> String {
         self.vm().map_or_else(|| fault.kind.to_string(), |program| program.describe(fault))
     }
 }

@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
-use xdplane_abi::map_type::{Capacity, flags, update};
+use xdplane_abi::map_type::update;
 use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
 use xdplane_maps::{Definition, Map, Source};
-use xdplane_object::{LinkedProgram, MapSpec, Object, ProgramKind, Sizing, Slot};
+use xdplane_object::{LinkedProgram, MapSpec, Object, ProgramKind, Slot};
 use xdplane_vm::{Environment, LoadError, Options, Program, SlotChange};
 
+use crate::map::{definition, vm_map};
 use crate::{Error, ErrorKind, Result};
 
 /// An object's maps, and those of its programs that have been needed so far.
@@ -42,7 +43,7 @@ impl Loader {
         };
         arena.keep_free(object.maps.iter().map(bytes).fold(0, u64::saturating_add));
         for (index, spec) in object.maps.iter().enumerate() {
-            environment.add_map(match shared.get(&index).and_then(|map| map.0.vm()) {
+            environment.add_map(match shared.get(&index).and_then(|map| map.store.vm()) {
                 Some(map) => Ok(Arc::clone(map)),
                 None => create(arena, definition(object, spec, workers), spec, workers),
             });
@@ -141,9 +142,7 @@ impl Loader {
     }
 
     pub(crate) fn map(&self, index: u32) -> Result<Arc<Map>> {
-        let map = self.environment.map_or_reason(index).cloned();
-        let map = map.unwrap_or_else(|| Err(format!("there is no map number {index}")));
-        map.map_err(|reason| Error::new(ErrorKind::Unsupported, reason))
+        vm_map(&self.environment, index)
     }
 
     fn load(&mut self, object: &Object, index: usize, load: Load) -> Result<Arc<Program>> {
@@ -153,10 +152,14 @@ impl Loader {
         if object.programs[index].kind == ProgramKind::Other {
             return Err(crate::object::not_xdp(&object.programs[index]));
         }
-        let is_filter = |index: usize| object.programs[index].kind.sees_skb();
-        if self.programs.keys().any(|&loaded| is_filter(loaded) != is_filter(index)) {
+        let own = object.programs[index].kind.program_type();
+        if let Some(other) =
+            self.programs.values().map(|it| it.program_type()).find(|&it| it != own)
+        {
+            let (first, second) =
+                if own.number < other.number { (own, other) } else { (other, own) };
             let name = &object.programs[index].name;
-            let message = format!("`{name}`: XDP and cgroup_skb programs cannot call each other");
+            let message = format!("`{name}`: {first} and {second} programs cannot call each other");
             return Err(Error::new(ErrorKind::BadArgument, message));
         }
         let linked = object.link(index).map_err(Error::from_object)?;
@@ -202,28 +205,6 @@ impl Loader {
 
 fn unsupported(map: &Definition, problem: String) -> Error {
     Error::new(ErrorKind::Unsupported, format!("map `{}`: {problem}", map.name))
-}
-
-pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Definition {
-    let kind = spec.kind;
-    let typed_value = object.btf.as_ref().zip(spec.value_type);
-    Definition {
-        name: spec.name.clone(),
-        kind,
-        key_size: spec.key_size,
-        value_size: spec.value_size,
-        max_entries: if spec.max_entries == 0 && kind.properties().capacity == Capacity::OnePerCpu {
-            workers
-        } else {
-            spec.max_entries
-        },
-        guessed: spec.sizing == Sizing::Guessed,
-        flags: spec.flags | if spec.read_only { flags::READ_ONLY_PROGRAM } else { 0 },
-        frozen: spec.read_only,
-        extra: spec.extra,
-        spin_lock: typed_value.and_then(|(btf, value)| btf.spin_lock_offset(value)),
-        inner: spec.inner.as_ref().map(|inner| Box::new(definition(object, inner, workers))),
-    }
 }
 
 /// The error is kept for a program that can reach the map: another program's map is no obstacle.

@@ -1,18 +1,16 @@
 //! Engines whose programs Linux runs on real traffic.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
+use xdplane_abi::program_type::XDP;
 use xdplane_abi::remedy::Remedy;
-use xdplane_arena::Arena;
 use xdplane_kernel::reporting;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
-use super::Prepared;
-use crate::engine::backend::kernel::Kernel;
-use crate::engine::backend::kernel::installed::{ByName, check_unshared};
-use crate::engine::replace::Inheritance;
+use crate::engine::backend::kernel::{ByName, Kernel, Purpose, check_unshared};
+use crate::engine::prepared::Prepared;
+use crate::engine::replace::MapReuse;
 use crate::{Backend, EngineBuilder, Error, ErrorKind, Result};
 
 /// The maps of xdplane's own that go on across a replacement.
@@ -46,15 +44,14 @@ impl EngineBuilder {
     pub(super) fn load_attachable(
         &self,
         prepared: Prepared,
-        Inheritance { shared, superseded, .. }: &Inheritance,
-        arena: &Arc<Arena>,
+        MapReuse { shared, superseded, .. }: &MapReuse,
     ) -> Result<(Prepared, Kernel)> {
         let old = self.replaces.as_ref();
         let directory = self.pin_dir.as_ref().or(old.and_then(|old| old.pin_dir.as_ref()));
         let own = old.map(|old| old.program_ids()).unwrap_or_default();
         let by_name = directory.map(|it| ByName::look_up(&prepared, superseded, &own, it));
         let private = superseded.iter().filter(|(at, _)| !prepared.object.maps[**at].pinned);
-        for map in private.filter_map(|(_, map)| map.0.kernel()) {
+        for map in private.filter_map(|(_, map)| map.store.kernel()) {
             // Only someone who has taken it from the attachment's own pins can be using it.
             check_unshared(map, &own).or_else(|error| match error.kind() {
                 ErrorKind::Privilege => Ok(()),
@@ -63,16 +60,17 @@ impl EngineBuilder {
         }
         let by_name = by_name.transpose()?.unwrap_or_default();
         check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
-        let is_xdp = !prepared.object.programs[prepared.entry].kind.sees_skb();
-        prepared.fit_to_kernel(is_xdp, |Prepared { object, entry, .. }| {
-            let shared = shared.iter().filter_map(|(&index, map)| Some((index, map.0.kernel()?)));
+        let is_xdp = prepared.object.programs[prepared.entry].kind.program_type() == &XDP;
+        prepared.fit_to_kernel(is_xdp, |prepared @ Prepared { object, .. }| {
+            let shared =
+                shared.iter().filter_map(|(&index, map)| Some((index, map.store.kernel()?)));
             let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {
                 let lasts = object.is_generated(index) && LASTING.contains(&spec.name.as_str());
                 Some((index, old.filter(|_| lasts)?.installed()?.generated(&spec.name)?))
             });
             let pinned = by_name.found.iter().map(|(&index, map)| (index, map));
             let reused = shared.chain(lasting).chain(pinned).map(|(at, map)| (at, map.clone()));
-            Kernel::attachable(object, *entry, Arc::clone(arena), &reused.collect(), &by_name)
+            Kernel::load(prepared, &reused.collect(), Purpose::Attach(by_name.clone()))
         })
     }
 }

@@ -9,7 +9,7 @@ use xdplane_maps::{Definition, Map};
 use xdplane_object::{ByteUse, ByteUses, MapSpec, Object, ProgramKind, Slot};
 use xdplane_vm::{ByteOrders, Environment, MapRef};
 
-use crate::engine::backend::vm;
+use crate::map::definition;
 
 type Uses = std::collections::BTreeMap<MapRef, BTreeSet<ByteUse>>;
 
@@ -58,7 +58,7 @@ fn best(ranks: &[Uses; 2], maps: &[MapRef], is_key: bool) -> Vec<ByteUse> {
 fn analyse(object: &Object) -> Option<[Uses; 2]> {
     let environment = Environment::new(Arena::new().ok()?, 1);
     for spec in &object.maps {
-        let definition = vm::definition(object, spec, 1);
+        let definition = definition(object, spec, 1);
         let is_ring = definition.kind.properties().capacity == Capacity::RingBytes;
         let max_entries = if is_ring { 1 << 16 } else { 1 };
         let smallest = Definition { max_entries, frozen: false, ..definition };

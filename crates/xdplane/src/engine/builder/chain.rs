@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use xdplane_abi::program_type::XDP;
 use xdplane_object::chain::{Actions, Part, RunConfig};
 
-use super::Named;
 use crate::{EngineBuilder, Error, ErrorKind, Object, Result, Verdict};
 
 /// One program, as it was asked for.
 #[derive(Clone, Debug)]
-pub(super) struct Choice {
+pub(super) struct ProgramChoice {
     pub object: Object,
     pub function: Option<String>,
     pub priority: Option<u32>,
@@ -38,10 +38,11 @@ impl EngineBuilder {
     /// # Ok::<(), xdplane::Error>(())
     /// ```
     pub fn then(mut self, mut next: EngineBuilder) -> Self {
-        self.settle(0);
-        next.settle(self.programs.len());
+        self.assign_owners(0);
+        next.assign_owners(self.programs.len());
         self.programs.append(&mut next.programs);
         self.settings.append(&mut next.settings);
+        self.fresh_maps.append(&mut next.fresh_maps);
         self
     }
 
@@ -59,22 +60,23 @@ impl EngineBuilder {
         self
     }
 
-    pub(super) fn latest(&mut self) -> &mut Choice {
+    pub(super) fn latest(&mut self) -> &mut ProgramChoice {
         let last = self.programs.len() - 1;
         &mut self.programs[last]
     }
 
     /// Ties settings to their programs, the first of which is about to have a new position.
-    fn settle(&mut self, first: usize) {
+    fn assign_owners(&mut self, first: usize) {
         let is_lone = self.programs.len() == 1;
-        for Named { owner, .. } in &mut self.settings {
+        let fresh = self.fresh_maps.iter_mut().map(|(owner, _)| owner);
+        for owner in self.settings.iter_mut().map(|named| &mut named.owner).chain(fresh) {
             *owner = owner.or(is_lone.then_some(0)).map(|position| first + position);
         }
     }
 
     /// The names of the programs that a lone object offers: the chosen one, or else all.
     pub(crate) fn candidates(&self) -> Result<Vec<String>> {
-        let [Choice { object, function, .. }] = &self.programs[..] else {
+        let [ProgramChoice { object, function, .. }] = &self.programs[..] else {
             return Err(Error::new(ErrorKind::BadArgument, "take its programs one at a time"));
         };
         let names = object.parsed.programs.iter().map(|spec| spec.name.clone());
@@ -103,7 +105,7 @@ impl EngineBuilder {
     }
 }
 
-impl Choice {
+impl ProgramChoice {
     pub fn new(object: &Object) -> Self {
         Self { object: object.clone(), function: None, priority: None, chain_on: None }
     }
@@ -111,9 +113,10 @@ impl Choice {
     pub fn part(&self, is_lone: bool) -> Result<Part> {
         let program = self.object.choose(self.function.as_deref())?;
         let spec = &self.object.parsed.programs[program];
-        if !is_lone && spec.kind.sees_skb() {
+        let program_type = spec.kind.program_type();
+        if !is_lone && program_type != &XDP {
             let message = format!(
-                "`{}` is a cgroup_skb program, and a chain holds only XDP programs; \
+                "`{}` is a {program_type} program, and a chain holds only XDP programs; \
                  run filters one at a time",
                 spec.name
             );

@@ -3,65 +3,41 @@
 mod attachable;
 mod byte_order;
 mod chain;
+mod inherited_settings;
 mod prepare;
-mod settings;
 mod start;
 
-use std::fmt;
+use std::collections::BTreeSet;
+use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use chain::Choice;
-pub(crate) use prepare::Prepared;
+use chain::ProgramChoice;
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
-use super::replace::Legacy;
-use crate::{Engine, KernelTypes, MapFile, Object, Routes};
-
-/// What runs the program.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Backend {
-    /// Optimised machine code.
-    #[default]
-    Jit,
-    /// The reference interpreter: the same results, much more slowly.
-    Interpreter,
-    /// Linux itself, by `BPF_PROG_TEST_RUN`. It needs root, has one worker, and attaches nothing.
-    ///
-    /// Calls that read the time, random numbers or the CPU's number are rewritten to give what the
-    /// other back ends give, so runs are repeatable here too.
-    Kernel,
-}
-
-/// The name that the command line uses.
-impl fmt::Display for Backend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Jit => "jit",
-            Self::Interpreter => "interp",
-            Self::Kernel => "kernel",
-        })
-    }
-}
-
-#[derive(Clone, Debug)]
-enum Setting {
-    GlobalText(String),
-    GlobalBytes(Vec<u8>),
-    MapSize(u32),
-    InnerSize(u32),
-    InnerMap(String),
-    FreshMap,
-}
+use super::PreviousEngine;
+use super::settings::Value;
+use crate::{Backend, Engine, KernelTypes, Object, Result, Routes};
 
 /// A setting for a map or a global.
 #[derive(Clone, Debug)]
-struct Named {
+struct NamedValue {
     /// The position of the program whose name it is; without one, it is the whole chain's.
     owner: Option<usize>,
     name: String,
-    setting: Setting,
+    value: Value,
+}
+
+/// Contents for an engine's maps to start with, such as those of a map file.
+pub(crate) trait InitialMaps: Debug + Send + Sync {
+    /// Sets sizes and globals before any map is created. Returns the indices of the maps it fills.
+    fn configure(
+        &self,
+        object: &mut xdplane_object::Object,
+        is_offline: bool,
+    ) -> Result<BTreeSet<usize>>;
+
+    fn fill(&self, engine: &mut Engine) -> Result<()>;
 }
 
 /// Choices for an [`Engine`]. Mistakes in them are reported by [`build`](Self::build).
@@ -69,8 +45,10 @@ struct Named {
 #[must_use]
 pub struct EngineBuilder {
     /// In the order given, and never empty.
-    programs: Vec<Choice>,
-    settings: Vec<Named>,
+    programs: Vec<ProgramChoice>,
+    settings: Vec<NamedValue>,
+    /// The names of the maps that start empty, each with its owner as in [`NamedValue`].
+    fresh_maps: Vec<(Option<usize>, String)>,
     backend: Option<Backend>,
     pub(crate) workers: usize,
     fuel: Option<u32>,
@@ -78,11 +56,11 @@ pub struct EngineBuilder {
     routes: Option<Routes>,
     has_no_sockets: bool,
     ifindex: Option<u32>,
-    maps: Option<MapFile>,
+    pub(crate) maps: Option<Arc<dyn InitialMaps>>,
     btf: Option<KernelTypes>,
     arena: Option<Arc<Arena>>,
     network: Option<Arc<dyn Network>>,
-    replaces: Option<Arc<Legacy>>,
+    replaces: Option<Arc<PreviousEngine>>,
     resets: Vec<String>,
     discards: Vec<String>,
     refills: Vec<String>,
@@ -94,11 +72,13 @@ pub struct EngineBuilder {
     pub(crate) pin_dir: Option<std::path::PathBuf>,
 }
 
-impl EngineBuilder {
-    pub(crate) fn new(object: &Object) -> Self {
-        Self {
-            programs: vec![Choice::new(object)],
+impl Engine {
+    /// Starts to choose how `object` is loaded.
+    pub fn builder(object: &Object) -> EngineBuilder {
+        EngineBuilder {
+            programs: vec![ProgramChoice::new(object)],
             settings: Vec::new(),
+            fresh_maps: Vec::new(),
             backend: None,
             workers: 1,
             fuel: None,
@@ -120,7 +100,9 @@ impl EngineBuilder {
             pin_dir: None,
         }
     }
+}
 
+impl EngineBuilder {
     /// Chooses a program by its function's name. Needed only where the object has several.
     pub fn program(mut self, name: impl Into<String>) -> Self {
         self.latest().function = Some(name.into());
@@ -177,24 +159,24 @@ impl EngineBuilder {
     /// The name may go on into a struct or array, as in `config.ports[2]`. The value is read by
     /// the variable's type: a number, `true`, an enumerator, an IP or MAC address, a list.
     pub fn set(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
-        self.with(name, Setting::GlobalText(value.to_string()))
+        self.with(name, Value::Text(value.to_string()))
     }
 
     /// Like [`set`](Self::set), with the variable's exact bytes.
     pub fn set_bytes(self, name: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
-        self.with(name, Setting::GlobalBytes(value.as_ref().to_vec()))
+        self.with(name, Value::bytes(value.as_ref().to_vec()))
     }
 
     /// Overrides a map's `max_entries`.
     ///
     /// A map that has none gets a default, and running packets fails once a result depends on that.
     pub fn map_size(self, name: impl Into<String>, max_entries: u32) -> Self {
-        self.with(name, Setting::MapSize(max_entries))
+        self.with(name, Value::MapSize(max_entries))
     }
 
     /// Sets the `max_entries` of the inner maps that are made for `outer`, and of its template.
     pub fn inner_size(self, outer: impl Into<String>, max_entries: u32) -> Self {
-        self.with(outer, Setting::InnerSize(max_entries))
+        self.with(outer, Value::InnerSize(max_entries))
     }
 
     /// Resolves CO-RE relocations against these types. The default is the running kernel's.
@@ -206,15 +188,7 @@ impl EngineBuilder {
     /// Says that the inner maps of `outer` are shaped like the object's map `like`. That is for a
     /// map of maps which leaves it to its own loader, as legacy definitions must.
     pub fn inner_map(self, outer: impl Into<String>, like: impl Into<String>) -> Self {
-        self.with(outer, Setting::InnerMap(like.into()))
-    }
-
-    /// Starts each map that the file lists with the contents that it has there.
-    ///
-    /// [`set`](Self::set) takes precedence over saved globals, and saved constants are not loaded.
-    pub fn maps(mut self, file: &MapFile) -> Self {
-        self.maps = Some(file.clone());
-        self
+        self.with(outer, Value::InnerMap(like.into()))
     }
 
     /// Makes the new engine the successor of `old`, with the very same maps wherever the names
@@ -237,18 +211,19 @@ impl EngineBuilder {
     /// # Ok::<(), xdplane::Error>(())
     /// ```
     pub fn replacing(self, old: &Engine) -> Self {
-        self.after(Legacy::of(old))
+        self.after(PreviousEngine::of(old))
     }
 
-    pub(crate) fn after(mut self, old: Legacy) -> Self {
+    pub(crate) fn after(mut self, old: PreviousEngine) -> Self {
         self.replaces = Some(Arc::new(old));
         self
     }
 
     /// Starts a map empty, or a section of globals such as `.bss` as its object has it, rather
     /// than carry it over from what is being replaced.
-    pub fn fresh_map(self, name: impl Into<String>) -> Self {
-        self.with(name, Setting::FreshMap)
+    pub fn fresh_map(mut self, name: impl Into<String>) -> Self {
+        self.fresh_maps.push((None, name.into()));
+        self
     }
 
     /// Makes it an engine for live packets, which lie in `arena`.
@@ -272,8 +247,8 @@ impl EngineBuilder {
         self.fuel.unwrap_or(each.saturating_mul(self.programs.len() as u32))
     }
 
-    fn with(mut self, name: impl Into<String>, setting: Setting) -> Self {
-        self.settings.push(Named { owner: None, name: name.into(), setting });
+    fn with(mut self, name: impl Into<String>, value: Value) -> Self {
+        self.settings.push(NamedValue { owner: None, name: name.into(), value });
         self
     }
 }

@@ -7,14 +7,13 @@ use xdplane_arena::Arena;
 use xdplane_object::chain::Packing;
 use xdplane_vm::{Environment, Options};
 
-use super::Prepared;
 use super::prepare::give_stand_in_templates;
-use crate::engine::backend::Runtime;
-use crate::engine::backend::kernel::Kernel;
-use crate::engine::backend::program::Program;
+use crate::engine::backend::kernel::{Kernel, Purpose, TestRunner};
 use crate::engine::backend::vm::Loader;
-use crate::engine::replace::Inheritance;
-use crate::types::stage::FaultCounter;
+use crate::engine::prepared::Prepared;
+use crate::engine::replace::MapReuse;
+use crate::engine::worker::FaultCounter;
+use crate::engine::{Program, Runtime, commit};
 use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
@@ -23,22 +22,24 @@ impl EngineBuilder {
     /// Creates the maps, and loads the program.
     pub fn build(self) -> Result<Engine> {
         self.check_workers()?;
-        let (builder, prepared, settings, changes) = self.with_carried_settings()?;
+        let (builder, prepared, settings, changes) = self.with_inherited_settings()?;
         let about = |error: Error| error.about(self.subject());
-        let (mut engine, inheritance) = builder.load(prepared).map_err(about)?;
-        (engine.carried.settings, engine.carried.changes) = (settings, changes);
-        *engine.carried.pending.get_mut() = engine.is_live().then(Default::default);
+        let (mut engine, reuse) = builder.load(prepared).map_err(about)?;
+        (engine.settings, engine.changes) = (settings, changes);
+        *engine.pending.get_mut() = engine.is_live().then(Default::default);
         engine.apply_map_types();
         engine.create_root_storage();
-        self.maps.iter().try_for_each(|file| file.restore(&mut engine))?;
+        self.maps.iter().try_for_each(|file| file.fill(&mut engine))?;
         if let Some(old) = &self.replaces {
-            old.hand_over(inheritance, &mut engine).map_err(about)?;
+            reuse.apply(old, &mut engine).map_err(about)?;
         }
-        if let Ok(kernel) = engine.attachable() {
-            kernel.initialise_by_name(&engine.object).map_err(about)?;
+        if let Ok(kernel) = engine.attachable()
+            && let Some(by_name) = kernel.by_name()
+        {
+            by_name.initialise(&mut kernel.loaded(), &engine.object).map_err(about)?;
         }
         if !engine.is_live() {
-            engine.commit(|| Ok(()), |()| {}).map_err(about)?;
+            commit(&[&engine], || Ok(()), |()| {}).map_err(about)?;
         }
         Ok(engine)
     }
@@ -81,18 +82,18 @@ impl EngineBuilder {
         ))
     }
 
-    fn load(&self, mut prepared: Prepared) -> Result<(Engine, Inheritance)> {
+    fn load(&self, mut prepared: Prepared) -> Result<(Engine, MapReuse)> {
         let backend = self.chosen_backend();
         let without_template = match backend {
             Backend::Kernel => Vec::new(),
             _ => give_stand_in_templates(&mut prepared.object),
         };
-        let inheritance = match &self.replaces {
+        let reuse = match &self.replaces {
             Some(old) => {
                 old.check_backend(backend)?;
-                old.bequeath(&mut prepared, &self.discards, &self.refills)?
+                MapReuse::plan(old, &mut prepared, &self.discards, &self.refills)?
             }
-            None => Inheritance::default(),
+            None => MapReuse::default(),
         };
         let source = match &self.programs[..] {
             [only] => only.object.clone(),
@@ -102,7 +103,7 @@ impl EngineBuilder {
                 bytes: Default::default(),
             },
         };
-        let (prepared, runtime, program, environment) = self.start(prepared, &inheritance)?;
+        let (prepared, runtime, program, environment) = self.start(prepared, &reuse)?;
         let program = Arc::new(program);
         let workers =
             (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
@@ -118,11 +119,17 @@ impl EngineBuilder {
             sized_by_default: prepared.sized_by_default,
             without_template,
             map_types: Default::default(),
-            carried: Default::default(),
+            settings: Default::default(),
+            kept: Vec::new(),
+            changes: Vec::new(),
+            reused_maps: Default::default(),
+            pending: Default::default(),
         };
-        let counter = FaultCounter::of(&engine);
+        let counters = engine.object.counters().and_then(|index| engine.map_at(index).ok());
+        let counter =
+            counters.and_then(|map| Some(FaultCounter::new(map.store.vm()?, &engine.object)));
         engine.workers.iter_mut().for_each(|worker| worker.fault_counter = counter.clone());
-        Ok((engine, inheritance))
+        Ok((engine, reuse))
     }
 
     fn notes(&self) -> Vec<String> {
@@ -164,19 +171,22 @@ impl EngineBuilder {
     fn start(
         &self,
         mut prepared: Prepared,
-        inheritance: &Inheritance,
+        reuse: &MapReuse,
     ) -> Result<(Prepared, Runtime, Program, Arc<Environment>)> {
-        let (mut environment, shared) = (self.environment()?, &inheritance.shared);
+        let (mut environment, shared) = (self.environment()?, &reuse.shared);
         environment.hz = prepared.object.hz();
         let backend = match self.chosen_backend() {
             Backend::Jit => xdplane_vm::Backend::Jit,
             Backend::Interpreter => xdplane_vm::Backend::Interpreter,
             Backend::Kernel => {
-                let arena = &environment.arena;
                 let (prepared, kernel) = match self.is_attachable() {
-                    true => self.load_attachable(prepared, inheritance, arena)?,
+                    true => self.load_attachable(prepared, reuse)?,
                     false => prepared.fit_to_kernel(false, |it| {
-                        Kernel::load(&it.object, it.entry, self.seed, Arc::clone(arena), shared)
+                        let runner = TestRunner::new(it, &environment.arena, self.seed);
+                        let reused = shared
+                            .iter()
+                            .filter_map(|(&at, map)| Some((at, map.store.kernel()?.clone())));
+                        Kernel::load(it, &reused.collect(), Purpose::TestRun(runner.into()))
                     })?,
                 };
                 let kernel = Arc::new(kernel);

@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use xdplane_object::btf::Kind;
 use xdplane_object::{Global, Object};
 
-use super::generation::unqualified;
-use super::{Generation, matching};
+use super::matching;
 use crate::Result;
-use crate::map::text::shorten;
+use crate::engine::map_set::{MapSet, unqualified};
+use crate::map::shorten;
 
-pub fn changes(old: &Generation, new: &Object, stayers: &[Option<usize>]) -> Result<Vec<String>> {
+pub fn changes(old: &MapSet, new: &Object, matches: &[Option<usize>]) -> Result<Vec<String>> {
     let mut changes = Vec::new();
-    for (index, was) in matching::maps(old, new, stayers, &BTreeSet::new()) {
+    for (index, was) in matching::maps(old, new, matches, &BTreeSet::new()) {
         let (true, Some(now)) = (new.maps[index].read_only, &new.maps[index].data) else {
             continue;
         };

@@ -9,12 +9,13 @@ use std::ops::Range;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{Global, Object, layout};
 
-use super::{Generation, Write};
-use crate::engine::builder::Prepared;
-use crate::types::error::list;
+use crate::engine::map_set::MapSet;
+use crate::engine::prepared::Prepared;
+use crate::engine::transaction::Write;
+use crate::types::list;
 use crate::{Error, Map, Result};
 
-pub struct Carry {
+pub struct Copied {
     /// The indices of the old globals whose values go on.
     pub taken: Vec<usize>,
     /// Whether that is all of the section's.
@@ -25,14 +26,14 @@ pub struct Carry {
 
 /// Puts `value`, that of the old section `was`, into the initial data of the new section `index`.
 /// `filled` has the indices of the new globals that have got a value.
-pub fn carry(
-    old: &Generation,
+pub fn copy_values(
+    old: &MapSet,
     was: usize,
     value: &[u8],
     new: &mut Object,
     index: usize,
     filled: &mut BTreeSet<usize>,
-) -> Result<Carry, String> {
+) -> Result<Copied, String> {
     let (before, now) = (variables(&old.object.globals, was), variables(&new.globals, index));
     let (section, size) = (new.maps[index].name.clone(), new.maps[index].value_size as usize);
     let mut data = new.maps[index].data.clone().unwrap_or_default();
@@ -58,7 +59,7 @@ pub fn carry(
     let is_whole = pairs.len() == before.len();
     new.maps[index].data = Some(data);
     filled.extend(pairs.iter().map(|&(_, at)| at));
-    Ok(Carry { taken: pairs.into_iter().map(|(from, _)| from).collect(), is_whole, is_in_place })
+    Ok(Copied { taken: pairs.into_iter().map(|(from, _)| from).collect(), is_whole, is_in_place })
 }
 
 /// Their indices: by plain name, and by turn among the static variables of several files that

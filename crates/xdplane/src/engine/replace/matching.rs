@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use xdplane_object::Object;
 use xdplane_object::chain::Member;
 
-use super::Generation;
+use crate::Setting;
+use crate::engine::map_set::MapSet;
 
 /// For each new member, the old one with its function's name. Among namesakes the file decides,
 /// and then the order given.
@@ -28,24 +29,24 @@ pub fn members(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
 
 /// New maps with the old ones of their names. A member that stays keeps its own. Any other map
 /// may be one that is pinned by name, or that a departing member leaves, best of the same file.
-/// The new maps that are `settled` are left out.
+/// The new maps that are `decided` are left out.
 pub fn maps(
-    old: &Generation,
+    old: &MapSet,
     new: &Object,
-    stayers: &[Option<usize>],
-    settled: &BTreeSet<usize>,
+    matches: &[Option<usize>],
+    decided: &BTreeSet<usize>,
 ) -> BTreeMap<usize, usize> {
     let (pairs, claimed) = Default::default();
-    let (mut pairing, old) = (Pairing { old, new, settled, pairs, claimed }, &old.object);
-    for (member, was) in new.members.iter().zip(stayers) {
+    let (mut pairing, old) = (Pairing { old, new, decided, pairs, claimed }, &old.object);
+    for (member, was) in new.members.iter().zip(matches) {
         was.inspect(|&was| pairing.pair(&old.members[was], member, false));
     }
-    let leavers = as_given(&old.members).into_iter().filter(|&was| !stayers.contains(&Some(was)));
-    let leavers: Vec<_> = leavers.map(|was| &old.members[was]).collect();
+    let removed = as_given(&old.members).into_iter().filter(|&was| !matches.contains(&Some(was)));
+    let removed: Vec<_> = removed.map(|was| &old.members[was]).collect();
     for same_file in [true, false] {
         for member in as_given(&new.members).into_iter().map(|index| &new.members[index]) {
             let suits = |was: &&&Member| !same_file || was.source == member.source;
-            leavers.iter().filter(suits).for_each(|was| pairing.pair(was, member, false));
+            removed.iter().filter(suits).for_each(|was| pairing.pair(was, member, false));
         }
     }
     for member in &new.members {
@@ -55,9 +56,9 @@ pub fn maps(
 }
 
 struct Pairing<'a> {
-    old: &'a Generation,
+    old: &'a MapSet,
     new: &'a Object,
-    settled: &'a BTreeSet<usize>,
+    decided: &'a BTreeSet<usize>,
     pairs: BTreeMap<usize, usize>,
     claimed: BTreeSet<usize>,
 }
@@ -67,17 +68,17 @@ impl Pairing<'_> {
     fn pair(&mut self, old: &Member, new: &Member, only_pinned: bool) {
         for &index in &new.maps {
             let spec = &self.new.maps[index];
-            let has_one = self.pairs.contains_key(&index) || self.settled.contains(&index);
+            let has_one = self.pairs.contains_key(&index) || self.decided.contains(&index);
             if has_one || (only_pinned && !spec.pinned) {
                 continue;
             }
-            let is_namesake = |was: &&usize| {
+            let has_same_name = |was: &&usize| {
                 self.old.shape(**was).is_some_and(|shape| {
                     old.plain(&shape.spec.name) == new.plain(&spec.name)
                         && (!only_pinned || shape.spec.pinned)
                 })
             };
-            if let Some(&was) = old.maps.iter().find(is_namesake)
+            if let Some(&was) = old.maps.iter().find(has_same_name)
                 && self.claimed.insert(was)
             {
                 self.pairs.insert(index, was);
@@ -90,4 +91,21 @@ fn as_given(members: &[Member]) -> Vec<usize> {
     let mut indices: Vec<_> = (0..members.len()).collect();
     indices.sort_by_key(|&index| members[index].position);
     indices
+}
+
+/// The index of the new member that it goes to. That is its own program. A global or a map of
+/// one that has left also goes to a newcomer that has the same, as the maps do.
+pub fn setting_owner(setting: &Setting, old: &[Member], new: &Object) -> Option<usize> {
+    let matches = members(old, &new.members);
+    let own =
+        old.iter().position(|member| member.name == setting.program).filter(|_| setting.is_active);
+    let suits = |at: &usize| setting.suits(&new.members[*at], new);
+    if let Some(at) = own.and_then(|own| matches.iter().position(|&was| was == Some(own))) {
+        return Some(at).filter(suits);
+    }
+    let has_same_name = |at: &usize| new.members[*at].name == setting.program;
+    let may_go = !setting.name.is_empty() && (own.is_some() || !setting.is_presumed);
+    let takes_over = |at: &usize| may_go && matches[*at].is_none();
+    let all = || (0..new.members.len()).filter(suits);
+    all().find(has_same_name).or_else(|| all().find(takes_over))
 }

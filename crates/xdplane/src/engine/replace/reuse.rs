@@ -8,36 +8,39 @@ use xdplane_object::MapSpec;
 use xdplane_object::chain::{Counts, Member};
 use xdplane_object::layout::{self, Shape};
 
-use super::globals::{self, Carry};
-use super::{Generation, Legacy, Write, constants, matching, resize};
-use crate::engine::builder::Prepared;
-use crate::types::error::list;
-use crate::{Error, ErrorKind, Map, Result};
+use super::globals::{self, Copied};
+use super::{constants, matching, slots};
+use crate::engine::map_set::MapSet;
+use crate::engine::prepared::Prepared;
+use crate::engine::transaction::{Write, resize};
+use crate::engine::{PreviousEngine, Transaction};
+use crate::types::list;
+use crate::{Engine, Error, ErrorKind, Map, Result};
 
 #[derive(Debug, Default)]
-pub(crate) struct Inheritance {
+pub(crate) struct MapReuse {
     /// The maps that the new programs use as they are, by their new indices.
     pub shared: BTreeMap<usize, Map>,
     /// The old maps whose place a new one takes, by its index: one of another size, or a fresh one.
     pub superseded: BTreeMap<usize, Map>,
     /// Those of them whose entries are to be copied.
-    pub(super) resized: Vec<(usize, Map)>,
+    resized: Vec<(usize, Map)>,
     /// For each generation, the maps that go on in some way: the old index, then the new.
-    pub(super) continued: Vec<BTreeMap<usize, usize>>,
+    continued: Vec<BTreeMap<usize, usize>>,
     /// The builder's settings for globals in shared maps.
-    pub(super) writes: Vec<Write>,
+    writes: Vec<Write>,
     /// The keys of new members among the counters. If those are shared, zero these first.
-    pub(super) new_slots: Vec<u32>,
-    pub(super) kept: Vec<Generation>,
-    pub(super) notes: Vec<String>,
-    pub(super) changes: Vec<String>,
+    new_slots: Vec<u32>,
+    kept: Vec<MapSet>,
+    notes: Vec<String>,
+    changes: Vec<String>,
 }
 
-struct Heir<'a> {
+struct Planner<'a> {
     new: &'a mut Prepared,
-    found: Inheritance,
+    reuse: MapReuse,
     /// The new maps that need nothing more from an older generation.
-    settled: BTreeSet<usize>,
+    decided: BTreeSet<usize>,
     /// Why a new map cannot continue its namesake. A kept one that fits may yet take its place.
     problems: BTreeMap<usize, String>,
     /// The new globals that have got an old value.
@@ -50,56 +53,80 @@ struct Heir<'a> {
 
 /// What is left of one generation.
 #[derive(Default)]
-struct Rest {
+struct Remaining {
     maps: BTreeSet<usize>,
     taken_globals: BTreeSet<usize>,
     continued: BTreeMap<usize, usize>,
 }
 
-impl Legacy {
+impl MapReuse {
     /// Decides what is carried over, before the programs are wrapped, and changes nothing that
     /// exists. Members that stay get their old keys among the counters.
-    pub fn bequeath(
-        &self,
+    pub fn plan(
+        previous: &PreviousEngine,
         new: &mut Prepared,
         discard: &[String],
         refill: &[String],
-    ) -> Result<Inheritance> {
-        let (running, initial) = (self.running(), globals::initial_values(&new.object));
-        let stayers = matching::members(&running.object.members, &new.object.members);
-        let found = Inheritance {
-            new_slots: take_slots(&running.object.members, &mut new.object.members, &stayers),
-            changes: member_changes(&running.object.members, &new.object.members, &stayers),
-            ..Inheritance::default()
+    ) -> Result<Self> {
+        let (running, initial) = (previous.running(), globals::initial_values(&new.object));
+        let matches = matching::members(&running.object.members, &new.object.members);
+        let reuse = Self {
+            new_slots: take_slots(&running.object.members, &mut new.object.members, &matches),
+            changes: member_changes(&running.object.members, &new.object.members, &matches),
+            ..Self::default()
         };
-        let (settled, problems, filled, discarded) = Default::default();
+        let (decided, problems, filled, discarded) = Default::default();
         let refilled = refill.iter().filter_map(|name| new.object.map_index(name)).collect();
-        let mut heir = Heir { new, found, settled, problems, filled, refilled, discard, discarded };
-        for (age, old) in self.generations.iter().enumerate() {
-            heir.take_from(old, age > 0, self.pin_dir.is_some())?;
+        let mut planner =
+            Planner { new, reuse, decided, problems, filled, refilled, discard, discarded };
+        for (age, old) in previous.map_sets.iter().enumerate() {
+            planner.take_from(old, age > 0, previous.pin_dir.is_some())?;
         }
-        heir.check()?;
-        let Heir { new, mut found, .. } = heir;
+        planner.check()?;
+        let Planner { new, mut reuse, .. } = planner;
         new.set_globals()?;
-        found.notes.extend(globals::overridden(new, &initial));
-        found.writes = globals::writes(new, &found.shared)?;
-        found.changes.extend(constants::changes(running, &new.object, &stayers)?);
+        reuse.notes.extend(globals::overridden(new, &initial));
+        reuse.writes = globals::writes(new, &reuse.shared)?;
+        reuse.changes.extend(constants::changes(running, &new.object, &matches)?);
         let counters = running.counters.clone().filter(|_| new.is_chain());
-        found.shared.extend(counters.map(|map| (new.object.maps.len(), map)));
-        Ok(found)
+        reuse.shared.extend(counters.map(|map| (new.object.maps.len(), map)));
+        Ok(reuse)
+    }
+
+    /// Completes the successor, and touches nothing that the old programs can see.
+    pub fn apply(self, previous: &PreviousEngine, new: &mut Engine) -> Result<()> {
+        let Self { continued, writes, resized, new_slots, notes, changes, kept, .. } = self;
+        new.notes.extend(notes);
+        new.changes.extend(changes);
+        new.kept = kept;
+        new.reused_maps = continued.iter().flat_map(BTreeMap::values).copied().collect();
+        previous
+            .map_sets
+            .iter()
+            .zip(continued)
+            .try_for_each(|(old, moved)| slots::refill(old, moved, new))?;
+        if let Some(counters) = new.object.counters() {
+            let counters = new.map_at(counters)?;
+            let zero = |slot: &u32| counters.insert(slot.to_ne_bytes(), [0; Counts::SIZE]);
+            new_slots.iter().try_for_each(zero)?;
+        }
+        let copy = |(index, from): (usize, Map)| Ok((index, (from, new.map_at(index)?)));
+        let resized = resized.into_iter().map(copy).collect::<Result<_>>()?;
+        *new.pending.get_mut() = Some(Transaction { writes, resized, lists: Vec::new() });
+        Ok(())
     }
 }
 
-impl Heir<'_> {
-    fn take_from(&mut self, old: &Generation, is_kept: bool, pins_by_name: bool) -> Result<()> {
+impl Planner<'_> {
+    fn take_from(&mut self, old: &MapSet, is_kept: bool, pins_by_name: bool) -> Result<()> {
         let stays_pinned = |index: usize| pins_by_name && old.object.maps[index].pinned;
         let maps = (0..old.maps.len()).filter(|&at| old.is_worth_keeping(at) && !stays_pinned(at));
-        let mut rest = Rest { maps: maps.collect(), ..Rest::default() };
+        let mut rest = Remaining { maps: maps.collect(), ..Remaining::default() };
         if is_kept {
             self.drop_discarded(old, &mut rest);
         }
-        let stayers = matching::members(&old.object.members, &self.new.object.members);
-        for (index, was) in matching::maps(old, &self.new.object, &stayers, &self.settled) {
+        let matches = matching::members(&old.object.members, &self.new.object.members);
+        for (index, was) in matching::maps(old, &self.new.object, &matches, &self.decided) {
             if is_kept && !rest.maps.contains(&was) || self.new.object.maps[index].read_only {
                 continue;
             }
@@ -111,7 +138,7 @@ impl Heir<'_> {
                 }
                 Err(problem) => {
                     let cause = problem.split(';').next().unwrap_or_default();
-                    self.found.changes.push(format!("the kept {cause}"));
+                    self.reuse.changes.push(format!("the kept {cause}"));
                 }
             }
         }
@@ -120,37 +147,37 @@ impl Heir<'_> {
             true => ("taken up again", Vec::from_iter(rest.continued.keys())),
             false => ("kept, though no program uses them", Vec::from_iter(&rest.maps)),
         };
-        self.say(verb, old, named.into_iter().copied());
-        self.found
+        self.report(verb, old, named.into_iter().copied());
+        self.reuse
             .kept
             .extend((!rest.maps.is_empty()).then(|| old.part(&rest.maps, &rest.taken_globals)));
-        self.found.continued.push(rest.continued);
+        self.reuse.continued.push(rest.continued);
         Ok(())
     }
 
     /// The inner error says why the old map will not do.
     fn take_map(
         &mut self,
-        old: &Generation,
+        old: &MapSet,
         was: usize,
         index: usize,
-        rest: &mut Rest,
+        rest: &mut Remaining,
     ) -> Result<Result<(), String>> {
         let (Some(shape), Some(map)) = (old.shape(was), &old.maps[was]) else { return Ok(Ok(())) };
         let spec = &self.new.object.maps[index];
         let (name, kind) = (spec.name.clone(), spec.kind);
         if self.new.fresh.contains(&index) {
-            self.found.changes.push(format!("map `{name}` starts anew"));
-            self.found.superseded.insert(index, map.clone());
+            self.reuse.changes.push(format!("map `{name}` starts anew"));
+            self.reuse.superseded.insert(index, map.clone());
         } else if spec.data.is_some() {
             let (value, object) = (old.section(was)?, &mut self.new.object);
-            let carried = globals::carry(old, was, &value, object, index, &mut self.filled);
-            let Carry { taken, is_in_place, is_whole } = match carried {
-                Ok(carry) => carry,
+            let inherited = globals::copy_values(old, was, &value, object, index, &mut self.filled);
+            let Copied { taken, is_in_place, is_whole } = match inherited {
+                Ok(copy_values) => copy_values,
                 Err(problem) => return Ok(Err(problem)),
             };
             if !is_in_place && !taken.is_empty() {
-                self.found.notes.push(format!(
+                self.reuse.notes.push(format!(
                     "`{name}` has gained, lost or moved variables, so the values of the rest were \
                      copied; what the old program writes to them from then on is not carried over"
                 ));
@@ -161,15 +188,15 @@ impl Heir<'_> {
                 rest.maps.retain(|&map| map != was || !is_whole);
                 return Ok(Ok(()));
             }
-            self.found.shared.insert(index, map.clone());
+            self.reuse.shared.insert(index, map.clone());
         } else if kind.holds_programs() && kind == map.kind() {
             // Shared, it would lead a packet from old code into new.
             rest.continued.insert(was, index);
         } else if [kind.class(), map.class()].contains(&Class::Events) {
             // Records that wait in a ring would be misread as those of another program.
             if self.change(shape, index).is_some() || !is_related(old, was, self.new, index) {
-                self.found.changes.push(format!("map `{name}` is new, and unlike the old one"));
-                self.found.superseded.insert(index, map.clone());
+                self.reuse.changes.push(format!("map `{name}` is new, and unlike the old one"));
+                self.reuse.superseded.insert(index, map.clone());
                 return Ok(Ok(()));
             }
             self.share(old, map, index);
@@ -183,13 +210,13 @@ impl Heir<'_> {
             rest.continued.insert(was, index);
         }
         rest.maps.remove(&was);
-        self.settled.insert(index);
+        self.decided.insert(index);
         Ok(Ok(()))
     }
 
     fn continue_map(
         &mut self,
-        old: &Generation,
+        old: &MapSet,
         shape: Shape<'_>,
         map: &Map,
         index: usize,
@@ -212,14 +239,14 @@ impl Heir<'_> {
             )));
         }
         let entries = if is_copied { "; its entries are copied" } else { "" };
-        self.found.changes.push(format!("map `{name}`: max_entries {was} -> {is}{entries}"));
-        self.found.superseded.insert(index, map.clone());
-        self.found.resized.extend((!is_private(old, map)).then(|| (index, map.clone())));
+        self.reuse.changes.push(format!("map `{name}`: max_entries {was} -> {is}{entries}"));
+        self.reuse.superseded.insert(index, map.clone());
+        self.reuse.resized.extend((!is_private(old, map)).then(|| (index, map.clone())));
         Ok(Ok(()))
     }
 
-    fn share(&mut self, old: &Generation, map: &Map, index: usize) {
-        self.found.shared.extend((!is_private(old, map)).then(|| (index, map.clone())));
+    fn share(&mut self, old: &MapSet, map: &Map, index: usize) {
+        self.reuse.shared.extend((!is_private(old, map)).then(|| (index, map.clone())));
     }
 
     fn change(&mut self, old: Shape<'_>, index: usize) -> Option<String> {
@@ -229,7 +256,7 @@ impl Heir<'_> {
         layout::change(old, self.new.object.shape(index))
     }
 
-    fn drop_discarded(&mut self, old: &Generation, rest: &mut Rest) {
+    fn drop_discarded(&mut self, old: &MapSet, rest: &mut Remaining) {
         let mut gone = BTreeSet::new();
         for name in self.discard {
             let meant = rest.maps.iter().filter(|&&index| old.is_called(index, name));
@@ -238,18 +265,18 @@ impl Heir<'_> {
             gone.extend(meant);
         }
         rest.maps.retain(|index| !gone.contains(index));
-        self.say("discarded", old, gone.into_iter());
+        self.report("discarded", old, gone.into_iter());
     }
 
-    fn say(&mut self, verb: &str, old: &Generation, maps: impl Iterator<Item = usize>) {
+    fn report(&mut self, verb: &str, old: &MapSet, maps: impl Iterator<Item = usize>) {
         let names = list(maps.map(|index| old.object.maps[index].name.as_str()));
-        self.found.changes.extend((!names.is_empty()).then(|| format!("maps {verb}: {names}")));
+        self.reuse.changes.extend((!names.is_empty()).then(|| format!("maps {verb}: {names}")));
     }
 
     fn check(&self) -> Result<()> {
         let mut problems = Vec::from_iter(self.problems.values().cloned());
         for name in self.discard.iter().filter(|name| !self.discarded.contains(name.as_str())) {
-            let kept = self.found.kept.iter().flat_map(|kept| kept.maps.iter().flatten());
+            let kept = self.reuse.kept.iter().flat_map(|kept| kept.maps.iter().flatten());
             problems.push(match list(kept.map(Map::name)) {
                 _ if self.new.object.map_index(name).is_some() => format!(
                     "{}: the new programs use that map; {} empties it",
@@ -271,14 +298,14 @@ impl Heir<'_> {
 
 /// Maps of maps and devmaps hold their own engine's indices, and a map of events holds nothing.
 /// Those of attached programs are shared all the same, as other processes may be using them.
-fn is_private(old: &Generation, map: &Map) -> bool {
-    let names_programs = map.0.vm().is_some() && map.0.may_name_programs();
+fn is_private(old: &MapSet, map: &Map) -> bool {
+    let names_programs = map.store.vm().is_some() && map.store.may_name_programs();
     old.installed.is_none()
         && (matches!(map.class(), Class::Maps | Class::Events) || names_programs)
 }
 
 /// Whether two maps are the same program's, and not just of the same name.
-fn is_related(old: &Generation, was: usize, new: &Prepared, index: usize) -> bool {
+fn is_related(old: &MapSet, was: usize, new: &Prepared, index: usize) -> bool {
     let owners = |members: &[Member], map| -> Vec<Member> {
         members.iter().filter(|member| member.maps.contains(&map)).cloned().collect()
     };
@@ -288,22 +315,22 @@ fn is_related(old: &Generation, was: usize, new: &Prepared, index: usize) -> boo
 }
 
 /// Old and new run side by side for a moment, so a newcomer gets a key that neither uses.
-fn take_slots(old: &[Member], new: &mut [Member], stayers: &[Option<usize>]) -> Vec<u32> {
+fn take_slots(old: &[Member], new: &mut [Member], matches: &[Option<usize>]) -> Vec<u32> {
     let used: BTreeSet<_> = old.iter().map(|member| member.slot).collect();
     let mut free = (Counts::TOTALS + 1..Counts::SLOTS).filter(|slot| !used.contains(slot));
     let mut new_slots = Vec::new();
-    for (member, stayer) in new.iter_mut().zip(stayers) {
-        let kept = stayer.map(|index| old[index].slot);
+    for (member, matched) in new.iter_mut().zip(matches) {
+        let kept = matched.map(|index| old[index].slot);
         member.slot = kept.or_else(|| free.next()).unwrap_or(member.slot);
         new_slots.extend(kept.is_none().then_some(member.slot));
     }
     new_slots
 }
 
-fn member_changes(old: &[Member], new: &[Member], stayers: &[Option<usize>]) -> Vec<String> {
-    let added = new.iter().zip(stayers).filter(|(_, was)| was.is_none()).map(|(it, _)| &*it.name);
+fn member_changes(old: &[Member], new: &[Member], matches: &[Option<usize>]) -> Vec<String> {
+    let added = new.iter().zip(matches).filter(|(_, was)| was.is_none()).map(|(it, _)| &*it.name);
     let gone =
-        (0..old.len()).filter(|&was| !stayers.contains(&Some(was))).map(|was| &*old[was].name);
+        (0..old.len()).filter(|&was| !matches.contains(&Some(was))).map(|was| &*old[was].name);
     let named = [("added", list(added)), ("removed", list(gone))].into_iter();
     let named = named.filter(|(_, names)| !names.is_empty());
     named.map(|(verb, names)| format!("programs {verb}: {names}")).collect()

@@ -1,21 +1,22 @@
 //! One thread's share of an engine.
 
+mod fault_counter;
 mod staging;
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use staging::{Saved, Staging};
+pub(super) use fault_counter::FaultCounter;
+pub(crate) use staging::{Captured, Staging};
 use xdplane_arena::Addr;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
 use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Cpu, Environment, Frame};
 
-use super::backend::program::Program;
+use super::Program;
 use crate::map::sizes;
-use crate::types::stage::FaultCounter;
-use crate::{Error, ErrorKind, Event, Fault, Outcome, Result, Unknown, Verdict};
+use crate::{Error, ErrorKind, Outcome, Result, Verdict};
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
 #[derive(Debug)]
@@ -79,7 +80,7 @@ impl Worker {
         packets: impl IntoIterator<Item = impl AsRef<[u8]>>,
     ) -> Result<Vec<Outcome>> {
         let packets: Vec<_> = packets.into_iter().collect();
-        self.run_saved(&Vec::from_iter(packets.iter().map(|it| Saved::whole(it.as_ref()))))
+        self.run_captured(&Vec::from_iter(packets.iter().map(|it| Captured::whole(it.as_ref()))))
     }
 
     /// Runs a frame of `original_len` bytes, of which a capture has only the first.
@@ -90,17 +91,19 @@ impl Worker {
     /// # Errors
     /// As [`run`](Self::run).
     pub fn run_cut(&mut self, saved: impl AsRef<[u8]>, original_len: u32) -> Result<Outcome> {
-        let packet = Saved::whole(saved.as_ref());
-        Ok(self.run_saved(&[Saved { len: packet.len.max(original_len), ..packet }])?.remove(0))
+        let packet = Captured::whole(saved.as_ref());
+        Ok(self
+            .run_captured(&[Captured { len: packet.len.max(original_len), ..packet }])?
+            .remove(0))
     }
 
-    fn run_saved(&mut self, packets: &[Saved<'_>]) -> Result<Vec<Outcome>> {
+    fn run_captured(&mut self, packets: &[Captured<'_>]) -> Result<Vec<Outcome>> {
         packets.iter().try_for_each(|packet| check_length(packet.len as usize))?;
         let (mut outcomes, mut frames) = (Vec::with_capacity(packets.len()), Vec::new());
         while let waiting @ [first, ..] = &packets[outcomes.len()..] {
             self.staging.clear_for(first.len)?;
             frames.clear();
-            let staged = waiting.iter().map_while(|&it| self.staging.push_saved(it, self.time));
+            let staged = waiting.iter().map_while(|&it| self.staging.push_captured(it, self.time));
             frames.extend(staged.map(|frame| frame.split_at(self.linear)));
             let mut unsaved = std::mem::take(&mut self.staging.unsaved);
             self.run_cut_frames(&mut frames, &mut unsaved);
@@ -129,13 +132,13 @@ impl Worker {
             outcome.ruling = Ruling { departure: 0, ..*ruling };
         }
         for fault in &self.cpu.faults {
-            outcomes[fault.frame].fault = Some(Fault::new(&self.program, fault));
+            outcomes[fault.frame].fault = Some(self.program.fault(fault));
         }
         for entry in &self.cpu.unknowns {
-            outcomes[entry.frame].unknowns.extend(Unknown::new(&self.program, entry));
+            outcomes[entry.frame].unknowns.extend(self.program.unknown(entry));
         }
         for event in self.cpu.events.iter() {
-            outcomes[event.frame].events.push(Event::new(&self.program, event));
+            outcomes[event.frame].events.push(self.program.event(event));
         }
         outcomes
     }

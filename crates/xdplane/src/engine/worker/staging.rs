@@ -10,13 +10,13 @@ use crate::{Error, Result};
 
 /// What a capture has of a frame: its first bytes, or all.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Saved<'a> {
+pub(crate) struct Captured<'a> {
     pub bytes: &'a [u8],
     /// The frame's length on the wire.
     pub len: u32,
 }
 
-impl<'a> Saved<'a> {
+impl<'a> Captured<'a> {
     #[inline]
     pub fn whole(bytes: &'a [u8]) -> Self {
         Self { bytes, len: bytes.len().try_into().unwrap_or(u32::MAX) }
@@ -28,7 +28,7 @@ pub(crate) struct Staging {
     arena: Arc<Arena>,
     buffer: Buffer,
     used: usize,
-    /// The bytes that each packet lacks, for those that came by [`push_saved`](Self::push_saved).
+    /// The bytes that each packet lacks, for those that came by [`push_captured`](Self::push_captured).
     pub unsaved: Vec<Range<Addr>>,
 }
 
@@ -60,11 +60,11 @@ impl Staging {
     /// Adds a packet in one buffer, unless there is no room left.
     #[inline]
     pub(crate) fn push(&mut self, packet: &[u8], time: u64) -> Option<Frame> {
-        self.place(Saved::whole(packet), time)
+        self.place(Captured::whole(packet), time)
     }
 
     /// The same for one that may be cut, with zeroes for what it lacks.
-    pub(crate) fn push_saved(&mut self, packet: Saved<'_>, time: u64) -> Option<Frame> {
+    pub(crate) fn push_captured(&mut self, packet: Captured<'_>, time: u64) -> Option<Frame> {
         let frame = self.place(packet, time)?;
         let unsaved = frame.data + packet.bytes.len() as u32..frame.end;
         let start = self.buffer.start();
@@ -74,7 +74,7 @@ impl Staging {
     }
 
     #[inline]
-    fn place(&mut self, Saved { bytes, len }: Saved<'_>, time: u64) -> Option<Frame> {
+    fn place(&mut self, Captured { bytes, len }: Captured<'_>, time: u64) -> Option<Frame> {
         let head = self.buffer.start() + self.used as u32;
         let room = self.buffer.get_mut(self.used..self.used + room(len))?;
         let (headroom, rest) = room.split_at_mut(Frame::HEADROOM as usize);

@@ -24,7 +24,7 @@ use super::device::{Device, LinkState};
 use super::packet_loop::shared::Shared;
 use super::packet_loop::{CrossWorkerQueue, InterfaceState, LiveWorker};
 use super::settings::Settings;
-use crate::replay::Report;
+use crate::types::Report;
 use crate::{Error, ErrorKind, Loss, Result};
 
 /// An Ethernet header and a VLAN tag, which the MTU does not count.

@@ -10,12 +10,11 @@ use xdplane_object::ProgramKind;
 
 use super::Control;
 use crate::attach::requirements;
-use crate::engine::backend::program::Program;
+use crate::engine::Program;
 use crate::live::Pass;
 use crate::live::device::Device;
 use crate::live::device::host::HostDevice;
-use crate::live::packet_loop::thread;
-use crate::live::packet_loop::{PassTo, ProgramState};
+use crate::live::packet_loop::{PassTo, ProgramState, thread};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// What a plane keeps of an engine.
@@ -56,7 +55,7 @@ impl AttachedProgram {
 
     /// The interfaces that its devmaps name now.
     fn outputs(&self) -> Vec<u32> {
-        let maps = self.target_maps.iter().filter_map(|map| map.0.vm());
+        let maps = self.target_maps.iter().filter_map(|map| map.store.vm());
         let targets = maps.flat_map(|map| map.all_targets().collect::<Vec<_>>());
         let index = |target: xdplane_maps::Target| match target.destination() {
             Destination::Interface(index) => Some(index),

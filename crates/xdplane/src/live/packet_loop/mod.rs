@@ -39,8 +39,8 @@ use xdplane_vm::Frame;
 
 use super::BATCH;
 use super::clock::Offsets;
-use crate::engine::worker::Staging;
-use crate::replay::Report;
+use crate::engine::Staging;
+use crate::types::Report;
 use crate::{Error, Loss, Verdict};
 
 /// How often to try again what could not be sent, or taken because of the limit.

@@ -9,7 +9,7 @@ use xdplane_vm::Frame;
 use super::LiveWorker;
 use super::program::RunContext;
 use crate::Loss;
-use crate::engine::worker::Staging;
+use crate::engine::Staging;
 use crate::live::clock;
 
 impl LiveWorker {

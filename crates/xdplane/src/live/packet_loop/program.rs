@@ -8,7 +8,7 @@ use xdplane_maps::Target;
 use xdplane_vm::{Cpu, Frame};
 
 use super::LiveWorker;
-use crate::engine::backend::program::Program;
+use crate::engine::Program;
 use crate::live::clock;
 use crate::{Error, Result};
 

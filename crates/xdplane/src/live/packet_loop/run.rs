@@ -10,7 +10,7 @@ use super::{InterfaceState, LiveWorker, frame_pool};
 use crate::Loss;
 use crate::live::Record;
 use crate::live::record::Recording;
-use crate::types::counts::VERDICTS;
+use crate::types::VERDICTS;
 
 impl LiveWorker {
     /// Takes over `pieces`, which make up this many packets. The job's side must have a runner.
@@ -177,7 +177,7 @@ impl LiveWorker {
         }
         report.counts.events += runner.cpu.events.iter().count() as u64;
         for fault in &runner.cpu.faults {
-            report.add_faults(&runner.program, fault, first + fault.frame as u64, 1);
+            runner.program.report_faults(report, fault, first + fault.frame as u64, 1);
         }
         let is_unknown = |frame: &Frame| is_ingress && frame.verdict >= VERDICTS as u32;
         if let Some(index) = frames.iter().position(is_unknown) {

@@ -11,7 +11,7 @@ use xdplane_vm::filter::Ruling;
 use xdplane_vm::{Event, Events};
 
 use super::worker::ReplayWorker;
-use crate::engine::worker::Saved;
+use crate::engine::Captured;
 use crate::packet::{PacketResult, PassOffset};
 use crate::replay::feed::Chunk;
 use crate::replay::stats::WorkerStats;
@@ -53,7 +53,8 @@ impl Job {
     /// What became of a record, unless the job was abandoned before it.
     pub fn result(&self, index: usize) -> Option<PacketResult<'_>> {
         let kept = self.results.get(index)?;
-        let copy = kept.copy.clone().map(|(range, len)| Saved { bytes: &self.copies[range], len });
+        let copy =
+            kept.copy.clone().map(|(range, len)| Captured { bytes: &self.copies[range], len });
         Some(PacketResult {
             code: kept.code,
             fault: kept.fault.as_deref(),
@@ -67,7 +68,7 @@ impl Job {
     }
 
     fn keep(&mut self, ran: PacketResult<'_>) {
-        let copy = ran.copy.map(|Saved { bytes, len }| {
+        let copy = ran.copy.map(|Captured { bytes, len }| {
             self.copies.extend_from_slice(bytes);
             (self.copies.len() - bytes.len()..self.copies.len(), len)
         });

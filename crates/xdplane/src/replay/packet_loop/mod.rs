@@ -16,7 +16,7 @@ use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed, ReadAhead, Sequence};
 use super::input::Origin;
 use super::monitor::Monitor;
 use super::{Input, OnPacket};
-use crate::engine::backend::program::Program;
+use crate::engine::Program;
 use crate::packet::{Packet, PacketResult};
 use crate::{Engine, Error, ErrorKind, Result};
 

@@ -2,16 +2,17 @@
 
 use std::mem;
 
+use xdplane_abi::program_type::{self, ProgramType};
 use xdplane_arena::{Addr, Buffer};
 use xdplane_io::{MAX_FRAME_LEN, Record, Skip};
 use xdplane_vm::filter::IpPacket;
 use xdplane_vm::{Environment, Frame};
 
-use crate::engine::worker::{Saved, Staging};
+use crate::engine::{Captured, Staging};
 use crate::packet::{PacketResult, PassOffset};
 use crate::replay::batch_size::BatchSizer;
 use crate::replay::stats::WorkerStats;
-use crate::types::counts::{MAX_BATCH, VERDICTS};
+use crate::types::{MAX_BATCH, VERDICTS};
 use crate::{Result, Worker};
 
 /// As many ordinary frames as a [`Staging`] holds.
@@ -25,7 +26,7 @@ pub(super) struct ReplayWorker<'a> {
     /// not saved.
     staging: Option<Staging>,
     resizes_packets: bool,
-    is_filter: bool,
+    program_type: &'static ProgramType,
     batch: Batch,
     stats: WorkerStats,
     pub sizer: BatchSizer,
@@ -47,7 +48,7 @@ impl<'a> ReplayWorker<'a> {
         let resizes_packets = worker.program.resizes_packets();
         let frames = [Frame::default(); MAX_BATCH];
         Ok(Self {
-            is_filter: worker.program.is_filter(),
+            program_type: worker.program.program_type(),
             staging: resizes_packets.then(|| Staging::new(environment)).transpose()?,
             worker,
             environment,
@@ -68,7 +69,7 @@ impl<'a> ReplayWorker<'a> {
     pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> usize {
         let skip = records[0].skip;
         let mut records = &records[..records.len().min(self.sizer.batch())];
-        if self.is_filter {
+        if self.program_type.buffer == program_type::Buffer::IpSkb {
             let (arena, start) = (&self.environment.arena, buffer.start());
             let frame = |record: &Record| Frame::new(start + record.offset, record.original_len, 0);
             let is_ip = |record: &&Record| {
@@ -125,10 +126,10 @@ impl<'a> ReplayWorker<'a> {
         let are_whole = !records.iter().take(STAGED_BATCH).any(Record::is_snapped);
         let records = &records[..records.len().min(STAGED_BATCH)];
         let taken = batch.fill(records, shift, |record, time| {
-            let packet = Saved { bytes: buffer.part(record.range()), len: record.original_len };
+            let packet = Captured { bytes: buffer.part(record.range()), len: record.original_len };
             let frame = match are_whole {
                 true => staging.push(packet.bytes, time),
-                false => staging.push_saved(packet, time),
+                false => staging.push_captured(packet, time),
             };
             Some(frame?.split_at(linear))
         });
@@ -167,7 +168,7 @@ impl<'a> ReplayWorker<'a> {
         let [fault, unknown] = [&self.worker.cpu.faults, &self.worker.cpu.unknowns].map(|all| {
             all.get(all.partition_point(|it| it.frame < index)).filter(|it| it.frame == index)
         });
-        let copy = self.staging.as_ref().filter(|_| self.batch.is_staged).map(|staging| Saved {
+        let copy = self.staging.as_ref().filter(|_| self.batch.is_staged).map(|staging| Captured {
             bytes: &staging.bytes(frame)[..staging.saved_len(index, frame) as usize],
             len: frame.size(),
         });

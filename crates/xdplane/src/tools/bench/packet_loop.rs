@@ -10,7 +10,7 @@ use xdplane_object::LinkedProgram;
 
 use super::packet_set::{Layout, PacketSet};
 use super::sampling::timed;
-use crate::engine::backend::program::Program;
+use crate::engine::Program;
 use crate::{Engine, Error, Object, Result};
 
 /// Packets between two readings of the clock.
@@ -160,7 +160,7 @@ fn in_kernel(run: impl FnOnce() -> xdplane_kernel::Result<()>) -> Result<Duratio
 
 /// What another runtime needs to run an engine's program on the engine's maps.
 pub fn parts(engine: &Engine) -> Option<(LinkedProgram, Arc<Arena>, Vec<Arc<xdplane_maps::Map>>)> {
-    let map = |index| engine.map_at(index).ok()?.0.vm().cloned();
+    let map = |index| engine.map_at(index).ok()?.store.vm().cloned();
     let maps = (0..engine.object.maps.len()).map(map).collect::<Option<_>>()?;
     Some((engine.object.link(engine.program).ok()?, Arc::clone(&engine.environment.arena), maps))
 }

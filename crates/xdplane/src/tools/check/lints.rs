@@ -7,7 +7,7 @@ use xdplane_vm::{Concern, Mark};
 use super::search::Witnesses;
 use super::{Diagnostic, Label, Level};
 use crate::SourceLine;
-use crate::types::error::list;
+use crate::types::list;
 
 /// The licences that Linux takes to suit the GPL.
 const GPL: [&str; 6] =

@@ -16,14 +16,14 @@
 mod contents;
 mod diagnostic;
 mod lints;
-mod refusals;
+mod load_errors;
 mod search;
 
 pub use contents::{GlobalInfo, MapInfo, ProgramInfo};
 pub use diagnostic::{Diagnostic, Label, Level};
 use xdplane_object::Object;
 
-use crate::engine::backend::Runtime;
+use crate::engine::Runtime;
 use crate::{Backend, Engine, EngineBuilder, Error, Result};
 
 /// One check of the builder's program; if it names none, of each program in its object. Those that
@@ -125,13 +125,13 @@ impl Check {
                     self.examine(&mut engine, &object, &mut report)?;
                 }
                 Err(error) => {
-                    let found = refusals::of_engine(error, &subject, &object, index)?;
+                    let found = load_errors::of_engine(error, &subject, &object, index)?;
                     self.conclude(&object, index, Answer::No, found, &mut report);
                 }
             }
         }
         if self.asks_kernel && report.kernel_error.is_none() && !self.builder.names_program() {
-            refusals::ask_about_other_types(&object, &mut report);
+            load_errors::ask_about_other_types(&object, &mut report);
         }
         report.diagnostics.sort_by_key(|diagnostic| diagnostic.level);
         Ok(report)
@@ -170,7 +170,7 @@ impl Check {
         report: &mut Report,
     ) {
         let kernel = match self.asks_kernel && report.kernel_error.is_none() {
-            true => refusals::ask_kernel(object, index, None, &mut found),
+            true => load_errors::ask_kernel(object, index, None, &mut found),
             false => Answer::NotAsked,
         };
         (report.programs[index].engine, report.programs[index].kernel) = (engine, kernel);

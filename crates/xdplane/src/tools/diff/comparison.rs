@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::types::change::Change;
+use crate::types::Change;
 use crate::{Error, Fault, Outcome, Verdict};
 
 /// Whether two engines did the same.

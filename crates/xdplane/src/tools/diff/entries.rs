@@ -7,14 +7,14 @@ use super::values::Types;
 use crate::map::compare_keys;
 
 /// What one side has for a key: the key in that side's layout, and what it leads to.
-pub(super) type Entry<'k, T> = Option<(&'k [u8], T)>;
+pub(super) type KeyedValue<'k, T> = Option<(&'k [u8], T)>;
 
 /// Each key of two lists, with what each has for it. `None` if some keys of one side differ only
 /// in what the other side's lack.
 pub(super) fn pair<'k, T>(
     key: &Types<'_>,
     lists: [impl Iterator<Item = (&'k [u8], T)>; 2],
-) -> Option<impl Iterator<Item = [Entry<'k, T>; 2]>> {
+) -> Option<impl Iterator<Item = [KeyedValue<'k, T>; 2]>> {
     let [left, right] = lists;
     let [mut left, mut right] =
         [sorted(key, 0, left)?, sorted(key, 1, right)?].map(|side| side.into_iter().peekable());
@@ -31,7 +31,7 @@ pub(super) fn pair<'k, T>(
 }
 
 /// Each entry with its key in a form that both sides share.
-type Sorted<'k, T> = Vec<(Cow<'k, [u8]>, Entry<'k, T>)>;
+type Sorted<'k, T> = Vec<(Cow<'k, [u8]>, KeyedValue<'k, T>)>;
 
 fn sorted<'k, T>(
     key: &Types<'_>,

@@ -7,10 +7,10 @@ use xdplane_object::value::Layout;
 use xdplane_object::{MapSpec, Slot};
 
 use super::Comparison;
-use super::entries::{self, Entry};
+use super::entries::{self, KeyedValue};
 use super::values::{self, Types};
 use crate::map::Rows;
-use crate::types::change::{Change, byte_changes};
+use crate::types::{Change, byte_changes};
 use crate::{Engine, Map, Result};
 
 const OTHER_KEYS: &str = "has changed its keys too much to pair its entries";
@@ -178,7 +178,7 @@ impl<'a> Comparer<'a> {
     }
 
     fn bits(&mut self, subject: &str, maps: &[Map; 2]) -> Option<&'static str> {
-        let [Some(left), Some(right)] = maps.each_ref().map(|map| map.0.vm()?.bitmap()) else {
+        let [Some(left), Some(right)] = maps.each_ref().map(|map| map.store.vm()?.bitmap()) else {
             return Some("is a Bloom filter, whose bits Linux does not show");
         };
         if left != right {
@@ -226,7 +226,7 @@ fn may_hold_state(engine: &Engine, index: usize) -> Result<bool> {
         Class::Array | Class::Keyed => Rows::of(&map)?.iter().next().is_some(),
         Class::Sequence => !map.items()?.is_empty(),
         Class::Set => map
-            .0
+            .store
             .vm()
             .and_then(|map| map.bitmap())
             .is_none_or(|bits| bits.iter().any(|&it| it != 0)),
@@ -237,7 +237,7 @@ fn may_hold_state(engine: &Engine, index: usize) -> Result<bool> {
     })
 }
 
-fn key_text<T>(maps: &[Map; 2], types: &Types<'_>, pair: &[Entry<'_, T>; 2]) -> String {
+fn key_text<T>(maps: &[Map; 2], types: &Types<'_>, pair: &[KeyedValue<'_, T>; 2]) -> String {
     let side = usize::from(pair[0].is_none());
     let (own, bytes) = (&maps[side].types().key, pair[side].as_ref().map_or(&[][..], |it| it.0));
     values::text(if own.is_untyped() { &types.layouts[side] } else { own }, bytes)

@@ -29,12 +29,14 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 pub use comparison::{Answer, Comparison, Difference};
-use nondeterminism::Doubts;
+use nondeterminism::Nondeterminism;
+use xdplane_abi::program_type::Buffer;
 use xdplane_vm::filter::IpPacket;
 
 use crate::packet::Packet;
-use crate::replay::{Input, OnProgress, Replay, Report, pass_through};
-pub use crate::types::change::Change;
+use crate::replay::{Input, OnProgress, Replay, pass_through};
+pub use crate::types::Change;
+use crate::types::Report;
 use crate::{Backend, Engine, Error, ErrorKind, Result};
 
 /// With pages of 4 KiB: a first buffer and 17 fragments.
@@ -87,14 +89,14 @@ impl<'a> Diff<'a> {
             return Err(Error::new(ErrorKind::BadArgument, message));
         }
         let Self { input, limit, keep, mut on_progress } = self;
-        let doubts = Doubts::new([left, right]);
+        let causes = Nondeterminism::new([left, right]);
         let has_kernel = [left.backend(), right.backend()].contains(&Backend::Kernel);
         left.imitate_test_run(has_kernel);
         right.imitate_test_run(has_kernel);
         let mut pair = Pair {
             sides: [left, right],
             has_kernel,
-            doubts,
+            causes,
             found: Comparison::new(keep),
             clock: Duration::ZERO,
         };
@@ -119,7 +121,7 @@ impl<'a> Diff<'a> {
 struct Pair<'a> {
     sides: [&'a mut Engine; 2],
     has_kernel: bool,
-    doubts: Doubts,
+    causes: Nondeterminism,
     found: Comparison,
     clock: Duration,
 }
@@ -127,8 +129,8 @@ struct Pair<'a> {
 impl Pair<'_> {
     fn run(&mut self, packet: &Packet<'_>) -> Result<()> {
         let (number, data, len) = (packet.number(), packet.data(), packet.original_len());
-        let has_filter = self.sides.iter().any(|side| side.direction().is_some());
-        if packet.verdict().is_none() || has_filter && IpPacket::in_saved(data, len).is_none() {
+        let needs_ip = self.sides.iter().any(|side| side.program_type().buffer == Buffer::IpSkb);
+        if packet.verdict().is_none() || needs_ip && IpPacket::in_saved(data, len).is_none() {
             self.found.skipped += 1;
             return Ok(());
         }
@@ -144,9 +146,9 @@ impl Pair<'_> {
         });
         let (sides, outcomes) = ([&*self.sides[0], &*self.sides[1]], [left?, right?]);
         if self.found.is_unchanged() {
-            self.doubts.watch();
+            self.causes.watch();
         }
-        self.doubts.note_unknowns(number, sides, &outcomes);
+        self.causes.note_unknowns(number, sides, &outcomes);
         if packets::is_unreported(outcomes.each_ref()) {
             self.found.leave_out("where a REDIRECT through an inner map leads in the kernel");
         }
@@ -154,7 +156,7 @@ impl Pair<'_> {
         if packets::differ(sides, &outcomes) {
             // Once the sides have parted, all that follows may be a consequence.
             if self.found.is_unchanged() && outcomes.iter().all(|side| side.fault().is_none()) {
-                self.found.reasons = self.doubts.list();
+                self.found.reasons = self.causes.list();
             }
             self.found.add_differing_packet(number, || packets::changes(sides, &outcomes));
         }
@@ -162,7 +164,7 @@ impl Pair<'_> {
     }
 
     fn finish(self, was_stopped: bool) -> Result<Comparison> {
-        let Self { sides: [left, right], doubts, mut found, .. } = self;
+        let Self { sides: [left, right], causes, mut found, .. } = self;
         let packets_agree = found.is_unchanged();
         let mut comparer = maps::Comparer { sides: [left, right], found: &mut found };
         comparer.maps()?;
@@ -175,12 +177,12 @@ impl Pair<'_> {
                 }
                 _ => None,
             };
-            found.reasons.extend(reason.into_iter().chain(doubts.unknowns()));
+            found.reasons.extend(reason.into_iter().chain(causes.unknowns()));
             if !found.not_compared.is_empty() {
                 found.reasons.push("nothing differed, but not everything could be compared".into());
             }
         } else if packets_agree {
-            found.reasons = doubts.list();
+            found.reasons = causes.list();
         }
         Ok(found)
     }

@@ -8,15 +8,15 @@ use xdplane_abi::map_type::{Class, flags};
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::{Definition, Map};
 
-use crate::engine::backend::Runtime;
+use crate::engine::Runtime;
 use crate::{Backend, Engine, Outcome};
 
 /// Linux moves this many free entries of an LRU map to a CPU at once, evicting to make them up.
 const LRU_BATCH: u64 = 128;
 
-pub(super) struct Doubts {
+pub(super) struct Nondeterminism {
     /// Those that hold from the first packet on.
-    standing: BTreeSet<String>,
+    always: BTreeSet<String>,
     /// The engine's LRU maps, each with the most entries that it has had.
     lru: Vec<(Arc<Map>, u64)>,
     /// The first packet whose result depended on each thing that a replay lacks, in words.
@@ -25,14 +25,14 @@ pub(super) struct Doubts {
     kernel_cpus: Option<u64>,
 }
 
-impl Doubts {
+impl Nondeterminism {
     pub fn new(sides: [&Engine; 2]) -> Self {
         let kernel_cpus = sides.iter().find_map(|engine| match &engine.runtime {
             Runtime::Kernel(kernel) => Some(kernel.loaded().possible_cpus() as u64),
             Runtime::Vm(_) => None,
         });
-        let mut doubts = Self {
-            standing: BTreeSet::new(),
+        let mut causes = Self {
+            always: BTreeSet::new(),
             lru: Vec::new(),
             unknowns: BTreeMap::new(),
             kernel_cpus,
@@ -40,13 +40,13 @@ impl Doubts {
         for engine in sides.into_iter().filter(|engine| engine.backend() != Backend::Kernel) {
             let maps = reachable_maps(engine);
             if kernel_cpus.is_some() {
-                doubts.standing.extend(kernel_doubts(engine, &maps));
+                causes.always.extend(kernel_causes(engine, &maps));
             }
             let is_lru = |map: &Arc<Map>| map.definition().kind.evicts();
-            doubts.lru.extend(maps.into_iter().filter(is_lru).map(|map| (map, 0)));
+            causes.lru.extend(maps.into_iter().filter(is_lru).map(|map| (map, 0)));
         }
-        doubts.watch();
-        doubts
+        causes.watch();
+        causes
     }
 
     /// Notes how full the LRU maps are now.
@@ -76,7 +76,7 @@ impl Doubts {
     /// Those that hold so far, a sentence each.
     pub fn list(&self) -> Vec<String> {
         let evictions = self.lru.iter().filter_map(|(map, peak)| self.eviction(map, *peak));
-        self.standing
+        self.always
             .iter()
             .cloned()
             .chain(evictions)
@@ -108,7 +108,7 @@ impl Doubts {
 
 /// The maps that programs name, and the inner maps of those.
 fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
-    let vm_map = |index: usize| engine.map_at(index).ok()?.0.vm().cloned();
+    let vm_map = |index: usize| engine.map_at(index).ok()?.store.vm().cloned();
     let mut maps: Vec<_> = engine.runtime.maps_in_use().into_iter().filter_map(vm_map).collect();
     let outers = maps.iter().filter(|map| map.definition().kind.holds_maps());
     let inner = outers.flat_map(|outer| outer.keys().filter_map(|key| outer.reference(&key)));
@@ -117,11 +117,11 @@ fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
     maps
 }
 
-fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
+fn kernel_causes(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
-    let mut doubts = Vec::new();
+    let mut causes = Vec::new();
     let leftovers = engine.runtime.vm_programs().flat_map(|it| it.leftovers().into_iter().next());
-    doubts.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
+    causes.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
     for helper in helpers {
         let cause = match helper.reads {
             Some(Source::Clock(Clock::Cookie)) => "the kernel's secret for SYN cookies",
@@ -130,22 +130,22 @@ fn kernel_doubts(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
             Some(Source::SocketTable) => "this host's sockets",
             _ => continue,
         };
-        doubts.push(format!("in the kernel, {helper} depends on {cause}"));
+        causes.push(format!("in the kernel, {helper} depends on {cause}"));
     }
     let iterates = engine
         .calls(|helper| helper.map_operation == Some(xdplane_abi::map_type::Operation::ForEach));
     for Definition { name, kind, flags, .. } in maps.iter().map(|map| map.definition()) {
         match *kind {
-            kind if kind.class() == Class::Set && flags & flags::ZERO_SEED == 0 => doubts.push(
+            kind if kind.class() == Class::Set && flags & flags::ZERO_SEED == 0 => causes.push(
                 format!("Linux seeds Bloom filter `{name}` at random, so its false positives vary"),
             ),
             kind if kind.properties().random_order && iterates => {
-                doubts.push(format!(
+                causes.push(format!(
                     "bpf_for_each_map_elem may visit `{name}`, whose order is random in Linux"
                 ));
             }
             _ => {}
         }
     }
-    doubts
+    causes
 }

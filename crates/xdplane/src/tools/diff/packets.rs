@@ -4,7 +4,7 @@ use xdplane_object::value::short_hex;
 use xdplane_vm::Channel;
 
 use crate::packet::headers;
-use crate::types::change::{Change, byte_changes};
+use crate::types::{Change, byte_changes};
 use crate::{Backend, Destination, Engine, Outcome, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
@@ -12,7 +12,7 @@ pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool 
         || left.fault().is_some() != right.fault().is_some()
         || left.frame != right.frame
         || extras([left, right]).next().is_some()
-        || notices(left) != notices(right)
+        || skb_fields(left) != skb_fields(right)
         || first_differing_event(sides).is_some()
 }
 
@@ -22,14 +22,14 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
     let faults = outcomes.map(|side| side.fault().map_or("none".into(), ToString::to_string));
     let bytes = headers::changes(outcomes.map(|side| &side.frame[..]));
     let events = first_differing_event(sides).into_iter().flatten();
-    let [left, right] = outcomes.map(notices);
-    let notices = left.into_iter().zip(right).filter_map(|((field, left), (_, right))| {
+    let [left, right] = outcomes.map(skb_fields);
+    let skb_fields = left.into_iter().zip(right).filter_map(|((field, left), (_, right))| {
         Change::between(field, [left, right].map(|number| number.to_string()))
     });
     verdict
         .into_iter()
         .chain(extras(outcomes))
-        .chain(notices)
+        .chain(skb_fields)
         .chain(Change::between("fault", faults))
         .chain(bytes)
         .chain(events)
@@ -61,14 +61,14 @@ pub(super) fn is_unreported(outcomes: [&Outcome; 2]) -> bool {
 }
 
 /// What a filter says of a packet besides its verdict.
-fn notices(outcome: &Outcome) -> [(&'static str, u32); 3] {
+fn skb_fields(outcome: &Outcome) -> [(&'static str, u32); 3] {
     let congestion = outcome.congestion().into();
     [("congestion", congestion), ("mark", outcome.mark()), ("priority", outcome.priority())]
 }
 
 /// A record in a ring buffer or a perf event array.
 #[derive(Clone, Copy)]
-struct Record<'a> {
+struct EventRecord<'a> {
     map: &'a str,
     bytes: &'a [u8],
     /// Linux's perf does not keep a record's length.
@@ -78,7 +78,7 @@ struct Record<'a> {
     zeroes_match_anything: bool,
 }
 
-impl Record<'_> {
+impl EventRecord<'_> {
     fn delivers(self, written: Self) -> bool {
         let event = xdplane_kernel::Event { map: 0, bytes: self.bytes, padded: self.is_padded };
         let agrees = |(&ours, &theirs): (&u8, &u8)| ours == theirs || theirs == 0;
@@ -92,7 +92,7 @@ impl Record<'_> {
 }
 
 /// The latest packet's records, map by map, since the kernel keeps no order between maps.
-fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<Record<'a>> {
+fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<EventRecord<'a>> {
     let events = &engine.workers[0].cpu.events;
     let records = events.iter().filter_map(|event| {
         let (map, is_padded) = match event.channel {
@@ -105,7 +105,7 @@ fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<Record<'a>> {
             && spec.is_some_and(|spec| events.produced(map) > spec.max_entries.into())
             && engine.calls(|helper| helper.returns == xdplane_abi::helper::Returns::Record);
         let map = spec.map_or("inner map", |spec| &spec.name);
-        Some(Record { map, bytes: event.bytes, is_padded, zeroes_match_anything })
+        Some(EventRecord { map, bytes: event.bytes, is_padded, zeroes_match_anything })
     });
     let mut records: Vec<_> = records.collect();
     records.sort_by_key(|record| record.map);
@@ -127,7 +127,7 @@ fn first_differing_event(sides: [&Engine; 2]) -> Option<Vec<Change>> {
     })
 }
 
-fn describe(record: Option<Record<'_>>) -> String {
+fn describe(record: Option<EventRecord<'_>>) -> String {
     record.map_or(Change::ABSENT.into(), |record| {
         format!("{} to `{}`", short_hex(record.bytes), record.map)
     })

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use xdplane_object::value::{Alignment, Layout, short_hex, show};
 
-use crate::types::change::{Change, byte_changes};
+use crate::types::{Change, byte_changes};
 
 /// The most changes that describe one value.
 const MOST: usize = 12;

@@ -1,12 +1,13 @@
 //! Compares what a step's packets did with what the spec expects.
 
 use std::collections::BTreeMap;
+
 use xdplane_abi::verdict::xdp;
 use xdplane_object::value::short_hex;
 
 use super::node::Node;
 use super::{Failure, build, headers};
-use crate::engine::worker::Saved;
+use crate::engine::Captured;
 use crate::packet::headers::{changes, decode, payload};
 use crate::{Engine, Event, Outcome, Result};
 
@@ -27,7 +28,7 @@ pub(super) fn check(expect: &Node) -> Result<()> {
     }
     if let Some(packet) = expect.get("packet") {
         packet.entries()?;
-        Checker::new([packet; 2]).fields(packet, "", [Saved::whole(&[]); 2])?;
+        Checker::new([packet; 2]).fields(packet, "", [Captured::whole(&[]); 2])?;
     }
     Ok(())
 }
@@ -83,7 +84,7 @@ impl<'a> Checker<'a> {
         &mut self,
         step: &Node,
         number: Option<u64>,
-        sent: Saved<'_>,
+        sent: Captured<'_>,
         outcome: &Outcome,
     ) -> Result<()> {
         let which = number.map(|number| format!("packet {number}: ")).unwrap_or_default();
@@ -119,12 +120,12 @@ impl<'a> Checker<'a> {
                 self.fail(node, &format!("{which}verdict"), wanted, outcome.verdict());
             }
         }
-        let left = Saved { bytes: outcome.data(), len: outcome.original_len() };
+        let left = Captured { bytes: outcome.data(), len: outcome.original_len() };
         expected("packet").map_or(Ok(()), |node| self.fields(node, &which, [sent, left]))
     }
 
-    fn fields(&mut self, packet: &Node, which: &str, frames: [Saved<'_>; 2]) -> Result<()> {
-        let [Saved { bytes: sent, len: sent_len }, Saved { bytes: frame, len }] = frames;
+    fn fields(&mut self, packet: &Node, which: &str, frames: [Captured<'_>; 2]) -> Result<()> {
+        let [Captured { bytes: sent, len: sent_len }, Captured { bytes: frame, len }] = frames;
         for (path, node) in packet.leaves() {
             let what = format!("{which}{path}");
             match path.as_str() {

@@ -139,10 +139,7 @@ impl Node {
         let synonym = known.clone().find(|&known| SYNONYMS.contains(&(name, known)));
         self.error(match synonym.or_else(|| nearest(name, known.clone())).or_else(shuffled) {
             Some(nearest) => format!("unknown {sort} `{name}`; did you mean `{nearest}`?"),
-            None => format!(
-                "unknown {sort} `{name}`; choose from: {}",
-                crate::types::error::list(known)
-            ),
+            None => format!("unknown {sort} `{name}`; choose from: {}", crate::types::list(known)),
         })
     }
 

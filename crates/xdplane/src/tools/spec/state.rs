@@ -5,7 +5,7 @@ use xdplane_object::value::{Layout, short_hex};
 use super::build;
 use super::expect::{Checker, Totals};
 use super::node::{Node, Value};
-use crate::replay::EventFormat;
+use crate::formats::EventFormat;
 use crate::{Backend, Engine, Error, Event, Map, Result};
 
 impl Checker<'_> {

@@ -7,7 +7,7 @@ use super::expect::{self, Checker, Totals};
 use super::node::Node;
 use super::packets::Packets;
 use super::setup;
-use crate::engine::worker::Saved;
+use crate::engine::Captured;
 use crate::{Engine, Result};
 
 /// The keys that make a test a step of its own.
@@ -89,7 +89,7 @@ impl Step {
                 engine.workers[0].set_time(*clock);
                 let outcome = self.node.check(engine.workers[0].run_cut(frame, *len as u32))?;
                 number += 1;
-                let sent = Saved { bytes: frame, len: *len as u32 };
+                let sent = Captured { bytes: frame, len: *len as u32 };
                 checker.packet(&self.node, is_several.then_some(number), sent, &outcome)?;
                 if checker.has_failed() {
                     return Ok(());

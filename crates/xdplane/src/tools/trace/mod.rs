@@ -16,9 +16,9 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 
+mod builder;
+mod describe;
 mod step;
-mod steps;
-mod words;
 
 use std::io;
 use std::ops::ControlFlow;
@@ -28,7 +28,8 @@ pub use step::{Effect, Header, Instruction, Step, Trace};
 use xdplane_vm::watch::{Tape, Watch};
 
 use crate::packet::Packet;
-use crate::replay::{Input, OnProgress, Replay, Report, pass_through};
+use crate::replay::{Input, OnProgress, Replay, pass_through};
+use crate::types::Report;
 use crate::{Engine, Error, ErrorKind, Outcome, Result, Unknown, Verdict};
 
 /// Which packet of an input to trace.
@@ -77,7 +78,7 @@ impl<'a> Tracer<'a> {
     pub fn run(&self, engine: &mut Engine, packet: impl AsRef<[u8]>) -> Result<Trace> {
         engine.check_watchable("traced")?;
         let (outcome, tape) = self.record(engine, packet.as_ref(), 0)?;
-        Ok(steps::trace(engine, packet.as_ref(), outcome, &tape, self.shows_instructions))
+        Ok(builder::trace(engine, packet.as_ref(), outcome, &tape, self.shows_instructions))
     }
 
     /// Replays `input` up to the chosen packet, so that the maps and the clock are as that packet
@@ -142,7 +143,7 @@ impl<'a> Tracer<'a> {
         if !is_chosen {
             return Ok(earlier.note(number, &outcome));
         }
-        let trace = steps::trace(engine, data, outcome, &tape, self.shows_instructions);
+        let trace = builder::trace(engine, data, outcome, &tape, self.shows_instructions);
         Ok(Some((number, Trace { original_len: len, earlier_unknown: earlier.0.take(), ..trace })))
     }
 
@@ -176,16 +177,5 @@ impl Choice {
             Self::Fault => format!("none of the {packets} packets read ends in a fault"),
         };
         Error::new(ErrorKind::NotFound, message)
-    }
-}
-
-impl Engine {
-    pub(crate) fn check_watchable(&self, done: &str) -> Result<()> {
-        if self.backend() != crate::Backend::Kernel {
-            return Ok(());
-        }
-        let message =
-            format!("a program in the kernel cannot be {done}; use the jit or interp back end");
-        Err(Error::new(ErrorKind::BadArgument, message))
     }
 }

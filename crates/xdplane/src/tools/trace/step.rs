@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::types::change::Change;
+use crate::types::Change;
 use crate::{Outcome, SourceLine, Unknown, Verdict};
 
 /// All that a program did with one packet.

@@ -5,18 +5,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use xdplane_abi::MapType;
-use xdplane_kernel::ProgramHandle;
+use xdplane_kernel::Loaded;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
-use super::Kernel;
-pub(crate) use super::pin_by_name::{ByName, check_unshared, require_bpf_file_system};
-use crate::engine::backend::Runtime;
-use crate::engine::clock;
-use crate::engine::replace::Settings;
-use crate::map::Store;
+use crate::engine::{Settings, clock};
+use crate::map::{Store, split_inner_name};
 use crate::object::unknown_name;
-use crate::{Engine, Error, ErrorKind, Map, Result, Setting, Stage};
+use crate::{Error, Map, Result, Setting, Stage};
 
 /// The maps of an engine or of a pinned attachment, and what they mean.
 #[derive(Clone, Debug)]
@@ -46,43 +42,14 @@ pub(crate) fn without_code(source: &Object) -> Object {
     object
 }
 
-impl Engine {
-    /// The back end, if this engine was built to be attached.
-    pub(crate) fn attachable(&self) -> Result<&Kernel> {
-        match &self.runtime {
-            Runtime::Kernel(kernel) if kernel.by_name.is_some() => Ok(kernel),
-            _ => Err(Error::new(
-                ErrorKind::BadArgument,
-                "this engine cannot be attached; build it with `EngineBuilder::for_attachment`",
-            )),
-        }
-    }
-}
-
-impl Kernel {
-    /// The program to put on the interface with this index.
-    pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {
-        self.entry()?;
-        self.loaded().entry_on(interface).map_err(Error::from_kernel)
-    }
-
-    /// The program to put on an interface.
-    pub fn entry(&self) -> Result<ProgramHandle> {
-        let loaded = self.loaded();
-        let problem = match (self.filters, loaded.check_test_run()) {
-            (Some(_), _) => "a cgroup_skb program goes on a cgroup, not on an interface".into(),
-            (_, Err(xdplane_kernel::Error::NoTestRun { program, map_type })) => {
-                format!("`{program}` runs from a {map_type}'s entry, not on an interface")
-            }
-            _ => return Ok(loaded.entry()),
-        };
-        Err(Error::new(ErrorKind::BadArgument, problem))
-    }
-}
-
 impl Installed {
-    pub fn of(engine: &Engine) -> Result<Self> {
-        let (loaded, source) = (engine.attachable()?.loaded(), &engine.object);
+    /// `kept` are earlier programs whose maps are still held.
+    pub fn new(
+        loaded: &Loaded,
+        source: &Object,
+        settings: &Settings,
+        kept: Vec<Arc<Self>>,
+    ) -> Result<Self> {
         let ids = loaded.program_ids().map_err(Error::from_kernel)?;
         let mut initialisers = BTreeSet::new();
         for (map, spec) in source.maps.iter().enumerate() {
@@ -99,8 +66,8 @@ impl Installed {
             functions: ids.iter().map(name).collect(),
             object: without_code(source),
             initialisers,
-            settings: Some(engine.carried.settings.clone()),
-            kept: engine.carried.kept.iter().filter_map(|kept| kept.installed.clone()).collect(),
+            settings: Some(settings.clone()),
+            kept,
             reads_clock: clock::reads_clock(source),
         })
     }
@@ -137,17 +104,15 @@ impl Installed {
     }
 
     fn inner_map(&self, outer: &Map, key: &str) -> Result<Map> {
-        let holder = outer.0.kernel().filter(|_| outer.kind().holds_maps());
-        let holder = holder.ok_or_else(|| outer.wrong_type("a map of maps"))?;
-        let inner = holder.inner_map(&outer.parse_key(key)?).map_err(Error::from_kernel)?;
-        let absent = format!("it holds no map under the key {key}");
-        let inner = inner.ok_or_else(|| outer.error(ErrorKind::NotFound, absent))?;
+        let key = outer.inner_key(key)?;
+        let inner = outer.store.kernel().map_or(Ok(None), |outer| outer.inner_map(&key));
+        let inner = inner.map_err(Error::from_kernel)?.ok_or_else(|| outer.no_inner_map(&key))?;
         let spec = inner.spec().clone();
         Ok(Map::new(Store::in_kernel(&self.object, inner, None), self.object.btf.as_ref(), &spec))
     }
 
     pub fn map_named(&self, name: &str) -> Result<Map> {
-        if let Some((outer, key)) = name.strip_suffix(']').and_then(|name| name.split_once('[')) {
+        if let Some((outer, key)) = split_inner_name(name) {
             return self.inner_map(&self.map_named(outer)?, key);
         }
         let Self { object, counters, .. } = self;
@@ -163,7 +128,7 @@ impl Installed {
     }
 
     pub fn counts(&self, slot: u32) -> Result<Counts> {
-        let copies = self.map(self.counters).map(|map| map.0.read(&slot.to_ne_bytes()));
+        let copies = self.map(self.counters).map(|map| map.store.read(&slot.to_ne_bytes()));
         Ok(Counts::sum(&copies.transpose()?.flatten().unwrap_or_default()))
     }
 

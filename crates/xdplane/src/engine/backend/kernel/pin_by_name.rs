@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 
 use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
-use xdplane_kernel::Errno;
+use xdplane_kernel::{Errno, Loaded};
 use xdplane_object::btf::Btf;
 use xdplane_object::layout::{self, Shape};
 use xdplane_object::{MapSpec, Object, Slot};
 
-use super::Kernel;
-use crate::engine::builder::Prepared;
+use crate::engine::prepared::Prepared;
 use crate::{Error, ErrorKind, Map, Result};
 
 /// Linux adds this flag to devmaps by itself.
@@ -27,11 +26,11 @@ pub(crate) struct ByName {
     pub directory: Option<PathBuf>,
     /// Those that exist, by their indices.
     pub found: BTreeMap<usize, xdplane_kernel::Map>,
-    wanted: Vec<Wanted>,
+    pending: Vec<PendingPin>,
 }
 
 #[derive(Clone, Debug)]
-struct Wanted {
+struct PendingPin {
     map: usize,
     path: PathBuf,
     /// It is to take the place of whatever is there.
@@ -50,7 +49,7 @@ impl ByName {
         let mut by_name = Self { directory: Some(directory.into()), ..Self::default() };
         for (map, spec) in prepared.object.maps.iter().enumerate().filter(|(_, it)| it.pinned) {
             require_bpf_file_system(directory)?;
-            let path = place(directory, spec)?;
+            let path = pin_path(directory, spec)?;
             let is_fresh = prepared.fresh.contains(&map) || superseded.contains_key(&map);
             match open(&path) {
                 Ok(Some(existing)) if !is_fresh => {
@@ -64,19 +63,15 @@ impl ByName {
                 Err(error) if !is_fresh => return Err(error),
                 _ => {}
             }
-            by_name.wanted.push(Wanted { map, path, is_fresh });
+            by_name.pending.push(PendingPin { map, path, is_fresh });
         }
         Ok(by_name)
     }
-}
 
-impl Kernel {
     /// As libbpf does, points the static initialisers of shared program arrays at the new code.
-    pub fn initialise_by_name(&self, object: &Object) -> Result<()> {
-        let mut loaded = self.loaded();
+    pub fn initialise(&self, loaded: &mut Loaded, object: &Object) -> Result<()> {
         let in_use = loaded.named_maps();
-        let found = self.by_name.iter().flat_map(|by_name| by_name.found.keys());
-        for &map in found.filter(|map| in_use.contains(map)) {
+        for &map in self.found.keys().filter(|map| in_use.contains(map)) {
             let calls = object.maps[map].slots.iter().filter(|it| matches!(it.1, Slot::Program(_)));
             for &(key, slot) in calls {
                 loaded.set_slot(map, &key.to_ne_bytes(), slot).map_err(Error::from_kernel)?;
@@ -86,9 +81,9 @@ impl Kernel {
     }
 
     /// The maps that have yet to be pinned, and where.
-    pub fn unpinned(&self) -> Result<Vec<(xdplane_kernel::Map, PathBuf)>> {
-        let (loaded, mut missing) = (self.loaded(), Vec::new());
-        for Wanted { map, path, is_fresh } in self.by_name.iter().flat_map(|it| &it.wanted) {
+    pub fn unpinned(&self, loaded: &Loaded) -> Result<Vec<(xdplane_kernel::Map, PathBuf)>> {
+        let mut missing = Vec::new();
+        for PendingPin { map, path, is_fresh } in &self.pending {
             let Ok(map) = loaded.map(*map) else { continue };
             match open(path) {
                 Ok(Some(there)) if there.id().ok() == map.id().ok() => continue,
@@ -152,7 +147,7 @@ pub(crate) fn require_bpf_file_system(directory: &Path) -> Result<()> {
     Err(Error::new(ErrorKind::Io, problem))
 }
 
-fn place(directory: &Path, spec: &MapSpec) -> Result<PathBuf> {
+fn pin_path(directory: &Path, spec: &MapSpec) -> Result<PathBuf> {
     let name = &spec.name;
     if name.is_empty() || name.contains(['/', '.']) || name == "xdplane" {
         let problem = format!("map `{name}` cannot be pinned by that name; rename it");

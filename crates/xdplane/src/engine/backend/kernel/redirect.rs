@@ -6,8 +6,6 @@ use xdplane_kernel::{Loaded, Redirect, Result, Through};
 use xdplane_maps::{Destination, Target};
 use xdplane_vm::helpers::redirect::broadcast;
 
-use super::Kernel;
-
 /// A target here names a program by the kernel's id.
 pub(super) fn target(
     loaded: &Loaded,
@@ -32,26 +30,11 @@ pub(super) fn target(
     })
 }
 
-fn entry(kind: MapType, key: u32, value: &[u8]) -> Target {
+pub(super) fn entry(kind: MapType, key: u32, value: &[u8]) -> Target {
     let value = value.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
     let destination = match kind.targets() {
         Some(TargetKind::Cpu) => Destination::Cpu(key),
         _ => Destination::Interface(value as u32),
     };
     Target::new(destination).with_program_of(value)
-}
-
-impl Kernel {
-    /// The entries of a devmap.
-    pub fn all_targets(&self, map: usize) -> Option<Vec<Target>> {
-        let entries = self.loaded().map(map).ok()?.entries().ok()?;
-        Some(entries.iter().map(|(_, value)| entry(MapType::DEVMAP, 0, value)).collect())
-    }
-
-    /// The name of what [`Target::program`] gives.
-    pub fn program_name(&self, program: u32) -> Option<String> {
-        let ids = self.loaded().program_ids().ok()?;
-        let (index, _) = ids.into_iter().find(|&(_, id)| id == program + 1)?;
-        Some(self.unknowns.as_ref()?.object.programs[index].name.clone())
-    }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::engine::worker::Staging;
+use crate::engine::Staging;
 use crate::tools::bench::{Report, Section, Target, fixtures};
 use crate::{Engine, Verdict};
 

@@ -1,0 +1,160 @@
+//! Runs frames with `BPF_PROG_TEST_RUN`: they leave the arena, and come back with their verdict.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use xdplane_abi::program_type::Buffer;
+use xdplane_arena::{Addr, Arena};
+use xdplane_kernel::{Batch, Loaded, Run};
+use xdplane_object::{Object, ProgramKind};
+use xdplane_vm::filter::{IpPacket, Ruling};
+use xdplane_vm::{
+    Backend, Channel, Cpu, Environment, Event, Fault, FaultKind, Frame, Options, Unknown,
+};
+
+use super::redirect;
+use crate::engine::backend::vm::Loader;
+use crate::engine::prepared::Prepared;
+use crate::{Error, ErrorKind, Result, Verdict};
+
+#[derive(Debug)]
+pub(crate) struct TestRunner {
+    pub(super) object: Object,
+    pub(super) seed: u64,
+    program: usize,
+    arena: Arc<Arena>,
+    /// How far into a packet the program can reach. It is computed for the first truncated packet.
+    reach: OnceLock<u32>,
+}
+
+impl TestRunner {
+    pub fn new(Prepared { object, entry, .. }: &Prepared, arena: &Arc<Arena>, seed: u64) -> Self {
+        let (object, arena) = (object.clone(), Arc::clone(arena));
+        Self { object, seed, program: *entry, arena, reach: OnceLock::new() }
+    }
+
+    fn kind(&self) -> ProgramKind {
+        self.object.programs[self.program].kind
+    }
+
+    pub(super) fn run(
+        &self,
+        loaded: &mut Loaded,
+        cpu: &mut Cpu,
+        frames: &mut [Frame],
+        unsaved: &mut [Range<Addr>],
+    ) -> Result<(), (usize, Error)> {
+        cpu.unknowns.clear();
+        cpu.events.clear();
+        cpu.filter.rulings.clear();
+        let mut batch = loaded.batch().map_err(|error| (0, Error::from_kernel(error)))?;
+        let mut packet = Vec::new();
+        for (index, frame) in frames.iter_mut().enumerate() {
+            packet.resize(frame.size() as usize, 0);
+            self.arena.read(frame.data, &mut packet);
+            let unsaved = unsaved.get_mut(index).filter(|unsaved| unsaved.start < unsaved.end);
+            let missing = unsaved.as_ref().map_or(0, |unsaved| unsaved.len() as u32);
+            cpu.unknowns.extend(self.unknowns(index, frame.size(), missing));
+            let emit =
+                |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
+            let done = match self.kind().program_type().buffer {
+                Buffer::Xdp => self.run_xdp(&mut batch, &packet, frame, emit),
+                Buffer::IpSkb => self
+                    .run_skb(&mut batch, &mut packet, frame, emit)
+                    .map(|ruling| cpu.filter.rulings.push(ruling)),
+            };
+            done.map_err(|error| (index, error))?;
+            // The kernel does not say which end of a packet it has moved; this is right for the head.
+            if let Some(unsaved) = unsaved {
+                *unsaved = frame.end - missing.min(frame.size())..frame.end;
+            }
+        }
+        match batch.loaded().outgrown().map_err(|error| (0, Error::from_kernel(error)))? {
+            Some(map) => {
+                Err((0, crate::map::sizes::outgrown(&map.spec().name, map.spec().max_entries)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn run_xdp(
+        &self,
+        batch: &mut Batch<'_>,
+        packet: &[u8],
+        frame: &mut Frame,
+        emit: impl FnMut(Channel, &[u8]),
+    ) -> Result<()> {
+        let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
+        let (metadata, len) = (run.metadata.len() as u32, run.data.len() as u32);
+        // Only a kernel with pages above 4 KiB lets a packet grow so far.
+        if metadata + len > Frame::room_for(frame.size()) {
+            let message = format!("the program grew a packet to {len} bytes, past its buffer");
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        let data = frame.head + metadata;
+        self.arena.write(frame.head, run.metadata);
+        self.arena.write(data, run.data);
+        *frame = Frame {
+            verdict: run.code,
+            metadata,
+            head: frame.head,
+            ..Frame::new(data, len, frame.time)
+        };
+        emit_all(&run, emit);
+        if let Some(asked) = run.redirect.filter(|_| run.code == Verdict::Redirect.code()) {
+            frame.target = redirect::target(batch.loaded(), asked).map_err(Error::from_kernel)?;
+        }
+        Ok(())
+    }
+
+    /// A test run takes the frame as it is, so this removes the tags and padding that Linux would
+    /// have. It also wipes the Ethernet header, so only the IP packet is copied back.
+    fn run_skb(
+        &self,
+        batch: &mut Batch<'_>,
+        packet: &mut Vec<u8>,
+        frame: &mut Frame,
+        emit: impl FnMut(Channel, &[u8]),
+    ) -> Result<Ruling> {
+        const ADDRESSES: usize = 12;
+        let Some(ip) = IpPacket::in_bytes(packet).map(IpPacket::range) else {
+            frame.verdict = Verdict::Pass.code();
+            return Ok(Ruling::default());
+        };
+        packet.truncate(ip.end);
+        packet.drain(ADDRESSES..ip.start - 2);
+        let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
+        self.arena.write(frame.data + ip.start as u32, &run.data[ADDRESSES + 2..]);
+        let mut ruling = Ruling { mark: run.mark, priority: run.priority, ..Ruling::default() };
+        frame.verdict = ruling.add(run.code, self.kind().is_egress()).unwrap_or_default();
+        emit_all(&run, emit);
+        Ok(ruling)
+    }
+
+    /// Why the result for a frame of `len` bytes, which lacks the last `missing`, may not be a live
+    /// host's. The kernel does not show what a program touches, so this uses what it can touch.
+    fn unknowns(&self, frame: usize, len: u32, missing: u32) -> impl Iterator<Item = Fault> {
+        let is_split =
+            len > Frame::LINEAR && matches!(self.kind(), ProgramKind::Xdp { frags: false, .. });
+        let is_cut = missing > 0 && len - missing < *self.reach.get_or_init(|| self.analyse());
+        let causes = [(is_cut, Unknown::UnsavedBytes), (is_split, Unknown::TestRunFragments)];
+        let entry = move |what| Fault { frame, program: 0, pc: 0, kind: FaultKind::unknown(what) };
+        causes.into_iter().filter(|(holds, _)| *holds).map(move |(_, what)| entry(what))
+    }
+
+    fn analyse(&self) -> u32 {
+        let Ok(arena) = Arena::new() else { return u32::MAX };
+        let options = Options { backend: Backend::Interpreter, ..Options::default() };
+        Loader::new(&self.object, Environment::new(arena, 1), options, &BTreeMap::new())
+            .program(&self.object, self.program)
+            .map_or(u32::MAX, |program| program.reach())
+    }
+}
+
+fn emit_all(run: &Run<'_>, mut emit: impl FnMut(Channel, &[u8])) {
+    for event in run.events() {
+        let channel = if event.padded { Channel::Perf } else { Channel::Ring };
+        emit(channel(event.map as u32), event.bytes);
+    }
+}

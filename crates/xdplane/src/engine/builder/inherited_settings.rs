@@ -1,0 +1,251 @@
+//! Gives a successor the settings of the engine that it replaces, and records its own.
+
+use xdplane_abi::remedy::Remedy;
+use xdplane_object::Object;
+use xdplane_object::chain::{Actions, Member};
+
+use super::NamedValue;
+use crate::engine::prepared::Prepared;
+use crate::engine::replace::setting_owner;
+use crate::engine::settings::Value;
+use crate::engine::{PreviousEngine, Settings};
+use crate::types::list;
+use crate::{EngineBuilder, Error, ErrorKind, Result, Setting, Verdict};
+
+impl EngineBuilder {
+    /// Returns a global, the size of a map, or a program's priority and chain-call actions to what
+    /// the object says, rather than carry the setting over from what is being replaced.
+    pub fn reset(mut self, name: impl Into<String>) -> Self {
+        self.resets.push(name.into());
+        self
+    }
+
+    /// Frees a map that is [kept](crate::Engine::kept_maps), or would be. A program's name means
+    /// all of its kept maps.
+    pub fn discard(mut self, name: impl Into<String>) -> Self {
+        self.discards.push(name.into());
+        self
+    }
+
+    /// Says that [`load_lists`](crate::Engine::load_lists) will fill a map, so that its old entries
+    /// need not fit a new size.
+    pub fn refill(mut self, map: impl Into<String>) -> Self {
+        self.refills.push(map.into());
+        self
+    }
+
+    /// The builder with its predecessor's settings before its own, the successor's record of them
+    /// all, and a sentence for each that changes.
+    pub(super) fn with_inherited_settings(
+        &self,
+    ) -> Result<(Self, Prepared, Settings, Vec<String>)> {
+        let prepared = self.prepare()?;
+        let own = self.recorded(&prepared.object);
+        let Some(old) = &self.replaces else {
+            let name = self.resets.first().or(self.discards.first());
+            let problem = name.map(|name| format!("`{name}`: nothing is being replaced"));
+            return match problem {
+                Some(problem) => Err(Error::new(ErrorKind::BadArgument, problem)),
+                None => Ok((self.clone(), prepared, own, Vec::new())),
+            };
+        };
+        let bare = Self { settings: Vec::new(), maps: None, ..self.clone() }.prepare()?.object;
+        let (mut builder, mut all, mut changes) = (self.clone(), Settings::default(), Vec::new());
+        builder.settings = self.initial_values(old, &bare)?;
+        let (reset, rest): (Vec<_>, Vec<_>) = (old.settings.0.iter())
+            .filter(|it| it.initial.is_none() || old.holds_global(it, &self.discards))
+            .partition(|it| self.resets.iter().any(|name| it.answers_to(name)));
+        for setting in reset.into_iter().filter(|it| !it.is_presumed) {
+            if setting.initial.is_some() && bare.global_place(&setting.name).is_err() {
+                let (name, program) = (setting.name(), &setting.program);
+                let problem = format!(
+                    "{}: its value is in a map that is kept for `{program}`; reset it when that \
+                     comes back, or give {}",
+                    Remedy::Reset.with(name),
+                    Remedy::Discard.with(program)
+                );
+                return Err(Error::new(ErrorKind::BadArgument, problem));
+            }
+            changes.push(format!("setting reset: {setting}"));
+        }
+        for (setting, inherited) in inherit_all(&rest, &old.running().object.members, &bare) {
+            if own.0.iter().any(|new| new.overrides(&inherited)) || is_fresh(&inherited, &prepared)
+            {
+                continue;
+            }
+            if inherited.is_active {
+                builder.apply(&inherited, &bare)?;
+                changes.push(format!("setting carried over: {inherited}"));
+            } else if setting.is_active && !setting.is_presumed {
+                changes.push(format!("setting kept, though no program has it: {inherited}"));
+            }
+            all.add(inherited);
+        }
+        builder.settings.extend_from_slice(&self.settings);
+        // Constants and sizes are named with their old values, once the programs are compared.
+        let is_new = |it: &&Setting| match it.value {
+            Value::Text(_) | Value::Bytes(..) | Value::MapSize(_) => it.initial.is_some(),
+            _ => !old.settings.0.contains(it),
+        };
+        changes.extend(own.0.iter().filter(is_new).map(|it| format!("setting given: {it}")));
+        own.0.into_iter().for_each(|setting| all.add(setting));
+        let prepared = builder.prepare()?;
+        Ok((builder, prepared, all, changes))
+    }
+
+    /// A global that can change keeps its value without any setting, so its reset is a write.
+    fn initial_values(&self, old: &PreviousEngine, bare: &Object) -> Result<Vec<NamedValue>> {
+        let mut writes = Vec::new();
+        for name in &self.resets {
+            let is_known = old.settings.0.iter().any(|setting| setting.answers_to(name))
+                || bare.map_index(name).is_some()
+                || bare.members.iter().any(|it| it.name == *name || it.source == *name);
+            match bare.global_place(name).and_then(|(map, _)| Ok((map, bare.global_bytes(name)?))) {
+                Ok((map, _)) if bare.maps[map].read_only => {}
+                Ok((_, bytes)) => {
+                    writes.push(NamedValue {
+                        owner: None,
+                        name: name.clone(),
+                        value: Value::bytes(bytes),
+                    });
+                }
+                Err(_) if is_known => {}
+                Err(_) => {
+                    let names =
+                        old.settings.0.iter().filter(|it| !it.is_presumed).map(Setting::name);
+                    let problem = match list(names) {
+                        names if names.is_empty() => {
+                            format!("{}: nothing has been set", Remedy::Reset.with(name))
+                        }
+                        names => {
+                            format!("{}: the settings are {names}", Remedy::Reset.with(name))
+                        }
+                    };
+                    return Err(Error::new(ErrorKind::NotFound, problem));
+                }
+            }
+        }
+        Ok(writes)
+    }
+
+    fn apply(&mut self, setting: &Setting, bare: &Object) -> Result<()> {
+        let member = bare.members.iter().find(|member| member.name == setting.program);
+        let (owner, position) = (member.map(|it| it.position), member.map_or(0, |it| it.position));
+        let name = member.map(|member| member.qualify(&setting.name)).unwrap_or_default();
+        let refused = |why: xdplane_object::Error| {
+            let reset = setting.name();
+            let problem = format!(
+                "{setting} cannot be carried over: {why}; set it anew, or give {}",
+                Remedy::Reset.with(reset)
+            );
+            Error::new(ErrorKind::BadArgument, problem)
+        };
+        match setting.value.clone() {
+            // The global keeps its present value, because its section is reused.
+            _ if setting.initial.is_some() && !is_constant(bare, &name) => {}
+            Value::Priority(priority) => self.programs[position].priority = Some(priority),
+            Value::ChainOn(bits) => {
+                let verdicts = Actions(bits).codes().map(Verdict::from_code);
+                self.programs[position].chain_on = Some(verdicts.collect());
+            }
+            Value::Fuel(fuel) => self.fuel = Some(fuel),
+            Value::Seed(seed) => self.seed = seed,
+            Value::MapType(..) => {}
+            value => {
+                value.set_global(&mut bare.clone(), &name).map_err(refused)?;
+                self.settings.push(NamedValue { owner, name: setting.name.clone(), value });
+            }
+        }
+        Ok(())
+    }
+
+    /// Its own settings, each tied to its member of `object`.
+    fn recorded(&self, object: &Object) -> Settings {
+        let mut all = Settings::default();
+        let member = |position| object.members.iter().find(|it| it.position == position);
+        for NamedValue { owner, name, value } in &self.settings {
+            let name = owner.and_then(member).map_or_else(|| name.clone(), |it| it.qualify(name));
+            let place = matches!(value, Value::Text(_) | Value::Bytes(..))
+                .then(|| object.global_place(&name).ok());
+            let place = place.flatten();
+            let map = place.as_ref().map(|(map, _)| *map).or_else(|| object.map_index(&name));
+            let owner =
+                object.members.iter().find(|it| map.is_some_and(|map| it.maps.contains(&map)));
+            let initial = place.filter(|(map, _)| !object.maps[*map].read_only);
+            let initial =
+                initial.and_then(|(map, range)| object.maps[map].data.as_ref()?.get(range));
+            all.add(Setting {
+                initial: initial.map(<[u8]>::to_vec),
+                ..Setting::new(owner, &name, value.clone())
+            });
+        }
+        for (position, choice) in self.programs.iter().enumerate() {
+            let Some(owner @ Member { config, .. }) = member(position) else { continue };
+            let actions = choice.chain_on.as_ref().map(|_| Value::ChainOn(config.actions.0));
+            let values = choice.priority.map(Value::Priority).into_iter().chain(actions);
+            values.for_each(|value| all.add(Setting::new(Some(owner), "", value)));
+        }
+        let seed = (self.seed != 0).then_some(Value::Seed(self.seed));
+        let values = self.fuel.map(Value::Fuel).into_iter().chain(seed);
+        values.for_each(|value| all.add(Setting::new(None, "", value)));
+        all
+    }
+}
+
+/// Each setting, and what it is for the successor. Where several would set the same thing, a
+/// program's own comes first, then that of one that is leaving just now. The others go on waiting.
+fn inherit_all<'a>(
+    settings: &[&'a Setting],
+    old: &[Member],
+    bare: &Object,
+) -> Vec<(&'a Setting, Setting)> {
+    let all: Vec<_> =
+        settings.iter().filter_map(|&it| Some((it, inherited(it, old, bare)?))).collect();
+    let claim = |was: &Setting, is: &Setting| (was.program == is.program, was.is_active);
+    let resolve = |(was, is): &(&'a Setting, Setting)| {
+        let is_beaten = all.iter().any(|(other_was, other)| {
+            other.overrides(is) && claim(other_was, other) > claim(was, is)
+        });
+        (*was, if is_beaten { Setting { is_active: false, ..(*was).clone() } } else { is.clone() })
+    };
+    all.iter().map(resolve).collect()
+}
+
+/// The setting as the successor has it. One that was only presumed is dropped if it changes
+/// nothing.
+fn inherited(setting: &Setting, old: &[Member], bare: &Object) -> Option<Setting> {
+    if setting.program.is_empty() {
+        return Some(setting.clone());
+    }
+    let Some(owner) = setting_owner(setting, old, bare).map(|at| &bare.members[at]) else {
+        return Some(Setting { is_active: false, ..setting.clone() });
+    };
+    let name = owner.qualify(&setting.name);
+    let matters = match &setting.value {
+        _ if !setting.is_presumed => true,
+        _ if owner.function() != setting.program.split('#').next()? => false,
+        Value::Bytes(bytes, _) => bare.global_bytes(&name).is_ok_and(|own| own != *bytes),
+        Value::MapSize(size) => *size > bare.maps[bare.map_index(&name)?].max_entries,
+        Value::Priority(priority) => *priority != owner.config.priority,
+        Value::ChainOn(bits) => *bits != owner.config.actions.0,
+        _ => false,
+    };
+    let (program, source) = (owner.name.clone(), owner.source.clone());
+    matters.then(|| Setting {
+        program,
+        source,
+        is_active: true,
+        is_presumed: false,
+        ..setting.clone()
+    })
+}
+
+fn is_constant(object: &Object, global: &str) -> bool {
+    object.global_place(global).is_ok_and(|(map, _)| object.maps[map].read_only)
+}
+
+/// Whether it is of a global whose section starts anew.
+fn is_fresh(setting: &Setting, new: &Prepared) -> bool {
+    let place = new.object.global_place(&format!("{}:{}", setting.program, setting.name));
+    setting.initial.is_some() && place.is_ok_and(|(map, _)| new.fresh.contains(&map))
+}

@@ -1,0 +1,145 @@
+//! A builder's programs, joined into one object and configured, before anything is created.
+
+use std::collections::BTreeSet;
+
+use xdplane_kernel::Refusal;
+use xdplane_object::Object;
+use xdplane_object::chain::Packing;
+
+use super::settings::Value;
+use crate::{Error, ErrorKind, Result};
+
+/// A builder's programs, joined and configured.
+#[derive(Clone, Debug)]
+pub(crate) struct Prepared {
+    /// Its `members` describe the programs, a lone one too.
+    pub object: Object,
+    /// The program to run. A chain has one only once it is wrapped.
+    pub entry: usize,
+    /// The maps that declare no size.
+    pub sized_by_default: Vec<u32>,
+    /// The maps that are not to be carried over: as asked, or because the map file lists them.
+    pub fresh: BTreeSet<usize>,
+    /// The settings of globals, under the names that they have in `object`.
+    pub globals: Vec<(String, Value)>,
+}
+
+impl Prepared {
+    pub fn is_chain(&self) -> bool {
+        self.object.members.len() > 1
+    }
+
+    /// Puts the builder's values into the initial data, over whatever is there.
+    pub fn set_globals(&mut self) -> Result<()> {
+        let mut globals = self.globals.iter();
+        globals
+            .try_for_each(|(name, value)| value.set_global(&mut self.object, name))
+            .map_err(Error::from_object)
+    }
+
+    /// The globals, or parts of them, that the builder sets.
+    pub fn set_names(&self) -> impl Iterator<Item = &str> {
+        self.globals.iter().map(|(name, _)| name.as_str())
+    }
+
+    /// Adds the program that calls the members, and its maps after all the others.
+    pub fn wrap(&mut self, packing: Packing, totals: bool) -> Result<()> {
+        self.entry = self.object.wrap(packing, totals).map_err(Error::from_object)?;
+        Ok(())
+    }
+
+    /// Wraps the programs so that Linux accepts them, and gives what `load` made of the result.
+    /// With `totals` a lone program is wrapped too, and the final verdicts and the bytes count
+    /// under `Counts::TOTALS`, and events are reported. The counters will have the index
+    /// `self.object.maps.len()`.
+    ///
+    /// Not all of Linux's limits can be foreseen, so after a refusal `load` is called again with
+    /// the programs further apart. The last refusal is that of one program by itself.
+    pub fn fit_to_kernel<T>(
+        self,
+        totals: bool,
+        mut load: impl FnMut(&Prepared) -> Result<T>,
+    ) -> Result<(Prepared, T)> {
+        if !totals && !self.is_chain() {
+            return load(&self).map(|loaded| (self, loaded));
+        }
+        let (mut packing, mut failure) = (Packing::AtMost(self.object.members.len()), None);
+        loop {
+            let mut wrapped = self.clone();
+            if let Err(error) = wrapped.wrap(packing, totals) {
+                // Too many tail calls. Wholly apart, each member takes exactly one.
+                let first = failure.get_or_insert(error);
+                match std::mem::replace(&mut packing, Packing::Apart) {
+                    Packing::Apart => return Err(first.clone()),
+                    _ => continue,
+                }
+            }
+            if totals {
+                xdplane_kernel::reporting::prepare(&mut wrapped.object);
+            }
+            let error = match load(&wrapped) {
+                Ok(loaded) => return Ok((wrapped, loaded)),
+                Err(error) if error.kind() == ErrorKind::Refused => error,
+                Err(error) => return Err(error),
+            };
+            let log = error.verifier_log().unwrap_or_default();
+            packing = match packing {
+                Packing::AtMost(1) if !self.is_chain() && Refusal::is_for_mixing_calls(log) => {
+                    Packing::Inline
+                }
+                Packing::AtMost(most @ 2..) if took_too_long(&error) => {
+                    Packing::AtMost(most.div_ceil(2))
+                }
+                Packing::AtMost(_) => Packing::Apart,
+                _ => return Err(error),
+            };
+            failure = Some(error);
+        }
+    }
+}
+
+/// Whether the verifier ran out of its budget for one program.
+fn took_too_long(refusal: &Error) -> bool {
+    let last_lines = refusal.verifier_log().unwrap_or_default().lines().rev();
+    last_lines.take(8).any(|line| line.contains("program is too large"))
+}
+
+/// Kernels differ too much in what exhausts their verifiers for a real one to show this.
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Engine, EngineBuilder};
+
+    /// The tail calls of each attempt at a chain of eight, of which all but the last are refused.
+    fn attempts(log: &str, refusals: usize) -> (Vec<u32>, bool) {
+        let pass = Engine::builder(&crate::Object::builtin("pass").unwrap());
+        let chain = vec![pass; 8].into_iter().reduce(EngineBuilder::then).unwrap();
+        let mut seen = Vec::new();
+        let outcome =
+            chain.prepare().unwrap().fit_to_kernel(false, |Prepared { object, .. }| {
+                let parts = object.maps.get(object.counters().unwrap() + 1);
+                seen.push(parts.map_or(0, |array| array.slots.len() as u32));
+                if seen.len() > refusals { Ok(()) } else { Err(Error::refusal(log)) }
+            });
+        (seen, outcome.is_ok())
+    }
+
+    #[test]
+    fn a_lone_program_goes_without_a_caller_where_tail_calls_rule_one_out() {
+        let log = "tail_calls are not allowed in non-JITed programs with bpf-to-bpf calls";
+        let pass = Engine::builder(&crate::Object::builtin("pass").unwrap()).prepare().unwrap();
+        let load = |it: &Prepared| match it.object.link(it.entry).unwrap().functions.len() {
+            1 => Ok(()),
+            _ => Err(Error::refusal(log)),
+        };
+        assert!(pass.fit_to_kernel(true, load).unwrap().0.object.counts_inline());
+    }
+
+    #[test]
+    fn a_refused_chain_is_tried_again_in_smaller_parts() {
+        let too_long = "BPF program is too large. Processed 1000001 insn";
+        assert_eq!(attempts(too_long, 2), (vec![0, 1, 3], true));
+        assert_eq!(attempts(too_long, 9), (vec![0, 1, 3, 7, 8], false));
+        assert_eq!(attempts("invalid access to packet", 9), (vec![0, 8], false));
+    }
+}

@@ -1,0 +1,129 @@
+//! What one engine leaves to the next.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use xdplane_arena::Arena;
+use xdplane_vm::Network;
+
+use super::{constants, slots};
+use crate::engine::map_set::MapSet;
+use crate::engine::settings::Value;
+use crate::engine::{Installed, Settings};
+use crate::{Backend, Engine, Error, ErrorKind, Result, Setting};
+
+/// An engine's maps and surroundings, without its code. The successor keeps only what it needs.
+#[derive(Debug)]
+pub(crate) struct PreviousEngine {
+    pub backend: Backend,
+    pub arena: Option<Arc<Arena>>,
+    pub workers: u32,
+    pub network: Option<Arc<dyn Network>>,
+    pub pin_dir: Option<PathBuf>,
+    pub settings: Settings,
+    /// The ids of programs that may share its maps, and that the replacement itself will check.
+    pub sharing_programs: BTreeSet<u32>,
+    /// That of the programs which run, then those that are kept.
+    pub map_sets: Vec<MapSet>,
+}
+
+impl PreviousEngine {
+    pub fn of(engine: &Engine) -> Self {
+        if let (Ok(kernel), Ok(installed)) = (engine.attachable(), engine.installed()) {
+            let pin_dir = kernel.by_name().and_then(|by_name| by_name.directory.clone());
+            return Self { pin_dir, ..Self::attached(&installed.into()) };
+        }
+        Self {
+            backend: engine.backend,
+            arena: Some(Arc::clone(&engine.environment.arena)),
+            workers: engine.environment.workers,
+            network: Some(Arc::clone(&engine.environment.network)).filter(|it| it.is_known()),
+            pin_dir: None,
+            settings: engine.settings.clone(),
+            sharing_programs: BTreeSet::new(),
+            map_sets: [&[slots::map_set(engine)], &engine.kept[..]].concat(),
+        }
+    }
+
+    pub fn attached(installed: &Arc<Installed>) -> Self {
+        let map_sets: Vec<_> =
+            [installed].into_iter().chain(&installed.kept).map(MapSet::attached).collect();
+        Self {
+            backend: Backend::Kernel,
+            arena: None,
+            workers: 1,
+            network: None,
+            pin_dir: None,
+            settings: installed.settings.clone().unwrap_or_else(|| presumed_settings(&map_sets[0])),
+            sharing_programs: BTreeSet::new(),
+            map_sets,
+        }
+    }
+
+    pub fn running(&self) -> &MapSet {
+        &self.map_sets[0]
+    }
+
+    /// Present if the programs were loaded to be attached.
+    pub fn installed(&self) -> Option<&Installed> {
+        self.running().installed.as_deref()
+    }
+
+    /// The kernel's ids of all its programs, and of their neighbours.
+    pub fn program_ids(&self) -> BTreeSet<u32> {
+        let all = self.map_sets.iter().flat_map(|generation| &generation.installed);
+        all.flat_map(|installed| installed.functions.keys())
+            .chain(&self.sharing_programs)
+            .copied()
+            .collect()
+    }
+
+    /// Whether a map has the global that a setting is for, and is not about to be discarded.
+    pub fn holds_global(&self, setting: &Setting, discards: &[String]) -> bool {
+        let name = format!("{}:{}", setting.program, setting.name);
+        self.map_sets.iter().any(|old| {
+            let stays = |map| !discards.iter().any(|name| old.is_called(map, name));
+            old.object.global_place(&name).is_ok_and(|(map, _)| stays(map))
+        })
+    }
+
+    pub fn check_backend(&self, backend: Backend) -> Result<()> {
+        if (backend == Backend::Kernel) == (self.backend == Backend::Kernel) {
+            return Ok(());
+        }
+        let problem = format!(
+            "the {backend} back end cannot share the maps of the {} back end; \
+             carry them over in a map file",
+            self.backend
+        );
+        Err(Error::new(ErrorKind::BadArgument, problem))
+    }
+}
+
+/// For an attachment that has no record of its settings: all that may have been one.
+fn presumed_settings(old: &MapSet) -> Settings {
+    let (object, mut all) = (&old.object, Vec::new());
+    for member in &object.members {
+        let mut add = |name: &str, value| {
+            all.push(Setting { is_presumed: true, ..Setting::new(Some(member), name, value) });
+        };
+        add("", Value::Priority(member.config.priority));
+        add("", Value::ChainOn(member.config.actions.0));
+        for &map in &member.maps {
+            let spec = &object.maps[map];
+            if spec.data.is_none() {
+                add(&spec.name, Value::MapSize(spec.max_entries));
+            } else if let (false, Ok(section)) = (spec.name.ends_with(".kconfig"), old.section(map))
+            {
+                let own = object.globals.iter().filter(|global| global.map == map);
+                for global in own.filter(|global| constants::is_setting(object, global)) {
+                    let bytes = global.bytes_in(&section);
+                    let text = constants::text(object, global, &bytes);
+                    add(&global.name, Value::Bytes(bytes, text));
+                }
+            }
+        }
+    }
+    Settings(all)
+}

@@ -1,0 +1,144 @@
+//! Writes a map file, an entry to a line, so that two files can be compared with any text tool.
+
+use std::io::{self, BufWriter, Write};
+
+use serde_json::json;
+use xdplane_abi::map_type::Class;
+use xdplane_object::Slot;
+
+use super::FORMAT;
+use crate::map::{Rows, compare_keys};
+use crate::{Engine, Map};
+
+pub(in crate::formats) fn write(engine: &Engine, out: &mut dyn Write) -> io::Result<()> {
+    Writer { engine, out: BufWriter::new(out) }.file()
+}
+
+/// How many bits a Bloom filter sets for a value.
+pub(super) fn hashes(map: &Map) -> u64 {
+    const LINUX_DEFAULT: u64 = 5;
+    Some(map.definition().extra).filter(|&hashes| hashes > 0).unwrap_or(LINUX_DEFAULT)
+}
+
+struct Writer<'a> {
+    engine: &'a Engine,
+    out: BufWriter<&'a mut dyn Write>,
+}
+
+impl Writer<'_> {
+    fn file(mut self) -> io::Result<()> {
+        write!(self.out, "{{\"format\":{FORMAT},")?;
+        if let Some(time) = self.engine.boot_time() {
+            write!(self.out, "\"boot_time\":\"{}\",", humantime::format_rfc3339_micros(time))?;
+        }
+        write!(self.out, "\"maps\":{{")?;
+        let maps = self.engine.stateful_maps().map_err(io::Error::other)?;
+        self.lines(maps, |this, (index, map)| {
+            write!(this.out, "{}:", json!(map.name()))?;
+            this.map(index, &map)
+        })?;
+        writeln!(self.out, "}}}}")?;
+        self.out.flush()
+    }
+
+    fn lines<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        mut line: impl FnMut(&mut Self, T) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut any = false;
+        for item in items {
+            self.out.write_all(if std::mem::replace(&mut any, true) { b",\n" } else { b"\n" })?;
+            line(self, item)?;
+        }
+        self.out.write_all(if any { b"\n" } else { b"" })
+    }
+
+    fn map(&mut self, index: usize, map: &Map) -> io::Result<()> {
+        let (kind, most) = (map.kind(), map.definition().max_entries);
+        write!(self.out, "{{\"type\":\"{kind}\",\"key_size\":{},", map.key_size())?;
+        write!(self.out, "\"value_size\":{},\"max_entries\":{most}", map.value_size())?;
+        if map.definition().frozen {
+            write!(self.out, ",\"constant\":true")?;
+        }
+        match map.class() {
+            Class::Array | Class::Keyed => self.values(map)?,
+            Class::Programs | Class::Maps => self.slots(index)?,
+            Class::Sequence => self.items(map)?,
+            Class::Set => self.bits(map)?,
+            Class::Events => {}
+        }
+        write!(self.out, "}}")
+    }
+
+    fn values(&mut self, map: &Map) -> io::Result<()> {
+        let rows = Rows::of(map).map_err(io::Error::other)?;
+        write!(self.out, ",\"entries\":[")?;
+        self.lines(rows.iter(), |this, (key, value)| {
+            write!(this.out, "{{\"key\":\"{}\",", hex::encode(key))?;
+            if map.kind().is_per_cpu() {
+                let copies: Vec<_> = value.chunks(map.value_size()).map(hex::encode).collect();
+                write!(this.out, "\"values\":[\"{}\"]", copies.join("\",\""))?;
+            } else {
+                write!(this.out, "\"value\":\"{}\"", hex::encode(value))?;
+            }
+            this.readable(map, key, value)?;
+            write!(this.out, "}}")
+        })?;
+        write!(self.out, "]")
+    }
+
+    /// The entry by its types. As a comment, it is one that every reader of the format skips.
+    fn readable(&mut self, map: &Map, key: &[u8], value: &[u8]) -> io::Result<()> {
+        const LARGEST: usize = 1 << 16;
+        let types = map.types();
+        if types.key.is_opaque() && types.value.is_opaque() || map.value_size() > LARGEST {
+            return Ok(());
+        }
+        let (key, value) = (types.key.json(key), types.value.json(value));
+        write!(self.out, ",\"comment\":{{\"key\":{key},\"value\":{value}}}")
+    }
+
+    fn slots(&mut self, index: usize) -> io::Result<()> {
+        let Engine { object, runtime, .. } = self.engine;
+        let mut slots = runtime.slots(index).map_err(io::Error::other)?;
+        slots.sort_by(|(a, _), (b, _)| compare_keys(a, b));
+        write!(self.out, ",\"entries\":[")?;
+        self.lines(slots, |this, (key, slot)| {
+            write!(this.out, "{{\"key\":\"{}\",", hex::encode(key))?;
+            match slot {
+                Slot::Program(at) => {
+                    write!(this.out, "\"program\":{}", json!(object.programs[at].name))?
+                }
+                Slot::Map(at) if at < object.maps.len() => {
+                    write!(this.out, "\"map\":{}", json!(object.maps[at].name))?;
+                }
+                Slot::Map(at) => {
+                    write!(this.out, "\"inner\":")?;
+                    this.map(at, &this.engine.map_at(at).map_err(io::Error::other)?)?;
+                }
+            }
+            write!(this.out, "}}")
+        })?;
+        write!(self.out, "]")
+    }
+
+    fn items(&mut self, map: &Map) -> io::Result<()> {
+        write!(self.out, ",\"items\":[")?;
+        let items = map.items().map_err(io::Error::other)?;
+        self.lines(items, |this, item| write!(this.out, "\"{}\"", hex::encode(item)))?;
+        write!(self.out, "]")
+    }
+
+    /// Linux shows nobody a filter's bits.
+    fn bits(&mut self, map: &Map) -> io::Result<()> {
+        write!(self.out, ",\"hashes\":{}", hashes(map))?;
+        match map.store.vm().and_then(|map| map.bitmap()) {
+            Some(bits) if bits.iter().any(|&byte| byte != 0) => {
+                write!(self.out, ",\"bits\":\"{}\"", hex::encode(bits))
+            }
+            Some(_) => Ok(()),
+            None => write!(self.out, ",\"comment\":\"its bits cannot be read from the kernel\""),
+        }
+    }
+}

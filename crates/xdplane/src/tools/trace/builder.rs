@@ -1,0 +1,134 @@
+//! From a tape to a trace.
+
+use xdplane_vm::watch::{self, Datum, Entry, Tape};
+
+use super::describe::Describer;
+use super::{Effect, Header, Instruction, Step, Trace};
+use crate::packet::headers;
+use crate::types::Change;
+use crate::{Engine, Outcome, SourceLine, Verdict};
+
+pub(super) fn trace(
+    engine: &Engine,
+    packet: &[u8],
+    outcome: Outcome,
+    tape: &Tape,
+    shows_instructions: bool,
+) -> Trace {
+    let words = Describer::new(engine);
+    let mut maker = TraceBuilder {
+        engine,
+        words,
+        shows_instructions,
+        steps: Vec::new(),
+        packet,
+        visited: Vec::new(),
+        is_between_members: false,
+    };
+    tape.entries.iter().for_each(|entry| maker.add(entry));
+    if !tape.is_cut {
+        maker.see_packet(outcome.data());
+    }
+    let header = |(name, fields): (String, Vec<(&str, String)>)| Header {
+        name,
+        fields: fields.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+    };
+    Trace {
+        packet: packet.to_vec(),
+        original_len: packet.len() as u32,
+        earlier_unknown: None,
+        headers: headers::decode(packet).map(header).collect(),
+        steps: maker.steps,
+        is_cut: tape.is_cut,
+        changes: changes(packet, outcome.data()),
+        outcome,
+    }
+}
+
+fn changes(old: &[u8], new: &[u8]) -> Vec<Change> {
+    if old == new { Vec::new() } else { headers::changes([old, new]) }
+}
+
+struct TraceBuilder<'a> {
+    engine: &'a Engine,
+    words: Describer<'a>,
+    shows_instructions: bool,
+    steps: Vec<Step>,
+    /// As the steps so far have left it.
+    packet: &'a [u8],
+    /// The instructions of the latest step. To meet one again is to go round a loop.
+    visited: Vec<usize>,
+    /// The code that joins a chain is running, which is none of the user's.
+    is_between_members: bool,
+}
+
+impl<'a> TraceBuilder<'a> {
+    fn add(&mut self, entry: &'a Entry) {
+        match entry {
+            Entry::Ran { program, pc, depth, result, registers } => {
+                let ran = watch::Instruction::new(&self.engine.environment, *program, *pc);
+                if let Some(ran) = ran.filter(|ran| !self.joins_members(ran, *result)) {
+                    self.ran(ran, *depth, registers);
+                }
+            }
+            Entry::Call(_) | Entry::Write { .. } if self.is_between_members => {}
+            Entry::Call(call) => self.attach([self.words.call(call)]),
+            Entry::Write { map, key, offset, bytes } => {
+                let effects = self.words.writes(*map, key, *offset, bytes);
+                self.attach(effects);
+            }
+            Entry::Packet(packet) => self.see_packet(packet),
+        }
+    }
+
+    /// Whether an instruction is of the code between a chain's members. `result` is r0.
+    fn joins_members(&mut self, ran: &watch::Instruction<'_>, result: u64) -> bool {
+        let is_chain = self.engine.object.counters().is_some();
+        let joins = is_chain && !ran.has_lines() && ran.function().starts_with("xdplane_");
+        if !std::mem::replace(&mut self.is_between_members, joins) && joins {
+            self.attach([Effect::Verdict(Verdict::from_code(result as u32))]);
+        }
+        joins
+    }
+
+    fn ran(&mut self, ran: watch::Instruction<'_>, depth: usize, registers: &[Datum]) {
+        let source = ran.line().map(SourceLine::new);
+        let instruction = (self.shows_instructions || !ran.has_lines()).then(|| Instruction {
+            index: ran.index(),
+            text: ran.text(),
+            registers: registers.iter().map(|datum| self.words.datum(datum, None)).collect(),
+            touched: (0..registers.len() as u8).filter(|&number| ran.shows(number)).collect(),
+        });
+        let goes_on = self.steps.last().is_some_and(|last| {
+            let is_same_line = match (&source, &last.source) {
+                (Some(new), Some(old)) => {
+                    new.is_same_line(old) && !self.visited.contains(&ran.index())
+                }
+                (new, _) => new.is_none(),
+            };
+            is_same_line && (last.function.as_str(), last.depth) == (ran.function(), depth)
+        });
+        if instruction.is_some() || !goes_on {
+            let function = ran.function().into();
+            self.steps.push(Step { function, depth, source, instruction, effects: Vec::new() });
+            self.visited.clear();
+        }
+        if ran.line().is_some() {
+            self.visited.push(ran.index());
+        }
+    }
+
+    fn see_packet(&mut self, packet: &'a [u8]) {
+        let old = std::mem::replace(&mut self.packet, packet);
+        // Between a move of the packet's start and the writes that follow, its headers are noise.
+        let lengths = Change::between("length", [old, packet].map(|bytes| bytes.len().to_string()));
+        let changes = lengths.map_or_else(|| changes(old, packet), |change| vec![change]);
+        self.attach(changes.into_iter().map(Effect::Packet));
+    }
+
+    fn attach(&mut self, effects: impl IntoIterator<Item = Effect>) {
+        if let Some(step) = self.steps.last_mut() {
+            step.effects.extend(effects);
+        }
+    }
+}
