@@ -55,5 +55,9 @@ pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
 pub mod unstable {
     pub use xdplane_abi::remedy::{Remedy, set_spelling};
 
+    #[cfg(target_os = "linux")]
+    pub use crate::live::device::memory::faults::{PortFault, set_fault};
+    #[cfg(target_os = "linux")]
+    pub use crate::live::plane::frames_out;
     pub use crate::tools::bench;
 }

@@ -189,12 +189,6 @@ impl Plane {
         control.report()
     }
 
-    /// How many frames are neither free nor with an interface. Only a socket's batch holds any.
-    #[doc(hidden)]
-    pub fn frames_out(&self) -> isize {
-        self.control().workers.iter().map(|worker| worker.lock().frames_out()).sum()
-    }
-
     pub(super) fn control(&self) -> MutexGuard<'_, Control> {
         self.0.control.lock()
     }
@@ -212,4 +206,9 @@ impl Drop for Inner {
     fn drop(&mut self) {
         self.control.lock().close();
     }
+}
+
+/// How many frames are neither free nor with an interface. Only a socket's batch holds any.
+pub fn frames_out(plane: &Plane) -> isize {
+    plane.control().workers.iter().map(|worker| worker.lock().frames_out()).sum()
 }

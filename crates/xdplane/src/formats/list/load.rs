@@ -81,7 +81,7 @@ impl MapUpdate {
     }
 
     /// What [`apply`](Self::apply) would do now.
-    pub fn preview(&self) -> Result<TextLoad> {
+    pub(crate) fn preview(&self) -> Result<TextLoad> {
         self.load(None)
     }
 

@@ -2,7 +2,7 @@
 
 mod errors;
 pub(super) mod host;
-pub(super) mod memory;
+pub(crate) mod memory;
 mod nic_settings;
 mod zero_copy;
 

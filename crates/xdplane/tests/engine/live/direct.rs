@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use xdplane::live::Receive;
+use xdplane::unstable::frames_out;
 use xdplane::{ErrorKind, Verdict};
 
 use super::*;
@@ -27,7 +28,7 @@ fn a_socket_gets_its_own_queue_and_the_host_the_others() {
         (report.packets(), report.direct(), losses(&report)),
         (100, 100, vec![(Loss::Unread, 1)])
     );
-    assert_eq!((wire.take_passed(), plane.frames_out()), (vec![numbered(2)], 0));
+    assert_eq!((wire.take_passed(), frames_out(&plane)), (vec![numbered(2)], 0));
 }
 
 #[test]
@@ -102,7 +103,7 @@ fn constant_swapping_loses_repeats_and_misdelivers_nothing() {
             }
         }
     });
-    assert_eq!((losses(&plane.close()), plane.frames_out()), (vec![], 0));
+    assert_eq!((losses(&plane.close()), frames_out(&plane)), (vec![], 0));
 }
 
 #[test]
@@ -138,7 +139,7 @@ fn a_batch_can_be_changed_thinned_and_sent_on() {
         assert_eq!(sent, [1, 3, 5].map(numbered).map(bounced));
     }
     assert!(has_nothing(&mut socket));
-    assert_eq!(plane.frames_out(), 0);
+    assert_eq!(frames_out(&plane), 0);
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::process::Command;
 use std::{env, fs, thread};
 
 use xdplane::Verdict;
-use xdplane::live::{Pass, PortFault};
+use xdplane::live::Pass;
+use xdplane::unstable::{PortFault, frames_out, set_fault};
 
 use super::*;
 use crate::common::builtin;
@@ -67,7 +68,7 @@ fn ten_million_packets_with_faults_leave_every_frame_in_its_pool() {
     let set_all = |on: &mut dyn FnMut() -> bool| {
         [&wire, &out]
             .iter()
-            .for_each(|wire| faults.iter().for_each(|&it| wire.set_fault(it, on())));
+            .for_each(|wire| faults.iter().for_each(|&it| set_fault(&wire, it, on())));
     };
     let (mut random, mut warm) = (fastrand::Rng::with_seed(1), footprint());
     for round in 0..ROUNDS {
@@ -81,7 +82,7 @@ fn ten_million_packets_with_faults_leave_every_frame_in_its_pool() {
     set_all(&mut || false);
     let report = plane.close();
     assert_flat(warm);
-    assert_eq!(plane.frames_out(), 0);
+    assert_eq!(frames_out(&plane), 0);
     let ended = report.verdict(Verdict::Aborted) + report.verdict(Verdict::Drop);
     assert_eq!(
         ended + wire.sent() + out.sent() + all_lost(&report),

@@ -1,6 +1,6 @@
 //! Ports that fail: each lost packet is counted under one cause, and its frame comes back.
 
-use xdplane::live::PortFault;
+use xdplane::unstable::{PortFault, frames_out, set_fault};
 
 use super::*;
 use crate::common::{assert_says, builtin};
@@ -17,17 +17,17 @@ fn each_fault_has_its_own_cause() {
     ] {
         let (wire, plane) = in_memory(1, Plane::builder().ring_size(64));
         attach(&plane, "mem", builtin(program));
-        wire.set_fault(fault, true);
+        set_fault(&wire, fault, true);
         if fault == PortFault::LinkDown {
             wait_for_notice(&plane, "mem: the link is down");
         }
         wire.flood(0, numbered(0), 200);
         wait_for(&plane, |report| all_lost(report) >= lost && wire.pending() == 0);
-        wire.set_fault(fault, false);
+        set_fault(&wire, fault, false);
         let report = plane.close();
         assert_eq!(losses(&report), [(cause, lost)], "{fault:?}");
         assert_eq!(
-            (report.sent(), wire.sent(), plane.frames_out()),
+            (report.sent(), wire.sent(), frames_out(&plane)),
             (200 - lost, 200 - lost, 0),
             "{fault:?}"
         );
@@ -49,14 +49,14 @@ fn a_reader_that_stays_away_loses_packets_and_no_frames() {
     let expected = [(Loss::RxRingFull, 37), (Loss::TooLong, 1), (Loss::TargetFull, 1000 - 64)];
     assert_eq!((losses(&report), take(&mut socket, 64).len()), (expected.into(), 64));
     drop(socket);
-    assert_eq!(plane.frames_out(), 0);
+    assert_eq!(frames_out(&plane), 0);
 }
 
 #[test]
 fn a_wake_up_that_is_refused_is_an_error_and_its_packets_are_lost() {
     let (wire, plane) = in_memory(1, Plane::builder());
     let socket = plane.socket("mem", 0).send_only().bind().unwrap();
-    wire.set_fault(PortFault::WakeUpRefused, true);
+    set_fault(&wire, PortFault::WakeUpRefused, true);
     let refusal =
         ["mem: queue 0: the driver refuses to be woken", "`PlaneBuilder::zero_copy(false)`"];
     assert_says(socket.send(numbers(0..10)).unwrap_err(), &refusal);
@@ -68,7 +68,7 @@ fn a_wake_up_that_is_refused_is_an_error_and_its_packets_are_lost() {
     for waits in [true, false] {
         let (wire, plane) = in_memory(1, Plane::builder());
         attach(&plane, "mem", builtin("bounce"));
-        wire.set_fault(PortFault::WakeUpRefused, true);
+        set_fault(&wire, PortFault::WakeUpRefused, true);
         wire.inject(0, numbered(0));
         assert!(!waits || wait_until(PATIENCE, || plane.check().is_err()));
         wire.inject(0, numbered(1));

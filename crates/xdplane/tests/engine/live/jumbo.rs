@@ -1,5 +1,7 @@
 //! Packets that span several frames.
 
+use xdplane::unstable::frames_out;
+
 use super::*;
 use crate::common::builtin;
 
@@ -19,7 +21,7 @@ fn through(program: EngineBuilder, packets: &[Vec<u8>]) -> Vec<Vec<u8>> {
     packets.iter().for_each(|packet| wire.inject(0, packet));
     let report = plane.close();
     assert_eq!(report.bytes(), packets.iter().map(|packet| packet.len() as u64).sum::<u64>());
-    assert_eq!((report.packets(), plane.frames_out()), (packets.len() as u64, 0));
+    assert_eq!((report.packets(), frames_out(&plane)), (packets.len() as u64, 0));
     wire.take_sent(0)
 }
 
@@ -63,5 +65,5 @@ fn a_socket_receives_sends_and_returns_long_packets() {
     batch.send_back().unwrap();
     socket.send(&packets).unwrap();
     assert!(wire.take_sent(0) == [packets.clone(), packets].concat());
-    assert_eq!(plane.frames_out(), 0);
+    assert_eq!(frames_out(&plane), 0);
 }

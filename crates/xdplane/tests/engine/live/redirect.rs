@@ -1,6 +1,7 @@
 //! `XDP_REDIRECT` to interfaces and workers.
 
 use xdplane::Verdict;
+use xdplane::unstable::frames_out;
 
 use super::*;
 use crate::common::{BACKENDS, assert_says, builtin};
@@ -73,7 +74,7 @@ fn a_devmap_entry_sends_packets_on_after_its_program() {
         assert_eq!(losses(&report), [(Loss::TargetProgram, 1)]);
         let expected = [aimed(0, 0), aimed(1, 0), with_word(aimed(2, 0), 15, c.index())];
         assert_eq!([a, b, c].map(|wire| wire.take_sent(1)), expected.map(|packet| vec![packet]));
-        assert_eq!(plane.frames_out(), 0);
+        assert_eq!(frames_out(&plane), 0);
     }
 }
 
@@ -87,7 +88,7 @@ fn a_broadcast_gives_each_interface_its_own_copy() {
         let both = [to_all, to_others];
         assert_eq!(b.take_sent(0), both);
         assert_eq!(c.take_sent(0), both.map(|packet| with_word(packet, 15, c.index())));
-        assert_eq!(plane.frames_out(), 0);
+        assert_eq!(frames_out(&plane), 0);
     }
 }
 
@@ -102,7 +103,7 @@ fn a_cpumap_entry_moves_packets_to_another_worker() {
         wait_for(&plane, |report| report.sent() == 300);
         assert_eq!(losses(&plane.close()), [(Loss::NoTarget, 1)]);
         assert_eq!(b.take_sent(1), vec![with_word(aimed(101, 0), 14, 1); 300]);
-        assert_eq!((a.take_passed(), plane.frames_out()), (vec![aimed(100, 0)], 0));
+        assert_eq!((a.take_passed(), frames_out(&plane)), (vec![aimed(100, 0)], 0));
     }
 }
 

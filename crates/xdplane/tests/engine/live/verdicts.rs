@@ -1,6 +1,7 @@
 //! What each verdict does with a live packet.
 
 use xdplane::live::{Pass, Record};
+use xdplane::unstable::frames_out;
 use xdplane::{Backend, ErrorKind, Verdict};
 
 use super::*;
@@ -24,7 +25,7 @@ fn each_verdict_sends_its_packets_their_own_way_in_order() {
         assert_eq!((report.packets(), report.bytes(), report.sent()), (600, 600 * 64, 200));
         assert_eq!((report.first_unknown_code(), losses(&report)), (Some((6, 9)), vec![]));
         assert_eq!((wire.take_passed(), wire.take_sent(queues - 1)), (told(2), told(3)));
-        assert_eq!(plane.frames_out(), 0);
+        assert_eq!(frames_out(&plane), 0);
     }
 }
 

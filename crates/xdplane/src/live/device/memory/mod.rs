@@ -1,6 +1,7 @@
 //! An interface whose far end is the caller.
 
 mod device;
+pub(crate) mod faults;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,26 +16,6 @@ use crate::{Error, ErrorKind, Result};
 
 /// Far above the numbers that Linux gives out.
 static NEXT_INDEX: AtomicU32 = AtomicU32::new(1 << 30);
-
-/// A way in which a [`MemoryInterface`] can be made to fail.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum PortFault {
-    /// Packets that arrive find no frame.
-    Starved,
-    /// Nothing leaves the transmit rings, so they fill up.
-    TxStalled,
-    /// The driver refuses to be woken for sending, as a zero-copy one does without a program.
-    WakeUpRefused,
-    /// The driver drops what it is given to send.
-    TxDropping,
-    /// Packets are sent, but their frames do not come back.
-    CompletionsWithheld,
-    /// The link is down.
-    LinkDown,
-    /// The host's stack takes nothing.
-    HostRefusing,
-}
 
 /// An interface for tests and benchmarks. A [`Plane`](crate::live::Plane) treats it as it does a
 /// real one. Its clones are the same interface.
@@ -147,23 +128,6 @@ impl MemoryInterface {
     pub fn keep_packets(&self, keep: bool) {
         self.0.inner.lock().keeps_packets = keep;
         self.0.wires.iter().for_each(|wire| wire.traffic.lock().outgoing = keep.then(Vec::new));
-    }
-
-    /// Starts or ends a fault, on every queue. A plane notices the link's state within a second.
-    pub fn set_fault(&self, fault: PortFault, on: bool) {
-        let mut inner = self.0.inner.lock();
-        for wire in &self.0.wires {
-            let faults = &mut wire.traffic.lock().faults;
-            *match fault {
-                PortFault::Starved => &mut faults.starved,
-                PortFault::TxStalled => &mut faults.stalled,
-                PortFault::WakeUpRefused => &mut faults.refusing,
-                PortFault::TxDropping => &mut faults.dropping,
-                PortFault::CompletionsWithheld => &mut faults.withholding,
-                PortFault::LinkDown => &mut inner.is_down,
-                PortFault::HostRefusing => &mut inner.host_refuses,
-            } = on;
-        }
     }
 
     fn wire(&self, queue: u32) -> &Arc<Wire> {

@@ -9,6 +9,7 @@ use std::time::Instant;
 
 use xdplane::attach::Mode;
 use xdplane::live::{Pass, Receive};
+use xdplane::unstable::frames_out;
 use xdplane::{ErrorKind, Verdict};
 use xdplane_testkit::net::{self, Net, P0, P1, V0, V1};
 
@@ -61,7 +62,7 @@ fn tx_returns_every_frame_in_every_way_of_binding() {
                 (report.verdict(Verdict::Tx), report.sent(), losses(&report)),
                 (2048, 2048, vec![])
             );
-            assert_eq!((plane.frames_out(), program_goes(net)), (0, true));
+            assert_eq!((frames_out(&plane), program_goes(net)), (0, true));
         });
     }
 }
@@ -221,7 +222,7 @@ fn a_queue_that_only_receives_sends_by_another() {
             let socket = plane.socket("v0", 3).send_only().bind().unwrap();
             assert_says(socket.send([numbered(0)]).unwrap_err(), &["only receives"]);
             let report = plane.close();
-            assert_eq!((report.sent(), losses(&report), plane.frames_out()), (100, vec![], 0));
+            assert_eq!((report.sent(), losses(&report), frames_out(&plane)), (100, vec![], 0));
         });
     }
 }
