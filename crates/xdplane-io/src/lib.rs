@@ -27,10 +27,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#[cfg(target_os = "linux")]
-mod bell;
 mod chunk;
 mod compression;
+mod error;
 mod flow_hash;
 mod generator;
 #[cfg(target_os = "linux")]
@@ -39,16 +38,19 @@ pub mod host;
 pub mod port;
 mod reader;
 mod skip;
+#[cfg(target_os = "linux")]
+mod waker;
 mod writer;
 
-#[cfg(target_os = "linux")]
-pub use bell::Bell;
 pub use chunk::{
     CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Source,
 };
 pub use compression::{Compression, decompress};
+pub use error::{Damage, FileKind, Position, ReadError};
 pub use flow_hash::flow_hash;
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
-pub use reader::{Damage, Foreign, Place, ReadError, Reader};
+pub use reader::Reader;
 pub use skip::{Direction, Skip};
+#[cfg(target_os = "linux")]
+pub use waker::Waker;
 pub use writer::{Format, Writer};

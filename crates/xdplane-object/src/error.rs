@@ -21,7 +21,7 @@ pub enum Error {
         /// The most that is accepted.
         limit: usize,
     },
-    /// No program or global variable answers to the request.
+    /// No program or global variable has the requested name.
     #[error("{0}")]
     NotFound(String),
     /// A value does not suit its variable.

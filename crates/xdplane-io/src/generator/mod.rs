@@ -1,15 +1,15 @@
-//! Makes up realistic traffic, the same on every machine.
+//! Generates realistic traffic, the same on every machine.
 //!
-//! etherparse builds a deck of templates once. After that a packet costs one short copy and,
+//! etherparse builds a set of templates once. After that a packet costs one short copy and,
 //! past the first few thousand flows, two addresses and two checksum updates.
 
-mod deck;
 mod error;
 mod flow;
 mod mix;
 mod random;
 mod size;
 mod template;
+mod templates;
 mod traffic;
 
 use std::ops::Range;
@@ -43,44 +43,44 @@ impl Generator {
         self.indices.start
     }
 
-    /// Writes packets from `at` on, up to the end of the deck's current lap.
-    /// Returns where the next lap's would go, or `None` if this is as far as the chunk goes.
-    fn deal_lap(
+    /// Writes packets from `at` on, up to the end of the current pass.
+    /// Returns where the next pass's would go, or `None` if this is as far as the chunk goes.
+    fn write_pass(
         &mut self,
         buffer: &mut [u8],
         at: usize,
         records: &mut Vec<Record>,
     ) -> Option<usize> {
-        let (deck, Range { start, end }) = (&*self.traffic.deck, self.indices.clone());
-        if start >= end || deck.templates.is_empty() {
+        let (set, Range { start, end }) = (&*self.traffic.set, self.indices.clone());
+        if start >= end || set.templates.is_empty() {
             self.indices.start = start.max(end);
             return None;
         }
-        let lap = (start / deck.lap_len % u64::from(deck.laps)) as u32;
-        let first = start - start % deck.lap_len;
+        let pass = (start / set.pass_len % u64::from(set.passes)) as u32;
+        let first = start - start % set.pass_len;
         let before = |index: u64| {
-            deck.templates.partition_point(|template| u64::from(template.turn) < index - first)
+            set.templates.partition_point(|template| u64::from(template.turn) < index - first)
         };
-        let rest = &deck.templates[before(start)..before(end)];
-        let origin = rest.first().map_or(deck.lap_bytes, |template| template.offset);
+        let rest = &set.templates[before(start)..before(end)];
+        let origin = rest.first().map_or(set.pass_bytes, |template| template.offset);
         let place = |template: &Template| at + (template.offset - origin) as usize;
         let fits = |template: &Template| place(template) + template.footprint() <= buffer.len();
-        let (hand, left) = rest.split_at(rest.partition_point(fits));
+        let (fitting, left) = rest.split_at(rest.partition_point(fits));
 
         // Three short loops keep their values in registers, which one long loop does not.
-        hand.iter().for_each(|template| template.stamp(&mut buffer[place(template)..]));
-        if lap > 0 {
-            let plan = deck.plan;
-            for template in hand {
-                template.readdress(&mut buffer[place(template)..], plan.addresses(template, lap));
+        fitting.iter().for_each(|template| template.stamp(&mut buffer[place(template)..]));
+        if pass > 0 {
+            let plan = set.plan;
+            for template in fitting {
+                template.readdress(&mut buffer[place(template)..], plan.addresses(template, pass));
             }
         }
-        let (lap_time, interval) = (self.traffic.timestamp(first), self.traffic.interval);
-        records.extend(hand.iter().map(move |template| {
+        let (pass_time, interval) = (self.traffic.timestamp(first), self.traffic.interval);
+        records.extend(fitting.iter().map(move |template| {
             let (turn, len) = (u64::from(template.turn), template.len.into());
             Record {
                 number: first + turn + 1,
-                timestamp: lap_time.saturating_add(turn.saturating_mul(interval)),
+                timestamp: pass_time.saturating_add(turn.saturating_mul(interval)),
                 offset: place(template) as u32,
                 len,
                 original_len: len,
@@ -88,9 +88,9 @@ impl Generator {
             }
         }));
 
-        let next_turn = left.first().map_or(deck.lap_len, |template| template.turn.into());
+        let next_turn = left.first().map_or(set.pass_len, |template| template.turn.into());
         self.indices.start = first.saturating_add(next_turn).min(end);
-        left.is_empty().then(|| at + (deck.lap_bytes - origin) as usize)
+        left.is_empty().then(|| at + (set.pass_bytes - origin) as usize)
     }
 }
 
@@ -104,7 +104,7 @@ impl Source for Generator {
         records.clear();
         let mut free = Some(0);
         while let Some(at) = free {
-            free = self.deal_lap(buffer, at, records);
+            free = self.write_pass(buffer, at, records);
         }
         Ok(!records.is_empty())
     }

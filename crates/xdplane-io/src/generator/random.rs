@@ -32,7 +32,7 @@ impl Random {
 
     /// `count` items in random order, each kind as near to its weight's share as a count can be.
     /// Some weight must be above zero.
-    pub fn deal<T: Copy>(&mut self, count: u32, weights: &[(T, u32)]) -> Vec<T> {
+    pub fn weighted_shuffle<T: Copy>(&mut self, count: u32, weights: &[(T, u32)]) -> Vec<T> {
         let total: u64 = weights.iter().map(|&(_, weight)| u64::from(weight)).sum();
         let (mut items, mut dealt_weight) = (Vec::new(), 0);
         for &(item, weight) in weights {

@@ -54,7 +54,7 @@ impl Size {
 
     pub(super) fn draw(self, count: u32, random: &mut Random) -> Vec<u16> {
         if self == Self::Imix {
-            return random.deal(count, &IMIX);
+            return random.weighted_shuffle(count, &IMIX);
         }
         let choices = u32::from(self.max() - self.min()) + 1;
         (0..count).map(|_| self.min() + random.below(choices) as u16).collect()

@@ -11,11 +11,11 @@ pub(super) const STAMP_LEN: usize = (MAX_HEADERS_LEN as usize).next_multiple_of(
 #[derive(Clone)]
 pub(super) struct Template {
     pub headers: [u8; STAMP_LEN],
-    /// The flow's number on the deck's first lap.
+    /// The flow's number on the first pass.
     pub flow: u32,
-    /// Where the frame starts when a whole lap is laid out.
+    /// Where the frame starts when a whole pass is laid out.
     pub offset: u32,
-    /// Its place in a lap of the whole deck.
+    /// Its place in a pass over all the templates.
     pub turn: u16,
     pub len: u16,
     pub server: u8,
@@ -78,7 +78,7 @@ impl Template {
     #[inline]
     pub fn stamp(&self, out: &mut [u8]) {
         out[..STAMP_LEN].copy_from_slice(&self.headers);
-        // Small frames are the ones in a hurry: spare them the call to `memset`.
+        // Small frames matter most for speed, so spare them the call to `memset`.
         if usize::from(self.len) > STAMP_LEN {
             out[STAMP_LEN..self.len.into()].fill(0);
         }

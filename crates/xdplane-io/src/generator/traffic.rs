@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::deck::{Deck, check_fit};
 use super::template::STAMP_LEN;
+use super::templates::{TemplateSet, check_fit};
 use super::{Generator, Mix, Size, TrafficError};
 use crate::chunk::NANOS_PER_SECOND;
 use crate::{MIN_CHUNK_LEN, Precision};
@@ -22,7 +22,7 @@ const START: u64 = 1_735_689_600 * NANOS_PER_SECOND;
 /// It takes under a mebibyte whatever the settings, and clones share that.
 #[derive(Clone)]
 pub struct Traffic {
-    pub(super) deck: Arc<Deck>,
+    pub(super) set: Arc<TemplateSet>,
     pub(super) interval: u64,
 }
 
@@ -41,7 +41,7 @@ impl Traffic {
     /// The headers of a few thousand packets, each of which stands for a set of whole flows. The
     /// sets have equal shares of the traffic.
     pub fn samples(&self) -> impl Iterator<Item = &[u8]> {
-        self.deck.templates.iter().map(|template| &template.headers[..])
+        self.set.templates.iter().map(|template| &template.headers[..])
     }
 
     /// Only the flows whose [sample](Self::samples) is `wanted`. Their packets keep their indices
@@ -49,7 +49,7 @@ impl Traffic {
     /// goes by the [`flow_hash`](crate::flow_hash).
     #[must_use]
     pub fn part(&self, wanted: impl Fn(&[u8]) -> bool) -> Self {
-        Self { deck: Arc::new(self.deck.part(wanted)), ..*self }
+        Self { set: Arc::new(self.set.part(wanted)), ..*self }
     }
 
     /// After this many packets the bytes repeat; only numbers and timestamps go on.
@@ -57,12 +57,12 @@ impl Traffic {
     /// It is at least 4,096, and every flow appears in each period. It exceeds the flow count by
     /// the share of ARP, rounded up by a few thousand at most.
     pub fn period(&self) -> u64 {
-        u64::from(self.deck.laps) * self.deck.lap_len
+        u64::from(self.set.passes) * self.set.pass_len
     }
 
     /// A buffer of this many bytes takes a whole period in one chunk, if it is under 4 GiB.
     pub fn period_bytes(&self) -> u64 {
-        let frames = u64::from(self.deck.laps) * u64::from(self.deck.lap_bytes);
+        let frames = u64::from(self.set.passes) * u64::from(self.set.pass_bytes);
         (frames + STAMP_LEN as u64).max(MIN_CHUNK_LEN as u64)
     }
 
@@ -134,7 +134,7 @@ impl TrafficBuilder {
             check_fit(mix, size)?;
         }
         Ok(Traffic {
-            deck: Arc::new(Deck::new(size, &self.mix.unwrap_or_default(), flows, self.seed)),
+            set: Arc::new(TemplateSet::new(size, &self.mix.unwrap_or_default(), flows, self.seed)),
             interval: self.interval.as_nanos().try_into().unwrap_or(u64::MAX),
         })
     }

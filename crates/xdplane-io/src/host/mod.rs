@@ -1,13 +1,13 @@
-//! The host's network, asked of Linux through netlink.
+//! Reading and changing the host's network, mostly through netlink.
 //!
 //! Everything here belongs to the network namespace of the thread that calls or makes it. Handles
 //! stay with that namespace when they move to another thread.
 
-mod door;
+mod alt_names;
+mod control_socket;
 mod features;
 mod link;
 mod netlink;
-mod notes;
 mod queues;
 mod route;
 mod routing;
@@ -22,7 +22,7 @@ mod xdp;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 
-pub use door::{Answer, Door};
+pub use control_socket::{ConnectResult, ControlListener};
 pub use link::{Counters, Link, XdpMode, XdpProgram};
 pub use queues::Queues;
 pub use route::{Path, Route, RouteKind};

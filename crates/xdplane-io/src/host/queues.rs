@@ -18,7 +18,7 @@ impl Link {
         self.queues_in(Sysfs::of(self).ok().as_ref())
     }
 
-    /// The same, for one who asks often. Only sysfs has the exact numbers: many devices have no
+    /// The same, for frequent callers. Only sysfs has the exact numbers: many devices have no
     /// channels, and virtio_net counts channels that only XDP sends on. Too many is the safer
     /// mistake, since binding a queue that does not exist fails.
     pub fn queues_in(&self, sysfs: Option<&Sysfs>) -> Queues {
@@ -26,7 +26,7 @@ impl Link {
     }
 
     /// Whether a native program would crash Linux by sending out of it. With more queues than CPUs
-    /// virtio_net takes it that each CPU has a spare queue for XDP, even where there are too few.
+    /// virtio_net assumes that each CPU has a spare queue for XDP, even where there are too few.
     pub fn lacks_xdp_queues(&self, cpus: u32) -> bool {
         let in_use = || Some(Sysfs::of(self).ok()?.queues()?.tx);
         self.most_queues.tx > cpus

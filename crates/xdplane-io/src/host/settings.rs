@@ -92,7 +92,7 @@ impl Link {
                 }
             });
         if changed.is_err() && !is_noted {
-            // Linux would remember the wish, and grant it once it can.
+            // Linux would remember the request, and apply it once it can.
             let _ = self.set(setting, before);
             self.remove_note(&setting.key(), before)?;
         }
@@ -125,7 +125,7 @@ impl Link {
             Setting::Promiscuous => {
                 let flag = libc::IFF_PROMISC as u32;
                 let structure = [0, self.index, flag * value.min(1), flag].map(u32::to_ne_bytes);
-                Socket::new()?.tell(Request::get(libc::RTM_SETLINK, structure.as_flattened()))
+                Socket::new()?.execute(Request::get(libc::RTM_SETLINK, structure.as_flattened()))
             }
             Setting::DeferInterrupts | Setting::FlushTimeout => {
                 Sysfs::of(self)?.write(setting.name(), &value.to_string())

@@ -66,7 +66,7 @@ impl Tap {
 }
 
 impl TapQueue {
-    /// Gives the host one Ethernet frame, made of these pieces. Never blocks.
+    /// Gives the host one Ethernet frame, made of these slices. Never blocks.
     pub fn write(&self, frame: &[IoSlice<'_>]) -> io::Result<()> {
         rustix::io::retry_on_intr(|| rustix::io::writev(&self.file, frame))?;
         Ok(())
@@ -92,13 +92,13 @@ fn copy_address(original: u32, tap: u32) -> io::Result<()> {
         return Ok(());
     }
     let request = Request::get(libc::RTM_SETLINK, &link::structure(tap, 0));
-    Socket::new()?.tell(request.with(libc::IFLA_ADDRESS, &mac))
+    Socket::new()?.execute(request.with(libc::IFLA_ADDRESS, &mac))
 }
 
 fn start(socket: &mut Socket, tap: u32) -> io::Result<()> {
     let set = |flags: i32| Request::get(libc::RTM_SETLINK, &link::structure(tap, flags as u32));
-    socket.tell(set(libc::IFF_NOARP).with(libc::IFLA_MTU, &MTU_WITHOUT_IPV6.to_ne_bytes()))?;
-    socket.tell(set(libc::IFF_UP))
+    socket.execute(set(libc::IFF_NOARP).with(libc::IFLA_MTU, &MTU_WITHOUT_IPV6.to_ne_bytes()))?;
+    socket.execute(set(libc::IFF_UP))
 }
 
 /// As `tc filter add dev TAP ingress u32 match u32 0 0 action mirred ingress redirect dev TARGET`.
@@ -116,8 +116,9 @@ fn redirect(socket: &mut Socket, tap: u32, target: u32) -> io::Result<()> {
     let words =
         |words: &[u32]| words.iter().flat_map(|word| word.to_ne_bytes()).collect::<Vec<_>>();
     let qdisc = words(&[0, tap, INGRESS_HANDLE, INGRESS_PARENT, 0]);
-    socket
-        .tell(Request::create(libc::RTM_NEWQDISC, &qdisc).with_text(libc::TCA_KIND, "ingress"))?;
+    socket.execute(
+        Request::create(libc::RTM_NEWQDISC, &qdisc).with_text(libc::TCA_KIND, "ingress"),
+    )?;
 
     let mirred = words(&[0, 0, STOLEN, 0, 0, TO_INGRESS, target]);
     let action = |action: Request| {
@@ -131,5 +132,5 @@ fn redirect(socket: &mut Socket, tap: u32, target: u32) -> io::Result<()> {
     let priority_and_protocol = 1 << 16 | u32::from((libc::ETH_P_ALL as u16).to_be());
     let filter = words(&[0, tap, 0, INGRESS_HANDLE, priority_and_protocol]);
     let filter = Request::create(libc::RTM_NEWTFILTER, &filter).with_text(libc::TCA_KIND, "u32");
-    socket.tell(filter.with_nested(libc::TCA_OPTIONS, options))
+    socket.execute(filter.with_nested(libc::TCA_OPTIONS, options))
 }

@@ -52,7 +52,7 @@ impl Namespace {
             let info = info.with_text(libc::IFLA_INFO_KIND, "veth");
             info.with_nested(libc::IFLA_INFO_DATA, |data| data.with_nested(PEER, peer))
         });
-        self.run(|| Socket::new()?.tell(request))?.map_err(while_trying("make a veth pair"))
+        self.run(|| Socket::new()?.execute(request))?.map_err(while_trying("make a veth pair"))
     }
 }
 
@@ -63,14 +63,14 @@ impl Link {
         let mut socket = Socket::new()?;
         sys::ethtool(&socket, &self.raw_name, &SET_GRO).map_err(while_trying("turn GRO on"))?;
         let up = Request::get(libc::RTM_NEWLINK, &structure(self.index, libc::IFF_UP as u32));
-        socket.tell(up).map_err(while_trying("set an interface up"))
+        socket.execute(up).map_err(while_trying("set an interface up"))
     }
 
     /// Gives it an address in a /24.
     pub fn add_address(&self, address: Ipv4Addr) -> io::Result<()> {
         let structure = [[libc::AF_INET as u8, 24, 0, 0], self.index.to_ne_bytes()];
         let request = Request::create(libc::RTM_NEWADDR, structure.as_flattened());
-        let told = Socket::new()?.tell(request.with(libc::IFA_LOCAL, &address.octets()));
+        let told = Socket::new()?.execute(request.with(libc::IFA_LOCAL, &address.octets()));
         told.map_err(while_trying("add an address"))
     }
 

@@ -1,4 +1,4 @@
-//! Hearing of changes to the host's network.
+//! Notifications of changes to the host's network.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
@@ -91,7 +91,7 @@ impl Watch {
         Ok(Self { kinds, ..self })
     }
 
-    /// What has changed since the last call; every watched kind if news was lost. Never blocks.
+    /// What has changed since the last call; every watched kind if notifications were lost. Never blocks.
     pub fn drain(&mut self) -> io::Result<Changes> {
         // More than the socket holds, so only unending change reaches it.
         const MOST_DATAGRAMS: usize = 4096;

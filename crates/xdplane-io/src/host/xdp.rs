@@ -27,7 +27,7 @@ impl Link {
         self.set_native(-1, NATIVE)
     }
 
-    /// Linux's words for refusing a program that it has just refused to a bpf_link.
+    /// Linux's message for refusing a program that it has just refused to a bpf_link.
     pub fn why_not_native(&self, program: u32) -> Option<String> {
         let attached = self.attach_native(program).and_then(|()| self.detach_native());
         netlink::reason(&attached.err()?)
@@ -38,6 +38,6 @@ impl Link {
             xdp.with(DESCRIPTOR, &program.to_ne_bytes()).with(FLAGS, &flags.to_ne_bytes())
         };
         let request = Request::get(libc::RTM_SETLINK, &structure(self.index, 0));
-        Socket::new()?.tell(request.with_nested(libc::IFLA_XDP, fill))
+        Socket::new()?.execute(request.with_nested(libc::IFLA_XDP, fill))
     }
 }

@@ -8,8 +8,8 @@ use std::{io, mem};
 use parking_lot::Mutex;
 use xdplane_arena::Addr;
 
-use super::{Losses, MAX_PIECES, Piece, Port, Umem, packets, whole_packets};
-use crate::Bell;
+use super::{Descriptor, Losses, MAX_DESCRIPTORS, Port, Umem, packets, whole_packets};
+use crate::Waker;
 
 /// The ways in which a [`Wire`] is failing now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,14 +51,14 @@ pub struct Traffic {
 pub struct Wire {
     /// The packets on it.
     pub traffic: Mutex<Traffic>,
-    /// Ring it after adding packets.
-    pub bell: Bell,
+    /// Wake it after adding packets.
+    pub waker: Waker,
 }
 
 impl Wire {
     /// An empty wire.
     pub fn new() -> io::Result<Self> {
-        Ok(Self { traffic: Mutex::default(), bell: Bell::new()? })
+        Ok(Self { traffic: Mutex::default(), waker: Waker::new()? })
     }
 }
 
@@ -66,9 +66,9 @@ impl Wire {
 #[derive(Debug)]
 pub struct MemoryPort {
     wire: Arc<Wire>,
-    intake: Intake,
+    rx: RxSide,
     ring_size: usize,
-    sending: Vec<Piece>,
+    sending: Vec<Descriptor>,
     /// How many of those have left.
     done: usize,
     withholding: bool,
@@ -76,9 +76,9 @@ pub struct MemoryPort {
 
 /// The frames that wait for packets.
 #[derive(Debug)]
-struct Intake {
+struct RxSide {
     umem: Arc<Umem>,
-    most_pieces: usize,
+    max_descriptors: usize,
     empty: Vec<Addr>,
     /// The flood that frames were last written with, and which of them were.
     written: (Arc<[u8]>, Vec<bool>),
@@ -89,32 +89,37 @@ struct Intake {
 impl MemoryPort {
     /// Connects frames to a wire.
     pub fn new(wire: &Arc<Wire>, umem: &Arc<Umem>, ring_size: u32, multi_buffer: bool) -> Self {
-        let intake = Intake {
+        let rx = RxSide {
             umem: Arc::clone(umem),
-            most_pieces: if multi_buffer { MAX_PIECES } else { 1 },
+            max_descriptors: if multi_buffer { MAX_DESCRIPTORS } else { 1 },
             empty: Vec::new(),
             last_flooded: Default::default(),
             written: (Arc::default(), vec![false; umem.frames().len()]),
         };
         let (wire, ring_size) = (Arc::clone(wire), ring_size as usize);
-        Self { wire, intake, ring_size, sending: Vec::new(), done: 0, withholding: false }
+        Self { wire, rx, ring_size, sending: Vec::new(), done: 0, withholding: false }
     }
 
-    fn bytes_of(&self, packet: &[Piece]) -> Vec<u8> {
+    fn bytes_of(&self, packet: &[Descriptor]) -> Vec<u8> {
         let mut bytes = Vec::new();
-        for piece in packet {
+        for descriptor in packet {
             let start = bytes.len();
-            bytes.resize(start + piece.size() as usize, 0);
-            self.intake.umem.arena().read(piece.addr, &mut bytes[start..]);
+            bytes.resize(start + descriptor.size() as usize, 0);
+            self.rx.umem.arena().read(descriptor.addr, &mut bytes[start..]);
         }
         bytes
     }
 }
 
-impl Intake {
-    fn receive_one(&mut self, packet: &[u8], pieces: &mut Vec<Piece>, traffic: &mut Traffic) {
-        let parts = packet.chunks(self.umem.piece_size() as usize);
-        if parts.len() > self.most_pieces {
+impl RxSide {
+    fn receive_one(
+        &mut self,
+        packet: &[u8],
+        descriptors: &mut Vec<Descriptor>,
+        traffic: &mut Traffic,
+    ) {
+        let parts = packet.chunks(self.umem.frame_capacity() as usize);
+        if parts.len() > self.max_descriptors {
             traffic.losses.too_long += 1;
         } else if parts.len() > self.empty.len() || traffic.faults.starved {
             traffic.losses.no_frame += 1;
@@ -125,18 +130,23 @@ impl Intake {
                 let addr = self.umem.frame_of(frame) + Umem::HEADROOM;
                 self.umem.arena().write(addr, part);
                 self.written.1[self.umem.index_of(addr) as usize] = false;
-                pieces.push(Piece::new(addr, part.len() as u32).continued(left > 0));
+                descriptors.push(Descriptor::new(addr, part.len() as u32).continued(left > 0));
             }
         }
     }
 
-    fn receive_flood(&mut self, pieces: &mut Vec<Piece>, most: usize, traffic: &mut Traffic) {
+    fn receive_flood(
+        &mut self,
+        descriptors: &mut Vec<Descriptor>,
+        most: usize,
+        traffic: &mut Traffic,
+    ) {
         let count = traffic.flood_left.min(most as u64) as usize;
         let len = traffic.flood.len() as u32;
         traffic.flood_left -= count as u64;
-        if len > self.umem.piece_size() || traffic.faults.starved || count > self.empty.len() {
+        if len > self.umem.frame_capacity() || traffic.faults.starved || count > self.empty.len() {
             let packet = Arc::clone(&traffic.flood);
-            return (0..count).for_each(|_| self.receive_one(&packet, pieces, traffic));
+            return (0..count).for_each(|_| self.receive_one(&packet, descriptors, traffic));
         }
         if !Arc::ptr_eq(&self.written.0, &traffic.flood) {
             self.written.0 = Arc::clone(&traffic.flood);
@@ -156,35 +166,35 @@ impl Intake {
             self.last_flooded.swap(0, 1);
             (*frames).clone_into(&mut self.last_flooded[0]);
         }
-        pieces.extend(frames.iter().map(|&addr| Piece::new(addr, len)));
+        descriptors.extend(frames.iter().map(|&addr| Descriptor::new(addr, len)));
         self.empty.truncate(kept);
     }
 }
 
 impl Port for MemoryPort {
     fn fill(&mut self, free: &mut Vec<Addr>, quota: usize) {
-        let kept = free.len().saturating_sub(quota.saturating_sub(self.intake.empty.len()));
-        self.intake.empty.extend_from_slice(&free[kept..]);
+        let kept = free.len().saturating_sub(quota.saturating_sub(self.rx.empty.len()));
+        self.rx.empty.extend_from_slice(&free[kept..]);
         free.truncate(kept);
     }
 
-    fn receive(&mut self, pieces: &mut Vec<Piece>, most: usize) {
+    fn receive(&mut self, descriptors: &mut Vec<Descriptor>, most: usize) {
         let traffic = &mut *self.wire.traffic.lock();
         if traffic.incoming.is_empty() {
-            return self.intake.receive_flood(pieces, most, traffic);
+            return self.rx.receive_flood(descriptors, most, traffic);
         }
-        let enough = pieces.len() + most;
-        while pieces.len() < enough
+        let enough = descriptors.len() + most;
+        while descriptors.len() < enough
             && let Some(packet) = traffic.incoming.pop_front()
         {
-            self.intake.receive_one(&packet, pieces, traffic);
+            self.rx.receive_one(&packet, descriptors, traffic);
         }
     }
 
-    fn transmit(&mut self, pieces: &[Piece]) -> usize {
-        let pieces = whole_packets(pieces, self.ring_size - self.frames_held().1);
-        self.sending.extend_from_slice(pieces);
-        pieces.len()
+    fn transmit(&mut self, descriptors: &[Descriptor]) -> usize {
+        let descriptors = whole_packets(descriptors, self.ring_size - self.frames_held().1);
+        self.sending.extend_from_slice(descriptors);
+        descriptors.len()
     }
 
     fn ring_doorbell(&mut self) -> bool {
@@ -195,7 +205,7 @@ impl Port for MemoryPort {
         }
         let queued = &self.sending[self.done..];
         let count =
-            if self.intake.most_pieces == 1 { queued.len() } else { packets(queued).count() }
+            if self.rx.max_descriptors == 1 { queued.len() } else { packets(queued).count() }
                 as u64;
         if traffic.faults.dropping {
             traffic.losses.not_sent += count;
@@ -216,13 +226,13 @@ impl Port for MemoryPort {
 
     fn complete(&mut self, free: &mut Vec<Addr>) {
         if !self.withholding && self.done > 0 {
-            free.extend(self.sending[..self.done].iter().map(|piece| piece.addr));
+            free.extend(self.sending[..self.done].iter().map(|descriptor| descriptor.addr));
             self.sending.drain(..mem::take(&mut self.done));
         }
     }
 
     fn frames_held(&self) -> (usize, usize) {
-        (self.intake.empty.len(), self.sending.len())
+        (self.rx.empty.len(), self.sending.len())
     }
 
     fn unsent(&mut self) -> usize {
@@ -230,13 +240,13 @@ impl Port for MemoryPort {
     }
 
     fn may_sleep(&mut self) -> bool {
-        self.wire.bell.silence();
+        self.wire.waker.reset();
         let traffic = self.wire.traffic.lock();
         traffic.incoming.is_empty() && traffic.flood_left == 0
     }
 
     fn signal(&self) -> &Arc<OwnedFd> {
-        self.wire.bell.signal()
+        self.wire.waker.signal()
     }
 
     fn is_zero_copy(&self) -> bool {

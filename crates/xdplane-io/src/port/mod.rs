@@ -13,22 +13,22 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-pub use umem::{Layout, Umem};
+pub use umem::{Umem, UmemConfig};
 use xdplane_arena::Addr;
 pub use xsk::{Binding, Xsk};
 
 /// The most frames that Linux lets one packet span, whatever its configuration.
-pub const MAX_PIECES: usize = 17;
+pub const MAX_DESCRIPTORS: usize = 17;
 
-/// Bytes of a packet that lie in one frame.
+/// The address and length of the part of a packet that lies in one frame, as in `struct xdp_desc`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Piece {
+pub struct Descriptor {
     /// The first byte.
     pub addr: Addr,
     len_and_more: u32,
 }
 
-impl Piece {
+impl Descriptor {
     const MORE: u32 = 1 << 31;
 
     /// A packet, or the end of one.
@@ -37,7 +37,7 @@ impl Piece {
         Self { addr, len_and_more: len }
     }
 
-    /// The same bytes, followed by another piece of the packet if `more`.
+    /// The same bytes, followed by more of the packet if `more`.
     #[inline]
     pub fn continued(self, more: bool) -> Self {
         Self { len_and_more: self.size() | (u32::from(more) * Self::MORE), ..self }
@@ -49,31 +49,35 @@ impl Piece {
         self.len_and_more & !Self::MORE
     }
 
-    /// Whether the packet goes on in the next piece.
+    /// Whether the packet goes on in the next descriptor.
     #[inline]
     pub fn has_more(self) -> bool {
         self.len_and_more & Self::MORE != 0
     }
 }
 
-/// Splits pieces into the packets that they make up.
-pub fn packets(pieces: &[Piece]) -> impl Iterator<Item = &[Piece]> {
-    pieces.split_inclusive(|piece| !piece.has_more())
+/// Splits descriptors into the packets that they make up.
+pub fn packets(descriptors: &[Descriptor]) -> impl Iterator<Item = &[Descriptor]> {
+    descriptors.split_inclusive(|descriptor| !descriptor.has_more())
 }
 
-/// How many packets and bytes `pieces` hold.
+/// How many packets and bytes `descriptors` hold.
 #[inline]
-pub fn measure(pieces: &[Piece]) -> (usize, u64) {
+pub fn measure(descriptors: &[Descriptor]) -> (usize, u64) {
     // One sum for both: the flags add up above the sizes.
-    let sum: u64 = pieces.iter().map(|piece| u64::from(piece.len_and_more)).sum();
-    (pieces.len() - (sum / u64::from(Piece::MORE)) as usize, sum % u64::from(Piece::MORE))
+    let sum: u64 = descriptors.iter().map(|descriptor| u64::from(descriptor.len_and_more)).sum();
+    (
+        descriptors.len() - (sum / u64::from(Descriptor::MORE)) as usize,
+        sum % u64::from(Descriptor::MORE),
+    )
 }
 
-/// The longest start of `pieces` that ends with a packet and has at most `room` of them.
+/// The longest start of `descriptors` that ends with a packet and has at most `room` of them.
 #[inline]
-fn whole_packets(pieces: &[Piece], room: usize) -> &[Piece] {
-    let fitting = &pieces[..pieces.len().min(room)];
-    &fitting[..fitting.iter().rposition(|piece| !piece.has_more()).map_or(0, |last| last + 1)]
+fn whole_packets(descriptors: &[Descriptor], room: usize) -> &[Descriptor] {
+    let fitting = &descriptors[..descriptors.len().min(room)];
+    &fitting
+        [..fitting.iter().rposition(|descriptor| !descriptor.has_more()).map_or(0, |last| last + 1)]
 }
 
 /// The packets that a port has lost since it was opened.
@@ -96,10 +100,10 @@ pub trait Port: Send + std::fmt::Debug {
     fn fill(&mut self, free: &mut Vec<Addr>, quota: usize);
 
     /// Appends up to `most` packets that have arrived.
-    fn receive(&mut self, pieces: &mut Vec<Piece>, most: usize);
+    fn receive(&mut self, descriptors: &mut Vec<Descriptor>, most: usize);
 
-    /// Queues as many whole packets as there is room for. Returns the number of their pieces.
-    fn transmit(&mut self, pieces: &[Piece]) -> usize;
+    /// Queues as many whole packets as there is room for. Returns the number of their descriptors.
+    fn transmit(&mut self, descriptors: &[Descriptor]) -> usize;
 
     /// Has the driver send what is queued. `false` if some of it needs another ring.
     fn ring_doorbell(&mut self) -> bool;
@@ -107,7 +111,7 @@ pub trait Port: Send + std::fmt::Debug {
     /// Why the driver refused the latest wake-up, to send or to receive. Being busy is no refusal.
     fn refusal(&mut self) -> Option<io::Error>;
 
-    /// Appends the frames that the driver has done with.
+    /// Appends the frames that the driver has finished with.
     fn complete(&mut self, free: &mut Vec<Addr>);
 
     /// How many frames it holds for receiving, and how many for sending.

@@ -18,7 +18,7 @@ const RECIPROCAL_BITS: u32 = 40;
 
 /// How frames are laid out.
 #[derive(Clone, Copy, Debug)]
-pub struct Layout {
+pub struct UmemConfig {
     /// How many there are.
     pub frames: u32,
     /// The bytes of one: a multiple of 8, from 2,048 to 4,096.
@@ -46,8 +46,8 @@ impl Umem {
     pub const HEADROOM: u32 = 256;
 
     /// Allocates frames. They cost no memory until a port is opened on them.
-    pub fn new(arena: &Arc<Arena>, layout: Layout) -> Result<Self, Error> {
-        let Layout { frames, frame_size, staggered, huge_pages } = layout;
+    pub fn new(arena: &Arc<Arena>, config: UmemConfig) -> Result<Self, Error> {
+        let UmemConfig { frames, frame_size, staggered, huge_pages } = config;
         let stride = frame_size + if staggered { CACHE_LINE } else { 0 };
         let page = if huge_pages { HUGE_PAGE } else { PAGE };
         let len = (u64::from(frames) * u64::from(stride)).next_multiple_of(page.into());
@@ -96,7 +96,7 @@ impl Umem {
 
     /// The most bytes of a packet in one frame.
     #[inline]
-    pub fn piece_size(&self) -> u32 {
+    pub fn frame_capacity(&self) -> u32 {
         self.frame_size - Self::HEADROOM
     }
 
@@ -132,11 +132,11 @@ mod tests {
     fn both_ends_of_every_frame_lead_back_to_it() {
         let arena = Arena::new().unwrap();
         for (frame_size, staggered) in [(2048, false), (3000, false), (4096, false), (4096, true)] {
-            let layout = Layout { frames: 1_000_000, frame_size, staggered, huge_pages: false };
-            let umem = Umem::new(&arena, layout).unwrap();
+            let config = UmemConfig { frames: 1_000_000, frame_size, staggered, huge_pages: false };
+            let umem = Umem::new(&arena, config).unwrap();
             let leads_back =
                 |frame| [frame, frame + frame_size - 1].map(|at| umem.frame_of(at)) == [frame; 2];
-            assert!(umem.frames().all(leads_back), "{layout:?}");
+            assert!(umem.frames().all(leads_back), "{config:?}");
         }
     }
 }

@@ -15,7 +15,7 @@ use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, 
 use xdplane_arena::Addr;
 
 use super::ring::Ring;
-use super::{Losses, Piece, Port, Umem, whole_packets};
+use super::{Descriptor, Losses, Port, Umem, whole_packets};
 
 /// With unaligned chunks, an address has the packet's offset in its frame above this bit.
 const OFFSET_SHIFT: u32 = 48;
@@ -159,12 +159,12 @@ impl Xsk {
     /// Lets the driver take frames from the fill ring.
     fn wake_receiver(&mut self) {
         let woken = rustix::net::recv(&self.socket, &mut [0u8; 0], RecvFlags::DONTWAIT);
-        self.rx_refusal = woken.err().filter(|&errno| !is_passing(errno));
+        self.rx_refusal = woken.err().filter(|&errno| !is_transient(errno));
     }
 }
 
-/// Whether a wake-up has only come at a bad moment.
-fn is_passing(errno: Errno) -> bool {
+/// Whether a wake-up failed only because the driver was busy.
+fn is_transient(errno: Errno) -> bool {
     matches!(errno, Errno::AGAIN | Errno::INTR | Errno::BUSY)
 }
 
@@ -183,17 +183,17 @@ impl Port for Xsk {
         }
     }
 
-    fn receive(&mut self, pieces: &mut Vec<Piece>, most: usize) {
+    fn receive(&mut self, descriptors: &mut Vec<Descriptor>, most: usize) {
         let start = self.umem.start();
-        let piece = |entry: &XdpDesc| {
+        let descriptor = |entry: &XdpDesc| {
             let offset = entry.addr + (entry.addr >> OFFSET_SHIFT);
             let more = entry.options.contains(XdpDescOptions::XDP_PKT_CONTD);
-            Piece::new(start + offset as u32, entry.len).continued(more)
+            Descriptor::new(start + offset as u32, entry.len).continued(more)
         };
-        let mut count = self.rx.consume(pieces, most, piece);
+        let mut count = self.rx.consume(descriptors, most, descriptor);
         // Linux publishes all of a packet at once.
-        while pieces.last().is_some_and(|last| last.has_more()) && self.rx.waiting(1) > 0 {
-            count += self.rx.consume(pieces, 1, piece);
+        while descriptors.last().is_some_and(|last| last.has_more()) && self.rx.waiting(1) > 0 {
+            count += self.rx.consume(descriptors, 1, descriptor);
         }
         self.receiving -= count;
         if count == 0 && (self.binding.busy_poll || self.zero_copy && self.fill.needs_wakeup()) {
@@ -201,16 +201,16 @@ impl Port for Xsk {
         }
     }
 
-    fn transmit(&mut self, pieces: &[Piece]) -> usize {
-        let (pieces, start) =
-            (whole_packets(pieces, self.tx.room(pieces.len())), self.umem.start());
-        self.tx.produce(pieces, |piece| XdpDesc {
-            addr: (piece.addr - start).into(),
-            len: piece.size(),
-            options: XdpDescOptions::from_bits_retain(piece.has_more().into()),
+    fn transmit(&mut self, descriptors: &[Descriptor]) -> usize {
+        let (descriptors, start) =
+            (whole_packets(descriptors, self.tx.room(descriptors.len())), self.umem.start());
+        self.tx.produce(descriptors, |descriptor| XdpDesc {
+            addr: (descriptor.addr - start).into(),
+            len: descriptor.size(),
+            options: XdpDescOptions::from_bits_retain(descriptor.has_more().into()),
         });
-        self.sending += pieces.len();
-        pieces.len()
+        self.sending += descriptors.len();
+        descriptors.len()
     }
 
     fn ring_doorbell(&mut self) -> bool {
@@ -226,7 +226,7 @@ impl Port for Xsk {
                 Ok(_) => return self.unsent() == 0,
                 // The driver dropped one packet, and the call stopped there.
                 Err(Errno::BUSY) if !self.zero_copy => self.not_sent += 1,
-                Err(errno) if is_passing(errno) => calls_left -= 1,
+                Err(errno) if is_transient(errno) => calls_left -= 1,
                 Err(errno) => {
                     self.tx_refusal = Some(errno);
                     break;
@@ -273,7 +273,7 @@ impl Port for Xsk {
     fn losses(&self) -> Losses {
         let ours = Losses { not_sent: self.not_sent, ..Losses::default() };
         let Ok(kernel) = sockopt::xdp_statistics(&self.socket) else { return ours };
-        // One counter has both causes. Only a want of frames also moves a second, which a
+        // One counter has both causes. Only a lack of frames also moves a second, which a
         // zero-copy driver moves without losing anything.
         let no_frame = match self.binding.multi_buffer {
             true => kernel.rx_dropped,

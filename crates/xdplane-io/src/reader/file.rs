@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
-use super::{Foreign, ReadError};
+use crate::{FileKind, ReadError};
 
 /// An open input, and its length if it is a regular file.
 pub(super) type Opened = (Box<dyn Read + Send>, Option<u64>);
@@ -17,7 +17,7 @@ pub(super) fn open(path: &Path) -> Result<Opened, ReadError> {
         return Ok(prepare(open_at_once(path)?)?);
     }
     if io::stdin().is_terminal() {
-        return Err(ReadError::NotCapture(Foreign::Terminal));
+        return Err(ReadError::NotCapture(FileKind::Terminal));
     }
     Ok(stdin()?)
 }

@@ -4,9 +4,8 @@ use super::input::{Arrival, Input};
 use super::pcap::{self, FILE_HEADER_LEN, Pcap};
 use super::pcapng::{self, PcapNg};
 use super::walk::{HEADROOM, Pause, Walk, Walker};
-use super::{Damage, Foreign, Place, ReadError};
-use crate::Precision;
 use crate::compression::{Compression, MAGIC_LEN};
+use crate::{Damage, FileKind, Position, Precision, ReadError};
 
 const LOOKAHEAD: usize = 64 * 1024;
 
@@ -18,7 +17,7 @@ pub(super) struct Head<'a> {
 }
 
 /// What the start of a capture says about the rest.
-pub(super) struct Layout {
+pub(super) struct FileHeader {
     pub walker: Walker,
     pub precision: Precision,
     /// Where the walker starts.
@@ -41,16 +40,16 @@ impl<'a> Head<'a> {
         Ok(head)
     }
 
-    pub fn layout(&mut self) -> Result<Layout, ReadError> {
+    pub fn file_header(&mut self) -> Result<FileHeader, ReadError> {
         let is_pcapng = self.bytes.starts_with(&pcapng::MAGIC);
         if !is_pcapng && pcap::magic(&self.bytes).is_none() {
-            return Err(ReadError::NotCapture(Foreign::identify(&self.bytes)));
+            return Err(ReadError::NotCapture(FileKind::identify(&self.bytes)));
         }
         let &header =
             self.bytes.first_chunk().ok_or(ReadError::CutHeader(self.bytes.len() as u64))?;
         if is_pcapng {
             let precision = self.pcapng_precision()?;
-            return Ok(Layout {
+            return Ok(FileHeader {
                 walker: Walker::PcapNg(PcapNg::new()),
                 precision,
                 first_record: 0,
@@ -58,13 +57,13 @@ impl<'a> Head<'a> {
         }
         let pcap = Pcap::new(header).map_err(|damage| self.damaged(damage))?;
         let precision = pcap.precision();
-        Ok(Layout { walker: Walker::Pcap(pcap), precision, first_record: FILE_HEADER_LEN })
+        Ok(FileHeader { walker: Walker::Pcap(pcap), precision, first_record: FILE_HEADER_LEN })
     }
 
     /// Looks ahead as far as the first packet, by when the interfaces have usually been described.
     fn pcapng_precision(&mut self) -> Result<Precision, ReadError> {
         loop {
-            let (precision, seen_enough) = self.rehearse_pcapng()?;
+            let (precision, seen_enough) = self.scan_pcapng()?;
             if seen_enough {
                 return Ok(precision.unwrap_or(Precision::Nano));
             }
@@ -78,7 +77,7 @@ impl<'a> Head<'a> {
     }
 
     /// Walks a copy of what has been read. Returns its precision, and whether to look no further.
-    fn rehearse_pcapng(&self) -> Result<(Option<Precision>, bool), ReadError> {
+    fn scan_pcapng(&self) -> Result<(Option<Precision>, bool), ReadError> {
         let buffer = &mut [&[0; HEADROOM], &self.bytes[..]].concat();
         let mut walk =
             Walk { buffer, at: HEADROOM, frames: 0, wanted: None, records: &mut Vec::new() };
@@ -108,11 +107,11 @@ impl<'a> Head<'a> {
         Ok(arrival)
     }
 
-    fn start(&self) -> Place {
-        Place { frame: 1, offset: 0, decompressed: self.input.compression.is_some() }
+    fn start(&self) -> Position {
+        Position { frame: 1, offset: 0, decompressed: self.input.compression.is_some() }
     }
 
     fn damaged(&self, damage: Damage) -> ReadError {
-        ReadError::Damaged { place: self.start(), damage }
+        ReadError::Damaged { position: self.start(), damage }
     }
 }

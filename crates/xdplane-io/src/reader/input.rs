@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::background::Background;
-use super::{Place, ReadError};
 use crate::compression::{Compression, Decoder};
+use crate::{Position, ReadError};
 
 pub(super) struct Input {
     source: Box<dyn Read + Send>,
@@ -50,7 +50,7 @@ impl Input {
     }
 
     /// Reads once. An error is reported at `place`.
-    pub fn read(&mut self, buffer: &mut [u8], place: Place) -> Result<Arrival, ReadError> {
+    pub fn read(&mut self, buffer: &mut [u8], position: Position) -> Result<Arrival, ReadError> {
         let cause = match self.source.read(buffer) {
             Ok(0) => return Ok(Arrival::End),
             Ok(len) => return Ok(Arrival::Bytes(len)),
@@ -58,13 +58,15 @@ impl Input {
             Err(error) => error,
         };
         Err(match (self.compression, cause.kind()) {
-            (Some(Compression::Gzip), ErrorKind::UnexpectedEof) => ReadError::CutGzip(place),
+            (Some(Compression::Gzip), ErrorKind::UnexpectedEof) => ReadError::CutGzip(position),
             (Some(Compression::Gzip), ErrorKind::InvalidData) => {
-                ReadError::DamagedGzip { place, cause }
+                ReadError::DamagedGzip { position, cause }
             }
-            (Some(format), ErrorKind::UnexpectedEof) => ReadError::CutCompressed { format, place },
+            (Some(format), ErrorKind::UnexpectedEof) => {
+                ReadError::CutCompressed { format, position }
+            }
             (Some(format), ErrorKind::InvalidData) => {
-                ReadError::DamagedCompressed { format, place, cause }
+                ReadError::DamagedCompressed { format, position, cause }
             }
             _ => cause.into(),
         })

@@ -4,7 +4,7 @@
 //! option of unexpected size, or a clock finer than a nanosecond.
 
 use super::link::Link;
-use super::order::Order;
+use super::order::ByteOrder;
 use crate::Precision;
 use crate::chunk::NANOS_PER_SECOND;
 
@@ -22,7 +22,7 @@ pub(super) struct Interface {
 
 impl Interface {
     /// Reads the body of an interface description block, which has eight bytes or more.
-    pub fn parse(body: &[u8], order: Order) -> Self {
+    pub fn parse(body: &[u8], order: ByteOrder) -> Self {
         let (mut resolution, mut offset_seconds, mut fcs_len) = (6, 0, 0);
         for option in options(&body[8..], order) {
             match option {
@@ -42,7 +42,7 @@ impl Interface {
 }
 
 /// Codes and values, up to the first option that does not fit.
-pub(super) fn options(mut bytes: &[u8], order: Order) -> impl Iterator<Item = (u16, &[u8])> {
+pub(super) fn options(mut bytes: &[u8], order: ByteOrder) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
         let (header, rest) = bytes.split_first_chunk::<4>()?;
         let (code, len) = (order.u16(header, 0), usize::from(order.u16(header, 2)));

@@ -4,9 +4,7 @@
 //! copied are those of the record that the read cut in two, which start the next chunk.
 
 mod background;
-mod error;
 mod file;
-mod foreign;
 mod head;
 mod input;
 mod interface;
@@ -20,13 +18,11 @@ use std::io::Read;
 use std::mem;
 use std::path::Path;
 
-pub use self::error::{Damage, Place, ReadError};
-pub use self::foreign::Foreign;
 use self::head::Head;
 use self::input::{Arrival, Input};
 use self::walk::{Discard, HEADROOM, Pause, WINDOW, Walk, Walker};
 use crate::chunk::{FILL_LEN, usable};
-use crate::{Direction, MIN_CHUNK_LEN, Precision, Record, Source};
+use crate::{Damage, Direction, MIN_CHUNK_LEN, Position, Precision, ReadError, Record, Source};
 
 const CACHE_LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -89,16 +85,16 @@ impl Reader {
         stop: &dyn Fn() -> bool,
     ) -> Result<Self, ReadError> {
         let mut head = Head::read(Input::new(source, file_len.is_none()), stop)?;
-        let layout = head.layout()?;
-        head.bytes.drain(..layout.first_record);
+        let header = head.file_header()?;
+        head.bytes.drain(..header.first_record);
         Ok(Self {
             input: head.input,
             file_len,
-            walker: layout.walker,
-            precision: layout.precision,
+            walker: header.walker,
+            precision: header.precision,
             state: State::Starting,
             carry: head.bytes,
-            offset: layout.first_record as u64,
+            offset: header.first_record as u64,
             frames: 0,
             discard: None,
             wanted: None,
@@ -142,8 +138,8 @@ impl Reader {
         let mut end = read_at;
         if may_read {
             let room = ((buffer.len() - read_at) / PAGE * PAGE).min(FILL_LEN);
-            let place = self.place();
-            match self.input.read(&mut buffer[read_at..][..room], place)? {
+            let position = self.position();
+            match self.input.read(&mut buffer[read_at..][..room], position)? {
                 Arrival::Bytes(len) => end += len,
                 Arrival::Idle => return Ok(true),
                 Arrival::End => return self.check_end().map(|()| false),
@@ -162,7 +158,7 @@ impl Reader {
         let outcome = self.walk(&mut walk);
         self.frames = walk.frames;
         self.offset += (walk.at - start) as u64;
-        outcome.map_err(|damage| ReadError::Damaged { place: self.place(), damage })?;
+        outcome.map_err(|damage| ReadError::Damaged { position: self.position(), damage })?;
         self.carry.clear();
         self.carry.extend_from_slice(&walk.buffer[walk.at..]);
         Ok(true)
@@ -186,13 +182,13 @@ impl Reader {
     fn check_end(&self) -> Result<(), ReadError> {
         match self.discarded() + self.carry.len() as u64 {
             0 => Ok(()),
-            present => Err(ReadError::Cut { place: self.place(), present }),
+            present => Err(ReadError::Cut { position: self.position(), present }),
         }
     }
 
     /// The start of the record in progress.
-    fn place(&self) -> Place {
-        Place {
+    fn position(&self) -> Position {
+        Position {
             frame: self.frames + 1,
             offset: self.offset - self.discarded(),
             decompressed: self.input.compression.is_some(),

@@ -2,12 +2,12 @@
 
 /// A byte order. Its methods panic past the end of `bytes`, so callers check lengths first.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
+pub(super) enum ByteOrder {
     Little,
     Big,
 }
 
-impl Order {
+impl ByteOrder {
     #[inline(always)]
     pub fn u16(self, bytes: &[u8], at: usize) -> u16 {
         let value = u16::from_le_bytes(array(bytes, at));

@@ -3,12 +3,11 @@
 use pcap_file::Endianness;
 use pcap_file::pcap::{PcapHeader, PcapTsResolution};
 
-use super::Damage;
 use super::link::{self, Context, Link};
-use super::order::Order;
+use super::order::ByteOrder;
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
 use crate::chunk::NANOS_PER_SECOND;
-use crate::{Precision, Record, Skip};
+use crate::{Damage, Precision, Record, Skip};
 
 pub(super) const FILE_HEADER_LEN: usize = 24;
 const RECORD_HEADER_LEN: usize = 16;
@@ -20,7 +19,7 @@ const MODIFIED_MAGIC: u32 = 0xa1b2_cd34;
 
 #[derive(Clone, Copy)]
 pub(super) struct Pcap {
-    order: Order,
+    order: ByteOrder,
     link: Link,
     record_header_len: usize,
     nanos_per_tick: u64,
@@ -47,7 +46,11 @@ impl Pcap {
             return Err(Damage::Version(header.version_major, header.version_minor));
         }
         Ok(Self {
-            order: if header.endianness == Endianness::Big { Order::Big } else { Order::Little },
+            order: if header.endianness == Endianness::Big {
+                ByteOrder::Big
+            } else {
+                ByteOrder::Little
+            },
             link: link(header.datalink.into()),
             record_header_len: RECORD_HEADER_LEN + if modified { 8 } else { 0 },
             nanos_per_tick: match header.ts_resolution {
@@ -62,7 +65,8 @@ impl Pcap {
     }
 
     pub fn walk(self, walk: &mut Walk) -> Result<Pause, Damage> {
-        let (order, link, record_header_len) = (Order::Little, Link::ETHERNET, RECORD_HEADER_LEN);
+        let (order, link, record_header_len) =
+            (ByteOrder::Little, Link::ETHERNET, RECORD_HEADER_LEN);
         if (self.order, self.link, self.record_header_len) == (order, link, record_header_len) {
             // The usual kind of file gets a copy of the loop with these as constants.
             Self { order, link, record_header_len, ..self }.walk_records(walk)

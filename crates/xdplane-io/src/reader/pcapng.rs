@@ -3,12 +3,11 @@
 //! Every block is its type, its length, a body, and its length again. Only the options of
 //! interfaces and the flags of packets are read, so nothing odd in any other can stop a replay.
 
-use super::Damage;
 use super::interface::{Interface, options};
 use super::link::{self, Context, Link};
-use super::order::{Order, array};
+use super::order::{ByteOrder, array};
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
-use crate::{Precision, Record, Skip};
+use crate::{Damage, Precision, Record, Skip};
 
 /// The type of a section header, which reads the same in both byte orders.
 pub(super) const MAGIC: [u8; 4] = SECTION.to_le_bytes();
@@ -32,7 +31,7 @@ const FLAGS_LEN: usize = 8;
 const MAX_INTERFACES: usize = 65_536;
 
 pub(super) struct PcapNg {
-    order: Order,
+    order: ByteOrder,
     /// Those of the current section.
     interfaces: Vec<Interface>,
     /// The finest of any interface so far.
@@ -42,7 +41,12 @@ pub(super) struct PcapNg {
 
 impl PcapNg {
     pub fn new() -> Self {
-        Self { order: Order::Little, interfaces: Vec::new(), precision: None, last_timestamp: 0 }
+        Self {
+            order: ByteOrder::Little,
+            interfaces: Vec::new(),
+            precision: None,
+            last_timestamp: 0,
+        }
     }
 
     /// `None` until an interface has been described.
@@ -53,8 +57,8 @@ impl PcapNg {
     pub fn walk(&mut self, walk: &mut Walk) -> Result<Pause, Damage> {
         loop {
             match self.order {
-                Order::Little => self.walk_ordinary_packets(walk, Order::Little),
-                Order::Big => self.walk_ordinary_packets(walk, Order::Big),
+                ByteOrder::Little => self.walk_ordinary_packets(walk, ByteOrder::Little),
+                ByteOrder::Big => self.walk_ordinary_packets(walk, ByteOrder::Big),
             }
             if let Some(pause) = self.step(walk)? {
                 return Ok(pause);
@@ -64,7 +68,7 @@ impl PcapNg {
 
     /// The fast path: a run of whole, sound, enhanced packet blocks. `step` does all the rest.
     #[inline(always)]
-    fn walk_ordinary_packets(&mut self, walk: &mut Walk, order: Order) {
+    fn walk_ordinary_packets(&mut self, walk: &mut Walk, order: ByteOrder) {
         let (buffer, records) = (&mut *walk.buffer, &mut *walk.records);
         let (mut at, mut frames) = (walk.at, walk.frames);
         let mut last_timestamp = self.last_timestamp;
@@ -129,9 +133,9 @@ impl PcapNg {
     /// The type and the checked length. A section header first sets the byte order.
     fn block_header(&mut self, head: &[u8; EMPTY_BLOCK_LEN]) -> Result<(u32, u32), Damage> {
         if head.starts_with(&MAGIC) {
-            self.order = match Order::Big.u32(head, 8) {
-                0x1a2b_3c4d => Order::Big,
-                0x4d3c_2b1a => Order::Little,
+            self.order = match ByteOrder::Big.u32(head, 8) {
+                0x1a2b_3c4d => ByteOrder::Big,
+                0x4d3c_2b1a => ByteOrder::Little,
                 _ => return Err(Damage::ByteOrder),
             };
         }
@@ -218,7 +222,7 @@ impl PcapNg {
 }
 
 /// The link as the flags of an enhanced or obsolete block describe it, if it has any.
-fn flagged(link: Link, block: &[u8], order: Order) -> Link {
+fn flagged(link: Link, block: &[u8], order: ByteOrder) -> Link {
     const FLAGS: u16 = 2;
     let start = PACKET_HEADER_LEN + (order.u32(block, 20) as usize).next_multiple_of(4);
     let mut all = options(block.get(start..block.len() - TRAILER_LEN).unwrap_or_default(), order);
@@ -230,7 +234,7 @@ fn flagged(link: Link, block: &[u8], order: Order) -> Link {
 #[inline(always)]
 fn timed_packet(
     header: &[u8],
-    order: Order,
+    order: ByteOrder,
     interface: &Interface,
     at: usize,
     number: u64,

@@ -1,9 +1,8 @@
 //! What the walkers of the two formats share.
 
-use super::Damage;
 use super::pcap::Pcap;
 use super::pcapng::PcapNg;
-use crate::{Direction, MAX_FRAME_LEN, Record};
+use crate::{Damage, Direction, MAX_FRAME_LEN, Record};
 
 /// The most that a walker waits to see of one record: the longest frame and its wrapping fit.
 /// Judging records against this, not the buffer, makes the outcome independent of chunk sizes.

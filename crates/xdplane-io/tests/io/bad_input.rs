@@ -2,7 +2,7 @@
 
 use std::io::{self, Cursor, ErrorKind, Read};
 
-use xdplane_io::{CHUNK_LEN, Damage, Place, ReadError, Reader};
+use xdplane_io::{CHUNK_LEN, Damage, Position, ReadError, Reader};
 
 use crate::support::{drain, read, read_in_pieces, try_read};
 use crate::synthesis::{LITTLE, frame, gzip, pcap};
@@ -62,9 +62,12 @@ fn a_cut_anywhere_keeps_the_packets_before_it() {
                 ((cut - header.len()) / record.len(), (cut - header.len()) % record.len());
             let (packets, error) = try_read(&file[..cut]);
             assert_eq!(packets.len(), whole);
-            let place =
-                Place { frame: whole as u64 + 1, offset: (cut - rest) as u64, decompressed: false };
-            let expected = (rest > 0).then_some(ReadError::Cut { place, present: rest as u64 });
+            let position = Position {
+                frame: whole as u64 + 1,
+                offset: (cut - rest) as u64,
+                decompressed: false,
+            };
+            let expected = (rest > 0).then_some(ReadError::Cut { position, present: rest as u64 });
             assert_eq!(format!("{error:?}"), format!("{expected:?}"));
         }
     }
@@ -86,8 +89,8 @@ fn cut_gzip_keeps_the_packets_before_the_cut() {
     for (cut, at_least) in [(5, 0), (file.len() / 2, 50), (file.len() - 4, all.len())] {
         let (packets, error) = try_read(&file[..cut]);
         assert!(packets.len() >= at_least && all.starts_with(&packets));
-        let Some(ReadError::CutGzip(place)) = error else { panic!("{error:?}") };
-        assert_eq!((place.frame, place.decompressed), (packets.len() as u64 + 1, true));
+        let Some(ReadError::CutGzip(position)) = error else { panic!("{error:?}") };
+        assert_eq!((position.frame, position.decompressed), (packets.len() as u64 + 1, true));
     }
 }
 
@@ -103,8 +106,8 @@ fn a_wrong_gzip_checksum_is_reported() {
 /// The damage found in `record` when it follows the one packet of `start`.
 fn damage_after(start: &[u8], record: &[u8]) -> Damage {
     let (packets, error) = try_read(&[start, record].concat());
-    let Some(ReadError::Damaged { place, damage }) = error else { panic!("{error:?}") };
-    assert_eq!((packets.len(), place.frame, place.offset), (1, 2, start.len() as u64));
+    let Some(ReadError::Damaged { position, damage }) = error else { panic!("{error:?}") };
+    assert_eq!((packets.len(), position.frame, position.offset), (1, 2, start.len() as u64));
     damage
 }
 

@@ -22,7 +22,7 @@ pub enum Sharing {
     Multi = 2,
 }
 
-/// An open directory of the version 2 hierarchy. Directions go by whether they are egress.
+/// An open directory of the version 2 hierarchy. Its methods take a direction as `egress`.
 #[derive(Debug)]
 pub struct Cgroup {
     fd: Fd,

@@ -6,7 +6,7 @@ use xdplane_abi::program_type::XDP;
 
 use crate::{Errno, Error, Link, ProgramHandle, Result, sys};
 
-/// Where on a packet's way the program runs.
+/// Where in the receive path the program runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// In the driver.
@@ -24,19 +24,19 @@ impl fmt::Display for Mode {
     }
 }
 
-/// Finds Linux's own words for refusing a program in native mode, which only netlink gives.
+/// Fetches the kernel's message for refusing a program in native mode, which only netlink gives.
 pub type ExplainRefusal<'a> = &'a dyn Fn(&ProgramHandle) -> Option<String>;
 
 /// A new attachment to an interface.
 #[derive(Debug)]
 pub struct XdpLink {
-    /// What keeps it.
+    /// The link that keeps it attached.
     pub link: Link,
     /// The mode in use.
     pub mode: Mode,
     /// The driver's answer, where native mode was tried first and refused.
     pub refusal: Option<Errno>,
-    /// Linux's words for that in brackets, or nothing.
+    /// The kernel's message in brackets, or nothing.
     quote: String,
 }
 
@@ -47,11 +47,11 @@ impl XdpLink {
     /// Linux lets no link displace a program. Where there is one, the error number is `EBUSY` if
     /// it is in the same mode and `EEXIST` if it is in the other.
     pub fn create(program: &ProgramHandle, ifindex: u32, mode: Option<Mode>) -> Result<XdpLink> {
-        Self::asking(program, ifindex, mode, &|_| None)
+        Self::with_explanation(program, ifindex, mode, &|_| None)
     }
 
     /// The same, with Linux's reason for a refusal of native mode.
-    pub fn asking(
+    pub fn with_explanation(
         program: &ProgramHandle,
         ifindex: u32,
         mode: Option<Mode>,

@@ -26,7 +26,7 @@ pub struct Refusal {
     pub line: Option<Line>,
     /// All that the verifier wrote. With a shared clock it lists the rewritten instructions.
     pub log: String,
-    /// What the load had to do without, which may be the cause.
+    /// Features that the load had to leave out, which may be the cause.
     pub notes: Vec<String>,
 }
 
@@ -50,7 +50,7 @@ impl Refusal {
     }
 }
 
-/// The verifier's words for these do not say what to do.
+/// The verifier's messages for these do not say what to do.
 fn likely_causes(program: &LinkedProgram, errno: Errno, log: &str) -> Vec<String> {
     let mut causes = Vec::new();
     if Refusal::is_for_mixing_calls(log) {

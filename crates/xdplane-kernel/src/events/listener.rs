@@ -13,7 +13,7 @@ use crate::{Errno, Error, Map, Result, sys};
 /// Reads ring buffers and perf event arrays. Each can have only one reader at a time.
 #[derive(Debug, Default)]
 pub struct Listener {
-    /// Its channels go by the ids of their maps.
+    /// Its channels are keyed by map id.
     events: Events,
     maps: BTreeMap<usize, Map>,
 }

@@ -8,7 +8,7 @@ use xdplane_object::btf::{Btf, Kind, TypeId};
 const FOLDER: &str = "/sys/kernel/btf";
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 
-/// The types, or why they cannot be had.
+/// The types, or why they cannot be read.
 pub fn types() -> Result<&'static Btf, &'static str> {
     static TYPES: OnceLock<Result<Btf, String>> = OnceLock::new();
     let types = TYPES.get_or_init(|| {

@@ -38,7 +38,7 @@ pub struct Options {
     pub defers_writes: bool,
 }
 
-/// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps go by the object's indices.
+/// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps are named by the object's indices.
 #[derive(Debug)]
 pub struct Loaded {
     pub(crate) source: Source,
@@ -157,7 +157,7 @@ impl Loaded {
         Ok(loaded)
     }
 
-    /// A failed load has nobody to ask for its notes, and they may explain it.
+    /// The caller cannot get the notes of a failed load, and they may explain the failure.
     fn with_notes(&self, mut error: Error) -> Error {
         if let Error::Refused(refusal) = &mut error {
             refusal.notes.extend_from_slice(&self.notes);
@@ -199,7 +199,7 @@ impl Loaded {
         Ok(())
     }
 
-    /// Reporting takes some stack and some maps, so a program near those limits goes without.
+    /// Reporting takes some stack and some maps, so a program near those limits is loaded without it.
     fn verify(&mut self, index: usize, device: Option<u32>) -> Result<Program> {
         let (btf, clock, guesses) = (self.btf.as_ref(), self.clock.as_ref(), self.guesses.as_ref());
         let load = |code| Program::load(code, &self.maps, btf, clock, guesses);
@@ -319,7 +319,7 @@ impl Loaded {
         self.programs.values().any(|program| program.prints)
     }
 
-    /// What the load had to do without, in words for the user.
+    /// Warnings for the user about features that the load had to leave out.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }

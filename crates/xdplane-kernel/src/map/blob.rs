@@ -11,7 +11,7 @@ const CHUNK_BYTES: usize = 16 << 10;
 
 impl Map {
     /// A constant array that holds the length of `bytes` in 8 bytes, and then them.
-    pub fn holding(name: &str, bytes: &[u8]) -> Result<Map> {
+    pub fn from_blob(name: &str, bytes: &[u8]) -> Result<Map> {
         let mut whole = [&(bytes.len() as u64).to_le_bytes(), bytes].concat();
         whole.resize(whole.len().next_multiple_of(CHUNK_BYTES), 0);
         let spec = MapSpec {
@@ -30,8 +30,8 @@ impl Map {
         Ok(map)
     }
 
-    /// What [`holding`](Self::holding) was given.
-    pub fn held(&self) -> Result<Vec<u8>> {
+    /// What [`from_blob`](Self::from_blob) was given.
+    pub fn read_blob(&self) -> Result<Vec<u8>> {
         let mut whole = Vec::new();
         self.for_each(|_, chunk| whole.extend_from_slice(chunk))?;
         let bytes = whole

@@ -61,7 +61,7 @@ pub fn template(outer: &MapSpec) -> Result<&MapSpec> {
     })
 }
 
-/// Linux evicts without a word, and before a map is full. So where the size is a guess, a plain
+/// Linux evicts silently, and before a map is full. So where the size is a guess, a plain
 /// hash map stands in: it acts the same until it is full, and then fails, which `Guesses` notices.
 fn without_eviction(spec: &MapSpec) -> MapSpec {
     if spec.sizing != Sizing::Guessed || !spec.kind.evicts() {

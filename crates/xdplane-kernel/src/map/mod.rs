@@ -40,7 +40,7 @@ pub struct Map(Arc<Shared>);
 struct Shared {
     raw: Arc<MapFd>,
     spec: MapSpec,
-    /// For an array that stands in for cgroup storage, the key that its value goes by.
+    /// For an array that stands in for cgroup storage, the key that its value has.
     only_key: Option<Vec<u8>>,
 }
 

@@ -12,7 +12,7 @@ use crate::host::cpus::Cpu;
 use crate::sys::Fd;
 use crate::{Error, Result};
 
-/// A map that could not be made keeps its error, which troubles only those who ask for it.
+/// A map that could not be made keeps its error, which is returned only if that map is used.
 #[derive(Debug)]
 pub struct MapSet(Vec<Result<Map>>);
 

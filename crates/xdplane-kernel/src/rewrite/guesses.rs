@@ -29,7 +29,7 @@ pub struct Guesses {
 }
 
 impl Guesses {
-    /// `None` if every size is sure.
+    /// `None` if no size was guessed.
     pub fn new(table: &MapSet, cpu: Cpu) -> Result<Option<Guesses>> {
         let slots: Vec<_> = table.iter().flat_map(|(_, map)| &map.spec().slots).collect();
         let is_held = |index| slots.iter().any(|(_, slot)| *slot == Slot::Map(index));

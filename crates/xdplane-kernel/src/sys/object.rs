@@ -26,7 +26,7 @@ impl ObjectKind {
     }
 }
 
-/// What the kernel says of a link.
+/// A link's `bpf_link_info`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LinkInfo {
     /// The link's id.
@@ -55,7 +55,7 @@ pub enum LinkTarget {
     Other,
 }
 
-/// What the kernel says of a program.
+/// A program's `bpf_prog_info`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ProgramInfo {
     /// Its id.

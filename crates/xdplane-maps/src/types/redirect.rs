@@ -1,7 +1,7 @@
 //! `devmap`, `devmap_hash`, `cpumap` and `xskmap`: the targets of `bpf_redirect_map`.
 //!
 //! A value is an ifindex, a queue size or a socket's queue number, perhaps followed by the id of
-//! a program. What those numbers refer to, and whether it exists, is the engine's business. Only
+//! a program. What those numbers refer to, and whether it exists, is for the engine to decide. Only
 //! the host changes these maps.
 
 use std::sync::Arc;

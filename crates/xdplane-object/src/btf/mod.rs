@@ -1,7 +1,7 @@
 //! BTF: the C types of an object, or of a kernel.
 //!
 //! Reading checks that every name and every reference exists. It does not look for cycles, so
-//! each query bounds its own depth and answers `None` for a type that has no sense.
+//! each query bounds its own depth and answers `None` for a type that is invalid.
 
 pub(crate) mod build;
 pub(crate) mod ext;

@@ -2,7 +2,7 @@
 
 use super::{Member, RunConfig, names};
 use crate::btf::build::{Builder, Shift};
-use crate::layout::{self, Shape};
+use crate::compat::{self, TypedMap};
 use crate::limits::{self, MAX_MEMBERS, MAX_OBJECT_INSNS};
 use crate::parse::code::{Address, Body, CodeSection, Reference};
 use crate::{Error, Global, KconfigVariable, MapSpec, Object, ProgramKind, Slot, XdpAttach};
@@ -70,8 +70,8 @@ impl Object {
             Some((other, index, member.maps[index]))
         });
         let Some((other, index, placed)) = found else { return Ok(None) };
-        let shape = Shape { btf: part.object.btf.as_ref(), spec };
-        let Some(change) = layout::change(other.object.shape(index), shape) else {
+        let shape = TypedMap { btf: part.object.btf.as_ref(), spec };
+        let Some(change) = compat::change(other.object.typed_map(index), shape) else {
             return Ok(Some(placed));
         };
         let problem = format!(

@@ -78,7 +78,7 @@ impl Object {
         self.wrapper.as_ref().is_some_and(|wrapper| wrapper.segments.is_empty())
     }
 
-    /// Whether a map is the wrapper's, and so none of the user's business. The one after the
+    /// Whether a map is the wrapper's, and so hidden from the user. The one after the
     /// counters is a program array, which Linux empties unless it is kept open or pinned.
     pub fn is_generated(&self, map: usize) -> bool {
         self.counters().is_some_and(|first| (first..self.maps.len()).contains(&map))

@@ -11,7 +11,7 @@ pub enum ByteRole {
     Zero = b'0',
     /// Something that is not a byte of the packet.
     Other = b'?',
-    /// A byte of the packet, to which the next one here is no neighbour.
+    /// A byte of the packet, and the next one here is not adjacent to it there.
     Last = b'.',
     /// A byte of the packet, and the next one here follows it there.
     Forward = b'>',

@@ -123,7 +123,7 @@ pub enum Sizing {
     Declared,
     /// From the user.
     Given,
-    /// From the loader, for want of a sure one. No result may depend on it.
+    /// Guessed by the loader, because none was given. No result may depend on it.
     Guessed,
 }
 

@@ -41,7 +41,7 @@ impl<'a> Alignment<'a> {
         match plain.map(|part| (&part.shape.form, part.elements().len())) {
             _ if is_whole && self.sides.change("", parts).is_none() => push(Some(sizes[0])),
             _ if parts.iter().any(|part| part.shape.id.is_none()) => self.incomparable.push(path),
-            [(Form::Record(_), _), (Form::Record(_), _)] => self.add_members(&path, plain),
+            [(Form::Struct(_), _), (Form::Struct(_), _)] => self.add_members(&path, plain),
             [(_, m), (_, n)]
                 if let (Some(a), Some(b)) = (first, second)
                     && (m == n || sizes[0] != sizes[1]) =>

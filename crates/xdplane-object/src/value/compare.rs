@@ -10,7 +10,7 @@ use crate::btf::Kind;
 
 pub(super) type Parts<'a> = [Part<'a>; 2];
 
-/// The first thing that the second has otherwise than the first, as in
+/// The first way in which the second layout differs from the first, as in
 /// "`value.bytes` has moved from byte 8 to byte 0". Without types only sizes are compared.
 pub fn change(name: &str, layouts: [&Layout; 2]) -> Option<String> {
     Sides(layouts).change(name, layouts.map(Layout::whole))
@@ -32,8 +32,8 @@ impl Sides<'_> {
         };
         let widths = parts.map(|part| part.bitfield().map(|(_, bits)| format!("{bits} bits")));
         let inside = match parts.map(|part| &part.shape.form) {
-            [Form::Record(_), Form::Record(_)] => self.members(path, parts),
-            [Form::List(a), Form::List(b)] => {
+            [Form::Struct(_), Form::Struct(_)] => self.members(path, parts),
+            [Form::Array(a), Form::Array(b)] => {
                 self.change(&format!("{path}[]"), [a, b].map(|shape| Part { start: 0, shape }))
             }
             _ => differs(widths.map(|width| width.unwrap_or_else(|| "a whole number".into()))),

@@ -39,7 +39,7 @@ impl Layout {
             _ if !self.is_untyped() => {}
             1 | 2 | 4 | 8 => self.shape.form = form,
             _ if let Some(word) = [8, 4].into_iter().find(|&word| size.is_multiple_of(word)) => {
-                self.shape.form = Form::List(Box::new(Shape::new(0..word, form)));
+                self.shape.form = Form::Array(Box::new(Shape::new(0..word, form)));
             }
             _ => {}
         }
@@ -50,12 +50,12 @@ impl Layout {
     fn merge(&self, part: Part<'_>, total: &mut [u8], copy: &[u8]) {
         let range = part.range();
         match (&part.shape.form, Bits::of(part)) {
-            (Form::Record(members), _) => {
+            (Form::Struct(members), _) => {
                 let own =
                     members.iter().filter(|it| matches!(it.role, Role::Column | Role::Padding));
                 own.for_each(|member| self.merge(part.inner(&member.shape), total, copy));
             }
-            (Form::List(_), _) => part.elements().for_each(|it| self.merge(it, total, copy)),
+            (Form::Array(_), _) => part.elements().for_each(|it| self.merge(it, total, copy)),
             (_, Some(bits)) if self.adds_up(part) || part.is_zero(total) => {
                 let sum = bits.get(&total[range.clone()]) + bits.get(&copy[range.clone()]);
                 bits.set(&mut total[range], sum);

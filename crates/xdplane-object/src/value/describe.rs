@@ -32,8 +32,8 @@ fn find<'a>(shape: &'a mut Shape, path: &str) -> Option<&'a mut Shape> {
     }
     let (step, rest) = path.split_once('.').unwrap_or((path, ""));
     match &mut shape.form {
-        Form::List(element) => find(element, path),
-        Form::Record(members) => {
+        Form::Array(element) => find(element, path),
+        Form::Struct(members) => {
             find(&mut members.iter_mut().find(|member| member.name == step)?.shape, rest)
         }
         _ => None,
@@ -46,8 +46,8 @@ fn apply(shape: &mut Shape, text: &str) -> Result<(), Problem> {
     let form = match shape.form {
         Form::Typed { bits: 1.., .. } => return Err("a bitfield is always a number".into()),
         _ if size == room => form,
-        Form::List(_) | Form::Ipv6 | Form::Mac | Form::Ipv4(None) if room.is_multiple_of(size) => {
-            Form::List(Box::new(Shape::new(0..size, form)))
+        Form::Array(_) | Form::Ipv6 | Form::Mac | Form::Ipv4(None) if room.is_multiple_of(size) => {
+            Form::Array(Box::new(Shape::new(0..size, form)))
         }
         _ => return Err(format!("it has {room} bytes, and `{text}` has {size}")),
     };
@@ -70,7 +70,7 @@ fn read_form(text: &str, room: usize) -> Result<(Form, usize), Problem> {
         end += size;
     }
     match members.iter().any(|member| member.role == Role::Column) {
-        true => Ok((Form::Record(members), end)),
+        true => Ok((Form::Struct(members), end)),
         false => Err("give a member that is not padding".into()),
     }
 }

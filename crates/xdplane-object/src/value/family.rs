@@ -33,14 +33,14 @@ fn upgrade(shape: &mut Shape, name: &str, (digit, size): (char, usize)) {
         (names::has_version(name, digit) || names::is_address(name)) && !names::is_padding(name);
     let (has_size, id) = (shape.range.len() == size, shape.id);
     match &mut shape.form {
-        Form::Record(members) if is_named => {
+        Form::Struct(members) if is_named => {
             let is_alone = members.iter().filter(|it| it.role == Role::Column).count() == 1;
             for member in members.iter_mut().filter(|it| it.role == Role::Column) {
                 let name = if is_alone { name } else { &member.name };
                 upgrade(&mut member.shape, name, (digit, size));
             }
         }
-        Form::Typed { bits: 0, .. } | Form::List(_) | Form::Hex if is_named && has_size => {
+        Form::Typed { bits: 0, .. } | Form::Array(_) | Form::Hex if is_named && has_size => {
             shape.refine(if size == 4 { Form::Ipv4(id) } else { Form::Ipv6 });
         }
         _ => {}
@@ -100,7 +100,7 @@ fn pair(members: &mut [Member], wide: usize) -> Option<()> {
 fn sole_column(shape: &mut Shape) -> &mut Shape {
     let members = Part { start: 0, shape }.members();
     match (members.iter().position(|member| member.role == Role::Column), shape) {
-        (Some(at), Shape { form: Form::Record(members), .. }) => {
+        (Some(at), Shape { form: Form::Struct(members), .. }) => {
             sole_column(&mut members[at].shape)
         }
         (_, shape) => shape,

@@ -61,7 +61,7 @@ impl Inference<'_> {
                 self.record(id, size, depth)
             }
             Kind::Array { element, .. } if let Some(stride @ 1..) = self.btf.size_of(element) => {
-                Form::List(Box::new(self.shape(element, stride as usize, name, depth + 1)))
+                Form::Array(Box::new(self.shape(element, stride as usize, name, depth + 1)))
             }
             Kind::Int { .. } | Kind::Enum { .. } | Kind::Pointer(_) | Kind::Float { .. } => {
                 Form::Typed { id, shift: 0, bits: 0 }
@@ -85,10 +85,10 @@ impl Inference<'_> {
             _ if size == 16 && is_called("mapped_ip") => Form::Ip,
             _ if size == 4 && (is_called("in_addr") || is_called("in_addr_t")) => Form::Ipv4(None),
             _ if size == 6 && is_called("ether_addr") => Form::Mac,
-            (_, Form::Record(members)) if !members.iter().any(|it| it.role == Role::Column) => {
+            (_, Form::Struct(members)) if !members.iter().any(|it| it.role == Role::Column) => {
                 Form::Hex
             }
-            (&Kind::Array { element, .. }, Form::List(_)) => self.array(element, size, name)?,
+            (&Kind::Array { element, .. }, Form::Array(_)) => self.array(element, size, name)?,
             (Kind::Int { signed: false, .. }, _) if size == 4 && self.is_ipv4(id, name) => {
                 Form::Ipv4((!btf.is_big_endian(id) || !names::is_address(name)).then_some(id))
             }
@@ -149,7 +149,7 @@ impl Inference<'_> {
         if self.dual_unions > dual_unions {
             members.iter_mut().for_each(family::mark_tag);
         }
-        Form::Record(members)
+        Form::Struct(members)
     }
 
     /// With its first bit and its end. One that is out of bounds is left out.

@@ -7,7 +7,7 @@ use super::{Form, Layout, Part, Problem, list};
 use crate::btf::{Btf, Kind, TypeId};
 
 /// A number in two's complement, if it fits in `bits`; with no sign given, as either.
-fn admit(number: Number, bits: u32, signed: Option<bool>) -> Result<u128, Problem> {
+fn check_range(number: Number, bits: u32, signed: Option<bool>) -> Result<u128, Problem> {
     let (Number { negative, magnitude }, all) = (number, u128::MAX >> (128 - bits));
     let lowest = if signed == Some(false) { 0 } else { all / 2 + 1 };
     let highest = if signed == Some(true) { all / 2 } else { all };
@@ -37,7 +37,7 @@ pub(super) fn encode_with_sign(
     out: &mut [u8],
 ) -> Result<(), Problem> {
     let number = number_or_boolean(text).ok_or_else(|| format!("`{text}` is not a number"))?;
-    let number = admit(number, out.len() as u32 * 8, signed)?;
+    let number = check_range(number, out.len() as u32 * 8, signed)?;
     out.copy_from_slice(&number.to_le_bytes()[..out.len()]);
     Ok(())
 }
@@ -62,6 +62,11 @@ impl Bits {
 
     pub fn get(self, bytes: &[u8]) -> u128 {
         word(bytes) >> self.shift & self.mask()
+    }
+
+    /// Whether a number fits, as signed or as unsigned.
+    pub fn holds(self, number: i128) -> bool {
+        self.width == 128 || number >> self.width == 0 || number >> (self.width - 1) == -1
     }
 
     /// Stores as much of a number as fits.
@@ -116,7 +121,7 @@ pub(super) fn encode(
             }
         }
         (_, Some(number)) => {
-            admit(number, bits.width, Some(signed && !(is_hex && bits.width > 64)))?
+            check_range(number, bits.width, Some(signed && !(is_hex && bits.width > 64)))?
         }
         _ if names.is_empty() => return Err(no_value()),
         _ => {

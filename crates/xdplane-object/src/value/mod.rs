@@ -9,6 +9,7 @@
 //! ```
 
 mod align;
+pub mod bpftool;
 mod compare;
 mod copies;
 mod describe;
@@ -20,13 +21,13 @@ mod order;
 mod part;
 mod plain;
 pub mod prefix;
+mod printer;
 pub mod read;
 mod scalar;
 pub mod shape;
 pub mod show;
 mod suggest;
 mod text;
-mod tree;
 pub mod words;
 
 pub use align::{Alignment, Common};

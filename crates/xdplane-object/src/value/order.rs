@@ -10,7 +10,7 @@ use super::shape::{Form, Layout, Shape};
 use crate::btf::{Btf, Kind};
 use crate::{ByteRole, ByteUse, ByteUses};
 
-/// So many elements of an array speak for all.
+/// Only this many elements of an array are examined.
 const MAX_ELEMENTS: usize = 256;
 
 /// How a number or an address is stored, where the program shows more than the type does.
@@ -202,10 +202,10 @@ impl OrderFinder<'_> {
         let starts: Vec<_> = holders.iter().map(|holder| holder + shape.range.start).collect();
         let size = shape.range.len();
         match &mut shape.form {
-            Form::Record(members) => {
+            Form::Struct(members) => {
                 members.iter_mut().for_each(|member| self.visit(&mut member.shape, &starts));
             }
-            Form::List(element) => {
+            Form::Array(element) => {
                 let stride = element.range.len();
                 let all = starts.iter().flat_map(|&start| (start..start + size).step_by(stride));
                 self.visit(element, &Vec::from_iter(all.take(MAX_ELEMENTS)));

@@ -36,7 +36,7 @@ impl Layout {
                 (Some(index), _) if text::index(index).is_none() => {
                     format!("`{index}` is not an index")
                 }
-                (Some(index), Form::List(_)) => {
+                (Some(index), Form::Array(_)) => {
                     format!("index {index} is past the end of `{name}`")
                 }
                 _ => format!("`{name}` is not an array"),
@@ -52,7 +52,7 @@ impl Layout {
     /// Whether it is a `char`, or an array of them.
     pub(super) fn has_characters(&self, part: Part<'_>) -> bool {
         let id = match &part.plain().shape.form {
-            Form::List(element) => element.id,
+            Form::Array(element) => element.id,
             _ => part.shape.id,
         };
         self.btf.as_ref().zip(id).is_some_and(|(btf, id)| btf.get(btf.resolve(id)).name == "char")
@@ -97,10 +97,10 @@ impl<'a> Part<'a> {
         Self { start: self.start + shape.range.start, shape }
     }
 
-    /// None, unless it is a record.
+    /// Its members, if it is a struct or union.
     pub fn members(self) -> &'a [Member] {
         match &self.shape.form {
-            Form::Record(members) => members,
+            Form::Struct(members) => members,
             _ => &[],
         }
     }
@@ -110,10 +110,10 @@ impl<'a> Part<'a> {
         Some(self.inner(&member.shape))
     }
 
-    /// None, unless it is a list.
+    /// Its elements, if it is an array.
     pub fn elements(self) -> impl ExactSizeIterator<Item = Self> {
         let (shape, count) = match &self.shape.form {
-            Form::List(element) => (&**element, self.shape.range.len() / element.range.len()),
+            Form::Array(element) => (&**element, self.shape.range.len() / element.range.len()),
             _ => (self.shape, 0),
         };
         (0..count).map(move |index| Self { start: self.start + index * shape.range.len(), shape })
@@ -121,7 +121,7 @@ impl<'a> Part<'a> {
 
     /// The parts that a row of a table lists, each with its path.
     pub fn columns(self) -> Vec<(String, Self)> {
-        if !matches!(self.shape.form, Form::Record(_)) {
+        if !matches!(self.shape.form, Form::Struct(_)) {
             return vec![(String::new(), self)];
         }
         let members = self.members().iter().filter(|member| member.role == Role::Column);

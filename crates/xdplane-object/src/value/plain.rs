@@ -19,7 +19,7 @@ impl Layout {
         let own = &rest[..rest.len().min(part.range().len())];
         spend(budget, COST_OF_A_PART)?;
         let shown = match &part.shape.form {
-            Form::Record(members) => {
+            Form::Struct(members) => {
                 let members = members.iter().map(|member| {
                     spend(budget, member.name.len())?;
                     let value = self.plain_part(part.inner(&member.shape), bytes, budget);
@@ -27,10 +27,10 @@ impl Layout {
                 });
                 Value::Object(members.collect::<Option<_>>()?)
             }
-            Form::List(_) if self.has_characters(part) => {
+            Form::Array(_) if self.has_characters(part) => {
                 String::from_utf8_lossy(own.split(|&byte| byte == 0).next()?).into()
             }
-            Form::List(_) => {
+            Form::Array(_) => {
                 let whole = part.elements().take_while(|it| it.range().end <= bytes.len());
                 whole.map(|it| self.plain_part(it, bytes, budget)).collect::<Option<_>>()?
             }

@@ -22,7 +22,7 @@ impl Layout {
 
 /// The key as a record that starts with its length, whatever type it was declared with.
 fn with_length(shape: Shape) -> Shape {
-    if let Form::Record(members) = &shape.form
+    if let Form::Struct(members) = &shape.form
         && let [length, rest @ ..] = &members[..]
         && length.shape.range == (0..LENGTH)
         && rest.iter().all(|member| member.shape.range.start >= LENGTH)
@@ -49,7 +49,7 @@ pub(super) fn length_then(form: Form, size: usize) -> Form {
         role: Role::Column,
     };
     let length = Form::Number { signed: false, network_order: false };
-    Form::Record(vec![
+    Form::Struct(vec![
         member("prefixlen", 0..LENGTH, length),
         member("address", LENGTH..LENGTH + size, form),
     ])
@@ -57,7 +57,7 @@ pub(super) fn length_then(form: Form, size: usize) -> Form {
 
 /// Hides the length, and lets each address and the last column carry it.
 fn fold(mut shape: Shape) -> Shape {
-    if let Form::Record(members) = &mut shape.form {
+    if let Form::Struct(members) = &mut shape.form {
         members[0].role = Role::Hidden;
         let last = members.iter().rposition(|member| member.role == Role::Column).unwrap_or(0);
         let (before, rest) = members.split_at_mut(last);
@@ -82,11 +82,11 @@ fn mark(
     follows_address: &mut bool,
 ) {
     let (size, is_address) = (shape.range.len(), is_last && (!*follows_address || name == "data"));
-    if let Some(plain) = shape.plain.as_mut().filter(|it| matches!(it.form, Form::Record(_))) {
+    if let Some(plain) = shape.plain.as_mut().filter(|it| matches!(it.form, Form::Struct(_))) {
         mark(plain, name, is_last, version, &mut false);
     }
     let address = match &mut shape.form {
-        Form::Record(members) => {
+        Form::Struct(members) => {
             let columns = members.iter().filter(|member| member.role == Role::Column);
             let last = columns.map(|member| member.shape.range.start).max();
             for Member { name, shape, .. } in
@@ -102,7 +102,7 @@ fn mark(
         Form::Ipv4(_) if is_last => Form::Ipv4(None),
         // A trie compares bits in network order, so it has no use for a host's numbers.
         Form::Typed { bits: 0, .. } if is_address && matches!(size, 4 | 16) => by_size(size),
-        Form::List(_) | Form::Text => by_size(size),
+        Form::Array(_) | Form::Text => by_size(size),
         form => form.clone(),
     };
     *follows_address |= address.is_ip();

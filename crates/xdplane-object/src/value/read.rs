@@ -20,7 +20,7 @@ impl Layout {
     /// The words of a whole value's text.
     pub fn words<'a>(&self, text: &'a str) -> Vec<Word<'a>> {
         match self.shape.form {
-            Form::Record(_) => words::of(text),
+            Form::Struct(_) => words::of(text),
             _ => vec![Word::plain(text.trim())],
         }
     }
@@ -146,13 +146,13 @@ impl Reader<'_> {
     fn part(&mut self, part: Part<'_>, text: &str) -> Result<(), Problem> {
         let (layout, bare, plain) = (self.layout, words::unquote(text), part.plain());
         if let Some(mask) = &mut self.unnamed
-            && !(matches!(part.shape.form, Form::Record(_)) && bare.contains(['=', '"']))
+            && !(matches!(part.shape.form, Form::Struct(_)) && bare.contains(['=', '"']))
         {
             part.clear(mask);
         }
         let has_parts = || plain.members().len() + plain.elements().len() > 0;
         match &part.shape.form {
-            Form::Record(_) | Form::List(_)
+            Form::Struct(_) | Form::Array(_)
                 if let Some(bytes) =
                     all_bytes(part, bare).or_else(|| layout.whole_address(part, bare)) =>
             {
@@ -160,12 +160,12 @@ impl Reader<'_> {
                 self.length.note(part.range());
                 Ok(())
             }
-            Form::Record(_) if bare == "{}" => Ok(()),
-            Form::Record(_) if let Ok(json @ Value::Object(_)) = serde_json::from_str(bare) => {
+            Form::Struct(_) if bare == "{}" => Ok(()),
+            Form::Struct(_) if let Ok(json @ Value::Object(_)) = serde_json::from_str(bare) => {
                 self.fill(part, &part.columns(), &words::items(&show::quoted(&json)))
             }
-            Form::Record(_) => self.fill(part, &part.columns(), &words::items(bare)),
-            Form::List(_) => self.list(part, &words::items(bare)),
+            Form::Struct(_) => self.fill(part, &part.columns(), &words::items(bare)),
+            Form::Array(_) => self.list(part, &words::items(bare)),
             Form::Text
                 if text.starts_with('[') && has_parts() && self.part(plain, text).is_ok() =>
             {
@@ -253,7 +253,7 @@ impl Reader<'_> {
         let form = match &plain.shape.form {
             form @ Form::Typed { .. } => form,
             _ if self.layout.has_characters(part) => &Form::Text,
-            Form::List(_) if !part.shape.is_named_address || text == "0" => &Form::Hex,
+            Form::Array(_) if !part.shape.is_named_address || text == "0" => &Form::Hex,
             _ => return None,
         };
         self.layout.scalar(plain, form, text, &mut self.out[part.range()]).ok().map(drop)

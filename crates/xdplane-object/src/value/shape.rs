@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::Order;
-pub use super::{Part, join, no_field};
 use crate::btf::{Btf, TypeId};
 
 /// A value, or a part of one.
@@ -64,12 +63,12 @@ pub enum Form {
         version: Option<usize>,
     },
     /// A struct or union, with the members of its anonymous members.
-    Record(Vec<Member>),
-    /// As many as fill the range.
-    List(Box<Shape>),
+    Struct(Vec<Member>),
+    /// As many elements as fill the range.
+    Array(Box<Shape>),
 }
 
-/// A named part of a record.
+/// A named part of a struct or union.
 #[derive(Clone, Debug)]
 pub struct Member {
     /// As in the source.

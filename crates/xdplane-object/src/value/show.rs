@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::tree::{Printer, Style};
+use super::printer::{Printer, Style};
 use super::{Layout, Part, Problem};
 
 impl Layout {

@@ -1,6 +1,6 @@
 //! Helps with a name that was not found.
 
-/// The known name that `wanted` is most likely a slip for.
+/// The known name that `wanted` is most likely a misspelling of.
 pub fn nearest<'a>(wanted: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let allowed = (wanted.len() / 3).clamp(1, 3);
     let length = wanted.len();

@@ -20,8 +20,9 @@ impl Hook {
     /// Only xdplane's direct receive and its helpers give way, and those come back afterwards.
     pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
         let (name, mode) = (interface.name(), mode.map(Mode::for_kernel).transpose()?);
-        let attach =
-            || XdpLink::asking(program, interface.index(), mode, &interface.refusal_probe());
+        let attach = || {
+            XdpLink::with_explanation(program, interface.index(), mode, &interface.refusal_probe())
+        };
         let (mut attached, mut notes) = (attach(), Vec::new());
         for _ in 0..ATTEMPTS {
             if !attached.as_ref().is_err_and(is_taken) {

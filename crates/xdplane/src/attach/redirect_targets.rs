@@ -50,7 +50,7 @@ impl DummyPrograms {
             State::LacksProgram => {
                 let dummy = ProgramHandle::passing().map_err(Error::from_kernel)?;
                 let (mode, ask) = (Some(xdplane_kernel::Mode::Native), output.refusal_probe());
-                match XdpLink::asking(&dummy, link.index, mode, &ask) {
+                match XdpLink::with_explanation(&dummy, link.index, mode, &ask) {
                     Ok(xdp) => _ = self.links.insert(link.index, xdp.link),
                     Err(_) if has_become_ready(link) => {}
                     Err(why) => return Err(unusable(&why)),
@@ -257,7 +257,8 @@ mod tests {
             let vacant = Interface::named("out").unwrap();
             let mode = Some(xdplane_kernel::Mode::Native);
             let _other =
-                XdpLink::asking(&other, vacant.index(), mode, &vacant.refusal_probe()).unwrap();
+                XdpLink::with_explanation(&other, vacant.index(), mode, &vacant.refusal_probe())
+                    .unwrap();
             attach_by_netlink(&vacant.link).unwrap();
             assert_eq!(Link::by_name("out").unwrap().notes(DUMMY_NOTE).count(), 0);
         });

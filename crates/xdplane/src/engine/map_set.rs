@@ -7,7 +7,7 @@ use xdplane_abi::MapType;
 use xdplane_abi::map_type::Class;
 use xdplane_kernel::ProgramHandle;
 use xdplane_object::Object;
-use xdplane_object::layout::Shape;
+use xdplane_object::compat::TypedMap;
 
 use super::Installed;
 use crate::{Error, Map, Result};
@@ -65,8 +65,8 @@ impl MapSet {
         }
     }
 
-    pub fn shape(&self, index: usize) -> Option<Shape<'_>> {
-        self.maps.get(index)?.as_ref().map(|_| self.object.shape(index))
+    pub fn shape(&self, index: usize) -> Option<TypedMap<'_>> {
+        self.maps.get(index)?.as_ref().map(|_| self.object.typed_map(index))
     }
 
     /// The one value of a section of globals.

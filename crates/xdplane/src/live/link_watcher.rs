@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{io, iter};
 
 use parking_lot::Mutex;
-use xdplane_io::Bell;
+use xdplane_io::Waker;
 use xdplane_io::host::{Changes, Watch};
 
 use super::control::Control;
@@ -21,7 +21,7 @@ const MIN_INTERVAL: Duration = Duration::from_millis(2);
 #[derive(Debug)]
 pub(super) struct LinkWatcher {
     stop: Arc<AtomicBool>,
-    bell: Bell,
+    waker: Waker,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -30,11 +30,11 @@ impl LinkWatcher {
         let is_real = control.lock().has_real_interfaces();
         let links = iter::once_with(|| Watch::of(Changes::LINKS)).filter(|_| is_real);
         let mut links = links.collect::<io::Result<Vec<_>>>()?;
-        let (stop, bell) = (Arc::new(AtomicBool::new(false)), Bell::new()?);
-        let (control, stopped, rung) = (Arc::clone(control), Arc::clone(&stop), bell.clone());
+        let (stop, waker) = (Arc::new(AtomicBool::new(false)), Waker::new()?);
+        let (control, stopped, woken) = (Arc::clone(control), Arc::clone(&stop), waker.clone());
         let thread = thread::Builder::new().name("xdplane-links".into()).spawn(move || {
             loop {
-                rung.wait(&links, Some(INTERVAL));
+                woken.wait(&links, Some(INTERVAL));
                 if stopped.load(Relaxed) {
                     return;
                 }
@@ -44,14 +44,14 @@ impl LinkWatcher {
                 thread::sleep(MIN_INTERVAL);
             }
         })?;
-        Ok(Self { stop, bell, thread: Some(thread) })
+        Ok(Self { stop, waker, thread: Some(thread) })
     }
 }
 
 impl Drop for LinkWatcher {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
-        self.bell.ring();
+        self.waker.wake();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }

@@ -62,7 +62,7 @@ impl Declared {
             let shape = Shape::new(0..4, if is_devmap { Form::Interface } else { index });
             value.shape.form = match value.size() {
                 4 => shape.form,
-                _ => Form::Record(vec![Member { name, shape, role: Role::Column }]),
+                _ => Form::Struct(vec![Member { name, shape, role: Role::Column }]),
             };
         }
         (key.interface_index, value.interface_index) = (interface_index, interface_index);

@@ -8,13 +8,13 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
-use xdplane_io::host::{Answer, Door, Link};
+use xdplane_io::host::{ConnectResult, ControlListener, Link};
 
 use crate::{Error, ErrorKind, Result};
 
 /// The listening end for one interface. It polls as readable when someone calls.
 #[derive(Debug)]
-pub struct Listener(Door);
+pub struct Listener(ControlListener);
 
 /// What [`connect`] found.
 #[derive(Debug)]
@@ -31,12 +31,14 @@ pub enum Connection {
 impl Listener {
     /// Listens for an interface of the calling thread's network namespace.
     pub fn bind(interface: &str) -> Result<Self> {
-        Door::open(index(interface)?).map(Self).map_err(|cause| failed(&cause).about(interface))
+        ControlListener::open(index(interface)?)
+            .map(Self)
+            .map_err(|cause| failed(&cause).about(interface))
     }
 
     /// The next caller, unless none waits or it is turned away. Never blocks.
     pub fn accept(&self) -> io::Result<Option<UnixStream>> {
-        self.0.admit()
+        self.0.accept()
     }
 }
 
@@ -48,11 +50,15 @@ impl AsFd for Listener {
 
 /// Calls an interface's [`Listener`]. To be turned away is an [`ErrorKind::Privilege`].
 pub fn connect(interface: &str) -> Result<Connection> {
-    Ok(match Door::knock(index(interface)?).map_err(|cause| failed(&cause).about(interface))? {
-        Answer { stream: Some(stream), .. } => Connection::Open(stream),
-        Answer { has_strangers: true, .. } => Connection::Untrusted,
-        Answer { .. } => Connection::Absent,
-    })
+    Ok(
+        match ControlListener::connect(index(interface)?)
+            .map_err(|cause| failed(&cause).about(interface))?
+        {
+            ConnectResult { stream: Some(stream), .. } => Connection::Open(stream),
+            ConnectResult { has_untrusted: true, .. } => Connection::Untrusted,
+            ConnectResult { .. } => Connection::Absent,
+        },
+    )
 }
 
 fn index(interface: &str) -> Result<u32> {

@@ -72,7 +72,7 @@ impl Socket {
     }
 
     /// Sends a request that has no reply but its acknowledgement.
-    pub fn tell(&mut self, request: Request) -> io::Result<()> {
+    pub fn execute(&mut self, request: Request) -> io::Result<()> {
         self.ask(request, |_| {}).map(drop)
     }
 
@@ -155,7 +155,7 @@ mod tests {
     fn a_refusal_has_the_kernels_words() {
         // The mask should have four bytes.
         let request = Request::get(libc::RTM_GETLINK, &[0; 16]).with(libc::IFLA_EXT_MASK, &[1]);
-        let error = Socket::new().unwrap().tell(request).unwrap_err();
+        let error = Socket::new().unwrap().execute(request).unwrap_err();
         assert!(error.to_string().starts_with("Attribute failed policy validation: "), "{error}");
         assert_eq!(errno(&error), Some(Errno::RANGE));
     }

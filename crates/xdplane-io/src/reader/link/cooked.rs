@@ -5,7 +5,7 @@
 
 use super::packet::{DESTINATION, Decoded, Header, IPV6, Packet, SOURCE};
 use crate::Skip;
-use crate::reader::order::{Order, array};
+use crate::reader::order::{ByteOrder, array};
 use crate::skip::foreign_device;
 
 const BROADCAST: u8 = 1;
@@ -25,9 +25,9 @@ pub(super) fn v1(packet: &mut Packet<'_>) -> Decoded {
     let header = packet.take::<16>()?;
     let cooked = Cooked {
         packet_type: header[1],
-        device: Order::Big.u16(header, 2),
-        protocol: Order::Big.u16(header, 14),
-        source: (Order::Big.u16(header, 4) == 6).then(|| array(header, 6)),
+        device: ByteOrder::Big.u16(header, 2),
+        protocol: ByteOrder::Big.u16(header, 14),
+        source: (ByteOrder::Big.u16(header, 4) == 6).then(|| array(header, 6)),
     };
     cooked.header(packet)
 }
@@ -37,8 +37,8 @@ pub(super) fn v2(packet: &mut Packet<'_>) -> Decoded {
     let header = packet.take::<20>()?;
     let cooked = Cooked {
         packet_type: header[10],
-        device: Order::Big.u16(header, 8),
-        protocol: Order::Big.u16(header, 0),
+        device: ByteOrder::Big.u16(header, 8),
+        protocol: ByteOrder::Big.u16(header, 0),
         source: (header[11] == 6).then(|| array(header, 12)),
     };
     cooked.header(packet)

@@ -1,7 +1,7 @@
 //! Ethernet frames in the wrapping of a capture card, a router or a switch chip.
 
 use super::packet::{Decoded, Header, Packet, VLAN};
-use crate::reader::order::{Order, array};
+use crate::reader::order::{ByteOrder, array};
 
 const FCS_LEN: usize = 4;
 
@@ -13,7 +13,7 @@ pub(super) fn erf(packet: &mut Packet<'_>) -> Decoded {
     while last & MORE != 0 {
         last = packet.take::<8>()?[0];
     }
-    let wire_len = Order::Big.u16(header, 14).into();
+    let wire_len = ByteOrder::Big.u16(header, 14).into();
     match header[8] & !MORE {
         // Ethernet, plain or with a colour or hash.
         2 | 11 | 16 | 20 => {

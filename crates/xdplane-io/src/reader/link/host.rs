@@ -2,7 +2,7 @@
 
 use super::packet::{Decoded, Header, IPV4, IPV6, Packet};
 use crate::Skip;
-use crate::reader::order::Order;
+use crate::reader::order::ByteOrder;
 
 /// The family is in the byte order of the capturing host, which need not be the file's.
 pub(super) fn loopback(packet: &mut Packet<'_>) -> Decoded {
@@ -32,7 +32,7 @@ pub(super) fn pflog(packet: &mut Packet<'_>) -> Decoded {
 
 /// Solaris. The hook is 0 for in, 1 for out, and 2 for a packet that stays in the host.
 pub(super) fn ipnet(packet: &mut Packet<'_>) -> Decoded {
-    if let hook @ (0 | 1) = Order::Big.u16(packet.take::<24>()?, 2) {
+    if let hook @ (0 | 1) = ByteOrder::Big.u16(packet.take::<24>()?, 2) {
         packet.mark(hook == 1);
     }
     packet.ip()
@@ -40,13 +40,13 @@ pub(super) fn ipnet(packet: &mut Packet<'_>) -> Decoded {
 
 /// IP over InfiniBand on Linux: 40 bytes of addresses, then an EtherType and two spare bytes.
 pub(super) fn infiniband(packet: &mut Packet<'_>) -> Decoded {
-    Header::anonymous(Order::Big.u16(packet.take::<44>()?, 40))
+    Header::anonymous(ByteOrder::Big.u16(packet.take::<44>()?, 40))
 }
 
 /// macOS. Returns the link type of what follows.
 pub(super) fn pktap(packet: &mut Packet<'_>) -> Result<u16, Skip> {
     const PACKET: u32 = 1;
-    let [len, record, link_type, _] = Order::Little.u32x4(packet.peek::<40>()?, 0);
+    let [len, record, link_type, _] = ByteOrder::Little.u32x4(packet.peek::<40>()?, 0);
     let header = packet.advance((len as usize).max(40))?;
     if let flags @ (1 | 2) = header[36] & 3 {
         packet.mark(flags == 2);

@@ -12,7 +12,7 @@ mod serial;
 mod wifi;
 
 use self::packet::{Decoded, Header, IPV4, IPV6, Packet};
-use super::order::Order;
+use super::order::ByteOrder;
 use crate::{Direction, MAX_FRAME_LEN, MIN_FRAME_LEN, Record, Skip};
 
 /// How packets are framed, and what the file says of them apart from their bytes.
@@ -31,7 +31,7 @@ const CRC_ERROR: u8 = 4;
 #[derive(Clone, Copy)]
 pub(super) struct Context {
     /// Some link headers are in the byte order of the file.
-    pub order: Order,
+    pub order: ByteOrder,
     /// Packets that are marked as going the other way are skipped.
     pub wanted: Option<Direction>,
 }
@@ -118,7 +118,7 @@ pub(super) fn skipped(packet: Record, reason: Skip) -> Record {
 
 /// Takes the link's header off `packet`.
 #[inline]
-fn decode(link_type: u16, packet: &mut Packet<'_>, order: Order) -> Decoded {
+fn decode(link_type: u16, packet: &mut Packet<'_>, order: ByteOrder) -> Decoded {
     match link_type {
         // These two name the link type of what follows them.
         192 => wifi::ppi(packet).and_then(|inner| decode_inner(inner, packet, order)),
@@ -128,7 +128,7 @@ fn decode(link_type: u16, packet: &mut Packet<'_>, order: Order) -> Decoded {
 }
 
 #[inline]
-fn decode_inner(link_type: u16, packet: &mut Packet<'_>, order: Order) -> Decoded {
+fn decode_inner(link_type: u16, packet: &mut Packet<'_>, order: ByteOrder) -> Decoded {
     packet.link_type = link_type;
     match link_type {
         1 => Ok(None),

@@ -2,7 +2,7 @@
 
 use super::packet::{DESTINATION, Decoded, Header, IPV4, IPV6, Packet, SOURCE};
 use crate::Skip;
-use crate::reader::order::{Order, array};
+use crate::reader::order::{ByteOrder, array};
 
 mod family {
     pub const IPV4: u8 = 2;
@@ -21,7 +21,7 @@ const BRIDGE_HEADER: u16 = 21;
 
 const ETHERNET_DEVICE: u16 = 1;
 
-pub(super) fn decode(packet: &mut Packet<'_>, order: Order) -> Decoded {
+pub(super) fn decode(packet: &mut Packet<'_>, order: ByteOrder) -> Decoded {
     let family = packet.take::<4>()?[0];
     let mut header = Header::new(DESTINATION, SOURCE, 0);
     let (mut payload, mut link_header, mut is_ethernet) = (None, None, true);
@@ -78,7 +78,7 @@ fn is_outgoing(family: u8, hook: u8) -> bool {
 }
 
 /// Attribute 1 is the tag's protocol, and 2 its priority and VLAN.
-fn tag(nested: &[u8], order: Order) -> Option<[u16; 2]> {
+fn tag(nested: &[u8], order: ByteOrder) -> Option<[u16; 2]> {
     let half = |kind| {
         let found = attributes(nested, order).find(|attribute| attribute.kind == kind)?;
         found.value.first_chunk().copied().map(u16::from_be_bytes)
@@ -94,7 +94,7 @@ struct Attribute<'a> {
     value: &'a [u8],
 }
 
-fn attributes(bytes: &[u8], order: Order) -> impl Iterator<Item = Attribute<'_>> {
+fn attributes(bytes: &[u8], order: ByteOrder) -> impl Iterator<Item = Attribute<'_>> {
     const FLAGS: u16 = 0xc000;
     let mut next = 0;
     std::iter::from_fn(move || {

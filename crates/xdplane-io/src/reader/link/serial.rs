@@ -1,7 +1,7 @@
 //! Point-to-point links. A host shows what they carry as the packets of an interface.
 
 use super::packet::{Decoded, Header, IPV4, IPV6, Packet};
-use crate::reader::order::Order;
+use crate::reader::order::ByteOrder;
 
 /// With or without HDLC's address and control bytes. Some links carry Cisco's framing instead.
 pub(super) fn ppp(packet: &mut Packet<'_>) -> Decoded {
@@ -47,14 +47,14 @@ pub(super) fn pppoe(packet: &mut Packet<'_>) -> Decoded {
     if header[1] != SESSION {
         return Err(packet.no_payload());
     }
-    packet.set_wire_len(packet.wire_len.min(Order::Big.u16(header, 4).into()));
+    packet.set_wire_len(packet.wire_len.min(ByteOrder::Big.u16(header, 4).into()));
     ppp_protocol(packet)
 }
 
 pub(super) fn cisco_hdlc(packet: &mut Packet<'_>) -> Decoded {
     const KEEPALIVE: u16 = 0x8035;
     const DISCOVERY: u16 = 0x2000;
-    match Order::Big.u16(packet.take::<4>()?, 2) {
+    match ByteOrder::Big.u16(packet.take::<4>()?, 2) {
         ..0x0600 | KEEPALIVE | DISCOVERY => Err(packet.no_payload()),
         ether_type => Header::anonymous(ether_type),
     }

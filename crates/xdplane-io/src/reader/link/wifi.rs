@@ -2,7 +2,7 @@
 
 use super::packet::{Decoded, Header, Packet};
 use crate::Skip;
-use crate::reader::order::{Order, array};
+use crate::reader::order::{ByteOrder, array};
 
 const FCS_LEN: usize = 4;
 
@@ -39,7 +39,7 @@ pub(super) fn frame(packet: &mut Packet<'_>, is_padded: bool) -> Decoded {
     packet.advance(if is_padded { (packet.at - start) % 4 } else { 0 })?;
     let ether_type = match packet.peek() {
         // LLC with SNAP, by RFC 1042 or 802.1H. Any other LLC frame has a length on Ethernet.
-        Ok([0xaa, 0xaa, 3, 0, 0, 0 | 0xf8]) => Order::Big.u16(packet.take::<8>()?, 6),
+        Ok([0xaa, 0xaa, 3, 0, 0, 0 | 0xf8]) => ByteOrder::Big.u16(packet.take::<8>()?, 6),
         Err(cut) if packet.bytes.len() < packet.wire_len => return Err(cut),
         _ => packet.wire_len.min(1500) as u16,
     };
@@ -53,9 +53,9 @@ pub(super) fn radiotap(packet: &mut Packet<'_>) -> Decoded {
     const FCS: u8 = 0x10;
     const PADDED: u8 = 0x20;
     const BAD_FCS: u8 = 0x40;
-    let len = Order::Little.u16(packet.peek::<8>()?, 2).max(8);
+    let len = ByteOrder::Little.u16(packet.peek::<8>()?, 2).max(8);
     let header = packet.advance(len.into())?;
-    let present = Order::Little.u32(header, 4);
+    let present = ByteOrder::Little.u32(header, 4);
     // The top bit of each word of presence bits says that another follows.
     let more = header[4..].as_chunks::<4>().0.iter().take_while(|word| word[3] & 0x80 != 0);
     let fields = 8 + 4 * more.count();
@@ -73,7 +73,7 @@ pub(super) fn radiotap(packet: &mut Packet<'_>) -> Decoded {
 
 /// Prism's header or AVS's, which files of either link type hold. Each has its length second.
 pub(super) fn prism(packet: &mut Packet<'_>) -> Decoded {
-    let len = Order::Little.u32(packet.peek::<8>()?, 4);
+    let len = ByteOrder::Little.u32(packet.peek::<8>()?, 4);
     packet.advance(len.min(len.swap_bytes()) as usize)?;
     frame(packet, false)
 }
@@ -82,20 +82,20 @@ pub(super) fn prism(packet: &mut Packet<'_>) -> Decoded {
 pub(super) fn ppi(packet: &mut Packet<'_>) -> Result<u16, Skip> {
     const WIFI: u16 = 2;
     const ETHERNET: u16 = 9;
-    let len = Order::Little.u16(packet.peek::<8>()?, 2).max(8);
+    let len = ByteOrder::Little.u16(packet.peek::<8>()?, 2).max(8);
     let header = packet.advance(len.into())?;
     let (mut fields, alignment) = (&header[8..], if header[1] & 1 != 0 { 4 } else { 1 });
     while let Some((head, rest)) = fields.split_first_chunk::<4>() {
         // Bit 0 of either's flags declares an FCS. Bit 2 of the first's says that it is wrong.
-        match (Order::Little.u16(head, 0), rest.get(8), rest.first()) {
+        match (ByteOrder::Little.u16(head, 0), rest.get(8), rest.first()) {
             (WIFI, Some(flags), _) if flags & 4 != 0 => return Err(Skip::BadFcs),
             (WIFI, Some(flags), _) | (ETHERNET, _, Some(flags)) if flags & 1 != 0 => {
                 packet.remove_fcs(FCS_LEN);
             }
             _ => {}
         }
-        let len = usize::from(Order::Little.u16(head, 2)).next_multiple_of(alignment);
+        let len = usize::from(ByteOrder::Little.u16(head, 2)).next_multiple_of(alignment);
         fields = rest.get(len..).unwrap_or_default();
     }
-    Ok(Order::Little.u32(header, 4) as u16)
+    Ok(ByteOrder::Little.u32(header, 4) as u16)
 }

@@ -49,14 +49,18 @@ impl Steering {
     /// Attaches `xdplane_direct`: see [`XdpLink::create`]. Until a queue has a socket, its frames
     /// go to the host.
     pub fn attach(ifindex: u32, mode: Option<Mode>) -> Result<Steering> {
-        Self::asking(ifindex, mode, &|_| None)
+        Self::with_explanation(ifindex, mode, &|_| None)
     }
 
     /// The same, with Linux's reason for a refusal of native mode.
-    pub fn asking(ifindex: u32, mode: Option<Mode>, ask: ExplainRefusal<'_>) -> Result<Steering> {
+    pub fn with_explanation(
+        ifindex: u32,
+        mode: Option<Mode>,
+        ask: ExplainRefusal<'_>,
+    ) -> Result<Steering> {
         let sockets = programs::socket_map()?;
         let programs = Programs::load(&sockets)?;
-        let xdp = XdpLink::asking(&programs.direct, ifindex, mode, ask)?;
+        let xdp = XdpLink::with_explanation(&programs.direct, ifindex, mode, ask)?;
         let (mode, fallback) = (Some(xdp.mode), xdp.fallback());
         let attachment = Some(Attachment { link: xdp.link, ifindex, programs });
         Ok(Steering { sockets, origin: Origin::Own, attachment, mode, fallback, closed: false })
@@ -185,7 +189,7 @@ impl Steering {
         Ok(())
     }
 
-    /// How many frames were dropped for want of a socket.
+    /// How many frames were dropped because their queue had no socket.
     pub fn unclaimed(&self) -> u64 {
         let value = self
             .attachment

@@ -1,6 +1,6 @@
 //! Works out what each `lddw` and call refers to.
 //!
-//! A reference that leads nowhere is kept as [`Reference::Broken`], so that it troubles only the
+//! A reference that leads nowhere is kept as [`Reference::Broken`], so that it affects only the
 //! programs that reach it.
 
 use std::collections::BTreeMap;

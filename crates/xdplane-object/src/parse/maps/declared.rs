@@ -123,7 +123,7 @@ fn definition(btf: &Btf, name: &str, id: TypeId, is_inner: bool) -> Result<MapSp
     Ok(spec)
 }
 
-/// An event map's `value` may name the type of its records, which is no business of Linux's. A
+/// An event map's `value` may name the type of its records, which Linux does not accept. A
 /// ring's size is rounded up to a power of two of pages, as other loaders do.
 fn fit_event_map(spec: &mut MapSpec) {
     const PAGE: u32 = 4096;

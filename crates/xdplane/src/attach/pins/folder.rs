@@ -97,7 +97,7 @@ impl PinFolder {
             pin(&map, &generation.join(PUBLISH).join(name_of(&path)))?;
         }
         let record =
-            Map::holding("xdplane_record", &Manifest::new(installed, lost_before).to_bytes());
+            Map::from_blob("xdplane_record", &Manifest::new(installed, lost_before).to_bytes());
         pin(&record.map_err(Error::from_kernel)?, &generation.join(RECORD))?;
         program.pin(&generation.join(PROGRAM)).map_err(Error::from_kernel)
     }
@@ -139,7 +139,7 @@ impl PinFolder {
             );
             return Err(about(Error::new(ErrorKind::Unsupported, problem)));
         }
-        let bytes = Map::open_pinned(&generation.join(RECORD)).and_then(|map| map.held());
+        let bytes = Map::open_pinned(&generation.join(RECORD)).and_then(|map| map.read_blob());
         let record = Manifest::parse(&bytes.map_err(Error::from_kernel)?).map_err(about)?;
         record.open(&generation)
     }

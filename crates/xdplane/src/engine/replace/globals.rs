@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use xdplane_abi::remedy::Remedy;
-use xdplane_object::{Global, Object, layout};
+use xdplane_object::{Global, Object, compat};
 
 use crate::engine::map_set::MapSet;
 use crate::engine::prepared::Prepared;
@@ -44,7 +44,7 @@ pub fn copy_values(
         let (was, is) = (&old.object.globals[from], &new.globals[at]);
         let types = old.object.btf.as_ref().zip(was.type_id).zip(new.btf.as_ref().zip(is.type_id));
         let resized = || format!("`{name}` has changed from {} to {} bytes", was.size, is.size);
-        let change = types.and_then(|(was, is)| layout::type_change(name, was, is));
+        let change = types.and_then(|(was, is)| compat::type_change(name, was, is));
         if let Some(change) = change.or_else(|| (was.size != is.size).then(resized)) {
             return Err(format!(
                 "globals in `{section}` cannot be carried over: {change}; {} starts them all anew",

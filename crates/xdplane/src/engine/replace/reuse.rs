@@ -6,7 +6,7 @@ use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
 use xdplane_object::chain::{Counts, Member};
-use xdplane_object::layout::{self, Shape};
+use xdplane_object::compat::{self, TypedMap};
 
 use super::globals::{self, Copied};
 use super::{constants, matching, slots};
@@ -217,7 +217,7 @@ impl Planner<'_> {
     fn continue_map(
         &mut self,
         old: &MapSet,
-        shape: Shape<'_>,
+        shape: TypedMap<'_>,
         map: &Map,
         index: usize,
     ) -> Result<Result<(), String>> {
@@ -225,10 +225,10 @@ impl Planner<'_> {
             self.share(old, map, index);
             return Ok(Ok(()));
         }
-        let new = self.new.object.shape(index);
+        let new = self.new.object.typed_map(index);
         let (name, was, is) = (&new.spec.name, shape.spec.max_entries, new.spec.max_entries);
         let resized = MapSpec { max_entries: was, ..new.spec.clone() };
-        if let Some(change) = layout::change(shape, Shape { spec: &resized, ..new }) {
+        if let Some(change) = compat::change(shape, TypedMap { spec: &resized, ..new }) {
             return Ok(Err(change));
         }
         let is_copied = !self.refilled.contains(&index);
@@ -249,11 +249,11 @@ impl Planner<'_> {
         self.reuse.shared.extend((!is_private(old, map)).then(|| (index, map.clone())));
     }
 
-    fn change(&mut self, old: Shape<'_>, index: usize) -> Option<String> {
+    fn change(&mut self, old: TypedMap<'_>, index: usize) -> Option<String> {
         if self.new.sized_by_default.contains(&(index as u32)) {
             self.new.object.maps[index].max_entries = old.spec.max_entries;
         }
-        layout::change(old, self.new.object.shape(index))
+        compat::change(old, self.new.object.typed_map(index))
     }
 
     fn drop_discarded(&mut self, old: &MapSet, rest: &mut Remaining) {

@@ -7,10 +7,9 @@ use serde::de::{
     DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use xdplane_abi::remedy::Remedy;
-use xdplane_object::btf::TypeId;
-use xdplane_object::value::{Problem, prefix};
+use xdplane_object::value::bpftool::Json;
+use xdplane_object::value::{Layout, Problem, prefix};
 
-use super::bpftool_value::Json;
 use super::entries::Entries;
 use super::location::ListError;
 use super::row::EntryPart;
@@ -35,7 +34,10 @@ pub(super) fn is_one(head: &str) -> bool {
 pub(super) fn read(text: Text<'_>, entries: &mut Entries<'_>) -> Result<()> {
     let places = entries.places;
     let is_untouched = text.head().lines().next().is_some_and(|line| line.trim() == "[{");
-    let mut dump = Dump { entries, is_untouched, count: 0, filled: None, error: None };
+    let types = &entries.map.declared;
+    let declared =
+        [types.key, types.value].map(|id| Some(Layout::of_type(types.btf.as_ref()?, id?, "")));
+    let mut dump = Dump { entries, declared, is_untouched, count: 0, filled: None, error: None };
     let mut reader = serde_json::Deserializer::from_reader(BufReader::new(text));
     let done = Walk(&mut dump).deserialize(&mut reader).and_then(|()| reader.end());
     done.map_err(|error| match dump.error.take() {
@@ -51,6 +53,8 @@ pub(super) fn read(text: Text<'_>, entries: &mut Entries<'_>) -> Result<()> {
 
 struct Dump<'a, 'b> {
     entries: &'a mut Entries<'b>,
+    /// The key and the value by their C types alone, which is how bpftool shows them.
+    declared: [Option<Layout>; 2],
     /// Whether it is laid out as only bpftool does it, so that no person wrote its numbers.
     is_untouched: bool,
     count: usize,
@@ -80,11 +84,11 @@ impl Dump<'_, '_> {
         let (map, sides) = (self.entries.map, self.entries.row);
         let key =
             entry.get("key").ok_or("it has no `key`; for globals use `bpftool -j map dump`")?;
-        let mut key = self.bytes(key, &sides.key, map.declared.key)?;
+        let mut key = self.bytes(key, &sides.key, self.declared[0].as_ref())?;
         if sides.key.is_prefix() {
             prefix::clear_host_bits(&mut key);
         }
-        let value = |json| self.bytes(json, &sides.value, map.declared.value);
+        let value = |json| self.bytes(json, &sides.value, self.declared[1].as_ref());
         match (entry.get("value"), entry.get("values"), map.kind().is_per_cpu()) {
             (Some(one), None, false) => Ok((key, value(one)?)),
             (None, Some(Json::List(each)), true) if !each.is_empty() => {
@@ -102,7 +106,7 @@ impl Dump<'_, '_> {
         &self,
         json: &Json,
         side: &EntryPart<'_>,
-        id: Option<TypeId>,
+        declared: Option<&Layout>,
     ) -> Result<Vec<u8>, Problem> {
         let (name, size) = (side.name, side.layout.size());
         if let Some(Json::Text(error)) = json.get("error") {
@@ -113,21 +117,20 @@ impl Dump<'_, '_> {
                 format!("its {name} has {} bytes, and the map's have {size}", bytes.len());
             return if bytes.len() == size { Ok(bytes) } else { Err(problem) };
         }
-        let mut bytes = vec![0; size];
-        let stored = match self.entries.map.declared.btf.as_ref().zip(id) {
-            Some((btf, id)) => json.store(btf, id, 0, &mut bytes),
+        let stored = match declared.filter(|layout| layout.size() == size) {
+            Some(layout) => layout.parse_bpftool(json),
             None => Err("the map has no types here; use `bpftool -j map dump`".into()),
         };
         if self.is_untouched {
-            return stored.map(|()| bytes).map_err(|problem| format!("{name}: {problem}"));
+            return stored.map_err(|problem| format!("{name}: {problem}"));
         }
         match (stored, side.layout.parse(&json.text())) {
-            (Ok(()), Ok(written)) if written != bytes => Err(format!(
+            (Ok(bytes), Ok(written)) if written != bytes => Err(format!(
                 "its {name} may be in bpftool's byte order or as people write it; use `bpftool -j \
                  map dump`, or {} with `key,value=value`",
                 Remedy::ListField
             )),
-            (Ok(()), _) => Ok(bytes),
+            (Ok(bytes), _) => Ok(bytes),
             (Err(_), written) => written.map_err(|problem| format!("{name}: {problem}")),
         }
     }

@@ -1,8 +1,7 @@
 //! The columns of a table, or the members of JSON records, that the user has chosen.
 
-use xdplane_object::value::Problem;
-use xdplane_object::value::shape::join;
 use xdplane_object::value::words::{self, Word};
+use xdplane_object::value::{Problem, join};
 
 use super::entries::Entries;
 use super::entry::ListEntry;

@@ -1,8 +1,7 @@
 //! The lines above the first entry: a title, and the names of the columns.
 
-use xdplane_object::value::Problem;
-use xdplane_object::value::shape::join;
 use xdplane_object::value::words::{self, Word};
+use xdplane_object::value::{Problem, join};
 
 use super::entry::ListEntry;
 use super::range;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
-use xdplane_object::value::{Form, Order, shape};
+use xdplane_object::value::{Form, Order, join};
 
 use super::parsed::Parsed;
 use super::{load_array, load_keyed};
@@ -167,7 +167,7 @@ pub(super) fn notes_for(map: &Map, list: &Parsed) -> Vec<String> {
             && if path.is_empty() { map } else { path }.contains("port")
     });
     let ports = ports.map(|(path, _)| {
-        let path = shape::join("key", &path);
+        let path = join("key", &path);
         format!(
             "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, \
              so its numbers are in host order; for network order, add {}",

@@ -5,7 +5,6 @@
 
 mod ambiguity;
 mod bpftool_dump;
-mod bpftool_value;
 mod csv_records;
 mod csv_table;
 mod entries;
@@ -184,7 +183,7 @@ impl Map {
 /// A line of text may also start with a bracket: `{port=80} 1`, or `[1, 2] 3`.
 fn is_json(head: &str, row: &Row<'_>) -> bool {
     let after = |open| head.trim_start().strip_prefix(open).map(str::trim_start);
-    let takes_list = matches!(row.listed().first_form(), Some(Form::List(_)));
+    let takes_list = matches!(row.listed().first_form(), Some(Form::Array(_)));
     let is_member = |text: &str| {
         let end = text.strip_prefix('"').and_then(|rest| rest.split_once('"'));
         end.is_some_and(|(_, rest)| !rest.trim_start().starts_with(['=', ',', '}']))

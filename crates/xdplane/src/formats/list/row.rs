@@ -1,9 +1,8 @@
 //! Turns the words of a line into a key and a value.
 
 use xdplane_object::value::read::is_given;
-use xdplane_object::value::shape::{join, no_field};
 use xdplane_object::value::words::{self, Word};
-use xdplane_object::value::{self, Form, Layout, Part, Problem, prefix};
+use xdplane_object::value::{self, Form, Layout, Part, Problem, join, no_field, prefix};
 
 use crate::Map;
 use crate::map::one;
@@ -57,7 +56,7 @@ impl<'a> EntryPart<'a> {
 
     pub fn takes_addresses(&self) -> bool {
         let form = match self.first_form() {
-            Some(Form::List(element)) => Some(&element.form),
+            Some(Form::Array(element)) => Some(&element.form),
             form => form,
         };
         self.is_prefix() || matches!(form, Some(Form::Ipv4(_) | Form::Ipv6 | Form::Ip | Form::Mac))

@@ -17,8 +17,8 @@ pub use sockets::Receive;
 pub(super) use sockets::RxRequest;
 use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
-use xdplane_io::Bell;
-use xdplane_io::port::{MAX_PIECES, Umem};
+use xdplane_io::Waker;
+use xdplane_io::port::{MAX_DESCRIPTORS, Umem};
 
 use super::device::{Device, LinkState};
 use super::packet_loop::shared::Shared;
@@ -84,10 +84,10 @@ impl Control {
         let shares = umem::shares(&Vec::from_iter(expected), count);
         let is_real = devices.iter().any(|device| device.is_real());
         umem::fit_rings(&mut settings, &shares, is_real);
-        let bells =
-            (0..count).map(|_| Bell::new().map(CrossWorkerQueue::new)).collect::<Result<_, _>>();
+        let wakers =
+            (0..count).map(|_| Waker::new().map(CrossWorkerQueue::new)).collect::<Result<_, _>>();
         let common =
-            Shared::new(settings, bells.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
+            Shared::new(settings, wakers.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
         let common = Arc::new(common);
         let worker = |index: usize| {
             // A real interface's packets are in no cache of ours yet, so staggering gains nothing.
@@ -159,8 +159,8 @@ impl Control {
     /// Tells the lanes what can leave by an interface.
     fn publish_state(&self, iface: usize) {
         let PlaneInterface { state, multi_buffer, .. } = self.interfaces[iface];
-        let pieces = if multi_buffer { MAX_PIECES as u32 } else { 1 };
-        let room = pieces * (self.common.settings.frame_size - Umem::HEADROOM);
+        let descriptors = if multi_buffer { MAX_DESCRIPTORS as u32 } else { 1 };
+        let room = descriptors * (self.common.settings.frame_size - Umem::HEADROOM);
         for worker in &self.workers {
             let iface = &mut worker.lock().ifaces[iface];
             (iface.is_up, iface.longest) = (state.is_up, room.min(state.mtu + LINK_HEADER));
@@ -182,7 +182,7 @@ impl Control {
     }
 
     fn wake_workers(&self) {
-        self.common.inboxes.iter().for_each(|inbox| inbox.bell.ring());
+        self.common.inboxes.iter().for_each(|inbox| inbox.waker.wake());
     }
 
     fn notify(&self, iface: usize, text: impl std::fmt::Display) {
@@ -258,7 +258,7 @@ impl Control {
                 .queues
                 .iter()
                 .flat_map(|queue| &queue.socket)
-                .for_each(|socket| socket.bell.ring());
+                .for_each(|socket| socket.waker.wake());
         }
     }
 }

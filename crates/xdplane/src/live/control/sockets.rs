@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use xdplane_io::Bell;
+use xdplane_io::Waker;
 
 use super::Control;
 use crate::live::device::RxPath;
@@ -36,7 +36,7 @@ pub(in crate::live) struct RxRequest {
     pub direct_only: bool,
     /// See `SocketQueue::takes`.
     pub takes: u32,
-    pub bell: Bell,
+    pub waker: Waker,
 }
 
 impl Control {
@@ -80,7 +80,7 @@ impl Control {
             );
         }
         self.worker_of(queue).lock().queues[at].socket =
-            Some(SocketQueue::new(claim.takes, claim.bell));
+            Some(SocketQueue::new(claim.takes, claim.waker));
         self.interfaces[iface].sockets.insert(queue);
         program.map_or(Ok(()), |program| program.add_socket(queue))?;
         self.steer(iface, queue)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
-use xdplane_io::port::{Layout, Umem};
+use xdplane_io::port::{Umem, UmemConfig};
 
 use crate::live::settings::{RING_SIZES, Settings};
 use crate::{Error, Result};
@@ -50,7 +50,7 @@ pub(super) fn allocate(
     staggered: bool,
 ) -> Result<Umem> {
     let (Settings { frame_size, huge_pages, .. }, frames) = (settings, count(queues, settings));
-    let layout = Layout { frames, frame_size: *frame_size, staggered, huge_pages: *huge_pages };
+    let layout = UmemConfig { frames, frame_size: *frame_size, staggered, huge_pages: *huge_pages };
     Umem::new(arena, layout).map_err(|error| {
         let error = Error::from_arena(error);
         Error::new(

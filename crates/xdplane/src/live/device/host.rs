@@ -209,7 +209,7 @@ impl HostDevice {
                     Steering::join(program.id()).map(|joined| joined.resuming_in(mode))
                 }
                 _ => crate::attach::nic_settings::recording_offloads(&self.interface, || {
-                    Steering::asking(self.index(), mode, &self.interface.refusal_probe())
+                    Steering::with_explanation(self.index(), mode, &self.interface.refusal_probe())
                 }),
             };
             let error = match attempt {

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use xdplane_io::Bell;
-use xdplane_io::port::{self, Piece};
+use xdplane_io::Waker;
+use xdplane_io::port::{self, Descriptor};
 
 use super::program::{ProgramSlot, RunContext};
 use super::{LiveWorker, ProgramState};
@@ -60,12 +60,12 @@ pub(in crate::live) struct CrossWorkerQueue {
     /// How many packets are in it, or on their way to it.
     load: AtomicUsize,
     /// Wakes the lane's worker, for mail or for any other change.
-    pub bell: Bell,
+    pub waker: Waker,
 }
 
 impl CrossWorkerQueue {
-    pub fn new(bell: Bell) -> Self {
-        Self { messages: Mutex::default(), load: AtomicUsize::new(0), bell }
+    pub fn new(waker: Waker) -> Self {
+        Self { messages: Mutex::default(), load: AtomicUsize::new(0), waker }
     }
 
     #[inline]
@@ -102,30 +102,30 @@ impl Outbox {
             theirs.runs.append(&mut messages.runs);
             drop(theirs);
             if was_empty {
-                inbox.bell.ring();
+                inbox.waker.wake();
             }
         }
     }
 }
 
 impl LiveWorker {
-    /// Takes over `pieces`. Their copies are posted when the batch ends.
+    /// Takes over `descriptors`. Their copies are posted when the batch ends.
     pub(super) fn send_to_worker(
         &mut self,
         worker: usize,
         iface: usize,
         message: &Message,
-        pieces: &[Piece],
+        descriptors: &[Descriptor],
     ) {
         let inboxes = &self.common.inboxes;
         if inboxes[worker].load.load(Relaxed) >= self.common.settings.ring_size as usize {
-            return self.discard(iface, Loss::TargetFull, pieces);
+            return self.discard(iface, Loss::TargetFull, descriptors);
         }
         self.outbox.batches.resize_with(inboxes.len(), MessageBatch::default);
         self.outbox.is_used = true;
         let messages = &mut self.outbox.batches[worker];
         let before = messages.lengths.len();
-        for packet in port::packets(pieces) {
+        for packet in port::packets(descriptors) {
             messages.lengths.push(port::measure(packet).1 as u32);
             self.pool.gather(packet, &mut messages.bytes);
         }
@@ -134,7 +134,7 @@ impl LiveWorker {
             Some(last) if (last.0, &last.1) == (iface, message) => last.2 += count,
             _ => messages.runs.push((iface, message.clone(), count)),
         }
-        self.pool.recycle(pieces);
+        self.pool.recycle(descriptors);
     }
 
     /// Deals with what other lanes have posted. Returns how many packets that was.
@@ -178,17 +178,17 @@ impl LiveWorker {
         message: &Message,
         packets: impl Iterator<Item = &'a [u8]>,
     ) {
-        let mut pieces = self.copy_in_or_lose(iface, packets);
+        let mut descriptors = self.copy_in_or_lose(iface, packets);
         match message {
-            _ if pieces.is_empty() => {}
-            Message::Send => self.send_out(iface, &pieces),
-            Message::Pass => self.pass(iface, &mut pieces),
-            Message::Run(origin) => self.run_for(iface, origin, &mut pieces),
+            _ if descriptors.is_empty() => {}
+            Message::Send => self.send_out(iface, &descriptors),
+            Message::Pass => self.pass(iface, &mut descriptors),
+            Message::Run(origin) => self.run_for(iface, origin, &mut descriptors),
         }
-        self.put_back(pieces);
+        self.put_back(descriptors);
     }
 
-    fn run_for(&mut self, iface: usize, origin: &Origin, pieces: &mut [Piece]) {
+    fn run_for(&mut self, iface: usize, origin: &Origin, descriptors: &mut [Descriptor]) {
         let runner = self.ifaces[iface].runner.as_ref();
         let is_current = runner.is_some_and(|runner| Arc::ptr_eq(&runner.vm, &origin.vm));
         let stand_in = (!is_current)
@@ -196,11 +196,11 @@ impl LiveWorker {
         let (Some(program), Ok(stand_in)) =
             (origin.vm.sibling(origin.program), stand_in.transpose())
         else {
-            return self.discard(iface, Loss::NoTarget, pieces);
+            return self.discard(iface, Loss::NoTarget, descriptors);
         };
         let current = stand_in.map(|runner| self.ifaces[iface].runner.replace(runner));
         let context = RunContext { iface, queue: origin.queue, slot: ProgramSlot::Cpu(&program) };
-        self.execute(context, pieces, port::measure(pieces).0);
+        self.execute(context, descriptors, port::measure(descriptors).0);
         if let Some(current) = current {
             self.ifaces[iface].runner = current;
         }

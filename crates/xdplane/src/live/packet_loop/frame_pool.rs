@@ -1,6 +1,6 @@
 //! A lane's frames, and the only way to see their bytes.
 //!
-//! Whoever holds a [`Piece`] owns its frame: the piece came from a port or from
+//! Whoever holds a [`Descriptor`] owns its frame: the descriptor came from a port or from
 //! [`FramePool::copy_in`], and is given up to a port or to [`FramePool::recycle`]. No copy of it is kept.
 
 #![allow(unsafe_code)]
@@ -8,23 +8,30 @@
 use std::sync::Arc;
 
 use xdplane_arena::{Addr, Arena};
-use xdplane_io::port::{Piece, Umem};
+use xdplane_io::port::{Descriptor, Umem};
 
-/// The bytes of a piece that the caller owns.
+/// The bytes of a descriptor that the caller owns.
 #[inline]
-pub(in crate::live) fn bytes<'a>(arena: &'a Arena, piece: &'a Piece) -> &'a [u8] {
-    // SAFETY: every piece lies within the arena, which is mapped. Its owner is borrowed, so neither
+pub(in crate::live) fn bytes<'a>(arena: &'a Arena, descriptor: &'a Descriptor) -> &'a [u8] {
+    // SAFETY: every descriptor lies within the arena, which is mapped. Its owner is borrowed, so neither
     // gives the frame away nor runs a program on it meanwhile.
     unsafe {
-        std::slice::from_raw_parts(arena.base().add(piece.addr as usize), piece.size() as usize)
+        std::slice::from_raw_parts(
+            arena.base().add(descriptor.addr as usize),
+            descriptor.size() as usize,
+        )
     }
 }
 
 /// As [`bytes`], for changing them.
 #[inline]
-pub(in crate::live) fn bytes_mut<'a>(arena: &'a Arena, piece: &'a mut Piece) -> &'a mut [u8] {
-    let (start, len) = (arena.base().wrapping_add(piece.addr as usize), piece.size() as usize);
-    // SAFETY: as in `bytes`. No other piece overlaps this one, which is borrowed mutably.
+pub(in crate::live) fn bytes_mut<'a>(
+    arena: &'a Arena,
+    descriptor: &'a mut Descriptor,
+) -> &'a mut [u8] {
+    let (start, len) =
+        (arena.base().wrapping_add(descriptor.addr as usize), descriptor.size() as usize);
+    // SAFETY: as in `bytes`. No other descriptor overlaps this one, which is borrowed mutably.
     unsafe { std::slice::from_raw_parts_mut(start, len) }
 }
 
@@ -41,25 +48,27 @@ impl FramePool {
     }
 
     #[inline]
-    pub fn recycle(&mut self, pieces: &[Piece]) {
-        self.free.extend(pieces.iter().map(|piece| piece.addr));
+    pub fn recycle(&mut self, descriptors: &[Descriptor]) {
+        self.free.extend(descriptors.iter().map(|descriptor| descriptor.addr));
     }
 
     /// Appends a packet's bytes.
-    pub fn gather(&self, packet: &[Piece], into: &mut Vec<u8>) {
-        packet.iter().for_each(|piece| into.extend_from_slice(bytes(self.umem.arena(), piece)));
+    pub fn gather(&self, packet: &[Descriptor], into: &mut Vec<u8>) {
+        packet
+            .iter()
+            .for_each(|descriptor| into.extend_from_slice(bytes(self.umem.arena(), descriptor)));
     }
 
-    /// Copies a packet into free frames and appends its pieces, unless there are too few.
+    /// Copies a packet into free frames and appends its descriptors, unless there are too few.
     #[inline]
-    pub fn copy_in(&mut self, packet: &[u8], pieces: &mut Vec<Piece>) -> bool {
-        let parts = packet.chunks(self.umem.piece_size() as usize);
+    pub fn copy_in(&mut self, packet: &[u8], descriptors: &mut Vec<Descriptor>) -> bool {
+        let parts = packet.chunks(self.umem.frame_capacity() as usize);
         let Some(kept) = self.free.len().checked_sub(parts.len()) else { return false };
         for ((left, part), addr) in (0..parts.len()).rev().zip(parts).zip(self.free.drain(kept..)) {
             let start = self.umem.frame_of(addr) + Umem::HEADROOM;
-            let mut piece = Piece::new(start, part.len() as u32).continued(left > 0);
-            bytes_mut(self.umem.arena(), &mut piece).copy_from_slice(part);
-            pieces.push(piece);
+            let mut descriptor = Descriptor::new(start, part.len() as u32).continued(left > 0);
+            bytes_mut(self.umem.arena(), &mut descriptor).copy_from_slice(part);
+            descriptors.push(descriptor);
         }
         true
     }

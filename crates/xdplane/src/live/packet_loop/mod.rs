@@ -34,7 +34,7 @@ pub(super) use queue::Queue;
 use shared::Shared;
 pub(super) use socket_queue::{ReaderState, SocketQueue};
 pub(super) use wake_ups::REFUSAL_TIME;
-use xdplane_io::port::{self, Piece, Umem};
+use xdplane_io::port::{self, Descriptor, Umem};
 use xdplane_vm::Frame;
 
 use super::BATCH;
@@ -63,7 +63,7 @@ pub(super) struct LiveWorker {
     /// Where a packet of several frames is made whole for a program.
     staging: Option<Staging>,
     /// Buffers that are not in use. Several can be, since one program's packets may go to another.
-    spare_pieces: Vec<Vec<Piece>>,
+    spare_descriptors: Vec<Vec<Descriptor>>,
     spare_frames: Vec<Vec<Frame>>,
     scratch: Vec<u8>,
 }
@@ -124,7 +124,7 @@ impl LiveWorker {
             common: Arc::clone(common),
             outbox: cross_worker::Outbox::default(),
             staging: None,
-            spare_pieces: Vec::new(),
+            spare_descriptors: Vec::new(),
             spare_frames: Vec::new(),
             scratch: Vec::new(),
         }
@@ -135,11 +135,11 @@ impl LiveWorker {
     pub fn serve(&mut self, at: usize) -> usize {
         let Queue { port, iface, number, socket, .. } = &mut self.queues[at];
         let common = &*self.common;
-        let mut receive = |pieces: &mut Vec<Piece>, report: &mut Report| {
+        let mut receive = |descriptors: &mut Vec<Descriptor>, report: &mut Report| {
             common.within_limit(BATCH, |most| {
-                let before = pieces.len();
-                port.receive(pieces, most);
-                let (packets, bytes) = port::measure(&pieces[before..]);
+                let before = descriptors.len();
+                port.receive(descriptors, most);
+                let (packets, bytes) = port::measure(&descriptors[before..]);
                 report.counts.bytes += bytes;
                 packets
             })
@@ -151,15 +151,15 @@ impl LiveWorker {
             report.counts.direct += packets as u64;
             return packets;
         }
-        let mut pieces = self.spare_pieces.pop().unwrap_or_default();
-        let packets = receive(&mut pieces, report);
+        let mut descriptors = self.spare_descriptors.pop().unwrap_or_default();
+        let packets = receive(&mut descriptors, report);
         let context = RunContext { iface: *iface, queue: *number, slot: ProgramSlot::Ingress(at) };
         match runner {
             _ if packets == 0 => {}
-            Some(_) => self.execute(context, &mut pieces, packets),
-            None => self.pass_unsteered(context.iface, &mut pieces),
+            Some(_) => self.execute(context, &mut descriptors, packets),
+            None => self.pass_unsteered(context.iface, &mut descriptors),
         }
-        self.put_back(pieces);
+        self.put_back(descriptors);
         packets
     }
 
@@ -209,25 +209,25 @@ impl LiveWorker {
     /// Gives up on whatever has arrived on a queue or waits for its socket.
     pub fn discard_unread(&mut self, at: usize) {
         let Queue { port, iface, socket, .. } = &mut self.queues[at];
-        let mut pieces =
+        let mut descriptors =
             socket.as_mut().map(|socket| mem::take(&mut socket.waiting)).unwrap_or_default();
-        port.receive(&mut pieces, self.common.settings.ring_size as usize);
+        port.receive(&mut descriptors, self.common.settings.ring_size as usize);
         let iface = *iface;
-        self.discard(iface, Loss::Unread, &pieces);
+        self.discard(iface, Loss::Unread, &descriptors);
     }
 
-    fn discard(&mut self, iface: usize, cause: Loss, pieces: &[Piece]) {
-        self.ifaces[iface].lose(cause, port::measure(pieces).0);
-        self.pool.recycle(pieces);
+    fn discard(&mut self, iface: usize, cause: Loss, descriptors: &[Descriptor]) {
+        self.ifaces[iface].lose(cause, port::measure(descriptors).0);
+        self.pool.recycle(descriptors);
     }
 
-    fn borrow_pieces(&mut self) -> Vec<Piece> {
-        self.spare_pieces.pop().unwrap_or_default()
+    fn borrow_descriptors(&mut self) -> Vec<Descriptor> {
+        self.spare_descriptors.pop().unwrap_or_default()
     }
 
     #[inline]
-    fn put_back(&mut self, mut pieces: Vec<Piece>) {
-        pieces.clear();
-        self.spare_pieces.push(pieces);
+    fn put_back(&mut self, mut descriptors: Vec<Descriptor>) {
+        descriptors.clear();
+        self.spare_descriptors.push(descriptors);
     }
 }

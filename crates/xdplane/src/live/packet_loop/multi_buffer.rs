@@ -1,9 +1,9 @@
 //! Packets that span several frames.
 //!
 //! A program that declares `xdp.frags` and stays within the first frame runs on it where it lies.
-//! Any other gets a copy in one piece, as it would from generic XDP.
+//! Any other gets a copy in one descriptor, as it would from generic XDP.
 
-use xdplane_io::port::{self, Piece};
+use xdplane_io::port::{self, Descriptor};
 use xdplane_vm::Frame;
 
 use super::LiveWorker;
@@ -14,7 +14,11 @@ use crate::live::clock;
 
 impl LiveWorker {
     #[cold]
-    pub(super) fn execute_multi_buffer(&mut self, context: RunContext<'_>, packet: &mut [Piece]) {
+    pub(super) fn execute_multi_buffer(
+        &mut self,
+        context: RunContext<'_>,
+        packet: &mut [Descriptor],
+    ) {
         let iface = &self.ifaces[context.iface];
         let Some(runner) = &iface.runner else { return self.pool.recycle(packet) };
         let program = context.slot.program(&runner.vm);
@@ -33,19 +37,19 @@ impl LiveWorker {
         self.staging = Some(staging);
     }
 
-    fn execute_in_place(&mut self, context: RunContext<'_>, packet: &mut [Piece]) {
+    fn execute_in_place(&mut self, context: RunContext<'_>, packet: &mut [Descriptor]) {
         let fragments = port::measure(&packet[1..]).1 as u32;
         let mut frames = [Frame { fragments, ..self.frame_for(&packet[0], clock::monotonic()) }];
         self.run(context, &mut frames, &packet[1..]);
         let [Frame { data, end, verdict, target, .. }] = frames;
-        packet[0] = Piece::new(data, end - data).continued(true);
+        packet[0] = Descriptor::new(data, end - data).continued(true);
         self.act(context, verdict, target, packet);
     }
 
     fn execute_copy(
         &mut self,
         context: RunContext<'_>,
-        packet: &mut [Piece],
+        packet: &mut [Descriptor],
         staging: &mut Staging,
         writes: bool,
     ) {
@@ -63,11 +67,11 @@ impl LiveWorker {
             return self.act(context, frame.verdict, frame.target, packet);
         }
         self.pool.recycle(packet);
-        let mut pieces = self.borrow_pieces();
-        match self.pool.copy_in(staging.bytes(&frame), &mut pieces) {
-            true => self.act(context, frame.verdict, frame.target, &mut pieces),
+        let mut descriptors = self.borrow_descriptors();
+        match self.pool.copy_in(staging.bytes(&frame), &mut descriptors) {
+            true => self.act(context, frame.verdict, frame.target, &mut descriptors),
             false => self.ifaces[context.iface].lose(Loss::NoFrame, 1),
         }
-        self.put_back(pieces);
+        self.put_back(descriptors);
     }
 }

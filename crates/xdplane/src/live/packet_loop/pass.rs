@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
 
-use xdplane_io::port::{self, Piece};
+use xdplane_io::port::{self, Descriptor};
 
 use super::{LiveWorker, frame_pool};
 use crate::live::checksum;
@@ -19,45 +19,45 @@ pub(in crate::live) enum PassTo {
 }
 
 impl LiveWorker {
-    pub(super) fn pass(&mut self, iface: usize, pieces: &mut [Piece]) {
+    pub(super) fn pass(&mut self, iface: usize, descriptors: &mut [Descriptor]) {
         if let PassTo::Nowhere = self.ifaces[iface].pass {
-            return self.pool.recycle(pieces);
+            return self.pool.recycle(descriptors);
         }
-        self.finish_checksums(iface, pieces);
+        self.finish_checksums(iface, descriptors);
         match &self.ifaces[iface].pass {
-            &PassTo::Interface(to) => self.send_out(to, pieces),
+            &PassTo::Interface(to) => self.send_out(to, descriptors),
             PassTo::Nowhere => {}
             PassTo::Host(host) => {
-                let refused = port::packets(pieces)
+                let refused = port::packets(descriptors)
                     .filter(|packet| !host.take(whole(&self.pool, packet, &mut self.scratch)))
                     .count();
                 self.ifaces[iface].lose(Loss::HostRefused, refused);
-                self.pool.recycle(pieces);
+                self.pool.recycle(descriptors);
             }
         }
     }
 
     /// For packets that were on their way to a queue as it was given back to the host.
     #[cold]
-    pub(super) fn pass_unsteered(&mut self, iface: usize, pieces: &mut [Piece]) {
-        let (packets, bytes) = port::measure(pieces);
+    pub(super) fn pass_unsteered(&mut self, iface: usize, descriptors: &mut [Descriptor]) {
+        let (packets, bytes) = port::measure(descriptors);
         if let PassTo::Host(_) = self.ifaces[iface].pass {
             self.ifaces[iface].report.counts.verdicts[Verdict::Pass.code() as usize] +=
                 packets as u64;
-            self.pass(iface, pieces);
+            self.pass(iface, descriptors);
         } else {
             self.ifaces[iface].report.counts.bytes -= bytes;
-            self.discard(iface, Loss::Unread, pieces);
+            self.discard(iface, Loss::Unread, descriptors);
         }
     }
 
     /// Does what a veth's peer counted on a network card to do.
     #[inline]
-    pub(super) fn finish_checksums(&mut self, iface: usize, pieces: &mut [Piece]) {
+    pub(super) fn finish_checksums(&mut self, iface: usize, descriptors: &mut [Descriptor]) {
         if !self.ifaces[iface].is_veth {
             return;
         }
-        for packet in pieces.split_inclusive_mut(|piece| !piece.has_more()) {
+        for packet in descriptors.split_inclusive_mut(|descriptor| !descriptor.has_more()) {
             let Some((at, sum)) =
                 checksum::unfinished(whole(&self.pool, packet, &mut self.scratch))
             else {
@@ -75,7 +75,7 @@ impl LiveWorker {
 /// A packet's bytes in one slice: where they lie if they can, and otherwise in `scratch`.
 fn whole<'a>(
     pool: &'a frame_pool::FramePool,
-    packet: &'a [Piece],
+    packet: &'a [Descriptor],
     scratch: &'a mut Vec<u8>,
 ) -> &'a [u8] {
     if let [only] = packet {

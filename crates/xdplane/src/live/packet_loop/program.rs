@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use xdplane_io::port::{Piece, Umem};
+use xdplane_io::port::{Descriptor, Umem};
 use xdplane_maps::Target;
 use xdplane_vm::{Cpu, Frame};
 
@@ -81,43 +81,58 @@ impl<'a> ProgramSlot<'a> {
 impl LiveWorker {
     /// An interface's own program gets its last frames again, with only what it needs rewritten.
     #[inline]
-    pub(super) fn frames_for(&mut self, context: RunContext<'_>, pieces: &[Piece]) -> Vec<Frame> {
+    pub(super) fn frames_for(
+        &mut self,
+        context: RunContext<'_>,
+        descriptors: &[Descriptor],
+    ) -> Vec<Frame> {
         let (ProgramSlot::Ingress(_), Some(runner)) =
             (context.slot, &mut self.ifaces[context.iface].runner)
         else {
             let (mut frames, time) =
                 (self.spare_frames.pop().unwrap_or_default(), clock::monotonic());
             frames.clear();
-            frames.extend(pieces.iter().map(|piece| self.frame_for(piece, time)));
+            frames.extend(descriptors.iter().map(|descriptor| self.frame_for(descriptor, time)));
             return frames;
         };
         let mut frames = mem::take(&mut runner.frames);
-        frames.resize(pieces.len(), Frame::default());
-        let pairs = frames.iter_mut().zip(pieces);
+        frames.resize(descriptors.len(), Frame::default());
+        let pairs = frames.iter_mut().zip(descriptors);
         match runner.needs {
-            Needs::Bounds => pairs.for_each(|(frame, piece)| {
-                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
+            Needs::Bounds => pairs.for_each(|(frame, descriptor)| {
+                (frame.data, frame.end) = (descriptor.addr, descriptor.addr + descriptor.size());
             }),
-            Needs::Target => pairs.for_each(|(frame, piece)| {
-                (frame.data, frame.end) = (piece.addr, piece.addr + piece.size());
+            Needs::Target => pairs.for_each(|(frame, descriptor)| {
+                (frame.data, frame.end) = (descriptor.addr, descriptor.addr + descriptor.size());
                 frame.target = Target::default();
             }),
             Needs::Everything => {
                 let time = clock::monotonic();
-                pairs
-                    .for_each(|(it, piece)| *it = frame(piece, piece.addr - Frame::HEADROOM, time));
+                pairs.for_each(|(it, descriptor)| {
+                    *it = frame(descriptor, descriptor.addr - Frame::HEADROOM, time)
+                });
             }
         }
         frames
     }
 
-    /// A piece that a program may already have moved within its frame.
-    pub(super) fn frame_for(&self, piece: &Piece, time: u64) -> Frame {
-        frame(piece, self.pool.umem.frame_of(piece.addr) + Umem::HEADROOM - Frame::HEADROOM, time)
+    /// A descriptor that a program may already have moved within its frame.
+    pub(super) fn frame_for(&self, descriptor: &Descriptor, time: u64) -> Frame {
+        frame(
+            descriptor,
+            self.pool.umem.frame_of(descriptor.addr) + Umem::HEADROOM - Frame::HEADROOM,
+            time,
+        )
     }
 }
 
 #[inline]
-fn frame(piece: &Piece, head: u32, time: u64) -> Frame {
-    Frame { data: piece.addr, end: piece.addr + piece.size(), head, time, ..Frame::default() }
+fn frame(descriptor: &Descriptor, head: u32, time: u64) -> Frame {
+    Frame {
+        data: descriptor.addr,
+        end: descriptor.addr + descriptor.size(),
+        head,
+        time,
+        ..Frame::default()
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use xdplane_io::port::{self, Piece};
+use xdplane_io::port::{self, Descriptor};
 use xdplane_maps::{Destination, Target};
 
 use super::LiveWorker;
@@ -16,25 +16,25 @@ impl LiveWorker {
         &mut self,
         context: RunContext<'_>,
         target: Target,
-        pieces: &mut [Piece],
+        descriptors: &mut [Descriptor],
     ) {
         match (target.destination(), context.slot) {
             (Destination::Socket(queue), ProgramSlot::Ingress(at)) if queue == context.queue => {
-                self.deliver(at, pieces);
+                self.deliver(at, descriptors);
             }
             (Destination::Interface(index), _) => {
-                self.send_to_interface(context, index, target.program(), pieces)
+                self.send_to_interface(context, index, target.program(), descriptors)
             }
             (Destination::Cpu(worker), _) => {
-                self.redirect_to_cpu(context, worker as usize, target.program(), pieces)
+                self.redirect_to_cpu(context, worker as usize, target.program(), descriptors)
             }
-            (Destination::Broadcast(map), _) => self.broadcast(context, map, None, pieces),
+            (Destination::Broadcast(map), _) => self.broadcast(context, map, None, descriptors),
             (Destination::BroadcastToOthers(map), _) => {
-                self.broadcast(context, map, Some(self.ifaces[context.iface].index), pieces);
+                self.broadcast(context, map, Some(self.ifaces[context.iface].index), descriptors);
             }
             // As in Linux, a socket gets only what came in on its own queue.
             (Destination::Socket(_) | Destination::Nowhere, _) => {
-                self.discard(context.iface, Loss::NoTarget, pieces);
+                self.discard(context.iface, Loss::NoTarget, descriptors);
             }
         }
     }
@@ -44,21 +44,21 @@ impl LiveWorker {
         context: RunContext<'_>,
         index: u32,
         program: Option<u32>,
-        pieces: &mut [Piece],
+        descriptors: &mut [Descriptor],
     ) {
         let Some(to) = self.ifaces.iter().position(|iface| iface.index == index) else {
             self.common.want_output(index);
-            return self.discard(context.iface, Loss::NoTarget, pieces);
+            return self.discard(context.iface, Loss::NoTarget, descriptors);
         };
-        self.finish_checksums(context.iface, pieces);
+        self.finish_checksums(context.iface, descriptors);
         let runner = self.ifaces[context.iface].runner.as_ref();
         match program.map(|id| runner.and_then(|runner| runner.vm.sibling(id))) {
-            None => self.send_out(to, pieces),
+            None => self.send_out(to, descriptors),
             Some(Some(program)) => {
                 let context = RunContext { slot: ProgramSlot::Egress(&program, to), ..context };
-                self.execute(context, pieces, port::measure(pieces).0);
+                self.execute(context, descriptors, port::measure(descriptors).0);
             }
-            Some(None) => self.discard(context.iface, Loss::NoTarget, pieces),
+            Some(None) => self.discard(context.iface, Loss::NoTarget, descriptors),
         }
     }
 
@@ -67,17 +67,17 @@ impl LiveWorker {
         context: RunContext<'_>,
         worker: usize,
         program: Option<u32>,
-        pieces: &[Piece],
+        descriptors: &[Descriptor],
     ) {
         let runner = self.ifaces[context.iface].runner.as_ref();
         let Some(runner) = runner.filter(|_| worker < self.common.inboxes.len()) else {
-            return self.discard(context.iface, Loss::NoTarget, pieces);
+            return self.discard(context.iface, Loss::NoTarget, descriptors);
         };
         let message = program.map_or(Message::Pass, |program| {
             let (vm, takes_fragments) = (Arc::clone(&runner.vm), runner.takes_fragments);
             Message::Run(Origin { vm, takes_fragments, queue: context.queue, program })
         });
-        self.send_to_worker(worker, context.iface, &message, pieces);
+        self.send_to_worker(worker, context.iface, &message, descriptors);
     }
 
     /// Each interface but the last gets copies, since its program may change them.
@@ -86,7 +86,7 @@ impl LiveWorker {
         context: RunContext<'_>,
         map: u32,
         except: Option<u32>,
-        pieces: &mut [Piece],
+        descriptors: &mut [Descriptor],
     ) {
         let runner = self.ifaces[context.iface].runner.as_ref();
         let map = runner.and_then(|runner| runner.vm.environment().map(map));
@@ -100,11 +100,11 @@ impl LiveWorker {
             })
             .collect();
         let Some((&(last, last_program), others)) = exits.split_last() else {
-            return self.discard(context.iface, Loss::NoTarget, pieces);
+            return self.discard(context.iface, Loss::NoTarget, descriptors);
         };
         for &(index, program) in others {
-            let mut copies = self.borrow_pieces();
-            for packet in port::packets(pieces) {
+            let mut copies = self.borrow_descriptors();
+            for packet in port::packets(descriptors) {
                 self.scratch.clear();
                 self.pool.gather(packet, &mut self.scratch);
                 if !self.pool.copy_in(&self.scratch, &mut copies) {
@@ -114,6 +114,6 @@ impl LiveWorker {
             self.send_to_interface(context, index, program, &mut copies);
             self.put_back(copies);
         }
-        self.send_to_interface(context, last, last_program, pieces);
+        self.send_to_interface(context, last, last_program, descriptors);
     }
 }

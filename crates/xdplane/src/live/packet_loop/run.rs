@@ -1,7 +1,7 @@
 //! Runs a program over a batch, and acts on its verdicts.
 
 use xdplane_abi::verdict::xdp::{DROP, PASS, REDIRECT, TX};
-use xdplane_io::port::Piece;
+use xdplane_io::port::Descriptor;
 use xdplane_maps::Target;
 use xdplane_vm::{Arrival, Frame};
 
@@ -13,18 +13,18 @@ use crate::live::record::Recording;
 use crate::types::VERDICTS;
 
 impl LiveWorker {
-    /// Takes over `pieces`, which make up this many packets. The job's side must have a runner.
+    /// Takes over `descriptors`, which make up this many packets. The job's side must have a runner.
     #[inline]
     pub(super) fn execute(
         &mut self,
         context: RunContext<'_>,
-        pieces: &mut [Piece],
+        descriptors: &mut [Descriptor],
         packets: usize,
     ) {
-        if packets == pieces.len() {
-            return self.execute_single_buffer(context, pieces);
+        if packets == descriptors.len() {
+            return self.execute_single_buffer(context, descriptors);
         }
-        for packet in pieces.split_inclusive_mut(|piece| !piece.has_more()) {
+        for packet in descriptors.split_inclusive_mut(|descriptor| !descriptor.has_more()) {
             match packet.len() {
                 1 => self.execute_single_buffer(context, packet),
                 _ => self.execute_multi_buffer(context, packet),
@@ -33,18 +33,19 @@ impl LiveWorker {
     }
 
     /// For packets of one frame each.
-    fn execute_single_buffer(&mut self, context: RunContext<'_>, pieces: &mut [Piece]) {
-        let mut frames = self.frames_for(context, pieces);
+    fn execute_single_buffer(&mut self, context: RunContext<'_>, descriptors: &mut [Descriptor]) {
+        let mut frames = self.frames_for(context, descriptors);
         let ran = self.run(context, &mut frames, &[]);
         if ran.resizes {
-            let now = frames.iter().map(|frame| Piece::new(frame.data, frame.end - frame.data));
-            pieces.iter_mut().zip(now).for_each(|(piece, now)| *piece = now);
+            let now =
+                frames.iter().map(|frame| Descriptor::new(frame.data, frame.end - frame.data));
+            descriptors.iter_mut().zip(now).for_each(|(descriptor, now)| *descriptor = now);
         }
         match ran.same_verdict {
             Some(verdict) if verdict != REDIRECT => {
-                self.act(context, verdict, Target::default(), pieces)
+                self.act(context, verdict, Target::default(), descriptors)
             }
-            _ => self.act_on_each(context, &frames, pieces),
+            _ => self.act_on_each(context, &frames, descriptors),
         }
         match (context.slot, &mut self.ifaces[context.iface].runner) {
             (ProgramSlot::Ingress(_), Some(runner)) => runner.frames = frames,
@@ -57,14 +58,14 @@ impl LiveWorker {
         &mut self,
         context: RunContext<'_>,
         mut frames: &[Frame],
-        mut pieces: &mut [Piece],
+        mut descriptors: &mut [Descriptor],
     ) {
         while let Some(&Frame { verdict, target, .. }) = frames.first() {
             let differs = |frame: &Frame| frame.verdict != verdict || frame.target != target;
             let len = frames.iter().position(differs).unwrap_or(frames.len());
-            let (alike, rest) = pieces.split_at_mut(len);
+            let (alike, rest) = descriptors.split_at_mut(len);
             self.act(context, verdict, target, alike);
-            (frames, pieces) = (&frames[len..], rest);
+            (frames, descriptors) = (&frames[len..], rest);
         }
     }
 
@@ -74,20 +75,20 @@ impl LiveWorker {
         context: RunContext<'_>,
         verdict: u32,
         target: Target,
-        pieces: &mut [Piece],
+        descriptors: &mut [Descriptor],
     ) {
         match (context.slot, verdict) {
-            (ProgramSlot::Ingress(at), TX) => self.transmit(at, pieces),
+            (ProgramSlot::Ingress(at), TX) => self.transmit(at, descriptors),
             (ProgramSlot::Ingress(_) | ProgramSlot::Cpu(_), PASS) => {
-                self.pass(context.iface, pieces)
+                self.pass(context.iface, descriptors)
             }
             (ProgramSlot::Ingress(_) | ProgramSlot::Cpu(_), REDIRECT) => {
-                self.redirect(context, target, pieces)
+                self.redirect(context, target, descriptors)
             }
-            (ProgramSlot::Ingress(_), _) => self.pool.recycle(pieces),
-            (ProgramSlot::Egress(_, to), PASS) => self.send_out(to, pieces),
+            (ProgramSlot::Ingress(_), _) => self.pool.recycle(descriptors),
+            (ProgramSlot::Egress(_, to), PASS) => self.send_out(to, descriptors),
             (ProgramSlot::Egress(..) | ProgramSlot::Cpu(_), _) => {
-                self.discard(context.iface, Loss::TargetProgram, pieces)
+                self.discard(context.iface, Loss::TargetProgram, descriptors)
             }
         }
     }
@@ -98,9 +99,9 @@ impl LiveWorker {
         &mut self,
         context: RunContext<'_>,
         frames: &mut [Frame],
-        rest: &[Piece],
+        rest: &[Descriptor],
     ) -> BatchResult {
-        let in_frame = self.pool.umem.piece_size() + Frame::HEADROOM;
+        let in_frame = self.pool.umem.frame_capacity() + Frame::HEADROOM;
         let mut arrival =
             Arrival { interface: self.ifaces[context.iface].index, ..Arrival::default() };
         (arrival.queue, arrival.room) = (context.queue, arrival.room.min(in_frame));
@@ -152,7 +153,7 @@ impl LiveWorker {
         &mut self,
         context: RunContext<'_>,
         frames: &[Frame],
-        rest: &[Piece],
+        rest: &[Descriptor],
         mut first: u64,
     ) {
         let InterfaceState { runner: Some(runner), report, .. } = &mut self.ifaces[context.iface]
@@ -168,7 +169,7 @@ impl LiveWorker {
                 let len = if rest.is_empty() { frame.size() } else { frame.end - frame.data };
                 bytes.extend_from_slice(frame_pool::bytes(
                     pool.umem.arena(),
-                    &Piece::new(frame.data, len),
+                    &Descriptor::new(frame.data, len),
                 ));
                 pool.gather(rest, bytes);
             };

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use xdplane_io::port::{self, Piece};
+use xdplane_io::port::{self, Descriptor};
 
 use super::cross_worker::Message;
 use super::{LiveWorker, Queue, RETRY, TxPath};
@@ -12,21 +12,21 @@ use crate::Loss;
 impl LiveWorker {
     /// Puts frames on a queue's transmit ring. What does not fit is dropped.
     #[inline]
-    pub(super) fn transmit(&mut self, at: usize, pieces: &[Piece]) {
+    pub(super) fn transmit(&mut self, at: usize, descriptors: &[Descriptor]) {
         let iface = self.queues[at].iface;
         if !self.ifaces[iface].is_up {
-            return self.discard(iface, Loss::LinkDown, pieces);
+            return self.discard(iface, Loss::LinkDown, descriptors);
         }
         if !self.can_send(at) {
-            return self.transmit_elsewhere(at, pieces);
+            return self.transmit_elsewhere(at, descriptors);
         }
         if self.queues[at].failure.is_some() {
-            self.ifaces[iface].report.counts.queued += port::measure(pieces).0 as u64;
-            return self.discard(iface, Loss::TxDropped, pieces);
+            self.ifaces[iface].report.counts.queued += port::measure(descriptors).0 as u64;
+            return self.discard(iface, Loss::TxDropped, descriptors);
         }
-        let taken = self.offer(at, pieces);
-        if taken < pieces.len() {
-            self.discard(iface, Loss::TxRingFull, &pieces[taken..]);
+        let taken = self.offer(at, descriptors);
+        if taken < descriptors.len() {
+            self.discard(iface, Loss::TxRingFull, &descriptors[taken..]);
         }
     }
 
@@ -37,43 +37,43 @@ impl LiveWorker {
     }
 
     #[cold]
-    fn transmit_elsewhere(&mut self, at: usize, pieces: &[Piece]) {
+    fn transmit_elsewhere(&mut self, at: usize, descriptors: &[Descriptor]) {
         let Queue { iface, number, .. } = self.queues[at];
         let sends = |&other: &usize| self.queues[other].iface == iface && self.can_send(other);
         let worker = (number % self.ifaces[iface].tx_queues) as usize % self.common.inboxes.len();
         let has_threads = self.ifaces.iter().any(|iface| iface.runner.is_some());
         match (0..self.queues.len()).find(sends) {
-            Some(other) => self.transmit(other, pieces),
+            Some(other) => self.transmit(other, descriptors),
             None if has_threads && worker != self.index => {
-                self.send_to_worker(worker, iface, &Message::Send, pieces)
+                self.send_to_worker(worker, iface, &Message::Send, descriptors)
             }
-            None => self.discard(iface, Loss::NoTarget, pieces),
+            None => self.discard(iface, Loss::NoTarget, descriptors),
         }
     }
 
-    /// Puts as many packets on the ring as fit, and returns the number of their pieces.
+    /// Puts as many packets on the ring as fit, and returns the number of their descriptors.
     #[inline]
-    fn offer(&mut self, at: usize, pieces: &[Piece]) -> usize {
+    fn offer(&mut self, at: usize, descriptors: &[Descriptor]) -> usize {
         let queue = &mut self.queues[at];
-        let taken = queue.port.transmit(pieces);
+        let taken = queue.port.transmit(descriptors);
         queue.needs_doorbell = true;
         self.busy.add(at);
         let iface = &mut self.ifaces[queue.iface];
-        let packets = if iface.multi_buffer { port::measure(&pieces[..taken]).0 } else { taken };
+        let packets =
+            if iface.multi_buffer { port::measure(&descriptors[..taken]).0 } else { taken };
         iface.report.counts.queued += packets as u64;
         taken
     }
 
     /// Sends packets out of an interface that they did not come in on, or not straight from.
-    pub(in crate::live) fn send_out(&mut self, to: usize, pieces: &[Piece]) {
+    pub(in crate::live) fn send_out(&mut self, to: usize, descriptors: &[Descriptor]) {
         let longest = self.ifaces[to].longest;
-        if pieces
-            .iter()
-            .fold(true, |fit, piece| fit & !piece.has_more() & (piece.size() <= longest))
-        {
-            return self.leave(to, pieces);
+        if descriptors.iter().fold(true, |fit, descriptor| {
+            fit & !descriptor.has_more() & (descriptor.size() <= longest)
+        }) {
+            return self.leave(to, descriptors);
         }
-        for packet in port::packets(pieces) {
+        for packet in port::packets(descriptors) {
             match port::measure(packet).1 <= longest.into() {
                 true => self.leave(to, packet),
                 false => self.discard(to, Loss::OverMtu, packet),
@@ -81,19 +81,19 @@ impl LiveWorker {
         }
     }
 
-    fn leave(&mut self, to: usize, pieces: &[Piece]) {
+    fn leave(&mut self, to: usize, descriptors: &[Descriptor]) {
         match self.ifaces[to].tx_path {
-            TxPath::Queue(at) => self.transmit(at, pieces),
-            TxPath::Worker(worker) => self.send_to_worker(worker, to, &Message::Send, pieces),
-            TxPath::Closed => self.discard(to, Loss::NoTarget, pieces),
+            TxPath::Queue(at) => self.transmit(at, descriptors),
+            TxPath::Worker(worker) => self.send_to_worker(worker, to, &Message::Send, descriptors),
+            TxPath::Closed => self.discard(to, Loss::NoTarget, descriptors),
         }
     }
 
     /// Sends frames out of the queue at `at`, as a socket's owner asks.
-    pub(in crate::live) fn send_from(&mut self, at: usize, pieces: &[Piece]) {
+    pub(in crate::live) fn send_from(&mut self, at: usize, descriptors: &[Descriptor]) {
         let iface = self.queues[at].iface;
         let usual = std::mem::replace(&mut self.ifaces[iface].tx_path, TxPath::Queue(at));
-        self.send_out(iface, pieces);
+        self.send_out(iface, descriptors);
         self.ifaces[iface].tx_path = usual;
     }
 
@@ -103,21 +103,22 @@ impl LiveWorker {
         at: usize,
         packets: impl IntoIterator<Item = &'a [u8]>,
     ) {
-        let pieces = self.copy_in_or_lose(self.queues[at].iface, packets);
-        self.send_from(at, &pieces);
-        self.put_back(pieces);
+        let descriptors = self.copy_in_or_lose(self.queues[at].iface, packets);
+        self.send_from(at, &descriptors);
+        self.put_back(descriptors);
     }
 
     pub(super) fn copy_in_or_lose<'a>(
         &mut self,
         iface: usize,
         packets: impl IntoIterator<Item = &'a [u8]>,
-    ) -> Vec<Piece> {
-        let mut pieces = self.borrow_pieces();
-        let left_out = packets.into_iter().filter(|packet| !self.pool.copy_in(packet, &mut pieces));
+    ) -> Vec<Descriptor> {
+        let mut descriptors = self.borrow_descriptors();
+        let left_out =
+            packets.into_iter().filter(|packet| !self.pool.copy_in(packet, &mut descriptors));
         let left_out = left_out.count();
         self.ifaces[iface].lose(Loss::NoFrame, left_out);
-        pieces
+        descriptors
     }
 
     /// Gives the drivers a moment for what is queued, and counts what they leave.
@@ -144,16 +145,16 @@ impl LiveWorker {
         at: usize,
         packets: &[impl AsRef<[u8]>],
     ) -> usize {
-        let mut pieces = self.borrow_pieces();
+        let mut descriptors = self.borrow_descriptors();
         for packet in packets {
-            if !self.pool.copy_in(packet.as_ref(), &mut pieces) {
+            if !self.pool.copy_in(packet.as_ref(), &mut descriptors) {
                 break;
             }
         }
-        let (taken, left) = pieces.split_at(self.offer(at, &pieces));
+        let (taken, left) = descriptors.split_at(self.offer(at, &descriptors));
         let sent = port::measure(taken).0;
         self.pool.recycle(left);
-        self.put_back(pieces);
+        self.put_back(descriptors);
         sent
     }
 }

@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use xdplane_io::Bell;
-use xdplane_io::port::Piece;
+use xdplane_io::Waker;
+use xdplane_io::port::Descriptor;
 use xdplane_maps::{Destination, Target};
 use xdplane_vm::Frame;
 
@@ -14,11 +14,11 @@ use crate::{Loss, Verdict};
 /// packets from one thread to another. The worker steps in only while the reader stays away.
 #[derive(Debug)]
 pub(in crate::live) struct SocketQueue {
-    pub waiting: Vec<Piece>,
+    pub waiting: Vec<Descriptor>,
     /// A bit for each return code whose packets come here whatever it says.
     pub takes: u32,
     /// Wakes the reader when there will be no more packets.
-    pub bell: Bell,
+    pub waker: Waker,
     pub reader: ReaderState,
 }
 
@@ -34,8 +34,8 @@ pub(in crate::live) enum ReaderState {
 }
 
 impl SocketQueue {
-    pub fn new(takes: u32, bell: Bell) -> Self {
-        Self { waiting: Vec::new(), takes, bell, reader: ReaderState::Active }
+    pub fn new(takes: u32, waker: Waker) -> Self {
+        Self { waiting: Vec::new(), takes, waker, reader: ReaderState::Active }
     }
 
     /// The worker's look at how the reader is doing.
@@ -64,7 +64,7 @@ impl LiveWorker {
     /// A reader's turn at its queue: it swaps `held`, which is empty, for what is waiting. Returns
     /// how many packets came in.
     #[inline]
-    pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Piece>) -> usize {
+    pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Descriptor>) -> usize {
         let queue = &self.queues[at];
         let is_empty = queue.socket.as_ref().is_some_and(|socket| socket.waiting.is_empty());
         let served = if is_empty && queue.is_steered { self.serve(at) } else { 0 };
@@ -91,16 +91,16 @@ impl LiveWorker {
 
     /// Leaves packets for the socket of the queue at `at`.
     #[inline]
-    pub(super) fn deliver(&mut self, at: usize, pieces: &[Piece]) {
+    pub(super) fn deliver(&mut self, at: usize, descriptors: &[Descriptor]) {
         let (queue, most) = (&mut self.queues[at], self.common.settings.ring_size as usize);
         let cause = match &mut queue.socket {
             Some(socket) if socket.waiting.len() < most => {
-                return socket.waiting.extend_from_slice(pieces);
+                return socket.waiting.extend_from_slice(descriptors);
             }
             Some(_) => Loss::TargetFull,
             None => Loss::NoTarget,
         };
         let iface = queue.iface;
-        self.discard(iface, cause, pieces);
+        self.discard(iface, cause, descriptors);
     }
 }

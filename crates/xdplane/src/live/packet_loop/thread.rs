@@ -20,7 +20,7 @@ const READER_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 /// looks then take the same small share of its time however many they are.
 const IDLE_POLL_INTERVAL: Duration = Duration::from_micros(3);
 
-/// It runs until the lane's `has_thread` is cleared and its bell rung.
+/// It runs until the lane's `has_thread` is cleared and its waker woken.
 pub(in crate::live) fn start(
     worker: &Arc<Mutex<LiveWorker>>,
     index: usize,
@@ -81,7 +81,7 @@ fn work(shared: &Mutex<LiveWorker>, index: usize, common: &Shared) {
             let limit = (unsent || is_held_back)
                 .then_some(RETRY)
                 .or(has_readers.then_some(READER_CHECK_INTERVAL));
-            common.inboxes[index].bell.wait(&signals, limit);
+            common.inboxes[index].waker.wait(&signals, limit);
         } else {
             SpinBudget::pause();
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use xdplane_arena::{Addr, Arena, Block};
-use xdplane_io::port::{self, MAX_PIECES, Piece};
+use xdplane_io::port::{self, Descriptor, MAX_DESCRIPTORS};
 
 use crate::live::packet_loop::LiveWorker;
 use crate::live::packet_loop::frame_pool::{self, FramePool};
@@ -23,7 +23,7 @@ impl<'a> Batch<'a> {
     /// The number of packets.
     #[inline]
     pub fn len(&self) -> usize {
-        self.0.held.pieces.len()
+        self.0.held.descriptors.len()
     }
 
     /// Whether the wait ended with no packet.
@@ -35,17 +35,17 @@ impl<'a> Batch<'a> {
     /// The Ethernet frames, in the order that they arrived.
     #[inline]
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        let HeldFrames { arena, pieces, .. } = &self.0.held;
+        let HeldFrames { arena, descriptors, .. } = &self.0.held;
         let arena = &**arena;
-        pieces.iter().map(move |piece| frame_pool::bytes(arena, piece))
+        descriptors.iter().map(move |descriptor| frame_pool::bytes(arena, descriptor))
     }
 
     /// As [`iter`](Self::iter), for changing them where they lie.
     #[inline]
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> {
-        let HeldFrames { arena, pieces, .. } = &mut self.0.held;
+        let HeldFrames { arena, descriptors, .. } = &mut self.0.held;
         let arena = &**arena;
-        pieces.iter_mut().map(move |piece| frame_pool::bytes_mut(arena, piece))
+        descriptors.iter_mut().map(move |descriptor| frame_pool::bytes_mut(arena, descriptor))
     }
 
     /// Drops the packets for which `keep` says `false`.
@@ -98,8 +98,8 @@ impl fmt::Debug for Batch<'_> {
 pub(super) struct HeldFrames {
     arena: Arc<Arena>,
     /// One for each packet.
-    pieces: Vec<Piece>,
-    dropped: Vec<Piece>,
+    descriptors: Vec<Descriptor>,
+    dropped: Vec<Descriptor>,
     /// Where packets of several frames are copied, to be one slice. Their frames go back at once.
     joined: Option<Block>,
     has_joined: bool,
@@ -109,56 +109,63 @@ impl HeldFrames {
     pub fn new(plane: &Plane, multi_buffer: bool) -> Result<Self> {
         let (arena, settings) = (Arc::clone(plane.arena()), &plane.common().settings);
         // All that can wait for a socket, with the batch that goes over its limit.
-        let most_pieces = settings.ring_size as usize + BATCH + 2 * MAX_PIECES;
+        let max_descriptors = settings.ring_size as usize + BATCH + 2 * MAX_DESCRIPTORS;
         let joined = multi_buffer
-            .then(|| Block::new(&arena, most_pieces as u64 * u64::from(settings.frame_size)));
+            .then(|| Block::new(&arena, max_descriptors as u64 * u64::from(settings.frame_size)));
         let joined = joined.transpose().map_err(Error::from_arena)?;
-        Ok(Self { arena, pieces: Vec::new(), dropped: Vec::new(), joined, has_joined: false })
+        Ok(Self { arena, descriptors: Vec::new(), dropped: Vec::new(), joined, has_joined: false })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pieces.is_empty()
+        self.descriptors.is_empty()
     }
 
     /// Where each packet starts, and its length.
     pub fn locations(&self) -> (&Arena, impl Iterator<Item = (Addr, u32)>) {
-        (&self.arena, self.pieces.iter().map(|piece| (piece.addr, piece.size())))
+        (
+            &self.arena,
+            self.descriptors.iter().map(|descriptor| (descriptor.addr, descriptor.size())),
+        )
     }
 
     #[inline]
     pub fn retain(&mut self, mut keep: impl FnMut(&mut [u8]) -> bool) {
-        let Self { arena, pieces, dropped, .. } = self;
-        dropped.extend(pieces.extract_if(.., |piece| !keep(frame_pool::bytes_mut(arena, piece))));
+        let Self { arena, descriptors, dropped, .. } = self;
+        dropped.extend(
+            descriptors
+                .extract_if(.., |descriptor| !keep(frame_pool::bytes_mut(arena, descriptor))),
+        );
     }
 
-    pub fn pieces_mut(&mut self) -> &mut Vec<Piece> {
-        &mut self.pieces
+    pub fn descriptors_mut(&mut self) -> &mut Vec<Descriptor> {
+        &mut self.descriptors
     }
 
     #[inline]
     pub fn give_back(&mut self, pool: &mut FramePool) {
-        self.pieces.append(&mut self.dropped);
+        self.descriptors.append(&mut self.dropped);
         if mem::take(&mut self.has_joined) {
-            self.pieces.retain(|piece| pool.umem.contains(piece.addr));
+            self.descriptors.retain(|descriptor| pool.umem.contains(descriptor.addr));
         }
-        pool.recycle(&self.pieces);
-        self.pieces.clear();
+        pool.recycle(&self.descriptors);
+        self.descriptors.clear();
     }
 
-    /// Makes one piece of each packet, and says whether there are any.
+    /// Makes one descriptor of each packet, and says whether there are any.
     #[inline]
     pub fn make_whole(&mut self, pool: &mut FramePool) -> bool {
-        if self.joined.is_some() && self.pieces.iter().any(|piece| piece.has_more()) {
+        if self.joined.is_some() && self.descriptors.iter().any(|descriptor| descriptor.has_more())
+        {
             self.join(pool);
         }
-        !self.pieces.is_empty()
+        !self.descriptors.is_empty()
     }
 
     #[cold]
     fn join(&mut self, pool: &mut FramePool) {
         let Some(joined) = &self.joined else { return };
         let mut used = 0;
-        let whole = port::packets(&self.pieces).map(|packet| {
+        let whole = port::packets(&self.descriptors).map(|packet| {
             if let [only] = packet {
                 return *only;
             }
@@ -168,26 +175,26 @@ impl HeldFrames {
                 used += part.size();
             }
             pool.recycle(packet);
-            Piece::new(joined.start() + start, used - start)
+            Descriptor::new(joined.start() + start, used - start)
         });
-        (self.pieces, self.has_joined) = (whole.collect(), true);
+        (self.descriptors, self.has_joined) = (whole.collect(), true);
     }
 
     #[inline]
     fn send(&mut self, worker: &mut LiveWorker, at: usize) {
         if self.has_joined {
-            for piece in &self.pieces {
-                match worker.pool.umem.contains(piece.addr) {
-                    true => worker.send_from(at, &[*piece]),
+            for descriptor in &self.descriptors {
+                match worker.pool.umem.contains(descriptor.addr) {
+                    true => worker.send_from(at, &[*descriptor]),
                     false => {
-                        worker.send_or_lose_copies(at, [frame_pool::bytes(&self.arena, piece)])
+                        worker.send_or_lose_copies(at, [frame_pool::bytes(&self.arena, descriptor)])
                     }
                 }
             }
         } else {
-            worker.send_from(at, &self.pieces);
+            worker.send_from(at, &self.descriptors);
         }
-        self.pieces.clear();
+        self.descriptors.clear();
         worker.flush();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use xdplane_io::Bell;
+use xdplane_io::Waker;
 
 use super::batch::HeldFrames;
 use super::filtered::Filtered;
@@ -78,8 +78,9 @@ impl SocketBuilder {
     /// no socket is on the interface, or if any program is and the socket is direct only.
     pub fn bind(self) -> Result<Socket> {
         let Self { plane, queue, direct_only, takes, .. } = self;
-        let bell = Bell::new().map_err(|cause| Error::new(ErrorKind::Io, cause))?;
-        let claim = (!self.send_only).then(|| RxRequest { direct_only, takes, bell: bell.clone() });
+        let waker = Waker::new().map_err(|cause| Error::new(ErrorKind::Io, cause))?;
+        let claim =
+            (!self.send_only).then(|| RxRequest { direct_only, takes, waker: waker.clone() });
         let mut control = plane.control();
         let iface = control.find(&self.interface)?;
         let held =
@@ -102,7 +103,7 @@ impl SocketBuilder {
             held,
             filtered,
             signal,
-            bell,
+            waker,
             spin: SpinBudget::new(plane.common()),
             plane,
         })

@@ -15,7 +15,7 @@ use batch::HeldFrames;
 pub use builder::SocketBuilder;
 use filtered::Filtered;
 use parking_lot::Mutex;
-use xdplane_io::Bell;
+use xdplane_io::Waker;
 
 use super::packet_loop::spin::SpinBudget;
 use super::packet_loop::{LiveWorker, RETRY};
@@ -37,7 +37,7 @@ pub struct Socket {
     held: HeldFrames,
     filtered: Option<Filtered>,
     signal: Arc<OwnedFd>,
-    bell: Bell,
+    waker: Waker,
     spin: SpinBudget,
     plane: Plane,
 }
@@ -105,8 +105,11 @@ impl Socket {
     fn take_waiting(&mut self) -> Polled {
         let worker = &mut *self.worker.lock();
         self.held.give_back(&mut worker.pool);
-        let served =
-            if self.receives { worker.serve_reader(self.at, self.held.pieces_mut()) } else { 0 };
+        let served = if self.receives {
+            worker.serve_reader(self.at, self.held.descriptors_mut())
+        } else {
+            0
+        };
         self.spin.earn(served);
         let unsent = worker.flush();
         match self.held.make_whole(&mut worker.pool) {
@@ -128,11 +131,11 @@ impl Socket {
             } else if served {
                 continue;
             } else if self.plane.common().is_at_limit() {
-                self.bell.wait(&[] as &[OwnedFd], Some(left.min(RETRY)));
+                self.waker.wait(&[] as &[OwnedFd], Some(left.min(RETRY)));
             } else if !self.spin.is_spent() {
                 SpinBudget::pause();
             } else if self.worker.lock().prepare_reader_sleep(self.at) {
-                self.bell.wait(&[&self.signal], Some(if unsent { left.min(RETRY) } else { left }));
+                self.waker.wait(&[&self.signal], Some(if unsent { left.min(RETRY) } else { left }));
             }
         }
         Ok(())

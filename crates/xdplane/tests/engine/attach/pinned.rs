@@ -107,7 +107,7 @@ fn an_attachment_that_was_stored_in_format_1_is_read_and_replaced() {
         made.map("rules").unwrap().insert([0; 4], RULE).unwrap();
         let path = made.path().join(format!("{}/record", made.id()));
         std::fs::remove_file(&path).unwrap();
-        let record = xdplane_kernel::Map::holding("record", include_bytes!("record-1.json"));
+        let record = xdplane_kernel::Map::from_blob("record", include_bytes!("record-1.json"));
         record.unwrap().pin(&path).unwrap();
 
         let old = pins.find("v0").unwrap().unwrap();
@@ -144,7 +144,7 @@ fn settings_that_the_first_release_did_not_record_are_read_from_its_maps() {
 
         let generation = made.path().join(made.id().to_string());
         let path = generation.join("record");
-        let bytes = xdplane_kernel::Map::open_pinned(&path).unwrap().held().unwrap();
+        let bytes = xdplane_kernel::Map::open_pinned(&path).unwrap().read_blob().unwrap();
         let mut record: serde_json::Map<_, _> = serde_json::from_slice(&bytes).unwrap();
         let first_release: serde_json::Map<_, _> =
             serde_json::from_slice(include_bytes!("record-1.json")).unwrap();
@@ -152,7 +152,8 @@ fn settings_that_the_first_release_did_not_record_are_read_from_its_maps() {
         [&path, &generation.join("program")]
             .iter()
             .for_each(|it| std::fs::remove_file(it).unwrap());
-        let record = xdplane_kernel::Map::holding("record", &serde_json::to_vec(&record).unwrap());
+        let record =
+            xdplane_kernel::Map::from_blob("record", &serde_json::to_vec(&record).unwrap());
         record.unwrap().pin(&path).unwrap();
 
         let old = pins.find("v0").unwrap().unwrap();

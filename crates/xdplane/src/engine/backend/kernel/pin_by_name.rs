@@ -9,7 +9,7 @@ use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Errno, Loaded};
 use xdplane_object::btf::Btf;
-use xdplane_object::layout::{self, Shape};
+use xdplane_object::compat::{self, TypedMap};
 use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::engine::prepared::Prepared;
@@ -170,7 +170,7 @@ fn check(
     existing: &xdplane_kernel::Map,
     path: &Path,
 ) -> Result<()> {
-    let new = prepared.object.shape(map);
+    let new = prepared.object.typed_map(map);
     let types = existing.types();
     let mut spec = MapSpec { inner: None, ..existing.spec().clone() };
     (spec.key_type, spec.value_type) = types.as_ref().map_or((None, None), |it| (it.key, it.value));
@@ -185,14 +185,14 @@ fn check(
     if any_size || is_rounded {
         spec.max_entries = new.spec.max_entries;
     }
-    let old = Shape { btf: types.as_ref().map(|it| &it.btf), spec: &spec };
+    let old = TypedMap { btf: types.as_ref().map(|it| &it.btf), spec: &spec };
     // An older kernel was given plainer types.
     let is_as_loaded = |bytes: Vec<u8>| {
         let plainer = Btf::parse(&bytes);
-        plainer.is_ok_and(|btf| layout::change(old, Shape { btf: Some(&btf), ..new }).is_none())
+        plainer.is_ok_and(|btf| compat::change(old, TypedMap { btf: Some(&btf), ..new }).is_none())
     };
     let mut older = new.btf.into_iter().flat_map(|btf| btf.kernel_encodings().skip(1));
-    layout::change(old, new).filter(|_| !older.any(is_as_loaded)).map_or(Ok(()), |change| {
+    compat::change(old, new).filter(|_| !older.any(is_as_loaded)).map_or(Ok(()), |change| {
         let (name, path) = (&new.spec.name, path.display());
         let problem = format!(
             "map `{name}` does not suit the one that is pinned at {path}: {change}; {} pins an \

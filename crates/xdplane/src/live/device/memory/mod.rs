@@ -84,7 +84,7 @@ impl MemoryInterface {
                 true => traffic.incoming.push_back(padded(packet)),
                 false => traffic.losses.ring_full += 1,
             }
-            wire.bell.ring();
+            wire.waker.wake();
         } else if inner.is_closed {
             inner.unclaimed += 1;
         } else {
@@ -100,7 +100,7 @@ impl MemoryInterface {
         let wire = self.wire(queue);
         let mut traffic = wire.traffic.lock();
         (traffic.flood, traffic.flood_left) = (padded(packet.as_ref()).into(), count);
-        wire.bell.ring();
+        wire.waker.wake();
     }
 
     /// How many packets have arrived or are yet to, and have not been taken.

@@ -1,8 +1,11 @@
 //! What can be wrong with a capture, and what to do about it.
 
+mod file_kind;
+
 use std::{fmt, io};
 
-use super::Foreign;
+pub use file_kind::FileKind;
+
 use crate::Compression;
 
 /// Why a capture could not be read to its end. Messages leave the file's name to the caller.
@@ -14,7 +17,7 @@ pub enum ReadError {
     Io(#[from] io::Error),
     /// It is something else.
     #[error("not a capture: {0}")]
-    NotCapture(Foreign),
+    NotCapture(FileKind),
     /// The caller gave up waiting for the file header.
     #[error("stopped before the capture's header arrived")]
     Stopped,
@@ -25,51 +28,51 @@ pub enum ReadError {
     CutHeader(u64),
     /// It ends inside a record.
     #[error(
-        "the capture is cut short at {place}: only {present} bytes of that record are there; \
+        "the capture is cut short at {position}: only {present} bytes of that record are there; \
          copy it again, or keep the whole packets with `editcap FILE fixed.pcapng`"
     )]
     Cut {
         /// The start of the incomplete record.
-        place: Place,
+        position: Position,
         /// How many bytes follow that start.
         present: u64,
     },
     /// Its gzip stream ends early.
     #[error("the gzip data is cut short at {0}; copy or compress the capture again")]
-    CutGzip(Place),
+    CutGzip(Position),
     /// Its gzip stream is corrupt.
-    #[error("the gzip data is damaged at or after {place}: {cause}; check it with `gzip -t`")]
+    #[error("the gzip data is damaged at or after {position}: {cause}; check it with `gzip -t`")]
     DamagedGzip {
         /// The first record that was not delivered.
-        place: Place,
+        position: Position,
         /// What the decompressor said.
         cause: io::Error,
     },
     /// Its zstd, xz or lz4 stream ends early.
-    #[error("the {format} data is cut short at {place}; copy or compress the capture again")]
+    #[error("the {format} data is cut short at {position}; copy or compress the capture again")]
     CutCompressed {
         /// How it is compressed.
         format: Compression,
         /// The first record that was not delivered.
-        place: Place,
+        position: Position,
     },
     /// Its zstd, xz or lz4 stream is corrupt.
     #[error(
-        "the {format} data is damaged at or after {place}: {cause}; check it with `{format} -t`"
+        "the {format} data is damaged at or after {position}: {cause}; check it with `{format} -t`"
     )]
     DamagedCompressed {
         /// How it is compressed.
         format: Compression,
         /// The first record that was not delivered.
-        place: Place,
+        position: Position,
         /// What the decompressor said.
         cause: io::Error,
     },
     /// A record makes no sense, so the next one cannot be found.
-    #[error("the capture is damaged at {place}: {damage}; copy it again, or try `pcapfix FILE`")]
+    #[error("the capture is damaged at {position}: {damage}; copy it again, or try `pcapfix FILE`")]
     Damaged {
         /// The start of the record.
-        place: Place,
+        position: Position,
         /// What is wrong with it.
         damage: Damage,
     },
@@ -77,7 +80,7 @@ pub enum ReadError {
 
 /// The start of a record in a capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     /// The number that the next frame would have had.
     pub frame: u64,
     /// Bytes from the start of the capture, after any decompression.
@@ -86,7 +89,7 @@ pub struct Place {
     pub decompressed: bool,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let note = if self.decompressed { " after decompression" } else { "" };
         write!(f, "frame {} (byte {}{note})", self.frame, self.offset)

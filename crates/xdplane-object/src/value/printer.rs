@@ -81,8 +81,8 @@ impl<'a> Printer<'a> {
     /// `None` where text cannot say it. `hint` is the family that a record around it gives.
     pub fn part(&mut self, part: Part<'_>, hint: Option<FamilyHint>) -> Option<Value> {
         let shown = match &part.shape.form {
-            Form::Record(members) => return self.record(part, members, hint),
-            Form::List(_) => return part.elements().map(|it| self.part(it, hint)).collect(),
+            Form::Struct(members) => return self.record(part, members, hint),
+            Form::Array(_) => return part.elements().map(|it| self.part(it, hint)).collect(),
             Form::Prefix { address, version } => return self.prefix(part, address, *version),
             _ if self.copies.len() > self.layout.size() && self.layout.adds_up(part) => {
                 let numbers = self.each(part).map(|bytes| self.layout.integer(part, bytes));

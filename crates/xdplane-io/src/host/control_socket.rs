@@ -1,10 +1,10 @@
-//! A local socket that is found by interface, and that each end can trust.
+//! The control socket of an interface, whose two ends authenticate each other.
 //!
 //! Abstract Unix sockets belong to a network namespace and vanish with their process, but anyone
-//! can bind any name. So a name ends in a random number, which nobody can take first, and callers
-//! find it in the namespace's list of sockets. They believe a listener that is root or their own
-//! user. Any other must show that it may administer this network, by handing over a socket of this
-//! namespace with a mark on it: only `CAP_NET_ADMIN` or `CAP_NET_RAW` can set one.
+//! can bind any name. So a name ends in a random number, which nobody can take first, and clients
+//! find it in the namespace's list of sockets. A client trusts a listener that root or the same user
+//! owns. Any other listener must prove that it may administer this network, by sending a marked
+//! socket of this namespace: only `CAP_NET_ADMIN` or `CAP_NET_RAW` can set a mark.
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
@@ -23,31 +23,31 @@ use rustix::net::{
 
 use super::{sys, while_trying};
 
-/// The first byte that a caller gets.
-const WELCOME: u8 = b'+';
-const REFUSAL: u8 = b'-';
+/// The first byte that a client gets.
+const ACCEPTED: u8 = b'+';
+const REFUSED: u8 = b'-';
 const MARK: u32 = u32::from_be_bytes(*b"xdpl");
-/// How long all strangers together may keep a caller waiting.
-const FOR_STRANGERS: Duration = Duration::from_secs(3);
-const FOR_FRIENDS: Duration = Duration::from_secs(10);
+/// How long a client waits in total for listeners of other users.
+const UNTRUSTED_TIMEOUT: Duration = Duration::from_secs(3);
+const TRUSTED_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The listening end. It polls as readable when someone calls.
+/// The listening end. It polls as readable when a client connects.
 #[derive(Debug)]
-pub struct Door {
+pub struct ControlListener {
     listener: UnixListener,
     proof: Option<UnixDatagram>,
 }
 
-/// What [`Door::knock`] found.
+/// What [`ControlListener::connect`] found.
 #[derive(Debug, Default)]
-pub struct Answer {
-    /// The connection, if a listener can be believed.
+pub struct ConnectResult {
+    /// The connection, if a listener is trusted.
     pub stream: Option<UnixStream>,
-    /// Whether there were listeners that cannot.
-    pub has_strangers: bool,
+    /// Whether there were untrusted listeners.
+    pub has_untrusted: bool,
 }
 
-impl Door {
+impl ControlListener {
     /// Listens for an interface.
     pub fn open(interface: u32) -> io::Result<Self> {
         let name = format!("{}{:016x}", prefix(interface), RandomState::new().hash_one(()));
@@ -58,90 +58,92 @@ impl Door {
         Ok(Self { listener, proof })
     }
 
-    /// The next caller, if one waits and is root or this process's user. Never blocks.
-    pub fn admit(&self) -> io::Result<Option<UnixStream>> {
+    /// The next client, if one waits and is root or this process's user. Never blocks.
+    pub fn accept(&self) -> io::Result<Option<UnixStream>> {
         let stream = match self.listener.accept() {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
             accepted => accepted?.0,
         };
-        let is_welcome = is_friend(&stream);
-        let proof: Vec<_> = self.proof.iter().filter(|_| is_welcome).map(AsFd::as_fd).collect();
+        let is_accepted = is_trusted_user(&stream);
+        let proof: Vec<_> = self.proof.iter().filter(|_| is_accepted).map(AsFd::as_fd).collect();
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut extra = SendAncillaryBuffer::new(&mut space);
         extra.push(SendAncillaryMessage::ScmRights(&proof));
-        let greeting = [if is_welcome { WELCOME } else { REFUSAL }];
+        let greeting = [if is_accepted { ACCEPTED } else { REFUSED }];
         let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let sent = net::sendmsg(&stream, &[IoSlice::new(&greeting)], &mut extra, flags);
-        Ok((is_welcome && sent.is_ok()).then_some(stream))
+        Ok((is_accepted && sent.is_ok()).then_some(stream))
     }
 
-    /// Calls whoever listens for an interface. A refusal is a `PermissionDenied` error.
-    pub fn knock(interface: u32) -> io::Result<Answer> {
-        let (start, mut answer) = (Instant::now(), Answer::default());
+    /// Connects to the listener of an interface. A refusal is a `PermissionDenied` error.
+    pub fn connect(interface: u32) -> io::Result<ConnectResult> {
+        let (start, mut result) = (Instant::now(), ConnectResult::default());
         let mut names = names(interface).map_err(while_trying("list the local sockets"))?;
-        // Each stranger gets twice as long in each round, so that silent ones hide nobody.
-        let mut patience = Duration::from_millis(5);
-        while !names.is_empty() && start.elapsed() < FOR_STRANGERS {
+        // The timeout doubles in each round, so that silent listeners cannot hide a real one.
+        let mut timeout = Duration::from_millis(5);
+        while !names.is_empty() && start.elapsed() < UNTRUSTED_TIMEOUT {
             for name in std::mem::take(&mut names) {
-                let left = FOR_STRANGERS.saturating_sub(start.elapsed());
-                match call(&name, patience.min(left))? {
-                    Call::Believed(stream) => return Ok(Answer { stream: Some(stream), ..answer }),
-                    Call::Gone => {}
-                    Call::Stranger => answer.has_strangers = true,
-                    Call::Slow => names.push(name),
+                let left = UNTRUSTED_TIMEOUT.saturating_sub(start.elapsed());
+                match try_connect(&name, timeout.min(left))? {
+                    Attempt::Trusted(stream) => {
+                        return Ok(ConnectResult { stream: Some(stream), ..result });
+                    }
+                    Attempt::Gone => {}
+                    Attempt::Untrusted => result.has_untrusted = true,
+                    Attempt::Slow => names.push(name),
                 }
             }
-            patience *= 2;
+            timeout *= 2;
         }
-        answer.has_strangers |= !names.is_empty();
-        Ok(answer)
+        result.has_untrusted |= !names.is_empty();
+        Ok(result)
     }
 }
 
-impl AsFd for Door {
+impl AsFd for ControlListener {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
 }
 
-enum Call {
-    Believed(UnixStream),
+enum Attempt {
+    Trusted(UnixStream),
     Gone,
-    Stranger,
+    Untrusted,
     Slow,
 }
 
-fn call(name: &str, patience: Duration) -> io::Result<Call> {
+fn try_connect(name: &str, timeout: Duration) -> io::Result<Attempt> {
     let socket =
         net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None);
     let stream = UnixStream::from(socket?);
-    let patience = Some(patience.max(Duration::from_micros(1)));
+    let timeout = Some(timeout.max(Duration::from_micros(1)));
     // This limits the wait for room in the listener's queue.
-    stream.set_write_timeout(patience)?;
+    stream.set_write_timeout(timeout)?;
     match net::connect(&stream, &SocketAddrUnix::new_abstract_name(name.as_bytes())?) {
-        Err(Errno::AGAIN | Errno::INTR) => return Ok(Call::Slow),
-        Err(_) => return Ok(Call::Gone),
+        Err(Errno::AGAIN | Errno::INTR) => return Ok(Attempt::Slow),
+        Err(_) => return Ok(Attempt::Gone),
         Ok(()) => {}
     }
-    let is_friend = is_friend(&stream);
-    stream.set_read_timeout(if is_friend { Some(FOR_FRIENDS) } else { patience })?;
+    let is_trusted_user = is_trusted_user(&stream);
+    stream.set_read_timeout(if is_trusted_user { Some(TRUSTED_TIMEOUT) } else { timeout })?;
     let greeting = greeting(&stream);
     stream.set_read_timeout(None).and(stream.set_write_timeout(None))?;
     Ok(match greeting {
-        Ok((Some(WELCOME), proof)) if is_friend || proves(proof.as_ref(), &stream) => {
-            Call::Believed(stream)
+        Ok((Some(ACCEPTED), proof)) if is_trusted_user || proves(proof.as_ref(), &stream) => {
+            Attempt::Trusted(stream)
         }
-        Ok((Some(REFUSAL), _)) if is_friend => {
+        Ok((Some(REFUSED), _)) if is_trusted_user => {
             let text = "only root and the user who started it may control the running xdplane";
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, text));
         }
-        Err(Errno::AGAIN) if is_friend => {
+        Err(Errno::AGAIN) if is_trusted_user => {
             let text = "the running xdplane does not answer; is its process stopped?";
             return Err(io::Error::new(io::ErrorKind::TimedOut, text));
         }
-        Err(Errno::AGAIN) => Call::Slow,
-        _ if is_friend => Call::Gone,
-        _ => Call::Stranger,
+        Err(Errno::AGAIN) => Attempt::Slow,
+        _ if is_trusted_user => Attempt::Gone,
+        _ => Attempt::Untrusted,
     })
 }
 
@@ -168,7 +170,7 @@ fn proves(proof: Option<&OwnedFd>, own: &UnixStream) -> bool {
     proof.is_some_and(|proof| check(proof).unwrap_or(false))
 }
 
-fn is_friend(stream: &UnixStream) -> bool {
+fn is_trusted_user(stream: &UnixStream) -> bool {
     sys::peer_user(stream)
         .is_ok_and(|user| user == 0 || user == rustix::process::geteuid().as_raw())
 }

@@ -21,7 +21,7 @@ impl Link {
     /// Adds a number under a key, unless it is there.
     pub fn add_note(&self, key: &str, number: u32) -> io::Result<()> {
         // No two interfaces can have the same name.
-        match self.tell_of_name(ADD_NAME, &format!("{key}.{number}.{}", self.index)) {
+        match self.change_alt_name(ADD_NAME, &format!("{key}.{number}.{}", self.index)) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
             added => added.map_err(while_trying("add an alternative name")),
         }
@@ -31,16 +31,16 @@ impl Link {
     pub fn remove_note(&self, key: &str, number: u32) -> io::Result<()> {
         let names = Self::by_index(self.index)?.other_names;
         let mut names = names.iter().filter(|name| number_in(name, key) == Some(number));
-        names.try_for_each(|name| match self.tell_of_name(REMOVE_NAME, name) {
+        names.try_for_each(|name| match self.change_alt_name(REMOVE_NAME, name) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed.map_err(while_trying("remove an alternative name")),
         })
     }
 
-    fn tell_of_name(&self, kind: u16, name: &str) -> io::Result<()> {
+    fn change_alt_name(&self, kind: u16, name: &str) -> io::Result<()> {
         let name = |names: Request| names.with_text(libc::IFLA_ALT_IFNAME, name);
         let request = Request::get(kind, &structure(self.index, 0));
-        Socket::new()?.tell(request.with_nested(libc::IFLA_PROP_LIST, name))
+        Socket::new()?.execute(request.with_nested(libc::IFLA_PROP_LIST, name))
     }
 }
 

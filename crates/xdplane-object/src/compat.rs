@@ -6,7 +6,7 @@ use crate::{MapSpec, Object};
 
 /// A map's definition, and the types that it refers to.
 #[derive(Copy, Clone, Debug)]
-pub struct Shape<'a> {
+pub struct TypedMap<'a> {
     /// Without types, only sizes are compared.
     pub btf: Option<&'a Btf>,
     /// The definition.
@@ -17,15 +17,15 @@ pub struct Shape<'a> {
 pub type Typed<'a> = (&'a Btf, TypeId);
 
 impl Object {
-    /// The shape of one of [`Object::maps`].
-    pub fn shape(&self, map: usize) -> Shape<'_> {
-        Shape { btf: self.btf.as_ref(), spec: &self.maps[map] }
+    /// One of [`Object::maps`], with its types.
+    pub fn typed_map(&self, map: usize) -> TypedMap<'_> {
+        TypedMap { btf: self.btf.as_ref(), spec: &self.maps[map] }
     }
 }
 
-/// The first thing that `new` has otherwise than `old`, as in
+/// The first way in which `new` differs from `old`, as in
 /// "`value.bytes` has moved from byte 8 to byte 0".
-pub fn change(old: Shape<'_>, new: Shape<'_>) -> Option<String> {
+pub fn change(old: TypedMap<'_>, new: TypedMap<'_>) -> Option<String> {
     let (was, is) = (old.spec, new.spec);
     let number = |what: &str, was: u64, is: u64| {
         (was != is).then(|| format!("its {what} has changed from {was} to {is}"))
@@ -35,7 +35,7 @@ pub fn change(old: Shape<'_>, new: Shape<'_>) -> Option<String> {
     };
     let inner = || {
         let (was, is) = (was.inner.as_deref()?, is.inner.as_deref()?);
-        let found = change(Shape { spec: was, ..old }, Shape { spec: is, ..new })?;
+        let found = change(TypedMap { spec: was, ..old }, TypedMap { spec: is, ..new })?;
         Some(format!("for its inner maps {found}"))
     };
     let kinds = (was.kind != is.kind).then_some([was.kind, is.kind]);

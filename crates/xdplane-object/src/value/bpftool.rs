@@ -4,21 +4,28 @@ use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use xdplane_object::btf::{Btf, Kind, TypeId};
-use xdplane_object::value::Problem;
+
+use super::integer::Bits;
+use super::{Form, Layout, Part, Problem};
+use crate::btf::Kind;
 
 /// Unlike serde_json's value, it keeps several members of one name: anonymous ones are all `""`.
-#[derive(Clone, PartialEq)]
-pub(super) enum Json {
+#[derive(Clone, Debug, PartialEq)]
+pub enum Json {
     /// `"0x2a"`
     Byte(u8),
+    /// A number or a boolean.
     Number(i128),
+    /// Any other string.
     Text(String),
+    /// An array.
     List(Vec<Json>),
+    /// An object, in order.
     Object(Vec<(String, Json)>),
 }
 
 impl Json {
+    /// A member, which may be inside an anonymous one.
     pub fn get(&self, name: &str) -> Option<&Self> {
         let Self::Object(members) = self else { return None };
         members.iter().find_map(|(own, member)| match own.as_str() {
@@ -50,66 +57,52 @@ impl Json {
             }
         }
     }
+}
 
-    /// Writes it at `bit` in `out`. bpftool shows every integer in host order, a `__be32` too.
-    pub fn store(&self, btf: &Btf, id: TypeId, bit: usize, out: &mut [u8]) -> Result<(), Problem> {
-        let bits = |id| btf.size_of(id).unwrap_or(0) as usize * 8;
-        let unsuitable = || format!("{} is not a `{}`", self.text(), btf.type_name(id));
-        match (btf.kind_of(id), self) {
-            (Kind::Struct { .. } | Kind::Union { .. }, Self::Object(members)) => {
-                let fields = btf.fields(id);
-                let is_known =
-                    |name: &str| name.is_empty() || fields.iter().any(|it| it.name == name);
-                if let Some((name, _)) = members.iter().find(|(name, _)| !is_known(name)) {
-                    return Err(format!("`{}` has no member `{name}`", btf.type_name(id)));
+impl Layout {
+    /// The bytes that bpftool printed as `json`. It shows every integer in host order, a `__be32` too.
+    pub fn parse_bpftool(&self, json: &Json) -> Result<Vec<u8>, Problem> {
+        let mut out = vec![0; self.size()];
+        self.store(self.whole(), json, &mut out).map(|()| out)
+    }
+
+    fn store(&self, part: Part<'_>, json: &Json, out: &mut [u8]) -> Result<(), Problem> {
+        let part = part.plain();
+        match (&part.shape.form, json) {
+            (Form::Struct(members), Json::Object(given)) => {
+                let is_known = |name: &str| name.is_empty() || part.member(name).is_some();
+                if let Some((name, _)) = given.iter().find(|(name, _)| !is_known(name)) {
+                    return Err(format!("`{}` has no member `{name}`", self.type_name(part)));
                 }
-                fields.iter().try_for_each(|field| {
-                    let member = self
-                        .get(field.name)
-                        .ok_or_else(|| format!("`{}` is missing", field.name))?;
-                    let bit = bit + field.bit_offset as usize;
-                    match field.bitfield_size {
-                        0 => member.store(btf, field.type_id, bit, out),
-                        width => member
-                            .store_number(btf, field.type_id, bit, width.into(), out)
-                            .ok_or_else(unsuitable),
-                    }
+                members.iter().try_for_each(|member| {
+                    let missing = || format!("`{}` is missing", member.name);
+                    let json = json.get(&member.name).ok_or_else(missing)?;
+                    self.store(part.inner(&member.shape), json, out)
                 })
             }
-            (&Kind::Array { element, len, .. }, Self::List(items))
-                if items.len() == len as usize =>
-            {
-                let mut items = items.iter().enumerate();
-                items.try_for_each(|(at, item)| {
-                    item.store(btf, element, bit + at * bits(element), out)
-                })
+            (Form::Array(_), Json::List(items)) if items.len() == part.elements().len() => {
+                part.elements().zip(items).try_for_each(|(it, item)| self.store(it, item, out))
             }
-            (&Kind::Array { element, len, .. }, Self::Text(text))
-                if bits(element) == 8 && text.len() <= len as usize =>
+            (Form::Array(element), Json::Text(text))
+                if element.range.len() == 1 && text.len() <= part.range().len() =>
             {
-                let room = out.get_mut(bit / 8..bit / 8 + text.len()).ok_or_else(unsuitable)?;
-                room.copy_from_slice(text.as_bytes());
+                out[part.start..][..text.len()].copy_from_slice(text.as_bytes());
                 Ok(())
             }
-            (Kind::Int { .. } | Kind::Enum { .. } | Kind::Pointer(_), _) => {
-                self.store_number(btf, id, bit, bits(id), out).ok_or_else(unsuitable)
-            }
-            _ => Err(unsuitable()),
+            _ => (self.store_number(part, json, &mut out[part.range()]))
+                .ok_or_else(|| format!("{} is not a `{}`", json.text(), self.type_name(part))),
         }
     }
 
-    fn store_number(
-        &self,
-        btf: &Btf,
-        id: TypeId,
-        bit: usize,
-        width: usize,
-        out: &mut [u8],
-    ) -> Option<()> {
-        let number = match self {
-            Self::Byte(byte) => (*byte).into(),
-            Self::Number(number) => *number,
-            Self::Text(text) => match text.strip_prefix("0x") {
+    fn store_number(&self, part: Part<'_>, json: &Json, out: &mut [u8]) -> Option<()> {
+        let (&Form::Typed { id, .. }, Some(btf)) = (&part.shape.form, &self.btf) else {
+            return None;
+        };
+        let number = match json {
+            _ if matches!(btf.kind_of(id), Kind::Float { .. }) => return None,
+            Json::Byte(byte) => (*byte).into(),
+            Json::Number(number) => *number,
+            Json::Text(text) => match text.strip_prefix("0x") {
                 Some(digits) => u128::from_str_radix(digits, 16).ok()? as i128,
                 None => {
                     btf.enumerators(id).iter().find(|it| it.name == text.as_str())?.value.into()
@@ -117,11 +110,9 @@ impl Json {
             },
             _ => return None,
         };
-        let fits = width == 128
-            || (1..128).contains(&width) && (number >> width == 0 || number >> (width - 1) == -1);
-        for at in fits.then_some(0..width)? {
-            *out.get_mut((bit + at) / 8)? |= ((number >> at) as u8 & 1) << ((bit + at) % 8);
-        }
+        // The members of a union overlap, and some show only a part of their bits.
+        let bits = Bits::of(part).filter(|bits| bits.holds(number))?;
+        bits.set(out, bits.get(out) | number as u128);
         Some(())
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 /// What an input turned out to be, when it is not a capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Foreign {
+pub enum FileKind {
     /// It has no bytes.
     Empty,
     /// Standard input is a terminal.
@@ -30,9 +30,9 @@ const COMPRESSORS: [(&[u8], &str); 6] = [
     (b"\x1f\x8b", "gzip"),
 ];
 
-impl Foreign {
+impl FileKind {
     /// Judges an input by its first bytes.
-    pub(super) fn identify(head: &[u8]) -> Self {
+    pub(crate) fn identify(head: &[u8]) -> Self {
         let compressor = COMPRESSORS.iter().find(|(magic, _)| head.starts_with(magic));
         match (head, compressor) {
             ([], _) => Self::Empty,
@@ -50,7 +50,7 @@ fn is_text(head: &[u8]) -> bool {
     is_utf8 && head.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 
-impl fmt::Display for Foreign {
+impl fmt::Display for FileKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Empty => {
