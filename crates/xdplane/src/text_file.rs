@@ -89,8 +89,7 @@ pub(crate) fn unreadable(cause: io::Error) -> Error {
 }
 
 pub(crate) fn open(path: &Path) -> Result<File> {
-    let error = |cause| format!("cannot read {}: {cause}", path.display());
-    File::open(path).map_err(|cause| Error::new(ErrorKind::Io, error(cause)))
+    File::open(path).map_err(|cause| Error::cannot_read(path.display(), cause))
 }
 
 /// All the text of a file.

@@ -1,5 +1,6 @@
 //! Interfaces, and the programs on them, whoever attached those.
 
+use crate::types::bail;
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
@@ -41,10 +42,9 @@ impl Mode {
         match self {
             Self::Native => Ok(xdplane_kernel::Mode::Native),
             Self::Generic => Ok(xdplane_kernel::Mode::Generic),
-            Self::Offloaded => Err(Error::new(
-                ErrorKind::Unsupported,
-                "xdplane does not offload programs; use native or generic mode",
-            )),
+            Self::Offloaded => {
+                bail!(Unsupported, "xdplane does not offload programs; use native or generic mode")
+            }
         }
     }
 }
@@ -173,12 +173,12 @@ impl Interface {
             return Ok(());
         }
         let name = self.name();
-        let problem = format!(
+        bail!(
+            Unsupported,
             "virtio_net can crash Linux when a native program sends out of {name}, which has more \
              queues than CPUs and too few to spare (`ethtool -L {name} combined {cpus}` avoids \
              that)"
-        );
-        Err(Error::new(ErrorKind::Unsupported, problem))
+        )
     }
 
     /// Asks Linux why it refuses a program in native mode.
@@ -292,13 +292,12 @@ pub(super) fn distinct(names: impl IntoIterator<Item = impl AsRef<str>>) -> Resu
     for name in names {
         let interface = Interface::named(name.as_ref())?;
         if interfaces.iter().any(|known| known.index() == interface.index()) {
-            let problem = format!("{} is named twice; name each interface once", interface.name());
-            return Err(Error::new(ErrorKind::BadArgument, problem));
+            bail!(BadArgument, "{} is named twice; name each interface once", interface.name());
         }
         interfaces.push(interface);
     }
     match interfaces.is_empty() {
-        true => Err(Error::new(ErrorKind::BadArgument, "name an interface to attach to")),
+        true => bail!(BadArgument, "name an interface to attach to"),
         false => Ok(interfaces),
     }
 }

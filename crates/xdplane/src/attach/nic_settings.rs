@@ -3,6 +3,7 @@
 //! Each earlier value is noted on the interface itself, so whichever process removes the last
 //! program can put it back, even after the one that changed it was killed.
 
+use crate::types::bail;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
@@ -227,11 +228,11 @@ fn about_lost_tags(cause: &str, vlan: Option<&str>) -> Result<String> {
     let Some(vlan) = vlan else {
         return Ok(format!("{cause}, so any tagged packet loses its tag"));
     };
-    let problem = format!(
+    bail!(
+        Unsupported,
         "{cause}, so the packets of {vlan} would lose their tags; use a VLAN's own interface \
          instead, or a program in the kernel that only drops and passes"
-    );
-    Err(Error::new(ErrorKind::Unsupported, problem))
+    )
 }
 
 /// Some drivers, such as e1000e, restart the link for a change of features.

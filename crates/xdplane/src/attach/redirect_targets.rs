@@ -7,6 +7,7 @@
 //! each output has a note of every input that needs it. From those [`reconcile`] can tell, in any
 //! process, where a helper is missing or left over.
 
+use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
 
 use xdplane_io::host::{Link, XdpMode};
@@ -170,10 +171,7 @@ fn attach_by_netlink(output: &Link) -> Result<()> {
     let _ = output.remove_note(DUMMY_NOTE, id);
     match has_become_ready(output) {
         true => Ok(()),
-        false => Err(Error::new(
-            ErrorKind::Unsupported,
-            format!("cannot attach in native mode: {error}"),
-        )),
+        false => bail!(Unsupported, "cannot attach in native mode: {error}"),
     }
 }
 

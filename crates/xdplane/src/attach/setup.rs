@@ -12,7 +12,8 @@ use super::nic_settings::{self, Changes, Reader};
 use super::redirect_targets::{self, DummyPrograms};
 use super::{Interface, Mode, requirements};
 use crate::engine::Installed;
-use crate::{Engine, Error, ErrorKind, Result};
+use crate::types::bail;
+use crate::{Engine, Error, Result};
 
 const READS_METADATA: &str = "the program reads the driver's metadata, such as the packet's hash";
 const IS_OUTPUT: &str = "another attachment redirects to it natively, and would lose those packets";
@@ -90,9 +91,7 @@ impl Setup {
             }
         };
         let mut hook = hook.map_err(|error| match needs_native {
-            Some(why) => {
-                Error::new(error.kind(), format!("{error}; native mode is needed, as {why}"))
-            }
+            Some(why) => error.followed_by(format!("; native mode is needed, as {why}")),
             None => error,
         })?;
         self.adjust_to_mode(engine, interface, hook.mode).map_err(about)?;
@@ -115,9 +114,8 @@ impl Setup {
         mode: Mode,
     ) -> Result<ProgramHandle> {
         let about = |error: Error| error.about(interface.name());
-        self.choose_mode(engine, installed, interface, Some(mode), false).map_err(|error| {
-            about(Error::new(error.kind(), format!("{error} in a new attachment")))
-        })?;
+        self.choose_mode(engine, installed, interface, Some(mode), false)
+            .map_err(|error| about(error.followed_by(format!(" in a new attachment"))))?;
         let program = engine.attachable()?.entry_on(interface.index()).map_err(about)?;
         self.adjust(engine, interface).map_err(about)?;
         self.adjust_to_mode(engine, interface, mode).map_err(about).map(|()| program)
@@ -172,11 +170,11 @@ impl Setup {
             let others = outputs.iter().filter_map(|&index| Interface::at(index).ok()?);
             let mut all = [interface.clone()].into_iter().chain(others);
             if let Some(bond) = all.find(Interface::delegates_xdp) {
-                let problem = format!(
+                bail!(
+                    Unsupported,
                     "{} runs a native program on its ports, whose packets `forward` would drop",
                     bond.name()
                 );
-                return Err(Error::new(ErrorKind::Unsupported, problem));
             }
         }
         self.open_outputs(interface.index(), outputs)
@@ -330,5 +328,5 @@ fn choose(
         (None, Some(_), None) => return Ok(Some(Mode::Native)),
         _ => return Ok(asked),
     };
-    Err(Error::new(ErrorKind::Unsupported, problem))
+    bail!(Unsupported, "{problem}")
 }

@@ -1,5 +1,6 @@
 //! Finds an engine's maps by name, and fills those that hold programs, maps or redirect targets.
 
+use crate::types::bail;
 use xdplane_abi::map_type::{Class, Operation, TargetKind};
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::{ProgramKind, Slot, XdpAttach};
@@ -104,8 +105,7 @@ impl Engine {
             matches!(field[at + 1..].split('.').next(), Some("key" | "value")) && at > 0
         };
         let Some(dot) = field.match_indices('.').map(|(at, _)| at).find(starts_side) else {
-            let problem = format!("`{field}` is not MAP.key, MAP.value or a member of either");
-            return Err(Error::new(ErrorKind::BadArgument, problem));
+            bail!(BadArgument, "`{field}` is not MAP.key, MAP.value or a member of either");
         };
         let (index, map) = self.find_any_map(&field[..dot])?;
         self.map_types.insert(index, map.with_type(&field[dot + 1..], type_name)?.declared);

@@ -15,6 +15,7 @@ mod settings;
 mod transaction;
 mod worker;
 
+use crate::types::bail;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -218,10 +219,10 @@ impl Engine {
     pub(crate) fn attachable(&self) -> Result<&Kernel> {
         match &self.runtime {
             Runtime::Kernel(kernel) if kernel.by_name().is_some() => Ok(kernel),
-            _ => Err(Error::new(
-                ErrorKind::BadArgument,
-                "this engine cannot be attached; build it with `EngineBuilder::for_attachment`",
-            )),
+            _ => bail!(
+                BadArgument,
+                "this engine cannot be attached; build it with `EngineBuilder::for_attachment`"
+            ),
         }
     }
 
@@ -235,8 +236,9 @@ impl Engine {
         if self.backend() != Backend::Kernel {
             return Ok(());
         }
-        let message =
-            format!("a program in the kernel cannot be {done}; use the jit or interp back end");
-        Err(Error::new(ErrorKind::BadArgument, message))
+        bail!(
+            BadArgument,
+            "a program in the kernel cannot be {done}; use the jit or interp back end"
+        )
     }
 }

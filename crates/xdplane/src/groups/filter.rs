@@ -1,5 +1,6 @@
 //! A `cgroup_skb` program that the sockets of any thread can run.
 
+use crate::types::bail;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -143,8 +144,7 @@ impl Filter {
                 && storage::of_group(map, group, direction.is_egress(), 0).is_none()
             {
                 let (name, len) = (&map.definition().name, map.len());
-                let message = format!("map `{name}` is full, with storage for {len} groups");
-                return Err(Error::new(ErrorKind::Limit, message));
+                bail!(Limit, "map `{name}` is full, with storage for {len} groups");
             }
             // The target of a tail call may come to use any of them.
             all.push(Storage(Arc::downgrade(map)));

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use super::rules::Attached;
 use super::tree::{Node, Tree};
 use super::{Filter, Sharing};
-use crate::{Direction, Error, ErrorKind, Result};
+use crate::types::bail;
+use crate::{Direction, Result};
 
 /// The engine's counterpart of a cgroup. Clones are the same group, and any thread may use one.
 ///
@@ -40,7 +41,7 @@ impl Group {
                 tree.get_mut(self.id())?.children.insert(name.into(), node.id());
                 return Ok(Self { tree: Arc::clone(&self.tree), node });
             };
-            Err(Error::new(ErrorKind::BadArgument, problem))
+            bail!(BadArgument, "{problem}")
         })
     }
 

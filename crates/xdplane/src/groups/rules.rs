@@ -1,5 +1,6 @@
 //! Linux's rules on which filters a group takes, and which of them its sockets meet.
 
+use crate::types::bail;
 use std::fmt;
 
 use super::Filter;
@@ -50,27 +51,23 @@ impl Attached {
         let (name, mut filters) = (filter.name(), self.filters.clone());
         if let Some(present) = self.sharing.filter(|&present| present != sharing) {
             let first = filters[0].name();
-            let message = format!(
+            bail!(
+                Forbidden,
                 "`{first}` is attached as {present}, so `{name}` cannot be attached as {sharing}; \
                  detach `{first}` first"
             );
-            return Err(Error::new(ErrorKind::Forbidden, message));
         }
         if sharing != Sharing::Multi {
             filters.clear();
         }
         if filters.contains(filter) && replaced != Some(filter) {
-            return Err(Error::new(
-                ErrorKind::BadArgument,
-                format!("`{name}` is attached already"),
-            ));
+            bail!(BadArgument, "`{name}` is attached already");
         }
         match replaced.filter(|_| sharing == Sharing::Multi) {
             Some(old) => filters[self.position(old)?] = filter.clone(),
             None if filters.len() < MOST_FILTERS => filters.push(filter.clone()),
             None => {
-                let message = format!("it has {MOST_FILTERS} filters, which is the most");
-                return Err(Error::new(ErrorKind::Limit, message));
+                bail!(Limit, "it has {MOST_FILTERS} filters, which is the most");
             }
         }
         Ok(Self { filters, sharing: Some(sharing) })

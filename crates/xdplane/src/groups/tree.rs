@@ -1,5 +1,6 @@
 //! The groups of one root. Changes take the tree's lock; packets see only a [`Node`], and take none.
 
+use crate::types::bail;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -83,7 +84,7 @@ impl Tree {
             }
             _ => "the root cannot be removed".into(),
         };
-        Err(Error::new(ErrorKind::BadArgument, problem))
+        bail!(BadArgument, "{problem}")
     }
 
     /// A group and those above it, nearest first, with their own filters.
@@ -98,12 +99,12 @@ impl Tree {
         else {
             return Ok(());
         };
-        let message = format!(
+        bail!(
+            Forbidden,
             "group {} above it has `{}` attached as exclusive; attach that as override or multi",
             above.path,
             filter.name()
-        );
-        Err(Error::new(ErrorKind::Forbidden, message))
+        )
     }
 
     /// Gives a filter that is about to be attached its storage for the group.

@@ -16,8 +16,8 @@ use super::packet_loop::shared::Shared;
 use super::settings::Settings;
 use crate::engine::commit;
 use crate::packet::Packet;
-use crate::types::Report;
-use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Result, Routes};
+use crate::types::{Report, bail};
+use crate::{Backend, Engine, EngineBuilder, Error, Result, Routes};
 
 /// Some interfaces, and the workers and frames that serve their queues.
 ///
@@ -43,8 +43,7 @@ impl Plane {
         let control = Control::new(&arena, devices, settings)?;
         let (common, control) = (Arc::clone(&control.common), Arc::new(Mutex::new(control)));
         Ok(Self(Arc::new(Inner {
-            _watcher: LinkWatcher::start(&control)
-                .map_err(|cause| Error::new(ErrorKind::Io, cause))?,
+            _watcher: LinkWatcher::start(&control).map_err(Error::io)?,
             control,
             common,
             arena,
@@ -59,8 +58,10 @@ impl Plane {
     /// To keep an attached engine's maps, pass a builder that is [`replacing`](EngineBuilder::replacing) it.
     pub fn load(&self, builder: EngineBuilder) -> Result<Engine> {
         if builder.chosen_backend() == Backend::Kernel {
-            let problem = "a plane runs programs on the jit or interp back end, not in the kernel";
-            return Err(Error::new(ErrorKind::BadArgument, problem));
+            bail!(
+                BadArgument,
+                "a plane runs programs on the jit or interp back end, not in the kernel"
+            );
         }
         let Inner { arena, seed, .. } = &*self.0;
         builder.for_plane(arena, self.workers(), self.network()?, *seed).build()
@@ -95,14 +96,18 @@ impl Plane {
         engine: &Engine,
     ) -> Result<()> {
         if engine.program_type() != &XDP {
-            let problem =
-                format!("a {} program goes on a group, not on an interface", engine.program_type());
-            return Err(Error::new(ErrorKind::BadArgument, problem));
+            bail!(
+                BadArgument,
+                "a {} program goes on a group, not on an interface",
+                engine.program_type()
+            );
         }
         let is_ours = Arc::ptr_eq(&engine.environment.arena, &self.0.arena);
         let Some(program) = AttachedProgram::of(engine).filter(|_| is_ours) else {
-            let problem = "the engine was not built for this plane; build it with `Plane::load`";
-            return Err(Error::new(ErrorKind::BadArgument, problem));
+            bail!(
+                BadArgument,
+                "the engine was not built for this plane; build it with `Plane::load`"
+            );
         };
         let revert = |before: &Vec<(usize, Option<AttachedProgram>)>| {
             for (iface, old) in before.iter().cloned() {

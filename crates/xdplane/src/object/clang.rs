@@ -1,5 +1,6 @@
 //! Compiles C with the clang that is installed.
 
+use crate::types::bail;
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -27,14 +28,15 @@ pub(crate) fn compile(source: &Path) -> Result<Vec<u8>> {
             Ok(_) => return Err(Error::new(ErrorKind::BadFile, refusal())),
             Err(cause) if is_absent(cause.kind()) && chosen.is_none() => {}
             Err(cause) => {
-                let problem = format!("cannot run {}: {cause}", name.display());
-                return Err(Error::new(ErrorKind::Io, problem));
+                bail!(Io, "cannot run {}: {cause}", name.display());
             }
         }
     }
-    let problem = "compiling it needs clang; install that and libbpf's headers (libbpf-dev or \
-                   libbpf-devel), or set XDPLANE_CLANG";
-    Err(Error::new(ErrorKind::Unsupported, problem))
+    bail!(
+        Unsupported,
+        "compiling it needs clang; install that and libbpf's headers (libbpf-dev or \
+                   libbpf-devel), or set XDPLANE_CLANG"
+    )
 }
 
 fn command(clang: &OsString, source: &Path) -> Command {

@@ -22,8 +22,7 @@ impl KernelTypes {
     /// section.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display();
-        let bytes = read(path.as_ref())
-            .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot read {name}: {cause}")))?;
+        let bytes = read(path.as_ref()).map_err(|cause| Error::cannot_read(&name, cause))?;
         Self::from_bytes(&bytes).map_err(|error| error.about(name))
     }
 

@@ -4,6 +4,7 @@ mod builtin;
 mod clang;
 pub(crate) mod kernel_types;
 
+use crate::types::bail;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -42,8 +43,7 @@ impl Object {
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
         let bytes = read_object(path.as_ref());
-        let bytes = bytes
-            .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot read {name}: {cause}")))?;
+        let bytes = bytes.map_err(|cause| Error::cannot_read(&name, cause))?;
         Self::named(&name, &bytes)
     }
 
@@ -160,7 +160,7 @@ impl Object {
                     list(self.runnable())
                 ),
             };
-        Err(Error::new(ErrorKind::NotFound, message))
+        bail!(NotFound, "{message}")
     }
 }
 

@@ -1,12 +1,11 @@
 //! Says how two frames differ, by the fields of their headers.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
-
 use etherparse::{
-    IpNumber, Ipv4Header, Ipv6Header, LaxPacketHeaders, LaxPayloadSlice, LinkExtHeader, LinkHeader,
-    NetHeaders, TcpHeader, TransportHeader,
+    IpNumber, LaxPacketHeaders, LaxPayloadSlice, LinkExtHeader, LinkHeader, NetHeaders,
+    TransportHeader,
 };
 
+use super::fields::HEADERS;
 use crate::types::{Change, byte_changes};
 
 /// How many IP headers within IP headers are decoded.
@@ -46,10 +45,6 @@ pub(crate) fn payload(frame: &[u8]) -> &[u8] {
 }
 
 type Fields = Vec<(&'static str, String)>;
-
-macro_rules! fields {
-    ($($name:ident: $value:expr),* $(,)?) => { vec![$((stringify!($name), $value.to_string())),*] };
-}
 
 struct Layer {
     name: String,
@@ -111,111 +106,45 @@ impl<'a> Decoded<'a> {
         self.layers.push(Layer { name, fields });
     }
 
+    fn add_header(&mut self, name: &str, bytes: &[u8]) {
+        let fields = HEADERS.iter().filter(|header| header.name == name).flat_map(|it| it.fields);
+        self.add(
+            name,
+            fields.map(|&(name, start, form)| (name, form.show(bytes, start))).collect(),
+        );
+    }
+
     fn add_all(&mut self, headers: &LaxPacketHeaders<'_>) {
         if let Some(LinkHeader::Ethernet2(eth)) = &headers.link {
-            let (src, dst) = (mac(eth.source), mac(eth.destination));
-            self.add("eth", fields![src: src, dst: dst, type: word(eth.ether_type.0)]);
+            self.add_header("eth", &eth.to_bytes());
         }
         for extension in &headers.link_exts {
             if let LinkExtHeader::Vlan(tag) = extension {
-                let (id, dei) = (tag.vlan_id.value(), tag.drop_eligible_indicator);
-                self.add("vlan", fields![id: id, type: word(tag.ether_type.0), priority: tag.pcp.value(), dei: dei]);
+                self.add_header("vlan", &tag.to_bytes());
             }
         }
         match &headers.net {
-            Some(NetHeaders::Ipv4(ip, _)) => self.add("ipv4", ipv4(ip)),
-            Some(NetHeaders::Ipv6(ip, _)) => self.add("ipv6", ipv6(ip)),
-            Some(NetHeaders::Arp(arp)) => self.add(
-                "arp",
-                fields![
-                    sender: hex::encode(arp.sender_protocol_addr()),
-                    target: hex::encode(arp.target_protocol_addr()),
-                    operation: arp.operation.0,
-                    sender_mac: hex::encode(arp.sender_hw_addr()),
-                    target_mac: hex::encode(arp.target_hw_addr()),
-                ],
-            ),
+            Some(NetHeaders::Ipv4(ip, _)) => self.add_header("ipv4", &ip.to_bytes()),
+            Some(NetHeaders::Ipv6(ip, _)) => self.add_header("ipv6", &ip.to_bytes()),
+            // An ARP packet gives its own address lengths, so its fields have no fixed offsets.
+            Some(NetHeaders::Arp(arp)) => {
+                let fields = vec![
+                    ("sender", hex::encode(arp.sender_protocol_addr())),
+                    ("target", hex::encode(arp.target_protocol_addr())),
+                    ("operation", arp.operation.0.to_string()),
+                    ("sender_mac", hex::encode(arp.sender_hw_addr())),
+                    ("target_mac", hex::encode(arp.target_hw_addr())),
+                ];
+                self.add("arp", fields);
+            }
             None => {}
         }
         match &headers.transport {
-            Some(TransportHeader::Tcp(header)) => self.add("tcp", tcp(header)),
-            Some(TransportHeader::Udp(udp)) => self.add(
-                "udp",
-                fields![
-                    src_port: udp.source_port,
-                    dst_port: udp.destination_port,
-                    length: udp.length,
-                    checksum: word(udp.checksum),
-                ],
-            ),
-            Some(TransportHeader::Icmpv4(header)) => self.add("icmp", icmp(&header.to_bytes())),
-            Some(TransportHeader::Icmpv6(header)) => self.add("icmpv6", icmp(&header.to_bytes())),
+            Some(TransportHeader::Tcp(tcp)) => self.add_header("tcp", &tcp.to_bytes()),
+            Some(TransportHeader::Udp(udp)) => self.add_header("udp", &udp.to_bytes()),
+            Some(TransportHeader::Icmpv4(icmp)) => self.add_header("icmp", &icmp.to_bytes()),
+            Some(TransportHeader::Icmpv6(icmp)) => self.add_header("icmpv6", &icmp.to_bytes()),
             _ => {}
         }
     }
-}
-
-fn ipv4(ip: &Ipv4Header) -> Fields {
-    fields![
-        src: Ipv4Addr::from(ip.source),
-        dst: Ipv4Addr::from(ip.destination),
-        dscp: ip.dscp.value(),
-        ecn: ip.ecn.value(),
-        length: ip.total_len,
-        id: ip.identification,
-        dont_fragment: ip.dont_fragment,
-        more_fragments: ip.more_fragments,
-        fragment_offset: ip.fragment_offset.value(),
-        ttl: ip.time_to_live,
-        protocol: ip.protocol.0,
-        checksum: word(ip.header_checksum),
-        options: options(ip.options.as_slice()),
-    ]
-}
-
-fn ipv6(ip: &Ipv6Header) -> Fields {
-    fields![
-        src: Ipv6Addr::from(ip.source),
-        dst: Ipv6Addr::from(ip.destination),
-        traffic_class: ip.traffic_class,
-        flow_label: ip.flow_label.value(),
-        payload_length: ip.payload_length,
-        next_header: ip.next_header.0,
-        hop_limit: ip.hop_limit,
-    ]
-}
-
-fn tcp(tcp: &TcpHeader) -> Fields {
-    let flags = [tcp.fin, tcp.syn, tcp.rst, tcp.psh, tcp.ack, tcp.urg, tcp.ece, tcp.cwr, tcp.ns];
-    let names = ["FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR", "NS"];
-    let set: Vec<_> =
-        names.into_iter().zip(flags).filter(|flag| flag.1).map(|flag| flag.0).collect();
-    fields![
-        src_port: tcp.source_port,
-        dst_port: tcp.destination_port,
-        seq: tcp.sequence_number,
-        ack: tcp.acknowledgment_number,
-        flags: format!("[{}]", set.join(",")),
-        window: tcp.window_size,
-        checksum: word(tcp.checksum),
-        urgent: tcp.urgent_pointer,
-        options: options(tcp.options.as_slice()),
-    ]
-}
-
-fn icmp(header: &[u8]) -> Fields {
-    let checksum = word(u16::from_be_bytes([header[2], header[3]]));
-    fields![type: header[0], code: header[1], checksum: checksum, rest: hex::encode(&header[4..])]
-}
-
-fn mac(address: [u8; 6]) -> String {
-    address.map(|byte| format!("{byte:02x}")).join(":")
-}
-
-fn word(number: u16) -> String {
-    format!("{number:#06x}")
-}
-
-fn options(bytes: &[u8]) -> String {
-    if bytes.is_empty() { "none".into() } else { hex::encode(bytes) }
 }

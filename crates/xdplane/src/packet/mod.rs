@@ -1,5 +1,6 @@
 //! One packet of a replay, after its run.
 
+pub(crate) mod fields;
 pub(crate) mod headers;
 mod result;
 

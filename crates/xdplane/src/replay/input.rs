@@ -1,5 +1,6 @@
 //! Where a replay's packets come from.
 
+use crate::types::bail;
 use std::io::Read;
 use std::path::Path;
 
@@ -61,7 +62,7 @@ impl Input {
     ) -> Result<Self> {
         let all = || sets.iter().flat_map(|set| set.as_ref()).map(AsRef::as_ref);
         if all().filter(|&path| path == Path::new("-")).count() > 1 {
-            return Err(Error::new(ErrorKind::BadArgument, "standard input can be read only once"));
+            bail!(BadArgument, "standard input can be read only once");
         }
         let mut files = Vec::new();
         for set in sets.iter().map(AsRef::as_ref) {

@@ -1,5 +1,6 @@
 //! When skipped packets make a replay's result worthless, or incomplete.
 
+use crate::types::bail;
 use xdplane_io::{Direction, Skip};
 
 use crate::types::Report;
@@ -14,12 +15,12 @@ pub(super) fn check(report: &Report) -> Result<()> {
     }
     match skips.iter().find(|(reason, _)| matches!(reason, Skip::Encoded(_))) {
         Some((&reason, packets)) => {
-            let problem = format!(
+            bail!(
+                BadFile,
                 "the result is incomplete, since a host would have run {packets} of the skipped \
                  packets: {}",
                 explain(reason)
-            );
-            Err(Error::new(ErrorKind::BadFile, problem))
+            )
         }
         None => Ok(()),
     }

@@ -1,5 +1,6 @@
 //! Tells the lines of the different `ip` commands apart.
 
+use crate::types::bail;
 use std::borrow::Cow;
 
 use super::links::{self, Links};
@@ -35,8 +36,7 @@ pub(super) fn parse(text: &str) -> Result<Host> {
     let lines: Vec<_> =
         sorted_lines(plain_lines(&text)?).filter(|line| line.sort != Sort::Nothing).collect();
     if lines.is_empty() {
-        let problem = format!("it has no interface and no route; {WHAT_TO_PASTE}");
-        return Err(Error::new(ErrorKind::BadFile, problem));
+        bail!(BadFile, "it has no interface and no route; {WHAT_TO_PASTE}");
     }
     let mut host = Host::default();
     add_links(&lines, &mut host.links)?;

@@ -61,10 +61,7 @@ impl Routes {
     /// and neighbours are read only once a program that calls `bpf_fib_lookup` is loaded.
     #[cfg(target_os = "linux")]
     pub fn of_host() -> Result<Self> {
-        let network = host::HostNetwork::new();
-        let failed =
-            |error: std::io::Error| crate::Error::new(crate::ErrorKind::Io, error.to_string());
-        Ok(Self(Arc::new(network.map_err(failed)?)))
+        Ok(Self(Arc::new(host::HostNetwork::new().map_err(crate::Error::io)?)))
     }
 
     pub(crate) fn network(&self) -> Arc<dyn Network> {

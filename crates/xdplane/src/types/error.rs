@@ -6,6 +6,14 @@ use std::sync::Arc;
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Returns an [`Error`] of an [`ErrorKind`], with a message as for `format!`.
+macro_rules! bail {
+    ($kind:ident, $($message:tt)+) => {
+        return Err($crate::Error::new($crate::ErrorKind::$kind, format!($($message)+)))
+    };
+}
+pub(crate) use bail;
+
 /// Something could not be done. The message names the file, the place and the fix.
 ///
 /// It may quote names from the user's files, control characters included.
@@ -58,6 +66,20 @@ impl Error {
     /// Says which file or map the error is about.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn io(cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, cause)
+    }
+
+    pub(crate) fn cannot_read(name: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::io(format_args!("cannot read {name}: {cause}"))
+    }
+
+    /// Adds to the message, such as a remedy that only the caller knows.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn followed_by(self, more: impl fmt::Display) -> Self {
+        Self::new(self.kind, format_args!("{self}{more}"))
     }
 
     /// Nothing of that sort is called `name`.

@@ -2,6 +2,7 @@
 //!
 //! Each interface has a folder of its own. Those of one attachment pin the same program and maps.
 
+use crate::types::bail;
 use std::collections::BTreeSet;
 
 use xdplane_abi::remedy::Remedy;
@@ -150,12 +151,12 @@ impl PinDir {
 fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<ProgramHandle> {
     let kernel = engine.attachable()?;
     if count > 1 && kernel.loaded().needs_device() {
-        let problem = format!(
+        bail!(
+            Unsupported,
             "the program reads the driver's metadata, so Linux binds it to one interface; \
                  attach it to each by itself, or use {}",
             Remedy::TransientAttachment
         );
-        return Err(Error::new(ErrorKind::Unsupported, problem));
     }
     kernel.entry()?;
     kernel.entry_on(first.index()).map_err(|error| error.about(first.name()))

@@ -1,9 +1,7 @@
 //! One `cgroup_skb` program: about to be pinned, or pinned.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use xdplane_kernel::ProgramHandle;
 
@@ -11,7 +9,7 @@ use super::folder::PinFolder;
 use super::subscription::Subscription;
 use crate::attach::Events;
 use crate::engine::{Installed, PreviousEngine};
-use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Map, Result, Setting};
+use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Result};
 
 #[cfg(doc)]
 use super::PinDir;
@@ -87,35 +85,7 @@ impl PinnedFilter {
         self.program
     }
 
-    /// The directory that has the pins `link` and `maps/NAME`.
-    pub fn path(&self) -> &Path {
-        self.folder.path()
-    }
-
-    /// See [`Pinned::maps`](super::Pinned::maps).
-    pub fn maps(&self) -> Vec<Map> {
-        self.installed.own_maps()
-    }
-
-    /// One of [`maps`](Self::maps), by its name.
-    pub fn map(&self, name: &str) -> Result<Map> {
-        self.installed.map_named(name)
-    }
-
-    /// As [`Engine::kept_maps`](crate::Engine::kept_maps).
-    pub fn kept_maps(&self) -> Vec<Map> {
-        self.installed.kept_maps()
-    }
-
-    /// As [`Engine::settings`](crate::Engine::settings).
-    pub fn settings(&self) -> Vec<Setting> {
-        self.installed.settings()
-    }
-
-    /// As [`Engine::boot_time`](crate::Engine::boot_time).
-    pub fn boot_time(&self) -> Option<SystemTime> {
-        self.installed.boot_time()
-    }
+    pinned_accessors!();
 
     /// Follows its ring buffers and perf event arrays. Only one process can at a time.
     pub fn events(&self) -> Result<Events> {

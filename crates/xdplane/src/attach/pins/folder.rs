@@ -16,6 +16,7 @@
 //! link, or a detached one, nothing counts. So each change is made in one step by the kernel, after
 //! the new generation is complete. [`PinFolder::reconcile`] does the rest, and can be repeated by anyone.
 
+use crate::types::bail;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -80,7 +81,7 @@ impl PinFolder {
     ) -> Result<()> {
         let (kernel, generation) = (engine.attachable()?, self.generation(id_of(program)?));
         if generation.exists() {
-            return Err(Error::new(ErrorKind::BadArgument, "that engine is attached already"));
+            bail!(BadArgument, "that engine is attached already");
         }
         let pin = |map: &Map, path: &Path| {
             path.parent()
@@ -91,8 +92,7 @@ impl PinFolder {
         manifest::pins(installed, &generation).iter().try_for_each(|(map, path)| pin(map, path))?;
         for (map, path) in kernel.unpinned()? {
             if path.parent() != Some(self.pin_dir()) {
-                let problem = "the engine was built for another pin directory";
-                return Err(Error::new(ErrorKind::BadArgument, problem));
+                bail!(BadArgument, "the engine was built for another pin directory");
             }
             pin(&map, &generation.join(PUBLISH).join(name_of(&path)))?;
         }

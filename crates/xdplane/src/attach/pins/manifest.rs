@@ -1,6 +1,7 @@
 //! What is stored beside pinned maps, as JSON. Pins outlive a release: fields may be added with a
 //! default, and any other change needs a new format.
 
+use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -119,12 +120,12 @@ impl Manifest {
         }
         let Head { format } = serde_json::from_slice(bytes).map_err(damaged)?;
         if format != FORMAT {
-            let problem = format!(
+            bail!(
+                Unsupported,
                 "this attachment is stored in format {format}, and this xdplane knows only \
                  {FORMAT}; use the release that made it, or {} it",
                 Remedy::Detach
             );
-            return Err(Error::new(ErrorKind::Unsupported, problem));
         }
         let record: Self = serde_json::from_slice(bytes).map_err(damaged)?;
         match record.is_consistent() {

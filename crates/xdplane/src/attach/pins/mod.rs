@@ -1,5 +1,41 @@
 //! Attachments that outlive their process, in a BPF file system.
 
+/// The methods that [`Pinned`] and [`PinnedFilter`] share.
+macro_rules! pinned_accessors {
+    () => {
+        /// The directory that has the pins `link` and `maps/NAME`.
+        pub fn path(&self) -> &std::path::Path {
+            self.folder.path()
+        }
+
+        /// The programs' maps and sections of globals, with their types. A per-CPU map has a copy of
+        /// each value for every CPU.
+        pub fn maps(&self) -> Vec<crate::Map> {
+            self.installed.own_maps()
+        }
+
+        /// One of [`maps`](Self::maps), by a name as for [`Engine::map`](crate::Engine::map).
+        pub fn map(&self, name: &str) -> Result<crate::Map> {
+            self.installed.map_named(name)
+        }
+
+        /// As [`Engine::kept_maps`](crate::Engine::kept_maps).
+        pub fn kept_maps(&self) -> Vec<crate::Map> {
+            self.installed.kept_maps()
+        }
+
+        /// As [`Engine::settings`](crate::Engine::settings).
+        pub fn settings(&self) -> Vec<crate::Setting> {
+            self.installed.settings()
+        }
+
+        /// As [`Engine::boot_time`](crate::Engine::boot_time).
+        pub fn boot_time(&self) -> Option<std::time::SystemTime> {
+            self.installed.boot_time()
+        }
+    };
+}
+
 mod change;
 mod filter;
 mod filters;
@@ -9,6 +45,7 @@ mod manifest;
 mod pinned;
 mod subscription;
 
+use crate::types::bail;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -105,13 +142,13 @@ impl PinDir {
         let interface = Interface::named(interface)?;
         let name = interface.name();
         if self.folder_of(&interface)?.is_some() {
-            let problem = format!(
+            bail!(
+                AlreadyExists,
                 "{name}: an attachment of xdplane's already exists there; {} swaps its programs \
                  and keeps its maps, and {} removes it",
                 Remedy::Replace,
                 Remedy::Detach.with(name)
             );
-            return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
         interface.check_vacant()
     }

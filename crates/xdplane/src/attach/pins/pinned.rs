@@ -1,8 +1,6 @@
 //! A pinned attachment, opened.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use xdplane_io::host::XdpMode;
 
@@ -12,7 +10,7 @@ use crate::attach::counters::{self, Losses};
 use crate::attach::setup::Setup;
 use crate::attach::{Counters, Events, Interface, Mode, Occupant, PinDir, warnings};
 use crate::engine::{Installed, PreviousEngine};
-use crate::{EngineBuilder, Map, Result, Setting};
+use crate::{EngineBuilder, Result};
 
 /// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
 /// the live ones. Dropping it changes nothing.
@@ -100,10 +98,7 @@ impl Pinned {
         self.occupant.id()
     }
 
-    /// The directory that has the pins `link` and `maps/NAME`.
-    pub fn path(&self) -> &Path {
-        self.folder.path()
-    }
+    pinned_accessors!();
 
     /// What the user should know, a sentence each: a fallback to generic mode, lost packets.
     pub fn notes(&self) -> &[String] {
@@ -113,32 +108,6 @@ impl Pinned {
     /// The totals since it was first attached.
     pub fn counters(&self) -> Result<Counters> {
         Counters::read(&self.installed, counters::losses(&self.interface, &self.lost_before))
-    }
-
-    /// The programs' maps and sections of globals, with their types. A per-CPU map has a copy of
-    /// each value for every CPU.
-    pub fn maps(&self) -> Vec<Map> {
-        self.installed.own_maps()
-    }
-
-    /// One of [`maps`](Self::maps), by a name as for [`Engine::map`](crate::Engine::map).
-    pub fn map(&self, name: &str) -> Result<Map> {
-        self.installed.map_named(name)
-    }
-
-    /// As [`Engine::kept_maps`](crate::Engine::kept_maps).
-    pub fn kept_maps(&self) -> Vec<Map> {
-        self.installed.kept_maps()
-    }
-
-    /// As [`Engine::settings`](crate::Engine::settings).
-    pub fn settings(&self) -> Vec<Setting> {
-        self.installed.settings()
-    }
-
-    /// As [`Engine::boot_time`](crate::Engine::boot_time).
-    pub fn boot_time(&self) -> Option<SystemTime> {
-        self.installed.boot_time()
     }
 
     /// Follows its events. Only one process can at a time.

@@ -1,5 +1,6 @@
 //! Puts an object's maps and programs into an environment.
 
+use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
@@ -159,8 +160,7 @@ impl Loader {
             let (first, second) =
                 if own.number < other.number { (own, other) } else { (other, own) };
             let name = &object.programs[index].name;
-            let message = format!("`{name}`: {first} and {second} programs cannot call each other");
-            return Err(Error::new(ErrorKind::BadArgument, message));
+            bail!(BadArgument, "`{name}`: {first} and {second} programs cannot call each other");
         }
         let linked = object.link(index).map_err(Error::from_object)?;
         let program = load(linked, Arc::clone(&self.environment), self.options);
@@ -168,7 +168,7 @@ impl Loader {
         if program.helpers().any(|helper| helper.reads == Some(xdplane_abi::helper::Source::Routes))
         {
             let prepared = self.environment.network.prepare_routes();
-            prepared.map_err(|reason| Error::new(ErrorKind::Io, reason))?;
+            prepared.map_err(Error::io)?;
         }
         self.programs.insert(index, Arc::clone(&program));
         Ok(program)

@@ -11,7 +11,8 @@ use xdplane_object::{Object, Slot};
 use crate::engine::backend::kernel::{ByName, Kernel, Purpose, check_unshared};
 use crate::engine::prepared::Prepared;
 use crate::engine::replace::MapReuse;
-use crate::{Backend, EngineBuilder, Error, ErrorKind, Result};
+use crate::types::bail;
+use crate::{Backend, EngineBuilder, ErrorKind, Result};
 
 /// The maps of xdplane's own that go on across a replacement.
 const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
@@ -88,12 +89,12 @@ fn check_nesting(
     slots.try_for_each(|(outer, slot)| match slot {
         Slot::Map(inner) if !stays(inner) => {
             let (outer, inner) = (&object.maps[outer].name, &object.maps[inner].name);
-            let problem = format!(
+            bail!(
+                BadArgument,
                 "map `{outer}` cannot be carried over, as it is to hold the new map `{inner}`; {} \
                  starts it anew",
                 Remedy::FreshMap.with(outer)
-            );
-            Err(Error::new(ErrorKind::BadArgument, problem))
+            )
         }
         _ => Ok(()),
     })

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use xdplane_abi::program_type::XDP;
 use xdplane_object::chain::{Actions, Part, RunConfig};
 
-use crate::{EngineBuilder, Error, ErrorKind, Object, Result, Verdict};
+use crate::types::bail;
+use crate::{EngineBuilder, Error, Object, Result, Verdict};
 
 /// One program, as it was asked for.
 #[derive(Clone, Debug)]
@@ -77,7 +78,7 @@ impl EngineBuilder {
     /// The names of the programs that a lone object offers: the chosen one, or else all.
     pub(crate) fn candidates(&self) -> Result<Vec<String>> {
         let [ProgramChoice { object, function, .. }] = &self.programs[..] else {
-            return Err(Error::new(ErrorKind::BadArgument, "take its programs one at a time"));
+            bail!(BadArgument, "take its programs one at a time");
         };
         let names = object.parsed.programs.iter().map(|spec| spec.name.clone());
         let all: Vec<_> = names.filter(|name| object.choose(Some(name)).is_ok()).collect();
@@ -115,12 +116,12 @@ impl ProgramChoice {
         let spec = &self.object.parsed.programs[program];
         let program_type = spec.kind.program_type();
         if !is_lone && program_type != &XDP {
-            let message = format!(
+            bail!(
+                BadArgument,
                 "`{}` is a {program_type} program, and a chain holds only XDP programs; \
                  run filters one at a time",
                 spec.name
             );
-            return Err(Error::new(ErrorKind::BadArgument, message));
         }
         let declared = match self.object.parsed.run_config(program) {
             // Alone it makes no difference, and Linux never reads it.
@@ -138,10 +139,10 @@ impl ProgramChoice {
 
 fn actions(verdicts: &[Verdict]) -> Result<Actions> {
     verdicts.iter().try_fold(Actions(0), |Actions(bits), verdict| match verdict {
-        Verdict::Unknown(code) => Err(Error::new(
-            ErrorKind::BadArgument,
-            format!("a chain goes on only after a verdict that Linux knows, not after code {code}"),
-        )),
+        Verdict::Unknown(code) => bail!(
+            BadArgument,
+            "a chain goes on only after a verdict that Linux knows, not after code {code}"
+        ),
         known => Ok(Actions(bits | 1 << known.code())),
     })
 }

@@ -1,5 +1,6 @@
 //! Gives a successor the settings of the engine that it replaces, and records its own.
 
+use crate::types::bail;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::Object;
 use xdplane_object::chain::{Actions, Member};
@@ -45,7 +46,7 @@ impl EngineBuilder {
             let name = self.resets.first().or(self.discards.first());
             let problem = name.map(|name| format!("`{name}`: nothing is being replaced"));
             return match problem {
-                Some(problem) => Err(Error::new(ErrorKind::BadArgument, problem)),
+                Some(problem) => bail!(BadArgument, "{problem}"),
                 None => Ok((self.clone(), prepared, own, Vec::new())),
             };
         };
@@ -58,13 +59,13 @@ impl EngineBuilder {
         for setting in reset.into_iter().filter(|it| !it.is_presumed) {
             if setting.initial.is_some() && bare.global_place(&setting.name).is_err() {
                 let (name, program) = (setting.name(), &setting.program);
-                let problem = format!(
+                bail!(
+                    BadArgument,
                     "{}: its value is in a map that is kept for `{program}`; reset it when that \
                      comes back, or give {}",
                     Remedy::Reset.with(name),
                     Remedy::Discard.with(program)
                 );
-                return Err(Error::new(ErrorKind::BadArgument, problem));
             }
             changes.push(format!("setting reset: {setting}"));
         }
@@ -121,7 +122,7 @@ impl EngineBuilder {
                             format!("{}: the settings are {names}", Remedy::Reset.with(name))
                         }
                     };
-                    return Err(Error::new(ErrorKind::NotFound, problem));
+                    bail!(NotFound, "{problem}");
                 }
             }
         }

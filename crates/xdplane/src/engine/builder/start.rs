@@ -14,7 +14,8 @@ use crate::engine::prepared::Prepared;
 use crate::engine::replace::MapReuse;
 use crate::engine::worker::FaultCounter;
 use crate::engine::{Program, Runtime, commit};
-use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Object, Result, Routes, Worker};
+use crate::types::bail;
+use crate::{Backend, Engine, EngineBuilder, Error, Object, Result, Routes, Worker};
 
 const MAX_WORKERS: usize = 1024;
 
@@ -62,7 +63,7 @@ impl EngineBuilder {
             1..=MAX_WORKERS => return Ok(()),
             count => format!("an engine has 1 to {MAX_WORKERS} workers, not {count}"),
         };
-        Err(Error::new(ErrorKind::BadArgument, message))
+        bail!(BadArgument, "{message}")
     }
 
     fn check_ifindex(&self, index: u32) -> Result<()> {
@@ -76,10 +77,7 @@ impl EngineBuilder {
         } else {
             return Ok(());
         };
-        Err(Error::new(
-            ErrorKind::BadArgument,
-            format!("{}: {problem}", Remedy::Ifindex.with(index)),
-        ))
+        bail!(BadArgument, "{}: {problem}", Remedy::Ifindex.with(index))
     }
 
     fn load(&self, mut prepared: Prepared) -> Result<(Engine, MapReuse)> {

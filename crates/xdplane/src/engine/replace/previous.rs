@@ -11,7 +11,8 @@ use super::{constants, slots};
 use crate::engine::map_set::MapSet;
 use crate::engine::settings::Value;
 use crate::engine::{Installed, Settings};
-use crate::{Backend, Engine, Error, ErrorKind, Result, Setting};
+use crate::types::bail;
+use crate::{Backend, Engine, Result, Setting};
 
 /// An engine's maps and surroundings, without its code. The successor keeps only what it needs.
 #[derive(Debug)]
@@ -92,12 +93,12 @@ impl PreviousEngine {
         if (backend == Backend::Kernel) == (self.backend == Backend::Kernel) {
             return Ok(());
         }
-        let problem = format!(
+        bail!(
+            BadArgument,
             "the {backend} back end cannot share the maps of the {} back end; \
              carry them over in a map file",
             self.backend
-        );
-        Err(Error::new(ErrorKind::BadArgument, problem))
+        )
     }
 }
 

@@ -16,7 +16,8 @@ use xdplane_vm::{Cpu, Environment, Frame};
 
 use super::Program;
 use crate::map::sizes;
-use crate::{Error, ErrorKind, Outcome, Result, Verdict};
+use crate::types::bail;
+use crate::{Error, Outcome, Result, Verdict};
 
 /// Runs packets on one thread. It stands for a CPU: it has its own copy of each per-CPU value.
 #[derive(Debug)]
@@ -230,7 +231,5 @@ fn check_length(len: usize) -> Result<()> {
     if (MIN_FRAME_LEN..=MAX_FRAME_LEN).contains(&len) {
         return Ok(());
     }
-    let message =
-        format!("a frame of {len} bytes: Linux runs only {MIN_FRAME_LEN} to {MAX_FRAME_LEN}");
-    Err(Error::new(ErrorKind::BadArgument, message))
+    bail!(BadArgument, "a frame of {len} bytes: Linux runs only {MIN_FRAME_LEN} to {MAX_FRAME_LEN}")
 }

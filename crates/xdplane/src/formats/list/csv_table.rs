@@ -40,7 +40,7 @@ pub(super) fn read(lines: Lines<'_>, choice: FieldChoice, entries: &mut Entries<
         match table.row(&record, is_ended, number, entries) {
             Ok(()) => has_rows = true,
             Err(ListError::Here(_)) if !has_rows && table.is_heading(&record, &text, entries) => {
-                entries.notes.push(places.heading(number, &text));
+                entries.list.notes.push(places.heading(number, &text));
                 table.headings.push(record.clone());
             }
             Err(ListError::Here(_))

@@ -1,8 +1,5 @@
 //! Gathers a list's entries, and stops as soon as they cannot fit. It never touches the map.
 
-use std::collections::HashMap;
-use std::time::SystemTime;
-
 use xdplane_abi::map_type::Class;
 
 use super::entry::{Keys, ListEntry};
@@ -10,7 +7,7 @@ use super::location::{ListError, Locator};
 use super::parsed::{Parsed, Run, conflict, rank, too_many};
 use super::row::Row;
 use crate::map::array_index;
-use crate::{Error, Map, Result};
+use crate::{Map, Result};
 
 /// So many rows may gather, at the least, between two searches for duplicates.
 const LEAST_BATCH: usize = 4096;
@@ -21,21 +18,12 @@ pub(super) struct Entries<'a> {
     pub map: &'a Map,
     pub row: &'a Row<'a>,
     pub places: Locator<'a>,
-    pub notes: Vec<String>,
-    /// That of the host on which the list was dumped.
-    pub boot_time: Option<SystemTime>,
-    /// A row has one value for every copy, or, from a dump, all its copies.
-    value_size: usize,
-    /// Each key, then its value.
-    bytes: Vec<u8>,
-    numbers: Vec<u32>,
-    unnamed: HashMap<Vec<u8>, Vec<u8>>,
+    /// The list so far.
+    pub list: Parsed,
     /// How many rows, from the first, are distinct and in the order of their rank.
     sorted: usize,
     /// The count of rows at which to look whether too many are distinct.
     next_check: usize,
-    /// An array's long ranges, which are never spelled out.
-    runs: Vec<Run>,
     spans: Vec<Span>,
 }
 
@@ -51,44 +39,15 @@ impl<'a> Entries<'a> {
     pub fn new(map: &'a Map, row: &'a Row<'a>, places: Locator<'a>) -> Self {
         let is_unbounded = map.kind().is_storage() || map.class() == Class::Set;
         let next_check = if is_unbounded { usize::MAX } else { map.max_entries() as usize + 1 };
-        let (notes, bytes, numbers, runs, spans) = Default::default();
-        let (value_size, sorted) = (map.value_size(), 0);
-        Self {
-            map,
-            row,
-            places,
-            notes,
-            boot_time: None,
-            unnamed: HashMap::new(),
-            value_size,
-            bytes,
-            numbers,
-            sorted,
-            next_check,
-            runs,
-            spans,
-        }
-    }
-
-    /// The count of rows.
-    fn len(&self) -> usize {
-        self.numbers.len()
-    }
-
-    /// A row's key and value.
-    fn get(&self, index: usize) -> (&[u8], &[u8]) {
-        let (key_size, size) = (self.map.key_size(), self.map.key_size() + self.value_size);
-        self.bytes[index * size..][..size].split_at(key_size)
-    }
-
-    /// Where in the file a row came from.
-    fn number(&self, index: usize) -> usize {
-        self.numbers[index] as usize
+        let (name, unit) = (places.name.into(), places.unit);
+        let (key_size, value_size) = (map.key_size(), map.value_size());
+        let list = Parsed { name, unit, key_size, value_size, ..Parsed::default() };
+        Self { map, row, places, list, sorted: 0, next_check, spans: Vec::new() }
     }
 
     pub fn add(&mut self, entry: &ListEntry, number: usize) -> Result<(), ListError> {
         if let Some(mask) = &entry.unnamed {
-            self.unnamed.insert(entry.bytes[..self.map.key_size()].into(), mask.clone());
+            self.list.unnamed.insert(entry.bytes[..self.map.key_size()].into(), mask.clone());
         }
         match &entry.keys {
             None => self.push(&entry.bytes, number),
@@ -104,16 +63,17 @@ impl<'a> Entries<'a> {
         number: usize,
     ) -> Result<(), ListError> {
         let (size, workers) = (self.map.value_size(), self.map.store.copies());
-        if self.value_size < size * workers {
-            let widened = (0..self.len()).map(|row| self.get(row));
-            self.bytes =
+        if self.list.value_size < size * workers {
+            let widened = (0..self.list.len()).map(|row| self.list.get(row));
+            self.list.bytes =
                 widened.flat_map(|(key, one)| [key, &one.repeat(workers)].concat()).collect();
-            self.value_size = size * workers;
+            self.list.value_size = size * workers;
         }
-        if copies.len() != self.value_size && !self.notes.iter().any(|note| note.contains(REFITTED))
+        if copies.len() != self.list.value_size
+            && !self.list.notes.iter().any(|note| note.contains(REFITTED))
         {
             let (name, count) = (self.places.name, copies.len() / size);
-            self.notes.push(format!(
+            self.list.notes.push(format!(
                 "{name}: dumped with {count} {REFITTED} {workers}; a value that was the same on \
                  every CPU goes to each, and any other keeps its total"
             ));
@@ -127,18 +87,22 @@ impl<'a> Entries<'a> {
         if self.map.class() == Class::Array {
             self.check_index(array_index(key))?;
         }
-        self.bytes.extend_from_slice(key);
-        (0..self.value_size / value.len()).for_each(|_| self.bytes.extend_from_slice(value));
-        self.numbers.push(number as u32);
-        if self.len() >= self.next_check {
+        self.list.bytes.extend_from_slice(key);
+        (0..self.list.value_size / value.len())
+            .for_each(|_| self.list.bytes.extend_from_slice(value));
+        self.list.numbers.push(number as u32);
+        if self.list.len() >= self.next_check {
             self.sort()?;
-            if self.len() > self.most() {
-                return Err(self
-                    .too_many(format_args!("the list has over {} entries", self.most()))
-                    .about(self.places.name)
-                    .into());
+            if self.list.len() > self.most() {
+                return Err(too_many(
+                    self.map,
+                    format_args!("the list has over {} entries", self.most()),
+                )
+                .about(self.places.name)
+                .into());
             }
-            self.next_check = (self.most() + 1).max(self.len() + LEAST_BATCH.max(self.most() / 2));
+            self.next_check =
+                (self.most() + 1).max(self.list.len() + LEAST_BATCH.max(self.most() / 2));
         }
         Ok(())
     }
@@ -166,16 +130,16 @@ impl<'a> Entries<'a> {
         {
             let (first, last) = (range.first as u32, range.last as u32);
             self.check_index(last)?;
-            if self.runs.len() > self.most() / LEAST_BATCH + MAX_OVERLAPS {
+            if self.list.runs.len() > self.most() / LEAST_BATCH + MAX_OVERLAPS {
                 return Err(
                     format!("over {MAX_OVERLAPS} ranges overlap; remove the repeats").into()
                 );
             }
-            self.runs.push(Run { first, last, pattern: keys.pattern.clone(), number });
+            self.list.runs.push(Run { first, last, pattern: keys.pattern.clone(), number });
             return Ok(());
         }
         if range.len() > self.most() as u128 {
-            let error = self.too_many(format_args!("the range has {} keys", range.len()));
+            let error = too_many(self.map, format_args!("the range has {} keys", range.len()));
             return Err(ListError::Here(error));
         }
         let mut values = keys.pattern.chunks(self.map.value_size()).cycle();
@@ -188,9 +152,10 @@ impl<'a> Entries<'a> {
     fn check_index(&self, index: u32) -> Result<(), ListError> {
         match index < self.map.max_entries() {
             true => Ok(()),
-            false => {
-                Err(ListError::Here(self.too_many(format_args!("the list has the index {index}"))))
-            }
+            false => Err(ListError::Here(too_many(
+                self.map,
+                format_args!("the list has the index {index}"),
+            ))),
         }
     }
 
@@ -198,74 +163,54 @@ impl<'a> Entries<'a> {
         self.map.max_entries() as usize
     }
 
-    fn too_many(&self, what: std::fmt::Arguments<'_>) -> Error {
-        too_many(self.map, what)
-    }
-
     pub fn finish(mut self) -> Result<Parsed> {
         self.sort()?;
         self.check_spans()?;
-        let (size, repeats) = (self.map.value_size(), self.value_size / self.map.value_size());
-        for Run { pattern, .. } in self.runs.iter_mut().filter(|_| repeats > 1) {
+        let (size, repeats) = (self.map.value_size(), self.list.value_size / self.map.value_size());
+        for Run { pattern, .. } in self.list.runs.iter_mut().filter(|_| repeats > 1) {
             *pattern = pattern.chunks(size).flat_map(|one| one.repeat(repeats)).collect();
         }
-        let Self {
-            map, places, notes, boot_time, value_size, bytes, numbers, unnamed, runs, ..
-        } = self;
-        let (name, unit, key_size) = (places.name.into(), places.unit, map.key_size());
-        Ok(Parsed {
-            name,
-            unit,
-            notes,
-            boot_time,
-            key_size,
-            value_size,
-            bytes,
-            numbers,
-            unnamed,
-            runs,
-        })
+        Ok(self.list)
     }
 
     fn sort(&mut self) -> Result<()> {
-        if self.sorted == self.len() || self.map.key_size() == 0 {
+        if self.sorted == self.list.len() || self.map.key_size() == 0 {
             return Ok(());
         }
         let lead = |row| {
-            let (mut lead, key) = ([0; 16], self.rank(self.get(row).0).0);
+            let (mut lead, key) = ([0; 16], rank(self.map, self.list.get(row).0).0);
             lead[..key.len().min(16)].copy_from_slice(&key[..key.len().min(16)]);
             u128::from_be_bytes(lead)
         };
         // Most comparisons end at the first bytes, without a look at the rows.
-        let mut order: Vec<_> = (0..self.len()).map(|row| (lead(row), row)).collect();
-        let whole = |row| (self.rank(self.get(row).0), row);
+        let mut order: Vec<_> = (0..self.list.len()).map(|row| (lead(row), row)).collect();
+        let whole = |row| (rank(self.map, self.list.get(row).0), row);
         order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| whole(a.1).cmp(&whole(b.1))));
 
-        let (mut bytes, mut numbers) = (Vec::with_capacity(self.bytes.len()), Vec::new());
+        let (mut bytes, mut numbers) = (Vec::with_capacity(self.list.bytes.len()), Vec::new());
         let mut kept: Option<usize> = None;
         for (_, row) in order {
-            let (key, value) = self.get(row);
-            match kept.filter(|&kept| self.get(kept).0 == key) {
+            let (key, value) = self.list.get(row);
+            match kept.filter(|&kept| self.list.get(kept).0 == key) {
                 None => {
                     bytes.extend_from_slice(key);
                     bytes.extend_from_slice(value);
-                    numbers.push(self.numbers[row]);
+                    numbers.push(self.list.numbers[row]);
                     kept = Some(row);
                 }
-                Some(kept) if self.get(kept).1 == value => {}
-                Some(kept) => return Err(self.conflict(key, self.number(kept), self.number(row))),
+                Some(kept) if self.list.get(kept).1 == value => {}
+                Some(kept) => {
+                    return Err(conflict(
+                        self.map,
+                        self.places,
+                        key,
+                        [self.list.numbers[kept] as usize, self.list.numbers[row] as usize],
+                    ));
+                }
             }
         }
-        (self.sorted, self.bytes, self.numbers) = (numbers.len(), bytes, numbers);
+        (self.sorted, self.list.bytes, self.list.numbers) = (numbers.len(), bytes, numbers);
         Ok(())
-    }
-
-    fn rank<'k>(&self, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
-        rank(self.map, key)
-    }
-
-    fn conflict(&self, key: &[u8], one: usize, other: usize) -> Error {
-        conflict(self.map, self.places, key, [one, other])
     }
 
     /// Of nested ranges the inner one wins, as a longer prefix does. Where two only cross, the
@@ -283,7 +228,12 @@ impl<'a> Entries<'a> {
             if let Some(other) =
                 open.iter().find(|it| it.last < span.last && it.value != span.value)
             {
-                return Err(self.conflict(&span.first, other.number, span.number));
+                return Err(conflict(
+                    self.map,
+                    self.places,
+                    &span.first,
+                    [other.number, span.number],
+                ));
             }
             open.push(span);
         }

@@ -11,7 +11,7 @@ use crate::map::keep_bits;
 use crate::{Error, ErrorKind, Map};
 
 /// The rows of a map with keys are distinct, and in the order of their [`rank`].
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Parsed {
     pub name: String,
     pub unit: &'static str,
@@ -26,6 +26,7 @@ pub(super) struct Parsed {
     pub numbers: Vec<u32>,
     /// By key, a mask of the bits that keep their present values.
     pub unnamed: HashMap<Vec<u8>, Vec<u8>>,
+    /// An array's long ranges, which are never expanded into rows.
     pub runs: Vec<Run>,
 }
 

@@ -40,7 +40,8 @@ pub(super) fn read(mut lines: Lines<'_>, entries: &mut Entries<'_>) -> Result<()
     while let Some(whole) = lines.next().map_err(|cause| places.unreadable(cause))? {
         let Line { number, text, .. } = whole;
         if let Some(time) = xdplane_dump::boot_time(text) {
-            file.entries.boot_time = Some(time.map_err(|why| places.quoting(number, text, why))?);
+            file.entries.list.boot_time =
+                Some(time.map_err(|why| places.quoting(number, text, why))?);
         }
         let (line, copies) = xdplane_dump::split_copies(words::without_comment(text), file.entries);
         let line = range::tighten(line);
@@ -136,7 +137,7 @@ impl File<'_, '_> {
         let missing = missing.filter(|path| path.contains('.'));
         let missing =
             missing.map(|path| format!("{}: the header has no column for {path}", places.name));
-        self.entries.notes.extend(headings.chain(missing));
+        self.entries.list.notes.extend(headings.chain(missing));
         Ok(())
     }
 }

@@ -168,7 +168,7 @@ impl<'de> Visitor<'de> for &mut Dump<'_, '_> {
                 "entries" | "items" => members.next_value_seed(&mut *self)?,
                 "boot_time" => {
                     let time = parse_time(&members.next_value::<String>()?);
-                    self.entries.boot_time = Some(time.map_err(A::Error::custom)?);
+                    self.entries.list.boot_time = Some(time.map_err(A::Error::custom)?);
                 }
                 "format" if members.next_value::<u64>()? == FORMAT => {}
                 "format" => return Err(A::Error::custom("its format is newer; upgrade xdplane")),

@@ -7,7 +7,8 @@ use xdplane_object::{MapSpec, Slot};
 use super::parse::{Content, Entries, SavedMap, SavedSlot, check_shape, mismatch};
 use super::sizes;
 use crate::map::array_index;
-use crate::{Engine, Error, ErrorKind, Map, Result};
+use crate::types::bail;
+use crate::{Engine, Error, Map, Result};
 
 /// A map that is being filled.
 pub(super) struct Filler<'a> {
@@ -68,20 +69,21 @@ impl<'a> Filler<'a> {
         // An LRU map would make room without a word.
         let count = saved.entries.len() + saved.items.len();
         if count > most as usize && !kind.is_storage() && class != Class::Set {
-            let problem = format!(
+            bail!(
+                Limit,
                 "the file has {count} entries and its max_entries is {most}; {} raises that",
                 Remedy::MapSize
             );
-            return Err(Error::new(ErrorKind::Limit, problem));
         }
         Ok(())
     }
 
     fn restore_bits(&self, bits: &[u8], hashes: Option<u64>) -> Result<()> {
         let Some(map) = self.map.store.vm() else {
-            let problem =
-                "Linux lets nobody set a Bloom filter's `bits`; list its values as `items`";
-            return Err(Error::new(ErrorKind::Unsupported, problem));
+            bail!(
+                Unsupported,
+                "Linux lets nobody set a Bloom filter's `bits`; list its values as `items`"
+            );
         };
         let same_hashes = hashes.is_none_or(|hashes| hashes == super::writer::hashes(&self.map));
         if same_hashes && map.restore_bitmap(bits).is_ok() {

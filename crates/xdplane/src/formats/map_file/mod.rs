@@ -6,13 +6,13 @@ mod restore;
 mod sizes;
 mod writer;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
+
 pub(super) use writer::write;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Result, text_file};
 
 /// Every later release must open files of this format.
 const FORMAT: u64 = 1;
@@ -43,9 +43,7 @@ impl MapFile {
     /// Reads a file in UTF-8 or UTF-16.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let name = path.as_ref().display().to_string();
-        let file = File::open(path)
-            .map_err(|cause| Error::new(ErrorKind::Io, format!("cannot read {name}: {cause}")))?;
-        Self::named(&name, file)
+        Self::named(&name, text_file::open(path.as_ref())?)
     }
 
     /// Reads the same text from anywhere. `reader` need not be buffered.

@@ -1,5 +1,6 @@
 //! Reads a map file as a stream, and keeps little more than the bytes of its keys and values.
 
+use crate::types::bail;
 use std::collections::HashSet;
 use std::fmt;
 use std::fmt::Display;
@@ -21,11 +22,11 @@ type SavedMaps = Vec<(String, SavedMap)>;
 pub(super) fn file(reader: &mut dyn Read) -> Result<(SavedMaps, Option<SystemTime>)> {
     let text = Text::new(reader)?.unlimited();
     if text.head().trim_start().starts_with('[') && text.head().contains("\"key\"") {
-        let problem = format!(
+        bail!(
+            BadFile,
             "it seems to be bpftool's dump of one map; give it to {}",
             Remedy::LoadList.with("NAME").with("FILE")
         );
-        return Err(Error::new(ErrorKind::BadFile, problem));
     }
     let file: File = serde_json::from_reader(BufReader::new(text)).map_err(explain)?;
     let boot_time = file.boot_time.as_deref().map(humantime::parse_rfc3339).transpose();

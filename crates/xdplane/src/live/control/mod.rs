@@ -6,6 +6,7 @@ mod queues;
 mod sockets;
 mod umem;
 
+use crate::types::bail;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::thread::JoinHandle;
@@ -73,12 +74,11 @@ impl Control {
         let queues = devices.iter_mut().map(|device| Ok(present(&mut **device)?.queues as usize));
         let queues: Vec<_> = queues.collect::<Result<_>>()?;
         let Some(&widest) = queues.iter().max() else {
-            return Err(Error::new(ErrorKind::BadArgument, "a plane needs at least one interface"));
+            bail!(BadArgument, "a plane needs at least one interface");
         };
         let count = settings.workers.unwrap_or(widest.min(MAX_WORKERS));
         if !(1..=MAX_WORKERS).contains(&count) {
-            let message = format!("a plane has 1 to {MAX_WORKERS} workers, not {count}");
-            return Err(Error::new(ErrorKind::BadArgument, message));
+            bail!(BadArgument, "a plane has 1 to {MAX_WORKERS} workers, not {count}");
         }
         let expected = devices.iter().zip(queues).map(|(it, now)| it.queues_to_expect(now as u32));
         let shares = umem::shares(&Vec::from_iter(expected), count);
@@ -86,8 +86,7 @@ impl Control {
         umem::fit_rings(&mut settings, &shares, is_real);
         let wakers =
             (0..count).map(|_| Waker::new().map(CrossWorkerQueue::new)).collect::<Result<_, _>>();
-        let common =
-            Shared::new(settings, wakers.map_err(|cause| Error::new(ErrorKind::Io, cause))?);
+        let common = Shared::new(settings, wakers.map_err(Error::io)?);
         let common = Arc::new(common);
         let worker = |index: usize| {
             // A real interface's packets are in no cache of ours yet, so staggering gains nothing.

@@ -1,5 +1,6 @@
 //! Giving queues to sockets, and taking them back.
 
+use crate::types::bail;
 use std::fmt;
 
 use xdplane_io::Waker;
@@ -65,11 +66,11 @@ impl Control {
             (None, RxPath::Direct) => None,
         };
         if let Some(program) = in_the_way.filter(|_| claim.direct_only) {
-            let problem = format!(
+            bail!(
+                AlreadyExists,
                 "a program already exists on it, {program}, so there is no direct receive; detach \
                  it, or bind in the default mode"
             );
-            return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
         let at = self.open_queue(iface, queue)?;
         if program.as_ref().is_some_and(|it| it.socket_maps().next().is_none() && claim.takes == 0)

@@ -53,9 +53,6 @@ pub(super) fn allocate(
     let layout = UmemConfig { frames, frame_size: *frame_size, staggered, huge_pages: *huge_pages };
     Umem::new(arena, layout).map_err(|error| {
         let error = Error::from_arena(error);
-        Error::new(
-            error.kind(),
-            format!("{error}; lower {} or {}", Remedy::RingSize, Remedy::FrameSize),
-        )
+        error.followed_by(format!("; lower {} or {}", Remedy::RingSize, Remedy::FrameSize))
     })
 }

@@ -1,5 +1,6 @@
 //! An interface of the host's.
 
+use crate::types::bail;
 use std::io::IoSlice;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -78,8 +79,10 @@ impl HostDevice {
         if host::namespace_id().map_err(system)? == self.namespace {
             return Ok(());
         }
-        let problem = "it is in another network namespace; call from a thread that is in there";
-        Err(Error::new(ErrorKind::BadArgument, problem))
+        bail!(
+            BadArgument,
+            "it is in another network namespace; call from a thread that is in there"
+        )
     }
 
     fn occupant(&self) -> Option<Occupant> {
@@ -139,11 +142,11 @@ impl HostDevice {
             || self.interface.link.program(XdpMode::Generic).is_some();
         // Some drivers would bind such a socket, and then refuse every wake-up.
         if settings.zero_copy == Some(true) && is_generic {
-            let problem = format!(
+            bail!(
+                Unsupported,
                 "zero-copy needs native XDP, and this is generic; leave out {}",
                 Remedy::ZeroCopy
             );
-            return Err(Error::new(ErrorKind::Unsupported, problem));
         }
         let conditions = Conditions {
             asked: settings.zero_copy,
@@ -183,7 +186,7 @@ impl HostDevice {
                 return Ok(Some(Mode::Generic));
             }
         };
-        Err(Error::new(ErrorKind::Unsupported, format!("{CAUSE}; {fix}")))
+        bail!(Unsupported, "{CAUSE}; {fix}")
     }
 
     fn attach(&mut self, alone: bool, mut mode: Option<Mode>) -> Result<Steering> {
@@ -194,12 +197,12 @@ impl HostDevice {
             let mut occupant = self.occupant();
             if let Some(dummy) = occupant.take_if(|it| it.is_helper()) {
                 if mode.replace(Mode::Native) == Some(Mode::Generic) {
-                    let problem = format!(
+                    bail!(
+                        Unsupported,
                         "an attachment redirects to it natively, and would lose those \
                              packets; leave out {}",
                         Remedy::GenericMode
                     );
-                    return Err(Error::new(ErrorKind::Unsupported, problem));
                 }
                 redirect_targets::remove_dummy(&self.interface, dummy.id())?;
             }

@@ -199,8 +199,8 @@ impl LiveWorker {
             return self.discard(iface, Loss::NoTarget, descriptors);
         };
         let current = stand_in.map(|runner| self.ifaces[iface].runner.replace(runner));
-        let context = RunContext { iface, queue: origin.queue, slot: ProgramSlot::Cpu(&program) };
-        self.execute(context, descriptors, port::measure(descriptors).0);
+        let cx = RunContext { iface, queue: origin.queue, slot: ProgramSlot::Cpu(&program) };
+        self.execute(cx, descriptors, port::measure(descriptors).0);
         if let Some(current) = current {
             self.ifaces[iface].runner = current;
         }

@@ -153,11 +153,11 @@ impl LiveWorker {
         }
         let mut descriptors = self.spare_descriptors.pop().unwrap_or_default();
         let packets = receive(&mut descriptors, report);
-        let context = RunContext { iface: *iface, queue: *number, slot: ProgramSlot::Ingress(at) };
+        let cx = RunContext { iface: *iface, queue: *number, slot: ProgramSlot::Ingress(at) };
         match runner {
             _ if packets == 0 => {}
-            Some(_) => self.execute(context, &mut descriptors, packets),
-            None => self.pass_unsteered(context.iface, &mut descriptors),
+            Some(_) => self.execute(cx, &mut descriptors, packets),
+            None => self.pass_unsteered(cx.iface, &mut descriptors),
         }
         self.put_back(descriptors);
         packets

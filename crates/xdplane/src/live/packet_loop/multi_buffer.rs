@@ -14,41 +14,37 @@ use crate::live::clock;
 
 impl LiveWorker {
     #[cold]
-    pub(super) fn execute_multi_buffer(
-        &mut self,
-        context: RunContext<'_>,
-        packet: &mut [Descriptor],
-    ) {
-        let iface = &self.ifaces[context.iface];
+    pub(super) fn execute_multi_buffer(&mut self, cx: RunContext<'_>, packet: &mut [Descriptor]) {
+        let iface = &self.ifaces[cx.iface];
         let Some(runner) = &iface.runner else { return self.pool.recycle(packet) };
-        let program = context.slot.program(&runner.vm);
+        let program = cx.slot.program(&runner.vm);
         let (reaches, writes) =
             (program.helpers().any(|helper| helper.reaches_fragments), program.writes_packets());
         if runner.takes_fragments && !reaches {
-            return self.execute_in_place(context, packet);
+            return self.execute_in_place(cx, packet);
         }
         if self.staging.is_none() {
             self.staging = Staging::new(program.environment()).ok();
         }
         let Some(mut staging) = self.staging.take() else {
-            return self.discard(context.iface, Loss::NoFrame, packet);
+            return self.discard(cx.iface, Loss::NoFrame, packet);
         };
-        self.execute_copy(context, packet, &mut staging, writes);
+        self.execute_copy(cx, packet, &mut staging, writes);
         self.staging = Some(staging);
     }
 
-    fn execute_in_place(&mut self, context: RunContext<'_>, packet: &mut [Descriptor]) {
+    fn execute_in_place(&mut self, cx: RunContext<'_>, packet: &mut [Descriptor]) {
         let fragments = port::measure(&packet[1..]).1 as u32;
         let mut frames = [Frame { fragments, ..self.frame_for(&packet[0], clock::monotonic()) }];
-        self.run(context, &mut frames, &packet[1..]);
+        self.run(cx, &mut frames, &packet[1..]);
         let [Frame { data, end, verdict, target, .. }] = frames;
         packet[0] = Descriptor::new(data, end - data).continued(true);
-        self.act(context, verdict, target, packet);
+        self.act(cx, verdict, target, packet);
     }
 
     fn execute_copy(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         packet: &mut [Descriptor],
         staging: &mut Staging,
         writes: bool,
@@ -57,20 +53,20 @@ impl LiveWorker {
         self.pool.gather(packet, &mut self.scratch);
         staging.clear();
         let Some(mut frame) = staging.push(&self.scratch, clock::monotonic()) else {
-            return self.discard(context.iface, Loss::TooLong, packet);
+            return self.discard(cx.iface, Loss::TooLong, packet);
         };
-        if self.ifaces[context.iface].runner.as_ref().is_some_and(|runner| runner.takes_fragments) {
+        if self.ifaces[cx.iface].runner.as_ref().is_some_and(|runner| runner.takes_fragments) {
             frame = frame.split_at(Frame::LINEAR);
         }
-        self.run(context, std::slice::from_mut(&mut frame), &[]);
+        self.run(cx, std::slice::from_mut(&mut frame), &[]);
         if !writes {
-            return self.act(context, frame.verdict, frame.target, packet);
+            return self.act(cx, frame.verdict, frame.target, packet);
         }
         self.pool.recycle(packet);
         let mut descriptors = self.borrow_descriptors();
         match self.pool.copy_in(staging.bytes(&frame), &mut descriptors) {
-            true => self.act(context, frame.verdict, frame.target, &mut descriptors),
-            false => self.ifaces[context.iface].lose(Loss::NoFrame, 1),
+            true => self.act(cx, frame.verdict, frame.target, &mut descriptors),
+            false => self.ifaces[cx.iface].lose(Loss::NoFrame, 1),
         }
         self.put_back(descriptors);
     }

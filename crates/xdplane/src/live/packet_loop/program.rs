@@ -83,11 +83,10 @@ impl LiveWorker {
     #[inline]
     pub(super) fn frames_for(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         descriptors: &[Descriptor],
     ) -> Vec<Frame> {
-        let (ProgramSlot::Ingress(_), Some(runner)) =
-            (context.slot, &mut self.ifaces[context.iface].runner)
+        let (ProgramSlot::Ingress(_), Some(runner)) = (cx.slot, &mut self.ifaces[cx.iface].runner)
         else {
             let (mut frames, time) =
                 (self.spare_frames.pop().unwrap_or_default(), clock::monotonic());

@@ -17,25 +17,25 @@ impl LiveWorker {
     #[inline]
     pub(super) fn execute(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         descriptors: &mut [Descriptor],
         packets: usize,
     ) {
         if packets == descriptors.len() {
-            return self.execute_single_buffer(context, descriptors);
+            return self.execute_single_buffer(cx, descriptors);
         }
         for packet in descriptors.split_inclusive_mut(|descriptor| !descriptor.has_more()) {
             match packet.len() {
-                1 => self.execute_single_buffer(context, packet),
-                _ => self.execute_multi_buffer(context, packet),
+                1 => self.execute_single_buffer(cx, packet),
+                _ => self.execute_multi_buffer(cx, packet),
             }
         }
     }
 
     /// For packets of one frame each.
-    fn execute_single_buffer(&mut self, context: RunContext<'_>, descriptors: &mut [Descriptor]) {
-        let mut frames = self.frames_for(context, descriptors);
-        let ran = self.run(context, &mut frames, &[]);
+    fn execute_single_buffer(&mut self, cx: RunContext<'_>, descriptors: &mut [Descriptor]) {
+        let mut frames = self.frames_for(cx, descriptors);
+        let ran = self.run(cx, &mut frames, &[]);
         if ran.resizes {
             let now =
                 frames.iter().map(|frame| Descriptor::new(frame.data, frame.end - frame.data));
@@ -43,11 +43,11 @@ impl LiveWorker {
         }
         match ran.same_verdict {
             Some(verdict) if verdict != REDIRECT => {
-                self.act(context, verdict, Target::default(), descriptors)
+                self.act(cx, verdict, Target::default(), descriptors)
             }
-            _ => self.act_on_each(context, &frames, descriptors),
+            _ => self.act_on_each(cx, &frames, descriptors),
         }
-        match (context.slot, &mut self.ifaces[context.iface].runner) {
+        match (cx.slot, &mut self.ifaces[cx.iface].runner) {
             (ProgramSlot::Ingress(_), Some(runner)) => runner.frames = frames,
             _ => self.spare_frames.push(frames),
         }
@@ -56,7 +56,7 @@ impl LiveWorker {
     /// Packets that go the same way one after another go together.
     fn act_on_each(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         mut frames: &[Frame],
         mut descriptors: &mut [Descriptor],
     ) {
@@ -64,7 +64,7 @@ impl LiveWorker {
             let differs = |frame: &Frame| frame.verdict != verdict || frame.target != target;
             let len = frames.iter().position(differs).unwrap_or(frames.len());
             let (alike, rest) = descriptors.split_at_mut(len);
-            self.act(context, verdict, target, alike);
+            self.act(cx, verdict, target, alike);
             (frames, descriptors) = (&frames[len..], rest);
         }
     }
@@ -72,23 +72,23 @@ impl LiveWorker {
     #[inline]
     pub(super) fn act(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         verdict: u32,
         target: Target,
         descriptors: &mut [Descriptor],
     ) {
-        match (context.slot, verdict) {
+        match (cx.slot, verdict) {
             (ProgramSlot::Ingress(at), TX) => self.transmit(at, descriptors),
             (ProgramSlot::Ingress(_) | ProgramSlot::Cpu(_), PASS) => {
-                self.pass(context.iface, descriptors)
+                self.pass(cx.iface, descriptors)
             }
             (ProgramSlot::Ingress(_) | ProgramSlot::Cpu(_), REDIRECT) => {
-                self.redirect(context, target, descriptors)
+                self.redirect(cx, target, descriptors)
             }
             (ProgramSlot::Ingress(_), _) => self.pool.recycle(descriptors),
             (ProgramSlot::Egress(_, to), PASS) => self.send_out(to, descriptors),
             (ProgramSlot::Egress(..) | ProgramSlot::Cpu(_), _) => {
-                self.discard(context.iface, Loss::TargetProgram, descriptors)
+                self.discard(cx.iface, Loss::TargetProgram, descriptors)
             }
         }
     }
@@ -97,25 +97,24 @@ impl LiveWorker {
     #[inline]
     pub(super) fn run(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         frames: &mut [Frame],
         rest: &[Descriptor],
     ) -> BatchResult {
         let in_frame = self.pool.umem.frame_capacity() + Frame::HEADROOM;
-        let mut arrival =
-            Arrival { interface: self.ifaces[context.iface].index, ..Arrival::default() };
-        (arrival.queue, arrival.room) = (context.queue, arrival.room.min(in_frame));
+        let mut arrival = Arrival { interface: self.ifaces[cx.iface].index, ..Arrival::default() };
+        (arrival.queue, arrival.room) = (cx.queue, arrival.room.min(in_frame));
         (arrival.boot_offset, arrival.tai_offset) = (self.clocks.boot, self.clocks.tai);
-        if let ProgramSlot::Egress(_, to) = context.slot {
+        if let ProgramSlot::Egress(_, to) = cx.slot {
             arrival.egress = self.ifaces[to].index;
         }
         let InterfaceState { runner: Some(runner), report, packets_run, .. } =
-            &mut self.ifaces[context.iface]
+            &mut self.ifaces[cx.iface]
         else {
             frames.iter_mut().for_each(|frame| frame.verdict = DROP);
             return BatchResult { same_verdict: Some(DROP), resizes: false };
         };
-        let program = context.slot.program(&runner.vm);
+        let program = cx.slot.program(&runner.vm);
         runner.cpu.arrival = arrival;
         // A change to a program array may change the answer at any moment.
         let resized_before = program.resizes_packets();
@@ -123,7 +122,7 @@ impl LiveWorker {
         let resizes = resized_before || program.resizes_packets();
         let mut ran = BatchResult { same_verdict: None, resizes };
 
-        let is_ingress = matches!(context.slot, ProgramSlot::Ingress(_));
+        let is_ingress = matches!(cx.slot, ProgramSlot::Ingress(_));
         let first = *packets_run + 1;
         let mut has_unknown = false;
         if is_ingress {
@@ -132,13 +131,13 @@ impl LiveWorker {
         }
         let is_plain = runner.cpu.faults.is_empty() && runner.cpu.events.iter().next().is_none();
         if !is_plain || has_unknown || self.common.backlog.wanted() != Record::Nothing {
-            self.record_batch(context, frames, rest, first);
+            self.record_batch(cx, frames, rest, first);
         }
-        if let ProgramSlot::Ingress(at) = context.slot
+        if let ProgramSlot::Ingress(at) = cx.slot
             && let Some(socket) = self.queues[at].socket.as_ref().filter(|socket| socket.takes != 0)
         {
-            socket.divert(context.queue, frames);
-            self.ifaces[context.iface]
+            socket.divert(cx.queue, frames);
+            self.ifaces[cx.iface]
                 .runner
                 .iter_mut()
                 .for_each(|runner| runner.needs = Needs::Everything);
@@ -151,16 +150,15 @@ impl LiveWorker {
     #[cold]
     fn record_batch(
         &mut self,
-        context: RunContext<'_>,
+        cx: RunContext<'_>,
         frames: &[Frame],
         rest: &[Descriptor],
         mut first: u64,
     ) {
-        let InterfaceState { runner: Some(runner), report, .. } = &mut self.ifaces[context.iface]
-        else {
+        let InterfaceState { runner: Some(runner), report, .. } = &mut self.ifaces[cx.iface] else {
             return;
         };
-        let is_ingress = matches!(context.slot, ProgramSlot::Ingress(_));
+        let is_ingress = matches!(cx.slot, ProgramSlot::Ingress(_));
         let wanted = self.common.backlog.wanted();
         if wanted != Record::Nothing {
             first = self.common.number(if is_ingress { frames.len() } else { 0 });

@@ -10,7 +10,7 @@ use crate::groups::Group;
 use crate::live::control::RxRequest;
 use crate::live::packet_loop::spin::SpinBudget;
 use crate::live::{Plane, Socket};
-use crate::{Error, ErrorKind, Result, Verdict};
+use crate::{Error, Result, Verdict};
 
 /// Choices for a [`Socket`]. By default it takes direct receive where it can, and otherwise what
 /// the attached program redirects to it.
@@ -78,7 +78,7 @@ impl SocketBuilder {
     /// no socket is on the interface, or if any program is and the socket is direct only.
     pub fn bind(self) -> Result<Socket> {
         let Self { plane, queue, direct_only, takes, .. } = self;
-        let waker = Waker::new().map_err(|cause| Error::new(ErrorKind::Io, cause))?;
+        let waker = Waker::new().map_err(Error::io)?;
         let claim =
             (!self.send_only).then(|| RxRequest { direct_only, takes, waker: waker.clone() });
         let mut control = plane.control();

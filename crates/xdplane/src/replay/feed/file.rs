@@ -70,7 +70,7 @@ impl CaptureFile {
 
 fn named(name: &str, error: ReadError) -> Error {
     match error {
-        ReadError::Io(_) => Error::new(ErrorKind::Io, format!("cannot read {name}: {error}")),
+        ReadError::Io(_) => Error::cannot_read(&name, error),
         _ => Error::new(ErrorKind::BadFile, error).about(name),
     }
 }

@@ -78,7 +78,7 @@ impl Sink<'_> {
     fn show(&mut self, chunk: &Chunk, record: &Record, ran: PacketResult<'_>) -> Result<()> {
         let (program, buffer, shift) = (&*self.program, &chunk.buffer[..], chunk.shift);
         let shown = (self.on_packet)(&Packet { program, buffer, record, shift, ran });
-        shown.map_err(|error| Error::new(ErrorKind::Io, error))
+        shown.map_err(Error::io)
     }
 }
 

@@ -36,8 +36,8 @@ use xdplane_vm::filter::IpPacket;
 use crate::packet::Packet;
 use crate::replay::{Input, OnProgress, Replay, pass_through};
 pub use crate::types::Change;
-use crate::types::Report;
-use crate::{Backend, Engine, Error, ErrorKind, Result};
+use crate::types::{Report, bail};
+use crate::{Backend, Engine, Error, Result};
 
 /// With pages of 4 KiB: a first buffer and 17 fragments.
 const LONGEST_TEST_RUN: u32 = 73_152;
@@ -85,8 +85,7 @@ impl<'a> Diff<'a> {
     pub fn run(self, left: &mut Engine, right: &mut Engine) -> Result<Comparison> {
         // The engine's analysis and maps are what tell a doubtful difference from a real one.
         if [left.backend(), right.backend()] == [Backend::Kernel; 2] {
-            let message = "at most one side of a comparison can run in the kernel";
-            return Err(Error::new(ErrorKind::BadArgument, message));
+            bail!(BadArgument, "at most one side of a comparison can run in the kernel");
         }
         let Self { input, limit, keep, mut on_progress } = self;
         let causes = Nondeterminism::new([left, right]);

@@ -3,9 +3,10 @@
 use etherparse::checksum::Sum16BitWords;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
 
-use super::headers::{self, Field, Form, HEADERS, Header};
+use super::headers;
 use super::node::Node;
 use crate::Result;
+use crate::packet::fields::{Field, Form, HEADERS, Header};
 
 const KEYS: &str = "payload text length hex capture number";
 

@@ -8,6 +8,7 @@ use xdplane_object::value::short_hex;
 use super::node::Node;
 use super::{Failure, build, headers};
 use crate::engine::Captured;
+use crate::packet::fields::HEADERS;
 use crate::packet::headers::{changes, decode, payload};
 use crate::{Engine, Event, Outcome, Result};
 
@@ -161,7 +162,7 @@ impl<'a> Checker<'a> {
 
     fn field(&mut self, node: &Node, path: &str, what: &str, frame: &[u8]) -> Result<()> {
         let (index, named) = headers::find(path, node, PACKET_KEYS)?;
-        let header = &headers::HEADERS[index];
+        let header = &HEADERS[index];
         let &(name, _, form) = named.unwrap_or(&header.fields[0]);
         let expected = named.map(|_| form.read(&node.text())).transpose();
         let expected = expected.map_err(|problem| node.error(format!("{path}: {problem}")))?;

@@ -20,6 +20,7 @@ mod builder;
 mod describe;
 mod step;
 
+use crate::types::bail;
 use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -123,8 +124,7 @@ impl<'a> Tracer<'a> {
         let (number, data, len) = (packet.number(), packet.data(), packet.original_len());
         match (choice, packet.skipped()) {
             (Choice::Packet(chosen), Some(why)) if chosen == number => {
-                let message = format!("no program runs on packet {number}: it is {why}");
-                return Err(Error::new(ErrorKind::NotFound, message));
+                bail!(NotFound, "no program runs on packet {number}: it is {why}");
             }
             (_, Some(_)) => return Ok(None),
             (Choice::Packet(chosen), _) if chosen != number => {

@@ -6,6 +6,7 @@ mod pin_by_name;
 mod redirect;
 mod test_run;
 
+use crate::types::bail;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -105,7 +106,7 @@ impl Kernel {
             }
             _ => return Ok(loaded.entry()),
         };
-        Err(Error::new(ErrorKind::BadArgument, problem))
+        bail!(BadArgument, "{problem}")
     }
 
     /// The entries of a devmap.

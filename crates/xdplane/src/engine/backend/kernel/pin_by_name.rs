@@ -1,6 +1,7 @@
 //! libbpf's convention: a map that asks to be pinned by name is the file of that name in the pin
 //! directory. Whoever comes first makes it, everyone else shares it, and nobody removes it.
 
+use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -118,13 +119,13 @@ pub(crate) fn check_unshared(map: &xdplane_kernel::Map, own: &BTreeSet<u32>) -> 
         if others.is_empty() {
             return Ok(());
         } else if start.elapsed() > GRACE {
-            let problem = format!(
+            bail!(
+                AlreadyExists,
                 "map `{name}` cannot be replaced by a new one, as another program would go on \
                  using the old: {}; detach that first, or keep the map and empty it with {}",
                 others.join(", "),
                 Remedy::ReplaceEntries
             );
-            return Err(Error::new(ErrorKind::AlreadyExists, problem));
         }
         std::thread::sleep(GRACE / 50);
     }
@@ -139,19 +140,18 @@ pub(crate) fn require_bpf_file_system(directory: &Path) -> Result<()> {
         return Ok(());
     }
     let path = directory.display();
-    let problem = format!(
+    bail!(
+        Io,
         "{path} is not in a BPF file system; mount one there with `mount -t bpf bpf {path}`, or \
          name another with {}",
         Remedy::PinDir
-    );
-    Err(Error::new(ErrorKind::Io, problem))
+    )
 }
 
 fn pin_path(directory: &Path, spec: &MapSpec) -> Result<PathBuf> {
     let name = &spec.name;
     if name.is_empty() || name.contains(['/', '.']) || name == "xdplane" {
-        let problem = format!("map `{name}` cannot be pinned by that name; rename it");
-        return Err(Error::new(ErrorKind::BadArgument, problem));
+        bail!(BadArgument, "map `{name}` cannot be pinned by that name; rename it");
     }
     Ok(directory.join(name))
 }
@@ -194,11 +194,11 @@ fn check(
     let mut older = new.btf.into_iter().flat_map(|btf| btf.kernel_encodings().skip(1));
     compat::change(old, new).filter(|_| !older.any(is_as_loaded)).map_or(Ok(()), |change| {
         let (name, path) = (&new.spec.name, path.display());
-        let problem = format!(
+        bail!(
+            BadArgument,
             "map `{name}` does not suit the one that is pinned at {path}: {change}; {} pins an \
              empty one in its place",
             Remedy::FreshMap.with(name)
-        );
-        Err(Error::new(ErrorKind::BadArgument, problem))
+        )
     })
 }

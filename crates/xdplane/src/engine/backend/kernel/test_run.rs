@@ -16,7 +16,8 @@ use xdplane_vm::{
 use super::redirect;
 use crate::engine::backend::vm::Loader;
 use crate::engine::prepared::Prepared;
-use crate::{Error, ErrorKind, Result, Verdict};
+use crate::types::bail;
+use crate::{Error, Result, Verdict};
 
 #[derive(Debug)]
 pub(crate) struct TestRunner {
@@ -89,8 +90,7 @@ impl TestRunner {
         let (metadata, len) = (run.metadata.len() as u32, run.data.len() as u32);
         // Only a kernel with pages above 4 KiB lets a packet grow so far.
         if metadata + len > Frame::room_for(frame.size()) {
-            let message = format!("the program grew a packet to {len} bytes, past its buffer");
-            return Err(Error::new(ErrorKind::Limit, message));
+            bail!(Limit, "the program grew a packet to {len} bytes, past its buffer");
         }
         let data = frame.head + metadata;
         self.arena.write(frame.head, run.metadata);

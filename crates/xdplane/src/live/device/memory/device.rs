@@ -8,10 +8,11 @@ use xdplane_io::port::memory::MemoryPort;
 use xdplane_io::port::{Port, Umem};
 
 use super::Inner;
+use crate::Result;
 use crate::live::MemoryInterface;
 use crate::live::device::{Device, HostStack, LinkState, RxPath};
 use crate::live::settings::Settings;
-use crate::{Error, ErrorKind, Result};
+use crate::types::bail;
 
 /// One plane's hold on a [`MemoryInterface`].
 #[derive(Debug)]
@@ -69,8 +70,7 @@ impl Device for MemoryDevice {
     fn acquire(&mut self, _: bool, settings: &Settings, _: &dyn Fn(String)) -> Result<RxPath> {
         let was_taken = std::mem::replace(&mut self.inner().is_taken, true);
         if was_taken && !self.has_taken {
-            let problem = "a plane that receives from it already exists; close that first";
-            return Err(Error::new(ErrorKind::AlreadyExists, problem));
+            bail!(AlreadyExists, "a plane that receives from it already exists; close that first");
         }
         self.has_taken = true;
         self.inner().ring_size = settings.ring_size as usize;

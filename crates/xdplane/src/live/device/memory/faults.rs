@@ -1,6 +1,6 @@
 //! Fault injection, for the tests of the packet loop.
 
-use super::MemoryInterface;
+use crate::live::MemoryInterface;
 
 /// A way in which a [`MemoryInterface`] can be made to fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

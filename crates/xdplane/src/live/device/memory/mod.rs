@@ -12,7 +12,8 @@ pub(in crate::live) use device::MemoryDevice;
 use parking_lot::Mutex;
 use xdplane_io::port::memory::Wire;
 
-use crate::{Error, ErrorKind, Result};
+use crate::types::bail;
+use crate::{Error, Result};
 
 /// Far above the numbers that Linux gives out.
 static NEXT_INDEX: AtomicU32 = AtomicU32::new(1 << 30);
@@ -50,14 +51,13 @@ impl MemoryInterface {
     /// An interface with 1 to 1,024 queues, and an MTU of 1,500.
     pub fn new(name: impl Into<String>, queues: u32) -> Result<Self> {
         if !(1..=1024).contains(&queues) {
-            let message = format!("an interface in memory has 1 to 1,024 queues, not {queues}");
-            return Err(Error::new(ErrorKind::BadArgument, message));
+            bail!(BadArgument, "an interface in memory has 1 to 1,024 queues, not {queues}");
         }
         let wires = (0..queues).map(|_| Wire::new().map(Arc::new)).collect::<Result<_, _>>();
         let this = Self(Arc::new(Wires {
             name: name.into(),
             index: NEXT_INDEX.fetch_add(1, Relaxed),
-            wires: wires.map_err(|cause| Error::new(ErrorKind::Io, cause))?,
+            wires: wires.map_err(Error::io)?,
             inner: Mutex::new(Inner { mtu: 1500, ..Inner::default() }),
         }));
         this.keep_packets(true);
