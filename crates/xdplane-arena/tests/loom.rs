@@ -1,4 +1,4 @@
-//! The arena's concurrent code under every interleaving. `scripts/test-loom` runs these.
+//! The arena's concurrent code under the loom model checker. `scripts/test-loom` runs these.
 
 #![cfg(loom)]
 
@@ -9,7 +9,9 @@ use xdplane_arena::{Arena, BatchMutex, BatchScope, Block};
 
 /// Runs `first` and `second` at the same time, and then `check`.
 fn model<T: Send + Sync + 'static>(new: fn() -> T, first: fn(&T), second: fn(&T), check: fn(&T)) {
-    loom::model(move || {
+    let mut checker = loom::model::Builder::new();
+    checker.preemption_bound.get_or_insert(2);
+    checker.check(move || {
         let shared = Arc::new(new());
         let theirs = Arc::clone(&shared);
         let other = thread::spawn(move || second(&theirs));

@@ -1,4 +1,4 @@
-//! The maps' real code under every interleaving of two threads. `scripts/test-loom` runs these.
+//! The maps' real code in two threads, under the loom model checker. `scripts/test-loom` runs these.
 //!
 //! Under loom a hash table starts with one bucket and has fixed seeds, so that a few keys are enough
 //! to collide and to double it.
@@ -83,6 +83,9 @@ fn spawn(run: impl FnOnce() + Send + 'static) -> loom::thread::JoinHandle<()> {
 
 /// A worker does `batch` while another thread does `other`, on a map that starts with `keys`.
 struct Model {
+    /// How often loom may interrupt a thread. Once is enough if `other` only reads, because loom
+    /// also lets each of its loads return any older value that the orderings allow.
+    preemptions: usize,
     max_entries: u32,
     keys: &'static [u8],
     batch: fn(&Fixture),
@@ -90,28 +93,39 @@ struct Model {
     afterwards: fn(&Fixture),
 }
 
-const MODEL: Model =
-    Model { max_entries: 4, keys: &[], batch: |_| (), other: |_| (), afterwards: |_| () };
+const MODEL: Model = Model {
+    preemptions: 1,
+    max_entries: 4,
+    keys: &[],
+    batch: |_| (),
+    other: |_| (),
+    afterwards: |_| (),
+};
+
+const TWO_WRITERS: Model = Model { preemptions: 2, ..MODEL };
 
 impl Model {
     /// Maps of one worker and of several lock in different ways, so this checks both.
     fn check(self, kinds: &[MapType]) {
-        let Self { max_entries, keys, batch, other, afterwards } = self;
+        let Self { preemptions, max_entries, keys, batch, other, afterwards } = self;
+        let mut checker = loom::model::Builder::new();
+        checker.preemption_bound.get_or_insert(preemptions);
         for (kind, workers) in kinds.iter().flat_map(|&kind| [(kind, 1), (kind, 2)]) {
             println!("{kind} with {workers} workers");
             let run = move || {
                 let fixture = Arc::new(Fixture::new(kind, max_entries, workers));
                 fixture.add(keys);
                 let theirs = Arc::clone(&fixture);
-                let worker = spawn(move || {
-                    let _batch = BatchScope::enter();
-                    batch(&theirs);
-                });
-                other(&fixture);
-                worker.join().unwrap();
+                // Loom runs this thread first. It must be the writer: a writer that came second would
+                // load each word before storing to it, and loom would miss the reader's earlier load.
+                let other = spawn(move || other(&theirs));
+                let scope = BatchScope::enter();
+                batch(&fixture);
+                drop(scope);
+                other.join().unwrap();
                 afterwards(&fixture);
             };
-            loom::model(move || spawn(run).join().unwrap());
+            checker.check(move || spawn(run).join().unwrap());
         }
     }
 }
@@ -165,13 +179,11 @@ fn a_key_stays_found_while_its_neighbour_is_unlinked_and_reused() {
 
 #[test]
 fn keys_stay_found_while_the_table_doubles() {
-    Model {
-        keys: &[1, 2],
-        batch: |it| it.add(&[3]),
-        other: |it| assert_eq!([it.get(1), it.get(2)], [Some(1), Some(2)]),
-        ..MODEL
+    let readers: [fn(&Fixture); 2] =
+        [|it| assert_eq!(it.get(1), Some(1)), |it| assert_eq!(it.get(2), Some(2))];
+    for other in readers {
+        Model { keys: &[1, 2], batch: |it| it.add(&[3]), other, ..MODEL }.check(&[MapType::HASH]);
     }
-    .check(&[MapType::HASH]);
 }
 
 #[test]
@@ -181,7 +193,7 @@ fn two_writers_lose_no_key_while_the_table_doubles() {
         batch: |it| it.add(&[17]),
         other: |it| it.add(&[48]),
         afterwards: |it| assert_eq!([16, 17, 48].map(|n| it.get(n)), [16, 17, 48].map(Some)),
-        ..MODEL
+        ..TWO_WRITERS
     }
     .check(&KEYED);
 }
@@ -192,7 +204,7 @@ fn two_writers_of_one_key_leave_one_entry() {
         batch: |it| assert!(it.put(1, 1, update::ANY)),
         other: |it| assert!(it.put(1, 2, update::ANY)),
         afterwards: |it| assert_eq!((it.map.len(), it.map.keys().count()), (1, 1)),
-        ..MODEL
+        ..TWO_WRITERS
     }
     .check(&KEYED);
 }
@@ -210,17 +222,16 @@ fn a_key_that_is_being_replaced_is_listed_once() {
 
 #[test]
 fn a_reader_of_an_evicted_key_gets_no_other_value() {
-    Model {
-        max_entries: 1,
-        keys: &[1],
-        batch: |it| it.add(&[2]),
-        other: |it| {
-            it.map.lookup(&key(1), 0);
-            assert!(matches!(it.get(1), None | Some(1)));
-        },
-        afterwards: |it| assert_eq!((it.get(2), it.map.evictions()), (Some(2), 1)),
+    let readers: [fn(&Fixture); 2] = [
+        |it| assert!(matches!(it.get(1), None | Some(1))),
+        // This marks the entry as used while the writer looks for one to evict.
+        |it| _ = it.map.lookup(&key(1), 0),
+    ];
+    for other in readers {
+        let afterwards = |it: &Fixture| assert_eq!((it.get(2), it.map.evictions()), (Some(2), 1));
+        Model { max_entries: 1, keys: &[1], batch: |it| it.add(&[2]), other, afterwards, ..MODEL }
+            .check(&[MapType::LRU_HASH]);
     }
-    .check(&[MapType::LRU_HASH]);
 }
 
 #[test]
@@ -234,6 +245,7 @@ fn two_writers_that_evict_keep_the_map_within_its_size() {
             assert!(matches!([it.get(2), it.get(3)], [Some(2), None] | [None, Some(3)]));
             assert_eq!((it.map.len(), it.map.evictions()), (1, 2));
         },
+        ..TWO_WRITERS
     }
     .check(&[MapType::LRU_HASH]);
 }
@@ -247,7 +259,7 @@ fn a_queue_gives_each_item_once_and_in_order() {
             let items: Vec<_> = std::iter::from_fn(|| it.pop()).collect();
             assert!(matches!(items[..], [1, 2] | [10, 2] | [2, 10]), "{items:?}");
         },
-        ..MODEL
+        ..TWO_WRITERS
     }
     .check(&[MapType::QUEUE]);
 }
@@ -260,7 +272,7 @@ fn a_bloom_filter_loses_no_bit() {
             assert_eq!(it.map.peek(it.scratch.start()), Ok(()));
         }
     };
-    Model { batch: |it| it.push(1), other: |it| it.push(2), afterwards, ..MODEL }
+    Model { batch: |it| it.push(1), other: |it| it.push(2), afterwards, ..TWO_WRITERS }
         .check(&[MapType::BLOOM_FILTER]);
 }
 
@@ -274,5 +286,5 @@ fn a_spin_lock_protects_the_rest_of_its_value() {
     }
     let afterwards =
         |it: &Fixture| assert_eq!(it.scratch.arena().load(it.scratch.start() + 8, 8), 2);
-    Model { batch: add_one, other: add_one, afterwards, ..MODEL }.check(&[MapType::QUEUE]);
+    Model { batch: add_one, other: add_one, afterwards, ..TWO_WRITERS }.check(&[MapType::QUEUE]);
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use xdplane_abi::Errno;
-use xdplane_arena::sync::AtomicU32;
+use xdplane_arena::sync::{AtomicU32, spin_loop};
 use xdplane_arena::{Arena, Words, prefetch};
 
 use super::hash::Hash;
@@ -122,8 +122,9 @@ impl Store for Lru {
         let mark_if_replaced = |slot, replaced| _ = self.marks.replace(slot, replaced);
         loop {
             match self.hash.put(key, value, flags, mark_if_replaced) {
-                // That evicts nothing if the slot is a spare, or another worker changed it first.
-                Err(Errno::E2BIG) => self.hash.table.evict(self.choose_victim()),
+                Err(Errno::E2BIG) if self.hash.table.evict(self.choose_victim()) => {}
+                // The slot is a spare, or another writer is changing it.
+                Err(Errno::E2BIG) => spin_loop(),
                 result => return result,
             }
         }

@@ -31,15 +31,14 @@ fn lock(bucket: &AtomicU64, writer: &Writer<'_>) {
 
 fn set_lock_bit(bucket: &AtomicU64) {
     const SPINS_BEFORE_YIELD: u32 = 100;
+    let try_lock = |word| (word & LOCKED == 0).then_some(word | LOCKED);
     let mut spins = 0;
-    while bucket.fetch_or(LOCKED, Acquire) & LOCKED != 0 {
-        while bucket.load(Relaxed) & LOCKED != 0 {
-            if spins < SPINS_BEFORE_YIELD {
-                spins += 1;
-                spin_loop();
-            } else {
-                yield_now();
-            }
+    while bucket.fetch_update(Acquire, Relaxed, try_lock).is_err() {
+        if spins < SPINS_BEFORE_YIELD {
+            spins += 1;
+            spin_loop();
+        } else {
+            yield_now();
         }
     }
 }
@@ -77,9 +76,10 @@ impl HashTable {
     }
 
     /// Removes the entry in `slot`, unless there is none or another writer changes it first.
-    pub(crate) fn evict(&self, slot: u32) {
+    /// Returns whether it did.
+    pub(crate) fn evict(&self, slot: u32) -> bool {
         let hash = self.node(slot + 1).load(Acquire) >> HASH_SHIFT;
-        _ = self.lock_where(&[], hash, |link| link == slot + 1).unlink(Removal::Evicted);
+        self.lock_where(&[], hash, |link| link == slot + 1).unlink(Removal::Evicted).is_ok()
     }
 
     #[inline(always)]
