@@ -1,4 +1,7 @@
-//! The `xdplane` command.
+//! The `xdplane` command: arguments and presentation. The work is done by the `xdplane` library.
+//!
+//! Each module imports only those listed after it: `commands`, `report`, `output`, `args`, `load`,
+//! `format`, `process`.
 
 #![forbid(unsafe_code)]
 // These macros panic on a closed pipe or a full disk. `console` does not.
@@ -8,17 +11,11 @@
 
 mod args;
 mod commands;
-#[cfg(target_os = "linux")]
-mod control;
 mod format;
 mod load;
-#[cfg(target_os = "linux")]
-mod metrics;
 mod output;
 mod process;
 mod report;
-#[cfg(target_os = "linux")]
-mod serve;
 
 use std::process::ExitCode;
 

@@ -33,7 +33,6 @@ mod object;
 mod packet;
 pub mod replay;
 mod routes;
-#[cfg(target_os = "linux")]
 mod supervisor;
 mod text_file;
 mod tools;
@@ -44,8 +43,6 @@ pub use formats::{List, LoadMode, MapFile, MapUpdate, TextLoad};
 pub use map::Map;
 pub use object::{KernelTypes, Object};
 pub use routes::Routes;
-#[cfg(target_os = "linux")]
-pub use supervisor::control;
 pub use tools::{check, cover, diff, spec, trace};
 pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};
 pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
@@ -60,4 +57,8 @@ pub mod unstable {
     #[cfg(target_os = "linux")]
     pub use crate::live::plane::frames_out;
     pub use crate::tools::bench;
+
+    pub mod supervisor {
+        pub use crate::supervisor::*;
+    }
 }

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use clap::{Arg, Args, Subcommand, ValueHint};
+use clap::{Arg, Args, ValueHint};
 use serde::{Deserialize, Serialize};
 
 use super::target::{ModeName, TARGET, TargetArgs};
 use super::{EngineArgs, values};
 
-const EXAMPLES: &str = "\
+pub const EXAMPLES: &str = "\
 Examples:
   xdplane attach filter.o flows -i eth0 -i eth1
   xdplane status --watch
@@ -18,26 +18,6 @@ Examples:
   xdplane replace filter2.o flows -i eth0 --fresh-map sessions
   xdplane events -i eth0 --event-type alerts=alert
   xdplane detach -i eth0";
-
-#[derive(Subcommand)]
-pub enum AttachmentCommand {
-    /// Attach programs in the kernel, where they stay after this command has ended
-    #[command(after_help = EXAMPLES)]
-    Attach(Box<AttachArgs>),
-
-    /// Swap attached programs with no packet missed, and keep their maps and settings
-    #[command(after_help = EXAMPLES)]
-    Replace(Box<ReplaceArgs>),
-
-    /// Remove what attach has attached
-    Detach(DetachArgs),
-
-    /// Show what is attached, by xdplane or by other tools, with its counters
-    Status(StatusArgs),
-
-    /// Print the ring-buffer, perf and printk records of attached programs, a JSON line each
-    Events(EventsArgs),
-}
 
 /// What `attach` and `replace` load.
 #[derive(Args)]

@@ -97,7 +97,7 @@ enum Ending {
 
 impl TraceArgs {
     pub fn event_format(&self, engine: &Engine) -> anyhow::Result<EventFormat> {
-        super::output::event_format(engine, &self.event_type)
+        super::with_event_types(EventFormat::new(engine), &self.event_type)
     }
 
     pub fn choice(&self) -> Choice {

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
+use xdplane::unstable::supervisor::counters::VERDICTS;
 use xdplane::{EngineBuilder, Verdict};
 
 use super::values;
 use crate::load::program::Program;
-use crate::report::summary::VERDICTS;
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

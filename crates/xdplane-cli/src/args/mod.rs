@@ -29,7 +29,7 @@ use clap_complete::Shell;
 
 #[cfg(target_os = "linux")]
 pub use attach::{
-    AttachArgs, AttachmentCommand, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, StatusArgs,
+    AttachArgs, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, ReplaceArgs, StatusArgs,
 };
 pub use author::{CheckArgs, CoverArgs, TraceArgs};
 pub use bench::BenchArgs;
@@ -41,14 +41,22 @@ pub use live::{CaptureArgs, LiveArgs};
 #[cfg(target_os = "linux")]
 pub use map::{MapArgs, MapOperation, MapRequest};
 pub use map_text::note_other_boot;
-pub use output::{Keep, OutputArgs, event_format, with_event_types};
+pub use output::{Keep, OutputArgs, with_event_types};
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
-pub use target::{CgroupTarget, Target, TargetArgs};
+pub use target::{CgroupTarget, Target, TargetArgs, primary_names};
 pub use test::TestArgs;
 
+/// Other systems only replay. They accept these options so that they can explain that.
 #[cfg(not(target_os = "linux"))]
-use crate::commands::live::LiveArgs;
+#[derive(Args)]
+pub struct LiveArgs {
+    #[arg(short, long = "interface", hide = true)]
+    pub interfaces: Vec<String>,
+
+    #[arg(long, hide = true)]
+    pub pass: Option<String>,
+}
 
 const VERSION: &str = match cfg!(debug_assertions) {
     true => concat!(env!("CARGO_PKG_VERSION"), " (debug build)"),
@@ -100,9 +108,27 @@ pub enum Command {
     #[command(after_help = test::EXAMPLES)]
     Test(TestArgs),
 
+    /// Attach programs in the kernel, where they stay after this command has ended
     #[cfg(target_os = "linux")]
-    #[command(flatten)]
-    Attachment(AttachmentCommand),
+    #[command(after_help = attach::EXAMPLES)]
+    Attach(Box<AttachArgs>),
+
+    /// Swap attached programs with no packet missed, and keep their maps and settings
+    #[cfg(target_os = "linux")]
+    #[command(after_help = attach::EXAMPLES)]
+    Replace(Box<ReplaceArgs>),
+
+    /// Remove what attach has attached
+    #[cfg(target_os = "linux")]
+    Detach(DetachArgs),
+
+    /// Show what is attached, by xdplane or by other tools, with its counters
+    #[cfg(target_os = "linux")]
+    Status(StatusArgs),
+
+    /// Print the ring-buffer, perf and printk records of attached programs, a JSON line each
+    #[cfg(target_os = "linux")]
+    Events(EventsArgs),
 
     /// Read or change the maps of attached or running programs
     #[cfg(target_os = "linux")]
@@ -133,7 +159,7 @@ pub enum Command {
 }
 
 fn program_help() -> String {
-    format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::report::builtins::names())
+    format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::load::builtins::names())
 }
 
 #[derive(Args)]

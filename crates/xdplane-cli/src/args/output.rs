@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum, ValueHint};
 use xdplane::replay::EventFormat;
+use xdplane::unstable::supervisor::counters::VERDICTS;
 use xdplane::{Engine, Verdict};
 
 use super::values;
@@ -49,12 +50,8 @@ pub struct OutputArgs {
 
 impl OutputArgs {
     pub fn event_format(&self, engine: &Engine) -> Result<EventFormat> {
-        event_format(engine, &self.event_type)
+        with_event_types(EventFormat::new(engine), &self.event_type)
     }
-}
-
-pub fn event_format(engine: &Engine, types: &[(String, String)]) -> Result<EventFormat> {
-    with_event_types(EventFormat::new(engine), types)
 }
 
 /// Applies each `--event-type`.
@@ -76,7 +73,10 @@ pub enum Keep {
 }
 
 impl Keep {
-    pub fn includes(self, verdict: Verdict) -> bool {
-        self == Self::All || self as u32 == verdict.code()
+    /// The verdicts that a `--keep` list selects.
+    pub fn verdicts(list: &[Self]) -> Vec<Verdict> {
+        let is_kept =
+            |it: &Verdict| list.iter().any(|&keep| keep == Self::All || keep as u32 == it.code());
+        VERDICTS.into_iter().filter(is_kept).collect()
     }
 }

@@ -33,6 +33,13 @@ impl Entry {
     }
 }
 
+fn index_of(interface: &str) -> Result<u32> {
+    #[cfg(target_os = "linux")]
+    return Ok(xdplane::attach::Interface::named(interface)?.index());
+    #[cfg(not(target_os = "linux"))]
+    anyhow::bail!("{interface}: interfaces need Linux; give a number")
+}
+
 fn split(text: &str, at: char) -> (&str, Option<&str>) {
     text.split_once(at).map_or((text, None), |(first, rest)| (first, Some(rest)))
 }
@@ -42,7 +49,7 @@ fn devmap_entry(text: &str) -> Result<(Entry, String), String> {
         let (interface, function) = split(target, ':');
         let by_name = || {
             let (map, name) = place.rsplit_once(':')?;
-            let key = crate::commands::live::index_of(name).ok()?;
+            let key = index_of(name).ok()?;
             Some(Entry { map: map.into(), key, function: function.map(Into::into) })
         };
         Some((Entry::parse(place, function).or_else(by_name)?, interface.into()))
@@ -76,7 +83,7 @@ impl RedirectArgs {
     pub fn apply(&self, engine: &mut Engine) -> Result<()> {
         for (Entry { map, key, function }, interface) in &self.devmap {
             // A replay has no interfaces, so there a number stands for one.
-            let index = crate::commands::live::index_of(interface);
+            let index = index_of(interface);
             let index = index.or_else(|error| interface.parse().map_err(|_| error));
             let done = index.and_then(|index| {
                 Ok(engine.insert_interface(map, *key, index, function.as_deref())?)

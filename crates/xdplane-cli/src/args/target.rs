@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum, ValueHint};
 use xdplane::Direction;
-use xdplane::attach::{Mode, PinDir};
+use xdplane::attach::{Interface, Mode, PinDir};
 
 /// The id of the group of options that name a target.
 pub const TARGET: &str = "target";
@@ -87,14 +87,20 @@ impl TargetArgs {
         &self.interface
     }
 
-    pub fn of_interfaces(interfaces: &[String], pin_dir: &Path) -> Self {
-        let (interface, pin_dir) = (interfaces.into(), pin_dir.into());
-        Self { interface, cgroup: None, direction: None, only: None, pin_dir }
-    }
-
     pub fn pin_dir(&self) -> &Path {
         &self.pin_dir
     }
+}
+
+/// The user may give an interface by any of its names.
+pub fn primary_names(interfaces: &[String]) -> Result<Vec<String>> {
+    let mut names = Vec::<String>::new();
+    for name in interfaces {
+        let name = Interface::named(name)?.name().to_owned();
+        ensure!(!names.contains(&name), "{name} is named twice; name each interface once");
+        names.push(name);
+    }
+    Ok(names)
 }
 
 #[derive(Clone, Copy, ValueEnum)]

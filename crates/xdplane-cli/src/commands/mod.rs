@@ -1,18 +1,22 @@
 //! A module for each subcommand, with the output that only it prints.
 
 #[cfg(target_os = "linux")]
-pub mod attach;
+mod attach;
 mod bench;
 mod check;
 mod cover;
 mod diff;
-#[cfg_attr(not(target_os = "linux"), path = "live/unsupported.rs")]
-pub mod live;
 #[cfg(target_os = "linux")]
-pub mod map;
+mod events;
+#[cfg_attr(not(target_os = "linux"), path = "live/unsupported.rs")]
+mod live;
+#[cfg(target_os = "linux")]
+mod map;
+#[cfg(target_os = "linux")]
+mod remote;
 mod run;
 #[cfg(target_os = "linux")]
-pub mod status;
+mod status;
 mod test;
 mod trace;
 
@@ -31,9 +35,15 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Diff(args) => diff::diff(&args),
         Command::Test(args) => test::test(&args),
         #[cfg(target_os = "linux")]
-        Command::Attachment(command) => {
-            crate::control::forward(&command)?.map_or_else(|| attach::execute(&command), Ok)
-        }
+        Command::Attach(args) => attach::attach(&args),
+        #[cfg(target_os = "linux")]
+        Command::Replace(args) => attach::replace(&args.load),
+        #[cfg(target_os = "linux")]
+        Command::Detach(args) => attach::detach(&args),
+        #[cfg(target_os = "linux")]
+        Command::Status(args) => status::status(&args),
+        #[cfg(target_os = "linux")]
+        Command::Events(args) => events::events(&args),
         #[cfg(target_os = "linux")]
         Command::Map(args) => map::map(&args),
         Command::Bench(args) => bench::bench(&args),

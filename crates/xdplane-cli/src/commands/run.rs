@@ -10,22 +10,22 @@ use xdplane::replay::{Replay, Report};
 
 use crate::args::{Captures, RunArgs};
 use crate::commands::live::{self, Sender};
-use crate::load::program::Program;
+use crate::load::program::{self, Program};
 use crate::output::{Outputs, Plan, WholeFile};
-use crate::process::{Exit, console, signals};
-use crate::report::builtins::Insight;
+use crate::process::{self, Exit, console, signals};
+use crate::report::builtins;
 use crate::report::progress::Progress;
 use crate::report::summary::Summary;
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
     if !args.source.is_given() {
-        live::stay_up()?;
+        process::never_block()?;
     }
     signals::install()?;
     // Everything that can be refused comes before any output is touched.
     let mut programs = Program::open_all(&args.programs)?;
     if programs.is_empty() {
-        let names = crate::report::builtins::names();
+        let names = crate::load::builtins::names();
         ensure!(args.source.is_given(), "name a PROG to run: FILE.o, FILE.c, or one of {names}");
         programs.push(Program::open("pass".as_ref())?);
     }
@@ -46,9 +46,8 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     }
     let mut engine = args.engine.load(&programs)?;
     let event_format = args.output.event_format(&engine)?;
-    let insight = Insight::new(&programs, &engine)?;
     console::notes(&engine.notes());
-    let mut sender = Sender::open(&args.live)?;
+    let mut sender = live::open_sender(&args.live)?;
 
     // Waiting for a pipe's first bytes is part of --duration.
     let start = Instant::now();
@@ -62,15 +61,15 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
 
     let replay = args.count.into_iter().fold(Replay::new(input), Replay::limit);
     let replay = time_left().into_iter().fold(replay, Replay::duration);
-    let (report, mut errors) = drive(replay, &mut engine, (outputs, sender.as_mut()), &insight);
+    let (report, mut errors) = drive(replay, &mut engine, outputs, sender.as_mut());
     errors.extend(map_dump.and_then(|dump| dump.write(&engine).err()));
 
     let (live, failure) = sender.map(Sender::finish).unzip();
     errors.extend(failure.flatten().map(Error::from));
 
     let summary = Summary {
-        programs: &programs,
-        engine: Some((&engine, &insight)),
+        label: program::label(&programs),
+        engine: Some(&engine),
         workers: Some(args.engine.workers()),
         report: &report,
         live,
@@ -83,17 +82,18 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
 fn drive(
     replay: Replay<'_>,
     engine: &mut Engine,
-    (outputs, sender): (Outputs, Option<&mut Sender>),
-    insight: &Insight,
+    outputs: Outputs,
+    sender: Option<&mut Sender>,
 ) -> (Report, Vec<Error>) {
-    let mut progress = Progress::new();
+    let (mut progress, protocols) = (Progress::new(), builtins::counters_of("count", engine));
     let wants_packets = outputs.wants_packets() || sender.is_some();
     let (outputs, sender) = (RefCell::new(outputs), sender.map(RefCell::new));
     let mut replay = replay.on_progress(|report| {
-        progress.show(report, Some(insight));
+        progress.show(report, || protocols.clone());
         let mut outputs = outputs.borrow_mut();
         outputs.keep_readers_current();
-        let cannot_send = sender.as_ref().is_some_and(|sender| sender.borrow_mut().catch_up());
+        let cannot_send =
+            sender.as_ref().is_some_and(|sender| sender.borrow_mut().poll(console::warn_line));
         let stops =
             signals::wants_stop() || outputs.has_failed() || cannot_send || console::is_broken();
         if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -101,7 +101,7 @@ fn drive(
     if wants_packets {
         replay = replay.on_packet(|packet| {
             outputs.borrow_mut().write(packet);
-            sender.iter().for_each(|sender| sender.borrow_mut().send(packet));
+            sender.iter().for_each(|sender| sender.borrow_mut().send(packet, signals::wants_stop));
             Ok(())
         });
     }

@@ -1,8 +1,9 @@
 //! Aligned columns of text.
 
 use crate::format::numbers::{grouped, share};
+use crate::process::console::escape;
 
-/// A column of labels, then others of numbers.
+/// A column of labels, then columns of numbers. Control characters in them are escaped.
 pub struct Table(Vec<Vec<String>>);
 
 impl Table {
@@ -11,7 +12,8 @@ impl Table {
         rows: impl IntoIterator<Item = R>,
     ) -> Self {
         let heading = heading.into_iter().map(Into::into).collect();
-        Self([heading].into_iter().chain(rows.into_iter().map(R::into)).collect())
+        let escaped = |row: R| row.into().iter().map(|cell| escape(cell)).collect();
+        Self([heading].into_iter().chain(rows.into_iter().map(escaped)).collect())
     }
 
     /// The rows that have any packets, each with its share of `all`.

@@ -7,22 +7,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use xdplane::List;
+pub use xdplane::unstable::supervisor::File as Input;
 
 /// A little more than the library accepts, so that it is the one to refuse an endless file.
 const MAX_BYTES: u64 = 513 << 20;
-
-/// A file that has been read.
-pub struct Input {
-    /// What messages call it.
-    pub name: String,
-    pub bytes: Vec<u8>,
-}
-
-impl Input {
-    pub fn read(path: &Path) -> Result<Self> {
-        Stream::open(path)?.into_input()
-    }
-}
 
 /// The next of the files that came with a request.
 pub fn next(sent: &mut impl Iterator<Item = Input>) -> Result<Input> {

@@ -1,8 +1,5 @@
-//! Turns the programs, options and files on a command line into an engine.
+//! Opens the programs and files that a command line names.
 
-#[cfg(target_os = "linux")]
-pub mod change;
-#[cfg(target_os = "linux")]
-pub mod exclusive;
+pub mod builtins;
 pub mod input;
 pub mod program;

@@ -9,18 +9,18 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use xdplane::{Direction, Engine, EngineBuilder, Object};
 
+use crate::load::builtins;
 use crate::load::input::{self, Input};
-use crate::report::builtins;
 
 pub struct Program {
     /// The argument as it was given.
     pub label: String,
-    pub origin: Origin,
+    origin: Origin,
     object: Object,
     function: Option<String>,
 }
 
-pub enum Origin {
+enum Origin {
     Builtin(&'static str),
     File(PathBuf),
 }

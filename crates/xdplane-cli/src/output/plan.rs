@@ -6,10 +6,10 @@ use std::{array, io};
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::Verdict;
 use xdplane::replay::CaptureWriter;
+use xdplane::unstable::supervisor::counters::VERDICTS;
 
 use super::identity::Identity;
 use crate::args::{Keep, OutputArgs};
-use crate::report::summary::VERDICTS;
 
 const STANDARD_STREAM: &str = "-";
 
@@ -49,7 +49,7 @@ impl Plan {
     ) -> Result<Self> {
         let mut targets = Vec::new();
         if let Some(path) = &args.write {
-            let keeps = |verdict| args.keep.iter().any(|&keep| Keep::includes(keep, verdict));
+            let keeps = |verdict| Keep::verdicts(&args.keep).contains(&verdict);
             targets.push(Target::capture(path, VERDICTS.map(keeps))?);
         }
         if let Some(folder) = &args.split {

@@ -43,6 +43,11 @@ pub fn capture<T>(work: impl FnOnce() -> T) -> (T, Captured) {
     (result, CAPTURED.replace(outer).unwrap_or_default())
 }
 
+/// Inside [`capture`], takes what has been written so far.
+pub fn take_captured() -> Captured {
+    CAPTURED.with_borrow_mut(|captured| captured.as_mut().map(std::mem::take)).unwrap_or_default()
+}
+
 fn is_captured(keep: impl FnOnce(&mut Captured)) -> bool {
     CAPTURED.with_borrow_mut(|captured| captured.as_mut().map(keep).is_some())
 }
@@ -80,8 +85,8 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 /// Writes one line of JSON to standard output.
-pub fn print_json(value: &serde_json::Value) -> Result<()> {
-    print(&(json(value) + "\n"))
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    print(&(json_text(&serde_json::to_string(value)?) + "\n"))
 }
 
 /// Writes a line, or several, to standard error.
@@ -113,6 +118,11 @@ pub fn notes(notes: &[String]) {
 
 pub fn warn(message: impl Display) {
     say(format_args!("warning: {message}"));
+}
+
+/// Warns in one line, even if the text holds a line break.
+pub fn warn_line(text: &str) {
+    warn(escape(text));
 }
 
 pub fn error(error: &anyhow::Error) {

@@ -14,3 +14,19 @@ pub enum Exit {
     /// Bad usage, bad input or a system error.
     Failed = 2,
 }
+
+/// From now on neither a terminal nor a slow reader of messages can stall the process.
+pub fn never_block() -> anyhow::Result<()> {
+    #[cfg(target_os = "linux")]
+    signals::ignore_job_control()?;
+    console::never_wait()
+}
+
+/// Says that packets are being received. A systemd service of `Type=notify` starts here.
+#[cfg(target_os = "linux")]
+pub fn announce_ready(how: &str) {
+    console::say(format_args!("ready: {}", console::escape(how)));
+    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+        console::warn(format_args!("cannot tell systemd that the run is ready: {error}"));
+    }
+}

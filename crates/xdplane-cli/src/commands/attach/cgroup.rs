@@ -2,33 +2,33 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
-use xdplane::{Direction, Engine, EngineBuilder, Map};
+use xdplane::unstable::supervisor::status::{Status, TargetStatus};
+use xdplane::{Direction, Engine, EngineBuilder};
 
-use super::Inputs;
-use super::filters::{
-    absent, choose, disputed_setting, effective, find, list, predecessor, sole_owner,
+use super::cgroup_programs::{
+    absent, choose, conflicting_setting, effective, find, list, predecessor, sole_owner,
 };
+use super::change::{self, Change, Outcome};
 use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
-use crate::commands::status::{Attached, Report};
-use crate::load::change::{self, Outcome};
-use crate::load::program::Program;
 use crate::process::{Exit, console, signals};
 
 pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     ensure!(target.only.is_none(), "--only chooses among attached filters; write PROG:FUNCTION");
-    let (cgroup, inputs) = (Cgroup::open(target.path)?, Inputs::read(args)?);
-    let functions = inputs.functions(target)?;
+    let (cgroup, change) = (Cgroup::open(target.path)?, Change::read(args)?);
+    let functions = functions(&change, target)?;
     let pins = PinDir::create(args.target.pin_dir())?;
-    let mut changes = Vec::new();
-    let build = |(program, functions): (_, &Vec<(&str, _)>)| {
-        let adapt = |builder: EngineBuilder| builder.for_attachment().pin_dir(pins.path());
-        inputs.build_filter((program, functions[0].0), &[], &mut changes, adapt)
-    };
-    let engines = inputs.programs.iter().zip(&functions).map(build).collect::<Result<Vec<_>>>()?;
+    let (mut engines, mut changes) = (Vec::new(), Vec::new());
+    for (program, functions) in change.programs.iter().zip(&functions) {
+        let (engine, own) = change.build(program.as_ref(), &[], |builder| {
+            builder.program(functions[0].0).for_attachment().pin_dir(pins.path()).build()
+        })?;
+        engines.push(engine);
+        changes.extend(own);
+    }
     let mut filters = Vec::new();
     for (engine, functions) in engines.iter().zip(&functions) {
         for &(function, direction) in functions {
-            filters.push(inputs.new_filter(engine, function)?.direction(direction));
+            filters.push(new_filter(args, engine, function)?.direction(direction));
         }
     }
     let before = effective(&cgroup);
@@ -37,17 +37,17 @@ pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     }
     let after = effective(&cgroup);
     for lost in before.iter().filter(|filter| !after.contains(filter)) {
-        console::warn(console::escape(&format!(
+        console::warn_line(&format!(
             "the inherited filter {lost} is overridable, so it no longer runs for {}",
             cgroup.path().display()
-        )));
+        ));
     }
     announce(args, &pins, &cgroup, &functions.concat(), false, changes)
 }
 
 pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
-    let inputs = Inputs::read(args)?;
-    let mut functions = inputs.functions(target)?;
+    let change = Change::read(args)?;
+    let mut functions = functions(&change, target)?;
     let (pins, cgroup, present) = find(target, args.target.pin_dir())?;
     // Of an object's two filters, --only means the one that faces as the chosen filter does.
     for pair in functions.iter_mut().filter(|it| it.len() > 1 && target.only.is_some()) {
@@ -55,7 +55,7 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     }
     let mut changes = Vec::new();
     let (mut engines, mut replaced) = (Vec::new(), Vec::<(&PinnedFilter, usize, &str)>::new());
-    for (program, functions) in inputs.programs.iter().zip(&functions) {
+    for (program, functions) in change.programs.iter().zip(&functions) {
         let first = replaced.len();
         for &(function, direction) in functions {
             let old = predecessor(&cgroup, &present, function, direction)?;
@@ -77,8 +77,8 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
             )
         })?;
         let reset = args.change.reset.iter().map(String::as_str);
-        let settled = Vec::from_iter(args.engine.globals().chain(reset));
-        if let Some(name) = disputed_setting(&olds, &settled) {
+        let resolved = Vec::from_iter(args.engine.globals().chain(reset));
+        if let Some(name) = conflicting_setting(&olds, &resolved) {
             bail!(
                 "{} have been given different values of `{name}`, and {} has only one; \
                  give --set {name}=VALUE or --reset {name}, or replace each by itself with --only",
@@ -86,10 +86,14 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
                 program.label
             );
         }
-        let (new, maps) = ((program, functions[0].0), [old.maps(), old.kept_maps()].concat());
-        engines.push(inputs.build_filter(new, &maps, &mut changes, |it| it.replacing_filter(old))?);
+        let build =
+            |builder: EngineBuilder| builder.program(functions[0].0).replacing_filter(old).build();
+        let (engine, own) =
+            change.build(program.as_ref(), &[old.maps(), old.kept_maps()].concat(), build)?;
+        engines.push(engine);
+        changes.extend(own);
     }
-    let pair = |(old, engine, function)| Ok((old, inputs.new_filter(&engines[engine], function)?));
+    let pair = |(old, engine, function)| Ok((old, new_filter(args, &engines[engine], function)?));
     let pairs = replaced.into_iter().map(pair).collect::<Result<Vec<_>>>()?;
     match args.change.dry_run {
         true => pins.check_filters(&cgroup, &pairs)?,
@@ -101,7 +105,7 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
 pub fn detach(args: &DetachArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     let (cgroup, pin_dir) = (Cgroup::open(target.path)?, args.target.pin_dir());
     let Some(pins) = PinDir::open(pin_dir)? else { bail!(absent(&cgroup, pin_dir)) };
-    let last = Attached::cgroup(&cgroup, Some(&pins))?;
+    let last = TargetStatus::cgroup(&cgroup, Some(&pins))?;
     let count = if target.only.is_none() && target.direction.is_none() {
         pins.detach_filters(&cgroup)?
     } else {
@@ -110,7 +114,7 @@ pub fn detach(args: &DetachArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     };
     ensure!(count > 0, absent(&cgroup, pin_dir));
     if args.json {
-        Report::new(vec![last]).show(true)?;
+        console::print_json(&Status::new(vec![last]))?;
     } else {
         let count = crate::format::numbers::counted(count as u64, "filter");
         let line = format!("detached {count} from {}", cgroup.path().display());
@@ -132,30 +136,18 @@ fn announce(
     let headline = |(function, direction): &_| format!("{function} {verb} {path} for {direction}");
     let outcome =
         Outcome { headlines: functions.iter().map(headline).collect(), changes, is_dry_run };
-    let status = args.json.then(|| Attached::cgroup(cgroup, Some(pins))).transpose()?;
+    let status = args.json.then(|| TargetStatus::cgroup(cgroup, Some(pins))).transpose()?;
     outcome.show(status.map(|status| vec![status])).map(|()| Exit::Done)
 }
 
-impl Inputs<'_> {
-    /// For each PROG, the functions that it means and their directions.
-    fn functions(&self, target: CgroupTarget<'_>) -> Result<Vec<Vec<(&str, Direction)>>> {
-        self.programs.iter().map(|program| program.filters(target.direction)).collect()
-    }
+/// For each PROG, the functions that it means and their directions.
+fn functions<'a>(
+    change: &'a Change<'_>,
+    on: CgroupTarget<'_>,
+) -> Result<Vec<Vec<(&'a str, Direction)>>> {
+    change.programs.iter().map(|program| program.filters(on.direction)).collect()
+}
 
-    fn build_filter(
-        &self,
-        (program, function): (&Program, &str),
-        old: &[Map],
-        changes: &mut Vec<String>,
-        adapt: impl FnOnce(EngineBuilder) -> EngineBuilder,
-    ) -> Result<Engine> {
-        let build = |builder: EngineBuilder| adapt(builder.program(function)).build();
-        let (engine, own) = self.change().build(program.as_ref(), old, build)?;
-        changes.extend(own);
-        Ok(engine)
-    }
-
-    fn new_filter<'a>(&self, engine: &'a Engine, function: &str) -> Result<NewFilter<'a>> {
-        NewFilter::new(engine, function).map_err(|error| self.args.engine.with_log(error))
-    }
+fn new_filter<'a>(args: &LoadArgs, engine: &'a Engine, function: &str) -> Result<NewFilter<'a>> {
+    NewFilter::new(engine, function).map_err(|error| args.engine.with_log(error))
 }

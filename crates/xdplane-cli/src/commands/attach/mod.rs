@@ -1,78 +1,83 @@
 //! `xdplane attach`, `replace` and `detach`
 
 mod cgroup;
-mod events;
-pub mod filters;
+pub mod cgroup_programs;
+pub mod change;
+pub mod exclusive;
 
 use std::path::Path;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use xdplane::Engine;
 use xdplane::attach::{Interface, Mode, PinDir, Pinned};
-use xdplane::{Backend, Engine};
+use xdplane::unstable::supervisor::status::TargetStatus;
 
-use crate::args::{AttachArgs, AttachmentCommand, DetachArgs, Files, LoadArgs, Target};
-use crate::commands::status::{self, Attached};
-use crate::load::change::{self, Change, Outcome, with_pins};
-use crate::load::exclusive;
-use crate::load::program::{self, Program};
+use self::change::{Change, Outcome, with_pins};
+use super::remote::{self, Command};
+use crate::args::{AttachArgs, DetachArgs, LoadArgs, Target, primary_names};
+use crate::load::program;
 use crate::process::{Exit, console, signals};
-use crate::report::builtins;
 
-pub fn execute(command: &AttachmentCommand) -> Result<Exit> {
-    match command {
-        AttachmentCommand::Attach(args) => with_pins(|| attach(args)),
-        AttachmentCommand::Replace(args) => with_pins(|| replace(&args.load)),
-        AttachmentCommand::Detach(args) => with_pins(|| detach(args)),
-        AttachmentCommand::Status(args) => status::status(args),
-        AttachmentCommand::Events(args) => events::events(args),
+pub fn attach(AttachArgs { mode, promiscuous, load }: &AttachArgs) -> Result<Exit> {
+    if remote::find_run(&load.target)?.is_some() {
+        ensure!(mode.forced().is_none(), "a run keeps the --mode that it started with");
+        ensure!(!promiscuous, "give --promiscuous to the run itself, as it starts");
+        return remote::load(load, Command::Attach);
     }
-}
-
-fn attach(AttachArgs { mode, promiscuous, load }: &AttachArgs) -> Result<Exit> {
-    match load.target.first()? {
-        Target::Interface(_) => {}
+    with_pins(|| match load.target.first()? {
         Target::Cgroup(_) if mode.forced().is_some() => bail!("--mode is only for interfaces"),
         Target::Cgroup(_) if *promiscuous => bail!("--promiscuous is only for interfaces"),
-        Target::Cgroup(target) => return cgroup::attach(load, target),
-    }
-    let (interfaces, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
-    inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
-    let pins = PinDir::create(load.target.pin_dir())?;
-    let done =
-        add(pins, &interfaces, mode.forced(), &inputs.programs, inputs.change(), |_| Ok(()))?;
-    done.0.iter().filter(|_| *promiscuous).try_for_each(Pinned::set_promiscuous)?;
-    announce(done, load.json)
+        Target::Cgroup(target) => cgroup::attach(load, target),
+        Target::Interface(_) => {
+            let interfaces = primary_names(load.target.interfaces())?;
+            let change = Change::read(load)?.for_interfaces()?;
+            let pins = PinDir::create(load.target.pin_dir())?;
+            let done = attach_pinned(pins, &interfaces, mode.forced(), &change, |_| Ok(()))?;
+            done.0.iter().filter(|_| *promiscuous).try_for_each(Pinned::set_promiscuous)?;
+            announce(done, load.json)
+        }
+    })
 }
 
-fn replace(load: &LoadArgs) -> Result<Exit> {
-    let interface = match load.target.first()? {
-        Target::Interface(interface) => interface,
-        Target::Cgroup(target) => return cgroup::replace(load, target),
-    };
-    let (named, inputs) = (main_names(load.target.interfaces())?, Inputs::read(load)?);
-    inputs.programs.iter().try_for_each(Program::check_suits_interface)?;
-    let (pins, old) = find(interface, load.target.pin_dir())?;
-    announce(swap(pins, &old, &named, &inputs.programs, inputs.change(), |_| Ok(()))?, load.json)
+pub fn replace(load: &LoadArgs) -> Result<Exit> {
+    if remote::find_run(&load.target)?.is_some() {
+        return remote::load(load, Command::Replace);
+    }
+    with_pins(|| match load.target.first()? {
+        Target::Cgroup(target) => cgroup::replace(load, target),
+        Target::Interface(interface) => {
+            let named = primary_names(load.target.interfaces())?;
+            let change = Change::read(load)?.for_interfaces()?;
+            let (pins, old) = find(interface, load.target.pin_dir())?;
+            announce(replace_pinned(pins, &old, &named, &change, |_| Ok(()))?, load.json)
+        }
+    })
+}
+
+pub fn detach(args: &DetachArgs) -> Result<Exit> {
+    if let Some(run) = remote::find_run(&args.target)? {
+        return remote::execute(run, Command::Detach { json: args.json }, &[]);
+    }
+    with_pins(|| match args.target.first()? {
+        Target::Cgroup(target) => cgroup::detach(args, target),
+        Target::Interface(interface) => detach_pinned(args, interface),
+    })
 }
 
 /// Attaches programs if they pass `check`, and returns the attachment on each interface.
-pub fn add(
+pub fn attach_pinned(
     pins: PinDir,
     interfaces: &[String],
     mode: Option<Mode>,
-    programs: &[Program],
-    change: Change<'_>,
+    change: &Change<'_>,
     check: impl FnOnce(&Engine) -> Result<()>,
 ) -> Result<(Vec<Pinned>, Outcome)> {
     interfaces.iter().try_for_each(|name| pins.check_vacant(name))?;
-    let (mut engine, changes) = change
-        .build(programs, &[], |builder| builder.for_attachment().pin_dir(pins.path()).build())?;
-    builtins::connect(programs, &mut engine, interfaces)?;
+    let (engine, changes) = change.build_chain(interfaces, false, &[], |builder| {
+        builder.for_attachment().pin_dir(pins.path()).build()
+    })?;
     check(&engine)?;
-    if !change.args.exclusive {
-        exclusive::check(&engine, interfaces)?;
-    }
-    let label = program::label(programs);
+    let label = program::label(&change.programs);
     if change.args.dry_run {
         let asked = interfaces.iter().map(|name| Ok((Interface::named(name)?, mode)));
         PinDir::rehearse(&engine, &asked.collect::<Result<Vec<_>>>()?)?;
@@ -85,29 +90,27 @@ pub fn add(
 }
 
 /// Replaces programs on all the interfaces that share them, of which the user has `named` some.
-pub fn swap(
+pub fn replace_pinned(
     pins: PinDir,
     old: &Pinned,
     named: &[String],
-    programs: &[Program],
-    change: Change<'_>,
+    change: &Change<'_>,
     check: impl FnOnce(&Engine) -> Result<()>,
 ) -> Result<(Vec<Pinned>, Outcome)> {
     let interfaces: Vec<_> = old.interfaces().iter().map(|it| it.name().to_owned()).collect();
     let first = old.interface().name();
     if let Some(other) = named.iter().find(|name| !interfaces.contains(name)) {
         bail!(
-            "{other} and {first} do not share their programs; replace each by itself, or detach and attach them together"
+            "{other} and {first} do not share their programs; replace each by itself, or detach \
+             and attach them together"
         );
     }
     let maps = [old.maps(), old.kept_maps()].concat();
-    let (mut engine, changes) =
-        change.build(programs, &maps, |builder| builder.replacing_pinned(old).build())?;
-    builtins::connect(programs, &mut engine, &interfaces)?;
+    let was_exclusive = exclusive::obstacle(old.counters()?.stages()).is_some();
+    let (engine, changes) = change.build_chain(&interfaces, was_exclusive, &maps, |builder| {
+        builder.replacing_pinned(old).build()
+    })?;
     check(&engine)?;
-    if !change.args.exclusive && exclusive::obstacle(old.counters()?.stages()).is_none() {
-        exclusive::check(&engine, &interfaces)?;
-    }
     let is_dry_run = change.args.dry_run;
     let mut all = vec![match is_dry_run {
         true => old.clone(),
@@ -120,7 +123,7 @@ pub fn swap(
         let present = all.iter().map(|pinned| (pinned.interface().clone(), Some(pinned.mode())));
         PinDir::rehearse(&engine, &Vec::from_iter(present))?;
     }
-    let (label, verb) = (program::label(programs), change::verb(true, is_dry_run));
+    let (label, verb) = (program::label(&change.programs), change::verb(true, is_dry_run));
     let headlines = all.iter().map(|pinned| headline(&label, verb, pinned)).collect();
     Ok((all, Outcome { headlines, changes, is_dry_run }))
 }
@@ -131,17 +134,14 @@ fn headline(label: &str, verb: &str, pinned: &Pinned) -> String {
 }
 
 fn announce((all, outcome): (Vec<Pinned>, Outcome), json: bool) -> Result<Exit> {
-    all.iter().flat_map(Pinned::notes).for_each(|note| console::warn(console::escape(note)));
-    let status = json.then(|| all.iter().map(Attached::pinned).collect()).transpose()?;
+    all.iter().flat_map(Pinned::notes).for_each(|note| console::warn_line(note));
+    let status = json.then(|| all.iter().map(TargetStatus::pinned).collect()).transpose()?;
     outcome.show(status).map(|()| Exit::Done)
 }
 
-fn detach(args: &DetachArgs) -> Result<Exit> {
-    let (interface, pin_dir) = match args.target.first()? {
-        Target::Interface(interface) => (interface, args.target.pin_dir()),
-        Target::Cgroup(target) => return cgroup::detach(args, target),
-    };
-    let (interfaces, mut last) = (main_names(args.target.interfaces())?, Vec::new());
+fn detach_pinned(args: &DetachArgs, interface: &str) -> Result<Exit> {
+    let pin_dir = args.target.pin_dir();
+    let (interfaces, mut last) = (primary_names(args.target.interfaces())?, Vec::new());
     let pins = PinDir::open(pin_dir)?;
     // Another tool may have removed the programs, or their pins.
     for name in &interfaces {
@@ -158,7 +158,7 @@ fn detach(args: &DetachArgs) -> Result<Exit> {
             last.push(found.ok_or_else(|| absent(name, pin_dir))?);
         }
     }
-    let status = args.json.then(|| last.iter().map(Attached::pinned).collect()).transpose()?;
+    let status = args.json.then(|| last.iter().map(TargetStatus::pinned).collect()).transpose()?;
     let detach =
         |name: &String| pins.detach(name)?.then_some(()).ok_or_else(|| absent(name, pin_dir));
     signals::uninterrupted(|| interfaces.iter().try_for_each(detach))??;
@@ -182,17 +182,6 @@ fn what_is_left(pinned: &Pinned, detached: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| format!("maps freed, unless pinned by name: {}", names.join(", ")))
 }
 
-/// Interfaces may be given by any of their names.
-pub fn main_names(interfaces: &[String]) -> Result<Vec<String>> {
-    let mut names = Vec::<String>::new();
-    for name in interfaces {
-        let name = Interface::named(name)?.name().to_owned();
-        ensure!(!names.contains(&name), "{name} is named twice; name each interface once");
-        names.push(name);
-    }
-    Ok(names)
-}
-
 /// An interface's pinned attachment. Other commands wait until the directory is dropped.
 pub fn find(interface: &str, pin_dir: &Path) -> Result<(PinDir, Pinned)> {
     let pins = PinDir::open(pin_dir)?.ok_or_else(|| absent(interface, pin_dir))?;
@@ -213,31 +202,5 @@ fn absent(name: &str, pin_dir: &Path) -> Error {
              use the tool that attached it, or the --pin-dir that was given then",
             pin_dir.display()
         ),
-    }
-}
-
-/// The programs and files that a command names. They may be slow to come, so they are read before
-/// other commands are kept waiting.
-struct Inputs<'a> {
-    args: &'a LoadArgs,
-    programs: Vec<Program>,
-    files: Files,
-}
-
-impl<'a> Inputs<'a> {
-    fn read(args: &'a LoadArgs) -> Result<Self> {
-        let backend = args.engine.chosen_backend().unwrap_or(Backend::Kernel);
-        ensure!(
-            backend == Backend::Kernel,
-            "only the kernel runs programs after xdplane has ended; \
-             for the {backend} back end use `xdplane run -i`"
-        );
-        let programs = Program::open_all(&args.programs)?;
-        Ok(Self { args, programs, files: args.engine.files()?.complete()? })
-    }
-
-    fn change(&self) -> Change<'_> {
-        let LoadArgs { engine, fresh_map, change, .. } = self.args;
-        Change { options: engine, files: &self.files, fresh_maps: fresh_map, args: change }
     }
 }

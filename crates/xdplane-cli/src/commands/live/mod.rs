@@ -1,61 +1,35 @@
 //! The commands that use real interfaces for as long as they run.
 
 mod capture;
-mod commands;
-mod describe;
-mod followers;
-mod loader;
-mod packets;
+mod live_run;
 mod persist;
-mod relay;
+mod requests;
 mod run;
-mod running;
-mod send;
-mod shared;
-mod stages;
 
-use std::time::Duration;
-
-use anyhow::Result;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use xdplane::attach::Interface;
-use xdplane::live::{Plane, PlaneBuilder};
-
-use crate::args::EngineArgs;
-use crate::process::{console, signals};
-
+use anyhow::{Result, bail};
 pub use capture::capture;
 pub use run::run;
-pub use send::Sender;
+use xdplane::Verdict;
+use xdplane::live::Pass;
+pub use xdplane::unstable::supervisor::sender::Sender;
 
-/// How often a live command looks up from its work.
-const TICK: Duration = Duration::from_millis(50);
+use crate::args::{LiveArgs, primary_names};
 
-/// From now on no terminal, and no reader of messages, can hold the process up.
-pub fn stay_up() -> Result<()> {
-    signals::ignore_job_control()?;
-    console::never_wait()
-}
-
-/// A service of `Type=notify` counts as started from here on.
-fn tell_systemd() {
-    if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
-        console::warn(format_args!("cannot tell systemd that the run is ready: {error}"));
-    }
-}
-
-pub fn index_of(interface: &str) -> Result<u32> {
-    Ok(Interface::named(interface)?.index())
-}
-
-/// Opens a plane with a worker for each queue, and for each CPU that a cpumap is given.
-fn open(choices: PlaneBuilder, args: &EngineArgs) -> Result<Plane> {
-    // Each queue takes a few descriptors. If they still run out, that error says so.
-    let limit = getrlimit(Resource::Nofile);
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-    if let Some(workers) = args.chosen_workers() {
-        return Ok(choices.workers(workers).open()?);
-    }
-    let (plane, wanted) = (choices.clone().open()?, args.redirects.workers());
-    Ok(if plane.workers() < wanted { choices.workers(wanted).open()? } else { plane })
+/// For a replay, `-i` sends every packet that would leave or reach the host, and `--pass` sends
+/// those that would reach it. With neither, there is no sender.
+pub fn open_sender(args: &LiveArgs) -> Result<Option<Sender>> {
+    let (names, verdicts): (&[_], &[_]) = match (&args.interfaces[..], &args.pass) {
+        (_, Some(Pass::Host)) => {
+            bail!("--pass host is for an interface's own packets; leave out -r and --generate")
+        }
+        (names @ [_, ..], None) => (names, &[Verdict::Pass, Verdict::Tx, Verdict::Redirect]),
+        (names @ [_, ..], Some(Pass::Drop)) => (names, &[Verdict::Tx, Verdict::Redirect]),
+        ([_, ..], Some(_)) => bail!("-i and --pass IFACE both say where to send; give one"),
+        ([], Some(Pass::Interface(name))) => (std::slice::from_ref(name), &[Verdict::Pass]),
+        ([], _) => match args.ports.only_for_sockets().or(args.rate.map(|_| "--rate")) {
+            Some(option) => bail!("{option} is for an interface; add -i IFACE"),
+            None => return Ok(None),
+        },
+    };
+    Ok(Some(Sender::new(args.ports.plane(&primary_names(names)?).open()?, verdicts, args.rate)?))
 }

@@ -2,65 +2,59 @@
 
 use std::path::Path;
 use std::thread;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use xdplane::Engine;
 use xdplane::attach::{Events, Interface, PinDir, Pinned};
-use xdplane::replay::EventFormat;
+use xdplane::unstable::supervisor::query::Query;
+use xdplane::unstable::supervisor::{POLL_INTERVAL, unix_time};
 
-use super::TICK;
-use crate::args::{RunArgs, TargetArgs, with_event_types};
-use crate::commands::attach;
-use crate::commands::status::Watched;
-use crate::load::change::{Change, Outcome};
-use crate::load::program::Program;
-use crate::metrics::{self, Endpoint};
+use crate::args::RunArgs;
+use crate::commands::attach::change::{Change, Outcome};
+use crate::commands::events::format_after_replacement;
+use crate::commands::{attach, status};
 use crate::output::{self, Outputs, Plan};
-use crate::process::{Exit, console, signals};
+use crate::process::{self, Exit, console, signals};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn run(
     args: &RunArgs,
     interfaces: &[String],
-    programs: &[Program],
-    change: Change<'_>,
+    change: &Change<'_>,
     plan: &Plan,
 ) -> Result<Exit> {
     let pin_dir = args.live.pin_dir.as_deref().unwrap_or(Path::new(PinDir::DEFAULT));
-    let endpoint = args.live.metrics.map(Endpoint::bind).transpose()?;
+    let metrics = status::bind_metrics(args.live.metrics)?;
     output::check_all(plan)?;
     let mut format = None;
     let check = |engine: &Engine| args.output.event_format(engine).map(|it| format = Some(it));
-    let (all, outcome) = attach_or_replace(args, pin_dir, interfaces, programs, change, check)?;
+    let (all, outcome) = attach_or_replace(args, pin_dir, interfaces, change, check)?;
     all.iter().filter(|_| args.live.ports.promiscuous).try_for_each(Pinned::set_promiscuous)?;
-    all.iter().flat_map(Pinned::notes).for_each(|note| console::warn(console::escape(note)));
+    all.iter().flat_map(Pinned::notes).for_each(|note| console::warn_line(note));
     outcome.lines().for_each(console::say);
     // Holding them would keep the maps of programs that have since been replaced.
     drop(all);
 
-    let watched = Watched::new(&TargetArgs::of_interfaces(interfaces, pin_dir))?;
+    let query = Query::new(interfaces, None, pin_dir, console::warn_line)?;
     let mut outputs = Outputs::open(plan, None, format.as_ref())?;
     let mut follower = Follower { args, pin_dir, events: None, first_gap: None };
-    follower.start(&watched.interfaces()?, &mut outputs);
-    let shown = watched.clone();
-    let page = move || Ok(metrics::render(&shown.gather()?));
-    let server = endpoint.map(|endpoint| endpoint.serve(page)).transpose()?;
-    let names = console::escape(&interfaces.join(", "));
-    console::say(format_args!("ready: {names}: in the kernel, pinned"));
-    super::tell_systemd();
+    follower.start(&query.remaining_interfaces()?, &mut outputs);
+    let (names, served) = (interfaces.join(", "), query.clone());
+    let server = status::serve_metrics(metrics, move || served.gather())?;
+    process::announce_ready(&format!("{names}: in the kernel, pinned"));
 
-    let (start, mut checked, mut errors) = (Instant::now(), Instant::now(), Vec::<Error>::new());
+    let (start, mut checked, mut errors) = (Instant::now(), Instant::now(), Vec::new());
     while !signals::wants_stop() && args.duration.is_none_or(|limit| start.elapsed() < limit) {
-        follower.turn(&mut outputs);
+        follower.poll(&mut outputs);
         if checked.elapsed() > CHECK_INTERVAL {
-            let mut left = watched.interfaces()?;
+            let mut left = query.remaining_interfaces()?;
             left.retain(|interface| interface.occupants().iter().any(|it| !it.is_helper()));
             if left.is_empty() {
-                errors.push(Error::msg(format!(
+                errors.push(anyhow!(
                     "{names}: the programs have been detached, or the interface deleted"
-                )));
+                ));
                 break;
             }
             follower.start(&left, &mut outputs);
@@ -69,16 +63,13 @@ pub fn run(
     }
     drop((server, follower.events));
     errors.extend(follower.first_gap.into_iter().chain(outputs.finish().errors));
-    let last = watched.gather();
-    if last.as_ref().is_ok_and(|last| !last.attachments.is_empty()) {
-        console::say("the programs stay attached; `xdplane detach` removes them");
-    }
-    errors.extend(
-        last.and_then(
-            |last| if plan.takes_stdout() { Ok(()) } else { last.show(args.output.json) },
-        )
-        .err(),
-    );
+    let shown = query.gather().map_err(Error::from).and_then(|last| {
+        if !last.attachments.is_empty() {
+            console::say("the programs stay attached; `xdplane detach` removes them");
+        }
+        if plan.takes_stdout() { Ok(()) } else { status::show(&last, args.output.json) }
+    });
+    errors.extend(shown.err());
     errors.iter().for_each(console::error);
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
 }
@@ -87,14 +78,12 @@ fn attach_or_replace(
     args: &RunArgs,
     pin_dir: &Path,
     interfaces: &[String],
-    programs: &[Program],
-    change: Change<'_>,
+    change: &Change<'_>,
     check: impl FnOnce(&Engine) -> Result<()>,
 ) -> Result<(Vec<Pinned>, Outcome)> {
-    programs.iter().try_for_each(Program::check_suits_interface)?;
     let (pins, mode) = (PinDir::create(pin_dir)?, args.live.ports.mode());
     let Some(old) = pins.find(&interfaces[0])? else {
-        return attach::add(pins, interfaces, mode, programs, change, check);
+        return attach::attach_pinned(pins, interfaces, mode, change, check);
     };
     for name in interfaces {
         let present = pins.find(name)?.map(|pinned| pinned.mode());
@@ -105,7 +94,7 @@ fn attach_or_replace(
             );
         }
     }
-    attach::swap(pins, &old, interfaces, programs, change, check)
+    attach::replace_pinned(pins, &old, interfaces, change, check)
 }
 
 /// Writes `--events`, whenever no other process is following them.
@@ -120,43 +109,38 @@ impl Follower<'_> {
     fn start(&mut self, interfaces: &[Interface], outputs: &mut Outputs) {
         let is_due = self.args.output.events.is_some() && self.events.is_none();
         let Some(interface) = interfaces.first().filter(|_| is_due) else { return };
+        let types = &self.args.output.event_type;
         let pinned = attach::find(interface.name(), self.pin_dir);
         match pinned.and_then(|(_pins, pinned)| Ok(pinned.events()?)) {
             Ok(events) => {
-                outputs.set_event_format(&format(self.args, &events));
+                outputs.set_event_format(&format_after_replacement(events.format(), types));
                 self.events = Some(events);
             }
-            Err(error) => self.miss(error),
+            Err(error) => self.note_gap(error),
         }
     }
 
-    fn turn(&mut self, outputs: &mut Outputs) {
-        let Some(events) = &mut self.events else { return thread::sleep(TICK) };
+    fn poll(&mut self, outputs: &mut Outputs) {
+        let Some(events) = &mut self.events else { return thread::sleep(POLL_INTERVAL) };
+        let types = &self.args.output.event_type;
         let before = events.replacements();
-        let batch = match events.next(TICK) {
+        let batch = match events.next(POLL_INTERVAL) {
             Ok(batch) => batch,
-            Err(error) => return self.miss(error.into()),
+            Err(error) => return self.note_gap(error.into()),
         };
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let now = unix_time();
         batch.iter().for_each(|event| outputs.write_event(event, now));
         if events.replacements() != before {
-            outputs.set_event_format(&format(self.args, events));
+            outputs.set_event_format(&format_after_replacement(events.format(), types));
         }
         outputs.keep_readers_current();
     }
 
-    fn miss(&mut self, error: Error) {
+    fn note_gap(&mut self, error: Error) {
         self.events = None;
         self.first_gap.get_or_insert_with(|| {
             console::warn(format_args!("--events will go on when it can: {error:#}"));
             error.context("--events may lack some")
         });
     }
-}
-
-fn format(args: &RunArgs, events: &Events) -> EventFormat {
-    with_event_types(events.format(), &args.output.event_type).unwrap_or_else(|error| {
-        console::warn(format_args!("since the programs were replaced, {error:#}"));
-        events.format()
-    })
 }

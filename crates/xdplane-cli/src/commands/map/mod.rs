@@ -10,9 +10,8 @@ use xdplane::attach::{PinDir, PinnedFilter};
 use xdplane::{List, LoadMode, Map};
 
 use crate::args::{MapArgs, MapOperation, MapRequest, Target, note_other_boot};
-use crate::commands::attach;
-use crate::control::{self, Command};
-use crate::load::change;
+use crate::commands::attach::{self, cgroup_programs, change};
+use crate::commands::remote::{self, Command};
 use crate::load::input::Stream;
 use crate::process::{Exit, console, signals};
 
@@ -42,9 +41,13 @@ pub fn map(args: &MapArgs) -> Result<Exit> {
     let pin_dir = args.target.pin_dir();
     match args.target.get()? {
         Target::Interface(interface) => {
-            if let Some(run) = control::find(interface)? {
+            if let Some(run) = remote::find_run(&args.target)? {
                 let file = file.map(Stream::into_input).transpose()?;
-                return run.ask(Command::Map(args.request.clone()), &Vec::from_iter(file));
+                return remote::execute(
+                    run,
+                    Command::Map(args.request.clone()),
+                    &Vec::from_iter(file),
+                );
             }
             let (pins, pinned) = attach::find(interface, pin_dir)?;
             let (all, kept, boot_time) = (pinned.maps(), pinned.kept_maps(), pinned.boot_time());
@@ -54,8 +57,8 @@ pub fn map(args: &MapArgs) -> Result<Exit> {
             on_pinned(args, pins, &maps, file)
         }
         Target::Cgroup(target) => {
-            let (pins, _, filters) = attach::filters::find(target, pin_dir)?;
-            let all = attach::filters::maps(&filters);
+            let (pins, _, filters) = cgroup_programs::find(target, pin_dir)?;
+            let all = cgroup_programs::maps(&filters);
             let mut kept = Vec::from_iter(filters.iter().flat_map(PinnedFilter::kept_maps));
             kept.sort_by(|a, b| a.name().cmp(b.name()));
             kept.dedup_by(|a, b| a.name() == b.name());
@@ -64,7 +67,7 @@ pub fn map(args: &MapArgs) -> Result<Exit> {
                     && filters.iter().all(|it| it.map(name).is_err())
             };
             let filter = match args.request.operation.map().filter(|name| !is_only_kept(name)) {
-                Some(name) => attach::filters::owner_of(name, &filters)?,
+                Some(name) => cgroup_programs::owner_of(name, &filters)?,
                 None => &filters[0],
             };
             let (find, boot_time) = (&|name: &str| filter.map(name), filter.boot_time());

@@ -29,10 +29,10 @@ pub fn list(used: &[Map], kept: &[Map], json: bool) -> Result<()> {
             object
         };
         let maps: Value = maps.map(describe).collect();
-        return console::print(&(console::json(&json!({ "format": FORMAT, "maps": maps })) + "\n"));
+        return console::print_json(&json!({ "format": FORMAT, "maps": maps }));
     }
     let row = |(map, is_kept): (&Map, bool)| {
-        let name = escape(map.name()) + if is_kept { " (kept)" } else { "" };
+        let name = map.name().to_owned() + if is_kept { " (kept)" } else { "" };
         let sizes = [map.key_size() as u64, map.value_size() as u64, map.max_entries().into()];
         [&[name, map.type_name()][..], &sizes.map(grouped)].concat()
     };

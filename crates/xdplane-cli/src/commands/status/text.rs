@@ -1,25 +1,28 @@
 //! The status for people.
 
 use indicatif::DecimalBytes;
+use xdplane::Direction;
+use xdplane::unstable::supervisor::status::{
+    CgroupHook, CgroupStatus, HookedProgram, Owner, RunStatus, Status, TargetStatus, Totals,
+};
 
-use super::cgroup::CgroupStatus;
-use super::model::{Attached, Owner, Report, RunFacts, Totals};
 use crate::format::Table;
 use crate::format::numbers::counted;
 use crate::process::console::escape;
-use crate::report::summary::stages;
+use crate::report::{builtins, programs};
 
-pub fn render(report: &Report) -> String {
-    if report.attachments.is_empty() {
+pub fn render(status: &Status) -> String {
+    if status.attachments.is_empty() {
         return "Nothing is attached.".into();
     }
-    report.attachments.iter().map(attachment).collect::<Vec<_>>().join("\n\n")
+    status.attachments.iter().map(attachment).collect::<Vec<_>>().join("\n\n")
 }
 
-fn attachment(attached: &Attached) -> String {
-    let Attached { totals, programs, maps, kept, settings, interfaces, notes, pins, .. } = attached;
+fn attachment(attached: &TargetStatus) -> String {
+    let TargetStatus { totals, programs, maps, kept, settings, interfaces, notes, pins, .. } =
+        attached;
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
-    facts.extend(attached.cgroup.iter().flat_map(CgroupStatus::lines));
+    facts.extend(attached.cgroup.iter().flat_map(cgroup_lines));
     facts.extend(attached.run.iter().flat_map(run_lines));
     facts.extend(other_sockets(attached));
     facts.extend(pins.iter().map(|path| format!("Pinned at {path}")));
@@ -37,10 +40,12 @@ fn attachment(attached: &Attached) -> String {
     facts.extend(notes.iter().map(|note| format!("Note: {note}")));
     let mut lines: Vec<_> = facts.iter().map(|fact| escape(fact)).collect();
     let verdicts = totals.as_ref().map(|Totals { verdicts, packets, .. }| {
-        Table::of_shares("Verdict", verdicts.iter().map(|(name, n)| (escape(name), n)), *packets)
+        Table::of_shares("Verdict", verdicts.iter().map(|(name, n)| (name.into(), n)), *packets)
     });
-    let tables = verdicts.into_iter().chain([stages::table_of(programs)]);
-    let tables = tables.chain(attached.cgroup.as_ref().and_then(CgroupStatus::table));
+    let tables = verdicts.into_iter().chain([programs::table(programs)]);
+    let traffic =
+        |it: &CgroupStatus| Some(builtins::traffic_table(it.traffic.as_ref()?, Some(&it.cgroup)));
+    let tables = tables.chain(attached.cgroup.as_ref().and_then(traffic));
     for table in tables.filter_map(|table| table.render()) {
         lines.extend([""].into_iter().chain(table.lines()).map(String::from));
     }
@@ -48,12 +53,12 @@ fn attachment(attached: &Attached) -> String {
     escape(&heading(attached)) + &indented.collect::<String>()
 }
 
-fn heading(attached: &Attached) -> String {
+fn heading(attached: &TargetStatus) -> String {
     const MOST_NAMED: usize = 4;
     if let Some(status) = &attached.cgroup {
-        return status.heading();
+        return format!("{}: cgroup id {}", status.cgroup, status.cgroup_id);
     }
-    let Attached { owner, mode, id, name, link, programs, up, run, .. } = attached;
+    let TargetStatus { owner, mode, id, name, link, programs, up, run, .. } = attached;
     let what = match programs.len() {
         0 if run.is_some() => "no program".into(),
         0 => name.clone().unwrap_or_else(|| "a program".into()),
@@ -91,7 +96,7 @@ fn map_line(label: &str, maps: &[String]) -> Option<String> {
 }
 
 /// A run tells of its own sockets, and its engine has one on every queue.
-fn other_sockets(Attached { sockets, run, programs, .. }: &Attached) -> Option<String> {
+fn other_sockets(TargetStatus { sockets, run, programs, .. }: &TargetStatus) -> Option<String> {
     let is_own = |queue: &&u32| {
         run.as_ref().is_some_and(|run| !programs.is_empty() || run.sockets.contains(queue))
     };
@@ -104,11 +109,11 @@ fn list<'a>(queues: impl Iterator<Item = &'a u32>) -> String {
     queues.map(u32::to_string).collect::<Vec<_>>().join(", ")
 }
 
-fn run_phrase(RunFacts { pid, backend, .. }: &RunFacts) -> String {
+fn run_phrase(RunStatus { pid, backend, .. }: &RunStatus) -> String {
     format!("run by xdplane in process {pid}, {backend} back end")
 }
 
-fn run_lines(run: &RunFacts) -> impl Iterator<Item = String> {
+fn run_lines(run: &RunStatus) -> impl Iterator<Item = String> {
     let queues = list(run.sockets.iter());
     let receive = run.receive.as_ref().filter(|_| !queues.is_empty());
     let shared = if run.backend == "kernel" { "All counters" } else { "The programs' counters" };
@@ -127,4 +132,29 @@ fn totals_lines(totals: &Totals) -> Vec<String> {
         lost.map(|(cause, packets)| format!("Lost: {}, {cause}", counted(packets, "packet")));
     let all = format!("{}, {}", counted(totals.packets, "packet"), DecimalBytes(totals.bytes));
     [all].into_iter().chain(lost).collect()
+}
+
+fn cgroup_lines(status: &CgroupStatus) -> Vec<String> {
+    let describe = |HookedProgram { id, name, cgroup, object, .. }: &HookedProgram| {
+        let name = name.as_deref().unwrap_or("a program");
+        let whose = object.as_ref().map_or("another tool's".into(), |it| format!("of {it}"));
+        let origin = match cgroup.as_deref() {
+            Some(path) if path == status.cgroup => String::new(),
+            path => format!(", from {}", path.unwrap_or("a cgroup out of sight")),
+        };
+        format!("  {name}, {whose}, program id {id}{origin}")
+    };
+    let mut lines = Vec::new();
+    for (direction, hook) in Direction::BOTH.iter().zip([&status.ingress, &status.egress]) {
+        let CgroupHook { sharing, attached, effective } = hook;
+        let title = sharing.as_ref().map_or("Attached".into(), |it| format!("Attached as {it}"));
+        for (title, programs) in [(&*title, attached), ("Effective", effective)] {
+            lines.push(format!(
+                "{title}, {direction}:{}",
+                if programs.is_empty() { " none" } else { "" }
+            ));
+            lines.extend(programs.iter().map(describe));
+        }
+    }
+    lines
 }

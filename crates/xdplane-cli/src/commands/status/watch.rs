@@ -3,32 +3,29 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use xdplane::Direction;
+use xdplane::unstable::supervisor::POLL_INTERVAL;
+use xdplane::unstable::supervisor::query::Query;
+use xdplane::unstable::supervisor::status::{CgroupStatus, Status, TargetStatus, Totals};
 
-use super::model::{Attached, Report, Totals};
 use crate::args::StatusArgs;
 use crate::format::numbers::rate;
 use crate::process::console::{self, escape};
 use crate::process::signals;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-/// The longest that a signal goes unnoticed.
-const TURN: Duration = Duration::from_millis(50);
 
-/// Goes on from `last` until it is told to stop, and gives the report of that moment.
-pub fn watch(
-    args: &StatusArgs,
-    mut last: Report,
-    look: impl Fn() -> Result<Report>,
-) -> Result<Report> {
-    let (start, mut looked_at) = (Instant::now(), Instant::now());
+/// Shows what changes after `last`, until it is told to stop.
+pub fn watch(args: &StatusArgs, mut last: Status, query: &Query) -> Result<()> {
+    let (start, mut gathered_at) = (Instant::now(), Instant::now());
     let is_over = || args.duration.is_some_and(|duration| start.elapsed() >= duration);
     while !signals::wants_stop() && !console::is_broken() && !is_over() {
-        std::thread::sleep(TURN);
-        if looked_at.elapsed() < INTERVAL {
+        std::thread::sleep(POLL_INTERVAL);
+        if gathered_at.elapsed() < INTERVAL {
             continue;
         }
-        let now = look()?;
-        let interval = std::mem::replace(&mut looked_at, Instant::now()).elapsed();
+        let now = query.gather()?;
+        let interval = std::mem::replace(&mut gathered_at, Instant::now()).elapsed();
         for line in changes(&last, &now, interval) {
             match args.json {
                 true => console::say(line),
@@ -37,10 +34,10 @@ pub fn watch(
         }
         last = now;
     }
-    look()
+    Ok(())
 }
 
-fn changes(before: &Report, now: &Report, interval: Duration) -> Vec<String> {
+fn changes(before: &Status, now: &Status, interval: Duration) -> Vec<String> {
     let gone = before.attachments.iter().filter(|old| counterpart(now, old).is_none());
     let mut lines: Vec<_> = gone.map(|old| format!("{}: detached", old.target())).collect();
     for attached in &now.attachments {
@@ -50,19 +47,19 @@ fn changes(before: &Report, now: &Report, interval: Duration) -> Vec<String> {
             Some(old) => (version(old) != version(attached)).then(|| format!("{target}: replaced")),
         });
         let cgroups = old.and_then(|old| old.cgroup.as_ref()).zip(attached.cgroup.as_ref());
-        lines.extend(cgroups.into_iter().flat_map(|(old, new)| new.changes(old, interval)));
+        lines.extend(cgroups.into_iter().flat_map(|(old, new)| cgroup_changes(old, new, interval)));
         let totals = old.and_then(|old| old.totals.as_ref()).zip(attached.totals.as_ref());
         lines.extend(totals.map(|(old, new)| format!("{target}: {}", rates(old, new, interval))));
     }
     lines
 }
 
-fn version(attached: &Attached) -> (Option<u32>, Option<u64>) {
+fn version(attached: &TargetStatus) -> (Option<u32>, Option<u64>) {
     (attached.id, attached.run.as_ref().map(|run| run.replacements))
 }
 
-fn counterpart<'a>(report: &'a Report, attached: &Attached) -> Option<&'a Attached> {
-    let mut all = report.attachments.iter();
+fn counterpart<'a>(status: &'a Status, attached: &TargetStatus) -> Option<&'a TargetStatus> {
+    let mut all = status.attachments.iter();
     all.find(|it| it.target() == attached.target() && it.mode == attached.mode)
 }
 
@@ -76,4 +73,21 @@ fn rates(old: &Totals, new: &Totals, interval: Duration) -> String {
         parts.extend(moved.map(|(name, count)| format!("{name} {}", rate(count, interval))));
     }
     parts.join(", ")
+}
+
+/// Whether other programs are in effect, and a meter's rates.
+fn cgroup_changes(old: &CgroupStatus, new: &CgroupStatus, interval: Duration) -> Vec<String> {
+    let mut lines = Vec::new();
+    let hooks = [[&old.ingress, &new.ingress], [&old.egress, &new.egress]];
+    for (direction, hooks) in Direction::BOTH.map(|it| it.to_string()).iter().zip(hooks) {
+        let [before, now] = hooks.map(|it| Vec::from_iter(it.effective.iter().map(|it| it.id)));
+        lines.extend((before != now).then(|| format!("the {direction} filters have changed")));
+        let packets = |status: &CgroupStatus| {
+            let rows = status.traffic.as_ref()?.iter().filter(|row| row.direction == *direction);
+            Some(rows.map(|row| row.packets).fold(0, u64::saturating_add))
+        };
+        let more = packets(new).zip(packets(old)).map(|(new, old)| new.saturating_sub(old));
+        lines.extend(more.map(|more| format!("{direction} {}", rate(more, interval))));
+    }
+    lines.iter().map(|line| format!("{}: {line}", new.cgroup)).collect()
 }

@@ -5,51 +5,32 @@ use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result};
-use xdplane::{Engine, Map};
+use xdplane::Map;
 
-use super::count::protocol_name;
+use super::protocols::protocol_name;
 use crate::format::Table;
 use crate::format::numbers::{counted, grouped};
 
 const LARGEST_SHOWN: usize = 5;
 
-pub struct Flows {
-    map: Map,
-    /// The name of the global.
-    untracked: String,
-}
-
-impl Flows {
-    /// `prefix` qualifies its names in a chain.
-    pub fn new(engine: &Engine, prefix: &str) -> Result<Self> {
-        Ok(Self {
-            map: engine.map(&format!("{prefix}flows"))?,
-            untracked: format!("{prefix}untracked"),
-        })
+/// `untracked` is the value of the global of that name.
+pub fn describe(map: &Map, untracked: &[u8]) -> Result<String> {
+    let (keys, mut largest) = (map.keys()?, Vec::new());
+    for key in &keys {
+        let flow = map.get(key)?.and_then(|totals| Flow::decode(key, &totals));
+        largest.push(flow.context("the map of flows has an unknown layout")?);
+        largest.sort();
+        largest.truncate(LARGEST_SHOWN);
     }
-
-    pub fn describe(&self, engine: &Engine) -> Result<String> {
-        let keys = self.map.keys()?;
-        let mut largest = Vec::new();
-        for key in &keys {
-            let flow = self.map.get(key)?.and_then(|totals| Flow::decode(key, &totals));
-            largest.push(flow.context("the map of flows has an unknown layout")?);
-            largest.sort();
-            largest.truncate(LARGEST_SHOWN);
-        }
-        let row = |flow: Flow| [flow.to_string(), grouped(flow.packets.0), grouped(flow.bytes.0)];
-        let table = Table::new(["Largest", "Packets", "Bytes"], largest.into_iter().map(row));
-
-        let mut lines = vec![counted(keys.len() as u64, "flow")];
-        lines.extend(table.render());
-        if let Some(untracked @ 1..) =
-            field(&engine.global(&self.untracked)?, 0).map(u64::from_ne_bytes)
-        {
-            let (packets, map) = (counted(untracked, "packet"), self.map.name());
-            lines.push(format!("{packets} found the map full; raise it with --map-size {map}=N"));
-        }
-        Ok(lines.join("\n"))
+    let row = |flow: Flow| [flow.to_string(), grouped(flow.packets.0), grouped(flow.bytes.0)];
+    let mut lines = vec![counted(keys.len() as u64, "flow")];
+    lines
+        .extend(Table::new(["Largest", "Packets", "Bytes"], largest.into_iter().map(row)).render());
+    if let Some(untracked @ 1..) = field(untracked, 0).map(u64::from_ne_bytes) {
+        let (packets, map) = (counted(untracked, "packet"), map.name());
+        lines.push(format!("{packets} found the map full; raise it with --map-size {map}=N"));
     }
+    Ok(lines.join("\n"))
 }
 
 /// Sorts the largest first, and equals in an order that does not depend on the map's.

@@ -1,118 +1,92 @@
-//! Reads what the built-in programs leave in their maps.
+//! Shows what the built-in programs have counted in their maps.
 
-mod block;
-mod count;
 mod flows;
-#[cfg(target_os = "linux")]
-mod forward;
-mod meter;
+mod protocols;
+
+use std::cmp::Reverse;
+use std::path::Path;
 
 use anyhow::Result;
+use indicatif::DecimalBytes;
 use xdplane::replay::Report;
-use xdplane::{Engine, Object, Stage};
+use xdplane::unstable::supervisor::counters::MeterRow;
+use xdplane::{Engine, Map};
 
-use self::block::Block;
-use self::count::Count;
-use self::flows::Flows;
-use crate::load::program::{Origin, Program};
+use self::protocols::protocol_name;
+use crate::format::Table;
+use crate::format::numbers::grouped;
+use crate::load::builtins::members;
 
-pub use meter::{Meter, Traffic};
+/// The map in which each built-in keeps its counters.
+const MAPS: [(&str, &str); 4] =
+    [("block", "reasons"), ("count", "protocols"), ("flows", "flows"), ("meter", "traffic")];
 
-/// For messages and help.
-pub fn names() -> String {
-    Object::builtins().collect::<Vec<_>>().join(", ")
+/// That map, for the first of an engine's programs that is this built-in.
+pub fn counters_of(builtin: &str, engine: &Engine) -> Option<Map> {
+    let (_, map) = MAPS.iter().find(|(name, _)| *name == builtin)?;
+    let (_, prefix) = members(engine).ok()?.into_iter().find(|(it, _)| it.object() == builtin)?;
+    engine.map(&format!("{prefix}{map}")).ok()
 }
 
-/// The built-ins among the programs, each with its stage's name in a chain.
-fn members(programs: &[Program], engine: &Engine) -> Result<Vec<(&'static str, Option<String>)>> {
-    let stages = engine.stages()?;
-    let named = stages.iter().map(|stage| (stage.position(), Some(stage.name().to_owned())));
-    let all = named.chain(stages.is_empty().then_some((0, None)));
-    let builtin = |(position, stage): (usize, _)| match programs.get(position)?.origin {
-        Origin::Builtin(name) => Some((name, stage)),
-        _ => None,
-    };
-    Ok(all.filter_map(builtin).collect())
+/// The IP protocols for which `count` has seen packets, by number.
+pub fn protocols(map: &Map) -> Vec<(u8, u64)> {
+    let count = |number: u8| Some((number, map.sum(u32::from(number).to_ne_bytes()).ok()??));
+    (0..=u8::MAX).filter_map(count).filter(|&(_, packets)| packets > 0).collect()
 }
 
-/// What the names of a stage's maps start with.
-fn prefix(stage: Option<&String>) -> String {
-    stage.map(|name| format!("{name}:")).unwrap_or_default()
+/// The packets for each of `block`'s reasons.
+pub fn reasons(map: &Map) -> Vec<(String, u64)> {
+    let row = |key: Vec<u8>| Some((map.key_text(&key), map.sum(key).ok()??));
+    map.keys().unwrap_or_default().into_iter().filter_map(row).collect()
 }
 
-/// Tells those that need to know which interfaces they are on.
-#[cfg(target_os = "linux")]
-pub fn connect(programs: &[Program], engine: &mut Engine, interfaces: &[String]) -> Result<()> {
-    let mut forwards =
-        members(programs, engine)?.into_iter().filter(|(name, _)| *name == "forward");
-    forwards.try_for_each(|(_, stage)| forward::join(engine, &prefix(stage.as_ref()), interfaces))
+/// A paragraph of the summary for each built-in. In a chain, each starts with its program's name.
+pub fn describe(engine: &Engine, report: &Report) -> Result<Vec<String>> {
+    let mut paragraphs = Vec::new();
+    for (stage, prefix) in members(engine)? {
+        let Some((_, map)) = MAPS.iter().find(|(name, _)| *name == stage.object()) else {
+            continue;
+        };
+        let map = engine.map(&format!("{prefix}{map}"))?;
+        let (heading, ran) = match prefix.is_empty() {
+            true => (String::new(), report.packets() - report.skipped()),
+            false => (format!("{prefix}\n"), stage.packets()),
+        };
+        let text = match stage.object() {
+            "block" => {
+                let reasons = reasons(&map);
+                let all = reasons.iter().map(|(_, packets)| packets).sum();
+                Table::of_shares("Reason", reasons, all).render()
+            }
+            "count" => protocol_table(protocols(&map), ran).render(),
+            "meter" => traffic_table(&MeterRow::all(&map), None).render(),
+            _ => Some(flows::describe(&map, &engine.global(&format!("{prefix}untracked"))?)?),
+        };
+        paragraphs.extend(text.map(|text| heading + &text));
+    }
+    Ok(paragraphs)
 }
 
-/// What is known of a program, or of those in a chain, beyond their verdicts.
-pub struct Insight(Vec<(Option<String>, Reader)>);
-
-enum Reader {
-    Block(Block),
-    Count(Count),
-    Flows(Flows),
-    Meter(Meter),
+fn protocol_table(mut protocols: Vec<(u8, u64)>, ran: u64) -> Table {
+    protocols.sort_by_key(|&(_, packets)| Reverse(packets));
+    let others = ran.saturating_sub(protocols.iter().map(|(_, packets)| packets).sum());
+    let label = |number| format!("{number:>3} {}", protocol_name(number).unwrap_or_default());
+    let rows = protocols.into_iter().map(|(number, packets)| (label(number), packets));
+    Table::of_shares("Protocol", rows.chain([("    not IP".into(), others)]), ran)
 }
 
-impl Insight {
-    pub fn new(programs: &(impl AsRef<[Program]> + ?Sized), engine: &Engine) -> Result<Self> {
-        let mut readers = Vec::new();
-        for (name, stage) in members(programs.as_ref(), engine)? {
-            let prefix = prefix(stage.as_ref());
-            let reader = match name {
-                "block" => Reader::Block(Block::new(engine, &prefix)?),
-                "count" => Reader::Count(Count::new(engine, &prefix)?),
-                "flows" => Reader::Flows(Flows::new(engine, &prefix)?),
-                "meter" => Reader::Meter(Meter::new(engine.map("traffic")?)),
-                _ => continue,
-            };
-            readers.push((stage, reader));
-        }
-        Ok(Self(readers))
-    }
-
-    /// The IP protocols seen so far with their packets, by the first program that counts them.
-    pub fn protocols(&self) -> Option<Vec<(u8, u64)>> {
-        self.0.iter().find_map(|(_, reader)| match reader {
-            Reader::Count(count) => Some(count.protocols()),
-            _ => None,
-        })
-    }
-
-    /// The packets for each of `block`'s reasons.
-    pub fn reasons(&self) -> Option<Vec<(String, u64)>> {
-        self.0.iter().find_map(|(_, reader)| match reader {
-            Reader::Block(block) => Some(block.reasons()),
-            _ => None,
-        })
-    }
-
-    pub fn meter(&self) -> Option<&Meter> {
-        self.0.iter().find_map(|(_, reader)| match reader {
-            Reader::Meter(meter) => Some(meter),
-            _ => None,
-        })
-    }
-
-    /// Paragraphs for the summary. In a chain each is headed by its program's name.
-    pub fn describe(&self, engine: &Engine, report: &Report) -> Result<Option<String>> {
-        let (stages, mut paragraphs) = (engine.stages()?, Vec::new());
-        for (name, reader) in &self.0 {
-            let stage = stages.iter().find(|stage| Some(stage.name()) == name.as_deref());
-            let ran = stage.map_or(report.packets() - report.skipped(), Stage::packets);
-            let text = match reader {
-                Reader::Block(block) => block.table().render(),
-                Reader::Count(count) => count.table(ran).render(),
-                Reader::Meter(meter) => meter.read().table(None).render(),
-                Reader::Flows(flows) => Some(flows.describe(engine)?),
-            };
-            let heading = name.as_ref().map(|name| format!("{name}:\n")).unwrap_or_default();
-            paragraphs.extend(text.map(|text| heading + &text));
-        }
-        Ok((!paragraphs.is_empty()).then(|| paragraphs.join("\n\n")))
-    }
+/// Cgroups are named relative to `top`. A replay has only one group, and no `top`.
+pub fn traffic_table(rows: &[MeterRow], top: Option<&str>) -> Table {
+    let rows =
+        rows.iter().map(|MeterRow { cgroup, cgroup_id, direction, protocol, packets, bytes }| {
+            let place =
+                top.map(|top| match cgroup.as_ref().map(|it| Path::new(it).strip_prefix(top)) {
+                    Some(Ok(below)) => format!(" in {}", Path::new(".").join(below).display()),
+                    _ => format!(" in a removed cgroup, id {cgroup_id}"),
+                });
+            let protocol = protocol_name(*protocol).map_or(protocol.to_string(), String::from);
+            let label = format!("{direction:7}  {protocol}{}", place.unwrap_or_default());
+            [label, grouped(*packets), DecimalBytes(*bytes).to_string()]
+        });
+    Table::new(["Traffic", "Packets", "Bytes"], rows)
 }

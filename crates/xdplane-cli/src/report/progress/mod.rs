@@ -7,13 +7,13 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use xdplane::Map;
 use xdplane::replay::Report;
 
 use self::notices::Notices;
 use self::rates::Rates;
 use crate::format::numbers::counted;
 use crate::process::console;
-use crate::report::builtins::Insight;
 
 /// A run that ends sooner needs no bar.
 const BAR_DELAY: Duration = Duration::from_millis(500);
@@ -37,8 +37,9 @@ impl Progress {
         Self { rates: Rates::with_verdicts(), ..Self::new() }
     }
 
-    pub fn show(&mut self, report: &Report, insight: Option<&Insight>) {
-        let lines = [self.notices.news(report), self.rates.due(report, insight)].concat();
+    /// `protocols` finds the map of the built-in `count`, if that is one of the programs.
+    pub fn show(&mut self, report: &Report, protocols: impl FnOnce() -> Option<Map>) {
+        let lines = [self.notices.news(report), self.rates.due(report, protocols)].concat();
         if !lines.is_empty() {
             let say = || console::say(lines.join("\n"));
             self.bar.as_ref().map_or_else(say, |bar| bar.suspend(say));

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use xdplane::Map;
 use xdplane::replay::Report;
+use xdplane::unstable::supervisor::counters::VERDICTS;
 
 use crate::format::numbers::rate;
-use crate::report::builtins::Insight;
-use crate::report::summary::VERDICTS;
+use crate::report::builtins;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -25,13 +26,13 @@ impl Rates {
     }
 
     /// Once a second, a line for each counter that has moved.
-    pub fn due(&mut self, report: &Report, insight: Option<&Insight>) -> Vec<String> {
+    pub fn due(&mut self, report: &Report, protocols: impl FnOnce() -> Option<Map>) -> Vec<String> {
         let interval = report.elapsed() - self.shown_at;
         if interval < INTERVAL {
             return Vec::new();
         }
         self.shown_at = report.elapsed();
-        let lines = self.counters(report, insight).into_iter().filter_map(|(label, total)| {
+        let lines = self.counters(report, protocols()).into_iter().filter_map(|(label, total)| {
             // A replacement may start a counter afresh.
             let packets =
                 total.saturating_sub(self.totals.insert(label.clone(), total).unwrap_or(0));
@@ -40,8 +41,8 @@ impl Rates {
         lines.collect()
     }
 
-    fn counters(&self, report: &Report, insight: Option<&Insight>) -> Vec<(String, u64)> {
-        let protocols = insight.and_then(Insight::protocols).unwrap_or_default();
+    fn counters(&self, report: &Report, protocols: Option<Map>) -> Vec<(String, u64)> {
+        let protocols = protocols.as_ref().map(builtins::protocols).unwrap_or_default();
         let mut counters = Vec::new();
         // Traffic that is not IP moves no protocol's counter, but should still show.
         if protocols.is_empty() || self.always_shows_verdicts {

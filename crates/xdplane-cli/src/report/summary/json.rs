@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use xdplane::unstable::supervisor::counters::{Counts, MeterRow, ProgramCounters};
 
-use super::{Summary, VERDICTS, stages};
+use super::Summary;
+use crate::report::builtins::{self, counters_of};
 
 const FORMAT: u32 = 1;
 
@@ -18,7 +20,7 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
         "truncated": report.snapped(),
         "faults": report.faults(),
         "unknown": report.unknown(),
-        "verdicts": counters(VERDICTS.map(|verdict| (verdict, report.verdict(verdict)))),
+        "verdicts": Counts::by_verdict(|verdict| report.verdict(verdict)),
     });
     if report.events() > 0 {
         object["events"] = report.events().into();
@@ -36,26 +38,26 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
             count.inspect(|&count| object[key] = count.into());
         }
     }
-    let Some((engine, insight)) = summary.engine else { return Ok(object) };
-    if let Some(protocols) = insight.protocols() {
-        object["protocols"] = counters(protocols);
+    let Some(engine) = summary.engine else { return Ok(object) };
+    if let Some(map) = counters_of("count", engine) {
+        object["protocols"] = counters(builtins::protocols(&map));
     }
-    if let Some(reasons) = insight.reasons() {
-        object["reasons"] = counters(reasons);
+    if let Some(map) = counters_of("block", engine) {
+        object["reasons"] = counters(builtins::reasons(&map));
     }
     if let Some(direction) = engine.direction() {
         object["direction"] = direction.to_string().into();
         object["congestion"] = report.congestion().into();
     }
-    if let Some(meter) = insight.meter() {
-        object["traffic"] = serde_json::to_value(meter.read())?;
+    if let Some(map) = counters_of("meter", engine) {
+        object["traffic"] = json!(MeterRow::all(&map));
     }
     if let chain @ [_, ..] = &engine.stages()?[..] {
-        object["programs"] = stages::json(chain);
+        object["programs"] = json!(ProgramCounters::all(chain));
     }
     Ok(object)
 }
 
-pub fn counters(counts: impl IntoIterator<Item = (impl ToString, u64)>) -> Value {
+fn counters(counts: impl IntoIterator<Item = (impl ToString, u64)>) -> Value {
     counts.into_iter().map(|(key, count)| (key.to_string(), count)).collect()
 }

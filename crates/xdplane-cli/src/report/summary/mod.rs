@@ -1,56 +1,26 @@
 //! What a run says at its end.
 
 mod json;
-pub mod stages;
-mod tallies;
 mod text;
 
 use anyhow::{Error, Result};
+use xdplane::Engine;
 use xdplane::replay::Report;
-use xdplane::{Engine, Loss, Verdict};
+use xdplane::unstable::supervisor::counters::LiveTotals;
 
-use crate::load::program::Program;
 use crate::output::Plan;
 use crate::process::{Exit, console};
-use crate::report::builtins::Insight;
-
-pub use tallies::Tallies;
-
-/// In the order of their return codes.
-pub const VERDICTS: [Verdict; 5] =
-    [Verdict::Aborted, Verdict::Drop, Verdict::Pass, Verdict::Tx, Verdict::Redirect];
 
 pub struct Summary<'a> {
-    pub programs: &'a [Program],
+    /// What the heading calls the programs.
+    pub label: String,
     /// A capture may have none.
-    pub engine: Option<(&'a Engine, &'a Insight)>,
-    /// On an interface the kernel has none.
+    pub engine: Option<&'a Engine>,
+    /// On an interface, the kernel has none.
     pub workers: Option<usize>,
     pub report: &'a Report,
-    pub live: Option<Live>,
+    pub live: Option<LiveTotals>,
     pub writes_events: bool,
-}
-
-/// What became of packets on real interfaces.
-pub struct Live {
-    /// How each interface was used.
-    pub modes: Vec<String>,
-    /// The kernel does not say.
-    pub sent: Option<u64>,
-    pub captured: Option<u64>,
-    pub lost: Vec<(Loss, u64)>,
-    /// The packets and events that an output lacks.
-    pub unwritten: u64,
-}
-
-impl Live {
-    /// Adds packets that were lost outside the plane.
-    pub fn lose(&mut self, cause: Loss, packets: u64) {
-        match self.lost.iter_mut().find(|(known, _)| *known == cause) {
-            Some((_, count)) => *count += packets,
-            None => self.lost.extend((packets > 0).then_some((cause, packets))),
-        }
-    }
 }
 
 impl Summary<'_> {

@@ -4,13 +4,15 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
+use xdplane::Engine;
 use xdplane::replay::Report;
+use xdplane::unstable::supervisor::counters::{LiveTotals, ProgramCounters, VERDICTS};
 
-use super::{Live, Summary, VERDICTS, stages};
+use super::Summary;
 use crate::format::Table;
 use crate::format::numbers::{counted, grouped, rate};
-use crate::load::program;
 use crate::process::console::escape;
+use crate::report::{builtins, programs};
 
 /// Of faults and of reasons to skip.
 const MOST_LISTED: usize = 10;
@@ -22,16 +24,17 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
     let unknowns = report.unknown_causes().iter().map(|it| (it.unknown.to_string(), it.count));
     let unknown = counted(report.unknown(), "packet");
     let snapped = counted(report.snapped(), "packet");
-    let stages = summary.engine.map(|(engine, _)| engine.stages()).transpose()?;
-    let insight = summary.engine.map(|(engine, insight)| insight.describe(engine, report));
+    let stages = summary.engine.map(Engine::stages).transpose()?;
+    let counted_by_builtins =
+        summary.engine.map(|it| builtins::describe(it, report)).transpose()?;
     let paragraphs = [
         Some(heading(summary)),
         verdicts(report).render(),
-        stages::table(&stages.unwrap_or_default()).render(),
+        programs::table(&ProgramCounters::all(&stages.unwrap_or_default())).render(),
         (report.congestion() > 0).then(|| {
             format!("{} came with a congestion notice.", counted(report.congestion(), "packet"))
         }),
-        insight.transpose()?.flatten(),
+        counted_by_builtins.filter(|it| !it.is_empty()).map(|it| it.join("\n\n")),
         summary.live.as_ref().map(interfaces),
         summary.live.as_ref().and_then(losses),
         list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
@@ -50,10 +53,10 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
 }
 
 fn heading(summary: &Summary<'_>) -> String {
-    let Summary { programs, engine, workers, report, .. } = *summary;
+    let Summary { engine, workers, report, .. } = *summary;
     let (packets, elapsed) = (report.packets(), report.elapsed());
-    let label = escape(&program::label(programs));
-    let title = match (engine.map(|(engine, _)| engine.backend()), workers) {
+    let label = escape(&summary.label);
+    let title = match (engine.map(Engine::backend), workers) {
         (None, _) => "No program".into(),
         (Some(backend), None) => format!("{label}: {backend} back end"),
         (Some(backend), Some(count)) => {
@@ -75,7 +78,7 @@ fn heading(summary: &Summary<'_>) -> String {
     heading
 }
 
-fn interfaces(live: &Live) -> String {
+fn interfaces(live: &LiveTotals) -> String {
     let totals = [("sent", live.sent.filter(|&sent| sent > 0)), ("captured", live.captured)];
     let totals = totals
         .map(|(what, count)| count.map(|count| format!("{} {what}.", counted(count, "packet"))));
@@ -83,7 +86,7 @@ fn interfaces(live: &Live) -> String {
     modes.chain(totals.into_iter().flatten()).collect::<Vec<_>>().join("\n")
 }
 
-fn losses(live: &Live) -> Option<String> {
+fn losses(live: &LiveTotals) -> Option<String> {
     let all = counted(live.lost.iter().map(|(_, packets)| packets).sum(), "packet");
     let causes =
         live.lost.iter().map(|&(cause, packets)| (format!("{cause}: {}", cause.advice()), packets));

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 use rustix::process::Signal;
 use rustix::thread::{Uid, set_thread_uid};
-use xdplane::control::Listener;
+use xdplane::unstable::supervisor::control::Listener;
 use xdplane_testkit::net::{PATIENCE, V0, wait_until};
 use xdplane_testkit::{checkout, tool};
 

@@ -13,7 +13,7 @@ use std::thread;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use xdplane::control::{Connection, connect};
+use xdplane::unstable::supervisor::control::{Connection, connect};
 use xdplane_testkit::net::{BpfFs, Net, PATIENCE, Udp, wait_until};
 
 use crate::live::{PLACES, Started, becomes_clean, numbers, silent};

@@ -1,0 +1,53 @@
+//! Refuses to cut a host off from its own network, unless the user has allowed it.
+
+use anyhow::{Result, bail};
+use xdplane::attach::Interface;
+use xdplane::unstable::supervisor::counters::VERDICTS;
+use xdplane::unstable::supervisor::run::programs_of;
+use xdplane::{Engine, Stage, Verdict};
+
+/// Fails if the engine's programs pass nothing, and the host needs one of the interfaces.
+pub fn check(engine: &Engine, interfaces: &[String]) -> Result<()> {
+    let chain = programs_of(engine)?;
+    let Some(builtin) = obstacle(&chain) else { return Ok(()) };
+    let instead = if builtin == "count" { "use `flows`, which counts and passes; or " } else { "" };
+    refuse(interfaces, &format!("`{builtin}` passes no packet"), instead)
+}
+
+/// The built-in that leaves no way to the host, if there is one. Any other program may pass.
+pub fn obstacle(chain: &[Stage]) -> Option<&str> {
+    let mut blamed = None;
+    for stage in chain {
+        let verdicts: &[Verdict] = match stage.object().split(':').next() {
+            Some("count" | "drop") => &[Verdict::Drop],
+            Some("bounce") => &[Verdict::Drop, Verdict::Tx],
+            Some("forward") => &[Verdict::Drop, Verdict::Redirect],
+            Some("pass" | "flows") => &[Verdict::Pass],
+            _ => &VERDICTS,
+        };
+        let goes_on =
+            |verdict: &Verdict| chain.len() > 1 && stage.chain_on().any(|it| it == *verdict);
+        if !verdicts.contains(&Verdict::Pass) {
+            blamed = Some(stage.object());
+        } else if !goes_on(&Verdict::Pass) {
+            return None;
+        }
+        if !verdicts.iter().any(goes_on) {
+            return blamed;
+        }
+    }
+    None
+}
+
+/// Fails if the host has an address on one of the interfaces, from which `cause` would cut it off.
+pub fn refuse(interfaces: &[String], cause: &str, instead: &str) -> Result<()> {
+    for name in interfaces {
+        if let Some(address) = Interface::named(name)?.host_address()? {
+            bail!(
+                "{name}: {cause}, so the host would be cut off from its address {address}; \
+                 {instead}add --exclusive if that is meant"
+            );
+        }
+    }
+    Ok(())
+}

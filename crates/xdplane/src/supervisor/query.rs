@@ -1,0 +1,126 @@
+//! Gathers the status of interfaces and cgroups from runs, from pins and from the kernel.
+
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::Warn;
+use super::control::Client;
+use super::status::{Status, TargetStatus};
+use crate::attach::{Cgroup, Interface, Occupant, PinDir};
+use crate::{Error, ErrorKind, Result};
+
+/// How long the runs get to answer.
+const RUN_TIMEOUT: Duration = Duration::from_millis(1500);
+
+/// A status that can be gathered repeatedly. It follows interfaces that are renamed.
+#[derive(Clone)]
+pub struct Query {
+    interfaces: Vec<Interface>,
+    cgroup: Option<PathBuf>,
+    pin_dir: PathBuf,
+    warn: Warn,
+}
+
+impl Query {
+    /// For some interfaces or for a cgroup; with neither, for everything.
+    pub fn new(
+        names: &[String],
+        cgroup: Option<&Path>,
+        pin_dir: &Path,
+        warn: Warn,
+    ) -> Result<Self> {
+        let interfaces = names.iter().map(|name| Interface::named(name)).collect::<Result<_>>()?;
+        Ok(Self { interfaces, cgroup: cgroup.map(Into::into), pin_dir: pin_dir.into(), warn })
+    }
+
+    /// The named interfaces that still exist, as they are now.
+    pub fn remaining_interfaces(&self) -> Result<Vec<Interface>> {
+        let all = Interface::all()?;
+        let find = |old: &Interface| all.iter().find(|it| it.index() == old.index()).cloned();
+        Ok(self.interfaces.iter().filter_map(find).collect())
+    }
+
+    /// The present status.
+    pub fn gather(&self) -> Result<Status> {
+        let is_for_all = self.interfaces.is_empty() && self.cgroup.is_none();
+        let mut interfaces =
+            if is_for_all { Interface::all() } else { self.remaining_interfaces() }?;
+        if interfaces.is_empty() {
+            // Either they have been made again, or this says that they are gone.
+            let by_name = self.interfaces.iter().map(|old| Interface::named(old.name()));
+            interfaces = by_name.collect::<Result<_>>()?;
+        }
+        // A run may be slow to answer, and other commands wait for as long as the pins are open.
+        let runs = ask_runs(&interfaces, self.warn);
+        // Without the privilege to open the pins, the interfaces still show something.
+        let (pins, no_pins) = match PinDir::open(&self.pin_dir) {
+            Err(error) if error.kind() == ErrorKind::Privilege => (None, Some(error.to_string())),
+            pins => (pins?, None),
+        };
+        if let Some(path) = &self.cgroup {
+            let mut cgroup = TargetStatus::cgroup(&Cgroup::open(path)?, pins.as_ref())?;
+            cgroup.notes.extend(no_pins);
+            return Ok(Status::new(vec![cgroup]));
+        }
+        let mut status = Status::new(Vec::new());
+        for (interface, run) in interfaces.iter().zip(runs) {
+            let (failure, run) =
+                (run.as_ref().err().map(Error::to_string), run.unwrap_or_default());
+            let mut others = interface.occupants();
+            failure.iter().filter(|_| others.is_empty()).for_each(|why| (self.warn)(why));
+            status.unresponsive.extend(failure.clone().map(|why| (interface.name().into(), why)));
+            let mode_of_run = run.as_ref().and_then(|run| run.mode.as_ref());
+            others.retain(|it| Some(&it.mode().to_string()) != mode_of_run);
+            status.attachments.extend(run);
+            for occupant in others {
+                let mut other = describe(interface, &occupant, pins.as_ref())?;
+                other.notes.extend(failure.clone().or(no_pins.clone()));
+                status.attachments.push(other);
+            }
+        }
+        if let Some(pins) = pins.as_ref().filter(|_| is_for_all) {
+            for cgroup in pins.cgroups()? {
+                status.attachments.push(TargetStatus::cgroup(&cgroup, Some(pins))?);
+            }
+        }
+        Ok(status)
+    }
+}
+
+/// Asks all runs at once, and abandons the thread of any that does not answer in time.
+fn ask_runs(interfaces: &[Interface], warn: Warn) -> Vec<Result<Option<TargetStatus>>> {
+    let ask = |interface: &Interface| {
+        let ((sender, answer), interface) = (mpsc::channel(), interface.clone());
+        thread::Builder::new()
+            .spawn(move || _ = sender.send(ask_run(&interface, warn)))
+            .map(|_| answer)
+    };
+    let (answers, deadline) =
+        (Vec::from_iter(interfaces.iter().map(ask)), Instant::now() + RUN_TIMEOUT);
+    let wait = |(answer, interface): (std::io::Result<mpsc::Receiver<_>>, &Interface)| {
+        let failed = |why: &str| Error::new(ErrorKind::Io, why).about(interface.name());
+        let answer = answer.map_err(|cause| failed(&format!("cannot start a thread: {cause}")))?;
+        let answer = answer.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+        answer
+            .map_err(|_| failed("the running xdplane does not answer; is its process stopped?"))?
+    };
+    answers.into_iter().zip(interfaces).map(wait).collect()
+}
+
+/// A run knows neither a new name of its interface nor the sockets of other processes.
+fn ask_run(interface: &Interface, warn: Warn) -> Result<Option<TargetStatus>> {
+    let Some(run) = Client::connect(interface.name(), warn)? else { return Ok(None) };
+    let (name, sockets) = (Some(interface.name().into()), interface.socket_queues());
+    Ok(Some(TargetStatus { interface: name, sockets, ..run.status()? }))
+}
+
+fn describe(on: &Interface, occupant: &Occupant, pins: Option<&PinDir>) -> Result<TargetStatus> {
+    let unmanaged = || TargetStatus::unmanaged(on, occupant);
+    Ok(match pins.map_or(Ok(None), |pins| pins.find(on.name())) {
+        Ok(Some(pinned)) if pinned.id() == occupant.id() => TargetStatus::pinned(&pinned)?,
+        Ok(_) => unmanaged(),
+        Err(error) => TargetStatus { notes: vec![error.to_string()], ..unmanaged() },
+    })
+}
