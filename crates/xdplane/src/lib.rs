@@ -47,7 +47,8 @@ pub use tools::{check, cover, diff, spec, trace};
 pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};
 pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
 
-/// What the `xdplane` command and the tests need beyond the stable API. It may change in any release.
+/// What the `xdplane` command and the tests need beyond the stable API. It may change in any
+/// release.
 #[doc(hidden)]
 pub mod unstable {
     pub use xdplane_abi::remedy::{Remedy, set_spelling};

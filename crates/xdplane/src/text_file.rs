@@ -1,4 +1,4 @@
-//! Reads a text file however an editor, a shell or a download saved it.
+//! Reads text files, which may be compressed or in UTF-16.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -14,7 +14,7 @@ const MAX_LINE: usize = 16 << 20;
 const HEAD_LEN: u64 = 4096;
 const CHUNK_LEN: usize = 64 << 10;
 
-/// What users bring in place of text, by how it starts.
+/// Formats that users often supply by mistake, by their magic bytes.
 const CONTAINERS: [(&str, &str); 4] = [
     ("PK\x03\x04", "a zip archive or an .xlsx workbook; unpack it, or save the sheet as CSV"),
     ("BZh91AY", "bzip2 data; unpack it with bunzip2"),
@@ -44,7 +44,7 @@ impl<'a> Text<'a> {
         Ok(Self { head, stream: Box::new(Cursor::new(start).chain(text)), room: MAX_BYTES })
     }
 
-    /// For a format in which xdplane itself may write any amount.
+    /// Removes the size limit, for a format that xdplane itself may write at any size.
     pub fn unlimited(self) -> Self {
         Self { room: u64::MAX, ..self }
     }
@@ -92,7 +92,6 @@ pub(crate) fn open(path: &Path) -> Result<File> {
     File::open(path).map_err(|cause| Error::cannot_read(path.display(), cause))
 }
 
-/// All the text of a file.
 pub(crate) fn read(path: &Path) -> Result<String> {
     whole(open(path)?).map_err(|error| match error.kind() {
         ErrorKind::Io => error.about(format_args!("cannot read {}", path.display())),
@@ -189,7 +188,6 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     raw_lines(text).map(|(number, line)| (number, without_comment(line)))
 }
 
-/// Each line with its number.
 pub(crate) fn raw_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'));
     (1..).zip(lines.map(unmarked))

@@ -16,7 +16,7 @@ use crate::{Engine, Error, ErrorKind, Result, Verdict};
 
 /// An engine's programs on some interfaces, until this is dropped or the process ends in any way.
 ///
-/// The engine's [`Map`](crate::Map)s are those that the programs use. The engine itself may go.
+/// The programs use the engine's [`Map`](crate::Map)s. The engine itself may be dropped.
 #[derive(Debug)]
 pub struct Attachment {
     ports: Vec<Port>,
@@ -24,11 +24,11 @@ pub struct Attachment {
     /// When its devmaps are next read for new outputs.
     next_scan: Instant,
     installed: Installed,
-    /// What the drivers of interfaces that have gone had lost.
+    /// The driver's loss counters of interfaces that have gone.
     lost: Losses,
-    /// What [`check`](Self::check) has yet to say.
+    /// Notices that [`check`](Self::check) has yet to return.
     notices: Vec<String>,
-    /// What it has said, and will not say again.
+    /// Warnings that have been given, and are not repeated.
     reported: BTreeSet<String>,
 }
 
@@ -46,8 +46,9 @@ struct Port {
 impl Attachment {
     /// Attaches to each interface, or to none.
     ///
-    /// Without a `mode` it is native where the driver agrees and generic elsewhere, and
-    /// [`check`](Self::check) then says why. An interface that has a program is refused.
+    /// Without a `mode`, it uses native XDP if the driver supports it. Otherwise it uses generic
+    /// XDP, and [`check`](Self::check) says why. An interface that already has a program is
+    /// refused.
     pub fn new(
         engine: &Engine,
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
@@ -80,8 +81,8 @@ impl Attachment {
         Ok(Self { ports, setup, next_scan, installed, lost, notices, reported })
     }
 
-    /// Has its interfaces take packets for any address, for as long as it lasts. With the built-in
-    /// `forward` they do so anyway.
+    /// Makes its interfaces promiscuous for as long as it lasts. The built-in `forward` implies
+    /// this.
     pub fn set_promiscuous(&mut self) -> Result<()> {
         for Port { interface, .. } in &self.ports {
             self.setup.set_promiscuous(interface).map_err(|error| error.about(interface.name()))?;
@@ -90,9 +91,9 @@ impl Attachment {
         Ok(())
     }
 
-    /// Gets the interfaces that its devmaps name now, and those with the indices `next`, ready to
-    /// send what is redirected to them. Call it before adding an entry: [`check`](Self::check)
-    /// finds that only afterwards, and only warns of an output that is unfit.
+    /// Prepares the interfaces in its devmaps, and those with the indices `next`, as redirect
+    /// targets. Call it before adding an entry. [`check`](Self::check) would find the entry only
+    /// later, and only warns if the interface is unusable.
     pub fn open_outputs(&mut self, next: impl IntoIterator<Item = u32>) -> Result<()> {
         let interfaces = self.ports.iter().map(|port| (&port.interface, port.mode));
         self.setup.follow(&self.installed, next, interfaces)
@@ -103,9 +104,9 @@ impl Attachment {
         self.ports.iter().map(|port| (&port.interface, port.mode))
     }
 
-    /// Swaps the programs, so that each packet meets either the old ones or the new.
-    /// An engine that was built [`replacing`](crate::EngineBuilder::replacing) the old one keeps
-    /// its maps and counters. After an error the old programs are on every interface.
+    /// Swaps the programs, so that each packet is processed by either the old ones or the new. An
+    /// engine that was built [`replacing`](crate::EngineBuilder::replacing) the old one keeps its
+    /// maps and counters. After an error the old programs are on every interface.
     pub fn replace(&mut self, engine: &Engine) -> Result<()> {
         let (installed, to_pin) = (engine.installed()?, engine.attachable()?.unpinned()?);
         let programs = match self.swap(engine, &installed, &to_pin) {
@@ -113,7 +114,7 @@ impl Attachment {
             Err(error) => {
                 self.setup.abort();
                 let _ = self.open_outputs([]);
-                return installed.let_packets_leave().and(Err(error));
+                return installed.wait_until_idle().and(Err(error));
             }
         };
         self.setup.commit();
@@ -124,8 +125,8 @@ impl Attachment {
             self.notices.extend(warnings.filter(|warning| self.reported.insert(warning.clone())));
         }
         self.ports.iter_mut().zip(programs).for_each(|(port, program)| port.program = program);
-        // The swap has happened, and this can fail only for want of memory.
-        let _ = std::mem::replace(&mut self.installed, installed).let_packets_leave();
+        // The swap has happened, and this can fail only if memory runs out.
+        let _ = std::mem::replace(&mut self.installed, installed).wait_until_idle();
         Ok(())
     }
 
@@ -158,11 +159,12 @@ impl Attachment {
         Counters::read(&self.installed, lost)
     }
 
-    /// Says what the user should know and has not been told, a sentence each: a fallback to generic
-    /// mode, a link that went down or came back, lost packets. Call it at once, then now and then.
+    /// Returns a sentence for each new event that the user should know of, such as a fallback to
+    /// generic mode, a change of link state or lost packets. Call it at once, and then
+    /// periodically.
     ///
-    /// It fails once for each interface that the programs have left, because that was deleted or
-    /// someone detached them. They stay on the other [`interfaces`](Self::interfaces).
+    /// It fails once for each interface that was deleted, or whose program was detached by another
+    /// process. The programs stay on the other [`interfaces`](Self::interfaces).
     pub fn check(&mut self) -> Result<Vec<String>> {
         let mut once = Vec::new();
         for (at, port) in self.ports.iter_mut().enumerate() {
@@ -170,7 +172,7 @@ impl Attachment {
                 Ok(change) => self.notices.extend(change),
                 Err(error) => {
                     let port = self.ports.remove(at);
-                    // It may live on in another namespace.
+                    // The interface may still exist in another namespace.
                     let _ = port.link.detach();
                     let _ = self.setup.forget(port.interface.index());
                     add(&mut self.lost, port.lost);
@@ -184,14 +186,14 @@ impl Attachment {
             let unusable =
                 self.open_outputs([]).err().filter(|it| it.kind() == ErrorKind::Unsupported);
             once.extend(unusable.map(|error| error.to_string()));
-            // However large the maps are, reading them takes a small share of the time.
+            // Keep the scans to a small share of the time, however large the maps are.
             self.next_scan = start + start.elapsed() * 20;
         }
         let totals = self.installed.counts(xdplane_object::chain::Counts::TOTALS);
         let has_unknown = totals.is_ok_and(|it| Verdict::Unknown(u32::MAX).count_in(it) > 0);
         once.extend(has_unknown.then(|| {
-            "a program has returned a code above 4; Linux drops such packets, \
-             and they count as ABORTED"
+            "a program has returned a code above 4; Linux drops such packets, and they count as \
+             ABORTED"
                 .into()
         }));
         self.notices
@@ -208,21 +210,21 @@ impl Attachment {
 }
 
 impl Drop for Attachment {
-    /// Closing is not enough if a child process, or a tool that lists links, holds one too.
+    /// Closing a link does not detach it while another process holds a descriptor for it.
     fn drop(&mut self) {
         self.ports.iter().for_each(|port| _ = port.link.detach());
     }
 }
 
 impl Port {
-    /// What the driver has lost so far. One that cannot be asked just now has lost no more.
+    /// The driver's losses so far. If it cannot be read now, the last values are used.
     fn losses(&self, now: &Interface) -> Losses {
         let mut losses = self.lost.clone();
         losses.extend(counters::losses(now, &self.lost_before));
         losses
     }
 
-    /// Says how the link has changed, and fails only if the program has left it.
+    /// Reports a change of link state. Fails only if the program is no longer attached.
     fn poll(&mut self) -> Result<Option<String>> {
         let (Ok(link), Ok(now)) = (self.link.info(), Interface::at(self.interface.index())) else {
             return Ok(None);
@@ -240,8 +242,8 @@ impl Port {
             }
             Some(_) => "another process has detached the program, so packets no longer meet it",
             None => {
-                "the interface was deleted, or has left this network namespace; \
-                 attach again once it is back"
+                "the interface was deleted, or has left this network namespace; attach again once \
+                 it is back"
             }
         };
         Err(Error::new(ErrorKind::Io, problem).about(name))

@@ -56,7 +56,7 @@ impl Cgroup {
         Ok(ids.into_iter().map(|id| CgroupProgram::new(id, Some(self.path().into()))).collect())
     }
 
-    /// What those leave to others, if there are any. xdplane's always are [`Sharing::Multi`].
+    /// The attach mode of its own filters, if it has any. xdplane always uses [`Sharing::Multi`].
     pub fn sharing(&self, direction: Direction) -> Result<Option<Sharing>> {
         let (ids, sharing) = self.0.attached(direction.is_egress()).map_err(Error::from_kernel)?;
         Ok((!ids.is_empty()).then_some(match sharing {
@@ -66,7 +66,8 @@ impl Cgroup {
         }))
     }
 
-    /// The filters that its sockets' packets meet, inherited ones too, in the order that they run.
+    /// The filters that its sockets' packets pass through, including inherited ones, in the order
+    /// that they run.
     pub fn effective(&self, direction: Direction) -> Result<Vec<CgroupProgram>> {
         let ids = self.0.effective(direction.is_egress()).map_err(Error::from_kernel)?;
         // Linux gives only the ids. They are in the order of the cgroups that they come from.
@@ -93,7 +94,7 @@ impl Cgroup {
         self.0.ancestors().map(Self)
     }
 
-    /// Says beforehand what Linux would answer with a bare `EPERM`.
+    /// Explains an attachment that Linux would refuse with a bare `EPERM`.
     pub(super) fn check_allows(&self, direction: Direction) -> Result<()> {
         let mut obstacle = None;
         if let Some(sharing @ (Sharing::Exclusive | Sharing::Override)) = self.sharing(direction)? {
@@ -138,12 +139,12 @@ impl CgroupProgram {
         Self { id, name: info.map(|info| info.name).filter(|name| !name.is_empty()), cgroup }
     }
 
-    /// The kernel's number for the program, as `bpftool` shows it.
+    /// The kernel's id for the program, as `bpftool` shows it.
     pub fn id(&self) -> u32 {
         self.id
     }
 
-    /// The first 15 bytes of its name. Linux tells only those with `CAP_SYS_ADMIN`.
+    /// The first 15 bytes of its name. Linux shows it only to processes with `CAP_SYS_ADMIN`.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }

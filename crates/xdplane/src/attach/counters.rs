@@ -1,4 +1,4 @@
-//! What the programs have decided, and what the driver lost after that.
+//! An attachment's verdict counters, and the driver's loss counters.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::engine::Installed;
 use crate::types::{Report, VERDICTS};
 use crate::{Loss, Result, Stage, Verdict};
 
-/// How the names of drivers' statistics end, for each cause.
+/// The suffixes of the ethtool statistics for each cause.
 const ENDINGS: [(Loss, &[&str]); 2] = [
     (Loss::TxFailed, &["xdp_tx_errors", "xdp_tx_err", "xdp_tx_full", "xdp_tx_drops"]),
     (Loss::RedirectFailed, &["xdp_redirect_fail", "xdp_redirect_failures"]),
@@ -44,7 +44,7 @@ impl Counters {
         verdict.count_in(self.totals)
     }
 
-    /// Each program with its own counters, in the order that they run. A lone one is here too.
+    /// The counters of each program, in the order that they run, even if there is only one.
     pub fn stages(&self) -> &[Stage] {
         &self.stages
     }
@@ -79,7 +79,7 @@ pub(super) fn losses(interface: &Interface, before: &Losses) -> Losses {
     let mut losses = Losses::new();
     for (cause, endings) in ENDINGS {
         let is_meant = |name: &str| {
-            // A veth has no name of its own for a failed redirect.
+            // A veth has no separate counter for failed redirects.
             let is_veth_drop = || name.ends_with("_drops") && !name.contains("xdp");
             endings.iter().any(|ending| name.ends_with(ending))
                 || (cause == Loss::RedirectFailed && interface.is_veth() && is_veth_drop())

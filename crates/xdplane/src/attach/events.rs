@@ -12,16 +12,16 @@ use crate::{Engine, Error, Event, EventKind, Result};
 
 /// Reads ring buffers, perf event arrays and printed lines.
 ///
-/// A record goes to one reader only, so no other should use the same maps. A ring keeps what was
-/// sent before anyone read it, as far as it has room; a perf event array does not. Events of one
-/// map and CPU come in order. Perf records end in up to 7 bytes of padding.
+/// Each record goes to only one reader, so no other should use the same maps. A ring buffer keeps
+/// the records from before there was a reader, if it has room, but a perf event array does not.
+/// Events from one map and CPU are in order. Perf records end in up to 7 bytes of padding.
 #[derive(Debug)]
 pub struct Events {
     listener: Listener,
     installed: Arc<Installed>,
-    /// What had come for the programs before these.
+    /// Events that have been read but not returned yet.
     waiting: Vec<Event>,
-    /// The value of the present counter of losses when listening began, and the earlier losses.
+    /// The loss counter's value when listening began, and the losses of earlier counters.
     lost_before: u64,
     lost_earlier: u64,
     replacements: u64,
@@ -35,8 +35,9 @@ pub(super) trait Replacements: Debug + Send + Sync {
 }
 
 impl Events {
-    /// Listens to an engine that was built [`for_attachment`](crate::EngineBuilder::for_attachment).
-    /// Do so before attaching it, to miss nothing.
+    /// Listens to an engine that was built
+    /// [`for_attachment`](crate::EngineBuilder::for_attachment). Do so before attaching it, to miss
+    /// nothing.
     pub fn new(engine: &Engine) -> Result<Self> {
         Self::of(Arc::new(engine.installed()?))
     }
@@ -56,7 +57,7 @@ impl Events {
         })
     }
 
-    /// Goes on with an engine that has replaced the last one.
+    /// Switches to an engine that has replaced the last one.
     pub fn switch_to(&mut self, engine: &Engine) -> Result<()> {
         self.switch(Arc::new(engine.installed()?))
     }
@@ -105,7 +106,7 @@ impl Events {
         }));
     }
 
-    /// How many events the programs have failed to send since listening began, as to a full ring.
+    /// How many events the programs could not send since listening began, as when a ring was full.
     pub fn lost(&self) -> u64 {
         self.lost_earlier + lost(&self.installed).saturating_sub(self.lost_before)
     }

@@ -1,11 +1,11 @@
-//! Puts a program on one interface, or says what stands in the way.
+//! Attaches a program to one interface's XDP hook, or explains why that failed.
 
 use xdplane_kernel::{Errno, Link, ProgramHandle, Steering, XdpLink};
 
 use super::{Interface, Mode, Occupant, redirect_targets};
 use crate::{Error, ErrorKind, Result};
 
-/// How often to try again, as against direct sockets that keep taking the interface back.
+/// How often to retry, since a direct socket may take the interface back in between.
 const ATTEMPTS: usize = 5;
 
 /// A new attachment.
@@ -17,7 +17,7 @@ pub(super) struct Hook {
 }
 
 impl Hook {
-    /// Only xdplane's direct receive and its helpers give way, and those come back afterwards.
+    /// Only xdplane's own steering and dummy programs are displaced, and they return afterwards.
     pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
         let (name, mode) = (interface.name(), mode.map(Mode::for_kernel).transpose()?);
         let attach = || {
@@ -86,7 +86,7 @@ fn with_fix(error: xdplane_kernel::Error, interface: &Interface) -> Error {
     error.followed_by(format!("{}", fix.unwrap_or_default()))
 }
 
-/// What to do about a driver's refusal, to follow its cause.
+/// The remedy for a driver's refusal, to append to the error.
 fn fix(errno: Errno, interface: &Interface) -> Option<String> {
     const FITS_ONE_PAGE: u32 = 3000;
     let (name, mtu) = (interface.name(), interface.link.mtu);

@@ -11,10 +11,10 @@ use xdplane_kernel::{Link, LinkTarget, ProgramHandle, Steering};
 
 use crate::{Error, ErrorKind, Result};
 
-/// The key of the note that has the id of a helper which netlink attached.
+/// The key of the note that holds the id of a dummy program attached by netlink.
 pub(super) const DUMMY_NOTE: &str = "undo-helper";
 
-/// Where on a packet's way a program runs.
+/// Where in the receive path an XDP program runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
@@ -22,7 +22,7 @@ pub enum Mode {
     Native,
     /// In the network stack, which works with any driver and is slower.
     Generic,
-    /// On the card. Only other tools attach so.
+    /// On the NIC. Only other tools attach in this mode.
     Offloaded,
 }
 
@@ -49,7 +49,7 @@ impl Mode {
     }
 }
 
-/// A network interface, as it was when asked for. Looking needs no privilege.
+/// A snapshot of a network interface. Reading one needs no privilege.
 #[derive(Clone, Debug)]
 pub struct Interface {
     pub(crate) link: host::Link,
@@ -89,12 +89,12 @@ impl Interface {
         &self.link.name
     }
 
-    /// The number by which programs know it.
+    /// Its ifindex.
     pub fn index(&self) -> u32 {
         self.link.index
     }
 
-    /// Whether it is up and has a signal.
+    /// Whether it is up and has a carrier.
     pub fn is_up(&self) -> bool {
         self.link.is_up && self.link.has_carrier
     }
@@ -140,7 +140,7 @@ impl Interface {
         programs.find_map(|program| Steering::fed_queues(program.id, self.link.queues().rx).ok()?)
     }
 
-    /// Fails if it has a program that will neither give way to another nor go in a moment.
+    /// Fails if it has a program that cannot be displaced and is not about to be detached.
     pub(crate) fn check_vacant(&self) -> Result<()> {
         let stays = |it: &Occupant| {
             it.mode != Mode::Offloaded
@@ -152,7 +152,7 @@ impl Interface {
         occupant.map_or(Ok(()), |occupant| Err(occupant.conflict(name).about(name)))
     }
 
-    /// The id of its program, if that is only a helper.
+    /// The id of its program, if that is only a dummy.
     pub(crate) fn dummy(&self) -> Option<u32> {
         self.occupants().iter().find(|it| it.is_helper).map(Occupant::id)
     }
@@ -198,25 +198,25 @@ impl Interface {
 }
 
 impl Occupant {
-    /// The kernel's number for the program, as `bpftool` shows it.
+    /// The kernel's id for the program, as `bpftool` shows it.
     pub fn id(&self) -> u32 {
         self.id
     }
 
-    /// The first 15 bytes of its name. Linux tells only those with `CAP_SYS_ADMIN`.
+    /// The first 15 bytes of its name. Linux shows it only to processes with `CAP_SYS_ADMIN`.
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
     }
 
-    /// The id of a bpf_link that holds it, as far as Linux tells. Without one it was attached by
-    /// netlink, and stays whatever becomes of the process that did so.
+    /// The id of the bpf_link that holds it, if Linux shows one. A program without a link was
+    /// attached by netlink, and stays even after the process that attached it has ended.
     pub fn link(&self) -> Option<u32> {
         let links = Link::of_program(self.id).ok()?.into_iter().filter_map(|link| link.info().ok());
         links.filter(|it| it.target == LinkTarget::Interface(self.index)).map(|it| it.id).next()
     }
 
-    /// Whether it is xdplane's program that passes everything, and is there only so that another
-    /// interface's can redirect to this one. It gives way to any other of xdplane's.
+    /// Whether it is xdplane's dummy program, which passes everything and exists only so that
+    /// another interface can redirect to this one. Any other program of xdplane's displaces it.
     pub fn is_helper(&self) -> bool {
         self.is_helper
     }
@@ -226,8 +226,8 @@ impl Occupant {
         self.mode
     }
 
-    /// Gives it a moment to go, and says whether it did. A link outlasts its owner while that is
-    /// still dying, and while a child process or a tool that lists links holds it too.
+    /// Waits briefly for it to be detached, and returns whether it was. A link outlives its owner
+    /// while that process is exiting, or while another process holds a descriptor for it.
     pub(crate) fn wait_for_detach(&self) -> bool {
         const GRACE: Duration = Duration::from_millis(500);
         const PAUSE: Duration = Duration::from_millis(5);
@@ -242,7 +242,7 @@ impl Occupant {
         false
     }
 
-    /// Why nothing else can be attached to the interface that it is on, and what to do.
+    /// The error for an interface that this program occupies, with a remedy.
     pub(crate) fn conflict(&self, interface: &str) -> Error {
         let way_out = match (self.name().is_some(), self.link()) {
             (true, None) => {

@@ -1,7 +1,7 @@
-//! The settings of an interface that xdplane changes for as long as its program is there.
+//! The NIC settings that xdplane changes while its program is attached.
 //!
-//! Each earlier value is noted on the interface itself, so whichever process removes the last
-//! program can put it back, even after the one that changed it was killed.
+//! Each original value is recorded on the interface itself, so whichever process detaches the last
+//! program can restore it, even if the one that changed it was killed.
 
 use crate::types::bail;
 use std::time::{Duration, Instant};
@@ -18,19 +18,18 @@ const FOR_BUSY_POLLING: [(Setting, u32); 2] =
     [(Setting::DeferInterrupts, 2), (Setting::FlushTimeout, 200_000)];
 
 const STRIPPING: [Setting; 2] = [Setting::StripsTags, Setting::StripsServiceTags];
-/// The ways in which a card's packets are joined into longer ones.
+/// The offloads that coalesce received packets.
 const COALESCING: [Setting; 3] = [Setting::Gro, Setting::Lro, Setting::HardwareGro];
 
-/// Who is to get an interface's packets with their VLAN tags.
+/// What must see an interface's packets with their VLAN tags.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Reader {
-    /// A program in the kernel.
     Program,
     /// AF_XDP.
     Sockets,
 }
 
-/// What one user of some interfaces has changed. Errors need not name the interface.
+/// The settings that one attachment or plane has changed. Callers add the interface to errors.
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
     made: Vec<(u32, Setting)>,
@@ -39,7 +38,7 @@ pub(crate) struct Changes {
 }
 
 impl Changes {
-    /// Has the card leave VLAN tags in its packets: one that it takes off is lost to XDP.
+    /// Turns off VLAN stripping, because XDP cannot see a tag that the NIC has removed.
     pub fn keep_vlan_tags(&mut self, interface: &Interface, reader: Reader) -> Result<()> {
         let (link, all) = (&interface.link, all_links()?);
         let is_vlan = |link: &Link| link.kind.as_deref() == Some("vlan");
@@ -62,8 +61,8 @@ impl Changes {
         };
         if let Some(vlan) = vlan.filter(|_| interface.is_veth()) {
             self.notes.push(format!(
-                "{}: the packets of {vlan} come without their tags unless its peer has \
-                 `ethtool -K PEER txvlan off`",
+                "{}: the packets of {vlan} come without their tags unless its peer has `ethtool -K \
+                 PEER txvlan off`",
                 link.name
             ));
         }
@@ -72,13 +71,14 @@ impl Changes {
         Ok(())
     }
 
-    /// Says whether the card now leaves all tags on.
+    /// Returns whether the NIC now leaves all tags on.
     fn stop_stripping(&mut self, card: &Link) -> Result<bool> {
         self.turn_off(card, &STRIPPING, "rxvlan", "so that packets keep their VLAN tags")
     }
 
-    /// Linux turns GRO off for an interface with a generic program, but not for those beneath it.
-    /// What they join is too long for a frame, and for the interface that it is sent out of.
+    /// Linux turns GRO off on an interface with a generic program, but not on its lower devices.
+    /// Packets coalesced there are too long for a frame, and for the interface that they are sent
+    /// on.
     pub fn disable_gro(&mut self, interface: &Interface) -> Result<()> {
         let (name, all) = (interface.name(), all_links()?);
         for card in interface.link.lowers(&all) {
@@ -96,8 +96,9 @@ impl Changes {
         Ok(())
     }
 
-    /// Says whether all are off now. Each that was on at the start is set: bnxt turns both kinds of
-    /// stripping off with the first, and on again at its next change while the second is wanted.
+    /// Returns whether all are now off. Each one that was on at the start is set explicitly: bnxt
+    /// turns off both kinds of stripping with the first, but turns them on again later if the
+    /// second is wanted.
     fn turn_off(
         &mut self,
         card: &Link,
@@ -122,7 +123,7 @@ impl Changes {
         Ok(is_off)
     }
 
-    /// Has the card take packets for any address, until it is [restored](restore).
+    /// Makes the NIC promiscuous until it is [restored](restore).
     pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
         let (link, setting) = (&interface.link, Setting::Promiscuous);
         link.setting(setting).and_then(|was| self.change(link, setting, was, 1)).map_err(|error| {
@@ -131,7 +132,7 @@ impl Changes {
         })
     }
 
-    /// The same, but where the process may have a packet socket, only for as long as the result.
+    /// The same, but only while the result is held, if the process may open a packet socket.
     pub fn hold_promiscuous(&mut self, interface: &Interface) -> Result<Option<Promiscuous>> {
         match Promiscuous::new(&interface.link) {
             Ok(held) => Ok(Some(held)),
@@ -158,10 +159,10 @@ impl Changes {
         Ok(())
     }
 
-    /// Puts back what it has changed itself.
+    /// Restores the settings that it has changed.
     pub fn undo(&mut self) {
         for (index, setting) in self.made.drain(..).rev() {
-            // The note stays if this fails, so the next to leave tries again.
+            // If this fails, the record stays and the next detach tries again.
             let _ = Link::by_index(index)
                 .and_then(|link| link.restore(setting).map(|()| wait_for_carrier(&link)));
         }
@@ -173,8 +174,8 @@ impl Changes {
     }
 }
 
-/// Runs `attach`. Linux turns these offloads off for a generic program and leaves them so, but
-/// [`restore`] then turns them on again.
+/// Runs `attach`, and records the offloads that Linux turns off for a generic program. Linux leaves
+/// them off, but [`restore`] can then turn them on again.
 pub(crate) fn recording_offloads<T>(interface: &Interface, attach: impl FnOnce() -> T) -> T {
     let all = all_links().unwrap_or_default();
     let offloads = with_ports(interface, &all)
@@ -184,14 +185,14 @@ pub(crate) fn recording_offloads<T>(interface: &Interface, attach: impl FnOnce()
     let attached = attach();
     for (card, setting) in were_on {
         if card.setting(setting).is_ok_and(|on| on == 0) {
-            // The program runs as well without the note.
+            // The program works even if the change cannot be recorded.
             let _ = card.note_change(setting, 1);
         }
     }
     attached
 }
 
-/// Puts back all that any process has changed for an interface, unless another still needs it.
+/// Restores every setting that any process changed for an interface, unless another needs it.
 pub(crate) fn restore(index: u32) -> Result<()> {
     let all = all_links()?;
     let Some(link) = all.iter().find(|link| link.index == index) else { return Ok(()) };
@@ -199,7 +200,7 @@ pub(crate) fn restore(index: u32) -> Result<()> {
     let own = with_ports(&interface, &all).map(|card| (card, &Setting::ALL[..]));
     let beneath = link.lowers(&all).into_iter().map(|card| (card, &COALESCING[..]));
     for (card, settings) in own.chain(beneath).filter(|(card, _)| card.is_changed()) {
-        // Asked for again, since a port comes twice and its notes are gone the second time.
+        // Read it again: a port can be listed twice, and is restored the first time.
         let Ok(card) = &Link::by_index(card.index) else { continue };
         let mut users = card.uppers(&all);
         users.retain(|upper| upper.index != index && !upper.xdp.is_empty());

@@ -1,11 +1,11 @@
 //! The interfaces that native programs redirect to.
 //!
-//! Most drivers make their rings for sending XDP frames only while they have a program, and drop
-//! such frames unseen until then. So an output without one gets a helper that passes everything.
+//! Most drivers allocate their XDP transmit rings only while they have a program, and silently drop
+//! redirected frames until then. So a target without a program gets a dummy that passes everything.
 //!
-//! A process holds its helpers by links. Those of pinned attachments are attached by netlink, and
-//! each output has a note of every input that needs it. From those [`reconcile`] can tell, in any
-//! process, where a helper is missing or left over.
+//! A process holds its dummies by bpf_links. Those of pinned attachments are attached by netlink,
+//! and each target has a note of every input that needs it. From those notes, [`reconcile`] can
+//! tell in any process where a dummy is missing or left over.
 
 use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,16 +17,15 @@ use super::Interface;
 use super::interface::{DUMMY_NOTE, all_links, from_host};
 use crate::{Error, ErrorKind, Result};
 
-/// The key of the notes that have inputs' indices.
+/// The key of the notes that hold the ifindex of an input.
 const OUTPUT_OF: &str = "output-of";
 
-/// The helpers of one attachment.
+/// The dummy programs of one attachment.
 #[derive(Debug, Default)]
 pub(super) struct DummyPrograms {
     /// Whether they are to outlive the process.
     pub is_pinned: bool,
     links: BTreeMap<u32, xdplane_kernel::Link>,
-    /// The outputs and inputs that it has noted.
     noted: Vec<(u32, u32)>,
 }
 
@@ -64,7 +63,7 @@ impl DummyPrograms {
         }
     }
 
-    /// Hands over the link of its own helper on an interface, for another program to take its place.
+    /// Takes the link of its own dummy on an interface, so that another program can replace it.
     pub fn take(&mut self, index: u32) -> Option<xdplane_kernel::Link> {
         let is_attached = |link: &xdplane_kernel::Link| {
             link.info().is_ok_and(|info| info.target != LinkTarget::Gone)
@@ -72,7 +71,7 @@ impl DummyPrograms {
         self.links.remove(&index).filter(is_attached)
     }
 
-    /// Gives up all that these inputs, each with its outputs, do not need.
+    /// Removes the dummies that these inputs, each with its outputs, do not need.
     pub fn keep_only(&mut self, wanted: &BTreeMap<u32, BTreeSet<u32>>) -> Result<()> {
         let is_unwanted = |index: &u32| wanted.values().all(|outputs| !outputs.contains(index));
         let unwanted: Vec<_> = self.links.keys().copied().filter(is_unwanted).collect();
@@ -98,7 +97,7 @@ impl DummyPrograms {
         self.noted.clear();
     }
 
-    /// Takes back the notes that it has added since.
+    /// Removes the notes that it has added since the last [`keep`](Self::keep).
     pub fn undo(&mut self) {
         for (output, input) in self.noted.drain(..) {
             let _ = Link::by_index(output).and_then(|link| link.remove_note(OUTPUT_OF, input));
@@ -106,7 +105,7 @@ impl DummyPrograms {
     }
 }
 
-/// Removes a helper from an interface, so that a native program can take its place.
+/// Removes a dummy from an interface, so that a native program can take its place.
 pub(crate) fn remove_dummy(interface: &Interface, dummy: u32) -> Result<()> {
     let link = &interface.link;
     if link.notes(DUMMY_NOTE).any(|id| id == dummy) {
@@ -127,8 +126,8 @@ pub(crate) fn is_output(interface: &Interface) -> bool {
     interface.link.notes(OUTPUT_OF).next().is_some()
 }
 
-/// Gives each output of a pinned attachment the helper that it lacks, and removes those that none
-/// needs. After an error it has still seen to the other interfaces.
+/// Adds the dummies that pinned attachments lack, and removes those that none needs. An error on
+/// one interface does not stop the others.
 pub(crate) fn reconcile() -> Result<()> {
     let all = all_links()?;
     let redirects = |input: u32| {
@@ -176,7 +175,8 @@ fn attach_by_netlink(output: &Link) -> Result<()> {
 }
 
 /// Another process can attach a program between our check and our own attempt, which then fails
-/// with `EBUSY`. A direct socket does so as soon as its interface is free. Any native program will do.
+/// with `EBUSY`. A direct socket does so as soon as its interface is free. Any native program will
+/// do.
 fn has_become_ready(output: &Link) -> bool {
     Link::by_index(output.index).is_ok_and(|now| state_of(&now) == State::Ready)
 }
@@ -193,7 +193,7 @@ enum State {
     Unusable(&'static str),
 }
 
-/// Fails if an output is unfit as it is now. Whether it would take a helper is not tried.
+/// Fails if an output is unusable as it is now. It does not try to attach a dummy.
 pub(super) fn check(input: u32, Interface { link }: &Interface) -> Result<()> {
     match state_of(link) {
         _ if link.index == input || is_virtual(link) => Ok(()),

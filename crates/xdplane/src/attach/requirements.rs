@@ -34,7 +34,6 @@ pub(super) fn has_unknown_outputs(object: &Object) -> bool {
     })
 }
 
-/// The interfaces that its devmaps name now.
 pub(super) fn outputs(installed: &Installed) -> BTreeSet<u32> {
     let maps = installed.maps_where(|kind| kind.targets() == Some(TargetKind::Interface));
     let entries = maps.flat_map(|(_, map)| map.entries().unwrap_or_default());

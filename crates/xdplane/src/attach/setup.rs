@@ -1,4 +1,4 @@
-//! Gets interfaces ready for an engine's programs, and puts them back afterwards.
+//! Prepares interfaces for an engine's programs, and restores them afterwards.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -20,8 +20,9 @@ const IS_OUTPUT: &str = "another attachment redirects to it natively, and would 
 
 /// All that an attachment changes on interfaces, besides putting its programs there.
 ///
-/// What has not been [committed](Self::commit) is undone when this is dropped. So is all the rest,
-/// unless it is [lasting](Self::pinned): drop it after the programs have been detached.
+/// Dropping it undoes the changes that have not been [committed](Self::commit). Unless it is
+/// [pinned](Self::pinned), it undoes the rest too, so drop it after the programs have been
+/// detached.
 #[derive(Debug, Default)]
 pub(super) struct Setup {
     changes: Changes,
@@ -32,7 +33,7 @@ pub(super) struct Setup {
     /// The interfaces that have the programs, each with the outputs of its native redirects.
     inputs: BTreeMap<u32, BTreeSet<u32>>,
     is_dry_run: bool,
-    /// In another namespace their numbers would mean other interfaces.
+    /// In another namespace, the ifindexes would mean different interfaces.
     namespace: Option<u64>,
 }
 
@@ -45,7 +46,6 @@ struct ModeChoice {
 }
 
 impl Setup {
-    /// For an attachment that ends with the process.
     pub fn transient() -> Self {
         let mut this = Self::default();
         this.namespace = host::namespace_id().ok();
@@ -59,7 +59,7 @@ impl Setup {
         this
     }
 
-    /// Puts an engine's programs on one more interface, and gives the one that is there.
+    /// Attaches an engine's programs to one more interface, and returns the attached program.
     pub fn attach(
         &mut self,
         engine: &Engine,
@@ -105,7 +105,7 @@ impl Setup {
         Ok((hook, program))
     }
 
-    /// Gets an interface ready for an engine to replace the programs there, and gives the program.
+    /// Prepares an interface for a replacement, and returns the program to attach.
     pub fn prepare(
         &mut self,
         engine: &Engine,
@@ -121,7 +121,7 @@ impl Setup {
         self.adjust_to_mode(engine, interface, mode).map_err(about).map(|()| program)
     }
 
-    /// Fails where it is known, without changing anything, that attaching would.
+    /// A dry run: fails if attaching is sure to fail, and changes nothing.
     pub fn rehearse(engine: &Engine, interface: &Interface, asked: Option<Mode>) -> Result<()> {
         let (mut this, installed) = (Self::default(), engine.installed()?);
         this.is_dry_run = true;
@@ -180,7 +180,7 @@ impl Setup {
         self.open_outputs(interface.index(), outputs)
     }
 
-    /// It tries each, whatever becomes of the others.
+    /// Tries every output, even after an error.
     fn open_outputs(&mut self, input: u32, outputs: BTreeSet<u32>) -> Result<()> {
         let open = |&index: &u32| match Interface::at(index)? {
             Some(output) => output.check_xdp_queues().and_then(|()| match self.is_dry_run {
@@ -210,7 +210,6 @@ impl Setup {
         if sends_joined { self.changes.disable_gro(interface) } else { Ok(()) }
     }
 
-    /// Has an interface take packets for any address.
     pub fn set_promiscuous(&mut self, interface: &Interface) -> Result<()> {
         if self.dummies.is_pinned {
             return self.changes.set_promiscuous(interface);
@@ -222,7 +221,7 @@ impl Setup {
         Ok(())
     }
 
-    /// Gives helpers to just the outputs that the devmaps name now, or will name `next`.
+    /// Keeps dummies on exactly the outputs that are in the devmaps now, or in `next`.
     pub fn follow<'a>(
         &mut self,
         installed: &Installed,
@@ -244,7 +243,7 @@ impl Setup {
         opened.and(self.dummies.keep_only(&self.inputs))
     }
 
-    /// What the user should know of the changes, a sentence each.
+    /// What the user should know of the changes, one sentence each.
     pub fn take_notes(&mut self) -> Vec<String> {
         mem::take(&mut self.changes.notes)
     }
@@ -273,7 +272,7 @@ impl Setup {
 }
 
 impl Drop for Setup {
-    /// What cannot be restored keeps its note, for the next command on that interface.
+    /// A setting that cannot be restored stays recorded, for the next command to retry.
     fn drop(&mut self) {
         if self.is_dry_run || host::namespace_id().ok() != self.namespace {
             return;
@@ -290,8 +289,8 @@ impl Drop for Setup {
 }
 
 impl Interface {
-    /// Restores the settings that xdplane changed for programs that have gone without its doing,
-    /// and says whether there were any.
+    /// Restores the settings that xdplane changed for programs which something else has since
+    /// detached. Returns whether there were any.
     pub fn restore(&self) -> Result<bool> {
         leave(self.index())?;
         Ok(self.link.is_changed()
@@ -299,8 +298,8 @@ impl Interface {
     }
 }
 
-/// Call when a program has left an interface. Unless another has come, its settings are restored.
-/// It gets back a helper that it gave way to, and its own outputs lose theirs.
+/// Call after detaching a program. It restores the interface's settings unless another program has
+/// arrived, gives it back any dummy that it needs, and removes the dummies of its outputs.
 pub(super) fn leave(index: u32) -> Result<()> {
     let is_vacant =
         Interface::at(index)?.is_some_and(|it| it.link.xdp.is_empty() || it.dummy().is_some());

@@ -1,4 +1,4 @@
-//! Where an attachment will not do what its user expects.
+//! Warnings about an attachment that will not do what its user expects.
 
 use super::counters::Losses;
 use super::{Interface, Mode, requirements};
@@ -7,7 +7,7 @@ use crate::{Engine, Loss};
 
 const GIVE_PEER_GRO: &str = "run `ethtool -K PEER gro on` for the peer, or attach XDP to it";
 
-/// What is worth saying as an engine's programs start on an interface.
+/// The warnings for when an engine's programs start on an interface.
 pub(super) fn at_start(
     engine: &Engine,
     installed: &Installed,
@@ -64,8 +64,8 @@ pub(super) fn about_losses(interface: &Interface, losses: &Losses) -> impl Itera
             ),
             (Loss::TxFailed, false) => "XDP_TX: its sending ring was full".into(),
             (Loss::RedirectFailed, _) => format!(
-                "XDP_REDIRECT: the target is missing, down or full, or takes no XDP frames; \
-                 if it is a veth, {GIVE_PEER_GRO}"
+                "XDP_REDIRECT: the target is missing, down or full, or takes no XDP frames; if it \
+                 is a veth, {GIVE_PEER_GRO}"
             ),
             _ => return None,
         };

@@ -1,4 +1,4 @@
-//! When a program's clocks read zero. Times that it stores in maps mean nothing without that.
+//! The boot time, from which a program's clocks count. Timestamps in maps depend on it.
 
 use std::time::SystemTime;
 

@@ -1,4 +1,4 @@
-//! The maps of one set of programs, and what they mean.
+//! The maps of one set of programs, with their definitions and types.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::{Error, Map, Result};
 pub(crate) struct MapSet {
     /// It has no code.
     pub object: Object,
-    /// By their indices; `None` for one that does not exist, or has gone on to other programs.
+    /// By map index. `None` if the map does not exist, or now belongs to newer programs.
     pub maps: Vec<Option<Map>>,
     /// A chain's counters. Those of attached programs are in `installed`.
     pub counters: Option<Map>,
@@ -40,7 +40,7 @@ pub(super) enum SlotValue {
     Map(usize, Map),
     /// A program in the kernel that another process put there.
     Foreign(ProgramHandle),
-    /// An interface or a queue's size, with the function that runs there.
+    /// An ifindex or a cpumap's queue size, with the function that runs there.
     Target(u32, Option<String>),
 }
 
@@ -75,7 +75,7 @@ impl MapSet {
         Ok(value.flatten().unwrap_or_default())
     }
 
-    /// Whether a map is called `name`, with or without its program's, or its program is.
+    /// Whether `name` is the map's name, qualified or not, or the name of its program.
     pub fn is_called(&self, index: usize, name: &str) -> bool {
         let own = &self.object.maps[index].name;
         let mut owners = self.object.members.iter().filter(|member| member.maps.contains(&index));
@@ -96,7 +96,7 @@ impl MapSet {
         is_own && has_state
     }
 
-    /// The same with only some of its maps, and without some of its globals.
+    /// A copy with only the given maps, and without the globals that were taken.
     pub fn part(&self, maps: &BTreeSet<usize>, taken_globals: &BTreeSet<usize>) -> Self {
         fn only<T: Clone>(all: &[Option<T>], wanted: &BTreeSet<usize>) -> Vec<Option<T>> {
             (0..all.len()).map(|at| all[at].clone().filter(|_| wanted.contains(&at))).collect()

@@ -11,20 +11,21 @@ use crate::map::split_inner_name;
 use crate::object::{find_map, unknown_name};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
-/// How many packets may wait for a CPU in the kernel. The engine goes by its ring size.
+/// The queue size of a cpumap entry in the kernel. The engine uses its ring size instead.
 const CPU_QUEUE: u32 = 2048;
 
 impl Engine {
     /// A map, by its name in the source. Global data has its section's name, such as `.bss`.
     /// `OUTER[KEY]` is the inner map that a map of maps holds under a key.
     ///
-    /// Where several programs of a chain have the name, put the [stage's](crate::Stage::name) and
-    /// a colon before it, as in `filter:stats`. That goes for every name of a map or a global.
+    /// If several programs of a chain use the name, prefix it with the [stage's
+    /// name](crate::Stage::name) and a colon, as in `filter:stats`. This works wherever a map or a
+    /// global is named.
     pub fn map(&self, name: &str) -> Result<Map> {
         self.find_any_map(name).map(|(_, map)| map)
     }
 
-    /// The maps and sections of globals, but for any that the back end cannot create.
+    /// The maps and sections of globals, except any that the backend cannot create.
     pub fn maps(&self) -> Vec<Map> {
         let own = 0..self.object.counters().unwrap_or(self.object.maps.len());
         own.filter_map(|index| self.map_at(index).ok()).collect()
@@ -79,13 +80,13 @@ impl Engine {
     /// The object's maps that have contents to save or compare, sorted by name.
     pub(crate) fn stateful_maps(&self) -> Result<Vec<(usize, Map)>> {
         let (in_use, mut maps) = (self.runtime.maps_in_use(), Vec::new());
-        // A map that could not be made is one that no loaded program reaches.
+        // No loaded program can reach a map that could not be created.
         let own = (0..self.object.maps.len()).filter(|&at| !self.object.is_generated(at));
         let made = own.filter_map(|at| Some((at, self.map_at(at).ok()?)));
         for (index, map) in made {
             let has_state = match map.class() {
                 Class::Events => false,
-                // As in Linux, it is reached only by way of a socket.
+                // As in Linux, it can be reached only through a socket.
                 _ if map.kind().allows(Operation::SocketStorage) => false,
                 Class::Programs | Class::Maps if !in_use.contains(&index) => {
                     !map.keys()?.is_empty()
@@ -98,8 +99,8 @@ impl Engine {
         Ok(maps)
     }
 
-    /// Makes [`Map::with_type`] hold for a map wherever this engine gives it out or shows it.
-    /// `field` starts with the map's name, as in `flows.key.source`.
+    /// Applies [`Map::with_type`] to a map wherever this engine returns or shows it. `field` starts
+    /// with the map's name, as in `flows.key.source`.
     pub fn set_map_type(&mut self, field: &str, type_name: &str) -> Result<()> {
         let starts_side = |&at: &usize| {
             matches!(field[at + 1..].split('.').next(), Some("key" | "value")) && at > 0
@@ -113,7 +114,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives the maps the types that their predecessors had been given.
+    /// Applies the map types that were inherited from the previous engine.
     pub(crate) fn apply_map_types(&mut self) {
         for index in 0..self.object.maps.len() {
             let types = self.settings.types_of(&self.object, index);
@@ -161,7 +162,7 @@ impl Engine {
         self.map_at(inner)
     }
 
-    /// In a chain, a function of the object that declares the array comes before any other.
+    /// Finds a function for a map's entry. In a chain, the map's own object is searched first.
     pub(crate) fn function_for(&self, array: usize, name: &str) -> Result<usize> {
         let mut owners = self.object.members.iter().filter(|member| member.maps.contains(&array));
         let own = owners.find_map(|member| self.source.choose(Some(&member.qualify(name))).ok());
@@ -191,8 +192,9 @@ impl Engine {
         self.set_target(index, key, interface, function)
     }
 
-    /// Sets the entry of a cpumap for a CPU, which in the engine is a worker. `function`, which must
-    /// be in `SEC("xdp/cpumap")`, then runs there on each packet. Without one, packets are passed.
+    /// Sets the entry of a cpumap for a CPU, which in the engine is a worker. `function`, which
+    /// must be in `SEC("xdp/cpumap")`, then runs there on each packet. Without one, packets are
+    /// passed.
     pub fn insert_cpu(&mut self, cpumap: &str, cpu: u32, function: Option<&str>) -> Result<()> {
         let (index, map) = self.find_map(cpumap)?;
         if map.kind().targets() != Some(TargetKind::Cpu) {
@@ -231,8 +233,8 @@ impl Engine {
         }
     }
 
-    /// Each key of one of the engine's own devmaps or cpumaps, with its number and its function.
-    /// In the kernel such a map is shared as it is, so it has none to list.
+    /// The entries of a devmap or cpumap in the VM: key, value and function. A map in the kernel is
+    /// reused as it is, so none are listed for it.
     pub(crate) fn targets(&self, map: &Map) -> Result<Vec<(u32, u32, Option<&str>)>> {
         let (Runtime::Vm(loader), Some(entries)) = (&self.runtime, map.store.vm()) else {
             return Ok(Vec::new());

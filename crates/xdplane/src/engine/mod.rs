@@ -52,7 +52,7 @@ pub(crate) use replace::{PreviousEngine, commit};
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) source: Object,
-    /// With the builder's globals and map sizes.
+    /// The joined object, with the builder's globals and map sizes.
     pub(crate) object: xdplane_object::Object,
     pub(crate) program: usize,
     pub(crate) backend: Backend,
@@ -62,9 +62,9 @@ pub struct Engine {
     pub(crate) sized_by_default: Vec<u32>,
     /// The maps of maps that were given no template.
     pub(crate) without_template: Vec<u32>,
-    /// What the user has said of maps' types, by their index.
+    /// The types that the user has given to maps, by map index.
     pub(crate) map_types: HashMap<usize, Arc<Declared>>,
-    /// What the builder had to say.
+    /// The notes from building it.
     pub(crate) notes: Vec<String>,
     /// The builder's settings, with those that it inherited from earlier engines.
     settings: Settings,
@@ -126,7 +126,7 @@ impl Engine {
         self.object.members.iter().map(stage).collect()
     }
 
-    /// How a lone program would stand in a chain. Its counters are zero.
+    /// The stage that a single program would be in a chain. Its counters are zero.
     pub fn lone_stage(&self) -> Option<Stage> {
         let [member] = &self.object.members[..] else { return None };
         Some(Stage::new(member, Counts::default()))
@@ -134,9 +134,9 @@ impl Engine {
 
     /// The direction that a `cgroup_skb` program's section gives. `None` for an XDP program.
     ///
-    /// Such a program is given Ethernet frames like any other, and sees them from the IP header
-    /// on. Its 0 is [`Drop`](crate::Verdict::Drop) and its 1 is [`Pass`](crate::Verdict::Pass).
-    /// A frame that is not IP passes unseen.
+    /// Such a program is given Ethernet frames, but sees them from the IP header on. It returns 0
+    /// for [`Drop`](crate::Verdict::Drop) and 1 for [`Pass`](crate::Verdict::Pass). Frames that are
+    /// not IP pass without running it.
     pub fn direction(&self) -> Option<Direction> {
         Direction::of(self.object.programs[self.program].kind)
     }
@@ -154,33 +154,33 @@ impl Engine {
         maps.filter(|map| map.definition().kind.is_group_storage())
     }
 
-    /// Lays packets out as Linux's test run does, and gives a filter its blank socket; or goes back
-    /// to what a live host does.
+    /// Imitates Linux's test run, with its packet layout and its blank socket, or else a live host.
     pub(crate) fn imitate_test_run(&mut self, imitates: bool) {
         let worker = &mut self.workers[0];
         worker.cpu.filter.owner = if imitates { Owner::TestRun } else { Owner::Flow };
         worker.linear = if imitates { Frame::LINEAR } else { worker.program.linear_bytes() };
     }
 
-    /// What the builder was told, or was told for the engines that this one replaces.
+    /// The settings of its builder, and those inherited from the engines that it replaced.
     pub fn settings(&self) -> Vec<Setting> {
         let section = |index| self.map_at(index).ok()?.get([0; 4]).ok()?;
         self.settings.in_force(&self.object, section)
     }
 
-    /// The maps of replaced programs that no program uses now. A later one takes them up, unless
-    /// they are [discarded](crate::EngineBuilder::discard).
+    /// The maps of replaced programs that no program uses now. A later replacement can reuse them,
+    /// unless they are [discarded](crate::EngineBuilder::discard).
     pub fn kept_maps(&self) -> Vec<Map> {
         self.kept.iter().flat_map(|kept| kept.maps.iter().flatten().cloned()).collect()
     }
 
-    /// How it differs from the engine that it replaces, a sentence each.
+    /// How it differs from the engine that it replaces, one sentence each.
     pub fn changes(&self) -> &[String] {
         &self.changes
     }
 
-    /// Makes `bpf_ktime_get_ns` and the other clocks that count from boot give the packet's time
-    /// less this one. By default they count from 1970. Live programs read the host's clocks.
+    /// Makes `bpf_ktime_get_ns` and the other clocks that count from boot return the packet's
+    /// timestamp minus `time`. By default they count from 1970. Live programs read the host's
+    /// clocks.
     pub fn set_boot_time(&mut self, time: SystemTime) -> Result<()> {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).ok();
         let nanoseconds = since.and_then(|since| u64::try_from(since.as_nanos()).ok());
@@ -215,7 +215,7 @@ impl Engine {
         self.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers).any(is_wanted)
     }
 
-    /// The back end, if this engine was built to be attached.
+    /// The backend, if this engine was built to be attached.
     pub(crate) fn attachable(&self) -> Result<&Kernel> {
         match &self.runtime {
             Runtime::Kernel(kernel) if kernel.by_name().is_some() => Ok(kernel),

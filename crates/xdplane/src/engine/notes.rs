@@ -1,4 +1,4 @@
-//! Where a program may behave otherwise here than under its own loader on a real host.
+//! Notes on where a program may behave differently here than under its own loader.
 
 use xdplane_abi::helper::Source;
 use xdplane_abi::program_type::Buffer;
@@ -11,7 +11,7 @@ use crate::types::list;
 use crate::{Backend, Engine};
 
 impl Engine {
-    /// What a user should know about how this program runs here, a sentence each.
+    /// What a user should know about how this program runs here, one sentence each.
     pub fn notes(&self) -> Vec<String> {
         let mut notes: Vec<_> =
             self.runtime.maps_in_use().into_iter().flat_map(|map| self.map_notes(map)).collect();
@@ -22,7 +22,7 @@ impl Engine {
                 "the engine has no sockets, so the program's socket lookups find nothing".into(),
             );
         }
-        // Offline these are faults, or `check` finds them.
+        // In a replay these are faults, and `check` finds them too.
         let live = self.runtime.vm_programs().filter(|_| self.environment.is_live);
         let certain = live.flat_map(Program::leftovers).filter(|found| found.certain);
         notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));

@@ -9,16 +9,15 @@ use xdplane_object::chain::Packing;
 use super::settings::Value;
 use crate::{Error, ErrorKind, Result};
 
-/// A builder's programs, joined and configured.
 #[derive(Clone, Debug)]
 pub(crate) struct Prepared {
-    /// Its `members` describe the programs, a lone one too.
+    /// Its `members` describe the programs, even if there is only one.
     pub object: Object,
     /// The program to run. A chain has one only once it is wrapped.
     pub entry: usize,
     /// The maps that declare no size.
     pub sized_by_default: Vec<u32>,
-    /// The maps that are not to be carried over: as asked, or because the map file lists them.
+    /// The maps that start afresh, either on request or because the map file lists them.
     pub fresh: BTreeSet<usize>,
     /// The settings of globals, under the names that they have in `object`.
     pub globals: Vec<(String, Value)>,
@@ -48,13 +47,13 @@ impl Prepared {
         Ok(())
     }
 
-    /// Wraps the programs so that Linux accepts them, and gives what `load` made of the result.
-    /// With `totals` a lone program is wrapped too, and the final verdicts and the bytes count
-    /// under `Counts::TOTALS`, and events are reported. The counters will have the index
+    /// Wraps the programs so that Linux accepts them, and returns the result of `load`. With
+    /// `totals`, even a single program is wrapped, so that verdicts and bytes are counted under
+    /// `Counts::TOTALS` and events are reported. The counters get the index
     /// `self.object.maps.len()`.
     ///
-    /// Not all of Linux's limits can be foreseen, so after a refusal `load` is called again with
-    /// the programs further apart. The last refusal is that of one program by itself.
+    /// Some of the verifier's limits cannot be predicted. After a refusal, `load` is called again
+    /// with the chain split into more programs, down to one for each member.
     pub fn fit_to_kernel<T>(
         self,
         totals: bool,
@@ -67,7 +66,7 @@ impl Prepared {
         loop {
             let mut wrapped = self.clone();
             if let Err(error) = wrapped.wrap(packing, totals) {
-                // Too many tail calls. Wholly apart, each member takes exactly one.
+                // Too many tail calls. With `Apart`, each member needs exactly one.
                 let first = failure.get_or_insert(error);
                 match std::mem::replace(&mut packing, Packing::Apart) {
                     Packing::Apart => return Err(first.clone()),
@@ -104,7 +103,7 @@ fn took_too_long(refusal: &Error) -> bool {
     last_lines.take(8).any(|line| line.contains("program is too large"))
 }
 
-/// Kernels differ too much in what exhausts their verifiers for a real one to show this.
+/// These tests use a fake verifier, because real ones differ too much in their limits.
 #[cfg(test)]
 mod tests {
     use super::*;

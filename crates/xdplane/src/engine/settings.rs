@@ -1,4 +1,4 @@
-//! The choices that outlast a replacement. A pinned attachment stores them, so fields may only be
+//! The settings that a replacement inherits. Pinned attachments store them, so fields may only be
 //! added.
 
 use std::fmt;
@@ -10,20 +10,20 @@ use xdplane_object::chain::{Actions, Member};
 
 use crate::Verdict;
 
-/// A choice that was made for a program, and holds for its successors until it is
-/// [reset](crate::EngineBuilder::reset). It displays as the call that makes it.
+/// A builder option that replacements inherit until it is [reset](crate::EngineBuilder::reset). It
+/// displays as the call that sets it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting {
-    /// Its member's name. Empty if it is for the whole engine.
+    /// The name of its chain member. Empty if it applies to the whole engine.
     pub(crate) program: String,
-    /// What messages call that member's object.
+    /// The name of that member's object.
     pub(crate) source: String,
-    /// That of a global or a map in the member's own object.
+    /// The name of a global or a map, within the member's own object.
     pub(crate) name: String,
     pub(crate) value: Value,
-    /// Whether a program that runs has it.
+    /// Whether it applies to a program that is running.
     pub(crate) is_active: bool,
-    /// Only its value is known, and not whether anyone chose it.
+    /// It was inferred from a current value, so the user may never have set it.
     pub(crate) is_presumed: bool,
     /// For a global that can change, what it was set to.
     pub(crate) initial: Option<Vec<u8>>,
@@ -38,7 +38,6 @@ pub(crate) enum Value {
     MapSize(u32),
     InnerSize(u32),
     InnerMap(String),
-    /// A field, and its type.
     MapType(String, String),
     Priority(u32),
     ChainOn(u8),
@@ -73,7 +72,7 @@ impl Setting {
         Self { program, source, name, value, is_active: true, is_presumed: false, initial: None }
     }
 
-    /// The option that makes it, such as `set` or `map-size`.
+    /// The kind of setting, such as `set` or `map-size`.
     pub fn option(&self) -> &'static str {
         match self.value {
             Value::Text(_) | Value::Bytes(..) => "set",
@@ -118,7 +117,7 @@ impl Setting {
         }
     }
 
-    /// Whether a program that runs has it. Otherwise it waits for its program to come back.
+    /// Whether it applies to a running program. If not, it is kept in case its program returns.
     pub fn is_active(&self) -> bool {
         self.is_active
     }
@@ -127,7 +126,7 @@ impl Setting {
         self.option() == "set"
     }
 
-    /// Whether `name` is its own, or that of the variable of which it sets a part.
+    /// Whether `name` names this setting, or the variable of which it sets a part.
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         let plain = name.strip_prefix(&self.program).and_then(|rest| rest.strip_prefix(':'));
         match self.name.is_empty() {
@@ -136,7 +135,7 @@ impl Setting {
         }
     }
 
-    /// Whether it leaves nothing of an earlier one in force.
+    /// Whether it completely replaces an earlier setting.
     pub(crate) fn overrides(&self, earlier: &Self) -> bool {
         let is_same_field = match (&self.value, &earlier.value) {
             (Value::MapType(field, _), Value::MapType(other, _)) => is_within(other, field),
@@ -148,7 +147,7 @@ impl Setting {
             && is_same_field
     }
 
-    /// Whether the member has what it names.
+    /// Whether the member has the global or map that it names.
     pub(crate) fn suits(&self, member: &Member, object: &Object) -> bool {
         let name = member.qualify(&self.name);
         match self.is_of_global() {
@@ -196,12 +195,11 @@ impl Settings {
         }
     }
 
-    /// Those that give the fields of maps their types.
     pub fn types(&self) -> impl Iterator<Item = Setting> {
         self.0.iter().filter(|it| it.is_active && matches!(it.value, Value::MapType(..))).cloned()
     }
 
-    /// Each field of a map that has been given a type, with that.
+    /// The fields of a map that have been given a type, each with the type's name.
     pub fn types_of(&self, object: &Object, map: usize) -> Vec<(String, String)> {
         let index = |it: &Setting| object.map_index(&format!("{}:{}", it.program, it.name));
         let own = self.types().filter(|setting| index(setting) == Some(map));
@@ -211,7 +209,8 @@ impl Settings {
         .collect()
     }
 
-    /// All but those of globals that have changed since. `section` gives a map's one value.
+    /// The settings, except those of globals that have changed since. `section` reads a data
+    /// section.
     pub fn in_force(
         &self,
         object: &Object,

@@ -119,7 +119,7 @@ fn laid_out(btf: Option<&Btf>, id: TypeId) -> (TypeId, Layout) {
     (id, Layout::new(btf, Some(id), size as usize, ""))
 }
 
-/// A program may print a packet's bytes. As escapes, none of them can steer a terminal.
+/// Escapes all but ASCII, so that packet bytes which a program prints cannot control a terminal.
 fn write_line(line: &Value, destination: &mut impl Write) -> io::Result<()> {
     let mut text = Vec::new();
     for unit in line.to_string().encode_utf16() {
@@ -145,8 +145,8 @@ fn find_type(btf: Option<&Btf>, name: &str) -> Result<TypeId> {
         let names: BTreeSet<_> = records.map(|(_, found)| found.name.as_str()).collect();
         refuse(format!(
             "the object has no type `{bare}`; its structs and unions are: {}. Clang leaves out a \
-             type that only local variables use; to keep it, add the global \
-             `const struct {bare} *unused_{bare} __attribute__((unused));`",
+             type that only local variables use; to keep it, add the global `const struct {bare} \
+             *unused_{bare} __attribute__((unused));`",
             list(names.into_iter().filter(|name| !name.is_empty()))
         ))
     })

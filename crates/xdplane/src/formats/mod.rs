@@ -17,9 +17,9 @@ use crate::{Engine, EngineBuilder, Result};
 impl Engine {
     /// Fills a map from lists, of which a later one overrides those before it.
     ///
-    /// A map that continues one of a [replaced](crate::EngineBuilder::replacing) engine comes to
-    /// hold just what the lists hold. If live programs may be using the map, it changes only when
-    /// this engine is attached, and the result says what will happen then.
+    /// If the map is reused from a [replaced](crate::EngineBuilder::replacing) engine, the lists
+    /// replace its contents. If live programs may be using it, the change waits until this engine
+    /// is attached, and the result describes what will happen then.
     pub fn load_lists<'a>(
         &mut self,
         map: &str,

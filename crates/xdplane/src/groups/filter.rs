@@ -14,7 +14,7 @@ use xdplane_vm::{Arrival, Cpu, Frame};
 use crate::engine::{Program, Runtime, Staging};
 use crate::{Direction, Engine, Error, ErrorKind, Event, Fault, Map, Result};
 
-/// Nobody may be taking events, so they must not pile up.
+/// Bounds the events that are kept, in case nobody collects them.
 const MOST_EVENTS: usize = 1 << 16;
 const MOST_EVENT_BYTES: usize = 16 << 20;
 
@@ -31,7 +31,6 @@ pub struct Filter {
 /// What the filters of one engine share.
 struct Shared {
     engine: Mutex<Engine>,
-    /// One for each of the engine's workers.
     runners: Vec<Mutex<Runner>>,
     log: Mutex<Log>,
 }
@@ -62,11 +61,11 @@ pub(super) struct Call<'a> {
 }
 
 impl Filter {
-    /// Takes over an engine whose program is a `cgroup_skb` one, on the JIT or the interpreter.
+    /// Makes a filter of an engine with a `cgroup_skb` program, on the JIT or the interpreter.
     ///
-    /// One from [`Plane::load`](crate::live::Plane::load) runs on that plane's packets where they
-    /// lie; any other runs on copies. Sockets are spread over the engine's workers, and those
-    /// that share one take turns.
+    /// One from [`Plane::load`](crate::live::Plane::load) runs on that plane's packets in place;
+    /// any other runs on copies. Sockets are spread over the engine's workers, and those that share
+    /// one take turns.
     pub fn new(mut engine: Engine) -> Result<Self> {
         let index = engine.program;
         let (name, program) = load(&mut engine, index)?;
@@ -126,7 +125,7 @@ impl Filter {
         std::mem::take(&mut log.events)
     }
 
-    /// How many events have found no room.
+    /// How many events were dropped because of that limit.
     pub fn lost_events(&self) -> u64 {
         self.shared.log.lock().lost_events
     }
@@ -152,7 +151,7 @@ impl Filter {
         Ok(all)
     }
 
-    /// Adds its own ruling to each of `rulings`. It uses the storage of the group `attached_to`.
+    /// Runs the program and merges its result for each frame. It uses the storage of `attached_to`.
     pub(super) fn run(
         &self,
         call: &Call<'_>,

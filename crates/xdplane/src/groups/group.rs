@@ -75,14 +75,15 @@ impl Group {
     /// the one that is there, as in Linux.
     ///
     /// # Errors
-    /// [`Forbidden`](ErrorKind::Forbidden) if the group's filters share in another way, or if the
-    /// nearest group above that has any has an exclusive one. Also if the filter is among the
-    /// group's multiple ones already, or those number 64.
+    /// [`Forbidden`](ErrorKind::Forbidden) if the group's filters use another [`Sharing`] mode, or
+    /// if the nearest ancestor that has a filter has an exclusive one. It also fails if the filter
+    /// is already attached, or if the group has 64.
     pub fn attach(&self, filter: &Filter, direction: Direction, sharing: Sharing) -> Result<()> {
         self.put(filter, direction, |attached| attached.with(filter, sharing, None))
     }
 
-    /// Puts a filter in the place of an attached one, so that each packet meets one or the other.
+    /// Puts a filter in place of an attached one, so that each packet is processed by one or the
+    /// other.
     pub fn replace(&self, old: &Filter, new: &Filter, direction: Direction) -> Result<()> {
         self.put(new, direction, |attached| {
             attached.position(old)?;
@@ -103,12 +104,13 @@ impl Group {
         self.own(direction).filters
     }
 
-    /// What those leave to others, if there are any.
+    /// The attach mode of the group's own filters, if it has any.
     pub fn sharing(&self, direction: Direction) -> Option<Sharing> {
         self.own(direction).sharing
     }
 
-    /// The filters that its sockets' packets meet, inherited ones too, in the order that they run.
+    /// The filters that its sockets' packets pass through, including inherited ones, in the order
+    /// that they run.
     pub fn effective(&self, direction: Direction) -> Vec<Filter> {
         let effective = self.node.effective[direction as usize].load();
         effective.iter().map(|(_, filter)| filter.clone()).collect()

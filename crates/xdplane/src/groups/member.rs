@@ -1,4 +1,4 @@
-//! A socket's place in its group: the test on its packet path, and the filter call behind it.
+//! A socket's membership of its group, with the fast-path test and the call to the filters.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -37,7 +37,7 @@ impl Member {
         self.group.node.is_filtered[direction as usize].load(Ordering::Acquire)
     }
 
-    /// Shows a batch to the group's effective filters, and gives a ruling for each frame.
+    /// Runs the group's effective filters on a batch, and returns a result for each frame.
     #[inline(never)]
     pub fn filter(
         &self,
@@ -56,7 +56,7 @@ impl Member {
         let call =
             Call { direction, ancestry: &node.ancestry, cookie: self.cookie, arena, arrival };
         let effective = node.effective[direction as usize].load();
-        // Filters may share a map, so each packet meets them all before the next meets any.
+        // Filters may share a map, so run them all on one packet before the next.
         let step = if effective.len() > 1 { 1 } else { all.len().max(1) };
         for (frames, rulings) in all.chunks_mut(step).zip(rulings.chunks_mut(step)) {
             for (attached_to, filter) in effective.iter() {

@@ -1,9 +1,9 @@
 //! Linux's model of socket filters: a tree of groups that own sockets, with `cgroup_skb` programs
 //! attached to them.
 //!
-//! A packet that a socket receives or sends meets the filters of the socket's own [`Group`], then
-//! those that it inherits. All of them run, and any one can refuse it. A socket whose group has no
-//! such filter pays for one test a batch, however many other groups have one.
+//! A packet that a socket receives or sends passes through the filters of the socket's own
+//! [`Group`], then those that it inherits. All of them run, and any one can refuse it. A socket
+//! whose group has no such filter pays for one test per batch, however many other groups have one.
 //!
 //! ```
 //! use xdplane::groups::{Filter, Group, Sharing};

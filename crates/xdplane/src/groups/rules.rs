@@ -1,4 +1,4 @@
-//! Linux's rules on which filters a group takes, and which of them its sockets meet.
+//! Linux's rules for attaching filters to a group, and for which of them are effective.
 
 use crate::types::bail;
 use std::fmt;
@@ -9,8 +9,8 @@ use crate::{Error, ErrorKind, Result};
 /// In each direction, as in Linux.
 const MOST_FILTERS: usize = 64;
 
-/// What a group's filters leave to others. Linux's flags are none, `BPF_F_ALLOW_OVERRIDE` and
-/// `BPF_F_ALLOW_MULTI`.
+/// Whether other filters may be attached beside or below a filter. Linux's flags for these are
+/// none, `BPF_F_ALLOW_OVERRIDE` and `BPF_F_ALLOW_MULTI`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Sharing {
@@ -32,7 +32,6 @@ impl fmt::Display for Sharing {
     }
 }
 
-/// A group's own filters in one direction.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Attached {
     pub filters: Vec<Filter>,
@@ -41,7 +40,7 @@ pub(super) struct Attached {
 }
 
 impl Attached {
-    /// The list with another filter: after the others, or in the place of a lone or `replaced` one.
+    /// The list with another filter: after the others, or in place of a lone or `replaced` one.
     pub fn with(
         &self,
         filter: &Filter,
@@ -86,8 +85,7 @@ impl Attached {
     }
 }
 
-/// Of the groups above one, nearest first, that which forbids it to attach. Only the nearest that
-/// has a filter has a say.
+/// The ancestor that forbids an attachment, if any. Only the nearest with a filter matters.
 pub(super) fn blocking_ancestor<'a, G>(
     mut above: impl Iterator<Item = (G, &'a Attached)>,
 ) -> Option<(G, &'a Filter)> {
@@ -95,8 +93,8 @@ pub(super) fn blocking_ancestor<'a, G>(
     (attached.sharing == Some(Sharing::Exclusive)).then(|| (group, &attached.filters[0]))
 }
 
-/// What a group's sockets meet, given the group and those above it, nearest first: the filters of
-/// the nearest that has any, then those of each further one that is [`Sharing::Multi`].
+/// A group's effective filters, given the group and its ancestors, nearest first. They are those of
+/// the nearest group that has any, then those of each further one that is [`Sharing::Multi`].
 pub(super) fn effective<'a, G: Copy>(
     ancestors: impl Iterator<Item = (G, &'a Attached)>,
 ) -> Vec<(G, Filter)> {

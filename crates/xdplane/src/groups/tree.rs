@@ -1,4 +1,5 @@
-//! The groups of one root. Changes take the tree's lock; packets see only a [`Node`], and take none.
+//! The groups of one root. Changes take the tree's lock; packets see only a [`Node`], and take
+//! none.
 
 use crate::types::bail;
 use std::collections::{BTreeMap, HashMap};

@@ -14,7 +14,7 @@ enum Source {
     Memory(MemoryInterface),
 }
 
-/// Choices for a [`Plane`]. Mistakes in them are reported by [`open`](Self::open).
+/// Options for a [`Plane`]. [`open`](Self::open) reports any that are invalid.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct PlaneBuilder {
@@ -23,7 +23,7 @@ pub struct PlaneBuilder {
 }
 
 impl Plane {
-    /// Starts to choose the interfaces.
+    /// Returns a builder, to which interfaces are then added.
     pub fn builder() -> PlaneBuilder {
         PlaneBuilder { sources: Vec::new(), settings: Settings::default() }
     }
@@ -48,8 +48,8 @@ impl PlaneBuilder {
         self
     }
 
-    /// Sets how many workers share the queues. The default is one for each queue of the widest
-    /// interface. Any more than that get packets only through a cpumap.
+    /// Sets how many workers share the queues. The default is the largest number of queues of any
+    /// interface. Further workers get packets only through a cpumap.
     pub fn workers(mut self, count: usize) -> Self {
         self.settings.workers = Some(count);
         self
@@ -61,14 +61,15 @@ impl PlaneBuilder {
         self
     }
 
-    /// Sets the bytes in a frame, from 2,048 to 4,096 (the default). A packet gets 256 fewer.
+    /// Sets the size of a UMEM frame, from 2,048 to 4,096 bytes (the default), of which 256 are
+    /// headroom.
     pub fn frame_size(mut self, bytes: u32) -> Self {
         self.settings.frame_size = bytes;
         self
     }
 
-    /// Sets how many packets can wait in each direction of a queue: a power of two. The default is
-    /// 2,048, or less where so many queues would take over 2 GiB.
+    /// Sets the size of each queue's RX and TX rings, which must be a power of two. The default is
+    /// 2,048, or less if the frames for all queues would take over 2 GiB.
     pub fn ring_size(mut self, packets: u32) -> Self {
         (self.settings.ring_size, self.settings.ring_size_is_given) = (packets, true);
         self
@@ -80,34 +81,34 @@ impl PlaneBuilder {
         self
     }
 
-    /// Lets a packet span several frames, or forbids it. By default it may where the MTU needs it.
+    /// Allows or forbids multi-buffer packets. By default they are allowed if the MTU needs them.
     pub fn multi_buffer(mut self, multi_buffer: bool) -> Self {
         self.settings.multi_buffer = Some(multi_buffer);
         self
     }
 
-    /// Insists on zero-copy, or on copying. The default is zero-copy where the driver has it,
-    /// except on an interface that is only sent out of.
+    /// Requires zero-copy mode, or copy mode. The default is zero-copy if the driver supports it,
+    /// except on an interface that is used only for sending.
     pub fn zero_copy(mut self, zero_copy: bool) -> Self {
         self.settings.zero_copy = Some(zero_copy);
         self
     }
 
-    /// Insists on native XDP, or on generic. The default is native where the driver has it.
+    /// Requires native or generic XDP. The default is native if the driver supports it.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.settings.mode = Some(mode);
         self
     }
 
-    /// Never sleeps, and runs the driver from the worker's own thread. It takes a whole CPU for
-    /// each worker.
+    /// Enables busy polling: each worker runs the driver itself, never sleeps, and takes a whole
+    /// CPU.
     pub fn busy_poll(mut self, busy_poll: bool) -> Self {
         self.settings.busy_poll = busy_poll;
         self
     }
 
-    /// Has an interface take packets for any address while it has a program or a socket. With
-    /// [`Pass::Interface`] or the built-in `forward` it does so anyway.
+    /// Makes an interface promiscuous while it has a program or a socket. [`Pass::Interface`] and
+    /// the built-in `forward` imply this.
     pub fn promiscuous(mut self, promiscuous: bool) -> Self {
         self.settings.promiscuous = promiscuous;
         self
@@ -119,7 +120,7 @@ impl PlaneBuilder {
         self
     }
 
-    /// Takes no more than this many packets in all.
+    /// Stops receiving after this many packets in total.
     pub fn limit(mut self, packets: u64) -> Self {
         self.settings.limit = Some(packets);
         self
@@ -131,7 +132,7 @@ impl PlaneBuilder {
         self
     }
 
-    /// Finds the interfaces, in the calling thread's network namespace.
+    /// Opens the interfaces, which must be in the calling thread's network namespace.
     pub fn open(self) -> Result<Plane> {
         self.settings.check().map_err(|problem| Error::new(ErrorKind::BadArgument, problem))?;
         let mut devices: Vec<Box<dyn Device>> = Vec::new();

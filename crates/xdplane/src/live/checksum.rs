@@ -1,12 +1,12 @@
-//! Checksums that a veth's peer left for a network card to finish.
+//! Completes the checksums that a veth's peer left to hardware offload.
 //!
-//! The kernel knows which packets those are, but AF_XDP is not told. They show by holding the sum
-//! of the pseudo-header alone. Any other wrong checksum stays wrong.
+//! AF_XDP is not told which packets those are. We recognise them because their checksum field holds
+//! only the sum of the pseudo-header. Any other wrong checksum is left as it is.
 
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{NetSlice, SlicedPacket, TransportSlice};
 
-/// Where an unfinished TCP or UDP checksum lies in a frame, and what it should be.
+/// The offset and the correct value of an incomplete TCP or UDP checksum.
 pub(super) fn unfinished(frame: &[u8]) -> Option<(usize, [u8; 2])> {
     let packet = SlicedPacket::from_ethernet(frame).ok()?;
     let (segment, protocol, field) = match packet.transport? {

@@ -31,8 +31,8 @@ impl Offsets {
         Self { boot: ahead(DynamicClockId::Boottime), tai: ahead(DynamicClockId::Tai) }
     }
 
-    /// Follows a suspension or a step of the clock. Each reading is a little off, and following
-    /// that would make a clock go back.
+    /// Updates the offsets after a suspend or a clock step. Small changes are measurement noise,
+    /// and applying them could make a clock go backwards.
     pub fn update(&mut self) {
         const LEAST_STEP: u64 = 50_000_000;
         let now = Self::now();

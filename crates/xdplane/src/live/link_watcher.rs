@@ -1,4 +1,4 @@
-//! The thread that has a plane keep up with its interfaces.
+//! The thread that watches a plane's interfaces for changes.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -17,7 +17,7 @@ const INTERVAL: Duration = Duration::from_millis(250);
 /// Keeps a storm of link events from holding the plane's lock.
 const MIN_INTERVAL: Duration = Duration::from_millis(2);
 
-/// It is in the network namespace of the thread that started it. Dropping this ends it.
+/// It runs in the network namespace of the thread that started it, until it is dropped.
 #[derive(Debug)]
 pub(super) struct LinkWatcher {
     stop: Arc<AtomicBool>,
@@ -38,7 +38,7 @@ impl LinkWatcher {
                 if stopped.load(Relaxed) {
                     return;
                 }
-                // Whatever the news, or if it was lost, every interface is looked at.
+                // Every interface is checked, so neither an event's contents nor its loss matters.
                 links.iter_mut().for_each(|links| drop(links.drain()));
                 control.lock().inspect();
                 thread::sleep(MIN_INTERVAL);

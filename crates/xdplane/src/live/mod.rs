@@ -1,7 +1,7 @@
 //! Packets from real interfaces, through AF_XDP.
 //!
-//! A [`Socket`] alone is the fastest way to a queue's packets. No program of the engine's runs,
-//! and the other queues go on feeding the host:
+//! A [`Socket`] by itself is the fastest way to receive a queue's packets. The engine runs no
+//! program, and the other queues still deliver to the host's stack:
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -55,5 +55,5 @@ pub use status::InterfaceStatus;
 
 pub use crate::types::Report;
 
-/// The most packets that are dealt with at once.
+/// The largest number of packets in a batch.
 const BATCH: usize = 64;

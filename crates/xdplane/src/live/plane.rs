@@ -19,10 +19,10 @@ use crate::packet::Packet;
 use crate::types::{Report, bail};
 use crate::{Backend, Engine, EngineBuilder, Error, Result, Routes};
 
-/// Some interfaces, and the workers and frames that serve their queues.
+/// A set of interfaces, with the workers and UMEM frames that serve their queues.
 ///
-/// Its clones are the same plane. It closes when they and its sockets have all been dropped, and
-/// leaves nothing behind however the process ends.
+/// Clones refer to the same plane. It closes when all clones and sockets have been dropped, and
+/// leaves nothing behind even if the process is killed.
 #[derive(Clone, Debug)]
 pub struct Plane(Arc<Inner>);
 
@@ -55,7 +55,8 @@ impl Plane {
     /// Builds an engine that can be attached here. It gets the plane's number of workers, the
     /// host's clocks and routes, and a random seed unless it has been given one.
     ///
-    /// To keep an attached engine's maps, pass a builder that is [`replacing`](EngineBuilder::replacing) it.
+    /// To keep an attached engine's maps, pass a builder that is
+    /// [`replacing`](EngineBuilder::replacing) it.
     pub fn load(&self, builder: EngineBuilder) -> Result<Engine> {
         if builder.chosen_backend() == Backend::Kernel {
             bail!(
@@ -78,9 +79,10 @@ impl Plane {
     /// Runs an engine from [`load`](Self::load) on every packet that comes in on an interface.
     /// One engine can be on many interfaces, and is compiled once.
     ///
-    /// It replaces any engine that is there between two batches, so that each packet meets the old
-    /// one or the new. It takes precedence over direct receive. A socket then gets what the program
-    /// redirects to it: it is in each xskmap, under its queue's number.
+    /// Any engine that is already attached is replaced between two batches, so each packet is
+    /// processed by either the old engine or the new one. An engine takes precedence over direct
+    /// receive: a socket then gets only what the program redirects to it. The socket is added to
+    /// each xskmap, under its queue's number.
     ///
     /// # Errors
     /// [`ErrorKind::AlreadyExists`] if another process has a program on the interface, or a socket
@@ -112,7 +114,7 @@ impl Plane {
         let revert = |before: &Vec<(usize, Option<AttachedProgram>)>| {
             for (iface, old) in before.iter().cloned() {
                 match old {
-                    // The error that led here is the one that explains.
+                    // The original error is the one to report.
                     Some(old) => _ = self.control().attach(iface, old),
                     None => self.control().detach(iface),
                 }
@@ -131,7 +133,7 @@ impl Plane {
         commit(&[engine], switch, revert).map(drop)
     }
 
-    /// Takes the engine off an interface, and says whether there was one. Sockets go back to
+    /// Detaches the engine from an interface, and returns whether there was one. Sockets go back to
     /// direct receive, and the other queues to the host.
     pub fn detach(&self, interface: &str) -> Result<bool> {
         let mut control = self.control();
@@ -158,8 +160,8 @@ impl Plane {
         (0..control.interfaces.len()).map(|iface| InterfaceStatus::of(&control, iface)).collect()
     }
 
-    /// What a user should know that has happened since the last call, a sentence each: a link that
-    /// went down, new queues, a slower mode.
+    /// Returns a sentence for each event since the last call that a user should know of, such as a
+    /// link that went down, new queues or a fallback to a slower mode.
     pub fn notices(&self) -> Vec<String> {
         self.0.common.take_notices()
     }
@@ -175,8 +177,8 @@ impl Plane {
         self.0.common.backlog.want(record);
     }
 
-    /// Shows the packets that have been [recorded](super::PlaneBuilder::record) since the last call, each
-    /// as the program left it. Returns how many more there was no room to record: 64 MiB can wait.
+    /// Calls `show` for each packet [recorded](super::PlaneBuilder::record) since the last call, as
+    /// the program left it. Returns the number of packets that did not fit in the 64 MiB buffer.
     pub fn recorded(&self, mut show: impl FnMut(&Packet<'_>)) -> u64 {
         let (recordings, missed) = self.0.common.backlog.take();
         recordings
@@ -213,7 +215,7 @@ impl Drop for Inner {
     }
 }
 
-/// How many frames are neither free nor with an interface. Only a socket's batch holds any.
+/// The number of frames that are neither free nor in a ring. Only a socket's batch may hold any.
 pub fn frames_out(plane: &Plane) -> isize {
     plane.control().workers.iter().map(|worker| worker.lock().frames_out()).sum()
 }

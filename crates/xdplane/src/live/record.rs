@@ -1,4 +1,4 @@
-//! Copies of live packets, on their way from the workers to whoever writes them down.
+//! Copies of live packets, queued by the workers for `Plane::recorded`.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +11,7 @@ use super::clock;
 use crate::engine::Program;
 use crate::packet::{Packet, PacketResult};
 
-/// Past this, copies are not made. The packets themselves go on as ever.
+/// Beyond this backlog, packets are still processed but not copied.
 const MOST_BYTES: usize = 64 << 20;
 
 /// Which packets a plane keeps copies of.
@@ -27,7 +27,6 @@ pub enum Record {
     Packets,
 }
 
-/// Some packets of one batch.
 #[derive(Debug)]
 pub(super) struct Recording {
     program: Arc<Program>,
@@ -38,7 +37,7 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    /// `first` is the number of the first frame. `bytes` appends a frame's packet.
+    /// `first` is the packet number of the first frame. `bytes` appends a frame's contents.
     pub fn of(
         what: Record,
         program: &Arc<Program>,
@@ -90,7 +89,6 @@ impl Recording {
 
 #[derive(Debug, Default)]
 pub(super) struct Backlog {
-    /// With their total size.
     recordings: Mutex<(Vec<Recording>, usize)>,
     missed: AtomicU64,
     wanted: AtomicU8,
@@ -124,7 +122,7 @@ impl Backlog {
         }
     }
 
-    /// What has been added since the last call, and how many packets there was no room for.
+    /// Takes the backlog, with the number of packets that did not fit in it.
     pub fn take(&self) -> (Vec<Recording>, u64) {
         (std::mem::take(&mut *self.recordings.lock()).0, self.missed.swap(0, Relaxed))
     }

@@ -8,7 +8,7 @@ use xdplane_abi::remedy::Remedy;
 
 use super::Record;
 
-/// Linux takes no frame that is smaller, or larger than a page.
+/// Linux accepts no UMEM frame below 2 KiB or above a page.
 const FRAME_SIZES: RangeInclusive<u32> = 2048..=4096;
 
 pub(super) const RING_SIZES: RangeInclusive<u32> = 64..=1 << 16;
@@ -33,7 +33,7 @@ pub(super) struct Settings {
     pub cpus: Vec<usize>,
     pub frame_size: u32,
     pub ring_size: u32,
-    /// Otherwise it shrinks until all the queues fit.
+    /// A ring size that was not given shrinks until the frames of all queues fit.
     pub ring_size_is_given: bool,
     pub unaligned: bool,
     pub multi_buffer: Option<bool>,
@@ -100,15 +100,15 @@ impl Settings {
         }
     }
 
-    /// The frames that a queue keeps for receiving. They outnumber its ring, so that a slow reader
-    /// and a want of frames are counted apart.
+    /// The number of frames that a queue keeps for receiving. It exceeds the ring size, so that a
+    /// full RX ring and an empty fill ring are counted as different losses.
     pub fn receive_quota(&self) -> u32 {
         self.ring_size + 4 * super::BATCH as u32
     }
 }
 
 pub(super) fn allowed_cpus() -> Vec<usize> {
-    // The calling thread may have been pinned, which says nothing of the process.
+    // Ask for the process's affinity, because the calling thread may be pinned.
     let allowed = sched_getaffinity(Some(rustix::process::getpid())).unwrap_or_default();
     (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect()
 }

@@ -57,7 +57,7 @@ impl InterfaceStatus {
         &self.name
     }
 
-    /// Its number, as programs see it and as devmaps name it.
+    /// Its ifindex, which programs see and devmaps hold.
     pub fn index(&self) -> u32 {
         self.index
     }
@@ -72,22 +72,22 @@ impl InterfaceStatus {
         self.is_up
     }
 
-    /// Whether the plane has lost it for good: it was deleted, or another tool took it over.
+    /// Whether it was deleted, or taken over by another tool.
     pub fn is_gone(&self) -> bool {
         self.is_gone
     }
 
-    /// The most bytes in a frame that can be sent out of it.
+    /// The length of the longest frame that can be sent on it.
     pub fn longest_packet(&self) -> usize {
         self.longest_packet
     }
 
-    /// Where XDP runs, while a real interface is giving the plane packets.
+    /// The XDP mode, if it is a real interface that is receiving for the plane.
     pub fn mode(&self) -> Option<Mode> {
         self.mode
     }
 
-    /// Whether the device itself reads and writes the frames.
+    /// Whether its AF_XDP sockets are in zero-copy mode.
     pub fn is_zero_copy(&self) -> bool {
         self.zero_copy == Some(true)
     }
@@ -107,7 +107,7 @@ impl InterfaceStatus {
         self.receive
     }
 
-    /// What has come in on it, and gone out of it.
+    /// Its counters for received and sent packets.
     pub fn report(&self) -> &Report {
         &self.report
     }

@@ -9,7 +9,7 @@ use xdplane_object::{ByteUses, MapSpec};
 
 use crate::Map;
 
-/// A map's types as it was declared. Most maps are never shown, so their shapes wait.
+/// A map's declared types. Most maps are never shown, so their layouts are computed on demand.
 #[derive(Clone, Default)]
 pub(crate) struct Declared {
     pub btf: Option<Btf>,

@@ -70,8 +70,8 @@ impl Map {
         self.definition().frozen
     }
 
-    /// Shows each key in order, with all the copies of its value end to end. An array's entries
-    /// that are all zero are left out.
+    /// Calls `visit` for each key in order, with all the copies of its value concatenated. An
+    /// array's entries that are all zero are left out.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8], &[u8])) -> Result<()> {
         self.check_has_values()?;
         Rows::of(self)?.iter().for_each(|(key, copies)| visit(key, copies));
@@ -131,7 +131,7 @@ impl Map {
         self.store.write(key, &value.repeat(self.store.copies()))
     }
 
-    /// Removes an entry, and says whether there was one. An array's entries cannot be removed.
+    /// Removes an entry, and returns whether there was one. An array's entries cannot be removed.
     ///
     /// A change to a program array reaches each worker with its next batch.
     pub fn remove(&self, key: impl AsRef<[u8]>) -> Result<bool> {
@@ -154,8 +154,8 @@ impl Map {
 
     /// The values in a queue or a stack, in the order that they were pushed.
     ///
-    /// Linux shows them only by giving them up, so on the kernel back end they are taken out and
-    /// put back, and no packet should run meanwhile.
+    /// Linux can only pop them, so on the kernel backend they are removed and pushed again. No
+    /// packet should run during the call.
     pub fn items(&self) -> Result<Vec<Vec<u8>>> {
         match self.class() {
             Class::Sequence => self.store.items(),
@@ -190,7 +190,7 @@ impl Map {
         Ok(value)
     }
 
-    /// The ids of programs and inner maps stay hidden: compiled code trusts them.
+    /// The ids of programs and inner maps are not exposed, because compiled code trusts them.
     pub(crate) fn check_has_values(&self) -> Result<()> {
         let instead: &str = match self.class() {
             Class::Array | Class::Keyed => return Ok(()),

@@ -39,7 +39,6 @@ impl Rows {
         Ok(Self { bytes, key_len, row_len, order })
     }
 
-    /// Each key with its value.
     pub fn iter(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         self.order.iter().map(|&at| self.bytes[at..at + self.row_len].split_at(self.key_len))
     }
@@ -49,14 +48,15 @@ impl Rows {
     }
 
     /// The keys among `wanted` that are absent. After a bulk write, these are the entries that an
-    /// LRU map has evicted: Linux keeps free entries for each CPU, so it evicts before a map is full.
+    /// LRU map has evicted: Linux keeps free entries for each CPU, so it evicts before a map is
+    /// full.
     pub fn missing<'k>(&self, wanted: impl Iterator<Item = &'k [u8]>) -> HashSet<&'k [u8]> {
         let present: HashSet<_> = self.keys().collect();
         wanted.filter(|key| !present.contains(key)).collect()
     }
 }
 
-/// Keys of 4 bytes go as numbers, so that an array is in order; any others byte by byte.
+/// Four-byte keys compare as numbers, so that an array is in order. Others compare bytewise.
 pub(crate) fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
     match (a.try_into(), b.try_into()) {
         (Ok(a), Ok(b)) => u32::from_le_bytes(a).cmp(&u32::from_le_bytes(b)),

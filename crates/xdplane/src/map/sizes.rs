@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind};
 pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
     match spec.kind.properties().capacity {
         _ if spec.max_entries != 0 => None,
-        // It has an entry for each CPU, whichever back end runs it.
+        // It has an entry for each CPU, whichever backend runs it.
         Capacity::OnePerCpu | Capacity::Unbounded => None,
         Capacity::RingBytes => Some(1 << 18),
         Capacity::TargetCpus => Some(64),
@@ -18,7 +18,8 @@ pub(crate) fn default_size(spec: &MapSpec) -> Option<u32> {
     }
 }
 
-/// Gives a map and its template the default size where they have none. Says whether the map got it.
+/// Gives a map and its template the default size where they have none. Returns whether the map got
+/// it.
 pub(crate) fn give_default(spec: &mut MapSpec, sizing: Sizing) -> bool {
     if let Some(inner) = &mut spec.inner {
         give_default(inner, sizing);
@@ -27,7 +28,7 @@ pub(crate) fn give_default(spec: &mut MapSpec, sizing: Sizing) -> bool {
     size.inspect(|&size| (spec.max_entries, spec.sizing) = (size, sizing)).is_some()
 }
 
-/// Why a run cannot go on, once a result has depended on the size that was guessed for a map.
+/// The error for a result that has depended on a map's guessed size.
 #[cold]
 pub(crate) fn outgrown(name: &str, max_entries: u32) -> Error {
     let (what, fix) = match name.strip_suffix(".inner") {

@@ -1,4 +1,4 @@
-//! The same few operations on a map of the engine's and on one in the kernel.
+//! The operations that are common to maps in the VM and maps in the kernel.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -16,8 +16,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub(crate) enum Store {
     Vm(VmMap),
-    /// Of a per-CPU value only `copy` shows: that of the CPU on which test runs happen.
-    /// Without it they all do.
+    /// With `copy`, only that CPU's copy of a per-CPU value is visible: the one that test runs use.
     Kernel {
         map: xdplane_kernel::Map,
         definition: Arc<Definition>,
@@ -63,7 +62,7 @@ impl Store {
         self.definition().kind.holds_targets() && self.definition().value_size == 8
     }
 
-    /// An id means nothing to any other engine, so a value that showed it could not be restored.
+    /// Hides a program's id, which no other engine could restore.
     fn without_program<'a>(&self, value: Cow<'a, [u8]>) -> Cow<'a, [u8]> {
         let id = value.last_chunk().map(|id| i32::from_ne_bytes(*id));
         match self.may_name_programs() && id.is_some_and(|id| id > 0) {

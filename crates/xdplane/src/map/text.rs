@@ -23,7 +23,7 @@ impl Map {
         self.types().key.parse(text).map_err(|problem| self.bad_text("key", &problem))
     }
 
-    /// The bytes of a value. No text at all gives 1, as a bare key gets in a file.
+    /// The bytes of a value. Empty text gives 1, as for a key without a value in a list.
     pub fn parse_value(&self, text: &str) -> Result<Vec<u8>> {
         let layout = &self.types().value;
         let bytes = if text.trim().is_empty() { one(layout) } else { layout.parse(text) };
@@ -71,7 +71,7 @@ impl Map {
         self.types().value.json(value.as_ref()).to_string()
     }
 
-    /// The same map, whose text takes `field` for a `type_name`.
+    /// The same map, but with `field` read and shown as a `type_name`.
     ///
     /// The field is `key`, `value`, or a member as in `key.source`. The type is `ipv4`, `ipv6`,
     /// `ip`, `mac`, `port`, `interface`, `text`, `hex`, an integer such as `u16`, `i64` or `be32`,

@@ -1,4 +1,4 @@
-//! A map of the engine's. A program array changes only together with the dispatcher.
+//! A map in the VM. A program array may change only together with the dispatcher.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ pub(crate) struct VmMap {
     map: Arc<Map>,
     /// For a program array, its environment and its index there.
     owner: Option<(Arc<Environment>, u32)>,
-    /// For a map that was carried over, under another name than it has in this engine.
+    /// Its definition under the new name, if a replacement reused it under another name.
     renamed: Option<Arc<Definition>>,
 }
 
@@ -28,7 +28,6 @@ impl VmMap {
         })
     }
 
-    /// Its name in the object, if it is one of the object's.
     pub fn named(self, name: Option<&String>) -> Self {
         let own = self.map.definition();
         let name = name.filter(|&name| *name != own.name).cloned();
@@ -39,7 +38,7 @@ impl VmMap {
         self.renamed.as_deref().unwrap_or_else(|| self.map.definition())
     }
 
-    /// Says whether there was a program. `None` unless the key names a slot of a program array.
+    /// Returns whether there was a program. `None` unless the key names a slot of a program array.
     pub fn remove_program(&self, key: &[u8]) -> Option<Result<bool>> {
         let (environment, array) = self.owner.as_ref()?;
         let index =

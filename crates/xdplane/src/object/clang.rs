@@ -19,7 +19,7 @@ pub(crate) fn compile(source: &Path) -> Result<Vec<u8>> {
         Some(name) => vec![name.clone()],
         None => ["clang".into()].into_iter().chain(usual).map(OsString::from).collect(),
     };
-    // One folder of PATH that the user may not search turns "not found" into "denied".
+    // An unsearchable folder in PATH turns "not found" into "permission denied".
     let is_absent =
         |kind| matches!(kind, io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied);
     for name in names {
@@ -34,8 +34,8 @@ pub(crate) fn compile(source: &Path) -> Result<Vec<u8>> {
     }
     bail!(
         Unsupported,
-        "compiling it needs clang; install that and libbpf's headers (libbpf-dev or \
-                   libbpf-devel), or set XDPLANE_CLANG"
+        "compiling it needs clang; install that and libbpf's headers (libbpf-dev or libbpf-devel), \
+         or set XDPLANE_CLANG"
     )
 }
 

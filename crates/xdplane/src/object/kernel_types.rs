@@ -38,7 +38,7 @@ impl std::fmt::Debug for KernelTypes {
     }
 }
 
-/// Reads little of a file that is neither, which may be endless.
+/// Reads only the start of a file that is neither BTF nor ELF, since it may be endless.
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
     file.by_ref().take(4).read_to_end(&mut bytes)?;
@@ -48,7 +48,7 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The engine, with the given types or else the host's. Linux's loader drops the engine's features.
+/// The CO-RE target: the given types or else the host's, and the engine's helpers and map types.
 pub(crate) fn target(given: Option<&KernelTypes>) -> Target {
     use xdplane_object::KernelTypes::{Given, Host};
     let types = given.map_or(Host(xdplane_kernel::types_with), |given| Given(given.0.clone()));

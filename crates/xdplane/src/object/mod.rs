@@ -19,10 +19,11 @@ use crate::{Direction, Error, ErrorKind, Result};
 
 /// What `clang -target bpf` made: programs, map definitions and globals.
 ///
-/// It is plain data, cheap to clone. Each [`Engine`](crate::Engine) built from it has maps of its own.
+/// It is plain data, cheap to clone. Each [`Engine`](crate::Engine) built from it has maps of its
+/// own.
 #[derive(Clone, Debug)]
 pub struct Object {
-    /// What messages call it.
+    /// Its name in messages.
     pub(crate) name: Arc<str>,
     pub(crate) parsed: Arc<xdplane_object::Object>,
     pub(crate) bytes: Bytes,
@@ -126,8 +127,8 @@ impl Object {
         Err(not_xdp(&programs[index]))
     }
 
-    /// Programs that only a map leads to, static ones, and those whose section says nothing, are not candidates
-    /// while there is a plain XDP program. Nor are filters while there is any XDP program.
+    /// The default program. A plain XDP program is preferred to tail-call targets, static functions
+    /// and programs in unknown sections, and any XDP program to other types.
     fn only_program(&self) -> Result<usize> {
         let programs = &self.parsed.programs;
         let slots = self.parsed.maps.iter().flat_map(|map| &map.slots);
@@ -171,7 +172,7 @@ pub(crate) fn find_map(object: &xdplane_object::Object, name: &str) -> Result<us
     index.ok_or_else(|| unknown_name(object, "map", name, own.map(|spec| spec.name.as_str())))
 }
 
-/// Nothing of that sort is called `name`, or several things in a chain are.
+/// The error for a name that is unknown, or ambiguous within a chain.
 pub(crate) fn unknown_name<'a>(
     object: &xdplane_object::Object,
     sort: &str,

@@ -10,7 +10,7 @@ pub(crate) struct Header {
     pub name: &'static str,
     /// Its bytes before any field is set, in hex.
     pub template: &'static str,
-    /// What the header before it calls it: an EtherType, and an IP protocol.
+    /// The EtherType and the IP protocol number that announce this header.
     pub numbers: (u16, u8),
     /// The first two identify the header in a summary.
     pub fields: &'static [Field],

@@ -39,7 +39,6 @@ pub(crate) fn changes(frames: [&[u8]; 2]) -> Vec<Change> {
     length.into_iter().chain(changes).collect()
 }
 
-/// All that follows the headers.
 pub(crate) fn payload(frame: &[u8]) -> &[u8] {
     Decoded::new(frame).payload
 }
@@ -58,7 +57,6 @@ impl Layer {
         })
     }
 
-    /// The first fields are those that identify it.
     fn summary(&self) -> String {
         let fields = self.fields.iter().take(2).map(|(name, value)| format!("{name}={value}"));
         format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
@@ -67,7 +65,6 @@ impl Layer {
 
 struct Decoded<'a> {
     layers: Vec<Layer>,
-    /// All that follows the headers.
     payload: &'a [u8],
 }
 
@@ -97,7 +94,7 @@ impl<'a> Decoded<'a> {
         self.layers.iter().find(|layer| layer.name == name)
     }
 
-    /// A header that comes again is `inner.ipv4`.
+    /// A repeated header gets a prefix, as in `inner.ipv4`.
     fn add(&mut self, name: &str, fields: Fields) {
         let mut name = name.to_owned();
         while self.layer(&name).is_some() {

@@ -65,7 +65,7 @@ impl<'a> Packet<'a> {
         self.ran.copy.map_or(self.record.original_len, |copy| copy.len)
     }
 
-    /// The mistake that ended the run, if one did.
+    /// The fault that ended the run, if there was one.
     pub fn fault(&self) -> Option<Fault> {
         self.ran.fault.map(|fault| self.program.fault(fault))
     }
@@ -76,7 +76,7 @@ impl<'a> Packet<'a> {
         self.program.redirect(self.ran.code, self.ran.target)
     }
 
-    /// What the result depended on and the engine lacked, if there was anything.
+    /// Why the result may differ from a live host's, if it may.
     #[inline]
     pub fn unknown(&self) -> Option<Unknown> {
         self.program.unknown(self.ran.unknown?)

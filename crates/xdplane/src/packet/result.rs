@@ -12,14 +12,14 @@ use crate::engine::Captured;
 pub(crate) struct PacketResult<'a> {
     pub code: u32,
     pub fault: Option<&'a xdplane_vm::Fault>,
-    /// The first thing that its result depended on, and the engine lacked.
+    /// The first reason why the result may differ from a live host's.
     pub unknown: Option<&'a xdplane_vm::Fault>,
     pub target: Target,
     /// The packet, if it ran on a copy.
     pub copy: Option<Captured<'a>>,
-    /// Events among which its own have this frame number. Most runs never look.
+    /// The batch's events, and this packet's frame number among them. They are searched on demand.
     pub events: Option<(&'a Events, usize)>,
-    /// What a filter made of it.
+    /// The result of a `cgroup_skb` program.
     pub ruling: Option<&'a Ruling>,
     /// Why it was not run.
     pub skip: Option<Skip>,
@@ -32,7 +32,7 @@ impl<'a> PacketResult<'a> {
     }
 }
 
-/// What to add to the records of packets that come round again.
+/// What to add to the packet numbers and timestamps of a repeated pass.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct PassOffset {
     pub number: u64,

@@ -1,10 +1,10 @@
-//! Decides how long a batch is, and when a worker looks up from its packets.
+//! Chooses the size of a replay's batches, and when a worker reports its progress.
 
 use std::time::{Duration, Instant};
 
 use crate::types::MAX_BATCH;
 
-/// How often totals are gathered, and a wish to stop is noticed.
+/// How often counters are collected and a request to stop is checked.
 pub(super) const TICK: Duration = Duration::from_millis(10);
 
 /// A packet takes nanoseconds, or milliseconds if the program loops until its fuel is gone. So a
@@ -27,14 +27,14 @@ impl BatchSizer {
         self.batch
     }
 
-    /// Notes that some packets have run, and says whether a tick has passed.
+    /// Notes that some packets have run, and returns whether a tick has passed.
     #[inline]
     pub fn ticks_after(&mut self, packets: usize) -> bool {
         self.untimed += packets;
         self.untimed >= self.batch && self.ticks()
     }
 
-    /// Reads the clock, and says whether a tick has passed.
+    /// Reads the clock, and returns whether a tick has passed.
     pub fn ticks(&mut self) -> bool {
         let now = Instant::now();
         let was_slow = now - self.last_reading > TICK;

@@ -17,7 +17,7 @@ use crate::{Engine, Error, ErrorKind, Result};
 pub struct Input {
     pub(super) origin: Origin,
     pub(super) passes: u64,
-    /// The direction to run, or `None` for both, once that is decided.
+    /// The direction to run, once that is decided. The inner `None` means both.
     pub(super) wanted: Option<Option<Direction>>,
 }
 
@@ -72,7 +72,7 @@ impl Input {
                     return Self::generate(&Traffic::new(), 0);
                 };
                 if set.len() > 1 {
-                    // One that cannot say stays behind the one before it.
+                    // A file without a timestamp stays after the previous one.
                     time = file.first_timestamp().unwrap_or(time);
                 } else if sets.len() > 1 {
                     file.close();
@@ -90,13 +90,12 @@ impl Input {
         Ok(Self::new(Origin::Capture(vec![CaptureFile::from_reader(reader)?])))
     }
 
-    /// This many packets of made-up traffic.
+    /// Generates this many packets.
     pub fn generate(traffic: &Traffic, packets: u64) -> Result<Self> {
         Ok(Self::new(Origin::Generator { traffic: traffic.build()?, packets }))
     }
 
-    /// The same packets this many times over. Each pass follows the last: packet numbers go on
-    /// rising, and timestamps are moved forward.
+    /// Repeats the packets `passes` times. Packet numbers and timestamps keep rising.
     ///
     /// # Errors
     /// If `passes` is 0, or is above 1 for a capture that is not a named, regular file.
@@ -118,15 +117,14 @@ impl Input {
         Self { wanted: Some(None), ..self }
     }
 
-    /// Takes the direction that `engine`'s program sees, unless that is decided already. A replay
+    /// Selects the direction that `engine`'s program sees, unless one has been selected. A replay
     /// does this itself, so it is needed only to read packets on behalf of another engine.
     #[must_use]
     pub fn seen_by(self, engine: &Engine) -> Self {
         Self { wanted: self.wanted.or(Some(Some(direction_seen_by(engine)))), ..self }
     }
 
-    /// Whether packets arrive at another's pace, as through a pipe. Whoever reads the outputs may
-    /// then want them flushed from time to time.
+    /// Whether it is a stream, such as a pipe. Outputs should then be flushed from time to time.
     pub fn is_stream(&self) -> bool {
         self.files().iter().any(|file| file.len.is_none())
     }
@@ -139,7 +137,7 @@ impl Input {
         if let Origin::Capture(files) = &self.origin { files } else { &[] }
     }
 
-    /// What messages call it.
+    /// Its name in messages.
     pub(super) fn name(&self) -> String {
         match self.files() {
             [] => "the generated traffic".into(),

@@ -15,8 +15,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The program's clock follows the packets' timestamps, and never goes back. Where the engine has
-//! several workers each gets a thread, and a flow's packets meet one of them, in order.
+//! The program's clock follows the packets' timestamps, and never goes backwards. If the engine has
+//! several workers, each gets a thread, and all packets of a flow go to one of them, in order.
 
 mod batch_size;
 mod feed;
@@ -88,7 +88,8 @@ impl<'a> Replay<'a> {
         self
     }
 
-    /// Runs the packets. A program's [`Fault`](crate::Fault) is no error: see [`Report::faults`].
+    /// Runs the packets. A program's [`Fault`](crate::Fault) is not an error: see
+    /// [`Report::faults`].
     ///
     /// # Errors
     /// If the capture turns out cut or damaged, or `on_packet` fails. The packets before that point
@@ -117,7 +118,7 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    /// What was done, and why it went no further.
+    /// The report for the packets that ran, and the error.
     pub fn into_parts(self) -> (Report, Error) {
         (*self.report, self.error)
     }

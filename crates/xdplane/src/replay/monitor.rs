@@ -1,4 +1,4 @@
-//! Gathers the workers' tallies into the report, and decides when to stop.
+//! Adds the workers' counters to the report, and decides when to stop.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,7 +60,7 @@ impl<'a> Monitor<'a> {
         }
     }
 
-    /// Shows the progress, and says whether to stop. Once it has said so it always does.
+    /// Reports progress, and returns whether to stop. Once true, it stays true.
     pub fn tick(&mut self, fraction_read: Option<f64>) -> bool {
         let report = &mut self.report;
         report.elapsed = self.start.elapsed();

@@ -1,4 +1,4 @@
-//! When skipped packets make a replay's result worthless, or incomplete.
+//! Fails a replay whose skipped packets make its result meaningless or incomplete.
 
 use crate::types::bail;
 use xdplane_io::{Direction, Skip};

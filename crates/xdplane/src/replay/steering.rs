@@ -1,4 +1,4 @@
-//! Which of several workers gets a flow: each has one range of the flows' hashes.
+//! Assigns flows to workers, as RSS does. Each worker has one range of flow hashes.
 
 use xdplane_io::flow_hash;
 
@@ -10,8 +10,8 @@ pub(super) enum Steering {
 }
 
 impl Steering {
-    /// Gives each worker about as many of these frames. Equal ranges would give one of two workers
-    /// a twentieth more of a thousand flows, and the other would wait for it.
+    /// Gives each worker an equal share of these frames. With equal ranges and 1,000 flows, one of
+    /// two workers would get about 5% more, and the other would wait for it.
     pub fn balanced<'a>(frames: impl Iterator<Item = &'a [u8]>, workers: usize) -> Self {
         let mut hashes: Vec<_> = frames.map(flow_hash).collect();
         hashes.sort_unstable();

@@ -6,7 +6,7 @@ use xdplane_io::{TrafficBuilder, TrafficError};
 
 use crate::{Error, ErrorKind, Result};
 
-/// What [`Input::generate`](super::Input::generate) makes, and where mistakes here are reported.
+/// The options for [`Input::generate`](super::Input::generate), which reports any that are invalid.
 ///
 /// The same settings give the same packets on every machine.
 #[derive(Clone, Debug)]

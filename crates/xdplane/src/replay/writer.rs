@@ -21,7 +21,7 @@ impl CaptureWriter<File> {
         Writer::create(path, input.precision()).map(Self)
     }
 
-    /// Fails if `name` promises a compression that is not written.
+    /// Fails if `name` has the extension of a compression format that cannot be written.
     pub fn check_name(name: impl AsRef<Path>) -> io::Result<()> {
         Format::from_path(name).compression().map(drop)
     }
@@ -30,8 +30,8 @@ impl CaptureWriter<File> {
 impl<W: Write> CaptureWriter<W> {
     /// Starts a capture whose timestamps are as fine as those of `input`.
     ///
-    /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz`, `.zst`, `.xz` or `.lz4`
-    /// compresses either. Another compressor's extension, such as `.bz2`, is an error.
+    /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz`, `.zst`, `.xz` or
+    /// `.lz4` compresses either. Another compressor's extension, such as `.bz2`, is an error.
     pub fn new(destination: W, name: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
         Writer::new(destination, Format::from_path(name), input.precision()).map(Self)
     }
@@ -66,7 +66,7 @@ impl<W: Write> CaptureWriter<W> {
         self.0.inexact_timestamps()
     }
 
-    /// Passes on what is buffered, so that a live reader sees it.
+    /// Flushes the buffer, so that a reader of a stream sees the packets.
     pub fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
     }

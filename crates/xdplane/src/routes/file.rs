@@ -173,7 +173,7 @@ fn sort(words: Words<'_>) -> Sort {
     }
 }
 
-/// A command that changes something is not passed over: its author would expect the change.
+/// A command that changes something is an error, because its author would expect it to apply.
 fn is_command(mut words: Words<'_>) -> bool {
     let changes = words.clone().any(|word| matches!(word, "add" | "replace" | "set"));
     let has_prompt = words.clone().take(2).any(|word| word.ends_with(['$', '#', '%']));

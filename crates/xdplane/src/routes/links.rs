@@ -114,7 +114,8 @@ impl Links {
         self.by_index.keys().copied()
     }
 
-    /// Replayed packets arrive on interface 1. If that is loopback, another was really meant.
+    /// Replayed packets arrive on interface 1. If that is the loopback, it only stands in for
+    /// another.
     pub fn stands_in(&self, index: u32) -> bool {
         index == ARRIVAL
             && self.by_index.get(&index).is_none_or(|link| link.name == "lo")
@@ -125,8 +126,8 @@ impl Links {
         let implied = (name == "lo" && !self.by_index.contains_key(&ARRIVAL)).then_some(ARRIVAL);
         self.by_name.get(name).copied().or(implied).ok_or_else(|| {
             format!(
-                "there is no interface {}; add the output of `ip link`, or a line such as \
-                 `2: NAME: mtu 1500 link/ether 02:00:00:00:00:01`",
+                "there is no interface {}; add the output of `ip link`, or a line such as `2: \
+                 NAME: mtu 1500 link/ether 02:00:00:00:00:01`",
                 quoted(name)
             )
         })

@@ -1,6 +1,6 @@
-//! A copy of some of the host's state, read anew after each change.
+//! A copy of some of the host's state, which is read again after each change.
 //!
-//! Applying each announcement instead would be wrong: Linux removes many routes without one.
+//! Applying each netlink notification would be wrong: Linux removes many routes without one.
 
 use std::io;
 use std::sync::Arc;
@@ -33,7 +33,7 @@ impl Subscription {
         let shared = Arc::clone(&current);
         let follower = watch.follow(move |_| {
             let old = shared.swap(Arc::new(read(&mut routing)?));
-            // The last holder frees it, and that must not be a worker.
+            // The old copy is freed by its last holder, which must not be a worker.
             while Arc::strong_count(&old) > 1 {
                 std::thread::sleep(Duration::from_micros(100));
             }

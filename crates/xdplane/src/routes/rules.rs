@@ -86,7 +86,7 @@ impl Rule {
             && self.action == Action::Table(table)
     }
 
-    /// The error says why there is no telling.
+    /// The error says why the match cannot be decided.
     fn matches(&self, lookup: &Lookup, links: &Links) -> Result<bool, Unknown> {
         let (incoming, outgoing) =
             if lookup.is_output { (LOOPBACK, lookup.interface) } else { (lookup.interface, 0) };
@@ -184,16 +184,18 @@ impl Rules {
             let (route, unknown) = tables.look_up(lookup);
             return (route, unknown.or(may_be_vrf.then_some(Unknown::RoutingPolicy)));
         }
-        let mut doubt = None;
+        let mut undecided = None;
         for rule in rules {
             match rule.matches(lookup, links) {
                 Ok(true) if let Some((route, unknown)) = rule.apply(lookup, tables) => {
-                    return (route, doubt.or(unknown));
+                    return (route, undecided.or(unknown));
                 }
-                Err(why) if rule.apply(lookup, tables).is_some() => doubt = doubt.or(Some(why)),
+                Err(why) if rule.apply(lookup, tables).is_some() => {
+                    undecided = undecided.or(Some(why))
+                }
                 _ => {}
             }
         }
-        (None, doubt)
+        (None, undecided)
     }
 }

@@ -19,14 +19,14 @@ const MOST_ALTERNATIVES: usize = 256;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct RouteEntry {
     pub metric: u32,
-    /// `None` throws the lookup on to the next table.
+    /// `None` for a `throw` route, which continues the lookup in the next table.
     pub route: Option<Route>,
     pub interface: Option<u32>,
     /// Why a host may answer otherwise.
     pub unknown: Option<Unknown>,
 }
 
-/// A route, and why the host's answer may be another.
+/// A route, and why the host's answer may differ.
 pub(super) type Answer = (Option<Route>, Option<Unknown>);
 
 /// A route that only packets from some sources, or with a TOS, take.
@@ -126,7 +126,7 @@ impl Tables {
         (route.is_some() || unknown.is_some()).then_some((route, unknown))
     }
 
-    /// In IPv4 `out` rules routes out. In IPv6 it only decides between equals.
+    /// In IPv4, `out` excludes other interfaces' routes. In IPv6 it only breaks ties.
     fn best(&self, table: u32, to: IpAddr, out: Option<u32>) -> Option<&RouteEntry> {
         let (table, host) = (self.all.get(&table)?, IpNet::from(to));
         let Some(out) = out else { return table.get_lpm(&host)?.1.first() };

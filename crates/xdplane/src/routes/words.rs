@@ -5,7 +5,7 @@ use std::str::{FromStr, SplitWhitespace};
 
 use ipnet::IpNet;
 
-/// What is wrong with a line, and how to put it right.
+/// What is wrong with a line, and how to fix it.
 pub(super) type Problem = String;
 
 #[derive(Clone)]

@@ -67,7 +67,7 @@ pub struct Line {
     pub branches: Vec<Branch>,
 }
 
-/// A conditional jump. Whether C's condition holds where it jumps is the compiler's choice.
+/// A conditional jump. The compiler chooses whether it is taken when the C condition is true.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Branch {
@@ -181,7 +181,7 @@ fn file(name: &str, counted: &BTreeMap<u32, Counted>, folders: &[&Path]) -> File
     File { name: name.into(), lines, path }
 }
 
-/// An object can name any file, so one counts only if it has the lines that the object records.
+/// An object can name any path, so a file is used only if it has the lines that the object records.
 fn read(path: &Path, counted: &BTreeMap<u32, Counted>) -> Option<Vec<String>> {
     path.metadata().ok().filter(|file| file.is_file() && file.len() <= MOST_SOURCE_BYTES)?;
     let bytes = std::fs::read(path).ok()?;

@@ -33,7 +33,7 @@ pub(crate) struct PacketCounts {
 }
 
 impl PacketCounts {
-    /// Counts a batch's verdicts, and says whether any is unknown.
+    /// Counts a batch's verdicts, and returns whether any is unknown.
     #[inline]
     pub fn add_verdicts(&mut self, frames: &[Frame]) -> bool {
         const BITS: u32 = 10;
@@ -49,7 +49,7 @@ impl PacketCounts {
         count(VERDICTS) > 0
     }
 
-    /// As `add_verdicts`. It first gives the verdict, if the whole batch has the same known one.
+    /// As `add_verdicts`, but also returns the verdict if the whole batch has the same valid one.
     #[inline]
     pub fn add_live_verdicts(&mut self, frames: &[Frame]) -> (Option<u32>, bool) {
         let first = frames.first().map_or(0, |frame| frame.verdict);

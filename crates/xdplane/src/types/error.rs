@@ -14,7 +14,7 @@ macro_rules! bail {
 }
 pub(crate) use bail;
 
-/// Something could not be done. The message names the file, the place and the fix.
+/// An operation failed. The message says where, why and what to do.
 ///
 /// It may quote names from the user's files, control characters included.
 #[derive(Clone, PartialEq, Eq, thiserror::Error)]
@@ -25,7 +25,7 @@ pub struct Error {
     verifier_log: Option<Arc<str>>,
 }
 
-/// What sort of thing went wrong.
+/// The error's category.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -39,9 +39,9 @@ pub enum ErrorKind {
     Limit,
     /// No program, map or global has that name.
     NotFound,
-    /// An argument does not suit what it is for.
+    /// An argument is invalid.
     BadArgument,
-    /// The kernel back end needs a privilege that this process lacks.
+    /// The kernel backend needs a privilege that this process lacks.
     Privilege,
     /// The kernel would not load the program: see [`Error::verifier_log`].
     Refused,
@@ -82,7 +82,7 @@ impl Error {
         Self::new(self.kind, format_args!("{self}{more}"))
     }
 
-    /// Nothing of that sort is called `name`.
+    /// The error for an unknown name, which lists the known ones.
     pub(crate) fn not_found<'a>(
         sort: &str,
         name: &str,
@@ -148,7 +148,7 @@ impl Error {
         }
     }
 
-    /// What sort of thing went wrong.
+    /// The error's category.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -159,7 +159,7 @@ impl Error {
     }
 }
 
-/// `unwrap` and a test that returns `Err` print this, so it is the message too.
+/// Shows the message, since this is what `unwrap` and a failed test print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}: {}", self.kind, self.message)

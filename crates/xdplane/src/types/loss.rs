@@ -1,4 +1,4 @@
-//! Why a live packet went nowhere.
+//! The causes for which a live packet can be lost.
 
 use std::fmt;
 use std::sync::LazyLock;
@@ -105,8 +105,8 @@ impl Loss {
                 Remedy::RingSize
             ),
             Self::TooLong => &format!(
-                "packets were longer than a frame; add {}, or turn off the offloads that join packets \
-         (ethtool -K IFACE gro off; on a veth's peer, tso off)",
+                "packets were longer than a frame; add {}, or turn off the offloads that join \
+                 packets (ethtool -K IFACE gro off; on a veth's peer, tso off)",
                 Remedy::MultiBuffer
             ),
             Self::UnboundQueue => {
@@ -126,8 +126,8 @@ impl Loss {
                 "packets were too long for the interface that they were to leave by; raise its MTU"
             }
             Self::NoTarget => &format!(
-                "packets were redirected to an interface, worker or socket that is not there; check the \
-         program's maps, and {} for a cpumap",
+                "packets were redirected to an interface, worker or socket that is not there; \
+                 check the program's maps, and {} for a cpumap",
                 Remedy::Workers
             ),
             Self::TargetFull => {

@@ -72,7 +72,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// A program's mistake, such as a read past the packet, which ended that packet's run.
+/// A runtime error in the program, such as a read past the packet. It ends that packet's run.
 ///
 /// It displays as `file.c:LINE: what went wrong; what to do`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -94,8 +94,8 @@ impl Fault {
     }
 }
 
-/// Why a packet's result may not be a live host's: it depended on something that the engine does
-/// not have, such as bytes that a capture did not save. The program ran on with a stand-in.
+/// Why a packet's result may differ from a live host's. The result depended on something that the
+/// engine does not have, such as bytes that were not captured, so a placeholder was used.
 ///
 /// It displays as `file.c:LINE: what was missing; how to give it`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -149,7 +149,7 @@ impl Outcome {
         &self.unknowns
     }
 
-    /// The mistake that ended the run, if one did.
+    /// The fault that ended the run, if there was one.
     pub fn fault(&self) -> Option<&Fault> {
         self.fault.as_ref()
     }
@@ -169,7 +169,7 @@ impl Outcome {
         self.ruling.priority
     }
 
-    /// What the program sent to user space, in order. A fault takes back none of it.
+    /// The events that the program emitted, in order, including those before a fault.
     pub fn events(&self) -> &[Event] {
         &self.events
     }

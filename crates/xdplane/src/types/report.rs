@@ -13,14 +13,13 @@ use crate::{Fault, Loss, Unknown, Verdict};
 pub struct Report {
     pub(crate) counts: PacketCounts,
     pub(crate) fault_sites: Vec<FaultSite>,
-    /// Indices into the fault sites.
     pub(crate) sites: HashMap<FaultLocation, usize>,
     pub(crate) unknown_causes: Vec<UnknownCause>,
     pub(crate) elapsed: Duration,
     pub(crate) fraction_done: Option<f64>,
 }
 
-/// Unrolling and inlining make many instructions of one line, but its author made one mistake.
+/// Faults are grouped by source line, since unrolling and inlining repeat one line many times.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum FaultLocation {
     Line(Arc<str>, u32),
@@ -43,13 +42,13 @@ impl Report {
         self.elapsed
     }
 
-    /// The same totals, as having taken this long.
+    /// The same totals, with a different elapsed time.
     #[must_use]
     pub fn over(self, elapsed: Duration) -> Self {
         Self { elapsed, ..self }
     }
 
-    /// How much of the run is done, from 0 to 1, unless there is no telling.
+    /// How much of the run is done, from 0 to 1, if that is known.
     pub fn fraction_done(&self) -> Option<f64> {
         self.fraction_done
     }
@@ -131,7 +130,6 @@ impl Report {
         Loss::ALL.into_iter().zip(self.counts.lost).filter(|&(_, packets)| packets > 0)
     }
 
-    /// Adds another's counts and faults.
     pub(crate) fn add(&mut self, other: &Self) {
         self.counts.add(&other.counts);
         self.add_unknowns(other.unknown_causes.iter().cloned());
@@ -206,7 +204,7 @@ impl FaultSite {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct UnknownCause {
-    /// What it was for the first such packet.
+    /// The cause, as it was for the first such packet.
     pub unknown: Unknown,
     /// That packet's number.
     pub packet: u64,

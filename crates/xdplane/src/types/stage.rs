@@ -4,7 +4,7 @@ use xdplane_object::chain::{Counts, Member};
 
 use crate::Verdict;
 
-/// One program of a chain, with its counters as they were when it was asked for.
+/// One program of a chain, with a snapshot of its counters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stage {
     member: Member,

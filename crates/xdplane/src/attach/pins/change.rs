@@ -1,4 +1,4 @@
-//! Attaches or replaces on one interface or several: on all of them, or on none.
+//! Attaches or replaces programs on several interfaces atomically.
 //!
 //! Each interface has a folder of its own. Those of one attachment pin the same program and maps.
 
@@ -18,7 +18,7 @@ use crate::engine::{Installed, commit};
 use crate::{Engine, Error, ErrorKind, Result};
 
 impl PinDir {
-    /// Attaches for good: see [`Attachment::new`](crate::attach::Attachment::new). The engine's
+    /// Attaches permanently: see [`Attachment::new`](crate::attach::Attachment::new). The engine's
     /// maps are pinned too. [`Pinned::notes`] has what the user should know.
     pub fn attach(&self, engine: &Engine, interface: &str, mode: Option<Mode>) -> Result<Pinned> {
         self.attach_all(engine, [interface], mode).map(|mut all| all.remove(0))
@@ -59,7 +59,7 @@ impl PinDir {
         folders.into_iter().zip(interfaces).zip(hooks).map(open).collect()
     }
 
-    /// Fails where it is known, without asking a driver, that attaching or replacing would.
+    /// A dry run: fails if attaching or replacing is sure to fail. It does not ask any driver.
     pub fn rehearse(engine: &Engine, interfaces: &[(Interface, Option<Mode>)]) -> Result<()> {
         interfaces.iter().try_for_each(|(interface, mode)| {
             shared_program(engine, interface, interfaces.len())?;
@@ -67,8 +67,8 @@ impl PinDir {
         })
     }
 
-    /// Swaps an attachment's programs on all its interfaces, so that each packet meets either the
-    /// old ones or the new. An engine that was built
+    /// Swaps an attachment's programs on all its interfaces, so that each packet is processed by
+    /// either the old ones or the new. An engine that was built
     /// [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps its maps and counters.
     /// After an error the old programs are still there, and the maps are as they were.
     pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
@@ -116,8 +116,8 @@ impl PinDir {
         Ok(found)
     }
 
-    /// Deals with a change that was killed between two of its interfaces. A replacement is carried
-    /// through if the drivers agree; otherwise, like a first attachment, it is taken back.
+    /// Recovers from a change that was killed between two interfaces. A replacement is completed if
+    /// the drivers accept it. Otherwise it is rolled back, as a first attachment always is.
     pub(super) fn recover(&self) -> Result<()> {
         let (folders, mut pending) = (self.folders()?, BTreeSet::new());
         for folder in &folders {
@@ -153,8 +153,8 @@ fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<Pr
     if count > 1 && kernel.loaded().needs_device() {
         bail!(
             Unsupported,
-            "the program reads the driver's metadata, so Linux binds it to one interface; \
-                 attach it to each by itself, or use {}",
+            "the program reads the driver's metadata, so Linux binds it to one interface; attach \
+             it to each by itself, or use {}",
             Remedy::TransientAttachment
         );
     }
@@ -178,7 +178,7 @@ fn add(
     Ok(())
 }
 
-/// Does some work and then settles, which undoes it unless it has changed the links.
+/// Runs `work` and then reconciles, which undoes the work unless it has changed the links.
 fn change<T>(folders: &[PinFolder], work: impl FnOnce() -> Result<T>) -> Result<T> {
     let (done, reconciled) = (work(), folders.iter().try_for_each(PinFolder::reconcile));
     done.and_then(|value| reconciled.map(|()| value))

@@ -14,8 +14,8 @@ use crate::{Direction, Engine, EngineBuilder, Error, ErrorKind, Result};
 #[cfg(doc)]
 use super::PinDir;
 
-/// One function of an engine that was built [`for_attachment`](EngineBuilder::for_attachment), on
-/// its way to a cgroup. Those of one engine share its maps.
+/// A function of an engine that was built [`for_attachment`](EngineBuilder::for_attachment), ready
+/// to be attached to a cgroup. The functions of one engine share its maps.
 #[derive(Debug)]
 pub struct NewFilter<'a> {
     pub(super) engine: &'a Engine,
@@ -52,8 +52,8 @@ impl<'a> NewFilter<'a> {
     }
 }
 
-/// A filter that a [`PinDir`] had for a cgroup when it was asked. Its maps are the live ones.
-/// Dropping it changes nothing.
+/// A `cgroup_skb` program that is pinned in a [`PinDir`], as it was when looked up. Its maps are
+/// the live ones. Dropping this does not detach it.
 #[derive(Clone, Debug)]
 pub struct PinnedFilter {
     pub(super) folder: PinFolder,
@@ -80,7 +80,7 @@ impl PinnedFilter {
         self.direction
     }
 
-    /// The kernel's number for the program.
+    /// The kernel's id for the program.
     pub fn id(&self) -> u32 {
         self.program
     }

@@ -13,13 +13,12 @@ use crate::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
 use crate::engine::commit;
 use crate::{Direction, Error, ErrorKind, Map, Result};
 
-/// How the folder of a filter starts.
+/// The prefix of a filter's folder.
 pub(super) const PREFIX: &str = "cgroup-";
 
 /// What a change has done so far, in case it must be undone.
 enum Step {
     Linked(Link),
-    /// With the program that the link had.
     Updated(Link, ProgramHandle),
 }
 
@@ -53,7 +52,7 @@ impl PinDir {
         Ok(all.into_iter().map(|it| PinnedFilter { sharing_programs: ids.clone(), ..it }).collect())
     }
 
-    /// Attaches filters for good, after those that the cgroup has: all of them, or none.
+    /// Attaches filters permanently, after those that the cgroup has: all of them, or none.
     ///
     /// # Errors
     /// [`Forbidden`](ErrorKind::Forbidden) if the cgroup's own filter or an ancestor's allows no
@@ -77,13 +76,13 @@ impl PinDir {
         self.put_filters(cgroup, filters.iter().map(|new| (None, new)))
     }
 
-    /// Puts each new filter in the place of an old one, in that one's direction. An engine that
-    /// was built [`replacing_filter`](crate::EngineBuilder::replacing_filter) keeps the maps. After
-    /// an error the old filters are still there.
+    /// Puts each new filter in place of an old one, in that one's direction. An engine that was
+    /// built [`replacing_filter`](crate::EngineBuilder::replacing_filter) keeps the maps. After an
+    /// error the old filters are still there.
     ///
-    /// Each packet meets the old filter or the new, unless their cgroup storage differs. Linux
-    /// fixes that on attachment, so such a filter is attached anew, after the cgroup's others, and
-    /// a packet may meet both.
+    /// Each packet is processed by either the old filter or the new one, unless they use different
+    /// cgroup storage. Linux binds storage at attachment, so such a filter is attached anew, after
+    /// the cgroup's others, and a packet may pass through both.
     pub fn replace_filters(
         &self,
         cgroup: &Cgroup,
@@ -93,7 +92,7 @@ impl PinDir {
         self.put_filters(cgroup, pairs.iter().map(|(old, new)| (Some(*old), new)))
     }
 
-    /// Fails if a replacement would leave two filters that share a map with one each.
+    /// Fails if two filters that share a map would no longer share it after a replacement.
     pub fn check_filters(
         &self,
         cgroup: &Cgroup,
@@ -117,8 +116,8 @@ impl PinDir {
                 if let Some(map) = one.maps().into_iter().find(is_parted) {
                     let (map, one, other) = (map.name(), one.name(), other.name());
                     let problem = format!(
-                        "`{other}` and `{one}` share map `{map}`, and would no longer; \
-                         replace both with one object, or detach one first"
+                        "`{other}` and `{one}` share map `{map}`, and would no longer; replace \
+                         both with one object, or detach one first"
                     );
                     return Err(cgroup.error(ErrorKind::BadArgument, problem));
                 }
@@ -132,8 +131,8 @@ impl PinDir {
         filter.folder.detach()
     }
 
-    /// Detaches all that is pinned here for a cgroup, even what this release cannot read, and says
-    /// how many filters that was.
+    /// Detaches all that is pinned here for a cgroup, even what this release cannot read, and
+    /// returns how many filters that was.
     pub fn detach_filters(&self, cgroup: &Cgroup) -> Result<usize> {
         let folders = self.filter_folders(cgroup)?;
         folders.iter().try_for_each(|(folder, ..)| folder.detach()).map(|()| folders.len())
@@ -175,7 +174,6 @@ impl PinDir {
         PinFolder::new(paths.find(|path| !path.exists()).unwrap_or_default())
     }
 
-    /// Each with the id of its program.
     fn filter_folders(&self, cgroup: &Cgroup) -> Result<Vec<(PinFolder, u32, Direction)>> {
         let mut found = Vec::new();
         for folder in self.folders()? {
@@ -204,8 +202,9 @@ impl Step {
 }
 
 impl PinnedFilter {
-    /// A link keeps its storage. Some kernels give that to a new program whatever map it names,
-    /// and others refuse a program that names any other, or none.
+    /// Whether a link can be updated to the new program. A link keeps its storage: some kernels
+    /// give that to the new program whatever map it names, and others refuse any other map, or
+    /// none.
     fn has_storage_of(&self, new: &NewFilter<'_>) -> Result<bool> {
         let storage = |program: &ProgramHandle| -> Result<BTreeSet<_>, xdplane_kernel::Error> {
             let maps = program.maps()?.into_iter();

@@ -12,9 +12,10 @@
 //! maps -> 57/maps
 //! ```
 //!
-//! The link alone says what holds: the generation that counts is that of its program, and with no
-//! link, or a detached one, nothing counts. So each change is made in one step by the kernel, after
-//! the new generation is complete. [`PinFolder::reconcile`] does the rest, and can be repeated by anyone.
+//! The link is the source of truth. The current generation is that of the link's program, and
+//! without an attached link there is none. A change therefore takes effect in one kernel operation,
+//! after the new generation is complete. [`PinFolder::reconcile`] does the rest, and any process
+//! can repeat it.
 
 use crate::types::bail;
 use std::fs;
@@ -71,7 +72,7 @@ impl PinFolder {
         self.reconcile()
     }
 
-    /// Pins a generation, which counts once the link has its program.
+    /// Pins a generation, which becomes current once the link has its program.
     pub fn add(
         &self,
         program: &ProgramHandle,
@@ -128,7 +129,6 @@ impl PinFolder {
         pinned.or_else(|_| ProgramHandle::by_id(id)).map_err(Error::from_kernel)
     }
 
-    /// Opens a generation's maps.
     pub fn read(&self, program: u32) -> Result<(Installed, Losses)> {
         let generation = self.generation(program);
         let about = |error: Error| error.about(self.0.display());
@@ -144,7 +144,7 @@ impl PinFolder {
         record.open(&generation)
     }
 
-    /// Completes what the link says, and removes all else.
+    /// Completes the generation that the link points to, and removes all others.
     pub fn reconcile(&self) -> Result<()> {
         let Some((_, info)) = self.link()? else { return remove(&self.0) };
         let current = self.generation(info.program);
@@ -164,7 +164,7 @@ impl PinFolder {
         for path in children(&self.0)?.into_iter().filter(|path| *path != current) {
             let Ok(program) = name_of(&path).parse() else { continue };
             if let Ok((old, _)) = self.read(program) {
-                old.let_packets_leave()?;
+                old.wait_until_idle()?;
             }
             remove(&path)?;
         }

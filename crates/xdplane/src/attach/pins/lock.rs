@@ -60,7 +60,7 @@ impl Drop for Lock {
     }
 }
 
-/// Anyone may write to the top of a BPF file system, and what is in this directory gets removed.
+/// Anyone may write to the top of a BPF file system, and we delete things in this directory.
 fn check_owner(directory: &Path) -> Result<()> {
     let found = fs::symlink_metadata(directory).map_err(failed("open", directory))?;
     let own_user = fs::metadata("/proc/self").map_or(0, |process| process.uid());

@@ -8,8 +8,8 @@ macro_rules! pinned_accessors {
             self.folder.path()
         }
 
-        /// The programs' maps and sections of globals, with their types. A per-CPU map has a copy of
-        /// each value for every CPU.
+        /// The programs' maps and sections of globals, with their types. A per-CPU map has a copy
+        /// of each value for every CPU.
         pub fn maps(&self) -> Vec<crate::Map> {
             self.installed.own_maps()
         }
@@ -64,14 +64,14 @@ use crate::{Error, ErrorKind, Result};
 
 /// The folder of the pin directory that holds every attachment.
 const HOME: &str = "xdplane";
-/// How the folder of an interface's attachment starts.
+/// The prefix of the folder for an interface's attachment.
 const PREFIX: &str = "net-";
 
 /// A directory in a BPF file system, where attachments are kept.
 ///
-/// Only one of these at a time has a directory open, in any process, and others wait for up to a
-/// minute. So hold it from [`find`](Self::find) to [`replace`](Self::replace), and no longer.
-/// Opening it completes or clears whatever a killed process left half done.
+/// It holds an exclusive lock on the directory, for which other processes wait up to a minute. So
+/// hold it from [`find`](Self::find) to [`replace`](Self::replace), and no longer. Opening it
+/// completes or rolls back any change that a killed process left half done.
 ///
 /// ```no_run
 /// use xdplane::attach::PinDir;
@@ -95,7 +95,7 @@ impl PinDir {
     /// Where systems mount their BPF file system.
     pub const DEFAULT: &str = "/sys/fs/bpf";
 
-    /// Opens a directory, and makes it if need be. It must be within a BPF file system.
+    /// Opens a directory, and makes it if necessary. It must be within a BPF file system.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         let path = absolute(path.as_ref())?;
         xdplane_kernel::probe().map_err(Error::from_kernel)?;
@@ -121,7 +121,7 @@ impl PinDir {
     fn with(lock: Lock, path: PathBuf) -> Result<Self> {
         let pins = Self { path, _lock: lock };
         pins.recover()?;
-        // An interface that refuses its helper is no reason to keep the user from the pins.
+        // An interface that refuses its dummy must not lock the user out of the pins.
         let _ = redirect_targets::reconcile();
         Ok(pins)
     }
@@ -153,7 +153,7 @@ impl PinDir {
         interface.check_vacant()
     }
 
-    /// Ends the attachment that is pinned here for an interface, and says whether there was one.
+    /// Ends the attachment that is pinned here for an interface, and returns whether there was one.
     /// Its maps go with its last interface, except those that are pinned by name.
     pub fn detach(&self, interface: &str) -> Result<bool> {
         let interface = Interface::named(interface)?;
@@ -198,7 +198,7 @@ impl PinDir {
     }
 }
 
-/// Pins maps by name, in the place of whatever is there.
+/// Pins maps by name, in place of whatever is there.
 pub(super) fn publish(maps: &[(xdplane_kernel::Map, PathBuf)]) -> Result<()> {
     for (map, path) in maps {
         path.parent().map_or(Ok(()), fs::create_dir_all).map_err(failed("make room for", path))?;
@@ -212,7 +212,6 @@ fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(failed("find the pin directory", path))
 }
 
-/// Empty if there is no such directory.
 fn children(directory: &Path) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),

@@ -12,13 +12,12 @@ use crate::attach::{Counters, Events, Interface, Mode, Occupant, PinDir, warning
 use crate::engine::{Installed, PreviousEngine};
 use crate::{EngineBuilder, Result};
 
-/// The programs that a [`PinDir`] had for an interface when it was asked. Its maps and counters are
-/// the live ones. Dropping it changes nothing.
+/// An attachment that is pinned in a [`PinDir`], as it was when looked up. Its maps and counters
+/// are the live ones. Dropping this does not detach it.
 #[derive(Clone, Debug)]
 pub struct Pinned {
     pub(super) folder: PinFolder,
     lost_before: Losses,
-    /// Those of all its interfaces.
     folders: Vec<PinFolder>,
     interfaces: Vec<Interface>,
     interface: Interface,
@@ -64,16 +63,15 @@ impl Pinned {
             .map(move |it| (it, if is_native(it) { Mode::Native } else { Mode::Generic }))
     }
 
-    /// Has its interface take packets for any address, until it is detached. With the built-in
-    /// `forward` it does so anyway.
+    /// Makes its interface promiscuous until it is detached. The built-in `forward` implies this.
     pub fn set_promiscuous(&self) -> Result<()> {
         let mut setup = Setup::pinned();
         let done = setup.set_promiscuous(&self.interface).map(|()| setup.commit());
         done.map_err(|error| error.about(self.interface.name()))
     }
 
-    /// Gets the interfaces that its devmaps name now, and those with the indices `next`, ready to
-    /// send what is redirected to them. Call it before adding an entry, and after removing one.
+    /// Prepares the interfaces in its devmaps, and those with the indices `next`, as redirect
+    /// targets. Call it before adding an entry, and after removing one.
     pub fn open_outputs(&self, next: impl IntoIterator<Item = u32>) -> Result<()> {
         Setup::pinned().follow(&self.installed, next, self.modes())
     }
@@ -93,14 +91,14 @@ impl Pinned {
         self.occupant.mode()
     }
 
-    /// The kernel's number for the program that runs them all.
+    /// The kernel's id for the program that runs them all.
     pub fn id(&self) -> u32 {
         self.occupant.id()
     }
 
     pinned_accessors!();
 
-    /// What the user should know, a sentence each: a fallback to generic mode, lost packets.
+    /// What the user should know, one sentence each: a fallback to generic mode, lost packets.
     pub fn notes(&self) -> &[String] {
         &self.notes
     }

@@ -9,7 +9,6 @@ use crate::attach::{Events, PinDir};
 use crate::engine::Installed;
 use crate::{Error, ErrorKind, Result};
 
-/// The right to an attachment's events, and a way to notice its replacement.
 #[derive(Debug)]
 pub(super) struct Subscription {
     folder: PinFolder,

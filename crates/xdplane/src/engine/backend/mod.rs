@@ -1,5 +1,5 @@
-//! Where an engine's maps and programs live. Both go by their index in the object; inner maps that
-//! the host creates follow the object's own.
+//! Holds an engine's maps and programs, in the VM or in the kernel. Both are identified by their
+//! index in the object. Inner maps that the host creates come after the object's own.
 
 pub(crate) mod kernel;
 pub(crate) mod program;
@@ -28,7 +28,7 @@ pub enum Backend {
     /// Linux itself, by `BPF_PROG_TEST_RUN`. It needs root, has one worker, and attaches nothing.
     ///
     /// Calls that read the time, random numbers or the CPU's number are rewritten to give what the
-    /// other back ends give, so runs are repeatable here too.
+    /// other backends give, so runs are repeatable here too.
     Kernel,
 }
 
@@ -70,7 +70,6 @@ impl Runtime {
         Ok(Map::new(store, object.btf.as_ref(), spec.unwrap_or(&MapSpec::default())))
     }
 
-    /// The programs that the engine itself has loaded.
     pub fn vm_programs(&self) -> impl Iterator<Item = &xdplane_vm::Program> {
         let loader = match self {
             Self::Vm(loader) => Some(loader),
@@ -79,7 +78,7 @@ impl Runtime {
         loader.into_iter().flat_map(Loader::programs).map(|(_, program)| program)
     }
 
-    /// The maps that loaded programs name. Any other has yet to get its static initialisers.
+    /// The maps that loaded programs refer to. Only these have had their static initialisers.
     pub fn maps_in_use(&self) -> BTreeSet<usize> {
         match self {
             Self::Vm(loader) => loader.filled.iter().map(|&map| map as usize).collect(),
@@ -87,7 +86,6 @@ impl Runtime {
         }
     }
 
-    /// What a program array or a map of maps holds under a key.
     pub fn slot(&self, map: usize, key: &[u8]) -> Result<Option<Slot>> {
         let loader = match self {
             Self::Vm(loader) => loader,
@@ -104,7 +102,6 @@ impl Runtime {
         Ok(program.map(|(index, _)| Slot::Program(index)))
     }
 
-    /// All that a program array or a map of maps holds.
     pub fn slots(&self, map: usize) -> Result<Vec<(Vec<u8>, Slot)>> {
         match self {
             Self::Vm(loader) => {
@@ -125,7 +122,7 @@ impl Runtime {
         }
     }
 
-    /// The key and the sort of slot must suit the map.
+    /// The key and the kind of slot must suit the map.
     pub fn set_slot(&mut self, object: &Object, map: usize, key: &[u8], slot: Slot) -> Result<()> {
         match self {
             Self::Vm(loader) => match slot {
@@ -143,7 +140,7 @@ impl Runtime {
         }
     }
 
-    /// Puts programs into an array, each at its index. The engine's dispatcher is made only once.
+    /// Puts programs into a program array, and rebuilds the dispatcher only once.
     pub fn set_programs(
         &mut self,
         object: &Object,
@@ -158,7 +155,7 @@ impl Runtime {
         }
     }
 
-    /// Gives an index to an inner map of another engine's, which has the same sort of runtime.
+    /// Adds an inner map of another engine, which must use the same kind of runtime.
     pub fn adopt(&mut self, map: &Map) -> Option<usize> {
         Some(match self {
             Self::Vm(loader) => {
@@ -168,12 +165,11 @@ impl Runtime {
         })
     }
 
-    /// Creates an empty map from the template of a map of maps.
     pub fn add_inner_map(&mut self, outer: usize) -> Result<usize> {
         self.add_sized_inner_map(outer, None)
     }
 
-    /// The same, with a `max_entries` in place of the template's.
+    /// Creates an empty map from the template of a map of maps, optionally with another size.
     pub fn add_sized_inner_map(&mut self, outer: usize, size: Option<u32>) -> Result<usize> {
         match self {
             Self::Vm(loader) => {

@@ -25,7 +25,7 @@ impl Program {
         }
     }
 
-    /// Whether it may change a packet. Nothing says that a program in the kernel does not.
+    /// Whether it may change a packet. A program in the kernel is assumed to.
     pub fn writes_packets(&self) -> bool {
         self.vm().is_none_or(xdplane_vm::Program::writes_packets)
     }
@@ -37,7 +37,7 @@ impl Program {
         }
     }
 
-    /// Whether its frames need room around them.
+    /// Whether its frames need headroom and tailroom.
     pub fn resizes_packets(&self) -> bool {
         self.vm().is_none_or(xdplane_vm::Program::resizes_packets)
     }

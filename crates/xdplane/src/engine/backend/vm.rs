@@ -29,7 +29,7 @@ pub(crate) struct Loader {
 type Load = fn(LinkedProgram, Arc<Environment>, Options) -> Result<Program, LoadError>;
 
 impl Loader {
-    /// Creates the object's maps, each under its own index, but for those that are `shared`.
+    /// Creates the object's maps, except those that are `shared` with the previous engine.
     pub(crate) fn new(
         object: &Object,
         environment: Environment,
@@ -108,8 +108,8 @@ impl Loader {
                 let Definition { kind, max_entries, .. } = *outer.definition();
                 if kind.properties().indexed && index >= max_entries {
                     return Err(in_initialiser(&format_args!(
-                        "key {index} is past its end: its max_entries is {max_entries}; {} \
-                             raises that",
+                        "key {index} is past its end: its max_entries is {max_entries}; {} raises \
+                         that",
                         Remedy::MapSize
                     )));
                 }
@@ -137,7 +137,6 @@ impl Loader {
         Ok(())
     }
 
-    /// The programs that are loaded, with their indices in the object.
     pub(crate) fn programs(&self) -> impl Iterator<Item = (usize, &Program)> {
         self.programs.iter().map(|(&index, program)| (index, &**program))
     }
@@ -189,7 +188,7 @@ impl Loader {
         Ok(self.environment.add_map(Ok(Arc::new(inner))))
     }
 
-    /// The analysis takes the template's word for what a lookup in an inner map gives.
+    /// Checks that a map matches the template, which the analysis relies on.
     pub(crate) fn inner_map(&self, outer: u32, inner: u32) -> Result<u32> {
         let (outer, candidate) = (self.map(outer)?, self.map(inner)?);
         if outer.definition().accepts_inner(candidate.definition()) {
@@ -207,7 +206,7 @@ fn unsupported(map: &Definition, problem: String) -> Error {
     Error::new(ErrorKind::Unsupported, format!("map `{}`: {problem}", map.name))
 }
 
-/// The error is kept for a program that can reach the map: another program's map is no obstacle.
+/// A failure is stored, and reported only to a program that can reach the map.
 fn create(
     arena: &Arc<Arena>,
     definition: Definition,

@@ -14,25 +14,26 @@ use crate::engine::replace::MapReuse;
 use crate::types::bail;
 use crate::{Backend, EngineBuilder, ErrorKind, Result};
 
-/// The maps of xdplane's own that go on across a replacement.
+/// xdplane's own maps that are reused across a replacement.
 const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
 
 impl EngineBuilder {
     /// Loads the programs into Linux to be attached: see the module `attach`.
     ///
-    /// Unlike on a plain [`Backend::Kernel`], they see the real time, random numbers and CPU, their
-    /// verdicts are counted, a per-CPU map shows every CPU's copy, and the engine runs no
-    /// packets of yours. An engine that is [`replacing`](Self::replacing) such a one is so too.
+    /// Unlike on a plain [`Backend::Kernel`], the programs see the real time, random numbers and
+    /// CPU, and their verdicts are counted. A per-CPU map shows every CPU's copy, and the engine
+    /// cannot run packets itself. An engine that is [`replacing`](Self::replacing) such an engine
+    /// is attachable too.
     pub fn for_attachment(mut self) -> Self {
         self.attachable = true;
         self.backend(Backend::Kernel)
     }
 
-    /// Makes maps that are pinned by name live in a directory of a BPF file system, as with libbpf,
-    /// if the engine is [`for_attachment`](Self::for_attachment).
+    /// Sets the directory, in a BPF file system, for maps that are pinned by name as in libbpf. It
+    /// applies only to an engine that is built [`for_attachment`](Self::for_attachment).
     ///
-    /// One that is there is used, unless it is a [`fresh_map`](Self::fresh_map). One that is not is
-    /// pinned when the engine is attached, and stays after that has ended.
+    /// An existing pin is used, unless the map is a [`fresh_map`](Self::fresh_map). A missing one
+    /// is created when the engine is attached, and stays after it is detached.
     pub fn pin_dir(mut self, directory: impl Into<PathBuf>) -> Self {
         self.pin_dir = Some(directory.into());
         self
@@ -53,7 +54,7 @@ impl EngineBuilder {
         let by_name = directory.map(|it| ByName::look_up(&prepared, superseded, &own, it));
         let private = superseded.iter().filter(|(at, _)| !prepared.object.maps[**at].pinned);
         for map in private.filter_map(|(_, map)| map.store.kernel()) {
-            // Only someone who has taken it from the attachment's own pins can be using it.
+            // Another program could use it only by opening the attachment's own pins.
             check_unshared(map, &own).or_else(|error| match error.kind() {
                 ErrorKind::Privilege => Ok(()),
                 _ => Err(error),
@@ -76,7 +77,7 @@ impl EngineBuilder {
     }
 }
 
-/// A map of maps that stays would go on holding the old one of a map that starts afresh.
+/// Refuses to reuse a map of maps that would keep the old version of a fresh inner map.
 fn check_nesting(
     object: &Object,
     is_shared: impl Fn(usize) -> bool,

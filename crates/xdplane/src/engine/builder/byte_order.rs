@@ -1,4 +1,4 @@
-//! Lets each map of an object know how the programs relate its bytes to the packet's.
+//! Infers the byte order of each map's keys and values from the programs' code.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -24,7 +24,7 @@ pub(super) fn attach(object: &mut Object) {
     let refs =
         |index: usize| [false, true].map(|is_inner| MapRef { index: index as u32, is_inner });
     for index in 0..object.maps.len() {
-        // A declared map that is held by another, or can be, is used as that one's inner maps are.
+        // A map that is, or could be, an inner map is also used as its outer map's are.
         let own = &object.maps[index];
         let holds = |outer: &MapSpec| {
             outer.slots.iter().any(|&(_, slot)| slot == Slot::Map(index))
@@ -44,7 +44,7 @@ fn is_like(a: &MapSpec, b: &MapSpec) -> bool {
     shape(a) == shape(b)
 }
 
-/// The programs that run have the say, and a map's own uses come before those of its holders.
+/// Uses in the running programs take precedence, and a map's own over those as an inner map.
 fn best(ranks: &[Uses; 2], maps: &[MapRef], is_key: bool) -> Vec<ByteUse> {
     let groups = ranks.iter().flat_map(|uses| maps.iter().filter_map(|map| uses.get(map)));
     let mut sides = groups.map(|uses| uses.iter().filter(|it| it.is_key == is_key).cloned());
@@ -65,7 +65,7 @@ fn analyse(object: &Object) -> Option<[Uses; 2]> {
         let map = Map::new(&environment.arena, smallest, 1);
         environment.add_map(map.map(Arc::new).map_err(|error| error.to_string()));
     }
-    // A program that cannot be loaded says nothing, and is reported by whoever loads it.
+    // A program that cannot be loaded is skipped here. Loading it reports the error.
     let add = |orders: &mut ByteOrders, index: usize| {
         object.link(index).ok().and_then(|linked| orders.add(linked, &environment).ok())
     };

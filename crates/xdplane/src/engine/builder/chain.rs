@@ -1,4 +1,4 @@
-//! The choices that make a chain.
+//! The builder's options for chains.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use xdplane_object::chain::{Actions, Part, RunConfig};
 use crate::types::bail;
 use crate::{EngineBuilder, Error, Object, Result, Verdict};
 
-/// One program, as it was asked for.
+/// One program of a builder, with its options.
 #[derive(Clone, Debug)]
 pub(super) struct ProgramChoice {
     pub object: Object,
@@ -20,14 +20,14 @@ pub(super) struct ProgramChoice {
 impl EngineBuilder {
     /// Chains `next`'s program, or programs, after this builder's: up to 256 in all.
     ///
-    /// As in libxdp, programs run by [`priority`](Self::priority), and equals in the order given.
-    /// A verdict that is not among a program's [`chain_on`](Self::chain_on) is final. If every
-    /// program chains on, the verdict is PASS.
+    /// As in libxdp, programs run in order of [`priority`](Self::priority), and otherwise in the
+    /// order given. A verdict that is not among a program's [`chain_on`](Self::chain_on) is final.
+    /// If no verdict is final, the result is PASS.
     ///
-    /// Each program has its own maps and globals, except maps that are pinned by name. What was
-    /// set on a lone program's builder stays with that program; what is set on a chain may name
-    /// any program's maps and globals. The choices for the engine as a whole, such as the back
-    /// end and the map file, are this builder's and not `next`'s.
+    /// Each program has its own maps and globals, except for maps that are pinned by name. A
+    /// setting on a single program's builder applies to that program, while one on a chain may name
+    /// any program's maps and globals. Options for the whole engine, such as the backend and the
+    /// map file, come from this builder and not from `next`.
     ///
     /// ```
     /// use xdplane::{Engine, Object, Verdict};
@@ -47,15 +47,15 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets the place in a chain of the program that was given last: lower numbers run first.
-    /// The default is what its `XDP_RUN_CONFIG` says, or else 50.
+    /// Sets the priority in a chain of the last program given. Lower numbers run first. The default
+    /// is that of its `XDP_RUN_CONFIG`, or else 50.
     pub fn priority(mut self, priority: u32) -> Self {
         self.latest().priority = Some(priority);
         self
     }
 
-    /// Sets the verdicts of the program that was given last after which a chain goes on.
-    /// The default is what its `XDP_RUN_CONFIG` says, or else PASS.
+    /// Sets the verdicts of the last program given after which a chain continues. The default is
+    /// that of its `XDP_RUN_CONFIG`, or else PASS.
     pub fn chain_on(mut self, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
         self.latest().chain_on = Some(verdicts.into_iter().collect());
         self
@@ -66,7 +66,7 @@ impl EngineBuilder {
         &mut self.programs[last]
     }
 
-    /// Ties settings to their programs, the first of which is about to have a new position.
+    /// Assigns settings to their programs, the first of which is moving to position `first`.
     fn assign_owners(&mut self, first: usize) {
         let is_lone = self.programs.len() == 1;
         let fresh = self.fresh_maps.iter_mut().map(|(owner, _)| owner);
@@ -75,7 +75,7 @@ impl EngineBuilder {
         }
     }
 
-    /// The names of the programs that a lone object offers: the chosen one, or else all.
+    /// The programs to check in a single object: the chosen one, or else all.
     pub(crate) fn candidates(&self) -> Result<Vec<String>> {
         let [ProgramChoice { object, function, .. }] = &self.programs[..] else {
             bail!(BadArgument, "take its programs one at a time");
@@ -118,13 +118,13 @@ impl ProgramChoice {
         if !is_lone && program_type != &XDP {
             bail!(
                 BadArgument,
-                "`{}` is a {program_type} program, and a chain holds only XDP programs; \
-                 run filters one at a time",
+                "`{}` is a {program_type} program, and a chain holds only XDP programs; run \
+                 filters one at a time",
                 spec.name
             );
         }
         let declared = match self.object.parsed.run_config(program) {
-            // Alone it makes no difference, and Linux never reads it.
+            // The run config does not matter for a single program, and Linux never reads it.
             Err(_) if is_lone => RunConfig::default(),
             declared => declared.map_err(Error::from_object)?,
         };

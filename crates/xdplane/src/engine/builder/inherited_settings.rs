@@ -1,4 +1,4 @@
-//! Gives a successor the settings of the engine that it replaces, and records its own.
+//! Applies the settings of the engine that is being replaced, and records the builder's own.
 
 use crate::types::bail;
 use xdplane_abi::remedy::Remedy;
@@ -14,8 +14,8 @@ use crate::types::list;
 use crate::{EngineBuilder, Error, ErrorKind, Result, Setting, Verdict};
 
 impl EngineBuilder {
-    /// Returns a global, the size of a map, or a program's priority and chain-call actions to what
-    /// the object says, rather than carry the setting over from what is being replaced.
+    /// Resets a global, a map's size, or a program's priority and chain-call actions to the
+    /// object's own, instead of inheriting the setting from the engine that is being replaced.
     pub fn reset(mut self, name: impl Into<String>) -> Self {
         self.resets.push(name.into());
         self
@@ -35,8 +35,8 @@ impl EngineBuilder {
         self
     }
 
-    /// The builder with its predecessor's settings before its own, the successor's record of them
-    /// all, and a sentence for each that changes.
+    /// Returns the builder with the inherited settings before its own, the object that it prepares,
+    /// all the settings for the new engine to record, and a sentence for each change.
     pub(super) fn with_inherited_settings(
         &self,
     ) -> Result<(Self, Prepared, Settings, Vec<String>)> {
@@ -83,7 +83,7 @@ impl EngineBuilder {
             all.add(inherited);
         }
         builder.settings.extend_from_slice(&self.settings);
-        // Constants and sizes are named with their old values, once the programs are compared.
+        // Changed constants and sizes are reported later, with their old values.
         let is_new = |it: &&Setting| match it.value {
             Value::Text(_) | Value::Bytes(..) | Value::MapSize(_) => it.initial.is_some(),
             _ => !old.settings.0.contains(it),
@@ -94,7 +94,7 @@ impl EngineBuilder {
         Ok((builder, prepared, all, changes))
     }
 
-    /// A global that can change keeps its value without any setting, so its reset is a write.
+    /// The writes that reset mutable globals, which would otherwise keep their values.
     fn initial_values(&self, old: &PreviousEngine, bare: &Object) -> Result<Vec<NamedValue>> {
         let mut writes = Vec::new();
         for name in &self.resets {
@@ -193,8 +193,8 @@ impl EngineBuilder {
     }
 }
 
-/// Each setting, and what it is for the successor. Where several would set the same thing, a
-/// program's own comes first, then that of one that is leaving just now. The others go on waiting.
+/// Pairs each old setting with its inherited form. If several would set the same thing, a program's
+/// own wins, then that of a program which is being removed now. The others stay inactive.
 fn inherit_all<'a>(
     settings: &[&'a Setting],
     old: &[Member],
@@ -212,8 +212,7 @@ fn inherit_all<'a>(
     all.iter().map(resolve).collect()
 }
 
-/// The setting as the successor has it. One that was only presumed is dropped if it changes
-/// nothing.
+/// The inherited form of a setting. A presumed one is dropped if it changes nothing.
 fn inherited(setting: &Setting, old: &[Member], bare: &Object) -> Option<Setting> {
     if setting.program.is_empty() {
         return Some(setting.clone());
@@ -245,7 +244,7 @@ fn is_constant(object: &Object, global: &str) -> bool {
     object.global_place(global).is_ok_and(|(map, _)| object.maps[map].read_only)
 }
 
-/// Whether it is of a global whose section starts anew.
+/// Whether it sets a global in a section that starts afresh.
 fn is_fresh(setting: &Setting, new: &Prepared) -> bool {
     let place = new.object.global_place(&format!("{}:{}", setting.program, setting.name));
     setting.initial.is_some() && place.is_ok_and(|(map, _)| new.fresh.contains(&map))

@@ -1,4 +1,4 @@
-//! From an object and some choices to an engine.
+//! Builds an engine from an object and options.
 
 mod attachable;
 mod byte_order;
@@ -22,7 +22,7 @@ use crate::{Backend, Engine, KernelTypes, Object, Result, Routes};
 /// A setting for a map or a global.
 #[derive(Clone, Debug)]
 struct NamedValue {
-    /// The position of the program whose name it is; without one, it is the whole chain's.
+    /// The position of the program that the name belongs to. `None` means the whole chain.
     owner: Option<usize>,
     name: String,
     value: Value,
@@ -40,7 +40,7 @@ pub(crate) trait InitialMaps: Debug + Send + Sync {
     fn fill(&self, engine: &mut Engine) -> Result<()>;
 }
 
-/// Choices for an [`Engine`]. Mistakes in them are reported by [`build`](Self::build).
+/// Options for an [`Engine`]. [`build`](Self::build) reports any that are invalid.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct EngineBuilder {
@@ -67,13 +67,13 @@ pub struct EngineBuilder {
     /// The seed where none is given.
     default_seed: u64,
     attachable: bool,
-    /// Its results are no answer to anyone, so they may depend on a guessed size.
+    /// Its results are not shown to the user, so they may depend on a guessed map size.
     pub(crate) is_trial: bool,
     pub(crate) pin_dir: Option<std::path::PathBuf>,
 }
 
 impl Engine {
-    /// Starts to choose how `object` is loaded.
+    /// Returns a builder that loads `object`.
     pub fn builder(object: &Object) -> EngineBuilder {
         EngineBuilder {
             programs: vec![ProgramChoice::new(object)],
@@ -154,10 +154,11 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets a global before the program is loaded, a `const volatile` one too.
+    /// Sets a global, which may be `const volatile`, before the program is loaded.
     ///
-    /// The name may go on into a struct or array, as in `config.ports[2]`. The value is read by
-    /// the variable's type: a number, `true`, an enumerator, an IP or MAC address, a list.
+    /// The name may select a member or an element, as in `config.ports[2]`. The value is parsed
+    /// according to the variable's type: a number, `true`, an enumerator, an IP or MAC address, or
+    /// a list.
     pub fn set(self, name: impl Into<String>, value: impl fmt::Display) -> Self {
         self.with(name, Value::Text(value.to_string()))
     }
@@ -185,20 +186,20 @@ impl EngineBuilder {
         self
     }
 
-    /// Says that the inner maps of `outer` are shaped like the object's map `like`. That is for a
-    /// map of maps which leaves it to its own loader, as legacy definitions must.
+    /// Declares that the inner maps of `outer` have the definition of the object's map `like`. A
+    /// legacy definition of a map of maps needs this, since it cannot name a template.
     pub fn inner_map(self, outer: impl Into<String>, like: impl Into<String>) -> Self {
         self.with(outer, Value::InnerMap(like.into()))
     }
 
-    /// Makes the new engine the successor of `old`, with the very same maps wherever the names
-    /// match. Both can run at once, so a switch from one to the other loses no count.
+    /// Makes the new engine replace `old`, sharing the maps whose names match. Both can run at
+    /// once, so a switch from one to the other loses no count.
     ///
     /// [`build`](Self::build) refuses a map or a global whose layout has changed, unless
-    /// [`fresh_map`](Self::fresh_map) names it, and if it fails `old` is as it was. The new engine
-    /// has as many workers as `old`, and by default its back end, routes and
-    /// [settings](Engine::settings). Where `old` is live, what is [`set`](Self::set) in the maps that
-    /// they share is written when the new engine is attached.
+    /// [`fresh_map`](Self::fresh_map) names it. A failure leaves `old` unchanged. The new engine
+    /// has as many workers as `old`, and by default its backend, routes and
+    /// [settings](Engine::settings). If `old` is live, values that are [`set`](Self::set) in shared
+    /// maps are written when the new engine is attached.
     ///
     /// ```
     /// use xdplane::{Engine, Object};
@@ -219,8 +220,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Starts a map empty, or a section of globals such as `.bss` as its object has it, rather
-    /// than carry it over from what is being replaced.
+    /// Starts a map empty, or a section such as `.bss` with its initial values, instead of reusing
+    /// that of the engine which is being replaced.
     pub fn fresh_map(mut self, name: impl Into<String>) -> Self {
         self.fresh_maps.push((None, name.into()));
         self

@@ -1,4 +1,4 @@
-//! From a builder's choices to one object that has them all, before anything is created.
+//! Joins a builder's programs into one object, and applies its sizes and globals.
 
 use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
@@ -12,7 +12,6 @@ use crate::object::{find_map, kernel_types, unknown_name};
 use crate::{EngineBuilder, Error, ErrorKind, Result};
 
 impl EngineBuilder {
-    /// Joins the programs, sizes their maps and sets their globals.
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         let about = |error: Error| error.about(self.subject());
         let mut object = self.join()?;
@@ -101,8 +100,8 @@ fn declared_map<'a>(object: &'a mut Object, name: &str) -> Result<&'a mut MapSpe
     }
 }
 
-/// A map of maps that stays empty can have any template, but only in the engine: Linux would
-/// verify the program against it. Returns the indices of the maps that got one.
+/// Gives a placeholder template to each map of maps that has none, and returns their indices. This
+/// works only in the VM, because Linux would verify the program against the template.
 pub(super) fn give_stand_in_templates(object: &mut Object) -> Vec<u32> {
     let stand_in = MapSpec {
         kind: MapType::HASH,

@@ -56,8 +56,8 @@ impl EngineBuilder {
                     .into()
             }
             2..=MAX_WORKERS if self.chosen_backend() == Backend::Kernel => {
-                "the kernel back end test-runs packets on one CPU, so it has one worker; \
-                 use the jit back end for more"
+                "the kernel back end test-runs packets on one CPU, so it has one worker; use the \
+                 jit back end for more"
                     .into()
             }
             1..=MAX_WORKERS => return Ok(()),
@@ -165,7 +165,6 @@ impl EngineBuilder {
         Ok(environment)
     }
 
-    /// Hands the program to its back end, with the maps that exist already.
     fn start(
         &self,
         mut prepared: Prepared,

@@ -1,4 +1,4 @@
-//! Names the constants that a replacement changes.
+//! Reports the constants that a replacement changes.
 
 use std::collections::BTreeSet;
 

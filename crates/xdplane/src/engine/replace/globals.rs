@@ -1,7 +1,7 @@
-//! Globals keep their values by name.
+//! Carries the values of globals over to the new programs, by name.
 //!
-//! A section whose variables are all where they were is shared like any map. Otherwise the new
-//! code has other offsets built in, so it gets a new section with copies of the values.
+//! If no variable in a section has moved, the section is shared like any map. Otherwise the new
+//! code has different offsets built in, so it gets a new section with copies of the values.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -16,7 +16,7 @@ use crate::types::list;
 use crate::{Error, Map, Result};
 
 pub struct Copied {
-    /// The indices of the old globals whose values go on.
+    /// The indices of the old globals whose values were copied.
     pub taken: Vec<usize>,
     /// Whether that is all of the section's.
     pub is_whole: bool,
@@ -24,8 +24,8 @@ pub struct Copied {
     pub is_in_place: bool,
 }
 
-/// Puts `value`, that of the old section `was`, into the initial data of the new section `index`.
-/// `filled` has the indices of the new globals that have got a value.
+/// Copies `value`, the contents of the old section `was`, to the initial data of the new section
+/// `index`. `filled` holds the indices of the new globals that have a value already.
 pub fn copy_values(
     old: &MapSet,
     was: usize,
@@ -62,8 +62,7 @@ pub fn copy_values(
     Ok(Copied { taken: pairs.into_iter().map(|(from, _)| from).collect(), is_whole, is_in_place })
 }
 
-/// Their indices: by plain name, and by turn among the static variables of several files that
-/// have the same.
+/// A section's globals by name. Static variables with the same name are told apart by their order.
 fn variables(globals: &[Global], map: usize) -> BTreeMap<(&str, usize), usize> {
     let (mut found, mut turns) = (BTreeMap::new(), BTreeMap::new());
     for (index, global) in globals.iter().enumerate().filter(|(_, global)| global.map == map) {
@@ -78,7 +77,7 @@ fn bytes(global: &Global) -> Range<usize> {
     global.offset as usize..global.offset as usize + global.size as usize
 }
 
-/// What the builder sets in sections that exist already.
+/// The writes for globals that the builder sets in shared sections.
 pub fn writes(prepared: &Prepared, shared: &BTreeMap<usize, Map>) -> Result<Vec<Write>> {
     let mut writes = Vec::new();
     for name in prepared.set_names() {
@@ -92,7 +91,7 @@ pub fn writes(prepared: &Prepared, shared: &BTreeMap<usize, Map>) -> Result<Vec<
     Ok(writes)
 }
 
-/// For each of the object's globals. Zeroes are left off the end, so most of `.bss` is empty.
+/// The initial value of each global, without trailing zeroes.
 pub fn initial_values(object: &Object) -> Vec<Vec<u8>> {
     let value = |global: &Global| {
         let data = object.maps[global.map].data.as_deref().unwrap_or_default();
@@ -103,7 +102,7 @@ pub fn initial_values(object: &Object) -> Vec<Vec<u8>> {
     object.globals.iter().map(value).collect()
 }
 
-/// Someone who edits `int limit = 10;` and replaces the program should hear that nothing changed.
+/// Notes the globals whose initialisers had no effect, because they kept their present values.
 pub fn overridden(new: &Prepared, initial: &[Vec<u8>]) -> Option<String> {
     let values = new.object.globals.iter().zip(initial.iter().zip(initial_values(&new.object)));
     let kept = values.filter(|(_, (declared, now))| !declared.is_empty() && *declared != now);

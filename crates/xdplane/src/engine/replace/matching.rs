@@ -1,4 +1,4 @@
-//! Which old program, and which old map, each new one continues.
+//! Pairs old programs and maps with new ones.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,8 +8,8 @@ use xdplane_object::chain::Member;
 use crate::Setting;
 use crate::engine::map_set::MapSet;
 
-/// For each new member, the old one with its function's name. Among namesakes the file decides,
-/// and then the order given.
+/// For each new member, the old one with the same function name. If there are several, the one from
+/// the same file is preferred, and then the order given decides.
 pub fn members(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
     let (mut pairs, mut unclaimed) = (vec![None; new.len()], as_given(old));
     for same_file in [true, false] {
@@ -27,9 +27,9 @@ pub fn members(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
     pairs
 }
 
-/// New maps with the old ones of their names. A member that stays keeps its own. Any other map
-/// may be one that is pinned by name, or that a departing member leaves, best of the same file.
-/// The new maps that are `decided` are left out.
+/// Pairs new maps with old ones of the same name, except those that are already `decided`. A member
+/// that stays keeps its own maps. Other maps may come from a removed member, preferably of the same
+/// file, or be pinned by name.
 pub fn maps(
     old: &MapSet,
     new: &Object,
@@ -64,7 +64,7 @@ struct Pairing<'a> {
 }
 
 impl Pairing<'_> {
-    /// Pairs the maps of two members that are still free.
+    /// Pairs the unpaired maps of two members.
     fn pair(&mut self, old: &Member, new: &Member, only_pinned: bool) {
         for &index in &new.maps {
             let spec = &self.new.maps[index];
@@ -93,8 +93,8 @@ fn as_given(members: &[Member]) -> Vec<usize> {
     indices
 }
 
-/// The index of the new member that it goes to. That is its own program. A global or a map of
-/// one that has left also goes to a newcomer that has the same, as the maps do.
+/// The new member that inherits a setting. That is normally its own program. If that was removed,
+/// the setting follows its global or map to an added member that has the same one.
 pub fn setting_owner(setting: &Setting, old: &[Member], new: &Object) -> Option<usize> {
     let matches = members(old, &new.members);
     let own =

@@ -1,4 +1,4 @@
-//! What one engine leaves to the next.
+//! Captures the state of the engine that is being replaced.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -14,7 +14,7 @@ use crate::engine::{Installed, Settings};
 use crate::types::bail;
 use crate::{Backend, Engine, Result, Setting};
 
-/// An engine's maps and surroundings, without its code. The successor keeps only what it needs.
+/// An engine's maps, settings and environment, without its code.
 #[derive(Debug)]
 pub(crate) struct PreviousEngine {
     pub backend: Backend,
@@ -23,9 +23,9 @@ pub(crate) struct PreviousEngine {
     pub network: Option<Arc<dyn Network>>,
     pub pin_dir: Option<PathBuf>,
     pub settings: Settings,
-    /// The ids of programs that may share its maps, and that the replacement itself will check.
+    /// The ids of other programs that may share its maps. The replacement checks those itself.
     pub sharing_programs: BTreeSet<u32>,
-    /// That of the programs which run, then those that are kept.
+    /// The maps of the running programs, followed by those kept from earlier ones.
     pub map_sets: Vec<MapSet>,
 }
 
@@ -71,7 +71,7 @@ impl PreviousEngine {
         self.running().installed.as_deref()
     }
 
-    /// The kernel's ids of all its programs, and of their neighbours.
+    /// The kernel's ids of all its programs, and of those that may share its maps.
     pub fn program_ids(&self) -> BTreeSet<u32> {
         let all = self.map_sets.iter().flat_map(|generation| &generation.installed);
         all.flat_map(|installed| installed.functions.keys())
@@ -95,14 +95,14 @@ impl PreviousEngine {
         }
         bail!(
             BadArgument,
-            "the {backend} back end cannot share the maps of the {} back end; \
-             carry them over in a map file",
+            "the {backend} back end cannot share the maps of the {} back end; carry them over in a \
+             map file",
             self.backend
         )
     }
 }
 
-/// For an attachment that has no record of its settings: all that may have been one.
+/// Infers the settings of an attachment that has no record of them, from its current values.
 fn presumed_settings(old: &MapSet) -> Settings {
     let (object, mut all) = (&old.object, Vec::new());
     for member in &object.members {

@@ -21,15 +21,15 @@ use crate::{Engine, Error, ErrorKind, Map, Result};
 pub(crate) struct MapReuse {
     /// The maps that the new programs use as they are, by their new indices.
     pub shared: BTreeMap<usize, Map>,
-    /// The old maps whose place a new one takes, by its index: one of another size, or a fresh one.
+    /// The old maps that a resized or fresh map replaces, by the new map's index.
     pub superseded: BTreeMap<usize, Map>,
     /// Those of them whose entries are to be copied.
     resized: Vec<(usize, Map)>,
-    /// For each generation, the maps that go on in some way: the old index, then the new.
+    /// For each old map set, the new index of each map that is continued in any way.
     continued: Vec<BTreeMap<usize, usize>>,
     /// The builder's settings for globals in shared maps.
     writes: Vec<Write>,
-    /// The keys of new members among the counters. If those are shared, zero these first.
+    /// The counter slots of added members. They must be zeroed if the counters are shared.
     new_slots: Vec<u32>,
     kept: Vec<MapSet>,
     notes: Vec<String>,
@@ -39,9 +39,9 @@ pub(crate) struct MapReuse {
 struct Planner<'a> {
     new: &'a mut Prepared,
     reuse: MapReuse,
-    /// The new maps that need nothing more from an older generation.
+    /// The new maps that need nothing from an older map set.
     decided: BTreeSet<usize>,
-    /// Why a new map cannot continue its namesake. A kept one that fits may yet take its place.
+    /// Why a new map cannot reuse the old one of its name. A kept map may still fit instead.
     problems: BTreeMap<usize, String>,
     /// The new globals that have got an old value.
     filled: BTreeSet<usize>,
@@ -51,7 +51,7 @@ struct Planner<'a> {
     discarded: BTreeSet<&'a str>,
 }
 
-/// What is left of one generation.
+/// The parts of an old map set that the new programs have not taken.
 #[derive(Default)]
 struct Remaining {
     maps: BTreeSet<usize>,
@@ -60,8 +60,8 @@ struct Remaining {
 }
 
 impl MapReuse {
-    /// Decides what is carried over, before the programs are wrapped, and changes nothing that
-    /// exists. Members that stay get their old keys among the counters.
+    /// Decides what is reused, and changes nothing that exists. Call it before the programs are
+    /// wrapped, since members that stay get their old counter slots.
     pub fn plan(
         previous: &PreviousEngine,
         new: &mut Prepared,
@@ -93,7 +93,7 @@ impl MapReuse {
         Ok(reuse)
     }
 
-    /// Completes the successor, and touches nothing that the old programs can see.
+    /// Completes the new engine, without changing anything that the old programs can see.
     pub fn apply(self, previous: &PreviousEngine, new: &mut Engine) -> Result<()> {
         let Self { continued, writes, resized, new_slots, notes, changes, kept, .. } = self;
         new.notes.extend(notes);
@@ -155,7 +155,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The inner error says why the old map will not do.
+    /// Reuses one old map. The inner error says why that is not possible.
     fn take_map(
         &mut self,
         old: &MapSet,
@@ -190,7 +190,7 @@ impl Planner<'_> {
             }
             self.reuse.shared.insert(index, map.clone());
         } else if kind.holds_programs() && kind == map.kind() {
-            // Shared, it would lead a packet from old code into new.
+            // If it were shared, a tail call could lead from old code into new.
             rest.continued.insert(was, index);
         } else if [kind.class(), map.class()].contains(&Class::Events) {
             // Records that wait in a ring would be misread as those of another program.
@@ -296,8 +296,8 @@ impl Planner<'_> {
     }
 }
 
-/// Maps of maps and devmaps hold their own engine's indices, and a map of events holds nothing.
-/// Those of attached programs are shared all the same, as other processes may be using them.
+/// Whether a map cannot be shared. Maps of maps and devmaps hold indices of their own engine, and
+/// an event map holds nothing. An attachment's are still shared, as other processes may use them.
 fn is_private(old: &MapSet, map: &Map) -> bool {
     let names_programs = map.store.vm().is_some() && map.store.may_name_programs();
     old.installed.is_none()
@@ -314,7 +314,7 @@ fn is_related(old: &MapSet, was: usize, new: &Prepared, index: usize) -> bool {
     new.object.maps[index].pinned || before.iter().any(|a| now.iter().any(|b| is_same(a, b)))
 }
 
-/// Old and new run side by side for a moment, so a newcomer gets a key that neither uses.
+/// Old and new programs overlap briefly, so an added member gets a slot that neither uses.
 fn take_slots(old: &[Member], new: &mut [Member], matches: &[Option<usize>]) -> Vec<u32> {
     let used: BTreeSet<_> = old.iter().map(|member| member.slot).collect();
     let mut free = (Counts::TOTALS + 1..Counts::SLOTS).filter(|slot| !used.contains(slot));

@@ -18,8 +18,7 @@ pub fn map_set(engine: &Engine) -> MapSet {
     MapSet { object, maps, counters, installed: None, entries }
 }
 
-/// Gives the successor's own program arrays and the like the entries of these. `moved` leads
-/// from the old indices to the new.
+/// Copies the entries of the old set's maps into the new engine. `moved` maps old indices to new.
 pub fn refill(old: &MapSet, mut moved: BTreeMap<usize, usize>, new: &mut Engine) -> Result<()> {
     for SlotEntry { holder, key, value } in old.entries.as_ref().map_err(Error::clone)? {
         let Some(&holder) = moved.get(holder) else { continue };
@@ -32,7 +31,7 @@ pub fn refill(old: &MapSet, mut moved: BTreeMap<usize, usize>, new: &mut Engine)
                 new.notes.extend(function.is_none().then(|| {
                     format!(
                         "entry {index} of program array `{}` was `{name}`, and is not carried \
-                             over: there is no longer such a function or such an entry",
+                         over: there is no longer such a function or such an entry",
                         spec.name
                     )
                 }));
@@ -70,7 +69,7 @@ pub fn refill(old: &MapSet, mut moved: BTreeMap<usize, usize>, new: &mut Engine)
     Ok(())
 }
 
-/// Static initialisers are left out: the successor has its own.
+/// Static initialisers are left out, because the new object has its own.
 fn entries(engine: &Engine, maps: &[Option<Map>]) -> Result<Vec<SlotEntry>> {
     let mut entries = Vec::new();
     for (holder, map) in maps.iter().enumerate() {

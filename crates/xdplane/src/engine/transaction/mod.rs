@@ -15,7 +15,7 @@ use crate::{Error, Map, Result};
 #[derive(Debug, Default)]
 pub(crate) struct Transaction {
     pub writes: Vec<Write>,
-    /// Each old map, with the one of another size that continues it, by that one's index.
+    /// Each old map and its resized successor, by the successor's index.
     pub resized: BTreeMap<usize, (Map, Map)>,
     pub lists: Vec<Box<dyn BulkUpdate>>,
 }
@@ -62,7 +62,7 @@ impl Transaction {
         switch: impl FnOnce() -> Result<T>,
         revert: impl FnOnce(&T),
     ) -> Result<T> {
-        // The new programs must not find a slot empty, and the old ones can do without its being so.
+        // Fill empty slots before the switch, so that the new programs never find them empty.
         let mut later = Vec::new();
         for reference in references {
             match reference.is_new().map_err(Error::from_kernel)? {
@@ -100,7 +100,7 @@ fn write_reference(reference: &Reference, undo: &mut Vec<Undo>) -> Result<()> {
 }
 
 impl Write {
-    /// In the arena only these bytes change, so that workers lose no count in their neighbours.
+    /// In the arena only these bytes are written, so concurrent updates next to them are not lost.
     pub(super) fn apply(&self, arena: &Arena) -> Result<Undo> {
         let (Self { map, offset, bytes, .. }, key) = (self, self.key.to_ne_bytes());
         let Some(mut value) = map.get(key)? else {
@@ -119,7 +119,7 @@ impl Write {
 }
 
 impl Undo {
-    /// The error that led here matters more than any of these.
+    /// Errors are ignored, because the one that caused the rollback matters more.
     fn apply(&self, arena: &Arena) {
         match self {
             Self::Write(write) => _ = write.apply(arena),

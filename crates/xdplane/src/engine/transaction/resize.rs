@@ -1,7 +1,7 @@
 //! Copies a map's entries to one of another size, while the old programs still write to it.
 //!
-//! One copy is made just before the switch. What has changed by the time that the old programs have
-//! stopped follows, except where the new programs have changed that entry too.
+//! The map is copied just before the switch. Once the old programs have stopped, their later
+//! changes are copied too, except to entries that the new programs have also changed.
 
 use std::collections::HashMap;
 
@@ -33,7 +33,6 @@ pub fn obstacle(map: &Map, size: u32) -> Result<Option<String>> {
     })
 }
 
-/// Returns what the old map held.
 pub fn copy(from: &Map, to: &Map) -> Result<Rows> {
     if let Some((old, new)) =
         from.store.kernel().zip(to.store.kernel()).filter(|_| holds_references(from))

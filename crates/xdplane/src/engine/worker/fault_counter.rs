@@ -6,7 +6,7 @@ use std::sync::Arc;
 use xdplane_object::btf::TypeId;
 use xdplane_vm::{Cpu, Program};
 
-/// Counts a fault as its member's ABORTED. The packet ends there, before the wrapper can.
+/// Counts a fault as its member's ABORTED, because the run ends before the wrapper can count it.
 #[derive(Debug)]
 pub(crate) struct FaultCounter {
     counters: Arc<xdplane_maps::Map>,

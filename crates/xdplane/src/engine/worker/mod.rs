@@ -1,4 +1,4 @@
-//! One thread's share of an engine.
+//! Runs batches of packets on one thread.
 
 mod fault_counter;
 mod staging;
@@ -62,12 +62,12 @@ impl Worker {
 
     /// Runs one Ethernet frame.
     ///
-    /// A mistake of the program's is no error: see [`Outcome::fault`].
+    /// A fault in the program is not an error: see [`Outcome::fault`].
     ///
     /// # Errors
     /// If the frame is one that Linux would not run: under 14 bytes, or longer than BIG TCP makes
-    /// one. Also if the kernel back end's test run fails, or a result has depended on the size of
-    /// a map that declares none.
+    /// one. Also if the kernel backend's test run fails, or a result has depended on the size of a
+    /// map that declares none.
     pub fn run(&mut self, packet: impl AsRef<[u8]>) -> Result<Outcome> {
         Ok(self.run_batch([packet])?.remove(0))
     }
@@ -84,7 +84,7 @@ impl Worker {
         self.run_captured(&Vec::from_iter(packets.iter().map(|it| Captured::whole(it.as_ref()))))
     }
 
-    /// Runs a frame of `original_len` bytes, of which a capture has only the first.
+    /// Runs a truncated frame, which had `original_len` bytes on the wire.
     ///
     /// The program sees the whole length. If it touches the other bytes it finds zeroes, and the
     /// outcome has an [`Unknown`].
@@ -115,7 +115,7 @@ impl Worker {
         Ok(outcomes)
     }
 
-    /// What became of the latest batch, which lies in the worker's own staging.
+    /// The outcomes of the latest batch, which must be in the worker's own staging buffer.
     fn outcomes(&self, frames: &[Frame]) -> Vec<Outcome> {
         let outcome = |(index, frame): (usize, &Frame)| Outcome {
             verdict: Verdict::from_code(frame.verdict),
@@ -144,8 +144,8 @@ impl Worker {
         outcomes
     }
 
-    /// Runs frames where they lie in the arena. `self.cpu.faults` then holds their faults.
-    /// If the program resizes packets, they must have come from a [`Staging`].
+    /// Runs frames in place in the arena. `self.cpu.faults` then holds their faults. If the program
+    /// resizes packets, they must have come from a [`Staging`].
     ///
     /// Returns how many ran. If that is not all, [`take_failure`](Self::take_failure) says why.
     #[inline]
@@ -182,7 +182,7 @@ impl Worker {
         done
     }
 
-    /// Gives how many frames of a batch that has run count: none, if a guessed size had a part.
+    /// Returns how many frames of a batch count: none, if a result depended on a guessed map size.
     #[inline]
     fn conclude(&mut self, frames: &[Frame]) -> usize {
         if let Program::Vm(program) = &*self.program
@@ -199,7 +199,7 @@ impl Worker {
         frames.len()
     }
 
-    /// What a devmap's or cpumap's program would do to a packet is not known, as it does not run.
+    /// A replay does not run devmap and cpumap programs, so such packets' results are unknown.
     #[cold]
     fn mark_second_programs(&mut self, frames: &[Frame]) {
         let kind = xdplane_vm::FaultKind::unknown(xdplane_vm::Unknown::SecondProgram);

@@ -8,7 +8,7 @@ use xdplane_vm::{Environment, Frame};
 
 use crate::{Error, Result};
 
-/// What a capture has of a frame: its first bytes, or all.
+/// The captured bytes of a frame, which may be truncated.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Captured<'a> {
     pub bytes: &'a [u8],
@@ -28,7 +28,8 @@ pub(crate) struct Staging {
     arena: Arc<Arena>,
     buffer: Buffer,
     used: usize,
-    /// The bytes that each packet lacks, for those that came by [`push_captured`](Self::push_captured).
+    /// The bytes that each packet lacks, for those that came by
+    /// [`push_captured`](Self::push_captured).
     pub unsaved: Vec<Range<Addr>>,
 }
 
@@ -63,7 +64,7 @@ impl Staging {
         self.place(Captured::whole(packet), time)
     }
 
-    /// The same for one that may be cut, with zeroes for what it lacks.
+    /// As [`push`](Self::push), with zeroes for any bytes that were not captured.
     pub(crate) fn push_captured(&mut self, packet: Captured<'_>, time: u64) -> Option<Frame> {
         let frame = self.place(packet, time)?;
         let unsaved = frame.data + packet.bytes.len() as u32..frame.end;
@@ -84,7 +85,7 @@ impl Staging {
         Some(Frame { head, ..Frame::new(head + Frame::HEADROOM, len, time) })
     }
 
-    /// Holds a copy of a frame from another arena, in the place of all that it held.
+    /// Replaces its contents with a copy of a frame from another arena.
     pub(crate) fn copy_from(&mut self, arena: &Arena, frame: &Frame) -> Frame {
         arena.read(frame.data, &mut self.buffer[..frame.size() as usize]);
         Frame::new(self.buffer.start(), frame.size(), frame.time)

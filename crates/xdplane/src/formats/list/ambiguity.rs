@@ -1,4 +1,4 @@
-//! What reads well line by line, but in the light of the other lines may mean something else.
+//! Detects lines that parse on their own, but that the rest of the file makes ambiguous.
 
 use xdplane_object::value::{Problem, prefix, words};
 
@@ -7,7 +7,7 @@ use super::header::Header;
 use super::row::Row;
 use crate::text_file::Line;
 
-/// After so many lines of one form, a last line of another is no accident.
+/// After this many lines of one form, a last line of another form is suspicious.
 const HABIT: usize = 16;
 /// A smaller number after a port is far more likely a flag or an action than another port.
 const LEAST_PORT: u16 = 20;
@@ -83,7 +83,7 @@ impl Ambiguities {
         Ok(())
     }
 
-    /// A download that was cut ends in a part of an entry, which may be an entry too.
+    /// A truncated download ends in part of an entry, which may itself be a valid entry.
     fn check_last(&self, line: &str, entry: &ListEntry) -> Result<(), Problem> {
         let is_habit = |count| count == self.entries && count >= HABIT;
         let is_cut = is_habit(self.with_value) && !entry.has_value

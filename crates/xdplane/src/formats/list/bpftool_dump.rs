@@ -55,7 +55,7 @@ struct Dump<'a, 'b> {
     entries: &'a mut Entries<'b>,
     /// The key and the value by their C types alone, which is how bpftool shows them.
     declared: [Option<Layout>; 2],
-    /// Whether it is laid out as only bpftool does it, so that no person wrote its numbers.
+    /// Whether it has bpftool's exact formatting, which suggests that nobody has edited it.
     is_untouched: bool,
     count: usize,
     /// In a dump of several maps, the id of the one that has entries.
@@ -186,8 +186,8 @@ impl<'de> Visitor<'de> for Walk<'_, '_, '_> {
                 known if MEMBERS.contains(&known) => kept.push((name, members.next_value()?)),
                 _ => {
                     return Err(A::Error::custom(format!(
-                        "a dump by bpftool has no `{name}`; for other JSON, choose the keys' \
-                         field with {}",
+                        "a dump by bpftool has no `{name}`; for other JSON, choose the keys' field \
+                         with {}",
                         Remedy::ListField
                     )));
                 }

@@ -62,8 +62,8 @@ pub(super) struct Raw {
     pub comments: Vec<(usize, String)>,
 }
 
-/// Gives the parser one line at a time, so that each record's text and line are known, and keeps
-/// comments from it, whose quotes need not pair up.
+/// Gives the parser one line at a time, so that each record's text and line number are known. It
+/// withholds comments, whose quotes need not be balanced.
 struct Feeder<'a> {
     sample: VecDeque<(usize, String, bool)>,
     lines: Lines<'a>,
@@ -134,7 +134,7 @@ fn prepare(line: &str, separator: u8) -> String {
     }
 }
 
-/// That which gives the most records the same number of cells.
+/// The separator that gives the most records the same number of cells.
 fn separator(rows: &[String]) -> u8 {
     let score = |separator| {
         let text: String = rows.iter().map(|row| prepare(row, separator) + "\n").collect();

@@ -89,7 +89,7 @@ impl CsvTable {
         self.choice.chosen().any(|name| name.parse::<usize>().is_err())
     }
 
-    /// Files that were joined have the header several times.
+    /// Concatenated files repeat the header.
     fn takes_header(&mut self, record: &StringRecord, has_rows: bool) -> bool {
         if !self.is_by_name() {
             let titles = self.headings.last().filter(|titles| titles.len() >= record.len());
@@ -120,8 +120,8 @@ impl CsvTable {
             && record.get(first_key).is_some_and(title::has_address)
         {
             return Err(
-                "this may be a row or a comment; put its first cell in quotes, or a space \
-                        after the #"
+                "this may be a row or a comment; put its first cell in quotes, or a space after \
+                 the #"
                     .into(),
             );
         }

@@ -9,7 +9,7 @@ use super::row::Row;
 use crate::map::array_index;
 use crate::{Map, Result};
 
-/// So many rows may gather, at the least, between two searches for duplicates.
+/// The fewest rows to collect between two searches for duplicates.
 const LEAST_BATCH: usize = 4096;
 const MAX_OVERLAPS: usize = 65536;
 const REFITTED: &str = "per-CPU copies and loaded into";
@@ -22,7 +22,7 @@ pub(super) struct Entries<'a> {
     pub list: Parsed,
     /// How many rows, from the first, are distinct and in the order of their rank.
     sorted: usize,
-    /// The count of rows at which to look whether too many are distinct.
+    /// The row count at which to check again whether there are too many distinct keys.
     next_check: usize,
     spans: Vec<Span>,
 }
@@ -213,8 +213,8 @@ impl<'a> Entries<'a> {
         Ok(())
     }
 
-    /// Of nested ranges the inner one wins, as a longer prefix does. Where two only cross, the
-    /// winner would depend on how each falls into prefixes.
+    /// Refuses ranges that partly overlap with different values, since the result would depend on
+    /// how each splits into prefixes. Of nested ranges the inner one wins, as a longer prefix does.
     fn check_spans(&mut self) -> Result<()> {
         let mut spans = std::mem::take(&mut self.spans);
         spans.sort_by(|a, b| a.first.cmp(&b.first).then_with(|| b.last.cmp(&a.last)));

@@ -38,7 +38,7 @@ impl ListEntry {
         Self { bytes: vec![0; row.size()], ..Self::default() }
     }
 
-    /// `is_guess` says that nothing but its place makes the value's first word a value.
+    /// `is_guess` means that only its position identifies the first word of the value.
     pub fn read(
         &mut self,
         row: &Row<'_>,

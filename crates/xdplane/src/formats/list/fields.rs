@@ -9,7 +9,7 @@ use super::location::ListError;
 use super::range;
 use super::row::Row;
 
-/// Where a record has one of these, it goes with an address that has no length.
+/// The names of fields that give the prefix length of an address.
 const LENGTHS: [&str; 5] = ["prefixlen", "prefix_len", "prefix_length", "netmask", "mask"];
 
 #[derive(Clone, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(super) enum Use {
 pub(super) struct Source {
     pub name: String,
     pub usage: Use,
-    /// Otherwise it is read only where a record happens to have it.
+    /// Whether the user chose it. Otherwise it is read only from records that have it.
     pub is_chosen: bool,
 }
 
@@ -69,7 +69,7 @@ impl FieldChoice {
         Ok(choice)
     }
 
-    /// What has the name of a part of the value goes there, as it does under a header.
+    /// A field with the name of a member of the value goes to that member, as under a header.
     fn add_namesakes(&mut self, row: &Row<'_>) {
         let has_value =
             |it: &Source| matches!(&it.usage, Use::Field(at) if at.starts_with("value"));

@@ -7,9 +7,9 @@ use super::entry::ListEntry;
 use super::range;
 use super::row::{self, EntryPart, Row};
 
-/// Columns that are for people, unless a field has the name.
+/// Columns of comments, which are ignored unless the map has a field of that name.
 const REMARKS: &str = "comment comments description note notes remark remarks added updated date";
-/// So are these, if they hold words where the map takes a number.
+/// These are ignored too, if they hold words where the map takes a number.
 const LABELS: &str = "reason name label source category country owner ticket reference";
 const LENGTHS: &str = "prefixlen prefix_len prefix_length length len bits mask netmask subnet_mask";
 const KEYS: &str = "key keys ip ips address addresses addr prefix prefixes cidr network ip_address";
@@ -34,7 +34,7 @@ pub(super) struct Header {
     columns: Vec<Column>,
     /// How many columns the map's types account for by name.
     known: usize,
-    /// Whether only its place makes a column the value's.
+    /// Whether a column is taken for the value only because of its position.
     is_guess: bool,
     /// The fields that no column stands for.
     pub missing: Vec<String>,
@@ -130,7 +130,7 @@ impl Header {
         self.known == self.columns.len() && self.known > 0
     }
 
-    /// Whether it settles if a column of numbers holds the lengths of prefixes.
+    /// Whether it decides if a column of numbers holds prefix lengths.
     pub fn tells_of_lengths(&self) -> bool {
         self.is_certain() || self.columns.contains(&Column::Length)
     }

@@ -16,23 +16,23 @@ use crate::text_file::Text;
 use crate::types::list;
 use crate::{Error, Result};
 
-/// A record's keys wait for its other members, but no more than these.
+/// The most keys that are buffered while the rest of their record is read.
 const MAX_WAITING: usize = 4096;
 const MAX_PATHS: usize = 1000;
 
 pub(super) fn read(text: Text<'_>, choice: FieldChoice, entries: &mut Entries<'_>) -> Result<()> {
     let (places, members) = (entries.places, JsonPaths::new(&choice));
-    let (path, depth, records, tallies, count, error) = Default::default();
-    let mut feed =
-        JsonReader { choice, members, entries, path, depth, records, tallies, count, error };
+    let (path, depth, records, counts_by_path, count, error) = Default::default();
+    let mut parser =
+        JsonReader { choice, members, entries, path, depth, records, counts_by_path, count, error };
     let mut reader = serde_json::Deserializer::from_reader(BufReader::new(text));
     // `end` fails where another document follows, and consumes none of it.
     while let Err(more) = reader.end() {
         let done =
-            if more.is_io() { Err(more) } else { Walk(&mut feed, true).deserialize(&mut reader) };
-        done.map_err(|error| feed.error.take().unwrap_or_else(|| places.bad_json(error)))?;
+            if more.is_io() { Err(more) } else { Walk(&mut parser, true).deserialize(&mut reader) };
+        done.map_err(|error| parser.error.take().unwrap_or_else(|| places.bad_json(error)))?;
     }
-    feed.members.check(&feed.choice).map_err(|problem| places.error(problem))
+    parser.members.check(&parser.choice).map_err(|problem| places.error(problem))
 }
 
 struct JsonReader<'a, 'b> {
@@ -45,7 +45,7 @@ struct JsonReader<'a, 'b> {
     /// Those that are open, the innermost last.
     records: Vec<JsonRecord>,
     /// By the records' path.
-    tallies: BTreeMap<String, FieldCounts>,
+    counts_by_path: BTreeMap<String, FieldCounts>,
     /// Of the keys so far.
     count: usize,
     /// serde would keep only its text.
@@ -62,7 +62,7 @@ struct JsonRecord {
     has_added: bool,
     /// Whether it has a chosen member, at any depth.
     has_field: bool,
-    /// Whether it is metadata, or has the other family's address instead.
+    /// Whether it need not have a chosen member: it is metadata, or has the other family's address.
     is_excused: bool,
     has_empty_array: bool,
 }
@@ -94,24 +94,24 @@ impl JsonReader<'_, '_> {
         if let Some(outer) = self.records.last_mut() {
             outer.has_field |= record.has_field;
         }
-        self.tally(&record)
+        self.count_record(&record)
     }
 
-    /// No record may lack what those beside it have.
-    fn tally(&mut self, record: &JsonRecord) -> Result<()> {
-        if !self.tallies.contains_key(&self.path) && self.tallies.len() < MAX_PATHS {
-            self.tallies.insert(self.path.clone(), FieldCounts::default());
+    /// Fails if a record lacks a field that other records at the same path have.
+    fn count_record(&mut self, record: &JsonRecord) -> Result<()> {
+        if !self.counts_by_path.contains_key(&self.path) && self.counts_by_path.len() < MAX_PATHS {
+            self.counts_by_path.insert(self.path.clone(), FieldCounts::default());
         }
-        let Some(tally) = self.tallies.get_mut(&self.path) else { return Ok(()) };
-        tally.records += 1;
-        tally.has_field |= record.has_field;
+        let Some(counts) = self.counts_by_path.get_mut(&self.path) else { return Ok(()) };
+        counts.records += 1;
+        counts.has_field |= record.has_field;
         match record.has_empty_array {
             _ if record.has_field || record.is_excused => {}
-            true => _ = tally.first_with_empty_array.get_or_insert(tally.records),
-            false => _ = tally.first_without.get_or_insert(tally.records),
+            true => _ = counts.first_with_empty_array.get_or_insert(counts.records),
+            false => _ = counts.first_without.get_or_insert(counts.records),
         }
-        let doubtful = tally.first_with_empty_array.filter(|_| self.members.is_beside(&self.path));
-        let lacking = tally.first_without.or(doubtful).filter(|_| tally.has_field);
+        let doubtful = counts.first_with_empty_array.filter(|_| self.members.is_beside(&self.path));
+        let lacking = counts.first_without.or(doubtful).filter(|_| counts.has_field);
         let Some(number) = lacking else { return Ok(()) };
         let of = self.path.get(1..).map(|path| format!(" of `{path}`")).unwrap_or_default();
         let fields = list(self.choice.chosen());
@@ -132,7 +132,7 @@ impl JsonReader<'_, '_> {
             if let Some(record) = self.records.last_mut() {
                 record.is_excused |= JsonPaths::excuses(&self.choice, &self.path[start..], text);
             }
-            return if is_element { self.tally(&JsonRecord::default()) } else { Ok(()) };
+            return if is_element { self.count_record(&JsonRecord::default()) } else { Ok(()) };
         };
         let name = &self.choice.sources[source].name;
         match self.choice.sources[source].usage {
@@ -154,7 +154,7 @@ impl JsonReader<'_, '_> {
         if record.keys.len() >= MAX_WAITING { self.flush(false) } else { Ok(()) }
     }
 
-    /// An empty array of keys, or of records that would have them, is no mistake.
+    /// An empty array of keys, or of records that would have them, is not a mistake.
     fn empty_array(&mut self) {
         let start = self.records.last().map_or(0, |record| record.start);
         let is_chosen = matches!(self.members.find(&self.choice, &self.path, start), Ok(Some(_)));
@@ -189,7 +189,7 @@ impl JsonReader<'_, '_> {
     }
 }
 
-/// With whether the value is a document or an element, and not a member.
+/// The flag is true for a document or an array element, and false for a member.
 struct Walk<'f, 'a, 'b>(&'f mut JsonReader<'a, 'b>, bool);
 
 impl<'de> DeserializeSeed<'de> for Walk<'_, '_, '_> {
@@ -250,17 +250,17 @@ impl<'de> Visitor<'de> for Walk<'_, '_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        let Walk(feed, is_record) = self;
+        let Walk(parser, is_record) = self;
         if is_record {
-            feed.open();
+            parser.open();
         }
-        let len = feed.path.len();
+        let len = parser.path.len();
         while let Some(name) = members.next_key::<String>()? {
-            feed.path.extend([".", &name]);
-            members.next_value_seed(Walk(feed, false))?;
-            feed.path.truncate(len);
+            parser.path.extend([".", &name]);
+            members.next_value_seed(Walk(parser, false))?;
+            parser.path.truncate(len);
         }
-        let done = if is_record { feed.close() } else { Ok(()) };
-        feed.stop(done)
+        let done = if is_record { parser.close() } else { Ok(()) };
+        parser.stop(done)
     }
 }

@@ -79,7 +79,6 @@ impl JsonPaths {
         }
     }
 
-    /// Takes note of a value that was not chosen.
     pub fn note(&mut self, path: &str, text: &str, entries: &Entries<'_>) {
         self.seen += 1;
         let Some(path) = path.get(1..).filter(|_| self.seen <= MAX_SEEN) else { return };

@@ -1,4 +1,4 @@
-//! Reads one line of a file, in the light of those above it.
+//! Parses one line of a file, using what the lines above it have shown.
 
 use xdplane_object::value::{Problem, words};
 
@@ -26,8 +26,9 @@ impl<'a> Reader<'a> {
         Self { row, header: None, semicolon: None }
     }
 
-    /// Whether the line is blank, a comment, a rule of dashes or the header again. Spreadsheets save
-    /// an empty row as its separators, and a row whose first cell is empty with one at its start.
+    /// Whether the line is blank, a comment, a rule of dashes or the header again. Spreadsheets
+    /// save an empty row as its separators, and a row whose first cell is empty with one at its
+    /// start.
     pub fn skips(&self, line: &str) -> bool {
         let is_comment = line.trim_start().strip_prefix(';').is_some_and(|rest| {
             let rest = rest.trim_start_matches(';');
@@ -52,8 +53,8 @@ impl<'a> Reader<'a> {
         (self.header, self.semicolon) = (header, None);
     }
 
-    /// A semicolon may part two columns or start a comment. What reads only one way is read that
-    /// way, and what reads both ways follows the lines above it.
+    /// A semicolon may separate two columns or start a comment. If a line is valid both ways, it is
+    /// read like the lines above it.
     pub fn entry(&mut self, line: &str, out: &mut ListEntry) -> Result<(), Problem> {
         if !line.contains(';') {
             return self.columns(line, out);
@@ -108,8 +109,8 @@ impl<'a> Reader<'a> {
         match self.columns(&line[..at], &mut without) {
             Ok(()) if without.bytes == out.bytes => Ok(()),
             Ok(()) => Err(format!(
-                "`{}` may be a comment or a value; start a comment with #, or remove the \
-                 space before the semicolon",
+                "`{}` may be a comment or a value; start a comment with #, or remove the space \
+                 before the semicolon",
                 &line[at..]
             )),
             Err(_) => {

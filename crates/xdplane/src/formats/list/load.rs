@@ -43,19 +43,19 @@ impl TextLoad {
         &self.notes
     }
 
-    /// When the host booted on which the file was dumped, if it says. Times in it count from then.
+    /// The boot time of the host that the file was dumped on, if the file gives it.
     pub fn boot_time(&self) -> Option<SystemTime> {
         self.boot_time
     }
 }
 
-/// What becomes of what a map holds already.
+/// What happens to a map's existing entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LoadMode {
     /// Other entries stay.
     Add,
-    /// So do the fields that a line does not name.
+    /// Other entries stay, and so do the fields that a line does not name.
     Merge,
     /// Other entries are removed.
     Replace,
@@ -91,7 +91,7 @@ impl MapUpdate {
         self.load(Some(&mut || Ok(())))
     }
 
-    /// For a new map that takes the place of `old`. The counts compare it with that.
+    /// Applies it to a new map that replaces `old`. The counts are relative to `old`.
     pub(crate) fn apply_in_place_of(&self, old: &Map) -> Result<TextLoad> {
         let done = self.apply()?;
         let (before, after) = (Rows::of(old)?, Rows::of(&self.map)?);
@@ -99,7 +99,7 @@ impl MapUpdate {
         Ok(TextLoad { added, removed: after.missing(before.keys()).len(), ..done })
     }
 
-    /// What can be undone comes before `rest`, and what cannot after it.
+    /// Changes that can be undone are made before `rest`, and the others after it.
     fn load(&self, rest: Option<&mut dyn FnMut() -> Result<()>>) -> Result<TextLoad> {
         let Self { map, lists, replaces } = self;
         let (entries, added, removed) = match map.class() {
@@ -156,7 +156,6 @@ impl BulkUpdate for MapUpdate {
     }
 }
 
-/// What there is to say about a list that has just been read.
 pub(super) fn notes_for(map: &Map, list: &Parsed) -> Vec<String> {
     let (name, types, map) = (&list.name, map.types(), map.name());
     let ports = types.key.whole().columns().into_iter().filter(|(path, part)| {
@@ -169,8 +168,8 @@ pub(super) fn notes_for(map: &Map, list: &Parsed) -> Vec<String> {
     let ports = ports.map(|(path, _)| {
         let path = join("key", &path);
         format!(
-            "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, \
-             so its numbers are in host order; for network order, add {}",
+            "{name}: {map}.{path} is not a __be16 and the program does not show its byte order, so \
+             its numbers are in host order; for network order, add {}",
             Remedy::MapType.with(format!("{map}.{path}")).with("port")
         )
     });

@@ -92,7 +92,7 @@ fn without_overlaps<'a>(map: &Map, entries: &'a Parsed) -> Result<Vec<(u32, Fill
     for (start, fill) in &mut all {
         if let Some(other) = furthest.filter(|other| other.last >= fill.first) {
             let pairs = fill.values(fill.first, size).zip(other.values(fill.first, size));
-            // Two patterns that agree for as long as both together agree for ever.
+            // Two repeating patterns that agree for the sum of their lengths agree for ever.
             let enough = (fill.pattern.len() + other.pattern.len()) / size;
             let mut shared = (fill.first..=fill.last.min(other.last)).zip(pairs).take(enough);
             if let Some((index, _)) = shared.find(|(_, (ours, theirs))| ours != theirs) {

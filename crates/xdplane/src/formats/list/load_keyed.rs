@@ -1,4 +1,4 @@
-//! Changes a map with keys to what lists say, all or none.
+//! Applies lists to a hash map or a trie, with rollback after an error.
 
 use std::collections::HashSet;
 
@@ -98,7 +98,8 @@ impl<'a> Plan<'a> {
         let (Self { map, changes, before, .. }, after) = (self, Rows::of(self.map)?);
         let removed: HashSet<_> =
             changes.iter().filter(|it| it.row.is_none()).map(|it| it.key).collect();
-        // Where there is plenty of room, an earlier entry can only have been deleted by the program.
+        // Where there is plenty of room, an earlier entry can only have been deleted by the
+        // program.
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let is_tight = after.keys().count() + FREE_PER_CPU * cpus >= map.max_entries() as usize;
         let earlier = before.keys().filter(|_| is_tight);

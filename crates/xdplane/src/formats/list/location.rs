@@ -43,7 +43,6 @@ impl Locator<'_> {
         }
     }
 
-    /// The error for an entry whose text is `text`.
     pub fn quoting(self, number: usize, text: &str, stop: impl Into<ListError>) -> Error {
         let error = match stop.into() {
             ListError::Here(error) => error,

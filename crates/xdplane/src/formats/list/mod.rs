@@ -1,7 +1,8 @@
 //! Lists of entries, in the forms that docs/reference/lists.md describes.
 //!
 //! One reader for each form (`plain`, `csv_table`, `json`, `bpftool_dump` and `xdplane_dump`)
-//! streams into `entries`, which refuses a list as soon as it cannot fit. Only then does `load` touch the map.
+//! streams into `entries`, which refuses a list as soon as it cannot fit. Only then does `load`
+//! touch the map.
 
 mod ambiguity;
 mod bpftool_dump;

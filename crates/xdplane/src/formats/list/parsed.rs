@@ -63,7 +63,8 @@ impl Parsed {
         self.places().at(self.numbers[row] as usize, error)
     }
 
-    /// Makes `copies` what a key gets, given the list's `value` for it and what it has now.
+    /// Fills `copies` from the list's `value` for a key, and from its `old` value if that is
+    /// merged.
     pub fn expand(&self, key: &[u8], value: &[u8], old: Option<&[u8]>, copies: &mut [u8]) {
         copies.chunks_mut(value.len()).for_each(|copy| copy.copy_from_slice(value));
         if let Some((mask, old)) = self.unnamed.get(key).zip(old) {
@@ -72,7 +73,7 @@ impl Parsed {
     }
 }
 
-/// A trie fills fastest in the order of its addresses, so a key's length counts last.
+/// The sort key. A trie fills fastest in address order, so the prefix length comes last.
 pub(super) fn rank<'k>(map: &Map, key: &'k [u8]) -> (&'k [u8], &'k [u8]) {
     let skip = if map.kind().has_prefix_keys() { prefix::LENGTH } else { 0 };
     (&key[skip..], &key[..skip])

@@ -122,7 +122,7 @@ impl File<'_, '_> {
 
     fn finish(mut self) -> Result<()> {
         let (places, row) = (self.entries.places, self.entries.row);
-        // An error page in place of a list must not pass for an empty one.
+        // An error page that was downloaded instead of a list must not count as an empty list.
         if let Some((number, line)) = self.headings.last().filter(|_| !self.has_entries)
             && !Header::new(line, "", row).is_certain()
         {

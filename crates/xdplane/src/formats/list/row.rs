@@ -37,7 +37,7 @@ impl<'a> EntryPart<'a> {
         Self { name, layout, columns }
     }
 
-    /// Whether its text starts with a name, which a slip would turn into any other word.
+    /// Whether its text starts with a name, so that a typo could look like any other word.
     pub fn takes_names(&self) -> bool {
         self.columns.first().is_some_and(|(_, part)| match (&part.shape.form, &self.layout.btf) {
             (&Form::Typed { id, .. }, Some(btf)) => !btf.enumerators(id).is_empty(),
@@ -143,8 +143,8 @@ impl<'a> Row<'a> {
         self.key.layout.size() + self.value.layout.size()
     }
 
-    /// Writes the key and then the value to `out`, and says whether the words had a value.
-    /// `is_guess` says that nothing but its place makes the value's first word a value.
+    /// Writes the key and then the value to `out`, and returns whether the words had a value.
+    /// `is_guess` means that only its position identifies the first word of the value.
     pub fn read(
         &self,
         words: &mut Vec<Word<'_>>,
@@ -180,7 +180,7 @@ impl<'a> Row<'a> {
         self.value.read(value_words, value).map(|()| true)
     }
 
-    /// A mask, the end of a range or a list's next address would pass for a bare address's value.
+    /// After a bare address, a mask, the end of a range or another address could look like a value.
     fn check_second_address(&self, key: &str, value: &str) -> Result<(), Problem> {
         let (first, second) = (words::unquote(key), words::unquote(value));
         let (address, length) = first.split_once('/').unwrap_or((first, ""));
@@ -205,8 +205,8 @@ impl<'a> Row<'a> {
             Err(format!("join the mask to its address, as in {first}/{second}"))
         } else if value::address(second).is_some() && !is_meant() {
             Err(format!(
-                "`{second}` would be the value of {first}; give each address a line of its own, \
-                 or write `{first}={second}` if that is meant"
+                "`{second}` would be the value of {first}; give each address a line of its own, or \
+                 write `{first}={second}` if that is meant"
             ))
         } else {
             Ok(())

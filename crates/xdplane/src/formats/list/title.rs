@@ -1,4 +1,4 @@
-//! Tells a title above a list from an entry with a mistake in it.
+//! Distinguishes a title above a list from an invalid entry.
 
 use std::net::Ipv6Addr;
 

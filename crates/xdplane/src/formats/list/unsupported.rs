@@ -1,4 +1,4 @@
-//! Names the forms of list that are not read, and says what to do with each.
+//! Recognises list formats that are not supported, and says how to convert each.
 
 use xdplane_abi::remedy::Remedy;
 

@@ -53,7 +53,7 @@ pub(super) fn add_copies(
     add_checked(entries, key, entry.has_value.then_some(total), &copies, number)
 }
 
-/// Someone who edits the total must not find that nothing has changed.
+/// Refuses a total that does not match the copies, since an edit of it would have no effect.
 fn add_checked(
     entries: &mut Entries<'_>,
     key: &[u8],

@@ -66,7 +66,7 @@ impl<'a> Filler<'a> {
         if let Some((part, _)) = unsuitable.iter().find(|(_, is_there)| *is_there) {
             return Err(mismatch(format!("a map of type {kind} has no `{part}`; remove them")));
         }
-        // An LRU map would make room without a word.
+        // An LRU map would silently evict instead of failing.
         let count = saved.entries.len() + saved.items.len();
         if count > most as usize && !kind.is_storage() && class != Class::Set {
             bail!(
@@ -90,8 +90,8 @@ impl<'a> Filler<'a> {
             return Ok(());
         }
         Err(mismatch(
-            "its `bits` are those of a filter with another max_entries or number of hashes; \
-             list its values as `items`",
+            "its `bits` are those of a filter with another max_entries or number of hashes; list \
+             its values as `items`",
         ))
     }
 

@@ -33,7 +33,7 @@ const FORMAT: u64 = 1;
 /// ```
 #[derive(Clone)]
 pub struct MapFile {
-    /// What messages call it.
+    /// Its name in messages.
     name: Arc<str>,
     maps: Arc<[(String, parse::SavedMap)]>,
     boot_time: Option<std::time::SystemTime>,

@@ -261,8 +261,8 @@ pub(super) fn check_shape(spec: &MapSpec, saved: &SavedMap) -> Result<()> {
         match saved.filter(|saved| *saved != now) {
             None => Ok(()),
             Some(saved) => Err(mismatch(format!(
-                "its {what} is {saved} in the file and {now} in the object; \
-                 convert the map, or remove it from the file"
+                "its {what} is {saved} in the file and {now} in the object; convert the map, or \
+                 remove it from the file"
             ))),
         }
     }

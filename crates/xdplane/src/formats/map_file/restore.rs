@@ -14,7 +14,8 @@ use crate::types::list;
 use crate::{Engine, Error, MapFile, Result};
 
 impl InitialMaps for MapFile {
-    /// Saved globals become the object's initial data, so that the builder's settings override them.
+    /// Saved globals become the object's initial data, so that the builder's settings override
+    /// them.
     fn configure(&self, object: &mut Object, is_offline: bool) -> Result<BTreeSet<usize>> {
         let mut listed = BTreeSet::new();
         for (name, saved) in self.maps.iter() {
@@ -35,7 +36,7 @@ impl InitialMaps for MapFile {
         if let Some(time) = self.boot_time.filter(|_| !engine.is_live()) {
             engine.set_boot_time(time).map_err(|error| error.about(&self.name))?;
         }
-        // First, as loading a program brings static initialisers that the file may replace.
+        // Programs come first, because loading one applies initialisers that the file may override.
         for (name, saved) in self.maps.iter() {
             load_programs(engine, name, &saved.entries).map_err(|error| self.about(name, error))?;
         }
@@ -81,7 +82,7 @@ impl MapFile {
     }
 }
 
-/// No entry is no bytes, which stands for all zero.
+/// The saved data of a section. An empty slice stands for all zeroes.
 fn global_data<'a>(spec: &MapSpec, saved: &'a SavedMap) -> Result<&'a [u8]> {
     check_shape(spec, saved)?;
     let has_only_entries = saved.items.is_empty() && saved.bits.is_none();

@@ -33,8 +33,8 @@ fn inner_maps(saved: &SavedMap) -> impl Iterator<Item = &SavedMap> {
     })
 }
 
-/// The file's size for a map, if it counts. A default that was saved is still only a guess, and a
-/// size that cannot hold the file's own entries was never meant.
+/// The size that the file gives a map. It is ignored if it is only the saved default, or too small
+/// for the file's own entries.
 fn size(spec: &MapSpec, saved: &SavedMap) -> Option<u32> {
     let default = default_size(&MapSpec { kind: spec.kind, ..MapSpec::default() })?;
     let has_none =
@@ -54,8 +54,8 @@ pub(super) fn inner_size(
     let is_fixed = outer.inner.as_deref().is_some_and(Definition::fixes_size);
     match size(template, saved) {
         Some(size) if is_fixed && size != template.max_entries => Err(mismatch(format!(
-            "its inner map has max_entries {size} and the template {}, and without \
-             BPF_F_INNER_MAP Linux wants the two equal; {} changes the template",
+            "its inner map has max_entries {size} and the template {}, and without BPF_F_INNER_MAP \
+             Linux wants the two equal; {} changes the template",
             template.max_entries,
             Remedy::InnerSize.with(&outer.name).with(size)
         ))),

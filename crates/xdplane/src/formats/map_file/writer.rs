@@ -88,7 +88,7 @@ impl Writer<'_> {
         write!(self.out, "]")
     }
 
-    /// The entry by its types. As a comment, it is one that every reader of the format skips.
+    /// Adds the entry in readable form, as a comment that readers of the format skip.
     fn readable(&mut self, map: &Map, key: &[u8], value: &[u8]) -> io::Result<()> {
         const LARGEST: usize = 1 << 16;
         let types = map.types();

@@ -1,4 +1,4 @@
-//! Keeping up with what happens to interfaces while they are in use.
+//! Reacts to changes of the interfaces while they are in use.
 
 use std::mem;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,7 +36,7 @@ impl Control {
         }
     }
 
-    /// Fails the plane if a driver has been refusing wake-ups for so long.
+    /// Fails the plane if a driver has refused wake-ups for `limit`.
     pub fn check_wake_ups(&mut self, limit: Duration) {
         for worker in &self.workers {
             let mut worker = worker.lock();
@@ -58,7 +58,7 @@ impl Control {
         let state = match interface.device.state() {
             Ok(Some(state)) => state,
             Ok(None) => return self.lose(iface, deleted()),
-            // It is asked again soon, and a deletion may be under way.
+            // The interface may be being deleted, and is polled again soon.
             Err(error) => {
                 interface.failed_polls += 1;
                 if interface.failed_polls == POLLS_BEFORE_WARNING {
@@ -140,7 +140,7 @@ impl Control {
         }
     }
 
-    /// A queue that cannot be bound is tried again at each look, and reported only the first time.
+    /// A queue that cannot be bound is retried at each poll, but reported only once.
     fn follow_queues(&mut self, iface: usize, old_queues: u32) {
         let interface = &self.interfaces[iface];
         let queues = interface.state.queues;
@@ -165,7 +165,7 @@ impl Control {
         }
     }
 
-    /// Gives up on an interface. That ends the plane's work only if it was a source of packets.
+    /// Stops using an interface. The plane fails only if it was receiving from that interface.
     fn lose(&mut self, iface: usize, why: Error) {
         let interface = &mut self.interfaces[iface];
         (interface.is_gone, interface.state.is_up) = (true, false);

@@ -45,7 +45,7 @@ pub(super) struct Control {
     is_closed: bool,
     told_of_checksums: bool,
     tried_outputs: BTreeSet<u32>,
-    /// How many of the interfaces it was given, rather than found as outputs.
+    /// How many of the interfaces the user named. The rest were added as redirect targets.
     given: usize,
 }
 
@@ -89,7 +89,7 @@ impl Control {
         let common = Shared::new(settings, wakers.map_err(Error::io)?);
         let common = Arc::new(common);
         let worker = |index: usize| {
-            // A real interface's packets are in no cache of ours yet, so staggering gains nothing.
+            // A real interface's packets are not in our cache yet, so staggering gains nothing.
             let umem = umem::allocate(arena, shares[index], &common.settings, !is_real)?;
             let huge_pages = common.settings.huge_pages.then(|| umem.prefer_huge_pages());
             if let (0, Some(Err(cause))) = (index, huge_pages) {
@@ -114,7 +114,7 @@ impl Control {
         Ok(control)
     }
 
-    /// Returns the interface's place, which is also that of its side in every lane.
+    /// Returns the interface's index, which is the same here and in every worker.
     fn add(&mut self, mut device: Box<dyn Device>) -> Result<usize> {
         let (state, settings) = (present(&mut *device)?, &self.common.settings);
         let room = settings.frame_size - Umem::HEADROOM - LINK_HEADER;
@@ -155,7 +155,7 @@ impl Control {
         Ok(iface)
     }
 
-    /// Tells the lanes what can leave by an interface.
+    /// Gives the workers an interface's link state and MTU.
     fn publish_state(&self, iface: usize) {
         let PlaneInterface { state, multi_buffer, .. } = self.interfaces[iface];
         let descriptors = if multi_buffer { MAX_DESCRIPTORS as u32 } else { 1 };
@@ -167,7 +167,7 @@ impl Control {
         }
     }
 
-    /// The place of an interface that can still be used.
+    /// The index of an interface that can still be used.
     pub fn find(&self, name: &str) -> Result<usize> {
         let names = || self.interfaces.iter().map(|interface| interface.device.name());
         let iface = names().position(|known| known == name);
@@ -225,7 +225,7 @@ impl Control {
         self.total.elapsed = self.start.elapsed();
         self.is_closed = true;
         for PlaneInterface { device, steered, .. } in &mut self.interfaces {
-            // A program that others share stays, and would go on feeding our sockets.
+            // A steering program that other processes share stays, so remove our sockets from it.
             let _ = device.set_closed(false);
             steered.iter().for_each(|&queue| _ = device.steer(queue, None));
         }
@@ -243,7 +243,7 @@ impl Control {
         }
         self.workers.iter().for_each(|worker| worker.lock().finish_sending());
         self.check_wake_ups(Duration::ZERO);
-        // Only now, since a zero-copy socket sends nothing without the program.
+        // This comes last, because a zero-copy socket cannot send without the program.
         self.interfaces.iter_mut().for_each(|interface| interface.device.close());
     }
 

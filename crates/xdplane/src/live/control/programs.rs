@@ -24,12 +24,11 @@ pub(in crate::live) struct AttachedProgram {
     pub name: String,
     takes_fragments: bool,
     forwards: bool,
-    /// Its devmaps, cpumaps and xskmaps.
     target_maps: Vec<Map>,
 }
 
 impl AttachedProgram {
-    /// `None` for the kernel back end.
+    /// `None` for the kernel backend.
     pub fn of(engine: &Engine) -> Option<Self> {
         let Program::Vm(vm) = &*engine.workers[0].program else { return None };
         let maps = engine.object.maps.iter().enumerate();
@@ -53,7 +52,6 @@ impl AttachedProgram {
         self.socket_maps().try_for_each(|map| map.insert(queue.to_ne_bytes(), queue.to_ne_bytes()))
     }
 
-    /// The interfaces that its devmaps name now.
     fn outputs(&self) -> Vec<u32> {
         let maps = self.target_maps.iter().filter_map(|map| map.store.vm());
         let targets = maps.flat_map(|map| map.all_targets().collect::<Vec<_>>());
@@ -94,7 +92,7 @@ impl Control {
         self.start_threads()?;
         self.set_runners(iface, runners);
         self.interfaces[iface].program = Some(program);
-        // A replacement has happened by now, so nothing more of it may fail.
+        // A replacement has taken effect by now, so it must not fail after this point.
         if !is_first {
             return Ok(());
         }
@@ -102,7 +100,7 @@ impl Control {
         self.interfaces[iface].device.set_closed(true).map_err(about)
     }
 
-    /// Does all that may fail before a first program sees a packet.
+    /// Does everything that can fail before the interface's first program sees a packet.
     fn prepare(&mut self, iface: usize) -> Result<()> {
         let about = self.about(iface);
         let pass_to = match self.common.settings.pass.clone() {
@@ -156,7 +154,7 @@ impl Control {
     }
 
     /// Opens an interface that a program redirects to. Linux needs no such step, so a failure is
-    /// no error: it is told once, and the packets are counted as lost.
+    /// only reported, once, and the packets are counted as lost.
     pub(super) fn add_output(&mut self, index: u32) {
         // A plane that has only interfaces in memory must send nothing out of a real one.
         if self.iface_of(index).is_some()
@@ -180,7 +178,7 @@ impl Control {
     /// Queues without a socket go back to the host, and those with one to direct receive.
     pub fn detach(&mut self, iface: usize) {
         let interface = &mut self.interfaces[iface];
-        // It fails only where the interface is gone, or was never taken over.
+        // This fails only if the interface is gone, or was never acquired.
         let _ = interface.device.set_closed(false);
         let unused: Vec<_> = interface.steered.difference(&interface.sockets).copied().collect();
         unused.into_iter().for_each(|queue| self.unsteer(iface, queue));
@@ -200,7 +198,7 @@ impl Control {
         }
     }
 
-    /// The old ones are freed here, and not by a worker.
+    /// The old programs are freed on this thread, not on the packet path.
     fn set_runners(&self, iface: usize, mut runners: Vec<Option<ProgramState>>) {
         for (worker, runner) in self.workers.iter().zip(&mut runners) {
             mem::swap(&mut worker.lock().ifaces[iface].runner, runner);
@@ -231,9 +229,9 @@ impl Control {
         }
     }
 
-    /// With the workers stopped, sees to what they had posted to each other.
+    /// Handles the messages that are left after the threads have stopped.
     pub(super) fn drain_messages(&mut self) {
-        // A cpumap's program can send packets round for ever.
+        // A cpumap's program can redirect packets in an endless loop.
         const MOST_HOPS: usize = 8;
         for _ in 0..MOST_HOPS {
             if self.workers.iter().map(|worker| worker.lock().receive_messages()).sum::<usize>()

@@ -1,4 +1,4 @@
-//! Binding an interface's queues, and steering their packets to the lanes.
+//! Binds an interface's queues, and steers their packets to the workers.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use crate::live::device::RELEASE_TIME;
 use crate::live::packet_loop::TxPath;
 
 impl Control {
-    /// Binds a queue unless that has been done, and returns its place in its lane. It stays bound
-    /// for as long as the plane, since the kernel gives no frames back from a closed socket.
+    /// Binds a queue if it is not bound yet, and returns its index in its worker. It stays bound
+    /// until the plane ends, because the kernel does not return a closed socket's frames.
     pub(super) fn open_queue(&mut self, iface: usize, queue: u32) -> Result<usize> {
         self.open_within(iface, queue, RELEASE_TIME)
     }
@@ -30,7 +30,7 @@ impl Control {
         Ok(worker.lock().add_queue(iface, queue, port))
     }
 
-    /// Gives every lane a way out of an interface.
+    /// Gives every worker a way to send on an interface.
     pub(super) fn open_tx_paths(&mut self, iface: usize) -> Result<()> {
         let queues = self.interfaces[iface].state.queues as usize;
         for queue in 0..queues.min(self.workers.len()) {
@@ -42,7 +42,7 @@ impl Control {
         Ok(())
     }
 
-    /// Has the interface give a queue's packets to its lane.
+    /// Makes the interface deliver a queue's packets to its worker.
     pub(super) fn steer(&mut self, iface: usize, queue: u32) -> Result<()> {
         if self.interfaces[iface].steered.contains(&queue) {
             return Ok(());
@@ -73,7 +73,7 @@ impl Control {
         steered.into_iter().collect()
     }
 
-    /// Gives a queue back to the host. A program still sees to what has arrived.
+    /// Gives a queue back to the host. A program still processes what has already arrived.
     pub(super) fn unsteer(&mut self, iface: usize, queue: u32) {
         let interface = &mut self.interfaces[iface];
         if !interface.steered.remove(&queue) {

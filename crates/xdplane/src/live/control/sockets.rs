@@ -1,4 +1,4 @@
-//! Giving queues to sockets, and taking them back.
+//! Binds sockets to queues, and unbinds them.
 
 use crate::types::bail;
 use std::fmt;
@@ -16,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 pub enum Receive {
     /// It gets every packet of its queue, and the engine runs nothing.
     ///
-    /// Linux feeds AF_XDP only through a program, so a real interface still has the shortest one.
+    /// AF_XDP needs an XDP program, so a real interface still has a minimal one in the kernel.
     Direct,
     /// It gets what an attached program redirects to it.
     ThroughProgram,
@@ -31,17 +31,16 @@ impl fmt::Display for Receive {
     }
 }
 
-/// What a socket that receives asks for.
+/// The options of a socket that receives.
 #[derive(Clone, Debug)]
 pub(in crate::live) struct RxRequest {
     pub direct_only: bool,
-    /// See `SocketQueue::takes`.
     pub takes: u32,
     pub waker: Waker,
 }
 
 impl Control {
-    /// Returns the queue's place in its lane. Without a claim the socket only sends.
+    /// Returns the queue's index in its worker. Without `claim`, the socket only sends.
     pub fn bind(&mut self, iface: usize, queue: u32, claim: Option<RxRequest>) -> Result<usize> {
         self.inspect_interface(iface);
         let (about, queues) = (self.about(iface), self.interfaces[iface].state.queues);
@@ -103,14 +102,14 @@ impl Control {
         Ok(rx_path)
     }
 
-    /// Ends a claim. The queue goes to the program if there is one, and otherwise to the host.
+    /// Removes a socket. Its queue goes to the program if there is one, and otherwise to the host.
     pub fn unbind(&mut self, iface: usize, queue: u32) {
         self.interfaces[iface].sockets.remove(&queue);
         // Interfaces that share a program share its entry for the queue.
         let is_wanted = self.interfaces.iter().any(|interface| interface.sockets.contains(&queue));
         match &self.interfaces[iface].program {
             Some(_) if is_wanted => {}
-            // An entry that was never made is as good as removed.
+            // It is not an error if the entry was never added.
             Some(program) => {
                 program.socket_maps().for_each(|map| drop(map.remove(queue.to_ne_bytes())))
             }

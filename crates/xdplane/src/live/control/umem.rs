@@ -1,4 +1,4 @@
-//! How many frames each lane gets.
+//! Sizes and allocates each worker's UMEM.
 
 use std::sync::Arc;
 
@@ -9,19 +9,19 @@ use xdplane_io::port::{Umem, UmemConfig};
 use crate::live::settings::{RING_SIZES, Settings};
 use crate::{Error, Result};
 
-/// What the default size of ring may cost in all. Maps need the other half of the arena.
+/// The most memory that the default ring size may cost. Maps need the other half of the arena.
 const BUDGET: u64 = 2 << 30;
-/// Each socket has Linux keep so many bytes about every frame of its lane.
+/// For each socket, Linux keeps this much bookkeeping for every frame of the UMEM.
 const KERNEL_BYTES_PER_FRAME: u64 = 128;
 
-/// How many queues each lane has, of interfaces with these numbers of queues.
+/// How many queues each worker serves, given each interface's number of queues.
 pub(super) fn shares(queues: &[u32], workers: usize) -> Vec<u32> {
     let share =
         |worker| queues.iter().map(|all| all.saturating_sub(worker).div_ceil(workers as u32)).sum();
     (0..workers as u32).map(share).map(|share: u32| share.max(1)).collect()
 }
 
-/// Halves the default size of ring until all the lanes' frames fit the budget.
+/// Halves the default ring size until the frames of all workers fit the budget.
 pub(super) fn fit_rings(settings: &mut Settings, shares: &[u32], is_real: bool) {
     let cost = |settings: &Settings| {
         let of_worker = |&queues: &u32| {
@@ -38,7 +38,6 @@ pub(super) fn fit_rings(settings: &mut Settings, shares: &[u32], is_real: bool) 
     }
 }
 
-/// As many frames for sending as for receiving.
 fn count(queues: u32, settings: &Settings) -> u32 {
     (2 * settings.receive_quota()).saturating_mul(queues)
 }

@@ -1,4 +1,4 @@
-//! Linux's refusals, each with its cause and its fix.
+//! Explains AF_XDP's errors, each with its cause and its remedy.
 
 use std::io;
 

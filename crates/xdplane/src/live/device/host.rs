@@ -1,4 +1,4 @@
-//! An interface of the host's.
+//! A real interface, used through AF_XDP.
 
 use crate::types::bail;
 use std::io::IoSlice;
@@ -25,20 +25,20 @@ const RETRY_AFTER: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub(in crate::live) struct HostDevice {
-    /// As it was at first, so that renaming the interface does not hide it from its users.
+    /// Its original name, so that users still find the interface after it is renamed.
     name: String,
     interface: Interface,
     namespace: u64,
     sysfs: Option<Sysfs>,
     steering: Option<Steering>,
-    /// Present while it has been taken over.
+    /// Present while the interface is acquired.
     nic_settings: Option<NicSettings>,
-    /// Whether any of its sockets is zero-copy, once one has been free to be.
+    /// Whether any socket is zero-copy. `None` until one has been allowed to be.
     is_zero_copy: Option<bool>,
     /// Whether the steering program is in place. A program in the kernel may take precedence.
     is_steering: bool,
     reattachments: u32,
-    /// Those of steering programs that have gone.
+    /// The packets that earlier steering programs dropped on unbound queues.
     unclaimed: u64,
     tap: Option<Tap>,
 }
@@ -74,7 +74,7 @@ impl HostDevice {
         })
     }
 
-    /// In another namespace its number would mean another interface.
+    /// In another namespace, its ifindex would mean a different interface.
     fn check_namespace(&self) -> Result<()> {
         if host::namespace_id().map_err(system)? == self.namespace {
             return Ok(());
@@ -101,7 +101,7 @@ impl HostDevice {
         self.interface = interface;
         let mut attached = self.interface.link.xdp.first().map(|program| program.id);
         if let Some(steering) = &mut self.steering {
-            // An attachment that took precedence may have left a helper in its place.
+            // An attachment that took precedence may have left a dummy program behind.
             let may_displace =
                 !self.is_steering && steering.mode() != Some(xdplane_kernel::Mode::Generic);
             if let Some(dummy) = may_displace.then(|| self.interface.dummy()).flatten() {
@@ -157,7 +157,7 @@ impl HostDevice {
             Choice::Copy => Some(false),
             Choice::Either => None,
             Choice::ZeroCopy => Some(true),
-            // Another's program will do. If that goes, the next wake-up fails.
+            // Another process's program will do. If it is detached, the next wake-up fails.
             Choice::AttachFirst if self.occupant().is_some_and(|it| !it.is_helper()) => Some(true),
             Choice::AttachFirst => {
                 self.steering = Some(self.attach(false, Some(Mode::Native))?);
@@ -199,8 +199,8 @@ impl HostDevice {
                 if mode.replace(Mode::Native) == Some(Mode::Generic) {
                     bail!(
                         Unsupported,
-                        "an attachment redirects to it natively, and would lose those \
-                             packets; leave out {}",
+                        "an attachment redirects to it natively, and would lose those packets; \
+                         leave out {}",
                         Remedy::GenericMode
                     );
                 }
@@ -219,7 +219,7 @@ impl HostDevice {
                 Ok(steering) => return Ok(steering),
                 Err(error) => error,
             };
-            // Another process came or went just then, or one that has ended has yet to let go.
+            // Another process has just attached or detached, or is exiting and still has its link.
             let is_ours = occupant.as_ref().is_none_or(|it| it.name() == Some("xdplane_direct"));
             let may_pass = error.errno() == Some(Kernel::ENOENT)
                 || is_ours && matches!(error.errno(), Some(Kernel::EBUSY | Kernel::EEXIST));
@@ -255,8 +255,7 @@ impl Device for HostDevice {
         self.check_namespace()?;
         let was_steering = self.is_steering;
         let mut exists = self.refresh()?;
-        // A program that was detached just after the interface was read would seem to be in its
-        // own way.
+        // If our program was detached just after the read, it would look like another's.
         if was_steering && !self.is_steering {
             exists = self.refresh()?;
         }
@@ -379,7 +378,7 @@ impl Device for HostDevice {
         let queues = self.interface.link.most_queues.rx;
         let is_last = direct.map(|steering| !steering.has_sockets(queues).unwrap_or(false));
         let is_own = self.steering.as_ref().is_some_and(|it| *it.origin() == Origin::Own);
-        // Only xdplane's programs take precedence, and they restore the settings as they leave.
+        // Only xdplane's programs take precedence, and they restore the settings when detached.
         let is_displaced = is_own && !self.is_steering && self.occupant().is_some();
         if let Some(nic_settings) = self.nic_settings.take() {
             nic_settings.end(self.index(), is_last.or(is_displaced.then_some(false)));
@@ -410,8 +409,8 @@ impl Device for HostDevice {
         self.check_namespace()?;
         let tap = Tap::open(&self.interface.link, workers).map_err(|cause| {
             let fix = format!(
-                "passing packets to the host needs CAP_NET_ADMIN, /dev/net/tun and tc's \
-                     mirred action; {} and {} do not",
+                "passing packets to the host needs CAP_NET_ADMIN, /dev/net/tun and tc's mirred \
+                 action; {} and {} do not",
                 Remedy::PassDrop,
                 Remedy::PassInterface
             );

@@ -27,28 +27,27 @@ pub(super) struct LinkState {
     pub queues: u32,
     /// The queues from this number on only receive.
     pub tx_queues: u32,
-    /// How often the program that feeds its sockets was found missing, and attached again.
+    /// How often the steering program was found missing and attached again.
     pub reattachments: u32,
-    /// Whether it is up, and has a carrier.
     pub is_up: bool,
 }
 
-/// Who decides which packets reach an interface's sockets, before the engine sees them.
+/// How packets get from an interface to its AF_XDP sockets.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum RxPath {
-    /// Each gets all of its queue's.
+    /// Each socket gets all the packets of its queue.
     Direct,
-    /// Another tool's program in the kernel, as a message would name it.
+    /// Through another tool's program in the kernel, described for a message.
     Program(String),
 }
 
-/// One lane's way into the host's stack.
+/// One worker's way to inject packets into the host's network stack.
 pub(super) trait HostStack: Send + Debug {
     /// Whether the host took the packet.
     fn take(&self, packet: &[u8]) -> bool;
 }
 
-/// Errors need not name the interface.
+/// An interface. Callers add its name to errors.
 pub(super) trait Device: Send + Debug {
     fn name(&self) -> &str;
 
@@ -84,8 +83,8 @@ pub(super) trait Device: Send + Debug {
         timeout: Duration,
     ) -> Result<Box<dyn Port>>;
 
-    /// Gets ready to steer queues. `alone` is for a program, which must see every packet.
-    /// A remark for the user goes to `notify`.
+    /// Prepares to steer queues. `alone` is for a program, which must see every packet. Notices for
+    /// the user go to `notify`.
     fn acquire(
         &mut self,
         alone: bool,
@@ -93,7 +92,7 @@ pub(super) trait Device: Send + Debug {
         notify: &dyn Fn(String),
     ) -> Result<RxPath>;
 
-    /// Has it take packets for any address, until it is released.
+    /// Makes it promiscuous until it is released.
     fn set_promiscuous(&mut self) -> Result<()> {
         Ok(())
     }
@@ -107,7 +106,7 @@ pub(super) trait Device: Send + Debug {
     /// Leaves all packets to the host, as before [`acquire`](Self::acquire).
     fn release(&mut self);
 
-    /// The same, once nothing more will be sent either.
+    /// As [`release`](Self::release), when nothing more will be sent either.
     fn close(&mut self) {
         self.release();
     }
@@ -115,13 +114,13 @@ pub(super) trait Device: Send + Debug {
     /// How many packets have been dropped because it was closed.
     fn unclaimed(&self) -> u64;
 
-    /// A way into the host's stack for each of so many lanes.
+    /// Opens a way into the host's stack for each worker.
     fn host_stacks(&mut self, workers: usize) -> Result<Vec<Box<dyn HostStack>>>;
 
-    /// As of the latest [`state`](Self::state), if it has been taken over.
+    /// The receive path at the latest [`state`](Self::state). `None` unless it is acquired.
     fn rx_path(&self) -> Option<RxPath>;
 
-    /// That of the program which feeds its sockets.
+    /// The XDP mode of the program that feeds its sockets.
     fn mode(&self) -> Option<Mode> {
         None
     }

@@ -1,4 +1,4 @@
-//! The settings that an interface has while it feeds a plane.
+//! The NIC settings that apply while an interface receives for a plane.
 
 use xdplane_io::host::{Promiscuous, Setting};
 
@@ -13,7 +13,7 @@ pub(super) struct NicSettings {
     changes: Changes,
     busy_poll: bool,
     promiscuous: Option<Promiscuous>,
-    /// Whether the card was taking each kind of VLAN tag off even so.
+    /// The two VLAN stripping offloads, as they were after we last tried to turn them off.
     strips_tags: Option<[u32; 2]>,
 }
 
@@ -54,19 +54,20 @@ impl NicSettings {
         Ok(())
     }
 
-    /// Call now and then: an attachment that took precedence has restored the settings as it left.
+    /// Call periodically: an attachment that took precedence restores the settings when it ends.
     pub fn renew(&mut self, interface: &Interface) {
         if strips_tags(interface).is_some_and(|now| Some(now) != self.strips_tags) {
-            // It has worked once, and the interface may be on its way out.
+            // This has worked once, so a failure probably means that the interface is going.
             let _ = self.apply(interface);
             self.changes.notes.clear();
         }
     }
 
-    /// `is_last` says whether xdplane has no other sockets or program there, if it is xdplane's.
+    /// `is_last` returns whether this was xdplane's last user of the interface. It is `None` if the
+    /// program there is another tool's.
     pub fn end(mut self, index: u32, is_last: Option<bool>) {
         match is_last {
-            // What cannot be restored keeps its note, for the next command on that interface.
+            // A setting that cannot be restored stays recorded, for the next command to retry.
             Some(true) => drop(nic_settings::restore(index)),
             Some(false) => {}
             None => self.changes.undo(),

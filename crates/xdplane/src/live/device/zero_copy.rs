@@ -3,10 +3,10 @@
 //! Such a socket sends on the rings that a driver makes for its XDP program. Without one, i40e, ice
 //! and ixgbe answer a wake-up with `EINVAL` and mlx5 with `ENETDOWN`, and nothing is sent.
 
-/// What is known as a queue is bound.
+/// What is known when a queue is bound.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Conditions {
-    /// What the user insists on.
+    /// What the user requires.
     pub asked: Option<bool>,
     /// Nothing rules it out for this driver and these frames.
     pub is_possible: bool,
@@ -17,7 +17,6 @@ pub(super) struct Conditions {
 #[derive(Debug, PartialEq)]
 pub(super) enum Choice {
     Copy,
-    /// Zero-copy if the driver agrees.
     Either,
     ZeroCopy,
     /// Zero-copy, after attaching a program that passes everything.
@@ -26,7 +25,7 @@ pub(super) enum Choice {
 
 pub(super) fn choose(Conditions { asked, is_possible, has_program }: Conditions) -> Choice {
     match asked {
-        // Where it is impossible, Linux says so.
+        // If it is impossible, Linux reports the error.
         Some(true) if has_program || !is_possible => Choice::ZeroCopy,
         Some(true) => Choice::AttachFirst,
         None if has_program && is_possible => Choice::Either,

@@ -1,8 +1,8 @@
-//! The queues that have had packets lately, so that a worker can pass over the others.
+//! Tracks the queues that have had packets recently, so that a worker can skip idle ones.
 
 use std::ops::Deref;
 
-/// A set of places in a lane's queues.
+/// A set of indices into a worker's queues.
 #[derive(Debug, Default)]
 pub(in crate::live) struct ActiveQueues {
     locations: Vec<usize>,

@@ -1,4 +1,4 @@
-//! Packets from one lane to another. They go as copies, so that every frame stays in its own pool.
+//! Moves packets between workers. They are copied, so that no frame leaves its own UMEM.
 
 use std::mem;
 use std::sync::Arc;
@@ -14,23 +14,21 @@ use super::{LiveWorker, ProgramState};
 use crate::Loss;
 use crate::live::BATCH;
 
-/// What the other lane is to do with packets.
+/// What the receiving worker is to do with the packets.
 #[derive(Clone, Debug)]
 pub(super) enum Message {
-    /// Send them out of their side.
+    /// Send them on their interface.
     Send,
     Pass,
-    /// Run the program of a cpumap entry.
     Run(Origin),
 }
 
-/// The program that redirected packets, which may have been replaced by the time that they arrive.
+/// The program that redirected the packets. It may have been replaced before they arrive.
 #[derive(Clone, Debug)]
 pub(super) struct Origin {
     pub vm: Arc<xdplane_vm::Program>,
     pub takes_fragments: bool,
     pub queue: u32,
-    /// The id of the entry's program.
     pub program: u32,
 }
 
@@ -45,21 +43,20 @@ impl PartialEq for Message {
     }
 }
 
-/// Packets in order, each run of them with its side and errand. Its buffers are used again.
+/// Packets in order, grouped into runs that share an interface and a message.
 #[derive(Debug, Default)]
 struct MessageBatch {
     bytes: Vec<u8>,
     lengths: Vec<u32>,
-    /// Each with its number of packets.
     runs: Vec<(usize, Message, usize)>,
 }
 
 #[derive(Debug)]
 pub(in crate::live) struct CrossWorkerQueue {
     messages: Mutex<MessageBatch>,
-    /// How many packets are in it, or on their way to it.
+    /// The number of packets in the queue.
     load: AtomicUsize,
-    /// Wakes the lane's worker, for mail or for any other change.
+    /// Wakes the worker's thread, for messages or for any other change.
     pub waker: Waker,
 }
 
@@ -76,15 +73,15 @@ impl CrossWorkerQueue {
 
 #[derive(Debug, Default)]
 pub(super) struct Outbox {
-    /// By lane.
+    /// By destination worker.
     batches: Vec<MessageBatch>,
     is_used: bool,
-    /// Swapped with the mailbox's bag.
+    /// An empty batch to swap with the inbox's, so that buffers are reused.
     opened: MessageBatch,
 }
 
 impl Outbox {
-    /// Takes each mailbox's lock once.
+    /// Delivers the pending messages, locking each inbox once.
     #[inline]
     pub fn post(&mut self, inboxes: &[CrossWorkerQueue]) {
         if !mem::take(&mut self.is_used) {
@@ -109,7 +106,7 @@ impl Outbox {
 }
 
 impl LiveWorker {
-    /// Takes over `descriptors`. Their copies are posted when the batch ends.
+    /// Consumes `descriptors`. Copies of the packets are delivered when the batch ends.
     pub(super) fn send_to_worker(
         &mut self,
         worker: usize,
@@ -137,7 +134,7 @@ impl LiveWorker {
         self.pool.recycle(descriptors);
     }
 
-    /// Deals with what other lanes have posted. Returns how many packets that was.
+    /// Handles the messages from other workers, and returns the number of packets.
     pub(in crate::live) fn receive_messages(&mut self) -> usize {
         let inbox = &self.common.inboxes[self.index];
         if inbox.is_empty() {

@@ -1,7 +1,8 @@
-//! A lane's frames, and the only way to see their bytes.
+//! A worker's pool of UMEM frames, and the only access to their bytes.
 //!
 //! Whoever holds a [`Descriptor`] owns its frame: the descriptor came from a port or from
-//! [`FramePool::copy_in`], and is given up to a port or to [`FramePool::recycle`]. No copy of it is kept.
+//! [`FramePool::copy_in`], and is given up to a port or to [`FramePool::recycle`]. No copy of it is
+//! kept.
 
 #![allow(unsafe_code)]
 
@@ -14,7 +15,7 @@ use xdplane_io::port::{Descriptor, Umem};
 #[inline]
 pub(in crate::live) fn bytes<'a>(arena: &'a Arena, descriptor: &'a Descriptor) -> &'a [u8] {
     // SAFETY: every descriptor lies within the arena, which is mapped. Its owner is borrowed, so neither
-    // gives the frame away nor runs a program on it meanwhile.
+    // gives the frame away nor runs a program on it in the meantime.
     unsafe {
         std::slice::from_raw_parts(
             arena.base().add(descriptor.addr as usize),
@@ -38,7 +39,7 @@ pub(in crate::live) fn bytes_mut<'a>(
 #[derive(Debug)]
 pub(in crate::live) struct FramePool {
     pub umem: Arc<Umem>,
-    /// An address in each frame that nobody holds.
+    /// An address within each free frame.
     pub free: Vec<Addr>,
 }
 
@@ -52,7 +53,6 @@ impl FramePool {
         self.free.extend(descriptors.iter().map(|descriptor| descriptor.addr));
     }
 
-    /// Appends a packet's bytes.
     pub fn gather(&self, packet: &[Descriptor], into: &mut Vec<u8>) {
         packet
             .iter()

@@ -1,8 +1,8 @@
 //! The live packet loop: one worker's share of every interface.
 //!
-//! A lane has one pool of frames for all its queues, so a packet moves between them as a
-//! descriptor. Whoever has work for it locks it for one batch: its worker thread, a socket's
-//! reader, or the control side. So every change happens between batches.
+//! A worker has one frame pool for all its queues, so only a descriptor moves from one queue to
+//! another. A thread locks the worker for one batch at a time: its own thread, a socket's reader,
+//! or the control side. Every change therefore happens between batches.
 
 mod active_queues;
 mod cross_worker;
@@ -43,7 +43,7 @@ use crate::engine::Staging;
 use crate::types::Report;
 use crate::{Error, Loss, Verdict};
 
-/// How often to try again what could not be sent, or taken because of the limit.
+/// How often to retry a send that failed, or a receive that the packet limit prevented.
 pub(super) const RETRY: Duration = Duration::from_millis(1);
 
 /// One worker's frames, queues and per-interface state.
@@ -58,17 +58,17 @@ pub(super) struct LiveWorker {
     pub has_thread: bool,
     pub busy: ActiveQueues,
     common: Arc<Shared>,
-    /// What has yet to be posted to each lane.
+    /// Packets that have yet to be delivered to other workers.
     outbox: cross_worker::Outbox,
-    /// Where a packet of several frames is made whole for a program.
+    /// Holds a linear copy of a multi-buffer packet.
     staging: Option<Staging>,
-    /// Buffers that are not in use. Several can be, since one program's packets may go to another.
+    /// Vectors for reuse. Several can be in use at once, when one program's packets go to another.
     spare_descriptors: Vec<Vec<Descriptor>>,
     spare_frames: Vec<Vec<Frame>>,
     scratch: Vec<u8>,
 }
 
-/// What a lane knows of an interface.
+/// One worker's state for an interface.
 #[derive(Debug, Default)]
 pub(super) struct InterfaceState {
     pub index: u32,
@@ -76,7 +76,7 @@ pub(super) struct InterfaceState {
     pub pass: PassTo,
     pub tx_path: TxPath,
     pub is_up: bool,
-    /// The longest packet that can leave by it.
+    /// The length of the longest packet that can be sent on it.
     pub longest: u32,
     /// The queues from this number on only receive.
     pub tx_queues: u32,
@@ -84,20 +84,20 @@ pub(super) struct InterfaceState {
     is_veth: bool,
     /// Why there will be no more packets.
     pub failure: Option<Error>,
-    /// Since the control side last took it.
+    /// The counters since the control side last collected them.
     pub report: Report,
-    /// How many packets this lane has given to programs.
+    /// How many packets this worker has given to programs.
     packets_run: u64,
 }
 
-/// How a lane's packets leave by an interface.
+/// How a worker sends packets on an interface.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) enum TxPath {
     #[default]
     Closed,
-    /// By the queue at this place in the lane.
+    /// On the worker's own queue with this index.
     Queue(usize),
-    /// Through another lane, since the interface has too few queues for each to have one.
+    /// Through another worker, because the interface has fewer queues than there are workers.
     Worker(usize),
 }
 
@@ -130,7 +130,7 @@ impl LiveWorker {
         }
     }
 
-    /// Takes one batch from a queue, and sees it on its way. Returns how many packets it had.
+    /// Receives and processes one batch from a queue. Returns the number of packets.
     #[inline]
     pub fn serve(&mut self, at: usize) -> usize {
         let Queue { port, iface, number, socket, .. } = &mut self.queues[at];
@@ -163,8 +163,8 @@ impl LiveWorker {
         packets
     }
 
-    /// Ends a batch: rings each doorbell once, and turns completed and dropped frames into empty
-    /// ones for receiving. Returns whether something is still waiting to be sent.
+    /// Ends a batch: wakes each driver once, and moves completed and dropped frames to the fill
+    /// rings. Returns whether any packet is still waiting to be sent.
     #[inline]
     pub fn flush(&mut self) -> bool {
         let unsent = self.queues.iter_mut().fold(false, |any, it| any | it.flush(&mut self.pool));
@@ -181,7 +181,7 @@ impl LiveWorker {
         self.outbox.post(&self.common.inboxes);
     }
 
-    /// Serves what has already arrived on a queue, and no more however fast it comes.
+    /// Processes what has already arrived on a queue, but at most one ring's worth.
     pub fn drain(&mut self, at: usize) {
         let rounds = self.common.settings.ring_size as usize / BATCH;
         for _ in 0..=rounds {
@@ -193,7 +193,7 @@ impl LiveWorker {
         }
     }
 
-    /// Does what no packet prompts.
+    /// Does the periodic work: updates the clocks and empties queues that are no longer steered.
     pub fn housekeep(&mut self) {
         self.clocks.update();
         for at in 0..self.queues.len() {
@@ -206,7 +206,7 @@ impl LiveWorker {
         self.flush();
     }
 
-    /// Gives up on whatever has arrived on a queue or waits for its socket.
+    /// Drops whatever has arrived on a queue or is waiting for its socket.
     pub fn discard_unread(&mut self, at: usize) {
         let Queue { port, iface, socket, .. } = &mut self.queues[at];
         let mut descriptors =

@@ -1,7 +1,7 @@
-//! Packets that span several frames.
+//! Multi-buffer packets, which span several frames.
 //!
-//! A program that declares `xdp.frags` and stays within the first frame runs on it where it lies.
-//! Any other gets a copy in one descriptor, as it would from generic XDP.
+//! A program that declares `xdp.frags` and stays within the first frame runs in place. Any other
+//! program gets a linear copy, as it would in generic XDP.
 
 use xdplane_io::port::{self, Descriptor};
 use xdplane_vm::Frame;

@@ -1,4 +1,4 @@
-//! `XDP_PASS`, which AF_XDP does not have.
+//! Emulates `XDP_PASS`, which AF_XDP does not have.
 
 use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
@@ -37,7 +37,7 @@ impl LiveWorker {
         }
     }
 
-    /// For packets that were on their way to a queue as it was given back to the host.
+    /// Handles packets that were in flight when their queue was given back to the host.
     #[cold]
     pub(super) fn pass_unsteered(&mut self, iface: usize, descriptors: &mut [Descriptor]) {
         let (packets, bytes) = port::measure(descriptors);
@@ -51,7 +51,7 @@ impl LiveWorker {
         }
     }
 
-    /// Does what a veth's peer counted on a network card to do.
+    /// Completes the checksums that a veth's peer left to hardware offload.
     #[inline]
     pub(super) fn finish_checksums(&mut self, iface: usize, descriptors: &mut [Descriptor]) {
         if !self.ifaces[iface].is_veth {
@@ -72,7 +72,7 @@ impl LiveWorker {
     }
 }
 
-/// A packet's bytes in one slice: where they lie if they can, and otherwise in `scratch`.
+/// A packet's bytes as one slice. A multi-buffer packet is copied to `scratch`.
 fn whole<'a>(
     pool: &'a frame_pool::FramePool,
     packet: &'a [Descriptor],

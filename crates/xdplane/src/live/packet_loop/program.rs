@@ -1,4 +1,4 @@
-//! A program on a lane, and the frames that describe packets to it.
+//! A worker's state for a program, and the frames that describe packets to that program.
 
 use std::mem;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::engine::Program;
 use crate::live::clock;
 use crate::{Error, Result};
 
-/// A program, with what one lane needs to run it.
+/// A program, with the state that one worker needs to run it.
 #[derive(Debug)]
 pub(in crate::live) struct ProgramState {
     pub program: Arc<Program>,
@@ -24,7 +24,7 @@ pub(in crate::live) struct ProgramState {
     pub(super) frames: Vec<Frame>,
 }
 
-/// How much of a frame a program reads or changes.
+/// Which fields of a [`Frame`] must be set before a program runs.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Needs {
     Bounds,
@@ -51,7 +51,7 @@ impl ProgramState {
     }
 }
 
-/// Where packets came in, and which program they have come to.
+/// Where a batch was received, and which program is to run on it.
 #[derive(Clone, Copy)]
 pub(super) struct RunContext<'a> {
     pub iface: usize,
@@ -61,11 +61,11 @@ pub(super) struct RunContext<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) enum ProgramSlot<'a> {
-    /// The interface's own, for the queue at this place in the lane.
+    /// The interface's own program, for the worker's queue with this index.
     Ingress(usize),
-    /// That of a devmap entry, before they leave by a side.
+    /// A devmap entry's program, before the packets leave by this interface.
     Egress(&'a xdplane_vm::Program, usize),
-    /// That of a cpumap entry.
+    /// A cpumap entry's program.
     Cpu(&'a xdplane_vm::Program),
 }
 
@@ -79,7 +79,7 @@ impl<'a> ProgramSlot<'a> {
 }
 
 impl LiveWorker {
-    /// An interface's own program gets its last frames again, with only what it needs rewritten.
+    /// An interface's own program reuses its previous frames, so only the fields it needs are set.
     #[inline]
     pub(super) fn frames_for(
         &mut self,
@@ -115,7 +115,7 @@ impl LiveWorker {
         frames
     }
 
-    /// A descriptor that a program may already have moved within its frame.
+    /// The frame for a descriptor whose start an earlier program may have moved.
     pub(super) fn frame_for(&self, descriptor: &Descriptor, time: u64) -> Frame {
         frame(
             descriptor,

@@ -1,4 +1,4 @@
-//! A lane's queues, and the frames that each of them holds.
+//! A worker's queues, and the frames that each of them holds.
 
 use std::time::Instant;
 
@@ -8,28 +8,26 @@ use super::frame_pool::FramePool;
 use super::{LiveWorker, SocketQueue, TxPath};
 use crate::{Error, Loss};
 
-/// One queue of an interface.
 #[derive(Debug)]
 pub(in crate::live) struct Queue {
     pub port: Box<dyn Port>,
     pub iface: usize,
     pub number: u32,
-    /// Whether the interface gives it packets.
+    /// Whether the interface delivers this queue's packets to us.
     pub is_steered: bool,
     pub socket: Option<SocketQueue>,
     /// How many frames it keeps for receiving.
     pub(super) quota: usize,
-    /// Whether it has been given packets that the driver has not taken.
+    /// Whether the TX ring has packets that the driver has not taken yet.
     pub needs_doorbell: bool,
     /// Since when the driver has refused to be woken.
     pub refused_since: Option<Instant>,
-    /// Why it has been given up.
+    /// The error after which the queue is no longer used.
     pub(super) failure: Option<Error>,
     losses_counted: Losses,
 }
 
 impl Queue {
-    /// Returns whether something is still waiting to be sent.
     #[inline]
     pub(super) fn flush(&mut self, pool: &mut FramePool) -> bool {
         self.needs_doorbell = self.needs_doorbell && !self.port.ring_doorbell();
@@ -40,7 +38,7 @@ impl Queue {
 }
 
 impl LiveWorker {
-    /// The place in `queues` of an interface's queue.
+    /// The index in `queues` of an interface's queue.
     pub fn find(&self, iface: usize, number: u32) -> Option<usize> {
         self.queues.iter().position(|queue| (queue.iface, queue.number) == (iface, number))
     }
@@ -68,9 +66,9 @@ impl LiveWorker {
 
     /// Divides half of the frames among the queues that receive. The rest are for sending.
     pub fn share_frames(&mut self) {
-        // A zero-copy driver puts even the host's packets in our frames.
+        // A zero-copy driver receives even the host's packets into our frames.
         let receives = |queue: &Queue| queue.is_steered || queue.port.is_zero_copy();
-        // A frame comes back from a fill ring only with a packet, so some are kept for a program's
+        // A frame cannot be taken back from a fill ring, so keep some for those of a program's
         // queues that are about to be steered.
         let will_receive =
             |queue: &&Queue| receives(queue) || self.ifaces[queue.iface].runner.is_some();
@@ -83,12 +81,11 @@ impl LiveWorker {
         self.flush();
     }
 
-    /// Adds what the ports have lost to the reports.
     pub fn count_losses(&mut self) {
         for queue in &mut self.queues {
             let now = queue.port.losses();
             let before = &mut queue.losses_counted;
-            // The kernel moves two counters for one packet, and may be read between them.
+            // The kernel increments two counters for one packet, and we may read in between.
             let dropped =
                 (now.no_frame + now.too_long).saturating_sub(before.no_frame + before.too_long);
             let too_long = now.too_long.saturating_sub(before.too_long).min(dropped);
@@ -109,7 +106,7 @@ impl LiveWorker {
         }
     }
 
-    /// How many frames are neither free nor with a port or a socket's inlet.
+    /// The number of frames that are neither free, in a ring, nor waiting for a socket's reader.
     pub fn frames_out(&self) -> isize {
         let held = self.queues.iter().map(|queue| {
             let (receiving, sending) = queue.port.frames_held();

@@ -1,4 +1,4 @@
-//! `XDP_REDIRECT`: to an interface, to all of a devmap's, to another lane or to a socket.
+//! `XDP_REDIRECT` to an interface, a whole devmap, another worker or a socket.
 
 use std::sync::Arc;
 

@@ -13,7 +13,7 @@ use crate::live::record::Recording;
 use crate::types::VERDICTS;
 
 impl LiveWorker {
-    /// Takes over `descriptors`, which make up this many packets. The job's side must have a runner.
+    /// Consumes `descriptors`, which make up `packets` packets. The interface must have a program.
     #[inline]
     pub(super) fn execute(
         &mut self,
@@ -32,7 +32,6 @@ impl LiveWorker {
         }
     }
 
-    /// For packets of one frame each.
     fn execute_single_buffer(&mut self, cx: RunContext<'_>, descriptors: &mut [Descriptor]) {
         let mut frames = self.frames_for(cx, descriptors);
         let ran = self.run(cx, &mut frames, &[]);
@@ -53,7 +52,7 @@ impl LiveWorker {
         }
     }
 
-    /// Packets that go the same way one after another go together.
+    /// Consecutive packets with the same verdict and target are handled together.
     fn act_on_each(
         &mut self,
         cx: RunContext<'_>,
@@ -93,7 +92,7 @@ impl LiveWorker {
         }
     }
 
-    /// Runs the job's program, and counts what it did. `rest` is what a lone frame has elsewhere.
+    /// Runs the program and counts its verdicts. `rest` has a multi-buffer packet's other frames.
     #[inline]
     pub(super) fn run(
         &mut self,
@@ -146,7 +145,7 @@ impl LiveWorker {
         ran
     }
 
-    /// Keeps the faults, events and copies of a batch whose first packet is the lane's `first`.
+    /// Records a batch's faults, events and packet copies. `first` is its first packet's number.
     #[cold]
     fn record_batch(
         &mut self,
@@ -188,7 +187,6 @@ impl LiveWorker {
     }
 }
 
-/// What is known of a batch that has run.
 pub(super) struct BatchResult {
     pub same_verdict: Option<u32>,
     pub resizes: bool,

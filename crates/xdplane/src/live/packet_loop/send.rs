@@ -1,4 +1,4 @@
-//! Packets on their way out of an interface.
+//! The transmit path.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -30,7 +30,7 @@ impl LiveWorker {
         }
     }
 
-    /// Linux lets a socket queue packets on a queue that only receives, and never sends them.
+    /// Linux lets a socket add packets to a receive-only queue, but never sends them.
     #[inline]
     pub(in crate::live) fn can_send(&self, at: usize) -> bool {
         self.queues[at].number < self.ifaces[self.queues[at].iface].tx_queues
@@ -65,7 +65,7 @@ impl LiveWorker {
         taken
     }
 
-    /// Sends packets out of an interface that they did not come in on, or not straight from.
+    /// Sends packets on an interface, and drops those that exceed its MTU.
     pub(in crate::live) fn send_out(&mut self, to: usize, descriptors: &[Descriptor]) {
         let longest = self.ifaces[to].longest;
         if descriptors.iter().fold(true, |fit, descriptor| {
@@ -89,7 +89,7 @@ impl LiveWorker {
         }
     }
 
-    /// Sends frames out of the queue at `at`, as a socket's owner asks.
+    /// Sends packets on the queue with index `at`, for a socket.
     pub(in crate::live) fn send_from(&mut self, at: usize, descriptors: &[Descriptor]) {
         let iface = self.queues[at].iface;
         let usual = std::mem::replace(&mut self.ifaces[iface].tx_path, TxPath::Queue(at));
@@ -97,7 +97,7 @@ impl LiveWorker {
         self.ifaces[iface].tx_path = usual;
     }
 
-    /// As [`send_from`](Self::send_from), for packets that are not in this lane's frames.
+    /// As [`send_from`](Self::send_from), for packets that are not in this worker's frames.
     pub(in crate::live) fn send_or_lose_copies<'a>(
         &mut self,
         at: usize,
@@ -121,7 +121,7 @@ impl LiveWorker {
         descriptors
     }
 
-    /// Gives the drivers a moment for what is queued, and counts what they leave.
+    /// Waits briefly for the drivers to send what is queued, and counts the rest as lost.
     pub(in crate::live) fn finish_sending(&mut self) {
         const TIMEOUT: Duration = Duration::from_millis(200);
         let start = Instant::now();
@@ -132,7 +132,7 @@ impl LiveWorker {
         while start.elapsed() < TIMEOUT && (self.flush() || self.queues.iter().any(is_sending)) {
             thread::sleep(RETRY);
         }
-        // The plane asks again for the errors.
+        // The queues keep these errors, and the plane collects them later.
         (0..self.queues.len()).for_each(|at| _ = self.check_wake_ups(at, Duration::ZERO));
         for queue in self.queues.iter_mut().filter(|queue| queue.needs_doorbell) {
             self.ifaces[queue.iface].lose(Loss::TxDropped, queue.port.unsent());

@@ -1,4 +1,4 @@
-//! What the lanes of a plane share.
+//! The state that all workers of a plane share.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,13 +10,13 @@ use super::CrossWorkerQueue;
 use crate::live::record::Backlog;
 use crate::live::settings::Settings;
 
-/// Nobody may be asking for notices or outputs, so they must not pile up.
+/// Bounds the notices and outputs that are kept, in case nobody collects them.
 const MOST_KEPT: usize = 256;
 
 #[derive(Debug)]
 pub(in crate::live) struct Shared {
     pub settings: Settings,
-    /// One for each lane.
+    /// One for each worker.
     pub inboxes: Vec<CrossWorkerQueue>,
     pub backlog: Backlog,
     /// The interfaces that programs have redirected to, and that the plane does not have.
@@ -42,7 +42,7 @@ impl Shared {
         }
     }
 
-    /// Has `take` take up to `most` packets, or as many as the limit leaves, and say how many.
+    /// Calls `take` with the number of packets that it may receive. It returns how many it did.
     #[inline]
     pub fn within_limit(&self, most: usize, take: impl FnOnce(usize) -> usize) -> usize {
         if self.settings.limit.is_none() {
@@ -55,12 +55,12 @@ impl Shared {
         taken
     }
 
-    /// It may also be true for the moment in which another lane holds the last of the allowance.
+    /// Also true, briefly, while another worker holds the rest of the allowance.
     pub fn is_at_limit(&self) -> bool {
         self.settings.limit.is_some() && self.allowance.load(Relaxed) == 0
     }
 
-    /// The number, from 1 and over all lanes, of the first of `count` packets.
+    /// Reserves `count` packet numbers, which start at 1, and returns the first.
     pub fn number(&self, count: usize) -> u64 {
         self.numbered.fetch_add(count as u64, Relaxed) + 1
     }

@@ -1,4 +1,4 @@
-//! Where packets wait for a socket's reader.
+//! The receive queue of an application's socket.
 
 use std::mem;
 
@@ -10,12 +10,12 @@ use xdplane_vm::Frame;
 use super::LiveWorker;
 use crate::{Loss, Verdict};
 
-/// A queue with a socket is served by that socket's reader, program and all, which saves handing
-/// packets from one thread to another. The worker steps in only while the reader stays away.
+/// A socket's reader serves its queue itself and runs the program, which avoids handing packets
+/// from one thread to another. The worker's thread takes over only while the reader is away.
 #[derive(Debug)]
 pub(in crate::live) struct SocketQueue {
     pub waiting: Vec<Descriptor>,
-    /// A bit for each return code whose packets come here whatever it says.
+    /// A bit for each verdict whose packets go to this socket instead.
     pub takes: u32,
     /// Wakes the reader when there will be no more packets.
     pub waker: Waker,
@@ -24,12 +24,12 @@ pub(in crate::live) struct SocketQueue {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::live) enum ReaderState {
-    /// It sleeps on the queue.
+    /// It is asleep, waiting for packets.
     Waiting,
-    /// It has been here since the worker last looked.
+    /// It has served the queue since the worker's last check.
     Active,
     Late,
-    /// It has missed two looks.
+    /// It has missed two checks.
     Away,
 }
 
@@ -38,7 +38,7 @@ impl SocketQueue {
         Self { waiting: Vec::new(), takes, waker, reader: ReaderState::Active }
     }
 
-    /// The worker's look at how the reader is doing.
+    /// Notes that another check interval has passed.
     pub fn age(&mut self) {
         self.reader = match self.reader {
             ReaderState::Waiting => ReaderState::Waiting,
@@ -47,7 +47,7 @@ impl SocketQueue {
         };
     }
 
-    /// Aims the frames that it [`takes`](Self::takes) at the socket of `queue`.
+    /// Redirects the frames that it [`takes`](Self::takes) to the socket of `queue`.
     #[cold]
     pub(super) fn divert(&self, queue: u32, frames: &mut [Frame]) {
         for frame in frames {
@@ -61,8 +61,8 @@ impl SocketQueue {
 }
 
 impl LiveWorker {
-    /// A reader's turn at its queue: it swaps `held`, which is empty, for what is waiting. Returns
-    /// how many packets came in.
+    /// Serves a queue for its reader, and swaps the empty `held` for the waiting packets. Returns
+    /// how many packets were received.
     #[inline]
     pub(in crate::live) fn serve_reader(&mut self, at: usize, held: &mut Vec<Descriptor>) -> usize {
         let queue = &self.queues[at];
@@ -75,7 +75,7 @@ impl LiveWorker {
         served
     }
 
-    /// `false` if a packet has come meanwhile.
+    /// `false` if a packet has come in the meantime.
     pub(in crate::live) fn prepare_reader_sleep(&mut self, at: usize) -> bool {
         let queue = &mut self.queues[at];
         let Some(socket) = &mut queue.socket else { return true };
@@ -89,7 +89,7 @@ impl LiveWorker {
         }
     }
 
-    /// Leaves packets for the socket of the queue at `at`.
+    /// Queues packets for the socket on the queue with index `at`.
     #[inline]
     pub(super) fn deliver(&mut self, at: usize, descriptors: &[Descriptor]) {
         let (queue, most) = (&mut self.queues[at], self.common.settings.ring_size as usize);

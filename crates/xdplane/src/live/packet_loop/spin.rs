@@ -1,8 +1,8 @@
-//! When a reader that finds nothing goes to sleep.
+//! Decides how long an idle thread spins before it sleeps.
 //!
-//! Waking it costs the CPU that receives packets as well as its own, so under load it should keep
-//! looking between bursts. But a trickle of packets must not keep a CPU busy. So each packet earns
-//! a little looking.
+//! A wake-up costs time on the CPU that receives packets too, so under load a thread should keep
+//! polling between bursts. But a trickle of packets must not keep a CPU busy. So each packet adds a
+//! little time to a budget for spinning.
 
 use std::hint;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ const MOST: Duration = Duration::from_millis(1);
 #[derive(Debug)]
 pub(in crate::live) struct SpinBudget {
     never_sleeps: bool,
-    /// Since it was last asked. The packet path only counts, and reads no clock.
+    /// Packets since the last check. The packet path only counts them, and reads no clock.
     packets: usize,
     until: Instant,
 }
@@ -37,7 +37,7 @@ impl SpinBudget {
         !self.never_sleeps && self.until <= now
     }
 
-    /// Each look takes the ring's cache line from the sender, so looks must not come too often.
+    /// Each poll takes the ring's cache line from its producer, so polls must be spaced out.
     pub fn pause() {
         (0..64).for_each(|_| hint::spin_loop());
     }

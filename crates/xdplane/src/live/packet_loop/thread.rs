@@ -1,4 +1,4 @@
-//! The thread that serves a lane while the plane has a program.
+//! The thread that runs a worker while the plane has a program.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -16,11 +16,11 @@ use crate::live::settings::allowed_cpus;
 
 /// How often to see whether sockets' readers are still serving their queues.
 const READER_CHECK_INTERVAL: Duration = Duration::from_millis(20);
-/// How long a busy worker goes without a look at the idle queues, for each one that there is. The
-/// looks then take the same small share of its time however many they are.
+/// How long a busy worker ignores the idle queues, per idle queue. Polling them thus takes the same
+/// small share of its time however many there are.
 const IDLE_POLL_INTERVAL: Duration = Duration::from_micros(3);
 
-/// It runs until the lane's `has_thread` is cleared and its waker woken.
+/// Starts the thread. To stop it, clear the worker's `has_thread` and wake it.
 pub(in crate::live) fn start(
     worker: &Arc<Mutex<LiveWorker>>,
     index: usize,
@@ -127,7 +127,7 @@ fn is_ours(worker: &LiveWorker, queue: &Queue) -> bool {
         && queue.socket.as_ref().is_none_or(|socket| socket.reader == ReaderState::Away)
 }
 
-/// Gathers what to sleep on. `false` if a packet has come meanwhile.
+/// Collects the file descriptors to sleep on. Returns `false` if a packet has arrived.
 fn prepare_sleep(worker: &mut LiveWorker, signals: &mut Vec<Arc<OwnedFd>>) -> bool {
     (0..worker.queues.len()).all(|at| {
         !is_ours(worker, &worker.queues[at]) || {

@@ -1,4 +1,4 @@
-//! A driver that refuses to be woken, so that a queue neither sends nor takes frames.
+//! Detects a driver that refuses wake-ups, so that its queue neither sends nor refills.
 
 use std::time::{Duration, Instant};
 
@@ -14,8 +14,8 @@ use crate::{Error, ErrorKind, Loss, Result};
 pub(in crate::live) const REFUSAL_TIME: Duration = Duration::from_secs(1);
 
 impl LiveWorker {
-    /// Fails for good once a queue's wake-ups have been refused for `limit` while its link is up.
-    /// What it had yet to send is then counted as lost, as is all that it is given later.
+    /// Fails permanently once wake-ups have been refused for `limit` while the link is up. The
+    /// queue's unsent packets, and all later ones, are counted as lost.
     pub(in crate::live) fn check_wake_ups(&mut self, at: usize, limit: Duration) -> Result<()> {
         let queue = &mut self.queues[at];
         queue.failure.clone().map_or(Ok(()), Err)?;

@@ -1,4 +1,4 @@
-//! The packets that a socket's owner has in hand.
+//! A batch of received packets that an application holds.
 
 use std::sync::Arc;
 use std::{fmt, mem};
@@ -40,7 +40,7 @@ impl<'a> Batch<'a> {
         descriptors.iter().map(move |descriptor| frame_pool::bytes(arena, descriptor))
     }
 
-    /// As [`iter`](Self::iter), for changing them where they lie.
+    /// As [`iter`](Self::iter), for changing them in place.
     #[inline]
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [u8]> {
         let HeldFrames { arena, descriptors, .. } = &mut self.0.held;
@@ -54,8 +54,8 @@ impl<'a> Batch<'a> {
         self.0.held.retain(keep);
     }
 
-    /// Sends these very frames out of the queue that they came from. It does not wait: what there
-    /// is no room for is counted as lost.
+    /// Sends these frames on the queue that they came from, without copying. It does not wait:
+    /// packets that do not fit in the TX ring are counted as lost.
     ///
     /// # Errors
     /// [`Filtered`](crate::ErrorKind::Filtered) if the filters of the socket's group refused any.
@@ -70,8 +70,8 @@ impl<'a> Batch<'a> {
         self.0.unless_refused(refused)
     }
 
-    /// As [`send_back`](Self::send_back), out of another socket's queue. Nothing is copied if the
-    /// two belong to one plane and have the same queue number. They meet that socket's filters.
+    /// As [`send_back`](Self::send_back), but on another socket's queue and through that socket's
+    /// filters. Nothing is copied if both belong to one plane and have the same queue number.
     #[inline]
     pub fn forward(self, to: &Socket) -> Result<()> {
         let filtered = to.filters(Direction::Egress);
@@ -94,13 +94,12 @@ impl fmt::Debug for Batch<'_> {
     }
 }
 
-/// The frames of a socket's latest batch.
 pub(super) struct HeldFrames {
     arena: Arc<Arena>,
     /// One for each packet.
     descriptors: Vec<Descriptor>,
     dropped: Vec<Descriptor>,
-    /// Where packets of several frames are copied, to be one slice. Their frames go back at once.
+    /// Holds linear copies of multi-buffer packets, whose own frames are recycled at once.
     joined: Option<Block>,
     has_joined: bool,
 }
@@ -108,7 +107,7 @@ pub(super) struct HeldFrames {
 impl HeldFrames {
     pub fn new(plane: &Plane, multi_buffer: bool) -> Result<Self> {
         let (arena, settings) = (Arc::clone(plane.arena()), &plane.common().settings);
-        // All that can wait for a socket, with the batch that goes over its limit.
+        // A full socket queue, plus the batch that takes it over its limit.
         let max_descriptors = settings.ring_size as usize + BATCH + 2 * MAX_DESCRIPTORS;
         let joined = multi_buffer
             .then(|| Block::new(&arena, max_descriptors as u64 * u64::from(settings.frame_size)));
@@ -120,7 +119,6 @@ impl HeldFrames {
         self.descriptors.is_empty()
     }
 
-    /// Where each packet starts, and its length.
     pub fn locations(&self) -> (&Arena, impl Iterator<Item = (Addr, u32)>) {
         (
             &self.arena,
@@ -151,7 +149,7 @@ impl HeldFrames {
         self.descriptors.clear();
     }
 
-    /// Makes one descriptor of each packet, and says whether there are any.
+    /// Linearises multi-buffer packets, and returns whether there are any packets.
     #[inline]
     pub fn make_whole(&mut self, pool: &mut FramePool) -> bool {
         if self.joined.is_some() && self.descriptors.iter().any(|descriptor| descriptor.has_more())

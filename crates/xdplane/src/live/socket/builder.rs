@@ -1,4 +1,4 @@
-//! The choices for a socket, and binding it.
+//! The builder of a socket.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::live::packet_loop::spin::SpinBudget;
 use crate::live::{Plane, Socket};
 use crate::{Error, Result, Verdict};
 
-/// Choices for a [`Socket`]. By default it takes direct receive where it can, and otherwise what
+/// Options for a [`Socket`]. By default it uses direct receive if it can, and otherwise gets what
 /// the attached program redirects to it.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -27,7 +27,7 @@ pub struct SocketBuilder {
 }
 
 impl Plane {
-    /// Starts to choose how a socket is bound to one of an interface's queues.
+    /// Returns a builder for a socket on one of an interface's queues.
     pub fn socket(&self, interface: impl Into<String>, queue: u32) -> SocketBuilder {
         SocketBuilder {
             plane: self.clone(),
@@ -42,21 +42,21 @@ impl Plane {
 }
 
 impl SocketBuilder {
-    /// Fails to bind while a program is attached. One that is attached later still takes precedence.
+    /// Fails to bind while a program is attached. One that is attached later still takes
+    /// precedence.
     pub fn direct_only(mut self) -> Self {
         self.direct_only = true;
         self
     }
 
-    /// Receives nothing, and leaves the queue's packets to whoever has them. A queue can have any
-    /// number of such sockets.
+    /// Makes a socket that only sends. A queue can have any number of these.
     pub fn send_only(mut self) -> Self {
         self.send_only = true;
         self
     }
 
-    /// Also takes the packets to which an attached engine gives one of these verdicts, in place of
-    /// what the verdict says. So a filter can choose packets without having an xskmap.
+    /// Also receives the packets that get one of these verdicts from an attached engine, instead of
+    /// acting on the verdict. This lets a program select packets without an xskmap.
     pub fn taking(mut self, verdicts: impl IntoIterator<Item = Verdict>) -> Self {
         let bit = |verdict: Verdict| {
             if let Verdict::Unknown(_) = verdict { 1 } else { 1 << verdict.code() }
@@ -65,7 +65,7 @@ impl SocketBuilder {
         self
     }
 
-    /// Puts it into a group for good, whose filters then see all that it receives and sends.
+    /// Puts the socket in a group permanently. The group's filters then see all its packets.
     pub fn group(mut self, group: &Group) -> Self {
         self.group = Some(group.clone());
         self

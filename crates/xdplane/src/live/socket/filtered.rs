@@ -1,4 +1,4 @@
-//! A socket's packets on their way through its group's filters: all that is behind the inline test.
+//! Runs a group's `cgroup_skb` programs on a socket's packets. This is the slow path.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,11 +17,10 @@ use crate::{Direction, Error, ErrorKind, Result};
 /// Room for a batch of ordinary packets, or for a few of the largest.
 const COPIES_LEN: usize = 256 << 10;
 
-/// What a socket in a group has.
 pub(super) struct Filtered {
     member: Member,
     arrival: Arrival,
-    /// What is to be sent, since filters run only on the arena.
+    /// Copies of the packets to send, because programs can run only on the arena.
     copies: Mutex<Buffer>,
     refused: [AtomicU64; 2],
     congestion: AtomicU64,
@@ -43,7 +42,7 @@ impl Filtered {
         self.member.is_filtered(direction)
     }
 
-    /// Drops the packets that the filters refuse, and says how many those were.
+    /// Drops the packets that the filters refuse, and returns how many those were.
     #[inline(never)]
     pub fn drop_refused(&self, direction: Direction, held: &mut HeldFrames) -> usize {
         let (arena, locations) = held.locations();
@@ -89,13 +88,13 @@ impl Socket {
         self.filtered.as_ref().map_or(0, |filtered| filtered.congestion.load(Relaxed))
     }
 
-    /// The inline test: its filters, if its own group has any that are effective.
+    /// The fast-path test: `None` unless the socket's group has an effective filter.
     #[inline(always)]
     pub(super) fn filters(&self, direction: Direction) -> Option<&Filtered> {
         self.filtered.as_ref().filter(|filtered| filtered.applies(direction))
     }
 
-    /// Sends what the filters allow, and says how many packets they refused.
+    /// Sends what the filters allow, and returns how many packets they refused.
     #[inline(never)]
     pub(super) fn send_filtered(
         &self,
@@ -133,7 +132,7 @@ impl Socket {
         Ok(refused)
     }
 
-    /// What a sender is told of the packets that its filters refused.
+    /// Fails if the filters refused any packet.
     #[inline]
     pub(super) fn unless_refused(&self, refused: usize) -> Result<()> {
         if refused == 0 { Ok(()) } else { Err(self.refusal(refused)) }

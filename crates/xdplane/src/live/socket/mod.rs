@@ -24,11 +24,11 @@ use crate::{Direction, Error, ErrorKind, Loss, Result};
 
 /// Receives from and sends on one queue of an interface, a batch at a time.
 ///
-/// The thread that calls [`receive`](Self::receive) does the queue's work, an attached program's
-/// too. If it stays away for some tens of milliseconds, a worker keeps the program running.
+/// The thread that calls [`receive`](Self::receive) processes the queue, and runs any attached
+/// program. If it makes no call for some tens of milliseconds, a worker takes over.
 pub struct Socket {
     worker: Arc<Mutex<LiveWorker>>,
-    /// The queue's place in the lane.
+    /// The queue's index in its worker.
     at: usize,
     iface: usize,
     name: String,
@@ -60,8 +60,8 @@ impl Socket {
         self.plane.control().receive_mode(self.iface)
     }
 
-    /// Waits for packets, but for no longer than `timeout`: the batch is then empty.
-    /// The frames of the batch before are used again.
+    /// Waits for packets, and returns an empty batch after `timeout`. The frames of the previous
+    /// batch are reused.
     ///
     /// # Errors
     /// If the interface has been deleted, the plane is closed, or the socket only sends.
@@ -149,7 +149,7 @@ impl Socket {
 #[derive(PartialEq, Eq)]
 enum Polled {
     Packets,
-    /// A program may have `served` packets that went elsewhere.
+    /// `served` means that a program has processed packets, but sent them elsewhere.
     Nothing {
         served: bool,
         unsent: bool,

@@ -17,15 +17,15 @@ impl Socket {
     /// queue, which a program's `XDP_TX` shares.
     ///
     /// # Errors
-    /// If a frame is under 14 bytes or over the MTU, the link is down or stuck, or the driver refuses.
-    /// The frames before that one have been sent, or counted as lost.
-    /// [`ErrorKind::Filtered`] if its group's filters refused any
-    /// frames. All the others have then been sent.
+    /// If a frame is under 14 bytes or over the MTU, the link is down or stuck, or the driver
+    /// refuses. The frames before that one have been sent, or counted as lost.
+    /// [`ErrorKind::Filtered`] if its group's filters refused any frames. All the others have then
+    /// been sent.
     pub fn send(&self, packets: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
         let (mut packets, mut batch) = (packets.into_iter(), Vec::with_capacity(BATCH));
         let mut refused = 0;
         loop {
-            // The caller's iterator must not run under the lane's lock.
+            // The caller's iterator must not run under the worker's lock.
             batch.clear();
             batch.extend(packets.by_ref().take(BATCH));
             match self.filters(Direction::Egress) {
@@ -65,7 +65,7 @@ impl Socket {
             let (unsent, is_up) = (worker.flush(), worker.ifaces[self.iface].is_up);
             drop(worker);
             packets = &packets[sent..];
-            // Nobody else may come to ring the doorbell again.
+            // Unsent packets need another wake-up, which no other thread may give.
             if packets.is_empty() && !unsent {
                 return Ok(());
             }

@@ -39,7 +39,7 @@ impl CaptureFeed {
     }
 
     fn remember(&mut self, chunk: &Chunk) {
-        // A recording is one chunk, with one shift.
+        // A recording is one chunk, so all its packets must have the same offset.
         self.recording.take_if(|_| chunk.shift.lead > 0);
         for record in &chunk.records {
             self.first_pass.include(record, chunk.shift);
@@ -100,8 +100,9 @@ impl Extent {
         self.latest = self.latest.max(shift.timestamp(record));
     }
 
-    /// From one pass to the next. The pause between them is the mean gap between packets, which
-    /// keeps the rate, in whole microseconds, which any pcap file can hold.
+    /// The offset from one pass to the next. The pause between passes is the mean gap between
+    /// packets, which keeps the rate. It is rounded to microseconds, so that any pcap file can hold
+    /// it.
     fn stride(&self) -> PassOffset {
         const MICROSECOND: u64 = 1000;
         let span = self.latest.saturating_sub(self.earliest);

@@ -8,7 +8,7 @@ use xdplane_io::{CHUNK_LEN, Precision, ReadError, Reader, Source};
 use crate::{Error, ErrorKind, Result};
 
 pub(in crate::replay) struct CaptureFile {
-    /// What messages call it.
+    /// Its name in messages.
     pub name: String,
     /// Where it can be opened again, unless it is a stream.
     pub path: Option<PathBuf>,
@@ -46,7 +46,7 @@ impl CaptureFile {
         self.reader.take_if(|_| self.path.is_some());
     }
 
-    /// The time of its first packet. A stream cannot say. Damage is left for the replay to meet.
+    /// The time of its first packet, unless it is a stream. The replay itself reports any damage.
     pub fn first_timestamp(&mut self) -> Option<u64> {
         let mut reader = self.reader.take_if(|_| self.path.is_some())?;
         let (mut buffer, mut records) = (vec![0; CHUNK_LEN], Vec::new());
@@ -54,7 +54,6 @@ impl CaptureFile {
         records.first().map(|record| record.timestamp)
     }
 
-    /// A reader from its start.
     pub fn start(&mut self) -> Result<Reader> {
         match (self.reader.take(), &self.path) {
             (Some(reader), _) => Ok(reader),

@@ -1,6 +1,6 @@
 //! Feeds generated traffic.
 //!
-//! Its bytes repeat after a period. Where that is small, it is made once and run again and again.
+//! The packets repeat after a period. A short period is generated once and then reused.
 
 use std::ops::Range;
 

@@ -49,7 +49,7 @@ pub(super) struct Chunk {
     /// How many of the records are to run.
     len: usize,
     pub shift: PassOffset,
-    /// Whether the feed's recording is still here as it was loaded, and needs no second copy.
+    /// Whether the buffer still holds the feed's recording unchanged, so that no copy is needed.
     holds_recording: bool,
 }
 
@@ -72,7 +72,7 @@ impl Chunk {
         &self.records[..self.len]
     }
 
-    /// Notes that a program has changed the packets where they lie.
+    /// Notes that a program has changed the packets in place.
     pub fn mark_modified(&mut self) {
         self.holds_recording = false;
     }

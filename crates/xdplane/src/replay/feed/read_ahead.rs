@@ -13,7 +13,7 @@ use xdplane_vm::{AutoTuner, Choice, Environment};
 use super::{Chunk, Feed};
 use crate::Result;
 
-/// Chunks that change hands together, since waking a thread takes a good part of reading one.
+/// Chunks are handed over in groups, because a wake-up costs nearly as much as reading one.
 const GROUP_LEN: usize = 4;
 const GROUPS: usize = 3;
 
@@ -32,13 +32,13 @@ impl Choice for Reading {
     const GAPS: RangeInclusive<u32> = 64..=512;
 }
 
-/// The reader's while it holds a hand, so nobody ever waits for the lock.
+/// Only the reader thread uses it while that has a group, so the lock is never contended.
 type SharedFeed<'a> = Mutex<&'a mut (dyn Feed + Send)>;
 
 /// What [`Feed::fill`] and then [`Feed::fraction_read`] said.
 type FillResult = (Result<bool>, Option<f64>);
 
-/// Dropping it ends the thread, once that has filled the hand that it holds.
+/// Dropping it ends the thread, after the group that is being filled.
 pub(in crate::replay) struct ReadAhead<'a> {
     feed: Arc<SharedFeed<'a>>,
     buffer_len: usize,
@@ -50,7 +50,7 @@ pub(in crate::replay) struct ReadAhead<'a> {
     to_reader: Sender<Vec<Chunk>>,
     tuner: AutoTuner<Reading>,
     is_trial: bool,
-    /// A trial's step is a hand's worth of chunks.
+    /// The tuner times one group of chunks as a step.
     chunks_in_step: usize,
     step_started: Instant,
 }
@@ -86,7 +86,7 @@ impl<'a> ReadAhead<'a> {
 
     fn lend_spent_groups(&mut self) {
         while self.tuner.current == Reading::Ahead && self.spent.len() >= GROUP_LEN {
-            // After the end nobody wants them.
+            // This fails only after the end of the input.
             let _ = self.to_reader.send(self.spent.drain(..GROUP_LEN).collect());
             self.groups_lent += 1;
         }
@@ -139,7 +139,7 @@ impl Feed for ReadAhead<'_> {
 
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool> {
         if self.waiting.is_empty() && self.groups_lent > 0 {
-            // The reader goes without a last word only by a panic, which its scope passes on.
+            // This fails only if the reader has panicked, which its scope propagates.
             let Ok(group) = self.from_reader.recv() else { return Ok(false) };
             (self.waiting, self.groups_lent) = (group, self.groups_lent - 1);
         }

@@ -1,4 +1,4 @@
-//! Packets kept in memory, so that coming round again costs no reading or generating.
+//! Packets kept in memory, so that a repeated pass needs no reading or generating.
 
 use xdplane_io::Record;
 
@@ -16,7 +16,7 @@ impl Recording {
     /// Beyond this, packets no longer stay in the cache, and making them afresh is as fast.
     pub const MAX_BYTES: usize = 4 << 20;
 
-    /// Adds the packet that `record` finds in `buffer`, and says whether there was room.
+    /// Adds the packet that `record` finds in `buffer`, and returns whether there was room.
     pub fn push(&mut self, buffer: &[u8], record: &Record) -> bool {
         let offset = self.bytes.len();
         // A skipped packet has no bytes, but takes room so that the records are bounded too.

@@ -12,7 +12,7 @@ pub(in crate::replay) struct Sequence {
     /// The length of all the files, unless one is a pipe.
     len: Option<u64>,
     position: Position,
-    /// About the first file of which nothing could run. The others still run.
+    /// The error for the first file in which no packet could run. The other files still run.
     pub unusable: Option<Error>,
 }
 
@@ -66,8 +66,8 @@ impl Sequence {
         if is_alone {
             return Ok(Some(0));
         }
-        // The clock cannot go back. Were it to stand still through an earlier file, no timer in
-        // the program would expire. So it goes on from where it is, with that file's gaps.
+        // The clock cannot go backwards. If it stood still during an older file, no timeout in the
+        // program would expire. So it continues from its present value, with that file's gaps.
         let first =
             chunk.records.first().map(|first| position.clock.saturating_sub(first.timestamp));
         current.lead = current.lead.or(first);

@@ -17,16 +17,16 @@ use crate::replay::feed::Chunk;
 use crate::replay::stats::WorkerStats;
 use crate::{Error, Result};
 
-/// It travels to the worker and back, and keeps its allocations for the next chunk.
+/// It is sent to the worker and back, and keeps its allocations for the next chunk.
 #[derive(Default)]
 pub(super) struct Job {
-    /// Already shifted, with the time that the program is to see.
+    /// Their numbers and timestamps are those that the program is to see.
     pub records: Vec<Record>,
     /// One for each record that was dealt with, if results are wanted.
     results: Vec<StoredResult>,
     /// The bytes of packets that ran on a copy.
     copies: Vec<u8>,
-    /// Their frames are indices into `results`.
+    /// Each event's frame number is an index into `results`.
     events: Box<Events>,
 }
 
@@ -36,7 +36,6 @@ struct StoredResult {
     fault: Option<Box<xdplane_vm::Fault>>,
     unknown: Option<Box<xdplane_vm::Fault>>,
     target: Target,
-    /// With the frame's length.
     copy: Option<(Range<usize>, u32)>,
     ruling: Option<Ruling>,
     skip: Option<Skip>,
@@ -101,14 +100,13 @@ pub(super) struct Reply {
     pub done: Option<Done>,
 }
 
-/// A finished order. The worker has let go of the chunk.
+/// A finished request. The worker no longer refers to the chunk.
 pub(super) struct Done {
     pub serial: usize,
     pub worker_index: usize,
     pub job: Job,
 }
 
-/// A worker's end of the channels.
 pub(super) struct JobRunner<'a> {
     pub worker_index: usize,
     pub worker: ReplayWorker<'a>,
@@ -118,7 +116,7 @@ pub(super) struct JobRunner<'a> {
 }
 
 impl JobRunner<'_> {
-    /// Runs orders until they end, or nobody is left to hear of them.
+    /// Runs requests until either channel is closed.
     pub fn serve(mut self, requests: Receiver<Request>) {
         for Request { serial, chunk, mut job } in requests {
             let failure = self.run(&chunk, &mut job).err();
@@ -146,7 +144,7 @@ impl JobRunner<'_> {
         Ok(())
     }
 
-    /// Says whether anyone is still listening.
+    /// Returns false if the channel is closed.
     fn reply(&mut self, failure: Option<Error>, done: Option<Done>) -> bool {
         self.replies.send(Reply { stats: self.worker.take_stats(), failure, done }).is_ok()
     }

@@ -1,4 +1,5 @@
-//! The three ways to bring packets and workers together.
+//! The replay's packet loop. `worker` runs a batch, and `single`, `sharded` and `steered` are the
+//! three ways to distribute packets to workers.
 
 mod job;
 mod sharded;
@@ -67,7 +68,6 @@ pub(super) fn run(
     outcome
 }
 
-/// Whoever wants to see each packet.
 struct Sink<'a> {
     program: Arc<Program>,
     on_packet: OnPacket<'a>,

@@ -1,4 +1,4 @@
-//! Each worker generates and runs its own share. Only tallies cross threads, once a tick.
+//! Each worker generates and runs its own share. Only counters cross threads, once per tick.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};

@@ -6,8 +6,8 @@ use crate::Result;
 use crate::replay::feed::{Chunk, Feed};
 use crate::replay::stats::WorkerStats;
 
-/// Runs all of `feed`. At each tick `report` gets the tally and the fraction read, and says
-/// whether to stop. What is counted after the last tick stays in the lane.
+/// Runs all of `feed`. At each tick, `report` gets the counters and the fraction read, and returns
+/// whether to stop. What is counted after the last tick stays in the worker.
 pub(super) fn run(
     worker: &mut ReplayWorker<'_>,
     feed: &mut dyn Feed,

@@ -1,5 +1,5 @@
-//! The caller's thread reads chunks and steers each packet by its flow, as a network card does.
-//! The workers run their packets where they lie, and the chunks are shown in their first order.
+//! The caller's thread reads chunks and steers each packet by its flow, as a NIC does. The workers
+//! run their packets in place, and results are delivered in input order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 /// Enough to keep the workers busy while the reader is at work, or a flow is bursty.
 const CHUNKS_IN_FLIGHT: usize = 8;
 
-/// After a stop the workers get this long to finish, so that the packets run have no gaps.
+/// How long the workers may run after a stop, so that no packet in the middle is left out.
 const GRACE: Duration = Duration::from_millis(250);
 
 pub(super) fn run(
@@ -70,10 +70,10 @@ pub(super) fn run(
     })
 }
 
-/// A chunk, and who is doing what with it.
+/// A chunk, with each worker's job for it.
 struct Slot {
     chunk: Arc<Chunk>,
-    /// For each record, its worker and its place in that worker's job.
+    /// For each record, its worker and its index in that worker's job.
     routes: Vec<(u32, u32)>,
     /// One for each worker.
     jobs: Vec<Job>,
@@ -127,7 +127,6 @@ struct Dispatch {
     /// How many chunks came before those in flight.
     retired: usize,
     clock: u64,
-    /// Why a worker could not go on.
     failure: Option<Error>,
     modifies_packets: bool,
 }
@@ -179,7 +178,7 @@ impl Dispatch {
             if !job.records.is_empty() {
                 let request =
                     Request { serial, chunk: Arc::clone(&slot.chunk), job: mem::take(job) };
-                // Only a worker that has panicked refuses it, and `run` looks out for those.
+                // This fails only if the worker has panicked, which `run` detects.
                 let _ = requests.send(request);
                 slot.jobs_out += 1;
             }

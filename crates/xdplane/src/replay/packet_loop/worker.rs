@@ -22,8 +22,8 @@ const STAGED_BATCH: usize = 64;
 pub(super) struct ReplayWorker<'a> {
     worker: &'a mut Worker,
     environment: &'a Environment,
-    /// Packets run where they lie, unless the program resizes them or can reach bytes that were
-    /// not saved.
+    /// Packets run in place, unless the program resizes them or can reach bytes that were not
+    /// saved.
     staging: Option<Staging>,
     resizes_packets: bool,
     program_type: &'static ProgramType,
@@ -35,9 +35,9 @@ pub(super) struct ReplayWorker<'a> {
 struct Batch {
     frames: [Frame; MAX_BATCH],
     len: usize,
-    /// Whether its frames are in the staging.
+    /// Whether its frames are copies in the staging buffer.
     is_staged: bool,
-    /// Why the latest record that was skipped was.
+    /// Why the most recently skipped record was skipped.
     skip: Option<Skip>,
     /// The latest timestamp so far, which is what the program's clock reads.
     clock: u64,
@@ -64,8 +64,7 @@ impl<'a> ReplayWorker<'a> {
         !self.resizes_packets && self.worker.program.writes_packets()
     }
 
-    /// Deals with the first of `records`, which must not be empty, and as many more as suit one
-    /// batch. Returns how many that was.
+    /// Runs or skips as many `records` as make one batch, at least one. Returns how many.
     pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> usize {
         let skip = records[0].skip;
         let mut records = &records[..records.len().min(self.sizer.batch())];
@@ -102,7 +101,7 @@ impl<'a> ReplayWorker<'a> {
     fn run(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> Result<()> {
         let (clock, batch, worker) = (self.batch.clock, &mut self.batch, &mut *self.worker);
         let (start, linear) = (buffer.start(), worker.linear);
-        // A cut packet's end lies past its record, and must not pass the arena's.
+        // A truncated packet extends past its record, but must stay within the arena.
         let has_room = buffer.end().checked_add(MAX_FRAME_LEN as Addr).is_some();
         if !self.resizes_packets && has_room {
             // No slice of the buffer here: other workers may be writing to their packets in it.
@@ -222,7 +221,6 @@ impl Batch {
     }
 }
 
-/// What went into a batch.
 struct Taken {
     bytes: u64,
     snapped: u64,

@@ -2,7 +2,7 @@
 
 use crate::SourceLine;
 
-/// How much is known of a [`Diagnostic`], and on whose word.
+/// How certain a [`Diagnostic`] is, and whether Linux or the engine reported it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Level {
@@ -12,7 +12,7 @@ pub enum Level {
     Unsupported,
     /// The program faults there: it did on a trial packet, or must whenever it gets there.
     Fault,
-    /// The engine's analysis cannot prove this right. That is not Linux's word.
+    /// The engine's analysis cannot prove that this is safe. Linux may still accept it.
     NotVerified,
 }
 
@@ -28,7 +28,7 @@ pub struct Diagnostic {
     pub program: String,
     /// What is wrong. For [`Level::Refused`] these are the verifier's words.
     pub message: String,
-    /// Where it shows, if that is known; then the check or the call that is behind it.
+    /// Where the problem shows, if that is known, followed by the check or call that causes it.
     pub labels: Vec<Label>,
     /// What else is known.
     pub notes: Vec<String>,
@@ -63,7 +63,7 @@ impl Diagnostic {
         self.labels.get(label).map(|label| label.place.as_str())
     }
 
-    /// Programs share functions, but their author made one mistake.
+    /// Programs share functions, so the same mistake can be found more than once.
     pub(super) fn repeats(&self, other: &Self) -> bool {
         (self.level, &self.message, self.place(0)) == (other.level, &other.message, other.place(0))
     }

@@ -1,4 +1,4 @@
-//! From the analysis's concerns, one for each instruction, to a diagnostic for each mistake.
+//! Merges the analysis's lints, which are per instruction, into one diagnostic for each mistake.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use super::{Diagnostic, Label, Level};
 use crate::SourceLine;
 use crate::types::list;
 
-/// The licences that Linux takes to suit the GPL.
+/// The licences that Linux considers compatible with the GPL.
 const GPL: [&str; 6] =
     ["GPL", "GPL v2", "GPL and additional rights", "Dual BSD/GPL", "Dual MIT/GPL", "Dual MPL/GPL"];
 
@@ -17,7 +17,7 @@ pub(super) fn suits_gpl(license: &str) -> bool {
     GPL.contains(&license)
 }
 
-/// Of each sort on each line, the concern that reaches furthest speaks for the others.
+/// For each kind of lint on each line, the one that reaches furthest is reported.
 pub(super) fn by_line(
     program: &str,
     id: u32,
@@ -49,14 +49,15 @@ fn label(Mark { place, line, label, .. }: Mark) -> Label {
     Label { place, source: line.as_ref().map(SourceLine::new), text: label }
 }
 
-/// One short check, or one missing test, spoils every line after it. The gravest and first of
-/// those names the others.
+/// One short bounds check or missing null check affects every later access. So the most severe,
+/// earliest diagnostic is reported, and lists the others.
 pub(super) fn by_cause(mut found: Vec<Diagnostic>) -> Vec<Diagnostic> {
     found.sort_by_key(|diagnostic| diagnostic.level);
     let mut kept: Vec<(Diagnostic, Vec<String>)> = Vec::new();
     for new in found {
         let has_same_cause = |(old, _): &&mut (Diagnostic, _)| {
-            // The second label of what is left open is the return, which is no cause.
+            // For a lock or a record that is not released, the second label is the return, not a
+            // cause.
             let is_cause = new.place(1).is_some() && !matches!(new.code, "lock" | "record");
             old.code == new.code
                 && (new.code == "licence" || is_cause && old.place(1) == new.place(1))

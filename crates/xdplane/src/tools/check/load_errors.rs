@@ -1,4 +1,4 @@
-//! The engine's refusals and the kernel's, as diagnostics.
+//! Turns load errors, from the engine and from the kernel, into diagnostics.
 
 use xdplane_abi::program_type::LoadType;
 use xdplane_kernel::{Loaded, Options, Refusal};
@@ -11,7 +11,7 @@ const NO_EXIT: &str = "the function ends without an exit";
 const CUT_SHORT: &str = "clang leaves out what follows a sure mistake; look for a pointer that is \
                          used here on the side of its test where it is NULL";
 
-/// Gives back an error that is not about the object called `name`.
+/// An error that is not about the object called `name` is returned as it is.
 pub(super) fn of_engine(
     error: Error,
     name: &str,
@@ -46,8 +46,8 @@ pub(super) fn of_engine(
     Ok(reasons.iter().map(diagnose).collect())
 }
 
-/// Puts the programs that the engine never runs to the kernel. One that needs a target to attach
-/// to, or whose type this kernel lacks, stays [`Answer::NotAsked`].
+/// Asks the kernel about program types that the engine does not run. A program that needs an attach
+/// target, or whose type this kernel lacks, stays [`Answer::NotAsked`].
 pub(super) fn ask_about_other_types(object: &Object, report: &mut Report) {
     for (index, spec) in object.programs.iter().enumerate() {
         if spec.kind == ProgramKind::Other
@@ -61,7 +61,7 @@ pub(super) fn ask_about_other_types(object: &Object, report: &mut Report) {
     }
 }
 
-/// Loads the program as it is, and puts the kernel's word in the place of our doubts.
+/// Loads the program in the kernel, whose answer overrides our unproven lints.
 pub(super) fn ask_kernel(
     object: &Object,
     index: usize,
@@ -89,7 +89,7 @@ pub(super) fn ask_kernel(
     Answer::No
 }
 
-/// The verifier says where it stopped. What we found on that line says why.
+/// The verifier reports where it stopped. Our lint for that line, if there is one, explains why.
 fn explained(refusal: Refusal, found: &mut Vec<Diagnostic>) -> Diagnostic {
     let Refusal { program, errno, message, line, log, notes, .. } = refusal;
     let message = if message.is_empty() { errno.to_string() } else { message };

@@ -10,8 +10,8 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 //!
-//! Where the process may load programs, Linux's verifier has the last word. Elsewhere the
-//! diagnostics are what the engine's own analysis cannot prove, which Linux may yet accept.
+//! If the process may load programs, Linux's verifier decides. Otherwise the diagnostics show what
+//! the engine's own analysis cannot prove, which Linux may still accept.
 
 mod contents;
 mod diagnostic;
@@ -26,11 +26,11 @@ use xdplane_object::Object;
 use crate::engine::Runtime;
 use crate::{Backend, Engine, EngineBuilder, Error, Result};
 
-/// One check of the builder's program; if it names none, of each program in its object. Those that
-/// are neither XDP nor `cgroup_skb` can only be put to the kernel.
+/// A check of the builder's program or, if it names none, of every program in its object. Programs
+/// that are neither XDP nor `cgroup_skb` are checked only by the kernel.
 ///
 /// Constants that the builder [sets](EngineBuilder::set) decide which code can be reached. Its
-/// choice of back end does not matter.
+/// choice of backend does not matter.
 #[must_use]
 pub struct Check {
     builder: EngineBuilder,
@@ -96,7 +96,8 @@ impl Check {
     /// Runs the check.
     ///
     /// # Errors
-    /// For a chain, or a mistake in the builder's choices. One in the program is a [`Diagnostic`].
+    /// If the builder has a chain or an invalid option. A mistake in the program is a
+    /// [`Diagnostic`].
     pub fn run(self) -> Result<Report> {
         self.run_with(|_| Ok(()))
     }
@@ -137,7 +138,6 @@ impl Check {
         Ok(report)
     }
 
-    /// Checks those of an engine's programs that have not been checked yet.
     fn examine(&self, engine: &mut Engine, object: &Object, report: &mut Report) -> Result<()> {
         let mut notes = engine.notes();
         notes.retain(|note| !report.notes.contains(note));

@@ -1,8 +1,8 @@
-//! Looks for packets that turn a doubt into a fault.
+//! A small deterministic fuzzer, which looks for packets that turn a lint into a fault.
 //!
-//! It starts from a few ordinary packets. Each that takes a branch a new way is cut to every
-//! length, gets extreme bytes, and has what the program compared replaced by what it was compared
-//! with. Nothing is random, so a check always gives the same answer.
+//! It starts from a few ordinary packets. Each packet that takes a new branch is mutated: it is cut
+//! to every length, its bytes are set to extremes, and each value that the program compared is
+//! replaced by the other operand.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -12,7 +12,7 @@ use xdplane_vm::watch::{Probe, Watch};
 
 use crate::{Engine, Result};
 
-/// A loop that outlasts this is given up, which proves nothing.
+/// A longer loop is abandoned, and proves nothing.
 pub(super) const FUEL: u32 = 2_000;
 const MOST_RUNS: usize = 30_000;
 const MOST_STEPS: u64 = 5_000_000;

@@ -11,9 +11,9 @@ use crate::{Error, Fault, Outcome, Verdict};
 pub enum Answer {
     /// Packets were compared, and nothing differed.
     Same,
-    /// Something differed, and only the programs or back ends can be the cause.
+    /// Something differed, and only the programs or backends can be the cause.
     Different,
-    /// There is no telling: see [`Comparison::reasons`].
+    /// The comparison cannot decide: see [`Comparison::reasons`].
     Inconclusive,
 }
 
@@ -81,7 +81,7 @@ impl Comparison {
         }
     }
 
-    /// Why the answer is inconclusive, a sentence each.
+    /// Why the answer is inconclusive, one sentence each.
     pub fn reasons(&self) -> &[String] {
         &self.reasons
     }
@@ -106,7 +106,8 @@ impl Comparison {
         self.maps
     }
 
-    /// How many packets differ in verdict, redirect target, bytes, events, or in whether they faulted.
+    /// How many packets differ in verdict, redirect target, bytes, events, or in whether they
+    /// faulted.
     pub fn differing_packets(&self) -> u64 {
         self.differing_packets
     }
@@ -121,7 +122,7 @@ impl Comparison {
         &self.differences
     }
 
-    /// What could not be compared, and why, a sentence each. With any, the answer is not `Same`.
+    /// What could not be compared, and why, one sentence each. With any, the answer is not `Same`.
     pub fn not_compared(&self) -> &[String] {
         &self.not_compared
     }

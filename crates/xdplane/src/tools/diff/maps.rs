@@ -20,7 +20,7 @@ pub(super) struct Comparer<'a> {
     pub found: &'a mut Comparison,
 }
 
-/// Global data goes variable by variable instead, since an edit moves variables about.
+/// Globals are compared by variable instead, because an edit can move them within their section.
 fn declared_maps(engine: &Engine) -> Result<BTreeMap<&str, usize>> {
     let object = &engine.object;
     let has_globals = |index| object.globals.iter().any(|global| global.map == index);
@@ -55,7 +55,7 @@ impl<'a> Comparer<'a> {
         Ok(())
     }
 
-    /// What stayed as it began says nothing against the two being the same.
+    /// A map or global that only one side has matters only if it was used.
     pub fn only_in(&mut self, side: usize, subject: &str, is_used: bool) {
         let what = format!("{subject} is only in {}", self.sides[side].source.name);
         match is_used {
@@ -73,7 +73,7 @@ impl<'a> Comparer<'a> {
         self.leave_out(subject, path.map(|path| format!("has changed the type of `{name}{path}`")));
     }
 
-    /// Says whether `value` has something in a field that the other side lacks.
+    /// Returns whether `value` has something in a field that the other side lacks.
     pub fn leave_out_extra(
         &mut self,
         subject: &str,
@@ -154,7 +154,6 @@ impl<'a> Comparer<'a> {
         Ok(())
     }
 
-    /// Each pair of values comes with a way to name it.
     fn values<'v>(
         &mut self,
         subject: &str,

@@ -83,7 +83,7 @@ impl<'a> Diff<'a> {
     /// If both engines are in the kernel, or it will not show a map. An error on the way through
     /// the packets leaves a comparison of those before it: see [`Comparison::error`].
     pub fn run(self, left: &mut Engine, right: &mut Engine) -> Result<Comparison> {
-        // The engine's analysis and maps are what tell a doubtful difference from a real one.
+        // Only the engine's analysis can tell nondeterminism from a real difference.
         if [left.backend(), right.backend()] == [Backend::Kernel; 2] {
             bail!(BadArgument, "at most one side of a comparison can run in the kernel");
         }
@@ -153,7 +153,7 @@ impl Pair<'_> {
         }
         self.found.add_packet(number, &outcomes);
         if packets::differ(sides, &outcomes) {
-            // Once the sides have parted, all that follows may be a consequence.
+            // After the first difference, all later ones may be its consequences.
             if self.found.is_unchanged() && outcomes.iter().all(|side| side.fault().is_none()) {
                 self.found.reasons = self.causes.list();
             }

@@ -56,8 +56,8 @@ impl Nondeterminism {
         }
     }
 
-    /// Beside the kernel, the engine knows best what a packet depended on. The host's routes and
-    /// sockets then matter only if the two sides differ, as the kernel has the real ones.
+    /// Records what a packet's result depended on, as the engine saw it. Against the kernel, which
+    /// has the real routes and sockets, those matter only if the two sides differ.
     pub fn note_unknowns(&mut self, packet: u64, sides: [&Engine; 2], outcomes: &[Outcome; 2]) {
         let ours = sides.iter().zip(outcomes).filter(|(side, _)| side.backend() != Backend::Kernel);
         for unknown in ours.flat_map(|(_, outcome)| outcome.unknowns()) {
@@ -68,12 +68,12 @@ impl Nondeterminism {
         }
     }
 
-    /// Why even two sides that have agreed may differ on a live host, a sentence each.
+    /// Why even two sides that have agreed may differ on a live host, one sentence each.
     pub fn unknowns(&self) -> impl Iterator<Item = String> {
         self.unknowns.values().cloned()
     }
 
-    /// Those that hold so far, a sentence each.
+    /// Those that hold so far, one sentence each.
     pub fn list(&self) -> Vec<String> {
         let evictions = self.lru.iter().filter_map(|(map, peak)| self.eviction(map, *peak));
         self.always
@@ -99,8 +99,8 @@ impl Nondeterminism {
             peak > 0 && peak + LRU_BATCH * batches >= u64::from(*max_entries) / shares;
         may_have_evicted.then(|| {
             format!(
-                "LRU map `{name}` has held {peak} of {max_entries} entries, \
-                 and Linux evicts before a map is full; {advice}"
+                "LRU map `{name}` has held {peak} of {max_entries} entries, and Linux evicts \
+                 before a map is full; {advice}"
             )
         })
     }

@@ -73,8 +73,8 @@ struct EventRecord<'a> {
     bytes: &'a [u8],
     /// Linux's perf does not keep a record's length.
     is_padded: bool,
-    /// What a program leaves unwritten in a reserved record is zero in the engine. In Linux, once
-    /// the ring has come round, it is whatever lay there.
+    /// Unwritten bytes of a reserved record are zero in the engine. In Linux they hold old data
+    /// once the ring has wrapped.
     zeroes_match_anything: bool,
 }
 

@@ -191,7 +191,7 @@ impl Test {
         listed.is_none_or(|list| list.items().iter().any(|name| name.text() == backend.to_string()))
     }
 
-    /// An engine with the test's globals and maps. The builder chooses program and back end.
+    /// An engine with the test's globals and maps. The builder chooses program and backend.
     pub fn engine(&self, builder: EngineBuilder) -> Result<Engine> {
         let (scopes, folder) = ([&self.common.root, &self.node], &self.common.folder);
         let configure = |builder, scope: &&Node| setup::configure(scope, folder, builder);

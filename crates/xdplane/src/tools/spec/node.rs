@@ -115,7 +115,7 @@ impl Node {
         }
     }
 
-    /// Checks that this is a table with none but these keys, which spaces part.
+    /// Checks that this is a table with only these keys, which are separated by spaces.
     pub fn only(&self, known: &str) -> Result<&Self> {
         let is_unknown = |entry: &&Node| !known.split(' ').any(|key| key == entry.key);
         match self.entries()?.iter().find(is_unknown) {
@@ -160,7 +160,7 @@ impl Node {
         }
     }
 
-    /// This entry's key as a map's. TOML makes tables of `192.0.2.1` without its quotes.
+    /// This entry's key, as a map key. Without quotes, TOML reads `192.0.2.1` as nested tables.
     pub fn map_key(&self) -> Result<&str> {
         let is_number = |node: &Node| node.key.starts_with(|first: char| first.is_ascii_digit());
         match is_number(self) && self.entries().is_ok_and(|inner| inner.iter().any(is_number)) {

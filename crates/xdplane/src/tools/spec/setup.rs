@@ -5,7 +5,7 @@ use std::path::Path;
 use super::node::{Node, Value};
 use crate::{Engine, EngineBuilder, KernelTypes, List, Map, Result, Routes};
 
-/// The keys that the spec and each test may have. A test's come on top of the spec's.
+/// The keys that the spec and each test may have. A test's values override the spec's.
 pub(super) const KEYS: &str = "set maps map_files map_field map_size inner_size map_type event_type \
                                seed routes ifindex btf backends";
 const TABLES: [&str; 8] =

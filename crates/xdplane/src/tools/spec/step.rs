@@ -62,7 +62,7 @@ impl Step {
     }
 
     pub fn expects_something(&self) -> bool {
-        // An empty list says that there is nothing; an empty table says nothing.
+        // An empty list expects nothing to be there, while an empty table checks nothing.
         let is_empty = |node: &Node| node.entries().is_ok_and(<[_]>::is_empty);
         self.node.table("expect").is_ok_and(|entries| !entries.iter().all(is_empty))
     }

@@ -56,9 +56,9 @@ struct TraceBuilder<'a> {
     steps: Vec<Step>,
     /// As the steps so far have left it.
     packet: &'a [u8],
-    /// The instructions of the latest step. To meet one again is to go round a loop.
+    /// The instructions of the latest step. A repeat means that a loop has gone round.
     visited: Vec<usize>,
-    /// The code that joins a chain is running, which is none of the user's.
+    /// Whether the generated code between a chain's programs is running.
     is_between_members: bool,
 }
 
@@ -120,7 +120,7 @@ impl<'a> TraceBuilder<'a> {
 
     fn see_packet(&mut self, packet: &'a [u8]) {
         let old = std::mem::replace(&mut self.packet, packet);
-        // Between a move of the packet's start and the writes that follow, its headers are noise.
+        // After the packet's start has moved, its headers are meaningless until they are rewritten.
         let lengths = Change::between("length", [old, packet].map(|bytes| bytes.len().to_string()));
         let changes = lengths.map_or_else(|| changes(old, packet), |change| vec![change]);
         self.attach(changes.into_iter().map(Effect::Packet));

@@ -45,7 +45,7 @@ pub enum Choice {
     Fault,
 }
 
-/// Traces packets on an engine's first worker. The interpreter runs those, whatever the back end.
+/// Traces packets on an engine's first worker. The interpreter runs those, whatever the backend.
 #[derive(Default)]
 #[must_use]
 pub struct Tracer<'a> {
@@ -113,7 +113,6 @@ impl<'a> Tracer<'a> {
         found.unwrap_or_else(|| Err(choice.not_among(replayed?.packets())))
     }
 
-    /// Runs a packet, and returns its trace if it is the chosen one.
     fn offer(
         &self,
         engine: &mut Engine,
@@ -159,7 +158,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// The first packet so far whose result was unknown, and may have left the maps otherwise.
+/// The first packet so far whose result was unknown. The maps may differ from then on.
 struct Earlier(Option<(u64, Unknown)>);
 
 impl Earlier {

@@ -1,4 +1,4 @@
-//! Programs that are loaded to be attached, as far as anyone needs to know them afterwards.
+//! What an attachment must remember about its programs after they have been loaded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::map::{Store, split_inner_name};
 use crate::object::unknown_name;
 use crate::{Error, Map, Result, Setting, Stage};
 
-/// The maps of an engine or of a pinned attachment, and what they mean.
+/// The maps of an attachable engine or of a pinned attachment, with their definitions.
 #[derive(Clone, Debug)]
 pub(crate) struct Installed {
     /// It has maps, globals, types and members, but no code.
@@ -43,7 +43,6 @@ pub(crate) fn without_code(source: &Object) -> Object {
 }
 
 impl Installed {
-    /// `kept` are earlier programs whose maps are still held.
     pub fn new(
         loaded: &Loaded,
         source: &Object,
@@ -93,12 +92,10 @@ impl Installed {
         clock::of_host().filter(|_| self.reads_clock || self.kept.iter().any(|it| it.reads_clock))
     }
 
-    /// Those that the programs declare.
     pub fn own_maps(&self) -> Vec<Map> {
         (0..self.counters).filter_map(|index| self.map(index)).collect()
     }
 
-    /// The kernel's number for a map.
     pub fn map_id(&self, name: &str) -> Option<u32> {
         self.maps.get(self.object.map_index(name)?)?.as_ref()?.id().ok()
     }
@@ -122,7 +119,6 @@ impl Installed {
         map.ok_or_else(|| unknown_name(object, "map", name, names))
     }
 
-    /// One of xdplane's own maps.
     pub fn generated(&self, name: &str) -> Option<&xdplane_kernel::Map> {
         self.maps.iter().skip(self.counters).flatten().find(|map| map.spec().name == name)
     }
@@ -145,9 +141,9 @@ impl Installed {
         maps.filter(move |(_, map)| is_wanted(map.spec().kind))
     }
 
-    /// Call this between replacing these programs and letting their maps go. Linux empties a
-    /// program array that nobody holds, even under a packet that is about to use it.
-    pub fn let_packets_leave(&self) -> Result<()> {
+    /// Waits until no packet is running these programs. Call it before dropping their maps: Linux
+    /// empties a program array that has no user, even while a packet is about to use it.
+    pub fn wait_until_idle(&self) -> Result<()> {
         match self.maps_where(MapType::holds_programs).next() {
             Some(_) => xdplane_kernel::wait_for_programs().map_err(Error::from_kernel),
             None => Ok(()),

@@ -33,7 +33,6 @@ pub(crate) struct Kernel {
     purpose: Purpose,
 }
 
-/// What the programs were loaded for.
 #[derive(Debug)]
 pub(crate) enum Purpose {
     TestRun(Box<TestRunner>),
@@ -73,7 +72,7 @@ impl Kernel {
         self.by_name().map_or(Ok(Vec::new()), |by_name| by_name.unpinned(&self.loaded()))
     }
 
-    /// Runs frames that have room around them. An error comes with how many ran before it.
+    /// Test-runs staged frames. An error comes with the number of frames that ran before it.
     #[cold]
     pub fn run(
         &self,
@@ -88,13 +87,11 @@ impl Kernel {
         runner.run(&mut self.loaded(), cpu, frames, unsaved)
     }
 
-    /// The program to put on the interface with this index.
     pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {
         self.entry()?;
         self.loaded().entry_on(interface).map_err(Error::from_kernel)
     }
 
-    /// The program to put on an interface.
     pub fn entry(&self) -> Result<ProgramHandle> {
         let loaded = self.loaded();
         let problem = match loaded.check_test_run() {
@@ -109,7 +106,6 @@ impl Kernel {
         bail!(BadArgument, "{problem}")
     }
 
-    /// The entries of a devmap.
     pub fn all_targets(&self, map: usize) -> Option<Vec<Target>> {
         let entries = self.loaded().map(map).ok()?.entries().ok()?;
         Some(entries.iter().map(|(_, value)| redirect::entry(MapType::DEVMAP, 0, value)).collect())
@@ -127,7 +123,7 @@ impl Kernel {
         self.loaded.lock()
     }
 
-    /// The same, once it has met the inner maps that others have put into an attached map of maps.
+    /// As [`loaded`](Self::loaded), after adopting the inner maps that other processes have added.
     pub fn with_inner_maps(&self, map: usize) -> Result<MutexGuard<'_, Loaded>> {
         let mut loaded = self.loaded();
         if self.by_name().is_some() {

@@ -1,5 +1,5 @@
-//! libbpf's convention: a map that asks to be pinned by name is the file of that name in the pin
-//! directory. Whoever comes first makes it, everyone else shares it, and nobody removes it.
+//! Maps that are pinned by name, as in libbpf. The first loader creates the file of that name in
+//! the pin directory, later ones share it, and none removes it.
 
 use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,13 +34,13 @@ pub(crate) struct ByName {
 struct PendingPin {
     map: usize,
     path: PathBuf,
-    /// It is to take the place of whatever is there.
+    /// It replaces any existing pin.
     is_fresh: bool,
 }
 
 impl ByName {
-    /// Opens the maps that exist, and changes nothing. A map that is `superseded` is pinned anew,
-    /// which only the programs with the ids in `own` may notice.
+    /// Opens the pins that exist, and changes nothing. A map that is `superseded` gets a new pin,
+    /// which is allowed only if no program outside `own` uses the old one.
     pub fn look_up(
         prepared: &Prepared,
         superseded: &BTreeMap<usize, Map>,
@@ -81,7 +81,6 @@ impl ByName {
         Ok(())
     }
 
-    /// The maps that have yet to be pinned, and where.
     pub fn unpinned(&self, loaded: &Loaded) -> Result<Vec<(xdplane_kernel::Map, PathBuf)>> {
         let mut missing = Vec::new();
         for PendingPin { map, path, is_fresh } in &self.pending {
@@ -134,7 +133,7 @@ pub(crate) fn check_unshared(map: &xdplane_kernel::Map, own: &BTreeSet<u32>) -> 
 /// The directory itself need not exist yet.
 pub(crate) fn require_bpf_file_system(directory: &Path) -> Result<()> {
     let absolute = std::path::absolute(directory).unwrap_or_default();
-    // Where the system will not say, using the directory gives the reason.
+    // If the path cannot be examined, the attempt to use it will report why.
     let nearest = absolute.ancestors().find(|path| !matches!(path.try_exists(), Ok(false)));
     if nearest.is_some_and(|path| !path.exists() || xdplane_kernel::is_bpf_file_system(path)) {
         return Ok(());
@@ -163,7 +162,8 @@ fn open(path: &Path) -> Result<Option<xdplane_kernel::Map>> {
     }
 }
 
-/// Linux keeps the types of most maps, so a changed field shows whoever made the map.
+/// Compares a map with the pinned one. Linux stores most maps' BTF, so this finds a changed field
+/// whichever tool created the map.
 fn check(
     prepared: &Prepared,
     map: usize,
@@ -186,7 +186,7 @@ fn check(
         spec.max_entries = new.spec.max_entries;
     }
     let old = TypedMap { btf: types.as_ref().map(|it| &it.btf), spec: &spec };
-    // An older kernel was given plainer types.
+    // An older kernel was given a simplified form of the types.
     let is_as_loaded = |bytes: Vec<u8>| {
         let plainer = Btf::parse(&bytes);
         plainer.is_ok_and(|btf| compat::change(old, TypedMap { btf: Some(&btf), ..new }).is_none())

@@ -66,7 +66,7 @@ impl TestRunner {
                     .map(|ruling| cpu.filter.rulings.push(ruling)),
             };
             done.map_err(|error| (index, error))?;
-            // The kernel does not say which end of a packet it has moved; this is right for the head.
+            // The kernel does not report which end of the packet moved, so assume the head.
             if let Some(unsaved) = unsaved {
                 *unsaved = frame.end - missing.min(frame.size())..frame.end;
             }
@@ -108,8 +108,8 @@ impl TestRunner {
         Ok(())
     }
 
-    /// A test run takes the frame as it is, so this removes the tags and padding that Linux would
-    /// have. It also wipes the Ethernet header, so only the IP packet is copied back.
+    /// Removes the VLAN tags and padding, as the stack would have, because a test run does not. The
+    /// test run also clears the Ethernet header, so only the IP packet is copied back.
     fn run_skb(
         &self,
         batch: &mut Batch<'_>,

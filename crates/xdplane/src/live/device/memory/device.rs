@@ -1,4 +1,4 @@
-//! What a plane does with an interface in memory.
+//! Lets a plane use a [`MemoryInterface`] as a device.
 
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::live::device::{Device, HostStack, LinkState, RxPath};
 use crate::live::settings::Settings;
 use crate::types::bail;
 
-/// One plane's hold on a [`MemoryInterface`].
+/// One plane's handle on a [`MemoryInterface`].
 #[derive(Debug)]
 pub(in crate::live) struct MemoryDevice {
     interface: MemoryInterface,

@@ -1,4 +1,4 @@
-//! An interface whose far end is the caller.
+//! An interface in memory, whose packets the caller injects and collects.
 
 mod device;
 pub(crate) mod faults;
@@ -64,7 +64,7 @@ impl MemoryInterface {
         Ok(this)
     }
 
-    /// Its number, as programs see it and as devmaps name it.
+    /// Its ifindex, which programs see and devmaps hold.
     pub fn index(&self) -> u32 {
         self.0.index
     }
@@ -74,7 +74,7 @@ impl MemoryInterface {
         self.0.inner.lock().mtu = mtu;
     }
 
-    /// Has a packet arrive. It goes to the host unless a socket or a program takes the queue.
+    /// Injects a packet. It goes to the host unless a socket or a program has the queue.
     pub fn inject(&self, queue: u32, packet: impl AsRef<[u8]>) {
         let (wire, packet) = (self.wire(queue), packet.as_ref());
         let mut inner = self.0.inner.lock();
@@ -92,10 +92,10 @@ impl MemoryInterface {
         }
     }
 
-    /// Has a packet arrive `count` times, as fast as it is taken, in place of any earlier flood.
+    /// Injects a packet `count` times, as fast as it is received. This replaces any earlier flood.
     ///
-    /// As with a real card, writing packets costs the processor nothing: each frame is written once.
-    /// So whatever is changed in a packet is still changed when its frame comes round again.
+    /// To imitate DMA, which costs no CPU time, each frame is written only once. A change to a
+    /// packet is therefore still there when its frame is reused.
     pub fn flood(&self, queue: u32, packet: impl AsRef<[u8]>, count: u64) {
         let wire = self.wire(queue);
         let mut traffic = wire.traffic.lock();
@@ -103,7 +103,7 @@ impl MemoryInterface {
         wire.waker.wake();
     }
 
-    /// How many packets have arrived or are yet to, and have not been taken.
+    /// The number of injected packets that have not been received yet.
     pub fn pending(&self) -> u64 {
         let traffic = self.0.wires.iter().map(|wire| wire.traffic.lock());
         traffic.map(|traffic| traffic.incoming.len() as u64 + traffic.flood_left).sum()
@@ -124,7 +124,7 @@ impl MemoryInterface {
         std::mem::take(&mut self.0.inner.lock().passed)
     }
 
-    /// Chooses whether sent and passed packets are kept, as they are at first, or only counted.
+    /// Chooses whether sent and passed packets are kept (the default) or only counted.
     pub fn keep_packets(&self, keep: bool) {
         self.0.inner.lock().keeps_packets = keep;
         self.0.wires.iter().for_each(|wire| wire.traffic.lock().outgoing = keep.then(Vec::new));
