@@ -20,11 +20,13 @@
 //! The engine gives Linux's result, but has no verifier. A program that Linux would refuse still
 //! loads, and its mistake shows as a [`Fault`] on the packet that triggers it.
 
+// The shared layers have parts that only the Linux drivers use.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 #[cfg(target_os = "linux")]
 pub mod attach;
 mod engine;
 mod formats;
-#[cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 pub mod groups;
 #[cfg(target_os = "linux")]
 pub mod live;

@@ -22,8 +22,8 @@ use std::time::{Duration, SystemTime};
 
 pub use backend::Backend;
 pub(crate) use backend::Runtime;
-pub(crate) use backend::kernel::Installed;
 use backend::kernel::Kernel;
+pub(crate) use backend::kernel::{Installed, require_bpf_file_system};
 pub(crate) use backend::program::Program;
 pub use builder::EngineBuilder;
 pub(crate) use builder::InitialMaps;
@@ -43,9 +43,6 @@ use xdplane_vm::{Environment, Frame};
 use crate::map::Declared;
 use crate::{Direction, Error, ErrorKind, Map, Object, Outcome, Result, Stage};
 
-#[cfg(target_os = "linux")]
-pub(crate) use backend::kernel::require_bpf_file_system;
-#[cfg(target_os = "linux")]
 pub(crate) use replace::{PreviousEngine, commit};
 
 /// A loaded program with its maps, ready for packets.

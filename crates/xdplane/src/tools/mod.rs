@@ -1,6 +1,5 @@
 //! Tools for the author of a program. Each is built on the engine and the drivers.
 
-#[doc(hidden)]
 pub mod bench;
 pub mod check;
 pub mod cover;

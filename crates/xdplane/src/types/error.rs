@@ -77,7 +77,6 @@ impl Error {
     }
 
     /// Adds to the message, such as a remedy that only the caller knows.
-    #[cfg(target_os = "linux")]
     pub(crate) fn followed_by(self, more: impl fmt::Display) -> Self {
         Self::new(self.kind, format_args!("{self}{more}"))
     }

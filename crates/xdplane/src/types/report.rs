@@ -43,8 +43,7 @@ impl Report {
     }
 
     /// The same totals, with a different elapsed time.
-    #[must_use]
-    pub fn over(self, elapsed: Duration) -> Self {
+    pub(crate) fn over(self, elapsed: Duration) -> Self {
         Self { elapsed, ..self }
     }
 

@@ -228,7 +228,6 @@ impl EngineBuilder {
     }
 
     /// Makes it an engine for live packets, which lie in `arena`.
-    #[cfg(target_os = "linux")]
     pub(crate) fn for_plane(
         self,
         arena: &Arc<Arena>,

@@ -176,7 +176,8 @@ impl Header {
                 (Column::End, text) => suffix = Some(('-', text.unwrap_or_default())),
                 (Column::Unknown(title), Some(_)) => {
                     return Err(format!(
-                        "the map has no field for the column `{title}`; to skip it, call it `comment`"
+                        "the map has no field for the column `{title}`; to skip it, call it \
+                         `comment`"
                     ));
                 }
                 _ => {}

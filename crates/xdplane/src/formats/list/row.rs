@@ -121,7 +121,8 @@ impl<'a> Row<'a> {
 
     /// Whether a key is one port, and a value is not known to be one.
     pub fn takes_ports(&self) -> bool {
-        let is_port = |side: &EntryPart<'_>| matches!(&side.columns[..], [(path, _)] if path.contains("port"));
+        let is_port =
+            |it: &EntryPart<'_>| matches!(&it.columns[..], [(path, _)] if path.contains("port"));
         let is_named = self.map.contains("port") || is_port(&self.key);
         self.key.columns.len() == 1
             && (is_named || self.key.layout.size() == 2)

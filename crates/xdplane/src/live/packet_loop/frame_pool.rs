@@ -14,8 +14,8 @@ use xdplane_io::port::{Descriptor, Umem};
 /// The bytes of a descriptor that the caller owns.
 #[inline]
 pub(in crate::live) fn bytes<'a>(arena: &'a Arena, descriptor: &'a Descriptor) -> &'a [u8] {
-    // SAFETY: every descriptor lies within the arena, which is mapped. Its owner is borrowed, so neither
-    // gives the frame away nor runs a program on it in the meantime.
+    // SAFETY: every descriptor lies within the arena, which is mapped. Its owner is borrowed, so
+    // neither gives the frame away nor runs a program on it in the meantime.
     unsafe {
         std::slice::from_raw_parts(
             arena.base().add(descriptor.addr as usize),

@@ -29,7 +29,7 @@ pub(super) struct Filtered {
 impl Filtered {
     pub fn new(group: &Group, arena: &std::sync::Arc<Arena>, interface: u32) -> Result<Self> {
         #[expect(unsafe_code)]
-        // SAFETY: filters run on it only in `send_filtered`, which has it locked and holds no slice.
+        // SAFETY: filters run on it only in `send_filtered`, which locks it and holds no slice.
         let copies = unsafe { Buffer::new(arena, COPIES_LEN) }.map_err(Error::from_arena)?.into();
         let clock::Offsets { boot: boot_offset, tai: tai_offset } = clock::Offsets::now();
         let arrival = Arrival { interface, boot_offset, tai_offset, ..Arrival::default() };

@@ -92,7 +92,8 @@ impl Checker<'_> {
         if let Some(text) = expected.iter().find_map(|event| event.get("text"))
             && engine.backend() == Backend::Kernel
         {
-            let problem = "the kernel keeps printed text to itself; give the test `backends = [\"jit\", \"interp\"]`";
+            let problem = "the kernel keeps printed text to itself; give the test \
+                           `backends = [\"jit\", \"interp\"]`";
             return Err(text.error(problem));
         }
         if expected.len() != totals.event_count {

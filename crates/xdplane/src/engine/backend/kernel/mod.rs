@@ -1,6 +1,5 @@
 //! The kernel backend: programs that Linux runs, either in test runs or attached to an interface.
 
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 mod installed;
 mod pin_by_name;
 mod redirect;
