@@ -1,49 +1,61 @@
 //! Runs linked eBPF programs.
 //!
-//! A program passes through these modules in order:
+//! A program passes through these layers on its way to machine code:
 //!
 //! | Module | Job |
 //! |---|---|
 //! | `isa` | Decodes instructions, and defines their arithmetic |
-//! | `graph` | Expands calls into one control-flow graph |
+//! | `cfg` | Expands calls into one control-flow graph |
 //! | `analysis` | Works out what each register and stack slot can hold, and so which checks can go |
-//! | `jit` | Compiles the graph, with the batch loop around it |
-//! | `dispatch` | Links the code of programs that make tail calls, whenever an array changes |
-//! | `prefetch` | Fetches a batch's packets and map entries ahead of it, where `trials` finds that faster |
-//! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
-//! | `watch` | Follows the interpreter, for traces and coverage |
+//! | `ir` | Translates the program into SSA form, and optimises it in `ir/passes` |
+//! | `codegen` | Lowers the IR to Cranelift, with the batch loop around it |
+//! | `link` | Maps the code, and joins the programs that make tail calls |
 //!
-//! Both back ends share `machine` (pointers, checks, faults) and `helpers`. `filter` goes around
-//! either, for `cgroup_skb` programs.
+//! Beside and above those are:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `runtime` | What a running program sees in both back ends: memory, faults and `runtime/helpers` |
+//! | `program_type` | Builds a socket buffer around a frame, for the types of program that see one |
+//! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
+//! | `lint` | Puts into words what the analysis cannot prove |
+//! | `environment` | Holds the loaded programs, compiles them, and dispatches their tail calls |
+//! | `watch` | Follows the interpreter, for traces and coverage |
+//! | `program` | The handle that runs batches |
 
 mod analysis;
 mod auto_tuner;
-mod body;
-mod dispatch;
+mod cfg;
+mod codegen;
+mod environment;
 mod error;
-pub mod filter;
-mod graph;
-pub mod helpers;
 mod interpreter;
+mod ir;
 mod isa;
-mod jit;
 pub mod limits;
-mod machine;
-mod perf_map;
-mod prefetch;
+mod link;
+mod lint;
+mod pointer;
 mod program;
-mod survey;
+mod program_type;
+mod runtime;
 pub mod watch;
 
-pub use analysis::lint::{Concern, Mark};
-pub use analysis::order::{ByteOrders, MapRef};
+pub use analysis::byte_order::{ByteOrders, MapRef};
 pub use auto_tuner::{AutoTuner, Choice};
-pub use dispatch::{SlotChange, Strategy};
+pub use environment::{Backend, Environment, Listing, Options, Prefetch, SlotChange};
 pub use error::LoadError;
-pub use machine::{
-    Arrival, Channel, Cpu, Environment, Event, Events, Fault, FaultKind, Frame, Interface, Lookup,
-    LoopbackOnly, Network, NextHop, Route, Unknown,
+pub use link::{write_perf_map, x86};
+pub use lint::{Concern, Mark};
+pub use program::{Cpu, Program};
+pub use runtime::helpers::redirect::broadcast;
+pub use runtime::{
+    Arrival, Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup,
+    LoopbackOnly, Network, NextHop, Resources, Route, Unknown,
 };
-pub use perf_map::write_perf_map;
-pub use prefetch::Prefetch;
-pub use program::{Backend, Options, Program};
+
+/// What concerns only the programs that see a socket buffer.
+pub mod filter {
+    pub use crate::program_type::IpPacket;
+    pub use crate::runtime::skb::{Owner, ROOT_GROUP, Ruling, Scope};
+}

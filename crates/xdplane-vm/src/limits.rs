@@ -31,3 +31,7 @@ pub const MAX_DISPATCHER_BYTES: usize = 128 << 20;
 
 /// Bytes of events for each packet. Past this, the helpers answer that there is no room.
 pub const MAX_EVENT_BYTES: u64 = 4 << 20;
+
+/// Instructions that copies of called functions may add, unless
+/// [`Options::inline_budget`](crate::Options::inline_budget) says otherwise. Further calls share a copy.
+pub const DEFAULT_INLINE_BUDGET: usize = 20_000;

@@ -13,7 +13,6 @@ use std::ops::Range;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
 use xdplane_abi::map_type::{flags, update};
 use xdplane_arena::{Arena, Block};
 use xdplane_kernel::Loaded;

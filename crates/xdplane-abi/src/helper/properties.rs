@@ -218,6 +218,13 @@ pub enum Expansion {
     IteratorDestroy,
 }
 
+impl Arg {
+    /// Whether the helper writes to the memory behind it.
+    pub fn is_output(self) -> bool {
+        matches!(self, Self::KeyOut | Self::ValueOut | Self::BytesOut | Self::FixedOut(_))
+    }
+}
+
 impl Helper {
     /// The register that holds its map argument.
     pub fn map_register(&self) -> Option<u8> {

@@ -2,16 +2,18 @@
 
 use std::ops::Range as Bytes;
 
+use xdplane_abi::Helper;
 use xdplane_abi::MapType;
+use xdplane_abi::helper::{Arg, Effect};
+use xdplane_abi::program_type::Holds;
 
-use super::value::{Home, Pointer, Shape};
+use super::value::{Pointer, Storage};
 use super::{Range, Region, State, Value};
-use crate::Environment;
-use crate::graph::InstanceId;
-use crate::helpers::{Arg, Helper};
-use crate::isa::{Place, Reg, Touch};
+use crate::cfg::InstanceId;
+use crate::isa::{AccessKind, MemOperand, Reg};
 use crate::limits::STACK_SIZE;
-use crate::machine::context::Field;
+use crate::runtime::Resources;
+use crate::runtime::{Shape, context_field};
 
 /// Part of a stack frame, counted from its lowest byte.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,8 +29,8 @@ pub(crate) enum Access {
     Slot(StackBytes),
     /// Somewhere within these bytes, if it is valid at all.
     Stack { within: StackBytes, proven: bool },
-    /// No check.
-    Context(Field),
+    /// A field, and its offset in the image if it is there. No check.
+    Context(Holds, u32),
     /// At this offset into the only value of a map. No check.
     Global { map: u32, offset: u32 },
     /// In the packet or a map value, and in bounds unless it is null.
@@ -47,23 +49,26 @@ pub(crate) struct HelperAccess {
     pub reg: Reg,
     pub access: Access,
     pub size: u32,
-    pub touch: Touch,
+    pub kind: AccessKind,
 }
 
 impl State {
-    pub(crate) fn access(&self, place: Place, touch: Touch) -> Access {
+    pub(crate) fn access(&self, place: MemOperand, kind: AccessKind) -> Access {
         let Value::Pointer(pointer) = self.reg(place.base) else {
             return Access::Unknown { may_be_stack: self.reg(place.base).may_reach_stack() };
         };
         let offset = pointer.offset.add(Range::exactly(i64::from(place.offset) as u64));
         let (first, end) = (offset.smin, offset.smax.saturating_add(place.size.into()));
-        let is_aligned = touch != Touch::Atomic || u32::from(offset.zeros) >= place.size.ilog2();
+        let is_aligned =
+            kind != AccessKind::Atomic || u32::from(offset.zeros) >= place.size.ilog2();
         let fits = |size: u32| first >= 0 && end <= size.into() && is_aligned;
         let is_fixed = offset.constant().is_some() && !pointer.nullable;
         match pointer.region {
-            Region::Context => Field::at(first, place.size, touch)
+            Region::Context => context_field(self.program_type, first, place.size, kind)
                 .filter(|_| is_fixed)
-                .map_or(Access::Unknown { may_be_stack: false }, Access::Context),
+                .map_or(Access::Unknown { may_be_stack: false }, |(holds, at)| {
+                    Access::Context(holds, at)
+                }),
             Region::Stack { instance, depth } => {
                 let clamp = |offset: i64| offset.clamp(0, STACK_SIZE.into()) as u32;
                 let within = StackBytes { instance, depth, bytes: clamp(first)..clamp(end) };
@@ -73,24 +78,24 @@ impl State {
                 }
             }
             Region::Map { .. } => Access::Unknown { may_be_stack: false },
-            Region::Value { readable, writable, home } => {
-                match (fits(touch.allowed(readable, writable)), home) {
-                    (true, Home::Globals(map)) if is_fixed => {
+            Region::Value { readable, writable, storage } => {
+                match (fits(kind.allowed(readable, writable)), storage) {
+                    (true, Storage::Globals(map)) if is_fixed => {
                         Access::Global { map, offset: first as u32 }
                     }
                     (true, _) => Access::Proven { unless_null: pointer.nullable },
-                    (false, Home::Anywhere) => Access::Unknown { may_be_stack: false },
+                    (false, Storage::Anywhere) => Access::Unknown { may_be_stack: false },
                     (false, _) => Access::Value,
                 }
             }
-            Region::Packet { .. } if touch == Touch::Atomic => {
+            Region::Packet { .. } if kind == AccessKind::Atomic => {
                 Access::Unknown { may_be_stack: false }
             }
             Region::Packet { .. } => self.packet_access(pointer, place),
         }
     }
 
-    fn packet_access(&self, pointer: Pointer, place: Place) -> Access {
+    fn packet_access(&self, pointer: Pointer, place: MemOperand) -> Access {
         let needed = i64::from(place.offset) + i64::from(place.size);
         let after_start = pointer.offset.smin >= -i64::from(place.offset);
         match after_start && pointer.room(self.min_len) >= Some(needed) {
@@ -110,7 +115,7 @@ impl State {
     /// The shape of the map that a helper is handed, and its index, as far as they are certain.
     /// The helper faults if it is handed null instead.
     pub(crate) fn map_shape(&self, helper: &Helper) -> Option<(Shape, Option<u32>)> {
-        match self.regs[1 + helper.args.iter().position(|&arg| arg == Arg::Map)?] {
+        match self.reg(helper.map_register()?) {
             Value::Pointer(Pointer {
                 region: Region::Map { index, shape },
                 offset,
@@ -121,23 +126,23 @@ impl State {
         }
     }
 
-    /// Whether the helper's map can be of this kind.
+    /// Whether the helper's map can be of a type that `matches`.
     pub(super) fn map_may_be(
         &self,
-        kind: MapType,
+        matches: fn(MapType) -> bool,
         helper: &Helper,
-        environment: &Environment,
+        resources: &Resources,
     ) -> bool {
         match self.map_shape(helper) {
             None => false,
             Some((_, Some(index))) => {
-                environment.map(index).is_some_and(|map| map.definition().kind == kind)
+                resources.map(index).is_some_and(|map| matches(map.definition().kind))
             }
             Some((shape, None)) => {
-                let maps = (0..).map_while(|index| environment.map_or_reason(index)).flatten();
+                let maps = (0..).map_while(|index| resources.map_or_reason(index)).flatten();
                 let declared = maps.map(|map| map.definition());
                 let mut all = declared.flat_map(|map| [Some(map), map.inner.as_deref()]).flatten();
-                all.any(|map| map.kind == kind && Shape::of(map) == shape)
+                all.any(|map| matches(map.kind) && Shape::of(map) == shape)
             }
         }
     }
@@ -146,9 +151,9 @@ impl State {
     pub(crate) fn map_argument<'a>(
         &self,
         helper: &Helper,
-        environment: &'a Environment,
+        resources: &'a Resources,
     ) -> Option<&'a xdplane_maps::Map> {
-        environment.map(self.map_shape(helper)?.1?)
+        resources.map(self.map_shape(helper)?.1?)
     }
 
     /// The most that a helper can touch through each of its pointer arguments.
@@ -164,17 +169,24 @@ impl State {
                 Arg::MaybeText => u32::MAX,
                 Arg::BytesWithPointers => {
                     let access = Access::Unknown { may_be_stack: true };
-                    return Some(HelperAccess { reg, access, size: u32::MAX, touch: Touch::Read });
+                    return Some(HelperAccess {
+                        reg,
+                        access,
+                        size: u32::MAX,
+                        kind: AccessKind::Read,
+                    });
                 }
             };
-            let writes =
-                matches!(arg, Arg::KeyOut | Arg::ValueOut | Arg::BytesOut | Arg::FixedOut(_));
-            let touch = if writes { Touch::Write } else { Touch::Read };
+            let kind = match helper.effect {
+                Some(Effect::Lock | Effect::Unlock) => AccessKind::Atomic,
+                _ if arg.is_output() => AccessKind::Write,
+                _ => AccessKind::Read,
+            };
             Some(HelperAccess {
                 reg,
-                access: self.access(Place { base: reg, offset: 0, size }, touch),
+                access: self.access(MemOperand { base: reg, offset: 0, size }, kind),
                 size,
-                touch,
+                kind,
             })
         });
         pointers.collect()

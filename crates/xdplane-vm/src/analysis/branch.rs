@@ -2,19 +2,13 @@
 
 use super::value::Pointer;
 use super::{Range, Region, State, Value};
-use crate::isa::{Cond, Operand, Reg, Test};
+use crate::isa::{Cond, Operand, Test};
 use crate::limits::MAX_LINEAR_BYTES;
 
 impl State {
     /// The states where the test holds and where it fails; `None` for what cannot happen.
     pub(crate) fn branch(&self, test: Test) -> [Option<Self>; 2] {
         [test.cond, test.cond.negated()].map(|cond| self.clone().assume(Test { cond, ..test }))
-    }
-
-    /// This state, given that `reg` is, or is not, zero.
-    pub(crate) fn assume_null(&self, reg: Reg, is_null: bool) -> Option<Self> {
-        let cond = if is_null { Cond::Eq } else { Cond::Ne };
-        self.clone().assume(Test { cond, wide: true, left: reg, right: Operand::Imm(0) })
     }
 
     fn assume(mut self, test: Test) -> Option<Self> {
@@ -52,7 +46,7 @@ impl State {
         };
         self.rewrite(|value| match value {
             Value::Pointer(pointer)
-                if pointer.nullable && pointer.kin.family == tested.kin.family =>
+                if pointer.nullable && pointer.id.number == tested.id.number =>
             {
                 Some(if is_null { Value::exactly(0) } else { Value::Pointer(if_not_null(pointer)) })
             }
@@ -75,8 +69,8 @@ impl State {
         self.rewrite(|value| {
             let Value::Pointer(mut pointer) = value else { return None };
             let Region::Packet { room: known } = pointer.region else { return None };
-            let behind = i32::try_from(tested.kin.delta.wrapping_sub(pointer.kin.delta)).ok()?;
-            if pointer.kin.family != tested.kin.family {
+            let behind = i32::try_from(tested.id.delta.wrapping_sub(pointer.id.delta)).ok()?;
+            if pointer.id.number != tested.id.number {
                 return None;
             }
             let room = room + i64::from(behind);

@@ -7,7 +7,7 @@ use std::ops::Range as Bytes;
 use std::rc::Rc;
 
 use super::{Analysis, StackBytes, State};
-use crate::graph::BlockId;
+use crate::cfg::BlockId;
 use crate::isa::{Reg, SAVED};
 use crate::limits::STACK_SIZE;
 

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use super::stack::{Slot, StackFrame, words};
-use super::value::{Home, Kin, Pointer};
+use super::value::{Pointer, PointerId, Storage};
 use super::{Range, Region, State, Value};
 
 /// The numbers that a bound jumps to when a loop keeps moving it.
-pub(super) struct Widening(Vec<i64>);
+pub(crate) struct Widening(Vec<i64>);
 
 impl Widening {
     pub(super) fn new(tested: impl Iterator<Item = u64>) -> Self {
@@ -36,11 +36,11 @@ impl Widening {
 }
 
 impl State {
-    /// A state that covers both. Families are numbered in order of appearance, so that a state
+    /// A state that covers both. Pointer ids are numbered in order of appearance, so that a state
     /// which has stopped growing compares equal.
-    pub(super) fn join(&self, new: &Self, widening: Option<&Widening>) -> Self {
+    pub(crate) fn join(&self, new: &Self, widening: Option<&Widening>) -> Self {
         let mut joiner =
-            Joiner { widening, min_lens: [self.min_len, new.min_len], families: Vec::new() };
+            Joiner { widening, min_lens: [self.min_len, new.min_len], ids: Vec::new() };
         let regs = std::array::from_fn(|i| joiner.value(self.regs[i], new.regs[i]));
         let frames = self.frames.iter().zip(&new.frames).map(|(old, new)| {
             let joined = joiner.frame(old, new);
@@ -51,19 +51,25 @@ impl State {
             Some(_) if new.min_len < self.min_len => 0,
             _ => self.min_len.min(new.min_len),
         };
-        Self { regs, frames, min_len, last_family: joiner.families.len() as u32 }
+        Self {
+            regs,
+            frames,
+            min_len,
+            last_id: joiner.ids.len() as u32,
+            program_type: self.program_type,
+        }
     }
 }
 
 /// Pointers stay related if they were related in the same way on both paths: the same two
-/// families (`None` for a null), with the same difference between their deltas.
-type FamilyKey = ([Option<u32>; 2], i64);
+/// ids (`None` for a null), with the same difference between their deltas.
+type IdKey = ([Option<u32>; 2], i64);
 
 struct Joiner<'a> {
     widening: Option<&'a Widening>,
     min_lens: [i64; 2],
-    /// Each new family, with the old delta of its first member.
-    families: Vec<(FamilyKey, i64)>,
+    /// Each new id, with the old delta of its first member.
+    ids: Vec<(IdKey, i64)>,
 }
 
 impl Joiner<'_> {
@@ -125,15 +131,15 @@ impl Joiner<'_> {
                 Region::Packet { room: least.filter(|_| !shrinks || self.widening.is_none()) }
             }
             (
-                Region::Value { readable, writable, home },
-                Region::Value { readable: r, writable: w, home: other },
+                Region::Value { readable, writable, storage },
+                Region::Value { readable: r, writable: w, storage: other },
             ) => {
-                let home = match (home, other) {
-                    _ if home == other => home,
-                    (Home::Anywhere, _) | (_, Home::Anywhere) => Home::Anywhere,
-                    _ => Home::Map,
+                let storage = match (storage, other) {
+                    _ if storage == other => storage,
+                    (Storage::Anywhere, _) | (_, Storage::Anywhere) => Storage::Anywhere,
+                    _ => Storage::Map,
                 };
-                Region::Value { readable: readable.min(r), writable: writable.min(w), home }
+                Region::Value { readable: readable.min(r), writable: writable.min(w), storage }
             }
             (Region::Map { index, shape }, Region::Map { index: other, shape: same })
                 if shape == same =>
@@ -144,21 +150,20 @@ impl Joiner<'_> {
         };
         let nullable = sides.iter().any(|side| side.is_none_or(|pointer| pointer.nullable));
         let offset = self.range(old.offset, new.offset);
-        let kin = match offset.constant() {
-            Some(offset) if !nullable => Kin { family: 0, delta: offset as i64 },
-            _ => self.kin(sides.map(|side| side.map(|pointer| pointer.kin))),
+        let id = match offset.constant() {
+            Some(offset) if !nullable => PointerId { number: 0, delta: offset as i64 },
+            _ => self.id(sides.map(|side| side.map(|pointer| pointer.id))),
         };
-        Some(Value::Pointer(Pointer { region, offset, nullable, kin }))
+        Some(Value::Pointer(Pointer { region, offset, nullable, id }))
     }
 
-    fn kin(&mut self, sides: [Option<Kin>; 2]) -> Kin {
-        let [old, new] = sides.map(|kin| kin.map_or(0, |kin| kin.delta));
-        let key = (sides.map(|kin| kin.map(|kin| kin.family)), old.wrapping_sub(new));
-        let index =
-            self.families.iter().position(|&(known, _)| known == key).unwrap_or_else(|| {
-                self.families.push((key, old));
-                self.families.len() - 1
-            });
-        Kin { family: index as u32 + 1, delta: old.wrapping_sub(self.families[index].1) }
+    fn id(&mut self, sides: [Option<PointerId>; 2]) -> PointerId {
+        let [old, new] = sides.map(|id| id.map_or(0, |id| id.delta));
+        let key = (sides.map(|id| id.map(|id| id.number)), old.wrapping_sub(new));
+        let index = self.ids.iter().position(|&(known, _)| known == key).unwrap_or_else(|| {
+            self.ids.push((key, old));
+            self.ids.len() - 1
+        });
+        PointerId { number: index as u32 + 1, delta: old.wrapping_sub(self.ids[index].1) }
     }
 }

@@ -7,15 +7,14 @@
 //! has, bounds that keep moving jump to a few thresholds, and a head that still keeps changing
 //! forgets everything. So each block is visited a bounded number of times.
 //!
-//! Why it is trusted: tests run the interpreter with `audit`, which asserts every claim.
+//! Why it is trusted: tests run the interpreter with its `audit`, which asserts every claim.
 
 mod access;
-pub(crate) mod audit;
 mod branch;
+pub(crate) mod byte_order;
 mod bytewise;
+mod info;
 mod join;
-pub(crate) mod lint;
-pub(crate) mod order;
 mod range;
 mod range_alu;
 pub(crate) mod reach;
@@ -30,13 +29,14 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use access::{Access, StackBytes};
+pub(crate) use info::ProgramInfo;
 pub(crate) use range::Range;
 pub(crate) use state::State;
-pub(crate) use value::{Pointer, Region, Shape, Value};
+pub(crate) use value::{Pointer, Region, Storage, Value};
 
-use crate::Environment;
-use crate::graph::{BlockId, Exit, Graph};
+use crate::cfg::{BlockId, Exit, Graph};
 use crate::isa::{Code, Op, Pc};
+use crate::runtime::Resources;
 use join::Widening;
 
 /// Changes at a loop head before its bounds are widened.
@@ -49,18 +49,18 @@ const FORGET_AFTER: u32 = 60;
 pub(crate) struct Analysis<'a> {
     pub code: &'a Code,
     pub graph: &'a Graph,
-    pub environment: &'a Environment,
+    pub resources: &'a Resources,
     /// The state on entry to each block; `None` where it cannot be reached.
     entries: Vec<Option<State>>,
     tracking: OnceCell<Option<Arc<unwritten::Tracking>>>,
 }
 
 impl<'a> Analysis<'a> {
-    pub(crate) fn new(code: &'a Code, graph: &'a Graph, environment: &'a Environment) -> Self {
+    pub(crate) fn new(code: &'a Code, graph: &'a Graph, resources: &'a Resources) -> Self {
         let mut analysis = Self {
             code,
             graph,
-            environment,
+            resources,
             entries: vec![None; graph.blocks.len()],
             tracking: OnceCell::new(),
         };
@@ -68,7 +68,7 @@ impl<'a> Analysis<'a> {
         graph.order.iter().enumerate().for_each(|(position, &id)| rank[id] = position);
         let mut changes = vec![0; graph.blocks.len()];
         let mut pending = BTreeSet::from([0]);
-        analysis.entries[0] = Some(State::at_start(code.context()));
+        analysis.entries[0] = Some(State::at_start(code.program_type()));
         while let Some(position) = pending.pop_first() {
             let id = graph.order[position];
             let Some(state) = analysis.walk(id, |_, _, _| {}) else { continue };
@@ -99,13 +99,13 @@ impl<'a> Analysis<'a> {
         for pc in self.graph.blocks[id].body.clone() {
             let op = self.code.ops[pc];
             visit(pc, op, &state);
-            state.step(op, self.environment);
+            state.step(op, self.resources);
         }
         Some(state)
     }
 
     /// Where control can go from the end of a block, and in what state.
-    fn successors(&self, id: BlockId, mut state: State) -> Vec<(BlockId, State)> {
+    pub(crate) fn successors(&self, id: BlockId, mut state: State) -> Vec<(BlockId, State)> {
         match self.graph.blocks[id].exit {
             Exit::Branch(test, target) => {
                 let edges =

@@ -1,7 +1,9 @@
 //! How far into a packet an instruction can read or write.
 
+use xdplane_abi::Helper;
+use xdplane_abi::helper::PacketBytes;
+
 use super::{Access, Pointer, Region, State, Value};
-use crate::helpers::{Helper, PacketBytes};
 use crate::isa::{Op, Reg};
 
 /// There is no telling.
@@ -11,9 +13,9 @@ pub(crate) const ANYWHERE: u32 = u32::MAX;
 pub(crate) fn of(state: &State, op: Op) -> u32 {
     match (op, op.memory()) {
         (Op::Helper(helper), _) => of_helper(state, helper),
-        (_, Some((place, touch))) => {
+        (_, Some((place, kind))) => {
             let end = i64::from(place.offset) + i64::from(place.size);
-            through(state, place.base, &state.access(place, touch), end)
+            through(state, place.base, &state.access(place, kind), end)
         }
         _ => 0,
     }

@@ -3,19 +3,19 @@
 use std::ops::Range as Bytes;
 
 use super::{Range, Value};
-use crate::graph::InstanceId;
+use crate::cfg::InstanceId;
 use crate::isa::mask;
 
 /// A store whose bytes are all still in place. Offsets count from the frame's lowest byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Slot {
+pub(crate) struct Slot {
     pub offset: u32,
     pub size: u32,
     pub value: Value,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct StackFrame {
+pub(crate) struct StackFrame {
     /// `None` beneath a shared function, whose callers differ.
     pub instance: Option<InstanceId>,
     /// Registers r6 to r9, while this function waits for a call to return.

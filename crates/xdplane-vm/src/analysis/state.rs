@@ -2,30 +2,38 @@
 
 use std::rc::Rc;
 
+use xdplane_abi::ProgramType;
+
 use super::stack::StackFrame;
-use super::value::{Kin, Pointer};
+use super::value::{Pointer, PointerId};
 use super::{Region, Value};
-use crate::graph::InstanceId;
+use crate::cfg::InstanceId;
 use crate::isa::{FRAME_POINTER, Operand, REGISTERS, Reg, SAVED};
 use crate::limits::STACK_SIZE;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct State {
-    pub(super) regs: [Value; REGISTERS],
+    pub regs: [Value; REGISTERS],
     /// One for each call under way, shared between states until one of them changes it.
-    pub(super) frames: Vec<Rc<StackFrame>>,
+    pub frames: Vec<Rc<StackFrame>>,
     /// The packet is proven to have this many bytes.
-    pub(super) min_len: i64,
-    /// No pointer's family is above this.
-    pub(super) last_family: u32,
+    pub min_len: i64,
+    /// No pointer's id is above this.
+    pub last_id: u32,
+    pub program_type: &'static ProgramType,
 }
 
 impl State {
-    pub(super) fn at_start(context: u64) -> Self {
+    pub(crate) fn at_start(program_type: &'static ProgramType) -> Self {
         let regs = [Value::exactly(0); REGISTERS];
-        let mut state =
-            Self { regs, frames: vec![Rc::new(StackFrame::new(0))], min_len: 0, last_family: 0 };
-        state.regs[1] = Value::context(context);
+        let mut state = Self {
+            regs,
+            frames: vec![Rc::new(StackFrame::new(0))],
+            min_len: 0,
+            last_id: 0,
+            program_type,
+        };
+        state.regs[1] = Value::pointer(Region::Context, 0);
         state.resumed_in(0)
     }
 
@@ -53,9 +61,9 @@ impl State {
         Rc::make_mut(&mut self.frames[depth])
     }
 
-    pub(super) fn new_family(&mut self) -> Kin {
-        self.last_family += 1;
-        Kin { family: self.last_family, delta: 0 }
+    pub(super) fn new_id(&mut self) -> PointerId {
+        self.last_id += 1;
+        PointerId { number: self.last_id, delta: 0 }
     }
 
     /// Replaces each value, in a register or on a stack, for which `change` gives another.

@@ -1,17 +1,19 @@
 //! What each straight-line instruction does to the state.
 
-use super::value::{Home, Pointer, Shape};
+use xdplane_abi::Helper;
+use xdplane_abi::helper::{PacketEffect, Returns, Source};
+use xdplane_abi::program_type::Holds;
+
+use super::value::{Pointer, Storage};
 use super::{Access, Range, Region, State, Value};
-use crate::Environment;
-use crate::filter::fields::{COMMON_SOCKET, FULL_SOCKET, sk_buff};
-use crate::helpers::{Helper, PacketEffect, Returns};
-use crate::isa::{AluOp, Op, Place, SAVED, Touch};
+use crate::isa::{AccessKind, AluOp, MemOperand, Op, SAVED};
 use crate::limits::MAX_LINEAR_BYTES;
-use crate::machine::context::Field;
+use crate::runtime::Resources;
+use crate::runtime::Shape;
 
 impl State {
-    pub(crate) fn step(&mut self, op: Op, environment: &Environment) {
-        let shape = |map| environment.map(map).map(|map| Shape::of(map.definition()));
+    pub(crate) fn step(&mut self, op: Op, resources: &Resources) {
+        let shape = |map| resources.map(map).map(|map| Shape::of(map.definition()));
         let (dst, value) = match op {
             Op::Alu { op, wide, dst, src } => {
                 (dst, self.alu(op, wide, self.reg(dst), self.operand(src)))
@@ -21,13 +23,13 @@ impl State {
                 (dst, region.map_or(Value::ANY, |region| Value::pointer(region, 0)))
             }
             Op::Global { dst, map, offset } => {
-                let region = shape(map).map(|shape| shape.value(Home::Globals(map)));
+                let region = shape(map).map(|shape| Region::value(shape, Storage::Globals(map)));
                 (dst, region.map_or(Value::ANY, |region| Value::pointer(region, offset)))
             }
             Op::Load { dst, from, signed } => {
-                let value = match self.access(from, Touch::Read) {
-                    Access::Context(field) => self.context_field(field),
-                    _ => self.load(from, environment),
+                let value = match self.access(from, AccessKind::Read) {
+                    Access::Context(holds, _) => self.context_field(holds, from.size),
+                    _ => self.load(from, resources),
                 };
                 (
                     dst,
@@ -38,14 +40,14 @@ impl State {
                     },
                 )
             }
-            Op::Store { to, src } => return self.store(to, Touch::Write, self.operand(src)),
+            Op::Store { to, src } => return self.store(to, AccessKind::Write, self.operand(src)),
             Op::Atomic { op, at, src } => {
-                let old = self.load(at, environment);
-                self.store(at, Touch::Atomic, old.blend(self.reg(src)));
+                let old = self.load(at, resources);
+                self.store(at, AccessKind::Atomic, old.blend(self.reg(src)));
                 let Some(dst) = op.result(src) else { return };
                 (dst, old)
             }
-            Op::Helper(helper) => (0, self.helper(helper, environment)),
+            Op::Helper(helper) => (0, self.helper(helper, resources)),
             Op::Unsupported { dst, .. } => (dst, Value::ANY),
             Op::Nop
             | Op::Macro(_)
@@ -100,22 +102,22 @@ impl State {
             *room = before.map(|room| room - by.smax).filter(|&room| is_modest(room));
         }
         match by.constant() {
-            Some(step) => moved.kin.delta = moved.kin.delta.wrapping_add(step as i64),
-            None => moved.kin = self.new_family(),
+            Some(step) => moved.id.delta = moved.id.delta.wrapping_add(step as i64),
+            None => moved.id = self.new_id(),
         }
         Value::Pointer(moved)
     }
 
-    fn load(&self, from: Place, environment: &Environment) -> Value {
+    fn load(&self, from: MemOperand, resources: &Resources) -> Value {
         let anything = Value::Scalar(Range::of_bits(8 * from.size));
-        match self.access(from, Touch::Read) {
+        match self.access(from, AccessKind::Read) {
             Access::Slot(slot) => self.frames[slot.depth].load(slot.bytes.start, from.size),
             Access::Stack { within, .. } => {
                 self.frames[within.depth].load_somewhere(&within.bytes, from.size)
             }
-            Access::Global { map, offset } => match environment.globals(map) {
+            Access::Global { map, offset } => match resources.globals(map) {
                 Some((map, start)) if map.definition().frozen => {
-                    Value::exactly(environment.arena.load(start + offset, from.size))
+                    Value::exactly(resources.arena.load(start + offset, from.size))
                 }
                 _ => anything,
             },
@@ -124,25 +126,22 @@ impl State {
         }
     }
 
-    fn context_field(&mut self, field: Field) -> Value {
+    fn context_field(&mut self, holds: Holds, size: u32) -> Value {
         let region = Region::Packet { room: Some(0) };
-        match field {
-            Field::Data => Value::pointer(region, 0),
-            Field::DataEnd => Value::PacketEnd,
-            Field::DataMeta => {
+        match holds {
+            Holds::Data => Value::pointer(region, 0),
+            Holds::DataEnd => Value::PacketEnd,
+            Holds::DataMeta => {
                 let offset = Range::signed(-i64::from(MAX_LINEAR_BYTES), 0);
-                Value::Pointer(Pointer { region, offset, nullable: false, kin: self.new_family() })
+                Value::Pointer(Pointer { region, offset, nullable: false, id: self.new_id() })
             }
-            Field::Image { offset: sk_buff::SK, .. } => {
-                Value::pointer(Region::Context, COMMON_SOCKET)
-            }
-            Field::Image { size, .. } => Value::Scalar(Range::of_bits(8 * size)),
-            Field::Interface | Field::Queue | Field::Egress => Value::Scalar(Range::of_bits(32)),
+            Holds::Struct(address) => Value::pointer(Region::Context, address),
+            _ => Value::Scalar(Range::of_bits(8 * size)),
         }
     }
 
-    fn store(&mut self, to: Place, touch: Touch, value: Value) {
-        match self.access(to, touch) {
+    fn store(&mut self, to: MemOperand, kind: AccessKind, value: Value) {
+        match self.access(to, kind) {
             Access::Slot(slot) => {
                 self.frame_mut(slot.depth).store(slot.bytes.start, to.size, value)
             }
@@ -161,10 +160,10 @@ impl State {
         }
     }
 
-    fn helper(&mut self, helper: &Helper, environment: &Environment) -> Value {
-        let result = self.result(helper, environment);
+    fn helper(&mut self, helper: &Helper, resources: &Resources) -> Value {
+        let result = self.result(helper, resources);
         for pointer in self.helper_accesses(helper) {
-            if pointer.touch != Touch::Read {
+            if pointer.kind != AccessKind::Read {
                 self.clobber(&pointer.access, false);
             }
         }
@@ -175,45 +174,41 @@ impl State {
         result
     }
 
-    fn result(&mut self, helper: &Helper, environment: &Environment) -> Value {
-        let map = self.map_argument(helper, environment);
+    fn result(&mut self, helper: &Helper, resources: &Resources) -> Value {
+        let map = self.map_argument(helper, resources);
         let template = map.and_then(|map| map.definition().inner.as_deref());
         let region = match (helper.returns, self.map_shape(helper), template) {
             (Returns::Constant(number), ..) => return Value::exactly(number),
-            (Returns::Socket, ..) => return Value::pointer(Region::Context, FULL_SOCKET),
-            (Returns::Worker, ..) => {
-                return Value::Scalar(Range::unsigned(0, (environment.workers - 1).into()));
+            (Returns::Struct(address), ..) => return Value::pointer(Region::Context, address),
+            _ if helper.reads == Some(Source::Cpu) => {
+                return Value::Scalar(Range::unsigned(0, (resources.workers - 1).into()));
             }
             (Returns::Value, _, Some(inner)) => {
                 Region::Map { index: None, shape: Shape::of(inner) }
             }
             (Returns::Value, Some((shape, _)), _) if shape.readable || shape.writable => {
-                shape.value(Home::Map)
+                Region::value(shape, Storage::Map)
             }
             (Returns::Record, ..) => {
                 let size = self.reg(2).range().umin.min(u32::MAX.into()) as u32;
-                Region::Value { readable: size, writable: size, home: Home::Anywhere }
+                Region::Value { readable: size, writable: size, storage: Storage::Anywhere }
             }
             _ => return Value::ANY,
         };
         let always_found =
-            helper.is_lookup() && map.is_some_and(|map| self.index_is_in_bounds(map, environment));
+            helper.is_lookup() && map.is_some_and(|map| self.index_is_in_bounds(map, resources));
         Value::Pointer(Pointer {
             region,
             offset: Range::exactly(0),
             nullable: !always_found,
-            kin: self.new_family(),
+            id: self.new_id(),
         })
     }
 
     /// Whether the key in r2 is sure to be an index of the array.
-    pub(crate) fn index_is_in_bounds(
-        &self,
-        map: &xdplane_maps::Map,
-        environment: &Environment,
-    ) -> bool {
+    fn index_is_in_bounds(&self, map: &xdplane_maps::Map, resources: &Resources) -> bool {
         matches!(map.inline(), Some(xdplane_maps::Inline::Array(_)))
-            && self.load(Place { base: 2, offset: 0, size: 4 }, environment).range().umax
+            && self.load(MemOperand { base: 2, offset: 0, size: 4 }, resources).range().umax
                 < map.definition().max_entries.into()
     }
 }

@@ -1,9 +1,8 @@
 //! What a register or stack slot can hold.
 
-use xdplane_maps::Definition;
-
 use super::Range;
-use crate::graph::InstanceId;
+use crate::cfg::InstanceId;
+use crate::runtime::Shape;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Value {
@@ -22,15 +21,15 @@ pub(crate) struct Pointer {
     pub offset: Range,
     /// It may be zero instead.
     pub nullable: bool,
-    pub kin: Kin,
+    pub id: PointerId,
 }
 
-/// Pointers of one family are null together, and in the packet differ by just their deltas. So
+/// Pointers with the same number are null together, and in the packet differ by just their deltas. So
 /// testing one teaches about all: clang checks `p + 20` and then reads through `p`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Kin {
-    /// Family 0 is never null, and its delta is the offset.
-    pub family: u32,
+pub(crate) struct PointerId {
+    /// Number 0 is never null, and its delta is the offset.
+    pub number: u32,
     pub delta: i64,
 }
 
@@ -50,7 +49,7 @@ pub(crate) enum Region {
     Value {
         readable: u32,
         writable: u32,
-        home: Home,
+        storage: Storage,
     },
     /// `offset + room` is proven not to exceed the packet's length.
     Packet {
@@ -60,7 +59,7 @@ pub(crate) enum Region {
 
 /// Where a [`Region::Value`] lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Home {
+pub(crate) enum Storage {
     /// It is the only value of this map.
     Globals(u32),
     /// In some map, so the arena's table has its bounds.
@@ -69,31 +68,12 @@ pub(crate) enum Home {
     Anywhere,
 }
 
-/// What helpers need to know of a map. Programs often choose between maps of one shape.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Shape {
-    pub key_size: u32,
-    pub value_size: u32,
-    /// What programs may do with a value. Neither, where lookups give no values.
-    pub readable: bool,
-    pub writable: bool,
-}
-
-impl Shape {
-    pub(crate) fn of(map: &Definition) -> Self {
-        let Definition { key_size, value_size, .. } = *map;
-        Self {
-            key_size,
-            value_size,
-            readable: map.bounds().readable > 0,
-            writable: map.bounds().writable > 0,
-        }
-    }
-
-    pub(super) fn value(self, home: Home) -> Region {
+impl Region {
+    /// A value of a map with this shape.
+    pub(super) fn value(shape: Shape, storage: Storage) -> Self {
         let [readable, writable] =
-            [self.readable, self.writable].map(|may| self.value_size * u32::from(may));
-        Region::Value { readable, writable, home }
+            [shape.readable, shape.writable].map(|may| shape.value_size * u32::from(may));
+        Self::Value { readable, writable, storage }
     }
 }
 
@@ -105,18 +85,13 @@ impl Value {
     }
 
     pub(super) fn pointer(region: Region, offset: u32) -> Self {
-        let kin = Kin { family: 0, delta: offset.into() };
+        let id = PointerId { number: 0, delta: offset.into() };
         Self::Pointer(Pointer {
             region,
             offset: Range::exactly(offset.into()),
             nullable: false,
-            kin,
+            id,
         })
-    }
-
-    /// A pointer to a context, or to a filter's socket.
-    pub(super) fn context(pointer: u64) -> Self {
-        Self::pointer(Region::Context, (pointer - crate::machine::pointer::CONTEXT) as u32)
     }
 
     /// What the register holds, taken as a number.
@@ -148,7 +123,7 @@ impl Pointer {
     }
 
     /// How many bytes from here on are proven to be in a packet of at least `min_len` bytes.
-    pub(super) fn room(self, min_len: i64) -> Option<i64> {
+    pub(crate) fn room(self, min_len: i64) -> Option<i64> {
         let Region::Packet { room } = self.region else { return None };
         let by_length = min_len.checked_sub(self.offset.smax).filter(|&room| room > -(1 << 32));
         room.max(by_length)

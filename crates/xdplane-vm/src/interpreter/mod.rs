@@ -1,34 +1,46 @@
 //! The reference back end: one instruction at a time, with every access checked and no use of
 //! the analysis's proofs.
 
-mod bases;
+pub(crate) mod audit;
+mod observer;
+mod provenance;
+mod unwritten;
 
-use bases::Bases;
+use xdplane_abi::map_type::Operation;
+use xdplane_abi::{Errno, Helper};
 
-use crate::analysis::unwritten::{Tracker, Tracking};
-use crate::graph::{Block, BlockId, Exit, Graph};
+pub(crate) use observer::{Observer, Snapshot};
+use provenance::Bases;
+use unwritten::Tracker;
+
+use crate::analysis::unwritten::Tracking;
+use crate::cfg::{Block, BlockId, Exit, Graph};
 use crate::isa::{
-    AtomicOp, Code, Cond, FRAME_POINTER, Op, Operand, Pc, Place, SAVED, Touch, sign_extend,
+    AccessKind, AtomicOp, Code, Cond, FRAME_POINTER, MemOperand, Op, Operand, Pc, SAVED,
+    sign_extend,
 };
-use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
-use crate::machine::{FaultKind, Machine, pointer};
+use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
+use crate::pointer;
+use crate::runtime::helpers::{self, Args, Outcome};
+use crate::runtime::{CpuState, FaultKind, Frame, Machine, Origin, Resources};
 
 pub(crate) type Registers = [u64; crate::isa::REGISTERS];
 
-/// Sees the machine before each instruction.
-pub(crate) trait Observer {
-    fn before(&mut self, pc: Pc, registers: &Registers, machine: &mut Machine<'_>);
-}
-
-impl Observer for () {
-    fn before(&mut self, _: Pc, _: &Registers, _: &mut Machine<'_>) {}
-}
-
+/// A program, ready to interpret.
 pub(crate) struct Interpreter<'a> {
+    pub id: u32,
     pub code: &'a Code,
     pub graph: &'a Graph,
     pub tracking: Option<&'a Tracking>,
     pub fuel: u32,
+    pub resources: &'a Resources,
+    pub targets: &'a dyn Interpreters,
+}
+
+/// Finds the programs that tail calls lead to.
+pub(crate) trait Interpreters {
+    /// With `finds_leaks`, it also follows the unwritten stack that causes no fault.
+    fn interpreter(&self, id: u32, finds_leaks: bool) -> Option<Interpreter<'_>>;
 }
 
 /// What a call puts aside.
@@ -40,8 +52,29 @@ struct Caller {
 }
 
 impl Interpreter<'_> {
-    /// Runs the program on the machine's packet, and returns r0 or where it faulted.
+    /// Sets each frame's verdict, and adds to `cpu.faults`.
     pub(crate) fn run(
+        &self,
+        cpu: &mut CpuState,
+        frames: &mut [Frame],
+        observer: &mut impl Observer,
+    ) {
+        let (resources, program_type) = (self.resources, self.code.program_type());
+        for (index, frame) in frames.iter_mut().enumerate() {
+            let origin = Origin { program: self.id, pc: 0 };
+            let mut machine = Machine { resources, program_type, cpu, frame, depth: 0, origin };
+            frame.verdict = match self.run_packet(&mut machine, observer) {
+                Ok(code) => code as u32,
+                Err((pc, kind)) => {
+                    cpu.record(Origin { pc, ..origin }.fault(index, kind));
+                    0
+                }
+            };
+        }
+    }
+
+    /// Returns r0, or where the program faulted.
+    fn run_packet(
         &self,
         machine: &mut Machine<'_>,
         observer: &mut impl Observer,
@@ -52,12 +85,15 @@ impl Interpreter<'_> {
         let mut fuel = self.fuel;
         let mut pc = 0;
         let mut tracker = self.tracking.map(|tracking| Tracker::new(tracking, self.graph));
-        registers[1] = self.code.context();
+        registers[1] = pointer::CONTEXT;
+        observer.start();
         enter(machine, &mut registers, &mut bases.of, 0);
         loop {
-            observer.before(pc, &registers, machine);
+            let snapshot =
+                Snapshot { program: self.id, code: self.code, pc, registers: &registers, machine };
+            observer.before(&snapshot);
             if let Some(tracker) = &mut tracker {
-                tracker.before(pc, &registers, machine).map_err(|kind| (pc, kind))?;
+                tracker.before(&snapshot, observer).map_err(|kind| (pc, kind))?;
             }
             let target = match self.code.ops[pc] {
                 Op::Jump { target } => target,
@@ -91,7 +127,10 @@ impl Interpreter<'_> {
                     machine.origin.pc = pc;
                     let pointer =
                         bases.check(op, &registers, machine).map_err(|kind| (pc, kind))?;
-                    execute(op, machine, &mut registers).map_err(|kind| (pc, kind))?;
+                    let call = |helper, machine: &mut Machine<'_>, args| {
+                        self.call(helper, machine, args, observer)
+                    };
+                    execute(op, machine, &mut registers, call).map_err(|kind| (pc, kind))?;
                     bases.follow(op, pointer, &registers, machine);
                     pc += 1;
                     continue;
@@ -102,6 +141,36 @@ impl Interpreter<'_> {
             }
             pc = target;
         }
+    }
+
+    /// A tail call returns its target's verdict, or an error if it is not made.
+    fn call<O: Observer>(
+        &self,
+        helper: &Helper,
+        machine: &mut Machine<'_>,
+        args: Args,
+        observer: &mut O,
+    ) -> Outcome {
+        if !helper.is_tail_call() {
+            return helpers::call(helper, machine, args);
+        }
+        let [context, map, index, ..] = args;
+        machine.context(context)?;
+        let id = machine.map(map, Operation::TailCall)?.reference(&(index as u32).to_le_bytes());
+        let Machine { cpu, frame, depth, .. } = machine;
+        let target = id.and_then(|id| self.targets.interpreter(id, observer.finds_leaks()));
+        let Some(target) = target.filter(|_| cpu.tail_calls < MAX_TAIL_CALLS) else {
+            return Ok(Errno::ENOENT.negated());
+        };
+        let (faults, frames) = (cpu.faults.len(), *depth as u32 + 1);
+        cpu.tail_calls += 1;
+        cpu.frames_beneath += frames;
+        match std::slice::from_mut(*frame) {
+            frame if O::FOLLOWS_TAIL_CALLS => target.run(cpu, frame, observer),
+            frame => target.run(cpu, frame, &mut ()),
+        }
+        cpu.frames_beneath -= frames;
+        if cpu.faults.len() > faults { Err(FaultKind::RECORDED) } else { Ok(frame.verdict.into()) }
     }
 }
 
@@ -127,7 +196,7 @@ fn set_frame_pointer(machine: &Machine<'_>, registers: &mut Registers) {
 }
 
 /// Where a run goes from the end of a block. `callers` are the blocks whose calls are under way.
-pub(crate) fn next_block(
+fn next_block(
     graph: &Graph,
     id: BlockId,
     callers: &mut Vec<BlockId>,
@@ -149,7 +218,7 @@ pub(crate) fn next_block(
     }
 }
 
-pub(crate) fn operand(registers: &Registers, operand: Operand) -> u64 {
+fn operand(registers: &Registers, operand: Operand) -> u64 {
     match operand {
         Operand::Reg(reg) => registers[usize::from(reg)],
         Operand::Imm(number) => number,
@@ -158,11 +227,16 @@ pub(crate) fn operand(registers: &Registers, operand: Operand) -> u64 {
 
 /// Runs an instruction that does not jump.
 #[inline]
-fn execute(op: Op, machine: &mut Machine<'_>, registers: &mut Registers) -> Result<(), FaultKind> {
+fn execute(
+    op: Op,
+    machine: &mut Machine<'_>,
+    registers: &mut Registers,
+    call: impl FnOnce(&'static Helper, &mut Machine<'_>, Args) -> Outcome,
+) -> Result<(), FaultKind> {
     let arena = machine.arena();
-    let resolve = |place: Place, touch| {
+    let resolve = |place: MemOperand, kind| {
         let pointer = registers[usize::from(place.base)].wrapping_add_signed(place.offset.into());
-        machine.resolve(pointer, place.size, touch)
+        machine.resolve(pointer, place.size, kind)
     };
     let (dst, result) = match op {
         Op::Alu { op, wide, dst, src } => {
@@ -170,20 +244,20 @@ fn execute(op: Op, machine: &mut Machine<'_>, registers: &mut Registers) -> Resu
         }
         Op::MapHandle { dst, map } => (dst, pointer::map_handle(map)),
         Op::Global { dst, map, offset } => {
-            let start = machine.environment.globals(map).map_or(0, |(_, start)| start);
+            let start = machine.resources.globals(map).map_or(0, |(_, start)| start);
             (dst, pointer::to_start_of(start).wrapping_add(offset.into()))
         }
         Op::Load { dst, from, signed } => {
-            let number = arena.load(resolve(from, Touch::Read)?, from.size);
+            let number = arena.load(resolve(from, AccessKind::Read)?, from.size);
             (dst, if signed { sign_extend(number, 8 * from.size) as u64 } else { number })
         }
         Op::Store { to, src } => {
-            arena.store(resolve(to, Touch::Write)?, to.size, operand(registers, src));
+            arena.store(resolve(to, AccessKind::Write)?, to.size, operand(registers, src));
             return Ok(());
         }
         Op::Atomic { op, at, src } => {
             let (given, wide) = (registers[usize::from(src)], at.size == 8);
-            let old = arena.update(resolve(at, Touch::Atomic)?, at.size, |old| match op {
+            let old = arena.update(resolve(at, AccessKind::Atomic)?, at.size, |old| match op {
                 AtomicOp::Modify { op, .. } => op.apply(wide, old, given),
                 AtomicOp::CompareExchange if Cond::Eq.holds(wide, old, registers[0]) => given,
                 AtomicOp::CompareExchange => old,
@@ -192,12 +266,12 @@ fn execute(op: Op, machine: &mut Machine<'_>, registers: &mut Registers) -> Resu
             (dst, old)
         }
         Op::Helper(helper) => {
-            let result = (helper.run)(machine, std::array::from_fn(|i| registers[i + 1]))?;
+            let result = call(helper, machine, std::array::from_fn(|i| registers[i + 1]))?;
             registers[1..SAVED.start].fill(0);
             (0, result)
         }
         // The loader let this through as unreachable, which only a forged pointer can undo.
-        Op::Unsupported { .. } => return Err(FaultKind::forged(Touch::Read, 0)),
+        Op::Unsupported { .. } => return Err(FaultKind::forged(AccessKind::Read, 0)),
         Op::Nop
         | Op::Macro(_)
         | Op::Jump { .. }

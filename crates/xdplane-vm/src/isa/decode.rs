@@ -1,44 +1,44 @@
 //! From instruction words to [`Op`]s, refusing whatever is malformed.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use xdplane_object::{Insn, LinkedProgram};
+use xdplane_abi::opcode::{
+    FROM_REGISTER, Insn, OPERATION_MASK, alu, atomic, class, jump, mode, pseudo, size,
+};
+use xdplane_abi::{Helper, helper, program_type};
+use xdplane_arena::Addr;
+use xdplane_maps::{Inline, Map};
+use xdplane_object::LinkedProgram;
 
-use super::macros::{self, Macro};
-use super::{AluOp, AtomicOp, Code, Cond, FRAME_POINTER, Op, Operand, Pc, Place, Reg, Test, place};
-use crate::machine::pointer;
-use crate::{Environment, LoadError, helpers};
+use super::macros::Macro;
+use super::{
+    AluOp, AtomicOp, Code, Cond, FRAME_POINTER, MemOperand, Op, Operand, Pc, Reg, Test, place,
+};
+use crate::error::LoadError;
+use crate::pointer;
 
-mod class {
-    pub(super) const LD: u8 = 0;
-    pub(super) const LDX: u8 = 1;
-    pub(super) const ST: u8 = 2;
-    pub(super) const STX: u8 = 3;
-    pub(super) const ALU32: u8 = 4;
-    pub(super) const JMP: u8 = 5;
-    pub(super) const ALU64: u8 = 7;
+/// A map, or why it could not be made. That reason refuses only a program that can reach the map.
+pub type MapOrReason = Result<Arc<Map>, String>;
+
+/// Where a map's globals start, if it can hold any.
+pub(crate) fn globals_of(map: &Map) -> Option<Addr> {
+    match map.inline()? {
+        Inline::Array(slab) if !map.definition().kind.is_per_cpu() => Some(slab.start),
+        _ => None,
+    }
 }
-
-mod mode {
-    pub(super) const ABSOLUTE: u8 = 0x20;
-    pub(super) const INDIRECT: u8 = 0x40;
-    pub(super) const MEMORY: u8 = 0x60;
-    pub(super) const SIGNED: u8 = 0x80;
-    pub(super) const ATOMIC: u8 = 0xc0;
-}
-
-const WIDE_LOAD: u8 = 0x18;
-const FROM_REGISTER: u8 = 0x08;
 
 type Decoded = Result<Op, String>;
 
 impl Code {
-    pub(crate) fn decode(
+    /// `maps` finds a map by its index.
+    pub(crate) fn decode<'a>(
         source: LinkedProgram,
-        environment: &Environment,
+        maps: impl Fn(u32) -> Option<&'a MapOrReason>,
     ) -> Result<Self, LoadError> {
         let functions: Vec<_> = source.functions.iter().map(|f| f.start..f.start + f.len).collect();
-        let mut decoder = Decoder { source: &source, environment, unsupported: Vec::new() };
+        let mut decoder = Decoder { source: &source, maps: &maps, unsupported: Vec::new() };
         let mut ops = vec![Op::Nop; source.insns.len()];
         let invalid = |(pc, problem)| LoadError::Invalid { place: place(&source, pc), problem };
         if functions.is_empty() {
@@ -61,13 +61,13 @@ impl Code {
     }
 }
 
-struct Decoder<'a> {
+struct Decoder<'a, 'b> {
     source: &'a LinkedProgram,
-    environment: &'a Environment,
+    maps: &'a dyn Fn(u32) -> Option<&'b MapOrReason>,
     unsupported: Vec<String>,
 }
 
-impl Decoder<'_> {
+impl Decoder<'_, '_> {
     fn function(&mut self, range: Range<Pc>, ops: &mut [Op]) -> Result<(), (Pc, String)> {
         if range.is_empty() || range.end > ops.len() {
             return Err((range.start, "a function has no instructions".into()));
@@ -75,7 +75,7 @@ impl Decoder<'_> {
         let mut pc = range.start;
         while pc < range.end {
             ops[pc] = self.op(pc).map_err(|problem| (pc, problem))?;
-            pc += if self.source.insns[pc].code == WIDE_LOAD { 2 } else { 1 };
+            pc += if self.source.insns[pc].code == Insn::LDDW { 2 } else { 1 };
         }
         let lands_well = |target| range.contains(&target) && !matches!(ops[target], Op::Nop);
         if let Some(pc) = range.clone().find(|&pc| !ops[pc].target().is_none_or(lands_well)) {
@@ -92,9 +92,9 @@ impl Decoder<'_> {
         if insn.dst > FRAME_POINTER || insn.src > FRAME_POINTER {
             return Err(format!("there is no register r{}", insn.dst.max(insn.src)));
         }
-        match insn.code & 7 {
-            class::LD if insn.code == WIDE_LOAD => self.wide_load(pc, insn),
-            class::LD if matches!(insn.code & 0xe0, mode::ABSOLUTE | mode::INDIRECT) => Ok(self.lack(
+        match insn.class() {
+            class::LD if insn.code == Insn::LDDW => self.wide_load(pc, insn),
+            class::LD if matches!(insn.code & mode::MASK, mode::ABS | mode::IND) => Ok(self.lack(
                 0,
                 "the legacy packet loads (load_byte, load_half, load_word), which Linux does not \
                  give XDP or cgroup_skb programs either; read from ctx->data",
@@ -102,26 +102,19 @@ impl Decoder<'_> {
             class::LD => Err(unknown(insn)),
             class::LDX => load(insn),
             class::ST | class::STX => store(insn),
-            class::ALU32 | class::ALU64 => alu(insn),
-            _ => self.jump(pc, insn).map(|op| self.unless_denied(op)),
+            class::ALU32 | class::ALU64 => arithmetic(insn),
+            _ => self.jump(pc, insn),
         }
     }
 
-    fn unless_denied(&mut self, op: Op) -> Op {
-        let is_filter = self.source.kind.sees_skb();
-        match op {
-            Op::Helper(helper) if helpers::is_denied(helper, is_filter) => {
-                let only = if is_filter { "XDP" } else { "cgroup_skb" };
-                self.lack(
-                    0,
-                    format!(
-                        "the helper {}, which xdplane gives only to {only} programs",
-                        helper.name
-                    ),
-                )
-            }
-            op => op,
+    /// A call of a helper, unless the program's type may not use it.
+    fn helper(&mut self, helper: &'static Helper) -> Op {
+        if self.source.kind.program_type().may_call(helper) {
+            return helper.expansion.map_or(Op::Helper(helper), |it| Op::Macro(Macro::Helper(it)));
         }
+        let allowed = program_type::ALL.iter().filter(|it| it.may_call(helper));
+        let only = allowed.map(|it| it.name).collect::<Vec<_>>().join(" and ");
+        self.lack(0, format!("the helper {helper}, which xdplane gives only to {only} programs"))
     }
 
     fn lack(&mut self, dst: Reg, reason: impl Into<String>) -> Op {
@@ -135,20 +128,22 @@ impl Decoder<'_> {
         let (dst, low) = (writable(insn.dst)?, insn.imm as u32);
         match insn.src {
             0 => Ok(constant(dst, u64::from(high) << 32 | u64::from(low))),
-            3 => Ok(self.extern_address(dst, low)?),
-            4 => Ok(constant(dst, pointer::function(self.function_at(after(pc, insn.imm))?))),
-            5 => self.map(dst, low, None),
-            6 => self.map(dst, low, Some(high)),
+            pseudo::LOAD_EXTERN => Ok(self.extern_address(dst, low)?),
+            pseudo::LOAD_FUNCTION => {
+                Ok(constant(dst, pointer::function(self.function_at(after(pc, insn.imm))?)))
+            }
+            pseudo::LOAD_MAP => self.map(dst, low, None),
+            pseudo::LOAD_MAP_VALUE => self.map(dst, low, Some(high)),
             _ => Err(unknown(insn)),
         }
     }
 
     fn map(&mut self, dst: Reg, map: u32, offset: Option<u32>) -> Decoded {
-        let entry = self.environment.map_or_reason(map).ok_or("there is no such map")?;
+        let entry = (self.maps)(map).ok_or("there is no such map")?;
         match (entry, offset) {
             (Err(reason), _) => Ok(self.lack(dst, reason)),
             (Ok(_), None) => Ok(Op::MapHandle { dst, map }),
-            (Ok(_), Some(offset)) if self.environment.globals(map).is_some() => {
+            (Ok(found), Some(offset)) if globals_of(found).is_some() => {
                 Ok(Op::Global { dst, map, offset })
             }
             (Ok(found), Some(_)) => Err(format!("{} holds no globals", found.definition().name)),
@@ -157,7 +152,7 @@ impl Decoder<'_> {
 
     fn extern_address(&mut self, dst: Reg, index: u32) -> Decoded {
         let symbol = self.source.kfuncs.get(index as usize).ok_or("there is no such extern")?;
-        let exists = kfunc(&symbol.name).is_some();
+        let exists = Helper::kfunc(&symbol.name).is_some();
         if exists || symbol.weak {
             // Programs take the address only to ask whether the symbol exists.
             return Ok(constant(dst, exists.into()));
@@ -166,20 +161,21 @@ impl Decoder<'_> {
     }
 
     fn jump(&mut self, pc: Pc, insn: Insn) -> Decoded {
-        let wide = insn.code & 7 == class::JMP;
+        const CALL_REGISTER: u8 = jump::CALL | FROM_REGISTER;
+        let wide = insn.class() == class::JMP;
         let after = |distance| after(pc, distance);
-        let cond = match (insn.code & 0xf8, wide) {
-            (0x00, true) => return Ok(Op::Jump { target: after(insn.off.into()) }),
-            (0x00, false) => return Ok(Op::Jump { target: after(insn.imm) }),
-            (0x80, true) => return self.call(pc, insn, after(insn.imm)),
-            (0x88, true) => {
+        let cond = match (insn.code & !class::MASK, wide) {
+            (jump::JA, true) => return Ok(Op::Jump { target: after(insn.off.into()) }),
+            (jump::JA, false) => return Ok(Op::Jump { target: after(insn.imm) }),
+            (jump::CALL, true) => return self.call(pc, insn, after(insn.imm)),
+            (CALL_REGISTER, true) => {
                 return Ok(self.lack(0, "a call through a pointer, which Linux refuses too"));
             }
-            (0x90, true) => return Ok(Op::Exit),
-            (0xe0, true) if insn.src == 0 => {
+            (jump::EXIT, true) => return Ok(Op::Exit),
+            (jump::JCOND, true) if insn.src == 0 => {
                 return Ok(Op::Macro(Macro::MayGoto { target: after(insn.off.into()) }));
             }
-            (code, _) => condition(code >> 4).ok_or_else(|| unknown(insn))?,
+            (code, _) => condition(code & OPERATION_MASK).ok_or_else(|| unknown(insn))?,
         };
         let test = Test { cond, wide, left: insn.dst, right: operand(insn) };
         Ok(Op::Branch { test, target: after(insn.off.into()) })
@@ -193,16 +189,28 @@ impl Decoder<'_> {
             return Ok(self.lack(0, &poisoned.reason));
         }
         match insn.src {
-            0 => Ok(helper(insn.imm as u32).unwrap_or_else(|| {
-                self.lack(0, format!("{}, which xdplane lacks", helpers::describe(insn.imm)))
-            })),
-            1 => Ok(Op::Call { function: self.function_at(target)? }),
-            2 => {
+            0 => Ok(match (Helper::by_number(insn.imm as u32), insn.imm) {
+                (Some(helper), _) => self.helper(helper),
+                (None, number) => self.lack(
+                    0,
+                    match helper::name_of(number as u32) {
+                        Some(name) => {
+                            format!("the helper {name} (number {number}), which xdplane lacks")
+                        }
+                        None => format!("an unknown helper, number {number}, which xdplane lacks"),
+                    },
+                ),
+            }),
+            pseudo::CALL_LOCAL => Ok(Op::Call { function: self.function_at(target)? }),
+            pseudo::CALL_KFUNC => {
                 let name =
                     &source.kfuncs.get(insn.imm as usize).ok_or("there is no such kfunc")?.name;
-                Ok(kfunc(name).unwrap_or_else(|| {
-                    self.lack(0, format!("the kernel function {name}, which xdplane lacks"))
-                }))
+                Ok(match Helper::kfunc(name) {
+                    Some(helper) => self.helper(helper),
+                    None => {
+                        self.lack(0, format!("the kernel function {name}, which xdplane lacks"))
+                    }
+                })
             }
             _ => Err(unknown(insn)),
         }
@@ -216,18 +224,6 @@ impl Decoder<'_> {
 
 fn after(pc: Pc, distance: i32) -> Pc {
     (pc + 1).wrapping_add_signed(distance as isize)
-}
-
-fn helper(number: u32) -> Option<Op> {
-    let as_macro = macros::HELPERS.iter().find(|(known, _)| *known == number);
-    as_macro
-        .map(|&(_, kind)| Op::Macro(kind))
-        .or_else(|| helpers::by_number(number).map(Op::Helper))
-}
-
-fn kfunc(name: &str) -> Option<Op> {
-    let as_macro = macros::KFUNCS.iter().find(|(known, _)| *known == name);
-    as_macro.map(|&(_, kind)| Op::Macro(kind)).or_else(|| helpers::kfunc(name).map(Op::Helper))
 }
 
 fn unknown(insn: Insn) -> String {
@@ -251,67 +247,67 @@ fn operand(insn: Insn) -> Operand {
     if insn.code & FROM_REGISTER == 0 { immediate(insn) } else { Operand::Reg(insn.src) }
 }
 
-fn memory(insn: Insn, base: Reg) -> Place {
-    Place { base, offset: insn.off, size: [4, 2, 1, 8][usize::from(insn.code >> 3 & 3)] }
+fn memory(insn: Insn, base: Reg) -> MemOperand {
+    MemOperand { base, offset: insn.off, size: size::bytes(insn.code) }
 }
 
 fn load(insn: Insn) -> Decoded {
     let (dst, from) = (writable(insn.dst)?, memory(insn, insn.src));
-    match insn.code & 0xe0 {
-        mode::MEMORY => Ok(Op::Load { dst, from, signed: false }),
-        mode::SIGNED if from.size < 8 => Ok(Op::Load { dst, from, signed: true }),
+    match insn.code & mode::MASK {
+        mode::MEM => Ok(Op::Load { dst, from, signed: false }),
+        mode::MEMSX if from.size < 8 => Ok(Op::Load { dst, from, signed: true }),
         _ => Err(unknown(insn)),
     }
 }
 
 fn store(insn: Insn) -> Decoded {
     let to = memory(insn, insn.dst);
-    match (insn.code & 0xe0, insn.code & 7) {
-        (mode::MEMORY, class::ST) => Ok(Op::Store { to, src: immediate(insn) }),
-        (mode::MEMORY, _) => Ok(Op::Store { to, src: Operand::Reg(insn.src) }),
-        (mode::ATOMIC, class::STX) if to.size >= 4 => atomic(insn, to),
+    match (insn.code & mode::MASK, insn.class()) {
+        (mode::MEM, class::ST) => Ok(Op::Store { to, src: immediate(insn) }),
+        (mode::MEM, _) => Ok(Op::Store { to, src: Operand::Reg(insn.src) }),
+        (mode::ATOMIC, class::STX) if to.size >= 4 => atomic_op(insn, to),
         _ => Err(unknown(insn)),
     }
 }
 
-fn atomic(insn: Insn, at: Place) -> Decoded {
-    let modify = |op| AtomicOp::Modify { op, fetch: insn.imm & 1 != 0 };
-    let op = match insn.imm {
-        0x00 | 0x01 => modify(AluOp::Add),
-        0x40 | 0x41 => modify(AluOp::Or),
-        0x50 | 0x51 => modify(AluOp::And),
-        0xa0 | 0xa1 => modify(AluOp::Xor),
-        0xe1 => modify(AluOp::Mov),
-        0xf1 => AtomicOp::CompareExchange,
+fn atomic_op(insn: Insn, at: MemOperand) -> Decoded {
+    let modify = |op| AtomicOp::Modify { op, fetch: insn.imm & atomic::FETCH != 0 };
+    let op = match (insn.imm, u8::try_from(insn.imm & !atomic::FETCH)) {
+        (atomic::XCHG, _) => modify(AluOp::Mov),
+        (atomic::CMPXCHG, _) => AtomicOp::CompareExchange,
+        (_, Ok(alu::ADD)) => modify(AluOp::Add),
+        (_, Ok(alu::OR)) => modify(AluOp::Or),
+        (_, Ok(alu::AND)) => modify(AluOp::And),
+        (_, Ok(alu::XOR)) => modify(AluOp::Xor),
         _ => return Err(unknown(insn)),
     };
     op.result(insn.src).map(writable).transpose()?;
     Ok(Op::Atomic { op, at, src: insn.src })
 }
 
-fn alu(insn: Insn) -> Decoded {
-    let wide = insn.code & 7 == class::ALU64;
+fn arithmetic(insn: Insn) -> Decoded {
+    let wide = insn.class() == class::ALU64;
     let from_register = insn.code & FROM_REGISTER != 0;
     let dst = writable(insn.dst)?;
-    let op = match (insn.code >> 4, insn.off) {
-        (0x0, 0) => AluOp::Add,
-        (0x1, 0) => AluOp::Sub,
-        (0x2, 0) => AluOp::Mul,
-        (0x3, 0) => AluOp::Div,
-        (0x3, 1) => AluOp::SignedDiv,
-        (0x4, 0) => AluOp::Or,
-        (0x5, 0) => AluOp::And,
-        (0x6, 0) => AluOp::Shl,
-        (0x7, 0) => AluOp::Shr,
-        (0x8, 0) if !from_register => AluOp::Neg,
-        (0x9, 0) => AluOp::Mod,
-        (0x9, 1) => AluOp::SignedMod,
-        (0xa, 0) => AluOp::Xor,
-        (0xb, 0) => AluOp::Mov,
-        (0xb, 8 | 16) if from_register => AluOp::SignExtend(insn.off as u8),
-        (0xb, 32) if from_register && wide => AluOp::SignExtend(32),
-        (0xc, 0) => AluOp::SignedShr,
-        (0xd, 0) if matches!(insn.imm, 16 | 32 | 64) && !(wide && from_register) => {
+    let op = match (insn.code & OPERATION_MASK, insn.off) {
+        (alu::ADD, 0) => AluOp::Add,
+        (alu::SUB, 0) => AluOp::Sub,
+        (alu::MUL, 0) => AluOp::Mul,
+        (alu::DIV, 0) => AluOp::Div,
+        (alu::DIV, 1) => AluOp::SignedDiv,
+        (alu::OR, 0) => AluOp::Or,
+        (alu::AND, 0) => AluOp::And,
+        (alu::LSH, 0) => AluOp::Shl,
+        (alu::RSH, 0) => AluOp::Shr,
+        (alu::NEG, 0) if !from_register => AluOp::Neg,
+        (alu::MOD, 0) => AluOp::Mod,
+        (alu::MOD, 1) => AluOp::SignedMod,
+        (alu::XOR, 0) => AluOp::Xor,
+        (alu::MOV, 0) => AluOp::Mov,
+        (alu::MOV, 8 | 16) if from_register => AluOp::SignExtend(insn.off as u8),
+        (alu::MOV, 32) if from_register && wide => AluOp::SignExtend(32),
+        (alu::ARSH, 0) => AluOp::SignedShr,
+        (alu::END, 0) if matches!(insn.imm, 16 | 32 | 64) && !(wide && from_register) => {
             // In the 32-bit class the source bit asks for big-endian; hosts are little-endian.
             let op = if wide || from_register { AluOp::Swap } else { AluOp::Truncate };
             return Ok(Op::Alu { op: op(insn.imm as u8), wide: true, dst, src: Operand::Imm(0) });
@@ -323,17 +319,17 @@ fn alu(insn: Insn) -> Decoded {
 
 fn condition(code: u8) -> Option<Cond> {
     Some(match code {
-        0x1 => Cond::Eq,
-        0x2 => Cond::Gt,
-        0x3 => Cond::Ge,
-        0x4 => Cond::Overlap,
-        0x5 => Cond::Ne,
-        0x6 => Cond::SignedGt,
-        0x7 => Cond::SignedGe,
-        0xa => Cond::Lt,
-        0xb => Cond::Le,
-        0xc => Cond::SignedLt,
-        0xd => Cond::SignedLe,
+        jump::JEQ => Cond::Eq,
+        jump::JGT => Cond::Gt,
+        jump::JGE => Cond::Ge,
+        jump::JSET => Cond::Overlap,
+        jump::JNE => Cond::Ne,
+        jump::JSGT => Cond::SignedGt,
+        jump::JSGE => Cond::SignedGe,
+        jump::JLT => Cond::Lt,
+        jump::JLE => Cond::Le,
+        jump::JSLT => Cond::SignedLt,
+        jump::JSLE => Cond::SignedLe,
         _ => return None,
     })
 }

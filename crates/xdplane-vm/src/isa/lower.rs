@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use xdplane_abi::helper::Expansion;
+
 use super::macros::{Emitter, Macro};
 use super::{Code, Op, Operand, Pc};
-use crate::machine::pointer;
+use crate::pointer;
 
 /// How far before a call the instruction that names its callback is looked for.
 const LOOK_BACK: usize = 32;
@@ -23,7 +25,9 @@ impl Code {
             let start = self.ops.len();
             for pc in function.clone() {
                 moved_to[pc] = self.ops.len();
-                if let Op::Macro(kind @ (Macro::Loop | Macro::ForEach)) = old[pc] {
+                if let Op::Macro(Macro::Helper(kind @ (Expansion::Loop | Expansion::ForEach))) =
+                    old[pc]
+                {
                     self.ops.push(Op::Call { function: old_functions.len() + loops.len() });
                     loops.push((kind, pc));
                 } else {
@@ -40,7 +44,7 @@ impl Code {
         for ((kind, pc), callbacks) in loops.into_iter().zip(callbacks.iter().cycle()) {
             let (start, mut emitter) = (self.ops.len(), Emitter(&mut self.ops));
             match kind {
-                Macro::Loop => emitter.loop_function(&callbacks.at(pc)),
+                Expansion::Loop => emitter.loop_function(&callbacks.at(pc)),
                 _ => emitter.for_each_function(&callbacks.at(pc)),
             }
             self.origins.resize(self.ops.len(), pc);
@@ -54,10 +58,10 @@ impl Code {
         match op {
             Op::Nop => {}
             Op::Macro(Macro::MayGoto { .. }) => return Some(emitter.may_goto()),
-            Op::Macro(Macro::TailCall) => emitter.tail_call(),
-            Op::Macro(Macro::IteratorNew) => emitter.iterator_new(),
-            Op::Macro(Macro::IteratorNext) => emitter.iterator_next(),
-            Op::Macro(Macro::IteratorDestroy) => emitter.iterator_destroy(),
+            Op::Macro(Macro::Helper(Expansion::TailCall)) => emitter.tail_call(),
+            Op::Macro(Macro::Helper(Expansion::IteratorNew)) => emitter.iterator_new(),
+            Op::Macro(Macro::Helper(Expansion::IteratorNext)) => emitter.iterator_next(),
+            Op::Macro(Macro::Helper(Expansion::IteratorDestroy)) => emitter.iterator_destroy(),
             _ => self.ops.push(op),
         }
         Some(here)

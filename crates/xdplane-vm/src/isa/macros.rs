@@ -3,38 +3,25 @@
 //! Written this way they need nothing from the analysis or the back ends, and the JIT optimises
 //! them together with the code around them.
 
+use xdplane_abi::Errno;
+use xdplane_abi::helper::{self, Expansion};
+
 use super::Operand::{Imm, Reg as R};
-use super::{AluOp, Cond, FRAME_POINTER, MAY_GOTO_COUNT, Op, Operand, Pc, Place, Reg, Test};
-use crate::helpers::{self, errno};
+use super::{AluOp, Cond, FRAME_POINTER, MAY_GOTO_COUNT, MemOperand, Op, Operand, Pc, Reg, Test};
 use crate::limits::{MAX_ROUNDS, STACK_SIZE};
-use crate::machine::pointer;
+use crate::pointer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Macro {
-    TailCall,
-    Loop,
-    ForEach,
-    IteratorNew,
-    IteratorNext,
-    IteratorDestroy,
+    Helper(Expansion),
     MayGoto { target: Pc },
 }
-
-/// The helpers that are macros, by number.
-pub(crate) const HELPERS: [(u32, Macro); 3] =
-    [(12, Macro::TailCall), (164, Macro::ForEach), (181, Macro::Loop)];
-
-/// The kernel functions that are macros.
-pub(crate) const KFUNCS: [(&str, Macro); 3] = [
-    ("bpf_iter_num_new", Macro::IteratorNew),
-    ("bpf_iter_num_next", Macro::IteratorNext),
-    ("bpf_iter_num_destroy", Macro::IteratorDestroy),
-];
 
 impl Macro {
     /// Whether it makes a loop that Linux lets run for longer than its verifier could follow.
     pub(super) fn is_open_loop(self) -> bool {
-        matches!(self, Self::Loop | Self::ForEach | Self::IteratorNext | Self::MayGoto { .. })
+        use Expansion::{ForEach, IteratorNext, Loop};
+        matches!(self, Self::Helper(Loop | ForEach | IteratorNext) | Self::MayGoto { .. })
     }
 }
 
@@ -45,9 +32,9 @@ pub(super) struct Emitter<'a>(pub &'a mut Vec<Op>);
 const LATER: Pc = Pc::MAX;
 
 /// `struct bpf_iter_num`, behind r1.
-const CURRENT: Place = Place { base: 1, offset: 0, size: 4 };
-const END: Place = Place { base: 1, offset: 4, size: 4 };
-const BOTH: Place = Place { base: 1, offset: 0, size: 8 };
+const CURRENT: MemOperand = MemOperand { base: 1, offset: 0, size: 4 };
+const END: MemOperand = MemOperand { base: 1, offset: 4, size: 4 };
+const BOTH: MemOperand = MemOperand { base: 1, offset: 0, size: 8 };
 
 /// Where the functions for `bpf_loop` and `bpf_for_each_map_elem` keep their state.
 const SUBJECT: Reg = 6;
@@ -82,7 +69,7 @@ impl Emitter<'_> {
 
     /// The called program takes the place of the running function, so its verdict is returned.
     pub(super) fn tail_call(&mut self) {
-        self.0.push(Op::Helper(&helpers::TAIL_CALL));
+        self.0.push(Op::Helper(&helper::TAIL_CALL));
         let not_taken = self.branch(0, Cond::Gt, Imm(u32::MAX.into()), LATER);
         self.0.push(Op::Exit);
         self.land(&[not_taken]);
@@ -99,9 +86,9 @@ impl Emitter<'_> {
         self.0.push(Op::Store { to: BOTH, src: Imm(0) });
         self.alu(AluOp::SignExtend(32), 2, R(2));
         self.alu(AluOp::SignExtend(32), 3, R(3));
-        self.mov(0, Imm(errno::INVALID));
+        self.mov(0, Imm(Errno::EINVAL.negated()));
         let backwards = self.branch(2, Cond::SignedGt, R(3), LATER);
-        self.mov(0, Imm(errno::TOO_BIG));
+        self.mov(0, Imm(Errno::E2BIG.negated()));
         self.mov(4, R(3));
         self.alu(AluOp::Sub, 4, R(2));
         let too_long = self.branch(4, Cond::SignedGt, Imm(MAX_ROUNDS), LATER);
@@ -131,7 +118,7 @@ impl Emitter<'_> {
     pub(super) fn loop_function(&mut self, callbacks: &[usize]) {
         self.alu(AluOp::Truncate(32), 1, Imm(0));
         let bad_flags = self.start_rounds();
-        self.mov(0, Imm(errno::TOO_BIG));
+        self.mov(0, Imm(Errno::E2BIG.negated()));
         let too_many = self.branch(SUBJECT, Cond::Gt, Imm(MAX_ROUNDS), LATER);
         let finished = self.branch(ROUNDS, Cond::Ge, R(SUBJECT), LATER);
         self.mov(1, R(ROUNDS));
@@ -153,7 +140,7 @@ impl Emitter<'_> {
         };
         arguments(self);
         self.on_stack(3, CURSOR);
-        self.0.push(Op::Helper(&helpers::NEXT_ENTRY));
+        self.0.push(Op::Helper(&helper::NEXT_ENTRY));
         let finished = self.branch(0, Cond::Eq, Imm(0), LATER);
         arguments(self);
         self.mov(3, R(0));
@@ -173,7 +160,7 @@ impl Emitter<'_> {
         self.mov(SUBJECT, R(1));
         self.mov(CALLBACK, R(2));
         self.mov(USER_DATA, R(3));
-        self.mov(0, Imm(errno::INVALID));
+        self.mov(0, Imm(Errno::EINVAL.negated()));
         self.branch(4, Cond::Ne, Imm(0), LATER)
     }
 
@@ -187,7 +174,7 @@ impl Emitter<'_> {
             called.push(self.jump(LATER));
             self.land(&[other]);
         }
-        self.0.push(Op::Helper(&helpers::BAD_CALLBACK));
+        self.0.push(Op::Helper(&helper::BAD_CALLBACK));
         self.land(&called);
         self.alu(AluOp::Add, ROUNDS, Imm(1));
         self.branch(0, Cond::Eq, Imm(0), top);

@@ -3,17 +3,18 @@
 mod arithmetic;
 mod decode;
 mod lower;
-pub(crate) mod macros;
+mod macros;
 mod text;
 pub(crate) mod usage;
 
 use std::ops::Range;
 
+use xdplane_abi::{Helper, ProgramType, opcode};
 use xdplane_object::{Line, LinkedProgram};
 
 pub(crate) use arithmetic::{AluOp, Cond, mask, sign_extend};
-
-use crate::helpers::Helper;
+pub use decode::MapOrReason;
+pub(crate) use decode::globals_of;
 
 /// An index into [`Code::ops`].
 pub(crate) type Pc = usize;
@@ -22,7 +23,7 @@ pub(crate) type Pc = usize;
 pub(crate) type Reg = u8;
 
 /// The read-only register that points just past the top of the stack.
-pub(crate) const FRAME_POINTER: Reg = 10;
+pub(crate) const FRAME_POINTER: Reg = opcode::FRAME_POINTER;
 
 /// A register that programs cannot name, which counts their passes of `may_goto`.
 pub(crate) const MAY_GOTO_COUNT: Reg = 11;
@@ -41,7 +42,7 @@ pub(crate) enum Operand {
 
 /// `size` bytes at a register plus an offset.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct MemOperand {
     pub base: Reg,
     pub offset: i16,
     pub size: u32,
@@ -100,16 +101,16 @@ pub(crate) enum Op {
     },
     Load {
         dst: Reg,
-        from: Place,
+        from: MemOperand,
         signed: bool,
     },
     Store {
-        to: Place,
+        to: MemOperand,
         src: Operand,
     },
     Atomic {
         op: AtomicOp,
-        at: Place,
+        at: MemOperand,
         src: Reg,
     },
     Jump {
@@ -131,16 +132,16 @@ pub(crate) enum Op {
     },
 }
 
-/// What an instruction does to the memory at its [`Place`].
+/// What an instruction does to the memory at its [`MemOperand`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Touch {
+pub(crate) enum AccessKind {
     Read,
     Write,
     Atomic,
 }
 
-impl Touch {
-    /// How many bytes of a map value with these bounds may be touched in this way.
+impl AccessKind {
+    /// How many bytes of a map value with these bounds may be accessed in this way.
     pub(crate) fn allowed(self, readable: u32, writable: u32) -> u32 {
         match self {
             Self::Read => readable,
@@ -151,11 +152,11 @@ impl Touch {
 }
 
 impl Op {
-    pub(crate) fn memory(self) -> Option<(Place, Touch)> {
+    pub(crate) fn memory(self) -> Option<(MemOperand, AccessKind)> {
         match self {
-            Self::Load { from, .. } => Some((from, Touch::Read)),
-            Self::Store { to, .. } => Some((to, Touch::Write)),
-            Self::Atomic { at, .. } => Some((at, Touch::Atomic)),
+            Self::Load { from, .. } => Some((from, AccessKind::Read)),
+            Self::Store { to, .. } => Some((to, AccessKind::Write)),
+            Self::Atomic { at, .. } => Some((at, AccessKind::Atomic)),
             _ => None,
         }
     }
@@ -190,6 +191,10 @@ pub(crate) struct Code {
 }
 
 impl Code {
+    pub(crate) fn program_type(&self) -> &'static ProgramType {
+        self.source.kind.program_type()
+    }
+
     pub(crate) fn place(&self, pc: Pc) -> String {
         place(&self.source, self.origins[pc])
     }

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use xdplane_object::{Insn, pseudo};
+use xdplane_abi::helper;
+use xdplane_abi::opcode::{Insn, class, jump, pseudo};
 
-use super::{AluOp, AtomicOp, Code, Cond, Op, Operand, Pc, Place, Reg};
-use crate::{Environment, helpers};
+use super::{AluOp, AtomicOp, Code, Cond, MemOperand, Op, Operand, Pc, Reg};
 
-const MAY_GOTO: u8 = 0xe5;
+const MAY_GOTO: u8 = class::JMP | jump::JCOND;
 
 impl Code {
     /// Its index in the linked program.
@@ -31,7 +31,7 @@ impl Code {
     pub(crate) fn callee(&self, pc: Pc) -> Option<String> {
         let Insn { code, src, imm, .. } = self.source.insns[self.origins[pc]];
         match (code, src) {
-            (Insn::CALL, 0) => helpers::name(imm as u32),
+            (Insn::CALL, 0) => helper::name_of(imm as u32),
             (Insn::CALL, pseudo::CALL_KFUNC) => {
                 Some(self.source.kfuncs.get(imm as usize)?.name.clone())
             }
@@ -39,8 +39,8 @@ impl Code {
         }
     }
 
-    pub(crate) fn text(&self, pc: Pc, environment: &Environment) -> String {
-        let name = |map| environment.map(map).map_or("?", |map| &map.definition().name);
+    /// `name` gives the name of a map.
+    pub(crate) fn text<'a>(&self, pc: Pc, name: impl Fn(u32) -> &'a str) -> String {
         if let Some(callee) = self.callee(pc) {
             return format!("call {callee}");
         }
@@ -85,7 +85,7 @@ impl fmt::Display for Sized {
 }
 
 /// What follows `*(u` or `*(s`.
-impl fmt::Display for Place {
+impl fmt::Display for MemOperand {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.offset < 0 { '-' } else { '+' };
         write!(f, "{} *)(r{} {sign} {})", 8 * self.size, self.base, self.offset.unsigned_abs())
@@ -103,7 +103,7 @@ fn alu(op: AluOp, wide: bool, dst: Reg, src: Operand) -> String {
     }
 }
 
-fn atomic(op: AtomicOp, at: Place, src: Reg) -> String {
+fn atomic(op: AtomicOp, at: MemOperand, src: Reg) -> String {
     match op {
         AtomicOp::Modify { op, fetch: false } => format!("lock *(u{at} {}= r{src}", operator(op)),
         AtomicOp::Modify { op, .. } => {

@@ -1,7 +1,8 @@
 //! Which registers an instruction reads and writes.
 
+use xdplane_abi::helper::Arg;
+
 use super::{AtomicOp, Op, Operand, Reg};
-use crate::helpers::Arg;
 
 /// A bit for each register.
 pub(crate) type Set = u16;

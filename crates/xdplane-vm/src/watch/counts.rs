@@ -7,8 +7,8 @@ use std::collections::HashMap;
 
 use xdplane_object::Line;
 
-use super::{Moment, own_line};
-use crate::Environment;
+use super::{Snapshot, own_line};
+use crate::environment::Environment;
 use crate::isa::{Code, Op, Pc};
 
 /// How many instructions are searched for the line that a branch leads to.
@@ -18,7 +18,7 @@ const LOOK_AHEAD: usize = 64;
 #[derive(Debug, Default)]
 pub struct Counts {
     /// By program id; empty until it runs.
-    programs: Vec<Table>,
+    programs: Vec<ProgramCounts>,
     run: u64,
 }
 
@@ -43,7 +43,7 @@ pub struct BranchCount<'a> {
 }
 
 #[derive(Debug, Default)]
-struct Table {
+struct ProgramCounts {
     instructions: Vec<Counter>,
     /// Each with its first instruction.
     lines: Vec<(Pc, InRun, u64)>,
@@ -72,7 +72,7 @@ impl InRun {
     }
 }
 
-impl Table {
+impl ProgramCounts {
     fn new(code: &Code) -> Self {
         let (mut lines, mut indices) = (Vec::new(), HashMap::new());
         let counter = |pc| {
@@ -89,18 +89,21 @@ impl Table {
 }
 
 impl Counts {
-    pub(super) fn see(&mut self, moment: &Moment<'_>, is_first: bool) {
-        self.run += u64::from(is_first);
-        let id = moment.program as usize;
+    pub(super) fn start_run(&mut self) {
+        self.run += 1;
+    }
+
+    pub(super) fn see(&mut self, snapshot: &Snapshot<'_>) {
+        let id = snapshot.program as usize;
         if self.programs.len() <= id {
-            self.programs.resize_with(id + 1, Table::default);
+            self.programs.resize_with(id + 1, ProgramCounts::default);
         }
         let table = &mut self.programs[id];
         if table.instructions.is_empty() {
-            *table = Table::new(moment.code);
+            *table = ProgramCounts::new(snapshot.code);
         }
-        let counter = &mut table.instructions[moment.pc];
-        if let Some((_, is_taken)) = moment.branch() {
+        let counter = &mut table.instructions[snapshot.pc];
+        if let Some((_, is_taken)) = snapshot.branch() {
             counter.sides[usize::from(is_taken)] += 1;
         }
         let Some(line) = counter.line else { return };
@@ -118,8 +121,8 @@ impl Counts {
         environment: &'a Environment,
         program: u32,
     ) -> (Vec<LineCount<'a>>, Vec<BranchCount<'a>>) {
-        let Some(body) = environment.program(program) else { return Default::default() };
-        let (code, blank) = (&body.code, Table::new(&body.code));
+        let Some(loaded) = environment.program(program) else { return Default::default() };
+        let (code, blank) = (&loaded.code, ProgramCounts::new(&loaded.code));
         let table = self.programs.get(program as usize);
         let table = table.filter(|table| !table.instructions.is_empty()).unwrap_or(&blank);
         let lines = table.lines.iter();

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use xdplane_abi::helper::Arg;
 use xdplane_arena::Addr;
 
-use crate::helpers::Arg;
-use crate::isa::Touch;
+use crate::isa::AccessKind;
 use crate::limits::STACK_SIZE;
-use crate::machine::{Machine, pointer};
+use crate::pointer;
+use crate::runtime::Machine;
 
 /// The most bytes kept of a value or a buffer.
 const MOST_BYTES: u32 = 1024;
@@ -54,8 +55,7 @@ impl Datum {
         let offset = i64::from(number as Addr) - i64::from(tag);
         let in_packet = (number as i64).wrapping_sub(frame.data.into());
         let mut depths = 0..=machine.depth;
-        let program = machine.environment.program(machine.origin.program);
-        if program.is_some_and(|program| program.code.context() == number) {
+        if number == pointer::CONTEXT {
             Self::Context
         } else if tag == pointer::CONTEXT_TAG {
             Self::InContext
@@ -82,10 +82,10 @@ impl Datum {
         map: Option<u32>,
         machine: &Machine<'_>,
     ) -> Option<Self> {
-        let map = || Some(machine.environment.map(map?)?.definition());
+        let map = || Some(machine.resources.map(map?)?.definition());
         let read = |size: u32| {
             let mut bytes = vec![0; size.min(MOST_BYTES) as usize];
-            machine.arena().read(machine.memory(number, size, Touch::Read).ok()?, &mut bytes);
+            machine.arena().read(machine.memory(number, size, AccessKind::Read).ok()?, &mut bytes);
             Some(bytes)
         };
         match arg {

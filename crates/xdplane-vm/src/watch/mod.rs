@@ -6,18 +6,17 @@
 mod counts;
 mod datum;
 mod probe;
-mod tape;
+mod trace_log;
 
 pub use counts::{BranchCount, Counts, LineCount};
 pub use datum::Datum;
 pub use probe::Probe;
-pub use tape::{Call, Entry, Tape};
+pub use trace_log::{Call, Entry, Tape};
 use xdplane_object::Line;
 
-use crate::Environment;
-use crate::interpreter::{Observer, Registers, operand};
+use crate::environment::Environment;
+use crate::interpreter::{Observer, Snapshot};
 use crate::isa::{Code, Op, Pc, usage};
-use crate::machine::Machine;
 
 /// What is kept of each run.
 #[derive(Debug)]
@@ -30,44 +29,34 @@ pub enum Watch {
     Probe(Probe),
 }
 
-/// The machine, just before an instruction.
-struct Moment<'a> {
-    program: u32,
-    code: &'a Code,
-    pc: Pc,
-    registers: &'a Registers,
-    machine: &'a Machine<'a>,
-}
+/// Shows runs to a worker's watch.
+pub(crate) struct Watcher<'a>(pub &'a mut Watch);
 
-impl Moment<'_> {
-    /// For a conditional jump, its operands and whether it is taken.
-    fn branch(&self) -> Option<([u64; 2], bool)> {
-        let Op::Branch { test, .. } = self.code.ops[self.pc] else { return None };
-        let left = self.registers[usize::from(test.left)];
-        let right = operand(self.registers, test.right);
-        Some(([left, right], test.cond.holds(test.wide, left, right)))
-    }
-}
+impl Observer for Watcher<'_> {
+    const FOLLOWS_TAIL_CALLS: bool = true;
 
-/// Shows one run to the worker's watch.
-#[derive(Default)]
-pub(crate) struct Watcher {
-    has_begun: bool,
-}
-
-impl Observer for Watcher {
-    fn before(&mut self, pc: Pc, registers: &Registers, machine: &mut Machine<'_>) {
-        let program = machine.origin.program;
-        let Some(body) = machine.environment.program(program) else { return };
-        let Some(mut watch) = machine.cpu.watch.take() else { return };
-        let is_first = !std::mem::replace(&mut self.has_begun, true);
-        let moment = Moment { program, code: &body.code, pc, registers, machine };
-        match &mut *watch {
-            Watch::Tape(tape) => tape.see(&moment),
-            Watch::Counts(counts) => counts.see(&moment, is_first),
-            Watch::Probe(probe) => probe.see(&moment),
+    fn start(&mut self) {
+        if let Watch::Counts(counts) = self.0 {
+            counts.start_run();
         }
-        machine.cpu.watch = Some(watch);
+    }
+
+    fn before(&mut self, snapshot: &Snapshot<'_>) {
+        match self.0 {
+            Watch::Tape(tape) => tape.see(snapshot),
+            Watch::Counts(counts) => counts.see(snapshot),
+            Watch::Probe(probe) => probe.see(snapshot),
+        }
+    }
+
+    fn finds_leaks(&self) -> bool {
+        matches!(self.0, Watch::Probe(_))
+    }
+
+    fn leak(&mut self, program: u32, pc: Pc) {
+        if let Watch::Probe(probe) = self.0 {
+            probe.leaks.insert((program, pc));
+        }
     }
 }
 
@@ -92,7 +81,8 @@ impl<'a> Instruction<'a> {
 
     /// In clang's syntax, with jumps to indices.
     pub fn text(&self) -> String {
-        self.code.text(self.pc, self.environment)
+        self.code
+            .text(self.pc, |map| self.environment.map(map).map_or("?", |it| &it.definition().name))
     }
 
     /// The function that it was compiled into.

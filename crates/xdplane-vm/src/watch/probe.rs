@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Moment;
+use super::Snapshot;
 
 /// The most comparisons kept of one run.
 const MOST_COMPARED: usize = 256;
@@ -25,10 +25,10 @@ impl Probe {
         self.sides.len()
     }
 
-    pub(super) fn see(&mut self, moment: &Moment<'_>) {
+    pub(super) fn see(&mut self, snapshot: &Snapshot<'_>) {
         self.steps += 1;
-        if let Some((operands, is_taken)) = moment.branch() {
-            self.sides.insert((moment.program, moment.pc, is_taken));
+        if let Some((operands, is_taken)) = snapshot.branch() {
+            self.sides.insert((snapshot.program, snapshot.pc, is_taken));
             if self.compared.len() < MOST_COMPARED {
                 self.compared.push(operands);
             }

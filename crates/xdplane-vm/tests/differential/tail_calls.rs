@@ -1,6 +1,6 @@
 //! Families of random programs that make tail calls to each other, while their arrays change.
 
-use xdplane_vm::{SlotChange, Strategy};
+use xdplane_vm::{SlotChange, x86};
 
 use super::*;
 
@@ -31,7 +31,12 @@ fn load(
     backend: Backend,
 ) -> (Program, Cpu) {
     let (environment, options) = set_up(arena, seed, backend);
-    environment.dispatch_by(Strategy::ALL[seed as usize % 11 % Strategy::ALL.len()]);
+    let routers: [x86::Router; 2] = [x86::compare_in_turn, |_, _| None];
+    #[expect(unsafe_code)]
+    if let Some(&router) = routers.get(seed as usize % 11 % 4) {
+        // SAFETY: these are the two routers between which the engine itself chooses.
+        unsafe { environment.route_by(router) }
+    }
     let program = Program::load(linked(&family[0]), Arc::clone(&environment), options).unwrap();
     for target in &family[1..] {
         Program::load_target(linked(target), Arc::clone(&environment), options).unwrap();

@@ -1,25 +1,21 @@
 //! What helpers take from the stack, and what they write there.
 
+use xdplane_abi::Errno;
+use xdplane_abi::Helper;
 use xdplane_abi::MapType;
+use xdplane_abi::helper::{Arg, Effect, PacketEffect};
+use xdplane_abi::map_type::Class;
 
 use super::flow::{Flow, cell};
 use super::{Cell, Mask, Node};
 use crate::analysis::access::HelperAccess;
 use crate::analysis::bytewise::register;
 use crate::analysis::{Access, Analysis, Range, State};
-use crate::graph::BlockId;
-use crate::helpers::{Arg, Helper, Name, errno};
-use crate::isa::{AluOp, Op, Operand, Pc, Place, REGISTERS, Reg, SAVED, Touch};
-use crate::machine::leftover::Sink;
+use crate::cfg::BlockId;
+use crate::isa::{AccessKind, AluOp, MemOperand, Op, Operand, Pc, REGISTERS, Reg, SAVED};
+use crate::runtime::Resources;
+use crate::runtime::unwritten::Sink;
 
-/// Of the helpers that fill a buffer, only this one leaves it as it was when it fails.
-const LOAD_BYTES: Name = Name::Numbered(189);
-const STORE_BYTES: Name = Name::Numbered(190);
-/// Perf and ring-buffer output, and printing.
-const EVENTS: [Name; 4] =
-    [Name::Numbered(25), Name::Numbered(130), Name::Numbered(6), Name::Numbered(177)];
-/// Each number that these take matters: tail calls, redirects, and moves of the packet's ends.
-const STEERING: [u32; 6] = [12, 23, 44, 51, 54, 65];
 /// A spare place in the shadow, which keeps a length while a helper runs.
 const LENGTH: Reg = REGISTERS as Reg;
 
@@ -31,14 +27,13 @@ struct Length {
 
 impl Flow<'_> {
     pub(super) fn call(&mut self, helper: &Helper, state: &State) {
-        let environment = self.analysis.environment;
-        let is_bloom = state.map_may_be(MapType::BLOOM_FILTER, helper, environment);
-        let is_event = EVENTS.contains(&helper.name);
-        let steers = STEERING.iter().any(|&number| helper.name == Name::Numbered(number));
+        let resources = self.analysis.resources;
+        let is_set = state.map_may_be(|it| it.class() == Class::Set, helper, resources);
+        let is_event = matches!(helper.effect, Some(Effect::Output | Effect::Print));
         for (reg, &arg) in (1..).zip(helper.args) {
             let shadow = self.shadow(state, Operand::Reg(reg)).low(32);
             match arg {
-                Arg::Number if steers => self.check(Sink::Argument, vec![shadow]),
+                Arg::Number if helper.steers_packet() => self.check(Sink::Argument, vec![shadow]),
                 Arg::MaybeText if self.is_printed(state, reg) => {
                     self.check(Sink::Printed, vec![shadow]);
                 }
@@ -51,16 +46,16 @@ impl Flow<'_> {
             let arg = helper.args[usize::from(reg) - 1];
             let sink = match arg {
                 Arg::Key => Sink::Key,
-                Arg::Value | Arg::ValueOut if is_bloom => Sink::Key,
+                Arg::Value | Arg::ValueOut if is_set => Sink::Key,
                 Arg::Value => Sink::Value,
                 Arg::Bytes | Arg::BytesWithPointers if is_event => Sink::Event,
-                Arg::Bytes if helper.name == STORE_BYTES => Sink::Packet,
-                Arg::BytesOut if helper.name == LOAD_BYTES => {
+                Arg::Bytes if helper.packet == PacketEffect::Writes => Sink::Packet,
+                Arg::BytesOut if helper.keeps_buffer_on_failure => {
                     loaded = Some(access);
                     continue;
                 }
                 _ => {
-                    if access.touch != Touch::Read {
+                    if access.kind != AccessKind::Read {
                         self.assume_written(state, &access.access);
                     }
                     continue;
@@ -70,12 +65,12 @@ impl Flow<'_> {
                 Arg::Bytes | Arg::BytesWithPointers => Length::in_register(state, reg + 1),
                 // The map is not known, nor the size of its keys.
                 _ if size == u32::MAX => continue,
-                Arg::Key if state.map_may_be(MapType::LPM_TRIE, helper, environment) => {
+                Arg::Key if state.map_may_be(MapType::has_prefix_keys, helper, resources) => {
                     self.prefix(state, size)
                 }
                 _ => Length::exactly(size),
             };
-            let word = |place: Place| self.load(state, place) & length.covers(place);
+            let word = |place: MemOperand| self.load(state, place) & length.covers(place);
             self.check(sink, words(state, reg, length.range).map(word).collect());
         }
         self.clear(0..SAVED.start, 0);
@@ -86,10 +81,10 @@ impl Flow<'_> {
 
     /// Whether clang has given `bpf_trace_printk` this argument. If not, the register is stale.
     fn is_printed(&self, state: &State, reg: Reg) -> bool {
-        let environment = self.analysis.environment;
-        let format = Place { base: 1, offset: 0, size: 1 };
+        let resources = self.analysis.resources;
+        let format = MemOperand { base: 1, offset: 0, size: 1 };
         let len = state.reg(2).constant().unwrap_or(0).min(512) as i16;
-        let letter = |offset| loaded(state, Place { offset, ..format }, environment).constant();
+        let letter = |offset| loaded(state, MemOperand { offset, ..format }, resources).constant();
         let text: Vec<_> = (0..len).map_while(letter).map(|letter| letter as u8).collect();
         let conversions = String::from_utf8_lossy(&text).replace("%%", "").matches('%').count();
         usize::from(reg) < 3 + conversions
@@ -97,11 +92,11 @@ impl Flow<'_> {
 
     /// A trie reads its key only as far as the prefix length at its start says.
     fn prefix(&self, state: &State, size: u32) -> Length {
-        let place = Place { base: 2, offset: 0, size: 4 };
-        if !matches!(state.access(place, Touch::Read), Access::Slot(_)) {
+        let place = MemOperand { base: 2, offset: 0, size: 4 };
+        if !matches!(state.access(place, AccessKind::Read), Access::Slot(_)) {
             return Length::exactly(4);
         }
-        let bits = loaded(state, place, self.analysis.environment);
+        let bits = loaded(state, place, self.analysis.resources);
         let bytes = |bits: u64| (4 + bits.div_ceil(8)).min(size.into());
         let rounded =
             Mask::number(bits, Node::Stack(place)).combined(AluOp::Add, Mask::constant(39));
@@ -110,8 +105,8 @@ impl Flow<'_> {
     }
 
     fn write_on_success(&mut self, state: &State, buffer: &HelperAccess) {
-        let first = Place { base: buffer.reg, offset: 0, size: 1 };
-        if !matches!(state.access(first, Touch::Write), Access::Slot(_)) {
+        let first = MemOperand { base: buffer.reg, offset: 0, size: 1 };
+        if !matches!(state.access(first, AccessKind::Write), Access::Slot(_)) {
             return self.assume_written(state, &buffer.access);
         }
         let Length { number, range } = Length::in_register(state, buffer.reg + 1);
@@ -141,24 +136,28 @@ impl Length {
         Self { number, range: state.reg(reg).range().truncate(32) }
     }
 
-    fn covers(&self, word: Place) -> Mask {
+    fn covers(&self, word: MemOperand) -> Mask {
         self.number.covers(self.range, word.offset as u64)
     }
 }
 
 /// The words of a buffer, as far as it can be on the stack.
-fn words(state: &State, base: Reg, length: Range) -> impl Iterator<Item = Place> + use<> {
+fn words(state: &State, base: Reg, length: Range) -> impl Iterator<Item = MemOperand> + use<> {
     let most = length.umax as u32;
-    let size = match state.access(Place { base, offset: 0, size: most }, Touch::Read) {
+    let size = match state.access(MemOperand { base, offset: 0, size: most }, AccessKind::Read) {
         Access::Slot(within) | Access::Stack { within, .. } => most.min(within.bytes.len() as u32),
         _ => 0,
     };
-    (0..size).step_by(8).map(move |at| Place { base, offset: at as i16, size: (size - at).min(8) })
+    (0..size).step_by(8).map(move |at| MemOperand {
+        base,
+        offset: at as i16,
+        size: (size - at).min(8),
+    })
 }
 
-fn loaded(state: &State, from: Place, environment: &crate::Environment) -> Range {
+fn loaded(state: &State, from: MemOperand, resources: &Resources) -> Range {
     let mut state = state.clone();
-    state.step(Op::Load { dst: 0, from, signed: false }, environment);
+    state.step(Op::Load { dst: 0, from, signed: false }, resources);
     state.reg(0).range()
 }
 
@@ -167,12 +166,12 @@ impl Analysis<'_> {
     pub(super) fn after_failure(&self, id: BlockId, next: Pc) -> Vec<BlockId> {
         let body = self.graph.blocks[id].body.clone();
         let mut followers = Vec::new();
-        for error in [errno::FAULT, errno::INVALID] {
+        for error in [Errno::EFAULT.negated(), Errno::EINVAL.negated()] {
             let Some(mut state) = self.entry(id).cloned() else { break };
             let fail = Op::Alu { op: AluOp::Mov, wide: true, dst: 0, src: Operand::Imm(error) };
             let [before, after] = [body.start..next, next..body.end].map(|it| &self.code.ops[it]);
             for &op in before.iter().chain([&fail]).chain(after) {
-                state.step(op, self.environment);
+                state.step(op, self.resources);
             }
             followers.extend(self.followers(id, state));
         }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use crate::analysis::Analysis;
-use crate::graph::{BlockId, Exit};
+use crate::cfg::{BlockId, Exit};
 use crate::isa::{FRAME_POINTER, Op, Pc};
 
 /// How many blocks are searched on each side.

@@ -7,9 +7,9 @@ use super::mask::Index;
 use super::{Cell, Mask, Node, Step};
 use crate::analysis::bytewise::{Fact, Facts, frame, on_stack, register};
 use crate::analysis::{Access, Analysis, Pointer, Region, State, Value};
-use crate::graph::{BlockId, Exit};
-use crate::isa::{AluOp, Op, Operand, Pc, Place, Reg, SAVED, Touch};
-use crate::machine::leftover::Sink;
+use crate::cfg::{BlockId, Exit};
+use crate::isa::{AccessKind, AluOp, MemOperand, Op, Operand, Pc, Reg, SAVED};
+use crate::runtime::unwritten::Sink;
 
 /// The bits of one byte of the shadow that some path sets, and those that every path does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -170,11 +170,11 @@ impl Flow<'_> {
         Tracked { value: Mask::value(state, operand), shadow: self.shadow(state, operand) }
     }
 
-    pub(super) fn load(&self, state: &State, from: Place) -> Mask {
+    pub(super) fn load(&self, state: &State, from: MemOperand) -> Mask {
         cell(state, from).map_or(Mask::ZERO, |cell| self.read(cell))
     }
 
-    fn store(&mut self, state: &State, to: Place, shadow: Mask) {
+    fn store(&mut self, state: &State, to: MemOperand, shadow: Mask) {
         let shadow = shadow.low(8 * to.size);
         match (cell(state, to), state.reg(to.base)) {
             (Some(cell), _) => self.set(cell, shadow),
@@ -184,7 +184,7 @@ impl Flow<'_> {
             (_, Value::Pointer(Pointer { region: Region::Value { .. }, .. })) => {
                 self.check(Sink::Store, vec![shadow]);
             }
-            _ => self.assume_written(state, &state.access(to, Touch::Write)),
+            _ => self.assume_written(state, &state.access(to, AccessKind::Write)),
         }
     }
 
@@ -246,8 +246,8 @@ impl Flow<'_> {
 }
 
 /// The shadow of a place, if that is on the stack.
-pub(super) fn cell(state: &State, place: Place) -> Option<Cell> {
-    match state.access(place, Touch::Read) {
+pub(super) fn cell(state: &State, place: MemOperand) -> Option<Cell> {
+    match state.access(place, AccessKind::Read) {
         Access::Slot(slot) => Some(Cell::fixed(on_stack(&slot))),
         Access::Stack { within, .. } if within.bytes.len() >= place.size as usize => {
             let offset = i64::from(place.offset) - i64::from(within.bytes.start);

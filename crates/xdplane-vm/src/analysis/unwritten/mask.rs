@@ -4,7 +4,7 @@ use std::ops::{BitAnd, BitOr, BitXor, Not, Range as Bytes};
 use std::sync::Arc;
 
 use crate::analysis::{Range, State};
-use crate::isa::{AluOp, Operand, Place, Reg, mask};
+use crate::isa::{AluOp, MemOperand, Operand, Reg, mask};
 
 /// Up to 8 bytes of the shadow.
 #[derive(Clone, Debug)]
@@ -51,7 +51,7 @@ pub(crate) enum Node {
     /// The program's own register.
     Register(Reg),
     /// The program's own bytes, at a fixed place in its stack.
-    Stack(Place),
+    Stack(MemOperand),
     Alu(AluOp, Arc<[Mask; 2]>),
     /// All ones if the first is less than the second, and otherwise zero.
     Below(Arc<[Mask; 2]>),

@@ -10,23 +10,20 @@
 
 mod alu;
 mod calls;
-mod concerns;
 mod decision;
 mod flow;
 mod mask;
 mod prune;
-mod tracker;
 
 use std::ops::Range as Bytes;
 use std::sync::Arc;
 
 pub(crate) use mask::{Cell, Mask, Node};
-pub(crate) use tracker::Tracker;
 
 use super::Analysis;
-use crate::graph::BlockId;
+use crate::cfg::BlockId;
 use crate::isa::Pc;
-use crate::machine::leftover::Sink;
+use crate::runtime::unwritten::Sink;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Step {
@@ -43,14 +40,14 @@ pub(crate) struct Tracking {
     /// The bytes of shadow.
     pub size: usize,
     /// For each block, its steps in order, each with the instruction that it precedes.
-    blocks: Vec<Vec<(Pc, Step)>>,
+    pub blocks: Vec<Vec<(Pc, Step)>>,
 }
 
 impl Analysis<'_> {
     /// What finds the faults. A live engine has none: it must not drop what Linux would pass.
     pub(crate) fn tracking(&self) -> Option<&Arc<Tracking>> {
         let make = || Tracking::new(self, Sink::faults).map(Arc::new);
-        (!self.environment.is_live).then(|| self.tracking.get_or_init(make).as_ref())?
+        (!self.resources.is_live).then(|| self.tracking.get_or_init(make).as_ref())?
     }
 }
 

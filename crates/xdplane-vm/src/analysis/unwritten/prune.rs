@@ -2,7 +2,7 @@
 
 use super::{Cell, Step, Tracking};
 use crate::analysis::bytewise::{Fact, Facts};
-use crate::graph::{BlockId, Graph};
+use crate::cfg::{BlockId, Graph};
 
 /// Whether a check may yet read a byte.
 impl Fact for bool {

@@ -36,7 +36,7 @@ impl Loader {
         options: Options,
         shared: &BTreeMap<usize, crate::Map>,
     ) -> Self {
-        let Environment { ref arena, workers, .. } = environment;
+        let (arena, workers) = (&environment.arena, environment.workers);
         let bytes = |spec: &MapSpec| {
             let copies = if spec.kind.is_per_cpu() { workers } else { 1 };
             let stride = u64::from(spec.value_size).next_multiple_of(8);

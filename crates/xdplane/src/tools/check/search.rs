@@ -35,6 +35,7 @@ pub(super) fn search(engine: &mut Engine, mut sites: BTreeSet<Site>) -> Result<W
         let Some(packet) = waiting.pop_front().filter(|_| !sites.is_empty()) else { break };
         engine.run(&packet)?;
         let cpu = &mut engine.workers[0].cpu;
+        let fault = cpu.faults.first().copied().filter(|fault| !fault.kind.is_out_of_fuel());
         let Some(Watch::Probe(probe)) = cpu.watch.as_deref_mut() else { break };
         let compared = BTreeSet::from_iter(probe.compared.drain(..));
         if sides.replace(probe.sides()) != Some(probe.sides()) && run + waiting.len() < MOST_RUNS {
@@ -43,7 +44,6 @@ pub(super) fn search(engine: &mut Engine, mut sites: BTreeSet<Site>) -> Result<W
         for site in probe.leaks.drain().filter_map(|site| sites.take(&site)) {
             witnesses.insert(site, packet.clone());
         }
-        let fault = cpu.faults.first().filter(|fault| !fault.kind.is_out_of_fuel());
         if let Some(site) = fault.and_then(|fault| sites.take(&(fault.program, fault.pc))) {
             witnesses.insert(site, packet);
         }

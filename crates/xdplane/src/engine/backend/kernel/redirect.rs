@@ -4,7 +4,7 @@ use xdplane_abi::MapType;
 use xdplane_abi::map_type::TargetKind;
 use xdplane_kernel::{Loaded, Redirect, Result, Through};
 use xdplane_maps::{Destination, Target};
-use xdplane_vm::helpers::redirect::broadcast;
+use xdplane_vm::broadcast;
 
 /// A target here names a program by the kernel's id.
 pub(super) fn target(

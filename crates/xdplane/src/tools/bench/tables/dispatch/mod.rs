@@ -3,6 +3,7 @@
 mod chain;
 #[cfg(target_os = "linux")]
 mod ports;
+mod strategy;
 mod tail_calls;
 mod workload;
 

@@ -1,9 +1,9 @@
 //! A tail call to a variable slot: the same caller and targets, dispatched in five ways.
 
 use anyhow::{Result, ensure};
-use xdplane_vm::Strategy;
 
 use super::PROGRAMS;
+use super::strategy::Strategy;
 use super::workload::TailCalls;
 use crate::tools::bench::{Report, Samples, Sampling, Section, Target};
 

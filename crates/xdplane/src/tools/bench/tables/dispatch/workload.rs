@@ -10,7 +10,9 @@ use xdplane_abi::opcode::{jump, pseudo};
 use xdplane_arena::{Arena, Block};
 use xdplane_maps::{Definition, Map};
 use xdplane_object::{Function, LinkedProgram};
-use xdplane_vm::{Cpu, Environment, Frame, Options, Program, SlotChange, Strategy};
+use xdplane_vm::{Cpu, Environment, Frame, Options, Program, SlotChange};
+
+use super::strategy::Strategy;
 
 const BATCH: usize = 64;
 const MISSED: u32 = 1000;
@@ -31,7 +33,7 @@ impl TailCalls {
     /// With an array that `programs` programs fill.
     pub fn new(programs: u32, strategy: Strategy) -> Result<Self> {
         let environment = Arc::new(Environment::new(Arena::new()?, 1));
-        environment.dispatch_by(strategy);
+        strategy.apply(&environment);
         let definition = Definition {
             kind: MapType::PROG_ARRAY,
             key_size: 4,

@@ -1,0 +1,89 @@
+//! What the passes that replace calls of helpers share.
+
+use std::rc::Rc;
+
+use xdplane_maps::Map;
+
+use super::{Block, Builder, Call, Fact, Function, Op, Rewrite, Space, Value};
+use crate::runtime::Resources;
+
+/// The most bytes of a helper's argument that are kept in registers.
+pub(super) const MOST_BYTES_IN_REGISTERS: u32 = 64;
+
+/// A call that a pass may replace. Arguments are counted from zero.
+#[derive(Clone, Copy)]
+pub(super) struct CallSite<'a> {
+    pub b: &'a Builder,
+    pub call: &'a Call,
+    pub args: &'a [Value],
+}
+
+impl Function {
+    /// Replaces each call for which `replace` emits code and returns its result.
+    pub(super) fn replace_calls(&mut self, mut replace: impl FnMut(CallSite<'_>) -> Option<Value>) {
+        self.rewrite(|b, inst| match &inst.op {
+            Op::Call(call) if !call.is_final => {
+                replace(CallSite { b, call, args: &inst.args }).map_or(Rewrite::Keep, Rewrite::With)
+            }
+            _ => Rewrite::Keep,
+        });
+    }
+}
+
+impl CallSite<'_> {
+    /// The map argument and its index, if it is certain and the helper may use it.
+    pub(super) fn map(self, resources: &Resources) -> Option<(u32, &Map)> {
+        let helper = self.call.helper;
+        let Fact::Map(index) = self.call.facts[usize::from(helper.map_register()?) - 1] else {
+            return None;
+        };
+        let map = resources.map(index)?;
+        map.allows(helper.map_operation?).then_some((index, map))
+    }
+
+    pub(super) fn constant(self, arg: usize) -> Option<u64> {
+        self.b.as_constant(self.args[arg])
+    }
+
+    /// The size of the buffer at `arg`, if the next argument gives a small constant.
+    pub(super) fn buffer_size(self, arg: usize) -> Option<u32> {
+        u32::try_from(self.constant(arg + 1)?).ok().filter(|&size| size <= MOST_BYTES_IN_REGISTERS)
+    }
+
+    /// Whether the `size` bytes at `arg` need no check, and are few enough for registers.
+    pub(super) fn can_load(self, arg: usize, size: u32) -> bool {
+        size <= MOST_BYTES_IN_REGISTERS
+            && matches!(self.call.facts[arg], Fact::Stack(_) | Fact::ValidPacket | Fact::ValidValue)
+    }
+
+    /// Loads `size` bytes at `arg`, after the first `skip`, as zero-padded words. It checks nothing.
+    pub(super) fn load_words(self, arg: usize, skip: u32, size: u32) -> Vec<Value> {
+        let space = match self.call.facts[arg] {
+            Fact::Stack(slot) => {
+                let words = slot.part(skip, size).words();
+                return words.map(|word| self.b.emit(Op::StackLoad(word), &[])).collect();
+            }
+            Fact::ValidPacket | Fact::Packet => Space::Packet,
+            Fact::ValidValue | Fact::Value => Space::Value,
+            _ => Space::Arena,
+        };
+        self.b.load_words(space, (self.args[arg], skip as i32), size)
+    }
+
+    /// Calls the helper after all.
+    pub(super) fn call_helper(self) -> Value {
+        self.b.emit(Op::Call(Rc::new(Call { is_final: true, ..self.call.clone() })), self.args)
+    }
+
+    /// Emits the `usual` case, whose result is zero. It is given a block that calls the helper
+    /// instead, so the helper alone defines every other case.
+    pub(super) fn with_fast_path(self, usual: impl FnOnce(Block)) -> Value {
+        let (b, unusual, done) = (self.b, self.b.cold_block(), self.b.block());
+        usual(unusual);
+        b.jump(done.with(&[b.constant(0)]));
+        b.enter(unusual);
+        b.jump(done.with(&[self.call_helper()]));
+        b.enter(done);
+        b.parameter(done)
+    }
+}

@@ -1,0 +1,139 @@
+//! Follows each register's base as the interpreter does: see `runtime::provenance`.
+//!
+//! Only a program with a pointer that the analysis cannot vouch for gets any of this code.
+
+use super::Frontend;
+use crate::analysis::{self, Access, Analysis, Pointer, Region, State};
+use crate::ir::{self, Field, Input, Service, Space, Value, Var};
+use crate::isa::{AccessKind, AluOp, Cond, FRAME_POINTER, MemOperand, Op, Operand, Reg};
+use crate::pointer;
+use crate::runtime::provenance::{self, NEAR, Spills, Use};
+
+pub(super) fn is_needed(analysis: &Analysis<'_>) -> bool {
+    let mut is_needed = false;
+    analysis.for_each(|_, op, state| is_needed |= unproven(state, op).next().is_some());
+    is_needed
+}
+
+/// The pointers of `op` whose bases the analysis cannot vouch for.
+fn unproven(state: &State, op: Op) -> impl Iterator<Item = Use> {
+    // With room for an instruction's own offset.
+    const FARTHEST: i64 = NEAR as i64 - (1 << 16);
+    provenance::uses(op).filter(move |used| match state.reg(used.reg) {
+        analysis::Value::Pointer(Pointer { offset, .. }) if used.is_map => {
+            offset.constant() != Some(0)
+        }
+        // A load or a store there is checked against the object itself, and not by its tag.
+        analysis::Value::Pointer(Pointer {
+            region: Region::Stack { .. } | Region::Packet { .. },
+            ..
+        }) if op.memory().is_some() => false,
+        analysis::Value::Pointer(Pointer { offset, .. }) => {
+            offset.smin < -FARTHEST || offset.smax > FARTHEST
+        }
+        analysis::Value::PacketEnd => false,
+        value => value.constant().is_none_or(|number| pointer::tag(number) != 0),
+    })
+}
+
+impl Frontend<'_> {
+    /// Ends the packet unless `op` may use its pointers.
+    pub(super) fn check_provenance(&mut self, state: &State, op: Op) {
+        let (b, tracks_bases) = (self.b, self.tracks_bases);
+        for used in unproven(state, op).filter(|_| tracks_bases) {
+            let pointer = b.add(self.register(state, used.reg), i32::from(used.offset));
+            let (base, epoch) = (self.base(state, used.reg), self.get(Var::Epoch));
+            let (unusual, done, distance) = (b.cold_block(), b.block(), b.sub(pointer, base));
+            let is_near = if used.is_map {
+                b.compare(Cond::Eq, distance, 0)
+            } else {
+                b.guard(b.compare(Cond::Ge, b.add(base, -1), b.add(epoch, -1)), unusual);
+                b.compare(Cond::Lt, b.add(distance, NEAR), 2 * NEAR)
+            };
+            b.branch(is_near, done, unusual);
+            b.enter(unusual);
+            let args = [pointer, base, epoch, b.constant(u32::from(used.is_map))];
+            b.emit(ir::Op::Service(Service::CheckProvenance), &args);
+            b.jump(done);
+            b.enter(done);
+        }
+    }
+
+    /// The base of `result`, which `op` is about to leave in a register.
+    pub(super) fn base_of(&mut self, state: &State, op: Op, result: Value) -> Option<Value> {
+        let b = self.b;
+        Some(match op {
+            _ if !self.tracks_bases => return None,
+            Op::Alu { op: AluOp::Mov, wide: true, src, .. } => self.operand_base(state, src),
+            Op::Alu { op: AluOp::Add | AluOp::Sub, wide: true, dst, src: Operand::Imm(_) } => {
+                self.base(state, dst)
+            }
+            Op::Alu { op: AluOp::Add, wide: true, dst, src } => {
+                b.max(self.base(state, dst), self.operand_base(state, src))
+            }
+            Op::Alu { op: AluOp::Sub, wide: true, dst, src } => {
+                b.select(b.shr(self.operand_base(state, src), 32), 0, self.base(state, dst))
+            }
+            Op::MapHandle { .. } => result,
+            Op::Global { map, .. } => self.global(map, 0),
+            Op::Load { from: at, .. } | Op::Atomic { at, .. } if at.size == 8 => {
+                let (entry, is_in_stack) = self.spill_entry(state, at)?;
+                let [stored, base] = [0, 8].map(|offset| b.load(Space::Host, (entry, offset), 8));
+                b.select(b.and(is_in_stack, b.compare(Cond::Eq, stored, result)), base, 0)
+            }
+            Op::Load { from, .. } => match state.access(from, AccessKind::Read) {
+                Access::Context(holds, _) if holds.is_packet_pointer() => self.get(Var::Epoch),
+                Access::Unknown { .. } => {
+                    let to_offset = i64::from(from.offset) - pointer::CONTEXT as i64;
+                    let offset = b.add(self.register(state, from.base), to_offset);
+                    let fields = self.analysis.code.program_type().packet_pointers();
+                    let is_field = fields.map(|field| b.compare(Cond::Eq, offset, field));
+                    b.select(is_field.reduce(|any, it| b.or(any, it))?, self.get(Var::Epoch), 0)
+                }
+                _ => return None,
+            },
+            _ => return None,
+        })
+    }
+
+    /// Keeps the base of what a store may put on the stack.
+    pub(super) fn spill_base(&mut self, state: &State, to: MemOperand, src: Operand) {
+        if self.tracks_bases
+            && to.size == 8
+            && let Some((entry, _)) = self.spill_entry(state, to)
+        {
+            let words = [self.operand(state, src), self.operand_base(state, src)];
+            self.b.store_words(Space::Host, entry, 16, &words);
+        }
+    }
+
+    /// The entry of [`Spills`] for a word that may be on the stack, and whether it is there.
+    fn spill_entry(&mut self, state: &State, word: MemOperand) -> Option<(Value, Value)> {
+        match state.access(word, AccessKind::Read) {
+            Access::Slot(_) | Access::Stack { .. } | Access::Unknown { .. } => {}
+            _ => return None,
+        }
+        let (b, last) = (self.b, Spills::WORDS as u64);
+        let (pointer, cpu) = (self.register(state, word.base), b.input(Input::Cpu));
+        let [stack, words] =
+            [Field::SpillStack, Field::SpillWords].map(|it| b.emit(ir::Op::Read(it), &[cpu]));
+        let offset = b.sub(b.add(pointer, i32::from(word.offset)), stack);
+        let index = b.shr(b.truncate(offset, 32), 3);
+        // The entries are outside the arena, so only the limit on the index confines the access.
+        Some((b.add(words, b.shl(b.min(index, last), 4)), b.compare(Cond::Lt, index, last)))
+    }
+
+    fn base(&mut self, state: &State, reg: Reg) -> Value {
+        match reg {
+            FRAME_POINTER => self.register(state, reg),
+            _ => self.get(Var::base(reg, state.depth())),
+        }
+    }
+
+    fn operand_base(&mut self, state: &State, operand: Operand) -> Value {
+        match operand {
+            Operand::Reg(reg) => self.base(state, reg),
+            Operand::Imm(_) => self.b.constant(0),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Functions, their blocks and their instructions.
+
+use std::ops::{Index, IndexMut};
+
+use smallvec::SmallVec;
+
+use super::{FastMap, Op, Terminator};
+use crate::isa::{AluOp, Pc};
+
+/// An instruction, and its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Value(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Block(u32);
+
+pub(crate) type Args = SmallVec<[Value; 4]>;
+
+/// The two ways into a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Form {
+    /// Called from Rust, with the batch loop around it.
+    #[default]
+    Batch,
+    /// Reached by a tail call, for one packet. `program` is its id.
+    Target { program: u32 },
+}
+
+/// The eBPF instruction that an instruction comes from, and how many calls are under way there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub pc: u32,
+    pub depth: u8,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Inst {
+    pub op: Op,
+    pub args: Args,
+    pub site: Site,
+    /// The bits that may be set in the result.
+    pub bits: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BlockData {
+    pub parameters: Vec<Value>,
+    pub insts: Vec<Value>,
+    pub exit: Exit,
+    /// It seldom runs, and is placed after the other blocks.
+    pub is_cold: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Exit {
+    pub op: Terminator,
+    pub args: Args,
+    pub edges: SmallVec<[Edge; 2]>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Edge {
+    pub to: Block,
+    /// One for each parameter of that block.
+    pub args: Args,
+}
+
+/// Blocks and instructions are never deleted. Those that the entry does not lead to do not count.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Function {
+    pub form: Form,
+    /// The size of [`Input::Shadow`](super::Input::Shadow).
+    pub shadow_bytes: u32,
+    /// Whether some stack bytes stay in memory, which makes the stack's address a common operand.
+    pub has_stack_in_memory: bool,
+    blocks: Vec<BlockData>,
+    insts: Vec<Inst>,
+    constants: FastMap<u64, Value>,
+}
+
+impl Function {
+    /// No edge leads here.
+    pub(crate) const ENTRY: Block = Block(0);
+
+    pub(crate) fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default());
+        Block(self.blocks.len() as u32 - 1)
+    }
+
+    /// Makes an instruction that is in no block yet.
+    pub(crate) fn add_inst(&mut self, op: Op, args: &[Value], site: Site) -> Value {
+        let bits = self.possible_bits(&op, args);
+        self.insts.push(Inst { op, args: args.into(), site, bits });
+        Value(self.insts.len() as u32 - 1)
+    }
+
+    pub(crate) fn add_parameter(&mut self, block: Block) -> Value {
+        let parameter = self.add_inst(Op::Parameter, &[], Site::default());
+        self[block].parameters.push(parameter);
+        parameter
+    }
+
+    /// Equal constants are the same value.
+    pub(crate) fn constant(&mut self, number: u64) -> Value {
+        if let Some(&value) = self.constants.get(&number) {
+            return value;
+        }
+        let value = self.add_inst(Op::Constant(number), &[], Site::default());
+        self.constants.insert(number, value);
+        value
+    }
+
+    pub(crate) fn as_constant(&self, value: Value) -> Option<u64> {
+        if let Op::Constant(number) = self[value].op { Some(number) } else { None }
+    }
+
+    /// The operands, if `value` is the result of `op` on 64 bits.
+    pub(crate) fn operands_of(&self, value: Value, op: AluOp) -> Option<(Value, Value)> {
+        match (&self[value].op, &self[value].args[..]) {
+            (&Op::Alu(found, true), &[left, right]) if found == op => Some((left, right)),
+            _ => None,
+        }
+    }
+
+    /// The same, if the second operand is a constant.
+    pub(crate) fn with_constant(&self, value: Value, op: AluOp) -> Option<(Value, u64)> {
+        let (left, right) = self.operands_of(value, op)?;
+        Some((left, self.as_constant(right)?))
+    }
+
+    /// A table with an entry for each of the present values.
+    pub(crate) fn per_value<T: Clone>(&self, initial: T) -> Table<Value, T> {
+        Table(vec![initial; self.insts.len()], Default::default())
+    }
+
+    pub(crate) fn per_block<T: Clone>(&self, initial: T) -> Table<Block, T> {
+        Table(vec![initial; self.blocks.len()], Default::default())
+    }
+
+    /// The blocks that can be reached, in reverse postorder: definitions come before their uses.
+    pub(crate) fn order(&self) -> Vec<Block> {
+        let (mut is_seen, mut order) = (self.per_block(false), Vec::new());
+        let mut path = vec![(Self::ENTRY, self[Self::ENTRY].exit.edges.iter())];
+        while let Some((block, edges)) = path.last_mut() {
+            if let Some(edge) = edges.rfind(|edge| !is_seen[edge.to]) {
+                is_seen[edge.to] = true;
+                path.push((edge.to, self[edge.to].exit.edges.iter()));
+            } else {
+                order.push(*block);
+                path.pop();
+            }
+        }
+        order.reverse();
+        order
+    }
+
+    /// For each block, the edges that lead to it from `order`: a block and an index each.
+    pub(crate) fn predecessors(&self, order: &[Block]) -> Table<Block, SmallVec<[(Block, u8); 2]>> {
+        let mut predecessors = self.per_block(SmallVec::new());
+        for &from in order {
+            for (index, edge) in (0..).zip(&self[from].exit.edges) {
+                predecessors[edge.to].push((from, index));
+            }
+        }
+        predecessors
+    }
+
+    pub(crate) fn edge(&self, (from, index): (Block, u8)) -> &Edge {
+        &self[from].exit.edges[usize::from(index)]
+    }
+
+    pub(crate) fn edge_mut(&mut self, (from, index): (Block, u8)) -> &mut Edge {
+        &mut self[from].exit.edges[usize::from(index)]
+    }
+
+    /// The instructions that can be reached.
+    pub(crate) fn insts(&self) -> impl Iterator<Item = &Inst> {
+        self.order().into_iter().flat_map(|block| &self[block].insts).map(|&value| &self[value])
+    }
+
+    /// Removes the parameters for which `keep` is false, and their arguments.
+    pub(crate) fn retain_parameters(&mut self, order: &[Block], keep: impl Fn(Value) -> bool) {
+        for &from in order {
+            let mut edges = std::mem::take(&mut self[from].exit.edges);
+            for edge in &mut edges {
+                let mut parameters = self[edge.to].parameters.iter();
+                edge.args.retain(|_| parameters.next().is_some_and(|&it| keep(it)));
+            }
+            self[from].exit.edges = edges;
+        }
+        order.iter().for_each(|&block| self[block].parameters.retain(|&it| keep(it)));
+    }
+
+    /// Puts `replacement(value)` in place of every use of a value.
+    pub(crate) fn replace_uses(&mut self, order: &[Block], replacement: impl Fn(Value) -> Value) {
+        for &Block(block) in order {
+            let BlockData { insts, exit, .. } = &mut self.blocks[block as usize];
+            for &Value(inst) in &*insts {
+                self.insts[inst as usize].args.iter_mut().for_each(|arg| *arg = replacement(*arg));
+            }
+            exit.uses_mut().for_each(|arg| *arg = replacement(*arg));
+        }
+    }
+}
+
+impl Exit {
+    pub(crate) fn new(op: Terminator, args: &[Value]) -> Self {
+        Self { op, args: args.into(), edges: SmallVec::new() }
+    }
+
+    pub(crate) fn jump(edge: Edge) -> Self {
+        Self { edges: [edge].into_iter().collect(), ..Self::new(Terminator::Jump, &[]) }
+    }
+
+    pub(crate) fn uses(&self) -> impl Iterator<Item = Value> {
+        self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub(crate) fn uses_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.args.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
+    }
+}
+
+impl Block {
+    /// An edge to it, with these arguments.
+    pub(crate) fn with(self, args: &[Value]) -> Edge {
+        Edge { to: self, args: args.into() }
+    }
+}
+
+impl From<Block> for Edge {
+    fn from(block: Block) -> Self {
+        block.with(&[])
+    }
+}
+
+impl Site {
+    pub(crate) fn new(pc: Pc, depth: usize) -> Self {
+        Self { pc: pc as u32, depth: depth as u8 }
+    }
+}
+
+/// A `T` for each value or for each block.
+pub(crate) struct Table<K, T>(Vec<T>, std::marker::PhantomData<K>);
+
+macro_rules! index {
+    ($([$($generic:ident)?] $owner:ty, $key:ty => $field:tt: $output:ty;)*) => {$(
+        impl<$($generic)?> Index<$key> for $owner {
+            type Output = $output;
+
+            fn index(&self, key: $key) -> &$output {
+                &self.$field[key.0 as usize]
+            }
+        }
+
+        impl<$($generic)?> IndexMut<$key> for $owner {
+            fn index_mut(&mut self, key: $key) -> &mut $output {
+                &mut self.$field[key.0 as usize]
+            }
+        }
+    )*};
+}
+
+index! {
+    [] Function, Value => insts: Inst;
+    [] Function, Block => blocks: BlockData;
+    [T] Table<Value, T>, Value => 0: T;
+    [T] Table<Block, T>, Block => 0: T;
+}

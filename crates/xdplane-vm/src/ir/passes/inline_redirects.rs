@@ -1,0 +1,49 @@
+//! Inlines the redirect helpers where the map and the flags are known.
+
+use xdplane_abi::helper::Effect;
+use xdplane_maps::{Destination, Map, Target};
+
+use super::Context;
+use super::inline_lookups::part_of_map;
+use crate::ir::{CallSite, Fact, Field, Function, Space, Value};
+use crate::runtime::helpers::redirect::{self, FALLBACK, REDIRECT};
+
+pub(super) fn run(function: &mut Function, context: Context<'_>) {
+    function.replace_calls(|site| match site.call.helper {
+        helper if helper.effect != Some(Effect::Redirect) => None,
+        helper if helper.map_operation.is_none() => to_interface(site),
+        _ => site.map(context.resources).and_then(|(index, map)| through_map(site, index, map)),
+    });
+}
+
+fn to_interface(site @ CallSite { b, args, .. }: CallSite<'_>) -> Option<Value> {
+    (site.constant(1) == Some(0)).then(|| {
+        b.write(
+            Field::Target,
+            b.or(b.truncate(args[0], 32), Target::new(Destination::Interface(0)).0),
+        );
+        b.constant(REDIRECT)
+    })
+}
+
+fn through_map(
+    site @ CallSite { b, args, .. }: CallSite<'_>,
+    index: u32,
+    map: &Map,
+) -> Option<Value> {
+    let highest_flags = match site.call.facts[2] {
+        Fact::AtMost(highest) => highest.into(),
+        _ => site.constant(2)?,
+    };
+    if highest_flags > FALLBACK {
+        let flags = site.constant(2).filter(|&flags| redirect::accepts(map, flags))?;
+        b.write(Field::Target, b.constant(redirect::broadcast(index, flags)?.0));
+        return Some(b.constant(REDIRECT));
+    }
+    // The table has an empty entry past its end.
+    let table = part_of_map(b, index, "targets", map.targets()?);
+    let key = b.min(b.truncate(args[1], 32), map.definition().max_entries);
+    let target = b.load(Space::Host, (b.add(b.shl(key, 3), table), 0), 8);
+    b.write(Field::Target, target);
+    Some(b.select(target, REDIRECT, args[2]))
+}

@@ -1,0 +1,34 @@
+//! Inlines the helpers that only read something: the clock, the CPU's number, a random number or a
+//! constant.
+
+use xdplane_abi::helper::{Clock, Returns, Source};
+
+use super::Context;
+use crate::ir::{Builder, CallSite, Field, Function, Input, Op, Value};
+use crate::runtime::CpuState;
+
+pub(super) fn run(function: &mut Function, _: Context<'_>) {
+    function.replace_calls(|CallSite { b, call, .. }| {
+        match (call.helper.returns, call.helper.reads) {
+            (Returns::Constant(number), _) if !call.helper.needs_cleanup => {
+                Some(b.constant(number))
+            }
+            (_, Some(Source::Clock(Clock::Monotonic))) => {
+                let (time, boot) = (b.read(Field::Time), b.read(Field::BootTime));
+                Some(b.sub(b.max(time, boot), boot))
+            }
+            (_, Some(Source::Cpu)) => Some(b.input(Input::Worker)),
+            (_, Some(Source::Random)) => Some(random(b)),
+            _ => None,
+        }
+    });
+}
+
+/// As [`CpuState::random`].
+fn random(b: &Builder) -> Value {
+    let cpu = b.input(Input::Cpu);
+    let state = b.add(b.emit(Op::Read(Field::Random), &[cpu]), CpuState::RANDOM_STEP);
+    b.emit(Op::Write(Field::Random), &[cpu, state]);
+    let round = |bits, (shift, factor): (u32, u64)| b.mul(b.xor(bits, b.shr(bits, shift)), factor);
+    b.shr(CpuState::RANDOM_ROUNDS.into_iter().fold(state, round), 32)
+}

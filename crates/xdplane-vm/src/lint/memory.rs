@@ -1,0 +1,186 @@
+//! Concerns about pointers, and the memory behind them.
+
+use xdplane_abi::program_type::Holds;
+use xdplane_object::{ProgramKind, XdpAttach};
+
+use super::history::call_for;
+use super::{Concern, Linter};
+use crate::analysis::{Access, Pointer, Region, Storage, Value};
+use crate::isa::{AccessKind, AluOp, MemOperand, Operand, Reg};
+use crate::limits::STACK_SIZE;
+
+fn verb(kind: AccessKind) -> &'static str {
+    if kind == AccessKind::Read { "read" } else { "write" }
+}
+
+pub(super) fn bytes(count: i64) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}
+
+impl Linter<'_> {
+    pub(super) fn arithmetic(&self, op: AluOp, dst: Reg, src: Operand) -> Option<Concern> {
+        match (op, self.state.reg(dst), self.state.operand(src)) {
+            (AluOp::Add | AluOp::Sub, Value::Pointer(pointer), Value::Scalar(_))
+            | (AluOp::Add, Value::Scalar(_), Value::Pointer(pointer))
+                if pointer.nullable =>
+            {
+                Some(self.maybe_null(pointer))
+            }
+            (AluOp::Add | AluOp::Sub, Value::PacketEnd, Value::Scalar(_)) => Some(self.concern(
+                "pointer",
+                "arithmetic on data_end, which can only be compared",
+                "add to the data pointer instead, and compare the sum with data_end",
+            )),
+            _ => None,
+        }
+    }
+
+    pub(super) fn access(&self, place: MemOperand, kind: AccessKind) -> Option<Concern> {
+        let Value::Pointer(pointer) = self.state.reg(place.base) else {
+            return self.no_pointer(self.state.reg(place.base), kind);
+        };
+        if pointer.nullable {
+            return Some(self.maybe_null(pointer));
+        }
+        match pointer.region {
+            Region::Packet { .. } if kind == AccessKind::Atomic => Some(self.concern(
+                "pointer",
+                "an atomic operation on the packet",
+                "only this program has the packet, so use a plain assignment",
+            )),
+            Region::Packet { .. } => self.packet(pointer, place),
+            Region::Stack { .. } => self.within(pointer, place, kind, STACK_SIZE),
+            Region::Value { readable, writable, .. } => match kind.allowed(readable, writable) {
+                0 if readable.max(writable) > 0 => Some(self.forbidden(kind)),
+                size => self.released(pointer).or_else(|| self.within(pointer, place, kind, size)),
+            },
+            Region::Map { .. } => Some(self.concern(
+                "pointer",
+                format!("a {} of a map itself, not of one of its values", verb(kind)),
+                "get a value with bpf_map_lookup_elem",
+            )),
+            _ if self.is_egress_interface(pointer, place) => Some(self.concern(
+                "context",
+                "only a program that a devmap runs may read egress_ifindex",
+                "put it in SEC(\"xdp/devmap\")",
+            )),
+            _ => matches!(self.state.access(place, kind), Access::Unknown { .. }).then(|| {
+                let message = format!("the context has no field for this {}", verb(kind));
+                self.concern("context", message, "read whole fields, and change only a copy")
+            }),
+        }
+    }
+
+    fn is_egress_interface(&self, pointer: Pointer, place: MemOperand) -> bool {
+        let offset = pointer.offset.smin.saturating_add(place.offset.into());
+        let kind = self.analysis.code.source.kind;
+        matches!(kind, ProgramKind::Xdp { attach, .. } if attach != XdpAttach::Devmap)
+            && matches!(
+                kind.program_type().field(offset, 4, false),
+                Some((Holds::EgressIfindex, _))
+            )
+    }
+
+    pub(super) fn maybe_null(&self, pointer: Pointer) -> Concern {
+        let lookup = call_for(&self.history.lookups, pointer.id.number);
+        let message = match lookup {
+            Some(pc) => format!("the pointer from {} may be NULL", self.name(pc)),
+            None => "this pointer may be NULL".into(),
+        };
+        self.concern("null", message, "test it first, as in `if (!value) return XDP_PASS;`")
+            .labelled("used without a test")
+            .because(self.cause(lookup, "this call can return NULL"))
+    }
+
+    fn no_pointer(&self, value: Value, kind: AccessKind) -> Option<Concern> {
+        let verb = verb(kind);
+        Some(match (value, self.history.moved) {
+            _ if self.history.lost_pointer => return None,
+            (Value::PacketEnd, _) => self.concern(
+                "packet-bounds",
+                format!("a {verb} through data_end, which can only be compared"),
+                "reach the bytes from the data pointer, and check that against data_end",
+            ),
+            _ if value.constant() == Some(0) => self
+                .concern(
+                    "null",
+                    format!("a {verb} through NULL"),
+                    "see that the test is the right way round",
+                )
+                .labelled("the pointer is NULL on a way here")
+                .certain_if(true),
+            (Value::ANY, Some(call)) => self
+                .concern(
+                    "stale-pointer",
+                    format!("this pointer dates from before {} moved the packet", self.name(call)),
+                    "read ctx->data and ctx->data_end again after the call, and check again",
+                )
+                .labelled("used after the call")
+                .because(self.cause(Some(call), "every packet pointer is void after this")),
+            _ => self.concern(
+                "pointer",
+                format!("a {verb} through something that is not known to be a pointer"),
+                "keep pointers in pointer variables, and only add to them or subtract from them",
+            ),
+        })
+    }
+
+    fn forbidden(&self, kind: AccessKind) -> Concern {
+        let (message, help) = match kind {
+            AccessKind::Read => {
+                ("a read of a write-only map", "drop BPF_F_WRONLY_PROG from the map")
+            }
+            _ => ("a write to read-only data", "drop `const`, or BPF_F_RDONLY_PROG from the map"),
+        };
+        self.concern("read-only", message, help).certain_if(true)
+    }
+
+    fn released(&self, pointer: Pointer) -> Option<Concern> {
+        let call = call_for(&self.history.released_records, pointer.id.number)?;
+        let message = format!("this record was given up on {}", self.name(call));
+        let concern = self.concern("record", message, "fill the record in before submitting it");
+        Some(concern.labelled("used afterwards").because(self.cause(Some(call), "given up here")))
+    }
+
+    /// An access to a stack frame or a map value of `size` bytes.
+    fn within(
+        &self,
+        pointer: Pointer,
+        place: MemOperand,
+        kind: AccessKind,
+        size: u32,
+    ) -> Option<Concern> {
+        let [first, last] = [pointer.offset.smin, pointer.offset.smax]
+            .map(|offset| offset.saturating_add(place.offset.into()));
+        let (len, size, verb) = (i64::from(place.size), i64::from(size), verb(kind));
+        if first >= 0 && last.saturating_add(len) <= size {
+            return None;
+        }
+        let (code, area, origin) = match pointer.region {
+            Region::Stack { .. } => ("stack-bounds", "the function's stack".into(), size),
+            Region::Value { storage: Storage::Globals(_), .. } => {
+                ("value-bounds", format!("the {} of global data", bytes(size)), 0)
+            }
+            _ => ("value-bounds", format!("the {size}-byte value"), 0),
+        };
+        let is_certain = last < 0 || first.saturating_add(len) > size;
+        let label = match last.saturating_add(len) - origin {
+            _ if first < 0 => "may start before the beginning".into(),
+            end if end >= i32::MAX.into() => "nothing bounds the index or the length".into(),
+            end => format!("reaches up to {} past the end", bytes(end + origin - size)),
+        };
+        let message = match is_certain {
+            true => format!("a {verb} of {} goes outside {area}", bytes(len)),
+            false => format!("this {verb} may go outside {area}"),
+        };
+        let help = match first == last {
+            true => "see that the index, the length and the type suit what is pointed to",
+            false => {
+                "compare the index, as an unsigned number, with the array's length just before"
+            }
+        };
+        // A record's size is the least that it may have.
+        let is_sized = !matches!(pointer.region, Region::Value { storage: Storage::Anywhere, .. });
+        Some(self.concern(code, message, help).labelled(label).certain_if(is_certain && is_sized))
+    }
+}

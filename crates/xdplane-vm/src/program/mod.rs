@@ -1,0 +1,178 @@
+//! A loaded program, ready for any worker.
+
+mod cpu;
+mod run;
+mod tuning;
+
+use std::sync::Arc;
+
+use xdplane_abi::helper::{Effect, PacketEffect, Source};
+use xdplane_abi::{Helper, ProgramType};
+use xdplane_object::{Line, LinkedProgram, ProgramKind};
+
+pub use cpu::Cpu;
+
+use crate::environment::{Environment, Listing, LoadedProgram, Options};
+use crate::error::LoadError;
+use crate::isa::Op;
+use crate::lint::Concern;
+use crate::runtime::unwritten::Sink;
+use crate::runtime::{Fault, FaultKind};
+
+/// A program that has been decoded, analysed and, for the JIT, compiled.
+#[derive(Debug)]
+pub struct Program {
+    loaded: Arc<LoadedProgram>,
+    environment: Arc<Environment>,
+}
+
+impl Program {
+    /// Loads a program into an environment, which keeps it. Frozen maps must have their final
+    /// contents.
+    pub fn load(
+        source: LinkedProgram,
+        environment: Arc<Environment>,
+        options: Options,
+    ) -> Result<Self, LoadError> {
+        Ok(Self { loaded: LoadedProgram::load(source, &environment, options, true)?, environment })
+    }
+
+    /// As [`load`](Self::load), for a program that only tail calls will lead to. It is compiled
+    /// when it goes into an array.
+    pub fn load_target(
+        source: LinkedProgram,
+        environment: Arc<Environment>,
+        options: Options,
+    ) -> Result<Self, LoadError> {
+        Ok(Self { loaded: LoadedProgram::load(source, &environment, options, false)?, environment })
+    }
+
+    /// Lets a program from [`load_target`](Self::load_target) [`run`](Self::run) at full speed.
+    pub fn prepare(&self) -> Result<(), LoadError> {
+        self.loaded.prepare(&self.environment)
+    }
+
+    /// What a program array holds to lead here.
+    pub fn id(&self) -> u32 {
+        self.loaded.id
+    }
+
+    /// Another program of the same environment, by its [`id`](Self::id).
+    pub fn sibling(&self, id: u32) -> Option<Self> {
+        let loaded = Arc::clone(self.environment.program(id)?);
+        Some(Self { loaded, environment: Arc::clone(&self.environment) })
+    }
+
+    /// The name of its function.
+    pub fn name(&self) -> &str {
+        &self.loaded.code.source.name
+    }
+
+    /// Whether its section declares that it copes with a packet in several buffers.
+    pub fn takes_fragments(&self) -> bool {
+        matches!(self.loaded.code.source.kind, ProgramKind::Xdp { frags: true, .. })
+    }
+
+    /// Where its maps are.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// Whether the program may change a packet. If not, a packet can be run again as it lies.
+    pub fn writes_packets(&self) -> bool {
+        self.packet_effect() >= PacketEffect::Writes
+    }
+
+    /// Whether the program may move a packet's ends, and so needs frames with room around them.
+    #[inline]
+    pub fn resizes_packets(&self) -> bool {
+        self.packet_effect() == PacketEffect::Resizes
+    }
+
+    /// With the targets of tail calls, so putting a program into an array can raise it.
+    #[inline]
+    fn packet_effect(&self) -> PacketEffect {
+        match self.loaded.info.makes_tail_calls {
+            true => self.loaded.info.packet.max(self.environment.dispatcher.packet_effect()),
+            false => self.loaded.info.packet,
+        }
+    }
+
+    /// Whether it may run another program, of which nothing else said here need hold.
+    pub fn makes_tail_calls(&self) -> bool {
+        self.loaded.info.makes_tail_calls
+    }
+
+    /// The offset past the last byte of a packet that it can access, tail calls included.
+    #[inline]
+    pub fn reach(&self) -> u32 {
+        self.loaded.info.reach
+    }
+
+    /// Whether it may read a frame's `time`.
+    pub fn reads_clock(&self) -> bool {
+        self.helpers().any(|helper| matches!(helper.reads, Some(Source::Clock(_))))
+    }
+
+    /// Whether it may set a frame's `target`.
+    pub fn redirects(&self) -> bool {
+        self.helpers().any(|helper| helper.effect == Some(Effect::Redirect))
+    }
+
+    /// Its type.
+    pub fn program_type(&self) -> &'static ProgramType {
+        self.loaded.code.program_type()
+    }
+
+    /// The helpers that the program can reach, not counting the targets of its tail calls.
+    pub fn helpers(&self) -> impl Iterator<Item = &'static Helper> {
+        Helper::callable().filter(|helper| self.loaded.info.helpers.contains(helper.name))
+    }
+
+    /// Where stack that it has not written may matter without causing a fault.
+    pub fn leftovers(&self) -> Vec<Concern> {
+        let wanted = if self.environment.is_live { |_| true } else { |sink: Sink| !sink.faults() };
+        self.loaded.analyse(&self.environment).leftovers(wanted)
+    }
+
+    /// The indices of the maps that the program can name.
+    pub fn maps(&self) -> impl Iterator<Item = u32> {
+        self.loaded.info.maps.iter().copied()
+    }
+
+    /// What the JIT makes of it, as text.
+    pub fn listing(&self, listing: Listing) -> Result<String, LoadError> {
+        self.loaded.list(&self.environment, listing)
+    }
+
+    /// What the analysis cannot prove. `is_gpl` says whether the object's licence suits the GPL.
+    pub fn concerns(&self, is_gpl: bool) -> Vec<Concern> {
+        self.loaded.analyse(&self.environment).concerns(is_gpl)
+    }
+
+    /// A fault in words: `file.c:LINE: what went wrong; what to do`.
+    pub fn describe(&self, fault: &Fault) -> String {
+        let code = &self.loaded_of(fault).code;
+        match code.ops.get(fault.pc) {
+            Some(Op::Helper(helper)) => {
+                format!("{}: {}: {}", code.place(fault.pc), helper.name, fault.kind)
+            }
+            _ => format!("{}: {}", code.place(fault.pc), fault.kind),
+        }
+    }
+
+    /// The source line of a fault, where the object has line information.
+    pub fn line(&self, fault: &Fault) -> Option<&Line> {
+        self.loaded_of(fault).code.line(fault.pc)
+    }
+
+    /// The function that a fault cut short. None was, where the program ended holding something.
+    pub fn interrupted(&self, fault: &Fault) -> Option<&xdplane_object::Function> {
+        let ended = [FaultKind::LOCK_KEPT, FaultKind::RECORD_KEPT].contains(&fault.kind);
+        self.loaded_of(fault).code.source_function(fault.pc).filter(|_| !ended)
+    }
+
+    fn loaded_of(&self, fault: &Fault) -> &LoadedProgram {
+        self.environment.program(fault.program).unwrap_or(&self.loaded)
+    }
+}

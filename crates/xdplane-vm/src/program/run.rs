@@ -1,0 +1,106 @@
+//! Runs a batch in the back end that suits it.
+
+use std::ops::Range;
+
+use xdplane_arena::{Addr, BatchScope};
+
+use super::{Cpu, Program};
+use crate::environment::{BatchLoop, LoadedProgram};
+use crate::error::LoadError;
+use crate::interpreter::Observer;
+use crate::interpreter::audit::Auditor;
+use crate::link::Executable;
+use crate::program_type::Batch;
+use crate::runtime::{CpuState, Frame};
+use crate::watch::Watcher;
+
+impl Program {
+    /// Runs each frame in order and sets its verdict. `cpu.faults` and `cpu.events` then hold this
+    /// batch's. The frames and `cpu` must belong to the program's environment.
+    #[inline]
+    pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
+        let _batch = BatchScope::enter();
+        let (loaded, environment) = (&*self.loaded, &*self.environment);
+        match (&mut cpu.watch, loaded.lazy.batch_loop.get()) {
+            (Some(watch), _) => self.interpret(&mut cpu.state, frames, &mut Watcher(watch)),
+            (None, None) => self.interpret(&mut cpu.state, frames, &mut ()),
+            (None, Some(batch_loop)) => self.tuned(cpu, frames, |cpu, frames| match batch_loop {
+                BatchLoop::Own(code) if loaded.info.runs_whole_batches => {
+                    cpu.start_batch();
+                    let mut session = loaded.session(environment, cpu, frames);
+                    session.cleans_up = true;
+                    code.run(0, session, frames);
+                }
+                BatchLoop::Own(code) => self.run_singly(code, cpu, frames),
+                BatchLoop::Dispatched => self.run_dispatched(cpu, frames),
+            }),
+        }
+    }
+
+    /// As [`run`](Self::run), for frames of which a capture did not save the `unsaved` bytes. A
+    /// packet for which the program accesses those gets an entry in `cpu.unknowns`.
+    ///
+    /// Afterwards each range ends no later than its packet has, if that has grown again.
+    pub fn run_cut(
+        &self,
+        cpu: &mut Cpu,
+        frames: &mut [Frame],
+        unsaved: &mut Vec<Range<Addr>>,
+    ) -> Result<(), LoadError> {
+        assert_eq!(frames.len(), unsaved.len());
+        let is_compiled = cpu.watch.is_none() && self.loaded.lazy.batch_loop.get().is_some();
+        let code = is_compiled.then(|| self.loaded.cut_loop(&self.environment)).transpose()?;
+        let _batch = BatchScope::enter();
+        std::mem::swap(&mut cpu.unsaved.all, unsaved);
+        match code {
+            Some(BatchLoop::Own(code)) => self.run_singly(code, cpu, frames),
+            Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
+            None => self.run(cpu, frames),
+        }
+        std::mem::swap(&mut cpu.unsaved.all, unsaved);
+        Ok(())
+    }
+
+    /// Like [`run`](Self::run) in the interpreter, for tests of the analysis.
+    ///
+    /// # Panics
+    /// If something that the analysis claims turns out false.
+    pub fn audit(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
+        self.interpret(cpu, frames, &mut Auditor::new(&self.loaded.analyse(&self.environment)));
+    }
+
+    #[inline(never)]
+    fn run_singly(&self, code: &Executable, cpu: &mut CpuState, frames: &mut [Frame]) {
+        self.batch(false).run(cpu, frames, |cpu, frames| {
+            code.run(0, self.loaded.session(&self.environment, cpu, frames), frames);
+        });
+    }
+
+    fn run_dispatched(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
+        let generation = self.environment.dispatcher.refresh(cpu.generation.take());
+        let entry = generation.entry(self.id(), cpu.tuner.current.by_table);
+        let (code, start) = entry.expect("an entry stays once it is added");
+        self.batch(generation.needs_cleanup).run(cpu, frames, |cpu, frames| {
+            let mut session = self.loaded.session(&self.environment, cpu, frames);
+            session.targets = Some(&generation.targets);
+            code.run(start, session, frames);
+        });
+        cpu.generation = Some(generation);
+    }
+
+    #[inline(never)]
+    fn interpret(&self, cpu: &mut CpuState, frames: &mut [Frame], observer: &mut impl Observer) {
+        let interpreter = self.loaded.interpreter(&self.environment, observer.finds_leaks());
+        // The interpreter counts a packet's tail calls in the worker's state.
+        let batch = self.batch(self.makes_tail_calls());
+        batch.run(cpu, frames, |cpu, frames| interpreter.run(cpu, frames, observer));
+    }
+
+    /// `targets_need_cleanup` is about the programs that its tail calls lead to.
+    #[inline]
+    fn batch(&self, targets_need_cleanup: bool) -> Batch<'_> {
+        let LoadedProgram { id, code, info, .. } = &*self.loaded;
+        let needs_cleanup = info.needs_cleanup || targets_need_cleanup;
+        Batch { arena: &self.environment.arena, program: *id, code, info, needs_cleanup }
+    }
+}

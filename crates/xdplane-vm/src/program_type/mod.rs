@@ -1,0 +1,54 @@
+//! What the engine builds around a frame before a program of some type runs on it.
+//!
+//! The types themselves are data, in [`xdplane_abi::program_type`]. Each names one of the buffers
+//! that this module makes.
+
+mod ip_packet;
+mod skb;
+mod socket;
+
+pub use ip_packet::IpPacket;
+use xdplane_abi::program_type::Buffer;
+use xdplane_arena::Arena;
+
+use crate::analysis::ProgramInfo;
+use crate::isa::Code;
+use crate::runtime::{CpuState, Frame};
+
+/// A program that is about to run a batch.
+#[derive(Clone, Copy)]
+pub(crate) struct Batch<'a> {
+    pub arena: &'a Arena,
+    /// Its id.
+    pub program: u32,
+    pub code: &'a Code,
+    pub info: &'a ProgramInfo,
+    /// Whether a packet may leave something behind that the back end does not clean up.
+    pub needs_cleanup: bool,
+}
+
+impl Batch<'_> {
+    /// `run` runs the program on frames as they are, and sets each verdict to the return code.
+    #[inline]
+    pub(crate) fn run(
+        self,
+        cpu: &mut CpuState,
+        frames: &mut [Frame],
+        mut run: impl FnMut(&mut CpuState, &mut [Frame]),
+    ) {
+        cpu.start_batch();
+        match self.code.program_type().buffer {
+            Buffer::IpSkb => skb::run(self, cpu, frames, &mut run),
+            Buffer::Xdp if !self.needs_cleanup && !cpu.has_cut_packets() => run(cpu, frames),
+            Buffer::Xdp => {
+                for (index, frame) in frames.iter_mut().enumerate() {
+                    let earlier = cpu.faults.len();
+                    cpu.start_packet(index);
+                    run(cpu, std::slice::from_mut(frame));
+                    cpu.faults[earlier..].iter_mut().for_each(|fault| fault.frame = index);
+                    cpu.clean_up(index, frame);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The socket of a packet that has none: what its headers say of one.
+
+use xdplane_abi::program_type::layout::{sk_buff, sock};
+use xdplane_arena::{Addr, Arena};
+
+use super::IpPacket;
+use super::ip_packet::big_endian;
+
+/// Where the socket starts in the image.
+const SOCKET: u32 = sk_buff::SIZE;
+
+const TCP: u32 = 6;
+const UDP: u32 = 17;
+const ICMP: u32 = 1;
+const ICMPV6: u32 = 58;
+const SCTP: u32 = 132;
+const UDP_LITE: u32 = 136;
+
+const ESTABLISHED: u32 = 1;
+const SYN_SENT: u32 = 2;
+const CLOSED: u32 = 7;
+const LISTENING: u32 = 10;
+
+/// One end of a socket.
+#[derive(Clone, Copy, Default)]
+struct End {
+    /// Where its address is in the packet.
+    address: Option<Addr>,
+    port: u16,
+}
+
+pub(super) struct Endpoints {
+    is_ipv6: bool,
+    local: End,
+    remote: End,
+    /// `SOCK_STREAM` and the like.
+    kind: u32,
+    protocol: u32,
+    state: u32,
+}
+
+impl Endpoints {
+    /// Linux's test run takes the source for the local end in either direction, and reads no port.
+    pub fn of_test_run(data: Addr, IpPacket { is_ipv6, .. }: IpPacket) -> Self {
+        let [local, remote] = if is_ipv6 { [8, 24] } else { [12, 16] }
+            .map(|offset| End { address: Some(data + offset), port: 0 });
+        Self { is_ipv6, local, remote, kind: 0, protocol: 0, state: CLOSED }
+    }
+
+    /// A connected socket, unless the packet is of a TCP handshake.
+    pub fn implied(arena: &Arena, data: Addr, packet: IpPacket, egress: bool) -> Self {
+        let (protocol, header) = transport(arena, data, packet);
+        let kind = match protocol {
+            TCP | SCTP => 1,
+            UDP | UDP_LITE | ICMP | ICMPV6 => 2,
+            _ => 3,
+        };
+        let mut ends =
+            Self { kind, protocol, state: ESTABLISHED, ..Self::of_test_run(data, packet) };
+        let has = |len: u32| header.filter(|header| header + len <= packet.len);
+        if let Some(header) = has(4).filter(|_| matches!(protocol, TCP | UDP | SCTP | UDP_LITE)) {
+            ends.local.port = big_endian(arena, data + header);
+            ends.remote.port = big_endian(arena, data + header + 2);
+        }
+        if !egress {
+            std::mem::swap(&mut ends.local, &mut ends.remote);
+        }
+        if let Some(header) = has(14).filter(|_| protocol == TCP) {
+            let flags = arena.load(data + header + 13, 1);
+            match (flags & 0x02 != 0, flags & 0x10 != 0) {
+                (false, _) => {}
+                // A listener receives the SYN and sends the answer to it.
+                (true, acknowledges) if acknowledges == egress => {
+                    (ends.state, ends.remote) = (LISTENING, End::default());
+                }
+                (true, _) => ends.state = SYN_SENT,
+            }
+        }
+        ends
+    }
+
+    /// Fills in the socket, and the context's copies of its fields.
+    pub fn write(&self, arena: &Arena, image: Addr) {
+        let set = |offset, number: u32| arena.store(image + offset, 4, number.into());
+        let family = if self.is_ipv6 { 10 } else { 2 };
+        set(sk_buff::FAMILY, family);
+        set(sk_buff::LOCAL_PORT, self.local.port.into());
+        set(sk_buff::REMOTE_PORT, u32::from(self.remote.port).to_be());
+        set(SOCKET + sock::FAMILY, family);
+        set(SOCKET + sock::TYPE, self.kind);
+        set(SOCKET + sock::PROTOCOL, self.protocol);
+        set(SOCKET + sock::SRC_PORT, self.local.port.into());
+        set(SOCKET + sock::DST_PORT, self.remote.port.to_be().into());
+        set(SOCKET + sock::STATE, self.state);
+        for (end, ipv4, ipv6) in [
+            (
+                self.local,
+                [sk_buff::LOCAL_IP4, SOCKET + sock::SRC_IP4],
+                [sk_buff::LOCAL_IP6, SOCKET + sock::SRC_IP6],
+            ),
+            (
+                self.remote,
+                [sk_buff::REMOTE_IP4, SOCKET + sock::DST_IP4],
+                [sk_buff::REMOTE_IP6, SOCKET + sock::DST_IP6],
+            ),
+        ] {
+            let copy = |is_ipv6: bool, offset: u32, fields: [u32; 2]| {
+                let address = end.address.filter(|_| is_ipv6 == self.is_ipv6);
+                let word = address.map_or(0, |address| arena.load(address + offset, 4) as u32);
+                fields.into_iter().for_each(|field| set(field + offset, word));
+            };
+            copy(false, 0, ipv4);
+            [0, 4, 8, 12].into_iter().for_each(|offset| copy(true, offset, ipv6));
+        }
+    }
+}
+
+/// How many bytes of the frame at `start` go into the context, or into the socket as well.
+pub(super) fn bytes_needed(arena: &Arena, start: Addr, packet: IpPacket, for_socket: bool) -> u32 {
+    const UP_TO_LENGTH: u32 = 6;
+    let addresses = if packet.is_ipv6 { 40 } else { 20 };
+    let len = match transport(arena, start + packet.offset, packet) {
+        _ if !for_socket => UP_TO_LENGTH,
+        (TCP, Some(header)) => header + 14,
+        (UDP | SCTP | UDP_LITE, Some(header)) => header + 4,
+        (_, header) => header.unwrap_or(addresses).max(addresses),
+    };
+    packet.offset + len.min(packet.len)
+}
+
+/// The transport protocol, and the offset of its header unless the packet is a later fragment.
+fn transport(arena: &Arena, data: Addr, packet: IpPacket) -> (u32, Option<u32>) {
+    const MOST_EXTENSIONS: usize = 8;
+    let byte = |offset: u32| arena.load(data + offset, 1) as u32;
+    if !packet.is_ipv6 {
+        let is_first = big_endian(arena, data + 6) & 0x1fff == 0;
+        return (byte(9), is_first.then(|| 4 * (byte(0) & 0xf)));
+    }
+    let (mut protocol, mut header) = (byte(6), 40);
+    for _ in 0..MOST_EXTENSIONS {
+        let len = match protocol {
+            _ if header + 8 > packet.len => break,
+            // Hop-by-hop options, routing and destination options; then a fragment.
+            0 | 43 | 60 => 8 * (1 + byte(header + 1)),
+            44 if big_endian(arena, data + header + 2) >> 3 == 0 => 8,
+            44 => return (byte(header), None),
+            _ => break,
+        };
+        (protocol, header) = (byte(header), header + len);
+    }
+    (protocol, Some(header))
+}

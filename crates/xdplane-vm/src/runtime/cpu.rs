@@ -1,0 +1,142 @@
+//! The part of a worker's state that programs and helpers use.
+
+use std::collections::BTreeMap;
+
+use xdplane_arena::{Addr, Block};
+use xdplane_maps::spin_lock;
+
+use super::events::Events;
+use super::provenance::Spills;
+use super::unsaved::Unsaved;
+use super::{Arrival, Fault, FaultKind, Frame, Origin, Resources, Unknown};
+use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
+
+/// The part of a [`Cpu`](crate::Cpu) that programs and helpers use.
+#[derive(Debug)]
+pub struct CpuState {
+    index: u32,
+    /// A word of scratch and the image of a context, then stack frames.
+    stack: Block,
+    pub(crate) spills: Spills,
+    pub(crate) unsaved: Unsaved,
+    /// What the running packet has depended on so far.
+    pub(super) met: Vec<(Origin, Unknown)>,
+    /// The frames beneath the running program: those of programs that made tail calls.
+    pub(crate) frames_beneath: u32,
+    /// Tail calls that this packet has made in the interpreter.
+    pub(crate) tail_calls: u32,
+    /// The spin lock that this packet holds, or zero.
+    pub(crate) lock: Addr,
+    pub(crate) locked_at: Origin,
+    /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
+    pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
+    pub(crate) random: u64,
+    /// Where the next batch comes from.
+    pub arrival: Arrival,
+    /// Where a program that sees a socket buffer runs.
+    pub filter: super::skb::Scope,
+    /// The faults of the latest batch, in order.
+    pub faults: Vec<Fault>,
+    /// Where its packets depended on something [`Unknown`], in order. These packets ran on.
+    pub unknowns: Vec<Fault>,
+    /// What the latest batch emitted.
+    pub events: Events,
+}
+
+impl CpuState {
+    pub(crate) const STACK_BYTES: u32 =
+        (1 + MAX_CALL_DEPTH as u32 * (1 + MAX_TAIL_CALLS)) * STACK_SIZE;
+    /// How far the [image](Self::image) starts below the first stack frame.
+    pub(crate) const IMAGE_TO_STACK: u32 = STACK_SIZE - 8;
+    pub(crate) const RANDOM_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+    /// Each a shift and a factor.
+    pub(crate) const RANDOM_ROUNDS: [(u32, u64); 3] =
+        [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb), (31, 1)];
+
+    pub(crate) fn new(resources: &Resources, index: u32) -> Result<Self, xdplane_arena::Error> {
+        assert!(index < resources.workers, "no such worker");
+        let stack = Block::new(&resources.arena, Self::STACK_BYTES.into())?;
+        Ok(Self {
+            index,
+            spills: Spills::new(stack.start()),
+            stack,
+            unsaved: Unsaved::default(),
+            met: Vec::new(),
+            unknowns: Vec::new(),
+            frames_beneath: 0,
+            tail_calls: 0,
+            lock: 0,
+            locked_at: Origin { program: 0, pc: 0 },
+            walks: BTreeMap::new(),
+            random: resources.seed ^ u64::from(index).reverse_bits(),
+            arrival: resources.arrival,
+            filter: Default::default(),
+            faults: Vec::new(),
+            events: Events::default(),
+        })
+    }
+
+    /// The worker's number.
+    #[inline]
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
+    pub(crate) fn scratch(&self) -> Addr {
+        self.stack.start()
+    }
+
+    /// Where the context of a program that sees a socket buffer is written out.
+    pub(crate) fn image(&self) -> Addr {
+        self.stack.start() + STACK_SIZE - Self::IMAGE_TO_STACK
+    }
+
+    /// The lowest address of the running program's stack frame at `depth`.
+    #[inline]
+    pub(crate) fn stack_frame(&self, depth: usize) -> Addr {
+        self.stack.start() + (1 + self.frames_beneath + depth as u32) * STACK_SIZE
+    }
+
+    /// SplitMix64, which is short enough for the JIT and the kernel back end to write out too.
+    pub(crate) fn random(&mut self) -> u32 {
+        self.random = self.random.wrapping_add(Self::RANDOM_STEP);
+        let round =
+            |bits: u64, (shift, factor): (u32, u64)| (bits ^ bits >> shift).wrapping_mul(factor);
+        (Self::RANDOM_ROUNDS.into_iter().fold(self.random, round) >> 32) as u32
+    }
+
+    #[inline]
+    pub(crate) fn start_batch(&mut self) {
+        self.faults.clear();
+        self.unknowns.clear();
+        self.events.clear();
+    }
+
+    pub(crate) fn record(&mut self, fault: Fault) {
+        if fault.kind != FaultKind::RECORDED {
+            self.faults.push(fault);
+        }
+    }
+
+    /// Ends a packet. Holding something is a fault, unless it already has one.
+    pub(crate) fn clean_up(&mut self, index: usize, frame: &mut Frame) {
+        if let Some(fault) = self.end_packet(index)
+            && self.faults.last().is_none_or(|last| last.frame != index)
+        {
+            self.faults.push(fault);
+            frame.verdict = 0;
+        }
+    }
+
+    /// Releases what the packet still holds, and says if that was a mistake.
+    pub(crate) fn end_packet(&mut self, frame: usize) -> Option<Fault> {
+        self.tail_calls = 0;
+        self.collect_unknowns(frame);
+        let unsent = self.events.end_packet(frame).map(|origin| (origin, FaultKind::RECORD_KEPT));
+        let held = (self.lock != 0).then(|| {
+            spin_lock::unlock(self.stack.arena(), std::mem::take(&mut self.lock));
+            (self.locked_at, FaultKind::LOCK_KEPT)
+        });
+        held.or(unsent).map(|(origin, kind)| origin.fault(frame, kind))
+    }
+}

@@ -1,0 +1,100 @@
+//! Ring buffers and perf events.
+
+use xdplane_abi::map_type::Operation;
+use xdplane_abi::{Errno, helper};
+
+use super::{Args, Functions, Outcome};
+use crate::isa::AccessKind;
+use crate::pointer;
+use crate::runtime::{Channel, FaultKind, Machine};
+
+pub(super) static FUNCTIONS: Functions = &[
+    (&helper::PERF_EVENT_OUTPUT, perf_output),
+    (&helper::RINGBUF_OUTPUT, ring_output),
+    (&helper::RINGBUF_RESERVE, reserve),
+    (&helper::RINGBUF_SUBMIT, |machine, [record, ..]| release(machine, record, true)),
+    (&helper::RINGBUF_DISCARD, |machine, [record, ..]| release(machine, record, false)),
+    (&helper::RINGBUF_QUERY, query),
+];
+
+/// The flags that ask for a wake-up, or for none.
+const WAKE_UP: u64 = 3;
+
+/// The flags hold a CPU in their low half, and above it how many bytes of the packet to append.
+fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args) -> Outcome {
+    const PACKET_LEN_BITS: u32 = 20;
+    let (frame, arena, len) = (machine.context(context)?, machine.arena(), len as u32);
+    let entries = machine.map(map, Operation::PerfOutput)?.definition().max_entries;
+    let data = machine.memory(data, len, AccessKind::Read)?;
+    let (own, packet_len) = (machine.cpu.index(), (flags >> 32) as u32);
+    // A record ends where the capture's bytes do.
+    let saved = packet_len.min(machine.cpu.unsaved.saved_from(frame.data));
+    let cpu = if flags as u32 == u32::MAX { own } else { flags as u32 };
+    Ok(if packet_len >> PACKET_LEN_BITS != 0 {
+        Errno::EINVAL.negated()
+    } else if packet_len > frame.size() {
+        Errno::EFAULT.negated()
+    } else if cpu >= entries {
+        Errno::E2BIG.negated()
+    } else if cpu != own {
+        Errno::EOPNOTSUPP.negated()
+    } else if let Some(record) = machine.cpu.events.push(Channel::Perf(map as u32), len + saved) {
+        let (head, tail) = record.split_at_mut(len as usize);
+        arena.read(data, head);
+        arena.read(frame.data, tail);
+        machine.access_packet(frame.data, packet_len);
+        0
+    } else {
+        Errno::ENOSPC.negated()
+    })
+}
+
+fn capacity(machine: &Machine<'_>, map: u64) -> Result<u32, FaultKind> {
+    Ok(machine.map(map, Operation::Ring)?.definition().max_entries)
+}
+
+/// Gives back a result that a larger ring would have changed.
+fn by_size(machine: &Machine<'_>, map: u64, result: u64) -> Outcome {
+    machine.map(map, Operation::Ring)?.demand_room();
+    Ok(result)
+}
+
+fn ring_output(machine: &mut Machine<'_>, [map, data, len, flags, _]: Args) -> Outcome {
+    let (capacity, arena) = (capacity(machine, map)?, machine.arena());
+    let data = machine.memory(data, len as u32, AccessKind::Read)?;
+    if flags & !WAKE_UP != 0 {
+        return Ok(Errno::EINVAL.negated());
+    }
+    let record = machine.cpu.events.push_to_ring(map as u32, capacity, len as u32);
+    match record.map(|record| arena.read(data, record)) {
+        Some(()) => Ok(0),
+        None => by_size(machine, map, Errno::EAGAIN.negated()),
+    }
+}
+
+fn reserve(machine: &mut Machine<'_>, [map, size, flags, ..]: Args) -> Outcome {
+    let (capacity, arena) = (capacity(machine, map)?, &machine.resources.arena);
+    let size = u32::try_from(size).ok().filter(|_| flags == 0);
+    let record = size.and_then(|size| {
+        machine.cpu.events.reserve(arena, map as u32, capacity, size, machine.origin)
+    });
+    record.map_or_else(|| by_size(machine, map, 0), |record| Ok(pointer::to_start_of(record)))
+}
+
+fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
+    let arena = machine.arena();
+    match machine.cpu.events.release(arena, record as u32, send) {
+        Some(()) => Ok(0),
+        None => Err(FaultKind::argument(
+            "something that is not an open record from bpf_ringbuf_reserve",
+        )),
+    }
+}
+
+fn query(machine: &mut Machine<'_>, [map, what, ..]: Args) -> Outcome {
+    let (capacity, ring) = (capacity(machine, map)?, machine.cpu.events.positions(map as u32));
+    let answers = [ring.produced - ring.consumed, capacity.into(), ring.consumed, ring.produced];
+    const RING_SIZE: u64 = 1;
+    let answer = answers.get(what as usize).copied().unwrap_or(0);
+    if what == RING_SIZE { by_size(machine, map, answer) } else { Ok(answer) }
+}

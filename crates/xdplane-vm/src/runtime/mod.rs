@@ -1,0 +1,51 @@
+//! What a running program sees, the same in both back ends: its packet, its stack, its maps and its
+//! helpers.
+
+mod arrival;
+mod cpu;
+pub(crate) mod directory;
+mod events;
+mod fault;
+mod frame;
+pub(crate) mod helpers;
+mod memory;
+mod network;
+pub(crate) mod provenance;
+mod resources;
+pub(crate) mod skb;
+mod unknown;
+mod unsaved;
+pub(crate) mod unwritten;
+
+use xdplane_abi::ProgramType;
+use xdplane_arena::Arena;
+
+pub use arrival::Arrival;
+pub use cpu::CpuState;
+pub(crate) use directory::Shape;
+pub use events::{Channel, Event, Events};
+pub(crate) use fault::Origin;
+pub use fault::{Fault, FaultKind};
+pub use frame::Frame;
+pub(crate) use memory::context_field;
+pub use network::{Interface, Lookup, LoopbackOnly, Network, NextHop, Route};
+pub use resources::Resources;
+pub use unknown::Unknown;
+
+/// A program at work on one packet.
+pub(crate) struct Machine<'a> {
+    pub resources: &'a Resources,
+    pub program_type: &'static ProgramType,
+    pub cpu: &'a mut CpuState,
+    pub frame: &'a mut Frame,
+    /// How many calls are under way. Deeper stack frames are dead.
+    pub depth: usize,
+    /// The call that a helper is serving.
+    pub origin: Origin,
+}
+
+impl<'a> Machine<'a> {
+    pub(crate) fn arena(&self) -> &'a Arena {
+        &self.resources.arena
+    }
+}

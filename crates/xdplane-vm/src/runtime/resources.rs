@@ -1,0 +1,98 @@
+//! The arena, the maps and the network that the programs of one engine share.
+
+use std::sync::Arc;
+
+use xdplane_arena::{Addr, Arena};
+use xdplane_maps::Map;
+
+use super::directory::Directory;
+use super::{Arrival, LoopbackOnly, Network};
+use crate::isa::{MapOrReason, globals_of};
+
+/// The part of an [`Environment`](crate::Environment) that programs and helpers use.
+#[derive(Debug)]
+pub struct Resources {
+    /// Holds every frame, stack and map value.
+    pub arena: Arc<Arena>,
+    /// How many [`Cpu`](crate::Cpu)s may run at once.
+    pub workers: u32,
+    /// Whether the host is expected to change maps while packets run.
+    pub is_live: bool,
+    /// Decides the random numbers and the SYN cookies.
+    pub seed: u64,
+    /// How many jiffies make a second.
+    pub hz: u32,
+    /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
+    pub network: Arc<dyn Network>,
+    /// Whether the user has said that the host has no sockets, as the engine has none.
+    pub has_no_sockets: bool,
+    /// Where replayed packets arrive.
+    pub arrival: Arrival,
+    pub(crate) directory: Directory,
+    /// Generated code holds addresses within maps, so none is ever removed.
+    maps: boxcar::Vec<MapOrReason>,
+    /// The indices of those whose size is a guess.
+    guessed: boxcar::Vec<u32>,
+}
+
+impl Resources {
+    pub(crate) fn new(arena: Arc<Arena>, workers: u32) -> Self {
+        Self {
+            arena,
+            workers,
+            is_live: false,
+            seed: 0,
+            hz: xdplane_object::DEFAULT_HZ,
+            network: Arc::new(LoopbackOnly),
+            has_no_sockets: false,
+            arrival: Arrival::default(),
+            directory: Directory::new(),
+            maps: boxcar::Vec::new(),
+            guessed: boxcar::Vec::new(),
+        }
+    }
+
+    /// Whether a running program has nobody to race with.
+    pub(crate) fn is_alone(&self) -> bool {
+        self.workers == 1 && !self.is_live
+    }
+
+    /// Adds a map and returns its index. An object's maps come first, in its order.
+    pub fn add_map(&self, map: MapOrReason) -> u32 {
+        let index = self.maps.push(map) as u32;
+        if let Some(map) = self.map(index) {
+            self.directory.add(index, map, &self.arena);
+            if map.definition().guessed {
+                self.guessed.push(index);
+            }
+        }
+        index
+    }
+
+    /// A map that has [outgrown](Map::is_outgrown) the size that was guessed for it.
+    #[inline]
+    pub fn outgrown(&self) -> Option<&Map> {
+        if self.guessed.is_empty() {
+            return None;
+        }
+        self.guessed.iter().filter_map(|(_, &index)| self.map(index)).find(|map| map.is_outgrown())
+    }
+
+    /// What was added at `index`.
+    #[inline]
+    pub fn map_or_reason(&self, index: u32) -> Option<&MapOrReason> {
+        self.maps.get(index as usize)
+    }
+
+    /// The map at `index`, if it could be made.
+    #[inline]
+    pub fn map(&self, index: u32) -> Option<&Map> {
+        self.map_or_reason(index)?.as_deref().ok()
+    }
+
+    /// A map that can hold globals, and where they start.
+    pub(crate) fn globals(&self, index: u32) -> Option<(&Map, Addr)> {
+        let map = self.map(index)?;
+        Some((map, globals_of(map)?))
+    }
+}

@@ -1,0 +1,91 @@
+//! A worker's state for programs that see a socket buffer, such as `cgroup_skb` programs.
+
+use xdplane_abi::ProgramType;
+use xdplane_abi::verdict::xdp;
+use xdplane_arena::Addr;
+
+/// The id of the root of Linux's cgroups, and of the cgroup that a replayed packet is in.
+pub const ROOT_GROUP: u64 = 1;
+
+/// What the programs that have seen a packet made of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ruling {
+    /// One of them dropped it, or faulted.
+    pub refused: bool,
+    /// One of them asked its sender to slow down.
+    pub congestion: bool,
+    /// `skb->mark`
+    pub mark: u32,
+    /// `skb->priority`
+    pub priority: u32,
+    /// `skb->tstamp`
+    pub departure: u64,
+}
+
+impl Ruling {
+    /// Takes in a program's return code, and gives the XDP verdict that has the same effect. `None`
+    /// if Linux forbids the code.
+    pub fn add(&mut self, program_type: &ProgramType, code: u32, egress: bool) -> Option<u32> {
+        let verdict = (program_type.verdict)(code, egress);
+        self.refused |= verdict.is_none_or(|it| it.action == xdp::DROP);
+        self.congestion |= verdict.is_some_and(|it| it.congestion);
+        verdict.map(|it| it.action)
+    }
+}
+
+/// Whose packets a program is shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Owner {
+    /// The connected socket that the packet's headers imply. Each flow is a socket of its own.
+    #[default]
+    Flow,
+    /// The socket with this cookie. Its addresses are still the packet's.
+    Socket(u64),
+    /// The blank socket that Linux makes for each test run.
+    TestRun,
+}
+
+/// A worker's state for these programs. Whoever runs one sets where it runs, unless the defaults suit.
+#[derive(Debug)]
+pub struct Scope {
+    /// The direction, if not that of the program's section.
+    pub egress: Option<bool>,
+    /// The ids of the cgroups from the root down to the socket's.
+    pub ancestry: Vec<u64>,
+    /// The cgroup that the program is attached to, whose storage it uses.
+    pub attached_to: u64,
+    /// The socket.
+    pub owner: Owner,
+    /// What other programs made of the next batch, if any have seen it. The run takes these.
+    pub earlier: Vec<Ruling>,
+    /// One for each frame of the latest [`Program::run`](crate::Program::run) of such a program.
+    pub rulings: Vec<Ruling>,
+    /// `None` unless such a program is running.
+    pub(crate) current: Option<Current>,
+    /// How many packets they have seen.
+    pub(crate) serial: u64,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self {
+            egress: None,
+            ancestry: vec![ROOT_GROUP],
+            attached_to: ROOT_GROUP,
+            owner: Owner::Flow,
+            earlier: Vec::new(),
+            rulings: Vec::new(),
+            current: None,
+            serial: 0,
+        }
+    }
+}
+
+/// What helpers need of the packet that the program is running on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Current {
+    pub egress: bool,
+    pub is_ipv6: bool,
+    /// Where its MAC addresses are. What a socket sends has none yet.
+    pub link: Option<Addr>,
+}

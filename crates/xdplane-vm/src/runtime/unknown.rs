@@ -1,0 +1,100 @@
+//! Results that depend on something that a replay does not have.
+//!
+//! The program runs on with a stand-in, such as zeroes or "not found", and the packet is marked. So
+//! nobody takes its result for the one that a live host would give.
+
+use std::fmt;
+
+use xdplane_abi::remedy::Remedy;
+
+/// What a packet's result depended on, and the engine lacked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Unknown {
+    /// Bytes that a capture's snap length cut off.
+    UnsavedBytes,
+    /// Bytes that a live host shows a program, and that Linux's test run puts in fragments.
+    TestRunFragments,
+    /// The host's interfaces and routes, of which none were given.
+    Routes,
+    /// Which path of a route Linux would pick.
+    Multipath,
+    /// A policy rule, or a route that is chosen by source address or TOS.
+    RoutingPolicy,
+    /// Whether a route's MTU is locked.
+    RouteMtu,
+    /// Which of several IPv6 addresses Linux would send from.
+    SourceAddress,
+    /// Which of the host's interfaces the packet arrived on.
+    IngressInterface,
+    /// The host's sockets.
+    Sockets,
+    /// The program that a devmap or cpumap entry names.
+    SecondProgram,
+}
+
+impl Unknown {
+    /// Whether the stand-in is right for a host that is no router, has no sockets, and receives
+    /// on loopback.
+    pub fn suits_bare_host(self) -> bool {
+        matches!(self, Self::Routes | Self::Sockets | Self::IngressInterface)
+    }
+}
+
+impl fmt::Display for Unknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::UnsavedBytes => {
+                "the program uses bytes that the capture's snap length cut off, which were not \
+                 saved; capture whole packets, as with tcpdump -s 0"
+            }
+            Self::TestRunFragments => {
+                "the kernel's test run shows the program only the first 3,520 bytes of this frame, \
+                 where a live host shows all; use the jit back end"
+            }
+            Self::Routes => {
+                return write!(
+                    f,
+                    "the answer depends on the host's interfaces and routes; give them with \
+                         {}",
+                    Remedy::Routes.with("FILE")
+                );
+            }
+            Self::Multipath => {
+                "the route has several paths, and Linux picks one by a hash with a secret seed; \
+                 keep one nexthop in the routes file"
+            }
+            Self::RoutingPolicy => {
+                "the answer depends on a rule, or a route with `from` or `tos`, that cannot be \
+                 followed; give `ip route show table all`, or remove that line from the routes file"
+            }
+            Self::RouteMtu => {
+                "the route's MTU counts only if it is locked, which `ip -j` does not show; give \
+                 the routes as `ip route` prints them without -j"
+            }
+            Self::SourceAddress => {
+                "Linux may send from any of several IPv6 addresses; add `src ADDRESS` to the route \
+                 in the routes file"
+            }
+            Self::IngressInterface => {
+                return write!(
+                    f,
+                    "the answer depends on the interface that the packet arrived on; give its \
+                         index with {}",
+                    Remedy::Ifindex.with("N")
+                );
+            }
+            Self::SecondProgram => {
+                "the packet is redirected to a devmap or cpumap program, which runs only on live \
+                 traffic; leave the function out of the entry, and replay it as FILE:FUNCTION"
+            }
+            Self::Sockets => {
+                return write!(
+                    f,
+                    "the answer depends on the host's sockets, which a replay does not have; \
+                         give {} if the host has none for these packets",
+                    Remedy::NoSockets
+                );
+            }
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! Notices when a program accesses bytes that a capture did not save, and collects what a packet's
+//! result has depended on.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use xdplane_arena::Addr;
+
+use super::{CpuState, FaultKind, Machine, Origin, Unknown};
+
+/// The bytes that a capture did not save, in a batch of [cut packets](crate::Program::run_cut).
+#[derive(Debug)]
+pub(crate) struct Unsaved {
+    /// Those of each frame. Empty in any other batch.
+    pub all: Vec<Range<Addr>>,
+    /// Those of the running packet.
+    pub now: Range<Addr>,
+    /// The first instruction that accessed them.
+    accessed_at: OnceLock<Origin>,
+}
+
+impl Unsaved {
+    /// No access ends past its start.
+    const NONE: Range<Addr> = Addr::MAX..Addr::MAX;
+
+    /// How many bytes from `start` on come before them.
+    pub(crate) fn saved_from(&self, start: Addr) -> u32 {
+        if self.now.is_empty() { u32::MAX } else { self.now.start.saturating_sub(start) }
+    }
+}
+
+impl Default for Unsaved {
+    fn default() -> Self {
+        Self { all: Vec::new(), now: Self::NONE, accessed_at: OnceLock::new() }
+    }
+}
+
+impl CpuState {
+    #[inline]
+    pub(crate) fn has_cut_packets(&self) -> bool {
+        !self.unsaved.all.is_empty()
+    }
+
+    /// Starts a packet of a batch that runs one packet at a time.
+    #[inline]
+    pub(crate) fn start_packet(&mut self, index: usize) {
+        if let Some(unsaved) = self.unsaved.all.get(index).filter(|bytes| !bytes.is_empty()) {
+            self.unsaved.now = unsaved.clone();
+        }
+    }
+
+    /// Notes that `origin` accesses these bytes of the packet.
+    #[inline]
+    pub(crate) fn access_packet(&self, origin: Origin, start: Addr, size: u32) {
+        let Unsaved { now, accessed_at, .. } = &self.unsaved;
+        if start.max(now.start) < start.saturating_add(size).min(now.end) {
+            accessed_at.get_or_init(|| origin);
+        }
+    }
+
+    /// Moves what the packet that has just ended has met to [`CpuState::unknowns`].
+    #[inline]
+    pub(super) fn collect_unknowns(&mut self, index: usize) {
+        if self.unsaved.now != Unsaved::NONE {
+            self.unsaved.all[index] = std::mem::replace(&mut self.unsaved.now, Unsaved::NONE);
+            self.met.extend(self.unsaved.accessed_at.take().map(|at| (at, Unknown::UnsavedBytes)));
+        }
+        if !self.met.is_empty() {
+            let met = self.met.drain(..);
+            self.unknowns.extend(met.map(|(at, what)| at.fault(index, FaultKind::unknown(what))));
+        }
+    }
+}
+
+impl Machine<'_> {
+    /// Marks the packet. The helper that calls this must be one that `needs_cleanup`.
+    pub(crate) fn depends_on(&mut self, what: Unknown) {
+        if self.cpu.met.iter().all(|&(_, met)| met != what) {
+            self.cpu.met.push((self.origin, what));
+        }
+    }
+
+    /// Notes that the running instruction accesses these bytes of the packet.
+    #[inline]
+    pub(crate) fn access_packet(&self, start: Addr, size: u32) {
+        self.cpu.access_packet(self.origin, start, size);
+    }
+}
