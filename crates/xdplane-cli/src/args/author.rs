@@ -43,12 +43,24 @@ pub struct CheckArgs {
     #[arg(long)]
     pub no_kernel: bool,
 
+    /// Print the compiled program instead of the report
+    #[arg(long, value_enum, value_name = "FORM", conflicts_with = "json")]
+    pub emit: Option<EmitForm>,
+
     /// Print the result as one JSON object
     #[arg(long)]
     pub json: bool,
 
     #[command(flatten)]
     pub engine: EngineArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum EmitForm {
+    /// The engine's intermediate representation, after its optimisations
+    Ir,
+    /// The machine code for this host, as assembly
+    Asm,
 }
 
 #[derive(Args)]

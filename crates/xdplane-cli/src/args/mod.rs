@@ -31,7 +31,7 @@ use clap_complete::Shell;
 pub use attach::{
     AttachArgs, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, ReplaceArgs, StatusArgs,
 };
-pub use author::{CheckArgs, CoverArgs, TraceArgs};
+pub use author::{CheckArgs, CoverArgs, EmitForm, TraceArgs};
 pub use bench::BenchArgs;
 pub use captures::{Captures, join_captures};
 pub use diff::DiffArgs;

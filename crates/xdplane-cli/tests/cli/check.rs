@@ -69,3 +69,30 @@ fn a_doubt_is_only_a_warning_and_what_the_engine_lacks_is_named() {
     folder.write("junk.o", "not an object");
     folder.run("check junk.o").refuses("junk.o");
 }
+
+#[test]
+fn emit_shows_the_ir_with_its_checks_and_source_lines_and_is_the_same_on_every_run() {
+    let Some(folder) = Folder::new().with_program(SHORT_CHECK) else { return };
+    let run = folder.run("check test.o --emit ir").exits(0);
+    let run = run.prints("; program filter").prints("require").prints("; test.c:7");
+    let run = run.prints("@map0.buckets").prints("write.verdict");
+    assert!(!String::from_utf8_lossy(&run.stdout).contains("stack_store"));
+    assert_eq!(folder.run("check test.o --emit ir").stdout, run.stdout);
+}
+
+#[test]
+fn emit_shows_the_machine_code_of_every_built_in() {
+    for name in ["count", "bounce", "flows", "block"] {
+        let run = Folder::new().run(&format!("check {name} --emit asm")).exits(0);
+        run.prints("; program").prints("block0:").prints("ret");
+    }
+}
+
+#[test]
+fn emit_refuses_what_it_cannot_show() {
+    let folder = Folder::new();
+    for more in ["--json", "--backend kernel"] {
+        let run = folder.run(&format!("check count --emit ir {more}")).exits(2);
+        assert!(run.stdout.is_empty() && run.stderr.contains("--emit"), "{}", run.stderr);
+    }
+}

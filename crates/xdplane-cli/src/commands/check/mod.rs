@@ -6,9 +6,9 @@ mod text;
 
 use anyhow::{Result, ensure};
 use xdplane::Backend;
-use xdplane::check::{Check, Level};
+use xdplane::check::{Check, Emit, Level};
 
-use crate::args::CheckArgs;
+use crate::args::{CheckArgs, EmitForm};
 use crate::load::program::Program;
 use crate::process::{Exit, console};
 
@@ -17,6 +17,13 @@ pub fn check(args: &CheckArgs) -> Result<Exit> {
     ensure!(!(is_for_kernel && args.no_kernel), "--backend kernel contradicts --no-kernel");
     let (programs, files) = ([Program::open(&args.program)?], args.engine.files()?);
     let check = Check::new(args.engine.builder(&programs, &files)?).kernel(!args.no_kernel);
+    if let Some(form) = args.emit {
+        ensure!(!is_for_kernel, "--emit shows the engine's code, so leave out --backend kernel");
+        let text =
+            check.emit(if matches!(form, EmitForm::Ir) { Emit::Ir } else { Emit::Assembly })?;
+        console::print(&text.lines().map(|line| console::escape(line) + "\n").collect::<String>())?;
+        return Ok(Exit::Done);
+    }
     let mut report =
         check.run_with(|engine| args.engine.fill(engine, &programs, &files).map(drop))?;
     if is_for_kernel {

@@ -1,7 +1,7 @@
 //! Runs each pass on the cases in `filetests/PASS.ir`.
 //!
 //! A case is a comment that starts with `#`, any settings, a function, a line `=>`, and the function
-//! that the pass must make of it. `XDPLANE_BLESS=1` rewrites the expected functions.
+//! that the pass must make of it. `XDPLANE_UPDATE_SNAPSHOTS=1` rewrites the expected functions.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -58,7 +58,7 @@ fn every_pass_gives_what_its_file_expects() {
         let file = std::fs::read_to_string(&path).expect(pass.name);
         let cases = file.split("\n\n").map(|case| case.split_once("=>").expect(case));
         let results = cases.map(|(case, expected)| (case, expected, run(pass, case)));
-        if std::env::var_os("XDPLANE_BLESS").is_some() {
+        if std::env::var_os("XDPLANE_UPDATE_SNAPSHOTS").is_some() {
             let cases: Vec<_> =
                 results.map(|(case, _, found)| format!("{case}=>\n{found}")).collect();
             std::fs::write(&path, cases.join("\n")).unwrap();

@@ -16,6 +16,7 @@ mod inline_lookups;
 mod inline_packet_helpers;
 mod inline_redirects;
 mod inline_sources;
+mod merge_blocks;
 mod merge_stores;
 pub(crate) mod note_keys;
 mod plain_atomics;
@@ -95,6 +96,7 @@ const PIPELINE: &[Pass] = pipeline![
     merge_stores,
     dead_code,
     cold_paths,
+    merge_blocks,
 ];
 
 pub(crate) fn optimise(function: &mut Function, context: Context<'_>) {

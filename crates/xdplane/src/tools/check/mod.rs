@@ -15,12 +15,14 @@
 
 mod contents;
 mod diagnostic;
+mod emit;
 mod lints;
 mod load_errors;
 mod search;
 
 pub use contents::{GlobalInfo, MapInfo, ProgramInfo};
 pub use diagnostic::{Diagnostic, Label, Level};
+pub use emit::Emit;
 use xdplane_object::Object;
 
 use crate::engine::Runtime;

@@ -127,7 +127,9 @@ impl TestRunner {
         let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
         self.arena.write(frame.data + ip.start as u32, &run.data[ADDRESSES + 2..]);
         let mut ruling = Ruling { mark: run.mark, priority: run.priority, ..Ruling::default() };
-        frame.verdict = ruling.add(run.code, self.kind().is_egress()).unwrap_or_default();
+        let kind = self.kind();
+        frame.verdict =
+            ruling.add(kind.program_type(), run.code, kind.is_egress()).unwrap_or_default();
         emit_all(&run, emit);
         Ok(ruling)
     }
