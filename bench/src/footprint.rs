@@ -18,7 +18,7 @@ pub fn measure(report: &mut Report, binary: &Binary, packets: u64) -> Result<()>
     report.add(&section)
 }
 
-/// Asks GNU time: a child of our own would start from this process's peak.
+/// Uses GNU time, because a direct child would inherit this process's peak.
 fn peak_mib(binary: &Binary, packets: u64) -> Result<f64> {
     let (count, kibibytes) = (binary.run("count"), tempfile::NamedTempFile::new()?);
     let mut time = Command::new("time");

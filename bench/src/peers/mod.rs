@@ -40,7 +40,7 @@ pub struct Arguments {
     /// Take fewer and shorter samples, and compare the results of fewer packets
     #[arg(long)]
     quick: bool,
-    /// Print one JSON object in place of the tables
+    /// Print one JSON object instead of the tables
     #[arg(long)]
     json: bool,
     /// Also draw the figures, in a new SVG file

@@ -12,7 +12,7 @@ use xdplane::{Backend, Engine};
 use xdplane_maps::Inline;
 use xdplane_vm::Frame;
 
-use super::library::Library;
+use super::library;
 use super::peer::LoadedPeer;
 use super::workloads::Workload;
 
@@ -24,7 +24,7 @@ type Insert = unsafe extern "C" fn(key: *const u8, value: *const u8) -> i64;
 type Read = unsafe extern "C" fn(key: *const u8, value: *mut u8) -> usize;
 
 struct Native {
-    library: Library,
+    library: &'static libloading::Library,
     run: Run,
     base: *mut u8,
     packet_set: PacketSet,
@@ -34,7 +34,8 @@ struct Native {
 
 pub fn load(workload: &Workload, on_our_table: bool) -> Result<Box<dyn LoadedPeer>> {
     let program = workload.builtin.context("the object comes without its source")?;
-    // The engine runs nothing. It lends its arena to the packets, and describes or holds the map.
+    // The engine runs nothing. It provides the arena for the packets, and describes or holds the
+    // map.
     let engine = workload.engine(Backend::Interpreter)?;
     let (_, arena, maps) = xdplane::unstable::bench::parts(&engine).context("a map is missing")?;
     let declared: Vec<_> =
@@ -69,17 +70,17 @@ pub fn load(workload: &Workload, on_our_table: bool) -> Result<Box<dyn LoadedPee
     for map in declared.iter().map(|map| map.definition()) {
         flags.extend([format!("-DMAP={}", map.name), format!("-DENTRIES={}", map.max_entries)]);
     }
-    let library = Library::compile("native.c", flags)?;
+    let library = library::compile("native.c", flags)?;
     for (_, entries) in workload.contents.iter().filter(|_| !on_our_table) {
         // SAFETY: that is its type.
-        let insert = unsafe { library.function::<Insert>(c"native_insert")? };
+        let insert = unsafe { library.get::<Insert>("native_insert")? };
         for (key, value) in entries {
             // SAFETY: they have the map's sizes, or the engine would have refused them before.
             ensure!(unsafe { insert(key.as_ptr(), value.as_ptr()) } == 0, "its table is full");
         }
     }
     // SAFETY: that is its type.
-    let run = unsafe { library.function(c"native_run")? };
+    let run = unsafe { *library.get("native_run")? };
     let packet_set = PacketSet::new(&engine, &workload.packets, workload.layout)?;
     Ok(Box::new(Native { library, run, base: arena.base(), packet_set, _engine: engine }))
 }
@@ -109,7 +110,7 @@ impl PacketLoop for Native {
 impl LoadedPeer for Native {
     fn values(&self, _: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>> {
         // SAFETY: that is its type.
-        let read = unsafe { self.library.function::<Read>(c"native_read")? };
+        let read = unsafe { self.library.get::<Read>("native_read")? };
         let value = |key: &Vec<u8>| {
             let mut value = [0; LONGEST_VALUE];
             // SAFETY: the key is one of the map's, and a value shares a cache line with its key.

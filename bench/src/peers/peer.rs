@@ -28,13 +28,13 @@ pub enum Peer {
     NativeOurs,
 }
 
-/// A peer that is loaded, with maps and packets of its own.
+/// A peer with the program loaded, and with its own maps and packets.
 pub trait LoadedPeer: PacketLoop {
     fn values(&self, map: &str, keys: &[Vec<u8>]) -> Result<Vec<Option<Vec<u8>>>>;
 }
 
 impl Peer {
-    /// An error says why it cannot run the workload.
+    /// An error explains why this peer cannot run the workload.
     pub fn load(self, workload: &Workload) -> Result<Box<dyn LoadedPeer>> {
         match self {
             Self::Xdplane => Ok(Box::new(engine_loop(workload, Backend::Jit)?)),

@@ -1,4 +1,4 @@
-//! The least change to linked code that lets a peer load it.
+//! The smallest changes to linked bytecode that let a peer load it.
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane_abi::Insn;

@@ -9,7 +9,7 @@ use xdplane_object::Insn;
 use super::helpers::{self, Helper, LOOKUP};
 use super::{Context, adapt, called};
 use crate::binary::output;
-use crate::peers::library::Library;
+use crate::peers::library;
 
 type Program = unsafe extern "C" fn(*mut Context) -> u64;
 type Compile =
@@ -29,12 +29,12 @@ pub fn compile(mut insns: Vec<Insn>, lookup: Helper) -> Result<Program> {
     let flags = output(Command::new("pkg-config").args(["--cflags", "libdpdk"]))
         .map_err(|_| anyhow!("it needs Debian's libdpdk-dev and pkgconf"))?;
     let flags = flags.split_whitespace().chain(["-lrte_bpf", "-lrte_eal"]);
-    let shim = Library::compile("unchecked/dpdk.c", flags)?;
+    let shim = library::compile("unchecked/dpdk.c", flags)?;
     let code: Vec<_> = insns.iter().flat_map(|insn| insn.to_bytes()).collect();
     let (mut log, count) = (c"".as_ptr(), symbols.len() as u32);
     // SAFETY: that is the function's type, each array goes with its length, and the log is a string.
     unsafe {
-        let compile = shim.function::<Compile>(c"compile")?;
+        let compile = shim.get::<Compile>("compile")?;
         compile(code.as_ptr(), insns.len() as u32, symbols.as_ptr(), count, &raw mut log)
             .with_context(|| {
                 format!("it cannot load the program: {}", first_reason(CStr::from_ptr(log)))
@@ -62,7 +62,7 @@ fn bind(insns: &mut [Insn], lookup: Helper) -> Vec<Symbol> {
     functions.chain(globals.map(global)).collect()
 }
 
-/// Its lines start with the name of a function of DPDK's.
+/// Each line of the log starts with the name of a DPDK function.
 fn first_reason(log: &CStr) -> String {
     let log = log.to_string_lossy();
     let line = log.lines().next().unwrap_or("no reason given");

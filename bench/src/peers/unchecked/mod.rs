@@ -76,14 +76,14 @@ struct Unchecked<Program> {
     runner: Runner<Program>,
     /// The code holds their addresses.
     _handles: Vec<Handle>,
-    /// Only for its maps.
+    /// It runs nothing, and only holds the maps.
     engine: Engine,
 }
 
 struct Runner<Program> {
     program: Program,
     base: u64,
-    /// Made ahead of time, as our own descriptors are. Copies have none.
+    /// Prepared ahead of time, as xdplane's descriptors are. There are none for copied packets.
     contexts: Option<Vec<Context>>,
 }
 

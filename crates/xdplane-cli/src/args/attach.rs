@@ -26,7 +26,7 @@ pub struct LoadArgs {
     #[arg(help = super::program_help())]
     pub programs: Vec<OsString>,
 
-    /// Start a map empty, rather than keep the one that exists (repeatable)
+    /// Start with an empty map instead of reusing the existing one (repeatable)
     #[arg(long, value_name = "NAME")]
     pub fresh_map: Vec<String>,
 
@@ -44,27 +44,29 @@ pub struct LoadArgs {
     pub engine: EngineArgs,
 }
 
-// These go over the control socket as they are.
+// These fields are part of the control protocol.
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChangeArgs {
-    /// Return a global, a map's size or a program's place in the chain to the object's (repeatable)
+    /// Forget the earlier settings of a global, a map or a program, and use the object's own values
+    /// (repeatable)
     #[arg(long, value_name = "NAME")]
     pub reset: Vec<String>,
 
-    /// Free a map that no program uses, rather than keep it for a later one (repeatable)
+    /// Free a map that no program uses any more, instead of keeping it for later programs
+    /// (repeatable)
     #[arg(long, value_name = "NAME")]
     pub discard: Vec<String>,
 
-    /// Let --map empty a map that has entries
+    /// Allow --map to empty a map that has entries
     #[arg(long)]
     pub allow_empty: bool,
 
-    /// Allow programs that leave the host none of this interface's traffic
+    /// Allow programs that pass none of the interface's traffic to the host
     #[arg(long)]
     pub exclusive: bool,
 
-    /// Load and check everything, say what would change, and change nothing
+    /// Load and check everything, and report what would change without changing it
     #[arg(long)]
     pub dry_run: bool,
 }
@@ -72,11 +74,11 @@ pub struct ChangeArgs {
 #[derive(Args)]
 #[command(mut_args(for_kernel))]
 pub struct AttachArgs {
-    /// Run in the driver, in the network stack, or natively where the driver can
+    /// The XDP mode; auto uses native mode if the driver supports it, and generic mode otherwise
     #[arg(long, value_enum, default_value_t = ModeName::Auto)]
     pub mode: ModeName,
 
-    /// Have the card take packets for any address until it is detached, as it does for forward
+    /// Put the interface in promiscuous mode until the programs are detached; forward always does
     #[arg(long)]
     pub promiscuous: bool,
 
@@ -93,7 +95,7 @@ pub struct ReplaceArgs {
 
 #[derive(Args)]
 pub struct DetachArgs {
-    /// Print the last status as one JSON object
+    /// Print the final status as one JSON object
     #[arg(long)]
     pub json: bool,
 
@@ -105,7 +107,7 @@ pub struct DetachArgs {
 #[command(mut_group(TARGET, |group| group.required(false)))]
 #[command(mut_arg("only", |option| option.hide(true)), mut_arg("direction", |option| option.hide(true)))]
 pub struct StatusArgs {
-    /// Go on to print the rates of each second
+    /// Keep running, and print the rates every second
     #[arg(long)]
     pub watch: bool,
 
@@ -113,11 +115,13 @@ pub struct StatusArgs {
     #[arg(long, value_name = "TIME", requires = "watch", value_parser = values::duration)]
     pub duration: Option<Duration>,
 
-    /// Print one JSON object; with --watch at the end, and the rates on standard error
+    /// Print one JSON object. With --watch it is printed at the end, and the rates go to standard
+    /// error
     #[arg(long)]
     pub json: bool,
 
-    /// Print the counters for Prometheus; or serve them at HOST:PORT, or at a PORT of loopback
+    /// Print the counters in Prometheus format, or serve them at HOST:PORT or at PORT on the
+    /// loopback address
     #[arg(long, value_name = "ADDRESS", conflicts_with_all = ["watch", "json"])]
     #[arg(value_parser = values::address)]
     pub metrics: Option<Option<SocketAddr>>,
@@ -144,7 +148,7 @@ pub struct EventsArgs {
     pub target: TargetArgs,
 }
 
-/// Leaves out of the help what means nothing to a program in the kernel.
+/// Hides the options that have no effect on a program in the kernel.
 fn for_kernel(option: Arg) -> Arg {
     match option.get_id().as_str() {
         "backend" | "workers" | "seed" | "fuel" | "routes" | "no_sockets" | "ifindex"

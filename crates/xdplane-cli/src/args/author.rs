@@ -16,7 +16,7 @@ Examples:
   xdplane check filter.o
   sudo xdplane check filter.o:xdp_main --set use_ipv6=1 --verifier-log
 
-Exit codes: 0 nothing certain is wrong; 1 a refusal or a certain fault; 2 bad usage or bad input.";
+Exit codes: 0 no definite problem; 1 the program is rejected or is certain to fault; 2 bad usage or bad input.";
 
 pub const TRACE_EXAMPLES: &str = "\
 Examples:
@@ -31,7 +31,7 @@ Examples:
   xdplane cover filter.toml --fail-under 100
   xdplane cover filter.o -r traffic.pcap --spec tests --html cover.html --lcov lcov.info
 
-Exit codes: 0 done; 1 a fault, a failed test, or too few lines; 2 bad usage or bad input.";
+Exit codes: 0 done; 1 a fault, a failed test, or too little coverage; 2 bad usage or bad input.";
 
 #[derive(Args)]
 pub struct CheckArgs {
@@ -39,7 +39,7 @@ pub struct CheckArgs {
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     pub program: OsString,
 
-    /// Do not ask the kernel, even with the privilege to
+    /// Do not ask the kernel's verifier, even as root
     #[arg(long)]
     pub no_kernel: bool,
 
@@ -70,13 +70,13 @@ pub struct TraceArgs {
     #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
     pub programs: Vec<OsString>,
 
-    /// Trace the packet with this frame number, from 1
+    /// Trace the packet with this frame number, counting from 1
     #[arg(long, value_name = "N", value_parser = values::positive::<u64>)]
     packet: Option<u64>,
 
-    /// Trace the first packet that ends this way
+    /// Trace the first packet that gets this verdict, or that faults
     #[arg(long, value_enum, ignore_case = true)]
-    verdict: Option<Ending>,
+    verdict: Option<TraceVerdict>,
 
     /// Show each instruction, with its registers
     #[arg(long)]
@@ -98,7 +98,7 @@ pub struct TraceArgs {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Ending {
+enum TraceVerdict {
     Aborted,
     Drop,
     Pass,
@@ -115,9 +115,9 @@ impl TraceArgs {
     pub fn choice(&self) -> Choice {
         match self.verdict {
             None => Choice::Packet(self.packet.unwrap_or(1)),
-            Some(Ending::Fault) => Choice::Fault,
+            Some(TraceVerdict::Fault) => Choice::Fault,
             // They are in the order of their codes.
-            Some(ending) => Choice::Verdict(Verdict::from_code(ending as u32)),
+            Some(outcome) => Choice::Verdict(Verdict::from_code(outcome as u32)),
         }
     }
 }
@@ -128,11 +128,13 @@ pub struct CoverArgs {
     #[arg(value_name = "PROG", required_unless_present = "spec", value_hint = ValueHint::FilePath)]
     pub programs: Vec<OsString>,
 
-    /// Run the tests of a spec, or of a folder of specs, on PROG or else on their own (repeatable)
+    /// Run the tests in a spec, or in a directory of specs, on PROG or else on the program that
+    /// they name (repeatable)
     #[arg(long, value_name = "SPEC")]
     pub spec: Vec<PathBuf>,
 
-    /// Run a capture, or its rotated files, from fresh maps; - is standard input (repeatable)
+    /// Run a capture, or a set of rotated files, starting with empty maps; - is standard input
+    /// (repeatable)
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub read: Vec<Captures>,
 
@@ -140,7 +142,7 @@ pub struct CoverArgs {
     #[arg(long, requires = "read")]
     pub outgoing: bool,
 
-    /// Run N made-up packets
+    /// Run N generated packets
     #[arg(long, value_name = "N", value_parser = values::count)]
     pub generate: Option<u64>,
 
@@ -156,7 +158,7 @@ pub struct CoverArgs {
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
 
-    /// Exit with 1 if less than this percentage of the lines and branch directions ran
+    /// Exit with 1 if a smaller percentage of the lines and branches ran
     #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100))]
     pub fail_under: Option<u8>,
 

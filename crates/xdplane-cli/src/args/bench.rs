@@ -14,13 +14,14 @@ Examples:
   xdplane bench dispatch
   sudo xdplane bench --json
 
-Run it on an idle machine. Whatever needs root or a tool that is absent is skipped, and says so.";
+Run it on an idle machine. A measurement that needs root or a missing tool is skipped with a warning.";
 
 #[derive(Args)]
 #[command(mut_group("source", |sources| sources.required(false)))]
 pub struct BenchArgs {
-    /// A program or a chain to time, or tables: dispatch, groups, receive, tx, drop
-    /// [default: every table]
+    /// The program or chain to time, or the tables to measure: dispatch (tail calls and chains),
+    /// groups (cgroup_skb programs on sockets), receive (ways to receive), tx (XDP_TX against
+    /// XDP_REDIRECT), drop (ways to drop in Linux) [default: every table]
     #[arg(value_name = "PROG|TABLE", value_hint = ValueHint::FilePath)]
     pub subjects: Vec<OsString>,
 
@@ -28,11 +29,11 @@ pub struct BenchArgs {
     #[arg(short, long, value_name = "N", value_parser = packets)]
     pub count: Option<u64>,
 
-    /// Print one JSON object in place of the tables
+    /// Print one JSON object instead of the tables
     #[arg(long)]
     pub json: bool,
 
-    /// Take few, short samples, only to see that everything runs
+    /// Take only a few short samples, to check that everything runs
     #[arg(long)]
     pub quick: bool,
 
@@ -56,7 +57,7 @@ impl BenchArgs {
     }
 }
 
-/// They are all held in memory.
+/// The limit is there because all of the packets are held in memory.
 fn packets(text: &str) -> Result<u64, String> {
     let count = values::positive(text)?;
     (count <= 10_000_000).then_some(count).ok_or("the most is 10M".into())

@@ -48,7 +48,8 @@ pub fn join_captures(arguments: impl Iterator<Item = OsString>) -> Vec<OsString>
     joined.into_iter().chain(arguments).collect()
 }
 
-/// By its content. One that is missing or damaged goes by its name, so that the error is right.
+/// Judges by the content. A missing or damaged file is judged by its name, so that it gets the
+/// right error.
 fn is_capture(argument: &OsStr) -> bool {
     let (path, name) = (Path::new(argument), argument.to_string_lossy().to_ascii_lowercase());
     if name.starts_with('-') || Object::builtins().any(|builtin| argument == builtin) {

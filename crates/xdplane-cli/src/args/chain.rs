@@ -12,13 +12,13 @@ use crate::load::program::Program;
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChainArgs {
-    /// Run PROG of a chain before those with a higher N. PROG is as given, a function, or a
-    /// position from 1 (repeatable) [default: its XDP_RUN_CONFIG, or 50]
+    /// In a chain, run PROG before the programs with a higher N. Name PROG as it was given, by its
+    /// function, or by its position from 1 (repeatable) [default: its XDP_RUN_CONFIG, or 50]
     #[arg(long, value_name = "PROG=N", value_parser = priority)]
     priority: Vec<(String, u32)>,
 
-    /// Go on with the chain after these verdicts of PROG: any of aborted,drop,pass,tx,redirect,
-    /// or all, or none (repeatable) [default: its XDP_RUN_CONFIG, or pass]
+    /// Continue the chain after these verdicts of PROG: any of aborted,drop,pass,tx,redirect, or
+    /// all, or none (repeatable) [default: its XDP_RUN_CONFIG, or pass]
     #[arg(long, value_name = "PROG=LIST", value_parser = actions)]
     chain_on: Vec<(String, Vec<u32>)>,
 }
@@ -42,9 +42,9 @@ impl ChainArgs {
     }
 }
 
-/// All the programs that answer to a name; or one, by its position or as `name#2`.
+/// All the programs that have a name, or else the one that it gives by position or as `name#2`.
 fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
-    let all = |name| (0..programs.len()).filter(move |&index| programs[index].answers_to(name));
+    let all = |name| (0..programs.len()).filter(move |&index| programs[index].has_name(name));
     let from_one = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
     let mut found: Vec<_> = all(name).collect();
     if found.is_empty() {
@@ -62,7 +62,7 @@ fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
     Ok(found)
 }
 
-/// A path may hold `=`, and these values cannot.
+/// Splits at the last `=`, since a path may contain one and these values cannot.
 fn for_program(text: &str) -> Result<(String, &str), String> {
     let (program, value) = text.rsplit_once('=').ok_or("give a program, then `=`, then a value")?;
     Ok((program.into(), value))

@@ -11,7 +11,7 @@ Examples:
   sudo xdplane diff filter.o -r traffic.pcap
   xdplane diff old.o new.o -r traffic.pcap --load-maps maps.json
 
-Exit codes: 0 same; 1 different, inconclusive, or a fault; 2 bad usage, bad input, or the system refused.";
+Exit codes: 0 same; 1 different, inconclusive, or a fault; 2 bad usage, bad input, or a system error.";
 
 #[derive(Args)]
 #[command(mut_arg("workers", |option| option.hide(true)))]
@@ -28,7 +28,7 @@ pub struct DiffArgs {
     #[arg(short, long, value_name = "N", value_parser = values::count)]
     pub count: Option<u64>,
 
-    /// Describe the first N packets that differ, and as many entries of each map
+    /// Describe the first N packets that differ, and the first N entries of each map that differ
     #[arg(long, value_name = "N", default_value_t = 5)]
     pub show: usize,
 

@@ -12,16 +12,17 @@ use super::chain::ChainArgs;
 use super::map_text::{self, MapTextArgs, MapTexts};
 use super::redirect::RedirectArgs;
 use super::values;
-use crate::load::input::{self, Input};
+use crate::load::input::{self, Input, Stream};
 use crate::load::program::{self, Program};
 use crate::process::console;
 
-// These go over the control socket as they are, and then their paths are only names.
+// These fields are part of the control protocol. A run never opens their paths: it gets the files'
+// contents with the request.
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[command(next_help_heading = "Engine")]
 pub struct EngineArgs {
-    /// Set a global before the program is loaded, a const volatile one too (repeatable)
+    /// Set a global variable before the program is loaded, even a const volatile one (repeatable)
     #[arg(long, value_name = "NAME=VALUE", value_parser = values::assignment)]
     set: Vec<(String, String)>,
 
@@ -37,17 +38,18 @@ pub struct EngineArgs {
     #[command(flatten)]
     pub map_text: MapTextArgs,
 
-    /// Shape the inner maps of OUTER, where it declares none, like the object's MAP (repeatable)
+    /// Use the object's MAP as the inner map template of a map of maps that declares none
+    /// (repeatable)
     #[arg(long, value_name = "OUTER=MAP", value_parser = values::assignment)]
     inner_map: Vec<(String, String)>,
 
-    /// Answer bpf_fib_lookup and bpf_check_mtu from the output of ip addr, ip route, ip -6 route
-    /// and ip neigh
+    /// Answer bpf_fib_lookup and bpf_check_mtu from the saved output of ip addr, ip route, ip -6
+    /// route and ip neigh
     #[arg(long, value_name = "FILE")]
     #[serde(serialize_with = "as_name")]
     pub routes: Option<PathBuf>,
 
-    /// Take the host to have no sockets for these packets, so that a socket lookup finds nothing
+    /// Assume that the host has no sockets for these packets, so that socket lookups find nothing
     #[arg(long)]
     #[serde(skip)]
     no_sockets: bool,
@@ -57,8 +59,8 @@ pub struct EngineArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     ifindex: Option<u32>,
 
-    /// When the clocks that count from boot read zero: seconds since 1970, or RFC 3339
-    /// [default: what a loaded dump says, or else 1970]
+    /// When the host booted, for the clocks that count from boot: seconds since 1970, or an RFC
+    /// 3339 time [default: the time in a loaded dump, or else 1970]
     #[arg(long, value_name = "TIME", value_parser = values::moment)]
     #[serde(skip_serializing_if = "Option::is_none")]
     boot_time: Option<SystemTime>,
@@ -81,17 +83,17 @@ pub struct EngineArgs {
     #[command(flatten)]
     pub redirects: RedirectArgs,
 
-    /// Print the verifier's whole log if the kernel refuses the program
+    /// Print the whole verifier log if the kernel rejects the program
     #[arg(long)]
     pub verifier_log: bool,
 
-    /// What runs the program: machine code, the reference interpreter, or Linux (needs root)
+    /// Run the program in the JIT, in the reference interpreter, or in Linux, which needs root
     /// [default: jit; kernel for run -i]
     #[arg(long, value_enum)]
     backend: Option<BackendName>,
 
-    /// Spread the flows over N threads, each a CPU of its own to the program
-    /// [default: 1; on an interface, one for each queue]
+    /// Spread the flows over N worker threads, each of which the program sees as a CPU [default: 1;
+    /// on an interface, one for each queue]
     #[arg(long, value_name = "N", value_parser = values::positive::<usize>)]
     workers: Option<usize>,
 
@@ -138,7 +140,8 @@ pub struct Files {
 }
 
 impl Files {
-    /// Lists are read as they are loaded. This waits for those that come through a pipe.
+    /// Reads to its end each list that comes through a pipe. Other lists are read as they are
+    /// loaded.
     pub fn complete(self) -> Result<Self> {
         self.texts.wait().map(|()| self)
     }
@@ -175,61 +178,45 @@ impl EngineArgs {
         let routes = self.routes.as_ref().map(Routes::open).transpose()?;
         let maps = self.load_maps.as_ref().map(MapFile::open).transpose()?;
         let btf = self.btf.as_ref().map(KernelTypes::open).transpose()?;
-        Ok(Files { routes, maps, btf, texts: self.map_text.read()? })
+        Ok(Files { routes, maps, btf, texts: self.map_text.open(Stream::open)? })
     }
 
-    /// The same from what another process has read, in the order of [`inputs`](Self::inputs).
+    /// Like [`files`](Self::files), from the contents that a client sent in the order of
+    /// [`inputs`](Self::inputs).
     pub fn files_from(&self, sent: &mut impl Iterator<Item = Input>) -> Result<Files> {
-        let mut take =
-            |path: &Option<PathBuf>| path.as_ref().map(|_| input::next(sent)).transpose();
-        let routes = take(&self.routes)?.map(|it| Routes::from_bytes(&it.bytes).context(it.name));
-        let maps =
-            take(&self.load_maps)?.map(|it| MapFile::from_reader(&it.bytes[..]).context(it.name));
-        let btf = take(&self.btf)?.map(|it| KernelTypes::from_bytes(&it.bytes).context(it.name));
-        let texts = self.map_text.read_with(|_| input::next(sent))?;
+        let mut take = |path: &Option<_>| path.as_ref().map(|_| input::next(sent)).transpose();
+        let (routes, maps, btf) = (take(&self.routes)?, take(&self.load_maps)?, take(&self.btf)?);
         Ok(Files {
-            routes: routes.transpose()?,
-            maps: maps.transpose()?,
-            btf: btf.transpose()?,
-            texts,
+            texts: self.map_text.open(|_| input::next(sent).map(Stream::from))?,
+            routes: routes.map(|it| Routes::from_bytes(&it.bytes).context(it.name)).transpose()?,
+            maps: maps
+                .map(|it| MapFile::from_reader(&it.bytes[..]).context(it.name))
+                .transpose()?,
+            btf: btf.map(|it| KernelTypes::from_bytes(&it.bytes).context(it.name)).transpose()?,
         })
     }
 
     /// Loads one program, or a chain.
-    pub fn load(&self, programs: &(impl AsRef<[Program]> + ?Sized)) -> Result<Engine> {
+    pub fn load(&self, programs: &[Program]) -> Result<Engine> {
         self.load_on(self.backend(), programs, &self.files()?)
     }
 
-    pub fn load_on(
-        &self,
-        backend: Backend,
-        programs: &(impl AsRef<[Program]> + ?Sized),
-        files: &Files,
-    ) -> Result<Engine> {
-        let programs = programs.as_ref();
-        self.build(self.builder(programs, files)?.backend(backend), programs, files)
+    pub fn load_on(&self, backend: Backend, programs: &[Program], files: &Files) -> Result<Engine> {
+        let built = self.builder(programs, files)?.backend(backend).build();
+        let mut engine = built.map_err(|error| self.with_log(error))?;
+        self.fill(&mut engine, programs, files).map(|_| engine)
     }
 
-    /// A builder with every option but the back end, for [`build`](Self::build) to finish.
+    /// A builder with every option but the backend. Call [`fill`](Self::fill) on its engine.
     pub fn builder(&self, programs: &[Program], files: &Files) -> Result<EngineBuilder> {
         let mut builder = self.chain.builder(programs)?.workers(self.workers()).seed(self.seed);
-        if let Some(fuel) = self.fuel {
-            builder = builder.fuel(fuel);
-        }
-        if let Some(routes) = &files.routes {
-            builder = builder.routes(routes);
-        }
+        builder = self.fuel.into_iter().fold(builder, EngineBuilder::fuel);
+        builder = self.ifindex.into_iter().fold(builder, EngineBuilder::ifindex);
+        builder = files.routes.iter().fold(builder, EngineBuilder::routes);
+        builder = files.maps.iter().fold(builder, EngineBuilder::maps);
+        builder = files.btf.iter().fold(builder, EngineBuilder::btf);
         if self.no_sockets {
             builder = builder.no_sockets();
-        }
-        if let Some(index) = self.ifindex {
-            builder = builder.ifindex(index);
-        }
-        if let Some(maps) = &files.maps {
-            builder = builder.maps(maps);
-        }
-        if let Some(types) = &files.btf {
-            builder = builder.btf(types);
         }
         for (name, value) in &self.set {
             builder = builder.set(name, value);
@@ -244,17 +231,6 @@ impl EngineArgs {
             builder = builder.inner_map(outer, like);
         }
         Ok(builder)
-    }
-
-    pub fn build(
-        &self,
-        builder: EngineBuilder,
-        programs: &[Program],
-        files: &Files,
-    ) -> Result<Engine> {
-        let mut engine = builder.build().map_err(|error| self.with_log(error))?;
-        self.fill(&mut engine, programs, files)?;
-        Ok(engine)
     }
 
     /// The names that `--set` is given.

@@ -15,9 +15,9 @@ use super::{EngineArgs, Keep, values};
 pub const CAPTURE_ABOUT: &str = "\
 Write an interface's packets to a file, by direct receive
 
-Captured packets DO NOT REACH THE HOST. Unlike tcpdump, this takes them away, so on an interface \
-that has an address it needs --exclusive. To leave traffic alone, name only some \
-queues, or give a program: what that passes goes to the host, and the rest is captured.";
+Captured packets DO NOT REACH THE HOST. Unlike tcpdump, this command takes them away, so it needs \
+--exclusive on an interface that has an address. To keep the host reachable, capture only some \
+queues, or give a program: the packets that it passes go to the host, and the rest are captured.";
 
 pub const CAPTURE_EXAMPLES: &str = "\
 Examples:
@@ -28,12 +28,12 @@ Examples:
 #[derive(Args)]
 #[command(next_help_heading = "Interfaces")]
 pub struct LiveArgs {
-    /// Run on the packets that come in on an interface (repeatable); with -r or --generate, send
-    /// out of it
+    /// Receive packets from this interface (repeatable). With -r or --generate, send the packets
+    /// out of it instead
     #[arg(short, long = "interface", value_name = "IFACE")]
     pub interfaces: Vec<String>,
 
-    /// Where the engine puts passed packets: host, drop, or out of an interface
+    /// Where the engine sends packets that get PASS: to the host, nowhere, or out of an interface
     #[arg(long, value_name = "host|drop|IFACE", value_parser = pass)]
     pub pass: Option<Pass>,
 
@@ -41,21 +41,21 @@ pub struct LiveArgs {
     #[arg(long, value_name = "N", value_parser = values::positive::<u64>)]
     pub rate: Option<u64>,
 
-    /// Serve counters for Prometheus at HOST:PORT, or at a PORT of loopback
+    /// Serve Prometheus metrics at HOST:PORT, or at PORT on the loopback address
     #[arg(long, value_name = "ADDRESS", value_parser = values::address, conflicts_with_all = ["read", "generate"])]
     pub metrics: Option<SocketAddr>,
 
     /// In the kernel, share the maps that are pinned by name through this directory of a BPF file
-    /// system [default: they are the run's own]
+    /// system [default: they are not shared]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with_all = ["read", "generate"])]
     pub pin_dir: Option<PathBuf>,
 
-    /// Pin the programs as attach does, or replace those that are pinned, and leave them attached
-    /// however this command ends
+    /// Pin the programs as attach does, replacing any that are pinned already, and leave them
+    /// attached when this command exits
     #[arg(long, conflicts_with_all = ["read", "generate", "count", "dump_maps"])]
     pub persist: bool,
 
-    /// Allow programs that leave the host none of this interface's traffic
+    /// Allow programs that pass none of the interface's traffic to the host
     #[arg(long)]
     pub exclusive: bool,
 
@@ -74,31 +74,31 @@ fn pass(text: &str) -> Result<Pass, String> {
 #[derive(Args)]
 #[command(next_help_heading = "AF_XDP")]
 pub struct PortArgs {
-    /// Run XDP in the driver, in the network stack, or natively where the driver can
+    /// The XDP mode; auto uses native mode if the driver supports it, and generic mode otherwise
     #[arg(long, value_enum, default_value_t = ModeName::Auto)]
     mode: ModeName,
 
-    /// Have the card take packets for any address, as it does for capture, forward and --pass IFACE
+    /// Put the interface in promiscuous mode; capture, forward and --pass IFACE always do
     #[arg(long)]
     pub promiscuous: bool,
 
-    /// Insist on zero-copy [default: where the driver has it]
+    /// Require zero-copy mode [default: use it if the driver supports it]
     #[arg(long, conflicts_with = "copy")]
     zero_copy: bool,
 
-    /// Have the kernel copy packets, even where the driver has zero-copy
+    /// Use copy mode, even if the driver supports zero-copy
     #[arg(long)]
     copy: bool,
 
-    /// Never sleep, and run the driver from the workers
+    /// Busy-poll the driver from the workers, which then never sleep
     #[arg(long)]
     busy_poll: bool,
 
-    /// Put the frames in transparent huge pages
+    /// Put the UMEM in transparent huge pages
     #[arg(long)]
     huge_pages: bool,
 
-    /// The bytes in a frame, from 2048 to 4096; a packet gets 256 fewer [default: 4096]
+    /// The size of a UMEM frame, from 2048 to 4096, of which 256 bytes are headroom [default: 4096]
     #[arg(long, value_name = "BYTES", value_parser = values::positive::<u32>)]
     frame_size: Option<u32>,
 
@@ -106,15 +106,16 @@ pub struct PortArgs {
     #[arg(long)]
     unaligned: bool,
 
-    /// Let a packet span several frames [default: where the MTU needs it]
+    /// Allow a packet to span several frames [default: if the MTU needs it]
     #[arg(long)]
     multi_buffer: bool,
 
-    /// How many packets can wait in each direction of a queue [default: 2048, or less with very many queues]
+    /// The number of descriptors in each receive and transmit ring [default: 2048, or fewer with
+    /// very many queues]
     #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
     ring_size: Option<u32>,
 
-    /// Pin the workers to these CPUs in turn, such as 2,3 [default: all]
+    /// Pin the workers to these CPUs in order, such as 2,3 [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     cpus: Vec<usize>,
 }
@@ -124,7 +125,7 @@ impl PortArgs {
         self.mode.forced()
     }
 
-    /// One of the options that were given and mean nothing without AF_XDP.
+    /// The first option that was given and that applies only to AF_XDP.
     pub fn only_for_sockets(&self) -> Option<&'static str> {
         let given = [
             ("--zero-copy", self.zero_copy),
@@ -159,28 +160,29 @@ impl PortArgs {
 
 #[derive(Args)]
 pub struct CaptureArgs {
-    /// A program or chain that chooses: what it passes goes to the host, and the rest is captured
+    /// A program or chain that selects the packets: those that it passes go to the host, and the
+    /// rest are captured
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     pub programs: Vec<OsString>,
 
-    /// The interface to take packets from (repeatable)
+    /// The interface to capture from (repeatable)
     #[arg(short, long = "interface", value_name = "IFACE", required = true)]
     pub interfaces: Vec<String>,
 
-    /// The file to write, as .pcap or .pcapng, with .gz if wanted; - is standard output
+    /// The file to write: .pcap or .pcapng, optionally with .gz; - is standard output
     #[arg(short, long, value_name = "FILE")]
     pub write: PathBuf,
 
-    /// Take only these queues, such as 0,3, and leave the others to the host [default: all]
+    /// Capture only these queues, such as 0,3, and leave the others to the host [default: all]
     #[arg(long = "queue", value_name = "LIST", value_delimiter = ',')]
     pub queues: Vec<u32>,
 
-    /// The program's verdicts that are captured; the others take effect
+    /// Capture the packets that get these verdicts; other verdicts take effect as usual
     #[arg(long, value_name = "LIST", default_value = "aborted,drop,tx,redirect")]
     #[arg(value_enum, value_delimiter = ',', ignore_case = true)]
     pub keep: Vec<Keep>,
 
-    /// Allow the capture to take all traffic from a host that has an address on the interface
+    /// Allow the capture to take all traffic away from a host that has an address on the interface
     #[arg(long)]
     pub exclusive: bool,
 
@@ -196,7 +198,7 @@ pub struct CaptureArgs {
     #[arg(long)]
     pub json: bool,
 
-    /// Serve counters for Prometheus at HOST:PORT, or at a PORT of loopback
+    /// Serve Prometheus metrics at HOST:PORT, or at PORT on the loopback address
     #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
     pub metrics: Option<SocketAddr>,
 

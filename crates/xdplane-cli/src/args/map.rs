@@ -17,7 +17,7 @@ Examples:
   xdplane map -i eth0 load blocked list.txt --replace
   xdplane map -i eth0 load blocked drop_v4.json --map-field cidr
 
-Exit codes: 0 done; 1 get or delete found no such key; 2 bad usage, bad input, or the system refused.";
+Exit codes: 0 done; 1 get or delete found no such key; 2 bad usage, bad input, or a system error.";
 
 #[derive(Args)]
 #[command(mut_group(TARGET, |group| group.required(false)), mut_args(anywhere))]
@@ -29,19 +29,19 @@ pub struct MapArgs {
     pub target: TargetArgs,
 }
 
-/// The target may also follow the operation, as it follows the programs in other commands.
+/// Lets the target also come after the operation, as it comes after the programs in other commands.
 fn anywhere(option: Arg) -> Arg {
     option.global(true)
 }
 
-/// This goes over the control socket as it is.
+/// These fields are part of the control protocol.
 #[derive(Args, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct MapRequest {
     #[command(subcommand)]
     pub operation: MapOperation,
 
-    /// Say what a field is where its C type does not, as in flows.key.source_port=port (repeatable)
+    /// Override the type of a field, as in flows.key.source_port=port (repeatable)
     #[arg(long, global = true, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
     pub map_type: Vec<(String, String)>,
 
@@ -56,7 +56,7 @@ pub enum MapOperation {
     /// Show each map's name, type and sizes
     List,
 
-    /// Print every entry, in the form that load reads
+    /// Print every entry, in the format that load reads
     Dump {
         /// The map's name in the source, or a section of globals such as .data
         name: String,
@@ -67,7 +67,7 @@ pub enum MapOperation {
     Get {
         /// The map
         name: String,
-        /// The key, by its C type
+        /// The key, written to suit its C type
         key: String,
     },
 
@@ -76,7 +76,8 @@ pub enum MapOperation {
     Set {
         /// The map
         name: String,
-        /// The key, by its C type; for a queue, a stack or a Bloom filter, the value to add
+        /// The key, written to suit its C type; for a queue, a stack or a Bloom filter, the value
+        /// to add
         key: String,
         /// The value [default: 1]
         value: Option<String>,
@@ -87,11 +88,11 @@ pub enum MapOperation {
     Delete {
         /// The map
         name: String,
-        /// The key, by its C type
+        /// The key, written to suit its C type
         key: String,
     },
 
-    /// Add all the entries of a list, or none
+    /// Add the entries of a list; if any cannot be added, none is
     Load {
         /// The map
         name: String,
@@ -103,10 +104,10 @@ pub enum MapOperation {
         #[arg(long, value_name = "[NAME=]FIELD")]
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         map_field: Vec<String>,
-        /// Also remove the entries that the file lacks
+        /// Also remove the entries that are not in the file
         #[arg(long)]
         replace: bool,
-        /// Let --replace take a list that has no entries
+        /// Allow --replace to empty the map
         #[arg(long, requires = "replace")]
         #[serde(default)]
         allow_empty: bool,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use xdplane::{Engine, List, TextLoad};
 
 use super::values;
-use crate::load::input::{Input, Stream};
+use crate::load::input::Stream;
 use crate::process::console;
 
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
@@ -20,12 +20,12 @@ pub struct MapTextArgs {
     #[arg(long, value_name = "NAME=FILE", value_parser = of_map)]
     map: Vec<(String, String)>,
 
-    /// The column or JSON key of a map's lists that holds its keys, by name or number (repeatable)
+    /// The column or JSON key that holds the keys in a map's lists, by name or number (repeatable)
     #[arg(long, value_name = "NAME=FIELD", value_parser = of_map)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     map_field: Vec<(String, String)>,
 
-    /// Say what a field is where its C type does not, as in flows.key.source_port=port (repeatable)
+    /// Override the type of a field, as in flows.key.source_port=port (repeatable)
     #[arg(long, value_name = "NAME.FIELD=TYPE", value_parser = values::assignment)]
     map_type: Vec<(String, String)>,
 }
@@ -43,7 +43,7 @@ pub struct MapTexts {
     args: MapTextArgs,
     /// One for each `--map`.
     files: Vec<Stream>,
-    /// `diff` loads them twice.
+    /// `diff` loads the lists twice, but their notes should appear once.
     has_shown_notes: Cell<bool>,
 }
 
@@ -59,15 +59,7 @@ impl MapTextArgs {
         self.map.iter().map(|(name, _)| name.as_str()).filter(|&name| seen.insert(name)).collect()
     }
 
-    pub fn read(&self) -> Result<MapTexts> {
-        self.open_with(Stream::open)
-    }
-
-    pub fn read_with(&self, mut read: impl FnMut(&Path) -> Result<Input>) -> Result<MapTexts> {
-        self.open_with(|path| read(path).map(Stream::from))
-    }
-
-    fn open_with(&self, mut open: impl FnMut(&Path) -> Result<Stream>) -> Result<MapTexts> {
+    pub fn open(&self, mut open: impl FnMut(&Path) -> Result<Stream>) -> Result<MapTexts> {
         for (name, field) in &self.map_field {
             let has_list = self.map.iter().any(|(map, _)| map == name);
             ensure!(has_list, "--map-field {name}={field}: there is no --map {name}=FILE");
@@ -116,19 +108,20 @@ impl MapTexts {
     }
 }
 
-/// A host's clock is adjusted a little all the time, and its boot time with it.
+/// Allows for drift, since each adjustment of a host's clock also moves its boot time.
 pub fn is_other_boot(one: SystemTime, other: SystemTime) -> bool {
     const DRIFT: Duration = Duration::from_secs(10);
     one.max(other).duration_since(one.min(other)).is_ok_and(|apart| apart > DRIFT)
 }
 
-/// For a dump that goes to live programs, whose clocks count from `own`.
+/// Warns if a list was dumped in another boot than `own`, from which the live programs' clocks
+/// count.
 pub fn note_other_boot(map: &str, load: &TextLoad, own: Option<SystemTime>) {
     if load.boot_time().zip(own).is_some_and(|(dumped, own)| is_other_boot(dumped, own)) {
-        console::warn(console::escape(&format!(
+        console::warn_line(&format!(
             "the list for `{map}` was dumped in another boot, so any times in it are not on this \
              host's clock"
-        )));
+        ));
     }
 }
 

@@ -74,7 +74,7 @@ Examples:
   sudo xdplane run --generate 1M -i eth1
   tcpdump -U -w - | xdplane run filter.o -r - --keep drop -w - | tcpdump -nr -
 
-Exit codes: 0 done; 1 the program faulted; 2 bad usage, bad input, or the system refused.";
+Exit codes: 0 done; 1 the program faulted; 2 bad usage, bad input, or a system error.";
 
 /// Run unmodified XDP programs in user space, without root
 #[derive(Parser)]
@@ -86,7 +86,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a program, or a chain of them, over a capture, generated traffic or an interface
+    /// Run a program or a chain on a capture, on generated traffic or on an interface
     #[command(after_help = EXAMPLES)]
     #[command(
         override_usage = "xdplane run <PROG>... <-r <FILE>|--generate <N>|-i <IFACE>> [OPTIONS]"
@@ -94,12 +94,12 @@ pub enum Command {
     #[command(mut_group("source", |sources| sources.arg("interfaces").multiple(true)))]
     Run(Box<RunArgs>),
 
-    /// Write an interface's packets to a file. They do not reach the host
+    /// Write an interface's packets to a file, instead of passing them to the host
     #[cfg(target_os = "linux")]
     #[command(long_about = live::CAPTURE_ABOUT, after_help = live::CAPTURE_EXAMPLES)]
     Capture(Box<CaptureArgs>),
 
-    /// Compare a program in the engine with itself in the kernel, or with another program
+    /// Compare a program's results in the engine and in the kernel, or compare two programs
     #[command(after_help = diff::EXAMPLES)]
     #[command(override_usage = "xdplane diff <PROG> [OTHER] <-r <FILE>|--generate <N>> [OPTIONS]")]
     Diff(Box<DiffArgs>),
@@ -108,25 +108,25 @@ pub enum Command {
     #[command(after_help = test::EXAMPLES)]
     Test(TestArgs),
 
-    /// Attach programs in the kernel, where they stay after this command has ended
+    /// Attach programs in the kernel, and leave them attached after this command exits
     #[cfg(target_os = "linux")]
     #[command(after_help = attach::EXAMPLES)]
     Attach(Box<AttachArgs>),
 
-    /// Swap attached programs with no packet missed, and keep their maps and settings
+    /// Replace running programs without missing a packet, and keep their maps and settings
     #[cfg(target_os = "linux")]
     #[command(after_help = attach::EXAMPLES)]
     Replace(Box<ReplaceArgs>),
 
-    /// Remove what attach has attached
+    /// Detach programs that xdplane has attached
     #[cfg(target_os = "linux")]
     Detach(DetachArgs),
 
-    /// Show what is attached, by xdplane or by other tools, with its counters
+    /// Show the programs that xdplane or other tools have attached, with their counters
     #[cfg(target_os = "linux")]
     Status(StatusArgs),
 
-    /// Print the ring-buffer, perf and printk records of attached programs, a JSON line each
+    /// Print the ring buffer, perf and printk events of running programs, as JSON lines
     #[cfg(target_os = "linux")]
     Events(EventsArgs),
 
@@ -135,10 +135,11 @@ pub enum Command {
     #[command(after_help = map::EXAMPLES)]
     Map(MapArgs),
 
-    /// Measure xdplane on this machine, beside the alternatives
+    /// Time a program, or compare xdplane with the alternatives on this machine
     #[command(after_help = bench::EXAMPLES)]
     Bench(Box<BenchArgs>),
-    /// Show what an object holds, and what the engine or the kernel finds wrong with it
+    /// List an object's programs, maps and globals, and find what the engine or the verifier would
+    /// reject
     #[command(after_help = author::CHECK_EXAMPLES)]
     Check(Box<CheckArgs>),
 
@@ -173,7 +174,7 @@ pub struct RunArgs {
     #[arg(short, long, value_name = "N", value_parser = values::count)]
     pub count: Option<u64>,
 
-    /// Stop after this much real time, such as 10s, 500ms or 2m
+    /// Stop after this much wall-clock time, such as 10s, 500ms or 2m
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     pub duration: Option<Duration>,
 

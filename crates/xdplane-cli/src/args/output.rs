@@ -13,12 +13,12 @@ use super::values;
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// Write packets as the program left them, as .pcap or .pcapng, with .gz, .zst, .xz or .lz4 if
-    /// wanted; - is standard output
+    /// Write the packets, with the program's changes, to a .pcap or .pcapng file, optionally with
+    /// .gz, .zst, .xz or .lz4; - is standard output
     #[arg(short, long, value_name = "FILE")]
     pub write: Option<PathBuf>,
 
-    /// The verdicts that -w writes
+    /// The verdicts whose packets -w writes
     #[arg(long, value_name = "LIST", requires = "write", default_value = "pass,tx,redirect")]
     #[arg(value_enum, value_delimiter = ',', ignore_case = true)]
     pub keep: Vec<Keep>,

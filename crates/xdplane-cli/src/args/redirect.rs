@@ -8,12 +8,12 @@ use xdplane::Engine;
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RedirectArgs {
-    /// Put an interface into a devmap, with a function to run before packets leave. KEY is a
-    /// number, or an interface for its index (repeatable)
+    /// Put an interface into a devmap. KEY is a number, or an interface name that stands for its
+    /// index. FUNCTION runs on each packet before it is sent (repeatable)
     #[arg(long, value_name = "MAP:KEY=IFACE[:FUNCTION]", value_parser = devmap_entry)]
     devmap: Vec<(Entry, String)>,
 
-    /// Put a CPU, or a worker, into a cpumap, with a function to run there (repeatable)
+    /// Put a CPU (in the engine, a worker) into a cpumap. FUNCTION runs on that CPU (repeatable)
     #[arg(long, value_name = "MAP:CPU[=FUNCTION]", value_parser = cpumap_entry)]
     cpumap: Vec<Entry>,
 }

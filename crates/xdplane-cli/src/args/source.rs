@@ -12,8 +12,8 @@ use super::{Captures, values};
 #[command(next_help_heading = "Source")]
 #[command(group(ArgGroup::new("source").required(true).args(["read", "generate"])))]
 pub struct SourceArgs {
-    /// Read pcap or pcapng captures, compressed or not; - is standard input. The files after one -r
-    /// run in time order, and repeated -r in the order given
+    /// Read pcap or pcapng files, which may be compressed; - is standard input. Several files after
+    /// one -r run in order of time, and repeated -r options run in the order given
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub read: Vec<Captures>,
 
@@ -21,11 +21,11 @@ pub struct SourceArgs {
     #[arg(long, requires = "read")]
     outgoing: bool,
 
-    /// Make up N packets, such as 1000, 10k, 10M or 1G
+    /// Generate N packets, such as 1000, 10k, 10M or 1G
     #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
     generate: Option<u64>,
 
-    /// Go through the source N times, each pass later in time than the last
+    /// Go through the input N times, with later timestamps on each pass
     #[arg(long = "loop", value_name = "N", default_value = "1")]
     #[arg(value_parser = values::positive::<u64>)]
     passes: u64,
@@ -50,7 +50,7 @@ pub struct TrafficArgs {
     #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
     flows: Option<u64>,
 
-    /// The step between timestamps; it does not slow the run [default: 1us]
+    /// The time between timestamps, which does not slow the run [default: 1us]
     #[arg(long, value_name = "TIME", value_parser = values::duration, conflicts_with = "read")]
     interval: Option<Duration>,
 }
@@ -61,7 +61,7 @@ impl SourceArgs {
         !self.read.is_empty() || self.generate.is_some()
     }
 
-    /// Without a source, enough generated packets to show every flow.
+    /// Without a source, generates enough packets to include every flow.
     pub fn open_or_generate(&self, seed: u64) -> Result<Input> {
         if self.is_given() {
             return self.open(seed, || false);
@@ -79,7 +79,7 @@ impl SourceArgs {
         self.is_given() || self.passes > 1 || shapes
     }
 
-    /// `stop` is asked while a pipe has yet to send anything.
+    /// `stop` is polled while a pipe has not sent anything yet.
     pub fn open(&self, seed: u64, stop: impl Fn() -> bool) -> Result<Input> {
         let input = match &self.read[..] {
             [] => Input::generate(&self.traffic.describe(seed), self.generate.unwrap_or(0))?,

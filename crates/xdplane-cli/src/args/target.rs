@@ -13,7 +13,7 @@ pub const TARGET: &str = "target";
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Target", group(ArgGroup::new(TARGET).required(true)))]
 pub struct TargetArgs {
-    /// A network interface of this namespace; attach, replace and detach take several
+    /// A network interface in this namespace; attach, replace and detach accept several
     #[arg(short, long, value_name = "IFACE", group = TARGET)]
     interface: Vec<String>,
 
@@ -21,15 +21,17 @@ pub struct TargetArgs {
     #[arg(long, value_name = "PATH", group = TARGET, value_hint = ValueHint::DirPath)]
     cgroup: Option<PathBuf>,
 
-    /// Mean only the cgroup's filters in this direction; in attach, override the section's
+    /// Apply the command to the cgroup's ingress or egress programs only. In attach, this overrides
+    /// the section name
     #[arg(long, value_enum, requires = "cgroup", conflicts_with = "interface")]
     direction: Option<DirectionName>,
 
-    /// Mean only the attached filters of this function, or of this object as it was named
+    /// Apply the command only to the cgroup's programs with this function name, or from this object
+    /// as it was named when attached
     #[arg(long, value_name = "FUNCTION", requires = "cgroup", conflicts_with = "interface")]
     only: Option<String>,
 
-    /// Where attachments and maps are pinned, in a BPF file system
+    /// The directory of a BPF file system in which attachments and maps are pinned
     #[arg(long, value_name = "DIR", default_value = PinDir::DEFAULT)]
     #[arg(value_hint = ValueHint::DirPath)]
     pin_dir: PathBuf,
@@ -55,7 +57,7 @@ enum DirectionName {
 }
 
 impl TargetArgs {
-    /// Only `status` can do without.
+    /// `None` if no target was named, which only `status` allows.
     pub fn given(&self) -> Option<Target<'_>> {
         let direction = self.direction.map(|name| Direction::BOTH[name as usize]);
         let cgroup =
@@ -75,7 +77,7 @@ impl TargetArgs {
 
     /// For a command that also looks at the other [`interfaces`](Self::interfaces).
     pub fn first(&self) -> Result<Target<'_>> {
-        // The parser cannot tell when they stand on either side of a subcommand.
+        // clap misses this conflict if the options are on different sides of a subcommand.
         ensure!(
             self.interface.is_empty() || self.cgroup.is_none(),
             "give -i or --cgroup, not both"

@@ -12,15 +12,15 @@ Examples:
   xdplane test filter.toml
   sudo xdplane test specs/ --backend jit,interp,kernel --junit results.xml
 
-Exit codes: 0 all passed; 1 a test failed; 2 a mistake in a spec, or the system refused.";
+Exit codes: 0 all passed; 1 a test failed; 2 a mistake in a spec, or a system error.";
 
 #[derive(Args)]
 pub struct TestArgs {
-    /// A TOML file of tests, or a folder of them
+    /// A TOML file of tests, or a directory of such files
     #[arg(value_name = "SPEC", required = true, value_hint = ValueHint::AnyPath)]
     pub specs: Vec<PathBuf>,
 
-    /// What runs the tests; several, with commas, each run all of them
+    /// Run every test on each of these backends
     #[arg(long, value_enum, value_delimiter = ',', default_value = "jit")]
     pub backend: Vec<BackendName>,
 

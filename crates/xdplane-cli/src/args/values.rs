@@ -33,7 +33,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| "give a time such as 10s, 500ms, 20us or 2m".into())
 }
 
-/// A moment, in RFC 3339 or as seconds since 1970.
+/// A point in time, in RFC 3339 or as seconds since 1970.
 pub fn moment(text: &str) -> Result<SystemTime, String> {
     let since_1970 = || {
         let seconds = text.trim_start_matches('@').parse().ok()?;
@@ -77,7 +77,8 @@ pub fn tail_call(text: &str) -> Result<(String, u32, String), String> {
     parts.ok_or_else(|| "give a program array, an index and a function, as in jumps:0=parse".into())
 }
 
-/// Where to listen. Other hosts get in only if the user names an address for them.
+/// An address to listen on. A bare port means loopback, so that other hosts must be allowed
+/// explicitly.
 pub fn address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
         return Ok(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port));

@@ -144,7 +144,7 @@ fn warn_of_misleading_figures(report: &mut Report, contenders: &[TimedProgram]) 
 fn section(label: &str, contenders: &[TimedProgram], times: &[Samples]) -> Section {
     let (codes, packets) = (&contenders[0].codes, contenders[0].codes.len() as u64);
     let title = format!("{} on {}", console::escape(label), counted(packets, "packet"));
-    let mut section = Section::new(title, "ns a packet and Mpps", &["Back end", "ns", "Mpps"]);
+    let mut section = Section::new(title, "ns a packet and Mpps", &["Backend", "ns", "Mpps"]);
     for (contender, time) in contenders.iter().zip(times) {
         let rate = time.with(time, |nanoseconds, _| 1000.0 / nanoseconds.max(0.1));
         section.row(contender.backend, [time, &rate]);

@@ -22,7 +22,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
         process::never_block()?;
     }
     signals::install()?;
-    // Everything that can be refused comes before any output is touched.
+    // Every check comes before any output file is touched.
     let mut programs = Program::open_all(&args.programs)?;
     if programs.is_empty() {
         let names = crate::load::builtins::names();
@@ -30,11 +30,9 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
         programs.push(Program::open("pass".as_ref())?);
     }
     let files = programs.iter().map(|program| ("the program", program.path()));
-    let files = files.chain([
-        ("--routes", args.engine.routes.as_deref()),
-        ("--btf", args.engine.btf.as_deref()),
-    ]);
-    let files: Vec<_> = files.chain(args.engine.map_text.files()).collect();
+    // The plan treats --load-maps separately, since --dump-maps may replace it.
+    let files =
+        Vec::from_iter(files.chain(args.engine.inputs()).filter(|it| it.0 != "--load-maps"));
     let plan = Plan::new(
         &args.output,
         args.engine.load_maps.as_deref(),
@@ -54,7 +52,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let time_left = || args.duration.map(|duration| duration.saturating_sub(start.elapsed()));
     let gives_up = || signals::wants_stop() || time_left().is_some_and(|left| left.is_zero());
     let input = args.source.open(args.engine.seed, gives_up)?;
-    // Without a PROG the capture is only sent, so no direction is hidden from anything.
+    // Without a PROG the capture is only sent, so it keeps the packets of both directions.
     let input = if args.programs.is_empty() { input.both_directions() } else { input };
     let map_dump = WholeFile::prepare(&plan)?;
     let outputs = Outputs::open(&plan, Some(&input), Some(&event_format))?;
@@ -91,7 +89,7 @@ fn drive(
     let mut replay = replay.on_progress(|report| {
         progress.show(report, || protocols.clone());
         let mut outputs = outputs.borrow_mut();
-        outputs.keep_readers_current();
+        outputs.flush_if_live();
         let cannot_send =
             sender.as_ref().is_some_and(|sender| sender.borrow_mut().poll(console::warn_line));
         let stops =

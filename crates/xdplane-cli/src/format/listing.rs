@@ -18,6 +18,13 @@ pub fn source_text(text: &str) -> String {
     shown
 }
 
+/// Text for HTML or XML. XML cannot represent control characters, U+FFFE or U+FFFF, even as entities.
+pub fn markup_text(text: &str) -> String {
+    let entities = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&#39;")];
+    let text = escape(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    entities.iter().fold(text, |text, (plain, entity)| text.replace(plain, entity))
+}
+
 /// A file's name without its folder.
 pub fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
@@ -41,12 +48,12 @@ pub fn source_json(source: Option<&SourceLine>) -> Value {
     })
 }
 
-/// Rows of harmless cells, aligned to the left.
+/// Left-aligned columns. Control characters in the cells are escaped.
 pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    const WIDEST: usize = 48;
+    const MAX_WIDTH: usize = 48;
     let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell))).collect();
     let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count().min(WIDEST)).max().unwrap_or(0)
+        rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max().unwrap_or(0)
     });
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
@@ -55,7 +62,8 @@ pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> S
     rows.iter().map(line).collect()
 }
 
-/// `{"ifindex":3}`, and likewise for the other destinations. It is empty for one that is nowhere.
+/// `{"ifindex":3}`, and likewise for the other destinations. It is empty if there is no
+/// destination.
 pub fn redirect_json(redirect: &Redirect) -> Value {
     let mut object = match &redirect.destination {
         Destination::Interface(index) => json!({"ifindex": index}),

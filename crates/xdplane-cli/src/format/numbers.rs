@@ -1,4 +1,4 @@
-//! Numbers for people.
+//! Formats numbers for reading.
 
 use std::time::Duration;
 

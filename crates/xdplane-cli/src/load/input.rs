@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use xdplane::List;
 pub use xdplane::unstable::supervisor::File as Input;
 
-/// A little more than the library accepts, so that it is the one to refuse an endless file.
+/// Slightly more than the library accepts, so that the library reports an endless file.
 const MAX_BYTES: u64 = 513 << 20;
 
 /// The next of the files that came with a request.
@@ -17,7 +17,7 @@ pub fn next(sent: &mut impl Iterator<Item = Input>) -> Result<Input> {
     sent.next().context("the request lacks one of its files")
 }
 
-/// A file that is read only as far as it is needed, and from its start each time.
+/// A file or pipe that is read lazily, and can be read again from its start.
 pub struct Stream {
     name: String,
     source: Source,
@@ -25,7 +25,7 @@ pub struct Stream {
 
 enum Source {
     File(File),
-    /// What has come so far, and the rest.
+    /// The bytes that have been read so far, and the pipe.
     Pipe(RefCell<(Vec<u8>, Box<dyn Read + Send>)>),
 }
 
@@ -75,7 +75,7 @@ impl Stream {
                 (&*file).rewind().with_context(|| self.unreadable())?;
                 List::from_reader(&self.name, file)
             }
-            Source::Pipe(pipe) => List::from_reader(&self.name, Replay { pipe, at: 0 }),
+            Source::Pipe(pipe) => List::from_reader(&self.name, PipeReader { pipe, at: 0 }),
         })
     }
 
@@ -90,12 +90,12 @@ impl From<Input> for Stream {
     }
 }
 
-struct Replay<'a, R> {
+struct PipeReader<'a, R> {
     pipe: &'a RefCell<(Vec<u8>, R)>,
     at: usize,
 }
 
-impl<R: Read> Read for Replay<'_, R> {
+impl<R: Read> Read for PipeReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (seen, rest) = &mut *self.pipe.borrow_mut();
         if self.at == seen.len() {

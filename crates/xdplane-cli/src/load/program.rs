@@ -25,7 +25,7 @@ enum Origin {
     File(PathBuf),
 }
 
-/// A program on its way to a run. Its object follows, unless that is a built-in.
+/// A program in a request to a run. Its object follows as a file, unless it is a built-in.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Sent {
@@ -94,13 +94,14 @@ impl Program {
         function.into_iter().fold(Engine::builder(&self.object), EngineBuilder::program)
     }
 
-    /// The `cgroup_skb` functions that it means on a cgroup, with their directions: the one that
-    /// was named, the only one, or one for each direction. `wanted` chooses among two, and
-    /// otherwise overrides the section.
+    /// The `cgroup_skb` functions that this argument selects, with their directions: the named one,
+    /// the only one, or one for each direction. `wanted` chooses between two, and otherwise
+    /// overrides the section name.
     pub fn filters(&self, wanted: Option<Direction>) -> Result<Vec<(&str, Direction)>> {
         let label = &self.label;
-        let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
-        let mut meant: Vec<_> = self.object.filters().filter(|(name, _)| is_meant(name)).collect();
+        let is_selected = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
+        let mut meant: Vec<_> =
+            self.object.filters().filter(|(name, _)| is_selected(name)).collect();
         let names: Vec<_> = self.object.filters().map(|(name, _)| name).collect();
         self.check_none_left_out(
             names.iter().copied(),
@@ -109,7 +110,7 @@ impl Program {
         match meant[..] {
             [(name, direction)] => return Ok(vec![(name, wanted.unwrap_or(direction))]),
             [(_, first), (_, second)] if first != second => {}
-            [] if self.object.programs().any(is_meant) => bail!(
+            [] if self.object.programs().any(is_selected) => bail!(
                 "{label} is an XDP program, which goes on an interface (-i); \
                  a cgroup takes SEC(\"cgroup_skb/ingress\") or SEC(\"cgroup_skb/egress\")"
             ),
@@ -123,12 +124,12 @@ impl Program {
         Ok(meant)
     }
 
-    /// Fails if all that it could mean is `cgroup_skb` programs.
+    /// Fails if this argument can only select `cgroup_skb` programs.
     pub fn check_suits_interface(&self) -> Result<()> {
-        let is_meant = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
-        let is_filter = self.object.filters().any(|(name, _)| is_meant(name));
+        let is_selected = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
+        let is_filter = self.object.filters().any(|(name, _)| is_selected(name));
         ensure!(
-            !is_filter || self.object.programs().any(is_meant),
+            !is_filter || self.object.programs().any(is_selected),
             "{}: a cgroup_skb program goes on a cgroup (--cgroup), not on an interface",
             self.label
         );
@@ -136,7 +137,8 @@ impl Program {
         self.check_none_left_out(self.object.programs(), filters)
     }
 
-    /// Half of a data plane is attached only if the user has chosen that half.
+    /// If an object also has programs that cannot be attached here, the user must name the
+    /// function, so that none is left out by accident.
     fn check_none_left_out<'a>(
         &'a self,
         mut suitable: impl Iterator<Item = &'a str>,
@@ -155,32 +157,25 @@ impl Program {
         Ok(())
     }
 
-    /// Whether an option's PROG means this one: as it was given, or by its function.
-    pub fn answers_to(&self, name: &str) -> bool {
+    /// Whether an option's PROG names this program, either as it was given or by its function.
+    pub fn has_name(&self, name: &str) -> bool {
         let has_it = || self.object.programs().any(|function| function == name);
         self.label == name || self.function.as_ref().map_or_else(has_it, |chosen| chosen == name)
     }
 }
 
-/// One program stands for a chain of one.
-impl AsRef<[Program]> for Program {
-    fn as_ref(&self) -> &[Program] {
-        std::slice::from_ref(self)
-    }
-}
-
 /// What a heading calls a program or a chain.
 pub fn label(programs: &[Program]) -> String {
-    const MOST_NAMED: usize = 4;
-    let named = programs.iter().take(MOST_NAMED).map(|program| program.label.as_str());
+    const MAX_NAMED: usize = 4;
+    let named = programs.iter().take(MAX_NAMED).map(|program| program.label.as_str());
     let named = named.collect::<Vec<_>>().join(" ");
-    match programs.len().saturating_sub(MOST_NAMED) {
+    match programs.len().saturating_sub(MAX_NAMED) {
         0 => named,
         more => format!("{named} and {more} more"),
     }
 }
 
-/// A path may hold colons too, so the longest start that names something wins.
+/// A path may contain colons too, so the longest prefix that names a program wins.
 fn resolve(argument: &[u8]) -> Option<(Origin, Option<String>)> {
     let colons = (0..argument.len()).rev().filter(|&at| argument[at] == b':');
     iter::once(argument.len()).chain(colons).find_map(|end| {
@@ -192,7 +187,7 @@ fn resolve(argument: &[u8]) -> Option<(Origin, Option<String>)> {
 /// A built-in comes first, so that a command means the same in every folder.
 fn find(name: &OsStr) -> Option<Origin> {
     let builtin = Object::builtins().find(|&builtin| name == builtin).map(Origin::Builtin);
-    // Where the system will not say whether it exists, opening it gives the reason.
+    // If the system cannot tell whether the file exists, opening it will give the reason.
     builtin
         .or_else(|| Path::new(name).try_exists().unwrap_or(true).then(|| Origin::File(name.into())))
 }

@@ -31,10 +31,10 @@ pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
     })
 }
 
-/// The same for a live run, which does not even wait for a named pipe to have a reader.
-pub fn spool_all(plan: &Plan) -> Result<Vec<BackgroundWriter>> {
-    let open = |target: &Target, made: &mut Made| {
-        (!target.is_named_pipe()).then(|| open(target, made)).transpose()
+/// Like [`open_all`], for a live run, which must not wait for a named pipe to have a reader.
+pub fn open_all_live(plan: &Plan) -> Result<Vec<BackgroundWriter>> {
+    let open = |target: &Target, created: &mut Created| {
+        (!target.is_named_pipe()).then(|| open(target, created)).transpose()
     };
     open_with(plan, open, |file, target| {
         file.iter().try_for_each(|file| empty(file, target))?;
@@ -44,32 +44,34 @@ pub fn spool_all(plan: &Plan) -> Result<Vec<BackgroundWriter>> {
     })
 }
 
-/// Fails as [`spool_all`] would, and leaves every file as it was.
+/// Fails as [`open_all_live`] would, and leaves every file as it was.
 pub fn check_all(plan: &Plan) -> Result<()> {
-    let (mut made, mut files) = (Made::default(), plan.targets.iter());
-    files.try_for_each(|it| if it.is_named_pipe() { Ok(()) } else { open(it, &mut made).map(drop) })
+    let (mut created, mut files) = (Created::default(), plan.targets.iter());
+    files.try_for_each(
+        |it| if it.is_named_pipe() { Ok(()) } else { open(it, &mut created).map(drop) },
+    )
 }
 
 fn open_with<F, D>(
     plan: &Plan,
-    open: impl Fn(&Target, &mut Made) -> Result<F>,
+    open: impl Fn(&Target, &mut Created) -> Result<F>,
     start: impl Fn(F, &Target) -> io::Result<D>,
 ) -> Result<Vec<D>> {
-    let mut made = Made::default();
+    let mut created = Created::default();
     if let Some(folder) = &plan.folder {
-        let done = made.folder(folder);
+        let done = created.folder(folder);
         done.with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }
-    let files = plan.targets.iter().map(|target| open(target, &mut made));
+    let files = plan.targets.iter().map(|target| open(target, &mut created));
     let files = files.collect::<Result<Vec<_>>>()?;
-    made.keep();
+    created.keep();
     let start = |(file, target): (F, &Target)| {
         start(file, target).with_context(|| cannot_write(&target.name()))
     };
     files.into_iter().zip(&plan.targets).map(start).collect()
 }
 
-fn open(target: &Target, made: &mut Made) -> Result<File> {
+fn open(target: &Target, created: &mut Created) -> Result<File> {
     let path = target.path.clone();
     let open_path = move || File::options().write(true).create(true).truncate(false).open(path);
     let file = match &target.identity {
@@ -79,7 +81,7 @@ fn open(target: &Target, made: &mut Made) -> Result<File> {
     };
     let file = file.with_context(|| cannot_write(&target.name()))?;
     if let Some(Identity::Future(path)) = &target.identity {
-        made.files.push(path.clone());
+        created.files.push(path.clone());
     }
     ensure!(
         !(matches!(target.content, Content::Capture(_)) && file.is_terminal()),
@@ -89,20 +91,21 @@ fn open(target: &Target, made: &mut Made) -> Result<File> {
     Ok(file)
 }
 
-/// Whether standard output is emptied or added to was the shell's choice.
+/// Truncates a file, except for standard output, where the shell has chosen whether to append.
 fn empty(file: &File, target: &Target) -> io::Result<()> {
     if file.metadata()?.is_file() && !target.is_stdout { file.set_len(0) } else { Ok(()) }
 }
 
-/// What was not there before. It is removed again unless it is [kept](Self::keep).
+/// The files and directories that have been created. They are removed again unless they are
+/// [kept](Self::keep).
 #[derive(Default)]
-struct Made {
+struct Created {
     files: Vec<PathBuf>,
     /// The deepest first.
     folders: Vec<PathBuf>,
 }
 
-impl Made {
+impl Created {
     fn folder(&mut self, path: &Path) -> io::Result<()> {
         let resolved = resolve(path);
         let missing = resolved.ancestors().take_while(|folder| !folder.exists());
@@ -116,7 +119,7 @@ impl Made {
     }
 }
 
-impl Drop for Made {
+impl Drop for Created {
     fn drop(&mut self) {
         // The error that led here matters more than any of these.
         self.files.iter().for_each(|file| drop(fs::remove_file(file)));

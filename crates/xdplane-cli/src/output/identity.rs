@@ -1,14 +1,14 @@
-//! Tells whether two names lead to one file, before either is opened or even exists.
+//! Finds out whether two paths name the same file, before either is opened or even exists.
 
 use std::fs::{self, File, Metadata};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{self, Component, Path, PathBuf};
 
-/// As many as Linux follows.
+/// The same limit as Linux has.
 const MAX_SYMLINKS: u32 = 40;
 
-/// `/dev/null`, terminals and sockets have none: nothing is lost by using them twice.
+/// `/dev/null`, terminals and sockets have no identity, since using one twice destroys nothing.
 #[derive(Clone, PartialEq, Eq)]
 pub enum Identity {
     Existing {
@@ -30,7 +30,7 @@ impl Identity {
         fs::metadata(&path).map_or(Some(Self::Future(path)), |metadata| Self::of(&metadata))
     }
 
-    /// Of what a standard stream is connected to.
+    /// The identity of the file behind a standard stream.
     pub fn of_stream(stream: impl AsFd) -> Option<Self> {
         Self::of(&File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
     }

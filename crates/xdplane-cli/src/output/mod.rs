@@ -34,7 +34,7 @@ pub use whole_file::WholeFile;
 pub struct Outputs {
     open: Vec<Output>,
     failures: Vec<Error>,
-    /// Whether packets trickle in, so that a reader should not wait for buffers to fill.
+    /// Whether packets may arrive slowly, so that output is flushed before its buffers are full.
     is_live: bool,
 }
 
@@ -54,7 +54,7 @@ pub struct Finished {
 }
 
 enum Encoder {
-    /// With the verdicts that it takes, by return code.
+    /// For each return code, whether its packets are written.
     Capture(CaptureWriter<Destination>, [bool; 5]),
     PacketLog(PacketLog<Destination>),
     Events(Box<EventFormat>, BufWriter<Destination>),
@@ -63,11 +63,11 @@ enum Encoder {
 impl Outputs {
     /// Without an input, the packets are live.
     pub fn open(plan: &Plan, input: Option<&Input>, events: Option<&EventFormat>) -> Result<Self> {
-        let spooled =
-            |spool: BackgroundWriter| (Box::new(spool.clone()) as Destination, Some(spool));
+        let in_background =
+            |writer: BackgroundWriter| (Box::new(writer.clone()) as Destination, Some(writer));
         let opened: Vec<_> = match input {
             Some(_) => destination::open_all(plan)?.into_iter().map(|it| (it, None)).collect(),
-            None => destination::spool_all(plan)?.into_iter().map(spooled).collect(),
+            None => destination::open_all_live(plan)?.into_iter().map(in_background).collect(),
         };
         let start = |(target, opened)| Output::start(target, opened, input, events);
         Ok(Self {
@@ -114,7 +114,7 @@ impl Outputs {
         }
     }
 
-    pub fn keep_readers_current(&mut self) {
+    pub fn flush_if_live(&mut self) {
         if self.is_live {
             self.for_each(Output::flush);
         }
@@ -139,7 +139,7 @@ impl Outputs {
         records: impl Fn(&Encoder) -> u64,
         write: impl Fn(&mut Encoder) -> io::Result<()>,
     ) {
-        // A file that fills the disk keeps the lines up to its last mark.
+        // If the disk fills up, a file is truncated to its last mark.
         const LINES_BETWEEN_MARKS: u64 = 128;
         self.for_each(|output| {
             let Some(backlog) = &mut output.backlog else { return write(&mut output.encoder) };
@@ -168,7 +168,7 @@ impl Outputs {
 impl Output {
     fn start(
         target: &Target,
-        (destination, spool): (Destination, Option<BackgroundWriter>),
+        (destination, writer): (Destination, Option<BackgroundWriter>),
         input: Option<&Input>,
         events: Option<&EventFormat>,
     ) -> Result<Self> {
@@ -188,13 +188,14 @@ impl Output {
             }
         };
         let unit = if matches!(target.content, Content::Events) { "event" } else { "packet" };
-        Ok(Self { name, encoder, backlog: spool.map(|spool| Backlog::new(spool, unit)) })
+        Ok(Self { name, encoder, backlog: writer.map(|writer| Backlog::new(writer, unit)) })
     }
 
     fn flush(&mut self) -> io::Result<()> {
         let Some(backlog) = &mut self.backlog else { return self.encoder.flush() };
         backlog.warn_of_losses(&self.name);
-        // A compressor writes something at each flush, which must not pile up behind a stall.
+        // A compressor emits bytes at every flush, and those must not pile up behind a stalled
+        // reader.
         if backlog.unmarked() > 0 || !backlog.has_started() {
             self.encoder.flush()?;
             backlog.mark();

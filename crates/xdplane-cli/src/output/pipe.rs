@@ -11,11 +11,11 @@ use std::{mem, thread};
 
 use crate::process::signals;
 
-/// How long a reader may stay silent once a stop is wanted.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// How long to wait for a stalled reader after a signal.
+const STALL_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The capacity of a pipe on Linux. A reader that is merely slow takes this much in good time.
-const MOST_AT_ONCE: usize = 64 << 10;
+/// The capacity of a pipe on Linux. Even a slow reader takes this much before the timeout.
+const MAX_WRITE: usize = 64 << 10;
 
 /// Writes to a pipe or a socket.
 pub struct PipeWriter {
@@ -41,7 +41,7 @@ impl PipeWriter {
 
 impl Write for PipeWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let bytes = &bytes[..bytes.len().min(MOST_AT_ONCE)];
+        let bytes = &bytes[..bytes.len().min(MAX_WRITE)];
         let mut request = mem::take(&mut self.spare);
         bytes.clone_into(&mut request);
         if self.has_failed || self.requests.send(request).is_err() {
@@ -67,10 +67,10 @@ pub fn until_stopped<T: Send + 'static>(
 
 fn wait<T>(replies: &Receiver<io::Result<T>>) -> io::Result<T> {
     loop {
-        let is_last_chance = signals::wants_stop();
-        match replies.recv_timeout(PATIENCE) {
+        let is_stopping = signals::wants_stop();
+        match replies.recv_timeout(STALL_TIMEOUT) {
             Ok(reply) => return reply,
-            Err(RecvTimeoutError::Timeout) if !is_last_chance => {}
+            Err(RecvTimeoutError::Timeout) if !is_stopping => {}
             Err(_) => return Err(io::Error::other("stopped while nothing was reading it")),
         }
     }

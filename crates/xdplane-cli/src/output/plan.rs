@@ -1,5 +1,6 @@
 //! Which outputs a run has, and the checks that they destroy nothing.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{array, io};
 
@@ -16,8 +17,8 @@ const STANDARD_STREAM: &str = "-";
 /// Outputs that have been checked, but not yet touched.
 pub struct Plan {
     pub(super) targets: Vec<Target>,
-    /// `--dump-maps`, which is written after the run.
-    pub(super) maps: Option<Target<()>>,
+    /// The output that is written whole after the run, such as `--dump-maps`.
+    pub(super) whole: Option<Target<()>>,
     /// To be made if it is missing.
     pub(super) folder: Option<PathBuf>,
 }
@@ -27,13 +28,13 @@ pub(super) struct Target<C = Content> {
     pub path: PathBuf,
     pub content: C,
     pub identity: Option<Identity>,
-    /// By `-`, or by any other name for it.
+    /// Whether it is standard output, as `-` or under any other name.
     pub is_stdout: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Content {
-    /// With the verdicts that it takes, by return code.
+    /// For each return code, whether its packets are written.
     Capture([bool; 5]),
     PacketLog,
     Events,
@@ -62,8 +63,8 @@ impl Plan {
         if let Some(path) = &args.events {
             targets.push(Target::new("--events", path, Content::Events));
         }
-        let maps = args.dump_maps.as_deref().map(|path| Target::new("--dump-maps", path, ()));
-        let plan = Self { targets, maps, folder: args.split.clone() };
+        let whole = args.dump_maps.as_deref().map(|path| Target::new("--dump-maps", path, ()));
+        let plan = Self { targets, whole, folder: args.split.clone() };
         plan.check_stdout(args.json)?;
         plan.check_overlaps(saved_maps, files, captures)?;
         Ok(plan)
@@ -72,7 +73,7 @@ impl Plan {
     /// For a command that writes one capture.
     pub fn of_capture(path: &Path, json: bool, files: &[(&str, Option<&Path>)]) -> Result<Self> {
         let targets = vec![Target::capture(path, [true; 5])?];
-        let plan = Self { targets, maps: None, folder: None };
+        let plan = Self { targets, whole: None, folder: None };
         plan.check_stdout(json)?;
         plan.check_overlaps(None, files, &[]).map(|()| plan)
     }
@@ -83,9 +84,27 @@ impl Plan {
         path: Option<&Path>,
         files: &[(&str, Option<&Path>)],
     ) -> Result<Self> {
-        let maps = path.map(|path| Target::new(option, path, ()));
-        let plan = Self { targets: Vec::new(), maps, folder: None };
+        let whole = path.map(|path| Target::new(option, path, ()));
+        let plan = Self { targets: Vec::new(), whole, folder: None };
         plan.check_overlaps(None, files, &[]).map(|()| plan)
+    }
+
+    /// Fails if the output that is written whole would replace a file that has none of these
+    /// `starts`, and so `is` something else.
+    pub fn check_replaces(&self, starts: &[&str], is: &str) -> Result<()> {
+        let existing = self.whole.as_ref().filter(|it| !it.is_stdout && it.path.is_file());
+        let (Some(Target { option, path, .. }), mut first) = (existing, Vec::new()) else {
+            return Ok(());
+        };
+        let _ = std::fs::File::open(path).and_then(|file| file.take(8).read_to_end(&mut first));
+        let is_earlier =
+            first.is_empty() || starts.iter().any(|it| first.starts_with(it.as_bytes()));
+        ensure!(
+            is_earlier,
+            "{option} would overwrite {}, which is {is}; choose another name",
+            path.display()
+        );
+        Ok(())
     }
 
     /// Whether standard output is in use, so that the summary must go elsewhere.
@@ -94,8 +113,8 @@ impl Plan {
     }
 
     fn stdout_users(&self) -> impl Iterator<Item = String> {
-        let maps = self.maps.iter().filter(|maps| maps.is_stdout).map(Target::argument);
-        self.targets.iter().filter(|target| target.is_stdout).map(Target::argument).chain(maps)
+        let whole = self.whole.iter().filter(|whole| whole.is_stdout).map(Target::argument);
+        self.targets.iter().filter(|target| target.is_stdout).map(Target::argument).chain(whole)
     }
 
     fn check_stdout(&self, json: bool) -> Result<()> {
@@ -112,20 +131,21 @@ impl Plan {
         read: &[(&str, Option<&Path>)],
         captures: &[&Path],
     ) -> Result<()> {
-        let mut claims = Claims::default();
-        read.iter().for_each(|(user, path)| claims.note(user, path.and_then(Identity::of_path)));
-        captures.iter().for_each(|path| claims.note("the input", input_identity(path)));
-        claims.write("standard output", Identity::of_stream(io::stdout()))?;
-        // Messages would land in the middle of a file. Whoever reads a pipe has asked for both.
+        let mut in_use = FilesInUse::default();
+        read.iter().for_each(|(user, path)| in_use.note(user, path.and_then(Identity::of_path)));
+        captures.iter().for_each(|path| in_use.note("the input", input_identity(path)));
+        in_use.write("standard output", Identity::of_stream(io::stdout()))?;
+        // Messages would end up in the middle of an output file. A shared pipe is the user's
+        // choice.
         let stderr = Identity::of_stream(io::stderr()).filter(|stderr| !stderr.is_pipe());
-        claims.note("standard error", stderr);
-        if let Some(maps) = self.maps.as_ref().filter(|maps| !maps.is_stdout) {
-            claims.write(&maps.argument(), maps.identity.clone())?;
+        in_use.note("standard error", stderr);
+        if let Some(whole) = self.whole.as_ref().filter(|whole| !whole.is_stdout) {
+            in_use.write(&whole.argument(), whole.identity.clone())?;
         }
         // Only --dump-maps may replace it.
-        claims.note("--load-maps", saved_maps.and_then(Identity::of_path));
+        in_use.note("--load-maps", saved_maps.and_then(Identity::of_path));
         let mut files = self.targets.iter().filter(|target| !target.is_stdout);
-        files.try_for_each(|target| claims.write(&target.argument(), target.identity.clone()))
+        files.try_for_each(|target| in_use.write(&target.argument(), target.identity.clone()))
     }
 }
 
@@ -138,9 +158,9 @@ fn input_identity(path: &Path) -> Option<Identity> {
 
 /// The files in use, each with what messages call it.
 #[derive(Default)]
-struct Claims(Vec<(String, Identity)>);
+struct FilesInUse(Vec<(String, Identity)>);
 
-impl Claims {
+impl FilesInUse {
     fn note(&mut self, user: &str, identity: Option<Identity>) {
         self.0.extend(identity.map(|identity| (user.into(), identity)));
     }
@@ -164,7 +184,7 @@ impl<C> Target<C> {
         Self { option, path: path.into(), content, identity, is_stdout }
     }
 
-    /// Opening one waits for its reader.
+    /// Opening a named pipe blocks until it has a reader.
     pub fn is_named_pipe(&self) -> bool {
         !self.is_stdout && self.identity.as_ref().is_some_and(Identity::is_pipe)
     }

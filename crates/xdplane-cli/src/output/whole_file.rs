@@ -1,4 +1,5 @@
-//! `--dump-maps`: a file is replaced whole or not at all, so it may be the one that was loaded.
+//! Outputs that are written whole at the end, such as `--dump-maps`. A file is replaced atomically,
+//! so it may also be an input.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
@@ -18,13 +19,13 @@ use super::plan::{Plan, Target};
 const TEMPORARY: &str = ".xdplane-";
 const RANDOM_LETTERS: usize = 6;
 
-/// Where the maps will go. It is checked before the run, which may be long.
+/// The destination is checked before the run, which may be long.
 pub struct WholeFile {
     name: String,
-    place: Place,
+    destination: Destination,
 }
 
-enum Place {
+enum Destination {
     /// Standard output, a pipe or a device, which cannot be renamed over.
     Stream(File),
     /// A named pipe that has not been opened yet.
@@ -34,18 +35,20 @@ enum Place {
 
 impl WholeFile {
     pub fn prepare(plan: &Plan) -> Result<Option<Self>> {
-        let Some(target) = &plan.maps else { return Ok(None) };
+        let Some(target) = &plan.whole else { return Ok(None) };
         let name = target.name();
-        let place = Place::of(target).with_context(|| cannot_write(&name))?;
-        Ok(Some(Self { name, place }))
+        let destination = Destination::of(target).with_context(|| cannot_write(&name))?;
+        Ok(Some(Self { name, destination }))
     }
 
-    /// The same for a live run, which does not wait for a named pipe to have a reader.
+    /// Like [`prepare`](Self::prepare), for a live run, which must not wait for a named pipe to
+    /// have a reader.
     pub fn prepare_live(plan: &Plan) -> Result<Option<Self>> {
-        match &plan.maps {
-            Some(target) if target.is_named_pipe() => {
-                Ok(Some(Self { name: target.name(), place: Place::Pipe(target.path.clone()) }))
-            }
+        match &plan.whole {
+            Some(target) if target.is_named_pipe() => Ok(Some(Self {
+                name: target.name(),
+                destination: Destination::Pipe(target.path.clone()),
+            })),
             _ => Self::prepare(plan),
         }
     }
@@ -59,10 +62,12 @@ impl WholeFile {
     }
 
     fn write_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let stream = match self.place {
-            Place::Stream(stream) => Ok(stream),
-            Place::Pipe(path) => pipe::until_stopped(|| File::options().write(true).open(path)),
-            Place::File(path) => {
+        let stream = match self.destination {
+            Destination::Stream(stream) => Ok(stream),
+            Destination::Pipe(path) => {
+                pipe::until_stopped(|| File::options().write(true).open(path))
+            }
+            Destination::File(path) => {
                 return replace(&path, write).with_context(|| cannot_write(&self.name));
             }
         };
@@ -71,7 +76,7 @@ impl WholeFile {
     }
 }
 
-impl Place {
+impl Destination {
     fn of(target: &Target<()>) -> io::Result<Self> {
         if target.is_stdout {
             return Ok(Self::Stream(io::stdout().as_fd().try_clone_to_owned()?.into()));
@@ -83,7 +88,7 @@ impl Place {
                 return pipe::until_stopped(open).map(Self::Stream);
             }
             Ok(metadata) if !metadata.is_file() => return open().map(Self::Stream),
-            // Renaming would get round a file's being read-only.
+            // A rename would succeed even if the file is read-only, so check that first.
             Ok(_) => drop(open()?),
             Err(_) => {}
         }
@@ -117,7 +122,7 @@ fn remove_leftovers(folder: &Path) -> io::Result<()> {
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(TEMPORARY).rand_bytes(RANDOM_LETTERS).permissions(Permissions::from_mode(0o666));
-    // Its errors would name a file that the user has never heard of.
+    // tempfile's errors would name the temporary file, which means nothing to the user.
     builder.tempfile_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
         kind => kind.into(),
@@ -126,7 +131,8 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
 
 fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
     let temporary = temporary_beside(path)?;
-    // Where the file system has no locks, no other run can take one and remove it either.
+    // If the file system has no locks, other runs cannot lock the file either, and so leave it
+    // alone.
     let _ = temporary.as_file().lock();
     if let Ok(old) = fs::metadata(path) {
         temporary.as_file().set_permissions(old.permissions())?;

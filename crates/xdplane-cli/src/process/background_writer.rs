@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-/// The capacity of a pipe on Linux. A reader that is merely slow takes this much in good time.
-const MOST_AT_ONCE: usize = 64 << 10;
+/// The capacity of a pipe on Linux. Even a slow reader takes this much before the timeout.
+const MAX_WRITE: usize = 64 << 10;
 
-/// Writing to it never waits and never fails. Its clones are the same spool.
+/// Writing to it never blocks and never fails. Clones share one queue.
 #[derive(Clone)]
 pub struct BackgroundWriter(Arc<Shared>);
 
@@ -39,34 +39,34 @@ struct State {
 
 enum Item {
     Bytes(Vec<u8>),
-    /// What comes before it is this many whole records.
+    /// The bytes before it are this many whole records.
     Mark(u64),
 }
 
 impl BackgroundWriter {
-    /// `open` may wait, as for a named pipe's reader. A file that `is_own` is cut back to its last
-    /// whole record if a write fails.
+    /// `open` may block, as for a named pipe. If a write fails and the file `is_own`, it is
+    /// truncated to its last whole record.
     pub fn start(
         room: usize,
         is_own: bool,
         open: impl FnOnce() -> io::Result<File> + Send + 'static,
     ) -> io::Result<Self> {
         let shared = Arc::new(Shared { room, ..Shared::default() });
-        let spool = Self(Arc::clone(&shared));
-        std::thread::Builder::new().name("spool".into()).spawn(move || {
+        let writer = Self(Arc::clone(&shared));
+        std::thread::Builder::new().name("writer".into()).spawn(move || {
             let error = open().map_or_else(|error| error, |file| shared.drain(file, is_own));
             shared.fail(error.to_string());
         })?;
-        Ok(spool)
+        Ok(writer)
     }
 
-    /// Ask before each record.
+    /// Whether the queue has room. Call it before writing each record.
     #[inline]
     pub fn has_room(&self) -> bool {
         self.0.waiting.load(Relaxed) < self.0.room && !self.0.has_failed.load(Relaxed)
     }
 
-    /// Says how many records it has been given, all of them whole.
+    /// Notes that the bytes written so far are this many whole records.
     pub fn mark(&self, records: u64) {
         self.add(Item::Mark(records));
     }
@@ -80,14 +80,14 @@ impl BackgroundWriter {
         self.0.state.lock().error.clone()
     }
 
-    /// Waits for all that it has been given, unless its reader has stalled or is very slow.
-    pub fn settle(&self) -> Result<(), String> {
+    /// Waits until the queue has been written, unless the reader has stalled or is very slow.
+    pub fn drain_queue(&self) -> Result<(), String> {
         const STALL: Duration = Duration::from_secs(1);
         const LONGEST: Duration = Duration::from_secs(10);
         let (mut state, start) = (self.0.state.lock(), Instant::now());
         while !state.queue.is_empty() && state.error.is_none() {
-            let patience = if state.is_on_disk { LONGEST } else { STALL };
-            let has_stalled = self.0.has_changed.wait_for(&mut state, patience).timed_out();
+            let timeout = if state.is_on_disk { LONGEST } else { STALL };
+            let has_stalled = self.0.has_changed.wait_for(&mut state, timeout).timed_out();
             if has_stalled || !state.is_on_disk && start.elapsed() > LONGEST {
                 drop(state);
                 self.0.fail("stopped while nothing was reading it".into());
@@ -108,7 +108,7 @@ impl BackgroundWriter {
 
 impl Write for BackgroundWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let bytes = &bytes[..bytes.len().min(MOST_AT_ONCE)];
+        let bytes = &bytes[..bytes.len().min(MAX_WRITE)];
         self.0.waiting.fetch_add(bytes.len(), Relaxed);
         self.add(Item::Bytes(bytes.into()));
         Ok(bytes.len())

@@ -1,4 +1,5 @@
-//! Standard output and standard error. Nothing here panics, or lets a file's text steer a terminal.
+//! Standard output and standard error. Nothing here panics, or lets text from a file send control
+//! sequences to a terminal.
 
 use std::cell::RefCell;
 use std::fmt::{Display, Write as _};
@@ -15,7 +16,7 @@ pub const CANNOT_PRINT: &str = "cannot write standard output";
 
 static BROKEN: AtomicBool = AtomicBool::new(false);
 /// Standard output and standard error, in a command that must not wait for them.
-static SPOOLS: OnceLock<[BackgroundWriter; 2]> = OnceLock::new();
+static WRITERS: OnceLock<[BackgroundWriter; 2]> = OnceLock::new();
 static LOST_LINES: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -36,7 +37,7 @@ impl Captured {
     }
 }
 
-/// Keeps what this thread writes during `work`, to be shown later or somewhere else.
+/// Collects what this thread prints during `work`, to be shown later or sent to a client.
 pub fn capture<T>(work: impl FnOnce() -> T) -> (T, Captured) {
     let outer = CAPTURED.replace(Some(Captured::default()));
     let result = work();
@@ -55,18 +56,18 @@ fn is_captured(keep: impl FnOnce(&mut Captured)) -> bool {
 /// From now on a message never waits for its reader. Past a backlog, messages are lost and counted.
 pub fn never_wait() -> Result<()> {
     const BACKLOG: usize = 1 << 20;
-    let spool = |stream: &dyn AsFd| {
+    let writer = |stream: &dyn AsFd| {
         let stream = stream.as_fd().try_clone_to_owned()?;
         BackgroundWriter::start(BACKLOG, false, || Ok(stream.into()))
     };
-    let spools = [spool(&io::stdout())?, spool(&io::stderr())?];
-    SPOOLS.get_or_init(|| spools);
+    let writers = [writer(&io::stdout())?, writer(&io::stderr())?];
+    WRITERS.get_or_init(|| writers);
     Ok(())
 }
 
-/// Gives standard error a moment to take what is waiting.
+/// Waits briefly for queued messages to reach standard error.
 pub fn finish() {
-    if SPOOLS.get().is_some_and(|[_, stderr]| stderr.settle().is_err()) {
+    if WRITERS.get().is_some_and(|[_, stderr]| stderr.drain_queue().is_err()) {
         BROKEN.store(true, Ordering::Relaxed);
     }
 }
@@ -76,9 +77,9 @@ pub fn print(text: &str) -> Result<()> {
     if is_captured(|output| output.stdout += text) {
         return Ok(());
     }
-    if let Some([stdout, _]) = SPOOLS.get() {
+    if let Some([stdout, _]) = WRITERS.get() {
         stdout.clone().write_all(text.as_bytes())?;
-        return stdout.settle().map_err(Error::msg).context(CANNOT_PRINT);
+        return stdout.drain_queue().map_err(Error::msg).context(CANNOT_PRINT);
     }
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).context(CANNOT_PRINT)
@@ -98,7 +99,7 @@ pub fn say(message: impl Display) {
 }
 
 fn write_to_stderr(lines: &str) -> bool {
-    let Some([_, stderr]) = SPOOLS.get() else {
+    let Some([_, stderr]) = WRITERS.get() else {
         return io::stderr().write_all(lines.as_bytes()).is_ok();
     };
     if !stderr.has_room() {
@@ -129,7 +130,7 @@ pub fn error(error: &anyhow::Error) {
     say(format_args!("error: {error:#}"));
 }
 
-/// Whether standard error has failed. Only the exit code is left to say so.
+/// Whether a write to standard error has failed. Only the exit code can report that.
 pub fn is_broken() -> bool {
     BROKEN.load(Ordering::Relaxed)
 }
@@ -147,7 +148,7 @@ pub fn escape(text: &str) -> String {
     shown
 }
 
-/// Several such lines.
+/// Like [`escape`], but keeps the line breaks.
 pub fn escape_lines(text: &str) -> String {
     text.split('\n').map(escape).collect::<Vec<_>>().join("\n")
 }

@@ -1,4 +1,4 @@
-//! Turns Ctrl-C, SIGTERM and the other signals that would end the process into a wish to stop.
+//! Turns Ctrl-C, SIGTERM and the other fatal signals into a request to stop.
 
 use std::ops::ControlFlow;
 use std::sync::OnceLock;
@@ -12,9 +12,9 @@ use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SI
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-/// A second signal after this long ends the process at once. One that comes sooner is an echo:
-/// `timeout` signals both its child and the child's group.
-const ECHO: Duration = Duration::from_secs(1);
+/// A second signal after this long ends the process at once. An earlier one is taken for a
+/// duplicate, since `timeout` signals both its child and the child's process group.
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(1);
 
 static FIRST_SIGNAL: OnceLock<Instant> = OnceLock::new();
 static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
@@ -32,7 +32,7 @@ pub fn install() -> Result<()> {
     let watch = move || {
         // Once SIGXFSZ is caught, a write past `ulimit -f` fails as on a full disk.
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
-            let is_second = FIRST_SIGNAL.get_or_init(Instant::now).elapsed() > ECHO;
+            let is_second = FIRST_SIGNAL.get_or_init(Instant::now).elapsed() > DUPLICATE_WINDOW;
             if is_second && CHANGES_UNDER_WAY.load(Relaxed) == 0 {
                 let _ = emulate_default_handler(signal);
             }
@@ -42,7 +42,7 @@ pub fn install() -> Result<()> {
     Ok(())
 }
 
-/// As under `nohup`.
+/// Whether SIGHUP is ignored, as it is under `nohup`.
 fn ignores_hang_up() -> bool {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
@@ -69,7 +69,7 @@ pub fn uninterrupted<T>(change: impl FnOnce() -> T) -> Result<T> {
     Ok(result)
 }
 
-/// Puts a Ctrl-Z off until `work` is done. A process can do so once.
+/// Defers Ctrl-Z until `work` is done. A process can call this only once.
 #[cfg(target_os = "linux")]
 pub fn unsuspended<T>(work: impl FnOnce() -> T) -> Result<T> {
     use signal_hook::consts::SIGTSTP;
@@ -84,7 +84,7 @@ pub fn unsuspended<T>(work: impl FnOnce() -> T) -> Result<T> {
     Ok(result)
 }
 
-/// Has the effect of a first signal, so that nothing waits long for a reader.
+/// Acts like a first signal, so that nothing waits long for a reader from now on.
 pub fn begin_to_stop() {
     IS_ENDING.store(true, Relaxed);
 }
@@ -93,7 +93,7 @@ pub fn wants_stop() -> bool {
     FIRST_SIGNAL.get().is_some() || IS_ENDING.load(Relaxed)
 }
 
-/// The answer for a callback that is asked whether to go on.
+/// The result for a progress callback: `Break` once a signal has asked to stop.
 pub fn flow() -> ControlFlow<()> {
     if wants_stop() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }

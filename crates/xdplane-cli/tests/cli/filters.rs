@@ -158,7 +158,7 @@ fn only_chooses_a_function_or_an_object() {
     host.run("replace meter --only meter_egress", top).exits(0);
     assert_eq!(host.run("map list", top).exits(0).text().matches("traffic").count(), 1);
     host.run("map dump traffic", &low).exits(2).says(&format!("from {}", top.display()));
-    host.run("detach --only meter", top).exits(0).prints("2 filters");
+    host.run("detach --only meter", top).exits(0).prints("2 programs");
     assert_eq!(host.names(top, "egress", "attached"), ["limit"]);
 }
 

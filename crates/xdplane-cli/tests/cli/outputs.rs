@@ -90,9 +90,9 @@ fn standard_output_takes_one_thing_and_the_summary_moves_aside() {
     let folder = Folder::with_capture(&packets);
     for name in ["-", "/dev/stdout"] {
         let run = folder.run(&format!("run pass -r in.pcap -w {name}"));
-        assert_eq!(decode(run.exits(0).says("jit back end").stdout), packets);
+        assert_eq!(decode(run.exits(0).says("jit backend").stdout), packets);
     }
-    let run = folder.run("run drop -r in.pcap --packets -").exits(0).says("jit back end");
+    let run = folder.run("run drop -r in.pcap --packets -").exits(0).says("jit backend");
     assert_eq!(run.json(), json!({"n": 1, "verdict": "DROP", "data": packets[0].hex()}));
     for both in ["-w - --json", "--packets - --json", "-w - --packets -", "-w /dev/stdout --json"] {
         folder.run(&format!("run pass -r in.pcap {both}")).refuses("both write to standard output");

@@ -54,7 +54,7 @@ fn a_signal_ends_the_wait_for_a_reader_that_has_stalled() {
     let mut stalled = child.stdout.take().unwrap();
     stalled.read_exact(&mut [0]).unwrap();
     send(&child, Signal::INT);
-    Run::finish(child).exits(2).says("stopped while nothing was reading it").says("jit back end");
+    Run::finish(child).exits(2).says("stopped while nothing was reading it").says("jit backend");
 }
 
 #[test]

@@ -57,11 +57,11 @@ fn mistakes_in_the_options_are_explained() {
 fn the_summary_names_the_back_end_and_the_protocols() {
     let folder = Folder::new();
     let run = folder.run("run count --generate 2k --mix udp --size 100").exits(0);
-    let run = run.prints("count: jit back end, 1 worker 2,000 packets, 200.00 kB");
+    let run = run.prints("count: jit backend, 1 worker 2,000 packets, 200.00 kB");
     let run = run.prints("DROP 2,000 100.0%").prints("17 UDP 2,000 100.0%");
     assert_eq!(run.text().contains("debug build"), cfg!(debug_assertions));
     let run = folder.run("run count --generate 5 --mix arp --backend interp --workers 2");
-    run.exits(0).prints("interp back end, 2 workers").prints("not IP 5 100.0%");
+    run.exits(0).prints("interp backend, 2 workers").prints("not IP 5 100.0%");
 }
 
 #[test]

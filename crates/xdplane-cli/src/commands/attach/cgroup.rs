@@ -1,5 +1,7 @@
 //! `attach`, `replace` and `detach` with `--cgroup`.
 
+use std::slice;
+
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
 use xdplane::unstable::supervisor::status::{Status, TargetStatus};
@@ -13,13 +15,13 @@ use crate::args::{CgroupTarget, DetachArgs, LoadArgs};
 use crate::process::{Exit, console, signals};
 
 pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
-    ensure!(target.only.is_none(), "--only chooses among attached filters; write PROG:FUNCTION");
+    ensure!(target.only.is_none(), "--only chooses among attached programs; write PROG:FUNCTION");
     let (cgroup, change) = (Cgroup::open(target.path)?, Change::read(args)?);
     let functions = functions(&change, target)?;
     let pins = PinDir::create(args.target.pin_dir())?;
     let (mut engines, mut changes) = (Vec::new(), Vec::new());
     for (program, functions) in change.programs.iter().zip(&functions) {
-        let (engine, own) = change.build(program.as_ref(), &[], |builder| {
+        let (engine, own) = change.build(slice::from_ref(program), &[], |builder| {
             builder.program(functions[0].0).for_attachment().pin_dir(pins.path()).build()
         })?;
         engines.push(engine);
@@ -38,7 +40,7 @@ pub fn attach(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     let after = effective(&cgroup);
     for lost in before.iter().filter(|filter| !after.contains(filter)) {
         console::warn_line(&format!(
-            "the inherited filter {lost} is overridable, so it no longer runs for {}",
+            "the inherited program {lost} is overridable, so it no longer runs for {}",
             cgroup.path().display()
         ));
     }
@@ -49,7 +51,8 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     let change = Change::read(args)?;
     let mut functions = functions(&change, target)?;
     let (pins, cgroup, present) = find(target, args.target.pin_dir())?;
-    // Of an object's two filters, --only means the one that faces as the chosen filter does.
+    // If an object has a program for each direction, --only selects the one with the same direction
+    // as the program that it names.
     for pair in functions.iter_mut().filter(|it| it.len() > 1 && target.only.is_some()) {
         pair.retain(|&(_, direction)| present.iter().any(|old| old.direction() == direction));
     }
@@ -62,7 +65,7 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
             let is_taken = replaced.iter().any(|(other, ..)| other.path() == old.path());
             ensure!(
                 !is_taken,
-                "two filters would replace `{}`; `xdplane attach` adds one",
+                "two programs would replace `{}`; `xdplane attach` adds one",
                 old.name()
             );
             replaced.push((old, engines.len(), function));
@@ -88,8 +91,11 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
         }
         let build =
             |builder: EngineBuilder| builder.program(functions[0].0).replacing_filter(old).build();
-        let (engine, own) =
-            change.build(program.as_ref(), &[old.maps(), old.kept_maps()].concat(), build)?;
+        let (engine, own) = change.build(
+            slice::from_ref(program),
+            &[old.maps(), old.kept_maps()].concat(),
+            build,
+        )?;
         engines.push(engine);
         changes.extend(own);
     }
@@ -116,7 +122,7 @@ pub fn detach(args: &DetachArgs, target: CgroupTarget<'_>) -> Result<Exit> {
     if args.json {
         console::print_json(&Status::new(vec![last]))?;
     } else {
-        let count = crate::format::numbers::counted(count as u64, "filter");
+        let count = crate::format::numbers::counted(count as u64, "program");
         let line = format!("detached {count} from {}", cgroup.path().display());
         console::print(&(console::escape(&line) + "\n"))?;
     }
@@ -140,7 +146,7 @@ fn announce(
     outcome.show(status.map(|status| vec![status])).map(|()| Exit::Done)
 }
 
-/// For each PROG, the functions that it means and their directions.
+/// The functions that each PROG selects, with their directions.
 fn functions<'a>(
     change: &'a Change<'_>,
     on: CgroupTarget<'_>,

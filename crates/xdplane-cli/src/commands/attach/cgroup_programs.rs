@@ -1,4 +1,4 @@
-//! Which of a cgroup's pinned filters a command means.
+//! Selects among the programs that are pinned for a cgroup.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,7 +9,7 @@ use xdplane::{Direction, Map, Setting};
 
 use crate::args::CgroupTarget;
 
-/// The pinned filters that a target means, of which there is at least one.
+/// The pinned programs that a target selects. It fails if there is none.
 pub fn find(
     target: CgroupTarget<'_>,
     pin_dir: &Path,
@@ -21,7 +21,7 @@ pub fn find(
     Ok((pins, cgroup, filters))
 }
 
-/// The maps of some filters, each once.
+/// The maps of some programs, without duplicates.
 pub fn maps(filters: &[PinnedFilter]) -> Vec<Map> {
     let mut maps = Vec::new();
     for (at, filter) in filters.iter().enumerate() {
@@ -31,7 +31,7 @@ pub fn maps(filters: &[PinnedFilter]) -> Vec<Map> {
     maps
 }
 
-/// A filter that has the map, if only one map has that name.
+/// A program that has the map. It fails if different maps have that name.
 pub fn owner_of<'a>(name: &str, filters: &'a [PinnedFilter]) -> Result<&'a PinnedFilter> {
     let having: Vec<_> = filters.iter().filter(|it| it.map(name).is_ok()).collect();
     let Some(first) = having.first() else {
@@ -42,12 +42,12 @@ pub fn owner_of<'a>(name: &str, filters: &'a [PinnedFilter]) -> Result<&'a Pinne
     Ok(first)
 }
 
-/// The filter that has the maps of all the others, constants aside.
+/// The program that has all of the others' maps, not counting constants.
 pub fn sole_owner<'a>(filters: &[&'a PinnedFilter]) -> Option<&'a PinnedFilter> {
     filters.iter().copied().find(|owner| filters.iter().all(|other| owner.has_maps_of(other)))
 }
 
-/// A constant that has been set differently for some of the filters, and is not among `resolved`.
+/// A constant that has been set differently for some of the programs, and is not among `resolved`.
 pub(super) fn conflicting_setting(filters: &[&PinnedFilter], resolved: &[&str]) -> Option<String> {
     let constants = |filter: &&PinnedFilter| {
         let sections = filter.maps().into_iter().filter(Map::is_constant);
@@ -66,7 +66,7 @@ pub(super) fn conflicting_setting(filters: &[&PinnedFilter], resolved: &[&str]) 
 }
 
 pub fn undecided<'a>(filters: impl IntoIterator<Item = &'a PinnedFilter>) -> String {
-    format!("choose a filter with --only or --direction: {}", list(filters))
+    format!("choose a program with --only or --direction: {}", list(filters))
 }
 
 pub(super) fn choose(
@@ -74,32 +74,33 @@ pub(super) fn choose(
     all: Vec<PinnedFilter>,
     target: CgroupTarget<'_>,
 ) -> Result<Vec<PinnedFilter>> {
-    let is_meant = |filter: &&PinnedFilter| {
+    let is_selected = |filter: &&PinnedFilter| {
         target.only.is_none_or(|name| name == filter.name() || name == filter.object())
             && target.direction.is_none_or(|direction| direction == filter.direction())
     };
-    let chosen: Vec<_> = all.iter().filter(is_meant).cloned().collect();
+    let chosen: Vec<_> = all.iter().filter(is_selected).cloned().collect();
     let path = cgroup.path().display();
-    ensure!(all.is_empty() || !chosen.is_empty(), "{path}: no such filter; it has {}", list(&all));
+    ensure!(all.is_empty() || !chosen.is_empty(), "{path}: no such program; it has {}", list(&all));
     Ok(chosen)
 }
 
-/// The filter of the same name in that direction, or else the only one there.
+/// The program of the same name in that direction, or else the only one in that direction.
 pub(super) fn predecessor<'a>(
     cgroup: &Cgroup,
     present: &'a [PinnedFilter],
     function: &str,
     direction: Direction,
 ) -> Result<&'a PinnedFilter> {
-    let facing: Vec<_> = present.iter().filter(|filter| filter.direction() == direction).collect();
+    let in_direction: Vec<_> =
+        present.iter().filter(|filter| filter.direction() == direction).collect();
     let (path, all) = (cgroup.path().display(), list(present));
-    match (facing.iter().find(|filter| filter.name() == function), &facing[..]) {
+    match (in_direction.iter().find(|filter| filter.name() == function), &in_direction[..]) {
         (Some(old), _) | (None, [old]) => Ok(old),
         (None, []) => bail!(
             "{path}: `{function}` is for {direction}, and there is only {all} to replace; \
              `xdplane attach` adds it, and --direction overrides its section"
         ),
-        _ => bail!("{path}: say with --only which filter `{function}` replaces: {all}"),
+        _ => bail!("{path}: say with --only which program `{function}` replaces: {all}"),
     }
 }
 
@@ -127,7 +128,7 @@ pub(super) fn absent(cgroup: &Cgroup, pin_dir: &Path) -> String {
             ),
         },
         Some(other) => format!(
-            "{path}: it has the filter {other}, which xdplane has not pinned in {}, and leaves \
+            "{path}: it has the program {other}, which xdplane has not pinned in {}, and leaves \
              alone; use the tool that attached it, or the --pin-dir that was given then",
             pin_dir.display()
         ),

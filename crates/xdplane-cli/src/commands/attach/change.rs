@@ -32,7 +32,7 @@ impl<'a> Change<'a> {
         ensure!(
             backend == Backend::Kernel,
             "only the kernel runs programs after xdplane has ended; \
-             for the {backend} back end use `xdplane run -i`"
+             for the {backend} backend use `xdplane run -i`"
         );
         let (programs, files) = (Program::open_all(&load.programs)?, options.files()?.complete()?);
         Ok(Self { programs, options, files, fresh_maps, args: change.clone() })
@@ -113,8 +113,8 @@ pub fn describe(load: &TextLoad) -> String {
     }
 }
 
-/// Runs a command that locks the pins. Other commands wait for it, so until it has ended it waits
-/// for no reader of its output, and Ctrl-Z does not stop it.
+/// Runs a command that locks the pins. Other commands wait for that lock, so its output is held
+/// back until it ends, and Ctrl-Z is deferred.
 pub fn with_pins<T>(command: impl FnOnce() -> Result<T>) -> Result<T> {
     let (result, output) = signals::unsuspended(|| console::capture(command))?;
     output.show().and(result)

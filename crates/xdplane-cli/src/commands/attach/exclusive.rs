@@ -14,7 +14,8 @@ pub fn check(engine: &Engine, interfaces: &[String]) -> Result<()> {
     refuse(interfaces, &format!("`{builtin}` passes no packet"), instead)
 }
 
-/// The built-in that leaves no way to the host, if there is one. Any other program may pass.
+/// The built-in that keeps every packet from the host, if there is one. Any other program is
+/// assumed to pass some.
 pub fn obstacle(chain: &[Stage]) -> Option<&str> {
     let mut blamed = None;
     for stage in chain {
@@ -39,7 +40,8 @@ pub fn obstacle(chain: &[Stage]) -> Option<&str> {
     None
 }
 
-/// Fails if the host has an address on one of the interfaces, from which `cause` would cut it off.
+/// Fails if the host has an address on one of the interfaces, since `cause` would make it
+/// unreachable.
 pub fn refuse(interfaces: &[String], cause: &str, instead: &str) -> Result<()> {
     for name in interfaces {
         if let Some(address) = Interface::named(name)?.host_address()? {

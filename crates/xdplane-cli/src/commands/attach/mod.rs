@@ -89,7 +89,7 @@ pub fn attach_pinned(
     Ok((all, Outcome { headlines, changes, is_dry_run: false }))
 }
 
-/// Replaces programs on all the interfaces that share them, of which the user has `named` some.
+/// Replaces programs on all the interfaces that share them. The user has `named` some of those.
 pub fn replace_pinned(
     pins: PinDir,
     old: &Pinned,
@@ -182,7 +182,7 @@ fn what_is_left(pinned: &Pinned, detached: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| format!("maps freed, unless pinned by name: {}", names.join(", ")))
 }
 
-/// An interface's pinned attachment. Other commands wait until the directory is dropped.
+/// An interface's pinned attachment. The `PinDir` holds a lock that other commands wait for.
 pub fn find(interface: &str, pin_dir: &Path) -> Result<(PinDir, Pinned)> {
     let pins = PinDir::open(pin_dir)?.ok_or_else(|| absent(interface, pin_dir))?;
     let pinned = pins.find(interface)?.ok_or_else(|| absent(interface, pin_dir))?;

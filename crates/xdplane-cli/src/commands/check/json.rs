@@ -1,4 +1,4 @@
-//! A check's report for scripts.
+//! The report of `check`, as JSON.
 
 use serde_json::{Value, json};
 use xdplane::check::{Answer, Diagnostic, Label, Level, Report};

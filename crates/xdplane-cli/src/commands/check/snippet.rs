@@ -11,8 +11,9 @@ use crate::format::listing::{short_path, source_text};
 use crate::format::numbers::counted;
 use crate::process::console::escape;
 
-/// Lines further apart are shown as two excerpts, to spare a string of that many line ends.
-const FURTHEST_APART: u32 = 100_000;
+/// Lines further apart are shown as two excerpts, since one excerpt needs a line break for each
+/// line between them.
+const MAX_GAP: u32 = 100_000;
 
 pub fn render(found: &Diagnostic, shows_log: bool) -> String {
     let (style, lead) = match found.level {
@@ -55,12 +56,13 @@ fn excerpts(labels: &[Label]) -> Vec<Excerpt> {
         .filter_map(|(kind, label)| Some((kind, label.source.as_ref()?, &*label.text)))
         .collect();
     let are_near = |(_, a, _): &Marked<'_>, (_, b, _): &Marked<'_>| {
-        a.file == b.file && a.line.abs_diff(b.line) < FURTHEST_APART
+        a.file == b.file && a.line.abs_diff(b.line) < MAX_GAP
     };
     marked.chunk_by(are_near).map(excerpt).collect()
 }
 
-/// The object has only the lines with instructions. Those between are folded away, never blank.
+/// The object records only the lines that have instructions. The lines between are elided, not
+/// shown as blank.
 fn excerpt(marked: &[Marked<'_>]) -> Excerpt {
     let mut marked = marked.to_vec();
     marked.sort_by_key(|(_, source, _)| source.line);

@@ -1,4 +1,4 @@
-//! A check's report for people.
+//! The report of `check`, as text.
 
 use xdplane::ErrorKind;
 use xdplane::check::{Answer, Level, ProgramInfo, Report};
@@ -8,17 +8,17 @@ use crate::format::listing::columns;
 use crate::format::numbers::{counted, grouped};
 use crate::process::console::escape;
 
-const MOST_DIAGNOSTICS: usize = 20;
+const MAX_DIAGNOSTICS: usize = 20;
 
 pub fn render(report: &Report, label: &str, shows_log: bool) -> String {
     let mut parts = vec![programs(report), maps(report), globals(report)];
     parts.push(report.notes.iter().map(|note| format!("note: {}\n", escape(note))).collect());
-    for found in report.diagnostics.iter().take(MOST_DIAGNOSTICS) {
+    for found in report.diagnostics.iter().take(MAX_DIAGNOSTICS) {
         let log = found.verifier_log.iter().filter(|_| shows_log).flat_map(|log| log.lines());
         parts.push(log.map(|line| escape(line) + "\n").collect());
         parts.push(snippet::render(found, shows_log));
     }
-    if let more @ 1.. = report.diagnostics.len().saturating_sub(MOST_DIAGNOSTICS) {
+    if let more @ 1.. = report.diagnostics.len().saturating_sub(MAX_DIAGNOSTICS) {
         parts.push(format!("and {more} more, which --json lists\n"));
     }
     parts.push(format!("{}: {}\n", escape(label), conclusion(report)));
@@ -90,8 +90,8 @@ fn conclusion(report: &Report) -> String {
     };
     let count =
         |level| report.diagnostics.iter().filter(|found| found.level == level).count() as u64;
-    let names = |is_meant: fn(&ProgramInfo) -> bool| {
-        let programs = report.programs.iter().filter(|program| is_meant(program));
+    let names = |is_selected: fn(&ProgramInfo) -> bool| {
+        let programs = report.programs.iter().filter(|program| is_selected(program));
         programs.map(|program| escape(&program.name)).collect::<Vec<_>>().join(", ")
     };
     let unchecked = names(|p| (p.engine, p.kernel) == (Answer::NotAsked, Answer::NotAsked));
@@ -105,8 +105,8 @@ fn conclusion(report: &Report) -> String {
     if let faults @ 1.. = count(Level::Fault) {
         parts.push(counted(faults, "certain fault"));
     }
-    if let doubts @ 1.. = count(Level::NotVerified) {
-        parts.push(format!("{} not verified", counted(doubts, "place")));
+    if let unverified @ 1.. = count(Level::NotVerified) {
+        parts.push(format!("{} not verified", counted(unverified, "place")));
     }
     parts.push(match &report.kernel_error {
         _ if any(|p| p.kernel, Answer::No) => match report.programs.len() {

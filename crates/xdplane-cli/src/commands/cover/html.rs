@@ -6,9 +6,8 @@ use xdplane::cover::{File, Line};
 
 use super::Runs;
 use super::totals::{self, Mark, Ratio, Totals};
-use crate::format::listing::{short_path, source_text};
+use crate::format::listing::{markup_text as text, short_path, source_text};
 use crate::format::numbers::grouped;
-use crate::process::console::escape;
 
 const STYLE: &str = include_str!("page.css");
 
@@ -44,12 +43,6 @@ pub fn page(program: &str, files: &[File], runs: &Runs) -> String {
         totals.lines,
         totals.branches,
     )
-}
-
-/// Anything from the user's files goes through this.
-fn text(text: &str) -> String {
-    let pairs = [("&", "&amp;"), ("<", "&lt;"), (">", "&gt;"), ("\"", "&quot;"), ("'", "&#39;")];
-    pairs.iter().fold(escape(text), |text, (plain, entity)| text.replace(plain, entity))
 }
 
 fn overview(index: usize, file: &File) -> String {

@@ -6,8 +6,6 @@ mod records;
 mod runs;
 mod totals;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -112,22 +110,10 @@ fn outputs(args: &CoverArgs, read: &Inputs<'_>) -> Result<([Option<WholeFile>; 2
         users + usize::from(args.json) < 2,
         "only one of --lcov, --html and --json can have standard output; send the others to files"
     );
-    // Specs name further files, which are not among those known to be read.
+    // A spec names other files, which the plan does not know of and so cannot protect.
     if read.iter().any(|(what, _)| *what == "a spec") {
-        check_is_report(lcov, &["TN:", "SF:"])?;
-        check_is_report(html, &["<"])?;
+        plans[0].check_replaces(&["TN:", "SF:"], "no such report")?;
+        plans[1].check_replaces(&["<"], "no such report")?;
     }
     Ok(([WholeFile::prepare(&plans[0])?, WholeFile::prepare(&plans[1])?], users > 0))
-}
-
-fn check_is_report((option, path): (&str, Option<&Path>), starts: &[&str]) -> Result<()> {
-    let Some(path) = path.filter(|path| path.is_file()) else { return Ok(()) };
-    let mut first = Vec::new();
-    let _ = File::open(path).and_then(|file| file.take(8).read_to_end(&mut first));
-    ensure!(
-        first.is_empty() || starts.iter().any(|start| first.starts_with(start.as_bytes())),
-        "{option} would overwrite {}, which is no such report; choose another name",
-        path.display()
-    );
-    Ok(())
 }

@@ -1,4 +1,4 @@
-//! Runs captures and specs under watch.
+//! Runs captures and specs while collecting coverage.
 
 use std::path::Path;
 
@@ -17,14 +17,14 @@ use crate::process::{console, signals};
 #[derive(Default)]
 pub struct Runs {
     pub coverage: Coverage,
-    /// Those of captures and the generator.
+    /// The packets from captures and from the generator.
     pub packets: u64,
     pub faults: u64,
     /// Packets whose results depended on something that a replay lacks.
     pub unknown: u64,
     pub tests: u64,
     pub failed_tests: u64,
-    /// Those that came once something had been counted.
+    /// Errors that occurred after counting began, and so do not prevent a report.
     pub errors: Vec<Error>,
 }
 

@@ -14,11 +14,11 @@ pub struct Ratio {
 
 pub struct Totals {
     pub lines: Ratio,
-    /// Each conditional jump has two.
+    /// Each conditional jump counts as two branches.
     pub branches: Ratio,
     /// The most runs of any line.
     busiest: u64,
-    /// All that ran did so equally often, so none is hot.
+    /// Every line that ran did so equally often, so none is hot.
     is_even: bool,
 }
 
@@ -72,8 +72,8 @@ impl Totals {
         }
     }
 
-    /// Lines and the ways of branches together. clang leaves no instruction for many a `return`,
-    /// so only the way that leads to one shows whether it ran.
+    /// Lines and branches together. clang emits no instruction for many `return` statements, so
+    /// only the branch that leads to one shows whether it ran.
     pub fn both(&self) -> Ratio {
         Ratio { run: self.lines.run + self.branches.run, all: self.lines.all + self.branches.all }
     }
@@ -97,12 +97,12 @@ pub fn mark(line: &Line) -> Mark {
     }
 }
 
-/// The branches to show under a line. Those of one that never ran go without saying.
+/// The branches to show under a line. A line that never ran shows none.
 pub fn branches(line: &Line) -> &[Branch] {
     if mark(line) == Mark::Never { &[] } else { &line.branches }
 }
 
-/// The lines that ran, but have a branch with a way that was never taken.
+/// The lines that ran, but have a branch that was never taken.
 pub fn untaken(file: &File) -> Vec<(u32, String)> {
     let lines = file.lines.iter().filter(|line| mark(line) == Mark::Partly);
     lines.map(|line| (line.number, line.number.to_string())).collect()
@@ -133,8 +133,8 @@ pub fn never_run(file: &File) -> Vec<(u32, String)> {
     stretches.map(range).collect()
 }
 
-/// The lines to show, with `None` where some are left out. Of a header that the program uses little
-/// of, such as the system's, those are the ones near its code.
+/// The lines to show, with `None` for each gap. A header shows only the lines near its code, since
+/// a program may use little of it.
 pub fn shown(file: &File) -> Vec<Option<&Line>> {
     const NEAR: usize = 3;
     let has_code = |line: &Line| line.runs.is_some() || !line.branches.is_empty();

@@ -2,8 +2,6 @@
 
 mod report;
 
-use std::ops::ControlFlow;
-
 use anyhow::{Error, Result, ensure};
 use xdplane::diff::{Answer, Diff};
 use xdplane::{Backend, ErrorKind};
@@ -23,14 +21,14 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
         args.engine.workers() == 1,
         "diff runs packets in order on one worker; leave out --workers"
     );
-    let program = Program::open(&args.program)?;
+    let program = [Program::open(&args.program)?];
     let other = args.other.as_deref().map(Program::open).transpose()?;
     let files = args.engine.files()?;
     let mut left = args.engine.load_on(backend, &program, &files)?;
     let (mut right, names) = match &other {
         Some(other) => {
-            let names = [program.label.clone(), other.label.clone()];
-            (args.engine.load_on(backend, other, &files)?, names)
+            let names = [program[0].label.clone(), other.label.clone()];
+            (args.engine.load_on(backend, std::slice::from_ref(other), &files)?, names)
         }
         None => {
             let kernel = args.engine.load_on(Backend::Kernel, &program, &files);
@@ -43,11 +41,7 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
 
     let input = args.source.open(args.engine.seed, signals::wants_stop)?;
     let diff = args.count.into_iter().fold(Diff::new(input).keep(args.show), Diff::limit);
-    let diff = diff.on_progress(|_| match signals::wants_stop() {
-        true => ControlFlow::Break(()),
-        false => ControlFlow::Continue(()),
-    });
-    let comparison = diff.run(&mut left, &mut right)?;
+    let comparison = diff.on_progress(|_| signals::flow()).run(&mut left, &mut right)?;
     console::notes(comparison.notes());
     notes.extend_from_slice(comparison.notes());
     console::print(&match args.json {

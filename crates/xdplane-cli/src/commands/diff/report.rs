@@ -1,4 +1,4 @@
-//! A comparison, for people and for scripts.
+//! A comparison, as text and as JSON.
 
 use serde_json::{Value, json};
 use xdplane::diff::{Change, Comparison, Difference};

@@ -70,7 +70,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Exit> {
         started.or_else(|error| if is_filter { Ok(()) } else { Err(error) })?;
         capture.receive(time, |time, packet| file.write(time, packet));
         relay.poll(supervisor, Duration::ZERO, |_| {})?;
-        file.outputs.keep_readers_current();
+        file.outputs.flush_if_live();
         Ok(true)
     };
     let failure = run.supervise(&mut progress, (args.duration, limit), step).err();

@@ -133,7 +133,7 @@ impl Follower<'_> {
         if events.replacements() != before {
             outputs.set_event_format(&format_after_replacement(events.format(), types));
         }
-        outputs.keep_readers_current();
+        outputs.flush_if_live();
     }
 
     fn note_gap(&mut self, error: Error) {

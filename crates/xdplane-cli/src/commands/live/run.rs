@@ -61,7 +61,7 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Exit> 
             console::warn(format_args!("--events is given up: {error}"));
             events_failure = Some(Error::from(error).context("--events was given up"));
         }
-        outputs.keep_readers_current();
+        outputs.flush_if_live();
         Ok(true)
     };
     let failure = run.supervise(&mut progress, (args.duration, args.count), &mut step).err();

@@ -21,12 +21,12 @@ type Find<'a> = &'a dyn Fn(&str) -> xdplane::Result<Map>;
 pub struct Maps<'a> {
     pub all: Vec<Map>,
     pub find: Find<'a>,
-    /// Those that no program uses.
+    /// The maps that no program uses any more.
     pub kept: Vec<Map>,
-    /// If the programs read a clock that counts from it.
+    /// The host's boot time, if the programs read a clock that counts from it.
     pub boot_time: Option<SystemTime>,
     pub are_in_kernel: bool,
-    /// Gets the interfaces that the devmaps name ready, and those that are about to be added.
+    /// Prepares the interfaces in the devmaps for redirects, along with those about to be added.
     pub open_outputs: &'a dyn Fn(Vec<u32>) -> xdplane::Result<()>,
 }
 
@@ -182,7 +182,7 @@ fn changeable(map: Map) -> Result<Map> {
 
 fn dump(map: &Map, maps: &Maps<'_>, json: bool) -> Result<()> {
     if map.key_size() > 0 {
-        // No time fits in a smaller value.
+        // A value under four bytes cannot hold a timestamp.
         return show::entries(map, maps.boot_time.filter(|_| map.value_size() >= 4), json);
     }
     let name = map.name();
@@ -204,7 +204,7 @@ fn get(map: &Map, key: &str, json: bool) -> Result<Exit> {
     Ok(if copies.is_some() { Exit::Done } else { missing(map, &key) })
 }
 
-/// Returns what it has done, in words.
+/// Returns a description of the change.
 fn set(map: &Map, key: &str, value: Option<&str>) -> Result<String> {
     if map.key_size() == 0 {
         ensure!(value.is_none(), "map `{}` has no keys; give only the value to add", map.name());
@@ -214,7 +214,7 @@ fn set(map: &Map, key: &str, value: Option<&str>) -> Result<String> {
     }
     let key = map.parse_key(key)?;
     let text = || Ok::<_, xdplane::Error>(map.get(&key)?.map(|value| map.value_text(value)));
-    // A trie would answer with any prefix that holds the key.
+    // In a trie, a lookup would return any prefix that contains the key.
     let was = if map.type_name() == "lpm_trie" { None } else { text().ok().flatten() };
     map.set_fields(&key, value.unwrap_or_default())?;
     let was = was.map(|was| format!(", from {was}")).unwrap_or_default();

@@ -20,7 +20,7 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
     let cgroup = if let Some(Target::Cgroup(it)) = target.given() { Some(it) } else { None };
     ensure!(
         cgroup.is_none_or(|it| it.only.is_none() && it.direction.is_none()),
-        "status shows all of a cgroup's filters; leave out --only and --direction"
+        "status shows all of a cgroup's programs; leave out --only and --direction"
     );
     args.watch.then(signals::install).transpose()?;
     let path = cgroup.map(|it| it.path);

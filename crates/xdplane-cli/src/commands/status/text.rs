@@ -1,4 +1,4 @@
-//! The status for people.
+//! The status as text.
 
 use indicatif::DecimalBytes;
 use xdplane::Direction;
@@ -54,7 +54,7 @@ fn attachment(attached: &TargetStatus) -> String {
 }
 
 fn heading(attached: &TargetStatus) -> String {
-    const MOST_NAMED: usize = 4;
+    const MAX_NAMED: usize = 4;
     if let Some(status) = &attached.cgroup {
         return format!("{}: cgroup id {}", status.cgroup, status.cgroup_id);
     }
@@ -62,7 +62,7 @@ fn heading(attached: &TargetStatus) -> String {
     let what = match programs.len() {
         0 if run.is_some() => "no program".into(),
         0 => name.clone().unwrap_or_else(|| "a program".into()),
-        1..=MOST_NAMED => programs.iter().map(|it| &*it.object).collect::<Vec<_>>().join(" "),
+        1..=MAX_NAMED => programs.iter().map(|it| &*it.object).collect::<Vec<_>>().join(" "),
         count => format!("a chain of {count} programs"),
     };
     let whose = match (owner, link) {
@@ -87,15 +87,15 @@ fn heading(attached: &TargetStatus) -> String {
 }
 
 fn map_line(label: &str, maps: &[String]) -> Option<String> {
-    const MOST_MAPS: usize = 16;
-    match maps.split_at(maps.len().min(MOST_MAPS)) {
+    const MAX_MAPS: usize = 16;
+    match maps.split_at(maps.len().min(MAX_MAPS)) {
         ([], _) => None,
         (all, []) => Some(format!("{label}: {}", all.join(", "))),
         (first, rest) => Some(format!("{label}: {} and {} more", first.join(", "), rest.len())),
     }
 }
 
-/// A run tells of its own sockets, and its engine has one on every queue.
+/// A run reports its own sockets separately, and its engine has one on every queue.
 fn other_sockets(TargetStatus { sockets, run, programs, .. }: &TargetStatus) -> Option<String> {
     let is_own = |queue: &&u32| {
         run.as_ref().is_some_and(|run| !programs.is_empty() || run.sockets.contains(queue))
@@ -110,7 +110,7 @@ fn list<'a>(queues: impl Iterator<Item = &'a u32>) -> String {
 }
 
 fn run_phrase(RunStatus { pid, backend, .. }: &RunStatus) -> String {
-    format!("run by xdplane in process {pid}, {backend} back end")
+    format!("run by xdplane in process {pid}, {backend} backend")
 }
 
 fn run_lines(run: &RunStatus) -> impl Iterator<Item = String> {
@@ -140,7 +140,7 @@ fn cgroup_lines(status: &CgroupStatus) -> Vec<String> {
         let whose = object.as_ref().map_or("another tool's".into(), |it| format!("of {it}"));
         let origin = match cgroup.as_deref() {
             Some(path) if path == status.cgroup => String::new(),
-            path => format!(", from {}", path.unwrap_or("a cgroup out of sight")),
+            path => format!(", from {}", path.unwrap_or("a cgroup outside this namespace")),
         };
         format!("  {name}, {whose}, program id {id}{origin}")
     };

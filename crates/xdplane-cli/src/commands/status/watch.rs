@@ -81,7 +81,7 @@ fn cgroup_changes(old: &CgroupStatus, new: &CgroupStatus, interval: Duration) ->
     let hooks = [[&old.ingress, &new.ingress], [&old.egress, &new.egress]];
     for (direction, hooks) in Direction::BOTH.map(|it| it.to_string()).iter().zip(hooks) {
         let [before, now] = hooks.map(|it| Vec::from_iter(it.effective.iter().map(|it| it.id)));
-        lines.extend((before != now).then(|| format!("the {direction} filters have changed")));
+        lines.extend((before != now).then(|| format!("the {direction} programs have changed")));
         let packets = |status: &CgroupStatus| {
             let rows = status.traffic.as_ref()?.iter().filter(|row| row.direction == *direction);
             Some(rows.map(|row| row.packets).fold(0, u64::saturating_add))

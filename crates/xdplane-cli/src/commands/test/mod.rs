@@ -4,7 +4,6 @@ mod junit;
 mod report;
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -17,19 +16,19 @@ use crate::load::program::Program;
 use crate::output::{Plan, WholeFile};
 use crate::process::{Exit, console};
 
-/// One test on one back end, or a whole spec that could not start.
+/// One test on one backend, or a whole spec that could not start.
 struct Case {
     spec: String,
     name: String,
     line: usize,
     backend: Option<Backend>,
-    ending: Ending,
+    outcome: Outcome,
     messages: Vec<String>,
     time: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
+enum Outcome {
     Passed,
     Failed,
     /// The test could not be run.
@@ -43,7 +42,8 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
     let read: Vec<_> = paths.iter().map(|path| ("a spec", Some(path.as_path()))).collect();
     let plan = Plan::of_one("--junit", args.junit.as_deref(), &read)?;
     ensure!(!args.json || !plan.takes_stdout(), "--junit and --json both want standard output");
-    args.junit.iter().filter(|_| !plan.takes_stdout()).try_for_each(|path| check_is_xml(path))?;
+    // A spec names other files, and `--junit *.toml` is an easy mistake.
+    plan.check_replaces(&["<"], "not XML")?;
     let junit = WholeFile::prepare(&plan)?;
     let show = |text: String| {
         if args.json || plan.takes_stdout() {
@@ -57,7 +57,7 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
     for path in &paths {
         let mut add = |case: Case| {
             show(report::line(&case))?;
-            if case.ending == Ending::Error {
+            if case.outcome == Outcome::Error {
                 console::say(format_args!("error: {}", case.messages.concat()));
             }
             cases.push(case);
@@ -74,7 +74,7 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
     if args.json {
         console::print(&report::json(&cases))?;
     }
-    Ok(match [Ending::Error, Ending::Failed].map(|ending| count(&cases, ending) > 0) {
+    Ok(match [Outcome::Error, Outcome::Failed].map(|outcome| count(&cases, outcome) > 0) {
         [true, _] => Exit::Failed,
         [_, true] => Exit::Finding,
         _ => Exit::Done,
@@ -100,16 +100,6 @@ pub fn spec_files(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// Specs name further files, and `--junit *.toml` is an easy slip.
-fn check_is_xml(path: &Path) -> Result<()> {
-    let mut first = [b'<'];
-    if path.is_file() {
-        let _ = fs::File::open(path).and_then(|mut file| file.read(&mut first));
-    }
-    ensure!(first == [b'<'], "--junit would overwrite {}, which is not XML", path.display());
-    Ok(())
-}
-
 fn open(path: &Path, program: Option<&Program>) -> xdplane::Result<(Spec, EngineBuilder)> {
     let spec = Spec::open(path)?;
     let builder = program.map_or_else(|| spec.builder(), |program| Ok(program.builder()))?;
@@ -128,28 +118,28 @@ fn run_all(
     })
 }
 
-fn count(cases: &[Case], ending: Ending) -> usize {
-    cases.iter().filter(|case| case.ending == ending).count()
+fn count(cases: &[Case], outcome: Outcome) -> usize {
+    cases.iter().filter(|case| case.outcome == outcome).count()
 }
 
 impl Case {
     fn run(path: &Path, test: &Test, builder: &EngineBuilder, backend: Backend) -> Self {
         let start = Instant::now();
         let run = || test.run(&mut test.engine(builder.clone().backend(backend))?);
-        let (ending, messages) = match test.runs_on(backend).then(run) {
-            None => (Ending::Skipped, Vec::new()),
-            Some(Ok(failures)) if failures.is_empty() => (Ending::Passed, Vec::new()),
+        let (outcome, messages) = match test.runs_on(backend).then(run) {
+            None => (Outcome::Skipped, Vec::new()),
+            Some(Ok(failures)) if failures.is_empty() => (Outcome::Passed, Vec::new()),
             Some(Ok(failures)) => {
-                (Ending::Failed, failures.iter().map(ToString::to_string).collect())
+                (Outcome::Failed, failures.iter().map(ToString::to_string).collect())
             }
-            Some(Err(error)) => (Ending::Error, vec![error.to_string()]),
+            Some(Err(error)) => (Outcome::Error, vec![error.to_string()]),
         };
         Self {
             spec: path.display().to_string(),
             name: test.name().into(),
             line: test.line(),
             backend: Some(backend),
-            ending,
+            outcome,
             messages,
             time: start.elapsed(),
         }
@@ -161,7 +151,7 @@ impl Case {
             name: "the whole spec".into(),
             line: 1,
             backend: None,
-            ending: Ending::Error,
+            outcome: Outcome::Error,
             messages: vec![error.to_string()],
             time: Duration::ZERO,
         }

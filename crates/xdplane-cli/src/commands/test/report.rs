@@ -1,24 +1,24 @@
-//! The results of tests, for people and for scripts.
+//! The results of tests, as text and as JSON.
 
 use serde_json::json;
 
-use super::{Case, Ending, count};
+use super::{Case, Outcome, count};
 use crate::process::console::{self, escape};
 
 const FORMAT: u32 = 1;
 
-/// Each with its word for one test, and for several.
-const ENDINGS: [(Ending, &str, &str); 4] = [
-    (Ending::Passed, "ok", "passed"),
-    (Ending::Failed, "FAILED", "failed"),
-    (Ending::Error, "ERROR", "errors"),
-    (Ending::Skipped, "skipped", "skipped"),
+/// Each result, with its label for one test and its word in the totals.
+const OUTCOMES: [(Outcome, &str, &str); 4] = [
+    (Outcome::Passed, "ok", "passed"),
+    (Outcome::Failed, "FAILED", "failed"),
+    (Outcome::Error, "ERROR", "errors"),
+    (Outcome::Skipped, "skipped", "skipped"),
 ];
 
-/// With the differences of a test that failed below it.
+/// A test's line, followed by its differences if it failed.
 pub fn line(case: &Case) -> String {
-    let (_, word, _) = ENDINGS[case.ending as usize];
-    let differences = case.messages.iter().filter(|_| case.ending == Ending::Failed);
+    let (_, word, _) = OUTCOMES[case.outcome as usize];
+    let differences = case.messages.iter().filter(|_| case.outcome == Outcome::Failed);
     let lines = differences.map(|message| format!("        {message}"));
     let title = format!("{word:7} {}: {}", case.spec, case.title());
     [title].into_iter().chain(lines).map(|line| escape(&line) + "\n").collect()
@@ -26,9 +26,9 @@ pub fn line(case: &Case) -> String {
 
 pub fn totals(cases: &[Case]) -> String {
     let counts =
-        ENDINGS.iter().filter_map(|&(ending, _, word)| match (ending, count(cases, ending)) {
-            (Ending::Error | Ending::Skipped, 0) => None,
-            (Ending::Error, 1) => Some("1 error".into()),
+        OUTCOMES.iter().filter_map(|&(outcome, _, word)| match (outcome, count(cases, outcome)) {
+            (Outcome::Error | Outcome::Skipped, 0) => None,
+            (Outcome::Error, 1) => Some("1 error".into()),
             (_, count) => Some(format!("{count} {word}")),
         });
     format!("\n{}\n", counts.collect::<Vec<_>>().join(", "))
@@ -36,8 +36,8 @@ pub fn totals(cases: &[Case]) -> String {
 
 pub fn json(cases: &[Case]) -> String {
     let mut object = json!({ "format": FORMAT });
-    for (ending, _, word) in ENDINGS {
-        object[word] = count(cases, ending).into();
+    for (outcome, _, word) in OUTCOMES {
+        object[word] = count(cases, outcome).into();
     }
     let test = |case: &Case| {
         json!({
@@ -45,7 +45,7 @@ pub fn json(cases: &[Case]) -> String {
             "name": case.name,
             "line": case.line,
             "backend": case.backend.map(|backend| backend.to_string()),
-            "result": ENDINGS[case.ending as usize].1.to_lowercase(),
+            "result": OUTCOMES[case.outcome as usize].1.to_lowercase(),
             "messages": case.messages,
             "seconds": case.time.as_secs_f64(),
         })

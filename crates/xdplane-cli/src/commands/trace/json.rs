@@ -1,4 +1,4 @@
-//! A trace for scripts.
+//! A trace as JSON.
 
 use serde_json::{Map, Value, json};
 use xdplane::diff::Change;

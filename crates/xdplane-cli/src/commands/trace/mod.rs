@@ -37,7 +37,7 @@ pub fn trace(args: &TraceArgs) -> Result<Exit> {
     Ok(if trace.outcome.fault().is_none() && is_known { Exit::Done } else { Exit::Finding })
 }
 
-/// As a line of `--events`, less what the trace says already.
+/// Decodes an event as `--events` does, without the fields that the trace already shows.
 fn decode(event: &Event, format: &EventFormat) -> Result<Value> {
     let mut line = Vec::new();
     format.write_event(event, Duration::ZERO, &mut line)?;

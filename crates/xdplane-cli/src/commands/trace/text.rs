@@ -1,4 +1,4 @@
-//! A trace for people.
+//! A trace as text.
 
 use serde_json::Value;
 use xdplane::trace::{Header, Instruction, Step, Trace};
@@ -40,7 +40,7 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
     text
 }
 
-/// Where it went, and the most readable of its forms.
+/// The event's map or kind, and its most readable form.
 fn event(event: &Value) -> String {
     let first = |keys: &[&str]| keys.iter().find_map(|key| event.get(key)).unwrap_or(&Value::Null);
     let origin = first(&["map", "kind"]).as_str().unwrap_or_default();

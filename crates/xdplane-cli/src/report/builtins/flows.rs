@@ -33,7 +33,7 @@ pub fn describe(map: &Map, untracked: &[u8]) -> Result<String> {
     Ok(lines.join("\n"))
 }
 
-/// Sorts the largest first, and equals in an order that does not depend on the map's.
+/// Sorts the largest first. Ties are ordered by their other fields, not by the map's order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Flow {
     bytes: Reverse<u64>,

@@ -32,14 +32,14 @@ impl Progress {
         Self { notices: Notices::default(), rates: Rates::default(), is_terminal, bar: None }
     }
 
-    /// For an interface, where the verdicts' rates are shown whatever else is.
+    /// For an interface. It always shows the rates of the verdicts.
     pub fn live() -> Self {
         Self { rates: Rates::with_verdicts(), ..Self::new() }
     }
 
     /// `protocols` finds the map of the built-in `count`, if that is one of the programs.
     pub fn show(&mut self, report: &Report, protocols: impl FnOnce() -> Option<Map>) {
-        let lines = [self.notices.news(report), self.rates.due(report, protocols)].concat();
+        let lines = [self.notices.new_messages(report), self.rates.due(report, protocols)].concat();
         if !lines.is_empty() {
             let say = || console::say(lines.join("\n"));
             self.bar.as_ref().map_or_else(say, |bar| bar.suspend(say));
@@ -52,10 +52,10 @@ impl Progress {
         }
     }
 
-    /// Clears the bar, and says what happened since the last showing.
+    /// Clears the bar, and shows the remaining messages.
     pub fn finish(mut self, report: &Report) {
         self.bar = None;
-        self.notices.news(report).iter().for_each(console::say);
+        self.notices.new_messages(report).iter().for_each(console::say);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The summary for scripts. Keys may be added; changing one needs a new format number.
+//! The summary as JSON. Keys may be added, but changing one needs a new format number.
 
 use anyhow::Result;
 use serde_json::{Value, json};

@@ -1,4 +1,4 @@
-//! What a run says at its end.
+//! The summary at the end of a run.
 
 mod json;
 mod text;
@@ -24,7 +24,7 @@ pub struct Summary<'a> {
 }
 
 impl Summary<'_> {
-    /// Shows itself, then what went wrong, and says how the command ended.
+    /// Prints the summary and then the errors, and returns the exit code.
     pub fn conclude(&self, as_json: bool, plan: &Plan, mut errors: Vec<Error>) -> Exit {
         errors.extend(self.show(as_json, plan.takes_stdout()).err());
         errors.iter().for_each(console::error);
@@ -35,7 +35,7 @@ impl Summary<'_> {
         }
     }
 
-    /// On standard output; where that is taken or has failed, on standard error.
+    /// Prints to standard output, or to standard error if standard output is in use or fails.
     fn show(&self, as_json: bool, stdout_is_taken: bool) -> Result<()> {
         let summary = if as_json { json::render(self)?.to_string() } else { text::render(self)? };
         if stdout_is_taken {

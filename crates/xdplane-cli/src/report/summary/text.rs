@@ -1,4 +1,4 @@
-//! The summary for people.
+//! The summary as text.
 
 use std::cmp::Reverse;
 
@@ -14,8 +14,8 @@ use crate::format::numbers::{counted, grouped, rate};
 use crate::process::console::escape;
 use crate::report::{builtins, programs};
 
-/// Of faults and of reasons to skip.
-const MOST_LISTED: usize = 10;
+/// The most faults, or reasons for skipping, that are listed.
+const MAX_LISTED: usize = 10;
 
 pub fn render(summary: &Summary<'_>) -> Result<String> {
     let report = summary.report;
@@ -58,9 +58,9 @@ fn heading(summary: &Summary<'_>) -> String {
     let label = escape(&summary.label);
     let title = match (engine.map(Engine::backend), workers) {
         (None, _) => "No program".into(),
-        (Some(backend), None) => format!("{label}: {backend} back end"),
+        (Some(backend), None) => format!("{label}: {backend} backend"),
         (Some(backend), Some(count)) => {
-            format!("{label}: {backend} back end, {}", counted(count as u64, "worker"))
+            format!("{label}: {backend} backend, {}", counted(count as u64, "worker"))
         }
     };
     let mut heading = format!(
@@ -111,11 +111,11 @@ fn list(title: &str, items: impl Iterator<Item = (String, u64)>) -> Option<Strin
     items.sort_by_key(|&(_, count)| Reverse(count));
     let width = grouped(items.first()?.1).len();
     let mut lines = vec![title.to_owned()];
-    for (text, count) in items.iter().take(MOST_LISTED) {
+    for (text, count) in items.iter().take(MAX_LISTED) {
         lines.push(format!("  {:>width$}  {}", grouped(*count), escape(text)));
     }
-    if items.len() > MOST_LISTED {
-        lines.push(format!("  and {} more", items.len() - MOST_LISTED));
+    if items.len() > MAX_LISTED {
+        lines.push(format!("  and {} more", items.len() - MAX_LISTED));
     }
     Some(lines.join("\n"))
 }

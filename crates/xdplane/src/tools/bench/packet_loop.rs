@@ -83,7 +83,7 @@ impl PacketCursor {
     }
 }
 
-/// An engine of any back end, with its packets.
+/// An engine of any backend, with its packets.
 #[derive(Debug)]
 pub struct EngineLoop {
     /// The engine that is being timed.

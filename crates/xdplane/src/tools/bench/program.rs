@@ -1,4 +1,4 @@
-//! Times a user's program on packets in memory, in one or more back ends.
+//! Times a user's program on packets in memory, in one or more backends.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use crate::{Backend, Engine};
 /// A slow program gets fewer rounds, so that the whole comparison takes about this long.
 const TIME_BUDGET: Duration = Duration::from_secs(10);
 
-/// A program in one back end, with its packets.
+/// A program in one backend, with its packets.
 #[derive(Debug)]
 pub struct TimedProgram {
     /// What runs it.

@@ -38,7 +38,7 @@ pub struct Veth {
     far_end: KernelProgram,
     mirror: KernelProgram,
     near: Link,
-    /// The receiver's, then the sender's.
+    /// The receiver's CPU, then the sender's.
     cpus: [usize; 2],
 }
 

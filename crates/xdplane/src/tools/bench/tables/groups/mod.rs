@@ -19,7 +19,7 @@ pub fn measure(report: &mut Report) -> Result<()> {
         rates.push(sampling.interleave(&mut fixtures, rate)?);
     }
     let mut timed = section("Sockets in groups, 128-byte packets on a memory port", "Mpps", &rates);
-    timed.note("Each filter is `meter`, in both directions. Timing cannot resolve 1%.");
+    timed.note("Each program is `meter`, in both directions. Timing cannot resolve 1%.");
     report.add(&timed)?;
 
     if sampling.is_quick() || !callgrind::is_installed() {
@@ -34,13 +34,13 @@ pub fn measure(report: &mut Report) -> Result<()> {
     let counts = callgrind::count_all()?;
     let mut counted = section("The same under callgrind", "instructions a packet", &counts);
     let added = counts.iter().map(|column| 100.0 * (column[2].over(&column[0]) - 1.0));
-    let what = format!("Percent added by filters {}, at worst", CASES[2].label);
+    let what = format!("Percent added by programs {}, at worst", CASES[2].label);
     counted.check(what, added.fold(f64::MIN, f64::max), Target::AtMost(1.0));
     report.add(&counted)
 }
 
 fn section(title: &str, unit: &'static str, columns: &[Vec<Samples>]) -> Section {
-    let mut section = Section::new(title, unit, &["Filters", "send", "receive"]);
+    let mut section = Section::new(title, unit, &["cgroup_skb programs", "send", "receive"]);
     for (index, case) in CASES.iter().enumerate() {
         section.row(case.label, columns.iter().map(|column| &column[index]));
     }
