@@ -77,6 +77,14 @@ fn sorted(folder: &Folder, name: &str) -> Vec<Vec<u8>> {
     frames
 }
 
+/// The first attachment of a `status --json`. That command gives up on a run that is slow to answer,
+/// as one may be on a busy machine, so it is repeated until the run has answered.
+pub fn answered_status(ask: impl Fn() -> Run) -> serde_json::Value {
+    let mut answers = (0..20).map(|_| ask().exits(0));
+    let answer = answers.find(|run| !(run.text() + &run.stderr).contains("does not answer"));
+    answer.expect("the run never answers").json()["attachments"][0].clone()
+}
+
 /// Not always at once: other tests list links, and so hold this one for a moment.
 pub fn becomes_clean(net: &Net) -> bool {
     wait_until(PATIENCE, || {

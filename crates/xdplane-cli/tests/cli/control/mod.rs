@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use xdplane::unstable::supervisor::control::{Connection, connect};
 use xdplane_testkit::net::{BpfFs, Net, PATIENCE, Udp, wait_until};
 
-use crate::live::{PLACES, Started, becomes_clean, numbers, silent};
+use crate::live::{PLACES, Started, answered_status, becomes_clean, numbers, silent};
 use crate::support::{Folder, Run, wait_for};
 
 /// It counts each packet, stamps it with its version, and reports its first byte if asked to.
@@ -73,7 +73,7 @@ impl Host {
     }
 
     fn status(&self) -> Value {
-        self.ask("status --json").exits(0).json()["attachments"][0].clone()
+        answered_status(|| self.ask("status --json"))
     }
 
     /// Sends packets, and gives the status once they have all been counted.

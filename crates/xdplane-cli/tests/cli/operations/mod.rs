@@ -100,7 +100,7 @@ impl Host {
     }
 
     fn status(&self) -> Value {
-        self.ok("status --json").json()["attachments"][0].clone()
+        crate::live::answered_status(|| self.ask("status --json"))
     }
 
     fn dump(&self, map: &str) -> Vec<String> {

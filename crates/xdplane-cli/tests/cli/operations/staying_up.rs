@@ -125,7 +125,8 @@ fn followers_have_a_limit_of_their_own_and_status_does_not_wait_for_a_stopped_ru
     host.ok(&format!("map get blocked {BLOCKED}"));
     drop(starting);
     run.signal(Signal::STOP);
-    assert!(wait_until(PATIENCE, || host.status()["run"].is_null()));
+    let is_stopped = || host.ok("status --json").json()["attachments"][0]["run"].is_null();
+    assert!(wait_until(PATIENCE, is_stopped));
     host.ok("status").prints("does not answer");
     host.ask("status --metrics").exits(2).says("does not answer").prints("xdplane_unresponsive");
 }
