@@ -53,6 +53,7 @@ pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
 /// release.
 #[doc(hidden)]
 pub mod unstable {
+    pub use xdplane_abi::map_type;
     pub use xdplane_abi::remedy::{Remedy, set_spelling};
 
     #[cfg(target_os = "linux")]
@@ -60,6 +61,10 @@ pub mod unstable {
     #[cfg(target_os = "linux")]
     pub use crate::live::plane::frames_out;
     pub use crate::tools::bench;
+
+    pub fn type_of(map: &crate::Map) -> map_type::MapType {
+        map.kind()
+    }
 
     pub mod supervisor {
         pub use crate::supervisor::*;

@@ -7,6 +7,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use xdplane::attach::{PinDir, PinnedFilter};
+use xdplane::unstable::map_type::{Class, TargetKind};
+use xdplane::unstable::type_of;
 use xdplane::{List, LoadMode, Map};
 
 use crate::args::{MapArgs, MapOperation, MapRequest, Target, note_other_boot};
@@ -96,7 +98,7 @@ pub fn execute(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> 
 }
 
 fn is_devmap(map: &Map) -> bool {
-    map.type_name().starts_with("devmap")
+    type_of(map).targets() == Some(TargetKind::Interface)
 }
 
 /// An interface that is unfit for a devmap is refused before any packet is sent there.
@@ -151,14 +153,14 @@ fn operate(request: &MapRequest, maps: &Maps<'_>, file: Option<&Stream>) -> Resu
 fn find(maps: &Maps<'_>, name: &str, types: &[(String, String)]) -> Result<Map> {
     let kept = || maps.kept.iter().find(|map| map.name() == name).cloned();
     let map = (maps.find)(name).or_else(|error| kept().ok_or(error))?;
-    match map.type_name().as_str() {
-        "ringbuf" | "perf_event_array" => {
+    match type_of(&map).class() {
+        Class::Events => {
             bail!("map `{name}` carries events, and has no entries; `xdplane events` follows it")
         }
-        "prog_array" => {
+        Class::Programs => {
             bail!("map `{name}` holds programs; `xdplane replace --tail-call` changes it")
         }
-        "array_of_maps" | "hash_of_maps" => {
+        Class::Maps => {
             bail!(
                 "map `{name}` holds maps; name one of those, or fill one with \
                  `xdplane replace --map '{name}[KEY]=FILE'`"
@@ -187,7 +189,7 @@ fn dump(map: &Map, maps: &Maps<'_>, json: bool) -> Result<()> {
     }
     let name = map.name();
     ensure!(
-        map.type_name() != "bloom_filter",
+        type_of(map).class() != Class::Set,
         "map `{name}` is a Bloom filter, and has no entries"
     );
     ensure!(
@@ -215,7 +217,7 @@ fn set(map: &Map, key: &str, value: Option<&str>) -> Result<String> {
     let key = map.parse_key(key)?;
     let text = || Ok::<_, xdplane::Error>(map.get(&key)?.map(|value| map.value_text(value)));
     // In a trie, a lookup would return any prefix that contains the key.
-    let was = if map.type_name() == "lpm_trie" { None } else { text().ok().flatten() };
+    let was = if type_of(map).has_prefix_keys() { None } else { text().ok().flatten() };
     map.set_fields(&key, value.unwrap_or_default())?;
     let was = was.map(|was| format!(", from {was}")).unwrap_or_default();
     Ok(format!("set {} to {}{was}", map.key_text(&key), text().ok().flatten().unwrap_or_default()))
@@ -223,7 +225,7 @@ fn set(map: &Map, key: &str, value: Option<&str>) -> Result<String> {
 
 fn delete(map: &Map, key: &str, json: bool) -> Result<Exit> {
     let key = parse_key(map, key)?;
-    let is_array = matches!(map.type_name().as_str(), "array" | "percpu_array");
+    let is_array = type_of(map).is_array();
     ensure!(!is_array, "map `{}` is an array, whose entries stay; set it to 0", map.name());
     let was_there = map.remove(&key)?;
     if json || was_there {

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde_json::{Value, json};
 use xdplane::Map;
+use xdplane::unstable::type_of;
 
 use crate::format::Table;
 use crate::format::numbers::grouped;
@@ -111,7 +112,7 @@ fn many(map: &Map, what: &str, all: &[String], json: bool) -> Result<()> {
 fn members(map: &Map, key: &[u8], copies: Option<&[u8]>) -> String {
     let value = copies.map_or_else(|| "null".into(), |copies| map.value_json(copies));
     let mut members = format!("\"key\":{},\"value\":{value}", map.key_json(key));
-    if let Some(copies) = copies.filter(|_| map.type_name().contains("percpu")) {
+    if let Some(copies) = copies.filter(|_| type_of(map).is_per_cpu()) {
         let each: Vec<_> = copies.chunks(map.value_size()).map(|one| map.value_json(one)).collect();
         members += &format!(",\"per_cpu\":[{}]", each.join(","));
     }

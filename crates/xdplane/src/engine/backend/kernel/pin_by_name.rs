@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use xdplane_abi::map_type::Class;
+use xdplane_abi::map_type::{Class, flags};
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Errno, Loaded};
 use xdplane_object::btf::Btf;
@@ -15,11 +15,6 @@ use xdplane_object::{MapSpec, Object, Slot};
 
 use crate::engine::prepared::Prepared;
 use crate::{Error, ErrorKind, Map, Result};
-
-/// Linux adds this flag to devmaps by itself.
-const CONSTANT_FOR_PROGRAMS: u32 = 1 << 7;
-/// `BPF_F_NO_COMMON_LRU`
-const LIST_FOR_EACH_CPU: u32 = 1 << 1;
 
 /// An engine's maps that are pinned by name, or will be when it is attached.
 #[derive(Clone, Debug, Default)]
@@ -174,12 +169,13 @@ fn check(
     let types = existing.types();
     let mut spec = MapSpec { inner: None, ..existing.spec().clone() };
     (spec.key_type, spec.value_type) = types.as_ref().map_or((None, None), |it| (it.key, it.value));
-    spec.flags &= new.spec.flags | !CONSTANT_FOR_PROGRAMS;
+    // Linux adds this flag to devmaps by itself.
+    spec.flags &= new.spec.flags | !flags::READ_ONLY_PROGRAM;
     let any_size =
         prepared.sized_by_default.contains(&(map as u32)) || spec.kind.class() == Class::Events;
     // Linux gives each CPU an equal share of an LRU map that has a list for each.
     let cpus = xdplane_kernel::possible_cpus().map_or(1, |cpus| cpus.len() as u32);
-    let is_rounded = spec.flags & LIST_FOR_EACH_CPU != 0
+    let is_rounded = spec.flags & flags::NO_COMMON_LRU != 0
         && spec.kind.evicts()
         && Some(spec.max_entries) == new.spec.max_entries.checked_next_multiple_of(cpus);
     if any_size || is_rounded {
