@@ -113,6 +113,36 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
     }
 }
 
+/// The methods that a type built on another one leaves to it.
+macro_rules! forward_to {
+    ($inner:ident) => {
+        fn slab(&self) -> Option<&$crate::containers::slab::Slab> {
+            self.$inner.slab()
+        }
+
+        fn len(&self) -> u32 {
+            self.$inner.len()
+        }
+
+        fn find(&self, key: &[u8]) -> Option<u32> {
+            self.$inner.find(key)
+        }
+
+        fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
+            self.$inner.read(key)
+        }
+
+        fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+            self.$inner.delete(key)
+        }
+
+        fn keys(&self, key_size: usize) -> $crate::store::Keys<'_> {
+            self.$inner.keys(key_size)
+        }
+    };
+}
+pub(crate) use forward_to;
+
 pub(crate) type Keys<'a> = Box<dyn Iterator<Item = Vec<u8>> + 'a>;
 
 /// How generated code can look a key up without a call.

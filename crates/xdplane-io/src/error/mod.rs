@@ -37,18 +37,7 @@ pub enum ReadError {
         /// How many bytes follow that start.
         present: u64,
     },
-    /// Its gzip stream ends early.
-    #[error("the gzip data is cut short at {0}; copy or compress the capture again")]
-    CutGzip(Position),
-    /// Its gzip stream is corrupt.
-    #[error("the gzip data is damaged at or after {position}: {cause}; check it with `gzip -t`")]
-    DamagedGzip {
-        /// The first record that was not delivered.
-        position: Position,
-        /// What the decompressor said.
-        cause: io::Error,
-    },
-    /// Its zstd, xz or lz4 stream ends early.
+    /// Its compressed stream ends early.
     #[error("the {format} data is cut short at {position}; copy or compress the capture again")]
     CutCompressed {
         /// How it is compressed.
@@ -56,7 +45,7 @@ pub enum ReadError {
         /// The first record that was not delivered.
         position: Position,
     },
-    /// Its zstd, xz or lz4 stream is corrupt.
+    /// Its compressed stream is corrupt.
     #[error(
         "the {format} data is damaged at or after {position}: {cause}; check it with `{format} -t`"
     )]

@@ -49,7 +49,7 @@ impl Input {
         Ok(Self { source, compression: format, ..self })
     }
 
-    /// Reads once. An error is reported at `place`.
+    /// Reads once. An error is reported at `position`.
     pub fn read(&mut self, buffer: &mut [u8], position: Position) -> Result<Arrival, ReadError> {
         let cause = match self.source.read(buffer) {
             Ok(0) => return Ok(Arrival::End),
@@ -58,10 +58,6 @@ impl Input {
             Err(error) => error,
         };
         Err(match (self.compression, cause.kind()) {
-            (Some(Compression::Gzip), ErrorKind::UnexpectedEof) => ReadError::CutGzip(position),
-            (Some(Compression::Gzip), ErrorKind::InvalidData) => {
-                ReadError::DamagedGzip { position, cause }
-            }
             (Some(format), ErrorKind::UnexpectedEof) => {
                 ReadError::CutCompressed { format, position }
             }

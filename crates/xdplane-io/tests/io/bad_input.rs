@@ -89,7 +89,7 @@ fn cut_gzip_keeps_the_packets_before_the_cut() {
     for (cut, at_least) in [(5, 0), (file.len() / 2, 50), (file.len() - 4, all.len())] {
         let (packets, error) = try_read(&file[..cut]);
         assert!(packets.len() >= at_least && all.starts_with(&packets));
-        let Some(ReadError::CutGzip(position)) = error else { panic!("{error:?}") };
+        let Some(ReadError::CutCompressed { position, .. }) = error else { panic!("{error:?}") };
         assert_eq!((position.frame, position.decompressed), (packets.len() as u64 + 1, true));
     }
 }
@@ -100,7 +100,7 @@ fn a_wrong_gzip_checksum_is_reported() {
     let checksum = file.len() - 8;
     file[checksum] ^= 1;
     let (_, error) = read_in_pieces(&file, &[usize::MAX], CHUNK_LEN);
-    assert!(matches!(error, Some(ReadError::DamagedGzip { .. })), "{error:?}");
+    assert!(matches!(error, Some(ReadError::DamagedCompressed { .. })), "{error:?}");
 }
 
 /// The damage found in `record` when it follows the one packet of `start`.

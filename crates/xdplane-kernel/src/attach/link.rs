@@ -37,15 +37,13 @@ impl Link {
 
     /// Swaps the program, so that each packet meets either the old one or the new.
     pub fn update(&self, program: &ProgramHandle) -> Result<()> {
-        sys::update_link(&self.0, &program.0).map_err(|errno| Error::System {
-            action: "replace the attached program".into(),
-            errno,
-            hint: match errno {
+        sys::update_link(&self.0, &program.0).map_err(|errno| {
+            let hint = match errno {
                 Errno::ENOLINK => Some("it has been detached, or its target deleted"),
                 Errno::ERANGE | Errno::EOPNOTSUPP => super::xdp::cause(errno),
                 _ => None,
-            }
-            .map(Into::into),
+            };
+            Error::with_hint("replace the attached program", errno, hint)
         })
     }
 

@@ -61,12 +61,9 @@ impl XdpLink {
             let flags = if mode == Mode::Native { 1 << 2 } else { 1 << 1 };
             sys::create_link(&program.0, ifindex, XDP.attach_types[0], flags).map(Link)
         };
-        let failed = |mode, errno, quote: &str| Error::System {
-            action: format!("attach in {mode} mode{quote}"),
-            errno,
-            hint: cause(errno)
-                .filter(|_| errno != Errno::EINVAL || quote.is_empty())
-                .map(Into::into),
+        let failed = |mode, errno, quote: &str| {
+            let hint = cause(errno).filter(|_| errno != Errno::EINVAL || quote.is_empty());
+            Error::with_hint(format!("attach in {mode} mode{quote}"), errno, hint)
         };
         let first = mode.unwrap_or(Mode::Native);
         let errno = match attach(first) {

@@ -9,14 +9,13 @@ use crate::{Errno, Error, Result};
 pub const READ_ONLY: &str = "under systemd, take ProtectKernelTunables out of the unit and give it \
                              ReadWritePaths=/sys/fs/bpf; in a container, mount it writable";
 
-const NEEDS_ADMIN: &str = "looking at what other processes loaded needs root or CAP_SYS_ADMIN";
+fn needs_admin(action: String, errno: Errno) -> Error {
+    let hint = "looking at what other processes loaded needs root or CAP_SYS_ADMIN";
+    Error::with_hint(action, errno, errno.is_denial().then_some(hint))
+}
 
 pub fn by_id(kind: ObjectKind, id: u32) -> Result<Fd> {
-    sys::by_id(kind, id).map_err(|errno| Error::System {
-        action: format!("open {} {id}", kind.name()),
-        errno,
-        hint: errno.is_denial().then(|| NEEDS_ADMIN.into()),
-    })
+    sys::by_id(kind, id).map_err(|errno| needs_admin(format!("open {} {id}", kind.name()), errno))
 }
 
 /// The id of every such object on the machine, in any namespace.
@@ -26,30 +25,21 @@ pub fn ids(kind: ObjectKind) -> Result<Vec<u32>> {
         match sys::next_id(kind, ids.last().copied().unwrap_or(0)) {
             Ok(id) => ids.push(id),
             Err(Errno::ENOENT) => return Ok(ids),
-            Err(errno) => {
-                let hint = errno.is_denial().then(|| NEEDS_ADMIN.into());
-                return Err(Error::System {
-                    action: format!("list {}s", kind.name()),
-                    errno,
-                    hint,
-                });
-            }
+            Err(errno) => return Err(needs_admin(format!("list {}s", kind.name()), errno)),
         }
     }
 }
 
 pub fn pin(object: &Fd, path: &Path) -> Result<()> {
-    sys::pin(object, path).map_err(|errno| Error::System {
-        action: format!("pin {}", path.display()),
-        errno,
-        hint: match errno {
+    sys::pin(object, path).map_err(|errno| {
+        let hint = match errno {
             Errno::EPERM => {
                 Some("the place must be in a BPF file system, and its name may have no dot")
             }
             Errno::EROFS => Some(READ_ONLY),
             _ => None,
-        }
-        .map(Into::into),
+        };
+        Error::with_hint(format!("pin {}", path.display()), errno, hint)
     })
 }
 

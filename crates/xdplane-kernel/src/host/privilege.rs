@@ -26,11 +26,10 @@ pub fn probe() -> Result<()> {
     match sys::load_program(&request, &mut []) {
         Ok(_) => Ok(()),
         Err(errno) if errno.is_denial() => Err(Error::Privilege(errno)),
-        Err(errno) => Err(Error::System {
-            action: "load any XDP program into this kernel".into(),
-            errno,
-            hint: Some("the jit and interp back ends work without it".into()),
-        }),
+        Err(errno) => {
+            let hint = Some("the jit and interp back ends work without it");
+            Err(Error::with_hint("load any XDP program into this kernel", errno, hint))
+        }
     }
 }
 

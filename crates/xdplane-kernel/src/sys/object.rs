@@ -146,10 +146,10 @@ pub(super) fn map_info(map: &Fd) -> Result<MapSpec> {
     // SAFETY: the fields are plain numbers, and all zero.
     unsafe { describe(map, &mut raw) }?;
     let RawMap { kind, key_size, value_size, max_entries, flags, extra, .. } = raw;
-    let name = text(&raw.name);
+    let (name, kind) = (text(&raw.name), xdplane_abi::MapType(kind));
     Ok(MapSpec {
         name,
-        kind: xdplane_abi::MapType(kind),
+        kind,
         key_size,
         value_size,
         max_entries,

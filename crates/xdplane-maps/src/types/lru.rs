@@ -18,8 +18,7 @@ use xdplane_arena::{Arena, Words, prefetch};
 
 use super::hash::Hash;
 use crate::containers::hash_table::HashTable;
-use crate::containers::slab::Slab;
-use crate::store::{self, Keys, Store, check_flags};
+use crate::store::{self, Store, check_flags, forward_to};
 use crate::{CreateError, Definition, Footprint, Inline, Source};
 
 /// One byte for each slot, so that generated code marks with a plain store.
@@ -95,26 +94,12 @@ impl Lru {
 }
 
 impl Store for Lru {
-    fn slab(&self) -> Option<&Slab> {
-        self.hash.slab()
-    }
-
-    fn len(&self) -> u32 {
-        self.hash.len()
-    }
-
-    fn find(&self, key: &[u8]) -> Option<u32> {
-        self.hash.find(key)
-    }
+    forward_to!(hash);
 
     fn lookup(&self, key: &[u8]) -> Option<u32> {
         let slot = self.hash.find(key)?;
         self.marks.replace(slot, true);
         Some(slot)
-    }
-
-    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.hash.read(key)
     }
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
@@ -130,16 +115,8 @@ impl Store for Lru {
         }
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.hash.delete(key)
-    }
-
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
         self.hash.next_entry(slot, key)
-    }
-
-    fn keys(&self, key_size: usize) -> Keys<'_> {
-        self.hash.keys(key_size)
     }
 
     fn inline(&self) -> Option<Inline> {

@@ -16,7 +16,7 @@ use xdplane_arena::{Arena, Words};
 use super::hash::Hash;
 use crate::containers::slab::Slab;
 use crate::containers::sparse::Sparse;
-use crate::store::{Keys, Store, check_flags, check_presence};
+use crate::store::{Store, check_flags, check_presence, forward_to};
 use crate::{CreateError, Definition, Destination, Inline, Source, Target};
 
 const MAX_QUEUE_SIZE: u32 = 16384;
@@ -164,21 +164,7 @@ impl ByKey {
 }
 
 impl Store for ByKey {
-    fn slab(&self) -> Option<&Slab> {
-        self.hash.slab()
-    }
-
-    fn len(&self) -> u32 {
-        self.hash.len()
-    }
-
-    fn find(&self, key: &[u8]) -> Option<u32> {
-        self.hash.find(key)
-    }
-
-    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.hash.read(key)
-    }
+    forward_to!(hash);
 
     fn target(&self, key: u32) -> Target {
         let Hash { table, slab, .. } = &self.hash;
@@ -198,15 +184,7 @@ impl Store for ByKey {
         self.hash.update(key, Source::Host(&entry.0), flags & !update::EXIST)
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.hash.delete(key)
-    }
-
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
         self.hash.next_entry(slot, key)
-    }
-
-    fn keys(&self, key_size: usize) -> Keys<'_> {
-        self.hash.keys(key_size)
     }
 }

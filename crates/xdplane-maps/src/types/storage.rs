@@ -10,8 +10,7 @@ use xdplane_arena::Arena;
 
 use super::hash::Hash;
 use super::lru::Lru;
-use crate::containers::slab::Slab;
-use crate::store::{Keys, Store};
+use crate::store::{Store, forward_to};
 use crate::{CreateError, Definition, Source};
 
 /// A map has room for this many owners, or for fewer if their values would pass `MAX_BYTES`.
@@ -51,39 +50,17 @@ impl Storage {
 }
 
 impl Store for Storage {
-    fn slab(&self) -> Option<&Slab> {
-        self.table.slab()
-    }
+    forward_to!(table);
 
     fn key_size(&self) -> Option<u32> {
         Some(self.key_size)
-    }
-
-    fn len(&self) -> u32 {
-        self.table.len()
-    }
-
-    fn find(&self, key: &[u8]) -> Option<u32> {
-        self.table.find(key)
     }
 
     fn lookup(&self, key: &[u8]) -> Option<u32> {
         self.table.lookup(key)
     }
 
-    fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
-        self.table.read(key)
-    }
-
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         self.table.update(key, value, flags)
-    }
-
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.table.delete(key)
-    }
-
-    fn keys(&self, key_size: usize) -> Keys<'_> {
-        self.table.keys(key_size)
     }
 }

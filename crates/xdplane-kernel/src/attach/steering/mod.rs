@@ -212,16 +212,6 @@ impl Steering {
     pub fn fallback(&self) -> Option<&str> {
         self.fallback.as_deref()
     }
-
-    /// Whether the program is known to take frames that span several buffers.
-    pub fn accepts_fragments(&self) -> bool {
-        self.attachment.as_ref().is_some_and(|attachment| attachment.programs.frags)
-    }
-
-    /// One more than the highest queue that can have a socket.
-    pub fn queue_limit(&self) -> u32 {
-        self.sockets.spec().max_entries
-    }
 }
 
 impl Drop for Steering {

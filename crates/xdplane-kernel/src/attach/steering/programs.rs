@@ -28,7 +28,6 @@ pub struct Programs {
     pub direct: ProgramHandle,
     pub engine: ProgramHandle,
     pub unclaimed: Map,
-    pub frags: bool,
 }
 
 impl Programs {
@@ -45,11 +44,10 @@ impl Programs {
             });
             asm.exit();
         });
-        let both =
-            |frags| Ok((load(DIRECT, &direct, frags)?, load(ENGINE, &engine, frags)?, frags));
+        let both = |frags| Ok((load(DIRECT, &direct, frags)?, load(ENGINE, &engine, frags)?));
         // Linux before 5.18 refuses the flag that accepts fragments.
-        let (direct, engine, frags) = both(true).or_else(|_: Error| both(false))?;
-        Ok(Programs { direct, engine, unclaimed, frags })
+        let (direct, engine) = both(true).or_else(|_: Error| both(false))?;
+        Ok(Programs { direct, engine, unclaimed })
     }
 }
 
