@@ -20,7 +20,6 @@ type Graph<'a> = BTreeMap<&'a str, BTreeMap<&'a str, &'a Path>>;
 fn no_crate_has_an_import_cycle() {
     let mut crates = children(&checkout().join("crates"));
     crates.push(checkout().join("bench"));
-    crates.retain(|path| !path.ends_with("xdplane-vm"));
     assert!(crates.len() > 8, "the crates were not found");
     let mut found = Vec::new();
     for src in crates.iter().map(|path| path.join("src")) {

@@ -49,7 +49,9 @@ fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
     let mut found: Vec<_> = all(name).collect();
     if found.is_empty() {
         found.extend(match name.rsplit_once('#') {
-            Some((name, turn)) => from_one(turn).and_then(|turn| all(name).nth(turn)),
+            Some((name, occurrence)) => {
+                from_one(occurrence).and_then(|occurrence| all(name).nth(occurrence))
+            }
             None => from_one(name).filter(|&index| index < programs.len()),
         });
     }

@@ -39,15 +39,15 @@ pub fn run(
 
     let query = Query::new(interfaces, None, pin_dir, console::warn_line)?;
     let mut outputs = Outputs::open(plan, None, format.as_ref())?;
-    let mut follower = Follower { args, pin_dir, events: None, first_gap: None };
-    follower.start(&query.remaining_interfaces()?, &mut outputs);
+    let mut writer = EventWriter { args, pin_dir, events: None, first_gap: None };
+    writer.start(&query.remaining_interfaces()?, &mut outputs);
     let (names, served) = (interfaces.join(", "), query.clone());
     let server = status::serve_metrics(metrics, move || served.gather())?;
     process::announce_ready(&format!("{names}: in the kernel, pinned"));
 
     let (start, mut checked, mut errors) = (Instant::now(), Instant::now(), Vec::new());
     while !signals::wants_stop() && args.duration.is_none_or(|limit| start.elapsed() < limit) {
-        follower.poll(&mut outputs);
+        writer.poll(&mut outputs);
         if checked.elapsed() > CHECK_INTERVAL {
             let mut left = query.remaining_interfaces()?;
             left.retain(|interface| interface.occupants().iter().any(|it| !it.is_helper()));
@@ -57,12 +57,12 @@ pub fn run(
                 ));
                 break;
             }
-            follower.start(&left, &mut outputs);
+            writer.start(&left, &mut outputs);
             checked = Instant::now();
         }
     }
-    drop((server, follower.events));
-    errors.extend(follower.first_gap.into_iter().chain(outputs.finish().errors));
+    drop((server, writer.events));
+    errors.extend(writer.first_gap.into_iter().chain(outputs.finish().errors));
     let shown = query.gather().map_err(Error::from).and_then(|last| {
         if !last.attachments.is_empty() {
             console::say("the programs stay attached; `xdplane detach` removes them");
@@ -98,14 +98,14 @@ fn attach_or_replace(
 }
 
 /// Writes `--events`, whenever no other process is following them.
-struct Follower<'a> {
+struct EventWriter<'a> {
     args: &'a RunArgs,
     pin_dir: &'a Path,
     events: Option<Events>,
     first_gap: Option<Error>,
 }
 
-impl Follower<'_> {
+impl EventWriter<'_> {
     fn start(&mut self, interfaces: &[Interface], outputs: &mut Outputs) {
         let is_due = self.args.output.events.is_some() && self.events.is_none();
         let Some(interface) = interfaces.first().filter(|_| is_due) else { return };
