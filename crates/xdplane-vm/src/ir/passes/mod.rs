@@ -18,6 +18,7 @@ mod inline_redirects;
 mod inline_sources;
 mod merge_blocks;
 mod merge_stores;
+mod narrow_addresses;
 pub(crate) mod note_keys;
 mod plain_atomics;
 mod pointer_tags;
@@ -95,6 +96,7 @@ const PIPELINE: &[Pass] = pipeline![
     fold_addresses,
     merge_stores,
     dead_code,
+    narrow_addresses,
     cold_paths,
     merge_blocks,
 ];
