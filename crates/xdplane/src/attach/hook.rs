@@ -83,7 +83,7 @@ fn explain(error: xdplane_kernel::Error, interface: &Interface) -> Error {
 fn with_fix(error: xdplane_kernel::Error, interface: &Interface) -> Error {
     let fix = error.errno().and_then(|errno| fix(errno, interface));
     let error = Error::from_kernel(error);
-    error.followed_by(format!("{}", fix.unwrap_or_default()))
+    error.followed_by(fix.unwrap_or_default())
 }
 
 /// The remedy for a driver's refusal, to append to the error.

@@ -115,7 +115,7 @@ impl Setup {
     ) -> Result<ProgramHandle> {
         let about = |error: Error| error.about(interface.name());
         self.choose_mode(engine, installed, interface, Some(mode), false)
-            .map_err(|error| about(error.followed_by(format!(" in a new attachment"))))?;
+            .map_err(|error| about(error.followed_by(" in a new attachment")))?;
         let program = engine.attachable()?.entry_on(interface.index()).map_err(about)?;
         self.adjust(engine, interface).map_err(about)?;
         self.adjust_to_mode(engine, interface, mode).map_err(about).map(|()| program)

@@ -69,7 +69,7 @@ impl CaptureFile {
 
 fn named(name: &str, error: ReadError) -> Error {
     match error {
-        ReadError::Io(_) => Error::cannot_read(&name, error),
+        ReadError::Io(_) => Error::cannot_read(name, error),
         _ => Error::new(ErrorKind::BadFile, error).about(name),
     }
 }

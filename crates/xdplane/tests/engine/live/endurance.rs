@@ -68,7 +68,7 @@ fn ten_million_packets_with_faults_leave_every_frame_in_its_pool() {
     let set_all = |on: &mut dyn FnMut() -> bool| {
         [&wire, &out]
             .iter()
-            .for_each(|wire| faults.iter().for_each(|&it| set_fault(&wire, it, on())));
+            .for_each(|wire| faults.iter().for_each(|&it| set_fault(wire, it, on())));
     };
     let (mut random, mut warm) = (fastrand::Rng::with_seed(1), footprint());
     for round in 0..ROUNDS {
