@@ -75,9 +75,9 @@ impl Group {
     /// the one that is there, as in Linux.
     ///
     /// # Errors
-    /// [`Forbidden`](ErrorKind::Forbidden) if the group's filters use another [`Sharing`] mode, or
-    /// if the nearest ancestor that has a filter has an exclusive one. It also fails if the filter
-    /// is already attached, or if the group has 64.
+    /// [`Forbidden`](crate::ErrorKind::Forbidden) if the group's filters use another [`Sharing`]
+    /// mode, or if the nearest ancestor that has a filter has an exclusive one. It also fails if
+    /// the filter is already attached, or if the group has 64.
     pub fn attach(&self, filter: &Filter, direction: Direction, sharing: Sharing) -> Result<()> {
         self.put(filter, direction, |attached| attached.with(filter, sharing, None))
     }

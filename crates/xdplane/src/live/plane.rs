@@ -85,8 +85,9 @@ impl Plane {
     /// each xskmap, under its queue's number.
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`] if another process has a program on the interface, or a socket
-    /// on one of its queues. After any error the interface runs what it ran before.
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if another process has a program on the
+    /// interface, or a socket on one of its queues. After any error the interface runs what it ran
+    /// before.
     pub fn attach(&self, interface: &str, engine: &Engine) -> Result<()> {
         self.attach_all([interface], engine)
     }

@@ -87,7 +87,7 @@ impl Worker {
     /// Runs a truncated frame, which had `original_len` bytes on the wire.
     ///
     /// The program sees the whole length. If it touches the other bytes it finds zeroes, and the
-    /// outcome has an [`Unknown`].
+    /// outcome has an [`Unknown`](crate::Unknown).
     ///
     /// # Errors
     /// As [`run`](Self::run).

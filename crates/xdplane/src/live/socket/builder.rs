@@ -74,8 +74,9 @@ impl SocketBuilder {
     /// Binds the socket.
     ///
     /// # Errors
-    /// [`ErrorKind::AlreadyExists`] if the queue has a socket, if another tool's program that feeds
-    /// no socket is on the interface, or if any program is and the socket is direct only.
+    /// [`AlreadyExists`](crate::ErrorKind::AlreadyExists) if the queue has a socket, if another
+    /// tool's program that feeds no socket is on the interface, or if any program is and the socket
+    /// is direct only.
     pub fn bind(self) -> Result<Socket> {
         let Self { plane, queue, direct_only, takes, .. } = self;
         let waker = Waker::new().map_err(Error::io)?;
