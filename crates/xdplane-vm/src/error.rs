@@ -19,6 +19,6 @@ pub enum LoadError {
     #[error("{0}")]
     Limit(String),
     /// Cranelift or the system refused to make machine code.
-    #[error("the JIT failed: {0}. The interpreter back end needs no code generation")]
+    #[error("the JIT failed: {0}. The interpreter backend needs no code generation")]
     Jit(String),
 }

@@ -15,7 +15,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `runtime` | What a running program sees in both back ends: memory, faults and `runtime/helpers` |
+//! | `runtime` | What a running program sees in both backends: memory, faults and `runtime/helpers` |
 //! | `program_type` | Builds a socket buffer around a frame, for the types of program that see one |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
 //! | `lint` | Puts into words what the analysis cannot prove |
@@ -46,7 +46,7 @@ pub use auto_tuner::{AutoTuner, Choice};
 pub use environment::{Backend, Environment, Listing, Options, Prefetch, SlotChange};
 pub use error::LoadError;
 pub use link::{write_perf_map, x86};
-pub use lint::{Concern, Mark};
+pub use lint::{Lint, Location};
 pub use program::{Cpu, Program};
 pub use runtime::helpers::redirect::broadcast;
 pub use runtime::{
@@ -55,7 +55,7 @@ pub use runtime::{
 };
 
 /// What concerns only the programs that see a socket buffer.
-pub mod filter {
+pub mod skb {
     pub use crate::program_type::IpPacket;
-    pub use crate::runtime::skb::{Owner, ROOT_GROUP, Ruling, Scope};
+    pub use crate::runtime::skb::{Owner, ROOT_GROUP, Scope, SkbVerdict};
 }

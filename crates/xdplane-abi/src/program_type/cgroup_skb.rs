@@ -49,8 +49,8 @@ const SK_BUFF: Struct = Struct {
         Field::new(sk_buff::HWTSTAMP, 8, Number, Exactly(8)),
     ]],
     refusal: |_, is_write| match is_write {
-        true => "__sk_buff, where a filter can write only mark, priority, cb and tstamp",
-        false => "__sk_buff, which Linux does not let a filter read, or not in that size",
+        true => "__sk_buff, where this program can write only mark, priority, cb and tstamp",
+        false => "__sk_buff, which Linux does not let this program read, or not in that size",
     },
 };
 
@@ -92,6 +92,6 @@ const SOCK: Struct =
 fn socket_refusal(_: i64, is_write: bool) -> &'static str {
     match is_write {
         true => "the socket, whose fields can only be read",
-        false => "the socket, which Linux does not let a filter read, or not in that size",
+        false => "the socket, which Linux does not let this program read, or not in that size",
     }
 }

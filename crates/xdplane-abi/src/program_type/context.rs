@@ -92,11 +92,6 @@ impl Holds {
     pub fn is_packet_pointer(self) -> bool {
         matches!(self, Self::Data | Self::DataEnd | Self::DataMeta)
     }
-
-    /// Whether the value is stored in the packet's image.
-    pub fn is_in_image(self) -> bool {
-        matches!(self, Self::Number | Self::SocketNumber | Self::Struct(_))
-    }
 }
 
 impl ProgramType {

@@ -15,13 +15,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// This system is not Linux.
-    #[error("the kernel back end needs Linux; the jit and interp back ends work anywhere")]
+    #[error("the kernel backend needs Linux; the jit and interp backends work anywhere")]
     NeedsLinux,
     /// This process may not load even the smallest XDP program.
     #[error(
         "cannot load programs into the kernel: {0}; that needs root, or CAP_BPF with \
          CAP_NET_ADMIN and CAP_PERFMON, outside any user namespace; \
-         the jit and interp back ends work without"
+         the jit and interp backends work without"
     )]
     Privilege(Errno),
     /// The kernel, usually its verifier, refused a program.
@@ -30,7 +30,7 @@ pub enum Error {
     /// The program is of a type that the kernel loads but does not test-run.
     #[error(
         "the kernel cannot test-run `{program}`, because it is a {map_type} program; \
-         the jit and interp back ends can run it"
+         the jit and interp backends can run it"
     )]
     NoTestRun {
         /// The program's name.

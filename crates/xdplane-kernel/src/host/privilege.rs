@@ -27,7 +27,7 @@ pub fn probe() -> Result<()> {
         Ok(_) => Ok(()),
         Err(errno) if errno.is_denial() => Err(Error::Privilege(errno)),
         Err(errno) => {
-            let hint = Some("the jit and interp back ends work without it");
+            let hint = Some("the jit and interp backends work without it");
             Err(Error::with_hint("load any XDP program into this kernel", errno, hint))
         }
     }

@@ -83,7 +83,7 @@ fn without_privilege_the_message_says_what_is_needed_and_what_works() {
                 &error,
                 "(EPERM); that needs root, or CAP_BPF with CAP_NET_ADMIN and CAP_PERFMON",
             );
-            assert_says(&error, "the jit and interp back ends work without");
+            assert_says(&error, "the jit and interp backends work without");
         }
         assert!(with_only(kept, probe).is_err());
     }

@@ -66,7 +66,7 @@ impl Plan {
             0..=TAIL_CALLS => Ok(plan),
             needed => Err(Error::Unsupported(format!(
                 "to fit Linux's limits this chain needs {needed} tail calls, and Linux allows \
-                 {TAIL_CALLS} for a packet; chain fewer programs, or use the jit back end"
+                 {TAIL_CALLS} for a packet; chain fewer programs, or use the jit backend"
             ))),
         }
     }

@@ -93,7 +93,7 @@ impl<'a> Relocator<'a> {
         }
     }
 
-    /// Whether the back end has the helper or map type that an enumerator stands for. A kernel that
+    /// Whether the backend has the helper or map type that an enumerator stands for. A kernel that
     /// the user has named must have it too.
     fn has_feature(&self, note: &CoreNote) -> Option<bool> {
         let list = without_flavour(&self.local.get(note.type_id).name);

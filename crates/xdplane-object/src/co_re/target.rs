@@ -7,11 +7,11 @@ use crate::btf::Btf;
 pub struct Target {
     /// Its kernel's types.
     pub types: KernelTypes,
-    /// For a back end that is not that kernel, the helpers and map types that it has.
+    /// For a backend that is not that kernel, the helpers and map types that it has.
     pub features: Option<Features>,
 }
 
-/// Given the names of an enumeration and of an enumerator, says whether a back end has what that
+/// Given the names of an enumeration and of an enumerator, says whether a backend has what that
 /// stands for. It gives `None` for an enumeration that lists no features.
 pub type Features = fn(&str, &str) -> Option<bool>;
 

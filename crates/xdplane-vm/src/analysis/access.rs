@@ -156,7 +156,7 @@ impl State {
         resources.map(self.map_shape(helper)?.1?)
     }
 
-    /// The most that a helper can touch through each of its pointer arguments.
+    /// The most that a helper can access through each of its pointer arguments.
     pub(crate) fn helper_accesses(&self, helper: &Helper) -> Vec<HelperAccess> {
         let shape = self.map_shape(helper).map(|(shape, _)| shape);
         let pointers = (1..).zip(helper.args).filter_map(|(reg, &arg)| {

@@ -9,7 +9,7 @@ use crate::isa::{Op, Reg};
 /// There is no telling.
 pub(crate) const ANYWHERE: u32 = u32::MAX;
 
-/// The offset past the last byte of the packet that `op` can touch.
+/// The offset past the last byte of the packet that `op` can access.
 pub(crate) fn of(state: &State, op: Op) -> u32 {
     match (op, op.memory()) {
         (Op::Helper(helper), _) => of_helper(state, helper),

@@ -111,7 +111,7 @@ impl LoadedProgram {
         self.with_compiler(environment, |compiler| compiler.list(listing))
     }
 
-    /// Compiles the batch loop, if the back end wants one and there is none.
+    /// Compiles the batch loop, if the backend wants one and there is none.
     pub(crate) fn prepare(&self, environment: &Environment) -> Result<(), LoadError> {
         if self.options.backend != Backend::Jit || self.lazy.batch_loop.get().is_some() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The reference back end: one instruction at a time, with every access checked and no use of
+//! The reference backend: one instruction at a time, with every access checked and no use of
 //! the analysis's proofs.
 
 pub(crate) mod audit;

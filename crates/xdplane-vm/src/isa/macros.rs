@@ -1,6 +1,6 @@
 //! Calls and instructions that are easiest to run as a few plain instructions.
 //!
-//! Written this way they need nothing from the analysis or the back ends, and the JIT optimises
+//! Written this way they need nothing from the analysis or the backends, and the JIT optimises
 //! them together with the code around them.
 
 use xdplane_abi::Errno;

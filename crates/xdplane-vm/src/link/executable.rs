@@ -79,7 +79,7 @@ impl Executable {
         let mut rest = frames;
         while !rest.is_empty() {
             let range = rest.as_mut_ptr_range();
-            // SAFETY: the code touches the frames and the session's borrows; the arena, within its
+            // SAFETY: the code accesses the frames and the session's borrows; the arena, within its
             // guards; and the tables of the environment's maps, which outlive it.
             let stop =
                 unsafe { entry(arena, range.start, range.end, &raw mut session, worker, stack) };

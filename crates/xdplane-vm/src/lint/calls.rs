@@ -1,9 +1,9 @@
-//! Concerns about calls and returns.
+//! Lints about calls and returns.
 
 use xdplane_abi::Helper;
 use xdplane_abi::helper::{Arg, Effect};
 
-use super::{Concern, Linter, registers};
+use super::{Lint, Linter, registers};
 use crate::analysis::{Access, Analysis, Pointer, Region, Value};
 use crate::isa::{MemOperand, Op, Reg};
 use crate::limits::STACK_SIZE;
@@ -12,30 +12,30 @@ use crate::limits::STACK_SIZE;
 const STACK_STEP: u32 = 16;
 
 impl Linter<'_> {
-    pub(super) fn licence(&self, op: Op) -> Option<Concern> {
+    pub(super) fn licence(&self, op: Op) -> Option<Lint> {
         let Op::Helper(Helper { name, gpl_only, .. }) = op else { return None };
         gpl_only.then(|| {
             let message = format!("{name} is only for programs whose licence suits the GPL");
             let help = "if yours does, say so: `char LICENSE[] SEC(\"license\") = \"GPL\";`";
-            self.concern("licence", message, help)
+            self.lint("licence", message, help)
         })
     }
 
-    pub(super) fn call(&self, helper: &Helper) -> Option<Concern> {
+    pub(super) fn call(&self, helper: &Helper) -> Option<Lint> {
         let handles =
             || (1..).zip(helper.args).find_map(|(reg, &arg)| self.handle(helper, reg, arg));
         self.under_lock(helper).or_else(handles).or_else(|| self.buffers(helper))
     }
 
-    fn under_lock(&self, helper: &Helper) -> Option<Concern> {
+    fn under_lock(&self, helper: &Helper) -> Option<Lint> {
         let lock = self.history.lock.filter(|_| helper.effect != Some(Effect::Unlock))?;
         let message = format!("{} is called while a lock is held", helper.name);
-        let concern = self.concern("lock", message, "call it before locking, or after unlocking");
-        Some(concern.because(self.cause(Some(lock), "locked here")))
+        let lint = self.lint("lock", message, "call it before locking, or after unlocking");
+        Some(lint.because(self.cause(Some(lock), "locked here")))
     }
 
     /// An argument that must be the context or a map.
-    fn handle(&self, helper: &Helper, reg: Reg, arg: Arg) -> Option<Concern> {
+    fn handle(&self, helper: &Helper, reg: Reg, arg: Arg) -> Option<Lint> {
         let wanted = match (arg, self.state.reg(reg)) {
             (Arg::Context | Arg::Map, Value::Pointer(pointer)) if pointer.nullable => {
                 return Some(self.maybe_null(pointer));
@@ -49,20 +49,20 @@ impl Linter<'_> {
             _ => return None,
         };
         let message = format!("argument {reg} of {} is not known to be {wanted}", helper.name);
-        Some(self.concern("argument", message, "pass `ctx` as it came, and a map as `&name`"))
+        Some(self.lint("argument", message, "pass `ctx` as it came, and a map as `&name`"))
     }
 
-    fn map_type(&self, helper: &Helper) -> Option<Concern> {
+    fn map_type(&self, helper: &Helper) -> Option<Lint> {
         let map = self.state.map_argument(helper, self.analysis.resources)?;
         (!map.allows(helper.map_operation?)).then(|| {
             let (name, kind) = (&map.definition().name, map.definition().kind);
             let message = format!("{} cannot be used on the {kind} map `{name}`", helper.name);
-            self.concern("map-type", message, "change the map's type or flags, or the helper")
+            self.lint("map-type", message, "change the map's type or flags, or the helper")
                 .certain_if(true)
         })
     }
 
-    fn buffers(&self, helper: &Helper) -> Option<Concern> {
+    fn buffers(&self, helper: &Helper) -> Option<Lint> {
         self.state.helper_accesses(helper).into_iter().find_map(|buffer| {
             let (reg, size, name) = (buffer.reg, buffer.size, helper.name);
             let (what, least) = match helper.args[usize::from(reg) - 1] {
@@ -74,36 +74,36 @@ impl Linter<'_> {
                 _ => ("buffer", size.into()),
             };
             let place = MemOperand { base: reg, offset: 0, size };
-            let Some(mut concern) = self.access(place, buffer.kind).filter(|_| size > 0) else {
+            let Some(mut lint) = self.access(place, buffer.kind).filter(|_| size > 0) else {
                 return (least == 0 && helper.needs_length).then(|| {
                     let message = format!("the length given to {name} may be zero");
-                    self.concern("argument", message, "test for zero just before the call")
+                    self.lint("argument", message, "test for zero just before the call")
                 });
             };
             let is_exact = least == u64::from(size);
-            if !is_exact && concern.code.ends_with("bounds") {
-                concern.help = "compare the length, as an unsigned number, with the buffer's size";
+            if !is_exact && lint.code.ends_with("bounds") {
+                lint.help = "compare the length, as an unsigned number, with the buffer's size";
             }
-            concern.message = format!("the {what} given to {name}: {}", concern.message);
-            concern.certain &= is_exact && concern.code != "read-only";
-            Some(concern)
+            lint.message = format!("the {what} given to {name}: {}", lint.message);
+            lint.certain &= is_exact && lint.code != "read-only";
+            Some(lint)
         })
     }
 
-    pub(super) fn unset_register(&self, op: Op) -> Option<Concern> {
+    pub(super) fn unset_register(&self, op: Op) -> Option<Lint> {
         // The engine's own instructions count on registers starting at zero.
         let is_own = self.analysis.code.is_own(self.pc);
         (is_own && registers::read_by(op) & self.history.unset != 0).then(|| {
             let message = "a variable or an argument is used before it has a value";
-            self.concern("unset", message, "give it one on every path; clang -Wall may name it")
+            self.lint("unset", message, "give it one on every path; clang -Wall may name it")
         })
     }
 
     /// What the program may not leave behind.
-    pub(super) fn exit(&self) -> Option<Concern> {
+    pub(super) fn exit(&self) -> Option<Lint> {
         let left = |pc, code, message, help| {
-            let concern = self.analysis.concern(pc, code, message, help);
-            concern.because(self.cause(Some(self.pc), "returns here"))
+            let lint = self.analysis.lint(pc, code, message, help);
+            lint.because(self.cause(Some(self.pc), "returns here"))
         };
         if self.state.depth() > 0 {
             None
@@ -117,7 +117,7 @@ impl Linter<'_> {
         } else {
             (self.history.unset & registers::of(0) != 0).then(|| {
                 let message = "the program can end without a verdict";
-                self.concern("unset", message, "return one on every path")
+                self.lint("unset", message, "return one on every path")
             })
         }
     }
@@ -125,7 +125,7 @@ impl Linter<'_> {
 
 impl Analysis<'_> {
     /// The engine gives each function a whole stack. In mainline Linux a chain of calls shares one.
-    pub(super) fn stack_depth(&self) -> Option<Concern> {
+    pub(super) fn stack_depth(&self) -> Option<Lint> {
         let (code, graph) = (self.code, self.graph);
         let mut used = vec![0; code.functions.len()];
         self.for_each(|_, op, state| {
@@ -149,7 +149,7 @@ impl Analysis<'_> {
                 "with this call the functions use {total} bytes of stack; the usual limit is {STACK_SIZE}"
             );
             let help = "keep large variables in a per-CPU array";
-            Some(self.concern(call.body.end, "stack-size", message, help))
+            Some(self.lint(call.body.end, "stack-size", message, help))
         })
     }
 }

@@ -1,10 +1,10 @@
-//! Concerns about pointers, and the memory behind them.
+//! Lints about pointers, and the memory behind them.
 
 use xdplane_abi::program_type::Holds;
 use xdplane_object::{ProgramKind, XdpAttach};
 
 use super::history::call_for;
-use super::{Concern, Linter};
+use super::{Lint, Linter};
 use crate::analysis::{Access, Pointer, Region, Storage, Value};
 use crate::isa::{AccessKind, AluOp, MemOperand, Operand, Reg};
 use crate::limits::STACK_SIZE;
@@ -18,7 +18,7 @@ pub(super) fn bytes(count: i64) -> String {
 }
 
 impl Linter<'_> {
-    pub(super) fn arithmetic(&self, op: AluOp, dst: Reg, src: Operand) -> Option<Concern> {
+    pub(super) fn arithmetic(&self, op: AluOp, dst: Reg, src: Operand) -> Option<Lint> {
         match (op, self.state.reg(dst), self.state.operand(src)) {
             (AluOp::Add | AluOp::Sub, Value::Pointer(pointer), Value::Scalar(_))
             | (AluOp::Add, Value::Scalar(_), Value::Pointer(pointer))
@@ -26,7 +26,7 @@ impl Linter<'_> {
             {
                 Some(self.maybe_null(pointer))
             }
-            (AluOp::Add | AluOp::Sub, Value::PacketEnd, Value::Scalar(_)) => Some(self.concern(
+            (AluOp::Add | AluOp::Sub, Value::PacketEnd, Value::Scalar(_)) => Some(self.lint(
                 "pointer",
                 "arithmetic on data_end, which can only be compared",
                 "add to the data pointer instead, and compare the sum with data_end",
@@ -35,7 +35,7 @@ impl Linter<'_> {
         }
     }
 
-    pub(super) fn access(&self, place: MemOperand, kind: AccessKind) -> Option<Concern> {
+    pub(super) fn access(&self, place: MemOperand, kind: AccessKind) -> Option<Lint> {
         let Value::Pointer(pointer) = self.state.reg(place.base) else {
             return self.no_pointer(self.state.reg(place.base), kind);
         };
@@ -43,7 +43,7 @@ impl Linter<'_> {
             return Some(self.maybe_null(pointer));
         }
         match pointer.region {
-            Region::Packet { .. } if kind == AccessKind::Atomic => Some(self.concern(
+            Region::Packet { .. } if kind == AccessKind::Atomic => Some(self.lint(
                 "pointer",
                 "an atomic operation on the packet",
                 "only this program has the packet, so use a plain assignment",
@@ -54,19 +54,19 @@ impl Linter<'_> {
                 0 if readable.max(writable) > 0 => Some(self.forbidden(kind)),
                 size => self.released(pointer).or_else(|| self.within(pointer, place, kind, size)),
             },
-            Region::Map { .. } => Some(self.concern(
+            Region::Map { .. } => Some(self.lint(
                 "pointer",
                 format!("a {} of a map itself, not of one of its values", verb(kind)),
                 "get a value with bpf_map_lookup_elem",
             )),
-            _ if self.is_egress_interface(pointer, place) => Some(self.concern(
+            _ if self.is_egress_interface(pointer, place) => Some(self.lint(
                 "context",
                 "only a program that a devmap runs may read egress_ifindex",
                 "put it in SEC(\"xdp/devmap\")",
             )),
             _ => matches!(self.state.access(place, kind), Access::Unknown { .. }).then(|| {
                 let message = format!("the context has no field for this {}", verb(kind));
-                self.concern("context", message, "read whole fields, and change only a copy")
+                self.lint("context", message, "read whole fields, and change only a copy")
             }),
         }
     }
@@ -81,28 +81,28 @@ impl Linter<'_> {
             )
     }
 
-    pub(super) fn maybe_null(&self, pointer: Pointer) -> Concern {
+    pub(super) fn maybe_null(&self, pointer: Pointer) -> Lint {
         let lookup = call_for(&self.history.lookups, pointer.id.number);
         let message = match lookup {
             Some(pc) => format!("the pointer from {} may be NULL", self.name(pc)),
             None => "this pointer may be NULL".into(),
         };
-        self.concern("null", message, "test it first, as in `if (!value) return XDP_PASS;`")
+        self.lint("null", message, "test it first, as in `if (!value) return XDP_PASS;`")
             .labelled("used without a test")
             .because(self.cause(lookup, "this call can return NULL"))
     }
 
-    fn no_pointer(&self, value: Value, kind: AccessKind) -> Option<Concern> {
+    fn no_pointer(&self, value: Value, kind: AccessKind) -> Option<Lint> {
         let verb = verb(kind);
         Some(match (value, self.history.moved) {
             _ if self.history.lost_pointer => return None,
-            (Value::PacketEnd, _) => self.concern(
+            (Value::PacketEnd, _) => self.lint(
                 "packet-bounds",
                 format!("a {verb} through data_end, which can only be compared"),
                 "reach the bytes from the data pointer, and check that against data_end",
             ),
             _ if value.constant() == Some(0) => self
-                .concern(
+                .lint(
                     "null",
                     format!("a {verb} through NULL"),
                     "see that the test is the right way round",
@@ -110,14 +110,14 @@ impl Linter<'_> {
                 .labelled("the pointer is NULL on a way here")
                 .certain_if(true),
             (Value::ANY, Some(call)) => self
-                .concern(
+                .lint(
                     "stale-pointer",
                     format!("this pointer dates from before {} moved the packet", self.name(call)),
                     "read ctx->data and ctx->data_end again after the call, and check again",
                 )
                 .labelled("used after the call")
                 .because(self.cause(Some(call), "every packet pointer is void after this")),
-            _ => self.concern(
+            _ => self.lint(
                 "pointer",
                 format!("a {verb} through something that is not known to be a pointer"),
                 "keep pointers in pointer variables, and only add to them or subtract from them",
@@ -125,21 +125,21 @@ impl Linter<'_> {
         })
     }
 
-    fn forbidden(&self, kind: AccessKind) -> Concern {
+    fn forbidden(&self, kind: AccessKind) -> Lint {
         let (message, help) = match kind {
             AccessKind::Read => {
                 ("a read of a write-only map", "drop BPF_F_WRONLY_PROG from the map")
             }
             _ => ("a write to read-only data", "drop `const`, or BPF_F_RDONLY_PROG from the map"),
         };
-        self.concern("read-only", message, help).certain_if(true)
+        self.lint("read-only", message, help).certain_if(true)
     }
 
-    fn released(&self, pointer: Pointer) -> Option<Concern> {
+    fn released(&self, pointer: Pointer) -> Option<Lint> {
         let call = call_for(&self.history.released_records, pointer.id.number)?;
         let message = format!("this record was given up on {}", self.name(call));
-        let concern = self.concern("record", message, "fill the record in before submitting it");
-        Some(concern.labelled("used afterwards").because(self.cause(Some(call), "given up here")))
+        let lint = self.lint("record", message, "fill the record in before submitting it");
+        Some(lint.labelled("used afterwards").because(self.cause(Some(call), "given up here")))
     }
 
     /// An access to a stack frame or a map value of `size` bytes.
@@ -149,7 +149,7 @@ impl Linter<'_> {
         place: MemOperand,
         kind: AccessKind,
         size: u32,
-    ) -> Option<Concern> {
+    ) -> Option<Lint> {
         let [first, last] = [pointer.offset.smin, pointer.offset.smax]
             .map(|offset| offset.saturating_add(place.offset.into()));
         let (len, size, verb) = (i64::from(place.size), i64::from(size), verb(kind));
@@ -181,6 +181,6 @@ impl Linter<'_> {
         };
         // A record's size is the least that it may have.
         let is_sized = !matches!(pointer.region, Region::Value { storage: Storage::Anywhere, .. });
-        Some(self.concern(code, message, help).labelled(label).certain_if(is_certain && is_sized))
+        Some(self.lint(code, message, help).labelled(label).certain_if(is_certain && is_sized))
     }
 }

@@ -24,7 +24,7 @@ use history::History;
 
 /// Something that may fault, or that Linux's verifier is known to object to.
 #[derive(Clone, Debug)]
-pub struct Concern {
+pub struct Lint {
     /// A name for its sort, such as `packet-bounds`.
     pub code: &'static str,
     /// It faults whenever it is reached, and some path reaches it.
@@ -36,14 +36,14 @@ pub struct Concern {
     /// What to do about it.
     pub help: &'static str,
     /// Where it shows.
-    pub at: Mark,
+    pub at: Location,
     /// The check that falls short, or the call that began it.
-    pub cause: Option<Mark>,
+    pub cause: Option<Location>,
 }
 
-/// An instruction, with a few words on its part in a [`Concern`].
+/// An instruction, with a few words on its part in a [`Lint`].
 #[derive(Clone, Debug)]
-pub struct Mark {
+pub struct Location {
     /// As in a [`Fault`](crate::Fault).
     pub pc: usize,
     /// `file.c:LINE`, or the function and the instruction.
@@ -64,54 +64,54 @@ struct Linter<'a> {
 }
 
 impl Analysis<'_> {
-    /// Each concern, in the order of the code. `is_gpl` is about the object's licence.
-    pub(crate) fn concerns(&self, is_gpl: bool) -> Vec<Concern> {
+    /// Each lint, in the order of the code. `is_gpl` is about the object's licence.
+    pub(crate) fn lints(&self, is_gpl: bool) -> Vec<Lint> {
         let (mut suspects, mut plain) = (BTreeMap::new(), Vec::new());
         let history = &History::default();
         self.for_each(|pc, op, state| {
             let linter = Linter { analysis: self, pc, state, history };
             plain.extend(linter.licence(op).filter(|_| !is_gpl));
-            let concern = linter.inspect(op);
+            let lint = linter.inspect(op);
             // A function has a copy for each call, and must fault in all to be certain.
             let (first, always) = suspects.entry(pc).or_insert((None, true));
-            *always &= concern.as_ref().is_some_and(|concern| concern.certain);
-            *first = first.take().or(concern);
+            *always &= lint.as_ref().is_some_and(|lint| lint.certain);
+            *first = first.take().or(lint);
         });
         let (mut found, is_complete) = paths::explore(self);
-        for (pc, concern) in &mut found {
-            concern.certain &= suspects.get(pc).is_some_and(|&(_, always)| always);
+        for (pc, lint) in &mut found {
+            lint.certain &= suspects.get(pc).is_some_and(|&(_, always)| always);
         }
         for suspect in
             suspects.into_values().filter_map(|(first, _)| first).filter(|_| !is_complete)
         {
-            found.entry(suspect.at.pc).or_insert(Concern { certain: false, ..suspect });
+            found.entry(suspect.at.pc).or_insert(Lint { certain: false, ..suspect });
         }
-        let mut concerns: Vec<_> = found.into_values().chain(plain).collect();
-        concerns.extend(self.stack_depth());
-        concerns.extend(self.leftovers(|_| true));
-        concerns.sort_by_key(|concern| concern.at.pc);
-        concerns
+        let mut lints: Vec<_> = found.into_values().chain(plain).collect();
+        lints.extend(self.stack_depth());
+        lints.extend(self.unwritten_lints(|_| true));
+        lints.sort_by_key(|lint| lint.at.pc);
+        lints
     }
 
-    fn mark(&self, pc: Pc, label: impl Into<String>) -> Mark {
+    fn locate(&self, pc: Pc, label: impl Into<String>) -> Location {
         let line = self.code.line(pc).cloned();
-        Mark { pc, place: self.code.place(pc), line, label: label.into() }
+        Location { pc, place: self.code.place(pc), line, label: label.into() }
     }
 
-    fn concern(
+    fn lint(
         &self,
         pc: Pc,
         code: &'static str,
         message: impl Into<String>,
         help: &'static str,
-    ) -> Concern {
-        let (message, at) = (message.into(), self.mark(pc, ""));
-        Concern { code, certain: false, reach: 0, message, help, at, cause: None }
+    ) -> Lint {
+        let (message, at) = (message.into(), self.locate(pc, ""));
+        Lint { code, certain: false, reach: 0, message, help, at, cause: None }
     }
 }
 
 impl Linter<'_> {
-    fn inspect(&self, op: Op) -> Option<Concern> {
+    fn inspect(&self, op: Op) -> Option<Lint> {
         match op {
             Op::Alu { op, dst, src, .. } => self.arithmetic(op, dst, src),
             Op::Helper(helper) => self.call(helper),
@@ -119,13 +119,8 @@ impl Linter<'_> {
         }
     }
 
-    fn concern(
-        &self,
-        code: &'static str,
-        message: impl Into<String>,
-        help: &'static str,
-    ) -> Concern {
-        self.analysis.concern(self.pc, code, message, help)
+    fn lint(&self, code: &'static str, message: impl Into<String>, help: &'static str) -> Lint {
+        self.analysis.lint(self.pc, code, message, help)
     }
 
     /// `line 39`, with the file if that is not this instruction's own.
@@ -137,18 +132,18 @@ impl Linter<'_> {
         }
     }
 
-    fn cause(&self, pc: Option<Pc>, label: impl Into<String>) -> Option<Mark> {
-        Some(self.analysis.mark(pc?, label))
+    fn cause(&self, pc: Option<Pc>, label: impl Into<String>) -> Option<Location> {
+        Some(self.analysis.locate(pc?, label))
     }
 }
 
-impl Concern {
+impl Lint {
     fn labelled(mut self, label: impl Into<String>) -> Self {
         self.at.label = label.into();
         self
     }
 
-    fn because(self, cause: Option<Mark>) -> Self {
+    fn because(self, cause: Option<Location>) -> Self {
         Self { cause, ..self }
     }
 

@@ -1,8 +1,8 @@
-//! Concerns about the packet's bounds.
+//! Lints about the packet's bounds.
 
 use super::history::Check;
 use super::memory::bytes;
-use super::{Concern, Linter};
+use super::{Lint, Linter};
 use crate::analysis::Pointer;
 use crate::isa::MemOperand;
 use crate::limits::MAX_LINEAR_BYTES;
@@ -11,7 +11,7 @@ use crate::limits::MAX_LINEAR_BYTES;
 const FURTHEST_OFFSET: i64 = 0xffff;
 
 impl Linter<'_> {
-    pub(super) fn packet(&self, pointer: Pointer, place: MemOperand) -> Option<Concern> {
+    pub(super) fn packet(&self, pointer: Pointer, place: MemOperand) -> Option<Lint> {
         let Pointer { id, offset, .. } = pointer;
         let end = i64::from(place.offset) + i64::from(place.size);
         let needs = id.delta.saturating_add(end);
@@ -26,13 +26,13 @@ impl Linter<'_> {
             return (offset.smax.saturating_add(end) > FURTHEST_OFFSET).then(|| {
                 let message =
                     "the offset into the packet may pass 65,535, where checks do not count";
-                self.concern("packet-bounds", message, "bound the offset before adding it")
+                self.lint("packet-bounds", message, "bound the offset before adding it")
             });
         }
         let checks = || checks().filter(|check| !check.of_metadata);
         let best = checks().filter(|check| check.passed).max_by_key(|check| check.reach);
         let failed = checks().rfind(|check| !check.passed && check.reach >= needs);
-        Some(Concern { reach: needs, ..self.short_check(needs, id.number != 0, best, failed) })
+        Some(Lint { reach: needs, ..self.short_check(needs, id.number != 0, best, failed) })
     }
 
     fn short_check(
@@ -41,7 +41,7 @@ impl Linter<'_> {
         is_variable: bool,
         best: Option<&Check>,
         failed: Option<&Check>,
-    ) -> Concern {
+    ) -> Lint {
         let beyond = if is_variable { " past a variable offset" } else { "" };
         let label = format!("needs {}{beyond}", bytes(needs));
         let earlier = self.history.checks.iter().rfind(|check| check.passed);
@@ -71,12 +71,12 @@ impl Linter<'_> {
                 "check the whole header first, as in `if ((void *)(header + 1) > data_end) return XDP_DROP;`"
             }
         };
-        self.concern("packet-bounds", format!("{} {label}; {proof}", self.name(self.pc)), help)
+        self.lint("packet-bounds", format!("{} {label}; {proof}", self.name(self.pc)), help)
             .labelled(label)
             .because(self.cause(check.map(|check| check.pc), format!("this check {finding}")))
     }
 
-    fn before_packet(&self, Pointer { offset, id, .. }: Pointer) -> Concern {
+    fn before_packet(&self, Pointer { offset, id, .. }: Pointer) -> Lint {
         let is_metadata = offset.smin == id.delta.wrapping_sub(MAX_LINEAR_BYTES.into());
         let (message, help) = match is_metadata {
             true => ("no check covers these bytes of metadata", "compare their end with ctx->data"),
@@ -85,6 +85,6 @@ impl Linter<'_> {
                 "keep the offset in an unsigned variable, and bound it before adding it",
             ),
         };
-        self.concern("packet-bounds", message, help)
+        self.lint("packet-bounds", message, help)
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::history::History;
 use super::registers::{self, Set};
-use super::{Concern, Linter};
+use super::{Lint, Linter};
 use crate::analysis::{Analysis, State, Value};
 use crate::cfg::{BlockId, Exit};
 use crate::isa::{Op, Pc, Test};
@@ -49,11 +49,11 @@ struct Explorer<'a> {
     trail: Vec<usize>,
     pending: Vec<Path>,
     spent: usize,
-    found: BTreeMap<Pc, Concern>,
+    found: BTreeMap<Pc, Lint>,
 }
 
-/// Returns the concerns by instruction, and whether every path was followed.
-pub(super) fn explore(analysis: &Analysis<'_>) -> (BTreeMap<Pc, Concern>, bool) {
+/// Returns the lints by instruction, and whether every path was followed.
+pub(super) fn explore(analysis: &Analysis<'_>) -> (BTreeMap<Pc, Lint>, bool) {
     let graph = analysis.graph;
     let mut edges = vec![0; graph.blocks.len()];
     edges[0] = 1;
@@ -124,8 +124,8 @@ impl Explorer<'_> {
     fn endless(&mut self, path: &Path, message: &str) -> bool {
         let Some(latch) = path.latch else { return false };
         let help = "count the rounds up to a small constant, or use bpf_loop";
-        let concern = self.analysis.concern(latch, "loop", message, help);
-        self.found.entry(latch).or_insert(concern.labelled("goes round again here"));
+        let lint = self.analysis.lint(latch, "loop", message, help);
+        self.found.entry(latch).or_insert(lint.labelled("goes round again here"));
         true
     }
 
@@ -189,13 +189,13 @@ impl Explorer<'_> {
         let op = self.analysis.code.ops[pc];
         let linter =
             Linter { analysis: self.analysis, pc, state: &path.state, history: &path.history };
-        let concern = match op {
+        let lint = match op {
             Op::Exit => linter.exit(),
             _ => linter.unset_register(op).or_else(|| linter.inspect(op)),
         };
-        if let Some(concern) = concern {
-            path.history.lost_pointer |= matches!(op, Op::Alu { .. }) || concern.code == "unset";
-            self.found.entry(concern.at.pc).or_insert(concern);
+        if let Some(lint) = lint {
+            path.history.lost_pointer |= matches!(op, Op::Alu { .. }) || lint.code == "unset";
+            self.found.entry(lint.at.pc).or_insert(lint);
         }
     }
 }

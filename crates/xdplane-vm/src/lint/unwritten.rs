@@ -1,17 +1,17 @@
-//! The places where leftovers may matter, put into words.
+//! The places where unwritten stack may matter, put into words.
 
 use std::collections::BTreeMap;
 
-use super::Concern;
+use super::Lint;
 use crate::analysis::Analysis;
 use crate::analysis::unwritten::{Step, Tracking};
 use crate::runtime::unwritten::{Sink, Unwritten};
 
 impl Analysis<'_> {
     /// In the order of the code.
-    pub(crate) fn leftovers(&self, wanted: fn(Sink) -> bool) -> Vec<Concern> {
+    pub(crate) fn unwritten_lints(&self, wanted: fn(Sink) -> bool) -> Vec<Lint> {
         let Some(tracking) = Tracking::new(self, wanted) else { return Vec::new() };
-        // An instruction has a copy for each call, and must have leftovers in all to be certain.
+        // An instruction has a copy for each call, and must use unwritten stack in all to be certain.
         let mut copies = vec![0; self.code.ops.len() + 1];
         let reached = self.graph.order.iter().filter(|&&id| self.entry(id).is_some());
         for block in reached.map(|&id| &self.graph.blocks[id]) {
@@ -28,11 +28,11 @@ impl Analysis<'_> {
             let (_, certain) = found.entry((*pc, *sink)).or_insert((unwritten, 0));
             *certain += usize::from(sure.is_some());
         }
-        let concern = |((pc, sink), (unwritten, certain)): ((usize, Sink), (Unwritten, usize))| {
+        let lint = |((pc, sink), (unwritten, certain)): ((usize, Sink), (Unwritten, usize))| {
             let certain = certain >= copies[pc] && sink != Sink::Test;
             let message = unwritten.problem(certain);
-            Concern { certain, ..self.concern(pc, "unwritten", message, sink.help()) }
+            Lint { certain, ..self.lint(pc, "unwritten", message, sink.help()) }
         };
-        found.into_iter().map(concern).collect()
+        found.into_iter().map(lint).collect()
     }
 }

@@ -15,7 +15,7 @@ pub use cpu::Cpu;
 use crate::environment::{Environment, Listing, LoadedProgram, Options};
 use crate::error::LoadError;
 use crate::isa::Op;
-use crate::lint::Concern;
+use crate::lint::Lint;
 use crate::runtime::unwritten::Sink;
 use crate::runtime::{Fault, FaultKind};
 
@@ -130,9 +130,9 @@ impl Program {
     }
 
     /// Where stack that it has not written may matter without causing a fault.
-    pub fn leftovers(&self) -> Vec<Concern> {
+    pub fn unwritten_lints(&self) -> Vec<Lint> {
         let wanted = if self.environment.is_live { |_| true } else { |sink: Sink| !sink.faults() };
-        self.loaded.analyse(&self.environment).leftovers(wanted)
+        self.loaded.analyse(&self.environment).unwritten_lints(wanted)
     }
 
     /// The indices of the maps that the program can name.
@@ -146,8 +146,8 @@ impl Program {
     }
 
     /// What the analysis cannot prove. `is_gpl` says whether the object's licence suits the GPL.
-    pub fn concerns(&self, is_gpl: bool) -> Vec<Concern> {
-        self.loaded.analyse(&self.environment).concerns(is_gpl)
+    pub fn lints(&self, is_gpl: bool) -> Vec<Lint> {
+        self.loaded.analyse(&self.environment).lints(is_gpl)
     }
 
     /// A fault in words: `file.c:LINE: what went wrong; what to do`.

@@ -1,4 +1,4 @@
-//! Runs a batch in the back end that suits it.
+//! Runs a batch in the backend that suits it.
 
 use std::ops::Range;
 

@@ -1,4 +1,4 @@
-//! Finds the part of an Ethernet frame that a socket's filters see.
+//! Finds the part of an Ethernet frame that a `cgroup_skb` program sees.
 
 use std::ops::Range;
 

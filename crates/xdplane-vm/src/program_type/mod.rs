@@ -23,7 +23,7 @@ pub(crate) struct Batch<'a> {
     pub program: u32,
     pub code: &'a Code,
     pub info: &'a ProgramInfo,
-    /// Whether a packet may leave something behind that the back end does not clean up.
+    /// Whether a packet may leave something behind that the backend does not clean up.
     pub needs_cleanup: bool,
 }
 

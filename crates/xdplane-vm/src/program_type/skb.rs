@@ -13,7 +13,7 @@ use super::socket::{self, Endpoints};
 use super::{Batch, IpPacket};
 use crate::isa::{Code, Op};
 use crate::pointer;
-use crate::runtime::skb::{Current, Owner, Ruling};
+use crate::runtime::skb::{Current, Owner, SkbVerdict};
 use crate::runtime::{CpuState, FaultKind, Frame, Origin};
 
 /// The most bytes between `data` and `data_end` in Linux's test run.
@@ -28,13 +28,13 @@ pub(super) fn run(
     run: &mut dyn FnMut(&mut CpuState, &mut [Frame]),
 ) {
     let Batch { arena, program, code, info, .. } = batch;
-    let mut rulings = std::mem::take(&mut cpu.filter.rulings);
-    rulings.clear();
-    rulings.append(&mut cpu.filter.earlier);
-    rulings.resize(frames.len(), Ruling::default());
+    let mut verdicts = std::mem::take(&mut cpu.skb.verdicts);
+    verdicts.clear();
+    verdicts.append(&mut cpu.skb.earlier);
+    verdicts.resize(frames.len(), SkbVerdict::default());
     let (image, program_type) = (cpu.image(), code.program_type());
-    let egress = cpu.filter.egress.unwrap_or(code.source.kind.is_egress());
-    for (index, (frame, ruling)) in frames.iter_mut().zip(&mut rulings).enumerate() {
+    let egress = cpu.skb.egress.unwrap_or(code.source.kind.is_egress());
+    for (index, (frame, skb_verdict)) in frames.iter_mut().zip(&mut verdicts).enumerate() {
         let Some(packet) = IpPacket::in_frame(arena, frame) else {
             frame.verdict = xdp::PASS;
             continue;
@@ -44,14 +44,14 @@ pub(super) fn run(
             let len = socket::bytes_needed(arena, frame.data, packet, info.uses_socket);
             cpu.access_packet(Origin { program, pc: 0 }, frame.data, len);
         }
-        let mut narrowed = [cpu.present(arena, frame, packet, egress, ruling)];
+        let mut narrowed = [cpu.present(arena, frame, packet, egress, skb_verdict)];
         let earlier = cpu.faults.len();
         run(cpu, &mut narrowed);
         let left_over = cpu.end_packet(index);
         cpu.faults.extend(left_over.filter(|_| cpu.faults.len() == earlier));
 
         let returned = if cpu.faults.len() > earlier { u32::MAX } else { narrowed[0].verdict };
-        let verdict = ruling.add(program_type, returned, egress);
+        let verdict = skb_verdict.add(program_type, returned, egress);
         frame.verdict = verdict.unwrap_or(xdp::ABORTED);
         match cpu.faults.get_mut(earlier) {
             Some(fault) => fault.frame = index,
@@ -61,11 +61,11 @@ pub(super) fn run(
             }
             None => {}
         }
-        ruling.mark = arena.load(image + sk_buff::MARK, 4) as u32;
-        ruling.priority = arena.load(image + sk_buff::PRIORITY, 4) as u32;
-        ruling.departure = arena.load(image + sk_buff::TSTAMP, 8);
+        skb_verdict.mark = arena.load(image + sk_buff::MARK, 4) as u32;
+        skb_verdict.priority = arena.load(image + sk_buff::PRIORITY, 4) as u32;
+        skb_verdict.departure = arena.load(image + sk_buff::TSTAMP, 8);
     }
-    (cpu.filter.current, cpu.filter.rulings) = (None, rulings);
+    (cpu.skb.current, cpu.skb.verdicts) = (None, verdicts);
 }
 
 /// Compilers give a function one exit, so this is almost always the one that was taken.
@@ -81,25 +81,25 @@ impl CpuState {
         frame: &Frame,
         packet: IpPacket,
         egress: bool,
-        ruling: &Ruling,
+        skb_verdict: &SkbVerdict,
     ) -> Frame {
         let (image, data) = (self.image(), frame.data + packet.offset);
-        let is_test_run = self.filter.owner == Owner::TestRun;
+        let is_test_run = self.skb.owner == Owner::TestRun;
         let link = (is_test_run || !egress).then_some(frame.data);
-        self.filter.current = Some(Current { egress, is_ipv6: packet.is_ipv6, link });
-        self.filter.serial += 1;
+        self.skb.current = Some(Current { egress, is_ipv6: packet.is_ipv6, link });
+        self.skb.serial += 1;
 
         let interface = self.arrival.interface;
         let set = |offset, number: u32| arena.store(image + offset, 4, number.into());
         set(sk_buff::LEN, packet.len);
         set(sk_buff::PKT_TYPE, link.map_or(0, |link| packet_type(arena, link, is_test_run)));
-        set(sk_buff::MARK, ruling.mark);
+        set(sk_buff::MARK, skb_verdict.mark);
         set(sk_buff::PROTOCOL, packet.ether_type().to_be().into());
-        set(sk_buff::PRIORITY, ruling.priority);
+        set(sk_buff::PRIORITY, skb_verdict.priority);
         set(sk_buff::INGRESS_IFINDEX, if egress || is_test_run { 0 } else { interface });
         set(sk_buff::IFINDEX, interface);
         arena.zero(image + sk_buff::CB, sk_buff::HASH - sk_buff::CB);
-        arena.store(image + sk_buff::TSTAMP, 8, ruling.departure);
+        arena.store(image + sk_buff::TSTAMP, 8, skb_verdict.departure);
         arena.store(image + sk_buff::SK, 8, pointer::CONTEXT + u64::from(COMMON_SOCKET));
         set(sk_buff::SIZE + sock::RX_QUEUE_MAPPING, u32::MAX);
         match is_test_run {

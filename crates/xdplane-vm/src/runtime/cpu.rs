@@ -34,7 +34,7 @@ pub struct CpuState {
     /// Where the next batch comes from.
     pub arrival: Arrival,
     /// Where a program that sees a socket buffer runs.
-    pub filter: super::skb::Scope,
+    pub skb: super::skb::Scope,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
     /// Where its packets depended on something [`Unknown`], in order. These packets ran on.
@@ -70,7 +70,7 @@ impl CpuState {
             walks: BTreeMap::new(),
             random: resources.seed ^ u64::from(index).reverse_bits(),
             arrival: resources.arrival,
-            filter: Default::default(),
+            skb: Default::default(),
             faults: Vec::new(),
             events: Events::default(),
         })
@@ -97,7 +97,7 @@ impl CpuState {
         self.stack.start() + (1 + self.frames_beneath + depth as u32) * STACK_SIZE
     }
 
-    /// SplitMix64, which is short enough for the JIT and the kernel back end to write out too.
+    /// SplitMix64, which is short enough for the JIT and the kernel backend to write out too.
     pub(crate) fn random(&mut self) -> u32 {
         self.random = self.random.wrapping_add(Self::RANDOM_STEP);
         let round =

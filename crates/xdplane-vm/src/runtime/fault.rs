@@ -59,7 +59,7 @@ pub(crate) enum Target {
         len: u32,
     },
     /// A packet that the program's type may only read.
-    ReadOnlyPacket,
+    ReadOnlyPacket(&'static ProgramType),
     Context(&'static ProgramType),
     Stack,
     DeadStack,
@@ -145,7 +145,7 @@ impl fmt::Display for FaultKind {
                 describe_target(f, target, write, offset)
             }
             Kind::BadReturn { code, valid } => {
-                write!(f, "the filter returned {}; {valid}", code as i32)
+                write!(f, "the program returned {}; {valid}", code as i32)
             }
             Kind::Unknown(what) => what.fmt(f),
             Kind::Unwritten(unwritten) => unwritten.fmt(f),
@@ -178,7 +178,9 @@ fn describe_target(
             f,
             "at offset {at}, past the end of the {len}-byte packet; check against data_end first"
         ),
-        Target::ReadOnlyPacket => f.write_str("in the packet, which a filter can only read"),
+        Target::ReadOnlyPacket(program_type) => {
+            write!(f, "in the packet, which a {program_type} program can only read")
+        }
         Target::Context(program_type) => {
             let (offset, reason) = program_type.refusal(at, write);
             write!(f, "at offset {offset} of {reason}")

@@ -26,7 +26,7 @@ pub(crate) fn context_field(
 }
 
 impl<'a> Machine<'a> {
-    /// Where an instruction finds the `size` bytes at `pointer`, if it may touch them.
+    /// Where an instruction finds the `size` bytes at `pointer`, if it may access them.
     pub(crate) fn resolve(
         &self,
         pointer: u64,
@@ -59,7 +59,7 @@ impl<'a> Machine<'a> {
         Ok(addr)
     }
 
-    /// Where the `size` bytes at `pointer` are, if they are real memory that may be touched.
+    /// Where the `size` bytes at `pointer` are, if they are real memory that may be accessed.
     #[inline]
     pub(crate) fn memory(
         &self,
@@ -85,7 +85,7 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// What `pointer` points into, at what offset, and the offsets that may be touched there.
+    /// What `pointer` points into, at what offset, and the offsets that may be accessed there.
     #[inline]
     fn target(&self, pointer: u64, kind: AccessKind) -> (Target, i64, std::ops::Range<i64>) {
         let (tag, object) = (pointer::tag(pointer), pointer::object(pointer));
@@ -95,7 +95,7 @@ impl<'a> Machine<'a> {
             (Target::Null, pointer as i64, 0..0)
         } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
             if kind != AccessKind::Read && !self.program_type.writes_packet {
-                return (Target::ReadOnlyPacket, 0, 0..0);
+                return (Target::ReadOnlyPacket(self.program_type), 0, 0..0);
             }
             // A wild offset carries into the tag.
             let len = self.frame.end - self.frame.data;

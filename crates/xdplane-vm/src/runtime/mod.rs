@@ -1,4 +1,4 @@
-//! What a running program sees, the same in both back ends: its packet, its stack, its maps and its
+//! What a running program sees, the same in both backends: its packet, its stack, its maps and its
 //! helpers.
 
 mod arrival;

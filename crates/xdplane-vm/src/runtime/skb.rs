@@ -9,7 +9,7 @@ pub const ROOT_GROUP: u64 = 1;
 
 /// What the programs that have seen a packet made of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Ruling {
+pub struct SkbVerdict {
     /// One of them dropped it, or faulted.
     pub refused: bool,
     /// One of them asked its sender to slow down.
@@ -22,7 +22,7 @@ pub struct Ruling {
     pub departure: u64,
 }
 
-impl Ruling {
+impl SkbVerdict {
     /// Takes in a program's return code, and gives the XDP verdict that has the same effect. `None`
     /// if Linux forbids the code.
     pub fn add(&mut self, program_type: &ProgramType, code: u32, egress: bool) -> Option<u32> {
@@ -57,9 +57,9 @@ pub struct Scope {
     /// The socket.
     pub owner: Owner,
     /// What other programs made of the next batch, if any have seen it. The run takes these.
-    pub earlier: Vec<Ruling>,
+    pub earlier: Vec<SkbVerdict>,
     /// One for each frame of the latest [`Program::run`](crate::Program::run) of such a program.
-    pub rulings: Vec<Ruling>,
+    pub verdicts: Vec<SkbVerdict>,
     /// `None` unless such a program is running.
     pub(crate) current: Option<Current>,
     /// How many packets they have seen.
@@ -74,7 +74,7 @@ impl Default for Scope {
             attached_to: ROOT_GROUP,
             owner: Owner::Flow,
             earlier: Vec::new(),
-            rulings: Vec::new(),
+            verdicts: Vec::new(),
             current: None,
             serial: 0,
         }

@@ -49,7 +49,7 @@ impl fmt::Display for Unknown {
             }
             Self::TestRunFragments => {
                 "the kernel's test run shows the program only the first 3,520 bytes of this frame, \
-                 where a live host shows all; use the jit back end"
+                 where a live host shows all; use the jit backend"
             }
             Self::Routes => {
                 return write!(

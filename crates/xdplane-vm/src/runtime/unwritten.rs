@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-/// Where leftovers go.
+/// Where unwritten bits can end up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Sink {
     /// Or a Bloom filter's item.
@@ -52,7 +52,7 @@ pub(crate) struct Unwritten {
 }
 
 impl Unwritten {
-    /// `shadow` has a bit set for each bit that is a leftover.
+    /// `shadow` has a bit set for each bit that was never written.
     pub(crate) fn find(sink: Sink, shadow: impl Iterator<Item = u64>) -> Option<Self> {
         let bytes = (0..).zip(shadow.flat_map(u64::to_le_bytes));
         let mut unwritten = bytes.filter(|&(_, bits)| bits != 0).map(|(at, _)| at);

@@ -25,7 +25,7 @@ pub enum Datum {
     Number(u64),
     /// The program's argument.
     Context,
-    /// A pointer into the context, or to a filter's socket.
+    /// A pointer into the context, or to the packet's socket.
     InContext,
     /// The map with this index.
     Map(u32),

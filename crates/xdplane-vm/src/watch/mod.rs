@@ -11,7 +11,7 @@ mod trace_log;
 pub use counts::{BranchCount, Counts, LineCount};
 pub use datum::Datum;
 pub use probe::Probe;
-pub use trace_log::{Call, Entry, Tape};
+pub use trace_log::{Call, Entry, TraceLog};
 use xdplane_object::Line;
 
 use crate::environment::Environment;
@@ -22,7 +22,7 @@ use crate::isa::{Code, Op, Pc, usage};
 #[derive(Debug)]
 pub enum Watch {
     /// All that happens.
-    Tape(Tape),
+    TraceLog(TraceLog),
     /// How often each line and branch runs.
     Counts(Counts),
     /// The branches taken, and the numbers compared.
@@ -43,7 +43,7 @@ impl Observer for Watcher<'_> {
 
     fn before(&mut self, snapshot: &Snapshot<'_>) {
         match self.0 {
-            Watch::Tape(tape) => tape.see(snapshot),
+            Watch::TraceLog(log) => log.see(snapshot),
             Watch::Counts(counts) => counts.see(snapshot),
             Watch::Probe(probe) => probe.see(snapshot),
         }
@@ -60,7 +60,7 @@ impl Observer for Watcher<'_> {
     }
 }
 
-/// What the object says of an instruction on a [`Tape`].
+/// What the object says of an instruction on a [`TraceLog`].
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction<'a> {
     environment: &'a Environment,

@@ -9,7 +9,7 @@ use super::{Snapshot, own_line};
 use crate::isa::{AccessKind, FRAME_POINTER, Op};
 use crate::pointer;
 
-/// A tape ends after this many entries, or this many bytes of packets.
+/// A trace log ends after this many entries, or this many bytes of packets.
 const MOST_ENTRIES: usize = 200_000;
 const MOST_PACKET_BYTES: usize = 32 << 20;
 
@@ -26,7 +26,7 @@ pub enum Entry {
         depth: usize,
         /// What r0 held before it.
         result: u64,
-        /// r0 to r10 after it, if the tape keeps them.
+        /// r0 to r10 after it, if the trace log keeps them.
         registers: Vec<Datum>,
     },
     /// The latest instruction called a helper.
@@ -70,10 +70,10 @@ enum Awaited {
 
 /// A record of one packet's run.
 #[derive(Debug, Default)]
-pub struct Tape {
+pub struct TraceLog {
     /// What happened, in order.
     pub entries: Vec<Entry>,
-    /// The run went on after the tape was full.
+    /// The run went on after the trace log was full.
     pub is_cut: bool,
     keeps_registers: bool,
     values: Values,
@@ -85,8 +85,8 @@ pub struct Tape {
     packet_bytes: usize,
 }
 
-impl Tape {
-    /// An empty tape.
+impl TraceLog {
+    /// An empty trace log.
     pub fn new(keeps_registers: bool) -> Self {
         Self { keeps_registers, ..Self::default() }
     }

@@ -37,7 +37,7 @@ pub(crate) use worker::{Captured, Staging};
 use xdplane_abi::{Helper, ProgramType};
 use xdplane_maps::storage;
 use xdplane_object::chain::{Counts, Member};
-use xdplane_vm::filter::{Owner, ROOT_GROUP};
+use xdplane_vm::skb::{Owner, ROOT_GROUP};
 use xdplane_vm::{Environment, Frame};
 
 use crate::map::Declared;
@@ -154,7 +154,7 @@ impl Engine {
     /// Imitates Linux's test run, with its packet layout and its blank socket, or else a live host.
     pub(crate) fn imitate_test_run(&mut self, imitates: bool) {
         let worker = &mut self.workers[0];
-        worker.cpu.filter.owner = if imitates { Owner::TestRun } else { Owner::Flow };
+        worker.cpu.skb.owner = if imitates { Owner::TestRun } else { Owner::Flow };
         worker.linear = if imitates { Frame::LINEAR } else { worker.program.linear_bytes() };
     }
 
@@ -235,7 +235,7 @@ impl Engine {
         }
         bail!(
             BadArgument,
-            "a program in the kernel cannot be {done}; use the jit or interp back end"
+            "a program in the kernel cannot be {done}; use the jit or interp backend"
         )
     }
 }

@@ -24,7 +24,7 @@ impl Engine {
         }
         // In a replay these are faults, and `check` finds them too.
         let live = self.runtime.vm_programs().filter(|_| self.environment.is_live);
-        let certain = live.flat_map(Program::leftovers).filter(|found| found.certain);
+        let certain = live.flat_map(Program::unwritten_lints).filter(|found| found.certain);
         notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));
         notes.extend(self.socket_notes());
         if let Runtime::Kernel(kernel) = &self.runtime {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use xdplane_abi::program_type::CGROUP_SKB;
 use xdplane_arena::Arena;
 use xdplane_maps::storage;
-use xdplane_vm::filter::{Owner, ROOT_GROUP, Ruling};
+use xdplane_vm::skb::{Owner, ROOT_GROUP, SkbVerdict};
 use xdplane_vm::{Arrival, Cpu, Frame};
 
 use crate::engine::{Program, Runtime, Staging};
@@ -157,32 +157,32 @@ impl Filter {
         call: &Call<'_>,
         attached_to: u64,
         frames: &mut [Frame],
-        rulings: &mut [Ruling],
+        skb_verdicts: &mut [SkbVerdict],
     ) {
         let runners = &self.shared.runners;
         let Runner { cpu, staging } = &mut *runners[call.cookie as usize % runners.len()].lock();
         cpu.arrival = call.arrival;
-        let scope = &mut cpu.filter;
+        let scope = &mut cpu.skb;
         (scope.egress, scope.owner) =
             (Some(call.direction.is_egress()), Owner::Socket(call.cookie));
         scope.attached_to = attached_to;
         call.ancestry.clone_into(&mut scope.ancestry);
         if std::ptr::eq(call.arena, &*self.program.environment().arena) {
-            return self.run_in_place(cpu, frames, rulings);
+            return self.run_in_place(cpu, frames, skb_verdicts);
         }
-        for (frame, ruling) in frames.iter().zip(rulings.chunks_mut(1)) {
+        for (frame, skb_verdict) in frames.iter().zip(skb_verdicts.chunks_mut(1)) {
             let mut copy = [staging.copy_from(call.arena, frame)];
-            self.run_in_place(cpu, &mut copy, ruling);
+            self.run_in_place(cpu, &mut copy, skb_verdict);
             if self.program.writes_packets() {
                 call.arena.write(frame.data, staging.bytes(&copy[0]));
             }
         }
     }
 
-    fn run_in_place(&self, cpu: &mut Cpu, frames: &mut [Frame], rulings: &mut [Ruling]) {
-        cpu.filter.earlier.extend_from_slice(rulings);
+    fn run_in_place(&self, cpu: &mut Cpu, frames: &mut [Frame], skb_verdicts: &mut [SkbVerdict]) {
+        cpu.skb.earlier.extend_from_slice(skb_verdicts);
         self.program.run(cpu, frames);
-        rulings.copy_from_slice(&cpu.filter.rulings);
+        skb_verdicts.copy_from_slice(&cpu.skb.verdicts);
         if !cpu.faults.is_empty() || cpu.events.iter().next().is_some() {
             self.record(cpu);
         }

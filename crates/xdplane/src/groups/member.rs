@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use xdplane_arena::Arena;
-use xdplane_vm::filter::Ruling;
+use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Arrival, Frame};
 
 use super::Group;
@@ -16,7 +16,7 @@ pub(crate) struct Member {
     group: Group,
     cookie: u64,
     /// The latest batch.
-    batch: Mutex<(Vec<Frame>, Vec<Ruling>)>,
+    batch: Mutex<(Vec<Frame>, Vec<SkbVerdict>)>,
 }
 
 impl Member {
@@ -45,25 +45,25 @@ impl Member {
         arena: &Arena,
         arrival: Arrival,
         frames: impl Iterator<Item = Frame>,
-    ) -> MappedMutexGuard<'_, [Ruling]> {
+    ) -> MappedMutexGuard<'_, [SkbVerdict]> {
         let mut batch = self.batch.lock();
-        let (all, rulings) = &mut *batch;
+        let (all, skb_verdicts) = &mut *batch;
         all.clear();
         all.extend(frames);
-        rulings.clear();
-        rulings.resize(all.len(), Ruling::default());
+        skb_verdicts.clear();
+        skb_verdicts.resize(all.len(), SkbVerdict::default());
         let node = &self.group.node;
         let call =
             Call { direction, ancestry: &node.ancestry, cookie: self.cookie, arena, arrival };
         let effective = node.effective[direction as usize].load();
         // Filters may share a map, so run them all on one packet before the next.
         let step = if effective.len() > 1 { 1 } else { all.len().max(1) };
-        for (frames, rulings) in all.chunks_mut(step).zip(rulings.chunks_mut(step)) {
+        for (frames, skb_verdicts) in all.chunks_mut(step).zip(skb_verdicts.chunks_mut(step)) {
             for (attached_to, filter) in effective.iter() {
-                filter.run(&call, *attached_to, frames, rulings);
+                filter.run(&call, *attached_to, frames, skb_verdicts);
             }
         }
-        MutexGuard::map(batch, |(_, rulings)| &mut rulings[..])
+        MutexGuard::map(batch, |(_, skb_verdicts)| &mut skb_verdicts[..])
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
-use xdplane_vm::filter::ROOT_GROUP;
+use xdplane_vm::skb::ROOT_GROUP;
 
 use super::Filter;
 use super::filter::Storage;

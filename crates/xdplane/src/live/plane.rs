@@ -61,7 +61,7 @@ impl Plane {
         if builder.chosen_backend() == Backend::Kernel {
             bail!(
                 BadArgument,
-                "a plane runs programs on the jit or interp back end, not in the kernel"
+                "a plane runs programs on the jit or interp backend, not in the kernel"
             );
         }
         let Inner { arena, seed, .. } = &*self.0;

@@ -84,17 +84,17 @@ impl<'a> Packet<'a> {
 
     /// See [`Outcome::congestion`](crate::Outcome::congestion).
     pub fn congestion(&self) -> bool {
-        self.ran.ruling.is_some_and(|ruling| ruling.congestion)
+        self.ran.skb_verdict.is_some_and(|skb_verdict| skb_verdict.congestion)
     }
 
     /// See [`Outcome::mark`](crate::Outcome::mark).
     pub fn mark(&self) -> u32 {
-        self.ran.ruling.map_or(0, |ruling| ruling.mark)
+        self.ran.skb_verdict.map_or(0, |skb_verdict| skb_verdict.mark)
     }
 
     /// See [`Outcome::priority`](crate::Outcome::priority).
     pub fn priority(&self) -> u32 {
-        self.ran.ruling.map_or(0, |ruling| ruling.priority)
+        self.ran.skb_verdict.map_or(0, |skb_verdict| skb_verdict.priority)
     }
 
     /// What the program sent to user space, in order.

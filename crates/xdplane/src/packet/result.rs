@@ -3,7 +3,7 @@
 use xdplane_io::{Record, Skip};
 use xdplane_maps::Target;
 use xdplane_vm::Events;
-use xdplane_vm::filter::Ruling;
+use xdplane_vm::skb::SkbVerdict;
 
 use crate::engine::Captured;
 
@@ -20,7 +20,7 @@ pub(crate) struct PacketResult<'a> {
     /// The batch's events, and this packet's frame number among them. They are searched on demand.
     pub events: Option<(&'a Events, usize)>,
     /// The result of a `cgroup_skb` program.
-    pub ruling: Option<&'a Ruling>,
+    pub skb_verdict: Option<&'a SkbVerdict>,
     /// Why it was not run.
     pub skip: Option<Skip>,
 }

@@ -56,6 +56,7 @@ impl Input {
 
     /// Sets of [rotated](Self::open_rotated) files, one set after another. `stop` is as for
     /// [`open_until`](Self::open_until).
+    #[doc(hidden)]
     pub fn open_sets<P: AsRef<Path>>(
         sets: &[impl AsRef<[P]>],
         stop: impl Fn() -> bool,
@@ -120,6 +121,7 @@ impl Input {
     /// Selects the direction that `engine`'s program sees, unless one has been selected. A replay
     /// does this itself, so it is needed only to read packets on behalf of another engine.
     #[must_use]
+    #[doc(hidden)]
     pub fn seen_by(self, engine: &Engine) -> Self {
         Self { wanted: self.wanted.or(Some(Some(direction_seen_by(engine)))), ..self }
     }

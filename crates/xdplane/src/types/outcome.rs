@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use xdplane_vm::filter::Ruling;
+use xdplane_vm::skb::SkbVerdict;
 
 use crate::{Event, Redirect};
 
@@ -118,7 +118,7 @@ pub struct Outcome {
     pub(crate) unknowns: Vec<Unknown>,
     pub(crate) fault: Option<Fault>,
     pub(crate) events: Vec<Event>,
-    pub(crate) ruling: Ruling,
+    pub(crate) skb_verdict: SkbVerdict,
 }
 
 impl Outcome {
@@ -156,17 +156,17 @@ impl Outcome {
 
     /// Whether a `cgroup_skb` egress program asked the sender to slow down, by returning 2 or 3.
     pub fn congestion(&self) -> bool {
-        self.ruling.congestion
+        self.skb_verdict.congestion
     }
 
     /// The `skb->mark` that a `cgroup_skb` program left; otherwise zero.
     pub fn mark(&self) -> u32 {
-        self.ruling.mark
+        self.skb_verdict.mark
     }
 
     /// The `skb->priority` that a `cgroup_skb` program left; otherwise zero.
     pub fn priority(&self) -> u32 {
-        self.ruling.priority
+        self.skb_verdict.priority
     }
 
     /// The events that the program emitted, in order, including those before a fault.

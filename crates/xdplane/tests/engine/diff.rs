@@ -1,4 +1,4 @@
-//! Comparing two engines, and the kernel back end.
+//! Comparing two engines, and the kernel backend.
 
 use xdplane::diff::{Answer, Comparison};
 use xdplane::replay::Replay;

@@ -1,4 +1,4 @@
-//! The engine through its public library, on both back ends and against Linux.
+//! The engine through its public library, on both backends and against Linux.
 //!
 //! One binary, because each would link Cranelift again.
 

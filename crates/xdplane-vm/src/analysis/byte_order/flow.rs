@@ -259,7 +259,7 @@ impl<'a> Flow<'a> {
         self.met.insert(place, (self.pc, byte.clone()));
     }
 
-    /// Makes a meeting of each run of bytes.
+    /// Makes an occurrence of each run of bytes.
     fn flush(&mut self) {
         let met = Vec::from_iter(std::mem::take(&mut self.met));
         for run in met.chunk_by(|((a, at), _), ((b, next), _)| a == b && at + 1 == *next) {

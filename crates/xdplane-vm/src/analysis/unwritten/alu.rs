@@ -1,4 +1,4 @@
-//! Which bits of a result, or whether the outcome of a test, depend on leftovers.
+//! Which bits of a result, or whether the outcome of a test, depend on unwritten bits.
 
 use super::Mask;
 use crate::isa::{AluOp, Cond, Test};
@@ -35,7 +35,7 @@ pub(super) fn result(op: AluOp, wide: bool, dst: Tracked, src: Tracked) -> Mask 
     shadow.low(bits)
 }
 
-/// Not zero if some leftovers would make the test hold and others would make it fail.
+/// Not zero if some values of the unwritten bits would make the test hold and others would make it fail.
 pub(super) fn outcome(test: Test, left: Tracked, right: Tracked) -> Mask {
     let bits = if test.wide { 64 } else { 32 };
     let sign = Mask::constant(u64::from(test.cond.is_signed()) << (bits - 1));

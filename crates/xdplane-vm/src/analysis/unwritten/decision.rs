@@ -1,6 +1,6 @@
 //! Whether a branch is sure to matter.
 //!
-//! For `is_set && value == 5`, clang may test `value` first. That branches on a leftover in a
+//! For `is_set && value == 5`, clang may test `value` first. That branches on unwritten stack in a
 //! correct program, but both sides then come to the same thing.
 
 use std::collections::BTreeSet;

@@ -9,7 +9,7 @@ use crate::isa::{AluOp, MemOperand, Operand, Reg, mask};
 /// Up to 8 bytes of the shadow.
 #[derive(Clone, Debug)]
 pub(crate) struct Cell {
-    /// All that it can touch.
+    /// All that it can access.
     pub within: Bytes<usize>,
     pub size: u32,
     /// Where the program chooses among those bytes as it runs.

@@ -1,10 +1,10 @@
 //! Follows the bits of the stack that a program has not written: zeros here, leftovers in Linux.
 //!
-//! Each register and stack byte has a *shadow*, with a bit set for each bit that is a leftover.
+//! Each register and stack byte has a *shadow*, with a bit set for each bit that is unwritten.
 //! `flow` says what an instruction does to the shadow, as [`Step`]s whose [`Mask`]s fold to
 //! constants wherever all paths agree. In most programs every check then folds away, and there is
 //! no [`Tracking`]. In the others, `prune` keeps only the steps that a check depends on, and both
-//! back ends run those same steps.
+//! backends run those same steps.
 //!
 //! Where it cannot follow a bit it takes it for written, so a correct program never faults.
 
@@ -34,7 +34,7 @@ pub(crate) enum Step {
     Check(Sink, Vec<Mask>),
 }
 
-/// What must be done as a program runs, to know which bits are leftovers where it matters.
+/// What must be done as a program runs, to know which bits are unwritten where it matters.
 #[derive(Debug)]
 pub(crate) struct Tracking {
     /// The bytes of shadow.
@@ -52,7 +52,7 @@ impl Analysis<'_> {
 }
 
 impl Tracking {
-    /// `None` if no leftover can reach a sink that is `wanted`.
+    /// `None` if no unwritten bit can reach a sink that is `wanted`.
     pub(crate) fn new(analysis: &Analysis<'_>, wanted: fn(Sink) -> bool) -> Option<Self> {
         let blocks = flow::steps(analysis, wanted)?;
         let mut tracking = Self { size: analysis.flat_size(), blocks };

@@ -73,7 +73,7 @@ const fn function_of(helper: &Helper) -> Option<Function> {
     }
 }
 
-/// Runs any helper but a tail call, which each back end makes in its own way.
+/// Runs any helper but a tail call, which each backend makes in its own way.
 #[inline]
 pub(crate) fn call(helper: &Helper, machine: &mut Machine<'_>, args: Args) -> Outcome {
     match (BY_INDEX[helper.index], helper.returns) {

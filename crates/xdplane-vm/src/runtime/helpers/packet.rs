@@ -85,7 +85,7 @@ fn store_bytes(machine: &mut Machine<'_>, args: Args) -> Outcome {
     transfer(machine, args, AccessKind::Read)
 }
 
-/// `touch` is what happens to the program's buffer.
+/// `kind` is what happens to the program's buffer.
 #[inline]
 fn transfer(
     machine: &Machine<'_>,

@@ -129,7 +129,7 @@ impl Query {
             self.set(Self::TABLE_OR_VLAN, &[0; 4]);
         }
         let mark = u32::from_le_bytes(self.get(Self::MARK_OR_SOURCE_MAC));
-        let (route, doubt) = network.look_up(&Lookup {
+        let (route, uncertain) = network.look_up(&Lookup {
             source,
             destination,
             interface,
@@ -139,7 +139,7 @@ impl Query {
             mark: if flags & flag::MARK != 0 { mark } else { 0 },
             wants_source: flags & flag::SOURCE != 0,
         });
-        *unknown = unknown.or(doubt);
+        *unknown = unknown.or(uncertain);
         match route {
             Some(Route::Forward(hop)) => Ok((hop, destination)),
             Some(Route::Blackhole) => Err(answer::BLACKHOLE),

@@ -37,7 +37,7 @@ pub(super) static FUNCTIONS: Functions = &[
 ];
 
 fn current(machine: &Machine<'_>) -> Result<Current, FaultKind> {
-    machine.cpu.filter.current.ok_or(FaultKind::argument("something that is not the context"))
+    machine.cpu.skb.current.ok_or(FaultKind::argument("something that is not the context"))
 }
 
 fn load_bytes(machine: &mut Machine<'_>, [context, offset, buffer, len, _]: Args) -> Outcome {
@@ -97,11 +97,11 @@ fn set_congestion_experienced(machine: &mut Machine<'_>, [context, ..]: Args) ->
 }
 
 fn own(machine: &Machine<'_>) -> u64 {
-    machine.cpu.filter.ancestry.last().copied().unwrap_or_default()
+    machine.cpu.skb.ancestry.last().copied().unwrap_or_default()
 }
 
 fn ancestor(machine: &Machine<'_>, level: u64) -> u64 {
-    machine.cpu.filter.ancestry.get(level as u32 as usize).copied().unwrap_or_default()
+    machine.cpu.skb.ancestry.get(level as u32 as usize).copied().unwrap_or_default()
 }
 
 fn socket(pointer: u64) -> Result<(), FaultKind> {
@@ -117,7 +117,7 @@ fn full_socket(_: &mut Machine<'_>, [sk, ..]: Args) -> Outcome {
 
 /// A flow's cookie is a hash of its socket, and so the same in both directions and on every run.
 fn cookie(machine: &Machine<'_>) -> u64 {
-    match machine.cpu.filter.owner {
+    match machine.cpu.skb.owner {
         Owner::Socket(cookie) => cookie,
         Owner::TestRun => 1,
         Owner::Flow => {
@@ -134,14 +134,14 @@ fn group_storage(machine: &mut Machine<'_>, [map, flags, ..]: Args) -> Outcome {
     if flags != 0 {
         return Err(FaultKind::argument("flags other than 0"));
     }
-    let (group, egress) = (machine.cpu.filter.attached_to, current(machine)?.egress);
+    let (group, egress) = (machine.cpu.skb.attached_to, current(machine)?.egress);
     let value = storage::of_group(map, group, egress, machine.cpu.index());
     value.map(pointer::to_start_of).ok_or(FaultKind::argument("a map with no room for this group"))
 }
 
 /// Each test run has a new socket.
 fn socket_key(machine: &Machine<'_>) -> [u8; 8] {
-    let scope = &machine.cpu.filter;
+    let scope = &machine.cpu.skb;
     if scope.owner == Owner::TestRun { scope.serial } else { cookie(machine) }.to_le_bytes()
 }
 

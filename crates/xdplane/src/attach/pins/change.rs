@@ -60,6 +60,7 @@ impl PinDir {
     }
 
     /// A dry run: fails if attaching or replacing is sure to fail. It does not ask any driver.
+    #[doc(hidden)]
     pub fn rehearse(engine: &Engine, interfaces: &[(Interface, Option<Mode>)]) -> Result<()> {
         interfaces.iter().try_for_each(|(interface, mode)| {
             shared_program(engine, interface, interfaces.len())?;

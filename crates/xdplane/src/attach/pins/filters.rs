@@ -93,6 +93,7 @@ impl PinDir {
     }
 
     /// Fails if two filters that share a map would no longer share it after a replacement.
+    #[doc(hidden)]
     pub fn check_filters(
         &self,
         cgroup: &Cgroup,

@@ -56,8 +56,8 @@ impl EngineBuilder {
                     .into()
             }
             2..=MAX_WORKERS if self.chosen_backend() == Backend::Kernel => {
-                "the kernel back end test-runs packets on one CPU, so it has one worker; use the \
-                 jit back end for more"
+                "the kernel backend test-runs packets on one CPU, so it has one worker; use the \
+                 jit backend for more"
                     .into()
             }
             1..=MAX_WORKERS => return Ok(()),
@@ -71,7 +71,7 @@ impl EngineBuilder {
         let problem = if self.arena.is_some() || self.is_attachable() {
             "it is for a replay; live packets arrive on a real interface"
         } else if self.chosen_backend() == Backend::Kernel && index != 1 {
-            "the kernel's test run receives on interface 1; use the jit back end"
+            "the kernel's test run receives on interface 1; use the jit backend"
         } else if routes.is_some_and(|routes| routes.interface(index).is_none()) {
             "the routes file has no interface of that number"
         } else {

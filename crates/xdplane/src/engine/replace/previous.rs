@@ -95,7 +95,7 @@ impl PreviousEngine {
         }
         bail!(
             BadArgument,
-            "the {backend} back end cannot share the maps of the {} back end; carry them over in a \
+            "the {backend} backend cannot share the maps of the {} backend; carry them over in a \
              map file",
             self.backend
         )

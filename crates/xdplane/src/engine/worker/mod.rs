@@ -11,7 +11,7 @@ pub(super) use fault_counter::FaultCounter;
 pub(crate) use staging::{Captured, Staging};
 use xdplane_arena::Addr;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
-use xdplane_vm::filter::Ruling;
+use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Cpu, Environment, Frame};
 
 use super::Program;
@@ -126,11 +126,11 @@ impl Worker {
             unknowns: Vec::new(),
             fault: None,
             events: Vec::new(),
-            ruling: Ruling::default(),
+            skb_verdict: SkbVerdict::default(),
         };
         let mut outcomes: Vec<_> = frames.iter().enumerate().map(outcome).collect();
-        for (outcome, ruling) in outcomes.iter_mut().zip(&self.cpu.filter.rulings) {
-            outcome.ruling = Ruling { departure: 0, ..*ruling };
+        for (outcome, skb_verdict) in outcomes.iter_mut().zip(&self.cpu.skb.verdicts) {
+            outcome.skb_verdict = SkbVerdict { departure: 0, ..*skb_verdict };
         }
         for fault in &self.cpu.faults {
             outcomes[fault.frame].fault = Some(self.program.fault(fault));

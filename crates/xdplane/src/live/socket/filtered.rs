@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::{MappedMutexGuard, Mutex};
 use xdplane_arena::{Addr, Arena, Buffer};
 use xdplane_io::MIN_FRAME_LEN;
-use xdplane_vm::filter::Ruling;
+use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Arrival, Frame};
 
 use super::batch::HeldFrames;
@@ -46,10 +46,10 @@ impl Filtered {
     #[inline(never)]
     pub fn drop_refused(&self, direction: Direction, held: &mut HeldFrames) -> usize {
         let (arena, locations) = held.locations();
-        let rulings = self.run_filters(direction, arena, locations);
-        let mut each = rulings.iter();
-        held.retain(|_| each.next().is_some_and(|ruling| !ruling.refused));
-        self.count(direction, &rulings)
+        let skb_verdicts = self.run_filters(direction, arena, locations);
+        let mut each = skb_verdicts.iter();
+        held.retain(|_| each.next().is_some_and(|skb_verdict| !skb_verdict.refused));
+        self.count(direction, &skb_verdicts)
     }
 
     fn run_filters(
@@ -57,15 +57,15 @@ impl Filtered {
         direction: Direction,
         arena: &Arena,
         locations: impl Iterator<Item = (Addr, u32)>,
-    ) -> MappedMutexGuard<'_, [Ruling]> {
+    ) -> MappedMutexGuard<'_, [SkbVerdict]> {
         let now = clock::monotonic();
         let frames = locations.map(|(start, len)| Frame::new(start, len, now));
         self.member.filter(direction, arena, self.arrival, frames)
     }
 
-    fn count(&self, direction: Direction, rulings: &[Ruling]) -> usize {
-        let refused = rulings.iter().filter(|ruling| ruling.refused).count();
-        let congested = rulings.iter().filter(|ruling| ruling.congestion).count();
+    fn count(&self, direction: Direction, skb_verdicts: &[SkbVerdict]) -> usize {
+        let refused = skb_verdicts.iter().filter(|skb_verdict| skb_verdict.refused).count();
+        let congested = skb_verdicts.iter().filter(|skb_verdict| skb_verdict.congestion).count();
         self.refused[direction as usize].fetch_add(refused as u64, Relaxed);
         self.congestion.fetch_add(congested as u64, Relaxed);
         refused
@@ -121,11 +121,15 @@ impl Socket {
             packets = &packets[locations.len()..];
             let in_arena =
                 locations.iter().map(|at| (copies.start() + at.start as u32, at.len() as u32));
-            let rulings = filtered.run_filters(Direction::Egress, self.plane().arena(), in_arena);
-            refused += filtered.count(Direction::Egress, &rulings);
-            let allowed = locations.iter().zip(&*rulings).filter(|(_, ruling)| !ruling.refused);
+            let skb_verdicts =
+                filtered.run_filters(Direction::Egress, self.plane().arena(), in_arena);
+            refused += filtered.count(Direction::Egress, &skb_verdicts);
+            let allowed = locations
+                .iter()
+                .zip(&*skb_verdicts)
+                .filter(|(_, skb_verdict)| !skb_verdict.refused);
             let allowed: Vec<_> = allowed.map(|(place, _)| &copies[place.clone()]).collect();
-            drop(rulings);
+            drop(skb_verdicts);
             self.count_refused(locations.len() - allowed.len());
             self.send_batch(&allowed)?;
         }

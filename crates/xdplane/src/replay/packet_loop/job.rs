@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender};
 
 use xdplane_io::{Record, Skip};
 use xdplane_maps::Target;
-use xdplane_vm::filter::Ruling;
+use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Event, Events};
 
 use super::worker::ReplayWorker;
@@ -37,7 +37,7 @@ struct StoredResult {
     unknown: Option<Box<xdplane_vm::Fault>>,
     target: Target,
     copy: Option<(Range<usize>, u32)>,
-    ruling: Option<Ruling>,
+    skb_verdict: Option<SkbVerdict>,
     skip: Option<Skip>,
 }
 
@@ -61,7 +61,7 @@ impl Job {
             target: kept.target,
             copy,
             events: Some((&self.events, index)),
-            ruling: kept.ruling.as_ref(),
+            skb_verdict: kept.skb_verdict.as_ref(),
             skip: kept.skip,
         })
     }
@@ -79,7 +79,7 @@ impl Job {
             unknown: ran.unknown.copied().map(Box::new),
             target: ran.target,
             copy,
-            ruling: ran.ruling.copied(),
+            skb_verdict: ran.skb_verdict.copied(),
             skip: ran.skip,
         });
     }

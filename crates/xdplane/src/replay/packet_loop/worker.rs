@@ -5,7 +5,7 @@ use std::mem;
 use xdplane_abi::program_type::{self, ProgramType};
 use xdplane_arena::{Addr, Buffer};
 use xdplane_io::{MAX_FRAME_LEN, Record, Skip};
-use xdplane_vm::filter::IpPacket;
+use xdplane_vm::skb::IpPacket;
 use xdplane_vm::{Environment, Frame};
 
 use crate::engine::{Captured, Staging};
@@ -87,8 +87,9 @@ impl<'a> ReplayWorker<'a> {
         }
         let frames = &self.batch.frames[..self.batch.len];
         self.stats.counts.events += self.worker.cpu.events.iter().count() as u64;
-        let rulings = self.worker.cpu.filter.rulings.iter();
-        self.stats.counts.congestion += rulings.filter(|ruling| ruling.congestion).count() as u64;
+        let skb_verdicts = self.worker.cpu.skb.verdicts.iter();
+        self.stats.counts.congestion +=
+            skb_verdicts.filter(|skb_verdict| skb_verdict.congestion).count() as u64;
         if self.stats.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
             self.count_faults(records, shift);
         }
@@ -178,7 +179,7 @@ impl<'a> ReplayWorker<'a> {
             target: frame.target,
             copy,
             events: Some((&self.worker.cpu.events, index)),
-            ruling: self.worker.cpu.filter.rulings.get(index),
+            skb_verdict: self.worker.cpu.skb.verdicts.get(index),
             skip: None,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use xdplane_vm::{Concern, Mark};
+use xdplane_vm::{Lint, Location};
 
 use super::search::Witnesses;
 use super::{Diagnostic, Label, Level};
@@ -21,23 +21,22 @@ pub(super) fn suits_gpl(license: &str) -> bool {
 pub(super) fn by_line(
     program: &str,
     id: u32,
-    concerns: Vec<Concern>,
+    lints: Vec<Lint>,
     witnesses: &Witnesses,
 ) -> Vec<Diagnostic> {
-    let (mut groups, mut indices) = (Vec::<Vec<Concern>>::new(), HashMap::new());
-    for concern in concerns {
-        let index =
-            *indices.entry((concern.code, concern.at.place.clone())).or_insert(groups.len());
+    let (mut groups, mut indices) = (Vec::<Vec<Lint>>::new(), HashMap::new());
+    for lint in lints {
+        let index = *indices.entry((lint.code, lint.at.place.clone())).or_insert(groups.len());
         groups.resize_with(groups.len().max(index + 1), Vec::new);
-        groups[index].push(concern);
+        groups[index].push(lint);
     }
-    let diagnose = |group: Vec<Concern>| {
-        let witness = |concern: &Concern| witnesses.get(&(id, concern.at.pc));
+    let diagnose = |group: Vec<Lint>| {
+        let witness = |lint: &Lint| witnesses.get(&(id, lint.at.pc));
         let packet = group.iter().find_map(witness).cloned();
-        let is_certain = packet.is_some() || group.iter().any(|concern| concern.certain);
+        let is_certain = packet.is_some() || group.iter().any(|lint| lint.certain);
         let level = if is_certain { Level::Fault } else { Level::NotVerified };
-        let Concern { code, message, help, at, cause, .. } =
-            group.into_iter().rev().max_by_key(|concern| concern.reach)?;
+        let Lint { code, message, help, at, cause, .. } =
+            group.into_iter().rev().max_by_key(|lint| lint.reach)?;
         let labels = [at].into_iter().chain(cause).map(label).collect();
         let help = Some(help.into());
         Some(Diagnostic { labels, help, packet, ..Diagnostic::new(level, code, program, message) })
@@ -45,7 +44,7 @@ pub(super) fn by_line(
     groups.into_iter().filter_map(diagnose).collect()
 }
 
-fn label(Mark { place, line, label, .. }: Mark) -> Label {
+fn label(Location { place, line, label, .. }: Location) -> Label {
     Label { place, source: line.as_ref().map(SourceLine::new), text: label }
 }
 

@@ -149,14 +149,13 @@ impl Check {
         let new = loader
             .programs()
             .filter(|(index, _)| report.programs[*index].engine == Answer::NotAsked);
-        let concerns: Vec<_> =
-            new.map(|(index, program)| (index, program.id(), program.concerns(is_gpl))).collect();
-        let sites = concerns
-            .iter()
-            .flat_map(|(_, id, concerns)| concerns.iter().map(|concern| (*id, concern.at.pc)));
+        let lints: Vec<_> =
+            new.map(|(index, program)| (index, program.id(), program.lints(is_gpl))).collect();
+        let sites =
+            lints.iter().flat_map(|(_, id, lints)| lints.iter().map(|lint| (*id, lint.at.pc)));
         let witnesses = search::search(engine, sites.collect())?;
-        for (index, id, concerns) in concerns {
-            let found = lints::by_line(&object.programs[index].name, id, concerns, &witnesses);
+        for (index, id, lints) in lints {
+            let found = lints::by_line(&object.programs[index].name, id, lints, &witnesses);
             self.conclude(object, index, Answer::Yes, found, report);
         }
         Ok(())

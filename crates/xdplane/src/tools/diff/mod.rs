@@ -31,7 +31,7 @@ use std::time::Duration;
 pub use comparison::{Answer, Comparison, Difference};
 use nondeterminism::Nondeterminism;
 use xdplane_abi::program_type::Buffer;
-use xdplane_vm::filter::IpPacket;
+use xdplane_vm::skb::IpPacket;
 
 use crate::packet::Packet;
 use crate::replay::{Input, OnProgress, Replay, pass_through};

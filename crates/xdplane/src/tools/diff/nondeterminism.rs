@@ -120,7 +120,8 @@ fn reachable_maps(engine: &Engine) -> Vec<Arc<Map>> {
 fn kernel_causes(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
     let mut causes = Vec::new();
-    let leftovers = engine.runtime.vm_programs().flat_map(|it| it.leftovers().into_iter().next());
+    let leftovers =
+        engine.runtime.vm_programs().flat_map(|it| it.unwritten_lints().into_iter().next());
     causes.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
     for helper in helpers {
         let cause = match helper.reads {

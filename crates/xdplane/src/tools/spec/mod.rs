@@ -148,7 +148,7 @@ fn check_scope(scope: &Node) -> Result<()> {
     }
     for name in scope.get("backends").map_or(&[][..], Node::items) {
         if !BACKENDS.contains(&name.string()?) {
-            return Err(name.unknown("back end", &name.text(), BACKENDS.into_iter()));
+            return Err(name.unknown("backend", &name.text(), BACKENDS.into_iter()));
         }
     }
     setup::check(scope)

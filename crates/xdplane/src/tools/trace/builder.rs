@@ -1,6 +1,6 @@
-//! From a tape to a trace.
+//! From a trace log to a trace.
 
-use xdplane_vm::watch::{self, Datum, Entry, Tape};
+use xdplane_vm::watch::{self, Datum, Entry, TraceLog};
 
 use super::describe::Describer;
 use super::{Effect, Header, Instruction, Step, Trace};
@@ -12,7 +12,7 @@ pub(super) fn trace(
     engine: &Engine,
     packet: &[u8],
     outcome: Outcome,
-    tape: &Tape,
+    log: &TraceLog,
     shows_instructions: bool,
 ) -> Trace {
     let words = Describer::new(engine);
@@ -25,8 +25,8 @@ pub(super) fn trace(
         visited: Vec::new(),
         is_between_members: false,
     };
-    tape.entries.iter().for_each(|entry| maker.add(entry));
-    if !tape.is_cut {
+    log.entries.iter().for_each(|entry| maker.add(entry));
+    if !log.is_cut {
         maker.see_packet(outcome.data());
     }
     let header = |(name, fields): (String, Vec<(&str, String)>)| Header {
@@ -39,7 +39,7 @@ pub(super) fn trace(
         earlier_unknown: None,
         headers: headers::decode(packet).map(header).collect(),
         steps: maker.steps,
-        is_cut: tape.is_cut,
+        is_cut: log.is_cut,
         changes: changes(packet, outcome.data()),
         outcome,
     }

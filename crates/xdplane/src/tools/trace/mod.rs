@@ -26,7 +26,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 pub use step::{Effect, Header, Instruction, Step, Trace};
-use xdplane_vm::watch::{Tape, Watch};
+use xdplane_vm::watch::{TraceLog, Watch};
 
 use crate::packet::Packet;
 use crate::replay::{Input, OnProgress, Replay, pass_through};
@@ -78,8 +78,8 @@ impl<'a> Tracer<'a> {
     /// Also if the engine is in the kernel, which cannot be watched.
     pub fn run(&self, engine: &mut Engine, packet: impl AsRef<[u8]>) -> Result<Trace> {
         engine.check_watchable("traced")?;
-        let (outcome, tape) = self.record(engine, packet.as_ref(), 0)?;
-        Ok(builder::trace(engine, packet.as_ref(), outcome, &tape, self.shows_instructions))
+        let (outcome, log) = self.record(engine, packet.as_ref(), 0)?;
+        Ok(builder::trace(engine, packet.as_ref(), outcome, &log, self.shows_instructions))
     }
 
     /// Replays `input` up to the chosen packet, so that the maps and the clock are as that packet
@@ -133,7 +133,7 @@ impl<'a> Tracer<'a> {
             }
             _ => {}
         }
-        let (outcome, tape) = self.record(engine, data, len)?;
+        let (outcome, log) = self.record(engine, data, len)?;
         let is_chosen = match choice {
             Choice::Packet(_) => true,
             Choice::Verdict(verdict) => verdict.name() == outcome.verdict().name(),
@@ -142,17 +142,17 @@ impl<'a> Tracer<'a> {
         if !is_chosen {
             return Ok(earlier.note(number, &outcome));
         }
-        let trace = builder::trace(engine, data, outcome, &tape, self.shows_instructions);
+        let trace = builder::trace(engine, data, outcome, &log, self.shows_instructions);
         Ok(Some((number, Trace { original_len: len, earlier_unknown: earlier.0.take(), ..trace })))
     }
 
-    fn record(&self, engine: &mut Engine, packet: &[u8], len: u32) -> Result<(Outcome, Tape)> {
+    fn record(&self, engine: &mut Engine, packet: &[u8], len: u32) -> Result<(Outcome, TraceLog)> {
         let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
-        let tape = Box::new(Watch::Tape(Tape::new(keeps_registers)));
-        let earlier = engine.workers[0].cpu.watch.replace(tape);
+        let log = Box::new(Watch::TraceLog(TraceLog::new(keeps_registers)));
+        let earlier = engine.workers[0].cpu.watch.replace(log);
         let outcome = engine.workers[0].run_cut(packet, len);
         match std::mem::replace(&mut engine.workers[0].cpu.watch, earlier).map(|watch| *watch) {
-            Some(Watch::Tape(tape)) => Ok((outcome?, tape)),
+            Some(Watch::TraceLog(log)) => Ok((outcome?, log)),
             _ => unreachable!("a run leaves its watch in place"),
         }
     }

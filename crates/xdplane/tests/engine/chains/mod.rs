@@ -1,4 +1,4 @@
-//! Several programs as one: libxdp's rules, on every back end.
+//! Several programs as one: libxdp's rules, on every backend.
 
 mod limits;
 mod names;

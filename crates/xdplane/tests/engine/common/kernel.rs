@@ -10,7 +10,7 @@ pub fn available() -> Option<()> {
     xdplane_kernel::probe().map_or_else(|error| xdplane_testkit::skip(&error.to_string()), Some)
 }
 
-/// Both of the engine's back ends, and the kernel where it is available.
+/// Both of the engine's backends, and the kernel where it is available.
 pub fn all_backends() -> Vec<Backend> {
     super::BACKENDS.into_iter().chain(available().map(|()| Backend::Kernel)).collect()
 }

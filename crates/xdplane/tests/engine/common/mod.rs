@@ -26,19 +26,19 @@ pub fn builtin(name: &str) -> EngineBuilder {
     Engine::builder(&Object::builtin(name).unwrap())
 }
 
-/// An engine for each back end.
+/// An engine for each backend.
 pub fn engines(builder: &EngineBuilder) -> [Engine; 2] {
     BACKENDS.map(|backend| builder.clone().backend(backend).build().unwrap())
 }
 
-/// The error with which both back ends refuse to load.
+/// The error with which both backends refuse to load.
 pub fn refusal(builder: &EngineBuilder) -> Error {
     let [jit, interpreted] = BACKENDS.map(|backend| builder.clone().backend(backend).build().err());
     assert_eq!(jit, interpreted);
     jit.expect("the program is refused")
 }
 
-/// The outcomes on which both back ends agree, faults included.
+/// The outcomes on which both backends agree, faults included.
 pub fn run_on_both(builder: &EngineBuilder, packets: &[impl AsRef<[u8]>]) -> Vec<Outcome> {
     let [jit, interpreted] = engines(builder).map(|mut engine| engine.run_batch(packets).unwrap());
     assert_eq!([jit.len(), interpreted.len()], [packets.len(); 2]);
@@ -48,7 +48,7 @@ pub fn run_on_both(builder: &EngineBuilder, packets: &[impl AsRef<[u8]>]) -> Vec
     jit
 }
 
-/// The outcomes on which both back ends and, where it can be asked, Linux agree.
+/// The outcomes on which both backends and, where it can be asked, Linux agree.
 pub fn run_everywhere(object: &[u8], packets: &[impl AsRef<[u8]>]) -> Vec<Outcome> {
     let outcomes = run_on_both(&builder(object), packets);
     assert_linux_agrees(object, packets, &outcomes);

@@ -84,8 +84,8 @@ fn a_forbidden_access_says_what_is_allowed() {
         ("ctx->len = 1;", "can write only mark, priority, cb and tstamp"),
         ("report(ctx->data_meta);", "offset 140 of __sk_buff"),
         ("report(ctx->sk->protocol);", "bpf_sk_fullsock"),
-        ("if (DATA + 1 <= DATA_END) *(char *)DATA = 1;", "a filter can only read"),
-        ("bpf_skb_load_bytes(ctx, 0, DATA, 1);", "a filter can only read"),
+        ("if (DATA + 1 <= DATA_END) *(char *)DATA = 1;", "a cgroup_skb program can only read"),
+        ("bpf_skb_load_bytes(ctx, 0, DATA, 1);", "a cgroup_skb program can only read"),
         ("report(((char *)DATA)[24]);", "past the end of the 24-byte packet"),
         ("report(((char *)DATA)[-1]);", "before the start"),
     ] {

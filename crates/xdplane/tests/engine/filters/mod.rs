@@ -1,4 +1,4 @@
-//! `cgroup_skb` programs, on both back ends and against Linux.
+//! `cgroup_skb` programs, on both backends and against Linux.
 
 mod context;
 mod corpus;

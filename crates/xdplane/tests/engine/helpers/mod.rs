@@ -71,7 +71,7 @@ impl Probe {
         builder(&self.object).program("test")
     }
 
-    /// Runs the cases in order, on both back ends and in Linux.
+    /// Runs the cases in order, on both backends and in Linux.
     #[track_caller]
     fn check<const N: usize>(&self, cases: &[Case<N>]) -> Vec<Outcome> {
         self.check_sized(64, cases)

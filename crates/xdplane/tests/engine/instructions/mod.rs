@@ -74,7 +74,7 @@ fn check(cases: &[Case]) {
     }
 }
 
-/// Returns the outcomes, which the rules leave no room to differ between back ends.
+/// Returns the outcomes, which the rules leave no room to differ between backends.
 fn check_rules(object: &[u8], cases: &[Case], workers: usize) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
     for mut engine in engines(&builder(object).workers(workers)) {

@@ -12,7 +12,7 @@ use xdplane::{EngineBuilder, Verdict};
 use crate::common::kernel::all_backends;
 use crate::common::packet;
 
-/// Runs one packet on every back end, the kernel's too.
+/// Runs one packet on every backend, the kernel's too.
 #[track_caller]
 fn assert_verdict(builder: &EngineBuilder, expected: Verdict) {
     for backend in all_backends() {

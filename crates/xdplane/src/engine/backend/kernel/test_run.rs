@@ -8,7 +8,7 @@ use xdplane_abi::program_type::Buffer;
 use xdplane_arena::{Addr, Arena};
 use xdplane_kernel::{Batch, Loaded, Run};
 use xdplane_object::{Object, ProgramKind};
-use xdplane_vm::filter::{IpPacket, Ruling};
+use xdplane_vm::skb::{IpPacket, SkbVerdict};
 use xdplane_vm::{
     Backend, Channel, Cpu, Environment, Event, Fault, FaultKind, Frame, Options, Unknown,
 };
@@ -48,7 +48,7 @@ impl TestRunner {
     ) -> Result<(), (usize, Error)> {
         cpu.unknowns.clear();
         cpu.events.clear();
-        cpu.filter.rulings.clear();
+        cpu.skb.verdicts.clear();
         let mut batch = loaded.batch().map_err(|error| (0, Error::from_kernel(error)))?;
         let mut packet = Vec::new();
         for (index, frame) in frames.iter_mut().enumerate() {
@@ -63,7 +63,7 @@ impl TestRunner {
                 Buffer::Xdp => self.run_xdp(&mut batch, &packet, frame, emit),
                 Buffer::IpSkb => self
                     .run_skb(&mut batch, &mut packet, frame, emit)
-                    .map(|ruling| cpu.filter.rulings.push(ruling)),
+                    .map(|skb_verdict| cpu.skb.verdicts.push(skb_verdict)),
             };
             done.map_err(|error| (index, error))?;
             // The kernel does not report which end of the packet moved, so assume the head.
@@ -116,22 +116,23 @@ impl TestRunner {
         packet: &mut Vec<u8>,
         frame: &mut Frame,
         emit: impl FnMut(Channel, &[u8]),
-    ) -> Result<Ruling> {
+    ) -> Result<SkbVerdict> {
         const ADDRESSES: usize = 12;
         let Some(ip) = IpPacket::in_bytes(packet).map(IpPacket::range) else {
             frame.verdict = Verdict::Pass.code();
-            return Ok(Ruling::default());
+            return Ok(SkbVerdict::default());
         };
         packet.truncate(ip.end);
         packet.drain(ADDRESSES..ip.start - 2);
         let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
         self.arena.write(frame.data + ip.start as u32, &run.data[ADDRESSES + 2..]);
-        let mut ruling = Ruling { mark: run.mark, priority: run.priority, ..Ruling::default() };
+        let mut skb_verdict =
+            SkbVerdict { mark: run.mark, priority: run.priority, ..SkbVerdict::default() };
         let kind = self.kind();
         frame.verdict =
-            ruling.add(kind.program_type(), run.code, kind.is_egress()).unwrap_or_default();
+            skb_verdict.add(kind.program_type(), run.code, kind.is_egress()).unwrap_or_default();
         emit_all(&run, emit);
-        Ok(ruling)
+        Ok(skb_verdict)
     }
 
     /// Why the result for a frame of `len` bytes, which lacks the last `missing`, may not be a live
