@@ -26,7 +26,7 @@ use crate::args::Cli;
 use crate::process::{Exit, console};
 
 fn main() -> ExitCode {
-    xdplane::unstable::set_spelling(process::flags::spell);
+    xdplane::unstable::set_spelling(process::remedies::spell);
     let exit = execute().unwrap_or_else(|error| {
         console::error(&error);
         Exit::Failed

@@ -29,6 +29,7 @@
 
 mod chunk;
 mod compression;
+mod direction;
 mod error;
 mod flow_hash;
 mod generator;
@@ -46,11 +47,12 @@ pub use chunk::{
     CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Source,
 };
 pub use compression::{Compression, decompress};
+pub use direction::Direction;
 pub use error::{Damage, FileKind, Position, ReadError};
 pub use flow_hash::flow_hash;
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
 pub use reader::Reader;
-pub use skip::{Direction, Skip};
+pub use skip::Skip;
 #[cfg(target_os = "linux")]
 pub use waker::Waker;
 pub use writer::{Format, Writer};

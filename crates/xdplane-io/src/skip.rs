@@ -6,14 +6,7 @@ use pcap_file::DataLink;
 
 use xdplane_abi::remedy::Remedy;
 
-/// Which way a packet went, as the capturing host saw it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Direction {
-    /// The host received it.
-    Incoming,
-    /// The host sent it.
-    Outgoing,
-}
+use crate::Direction;
 
 /// Why a packet cannot be given to a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

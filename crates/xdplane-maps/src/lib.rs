@@ -11,9 +11,9 @@
 mod containers;
 mod definition;
 mod error;
+pub mod local_storage;
 mod map;
 pub mod spin_lock;
-pub mod storage;
 mod store;
 mod target;
 mod types;

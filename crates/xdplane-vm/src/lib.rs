@@ -50,12 +50,12 @@ pub use lint::{Lint, Location};
 pub use program::{Cpu, Program};
 pub use runtime::helpers::redirect::broadcast;
 pub use runtime::{
-    Arrival, Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup,
-    LoopbackOnly, Network, NextHop, Resources, Route, Unknown,
+    Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup, LoopbackOnly,
+    Network, NextHop, Resources, Route, RxInfo, Unknown,
 };
 
 /// What concerns only the programs that see a socket buffer.
 pub mod skb {
     pub use crate::program_type::IpPacket;
-    pub use crate::runtime::skb::{Owner, ROOT_GROUP, Scope, SkbVerdict};
+    pub use crate::runtime::skb::{Owner, ROOT_CGROUP, SkbState, SkbVerdict};
 }

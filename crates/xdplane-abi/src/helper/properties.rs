@@ -89,7 +89,7 @@ pub enum Arg {
     /// As `Fixed`, for the helper to write.
     FixedOut(u32),
     /// A number, or a pointer to a string.
-    MaybeText,
+    FormatArg,
     /// As `Bytes`, which may hold pointers to strings anywhere.
     BytesWithPointers,
 }
@@ -193,10 +193,21 @@ pub enum Effect {
     TailCall,
 }
 
-/// The inline code that the JIT has for a helper, beyond what its map operation implies.
+/// The code that the JIT has for a helper, which it uses in place of the helper's own function. So
+/// a new helper must not be given the intrinsic of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each is named after its helper")]
 pub enum Intrinsic {
+    MapLookup,
+    /// Nothing but the helper's map operation: an update, a deletion, a push, a pop or a peek.
+    MapCall,
+    SpinLock,
+    SpinUnlock,
+    KtimeGetNs,
+    GetPrandom,
+    GetProcessorId,
+    Redirect,
+    RedirectMap,
     AdjustHead,
     AdjustMeta,
     AdjustTail,

@@ -31,23 +31,26 @@ macro_rules! table {
 }
 
 table! {
-    MAP_LOOKUP_ELEM = helper("bpf_map_lookup_elem", Base, &[Map, Key])
-        { map_operation: Some(Operation::Lookup), returns: Returns::Value }
+    MAP_LOOKUP_ELEM = helper("bpf_map_lookup_elem", Base, &[Map, Key]) {
+        map_operation: Some(Operation::Lookup), returns: Returns::Value,
+        intrinsic: Some(Intrinsic::MapLookup),
+    }
     MAP_LOOKUP_PERCPU_ELEM = helper("bpf_map_lookup_percpu_elem", Base, &[Map, Key, Number])
         { map_operation: Some(Operation::LookupPerCpu), returns: Returns::Value }
     MAP_UPDATE_ELEM = helper("bpf_map_update_elem", Base, &[Map, Key, Value, Number])
-        { map_operation: Some(Operation::Update) }
+        { map_operation: Some(Operation::Update), intrinsic: Some(Intrinsic::MapCall) }
     MAP_DELETE_ELEM = helper("bpf_map_delete_elem", Base, &[Map, Key])
-        { map_operation: Some(Operation::Delete) }
+        { map_operation: Some(Operation::Delete), intrinsic: Some(Intrinsic::MapCall) }
     MAP_PUSH_ELEM = helper("bpf_map_push_elem", Base, &[Map, Value, Number])
-        { map_operation: Some(Operation::Push) }
+        { map_operation: Some(Operation::Push), intrinsic: Some(Intrinsic::MapCall) }
     MAP_POP_ELEM = helper("bpf_map_pop_elem", Base, &[Map, ValueOut])
-        { map_operation: Some(Operation::Pop) }
+        { map_operation: Some(Operation::Pop), intrinsic: Some(Intrinsic::MapCall) }
     MAP_PEEK_ELEM = helper("bpf_map_peek_elem", Base, &[Map, ValueOut])
-        { map_operation: Some(Operation::Peek) }
+        { map_operation: Some(Operation::Peek), intrinsic: Some(Intrinsic::MapCall) }
     SPIN_LOCK = helper("bpf_spin_lock", Base, &[FixedOut(4)])
-        { effect: Some(Effect::Lock), needs_cleanup: true }
-    SPIN_UNLOCK = helper("bpf_spin_unlock", Base, &[FixedOut(4)]) { effect: Some(Effect::Unlock) }
+        { effect: Some(Effect::Lock), needs_cleanup: true, intrinsic: Some(Intrinsic::SpinLock) }
+    SPIN_UNLOCK = helper("bpf_spin_unlock", Base, &[FixedOut(4)])
+        { effect: Some(Effect::Unlock), intrinsic: Some(Intrinsic::SpinUnlock) }
 
     // Any program may be put into the array later, so a tail call may do anything to the packet.
     TAIL_CALL = helper("bpf_tail_call", Base, &[Context, Map, Number]) {
@@ -69,15 +72,17 @@ table! {
     ITER_NUM_DESTROY = kfunc("bpf_iter_num_destroy", Base, &[FixedOut(8)])
         { expansion: Some(Expansion::IteratorDestroy) }
 
-    KTIME_GET_NS = helper("bpf_ktime_get_ns", Base, &[]) { reads: clock(Clock::Monotonic) }
+    KTIME_GET_NS = helper("bpf_ktime_get_ns", Base, &[])
+        { reads: clock(Clock::Monotonic), intrinsic: Some(Intrinsic::KtimeGetNs) }
     KTIME_GET_COARSE_NS = helper("bpf_ktime_get_coarse_ns", Base, &[])
-        { reads: clock(Clock::Monotonic) }
+        { reads: clock(Clock::Monotonic), intrinsic: Some(Intrinsic::KtimeGetNs) }
     KTIME_GET_BOOT_NS = helper("bpf_ktime_get_boot_ns", Base, &[]) { reads: clock(Clock::Boot) }
     KTIME_GET_TAI_NS = helper("bpf_ktime_get_tai_ns", Base, &[]) { reads: clock(Clock::Tai) }
     JIFFIES64 = helper("bpf_jiffies64", Base, &[]) { reads: clock(Clock::Jiffies) }
-    GET_PRANDOM_U32 = helper("bpf_get_prandom_u32", Base, &[]) { reads: Some(Source::Random) }
+    GET_PRANDOM_U32 = helper("bpf_get_prandom_u32", Base, &[])
+        { reads: Some(Source::Random), intrinsic: Some(Intrinsic::GetPrandom) }
     GET_SMP_PROCESSOR_ID = helper("bpf_get_smp_processor_id", Base, &[])
-        { reads: Some(Source::Cpu) }
+        { reads: Some(Source::Cpu), intrinsic: Some(Intrinsic::GetProcessorId) }
     GET_NUMA_NODE_ID = helper("bpf_get_numa_node_id", Base, &[]) { returns: Returns::Constant(0) }
 
     PERF_EVENT_OUTPUT = helper("bpf_perf_event_output", Base, &[Context, Map, Number, Bytes, Number]) {
@@ -95,7 +100,7 @@ table! {
         { effect: Some(Effect::Release) }
     RINGBUF_QUERY = helper("bpf_ringbuf_query", Base, &[Map, Number])
         { map_operation: Some(Operation::Ring) }
-    TRACE_PRINTK = helper("bpf_trace_printk", Base, &[Bytes, Number, MaybeText, MaybeText, MaybeText])
+    TRACE_PRINTK = helper("bpf_trace_printk", Base, &[Bytes, Number, FormatArg, FormatArg, FormatArg])
         { effect: Some(Effect::Print), needs_cleanup: true, gpl_only: true }
     TRACE_VPRINTK = helper("bpf_trace_vprintk", Base, &[Bytes, Number, BytesWithPointers, Number])
         { effect: Some(Effect::Print), needs_cleanup: true, gpl_only: true }
@@ -129,11 +134,13 @@ table! {
     XDP_METADATA_RX_HASH = kfunc("bpf_xdp_metadata_rx_hash", Xdp, &[]) { returns: NO_METADATA }
     XDP_METADATA_RX_VLAN_TAG = kfunc("bpf_xdp_metadata_rx_vlan_tag", Xdp, &[])
         { returns: NO_METADATA }
-    REDIRECT_MAP = helper("bpf_redirect_map", Xdp, &[Map, Number, Number])
-        { map_operation: Some(Operation::Redirect), effect: Some(Effect::Redirect) }
+    REDIRECT_MAP = helper("bpf_redirect_map", Xdp, &[Map, Number, Number]) {
+        map_operation: Some(Operation::Redirect), effect: Some(Effect::Redirect),
+        intrinsic: Some(Intrinsic::RedirectMap),
+    }
 
     REDIRECT = helper("bpf_redirect", Forwarding, &[Number, Number])
-        { effect: Some(Effect::Redirect) }
+        { effect: Some(Effect::Redirect), intrinsic: Some(Intrinsic::Redirect) }
     CSUM_DIFF = helper("bpf_csum_diff", Forwarding, &[Bytes, Number, Bytes, Number, Number])
         { intrinsic: Some(Intrinsic::CsumDiff) }
     FIB_LOOKUP = helper("bpf_fib_lookup", Forwarding, &[Context, BytesOut, Number, Number])
@@ -171,7 +178,7 @@ table! {
     GET_CURRENT_ANCESTOR_CGROUP_ID = helper("bpf_get_current_ancestor_cgroup_id", Socket, &[Number])
         { reads: Some(Source::AncestorCgroup) }
     GET_LOCAL_STORAGE = helper("bpf_get_local_storage", Socket, &[Map, Number])
-        { map_operation: Some(Operation::GroupStorage), returns: Returns::Value, never_null: true }
+        { map_operation: Some(Operation::CgroupStorage), returns: Returns::Value, never_null: true }
     SK_STORAGE_GET = helper("bpf_sk_storage_get", Socket, &[Map, Number, Value, Number]) {
         map_operation: Some(Operation::SocketStorage), returns: Returns::Value,
         reads: Some(Source::SocketIdentity),

@@ -95,7 +95,7 @@ pub enum Operation {
     /// The `bpf_ringbuf_*` family.
     Ring,
     /// `bpf_get_local_storage`
-    GroupStorage,
+    CgroupStorage,
     /// `bpf_sk_storage_get` and `bpf_sk_storage_delete`
     SocketStorage,
 }

@@ -108,7 +108,7 @@ const STORAGE: Properties = Properties {
     value: Between(1, u16::MAX as u32),
     capacity: Capacity::Unbounded,
     flags: DATA_FLAGS,
-    ..with(Class::Keyed, &[GroupStorage])
+    ..with(Class::Keyed, &[CgroupStorage])
 };
 
 map_types! {
@@ -259,8 +259,8 @@ impl MapType {
 
     /// Whether it has a value for each cgroup that a program is attached to.
     #[inline]
-    pub fn is_group_storage(self) -> bool {
-        self.allows(GroupStorage)
+    pub fn is_cgroup_storage(self) -> bool {
+        self.allows(CgroupStorage)
     }
 
     /// Whether it has a value for each cgroup or socket, and so no `max_entries`.

@@ -2,7 +2,6 @@
 
 #[cfg(target_os = "linux")]
 mod attach;
-mod author;
 mod bench;
 mod captures;
 mod chain;
@@ -19,6 +18,7 @@ mod source;
 #[cfg(target_os = "linux")]
 mod target;
 mod test;
+mod tools;
 mod values;
 
 use std::ffi::OsString;
@@ -31,7 +31,6 @@ use clap_complete::Shell;
 pub use attach::{
     AttachArgs, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, ReplaceArgs, StatusArgs,
 };
-pub use author::{CheckArgs, CoverArgs, EmitForm, TraceArgs};
 pub use bench::BenchArgs;
 pub use captures::{Captures, join_captures};
 pub use diff::DiffArgs;
@@ -46,6 +45,7 @@ pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
 pub use target::{CgroupTarget, Target, TargetArgs, primary_names};
 pub use test::TestArgs;
+pub use tools::{CheckArgs, CoverArgs, EmitForm, TraceArgs};
 
 /// Other systems only replay. They accept these options so that they can explain that.
 #[cfg(not(target_os = "linux"))]
@@ -140,15 +140,15 @@ pub enum Command {
     Bench(Box<BenchArgs>),
     /// List an object's programs, maps and globals, and find what the engine or the verifier would
     /// reject
-    #[command(after_help = author::CHECK_EXAMPLES)]
+    #[command(after_help = tools::CHECK_EXAMPLES)]
     Check(Box<CheckArgs>),
 
     /// Show what a program does with one packet, line by line
-    #[command(after_help = author::TRACE_EXAMPLES)]
+    #[command(after_help = tools::TRACE_EXAMPLES)]
     Trace(Box<TraceArgs>),
 
     /// Count how often each source line and branch runs
-    #[command(after_help = author::COVER_EXAMPLES)]
+    #[command(after_help = tools::COVER_EXAMPLES)]
     Cover(Box<CoverArgs>),
 
     /// Print a script that completes commands and options in a shell

@@ -2,7 +2,7 @@
 
 pub mod background_writer;
 pub mod console;
-pub mod flags;
+pub mod remedies;
 pub mod signals;
 
 /// How a command ended. The numbers are the exit codes.

@@ -116,7 +116,7 @@ fn a_cut_packet_runs_at_its_wire_length_and_gains_no_bytes() {
 }
 
 #[test]
-fn exactly_the_packets_whose_unsaved_bytes_are_touched_are_unknown() {
+fn exactly_the_packets_whose_truncated_bytes_are_touched_are_unknown() {
     let packets =
         [frame(1014, 95, 47), frame(1014, 96, 48), frame(1014, 1014, 48), frame(1014, 96, 200)];
     let Some(folder) = folder(&packets) else { return };

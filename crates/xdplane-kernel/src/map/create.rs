@@ -86,7 +86,7 @@ fn ring_bytes(wanted: u32, page: u32) -> u32 {
 
 fn not_created(spec: &MapSpec, errno: Errno) -> Error {
     let hint: Option<&str> = match errno {
-        Errno::EINVAL if spec.max_entries == 0 && !spec.kind.is_group_storage() => {
+        Errno::EINVAL if spec.max_entries == 0 && !spec.kind.is_cgroup_storage() => {
             Some(&format!("give it a size with {}", Remedy::MapSize))
         }
         Errno::EINVAL => Some("this kernel lacks its type, or the type refuses its sizes or flags"),

@@ -177,7 +177,7 @@ impl Map {
     pub(crate) fn failed(&self, verb: &str, errno: Errno) -> Error {
         let hint: Option<&str> = match (errno, self.kind()) {
             (Errno::EPERM, _) if self.spec().read_only => Some("it is constant once loaded"),
-            (_, kind) if kind.is_group_storage() => {
+            (_, kind) if kind.is_cgroup_storage() => {
                 Some("it has an entry for just each cgroup that its programs are attached to")
             }
             (Errno::E2BIG | Errno::ENOSPC, _) => {

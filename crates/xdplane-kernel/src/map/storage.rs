@@ -54,7 +54,7 @@ pub fn stand_ins(
 }
 
 fn is_storage(spec: &MapSpec) -> bool {
-    spec.kind.is_group_storage()
+    spec.kind.is_cgroup_storage()
 }
 
 /// Whether a program names such a map but takes no value from it, and so needs the map itself.
@@ -65,7 +65,7 @@ fn inspects_storage(object: &Object, program: usize) -> Result<bool> {
             && object.maps.get(insn.imm as usize).is_some_and(is_storage)
     };
     let takes = |&insn: &Insn| {
-        Helper::called_by(insn).is_some_and(|it| it.map_operation == Some(Operation::GroupStorage))
+        Helper::called_by(insn).is_some_and(|it| it.map_operation == Some(Operation::CgroupStorage))
     };
     Ok(insns.iter().any(names) && !insns.iter().any(takes))
 }

@@ -4,12 +4,12 @@ mod array;
 mod bloom;
 mod events;
 mod hash;
+mod local_storage;
 mod lpm;
 mod lru;
 mod queue;
 mod redirect;
 mod references;
-mod storage;
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub(crate) fn create(
         T::BLOOM_FILTER => Box::new(bloom::Bloom::new(arena, map)?),
         T::RINGBUF | T::PERF_EVENT_ARRAY => Box::new(events::Events),
         T::CGROUP_STORAGE | T::PERCPU_CGROUP_STORAGE | T::SK_STORAGE => {
-            Box::new(storage::Storage::new(arena, map, workers)?)
+            Box::new(local_storage::Storage::new(arena, map, workers)?)
         }
         other => return Err(CreateError::Unsupported(other)),
     })

@@ -13,7 +13,7 @@ use crate::{Error, Insn};
 pub struct Notes {
     pub functions: Vec<(usize, TypeId)>,
     pub lines: Vec<(usize, LineNote)>,
-    pub co_re: Vec<(usize, CoreNote)>,
+    pub co_re: Vec<(usize, CoreRelo)>,
 }
 
 #[derive(Copy, Clone, Debug)]
@@ -26,11 +26,11 @@ pub struct LineNote {
 
 /// A CO-RE relocation: a question about a type, whose answer belongs in an instruction.
 #[derive(Copy, Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CoreNote {
+pub struct CoreRelo {
     pub type_id: TypeId,
     /// The offset of a string of indices, such as `0:2:1`, that leads to a part of the type.
     pub access_offset: u32,
-    pub question: u32,
+    pub kind: u32,
 }
 
 /// Where the header gives the offset and length of each table.
@@ -57,9 +57,9 @@ pub fn parse<'a>(bytes: &[u8], btf: &'a Btf) -> Result<HashMap<&'a str, Notes>, 
     // Compilers from before CO-RE write a shorter header.
     if u32_at(bytes, 4).is_some_and(|header_bytes| header_bytes as usize >= CO_RE + 8) {
         tables
-            .read(CO_RE, |notes, insn, [type_id, access_offset, question]| {
+            .read(CO_RE, |notes, insn, [type_id, access_offset, kind]| {
                 let type_id = TypeId(type_id);
-                notes.co_re.push((insn, CoreNote { type_id, access_offset, question }));
+                notes.co_re.push((insn, CoreRelo { type_id, access_offset, kind }));
             })
             .ok_or_else(|| malformed("CO-RE relocations"))?;
     }

@@ -14,7 +14,7 @@ pub struct Place {
 }
 
 #[derive(Copy, Clone, PartialEq, Eq)]
-pub enum FieldQuestion {
+pub enum FieldReloKind {
     ByteOffset,
     ByteSize,
     Exists,
@@ -93,21 +93,21 @@ impl<'a> Access<'a> {
 
     pub fn answer(
         &self,
-        question: FieldQuestion,
+        relo_kind: FieldReloKind,
         local: &Btf,
         target: &Btf,
         found: Place,
     ) -> Option<Answer> {
         let (offset, size) = load_unit(target, found)?;
         let bits = if found.bitfield_size == 0 { size * 8 } else { found.bitfield_size.into() };
-        let is_whole = found.bitfield_size == 0 && question == FieldQuestion::ByteOffset;
-        let value = match question {
-            FieldQuestion::ByteOffset => offset,
-            FieldQuestion::ByteSize => size,
-            FieldQuestion::Exists => 1,
-            FieldQuestion::Signed => target.is_signed(found.type_id).into(),
-            FieldQuestion::LeftShift => 64u64.checked_sub(found.bit_offset - offset * 8 + bits)?,
-            FieldQuestion::RightShift => 64u64.checked_sub(bits)?,
+        let is_whole = found.bitfield_size == 0 && relo_kind == FieldReloKind::ByteOffset;
+        let value = match relo_kind {
+            FieldReloKind::ByteOffset => offset,
+            FieldReloKind::ByteSize => size,
+            FieldReloKind::Exists => 1,
+            FieldReloKind::Signed => target.is_signed(found.type_id).into(),
+            FieldReloKind::LeftShift => 64u64.checked_sub(found.bit_offset - offset * 8 + bits)?,
+            FieldReloKind::RightShift => 64u64.checked_sub(bits)?,
         };
         let resize = is_whole.then(|| resize(local, self.type_id, target, found.type_id));
         Some(Answer { value, resize: resize.flatten() })

@@ -6,9 +6,9 @@
 
 mod compare;
 mod field;
-mod inquiry;
 mod linux;
 mod patch;
+mod relocation;
 mod target;
 
 use std::collections::HashMap;
@@ -17,12 +17,12 @@ use std::mem::discriminant;
 use xdplane_abi::remedy::Remedy;
 
 use crate::Insn;
-use crate::btf::ext::CoreNote;
+use crate::btf::ext::CoreRelo;
 use crate::btf::{Btf, TypeId, without_flavour};
 use compare::Comparison;
-use field::FieldQuestion;
-use inquiry::{Inquiry, QUESTIONS, Question, indices};
+use field::FieldReloKind;
 use patch::{Answer, patch};
+use relocation::{RELO_KINDS, ReloKind, Relocation, indices};
 pub use target::{Features, KernelTypes, Target};
 
 /// The steps that comparing types may take for one program. Real ones take a few hundred.
@@ -32,7 +32,7 @@ const COMPARISON_STEPS: usize = 2_000_000;
 pub struct Relocator<'a> {
     local: &'a Btf,
     target: &'a Target,
-    answers: HashMap<CoreNote, Answer>,
+    answers: HashMap<CoreRelo, Answer>,
     steps: usize,
 }
 
@@ -42,34 +42,34 @@ impl<'a> Relocator<'a> {
     }
 
     /// Rewrites the first of `insns`, or says why it has to be poisoned.
-    pub fn apply(&mut self, note: &CoreNote, insns: &mut [Insn]) -> Result<(), String> {
-        let answer = match self.answers.get(note) {
+    pub fn apply(&mut self, relo: &CoreRelo, insns: &mut [Insn]) -> Result<(), String> {
+        let answer = match self.answers.get(relo) {
             Some(&known) => known,
-            None => self.answer(note)?,
+            None => self.answer(relo)?,
         };
-        self.answers.insert(*note, answer);
+        self.answers.insert(*relo, answer);
         patch(insns, answer)
     }
 
-    fn answer(&mut self, note: &CoreNote) -> Result<Answer, String> {
-        let question = *QUESTIONS.get(note.question as usize).ok_or_else(|| {
-            format!("CO-RE relocations of kind {} are not supported", note.question)
-        })?;
-        if question == Question::LocalTypeId {
-            return Ok(u64::from(note.type_id.0).into());
+    fn answer(&mut self, relo: &CoreRelo) -> Result<Answer, String> {
+        let relo_kind = *RELO_KINDS
+            .get(relo.kind as usize)
+            .ok_or_else(|| format!("CO-RE relocations of kind {} are not supported", relo.kind))?;
+        if relo_kind == ReloKind::LocalTypeId {
+            return Ok(u64::from(relo.type_id.0).into());
         }
-        if question == Question::EnumeratorExists
-            && let Some(exists) = self.has_feature(note)
+        if relo_kind == ReloKind::EnumeratorExists
+            && let Some(exists) = self.has_feature(relo)
         {
             return Ok(u64::from(exists).into());
         }
-        let name = without_flavour(&self.local.get(note.type_id).name);
+        let name = without_flavour(&self.local.get(relo.type_id).name);
         let kernel = match &self.target.types {
             KernelTypes::Given(types) => Some(types.clone()),
             KernelTypes::Host(types_with) => {
                 // No kernel moves a field of these types, so most programs need no more.
-                if question == Question::Field(FieldQuestion::ByteOffset)
-                    && let Ok(answer) = self.ask(linux::types(), question, note)
+                if relo_kind == ReloKind::Field(FieldReloKind::ByteOffset)
+                    && let Ok(answer) = self.resolve(linux::types(), relo_kind, relo)
                 {
                     return Ok(answer);
                 }
@@ -79,15 +79,15 @@ impl<'a> Relocator<'a> {
         };
         // The ids of the built-in types mean nothing outside this module.
         let is_built_in = || {
-            question != Question::TargetTypeId && !self.candidates(linux::types(), note).is_empty()
+            relo_kind != ReloKind::TargetTypeId && !self.candidates(linux::types(), relo).is_empty()
         };
         match kernel {
-            Some(kernel) => self.ask(&kernel, question, note),
-            None if is_built_in() => self.ask(linux::types(), question, note),
+            Some(kernel) => self.resolve(&kernel, relo_kind, relo),
+            None if is_built_in() => self.resolve(linux::types(), relo_kind, relo),
             None => Err(format!(
                 "the kernel's `{}` for CO-RE, and this host has no BTF; name a kernel's types \
                  with {}",
-                without_flavour(&self.local.type_name(note.type_id)),
+                without_flavour(&self.local.type_name(relo.type_id)),
                 Remedy::Btf.with("FILE")
             )),
         }
@@ -95,13 +95,13 @@ impl<'a> Relocator<'a> {
 
     /// Whether the backend has the helper or map type that an enumerator stands for. A kernel that
     /// the user has named must have it too.
-    fn has_feature(&self, note: &CoreNote) -> Option<bool> {
-        let list = without_flavour(&self.local.get(note.type_id).name);
-        let index = indices(self.local, note)?[0] as usize;
-        let name = without_flavour(&self.local.enumerators(note.type_id).get(index)?.name);
+    fn has_feature(&self, relo: &CoreRelo) -> Option<bool> {
+        let list = without_flavour(&self.local.get(relo.type_id).name);
+        let index = indices(self.local, relo)?[0] as usize;
+        let name = without_flavour(&self.local.enumerators(relo.type_id).get(index)?.name);
         let is_ruled_out = match &self.target.types {
             KernelTypes::Given(kernel) => self
-                .candidates(kernel, note)
+                .candidates(kernel, relo)
                 .first()
                 .is_some_and(|&id| kernel.enumerators(id).iter().all(|theirs| theirs.name != name)),
             _ => false,
@@ -110,20 +110,25 @@ impl<'a> Relocator<'a> {
     }
 
     /// The target's types of the same name and kind as the one that is asked about.
-    fn candidates(&self, target: &Btf, note: &CoreNote) -> Vec<TypeId> {
-        let root = self.local.get(note.type_id);
+    fn candidates(&self, target: &Btf, relo: &CoreRelo) -> Vec<TypeId> {
+        let root = self.local.get(relo.type_id);
         let namesakes = target.find(without_flavour(&root.name));
         let alike = namesakes.filter(|(_, ty)| discriminant(&ty.kind) == discriminant(&root.kind));
         alike.map(|(id, _)| id).collect()
     }
 
-    fn ask(&mut self, target: &Btf, question: Question, note: &CoreNote) -> Result<Answer, String> {
-        let candidates = self.candidates(target, note);
+    fn resolve(
+        &mut self,
+        target: &Btf,
+        relo_kind: ReloKind,
+        relo: &CoreRelo,
+    ) -> Result<Answer, String> {
+        let candidates = self.candidates(target, relo);
         let comparison = Comparison { local: self.local, target, steps: &mut self.steps };
-        let mut inquiry = Inquiry { comparison, root: note.type_id, candidates: &candidates };
-        let answer = inquiry.ask(question, note)?;
+        let mut relocation = Relocation { comparison, root: relo.type_id, candidates: &candidates };
+        let answer = relocation.resolve(relo_kind, relo)?;
         if self.steps == 0 {
-            let name = self.local.type_name(note.type_id);
+            let name = self.local.type_name(relo.type_id);
             return Err(format!("`{name}` is too intricate to compare"));
         }
         Ok(answer)

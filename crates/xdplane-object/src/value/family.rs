@@ -34,9 +34,10 @@ fn upgrade(shape: &mut Shape, name: &str, (digit, size): (char, usize)) {
     let (has_size, id) = (shape.range.len() == size, shape.id);
     match &mut shape.form {
         Form::Struct(members) if is_named => {
-            let is_alone = members.iter().filter(|it| it.role == Role::Column).count() == 1;
+            let has_exclusive_access =
+                members.iter().filter(|it| it.role == Role::Column).count() == 1;
             for member in members.iter_mut().filter(|it| it.role == Role::Column) {
-                let name = if is_alone { name } else { &member.name };
+                let name = if has_exclusive_access { name } else { &member.name };
                 upgrade(&mut member.shape, name, (digit, size));
             }
         }

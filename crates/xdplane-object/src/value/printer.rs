@@ -57,9 +57,9 @@ impl<'a> Printer<'a> {
             return self.part(whole, None);
         };
         // A key that is only a prefix needs no braces around it.
-        let is_alone = whole.columns().len() == 1;
+        let has_exclusive_access = whole.columns().len() == 1;
         while let Value::Object(members) = &mut shown
-            && is_alone
+            && has_exclusive_access
             && members.len() == 1
         {
             shown = members.values_mut().next()?.take();

@@ -166,7 +166,7 @@ impl State {
                 Arg::Value | Arg::ValueOut => shape.map_or(u32::MAX, |shape| shape.value_size),
                 Arg::Bytes | Arg::BytesOut => self.reg(reg + 1).range().truncate(32).umax as u32,
                 Arg::Fixed(size) | Arg::FixedOut(size) => size,
-                Arg::MaybeText => u32::MAX,
+                Arg::FormatArg => u32::MAX,
                 Arg::BytesWithPointers => {
                     let access = Access::Unknown { may_be_stack: true };
                     return Some(HelperAccess {

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{self as clif, AbiParam, InstBuilder, Signature};
 use cranelift_codegen::isa::CallConv;
 use xdplane_abi::map_type::Operation;
 
-use super::entry::Parked;
+use super::entry::Invariant;
 use super::lowering::Lowering;
 use super::memory::MAPPED;
 use super::{map_calls, services};
@@ -65,7 +65,7 @@ impl Lowering<'_> {
         let words = self.words(args);
         let (mut value, key) = (words[1], self.hand_over(&words[3..]));
         if operation == Operation::Update {
-            let (addr, worker) = (self.low_half(value), self.parked(Parked::Worker));
+            let (addr, worker) = (self.low_half(value), self.invariant(Invariant::Worker));
             let worker = self.cursor.ins().ishl_imm_u(worker, 32);
             value = self.cursor.ins().bor(addr, worker);
         }
@@ -79,7 +79,7 @@ impl Lowering<'_> {
         site: Site,
         argument: clif::Value,
     ) -> clif::Value {
-        let (site, session) = (self.site(site), self.parked(Parked::Session));
+        let (site, session) = (self.site(site), self.invariant(Invariant::Session));
         let result = self.call(callee as usize, [session, self.entry.frame, site, argument]);
         self.guard(result, self.entry.abort, |_| {});
         result
@@ -104,7 +104,7 @@ impl Lowering<'_> {
     }
 
     fn fill_scratch(&mut self, first: usize, words: &[clif::Value]) -> clif::Value {
-        let scratch = self.parked(Parked::Scratch);
+        let scratch = self.invariant(Invariant::Scratch);
         for (index, &word) in (first as i32..).zip(words) {
             self.cursor.ins().store(MAPPED, word, scratch, 8 * index);
         }

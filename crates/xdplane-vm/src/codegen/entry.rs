@@ -33,7 +33,7 @@ pub(crate) type BatchLoop = unsafe extern "C" fn(
 /// Cranelift would move all arithmetic on them out of the batch loop, and then shuffle the results
 /// between registers and its stack on every path. So a batch loop loads them where they are used.
 #[derive(Clone, Copy)]
-pub(super) enum Parked {
+pub(super) enum Invariant {
     Session,
     Stack,
     Worker,
@@ -47,7 +47,7 @@ pub(super) struct Entry {
     pub arena: clif::Value,
     /// The host address of the packet's [`Frame`].
     pub frame: clif::Value,
-    /// That of every call to Rust.
+    /// The signature of every call to Rust.
     pub signature: SigRef,
     pub next_packet: clif::Block,
     /// Leaves with a fault that has been recorded.
@@ -60,9 +60,9 @@ pub(super) struct Entry {
     packet: clif::Block,
     /// The parameters of the function.
     parameters: Vec<clif::Value>,
-    parked: [clif::Value; 4],
+    invariant: [clif::Value; 4],
     /// Where a batch loop keeps those.
-    parking: Option<StackSlot>,
+    saved_invariants: Option<StackSlot>,
     shadow: StackSlot,
 }
 
@@ -100,13 +100,13 @@ impl Entry {
             _ => unreachable!("there are two signatures"),
         };
         let scratch = stack_slot(cursor, 8 * calls::scratch_words(function));
-        let parked = [session, stack, worker, cursor.ins().stack_addr(I64, scratch, 0)];
-        let parking = is_batch.then(|| {
-            let slot = stack_slot(cursor, 8 * parked.len() as u32);
+        let invariant = [session, stack, worker, cursor.ins().stack_addr(I64, scratch, 0)];
+        let saved_invariants = is_batch.then(|| {
+            let slot = stack_slot(cursor, 8 * invariant.len() as u32);
             let start = cursor.ins().stack_addr(I64, slot, 0);
             (0..)
                 .step_by(8)
-                .zip(parked)
+                .zip(invariant)
                 .for_each(|(at, it)| _ = cursor.ins().store(MAPPED, it, start, at));
             slot
         });
@@ -126,8 +126,8 @@ impl Entry {
             fault,
             packet,
             parameters,
-            parked,
-            parking,
+            invariant,
+            saved_invariants,
             shadow,
         }
     }
@@ -141,11 +141,11 @@ impl Lowering<'_> {
     pub(super) fn input(&mut self, input: Input) -> clif::Value {
         match input {
             // Arithmetic on these two is best moved out of the batch loop.
-            Input::Worker => self.entry.parked[Parked::Worker as usize],
+            Input::Worker => self.entry.invariant[Invariant::Worker as usize],
             Input::Stack if self.function.has_stack_in_memory => {
-                self.entry.parked[Parked::Stack as usize]
+                self.entry.invariant[Invariant::Stack as usize]
             }
-            Input::Stack => self.parked(Parked::Stack),
+            Input::Stack => self.invariant(Invariant::Stack),
             Input::TailCalls => self.entry.parameters[2],
             Input::StackBeneath => self.entry.parameters[3],
             Input::Shadow => self.cursor.ins().stack_addr(I64, self.entry.shadow, 0),
@@ -155,14 +155,16 @@ impl Lowering<'_> {
         }
     }
 
-    pub(super) fn parked(&mut self, which: Parked) -> clif::Value {
-        let Some(slot) = self.entry.parking else { return self.entry.parked[which as usize] };
+    pub(super) fn invariant(&mut self, which: Invariant) -> clif::Value {
+        let Some(slot) = self.entry.saved_invariants else {
+            return self.entry.invariant[which as usize];
+        };
         let start = self.cursor.ins().stack_addr(I64, slot, 0);
         self.load_at((start, 8 * which as i32), 8)
     }
 
     fn session_field(&mut self, offset: usize) -> clif::Value {
-        let session = self.parked(Parked::Session);
+        let session = self.invariant(Invariant::Session);
         self.load_at((session, offset as i32), 8)
     }
 
@@ -195,7 +197,7 @@ impl Lowering<'_> {
         self.cursor.ins().jump(fault, &[recorded.into(); 2]);
 
         self.enter(fault, true);
-        let session = self.parked(Parked::Session);
+        let session = self.invariant(Invariant::Session);
         for offset in
             [offset_of!(Session<'_>, failed_site), offset_of!(Session<'_>, failed_operand)]
         {

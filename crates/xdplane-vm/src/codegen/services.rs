@@ -22,7 +22,7 @@ pub(super) type Function =
 pub(super) fn function(service: Service) -> Function {
     match service {
         Service::Resolve => resolve,
-        Service::AccessUnsaved => access_unsaved,
+        Service::AccessTruncated => access_truncated,
         Service::CheckProvenance => check_provenance,
         Service::ReportUnwritten => report_unwritten,
         Service::FindTarget => find_target,
@@ -71,7 +71,7 @@ extern "C" fn resolve(
     })
 }
 
-extern "C" fn access_unsaved(
+extern "C" fn access_truncated(
     session: &mut Session<'_>,
     frame: &mut Frame,
     site: PackedSite,

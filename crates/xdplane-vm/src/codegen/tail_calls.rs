@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::ir::{SigRef, Signature, UserExternalName, condcodes::IntCC};
 use cranelift_codegen::isa::CallConv;
 
-use super::entry::Parked;
+use super::entry::Invariant;
 use super::lowering::Lowering;
 use crate::ir::{Symbol, Value};
 
@@ -19,7 +19,7 @@ pub(super) const FAULTED: u64 = 1 << 32;
 
 pub(super) const PARAMETERS: usize = 4;
 
-/// All arguments are in registers, so a target need not know of those that a choice takes.
+/// All arguments are in registers, so a target need not know of the two more that a [`Symbol::Choice`] takes.
 pub(super) fn signature(parameters: usize) -> Signature {
     let words = |count| vec![AbiParam::new(I64); count];
     Signature { params: words(parameters), returns: words(2), call_conv: CallConv::Tail }
@@ -61,7 +61,7 @@ impl Lowering<'_> {
 
     fn prepare(&mut self, symbol: Option<Symbol>, args: &[Value]) -> (Callee, Vec<clif::Value>) {
         let mut args =
-            [vec![self.entry.frame, self.parked(Parked::Session)], self.words(args)].concat();
+            [vec![self.entry.frame, self.invariant(Invariant::Session)], self.words(args)].concat();
         let callee = match symbol {
             Some(symbol) => Callee::Linked(self.import(symbol, args.len(), true)),
             None => Callee::At(

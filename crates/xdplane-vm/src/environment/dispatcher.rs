@@ -45,8 +45,8 @@ pub(crate) struct Dispatcher {
 #[derive(Debug)]
 struct State {
     plan: Plan,
-    /// Whether targets notice unsaved bytes, as they do from the first cut packet on.
-    watches_unsaved: bool,
+    /// Whether targets notice truncated bytes, as they do from the first truncated packet on.
+    watches_truncated: bool,
     /// Generations that a worker may still hold, kept so that no worker has to unmap one.
     retired: Vec<Arc<Generation>>,
 }
@@ -60,7 +60,7 @@ impl Dispatcher {
             most_bytes: limits::MAX_DISPATCHER_BYTES,
         };
         Self {
-            state: Mutex::new(State { plan, watches_unsaved: false, retired: Vec::new() }),
+            state: Mutex::new(State { plan, watches_truncated: false, retired: Vec::new() }),
             latest_address: AtomicUsize::new(Arc::as_ptr(&latest).addr()),
             latest: Mutex::new(latest),
             packet_effect: AtomicU8::new(0),
@@ -136,9 +136,9 @@ impl Environment {
         Ok(())
     }
 
-    /// Makes the targets in later generations fit for cut packets.
-    pub(crate) fn watch_unsaved_in_targets(&self) {
-        lock(&self.dispatcher.state).watches_unsaved = true;
+    /// Makes the targets in later generations fit for truncated packets.
+    pub(crate) fn watch_truncated_in_targets(&self) {
+        lock(&self.dispatcher.state).watches_truncated = true;
     }
 
     /// Replaces the way in which later generations reach a variable target, to measure another.
@@ -159,7 +159,7 @@ impl Environment {
 
     fn link(&self, state: &State, slots: &Slots) -> Result<Generation, LoadError> {
         let program = |id| self.program(id).expect("a slot is checked before it is filled");
-        let code_of = |id| program(id).as_target(self, state.watches_unsaved);
+        let code_of = |id| program(id).as_target(self, state.watches_truncated);
         let mut generation = Generation::link(self, &state.plan, slots, code_of)?;
         for info in slots.values().map(|&id| &program(id).info) {
             generation.needs_cleanup |= info.needs_cleanup;

@@ -39,9 +39,9 @@ pub(crate) struct Lazy {
     pub batch_loop: OnceLock<BatchLoop>,
     /// Compiled with the batch loop, if it can be of use.
     pub prefetcher: OnceLock<Prefetcher>,
-    /// Compiled when a cut packet first needs it.
-    cut_loop: OnceLock<Result<BatchLoop, LoadError>>,
-    /// Compiled when it first goes into a program array; then the same for cut packets.
+    /// Compiled when a truncated packet first needs it.
+    truncated_loop: OnceLock<Result<BatchLoop, LoadError>>,
+    /// Compiled when it first goes into a program array; then the same for truncated packets.
     targets: [OnceLock<MachineCode>; 2],
     /// Also follows the unwritten stack that causes no fault.
     leak_tracking: OnceLock<Option<Tracking>>,
@@ -119,30 +119,33 @@ impl LoadedProgram {
         self.install(self.with_compiler(environment, compile_batch)?, environment)
     }
 
-    /// The batch loop that notices unsaved bytes. With tail calls it takes the other's place.
-    pub(crate) fn cut_loop(&self, environment: &Environment) -> Result<&BatchLoop, LoadError> {
+    /// The batch loop that notices truncated bytes. With tail calls it takes the other's place.
+    pub(crate) fn truncated_loop(
+        &self,
+        environment: &Environment,
+    ) -> Result<&BatchLoop, LoadError> {
         let compile = || {
-            let code =
-                self.with_compiler(environment, |it| it.compile(Form::Batch, Purpose::RunCut))?;
+            let code = self
+                .with_compiler(environment, |it| it.compile(Form::Batch, Purpose::RunTruncated))?;
             if self.info.makes_tail_calls {
-                environment.watch_unsaved_in_targets();
+                environment.watch_truncated_in_targets();
             }
             self.place(code, environment)
         };
-        self.lazy.cut_loop.get_or_init(compile).as_ref().map_err(Clone::clone)
+        self.lazy.truncated_loop.get_or_init(compile).as_ref().map_err(Clone::clone)
     }
 
     /// The code that a tail call leads to.
     pub(super) fn as_target(
         &self,
         environment: &Environment,
-        watches_unsaved: bool,
+        watches_truncated: bool,
     ) -> Result<&MachineCode, LoadError> {
-        let target = &self.lazy.targets[usize::from(watches_unsaved)];
+        let target = &self.lazy.targets[usize::from(watches_truncated)];
         if let Some(code) = target.get() {
             return Ok(code);
         }
-        let purpose = if watches_unsaved { Purpose::RunCut } else { Purpose::Run };
+        let purpose = if watches_truncated { Purpose::RunTruncated } else { Purpose::Run };
         let code = self.with_compiler(environment, |it| {
             it.compile(Form::Target { program: self.id }, purpose)
         })?;

@@ -2,7 +2,7 @@
 
 use xdplane_abi::Helper;
 
-use super::Slot;
+use super::StackRange;
 use crate::runtime::Shape;
 
 #[derive(Clone, Debug)]
@@ -32,9 +32,9 @@ pub(crate) enum Fact {
     /// Null, or some map of this shape.
     MapOf(Shape),
     /// A pointer to exactly these bytes.
-    Stack(Slot),
+    Stack(StackRange),
     /// A pointer to somewhere within these bytes, if it is valid.
-    Within(Slot),
+    Within(StackRange),
     /// A pointer into the packet, in bounds.
     ValidPacket,
     /// A pointer into a map value, in bounds.
@@ -49,7 +49,7 @@ pub(crate) enum Fact {
 
 impl Fact {
     /// The bytes of the stack that the helper may access through the argument.
-    pub(crate) fn stack(self) -> Option<Slot> {
+    pub(crate) fn stack(self) -> Option<StackRange> {
         match self {
             Self::Stack(slot) | Self::Within(slot) => Some(slot),
             _ => None,

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::Map;
 
 use super::{Block, Builder, Call, Fact, Function, Op, Rewrite, Space, Value};
@@ -31,6 +32,10 @@ impl Function {
 }
 
 impl CallSite<'_> {
+    pub(super) fn is(self, intrinsic: Intrinsic) -> bool {
+        self.call.helper.intrinsic == Some(intrinsic)
+    }
+
     /// The map argument and its index, if it is certain and the helper may use it.
     pub(super) fn map(self, resources: &Resources) -> Option<(u32, &Map)> {
         let helper = self.call.helper;

@@ -23,6 +23,8 @@ use call::{Call, Fact};
 use call_site::CallSite;
 pub(crate) use field::Field;
 pub(crate) use function::{Block, Edge, Exit, Form, Function, Inst, Site, Table, Value};
-pub(crate) use op::{Input, Memory, Op, Order, Service, Slot, Space, Symbol, Terminator, Var};
+pub(crate) use op::{
+    Input, Memory, Op, Order, Service, Space, StackRange, Symbol, Terminator, Var,
+};
 
 type FastMap<K, V> = std::collections::HashMap<K, V, rustc_hash::FxBuildHasher>;

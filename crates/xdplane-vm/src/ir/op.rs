@@ -40,18 +40,18 @@ pub(crate) enum Op {
     Set(Var),
 
     /// Up to 8 bytes, zero-extended. `promote_stack` replaces this and the next six.
-    StackLoad(Slot),
+    StackLoad(StackRange),
     /// The value has no bits beyond the slot.
-    StackStore(Slot),
-    StackClear(Slot),
+    StackStore(StackRange),
+    StackClear(StackRange),
     /// Puts the bytes in memory, where a helper can find them.
-    Spill(Slot),
+    Spill(StackRange),
     /// Takes them back, after a helper may have changed them.
-    Reload(Slot),
+    Reload(StackRange),
     /// Declares that loads and stores may reach these bytes through a pointer.
-    Expose(Slot),
+    Expose(StackRange),
     /// Declares that these bytes are a map's key, and so are best kept as whole words.
-    Key(Slot),
+    Key(StackRange),
 
     /// A field of the CPU takes [`Input::Cpu`] as its first argument.
     Read(Field),
@@ -126,7 +126,7 @@ pub(crate) enum Service {
     /// The full check of the instruction's access through a pointer. Gives the arena address.
     Resolve,
     /// Notes that the instruction accesses an arena address which a capture may not have saved.
-    AccessUnsaved,
+    AccessTruncated,
     /// Takes a pointer, its base, the packet's epoch, and whether the pointer must be a map.
     CheckProvenance,
     /// Takes a sink, a number of words, and those words of the shadow.
@@ -198,7 +198,7 @@ pub(crate) enum Order {
 
 /// Bytes of a stack frame, counted from its lowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Slot {
+pub(crate) struct StackRange {
     /// The instance of a function that owns the frame.
     pub frame: u32,
     pub depth: u8,
@@ -206,7 +206,7 @@ pub(crate) struct Slot {
     pub end: u16,
 }
 
-impl Slot {
+impl StackRange {
     pub(crate) fn bytes(self) -> Range<u32> {
         self.start.into()..self.end.into()
     }
@@ -227,7 +227,7 @@ impl Slot {
     }
 }
 
-impl From<&StackBytes> for Slot {
+impl From<&StackBytes> for StackRange {
     fn from(StackBytes { instance, depth, bytes }: &StackBytes) -> Self {
         let (start, end) = (bytes.start as u16, bytes.end.max(bytes.start) as u16);
         Self { frame: *instance as u32, depth: *depth as u8, start, end }
@@ -241,8 +241,9 @@ pub(crate) enum Var {
     /// The base of such a register: see `runtime::provenance`.
     Base(Reg, u8),
     Epoch,
-    /// The bytes of a frame from an offset on, as `promote_stack` has divided it.
-    Cell(u32, u16),
+    /// The stack bytes at a depth of call and an offset, as `promote_stack` has divided them. With a
+    /// variable for each frame, a shared function would carry those of all its callers.
+    Cell(u8, u16),
     /// The block that called the shared function at a depth.
     Caller(u8),
     Fuel,
@@ -286,7 +287,7 @@ impl Op {
         matches!(self, Self::Call(_) | Self::MapCall(_) | Self::Service(_) | Self::TailCall(_))
     }
 
-    pub(crate) fn slot(&self) -> Option<Slot> {
+    pub(crate) fn slot(&self) -> Option<StackRange> {
         use Op::*;
         match *self {
             StackLoad(slot) | StackStore(slot) | StackClear(slot) | Spill(slot) | Reload(slot)

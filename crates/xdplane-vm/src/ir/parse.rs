@@ -9,7 +9,7 @@ use xdplane_abi::Helper;
 
 use super::print::{mnemonic, snake_case};
 use super::{Block, Builder, Call, Edge, Exit, Fact, Field, Form, Function, Input, Memory, Op};
-use super::{Order, Service, Slot, Space, Terminator, Value, Var};
+use super::{Order, Service, Space, StackRange, Terminator, Value, Var};
 use crate::isa::{AluOp, AtomicOp, Cond};
 use crate::runtime::Shape;
 
@@ -152,13 +152,13 @@ fn variable(name: &str) -> Var {
     all.into_iter().find(|var| var.to_string() == name).expect(name)
 }
 
-fn slot(text: &str) -> Slot {
+fn slot(text: &str) -> StackRange {
     let (frame, depth, start, end) = match numbers(text)[..] {
         [frame, start, end] => (frame, 0, start, end),
         [frame, depth, start, end] => (frame, depth, start, end),
         _ => panic!("{text}"),
     };
-    Slot { frame, depth: depth as u8, start: start as u16, end: end as u16 }
+    StackRange { frame, depth: depth as u8, start: start as u16, end: end as u16 }
 }
 
 /// Takes the facts off the operands.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug, Display, Write};
 
 use super::{Block, Terminator, Value, Var};
-use super::{Call, Edge, Fact, Function, Inst, Memory, Op, Order, Site, Slot, Symbol, Table};
+use super::{Call, Edge, Fact, Function, Inst, Memory, Op, Order, Site, StackRange, Symbol, Table};
 use crate::isa::AtomicOp;
 
 impl Function {
@@ -143,7 +143,7 @@ impl Display for Memory {
     }
 }
 
-impl Display for Slot {
+impl Display for StackRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let depth = if self.depth == 0 { String::new() } else { format!("@{}", self.depth) };
         write!(f, "frame{}{depth}[{:?}]", self.frame, self.bytes())
@@ -156,7 +156,7 @@ impl Display for Var {
             Self::Register(reg, 0) => write!(f, "r{reg}"),
             Self::Register(reg, depth) => write!(f, "r{reg}@{depth}"),
             Self::Base(reg, depth) => write!(f, "{}.base", Self::Register(*reg, *depth)),
-            Self::Cell(frame, offset) => write!(f, "frame{frame}.{offset}"),
+            Self::Cell(depth, offset) => write!(f, "cell{offset}@{depth}"),
             _ => f.write_str(&snake_case(self)),
         }
     }

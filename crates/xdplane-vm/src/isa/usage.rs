@@ -29,7 +29,7 @@ pub(crate) fn read_by(op: Op) -> Set {
         }
         Op::Branch { test, .. } => of(test.left) | of_operand(test.right),
         Op::Helper(helper) => {
-            let needed = (1..).zip(helper.args).filter(|(_, arg)| **arg != Arg::MaybeText);
+            let needed = (1..).zip(helper.args).filter(|(_, arg)| **arg != Arg::FormatArg);
             needed.fold(0, |set, (reg, _)| set | of(reg))
         }
         _ => 0,

@@ -66,7 +66,7 @@ impl Linter<'_> {
         self.state.helper_accesses(helper).into_iter().find_map(|buffer| {
             let (reg, size, name) = (buffer.reg, buffer.size, helper.name);
             let (what, least) = match helper.args[usize::from(reg) - 1] {
-                Arg::MaybeText | Arg::BytesWithPointers => return None,
+                Arg::FormatArg | Arg::BytesWithPointers => return None,
                 Arg::Bytes | Arg::BytesOut => ("buffer", self.state.reg(reg + 1).range().umin),
                 _ if size == u32::MAX => return None,
                 Arg::Key | Arg::KeyOut => ("key", size.into()),

@@ -37,27 +37,28 @@ impl Program {
         }
     }
 
-    /// As [`run`](Self::run), for frames of which a capture did not save the `unsaved` bytes. A
+    /// As [`run`](Self::run), for frames of which a capture did not save the `truncated` bytes. A
     /// packet for which the program accesses those gets an entry in `cpu.unknowns`.
     ///
     /// Afterwards each range ends no later than its packet has, if that has grown again.
-    pub fn run_cut(
+    pub fn run_truncated(
         &self,
         cpu: &mut Cpu,
         frames: &mut [Frame],
-        unsaved: &mut Vec<Range<Addr>>,
+        truncated: &mut Vec<Range<Addr>>,
     ) -> Result<(), LoadError> {
-        assert_eq!(frames.len(), unsaved.len());
+        assert_eq!(frames.len(), truncated.len());
         let is_compiled = cpu.watch.is_none() && self.loaded.lazy.batch_loop.get().is_some();
-        let code = is_compiled.then(|| self.loaded.cut_loop(&self.environment)).transpose()?;
+        let code =
+            is_compiled.then(|| self.loaded.truncated_loop(&self.environment)).transpose()?;
         let _batch = BatchScope::enter();
-        std::mem::swap(&mut cpu.unsaved.all, unsaved);
+        std::mem::swap(&mut cpu.truncated.all, truncated);
         match code {
             Some(BatchLoop::Own(code)) => self.run_singly(code, cpu, frames),
             Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
             None => self.run(cpu, frames),
         }
-        std::mem::swap(&mut cpu.unsaved.all, unsaved);
+        std::mem::swap(&mut cpu.truncated.all, truncated);
         Ok(())
     }
 

@@ -39,7 +39,7 @@ impl Batch<'_> {
         cpu.start_batch();
         match self.code.program_type().buffer {
             Buffer::IpSkb => skb::run(self, cpu, frames, &mut run),
-            Buffer::Xdp if !self.needs_cleanup && !cpu.has_cut_packets() => run(cpu, frames),
+            Buffer::Xdp if !self.needs_cleanup && !cpu.has_truncated_packets() => run(cpu, frames),
             Buffer::Xdp => {
                 for (index, frame) in frames.iter_mut().enumerate() {
                     let earlier = cpu.faults.len();

@@ -40,7 +40,7 @@ pub(super) fn run(
             continue;
         };
         cpu.start_packet(index);
-        if cpu.has_cut_packets() {
+        if cpu.has_truncated_packets() {
             let len = socket::bytes_needed(arena, frame.data, packet, info.uses_socket);
             cpu.access_packet(Origin { program, pc: 0 }, frame.data, len);
         }
@@ -89,7 +89,7 @@ impl CpuState {
         self.skb.current = Some(Current { egress, is_ipv6: packet.is_ipv6, link });
         self.skb.serial += 1;
 
-        let interface = self.arrival.interface;
+        let interface = self.rx.interface;
         let set = |offset, number: u32| arena.store(image + offset, 4, number.into());
         set(sk_buff::LEN, packet.len);
         set(sk_buff::PKT_TYPE, link.map_or(0, |link| packet_type(arena, link, is_test_run)));

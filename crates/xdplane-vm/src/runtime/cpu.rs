@@ -7,8 +7,8 @@ use xdplane_maps::spin_lock;
 
 use super::events::Events;
 use super::provenance::Spills;
-use super::unsaved::Unsaved;
-use super::{Arrival, Fault, FaultKind, Frame, Origin, Resources, Unknown};
+use super::truncated::Truncated;
+use super::{Fault, FaultKind, Frame, Origin, Resources, RxInfo, Unknown};
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 
 /// The part of a [`Cpu`](crate::Cpu) that programs and helpers use.
@@ -18,7 +18,7 @@ pub struct CpuState {
     /// A word of scratch and the image of a context, then stack frames.
     stack: Block,
     pub(crate) spills: Spills,
-    pub(crate) unsaved: Unsaved,
+    pub(crate) truncated: Truncated,
     /// What the running packet has depended on so far.
     pub(super) met: Vec<(Origin, Unknown)>,
     /// The frames beneath the running program: those of programs that made tail calls.
@@ -32,9 +32,9 @@ pub struct CpuState {
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     pub(crate) random: u64,
     /// Where the next batch comes from.
-    pub arrival: Arrival,
+    pub rx: RxInfo,
     /// Where a program that sees a socket buffer runs.
-    pub skb: super::skb::Scope,
+    pub skb: super::skb::SkbState,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
     /// Where its packets depended on something [`Unknown`], in order. These packets ran on.
@@ -60,7 +60,7 @@ impl CpuState {
             index,
             spills: Spills::new(stack.start()),
             stack,
-            unsaved: Unsaved::default(),
+            truncated: Truncated::default(),
             met: Vec::new(),
             unknowns: Vec::new(),
             frames_beneath: 0,
@@ -69,7 +69,7 @@ impl CpuState {
             locked_at: Origin { program: 0, pc: 0 },
             walks: BTreeMap::new(),
             random: resources.seed ^ u64::from(index).reverse_bits(),
-            arrival: resources.arrival,
+            rx: resources.rx,
             skb: Default::default(),
             faults: Vec::new(),
             events: Events::default(),

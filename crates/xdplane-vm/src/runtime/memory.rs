@@ -36,14 +36,14 @@ impl<'a> Machine<'a> {
         let context_offset = pointer.wrapping_sub(pointer::CONTEXT) as i64;
         if let Some((holds, offset)) = context_field(self.program_type, context_offset, size, kind)
         {
-            let (Frame { data, end, metadata, .. }, arrival) = (*self.frame, &self.cpu.arrival);
+            let (Frame { data, end, metadata, .. }, rx) = (*self.frame, &self.cpu.rx);
             let number = match holds {
                 Holds::Data => data,
                 Holds::DataEnd => end,
                 Holds::DataMeta => data - metadata,
-                Holds::IngressIfindex => arrival.interface,
-                Holds::RxQueue => arrival.queue,
-                Holds::EgressIfindex => arrival.egress,
+                Holds::IngressIfindex => rx.interface,
+                Holds::RxQueue => rx.queue,
+                Holds::EgressIfindex => rx.egress,
                 Holds::Number | Holds::SocketNumber | Holds::Struct(_) => {
                     return Ok(self.cpu.image() + offset);
                 }

@@ -1,7 +1,6 @@
 //! What a running program sees, the same in both backends: its packet, its stack, its maps and its
 //! helpers.
 
-mod arrival;
 mod cpu;
 pub(crate) mod directory;
 mod events;
@@ -12,15 +11,15 @@ mod memory;
 mod network;
 pub(crate) mod provenance;
 mod resources;
+mod rx_info;
 pub(crate) mod skb;
+mod truncated;
 mod unknown;
-mod unsaved;
 pub(crate) mod unwritten;
 
 use xdplane_abi::ProgramType;
 use xdplane_arena::Arena;
 
-pub use arrival::Arrival;
 pub use cpu::CpuState;
 pub(crate) use directory::Shape;
 pub use events::{Channel, Event, Events};
@@ -30,6 +29,7 @@ pub use frame::Frame;
 pub(crate) use memory::context_field;
 pub use network::{Interface, Lookup, LoopbackOnly, Network, NextHop, Route};
 pub use resources::Resources;
+pub use rx_info::RxInfo;
 pub use unknown::Unknown;
 
 /// A program at work on one packet.

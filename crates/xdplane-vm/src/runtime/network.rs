@@ -126,7 +126,7 @@ impl Network for LoopbackOnly {
     }
 
     fn interface(&self, index: u32) -> Option<Interface> {
-        (index == super::arrival::IFINDEX).then_some(Self::INTERFACE)
+        (index == super::rx_info::IFINDEX).then_some(Self::INTERFACE)
     }
 
     fn route(&self, _: IpAddr, _: Option<u32>, _: Option<u32>) -> Option<Route> {

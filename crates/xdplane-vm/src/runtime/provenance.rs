@@ -43,7 +43,7 @@ pub(crate) fn uses(op: Op) -> impl Iterator<Item = Use> {
     let access = op.memory().map(|(at, _)| Use { reg: at.base, offset: at.offset, is_map: false });
     let args = if let Op::Helper(helper) = op { helper.args } else { &[] };
     let pointers = (1..).zip(args).filter_map(|(reg, arg)| match arg {
-        Arg::Number | Arg::Context | Arg::MaybeText => None,
+        Arg::Number | Arg::Context | Arg::FormatArg => None,
         _ => Some(Use { reg, offset: 0, is_map: *arg == Arg::Map }),
     });
     access.into_iter().chain(pointers)

@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 use xdplane_maps::Map;
 
 use super::directory::Directory;
-use super::{Arrival, LoopbackOnly, Network};
+use super::{LoopbackOnly, Network, RxInfo};
 use crate::isa::{MapOrReason, globals_of};
 
 /// The part of an [`Environment`](crate::Environment) that programs and helpers use.
@@ -27,7 +27,7 @@ pub struct Resources {
     /// Whether the user has said that the host has no sockets, as the engine has none.
     pub has_no_sockets: bool,
     /// Where replayed packets arrive.
-    pub arrival: Arrival,
+    pub rx: RxInfo,
     pub(crate) directory: Directory,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
@@ -45,7 +45,7 @@ impl Resources {
             hz: xdplane_object::DEFAULT_HZ,
             network: Arc::new(LoopbackOnly),
             has_no_sockets: false,
-            arrival: Arrival::default(),
+            rx: RxInfo::default(),
             directory: Directory::new(),
             maps: boxcar::Vec::new(),
             guessed: boxcar::Vec::new(),
@@ -53,7 +53,7 @@ impl Resources {
     }
 
     /// Whether a running program has nobody to race with.
-    pub(crate) fn is_alone(&self) -> bool {
+    pub(crate) fn has_exclusive_access(&self) -> bool {
         self.workers == 1 && !self.is_live
     }
 

@@ -5,7 +5,7 @@ use xdplane_abi::verdict::xdp;
 use xdplane_arena::Addr;
 
 /// The id of the root of Linux's cgroups, and of the cgroup that a replayed packet is in.
-pub const ROOT_GROUP: u64 = 1;
+pub const ROOT_CGROUP: u64 = 1;
 
 /// What the programs that have seen a packet made of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub enum Owner {
 
 /// A worker's state for these programs. Whoever runs one sets where it runs, unless the defaults suit.
 #[derive(Debug)]
-pub struct Scope {
+pub struct SkbState {
     /// The direction, if not that of the program's section.
     pub egress: Option<bool>,
     /// The ids of the cgroups from the root down to the socket's.
@@ -66,12 +66,12 @@ pub struct Scope {
     pub(crate) serial: u64,
 }
 
-impl Default for Scope {
+impl Default for SkbState {
     fn default() -> Self {
         Self {
             egress: None,
-            ancestry: vec![ROOT_GROUP],
-            attached_to: ROOT_GROUP,
+            ancestry: vec![ROOT_CGROUP],
+            attached_to: ROOT_CGROUP,
             owner: Owner::Flow,
             earlier: Vec::new(),
             verdicts: Vec::new(),

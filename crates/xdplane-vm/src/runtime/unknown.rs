@@ -7,11 +7,13 @@ use std::fmt;
 
 use xdplane_abi::remedy::Remedy;
 
+use super::Machine;
+
 /// What a packet's result depended on, and the engine lacked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unknown {
     /// Bytes that a capture's snap length cut off.
-    UnsavedBytes,
+    TruncatedBytes,
     /// Bytes that a live host shows a program, and that Linux's test run puts in fragments.
     TestRunFragments,
     /// The host's interfaces and routes, of which none were given.
@@ -43,7 +45,7 @@ impl Unknown {
 impl fmt::Display for Unknown {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::UnsavedBytes => {
+            Self::TruncatedBytes => {
                 "the program uses bytes that the capture's snap length cut off, which were not \
                  saved; capture whole packets, as with tcpdump -s 0"
             }
@@ -96,5 +98,14 @@ impl fmt::Display for Unknown {
                 );
             }
         })
+    }
+}
+
+impl Machine<'_> {
+    /// Marks the packet. The helper that calls this must be one that `needs_cleanup`.
+    pub(crate) fn depends_on(&mut self, what: Unknown) {
+        if self.cpu.met.iter().all(|&(_, met)| met != what) {
+            self.cpu.met.push((self.origin, what));
+        }
     }
 }

@@ -164,7 +164,7 @@ impl TraceLog {
                 .unwrap_or_else(|| Datum::of(registers[reg], machine, &self.values))
         });
         let (name, mut arguments) = (helper.name.to_string(), arguments.collect::<Vec<_>>());
-        if let Some(first) = helper.args.iter().position(|&arg| arg == Arg::MaybeText) {
+        if let Some(first) = helper.args.iter().position(|&arg| arg == Arg::FormatArg) {
             arguments.truncate(first + conversions(&arguments[0]));
         }
         self.entries.push(Entry::Call(Call { name, map, arguments, result: None, matched: None }));

@@ -35,9 +35,9 @@ pub(crate) use transaction::{BulkUpdate, Transaction};
 pub use worker::Worker;
 pub(crate) use worker::{Captured, Staging};
 use xdplane_abi::{Helper, ProgramType};
-use xdplane_maps::storage;
+use xdplane_maps::local_storage;
 use xdplane_object::chain::{Counts, Member};
-use xdplane_vm::skb::{Owner, ROOT_GROUP};
+use xdplane_vm::skb::{Owner, ROOT_CGROUP};
 use xdplane_vm::{Environment, Frame};
 
 use crate::map::Declared;
@@ -141,14 +141,14 @@ impl Engine {
     /// Creates the storage that attaching a filter to the root cgroup would.
     pub(crate) fn create_root_storage(&self) {
         let Some(direction) = self.direction() else { return };
-        for map in self.group_storage() {
-            storage::of_group(map, ROOT_GROUP, direction.is_egress(), 0);
+        for map in self.cgroup_storage() {
+            local_storage::of_cgroup(map, ROOT_CGROUP, direction.is_egress(), 0);
         }
     }
 
-    pub(crate) fn group_storage(&self) -> impl Iterator<Item = &xdplane_maps::Map> {
+    pub(crate) fn cgroup_storage(&self) -> impl Iterator<Item = &xdplane_maps::Map> {
         let maps = (0..self.object.maps.len() as u32).filter_map(|at| self.environment.map(at));
-        maps.filter(|map| map.definition().kind.is_group_storage())
+        maps.filter(|map| map.definition().kind.is_cgroup_storage())
     }
 
     /// Imitates Linux's test run, with its packet layout and its blank socket, or else a live host.
@@ -185,7 +185,7 @@ impl Engine {
             let problem = "a boot time is for a replay, and lies between 1970 and 2554";
             Error::new(ErrorKind::BadArgument, problem)
         })?;
-        self.workers.iter_mut().for_each(|worker| worker.cpu.arrival.boot_time = nanoseconds);
+        self.workers.iter_mut().for_each(|worker| worker.cpu.rx.boot_time = nanoseconds);
         if let Runtime::Kernel(kernel) = &self.runtime {
             kernel.loaded().set_boot_time(nanoseconds);
         }
@@ -195,7 +195,7 @@ impl Engine {
     /// The time that was [set](Self::set_boot_time), or for live programs the host's, if they read
     /// a clock that counts from it.
     pub fn boot_time(&self) -> Option<SystemTime> {
-        match self.workers[0].cpu.arrival.boot_time {
+        match self.workers[0].cpu.rx.boot_time {
             _ if self.is_live() => clock::of_host().filter(|_| clock::reads_clock(&self.object)),
             0 => None,
             set => Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(set)),

@@ -7,9 +7,9 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use xdplane_abi::program_type::CGROUP_SKB;
 use xdplane_arena::Arena;
-use xdplane_maps::storage;
-use xdplane_vm::skb::{Owner, ROOT_GROUP, SkbVerdict};
-use xdplane_vm::{Arrival, Cpu, Frame};
+use xdplane_maps::local_storage;
+use xdplane_vm::skb::{Owner, ROOT_CGROUP, SkbVerdict};
+use xdplane_vm::{Cpu, Frame, RxInfo};
 
 use crate::engine::{Program, Runtime, Staging};
 use crate::{Direction, Engine, Error, ErrorKind, Event, Fault, Map, Result};
@@ -57,7 +57,7 @@ pub(super) struct Call<'a> {
     pub ancestry: &'a [u64],
     pub cookie: u64,
     pub arena: &'a Arena,
-    pub arrival: Arrival,
+    pub rx: RxInfo,
 }
 
 impl Filter {
@@ -75,8 +75,8 @@ impl Filter {
         };
         let runners = (0..engine.environment.workers).map(runner).collect::<Result<_>>()?;
         // The root gets storage when the filter is attached to it, unless the host has set some.
-        for (map, egress) in engine.group_storage().flat_map(|map| [(map, false), (map, true)]) {
-            let key = storage::group_key(map.definition(), ROOT_GROUP, egress);
+        for (map, egress) in engine.cgroup_storage().flat_map(|map| [(map, false), (map, true)]) {
+            let key = local_storage::cgroup_key(map.definition(), ROOT_CGROUP, egress);
             if map.read(&key).is_some_and(|value| value.iter().all(|&byte| byte == 0)) {
                 let _ = map.delete(&key);
             }
@@ -136,11 +136,11 @@ impl Filter {
         let maps = (0..).map_while(|index| Some((index, environment.map_or_reason(index)?)));
         let mut all = Vec::new();
         for (index, map) in maps.filter_map(|(index, map)| Some((index, map.as_ref().ok()?))) {
-            if !map.definition().kind.is_group_storage() {
+            if !map.definition().kind.is_cgroup_storage() {
                 continue;
             }
             if self.program.maps().any(|named| named == index)
-                && storage::of_group(map, group, direction.is_egress(), 0).is_none()
+                && local_storage::of_cgroup(map, group, direction.is_egress(), 0).is_none()
             {
                 let (name, len) = (&map.definition().name, map.len());
                 bail!(Limit, "map `{name}` is full, with storage for {len} groups");
@@ -161,7 +161,7 @@ impl Filter {
     ) {
         let runners = &self.shared.runners;
         let Runner { cpu, staging } = &mut *runners[call.cookie as usize % runners.len()].lock();
-        cpu.arrival = call.arrival;
+        cpu.rx = call.rx;
         let scope = &mut cpu.skb;
         (scope.egress, scope.owner) =
             (Some(call.direction.is_egress()), Owner::Socket(call.cookie));
@@ -249,7 +249,7 @@ impl Storage {
     pub fn release(&self, group: u64) {
         let Some(map) = self.0.upgrade() else { return };
         for egress in [false, true] {
-            let _ = map.delete(&storage::group_key(map.definition(), group, egress));
+            let _ = map.delete(&local_storage::cgroup_key(map.definition(), group, egress));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use xdplane_arena::Arena;
 use xdplane_vm::skb::SkbVerdict;
-use xdplane_vm::{Arrival, Frame};
+use xdplane_vm::{Frame, RxInfo};
 
 use super::Group;
 use super::filter::Call;
@@ -43,7 +43,7 @@ impl Member {
         &self,
         direction: Direction,
         arena: &Arena,
-        arrival: Arrival,
+        rx: RxInfo,
         frames: impl Iterator<Item = Frame>,
     ) -> MappedMutexGuard<'_, [SkbVerdict]> {
         let mut batch = self.batch.lock();
@@ -53,8 +53,7 @@ impl Member {
         skb_verdicts.clear();
         skb_verdicts.resize(all.len(), SkbVerdict::default());
         let node = &self.group.node;
-        let call =
-            Call { direction, ancestry: &node.ancestry, cookie: self.cookie, arena, arrival };
+        let call = Call { direction, ancestry: &node.ancestry, cookie: self.cookie, arena, rx };
         let effective = node.effective[direction as usize].load();
         // Filters may share a map, so run them all on one packet before the next.
         let step = if effective.len() > 1 { 1 } else { all.len().max(1) };

@@ -1,4 +1,4 @@
-//! Linux's model of socket filters: a tree of groups that own sockets, with `cgroup_skb` programs
+//! Linux's model of cgroups: a tree of groups that own sockets, with `cgroup_skb` programs
 //! attached to them.
 //!
 //! A packet that a socket receives or sends passes through the filters of the socket's own

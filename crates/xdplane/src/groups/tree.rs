@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use arc_swap::ArcSwap;
-use xdplane_vm::skb::ROOT_GROUP;
+use xdplane_vm::skb::ROOT_CGROUP;
 
 use super::Filter;
 use super::filter::Storage;
@@ -52,7 +52,7 @@ pub(super) struct Tree {
 
 impl Tree {
     pub fn add(&mut self, path: String, mut ancestry: Vec<u64>) -> Arc<Node> {
-        let id = ROOT_GROUP + self.groups_made;
+        let id = ROOT_CGROUP + self.groups_made;
         self.groups_made += 1;
         ancestry.push(id);
         let (is_filtered, effective, children, attached, storage) = Default::default();

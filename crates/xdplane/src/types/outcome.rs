@@ -127,7 +127,7 @@ impl Outcome {
         self.verdict
     }
 
-    /// The packet as the program left it. That of a [cut packet](crate::Worker::run_cut) ends where
+    /// The packet as the program left it. That of a [cut packet](crate::Worker::run_truncated) ends where
     /// the saved bytes do.
     pub fn data(&self) -> &[u8] {
         &self.frame[..self.saved]

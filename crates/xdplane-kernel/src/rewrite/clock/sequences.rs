@@ -40,7 +40,7 @@ pub fn replacement(helper: &Helper, map: u32) -> Option<Vec<Insn>> {
             asm.alu(RSH, RESULT, Imm(63));
         }
         // The map argument has already been replaced by the address of the map's one value.
-        _ if helper.map_operation == Some(Operation::GroupStorage) => asm.mov(RESULT, Reg(1)),
+        _ if helper.map_operation == Some(Operation::CgroupStorage) => asm.mov(RESULT, Reg(1)),
         _ => return None,
     }
     Some(asm.finish())

@@ -34,7 +34,7 @@ impl Flow<'_> {
             let shadow = self.shadow(state, Operand::Reg(reg)).low(32);
             match arg {
                 Arg::Number if helper.steers_packet() => self.check(Sink::Argument, vec![shadow]),
-                Arg::MaybeText if self.is_printed(state, reg) => {
+                Arg::FormatArg if self.is_printed(state, reg) => {
                     self.check(Sink::Printed, vec![shadow]);
                 }
                 _ => {}

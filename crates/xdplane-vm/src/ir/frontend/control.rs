@@ -3,7 +3,7 @@
 use super::Frontend;
 use crate::analysis::State;
 use crate::cfg::{BlockId, Exit, InstanceId};
-use crate::ir::{Op, Slot, Value, Var};
+use crate::ir::{Op, StackRange, Value, Var};
 use crate::isa::{Cond, SAVED, Test};
 use crate::limits::STACK_SIZE;
 
@@ -94,6 +94,6 @@ impl Frontend<'_> {
     }
 }
 
-pub(super) fn whole_frame(instance: InstanceId, depth: usize) -> Slot {
-    Slot { frame: instance as u32, depth: depth as u8, start: 0, end: STACK_SIZE as u16 }
+pub(super) fn whole_frame(instance: InstanceId, depth: usize) -> StackRange {
+    StackRange { frame: instance as u32, depth: depth as u8, start: 0, end: STACK_SIZE as u16 }
 }

@@ -5,7 +5,7 @@ use xdplane_abi::program_type::Holds;
 use super::Frontend;
 use super::control::whole_frame;
 use crate::analysis::{Access, State};
-use crate::ir::{Address, Field, Input, Memory, Op, Order, Service, Slot, Space, Value};
+use crate::ir::{Address, Field, Input, Memory, Op, Order, Service, Space, StackRange, Value};
 use crate::isa::{AccessKind, AtomicOp, Cond, MemOperand, Operand, Reg, mask};
 use crate::limits::STACK_SIZE;
 use crate::runtime::CpuState;
@@ -14,7 +14,7 @@ impl Frontend<'_> {
     pub(super) fn load(&mut self, state: &State, from: MemOperand) -> Value {
         let b = self.b;
         match state.access(from, AccessKind::Read) {
-            Access::Slot(slot) => b.emit(Op::StackLoad(Slot::from(&slot)), &[]),
+            Access::Slot(slot) => b.emit(Op::StackLoad(StackRange::from(&slot)), &[]),
             Access::Context(Holds::Data, _) => b.read(Field::Data),
             Access::Context(Holds::DataEnd, _) => b.read(Field::End),
             Access::Context(Holds::DataMeta, _) => b.data_meta(),
@@ -33,7 +33,7 @@ impl Frontend<'_> {
         if let Access::Slot(slot) = state.access(to, AccessKind::Write) {
             let fits = state.operand(src).range().umax <= mask(8 * to.size);
             let value = if fits { value } else { b.truncate(value, 8 * to.size) };
-            b.emit(Op::StackStore(Slot::from(&slot)), &[value]);
+            b.emit(Op::StackStore(StackRange::from(&slot)), &[value]);
         } else {
             let (space, address) = self.address(state, to, AccessKind::Write);
             b.store(space, address, to.size, value);
@@ -53,8 +53,11 @@ impl Frontend<'_> {
             operands.push(self.register(state, 0));
         }
         if let Access::Slot(slot) = state.access(at, AccessKind::Atomic) {
-            let old = b.emit(Op::StackLoad(Slot::from(&slot)), &[]);
-            b.emit(Op::StackStore(Slot::from(&slot)), &[b.updated(op, at.size, old, &operands)]);
+            let old = b.emit(Op::StackLoad(StackRange::from(&slot)), &[]);
+            b.emit(
+                Op::StackStore(StackRange::from(&slot)),
+                &[b.updated(op, at.size, old, &operands)],
+            );
             return old;
         }
         let (space, (base, offset)) = self.address(state, at, AccessKind::Atomic);
@@ -141,7 +144,7 @@ impl Frontend<'_> {
         }
     }
 
-    pub(super) fn exposed_slots(&self) -> impl Iterator<Item = Slot> {
+    pub(super) fn exposed_slots(&self) -> impl Iterator<Item = StackRange> {
         let frames = self.analysis.graph.instances.iter().enumerate();
         let frames = frames.map(|(id, instance)| whole_frame(id, instance.depth));
         let whole = frames.filter(|frame| self.exposed_depths >> frame.depth & 1 != 0);

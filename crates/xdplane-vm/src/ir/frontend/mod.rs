@@ -13,7 +13,9 @@ mod unwritten;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Block, Builder, Exit, Field, Form, Function, Input, Op as IrOp, Service, Site, Slot};
+use super::{
+    Block, Builder, Exit, Field, Form, Function, Input, Op as IrOp, Service, Site, StackRange,
+};
 use super::{Terminator, Value, Var};
 use crate::analysis::unwritten::Tracking;
 use crate::analysis::{Analysis, State};
@@ -92,7 +94,7 @@ struct Frontend<'a> {
     /// The variables that this block of the graph has used. They are set only at its end.
     locals: Vec<Local>,
     /// The stack bytes that some access reaches through a pointer whose offset is not fixed.
-    exposed: BTreeSet<Slot>,
+    exposed: BTreeSet<StackRange>,
     /// A bit for each depth of call at which every frame is exposed.
     exposed_depths: u32,
 }

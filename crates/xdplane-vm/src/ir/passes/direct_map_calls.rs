@@ -2,6 +2,7 @@
 //! check. An array's update needs no call at all.
 
 use xdplane_abi::Errno;
+use xdplane_abi::helper::Intrinsic;
 use xdplane_abi::map_type::{Operation, update};
 use xdplane_maps::{Inline, Map, SlabLayout};
 
@@ -12,7 +13,8 @@ use crate::isa::Cond;
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
     function.replace_calls(|site @ CallSite { b, args, call }| {
-        let ((index, map), operation) = (site.map(context.resources)?, call.helper.map_operation?);
+        let operation = call.helper.map_operation.filter(|_| site.is(Intrinsic::MapCall))?;
+        let (index, map) = site.map(context.resources)?;
         let (key_size, value_size) = (map.definition().key_size, map.definition().value_size);
         // The environment keeps its maps where they are, and outlives its code.
         let call_map = |value, flags, key: &[Value]| {

@@ -12,9 +12,7 @@ const TO: usize = 2;
 const SEED: usize = 4;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    function.replace_calls(|site| {
-        (site.call.helper.intrinsic == Some(Intrinsic::CsumDiff)).then(|| difference(site))?
-    });
+    function.replace_calls(|site| site.is(Intrinsic::CsumDiff).then(|| difference(site))?);
 }
 
 /// In the same steps as the helper, since they decide between ones' complement's two zeroes.

@@ -5,14 +5,14 @@ use xdplane_abi::helper::Intrinsic;
 use super::Context;
 use crate::ir::{CallSite, Fact, Field, Function, Op, Space, Value};
 use crate::isa::Cond;
-use crate::runtime::helpers::packet::ETHERNET_HEADER;
+use crate::runtime::helpers::packet::{ETHERNET_HEADER, MAX_COPY_OFFSET};
 
 /// Which argument of the helpers that copy bytes it is.
 const BUFFER: usize = 2;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
     function.replace_calls(|site| match site.call.helper.intrinsic? {
-        _ if site.call.facts[0] != Fact::Context => None,
+        _ if site.call.facts.first() != Some(&Fact::Context) => None,
         Intrinsic::AdjustHead => Some(adjust_head(site)),
         Intrinsic::AdjustMeta => Some(adjust_metadata(site)),
         Intrinsic::AdjustTail => Some(shorten(site)),
@@ -22,7 +22,7 @@ pub(super) fn run(function: &mut Function, _: Context<'_>) {
         }
         Intrinsic::LoadBytes => load_bytes(site),
         Intrinsic::StoreBytes => store_bytes(site),
-        Intrinsic::CsumDiff => None,
+        _ => None,
     });
 }
 
@@ -78,8 +78,10 @@ fn in_linear_part(
     size: u32,
     copy: impl FnOnce(Value),
 ) -> Value {
-    let start = b.add(b.read(Field::Data), b.truncate(site.args[1], 32));
+    let offset = b.truncate(site.args[1], 32);
+    let start = b.add(b.read(Field::Data), offset);
     site.with_fast_path(|unusual| {
+        b.guard(b.compare(Cond::Le, offset, MAX_COPY_OFFSET), unusual);
         b.guard(b.compare(Cond::Le, b.add(start, size), b.read(Field::End)), unusual);
         copy(start);
     })

@@ -1,6 +1,6 @@
 //! Inlines the redirect helpers where the map and the flags are known.
 
-use xdplane_abi::helper::Effect;
+use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::{Destination, Map, Target};
 
 use super::Context;
@@ -9,10 +9,12 @@ use crate::ir::{CallSite, Fact, Field, Function, Space, Value};
 use crate::runtime::helpers::redirect::{self, FALLBACK, REDIRECT};
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
-    function.replace_calls(|site| match site.call.helper {
-        helper if helper.effect != Some(Effect::Redirect) => None,
-        helper if helper.map_operation.is_none() => to_interface(site),
-        _ => site.map(context.resources).and_then(|(index, map)| through_map(site, index, map)),
+    function.replace_calls(|site| match site.call.helper.intrinsic? {
+        Intrinsic::Redirect => to_interface(site),
+        Intrinsic::RedirectMap => {
+            site.map(context.resources).and_then(|(index, map)| through_map(site, index, map))
+        }
+        _ => None,
     });
 }
 

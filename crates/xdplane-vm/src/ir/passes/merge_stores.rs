@@ -15,7 +15,7 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
         let insts = std::mem::take(&mut function[block].insts);
         let mut merger = Merger {
             function,
-            is_alone: context.resources.is_alone(),
+            has_exclusive_access: context.resources.has_exclusive_access(),
             output: Vec::with_capacity(insts.len()),
             held: BTreeMap::new(),
             loads: FastMap::default(),
@@ -44,7 +44,7 @@ struct Run {
 
 struct Merger<'a> {
     function: &'a mut Function,
-    is_alone: bool,
+    has_exclusive_access: bool,
     output: Vec<Value>,
     /// Each with its size, by offset. They have the same base, and none overlap.
     held: BTreeMap<i32, (u32, Value)>,
@@ -74,7 +74,7 @@ impl Merger<'_> {
             }
             Op::Load(memory)
                 if memory.space == Space::Packet
-                    || memory.space == Space::Value && self.is_alone =>
+                    || memory.space == Space::Value && self.has_exclusive_access =>
             {
                 self.loads.insert(value, memory);
             }

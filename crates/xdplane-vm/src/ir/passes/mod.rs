@@ -15,7 +15,7 @@ mod inline_locks;
 mod inline_lookups;
 mod inline_packet_helpers;
 mod inline_redirects;
-mod inline_sources;
+mod inline_simple_helpers;
 mod merge_blocks;
 mod merge_stores;
 mod narrow_addresses;
@@ -29,7 +29,7 @@ mod spill_arguments;
 mod ssa;
 mod tail_calls;
 mod thread_jumps;
-mod watch_unsaved;
+mod watch_truncated;
 
 use super::Function;
 use crate::runtime::Resources;
@@ -40,7 +40,7 @@ pub(crate) enum Purpose<'a> {
     /// To run packets.
     Run,
     /// To run packets of which a capture has saved only the start.
-    RunCut,
+    RunTruncated,
     /// To run ahead of a batch, and note the keys that it will look up in these maps.
     Prefetch(&'a [u32]),
 }
@@ -70,7 +70,7 @@ macro_rules! pipeline {
 }
 
 const PIPELINE: &[Pass] = pipeline![
-    watch_unsaved if Purpose::RunCut,
+    watch_truncated if Purpose::RunTruncated,
     note_keys if Purpose::Prefetch(_),
     // Calls of helpers become inline code where the facts allow.
     inline_lookups,
@@ -78,7 +78,7 @@ const PIPELINE: &[Pass] = pipeline![
     inline_checksums,
     inline_locks,
     inline_redirects,
-    inline_sources,
+    inline_simple_helpers,
     direct_map_calls,
     drop_effects if Purpose::Prefetch(_),
     tail_calls,

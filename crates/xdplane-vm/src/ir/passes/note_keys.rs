@@ -5,6 +5,7 @@
 
 use std::mem::offset_of;
 
+use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::Inline;
 
 use super::inline_lookups::{KEY, prefetch_hint};
@@ -37,7 +38,7 @@ impl Default for KeyBuffer {
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
     let Purpose::Prefetch(maps) = context.purpose else { return };
     function.replace_calls(|site| {
-        let (index, map) = site.map(context.resources).filter(|_| site.call.helper.is_lookup())?;
+        let (index, map) = site.map(context.resources).filter(|_| site.is(Intrinsic::MapLookup))?;
         let buffer =
             maps.iter().take(MOST_MAPS).position(|&it| it == index)? * size_of::<KeyBuffer>();
         let is_readable = !matches!(site.call.facts[KEY], Fact::Unknown | Fact::Within(_));

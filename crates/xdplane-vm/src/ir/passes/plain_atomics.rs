@@ -4,7 +4,7 @@ use super::Context;
 use crate::ir::{Function, Op, Rewrite};
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
-    if !context.resources.is_alone() {
+    if !context.resources.has_exclusive_access() {
         return;
     }
     function.rewrite(|b, inst| {

@@ -8,16 +8,17 @@ use std::ops::Range;
 use super::Context;
 use crate::ir::call_site::MOST_BYTES_IN_REGISTERS;
 use crate::ir::{
-    Address, Builder, FastMap, Function, Input, Memory, Op, Order, Rewrite, Slot, Space, Value, Var,
+    Address, Builder, FastMap, Function, Input, Memory, Op, Order, Rewrite, Space, StackRange,
+    Value, Var,
 };
 use crate::isa::mask;
 use crate::limits::STACK_SIZE;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    let frames = Frames::of(function);
+    let frames = StackFrames::of(function);
     function.has_stack_in_memory = frames.0.values().flatten().any(|span| span.is_in_memory);
     function.rewrite(|b, inst| {
-        let words_in_cells = |slot: Slot| slot.words().filter(|&word| frames.has_cells(word));
+        let words_in_cells = |slot: StackRange| slot.words().filter(|&word| frames.has_cells(word));
         match inst.op {
             Op::StackLoad(slot) => return Rewrite::With(frames.load(b, slot)),
             Op::StackStore(slot) => frames.store(b, slot, inst.args[0]),
@@ -56,13 +57,13 @@ enum Use {
 }
 
 /// The spans of each frame, in order.
-struct Frames(FastMap<u32, Vec<Span>>);
+struct StackFrames(FastMap<u32, Vec<Span>>);
 
-impl Frames {
+impl StackFrames {
     fn of(function: &Function) -> Self {
         let mut uses = FastMap::<_, Vec<_>>::default();
         let mut add =
-            |slot: Slot, how| uses.entry(slot.frame).or_default().push((slot.bytes(), how));
+            |slot: StackRange, how| uses.entry(slot.frame).or_default().push((slot.bytes(), how));
         for inst in function.insts() {
             match (&inst.op, inst.op.slot()) {
                 (Op::StackClear(_), _) | (_, None) => {}
@@ -78,17 +79,17 @@ impl Frames {
     }
 
     /// The spans that overlap a slot.
-    fn spans(&self, slot: Slot) -> &[Span] {
+    fn spans(&self, slot: StackRange) -> &[Span] {
         let (spans, bytes) = (self.0.get(&slot.frame).map_or(&[][..], Vec::as_slice), slot.bytes());
         let first = spans.partition_point(|span| span.bytes.end <= bytes.start);
         &spans[first..spans.partition_point(|span| span.bytes.start < bytes.end).max(first)]
     }
 
-    fn has_cells(&self, slot: Slot) -> bool {
+    fn has_cells(&self, slot: StackRange) -> bool {
         self.spans(slot).iter().any(|span| !span.is_in_memory)
     }
 
-    fn load(&self, b: &Builder, slot: Slot) -> Value {
+    fn load(&self, b: &Builder, slot: StackRange) -> Value {
         let parts = self.spans(slot).iter().map(|span| {
             let bytes = overlap(slot, span);
             let part = match span.is_in_memory {
@@ -100,7 +101,7 @@ impl Frames {
         parts.reduce(|low, high| b.or(low, high)).unwrap_or(b.constant(0))
     }
 
-    fn store(&self, b: &Builder, slot: Slot, value: Value) {
+    fn store(&self, b: &Builder, slot: StackRange, value: Value) {
         for span in self.spans(slot) {
             let (bytes, cell) = (overlap(slot, span), cell(slot, span));
             let part = extract(b, value, &slot.bytes(), &bytes);
@@ -117,7 +118,7 @@ impl Frames {
     }
 
     /// Zeroes as much of a frame as the function can read.
-    fn clear(&self, b: &Builder, slot: Slot) {
+    fn clear(&self, b: &Builder, slot: StackRange) {
         for span in self.spans(slot) {
             if span.is_in_memory {
                 let (start, end) = (span.bytes.start & !15, span.bytes.end.next_multiple_of(16));
@@ -157,16 +158,16 @@ fn partition(uses: &[(Range<u32>, Use)]) -> Vec<Span> {
     spans
 }
 
-fn cell(slot: Slot, span: &Span) -> Var {
-    Var::Cell(slot.frame, span.bytes.start as u16)
+fn cell(slot: StackRange, span: &Span) -> Var {
+    Var::Cell(slot.depth, span.bytes.start as u16)
 }
 
-fn overlap(slot: Slot, span: &Span) -> Range<u32> {
+fn overlap(slot: StackRange, span: &Span) -> Range<u32> {
     slot.bytes().start.max(span.bytes.start)..slot.bytes().end.min(span.bytes.end)
 }
 
 /// The address of a byte in the frame of `slot`.
-fn address(b: &Builder, slot: Slot, offset: u32) -> Address {
+fn address(b: &Builder, slot: StackRange, offset: u32) -> Address {
     (b.input(Input::Stack), (u32::from(slot.depth) * STACK_SIZE + offset) as i32)
 }
 

@@ -28,7 +28,7 @@ fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args
     let data = machine.memory(data, len, AccessKind::Read)?;
     let (own, packet_len) = (machine.cpu.index(), (flags >> 32) as u32);
     // A record ends where the capture's bytes do.
-    let saved = packet_len.min(machine.cpu.unsaved.saved_from(frame.data));
+    let saved = packet_len.min(machine.cpu.truncated.saved_from(frame.data));
     let cpu = if flags as u32 == u32::MAX { own } else { flags as u32 };
     Ok(if packet_len >> PACKET_LEN_BITS != 0 {
         Errno::EINVAL.negated()

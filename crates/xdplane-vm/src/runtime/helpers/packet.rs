@@ -1,6 +1,7 @@
 //! Helpers that resize the packet, or reach all of a multi-buffer one.
 //!
-//! Fragments lie right after the linear part, so a packet is always one run of bytes.
+//! Fragments lie right after the linear part, so a packet is always one run of bytes. The pass
+//! `inline_packet_helpers` repeats the usual case of each helper here, and must agree with it.
 
 use xdplane_abi::{Errno, helper};
 use xdplane_arena::Addr;
@@ -20,6 +21,8 @@ pub(super) static FUNCTIONS: Functions = &[
 ];
 
 pub(crate) const ETHERNET_HEADER: i64 = 14;
+/// Linux refuses to copy bytes at a higher offset, or more than this many.
+pub(crate) const MAX_COPY_OFFSET: u32 = 0xffff;
 
 fn moved(addr: Addr, by: u64) -> i64 {
     i64::from(addr) + i64::from(by as i32)
@@ -52,7 +55,7 @@ fn adjust_meta(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
 
 fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
     let Frame { data, end, fragments, head, .. } = machine.context(context)?;
-    let usual = head + machine.cpu.arrival.room;
+    let usual = head + machine.cpu.rx.room;
     let limit = match fragments {
         0 if end <= usual => usual,
         0 => head + Frame::room_for(end - head - Frame::HEADROOM),
@@ -64,9 +67,9 @@ fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
         return Ok(Errno::EINVAL.negated());
     }
     let new = new as Addr;
-    // What was not saved is gone once the packet has been shorter.
-    let unsaved = &mut machine.cpu.unsaved.now;
-    unsaved.end = unsaved.end.min(old).max(unsaved.start);
+    // Bytes past the old end become zeroes, so they no longer count as missing from the capture.
+    let truncated = &mut machine.cpu.truncated.now;
+    truncated.end = truncated.end.min(old).max(truncated.start);
     machine.arena().zero(old, new.saturating_sub(old));
     machine.frame.end = if fragments == 0 { new } else { new.min(end) };
     machine.frame.fragments = new - machine.frame.end;
@@ -94,7 +97,7 @@ fn transfer(
 ) -> Outcome {
     let (frame, offset, len) = (machine.context(context)?, offset as u32, len as u32);
     let buffer = machine.memory(buffer, len, kind)?;
-    if offset.max(len) > u16::MAX.into() {
+    if offset.max(len) > MAX_COPY_OFFSET {
         return Ok(Errno::EFAULT.negated());
     }
     if offset + len > frame.size() {

@@ -19,8 +19,7 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
         return Ok(Errno::EINVAL.negated());
     }
     need_network(machine);
-    let index =
-        if interface as u32 == 0 { machine.cpu.arrival.interface } else { interface as u32 };
+    let index = if interface as u32 == 0 { machine.cpu.rx.interface } else { interface as u32 };
     let Some(interface) = machine.resources.network.interface(index) else {
         return Ok(Errno::ENODEV.negated());
     };

@@ -4,7 +4,7 @@ use xdplane_abi::map_type::Operation;
 use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_abi::program_type::{COMMON_SOCKET, FULL_SOCKET};
 use xdplane_abi::{Errno, helper};
-use xdplane_maps::storage;
+use xdplane_maps::local_storage;
 
 use super::{Args, Functions, Outcome};
 use crate::isa::AccessKind;
@@ -27,7 +27,7 @@ pub(super) static FUNCTIONS: Functions = &[
         socket(sk).map(|()| ancestor(machine, level))
     }),
     (&helper::GET_CURRENT_ANCESTOR_CGROUP_ID, |machine, [level, ..]| Ok(ancestor(machine, level))),
-    (&helper::GET_LOCAL_STORAGE, group_storage),
+    (&helper::GET_LOCAL_STORAGE, cgroup_storage),
     (&helper::SK_STORAGE_GET, socket_storage),
     (&helper::SK_STORAGE_DELETE, delete_socket_storage),
     (&helper::GET_SOCKET_COOKIE, |machine, [skb, ..]| {
@@ -129,13 +129,13 @@ fn cookie(machine: &Machine<'_>) -> u64 {
     }
 }
 
-fn group_storage(machine: &mut Machine<'_>, [map, flags, ..]: Args) -> Outcome {
-    let map = machine.map(map, Operation::GroupStorage)?;
+fn cgroup_storage(machine: &mut Machine<'_>, [map, flags, ..]: Args) -> Outcome {
+    let map = machine.map(map, Operation::CgroupStorage)?;
     if flags != 0 {
         return Err(FaultKind::argument("flags other than 0"));
     }
     let (group, egress) = (machine.cpu.skb.attached_to, current(machine)?.egress);
-    let value = storage::of_group(map, group, egress, machine.cpu.index());
+    let value = local_storage::of_cgroup(map, group, egress, machine.cpu.index());
     value.map(pointer::to_start_of).ok_or(FaultKind::argument("a map with no room for this group"))
 }
 
@@ -157,7 +157,7 @@ fn socket_storage(machine: &mut Machine<'_>, [map, sk, first, flags, _]: Args) -
     socket(sk)?;
     let (key, worker) = (socket_key(machine), machine.cpu.index());
     let value = match flags {
-        CREATE => storage::find_or_add(map, &key, first, worker),
+        CREATE => local_storage::find_or_add(map, &key, first, worker),
         _ => map.lookup(&key, worker),
     };
     Ok(value.map_or(0, pointer::to_start_of))

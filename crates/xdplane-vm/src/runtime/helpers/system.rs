@@ -9,10 +9,10 @@ pub(super) static FUNCTIONS: Functions = &[
     (&helper::KTIME_GET_NS, |machine, _| Ok(uptime(machine))),
     (&helper::KTIME_GET_COARSE_NS, |machine, _| Ok(uptime(machine))),
     (&helper::KTIME_GET_BOOT_NS, |machine, _| {
-        Ok(uptime(machine).wrapping_add(machine.cpu.arrival.boot_offset))
+        Ok(uptime(machine).wrapping_add(machine.cpu.rx.boot_offset))
     }),
     (&helper::KTIME_GET_TAI_NS, |machine, _| {
-        Ok(machine.frame.time.wrapping_add(machine.cpu.arrival.tai_offset))
+        Ok(machine.frame.time.wrapping_add(machine.cpu.rx.tai_offset))
     }),
     (&helper::JIFFIES64, |machine, _| {
         Ok(xdplane_object::jiffies(uptime(machine), machine.resources.hz))
@@ -22,5 +22,5 @@ pub(super) static FUNCTIONS: Functions = &[
 ];
 
 fn uptime(machine: &Machine<'_>) -> u64 {
-    machine.frame.time.saturating_sub(machine.cpu.arrival.boot_time)
+    machine.frame.time.saturating_sub(machine.cpu.rx.boot_time)
 }

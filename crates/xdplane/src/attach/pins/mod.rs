@@ -36,9 +36,9 @@ macro_rules! pinned_accessors {
     };
 }
 
+mod cgroup_program;
+mod cgroup_programs;
 mod change;
-mod filter;
-mod filters;
 mod folder;
 mod lock;
 mod manifest;
@@ -49,7 +49,7 @@ use crate::types::bail;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-pub use filter::{NewFilter, PinnedFilter};
+pub use cgroup_program::{NewFilter, PinnedFilter};
 use folder::PinFolder;
 use lock::Lock;
 pub use pinned::Pinned;
@@ -164,7 +164,8 @@ impl PinDir {
 
     fn folders(&self) -> Result<Vec<PinFolder>> {
         let paths = children(&self.path.join(HOME))?.into_iter();
-        let is_ours = |name: &str| name.starts_with(PREFIX) || name.starts_with(filters::PREFIX);
+        let is_ours =
+            |name: &str| name.starts_with(PREFIX) || name.starts_with(cgroup_programs::PREFIX);
         Ok(paths.filter(|path| is_ours(name_of(path))).map(PinFolder::new).collect())
     }
 

@@ -69,7 +69,7 @@ impl Program {
             to @ (Broadcast(map) | BroadcastToOthers(map)) => match self.all_targets(map) {
                 None => Destination::Unreported,
                 Some(all) => {
-                    let arrival = self.vm().map(|program| program.environment().arrival);
+                    let arrival = self.vm().map(|program| program.environment().rx);
                     let ingress = Interface(arrival.unwrap_or_default().interface);
                     let gets_one =
                         |it: &Target| to == Broadcast(map) || it.destination() != ingress;

@@ -157,7 +157,7 @@ impl EngineBuilder {
         environment.is_live = self.arena.is_some();
         if let Some(index) = self.ifindex {
             self.check_ifindex(index)?;
-            environment.arrival.interface = index;
+            environment.rx.interface = index;
         }
         if let Some(network) = self.chosen_network() {
             environment.network = network;

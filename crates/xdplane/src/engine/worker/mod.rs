@@ -91,7 +91,7 @@ impl Worker {
     ///
     /// # Errors
     /// As [`run`](Self::run).
-    pub fn run_cut(&mut self, saved: impl AsRef<[u8]>, original_len: u32) -> Result<Outcome> {
+    pub fn run_truncated(&mut self, saved: impl AsRef<[u8]>, original_len: u32) -> Result<Outcome> {
         let packet = Captured::whole(saved.as_ref());
         Ok(self
             .run_captured(&[Captured { len: packet.len.max(original_len), ..packet }])?
@@ -106,9 +106,9 @@ impl Worker {
             frames.clear();
             let staged = waiting.iter().map_while(|&it| self.staging.push_captured(it, self.time));
             frames.extend(staged.map(|frame| frame.split_at(self.linear)));
-            let mut unsaved = std::mem::take(&mut self.staging.unsaved);
-            self.run_cut_frames(&mut frames, &mut unsaved);
-            self.staging.unsaved = unsaved;
+            let mut truncated = std::mem::take(&mut self.staging.truncated);
+            self.run_cut_frames(&mut frames, &mut truncated);
+            self.staging.truncated = truncated;
             self.take_failure()?;
             outcomes.extend(self.outcomes(&frames));
         }
@@ -160,22 +160,22 @@ impl Worker {
         }
     }
 
-    /// As [`run_frames`](Self::run_frames), for frames that lack their `unsaved` bytes.
+    /// As [`run_frames`](Self::run_frames), for frames that lack their `truncated` bytes.
     pub(crate) fn run_cut_frames(
         &mut self,
         frames: &mut [Frame],
-        unsaved: &mut Vec<Range<Addr>>,
+        truncated: &mut Vec<Range<Addr>>,
     ) -> usize {
         let done = match &*self.program {
-            Program::Vm(_) if unsaved.iter().all(Range::is_empty) => {
+            Program::Vm(_) if truncated.iter().all(Range::is_empty) => {
                 return self.run_frames(frames);
             }
             Program::Vm(program) => {
-                let done = program.run_cut(&mut self.cpu, frames, unsaved);
+                let done = program.run_truncated(&mut self.cpu, frames, truncated);
                 self.count_faults();
                 done.map_err(|error| (0, Error::from_load(error)))
             }
-            Program::Kernel(kernel) => kernel.run(&mut self.cpu, frames, unsaved),
+            Program::Kernel(kernel) => kernel.run(&mut self.cpu, frames, truncated),
         };
         let Err((done, error)) = done else { return self.conclude(frames) };
         self.failure = Some(error);

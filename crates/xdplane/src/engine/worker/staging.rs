@@ -30,7 +30,7 @@ pub(crate) struct Staging {
     used: usize,
     /// The bytes that each packet lacks, for those that came by
     /// [`push_captured`](Self::push_captured).
-    pub unsaved: Vec<Range<Addr>>,
+    pub truncated: Vec<Range<Addr>>,
 }
 
 impl Staging {
@@ -40,12 +40,12 @@ impl Staging {
     pub(crate) fn new(environment: &Environment) -> Result<Self> {
         let arena = Arc::clone(&environment.arena);
         let buffer = allocate(&arena, Self::SIZE)?;
-        Ok(Self { arena, buffer, used: 0, unsaved: Vec::new() })
+        Ok(Self { arena, buffer, used: 0, truncated: Vec::new() })
     }
 
     pub(crate) fn clear(&mut self) {
         self.used = 0;
-        self.unsaved.clear();
+        self.truncated.clear();
     }
 
     /// Empties it, and makes sure that a packet of `len` bytes fits.
@@ -67,10 +67,10 @@ impl Staging {
     /// As [`push`](Self::push), with zeroes for any bytes that were not captured.
     pub(crate) fn push_captured(&mut self, packet: Captured<'_>, time: u64) -> Option<Frame> {
         let frame = self.place(packet, time)?;
-        let unsaved = frame.data + packet.bytes.len() as u32..frame.end;
+        let truncated = frame.data + packet.bytes.len() as u32..frame.end;
         let start = self.buffer.start();
-        self.buffer[(unsaved.start - start) as usize..(unsaved.end - start) as usize].fill(0);
-        self.unsaved.push(unsaved);
+        self.buffer[(truncated.start - start) as usize..(truncated.end - start) as usize].fill(0);
+        self.truncated.push(truncated);
         Some(frame)
     }
 
@@ -105,8 +105,8 @@ impl Staging {
     /// How many bytes of the frame with this index come before the first that was not saved.
     #[inline]
     pub(crate) fn saved_len(&self, index: usize, frame: &Frame) -> u32 {
-        let unsaved = self.unsaved.get(index).filter(|unsaved| !unsaved.is_empty());
-        unsaved.map_or(u32::MAX, |it| it.start.saturating_sub(frame.data)).min(frame.size())
+        let truncated = self.truncated.get(index).filter(|truncated| !truncated.is_empty());
+        truncated.map_or(u32::MAX, |it| it.start.saturating_sub(frame.data)).min(frame.size())
     }
 }
 

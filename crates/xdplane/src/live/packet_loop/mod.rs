@@ -1,5 +1,7 @@
 //! The live packet loop: one worker's share of every interface.
 //!
+//! The loop itself is in `thread.rs`, and `verdicts.rs` acts on the verdicts of each batch.
+//!
 //! A worker has one frame pool for all its queues, so only a descriptor moves from one queue to
 //! another. A thread locks the worker for one batch at a time: its own thread, a socket's reader,
 //! or the control side. Every change therefore happens between batches.
@@ -12,12 +14,12 @@ mod pass;
 mod program;
 mod queue;
 mod redirect;
-mod run;
 mod send;
 pub(super) mod shared;
 mod socket_queue;
 pub(super) mod spin;
 pub(super) mod thread;
+mod verdicts;
 mod wake_ups;
 
 use std::mem;

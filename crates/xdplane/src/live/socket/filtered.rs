@@ -7,7 +7,7 @@ use parking_lot::{MappedMutexGuard, Mutex};
 use xdplane_arena::{Addr, Arena, Buffer};
 use xdplane_io::MIN_FRAME_LEN;
 use xdplane_vm::skb::SkbVerdict;
-use xdplane_vm::{Arrival, Frame};
+use xdplane_vm::{Frame, RxInfo};
 
 use super::batch::HeldFrames;
 use crate::groups::{Group, Member};
@@ -19,7 +19,7 @@ const COPIES_LEN: usize = 256 << 10;
 
 pub(super) struct Filtered {
     member: Member,
-    arrival: Arrival,
+    rx: RxInfo,
     /// Copies of the packets to send, because programs can run only on the arena.
     copies: Mutex<Buffer>,
     refused: [AtomicU64; 2],
@@ -32,9 +32,9 @@ impl Filtered {
         // SAFETY: filters run on it only in `send_filtered`, which locks it and holds no slice.
         let copies = unsafe { Buffer::new(arena, COPIES_LEN) }.map_err(Error::from_arena)?.into();
         let clock::Offsets { boot: boot_offset, tai: tai_offset } = clock::Offsets::now();
-        let arrival = Arrival { interface, boot_offset, tai_offset, ..Arrival::default() };
+        let rx = RxInfo { interface, boot_offset, tai_offset, ..RxInfo::default() };
         let (refused, congestion) = Default::default();
-        Ok(Self { member: Member::new(group)?, arrival, copies, refused, congestion })
+        Ok(Self { member: Member::new(group)?, rx, copies, refused, congestion })
     }
 
     #[inline(always)]
@@ -60,7 +60,7 @@ impl Filtered {
     ) -> MappedMutexGuard<'_, [SkbVerdict]> {
         let now = clock::monotonic();
         let frames = locations.map(|(start, len)| Frame::new(start, len, now));
-        self.member.filter(direction, arena, self.arrival, frames)
+        self.member.filter(direction, arena, self.rx, frames)
     }
 
     fn count(&self, direction: Direction, skb_verdicts: &[SkbVerdict]) -> usize {

@@ -45,7 +45,7 @@ impl Sequence {
     /// Reads once, and returns how far the program's clock is ahead of the packets' timestamps.
     /// `None` is the end.
     pub fn read(&mut self, chunk: &mut Chunk) -> Result<Option<u64>> {
-        let (is_alone, position) = (self.files.len() == 1, &mut self.position);
+        let (has_exclusive_access, position) = (self.files.len() == 1, &mut self.position);
         chunk.records.clear();
         let Some(file) = self.files.get_mut(position.files) else { return Ok(None) };
         let current = match &mut position.current {
@@ -63,7 +63,7 @@ impl Sequence {
             return Ok(Some(0));
         }
         current.note(&chunk.records);
-        if is_alone {
+        if has_exclusive_access {
             return Ok(Some(0));
         }
         // The clock cannot go backwards. If it stood still during an older file, no timeout in the

@@ -134,7 +134,7 @@ impl<'a> ReplayWorker<'a> {
             Some(frame?.split_at(linear))
         });
         taken.add_to(&mut self.stats);
-        batch.len = worker.run_cut_frames(&mut batch.frames[..batch.len], &mut staging.unsaved);
+        batch.len = worker.run_cut_frames(&mut batch.frames[..batch.len], &mut staging.truncated);
         Ok(())
     }
 

@@ -141,7 +141,7 @@ impl Pair<'_> {
         self.clock = self.clock.max(packet.timestamp());
         let [left, right] = self.sides.each_mut().map(|engine| {
             engine.workers[0].set_time(self.clock);
-            engine.workers[0].run_cut(data, len)
+            engine.workers[0].run_truncated(data, len)
         });
         let (sides, outcomes) = ([&*self.sides[0], &*self.sides[1]], [left?, right?]);
         if self.found.is_unchanged() {

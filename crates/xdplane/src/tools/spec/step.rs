@@ -87,7 +87,8 @@ impl Step {
             for (after, frame, len) in packets.iter() {
                 *clock = start.saturating_add(*after).max(*clock);
                 engine.workers[0].set_time(*clock);
-                let outcome = self.node.check(engine.workers[0].run_cut(frame, *len as u32))?;
+                let outcome =
+                    self.node.check(engine.workers[0].run_truncated(frame, *len as u32))?;
                 number += 1;
                 let sent = Captured { bytes: frame, len: *len as u32 };
                 checker.packet(&self.node, is_several.then_some(number), sent, &outcome)?;

@@ -128,7 +128,7 @@ impl<'a> Tracer<'a> {
             (_, Some(_)) => return Ok(None),
             (Choice::Packet(chosen), _) if chosen != number => {
                 return engine.workers[0]
-                    .run_cut(data, len)
+                    .run_truncated(data, len)
                     .map(|outcome| earlier.note(number, &outcome));
             }
             _ => {}
@@ -150,7 +150,7 @@ impl<'a> Tracer<'a> {
         let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
         let log = Box::new(Watch::TraceLog(TraceLog::new(keeps_registers)));
         let earlier = engine.workers[0].cpu.watch.replace(log);
-        let outcome = engine.workers[0].run_cut(packet, len);
+        let outcome = engine.workers[0].run_truncated(packet, len);
         match std::mem::replace(&mut engine.workers[0].cpu.watch, earlier).map(|watch| *watch) {
             Some(Watch::TraceLog(log)) => Ok((outcome?, log)),
             _ => unreachable!("a run leaves its watch in place"),

@@ -2,8 +2,8 @@
 
 use xdplane::{Backend, Outcome};
 
-use super::{EACCES, EFAULT, EINVAL, EOPNOTSUPP, Probe, input};
-use crate::common::{BACKENDS, column, kernel};
+use super::{EACCES, EFAULT, EINVAL, EOPNOTSUPP, Probe, assert_results, input};
+use crate::common::{BACKENDS, column, kernel, run_on_both};
 
 fn lengths(outcomes: &[Outcome]) -> Vec<usize> {
     outcomes.iter().map(|outcome| outcome.data().len()).collect()
@@ -124,6 +124,16 @@ fn a_long_frame_is_only_partly_linear() {
     for len in [3520, 3521, 9000, 73_152] {
         probe.check_sized(len, &[([0], len as i64), ([1], 3520)]);
     }
+}
+
+#[test]
+fn an_offset_past_65535_is_refused_even_within_a_larger_packet() {
+    let body = "long word = 0;
+        return bpf_xdp_load_bytes(ctx, a, &word, 8) ?: bpf_xdp_store_bytes(ctx, b, &word, 8);";
+    let Some(probe) = Probe::new("", body) else { return };
+    let cases = [([0xffff, 0xffff], 0), ([0x10000, 100], EFAULT), ([100, 0x10000], EFAULT)];
+    let packets = cases.map(|(arguments, _)| input(&arguments, 70_000));
+    assert_results(&run_on_both(&probe.builder(), &packets), &cases);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::*;
 use crate::common::builtin;
 
 /// Whether this is the test's own process. If not, it has been run in one.
-fn is_alone() -> bool {
+fn has_exclusive_access() -> bool {
     const MARK: &str = "XDPLANE_TEST_IS_ALONE";
     if env::var_os(MARK).is_some() {
         return true;
@@ -54,7 +54,7 @@ fn ten_million_packets_with_faults_leave_every_frame_in_its_pool() {
             if (dice < 8) return dice;
             return dice < 128 ? XDP_TX : bpf_redirect_map(&ports, 0, 0);
         }"#;
-    let Some(program) = program(source).filter(|_| is_alone()) else { return };
+    let Some(program) = program(source).filter(|_| has_exclusive_access()) else { return };
     let out = MemoryInterface::new("out", 4).unwrap();
     let choices = Plane::builder().memory(&out).ring_size(256).pass(Pass::Interface("out".into()));
     let (wire, plane) = in_memory(4, choices);
@@ -95,7 +95,7 @@ fn ten_million_packets_with_faults_leave_every_frame_in_its_pool() {
 
 #[test]
 fn ten_thousand_replacements_miss_nothing_and_leak_nothing() {
-    if !is_alone() {
+    if !has_exclusive_access() {
         return;
     }
     let (wire, plane) = in_memory(2, Plane::builder());

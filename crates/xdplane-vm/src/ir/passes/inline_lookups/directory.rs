@@ -13,7 +13,7 @@ const INDEX_SIZE: u32 = 4;
 
 /// The host address of a map's record.
 #[derive(Clone, Copy)]
-pub(super) struct Listing(Value);
+pub(super) struct DirectoryRecord(Value);
 
 /// Continues with the value's arena address.
 pub(super) fn search(
@@ -26,13 +26,13 @@ pub(super) fn search(
     let index = b.sub(site.args[0], pointer::map_handle(0));
     b.guard(b.compare(Cond::Lt, index, Directory::MAPS), exits.unsure);
     let directory = b.host_address("directory".into(), directory);
-    let listing = Listing(element(b, directory, index, Directory::RECORD_SIZE));
-    let class = b.load_shared(Order::Atomic, (listing.0, 8 * Part::Class as i32));
+    let record = DirectoryRecord(element(b, directory, index, Directory::RECORD_SIZE));
+    let class = b.load_shared(Order::Atomic, (record.0, 8 * Part::Class as i32));
     let is = |structure: Structure| b.compare(Cond::Eq, class, structure.class(shape));
     let address = |slot| {
-        let mut addr = listing.element(b, [Part::Values, Part::Stride], slot);
+        let mut addr = record.element(b, [Part::Values, Part::Stride], slot);
         if resources.workers > 1 {
-            addr = b.add(addr, b.mul(b.input(Input::Worker), listing.part(b, Part::WorkerStride)));
+            addr = b.add(addr, b.mul(b.input(Input::Worker), record.part(b, Part::WorkerStride)));
         }
         b.truncate(addr, 32)
     };
@@ -41,14 +41,14 @@ pub(super) fn search(
     if shape.key_size == INDEX_SIZE {
         let not_array = b.block();
         b.guard(is(Structure::Array), not_array);
-        b.guard(b.compare(Cond::Lt, key[0], listing.part(b, Part::Len)), exits.miss);
+        b.guard(b.compare(Cond::Lt, key[0], record.part(b, Part::Len)), exits.miss);
         b.jump(found.with(&[address(key[0])]));
         b.enter(not_array);
     }
 
     b.guard(is(Structure::HashTable), exits.unsure);
-    let (link, addr) = HashTable::Listed(listing).search(b, &key, exits, address);
-    let marks = listing.part(b, Part::Marks);
+    let (link, addr) = HashTable::Listed(record).search(b, &key, exits, address);
+    let marks = record.part(b, Part::Marks);
     b.guard(marks, found.with(&[addr]));
     hash::mark_used(b, b.add(marks, link));
     b.jump(found.with(&[addr]));
@@ -56,7 +56,7 @@ pub(super) fn search(
     b.parameter(found)
 }
 
-impl Listing {
+impl DirectoryRecord {
     pub(super) fn part(self, b: &Builder, part: Part) -> Value {
         b.load(Space::Host, (self.0, 8 * part as i32), 8)
     }

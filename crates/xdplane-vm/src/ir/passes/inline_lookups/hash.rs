@@ -2,7 +2,7 @@
 
 use xdplane_maps::{HashLayout, Seeds};
 
-use super::directory::Listing;
+use super::directory::DirectoryRecord;
 use super::{Exits, element, is_still, part_of_map};
 use crate::ir::{Address, Builder, Memory, Op, Order, Space, Value};
 use crate::isa::Cond;
@@ -12,7 +12,7 @@ use crate::runtime::directory::Part;
 pub(super) enum HashTable<'a> {
     /// That of the map with this index.
     Known(u32, &'a HashLayout),
-    Listed(Listing),
+    Listed(DirectoryRecord),
 }
 
 impl HashTable<'_> {
@@ -74,14 +74,14 @@ impl HashTable<'_> {
     fn masks(self, b: &Builder) -> Value {
         match self {
             Self::Known(map, layout) => part_of_map(b, map, "masks", layout.masks),
-            Self::Listed(listing) => listing.part(b, Part::Masks),
+            Self::Listed(record) => record.part(b, Part::Masks),
         }
     }
 
     fn bucket(self, b: &Builder, index: Value) -> Value {
         let buckets = match self {
             Self::Known(map, layout) => part_of_map(b, map, "buckets", layout.buckets),
-            Self::Listed(listing) => listing.part(b, Part::Buckets),
+            Self::Listed(record) => record.part(b, Part::Buckets),
         };
         element(b, buckets, index, 8)
     }
@@ -91,7 +91,7 @@ impl HashTable<'_> {
             Self::Known(map, layout) => {
                 element(b, part_of_map(b, map, "nodes", layout.nodes), link, layout.node_size)
             }
-            Self::Listed(listing) => listing.element(b, [Part::Nodes, Part::NodeSize], link),
+            Self::Listed(record) => record.element(b, [Part::Nodes, Part::NodeSize], link),
         }
     }
 
@@ -101,8 +101,8 @@ impl HashTable<'_> {
                 (Space::Value, (value, -8 * words))
             }
             Self::Known(..) => (Space::Host, (self.node(b, link), 8)),
-            Self::Listed(listing) => {
-                (Space::Host, (listing.element(b, [Part::Keys, Part::KeyStride], link), 0))
+            Self::Listed(record) => {
+                (Space::Host, (record.element(b, [Part::Keys, Part::KeyStride], link), 0))
             }
         }
     }

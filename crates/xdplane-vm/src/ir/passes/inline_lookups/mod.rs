@@ -7,6 +7,7 @@ mod directory;
 mod hash;
 mod trie;
 
+use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::{Inline, Map, SlabLayout};
 
 use super::Context;
@@ -36,7 +37,7 @@ enum Searched<'a> {
 
 pub(super) fn run(function: &mut Function, Context { resources, .. }: Context<'_>) {
     function
-        .replace_calls(|site| site.call.helper.is_lookup().then(|| look_up(site, resources))?);
+        .replace_calls(|site| site.is(Intrinsic::MapLookup).then(|| look_up(site, resources))?);
 }
 
 fn look_up(site: CallSite<'_>, resources: &Resources) -> Option<Value> {

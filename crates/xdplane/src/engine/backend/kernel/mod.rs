@@ -77,13 +77,13 @@ impl Kernel {
         &self,
         cpu: &mut Cpu,
         frames: &mut [Frame],
-        unsaved: &mut [Range<Addr>],
+        truncated: &mut [Range<Addr>],
     ) -> Result<(), (usize, Error)> {
         let Purpose::TestRun(runner) = &self.purpose else {
             let problem = "this engine was built for attachment, so only Linux gives it packets";
             return Err((0, Error::new(ErrorKind::BadArgument, problem)));
         };
-        runner.run(&mut self.loaded(), cpu, frames, unsaved)
+        runner.run(&mut self.loaded(), cpu, frames, truncated)
     }
 
     pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {

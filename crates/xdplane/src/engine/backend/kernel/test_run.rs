@@ -44,7 +44,7 @@ impl TestRunner {
         loaded: &mut Loaded,
         cpu: &mut Cpu,
         frames: &mut [Frame],
-        unsaved: &mut [Range<Addr>],
+        truncated: &mut [Range<Addr>],
     ) -> Result<(), (usize, Error)> {
         cpu.unknowns.clear();
         cpu.events.clear();
@@ -54,8 +54,9 @@ impl TestRunner {
         for (index, frame) in frames.iter_mut().enumerate() {
             packet.resize(frame.size() as usize, 0);
             self.arena.read(frame.data, &mut packet);
-            let unsaved = unsaved.get_mut(index).filter(|unsaved| unsaved.start < unsaved.end);
-            let missing = unsaved.as_ref().map_or(0, |unsaved| unsaved.len() as u32);
+            let truncated =
+                truncated.get_mut(index).filter(|truncated| truncated.start < truncated.end);
+            let missing = truncated.as_ref().map_or(0, |truncated| truncated.len() as u32);
             cpu.unknowns.extend(self.unknowns(index, frame.size(), missing));
             let emit =
                 |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
@@ -67,8 +68,8 @@ impl TestRunner {
             };
             done.map_err(|error| (index, error))?;
             // The kernel does not report which end of the packet moved, so assume the head.
-            if let Some(unsaved) = unsaved {
-                *unsaved = frame.end - missing.min(frame.size())..frame.end;
+            if let Some(truncated) = truncated {
+                *truncated = frame.end - missing.min(frame.size())..frame.end;
             }
         }
         match batch.loaded().outgrown().map_err(|error| (0, Error::from_kernel(error)))? {
@@ -141,7 +142,7 @@ impl TestRunner {
         let is_split =
             len > Frame::LINEAR && matches!(self.kind(), ProgramKind::Xdp { frags: false, .. });
         let is_cut = missing > 0 && len - missing < *self.reach.get_or_init(|| self.analyse());
-        let causes = [(is_cut, Unknown::UnsavedBytes), (is_split, Unknown::TestRunFragments)];
+        let causes = [(is_cut, Unknown::TruncatedBytes), (is_split, Unknown::TestRunFragments)];
         let entry = move |what| Fault { frame, program: 0, pc: 0, kind: FaultKind::unknown(what) };
         causes.into_iter().filter(|(holds, _)| *holds).map(move |(_, what)| entry(what))
     }

@@ -3,15 +3,15 @@
 use xdplane_abi::remedy::Remedy;
 
 use super::compare::Comparison;
-use super::field::{Access, FieldQuestion};
+use super::field::{Access, FieldReloKind};
 use super::patch::Answer;
-use crate::btf::ext::CoreNote;
+use crate::btf::ext::CoreRelo;
 use crate::btf::{Btf, TypeId, without_flavour};
 use crate::limits::MAX_TYPE_DEPTH;
 
 #[derive(Copy, Clone, PartialEq, Eq)]
-pub enum Question {
-    Field(FieldQuestion),
+pub enum ReloKind {
+    Field(FieldReloKind),
     LocalTypeId,
     TargetTypeId,
     TypeExists,
@@ -21,66 +21,66 @@ pub enum Question {
     EnumeratorValue,
 }
 
-/// The questions, in the order of their numbers in `.BTF.ext`.
-pub const QUESTIONS: [Question; 13] = [
-    Question::Field(FieldQuestion::ByteOffset),
-    Question::Field(FieldQuestion::ByteSize),
-    Question::Field(FieldQuestion::Exists),
-    Question::Field(FieldQuestion::Signed),
-    Question::Field(FieldQuestion::LeftShift),
-    Question::Field(FieldQuestion::RightShift),
-    Question::LocalTypeId,
-    Question::TargetTypeId,
-    Question::TypeExists,
-    Question::TypeSize,
-    Question::EnumeratorExists,
-    Question::EnumeratorValue,
-    Question::TypeMatches,
+/// The kinds, in the order of their numbers in `.BTF.ext`.
+pub const RELO_KINDS: [ReloKind; 13] = [
+    ReloKind::Field(FieldReloKind::ByteOffset),
+    ReloKind::Field(FieldReloKind::ByteSize),
+    ReloKind::Field(FieldReloKind::Exists),
+    ReloKind::Field(FieldReloKind::Signed),
+    ReloKind::Field(FieldReloKind::LeftShift),
+    ReloKind::Field(FieldReloKind::RightShift),
+    ReloKind::LocalTypeId,
+    ReloKind::TargetTypeId,
+    ReloKind::TypeExists,
+    ReloKind::TypeSize,
+    ReloKind::EnumeratorExists,
+    ReloKind::EnumeratorValue,
+    ReloKind::TypeMatches,
 ];
 
 /// One relocation, and the target's types of the same name. Those that can answer must agree.
-pub struct Inquiry<'a> {
+pub struct Relocation<'a> {
     pub comparison: Comparison<'a>,
     pub root: TypeId,
     pub candidates: &'a [TypeId],
 }
 
-impl Inquiry<'_> {
-    pub fn ask(&mut self, question: Question, note: &CoreNote) -> Result<Answer, String> {
-        let indices = indices(self.comparison.local, note).ok_or_else(|| self.malformed())?;
-        let value = match question {
-            Question::Field(question) => return self.field(question, &indices),
-            Question::EnumeratorExists => self.enumerator(indices[0])?.1.is_some().into(),
-            Question::EnumeratorValue => {
+impl Relocation<'_> {
+    pub fn resolve(&mut self, relo_kind: ReloKind, relo: &CoreRelo) -> Result<Answer, String> {
+        let indices = indices(self.comparison.local, relo).ok_or_else(|| self.malformed())?;
+        let value = match relo_kind {
+            ReloKind::Field(relo_kind) => return self.field(relo_kind, &indices),
+            ReloKind::EnumeratorExists => self.enumerator(indices[0])?.1.is_some().into(),
+            ReloKind::EnumeratorValue => {
                 let (name, value) = self.enumerator(indices[0])?;
                 value.ok_or_else(|| self.lacks(name))? as u64
             }
-            Question::TypeMatches => {
+            ReloKind::TypeMatches => {
                 self.candidates.iter().any(|&id| self.comparison.matches(self.root, id)).into()
             }
-            Question::TypeExists => (!self.counterparts().is_empty()).into(),
-            Question::TypeSize => {
+            ReloKind::TypeExists => (!self.counterparts().is_empty()).into(),
+            ReloKind::TypeSize => {
                 let (alike, target) = (self.counterparts(), self.comparison.target);
                 let sizes = alike.iter().filter_map(|&id| target.size_of(id));
                 let sizes = sizes.map(|size| u64::from(size).into()).collect();
                 return Ok(self.agreed(sizes)?.unwrap_or(0.into()));
             }
-            Question::TargetTypeId => self.counterparts().first().map_or(0, |id| id.0.into()),
-            Question::LocalTypeId => self.root.0.into(),
+            ReloKind::TargetTypeId => self.counterparts().first().map_or(0, |id| id.0.into()),
+            ReloKind::LocalTypeId => self.root.0.into(),
         };
         Ok(Answer { value, resize: None })
     }
 
-    fn field(&mut self, question: FieldQuestion, indices: &[u32]) -> Result<Answer, String> {
+    fn field(&mut self, relo_kind: FieldReloKind, indices: &[u32]) -> Result<Answer, String> {
         let Comparison { local, target, .. } = self.comparison;
         let access = Access::read(local, self.root, indices).ok_or_else(|| self.malformed())?;
         let places =
             self.candidates.iter().filter_map(|&id| access.locate(&mut self.comparison, id));
         let answers: Option<_> =
-            places.map(|found| access.answer(question, local, target, found)).collect();
+            places.map(|found| access.answer(relo_kind, local, target, found)).collect();
         match self.agreed(answers.ok_or_else(|| self.malformed())?)? {
             Some(answer) => Ok(answer),
-            None if question == FieldQuestion::Exists => Ok(0.into()),
+            None if relo_kind == FieldReloKind::Exists => Ok(0.into()),
             None => Err(self.lacks(&access.path())),
         }
     }
@@ -132,7 +132,7 @@ impl Inquiry<'_> {
 }
 
 /// The numbers of an access string such as `0:2:1`; there is at least one.
-pub fn indices(btf: &Btf, note: &CoreNote) -> Option<Vec<u32>> {
-    let numbers = btf.string(note.access_offset)?.split(':').map(|number| number.parse().ok());
+pub fn indices(btf: &Btf, relo: &CoreRelo) -> Option<Vec<u32>> {
+    let numbers = btf.string(relo.access_offset)?.split(':').map(|number| number.parse().ok());
     numbers.collect::<Option<Vec<u32>>>().filter(|indices| indices.len() <= MAX_TYPE_DEPTH)
 }

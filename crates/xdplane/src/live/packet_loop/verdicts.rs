@@ -3,7 +3,7 @@
 use xdplane_abi::verdict::xdp::{DROP, PASS, REDIRECT, TX};
 use xdplane_io::port::Descriptor;
 use xdplane_maps::Target;
-use xdplane_vm::{Arrival, Frame};
+use xdplane_vm::{Frame, RxInfo};
 
 use super::program::{Needs, ProgramSlot, RunContext};
 use super::{InterfaceState, LiveWorker, frame_pool};
@@ -101,7 +101,7 @@ impl LiveWorker {
         rest: &[Descriptor],
     ) -> BatchResult {
         let in_frame = self.pool.umem.frame_capacity() + Frame::HEADROOM;
-        let mut arrival = Arrival { interface: self.ifaces[cx.iface].index, ..Arrival::default() };
+        let mut arrival = RxInfo { interface: self.ifaces[cx.iface].index, ..RxInfo::default() };
         (arrival.queue, arrival.room) = (cx.queue, arrival.room.min(in_frame));
         (arrival.boot_offset, arrival.tai_offset) = (self.clocks.boot, self.clocks.tai);
         if let ProgramSlot::Egress(_, to) = cx.slot {
@@ -114,7 +114,7 @@ impl LiveWorker {
             return BatchResult { same_verdict: Some(DROP), resizes: false };
         };
         let program = cx.slot.program(&runner.vm);
-        runner.cpu.arrival = arrival;
+        runner.cpu.rx = arrival;
         // A change to a program array may change the answer at any moment.
         let resized_before = program.resizes_packets();
         program.run(&mut runner.cpu, frames);

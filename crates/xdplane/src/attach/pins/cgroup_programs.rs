@@ -209,7 +209,7 @@ impl PinnedFilter {
     fn has_storage_of(&self, new: &NewFilter<'_>) -> Result<bool> {
         let storage = |program: &ProgramHandle| -> Result<BTreeSet<_>, xdplane_kernel::Error> {
             let maps = program.maps()?.into_iter();
-            maps.filter(|map| map.spec().kind.is_group_storage()).map(|map| map.id()).collect()
+            maps.filter(|map| map.spec().kind.is_cgroup_storage()).map(|map| map.id()).collect()
         };
         let had = storage(&self.folder.program(self.program)?);
         let (had, needs) = (had.map_err(Error::from_kernel)?, storage(&new.program));

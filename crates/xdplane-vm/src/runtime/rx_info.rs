@@ -7,7 +7,7 @@ pub(super) const IFINDEX: u32 = 1;
 
 /// Where and when a batch came in. The default is what Linux's test run shows a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arrival {
+pub struct RxInfo {
     /// The index of the interface.
     pub interface: u32,
     /// Its receive queue.
@@ -24,7 +24,7 @@ pub struct Arrival {
     pub tai_offset: u64,
 }
 
-impl Default for Arrival {
+impl Default for RxInfo {
     fn default() -> Self {
         let room = Frame::HEADROOM + Frame::LINEAR;
         Self {

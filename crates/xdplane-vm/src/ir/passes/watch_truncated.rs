@@ -1,6 +1,6 @@
 //! Makes a function notice when it accesses bytes of the packet that a capture did not save.
 //!
-//! This code is compiled only once a capture has a cut packet within the program's reach.
+//! This code is compiled only once a capture has a truncated packet within the program's reach.
 
 use std::rc::Rc;
 
@@ -17,8 +17,8 @@ pub(super) fn run(function: &mut Function, _: Context<'_>) {
         }
         (_, Some(Memory { space: Space::Packet | Space::Arena, size, offset, .. })) => {
             let start = b.truncate(b.add(inst.args[0], offset), 32);
-            let is_past = b.compare(Cond::Gt, b.add(start, size), b.read(Field::FirstUnsaved));
-            b.rarely(is_past, || _ = b.emit(Op::Service(Service::AccessUnsaved), &[start]));
+            let is_past = b.compare(Cond::Gt, b.add(start, size), b.read(Field::FirstTruncated));
+            b.rarely(is_past, || _ = b.emit(Op::Service(Service::AccessTruncated), &[start]));
             Rewrite::Keep
         }
         _ => Rewrite::Keep,

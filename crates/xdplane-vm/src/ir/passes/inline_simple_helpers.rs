@@ -1,7 +1,7 @@
 //! Inlines the helpers that only read something: the clock, the CPU's number, a random number or a
 //! constant.
 
-use xdplane_abi::helper::{Clock, Returns, Source};
+use xdplane_abi::helper::{Intrinsic, Returns};
 
 use super::Context;
 use crate::ir::{Builder, CallSite, Field, Function, Input, Op, Value};
@@ -9,16 +9,16 @@ use crate::runtime::CpuState;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
     function.replace_calls(|CallSite { b, call, .. }| {
-        match (call.helper.returns, call.helper.reads) {
+        match (call.helper.returns, call.helper.intrinsic) {
             (Returns::Constant(number), _) if !call.helper.needs_cleanup => {
                 Some(b.constant(number))
             }
-            (_, Some(Source::Clock(Clock::Monotonic))) => {
+            (_, Some(Intrinsic::KtimeGetNs)) => {
                 let (time, boot) = (b.read(Field::Time), b.read(Field::BootTime));
                 Some(b.sub(b.max(time, boot), boot))
             }
-            (_, Some(Source::Cpu)) => Some(b.input(Input::Worker)),
-            (_, Some(Source::Random)) => Some(random(b)),
+            (_, Some(Intrinsic::GetProcessorId)) => Some(b.input(Input::Worker)),
+            (_, Some(Intrinsic::GetPrandom)) => Some(random(b)),
             _ => None,
         }
     });

@@ -1,5 +1,4 @@
-//! Notices when a program accesses bytes that a capture did not save, and collects what a packet's
-//! result has depended on.
+//! Notices when a program accesses bytes that a capture did not save.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -8,9 +7,9 @@ use xdplane_arena::Addr;
 
 use super::{CpuState, FaultKind, Machine, Origin, Unknown};
 
-/// The bytes that a capture did not save, in a batch of [cut packets](crate::Program::run_cut).
+/// The bytes that a capture did not save, in a batch of [truncated packets](crate::Program::run_truncated).
 #[derive(Debug)]
-pub(crate) struct Unsaved {
+pub(crate) struct Truncated {
     /// Those of each frame. Empty in any other batch.
     pub all: Vec<Range<Addr>>,
     /// Those of the running packet.
@@ -19,7 +18,7 @@ pub(crate) struct Unsaved {
     accessed_at: OnceLock<Origin>,
 }
 
-impl Unsaved {
+impl Truncated {
     /// No access ends past its start.
     const NONE: Range<Addr> = Addr::MAX..Addr::MAX;
 
@@ -29,7 +28,7 @@ impl Unsaved {
     }
 }
 
-impl Default for Unsaved {
+impl Default for Truncated {
     fn default() -> Self {
         Self { all: Vec::new(), now: Self::NONE, accessed_at: OnceLock::new() }
     }
@@ -37,22 +36,22 @@ impl Default for Unsaved {
 
 impl CpuState {
     #[inline]
-    pub(crate) fn has_cut_packets(&self) -> bool {
-        !self.unsaved.all.is_empty()
+    pub(crate) fn has_truncated_packets(&self) -> bool {
+        !self.truncated.all.is_empty()
     }
 
     /// Starts a packet of a batch that runs one packet at a time.
     #[inline]
     pub(crate) fn start_packet(&mut self, index: usize) {
-        if let Some(unsaved) = self.unsaved.all.get(index).filter(|bytes| !bytes.is_empty()) {
-            self.unsaved.now = unsaved.clone();
+        if let Some(truncated) = self.truncated.all.get(index).filter(|bytes| !bytes.is_empty()) {
+            self.truncated.now = truncated.clone();
         }
     }
 
     /// Notes that `origin` accesses these bytes of the packet.
     #[inline]
     pub(crate) fn access_packet(&self, origin: Origin, start: Addr, size: u32) {
-        let Unsaved { now, accessed_at, .. } = &self.unsaved;
+        let Truncated { now, accessed_at, .. } = &self.truncated;
         if start.max(now.start) < start.saturating_add(size).min(now.end) {
             accessed_at.get_or_init(|| origin);
         }
@@ -61,9 +60,10 @@ impl CpuState {
     /// Moves what the packet that has just ended has met to [`CpuState::unknowns`].
     #[inline]
     pub(super) fn collect_unknowns(&mut self, index: usize) {
-        if self.unsaved.now != Unsaved::NONE {
-            self.unsaved.all[index] = std::mem::replace(&mut self.unsaved.now, Unsaved::NONE);
-            self.met.extend(self.unsaved.accessed_at.take().map(|at| (at, Unknown::UnsavedBytes)));
+        if self.truncated.now != Truncated::NONE {
+            self.truncated.all[index] = std::mem::replace(&mut self.truncated.now, Truncated::NONE);
+            self.met
+                .extend(self.truncated.accessed_at.take().map(|at| (at, Unknown::TruncatedBytes)));
         }
         if !self.met.is_empty() {
             let met = self.met.drain(..);
@@ -73,13 +73,6 @@ impl CpuState {
 }
 
 impl Machine<'_> {
-    /// Marks the packet. The helper that calls this must be one that `needs_cleanup`.
-    pub(crate) fn depends_on(&mut self, what: Unknown) {
-        if self.cpu.met.iter().all(|&(_, met)| met != what) {
-            self.cpu.met.push((self.origin, what));
-        }
-    }
-
     /// Notes that the running instruction accesses these bytes of the packet.
     #[inline]
     pub(crate) fn access_packet(&self, start: Addr, size: u32) {

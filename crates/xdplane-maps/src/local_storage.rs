@@ -6,7 +6,7 @@ use xdplane_arena::Addr;
 use crate::{Definition, Map, Source};
 
 /// A cgroup's key: its id, followed by the direction if the map's key has room for that.
-pub fn group_key(definition: &Definition, group: u64, egress: bool) -> Vec<u8> {
+pub fn cgroup_key(definition: &Definition, group: u64, egress: bool) -> Vec<u8> {
     whole_key(group, egress)[..definition.key_size as usize].to_vec()
 }
 
@@ -16,7 +16,7 @@ fn whole_key(group: u64, egress: bool) -> [u8; 16] {
 
 /// The address of a cgroup's value, which starts as zeroes. `None` if the map is full.
 #[inline]
-pub fn of_group(map: &Map, group: u64, egress: bool, worker: u32) -> Option<Addr> {
+pub fn of_cgroup(map: &Map, group: u64, egress: bool, worker: u32) -> Option<Addr> {
     let key = &whole_key(group, egress)[..map.definition().key_size as usize];
     find_or_add(map, key, None, worker)
 }
