@@ -96,7 +96,10 @@ impl Merger<'_> {
     /// Emits the held stores.
     fn flush(&mut self) {
         let (base, mut stores) = (self.base(), Vec::new());
-        for run in self.runs() {
+        let mut runs = self.runs();
+        // Computed values go first, which frees their registers.
+        runs.sort_by_key(|run| !run.bytes.is_empty());
+        for run in runs {
             match (base, &run.stores[..]) {
                 (Some(base), &[first, _, ..]) => {
                     stores.extend(self.merge(base, &run, self.function[first].site))

@@ -7,6 +7,7 @@ mod cold_paths;
 mod dead_code;
 mod direct_map_calls;
 mod drop_effects;
+mod empty_blocks;
 #[cfg(test)]
 mod filetests;
 mod fold_addresses;
@@ -16,7 +17,6 @@ mod inline_lookups;
 mod inline_packet_helpers;
 mod inline_redirects;
 mod inline_simple_helpers;
-mod merge_blocks;
 mod merge_stores;
 mod narrow_addresses;
 pub(crate) mod note_keys;
@@ -98,7 +98,7 @@ const PIPELINE: &[Pass] = pipeline![
     dead_code,
     narrow_addresses,
     cold_paths,
-    merge_blocks,
+    empty_blocks,
 ];
 
 pub(crate) fn optimise(function: &mut Function, context: Context<'_>) {
