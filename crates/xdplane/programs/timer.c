@@ -3,6 +3,7 @@
 
 enum { MAP_ARRAY = 2, SHORTEST = 14, BY_WORDS = 130, UNFED = -1 };
 
+static __u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
 static long (*const bpf_xdp_adjust_head)(struct xdp_md *ctx, int delta) = (void *)44;
 static long (*const bpf_xdp_adjust_tail)(struct xdp_md *ctx, int delta) = (void *)65;
 static long (*const bpf_loop)(__u32 count, void *step, void *argument, __u64 flags) = (void *)181;
@@ -24,6 +25,19 @@ struct {
 	MAP_NUMBER(key_size, 4);
 	MAP_NUMBER(value_size, 8);
 } cells SEC(".maps");
+
+/* The loader writes `next` and `left` before a test run of `feed_one`, and reads the rest after. */
+struct progress {
+	__u32 next, left;
+	__u64 started, finished;
+};
+struct {
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, 1);
+	MAP_NUMBER(key_size, 4);
+	MAP_NUMBER(value_size, sizeof(struct progress));
+} progress SEC(".maps");
+
 const volatile __u32 longest = 0;
 const volatile _Bool moves_head = 0;
 
@@ -101,4 +115,28 @@ int feed(struct xdp_md *ctx)
 	first_head = ctx->data;
 	bpf_loop(order->count, step, &ctx, 0);
 	return verdict;
+}
+
+/* For a program that makes tail calls, of which Linux allows 33 each time it enters a program.
+ * The test run's own `repeat` is the loop, and each repetition gets the next cell. */
+SEC("xdp")
+int feed_one(struct xdp_md *ctx)
+{
+	__u32 zero = 0;
+	struct progress *run = bpf_map_lookup_elem(&progress, &zero);
+	if (!run || !run->left)
+		return UNFED;
+	if (!run->started) {
+		next_cell = run->next;
+		first_head = ctx->data;
+		run->started = bpf_ktime_get_ns();
+	}
+	if (!refill(ctx)) {
+		run->left = 0;
+		return UNFED;
+	}
+	int code = timed_program(ctx);
+	if (!--run->left)
+		run->finished = bpf_ktime_get_ns();
+	return code;
 }

@@ -135,6 +135,18 @@ pub fn test_run(
     given: &[u32],
     context: &mut [u32],
 ) -> Result<(u32, usize)> {
+    repeat_test_run(program, 1, packet, output, given, context)
+}
+
+/// As [`test_run`], but each of the `repeat` runs gets the packet as the one before left it.
+pub fn repeat_test_run(
+    program: &Fd,
+    repeat: u32,
+    packet: &[u8],
+    output: &mut [u8],
+    given: &[u32],
+    context: &mut [u32],
+) -> Result<(u32, usize)> {
     #[repr(C)]
     struct Attr {
         fd: u32,
@@ -155,7 +167,7 @@ pub fn test_run(
         output_len: count(output)?,
         input: address(packet),
         output: address_mut(output),
-        repeat: 1,
+        repeat,
         duration: 0,
         context_lens: [4 * count(given)?, 4 * count(context)?],
         contexts: [address(given), address_mut(context)],

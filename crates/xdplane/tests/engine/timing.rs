@@ -80,3 +80,77 @@ fn the_kernel_says_what_it_cannot_loop_over() {
     let engine = builtin("count").backend(Backend::Kernel).build().unwrap();
     assert_says(EngineLoop::fresh(engine, &[vec![0; 9000]]).unwrap_err(), &["over 3520 bytes"]);
 }
+
+/// Each packet takes three tail calls, one of them from a function. The last target moves the start
+/// of the packet, and reads the clock.
+const TAIL_CALLS: &str = r#"
+__u64 sum, has_real_clock;
+int second(struct xdp_md *), third(struct xdp_md *), last(struct xdp_md *);
+struct {
+    __uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+    __uint(max_entries, 4);
+    __type(key, __u32);
+    __array(values, int (struct xdp_md *));
+} next SEC(".maps") = { .values = { second, third, last } };
+static __noinline int go_on(struct xdp_md *ctx) {
+    bpf_tail_call(ctx, &next, 0);
+    return sum & 1;
+}
+SEC("xdp") int first(struct xdp_md *ctx) { return go_on(ctx); }
+SEC("xdp") int second(struct xdp_md *ctx) { bpf_tail_call(ctx, &next, 1); return XDP_ABORTED; }
+SEC("xdp") int third(struct xdp_md *ctx) {
+    bpf_tail_call(ctx, &next, 2 + bpf_xdp_get_buff_len(ctx) % 2);
+    return XDP_DROP;
+}
+SEC("xdp") int last(struct xdp_md *ctx) {
+    __u8 byte = 0;
+    bpf_xdp_load_bytes(ctx, 20, &byte, 1);
+    sum = sum * 31 + byte + bpf_xdp_get_buff_len(ctx);
+    has_real_clock = bpf_ktime_get_ns() > 0;
+    return bpf_xdp_adjust_head(ctx, 6) ? XDP_ABORTED : XDP_TX;
+}"#;
+
+#[test]
+fn every_packet_of_a_pass_gets_its_tail_calls() {
+    let Some(object) = compile(TAIL_CALLS) else { return };
+    let mut random = fastrand::Rng::with_seed(2);
+    let packets: Vec<Vec<u8>> =
+        (40..340).map(|len| (0..len).map(|_| random.u8(..)).collect()).collect();
+    let builder = builder(&object).program("first");
+    let mut plain = builder.clone().build().unwrap();
+    let outcomes = plain.run_batch(&packets).unwrap();
+    let expected: Vec<_> =
+        outcomes.iter().map(|it| (it.verdict().code(), it.data().to_vec())).collect();
+    plain.run_batch(&packets[100..]).unwrap();
+
+    for backend in kernel::all_backends() {
+        let mut packet_loop = packet_loop(&builder, backend, &packets);
+        assert!(packet_loop.results(0..packets.len()).unwrap() == expected, "{backend}");
+        assert!(packet_loop.run_harness(0..packets.len()).unwrap().is_some());
+        assert!(!packet_loop.run(100..packets.len()).unwrap().is_zero());
+        let global = |name| packet_loop.engine.global(name).unwrap();
+        assert_eq!(global("sum"), plain.global("sum").unwrap(), "{backend}");
+        assert_eq!(global("has_real_clock") != [0; 8], backend == Backend::Kernel);
+    }
+}
+
+#[test]
+fn a_ring_buffer_is_emptied_between_passes() {
+    let source = r#"
+    struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 65536); } ring SEC(".maps");
+    __u64 lost;
+    SEC("xdp") int report(struct xdp_md *ctx) {
+        __u64 length = bpf_xdp_get_buff_len(ctx);
+        lost += bpf_ringbuf_output(&ring, &length, sizeof length, 0) != 0;
+        return XDP_PASS;
+    }"#;
+    let Some(object) = compile(source) else { return };
+    let packets: Vec<_> = (0..3000).map(|index| vec![0; 60 + index % 7]).collect();
+    for backend in kernel::all_backends() {
+        let mut packet_loop = packet_loop(&builder(&object), backend, &packets);
+        (0..3).for_each(|_| _ = packet_loop.run(0..packets.len()).unwrap());
+        packet_loop.results(1..3).unwrap();
+        assert_eq!(packet_loop.events, [61_u64, 62].map(u64::to_ne_bytes), "{backend}");
+        assert_eq!(packet_loop.engine.global("lost").unwrap(), [0; 8], "{backend}");
+    }
+}

@@ -9,7 +9,6 @@ use xdplane_kernel::Timer;
 use xdplane_object::LinkedProgram;
 
 use super::packet_set::{Layout, PacketSet};
-use super::sampling::timed;
 use crate::engine::Program;
 use crate::{Engine, Error, Object, Result};
 
@@ -88,6 +87,8 @@ impl PacketCursor {
 pub struct EngineLoop {
     /// The engine that is being timed.
     pub engine: Engine,
+    /// The events of the packets that [`results`](PacketLoop::results) ran last.
+    pub events: Vec<Vec<u8>>,
     source: Source,
 }
 
@@ -117,7 +118,7 @@ impl EngineLoop {
                 Source::Kernel(timer.map_err(Error::from_kernel)?)
             }
         };
-        Ok(Self { engine, source })
+        Ok(Self { engine, events: Vec::new(), source })
     }
 }
 
@@ -128,34 +129,35 @@ impl PacketLoop for EngineLoop {
             Source::PacketSet(packet_set) => {
                 Ok(packet_set.run(packets, |_, frames| _ = worker.run_frames(frames)))
             }
-            Source::Kernel(timer) => in_kernel(|| timer.run(packets).map(drop)),
+            Source::Kernel(timer) => timer.run(packets).map_err(Error::from_kernel),
         }
     }
 
     fn run_harness(&mut self, packets: Range<usize>) -> Result<Option<Duration>> {
         match &mut self.source {
             Source::PacketSet(packet_set) => Ok(packet_set.run_harness(packets)),
-            Source::Kernel(timer) => in_kernel(|| timer.run_harness(packets)).map(Some),
+            Source::Kernel(timer) => timer.run_harness(packets).map(Some).map_err(Error::from_kernel),
         }
     }
 
     fn results(&mut self, packets: Range<usize>) -> Result<Vec<(u32, Vec<u8>)>> {
-        let worker = &mut self.engine.workers[0];
+        let (worker, events) = (&mut self.engine.workers[0], &mut self.events);
+        events.clear();
         match &mut self.source {
-            Source::PacketSet(packet_set) => {
-                Ok(packet_set.results(packets, |_, frames| _ = worker.run_frames(frames)))
-            }
+            Source::PacketSet(packet_set) => Ok(packet_set.results(packets, |_, frames| {
+                worker.run_frames(frames);
+                events.extend(worker.cpu.events.iter().map(|event| event.bytes.to_vec()));
+            })),
             Source::Kernel(timer) => {
-                let one = |index| timer.run(index..index + 1).map(|(code, it)| (code, it.to_vec()));
-                packets.map(one).collect::<Result<_, _>>().map_err(Error::from_kernel)
+                let one = |index| {
+                    let (code, bytes, emitted) = timer.result(index).map_err(Error::from_kernel)?;
+                    events.extend(emitted.map(|event| event.bytes.to_vec()));
+                    Ok((code, bytes.to_vec()))
+                };
+                packets.map(one).collect()
             }
         }
     }
-}
-
-fn in_kernel(run: impl FnOnce() -> xdplane_kernel::Result<()>) -> Result<Duration> {
-    let (outcome, time) = timed(run);
-    outcome.map(|()| time).map_err(Error::from_kernel)
 }
 
 /// What another runtime needs to run an engine's program on the engine's maps.

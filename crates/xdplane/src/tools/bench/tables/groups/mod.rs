@@ -36,6 +36,9 @@ pub fn measure(report: &mut Report) -> Result<()> {
     let added = counts.iter().map(|column| 100.0 * (column[2].over(&column[0]) - 1.0));
     let what = format!("Percent added by programs {}, at worst", CASES[2].label);
     counted.check(what, added.fold(f64::MIN, f64::max), Target::AtMost(1.0));
+    let own = counts.iter().filter_map(|column| column.last()).map(Samples::median);
+    let what = "Instructions with programs in the socket's own group, at worst";
+    counted.check(what, own.fold(0.0, f64::max), Target::AtMost(400.0));
     report.add(&counted)
 }
 
