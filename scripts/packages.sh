@@ -6,7 +6,9 @@ test_packages=(
 )
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
 qemu_packages=(clang-19 cpio e2fsprogs iproute2 kmod libbpf-dev libc6-dev qemu-system-x86 xz-utils)
-peer_packages=(clang-19 libc6-dev libdpdk-dev pkgconf)
+peer_packages=(
+  clang-19 libbpf-dev libc6-dev libdpdk-dev linux-source-6.1 linux-source-6.12 pkgconf valgrind xz-utils
+)
 
 # Prints, on one line, those of its arguments that are not installed.
 missing() {

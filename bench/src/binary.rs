@@ -35,19 +35,29 @@ impl Binary {
         Ok(Self { path, captures })
     }
 
+    pub fn command(&self) -> Command {
+        Command::new(&self.path)
+    }
+
     /// `xdplane run PROGRAM --json`, for a source to be added.
     pub fn run(&self, program: &str) -> Command {
-        let mut command = Command::new(&self.path);
+        let mut command = self.command();
         command.args(["run", program, "--json"]);
         command
     }
 
     /// A pcap file of 64-byte packets in the generator's default mix.
     pub fn capture(&self, packets: u64) -> Result<PathBuf> {
-        let path = self.captures.path().join(format!("{packets}.pcap"));
+        self.capture_of(packets, &[])
+    }
+
+    /// The same, with more options for the generator.
+    pub fn capture_of(&self, packets: u64, options: &[&str]) -> Result<PathBuf> {
+        let path = self.captures.path().join(format!("{packets}{}.pcap", options.concat()));
         if !path.exists() {
             let mut generate = self.run("pass");
             generate.args(["--generate", &packets.to_string(), "--size", "64", "-w"]).arg(&path);
+            generate.args(options);
             summary(&output(&mut generate)?, packets)?;
             // Otherwise the disk would still be busy with it while it is being read.
             std::fs::File::open(&path)?.sync_all()?;

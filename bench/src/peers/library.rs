@@ -1,30 +1,30 @@
-//! C that is compiled and opened at run time, so that building this crate needs none.
+//! Host code that is built and opened at run time, so that building this crate needs no C.
 
 #![allow(unsafe_code)]
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 use libloading::Library;
 
-use crate::binary::output;
+use super::clang;
 
-const SOURCES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/peers");
+/// A C file among this module's sources.
+pub fn source(name: &str) -> PathBuf {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/peers")).join(name)
+}
 
-/// Compiles a source file to a shared library, which stays loaded until the process exits.
+/// Builds a shared library from a source or an object. It stays loaded until the process exits.
 pub fn compile(
-    source: &str,
+    name: &str,
+    input: &Path,
     flags: impl IntoIterator<Item: AsRef<OsStr>>,
 ) -> Result<&'static Library> {
-    // A new path each time, or `dlopen` would return an earlier library.
-    let folder = tempfile::tempdir()?;
-    let name = Path::new(source).with_extension("so");
-    let library = folder.path().join(name.file_name().unwrap_or_default());
     let mut clang = Command::new("clang-19");
-    clang.args(["-O2", "-shared", "-fPIC", "-o"]).arg(&library);
-    output(clang.arg(Path::new(SOURCES).join(source)).args(flags))?;
-    // SAFETY: the library is our own, and its constructors only set up its own memory.
-    Ok(Box::leak(Box::new(unsafe { Library::new(&library)? })))
+    clang.args(["-O2", "-shared", "-fPIC"]).arg(input).args(flags);
+    let library = clang::build(&mut clang, &format!("{name}.so"))?;
+    // SAFETY: the library's constructors only set up its own memory.
+    Ok(Box::leak(Box::new(unsafe { Library::new(library.as_os_str())? })))
 }

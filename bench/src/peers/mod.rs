@@ -1,9 +1,13 @@
 //! The same bytecode, packets and map contents on xdplane and on its peers.
 //!
-//! A new workload goes in `workloads/`, and a new peer in `peer.rs`.
+//! A new workload goes in `workloads/` or `end_to_end/`, and a new peer in `peer.rs`.
 
 mod chart;
+mod clang;
+mod compare;
 mod end_to_end;
+mod group;
+mod instructions;
 mod library;
 mod native;
 mod peer;
@@ -17,21 +21,22 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
-use xdplane::Backend;
-use xdplane::unstable::bench::{Check, Machine, PacketCursor, PacketLoop, Sampling, timed};
+use xdplane::unstable::bench::{Check, Machine, Sampling};
 
-use self::peer::{Expected, LoadedPeer, Peer};
+use self::end_to_end::{RUNS, Setting};
+use self::group::{Group, selectors};
+use self::peer::Peer;
 use self::row::Row;
-use self::workloads::{WORKLOADS, WorkloadSpec};
+use self::workloads::WORKLOADS;
 
 /// Runs the same bytecode, packets and map contents on xdplane and on its peers.
 #[derive(Args)]
 pub struct Arguments {
-    /// What to measure [default: everything]
+    /// The workloads or groups to measure [default: everything]
     #[arg(value_name = "WORKLOAD", value_parser = PossibleValuesParser::new(names()))]
     workloads: Vec<String>,
     /// The peers to measure beside xdplane [default: all]
@@ -46,46 +51,49 @@ pub struct Arguments {
     /// Also draw the figures, in a new SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
-    /// Only run N packets of one workload through xdplane, in `packet_loop`, for a profiler
-    #[arg(long = "loop", value_name = "N", conflicts_with_all = ["peers", "quick", "json", "chart"])]
+    /// Count instructions under callgrind instead of timing [default peer: native]
+    #[arg(long)]
+    instructions: bool,
+    /// Only run N packets of one workload through xdplane or one peer, for a profiler
+    #[arg(long = "loop", value_name = "N")]
+    #[arg(conflicts_with_all = ["quick", "json", "chart", "instructions"])]
     only_loop: Option<usize>,
-    /// The `xdplane` command for `replay` [default: a release build of this checkout]
+    /// After the loop, run its harness alone, so that its instructions can be subtracted
+    #[arg(long, hide = true, requires = "only_loop")]
+    then_harness: bool,
+    /// The `xdplane` command to time [default: a release build of this checkout]
     #[arg(long, value_name = "FILE")]
     xdplane: Option<PathBuf>,
 }
 
-fn names() -> impl Iterator<Item = &'static str> {
-    WORKLOADS.iter().map(|spec| spec.name).chain(end_to_end::NAMES)
+/// The groups, then the workloads.
+fn names() -> Vec<&'static str> {
+    let workloads = WORKLOADS.iter().map(|spec| (spec.name, spec.group));
+    let all = workloads.chain(RUNS.iter().map(|spec| (spec.name, spec.group)));
+    let mut names = Vec::from(Group::ALL.map(Group::name));
+    for name in all.flat_map(|(name, group)| selectors(name, group)) {
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    if let Some(packets) = arguments.only_loop {
+        return only_loop(arguments, packets);
+    }
     let machine = Machine::this();
     machine.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
-    if let Some(packets) = arguments.only_loop {
-        return only_loop(&arguments.workloads, packets);
-    }
     if let Some(path) = arguments.chart.as_ref().filter(|path| path.exists()) {
         bail!("{} exists; remove it, or name another file", path.display());
     }
-    let say = |text: String| (!arguments.json).then(|| println!("{text}"));
-    let sampling = arguments.sampling();
-    say(format!("{machine}Medians of {} rounds, with the middle half.", sampling.rounds));
-    let is_wanted = |name: &&str| {
-        arguments.workloads.is_empty() || arguments.workloads.iter().any(|it| it == name)
-    };
-    let mut rows = Vec::new();
-    for name in names().filter(is_wanted) {
-        let row = match WORKLOADS.iter().find(|spec| spec.name == name) {
-            Some(spec) => compare(spec, arguments),
-            None => end_to_end::measure(name, arguments),
-        };
-        let row = row.with_context(|| format!("workload `{name}`"))?;
-        say(format!("\n{row}"));
-        rows.push(row);
-    }
-    let targets = targets::check(&rows);
+    arguments.say(&format!("{machine}Medians, with the middle half of the rounds."));
+    let rows = measure(arguments)?;
+    let targets = if arguments.instructions { Vec::new() } else { targets::check(&rows) };
     if !targets.is_empty() {
-        say(targets.iter().fold("\nTargets".into(), |text, target| format!("{text}\n  {target}")));
+        let lines = targets.iter().map(|target| format!("\n  {target}"));
+        arguments.say(&format!("\nTargets{}", lines.collect::<String>()));
     }
     if arguments.json {
         let all = json!({
@@ -104,74 +112,70 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
+/// Prints each row as soon as it has been measured.
+fn measure(arguments: &Arguments) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    let mut add = |name: &str, row: Result<Row>| {
+        let row = row.with_context(|| format!("workload `{name}`"))?;
+        arguments.say(&format!("\n{row}"));
+        rows.push(row);
+        anyhow::Ok(())
+    };
+    for spec in WORKLOADS.iter().filter(|spec| arguments.selects(spec.name, spec.group)) {
+        let row = match arguments.instructions {
+            true => Ok(instructions::count(
+                spec,
+                std::iter::once(Peer::Xdplane).chain(arguments.others()),
+            )),
+            false => compare::measure(spec, arguments),
+        };
+        add(spec.name, row)?;
+    }
+    let setting = Setting::new(arguments);
+    let runs = RUNS.iter().filter(|spec| arguments.selects(spec.name, spec.group));
+    for spec in runs.filter(|_| !arguments.instructions) {
+        add(spec.name, spec.measure(&setting))?;
+    }
+    ensure!(!rows.is_empty(), "--instructions does not apply to `scaling` and `commands`");
+    Ok(rows)
+}
+
+fn only_loop(arguments: &Arguments, packets: usize) -> Result<()> {
+    let Some(spec) = WORKLOADS.iter().find(|spec| arguments.workloads == [spec.name]) else {
+        bail!("--loop takes exactly one workload, and none of `scaling` or `commands`");
+    };
+    ensure!(arguments.peers.len() <= 1, "--loop takes at most one peer");
+    let peer = arguments.peers.first().copied().unwrap_or(Peer::Xdplane);
+    instructions::run_alone(spec, peer, packets, arguments.then_harness)
+}
+
 impl Arguments {
     fn sampling(&self) -> Sampling {
         let (rounds, millis) = if self.quick { (7, 5) } else { (21, 15) };
         Sampling { rounds, duration: Duration::from_millis(millis) }
     }
 
+    /// For what takes a whole run or a compilation for each sample.
+    fn slow_sampling(&self) -> Sampling {
+        Sampling { rounds: if self.quick { 3 } else { 7 }, ..self.sampling() }
+    }
+
+    fn selects(&self, name: &'static str, group: Group) -> bool {
+        let is_named = |word: &String| selectors(name, group).contains(&word.as_str());
+        self.workloads.is_empty() || self.workloads.iter().any(is_named)
+    }
+
     fn others(&self) -> impl Iterator<Item = Peer> {
-        let is_wanted = |peer: &Peer| self.peers.is_empty() || self.peers.contains(peer);
+        let is_wanted = |peer: &Peer| match self.peers[..] {
+            [] => !self.instructions || *peer == Peer::Native,
+            _ => self.peers.contains(peer),
+        };
         Peer::value_variants()[1..].iter().copied().filter(is_wanted)
     }
-}
 
-fn compare(spec: &WorkloadSpec, arguments: &Arguments) -> Result<Row> {
-    let mut row = Row::new(spec.name);
-    let workload = match spec.make() {
-        Ok(workload) => workload,
-        Err(why) => return Ok(row.without(Peer::Xdplane, &why)),
-    };
-    let packets = workload.packets.len();
-    let mut ours = peer::engine_loop(&workload, Backend::Jit)?;
-    let expected =
-        Expected::of(&mut ours, &workload, if arguments.quick { 1 << 14 } else { packets })?;
-    let mut contenders: Vec<(Peer, Box<dyn LoadedPeer>, PacketCursor)> =
-        vec![(Peer::Xdplane, Box::new(ours), PacketCursor::new(packets))];
-    for peer in arguments.others() {
-        match peer.load(&workload) {
-            Ok(mut loaded) => {
-                expected
-                    .check(&mut *loaded)
-                    .with_context(|| format!("{peer} differs from xdplane"))?;
-                contenders.push((peer, loaded, PacketCursor::new(packets)));
-            }
-            Err(why) => row = row.without(peer, &why),
+    fn say(&self, text: &str) {
+        if !self.json {
+            println!("{text}");
         }
     }
-    // A large workload takes longer to warm the caches again.
-    let duration = arguments.sampling().duration * if packets > 100_000 { 6 } else { 1 };
-    let times = arguments.sampling().interleave(&mut contenders, |(_, loaded, cursor)| {
-        Ok(cursor.sample(&mut **loaded, duration)?)
-    })?;
-    Ok(row.with(contenders.iter().map(|(peer, ..)| peer), times))
-}
-
-fn only_loop(names: &[String], packets: usize) -> Result<()> {
-    let Some(spec) = WORKLOADS.iter().find(|spec| names == [spec.name]) else {
-        bail!("--loop takes exactly one workload, other than {}", end_to_end::NAMES.join(" and "));
-    };
-    xdplane::unstable::bench::write_perf_map();
-    let workload = spec.make()?;
-    let mut loaded = Peer::Xdplane.load(&workload)?;
-    let cursor = PacketCursor::new(workload.packets.len());
-    let (done, time) = timed(|| packet_loop(&mut *loaded, cursor, packets));
-    println!("{packets} packets, {:.2} ns each", time.as_nanos() as f64 / packets.max(1) as f64);
-    done
-}
-
-/// Profilers select this function by name.
-#[inline(never)]
-fn packet_loop(
-    loaded: &mut dyn PacketLoop,
-    mut cursor: PacketCursor,
-    mut left: usize,
-) -> Result<()> {
-    while left > 0 {
-        let step = cursor.step();
-        let count = step.len().min(left);
-        loaded.run(step.start..step.start + count)?;
-        left -= count;
-    }
-    Ok(())
 }

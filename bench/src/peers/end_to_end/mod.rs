@@ -1,64 +1,60 @@
-//! Whole replays, with their reading and their threads.
+//! Whole runs, with their input, their output and their threads.
 
-use std::process::{Command, Stdio};
-use std::thread;
+mod commands;
+mod scaling;
 
-use anyhow::{Result, anyhow, ensure};
-use xdplane::replay::{Input, Replay, Traffic};
-use xdplane::unstable::bench::timed;
-use xdplane::{Engine, Object};
+use std::cell::OnceCell;
 
-use super::{Arguments, Row};
-use crate::binary::{Binary, output, summary, time};
+use anyhow::Result;
 
-pub const NAMES: [&str; 2] = ["replay", "workers"];
+use super::Arguments;
+use super::group::Group::{self, Commands, Scaling};
+use super::row::Row;
+use crate::binary::Binary;
 
-pub fn measure(name: &'static str, arguments: &Arguments) -> Result<Row> {
-    match name {
-        "replay" => replay(Row::new(name), arguments),
-        _ => workers(Row::new(name), arguments),
+pub struct RunSpec {
+    pub name: &'static str,
+    pub group: Group,
+    measure: fn(Row, &Setting) -> Result<Row>,
+}
+
+pub const RUNS: &[RunSpec] = &[
+    RunSpec { name: "workers", group: Scaling, measure: scaling::workers },
+    RunSpec { name: "shared-lru", group: Scaling, measure: scaling::shared_lru },
+    RunSpec { name: "shared-hash", group: Scaling, measure: scaling::shared_hash },
+    RunSpec { name: "shared-update", group: Scaling, measure: scaling::shared_update },
+    RunSpec { name: "shared-capture", group: Scaling, measure: scaling::shared_capture },
+    RunSpec { name: "replay", group: Commands, measure: commands::replay },
+    RunSpec { name: "write", group: Commands, measure: commands::write },
+    RunSpec { name: "events", group: Commands, measure: commands::events },
+    RunSpec { name: "packets", group: Commands, measure: commands::packets },
+    RunSpec { name: "meter", group: Commands, measure: commands::meter },
+    RunSpec { name: "diff-array", group: Commands, measure: commands::diff_array },
+    RunSpec { name: "dump-array", group: Commands, measure: commands::dump_array },
+];
+
+impl RunSpec {
+    pub fn measure(&self, setting: &Setting) -> Result<Row> {
+        (self.measure)(Row::new(self.name, self.group), setting)
     }
 }
 
-/// `xdplane run count -r` against `cat`, from start to exit, on a capture in the page cache.
-fn replay(row: Row, arguments: &Arguments) -> Result<Row> {
-    const PACKETS: u64 = 10_000_000;
-    let binary = arguments.xdplane.clone().map_or_else(Binary::build, Binary::at)?;
-    let capture = binary.capture(PACKETS)?;
-    let mut commands = [binary.run("count"), Command::new("cat")];
-    summary(&output(commands[0].arg("-r").arg(&capture))?, PACKETS)?;
-    commands[1].arg(&capture).stdout(Stdio::null());
-    let times =
-        arguments.sampling().interleave(&mut commands, |it| Ok(time(it)? / PACKETS as f64))?;
-    Ok(row.with(["xdplane", "cat"], times))
+/// What the runs share.
+pub struct Setting<'a> {
+    arguments: &'a Arguments,
+    binary: OnceCell<Binary>,
 }
 
-/// `count`, whose map is per CPU, on generated packets: two workers against one. Two engines that
-/// share nothing show how far the machine's cores are independent.
-fn workers(row: Row, arguments: &Arguments) -> Result<Row> {
-    if thread::available_parallelism()?.get() < 2 {
-        return Ok(row.without("xdplane", &anyhow!("two workers need two cores")));
+impl<'a> Setting<'a> {
+    pub fn new(arguments: &'a Arguments) -> Self {
+        Self { arguments, binary: OnceCell::new() }
     }
-    let packets = if arguments.quick { 20_000_000 } else { 100_000_000 };
-    let setups = &mut [(1, 2), (1, 1), (2, 1)];
-    let times = arguments.sampling().interleave(setups, |&mut (engines, workers)| {
-        let slowest = thread::scope(|scope| {
-            let start = |_| scope.spawn(move || time_count(workers, packets / engines));
-            let threads: Vec<_> = (0..engines).map(start).collect();
-            let mut times = threads.into_iter().map(|it| it.join().expect("no engine panics"));
-            times.try_fold(0.0, |slowest, time| time.map(|time| time.max(slowest)))
-        });
-        Ok(slowest? / packets as f64)
-    })?;
-    Ok(row.with(["xdplane", "one-worker", "two-engines"], times))
-}
 
-fn time_count(workers: usize, packets: u64) -> Result<f64> {
-    let mut engine = Engine::builder(&Object::builtin("count")?).workers(workers).build()?;
-    let replay = Replay::new(Input::generate(&Traffic::new().size("64").mix("udp"), packets)?);
-    let (report, time) = timed(|| replay.run(&mut engine));
-    report.map_err(|unfinished| unfinished.into_parts().1)?;
-    let counted = engine.map("protocols")?.sum(17_u32.to_ne_bytes())?;
-    ensure!(counted == Some(packets), "{workers} workers counted {counted:?} of {packets}");
-    Ok(time.as_nanos() as f64)
+    fn binary(&self) -> Result<&Binary> {
+        if let Some(binary) = self.binary.get() {
+            return Ok(binary);
+        }
+        let binary = self.arguments.xdplane.clone().map_or_else(Binary::build, Binary::at)?;
+        Ok(self.binary.get_or_init(|| binary))
+    }
 }

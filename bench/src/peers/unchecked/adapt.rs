@@ -11,10 +11,10 @@ use super::helpers::Handle;
 
 const ATOMIC_64: u8 = class::STX | mode::ATOMIC | size::bits(8);
 
-/// Both peers need host addresses in place of maps and of `xdp_md`'s 32-bit fields.
+/// The peers need host addresses in place of maps and of `xdp_md`'s 32-bit fields.
 pub fn for_host(insns: &[Insn], maps: &[Handle]) -> Result<Vec<Insn>> {
     let is_local_call = |insn: &Insn| insn.code == Insn::CALL && insn.src == pseudo::CALL_LOCAL;
-    ensure!(!insns.iter().any(is_local_call), "its JIT gives a called function no stack frame");
+    ensure!(!insns.iter().any(is_local_call), "it cannot run calls between functions");
     let mut insns = insns.to_vec();
     for (registers, insn) in analyse(&insns).into_iter().zip(&mut insns) {
         let is_context = registers.is_some_and(|it| it[usize::from(insn.src)] == Known::Context);

@@ -2,16 +2,17 @@
 
 use std::ffi::{CStr, c_char};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use anyhow::{Context as _, Result, anyhow};
+use libloading::Library;
 use xdplane_object::Insn;
 
 use super::helpers::{self, Helper, LOOKUP};
-use super::{Context, adapt, called};
+use super::{Program, adapt, called};
 use crate::binary::output;
 use crate::peers::library;
 
-type Program = unsafe extern "C" fn(*mut Context) -> u64;
 type Compile =
     unsafe extern "C" fn(*const u8, u32, *const Symbol, u32, *mut *const c_char) -> Option<Program>;
 
@@ -23,13 +24,17 @@ struct Symbol {
     returns_pointer: bool,
 }
 
-pub fn compile(mut insns: Vec<Insn>, lookup: Helper) -> Result<Program> {
-    adapt::widen_comparisons(&mut insns)?;
-    let symbols = bind(&mut insns, lookup);
+static SHIM: LazyLock<Result<&Library>> = LazyLock::new(|| {
     let flags = output(Command::new("pkg-config").args(["--cflags", "libdpdk"]))
         .map_err(|_| anyhow!("it needs Debian's libdpdk-dev and pkgconf"))?;
     let flags = flags.split_whitespace().chain(["-lrte_bpf", "-lrte_eal"]);
-    let shim = library::compile("unchecked/dpdk.c", flags)?;
+    library::compile("dpdk", &library::source("unchecked/dpdk.c"), flags)
+});
+
+pub fn compile(mut insns: Vec<Insn>, lookup: Helper) -> Result<Program> {
+    adapt::widen_comparisons(&mut insns)?;
+    let symbols = bind(&mut insns, lookup);
+    let shim = SHIM.as_ref().map_err(|why| anyhow!("{why:#}"))?;
     let code: Vec<_> = insns.iter().flat_map(|insn| insn.to_bytes()).collect();
     let (mut log, count) = (c"".as_ptr(), symbols.len() as u32);
     // SAFETY: that is the function's type, each array goes with its length, and the log is a string.
@@ -50,7 +55,7 @@ fn bind(insns: &mut [Insn], lookup: Helper) -> Vec<Symbol> {
     }
     let functions = numbers.iter().map(|&number| {
         let helper = if number == LOOKUP { lookup } else { helpers::helper(number) };
-        let address = helper.for_dpdk as usize as u64;
+        let address = helper.for_c as usize as u64;
         Symbol { address, is_function: true, returns_pointer: number == LOOKUP }
     });
     let constants = insns

@@ -20,11 +20,25 @@ pub struct Handle {
     first: u64,
 }
 
+#[derive(Clone, Copy)]
+pub struct ArrayLayout {
+    pub first: u64,
+    pub stride: u64,
+    pub entries: u32,
+}
+
 impl Handle {
     pub fn new(map: &Arc<Map>, base: u64) -> Self {
         let handle = Self { map: Arc::clone(map), base, first: 0 };
         let is_array = map.definition().kind.is_array();
         Self { first: is_array.then(|| handle.find(&[0; 4])).flatten().unwrap_or(0), ..handle }
+    }
+
+    /// Where an array's values are.
+    pub fn array_layout(&self) -> Option<ArrayLayout> {
+        let (first, entries) = (self.first, self.map.definition().max_entries);
+        let stride = || self.find(&1_u32.to_ne_bytes()).map_or(0, |second| second - first);
+        (first != 0).then(|| ArrayLayout { first, stride: stride(), entries })
     }
 
     /// The host address of a key's value.
@@ -105,7 +119,7 @@ fn unreached(_: u64, _: u64, _: u64, _: u64, _: u64) -> u64 {
     std::process::abort()
 }
 
-/// Both JITs may call with the stack 8 bytes off the ABI's alignment, which crashes vector moves.
+/// DPDK and rbpf may call with the stack 8 bytes off the ABI's alignment, which crashes vector moves.
 /// An over-aligned local makes the helper's prologue round it down, for less than a wrapper costs.
 #[inline(always)]
 fn align_stack() {
@@ -118,7 +132,7 @@ fn align_stack() {
 #[derive(Clone, Copy)]
 pub struct Helper {
     pub for_rbpf: fn(u64, u64, u64, u64, u64) -> u64,
-    pub for_dpdk: extern "C" fn(u64, u64, u64, u64, u64) -> u64,
+    pub for_c: extern "C" fn(u64, u64, u64, u64, u64) -> u64,
 }
 
 macro_rules! helper {
@@ -127,11 +141,11 @@ macro_rules! helper {
             align_stack();
             $body(a, b, c, d, e)
         }
-        extern "C" fn for_dpdk(a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
+        extern "C" fn for_c(a: u64, b: u64, c: u64, d: u64, e: u64) -> u64 {
             align_stack();
             $body(a, b, c, d, e)
         }
-        Helper { for_rbpf, for_dpdk }
+        Helper { for_rbpf, for_c }
     }};
 }
 
@@ -140,6 +154,10 @@ const UPDATE: i32 = number_of("bpf_map_update_elem") as i32;
 const ADJUST_HEAD: i32 = number_of("bpf_xdp_adjust_head") as i32;
 pub const FITTED_TO_COUNT: Helper = helper!(lookup_protocol);
 pub const FITTED_TO_FLOWS: Helper = helper!(lookup_flow);
+
+pub fn exists(number: i32) -> bool {
+    [LOOKUP, UPDATE, ADJUST_HEAD].contains(&number)
+}
 
 /// By Linux's number.
 pub fn helper(number: i32) -> Helper {

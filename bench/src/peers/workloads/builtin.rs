@@ -10,8 +10,11 @@ use xdplane::{Object, Verdict};
 use super::flow::{Flow, UDP, padded};
 use super::{WARM, Workload, pick, several};
 
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/xdplane/programs");
+
 fn builtin(name: &'static str, packets: Vec<Vec<u8>>) -> Result<Workload> {
-    Ok(Workload { builtin: Some(name), ..Workload::new(&Object::builtin(name)?, packets) })
+    let source = Ok(format!("{PROGRAMS}/{name}.c").into());
+    Ok(Workload { builtin: Some(name), source, ..Workload::new(&Object::builtin(name)?, packets) })
 }
 
 fn udp_flows(rng: &mut Rng, count: usize) -> Vec<Flow> {

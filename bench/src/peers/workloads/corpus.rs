@@ -1,5 +1,6 @@
 //! Programs that others wrote, with their maps filled so that packets take their long paths.
 
+use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -8,7 +9,8 @@ use xdplane::unstable::bench::Layout;
 use xdplane::{Object, Verdict};
 
 use super::flow::{Flow, TCP, UDP, padded};
-use super::{WARM, Workload, pick, several};
+use super::{WARM, Workload, linux, pick, several};
+use crate::peers::clang::Cpu;
 
 const LEN: usize = 128;
 const SERVICES: usize = 200;
@@ -19,6 +21,37 @@ fn corpus(object: &str, packets: Vec<Vec<u8>>) -> Result<Workload> {
     let path = path.join(object);
     ensure!(path.exists(), "{} is absent; XDPLANE_CORPUS names the corpus", path.display());
     Ok(Workload::new(&Object::open(path)?, packets))
+}
+
+/// The C from which the corpus builds one of Linux's selftests.
+fn selftest_source(name: &str) -> Result<PathBuf> {
+    const FILES: [&str; 4] = [
+        "progs/test_xdp.c",
+        "progs/test_xdp_noinline.c",
+        "progs/xdpwall.c",
+        "test_iptunnel_common.h",
+    ];
+    Ok(linux::unpack("6.1", &FILES)?.join(format!("{name}.c")))
+}
+
+fn selftest(name: &str, packets: Vec<Vec<u8>>) -> Result<Workload> {
+    let workload = corpus(&format!("selftests/{name}.o"), packets)?;
+    Ok(Workload { source: selftest_source(name).map_err(|why| format!("{why:#}")), ..workload })
+}
+
+/// xdpwall ignores what its lookups find, so a compiler that knows them to have no effect removes
+/// them. In this version the verdict depends on the parity of all the results.
+fn firewall_source() -> Result<PathBuf> {
+    const CONDITION: &str = "match_info.is_tcp && ";
+    const RESULTS: &str = "v4_src_ip v6_src_ip v4_src_prefix v4_dst_prefix tcp_dp udp_sp udp_dp";
+    let original = selftest_source("xdpwall")?;
+    let text = fs::read_to_string(&original)?;
+    ensure!(text.matches(CONDITION).count() == 1, "{} has changed", original.display());
+    let parity = RESULTS.split(' ').map(|it| format!(" ^ match_info.{it}_match"));
+    let condition = format!("(match_info.is_tcp{}) && ", parity.collect::<String>());
+    let changed = original.with_file_name("firewall.c");
+    fs::write(&changed, text.replace(CONDITION, &condition))?;
+    Ok(changed)
 }
 
 fn packets(flows: &[Flow]) -> Vec<Vec<u8>> {
@@ -42,8 +75,7 @@ pub fn tunnel(rng: &mut Rng) -> Result<Workload> {
         let key = padded::<24>(&[&service.destination, &port, &family, &[service.protocol]]);
         (key, padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]))
     });
-    let workload =
-        corpus("selftests/test_xdp.o", packets(&flows))?.with_entries("vip2tnl", tunnels);
+    let workload = selftest("test_xdp", packets(&flows))?.with_entries("vip2tnl", tunnels);
     Ok(Workload {
         layout: Layout::Copied,
         written: &["rxcnt"],
@@ -70,7 +102,7 @@ pub fn balancer(rng: &mut Rng) -> Result<Workload> {
     };
     let connections: Vec<_> = flows.iter().map(connection).collect();
     rng.shuffle(&mut flows);
-    let workload = corpus("selftests/test_xdp_noinline.o", packets(&flows))?
+    let workload = selftest("test_xdp_noinline", packets(&flows))?
         // Linux shares the entries out among the CPUs, and one CPU's must hold them all.
         .configured(|it| it.program("balancer_ingress_v4").map_size("lru_cache", 1 << 20))
         .with_entries("ctl_array", [([0; 4], [2; 8])])
@@ -98,7 +130,7 @@ pub fn firewall(rng: &mut Rng) -> Result<Workload> {
     });
     let ports = (0..16_u32).map(u32::to_ne_bytes);
     let takes_long_path = |code, _: &[u8]| code == Verdict::Pass.code();
-    Ok(Workload { takes_long_path, ..corpus("selftests/xdpwall.o", packets)? }
+    Ok(Workload { takes_long_path, ..Workload::compiled(firewall_source()?, Cpu::V3, packets)? }
         .with_entries("v4_addr_map", v4.iter().map(|flow| (&flow.source[..4], [1])))
         .with_entries("v6_addr_map", v6.iter().map(|flow| (flow.source, [1])))
         .with_entries("v4_lpm_val_map", prefixes)

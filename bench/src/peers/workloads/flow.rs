@@ -1,6 +1,6 @@
 //! Synthetic flows, and their packets.
 
-use etherparse::PacketBuilder;
+use etherparse::{IpHeaders, PacketBuilder, PacketBuilderStep};
 use fastrand::Rng;
 
 pub const TCP: u8 = 6;
@@ -45,24 +45,39 @@ impl Flow {
 
     /// A frame of `len` bytes, which must hold the headers. A TCP segment acknowledges.
     pub fn packet(&self, len: usize) -> Vec<u8> {
-        let link = PacketBuilder::ethernet2([2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2]);
-        let ip = match self.is_v6 {
-            true => link.ipv6(self.source, self.destination, 64),
-            false => link.ipv4(padded(&[&self.source]), padded(&[&self.destination]), 64),
-        };
-        let (mut frame, from, to) =
-            (Vec::with_capacity(len), self.source_port, self.destination_port);
-        let written = if self.protocol == TCP {
-            let headers = ip.tcp(from, to, 1, 1024).ack(1);
-            let payload = vec![0; len - headers.size(0)];
-            headers.write(&mut frame, &payload)
-        } else {
-            let headers = ip.udp(from, to);
-            let payload = vec![0; len - headers.size(0)];
-            headers.write(&mut frame, &payload)
+        let headers =
+            14 + if self.is_v6 { 40 } else { 20 } + if self.protocol == TCP { 20 } else { 8 };
+        self.with_payload(&vec![0; len - headers])
+    }
+
+    pub fn with_payload(&self, payload: &[u8]) -> Vec<u8> {
+        let (mut frame, from, to) = (Vec::new(), self.source_port, self.destination_port);
+        let written = match self.protocol {
+            TCP => self.ip().tcp(from, to, 1, 1024).ack(1).write(&mut frame, payload),
+            _ => self.ip().udp(from, to).write(&mut frame, payload),
         };
         written.expect("the payload fits");
         frame
+    }
+
+    /// A SYN with the options that Linux sends: MSS, SACK, timestamps and window scaling.
+    pub fn syn(&self, rng: &mut Rng) -> Vec<u8> {
+        let (size, time) = (rng.u16(1200..=1460).to_be_bytes(), rng.u32(..).to_be_bytes());
+        let options =
+            padded::<20>(&[&[2, 4], &size, &[4, 2, 8, 10], &time, &[0; 4], &[1, 3, 3, 7]]);
+        let tcp = self.ip().tcp(self.source_port, self.destination_port, rng.u32(..), 64240).syn();
+        let mut frame = Vec::new();
+        let tcp = tcp.options_raw(&options).expect("the options fit");
+        tcp.write(&mut frame, &[]).expect("there is no payload");
+        frame
+    }
+
+    fn ip(&self) -> PacketBuilderStep<IpHeaders> {
+        let link = PacketBuilder::ethernet2([2, 0, 0, 0, 0, 1], [2, 0, 0, 0, 0, 2]);
+        match self.is_v6 {
+            true => link.ipv6(self.source, self.destination, 64),
+            false => link.ipv4(padded(&[&self.source]), padded(&[&self.destination]), 64),
+        }
     }
 }
 

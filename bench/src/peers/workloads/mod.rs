@@ -3,57 +3,34 @@
 mod builtin;
 mod corpus;
 mod flow;
+mod linux;
+mod list;
+mod own;
+mod rules;
+mod synproxy;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use fastrand::Rng;
+pub use list::{WORKLOADS, WorkloadSpec};
 use xdplane::unstable::bench::Layout;
 use xdplane::{Backend, Engine, EngineBuilder, Object};
+
+use super::clang::{self, Cpu};
 
 /// Packets in a warm workload.
 const WARM: usize = 4096;
 
 type Entries = Vec<(Vec<u8>, Vec<u8>)>;
 
-/// What xdplane should reach on a workload.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Goal {
-    /// This many times the faster of DPDK and rbpf, and close to native.
-    Speedup(f64),
-    /// Counts towards the mean speed-up over the kernel.
-    Kernel,
-    None,
-}
-
-pub struct WorkloadSpec {
-    pub name: &'static str,
-    pub goal: Goal,
-    make: fn(&mut Rng) -> Result<Workload>,
-}
-
-pub const WORKLOADS: [WorkloadSpec; 10] = [
-    WorkloadSpec { name: "count", goal: Goal::Speedup(2.5), make: builtin::count },
-    WorkloadSpec { name: "bounce", goal: Goal::Speedup(1.25), make: builtin::bounce },
-    WorkloadSpec { name: "flows-64k", goal: Goal::Speedup(3.0), make: builtin::flows_64k },
-    WorkloadSpec { name: "flows-1m", goal: Goal::Speedup(3.5), make: builtin::flows_1m },
-    WorkloadSpec { name: "count-cold", goal: Goal::None, make: builtin::count_cold },
-    WorkloadSpec { name: "block", goal: Goal::Kernel, make: builtin::block },
-    WorkloadSpec { name: "tunnel", goal: Goal::Kernel, make: corpus::tunnel },
-    WorkloadSpec { name: "balancer", goal: Goal::Kernel, make: corpus::balancer },
-    WorkloadSpec { name: "firewall", goal: Goal::Kernel, make: corpus::firewall },
-    WorkloadSpec { name: "xdp-filter", goal: Goal::Kernel, make: corpus::xdp_filter },
-];
-
-impl WorkloadSpec {
-    /// The seed is fixed, so that every run gets the same workload.
-    pub fn make(&self) -> Result<Workload> {
-        (self.make)(&mut Rng::with_seed(1))
-    }
-}
-
 pub struct Workload {
+    pub name: &'static str,
     builder: EngineBuilder,
     /// The program's name, if it is a built-in.
     pub builtin: Option<&'static str>,
+    /// The C for the native build, or why there is none.
+    pub source: Result<PathBuf, String>,
     pub packets: Vec<Vec<u8>>,
     pub layout: Layout,
     /// By map.
@@ -62,19 +39,29 @@ pub struct Workload {
     pub written: &'static [&'static str],
     /// Whether a packet with this return code and these bytes did the lookups being measured.
     pub takes_long_path: fn(u32, &[u8]) -> bool,
+    /// Hides the bytes of a finished packet in which runtimes may differ.
+    pub make_comparable: fn(u32, &mut [u8]),
 }
 
 impl Workload {
     fn new(object: &Object, packets: Vec<Vec<u8>>) -> Self {
         Self {
+            name: "",
             builder: Engine::builder(object),
             builtin: None,
+            source: Err("the object comes without its source".into()),
             packets,
             layout: Layout::Packed,
             contents: Vec::new(),
             written: &[],
             takes_long_path: |_, _| true,
+            make_comparable: |_, _| {},
         }
+    }
+
+    fn compiled(source: PathBuf, cpu: Cpu, packets: Vec<Vec<u8>>) -> Result<Self> {
+        let object = Object::open(clang::for_ebpf(&source, cpu)?)?;
+        Ok(Self { source: Ok(source), ..Self::new(&object, packets) })
     }
 
     fn configured(self, configure: impl FnOnce(EngineBuilder) -> EngineBuilder) -> Self {

@@ -36,7 +36,8 @@ impl Feeder {
         let longest = packets.iter().map(Vec::len).max().unwrap_or_default();
         object.set_global_bytes("moves_head", &[moves_head.into()])?;
         object.set_global_bytes("longest", &(longest as u32).to_ne_bytes())?;
-        let (cells, size) = (map_index(&object, "cells"), (CELL_HEADER + longest).next_multiple_of(8));
+        let (cells, size) =
+            (map_index(&object, "cells"), (CELL_HEADER + longest).next_multiple_of(8));
         object.maps[cells].value_size = size as u32;
         object.maps[cells].max_entries = packets.len() as u32;
         let maps = MapSet::create(&object.maps, &BTreeMap::new(), None, cpu);

@@ -123,7 +123,8 @@ impl Timer {
     }
 
     fn test_run(&mut self, is_harness: bool, repeat: u32, input: &[u8]) -> Result<Duration> {
-        let (program, start) = (if is_harness { &self.harness } else { &self.whole }, Instant::now());
+        let (program, start) =
+            (if is_harness { &self.harness } else { &self.whole }, Instant::now());
         let last = sys::repeat_test_run(program, repeat, input, &mut self.output, &[], &mut []);
         let time = start.elapsed();
         self.events.drain();

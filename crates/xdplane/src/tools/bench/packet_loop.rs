@@ -136,7 +136,9 @@ impl PacketLoop for EngineLoop {
     fn run_harness(&mut self, packets: Range<usize>) -> Result<Option<Duration>> {
         match &mut self.source {
             Source::PacketSet(packet_set) => Ok(packet_set.run_harness(packets)),
-            Source::Kernel(timer) => timer.run_harness(packets).map(Some).map_err(Error::from_kernel),
+            Source::Kernel(timer) => {
+                timer.run_harness(packets).map(Some).map_err(Error::from_kernel)
+            }
         }
     }
 
