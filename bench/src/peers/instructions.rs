@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use xdplane::unstable::bench::{PacketCursor, PacketLoop, Samples, timed};
 
 use super::clang;
@@ -12,8 +12,6 @@ use super::peer::Peer;
 use super::row::{Row, Unit};
 use super::workloads::WorkloadSpec;
 use crate::binary::output;
-
-const FUNCTION: &str = concat!(module_path!(), "::packet_loop");
 
 /// Each peer's instructions a packet, less those of the harness.
 pub fn count(spec: &WorkloadSpec, peers: impl Iterator<Item = Peer>) -> Row {
@@ -29,15 +27,14 @@ pub fn count(spec: &WorkloadSpec, peers: impl Iterator<Item = Peer>) -> Row {
     row.with(peers, counts)
 }
 
-/// Callgrind counts only within [`packet_loop`], and writes a file as each call ends.
+/// Callgrind writes a file at each [`mark`]: for the set-up, the loop and the harness.
 fn count_one(spec: &WorkloadSpec, peer: Peer) -> Result<f64> {
-    anyhow::ensure!(peer != Peer::Kernel, "callgrind cannot follow the kernel");
+    ensure!(peer != Peer::Kernel, "callgrind cannot follow the kernel");
     let packets = if spec.group == Group::Loops { 1 << 12 } else { 1 << 16 };
     let folder = tempfile::tempdir()?;
     let mut valgrind = Command::new("valgrind");
-    valgrind.args(["--quiet", "--tool=callgrind", "--dump-instr=yes"]);
+    valgrind.args(["--quiet", "--tool=callgrind", "--dump-instr=yes", "--dump-before=getppid"]);
     valgrind.arg(format!("--callgrind-out-file={}/out", folder.path().display()));
-    valgrind.args(["--toggle-collect", "--dump-after"].map(|it| format!("{it}={FUNCTION}")));
     valgrind.arg(std::env::current_exe()?).args(["peers", spec.name, "--then-harness"]);
     valgrind.args([format!("--peers={peer}"), format!("--loop={packets}")]);
     let last_line = |error: anyhow::Error| {
@@ -48,10 +45,10 @@ fn count_one(spec: &WorkloadSpec, peer: Peer) -> Result<f64> {
         let text = fs::read_to_string(folder.path().join(dump)).ok()?;
         text.lines().find_map(|line| line.strip_prefix("summary: ")?.trim().parse::<f64>().ok())
     };
-    let totals = total("out.1").zip(total("out.2"));
-    let (whole, harness) = totals.context("callgrind counted nothing; is the binary stripped?")?;
+    let totals = total("out.2").zip(total("out.3"));
+    let (whole, harness) = totals.context("callgrind counted nothing")?;
     let kept = clang::built(&format!("{}.{peer}.callgrind", spec.name))?;
-    fs::copy(folder.path().join("out.1"), kept)?;
+    fs::copy(folder.path().join("out.2"), kept)?;
     Ok((whole - harness) / f64::from(packets))
 }
 
@@ -66,12 +63,20 @@ pub fn run_alone(
     let workload = spec.make()?;
     let (mut loaded, len) = (peer.load(&workload)?, workload.packets.len());
     loaded.run(0..len)?;
+    mark();
     let (done, time) = timed(|| packet_loop(&mut *loaded, len, packets, false));
-    println!("{packets} packets, {:.2} ns each", time.as_nanos() as f64 / packets.max(1) as f64);
+    mark();
     if then_harness {
         packet_loop(&mut *loaded, len, packets, true)?;
+        mark();
     }
+    println!("{packets} packets, {:.2} ns each", time.as_nanos() as f64 / packets.max(1) as f64);
     done
+}
+
+/// Calls `getppid`, which nothing else does. Callgrind finds it even if this binary is stripped.
+fn mark() {
+    std::hint::black_box(std::os::unix::process::parent_id());
 }
 
 /// Profilers select this function by name.

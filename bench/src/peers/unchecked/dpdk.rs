@@ -71,5 +71,6 @@ fn bind(insns: &mut [Insn], lookup: Helper) -> Vec<Symbol> {
 fn first_reason(log: &CStr) -> String {
     let log = log.to_string_lossy();
     let line = log.lines().next().unwrap_or("no reason given");
-    line.split_once(": ").map_or(line, |(_, reason)| reason).replace("at pc:", "at instruction")
+    let reason = line.split_once(": ").or(line.split_once(") ")).map_or(line, |(_, reason)| reason);
+    reason.trim_end_matches(';').replace("at pc:", "at instruction")
 }
