@@ -45,7 +45,7 @@ fn thread_id() -> usize {
 }
 
 /// A mutex's state word, which names this thread until the value is dropped.
-struct Lease(Arc<AtomicUsize>);
+struct Lease(Arc<Padded<AtomicUsize>>);
 
 impl Drop for Lease {
     /// If a guard is still using the lease, the state reaches zero when that is dropped.
@@ -77,6 +77,13 @@ impl BatchScope {
         });
         Self(PhantomData)
     }
+
+    /// What a mutex's [state word](BatchMutex::state_address) holds while this thread has a lease
+    /// on it and no guard.
+    #[inline]
+    pub fn thread(&self) -> usize {
+        thread_id()
+    }
 }
 
 impl Drop for BatchScope {
@@ -91,15 +98,26 @@ impl Drop for BatchScope {
 /// A mutex without poisoning, for data that one worker nearly always has to itself.
 #[repr(C)]
 pub struct BatchMutex<T> {
-    state: StateWord,
+    /// Every thread reads the pointer first, and a lease's holder writes the word.
+    state: Padded<Arc<Padded<AtomicUsize>>>,
     /// How many more times to lock without a lease. `None` if there is never to be one.
     backoff: Mutex<Option<u32>>,
     value: UnsafeCell<T>,
 }
 
-/// Every thread reads this first, so it has its own cache lines, apart from the mutex's.
+/// A value with cache lines of its own.
+#[derive(Default)]
 #[repr(align(128))]
-struct StateWord(Arc<AtomicUsize>);
+struct Padded<T>(T);
+
+impl<T> Deref for Padded<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
 
 // SAFETY: only a guard reaches the value, and there is one guard at a time.
 unsafe impl<T: Send> Sync for BatchMutex<T> {}
@@ -107,26 +125,42 @@ unsafe impl<T: Send> Sync for BatchMutex<T> {}
 impl<T> BatchMutex<T> {
     /// An unlocked mutex. With more than one worker it is an ordinary one, and never leased.
     pub fn new(value: T, workers: u32) -> Self {
-        let (state, backoff) = (StateWord(Arc::default()), (workers == 1).then_some(0));
+        let (state, backoff) = (Padded::default(), (workers == 1).then_some(0));
         Self { state, backoff: Mutex::new(backoff), value: UnsafeCell::new(value) }
     }
 
     /// Waits for the lock. A thread that already has a guard for it waits for ever.
     #[inline(always)]
     pub fn lock(&self) -> BatchGuard<'_, T> {
+        self.lock_or_lease(true)
+    }
+
+    /// As [`lock`](Self::lock), but it starts no lease. This is for another worker's mutex.
+    pub fn lock_briefly(&self) -> BatchGuard<'_, T> {
+        self.lock_or_lease(false)
+    }
+
+    /// The host address of the state word. Generated code that finds its
+    /// [own thread](BatchScope::thread) there has the lock until it next calls Rust.
+    pub fn state_address(&self) -> usize {
+        std::ptr::from_ref::<AtomicUsize>(&self.state).expose_provenance()
+    }
+
+    #[inline(always)]
+    fn lock_or_lease(&self, may_lease: bool) -> BatchGuard<'_, T> {
         let (state, thread) = (&*self.state.0, thread_id());
         let held = if state.load(Relaxed) == thread {
             state.store(thread | IN_USE, Relaxed);
             None
         } else {
-            self.lock_slowly()
+            self.lock_slowly(may_lease)
         };
         BatchGuard { mutex: self, held, value: PhantomData }
     }
 
     /// Returns the ordinary mutex's guard, or `None` if it took a lease and marked that in use.
     #[inline(never)]
-    fn lock_slowly(&self) -> Option<MutexGuard<'_, Option<u32>>> {
+    fn lock_slowly(&self, may_lease: bool) -> Option<MutexGuard<'_, Option<u32>>> {
         let mut held = self.backoff.try_lock().unwrap_or_else(|poisoned_or_busy| {
             drop(poisoned_or_busy);
             end_leases();
@@ -136,7 +170,7 @@ impl<T> BatchMutex<T> {
         if self.state.0.load(Acquire) != 0 {
             *backoff = BACKOFF;
             self.wait_for_lease_to_end();
-        } else if PHASE.with(Cell::get) != Phase::Outside {
+        } else if may_lease && PHASE.with(Cell::get) != Phase::Outside {
             match backoff.checked_sub(1) {
                 Some(left) => *backoff = left,
                 None if self.start_lease() => return None,
@@ -227,7 +261,10 @@ mod tests {
         *lone.lock() += 1;
         assert!(!is_leased(&lone));
         let scope = BatchScope::enter();
+        *lone.lock_briefly() += 1;
+        assert!(!is_leased(&lone));
         *lone.lock() += 1;
+        assert_eq!(lone.state.load(Relaxed), scope.thread());
         *shared.lock() += 1;
         assert!(is_leased(&lone) && !is_leased(&shared));
         drop(scope);

@@ -16,11 +16,14 @@ mod access;
 mod batch_mutex;
 mod block;
 mod granules;
+#[cfg(not(loom))]
+mod low_mapping;
 #[cfg(loom)]
 mod model;
 mod narrow;
 mod pages;
 pub mod sync;
+mod touched;
 #[cfg(not(loom))]
 mod words;
 
@@ -34,7 +37,7 @@ pub use block::{Block, Buffer};
 use granules::Granules;
 #[cfg(loom)]
 pub use model::Words;
-pub use pages::{is_worth_huge_pages, prefetch};
+pub use pages::{is_worth_huge_pages, prefetch, prefetch_to_write};
 #[cfg(not(loom))]
 pub use words::Words;
 

@@ -31,7 +31,31 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
+/// As [`prefetch`], and takes the line away from other processors' caches.
+#[inline(always)]
+pub fn prefetch_to_write<T>(address: *const T) {
+    macro_rules! hint {
+        ($instruction:literal) => {
+            // SAFETY: the instruction never faults, and changes nothing.
+            unsafe {
+                std::arch::asm!($instruction, in(reg) address, options(nostack, readonly, preserves_flags))
+            }
+        };
+    }
+    cfg_select! {
+        target_arch = "x86_64" => { hint!("prefetchw [{}]") }
+        target_arch = "aarch64" => { hint!("prfm pstl1keep, [{}]") }
+        _ => { let _ = address; }
+    }
+}
+
 impl Arena {
+    /// See [`prefetch_to_write`].
+    #[inline]
+    pub fn prefetch_to_write(&self, addr: Addr) {
+        prefetch_to_write(self.at(addr));
+    }
+
     /// See [`prefetch`].
     #[inline]
     pub fn prefetch(&self, addr: Addr) {

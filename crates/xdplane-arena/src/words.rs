@@ -3,15 +3,14 @@
 use std::ops::{Deref, Range};
 use std::sync::atomic::AtomicU64;
 
-use memmap2::MmapRaw;
-
 use crate::Error;
+use crate::low_mapping::LowMapping;
 use crate::pages::{self, HUGE_PAGE, Pages, is_worth_huge_pages};
 
 /// Zeroed atomic words at a fixed host address, which cost memory only where they are touched.
 #[derive(Debug)]
 pub struct Words {
-    mapping: MmapRaw,
+    mapping: LowMapping,
     /// The bytes before the first word, which starts a huge page if there are many.
     skipped: usize,
     len: usize,
@@ -22,8 +21,8 @@ impl Words {
     pub fn new(count: u64) -> Result<Self, Error> {
         let (bytes, page) = (count.saturating_mul(8), HUGE_PAGE as usize);
         let is_long = is_worth_huge_pages(bytes);
-        let mapping = crate::reserve(bytes.saturating_add(u64::from(is_long) * 2 * page as u64))?;
-        let skipped = if is_long { mapping.as_ptr().addr().wrapping_neg() % page } else { 0 };
+        let mapping = LowMapping::new(bytes.saturating_add(u64::from(is_long) * 2 * page as u64))?;
+        let skipped = if is_long { mapping.start().addr().wrapping_neg() % page } else { 0 };
         let words = Self { mapping, skipped, len: count as usize };
         if is_long {
             pages::advise(words.host_range(), Pages::Small);
@@ -41,7 +40,7 @@ impl Words {
     }
 
     fn host_range(&self) -> Range<*mut u8> {
-        let start = self.mapping.as_mut_ptr();
+        let start = self.mapping.start();
         start.wrapping_add(self.skipped)..start.wrapping_add(self.mapping.len())
     }
 }
@@ -54,7 +53,7 @@ impl Deref for Words {
         // SAFETY: the words start a page and end within the mapping, which starts as zeroes and is
         // reached only through here.
         unsafe {
-            std::slice::from_raw_parts(self.mapping.as_ptr().add(self.skipped).cast(), self.len)
+            std::slice::from_raw_parts(self.mapping.start().add(self.skipped).cast(), self.len)
         }
     }
 }

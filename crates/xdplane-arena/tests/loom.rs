@@ -76,3 +76,20 @@ fn accesses_of_different_sizes_to_one_word_lose_nothing() {
         assert_eq!(block.arena().load(block.start(), 8), 0x0000_0002_0011_0011);
     });
 }
+
+/// Each worker leases its own mutex, and then locks both in order, as it does to share free slots.
+#[test]
+fn workers_that_visit_each_others_mutexes_do_not_deadlock() {
+    fn visit(counters: &[BatchMutex<u32>; 2], own: usize) {
+        let _batch = BatchScope::enter();
+        *counters[own].lock() += 1;
+        let both = counters.each_ref().map(BatchMutex::lock_briefly);
+        both.into_iter().for_each(|mut count| *count += 1);
+    }
+    model(
+        || [counter(), counter()],
+        |counters| visit(counters, 0),
+        |counters| visit(counters, 1),
+        |[a, b]| assert_eq!([*a.lock(), *b.lock()], [3, 3]),
+    );
+}

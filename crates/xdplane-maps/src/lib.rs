@@ -19,7 +19,7 @@ mod target;
 mod types;
 
 pub use containers::growth::Footprint;
-pub use containers::hash_table::{HashLayout, Seeds};
+pub use containers::hash_table::{Control, HashLayout, Links, PoolWord, Seeds};
 pub use containers::slab::{SlabLayout, Source};
 pub use containers::trie::TrieLayout;
 pub use definition::Definition;

@@ -169,7 +169,12 @@ impl Map {
 
     /// Removes an entry.
     pub fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.store.delete(self.sized(key))
+        self.delete_as(0, key)
+    }
+
+    /// Removes an entry for a program. Its slot is the next that `worker` will use.
+    pub fn delete_as(&self, worker: u32, key: &[u8]) -> Result<(), Errno> {
+        self.store.delete(self.sized(key), worker)
     }
 
     /// Every key that has an entry, in an order that depends only on the operations so far. A key
@@ -242,7 +247,7 @@ impl Map {
     pub fn keys_in_use(&self) -> Box<dyn Iterator<Item = Vec<u8>> + '_> {
         match (self.store.inline(), self.store.slab()) {
             (Some(Inline::Array(_)), Some(slab)) => {
-                let used = (0..self.definition.max_entries).filter(|&index| !slab.is_zero(index));
+                let used = slab.nonzero_slots(self.definition.max_entries).into_iter();
                 Box::new(used.map(|index| index.to_le_bytes().to_vec()))
             }
             _ => Box::new(self.keys()),

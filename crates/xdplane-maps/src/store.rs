@@ -55,7 +55,7 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
         Err(Errno::EINVAL)
     }
 
-    fn delete(&self, _key: &[u8]) -> Result<(), Errno> {
+    fn delete(&self, _key: &[u8], _worker: u32) -> Result<(), Errno> {
         Err(Errno::EINVAL)
     }
 
@@ -132,8 +132,8 @@ macro_rules! forward_to {
             self.$inner.read(key)
         }
 
-        fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-            self.$inner.delete(key)
+        fn delete(&self, key: &[u8], worker: u32) -> Result<(), Errno> {
+            self.$inner.delete(key, worker)
         }
 
         fn keys(&self, key_size: usize) -> $crate::store::Keys<'_> {

@@ -58,6 +58,12 @@ impl Fixture {
         assert!(numbers.iter().all(|&number| self.put(number, number, update::NO_EXIST)));
     }
 
+    /// Adds a key for the second worker, or for the only one. The value is zero.
+    fn add_as_second(&self, number: u8) -> bool {
+        let value = Source::Program { addr: self.scratch.start(), worker: 1 };
+        self.map.update(&key(number), value, update::NO_EXIST).is_ok()
+    }
+
     fn delete(&self, number: u8) {
         self.map.delete(&key(number)).unwrap();
     }
@@ -244,6 +250,78 @@ fn two_writers_that_evict_keep_the_map_within_its_size() {
         afterwards: |it| {
             assert!(matches!([it.get(2), it.get(3)], [Some(2), None] | [None, Some(3)]));
             assert_eq!((it.map.len(), it.map.evictions()), (1, 2));
+        },
+        ..TWO_WRITERS
+    }
+    .check(&[MapType::LRU_HASH]);
+}
+
+/// Runs `work` as a worker does, which leases its pool.
+fn in_a_batch(work: impl FnOnce()) {
+    let _batch = BatchScope::enter();
+    work();
+}
+
+#[test]
+fn two_pools_lose_no_key_while_the_table_doubles() {
+    Model {
+        keys: &[16],
+        batch: |it| it.add(&[17]),
+        other: |it| in_a_batch(|| assert!(it.add_as_second(48))),
+        afterwards: |it| assert_eq!([16, 17, 48].map(|n| it.get(n)), [16, 17, 0].map(Some)),
+        ..TWO_WRITERS
+    }
+    .check(&[MapType::HASH]);
+}
+
+#[test]
+fn two_pools_that_add_one_key_leave_one_entry() {
+    Model {
+        batch: |it| _ = it.put(1, 1, update::NO_EXIST),
+        other: |it| in_a_batch(|| _ = it.add_as_second(1)),
+        afterwards: |it| assert_eq!((it.map.len(), it.map.keys().count()), (1, 1)),
+        ..TWO_WRITERS
+    }
+    .check(&[MapType::HASH]);
+}
+
+#[test]
+fn exactly_one_of_two_workers_gets_the_last_room() {
+    Model {
+        max_entries: 1,
+        batch: |it| _ = it.put(1, 1, update::ANY),
+        other: |it| in_a_batch(|| _ = it.add_as_second(2)),
+        afterwards: |it| assert_eq!((it.map.len(), it.map.keys().count()), (1, 1)),
+        ..TWO_WRITERS
+    }
+    .check(&[MapType::HASH]);
+}
+
+#[test]
+fn a_worker_takes_the_room_that_another_has_freed() {
+    Model {
+        max_entries: 1,
+        keys: &[1],
+        batch: |it| it.delete(1),
+        other: |it| in_a_batch(|| _ = it.add_as_second(2)),
+        afterwards: |it| {
+            assert_ne!(it.get(2).is_some(), it.add_as_second(3));
+            assert_eq!((it.map.len(), it.map.keys().count()), (1, 1));
+        },
+        ..TWO_WRITERS
+    }
+    .check(&[MapType::HASH]);
+}
+
+#[test]
+fn two_hands_that_evict_keep_the_map_full() {
+    Model {
+        max_entries: 2,
+        keys: &[1, 2],
+        batch: |it| it.add(&[3]),
+        other: |it| in_a_batch(|| assert!(it.add_as_second(4))),
+        afterwards: |it| {
+            assert_eq!((it.map.len(), it.map.keys().count(), it.map.evictions()), (2, 2, 2));
         },
         ..TWO_WRITERS
     }

@@ -3,6 +3,8 @@
 //!
 //! `XDPLANE_SEEDS=0..1000000 cargo test --release -p xdplane-vm --test differential` runs more.
 
+#[path = "differential/changes.rs"]
+mod changes;
 #[path = "differential/lookups.rs"]
 mod lookups;
 #[path = "differential/tail_calls.rs"]

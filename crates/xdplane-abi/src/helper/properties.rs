@@ -199,6 +199,7 @@ pub enum Effect {
 #[expect(missing_docs, reason = "each is named after its helper")]
 pub enum Intrinsic {
     MapLookup,
+    MapLookupPerCpu,
     /// Nothing but the helper's map operation: an update, a deletion, a push, a pop or a peek.
     MapCall,
     SpinLock,

@@ -35,8 +35,11 @@ table! {
         map_operation: Some(Operation::Lookup), returns: Returns::Value,
         intrinsic: Some(Intrinsic::MapLookup),
     }
-    MAP_LOOKUP_PERCPU_ELEM = helper("bpf_map_lookup_percpu_elem", Base, &[Map, Key, Number])
-        { map_operation: Some(Operation::LookupPerCpu), returns: Returns::Value }
+    MAP_LOOKUP_PERCPU_ELEM = helper("bpf_map_lookup_percpu_elem", Base, &[Map, Key, Number]) {
+        map_operation: Some(Operation::LookupPerCpu),
+        returns: Returns::Value,
+        intrinsic: Some(Intrinsic::MapLookupPerCpu),
+    }
     MAP_UPDATE_ELEM = helper("bpf_map_update_elem", Base, &[Map, Key, Value, Number])
         { map_operation: Some(Operation::Update), intrinsic: Some(Intrinsic::MapCall) }
     MAP_DELETE_ELEM = helper("bpf_map_delete_elem", Base, &[Map, Key])

@@ -28,6 +28,15 @@ pub enum Source<'a> {
 }
 
 impl Source<'_> {
+    /// Whose free slots an update uses. The host shares the first worker's.
+    #[inline]
+    pub(crate) fn worker(self) -> u32 {
+        match self {
+            Self::Program { worker, .. } => worker,
+            Self::Host(_) => 0,
+        }
+    }
+
     /// The same without its first `len` bytes.
     #[inline]
     pub(crate) fn skip(self, len: usize) -> Self {
@@ -171,11 +180,28 @@ impl Slab {
         self.block.arena().prefetch(self.address(0, worker).wrapping_add(offset));
     }
 
-    /// Whether every copy of a value is all zeroes.
-    pub(crate) fn is_zero(&self, slot: u32) -> bool {
-        let words =
-            |worker| (0..self.value_size).step_by(8).map(move |at| self.address(slot, worker) + at);
-        (0..self.copies).flat_map(words).all(|word| self.block.arena().load(word, 8) == 0)
+    #[inline]
+    pub(crate) fn prefetch_to_write(&self, slot: u32, worker: u32) {
+        self.block.arena().prefetch_to_write(self.address(slot, worker));
+    }
+
+    /// Those of the first `count` slots in which some copy is not all zeroes, in order. The slab
+    /// must have no keys. Pages that were never touched are not read.
+    pub(crate) fn nonzero_slots(&self, count: u32) -> Vec<u32> {
+        let (arena, mut slots) = (self.block.arena(), Vec::new());
+        for worker in 0..self.copies {
+            let start = self.address(0, worker);
+            for mut part in arena.touched(start..self.address(count, worker)) {
+                while let Some(word) = part.clone().step_by(8).find(|&it| arena.load(it, 8) != 0) {
+                    let slot = (word - start) / self.layout.stride;
+                    slots.push(slot);
+                    part.start = self.address(slot + 1, worker);
+                }
+            }
+        }
+        slots.sort();
+        slots.dedup();
+        slots
     }
 
     /// The first eight bytes of a shared value.

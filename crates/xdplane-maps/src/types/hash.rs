@@ -10,7 +10,7 @@ use xdplane_abi::map_type::update;
 use xdplane_arena::Arena;
 
 use crate::containers::growth::Growth;
-use crate::containers::hash_table::HashTable;
+use crate::containers::hash_table::{HashTable, Pool};
 use crate::containers::slab::Slab;
 use crate::store::{self, Keys, Store, check_flags, check_presence};
 use crate::{CreateError, Definition, Footprint, Inline, Source};
@@ -51,38 +51,36 @@ impl Hash {
     }
 
     /// Updates `key`, whose bucket stays locked while `written` gets its slot and whether the key
-    /// was present.
+    /// was present. If the map is full, `victim` may name a slot to evict.
+    #[inline]
     pub(crate) fn put(
         &self,
         key: &[u8],
         value: Source<'_>,
         flags: u64,
-        written: impl FnOnce(u32, bool),
+        victim: impl Fn(&Pool<'_>) -> Option<u32>,
+        written: impl Fn(u32, bool),
     ) -> Result<(), Errno> {
-        let entry = self.table.lock(key);
-        let old = entry.slot();
-        check_presence(flags, old.is_some())?;
-        match old {
-            Some(slot) if flags & update::LOCK != 0 => {
-                self.slab.write_locked(slot, value).map(|()| written(slot, true))
-            }
-            Some(slot) if self.in_place => {
-                self.slab.write(slot, value);
-                written(slot, true);
-                Ok(())
-            }
-            _ => {
-                let slot = entry.put(|slot| {
-                    self.slab.initialise(slot, value);
-                    written(slot, old.is_some());
-                })?;
-                if self.growth.has_grown_with(slot) {
-                    self.table.grow();
-                    self.slab.grow_to(slot + 1);
+        let slot = self.table.change(key, value.worker(), |entry| {
+            let old = entry.slot();
+            check_presence(flags, old.is_some())?;
+            match old {
+                Some(slot) if flags & update::LOCK != 0 => self.slab.write_locked(slot, value)?,
+                Some(slot) if self.in_place => self.slab.write(slot, value),
+                _ => {
+                    return entry.put(&victim, |slot| {
+                        self.slab.initialise(slot, value);
+                        written(slot, old.is_some());
+                    });
                 }
-                Ok(())
             }
+            Ok(old.inspect(|&slot| written(slot, true)))
+        })?;
+        if self.growth.has_grown_with(slot) {
+            self.table.grow();
+            self.slab.grow_to(slot + 1);
         }
+        Ok(())
     }
 }
 
@@ -106,11 +104,11 @@ impl Store for Hash {
 
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         check_flags(if self.slab.has_lock() { flags & !update::LOCK } else { flags })?;
-        self.put(key, value, flags, |_, _| ())
+        self.put(key, value, flags, |_| None, |_, _| ())
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.table.lock(key).remove()
+    fn delete(&self, key: &[u8], worker: u32) -> Result<(), Errno> {
+        self.table.remove(key, worker)
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
@@ -130,6 +128,6 @@ impl Store for Hash {
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {
-        self.table.prefetch(store::words(hints), |slot| self.slab.prefetch(slot, worker));
+        self.table.prefetch(store::words(hints), worker, |slot| self.slab.prefetch(slot, worker));
     }
 }

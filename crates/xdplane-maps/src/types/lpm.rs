@@ -101,7 +101,7 @@ impl Store for Lpm {
         Ok(())
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+    fn delete(&self, key: &[u8], _worker: u32) -> Result<(), Errno> {
         let prefix = Prefix::parse(key).ok_or(Errno::EINVAL)?;
         let Writer { entries, nodes } = &mut *self.writer.lock();
         entries.release(Position::find(&self.trie, prefix).remove(nodes).ok_or(Errno::ENOENT)?);

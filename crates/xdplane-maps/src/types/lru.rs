@@ -7,17 +7,18 @@
 //!
 //! Only a full map evicts. Linux frees entries in batches for each CPU, and so evicts earlier.
 //!
-//! A writer never holds two buckets: it lets go of its own, evicts, and starts again.
+//! Each worker has a hand of its own, which takes the next few slots to sweep from a shared one.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use xdplane_abi::Errno;
-use xdplane_arena::sync::{AtomicU32, spin_loop};
+use xdplane_arena::sync::AtomicU64;
 use xdplane_arena::{Arena, Words, prefetch};
 
 use super::hash::Hash;
-use crate::containers::hash_table::HashTable;
+use crate::containers::hash_table::{HashTable, Pool};
 use crate::store::{self, Store, check_flags, forward_to};
 use crate::{CreateError, Definition, Footprint, Inline, Source};
 
@@ -30,11 +31,22 @@ struct Marks {
 }
 
 impl Marks {
+    /// The word that holds a slot's mark, and the mark's bit.
+    #[inline]
+    fn place(&self, slot: u32) -> (&AtomicU64, u64) {
+        (&self.words[slot as usize / 8], (1_u64 << (slot % 8 * 8)).to_le())
+    }
+
+    #[inline]
+    fn is_set(&self, slot: u32) -> bool {
+        let (word, bit) = self.place(slot);
+        word.load(Relaxed) & bit != 0
+    }
+
     /// Returns whether the slot was marked. Writes only to change it, as most calls do not.
     #[inline]
     fn replace(&self, slot: u32, marked: bool) -> bool {
-        let word = &self.words[slot as usize / 8];
-        let bit = (1_u64 << (slot % 8 * 8)).to_le();
+        let (word, bit) = self.place(slot);
         let seen = word.load(Relaxed);
         let was_marked = seen & bit != 0;
         match marked {
@@ -47,16 +59,10 @@ impl Marks {
     }
 }
 
-/// The next slot to look at, away from the cache lines that lookups read.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-struct Hand(AtomicU32);
-
 #[derive(Debug)]
 pub(crate) struct Lru {
     hash: Hash,
     marks: Marks,
-    hand: Hand,
 }
 
 impl Lru {
@@ -68,28 +74,25 @@ impl Lru {
         let hash = Hash::new(arena, definition, workers)?;
         let words = Words::new(HashTable::slots_for(definition, workers).div_ceil(8))?;
         let marks = Marks { words, has_one_worker: workers == 1 };
-        Ok(Self { hash, marks, hand: Hand::default() })
+        Ok(Self { hash, marks })
     }
 
     /// Advances the hand to an unmarked slot. Other workers may mark slots as fast as it clears
     /// them, so after a whole lap any slot will do.
-    fn choose_victim(&self) -> u32 {
-        let slots = self.hash.table.slots_used();
-        let step = |hand| if hand + 1 < slots { hand + 1 } else { 0 };
-        let advance = || {
-            if !self.marks.has_one_worker {
-                return self
-                    .hand
-                    .0
-                    .fetch_update(Relaxed, Relaxed, |hand| Some(step(hand)))
-                    .unwrap_or_default();
+    fn choose_victim(&self, pool: &Pool<'_>, worker: u32) -> u32 {
+        let advance = || pool.advance_hand(|slots| self.prefetch_victims(slots, worker));
+        let mut lap = (0..self.hash.table.slots_used()).map(|_| advance());
+        lap.find(|&slot| !self.marks.replace(slot, false)).unwrap_or_else(advance)
+    }
+
+    /// Their cache lines are in memory if the map is large, or else often with another worker.
+    fn prefetch_victims(&self, slots: Range<u32>, worker: u32) {
+        if self.hash.table.is_shared() || self.footprint() == Footprint::Large {
+            for slot in slots.filter(|&slot| !self.marks.is_set(slot)) {
+                self.hash.table.prefetch_victim(slot);
+                self.hash.slab.prefetch_to_write(slot, worker);
             }
-            let slot = self.hand.0.load(Relaxed);
-            self.hand.0.store(step(slot), Relaxed);
-            slot
-        };
-        let unmarked = (0..slots).map(|_| advance()).find(|&slot| !self.marks.replace(slot, false));
-        unmarked.unwrap_or_else(advance)
+        }
     }
 }
 
@@ -105,14 +108,8 @@ impl Store for Lru {
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         check_flags(flags)?;
         let mark_if_replaced = |slot, replaced| _ = self.marks.replace(slot, replaced);
-        loop {
-            match self.hash.put(key, value, flags, mark_if_replaced) {
-                Err(Errno::E2BIG) if self.hash.table.evict(self.choose_victim()) => {}
-                // The slot is a spare, or another writer is changing it.
-                Err(Errno::E2BIG) => spin_loop(),
-                result => return result,
-            }
-        }
+        let victim = |pool: &Pool<'_>| Some(self.choose_victim(pool, value.worker()));
+        self.hash.put(key, value, flags, victim, mark_if_replaced)
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
@@ -129,7 +126,7 @@ impl Store for Lru {
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {
-        self.hash.table.prefetch(store::words(hints), |slot| {
+        self.hash.table.prefetch(store::words(hints), worker, |slot| {
             self.hash.slab.prefetch(slot, worker);
             prefetch(self.marks.words.as_ptr().wrapping_add(slot as usize / 8));
         });

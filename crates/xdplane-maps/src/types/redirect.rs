@@ -132,7 +132,7 @@ impl Store for ByIndex {
         Ok(())
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+    fn delete(&self, key: &[u8], _worker: u32) -> Result<(), Errno> {
         let index = self.present.index(key).ok_or(Errno::EINVAL)?;
         let _lock = sync::lock(&self.writer);
         self.present.replace(index, None);

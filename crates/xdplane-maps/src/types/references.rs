@@ -55,7 +55,7 @@ impl Store for ByIndex {
         Ok(())
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
+    fn delete(&self, key: &[u8], _worker: u32) -> Result<(), Errno> {
         let index = self.0.index(key).ok_or(Errno::E2BIG)?;
         self.0.replace(index, None).map(drop).ok_or(Errno::ENOENT)
     }
@@ -104,13 +104,16 @@ impl Store for ByKey {
     fn update(&self, key: &[u8], value: Source<'_>, flags: u64) -> Result<(), Errno> {
         let id = id(value)?;
         check_flags(flags)?;
-        let entry = self.table.lock(key);
-        check_presence(flags, entry.slot().is_some())?;
-        entry.put(|slot| self.ids[slot as usize].store(id.into(), Release)).map(drop)
+        let fill = |slot: u32| self.ids[slot as usize].store(id.into(), Release);
+        let done = self.table.change(key, value.worker(), |entry| {
+            check_presence(flags, entry.slot().is_some())?;
+            entry.put(|_| None, fill)
+        });
+        done.map(drop)
     }
 
-    fn delete(&self, key: &[u8]) -> Result<(), Errno> {
-        self.table.lock(key).remove()
+    fn delete(&self, key: &[u8], worker: u32) -> Result<(), Errno> {
+        self.table.remove(key, worker)
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {

@@ -1,6 +1,6 @@
 //! Arrays and hash maps against a model, alone and under contention.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use xdplane_abi::map_type::update;
@@ -40,6 +40,58 @@ fn a_hash_map_follows_a_model() {
         }
         let entries = map.keys().map(|key| (key.clone(), map.read(&key).unwrap()));
         assert_eq!(entries.collect::<HashMap<_, _>>(), model);
+    }
+}
+
+#[test]
+fn a_map_holds_exactly_its_size_whichever_workers_add_and_delete() {
+    for (seed, max_entries) in (0..).zip([1, 5, 64, 300, 2000]) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (arena, map) = map(MapType::HASH, 4, max_entries, 4);
+        let (value, mut keys) = (Block::new(&arena, 8).unwrap(), Vec::new());
+        for key in (0..10_000_u32).map(u32::to_le_bytes) {
+            let source = Source::Program { addr: value.start(), worker: rng.u32(..3) };
+            let has_room = keys.len() < max_entries as usize;
+            assert_eq!(
+                map.update(&key, source, update::ANY).err(),
+                (!has_room).then_some(Errno::E2BIG)
+            );
+            keys.extend(has_room.then_some(key));
+            map.update(&keys[rng.usize(..keys.len())], source, update::EXIST).unwrap();
+            if rng.bool() {
+                map.delete_as(rng.u32(2..4), &keys.swap_remove(rng.usize(..keys.len()))).unwrap();
+            }
+        }
+        assert_eq!([map.len(), map.keys().count() as u64], [keys.len() as u64; 2]);
+    }
+}
+
+#[test]
+fn slots_that_one_worker_frees_are_reused_by_another_that_adds() {
+    let (_, map) = map(MapType::HASH, 4, 1 << 20, 2);
+    for key in (0..10_000_u32).map(u32::to_le_bytes) {
+        map.update(&key, Source::Host(&[0; 8]), update::ANY).unwrap();
+        assert!(map.lookup(&key, 0).unwrap() < map.address(500, 0));
+        map.delete_as(1, &key).unwrap();
+    }
+}
+
+#[test]
+fn the_entries_in_use_of_a_large_array_are_those_that_are_not_zero() {
+    const ENTRIES: u32 = 1 << 20;
+    for (kind, value_size) in
+        [(MapType::ARRAY, 8), (MapType::PERCPU_ARRAY, 20), (MapType::ARRAY, 1001)]
+    {
+        let (arena, map) = crate::create(definition(kind, 4, value_size, ENTRIES), 2);
+        assert_eq!(map.keys_in_use().count(), 0);
+        let mut rng = fastrand::Rng::with_seed(value_size.into());
+        let mut used = BTreeSet::from([0, 1, ENTRIES - 1]);
+        used.extend((0..200).map(|_| rng.u32(3..ENTRIES)));
+        for &index in used.iter().chain(&used) {
+            arena.store(map.address(index, rng.u32(..2)) + rng.u32(..value_size), 1, 1);
+        }
+        arena.store(map.address(2, 1), 1, 0);
+        assert!(map.keys_in_use().eq(used.into_iter().map(u32::to_le_bytes)), "{kind}");
     }
 }
 

@@ -53,6 +53,65 @@ fn only_a_full_map_evicts_one_entry_and_every_run_chooses_the_same() {
     }
 }
 
+/// CLOCK over numbered slots, of which the one freed last is used first.
+#[derive(Default)]
+struct Clock {
+    /// Each slot's key, and its mark.
+    slots: Vec<(Option<u8>, bool)>,
+    free: Vec<usize>,
+    hand: usize,
+}
+
+impl Clock {
+    fn find(&self, key: u8) -> Option<usize> {
+        self.slots.iter().position(|slot| slot.0 == Some(key))
+    }
+
+    fn release(&mut self, slot: usize) {
+        self.free.extend(self.slots[slot].0.take().map(|_| slot));
+    }
+
+    fn add(&mut self, key: u8, max_entries: usize) {
+        let old = self.find(key);
+        while old.is_none() && self.slots.len() - self.free.len() == max_entries {
+            let slot = self.hand;
+            self.hand = (slot + 1) % self.slots.len();
+            if !std::mem::take(&mut self.slots[slot].1) {
+                self.release(slot);
+            }
+        }
+        let slot = self.free.pop().unwrap_or(self.slots.len());
+        self.slots.resize(self.slots.len().max(slot + 1), (None, false));
+        self.slots[slot] = (Some(key), old.is_some());
+        old.into_iter().for_each(|old| self.release(old));
+    }
+}
+
+#[test]
+fn one_worker_uses_slots_and_evicts_exactly_as_one_clock_does() {
+    for (seed, max_entries) in (0..).zip([1, 3, 64, 65, 100, 128, 128, 130]) {
+        let (mut rng, mut clock) = (fastrand::Rng::with_seed(seed), Clock::default());
+        let (_, map) = map(MapType::LRU_HASH, 1, max_entries, 1);
+        for step in 0..3000 {
+            let key = rng.u8(..=(2 * max_entries).min(255) as u8);
+            match (clock.find(key), rng.u8(..8)) {
+                (Some(slot), 0) => _ = map.delete(&[key]).map(|()| clock.release(slot)),
+                // Some maps fill up before their first replacement, and some after it.
+                (Some(slot), choice) if choice < 5 || step < 600 * (seed % 2) => {
+                    clock.slots[slot].1 = map.lookup(&[key], 0).is_some();
+                }
+                _ => {
+                    add(&map, key);
+                    clock.add(key, max_entries as usize);
+                    let (slot, mut found) = (clock.find(key).unwrap() as u32, [0]);
+                    let next = map.next_entry(slot, &mut found);
+                    assert_eq!((next, found), (Some(slot), [key]), "seed {seed}, step {step}");
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn entries_in_use_outlive_a_flood_of_new_keys() {
     let (_, map) = map(MapType::LRU_HASH, 1, 8, 1);

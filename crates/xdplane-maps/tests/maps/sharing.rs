@@ -1,10 +1,11 @@
 //! Several threads on one map: two workers, or one and the host, which lock in different ways.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::update;
-use xdplane_arena::{BatchScope, Block};
+use xdplane_arena::{Arena, BatchScope, Block};
 use xdplane_maps::{Map, Source};
 
 use crate::{get, map, put};
@@ -24,19 +25,23 @@ fn with_workers<T: Copy, const N: usize>(cases: [T; N]) -> impl Iterator<Item = 
 }
 
 /// Changes its own keys, whose values it can predict, and checks that everyone's are their own.
-fn churn(map: &Map, worker: u32, may_evict: bool) {
+fn churn((arena, map): &(Arc<Arena>, Map), worker: u32, may_evict: bool) {
     let mut rng = fastrand::Rng::with_seed(worker.into());
     let mut mine = HashMap::new();
+    let value_in = Block::new(arena, 8).unwrap();
     for round in 0..60_000 {
         let number = rng.u32(..KEYS_EACH) * THREADS + worker;
         let found = get(map, &key(number));
         assert!(found == mine.get(&number).copied() || may_evict && found.is_none());
         if rng.u8(..3) == 0 {
-            let (deleted, had) = (map.delete(&key(number)).is_ok(), mine.remove(&number).is_some());
+            let (deleted, had) =
+                (map.delete_as(worker, &key(number)).is_ok(), mine.remove(&number).is_some());
             assert!(deleted == had || may_evict && had);
         } else {
             let value = round << 32 | u64::from(number);
-            put(map, &key(number), value, update::ANY).unwrap();
+            arena.store(value_in.start(), 8, value);
+            let source = Source::Program { addr: value_in.start(), worker };
+            map.update(&key(number), source, update::ANY).unwrap();
             mine.insert(number, value);
         }
         let any = rng.u32(..KEYS_EACH * THREADS);
@@ -55,10 +60,10 @@ fn workers_lose_no_update_and_read_no_other_keys_value() {
         (MapType::LPM_TRIE, all),
     ];
     for ((kind, max_entries), workers) in with_workers(maps) {
-        let (_, map) = map(kind, 8, max_entries, workers);
+        let shared @ (_, map) = &map(kind, 8, max_entries, workers);
         std::thread::scope(|scope| {
-            scope.spawn(|| churn(&map, 1, max_entries < all));
-            churn(&map, 0, max_entries < all);
+            scope.spawn(|| churn(shared, 1, max_entries < all));
+            churn(shared, 0, max_entries < all);
         });
         assert_eq!(map.keys().count() as u64, map.len());
         assert!(map.len() <= max_entries.into());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use xdplane_abi::helper::{PacketEffect, Source};
+use xdplane_abi::helper::{Arg, PacketEffect, Source};
 use xdplane_abi::program_type::{Buffer, Holds};
 
 use super::{Access, Analysis, reach};
@@ -26,7 +26,7 @@ pub(crate) struct ProgramInfo {
     pub uses_socket: bool,
     pub helpers: BTreeSet<&'static str>,
     pub maps: BTreeSet<u32>,
-    /// The maps in which it is known to look keys up.
+    /// The maps in which it is known to look keys up or change them.
     pub searched_maps: BTreeSet<u32>,
 }
 
@@ -61,7 +61,7 @@ impl ProgramInfo {
                     info.uses_socket |= helper.reads == Some(Source::SocketIdentity);
                     info.helpers.insert(helper.name);
                     let map = state.map_shape(helper).and_then(|(_, index)| index);
-                    info.searched_maps.extend(map.filter(|_| helper.is_lookup()));
+                    info.searched_maps.extend(map.filter(|_| helper.args.contains(&Arg::Key)));
                 }
                 Op::MapHandle { map, .. } | Op::Global { map, .. } => drop(info.maps.insert(map)),
                 Op::Unsupported { reason, .. } => drop(unsupported.insert((pc, reason))),

@@ -38,9 +38,9 @@ unsafe extern "C" fn update(map: &Map, key: *const u8, source: u64, flags: u64) 
     Errno::status(map.update(unsafe { bytes(map, key) }, source, flags))
 }
 
-unsafe extern "C" fn delete(map: &Map, key: *const u8, _: u64, _: u64) -> u64 {
+unsafe extern "C" fn delete(map: &Map, key: *const u8, _: u64, worker: u64) -> u64 {
     // SAFETY: it is a `Function`.
-    Errno::status(map.delete(unsafe { bytes(map, key) }))
+    Errno::status(map.delete_as(worker as u32, unsafe { bytes(map, key) }))
 }
 
 /// These maps have no keys. `item` is a program's pointer.

@@ -57,8 +57,12 @@ impl CallSite<'_> {
 
     /// Whether the `size` bytes at `arg` need no check, and are few enough for registers.
     pub(super) fn can_load(self, arg: usize, size: u32) -> bool {
-        size <= MOST_BYTES_IN_REGISTERS
-            && matches!(self.call.facts[arg], Fact::Stack(_) | Fact::ValidPacket | Fact::ValidValue)
+        size <= MOST_BYTES_IN_REGISTERS && self.is_valid(arg)
+    }
+
+    /// Whether the bytes at `arg` need no check.
+    pub(super) fn is_valid(self, arg: usize) -> bool {
+        matches!(self.call.facts[arg], Fact::Stack(_) | Fact::ValidPacket | Fact::ValidValue)
     }
 
     /// Loads `size` bytes at `arg`, after the first `skip`, as zero-padded words. It checks nothing.

@@ -71,6 +71,7 @@ pub(crate) enum Op {
     /// Ends the packet if the helper faults.
     Call(Rc<Call>),
     /// A map operation without checks. Takes the map, a value's pointer, flags and a key's words.
+    /// A deletion has the worker in place of flags.
     MapCall(Operation),
     Service(Service),
     /// An address that the linker fills in.

@@ -19,7 +19,8 @@ impl Program {
     /// batch's. The frames and `cpu` must belong to the program's environment.
     #[inline]
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
-        let _batch = BatchScope::enter();
+        let batch = BatchScope::enter();
+        cpu.thread = batch.thread();
         let (loaded, environment) = (&*self.loaded, &*self.environment);
         match (&mut cpu.watch, loaded.lazy.batch_loop.get()) {
             (Some(watch), _) => self.interpret(&mut cpu.state, frames, &mut Watcher(watch)),
@@ -51,7 +52,8 @@ impl Program {
         let is_compiled = cpu.watch.is_none() && self.loaded.lazy.batch_loop.get().is_some();
         let code =
             is_compiled.then(|| self.loaded.truncated_loop(&self.environment)).transpose()?;
-        let _batch = BatchScope::enter();
+        let batch = BatchScope::enter();
+        cpu.thread = batch.thread();
         std::mem::swap(&mut cpu.truncated.all, truncated);
         match code {
             Some(BatchLoop::Own(code)) => self.run_singly(code, cpu, frames),

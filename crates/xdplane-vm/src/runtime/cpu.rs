@@ -31,6 +31,8 @@ pub struct CpuState {
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
     pub(crate) random: u64,
+    /// The [thread](xdplane_arena::BatchScope::thread) that runs the batch.
+    pub(crate) thread: usize,
     /// Where the next batch comes from.
     pub rx: RxInfo,
     /// Where a program that sees a socket buffer runs.
@@ -69,6 +71,7 @@ impl CpuState {
             locked_at: Origin { program: 0, pc: 0 },
             walks: BTreeMap::new(),
             random: resources.seed ^ u64::from(index).reverse_bits(),
+            thread: usize::MAX,
             rx: resources.rx,
             skb: Default::default(),
             faults: Vec::new(),

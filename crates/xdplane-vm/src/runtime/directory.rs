@@ -30,7 +30,8 @@ impl Shape {
     }
 }
 
-/// The words of a record. Whatever a table indexes by link is given from link 0 on.
+/// The words of a record. A table's values and keys are indexed by link, and its nodes and marks
+/// by the link shifted right.
 #[derive(Clone, Copy)]
 pub(crate) enum Part {
     /// Zero for a map that only the helper can search, and otherwise from [`Structure::class`].
@@ -41,14 +42,17 @@ pub(crate) enum Part {
     Values,
     Stride,
     WorkerStride,
-    Masks,
+    Control,
     Buckets,
     Nodes,
     NodeSize,
+    LinkShift,
     Keys,
     KeyStride,
     /// Zero unless it is an LRU map.
     Marks,
+    /// The [`Map`] itself.
+    Map,
 }
 
 /// How a map is searched.
@@ -94,18 +98,19 @@ impl Directory {
         let definition = map.definition();
         let set = |part: Part, word: usize| record[part as usize].store(word as u64, Relaxed);
         let set_table = |table: HashLayout, slab: SlabLayout| {
-            let values = slab.by_link();
+            let nodes = table.links.bias(table.nodes, table.node_size);
             let key_len = definition.key_size.next_multiple_of(8) as usize;
-            let (keys, key_stride) = match table.keys_are_beside_values {
+            let (values, keys, key_stride) = match table.keys_are_beside_values {
                 true => {
-                    let first = arena.base().expose_provenance() + slab.start as usize - key_len;
-                    (first - slab.stride as usize, slab.stride)
+                    let keys = arena.base().expose_provenance() - key_len;
+                    (SlabLayout { start: 0, stride: 1, ..slab }, keys, 1)
                 }
-                false => (table.nodes + 8, table.node_size),
+                false => (slab.by_link(), nodes + 8, table.node_size),
             };
-            set(Part::Masks, table.masks);
+            set(Part::Control, table.control);
             set(Part::Buckets, table.buckets);
-            set(Part::Nodes, table.nodes);
+            set(Part::Nodes, nodes);
+            set(Part::LinkShift, table.links.shift as usize);
             set(Part::NodeSize, table.node_size as usize);
             set(Part::Keys, keys);
             set(Part::KeyStride, key_stride as usize);
@@ -115,11 +120,12 @@ impl Directory {
             Some(Inline::Array(slab)) => (Structure::Array, slab),
             Some(Inline::Hash(table, slab)) => set_table(table, slab),
             Some(Inline::Lru(table, slab, marks)) => {
-                set(Part::Marks, marks - 1);
+                set(Part::Marks, table.links.bias(marks, 1));
                 set_table(table, slab)
             }
             _ => return,
         };
+        set(Part::Map, std::ptr::from_ref(map).expose_provenance());
         set(Part::Len, definition.max_entries as usize);
         set(Part::Values, values.start as usize);
         set(Part::Stride, values.stride as usize);

@@ -154,10 +154,10 @@ fn fill_and_compare(rig: &mut Rig) -> Footprint {
 
 #[test]
 fn tries_and_tables_of_every_shape_agree_with_their_maps() {
-    let tries = [5, 8, 12, 13, 20, 24, 64, 68].map(|size| (MapType::LPM_TRIE, size));
+    let tries = [5, 8, 12, 13, 20, 24, 64, 68, 96].map(|size| (MapType::LPM_TRIE, size));
     let tables = [MapType::HASH, MapType::LRU_HASH, MapType::PERCPU_HASH]
         .into_iter()
-        .flat_map(|kind| [3, 8, 40, 64].map(|size| (kind, size)));
+        .flat_map(|kind| [3, 8, 40, 64, 81].map(|size| (kind, size)));
     for (kind, key_size) in tries.into_iter().chain(tables) {
         assert_eq!(
             fill_and_compare(&mut Rig::new(kind, key_size, 40, Prefetch::Never)),

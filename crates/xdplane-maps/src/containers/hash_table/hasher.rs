@@ -2,18 +2,21 @@
 //! crafted to collide.
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
 
 use xdplane_abi::map_type::MAX_KEY_SIZE;
 
-/// A table's secret: a word for each word of a key. With `fold(a, b)` as the two halves of the
+/// The process's secret: a word for each word of a key. With `fold(a, b)` as the two halves of the
 /// 128-bit product, xored:
 ///
 /// ```text
 /// mixed[i] = key[i] ^ seeds[i], where a key of odd length ends with a word of 0
-/// hash = fold(fold(mixed[0], mixed[1]) ^ fold(mixed[2], mixed[3]) ^ ..., FINISH)
+/// hash = (fold(mixed[0], mixed[1]) ^ fold(mixed[2], mixed[3]) ^ ...) * FINISH
 /// ```
 ///
-/// No product but the last waits for another, so a long key takes hardly longer than a short one.
+/// The hash's highest bits choose the bucket. No product but the last waits for another, so a long
+/// key takes hardly longer than a short one. All tables have the same seeds, so that generated code
+/// has them as constants, and hashes a key once for several maps.
 #[derive(Clone, Copy, Debug)]
 #[repr(transparent)]
 pub struct Seeds(pub [[u64; 2]; MAX_KEY_SIZE as usize / 16]);
@@ -22,13 +25,15 @@ impl Seeds {
     /// The last multiplier. Without that step, some seeds crowd consecutive keys into few buckets.
     pub const FINISH: u64 = 0x9e37_79b9_7f4a_7c15;
 
-    pub(super) fn random() -> Self {
-        // Loom must be able to repeat an execution.
-        if cfg!(loom) {
-            return Self([[0, Self::FINISH]; _]);
-        }
-        let random = RandomState::new();
-        Self(std::array::from_fn(|pair| [0, 1].map(|half| random.hash_one((pair, half)))))
+    /// The seeds of every table, which are chosen at random when the first needs them.
+    pub fn get() -> &'static Self {
+        static SEEDS: LazyLock<Seeds> = LazyLock::new(|| {
+            let random = RandomState::new();
+            let seeds = |pair| [0, 1].map(|half| random.hash_one((pair, half)));
+            // A model must behave the same in every run.
+            Seeds(if cfg!(loom) { [[0, Seeds::FINISH]; _] } else { std::array::from_fn(seeds) })
+        });
+        &SEEDS
     }
 
     #[inline]
@@ -36,7 +41,7 @@ impl Seeds {
         let products = self.0.iter().map_while(|[first, second]| {
             Some(fold(words.next()? ^ first, words.next().unwrap_or(0) ^ second))
         });
-        fold(products.fold(0, |sum, product| sum ^ product), Self::FINISH)
+        products.fold(0, |sum, product| sum ^ product).wrapping_mul(Self::FINISH)
     }
 }
 
@@ -65,8 +70,8 @@ mod tests {
     fn consecutive_keys_spread_under_every_seed() {
         for seed in 1..200_u64 {
             let seeds = Seeds([[fold(seed, Seeds::FINISH), fold(!seed, Seeds::FINISH)]; _]);
-            for shift in [0, 24, 32, 48] {
-                let bucket = |key: u64| seeds.hash([key << shift].into_iter()) % 4096;
+            for shift in [0, 8, 24, 32, 48, 55] {
+                let bucket = |key: u64| seeds.hash([key << shift].into_iter()) >> (64 - 12);
                 let used = (0..512).map(bucket).collect::<HashSet<_>>().len();
                 assert!(used > 440, "seed {seed}, shift {shift}: {used} buckets for 512 keys");
             }

@@ -1,11 +1,7 @@
 //! A concurrent hash table from keys to slot numbers, whose readers take no lock.
 //!
-//! Each slot has a node: a word with a link, whether it is live, and the low bits of its key's hash.
-//! A link is a slot plus one, or zero at the end of a chain. A bucket is one word: the first link,
-//! a lock bit and a version.
-//!
-//! With several workers, a writer locks its bucket. With one, it holds the lock of the free slots
-//! instead, which that worker takes only once per batch.
+//! A bucket heads a chain of nodes, one for each slot. `layout` describes their words. A writer
+//! holds its worker's pool of free slots, and with several workers it also locks its bucket.
 //!
 //! A key is zero-padded words. They lie just before its value where the slab has room, and follow
 //! the node otherwise. A program that forges a pointer can change keys in the arena, so they only
@@ -17,88 +13,68 @@
 //!
 //! The table doubles as it fills, so an empty map costs little memory and a small one stays in
 //! cache. Doubling relinks live nodes and frees none: it cannot cause a wrong hit, only a wrong
-//! miss. A miss therefore also needs the mask it used to be the settled mask.
+//! miss. A miss therefore also needs the shift it used to be the settled shift.
 //!
-//! The JIT generates `HashTable::find` inline from a [`HashLayout`]. Keep the two in step.
+//! The JIT generates `HashTable::find`, and the usual cases of `write`, inline from a
+//! [`HashLayout`]. Keep them in step.
 
+mod double;
 mod hasher;
+mod layout;
+mod pool;
 mod prefetch;
-mod slots;
 mod walk;
 mod write;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use xdplane_arena::sync::{AtomicU64, Mutex, fence, spin_loop};
-use xdplane_arena::{Arena, Words};
+use xdplane_arena::{Arena, BatchMutex, Words};
 
 use crate::{CreateError, Definition, SlabLayout};
 pub use hasher::Seeds;
 use hasher::key_word;
-use slots::Slots;
+pub use layout::{Control, HashLayout, Links, PoolWord};
+pub(crate) use pool::Pool;
 
-/// In a node: the slot holds an entry.
-const LIVE: u64 = 1 << 32;
-/// Where a node's part of the hash starts. It has enough bits to choose among the most buckets.
-const HASH_SHIFT: u32 = 33;
-const MAX_BUCKETS: u64 = 1 << (64 - HASH_SHIFT);
+const MAX_BUCKETS: u64 = 1 << HashLayout::HASH.count_ones();
 /// Sparse enough that nearly every key is first in its chain, which branch predictors reward.
 const BUCKETS_PER_ENTRY: u64 = if cfg!(loom) { 1 } else { 8 };
-/// The same once the map is full, where memory counts for more.
+/// The same once a large map is full, where memory counts for more.
 const BUCKETS_PER_SLOT: u64 = if cfg!(loom) { 1 } else { 4 };
 /// A model needs collisions and doubling with two or three entries.
 const FIRST_BUCKETS: u64 = if cfg!(loom) { 1 } else { 512 };
+/// A table that needs no more has them all from the start, which spares its lookups some work.
+const MOST_FIXED_BUCKETS: u64 = if cfg!(loom) { 1 } else { 4096 };
 const MAX_KEY_BYTES: u64 = 4 << 30;
-
-/// The host addresses and constants that a reader needs.
-#[derive(Clone, Copy, Debug)]
-pub struct HashLayout {
-    /// The address of two words, the bucket mask and the settled mask, which the seeds follow.
-    pub masks: usize,
-    /// The address of the buckets.
-    pub buckets: usize,
-    /// The address of the nodes, which are indexed by link.
-    pub nodes: usize,
-    /// Bytes from one node to the next.
-    pub node_size: u32,
-    /// Whether a key ends where its value starts. If not, it follows its node.
-    pub keys_are_beside_values: bool,
-    /// See [`Seeds`].
-    pub seeds: Seeds,
-}
-
-/// On a cache line of its own, away from anything that writers touch often.
-#[derive(Debug)]
-#[repr(C, align(128))]
-struct Masks {
-    current: AtomicU64,
-    /// Equals `current`, except while the table doubles.
-    settled: AtomicU64,
-    seeds: Seeds,
-}
 
 #[derive(Debug)]
 pub(crate) struct HashTable {
-    masks: Box<Masks>,
+    seeds: &'static Seeds,
+    control: Words,
     buckets: Words,
+    /// By [number](Links::number), so the first is never used.
     nodes: Words,
     node_words: usize,
     key_words: u8,
-    /// The slab whose slots start with the keys, unless they follow the nodes.
-    beside: Option<(Arc<Arena>, SlabLayout)>,
-    slots: Slots,
+    links: Links,
+    /// The arena in which each link is the end of a key, unless the keys follow the nodes.
+    beside: Option<Arc<Arena>>,
+    max_entries: u32,
+    /// The lock of each worker's pool.
+    pool_locks: Box<[BatchMutex<()>]>,
     doubling: Mutex<()>,
 }
 
 impl HashTable {
-    /// Each worker and the host can replace an entry of a full map at the same time.
+    /// Each worker can replace an entry of a full map at the same time.
     pub(crate) fn slots_for(definition: &Definition, workers: u32) -> u64 {
-        u64::from(definition.max_entries) + u64::from(workers) + 1
+        u64::from(definition.max_entries) + u64::from(workers)
     }
 
     pub(crate) fn new(definition: &Definition, workers: u32) -> Result<Self, CreateError> {
-        Self::with_keys_in(None, definition, workers)
+        Self::with_keys_in(None, Links { first: 1, shift: 0 }, definition, workers)
     }
 
     /// `slab` must be one [with keys](crate::containers::slab::Slab::with_keys), and outlive the table.
@@ -108,11 +84,13 @@ impl HashTable {
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
-        Self::with_keys_in(Some((Arc::clone(arena), slab)), definition, workers)
+        let links = Links { first: slab.start, shift: slab.stride.ilog2() };
+        Self::with_keys_in(Some(Arc::clone(arena)), links, definition, workers)
     }
 
     fn with_keys_in(
-        beside: Option<(Arc<Arena>, SlabLayout)>,
+        beside: Option<Arc<Arena>>,
+        links: Links,
         definition: &Definition,
         workers: u32,
     ) -> Result<Self, CreateError> {
@@ -124,44 +102,58 @@ impl HashTable {
         }
         let key_words = key_size.div_ceil(8) as u8;
         let node_words = 1 + if beside.is_some() { 0 } else { usize::from(key_words) };
-        let max_buckets = (BUCKETS_PER_SLOT * u64::from(max_entries)).next_power_of_two();
-        let max_buckets = max_buckets.clamp(FIRST_BUCKETS, MAX_BUCKETS);
-        let mask = || AtomicU64::new(FIRST_BUCKETS - 1);
-        Ok(Self {
-            masks: Box::new(Masks { current: mask(), settled: mask(), seeds: Seeds::random() }),
+        let buckets = |each: u64| (each * u64::from(max_entries)).next_power_of_two();
+        let max_buckets = buckets(BUCKETS_PER_ENTRY).clamp(FIRST_BUCKETS, MOST_FIXED_BUCKETS);
+        let max_buckets = buckets(BUCKETS_PER_SLOT).clamp(max_buckets, MAX_BUCKETS);
+        let control_words = Control::Pools as usize + workers as usize * HashLayout::POOL_WORDS;
+        let table = Self {
+            seeds: Seeds::get(),
+            control: Words::new(control_words as u64)?,
             buckets: Words::new(max_buckets)?,
             nodes: Words::new((u64::from(slots) + 1) * node_words as u64)?,
             node_words,
             key_words,
+            links,
             beside,
-            slots: Slots::new(max_entries, slots, workers),
+            max_entries,
+            pool_locks: (0..workers).map(|_| BatchMutex::new((), 1)).collect(),
             doubling: Mutex::new(()),
-        })
+        };
+        let shift = table.fixed_shift().unwrap_or(64 - FIRST_BUCKETS.ilog2());
+        table.control(Control::Shift).store(shift.into(), Relaxed);
+        table.control(Control::SettledShift).store(shift.into(), Relaxed);
+        table.set_up_pools();
+        Ok(table)
+    }
+
+    fn fixed_shift(&self) -> Option<u32> {
+        (self.buckets.len() as u64 <= MOST_FIXED_BUCKETS).then(|| 64 - self.buckets.len().ilog2())
     }
 
     pub(crate) fn layout(&self) -> HashLayout {
         HashLayout {
-            masks: std::ptr::from_ref(&*self.masks).expose_provenance(),
+            control: self.control.as_ptr().expose_provenance(),
             buckets: self.buckets.as_ptr().expose_provenance(),
-            nodes: self.nodes.as_ptr().expose_provenance(),
+            fixed_shift: self.fixed_shift(),
+            nodes: self.nodes[self.node_words..].as_ptr().expose_provenance(),
             node_size: self.node_words as u32 * 8,
+            links: self.links,
             keys_are_beside_values: self.beside.is_some(),
-            seeds: self.masks.seeds,
+            workers: self.pool_locks.len() as u32,
+            first_lease: self.pool_locks[0].state_address(),
         }
     }
 
     /// Moves the arrays that are large enough to huge pages.
     pub(crate) fn grow(&self) {
-        self.buckets.grow_to(self.masks.current.load(Acquire) as usize + 1);
+        self.buckets.grow_to(self.buckets_in_use());
         self.nodes.grow_to((self.slots_used() as usize + 1) * self.node_words);
     }
 
-    pub(crate) fn len(&self) -> u32 {
-        self.slots.entries()
-    }
-
-    pub(crate) fn evictions(&self) -> u64 {
-        self.slots.evictions()
+    /// Whether more than one worker may write at a time.
+    #[inline]
+    pub(crate) fn is_shared(&self) -> bool {
+        self.pool_locks.len() > 1
     }
 
     #[inline]
@@ -174,12 +166,12 @@ impl HashTable {
     pub(crate) fn read<T>(&self, key: &[u8], read: impl Fn(u32) -> T) -> Option<T> {
         let hash = self.hash(key);
         'retry: loop {
-            let mask = self.masks.current.load(Acquire);
-            let bucket = &self.buckets[(hash & mask) as usize];
+            let shift = self.shift();
+            let bucket = self.bucket(hash, shift);
             let seen = bucket.load(Acquire);
             let mut link = seen as u32;
             while link != 0 {
-                let found = self.holds(link, key).then(|| read(link - 1));
+                let found = self.holds(link, key).then(|| read(self.links.slot(link)));
                 let next = if found.is_some() { 0 } else { self.next(link) };
                 fence(Acquire);
                 if bucket.load(Acquire) != seen {
@@ -190,7 +182,7 @@ impl HashTable {
                 }
                 link = next;
             }
-            if self.masks.settled.load(Acquire) == mask {
+            if self.control(Control::SettledShift).load(Acquire) == shift {
                 return None;
             }
             spin_loop();
@@ -198,22 +190,42 @@ impl HashTable {
     }
 
     #[inline]
+    fn control(&self, word: Control) -> &AtomicU64 {
+        &self.control[word as usize]
+    }
+
+    #[inline]
+    fn shift(&self) -> u64 {
+        self.control(Control::Shift).load(Acquire)
+    }
+
+    #[inline]
+    fn buckets_in_use(&self) -> usize {
+        1 << (64 - self.shift())
+    }
+
+    #[inline]
     fn hash(&self, key: &[u8]) -> u64 {
-        self.masks.seeds.hash(key.chunks(8).map(key_word))
+        self.seeds.hash(key.chunks(8).map(key_word))
+    }
+
+    /// A live node will do for its key's hash.
+    #[inline]
+    fn bucket(&self, hash: u64, shift: u64) -> &AtomicU64 {
+        // Only a model has a single bucket, and so shifts by 64.
+        let index = if cfg!(loom) { hash.unbounded_shr(shift as u32) } else { hash >> shift };
+        &self.buckets[index as usize]
     }
 
     #[inline]
     fn node(&self, link: u32) -> &AtomicU64 {
-        &self.nodes[link as usize * self.node_words]
+        &self.nodes[self.links.number(link) as usize * self.node_words]
     }
 
     #[inline]
     fn key(&self, link: u32) -> &[AtomicU64] {
         match &self.beside {
-            Some((arena, slab)) => {
-                let before_value = 8 * u32::from(self.key_words);
-                arena.words(slab.address(link - 1, 0) - before_value, self.key_words)
-            }
+            Some(arena) => arena.words(link - 8 * u32::from(self.key_words), self.key_words),
             None => &self.nodes[link as usize * self.node_words + 1..][..self.key_words.into()],
         }
     }

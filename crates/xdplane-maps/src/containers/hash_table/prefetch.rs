@@ -4,7 +4,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use xdplane_arena::prefetch;
+use xdplane_arena::{prefetch, prefetch_to_write};
 
 use super::HashTable;
 
@@ -12,23 +12,37 @@ use super::HashTable;
 const IN_FLIGHT: usize = 64;
 
 impl HashTable {
+    /// Starts to fetch what the eviction of the entry in `slot` will change.
+    #[inline]
+    pub(crate) fn prefetch_victim(&self, slot: u32) {
+        let node = self.node(self.links.to(slot));
+        prefetch_to_write(node);
+        prefetch_to_write(self.bucket(node.load(Relaxed), self.shift()));
+    }
+
     /// `fetch_value` gets each slot that a lookup may end at.
     #[inline]
     pub(crate) fn prefetch(
         &self,
         mut hashes: impl Iterator<Item = u64> + Clone,
+        worker: u32,
         fetch_value: impl Fn(u32),
     ) {
-        let mask = self.masks.current.load(Relaxed);
-        let bucket = |hash: u64| &self.buckets[(hash & mask) as usize];
-        hashes.clone().for_each(|hash| prefetch(bucket(hash)));
+        let shift = self.shift();
+        let bucket = |hash| self.bucket(hash, shift);
+        // A line that other workers still share would make the lock of its bucket wait for them.
+        if self.is_shared() && self.has_written_lately(worker as usize) {
+            hashes.clone().for_each(|hash| prefetch_to_write(bucket(hash)));
+        } else {
+            hashes.clone().for_each(|hash| prefetch(bucket(hash)));
+        }
         // A branch on the link would be mispredicted, so an empty link prefetches node 0.
         let fetch = |link: u32| {
             prefetch(self.node(link));
             if self.beside.is_none() {
                 self.key(link).last().into_iter().for_each(|word| prefetch(word));
             }
-            fetch_value(link.saturating_sub(1));
+            fetch_value(self.links.number(link).saturating_sub(1));
         };
         loop {
             let (mut links, mut count) = ([0; IN_FLIGHT], 0);

@@ -5,19 +5,14 @@ use std::sync::atomic::Ordering::Acquire;
 use xdplane_arena::sync;
 use xdplane_arena::sync::{AtomicU64, fence};
 
-use super::{HashTable, LIVE};
+use super::{HashLayout, HashTable};
 
 impl HashTable {
-    /// No slot from this one on has held an entry.
-    pub(crate) fn slots_used(&self) -> u32 {
-        self.slots.ever_used()
-    }
-
-    /// Whether `slot` seems to hold an entry, with its key written to `key`. A writer may tear
+    /// Whether a slot seems to hold an entry, with its key written to `key`. A writer may tear
     /// the key, so confirm it by looking it up.
-    fn read_key_unchecked(&self, slot: u32, key: &mut [u8]) -> bool {
-        let live = self.node(slot + 1).load(Acquire) & LIVE != 0;
-        for (bytes, word) in key.chunks_mut(8).zip(self.key(slot + 1)) {
+    fn read_key_unchecked(&self, link: u32, key: &mut [u8]) -> bool {
+        let live = self.node(link).load(Acquire) & HashLayout::LIVE != 0;
+        for (bytes, word) in key.chunks_mut(8).zip(self.key(link)) {
             bytes.copy_from_slice(&word.load(Acquire).to_le_bytes()[..bytes.len()]);
         }
         live
@@ -25,15 +20,16 @@ impl HashTable {
 
     /// The first entry at or after `slot`, with its key written to `key`.
     pub(crate) fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {
-        (slot..self.slots_used())
-            .find(|&slot| self.read_key_unchecked(slot, key) && self.find(key) == Some(slot))
+        (slot..self.slots_used()).find(|&slot| {
+            self.read_key_unchecked(self.links.to(slot), key) && self.find(key) == Some(slot)
+        })
     }
 
     /// Every key. They are gathered by bucket, since an update moves a key to another slot but
     /// never to another bucket, and sorted by slot, since the buckets depend on the seed.
     pub(crate) fn keys(&self, key_size: usize) -> impl Iterator<Item = Vec<u8>> + use<> {
         let no_doubling = sync::lock(&self.doubling);
-        let in_use = &self.buckets[..=self.masks.current.load(Acquire) as usize];
+        let in_use = &self.buckets[..self.buckets_in_use()];
         // One buffer for all keys: an allocation for each would give writers longer to force a retry.
         let (mut links, mut bytes) = (Vec::new(), Vec::new());
         for bucket in in_use {
@@ -63,7 +59,7 @@ impl HashTable {
             links.push(link);
             let start = bytes.len();
             bytes.resize(start + key_size, 0);
-            self.read_key_unchecked(link - 1, &mut bytes[start..]);
+            self.read_key_unchecked(link, &mut bytes[start..]);
             link = self.next(link);
             fence(Acquire);
             if bucket.load(Acquire) != seen {

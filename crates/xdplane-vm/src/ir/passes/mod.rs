@@ -17,6 +17,7 @@ mod inline_lookups;
 mod inline_packet_helpers;
 mod inline_redirects;
 mod inline_simple_helpers;
+mod inline_updates;
 mod merge_stores;
 mod narrow_addresses;
 pub(crate) mod note_keys;
@@ -26,6 +27,7 @@ mod promote_stack;
 mod redundant_parameters;
 mod simplify;
 mod spill_arguments;
+mod split_map_choices;
 mod ssa;
 mod tail_calls;
 mod thread_jumps;
@@ -71,6 +73,7 @@ macro_rules! pipeline {
 
 const PIPELINE: &[Pass] = pipeline![
     watch_truncated if Purpose::RunTruncated,
+    split_map_choices,
     note_keys if Purpose::Prefetch(_),
     // Calls of helpers become inline code where the facts allow.
     inline_lookups,
@@ -79,6 +82,7 @@ const PIPELINE: &[Pass] = pipeline![
     inline_locks,
     inline_redirects,
     inline_simple_helpers,
+    inline_updates if Purpose::Run,
     direct_map_calls,
     drop_effects if Purpose::Prefetch(_),
     tail_calls,

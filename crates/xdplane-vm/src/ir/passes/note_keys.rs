@@ -1,4 +1,4 @@
-//! The first half of the prefetch pass: notes the key of each lookup in a large map.
+//! The first half of the prefetch pass: notes the key of each lookup or change in a large map.
 //!
 //! The function then takes the map to have no such entry, rather than wait for memory. It may
 //! therefore take another path than the real run will, which only wastes time.
@@ -8,10 +8,10 @@ use std::mem::offset_of;
 use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::Inline;
 
+use super::direct_map_calls::is_valid_change;
 use super::inline_lookups::{KEY, prefetch_hint};
 use super::{Context, Purpose};
-use crate::ir::call_site::MOST_BYTES_IN_REGISTERS;
-use crate::ir::{CallSite, Exit, Fact, Function, Input, Op, Space, Terminator, Value};
+use crate::ir::{CallSite, Exit, Fact, Function, Input, Inst, Op, Space, Terminator, Value};
 use crate::isa::Cond;
 
 /// The most maps that one function prefetches for.
@@ -37,19 +37,26 @@ impl Default for KeyBuffer {
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
     let Purpose::Prefetch(maps) = context.purpose else { return };
+    let looked_up = |inst: &Inst| match &inst.op {
+        Op::Call(call) if call.helper.is_lookup() => Some(call.facts[0]),
+        _ => None,
+    };
+    let looked_up: Vec<_> = function.insts().filter_map(looked_up).collect();
     function.replace_calls(|site| {
-        let (index, map) = site.map(context.resources).filter(|_| site.is(Intrinsic::MapLookup))?;
+        // A change that comes with a lookup nearly always has the same key.
+        let is_lone_change = is_valid_change(site) && !looked_up.contains(&site.call.facts[0]);
+        let is_noted = site.is(Intrinsic::MapLookup) || is_lone_change;
+        let (index, map) = site.map(context.resources).filter(|_| is_noted)?;
         let buffer =
             maps.iter().take(MOST_MAPS).position(|&it| it == index)? * size_of::<KeyBuffer>();
-        let is_readable = !matches!(site.call.facts[KEY], Fact::Unknown | Fact::Within(_));
-        if !is_readable || map.definition().key_size > MOST_BYTES_IN_REGISTERS {
+        if matches!(site.call.facts[KEY], Fact::Unknown | Fact::Within(_)) {
             return None;
         }
         let (b, field) = (site.b, |offset: usize| (buffer + offset) as i32);
         let (look_up, done, buffers) = (b.block(), b.block(), b.input(Input::KeyBuffers));
         let is_wanted = (buffers, field(offset_of!(KeyBuffer, is_wanted)));
         b.guard(b.load(Space::Keys, is_wanted, 8), look_up);
-        append(site, buffers, field, &prefetch_hint(site, index, map));
+        append(site, buffers, field, &prefetch_hint(site, map));
         // An array's entry has an address that takes no load to find.
         let is_array = matches!(map.inline(), Some(Inline::Array(_)));
         b.jump(if is_array { look_up.into() } else { done.with(&[b.constant(0)]) });

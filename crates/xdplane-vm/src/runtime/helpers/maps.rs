@@ -40,7 +40,7 @@ fn update(machine: &mut Machine<'_>, [map, key, value, flags, _]: Args) -> Outco
 
 fn delete(machine: &mut Machine<'_>, [map, key, ..]: Args) -> Outcome {
     let map = machine.map(map, Operation::Delete)?;
-    with_key(machine, map, key, |key| Errno::status(map.delete(key)))
+    with_key(machine, map, key, |key| Errno::status(map.delete_as(machine.cpu.index(), key)))
 }
 
 fn push(machine: &mut Machine<'_>, [map, value, flags, ..]: Args) -> Outcome {

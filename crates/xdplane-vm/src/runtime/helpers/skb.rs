@@ -169,5 +169,7 @@ fn delete_socket_storage(machine: &mut Machine<'_>, [map, sk, ..]: Args) -> Outc
         return Ok(Errno::EINVAL.negated());
     }
     socket(sk)?;
-    Ok(map.delete(&socket_key(machine)).map_or(Errno::ENOENT.negated(), |()| 0))
+    Ok(map
+        .delete_as(machine.cpu.index(), &socket_key(machine))
+        .map_or(Errno::ENOENT.negated(), |()| 0))
 }

@@ -3,7 +3,7 @@
 
 use super::hash::{self, HashTable};
 use super::{Exits, KEY, element};
-use crate::ir::{Builder, CallSite, Input, Order, Space, Value};
+use crate::ir::{Block, Builder, CallSite, Input, Order, Space, Value};
 use crate::isa::Cond;
 use crate::pointer;
 use crate::runtime::directory::{Directory, Part, Structure};
@@ -13,7 +13,7 @@ const INDEX_SIZE: u32 = 4;
 
 /// The host address of a map's record.
 #[derive(Clone, Copy)]
-pub(super) struct DirectoryRecord(Value);
+pub(in crate::ir::passes) struct DirectoryRecord(Value);
 
 /// Continues with the value's arena address.
 pub(super) fn search(
@@ -23,11 +23,7 @@ pub(super) fn search(
     exits: Exits,
 ) -> Value {
     let (b, key) = (site.b, site.load_words(KEY, 0, shape.key_size));
-    let index = b.sub(site.args[0], pointer::map_handle(0));
-    b.guard(b.compare(Cond::Lt, index, Directory::MAPS), exits.unsure);
-    let directory = b.host_address("directory".into(), directory);
-    let record = DirectoryRecord(element(b, directory, index, Directory::RECORD_SIZE));
-    let class = b.load_shared(Order::Atomic, (record.0, 8 * Part::Class as i32));
+    let (record, class) = DirectoryRecord::of(b, directory, site.args[0], exits.unsure);
     let is = |structure: Structure| b.compare(Cond::Eq, class, structure.class(shape));
     let address = |slot| {
         let mut addr = record.element(b, [Part::Values, Part::Stride], slot);
@@ -47,17 +43,32 @@ pub(super) fn search(
     }
 
     b.guard(is(Structure::HashTable), exits.unsure);
-    let (link, addr) = HashTable::Listed(record).search(b, &key, exits, address);
-    let marks = record.part(b, Part::Marks);
+    let link = HashTable::Listed(record).search(b, resources, &key, exits.miss);
+    let (addr, marks) = (address(link), record.part(b, Part::Marks));
     b.guard(marks, found.with(&[addr]));
-    hash::mark_used(b, b.add(marks, link));
+    let mark = b.add(marks, b.shr(link, record.part(b, Part::LinkShift)));
+    hash::mark_used(b, resources.workers, mark);
     b.jump(found.with(&[addr]));
     b.enter(found);
     b.parameter(found)
 }
 
 impl DirectoryRecord {
-    pub(super) fn part(self, b: &Builder, part: Part) -> Value {
+    /// The record and the class of the map with this handle, unless it is beyond the directory.
+    pub(in crate::ir::passes) fn of(
+        b: &Builder,
+        directory: usize,
+        handle: Value,
+        beyond: Block,
+    ) -> (Self, Value) {
+        let index = b.sub(handle, pointer::map_handle(0));
+        b.guard(b.compare(Cond::Lt, index, Directory::MAPS), beyond);
+        let directory = b.host_address("directory".into(), directory);
+        let record = element(b, directory, index, Directory::RECORD_SIZE);
+        (Self(record), b.load_shared(Order::Atomic, (record, 8 * Part::Class as i32)))
+    }
+
+    pub(in crate::ir::passes) fn part(self, b: &Builder, part: Part) -> Value {
         b.load(Space::Host, (self.0, 8 * part as i32), 8)
     }
 

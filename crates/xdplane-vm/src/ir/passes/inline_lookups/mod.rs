@@ -1,25 +1,26 @@
-//! Replaces `bpf_map_lookup_elem` with a search on a key that is in registers.
+//! Replaces `bpf_map_lookup_elem` and `bpf_map_lookup_percpu_elem` with a search on a key that is in
+//! registers.
 //!
-//! The search makes one attempt at what the map's own reader does. It leaves to the helper whatever
-//! is unusual: a key that is out of bounds, or a writer at work.
+//! The search does what the map's own reader does. It leaves to the helper whatever is unusual, such
+//! as a key that is out of bounds, or a writer at work in a trie.
 
-mod directory;
-mod hash;
+pub(super) mod directory;
+pub(super) mod hash;
 mod trie;
 
 use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::{Inline, Map, SlabLayout};
 
 use super::Context;
-use crate::ir::call_site::MOST_BYTES_IN_REGISTERS;
 use crate::ir::{Address, Block, Builder, CallSite, Fact, Function, Input, Op, Order, Value};
 use crate::isa::{AccessKind, AluOp, Cond};
 use crate::pointer;
 use crate::runtime::{Resources, Shape};
 use hash::HashTable;
 
-/// Which of the helper's arguments it is.
+/// Which of the helper's arguments they are.
 pub(super) const KEY: usize = 1;
+const WORKER: usize = 2;
 
 /// Where a search goes unless it finds the key.
 #[derive(Clone, Copy)]
@@ -36,8 +37,10 @@ enum Searched<'a> {
 }
 
 pub(super) fn run(function: &mut Function, Context { resources, .. }: Context<'_>) {
-    function
-        .replace_calls(|site| site.is(Intrinsic::MapLookup).then(|| look_up(site, resources))?);
+    function.replace_calls(|site| {
+        let is_lookup = site.is(Intrinsic::MapLookup) || site.is(Intrinsic::MapLookupPerCpu);
+        is_lookup.then(|| look_up(site, resources))?
+    });
 }
 
 fn look_up(site: CallSite<'_>, resources: &Resources) -> Option<Value> {
@@ -46,13 +49,14 @@ fn look_up(site: CallSite<'_>, resources: &Resources) -> Option<Value> {
         (Some((index, map)), _) if map.inline().is_some() => {
             (Searched::Known(index, map), map.definition().key_size)
         }
-        (_, Fact::MapOf(shape)) if shape.readable || shape.writable => {
+        (_, Fact::MapOf(shape))
+            if site.is(Intrinsic::MapLookup) && (shape.readable || shape.writable) =>
+        {
             (Searched::Listed(shape, resources.directory.address()?), shape.key_size)
         }
         _ => return None,
     };
     let is_valid = match site.call.facts[KEY] {
-        _ if key_size > MOST_BYTES_IN_REGISTERS => return None,
         Fact::Stack(_) | Fact::ValidPacket | Fact::ValidValue => None,
         Fact::ValidOrNull => Some(pointer),
         Fact::Packet => Some(b.is_in_packet(pointer, key_size)),
@@ -65,7 +69,16 @@ fn look_up(site: CallSite<'_>, resources: &Resources) -> Option<Value> {
     is_valid.inspect(|&is_valid| b.guard(is_valid, exits.unsure));
 
     let found = match searched {
-        Searched::Known(index, map) => search(site, index, map, exits),
+        Searched::Known(index, map) if site.is(Intrinsic::MapLookupPerCpu) => {
+            // An entry counts as used even if there is no such worker.
+            let worker = b.truncate(site.args[WORKER], 32);
+            let found = search(site, resources, (index, map), worker, exits);
+            b.guard(b.compare(Cond::Lt, worker, map.copies()), exits.miss);
+            found
+        }
+        Searched::Known(index, map) => {
+            search(site, resources, (index, map), b.input(Input::Worker), exits)
+        }
         Searched::Listed(shape, address) => {
             directory::search(site, resources, (address, shape), exits)
         }
@@ -89,8 +102,14 @@ fn look_up(site: CallSite<'_>, resources: &Resources) -> Option<Value> {
     Some(b.parameter(done))
 }
 
-/// Continues with the value's arena address, or the inner map's index.
-fn search(site: CallSite<'_>, index: u32, map: &Map, exits: Exits) -> Value {
+/// Continues with the arena address of the worker's value, or the inner map's index.
+fn search(
+    site: CallSite<'_>,
+    resources: &Resources,
+    (index, map): (u32, &Map),
+    worker: Value,
+    exits: Exits,
+) -> Value {
     let (b, key) = (site.b, || site.load_words(KEY, 0, map.definition().key_size));
     let part = |name, address| part_of_map(b, index, name, address);
     let check_index =
@@ -107,42 +126,40 @@ fn search(site: CallSite<'_>, index: u32, map: &Map, exits: Exits) -> Value {
             if !site.call.never_null {
                 check_index(key);
             }
-            slot_address(b, slab, key)
+            slot_address(b, slab, key, worker)
         }
         Inline::Sparse(slab, present) => {
             let key = key()[0];
             sparse_word(present, key);
-            slot_address(b, slab, key)
+            slot_address(b, slab, key, worker)
         }
         inline @ (Inline::Hash(layout, slab) | Inline::Lru(layout, slab, _)) => {
-            let address = |link| slot_address(b, slab.by_link(), link);
-            let (link, addr) = HashTable::Known(index, &layout).search(b, &key(), exits, address);
+            let link = HashTable::Known(index, &layout).search(b, resources, &key(), exits.miss);
             if let Inline::Lru(.., marks) = inline {
-                hash::mark_used(b, b.add(link, part("marks", marks - 1)));
+                let mark = hash::mark_address(b, index, (&layout, marks), link);
+                hash::mark_used(b, resources.workers, mark);
             }
-            addr
+            hash::value_address(b, (&layout, slab), link, worker)
         }
         Inline::Trie(layout, slab) => {
-            slot_address(b, slab.by_link(), trie::search(site, index, map, &layout, exits))
+            slot_address(b, slab.by_link(), trie::search(site, index, map, &layout, exits), worker)
         }
         Inline::IdByIndex(words) => b.truncate(sparse_word(words, key()[0]), 32),
         Inline::IdByKey(layout, ids) => {
-            let id =
-                |link| b.load_shared(Order::Atomic, (element(b, part("ids", ids - 8), link, 8), 0));
-            HashTable::Known(index, &layout).search(b, &key(), exits, id).1
+            let ids = part("ids", layout.links.bias(ids, 8));
+            let id = |link| b.load_shared(Order::Atomic, (element(b, ids, link, 8), 0));
+            HashTable::Known(index, &layout).read(b, &key(), exits.miss, true, id)
         }
     }
 }
 
 /// The key of a lookup in the form that [`Map::prefetch`] takes.
-pub(super) fn prefetch_hint(site: CallSite<'_>, index: u32, map: &Map) -> Vec<Value> {
+pub(super) fn prefetch_hint(site: CallSite<'_>, map: &Map) -> Vec<Value> {
     let (b, definition) = (site.b, map.definition());
     let key = || site.load_words(KEY, 0, definition.key_size);
     match map.inline() {
         Some(Inline::Array(_)) => vec![b.min(key()[0], definition.max_entries - 1)],
-        Some(Inline::Hash(layout, _) | Inline::Lru(layout, ..)) => {
-            vec![HashTable::Known(index, &layout).hash(b, &key())]
-        }
+        Some(Inline::Hash(..) | Inline::Lru(..)) => vec![hash::hash(b, &key())],
         Some(Inline::Trie(..)) => {
             let (len, data) = trie::load_prefix(site, map);
             [vec![b.shl(len, 32)], data].concat()
@@ -151,11 +168,11 @@ pub(super) fn prefetch_hint(site: CallSite<'_>, index: u32, map: &Map) -> Vec<Va
     }
 }
 
-/// The arena address of the running worker's copy of a value.
-pub(super) fn slot_address(b: &Builder, slab: SlabLayout, slot: Value) -> Value {
+/// The arena address of a worker's copy of a value.
+pub(super) fn slot_address(b: &Builder, slab: SlabLayout, slot: Value, worker: Value) -> Value {
     let start = match slab.worker_stride {
         0 => b.constant(slab.start),
-        stride => b.add(b.mul(b.input(Input::Worker), stride), slab.start),
+        stride => b.add(b.mul(worker, stride), slab.start),
     };
     // In 32 bits, so that the address needs no truncation later.
     b.alu(AluOp::Add, false, b.alu(AluOp::Mul, false, slot, slab.stride), start)
@@ -165,7 +182,7 @@ pub(super) fn part_of_map(b: &Builder, index: u32, part: &str, address: usize) -
     b.host_address(format!("map{index}.{part}"), address)
 }
 
-fn element(b: &Builder, array: Value, index: Value, size: u32) -> Value {
+pub(super) fn element(b: &Builder, array: Value, index: Value, size: u32) -> Value {
     b.add(b.mul(index, size), array)
 }
 

@@ -24,47 +24,59 @@ pub(super) fn search(
 ) -> Value {
     let (b, (len, data)) = (site.b, load_prefix(site, map));
     let part = |name, address| part_of_map(b, index, name, address);
-    b.guard(b.compare(Cond::Le, len, 8 * (map.definition().key_size - LENGTH_SIZE)), exits.miss);
-    let data: Vec<_> = data.iter().map(|&word| b.alu(AluOp::Swap(64), true, word, 0)).collect();
+    let bits = 8 * (map.definition().key_size - LENGTH_SIZE);
+    b.guard(b.compare(Cond::Le, len, bits), exits.miss);
+    // A key that ends within a node must search the cell's chain.
+    b.guard(b.compare(Cond::Ge, len, trie.root_bits), exits.unsure);
     let version = (part("version", trie.version), 0);
     let seen = b.load_shared(Order::Atomic, version);
-    let [at_cell, not_next, at_leaf, at_far, down, done] = [(); 6].map(|()| b.block());
-    let cell = element(b, part("root", trie.root), b.shr(data[0], 64 - trie.root_bits), 8);
-    b.jump(at_cell.with(&[cell, b.constant(trie.root_bits), b.constant(0)]));
+    let position = match trie.root_bits {
+        8 => b.truncate(data[0], 8),
+        _ => b.alu(AluOp::Swap(16), true, data[0], 0),
+    };
+    let cell = b.load_shared(Order::Ordered, (element(b, part("root", trie.root), position, 8), 0));
+    // Most of a small trie's root is empty. One load shows that, so no writer can spoil it.
+    b.guard(cell, exits.miss);
 
-    b.enter(at_cell);
-    let [cell, end, best] = [(); 3].map(|()| b.parameter(at_cell));
-    // A key that ends within a node must search the cell's chain.
-    b.guard(b.compare(Cond::Ge, len, end), exits.unsure);
-    let cell = b.load_shared(Order::Ordered, (cell, 0));
-    let (cover, low) = (b.shr(cell, 32), b.truncate(cell, 32));
-    let (best, number, below) = (b.select(cover, cover, best), b.shr(low, 2), b.and(low, 3));
-    b.branch(b.compare(Cond::Eq, below, TrieLayout::NEXT), down.with(&[end]), not_next);
-
-    b.enter(not_next);
-    b.branch(b.compare(Cond::Eq, below, TrieLayout::FAR), at_far, at_leaf);
+    let data: Vec<_> = data.iter().map(|&word| b.alu(AluOp::Swap(64), true, word, 0)).collect();
+    let key = Key { len, bits, data };
+    let [at_node, at_leaf, at_far, down, done] = [(); 5].map(|()| b.block());
+    let follow = |cell, end, best| {
+        let is_node = b.compare(Cond::Overlap, cell, TrieLayout::NEXT & TrieLayout::FAR);
+        b.branch(is_node, at_node.with(&[cell, end, best]), at_leaf.with(&[cell, best]));
+    };
+    let child = |cell| b.alu(AluOp::Shr, false, cell, 2);
+    follow(cell, b.constant(trie.root_bits), b.shr(cell, 32));
 
     // An empty cell has number 0, whose record is blank. That costs less than a wrong guess.
     b.enter(at_leaf);
-    let (_, matches) = compare_record(b, part("entries", trie.entries), number, len, &data);
+    let (number, best) = (child(b.parameter(at_leaf)), b.parameter(at_leaf));
+    let (_, matches) = key.compare_record(b, part("entries", trie.entries), number);
     b.jump(done.with(&[b.select(matches, b.select(number, number, best), best)]));
 
+    b.enter(at_node);
+    let [cell, end, best] = [(); 3].map(|()| b.parameter(at_node));
+    let is_far = b.compare(Cond::Overlap, cell, TrieLayout::NEXT ^ TrieLayout::FAR);
+    let number = child(cell);
+    b.branch(is_far, at_far, down.with(&[end]));
+
     b.enter(at_far);
-    let (start, matches) = compare_record(b, part("labels", trie.labels), number, len, &data);
+    let (start, matches) = key.compare_record(b, part("labels", trie.labels), number);
     let goes_on = b.and(matches, b.compare(Cond::Gt, start, end));
     b.branch(goes_on, down.with(&[start]), done.with(&[best]));
 
     b.enter(down);
-    let start = b.parameter(down);
-    b.guard(b.compare(Cond::Gt, len, start), done.with(&[best]));
-    let position = cell_index(b, &data, start);
-    let cell = element(
-        b,
-        part("nodes", trie.nodes),
-        b.add(b.shl(number, TrieLayout::STRIDE), position),
-        8,
-    );
-    b.jump(at_cell.with(&[cell, b.add(start, TrieLayout::STRIDE), best]));
+    let (start, ends_here) = (b.parameter(down), b.block());
+    let end = b.add(start, TrieLayout::STRIDE);
+    b.guard(b.compare(Cond::Le, end, len), ends_here);
+    let position = b.add(b.shl(number, TrieLayout::STRIDE), cell_index(b, &key.data, start));
+    let cell = element(b, part("nodes", trie.nodes), position, 8);
+    let cell = b.load_shared(Order::Ordered, (cell, 0));
+    let cover = b.shr(cell, 32);
+    follow(cell, end, b.select(cover, cover, best));
+
+    b.enter(ends_here);
+    b.branch(b.compare(Cond::Gt, len, start), exits.unsure, done.with(&[best]));
 
     b.enter(done);
     let entry = b.parameter(done);
@@ -82,21 +94,30 @@ fn cell_index(b: &Builder, data: &[Value], start: Value) -> Value {
     b.shr(b.shl(word, start), 64 - TrieLayout::STRIDE)
 }
 
-/// A record's prefix length, and whether the key matches the record.
-fn compare_record(
-    b: &Builder,
-    records: Value,
-    number: Value,
+/// The prefix that is looked up.
+struct Key {
     len: Value,
-    data: &[Value],
-) -> (Value, Value) {
-    let record = element(b, records, number, 8 * (1 + data.len() as u32));
-    let own = b.truncate(b.load_shared(Order::Ordered, (record, 0)), 16);
-    let mut common = None;
-    for (nth, &word) in data.iter().enumerate().rev() {
-        let difference = b.xor(b.load_shared(Order::Ordered, (record, 8 + 8 * nth as i32)), word);
-        let here = b.add(b.emit(Op::LeadingZeros, &[difference]), 64 * nth as u32);
-        common = Some(common.map_or(here, |later| b.select(difference, here, later)));
+    /// The greatest length that the trie allows.
+    bits: u32,
+    /// Big-endian words.
+    data: Vec<Value>,
+}
+
+impl Key {
+    /// A record's prefix length, and whether the key matches the record.
+    fn compare_record(&self, b: &Builder, records: Value, number: Value) -> (Value, Value) {
+        let record = element(b, records, number, 8 * (1 + self.data.len() as u32));
+        let own = b.truncate(b.load_shared(Order::Ordered, (record, 0)), 16);
+        let mut common = None;
+        for (nth, &word) in self.data.iter().enumerate().rev() {
+            let stored = b.load_shared(Order::Ordered, (record, 8 + 8 * nth as i32));
+            let difference = b.xor(stored, word);
+            let here = b.add(b.emit(Op::LeadingZeros, &[difference]), 64 * nth as u32);
+            common = Some(common.map_or(here, |later| b.select(difference, here, later)));
+        }
+        let common = common.unwrap_or(self.len);
+        // The length is nearly always a constant, and no record is longer than a whole address.
+        let is_whole = b.compare(Cond::Eq, self.len, self.bits);
+        (own, b.compare(Cond::Le, own, b.select(is_whole, common, b.min(common, self.len))))
     }
-    (own, b.compare(Cond::Le, own, common.map_or(len, |common| b.min(common, len))))
 }
