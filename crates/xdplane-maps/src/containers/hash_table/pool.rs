@@ -95,17 +95,12 @@ impl HashTable {
         word(PoolWord::Prefetched).swap(now, Relaxed) != now
     }
 
-    /// Tries to find room for a worker. The thread must hold no pool.
+    /// Moves room to a worker from the pool that has most, if any has some. The thread must hold no
+    /// pool.
     #[cold]
-    pub(super) fn refill(&self, worker: usize) {
+    pub(super) fn steal_room(&self, worker: usize) {
         let others = self.peek(PoolWord::Room).zip(0..).filter(|&(_, other)| other != worker);
-        let (room, richest) = others.max().unwrap_or_default();
-        // Where one worker deletes what another adds, fresh slots would only cost memory.
-        if room <= 2 * u64::from(CHUNK) && self.own_pool(worker).take_fresh_chunk() {
-            return;
-        } else if room == 0 {
-            return spin_loop();
-        }
+        let Some((1.., richest)) = others.max() else { return spin_loop() };
         let pools = [worker.min(richest), worker.max(richest)].map(|it| self.visit_pool(it));
         let (own, other) =
             (&pools[usize::from(worker > richest)], &pools[usize::from(worker < richest)]);
@@ -162,11 +157,14 @@ impl Pool<'_> {
         self.set(PoolWord::Free, link);
     }
 
-    /// Returns whether the pool has room now.
-    fn take_fresh_chunk(&self) -> bool {
+    /// Gives a pool without room some that no pool has had yet, and returns whether it did.
+    #[cold]
+    pub(super) fn take_fresh_chunk(&self) -> bool {
         let table @ HashTable { max_entries, .. } = self.table;
-        if self.room() > 0 || table.room_given() == *max_entries {
-            return self.room() > 0;
+        // Where one worker deletes what another adds, fresh slots would only cost memory.
+        let is_rich = |room| room > 2 * u64::from(CHUNK);
+        if table.room_given() == *max_entries || table.peek(PoolWord::Room).any(is_rich) {
+            return false;
         }
         // The pool counts as a source first, or another could take the last chunk and fill the map.
         self.set_room(1);

@@ -54,16 +54,17 @@ impl HashTable {
     ) -> Result<T, Errno> {
         let (hash, worker) = (self.hash(key), (worker as usize).min(self.pool_locks.len() - 1));
         loop {
-            self.double_if_crowded();
             let pool = self.own_pool(worker);
             let bucket = self.lock(self.bucket(hash, self.shift()));
             let (before, link) = self.find_link(&bucket, |link| self.holds(link, key));
             let entry = LockedEntry { table: self, pool: &pool, key, hash, bucket, before, link };
-            if let Some(result) = attempt(entry)? {
+            let result = attempt(entry)?;
+            drop(pool);
+            if let Some(result) = result {
+                self.double_if_crowded();
                 return Ok(result);
             }
-            drop(pool);
-            self.refill(worker);
+            self.steal_room(worker);
         }
     }
 
@@ -132,9 +133,12 @@ impl LockedEntry<'_> {
         fill: impl FnOnce(u32),
     ) -> Result<Option<u32>, Errno> {
         let Self { table, pool, .. } = self;
+        let needs_room = self.link == 0 && pool.room() == 0;
+        if needs_room && !table.is_full() && !pool.take_fresh_chunk() {
+            return Ok(None);
+        }
         let link = match pool.room() {
             _ if self.link != 0 => pool.pop(),
-            0 if !table.is_full() => return Ok(None),
             0 => match table.links.to(victim(pool).ok_or(Errno::E2BIG)?) {
                 link if self.evict(link) => link,
                 _ => return Ok(None),
