@@ -5,11 +5,17 @@
 
 use crate::support::{Folder, Run};
 
-const PACKETS: u64 = 400_000;
+/// The number of packets, and their size.
+type Traffic = (u64, u32);
 
-/// For each packet: the instructions in generated code, and the calls out of it.
-fn count(arguments: &str, folder: &Folder) -> Option<(f64, f64)> {
-    let arguments = format!("run {arguments} --generate {PACKETS} --size 64 --mix udp --json");
+const SMALL_PACKETS: Traffic = (400_000, 64);
+const LONG_PACKETS: Traffic = (20_000, 1100);
+/// A run may make this many calls out of generated code, which is far fewer than it has packets.
+const MAX_CALLS: u64 = 8_000;
+
+/// The instructions in generated code for each packet, and all the calls out of that code.
+fn count(arguments: &str, (packets, size): Traffic, folder: &Folder) -> Option<(f64, u64)> {
+    let arguments = format!("run {arguments} --generate {packets} --size {size} --mix udp --json");
     let xdplane = folder.command(&arguments);
     let mut valgrind = xdplane_testkit::tool("valgrind")?;
     valgrind
@@ -17,7 +23,7 @@ fn count(arguments: &str, folder: &Folder) -> Option<(f64, f64)> {
         .args(["--tool=callgrind", "--callgrind-out-file=counts", "--compress-strings=no"])
         .arg(xdplane.get_program())
         .args(xdplane.get_args());
-    assert_eq!(Run::of(&mut valgrind).exits(0).json()["packets"], PACKETS);
+    assert_eq!(Run::of(&mut valgrind).exits(0).json()["packets"], packets);
 
     let counts = String::from_utf8(folder.read("counts")).unwrap();
     let (mut lines, mut is_generated, mut instructions, mut calls) = (counts.lines(), false, 0, 0);
@@ -34,18 +40,34 @@ fn count(arguments: &str, folder: &Folder) -> Option<(f64, f64)> {
             instructions += field(line, 1);
         }
     }
-    Some((instructions as f64 / PACKETS as f64, calls as f64 / PACKETS as f64))
+    Some((instructions as f64 / packets as f64, calls))
 }
 
 fn check(arguments: &str, budget: f64) {
     let folder = Folder::new();
     let prefixes = (0..256).map(|network| format!("10.{network}.{network}.0/24\n"));
     folder.write("list", prefixes.collect::<String>());
-    let Some((instructions, calls)) = count(arguments, &folder) else { return };
-    println!("{arguments}: {instructions:.1} instructions and {calls:.3} calls a packet");
+    check_in(&folder, arguments, SMALL_PACKETS, budget);
+}
+
+/// A program of the benchmark's `loops.c`, with its budgets for `-mcpu=v1` and `-mcpu=v3`.
+fn check_loop(function: &str, budgets: [f64; 2]) {
+    let include = format!("-I{}", xdplane_testkit::checkout().join("bench/programs").display());
+    for (cpu, budget) in ["v1", "v3"].into_iter().zip(budgets) {
+        let flags: [&str; 2] = [&include, &format!("-mcpu={cpu}")];
+        let Some(object) = xdplane_testkit::compile("#include <loops.c>", &flags) else { return };
+        let folder = Folder::new();
+        folder.write(&format!("{cpu}.o"), object);
+        check_in(&folder, &format!("{cpu}.o:{function}"), LONG_PACKETS, budget);
+    }
+}
+
+fn check_in(folder: &Folder, arguments: &str, traffic: Traffic, budget: f64) {
+    let Some((instructions, calls)) = count(arguments, traffic, folder) else { return };
+    println!("{arguments}: {instructions:.1} instructions a packet, and {calls} calls");
     assert!(instructions <= budget, "{instructions:.1} instructions a packet, not {budget}");
     assert!(instructions > budget / 2.0, "only {instructions:.1} were counted; lower the budget");
-    assert!(calls < 0.02, "{calls:.3} calls a packet: something is no longer inline");
+    assert!(calls < MAX_CALLS, "{calls} calls: something is no longer inline");
 }
 
 #[test]
@@ -66,4 +88,24 @@ fn flows_keeps_to_its_budget() {
 #[test]
 fn block_keeps_to_its_budget() {
     check("block --map blocked=list --set report_drops=0 --set rate=1000000 --flows 1000", 460.0);
+}
+
+#[test]
+fn an_unrolled_hash_keeps_to_its_budget() {
+    check_loop("mix32", [230.0, 105.0]);
+}
+
+#[test]
+fn a_checksum_loop_keeps_to_its_budget() {
+    check_loop("udp_checksum", [16_500.0, 8_200.0]);
+}
+
+#[test]
+fn a_search_loop_keeps_to_its_budget() {
+    check_loop("find_word", [9_000.0, 9_000.0]);
+}
+
+#[test]
+fn a_copy_loop_keeps_to_its_budget() {
+    check_loop("copy_bytes", [4_200.0, 4_200.0]);
 }
