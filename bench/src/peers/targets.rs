@@ -78,7 +78,9 @@ impl<'a> Checks<'a> {
         self.add("replay", "time over cat", self.slowdown("replay", "cat"), AtMost(2.0));
         let slowdown = self.slowdown("write", "no-output");
         self.add("write", "time over the run without -w", slowdown, AtMost(1.5));
-        self.add("events", "ns an event", self.figure("events", "xdplane"), AtMost(200.0));
+        for name in ["events", "typed-events"] {
+            self.add(name, "ns an event", self.figure(name, "xdplane"), AtMost(200.0));
+        }
         self.add("packets", "ns a packet", self.figure("packets", "xdplane"), AtMost(100.0));
         let both = self.figure("meter", "send").zip(self.figure("meter", "receive"));
         let most = both.map(|(send, receive)| send.max(receive));

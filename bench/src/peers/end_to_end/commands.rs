@@ -44,13 +44,21 @@ pub fn write(row: Row, setting: &Setting) -> Result<Row> {
     )
 }
 
-/// `--events`, with a ring-buffer record for each packet, decoded as a struct of five fields.
+/// `--events`, with a ring-buffer record of 16 bytes for each packet.
 pub fn events(row: Row, setting: &Setting) -> Result<Row> {
+    with_events(row, setting, "--events")
+}
+
+/// The same, with each record decoded as a struct of five fields.
+pub fn typed_events(row: Row, setting: &Setting) -> Result<Row> {
+    with_events(row, setting, "--event-type records=flow --events")
+}
+
+fn with_events(row: Row, setting: &Setting, options: &str) -> Result<Row> {
     let capture = setting.binary()?.capture_of(LINES, &["--mix", "udp"])?;
     let object = clang::for_ebpf(&clang::program("calls.c"), Cpu::V3)?;
     let run = [function(&object, "reserve"), "-r".into(), capture.into()];
-    let row = row.in_unit(Unit::NsAnEvent);
-    with_output(row, setting, &run, "--event-type records=flow --events", LINES, (LINES, lines))
+    with_output(row.in_unit(Unit::NsAnEvent), setting, &run, options, LINES, (LINES, lines))
 }
 
 pub fn packets(row: Row, setting: &Setting) -> Result<Row> {

@@ -27,6 +27,7 @@ pub const RUNS: &[RunSpec] = &[
     RunSpec { name: "replay", group: Commands, measure: commands::replay },
     RunSpec { name: "write", group: Commands, measure: commands::write },
     RunSpec { name: "events", group: Commands, measure: commands::events },
+    RunSpec { name: "typed-events", group: Commands, measure: commands::typed_events },
     RunSpec { name: "packets", group: Commands, measure: commands::packets },
     RunSpec { name: "meter", group: Commands, measure: commands::meter },
     RunSpec { name: "diff-array", group: Commands, measure: commands::diff_array },

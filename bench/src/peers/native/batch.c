@@ -27,7 +27,9 @@ NATIVE const struct native_map *describe(const void *variable);
 #define bpf_map_update_elem(map, key, value, flags) native_update(describe(map), key, value, flags)
 #define bpf_map_delete_elem(map, key) native_delete(describe(map), key)
 
+#pragma clang attribute push(__attribute__((always_inline)), apply_to = function)
 #include PROGRAM
+#pragma clang attribute pop
 
 #define MAP(name, ...) DEFINE_NATIVE_MAP(name, __VA_ARGS__)
 MAPS
@@ -57,7 +59,7 @@ NATIVE const struct native_map *describe(const void *variable)
 MAPS
 #undef MAP
 
-EXPORTED __attribute__((flatten)) void native_run(unsigned long base, char *frames, size_t length)
+EXPORTED void native_run(unsigned long base, char *frames, size_t length)
 {
 	native_records_size = 0;
 	for (char *frame = frames; frame < frames + length * FRAME_SIZE; frame += FRAME_SIZE) {
