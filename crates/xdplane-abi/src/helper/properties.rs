@@ -30,6 +30,8 @@ pub struct Helper {
     pub reads: Option<Source>,
     /// What it does that matters after it has returned.
     pub effect: Option<Effect>,
+    /// It adds to the batch's events or unknown results, and so needs its packet's index.
+    pub logs: bool,
     /// It leaves state in the worker that must be cleaned up when the packet ends.
     pub needs_cleanup: bool,
     /// Linux allows it only under a licence that is compatible with the GPL.
@@ -213,9 +215,17 @@ pub enum Intrinsic {
     AdjustMeta,
     AdjustTail,
     BuffLen,
+    /// For XDP and for socket buffers, whose helpers differ only where the copy fails.
     LoadBytes,
     StoreBytes,
     CsumDiff,
+    CgroupId,
+    CheckMtu,
+    PerfOutput,
+    RingbufOutput,
+    RingbufReserve,
+    RingbufSubmit,
+    RingbufDiscard,
 }
 
 /// The plain instructions that the loader puts in place of a call.

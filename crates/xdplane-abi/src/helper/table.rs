@@ -90,23 +90,27 @@ table! {
 
     PERF_EVENT_OUTPUT = helper("bpf_perf_event_output", Base, &[Context, Map, Number, Bytes, Number]) {
         map_operation: Some(Operation::PerfOutput), effect: Some(Effect::Output),
-        packet_bytes: PacketBytes::Sample, reaches_fragments: true, needs_cleanup: true,
-        gpl_only: true,
+        packet_bytes: PacketBytes::Sample, reaches_fragments: true, logs: true, gpl_only: true,
+        intrinsic: Some(Intrinsic::PerfOutput),
     }
-    RINGBUF_OUTPUT = helper("bpf_ringbuf_output", Base, &[Map, Bytes, Number, Number])
-        { map_operation: Some(Operation::Ring), effect: Some(Effect::Output), needs_cleanup: true }
-    RINGBUF_RESERVE = helper("bpf_ringbuf_reserve", Base, &[Map, Number, Number])
-        { map_operation: Some(Operation::Ring), returns: Returns::Record, needs_cleanup: true }
+    RINGBUF_OUTPUT = helper("bpf_ringbuf_output", Base, &[Map, Bytes, Number, Number]) {
+        map_operation: Some(Operation::Ring), effect: Some(Effect::Output), logs: true,
+        intrinsic: Some(Intrinsic::RingbufOutput),
+    }
+    RINGBUF_RESERVE = helper("bpf_ringbuf_reserve", Base, &[Map, Number, Number]) {
+        map_operation: Some(Operation::Ring), returns: Returns::Record, logs: true,
+        needs_cleanup: true, intrinsic: Some(Intrinsic::RingbufReserve),
+    }
     RINGBUF_SUBMIT = helper("bpf_ringbuf_submit", Base, &[Number, Number])
-        { effect: Some(Effect::Release) }
+        { effect: Some(Effect::Release), intrinsic: Some(Intrinsic::RingbufSubmit) }
     RINGBUF_DISCARD = helper("bpf_ringbuf_discard", Base, &[Number, Number])
-        { effect: Some(Effect::Release) }
+        { effect: Some(Effect::Release), intrinsic: Some(Intrinsic::RingbufDiscard) }
     RINGBUF_QUERY = helper("bpf_ringbuf_query", Base, &[Map, Number])
         { map_operation: Some(Operation::Ring) }
     TRACE_PRINTK = helper("bpf_trace_printk", Base, &[Bytes, Number, FormatArg, FormatArg, FormatArg])
-        { effect: Some(Effect::Print), needs_cleanup: true, gpl_only: true }
+        { effect: Some(Effect::Print), logs: true, gpl_only: true }
     TRACE_VPRINTK = helper("bpf_trace_vprintk", Base, &[Bytes, Number, BytesWithPointers, Number])
-        { effect: Some(Effect::Print), needs_cleanup: true, gpl_only: true }
+        { effect: Some(Effect::Print), logs: true, gpl_only: true }
 
     // The engine has no sockets, so the lookups find none and the others are never reached.
     SK_LOOKUP_TCP = absent("bpf_sk_lookup_tcp", Base, Source::SocketTable) {}
@@ -147,9 +151,11 @@ table! {
     CSUM_DIFF = helper("bpf_csum_diff", Forwarding, &[Bytes, Number, Bytes, Number, Number])
         { intrinsic: Some(Intrinsic::CsumDiff) }
     FIB_LOOKUP = helper("bpf_fib_lookup", Forwarding, &[Context, BytesOut, Number, Number])
-        { reads: Some(Source::Routes), needs_cleanup: true, gpl_only: true }
-    CHECK_MTU = helper("bpf_check_mtu", Forwarding, &[Context, Number, FixedOut(4), Number, Number])
-        { reads: Some(Source::Interfaces), needs_cleanup: true, gpl_only: true }
+        { reads: Some(Source::Routes), logs: true, gpl_only: true }
+    CHECK_MTU = helper("bpf_check_mtu", Forwarding, &[Context, Number, FixedOut(4), Number, Number]) {
+        reads: Some(Source::Interfaces), logs: true, gpl_only: true,
+        intrinsic: Some(Intrinsic::CheckMtu),
+    }
     TCP_RAW_GEN_SYNCOOKIE_IPV4 =
         helper("bpf_tcp_raw_gen_syncookie_ipv4", Forwarding, &[Fixed(20), Bytes, Number])
         { reads: clock(Clock::Cookie), gpl_only: true }
@@ -164,16 +170,17 @@ table! {
         { reads: clock(Clock::Cookie), gpl_only: true }
 
     SKB_LOAD_BYTES = helper("bpf_skb_load_bytes", Skb, &[Context, Number, BytesOut, Number])
-        { packet_bytes: PacketBytes::Range }
+        { packet_bytes: PacketBytes::Range, intrinsic: Some(Intrinsic::LoadBytes) }
     SKB_LOAD_BYTES_RELATIVE =
         helper("bpf_skb_load_bytes_relative", Skb, &[Context, Number, BytesOut, Number, Number])
         { packet_bytes: PacketBytes::Range }
     SKB_ECN_SET_CE = helper("bpf_skb_ecn_set_ce", Skb, &[Context]) { packet: Writes }
 
-    SKB_CGROUP_ID = helper("bpf_skb_cgroup_id", Socket, &[Context]) { reads: Some(Source::Cgroup) }
+    SKB_CGROUP_ID = helper("bpf_skb_cgroup_id", Socket, &[Context])
+        { reads: Some(Source::Cgroup), intrinsic: Some(Intrinsic::CgroupId) }
     SK_CGROUP_ID = helper("bpf_sk_cgroup_id", Socket, &[Number]) { reads: Some(Source::Cgroup) }
     GET_CURRENT_CGROUP_ID = helper("bpf_get_current_cgroup_id", Socket, &[])
-        { reads: Some(Source::Cgroup) }
+        { reads: Some(Source::Cgroup), intrinsic: Some(Intrinsic::CgroupId) }
     SKB_ANCESTOR_CGROUP_ID = helper("bpf_skb_ancestor_cgroup_id", Socket, &[Context, Number])
         { reads: Some(Source::AncestorCgroup) }
     SK_ANCESTOR_CGROUP_ID = helper("bpf_sk_ancestor_cgroup_id", Socket, &[Number, Number])
@@ -220,7 +227,7 @@ const fn helper(name: &'static str, group: Group, args: &'static [Arg]) -> Helpe
 /// packet's result as unknown.
 const fn absent(name: &'static str, group: Group, source: Source) -> Helper {
     let (returns, reads) = (Returns::Constant(0), Some(source));
-    Helper { returns, reads, needs_cleanup: true, ..helper(name, group, &[]) }
+    Helper { returns, reads, logs: true, ..helper(name, group, &[]) }
 }
 
 const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper {
@@ -237,6 +244,7 @@ const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper
         reaches_fragments: false,
         reads: None,
         effect: None,
+        logs: false,
         needs_cleanup: false,
         gpl_only: true,
         needs_length: false,

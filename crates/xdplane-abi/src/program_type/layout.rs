@@ -60,4 +60,5 @@ pub mod sock {
     pub const DST_IP6: u32 = 56;
     pub const STATE: u32 = 72;
     pub const RX_QUEUE_MAPPING: u32 = 76;
+    pub const SIZE: u32 = 80;
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use xdplane_abi::helper::{Arg, PacketEffect, Source};
+use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_abi::program_type::{Buffer, Holds};
 
-use super::{Access, Analysis, reach};
+use super::{Access, Analysis, ImageWords, reach};
 use crate::error::LoadError;
 use crate::isa::{AccessKind, Code, Op, Pc};
 
@@ -20,8 +21,10 @@ pub(crate) struct ProgramInfo {
     pub makes_tail_calls: bool,
     /// It calls a helper that leaves something to clean up when the packet ends.
     pub needs_cleanup: bool,
-    /// Its batch loop can do that cleanup. Any other program is given one packet at a time.
-    pub runs_whole_batches: bool,
+    /// It needs the running packet's index, for what it logs, for its image or for its tail calls.
+    pub counts_packets: bool,
+    /// What it may read or write of its context's image, tail calls aside.
+    pub image: ImageWords,
     /// Its result may depend on the packet's ports or TCP flags, which imply its socket.
     pub uses_socket: bool,
     pub helpers: BTreeSet<&'static str>,
@@ -43,7 +46,13 @@ impl ProgramInfo {
                 }
             };
             if let Some((place, kind)) = op.memory() {
-                note(place.base, state.access(place, kind), kind);
+                let access = state.access(place, kind);
+                info.image = info.image.with(match access {
+                    Access::Context(_, offset) => ImageWords::of(offset, place.size),
+                    Access::Unknown { .. } => ImageWords::ALL,
+                    _ => ImageWords::default(),
+                });
+                note(place.base, access, kind);
             }
             match op {
                 Op::Load { from, .. } => {
@@ -58,7 +67,11 @@ impl ProgramInfo {
                         false => info.packet = info.packet.max(helper.packet),
                     }
                     info.needs_cleanup |= helper.needs_cleanup;
-                    info.uses_socket |= helper.reads == Some(Source::SocketIdentity);
+                    info.counts_packets |= helper.logs;
+                    if helper.reads == Some(Source::SocketIdentity) {
+                        info.uses_socket = true;
+                        info.image = info.image.with(ImageWords::of(sk_buff::SIZE, sock::STATE));
+                    }
                     info.helpers.insert(helper.name);
                     let map = state.map_shape(helper).and_then(|(_, index)| index);
                     info.searched_maps.extend(map.filter(|_| helper.args.contains(&Arg::Key)));
@@ -69,10 +82,10 @@ impl ProgramInfo {
             }
         });
         info.uses_socket |= info.makes_tail_calls;
-        info.runs_whole_batches =
-            !info.makes_tail_calls && analysis.code.program_type().buffer == Buffer::Xdp;
+        let has_image = analysis.code.program_type().buffer != Buffer::Xdp;
+        info.counts_packets |= info.makes_tail_calls || has_image;
         // Offsets then count from a start that moves, or that is not the frame's.
-        if info.packet == PacketEffect::Resizes || !info.runs_whole_batches {
+        if info.packet == PacketEffect::Resizes || info.makes_tail_calls || has_image {
             info.reach = reach::ANYWHERE;
         }
         if unsupported.is_empty() { Ok(info) } else { Err(refusal(analysis.code, &unsupported)) }

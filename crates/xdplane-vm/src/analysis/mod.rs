@@ -13,6 +13,7 @@ mod access;
 mod branch;
 pub(crate) mod byte_order;
 mod bytewise;
+mod image_words;
 mod info;
 mod join;
 mod range;
@@ -29,6 +30,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use access::{Access, StackBytes};
+pub(crate) use image_words::ImageWords;
 pub(crate) use info::ProgramInfo;
 pub(crate) use range::Range;
 pub(crate) use state::State;

@@ -53,7 +53,7 @@ impl<'a> Session<'a> {
             code,
             programs,
             resources,
-            first: frames.as_ptr().addr(),
+            first: frames.as_ptr().wrapping_sub(cpu.next_packet()).addr(),
             targets: None,
             cleans_up: false,
             keys: std::ptr::null_mut(),

@@ -42,7 +42,8 @@ impl Compiler<'_> {
         let settings = Settings {
             form,
             fuel: if is_prefetch { options.fuel.min(PREFETCH_FUEL) } else { options.fuel },
-            cleans_up: purpose == Purpose::Run && info.needs_cleanup && info.runs_whole_batches,
+            cleans_up: purpose == Purpose::Run && info.needs_cleanup && !info.makes_tail_calls,
+            counts_packets: form == Form::Batch && !is_prefetch && info.counts_packets,
             // Prefetching changes nothing, wherever its pointers lead.
             tracks_origins: !is_prefetch,
         };

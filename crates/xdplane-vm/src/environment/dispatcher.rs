@@ -163,6 +163,7 @@ impl Environment {
         let mut generation = Generation::link(self, &state.plan, slots, code_of)?;
         for info in slots.values().map(|&id| &program(id).info) {
             generation.needs_cleanup |= info.needs_cleanup;
+            generation.image = generation.image.with(info.image);
             generation.packet = generation.packet.max(info.packet);
         }
         Ok(generation)

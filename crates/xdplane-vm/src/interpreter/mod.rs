@@ -60,7 +60,8 @@ impl Interpreter<'_> {
         observer: &mut impl Observer,
     ) {
         let (resources, program_type) = (self.resources, self.code.program_type());
-        for (index, frame) in frames.iter_mut().enumerate() {
+        for (index, frame) in (cpu.next_packet()..).zip(frames) {
+            cpu.packet = index as u32;
             let origin = Origin { program: self.id, pc: 0 };
             let mut machine = Machine { resources, program_type, cpu, frame, depth: 0, origin };
             frame.verdict = match self.run_packet(&mut machine, observer) {
@@ -164,6 +165,7 @@ impl Interpreter<'_> {
         };
         let (faults, frames) = (cpu.faults.len(), *depth as u32 + 1);
         cpu.tail_calls += 1;
+        cpu.set_next_packet(cpu.packet as usize);
         cpu.frames_beneath += frames;
         match std::slice::from_mut(*frame) {
             frame if O::FOLLOWS_TAIL_CALLS => target.run(cpu, frame, observer),

@@ -87,9 +87,16 @@ impl CallSite<'_> {
     /// Emits the `usual` case, whose result is zero. It is given a block that calls the helper
     /// instead, so the helper alone defines every other case.
     pub(super) fn with_fast_path(self, usual: impl FnOnce(Block)) -> Value {
+        self.with_fast_result(|unusual| {
+            usual(unusual);
+            self.b.constant(0)
+        })
+    }
+
+    /// The same for a usual case that gives its own result.
+    pub(super) fn with_fast_result(self, usual: impl FnOnce(Block) -> Value) -> Value {
         let (b, unusual, done) = (self.b, self.b.cold_block(), self.b.block());
-        usual(unusual);
-        b.jump(done.with(&[b.constant(0)]));
+        b.jump(done.with(&[usual(unusual)]));
         b.enter(unusual);
         b.jump(done.with(&[self.call_helper()]));
         b.enter(done);

@@ -7,6 +7,7 @@ use xdplane_abi::helper::PacketEffect;
 use super::Executable;
 use super::linker::Linker;
 use super::x86::{self, Router};
+use crate::analysis::ImageWords;
 use crate::codegen::{MachineCode, Targets};
 use crate::error::LoadError;
 use crate::runtime::Resources;
@@ -33,6 +34,8 @@ pub(crate) struct Generation {
     pub targets: Targets,
     /// Whether any target leaves something to clean up.
     pub needs_cleanup: bool,
+    /// What any target uses of its context.
+    pub image: ImageWords,
     /// The most that any target does.
     pub packet: PacketEffect,
 }

@@ -2,9 +2,11 @@
 
 use std::ops::Range;
 
+use xdplane_abi::program_type::Buffer;
 use xdplane_arena::{Addr, BatchScope};
 
 use super::{Cpu, Program};
+use crate::analysis::ImageWords;
 use crate::environment::{BatchLoop, LoadedProgram};
 use crate::error::LoadError;
 use crate::interpreter::Observer;
@@ -26,13 +28,14 @@ impl Program {
             (Some(watch), _) => self.interpret(&mut cpu.state, frames, &mut Watcher(watch)),
             (None, None) => self.interpret(&mut cpu.state, frames, &mut ()),
             (None, Some(batch_loop)) => self.tuned(cpu, frames, |cpu, frames| match batch_loop {
-                BatchLoop::Own(code) if loaded.info.runs_whole_batches => {
+                BatchLoop::Own(code) if self.program_type().buffer == Buffer::Xdp => {
                     cpu.start_batch();
                     let mut session = loaded.session(environment, cpu, frames);
                     session.cleans_up = true;
                     code.run(0, session, frames);
+                    cpu.end_batch();
                 }
-                BatchLoop::Own(code) => self.run_singly(code, cpu, frames),
+                BatchLoop::Own(code) => self.run_own(code, cpu, frames),
                 BatchLoop::Dispatched => self.run_dispatched(cpu, frames),
             }),
         }
@@ -56,7 +59,7 @@ impl Program {
         cpu.thread = batch.thread();
         std::mem::swap(&mut cpu.truncated.all, truncated);
         match code {
-            Some(BatchLoop::Own(code)) => self.run_singly(code, cpu, frames),
+            Some(BatchLoop::Own(code)) => self.run_own(code, cpu, frames),
             Some(BatchLoop::Dispatched) => self.run_dispatched(cpu, frames),
             None => self.run(cpu, frames),
         }
@@ -73,9 +76,13 @@ impl Program {
     }
 
     #[inline(never)]
-    fn run_singly(&self, code: &Executable, cpu: &mut CpuState, frames: &mut [Frame]) {
-        self.batch(false).run(cpu, frames, |cpu, frames| {
-            code.run(0, self.loaded.session(&self.environment, cpu, frames), frames);
+    fn run_own(&self, code: &Executable, cpu: &mut CpuState, frames: &mut [Frame]) {
+        // The code for truncated packets leaves the cleanup to `Batch`, which runs those singly.
+        let cleans_up = !cpu.has_truncated_packets();
+        Batch { needs_cleanup: false, ..self.batch() }.run(cpu, frames, |cpu, frames| {
+            let mut session = self.loaded.session(&self.environment, cpu, frames);
+            session.cleans_up = cleans_up;
+            code.run(0, session, frames);
         });
     }
 
@@ -83,7 +90,10 @@ impl Program {
         let generation = self.environment.dispatcher.refresh(cpu.generation.take());
         let entry = generation.entry(self.id(), cpu.tuner.current.by_table);
         let (code, start) = entry.expect("an entry stays once it is added");
-        self.batch(generation.needs_cleanup).run(cpu, frames, |cpu, frames| {
+        let mut batch = self.batch();
+        batch.needs_cleanup |= generation.needs_cleanup;
+        batch.image = batch.image.with(generation.image);
+        batch.run(cpu, frames, |cpu, frames| {
             let mut session = self.loaded.session(&self.environment, cpu, frames);
             session.targets = Some(&generation.targets);
             code.run(start, session, frames);
@@ -94,16 +104,17 @@ impl Program {
     #[inline(never)]
     fn interpret(&self, cpu: &mut CpuState, frames: &mut [Frame], observer: &mut impl Observer) {
         let interpreter = self.loaded.interpreter(&self.environment, observer.finds_leaks());
-        // The interpreter counts a packet's tail calls in the worker's state.
-        let batch = self.batch(self.makes_tail_calls());
+        // It relies on no analysis, and counts a packet's tail calls in the worker's state.
+        let mut batch = Batch { image: ImageWords::ALL, ..self.batch() };
+        batch.needs_cleanup |= self.makes_tail_calls();
         batch.run(cpu, frames, |cpu, frames| interpreter.run(cpu, frames, observer));
     }
 
-    /// `targets_need_cleanup` is about the programs that its tail calls lead to.
+    /// Without what the targets of its tail calls need.
     #[inline]
-    fn batch(&self, targets_need_cleanup: bool) -> Batch<'_> {
+    fn batch(&self) -> Batch<'_> {
         let LoadedProgram { id, code, info, .. } = &*self.loaded;
-        let needs_cleanup = info.needs_cleanup || targets_need_cleanup;
-        Batch { arena: &self.environment.arena, program: *id, code, info, needs_cleanup }
+        let (needs_cleanup, image) = (info.needs_cleanup, info.image);
+        Batch { arena: &self.environment.arena, program: *id, code, info, needs_cleanup, image }
     }
 }

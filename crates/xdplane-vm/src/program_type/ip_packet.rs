@@ -9,7 +9,7 @@ use crate::runtime::Frame;
 const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
 const VLAN_TAGS: [u16; 2] = [0x8100, 0x88a8];
-const MOST_TAGS: usize = 2;
+const MOST_TAGS: u32 = 2;
 
 /// The IP packet in a frame. By the time that Linux filters one, its VLAN tags and Ethernet's
 /// padding are gone.
@@ -28,14 +28,18 @@ impl IpPacket {
 
     /// The same for a frame of `len` bytes, of which a capture has only the first.
     pub fn in_saved(saved: &[u8], len: u32) -> Option<Self> {
-        let byte = |at: u32| saved.get(at as usize).copied().unwrap_or_default();
-        Self::find(len, |at| u16::from_be_bytes([byte(at), byte(at + 1)]))
+        let byte = |at: usize| saved.get(at).copied().unwrap_or_default();
+        Self::find(len, |at| std::array::from_fn(|index| byte(at as usize + index)))
     }
 
     /// As [`in_bytes`](Self::in_bytes), for a frame in the arena.
-    #[inline]
+    #[inline(always)]
     pub fn in_frame(arena: &Arena, frame: &Frame) -> Option<Self> {
-        Self::find(frame.size(), |at| big_endian(arena, frame.data + at))
+        Self::find(frame.size(), |at| {
+            let mut bytes = [0; 8];
+            arena.read(frame.data + at, &mut bytes);
+            bytes
+        })
     }
 
     /// Where it is in its frame.
@@ -44,27 +48,32 @@ impl IpPacket {
     }
 
     /// The type that its Ethernet header gives.
+    #[inline]
     pub fn ether_type(self) -> u16 {
         if self.is_ipv6 { IPV6 } else { IPV4 }
     }
 
-    /// `word` is asked only for what lies within `size`.
-    #[inline]
-    fn find(size: u32, word: impl Fn(u32) -> u16) -> Option<Self> {
-        let starts = (14..=size).step_by(4).take(1 + MOST_TAGS);
-        let mut types = starts.map(|offset| (offset, word(offset - 2)));
-        let (offset, ether_type) = types.find(|(_, kind)| !VLAN_TAGS.contains(kind))?;
-        let captured = size - offset;
-        let claimed = match ether_type {
-            IPV4 if captured >= 20 => Some(u32::from(word(offset + 2))).filter(|&len| len >= 20),
+    /// The 8 bytes that `read` gives from an EtherType on include the length in either IP header.
+    #[inline(always)]
+    fn find(size: u32, read: impl Fn(u32) -> [u8; 8]) -> Option<Self> {
+        let mut offset = 14;
+        loop {
+            let captured = size.checked_sub(offset)?;
+            let words = u64::from_be_bytes(read(offset - 2));
+            let word = |at: u32| u32::from((words >> (48 - 8 * at)) as u16);
             // Segmentation offload and jumbograms leave a zero, but so does an empty packet.
-            IPV6 if captured >= 40 => {
-                Some(40 + u32::from(word(offset + 4))).filter(|&len| len > 40)
-            }
-            _ => return None,
-        };
-        let len = claimed.map_or(captured, |claimed| claimed.min(captured));
-        Some(Self { offset, len, is_ipv6: ether_type == IPV6 })
+            let (claimed, shortest, is_ipv6) = match word(0) as u16 {
+                IPV4 if captured >= 20 => (word(4), 20, false),
+                IPV6 if captured >= 40 => (40 + word(6), 41, true),
+                tag if VLAN_TAGS.contains(&tag) && offset < 14 + 4 * MOST_TAGS => {
+                    offset += 4;
+                    continue;
+                }
+                _ => return None,
+            };
+            let len = if claimed < shortest { captured } else { claimed.min(captured) };
+            return Some(Self { offset, len, is_ipv6 });
+        }
     }
 }
 

@@ -11,7 +11,7 @@ pub use ip_packet::IpPacket;
 use xdplane_abi::program_type::Buffer;
 use xdplane_arena::Arena;
 
-use crate::analysis::ProgramInfo;
+use crate::analysis::{ImageWords, ProgramInfo};
 use crate::isa::Code;
 use crate::runtime::{CpuState, Frame};
 
@@ -25,6 +25,8 @@ pub(crate) struct Batch<'a> {
     pub info: &'a ProgramInfo,
     /// Whether a packet may leave something behind that the backend does not clean up.
     pub needs_cleanup: bool,
+    /// What must be written of each context.
+    pub image: ImageWords,
 }
 
 impl Batch<'_> {
@@ -39,16 +41,26 @@ impl Batch<'_> {
         cpu.start_batch();
         match self.code.program_type().buffer {
             Buffer::IpSkb => skb::run(self, cpu, frames, &mut run),
-            Buffer::Xdp if !self.needs_cleanup && !cpu.has_truncated_packets() => run(cpu, frames),
-            Buffer::Xdp => {
-                for (index, frame) in frames.iter_mut().enumerate() {
-                    let earlier = cpu.faults.len();
-                    cpu.start_packet(index);
-                    run(cpu, std::slice::from_mut(frame));
-                    cpu.faults[earlier..].iter_mut().for_each(|fault| fault.frame = index);
-                    cpu.clean_up(index, frame);
-                }
-            }
+            Buffer::Xdp => self.run_frames(cpu, frames, run),
+        }
+        cpu.end_batch();
+    }
+
+    /// Runs the frames from [`CpuState::next_packet`] on: together, unless each needs attention.
+    #[inline]
+    fn run_frames(
+        self,
+        cpu: &mut CpuState,
+        frames: &mut [Frame],
+        mut run: impl FnMut(&mut CpuState, &mut [Frame]),
+    ) {
+        if !self.needs_cleanup && !cpu.has_truncated_packets() {
+            return run(cpu, frames);
+        }
+        for (index, frame) in (cpu.next_packet()..).zip(frames) {
+            cpu.start_packet(index);
+            run(cpu, std::slice::from_mut(frame));
+            cpu.clean_up(index, frame);
         }
     }
 }

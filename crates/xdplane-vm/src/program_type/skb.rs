@@ -1,8 +1,10 @@
 //! Runs a program that sees a socket buffer.
 //!
-//! Such a program is compiled like any other. Around each packet's run, this module narrows the frame
-//! to its IP packet, and writes out the `__sk_buff` and its socket as an image in the arena. Reading
-//! a field is then a plain load.
+//! Such a program is compiled like any other. Before it runs on a row of packets, this module narrows
+//! each frame to its IP packet, and writes out the `__sk_buff` and its socket as an image in the
+//! arena. Reading a field is then a plain load. Only the fields that the program uses are written.
+
+use std::mem::take;
 
 use xdplane_abi::program_type::COMMON_SOCKET;
 use xdplane_abi::program_type::layout::{sk_buff, sock};
@@ -19,6 +21,9 @@ use crate::runtime::{CpuState, FaultKind, Frame, Origin};
 /// The most bytes between `data` and `data_end` in Linux's test run.
 const TEST_RUN_LINEAR: u32 = 3698;
 
+const _: () = assert!(sk_buff::SIZE + sock::SIZE <= CpuState::IMAGE_BYTES);
+const _: () = assert!(CpuState::IMAGES <= u64::BITS);
+
 /// Gives each frame a verdict, and an entry in the worker's scope. What is not IP passes unseen.
 #[inline(never)]
 pub(super) fn run(
@@ -27,45 +32,71 @@ pub(super) fn run(
     frames: &mut [Frame],
     run: &mut dyn FnMut(&mut CpuState, &mut [Frame]),
 ) {
-    let Batch { arena, program, code, info, .. } = batch;
-    let mut verdicts = std::mem::take(&mut cpu.skb.verdicts);
-    verdicts.clear();
-    verdicts.append(&mut cpu.skb.earlier);
+    let (mut verdicts, mut narrowed) = (take(&mut cpu.skb.verdicts), take(&mut cpu.skb.narrowed));
+    std::mem::swap(&mut verdicts, &mut cpu.skb.earlier);
+    cpu.skb.earlier.clear();
     verdicts.resize(frames.len(), SkbVerdict::default());
-    let (image, program_type) = (cpu.image(), code.program_type());
-    let egress = cpu.skb.egress.unwrap_or(code.source.kind.is_egress());
-    for (index, (frame, skb_verdict)) in frames.iter_mut().zip(&mut verdicts).enumerate() {
-        let Some(packet) = IpPacket::in_frame(arena, frame) else {
-            frame.verdict = xdp::PASS;
+    narrowed.resize(CpuState::IMAGES as usize, Frame::default());
+    cpu.skb.cgroup = cpu.skb.ancestry.last().copied().unwrap_or_default();
+    let egress = cpu.skb.egress.unwrap_or(batch.code.source.kind.is_egress());
+    let is_test_run = cpu.skb.owner == Owner::TestRun;
+    // What a socket sends has no MAC addresses yet.
+    let has_link = is_test_run || !egress;
+    let most = if cpu.has_truncated_packets() { 1 } else { narrowed.len() };
+    let linear = if is_test_run { TEST_RUN_LINEAR } else { u32::MAX };
+    let mut first = 0;
+    while first < frames.len() {
+        let (len, ipv6) = narrow(batch.arena, &frames[first..], linear, &mut narrowed[..most]);
+        if len == 0 {
+            frames[first].verdict = xdp::PASS;
+            first += 1;
             continue;
-        };
-        cpu.start_packet(index);
+        }
+        let (narrowed, verdicts) = (&mut narrowed[..len], &mut verdicts[first..][..len]);
+        let row = Row { batch, first, ipv6, egress, is_test_run, has_link };
+        row.write_images(cpu, narrowed, verdicts);
+        cpu.start_packet(first);
         if cpu.has_truncated_packets() {
-            let len = socket::bytes_needed(arena, frame.data, packet, info.uses_socket);
-            cpu.access_packet(Origin { program, pc: 0 }, frame.data, len);
+            access_headers(batch, cpu, &frames[first]);
         }
-        let mut narrowed = [cpu.present(arena, frame, packet, egress, skb_verdict)];
+        let serial = (cpu.skb.serial + 1).wrapping_sub(first as u64);
+        cpu.skb.current = Some(Current { egress, has_link, serial });
+        cpu.skb.serial += len as u64;
         let earlier = cpu.faults.len();
-        run(cpu, &mut narrowed);
-        let left_over = cpu.end_packet(index);
-        cpu.faults.extend(left_over.filter(|_| cpu.faults.len() == earlier));
-
-        let returned = if cpu.faults.len() > earlier { u32::MAX } else { narrowed[0].verdict };
-        let verdict = skb_verdict.add(program_type, returned, egress);
-        frame.verdict = verdict.unwrap_or(xdp::ABORTED);
-        match cpu.faults.get_mut(earlier) {
-            Some(fault) => fault.frame = index,
-            None if verdict.is_none() => {
-                let kind = FaultKind::bad_return(returned, (program_type.valid_codes)(egress));
-                cpu.faults.push(Origin { program, pc: last_exit(code) }.fault(index, kind));
-            }
-            None => {}
+        batch.run_frames(cpu, narrowed, &mut *run);
+        row.judge(cpu, narrowed, &mut frames[first..], verdicts);
+        for fault in &cpu.faults[earlier..] {
+            frames[fault.frame].verdict = xdp::ABORTED;
+            verdicts[fault.frame - first].refused = true;
         }
-        skb_verdict.mark = arena.load(image + sk_buff::MARK, 4) as u32;
-        skb_verdict.priority = arena.load(image + sk_buff::PRIORITY, 4) as u32;
-        skb_verdict.departure = arena.load(image + sk_buff::TSTAMP, 8);
+        row.read_images(cpu, verdicts);
+        first += len;
     }
-    (cpu.skb.current, cpu.skb.verdicts) = (None, verdicts);
+    (cpu.skb.current, cpu.skb.verdicts, cpu.skb.narrowed) = (None, verdicts, narrowed);
+}
+
+/// Makes the frames that the program is to run on, up to the first that is not IP. The headroom of
+/// each is its link header. Returns how many there are, and a bit for each that is IPv6.
+#[inline(never)]
+fn narrow(arena: &Arena, frames: &[Frame], linear: u32, narrowed: &mut [Frame]) -> (usize, u64) {
+    let (mut len, mut ipv6) = (0, 0);
+    for (frame, slot) in frames.iter().zip(narrowed) {
+        let Some(packet) = IpPacket::in_frame(arena, frame) else { break };
+        let own = Frame::new(frame.data + packet.offset, packet.len, frame.time);
+        *slot = Frame { head: frame.data, ..own }.split_at(linear);
+        ipv6 |= u64::from(packet.is_ipv6) << len;
+        len += 1;
+    }
+    (len, ipv6)
+}
+
+/// Notes that the context depends on these bytes of a truncated packet.
+#[cold]
+fn access_headers(Batch { arena, program, info, .. }: Batch<'_>, cpu: &CpuState, frame: &Frame) {
+    if let Some(packet) = IpPacket::in_frame(arena, frame) {
+        let len = socket::bytes_needed(arena, frame.data, packet, info.uses_socket);
+        cpu.access_packet(Origin { program, pc: 0 }, frame.data, len);
+    }
 }
 
 /// Compilers give a function one exit, so this is almost always the one that was taken.
@@ -73,44 +104,113 @@ fn last_exit(code: &Code) -> usize {
     code.functions[0].clone().rfind(|&pc| matches!(code.ops[pc], Op::Exit)).unwrap_or_default()
 }
 
-impl CpuState {
-    /// Writes the image for a packet, and gives the frame that the program is to run on.
-    fn present(
-        &mut self,
-        arena: &Arena,
-        frame: &Frame,
-        packet: IpPacket,
-        egress: bool,
-        skb_verdict: &SkbVerdict,
-    ) -> Frame {
-        let (image, data) = (self.image(), frame.data + packet.offset);
-        let is_test_run = self.skb.owner == Owner::TestRun;
-        let link = (is_test_run || !egress).then_some(frame.data);
-        self.skb.current = Some(Current { egress, is_ipv6: packet.is_ipv6, link });
-        self.skb.serial += 1;
+/// Consecutive IP packets, each of which has an image of its own.
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    batch: Batch<'a>,
+    /// The index of the first in its batch.
+    first: usize,
+    ipv6: u64,
+    egress: bool,
+    is_test_run: bool,
+    has_link: bool,
+}
 
-        let interface = self.rx.interface;
-        let set = |offset, number: u32| arena.store(image + offset, 4, number.into());
-        set(sk_buff::LEN, packet.len);
-        set(sk_buff::PKT_TYPE, link.map_or(0, |link| packet_type(arena, link, is_test_run)));
-        set(sk_buff::MARK, skb_verdict.mark);
-        set(sk_buff::PROTOCOL, packet.ether_type().to_be().into());
-        set(sk_buff::PRIORITY, skb_verdict.priority);
-        set(sk_buff::INGRESS_IFINDEX, if egress || is_test_run { 0 } else { interface });
-        set(sk_buff::IFINDEX, interface);
-        arena.zero(image + sk_buff::CB, sk_buff::HASH - sk_buff::CB);
-        arena.store(image + sk_buff::TSTAMP, 8, skb_verdict.departure);
-        arena.store(image + sk_buff::SK, 8, pointer::CONTEXT + u64::from(COMMON_SOCKET));
-        set(sk_buff::SIZE + sock::RX_QUEUE_MAPPING, u32::MAX);
-        match is_test_run {
-            true => Endpoints::of_test_run(data, packet),
-            false => Endpoints::implied(arena, data, packet, egress),
+impl Row<'_> {
+    /// Goes field by field, so that one which is not used costs nothing. Any other field stays zero.
+    #[inline(never)]
+    fn write_images(self, cpu: &CpuState, frames: &[Frame], verdicts: &[SkbVerdict]) {
+        let Self { batch: Batch { arena, image: used, .. }, egress, is_test_run, .. } = self;
+        let packet = |at: usize| IpPacket {
+            offset: frames[at].data - frames[at].head,
+            len: frames[at].size(),
+            is_ipv6: self.ipv6 >> at & 1 != 0,
+        };
+        let images = || (0..frames.len()).map(|at| (at, cpu.image_of((self.first + at) as u32)));
+        macro_rules! set {
+            ($offset:expr, $size:literal, |$at:pat_param| $value:expr) => {
+                if used.has_any($offset, $size) {
+                    for ($at, image) in images() {
+                        arena.store(image + $offset, $size, u64::from($value));
+                    }
+                }
+            };
         }
-        .write(arena, image);
+        let ingress_interface = if egress || is_test_run { 0 } else { cpu.rx.interface };
+        set!(sk_buff::LEN, 4, |at| frames[at].size());
+        set!(sk_buff::PKT_TYPE, 4, |at| match self.has_link {
+            true => packet_type(arena, frames[at].head, is_test_run),
+            false => 0,
+        });
+        set!(sk_buff::MARK, 4, |at| verdicts[at].mark);
+        set!(sk_buff::PROTOCOL, 4, |at| packet(at).ether_type().to_be());
+        set!(sk_buff::PRIORITY, 4, |at| verdicts[at].priority);
+        set!(sk_buff::INGRESS_IFINDEX, 4, |_| ingress_interface);
+        set!(sk_buff::IFINDEX, 4, |_| cpu.rx.interface);
+        set!(sk_buff::FAMILY, 4, |at| socket::family(packet(at).is_ipv6));
+        set!(sk_buff::TSTAMP, 8, |at| verdicts[at].departure);
+        set!(sk_buff::SK, 8, |_| pointer::CONTEXT + u64::from(COMMON_SOCKET));
+        for offset in (sk_buff::CB..sk_buff::HASH).step_by(4) {
+            set!(offset, 4, |_| 0_u32);
+        }
+        for (at, image) in images().take_while(|_| Endpoints::are_in(used)) {
+            match is_test_run {
+                true => Endpoints::of_test_run(frames[at].data, packet(at)),
+                false => Endpoints::implied(arena, frames[at].data, packet(at), egress),
+            }
+            .write(arena, image, used);
+        }
+    }
 
-        let end = data + packet.len;
-        Frame { data, end, fragments: 0, metadata: 0, head: data, ..*frame }
-            .split_at(if is_test_run { TEST_RUN_LINEAR } else { u32::MAX })
+    /// Takes in what the program may have written to its contexts.
+    fn read_images(self, cpu: &CpuState, verdicts: &mut [SkbVerdict]) {
+        let mut get = |offset, size, keep: fn(&mut SkbVerdict, u64)| {
+            if self.batch.image.has_any(offset, size) {
+                for (index, verdict) in (self.first as u32..).zip(&mut *verdicts) {
+                    keep(verdict, self.batch.arena.load(cpu.image_of(index) + offset, size));
+                }
+            }
+        };
+        get(sk_buff::MARK, 4, |verdict, mark| verdict.mark = mark as u32);
+        get(sk_buff::PRIORITY, 4, |verdict, priority| verdict.priority = priority as u32);
+        get(sk_buff::TSTAMP, 8, |verdict, time| verdict.departure = time);
+    }
+
+    /// Turns the return codes in the frames that `ran` into verdicts.
+    #[inline(never)]
+    fn judge(
+        self,
+        cpu: &mut CpuState,
+        ran: &[Frame],
+        frames: &mut [Frame],
+        all: &mut [SkbVerdict],
+    ) {
+        let (program_type, mut done) = (self.batch.code.program_type(), 0);
+        for same in ran.chunk_by(|one, next| one.verdict == next.verdict) {
+            let (code, mut meaning) = (same[0].verdict, SkbVerdict::default());
+            let verdict = meaning.add(program_type, code, self.egress);
+            let range = done..done + same.len();
+            for (frame, sum) in frames[range.clone()].iter_mut().zip(&mut all[range.clone()]) {
+                frame.verdict = verdict.unwrap_or(xdp::ABORTED);
+                sum.refused |= meaning.refused;
+                sum.congestion |= meaning.congestion;
+            }
+            if verdict.is_none() {
+                range.for_each(|at| self.reject(cpu, self.first + at, code));
+            }
+            done += same.len();
+        }
+    }
+
+    /// A code that Linux forbids is a fault, unless the packet has one already.
+    #[cold]
+    fn reject(self, cpu: &mut CpuState, index: usize, returned: u32) {
+        let Batch { program, code, .. } = self.batch;
+        if let Err(at) = cpu.faults.binary_search_by_key(&index, |fault| fault.frame) {
+            let kind =
+                FaultKind::bad_return(returned, (code.program_type().valid_codes)(self.egress));
+            cpu.faults.insert(at, Origin { program, pc: last_exit(code) }.fault(index, kind));
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use xdplane_arena::{Addr, Arena};
 
 use super::IpPacket;
 use super::ip_packet::big_endian;
+use crate::analysis::ImageWords;
 
 /// Where the socket starts in the image.
 const SOCKET: u32 = sk_buff::SIZE;
@@ -79,40 +80,52 @@ impl Endpoints {
         ends
     }
 
-    /// Fills in the socket, and the context's copies of its fields.
-    pub fn write(&self, arena: &Arena, image: Addr) {
-        let set = |offset, number: u32| arena.store(image + offset, 4, number.into());
-        let family = if self.is_ipv6 { 10 } else { 2 };
-        set(sk_buff::FAMILY, family);
+    /// Whether any of these words belong to the socket, or to the context's copies of its fields.
+    #[inline]
+    pub fn are_in(words: ImageWords) -> bool {
+        words.has_any(sk_buff::REMOTE_IP4, sk_buff::LOCAL_PORT + 4 - sk_buff::REMOTE_IP4)
+            || words.has_any(SOCKET, sock::SIZE)
+    }
+
+    /// Fills in those of them that are `used`.
+    pub fn write(&self, arena: &Arena, image: Addr, used: ImageWords) {
+        let set = |offset, number: u32| {
+            if used.has_any(offset, 4) {
+                arena.store(image + offset, 4, number.into());
+            }
+        };
         set(sk_buff::LOCAL_PORT, self.local.port.into());
         set(sk_buff::REMOTE_PORT, u32::from(self.remote.port).to_be());
-        set(SOCKET + sock::FAMILY, family);
+        set(SOCKET + sock::FAMILY, family(self.is_ipv6));
         set(SOCKET + sock::TYPE, self.kind);
         set(SOCKET + sock::PROTOCOL, self.protocol);
         set(SOCKET + sock::SRC_PORT, self.local.port.into());
         set(SOCKET + sock::DST_PORT, self.remote.port.to_be().into());
         set(SOCKET + sock::STATE, self.state);
-        for (end, ipv4, ipv6) in [
-            (
-                self.local,
-                [sk_buff::LOCAL_IP4, SOCKET + sock::SRC_IP4],
-                [sk_buff::LOCAL_IP6, SOCKET + sock::SRC_IP6],
-            ),
-            (
-                self.remote,
-                [sk_buff::REMOTE_IP4, SOCKET + sock::DST_IP4],
-                [sk_buff::REMOTE_IP6, SOCKET + sock::DST_IP6],
-            ),
-        ] {
-            let copy = |is_ipv6: bool, offset: u32, fields: [u32; 2]| {
-                let address = end.address.filter(|_| is_ipv6 == self.is_ipv6);
-                let word = address.map_or(0, |address| arena.load(address + offset, 4) as u32);
-                fields.into_iter().for_each(|field| set(field + offset, word));
-            };
-            copy(false, 0, ipv4);
-            [0, 4, 8, 12].into_iter().for_each(|offset| copy(true, offset, ipv6));
-        }
+        set(SOCKET + sock::RX_QUEUE_MAPPING, u32::MAX);
+        let copy = |end: End, field: u32, len: u32| {
+            if used.has_any(field, len) {
+                match end.address.filter(|_| self.is_ipv6 == (len == 16)) {
+                    Some(address) => arena.copy(address, image + field, len),
+                    None => arena.zero(image + field, len),
+                }
+            }
+        };
+        copy(self.local, sk_buff::LOCAL_IP4, 4);
+        copy(self.local, sk_buff::LOCAL_IP6, 16);
+        copy(self.local, SOCKET + sock::SRC_IP4, 4);
+        copy(self.local, SOCKET + sock::SRC_IP6, 16);
+        copy(self.remote, sk_buff::REMOTE_IP4, 4);
+        copy(self.remote, sk_buff::REMOTE_IP6, 16);
+        copy(self.remote, SOCKET + sock::DST_IP4, 4);
+        copy(self.remote, SOCKET + sock::DST_IP6, 16);
     }
+}
+
+/// `AF_INET` or `AF_INET6`.
+#[inline]
+pub(super) fn family(is_ipv6: bool) -> u32 {
+    if is_ipv6 { 10 } else { 2 }
 }
 
 /// How many bytes of the frame at `start` go into the context, or into the socket as well.

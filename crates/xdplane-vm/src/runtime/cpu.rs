@@ -6,21 +6,30 @@ use xdplane_arena::{Addr, Block};
 use xdplane_maps::spin_lock;
 
 use super::events::Events;
+use super::helpers::routing::Mtu;
+use super::log::Log;
 use super::provenance::Spills;
 use super::truncated::Truncated;
-use super::{Fault, FaultKind, Frame, Origin, Resources, RxInfo, Unknown};
+use super::{Fault, FaultKind, Frame, Mark, Origin, Resources, RxInfo};
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 
 /// The part of a [`Cpu`](crate::Cpu) that programs and helpers use.
 #[derive(Debug)]
 pub struct CpuState {
     index: u32,
-    /// A word of scratch and the image of a context, then stack frames.
+    /// A frame of scratch, then stack frames, and then the images of contexts.
     stack: Block,
     pub(crate) spills: Spills,
     pub(crate) truncated: Truncated,
-    /// What the running packet has depended on so far.
-    pub(super) met: Vec<(Origin, Unknown)>,
+    /// The index in its batch of the packet that started last, or one less than the next. Generated
+    /// code advances it only if its program [needs that](crate::analysis::ProgramInfo::counts_packets).
+    pub(crate) packet: u32,
+    /// What the batch's packets have depended on so far, and the last packet that has any of that.
+    pub(crate) marks: Log<Mark>,
+    pub(crate) marked: u32,
+    pub(crate) mtu: Mtu,
+    /// Room for `bpf_trace_printk` to work in.
+    pub(super) print_buffers: [Vec<u8>; 2],
     /// The frames beneath the running program: those of programs that made tail calls.
     pub(crate) frames_beneath: u32,
     /// Tail calls that this packet has made in the interpreter.
@@ -39,7 +48,7 @@ pub struct CpuState {
     pub skb: super::skb::SkbState,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
-    /// Where its packets depended on something [`Unknown`], in order. These packets ran on.
+    /// Where its packets depended on something [`Unknown`](super::Unknown), in order. These packets ran on.
     pub unknowns: Vec<Fault>,
     /// What the latest batch emitted.
     pub events: Events,
@@ -48,8 +57,11 @@ pub struct CpuState {
 impl CpuState {
     pub(crate) const STACK_BYTES: u32 =
         (1 + MAX_CALL_DEPTH as u32 * (1 + MAX_TAIL_CALLS)) * STACK_SIZE;
-    /// How far the [image](Self::image) starts below the first stack frame.
-    pub(crate) const IMAGE_TO_STACK: u32 = STACK_SIZE - 8;
+    /// How many [images](Self::image_of) there are, which is a power of two, and the room for each.
+    pub(crate) const IMAGES: u32 = 64;
+    pub(crate) const IMAGE_BYTES: u32 = 320;
+    /// How far the images start above the first stack frame.
+    pub(crate) const STACK_TO_IMAGES: u32 = Self::STACK_BYTES - STACK_SIZE;
     pub(crate) const RANDOM_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
     /// Each a shift and a factor.
     pub(crate) const RANDOM_ROUNDS: [(u32, u64); 3] =
@@ -57,13 +69,18 @@ impl CpuState {
 
     pub(crate) fn new(resources: &Resources, index: u32) -> Result<Self, xdplane_arena::Error> {
         assert!(index < resources.workers, "no such worker");
-        let stack = Block::new(&resources.arena, Self::STACK_BYTES.into())?;
+        let len = Self::STACK_BYTES + Self::IMAGES * Self::IMAGE_BYTES;
+        let stack = Block::new(&resources.arena, len.into())?;
         Ok(Self {
             index,
             spills: Spills::new(stack.start()),
             stack,
             truncated: Truncated::default(),
-            met: Vec::new(),
+            packet: u32::MAX,
+            marks: Log::default(),
+            marked: u32::MAX,
+            mtu: Mtu::NONE,
+            print_buffers: Default::default(),
             unknowns: Vec::new(),
             frames_beneath: 0,
             tail_calls: 0,
@@ -89,9 +106,27 @@ impl CpuState {
         self.stack.start()
     }
 
-    /// Where the context of a program that sees a socket buffer is written out.
+    /// Where the context of the packet with this index is written out, for a program that sees a
+    /// socket buffer.
+    #[inline]
+    pub(crate) fn image_of(&self, packet: u32) -> Addr {
+        self.stack.start() + Self::STACK_BYTES + packet % Self::IMAGES * Self::IMAGE_BYTES
+    }
+
+    /// The running packet's image.
     pub(crate) fn image(&self) -> Addr {
-        self.stack.start() + STACK_SIZE - Self::IMAGE_TO_STACK
+        self.image_of(self.packet)
+    }
+
+    /// The index of the next packet to run.
+    #[inline]
+    pub(crate) fn next_packet(&self) -> usize {
+        self.packet.wrapping_add(1) as usize
+    }
+
+    #[inline]
+    pub(crate) fn set_next_packet(&mut self, index: usize) {
+        self.packet = (index as u32).wrapping_sub(1);
     }
 
     /// The lowest address of the running program's stack frame at `depth`.
@@ -110,6 +145,8 @@ impl CpuState {
 
     #[inline]
     pub(crate) fn start_batch(&mut self) {
+        self.set_next_packet(0);
+        self.mtu.bytes = 0;
         self.faults.clear();
         self.unknowns.clear();
         self.events.clear();
@@ -132,10 +169,11 @@ impl CpuState {
     }
 
     /// Releases what the packet still holds, and says if that was a mistake.
-    pub(crate) fn end_packet(&mut self, frame: usize) -> Option<Fault> {
+    fn end_packet(&mut self, frame: usize) -> Option<Fault> {
         self.tail_calls = 0;
-        self.collect_unknowns(frame);
-        let unsent = self.events.end_packet(frame).map(|origin| (origin, FaultKind::RECORD_KEPT));
+        self.end_truncated_packet(frame);
+        let unsent =
+            self.events.end_packet(frame as u32).map(|origin| (origin, FaultKind::RECORD_KEPT));
         let held = (self.lock != 0).then(|| {
             spin_lock::unlock(self.stack.arena(), std::mem::take(&mut self.lock));
             (self.locked_at, FaultKind::LOCK_KEPT)

@@ -132,7 +132,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn bounds(&self, start: Addr) -> Bounds {
         match self.arena().bounds(start) {
             Bounds { readable: 0, writable: 0 } => {
-                let size = self.cpu.events.reserved(start).unwrap_or(0);
+                let size = self.cpu.events.reserved(self.cpu.packet, start).unwrap_or(0);
                 Bounds { readable: size, writable: size }
             }
             bounds => bounds,

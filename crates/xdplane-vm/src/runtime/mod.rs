@@ -3,10 +3,11 @@
 
 mod cpu;
 pub(crate) mod directory;
-mod events;
+pub(crate) mod events;
 mod fault;
 mod frame;
 pub(crate) mod helpers;
+mod log;
 mod memory;
 mod network;
 pub(crate) mod provenance;
@@ -30,6 +31,7 @@ pub(crate) use memory::context_field;
 pub use network::{Interface, Lookup, LoopbackOnly, Network, NextHop, Route};
 pub use resources::Resources;
 pub use rx_info::RxInfo;
+pub(crate) use unknown::Mark;
 pub use unknown::Unknown;
 
 /// A program at work on one packet.

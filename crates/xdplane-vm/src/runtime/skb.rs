@@ -2,7 +2,8 @@
 
 use xdplane_abi::ProgramType;
 use xdplane_abi::verdict::xdp;
-use xdplane_arena::Addr;
+
+use super::Frame;
 
 /// The id of the root of Linux's cgroups, and of the cgroup that a replayed packet is in.
 pub const ROOT_CGROUP: u64 = 1;
@@ -25,6 +26,7 @@ pub struct SkbVerdict {
 impl SkbVerdict {
     /// Takes in a program's return code, and gives the XDP verdict that has the same effect. `None`
     /// if Linux forbids the code.
+    #[inline]
     pub fn add(&mut self, program_type: &ProgramType, code: u32, egress: bool) -> Option<u32> {
         let verdict = (program_type.verdict)(code, egress);
         self.refused |= verdict.is_none_or(|it| it.action == xdp::DROP);
@@ -64,6 +66,10 @@ pub struct SkbState {
     pub(crate) current: Option<Current>,
     /// How many packets they have seen.
     pub(crate) serial: u64,
+    /// The last of `ancestry`, for generated code.
+    pub(crate) cgroup: u64,
+    /// Room for the frames as the program sees them.
+    pub(crate) narrowed: Vec<Frame>,
 }
 
 impl Default for SkbState {
@@ -77,15 +83,18 @@ impl Default for SkbState {
             verdicts: Vec::new(),
             current: None,
             serial: 0,
+            cgroup: ROOT_CGROUP,
+            narrowed: Vec::new(),
         }
     }
 }
 
-/// What helpers need of the packet that the program is running on.
+/// What helpers need of the packets that the program is running on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Current {
     pub egress: bool,
-    pub is_ipv6: bool,
-    /// Where its MAC addresses are. What a socket sends has none yet.
-    pub link: Option<Addr>,
+    /// Whether they have MAC addresses, which are then at the frame's `head`.
+    pub has_link: bool,
+    /// Added to a packet's index, it gives the packet's number among all that have been seen.
+    pub serial: u64,
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use xdplane_arena::Addr;
 
-use super::{CpuState, FaultKind, Machine, Origin, Unknown};
+use super::{CpuState, Machine, Origin, Unknown};
 
 /// The bytes that a capture did not save, in a batch of [truncated packets](crate::Program::run_truncated).
 #[derive(Debug)]
@@ -43,6 +43,7 @@ impl CpuState {
     /// Starts a packet of a batch that runs one packet at a time.
     #[inline]
     pub(crate) fn start_packet(&mut self, index: usize) {
+        self.set_next_packet(index);
         if let Some(truncated) = self.truncated.all.get(index).filter(|bytes| !bytes.is_empty()) {
             self.truncated.now = truncated.clone();
         }
@@ -57,17 +58,14 @@ impl CpuState {
         }
     }
 
-    /// Moves what the packet that has just ended has met to [`CpuState::unknowns`].
+    /// Marks the packet that has just ended, if it has accessed those bytes.
     #[inline]
-    pub(super) fn collect_unknowns(&mut self, index: usize) {
+    pub(super) fn end_truncated_packet(&mut self, index: usize) {
         if self.truncated.now != Truncated::NONE {
             self.truncated.all[index] = std::mem::replace(&mut self.truncated.now, Truncated::NONE);
-            self.met
-                .extend(self.truncated.accessed_at.take().map(|at| (at, Unknown::TruncatedBytes)));
-        }
-        if !self.met.is_empty() {
-            let met = self.met.drain(..);
-            self.unknowns.extend(met.map(|(at, what)| at.fault(index, FaultKind::unknown(what))));
+            if let Some(origin) = self.truncated.accessed_at.take() {
+                self.mark(index as u32, origin, Unknown::TruncatedBytes);
+            }
         }
     }
 }

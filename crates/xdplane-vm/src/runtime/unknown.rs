@@ -7,10 +7,11 @@ use std::fmt;
 
 use xdplane_abi::remedy::Remedy;
 
-use super::Machine;
+use super::{CpuState, FaultKind, Machine, Origin};
 
 /// What a packet's result depended on, and the engine lacked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[repr(u8)]
 pub enum Unknown {
     /// Bytes that a capture's snap length cut off.
     TruncatedBytes,
@@ -101,11 +102,54 @@ impl fmt::Display for Unknown {
     }
 }
 
-impl Machine<'_> {
-    /// Marks the packet. The helper that calls this must be one that `needs_cleanup`.
-    pub(crate) fn depends_on(&mut self, what: Unknown) {
-        if self.cpu.met.iter().all(|&(_, met)| met != what) {
-            self.cpu.met.push((self.origin, what));
+/// A note that an instruction's result was unknown. Generated code writes these too.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct Mark {
+    pub frame: u32,
+    pub program: u32,
+    pub pc: u32,
+    pub what: Unknown,
+}
+
+impl Default for Mark {
+    fn default() -> Self {
+        Self { frame: 0, program: 0, pc: 0, what: Unknown::Routes }
+    }
+}
+
+impl CpuState {
+    #[inline]
+    pub(super) fn mark(&mut self, frame: u32, Origin { program, pc }: Origin, what: Unknown) {
+        // A loop must not fill the log.
+        let mut own = self.marks.iter().rev().take_while(|mark| mark.frame == frame);
+        if own.all(|mark| mark.what != what) {
+            self.marked = frame;
+            self.marks.extend(1, 0)[0] = Mark { frame, program, pc: pc as u32, what };
         }
+    }
+
+    /// Turns the batch's marks into [`unknowns`](Self::unknowns).
+    #[inline]
+    pub(crate) fn end_batch(&mut self) {
+        if self.marks.len > 0 {
+            self.collect_marks();
+        }
+    }
+
+    #[inline(never)]
+    fn collect_marks(&mut self) {
+        self.unknowns.extend(self.marks.iter().map(|&Mark { frame, program, pc, what }| {
+            Origin { program, pc: pc as usize }.fault(frame as usize, FaultKind::unknown(what))
+        }));
+        (self.marks.len, self.marked) = (0, u32::MAX);
+    }
+}
+
+impl Machine<'_> {
+    /// Marks the packet. The helper that calls this must be one that `logs`.
+    #[inline]
+    pub(crate) fn depends_on(&mut self, what: Unknown) {
+        self.cpu.mark(self.cpu.packet, self.origin, what);
     }
 }

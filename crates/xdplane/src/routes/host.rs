@@ -1,6 +1,6 @@
 //! The network that the host really has, copied so that a packet's lookup makes no system call.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::{Mutex, OnceLock};
 use std::{fmt, io};
@@ -11,6 +11,7 @@ use xdplane_vm::{Interface, Network, NextHop, Route};
 
 use super::links::Links;
 use super::mirror::{Mirror, Subscription};
+use super::neighbours::Neighbours;
 use super::tables::{RouteEntry, Tables};
 
 /// Follows the namespace of the thread that made it. Routes and neighbours, of which there may be
@@ -26,8 +27,6 @@ struct Interfaces {
     by_index: BTreeMap<u32, Interface>,
     forwarding: BTreeSet<Forwarding>,
 }
-
-type Neighbours = HashMap<(u32, IpAddr), [u8; 6]>;
 
 impl HostNetwork {
     pub fn new() -> io::Result<Self> {

@@ -14,7 +14,6 @@ mod settings;
 mod tables;
 mod words;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::net::IpAddr;
 use std::path::Path;
@@ -75,7 +74,7 @@ struct Host {
     settings: settings::Settings,
     rules: rules::Rules,
     tables: tables::Tables,
-    neighbours: HashMap<(u32, IpAddr), [u8; 6]>,
+    neighbours: neighbours::Neighbours,
 }
 
 /// There may be a million routes.

@@ -1,6 +1,9 @@
 //! Neighbours, as `ip neigh` prints them.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
+
+use rustc_hash::FxBuildHasher;
 
 use super::links::Links;
 use super::words::{self, Problem, Words};
@@ -10,6 +13,9 @@ const UNRESOLVED: [&str; 4] = ["INCOMPLETE", "FAILED", "NONE", "proxy"];
 
 /// An interface and an address on its link, with the MAC address.
 type Neighbour = ((u32, IpAddr), [u8; 6]);
+
+/// It is searched for every forwarded packet, so it has a quick hash.
+pub(super) type Neighbours = HashMap<(u32, IpAddr), [u8; 6], FxBuildHasher>;
 
 /// Whether the word shows that its line is a neighbour, and not a route to one host.
 pub(super) fn is_telltale(word: &str) -> bool {

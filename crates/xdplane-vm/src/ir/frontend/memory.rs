@@ -83,7 +83,9 @@ impl Frontend<'_> {
             }
             Access::Context(_, offset) => {
                 let bottom = b.sub(b.input(Input::Stack), b.input(Input::StackBeneath));
-                return (Space::Context, (bottom, offset as i32 - CpuState::IMAGE_TO_STACK as i32));
+                let index = b.and(b.read(Field::Packet), CpuState::IMAGES - 1);
+                let image = b.add(bottom, b.mul(index, CpuState::IMAGE_BYTES));
+                return (Space::Context, (image, (CpuState::STACK_TO_IMAGES + offset) as i32));
             }
             _ => {}
         }

@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub fuel: u32,
     /// Whether the function itself cleans up after a packet, rather than its caller.
     pub cleans_up: bool,
+    /// Whether it advances [`Field::Packet`] as each packet starts.
+    pub counts_packets: bool,
     /// Whether to catch forged pointers and uses of unwritten stack.
     pub tracks_origins: bool,
 }
@@ -53,6 +55,11 @@ pub(crate) fn translate(analysis: &Analysis<'_>, settings: Settings) -> Function
         exposed_depths: 0,
     };
     b.enter(start);
+    if settings.counts_packets {
+        let cpu = b.input(Input::Cpu);
+        let next = b.add(b.emit(IrOp::Read(Field::Packet), &[cpu]), 1);
+        b.emit(IrOp::Write(Field::Packet), &[cpu, next]);
+    }
     frontend.start();
     for &id in &analysis.graph.order {
         analysis.entry(id).inspect(|&state| frontend.block(id, state.clone()));

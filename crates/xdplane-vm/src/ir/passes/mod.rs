@@ -12,8 +12,10 @@ mod empty_blocks;
 mod filetests;
 mod fold_addresses;
 mod inline_checksums;
+mod inline_events;
 mod inline_locks;
 mod inline_lookups;
+mod inline_mtu;
 mod inline_packet_helpers;
 mod inline_redirects;
 mod inline_simple_helpers;
@@ -79,6 +81,8 @@ const PIPELINE: &[Pass] = pipeline![
     inline_lookups,
     inline_packet_helpers,
     inline_checksums,
+    inline_events if Purpose::Run | Purpose::RunTruncated,
+    inline_mtu if Purpose::Run | Purpose::RunTruncated,
     inline_locks,
     inline_redirects,
     inline_simple_helpers,

@@ -18,19 +18,23 @@ pub(super) static FUNCTIONS: Functions = &[
 ];
 
 /// The flags that ask for a wake-up, or for none.
-const WAKE_UP: u64 = 3;
+pub(crate) const WAKE_UP: u64 = 3;
+/// In place of a CPU's number: the one that the program runs on.
+pub(crate) const CURRENT_CPU: u32 = u32::MAX;
+/// The most bytes of the packet that a perf record can carry.
+pub(crate) const MAX_SAMPLE: u32 = (1 << 20) - 1;
 
 /// The flags hold a CPU in their low half, and above it how many bytes of the packet to append.
 fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args) -> Outcome {
-    const PACKET_LEN_BITS: u32 = 20;
     let (frame, arena, len) = (machine.context(context)?, machine.arena(), len as u32);
     let entries = machine.map(map, Operation::PerfOutput)?.definition().max_entries;
     let data = machine.memory(data, len, AccessKind::Read)?;
     let (own, packet_len) = (machine.cpu.index(), (flags >> 32) as u32);
     // A record ends where the capture's bytes do.
     let saved = packet_len.min(machine.cpu.truncated.saved_from(frame.data));
-    let cpu = if flags as u32 == u32::MAX { own } else { flags as u32 };
-    Ok(if packet_len >> PACKET_LEN_BITS != 0 {
+    let cpu = if flags as u32 == CURRENT_CPU { own } else { flags as u32 };
+    let (packet, channel) = (machine.cpu.packet, Channel::Perf(map as u32));
+    Ok(if packet_len > MAX_SAMPLE {
         Errno::EINVAL.negated()
     } else if packet_len > frame.size() {
         Errno::EFAULT.negated()
@@ -38,7 +42,7 @@ fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args
         Errno::E2BIG.negated()
     } else if cpu != own {
         Errno::EOPNOTSUPP.negated()
-    } else if let Some(record) = machine.cpu.events.push(Channel::Perf(map as u32), len + saved) {
+    } else if let Some(record) = machine.cpu.events.push(packet, channel, len + saved) {
         let (head, tail) = record.split_at_mut(len as usize);
         arena.read(data, head);
         arena.read(frame.data, tail);
@@ -65,7 +69,8 @@ fn ring_output(machine: &mut Machine<'_>, [map, data, len, flags, _]: Args) -> O
     if flags & !WAKE_UP != 0 {
         return Ok(Errno::EINVAL.negated());
     }
-    let record = machine.cpu.events.push_to_ring(map as u32, capacity, len as u32);
+    let record =
+        machine.cpu.events.push_to_ring(machine.cpu.packet, (map as u32, capacity), len as u32);
     match record.map(|record| arena.read(data, record)) {
         Some(()) => Ok(0),
         None => by_size(machine, map, Errno::EAGAIN.negated()),
@@ -76,14 +81,19 @@ fn reserve(machine: &mut Machine<'_>, [map, size, flags, ..]: Args) -> Outcome {
     let (capacity, arena) = (capacity(machine, map)?, &machine.resources.arena);
     let size = u32::try_from(size).ok().filter(|_| flags == 0);
     let record = size.and_then(|size| {
-        machine.cpu.events.reserve(arena, map as u32, capacity, size, machine.origin)
+        machine.cpu.events.reserve(
+            arena,
+            (machine.cpu.packet, machine.origin),
+            (map as u32, capacity),
+            size,
+        )
     });
     record.map_or_else(|| by_size(machine, map, 0), |record| Ok(pointer::to_start_of(record)))
 }
 
 fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
     let arena = machine.arena();
-    match machine.cpu.events.release(arena, record as u32, send) {
+    match machine.cpu.events.release(arena, machine.cpu.packet, record as u32, send) {
         Some(()) => Ok(0),
         None => Err(FaultKind::argument(
             "something that is not an open record from bpf_ringbuf_reserve",
@@ -92,7 +102,8 @@ fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
 }
 
 fn query(machine: &mut Machine<'_>, [map, what, ..]: Args) -> Outcome {
-    let (capacity, ring) = (capacity(machine, map)?, machine.cpu.events.positions(map as u32));
+    let capacity = capacity(machine, map)?;
+    let ring = machine.cpu.events.positions(machine.cpu.packet, map as u32);
     let answers = [ring.produced - ring.consumed, capacity.into(), ring.consumed, ring.produced];
     const RING_SIZE: u64 = 1;
     let answer = answers.get(what as usize).copied().unwrap_or(0);

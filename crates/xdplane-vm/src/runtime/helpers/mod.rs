@@ -6,13 +6,13 @@
 
 mod checksum;
 mod control;
-mod events;
+pub(crate) mod events;
 mod locks;
 mod maps;
 pub(crate) mod packet;
 mod print;
 pub(crate) mod redirect;
-mod routing;
+pub(crate) mod routing;
 mod skb;
 mod sockets;
 mod syn_cookies;
@@ -66,7 +66,7 @@ const fn function_of(helper: &Helper) -> Option<Function> {
         families = others;
     }
     match helper.returns {
-        Returns::Constant(_) if helper.needs_cleanup => Some(sockets::find_nothing),
+        Returns::Constant(_) if helper.logs => Some(sockets::find_nothing),
         Returns::Constant(_) => None,
         _ if helper.expansion.is_some() => None,
         _ => panic!("{}", helper.name),

@@ -12,6 +12,21 @@ use crate::runtime::{Lookup, Machine, Network, NextHop, Route, Unknown};
 pub(super) static FUNCTIONS: Functions =
     &[(&helper::FIB_LOOKUP, fib_lookup), (&helper::CHECK_MTU, check_mtu)];
 
+/// What `bpf_check_mtu` has found for the interface that this batch arrived on. Generated code
+/// answers the batch's other packets from it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mtu {
+    /// Zero until it is known.
+    pub bytes: u32,
+    /// Whether a packet that uses it is to be marked, and why.
+    pub marks: bool,
+    pub reason: Unknown,
+}
+
+impl Mtu {
+    pub(crate) const NONE: Self = Self { bytes: 0, marks: false, reason: Unknown::Routes };
+}
+
 fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]: Args) -> Outcome {
     let (frame, arena) = (machine.context(context)?, machine.arena());
     let len = machine.memory(len, 4, AccessKind::Write)?;
@@ -23,8 +38,14 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
     let Some(interface) = machine.resources.network.interface(index) else {
         return Ok(Errno::ENODEV.negated());
     };
-    if machine.resources.network.stands_in(index) {
+    let network = &machine.resources.network;
+    let (is_known, stands_in) = (network.is_known(), network.stands_in(index));
+    if stands_in {
         machine.depends_on(Unknown::IngressInterface);
+    }
+    if index == machine.cpu.rx.interface && (is_known || !stands_in) {
+        let reason = if stands_in { Unknown::IngressInterface } else { Unknown::Routes };
+        machine.cpu.mtu = Mtu { bytes: interface.mtu, marks: stands_in || !is_known, reason };
     }
     let payload = match arena.load(len, 4) as i32 {
         0 => i64::from(frame.end - frame.data) - ETHERNET_HEADER,
@@ -81,7 +102,7 @@ impl Query {
     const DESTINATION_MAC: usize = 58;
 
     fn get<const N: usize>(&self, at: usize) -> [u8; N] {
-        std::array::from_fn(|i| self.0[at + i])
+        self.0[at..].as_chunks().0[0]
     }
 
     fn set(&mut self, at: usize, bytes: &[u8]) {
@@ -201,9 +222,11 @@ fn fib_lookup(machine: &mut Machine<'_>, [context, query, len, flags, _]: Args) 
     if query.0[Query::FAMILY] == IPV4 || query.0[Query::FAMILY] == IPV6 {
         need_network(machine);
     }
-    let mut unknown = None;
+    let (asked, mut unknown) = (query.0, None);
     let result = query.answer(&*machine.resources.network, flags, &mut unknown);
     unknown.into_iter().for_each(|what| machine.depends_on(what));
-    machine.arena().write(addr, &query.0);
+    if query.0 != asked {
+        machine.arena().write(addr, &query.0);
+    }
     Ok(result.err().unwrap_or(0))
 }

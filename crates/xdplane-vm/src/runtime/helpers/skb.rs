@@ -58,10 +58,10 @@ fn load_bytes_relative(
     [context, offset, buffer, len, header]: Args,
 ) -> Outcome {
     const ADDRESSES: u32 = 12;
-    let (Frame { data, end, .. }, arena) = (machine.context(context)?, machine.arena());
+    let (Frame { data, end, head, .. }, arena) = (machine.context(context)?, machine.arena());
     let (offset, len) = (offset as u32, len as u32);
     let buffer = machine.memory(buffer, len, AccessKind::Write)?;
-    let link = current(machine)?.link.filter(|_| header as u32 == 0);
+    let link = (current(machine)?.has_link && header as u32 == 0).then_some(head);
     let start = link.map(|_| data - ADDRESSES - 2).or((header as u32 == 1).then_some(data));
     let fits = |start: &u32| u64::from(offset) + u64::from(len) <= (end - start).into();
     let Some(start) = start.filter(fits) else {
@@ -80,8 +80,10 @@ fn load_bytes_relative(
 /// Says whether the packet now has the mark, which only one that is capable of ECN can take.
 fn set_congestion_experienced(machine: &mut Machine<'_>, [context, ..]: Args) -> Outcome {
     const MARKED: u64 = 3;
+    const IPV6: u16 = 0x86dd;
     let (data, arena) = (machine.context(context)?.data, machine.arena());
-    let is_ipv6 = current(machine)?.is_ipv6;
+    current(machine)?;
+    let is_ipv6 = arena.load(data - 2, 2) as u16 == IPV6.to_be();
     let (byte, shift) = (arena.load(data + 1, 1), if is_ipv6 { 4 } else { 0 });
     let before = byte >> shift & MARKED;
     if before == 0 || before == MARKED {
@@ -97,7 +99,7 @@ fn set_congestion_experienced(machine: &mut Machine<'_>, [context, ..]: Args) ->
 }
 
 fn own(machine: &Machine<'_>) -> u64 {
-    machine.cpu.skb.ancestry.last().copied().unwrap_or_default()
+    machine.cpu.skb.cgroup
 }
 
 fn ancestor(machine: &Machine<'_>, level: u64) -> u64 {
@@ -141,8 +143,11 @@ fn cgroup_storage(machine: &mut Machine<'_>, [map, flags, ..]: Args) -> Outcome 
 
 /// Each test run has a new socket.
 fn socket_key(machine: &Machine<'_>) -> [u8; 8] {
-    let scope = &machine.cpu.skb;
-    if scope.owner == Owner::TestRun { scope.serial } else { cookie(machine) }.to_le_bytes()
+    match machine.cpu.skb.current.filter(|_| machine.cpu.skb.owner == Owner::TestRun) {
+        Some(Current { serial, .. }) => serial.wrapping_add(machine.cpu.packet.into()),
+        None => cookie(machine),
+    }
+    .to_le_bytes()
 }
 
 fn socket_storage(machine: &mut Machine<'_>, [map, sk, first, flags, _]: Args) -> Outcome {

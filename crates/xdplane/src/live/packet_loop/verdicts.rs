@@ -173,7 +173,7 @@ impl LiveWorker {
             let batch = (&runner.cpu, frames);
             self.common.backlog.add(Recording::of(wanted, &runner.program, batch, first, copy));
         }
-        report.counts.events += runner.cpu.events.iter().count() as u64;
+        report.counts.events += runner.cpu.events.count() as u64;
         for fault in &runner.cpu.faults {
             runner.program.report_faults(report, fault, first + fault.frame as u64, 1);
         }

@@ -138,3 +138,86 @@ fn a_tail_call_keeps_the_context() {
     }
     assert_linux_agrees(&object, &assorted());
 }
+
+/// More than there are images, with frames in between that no filter sees.
+fn long_batch() -> Vec<Vec<u8>> {
+    let (mut random, mut kinds) = (fastrand::Rng::with_seed(3), assorted());
+    kinds.retain(|packet| packet.len() < 1000);
+    let packet = |index| match index < 150 && random.u8(..8) == 0 {
+        true => vec![9; 60],
+        false => kinds[random.usize(..kinds.len())].clone(),
+    };
+    (0..300).map(packet).collect()
+}
+
+/// The interpreter is given the whole context, and the JIT only what the analysis has seen in use.
+#[test]
+fn a_field_is_there_however_it_is_reached() {
+    let fields = "len pkt_type protocol ingress_ifindex ifindex family remote_ip4 local_ip6[3] \
+        remote_port local_port cb[2]++ mark++ priority++ tstamp++";
+    let of_socket = "family protocol src_ip4 dst_ip6[0] dst_port state rx_queue_mapping";
+    let reads = fields.split_whitespace().map(|field| format!("ctx->{field}"));
+    let reads = reads.chain(of_socket.split(' ').map(|field| format!("socket(ctx)->{field}")));
+    let others = [
+        "bpf_get_socket_cookie(ctx)",
+        "ctx->mark = ctx->len",
+        "*(__u32 *)((void *)ctx + (ctx->len & 2 ? hidden[0] : hidden[1]))",
+    ];
+    let reads: Vec<_> = reads.chain(others.map(String::from)).collect();
+    let program = |(index, read)| {
+        format!(
+            r#"SEC("cgroup_skb/ingress") int f{index}(struct __sk_buff *ctx) {{
+                report({read});
+                return 1;
+            }}"#
+        )
+    };
+    let source = format!(
+        r#"struct {{ __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); }} out SEC(".maps");
+        MAP(jumps, PROG_ARRAY, __u32, __u32, 1);
+        volatile long hidden[2] = {{ 16, 136 }};
+        #define report(number) ({{ __u64 it = (number); bpf_ringbuf_output(&out, &it, 8, 0); }})
+        #define socket(ctx) ({{ struct bpf_sock *sk = ctx->sk; if (!sk) return 0; bpf_sk_fullsock(sk); }})
+        SEC("cgroup_skb/ingress") int jump(struct __sk_buff *ctx) {{
+            bpf_tail_call(ctx, &jumps, 0);
+            return 0;
+        }}
+        {}"#,
+        reads.iter().enumerate().map(program).collect::<String>()
+    );
+    let (Some(object), packets) = (compile(&source), long_batch()) else { return };
+    for (index, read) in reads.iter().enumerate() {
+        let name = format!("f{index}");
+        let direct = run_on_both(&builder(&object).program(&name), &packets);
+        assert_eq!(direct.iter().find_map(xdplane::Outcome::fault), None, "{read}");
+        let mut engine = builder(&object).program("jump").build().unwrap();
+        engine.insert_program("jumps", 0, &name).unwrap();
+        assert!(engine.run_batch(&packets).unwrap() == direct, "{read}, after a tail call");
+    }
+}
+
+#[test]
+fn each_fault_of_a_batch_belongs_to_its_own_packet() {
+    let body = "__u8 step = 0;
+        bpf_skb_load_bytes(ctx, 24, &step, 1);
+        ctx->mark = step;
+        if (step == 1) return ((__u8 *)DATA)[999];
+        if (step == 2) bpf_ringbuf_reserve(&out, 8, 0);
+        report(step);
+        return step == 3 ? 7 : 1;";
+    let Some(object) = filter("ingress", body) else { return };
+    let mut random = fastrand::Rng::with_seed(4);
+    let steps: Vec<_> = (0..200).map(|_| random.u8(..6)).collect();
+    let packet = |&step| if step == 5 { vec![9; 60] } else { ipv4(17, &[step]) };
+    let packets: Vec<_> = steps.iter().map(packet).collect();
+    for (&step, outcome) in steps.iter().zip(run_on_both(&builder(&object), &packets)) {
+        match step {
+            1..=3 => {
+                let says = ["offset 999", "record open", "returned 7"][usize::from(step) - 1];
+                assert_says(outcome.fault().unwrap(), &[says]);
+            }
+            _ => assert_eq!((outcome.fault(), outcome.mark()), (None, u32::from(step % 5))),
+        }
+        assert_eq!(reported(&outcome), Vec::from_iter((step % 4 != 1).then_some(u64::from(step))));
+    }
+}

@@ -3,7 +3,7 @@
 use xdplane::{EventKind, Outcome};
 
 use super::{Case, E2BIG, EAGAIN, EFAULT, EINVAL, EOPNOTSUPP, Probe, input};
-use crate::common::{linux, words};
+use crate::common::{builder, compile, engines, linux, run_on_both, words};
 
 const RING: &str = r#"struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } out SEC(".maps");"#;
 const PERF: &str = "MAP(out, PERF_EVENT_ARRAY, int, int, 0);";
@@ -124,5 +124,106 @@ fn maps_may_declare_the_type_of_their_records() {
         let body = format!("struct seen seen = {{ a, b }}; return {call};");
         let Some(probe) = Probe::new(&map, &body) else { return };
         assert_eq!(words(check(&probe, &[([5, 6], 0)])[0].events()[0].data()), [5, 6]);
+    }
+}
+
+/// Each of a packet's first 12 bytes is a step. The JIT has most of them inline.
+const STEPS: &str = r#"
+    struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } one SEC(".maps"), two SEC(".maps");
+    MAP(perf, PERF_EVENT_ARRAY, int, int, 0);
+    __u8 text[2000] = "some bytes that are not zero";
+    SEC("xdp") int test(struct xdp_md *ctx) {
+        PACKET(__u8, steps, 64);
+        volatile __u8 *small = 0, *large = 0;
+        #pragma nounroll
+        for (int i = 0; i < 12; i++) {
+            __u64 n = steps[12 + i], word = ~n, sample = n << 32 | BPF_F_CURRENT_CPU;
+            switch (steps[i]) {
+            case 1: if ((small = bpf_ringbuf_reserve(&one, 13, 0))) small[n & 7] = n; break;
+            case 2: if ((large = bpf_ringbuf_reserve(&two, 1001, 0))) large[1000 - n] = n; break;
+            case 3: if (small) bpf_ringbuf_submit((void *)small, 0); break;
+            case 4: if (large) bpf_ringbuf_submit((void *)large, 0); break;
+            case 5: if (small) bpf_ringbuf_discard((void *)small, 0); break;
+            case 6: if (small) small[n & 15] = 7; break;
+            case 7: word = bpf_ringbuf_output(&one, &word, 5, n & 7); break;
+            case 8: word = bpf_ringbuf_output(&two, text, 7 * n, 0); break;
+            case 9: word = bpf_perf_event_output(ctx, &perf, sample, &word, 3); break;
+            case 10: word = bpf_perf_event_output(ctx, &perf, BPF_F_CURRENT_CPU, steps, 21); break;
+            case 11: word = bpf_ringbuf_query(&two, n & 3); break;
+            }
+            steps[24 + i] = word;
+            steps[36 + i] = word >> 8;
+        }
+        return XDP_PASS;
+    }"#;
+
+#[test]
+fn any_sequence_of_calls_gives_the_same_events_and_faults_on_both_backends() {
+    let Some(object) = compile(STEPS) else { return };
+    let mut random = fastrand::Rng::with_seed(5);
+    let phrases: [&[u8]; 16] = [
+        &[1, 3],
+        &[1, 3],
+        &[2, 4],
+        &[1, 5],
+        &[1, 7, 3],
+        &[1, 2, 3, 4],
+        &[2, 1, 3, 4],
+        &[1, 6, 3],
+        &[1, 3, 6],
+        &[7],
+        &[8, 8, 8],
+        &[9],
+        &[10],
+        &[11],
+        &[1],
+        &[3],
+    ];
+    let packet = |_| {
+        let steps = (0..random.usize(..4)).flat_map(|_| phrases[random.usize(..phrases.len())]);
+        let mut bytes: Vec<_> = steps.copied().collect();
+        bytes.resize(12, 0);
+        bytes.extend((12..200).map(|_| random.u8(..)));
+        bytes
+    };
+    let packets: Vec<_> = (0..3000).map(packet).collect();
+    let outcomes = run_on_both(&builder(&object), &packets);
+    let faults: Vec<_> =
+        outcomes.iter().filter_map(Outcome::fault).map(|it| it.to_string()).collect();
+    for kind in ["record open", "not an open record", "offset 13"] {
+        assert!(faults.iter().any(|fault| fault.contains(kind)), "{kind}");
+    }
+    for (packet, outcome) in packets.iter().zip(&outcomes) {
+        if let [1, 3, 0 | 6, 0, ..] = packet[..] {
+            let mut record = [0; 13];
+            record[usize::from(packet[12] & 7)] = packet[12];
+            assert_eq!(records(outcome), [record], "a record is what it was when it was submitted");
+        }
+    }
+}
+
+#[test]
+fn the_target_of_a_tail_call_emits_for_its_own_packet() {
+    let source = format!(
+        r#"{RING} MAP(jumps, PROG_ARRAY, __u32, __u32, 2);
+        SEC("xdp") int next(struct xdp_md *ctx) {{
+            PACKET(__u8, bytes, 1);
+            bpf_ringbuf_output(&out, bytes, 1, 0);
+            return *bytes & 4 ? bytes[9999] : XDP_PASS;
+        }}
+        SEC("xdp") int test(struct xdp_md *ctx) {{
+            PACKET(__u8, bytes, 1);
+            bpf_tail_call(ctx, &jumps, *bytes & 1);
+            return XDP_DROP;
+        }}"#
+    );
+    let Some(object) = compile(&source) else { return };
+    for mut engine in engines(&builder(&object).program("test")) {
+        engine.insert_program("jumps", 1, "next").unwrap();
+        let outcomes = engine.run_batch((0..200).map(|number| [number; 64])).unwrap();
+        for (number, outcome) in (0..).zip(&outcomes) {
+            assert_eq!(records(outcome), Vec::from_iter((number & 1 == 1).then_some([number])));
+            assert_eq!(outcome.fault().is_some(), number & 5 == 5);
+        }
     }
 }

@@ -72,3 +72,31 @@ fn json_may_be_mixed_with_text_and_prompts() {
         assert_says(Routes::from_text(&format!("{LINKS}{json}")).unwrap_err(), &["line 4", fix]);
     }
 }
+
+/// After a batch's first packet, the JIT answers without the helper.
+#[test]
+fn every_packet_of_a_batch_gets_the_same_mtu_and_marks() {
+    let source = r#"SEC("xdp") int test(struct xdp_md *ctx) {
+        PACKET(int, words, 4);
+        __u32 len = words[1];
+        words[3] = bpf_check_mtu(ctx, words[0], &len, words[2], 0);
+        words[1] = len;
+        if (words[2] & 1) words[2] = bpf_check_mtu(ctx, 0, &len, 1, 0);
+        return XDP_PASS;
+    }"#;
+    let Some(object) = compile(source) else { return };
+    let mut random = fastrand::Rng::with_seed(6);
+    let packet = |_| {
+        let len = [0, 0, 1000, -5, 65_536][random.usize(..5)];
+        let words = [random.i32(0..4), len, random.i32(-3..4) * 25, 0];
+        [words.map(i32::to_le_bytes).as_flattened(), &vec![0; random.usize(950..1050)]].concat()
+    };
+    let packets: Vec<_> = (0..200).map(packet).collect();
+    let plain = builder(&object);
+    let with = |text| plain.clone().routes(&Routes::from_text(text).unwrap());
+    for (builder, marks) in [(with("1: wan: mtu 1000"), 0), (with(LINKS), 1), (plain.clone(), 1)] {
+        for (packet, outcome) in packets.iter().zip(run_on_both(&builder, &packets)) {
+            assert!(packet[0] > 1 || outcome.unknowns().len() == marks, "{outcome:?}");
+        }
+    }
+}
