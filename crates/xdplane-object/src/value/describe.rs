@@ -66,11 +66,11 @@ fn read_form(text: &str, room: usize) -> Result<(Form, usize), Problem> {
         let (form, size) = named(form.trim(), room.saturating_sub(end).max(1))?;
         let role = if names::is_padding(name.trim()) { Role::Padding } else { Role::Column };
         let shape = Shape::new(end..end + size, form);
-        members.push(Member { name: name.trim().into(), shape, role });
+        members.push(Member::new(name.trim(), shape, role));
         end += size;
     }
     match members.iter().any(|member| member.role == Role::Column) {
-        true => Ok((Form::Struct(members), end)),
+        true => Ok((Form::record(members), end)),
         false => Err("give a member that is not padding".into()),
     }
 }

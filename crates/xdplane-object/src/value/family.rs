@@ -4,8 +4,7 @@
 
 use std::ops::Range;
 
-use serde_json::Value;
-
+use super::output::Scalar;
 use super::part::Columns;
 use super::shape::Family;
 use super::words::{self, Word};
@@ -58,9 +57,9 @@ pub(super) fn pair_up(members: &mut [Member]) -> usize {
 }
 
 fn pair(members: &mut [Member], wide: usize) -> Option<()> {
-    let Member { name, shape, role: Role::Column } = &members[wide] else { return None };
+    let Member { name, shape, role: Role::Column, .. } = &members[wide] else { return None };
     let (range, mut found) = (shape.range.clone(), Vec::<(usize, Shape)>::new());
-    for (index, Member { name, shape, role }) in members.iter().enumerate() {
+    for (index, Member { name, shape, role, .. }) in members.iter().enumerate() {
         let is_free =
             found.last().map_or(range.start, |(_, last)| last.range.end) <= shape.range.start;
         if range.len() >= 16 && *role == Role::Hidden && is_free && shape.range.end <= range.end {
@@ -108,7 +107,7 @@ fn sole_column(shape: &mut Shape) -> &mut Shape {
     }
 }
 
-pub(super) fn mark_tag(Member { name, shape, role }: &mut Member) {
+pub(super) fn mark_tag(Member { name, shape, role, .. }: &mut Member) {
     if *role == Role::Column && matches!(shape.form, Form::Typed { .. }) {
         let flag = names::family_flag(name).map(|is_ipv6| Family::Flag { is_ipv6 });
         shape.family =
@@ -117,6 +116,7 @@ pub(super) fn mark_tag(Member { name, shape, role }: &mut Member) {
 }
 
 impl Part<'_> {
+    #[inline]
     pub(super) fn tells_family(self) -> bool {
         matches!(self.shape.family, Family::Tag | Family::Flag { .. })
     }
@@ -133,9 +133,9 @@ impl Layout {
                 FamilyHint::Ipv4
             });
         }
-        match (integer::to_json(self.btf.as_ref()?, tag.plain(), bytes)?, number) {
-            (Value::String(name), _) if name.contains('6') => Some(FamilyHint::Ipv6),
-            (Value::String(name), _) if name.contains('4') || name.ends_with("INET") => {
+        match (integer::decode(self.btf.as_ref()?, tag.plain(), bytes)?, number) {
+            (Scalar::String(name), _) if name.contains('6') => Some(FamilyHint::Ipv6),
+            (Scalar::String(name), _) if name.contains('4') || name.ends_with("INET") => {
                 Some(FamilyHint::Ipv4)
             }
             (_, 6 | 10) => Some(FamilyHint::Ipv6),

@@ -2,7 +2,7 @@
 
 use crate::btf::{Btf, Field, Kind, TypeId};
 
-use super::{Form, Layout, Member, Role, Shape, family, names};
+use super::{Encoding, Form, Layout, Member, Role, Shape, family, names};
 
 /// Types come from the user's object, and may contain themselves or be unions without end.
 const MAX_DEPTH: usize = 32;
@@ -64,7 +64,7 @@ impl Inference<'_> {
                 Form::Array(Box::new(self.shape(element, stride as usize, name, depth + 1)))
             }
             Kind::Int { .. } | Kind::Enum { .. } | Kind::Pointer(_) | Kind::Float { .. } => {
-                Form::Typed { id, shift: 0, bits: 0 }
+                Form::Typed { id, shift: 0, bits: 0, encoding: Encoding::of(self.btf, id) }
             }
             _ => Form::Hex,
         };
@@ -149,7 +149,7 @@ impl Inference<'_> {
         if self.dual_unions > dual_unions {
             members.iter_mut().for_each(family::mark_tag);
         }
-        Form::Struct(members)
+        Form::record(members)
     }
 
     /// With its first bit and its end. One that is out of bounds is left out.
@@ -169,12 +169,13 @@ impl Inference<'_> {
         let shape = match bits {
             0 => Shape { range: range.clone(), ..self.shape(id, range.len(), name, depth + 1) },
             _ => {
-                let form = Form::Typed { id, shift: (start % 8) as u8, bits };
+                let encoding = Encoding::of(self.btf, id);
+                let form = Form::Typed { id, shift: (start % 8) as u8, bits, encoding };
                 Shape { id: Some(id), ..Shape::new(range, form) }
             }
         };
         let is_lock = self.btf.get(self.btf.resolve(id)).name == "bpf_spin_lock";
         let role = if is_lock || names::is_padding(name) { Role::Padding } else { Role::Column };
-        Some((Member { name: name.into(), shape, role }, (start, start + width)))
+        Some((Member::new(name, shape, role), (start, start + width)))
     }
 }

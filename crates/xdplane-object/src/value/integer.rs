@@ -1,7 +1,6 @@
 //! Integers, booleans, enumerations and floating-point numbers, whole or as bitfields.
 
-use serde_json::Value;
-
+use super::output::Scalar;
 use super::text::{self, Number};
 use super::{Form, Layout, Part, Problem, list};
 use crate::btf::{Btf, Kind, TypeId};
@@ -133,43 +132,99 @@ pub(super) fn encode(
     Ok(())
 }
 
-/// A part whose form is [`Form::Typed`], from its bytes.
-pub(super) fn to_json(btf: &Btf, part: Part<'_>, bytes: &[u8]) -> Option<Value> {
-    let (&Form::Typed { id, .. }, bits) = (part.shape.form.bare(), Bits::of(part)?) else {
-        return None;
-    };
-    let raw = bits.ordered(bits.get(bytes), btf.is_big_endian(id));
-    let number = bits.extended(raw, btf.is_signed(id));
-    Some(match btf.kind_of(id) {
-        Kind::Enum { values, .. }
-            if let Some(named) = values.iter().find(|named| named.value == number as i64) =>
-        {
-            (*named.name).into()
-        }
-        Kind::Float { size: 4 } => f32::from_bits(raw as u32).into(),
-        Kind::Float { size: 8 } => f64::from_bits(raw as u64).into(),
-        Kind::Float { .. } => Value::Null,
-        Kind::Int { boolean: true, .. } if raw < 2 => (raw == 1).into(),
-        // Few readers of JSON could hold such a number.
-        _ if bits.width > 64 => format!("{raw:#x}").into(),
-        _ => json_number(number),
-    })
+/// What a C type says of a number. It is worked out once, since that takes a walk through typedefs.
+#[derive(Clone, Copy, Debug)]
+pub struct Encoding {
+    pub(super) class: Class,
+    signed: bool,
+    is_big_endian: bool,
 }
 
-pub(super) fn json_number(number: i128) -> Value {
-    i64::try_from(number).map_or_else(|_| (number as u64).into(), Value::from)
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Class {
+    Integer,
+    Boolean,
+    Enumeration,
+    Float,
+}
+
+impl Encoding {
+    pub(super) fn of(btf: &Btf, id: TypeId) -> Self {
+        let class = match btf.kind_of(id) {
+            Kind::Int { boolean: true, .. } => Class::Boolean,
+            Kind::Enum { .. } => Class::Enumeration,
+            Kind::Float { .. } => Class::Float,
+            _ => Class::Integer,
+        };
+        Self { class, signed: btf.is_signed(id), is_big_endian: btf.is_big_endian(id) }
+    }
+
+    /// An integer that has all of 1, 2, 4 or 8 bytes.
+    #[inline(always)]
+    fn whole(self, bytes: &[u8]) -> Option<Scalar<'static>> {
+        let word = match *bytes {
+            [a] => a.into(),
+            [a, b] => u16::from_le_bytes([a, b]).into(),
+            [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+            _ => u64::from_le_bytes(bytes.try_into().ok()?),
+        };
+        let unused = 64 - 8 * bytes.len();
+        let high = if self.is_big_endian { word.swap_bytes() } else { word << unused };
+        Some(match self.signed {
+            true => Scalar::Signed(high as i64 >> unused),
+            false => Scalar::Unsigned(high >> unused),
+        })
+    }
+}
+
+/// A part whose form is [`Form::Typed`], from its bytes.
+#[inline(always)]
+pub(super) fn decode<'a>(btf: &'a Btf, part: Part<'_>, bytes: &[u8]) -> Option<Scalar<'a>> {
+    match part.shape.form {
+        Form::Typed {
+            bits: 0,
+            encoding: encoding @ Encoding { class: Class::Integer, .. },
+            ..
+        } if let Some(number) = encoding.whole(bytes) => Some(number),
+        _ => decode_any(btf, part, bytes),
+    }
+}
+
+fn decode_any<'a>(btf: &'a Btf, part: Part<'_>, bytes: &[u8]) -> Option<Scalar<'a>> {
+    let (&Form::Typed { id, encoding, .. }, bits) = (part.shape.form.bare(), Bits::of(part)?)
+    else {
+        return None;
+    };
+    let raw = bits.ordered(bits.get(bytes), encoding.is_big_endian);
+    let number = bits.extended(raw, encoding.signed);
+    let finite =
+        |number: f64| if number.is_finite() { Scalar::Float(number) } else { Scalar::Null };
+    Some(match encoding.class {
+        Class::Enumeration
+            if let Some(named) =
+                btf.enumerators(id).iter().find(|it| it.value == number as i64) =>
+        {
+            Scalar::String(&named.name)
+        }
+        Class::Float => match btf.size_of(id) {
+            Some(4) => finite(f32::from_bits(raw as u32).into()),
+            Some(8) => finite(f64::from_bits(raw as u64)),
+            _ => Scalar::Null,
+        },
+        Class::Boolean if raw < 2 => Scalar::Boolean(raw == 1),
+        _ if bits.width > 64 => Scalar::Wide(raw),
+        _ => Scalar::integer(number),
+    })
 }
 
 impl Layout {
     /// The value of an integer, `bool` or enumeration, from its bytes.
     pub(super) fn integer(&self, part: Part<'_>, bytes: &[u8]) -> Option<i128> {
-        let (signed, is_big_endian) = match (part.shape.form.bare(), &self.btf) {
-            (&Form::Number { signed, network_order }, _) => (signed, network_order),
-            (Form::Interface, _) => (false, false),
-            (&Form::Typed { id, .. }, Some(btf))
-                if !matches!(btf.kind_of(id), Kind::Float { .. }) =>
-            {
-                (btf.is_signed(id), btf.is_big_endian(id))
+        let (signed, is_big_endian) = match *part.shape.form.bare() {
+            Form::Number { signed, network_order } => (signed, network_order),
+            Form::Interface => (false, false),
+            Form::Typed { encoding, .. } if encoding.class != Class::Float => {
+                (encoding.signed, encoding.is_big_endian)
             }
             _ => return None,
         };

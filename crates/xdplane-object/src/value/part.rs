@@ -74,14 +74,15 @@ impl<'a> Part<'a> {
     }
 
     pub(super) fn is_zero(self, value: &[u8]) -> bool {
-        match self.bitfield().and(Bits::of(self)) {
+        match self.bitfield().and_then(|_| Bits::of(self)) {
             Some(bits) => bits.get(&value[self.range()]) == 0,
             None => show::is_zero(&value[self.range()]),
         }
     }
 
+    #[inline]
     pub(super) fn clear(self, value: &mut [u8]) {
-        match self.bitfield().and(Bits::of(self)) {
+        match self.bitfield().and_then(|_| Bits::of(self)) {
             Some(bits) => bits.set(&mut value[self.range()], 0),
             None => value[self.range()].fill(0),
         }
@@ -130,6 +131,13 @@ impl<'a> Part<'a> {
             inside.map(|(path, part)| (join(&member.name, &path), part))
         });
         columns.collect()
+    }
+
+    /// How many [`columns`](Self::columns) it has.
+    pub(super) fn count_columns(self) -> usize {
+        let Form::Struct(members) = &self.shape.form else { return 1 };
+        let columns = members.iter().filter(|member| member.role == Role::Column);
+        columns.map(|member| self.inner(&member.shape).count_columns()).sum()
     }
 
     /// The part at a path such as `peers[2].port`.

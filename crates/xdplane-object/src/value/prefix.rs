@@ -43,13 +43,9 @@ fn by_size(size: usize) -> Form {
 }
 
 pub(super) fn length_then(form: Form, size: usize) -> Form {
-    let member = |name: &str, range, form| Member {
-        name: name.into(),
-        shape: Shape::new(range, form),
-        role: Role::Column,
-    };
+    let member = |name, range, form| Member::new(name, Shape::new(range, form), Role::Column);
     let length = Form::Number { signed: false, network_order: false };
-    Form::Struct(vec![
+    Form::record(vec![
         member("prefixlen", 0..LENGTH, length),
         member("address", LENGTH..LENGTH + size, form),
     ])

@@ -1,8 +1,9 @@
 //! What each part of a key, a value, a global or an event is.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
-use super::Order;
+use super::{Encoding, Order};
 use crate::btf::{Btf, TypeId};
 
 /// A value, or a part of one.
@@ -33,6 +34,8 @@ pub enum Form {
         shift: u8,
         /// Its width if it is a bitfield, or else 0.
         bits: u8,
+        /// How its bits are to be read.
+        encoding: Encoding,
     },
     /// An integer without a C type.
     Number {
@@ -77,6 +80,18 @@ pub struct Member {
     pub shape: Shape,
     /// When it is shown.
     pub role: Role,
+    /// Its name as JSON, and a colon.
+    pub(super) json_label: String,
+    /// An earlier member has the same name.
+    pub(super) repeats_name: bool,
+}
+
+impl Member {
+    /// A member for [`Form::record`].
+    pub fn new(name: &str, shape: Shape, role: Role) -> Self {
+        let json_label = format!("{}:", serde_json::Value::from(name));
+        Self { name: name.into(), shape, role, json_label, repeats_name: false }
+    }
 }
 
 /// Any member can be set by its name, and is shown if it has bits that no other shows.
@@ -136,7 +151,17 @@ impl Shape {
 }
 
 impl Form {
+    /// A struct or union.
+    pub fn record(mut members: Vec<Member>) -> Self {
+        let mut names = HashSet::new();
+        for Member { name, repeats_name, .. } in &mut members {
+            *repeats_name = !names.insert(name.as_str());
+        }
+        Self::Struct(members)
+    }
+
     /// For a prefix, the form of its address.
+    #[inline]
     pub(super) fn bare(&self) -> &Self {
         if let Self::Prefix { address, .. } = self { address } else { self }
     }
@@ -148,6 +173,7 @@ impl Form {
 
 impl Layout {
     /// In bytes.
+    #[inline]
     pub fn size(&self) -> usize {
         self.shape.range.len()
     }

@@ -2,29 +2,55 @@
 
 use serde_json::Value;
 
+use super::output::{self, Output, Scalar, Tree};
 use super::printer::{Printer, Style};
-use super::{Layout, Part, Problem};
+use super::{Layout, Part, Problem, digits};
 
 impl Layout {
-    /// `bytes` is one value, or several copies whose counters are to be added up.
+    /// Appends JSON. `bytes` is one value, or several copies whose counters are to be added up.
+    pub fn write_json(&self, bytes: &[u8], out: &mut Vec<u8>) {
+        self.show(bytes, Style::Json, &mut output::json(out));
+    }
+
+    /// The same JSON as a string.
+    pub fn json_text(&self, bytes: &[u8]) -> String {
+        digits::string(|out| self.write_json(bytes, out))
+    }
+
+    /// The same JSON as a tree.
     pub fn json(&self, bytes: &[u8]) -> Value {
-        self.shown(bytes, Style::Json)
+        Tree::of(|tree| self.show(bytes, Style::Json, tree))
     }
 
     /// The same as text.
     pub fn text(&self, bytes: &[u8]) -> String {
-        flatten(&self.shown(bytes, Style::Text))
+        digits::string(|out| self.show(bytes, Style::Text, &mut output::text(out)))
     }
 
     /// As [`text`](Self::text), with the fields of padding that are zero too.
     pub fn full_text(&self, bytes: &[u8]) -> String {
-        flatten(&self.shown(bytes, Style::Full))
+        digits::string(|out| self.show(bytes, Style::Full, &mut output::text(out)))
+    }
+
+    /// Appends JSON by the C type alone, as docs/guides/events.md lists the forms.
+    ///
+    /// Whatever `bytes` is too short for is `null`; an array ends with its last whole element.
+    pub fn write_plain_json(&self, bytes: &[u8], out: &mut Vec<u8>) {
+        self.show_plain(bytes, &mut output::json(out));
+    }
+
+    /// The same JSON as a tree.
+    pub fn plain_json(&self, bytes: &[u8]) -> Value {
+        Tree::of(|tree| self.show_plain(bytes, tree))
     }
 
     /// One part of one value, as a tree whose leaves are text.
     pub fn part_tree(&self, part: Part<'_>, bytes: &[u8]) -> Value {
-        let shown = Printer::new(self, bytes, Style::Text).part(part, None);
-        shown.unwrap_or_else(|| hex(&bytes[part.range()]).into())
+        Tree::of(|tree| {
+            if Printer::new(self, bytes, Style::Text, tree).show(part).is_none() {
+                tree.word(|text| digits::opaque(&bytes[part.range()], text));
+            }
+        })
     }
 
     /// One part of one value.
@@ -45,21 +71,34 @@ impl Layout {
         Ok((shown[0] != shown[1]).then_some(shown))
     }
 
-    fn shown(&self, copies: &[u8], style: Style) -> Value {
-        if self.size() == 0 || copies.is_empty() || !copies.len().is_multiple_of(self.size()) {
-            return hex(copies).into();
+    fn show(&self, copies: &[u8], style: Style, out: &mut impl Output) {
+        let is_whole = copies.len() == self.size() || copies.len().is_multiple_of(self.size());
+        if copies.is_empty() || !is_whole {
+            return out.word(|text| digits::opaque(copies, text));
         }
         if self.is_untyped() {
-            return hex(&self.fit(copies, 1)).into();
+            return out.word(|text| digits::opaque(&self.fit(copies, 1), text));
         }
-        let mut tree = Printer::new(self, copies, style);
+        let start = out.position();
+        let mut printer = Printer::new(self, copies, style, out);
         let shown = match self.unfolded {
-            Some(_) => tree.trie_key(),
-            None => tree.part(self.whole(), None),
+            Some(_) => printer.show_trie_key(),
+            None => printer.show(self.whole()),
         };
         // Keys that differ only between their fields must not look alike.
-        let shown = shown.filter(|_| !self.is_key || is_zero(&tree.unshown));
-        shown.unwrap_or_else(|| all_bytes(copies).into())
+        if shown.is_none() || self.is_key && !is_zero(&printer.unshown) {
+            drop(printer);
+            out.truncate(start);
+            out.word(|text| digits::prefixed_hex(copies, text));
+        }
+    }
+
+    fn show_plain(&self, bytes: &[u8], out: &mut impl Output) {
+        let start = out.position();
+        if Printer::new(self, bytes, Style::Plain, out).show(self.whole()).is_none() {
+            out.truncate(start);
+            out.scalar(Scalar::Null);
+        }
     }
 }
 
@@ -90,20 +129,12 @@ fn render(value: &Value, string: &dyn Fn(&str) -> String) -> String {
 
 /// Bytes in a form that cannot be taken for a number.
 pub(super) fn hex(bytes: &[u8]) -> String {
-    match bytes.len() {
-        1 => format!("{:#04x}", bytes[0]),
-        2 | 4 | 8 => with_colons(bytes),
-        _ => hex::encode(bytes),
-    }
-}
-
-pub(super) fn with_colons(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":")
+    digits::string(|text| digits::opaque(bytes, text))
 }
 
 /// Bytes in the form that stands for all of a struct or an array.
 pub fn all_bytes(bytes: &[u8]) -> String {
-    format!("0x{}", hex::encode(bytes))
+    digits::string(|text| digits::prefixed_hex(bytes, text))
 }
 
 /// Bytes for a message, cut short if there are many.
@@ -115,6 +146,7 @@ pub fn short_hex(bytes: &[u8]) -> String {
     }
 }
 
+#[inline]
 pub(super) fn is_zero(bytes: &[u8]) -> bool {
     bytes.iter().all(|&byte| byte == 0)
 }

@@ -9,5 +9,6 @@ mod globals;
 mod linking;
 mod maps;
 mod mutation;
+mod streaming;
 mod support;
 mod values;

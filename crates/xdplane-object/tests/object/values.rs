@@ -36,7 +36,7 @@ fn layout(object: &Object, name: &str, is_key: bool) -> Layout {
 }
 
 /// Runs of zeroes, small numbers and letters, which is where the forms are chosen.
-fn random_bytes(random: &mut fastrand::Rng, size: usize) -> Vec<u8> {
+pub fn random_bytes(random: &mut fastrand::Rng, size: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     while bytes.len() < size {
         let range = [0..=0, 0..=0, 0..=10, 32..=126, 0..=255, 255..=255][random.usize(..6)].clone();

@@ -58,11 +58,11 @@ impl Declared {
         }
         if kind.holds_targets() && value.size() >= 4 {
             let is_devmap = kind.targets() == Some(TargetKind::Interface);
-            let name = if is_devmap { "ifindex" } else { "qsize" }.into();
+            let name = if is_devmap { "ifindex" } else { "qsize" };
             let shape = Shape::new(0..4, if is_devmap { Form::Interface } else { index });
             value.shape.form = match value.size() {
                 4 => shape.form,
-                _ => Form::Struct(vec![Member { name, shape, role: Role::Column }]),
+                _ => Form::record(vec![Member::new(name, shape, Role::Column)]),
             };
         }
         (key.interface_index, value.interface_index) = (interface_index, interface_index);

@@ -63,12 +63,12 @@ impl Map {
 
     /// A key as JSON: a number, a string, or an array or object of them.
     pub fn key_json(&self, key: impl AsRef<[u8]>) -> String {
-        self.types().key.json(key.as_ref()).to_string()
+        self.types().key.json_text(key.as_ref())
     }
 
     /// A value, or the [total](Self::value_text) of several copies, as JSON.
     pub fn value_json(&self, value: impl AsRef<[u8]>) -> String {
-        self.types().value.json(value.as_ref()).to_string()
+        self.types().value.json_text(value.as_ref())
     }
 
     /// The same map, but with `field` read and shown as a `type_name`.

@@ -5,13 +5,14 @@ use std::io::{self, BufWriter, Write};
 use serde_json::json;
 use xdplane_abi::map_type::Class;
 use xdplane_object::Slot;
+use xdplane_object::value::digits;
 
 use super::FORMAT;
 use crate::map::{Rows, compare_keys};
 use crate::{Engine, Map};
 
 pub(in crate::formats) fn write(engine: &Engine, out: &mut dyn Write) -> io::Result<()> {
-    Writer { engine, out: BufWriter::new(out) }.file()
+    Writer { engine, out: BufWriter::with_capacity(64 << 10, out) }.file()
 }
 
 /// How many bits a Bloom filter sets for a value.
@@ -74,29 +75,13 @@ impl Writer<'_> {
     fn values(&mut self, map: &Map) -> io::Result<()> {
         let rows = Rows::of(map).map_err(io::Error::other)?;
         write!(self.out, ",\"entries\":[")?;
+        let mut line = Vec::new();
         self.lines(rows.iter(), |this, (key, value)| {
-            write!(this.out, "{{\"key\":\"{}\",", hex::encode(key))?;
-            if map.kind().is_per_cpu() {
-                let copies: Vec<_> = value.chunks(map.value_size()).map(hex::encode).collect();
-                write!(this.out, "\"values\":[\"{}\"]", copies.join("\",\""))?;
-            } else {
-                write!(this.out, "\"value\":\"{}\"", hex::encode(value))?;
-            }
-            this.readable(map, key, value)?;
-            write!(this.out, "}}")
+            line.clear();
+            entry(map, key, value, &mut line);
+            this.out.write_all(&line)
         })?;
         write!(self.out, "]")
-    }
-
-    /// Adds the entry in readable form, as a comment that readers of the format skip.
-    fn readable(&mut self, map: &Map, key: &[u8], value: &[u8]) -> io::Result<()> {
-        const LARGEST: usize = 1 << 16;
-        let types = map.types();
-        if types.key.is_opaque() && types.value.is_opaque() || map.value_size() > LARGEST {
-            return Ok(());
-        }
-        let (key, value) = (types.key.json(key), types.value.json(value));
-        write!(self.out, ",\"comment\":{{\"key\":{key},\"value\":{value}}}")
     }
 
     fn slots(&mut self, index: usize) -> io::Result<()> {
@@ -141,4 +126,32 @@ impl Writer<'_> {
             None => write!(self.out, ",\"comment\":\"its bits cannot be read from the kernel\""),
         }
     }
+}
+
+/// Appends an entry. Its readable form goes into a comment, which readers of the format skip.
+fn entry(map: &Map, key: &[u8], value: &[u8], line: &mut Vec<u8>) {
+    const LARGEST_READABLE: usize = 1 << 16;
+    line.extend_from_slice(br#"{"key":""#);
+    digits::hex(key, line);
+    if map.kind().is_per_cpu() {
+        line.extend_from_slice(br#"","values":[""#);
+        for (index, copy) in value.chunks(map.value_size()).enumerate() {
+            line.extend_from_slice(if index == 0 { b"" } else { br#"",""# });
+            digits::hex(copy, line);
+        }
+        line.extend_from_slice(br#""]"#);
+    } else {
+        line.extend_from_slice(br#"","value":""#);
+        digits::hex(value, line);
+        line.push(b'"');
+    }
+    let types = map.types();
+    if !(types.key.is_opaque() && types.value.is_opaque()) && map.value_size() <= LARGEST_READABLE {
+        line.extend_from_slice(br#","comment":{"key":"#);
+        types.key.write_json(key, line);
+        line.extend_from_slice(br#","value":"#);
+        types.value.write_json(value, line);
+        line.push(b'}');
+    }
+    line.push(b'}');
 }
