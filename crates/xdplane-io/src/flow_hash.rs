@@ -15,10 +15,21 @@ const DESTINATION_OPTIONS: u8 = 60;
 /// headers. Fragments are hashed by IP addresses alone, so that the pieces of a datagram stay
 /// together, and anything else by MAC addresses. The two directions of a connection differ.
 /// High and low bits are equally well mixed.
-#[inline]
+#[inline(always)]
 pub fn flow_hash(frame: &[u8]) -> u32 {
-    let state = hash_ip(frame).or_else(|| hash_macs(frame)).unwrap_or(0);
-    (mix(state, 0) >> 32) as u32
+    // With fixed offsets and lengths, the two usual kinds of packet need no further bounds checks.
+    let state = match (frame.first_chunk::<38>(), frame.first_chunk::<58>()) {
+        (Some(start), _) if start[12..15] == [0x08, 0x00, 0x45] => hash_ipv4(&start[14..]),
+        (_, Some(start)) if matches!(start[12..21], [0x86, 0xdd, .., 6 | 17]) => {
+            hash_ipv6(&start[14..])
+        }
+        _ => hash_any(frame),
+    };
+    (mix(state.unwrap_or(0), 0) >> 32) as u32
+}
+
+fn hash_any(frame: &[u8]) -> Option<u64> {
+    hash_ip(frame).or_else(|| hash_macs(frame))
 }
 
 #[inline]
@@ -35,7 +46,7 @@ fn hash_ip(frame: &[u8]) -> Option<u64> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn hash_ipv4(packet: &[u8]) -> Option<u64> {
     let header: &[u8; 20] = packet.first_chunk()?;
     let addresses = mix(0, u64::from_le_bytes(*header.last_chunk()?));
@@ -47,6 +58,7 @@ fn hash_ipv4(packet: &[u8]) -> Option<u64> {
     Some(mix(addresses, transport(header[9], payload)))
 }
 
+#[inline(always)]
 fn hash_ipv6(packet: &[u8]) -> Option<u64> {
     let (header, mut payload) = packet.split_first_chunk::<40>()?;
     let words = header[8..].as_chunks().0.iter();

@@ -51,7 +51,7 @@ pub use direction::Direction;
 pub use error::{Damage, FileKind, Position, ReadError};
 pub use flow_hash::flow_hash;
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
-pub use reader::Reader;
+pub use reader::{Block, Fetched, Reader};
 pub use skip::Skip;
 #[cfg(target_os = "linux")]
 pub use waker::Waker;

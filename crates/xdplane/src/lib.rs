@@ -55,6 +55,7 @@ pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
 pub mod unstable {
     pub use xdplane_abi::map_type;
     pub use xdplane_abi::remedy::{Remedy, set_spelling};
+    pub use xdplane_object::value::digits;
 
     #[cfg(target_os = "linux")]
     pub use crate::live::device::memory::faults::{PortFault, set_fault};

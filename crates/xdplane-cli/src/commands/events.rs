@@ -87,7 +87,7 @@ impl<'a> Printer<'a> {
         let (mut lines, mut count) = (Vec::new(), 0);
         let room = self.limits.count.map_or(usize::MAX, |limit| (limit - self.printed) as usize);
         for (event, time) in events.into_iter().take(room) {
-            self.decoder.format.write_event(&event, time, &mut lines)?;
+            self.decoder.format.append_event(&event, time, &mut lines);
             count += 1;
         }
         console::print(&String::from_utf8_lossy(&lines)).map(|()| self.printed += count)

@@ -97,9 +97,11 @@ fn drive(
         if stops { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
     if wants_packets {
-        replay = replay.on_packet(|packet| {
-            outputs.borrow_mut().write(packet);
-            sender.iter().for_each(|sender| sender.borrow_mut().send(packet, signals::wants_stop));
+        replay = replay.on_batch(|batch| {
+            outputs.borrow_mut().write_batch(batch);
+            if let Some(mut sender) = sender.as_ref().map(RefCell::borrow_mut) {
+                batch.packets().for_each(|packet| sender.send(&packet, signals::wants_stop));
+            }
             Ok(())
         });
     }

@@ -1,5 +1,6 @@
 //! Source text and columns for a terminal.
 
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 use xdplane::{Destination, Redirect, SourceLine};
 
@@ -64,17 +65,22 @@ pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> S
 
 /// `{"ifindex":3}`, and likewise for the other destinations. It is empty if there is no
 /// destination.
-pub fn redirect_json(redirect: &Redirect) -> Value {
-    let mut object = match &redirect.destination {
-        Destination::Interface(index) => json!({"ifindex": index}),
-        Destination::Broadcast(indices) => json!({"broadcast": indices}),
-        Destination::Cpu(cpu) => json!({"cpu": cpu}),
-        Destination::Socket(queue) => json!({"queue": queue}),
-        Destination::Nowhere => json!({}),
-        _ => json!({"unreported": true}),
-    };
-    if !redirect.programs.is_empty() {
-        object["programs"] = json!(redirect.programs);
+pub struct RedirectJson<'a>(pub &'a Redirect);
+
+impl Serialize for RedirectJson<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        match &self.0.destination {
+            Destination::Interface(index) => object.serialize_entry("ifindex", index)?,
+            Destination::Broadcast(indices) => object.serialize_entry("broadcast", indices)?,
+            Destination::Cpu(cpu) => object.serialize_entry("cpu", cpu)?,
+            Destination::Socket(queue) => object.serialize_entry("queue", queue)?,
+            Destination::Nowhere => {}
+            _ => object.serialize_entry("unreported", &true)?,
+        }
+        if !self.0.programs.is_empty() {
+            object.serialize_entry("programs", &self.0.programs)?;
+        }
+        object.end()
     }
-    object
 }

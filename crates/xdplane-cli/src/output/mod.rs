@@ -7,21 +7,22 @@
 mod backlog;
 mod destination;
 mod identity;
+mod lines;
 mod packet_log;
 mod pipe;
 mod plan;
 mod whole_file;
 
-use std::io::{self, BufWriter, Write};
+use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
 use xdplane::Event;
-use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet};
+use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet, PacketBatch};
 
 use self::backlog::Backlog;
 use self::destination::Destination;
-use self::packet_log::PacketLog;
+use self::lines::Lines;
 use self::plan::{Content, Target};
 use crate::format::numbers::counted;
 use crate::process::background_writer::BackgroundWriter;
@@ -56,8 +57,8 @@ pub struct Finished {
 enum Encoder {
     /// For each return code, whether its packets are written.
     Capture(CaptureWriter<Destination>, [bool; 5]),
-    PacketLog(PacketLog<Destination>),
-    Events(Box<EventFormat>, BufWriter<Destination>),
+    PacketLog(Lines),
+    Events(Box<EventFormat>, Lines),
 }
 
 impl Outputs {
@@ -81,6 +82,12 @@ impl Outputs {
         !self.open.is_empty()
     }
 
+    /// Adds packets of a replay.
+    pub fn write_batch(&mut self, batch: &PacketBatch<'_>) {
+        self.for_each(|output| output.encoder.write_batch(batch));
+    }
+
+    /// Adds a live packet.
     #[inline]
     pub fn write(&mut self, packet: &Packet<'_>) {
         self.offer(|encoder| encoder.records(packet), |encoder| encoder.write(packet));
@@ -100,7 +107,9 @@ impl Outputs {
     pub fn write_event(&mut self, event: &Event, time: Duration) {
         let records = |encoder: &Encoder| matches!(encoder, Encoder::Events(..)).into();
         self.offer(records, |encoder| match encoder {
-            Encoder::Events(format, out) => format.write_event(event, time, out),
+            Encoder::Events(format, lines) => {
+                lines.add(|out| format.append_event(event, time, out))
+            }
             _ => Ok(()),
         });
     }
@@ -181,10 +190,10 @@ impl Output {
                 };
                 Encoder::Capture(writer.with_context(|| cannot_write(&name))?, verdicts)
             }
-            Content::PacketLog => Encoder::PacketLog(PacketLog::new(destination)),
+            Content::PacketLog => Encoder::PacketLog(Lines::new(destination)),
             Content::Events => {
                 let format = events.context("there is no program to emit events")?;
-                Encoder::Events(format.clone().into(), BufWriter::new(destination))
+                Encoder::Events(format.clone().into(), Lines::new(destination))
             }
         };
         let unit = if matches!(target.content, Content::Events) { "event" } else { "packet" };
@@ -231,8 +240,20 @@ impl Encoder {
         match self {
             Self::Capture(writer, verdicts) if takes(verdicts, packet) => writer.write(packet),
             Self::Capture(..) => Ok(()),
-            Self::PacketLog(log) => log.write(packet),
-            Self::Events(format, out) => format.write(packet, out),
+            Self::PacketLog(lines) => lines.add(|out| packet_log::append(packet, out)),
+            Self::Events(format, lines) => lines.add(|out| format.append(packet, out)),
+        }
+    }
+
+    fn write_batch(&mut self, batch: &PacketBatch<'_>) -> io::Result<()> {
+        match self {
+            Self::Capture(writer, verdicts) => writer.write_batch(batch, *verdicts),
+            Self::PacketLog(lines) => batch
+                .packets()
+                .try_for_each(|packet| lines.add(|out| packet_log::append(&packet, out))),
+            Self::Events(format, lines) => {
+                batch.packets().try_for_each(|packet| lines.add(|out| format.append(&packet, out)))
+            }
         }
     }
 
@@ -240,15 +261,14 @@ impl Encoder {
         match self {
             Self::Capture(_, verdicts) => takes(verdicts, packet).into(),
             Self::PacketLog(_) => 1,
-            Self::Events(..) => packet.events().count() as u64,
+            Self::Events(..) => packet.event_count() as u64,
         }
     }
 
     fn flush(&mut self) -> io::Result<()> {
         match self {
             Self::Capture(writer, _) => writer.flush(),
-            Self::PacketLog(log) => log.flush(),
-            Self::Events(_, out) => out.flush(),
+            Self::PacketLog(lines) | Self::Events(_, lines) => lines.flush(),
         }
     }
 }

@@ -1,61 +1,60 @@
 //! `--packets`: a JSON line for each packet.
 
-use std::io::{self, BufWriter, Write};
+use std::fmt::Display;
 
 use xdplane::replay::Packet;
+use xdplane::unstable::digits;
 
-use crate::format::listing::redirect_json;
+use crate::format::listing::RedirectJson;
 use crate::process::console::json_string;
 
-const BUFFER_LEN: usize = 128 << 10;
-
-pub struct PacketLog<W: Write> {
-    out: BufWriter<W>,
-    hex: Vec<u8>,
+#[inline]
+pub fn append(packet: &Packet<'_>, line: &mut Vec<u8>) {
+    number(br#"{"n":"#, packet.number(), line);
+    if let Some(verdict) = packet.verdict() {
+        line.extend_from_slice(br#","verdict":""#);
+        line.extend_from_slice(verdict.name().as_bytes());
+        line.extend_from_slice(br#"","data":""#);
+        digits::hex(packet.data(), line);
+        line.push(b'"');
+        if packet.original_len() as usize > packet.data().len() {
+            number(br#","length":"#, packet.original_len().into(), line);
+        }
+    }
+    if let Some(redirect) = packet.redirect() {
+        line.extend_from_slice(br#","redirect":"#);
+        let written = serde_json::to_writer(&mut *line, &RedirectJson(&redirect));
+        written.expect("writing to memory never fails");
+    }
+    if let Some(unknown) = packet.unknown() {
+        text(br#","unknown":"#, unknown, line);
+    }
+    if packet.congestion() {
+        line.extend_from_slice(br#","congestion":true"#);
+    }
+    if packet.mark() != 0 {
+        number(br#","mark":"#, packet.mark().into(), line);
+    }
+    if packet.priority() != 0 {
+        number(br#","priority":"#, packet.priority().into(), line);
+    }
+    if let Some(fault) = packet.fault() {
+        text(br#","fault":"#, fault, line);
+    }
+    if let Some(reason) = packet.skipped() {
+        text(br#","skipped":"#, reason, line);
+    }
+    line.extend_from_slice(b"}\n");
 }
 
-impl<W: Write> PacketLog<W> {
-    pub fn new(destination: W) -> Self {
-        Self { out: BufWriter::with_capacity(BUFFER_LEN, destination), hex: Vec::new() }
-    }
+#[inline]
+fn number(label: &[u8], number: u64, line: &mut Vec<u8>) {
+    line.extend_from_slice(label);
+    digits::decimal(number, line);
+}
 
-    /// Only the texts go through the JSON encoder. Hex needs no escapes, and is most of the bytes.
-    pub fn write(&mut self, packet: &Packet<'_>) -> io::Result<()> {
-        write!(self.out, r#"{{"n":{}"#, packet.number())?;
-        if let Some(verdict) = packet.verdict() {
-            self.hex.resize(packet.data().len() * 2, 0);
-            hex::encode_to_slice(packet.data(), &mut self.hex).map_err(io::Error::other)?;
-            write!(self.out, r#","verdict":"{}","data":""#, verdict.name())?;
-            self.out.write_all(&self.hex)?;
-            self.out.write_all(b"\"")?;
-        }
-        if packet.verdict().is_some() && packet.original_len() as usize > packet.data().len() {
-            write!(self.out, r#","length":{}"#, packet.original_len())?;
-        }
-        if let Some(redirect) = packet.redirect() {
-            write!(self.out, r#","redirect":{}"#, redirect_json(&redirect))?;
-        }
-        if let Some(unknown) = packet.unknown() {
-            write!(self.out, r#","unknown":{}"#, json_string(unknown))?;
-        }
-        if packet.congestion() {
-            self.out.write_all(br#","congestion":true"#)?;
-        }
-        for (name, number) in [("mark", packet.mark()), ("priority", packet.priority())] {
-            if number != 0 {
-                write!(self.out, r#","{name}":{number}"#)?;
-            }
-        }
-        if let Some(fault) = packet.fault() {
-            write!(self.out, r#","fault":{}"#, json_string(fault))?;
-        }
-        if let Some(reason) = packet.skipped() {
-            write!(self.out, r#","skipped":{}"#, json_string(reason))?;
-        }
-        self.out.write_all(b"}\n")
-    }
-
-    pub fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
+#[cold]
+fn text(label: &[u8], text: impl Display, line: &mut Vec<u8>) {
+    line.extend_from_slice(label);
+    line.extend_from_slice(json_string(text).as_bytes());
 }

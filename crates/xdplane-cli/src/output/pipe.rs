@@ -4,7 +4,7 @@
 //! affecting whoever shares it. So another thread blocks, and is left behind if it never returns.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IoSlice, Write};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{mem, thread};
@@ -41,14 +41,20 @@ impl PipeWriter {
 
 impl Write for PipeWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let bytes = &bytes[..bytes.len().min(MAX_WRITE)];
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         let mut request = mem::take(&mut self.spare);
-        bytes.clone_into(&mut request);
+        request.clear();
+        for bytes in slices {
+            request.extend_from_slice(&bytes[..bytes.len().min(MAX_WRITE - request.len())]);
+        }
         if self.has_failed || self.requests.send(request).is_err() {
             return Err(ErrorKind::BrokenPipe.into());
         }
         self.spare = wait(&self.replies).inspect_err(|_| self.has_failed = true)?;
-        Ok(bytes.len())
+        Ok(self.spare.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

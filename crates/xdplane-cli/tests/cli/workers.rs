@@ -98,3 +98,30 @@ fn generated_flows_are_shared_out_evenly_and_alike_with_an_output() {
     assert!(first + second == 50_000 && first.abs_diff(second) < 300, "{first} and {second}");
     assert_eq!(counts("-w out.pcap"), [first, second]);
 }
+
+#[test]
+fn workers_that_share_the_reading_give_the_outputs_of_one() {
+    let source = r#"struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 4096); } out SEC(".maps");
+    XDP(run) {
+        __u64 time = bpf_ktime_get_ns();
+        if (DATA[29] & 1) bpf_ringbuf_output(&out, &time, sizeof(time), 0);
+        return XDP_PASS;
+    }"#;
+    let Some(folder) = folder_with_traffic("").with_program(source) else { return };
+    let whole = folder.read("in.pcap");
+    folder.write("cut.pcap", &whole[..whole.len() / 2]);
+    folder.run("run pass -r in.pcap -c 3000 -w small.pcapng").exits(0);
+    folder.run("run pass -r small.pcapng -w small.pcap.gz").exits(0);
+    for (source, exit_code) in [
+        ("-r cut.pcap", 2),
+        ("-r small.pcapng --loop 3", 0),
+        ("-r in.pcap -r small.pcap.gz -r small.pcapng --loop 2 -c 25000", 0),
+    ] {
+        let outputs = |workers| {
+            let options = format!("-w out --events log --json --workers {workers}");
+            let summary = folder.run(&format!("run test.o {source} {options}")).exits(exit_code);
+            (without_time(summary.json()), folder.read("out"), folder.read("log"))
+        };
+        assert!(outputs(3) == outputs(1), "{source}");
+    }
+}

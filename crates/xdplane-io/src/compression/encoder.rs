@@ -1,6 +1,6 @@
 //! Compresses what is written, at a low level: it is by far the slowest step of a replay.
 
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 
 use flate2::write::GzEncoder;
 use lz4_flex::frame::{FrameEncoder, FrameInfo};
@@ -30,6 +30,10 @@ impl<W: Write> Encoder<W> {
         Ok(Self { destination, codec: compression.map(Codec::new).transpose()?.map(Box::new) })
     }
 
+    pub fn compresses(&self) -> bool {
+        self.codec.is_some()
+    }
+
     /// Ends the stream, and returns the destination.
     pub fn finish(mut self) -> io::Result<W> {
         if let Some(codec) = self.codec {
@@ -44,6 +48,13 @@ impl<W: Write> Write for Encoder<W> {
         let Some(codec) = &mut self.codec else { return self.destination.write(bytes) };
         self.destination.write_all(codec.pack(bytes, false)?.drain(..).as_slice())?;
         Ok(bytes.len())
+    }
+
+    fn write_vectored(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        match self.codec {
+            Some(_) => slices.iter().map(|bytes| self.write(bytes)).sum(),
+            None => self.destination.write_vectored(slices),
+        }
     }
 
     fn flush(&mut self) -> io::Result<()> {

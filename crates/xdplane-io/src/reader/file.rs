@@ -6,11 +6,23 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::{FileKind, ReadError};
 
-/// An open input, and its length if it is a regular file.
-pub(super) type Opened = (Box<dyn Read + Send>, Option<u64>);
+pub(super) struct Opened {
+    pub source: Box<dyn Read + Send>,
+    /// Its length, if it is a regular file.
+    pub len: Option<u64>,
+    /// The regular file, if `source` reads it from its start.
+    pub file: Option<Arc<File>>,
+}
+
+impl Opened {
+    pub fn stream(source: impl Read + Send + 'static) -> Self {
+        Self { source: Box::new(source), len: None, file: None }
+    }
+}
 
 pub(super) fn open(path: &Path) -> Result<Opened, ReadError> {
     if path != Path::new("-") {
@@ -19,17 +31,18 @@ pub(super) fn open(path: &Path) -> Result<Opened, ReadError> {
     if io::stdin().is_terminal() {
         return Err(ReadError::NotCapture(FileKind::Terminal));
     }
-    Ok(stdin()?)
+    Ok(Opened { file: None, ..stdin()? })
 }
 
 fn prepare(file: File) -> io::Result<Opened> {
     let metadata = file.metadata()?;
     if metadata.is_file() {
-        return Ok((Box::new(file), Some(metadata.len())));
+        let (file, len) = (Arc::new(file), Some(metadata.len()));
+        return Ok(Opened { source: Box::new(Arc::clone(&file)), len, file: Some(file) });
     }
     #[cfg(unix)]
     let file = Polled(file);
-    Ok((Box::new(file), None))
+    Ok(Opened::stream(file))
 }
 
 /// Bypasses the buffer of [`io::Stdin`], whose contents `poll` would not see.
@@ -41,7 +54,7 @@ fn stdin() -> io::Result<Opened> {
 
 #[cfg(not(unix))]
 fn stdin() -> io::Result<Opened> {
-    Ok((Box::new(io::stdin()), None))
+    Ok(Opened::stream(io::stdin()))
 }
 
 /// A plain `open` of a named pipe would wait for its writer. Linux lets `poll` do that instead.

@@ -1,15 +1,20 @@
 //! The capture's bytes, with any compression taken off.
 
-use std::io::{self, Cursor, ErrorKind, Read};
+use std::fs::File;
+use std::io::{self, Cursor, ErrorKind, Read, Seek, SeekFrom};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::background::Background;
+use super::block::{Block, Fetched};
+use super::file::Opened;
 use crate::compression::{Compression, Decoder};
 use crate::{Position, ReadError};
 
 pub(super) struct Input {
     source: Box<dyn Read + Send>,
+    /// What `source` reads, if that is a regular file as it stands.
+    file: Option<Arc<File>>,
     pub compression: Option<Compression>,
     /// Whether a read may find nothing yet.
     is_stream: bool,
@@ -32,10 +37,10 @@ impl Arrival {
 }
 
 impl Input {
-    pub fn new(source: Box<dyn Read + Send>, is_stream: bool) -> Self {
+    pub fn new(Opened { source, len, file }: Opened) -> Self {
         let consumed = Arc::default();
         let source = Box::new(Counted { source, count: Arc::clone(&consumed) });
-        Self { source, compression: None, is_stream, consumed }
+        Self { source, file, compression: None, is_stream: len.is_none(), consumed }
     }
 
     /// Starts again as a compressed stream, of which `head` has already been read.
@@ -46,7 +51,7 @@ impl Input {
         } else {
             Box::new(Decoder::new(format, packed))
         };
-        Ok(Self { source, compression: format, ..self })
+        Ok(Self { source, file: None, compression: format, ..self })
     }
 
     /// Reads once. An error is reported at `position`.
@@ -66,6 +71,20 @@ impl Input {
             }
             _ => cause.into(),
         })
+    }
+
+    /// What the next read would give.
+    pub fn next_block(&self) -> Option<Block> {
+        Some(Block { file: Arc::clone(self.file.as_ref()?), offset: self.consumed() })
+    }
+
+    /// If `fetched` is the next block, moves past it and returns its length.
+    pub fn accept(&mut self, fetched: &Fetched) -> Option<usize> {
+        let next = self.next_block()?;
+        let len = fetched.len_of(&next)?;
+        (&*next.file).seek(SeekFrom::Start(next.offset + len as u64)).ok()?;
+        self.consumed.fetch_add(len as u64, Ordering::Relaxed);
+        Some(len)
     }
 
     /// Bytes taken from the source, before decompression.

@@ -4,6 +4,7 @@
 //! copied are those of the record that the read cut in two, which start the next chunk.
 
 mod background;
+mod block;
 mod file;
 mod head;
 mod input;
@@ -18,6 +19,9 @@ use std::io::Read;
 use std::mem;
 use std::path::Path;
 
+use self::block::BLOCK_START;
+pub use self::block::{Block, Fetched};
+use self::file::Opened;
 use self::head::Head;
 use self::input::{Arrival, Input};
 use self::walk::{Discard, HEADROOM, Pause, WINDOW, Walk, Walker};
@@ -68,23 +72,19 @@ impl Reader {
     /// Like [`open`](Self::open), but asks `stop` ten times a second while a pipe has yet to send
     /// its header, and gives up with [`ReadError::Stopped`] when it says so.
     pub fn open_until(path: impl AsRef<Path>, stop: impl Fn() -> bool) -> Result<Self, ReadError> {
-        let (source, file_len) = file::open(path.as_ref())?;
-        Self::start(source, file_len, &stop)
+        Self::start(file::open(path.as_ref())?, &stop)
     }
 
     /// Reads a capture from any source, which should not be buffered.
     ///
     /// Past the header, a read that fails with `Interrupted` or `WouldBlock` gives an empty chunk.
     pub fn new(source: impl Read + Send + 'static) -> Result<Self, ReadError> {
-        Self::start(Box::new(source), None, &|| false)
+        Self::start(Opened::stream(source), &|| false)
     }
 
-    fn start(
-        source: Box<dyn Read + Send>,
-        file_len: Option<u64>,
-        stop: &dyn Fn() -> bool,
-    ) -> Result<Self, ReadError> {
-        let mut head = Head::read(Input::new(source, file_len.is_none()), stop)?;
+    fn start(opened: Opened, stop: &dyn Fn() -> bool) -> Result<Self, ReadError> {
+        let file_len = opened.len;
+        let mut head = Head::read(Input::new(opened), stop)?;
         let header = head.file_header()?;
         head.bytes.drain(..header.first_record);
         Ok(Self {
@@ -126,17 +126,50 @@ impl Reader {
         self.file_len
     }
 
+    /// What the next chunk will be read from, if other threads can [fetch](Block::fetch) that.
+    pub fn next_block(&self) -> Option<Block> {
+        self.input.next_block().filter(|_| matches!(self.state, State::Reading))
+    }
+
+    /// As [`Source::next_chunk`], for a buffer into which a block may have been fetched.
+    pub fn next_chunk_from(
+        &mut self,
+        fetched: Option<Fetched>,
+        buffer: &mut [u8],
+        records: &mut Vec<Record>,
+    ) -> Result<bool, ReadError> {
+        let buffer = usable(buffer, MIN_CHUNK_LEN);
+        records.clear();
+        let may_read = match mem::replace(&mut self.state, State::Ended) {
+            State::Starting => false,
+            State::Reading => true,
+            State::Failed(error) => return Err(error),
+            State::Ended => return Ok(false),
+        };
+        self.state = match self.advance(buffer, records, may_read, fetched) {
+            Ok(true) => State::Reading,
+            Ok(false) => return Ok(false),
+            Err(error) if records.is_empty() => return Err(error),
+            Err(error) => State::Failed(error),
+        };
+        Ok(true)
+    }
+
     /// Produces one chunk, and returns whether the capture goes on.
     fn advance(
         &mut self,
         buffer: &mut [u8],
         records: &mut Vec<Record>,
         may_read: bool,
+        fetched: Option<Fetched>,
     ) -> Result<bool, ReadError> {
         // Whole pages read to the start of a cache line keep the kernel's copy aligned.
-        let read_at = (HEADROOM + self.carry.len()).next_multiple_of(CACHE_LINE);
+        let mut read_at = (HEADROOM + self.carry.len()).next_multiple_of(CACHE_LINE);
         let mut end = read_at;
-        if may_read {
+        let fetched = fetched.filter(|_| may_read && read_at <= BLOCK_START);
+        if let Some(len) = fetched.and_then(|fetched| self.input.accept(&fetched)) {
+            (read_at, end) = (BLOCK_START, BLOCK_START + len);
+        } else if may_read {
             let room = ((buffer.len() - read_at) / PAGE * PAGE).min(FILL_LEN);
             let position = self.position();
             match self.input.read(&mut buffer[read_at..][..room], position)? {
@@ -206,20 +239,6 @@ impl Source for Reader {
         buffer: &mut [u8],
         records: &mut Vec<Record>,
     ) -> Result<bool, ReadError> {
-        let buffer = usable(buffer, MIN_CHUNK_LEN);
-        records.clear();
-        let may_read = match mem::replace(&mut self.state, State::Ended) {
-            State::Starting => false,
-            State::Reading => true,
-            State::Failed(error) => return Err(error),
-            State::Ended => return Ok(false),
-        };
-        self.state = match self.advance(buffer, records, may_read) {
-            Ok(true) => State::Reading,
-            Ok(false) => return Ok(false),
-            Err(error) if records.is_empty() => return Err(error),
-            Err(error) => State::Failed(error),
-        };
-        Ok(true)
+        self.next_chunk_from(None, buffer, records)
     }
 }

@@ -1,6 +1,7 @@
 //! The crate's behaviour as its callers see it. One binary, so that it links once.
 
 mod bad_input;
+mod blocks;
 mod compression;
 mod directions;
 mod flow_hash;

@@ -9,7 +9,7 @@ use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
 
 use super::clock;
 use crate::engine::Program;
-use crate::packet::{Packet, PacketResult};
+use crate::packet::{Logs, Packet, PacketResult};
 
 /// Beyond this backlog, packets are still processed but not copied.
 const MOST_BYTES: usize = 64 << 20;
@@ -31,7 +31,9 @@ pub enum Record {
 pub(super) struct Recording {
     program: Arc<Program>,
     bytes: Vec<u8>,
-    packets: Vec<(xdplane_io::Record, u32, Option<Fault>)>,
+    packets: Vec<(xdplane_io::Record, u32)>,
+    /// The frame of each fault and event is an index into `packets`.
+    faults: Vec<Fault>,
     events: Events,
     size: usize,
 }
@@ -46,7 +48,8 @@ impl Recording {
         bytes: impl Fn(&Frame, &mut Vec<u8>),
     ) -> Self {
         let (program, events, timestamp) = (Arc::clone(program), Events::default(), clock::wall());
-        let mut this = Self { program, bytes: Vec::new(), packets: Vec::new(), events, size: 0 };
+        let (packets, faults) = Default::default();
+        let mut this = Self { program, bytes: Vec::new(), packets, faults, events, size: 0 };
         for (index, frame) in frames.iter().enumerate() {
             if what != Record::Packets && cpu.events.of_frame(index).next().is_none() {
                 continue;
@@ -66,22 +69,19 @@ impl Recording {
                 skip: None,
             };
             let fault = cpu.faults.iter().find(|fault| fault.frame == index);
-            this.packets.push((record, frame.verdict, fault.copied()));
+            this.faults.extend(fault.map(|fault| Fault { frame: this.packets.len(), ..*fault }));
+            this.packets.push((record, frame.verdict));
             bytes(frame, &mut this.bytes);
         }
         this.size += size_of::<Self>() + this.bytes.len() + size_of_val(&this.packets[..]);
+        this.size += size_of_val(&this.faults[..]);
         this
     }
 
     pub fn packets(&self) -> impl Iterator<Item = Packet<'_>> {
-        self.packets.iter().enumerate().map(|(index, (record, code, fault))| {
-            let events = Some((&self.events, index));
-            let ran = PacketResult {
-                code: *code,
-                fault: fault.as_ref(),
-                events,
-                ..PacketResult::default()
-            };
+        let logs = Logs { faults: &self.faults, events: Some(&self.events), ..Logs::default() };
+        self.packets.iter().enumerate().map(move |(index, (record, code))| {
+            let ran = PacketResult { code: *code, logs, index, ..PacketResult::default() };
             Packet::new(&self.program, &self.bytes, record, ran)
         })
     }

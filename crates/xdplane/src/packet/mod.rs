@@ -7,7 +7,7 @@ mod result;
 use std::fmt;
 use std::time::Duration;
 
-pub(crate) use result::{PacketResult, PassOffset};
+pub(crate) use result::{Logs, PacketResult, PassOffset};
 use xdplane_io::Record;
 
 use crate::engine::Program;
@@ -66,8 +66,9 @@ impl<'a> Packet<'a> {
     }
 
     /// The fault that ended the run, if there was one.
+    #[inline]
     pub fn fault(&self) -> Option<Fault> {
-        self.ran.fault.map(|fault| self.program.fault(fault))
+        self.ran.fault().map(|fault| self.program.fault(fault))
     }
 
     /// Where the packet goes, if the verdict is REDIRECT.
@@ -79,22 +80,25 @@ impl<'a> Packet<'a> {
     /// Why the result may differ from a live host's, if it may.
     #[inline]
     pub fn unknown(&self) -> Option<Unknown> {
-        self.program.unknown(self.ran.unknown?)
+        self.program.unknown(self.ran.unknown()?)
     }
 
     /// See [`Outcome::congestion`](crate::Outcome::congestion).
+    #[inline]
     pub fn congestion(&self) -> bool {
-        self.ran.skb_verdict.is_some_and(|skb_verdict| skb_verdict.congestion)
+        self.ran.skb_verdict().is_some_and(|skb_verdict| skb_verdict.congestion)
     }
 
     /// See [`Outcome::mark`](crate::Outcome::mark).
+    #[inline]
     pub fn mark(&self) -> u32 {
-        self.ran.skb_verdict.map_or(0, |skb_verdict| skb_verdict.mark)
+        self.ran.skb_verdict().map_or(0, |skb_verdict| skb_verdict.mark)
     }
 
     /// See [`Outcome::priority`](crate::Outcome::priority).
+    #[inline]
     pub fn priority(&self) -> u32 {
-        self.ran.skb_verdict.map_or(0, |skb_verdict| skb_verdict.priority)
+        self.ran.skb_verdict().map_or(0, |skb_verdict| skb_verdict.priority)
     }
 
     /// What the program sent to user space, in order.
@@ -103,7 +107,15 @@ impl<'a> Packet<'a> {
         self.ran.events().map(|event| self.program.event(event))
     }
 
+    /// How many [`events`](Self::events) there are.
+    #[doc(hidden)]
+    #[inline]
+    pub fn event_count(&self) -> usize {
+        self.ran.events().count()
+    }
+
     /// Why no program could run on this packet, if none could.
+    #[inline]
     pub fn skipped(&self) -> Option<impl fmt::Display + use<>> {
         self.record.skip.or(self.ran.skip)
     }

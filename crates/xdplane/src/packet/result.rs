@@ -2,8 +2,8 @@
 
 use xdplane_io::{Record, Skip};
 use xdplane_maps::Target;
-use xdplane_vm::Events;
 use xdplane_vm::skb::SkbVerdict;
+use xdplane_vm::{Events, Fault};
 
 use crate::engine::Captured;
 
@@ -11,24 +11,53 @@ use crate::engine::Captured;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct PacketResult<'a> {
     pub code: u32,
-    pub fault: Option<&'a xdplane_vm::Fault>,
-    /// The first reason why the result may differ from a live host's.
-    pub unknown: Option<&'a xdplane_vm::Fault>,
     pub target: Target,
     /// The packet, if it ran on a copy.
     pub copy: Option<Captured<'a>>,
-    /// The batch's events, and this packet's frame number among them. They are searched on demand.
-    pub events: Option<(&'a Events, usize)>,
-    /// The result of a `cgroup_skb` program.
-    pub skb_verdict: Option<&'a SkbVerdict>,
     /// Why it was not run.
     pub skip: Option<Skip>,
+    /// They are searched on demand, for this packet's `index`.
+    pub logs: Logs<'a>,
+    pub index: usize,
+}
+
+/// What a batch has left besides its verdicts. Each list is in the order of the packets.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Logs<'a> {
+    pub faults: &'a [Fault],
+    pub unknowns: &'a [Fault],
+    pub events: Option<&'a Events>,
+    /// One for each packet of a `cgroup_skb` program.
+    pub skb_verdicts: &'a [SkbVerdict],
 }
 
 impl<'a> PacketResult<'a> {
     #[inline]
-    pub fn events(self) -> impl Iterator<Item = xdplane_vm::Event<'a>> {
-        self.events.into_iter().flat_map(|(events, frame)| events.of_frame(frame))
+    pub fn fault(&self) -> Option<&'a Fault> {
+        self.first_in(self.logs.faults)
+    }
+
+    /// The first reason why the result may differ from a live host's.
+    #[inline]
+    pub fn unknown(&self) -> Option<&'a Fault> {
+        self.first_in(self.logs.unknowns)
+    }
+
+    #[inline]
+    pub fn skb_verdict(&self) -> Option<&'a SkbVerdict> {
+        self.logs.skb_verdicts.get(self.index)
+    }
+
+    #[inline]
+    pub fn events(&self) -> impl Iterator<Item = xdplane_vm::Event<'a>> + use<'a> {
+        let index = self.index;
+        self.logs.events.into_iter().flat_map(move |events| events.of_frame(index))
+    }
+
+    #[inline]
+    fn first_in(&self, all: &'a [Fault]) -> Option<&'a Fault> {
+        let first = all.partition_point(|entry| entry.frame < self.index);
+        all.get(first).filter(|entry| entry.frame == self.index)
     }
 }
 

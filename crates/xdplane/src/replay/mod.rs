@@ -36,6 +36,9 @@ use std::time::Duration;
 pub use input::Input;
 pub(crate) use input::direction_seen_by;
 use monitor::Monitor;
+use packet_loop::sink::OnBatch;
+#[doc(hidden)]
+pub use packet_loop::sink::PacketBatch;
 pub use traffic::Traffic;
 pub use writer::CaptureWriter;
 
@@ -44,7 +47,6 @@ pub use crate::packet::Packet;
 pub use crate::types::{FaultSite, Report, UnknownCause};
 use crate::{Engine, Error, Object};
 
-type OnPacket<'a> = Box<dyn FnMut(&Packet<'_>) -> io::Result<()> + 'a>;
 pub(crate) type OnProgress<'a> = Box<dyn FnMut(&Report) -> ControlFlow<()> + 'a>;
 
 /// One run of an [`Input`] through an [`Engine`]. Its callbacks run on the caller's thread.
@@ -53,14 +55,14 @@ pub struct Replay<'a> {
     input: Input,
     limit: Option<u64>,
     duration: Option<Duration>,
-    on_packet: Option<OnPacket<'a>>,
+    on_batch: Option<OnBatch<'a>>,
     on_progress: Option<OnProgress<'a>>,
 }
 
 impl<'a> Replay<'a> {
     /// Prepares to run the whole of `input`.
     pub fn new(input: Input) -> Self {
-        Self { input, limit: None, duration: None, on_packet: None, on_progress: None }
+        Self { input, limit: None, duration: None, on_batch: None, on_progress: None }
     }
 
     /// Ends the run after exactly this many packets, skipped ones included.
@@ -76,8 +78,17 @@ impl<'a> Replay<'a> {
     }
 
     /// Shows each packet to `callback` after its run, in input order. An error ends the replay.
-    pub fn on_packet(mut self, callback: impl FnMut(&Packet<'_>) -> io::Result<()> + 'a) -> Self {
-        self.on_packet = Some(Box::new(callback));
+    pub fn on_packet(self, mut callback: impl FnMut(&Packet<'_>) -> io::Result<()> + 'a) -> Self {
+        self.on_batch(move |batch| batch.packets().try_for_each(|packet| callback(&packet)))
+    }
+
+    /// In place of [`on_packet`](Self::on_packet), shows many packets at a time.
+    #[doc(hidden)]
+    pub fn on_batch(
+        mut self,
+        callback: impl FnMut(&PacketBatch<'_>) -> io::Result<()> + 'a,
+    ) -> Self {
+        self.on_batch = Some(Box::new(callback));
         self
     }
 
@@ -100,7 +111,7 @@ impl<'a> Replay<'a> {
         let mut monitor = Monitor::new(engine, expected, self.duration, self.on_progress);
         let limit = self.limit.unwrap_or(u64::MAX);
         let (name, input) = (self.input.name(), self.input.seen_by(engine));
-        let outcome = packet_loop::run(engine, input, limit, self.on_packet, &mut monitor);
+        let outcome = packet_loop::run(engine, input, limit, self.on_batch, &mut monitor);
         let report = monitor.finish();
         match outcome.and_then(|()| skipped::check(&report).map_err(|error| error.about(name))) {
             Ok(()) => Ok(report),

@@ -19,7 +19,7 @@ impl Steering {
         Self::Ranges((1..workers).filter_map(start).collect())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn worker_for(&self, frame: &[u8]) -> usize {
         let hash = flow_hash(frame);
         match self {

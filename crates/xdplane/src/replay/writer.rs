@@ -5,20 +5,25 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use xdplane_io::{Format, Precision, Writer};
+use xdplane_io::{Format, Precision, Record, Writer};
 
-use super::Input;
+use super::packet_loop::sink::Verdicts;
+use super::{Input, PacketBatch};
 use crate::packet::Packet;
 
 /// Writes packets as the program left them, with their timestamps.
 ///
 /// It buffers, so call [`finish`](Self::finish) to learn whether all was written.
-pub struct CaptureWriter<W: Write>(Writer<W>);
+pub struct CaptureWriter<W: Write> {
+    writer: Writer<W>,
+    /// Room for the part of a batch that is to be written.
+    selected: Vec<Record>,
+}
 
 impl CaptureWriter<File> {
     /// Creates or replaces a file, in the format that its name implies: see [`new`](Self::new).
     pub fn create(path: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
-        Writer::create(path, input.precision()).map(Self)
+        Writer::create(path, input.precision()).map(Self::of)
     }
 
     /// Fails if `name` has the extension of a compression format that cannot be written.
@@ -33,19 +38,23 @@ impl<W: Write> CaptureWriter<W> {
     /// It is pcapng if `name` ends in `.pcapng`, else pcap. A further `.gz`, `.zst`, `.xz` or
     /// `.lz4` compresses either. Another compressor's extension, such as `.bz2`, is an error.
     pub fn new(destination: W, name: impl AsRef<Path>, input: &Input) -> io::Result<Self> {
-        Writer::new(destination, Format::from_path(name), input.precision()).map(Self)
+        Writer::new(destination, Format::from_path(name), input.precision()).map(Self::of)
     }
 
     /// As [`new`](Self::new), for live packets.
     pub fn live(destination: W, name: impl AsRef<Path>) -> io::Result<Self> {
-        Writer::new(destination, Format::from_path(name), Precision::Nano).map(Self)
+        Writer::new(destination, Format::from_path(name), Precision::Nano).map(Self::of)
+    }
+
+    fn of(writer: Writer<W>) -> Self {
+        Self { writer, selected: Vec::new() }
     }
 
     /// Adds an Ethernet frame that arrived this long after 1970.
     #[inline]
     pub fn write_frame(&mut self, timestamp: Duration, frame: &[u8]) -> io::Result<()> {
         let nanos = timestamp.as_nanos().try_into().unwrap_or(u64::MAX);
-        self.0.write(nanos, frame, frame.len().try_into().unwrap_or(u32::MAX))
+        self.writer.write(nanos, frame, frame.len().try_into().unwrap_or(u32::MAX))
     }
 
     /// Adds a packet. A skipped one has no frame, and is left out.
@@ -54,25 +63,37 @@ impl<W: Write> CaptureWriter<W> {
         if packet.record.skip.is_some() {
             return Ok(());
         }
-        self.0.write(
+        self.writer.write(
             packet.shift.saved_timestamp(packet.record),
             packet.data(),
             packet.original_len(),
         )
     }
 
+    /// Adds the packets whose return code is `wanted`. An unknown code counts as ABORTED.
+    #[doc(hidden)]
+    pub fn write_batch(&mut self, batch: &PacketBatch<'_>, wanted: [bool; 5]) -> io::Result<()> {
+        let wanted = Verdicts::new(wanted);
+        if let Some((source, records)) = batch.select(wanted, &mut self.selected) {
+            return self.writer.write_records(source, records);
+        }
+        let mut packets =
+            batch.packets().filter(|it| it.skipped().is_none() && wanted.has(it.ran.code));
+        packets.try_for_each(|packet| self.write(&packet))
+    }
+
     /// How many timestamps were too fine or too late for a pcap file. pcapng holds them all.
     pub fn inexact_timestamps(&self) -> u64 {
-        self.0.inexact_timestamps()
+        self.writer.inexact_timestamps()
     }
 
     /// Flushes the buffer, so that a reader of a stream sees the packets.
     pub fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.writer.flush()
     }
 
     /// Completes the capture, and returns the flushed destination.
     pub fn finish(self) -> io::Result<W> {
-        self.0.finish()
+        self.writer.finish()
     }
 }

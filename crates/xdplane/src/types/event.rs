@@ -14,14 +14,20 @@ pub enum EventKind {
     Printk,
 }
 
-/// `ringbuf`, `perf` or `printk`.
-impl fmt::Display for EventKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
+impl EventKind {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
             Self::Ringbuf => "ringbuf",
             Self::Perf => "perf",
             Self::Printk => "printk",
-        })
+        }
+    }
+}
+
+/// `ringbuf`, `perf` or `printk`.
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
     }
 }
 

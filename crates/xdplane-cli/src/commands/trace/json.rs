@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use xdplane::diff::Change;
 use xdplane::trace::{Effect, Header, Step, Trace};
 
-use crate::format::listing::{redirect_json, source_json};
+use crate::format::listing::{RedirectJson, source_json};
 use crate::process::console;
 
 pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
@@ -27,7 +27,7 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
         "events": events,
         "data": hex::encode(outcome.data()),
         "verdict": outcome.verdict().name(),
-        "redirect": outcome.redirect().map(redirect_json),
+        "redirect": outcome.redirect().map(RedirectJson),
         "unknown": Value::from_iter(unknowns),
         "fault": outcome.fault().map(ToString::to_string),
     })) + "\n"

@@ -1,5 +1,6 @@
 //! What a worker runs: a program of the engine's, or one in the kernel.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use xdplane_abi::ProgramType;
@@ -55,12 +56,14 @@ impl Program {
     }
 
     /// Where a replayed packet with this return code and this target goes.
+    #[inline]
     pub fn redirect(&self, code: u32, target: Target) -> Option<Redirect> {
+        (code == Verdict::Redirect.code()).then(|| self.redirect_to(target))
+    }
+
+    fn redirect_to(&self, target: Target) -> Redirect {
         use xdplane_maps::Destination::*;
-        if code != Verdict::Redirect.code() {
-            return None;
-        }
-        let mut targets = vec![target];
+        let mut broadcast = None;
         let destination = match target.destination() {
             Nowhere => Destination::Nowhere,
             Interface(index) => Destination::Interface(index),
@@ -73,14 +76,16 @@ impl Program {
                     let ingress = Interface(arrival.unwrap_or_default().interface);
                     let gets_one =
                         |it: &Target| to == Broadcast(map) || it.destination() != ingress;
-                    targets = all.into_iter().filter(gets_one).collect();
+                    let targets =
+                        broadcast.insert(Vec::from_iter(all.into_iter().filter(gets_one)));
                     targets.sort_by_key(|target| target.0 as u32);
                     Destination::Broadcast(targets.iter().map(|target| target.0 as u32).collect())
                 }
             },
         };
+        let targets = broadcast.as_deref().unwrap_or(std::slice::from_ref(&target));
         let programs = targets.iter().filter_map(|target| self.program_name(target.program()?));
-        Some(Redirect { destination, programs: programs.collect() })
+        Redirect { destination, programs: programs.collect() }
     }
 
     fn all_targets(&self, map: u32) -> Option<Vec<Target>> {
@@ -98,12 +103,18 @@ impl Program {
     }
 
     pub fn event(&self, event: xdplane_vm::Event<'_>) -> Event {
-        let (kind, map) = match event.channel {
+        let (kind, map) = self.source_of(event.channel);
+        Event::new(kind, map.map(Cow::into_owned), event.bytes.to_vec())
+    }
+
+    /// How an event was sent, and the name of its map.
+    #[inline]
+    pub fn source_of(&self, channel: Channel) -> (EventKind, Option<Cow<'_, str>>) {
+        match channel {
             Channel::Ring(index) => (EventKind::Ringbuf, self.map_name(index)),
             Channel::Perf(index) => (EventKind::Perf, self.map_name(index)),
             Channel::Print => (EventKind::Printk, None),
-        };
-        Event::new(kind, map, event.bytes.to_vec())
+        }
     }
 
     pub fn fault(&self, fault: &Fault) -> crate::Fault {
@@ -124,14 +135,14 @@ impl Program {
         report.add_faults(location, packet, count, || self.fault(first));
     }
 
-    fn map_name(&self, index: u32) -> Option<String> {
+    fn map_name(&self, index: u32) -> Option<Cow<'_, str>> {
         match self {
             Self::Vm(program) => {
                 let map = program.environment().map_or_reason(index)?.as_ref().ok()?;
-                Some(map.definition().name.clone())
+                Some(map.definition().name.as_str().into())
             }
             Self::Kernel(kernel) => {
-                Some(kernel.loaded().map(index as usize).ok()?.spec().name.clone())
+                Some(kernel.loaded().map(index as usize).ok()?.spec().name.clone().into())
             }
         }
     }

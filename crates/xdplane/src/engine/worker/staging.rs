@@ -91,14 +91,24 @@ impl Staging {
         Frame::new(self.buffer.start(), frame.size(), frame.time)
     }
 
+    pub(crate) fn all_bytes(&self) -> &[u8] {
+        &self.buffer
+    }
+
+    /// Where a frame that came from here starts among [all the bytes](Self::all_bytes).
+    #[inline]
+    pub(crate) fn offset(&self, frame: &Frame) -> u32 {
+        frame.data - self.buffer.start()
+    }
+
     /// The bytes of a frame that came from here.
     #[inline]
     pub(crate) fn bytes(&self, frame: &Frame) -> &[u8] {
-        &self.buffer[(frame.data - self.buffer.start()) as usize..][..frame.size() as usize]
+        &self.buffer[self.offset(frame) as usize..][..frame.size() as usize]
     }
 
     pub(crate) fn metadata(&self, frame: &Frame) -> &[u8] {
-        let data = (frame.data - self.buffer.start()) as usize;
+        let data = self.offset(frame) as usize;
         &self.buffer[data - frame.metadata as usize..data]
     }
 

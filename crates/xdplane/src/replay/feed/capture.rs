@@ -1,6 +1,6 @@
 //! Feeds a capture, once or pass after pass.
 
-use xdplane_io::{CHUNK_LEN, Record};
+use xdplane_io::{Block, CHUNK_LEN, Record};
 
 use super::recording::Recording;
 use super::{Chunk, Feed, Sequence};
@@ -68,6 +68,10 @@ impl Feed for CaptureFeed {
         chunk.len = self.packets_left.min(chunk.records.len() as u64) as usize;
         self.packets_left -= chunk.len as u64;
         Ok(true)
+    }
+
+    fn next_block(&self) -> Option<Block> {
+        self.capture.next_block()
     }
 
     fn suits_reading_ahead(&self) -> bool {

@@ -13,7 +13,7 @@ pub(super) use generator::GeneratorFeed;
 pub(super) use read_ahead::ReadAhead;
 pub(super) use sequence::Sequence;
 use xdplane_arena::Buffer;
-use xdplane_io::Record;
+use xdplane_io::{Block, Fetched, Record};
 use xdplane_vm::Environment;
 
 use super::steering::Steering;
@@ -26,6 +26,11 @@ pub(super) trait Feed {
 
     /// Puts the next packets in `chunk`, or returns false at the end. A silent pipe gives none.
     fn fill(&mut self, chunk: &mut Chunk) -> Result<bool>;
+
+    /// What the next [`fill`](Self::fill) will read, if any thread can [fetch](Chunk::fetch) that.
+    fn next_block(&self) -> Option<Block> {
+        None
+    }
 
     fn steering(&self, workers: usize) -> Steering {
         Steering::Equal(workers)
@@ -51,6 +56,7 @@ pub(super) struct Chunk {
     pub shift: PassOffset,
     /// Whether the buffer still holds the feed's recording unchanged, so that no copy is needed.
     holds_recording: bool,
+    fetched: Option<Fetched>,
 }
 
 impl Chunk {
@@ -65,7 +71,13 @@ impl Chunk {
             len: 0,
             shift: PassOffset::default(),
             holds_recording: false,
+            fetched: None,
         })
+    }
+
+    /// Reads a block into the buffer, so that filling the chunk need not.
+    pub fn fetch(&mut self, block: Block) {
+        (self.fetched, self.holds_recording) = (block.fetch(&mut self.buffer), false);
     }
 
     pub fn records(&self) -> &[Record] {

@@ -1,6 +1,6 @@
 //! Reads the files of a capture one after another, as one stream of packets.
 
-use xdplane_io::{CHUNK_LEN, Direction, Reader, Record, Skip, Source};
+use xdplane_io::{Block, CHUNK_LEN, Direction, Reader, Record, Skip};
 
 use super::{CaptureFile, Chunk};
 use crate::replay::skipped;
@@ -45,14 +45,16 @@ impl Sequence {
     /// Reads once, and returns how far the program's clock is ahead of the packets' timestamps.
     /// `None` is the end.
     pub fn read(&mut self, chunk: &mut Chunk) -> Result<Option<u64>> {
-        let (has_exclusive_access, position) = (self.files.len() == 1, &mut self.position);
+        let (is_one_file, position) = (self.files.len() == 1, &mut self.position);
+        let fetched = chunk.fetched.take();
         chunk.records.clear();
         let Some(file) = self.files.get_mut(position.files) else { return Ok(None) };
         let current = match &mut position.current {
             Some(current) => current,
             empty => empty.insert(Current::new(file.start()?, self.wanted)),
         };
-        let more = current.reader.next_chunk(&mut chunk.buffer[..CHUNK_LEN], &mut chunk.records);
+        let buffer = &mut chunk.buffer[..CHUNK_LEN];
+        let more = current.reader.next_chunk_from(fetched, buffer, &mut chunk.records);
         if !more.map_err(|error| file.error(error))? {
             if let Some(Err(reason)) = current.usable {
                 self.unusable.get_or_insert_with(|| skipped::nothing_ran(reason).about(&file.name));
@@ -63,7 +65,7 @@ impl Sequence {
             return Ok(Some(0));
         }
         current.note(&chunk.records);
-        if has_exclusive_access {
+        if is_one_file {
             return Ok(Some(0));
         }
         // The clock cannot go backwards. If it stood still during an older file, no timeout in the
@@ -77,6 +79,10 @@ impl Sequence {
             position.clock = position.clock.max(record.timestamp.saturating_add(lead));
         }
         Ok(Some(lead))
+    }
+
+    pub fn next_block(&self) -> Option<Block> {
+        self.position.current.as_ref()?.reader.next_block()
     }
 
     pub fn rewind(&mut self) {

@@ -4,32 +4,31 @@
 mod job;
 mod sharded;
 mod single;
+pub(super) mod sink;
 mod steered;
 pub(super) mod worker;
 
 use std::sync::Arc;
 use std::thread::{self, Builder, Scope, ScopedJoinHandle};
 
+use sink::{OnBatch, Sink};
 use worker::ReplayWorker;
-use xdplane_io::Record;
 
+use super::Input;
 use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed, ReadAhead, Sequence};
 use super::input::Origin;
 use super::monitor::Monitor;
-use super::{Input, OnPacket};
-use crate::engine::Program;
-use crate::packet::{Packet, PacketResult};
 use crate::{Engine, Error, ErrorKind, Result};
 
 pub(super) fn run(
     engine: &mut Engine,
     input: Input,
     limit: u64,
-    on_packet: Option<OnPacket<'_>>,
+    on_batch: Option<OnBatch<'_>>,
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
     let program = Arc::clone(&engine.workers[0].program);
-    let mut sink = on_packet.map(|on_packet| Sink { program, on_packet });
+    let mut sink = on_batch.map(|on_batch| Sink { program, on_batch });
     let environment = &*engine.environment;
     let workers = engine.workers.iter_mut().map(|worker| ReplayWorker::new(worker, environment));
     let mut workers = workers.collect::<Result<Vec<_>>>()?;
@@ -66,20 +65,6 @@ pub(super) fn run(
     let outcome = overlapped.flatten().unwrap_or_else(|| run(&mut *feed));
     monitor.add(worker.take_stats());
     outcome
-}
-
-struct Sink<'a> {
-    program: Arc<Program>,
-    on_packet: OnPacket<'a>,
-}
-
-impl Sink<'_> {
-    #[inline]
-    fn show(&mut self, chunk: &Chunk, record: &Record, ran: PacketResult<'_>) -> Result<()> {
-        let (program, buffer, shift) = (&*self.program, &chunk.buffer[..], chunk.shift);
-        let shown = (self.on_packet)(&Packet { program, buffer, record, shift, ran });
-        shown.map_err(Error::io)
-    }
 }
 
 fn spawn<'scope, T: Send + 'scope>(

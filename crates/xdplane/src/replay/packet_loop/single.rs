@@ -1,6 +1,6 @@
 //! One thread takes a chunk, runs it and shows it, while it is in that core's cache.
 
-use super::Sink;
+use super::sink::{Results, Sink};
 use super::worker::ReplayWorker;
 use crate::Result;
 use crate::replay::feed::{Chunk, Feed};
@@ -22,9 +22,7 @@ pub(super) fn run(
             (done, waiting) =
                 waiting.split_at(worker.run_batch(&chunk.buffer, waiting, chunk.shift));
             if let Some(sink) = &mut sink {
-                for (index, record) in done.iter().enumerate() {
-                    sink.show(&chunk, record, worker.result(index))?;
-                }
+                sink.show(&chunk, done, Results::Worker(worker.results()))?;
             }
             worker.take_failure()?;
             if worker.sizer.ticks_after(done.len())

@@ -9,7 +9,7 @@ use xdplane_vm::skb::IpPacket;
 use xdplane_vm::{Environment, Frame};
 
 use crate::engine::{Captured, Staging};
-use crate::packet::{PacketResult, PassOffset};
+use crate::packet::{Logs, PacketResult, PassOffset};
 use crate::replay::batch_size::BatchSizer;
 use crate::replay::stats::WorkerStats;
 use crate::types::{MAX_BATCH, VERDICTS};
@@ -86,7 +86,7 @@ impl<'a> ReplayWorker<'a> {
             return 0;
         }
         let frames = &self.batch.frames[..self.batch.len];
-        self.stats.counts.events += self.worker.cpu.events.iter().count() as u64;
+        self.stats.counts.events += self.worker.cpu.events.count() as u64;
         let skb_verdicts = self.worker.cpu.skb.verdicts.iter();
         self.stats.counts.congestion +=
             skb_verdicts.filter(|skb_verdict| skb_verdict.congestion).count() as u64;
@@ -159,29 +159,26 @@ impl<'a> ReplayWorker<'a> {
         }
     }
 
-    /// What became of a packet of the latest batch. A skipped one has only its reason.
+    /// What became of the packets of the latest batch.
     #[inline]
-    pub fn result(&self, index: usize) -> PacketResult<'_> {
-        let Some(frame) = self.batch.frames[..self.batch.len].get(index) else {
-            return PacketResult { skip: self.batch.skip, ..PacketResult::default() };
-        };
-        let [fault, unknown] = [&self.worker.cpu.faults, &self.worker.cpu.unknowns].map(|all| {
-            all.get(all.partition_point(|it| it.frame < index)).filter(|it| it.frame == index)
-        });
-        let copy = self.staging.as_ref().filter(|_| self.batch.is_staged).map(|staging| Captured {
-            bytes: &staging.bytes(frame)[..staging.saved_len(index, frame) as usize],
-            len: frame.size(),
-        });
-        PacketResult {
-            code: frame.verdict,
-            fault,
-            unknown,
-            target: frame.target,
-            copy,
-            events: Some((&self.worker.cpu.events, index)),
-            skb_verdict: self.worker.cpu.skb.verdicts.get(index),
-            skip: None,
+    pub fn results(&self) -> BatchResults<'_> {
+        let (cpu, frames) = (&self.worker.cpu, &self.batch.frames[..self.batch.len]);
+        if frames.is_empty() {
+            return BatchResults { skip: self.batch.skip, ..BatchResults::default() };
         }
+        let logs = Logs {
+            faults: &cpu.faults,
+            unknowns: &cpu.unknowns,
+            events: Some(&cpu.events),
+            skb_verdicts: &cpu.skb.verdicts,
+        };
+        let staging = self.staging.as_ref().filter(|_| self.batch.is_staged);
+        BatchResults { frames, staging, skip: None, logs }
+    }
+
+    /// Moves the program's clock on, for packets that other workers have run.
+    pub fn advance_clock(&mut self, time: u64) {
+        self.batch.clock = self.batch.clock.max(time);
     }
 
     /// Fails if the latest batch was cut short.
@@ -192,6 +189,31 @@ impl<'a> ReplayWorker<'a> {
 
     pub fn take_stats(&mut self) -> WorkerStats {
         mem::take(&mut self.stats)
+    }
+}
+
+/// A batch that has run, or one packet that was skipped.
+#[derive(Clone, Copy, Default)]
+pub(super) struct BatchResults<'a> {
+    pub frames: &'a [Frame],
+    /// Where they are, if they are copies.
+    pub staging: Option<&'a Staging>,
+    skip: Option<Skip>,
+    pub logs: Logs<'a>,
+}
+
+impl<'a> BatchResults<'a> {
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> PacketResult<'a> {
+        let Some(frame) = self.frames.get(index) else {
+            return PacketResult { skip: self.skip, ..PacketResult::default() };
+        };
+        let copy = self.staging.map(|staging| Captured {
+            bytes: &staging.bytes(frame)[..staging.saved_len(index, frame) as usize],
+            len: frame.size(),
+        });
+        let (code, target) = (frame.verdict, frame.target);
+        PacketResult { code, target, copy, skip: None, logs: self.logs, index }
     }
 }
 
