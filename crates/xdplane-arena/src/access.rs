@@ -68,7 +68,7 @@ impl Arena {
 
     /// The 8 bytes at any address, from the one or two aligned words that hold them.
     #[inline]
-    fn load_word(&self, addr: Addr) -> u64 {
+    pub fn load_word(&self, addr: Addr) -> u64 {
         let low = self.word(addr).load(Relaxed);
         match 8 * (addr % 8) {
             0 => low,

@@ -57,8 +57,12 @@ pub const GRANULE_SHIFT: u32 = 16;
 /// It lies below the lower guard, out of any program's reach.
 pub const BOUNDS_TABLE: i32 = -((GUARD + BOUNDS_TABLE_SIZE) as i32);
 
-/// Covers an instruction's 16-bit offset plus the widest access.
-const GUARD: usize = 1 << 16;
+/// An address may pass the arena's end by less than this before its offset is added. So the sum of a
+/// packet's start and a 16-bit length needs no truncation.
+pub const OVERRUN: u64 = 1 << 17;
+
+/// Covers that, an instruction's 16-bit offset and the widest access.
+const GUARD: usize = OVERRUN as usize + (1 << 16);
 const BOUNDS_TABLE_SIZE: usize = (SIZE >> GRANULE_SHIFT) as usize * 8;
 
 /// How many bytes of each value in a block a program may read and write.

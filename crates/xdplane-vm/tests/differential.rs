@@ -75,6 +75,7 @@ fn run(
     audit: bool,
 ) -> Result<Results, LoadError> {
     let (environment, options) = set_up(arena, seed, backend);
+    let options = Options { fuel: random.fuel, ..options };
     let program = Program::load(linked(random), Arc::clone(&environment), options)?;
     let mut cpu = Cpu::new(&environment, environment.workers - 1).unwrap();
     Ok(run_packets(&program, &mut cpu, random, audit))
@@ -83,13 +84,15 @@ fn run(
 /// The seed also chooses among the ways to compile a program.
 fn set_up(arena: &Arc<Arena>, seed: u64, backend: Backend) -> (Arc<Environment>, Options) {
     let workers = if seed.is_multiple_of(3) { 2 } else { 1 };
-    let environment = Environment::new(Arc::clone(arena), workers);
+    let mut environment = Environment::new(Arc::clone(arena), workers);
+    if seed.is_multiple_of(23) {
+        environment.use_cranelift();
+    }
     for shape in MAPS.into_iter().chain(PROGRAM_ARRAYS) {
         environment.add_map(Ok(create(arena, shape, workers)));
     }
-    let mut options = Options { backend, fuel: 300, ..Options::default() };
+    let mut options = Options { backend, ..Options::default() };
     options.inline_budget *= usize::from(!seed.is_multiple_of(5));
-    options.optimise_up_to *= usize::from(!seed.is_multiple_of(7));
     if seed.is_multiple_of(2) {
         options.prefetch = Prefetch::Always;
     }

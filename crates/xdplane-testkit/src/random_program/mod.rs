@@ -11,9 +11,11 @@
 
 mod calls;
 mod copies;
+mod idioms;
 mod numbers;
 mod pointers;
 mod statements;
+mod walks;
 
 use fastrand::Rng;
 use xdplane_abi::asm::{Assembler, Label};
@@ -81,6 +83,8 @@ pub struct RandomProgram {
     pub functions: Vec<std::ops::Range<usize>>,
     /// Packets to run it on.
     pub packets: Vec<Vec<u8>>,
+    /// A limit on loop iterations that a careful program stays within, and a reckless one may not.
+    pub fuel: u32,
 }
 
 impl RandomProgram {
@@ -116,6 +120,7 @@ impl RandomProgram {
             insns: writer.asm.finish().into_iter().map(Insn::to_bytes).collect(),
             functions,
             packets,
+            fuel: if manner == Manner::Reckless { 300 } else { 20_000 },
         }
     }
 }

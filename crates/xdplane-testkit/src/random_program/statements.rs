@@ -85,7 +85,7 @@ impl Writer {
     }
 
     fn statement(&mut self, nesting: u8) {
-        match self.rng.u8(..32) {
+        match self.rng.u8(..38) {
             0..3 => self.access(FRAME_POINTER, -NUMBER_BYTES, NUMBER_BYTES, Allowed::Atomics),
             3..6 => self.use_packet(),
             6..8 => self.use_stack_or_globals(),
@@ -100,6 +100,14 @@ impl Writer {
             }
             24 | 28 => self.packet_helper(),
             29 => self.shared_lookup(),
+            32..36 => self.idiom(),
+            // Linux follows every round, so it would take long over many nested ones.
+            36 | 37
+                if self.loops == 0 && self.function == 0
+                    || self.rng.u8(..16) == 0 && self.is_reckless() =>
+            {
+                self.walk()
+            }
             // Linux allows one in a function only if the program has BTF.
             25..28 if self.tail_calls && (self.function == 0 || self.is_reckless()) => {
                 self.tail_call()

@@ -104,6 +104,13 @@ impl State {
         }
     }
 
+    /// Whether an access through a packet pointer is proven to start no earlier than the packet, and
+    /// near enough that its address has not wrapped round.
+    pub(crate) fn is_after_start(&self, place: MemOperand) -> bool {
+        matches!(self.reg(place.base), Value::Pointer(Pointer { offset, nullable: false, .. })
+            if offset.smin >= -i64::from(place.offset) && offset.smax < 1 << 62)
+    }
+
     pub(crate) fn may_be_packet(&self, base: Reg, access: &Access) -> bool {
         matches!(access, Access::Unknown { .. })
             || matches!(

@@ -15,10 +15,15 @@ impl State {
         let Test { cond, wide, .. } = test;
         match (self.reg(test.left), self.operand(test.right)) {
             (Value::Scalar(left), Value::Scalar(right)) => {
-                let (left, right) = Range::assume(cond, wide, left, right)?;
-                self.regs[usize::from(test.left)] = Value::Scalar(left);
+                let narrowed = Range::assume(cond, wide, left, right)?;
+                self.regs[usize::from(test.left)] = Value::Scalar(narrowed.0);
                 if let Operand::Reg(reg) = test.right {
-                    self.regs[usize::from(reg)] = Value::Scalar(right);
+                    self.regs[usize::from(reg)] = Value::Scalar(narrowed.1);
+                }
+                for (before, after) in [(left, narrowed.0), (right, narrowed.1)] {
+                    if let Some(link) = before.link.filter(|_| after != before) {
+                        self.narrow_class(link, after)?;
+                    }
                 }
             }
             _ if !wide => {}

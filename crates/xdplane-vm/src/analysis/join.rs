@@ -2,22 +2,35 @@
 
 use std::rc::Rc;
 
+use super::link::LinkJoiner;
 use super::stack::{Slot, StackFrame, words};
 use super::value::{Pointer, PointerId, Storage};
 use super::{Range, Region, State, Value};
 
-/// The numbers that a bound jumps to when a loop keeps moving it.
-pub(crate) struct Widening(Vec<i64>);
+/// How a loop's head stops changing.
+pub(crate) struct Widening {
+    /// The numbers that a bound jumps to when the loop keeps moving it.
+    steps: Vec<i64>,
+    /// Whether to stop looking for the tightest bounds.
+    is_late: bool,
+}
 
 impl Widening {
-    pub(super) fn new(tested: impl Iterator<Item = u64>) -> Self {
+    pub(super) fn new(tested: impl Iterator<Item = u64>, is_late: bool) -> Self {
         let near = |number: u64| [-1, 0, 1].map(|step| (number as i64).wrapping_add(step));
         let usual = [i32::MIN.into(), 0, u16::MAX.into(), i32::MAX.into(), u32::MAX.into()];
-        Self(tested.flat_map(near).chain(usual).collect())
+        Self {
+            steps: tested
+                .take(if is_late { 0 } else { usize::MAX })
+                .flat_map(near)
+                .chain(usual)
+                .collect(),
+            is_late,
+        }
     }
 
     fn range(&self, old: Range, mut new: Range) -> Range {
-        let signed = || self.0.iter().copied();
+        let signed = || self.steps.iter().copied();
         let unsigned = || signed().map(|number| number as u64);
         if new.umin < old.umin {
             new.umin = unsigned().filter(|&step| step <= new.umin).max().unwrap_or(0);
@@ -39,8 +52,12 @@ impl State {
     /// A state that covers both. Pointer ids are numbered in order of appearance, so that a state
     /// which has stopped growing compares equal.
     pub(crate) fn join(&self, new: &Self, widening: Option<&Widening>) -> Self {
-        let mut joiner =
-            Joiner { widening, min_lens: [self.min_len, new.min_len], ids: Vec::new() };
+        let mut joiner = Joiner {
+            widening,
+            min_lens: [self.min_len, new.min_len],
+            ids: Vec::new(),
+            links: LinkJoiner::new(self.last_class),
+        };
         let regs = std::array::from_fn(|i| joiner.value(self.regs[i], new.regs[i]));
         let frames = self.frames.iter().zip(&new.frames).map(|(old, new)| {
             let joined = joiner.frame(old, new);
@@ -51,13 +68,13 @@ impl State {
             Some(_) if new.min_len < self.min_len => 0,
             _ => self.min_len.min(new.min_len),
         };
-        Self {
-            regs,
-            frames,
-            min_len,
-            last_id: joiner.ids.len() as u32,
-            program_type: self.program_type,
+        let (last_id, last_class) = (joiner.ids.len() as u32, joiner.links.last_class);
+        let mut joined =
+            Self { regs, frames, min_len, last_id, last_class, program_type: self.program_type };
+        if widening.is_some_and(|it| !it.is_late) {
+            joined.tighten_classes();
         }
+        joined
     }
 }
 
@@ -70,6 +87,7 @@ struct Joiner<'a> {
     min_lens: [i64; 2],
     /// Each new id, with the old delta of its first member.
     ids: Vec<(IdKey, i64)>,
+    links: LinkJoiner,
 }
 
 impl Joiner<'_> {
@@ -113,11 +131,12 @@ impl Joiner<'_> {
         joined.unwrap_or(old.blend(new))
     }
 
-    fn range(&self, old: Range, new: Range) -> Range {
-        match self.widening {
-            Some(widening) if old.join(new) != old => widening.range(old, old.join(new)),
-            _ => old.join(new),
-        }
+    fn range(&mut self, old: Range, new: Range) -> Range {
+        Range { link: self.links.join(old, new), ..self.bounds(old, new) }
+    }
+
+    fn bounds(&self, old: Range, new: Range) -> Range {
+        self.widening.map_or(old.join(new), |widening| widening.range(old, old.join(new)))
     }
 
     /// Joins two pointers, either of which may be null instead.
@@ -128,7 +147,9 @@ impl Joiner<'_> {
             (Region::Packet { .. }, Region::Packet { .. }) => {
                 let least = rooms.into_iter().flatten().min().flatten();
                 let shrinks = rooms[0].is_some_and(|old| least < old);
-                Region::Packet { room: least.filter(|_| !shrinks || self.widening.is_none()) }
+                Region::Packet {
+                    room: least.filter(|_| !shrinks || self.widening.is_none_or(|it| !it.is_late)),
+                }
             }
             (
                 Region::Value { readable, writable, storage },
@@ -149,7 +170,12 @@ impl Joiner<'_> {
             (old, new) => (old == new).then_some(old)?,
         };
         let nullable = sides.iter().any(|side| side.is_none_or(|pointer| pointer.nullable));
-        let offset = self.range(old.offset, new.offset);
+        // On a path where it is null, its offset says nothing of the others in its class.
+        let offset = if nullable {
+            self.bounds(old.offset, new.offset)
+        } else {
+            self.range(old.offset, new.offset)
+        };
         let id = match offset.constant() {
             Some(offset) if !nullable => PointerId { number: 0, delta: offset as i64 },
             _ => self.id(sides.map(|side| side.map(|pointer| pointer.id))),

@@ -16,6 +16,7 @@ mod bytewise;
 mod image_words;
 mod info;
 mod join;
+mod link;
 mod range;
 mod range_alu;
 pub(crate) mod reach;
@@ -41,10 +42,13 @@ use crate::isa::{Code, Op, Pc};
 use crate::runtime::Resources;
 use join::Widening;
 
-/// Changes at a loop head before its bounds are widened.
+/// Changes that come round a loop before its head's bounds are widened, before they are widened only to
+/// a few fixed numbers, and before the head forgets everything.
 const WIDEN_AFTER: u32 = 2;
-/// Changes at a loop head before it forgets everything.
+const HURRY_AFTER: u32 = 24;
 const FORGET_AFTER: u32 = 60;
+/// Changes that come into a loop from outside before they count as those do.
+const FREE_ENTRIES: u32 = 30;
 
 /// A program with everything that is known about it.
 #[derive(Debug)]
@@ -68,15 +72,18 @@ impl<'a> Analysis<'a> {
         };
         let mut rank = vec![0; graph.blocks.len()];
         graph.order.iter().enumerate().for_each(|(position, &id)| rank[id] = position);
-        let mut changes = vec![0; graph.blocks.len()];
+        let (mut changes, mut entries) = (vec![0; graph.blocks.len()], vec![0; graph.blocks.len()]);
         let mut pending = BTreeSet::from([0]);
         analysis.entries[0] = Some(State::at_start(code.program_type()));
         while let Some(position) = pending.pop_first() {
             let id = graph.order[position];
             let Some(state) = analysis.walk(id, |_, _, _| {}) else { continue };
             for (to, state) in analysis.successors(id, state) {
-                if analysis.merge(to, state, changes[to]) {
-                    changes[to] += 1;
+                // An outer loop's counter must not be widened to an inner loop's numbers.
+                let counts =
+                    rank[to] <= position || graph.is_loop_head(to) && entries[to] > FREE_ENTRIES;
+                if analysis.merge(to, state, if counts { changes[to] } else { 0 }, &rank) {
+                    *(if counts { &mut changes[to] } else { &mut entries[to] }) += 1;
                     pending.insert(rank[to]);
                 }
             }
@@ -123,15 +130,15 @@ impl<'a> Analysis<'a> {
     }
 
     /// Joins `state` into a block's entry, and says whether that changed.
-    fn merge(&mut self, id: BlockId, state: State, changes: u32) -> bool {
+    fn merge(&mut self, id: BlockId, state: State, changes: u32, rank: &[usize]) -> bool {
         let Some(old) = &self.entries[id] else {
             self.entries[id] = Some(state);
             return true;
         };
-        let is_head = self.graph.is_loop_head(id);
-        let widening = (is_head && changes > WIDEN_AFTER).then(|| self.widening(id));
+        let widening = (changes >= WIDEN_AFTER)
+            .then(|| Widening::new(self.limits(id, rank), changes > HURRY_AFTER));
         let mut joined = old.join(&state, widening.as_ref());
-        if is_head && changes > FORGET_AFTER && joined != *old {
+        if changes > FORGET_AFTER && joined != *old {
             joined.forget_everything();
         }
         let changed = joined != *old;
@@ -139,18 +146,30 @@ impl<'a> Analysis<'a> {
         changed
     }
 
-    /// A counter usually stops at a number that the loop's first or last block tests for.
-    fn widening(&self, head: BlockId) -> Widening {
+    /// The numbers at which a loop's counters are likely to stop: those that it tests them for at its
+    /// ends, and where it can be left.
+    fn limits(&self, head: BlockId, rank: &[usize]) -> impl Iterator<Item = u64> {
         const LATCHES: usize = 3;
-        let latches = self.graph.latches[head].iter().take(LATCHES);
+        const EXITS: usize = 6;
+        const BLOCKS: usize = 200;
+        let (graph, latches) = (self.graph, &self.graph.latches[head]);
         // A latch that only jumps usually follows the block with the test.
-        let blocks = latches.flat_map(|&latch| [latch, latch.saturating_sub(1)]).chain([head]);
-        Widening::new(blocks.filter_map(|id| match self.graph.blocks[id].exit {
-            Exit::Branch(test, _) => {
-                let state = self.walk(id, |_, _, _| {})?;
-                state.operand(test.right).constant().or(state.reg(test.left).constant())
-            }
-            _ => None,
-        }))
+        let ends = latches
+            .iter()
+            .take(LATCHES)
+            .flat_map(|&latch| [latch, latch.saturating_sub(1)])
+            .chain([head]);
+        let inside = rank[head]..=latches.last().map_or(0, |&latch| rank[latch]);
+        let blocks = graph.order[inside.clone()].iter().copied().take(BLOCKS);
+        let exits =
+            blocks.filter(move |&id| graph.successors(id).any(|to| !inside.contains(&rank[to])));
+        ends.chain(exits.take(EXITS)).filter_map(|id| {
+            let Exit::Branch(test, _) = self.graph.blocks[id].exit else { return None };
+            let state = self.walk(id, |_, _, _| {})?;
+            let [left, right] = [state.reg(test.left), state.operand(test.right)].map(Value::range);
+            let (limit, other) =
+                if right.constant().is_some() { (right, left) } else { (left, right) };
+            limit.constant().filter(|_| other.link.is_some() || other.constant().is_some())
+        })
     }
 }

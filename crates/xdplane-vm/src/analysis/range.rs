@@ -1,5 +1,6 @@
 //! Sets of 64-bit numbers, and what comparisons reveal about them.
 
+use super::link::Link;
 use crate::isa::{Cond, mask};
 
 /// The numbers within both an unsigned and a signed interval whose low `zeros` bits are clear.
@@ -12,15 +13,24 @@ pub(crate) struct Range {
     pub smax: i64,
     /// At most 63. This lets a loop that counts in fours stop at `!= 64`.
     pub zeros: u8,
+    /// It belongs to the number, so only what keeps the number as it is keeps its link.
+    pub link: Option<Link>,
 }
 
 impl Range {
     pub(crate) const ANY: Self =
-        Self { umin: 0, umax: u64::MAX, smin: i64::MIN, smax: i64::MAX, zeros: 0 };
+        Self { umin: 0, umax: u64::MAX, smin: i64::MIN, smax: i64::MAX, zeros: 0, link: None };
 
     pub(crate) fn exactly(number: u64) -> Self {
         let zeros = number.trailing_zeros().min(63) as u8;
-        Self { umin: number, umax: number, smin: number as i64, smax: number as i64, zeros }
+        Self {
+            umin: number,
+            umax: number,
+            smin: number as i64,
+            smax: number as i64,
+            zeros,
+            link: None,
+        }
     }
 
     pub(crate) fn unsigned(umin: u64, umax: u64) -> Self {
@@ -67,7 +77,7 @@ impl Range {
             return Some(Self::exactly(first.0));
         }
         let (smin, smax) = (last.0 as i64, first.1 as i64);
-        Some(Self { umin: first.0, umax: last.1, smin, smax, zeros: self.zeros })
+        Some(Self { umin: first.0, umax: last.1, smin, smax, ..self })
     }
 
     pub(crate) fn join(self, other: Self) -> Self {
@@ -77,6 +87,7 @@ impl Range {
             smin: self.smin.min(other.smin),
             smax: self.smax.max(other.smax),
             zeros: self.zeros.min(other.zeros),
+            link: None,
         }
     }
 
@@ -87,6 +98,7 @@ impl Range {
             smin: self.smin.max(other.smin),
             smax: self.smax.min(other.smax),
             zeros: self.zeros.max(other.zeros),
+            link: self.link,
         };
         both.tightened()
     }

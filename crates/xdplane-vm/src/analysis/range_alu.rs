@@ -46,7 +46,7 @@ impl Range {
             (AluOp::Truncate(to), _) => a.truncate(to.into()),
             (AluOp::Swap(width), _) => Self::of_bits(width.into()),
         };
-        result.truncate(bits)
+        result.truncate(bits).linked(op, wide, dst, src)
     }
 
     fn below(umax: u64, zeros: u8) -> Self {

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use xdplane_abi::ProgramType;
 
+use super::link::Class;
 use super::stack::StackFrame;
 use super::value::{Pointer, PointerId};
 use super::{Region, Value};
@@ -20,6 +21,8 @@ pub(crate) struct State {
     pub min_len: i64,
     /// No pointer's id is above this.
     pub last_id: u32,
+    /// No link's class is above this.
+    pub last_class: Class,
     pub program_type: &'static ProgramType,
 }
 
@@ -31,6 +34,7 @@ impl State {
             frames: vec![Rc::new(StackFrame::new(0))],
             min_len: 0,
             last_id: 0,
+            last_class: Class::MIN,
             program_type,
         };
         state.regs[1] = Value::pointer(Region::Context, 0);

@@ -6,7 +6,7 @@ use xdplane_abi::program_type::Holds;
 
 use super::value::{Pointer, Storage};
 use super::{Access, Range, Region, State, Value};
-use crate::isa::{AccessKind, AluOp, MemOperand, Op, SAVED};
+use crate::isa::{AccessKind, AluOp, MemOperand, Op, Operand, SAVED};
 use crate::limits::MAX_LINEAR_BYTES;
 use crate::runtime::Resources;
 use crate::runtime::Shape;
@@ -14,6 +14,11 @@ use crate::runtime::Shape;
 impl State {
     pub(crate) fn step(&mut self, op: Op, resources: &Resources) {
         let shape = |map| resources.map(map).map(|map| Shape::of(map.definition()));
+        if let Op::Alu { op: AluOp::Mov | AluOp::SignExtend(_), src: Operand::Reg(src), .. }
+        | Op::Store { src: Operand::Reg(src), to: MemOperand { size: 4 | 8, .. } } = op
+        {
+            self.link_register(src);
+        }
         let (dst, value) = match op {
             Op::Alu { op, wide, dst, src } => {
                 (dst, self.alu(op, wide, self.reg(dst), self.operand(src)))
@@ -69,7 +74,8 @@ impl State {
                 return self.advance(pointer, by);
             }
             (AluOp::Sub, Ptr(pointer), Scalar(by)) => {
-                return self.advance(pointer, Range::exactly(0).sub(by));
+                return self
+                    .advance(pointer, Range::apply(AluOp::Sub, true, Range::exactly(0), by));
             }
             (AluOp::Sub, Ptr(a), Ptr(b)) if in_packet(a) && in_packet(b) => {
                 return Scalar(a.offset.sub(b.offset));
@@ -92,7 +98,10 @@ impl State {
         if pointer.nullable {
             return Value::Pointer(pointer).blend(Value::ANY);
         }
-        let mut moved = Pointer { offset: pointer.offset.add(by), ..pointer };
+        let mut moved = Pointer {
+            offset: pointer.offset.add(by).linked(AluOp::Add, true, pointer.offset, by),
+            ..pointer
+        };
         if let Region::Packet { room } = &mut moved.region {
             // With room proven the offset is near the packet, so a modest step cannot wrap it.
             let is_modest = |number: i64| number.unsigned_abs() < 1 << 33;

@@ -12,6 +12,9 @@ use crate::pointer;
 use crate::runtime::unwritten::{Sink, Unwritten};
 use crate::runtime::{FaultKind, Frame, helpers};
 
+/// The words that [`call_helper`] reads.
+pub(super) const HELPER_ARGUMENTS: usize = 5;
+
 /// Returns zero once it has recorded a fault.
 ///
 /// # Safety

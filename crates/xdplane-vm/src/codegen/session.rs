@@ -8,6 +8,17 @@ use crate::isa::{Code, Op};
 use crate::limits::STACK_SIZE;
 use crate::runtime::{CpuState, FaultKind, Frame, Machine, Origin, Resources};
 
+/// Runs the frames from `first` up to `end`, of which there is at least one. Returns `end`, or stops
+/// at a frame that faults and returns that.
+pub(crate) type BatchLoop = unsafe extern "C" fn(
+    arena: *mut u8,
+    first: *mut Frame,
+    end: *mut Frame,
+    session: *mut Session<'_>,
+    worker: u64,
+    stack: u64,
+) -> *mut Frame;
+
 /// The host address of the program in each filled slot, by array and index.
 pub(crate) type Targets = BTreeMap<(u32, u32), usize>;
 

@@ -55,7 +55,7 @@ impl Compiler<'_> {
     /// Profilers show the program's name, followed by `suffix`.
     pub(super) fn lower(self, function: Function, suffix: &str) -> Result<MachineCode, LoadError> {
         let name = format!("{}{suffix}", self.analysis.code.source.name);
-        codegen::compile(function, name, self.is_small())
+        codegen::compile(function, name, self.analysis.resources)
     }
 
     /// The batch loop, as text.
@@ -63,11 +63,7 @@ impl Compiler<'_> {
         let function = self.optimised(Form::Batch, Purpose::Run);
         match listing {
             Listing::Ir => Ok(function.text(|site| self.analysis.code.place(site.pc as usize))),
-            Listing::Assembly => codegen::assembly(function, self.is_small()),
+            Listing::Assembly => codegen::assembly(function, self.analysis.resources),
         }
-    }
-
-    fn is_small(self) -> bool {
-        self.info.size <= self.options.optimise_up_to
     }
 }

@@ -33,8 +33,6 @@ pub struct Options {
     pub fuel: u32,
     /// How many instructions the expansion of calls may add.
     pub inline_budget: usize,
-    /// Cranelift's optimiser takes quadratic time, so larger programs go without it.
-    pub optimise_up_to: usize,
     /// When to fetch ahead.
     pub prefetch: Prefetch,
 }
@@ -45,7 +43,6 @@ impl Default for Options {
             backend: Backend::Jit,
             fuel: limits::DEFAULT_FUEL,
             inline_budget: limits::DEFAULT_INLINE_BUDGET,
-            optimise_up_to: 9_000,
             prefetch: Prefetch::default(),
         }
     }

@@ -3,7 +3,7 @@
 use super::{Observer, Registers, Snapshot, next_block};
 use crate::analysis::{Access, Analysis, Pointer, Region, State, Value};
 use crate::cfg::{BlockId, Exit};
-use crate::isa::Pc;
+use crate::isa::{Op, Pc};
 use crate::limits::STACK_SIZE;
 use crate::pointer;
 use crate::runtime::{Machine, Shape};
@@ -15,11 +15,13 @@ pub(crate) struct Auditor<'a> {
     state: Option<State>,
     /// The blocks that made the calls under way.
     callers: Vec<BlockId>,
+    /// Whether the stack may have changed since it was last checked.
+    may_have_stored: bool,
 }
 
 impl<'a> Auditor<'a> {
     pub(crate) fn new(analysis: &'a Analysis<'a>) -> Self {
-        Self { analysis, block: 0, state: None, callers: Vec::new() }
+        Self { analysis, block: 0, state: None, callers: Vec::new(), may_have_stored: true }
     }
 }
 
@@ -33,8 +35,16 @@ impl Observer for Auditor<'_> {
         let mut state =
             state.unwrap_or_else(|| panic!("{pc}: reached, but held to be unreachable"));
         let check = Check { pc, state: &state, machine };
-        check.values(registers);
+        check.registers(registers);
+        if std::mem::take(&mut self.may_have_stored) {
+            check.unwritten_words();
+            check.slots();
+        } else if pc == self.analysis.graph.blocks[self.block].body.start {
+            check.slots();
+        }
         let op = self.analysis.code.ops[pc];
+        self.may_have_stored =
+            !matches!(op, Op::Alu { .. } | Op::Load { .. } | Op::Branch { .. } | Op::Jump { .. });
         if let Some((place, kind)) = op.memory() {
             let base = registers[usize::from(place.base)];
             let found =
@@ -73,24 +83,39 @@ struct Check<'a, 'b> {
 }
 
 impl Check<'_, '_> {
-    fn values(&self, registers: &Registers) {
+    fn registers(&self, registers: &Registers) {
         let Self { pc, state, machine } = *self;
         assert_eq!(state.depth(), machine.depth, "{pc}: depth");
         assert!(state.min_len <= self.packet_len(), "{pc}: length {}", state.min_len);
         for (reg, (&claim, &number)) in state.regs.iter().zip(registers).enumerate() {
             assert!(self.holds(claim, number), "{pc}: r{reg} is {number:#x}, not {claim:?}");
         }
-        for (depth, frame) in state.frames.iter().enumerate() {
-            let load =
-                |offset, size| machine.arena().load(machine.cpu.stack_frame(depth) + offset, size);
+    }
+
+    fn slots(&self) {
+        for (depth, frame) in self.state.frames.iter().enumerate() {
             for slot in &frame.slots {
-                let number = load(slot.offset, slot.size);
-                assert!(self.holds(slot.value, number), "{pc}: {number:#x} is not {slot:?}");
-            }
-            for word in (0..STACK_SIZE / 8).filter(|word| frame.written >> word & 1 == 0) {
-                assert_eq!(load(8 * word, 8), 0, "{pc}: stack word {word} was written");
+                let number = self.load(depth, slot.offset, slot.size);
+                assert!(self.holds(slot.value, number), "{}: {number:#x} is not {slot:?}", self.pc);
             }
         }
+    }
+
+    fn unwritten_words(&self) {
+        for (depth, frame) in self.state.frames.iter().enumerate() {
+            for word in (0..STACK_SIZE / 8).filter(|word| frame.written >> word & 1 == 0) {
+                assert_eq!(
+                    self.load(depth, 8 * word, 8),
+                    0,
+                    "{}: stack word {word} was written",
+                    self.pc
+                );
+            }
+        }
+    }
+
+    fn load(&self, depth: usize, offset: u32, size: u32) -> u64 {
+        self.machine.arena().load(self.machine.cpu.stack_frame(depth) + offset, size)
     }
 
     fn packet_len(&self) -> i64 {

@@ -3,11 +3,11 @@
 //! This looks only at the instructions that make a value, and never at the analysis. Code generation
 //! relies on it to keep a program within the arena, so it must hold whatever the program does.
 
-use super::{Function, Input, Op, Value};
+use super::{Function, Input, Op, Value, VectorOp};
 use crate::isa::{AluOp, mask};
 
 /// The bits of every number up to `greatest`. `None` stands for an overflow.
-fn up_to(greatest: Option<u64>) -> u64 {
+pub(super) fn up_to(greatest: Option<u64>) -> u64 {
     greatest.map_or(u64::MAX, |it| u64::MAX.unbounded_shr(it.leading_zeros()))
 }
 
@@ -25,9 +25,11 @@ impl Function {
             Op::Select => of(1) | of(2),
             Op::Min => up_to(Some(of(0).min(of(1)))),
             Op::Max => of(0) | of(1),
-            Op::LeadingZeros => 127,
+            Op::LeadingZeros | Op::TrailingZeros => 127,
+            Op::RotateLeft(_, false) | Op::Vector(VectorOp::SignBits, _) => mask(32),
+            Op::MultiplyHigh => up_to(Some(((u128::from(of(0)) * u128::from(of(1))) >> 64) as u64)),
             Op::Read(field) => mask(8 * field.layout().1),
-            Op::Load(memory) | Op::Atomic(_, memory) => mask(8 * memory.size),
+            Op::Load(memory) | Op::Atomic(_, memory) => mask(8 * memory.size.min(8)),
             _ => u64::MAX,
         }
     }
@@ -42,6 +44,12 @@ impl Function {
             AluOp::And => of(0) & of(1),
             AluOp::Shl => shift().map_or(u64::MAX, |by| of(0) << by),
             AluOp::Shr => shift().map_or(up_to(Some(of(0))), |by| of(0) >> by),
+            AluOp::Mod
+                if let Some(divisor @ 1..) =
+                    self.as_constant(args[1]).map(|it| it & mask(width)) =>
+            {
+                up_to(Some(of(0).min(divisor - 1)))
+            }
             AluOp::Div | AluOp::Mod => up_to(Some(of(0))),
             AluOp::Swap(bits) => mask(bits.into()),
             _ => u64::MAX,
@@ -49,25 +57,61 @@ impl Function {
         bits & mask(width)
     }
 
-    /// Works out every value's bits afresh. The parameters of a loop's head may have any.
+    /// Works out every value's bits afresh.
+    ///
+    /// A parameter of a loop's head that starts within 32 bits is taken to stay so. If one does not,
+    /// everything is worked out again without that guess.
     pub(crate) fn update_bits(&mut self) {
+        const GUESSING_ROUNDS: u32 = 3;
         let order = self.order();
-        let (predecessors, mut is_done) = (self.predecessors(&order), self.per_block(false));
-        for block in order {
-            for index in 0..self[block].parameters.len() {
-                let incoming = |&edge: &(_, _)| match is_done[edge.0] {
-                    true => self[self.edge(edge).args[index]].bits,
-                    false => u64::MAX,
-                };
-                let bits = predecessors[block].iter().map(incoming).fold(0, |all, it| all | it);
-                let parameter = self[block].parameters[index];
-                self[parameter].bits = bits;
+        let (predecessors, mut is_wide) = (self.predecessors(&order), self.per_value(false));
+        for round in 0.. {
+            let (mut is_done, mut guesses) = (self.per_block(false), Vec::new());
+            for &block in &order {
+                let is_head = predecessors[block].iter().any(|edge| !is_done[edge.0]);
+                for index in 0..self[block].parameters.len() {
+                    let edges = predecessors[block].iter().filter(|edge| is_done[edge.0]);
+                    let known =
+                        edges.fold(0, |all, &edge| all | self[self.edge(edge).args[index]].bits);
+                    let parameter = self[block].parameters[index];
+                    let is_guessed = is_head
+                        && known <= mask(32)
+                        && !is_wide[parameter]
+                        && round < GUESSING_ROUNDS;
+                    guesses.extend(is_guessed.then_some((block, index)));
+                    self[parameter].bits =
+                        if is_head { mask(if is_guessed { 32 } else { 64 }) } else { known };
+                    let highest = predecessors[block]
+                        .iter()
+                        .map(|&edge| self[self.edge(edge).args[index]].highest)
+                        .max();
+                    self[parameter].highest =
+                        highest.filter(|_| !is_head).unwrap_or(self[parameter].bits);
+                }
+                for index in 0..self[block].insts.len() {
+                    let value = self[block].insts[index];
+                    let (bits, addends) = (
+                        self.possible_bits(&self[value].op, &self[value].args),
+                        self.operands_of(value, AluOp::Add),
+                    );
+                    let sum = addends.and_then(|(left, right)| {
+                        self[left].highest.checked_add(self[right].highest)
+                    });
+                    (self[value].bits, self[value].highest) = (bits, sum.unwrap_or(bits).min(bits));
+                }
+                is_done[block] = true;
             }
-            for index in 0..self[block].insts.len() {
-                let value = self[block].insts[index];
-                self[value].bits = self.possible_bits(&self[value].op, &self[value].args);
+            guesses.retain(|&(block, index)| {
+                predecessors[block]
+                    .iter()
+                    .any(|&edge| self[self.edge(edge).args[index]].bits > mask(32))
+            });
+            if guesses.is_empty() {
+                break;
             }
-            is_done[block] = true;
+            guesses
+                .into_iter()
+                .for_each(|(block, index)| is_wide[self[block].parameters[index]] = true);
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Appends instructions to a function, and rewrites those that it has.
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
 use super::{
     Block, Edge, Exit, Field, Form, Function, Input, Inst, Memory, Op, Order, Site, Space,
@@ -54,6 +53,14 @@ pub(crate) enum Rewrite {
 }
 
 impl Function {
+    /// Lets `work` append to any of its blocks.
+    pub(crate) fn build<T>(&mut self, work: impl FnOnce(&Builder) -> T) -> T {
+        let b = Builder::of(std::mem::take(self));
+        let result = work(&b);
+        *self = b.finish();
+        result
+    }
+
     /// Shows each instruction to `visit`, definitions before uses. `visit` may append instructions
     /// and blocks; the rest of the block goes wherever it leaves the builder.
     pub(crate) fn rewrite(&mut self, mut visit: impl FnMut(&Builder, &Inst) -> Rewrite) {
@@ -115,6 +122,27 @@ impl Builder {
     /// Reads the function as it is so far.
     pub(crate) fn inspect<T>(&self, read: impl FnOnce(&Function) -> T) -> T {
         read(&self.function.borrow())
+    }
+
+    pub(crate) fn edit<T>(&self, change: impl FnOnce(&mut Function) -> T) -> T {
+        change(&mut self.function.borrow_mut())
+    }
+
+    pub(crate) fn inst(&self, value: Value) -> Inst {
+        self.function.borrow()[value].clone()
+    }
+
+    /// The bits that may be set in a value.
+    pub(crate) fn bits(&self, value: Value) -> u64 {
+        self.function.borrow()[value].bits
+    }
+
+    /// Appends to another block for a while.
+    pub(crate) fn within<T>(&self, block: Block, work: impl FnOnce() -> T) -> T {
+        let before = self.block.replace(block);
+        let result = work();
+        self.block.set(before);
+        result
     }
 
     pub(crate) fn block(&self) -> Block {
@@ -185,8 +213,7 @@ impl Builder {
     }
 
     pub(crate) fn host_address(&self, name: String, address: usize) -> Value {
-        let op = Op::HostAddress(Rc::new((name, address)));
-        self.function.borrow_mut().add_inst(op, &[], Site::default())
+        self.function.borrow_mut().host_address(name, address)
     }
 
     pub(crate) fn input(&self, input: Input) -> Value {
@@ -273,7 +300,7 @@ impl Builder {
         self.emit(Op::Write(field), &[value]);
     }
 
-    /// Loads 1 to 8 bytes.
+    /// Loads 1 to 8 bytes, or a vector.
     pub(crate) fn load(&self, space: Space, (base, offset): Address, size: u32) -> Value {
         let first = 1 << size.ilog2();
         let memory = Memory { space, order: Order::Plain, size: first, offset };
@@ -285,7 +312,7 @@ impl Builder {
         self.or(low, self.shl(high, 8 * first))
     }
 
-    /// Stores the low 1 to 8 bytes.
+    /// Stores the low 1 to 8 bytes, or a vector.
     pub(crate) fn store(&self, space: Space, (base, offset): Address, size: u32, value: Value) {
         let first = 1 << size.ilog2();
         let memory = Memory { space, order: Order::Plain, size: first, offset };

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::Map;
 
-use super::{Block, Builder, Call, Fact, Function, Op, Rewrite, Space, Value};
+use super::{Block, Builder, Call, Fact, Field, Function, Op, Rewrite, Space, Value};
+use crate::isa::Cond;
 use crate::runtime::Resources;
 
 /// The most bytes of a helper's argument that are kept in registers.
@@ -84,16 +85,34 @@ impl CallSite<'_> {
         self.b.emit(Op::Call(Rc::new(Call { is_final: true, ..self.call.clone() })), self.args)
     }
 
-    /// Emits the `usual` case, whose result is zero. It is given a block that calls the helper
-    /// instead, so the helper alone defines every other case.
-    pub(super) fn with_fast_path(self, usual: impl FnOnce(Block)) -> Value {
-        self.with_fast_result(|unusual| {
-            usual(unusual);
-            self.b.constant(0)
-        })
+    /// What the buffer at `arg` is in, if it needs no check or one that [`Self::check_buffer`] makes.
+    pub(super) fn buffer_space(self, arg: usize) -> Option<Space> {
+        match self.call.facts[arg] {
+            Fact::Stack(_) => Some(Space::Stack),
+            Fact::ValidPacket | Fact::Packet => Some(Space::Packet),
+            Fact::ValidValue => Some(Space::Value),
+            _ => None,
+        }
     }
 
-    /// The same for a usual case that gives its own result.
+    /// Continues if all of such a buffer can be accessed. The next argument has its length.
+    pub(super) fn check_buffer(self, arg: usize, otherwise: Block) {
+        if self.call.facts[arg] == Fact::Packet {
+            let (b, pointer) = (self.b, self.args[arg]);
+            b.guard(b.compare(Cond::SignedGe, pointer, b.data_meta()), otherwise);
+            let end = b.add(pointer, b.truncate(self.args[arg + 1], 32));
+            b.guard(b.compare(Cond::Le, end, b.read(Field::End)), otherwise);
+        }
+    }
+
+    /// Makes such a buffer ready for loads and stores through its pointer.
+    pub(super) fn open_buffer(self, arg: usize) -> Space {
+        self.call.facts[arg].stack().inspect(|&slot| _ = self.b.emit(Op::Spill(slot), &[]));
+        self.buffer_space(arg).unwrap_or(Space::Arena)
+    }
+
+    /// Emits the `usual` case, which returns its result. It is given a block that calls the helper
+    /// instead, so the helper alone defines every other case.
     pub(super) fn with_fast_result(self, usual: impl FnOnce(Block) -> Value) -> Value {
         let (b, unusual, done) = (self.b, self.b.cold_block(), self.b.block());
         b.jump(done.with(&[usual(unusual)]));
@@ -101,5 +120,13 @@ impl CallSite<'_> {
         b.jump(done.with(&[self.call_helper()]));
         b.enter(done);
         b.parameter(done)
+    }
+
+    /// The same, for a usual case whose result is zero.
+    pub(super) fn with_fast_path(self, usual: impl FnOnce(Block)) -> Value {
+        self.with_fast_result(|unusual| {
+            usual(unusual);
+            self.b.constant(0)
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use crate::runtime::{CpuState, Frame};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Field {
     Data,
     End,
@@ -24,6 +24,7 @@ pub(crate) enum Field {
     Lock,
     LockProgram,
     LockPc,
+    Room,
     FirstTruncated,
     SpillStack,
     SpillWords,
@@ -75,6 +76,7 @@ impl Field {
             Self::LockProgram => (offset_of!(CpuState, locked_at.program), 4),
             Self::LockPc => (offset_of!(CpuState, locked_at.pc), size_of::<usize>() as u32),
             Self::FirstTruncated => (offset_of!(CpuState, truncated.now.start), 4),
+            Self::Room => (offset_of!(CpuState, rx.room), 4),
             Self::SpillStack => (offset_of!(CpuState, spills.stack), 4),
             Self::SpillWords => (offset_of!(CpuState, spills.words), 8),
             Self::Packet => (offset_of!(CpuState, packet), 4),

@@ -1,10 +1,11 @@
 //! Functions, their blocks and their instructions.
 
 use std::ops::{Index, IndexMut};
+use std::rc::Rc;
 
 use smallvec::SmallVec;
 
-use super::{FastMap, Op, Terminator};
+use super::{EdgeId, FastMap, Op, Terminator, VECTOR_BYTES, VectorOp};
 use crate::isa::{AluOp, Pc};
 
 /// An instruction, and its result.
@@ -40,6 +41,8 @@ pub(crate) struct Inst {
     pub site: Site,
     /// The bits that may be set in the result.
     pub bits: u64,
+    /// The greatest that it can be, which after a sum may be less than all those bits.
+    pub highest: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,7 +61,7 @@ pub(crate) struct Exit {
     pub edges: SmallVec<[Edge; 2]>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Edge {
     pub to: Block,
     /// One for each parameter of that block.
@@ -76,6 +79,7 @@ pub(crate) struct Function {
     blocks: Vec<BlockData>,
     insts: Vec<Inst>,
     constants: FastMap<u64, Value>,
+    host_addresses: FastMap<Rc<(String, usize)>, Value>,
 }
 
 impl Function {
@@ -90,7 +94,7 @@ impl Function {
     /// Makes an instruction that is in no block yet.
     pub(crate) fn add_inst(&mut self, op: Op, args: &[Value], site: Site) -> Value {
         let bits = self.possible_bits(&op, args);
-        self.insts.push(Inst { op, args: args.into(), site, bits });
+        self.insts.push(Inst { op, args: args.into(), site, bits, highest: bits });
         Value(self.insts.len() as u32 - 1)
     }
 
@@ -98,6 +102,33 @@ impl Function {
         let parameter = self.add_inst(Op::Parameter, &[], Site::default());
         self[block].parameters.push(parameter);
         parameter
+    }
+
+    /// A parameter that is a vector if `model` is.
+    pub(crate) fn add_parameter_like(&mut self, block: Block, model: Value) -> Value {
+        let parameter = self.add_parameter(block);
+        if self.is_vector(model) {
+            self[parameter].op = Op::Vector(VectorOp::Parameter, 1);
+        }
+        parameter
+    }
+
+    pub(crate) fn is_vector(&self, value: Value) -> bool {
+        match self[value].op {
+            Op::Vector(op, _) => !matches!(op, VectorOp::SignBits | VectorOp::Extract(_)),
+            Op::Load(memory) => memory.size == VECTOR_BYTES,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn host_address(&mut self, name: String, address: usize) -> Value {
+        let named = Rc::new((name, address));
+        if let Some(&value) = self.host_addresses.get(&named) {
+            return value;
+        }
+        let value = self.add_inst(Op::HostAddress(Rc::clone(&named)), &[], Site::default());
+        self.host_addresses.insert(named, value);
+        value
     }
 
     /// Equal constants are the same value.
@@ -155,7 +186,7 @@ impl Function {
     }
 
     /// For each block, the edges that lead to it from `order`: a block and an index each.
-    pub(crate) fn predecessors(&self, order: &[Block]) -> Table<Block, SmallVec<[(Block, u8); 2]>> {
+    pub(crate) fn predecessors(&self, order: &[Block]) -> Table<Block, SmallVec<[EdgeId; 2]>> {
         let mut predecessors = self.per_block(SmallVec::new());
         for &from in order {
             for (index, edge) in (0..).zip(&self[from].exit.edges) {
@@ -165,12 +196,46 @@ impl Function {
         predecessors
     }
 
-    pub(crate) fn edge(&self, (from, index): (Block, u8)) -> &Edge {
+    pub(crate) fn edge(&self, (from, index): EdgeId) -> &Edge {
         &self[from].exit.edges[usize::from(index)]
     }
 
-    pub(crate) fn edge_mut(&mut self, (from, index): (Block, u8)) -> &mut Edge {
+    pub(crate) fn edge_mut(&mut self, (from, index): EdgeId) -> &mut Edge {
         &mut self[from].exit.edges[usize::from(index)]
+    }
+
+    /// Puts a new block on an edge, which takes over its arguments.
+    pub(crate) fn split_edge(&mut self, edge: EdgeId) -> Block {
+        let block = self.add_block();
+        let old = std::mem::replace(self.edge_mut(edge), block.into());
+        self[block].is_cold = self[edge.0].is_cold || self[old.to].is_cold;
+        self[block].exit = Exit::jump(old);
+        block
+    }
+
+    /// The block of each parameter and instruction.
+    pub(crate) fn homes(&self, order: &[Block]) -> Table<Value, Option<Block>> {
+        let mut homes = self.per_value(None);
+        for &block in order {
+            self[block]
+                .parameters
+                .iter()
+                .chain(&self[block].insts)
+                .for_each(|&it| homes[it] = Some(block));
+        }
+        homes
+    }
+
+    /// Each use of a value by a block's instructions and its exit.
+    pub(crate) fn uses_in(&self, block: Block) -> impl Iterator<Item = Value> {
+        let args = self[block].insts.iter().flat_map(|&value| &self[value].args);
+        args.copied().chain(self[block].exit.uses())
+    }
+
+    pub(crate) fn use_counts(&self, order: &[Block]) -> Table<Value, u32> {
+        let mut counts = self.per_value(0);
+        order.iter().flat_map(|&block| self.uses_in(block)).for_each(|value| counts[value] += 1);
+        counts
     }
 
     /// The instructions that can be reached.
@@ -242,6 +307,20 @@ impl Site {
 
 /// A `T` for each value or for each block.
 pub(crate) struct Table<K, T>(Vec<T>, std::marker::PhantomData<K>);
+
+impl<T> Table<Value, T> {
+    /// `None` for a value that is newer than the table.
+    pub(crate) fn get(&self, value: Value) -> Option<&T> {
+        self.0.get(value.0 as usize)
+    }
+}
+
+impl<T> Table<Block, T> {
+    /// `None` for a block that is newer than the table.
+    pub(crate) fn get(&self, block: Block) -> Option<&T> {
+        self.0.get(block.0 as usize)
+    }
+}
 
 macro_rules! index {
     ($([$($generic:ident)?] $owner:ty, $key:ty => $field:tt: $output:ty;)*) => {$(

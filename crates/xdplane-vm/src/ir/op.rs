@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use xdplane_abi::map_type::Operation;
 
-use super::{Call, Field};
+use super::{Call, Field, Value};
 use crate::analysis::StackBytes;
 use crate::isa::{AluOp, AtomicOp, Cond, Reg, SAVED};
 
@@ -30,10 +30,17 @@ pub(crate) enum Op {
     Min,
     Max,
     LeadingZeros,
+    TrailingZeros,
+    /// By this many bits, which are fewer than it has.
+    RotateLeft(u8, bool),
+    /// The high half of a 128-bit product.
+    MultiplyHigh,
     /// The two halves of a 128-bit product, combined by exclusive or.
     FoldedMultiply,
     /// The program's pointer to the map value at an arena address. It is never null.
     ValuePointer,
+    /// Works on lanes of this many bytes. Only some code generators have these.
+    Vector(VectorOp, u8),
 
     /// Variables stand for registers and stack slots until the `ssa` pass. They start as zero.
     Get(Var),
@@ -65,6 +72,16 @@ pub(crate) enum Op {
     /// Takes the base address, the operand and any expected value. Gives the old value.
     Atomic(AtomicOp, Memory),
 
+    /// Notes the result of a lookup. Takes the result, the map's handle and the key's words.
+    /// `number_values` replaces this and the next two.
+    Remember,
+    /// The result that has been noted for a map and a key, if it is sure to be the same now.
+    Recall,
+    /// Whether its argument, a `Recall`, has found one.
+    IsRecalled,
+
+    /// Counts a round of a loop towards a limit, which it takes. `fuel` replaces it.
+    SpendFuel,
     /// Ends the packet with a fault if the first argument is zero. The second is the pointer that
     /// was checked, or the limit on fuel.
     Require,
@@ -82,6 +99,38 @@ pub(crate) enum Op {
     TailCall(Option<Symbol>),
     /// The number of tail calls made by the time that its argument, a `TailCall`, returned.
     TailCallCount,
+}
+
+/// The size of a vector. A load or a store of this many bytes is of a vector.
+pub(crate) const VECTOR_BYTES: u32 = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum VectorOp {
+    /// A block's parameter.
+    Parameter,
+    /// Has the low bits of a number in every lane.
+    Splat,
+    /// Has in each lane the lane's own index.
+    Indices,
+    Add,
+    Sub,
+    And,
+    /// The bits of the second argument that the first lacks.
+    AndNot,
+    Or,
+    Xor,
+    /// By this many bits, for lanes of at least 2 bytes.
+    Shl(u8),
+    Shr(u8),
+    /// Reverses the bytes of each lane.
+    Swap,
+    /// These set all the bits of a lane where the comparison holds. The second is signed.
+    Equal,
+    Greater,
+    /// A number that has the top bit of each byte.
+    SignBits,
+    /// A number: the 8-byte lane with this index.
+    Extract(u8),
 }
 
 /// How a block ends.
@@ -102,7 +151,7 @@ pub(crate) enum Terminator {
 }
 
 /// A value that the function is given.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Input {
     /// The worker's number.
     Worker,
@@ -153,7 +202,7 @@ pub(crate) enum Symbol {
     Choice(u32),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Memory {
     pub space: Space,
     pub order: Order,
@@ -163,7 +212,7 @@ pub(crate) struct Memory {
 }
 
 /// What an address points into. Accesses to different spaces do not overlap, except with `Arena`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Space {
     Packet,
     /// A map value, a global or a ring-buffer record.
@@ -189,7 +238,7 @@ impl Space {
 }
 
 /// How an access is ordered with those of other threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Order {
     Plain,
     /// In order with the atomic accesses around it, which on x86-64 a plain access is.
@@ -242,6 +291,9 @@ pub(crate) enum Var {
     /// The base of such a register: see `runtime::provenance`.
     Base(Reg, u8),
     Epoch,
+    /// What was last stored whole in a word of the stack, by its depth of call and its index, and its base.
+    Spilled(u8, u8),
+    SpilledBase(u8, u8),
     /// The stack bytes at a depth of call and an offset, as `promote_stack` has divided them. With a
     /// variable for each frame, a shared function would carry those of all its callers.
     Cell(u8, u16),
@@ -251,6 +303,8 @@ pub(crate) enum Var {
     /// Not zero while the packet holds something that must be cleaned up.
     NeedsCleanup,
     TailCalls,
+    /// A value or its copy, whichever has been made last.
+    Copied(Value),
 }
 
 impl Var {
@@ -281,7 +335,11 @@ impl Op {
     pub(crate) fn has_result(&self) -> bool {
         use Op::*;
         let is_on_stack = self.slot().is_some() && !matches!(self, StackLoad(_));
-        !is_on_stack && !matches!(self, Set(_) | Write(_) | Store(_) | Zero(_) | Require)
+        !is_on_stack
+            && !matches!(
+                self,
+                Set(_) | Write(_) | Store(_) | Zero(_) | Require | SpendFuel | Remember
+            )
     }
 
     pub(crate) fn is_call(&self) -> bool {
@@ -298,7 +356,11 @@ impl Op {
     }
 
     pub(crate) fn memory(&self) -> Option<Memory> {
-        self.clone().memory_mut().copied()
+        use Op::*;
+        match *self {
+            Load(memory) | Store(memory) | Zero(memory) | Atomic(_, memory) => Some(memory),
+            _ => None,
+        }
     }
 
     pub(crate) fn memory_mut(&mut self) -> Option<&mut Memory> {

@@ -118,18 +118,21 @@ fn numbers(text: &str) -> Vec<u32> {
 
 fn plain_ops() -> impl Iterator<Item = Op> {
     use {AluOp::*, Cond::*};
-    let arithmetic = [Add, Sub, Mul, Div, Mod, Or, And, Xor, Shl, Shr, SignExtend(32), Swap(16)];
-    let conditions = [Eq, Ne, Lt, Le, Gt, Ge, SignedLt, SignedGe];
+    let arithmetic =
+        [Add, Sub, Mul, Div, Mod, Or, And, Xor, Shl, Shr, SignedShr, SignExtend(32), Swap(16)];
+    let conditions = [Eq, Ne, Lt, Le, Gt, Ge, SignedLt, SignedLe, SignedGe];
     let sized = [true, false].into_iter().flat_map(move |wide| {
         let compares = conditions.map(|cond| Op::Compare(cond, wide));
         arithmetic.map(|op| Op::Alu(op, wide)).into_iter().chain(compares)
     });
-    let fields = [Field::Data, Field::End, Field::Verdict, Field::Time, Field::Random];
+    let fields =
+        [Field::Data, Field::End, Field::Verdict, Field::Time, Field::Random, Field::Metadata];
     sized
         .chain(fields.into_iter().flat_map(|field| [Op::Read(field), Op::Write(field)]))
         .chain([Input::Worker, Input::Cpu, Input::Stack, Input::KeyBuffers].map(Op::Input))
         .chain([Service::Resolve, Service::CheckProvenance].map(Op::Service))
-        .chain([Op::Select, Op::Min, Op::Max, Op::ValuePointer, Op::Require])
+        .chain([Op::Select, Op::Min, Op::Max, Op::ValuePointer, Op::Require, Op::SpendFuel])
+        .chain([Op::Remember, Op::Recall, Op::IsRecalled])
 }
 
 fn access(parts: &[&str], offset: i32) -> Op {

@@ -102,6 +102,8 @@ pub(super) fn mnemonic(op: &Op) -> String {
     match op {
         Op::Alu(op, wide) => snake_case(op) + width(*wide),
         Op::Compare(cond, wide) => snake_case(cond) + width(*wide),
+        Op::RotateLeft(by, wide) => format!("{name}{by}{}", width(*wide)),
+        Op::Vector(op, lane) => format!("{name}_{}.{lane}", snake_case(op)),
         Op::Input(input) => format!("{name}.{}", snake_case(input)),
         Op::Read(field) | Op::Write(field) => format!("{name}.{}", snake_case(field)),
         Op::Load(memory) | Op::Store(memory) | Op::Zero(memory) => format!("{name}.{memory}"),

@@ -1,6 +1,6 @@
 //! What arithmetic and comparisons mean. The interpreter runs these; the analysis folds with them.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum AluOp {
     Add,
     Sub,
@@ -72,7 +72,7 @@ impl AluOp {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cond {
     Eq,
     Ne,
@@ -140,6 +140,17 @@ impl Cond {
             Self::SignedGt => Self::SignedLt,
             Self::SignedGe => Self::SignedLe,
             symmetric => symmetric,
+        }
+    }
+
+    /// The same test of numbers without a sign.
+    pub(crate) fn unsigned(self) -> Self {
+        match self {
+            Self::SignedLt => Self::Lt,
+            Self::SignedLe => Self::Le,
+            Self::SignedGt => Self::Gt,
+            Self::SignedGe => Self::Ge,
+            unsigned => unsigned,
         }
     }
 

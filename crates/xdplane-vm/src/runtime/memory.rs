@@ -67,11 +67,19 @@ impl<'a> Machine<'a> {
         size: u32,
         kind: AccessKind,
     ) -> Result<Addr, FaultKind> {
-        // Most of what helpers are handed is in the caller's own frame.
+        // Most of what helpers are handed is in the caller's own frame, or is read from the packet.
         let offset = pointer.wrapping_sub(pointer::to_start_of(self.cpu.stack_frame(self.depth)));
-        match offset.saturating_add(size.into()) <= STACK_SIZE.into() {
-            true => Ok(pointer as Addr),
-            false => self.any_memory(pointer, size, kind),
+        let is_in_packet = || {
+            pointer >= self.frame.data.into()
+                && pointer.saturating_add(size.into()) <= self.frame.end.into()
+        };
+        if offset.saturating_add(size.into()) <= STACK_SIZE.into() {
+            Ok(pointer as Addr)
+        } else if kind == AccessKind::Read && is_in_packet() {
+            self.access_packet(pointer as Addr, size);
+            Ok(pointer as Addr)
+        } else {
+            self.any_memory(pointer, size, kind)
         }
     }
 

@@ -1,6 +1,7 @@
 //! What a running program sees, the same in both backends: its packet, its stack, its maps and its
 //! helpers.
 
+mod code_generator;
 mod cpu;
 pub(crate) mod directory;
 pub(crate) mod events;
@@ -21,6 +22,7 @@ pub(crate) mod unwritten;
 use xdplane_abi::ProgramType;
 use xdplane_arena::Arena;
 
+pub(crate) use code_generator::CodeGenerator;
 pub use cpu::CpuState;
 pub(crate) use directory::Shape;
 pub use events::{Channel, Event, Events};

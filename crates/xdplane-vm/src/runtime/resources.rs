@@ -6,7 +6,7 @@ use xdplane_arena::{Addr, Arena};
 use xdplane_maps::Map;
 
 use super::directory::Directory;
-use super::{LoopbackOnly, Network, RxInfo};
+use super::{CodeGenerator, LoopbackOnly, Network, RxInfo};
 use crate::isa::{MapOrReason, globals_of};
 
 /// The part of an [`Environment`](crate::Environment) that programs and helpers use.
@@ -28,6 +28,7 @@ pub struct Resources {
     pub has_no_sockets: bool,
     /// Where replayed packets arrive.
     pub rx: RxInfo,
+    pub(crate) code_generator: CodeGenerator,
     pub(crate) directory: Directory,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
@@ -46,10 +47,17 @@ impl Resources {
             network: Arc::new(LoopbackOnly),
             has_no_sockets: false,
             rx: RxInfo::default(),
+            code_generator: CodeGenerator::for_host(),
             directory: Directory::new(),
             maps: boxcar::Vec::new(),
             guessed: boxcar::Vec::new(),
         }
+    }
+
+    /// Compiles every program with Cranelift, as on a processor that has no other code generator. This
+    /// is for tests and comparisons, and must come before any program is loaded.
+    pub fn use_cranelift(&mut self) {
+        self.code_generator = CodeGenerator::Cranelift;
     }
 
     /// Whether a running program has nobody to race with.

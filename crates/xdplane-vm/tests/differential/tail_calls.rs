@@ -31,6 +31,7 @@ fn load(
     backend: Backend,
 ) -> (Program, Cpu) {
     let (environment, options) = set_up(arena, seed, backend);
+    let options = Options { fuel: family[0].fuel, ..options };
     let routers: [x86::Router; 2] = [x86::compare_in_turn, |_, _| None];
     #[expect(unsafe_code)]
     if let Some(&router) = routers.get(seed as usize % 11 % 4) {

@@ -48,12 +48,16 @@ impl Frontend<'_> {
             [false, _] => return self.jump(block.next),
             [true, false] => {}
             [true, true] => {
-                let (holds, next) = (self.test(state, test), self.blocks[block.next]);
+                // The compiler has made the likelier way the one that does not jump.
+                let fails = self.test(state, Test { cond: test.cond.negated(), ..test });
+                let spends_fuel = graph.spends_fuel[block.body.end];
+                let taken = if spends_fuel { self.b.block() } else { self.blocks[target] };
                 self.store_locals();
-                if !graph.spends_fuel[block.body.end] {
-                    return self.b.branch(holds, self.blocks[target], next);
+                self.b.branch(fails, self.blocks[block.next], taken);
+                if !spends_fuel {
+                    return;
                 }
-                self.b.guard(holds, next);
+                self.b.enter(taken);
             }
         }
         self.spend_fuel(id);
@@ -63,9 +67,7 @@ impl Frontend<'_> {
     fn spend_fuel(&self, id: BlockId) {
         let (b, graph) = (self.b, self.analysis.graph);
         if graph.spends_fuel[graph.blocks[id].body.end] {
-            let left = b.add(b.get(Var::Fuel), -1);
-            b.emit(Op::Require, &[b.compare(Cond::SignedGe, left, 0), b.constant(self.fuel)]);
-            b.set(Var::Fuel, left);
+            b.emit(Op::SpendFuel, &[b.constant(self.fuel)]);
         }
     }
 

@@ -2,9 +2,9 @@
 
 use xdplane_abi::program_type::Holds;
 
-use super::Frontend;
 use super::control::whole_frame;
-use crate::analysis::{Access, State};
+use super::{Frontend, provenance};
+use crate::analysis::{self, Access, State};
 use crate::ir::{Address, Field, Input, Memory, Op, Order, Service, Space, StackRange, Value};
 use crate::isa::{AccessKind, AtomicOp, Cond, MemOperand, Operand, Reg, mask};
 use crate::limits::STACK_SIZE;
@@ -21,6 +21,11 @@ impl Frontend<'_> {
             Access::Context(Holds::IngressIfindex, _) => b.read(Field::Interface),
             Access::Context(Holds::RxQueue, _) => b.read(Field::Queue),
             Access::Context(Holds::EgressIfindex, _) => b.read(Field::Egress),
+            _ if let Some(slots) = self.few_slots(state, from) => {
+                slots.into_iter().fold(b.constant(0), |other, (is_it, slot)| {
+                    b.select(is_it, b.emit(Op::StackLoad(slot), &[]), other)
+                })
+            }
             _ => {
                 let (space, address) = self.address(state, from, AccessKind::Read);
                 b.load(space, address, from.size)
@@ -34,10 +39,49 @@ impl Frontend<'_> {
             let fits = state.operand(src).range().umax <= mask(8 * to.size);
             let value = if fits { value } else { b.truncate(value, 8 * to.size) };
             b.emit(Op::StackStore(StackRange::from(&slot)), &[value]);
+        } else if let Some(slots) = self.few_slots(state, to) {
+            let value = b.truncate(value, 8 * to.size);
+            for (is_it, slot) in slots {
+                b.emit(
+                    Op::StackStore(slot),
+                    &[b.select(is_it, value, b.emit(Op::StackLoad(slot), &[]))],
+                );
+            }
         } else {
             let (space, address) = self.address(state, to, AccessKind::Write);
             b.store(space, address, to.size, value);
         }
+    }
+
+    /// The places on the stack that an access chooses among, if they are few, each with the test for
+    /// it. clang makes one access of two that differ only in their field, and that would otherwise keep
+    /// both fields and all between them in memory.
+    fn few_slots(
+        &mut self,
+        state: &State,
+        operand: MemOperand,
+    ) -> Option<Vec<(Value, StackRange)>> {
+        const MOST: usize = 4;
+        let (b, access) = (self.b, state.access(operand, AccessKind::Read));
+        let (Access::Stack { within, proven: true }, analysis::Value::Pointer(pointer)) =
+            (access, state.reg(operand.base))
+        else {
+            return None;
+        };
+        let offsets = Some(pointer.offset.members().take(MOST + 1).collect::<Vec<_>>())
+            .filter(|it| it.len() <= MOST)?;
+        let found = b.sub(self.register(state, operand.base), self.frame_start(within.depth));
+        let slot = |offset: i64| {
+            StackRange::from(&within).part((offset - pointer.offset.smin) as u32, operand.size)
+        };
+        Some(
+            offsets
+                .into_iter()
+                .map(|it| {
+                    (b.emit(Op::Compare(Cond::Eq, false), &[found, b.constant(it)]), slot(it))
+                })
+                .collect(),
+        )
     }
 
     /// Returns the old value.
@@ -92,7 +136,11 @@ impl Frontend<'_> {
         let (base, size) = (self.register(state, operand.base), operand.size);
         let pointer = || b.add(base, i32::from(operand.offset));
         let require = |holds| _ = b.emit(Op::Require, &[holds, pointer()]);
-        let resolve = || (Space::Arena, (b.emit(Op::Service(Service::Resolve), &[pointer()]), 0));
+        let origin = self.unchecked.take();
+        let resolve = || {
+            origin.inspect(|&origin| provenance::check(b, origin));
+            (Space::Arena, (b.emit(Op::Service(Service::Resolve), &[pointer()]), 0))
+        };
         let may_be_packet = state.may_be_packet(operand.base, &access);
         let may_write = self.analysis.code.program_type().writes_packet;
         match access {
@@ -105,9 +153,17 @@ impl Frontend<'_> {
                 let offset = b.sub(pointer(), self.frame_start(within.depth));
                 require(b.compare(Cond::Le, offset, STACK_SIZE - size));
             }
-            Access::Packet => require(b.is_in_packet(pointer(), size)),
+            // Apart, since often only one of the two can be proven, or moved out of a loop.
+            Access::Packet => {
+                let is_after_start = state.is_after_start(operand);
+                if !is_after_start {
+                    require(b.compare(Cond::SignedGe, pointer(), b.data_meta()));
+                }
+                let cond = if is_after_start { Cond::SignedLe } else { Cond::Le };
+                require(b.compare(cond, b.add(pointer(), size), b.read(Field::End)));
+            }
             Access::Value => require(b.is_in_value(pointer(), size, kind)),
-            _ => return (Space::Arena, (self.find_anywhere(pointer(), size, kind), 0)),
+            _ => return (Space::Arena, (self.find_anywhere(pointer(), origin, size, kind), 0)),
         }
         let space = match access {
             Access::Stack { .. } => Space::Stack,
@@ -117,12 +173,28 @@ impl Frontend<'_> {
         (space, (base, operand.offset.into()))
     }
 
-    /// Tries the two usual places inline, and leaves the rest to the runtime.
-    fn find_anywhere(&self, pointer: Value, size: u32, kind: AccessKind) -> Value {
+    /// Tries the two usual places inline, and leaves the rest to the runtime. A pointer that the analysis
+    /// has lost is mostly one into the packet, which on another path has gone stale.
+    fn find_anywhere(
+        &self,
+        pointer: Value,
+        origin: Option<provenance::Origin>,
+        size: u32,
+        kind: AccessKind,
+    ) -> Value {
         let b = self.b;
-        let (not_packet, neither, done) = (b.block(), b.cold_block(), b.block());
-        b.branch(b.is_in_packet(pointer, size), done.with(&[pointer]), not_packet);
+        let (not_packet, neither, done) = (b.cold_block(), b.cold_block(), b.block());
+        origin.inspect(|&([_, base, epoch], _)| {
+            b.guard(b.compare(Cond::Eq, base, epoch), not_packet)
+        });
+        b.guard(b.compare(Cond::SignedGe, pointer, b.data_meta()), not_packet);
+        b.branch(
+            b.compare(Cond::Le, b.add(pointer, size), b.read(Field::End)),
+            done.with(&[pointer]),
+            not_packet,
+        );
         b.enter(not_packet);
+        origin.inspect(|&origin| provenance::check(b, origin));
         b.branch(b.is_in_value(pointer, size, kind), done.with(&[pointer]), neither);
         b.enter(neither);
         b.jump(done.with(&[b.emit(Op::Service(Service::Resolve), &[pointer])]));

@@ -41,14 +41,23 @@ pub(crate) struct Settings {
 pub(crate) fn translate(analysis: &Analysis<'_>, settings: Settings) -> Function {
     let b = Builder::new(settings.form);
     let (start, finish, unreachable) = (b.block(), b.block(), b.cold_block());
-    let blocks = 0..analysis.graph.blocks.len();
+    let (blocks, tracks_bases) = (
+        0..analysis.graph.blocks.len(),
+        settings.tracks_origins && provenance::is_needed(analysis),
+    );
     let mut frontend = Frontend {
         b: &b,
         analysis,
         fuel: settings.fuel,
         blocks: blocks.map(|id| analysis.entry(id).map_or(unreachable, |_| b.block())).collect(),
         finish,
-        tracks_bases: settings.tracks_origins && provenance::is_needed(analysis),
+        tracks_bases,
+        indirect_words: if tracks_bases {
+            provenance::indirect_words(analysis)
+        } else {
+            Default::default()
+        },
+        unchecked: None,
         tracking: settings.tracks_origins.then(|| analysis.tracking()).flatten().map(|it| &**it),
         locals: Vec::new(),
         exposed: BTreeSet::new(),
@@ -97,6 +106,9 @@ struct Frontend<'a> {
     finish: Block,
     /// Whether each register has a base: see `runtime::provenance`.
     tracks_bases: bool,
+    indirect_words: provenance::Words,
+    /// That of the access being translated, if it has yet to be checked.
+    unchecked: Option<provenance::Origin>,
     tracking: Option<&'a Tracking>,
     /// The variables that this block of the graph has used. They are set only at its end.
     locals: Vec<Local>,
@@ -115,7 +127,6 @@ struct Local {
 impl Frontend<'_> {
     fn start(&mut self) {
         let b = self.b;
-        b.set(Var::Fuel, self.fuel);
         b.set(Var::TailCalls, b.input(Input::TailCalls));
         if self.tracks_bases {
             b.set(Var::Epoch, FIRST_EPOCH);

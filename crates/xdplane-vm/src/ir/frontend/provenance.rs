@@ -4,15 +4,57 @@
 
 use super::Frontend;
 use crate::analysis::{self, Access, Analysis, Pointer, Region, State};
-use crate::ir::{self, Field, Input, Service, Space, Value, Var};
+use crate::ir::{self, Builder, Field, Input, Service, Space, Value, Var};
 use crate::isa::{AccessKind, AluOp, Cond, FRAME_POINTER, MemOperand, Op, Operand, Reg};
+use crate::limits::MAX_CALL_DEPTH;
 use crate::pointer;
 use crate::runtime::provenance::{self, NEAR, Spills, Use};
+
+/// For each depth of call, a bit for each word of the stack.
+pub(super) type Words = [u64; MAX_CALL_DEPTH];
+
+/// A pointer, its base and the packet's epoch, and whether the pointer must be a map.
+pub(super) type Origin = ([Value; 3], bool);
 
 pub(super) fn is_needed(analysis: &Analysis<'_>) -> bool {
     let mut is_needed = false;
     analysis.for_each(|_, op, state| is_needed |= unproven(state, op).next().is_some());
     is_needed
+}
+
+/// The words that are loaded or stored whole through a pointer whose offset is not fixed. Their bases
+/// are kept in [`Spills`], and those of all others in variables.
+pub(super) fn indirect_words(analysis: &Analysis<'_>) -> Words {
+    let mut words = Words::default();
+    analysis.for_each(|_, op, state| {
+        match op.memory().filter(|it| it.0.size == 8).map(|(at, kind)| state.access(at, kind)) {
+            Some(Access::Stack { within, .. }) => {
+                within.bytes.for_each(|byte| words[within.depth] |= 1 << (byte / 8))
+            }
+            Some(Access::Unknown { may_be_stack: true }) => words.fill(u64::MAX),
+            _ => {}
+        }
+    });
+    words
+}
+
+/// Ends the packet unless a pointer may be used.
+pub(super) fn check(b: &Builder, ([pointer, base, epoch], is_map): Origin) {
+    let (unusual, done, distance) = (b.cold_block(), b.block(), b.sub(pointer, base));
+    let is_near = if is_map {
+        b.compare(Cond::Eq, distance, 0)
+    } else {
+        b.guard(b.compare(Cond::Ge, b.add(base, -1), b.add(epoch, -1)), unusual);
+        b.compare(Cond::Lt, b.add(distance, NEAR), 2 * NEAR)
+    };
+    b.branch(is_near, done, unusual);
+    b.enter(unusual);
+    b.emit(
+        ir::Op::Service(Service::CheckProvenance),
+        &[pointer, base, epoch, b.constant(u32::from(is_map))],
+    );
+    b.jump(done);
+    b.enter(done);
 }
 
 /// The pointers of `op` whose bases the analysis cannot vouch for.
@@ -37,25 +79,17 @@ fn unproven(state: &State, op: Op) -> impl Iterator<Item = Use> {
 }
 
 impl Frontend<'_> {
-    /// Ends the packet unless `op` may use its pointers.
+    /// Ends the packet unless `op` may use its pointers. For an access that may go anywhere, the check
+    /// is left to the search for where it goes.
     pub(super) fn check_provenance(&mut self, state: &State, op: Op) {
         let (b, tracks_bases) = (self.b, self.tracks_bases);
         for used in unproven(state, op).filter(|_| tracks_bases) {
             let pointer = b.add(self.register(state, used.reg), i32::from(used.offset));
-            let (base, epoch) = (self.base(state, used.reg), self.get(Var::Epoch));
-            let (unusual, done, distance) = (b.cold_block(), b.block(), b.sub(pointer, base));
-            let is_near = if used.is_map {
-                b.compare(Cond::Eq, distance, 0)
-            } else {
-                b.guard(b.compare(Cond::Ge, b.add(base, -1), b.add(epoch, -1)), unusual);
-                b.compare(Cond::Lt, b.add(distance, NEAR), 2 * NEAR)
-            };
-            b.branch(is_near, done, unusual);
-            b.enter(unusual);
-            let args = [pointer, base, epoch, b.constant(u32::from(used.is_map))];
-            b.emit(ir::Op::Service(Service::CheckProvenance), &args);
-            b.jump(done);
-            b.enter(done);
+            let origin = ([pointer, self.base(state, used.reg), self.get(Var::Epoch)], used.is_map);
+            match op.memory().map(|(at, kind)| state.access(at, kind)) {
+                Some(Access::Unknown { .. }) => self.unchecked = Some(origin),
+                _ => check(b, origin),
+            }
         }
     }
 
@@ -77,6 +111,10 @@ impl Frontend<'_> {
             Op::MapHandle { .. } => result,
             Op::Global { map, .. } => self.global(map, 0),
             Op::Load { from: at, .. } | Op::Atomic { at, .. } if at.size == 8 => {
+                if let Some(vars) = self.spill_variables(state, at) {
+                    let [stored, base] = vars.map(|var| self.get(var));
+                    return Some(b.select(b.compare(Cond::Eq, stored, result), base, 0));
+                }
                 let (entry, is_in_stack) = self.spill_entry(state, at)?;
                 let [stored, base] = [0, 8].map(|offset| b.load(Space::Host, (entry, offset), 8));
                 b.select(b.and(is_in_stack, b.compare(Cond::Eq, stored, result)), base, 0)
@@ -98,19 +136,28 @@ impl Frontend<'_> {
 
     /// Keeps the base of what a store may put on the stack.
     pub(super) fn spill_base(&mut self, state: &State, to: MemOperand, src: Operand) {
-        if self.tracks_bases
-            && to.size == 8
-            && let Some((entry, _)) = self.spill_entry(state, to)
-        {
-            let words = [self.operand(state, src), self.operand_base(state, src)];
+        if !self.tracks_bases || to.size != 8 {
+            return;
+        }
+        let words = [self.operand(state, src), self.operand_base(state, src)];
+        if let Some(vars) = self.spill_variables(state, to) {
+            vars.into_iter().zip(words).for_each(|(var, word)| self.set(var, word));
+        } else if let Some((entry, _)) = self.spill_entry(state, to) {
             self.b.store_words(Space::Host, entry, 16, &words);
         }
+    }
+
+    fn spill_variables(&self, state: &State, word: MemOperand) -> Option<[Var; 2]> {
+        let Access::Slot(slot) = state.access(word, AccessKind::Read) else { return None };
+        let (depth, index) = (slot.depth as u8, (slot.bytes.start / 8) as u8);
+        (self.indirect_words[slot.depth] >> index & 1 == 0)
+            .then_some([Var::Spilled(depth, index), Var::SpilledBase(depth, index)])
     }
 
     /// The entry of [`Spills`] for a word that may be on the stack, and whether it is there.
     fn spill_entry(&mut self, state: &State, word: MemOperand) -> Option<(Value, Value)> {
         match state.access(word, AccessKind::Read) {
-            Access::Slot(_) | Access::Stack { .. } | Access::Unknown { .. } => {}
+            Access::Slot(_) | Access::Stack { .. } | Access::Unknown { may_be_stack: true } => {}
             _ => return None,
         }
         let (b, last) = (self.b, Spills::WORDS as u64);

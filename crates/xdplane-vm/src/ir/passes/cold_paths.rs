@@ -6,17 +6,17 @@
 //! costs a packet two more jumps.
 
 use super::Context;
-use crate::ir::{Block, Exit, Field, Function, Op, Table, Terminator, Value};
+use crate::ir::{Field, Flow, Function, Loops, Op, Table, Terminator, Value};
 use crate::isa::Cond;
 
 /// The EtherTypes of VLAN tags, in both byte orders.
 const VLAN_TAGS: [u64; 4] = [0x8100, 0x88a8, 0x0081, 0xa888];
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    let order = function.order();
-    let (mut is_end, mut is_seen) = (function.per_value(false), function.per_block(false));
-    let mut rare_edges = Vec::new();
-    for &block in &order {
+    let flow = Flow::of(function);
+    let (loops, mut is_end, mut rare_edges) =
+        (Loops::of(function, &flow), function.per_value(false), Vec::new());
+    for &block in &flow.order {
         let data = &function[block];
         data.insts
             .iter()
@@ -25,21 +25,19 @@ pub(super) fn run(function: &mut Function, _: Context<'_>) {
             let parameters = function[edge.to].parameters.iter().zip(&edge.args);
             parameters.for_each(|(&parameter, &arg)| is_end[parameter] |= is_end[arg]);
         }
-        is_seen[block] = true;
         // The way out of a loop is no rare path, whatever the loop tests.
-        let loops = |to: Block| function[to].exit.edges.iter().any(|edge| is_seen[edge.to]);
+        let leaves_loop =
+            |to| loops.innermost(block).is_some_and(|index| !loops.contains(index, to));
         if data.exit.op == Terminator::Branch
-            && !data.exit.edges.iter().any(|edge| function[edge.to].is_cold || loops(edge.to))
+            && !data.exit.edges.iter().any(|edge| function[edge.to].is_cold || leaves_loop(edge.to))
             && let Some(holds) = rare_outcome(function, data.exit.args[0], &is_end)
         {
             rare_edges.push((block, u8::from(!holds)));
         }
     }
     for edge in rare_edges {
-        let detour = function.add_block();
+        let detour = function.split_edge(edge);
         function[detour].is_cold = true;
-        function[detour].exit =
-            Exit::jump(std::mem::replace(function.edge_mut(edge), detour.into()));
     }
     spread(function);
 }

@@ -14,12 +14,14 @@ use xdplane_maps::{Definition, Map, Seeds};
 use super::{Context, PIPELINE, Pass, Purpose};
 use crate::ir::Form;
 use crate::ir::parse::parse;
-use crate::runtime::Resources;
+use crate::runtime::{CodeGenerator, Resources};
 
 /// The settings are `workers N`, `target`, `prefetch MAP` and `map TYPE KEY VALUE ENTRIES`.
 fn run(pass: &Pass, case: &str) -> String {
     let (header, input) = case.split_at(case.find("\nblock0").expect(case));
     let mut resources = Resources::new(Arena::new().unwrap(), 1);
+    // Nothing is compiled, so the passes can have vectors on any processor.
+    resources.code_generator = CodeGenerator::X86;
     let (mut form, mut prefetched) = (Form::Batch, Vec::new());
     for line in header.lines().filter(|line| !line.starts_with('#')) {
         let number = |text: &str| text.parse::<u32>().expect(line);
@@ -42,11 +44,9 @@ fn run(pass: &Pass, case: &str) -> String {
             _ => panic!("{line}"),
         }
     }
+    let purpose = if prefetched.is_empty() { Purpose::Run } else { Purpose::Prefetch(&prefetched) };
     let mut function = parse(input, form);
-    (pass.run)(
-        &mut function,
-        Context { resources: &resources, purpose: Purpose::Prefetch(&prefetched) },
-    );
+    (pass.run)(&mut function, Context { resources: &resources, purpose });
     name_seeds(function.text(|_| String::new()))
 }
 

@@ -5,7 +5,7 @@
 
 use super::Context;
 use crate::ir::{Address, Function, Op};
-use crate::isa::{AluOp, mask};
+use crate::isa::{AluOp, mask, sign_extend};
 use crate::pointer;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
@@ -34,10 +34,11 @@ fn fold(function: &Function, (base, offset): Address) -> Option<Address> {
     else {
         return None;
     };
-    let step = function.as_constant(step)?;
+    let step =
+        function.as_constant(step).map(|it| if *wide { it } else { sign_extend(it, 32) as u64 })?;
     let total = i32::try_from((step as i64).checked_add(offset.into())?).ok()?;
     // Nothing lies within 32 KiB of either end of the arena, so a small step cannot wrap round it.
-    let is_small = *wide && i16::try_from(total).is_ok();
+    let is_small = i16::try_from(total).is_ok();
     let cannot_wrap = function[rest].bits.checked_add(step).is_some_and(|most| most <= mask(31));
     (is_small || cannot_wrap).then_some((rest, total))
 }

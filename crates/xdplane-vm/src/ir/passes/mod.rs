@@ -4,13 +4,18 @@
 //! file of the same name in the crate's `filetests` folder.
 
 mod cold_paths;
+mod copy_tails;
 mod dead_code;
 mod direct_map_calls;
+mod divisions;
 mod drop_effects;
-mod empty_blocks;
+mod fast_loops;
 #[cfg(test)]
 mod filetests;
 mod fold_addresses;
+mod fuel;
+mod hoist_invariants;
+mod implied_tests;
 mod inline_checksums;
 mod inline_events;
 mod inline_locks;
@@ -20,22 +25,30 @@ mod inline_packet_helpers;
 mod inline_redirects;
 mod inline_simple_helpers;
 mod inline_updates;
+mod merge_blocks;
+mod merge_comparisons;
+mod merge_loads;
 mod merge_stores;
-mod narrow_addresses;
+mod narrow;
 pub(crate) mod note_keys;
+mod number_values;
 mod plain_atomics;
 mod pointer_tags;
 mod promote_stack;
 mod redundant_parameters;
+mod remember_lookups;
+mod selects;
 mod simplify;
+mod sink;
 mod spill_arguments;
 mod split_map_choices;
 mod ssa;
 mod tail_calls;
 mod thread_jumps;
+mod truncate_addresses;
 mod watch_truncated;
 
-use super::Function;
+use super::{Copies, Function};
 use crate::runtime::Resources;
 
 /// What a function is compiled for.
@@ -78,6 +91,7 @@ const PIPELINE: &[Pass] = pipeline![
     split_map_choices,
     note_keys if Purpose::Prefetch(_),
     // Calls of helpers become inline code where the facts allow.
+    remember_lookups if Purpose::Run,
     inline_lookups,
     inline_packet_helpers,
     inline_checksums,
@@ -92,25 +106,66 @@ const PIPELINE: &[Pass] = pipeline![
     tail_calls,
     spill_arguments,
     plain_atomics,
-    thread_jumps,
     // The stack becomes variables, and the variables become values.
     promote_stack,
     ssa,
     redundant_parameters,
     simplify,
+    number_values,
+    simplify,
+    dead_code,
+    merge_blocks,
+    thread_jumps,
+    simplify,
     pointer_tags,
     redundant_parameters,
+    dead_code,
+    narrow,
+    simplify,
+    number_values,
+    implied_tests,
+    merge_blocks,
+    cold_paths,
+    // Loops.
+    hoist_invariants,
+    fuel,
+    merge_blocks,
+    selects,
+    merge_blocks,
+    fold_addresses,
+    merge_loads,
+    simplify,
+    dead_code,
+    fast_loops,
+    merge_blocks,
+    redundant_parameters,
+    simplify,
+    // The rest shapes the code for a code generator.
+    divisions,
+    narrow,
     simplify,
     fold_addresses,
+    merge_comparisons,
     merge_stores,
+    truncate_addresses,
+    number_values,
     dead_code,
-    narrow_addresses,
-    cold_paths,
-    empty_blocks,
+    hoist_invariants,
+    sink,
+    merge_blocks,
+    copy_tails,
 ];
 
 pub(crate) fn optimise(function: &mut Function, context: Context<'_>) {
     for pass in PIPELINE.iter().filter(|pass| (pass.applies)(context.purpose)) {
         (pass.run)(function, context);
+    }
+}
+
+/// Finishes a pass that has copied blocks.
+fn join_copies(function: &mut Function, copies: Copies, context: Context<'_>) {
+    if copies.join(function) {
+        ssa::run(function, context);
+        redundant_parameters::run(function, context);
     }
 }

@@ -1,83 +1,104 @@
-//! Copies a short block that tests its parameter into each block that jumps to it.
+//! Takes an edge past a test whose outcome its arguments decide, through a copy of the test's block.
 //!
-//! An inline lookup ends in a hit and a miss, which merge only for the program to test the result
-//! for null. In the copies that test has a known outcome, so `simplify` removes it.
-//!
-//! This runs before `ssa`, while later blocks still get their values through variables.
+//! A lookup ends in a hit and a miss, and a function returns one of a few codes, only for the program
+//! to test which it was.
+
+use smallvec::SmallVec;
 
 use super::Context;
-use crate::ir::{Block, FastMap, Function, Op, Table, Terminator};
+use crate::ir::{Block, Copies, EdgeId, Exit, FastMap, Flow, Function, Op, Terminator, Value};
+use crate::isa::Cond;
 
-/// The most instructions that are worth copying, apart from those that get or set a variable.
+/// The most instructions that are worth copying.
 const LONGEST: usize = 24;
 
-pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    let order = function.order();
-    let (predecessors, exports) = (function.predecessors(&order), exports(function, &order));
-    // Backwards, since a block that has received a copy may then be worth copying itself.
-    for &block in order.iter().rev() {
-        let sources = || predecessors[block].iter().map(|&(from, _)| from);
-        if !exports[block]
-            && is_short_test(function, block)
-            && sources().all(|from| function[from].exit.op == Terminator::Jump)
-            && sources().any(|from| passes_known_value(function, from))
-        {
-            sources().for_each(|from| append_copy(function, block, from));
+pub(super) fn run(function: &mut Function, context: Context<'_>) {
+    let mut flow = Flow::of(function);
+    let mut copies = Copies::new(function, &flow.order);
+    // A copy of a loop's header would make a second way into the loop.
+    let mut blocks = flow.order.clone();
+    blocks.retain(|&block| is_short_test(function, block) && !flow.is_reentered(block));
+    for block in blocks {
+        for edge in flow.predecessors[block].clone() {
+            if let Some(holds) = outcome(function, edge) {
+                let copy = copy_for(function, edge, usize::from(!holds), &mut copies);
+                flow.predecessors[function.edge((copy, 0)).to].push((copy, 0));
+            }
         }
     }
-}
-
-/// For each block, whether another block uses one of its values.
-fn exports(function: &Function, order: &[Block]) -> Table<Block, bool> {
-    let (mut homes, mut exports) = (function.per_value(None), function.per_block(false));
-    for &block in order {
-        let data = &function[block];
-        data.parameters.iter().chain(&data.insts).for_each(|&value| homes[value] = Some(block));
-        let args = data.insts.iter().flat_map(|&value| &function[value].args).copied();
-        for home in args.chain(data.exit.uses()).filter_map(|value| homes[value]) {
-            exports[home] |= home != block;
-        }
-    }
-    exports
+    super::join_copies(function, copies, context);
 }
 
 fn is_short_test(function: &Function, block: Block) -> bool {
     let data = &function[block];
-    let ops = || data.insts.iter().map(|&value| &function[value].op);
-    if data.parameters.is_empty()
-        || data.exit.op != Terminator::Branch
-        || ops().filter(|op| !matches!(op, Op::Get(_) | Op::Set(_))).count() > LONGEST
-        || ops().any(Op::is_call)
-    {
-        return false;
+    !data.parameters.is_empty()
+        && data.exit.op == Terminator::Branch
+        && data.insts.len() <= LONGEST
+        && !data.insts.iter().any(|&it| function[it].op.is_call() || function.is_vector(it))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Known {
+    Number(u64),
+    NotZero,
+}
+
+/// What the test at the end of a block gives, when the block is entered along an edge.
+fn outcome(function: &Function, edge: EdgeId) -> Option<bool> {
+    let (edge, mut known) = (function.edge(edge), SmallVec::<[(Value, Known); 8]>::new());
+    let (data, number) =
+        (&function[edge.to], |value| function.as_constant(value).map(Known::Number));
+    for (&parameter, &arg) in data.parameters.iter().zip(&edge.args) {
+        known.extend(
+            number(arg)
+                .or(function.is_nonzero(arg).map(|_| Known::NotZero))
+                .map(|it| (parameter, it)),
+        );
     }
-    let mut derived = data.parameters.clone();
+    let find = |known: &[(Value, Known)], value| {
+        number(value).or(known.iter().find(|it| it.0 == value).map(|it| it.1))
+    };
     for &value in &data.insts {
-        let inst = &function[value];
-        if matches!(inst.op, Op::Alu(..) | Op::Compare(..))
-            && inst.args.iter().any(|arg| derived.contains(arg))
-        {
-            derived.push(value);
-        }
+        let args = &function[value].args;
+        let result =
+            match (&function[value].op, [args.first(), args.last()].map(|it| find(&known, *it?))) {
+                (&Op::Alu(op, wide), [Some(Known::Number(a)), Some(Known::Number(b))]) => {
+                    op.apply(wide, a, b)
+                }
+                (&Op::Compare(cond, wide), [Some(Known::Number(a)), Some(Known::Number(b))]) => {
+                    cond.holds(wide, a, b).into()
+                }
+                (
+                    &Op::Compare(cond @ (Cond::Eq | Cond::Ne), true),
+                    [Some(Known::NotZero), Some(Known::Number(0))],
+                ) => (cond == Cond::Ne).into(),
+                _ => continue,
+            };
+        known.push((value, Known::Number(result)));
     }
-    derived.contains(&data.exit.args[0])
+    find(&known, data.exit.args[0]).map(|it| it != Known::Number(0))
 }
 
-fn passes_known_value(function: &Function, from: Block) -> bool {
-    let mut args = function[from].exit.edges[0].args.iter();
-    args.any(|&arg| matches!(function[arg].op, Op::Constant(_) | Op::ValuePointer))
-}
-
-fn append_copy(function: &mut Function, block: Block, to: Block) {
-    let (original, args) = (function[block].clone(), &function[to].exit.edges[0].args);
-    let mut copies: FastMap<_, _> = original.parameters.into_iter().zip(args.clone()).collect();
-    for value in original.insts {
+/// Sends an edge to a copy of its block, which ends by taking the edge with this index.
+fn copy_for(function: &mut Function, id: EdgeId, taken: usize, copies: &mut Copies) -> Block {
+    let (edge, block) = (function.edge(id).clone(), function.add_block());
+    let original = function[edge.to].clone();
+    let mut values: FastMap<_, _> = original.parameters.iter().copied().zip(edge.args).collect();
+    for &value in &original.insts {
         let mut inst = function[value].clone();
-        inst.args.iter_mut().for_each(|arg| *arg = *copies.get(arg).unwrap_or(arg));
+        inst.args.iter_mut().for_each(|arg| *arg = *values.get(arg).unwrap_or(arg));
         let copy = function.add_inst(inst.op, &inst.args, inst.site);
-        function[to].insts.push(copy);
-        copies.insert(value, copy);
+        function[block].insts.push(copy);
+        values.insert(value, copy);
     }
-    function[to].exit = original.exit;
-    function[to].exit.uses_mut().for_each(|arg| *arg = *copies.get(arg).unwrap_or(arg));
+    original
+        .parameters
+        .iter()
+        .chain(&original.insts)
+        .for_each(|it| copies.add(*it, block, values[it]));
+    function[block].is_cold = original.is_cold || function[id.0].is_cold;
+    function[block].exit = Exit::jump(original.exit.edges[taken].clone());
+    function[block].exit.uses_mut().for_each(|arg| *arg = *values.get(arg).unwrap_or(arg));
+    *function.edge_mut(id) = block.into();
+    block
 }

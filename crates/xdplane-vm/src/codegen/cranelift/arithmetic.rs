@@ -19,6 +19,11 @@ impl Lowering<'_> {
                 return self.resize(result, 64);
             }
             Op::Compare(cond, wide) => return self.compare(cond, if wide { 64 } else { 32 }, args),
+            Op::RotateLeft(by, wide) => {
+                let value = self.low_bits(args[0], if wide { 64 } else { 32 });
+                let rotated = self.cursor.ins().rotl_imm_u(value, i64::from(by));
+                return self.resize(rotated, 64);
+            }
             _ => {}
         }
         let first =
@@ -28,6 +33,8 @@ impl Lowering<'_> {
             (Op::Min, &[second]) => self.cursor.ins().umin(first, second),
             (Op::Max, &[second]) => self.cursor.ins().umax(first, second),
             (Op::LeadingZeros, []) => self.cursor.ins().clz(first),
+            (Op::TrailingZeros, []) => self.cursor.ins().ctz(first),
+            (Op::MultiplyHigh, &[second]) => self.cursor.ins().umulhi(first, second),
             (Op::FoldedMultiply, &[second]) => {
                 let [a, b] = [first, second].map(|factor| self.cursor.ins().uextend(I128, factor));
                 let product = self.cursor.ins().imul(a, b);

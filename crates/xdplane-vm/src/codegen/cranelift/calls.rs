@@ -13,13 +13,13 @@ use xdplane_abi::map_type::Operation;
 use super::entry::Invariant;
 use super::lowering::Lowering;
 use super::memory::MAPPED;
-use super::{map_calls, services};
+use crate::codegen::map_calls;
+use crate::codegen::services::{self, HELPER_ARGUMENTS};
 use crate::ir::{Function, Service, Site, Value};
 
 const ARGUMENTS: usize = 4;
 /// The stub's record: the callee, which its result replaces, and then the arguments.
 const RECORD_WORDS: usize = 1 + ARGUMENTS;
-const HELPER_ARGUMENTS: usize = 5;
 
 /// The room for the record, and for the longest list of words that a call hands over.
 pub(super) fn scratch_words(function: &Function) -> u32 {

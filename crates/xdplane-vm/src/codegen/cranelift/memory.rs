@@ -1,12 +1,13 @@
-//! Loads, stores and atomic operations, and the confinement of their addresses to the arena.
+//! Loads, stores and atomic operations.
 
 use cranelift_codegen::ir::types::{I64, I64X2};
 use cranelift_codegen::ir::{self as clif, AtomicRmwOp, InstBuilder, MemFlagsData};
 use xdplane_arena::BOUNDS_TABLE;
 
 use super::lowering::{Lowering, integer};
+use crate::codegen::confinement::Confinement;
 use crate::ir::{Field, Memory, Order, Space, Value};
-use crate::isa::{AluOp, AtomicOp, mask};
+use crate::isa::{AluOp, AtomicOp};
 
 /// Every address that the code uses is mapped, but need not be aligned.
 pub(super) const MAPPED: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -17,18 +18,14 @@ pub(super) type Address = (clif::Value, i32);
 static ZEROES: u128 = 0;
 
 impl Lowering<'_> {
-    /// An address in the arena is a 32-bit number plus an offset that cannot pass the guards at the
-    /// arena's ends. This is what confines a program.
     fn address(&mut self, Memory { space, offset, .. }: Memory, base: Value) -> Address {
-        let (highest, word) = (self.function[base].bits, self.word(base));
-        let is_near = i16::try_from(offset).is_ok();
-        let stays_inside =
-            || highest.checked_add(offset.try_into().ok()?).filter(|&it| it <= mask(32));
+        let (confinement, word) =
+            (Confinement::of(self.function[base].highest, offset), self.word(base));
         let (addr, offset) = match space {
             Space::Bounds => (word, offset + BOUNDS_TABLE),
             _ if !space.is_in_arena() => return (word, offset),
-            _ if is_near && highest <= mask(32) || stays_inside().is_some() => (word, offset),
-            _ if is_near => (self.low_half(word), offset),
+            _ if confinement == Confinement::Inside => (word, offset),
+            _ if confinement == Confinement::TruncateBase => (self.low_half(word), offset),
             _ => {
                 let sum = self.cursor.ins().iadd_imm_s(word, i64::from(offset));
                 (self.low_half(sum), 0)

@@ -12,21 +12,10 @@ use cranelift_codegen::isa::CallConv;
 
 use super::lowering::Lowering;
 use super::memory::MAPPED;
-use super::session::{PackedSite, Session};
 use super::{calls, tail_calls};
+use crate::codegen::session::{PackedSite, Session};
 use crate::ir::{Form, Function, Input, Site, Value};
 use crate::runtime::Frame;
-
-/// Runs the frames from `first` up to `end`, of which there is at least one. Returns `end`, or stops
-/// at a frame that faults and returns that.
-pub(crate) type BatchLoop = unsafe extern "C" fn(
-    arena: *mut u8,
-    first: *mut Frame,
-    end: *mut Frame,
-    session: *mut Session<'_>,
-    worker: u64,
-    stack: u64,
-) -> *mut Frame;
 
 /// Values that hold for a whole batch, but that few instructions need.
 ///
