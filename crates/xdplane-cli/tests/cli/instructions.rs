@@ -50,10 +50,10 @@ fn check(arguments: &str, budget: f64) {
     check_in(&folder, arguments, SMALL_PACKETS, budget);
 }
 
-/// A program of the benchmark's `loops.c`, with its budgets for `-mcpu=v1` and `-mcpu=v3`.
-fn check_loop(function: &str, budgets: [f64; 2]) {
+/// A program of the benchmark's `loops.c`, which has one budget for `-mcpu=v1` and `-mcpu=v3`.
+fn check_loop(function: &str, budget: f64) {
     let include = format!("-I{}", xdplane_testkit::checkout().join("bench/programs").display());
-    for (cpu, budget) in ["v1", "v3"].into_iter().zip(budgets) {
+    for cpu in ["v1", "v3"] {
         let flags: [&str; 2] = [&include, &format!("-mcpu={cpu}")];
         let Some(object) = xdplane_testkit::compile("#include <loops.c>", &flags) else { return };
         let folder = Folder::new();
@@ -92,20 +92,20 @@ fn block_keeps_to_its_budget() {
 
 #[test]
 fn an_unrolled_hash_keeps_to_its_budget() {
-    check_loop("mix32", [230.0, 105.0]);
+    check_loop("mix32", 86.0);
 }
 
 #[test]
 fn a_checksum_loop_keeps_to_its_budget() {
-    check_loop("udp_checksum", [16_500.0, 8_200.0]);
+    check_loop("udp_checksum", 410.0);
 }
 
 #[test]
 fn a_search_loop_keeps_to_its_budget() {
-    check_loop("find_word", [9_000.0, 9_000.0]);
+    check_loop("find_word", 305.0);
 }
 
 #[test]
 fn a_copy_loop_keeps_to_its_budget() {
-    check_loop("copy_bytes", [4_200.0, 4_200.0]);
+    check_loop("copy_bytes", 105.0);
 }
