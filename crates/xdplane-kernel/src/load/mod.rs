@@ -36,6 +36,8 @@ pub struct Options {
     pub other_type: Option<LoadType>,
     /// Programs, inner maps and targets for reused maps wait for [`Loaded::take_pending`].
     pub defers_writes: bool,
+    /// Gives large arrays `BPF_F_MMAPABLE`, which makes [`Map::for_each_in_use`] quick.
+    pub maps_arrays: bool,
 }
 
 /// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps are named by the object's indices.
@@ -130,7 +132,8 @@ impl Loaded {
             _ => BTreeMap::new(),
         };
         given.extend(reused.clone());
-        let maps = MapSet::create(maps, &given, btf.as_ref(), cpu);
+        let maps = if options.maps_arrays { map::with_mappable_arrays(maps) } else { maps.into() };
+        let maps = MapSet::create(&maps, &given, btf.as_ref(), cpu);
         let (programs, events, output) = Default::default();
         let (guesses, other_type) = (Guesses::new(&maps, cpu)?, options.other_type);
         let mut loaded = Loaded {

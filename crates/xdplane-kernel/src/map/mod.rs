@@ -5,6 +5,7 @@ mod create;
 mod entries;
 mod existing;
 mod grace;
+mod mapped;
 mod reference;
 mod sequence;
 mod set;
@@ -14,6 +15,7 @@ mod types;
 use std::sync::Arc;
 
 pub use grace::wait_for_programs;
+pub use mapped::with_mappable_arrays;
 pub use reference::Reference;
 pub use set::MapSet;
 pub use storage::stand_ins;

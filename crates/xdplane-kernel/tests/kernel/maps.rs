@@ -122,3 +122,22 @@ fn queues_and_stacks_survive_being_listed() {
     filter.push(&word(7), update::ANY).unwrap();
     assert!(filter.may_contain(&word(7)).unwrap());
 }
+
+#[test]
+fn a_large_array_that_is_mapped_shows_only_its_entries_in_use() {
+    let source = format!(
+        "struct odd {{ char bytes[11]; }}; MAP(table, ARRAY, int, struct odd, 20000);{PASS}"
+    );
+    let options = xdplane_kernel::Options { maps_arrays: true, ..Default::default() };
+    let Some(fixture) = Fixture::with(&source, options) else { return };
+    let map = fixture.map("table");
+    let written = [(0, 0), (1, 10), (256, 7), (19_999, 10)].map(|(index, byte)| {
+        let mut value = vec![0; 11];
+        value[byte] = 9;
+        map.update(&word(index), &value, update::ANY).unwrap();
+        (word(index).to_vec(), value)
+    });
+    let mut found = Vec::new();
+    map.for_each_in_use(|key, value| found.push((key.to_vec(), value.to_vec()))).unwrap();
+    assert_eq!(found, written);
+}

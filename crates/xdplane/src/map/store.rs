@@ -121,7 +121,7 @@ impl Store {
                 Ok(())
             }
             Self::Kernel { map, copy, .. } => map
-                .for_each(|key, whole| visit(key, &shown(map, *copy, whole)))
+                .for_each_in_use(|key, whole| visit(key, &shown(map, *copy, whole)))
                 .map_err(Error::from_kernel),
         }
     }

@@ -48,7 +48,8 @@ impl Kernel {
         let mut options = Options::default();
         match &purpose {
             Purpose::TestRun(runner) => {
-                options.shared_clock = Some(SharedClock { seed: runner.seed })
+                options.shared_clock = Some(SharedClock { seed: runner.seed });
+                options.maps_arrays = true;
             }
             Purpose::Attach(_) => options.defers_writes = true,
         }
