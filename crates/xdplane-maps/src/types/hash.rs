@@ -76,6 +76,7 @@ impl Hash {
             }
             Ok(old.inspect(|&slot| written(slot, true)))
         })?;
+        self.growth.note_writer(value.worker());
         if self.growth.has_grown_with(slot) {
             self.table.grow();
             self.slab.grow_to(slot + 1);

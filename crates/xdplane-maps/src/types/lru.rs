@@ -88,10 +88,9 @@ impl Lru {
     /// Their cache lines are in memory if the map is large, or else often with another worker.
     fn prefetch_victims(&self, slots: Range<u32>, worker: u32) {
         if self.hash.table.is_shared() || self.footprint() == Footprint::Large {
-            for slot in slots.filter(|&slot| !self.marks.is_set(slot)) {
-                self.hash.table.prefetch_victim(slot);
-                self.hash.slab.prefetch_to_write(slot, worker);
-            }
+            let victims = slots.filter(|&slot| !self.marks.is_set(slot));
+            victims.clone().for_each(|slot| self.hash.slab.prefetch_to_write(slot, worker));
+            self.hash.table.prefetch_victims(victims);
         }
     }
 }

@@ -47,6 +47,9 @@ const BUCKETS_PER_SLOT: u64 = if cfg!(loom) { 1 } else { 4 };
 const FIRST_BUCKETS: u64 = if cfg!(loom) { 1 } else { 512 };
 /// A table that needs no more has them all from the start, which spares its lookups some work.
 const MOST_FIXED_BUCKETS: u64 = if cfg!(loom) { 1 } else { 4096 };
+/// The last of these stands for the end of a chain. The others start each chunk of slots, and so each
+/// worker's nodes, on a cache line.
+const UNUSED_NODES: usize = if cfg!(loom) { 1 } else { 16 };
 const MAX_KEY_BYTES: u64 = 4 << 30;
 
 #[derive(Debug)]
@@ -54,7 +57,7 @@ pub(crate) struct HashTable {
     seeds: &'static Seeds,
     control: Words,
     buckets: Words,
-    /// By [number](Links::number), so the first is never used.
+    /// Those of the slots follow [`UNUSED_NODES`].
     nodes: Words,
     node_words: usize,
     key_words: u8,
@@ -110,7 +113,7 @@ impl HashTable {
             seeds: Seeds::get(),
             control: Words::new(control_words as u64)?,
             buckets: Words::new(max_buckets)?,
-            nodes: Words::new((u64::from(slots) + 1) * node_words as u64)?,
+            nodes: Words::new((u64::from(slots) + UNUSED_NODES as u64) * node_words as u64)?,
             node_words,
             key_words,
             links,
@@ -135,7 +138,7 @@ impl HashTable {
             control: self.control.as_ptr().expose_provenance(),
             buckets: self.buckets.as_ptr().expose_provenance(),
             fixed_shift: self.fixed_shift(),
-            nodes: self.nodes[self.node_words..].as_ptr().expose_provenance(),
+            nodes: self.nodes[UNUSED_NODES * self.node_words..].as_ptr().expose_provenance(),
             node_size: self.node_words as u32 * 8,
             links: self.links,
             keys_are_beside_values: self.beside.is_some(),
@@ -147,7 +150,7 @@ impl HashTable {
     /// Moves the arrays that are large enough to huge pages.
     pub(crate) fn grow(&self) {
         self.buckets.grow_to(self.buckets_in_use());
-        self.nodes.grow_to((self.slots_used() as usize + 1) * self.node_words);
+        self.nodes.grow_to((self.slots_used() as usize + UNUSED_NODES) * self.node_words);
     }
 
     /// Whether more than one worker may write at a time.
@@ -218,15 +221,20 @@ impl HashTable {
     }
 
     #[inline]
+    fn node_index(&self, link: u32) -> usize {
+        (UNUSED_NODES - 1 + self.links.number(link) as usize) * self.node_words
+    }
+
+    #[inline]
     fn node(&self, link: u32) -> &AtomicU64 {
-        &self.nodes[self.links.number(link) as usize * self.node_words]
+        &self.nodes[self.node_index(link)]
     }
 
     #[inline]
     fn key(&self, link: u32) -> &[AtomicU64] {
         match &self.beside {
             Some(arena) => arena.words(link - 8 * u32::from(self.key_words), self.key_words),
-            None => &self.nodes[link as usize * self.node_words + 1..][..self.key_words.into()],
+            None => &self.nodes[self.node_index(link) + 1..][..self.key_words.into()],
         }
     }
 

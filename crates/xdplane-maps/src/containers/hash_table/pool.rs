@@ -92,7 +92,9 @@ impl HashTable {
     pub(super) fn has_written_lately(&self, worker: usize) -> bool {
         let word = |word: PoolWord| &self.pool_words(worker)[word as usize];
         let now = word(PoolWord::Free).load(Relaxed) << 32 | word(PoolWord::Hand).load(Relaxed);
-        word(PoolWord::Prefetched).swap(now, Relaxed) != now
+        let before = word(PoolWord::Prefetched).load(Relaxed);
+        word(PoolWord::Prefetched).store(now, Relaxed);
+        now != before
     }
 
     /// Moves room to a worker from the pool that has most, if any has some. The thread must hold no
@@ -161,16 +163,22 @@ impl Pool<'_> {
     #[cold]
     pub(super) fn take_fresh_chunk(&self) -> bool {
         let table @ HashTable { max_entries, .. } = self.table;
-        // Where one worker deletes what another adds, fresh slots would only cost memory.
-        let is_rich = |room| room > 2 * u64::from(CHUNK);
-        if table.room_given() == *max_entries || table.peek(PoolWord::Room).any(is_rich) {
+        // Slots that change hands share cache lines, so fresh ones are better while memory allows.
+        let idle = table.peek(PoolWord::Room).sum::<u64>();
+        let is_wasteful = idle > u64::from(2 * CHUNK + table.slots_used() / 2);
+        if table.room_given() == *max_entries || is_wasteful {
             return false;
         }
         // The pool counts as a source first, or another could take the last chunk and fill the map.
         self.set_room(1);
         let spare = Some(self.get(PoolWord::Free)).filter(|&link| link != 0);
-        let chunk = |given: u64| (max_entries - (given >> 32) as u32).min(CHUNK);
-        let fresh = |room: u32| room - u32::from(spare.is_some());
+        // A lone worker fills its spare too, so that it uses no more slots than it needs.
+        let reused = u32::from(spare.is_some() && !table.is_shared());
+        let chunk = |given: u64| {
+            let to_end_of_chunk = CHUNK - given as u32 % CHUNK;
+            (max_entries - (given >> 32) as u32).min(to_end_of_chunk + reused)
+        };
+        let fresh = |room: u32| room - reused;
         let taken = table.control(Control::Given).fetch_update(AcqRel, Acquire, |given| {
             let room = Some(chunk(given)).filter(|&room| room > 0)?;
             Some(given + (u64::from(room) << 32 | u64::from(fresh(room))))

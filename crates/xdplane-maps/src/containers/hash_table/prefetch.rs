@@ -12,12 +12,16 @@ use super::HashTable;
 const IN_FLIGHT: usize = 64;
 
 impl HashTable {
-    /// Starts to fetch what the eviction of the entry in `slot` will change.
+    /// Starts to fetch the buckets and nodes that the eviction of these slots' entries will change.
     #[inline]
-    pub(crate) fn prefetch_victim(&self, slot: u32) {
-        let node = self.node(self.links.to(slot));
-        prefetch_to_write(node);
-        prefetch_to_write(self.bucket(node.load(Relaxed), self.shift()));
+    pub(crate) fn prefetch_victims(&self, slots: impl Iterator<Item = u32> + Clone) {
+        let shift = self.shift();
+        let nodes = slots.map(|slot| self.node(self.links.to(slot)));
+        let buckets = nodes.clone().map(|node| self.bucket(node.load(Relaxed), shift));
+        nodes.for_each(|node| prefetch_to_write(node));
+        buckets.clone().for_each(|bucket| prefetch_to_write(bucket));
+        // New entries go first in a chain, so the first node may be the one that links to the victim.
+        buckets.for_each(|bucket| prefetch_to_write(self.node(bucket.load(Relaxed) as u32)));
     }
 
     /// `fetch_value` gets each slot that a lookup may end at.
@@ -36,7 +40,7 @@ impl HashTable {
         } else {
             hashes.clone().for_each(|hash| prefetch(bucket(hash)));
         }
-        // A branch on the link would be mispredicted, so an empty link prefetches node 0.
+        // A branch on the link would be mispredicted, so an empty link prefetches an unused node.
         let fetch = |link: u32| {
             prefetch(self.node(link));
             if self.beside.is_none() {
