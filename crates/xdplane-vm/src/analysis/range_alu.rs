@@ -30,6 +30,9 @@ impl Range {
                 Self::below(all_ones.min(a.umax.saturating_add(b.umax)), a.zeros.min(b.zeros))
             }
             (AluOp::Shl, Some(shift)) => a.mul(Self::exactly(1 << shift)),
+            (AluOp::Shl, None) if b.umax < bits.into() => {
+                Self { zeros: a.zeros, ..a.mul(Self::unsigned(1 << b.umin, 1 << b.umax)) }.tidy()
+            }
             (AluOp::Shl, None) => Self::ANY,
             (AluOp::Shr, Some(shift)) => {
                 let zeros = a.zeros.saturating_sub(shift as u8);

@@ -16,39 +16,38 @@ enum Simpler {
 impl Builder {
     /// Emits the simplest instruction that gives the result of this one, if it needs any.
     pub(crate) fn folded(&self, op: Op, args: &[Value]) -> Value {
-        self.simplified(&op, args).unwrap_or_else(|| self.emit(op, args))
+        match self.inspect(|function| simpler(function, &op, args)) {
+            None => self.emit(op, args),
+            Some(Simpler::Value(value)) => value,
+            Some(Simpler::Constant(number)) => self.constant(number),
+            Some(Simpler::Unary(op, value)) => self.folded(op, &[value]),
+            Some(Simpler::Binary(op, left, right)) => self.folded(op, &[left, right]),
+            Some(Simpler::With(op, left, right)) => self.folded(op, &[left, self.constant(right)]),
+        }
     }
 
     /// The same for arithmetic on 64 bits.
     pub(crate) fn folded_alu(&self, op: AluOp, left: impl Operand, right: impl Operand) -> Value {
         self.folded(Op::Alu(op, true), &[left.value(self), right.value(self)])
     }
+}
 
-    /// `None` if there is nothing simpler.
-    pub(crate) fn simplified(&self, op: &Op, args: &[Value]) -> Option<Value> {
-        let simpler = self.inspect(|function| match *op {
-            Op::Alu(op @ (AluOp::SignExtend(_) | AluOp::Swap(_)), wide) => {
-                unary(function, op, wide, args[0])
-            }
-            Op::Alu(op, wide) => arithmetic(function, op, wide, args[0], args[1]),
-            Op::Compare(cond, wide) => comparison(function, cond, wide, args[0], args[1]),
-            Op::Select => select(function, args[0], args[1], args[2]),
-            Op::Min | Op::Max => extreme(function, matches!(op, Op::Min), args[0], args[1]),
-            Op::MultiplyHigh | Op::FoldedMultiply => {
-                let product = u128::from(function.as_constant(args[0])?)
-                    * u128::from(function.as_constant(args[1])?);
-                let low = if matches!(op, Op::FoldedMultiply) { product as u64 } else { 0 };
-                Some(Simpler::Constant((product >> 64) as u64 ^ low))
-            }
-            _ => None,
-        });
-        Some(match simpler? {
-            Simpler::Value(value) => value,
-            Simpler::Constant(number) => self.constant(number),
-            Simpler::Unary(op, value) => self.folded(op, &[value]),
-            Simpler::Binary(op, left, right) => self.folded(op, &[left, right]),
-            Simpler::With(op, left, right) => self.folded(op, &[left, self.constant(right)]),
-        })
+fn simpler(function: &Function, op: &Op, args: &[Value]) -> Option<Simpler> {
+    match *op {
+        Op::Alu(op @ (AluOp::SignExtend(_) | AluOp::Swap(_)), wide) => {
+            unary(function, op, wide, args[0])
+        }
+        Op::Alu(op, wide) => arithmetic(function, op, wide, args[0], args[1]),
+        Op::Compare(cond, wide) => comparison(function, cond, wide, args[0], args[1]),
+        Op::Select => select(function, args[0], args[1], args[2]),
+        Op::Min | Op::Max => extreme(function, matches!(op, Op::Min), args[0], args[1]),
+        Op::MultiplyHigh | Op::FoldedMultiply => {
+            let product = u128::from(function.as_constant(args[0])?)
+                * u128::from(function.as_constant(args[1])?);
+            let low = if matches!(op, Op::FoldedMultiply) { product as u64 } else { 0 };
+            Some(Simpler::Constant((product >> 64) as u64 ^ low))
+        }
+        _ => None,
     }
 }
 
@@ -280,6 +279,10 @@ fn extreme(function: &Function, is_min: bool, left: Value, right: Value) -> Opti
 }
 
 impl Function {
+    pub(crate) fn can_simplify(&self, op: &Op, args: &[Value]) -> bool {
+        simpler(self, op, args).is_some()
+    }
+
     /// `None` if that depends on the run.
     pub(crate) fn is_nonzero(&self, value: Value) -> Option<bool> {
         match (&self[value].op, self.with_constant(value, AluOp::Or)) {

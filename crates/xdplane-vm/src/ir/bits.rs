@@ -3,7 +3,7 @@
 //! This looks only at the instructions that make a value, and never at the analysis. Code generation
 //! relies on it to keep a program within the arena, so it must hold whatever the program does.
 
-use super::{Function, Input, Op, Value, VectorOp};
+use super::{Function, Input, Memory, Op, Value, VectorOp};
 use crate::isa::{AluOp, mask};
 
 /// The bits of every number up to `greatest`. `None` stands for an overflow.
@@ -42,7 +42,10 @@ impl Function {
             AluOp::Mul => up_to(of(0).checked_mul(of(1))),
             AluOp::Or | AluOp::Xor => of(0) | of(1),
             AluOp::And => of(0) & of(1),
-            AluOp::Shl => shift().map_or(u64::MAX, |by| of(0) << by),
+            AluOp::Shl => shift().map_or_else(
+                || up_to(of(0).checked_mul(1 << (of(1) & u64::from(width - 1)))),
+                |by| of(0) << by,
+            ),
             AluOp::Shr => shift().map_or(up_to(Some(of(0))), |by| of(0) >> by),
             AluOp::Mod
                 if let Some(divisor @ 1..) =
@@ -57,12 +60,30 @@ impl Function {
         bits & mask(width)
     }
 
+    /// False for a value that is hardly worth a guess.
+    fn may_be_narrow(&self, value: Value) -> bool {
+        !matches!(
+            self[value].op,
+            Op::Alu(AluOp::Add | AluOp::Sub | AluOp::Mul, true)
+                | Op::Load(Memory { size: 8.., .. })
+                | Op::Vector(..)
+        ) || self[value].bits <= mask(32)
+    }
+
+    /// Works them out again if parameters have come or gone, since a new one may have any.
+    pub(crate) fn refresh_bits(&mut self) {
+        if self.has_new_parameters {
+            self.update_bits();
+        }
+    }
+
     /// Works out every value's bits afresh.
     ///
     /// A parameter of a loop's head that starts within 32 bits is taken to stay so. If one does not,
     /// everything is worked out again without that guess.
     pub(crate) fn update_bits(&mut self) {
         const GUESSING_ROUNDS: u32 = 3;
+        self.has_new_parameters = false;
         let order = self.order();
         let (predecessors, mut is_wide) = (self.predecessors(&order), self.per_value(false));
         for round in 0.. {
@@ -76,6 +97,9 @@ impl Function {
                     let parameter = self[block].parameters[index];
                     let is_guessed = is_head
                         && known <= mask(32)
+                        && predecessors[block]
+                            .iter()
+                            .all(|&edge| self.may_be_narrow(self.edge(edge).args[index]))
                         && !is_wide[parameter]
                         && round < GUESSING_ROUNDS;
                     guesses.extend(is_guessed.then_some((block, index)));

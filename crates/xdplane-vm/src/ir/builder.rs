@@ -61,33 +61,51 @@ impl Function {
         result
     }
 
-    /// Shows each instruction to `visit`, definitions before uses. `visit` may append instructions
-    /// and blocks; the rest of the block goes wherever it leaves the builder.
-    pub(crate) fn rewrite(&mut self, mut visit: impl FnMut(&Builder, &Inst) -> Rewrite) {
-        let (order, mut replacements) = (self.order(), self.per_value(None));
+    /// Shows each instruction that `is_wanted` to `visit`, definitions before uses. `visit` may append
+    /// instructions and blocks; the rest of the block goes wherever it leaves the builder.
+    pub(crate) fn rewrite(
+        &mut self,
+        is_wanted: impl Fn(&Self, &Inst) -> bool,
+        mut visit: impl FnMut(&Builder, &Inst) -> Rewrite,
+    ) {
+        let (order, mut replacements, mut insts) = (self.order(), self.per_value(None), Vec::new());
         let mut b = Builder::of(std::mem::take(self));
         for block in order {
-            let data = &mut b.function.get_mut()[block];
-            let (insts, mut exit) =
-                (std::mem::take(&mut data.insts), std::mem::take(&mut data.exit));
+            // Until an instruction is wanted, the block stays as it is.
+            let mut exit = None;
+            insts.clone_from(&b.function.get_mut()[block].insts);
             b.enter(block);
-            for value in insts {
-                let inst = &mut b.function.get_mut()[value];
-                inst.args.iter_mut().for_each(|arg| *arg = replacements[*arg].unwrap_or(*arg));
-                let inst = inst.clone();
-                b.site.set(inst.site);
-                match visit(&b, &inst) {
-                    Rewrite::Keep => {
-                        let function = b.function.get_mut();
-                        function[value].bits = function.possible_bits(&inst.op, &inst.args);
-                        function[b.block.get()].insts.push(value);
+            for (index, &value) in insts.iter().enumerate() {
+                let function = b.function.get_mut();
+                if function[value].args.iter().any(|&arg| replacements[arg].is_some()) {
+                    function[value]
+                        .args
+                        .iter_mut()
+                        .for_each(|arg| *arg = replacements[*arg].unwrap_or(*arg));
+                    function[value].bits =
+                        function.possible_bits(&function[value].op, &function[value].args);
+                }
+                let mut rewrite = Rewrite::Keep;
+                if is_wanted(function, &function[value]) {
+                    exit.get_or_insert_with(|| {
+                        function[block].insts.truncate(index);
+                        std::mem::take(&mut function[block].exit)
+                    });
+                    let inst = function[value].clone();
+                    b.site.set(inst.site);
+                    rewrite = visit(&b, &inst);
+                }
+                match rewrite {
+                    Rewrite::Keep if exit.is_some() => {
+                        b.function.get_mut()[b.block.get()].insts.push(value)
                     }
-                    Rewrite::Remove => {}
+                    Rewrite::Keep | Rewrite::Remove => {}
                     Rewrite::With(other) => replacements[value] = Some(other),
                 }
             }
+            exit.into_iter().for_each(|exit| b.end(exit));
+            let exit = &mut b.function.get_mut()[b.block.get()].exit;
             exit.uses_mut().for_each(|arg| *arg = replacements[*arg].unwrap_or(*arg));
-            b.end(exit);
         }
         *self = b.finish();
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use xdplane_abi::helper::Intrinsic;
 use xdplane_maps::Map;
 
-use super::{Block, Builder, Call, Fact, Field, Function, Op, Rewrite, Space, Value};
+use super::{Block, Builder, Call, Fact, Field, Function, Inst, Op, Rewrite, Space, Value};
 use crate::isa::Cond;
 use crate::runtime::Resources;
 
@@ -23,8 +23,10 @@ pub(super) struct CallSite<'a> {
 impl Function {
     /// Replaces each call for which `replace` emits code and returns its result.
     pub(super) fn replace_calls(&mut self, mut replace: impl FnMut(CallSite<'_>) -> Option<Value>) {
-        self.rewrite(|b, inst| match &inst.op {
-            Op::Call(call) if !call.is_final => {
+        let is_wanted =
+            |_: &Self, inst: &Inst| matches!(&inst.op, Op::Call(call) if !call.is_final);
+        self.rewrite(is_wanted, |b, inst| match &inst.op {
+            Op::Call(call) => {
                 replace(CallSite { b, call, args: &inst.args }).map_or(Rewrite::Keep, Rewrite::With)
             }
             _ => Rewrite::Keep,

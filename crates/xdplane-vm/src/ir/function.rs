@@ -76,6 +76,8 @@ pub(crate) struct Function {
     pub shadow_bytes: u32,
     /// Whether some stack bytes stay in memory, which makes the stack's address a common operand.
     pub has_stack_in_memory: bool,
+    /// Whether parameters have been added or replaced since the values' bits were worked out.
+    pub(super) has_new_parameters: bool,
     blocks: Vec<BlockData>,
     insts: Vec<Inst>,
     constants: FastMap<u64, Value>,
@@ -94,13 +96,14 @@ impl Function {
     /// Makes an instruction that is in no block yet.
     pub(crate) fn add_inst(&mut self, op: Op, args: &[Value], site: Site) -> Value {
         let bits = self.possible_bits(&op, args);
-        self.insts.push(Inst { op, args: args.into(), site, bits, highest: bits });
+        self.insts.push(Inst { op, args: Args::from_slice(args), site, bits, highest: bits });
         Value(self.insts.len() as u32 - 1)
     }
 
     pub(crate) fn add_parameter(&mut self, block: Block) -> Value {
         let parameter = self.add_inst(Op::Parameter, &[], Site::default());
         self[block].parameters.push(parameter);
+        self.has_new_parameters = true;
         parameter
     }
 
@@ -170,15 +173,17 @@ impl Function {
 
     /// The blocks that can be reached, in reverse postorder: definitions come before their uses.
     pub(crate) fn order(&self) -> Vec<Block> {
-        let (mut is_seen, mut order) = (self.per_block(false), Vec::new());
-        let mut path = vec![(Self::ENTRY, self[Self::ENTRY].exit.edges.iter())];
+        let (mut is_seen, mut order) =
+            (self.per_block(false), Vec::with_capacity(self.blocks.len()));
+        let mut path = vec![(Self::ENTRY, &self[Self::ENTRY].exit.edges[..])];
         while let Some((block, edges)) = path.last_mut() {
-            if let Some(edge) = edges.rfind(|edge| !is_seen[edge.to]) {
-                is_seen[edge.to] = true;
-                path.push((edge.to, self[edge.to].exit.edges.iter()));
-            } else {
-                order.push(*block);
-                path.pop();
+            match edges.split_off_last() {
+                Some(edge) if std::mem::replace(&mut is_seen[edge.to], true) => {}
+                Some(edge) => path.push((edge.to, &self[edge.to].exit.edges[..])),
+                None => {
+                    order.push(*block);
+                    path.pop();
+                }
             }
         }
         order.reverse();
@@ -187,7 +192,10 @@ impl Function {
 
     /// For each block, the edges that lead to it from `order`: a block and an index each.
     pub(crate) fn predecessors(&self, order: &[Block]) -> Table<Block, SmallVec<[EdgeId; 2]>> {
-        let mut predecessors = self.per_block(SmallVec::new());
+        let mut predecessors = Table::<Block, _>(
+            self.blocks.iter().map(|_| SmallVec::new()).collect(),
+            Default::default(),
+        );
         for &from in order {
             for (index, edge) in (0..).zip(&self[from].exit.edges) {
                 predecessors[edge.to].push((from, index));
@@ -258,6 +266,7 @@ impl Function {
 
     /// Puts `replacement(value)` in place of every use of a value.
     pub(crate) fn replace_uses(&mut self, order: &[Block], replacement: impl Fn(Value) -> Value) {
+        self.has_new_parameters = true;
         for &Block(block) in order {
             let BlockData { insts, exit, .. } = &mut self.blocks[block as usize];
             for &Value(inst) in &*insts {

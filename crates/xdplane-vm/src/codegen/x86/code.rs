@@ -1,7 +1,5 @@
 //! A function as instructions of x86-64 on virtual registers, still in SSA form.
 
-use smallvec::SmallVec;
-
 use super::encode::Immediate;
 use super::opcodes::{Condition, Opcode};
 use super::operands::{Address, Reg, RegSet};
@@ -129,20 +127,26 @@ pub(super) struct Fixed {
 }
 
 impl Inst {
-    /// The virtual registers that it reads.
-    pub(super) fn uses(&self) -> SmallVec<[Reg; 6]> {
-        let mut uses = SmallVec::<[Reg; 6]>::new();
-        for operand in self.operands {
-            match operand {
-                Operand::Use(reg) | Operand::Any(reg) | Operand::Update(reg, _) => uses.push(reg),
-                Operand::Memory(address) => uses.extend(address.regs()),
+    /// Visits the virtual registers that it reads.
+    #[inline]
+    pub(super) fn for_each_use(&self, mut visit: impl FnMut(Reg)) {
+        let mut visit = |reg: Reg| reg.is_virtual().then(|| visit(reg));
+        for operand in &self.operands {
+            match *operand {
+                Operand::Use(reg) | Operand::Any(reg) | Operand::Update(reg, _) => _ = visit(reg),
+                Operand::Memory(Address { base, index, .. }) => {
+                    _ = (base.map(&mut visit), index.map(|it| visit(it.0)))
+                }
                 _ => {}
             }
         }
-        let inputs = self.fixed.iter().flat_map(|fixed| &fixed.inputs);
-        uses.extend(inputs.filter_map(|(source, _)| source.virtual_reg()));
-        uses.retain(|reg| reg.is_virtual());
-        uses
+        if let Some(fixed) = &self.fixed {
+            fixed
+                .inputs
+                .iter()
+                .filter_map(|(source, _)| source.virtual_reg())
+                .for_each(|reg| _ = visit(reg));
+        }
     }
 
     pub(super) fn defs(&self) -> impl Iterator<Item = Reg> {
@@ -173,7 +177,7 @@ impl Code {
                     || results().next().is_none()
                     || results().any(|it| is_used[it.index()]);
                 if is_needed {
-                    inst.uses().into_iter().for_each(|it| is_used[it.index()] = true);
+                    inst.for_each_use(|it| is_used[it.index()] = true);
                 }
                 is_needed
             });

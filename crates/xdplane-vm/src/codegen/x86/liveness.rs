@@ -85,9 +85,7 @@ impl NextUses {
         for (position, inst) in block.insts.iter().enumerate().rev() {
             let position = position as u32;
             inst.defs().for_each(|it| visit(position, it, self.set(it, NEVER), true));
-            inst.uses()
-                .into_iter()
-                .for_each(|it| visit(position, it, self.set(it, position), false));
+            inst.for_each_use(|it| visit(position, it, self.set(it, position), false));
         }
     }
 }

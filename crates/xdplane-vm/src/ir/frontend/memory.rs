@@ -183,11 +183,12 @@ impl Frontend<'_> {
         kind: AccessKind,
     ) -> Value {
         let b = self.b;
-        let (not_packet, neither, done) = (b.cold_block(), b.cold_block(), b.block());
+        let (not_packet, neither, done, start) =
+            (b.cold_block(), b.cold_block(), b.block(), b.data_meta());
         origin.inspect(|&([_, base, epoch], _)| {
             b.guard(b.compare(Cond::Eq, base, epoch), not_packet)
         });
-        b.guard(b.compare(Cond::SignedGe, pointer, b.data_meta()), not_packet);
+        b.guard(b.compare(Cond::SignedGe, pointer, start), not_packet);
         b.branch(
             b.compare(Cond::Le, b.add(pointer, size), b.read(Field::End)),
             done.with(&[pointer]),

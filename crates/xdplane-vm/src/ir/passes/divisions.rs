@@ -5,24 +5,28 @@ use crate::ir::{Builder, Function, Op, Rewrite, Value};
 use crate::isa::{AluOp, mask};
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    function.rewrite(|b, inst| {
-        let (&Op::Alu(op @ (AluOp::Div | AluOp::Mod), wide), &[left, right]) =
-            (&inst.op, &inst.args[..])
-        else {
-            return Rewrite::Keep;
-        };
-        let width = mask(if wide { 64 } else { 32 });
-        let Some(divisor @ 2..0x8000_0000_0000_0000) = b.as_constant(right).map(|it| it & width)
-        else {
-            return Rewrite::Keep;
-        };
-        let dividend = b.folded_alu(AluOp::And, left, width);
-        let quotient = quotient(b, dividend, divisor);
-        Rewrite::With(match op {
-            AluOp::Div => quotient,
-            _ => b.alu(AluOp::Sub, wide, dividend, b.alu(AluOp::Mul, wide, quotient, divisor)),
-        })
-    });
+    function.rewrite(
+        |_, inst| matches!(inst.op, Op::Alu(AluOp::Div | AluOp::Mod, _)),
+        |b, inst| {
+            let (&Op::Alu(op @ (AluOp::Div | AluOp::Mod), wide), &[left, right]) =
+                (&inst.op, &inst.args[..])
+            else {
+                return Rewrite::Keep;
+            };
+            let width = mask(if wide { 64 } else { 32 });
+            let Some(divisor @ 2..0x8000_0000_0000_0000) =
+                b.as_constant(right).map(|it| it & width)
+            else {
+                return Rewrite::Keep;
+            };
+            let dividend = b.folded_alu(AluOp::And, left, width);
+            let quotient = quotient(b, dividend, divisor);
+            Rewrite::With(match op {
+                AluOp::Div => quotient,
+                _ => b.alu(AluOp::Sub, wide, dividend, b.alu(AluOp::Mul, wide, quotient, divisor)),
+            })
+        },
+    );
 }
 
 fn quotient(b: &Builder, dividend: Value, divisor: u64) -> Value {

@@ -9,25 +9,28 @@ use crate::ir::{Block, Exit, Field, Function, Op, Rewrite, Space, Terminator};
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
     let give_up = function.add_block();
-    function.rewrite(|b, inst| match inst.op {
-        Op::Store(memory) | Op::Atomic(_, memory)
-            if matches!(memory.space, Space::Stack | Space::Keys) =>
-        {
-            Rewrite::Keep
-        }
-        Op::Store(_) | Op::Write(Field::Verdict) => Rewrite::Remove,
-        Op::Atomic(_, memory) => Rewrite::With(b.emit(Op::Load(memory), &inst.args[..1])),
-        Op::Require => {
-            b.guard(inst.args[0], give_up);
-            Rewrite::Remove
-        }
-        _ if inst.op.is_call() || matches!(inst.op, Op::Write(_)) => {
-            b.jump(give_up);
-            b.enter(b.block());
-            Rewrite::With(b.constant(0))
-        }
-        _ => Rewrite::Keep,
-    });
+    function.rewrite(
+        |_, inst| inst.op.has_effect(),
+        |b, inst| match inst.op {
+            Op::Store(memory) | Op::Atomic(_, memory)
+                if matches!(memory.space, Space::Stack | Space::Keys) =>
+            {
+                Rewrite::Keep
+            }
+            Op::Store(_) | Op::Write(Field::Verdict) => Rewrite::Remove,
+            Op::Atomic(_, memory) => Rewrite::With(b.emit(Op::Load(memory), &inst.args[..1])),
+            Op::Require => {
+                b.guard(inst.args[0], give_up);
+                Rewrite::Remove
+            }
+            _ if inst.op.is_call() || matches!(inst.op, Op::Write(_)) => {
+                b.jump(give_up);
+                b.enter(b.block());
+                Rewrite::With(b.constant(0))
+            }
+            _ => Rewrite::Keep,
+        },
+    );
 
     let order = function.order();
     let (predecessors, mut leads_to_key) =

@@ -9,7 +9,7 @@ use crate::isa::{AluOp, mask, sign_extend};
 use crate::pointer;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    function.update_bits();
+    function.refresh_bits();
     for block in function.order() {
         for value in function[block].insts.clone() {
             let inst = &function[value];

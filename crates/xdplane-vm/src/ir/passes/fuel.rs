@@ -2,7 +2,7 @@
 
 use super::{Context, Purpose};
 use crate::ir::induction::Induction;
-use crate::ir::{Block, Exit, Function, Op, Rewrite, Terminator, Var};
+use crate::ir::{Block, Exit, Function, Inst, Op, Rewrite, Terminator, Var};
 use crate::isa::Cond;
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
@@ -11,19 +11,15 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
     else {
         return;
     };
+    let spends = |_: &Function, inst: &Inst| matches!(inst.op, Op::SpendFuel);
     if most_spent(function).is_some_and(|most| Some(most) <= function.as_constant(limit)) {
-        return function.rewrite(|_, inst| {
-            if matches!(inst.op, Op::SpendFuel) { Rewrite::Remove } else { Rewrite::Keep }
-        });
+        return function.rewrite(spends, |_, _| Rewrite::Remove);
     }
     let (give_up, fill) =
         (function.add_block(), function.add_inst(Op::Set(Var::Fuel), &[limit], Default::default()));
     function[give_up].exit = Exit::new(Terminator::Next, &[]);
     function[Function::ENTRY].insts.insert(0, fill);
-    function.rewrite(|b, inst| {
-        if !matches!(inst.op, Op::SpendFuel) {
-            return Rewrite::Keep;
-        }
+    function.rewrite(spends, |b, _| {
         let left = b.add(b.get(Var::Fuel), -1);
         let is_enough = b.compare(Cond::SignedGe, left, 0);
         match context.purpose {
@@ -40,7 +36,7 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
 /// The most fuel that any packet can spend, if that is proven.
 fn most_spent(function: &mut Function) -> Option<u64> {
     let (flow, loops) = function.prepare_loops().filter(|(_, loops)| loops.is_reducible)?;
-    function.update_bits();
+    function.refresh_bits();
     let homes = function.homes(&flow.order);
     let spent_in = |function: &Function, block: Block| {
         function[block].insts.iter().filter(|&&it| matches!(function[it].op, Op::SpendFuel)).count()

@@ -31,7 +31,7 @@ struct Facts {
 }
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
-    function.update_bits();
+    function.refresh_bits();
     let (flow, [zero, one]) = (Flow::of(function), [0, 1].map(|it| function.constant(it)));
     let mut facts = Facts {
         zero,

@@ -26,12 +26,10 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
     }
     if plans.iter().any(Option::is_some) {
         let mut plans = plans.into_iter();
-        function.rewrite(|b, inst| match inst.op {
-            Op::Alu(AluOp::Or, _) if let Some(Some(plan)) = plans.next() => {
-                Rewrite::With(plan.emit(b))
-            }
-            _ => Rewrite::Keep,
-        });
+        function.rewrite(
+            |_, inst| matches!(inst.op, Op::Alu(AluOp::Or, _)),
+            |b, _| plans.next().flatten().map_or(Rewrite::Keep, |plan| Rewrite::With(plan.emit(b))),
+        );
     }
 }
 

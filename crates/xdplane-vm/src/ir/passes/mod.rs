@@ -42,6 +42,7 @@ mod simplify;
 mod sink;
 mod spill_arguments;
 mod split_map_choices;
+mod split_tests;
 mod ssa;
 mod tail_calls;
 mod thread_jumps;
@@ -125,20 +126,19 @@ const PIPELINE: &[Pass] = pipeline![
     number_values,
     implied_tests,
     merge_blocks,
-    cold_paths,
-    // Loops.
     hoist_invariants,
     fuel,
     merge_blocks,
     selects,
     merge_blocks,
+    simplify,
+    split_tests,
+    cold_paths,
     fold_addresses,
     merge_loads,
-    simplify,
     dead_code,
     fast_loops,
     merge_blocks,
-    redundant_parameters,
     simplify,
     // The rest shapes the code for a code generator.
     divisions,

@@ -3,6 +3,7 @@
 //! This is the largest single gain. A key is written field by field and read back as words, and in
 //! memory each such read stalls until the narrow stores have drained.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::Context;
@@ -17,28 +18,32 @@ use crate::limits::STACK_SIZE;
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
     let frames = StackFrames::of(function);
     function.has_stack_in_memory = frames.0.values().flatten().any(|span| span.is_in_memory);
-    function.rewrite(|b, inst| {
-        let words_in_cells = |slot: StackRange| slot.words().filter(|&word| frames.has_cells(word));
-        match inst.op {
-            Op::StackLoad(slot) => return Rewrite::With(frames.load(b, slot)),
-            Op::StackStore(slot) => frames.store(b, slot, inst.args[0]),
-            Op::StackClear(slot) => frames.clear(b, slot),
-            Op::Spill(slot) => words_in_cells(slot).for_each(|word| {
-                let value = frames.load(b, word);
-                b.store(Space::Stack, address(b, word, word.start.into()), word.size(), value);
-            }),
-            Op::Reload(slot) => words_in_cells(slot).for_each(|word| {
-                frames.store(
-                    b,
-                    word,
-                    b.load(Space::Stack, address(b, word, word.start.into()), word.size()),
-                );
-            }),
-            Op::Expose(_) | Op::Key(_) => {}
-            _ => return Rewrite::Keep,
-        }
-        Rewrite::Remove
-    });
+    function.rewrite(
+        |_, inst| inst.op.slot().is_some(),
+        |b, inst| {
+            let words_in_cells =
+                |slot: StackRange| slot.words().filter(|&word| frames.has_cells(word));
+            match inst.op {
+                Op::StackLoad(slot) => return Rewrite::With(frames.load(b, slot)),
+                Op::StackStore(slot) => frames.store(b, slot, inst.args[0]),
+                Op::StackClear(slot) => frames.clear(b, slot),
+                Op::Spill(slot) => words_in_cells(slot).for_each(|word| {
+                    let value = frames.load(b, word);
+                    b.store(Space::Stack, address(b, word, word.start.into()), word.size(), value);
+                }),
+                Op::Reload(slot) => words_in_cells(slot).for_each(|word| {
+                    frames.store(
+                        b,
+                        word,
+                        b.load(Space::Stack, address(b, word, word.start.into()), word.size()),
+                    );
+                }),
+                Op::Expose(_) | Op::Key(_) => {}
+                _ => return Rewrite::Keep,
+            }
+            Rewrite::Remove
+        },
+    );
 }
 
 /// A run of bytes in a frame. Unless it is in memory it is a *cell*: one variable of up to 8 bytes.
@@ -51,7 +56,8 @@ struct Span {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Use {
     Exact,
-    /// One cell for a word of a key takes fewer registers than one for each of its fields.
+    /// One cell for a word of a key takes fewer registers than one for each of its fields. That
+    /// does not pay if the program reads the fields back.
     KeyWord,
     InMemory,
 }
@@ -64,15 +70,26 @@ impl StackFrames {
         let mut uses = FastMap::<_, Vec<_>>::default();
         let mut add =
             |slot: StackRange, how| uses.entry(slot.frame).or_default().push((slot.bytes(), how));
+        let (mut keys, mut loads) = (Vec::new(), BTreeSet::new());
         for inst in function.insts() {
+            if let Op::StackLoad(slot) = inst.op {
+                loads.insert(slot);
+            }
             match (&inst.op, inst.op.slot()) {
                 (Op::StackClear(_), _) | (_, None) => {}
-                (&Op::Key(slot), _) => slot.words().for_each(|word| add(word, Use::KeyWord)),
+                (&Op::Key(slot), _) => keys.extend(slot.words()),
                 (&Op::Expose(slot), _) => add(slot, Use::InMemory),
                 (_, Some(slot)) if slot.size() > MOST_BYTES_IN_REGISTERS => {
                     add(slot, Use::InMemory)
                 }
                 (_, Some(slot)) => add(slot, Use::Exact),
+            }
+        }
+        for word in keys {
+            let (first, last) =
+                (StackRange { end: word.start, ..word }, StackRange { start: word.end, ..word });
+            if loads.range(first..last).all(|load| load.size() >= word.size()) {
+                add(word, Use::KeyWord);
             }
         }
         Self(uses.into_iter().map(|(frame, uses)| (frame, partition(&uses))).collect())

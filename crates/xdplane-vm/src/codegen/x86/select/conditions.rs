@@ -1,7 +1,7 @@
 //! Comparisons, and what depends on them.
 
 use super::{Selector, width};
-use crate::codegen::x86::code::{Exit, Label, Operand};
+use crate::codegen::x86::code::Operand;
 use crate::codegen::x86::encode::Immediate;
 use crate::codegen::x86::opcodes::{self, Basic, Condition};
 use crate::codegen::x86::operands::Reg;
@@ -9,33 +9,6 @@ use crate::ir::{Op, Value};
 use crate::isa::{AluOp, Cond, mask};
 
 impl Selector<'_> {
-    /// The two comparisons that a test needs to hold together, if it is of that kind.
-    pub(super) fn both_tests(&self, test: Value) -> Option<(Value, Value)> {
-        let is_comparison = |it: Value| matches!(self.function[it].op, Op::Compare(..));
-        let operands = self.function.operands_of(test, AluOp::And);
-        operands.filter(|&(first, second)| {
-            self.uses[test] == 1 && is_comparison(first) && is_comparison(second)
-        })
-    }
-
-    /// Goes to the first block if `test` is not zero. The caller has yet to enter either.
-    pub(super) fn branch_on(&mut self, test: Value, [then, otherwise]: [Label; 2]) {
-        let Some((first, second)) = self.both_tests(test) else {
-            let condition = self.flags(test);
-            return self.end(Exit::Branch(condition, [then, otherwise]));
-        };
-        for (test, passed) in [(first, self.following_block()), (second, then)] {
-            let (condition, failed) =
-                (self.flags(test), self.add_block(self.code.blocks[otherwise].sibling()));
-            self.end(Exit::Branch(condition, [passed, failed]));
-            self.enter(failed);
-            self.jump(otherwise);
-            if passed != then {
-                self.enter(passed);
-            }
-        }
-    }
-
     /// Sets the flags, and returns what they show if `test` is not zero. Only moves may come between
     /// this and the instruction that reads them.
     pub(super) fn flags(&mut self, test: Value) -> Condition {

@@ -206,18 +206,13 @@ impl Selector<'_> {
     }
 
     pub(super) fn require(&mut self, inst: &Inst) -> Option<Reg> {
-        let tests = self
-            .both_tests(inst.args[0])
-            .map_or(vec![inst.args[0]], |(first, second)| vec![first, second]);
-        for test in tests {
-            let condition = self.flags(test);
-            self.guard(condition, |this| {
-                let operand = this.sum(&[inst.args[1]], 0, true);
-                let operand = this.define(opcodes::LEA.wide(true), Operand::Memory(operand));
-                let args = vec![this.site(inst.site), Source::Reg(operand)];
-                this.end(Exit::Jump(this.entry.fault, args));
-            });
-        }
+        let condition = self.flags(inst.args[0]);
+        self.guard(condition, |this| {
+            let operand = this.sum(&[inst.args[1]], 0, true);
+            let operand = this.define(opcodes::LEA.wide(true), Operand::Memory(operand));
+            let args = vec![this.site(inst.site), Source::Reg(operand)];
+            this.end(Exit::Jump(this.entry.fault, args));
+        });
         None
     }
 

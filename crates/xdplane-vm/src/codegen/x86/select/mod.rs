@@ -116,12 +116,11 @@ impl Selector<'_> {
         match exit.op {
             Terminator::Jump => self.jump_along(&exit.edges[0]),
             Terminator::Branch => {
-                let is_split = self.both_tests(exit.args[0]).is_some();
                 let ways = [0, 1].map(|index| {
                     let (edge, frequency) =
                         (&exit.edges[index], frequencies.of_edge((block, index as u8)));
                     let to = self.labels[edge.to];
-                    if edge.args.is_empty() && flow.predecessors[edge.to].len() == 1 && !is_split {
+                    if edge.args.is_empty() && flow.predecessors[edge.to].len() == 1 {
                         return to;
                     }
                     let [from, to] = [self.label, to].map(|it| &self.code.blocks[it]);
@@ -129,7 +128,8 @@ impl Selector<'_> {
                         (if to.depth < from.depth { to } else { from }, from.is_cold || to.is_cold);
                     self.add_block(code::Block { frequency, is_cold, ..outer.sibling() })
                 });
-                self.branch_on(exit.args[0], ways);
+                let condition = self.flags(exit.args[0]);
+                self.end(Exit::Branch(condition, ways));
                 for (way, edge) in ways.into_iter().zip(&exit.edges) {
                     if way != self.labels[edge.to] {
                         self.enter(way);

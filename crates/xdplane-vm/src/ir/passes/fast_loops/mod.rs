@@ -35,7 +35,7 @@ struct Body {
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
     let Some((flow, loops)) = function.prepare_loops() else { return };
-    function.update_bits();
+    function.refresh_bits();
     let (homes, mut copies, mut budget) =
         (function.homes(&flow.order), Copies::new(function, &flow.order), BUDGET);
     for (index, data) in loops.all.iter().enumerate() {

@@ -21,10 +21,14 @@ use writer::{Entry, Writer};
 
 /// A longer copy is not worth the code that it takes.
 const MOST_BYTES: u32 = 256;
+/// Each takes as long to compile as a hundred instructions. A program with more uses few for one packet.
+const MOST_SITES: u32 = 24;
 
 pub(super) fn run(function: &mut Function, Context { resources, .. }: Context<'_>) {
+    let mut count = 0;
     function.replace_calls(|site| {
-        direct_map_calls::is_valid_change(site).then(|| change(site, resources))?
+        let is_wanted = count < MOST_SITES && direct_map_calls::is_valid_change(site);
+        is_wanted.then(|| change(site, resources))?.inspect(|_| count += 1)
     });
 }
 
