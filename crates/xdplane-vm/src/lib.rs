@@ -8,7 +8,7 @@
 //! | `cfg` | Expands calls into one control-flow graph |
 //! | `analysis` | Works out what each register and stack slot can hold, and so which checks can go |
 //! | `ir` | Translates the program into SSA form, and optimises it in `ir/passes` |
-//! | `codegen` | Lowers the IR to Cranelift, with the batch loop around it |
+//! | `codegen` | Turns the IR into machine code, with the batch loop around it |
 //! | `link` | Maps the code, and joins the programs that make tail calls |
 //!
 //! Beside and above those are:
