@@ -62,14 +62,27 @@ impl FramePool {
     /// Copies a packet into free frames and appends its descriptors, unless there are too few.
     #[inline]
     pub fn copy_in(&mut self, packet: &[u8], descriptors: &mut Vec<Descriptor>) -> bool {
+        if !(1..=self.umem.frame_capacity() as usize).contains(&packet.len()) {
+            return self.copy_in_parts(packet, descriptors);
+        }
+        self.free.pop().map(|addr| descriptors.push(fill(&self.umem, addr, packet))).is_some()
+    }
+
+    #[cold]
+    fn copy_in_parts(&mut self, packet: &[u8], descriptors: &mut Vec<Descriptor>) -> bool {
         let parts = packet.chunks(self.umem.frame_capacity() as usize);
         let Some(kept) = self.free.len().checked_sub(parts.len()) else { return false };
         for ((left, part), addr) in (0..parts.len()).rev().zip(parts).zip(self.free.drain(kept..)) {
-            let start = self.umem.frame_of(addr) + Umem::HEADROOM;
-            let mut descriptor = Descriptor::new(start, part.len() as u32).continued(left > 0);
-            bytes_mut(self.umem.arena(), &mut descriptor).copy_from_slice(part);
-            descriptors.push(descriptor);
+            descriptors.push(fill(&self.umem, addr, part).continued(left > 0));
         }
         true
     }
+}
+
+/// Copies `part` into the frame at `addr`, which has just been taken from the free list.
+#[inline(always)]
+fn fill(umem: &Umem, addr: Addr, part: &[u8]) -> Descriptor {
+    let mut descriptor = Descriptor::new(umem.frame_of(addr) + Umem::HEADROOM, part.len() as u32);
+    bytes_mut(umem.arena(), &mut descriptor).copy_from_slice(part);
+    descriptor
 }

@@ -11,7 +11,7 @@ use xdplane_vm::{Frame, RxInfo};
 
 use super::batch::HeldFrames;
 use crate::groups::{Group, Member};
-use crate::live::{Socket, clock};
+use crate::live::{BATCH, Socket, clock};
 use crate::{Direction, Error, ErrorKind, Result};
 
 /// Room for a batch of ordinary packets, or for a few of the largest.
@@ -103,35 +103,33 @@ impl Socket {
     ) -> Result<usize> {
         let (mut copies, mut refused) = (filtered.copies.lock(), 0);
         let lengths = MIN_FRAME_LEN..=self.longest();
-        let mut locations = Vec::with_capacity(packets.len());
-        while !packets.is_empty() {
-            let mut used = 0;
-            locations.clear();
-            for packet in
-                packets.iter().map(AsRef::as_ref).take_while(|it| lengths.contains(&it.len()))
-            {
-                let Some(room) = copies.get_mut(used..used + packet.len()) else { break };
+        while let [first, ..] = packets {
+            // The offset and the length of each copy.
+            let (mut locations, mut count, mut used) = ([(0, 0); BATCH], 0, 0);
+            let (start, bytes) = (copies.start(), &mut copies[..]);
+            for (packet, location) in packets.iter().map(AsRef::as_ref).zip(&mut locations) {
+                let room = bytes.get_mut(used..used + packet.len());
+                let Some(room) = room.filter(|room| lengths.contains(&room.len())) else { break };
                 room.copy_from_slice(packet);
-                locations.push(used..used + packet.len());
-                used += packet.len().next_multiple_of(64);
+                *location = (used as u32, packet.len() as u32);
+                (count, used) = (count + 1, (used + packet.len() + 63) & !63);
             }
-            if let Some(bad_length) = packets.first().filter(|_| locations.is_empty()) {
-                return Err(self.bad_length(bad_length.as_ref().len(), *lengths.end()));
+            if count == 0 {
+                return Err(self.bad_length(first.as_ref().len(), *lengths.end()));
             }
-            packets = &packets[locations.len()..];
-            let in_arena =
-                locations.iter().map(|at| (copies.start() + at.start as u32, at.len() as u32));
+            packets = &packets[count..];
+            let in_arena = locations[..count].iter().map(|&(offset, len)| (start + offset, len));
             let skb_verdicts =
                 filtered.run_filters(Direction::Egress, self.plane().arena(), in_arena);
             refused += filtered.count(Direction::Egress, &skb_verdicts);
-            let allowed = locations
-                .iter()
-                .zip(&*skb_verdicts)
-                .filter(|(_, skb_verdict)| !skb_verdict.refused);
-            let allowed: Vec<_> = allowed.map(|(place, _)| &copies[place.clone()]).collect();
+            let (mut allowed, mut kept, bytes) = ([&[][..]; BATCH], 0, &copies[..]);
+            for (&(offset, len), skb_verdict) in locations.iter().zip(&*skb_verdicts) {
+                allowed[kept] = &bytes[offset as usize..offset as usize + len as usize];
+                kept += usize::from(!skb_verdict.refused);
+            }
             drop(skb_verdicts);
-            self.count_refused(locations.len() - allowed.len());
-            self.send_batch(&allowed)?;
+            self.count_refused(count - kept);
+            self.send_batch(&allowed[..kept])?;
         }
         Ok(refused)
     }
