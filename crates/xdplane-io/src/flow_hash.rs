@@ -18,18 +18,22 @@ const DESTINATION_OPTIONS: u8 = 60;
 #[inline(always)]
 pub fn flow_hash(frame: &[u8]) -> u32 {
     // With fixed offsets and lengths, the two usual kinds of packet need no further bounds checks.
-    let state = match (frame.first_chunk::<38>(), frame.first_chunk::<58>()) {
-        (Some(start), _) if start[12..15] == [0x08, 0x00, 0x45] => hash_ipv4(&start[14..]),
+    match (frame.first_chunk::<38>(), frame.first_chunk::<58>()) {
+        (Some(start), _) if start[12..15] == [0x08, 0x00, 0x45] => finish(hash_ipv4(&start[14..])),
         (_, Some(start)) if matches!(start[12..21], [0x86, 0xdd, .., 6 | 17]) => {
-            hash_ipv6(&start[14..])
+            finish(hash_ipv6(&start[14..]))
         }
         _ => hash_any(frame),
-    };
-    (mix(state.unwrap_or(0), 0) >> 32) as u32
+    }
 }
 
-fn hash_any(frame: &[u8]) -> Option<u64> {
-    hash_ip(frame).or_else(|| hash_macs(frame))
+fn hash_any(frame: &[u8]) -> u32 {
+    finish(hash_ip(frame).or_else(|| hash_macs(frame)))
+}
+
+#[inline(always)]
+fn finish(state: Option<u64>) -> u32 {
+    (mix(state.unwrap_or(0), 0) >> 32) as u32
 }
 
 #[inline]

@@ -181,7 +181,7 @@ impl<'a> Shared<'a> {
             }
             Task::Fill(slot, source) => fill(state, slot, source),
             Task::Steer(serial, mut slot) => {
-                MutexGuard::unlocked(state, || slot.steer(&self.steering, self.keeps_results));
+                MutexGuard::unlocked(state, || slot.steer(&self.steering));
                 state.pipeline.finish_steering(serial, slot);
                 self.wake_worker.notify_all();
             }
