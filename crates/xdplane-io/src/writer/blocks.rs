@@ -50,6 +50,12 @@ impl<W: Write> Blocks<W> {
         if self.buffer.len() + loans.len < BLOCK_LEN { Ok(()) } else { self.write(loans) }
     }
 
+    /// The same where nothing has been lent.
+    #[inline(always)]
+    pub fn write_buffer_if_full(&mut self) -> io::Result<()> {
+        if self.buffer.len() < BLOCK_LEN { Ok(()) } else { self.write(&mut Loans::default()) }
+    }
+
     /// Writes the pieces, or copies them if they are too little for that.
     pub fn repay(&mut self, mut loans: Loans<'_>) -> io::Result<()> {
         let (Some(&(first, _)), end) = (loans.pieces.first(), self.buffer.len()) else {

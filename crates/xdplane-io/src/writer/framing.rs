@@ -63,10 +63,14 @@ impl Framing {
             return true;
         };
         let seconds = u32::try_from(timestamp / NANOS_PER_SECOND);
-        let (nanos, tick) = ((timestamp % NANOS_PER_SECOND) as u32, nanos_per_tick(precision));
-        let header = [seconds.unwrap_or(u32::MAX), nanos / tick, lengths[0], lengths[1]];
+        let nanos = (timestamp % NANOS_PER_SECOND) as u32;
+        let (fraction, lost) = match precision {
+            Precision::Micro => (nanos / 1000, nanos % 1000),
+            Precision::Nano => (nanos, 0),
+        };
+        let header = [seconds.unwrap_or(u32::MAX), fraction, lengths[0], lengths[1]];
         out.extend_from_slice(header.map(u32::to_le_bytes).as_flattened());
-        seconds.is_ok() && nanos.is_multiple_of(tick)
+        seconds.is_ok() && lost == 0
     }
 
     #[inline(always)]
@@ -94,17 +98,12 @@ impl Framing {
             return is_same.then_some(start + block_len(len) as usize);
         };
         // Reading the time back needs no division.
-        let nanos = u64::from(word(1)) * u64::from(nanos_per_tick(precision));
+        let nanos = u64::from(word(1)) * if precision == Precision::Micro { 1000 } else { 1 };
         let is_same = nanos < NANOS_PER_SECOND
             && u64::from(word(0)) * NANOS_PER_SECOND + nanos == timestamp
             && (word(2), word(3)) == (len, original_len);
         is_same.then_some(end)
     }
-}
-
-#[inline(always)]
-fn nanos_per_tick(precision: Precision) -> u32 {
-    if precision == Precision::Micro { 1000 } else { 1 }
 }
 
 /// That of an enhanced packet block.

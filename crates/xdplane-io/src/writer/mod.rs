@@ -49,7 +49,7 @@ impl<W: Write> Writer<W> {
     ///
     /// `original_len` is its length before a snap length cut it; a value below the frame's own
     /// length, such as 0, means that it is whole.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, timestamp: u64, frame: &[u8], original_len: u32) -> io::Result<()> {
         let original_len = original_len.max(frame.len().try_into().unwrap_or(u32::MAX));
         let (frame, out) = (&frame[..frame.len().min(MAX_FRAME_LEN)], &mut self.blocks.buffer);
@@ -58,7 +58,7 @@ impl<W: Write> Writer<W> {
         out.extend_from_slice(frame);
         self.framing.append_trailer(frame.len() as u32, out);
         self.inexact_timestamps += u64::from(!is_exact);
-        self.blocks.write_if_full(&mut Loans::default())
+        self.blocks.write_buffer_if_full()
     }
 
     /// Adds the frames that `records` find in `source`, and copies as little as it can. None of

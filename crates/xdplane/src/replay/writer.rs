@@ -77,9 +77,11 @@ impl<W: Write> CaptureWriter<W> {
         if let Some((source, records)) = batch.select(wanted, &mut self.selected) {
             return self.writer.write_records(source, records);
         }
-        let mut packets =
-            batch.packets().filter(|it| it.skipped().is_none() && wanted.has(it.ran.code));
-        packets.try_for_each(|packet| self.write(&packet))
+        batch.save_each(
+            wanted,
+            #[inline(always)]
+            |time, bytes, len| self.writer.write(time, bytes, len),
+        )
     }
 
     /// How many timestamps were too fine or too late for a pcap file. pcapng holds them all.

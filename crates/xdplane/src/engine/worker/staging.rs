@@ -91,13 +91,9 @@ impl Staging {
         Frame::new(self.buffer.start(), frame.size(), frame.time)
     }
 
-    pub(crate) fn all_bytes(&self) -> &[u8] {
-        &self.buffer
-    }
-
-    /// Where a frame that came from here starts among [all the bytes](Self::all_bytes).
+    /// Where a frame that came from here starts in the buffer.
     #[inline]
-    pub(crate) fn offset(&self, frame: &Frame) -> u32 {
+    fn offset(&self, frame: &Frame) -> u32 {
         frame.data - self.buffer.start()
     }
 

@@ -69,8 +69,33 @@ impl<'a> PacketBatch<'a> {
         )
     }
 
+    /// Gives `save` the timestamp, the bytes and the whole length of each packet with these verdicts.
+    #[inline(always)]
+    pub(in crate::replay) fn save_each(
+        &self,
+        wanted: Verdicts,
+        mut save: impl FnMut(u64, &[u8], u32) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Self { records, shift, .. } = *self;
+        if let Results::Worker(BatchResults { frames, staging: Some(staging), .. }) = self.results
+            && staging.truncated.is_empty()
+        {
+            for (record, frame) in records.iter().zip(frames) {
+                if wanted.has(frame.verdict) {
+                    save(shift.saved_timestamp(record), staging.bytes(frame), frame.size())?;
+                }
+            }
+            return Ok(());
+        }
+        for packet in self.packets().filter(|it| it.skipped().is_none() && wanted.has(it.ran.code))
+        {
+            save(shift.saved_timestamp(packet.record), packet.data(), packet.original_len())?;
+        }
+        Ok(())
+    }
+
     /// The packets with these verdicts as they are to be saved, and the bytes in which they lie.
-    /// `None` if they are not all in one buffer.
+    /// `None` if any has run on a copy.
     pub(in crate::replay) fn select<'r>(
         &self,
         wanted: Verdicts,
@@ -81,16 +106,7 @@ impl<'a> PacketBatch<'a> {
     {
         let Self { buffer, records, shift, .. } = *self;
         Some(match self.results {
-            Results::Worker(BatchResults { frames, staging: Some(staging), .. }) => {
-                let ran = records.iter().zip(frames).enumerate().map(|(index, (record, frame))| {
-                    let (offset, len) = (staging.offset(frame), staging.saved_len(index, frame));
-                    (
-                        Record { offset, len, original_len: frame.size(), ..*record },
-                        wanted.has(frame.verdict),
-                    )
-                });
-                (staging.all_bytes(), compact(ran, shift, room))
-            }
+            Results::Worker(BatchResults { staging: Some(_), .. }) => return None,
             Results::Worker(BatchResults { frames, .. }) => {
                 if shift.nanos == shift.lead && frames.iter().all(|it| wanted.has(it.verdict)) {
                     return Some((buffer, &records[..frames.len()]));
