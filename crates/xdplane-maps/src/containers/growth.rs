@@ -2,8 +2,8 @@
 //!
 //! From then on its lookups may be worth prefetching, and its longer arrays move to huge pages.
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use crate::Definition;
 
@@ -38,19 +38,13 @@ pub(crate) struct Growth {
     can_be_large: bool,
     /// The slot whose first use is the next to be reported.
     next: AtomicU32,
-    has_several_writers: AtomicBool,
 }
 
 impl Growth {
     pub(crate) fn new(definition: &Definition) -> Self {
         let entry = u64::from(definition.key_size) + u64::from(definition.value_size) + OVERHEAD;
         let threshold = (LARGE / entry).max(1) as u32;
-        Self {
-            threshold,
-            can_be_large: threshold < definition.max_entries,
-            next: threshold.into(),
-            has_several_writers: false.into(),
-        }
+        Self { threshold, can_be_large: threshold < definition.max_entries, next: threshold.into() }
     }
 
     /// True as the map becomes large, and each time that it has doubled since.
@@ -61,17 +55,8 @@ impl Growth {
             && self.next.compare_exchange(next, next.saturating_mul(2), Relaxed, Relaxed).is_ok()
     }
 
-    /// Once a second worker writes, even a few entries are often in the wrong processor's cache.
-    #[inline]
-    pub(crate) fn note_writer(&self, worker: u32) {
-        if worker != 0 && !self.has_several_writers.load(Relaxed) {
-            self.has_several_writers.store(true, Relaxed);
-        }
-    }
-
     pub(crate) fn footprint(&self) -> Footprint {
-        let has_grown = self.next.load(Relaxed) > self.threshold;
-        match (self.can_be_large, has_grown || self.has_several_writers.load(Relaxed)) {
+        match (self.can_be_large, self.next.load(Relaxed) > self.threshold) {
             (false, _) => Footprint::Small,
             (_, false) => Footprint::StillSmall,
             (_, true) => Footprint::Large,

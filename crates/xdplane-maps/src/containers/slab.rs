@@ -180,9 +180,13 @@ impl Slab {
         self.block.arena().prefetch(self.address(0, worker).wrapping_add(offset));
     }
 
+    /// The same for a value that the worker `writes`, or only reads.
     #[inline]
-    pub(crate) fn prefetch_to_write(&self, slot: u32, worker: u32) {
-        self.block.arena().prefetch_to_write(self.address(slot, worker));
+    pub(crate) fn prefetch_for(&self, slot: u32, worker: u32, writes: bool) {
+        match writes {
+            true => self.block.arena().prefetch_to_write(self.address(slot, worker)),
+            false => self.prefetch(slot, worker),
+        }
     }
 
     /// Those of the first `count` slots in which some copy is not all zeroes, in order. The slab

@@ -76,7 +76,6 @@ impl Hash {
             }
             Ok(old.inspect(|&slot| written(slot, true)))
         })?;
-        self.growth.note_writer(value.worker());
         if self.growth.has_grown_with(slot) {
             self.table.grow();
             self.slab.grow_to(slot + 1);
@@ -125,10 +124,15 @@ impl Store for Hash {
     }
 
     fn footprint(&self) -> Footprint {
-        self.growth.footprint()
+        match self.growth.footprint() {
+            Footprint::StillSmall if self.table.has_several_writers() => Footprint::Large,
+            footprint => footprint,
+        }
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {
-        self.table.prefetch(store::words(hints), worker, |slot| self.slab.prefetch(slot, worker));
+        self.table.prefetch(store::words(hints), worker, |slot, writes| {
+            self.slab.prefetch_for(slot, worker, writes)
+        });
     }
 }

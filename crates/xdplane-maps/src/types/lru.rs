@@ -89,7 +89,7 @@ impl Lru {
     fn prefetch_victims(&self, slots: Range<u32>, worker: u32) {
         if self.hash.table.is_shared() || self.footprint() == Footprint::Large {
             let victims = slots.filter(|&slot| !self.marks.is_set(slot));
-            victims.clone().for_each(|slot| self.hash.slab.prefetch_to_write(slot, worker));
+            victims.clone().for_each(|slot| self.hash.slab.prefetch_for(slot, worker, true));
             self.hash.table.prefetch_victims(victims);
         }
     }
@@ -125,8 +125,8 @@ impl Store for Lru {
     }
 
     fn prefetch(&self, hints: &[u8], worker: u32) {
-        self.hash.table.prefetch(store::words(hints), worker, |slot| {
-            self.hash.slab.prefetch(slot, worker);
+        self.hash.table.prefetch(store::words(hints), worker, |slot, writes| {
+            self.hash.slab.prefetch_for(slot, worker, writes);
             prefetch(self.marks.words.as_ptr().wrapping_add(slot as usize / 8));
         });
     }

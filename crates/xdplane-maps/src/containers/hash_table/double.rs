@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::write::{bump_version, set_link};
-use super::{BUCKETS_PER_ENTRY, Control, HashTable};
+use super::{
+    BUCKETS_PER_ENTRY, CONTENDED_BUCKETS_PER_ENTRY, Control, HashTable, MOST_CONTENDED_BUCKETS,
+};
 
 impl HashTable {
     /// The thread must hold no pool.
@@ -16,9 +18,11 @@ impl HashTable {
 
     #[inline]
     fn is_crowded(&self) -> bool {
-        let buckets = self.buckets_in_use();
-        buckets < self.buckets.len()
-            && u64::from(self.slots_used()) * BUCKETS_PER_ENTRY > buckets as u64
+        let used = u64::from(self.slots_used());
+        let usual = (used * BUCKETS_PER_ENTRY).min(self.usual_buckets);
+        let contended = (used * CONTENDED_BUCKETS_PER_ENTRY).min(MOST_CONTENDED_BUCKETS);
+        let wanted = if self.has_several_writers() { usual.max(contended) } else { usual };
+        self.buckets_in_use() < self.buckets.len().min(wanted as usize)
     }
 
     /// The pools come first, because a worker that lists the keys may have a lease on its own.
@@ -30,6 +34,9 @@ impl HashTable {
         let _no_writers = self.lock_all_pools();
         let Ok(_no_listing) = self.doubling.try_lock() else { return };
         while self.is_crowded() {
+            if self.has_several_writers() {
+                self.buckets.grow_to(2 * self.buckets_in_use());
+            }
             let shift = self.shift() - 1;
             self.control(Control::SettledShift).store(u64::MAX, Release);
             // From the last down, each chain moves to buckets that have been emptied already.

@@ -27,6 +27,7 @@ mod walk;
 mod write;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use xdplane_arena::sync::{AtomicU64, Mutex, fence, spin_loop};
@@ -43,6 +44,10 @@ const MAX_BUCKETS: u64 = 1 << HashLayout::HASH.count_ones();
 const BUCKETS_PER_ENTRY: u64 = if cfg!(loom) { 1 } else { 8 };
 /// The same once a large map is full, where memory counts for more.
 const BUCKETS_PER_SLOT: u64 = if cfg!(loom) { 1 } else { 4 };
+/// Once several workers write, keys that share a chain or a bucket's cache line make them wait for
+/// each other. A table then has this many buckets for each entry, up to the next limit.
+const CONTENDED_BUCKETS_PER_ENTRY: u64 = if cfg!(loom) { 1 } else { 32 };
+const MOST_CONTENDED_BUCKETS: u64 = 1 << 20;
 /// A model needs collisions and doubling with two or three entries.
 const FIRST_BUCKETS: u64 = if cfg!(loom) { 1 } else { 512 };
 /// A table that needs no more has them all from the start, which spares its lookups some work.
@@ -57,6 +62,8 @@ pub(crate) struct HashTable {
     seeds: &'static Seeds,
     control: Words,
     buckets: Words,
+    /// The most buckets that it uses unless several workers write.
+    usual_buckets: u64,
     /// Those of the slots follow [`UNUSED_NODES`].
     nodes: Words,
     node_words: usize,
@@ -67,6 +74,7 @@ pub(crate) struct HashTable {
     max_entries: u32,
     /// The lock of each worker's pool.
     pool_locks: Box<[BatchMutex<()>]>,
+    has_several_writers: AtomicBool,
     doubling: Mutex<()>,
 }
 
@@ -107,12 +115,15 @@ impl HashTable {
         let node_words = 1 + if beside.is_some() { 0 } else { usize::from(key_words) };
         let buckets = |each: u64| (each * u64::from(max_entries)).next_power_of_two();
         let max_buckets = buckets(BUCKETS_PER_ENTRY).clamp(FIRST_BUCKETS, MOST_FIXED_BUCKETS);
-        let max_buckets = buckets(BUCKETS_PER_SLOT).clamp(max_buckets, MAX_BUCKETS);
+        let usual_buckets = buckets(BUCKETS_PER_SLOT).clamp(max_buckets, MAX_BUCKETS);
+        let contended = buckets(CONTENDED_BUCKETS_PER_ENTRY).min(MOST_CONTENDED_BUCKETS);
+        let max_buckets = if workers > 1 { usual_buckets.max(contended) } else { usual_buckets };
         let control_words = Control::Pools as usize + workers as usize * HashLayout::POOL_WORDS;
         let table = Self {
             seeds: Seeds::get(),
             control: Words::new(control_words as u64)?,
             buckets: Words::new(max_buckets)?,
+            usual_buckets,
             nodes: Words::new((u64::from(slots) + UNUSED_NODES as u64) * node_words as u64)?,
             node_words,
             key_words,
@@ -120,6 +131,7 @@ impl HashTable {
             beside,
             max_entries,
             pool_locks: (0..workers).map(|_| BatchMutex::new((), 1)).collect(),
+            has_several_writers: AtomicBool::new(false),
             doubling: Mutex::new(()),
         };
         let shift = table.fixed_shift().unwrap_or(64 - FIRST_BUCKETS.ilog2());
@@ -151,6 +163,12 @@ impl HashTable {
     pub(crate) fn grow(&self) {
         self.buckets.grow_to(self.buckets_in_use());
         self.nodes.grow_to((self.slots_used() as usize + UNUSED_NODES) * self.node_words);
+    }
+
+    /// Whether a worker other than the first, whose pool the host shares, has changed the table.
+    #[inline]
+    pub(crate) fn has_several_writers(&self) -> bool {
+        self.has_several_writers.load(Relaxed)
     }
 
     /// Whether more than one worker may write at a time.

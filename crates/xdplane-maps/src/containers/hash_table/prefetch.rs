@@ -4,6 +4,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use xdplane_arena::sync::AtomicU64;
 use xdplane_arena::{prefetch, prefetch_to_write};
 
 use super::HashTable;
@@ -24,35 +25,43 @@ impl HashTable {
         buckets.for_each(|bucket| prefetch_to_write(self.node(bucket.load(Relaxed) as u32)));
     }
 
-    /// `fetch_value` gets each slot that a lookup may end at.
+    /// `fetch_value` gets each slot that a lookup may end at, and whether it may be written.
     #[inline]
     pub(crate) fn prefetch(
         &self,
         mut hashes: impl Iterator<Item = u64> + Clone,
         worker: u32,
-        fetch_value: impl Fn(u32),
+        fetch_value: impl Fn(u32, bool),
     ) {
         let shift = self.shift();
         let bucket = |hash| self.bucket(hash, shift);
-        // A line that other workers still share would make the lock of its bucket wait for them.
-        if self.is_shared() && self.has_written_lately(worker as usize) {
-            hashes.clone().for_each(|hash| prefetch_to_write(bucket(hash)));
-        } else {
-            hashes.clone().for_each(|hash| prefetch(bucket(hash)));
-        }
+        // A line that other workers still share would make a store to it wait for them.
+        let writes = self.is_shared() && self.has_written_lately(worker as usize);
+        let fetch_word =
+            |word: &AtomicU64| if writes { prefetch_to_write(word) } else { prefetch(word) };
+        hashes.clone().for_each(|hash| fetch_word(bucket(hash)));
         // A branch on the link would be mispredicted, so an empty link prefetches an unused node.
         let fetch = |link: u32| {
             prefetch(self.node(link));
             if self.beside.is_none() {
                 self.key(link).last().into_iter().for_each(|word| prefetch(word));
             }
-            fetch_value(self.links.number(link).saturating_sub(1));
+            fetch_value(self.links.number(link).saturating_sub(1), false);
+        };
+        // Workers must not take the unused node from each other.
+        let take = |link: u32| {
+            prefetch_to_write(self.node(link));
+            fetch_value(self.links.slot(link), true);
         };
         loop {
             let (mut links, mut count) = ([0; IN_FLIGHT], 0);
             for (link, hash) in links.iter_mut().zip(&mut hashes) {
                 *link = bucket(hash).load(Relaxed) as u32;
-                fetch(*link);
+                if writes && *link != 0 {
+                    take(*link)
+                } else {
+                    fetch(*link)
+                }
                 count += 1;
             }
             links[..count].iter().for_each(|&link| fetch(self.next(link)));

@@ -53,6 +53,9 @@ impl HashTable {
         attempt: impl Fn(LockedEntry<'_>) -> Result<Option<T>, Errno>,
     ) -> Result<T, Errno> {
         let (hash, worker) = (self.hash(key), (worker as usize).min(self.pool_locks.len() - 1));
+        if worker != 0 && !self.has_several_writers() {
+            self.has_several_writers.store(true, Relaxed);
+        }
         loop {
             let pool = self.own_pool(worker);
             let bucket = self.lock(self.bucket(hash, self.shift()));
