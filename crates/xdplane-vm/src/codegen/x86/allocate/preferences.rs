@@ -48,19 +48,24 @@ impl Preferences {
             }
         }
         // Backwards, so that a value joins the group of its user.
+        let mut is_used_later = vec![false; code.values.len()];
         for (_, block) in warm().rev() {
             if let Exit::Jump(to, args) = &block.exit {
                 this.join_all(args, &code.blocks[*to].parameters);
             }
             for inst in block.insts.iter().rev() {
                 for operand in inst.operands {
-                    if let Operand::Update(from, to) = operand {
+                    if let Operand::Update(from, to) = operand
+                        && !is_used_later[from.index()]
+                    {
                         this.join(from, to);
                     }
                 }
                 for &(source, reg) in inst.fixed.iter().flat_map(|fixed| &fixed.inputs) {
-                    source.virtual_reg().inspect(|&value| this.suggest(value, reg));
+                    let value = source.virtual_reg().filter(|it| !is_used_later[it.index()]);
+                    value.inspect(|&value| this.suggest(value, reg));
                 }
+                inst.for_each_use(|value| is_used_later[value.index()] = true);
             }
         }
         this
