@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
+use xdplane_kernel::{LinkTarget, ProgramHandle};
 
 use super::counters::{self, Losses};
-use super::hook::{self, Hook};
+use super::hook::{self, Hook, LinkGuard};
 use super::interface::distinct;
 use super::setup::Setup;
 use super::{Counters, Interface, Mode, pins, warnings};
@@ -34,7 +34,7 @@ pub struct Attachment {
 
 #[derive(Debug)]
 struct Port {
-    link: Link,
+    link: LinkGuard,
     program: ProgramHandle,
     /// As it was last seen.
     interface: Interface,
@@ -206,13 +206,6 @@ impl Attachment {
         self.ports.iter().try_for_each(|port| port.link.detach()).map_err(Error::from_kernel)?;
         xdplane_kernel::wait_for_programs().map_err(Error::from_kernel)?;
         self.counters()
-    }
-}
-
-impl Drop for Attachment {
-    /// Closing a link does not detach it while another process holds a descriptor for it.
-    fn drop(&mut self) {
-        self.ports.iter().for_each(|port| _ = port.link.detach());
     }
 }
 

@@ -7,7 +7,7 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_io::host::{self, Promiscuous};
 use xdplane_kernel::ProgramHandle;
 
-use super::hook::{self, Hook};
+use super::hook::{self, Hook, LinkGuard};
 use super::nic_settings::{self, Changes, Reader};
 use super::redirect_targets::{self, DummyPrograms};
 use super::{Interface, Mode, requirements};
@@ -82,7 +82,7 @@ impl Setup {
         self.adjust(engine, interface).map_err(about)?;
         let hook = match own_dummy {
             Some(link) => hook::update(&link, &program, index).map(|()| Hook {
-                link,
+                link: LinkGuard::new(link),
                 mode: Mode::Native,
                 notes: Vec::new(),
             }),

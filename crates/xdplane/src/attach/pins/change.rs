@@ -43,8 +43,8 @@ impl PinDir {
             let hooks =
                 interfaces.iter().map(|it| Ok(setup.attach(engine, &installed, it, mode)?.0));
             let hooks = hooks.collect::<Result<Vec<_>>>()?;
-            let kept = folders.iter().zip(&hooks).try_for_each(|(it, hook)| it.keep(&hook.link));
-            kept.inspect_err(|_| detach(&hooks)).map(|()| hooks)
+            folders.iter().zip(&hooks).try_for_each(|(it, hook)| it.keep(&hook.link))?;
+            Ok(hooks)
         };
         let hooks = change(&folders, || {
             let lost = interfaces.iter().map(|it| Ok(counters::losses(it, &Losses::new())));
@@ -53,10 +53,14 @@ impl PinDir {
         })?;
         setup.commit();
         let open = |((folder, interface), hook): ((PinFolder, _), Hook)| {
+            hook.link.release();
             let notes = [hook.notes, warnings::at_start(engine, &installed, &interface, hook.mode)];
             Ok(Pinned::open(self, folder, interface)?.changed(notes.concat()))
         };
-        folders.into_iter().zip(interfaces).zip(hooks).map(open).collect()
+        // Every link stays, even if one attachment cannot be read back.
+        Vec::from_iter(folders.into_iter().zip(interfaces).zip(hooks).map(open))
+            .into_iter()
+            .collect()
     }
 
     /// A dry run: fails if attaching or replacing is sure to fail. It does not ask any driver.
