@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Debug, Display, Write};
 
+use xdplane_maps::Seeds;
+
 use super::{Block, Terminator, Value, Var};
 use super::{Call, Edge, Fact, Function, Inst, Memory, Op, Order, Site, StackRange, Symbol, Table};
 use crate::isa::AtomicOp;
@@ -58,7 +60,11 @@ impl Names<'_> {
             &Op::Constant(number) if (number as i64).unsigned_abs() < 4096 => {
                 (number as i64).to_string()
             }
-            Op::Constant(number) => format!("{number:#x}"),
+            // The seeds of the hash differ from run to run.
+            Op::Constant(number) => {
+                let nth = Seeds::get().0.as_flattened().iter().position(|seed| seed == number);
+                nth.map_or_else(|| format!("{number:#x}"), |nth| format!("seed{nth}"))
+            }
             Op::HostAddress(named) => format!("@{}", named.0),
             _ => format!("v{}", self.values[value]),
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::flags;
 use xdplane_arena::Arena;
-use xdplane_maps::{Definition, Map, Seeds};
+use xdplane_maps::{Definition, Map};
 
 use super::{Context, PIPELINE, Pass, Purpose};
 use crate::ir::Form;
@@ -47,13 +47,7 @@ fn run(pass: &Pass, case: &str) -> String {
     let purpose = if prefetched.is_empty() { Purpose::Run } else { Purpose::Prefetch(&prefetched) };
     let mut function = parse(input, form);
     (pass.run)(&mut function, Context { resources: &resources, purpose });
-    name_seeds(function.text(|_| String::new()))
-}
-
-/// The seeds of the hash differ from run to run.
-fn name_seeds(text: String) -> String {
-    let seeds = Seeds::get().0.as_flattened().iter().enumerate();
-    seeds.fold(text, |text, (nth, seed)| text.replace(&format!("{seed:#x}"), &format!("seed{nth}")))
+    function.text(|_| String::new())
 }
 
 #[test]
