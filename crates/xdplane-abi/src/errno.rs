@@ -45,9 +45,11 @@ named! {
     ERANGE = 34,
     ENOSYS = 38,
     ENOLINK = 67,
+    EPROTO = 71,
     EOVERFLOW = 75,
     EOPNOTSUPP = 95,
     EAFNOSUPPORT = 97,
+    EALREADY = 114,
     ENOTSUPP = 524,
 }
 

@@ -20,6 +20,34 @@ pub mod xdp {
         ["XDP_ABORTED", "XDP_DROP", "XDP_PASS", "XDP_TX", "XDP_REDIRECT"];
 }
 
+/// The return codes of a tc program, which C calls `TC_ACT_*`.
+pub mod tc {
+    use super::xdp;
+
+    /// Leave the decision to the next program.
+    pub const UNSPEC: i32 = -1;
+    /// Let the packet go on.
+    pub const OK: i32 = 0;
+    /// Drop the packet.
+    pub const SHOT: i32 = 2;
+    /// The program has dealt with the packet, which goes no further.
+    pub const STOLEN: i32 = 4;
+    /// Send the packet to the target that a redirect helper chose.
+    pub const REDIRECT: i32 = 7;
+    /// In software, the same as [`STOLEN`].
+    pub const TRAP: i32 = 8;
+
+    /// The XDP verdict that has the same effect as a code. Any other code lets the packet go on.
+    #[inline]
+    pub const fn action(code: i32) -> u32 {
+        match code {
+            SHOT | STOLEN | TRAP => xdp::DROP,
+            REDIRECT => xdp::REDIRECT,
+            _ => xdp::PASS,
+        }
+    }
+}
+
 /// The return codes of a `cgroup_skb` program.
 pub mod cgroup_skb {
     /// Drop the packet.

@@ -20,10 +20,16 @@ pub enum Destination {
     Broadcast(u32),
     /// The same, but for the one that the packet came in on.
     BroadcastToOthers(u32),
+    /// The host's stack, as if the packet had arrived on the interface with this index.
+    Ingress(u32),
+    /// The other end of the veth or netkit pair whose near end has this index.
+    Peer(u32),
+    /// The interface with this index, once Linux has filled in the neighbour's MAC address.
+    Neighbour(u32),
 }
 
 const TAG_SHIFT: u32 = 32;
-const PROGRAM_SHIFT: u32 = 35;
+const PROGRAM_SHIFT: u32 = 36;
 
 impl Target {
     /// A target without a program.
@@ -36,6 +42,9 @@ impl Target {
             Destination::Socket(number) => (3, number),
             Destination::Broadcast(number) => (4, number),
             Destination::BroadcastToOthers(number) => (5, number),
+            Destination::Ingress(number) => (6, number),
+            Destination::Peer(number) => (7, number),
+            Destination::Neighbour(number) => (8, number),
         };
         Self(tag << TAG_SHIFT | u64::from(number))
     }
@@ -49,12 +58,15 @@ impl Target {
     #[inline]
     pub fn destination(self) -> Destination {
         let number = self.0 as u32;
-        match self.0 >> TAG_SHIFT & 7 {
+        match self.0 >> TAG_SHIFT & 0xf {
             1 => Destination::Interface(number),
             2 => Destination::Cpu(number),
             3 => Destination::Socket(number),
             4 => Destination::Broadcast(number),
             5 => Destination::BroadcastToOthers(number),
+            6 => Destination::Ingress(number),
+            7 => Destination::Peer(number),
+            8 => Destination::Neighbour(number),
             _ => Destination::Nowhere,
         }
     }

@@ -57,5 +57,7 @@ pub use runtime::{
 /// What concerns only the programs that see a socket buffer.
 pub mod skb {
     pub use crate::program_type::IpPacket;
-    pub use crate::runtime::skb::{Owner, ROOT_CGROUP, SkbState, SkbVerdict};
+    pub use crate::runtime::skb::{
+        Cloned, Owner, ROOT_CGROUP, SkbFields, SkbState, SkbVerdict, Tunnel, Vlan,
+    };
 }

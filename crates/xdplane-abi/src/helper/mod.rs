@@ -3,6 +3,7 @@
 //! Other crates ask a [`Helper`] for a property, and never test its name or number. So a new helper
 //! needs only its entry in `table.rs` and its function in `xdplane-vm/src/runtime/helpers/`.
 
+pub mod checksum_flag;
 mod names;
 mod properties;
 mod table;

@@ -46,7 +46,7 @@ pub struct Helper {
     pub intrinsic: Option<Intrinsic>,
     /// The plain instructions that replace a call of it.
     pub expansion: Option<Expansion>,
-    /// Only an [`Expansion`] calls it. It has the name of the helper that it is a part of.
+    /// Programs cannot name it. It has the name of the helper that it is a part or a version of.
     pub is_internal: bool,
 }
 
@@ -63,6 +63,10 @@ pub enum Group {
     Skb,
     /// Those that need the packet's socket or its cgroup.
     Socket,
+    /// Those that only a program which is attached to a cgroup has.
+    Cgroup,
+    /// Those that change a `struct __sk_buff`, or redirect one.
+    Tc,
 }
 
 /// The type of an argument.
@@ -119,7 +123,9 @@ pub enum PacketEffect {
     None,
     /// It may change bytes.
     Writes,
-    /// It may move the packet's ends, which invalidates every packet pointer.
+    /// It may bring more bytes within reach of direct access, which invalidates every packet pointer.
+    Pulls,
+    /// It may move the packet's ends.
     Resizes,
 }
 
@@ -132,6 +138,8 @@ pub enum PacketBytes {
     Range,
     /// It reads as many as the high half of r3 says, from the start.
     Sample,
+    /// Any of them.
+    Any,
 }
 
 /// Something outside the packet and the maps that a helper reads.
@@ -147,6 +155,8 @@ pub enum Source {
     Interfaces,
     /// The host's interfaces, routes and neighbours.
     Routes,
+    /// The secret that the hash of a flow is seeded with.
+    FlowHash,
     /// The host's table of sockets.
     SocketTable,
     /// The kernel's own object for the packet's socket, or for its listener.
@@ -218,6 +228,12 @@ pub enum Intrinsic {
     /// For XDP and for socket buffers, whose helpers differ only where the copy fails.
     LoadBytes,
     StoreBytes,
+    SkbStoreBytes,
+    PullData,
+    LegacyLoad,
+    TcRedirect,
+    L3CsumReplace,
+    L4CsumReplace,
     CsumDiff,
     CgroupId,
     CheckMtu,

@@ -2,8 +2,8 @@
 
 use super::names::number_of;
 use super::properties::Arg::*;
-use super::properties::Group::{Base, Forwarding, Skb, Socket, Xdp};
-use super::properties::PacketEffect::{Resizes, Writes};
+use super::properties::Group::{Base, Cgroup, Forwarding, Skb, Socket, Tc, Xdp};
+use super::properties::PacketEffect::{Pulls, Resizes, Writes};
 use super::properties::{
     Arg, Clock, Effect, Expansion, Group, Helper, Intrinsic, PacketBytes, PacketEffect, Returns,
     Source,
@@ -174,20 +174,71 @@ table! {
     SKB_LOAD_BYTES_RELATIVE =
         helper("bpf_skb_load_bytes_relative", Skb, &[Context, Number, BytesOut, Number, Number])
         { packet_bytes: PacketBytes::Range }
-    SKB_ECN_SET_CE = helper("bpf_skb_ecn_set_ce", Skb, &[Context]) { packet: Writes }
+    SKB_ECN_SET_CE = helper("bpf_skb_ecn_set_ce", Skb, &[Context])
+        { packet: Writes, packet_bytes: PacketBytes::Any }
+
+    SKB_STORE_BYTES = helper("bpf_skb_store_bytes", Tc, &[Context, Number, Bytes, Number, Number]) {
+        packet: Pulls, packet_bytes: PacketBytes::Range, needs_length: true,
+        intrinsic: Some(Intrinsic::SkbStoreBytes),
+    }
+    SKB_PULL_DATA = helper("bpf_skb_pull_data", Tc, &[Context, Number])
+        { packet: Pulls, intrinsic: Some(Intrinsic::PullData) }
+    // Stands for the instructions behind `load_byte`, `load_half` and `load_word`.
+    LEGACY_LOAD = helper("bpf_skb_load_bytes", Tc, &[Context, Number, Number])
+        { packet_bytes: PacketBytes::Any, intrinsic: Some(Intrinsic::LegacyLoad), is_internal: true }
+    L3_CSUM_REPLACE = helper("bpf_l3_csum_replace", Tc, &[Context, Number, Number, Number, Number])
+        { packet: Pulls, packet_bytes: PacketBytes::Any, intrinsic: Some(Intrinsic::L3CsumReplace) }
+    L4_CSUM_REPLACE = helper("bpf_l4_csum_replace", Tc, &[Context, Number, Number, Number, Number])
+        { packet: Pulls, packet_bytes: PacketBytes::Any, intrinsic: Some(Intrinsic::L4CsumReplace) }
+    // No packet here comes with a sum of its bytes from the NIC.
+    CSUM_UPDATE = helper("bpf_csum_update", Tc, &[Context, Number])
+        { returns: Returns::Constant(Errno::ENOTSUPP.negated()) }
+    CSUM_LEVEL = helper("bpf_csum_level", Tc, &[Context, Number]) {}
+    SKB_CHANGE_HEAD = helper("bpf_skb_change_head", Tc, &[Context, Number, Number]) { packet: Resizes }
+    SKB_CHANGE_TAIL = helper("bpf_skb_change_tail", Tc, &[Context, Number, Number]) { packet: Resizes }
+    SKB_CHANGE_PROTO = helper("bpf_skb_change_proto", Tc, &[Context, Number, Number]) { packet: Resizes }
+    SKB_ADJUST_ROOM = helper("bpf_skb_adjust_room", Tc, &[Context, Number, Number, Number])
+        { packet: Resizes }
+    SKB_VLAN_PUSH = helper("bpf_skb_vlan_push", Tc, &[Context, Number, Number]) { packet: Resizes }
+    SKB_VLAN_POP = helper("bpf_skb_vlan_pop", Tc, &[Context]) { packet: Resizes }
+    SKB_CHANGE_TYPE = helper("bpf_skb_change_type", Tc, &[Context, Number]) {}
+    SKB_SET_TSTAMP = helper("bpf_skb_set_tstamp", Tc, &[Context, Number, Number]) {}
+    GET_HASH_RECALC = helper("bpf_get_hash_recalc", Tc, &[Context]) { reads: Some(Source::FlowHash) }
+    SET_HASH = helper("bpf_set_hash", Tc, &[Context, Number]) {}
+    SET_HASH_INVALID = helper("bpf_set_hash_invalid", Tc, &[Context]) {}
+    SKB_SET_TUNNEL_KEY = helper("bpf_skb_set_tunnel_key", Tc, &[Context, Bytes, Number, Number])
+        { needs_length: true }
+    SKB_GET_TUNNEL_KEY = helper("bpf_skb_get_tunnel_key", Tc, &[Context, BytesOut, Number, Number])
+        { needs_length: true, logs: true }
+    SKB_SET_TUNNEL_OPT = helper("bpf_skb_set_tunnel_opt", Tc, &[Context, Bytes, Number])
+        { needs_length: true }
+    SKB_GET_TUNNEL_OPT = helper("bpf_skb_get_tunnel_opt", Tc, &[Context, BytesOut, Number])
+        { needs_length: true, logs: true }
+    TC_REDIRECT = helper("bpf_redirect", Tc, &[Number, Number])
+        { effect: Some(Effect::Redirect), intrinsic: Some(Intrinsic::TcRedirect), is_internal: true }
+    REDIRECT_PEER = helper("bpf_redirect_peer", Tc, &[Number, Number]) { effect: Some(Effect::Redirect) }
+    REDIRECT_NEIGH = helper("bpf_redirect_neigh", Tc, &[Number, Bytes, Number, Number])
+        { effect: Some(Effect::Redirect) }
+    CLONE_REDIRECT = helper("bpf_clone_redirect", Tc, &[Context, Number, Number]) { packet: Pulls }
+    TC_FIB_LOOKUP = helper("bpf_fib_lookup", Tc, &[Context, BytesOut, Number, Number])
+        { reads: Some(Source::Routes), logs: true, gpl_only: true, is_internal: true }
+    TC_CHECK_MTU = helper("bpf_check_mtu", Tc, &[Context, Number, FixedOut(4), Number, Number])
+        { reads: Some(Source::Interfaces), logs: true, gpl_only: true, is_internal: true }
+    SK_ASSIGN = helper("bpf_sk_assign", Tc, &[]) {}
+    SKB_CGROUP_CLASSID = absent("bpf_skb_cgroup_classid", Tc, Source::SocketState) {}
 
     SKB_CGROUP_ID = helper("bpf_skb_cgroup_id", Socket, &[Context])
         { reads: Some(Source::Cgroup), intrinsic: Some(Intrinsic::CgroupId) }
-    SK_CGROUP_ID = helper("bpf_sk_cgroup_id", Socket, &[Number]) { reads: Some(Source::Cgroup) }
-    GET_CURRENT_CGROUP_ID = helper("bpf_get_current_cgroup_id", Socket, &[])
+    SK_CGROUP_ID = helper("bpf_sk_cgroup_id", Cgroup, &[Number]) { reads: Some(Source::Cgroup) }
+    GET_CURRENT_CGROUP_ID = helper("bpf_get_current_cgroup_id", Cgroup, &[])
         { reads: Some(Source::Cgroup), intrinsic: Some(Intrinsic::CgroupId) }
     SKB_ANCESTOR_CGROUP_ID = helper("bpf_skb_ancestor_cgroup_id", Socket, &[Context, Number])
         { reads: Some(Source::AncestorCgroup) }
-    SK_ANCESTOR_CGROUP_ID = helper("bpf_sk_ancestor_cgroup_id", Socket, &[Number, Number])
+    SK_ANCESTOR_CGROUP_ID = helper("bpf_sk_ancestor_cgroup_id", Cgroup, &[Number, Number])
         { reads: Some(Source::AncestorCgroup) }
-    GET_CURRENT_ANCESTOR_CGROUP_ID = helper("bpf_get_current_ancestor_cgroup_id", Socket, &[Number])
+    GET_CURRENT_ANCESTOR_CGROUP_ID = helper("bpf_get_current_ancestor_cgroup_id", Cgroup, &[Number])
         { reads: Some(Source::AncestorCgroup) }
-    GET_LOCAL_STORAGE = helper("bpf_get_local_storage", Socket, &[Map, Number])
+    GET_LOCAL_STORAGE = helper("bpf_get_local_storage", Cgroup, &[Map, Number])
         { map_operation: Some(Operation::CgroupStorage), returns: Returns::Value, never_null: true }
     SK_STORAGE_GET = helper("bpf_sk_storage_get", Socket, &[Map, Number, Value, Number]) {
         map_operation: Some(Operation::SocketStorage), returns: Returns::Value,

@@ -1,8 +1,9 @@
 //! `cgroup_skb` programs, which filter the IP packets of a cgroup's sockets.
 
 use super::Holds::{self, Number, SocketNumber};
-use super::Width::{Exactly, Leading, UpTo};
-use super::layout::{sk_buff, sock};
+use super::Width::{Exactly, UpTo};
+use super::layout::sk_buff;
+use super::socket::{SOCK, SOCK_COMMON};
 use super::{Buffer, COMMON_SOCKET, Field, ProgramType, Struct, Verdict};
 use crate::helper::Group;
 use crate::verdict::{cgroup_skb, xdp};
@@ -16,7 +17,8 @@ pub static CGROUP_SKB: ProgramType = ProgramType {
     buffer: Buffer::IpSkb,
     structs: &[SK_BUFF, SOCK_COMMON, SOCK],
     writes_packet: false,
-    helpers: &[Group::Base, Group::Skb, Group::Socket],
+    helpers: &[Group::Base, Group::Skb, Group::Socket, Group::Cgroup],
+    own_helpers: &[],
     verdict: |code, egress| {
         let action = if code & cgroup_skb::PASS == 0 { xdp::DROP } else { xdp::PASS };
         let congestion = code & cgroup_skb::CONGESTION != 0;
@@ -53,45 +55,3 @@ const SK_BUFF: Struct = Struct {
         false => "__sk_buff, which Linux does not let this program read, or not in that size",
     },
 };
-
-/// The fields of `struct bpf_sock` that every socket has.
-const COMMON_FIELDS: &[Field] = &[
-    Field::new(sock::BOUND_DEV_IF, 4, Number, Exactly(4)),
-    Field::new(sock::FAMILY, 4, Number, Leading),
-    Field::new(sock::SRC_IP4, 20, SocketNumber, UpTo(4)),
-    Field::new(sock::SRC_PORT, 4, SocketNumber, Leading),
-    // The port has two bytes, but Linux still allows the four-byte load of older programs.
-    Field::new(sock::DST_PORT, 4, SocketNumber, Leading),
-    Field::new(sock::DST_PORT, 2, SocketNumber, UpTo(2)),
-    Field::new(sock::DST_IP4, 20, SocketNumber, UpTo(4)),
-    Field::new(sock::STATE, 4, SocketNumber, Leading),
-    Field::new(sock::RX_QUEUE_MAPPING, 4, SocketNumber, Leading),
-];
-
-/// The fields that only a full socket has.
-const FULL_FIELDS: &[Field] = &[
-    Field::new(sock::TYPE, 4, SocketNumber, Leading),
-    Field::new(sock::PROTOCOL, 4, SocketNumber, Leading),
-    Field::new(sock::MARK, 8, SocketNumber, Exactly(4)),
-];
-
-const SOCK_COMMON: Struct = Struct {
-    image_offset: sk_buff::SIZE,
-    fields: &[COMMON_FIELDS],
-    refusal: |offset, is_write| match offset {
-        8..24 if !is_write => {
-            "the socket, which only a full one has; pass it through bpf_sk_fullsock first"
-        }
-        _ => socket_refusal(offset, is_write),
-    },
-};
-
-const SOCK: Struct =
-    Struct { fields: &[COMMON_FIELDS, FULL_FIELDS], refusal: socket_refusal, ..SOCK_COMMON };
-
-fn socket_refusal(_: i64, is_write: bool) -> &'static str {
-    match is_write {
-        true => "the socket, whose fields can only be read",
-        false => "the socket, which Linux does not let this program read, or not in that size",
-    }
-}

@@ -50,6 +50,10 @@ pub enum Holds {
     SocketNumber,
     /// A pointer in the image, to the structure at this address.
     Struct(u32),
+    /// The same, or null.
+    StructOrNull(u32),
+    /// A number in the image, of which Linux keeps only 16 bits.
+    Short,
 }
 
 /// The sizes that an access may have. It must also be aligned, and lie within the field.

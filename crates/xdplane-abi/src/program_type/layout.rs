@@ -20,12 +20,18 @@ pub mod sk_buff {
     pub const LEN: u32 = 0;
     pub const PKT_TYPE: u32 = 4;
     pub const MARK: u32 = 8;
+    pub const QUEUE_MAPPING: u32 = 12;
     pub const PROTOCOL: u32 = 16;
+    pub const VLAN_PRESENT: u32 = 20;
+    pub const VLAN_TCI: u32 = 24;
+    pub const VLAN_PROTO: u32 = 28;
     pub const PRIORITY: u32 = 32;
     pub const INGRESS_IFINDEX: u32 = 36;
     pub const IFINDEX: u32 = 40;
+    pub const TC_INDEX: u32 = 44;
     pub const CB: u32 = 48;
     pub const HASH: u32 = 68;
+    pub const TC_CLASSID: u32 = 72;
     pub const DATA: u32 = 76;
     pub const DATA_END: u32 = 80;
     pub const NAPI_ID: u32 = 84;
@@ -36,10 +42,14 @@ pub mod sk_buff {
     pub const LOCAL_IP6: u32 = 116;
     pub const REMOTE_PORT: u32 = 132;
     pub const LOCAL_PORT: u32 = 136;
+    pub const DATA_META: u32 = 140;
+    pub const FLOW_KEYS: u32 = 144;
     pub const TSTAMP: u32 = 152;
+    pub const WIRE_LEN: u32 = 160;
     pub const GSO_SEGS: u32 = 164;
     pub const SK: u32 = 168;
     pub const GSO_SIZE: u32 = 176;
+    pub const TSTAMP_TYPE: u32 = 180;
     pub const HWTSTAMP: u32 = 184;
     pub const SIZE: u32 = 192;
 }

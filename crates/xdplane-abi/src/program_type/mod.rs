@@ -7,6 +7,8 @@ mod cgroup_skb;
 mod context;
 pub mod layout;
 mod load_type;
+mod socket;
+mod tc;
 mod xdp;
 
 use std::fmt;
@@ -14,13 +16,14 @@ use std::fmt;
 pub use cgroup_skb::CGROUP_SKB;
 pub use context::{Field, Holds, Struct, Width};
 pub use load_type::{LoadType, is_unsupported_section};
+pub use tc::TC;
 pub use xdp::XDP;
 
 pub use crate::address::{COMMON_SOCKET, FULL_SOCKET};
 use crate::helper::{Group, Helper};
 
 /// The table of program types.
-pub static ALL: &[&ProgramType] = &[&XDP, &CGROUP_SKB];
+pub static ALL: &[&ProgramType] = &[&XDP, &TC, &CGROUP_SKB];
 
 /// A type of program. Types are equal if their numbers are.
 pub struct ProgramType {
@@ -40,6 +43,8 @@ pub struct ProgramType {
     pub writes_packet: bool,
     /// The helpers that it may call.
     pub helpers: &'static [Group],
+    /// Its own versions of some of those, which work differently for it.
+    pub own_helpers: &'static [&'static Helper],
     /// What a return code means in a direction, or `None` if Linux forbids the code.
     pub verdict: fn(code: u32, egress: bool) -> Option<Verdict>,
     /// Says which return codes are valid in a direction.
@@ -53,6 +58,8 @@ pub enum Buffer {
     Xdp,
     /// A socket buffer that starts at the IP header. The program sees no other frames.
     IpSkb,
+    /// A socket buffer that starts at the Ethernet header.
+    Skb,
 }
 
 /// The meaning of a return code.
@@ -87,6 +94,11 @@ impl ProgramType {
     /// Whether its programs may call a helper.
     pub fn may_call(&self, helper: &Helper) -> bool {
         self.helpers.contains(&helper.group)
+    }
+
+    /// What its programs get when they call a helper.
+    pub fn version_of(&self, helper: &'static Helper) -> &'static Helper {
+        self.own_helpers.iter().copied().find(|own| own.name == helper.name).unwrap_or(helper)
     }
 }
 

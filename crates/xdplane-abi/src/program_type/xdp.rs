@@ -16,6 +16,7 @@ pub static XDP: ProgramType = ProgramType {
     structs: &[XDP_MD],
     writes_packet: true,
     helpers: &[Group::Base, Group::Xdp, Group::Forwarding],
+    own_helpers: &[],
     verdict: |code, _| {
         (code <= xdp::REDIRECT).then_some(Verdict { action: code, congestion: false })
     },

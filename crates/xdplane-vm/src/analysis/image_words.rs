@@ -5,7 +5,9 @@
 pub(crate) struct ImageWords(u128);
 
 impl ImageWords {
-    pub(crate) const ALL: Self = Self(u128::MAX);
+    pub(crate) const ALL: Self = Self(u128::MAX >> 1);
+    /// The offset of a word past the image, which stands for a certain use of `gso_size` or `gso_segs`.
+    pub(crate) const SEGMENTS: u32 = 4 * 127;
 
     /// The words that hold any of these bytes, of which there is at least one.
     #[inline]
@@ -18,8 +20,13 @@ impl ImageWords {
         self.0 & Self::of(offset, len).0 != 0
     }
 
+    #[inline]
+    pub(crate) fn is_within(self, other: Self) -> bool {
+        self.0 & !other.0 == 0
+    }
+
     #[must_use]
-    pub(crate) fn with(self, other: Self) -> Self {
+    pub(crate) const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 }

@@ -48,6 +48,12 @@ impl ProgramInfo {
             if let Some((place, kind)) = op.memory() {
                 let access = state.access(place, kind);
                 info.image = info.image.with(match access {
+                    Access::Context(_, offset)
+                        if [sk_buff::GSO_SEGS, sk_buff::GSO_SIZE].contains(&(offset & !3)) =>
+                    {
+                        ImageWords::of(ImageWords::SEGMENTS, 4)
+                            .with(ImageWords::of(offset, place.size))
+                    }
                     Access::Context(_, offset) => ImageWords::of(offset, place.size),
                     Access::Unknown { .. } => ImageWords::ALL,
                     _ => ImageWords::default(),
@@ -71,6 +77,10 @@ impl ProgramInfo {
                     if helper.reads == Some(Source::SocketIdentity) {
                         info.uses_socket = true;
                         info.image = info.image.with(ImageWords::of(sk_buff::SIZE, sock::STATE));
+                        info.image = info.image.with(ImageWords::of(sk_buff::SK, 8));
+                    }
+                    if helper.reads == Some(Source::FlowHash) {
+                        info.image = info.image.with(ImageWords::of(sk_buff::HASH, 4));
                     }
                     info.helpers.insert(helper.name);
                     let map = state.map_shape(helper).and_then(|(_, index)| index);
@@ -85,7 +95,7 @@ impl ProgramInfo {
         let has_image = analysis.code.program_type().buffer != Buffer::Xdp;
         info.counts_packets |= info.makes_tail_calls || has_image;
         // Offsets then count from a start that moves, or that is not the frame's.
-        if info.packet == PacketEffect::Resizes || info.makes_tail_calls || has_image {
+        if info.packet >= PacketEffect::Pulls || info.makes_tail_calls || has_image {
             info.reach = reach::ANYWHERE;
         }
         if unsupported.is_empty() { Ok(info) } else { Err(refusal(analysis.code, &unsupported)) }

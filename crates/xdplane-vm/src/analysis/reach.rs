@@ -25,6 +25,7 @@ pub(crate) fn of_helper(state: &State, helper: &Helper) -> u32 {
     let most = |reg: Reg| state.reg(reg).range().truncate(32).umax as u32;
     let direct = match helper.packet_bytes {
         PacketBytes::None => 0,
+        PacketBytes::Any => ANYWHERE,
         PacketBytes::Range => most(2).saturating_add(most(4)),
         PacketBytes::Sample => (state.reg(3).range().umax >> 32) as u32,
     };

@@ -145,6 +145,10 @@ impl State {
                 Value::Pointer(Pointer { region, offset, nullable: false, id: self.new_id() })
             }
             Holds::Struct(address) => Value::pointer(Region::Context, address),
+            Holds::StructOrNull(address) => {
+                let (region, offset) = (Region::Context, Range::exactly(address.into()));
+                Value::Pointer(Pointer { region, offset, nullable: true, id: self.new_id() })
+            }
             _ => Value::Scalar(Range::of_bits(8 * size)),
         }
     }
@@ -176,7 +180,7 @@ impl State {
                 self.clobber(&pointer.access, false);
             }
         }
-        if helper.packet == PacketEffect::Resizes {
+        if helper.packet >= PacketEffect::Pulls {
             self.forget_packet();
         }
         self.regs[1..SAVED.start].fill(Value::exactly(0));

@@ -10,6 +10,7 @@ use xdplane_abi::map_type::update;
 use xdplane_maps::Source;
 
 use super::Environment;
+use crate::analysis::ImageWords;
 use crate::codegen::MachineCode;
 use crate::error::LoadError;
 use crate::limits;
@@ -78,8 +79,13 @@ impl Dispatcher {
 
     #[inline]
     pub(crate) fn packet_effect(&self) -> PacketEffect {
-        use PacketEffect::{None, Resizes, Writes};
-        [None, Writes, Resizes][usize::from(self.packet_effect.load(Acquire))]
+        use PacketEffect::{None, Pulls, Resizes, Writes};
+        [None, Writes, Pulls, Resizes][usize::from(self.packet_effect.load(Acquire))]
+    }
+
+    /// What the programs in the arrays use of their contexts.
+    pub(crate) fn image(&self) -> ImageWords {
+        lock(&self.latest).image
     }
 
     #[cold]

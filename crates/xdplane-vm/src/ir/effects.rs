@@ -51,7 +51,7 @@ impl Effects {
             return Self::NONE;
         }
         let mut effects = match helper.packet {
-            PacketEffect::Resizes => return Self::ALL,
+            PacketEffect::Pulls | PacketEffect::Resizes => return Self::ALL,
             PacketEffect::Writes => Self::PACKET,
             PacketEffect::None => Self::NONE,
         };

@@ -94,11 +94,9 @@ impl Decoder<'_, '_> {
         }
         match insn.class() {
             class::LD if insn.code == Insn::LDDW => self.wide_load(pc, insn),
-            class::LD if matches!(insn.code & mode::MASK, mode::ABS | mode::IND) => Ok(self.lack(
-                0,
-                "the legacy packet loads (load_byte, load_half, load_word), which Linux does not \
-                 give XDP or cgroup_skb programs either; read from ctx->data",
-            )),
+            class::LD if matches!(insn.code & mode::MASK, mode::ABS | mode::IND) => {
+                self.legacy_load(insn)
+            }
             class::LD => Err(unknown(insn)),
             class::LDX => load(insn),
             class::ST | class::STX => store(insn),
@@ -107,9 +105,25 @@ impl Decoder<'_, '_> {
         }
     }
 
+    fn legacy_load(&mut self, insn: Insn) -> Decoded {
+        let (size, index) =
+            (size::bytes(insn.code), (insn.code & mode::MASK == mode::IND).then_some(insn.src));
+        match self.source.kind.program_type().may_call(&helper::LEGACY_LOAD) {
+            _ if size == 8 => Err(unknown(insn)),
+            true => Ok(Op::Macro(Macro::LegacyLoad { index, offset: insn.imm, size })),
+            false => Ok(self.lack(
+                0,
+                "the legacy packet loads (load_byte, load_half, load_word), which Linux does not \
+                 give XDP or cgroup_skb programs either; read from ctx->data",
+            )),
+        }
+    }
+
     /// A call of a helper, unless the program's type may not use it.
     fn helper(&mut self, helper: &'static Helper) -> Op {
-        if self.source.kind.program_type().may_call(helper) {
+        let own = self.source.kind.program_type();
+        if own.may_call(helper) {
+            let helper = own.version_of(helper);
             return helper.expansion.map_or(Op::Helper(helper), |it| Op::Macro(Macro::Helper(it)));
         }
         let allowed = program_type::ALL.iter().filter(|it| it.may_call(helper));

@@ -58,6 +58,9 @@ impl Code {
         match op {
             Op::Nop => {}
             Op::Macro(Macro::MayGoto { .. }) => return Some(emitter.may_goto()),
+            Op::Macro(Macro::LegacyLoad { index, offset, size }) => {
+                emitter.legacy_load(index, offset, size)
+            }
             Op::Macro(Macro::Helper(Expansion::TailCall)) => emitter.tail_call(),
             Op::Macro(Macro::Helper(Expansion::IteratorNew)) => emitter.iterator_new(),
             Op::Macro(Macro::Helper(Expansion::IteratorNext)) => emitter.iterator_next(),

@@ -15,6 +15,7 @@ use crate::pointer;
 pub(crate) enum Macro {
     Helper(Expansion),
     MayGoto { target: Pc },
+    LegacyLoad { index: Option<Reg>, offset: i32, size: u32 },
 }
 
 impl Macro {
@@ -80,6 +81,19 @@ impl Emitter<'_> {
         let leave = self.branch(MAY_GOTO_COUNT, Cond::Ge, Imm(MAX_ROUNDS), LATER);
         self.alu(AluOp::Add, MAY_GOTO_COUNT, Imm(1));
         leave
+    }
+
+    /// The context is in r6. A load from outside the packet makes the function return zero.
+    pub(super) fn legacy_load(&mut self, index: Option<Reg>, offset: i32, size: u32) {
+        self.mov(2, index.map_or(Imm(0), R));
+        self.alu(AluOp::Add, 2, Imm(offset as u64));
+        self.mov(1, R(6));
+        self.mov(3, Imm(size.into()));
+        self.0.push(Op::Helper(&helper::LEGACY_LOAD));
+        let loaded = self.branch(0, Cond::Le, Imm(super::mask(8 * size)), LATER);
+        self.mov(0, Imm(0));
+        self.0.push(Op::Exit);
+        self.land(&[loaded]);
     }
 
     pub(super) fn iterator_new(&mut self) {

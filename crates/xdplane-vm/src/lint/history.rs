@@ -69,7 +69,7 @@ impl History {
     }
 
     fn call(&mut self, pc: Pc, helper: &Helper, given: Option<u32>, result: Option<u32>) {
-        if helper.packet == PacketEffect::Resizes {
+        if helper.packet >= PacketEffect::Pulls {
             self.moved = Some(pc);
             self.checks.clear();
         }

@@ -7,6 +7,7 @@ mod tuning;
 use std::sync::Arc;
 
 use xdplane_abi::helper::{Effect, PacketEffect, Source};
+use xdplane_abi::program_type::Buffer;
 use xdplane_abi::{Helper, ProgramType};
 use xdplane_object::{Line, LinkedProgram, ProgramKind};
 
@@ -79,8 +80,9 @@ impl Program {
     }
 
     /// Whether the program may change a packet. If not, a packet can be run again as it lies.
+    /// For any tc program, a VLAN tag is taken out for a while.
     pub fn writes_packets(&self) -> bool {
-        self.packet_effect() >= PacketEffect::Writes
+        self.packet_effect() >= PacketEffect::Writes || self.program_type().buffer == Buffer::Skb
     }
 
     /// Whether the program may move a packet's ends, and so needs frames with room around them.

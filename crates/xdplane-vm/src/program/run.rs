@@ -93,6 +93,7 @@ impl Program {
         let mut batch = self.batch();
         batch.needs_cleanup |= generation.needs_cleanup;
         batch.image = batch.image.with(generation.image);
+        batch.needed = batch.image;
         batch.run(cpu, frames, |cpu, frames| {
             let mut session = self.loaded.session(&self.environment, cpu, frames);
             session.targets = Some(&generation.targets);
@@ -106,7 +107,10 @@ impl Program {
         let interpreter = self.loaded.interpreter(&self.environment, observer.finds_leaks());
         // It relies on no analysis, and counts a packet's tail calls in the worker's state.
         let mut batch = Batch { image: ImageWords::ALL, ..self.batch() };
-        batch.needs_cleanup |= self.makes_tail_calls();
+        if self.makes_tail_calls() {
+            batch.needs_cleanup = true;
+            batch.needed = batch.needed.with(self.environment.dispatcher.image());
+        }
         batch.run(cpu, frames, |cpu, frames| interpreter.run(cpu, frames, observer));
     }
 
@@ -115,6 +119,7 @@ impl Program {
     fn batch(&self) -> Batch<'_> {
         let LoadedProgram { id, code, info, .. } = &*self.loaded;
         let (needs_cleanup, image) = (info.needs_cleanup, info.image);
-        Batch { arena: &self.environment.arena, program: *id, code, info, needs_cleanup, image }
+        let (resources, arena) = (&**self.environment, &self.environment.arena);
+        Batch { arena, resources, program: *id, code, info, needs_cleanup, image, needed: image }
     }
 }

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use xdplane_arena::{Addr, Arena};
+use xdplane_arena::Arena;
 
 use crate::runtime::Frame;
+use crate::runtime::skb::Vlan;
+use crate::runtime::skb::headers::{IPV4, IPV6};
 
-const IPV4: u16 = 0x0800;
-const IPV6: u16 = 0x86dd;
-const VLAN_TAGS: [u16; 2] = [0x8100, 0x88a8];
 const MOST_TAGS: u32 = 2;
 
 /// The IP packet in a frame. By the time that Linux filters one, its VLAN tags and Ethernet's
@@ -65,7 +64,7 @@ impl IpPacket {
             let (claimed, shortest, is_ipv6) = match word(0) as u16 {
                 IPV4 if captured >= 20 => (word(4), 20, false),
                 IPV6 if captured >= 40 => (40 + word(6), 41, true),
-                tag if VLAN_TAGS.contains(&tag) && offset < 14 + 4 * MOST_TAGS => {
+                tag if Vlan::PROTOCOLS.contains(&tag) && offset < 14 + 4 * MOST_TAGS => {
                     offset += 4;
                     continue;
                 }
@@ -75,9 +74,4 @@ impl IpPacket {
             return Some(Self { offset, len, is_ipv6 });
         }
     }
-}
-
-#[inline]
-pub(super) fn big_endian(arena: &Arena, at: Addr) -> u16 {
-    (arena.load(at, 2) as u16).swap_bytes()
 }

@@ -4,8 +4,9 @@
 //! that this module makes.
 
 mod ip_packet;
-mod skb;
+mod ip_skb;
 mod socket;
+mod tc;
 
 pub use ip_packet::IpPacket;
 use xdplane_abi::program_type::Buffer;
@@ -13,12 +14,13 @@ use xdplane_arena::Arena;
 
 use crate::analysis::{ImageWords, ProgramInfo};
 use crate::isa::Code;
-use crate::runtime::{CpuState, Frame};
+use crate::runtime::{CpuState, Frame, Resources};
 
 /// A program that is about to run a batch.
 #[derive(Clone, Copy)]
 pub(crate) struct Batch<'a> {
     pub arena: &'a Arena,
+    pub resources: &'a Resources,
     /// Its id.
     pub program: u32,
     pub code: &'a Code,
@@ -27,6 +29,8 @@ pub(crate) struct Batch<'a> {
     pub needs_cleanup: bool,
     /// What must be written of each context.
     pub image: ImageWords,
+    /// The part of that which the analysis has seen in use. The interpreter gets more.
+    pub needed: ImageWords,
 }
 
 impl Batch<'_> {
@@ -40,7 +44,8 @@ impl Batch<'_> {
     ) {
         cpu.start_batch();
         match self.code.program_type().buffer {
-            Buffer::IpSkb => skb::run(self, cpu, frames, &mut run),
+            Buffer::IpSkb => ip_skb::run(self, cpu, frames, &mut run),
+            Buffer::Skb => tc::run(self, cpu, frames, &mut run),
             Buffer::Xdp => self.run_frames(cpu, frames, run),
         }
         cpu.end_batch();

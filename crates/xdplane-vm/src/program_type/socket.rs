@@ -4,18 +4,14 @@ use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_arena::{Addr, Arena};
 
 use super::IpPacket;
-use super::ip_packet::big_endian;
 use crate::analysis::ImageWords;
+use crate::runtime::skb::headers::{SCTP, TCP, UDP, UDP_LITE, big_endian, transport};
 
 /// Where the socket starts in the image.
 const SOCKET: u32 = sk_buff::SIZE;
 
-const TCP: u32 = 6;
-const UDP: u32 = 17;
 const ICMP: u32 = 1;
 const ICMPV6: u32 = 58;
-const SCTP: u32 = 132;
-const UDP_LITE: u32 = 136;
 
 const ESTABLISHED: u32 = 1;
 const SYN_SENT: u32 = 2;
@@ -31,7 +27,7 @@ struct End {
 }
 
 pub(super) struct Endpoints {
-    is_ipv6: bool,
+    family: u32,
     local: End,
     remote: End,
     /// `SOCK_STREAM` and the like.
@@ -41,16 +37,22 @@ pub(super) struct Endpoints {
 }
 
 impl Endpoints {
+    /// The socket of a test run on a frame that is not IP.
+    pub const NONE: Self = {
+        let end = End { address: None, port: 0 };
+        Self { family: 0, local: end, remote: end, kind: 0, protocol: 0, state: CLOSED }
+    };
+
     /// Linux's test run takes the source for the local end in either direction, and reads no port.
     pub fn of_test_run(data: Addr, IpPacket { is_ipv6, .. }: IpPacket) -> Self {
         let [local, remote] = if is_ipv6 { [8, 24] } else { [12, 16] }
             .map(|offset| End { address: Some(data + offset), port: 0 });
-        Self { is_ipv6, local, remote, kind: 0, protocol: 0, state: CLOSED }
+        Self { family: family(is_ipv6), local, remote, ..Self::NONE }
     }
 
     /// A connected socket, unless the packet is of a TCP handshake.
     pub fn implied(arena: &Arena, data: Addr, packet: IpPacket, egress: bool) -> Self {
-        let (protocol, header) = transport(arena, data, packet);
+        let (protocol, header) = transport(arena, data, packet.len, packet.is_ipv6);
         let kind = match protocol {
             TCP | SCTP => 1,
             UDP | UDP_LITE | ICMP | ICMPV6 => 2,
@@ -96,7 +98,7 @@ impl Endpoints {
         };
         set(sk_buff::LOCAL_PORT, self.local.port.into());
         set(sk_buff::REMOTE_PORT, u32::from(self.remote.port).to_be());
-        set(SOCKET + sock::FAMILY, family(self.is_ipv6));
+        set(SOCKET + sock::FAMILY, self.family);
         set(SOCKET + sock::TYPE, self.kind);
         set(SOCKET + sock::PROTOCOL, self.protocol);
         set(SOCKET + sock::SRC_PORT, self.local.port.into());
@@ -105,7 +107,7 @@ impl Endpoints {
         set(SOCKET + sock::RX_QUEUE_MAPPING, u32::MAX);
         let copy = |end: End, field: u32, len: u32| {
             if used.has_any(field, len) {
-                match end.address.filter(|_| self.is_ipv6 == (len == 16)) {
+                match end.address.filter(|_| self.family == family(len == 16)) {
                     Some(address) => arena.copy(address, image + field, len),
                     None => arena.zero(image + field, len),
                 }
@@ -132,34 +134,11 @@ pub(super) fn family(is_ipv6: bool) -> u32 {
 pub(super) fn bytes_needed(arena: &Arena, start: Addr, packet: IpPacket, for_socket: bool) -> u32 {
     const UP_TO_LENGTH: u32 = 6;
     let addresses = if packet.is_ipv6 { 40 } else { 20 };
-    let len = match transport(arena, start + packet.offset, packet) {
+    let len = match transport(arena, start + packet.offset, packet.len, packet.is_ipv6) {
         _ if !for_socket => UP_TO_LENGTH,
         (TCP, Some(header)) => header + 14,
         (UDP | SCTP | UDP_LITE, Some(header)) => header + 4,
         (_, header) => header.unwrap_or(addresses).max(addresses),
     };
     packet.offset + len.min(packet.len)
-}
-
-/// The transport protocol, and the offset of its header unless the packet is a later fragment.
-fn transport(arena: &Arena, data: Addr, packet: IpPacket) -> (u32, Option<u32>) {
-    const MOST_EXTENSIONS: usize = 8;
-    let byte = |offset: u32| arena.load(data + offset, 1) as u32;
-    if !packet.is_ipv6 {
-        let is_first = big_endian(arena, data + 6) & 0x1fff == 0;
-        return (byte(9), is_first.then(|| 4 * (byte(0) & 0xf)));
-    }
-    let (mut protocol, mut header) = (byte(6), 40);
-    for _ in 0..MOST_EXTENSIONS {
-        let len = match protocol {
-            _ if header + 8 > packet.len => break,
-            // Hop-by-hop options, routing and destination options; then a fragment.
-            0 | 43 | 60 => 8 * (1 + byte(header + 1)),
-            44 if big_endian(arena, data + header + 2) >> 3 == 0 => 8,
-            44 => return (byte(header), None),
-            _ => break,
-        };
-        (protocol, header) = (byte(header), header + len);
-    }
-    (protocol, Some(header))
 }

@@ -80,6 +80,8 @@ impl FaultKind {
         "the program returned with this record open; submit or discard it on every path",
     ));
     pub(crate) const NOT_A_MAP: Self = Self(Kind::Argument("something that is not a map"));
+    pub(crate) const NOT_THE_CONTEXT: Self =
+        Self(Kind::Argument("something that is not the context"));
     pub(crate) const STALE_POINTER: Self = Self(Kind::Plain(
         "this packet pointer is from before a helper that may have moved the packet, such as \
          bpf_xdp_adjust_head; read ctx->data and ctx->data_end again after the call",

@@ -46,6 +46,18 @@ impl Frame {
         (len + KEPT).next_power_of_two().max(Self::FRAGMENT) - KEPT + Self::HEADROOM
     }
 
+    /// The same for a tc program, which can make a packet much longer. This is never less.
+    #[inline]
+    pub fn room_for_skb(len: u32) -> u32 {
+        Self::skb_room(Self::room_for(len))
+    }
+
+    /// The room that a socket buffer is sure to have, given that `used` bytes from `head` on are in it.
+    #[inline]
+    pub(crate) fn skb_room(used: u32) -> u32 {
+        used.max(4 * Self::FRAGMENT).next_power_of_two()
+    }
+
     /// Describes the `len` bytes at `data`, in one buffer, with no room around them.
     #[inline]
     pub fn new(data: Addr, len: u32, time: u64) -> Self {

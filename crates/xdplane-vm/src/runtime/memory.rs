@@ -7,7 +7,7 @@ use xdplane_arena::{Addr, Bounds, NULL_ZONE};
 use xdplane_maps::Map;
 
 use super::fault::{FaultKind, Target};
-use super::{Frame, Machine};
+use super::{Frame, Machine, skb};
 use crate::isa::AccessKind;
 use crate::limits::{MAX_CALL_DEPTH, STACK_SIZE};
 use crate::pointer;
@@ -44,7 +44,11 @@ impl<'a> Machine<'a> {
                 Holds::IngressIfindex => rx.interface,
                 Holds::RxQueue => rx.queue,
                 Holds::EgressIfindex => rx.egress,
-                Holds::Number | Holds::SocketNumber | Holds::Struct(_) => {
+                Holds::Short => {
+                    skb::settle(self.arena(), self.cpu.image(), offset);
+                    return Ok(self.cpu.image() + offset);
+                }
+                Holds::Number | Holds::SocketNumber | Holds::Struct(_) | Holds::StructOrNull(_) => {
                     return Ok(self.cpu.image() + offset);
                 }
             };
@@ -163,7 +167,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn context(&self, pointer: u64) -> Result<Frame, FaultKind> {
         match pointer {
             pointer::CONTEXT => Ok(*self.frame),
-            _ => Err(FaultKind::argument("something that is not the context")),
+            _ => Err(FaultKind::NOT_THE_CONTEXT),
         }
     }
 }

@@ -51,7 +51,7 @@ pub(crate) fn uses(op: Op) -> impl Iterator<Item = Use> {
 
 /// Only kernels since 6.13 take a tail call that falls through to have moved the packet.
 pub(crate) fn starts_epoch(helper: &Helper) -> bool {
-    helper.packet == PacketEffect::Resizes && !helper.is_tail_call()
+    helper.packet >= PacketEffect::Pulls && !helper.is_tail_call()
 }
 
 /// The value and the base of what was last stored whole in each word of a worker's stack. The base

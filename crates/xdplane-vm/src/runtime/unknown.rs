@@ -33,6 +33,10 @@ pub enum Unknown {
     Sockets,
     /// The program that a devmap or cpumap entry names.
     SecondProgram,
+    /// How Linux would cut a frame that is longer than the MTU into segments.
+    Segmentation,
+    /// The outer headers that a tunnel device had removed before the capture was made.
+    TunnelKey,
 }
 
 impl Unknown {
@@ -90,6 +94,18 @@ impl fmt::Display for Unknown {
                 "the packet is redirected to a devmap or cpumap program, which runs only on live \
                  traffic; leave the function out of the entry, and replay it as FILE:FUNCTION"
             }
+            Self::Segmentation => {
+                return write!(
+                    f,
+                    "the frame is longer than the MTU, and a capture does not show the size of its \
+                     segments; turn GRO and TSO off while capturing, or give the MTU with {}",
+                    Remedy::Routes.with("FILE")
+                );
+            }
+            Self::TunnelKey => {
+                "the program asks for the tunnel that the packet came through, which a capture does \
+                 not show; test it on a tunnel device"
+            }
             Self::Sockets => {
                 return write!(
                     f,
@@ -120,7 +136,7 @@ impl Default for Mark {
 
 impl CpuState {
     #[inline]
-    pub(super) fn mark(&mut self, frame: u32, Origin { program, pc }: Origin, what: Unknown) {
+    pub(crate) fn mark(&mut self, frame: u32, Origin { program, pc }: Origin, what: Unknown) {
         // A loop must not fill the log.
         let mut own = self.marks.iter().rev().take_while(|mark| mark.frame == frame);
         if own.all(|mark| mark.what != what) {
@@ -142,6 +158,8 @@ impl CpuState {
         self.unknowns.extend(self.marks.iter().map(|&Mark { frame, program, pc, what }| {
             Origin { program, pc: pc as usize }.fault(frame as usize, FaultKind::unknown(what))
         }));
+        // A socket buffer is marked when it is made, which may be before earlier packets have run.
+        self.unknowns.sort_by_key(|entry| entry.frame);
         (self.marks.len, self.marked) = (0, u32::MAX);
     }
 }

@@ -26,6 +26,12 @@ pub enum Destination {
     Cpu(u32),
     /// The AF_XDP socket on this queue.
     Socket(u32),
+    /// The host's stack, as if the packet had arrived on the interface with this index.
+    Ingress(u32),
+    /// The other end of the veth or netkit pair whose near end has this index.
+    Peer(u32),
+    /// The interface with this index, once Linux has filled in the neighbour's MAC address.
+    Neighbour(u32),
     /// An entry of an inner map in the kernel, whose test run does not say which.
     Unreported,
 }
@@ -38,6 +44,9 @@ impl fmt::Display for Redirect {
             Destination::Broadcast(indices) => write!(f, "interfaces {indices:?}"),
             Destination::Cpu(cpu) => write!(f, "CPU {cpu}"),
             Destination::Socket(queue) => write!(f, "socket {queue}"),
+            Destination::Ingress(index) => write!(f, "the ingress of interface {index}"),
+            Destination::Peer(index) => write!(f, "the peer of interface {index}"),
+            Destination::Neighbour(index) => write!(f, "a neighbour on interface {index}"),
             Destination::Unreported => f.write_str("an entry of an inner map"),
         }?;
         self.programs.iter().try_for_each(|program| write!(f, ", then {program}"))

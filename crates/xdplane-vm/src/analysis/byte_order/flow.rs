@@ -273,6 +273,6 @@ impl<'a> Flow<'a> {
 
 /// `furthest` is the greatest offset in the packet that the byte can have.
 fn in_packet(analysis: &Analysis<'_>, base: u32, at: i64, furthest: i64) -> Byte {
-    let is_mac = furthest < FIRST_NUMBER && analysis.code.program_type().buffer == Buffer::Xdp;
+    let is_mac = furthest < FIRST_NUMBER && analysis.code.program_type().buffer != Buffer::IpSkb;
     Byte::of((!is_mac).then_some(Origin::Packet { base, at }))
 }

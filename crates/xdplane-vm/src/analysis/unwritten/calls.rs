@@ -49,7 +49,7 @@ impl Flow<'_> {
                 Arg::Value | Arg::ValueOut if is_set => Sink::Key,
                 Arg::Value => Sink::Value,
                 Arg::Bytes | Arg::BytesWithPointers if is_event => Sink::Event,
-                Arg::Bytes if helper.packet == PacketEffect::Writes => Sink::Packet,
+                Arg::Bytes if helper.packet >= PacketEffect::Writes => Sink::Packet,
                 Arg::BytesOut if helper.keeps_buffer_on_failure => {
                     loaded = Some(access);
                     continue;

@@ -125,6 +125,11 @@ impl Frontend<'_> {
             Access::Global { map, offset } => {
                 return (Space::Value, (b.constant(self.globals(map) + offset), 0));
             }
+            // The runtime cuts such a field down to its size whenever it is accessed.
+            Access::Context(Holds::Short, _) => {
+                let pointer = b.add(self.register(state, operand.base), i32::from(operand.offset));
+                return (Space::Arena, (b.emit(Op::Service(Service::Resolve), &[pointer]), 0));
+            }
             Access::Context(_, offset) => {
                 let bottom = b.sub(b.input(Input::Stack), b.input(Input::StackBeneath));
                 let index = b.and(b.read(Field::Packet), CpuState::IMAGES - 1);

@@ -1,9 +1,10 @@
-//! Inlines `bpf_csum_diff`. A long sum becomes a plain loop, which `fast_loops` then puts on vectors.
+//! Inlines the checksum helpers. A long sum becomes a plain loop, which `fast_loops` then puts on vectors.
 
-use xdplane_abi::helper::Intrinsic;
+use xdplane_abi::helper::{Intrinsic, checksum_flag as flag};
 
 use super::Context;
-use crate::ir::{Builder, CallSite, Fact, Function, Op, Value};
+use super::inline_packet_helpers::linear_part;
+use crate::ir::{Builder, CallSite, Fact, Function, Op, Space, Value};
 use crate::isa::{AluOp, Cond, mask};
 
 /// Which of the helper's arguments they are.
@@ -13,6 +14,9 @@ const SEED: usize = 4;
 
 pub(super) fn run(function: &mut Function, _: Context<'_>) {
     function.replace_calls(|site| {
+        if site.is(Intrinsic::L3CsumReplace) || site.is(Intrinsic::L4CsumReplace) {
+            return replace(site, site.is(Intrinsic::L4CsumReplace));
+        }
         let is_usable = |arg| site.constant(arg + 1) == Some(0) || site.buffer_space(arg).is_some();
         (site.is(Intrinsic::CsumDiff) && is_usable(FROM) && is_usable(TO)).then(|| {
             site.with_fast_result(|unusual| {
@@ -24,6 +28,31 @@ pub(super) fn run(function: &mut Function, _: Context<'_>) {
             })
         })
     });
+}
+
+/// Updates a checksum in the packet, if the flags are known.
+fn replace(site @ CallSite { b, args, call }: CallSite<'_>, is_transport: bool) -> Option<Value> {
+    let is_valid =
+        |&flags: &u64| flag::are_valid(flags, is_transport) && call.facts[0] == Fact::Context;
+    let flags = site.constant(4).filter(is_valid)?;
+    let ((field, sum), [from, to]) = (flag::masks(flags, is_transport)?, [args[2], args[3]]);
+    Some(site.with_fast_path(|unusual| {
+        b.guard(b.compare(Cond::NoOverlap, args[1], 1), unusual);
+        if flags & flag::SIZE == 0 {
+            b.guard(b.compare(Cond::Eq, from, 0), unusual);
+        }
+        let at = (linear_part(site, b.constant(2), unusual), 0);
+        let old = b.load(Space::Packet, at, 2);
+        let total = b.add(b.add(b.xor(b.and(from, field), sum), b.and(to, field)), b.xor(old, sum));
+        let mut new = b.xor(fold(b, fold(b, total, 32), 16), 0xffff);
+        if flags & flag::ZERO_IS_NONE != 0 {
+            new = b.select(new, new, 0xffff);
+            if flags & flag::ENFORCE == 0 {
+                new = b.select(old, new, 0);
+            }
+        }
+        b.store(Space::Packet, at, 2, new);
+    }))
 }
 
 /// In the same steps as the helper, since they decide between ones' complement's two zeroes.

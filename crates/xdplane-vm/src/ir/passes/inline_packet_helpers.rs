@@ -4,9 +4,9 @@ use xdplane_abi::helper::Intrinsic;
 
 use super::Context;
 use crate::ir::{
-    Builder, CallSite, Fact, Field, Function, Op, Space, VECTOR_BYTES, Value, VectorOp,
+    Block, Builder, CallSite, Fact, Field, Function, Op, Space, VECTOR_BYTES, Value, VectorOp,
 };
-use crate::isa::Cond;
+use crate::isa::{AluOp, Cond};
 use crate::runtime::helpers::packet::{ETHERNET_HEADER, MAX_COPY_OFFSET};
 
 /// Which argument of the helpers that copy bytes it is.
@@ -25,8 +25,27 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
         }
         Intrinsic::LoadBytes => load_words(site).or_else(|| copy_bytes(site, true, widest)),
         Intrinsic::StoreBytes => store_words(site).or_else(|| copy_bytes(site, false, widest)),
+        // The one flag that is left changes nothing without checksum offload.
+        Intrinsic::SkbStoreBytes if site.constant(4)? <= 1 => {
+            store_words(site).or_else(|| copy_bytes(site, false, widest))
+        }
+        Intrinsic::PullData => Some(pull_data(site)),
+        Intrinsic::LegacyLoad => legacy_load(site),
         _ => None,
     });
+}
+
+fn pull_data(site @ CallSite { b, args, .. }: CallSite<'_>) -> Value {
+    let end = b.add(b.read(Field::Data), b.truncate(args[1], 32));
+    site.with_fast_path(|unusual| b.guard(b.compare(Cond::Le, end, b.read(Field::End)), unusual))
+}
+
+fn legacy_load(site @ CallSite { b, .. }: CallSite<'_>) -> Option<Value> {
+    let size = site.constant(2)? as u32;
+    Some(site.with_fast_result(|unusual| {
+        let number = b.load(Space::Packet, (linear_part(site, b.constant(size), unusual), 0), size);
+        if size == 1 { number } else { b.alu(AluOp::Swap(8 * size as u8), true, number, 0) }
+    }))
 }
 
 /// `addr` plus the `int` in the second argument.
@@ -120,21 +139,24 @@ fn for_each_piece(b: &Builder, len: Value, widest: u32, access: impl Fn(Value, u
     b.enter(done);
 }
 
-/// Runs `copy` with a pointer to the offset in the second argument, if `size` bytes from there are
-/// in the packet's first buffer.
-fn in_linear_part(
-    site @ CallSite { b, .. }: CallSite<'_>,
+/// Continues if `size` bytes at the offset in the second argument are in the packet's first buffer,
+/// and returns a pointer to them.
+pub(super) fn linear_part(
+    CallSite { b, args, .. }: CallSite<'_>,
     size: Value,
-    copy: impl FnOnce(Value),
+    otherwise: Block,
 ) -> Value {
-    let offset = b.truncate(site.args[1], 32);
+    let offset = b.truncate(args[1], 32);
     let start = b.add(b.read(Field::Data), offset);
-    site.with_fast_path(|unusual| {
-        b.guard(b.compare(Cond::Le, offset, MAX_COPY_OFFSET), unusual);
-        b.guard(b.compare(Cond::Le, size, MAX_COPY_OFFSET), unusual);
-        b.guard(b.compare(Cond::Le, b.add(start, size), b.read(Field::End)), unusual);
-        copy(start);
-    })
+    b.guard(b.compare(Cond::Le, offset, MAX_COPY_OFFSET), otherwise);
+    b.guard(b.compare(Cond::Le, size, MAX_COPY_OFFSET), otherwise);
+    b.guard(b.compare(Cond::Le, b.add(start, size), b.read(Field::End)), otherwise);
+    start
+}
+
+/// Runs `copy` with such a pointer.
+fn in_linear_part(site: CallSite<'_>, size: Value, copy: impl FnOnce(Value)) -> Value {
+    site.with_fast_path(|unusual| copy(linear_part(site, size, unusual)))
 }
 
 fn load_words(site @ CallSite { b, .. }: CallSite<'_>) -> Option<Value> {

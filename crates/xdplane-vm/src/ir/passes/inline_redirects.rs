@@ -1,16 +1,24 @@
 //! Inlines the redirect helpers where the map and the flags are known.
 
 use xdplane_abi::helper::Intrinsic;
+use xdplane_abi::verdict;
 use xdplane_maps::{Destination, Map, Target};
 
 use super::Context;
 use super::inline_lookups::part_of_map;
 use crate::ir::{CallSite, Fact, Field, Function, Space, Value};
 use crate::runtime::helpers::redirect::{self, FALLBACK, REDIRECT};
+use crate::runtime::helpers::tc;
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
     function.replace_calls(|site| match site.call.helper.intrinsic? {
-        Intrinsic::Redirect => to_interface(site),
+        Intrinsic::Redirect if site.constant(1)? == 0 => {
+            Some(to_interface(site, Destination::Interface(0), REDIRECT))
+        }
+        Intrinsic::TcRedirect => {
+            let destination = tc::redirect::destination(0, site.constant(1)?)?;
+            Some(to_interface(site, destination, verdict::tc::REDIRECT as u64))
+        }
         Intrinsic::RedirectMap => {
             site.map(context.resources).and_then(|(index, map)| through_map(site, index, map))
         }
@@ -18,14 +26,14 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
     });
 }
 
-fn to_interface(site @ CallSite { b, args, .. }: CallSite<'_>) -> Option<Value> {
-    (site.constant(1) == Some(0)).then(|| {
-        b.write(
-            Field::Target,
-            b.or(b.truncate(args[0], 32), Target::new(Destination::Interface(0)).0),
-        );
-        b.constant(REDIRECT)
-    })
+/// The first argument takes the place of the zero in `destination`.
+fn to_interface(
+    CallSite { b, args, .. }: CallSite<'_>,
+    destination: Destination,
+    code: u64,
+) -> Value {
+    b.write(Field::Target, b.or(b.truncate(args[0], 32), Target::new(destination).0));
+    b.constant(code)
 }
 
 fn through_map(

@@ -33,7 +33,7 @@ fn sum(machine: &Machine<'_>, pointer: u64, len: u32, seed: u32) -> Result<u32, 
 }
 
 /// Adds the carries back in until the sum fits in `bits`.
-fn fold(mut sum: u64, bits: u32) -> u64 {
+pub(super) fn fold(mut sum: u64, bits: u32) -> u64 {
     while sum >> bits != 0 {
         sum = (sum >> bits) + (sum & ((1 << bits) - 1));
     }

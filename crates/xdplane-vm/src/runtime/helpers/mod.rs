@@ -17,6 +17,7 @@ mod skb;
 mod sockets;
 mod syn_cookies;
 mod system;
+pub(crate) mod tc;
 
 use xdplane_abi::helper::{self, Helper, Returns};
 
@@ -42,6 +43,11 @@ static FAMILIES: &[Functions] = &[
     sockets::FUNCTIONS,
     syn_cookies::FUNCTIONS,
     system::FUNCTIONS,
+    tc::bytes::FUNCTIONS,
+    tc::fields::FUNCTIONS,
+    tc::redirect::FUNCTIONS,
+    tc::resize::FUNCTIONS,
+    tc::tunnel::FUNCTIONS,
 ];
 
 /// By the helper's index.

@@ -7,10 +7,15 @@ use xdplane_abi::{Errno, helper};
 use super::packet::ETHERNET_HEADER;
 use super::{Args, Functions, Outcome};
 use crate::isa::AccessKind;
+use crate::runtime::skb::{Vlan, headers};
 use crate::runtime::{Lookup, Machine, Network, NextHop, Route, Unknown};
 
-pub(super) static FUNCTIONS: Functions =
-    &[(&helper::FIB_LOOKUP, fib_lookup), (&helper::CHECK_MTU, check_mtu)];
+pub(super) static FUNCTIONS: Functions = &[
+    (&helper::FIB_LOOKUP, fib_lookup),
+    (&helper::CHECK_MTU, check_mtu),
+    (&helper::TC_FIB_LOOKUP, fib_lookup_for_skb),
+    (&helper::TC_CHECK_MTU, check_mtu_for_skb),
+];
 
 /// What `bpf_check_mtu` has found for the interface that this batch arrived on. Generated code
 /// answers the batch's other packets from it.
@@ -53,6 +58,30 @@ fn check_mtu(machine: &mut Machine<'_>, [context, interface, len, change, flags]
     };
     arena.store(len, 4, interface.mtu.into());
     Ok((payload + i64::from(change as i32) > interface.mtu.into()).into())
+}
+
+/// A packet that Linux will cut into segments always fits, unless the segments are asked about.
+fn check_mtu_for_skb(
+    machine: &mut Machine<'_>,
+    [context, interface, len, change, flags]: Args,
+) -> Outcome {
+    const SEGMENTS: u64 = 1;
+    const TOO_LONG: u64 = 1;
+    let (is_gso, arena) = (machine.skb(context)?.fields.is_gso, machine.arena());
+    let given = arena.load(machine.memory(len, 4, AccessKind::Write)?, 4);
+    if flags > SEGMENTS || flags == SEGMENTS && (change as u32 != 0 || given != 0) {
+        return Ok(Errno::EINVAL.negated());
+    }
+    let fragments = if given == 0 { machine.frame.fragments } else { 0 };
+    let change = (change as u32).wrapping_add(fragments).into();
+    let result = check_mtu(machine, [context, interface, len, change, 0])?;
+    if result != TOO_LONG || !is_gso {
+        return Ok(result);
+    }
+    if flags == SEGMENTS {
+        machine.depends_on(Unknown::Segmentation);
+    }
+    Ok(0)
 }
 
 fn need_network(machine: &mut Machine<'_>) {
@@ -229,4 +258,23 @@ fn fib_lookup(machine: &mut Machine<'_>, [context, query, len, flags, _]: Args) 
         machine.arena().write(addr, &query.0);
     }
     Ok(result.err().unwrap_or(0))
+}
+
+/// If the program gives no length, the packet's own must suit the interface that it would leave by.
+fn fib_lookup_for_skb(
+    machine: &mut Machine<'_>,
+    args @ [context, query, len, ..]: Args,
+) -> Outcome {
+    let (is_gso, arena) = (machine.skb(context)?.fields.is_gso, machine.arena());
+    let query = machine.memory(query, len as u32, AccessKind::Write)?;
+    let field = |offset: usize| query + offset as u32;
+    let has_length = arena.load(field(Query::LENGTH_OR_MTU), 2) != 0;
+    let result = fib_lookup(machine, args)?;
+    let departure = (result == 0 && !has_length).then(|| {
+        machine.resources.network.interface(arena.load(field(Query::INTERFACE), 4) as u32)
+    });
+    let Some(Some(departure)) = departure else { return Ok(result) };
+    arena.store(field(Query::LENGTH_OR_MTU), 2, departure.mtu.into());
+    let fits = machine.frame.size() <= departure.mtu + headers::ETHERNET + Vlan::BYTES;
+    Ok(if fits || is_gso { 0 } else { answer::FRAGMENTATION_NEEDED })
 }

@@ -2,7 +2,7 @@
 
 use xdplane_abi::map_type::Operation;
 use xdplane_abi::program_type::layout::{sk_buff, sock};
-use xdplane_abi::program_type::{COMMON_SOCKET, FULL_SOCKET};
+use xdplane_abi::program_type::{Buffer, COMMON_SOCKET, FULL_SOCKET};
 use xdplane_abi::{Errno, helper};
 use xdplane_maps::local_storage;
 
@@ -10,6 +10,7 @@ use super::{Args, Functions, Outcome};
 use crate::isa::AccessKind;
 use crate::pointer;
 use crate::runtime::Frame;
+use crate::runtime::skb::headers::{IPV6, big_endian, ip_header_len};
 use crate::runtime::skb::{Current, Owner};
 use crate::runtime::{FaultKind, Machine};
 
@@ -37,7 +38,7 @@ pub(super) static FUNCTIONS: Functions = &[
 ];
 
 fn current(machine: &Machine<'_>) -> Result<Current, FaultKind> {
-    machine.cpu.skb.current.ok_or(FaultKind::argument("something that is not the context"))
+    machine.cpu.skb.current.ok_or(FaultKind::NOT_THE_CONTEXT)
 }
 
 fn load_bytes(machine: &mut Machine<'_>, [context, offset, buffer, len, _]: Args) -> Outcome {
@@ -61,9 +62,16 @@ fn load_bytes_relative(
     let (Frame { data, end, head, .. }, arena) = (machine.context(context)?, machine.arena());
     let (offset, len) = (offset as u32, len as u32);
     let buffer = machine.memory(buffer, len, AccessKind::Write)?;
-    let link = (current(machine)?.has_link && header as u32 == 0).then_some(head);
-    let start = link.map(|_| data - ADDRESSES - 2).or((header as u32 == 1).then_some(data));
-    let fits = |start: &u32| u64::from(offset) + u64::from(len) <= (end - start).into();
+    let (network, is_narrowed) =
+        (network_header(machine)?.0, machine.program_type.buffer == Buffer::IpSkb);
+    let link = (current(machine)?.has_link && header as u32 == 0 && is_narrowed).then_some(head);
+    let start = match header as u32 {
+        0 if is_narrowed => link.map(|_| data - ADDRESSES - 2),
+        0 => Some(data),
+        1 => Some(network),
+        _ => None,
+    };
+    let fits = |&start: &u32| u64::from(start) + u64::from(offset) + u64::from(len) <= end.into();
     let Some(start) = start.filter(fits) else {
         arena.zero(buffer, len);
         return Ok(Errno::EFAULT.negated());
@@ -77,13 +85,25 @@ fn load_bytes_relative(
     Ok(0)
 }
 
+/// Where the network header is, and its EtherType.
+fn network_header(machine: &mut Machine<'_>) -> Result<(u32, u16), FaultKind> {
+    let data = machine.frame.data;
+    if machine.program_type.buffer == Buffer::IpSkb {
+        return current(machine).map(|_| (data, big_endian(machine.arena(), data - 2)));
+    }
+    machine.skb(pointer::CONTEXT).map(|skb| (data + skb.fields.network, skb.fields.protocol))
+}
+
 /// Says whether the packet now has the mark, which only one that is capable of ECN can take.
 fn set_congestion_experienced(machine: &mut Machine<'_>, [context, ..]: Args) -> Outcome {
     const MARKED: u64 = 3;
-    const IPV6: u16 = 0x86dd;
-    let (data, arena) = (machine.context(context)?.data, machine.arena());
-    current(machine)?;
-    let is_ipv6 = arena.load(data - 2, 2) as u16 == IPV6.to_be();
+    let (end, arena) = (machine.context(context)?.end, machine.arena());
+    let (data, protocol) = network_header(machine)?;
+    if ip_header_len(protocol).is_none_or(|len| data + len > end) {
+        return Ok(0);
+    }
+    let is_ipv6 = protocol == IPV6;
+    machine.access_packet(data, if is_ipv6 { 2 } else { 12 });
     let (byte, shift) = (arena.load(data + 1, 1), if is_ipv6 { 4 } else { 0 });
     let before = byte >> shift & MARKED;
     if before == 0 || before == MARKED {
@@ -103,7 +123,8 @@ fn own(machine: &Machine<'_>) -> u64 {
 }
 
 fn ancestor(machine: &Machine<'_>, level: u64) -> u64 {
-    machine.cpu.skb.ancestry.get(level as u32 as usize).copied().unwrap_or_default()
+    let ancestor = machine.cpu.skb.ancestry.get(level as u32 as usize);
+    ancestor.copied().filter(|_| own(machine) != 0).unwrap_or_default()
 }
 
 fn socket(pointer: u64) -> Result<(), FaultKind> {
@@ -120,6 +141,7 @@ fn full_socket(_: &mut Machine<'_>, [sk, ..]: Args) -> Outcome {
 /// A flow's cookie is a hash of its socket, and so the same in both directions and on every run.
 fn cookie(machine: &Machine<'_>) -> u64 {
     match machine.cpu.skb.owner {
+        _ if machine.arena().load(machine.cpu.image() + sk_buff::SK, 8) == 0 => 0,
         Owner::Socket(cookie) => cookie,
         Owner::TestRun => 1,
         Owner::Flow => {

@@ -9,6 +9,7 @@ use crate::runtime::{FaultKind, Machine, Unknown};
 
 pub(super) static FUNCTIONS: Functions = &[
     (&helper::SK_RELEASE, no_socket),
+    (&helper::SK_ASSIGN, no_socket),
     (&helper::TCP_CHECK_SYNCOOKIE, no_socket),
     (&helper::TCP_GEN_SYNCOOKIE, no_socket),
 ];

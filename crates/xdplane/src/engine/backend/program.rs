@@ -68,6 +68,9 @@ impl Program {
             Nowhere => Destination::Nowhere,
             Interface(index) => Destination::Interface(index),
             Cpu(cpu) => Destination::Cpu(cpu),
+            Ingress(index) => Destination::Ingress(index),
+            Peer(index) => Destination::Peer(index),
+            Neighbour(index) => Destination::Neighbour(index),
             Socket(queue) => Destination::Socket(queue),
             to @ (Broadcast(map) | BroadcastToOthers(map)) => match self.all_targets(map) {
                 None => Destination::Unreported,

@@ -33,7 +33,7 @@ impl LiveWorker {
                 self.broadcast(cx, map, Some(self.ifaces[cx.iface].index), descriptors);
             }
             // As in Linux, a socket gets only what came in on its own queue.
-            (Destination::Socket(_) | Destination::Nowhere, _) => {
+            _ => {
                 self.discard(cx.iface, Loss::NoTarget, descriptors);
             }
         }

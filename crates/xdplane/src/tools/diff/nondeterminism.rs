@@ -126,6 +126,7 @@ fn kernel_causes(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     for helper in helpers {
         let cause = match helper.reads {
             Some(Source::Clock(Clock::Cookie)) => "the kernel's secret for SYN cookies",
+            Some(Source::FlowHash) => "the kernel's secret for hashing flows",
             Some(Source::Routes) => "this host's routes and neighbours",
             Some(Source::Interfaces) => "this host's MTUs",
             Some(Source::SocketTable) => "this host's sockets",

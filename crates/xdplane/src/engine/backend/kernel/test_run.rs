@@ -61,7 +61,7 @@ impl TestRunner {
             let emit =
                 |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
             let done = match self.kind().program_type().buffer {
-                Buffer::Xdp => self.run_xdp(&mut batch, &packet, frame, emit),
+                Buffer::Xdp | Buffer::Skb => self.run_xdp(&mut batch, &packet, frame, emit),
                 Buffer::IpSkb => self
                     .run_skb(&mut batch, &mut packet, frame, emit)
                     .map(|skb_verdict| cpu.skb.verdicts.push(skb_verdict)),

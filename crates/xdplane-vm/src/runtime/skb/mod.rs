@@ -1,5 +1,12 @@
-//! A worker's state for programs that see a socket buffer, such as `cgroup_skb` programs.
+//! A worker's state for programs that see a socket buffer, such as tc and `cgroup_skb` programs.
 
+mod buffer;
+mod fields;
+pub(crate) mod headers;
+
+pub(crate) use buffer::Skb;
+pub use fields::{Cloned, SkbFields, Tunnel, Vlan};
+pub(crate) use fields::{Hash, VALID_QUEUE, settle};
 use xdplane_abi::ProgramType;
 use xdplane_abi::verdict::xdp;
 
@@ -15,6 +22,8 @@ pub struct SkbVerdict {
     pub refused: bool,
     /// One of them asked its sender to slow down.
     pub congestion: bool,
+    /// What the last of them returned, if that was a tc program.
+    pub code: i32,
     /// `skb->mark`
     pub mark: u32,
     /// `skb->priority`
@@ -62,6 +71,12 @@ pub struct SkbState {
     pub earlier: Vec<SkbVerdict>,
     /// One for each frame of the latest [`Program::run`](crate::Program::run) of such a program.
     pub verdicts: Vec<SkbVerdict>,
+    /// As `earlier`, for the fields that only tc programs have.
+    pub earlier_fields: Vec<SkbFields>,
+    /// Those fields, for each frame of the latest run of a tc program.
+    pub fields: Vec<SkbFields>,
+    /// The copies that it sent, in order.
+    pub clones: Vec<Cloned>,
     /// `None` unless such a program is running.
     pub(crate) current: Option<Current>,
     /// How many packets they have seen.
@@ -81,6 +96,9 @@ impl Default for SkbState {
             owner: Owner::Flow,
             earlier: Vec::new(),
             verdicts: Vec::new(),
+            earlier_fields: Vec::new(),
+            fields: Vec::new(),
+            clones: Vec::new(),
             current: None,
             serial: 0,
             cgroup: ROOT_CGROUP,

@@ -1,4 +1,4 @@
-//! Runs a program that sees a socket buffer.
+//! Runs a program that sees a socket buffer from its IP header on.
 //!
 //! Such a program is compiled like any other. Before it runs on a row of packets, this module narrows
 //! each frame to its IP packet, and writes out the `__sk_buff` and its socket as an image in the
@@ -9,12 +9,13 @@ use std::mem::take;
 use xdplane_abi::program_type::COMMON_SOCKET;
 use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_abi::verdict::xdp;
-use xdplane_arena::{Addr, Arena};
+use xdplane_arena::Arena;
 
 use super::socket::{self, Endpoints};
 use super::{Batch, IpPacket};
 use crate::isa::{Code, Op};
 use crate::pointer;
+use crate::runtime::skb::headers::packet_type;
 use crate::runtime::skb::{Current, Owner, SkbVerdict};
 use crate::runtime::{CpuState, FaultKind, Frame, Origin};
 
@@ -211,16 +212,5 @@ impl Row<'_> {
                 FaultKind::bad_return(returned, (code.program_type().valid_codes)(self.egress));
             cpu.faults.insert(at, Origin { program, pc: last_exit(code) }.fault(index, kind));
         }
-    }
-}
-
-/// `PACKET_HOST` and the like. A test run is on loopback, whose addresses are all zeroes.
-fn packet_type(arena: &Arena, link: Addr, is_test_run: bool) -> u32 {
-    const BROADCAST: u64 = (1 << 48) - 1;
-    match arena.load(link, 8) & BROADCAST {
-        BROADCAST if !is_test_run => 1,
-        destination if destination & 1 != 0 => 2,
-        1.. if is_test_run => 3,
-        _ => 0,
     }
 }
