@@ -18,7 +18,7 @@
 pub use Operand::{Imm, Reg};
 
 use crate::Helper;
-use crate::opcode::{FROM_REGISTER, Insn, alu, class, mode, pseudo, size};
+use crate::opcode::{FROM_REGISTER, Insn, alu, atomic, class, mode, pseudo, size};
 
 /// The second operand of an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -122,6 +122,17 @@ impl Assembler {
     /// An [atomic](crate::opcode::atomic) operation on `*(base + off)`.
     pub fn atomic(&mut self, op: i32, bytes: u32, base: u8, off: i16, src: u8) {
         self.raw(class::STX | mode::ATOMIC | size::bits(bytes), base, src, off, op);
+    }
+
+    /// As [`load`](Self::load), and no later access comes before it.
+    pub fn load_acquire(&mut self, bytes: u32, dst: u8, base: u8, off: i16) {
+        let code = class::STX | mode::ATOMIC | size::bits(bytes);
+        self.raw(code, dst, base, off, atomic::LOAD_ACQUIRE);
+    }
+
+    /// As [`store`](Self::store) of a register, and no earlier access comes after it.
+    pub fn store_release(&mut self, bytes: u32, base: u8, off: i16, src: u8) {
+        self.atomic(atomic::STORE_RELEASE, bytes, base, off, src);
     }
 
     /// A new, unbound label.

@@ -94,6 +94,10 @@ pub mod atomic {
     pub const FETCH: i32 = 0x01;
     pub const XCHG: i32 = 0xe0 | FETCH;
     pub const CMPXCHG: i32 = 0xf0 | FETCH;
+    /// Linux's load-acquire, which loads `dst` from `src + off`.
+    pub const LOAD_ACQUIRE: i32 = 0x100;
+    /// Linux's store-release.
+    pub const STORE_RELEASE: i32 = 0x110;
 }
 
 /// Values of [`Insn::src`] that say what the immediate of an `lddw` or a call means.

@@ -139,6 +139,11 @@ impl Arena {
         self.fill(addr, len, |_, _| 0);
     }
 
+    /// Sets `len` bytes to `byte`.
+    pub fn set(&self, addr: Addr, len: u32, byte: u8) {
+        self.fill(addr, len, |_, _| u64::from_ne_bytes([byte; 8]));
+    }
+
     /// Stores `len` bytes in the fewest aligned chunks. `chunk` gets each one's offset and size.
     #[inline]
     fn fill(&self, addr: Addr, len: u32, chunk: impl Fn(u32, u32) -> u64) {

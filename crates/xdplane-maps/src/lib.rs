@@ -27,3 +27,4 @@ pub use error::{CreateError, describe};
 pub use map::Map;
 pub use store::Inline;
 pub use target::{Destination, Target};
+pub use types::user_ring::UserRing;

@@ -10,7 +10,9 @@ use xdplane_arena::{Addr, Arena};
 
 use crate::containers::slab::Slab;
 use crate::store::Store;
-use crate::{CreateError, Definition, Footprint, Inline, SlabLayout, Source, Target, types};
+use crate::{
+    CreateError, Definition, Footprint, Inline, SlabLayout, Source, Target, UserRing, types,
+};
 
 /// A map of any type.
 ///
@@ -198,7 +200,7 @@ impl Map {
         self.layout.map_or(0, |layout| layout.address(slot, worker))
     }
 
-    /// Adds a value to a [sequence](Class::Sequence) or a [set](Class::Set).
+    /// Adds a value to a map that [takes pushes](Class::takes_pushes).
     pub fn push(&self, value: Source<'_>, flags: u64) -> Result<(), Errno> {
         if self.definition.guessed {
             return self.push_counted(value, flags);
@@ -227,9 +229,15 @@ impl Map {
         self.store.peek(at)
     }
 
-    /// The items of a queue or a stack, in the order they were pushed.
+    /// The items of a queue, a stack or a user ring buffer, in the order they were pushed.
     pub fn items(&self) -> Vec<Vec<u8>> {
         self.store.items()
+    }
+
+    /// The samples of a user ring buffer.
+    #[inline]
+    pub fn user_ring(&self) -> Option<&UserRing> {
+        self.store.user_ring()
     }
 
     /// The state of a set. Bit `n` is bit `n % 8` of byte `n / 8`.

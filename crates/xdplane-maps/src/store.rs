@@ -5,7 +5,7 @@ use xdplane_abi::map_type::update;
 use xdplane_arena::Addr;
 
 use crate::containers::slab::Slab;
-use crate::{Footprint, HashLayout, SlabLayout, Source, Target, TrieLayout};
+use crate::{Footprint, HashLayout, SlabLayout, Source, Target, TrieLayout, UserRing};
 
 /// The implementation of a map type. [`Map`](crate::Map) documents the methods, and has checked the
 /// size of each key. The defaults are those of a type that lacks the operation.
@@ -102,6 +102,10 @@ pub(crate) trait Store: std::fmt::Debug + Send + Sync {
 
     fn items(&self) -> Vec<Vec<u8>> {
         Vec::new()
+    }
+
+    fn user_ring(&self) -> Option<&UserRing> {
+        None
     }
 
     fn bitmap(&self) -> Option<Vec<u8>> {

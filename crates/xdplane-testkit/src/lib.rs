@@ -8,6 +8,7 @@
 
 #[cfg(target_os = "linux")]
 pub mod net;
+pub mod random_dynptrs;
 pub mod random_program;
 
 mod cgroup;
@@ -21,6 +22,9 @@ use std::sync::OnceLock;
 
 pub use cgroup::Cgroup;
 pub use oracle::{KernelOutcome, oracle, oracle_for};
+
+/// A line of C that declares the kernel functions for dynptrs, strings and critical sections.
+pub const KFUNCS: &str = concat!("#include \"", env!("CARGO_MANIFEST_DIR"), "/src/kfuncs.h\"\n");
 
 /// Says that the calling test is skipped, and why.
 ///

@@ -35,3 +35,6 @@ pub const MAX_EVENT_BYTES: u64 = 4 << 20;
 /// Instructions that copies of called functions may add, unless
 /// [`Options::inline_budget`](crate::Options::inline_budget) says otherwise. Further calls share a copy.
 pub const DEFAULT_INLINE_BUDGET: usize = 20_000;
+
+/// Samples that one call of `bpf_user_ringbuf_drain` takes, as in Linux.
+pub const MAX_SAMPLES: u64 = 1 << 17;

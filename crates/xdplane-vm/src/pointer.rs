@@ -6,7 +6,8 @@
 //! |---|---|
 //! | 0 | The packet, so `xdp_md`'s 32-bit fields are real pointers |
 //! | The address of a map value or stack frame | That value or frame, and not its neighbour |
-//! | A small number | The context, a map or a function, which are not memory at all |
+//! | [`FRAGMENTS_TAG`] | The packet with its fragments, for a slice of a dynptr |
+//! | Another small number | The context, a map or a function, which are not memory at all |
 //!
 //! A pointer is thus a plain number that keeps its bounds through arithmetic, spills and merges.
 //! What a program makes of other numbers may look the same, and `provenance` tells the two apart.
@@ -15,6 +16,7 @@ use xdplane_arena::Addr;
 
 pub(crate) const CONTEXT_TAG: u32 = 0x1000;
 const MAP_TAG: u32 = 0x2000;
+pub(crate) const FRAGMENTS_TAG: u32 = 0x4000;
 const FUNCTION_TAG: u32 = 0x3579;
 
 /// The first argument of a program. Its low half leaves room for offsets either way.
@@ -55,6 +57,27 @@ pub(crate) fn function_index(pointer: u64) -> Option<usize> {
     (tag(pointer) == FUNCTION_TAG).then_some(pointer as u32 as usize)
 }
 
+/// A pointer into the packet that may go past its first buffer.
+pub(crate) fn into_fragments(addr: Addr) -> u64 {
+    u64::from(FRAGMENTS_TAG) << 32 | u64::from(addr)
+}
+
+/// Whether a valid pointer points into the packet.
+pub(crate) fn is_packet(pointer: u64) -> bool {
+    matches!(tag(pointer), 0 | FRAGMENTS_TAG)
+}
+
 pub(crate) fn tag(pointer: u64) -> u32 {
     (pointer >> 32) as u32
+}
+
+/// The bytes of a dynptr, and of each of its fields. `runtime::dynptr` explains them.
+pub(crate) mod dynptr {
+    use std::ops::Range;
+
+    pub(crate) const BYTES: u32 = 16;
+    pub(crate) const START: Range<u32> = 0..8;
+    pub(crate) const SIZE: Range<u32> = 8..11;
+    pub(crate) const KIND: Range<u32> = 11..12;
+    pub(crate) const SEAL: Range<u32> = 12..16;
 }

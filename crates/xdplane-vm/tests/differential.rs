@@ -5,6 +5,8 @@
 
 #[path = "differential/changes.rs"]
 mod changes;
+#[path = "differential/dynptrs.rs"]
+mod dynptrs;
 #[path = "differential/lookups.rs"]
 mod lookups;
 #[path = "differential/tail_calls.rs"]

@@ -46,6 +46,8 @@ pub struct Helper {
     pub intrinsic: Option<Intrinsic>,
     /// The plain instructions that replace a call of it.
     pub expansion: Option<Expansion>,
+    /// The internal entry that does its work in some cases.
+    pub variant: Option<Variant>,
     /// Programs cannot name it. It has the name of the helper that it is a part or a version of.
     pub is_internal: bool,
 }
@@ -98,6 +100,40 @@ pub enum Arg {
     FormatArg,
     /// As `Bytes`, which may hold pointers to strings anywhere.
     BytesWithPointers,
+    /// As `BytesOut`, or null.
+    BytesOutOrNull,
+    /// A pointer from which the helper reads as far as it needs, and finds out for itself if it can.
+    Address,
+    /// A pointer to a dynptr.
+    Dynptr,
+    /// As `Dynptr`, for the helper to change.
+    DynptrMut,
+    /// A pointer to room for a dynptr, which the helper makes.
+    DynptrOut(DynptrKind),
+    /// As `DynptrOut`, for a copy of the dynptr in r1.
+    DynptrClone,
+}
+
+/// What a dynptr describes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DynptrKind {
+    /// The packet, with its fragments.
+    Packet = 1,
+    /// The metadata before the packet.
+    Metadata,
+    /// Part of a map value, or a sample from a user ring buffer.
+    Memory,
+    /// A ring-buffer record.
+    Record,
+}
+
+/// An internal entry that takes the place of a helper, and when it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    /// In a program that accepts multi-buffer frames.
+    WithFragments(&'static Helper),
+    /// Where the dynptr in r1 is of a socket buffer that the program may change.
+    OnSkb(&'static Helper),
 }
 
 /// The type of a result.
@@ -111,6 +147,13 @@ pub enum Returns {
     Value,
     /// A ring-buffer record of the size in r2, or null.
     Record,
+    /// A pointer to as many of a dynptr's bytes as the last argument says, or null.
+    Slice {
+        /// The program may write to them.
+        writable: bool,
+        /// It may be a pointer to a copy of them, in the buffer in r3.
+        may_be_copy: bool,
+    },
     /// A pointer to the [structure](crate::program_type::Struct) at this address.
     Struct(u32),
 }
@@ -138,6 +181,8 @@ pub enum PacketBytes {
     Range,
     /// It reads as many as the high half of r3 says, from the start.
     Sample,
+    /// Those of a dynptr, from the offset in this register.
+    Dynptr(u8),
     /// Any of them.
     Any,
 }
@@ -193,7 +238,11 @@ pub enum Effect {
     Lock,
     /// It releases a spin lock.
     Unlock,
-    /// It submits or discards the ring-buffer record in r1.
+    /// It starts a critical section, which the program must end by calling this.
+    Enter(&'static Helper),
+    /// It ends a critical section.
+    Leave,
+    /// It submits or discards the ring-buffer record in r1, or that of the dynptr there.
     Release,
     /// It sends bytes to a ring buffer or a perf event array.
     Output,
@@ -229,6 +278,7 @@ pub enum Intrinsic {
     LoadBytes,
     StoreBytes,
     SkbStoreBytes,
+    /// For both too, whose helpers do nothing if the bytes are in the first buffer.
     PullData,
     LegacyLoad,
     TcRedirect,
@@ -242,6 +292,16 @@ pub enum Intrinsic {
     RingbufReserve,
     RingbufSubmit,
     RingbufDiscard,
+    DynptrFromPacket,
+    /// Both the read-only and the writable kind.
+    DynptrSlice,
+    DynptrData,
+    DynptrRead,
+    DynptrWrite,
+    DynptrAdjust,
+    DynptrClone,
+    DynptrSize,
+    DynptrIsNull,
 }
 
 /// The plain instructions that the loader puts in place of a call.
@@ -251,6 +311,7 @@ pub enum Expansion {
     TailCall,
     Loop,
     ForEach,
+    Drain,
     IteratorNew,
     IteratorNext,
     IteratorDestroy,
@@ -259,7 +320,14 @@ pub enum Expansion {
 impl Arg {
     /// Whether the helper writes to the memory behind it.
     pub fn is_output(self) -> bool {
-        matches!(self, Self::KeyOut | Self::ValueOut | Self::BytesOut | Self::FixedOut(_))
+        use Arg::*;
+        matches!(self, KeyOut | ValueOut | BytesOut | BytesOutOrNull | FixedOut(_))
+            || matches!(self, DynptrMut | DynptrOut(_) | DynptrClone)
+    }
+
+    /// Whether it must point to a dynptr that has been made already.
+    pub fn is_dynptr(self) -> bool {
+        matches!(self, Self::Dynptr | Self::DynptrMut)
     }
 }
 
@@ -282,6 +350,11 @@ impl Helper {
     /// Whether it returns a pointer to memory of its own choosing.
     pub fn returns_pointer(&self) -> bool {
         matches!(self.returns, Returns::Value | Returns::Record)
+    }
+
+    /// Whether it reserves a ring-buffer record, for a pointer or for a dynptr.
+    pub fn reserves_record(&self) -> bool {
+        self.returns == Returns::Record || self.args.contains(&Arg::DynptrOut(DynptrKind::Record))
     }
 
     /// Whether each number that it takes decides the packet's path or extent.

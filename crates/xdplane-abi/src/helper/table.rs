@@ -5,8 +5,8 @@ use super::properties::Arg::*;
 use super::properties::Group::{Base, Cgroup, Forwarding, Skb, Socket, Tc, Xdp};
 use super::properties::PacketEffect::{Pulls, Resizes, Writes};
 use super::properties::{
-    Arg, Clock, Effect, Expansion, Group, Helper, Intrinsic, PacketBytes, PacketEffect, Returns,
-    Source,
+    Arg, Clock, DynptrKind, Effect, Expansion, Group, Helper, Intrinsic, PacketBytes, PacketEffect,
+    Returns, Source, Variant,
 };
 use crate::Errno;
 use crate::address::FULL_SOCKET;
@@ -112,6 +112,103 @@ table! {
     TRACE_VPRINTK = helper("bpf_trace_vprintk", Base, &[Bytes, Number, BytesWithPointers, Number])
         { effect: Some(Effect::Print), logs: true, gpl_only: true }
 
+    USER_RINGBUF_DRAIN = helper("bpf_user_ringbuf_drain", Base, &[Map, Number, Number, Number])
+        { map_operation: Some(Operation::Drain), expansion: Some(Expansion::Drain) }
+    // Returns 1 if the caller now has the ring to itself, and otherwise what the helper returns.
+    START_DRAIN = drain(&[Map]) { needs_cleanup: true }
+    // Returns zero if there is none.
+    NEXT_SAMPLE = drain(&[Map, DynptrOut(DynptrKind::Memory)]) {}
+    END_DRAIN = drain(&[Map]) {}
+
+    DYNPTR_FROM_MEM =
+        helper("bpf_dynptr_from_mem", Base, &[Bytes, Number, Number, DynptrOut(DynptrKind::Memory)]) {}
+    DYNPTR_FROM_XDP =
+        kfunc("bpf_dynptr_from_xdp", Xdp, &[Context, Number, DynptrOut(DynptrKind::Packet)])
+        { reaches_fragments: true, intrinsic: Some(Intrinsic::DynptrFromPacket) }
+    DYNPTR_FROM_SKB =
+        kfunc("bpf_dynptr_from_skb", Skb, &[Context, Number, DynptrOut(DynptrKind::Packet)])
+        { intrinsic: Some(Intrinsic::DynptrFromPacket) }
+    DYNPTR_FROM_SKB_META =
+        kfunc("bpf_dynptr_from_skb_meta", Tc, &[Context, Number, DynptrOut(DynptrKind::Metadata)]) {}
+    RINGBUF_RESERVE_DYNPTR =
+        helper("bpf_ringbuf_reserve_dynptr", Base, &[Map, Number, Number, DynptrOut(DynptrKind::Record)])
+        { map_operation: Some(Operation::Ring), logs: true, needs_cleanup: true }
+    RINGBUF_SUBMIT_DYNPTR = helper("bpf_ringbuf_submit_dynptr", Base, &[DynptrMut, Number])
+        { effect: Some(Effect::Release) }
+    RINGBUF_DISCARD_DYNPTR = helper("bpf_ringbuf_discard_dynptr", Base, &[DynptrMut, Number])
+        { effect: Some(Effect::Release) }
+    DYNPTR_READ = helper("bpf_dynptr_read", Base, &[BytesOut, Number, Dynptr, Number, Number]) {
+        packet_bytes: PacketBytes::Dynptr(4), keeps_buffer_on_failure: true,
+        intrinsic: Some(Intrinsic::DynptrRead),
+    }
+    DYNPTR_WRITE = helper("bpf_dynptr_write", Base, &[Dynptr, Number, Bytes, Number, Number]) {
+        packet: Writes, packet_bytes: PacketBytes::Dynptr(2), intrinsic: Some(Intrinsic::DynptrWrite),
+        variant: Some(Variant::OnSkb(&SKB_DYNPTR_WRITE)),
+    }
+    SKB_DYNPTR_WRITE = on_skb("bpf_dynptr_write", &[Dynptr, Number, Bytes, Number, Number])
+        { intrinsic: Some(Intrinsic::DynptrWrite) }
+    DYNPTR_COPY = kfunc("bpf_dynptr_copy", Base, &[Dynptr, Number, Dynptr, Number, Number]) {
+        packet: Writes, packet_bytes: PacketBytes::Dynptr(2),
+        variant: Some(Variant::OnSkb(&SKB_DYNPTR_COPY)),
+    }
+    SKB_DYNPTR_COPY = on_skb("bpf_dynptr_copy", &[Dynptr, Number, Dynptr, Number, Number]) {}
+    DYNPTR_MEMSET = kfunc("bpf_dynptr_memset", Base, &[Dynptr, Number, Number, Number]) {
+        packet: Writes, packet_bytes: PacketBytes::Dynptr(2),
+        variant: Some(Variant::OnSkb(&SKB_DYNPTR_MEMSET)),
+    }
+    SKB_DYNPTR_MEMSET = on_skb("bpf_dynptr_memset", &[Dynptr, Number, Number, Number]) {}
+    DYNPTR_DATA = helper("bpf_dynptr_data", Base, &[Dynptr, Number, Number]) {
+        returns: Returns::Slice { writable: true, may_be_copy: false },
+        intrinsic: Some(Intrinsic::DynptrData),
+    }
+    DYNPTR_SLICE = slice("bpf_dynptr_slice", false, false)
+        { variant: Some(Variant::WithFragments(&COPYING_SLICE)) }
+    COPYING_SLICE = slice("bpf_dynptr_slice", false, true) {}
+    DYNPTR_SLICE_RDWR = slice("bpf_dynptr_slice_rdwr", true, false)
+        { variant: Some(Variant::WithFragments(&COPYING_SLICE_RDWR)) }
+    COPYING_SLICE_RDWR = slice("bpf_dynptr_slice_rdwr", true, true) {}
+    DYNPTR_ADJUST = kfunc("bpf_dynptr_adjust", Base, &[DynptrMut, Number, Number])
+        { intrinsic: Some(Intrinsic::DynptrAdjust) }
+    DYNPTR_CLONE = kfunc("bpf_dynptr_clone", Base, &[Dynptr, DynptrClone])
+        { intrinsic: Some(Intrinsic::DynptrClone) }
+    DYNPTR_SIZE = kfunc("bpf_dynptr_size", Base, &[Dynptr]) { intrinsic: Some(Intrinsic::DynptrSize) }
+    DYNPTR_IS_NULL = kfunc("bpf_dynptr_is_null", Base, &[Dynptr])
+        { intrinsic: Some(Intrinsic::DynptrIsNull) }
+    DYNPTR_IS_RDONLY = kfunc("bpf_dynptr_is_rdonly", Base, &[Dynptr]) {}
+
+    SNPRINTF = helper("bpf_snprintf", Base, &[BytesOut, Number, Address, BytesWithPointers, Number])
+        { logs: true, gpl_only: true }
+    STRTOL = helper("bpf_strtol", Base, &[Bytes, Number, Number, FixedOut(8)]) { needs_length: true }
+    STRTOUL = helper("bpf_strtoul", Base, &[Bytes, Number, Number, FixedOut(8)]) { needs_length: true }
+    STRNCMP = helper("bpf_strncmp", Base, &[Bytes, Number, Address]) { needs_length: true }
+    PROBE_READ_KERNEL = helper("bpf_probe_read_kernel", Base, &[BytesOut, Number, Address])
+        { logs: true, gpl_only: true }
+    PROBE_READ_KERNEL_STR = helper("bpf_probe_read_kernel_str", Base, &[BytesOut, Number, Address])
+        { logs: true, gpl_only: true }
+    STRCMP = string("bpf_strcmp", &[Address, Address]) {}
+    STRCASECMP = string("bpf_strcasecmp", &[Address, Address]) {}
+    STRNCASECMP = string("bpf_strncasecmp", &[Address, Address, Number]) {}
+    STRCHR = string("bpf_strchr", &[Address, Number]) {}
+    STRNCHR = string("bpf_strnchr", &[Address, Number, Number]) {}
+    STRCHRNUL = string("bpf_strchrnul", &[Address, Number]) {}
+    STRRCHR = string("bpf_strrchr", &[Address, Number]) {}
+    STRLEN = string("bpf_strlen", &[Address]) {}
+    STRNLEN = string("bpf_strnlen", &[Address, Number]) {}
+    STRSPN = string("bpf_strspn", &[Address, Address]) {}
+    STRCSPN = string("bpf_strcspn", &[Address, Address]) {}
+    STRSTR = string("bpf_strstr", &[Address, Address]) {}
+    STRNSTR = string("bpf_strnstr", &[Address, Address, Number]) {}
+    STRCASESTR = string("bpf_strcasestr", &[Address, Address]) {}
+    STRNCASESTR = string("bpf_strncasestr", &[Address, Address, Number]) {}
+
+    // A worker is never interrupted by another program, and nothing is freed under it.
+    RCU_READ_LOCK = marker("bpf_rcu_read_lock", Effect::Enter(&RCU_READ_UNLOCK)) {}
+    RCU_READ_UNLOCK = marker("bpf_rcu_read_unlock", Effect::Leave) {}
+    PREEMPT_DISABLE = marker("bpf_preempt_disable", Effect::Enter(&PREEMPT_ENABLE)) {}
+    PREEMPT_ENABLE = marker("bpf_preempt_enable", Effect::Leave) {}
+    LOCAL_IRQ_SAVE = marker("bpf_local_irq_save", Effect::Enter(&LOCAL_IRQ_RESTORE)) {}
+    LOCAL_IRQ_RESTORE = marker("bpf_local_irq_restore", Effect::Leave) {}
+
     // The engine has no sockets, so the lookups find none and the others are never reached.
     SK_LOOKUP_TCP = absent("bpf_sk_lookup_tcp", Base, Source::SocketTable) {}
     SK_LOOKUP_UDP = absent("bpf_sk_lookup_udp", Base, Source::SocketTable) {}
@@ -126,6 +223,10 @@ table! {
         { packet: Resizes, intrinsic: Some(Intrinsic::AdjustMeta) }
     XDP_ADJUST_TAIL = helper("bpf_xdp_adjust_tail", Xdp, &[Context, Number])
         { packet: Resizes, reaches_fragments: true, intrinsic: Some(Intrinsic::AdjustTail) }
+    XDP_PULL_DATA = kfunc("bpf_xdp_pull_data", Xdp, &[Context, Number]) {
+        packet: Resizes, reaches_fragments: true, needs_cleanup: true,
+        intrinsic: Some(Intrinsic::PullData),
+    }
     XDP_GET_BUFF_LEN = helper("bpf_xdp_get_buff_len", Xdp, &[Context])
         { intrinsic: Some(Intrinsic::BuffLen) }
     XDP_LOAD_BYTES = helper("bpf_xdp_load_bytes", Xdp, &[Context, Number, BytesOut, Number]) {
@@ -255,11 +356,13 @@ table! {
     GET_SOCKET_UID = absent("bpf_get_socket_uid", Socket, Source::SocketState) {}
     TCP_SOCK = absent("bpf_tcp_sock", Socket, Source::SocketObject) {}
     GET_LISTENER_SOCK = absent("bpf_get_listener_sock", Socket, Source::SocketObject) {}
-    SKC_TO_TCP_SOCK = absent("bpf_skc_to_tcp_sock", Socket, Source::SocketObject) {}
-    SKC_TO_TCP6_SOCK = absent("bpf_skc_to_tcp6_sock", Socket, Source::SocketObject) {}
-    SKC_TO_TCP_TIMEWAIT_SOCK = absent("bpf_skc_to_tcp_timewait_sock", Socket, Source::SocketObject) {}
-    SKC_TO_TCP_REQUEST_SOCK = absent("bpf_skc_to_tcp_request_sock", Socket, Source::SocketObject) {}
-    SKC_TO_UDP6_SOCK = absent("bpf_skc_to_udp6_sock", Socket, Source::SocketObject) {}
+    SKC_TO_TCP_SOCK = absent("bpf_skc_to_tcp_sock", Base, Source::SocketObject) {}
+    SKC_TO_TCP6_SOCK = absent("bpf_skc_to_tcp6_sock", Base, Source::SocketObject) {}
+    SKC_TO_TCP_TIMEWAIT_SOCK = absent("bpf_skc_to_tcp_timewait_sock", Base, Source::SocketObject) {}
+    SKC_TO_TCP_REQUEST_SOCK = absent("bpf_skc_to_tcp_request_sock", Base, Source::SocketObject) {}
+    SKC_TO_MPTCP_SOCK = absent("bpf_skc_to_mptcp_sock", Base, Source::SocketObject) {}
+    SKC_TO_UNIX_SOCK = absent("bpf_skc_to_unix_sock", Base, Source::SocketObject) {}
+    SKC_TO_UDP6_SOCK = absent("bpf_skc_to_udp6_sock", Base, Source::SocketObject) {}
 }
 
 /// The answer of a driver that has no receive metadata.
@@ -279,6 +382,38 @@ const fn helper(name: &'static str, group: Group, args: &'static [Arg]) -> Helpe
 const fn absent(name: &'static str, group: Group, source: Source) -> Helper {
     let (returns, reads) = (Returns::Constant(0), Some(source));
     Helper { returns, reads, logs: true, ..helper(name, group, &[]) }
+}
+
+/// A part of `bpf_user_ringbuf_drain`.
+const fn drain(args: &'static [Arg]) -> Helper {
+    let whole = helper("bpf_user_ringbuf_drain", Base, args);
+    Helper { map_operation: Some(Operation::Drain), is_internal: true, ..whole }
+}
+
+/// The version of a write through a dynptr that may pull a socket buffer's fragments in.
+const fn on_skb(name: &'static str, args: &'static [Arg]) -> Helper {
+    let (packet, packet_bytes) = (Pulls, PacketBytes::Dynptr(2));
+    Helper { packet, packet_bytes, is_internal: true, gpl_only: false, ..kfunc(name, Tc, args) }
+}
+
+const fn slice(name: &'static str, writable: bool, may_be_copy: bool) -> Helper {
+    Helper {
+        returns: Returns::Slice { writable, may_be_copy },
+        packet_bytes: if may_be_copy { PacketBytes::Dynptr(2) } else { PacketBytes::None },
+        intrinsic: Some(Intrinsic::DynptrSlice),
+        is_internal: may_be_copy,
+        ..kfunc(name, Base, &[Dynptr, Number, BytesOutOrNull, Number])
+    }
+}
+
+/// A string function, whose result is unknown if it reads memory that the program does not own.
+const fn string(name: &'static str, args: &'static [Arg]) -> Helper {
+    Helper { logs: true, ..kfunc(name, Base, args) }
+}
+
+/// One end of a critical section, which needs no work.
+const fn marker(name: &'static str, effect: Effect) -> Helper {
+    Helper { returns: Returns::Constant(0), effect: Some(effect), ..kfunc(name, Base, &[]) }
 }
 
 const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper {
@@ -303,6 +438,7 @@ const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper
         never_null: false,
         intrinsic: None,
         expansion: None,
+        variant: None,
         is_internal: false,
     }
 }

@@ -7,5 +7,5 @@ mod properties;
 mod table;
 
 pub use properties::{Capacity, Class, MAX_KEY_SIZE, MAX_PREFIX_SIZE, Operation, Properties};
-pub use properties::{Size, TargetKind, flags, update};
+pub use properties::{Size, TargetKind, flags, room_in_ring, update};
 pub use table::MapType;

@@ -65,6 +65,26 @@ pub enum Class {
     Maps,
     /// Records on their way to user space.
     Events,
+    /// Samples of any length on their way from user space, in the order in which they were pushed.
+    Samples,
+}
+
+impl Class {
+    /// Whether the host adds to it by pushing values.
+    pub fn takes_pushes(self) -> bool {
+        self.has_items() || self == Self::Set
+    }
+
+    /// Whether it holds values without keys that can be listed.
+    pub fn has_items(self) -> bool {
+        matches!(self, Self::Sequence | Self::Samples)
+    }
+}
+
+/// The bytes of a ring buffer that a record or a sample takes, with its header.
+#[inline]
+pub fn room_in_ring(len: u64) -> u64 {
+    (len + 8).next_multiple_of(8)
 }
 
 /// What a helper does with a map.
@@ -94,6 +114,8 @@ pub enum Operation {
     PerfOutput,
     /// The `bpf_ringbuf_*` family.
     Ring,
+    /// `bpf_user_ringbuf_drain`
+    Drain,
     /// `bpf_get_local_storage`
     CgroupStorage,
     /// `bpf_sk_storage_get` and `bpf_sk_storage_delete`

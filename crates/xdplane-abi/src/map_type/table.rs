@@ -200,7 +200,14 @@ map_types! {
         max_hashes: 15,
         ..with(Class::Set, &[Push, Peek])
     },
-    31 USER_RINGBUF "user_ringbuf" => UNSUPPORTED,
+    31 USER_RINGBUF "user_ringbuf" => Properties {
+        key: Absent,
+        value: Absent,
+        capacity: Capacity::RingBytes,
+        flags: NUMA_NODE,
+        full_error: Errno::ENOSPC,
+        ..with(Class::Samples, &[Drain])
+    },
     32 CGRP_STORAGE "cgrp_storage" => UNSUPPORTED,
     33 ARENA "arena" => UNSUPPORTED,
     34 INSN_ARRAY "insn_array" => UNSUPPORTED,

@@ -7,6 +7,7 @@ mod existing;
 mod grace;
 mod mapped;
 mod reference;
+mod samples;
 mod sequence;
 mod set;
 mod storage;
@@ -161,6 +162,7 @@ impl Map {
             Class::Set => "it is a Bloom filter",
             Class::Programs | Class::Maps => "it holds programs or maps",
             Class::Events => "it carries events",
+            Class::Samples => "it is a user ring buffer",
         };
         Err(Error::BadArgument(format!("cannot {verb} map `{}`: {reason}", self.spec().name)))
     }

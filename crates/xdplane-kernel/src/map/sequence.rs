@@ -6,8 +6,12 @@ use super::Map;
 use crate::Result;
 
 impl Map {
-    /// Adds a value to a queue, a stack or a Bloom filter, with one of the [`update`] flags.
+    /// Adds a value to a queue, a stack or a Bloom filter, with one of the [`update`] flags. A user
+    /// ring buffer takes a sample of any length.
     pub fn push(&self, value: &[u8], flags: u64) -> Result<()> {
+        if self.kind().class() == Class::Samples {
+            return self.push_sample(value);
+        }
         self.require("push to", &[Class::Sequence, Class::Set])?;
         self.check_len("value", value, self.spec().value_size)?;
         self.raw().update(&[], value, flags).map_err(|errno| self.failed("push to", errno))
@@ -28,8 +32,12 @@ impl Map {
     }
 
     /// The values in a queue or a stack, oldest first, so that pushing them in order rebuilds it.
-    /// No program should run meanwhile, as they are all popped and pushed back.
+    /// No program should run meanwhile, as they are all popped and pushed back. The samples in
+    /// a user ring buffer are only read.
     pub fn contents(&self) -> Result<Vec<Vec<u8>>> {
+        if self.kind().class() == Class::Samples {
+            return self.samples();
+        }
         let mut values = Vec::new();
         while let Some(value) = self.pop()? {
             values.push(value);

@@ -18,7 +18,7 @@ use super::increment;
 use crate::host::cpus::Cpu;
 use crate::map::MapSet;
 use crate::rewrite::splice;
-use crate::{Map, Result};
+use crate::{Errno, Map, Result};
 
 #[derive(Debug)]
 pub struct Guesses {
@@ -118,6 +118,7 @@ fn limit_sign(helper: &Helper, map: &Map) -> Option<LimitSign> {
         Operation::ForEach if kind.is_array() => size,
         Operation::Ring if helper.effect == Some(Effect::Output) => full,
         Operation::Ring if helper.returns == Returns::Record => 0,
+        Operation::Ring if helper.reserves_record() => -Errno::EINVAL.0,
         Operation::Ring => size,
         _ => return None,
     }))

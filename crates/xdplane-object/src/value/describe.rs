@@ -6,6 +6,14 @@ const NAMES: &str =
     "ipv4 ipv6 ip mac port interface text hex u8 u16 u32 u64 i8 i16 i32 i64 be16 be32 be64";
 
 impl Layout {
+    /// Of a value that has no size but that of `form`.
+    pub fn of_form(form: &str) -> Result<Self, Problem> {
+        match read_form(form, 0)?.1 {
+            0 => Err(format!("`{form}` needs a size here, as in `text8` and `hex4`")),
+            size => Self::new(None, None, size, "").describe("", form),
+        }
+    }
+
     /// The same, but for the part at `path`.
     pub fn describe(&self, path: &str, form: &str) -> Result<Self, Problem> {
         let mut shape = self.unfolded.as_ref().unwrap_or(&self.shape).clone();

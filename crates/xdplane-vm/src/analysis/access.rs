@@ -12,6 +12,7 @@ use super::{Range, Region, State, Value};
 use crate::cfg::InstanceId;
 use crate::isa::{AccessKind, MemOperand, Reg};
 use crate::limits::STACK_SIZE;
+use crate::pointer::dynptr;
 use crate::runtime::Resources;
 use crate::runtime::{Shape, context_field};
 
@@ -35,12 +36,25 @@ pub(crate) enum Access {
     Global { map: u32, offset: u32 },
     /// In the packet or a map value, and in bounds unless it is null.
     Proven { unless_null: bool },
+    /// In a slice, and in bounds unless it is null. It may be anywhere but on the stack outside `buffer`.
+    Slice { buffer: Option<StackBytes>, unless_null: bool },
     /// Must be checked against the packet's bounds.
     Packet,
     /// Must be checked against a map value's bounds.
     Value,
     /// Needs the full check. Unless `may_be_stack`, only a forged pointer leads to a stack.
     Unknown { may_be_stack: bool },
+}
+
+impl Access {
+    /// The part of the stack that it may go to, if that is known.
+    pub(crate) fn on_stack(&self) -> Option<&StackBytes> {
+        match self {
+            Self::Slot(within) | Self::Stack { within, .. } => Some(within),
+            Self::Slice { buffer, .. } => buffer.as_ref(),
+            _ => None,
+        }
+    }
 }
 
 /// Memory that a helper is handed.
@@ -92,6 +106,7 @@ impl State {
                 Access::Unknown { may_be_stack: false }
             }
             Region::Packet { .. } => self.packet_access(pointer, place),
+            Region::Slice(slice) => slice.access(kind, fits(slice.size), pointer.nullable),
         }
     }
 
@@ -112,11 +127,23 @@ impl State {
     }
 
     pub(crate) fn may_be_packet(&self, base: Reg, access: &Access) -> bool {
-        matches!(access, Access::Unknown { .. })
-            || matches!(
-                self.reg(base),
-                Value::Pointer(Pointer { region: Region::Packet { .. }, .. })
-            )
+        match self.reg(base) {
+            _ if matches!(access, Access::Unknown { .. } | Access::Slice { .. }) => true,
+            Value::Pointer(Pointer { region: Region::Slice(slice), .. }) => {
+                slice.backing.may_be_packet()
+            }
+            value => matches!(value, Value::Pointer(Pointer { region: Region::Packet { .. }, .. })),
+        }
+    }
+
+    /// Whether an access, if it is valid at all, may also be a load-acquire or a store-release.
+    pub(crate) fn can_be_ordered(&self, place: MemOperand) -> bool {
+        let Value::Pointer(Pointer { region, offset, .. }) = self.reg(place.base) else {
+            return false;
+        };
+        let offset = offset.add(Range::exactly(i64::from(place.offset) as u64));
+        matches!(region, Region::Value { .. } | Region::Stack { .. })
+            && u32::from(offset.zeros) >= place.size.ilog2()
     }
 
     /// The shape of the map that a helper is handed, and its index, as far as they are certain.
@@ -171,10 +198,18 @@ impl State {
                 Arg::Number | Arg::Context | Arg::Map => return None,
                 Arg::Key | Arg::KeyOut => shape.map_or(u32::MAX, |shape| shape.key_size),
                 Arg::Value | Arg::ValueOut => shape.map_or(u32::MAX, |shape| shape.value_size),
-                Arg::Bytes | Arg::BytesOut => self.reg(reg + 1).range().truncate(32).umax as u32,
+                Arg::BytesOutOrNull if self.reg(reg).constant() == Some(0) => return None,
+                Arg::Dynptr | Arg::DynptrMut | Arg::DynptrOut(_) | Arg::DynptrClone => {
+                    dynptr::BYTES
+                }
+                Arg::Bytes | Arg::BytesOut | Arg::BytesOutOrNull => {
+                    self.reg(reg + 1).range().truncate(32).umax as u32
+                }
                 Arg::Fixed(size) | Arg::FixedOut(size) => size,
                 Arg::FormatArg => u32::MAX,
-                Arg::BytesWithPointers => {
+                Arg::Address if matches!(self.reg(reg), Value::Pointer(_)) => u32::MAX,
+                // Nothing checks where such a number has come from.
+                Arg::Address | Arg::BytesWithPointers => {
                     let access = Access::Unknown { may_be_stack: true };
                     return Some(HelperAccess {
                         reg,

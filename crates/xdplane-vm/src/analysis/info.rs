@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use xdplane_abi::helper::{Arg, PacketEffect, Source};
+use xdplane_abi::helper::{Arg, Helper, PacketEffect, Source};
 use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_abi::program_type::{Buffer, Holds};
 
-use super::{Access, Analysis, ImageWords, reach};
+use super::{Access, Analysis, ImageWords, Pointer, Region, State, Value, reach};
 use crate::error::LoadError;
 use crate::isa::{AccessKind, Code, Op, Pc};
 
@@ -70,8 +70,12 @@ impl ProgramInfo {
                     pointers.into_iter().for_each(|arg| note(arg.reg, arg.access, arg.kind));
                     match helper.is_tail_call() {
                         true => info.makes_tail_calls = true,
+                        false
+                            if helper.args.contains(&Arg::Dynptr)
+                                && !state.has_packet_dynptr(helper) => {}
                         false => info.packet = info.packet.max(helper.packet),
                     }
+                    unsupported.extend(kernel_structure(helper, state).map(|reason| (pc, reason)));
                     info.needs_cleanup |= helper.needs_cleanup;
                     info.counts_packets |= helper.logs;
                     if helper.reads == Some(Source::SocketIdentity) {
@@ -87,7 +91,9 @@ impl ProgramInfo {
                     info.searched_maps.extend(map.filter(|_| helper.args.contains(&Arg::Key)));
                 }
                 Op::MapHandle { map, .. } | Op::Global { map, .. } => drop(info.maps.insert(map)),
-                Op::Unsupported { reason, .. } => drop(unsupported.insert((pc, reason))),
+                Op::Unsupported { reason, .. } => {
+                    unsupported.insert((pc, analysis.code.unsupported[reason].clone()));
+                }
                 _ => {}
             }
         });
@@ -102,11 +108,22 @@ impl ProgramInfo {
     }
 }
 
+/// Why a call is refused, if it reads what in Linux lies behind the context or a map's handle.
+fn kernel_structure(helper: &Helper, state: &State) -> Option<String> {
+    let mut addresses = (1..).zip(helper.args).filter(|(_, arg)| **arg == Arg::Address);
+    let what = addresses.find_map(|(reg, _)| match state.reg(reg) {
+        Value::Pointer(Pointer { region: Region::Context, .. }) => Some("the context"),
+        Value::Pointer(Pointer { region: Region::Map { .. }, .. }) => Some("a map"),
+        _ => None,
+    })?;
+    Some(format!("{helper} on the kernel's own structure behind {what}, which xdplane lacks"))
+}
+
 /// Names each reason once, at its first place.
-fn refusal(code: &Code, unsupported: &BTreeSet<(Pc, usize)>) -> LoadError {
+fn refusal(code: &Code, unsupported: &BTreeSet<(Pc, String)>) -> LoadError {
     const MOST_SHOWN: usize = 20;
     let mut seen = BTreeSet::new();
-    let reasons = unsupported.iter().map(|&(pc, reason)| (pc, &code.unsupported[reason]));
+    let reasons = unsupported.iter().map(|(pc, reason)| (*pc, reason));
     let distinct = reasons.filter(|&(_, reason)| seen.insert(reason)).take(MOST_SHOWN);
     LoadError::Unsupported(
         distinct.map(|(pc, reason)| format!("{}: {reason}", code.place(pc))).collect(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::link::LinkJoiner;
 use super::stack::{Slot, StackFrame, words};
 use super::value::{Pointer, PointerId, Storage};
-use super::{Range, Region, State, Value};
+use super::{Backing, Range, Region, State, Value};
 
 /// How a loop's head stops changing.
 pub(crate) struct Widening {
@@ -92,7 +92,9 @@ struct Joiner<'a> {
 
 impl Joiner<'_> {
     fn frame(&mut self, old: &StackFrame, new: &StackFrame) -> StackFrame {
+        let in_both = |&(at, backing): &(u32, Backing)| Some((at, backing.join(new.dynptr(at)?)));
         let mut joined = StackFrame {
+            dynptrs: old.dynptrs.iter().filter_map(in_both).collect(),
             instance: old.instance.filter(|_| old.instance == new.instance),
             saved: std::array::from_fn(|i| self.value(old.saved[i], new.saved[i])),
             slots: Vec::with_capacity(old.slots.len()),
@@ -167,6 +169,7 @@ impl Joiner<'_> {
             {
                 Region::Map { index: index.filter(|_| index == other), shape }
             }
+            (Region::Slice(old), Region::Slice(new)) => Region::Slice(old.join(new)?),
             (old, new) => (old == new).then_some(old)?,
         };
         let nullable = sides.iter().any(|side| side.is_none_or(|pointer| pointer.nullable));

@@ -13,6 +13,7 @@ mod access;
 mod branch;
 pub(crate) mod byte_order;
 mod bytewise;
+mod dynptr;
 mod image_words;
 mod info;
 mod join;
@@ -31,6 +32,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use access::{Access, StackBytes};
+pub(crate) use dynptr::{Backing, Slice};
 pub(crate) use image_words::ImageWords;
 pub(crate) use info::ProgramInfo;
 pub(crate) use range::Range;

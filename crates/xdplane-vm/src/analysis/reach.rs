@@ -25,7 +25,8 @@ pub(crate) fn of_helper(state: &State, helper: &Helper) -> u32 {
     let most = |reg: Reg| state.reg(reg).range().truncate(32).umax as u32;
     let direct = match helper.packet_bytes {
         PacketBytes::None => 0,
-        PacketBytes::Any => ANYWHERE,
+        PacketBytes::Dynptr(_) if !state.has_packet_dynptr(helper) => 0,
+        PacketBytes::Any | PacketBytes::Dynptr(_) => ANYWHERE,
         PacketBytes::Range => most(2).saturating_add(most(4)),
         PacketBytes::Sample => (state.reg(3).range().umax >> 32) as u32,
     };
@@ -37,6 +38,12 @@ fn through(state: &State, reg: Reg, access: &Access, end: i64) -> u32 {
     match state.reg(reg) {
         Value::Pointer(Pointer { region: Region::Packet { .. }, offset, .. }) => {
             offset.smax.saturating_add(end).clamp(1, ANYWHERE.into()) as u32
+        }
+        Value::Pointer(Pointer { region: Region::Slice(slice), offset, .. })
+            if slice.backing.may_be_packet() =>
+        {
+            let start = slice.furthest().unwrap_or(i64::MAX).saturating_add(offset.smax);
+            start.saturating_add(end).clamp(1, ANYWHERE.into()) as u32
         }
         // The null of an optional argument.
         value if value.constant() == Some(0) => 0,

@@ -2,9 +2,10 @@
 
 use std::ops::Range as Bytes;
 
-use super::{Range, Value};
+use super::{Backing, Range, Value};
 use crate::cfg::InstanceId;
 use crate::isa::mask;
+use crate::pointer::dynptr;
 
 /// A store whose bytes are all still in place. Offsets count from the frame's lowest byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub(crate) struct StackFrame {
     pub saved: [Value; 4],
     /// In order, and never overlapping.
     pub slots: Vec<Slot>,
+    /// The offsets of the dynptrs that are as their helpers left them, in order.
+    pub dynptrs: Vec<(u32, Backing)>,
     /// A bit for each 8-byte word that may have been written. The others are zero.
     pub written: u64,
     /// A bit for each word that may hold a stack pointer which no slot describes.
@@ -48,7 +51,21 @@ impl Slot {
 impl StackFrame {
     pub(super) fn new(instance: InstanceId) -> Self {
         let saved = [Value::exactly(0); 4];
-        Self { instance: Some(instance), saved, slots: Vec::new(), written: 0, tainted: 0 }
+        let (slots, dynptrs) = Default::default();
+        Self { instance: Some(instance), saved, slots, dynptrs, written: 0, tainted: 0 }
+    }
+
+    pub(super) fn dynptr(&self, offset: u32) -> Option<Backing> {
+        self.dynptrs.iter().find(|dynptr| dynptr.0 == offset).map(|dynptr| dynptr.1)
+    }
+
+    /// Its bytes have been forgotten.
+    pub(super) fn add_dynptr(&mut self, offset: u32, backing: Backing) {
+        if let Some(kind) = backing.kind() {
+            self.store(offset + dynptr::KIND.start, 1, Value::exactly(kind as u64));
+        }
+        let index = self.dynptrs.partition_point(|dynptr| dynptr.0 < offset);
+        self.dynptrs.insert(index, (offset, backing));
     }
 
     pub(super) fn load(&self, offset: u32, size: u32) -> Value {
@@ -92,6 +109,7 @@ impl StackFrame {
     /// Something may have been written anywhere within `bytes`: a stack pointer too, if `taint`.
     pub(super) fn forget(&mut self, bytes: &Bytes<u32>, taint: bool) {
         self.written |= words(bytes);
+        self.dynptrs.retain(|&(at, _)| bytes.end <= at || at + dynptr::BYTES <= bytes.start);
         self.tainted |= if taint { words(bytes) } else { 0 };
         for slot in self.slots.extract_if(.., |slot| slot.overlaps(bytes)) {
             if slot.value.may_reach_stack() {

@@ -7,7 +7,7 @@ use xdplane_abi::ProgramType;
 use super::link::Class;
 use super::stack::StackFrame;
 use super::value::{Pointer, PointerId};
-use super::{Region, Value};
+use super::{Backing, Region, Value};
 use crate::cfg::InstanceId;
 use crate::isa::{FRAME_POINTER, Operand, REGISTERS, Reg, SAVED};
 use crate::limits::STACK_SIZE;
@@ -96,14 +96,7 @@ impl State {
         self.regs[1..SAVED.start].fill(Value::exactly(0));
         self.regs[SAVED].copy_from_slice(&saved);
         // What pointed into the dead frame may point into the next call's.
-        self.rewrite(|value| match value {
-            Value::Pointer(Pointer { region: Region::Stack { depth, .. }, .. })
-                if depth > caller =>
-            {
-                Some(Value::Unknown)
-            }
-            _ => None,
-        });
+        self.rewrite(|value| (value.stack_frame()?.1 > caller).then_some(Value::Unknown));
     }
 
     /// This state, with `instance` as the function that is running.
@@ -112,12 +105,9 @@ impl State {
         if state.frames[depth].instance != Some(instance) {
             state.frame_mut(depth).instance = Some(instance);
             // These came back from a shared function, on a path that cannot lead here.
-            state.rewrite(|value| match value {
-                Value::Pointer(Pointer {
-                    region: Region::Stack { depth: at, instance: of },
-                    ..
-                }) if at == depth && of != instance => Some(Value::Unknown),
-                _ => None,
+            state.rewrite(|value| {
+                let (of, at) = value.stack_frame()?;
+                (at == depth && of != instance).then_some(Value::Unknown)
             });
         }
         let top = Value::pointer(Region::Stack { instance, depth }, STACK_SIZE);
@@ -133,6 +123,7 @@ impl State {
 
     /// The packet's ends may have moved, so what pointed into it is now only a number.
     pub(super) fn forget_packet(&mut self) {
+        self.expire_slices(Backing::may_be_packet);
         self.min_len = 0;
         self.rewrite(|value| match value {
             Value::PacketEnd | Value::Pointer(Pointer { region: Region::Packet { .. }, .. }) => {

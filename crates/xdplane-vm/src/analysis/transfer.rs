@@ -1,7 +1,7 @@
 //! What each straight-line instruction does to the state.
 
 use xdplane_abi::Helper;
-use xdplane_abi::helper::{PacketEffect, Returns, Source};
+use xdplane_abi::helper::{Effect, PacketEffect, Returns, Source};
 use xdplane_abi::program_type::Holds;
 
 use super::value::{Pointer, Storage};
@@ -15,7 +15,7 @@ impl State {
     pub(crate) fn step(&mut self, op: Op, resources: &Resources) {
         let shape = |map| resources.map(map).map(|map| Shape::of(map.definition()));
         if let Op::Alu { op: AluOp::Mov | AluOp::SignExtend(_), src: Operand::Reg(src), .. }
-        | Op::Store { src: Operand::Reg(src), to: MemOperand { size: 4 | 8, .. } } = op
+        | Op::Store { src: Operand::Reg(src), to: MemOperand { size: 4 | 8, .. }, .. } = op
         {
             self.link_register(src);
         }
@@ -31,7 +31,7 @@ impl State {
                 let region = shape(map).map(|shape| Region::value(shape, Storage::Globals(map)));
                 (dst, region.map_or(Value::ANY, |region| Value::pointer(region, offset)))
             }
-            Op::Load { dst, from, signed } => {
+            Op::Load { dst, from, signed, .. } => {
                 let value = match self.access(from, AccessKind::Read) {
                     Access::Context(holds, _) => self.context_field(holds, from.size),
                     _ => self.load(from, resources),
@@ -45,7 +45,9 @@ impl State {
                     },
                 )
             }
-            Op::Store { to, src } => return self.store(to, AccessKind::Write, self.operand(src)),
+            Op::Store { to, src, .. } => {
+                return self.store(to, AccessKind::Write, self.operand(src));
+            }
             Op::Atomic { op, at, src } => {
                 let old = self.load(at, resources);
                 self.store(at, AccessKind::Atomic, old.blend(self.reg(src)));
@@ -121,7 +123,7 @@ impl State {
         let anything = Value::Scalar(Range::of_bits(8 * from.size));
         match self.access(from, AccessKind::Read) {
             Access::Slot(slot) => self.frames[slot.depth].load(slot.bytes.start, from.size),
-            Access::Stack { within, .. } => {
+            Access::Stack { within, .. } | Access::Slice { buffer: Some(within), .. } => {
                 self.frames[within.depth].load_somewhere(&within.bytes, from.size)
             }
             Access::Global { map, offset } => match resources.globals(map) {
@@ -165,7 +167,7 @@ impl State {
     /// Forgets whatever a write could have changed.
     fn clobber(&mut self, access: &Access, taint: bool) {
         match access {
-            Access::Slot(within) | Access::Stack { within, .. } => {
+            _ if let Some(within) = access.on_stack() => {
                 self.frame_mut(within.depth).forget(&within.bytes, taint);
             }
             Access::Unknown { may_be_stack: true } => self.forget_stacks(taint),
@@ -174,11 +176,17 @@ impl State {
     }
 
     fn helper(&mut self, helper: &Helper, resources: &Resources) -> Value {
-        let result = self.result(helper, resources);
+        let (result, made) = (self.result(helper, resources), self.dynptr_made_by(helper));
+        if helper.effect == Some(Effect::Release) {
+            self.release_record();
+        }
         for pointer in self.helper_accesses(helper) {
             if pointer.kind != AccessKind::Read {
                 self.clobber(&pointer.access, false);
             }
+        }
+        if let Some((slot, backing)) = made {
+            self.frame_mut(slot.depth).add_dynptr(slot.bytes.start, backing);
         }
         if helper.packet >= PacketEffect::Pulls {
             self.forget_packet();
@@ -193,6 +201,9 @@ impl State {
         let region = match (helper.returns, self.map_shape(helper), template) {
             (Returns::Constant(number), ..) => return Value::exactly(number),
             (Returns::Struct(address), ..) => return Value::pointer(Region::Context, address),
+            (Returns::Slice { writable, may_be_copy }, ..) => {
+                return self.slice(helper, writable, may_be_copy);
+            }
             _ if helper.reads == Some(Source::Cpu) => {
                 return Value::Scalar(Range::unsigned(0, (resources.workers - 1).into()));
             }

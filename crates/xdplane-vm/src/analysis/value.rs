@@ -1,6 +1,6 @@
 //! What a register or stack slot can hold.
 
-use super::Range;
+use super::{Range, Slice};
 use crate::cfg::InstanceId;
 use crate::runtime::Shape;
 
@@ -55,6 +55,8 @@ pub(crate) enum Region {
     Packet {
         room: Option<i64>,
     },
+    /// Some bytes of a dynptr.
+    Slice(Slice),
 }
 
 /// Where a [`Region::Value`] lives.
@@ -107,7 +109,20 @@ impl Value {
     }
 
     pub(super) fn may_reach_stack(self) -> bool {
-        matches!(self, Self::Unknown | Self::Pointer(Pointer { region: Region::Stack { .. }, .. }))
+        matches!(self, Self::Unknown) || self.stack_frame().is_some()
+    }
+
+    /// The instance and the depth of the stack frame that it is known that it may point into.
+    pub(super) fn stack_frame(self) -> Option<(InstanceId, usize)> {
+        match self {
+            Self::Pointer(Pointer { region: Region::Stack { instance, depth }, .. }) => {
+                Some((instance, depth))
+            }
+            Self::Pointer(Pointer { region: Region::Slice(slice), .. }) => {
+                slice.on_stack().map(|buffer| (buffer.instance, buffer.depth))
+            }
+            _ => None,
+        }
     }
 
     /// The least that can be said of something made from these values in an unknown way.

@@ -10,7 +10,7 @@ use crate::ir::Service;
 use crate::isa::{AccessKind, Op};
 use crate::pointer;
 use crate::runtime::unwritten::{Sink, Unwritten};
-use crate::runtime::{FaultKind, Frame, helpers};
+use crate::runtime::{FaultKind, Frame, check_atomic, helpers};
 
 /// The words that [`call_helper`] reads.
 pub(super) const HELPER_ARGUMENTS: usize = 5;
@@ -69,7 +69,10 @@ extern "C" fn resolve(
     pointer: u64,
 ) -> u64 {
     session.serve(frame, site, |machine, op| match op.memory() {
-        Some((at, kind)) => machine.resolve(pointer, at.size, kind).map(u64::from),
+        Some((at, kind)) => {
+            let addr = machine.resolve(pointer, at.size, kind)?.into();
+            if op.is_ordered() { check_atomic(pointer, at.size).map(|()| addr) } else { Ok(addr) }
+        }
         None => Err(FaultKind::forged(AccessKind::Read, 0)),
     })
 }

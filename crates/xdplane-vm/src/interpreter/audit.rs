@@ -71,7 +71,9 @@ fn needs_no_check(access: &Access, base: u64) -> bool {
     match *access {
         Access::Slot(_) | Access::Context(..) | Access::Global { .. } => true,
         Access::Stack { proven, .. } => proven,
-        Access::Proven { unless_null } => !unless_null || base != 0,
+        Access::Proven { unless_null } | Access::Slice { unless_null, .. } => {
+            !unless_null || base != 0
+        }
         Access::Packet | Access::Value | Access::Unknown { .. } => false,
     }
 }
@@ -97,6 +99,12 @@ impl Check<'_, '_> {
             for slot in &frame.slots {
                 let number = self.load(depth, slot.offset, slot.size);
                 assert!(self.holds(slot.value, number), "{}: {number:#x} is not {slot:?}", self.pc);
+            }
+            for &(offset, backing) in &frame.dynptrs {
+                let start = pointer::to_start_of(self.machine.cpu.stack_frame(depth));
+                let found = self.machine.dynptr(start + u64::from(offset));
+                let holds = found.is_ok_and(|it| backing.kind().is_none_or(|kind| kind == it.kind));
+                assert!(holds, "{}: {found:?} is not {backing:?}", self.pc);
             }
         }
     }
@@ -145,6 +153,12 @@ impl Check<'_, '_> {
                 pointer::to_start_of(self.machine.cpu.stack_frame(depth))
             }
             Region::Packet { .. } => self.machine.frame.data.into(),
+            Region::Slice(slice) => {
+                let Some(offset) = claim.offset.constant().filter(|_| !slice.is_stale) else {
+                    return true;
+                };
+                return self.machine.readable(number.wrapping_sub(offset)) >= slice.size;
+            }
             // Far from its value, a pointer's tag no longer says where it began.
             Region::Value { .. } if claim.offset.umax > 1 << 16 => return true,
             Region::Value { readable, writable, .. } => {

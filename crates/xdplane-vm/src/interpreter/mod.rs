@@ -6,6 +6,8 @@ mod observer;
 mod provenance;
 mod unwritten;
 
+use std::sync::atomic::{Ordering, fence};
+
 use xdplane_abi::map_type::Operation;
 use xdplane_abi::{Errno, Helper};
 
@@ -22,7 +24,7 @@ use crate::isa::{
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 use crate::pointer;
 use crate::runtime::helpers::{self, Args, Outcome};
-use crate::runtime::{CpuState, FaultKind, Frame, Machine, Origin, Resources};
+use crate::runtime::{CpuState, FaultKind, Frame, Machine, Origin, Resources, check_atomic};
 
 pub(crate) type Registers = [u64; crate::isa::REGISTERS];
 
@@ -126,13 +128,13 @@ impl Interpreter<'_> {
                 }
                 op => {
                     machine.origin.pc = pc;
-                    let pointer =
+                    let operand =
                         bases.check(op, &registers, machine).map_err(|kind| (pc, kind))?;
                     let call = |helper, machine: &mut Machine<'_>, args| {
                         self.call(helper, machine, args, observer)
                     };
                     execute(op, machine, &mut registers, call).map_err(|kind| (pc, kind))?;
-                    bases.follow(op, pointer, &registers, machine);
+                    bases.follow(op, operand, &registers, machine);
                     pc += 1;
                     continue;
                 }
@@ -238,7 +240,8 @@ fn execute(
     let arena = machine.arena();
     let resolve = |place: MemOperand, kind| {
         let pointer = registers[usize::from(place.base)].wrapping_add_signed(place.offset.into());
-        machine.resolve(pointer, place.size, kind)
+        let addr = machine.resolve(pointer, place.size, kind)?;
+        if op.is_ordered() { check_atomic(pointer, place.size).map(|()| addr) } else { Ok(addr) }
     };
     let (dst, result) = match op {
         Op::Alu { op, wide, dst, src } => {
@@ -249,11 +252,17 @@ fn execute(
             let start = machine.resources.globals(map).map_or(0, |(_, start)| start);
             (dst, pointer::to_start_of(start).wrapping_add(offset.into()))
         }
-        Op::Load { dst, from, signed } => {
+        Op::Load { dst, from, signed, ordered } => {
             let number = arena.load(resolve(from, AccessKind::Read)?, from.size);
+            if ordered {
+                fence(Ordering::Acquire);
+            }
             (dst, if signed { sign_extend(number, 8 * from.size) as u64 } else { number })
         }
-        Op::Store { to, src } => {
+        Op::Store { to, src, ordered } => {
+            if ordered {
+                fence(Ordering::Release);
+            }
             arena.store(resolve(to, AccessKind::Write)?, to.size, operand(registers, src));
             return Ok(());
         }

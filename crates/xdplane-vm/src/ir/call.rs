@@ -1,6 +1,6 @@
 //! A call of a helper, with what the analysis has proven about it.
 
-use xdplane_abi::Helper;
+use xdplane_abi::helper::{DynptrKind, Helper};
 
 use super::StackRange;
 use crate::runtime::Shape;
@@ -33,6 +33,10 @@ pub(crate) enum Fact {
     MapOf(Shape),
     /// A pointer to exactly these bytes.
     Stack(StackRange),
+    /// The same, and they are a dynptr that suits the helper. If it has a record, that is open.
+    Dynptr(StackRange, DynptrKind),
+    /// The null of an optional buffer.
+    Null,
     /// A pointer to somewhere within these bytes, if it is valid.
     Within(StackRange),
     /// A pointer into the packet, in bounds.
@@ -51,7 +55,7 @@ impl Fact {
     /// The bytes of the stack that the helper may access through the argument.
     pub(crate) fn stack(self) -> Option<StackRange> {
         match self {
-            Self::Stack(slot) | Self::Within(slot) => Some(slot),
+            Self::Stack(slot) | Self::Within(slot) | Self::Dynptr(slot, _) => Some(slot),
             _ => None,
         }
     }

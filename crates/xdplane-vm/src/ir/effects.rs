@@ -58,7 +58,8 @@ impl Effects {
         effects |= Self::union([Self::VALUES, Self::CONTEXT, Self::HOST, Self::FRAME, Self::CPU]);
         for (_, fact) in helper.args.iter().zip(facts).filter(|(arg, _)| arg.is_output()) {
             effects |= Self::of_space(match fact {
-                Fact::Stack(_) | Fact::Within(_) => Space::Stack,
+                Fact::Null => continue,
+                Fact::Stack(_) | Fact::Within(_) | Fact::Dynptr(..) => Space::Stack,
                 Fact::ValidValue => Space::Value,
                 _ => Space::Arena,
             });

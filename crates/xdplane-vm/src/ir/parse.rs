@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::fmt::Debug;
 use std::rc::Rc;
 
-use xdplane_abi::Helper;
+use xdplane_abi::helper::{DynptrKind, Helper};
 
 use super::print::{mnemonic, snake_case};
 use super::{Block, Builder, Call, Edge, Exit, Fact, Field, Form, Function, Input, Memory, Op};
@@ -190,8 +190,13 @@ fn fact(text: &str) -> Fact {
             MapOf(Shape { key_size, value_size, readable: true, writable: true })
         }
         (Some("frame"), _) => Stack(slot(text)),
+        (Some("packet_dynptr_frame"), _) => Dynptr(slot(text), DynptrKind::Packet),
+        (Some("memory_dynptr_frame"), _) => Dynptr(slot(text), DynptrKind::Memory),
         (Some("within_frame"), _) => Within(slot(text)),
-        _ => named(text, [Unknown, Context, ValidPacket, ValidValue, ValidOrNull, Packet, Value])
-            .expect(text),
+        _ => named(
+            text,
+            [Unknown, Null, Context, ValidPacket, ValidValue, ValidOrNull, Packet, Value],
+        )
+        .expect(text),
     }
 }

@@ -185,6 +185,7 @@ impl Display for Fact {
         match self {
             Self::MapOf(shape) => write!(f, "map_of{}x{}", shape.key_size, shape.value_size),
             Self::Stack(slot) => write!(f, "{slot}"),
+            Self::Dynptr(slot, kind) => write!(f, "{}_dynptr_{slot}", snake_case(kind)),
             Self::Within(slot) => write!(f, "within_{slot}"),
             _ => f.write_str(&snake_case(self)),
         }

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use xdplane_abi::helper::Variant;
 use xdplane_abi::opcode::{
     FROM_REGISTER, Insn, OPERATION_MASK, alu, atomic, class, jump, mode, pseudo, size,
 };
 use xdplane_abi::{Helper, helper, program_type};
 use xdplane_arena::Addr;
 use xdplane_maps::{Inline, Map};
-use xdplane_object::LinkedProgram;
+use xdplane_object::{LinkedProgram, ProgramKind};
 
 use super::macros::Macro;
 use super::{
@@ -124,7 +125,17 @@ impl Decoder<'_, '_> {
         let own = self.source.kind.program_type();
         if own.may_call(helper) {
             let helper = own.version_of(helper);
-            return helper.expansion.map_or(Op::Helper(helper), |it| Op::Macro(Macro::Helper(it)));
+            let takes_fragments = matches!(self.source.kind, ProgramKind::Xdp { frags: true, .. });
+            return match (helper.expansion, helper.variant) {
+                (Some(expansion), _) => Op::Macro(Macro::Helper(expansion)),
+                (_, Some(Variant::WithFragments(variant))) if takes_fragments => {
+                    Op::Helper(variant)
+                }
+                (_, Some(Variant::OnSkb(on_skb))) if own.may_call(on_skb) => {
+                    Op::Macro(Macro::DynptrWrite { helper, on_skb })
+                }
+                _ => Op::Helper(helper),
+            };
         }
         let allowed = program_type::ALL.iter().filter(|it| it.may_call(helper));
         let only = allowed.map(|it| it.name).collect::<Vec<_>>().join(" and ");
@@ -268,8 +279,8 @@ fn memory(insn: Insn, base: Reg) -> MemOperand {
 fn load(insn: Insn) -> Decoded {
     let (dst, from) = (writable(insn.dst)?, memory(insn, insn.src));
     match insn.code & mode::MASK {
-        mode::MEM => Ok(Op::Load { dst, from, signed: false }),
-        mode::MEMSX if from.size < 8 => Ok(Op::Load { dst, from, signed: true }),
+        mode::MEM => Ok(Op::Load { dst, from, signed: false, ordered: false }),
+        mode::MEMSX if from.size < 8 => Ok(Op::Load { dst, from, signed: true, ordered: false }),
         _ => Err(unknown(insn)),
     }
 }
@@ -277,8 +288,15 @@ fn load(insn: Insn) -> Decoded {
 fn store(insn: Insn) -> Decoded {
     let to = memory(insn, insn.dst);
     match (insn.code & mode::MASK, insn.class()) {
-        (mode::MEM, class::ST) => Ok(Op::Store { to, src: immediate(insn) }),
-        (mode::MEM, _) => Ok(Op::Store { to, src: Operand::Reg(insn.src) }),
+        (mode::MEM, class::ST) => Ok(Op::Store { to, src: immediate(insn), ordered: false }),
+        (mode::MEM, _) => Ok(Op::Store { to, src: Operand::Reg(insn.src), ordered: false }),
+        (mode::ATOMIC, class::STX) if insn.imm == atomic::LOAD_ACQUIRE => {
+            let (dst, from) = (writable(insn.dst)?, memory(insn, insn.src));
+            Ok(Op::Load { dst, from, signed: false, ordered: true })
+        }
+        (mode::ATOMIC, class::STX) if insn.imm == atomic::STORE_RELEASE => {
+            Ok(Op::Store { to, src: Operand::Reg(insn.src), ordered: true })
+        }
         (mode::ATOMIC, class::STX) if to.size >= 4 => atomic_op(insn, to),
         _ => Err(unknown(insn)),
     }

@@ -25,8 +25,9 @@ impl Code {
             let start = self.ops.len();
             for pc in function.clone() {
                 moved_to[pc] = self.ops.len();
-                if let Op::Macro(Macro::Helper(kind @ (Expansion::Loop | Expansion::ForEach))) =
-                    old[pc]
+                if let Op::Macro(Macro::Helper(
+                    kind @ (Expansion::Loop | Expansion::ForEach | Expansion::Drain),
+                )) = old[pc]
                 {
                     self.ops.push(Op::Call { function: old_functions.len() + loops.len() });
                     loops.push((kind, pc));
@@ -45,6 +46,7 @@ impl Code {
             let (start, mut emitter) = (self.ops.len(), Emitter(&mut self.ops));
             match kind {
                 Expansion::Loop => emitter.loop_function(&callbacks.at(pc)),
+                Expansion::Drain => emitter.drain_function(&callbacks.at(pc)),
                 _ => emitter.for_each_function(&callbacks.at(pc)),
             }
             self.origins.resize(self.ops.len(), pc);
@@ -60,6 +62,9 @@ impl Code {
             Op::Macro(Macro::MayGoto { .. }) => return Some(emitter.may_goto()),
             Op::Macro(Macro::LegacyLoad { index, offset, size }) => {
                 emitter.legacy_load(index, offset, size)
+            }
+            Op::Macro(Macro::DynptrWrite { helper, on_skb }) => {
+                emitter.dynptr_write(helper, on_skb)
             }
             Op::Macro(Macro::Helper(Expansion::TailCall)) => emitter.tail_call(),
             Op::Macro(Macro::Helper(Expansion::IteratorNew)) => emitter.iterator_new(),

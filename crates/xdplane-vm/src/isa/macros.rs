@@ -4,25 +4,26 @@
 //! them together with the code around them.
 
 use xdplane_abi::Errno;
-use xdplane_abi::helper::{self, Expansion};
+use xdplane_abi::helper::{self, DynptrKind, Expansion, Helper};
 
 use super::Operand::{Imm, Reg as R};
 use super::{AluOp, Cond, FRAME_POINTER, MAY_GOTO_COUNT, MemOperand, Op, Operand, Pc, Reg, Test};
-use crate::limits::{MAX_ROUNDS, STACK_SIZE};
-use crate::pointer;
+use crate::limits::{MAX_ROUNDS, MAX_SAMPLES, STACK_SIZE};
+use crate::pointer::{self, dynptr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Macro {
     Helper(Expansion),
     MayGoto { target: Pc },
+    DynptrWrite { helper: &'static Helper, on_skb: &'static Helper },
     LegacyLoad { index: Option<Reg>, offset: i32, size: u32 },
 }
 
 impl Macro {
     /// Whether it makes a loop that Linux lets run for longer than its verifier could follow.
     pub(super) fn is_open_loop(self) -> bool {
-        use Expansion::{ForEach, IteratorNext, Loop};
-        matches!(self, Self::Helper(Loop | ForEach | IteratorNext) | Self::MayGoto { .. })
+        use Expansion::{Drain, ForEach, IteratorNext, Loop};
+        matches!(self, Self::Helper(Loop | ForEach | Drain | IteratorNext) | Self::MayGoto { .. })
     }
 }
 
@@ -37,7 +38,7 @@ const CURRENT: MemOperand = MemOperand { base: 1, offset: 0, size: 4 };
 const END: MemOperand = MemOperand { base: 1, offset: 4, size: 4 };
 const BOTH: MemOperand = MemOperand { base: 1, offset: 0, size: 8 };
 
-/// Where the functions for `bpf_loop` and `bpf_for_each_map_elem` keep their state.
+/// Where the functions for `bpf_loop` and its like keep their state.
 const SUBJECT: Reg = 6;
 const ROUNDS: Reg = 7;
 const USER_DATA: Reg = 8;
@@ -96,8 +97,21 @@ impl Emitter<'_> {
         self.land(&[loaded]);
     }
 
+    /// Only a write to the packet or its metadata makes the packet's pointers stale. The analysis
+    /// nearly always knows the dynptr's kind, and then only one call remains.
+    pub(super) fn dynptr_write(&mut self, helper: &'static Helper, on_skb: &'static Helper) {
+        let from = MemOperand { base: 1, offset: dynptr::KIND.start as i16, size: 1 };
+        self.0.push(Op::Load { dst: 0, from, signed: false, ordered: false });
+        let is_memory = self.branch(0, Cond::Ge, Imm(DynptrKind::Memory as u64), LATER);
+        self.0.push(Op::Helper(on_skb));
+        let done = self.jump(LATER);
+        self.land(&[is_memory]);
+        self.0.push(Op::Helper(helper));
+        self.land(&[done]);
+    }
+
     pub(super) fn iterator_new(&mut self) {
-        self.0.push(Op::Store { to: BOTH, src: Imm(0) });
+        self.0.push(Op::Store { to: BOTH, src: Imm(0), ordered: false });
         self.alu(AluOp::SignExtend(32), 2, R(2));
         self.alu(AluOp::SignExtend(32), 3, R(3));
         self.mov(0, Imm(Errno::EINVAL.negated()));
@@ -107,25 +121,28 @@ impl Emitter<'_> {
         self.alu(AluOp::Sub, 4, R(2));
         let too_long = self.branch(4, Cond::SignedGt, Imm(MAX_ROUNDS), LATER);
         self.alu(AluOp::Sub, 2, Imm(1));
-        self.0.extend([Op::Store { to: CURRENT, src: R(2) }, Op::Store { to: END, src: R(3) }]);
+        self.0.extend([
+            Op::Store { to: CURRENT, src: R(2), ordered: false },
+            Op::Store { to: END, src: R(3), ordered: false },
+        ]);
         self.mov(0, Imm(0));
         self.land(&[backwards, too_long]);
     }
 
     pub(super) fn iterator_next(&mut self) {
-        self.0.push(Op::Load { dst: 2, from: CURRENT, signed: true });
-        self.0.push(Op::Load { dst: 3, from: END, signed: true });
+        self.0.push(Op::Load { dst: 2, from: CURRENT, signed: true, ordered: false });
+        self.0.push(Op::Load { dst: 3, from: END, signed: true, ordered: false });
         self.alu(AluOp::Add, 2, Imm(1));
         self.alu(AluOp::SignExtend(32), 2, R(2));
         self.mov(0, Imm(0));
         let finished = self.branch(2, Cond::SignedGe, R(3), LATER);
-        self.0.push(Op::Store { to: CURRENT, src: R(2) });
+        self.0.push(Op::Store { to: CURRENT, src: R(2), ordered: false });
         self.mov(0, R(1));
         self.land(&[finished]);
     }
 
     pub(super) fn iterator_destroy(&mut self) {
-        self.0.push(Op::Store { to: BOTH, src: Imm(0) });
+        self.0.push(Op::Store { to: BOTH, src: Imm(0), ordered: false });
     }
 
     /// A whole function that does what `bpf_loop` does, for one of `callbacks`.
@@ -161,6 +178,30 @@ impl Emitter<'_> {
         self.mov(4, R(USER_DATA));
         self.finish_round(callbacks, top, finished);
         self.land(&[bad_flags]);
+        self.0.push(Op::Exit);
+    }
+
+    /// A whole function that does what `bpf_user_ringbuf_drain` does, for one of `callbacks`.
+    pub(super) fn drain_function(&mut self, callbacks: &[usize]) {
+        const WAKE_UP_FLAGS: u64 = 3;
+        const SAMPLE: i64 = -(dynptr::BYTES as i64);
+        self.alu(AluOp::And, 4, Imm(!WAKE_UP_FLAGS));
+        let bad_flags = self.start_rounds();
+        self.0.push(Op::Helper(&helper::START_DRAIN));
+        let not_started = self.branch(0, Cond::Ne, Imm(1), LATER);
+        let top = self.branch(ROUNDS, Cond::Ge, Imm(MAX_SAMPLES), LATER);
+        self.mov(1, R(SUBJECT));
+        self.on_stack(2, SAMPLE);
+        self.0.push(Op::Helper(&helper::NEXT_SAMPLE));
+        let finished = self.branch(0, Cond::Eq, Imm(0), LATER);
+        self.on_stack(1, SAMPLE);
+        self.mov(2, R(USER_DATA));
+        self.finish_round(callbacks, top, finished);
+        self.land(&[top]);
+        self.mov(1, R(SUBJECT));
+        self.0.push(Op::Helper(&helper::END_DRAIN));
+        self.mov(0, R(ROUNDS));
+        self.land(&[bad_flags, not_started]);
         self.0.push(Op::Exit);
     }
 

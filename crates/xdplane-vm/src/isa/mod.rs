@@ -103,10 +103,14 @@ pub(crate) enum Op {
         dst: Reg,
         from: MemOperand,
         signed: bool,
+        /// It is a load-acquire.
+        ordered: bool,
     },
     Store {
         to: MemOperand,
         src: Operand,
+        /// It is a store-release.
+        ordered: bool,
     },
     Atomic {
         op: AtomicOp,
@@ -159,6 +163,10 @@ impl Op {
             Self::Atomic { at, .. } => Some((at, AccessKind::Atomic)),
             _ => None,
         }
+    }
+
+    pub(crate) fn is_ordered(self) -> bool {
+        matches!(self, Self::Load { ordered: true, .. } | Self::Store { ordered: true, .. })
     }
 
     pub(crate) fn target(self) -> Option<Pc> {

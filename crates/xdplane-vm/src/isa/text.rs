@@ -48,9 +48,13 @@ impl Code {
             Op::Alu { op, wide, dst, src } => alu(op, wide, dst, src),
             Op::MapHandle { dst, map } => format!("r{dst} = &{}", name(map)),
             Op::Global { dst, map, offset } => format!("r{dst} = &{}[{offset}]", name(map)),
-            Op::Load { dst, from, signed: false } => format!("r{dst} = *(u{from}"),
-            Op::Load { dst, from, signed: true } => format!("r{dst} = *(s{from}"),
-            Op::Store { to, src } => format!("*(u{to} = {}", Sized(src, true)),
+            Op::Load { dst, from, ordered: true, .. } => format!("r{dst} = load_acquire((u{from})"),
+            Op::Store { to, src, ordered: true } => {
+                format!("store_release((u{to}, {})", Sized(src, true))
+            }
+            Op::Load { dst, from, signed: false, .. } => format!("r{dst} = *(u{from}"),
+            Op::Load { dst, from, signed: true, .. } => format!("r{dst} = *(s{from}"),
+            Op::Store { to, src, .. } => format!("*(u{to} = {}", Sized(src, true)),
             Op::Atomic { op, at, src } => atomic(op, at, src),
             Op::Jump { target } => format!("goto {}", self.index(target)),
             Op::Branch { target, .. } if self.is_may_goto(pc) => {

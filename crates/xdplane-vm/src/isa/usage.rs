@@ -23,7 +23,7 @@ pub(crate) fn read_by(op: Op) -> Set {
     match op {
         Op::Alu { op, dst, src, .. } => of_operand(src) | if op.reads_dst() { of(dst) } else { 0 },
         Op::Load { from, .. } => of(from.base),
-        Op::Store { to, src } => of(to.base) | of_operand(src),
+        Op::Store { to, src, .. } => of(to.base) | of_operand(src),
         Op::Atomic { op, at, src } => {
             of(at.base) | of(src) | if matches!(op, AtomicOp::CompareExchange) { of(0) } else { 0 }
         }

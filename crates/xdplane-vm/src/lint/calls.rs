@@ -24,7 +24,19 @@ impl Linter<'_> {
     pub(super) fn call(&self, helper: &Helper) -> Option<Lint> {
         let handles =
             || (1..).zip(helper.args).find_map(|(reg, &arg)| self.handle(helper, reg, arg));
-        self.under_lock(helper).or_else(handles).or_else(|| self.buffers(helper))
+        let lint = self.under_lock(helper).or_else(handles).or_else(|| self.buffers(helper));
+        lint.or_else(|| self.dynptr_arguments(helper))
+    }
+
+    /// Only a single path shows which critical sections are open.
+    pub(super) fn unpaired(&self, op: Op) -> Option<Lint> {
+        let Op::Helper(helper @ Helper { effect: Some(Effect::Leave), .. }) = op else {
+            return None;
+        };
+        self.history.sections.iter().all(|section| section.1 != helper).then(|| {
+            let message = format!("{helper} ends a critical section that has not begun");
+            self.lint("lock", message, "pair the calls on every path")
+        })
     }
 
     fn under_lock(&self, helper: &Helper) -> Option<Lint> {
@@ -66,8 +78,10 @@ impl Linter<'_> {
         self.state.helper_accesses(helper).into_iter().find_map(|buffer| {
             let (reg, size, name) = (buffer.reg, buffer.size, helper.name);
             let (what, least) = match helper.args[usize::from(reg) - 1] {
-                Arg::FormatArg | Arg::BytesWithPointers => return None,
-                Arg::Bytes | Arg::BytesOut => ("buffer", self.state.reg(reg + 1).range().umin),
+                Arg::FormatArg | Arg::BytesWithPointers | Arg::Address => return None,
+                Arg::Bytes | Arg::BytesOut | Arg::BytesOutOrNull => {
+                    ("buffer", self.state.reg(reg + 1).range().umin)
+                }
                 _ if size == u32::MAX => return None,
                 Arg::Key | Arg::KeyOut => ("key", size.into()),
                 Arg::Value | Arg::ValueOut => ("value", size.into()),
@@ -110,6 +124,9 @@ impl Linter<'_> {
         } else if let Some(pc) = self.history.lock {
             let message = "the program can return with this lock held";
             Some(left(pc, "lock", message, "unlock it on every path").labelled("locked here"))
+        } else if let Some(&(pc, _)) = self.history.sections.first() {
+            let message = "the program can return within this critical section";
+            Some(left(pc, "lock", message, "end it on every path").labelled("begun here"))
         } else if let Some(&(pc, _)) = self.history.open_records.first() {
             let message = "the program can return with this record open";
             let help = "submit or discard it on every path";

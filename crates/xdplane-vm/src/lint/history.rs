@@ -1,11 +1,14 @@
 //! What has happened on one path, beyond what the state says.
 
 use xdplane_abi::Helper;
-use xdplane_abi::helper::{Effect, PacketEffect, Returns};
+use xdplane_abi::helper::{Arg, Effect, PacketEffect, Returns};
 
 use super::registers::{self, Set};
-use crate::analysis::{Pointer, Region, State, Value};
+use crate::analysis::{Backing, Pointer, Region, State, Value};
 use crate::isa::{Cond, Op, Pc, Test};
+
+/// A loop that only begins critical sections must not make their list grow for ever.
+const MOST_SECTIONS: usize = 64;
 
 /// A comparison of a packet pointer with the end of the packet, or of the metadata.
 #[derive(Clone, Copy)]
@@ -33,6 +36,8 @@ pub(super) struct History {
     /// The latest call that may have moved the packet.
     pub moved: Option<Pc>,
     pub lock: Option<Pc>,
+    /// The calls that have begun critical sections, each with the helper that must end it.
+    pub sections: Vec<(Pc, &'static Helper)>,
     /// The registers that hold nothing yet.
     pub unset: Set,
     /// A mistake has turned a pointer into a number, which explains later uses of it.
@@ -55,16 +60,26 @@ fn id_of(value: Value) -> Option<u32> {
     }
 }
 
+/// The id of what a call is about to work on: the record of its dynptr, or else the pointer in r1.
+pub(super) fn subject(op: Op, before: &State) -> Option<u32> {
+    let Op::Helper(helper) = op else { return None };
+    match before.dynptr_made_by(helper).map(|made| made.1).or(before.dynptr(1)) {
+        // No pointer's id gets that high.
+        Some(Backing::Record { place }) => place.map(|place| u32::MAX - u32::from(place)),
+        _ => id_of(before.reg(1)).filter(|_| !helper.args.contains(&Arg::DynptrMut)),
+    }
+}
+
 impl History {
     pub(super) fn at_start() -> Self {
         Self { unset: registers::UNSET_AT_START, ..Self::default() }
     }
 
-    /// Notes an instruction. `first` is what r1 held before it.
-    pub(super) fn step(&mut self, pc: Pc, op: Op, first: Value, after: &State) {
+    /// Notes an instruction. `given` is its [`subject`].
+    pub(super) fn step(&mut self, pc: Pc, op: Op, given: Option<u32>, after: &State) {
         self.unset = registers::unset_after(op, self.unset);
         if let Op::Helper(helper) = op {
-            self.call(pc, helper, id_of(first), id_of(after.reg(0)));
+            self.call(pc, helper, given, id_of(after.reg(0)));
         }
     }
 
@@ -80,6 +95,17 @@ impl History {
             }
         }
         match (helper.effect, given) {
+            // Linux wants a dynptr's record given up even if it could not be reserved.
+            (_, Some(id)) if helper.reserves_record() && result.is_none() => {
+                note(&mut self.open_records, (pc, id))
+            }
+            (Some(Effect::Enter(end)), _) if self.sections.len() < MOST_SECTIONS => {
+                self.sections.push((pc, end))
+            }
+            (Some(Effect::Leave), _) => {
+                let latest = self.sections.iter().rposition(|section| section.1 == helper);
+                latest.inspect(|&at| _ = self.sections.remove(at));
+            }
             (Some(Effect::Lock), _) => self.lock = Some(pc),
             (Some(Effect::Unlock), _) => self.lock = None,
             (Some(Effect::Release), Some(id)) => {
@@ -124,6 +150,7 @@ impl History {
     pub(super) fn is_like(&self, other: &Self) -> bool {
         let calls = |history: &Self| history.open_records.iter().map(|call| call.0).collect();
         let [ours, theirs]: [Vec<_>; 2] = [self, other].map(calls);
-        (self.lock, self.unset) == (other.lock, other.unset) && ours == theirs
+        (self.lock, self.unset, &self.sections) == (other.lock, other.unset, &other.sections)
+            && ours == theirs
     }
 }

@@ -49,6 +49,7 @@ impl Linter<'_> {
                 "only this program has the packet, so use a plain assignment",
             )),
             Region::Packet { .. } => self.packet(pointer, place),
+            Region::Slice(slice) => self.slice(pointer, slice, place, kind),
             Region::Stack { .. } => self.within(pointer, place, kind, STACK_SIZE),
             Region::Value { readable, writable, .. } => match kind.allowed(readable, writable) {
                 0 if readable.max(writable) > 0 => Some(self.forbidden(kind)),
@@ -69,6 +70,18 @@ impl Linter<'_> {
                 self.lint("context", message, "read whole fields, and change only a copy")
             }),
         }
+    }
+
+    /// A load-acquire or a store-release.
+    pub(super) fn ordered(&self, place: MemOperand) -> Option<Lint> {
+        let Value::Pointer(Pointer { region, .. }) = self.state.reg(place.base) else {
+            return None;
+        };
+        (!self.state.can_be_ordered(place) && !matches!(region, Region::Slice(_))).then(|| {
+            let message =
+                "an atomic load or store needs an aligned place in a map value or on the stack";
+            self.lint("pointer", message, "align the variable, or use a plain assignment")
+        })
     }
 
     fn is_egress_interface(&self, pointer: Pointer, place: MemOperand) -> bool {
@@ -142,8 +155,8 @@ impl Linter<'_> {
         Some(lint.labelled("used afterwards").because(self.cause(Some(call), "given up here")))
     }
 
-    /// An access to a stack frame or a map value of `size` bytes.
-    fn within(
+    /// An access to a stack frame, a map value or a slice of `size` bytes.
+    pub(super) fn within(
         &self,
         pointer: Pointer,
         place: MemOperand,
@@ -161,6 +174,7 @@ impl Linter<'_> {
             Region::Value { storage: Storage::Globals(_), .. } => {
                 ("value-bounds", format!("the {} of global data", bytes(size)), 0)
             }
+            Region::Slice(_) => ("value-bounds", format!("the {size}-byte slice"), 0),
             _ => ("value-bounds", format!("the {size}-byte value"), 0),
         };
         let is_certain = last < 0 || first.saturating_add(len) > size;

@@ -6,6 +6,7 @@
 //! too many paths, the suspects stand.
 
 mod calls;
+mod dynptrs;
 mod history;
 mod linux;
 mod memory;
@@ -115,7 +116,10 @@ impl Linter<'_> {
         match op {
             Op::Alu { op, dst, src, .. } => self.arithmetic(op, dst, src),
             Op::Helper(helper) => self.call(helper),
-            _ => op.memory().and_then(|(place, kind)| self.access(place, kind)),
+            _ => {
+                let (place, kind) = op.memory()?;
+                self.access(place, kind).or_else(|| op.is_ordered().then(|| self.ordered(place))?)
+            }
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::history::History;
+use super::history::{self, History};
 use super::registers::{self, Set};
 use super::{Lint, Linter};
 use crate::analysis::{Analysis, State, Value};
@@ -88,8 +88,8 @@ impl Explorer<'_> {
         let is_open = is_head && analysis.code.has_open_loops;
         if is_open && let Some(state) = analysis.entry(id) {
             path.state = state.clone();
-            let History { lock, unset, moved, .. } = path.history;
-            path.history = History { lock, unset, moved, ..History::default() };
+            let History { lock, unset, moved, sections, .. } = std::mem::take(&mut path.history);
+            path.history = History { lock, unset, moved, sections, ..History::default() };
         } else if is_head && (path.length > LONGEST_PATH || self.pending.len() > MOST_PENDING) {
             return !self.endless(path, "nothing bounds the number of this loop's rounds");
         }
@@ -134,11 +134,12 @@ impl Explorer<'_> {
         let Analysis { code, graph, resources, .. } = *self.analysis;
         let block = &graph.blocks[path.block];
         for pc in block.body.clone() {
-            let (op, first, ids) = (code.ops[pc], path.state.reg(1), path.state.last_id);
+            let (op, ids) = (code.ops[pc], path.state.last_id);
+            let given = history::subject(op, &path.state);
             self.inspect(&mut path, pc);
             path.state.step(op, resources);
             path.state.follow_linux(op, ids);
-            path.history.step(pc, op, first, &path.state);
+            path.history.step(pc, op, given, &path.state);
         }
         let end = block.body.end;
         if !matches!(block.exit, Exit::FallThrough) {
@@ -191,7 +192,10 @@ impl Explorer<'_> {
             Linter { analysis: self.analysis, pc, state: &path.state, history: &path.history };
         let lint = match op {
             Op::Exit => linter.exit(),
-            _ => linter.unset_register(op).or_else(|| linter.inspect(op)),
+            _ => linter
+                .unset_register(op)
+                .or_else(|| linter.unpaired(op))
+                .or_else(|| linter.inspect(op)),
         };
         if let Some(lint) = lint {
             path.history.lost_pointer |= matches!(op, Op::Alu { .. }) || lint.code == "unset";

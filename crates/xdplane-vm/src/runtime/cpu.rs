@@ -1,9 +1,11 @@
 //! The part of a worker's state that programs and helpers use.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 
 use xdplane_arena::{Addr, Block};
-use xdplane_maps::spin_lock;
+use xdplane_maps::{Map, spin_lock};
 
 use super::events::Events;
 use super::helpers::routing::Mtu;
@@ -28,7 +30,7 @@ pub struct CpuState {
     pub(crate) marks: Log<Mark>,
     pub(crate) marked: u32,
     pub(crate) mtu: Mtu,
-    /// Room for `bpf_trace_printk` to work in.
+    /// Room for the helpers that format or parse text to work in.
     pub(super) print_buffers: [Vec<u8>; 2],
     /// The frames beneath the running program: those of programs that made tail calls.
     pub(crate) frames_beneath: u32,
@@ -39,6 +41,12 @@ pub struct CpuState {
     pub(crate) locked_at: Origin,
     /// The keys that each `bpf_for_each_map_elem` has yet to visit, by the address of its cursor.
     pub(crate) walks: BTreeMap<Addr, std::vec::IntoIter<Vec<u8>>>,
+    /// The user ring buffers that this packet is draining.
+    pub(crate) draining: Vec<Arc<Map>>,
+    /// The bytes that this packet has pulled out of its fragments, whose boundaries have stayed put.
+    pub(crate) pulled: u32,
+    /// The secret in the [seals](super::dynptr) of dynptrs.
+    pub(crate) dynptr_key: u64,
     pub(crate) random: u64,
     /// The [thread](xdplane_arena::BatchScope::thread) that runs the batch.
     pub(crate) thread: usize,
@@ -87,6 +95,9 @@ impl CpuState {
             lock: 0,
             locked_at: Origin { program: 0, pc: 0 },
             walks: BTreeMap::new(),
+            draining: Vec::new(),
+            pulled: 0,
+            dynptr_key: RandomState::new().hash_one(index),
             random: resources.seed ^ u64::from(index).reverse_bits(),
             thread: usize::MAX,
             rx: resources.rx,
@@ -170,7 +181,10 @@ impl CpuState {
 
     /// Releases what the packet still holds, and says if that was a mistake.
     fn end_packet(&mut self, frame: usize) -> Option<Fault> {
-        self.tail_calls = 0;
+        (self.tail_calls, self.pulled) = (0, 0);
+        while let Some(map) = self.draining.pop() {
+            map.user_ring().inspect(|ring| ring.end_drain());
+        }
         self.end_truncated_packet(frame);
         let unsent =
             self.events.end_packet(frame as u32).map(|origin| (origin, FaultKind::RECORD_KEPT));

@@ -267,6 +267,11 @@ impl Events {
         Some(self.entries[self.reservation_at(frame, addr)?].len)
     }
 
+    /// Whether the record at `addr` is still open, if the running packet has reserved one there.
+    pub(crate) fn is_open(&self, frame: u32, addr: Addr) -> Option<bool> {
+        Some(self.entries[self.reservation_at(frame, addr)?].state == State::Open)
+    }
+
     #[inline]
     fn reservation_at(&self, frame: u32, addr: Addr) -> Option<usize> {
         let offset = addr.checked_sub(self.records).filter(|_| frame == self.frame)?;

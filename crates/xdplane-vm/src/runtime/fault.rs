@@ -68,6 +68,10 @@ pub(crate) enum Target {
     },
     /// A map value that programs may only read, or only write.
     Forbidden,
+    Slice {
+        size: u32,
+    },
+    ReadOnlySlice,
     Nothing,
 }
 
@@ -82,9 +86,15 @@ impl FaultKind {
     pub(crate) const NOT_A_MAP: Self = Self(Kind::Argument("something that is not a map"));
     pub(crate) const NOT_THE_CONTEXT: Self =
         Self(Kind::Argument("something that is not the context"));
+    pub(crate) const NOT_A_STRING: Self =
+        Self(Kind::Argument("something that is not a string; pass a constant that ends in a zero"));
     pub(crate) const STALE_POINTER: Self = Self(Kind::Plain(
         "this packet pointer is from before a helper that may have moved the packet, such as \
          bpf_xdp_adjust_head; read ctx->data and ctx->data_end again after the call",
+    ));
+    pub(crate) const STALE_SLICE: Self = Self(Kind::Plain(
+        "this slice is from before a helper that may have moved the packet, or that gave up its \
+         record; get the slice again after the call",
     ));
     /// Ends the callers of a program that faulted after a tail call.
     pub(crate) const RECORDED: Self = Self(Kind::Plain("the called program faulted"));
@@ -196,6 +206,10 @@ fn describe_target(
         }
         Target::Forbidden if write => f.write_str("in read-only data"),
         Target::Forbidden => f.write_str("in a write-only map"),
+        Target::Slice { size } => {
+            write!(f, "at offset {at}, outside the {size}-byte slice; ask for a longer one")
+        }
+        Target::ReadOnlySlice => f.write_str("in a read-only slice; use bpf_dynptr_slice_rdwr"),
         Target::Nothing => f.write_str("through a number that is not a pointer"),
     }
 }

@@ -25,6 +25,16 @@ pub(crate) fn context_field(
         .filter(|_| kind != AccessKind::Atomic)
 }
 
+/// Whether a valid access may also be an atomic one, a load-acquire or a store-release.
+pub(crate) fn check_atomic(pointer: u64, size: u32) -> Result<(), FaultKind> {
+    let is_shared = !pointer::is_packet(pointer) && pointer::tag(pointer) != pointer::CONTEXT_TAG;
+    if is_shared && pointer.is_multiple_of(size.into()) {
+        Ok(())
+    } else {
+        Err(FaultKind::BAD_ATOMIC)
+    }
+}
+
 impl<'a> Machine<'a> {
     /// Where an instruction finds the `size` bytes at `pointer`, if it may access them.
     pub(crate) fn resolve(
@@ -56,9 +66,8 @@ impl<'a> Machine<'a> {
             return Ok(self.cpu.scratch());
         }
         let addr = self.memory(pointer, size, kind)?;
-        if kind == AccessKind::Atomic && (pointer::tag(pointer) == 0 || !addr.is_multiple_of(size))
-        {
-            return Err(FaultKind::BAD_ATOMIC);
+        if kind == AccessKind::Atomic {
+            check_atomic(pointer, size)?;
         }
         Ok(addr)
     }
@@ -97,6 +106,12 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// How many bytes the program may read from `pointer` on.
+    pub(crate) fn readable(&self, pointer: u64) -> u32 {
+        let (_, offset, bounds) = self.target(pointer, AccessKind::Read);
+        if bounds.contains(&offset) { (bounds.end - offset) as u32 } else { 0 }
+    }
+
     /// What `pointer` points into, at what offset, and the offsets that may be accessed there.
     #[inline]
     fn target(&self, pointer: u64, kind: AccessKind) -> (Target, i64, std::ops::Range<i64>) {
@@ -105,14 +120,20 @@ impl<'a> Machine<'a> {
         let in_stack = object.wrapping_sub(self.cpu.stack_frame(0));
         if (pointer as i64).unsigned_abs() < NULL_ZONE.into() {
             (Target::Null, pointer as i64, 0..0)
-        } else if (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2 {
+        } else if tag == pointer::FRAGMENTS_TAG
+            || (tag as i32).unsigned_abs() < pointer::CONTEXT_TAG / 2
+        {
             if kind != AccessKind::Read && !self.program_type.writes_packet {
                 return (Target::ReadOnlyPacket(self.program_type), 0, 0..0);
             }
+            let Frame { data, end, metadata, .. } = *self.frame;
+            let (start, len) = match tag {
+                pointer::FRAGMENTS_TAG => (pointer::into_fragments(data), self.frame.size()),
+                _ => (data.into(), end - data),
+            };
             // A wild offset carries into the tag.
-            let len = self.frame.end - self.frame.data;
-            let bounds = -i64::from(self.frame.metadata)..len.into();
-            (Target::Packet { len }, pointer as i64 - i64::from(self.frame.data), bounds)
+            let bounds = -i64::from(metadata)..len.into();
+            (Target::Packet { len }, pointer.wrapping_sub(start) as i64, bounds)
         } else if tag == pointer::CONTEXT_TAG {
             (
                 Target::Context(self.program_type),

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | The pointer as it was first given out | A map value, a record, a stack frame or a map |
 //! | The packet's epoch, which rises whenever its ends may move | The packet |
+//! | Its address, its size and that epoch: see [`slice`] | A slice of a dynptr |
 //! | Zero | A number, or the context |
 //!
 //! As in Linux, a base lasts through 64-bit moves, additions and subtractions, and spills to the
@@ -21,7 +22,7 @@ use xdplane_abi::helper::{Arg, PacketEffect};
 use xdplane_arena::Addr;
 
 use super::fault::Target;
-use super::{CpuState, FaultKind, Machine};
+use super::{CpuState, FaultKind, Machine, slice};
 use crate::isa::{AccessKind, Op, Reg};
 use crate::pointer;
 
@@ -43,7 +44,7 @@ pub(crate) fn uses(op: Op) -> impl Iterator<Item = Use> {
     let access = op.memory().map(|(at, _)| Use { reg: at.base, offset: at.offset, is_map: false });
     let args = if let Op::Helper(helper) = op { helper.args } else { &[] };
     let pointers = (1..).zip(args).filter_map(|(reg, arg)| match arg {
-        Arg::Number | Arg::Context | Arg::FormatArg => None,
+        Arg::Number | Arg::Context | Arg::FormatArg | Arg::Address => None,
         _ => Some(Use { reg, offset: 0, is_map: *arg == Arg::Map }),
     });
     access.into_iter().chain(pointers)
@@ -106,6 +107,8 @@ impl Machine<'_> {
         if is_map {
             let is_forged = pointer != base && pointer::map_index(pointer).is_some();
             if is_forged { Err(FaultKind::NOT_A_MAP) } else { Ok(()) }
+        } else if slice::is_base(base) {
+            self.check_slice(op, [pointer, base, epoch])
         } else if (FIRST_EPOCH..epoch).contains(&base) {
             Err(FaultKind::STALE_POINTER)
         } else if is_near || pointer::tag(pointer) == pointer::CONTEXT_TAG {

@@ -33,6 +33,8 @@ pub enum Unknown {
     Sockets,
     /// The program that a devmap or cpumap entry names.
     SecondProgram,
+    /// Memory that the program does not own, or an address in the kernel.
+    KernelMemory,
     /// How Linux would cut a frame that is longer than the MTU into segments.
     Segmentation,
     /// The outer headers that a tunnel device had removed before the capture was made.
@@ -105,6 +107,11 @@ impl fmt::Display for Unknown {
             Self::TunnelKey => {
                 "the program asks for the tunnel that the packet came through, which a capture does \
                  not show; test it on a tunnel device"
+            }
+            Self::KernelMemory => {
+                "the answer depends on the kernel's memory or addresses, which the engine does not \
+                 have; read only within the stack, the packet and map values, and end each string \
+                 with a zero"
             }
             Self::Sockets => {
                 return write!(

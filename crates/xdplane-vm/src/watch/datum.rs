@@ -53,7 +53,8 @@ impl Datum {
     pub(super) fn of(number: u64, machine: &Machine<'_>, values: &Values) -> Self {
         let (tag, frame) = (pointer::tag(number), &machine.frame);
         let offset = i64::from(number as Addr) - i64::from(tag);
-        let in_packet = (number as i64).wrapping_sub(frame.data.into());
+        let plain = if tag == pointer::FRAGMENTS_TAG { (number as Addr).into() } else { number };
+        let in_packet = (plain as i64).wrapping_sub(frame.data.into());
         let mut depths = 0..=machine.depth;
         if number == pointer::CONTEXT {
             Self::Context
@@ -93,6 +94,14 @@ impl Datum {
             Arg::Value => read(map()?.value_size).map(Self::Value),
             Arg::Bytes if next as u32 > 0 => read(next as u32).map(Self::Bytes),
             Arg::Fixed(size) => read(size).map(Self::Bytes),
+            Arg::Address => {
+                let owned =
+                    (0..machine.readable(number).min(MOST_BYTES)).map(|at| number as Addr + at);
+                let len = owned
+                    .map(|at| machine.arena().load(at, 1))
+                    .position(|byte| !(0x20..0x7f).contains(&byte))?;
+                read(len as u32 + 1).filter(|text| len > 1 && text[len] == 0).map(Self::Bytes)
+            }
             _ => None,
         }
     }

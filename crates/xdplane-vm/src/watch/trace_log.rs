@@ -1,7 +1,9 @@
 //! All that happens in one run.
 
+use std::sync::Arc;
+
 use xdplane_abi::Helper;
-use xdplane_abi::helper::{Arg, Returns};
+use xdplane_abi::helper::{Arg, PacketEffect, Returns};
 use xdplane_arena::Addr;
 
 use super::datum::{Datum, Values};
@@ -98,6 +100,15 @@ impl TraceLog {
         self.finish_latest(snapshot);
         let Snapshot { program, code, pc, machine, .. } = *snapshot;
         if !code.is_own(pc) {
+            // A write through a dynptr may have become a test and two calls.
+            if let Op::Helper(helper) = code.ops[pc]
+                && helper.args.first() == Some(&Arg::Dynptr)
+            {
+                self.entries.pop_if(|entry| matches!(entry, Entry::Call(_)));
+                self.call(helper, snapshot);
+            } else if let Op::Call { .. } = code.ops[pc] {
+                self.note_sample(snapshot);
+            }
             return;
         }
         self.look_at_packet(snapshot);
@@ -113,6 +124,18 @@ impl TraceLog {
             let (depth, result) = (machine.depth, snapshot.registers[0]);
             self.entries.push(Entry::Ran { program, pc, depth, result, registers });
             self.begin(snapshot);
+        }
+    }
+
+    /// Gives a name to the memory of a dynptr that a callback is about to get from a user ring buffer.
+    fn note_sample(&mut self, Snapshot { registers, machine, .. }: &Snapshot<'_>) {
+        if let (Ok(dynptr), Some(ring)) =
+            (machine.dynptr(registers[1]), machine.cpu.draining.last())
+        {
+            let mut maps = (0..).map_while(|index| machine.resources.map_or_reason(index));
+            let map = maps.position(|map| map.as_ref().is_ok_and(|map| Arc::ptr_eq(map, ring)));
+            self.values
+                .extend(map.map(|map| (pointer::tag(dynptr.start), (map as u32, Vec::new()))));
         }
     }
 
@@ -147,7 +170,7 @@ impl TraceLog {
                     let offset = (addr - pointer::tag(at)) as usize;
                     self.entries.push(Entry::Write { map, key, offset, bytes: [old.clone(), old] });
                     self.awaited = Some(Awaited::Write(addr));
-                } else if pointer::tag(at) == 0 {
+                } else if pointer::is_packet(at) {
                     self.writer = Some((program, pc));
                 }
             }
@@ -169,7 +192,11 @@ impl TraceLog {
         }
         self.entries.push(Entry::Call(Call { name, map, arguments, result: None, matched: None }));
         self.awaited = Some(Awaited::Result(helper, std::array::from_fn(|i| registers[i + 1])));
-        if helper.args.iter().any(|arg| matches!(arg, Arg::Context | Arg::BytesOut | Arg::ValueOut))
+        if helper.packet != PacketEffect::None
+            || helper
+                .args
+                .iter()
+                .any(|arg| matches!(arg, Arg::Context | Arg::BytesOut | Arg::ValueOut))
         {
             self.writer = Some((snapshot.program, snapshot.pc));
         }
@@ -227,7 +254,13 @@ impl Call {
         {
             self.arguments[at] = value;
         }
+        if let Some(at) = helper.args.iter().position(|arg| matches!(arg, Arg::DynptrOut(_)))
+            && let (Some(map), Ok(dynptr), 0) = (self.map, machine.dynptr(given[at]), result)
+        {
+            values.insert(pointer::tag(dynptr.start), (map, Vec::new()));
+        }
         self.result = Some(match (helper.returns, self.map) {
+            (Returns::Slice { .. }, _) if result == 0 => Datum::Null,
             _ if helper.is_tail_call() && after.pc == 0 => Datum::Program(after.program),
             (Returns::Value | Returns::Record, _) if result == 0 => Datum::Null,
             (Returns::Record, Some(map)) => {
@@ -242,7 +275,7 @@ impl Call {
                 }
                 value
             }
-            (Returns::Value, _) => Datum::of(result, machine, values),
+            (Returns::Value | Returns::Slice { .. }, _) => Datum::of(result, machine, values),
             _ => Datum::Number(result),
         });
     }

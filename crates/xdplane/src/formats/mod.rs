@@ -10,7 +10,6 @@ use std::sync::Arc;
 pub use events::EventFormat;
 pub use list::{List, LoadMode, MapUpdate, TextLoad};
 pub use map_file::MapFile;
-use xdplane_abi::map_type::Class;
 
 use crate::{Engine, EngineBuilder, Result};
 
@@ -33,7 +32,7 @@ impl Engine {
         let is_inherited = is_among(&|index| self.reused_maps.contains(&index));
         let by_name = self.attachable().ok().and_then(|kernel| kernel.by_name());
         let is_pinned = is_among(&|index| by_name.is_some_and(|it| it.found.contains_key(&index)));
-        let has_keys = !matches!(found.class(), Class::Sequence | Class::Set);
+        let has_keys = !found.class().takes_pushes();
         let mode = if is_inherited && has_keys { LoadMode::Replace } else { LoadMode::Add };
         let update = found.prepare(lists, mode)?;
         let Some(pending) = self.pending.get_mut().as_mut().filter(|_| is_inherited || is_pinned)

@@ -49,7 +49,10 @@ impl Declared {
         let name = if is_indexed { "index" } else { map.name() };
         let mut key = Layout::of_key(btf, self.key, map.key_size(), name);
         let name = if map.key_size() == 0 { map.name() } else { "" };
-        let mut value = Layout::new(btf, self.value, map.value_size(), name);
+        let mut value = match btf.zip(self.value).filter(|_| map.class() == Class::Samples) {
+            Some((btf, id)) => Layout::of_type(btf, id, name),
+            None => Layout::new(btf, self.value, map.value_size(), name),
+        };
         let index = Form::Number { signed: false, network_order: false };
         if kind.has_prefix_keys() {
             key = key.into_trie_key();

@@ -2,6 +2,7 @@
 
 mod layout;
 mod rows;
+mod samples;
 pub(crate) mod sizes;
 mod store;
 mod text;
@@ -144,22 +145,25 @@ impl Map {
         self.store.keys()
     }
 
-    /// Adds a value to a queue, a stack or a Bloom filter.
+    /// Adds a value to a queue, a stack or a Bloom filter, or a sample of any length to a user ring
+    /// buffer.
     pub fn push(&self, value: impl AsRef<[u8]>) -> Result<()> {
-        if !matches!(self.class(), Class::Sequence | Class::Set) {
-            return Err(self.wrong_type("a queue, a stack or a Bloom filter"));
+        match self.class() {
+            Class::Samples => self.push_sample(value.as_ref()),
+            Class::Sequence | Class::Set => self.store.push(self.value(value.as_ref())?),
+            _ => Err(self.wrong_type("a queue, a stack, a Bloom filter or a user ring buffer")),
         }
-        self.store.push(self.value(value.as_ref())?)
     }
 
-    /// The values in a queue or a stack, in the order that they were pushed.
+    /// The values in a queue or a stack, or the samples that wait in a user ring buffer, in the
+    /// order that they were pushed.
     ///
-    /// Linux can only pop them, so on the kernel backend they are removed and pushed again. No
+    /// Linux can only pop the values, so on the kernel backend they are removed and pushed again. No
     /// packet should run during the call.
     pub fn items(&self) -> Result<Vec<Vec<u8>>> {
-        match self.class() {
-            Class::Sequence => self.store.items(),
-            _ => Err(self.wrong_type("a queue or a stack")),
+        match self.class().has_items() {
+            true => self.store.items(),
+            false => Err(self.wrong_type("a queue, a stack or a user ring buffer")),
         }
     }
 
@@ -194,7 +198,9 @@ impl Map {
     pub(crate) fn check_has_values(&self) -> Result<()> {
         let instead: &str = match self.class() {
             Class::Array | Class::Keyed => return Ok(()),
-            Class::Sequence | Class::Set => &format!("it has no keys; use {}", Remedy::Push),
+            Class::Sequence | Class::Set | Class::Samples => {
+                &format!("it has no keys; use {}", Remedy::Push)
+            }
             Class::Programs => &format!("it holds programs, not values; use {}", Remedy::TailCall),
             Class::Maps => &format!("it holds maps, not values; use {}", Remedy::InnerMapByKey),
             Class::Events => "it carries events, and has no entries",

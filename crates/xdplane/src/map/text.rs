@@ -1,5 +1,6 @@
 //! Keys and values as text. docs/reference/map-text.md describes the forms and the files.
 
+use xdplane_abi::map_type::Class;
 use xdplane_object::value::{Form, Layout};
 
 use super::layout::Types;
@@ -26,7 +27,11 @@ impl Map {
     /// The bytes of a value. Empty text gives 1, as for a key without a value in a list.
     pub fn parse_value(&self, text: &str) -> Result<Vec<u8>> {
         let layout = &self.types().value;
-        let bytes = if text.trim().is_empty() { one(layout) } else { layout.parse(text) };
+        let bytes = match self.class() {
+            Class::Samples => self.parse_sample(text),
+            _ if text.trim().is_empty() => one(layout),
+            _ => layout.parse(text),
+        };
         bytes.map_err(|problem| self.bad_text("value", &problem))
     }
 
@@ -58,7 +63,8 @@ impl Map {
     /// Several per-CPU copies, end to end, give their total: integers add up field by field, and
     /// anything else, such as an address, is the first that is not zero.
     pub fn value_text(&self, value: impl AsRef<[u8]>) -> String {
-        self.types().value.text(value.as_ref())
+        let value = value.as_ref();
+        self.untyped_sample(value).unwrap_or_else(|| self.types().value.text(value))
     }
 
     /// A key as JSON: a number, a string, or an array or object of them.
@@ -68,7 +74,10 @@ impl Map {
 
     /// A value, or the [total](Self::value_text) of several copies, as JSON.
     pub fn value_json(&self, value: impl AsRef<[u8]>) -> String {
-        self.types().value.json_text(value.as_ref())
+        match self.untyped_sample(value.as_ref()) {
+            Some(text) => serde_json::Value::from(text).to_string(),
+            None => self.types().value.json_text(value.as_ref()),
+        }
     }
 
     /// The same map, but with `field` read and shown as a `type_name`.
@@ -83,7 +92,11 @@ impl Map {
             ("value", path) => (&mut types.value, path),
             _ => return Err(self.bad_text(field, "a field starts with `key` or `value`")),
         };
-        *layout = layout.describe(path, type_name).map_err(|why| self.bad_text(field, &why))?;
+        let described = match (self.class(), field) {
+            (Class::Samples, "value") => Layout::of_form(type_name),
+            _ => layout.describe(path, type_name),
+        };
+        *layout = described.map_err(|why| self.bad_text(field, &why))?;
         Ok(Self { store: self.store.clone(), declared: self.declared.with_types(types) })
     }
 

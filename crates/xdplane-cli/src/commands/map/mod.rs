@@ -193,7 +193,7 @@ fn dump(map: &Map, maps: &Maps<'_>, json: bool) -> Result<()> {
         "map `{name}` is a Bloom filter, and has no entries"
     );
     ensure!(
-        !maps.are_in_kernel,
+        !maps.are_in_kernel || type_of(map).class() == Class::Samples,
         "map `{name}`: Linux shows its items only by taking them from the program"
     );
     show::items(map, &map.items()?, json)

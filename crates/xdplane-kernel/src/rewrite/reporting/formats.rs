@@ -8,7 +8,9 @@ use std::collections::BTreeMap;
 use xdplane_abi::Helper;
 use xdplane_abi::helper::Effect;
 use xdplane_abi::opcode::alu::{ADD, MOV};
-use xdplane_abi::opcode::{FRAME_POINTER, FROM_REGISTER, OPERATION_MASK, class, mode, size};
+use xdplane_abi::opcode::{
+    FRAME_POINTER, FROM_REGISTER, OPERATION_MASK, atomic, class, mode, size,
+};
 use xdplane_object::{Insn, LinkedProgram, MapSpec, pseudo};
 
 /// The format of a call, with its final zero, by the call's position.
@@ -82,6 +84,11 @@ impl State {
                 let high = insns.get(at + 1).map_or(0, |second| second.imm);
                 self.registers[insn.dst as usize] = wide(insn, high);
                 return [Some(at + 2), None];
+            }
+            (code, class::STX)
+                if (code & mode::MASK, insn.imm) == (mode::ATOMIC, atomic::LOAD_ACQUIRE) =>
+            {
+                Value::Unknown
             }
             (_, class::ST | class::STX) => {
                 self.store(insn, dst, src);

@@ -15,7 +15,7 @@ use xdplane_abi::helper::{Arg, Effect, Returns};
 use xdplane_abi::map_type::flags::READ_ONLY_PROGRAM;
 use xdplane_abi::opcode::jump::{JEQ, JNE};
 use xdplane_abi::opcode::pseudo::{CALL_LOCAL, LOAD_MAP_VALUE};
-use xdplane_abi::{Helper, MapType, helper};
+use xdplane_abi::{Helper, MapType};
 use xdplane_object::{Function, Insn, Line, LinkedProgram, MapSpec, Object};
 
 use super::increment;
@@ -32,9 +32,6 @@ const PRINTER: &str = "xdplane_print";
 const RING_BYTES: u32 = 1 << 20;
 /// As in Linux, with the final zero.
 const LINE_BYTES: u32 = 1024;
-
-/// The engine lacks this helper, but an attached program may use it.
-const RINGBUF_RESERVE_DYNPTR: u32 = helper::number_of("bpf_ringbuf_reserve_dynptr");
 
 /// Adds the maps that reporting needs to an object that has been wrapped and configured, if any
 /// of its programs sends events. [`Loaded`](crate::Loaded) then rewrites what it loads from it.
@@ -67,10 +64,10 @@ fn array(name: &str, kind: MapType, value_size: u32) -> MapSpec {
 
 /// How the result compares with zero if a call has sent its event.
 fn success(insn: &Insn) -> Option<u8> {
-    match Helper::called_by(*insn) {
-        Some(helper) if helper.effect == Some(Effect::Output) => Some(JEQ),
-        Some(helper) => (helper.returns == Returns::Record).then_some(JNE),
-        None => (insn.helper()? == RINGBUF_RESERVE_DYNPTR).then_some(JEQ),
+    let helper = Helper::called_by(*insn)?;
+    match helper.returns {
+        Returns::Record => Some(JNE),
+        _ => (helper.effect == Some(Effect::Output) || helper.reserves_record()).then_some(JEQ),
     }
 }
 

@@ -4,17 +4,16 @@
 //! the ring, and return what the real helper would.
 
 use xdplane_abi::asm::{Assembler, Imm, Reg};
+use xdplane_abi::helper;
 use xdplane_abi::opcode::FRAME_POINTER;
 use xdplane_abi::opcode::alu::ADD;
 use xdplane_abi::opcode::jump::{JEQ, JLE, JSLT};
 use xdplane_abi::opcode::pseudo::{LOAD_MAP, LOAD_MAP_VALUE};
-use xdplane_abi::{Insn, helper};
 
 use super::LINE_BYTES;
 use crate::rewrite::increment;
 
 /// The engine lacks this helper.
-const SNPRINTF: u32 = helper::number_of("bpf_snprintf");
 
 const FORMAT: u8 = 6;
 const ARGUMENTS: u8 = 7;
@@ -52,7 +51,7 @@ pub fn with_array(asm: &mut Assembler, maps: Maps) {
     asm.mov(LINE, Reg(0));
     let args = [Reg(LINE), Imm(LINE_BYTES as i32), Reg(FORMAT), Reg(ARGUMENTS), Reg(LEN)];
     (1..).zip(args).for_each(|(register, arg)| asm.mov(register, arg));
-    asm.raw(Insn::CALL, 0, 0, 0, SNPRINTF as i32);
+    asm.call_helper(&helper::SNPRINTF);
     asm.unless(JSLT, 0, Imm(1), |asm| send(asm, maps));
     asm.bind(done);
     asm.exit();

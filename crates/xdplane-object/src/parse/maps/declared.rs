@@ -128,7 +128,7 @@ fn definition(btf: &Btf, name: &str, id: TypeId, is_inner: bool) -> Result<MapSp
 fn fit_event_map(spec: &mut MapSpec) {
     const PAGE: u32 = 4096;
     let properties = spec.kind.properties();
-    if properties.class == Class::Events {
+    if matches!(properties.class, Class::Events | Class::Samples) {
         let size = |size| if matches!(size, Size::Absent) { 0 } else { 4 };
         (spec.key_size, spec.value_size) = (size(properties.key), size(properties.value));
     }

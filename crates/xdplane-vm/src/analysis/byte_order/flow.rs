@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use xdplane_abi::Helper;
-use xdplane_abi::helper::{Arg, PacketBytes, Returns};
+use xdplane_abi::helper::{Arg, DynptrKind, PacketBytes, Returns};
 use xdplane_abi::map_type::Class;
 use xdplane_abi::program_type::Buffer;
 use xdplane_object::ByteRole;
@@ -68,12 +68,12 @@ impl<'a> Flow<'a> {
             Op::Alu { op, wide, dst, src } => (dst, self.alu(state, op, wide, dst, src)),
             Op::MapHandle { dst, map } => (dst, whole(Origin::Handle(MapRef::outer(map)))),
             Op::Global { dst, map, .. } => (dst, whole(Origin::Pointer(MapRef::outer(map)))),
-            Op::Load { dst, from, signed } => {
+            Op::Load { dst, from, signed, .. } => {
                 let mut bytes = self.read(state, from).into_iter();
                 let rest = if signed { Byte::Other } else { Byte::Zero };
                 (dst, std::array::from_fn(|_| bytes.next().unwrap_or_else(|| rest.clone())))
             }
-            Op::Store { to, src } => {
+            Op::Store { to, src, .. } => {
                 return self.write(state, to, &self.word(state, src)[..to.size as usize]);
             }
             Op::Atomic { op, src, .. } if let Some(dst) = op.result(src) => {
@@ -101,8 +101,13 @@ impl<'a> Flow<'a> {
     fn call(&mut self, helper: &Helper, state: &State) -> Word {
         let maps =
             helper.map_register().map_or(Vec::new(), |reg| self.maps(state, reg, Origin::Handle));
-        let copies = helper.packet_bytes == PacketBytes::Range;
-        let (base, start) = (u32::MAX - self.pc as u32, state.reg(2).range().smax.min(1 << 16));
+        let offset = match helper.packet_bytes {
+            PacketBytes::Range => Some(2),
+            PacketBytes::Dynptr(reg) if state.has_packet_dynptr(helper) => Some(reg),
+            _ => None,
+        };
+        let start = offset.map_or(0, |reg| state.reg(reg).range().smax.min(1 << 16));
+        let (copies, base) = (offset.is_some(), u32::MAX - self.pc as u32);
         let in_packet = |at: i64| self::in_packet(self.analysis, base, start + at, start + at);
         let packet: Vec<_> = match copies {
             true => (0..STACK_SIZE.into()).map(in_packet).collect(),
@@ -196,6 +201,10 @@ impl<'a> Flow<'a> {
             // bound is that of a header behind options whose length the analysis has lost.
             Region::Packet { .. } if !(-i64::from(MAX_LINEAR_BYTES)..0).contains(&offset.smin) => {
                 in_packet(self.analysis, id.number, id.delta.wrapping_add(at), most)
+            }
+            Region::Slice(slice) if slice.backing.kind() == Some(DynptrKind::Packet) => {
+                let furthest = slice.furthest().unwrap_or(i64::MAX).saturating_add(most);
+                in_packet(self.analysis, id.number, id.delta.wrapping_add(at), furthest)
             }
             Region::Value { readable, writable, .. }
                 if (0..readable.max(writable).into()).contains(&least) =>

@@ -49,6 +49,9 @@ impl Flow<'_> {
                 Arg::Value | Arg::ValueOut if is_set => Sink::Key,
                 Arg::Value => Sink::Value,
                 Arg::Bytes | Arg::BytesWithPointers if is_event => Sink::Event,
+                Arg::Bytes if helper.args[0].is_dynptr() && !state.has_packet_dynptr(helper) => {
+                    Sink::Store
+                }
                 Arg::Bytes if helper.packet >= PacketEffect::Writes => Sink::Packet,
                 Arg::BytesOut if helper.keeps_buffer_on_failure => {
                     loaded = Some(access);
@@ -157,7 +160,7 @@ fn words(state: &State, base: Reg, length: Range) -> impl Iterator<Item = MemOpe
 
 fn loaded(state: &State, from: MemOperand, resources: &Resources) -> Range {
     let mut state = state.clone();
-    state.step(Op::Load { dst: 0, from, signed: false }, resources);
+    state.step(Op::Load { dst: 0, from, signed: false, ordered: false }, resources);
     state.reg(0).range()
 }
 
@@ -166,7 +169,7 @@ impl Analysis<'_> {
     pub(super) fn after_failure(&self, id: BlockId, next: Pc) -> Vec<BlockId> {
         let body = self.graph.blocks[id].body.clone();
         let mut followers = Vec::new();
-        for error in [Errno::EFAULT.negated(), Errno::EINVAL.negated()] {
+        for error in [Errno::EFAULT, Errno::EINVAL, Errno::E2BIG].map(Errno::negated) {
             let Some(mut state) = self.entry(id).cloned() else { break };
             let fail = Op::Alu { op: AluOp::Mov, wide: true, dst: 0, src: Operand::Imm(error) };
             let [before, after] = [body.start..next, next..body.end].map(|it| &self.code.ops[it]);

@@ -140,11 +140,11 @@ impl Flow<'_> {
                     (dst, alu::result(op, wide, left, right))
                 }
             }
-            Op::Load { dst, from, signed: false } => (dst, self.load(state, from)),
-            Op::Load { dst, from, signed: true } => {
+            Op::Load { dst, from, signed: false, .. } => (dst, self.load(state, from)),
+            Op::Load { dst, from, signed: true, .. } => {
                 (dst, self.load(state, from).moved(AluOp::SignExtend(8 * from.size as u8), 0))
             }
-            Op::Store { to, src } => return self.store(state, to, self.shadow(state, src)),
+            Op::Store { to, src, .. } => return self.store(state, to, self.shadow(state, src)),
             Op::Atomic { op, at, src } => {
                 self.store(state, at, self.shadow(state, Operand::Reg(src)));
                 let Some(dst) = op.result(src) else { return };
@@ -180,6 +180,10 @@ impl Flow<'_> {
             (Some(cell), _) => self.set(cell, shadow),
             (_, Value::Pointer(Pointer { region: Region::Packet { .. }, .. })) => {
                 self.check(Sink::Packet, vec![shadow]);
+            }
+            (_, Value::Pointer(Pointer { region: Region::Slice(slice), .. })) => {
+                let sink = if slice.backing.may_be_packet() { Sink::Packet } else { Sink::Store };
+                self.check(sink, vec![shadow]);
             }
             (_, Value::Pointer(Pointer { region: Region::Value { .. }, .. })) => {
                 self.check(Sink::Store, vec![shadow]);

@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use xdplane_abi::Helper;
-use xdplane_abi::helper::Arg;
+use xdplane_abi::helper::{Arg, DynptrKind, PacketEffect, Returns};
 
 use super::Frontend;
 use crate::analysis::{self, Access, Pointer, Region, State, reach};
 use crate::ir::{Call, Fact, Op, Var};
-use crate::isa::SAVED;
+use crate::isa::{Reg, SAVED};
 use crate::runtime::provenance;
 
 impl Frontend<'_> {
@@ -21,6 +21,12 @@ impl Frontend<'_> {
         for pointer in state.helper_accesses(helper) {
             let index = usize::from(pointer.reg) - 1;
             facts[index] = match pointer.access {
+                Access::Slot(ref slot)
+                    if helper.args[index].is_dynptr()
+                        && let Some(kind) = usable_dynptr(state, helper, pointer.reg) =>
+                {
+                    Fact::Dynptr(slot.into(), kind)
+                }
                 Access::Slot(ref slot) => Fact::Stack(slot.into()),
                 Access::Stack { ref within, .. } => Fact::Within(within.into()),
                 Access::Global { map, offset } => {
@@ -34,7 +40,7 @@ impl Frontend<'_> {
                 Access::Proven { .. } => Fact::ValidValue,
                 Access::Packet => Fact::Packet,
                 Access::Value => Fact::Value,
-                Access::Context(..) | Access::Unknown { .. } => {
+                Access::Context(..) | Access::Slice { .. } | Access::Unknown { .. } => {
                     self.expose(state, &pointer.access);
                     Fact::Unknown
                 }
@@ -50,13 +56,27 @@ impl Frontend<'_> {
         let call =
             Call { helper, facts, returns_value, never_null, accesses_packet, is_final: false };
         let result = self.b.emit(Op::Call(Rc::new(call)), &args);
-        self.set_register(state.depth(), 0, result, helper.returns_pointer().then_some(result));
+        let base = match (helper.returns, args.last()) {
+            (Returns::Slice { writable, .. }, Some(&size)) if self.tracks_bases => {
+                Some(self.slice_base(result, size, writable))
+            }
+            _ => helper.returns_pointer().then_some(result),
+        };
+        self.set_register(state.depth(), 0, result, base);
         self.clear_registers(state.depth(), 1..SAVED.start);
         if self.tracks_bases && provenance::starts_epoch(helper) {
             let next = self.b.add(self.get(Var::Epoch), 1);
             self.set(Var::Epoch, next);
         }
     }
+}
+
+/// The kind of a known dynptr, unless it is read-only and the helper would write to its bytes.
+fn usable_dynptr(state: &State, helper: &Helper, reg: Reg) -> Option<DynptrKind> {
+    let writes = helper.packet != PacketEffect::None
+        || matches!(helper.returns, Returns::Slice { writable: true, .. });
+    let is_read_only = |kind| kind == DynptrKind::Packet && !state.program_type.writes_packet;
+    state.dynptr(reg)?.kind().filter(|&kind| !writes || !is_read_only(kind))
 }
 
 /// What is known of an argument that does not point to memory.
@@ -71,6 +91,7 @@ fn fact(state: &State, helper: &Helper, arg: Arg, value: analysis::Value) -> Fac
             Arg::Context,
             analysis::Value::Pointer(Pointer { region: Region::Context, offset, nullable, .. }),
         ) if offset.constant() == Some(0) && !nullable => Fact::Context,
+        (Arg::BytesOutOrNull, _) if value.constant() == Some(0) => Fact::Null,
         (Arg::Number, _) if value.constant().is_none() => {
             u8::try_from(value.range().umax).map_or(Fact::Unknown, Fact::AtMost)
         }

@@ -11,7 +11,17 @@ use crate::limits::STACK_SIZE;
 use crate::runtime::CpuState;
 
 impl Frontend<'_> {
-    pub(super) fn load(&mut self, state: &State, from: MemOperand) -> Value {
+    /// Checks the place of a load-acquire or a store-release, and returns the order that it needs.
+    pub(super) fn ordered(&mut self, state: &State, place: MemOperand, order: Order) -> Order {
+        if !state.can_be_ordered(place) {
+            self.unchecked.take().inspect(|&origin| provenance::check(self.b, origin));
+            let pointer = self.b.add(self.register(state, place.base), i32::from(place.offset));
+            self.b.emit(Op::Service(Service::Resolve), &[pointer]);
+        }
+        if self.analysis.resources.has_exclusive_access() { Order::Plain } else { order }
+    }
+
+    pub(super) fn load(&mut self, state: &State, from: MemOperand, order: Order) -> Value {
         let b = self.b;
         match state.access(from, AccessKind::Read) {
             Access::Slot(slot) => b.emit(Op::StackLoad(StackRange::from(&slot)), &[]),
@@ -27,13 +37,13 @@ impl Frontend<'_> {
                 })
             }
             _ => {
-                let (space, address) = self.address(state, from, AccessKind::Read);
-                b.load(space, address, from.size)
+                let (space, (base, offset)) = self.address(state, from, AccessKind::Read);
+                b.emit(Op::Load(Memory { space, order, size: from.size, offset }), &[base])
             }
         }
     }
 
-    pub(super) fn store(&mut self, state: &State, to: MemOperand, src: Operand) {
+    pub(super) fn store(&mut self, state: &State, to: MemOperand, src: Operand, order: Order) {
         let (b, value) = (self.b, self.operand(state, src));
         if let Access::Slot(slot) = state.access(to, AccessKind::Write) {
             let fits = state.operand(src).range().umax <= mask(8 * to.size);
@@ -48,8 +58,8 @@ impl Frontend<'_> {
                 );
             }
         } else {
-            let (space, address) = self.address(state, to, AccessKind::Write);
-            b.store(space, address, to.size, value);
+            let (space, (base, offset)) = self.address(state, to, AccessKind::Write);
+            b.emit(Op::Store(Memory { space, order, size: to.size, offset }), &[base, value]);
         }
     }
 
@@ -152,7 +162,10 @@ impl Frontend<'_> {
             // Only the full check knows that some types of program may not write to the packet.
             _ if may_be_packet && kind != AccessKind::Read && !may_write => return resolve(),
             Access::Proven { unless_null: false } | Access::Stack { proven: true, .. } => {}
-            Access::Proven { unless_null: true } => require(base),
+            Access::Proven { unless_null: true } | Access::Slice { unless_null: true, .. } => {
+                require(base)
+            }
+            Access::Slice { .. } => {}
             _ if kind == AccessKind::Atomic => return resolve(),
             Access::Stack { ref within, .. } => {
                 let offset = b.sub(pointer(), self.frame_start(within.depth));
@@ -172,6 +185,7 @@ impl Frontend<'_> {
         }
         let space = match access {
             Access::Stack { .. } => Space::Stack,
+            Access::Slice { .. } => Space::Arena,
             _ if may_be_packet => Space::Packet,
             _ => Space::Value,
         };
@@ -211,7 +225,9 @@ impl Frontend<'_> {
     /// Notes the stack bytes that an access through a pointer may reach.
     pub(super) fn expose(&mut self, state: &State, access: &Access) {
         match access {
-            Access::Stack { within, .. } => _ = self.exposed.insert(within.into()),
+            Access::Stack { within, .. } | Access::Slice { buffer: Some(within), .. } => {
+                _ = self.exposed.insert(within.into())
+            }
             Access::Unknown { may_be_stack: true } => {
                 for (depth, instance) in state.instances().enumerate() {
                     match instance {

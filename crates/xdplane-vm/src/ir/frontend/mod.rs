@@ -16,7 +16,7 @@ use std::ops::Range;
 use super::{
     Block, Builder, Exit, Field, Form, Function, Input, Op as IrOp, Service, Site, StackRange,
 };
-use super::{Terminator, Value, Var};
+use super::{Order, Terminator, Value, Var};
 use crate::analysis::unwritten::Tracking;
 use crate::analysis::{Analysis, State};
 use crate::cfg::BlockId;
@@ -161,13 +161,17 @@ impl Frontend<'_> {
             }
             Op::MapHandle { dst, map } => (dst, b.constant(pointer::map_handle(map))),
             Op::Global { dst, map, offset } => (dst, self.global(map, offset)),
-            Op::Load { dst, from, signed } => {
-                let loaded = self.load(state, from);
+            Op::Load { dst, from, signed, ordered } => {
+                let order =
+                    if ordered { self.ordered(state, from, Order::Atomic) } else { Order::Plain };
+                let loaded = self.load(state, from, order);
                 let loaded = if signed { b.sign_extend(loaded, 8 * from.size) } else { loaded };
                 (dst, known(dst).unwrap_or(loaded))
             }
-            Op::Store { to, src } => {
-                self.store(state, to, src);
+            Op::Store { to, src, ordered } => {
+                let order =
+                    if ordered { self.ordered(state, to, Order::Ordered) } else { Order::Plain };
+                self.store(state, to, src, order);
                 return self.spill_base(state, to, src);
             }
             Op::Atomic { op, at, src } => {

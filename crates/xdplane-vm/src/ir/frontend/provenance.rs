@@ -9,6 +9,7 @@ use crate::isa::{AccessKind, AluOp, Cond, FRAME_POINTER, MemOperand, Op, Operand
 use crate::limits::MAX_CALL_DEPTH;
 use crate::pointer;
 use crate::runtime::provenance::{self, NEAR, Spills, Use};
+use crate::runtime::slice;
 
 /// For each depth of call, a bit for each word of the stack.
 pub(super) type Words = [u64; MAX_CALL_DEPTH];
@@ -28,7 +29,7 @@ pub(super) fn indirect_words(analysis: &Analysis<'_>) -> Words {
     let mut words = Words::default();
     analysis.for_each(|_, op, state| {
         match op.memory().filter(|it| it.0.size == 8).map(|(at, kind)| state.access(at, kind)) {
-            Some(Access::Stack { within, .. }) => {
+            Some(Access::Stack { within, .. } | Access::Slice { buffer: Some(within), .. }) => {
                 within.bytes.for_each(|byte| words[within.depth] |= 1 << (byte / 8))
             }
             Some(Access::Unknown { may_be_stack: true }) => words.fill(u64::MAX),
@@ -64,6 +65,12 @@ fn unproven(state: &State, op: Op) -> impl Iterator<Item = Use> {
     provenance::uses(op).filter(move |used| match state.reg(used.reg) {
         analysis::Value::Pointer(Pointer { offset, .. }) if used.is_map => {
             offset.constant() != Some(0)
+        }
+        analysis::Value::Pointer(Pointer { region: Region::Slice(slice), offset, .. }) => {
+            match op.memory() {
+                Some((at, kind)) => matches!(state.access(at, kind), Access::Unknown { .. }),
+                None => slice.is_stale || offset.umax > slice.size.into(),
+            }
         }
         // A load or a store there is checked against the object itself, and not by its tag.
         analysis::Value::Pointer(Pointer {
@@ -134,6 +141,15 @@ impl Frontend<'_> {
         })
     }
 
+    /// As [`slice::base`].
+    pub(super) fn slice_base(&mut self, result: Value, size: Value, writable: bool) -> Value {
+        let b = self.b;
+        let size = b.shl(b.min(size, slice::UNBOUNDED), slice::SIZE_SHIFT);
+        let epoch = b.shl(self.get(Var::Epoch), slice::EPOCH_SHIFT);
+        let address = b.or(b.truncate(result, 32), slice::flags(writable));
+        b.select(result, b.or(address, b.or(size, epoch)), 0)
+    }
+
     /// Keeps the base of what a store may put on the stack.
     pub(super) fn spill_base(&mut self, state: &State, to: MemOperand, src: Operand) {
         if !self.tracks_bases || to.size != 8 {
@@ -157,7 +173,8 @@ impl Frontend<'_> {
     /// The entry of [`Spills`] for a word that may be on the stack, and whether it is there.
     fn spill_entry(&mut self, state: &State, word: MemOperand) -> Option<(Value, Value)> {
         match state.access(word, AccessKind::Read) {
-            Access::Slot(_) | Access::Stack { .. } | Access::Unknown { may_be_stack: true } => {}
+            Access::Unknown { may_be_stack: true } => {}
+            access if access.on_stack().is_some() => {}
             _ => return None,
         }
         let (b, last) = (self.b, Spills::WORDS as u64);

@@ -6,7 +6,7 @@ use super::Frontend;
 use crate::analysis::State;
 use crate::analysis::unwritten::{Cell, Mask, Node, Step};
 use crate::cfg::BlockId;
-use crate::ir::{Address, Input, Op, Service, Space, Value};
+use crate::ir::{Address, Input, Op, Order, Service, Space, Value};
 use crate::isa::{Cond, Pc};
 
 impl Frontend<'_> {
@@ -52,7 +52,7 @@ impl Frontend<'_> {
             Node::Constant => b.constant(mask.may),
             Node::Shadow(cell) => b.load(Space::Host, self.locate(cell, state), cell.size),
             Node::Register(reg) => self.register(state, *reg),
-            Node::Stack(operand) => self.load(state, *operand),
+            Node::Stack(operand) => self.load(state, *operand, Order::Plain),
             Node::Alu(op, parts) => {
                 let [left, right] = parts.each_ref().map(|part| self.evaluate(part, state));
                 b.alu(*op, true, left, right)

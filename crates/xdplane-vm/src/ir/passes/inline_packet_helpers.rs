@@ -110,7 +110,7 @@ fn adjust_tail(site @ CallSite { b, .. }: CallSite<'_>, widest: u32) -> Value {
 
 /// Covers `len` bytes with pieces, and gives `access` the offset and the size of each. The last piece
 /// may overlap the one before.
-fn for_each_piece(b: &Builder, len: Value, widest: u32, access: impl Fn(Value, u32)) {
+pub(super) fn for_each_piece(b: &Builder, len: Value, widest: u32, access: impl Fn(Value, u32)) {
     let done = b.block();
     for size in [VECTOR_BYTES, 16, 8, 4, 2, 1].into_iter().filter(|&size| size <= widest) {
         let (shorter, last) = (b.block(), b.sub(len, size));

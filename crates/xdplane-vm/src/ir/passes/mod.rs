@@ -17,6 +17,7 @@ mod fuel;
 mod hoist_invariants;
 mod implied_tests;
 mod inline_checksums;
+mod inline_dynptrs;
 mod inline_events;
 mod inline_locks;
 mod inline_lookups;
@@ -95,6 +96,7 @@ const PIPELINE: &[Pass] = pipeline![
     remember_lookups if Purpose::Run,
     inline_lookups,
     inline_packet_helpers,
+    inline_dynptrs,
     inline_checksums,
     inline_events if Purpose::Run | Purpose::RunTruncated,
     inline_mtu if Purpose::Run | Purpose::RunTruncated,

@@ -28,10 +28,8 @@ fn checks_tag(op: &Op) -> bool {
         Op::Service(service) => matches!(service, Service::Resolve | Service::CheckProvenance),
         Op::Call(call) => call.helper.args.iter().zip(&call.facts).any(|(arg, fact)| {
             !matches!(arg, Arg::Number | Arg::Context | Arg::Map)
-                && !matches!(
-                    fact,
-                    Fact::Stack(_) | Fact::Within(_) | Fact::ValidPacket | Fact::Packet
-                )
+                && fact.stack().is_none()
+                && !matches!(fact, Fact::Null | Fact::ValidPacket | Fact::Packet)
         }),
         _ => false,
     }

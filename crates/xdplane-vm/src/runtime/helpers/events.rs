@@ -1,12 +1,13 @@
 //! Ring buffers and perf events.
 
+use xdplane_abi::helper::DynptrKind;
 use xdplane_abi::map_type::Operation;
 use xdplane_abi::{Errno, helper};
 
-use super::{Args, Functions, Outcome};
+use super::{Args, Functions, Outcome, dynptrs};
 use crate::isa::AccessKind;
 use crate::pointer;
-use crate::runtime::{Channel, FaultKind, Machine};
+use crate::runtime::{Channel, FaultKind, Machine, dynptr};
 
 pub(super) static FUNCTIONS: Functions = &[
     (&helper::PERF_EVENT_OUTPUT, perf_output),
@@ -14,6 +15,9 @@ pub(super) static FUNCTIONS: Functions = &[
     (&helper::RINGBUF_RESERVE, reserve),
     (&helper::RINGBUF_SUBMIT, |machine, [record, ..]| release(machine, record, true)),
     (&helper::RINGBUF_DISCARD, |machine, [record, ..]| release(machine, record, false)),
+    (&helper::RINGBUF_RESERVE_DYNPTR, reserve_dynptr),
+    (&helper::RINGBUF_SUBMIT_DYNPTR, |machine, [at, ..]| release_dynptr(machine, at, true)),
+    (&helper::RINGBUF_DISCARD_DYNPTR, |machine, [at, ..]| release_dynptr(machine, at, false)),
     (&helper::RINGBUF_QUERY, query),
 ];
 
@@ -99,6 +103,29 @@ fn release(machine: &mut Machine<'_>, record: u64, send: bool) -> Outcome {
             "something that is not an open record from bpf_ringbuf_reserve",
         )),
     }
+}
+
+fn reserve_dynptr(machine: &mut Machine<'_>, [map, size, flags, at, _]: Args) -> Outcome {
+    let (_, at, size) = (capacity(machine, map)?, machine.room_for_dynptr(at)?, size as u32);
+    let bytes = match flags {
+        1.. => Err(Errno::EINVAL),
+        0 if u64::from(size) > dynptr::MAX_SIZE => Err(Errno::E2BIG),
+        0 => match reserve(machine, [map, size.into(), 0, 0, 0])? {
+            0 => Err(Errno::EINVAL),
+            record => Ok((record, size)),
+        },
+    };
+    Ok(dynptrs::make(machine, at, DynptrKind::Record, bytes))
+}
+
+/// Afterwards there is no dynptr at all, even if it was null.
+fn release_dynptr(machine: &mut Machine<'_>, at: u64, send: bool) -> Outcome {
+    let found = machine.dynptr(at)?;
+    if found.kind != DynptrKind::Record {
+        return Err(FaultKind::argument("a dynptr that is not from bpf_ringbuf_reserve_dynptr"));
+    }
+    machine.arena().zero(at as u32, pointer::dynptr::BYTES);
+    if found.is_null() { Ok(0) } else { release(machine, pointer::tag(found.start).into(), send) }
 }
 
 fn query(machine: &mut Machine<'_>, [map, what, ..]: Args) -> Outcome {

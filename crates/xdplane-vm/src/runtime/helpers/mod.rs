@@ -6,18 +6,22 @@
 
 mod checksum;
 mod control;
+mod dynptrs;
 pub(crate) mod events;
 mod locks;
 mod maps;
+mod numbers;
 pub(crate) mod packet;
 mod print;
 pub(crate) mod redirect;
 pub(crate) mod routing;
 mod skb;
 mod sockets;
+mod strings;
 mod syn_cookies;
 mod system;
 pub(crate) mod tc;
+mod user_rings;
 
 use xdplane_abi::helper::{self, Helper, Returns};
 
@@ -32,15 +36,18 @@ type Functions = &'static [(&'static Helper, Function)];
 static FAMILIES: &[Functions] = &[
     checksum::FUNCTIONS,
     control::FUNCTIONS,
+    dynptrs::FUNCTIONS,
     events::FUNCTIONS,
     locks::FUNCTIONS,
     maps::FUNCTIONS,
+    numbers::FUNCTIONS,
     packet::FUNCTIONS,
     print::FUNCTIONS,
     redirect::FUNCTIONS,
     routing::FUNCTIONS,
     skb::FUNCTIONS,
     sockets::FUNCTIONS,
+    strings::FUNCTIONS,
     syn_cookies::FUNCTIONS,
     system::FUNCTIONS,
     tc::bytes::FUNCTIONS,
@@ -48,6 +55,7 @@ static FAMILIES: &[Functions] = &[
     tc::redirect::FUNCTIONS,
     tc::resize::FUNCTIONS,
     tc::tunnel::FUNCTIONS,
+    user_rings::FUNCTIONS,
 ];
 
 /// By the helper's index.

@@ -15,6 +15,7 @@ pub(super) static FUNCTIONS: Functions = &[
     (&helper::XDP_ADJUST_HEAD, adjust_head),
     (&helper::XDP_ADJUST_META, adjust_meta),
     (&helper::XDP_ADJUST_TAIL, adjust_tail),
+    (&helper::XDP_PULL_DATA, pull_data),
     (&helper::XDP_GET_BUFF_LEN, buffer_length),
     (&helper::XDP_LOAD_BYTES, load_bytes),
     (&helper::XDP_STORE_BYTES, store_bytes),
@@ -55,12 +56,12 @@ fn adjust_meta(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
 
 fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
     let Frame { data, end, fragments, head, .. } = machine.context(context)?;
-    let usual = head + machine.cpu.rx.room;
+    let (usual, pulled) = (head + machine.cpu.rx.room, machine.cpu.pulled);
     let limit = match fragments {
         0 if end <= usual => usual,
         0 => head + Frame::room_for(end - head - Frame::HEADROOM),
         // A packet in fragments can only fill up its last one.
-        _ => end + fragments.next_multiple_of(Frame::FRAGMENT),
+        _ => end + (pulled + fragments).next_multiple_of(Frame::FRAGMENT) - pulled,
     };
     let (old, new) = (end + fragments, moved(end + fragments, by));
     if new > limit.into() || new < i64::from(data) + ETHERNET_HEADER {
@@ -73,6 +74,25 @@ fn adjust_tail(machine: &mut Machine<'_>, [context, by, ..]: Args) -> Outcome {
     machine.arena().zero(old, new.saturating_sub(old));
     machine.frame.end = if fragments == 0 { new } else { new.min(end) };
     machine.frame.fragments = new - machine.frame.end;
+    Ok(0)
+}
+
+/// A first buffer that has fragments after it is full, so the packet moves into its headroom.
+fn pull_data(machine: &mut Machine<'_>, [context, len, ..]: Args) -> Outcome {
+    let frame @ Frame { data, end, fragments, metadata, head, .. } = machine.context(context)?;
+    let (more, start) = ((len as u32).saturating_sub(end - data), data - metadata);
+    if more == 0 {
+        return Ok(0);
+    } else if more > fragments || more > start - head {
+        return Ok(Errno::EINVAL.negated());
+    }
+    machine.arena().copy(start, start - more, metadata + frame.size());
+    (machine.frame.data, machine.frame.fragments) = (data - more, fragments - more);
+    machine.cpu.pulled += more;
+    let truncated = &mut machine.cpu.truncated.now;
+    if truncated.start < truncated.end {
+        *truncated = truncated.start - more..truncated.end - more;
+    }
     Ok(0)
 }
 

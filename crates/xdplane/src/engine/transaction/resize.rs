@@ -41,7 +41,7 @@ pub fn copy(from: &Map, to: &Map) -> Result<Rows> {
         let copied = all.try_for_each(|it| if it.is_new()? { it.write() } else { Ok(()) });
         return copied.map(|()| Rows::default()).map_err(Error::from_kernel);
     }
-    if from.class() == Class::Sequence {
+    if from.class().has_items() {
         return Ok(Rows::default());
     }
     // What has been put into the new map takes precedence.
@@ -71,7 +71,7 @@ fn check_none_evicted(rows: &Rows, to: &Map) -> Result<()> {
 
 /// Call it once the old programs have stopped.
 pub fn catch_up(from: &Map, to: &Map, copied: &Rows) -> Result<()> {
-    if from.class() == Class::Sequence {
+    if from.class().has_items() {
         return from.items()?.iter().try_for_each(|item| to.push(item));
     }
     if holds_references(from) {

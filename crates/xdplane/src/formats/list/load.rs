@@ -103,7 +103,7 @@ impl MapUpdate {
     fn load(&self, rest: Option<&mut dyn FnMut() -> Result<()>>) -> Result<TextLoad> {
         let Self { map, lists, replaces } = self;
         let (entries, added, removed) = match map.class() {
-            Class::Sequence | Class::Set => {
+            Class::Sequence | Class::Set | Class::Samples => {
                 let count = self.count_items()?;
                 rest.map_or(Ok(()), |rest| rest().and_then(|()| self.push()))?;
                 (count, count, 0)
@@ -129,6 +129,9 @@ impl MapUpdate {
 
     fn count_items(&self) -> Result<usize> {
         let count = self.lists.iter().map(Parsed::len).sum();
+        if let Some(last) = self.lists.last().filter(|_| self.map.class() == Class::Samples) {
+            self.map.check_room_for(self.values()).map_err(|error| error.about(&last.name))?;
+        }
         if let Some(last) = self.lists.last().filter(|_| self.map.class() == Class::Sequence) {
             // Linux cannot count a queue's items without taking them out.
             let held = self.map.store.vm().map_or(0, |map| map.len() as usize);

@@ -23,6 +23,7 @@ mod parsed;
 mod plain;
 mod range;
 mod row;
+mod samples;
 mod title;
 mod unsupported;
 mod xdplane_dump;
@@ -109,7 +110,7 @@ impl Map {
         mode: LoadMode,
     ) -> Result<MapUpdate> {
         let replaces = mode == LoadMode::Replace;
-        if replaces || !matches!(self.class(), Class::Sequence | Class::Set) {
+        if replaces || !self.class().takes_pushes() {
             self.check_has_values()?;
         }
         self.check_writable()?;
@@ -129,6 +130,9 @@ impl Map {
 
     /// Adds what one line of a list says.
     pub(crate) fn load_line(&self, line: &str) -> Result<()> {
+        if self.class() == Class::Samples {
+            return self.push(self.parse_value(line)?);
+        }
         let (row, tight) = (Row::new(self), range::tighten(line));
         let mut entry = entry::ListEntry::new(&row);
         let done =
@@ -156,6 +160,12 @@ impl Map {
         })?;
         if let Some(form) = unsupported::of_head(text.head()) {
             return Err(lines.error(form));
+        }
+        if self.class() == Class::Samples {
+            return match fields.is_empty() {
+                true => samples::read(self, Lines::new(text), lines),
+                false => Err(lines.error("each line is one whole sample, so choose no fields")),
+            };
         }
         if text.head().is_empty() && !fields.is_empty() {
             return Err(lines.error("it is empty, so it has none of the chosen fields"));

@@ -28,6 +28,8 @@ pub(super) struct Parsed {
     pub unnamed: HashMap<Vec<u8>, Vec<u8>>,
     /// An array's long ranges, which are never expanded into rows.
     pub runs: Vec<Run>,
+    /// For a user ring buffer, the rows. Their lengths differ, so they are not in `bytes`.
+    pub samples: Vec<Vec<u8>>,
 }
 
 /// An array's keys from `first` to `last`, which get the values of `pattern` in turn.
@@ -51,6 +53,9 @@ impl Parsed {
 
     /// A row's key and value.
     pub fn get(&self, row: usize) -> (&[u8], &[u8]) {
+        if let Some(sample) = self.samples.get(row) {
+            return (&[], sample);
+        }
         let size = self.key_size + self.value_size;
         self.bytes[row * size..][..size].split_at(self.key_size)
     }

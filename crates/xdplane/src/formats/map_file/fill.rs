@@ -57,7 +57,7 @@ impl<'a> Filler<'a> {
 
     fn check_parts(&self, saved: &SavedMap) -> Result<()> {
         let (class, kind, most) = (self.map.class(), self.map.kind(), self.map.max_entries());
-        let has_items = matches!(class, Class::Sequence | Class::Set);
+        let has_items = class.takes_pushes();
         let unsuitable = [
             ("entries", saved.entries.len() > 0 && (has_items || class == Class::Events)),
             ("items", !saved.items.is_empty() && !has_items),

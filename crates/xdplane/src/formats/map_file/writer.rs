@@ -65,7 +65,7 @@ impl Writer<'_> {
         match map.class() {
             Class::Array | Class::Keyed => self.values(map)?,
             Class::Programs | Class::Maps => self.slots(index)?,
-            Class::Sequence => self.items(map)?,
+            Class::Sequence | Class::Samples => self.items(map)?,
             Class::Set => self.bits(map)?,
             Class::Events => {}
         }

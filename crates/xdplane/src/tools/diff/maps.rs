@@ -113,6 +113,7 @@ impl<'a> Comparer<'a> {
             _ if !key.fields.incomparable().is_empty() => Some(OTHER_KEYS),
             Class::Array | Class::Keyed => self.entries(subject, &maps, &key, &value)?,
             Class::Sequence => self.items(subject, &maps, &value).map(|()| None)?,
+            Class::Samples => self.samples(subject, &maps).map(|()| None)?,
             Class::Programs | Class::Maps => self.slots(subject, &maps, indices, specs, &key)?,
             Class::Set if sizes[0] != sizes[1] || !value.is_unchanged => {
                 Some("has changed its size, its values or its number of hashes")
@@ -151,6 +152,22 @@ impl<'a> Comparer<'a> {
             (move || format!("item {}", index + 1), values)
         });
         self.values(subject, value, values);
+        Ok(())
+    }
+
+    /// Samples are compared as bytes, since no type needs to fit them.
+    fn samples(&mut self, subject: &str, maps: &[Map; 2]) -> Result<()> {
+        let (samples, mut seen) = ([maps[0].items()?, maps[1].items()?], 0);
+        for index in 0..samples[0].len().max(samples[1].len()) {
+            let both = samples.each_ref().map(|side| side.get(index));
+            if both[0] != both[1] {
+                let text =
+                    both.map(|it| it.map_or(Change::ABSENT.into(), |it| maps[0].value_text(it)));
+                let subject = format!("{subject}, sample {}", index + 1);
+                self.found
+                    .add_differing_entry(&mut seen, || (subject, vec![Change::new("value", text)]));
+            }
+        }
         Ok(())
     }
 
@@ -223,7 +240,7 @@ fn may_hold_state(engine: &Engine, index: usize) -> Result<bool> {
     let map = engine.map_at(index)?;
     Ok(match map.class() {
         Class::Array | Class::Keyed => Rows::of(&map)?.iter().next().is_some(),
-        Class::Sequence => !map.items()?.is_empty(),
+        Class::Sequence | Class::Samples => !map.items()?.is_empty(),
         Class::Set => map
             .store
             .vm()

@@ -103,7 +103,7 @@ fn records<'a>(engine: &'a Engine, other: &Engine) -> Vec<EventRecord<'a>> {
         let spec = engine.object.maps.get(map as usize);
         let zeroes_match_anything = other.backend() == Backend::Kernel
             && spec.is_some_and(|spec| events.produced(map) > spec.max_entries.into())
-            && engine.calls(|helper| helper.returns == xdplane_abi::helper::Returns::Record);
+            && engine.calls(|helper| helper.reserves_record());
         let map = spec.map_or("inner map", |spec| &spec.name);
         Some(EventRecord { map, bytes: event.bytes, is_padded, zeroes_match_anything })
     });

@@ -54,9 +54,16 @@ impl Checker<'_> {
 
     fn items(&mut self, list: &Node, expected: &[Node], map: &Map) -> Result<()> {
         let found = list.check(map.items())?;
-        if found.len() != expected.len() {
+        let is_samples = map.class() == xdplane_abi::map_type::Class::Samples;
+        let mut differs = found.len() != expected.len();
+        for (expected, found) in expected.iter().zip(&found).filter(|_| is_samples) {
+            differs |= expected.check(map.parse_value(&expected.text()))? != *found;
+        }
+        if differs {
             let found: Vec<_> = found.iter().take(20).map(|item| map.value_text(item)).collect();
             self.fail(list, map.name(), list.text(), format!("[{}]", found.join(", ")));
+        }
+        if differs || is_samples {
             return Ok(());
         }
         (0..).zip(expected.iter().zip(found)).try_for_each(|(index, (expected, found))| {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use xdplane_abi::Errno;
 use xdplane_object::value::{Part, short_hex};
 use xdplane_vm::watch::{self, Call, Datum};
 
@@ -13,20 +14,6 @@ use crate::{Engine, Map};
 
 /// Writes to a larger value show as bytes.
 const MOST_TYPED_BYTES: usize = 1 << 20;
-
-/// The errors that helpers return.
-const ERRORS: [(i64, &str); 10] = [
-    (1, "EPERM"),
-    (2, "ENOENT"),
-    (7, "E2BIG"),
-    (11, "EAGAIN"),
-    (13, "EACCES"),
-    (14, "EFAULT"),
-    (17, "EEXIST"),
-    (22, "EINVAL"),
-    (28, "ENOSPC"),
-    (95, "EOPNOTSUPP"),
-];
 
 pub(super) struct Describer<'a> {
     engine: &'a Engine,
@@ -87,10 +74,13 @@ impl<'a> Describer<'a> {
     pub(super) fn call(&self, Call { name, map, arguments, result, matched }: &Call) -> Effect {
         let show = |datum| self.datum(datum, *map);
         let result = result.as_ref().map(|result| match result {
-            Datum::Number(number) => match ERRORS.iter().find(|error| -error.0 == *number as i64) {
-                Some((number, name)) => format!("-{number} ({name})"),
-                None => (*number as i64).to_string(),
-            },
+            Datum::Number(number) => {
+                let errno = i32::try_from(number.wrapping_neg()).ok().map(Errno);
+                match errno.and_then(Errno::name) {
+                    Some(name) => format!("{} ({name})", *number as i64),
+                    None => (*number as i64).to_string(),
+                }
+            }
             Datum::Value(_) => format!("found {}", show(result)),
             _ => show(result),
         });

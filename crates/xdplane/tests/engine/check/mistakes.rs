@@ -413,4 +413,75 @@ pub const MISTAKES: &[Mistake] = &[
         return state->n & 3; /* varies */ // here
     }"#,
     ),
+    mistake(
+        Fault,
+        "value-bounds",
+        "outside the 4-byte slice",
+        r#"XDP {
+        dynptr packet; /* varies */
+        bpf_dynptr_from_xdp(ctx, 0, &packet);
+        __u8 *bytes = bpf_dynptr_slice(&packet, 0, 0, 4);
+        if (!bytes)
+            return XDP_PASS;
+        return bytes[4] & 3; // here
+    }"#,
+    ),
+    mistake(
+        Fault,
+        "read-only",
+        "read-only slice",
+        r#"XDP {
+        dynptr packet; /* varies */
+        bpf_dynptr_from_xdp(ctx, 0, &packet);
+        __u8 *bytes = bpf_dynptr_slice(&packet, 0, 0, 4);
+        if (!bytes)
+            return XDP_PASS;
+        *bytes = 1; // here
+        return XDP_PASS;
+    }"#,
+    ),
+    mistake(
+        Fault,
+        "stale-pointer",
+        "this slice dates from before line 7",
+        r#"XDP {
+        dynptr packet; /* varies */
+        bpf_dynptr_from_xdp(ctx, 0, &packet);
+        __u8 *bytes = bpf_dynptr_slice(&packet, 0, 0, 4);
+        if (!bytes)
+            return XDP_PASS;
+        bpf_xdp_adjust_tail(ctx, 1); // cause
+        return *bytes & 3; // here
+    }"#,
+    ),
+    mistake(
+        Fault,
+        "dynptr",
+        "not known to be a dynptr",
+        r#"XDP {
+        dynptr packet = {};
+        return !bpf_dynptr_data(&packet, 0, 4); // here
+    }"#,
+    ),
+    mistake(
+        Fault,
+        "record",
+        "record open",
+        r#"XDP {
+        dynptr record;
+        if (!bpf_ringbuf_reserve_dynptr(&ring, 8, ctx->rx_queue_index, &record)) // here
+            return XDP_DROP;
+        bpf_ringbuf_discard_dynptr(&record, 0);
+        return XDP_PASS;
+    }"#,
+    ),
+    mistake(
+        NotVerified,
+        "lock",
+        "within this critical section",
+        r#"XDP {
+        bpf_rcu_read_lock(); /* varies */ // here
+        return XDP_PASS;
+    }"#,
+    ),
 ];

@@ -12,7 +12,12 @@ use crate::common::{assert_says, builder, compile_with, kernel, marked_line};
 fn compile(source: &str) -> Option<Vec<u8>> {
     let headers =
         ["-include", "linux/if_ether.h", "-include", "linux/ip.h", "-include", "linux/udp.h"];
-    let flags = [&headers[..], &["-w", "-DXDP=SEC(\"xdp\") int run(struct xdp_md *ctx)"]].concat();
+    let kfuncs = xdplane_testkit::KFUNCS.split('"').nth(1)?;
+    let flags = [
+        &headers[..],
+        &["-include", kfuncs, "-w", "-DXDP=SEC(\"xdp\") int run(struct xdp_md *ctx)"],
+    ]
+    .concat();
     compile_with(&format!("{DECLARATIONS}{source}"), &flags)
 }
 
@@ -116,6 +121,10 @@ fn what_is_right_on_every_path_is_not_doubted() {
             for (__u64 left = bytes[15]; left; left--) sum += bpf_get_prandom_u32(); return sum & 3; }",
         "static long step(__u32 i, int *sum) { *sum += i; return 0; }
             XDP { int sum = 0; bpf_loop(ctx->rx_queue_index, step, &sum, 0); return sum & 3; }",
+        "char memory[8]; XDP { dynptr one, two, three; bpf_dynptr_from_mem(memory, 8, 0, &three);
+            bpf_ringbuf_reserve_dynptr(&ring, 8, 0, &one); bpf_ringbuf_reserve_dynptr(&ring, 8, 0, &two);
+            __u8 *byte = bpf_dynptr_data(&two, 0, 1); bpf_ringbuf_submit_dynptr(&one, 0);
+            if (byte) bpf_dynptr_read(byte, 1, &three, 0, 0); bpf_ringbuf_submit_dynptr(&two, 0); return 2; }",
         "XDP { __u32 *meta = (void *)(long)ctx->data_meta; if ((void *)(meta + 1) > DATA) return 2; return *meta & 3; }",
     ] {
         let Some(object) = compile(source) else { return };

@@ -3,6 +3,7 @@
 mod checksum;
 mod containers;
 mod dispatcher;
+mod dynptrs;
 mod events;
 mod linking;
 mod locks;
@@ -10,10 +11,12 @@ mod loops;
 mod packet;
 mod print;
 mod redirect;
+mod strings;
 mod syn_cookies;
 mod system;
 mod table;
 mod tail_calls;
+mod user_rings;
 
 use xdplane::{EngineBuilder, Outcome};
 use xdplane_abi::Errno;
@@ -30,6 +33,7 @@ const EFAULT: i64 = Errno::EFAULT.negated() as i64;
 const EEXIST: i64 = Errno::EEXIST.negated() as i64;
 const EINVAL: i64 = Errno::EINVAL.negated() as i64;
 const ENOSPC: i64 = Errno::ENOSPC.negated() as i64;
+const ERANGE: i64 = Errno::ERANGE.negated() as i64;
 const EOPNOTSUPP: i64 = Errno::EOPNOTSUPP.negated() as i64;
 
 /// A program around `body`, which finds the packet's first numbers in `a`, `b` and `c`. What it
@@ -84,6 +88,19 @@ impl Probe {
         assert_linux_agrees(&self.object, &packets, &outcomes);
         assert_results(&outcomes, cases);
         outcomes
+    }
+
+    /// As [`check`](Self::check), for what Linux has had only since a version.
+    #[track_caller]
+    fn check_since<const N: usize>(
+        &self,
+        (major, minor): (u32, u32),
+        cases: &[Case<N>],
+    ) -> Vec<Outcome> {
+        match xdplane_testkit::linux_is_at_least(major, minor) {
+            true => self.check(cases),
+            false => self.check_without_linux(cases),
+        }
     }
 
     /// For what Linux refuses, or answers from the state of its machine.

@@ -1,6 +1,9 @@
 //! Atomic operations. With one worker the JIT may use plain instructions, so both forms are run.
 
+use xdplane_abi::asm::{Assembler, assemble as assemble_raw};
+
 use super::{Case, WIDTHS, Width, assemble, case, check, check_rules};
+use crate::common::{assert_says, builder, packet, run_on_both};
 
 type Operation = (&'static str, &'static str, fn(u64, u64) -> u64);
 
@@ -70,4 +73,42 @@ fn on_a_map_value() {
 #[test]
 fn on_the_stack() {
     check_place("r10 - 16");
+}
+
+/// Not every clang can assemble a load-acquire or a store-release.
+fn raw(write: impl FnOnce(&mut Assembler)) -> String {
+    format!(".8byte {:#x}", u64::from_le_bytes(assemble_raw(write)[0].to_bytes()))
+}
+
+#[test]
+fn load_acquire_and_store_release() {
+    let mut cases = Vec::new();
+    for ((base, offset), bytes) in
+        [(8, 8), (10, -16)].into_iter().flat_map(|it| [1, 2, 4, 8].map(|bytes| (it, bytes)))
+    {
+        let (place, low) =
+            (format!("*(u64 *)(r{base} + {offset})").replace("+ -", "- "), Width(8 * bytes));
+        let load = raw(|asm| asm.load_acquire(bytes, 1, base, offset));
+        let store = raw(|asm| asm.store_release(bytes, base, offset, 2));
+        cases.push(case(format!("{place} = r2; {load}"), move |_, b| low.unsigned(b)));
+        cases.push(case(format!("{place} = r1; {store}; r1 = {place}"), move |a, b| {
+            a & !low.unsigned(!0) | low.unsigned(b)
+        }));
+    }
+    let Some(object) = assemble(&cases) else { return };
+    check_rules(&object, &cases, 1);
+    check_rules(&object, &cases, 2);
+    if xdplane_testkit::linux_is_at_least(6, 15) {
+        check(&cases);
+    }
+}
+
+#[test]
+fn an_ordered_access_needs_an_aligned_place_that_is_not_the_packet() {
+    for code in [raw(|asm| asm.load_acquire(4, 1, 9, 0)), raw(|asm| asm.store_release(4, 8, 2, 1))]
+    {
+        let Some(object) = assemble(&[case(code, |a, _| a)]) else { return };
+        let outcomes = run_on_both(&builder(&object), &[packet(&[])]);
+        assert_says(outcomes[0].fault().unwrap(), &["aligned place"]);
+    }
 }
