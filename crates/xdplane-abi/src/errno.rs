@@ -43,6 +43,7 @@ named! {
     ENOSPC = 28,
     EROFS = 30,
     ERANGE = 34,
+    EDEADLK = 35,
     ENOSYS = 38,
     ENOLINK = 67,
     EPROTO = 71,

@@ -12,6 +12,7 @@ pub mod map_type;
 pub mod opcode;
 pub mod program_type;
 pub mod remedy;
+pub mod timer;
 pub mod verdict;
 
 pub use errno::Errno;

@@ -16,6 +16,7 @@ mod map;
 pub mod spin_lock;
 mod store;
 mod target;
+mod timers;
 mod types;
 
 pub use containers::growth::Footprint;
@@ -27,4 +28,5 @@ pub use error::{CreateError, describe};
 pub use map::Map;
 pub use store::Inline;
 pub use target::{Destination, Target};
+pub use timers::{Alarm, Timers};
 pub use types::user_ring::UserRing;

@@ -11,7 +11,8 @@ use xdplane_arena::{Addr, Arena};
 use crate::containers::slab::Slab;
 use crate::store::Store;
 use crate::{
-    CreateError, Definition, Footprint, Inline, SlabLayout, Source, Target, UserRing, types,
+    Alarm, CreateError, Definition, Footprint, Inline, SlabLayout, Source, Target, Timers,
+    UserRing, types,
 };
 
 /// A map of any type.
@@ -157,7 +158,7 @@ impl Map {
         self.store.targets()
     }
 
-    /// A copy of all the values of `key`, one after another, with any spin lock shown as zero.
+    /// A copy of all the values of `key`, one after another, with any lock or timer as zeroes.
     /// It does not count as a use. In an LPM trie these are the values of the longest match.
     pub fn read(&self, key: &[u8]) -> Option<Vec<u8>> {
         self.store.read(self.sized(key))
@@ -198,6 +199,25 @@ impl Map {
     #[inline]
     pub fn address(&self, slot: u32, worker: u32) -> Addr {
         self.layout.map_or(0, |layout| layout.address(slot, worker))
+    }
+
+    /// The timers in its values, if they have any.
+    pub fn timers(&self) -> Option<&Timers> {
+        self.store.slab()?.timers.as_deref()
+    }
+
+    /// The slot of the value whose `struct bpf_timer` is at `addr`.
+    pub fn timer_at(&self, addr: Addr) -> Option<u32> {
+        let (layout, slots) = (self.layout?, self.timers()?.slots);
+        let distance = addr.checked_sub(layout.start + self.definition.timer?)?;
+        let slot = distance / layout.stride;
+        (slot < slots && distance.is_multiple_of(layout.stride)).then_some(slot)
+    }
+
+    /// Takes the timer that [`Timers::next`] gave, unless that has changed since. Writes its entry's
+    /// key to `key`, and returns its slot. Call [`Timers::finish`] once its callback has run.
+    pub fn take_timer(&self, callback: u64, alarm: Alarm, key: &mut [u8]) -> Option<u32> {
+        self.timers()?.take(callback, alarm, |slot| self.next_entry(slot, key) == Some(slot))
     }
 
     /// Adds a value to a map that [takes pushes](Class::takes_pushes).

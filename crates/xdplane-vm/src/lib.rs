@@ -47,7 +47,7 @@ pub use environment::{Backend, Environment, Listing, Options, Prefetch, SlotChan
 pub use error::LoadError;
 pub use link::{write_perf_map, x86};
 pub use lint::{Lint, Location};
-pub use program::{Cpu, Program};
+pub use program::{Cpu, Firing, Program};
 pub use runtime::helpers::redirect::broadcast;
 pub use runtime::{
     Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup, LoopbackOnly,

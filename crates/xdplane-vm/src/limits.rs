@@ -38,3 +38,9 @@ pub const DEFAULT_INLINE_BUDGET: usize = 20_000;
 
 /// Samples that one call of `bpf_user_ringbuf_drain` takes, as in Linux.
 pub const MAX_SAMPLES: u64 = 1 << 17;
+
+/// Timers in a row that callbacks may start without a delay, while the clock stands still.
+pub const MAX_IMMEDIATE_CALLBACKS: u32 = 10_000;
+
+/// Callbacks between two packets, after which those that they start wait for the second packet.
+pub const MAX_CALLBACKS_AT_ONCE: u64 = 1 << 24;

@@ -47,7 +47,7 @@ pub use object::{KernelTypes, Object};
 pub use routes::Routes;
 pub use tools::{check, cover, diff, spec, trace};
 pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};
-pub use types::{Redirect, Result, SourceLine, Stage, Unknown, Verdict};
+pub use types::{Redirect, Result, SourceLine, Stage, TimerRun, Unknown, Verdict};
 
 /// What the `xdplane` command and the tests need beyond the stable API. It may change in any
 /// release.

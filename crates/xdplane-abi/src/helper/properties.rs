@@ -229,6 +229,8 @@ pub enum Clock {
     Jiffies,
     /// The minute by which SYN cookies expire.
     Cookie,
+    /// The one that a timer was initialised with.
+    Timer,
 }
 
 /// What a helper does that matters after it has returned.
@@ -252,6 +254,10 @@ pub enum Effect {
     Redirect,
     /// It runs another program in place of the caller.
     TailCall,
+    /// It makes the function in r2 the callback of the timer in r1.
+    SetCallback,
+    /// It starts a timer, with the time in r2 and the flags in r3.
+    StartTimer,
 }
 
 /// The code that the JIT has for a helper, which it uses in place of the helper's own function. So

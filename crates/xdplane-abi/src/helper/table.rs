@@ -75,6 +75,19 @@ table! {
     ITER_NUM_DESTROY = kfunc("bpf_iter_num_destroy", Base, &[FixedOut(8)])
         { expansion: Some(Expansion::IteratorDestroy) }
 
+    TIMER_INIT = helper("bpf_timer_init", Base, &[TIMER, Map, Number]) { gpl_only: true }
+    TIMER_SET_CALLBACK = helper("bpf_timer_set_callback", Base, &[TIMER, Number])
+        { effect: Some(Effect::SetCallback), gpl_only: true }
+    TIMER_START = helper("bpf_timer_start", Base, &[TIMER, Number, Number])
+        { effect: Some(Effect::StartTimer), reads: clock(Clock::Timer), logs: true, gpl_only: true }
+    TIMER_CANCEL = helper("bpf_timer_cancel", Base, &[TIMER]) { gpl_only: true }
+    // Given a map of maps, returns the inner map whose timer has expired.
+    EXPIRED_MAP = helper("bpf_timer_set_callback", Base, &[Map])
+        { returns: Returns::Value, is_internal: true }
+    // Writes the key of the entry whose timer has expired, and returns its value.
+    EXPIRED_ENTRY = helper("bpf_timer_set_callback", Base, &[Map, KeyOut])
+        { returns: Returns::Value, is_internal: true }
+
     KTIME_GET_NS = helper("bpf_ktime_get_ns", Base, &[])
         { reads: clock(Clock::Monotonic), intrinsic: Some(Intrinsic::KtimeGetNs) }
     KTIME_GET_COARSE_NS = helper("bpf_ktime_get_coarse_ns", Base, &[])
@@ -367,6 +380,8 @@ table! {
 
 /// The answer of a driver that has no receive metadata.
 const NO_METADATA: Returns = Returns::Constant(Errno::EOPNOTSUPP.negated());
+
+const TIMER: Arg = FixedOut(crate::timer::SIZE);
 
 const fn clock(clock: Clock) -> Option<Source> {
     Some(Source::Clock(clock))

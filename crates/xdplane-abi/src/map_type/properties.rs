@@ -201,6 +201,8 @@ pub struct Properties {
     pub max_hashes: u64,
     /// A value may contain a `struct bpf_spin_lock`.
     pub takes_spin_lock: bool,
+    /// A value may contain a `struct bpf_timer`.
+    pub takes_timer: bool,
     /// Each CPU has its own copy of every value.
     pub per_cpu: bool,
     /// A key is an index below `max_entries`.

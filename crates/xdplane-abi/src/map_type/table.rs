@@ -49,6 +49,7 @@ const UNSUPPORTED: Properties = Properties {
     needs_no_prealloc: false,
     max_hashes: 0,
     takes_spin_lock: false,
+    takes_timer: false,
     per_cpu: false,
     indexed: false,
     prefix_keys: false,
@@ -113,11 +114,12 @@ const STORAGE: Properties = Properties {
 
 map_types! {
     0 UNSPEC "unspec" => UNSUPPORTED,
-    1 HASH "hash" => Properties { takes_spin_lock: true, ..HASHED },
+    1 HASH "hash" => Properties { takes_spin_lock: true, takes_timer: true, ..HASHED },
     2 ARRAY "array" => Properties {
         value: Between(1, i32::MAX as u32),
         flags: DATA_FLAGS | MMAPABLE | INNER_MAP,
         takes_spin_lock: true,
+        takes_timer: true,
         ..INDEXED
     },
     3 PROG_ARRAY "prog_array" => Properties { indexed: true, ..with(Class::Programs, &[TailCall]) },
@@ -130,7 +132,11 @@ map_types! {
     6 PERCPU_ARRAY "percpu_array" => per_cpu(INDEXED),
     7 STACK_TRACE "stack_trace" => UNSUPPORTED,
     8 CGROUP_ARRAY "cgroup_array" => UNSUPPORTED,
-    9 LRU_HASH "lru_hash" => Properties { without_eviction: Some(MapType::HASH.0), ..LRU },
+    9 LRU_HASH "lru_hash" => Properties {
+        without_eviction: Some(MapType::HASH.0),
+        takes_timer: true,
+        ..LRU
+    },
     10 LRU_PERCPU_HASH "lru_percpu_hash" => Properties {
         without_eviction: Some(MapType::PERCPU_HASH.0),
         ..per_cpu(LRU)

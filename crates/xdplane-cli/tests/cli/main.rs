@@ -40,6 +40,7 @@ mod signals;
 mod specs;
 mod support;
 mod time;
+mod timers;
 mod trace;
 #[cfg(target_os = "linux")]
 mod tutorial;

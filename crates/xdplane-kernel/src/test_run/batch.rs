@@ -44,6 +44,16 @@ impl Loaded {
         self.clock.iter_mut().for_each(|clock| clock.boot_time = nanoseconds);
     }
 
+    /// Under a shared clock no timer fires. None should have before this time of a run.
+    pub fn first_expiry(&self) -> u64 {
+        self.clock.as_ref().map_or(u64::MAX, |clock| clock.first_expiry())
+    }
+
+    /// Sets that time, for the timers that other programs have left in reused maps.
+    pub fn set_first_expiry(&mut self, nanoseconds: u64) {
+        self.clock.iter_mut().for_each(|clock| clock.set_first_expiry(nanoseconds));
+    }
+
     /// Moves the calling thread to the program's CPU for some test runs.
     pub fn batch(&mut self) -> Result<Batch<'_>> {
         self.check_test_run()?;

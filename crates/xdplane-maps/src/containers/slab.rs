@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use xdplane_abi::Errno;
+use xdplane_abi::{Errno, timer};
 use xdplane_arena::{Addr, Arena, Block, is_worth_huge_pages};
 
-use crate::{CreateError, Definition, spin_lock};
+use crate::{CreateError, Definition, Timers, spin_lock};
 
 /// Two cache lines, since processors fetch them in pairs.
 const WORKER_ALIGNMENT: u64 = 128;
@@ -88,6 +88,7 @@ impl SlabLayout {
 /// The size of a slab that is yet to be allocated.
 #[derive(Clone, Copy)]
 struct Shape {
+    slots: u64,
     stride: u32,
     one_copy: u64,
     copies: u32,
@@ -96,7 +97,8 @@ struct Shape {
 impl Shape {
     fn of(definition: &Definition, slots: u64, workers: u32, stride: u32) -> Self {
         let one_copy = (slots * u64::from(stride)).next_multiple_of(WORKER_ALIGNMENT);
-        Self { stride, one_copy, copies: if definition.kind.is_per_cpu() { workers } else { 1 } }
+        let copies = if definition.kind.is_per_cpu() { workers } else { 1 };
+        Self { slots, stride, one_copy, copies }
     }
 
     fn len(self) -> u64 {
@@ -112,6 +114,9 @@ pub(crate) struct Slab {
     value_size: u32,
     copies: u32,
     spin_lock: Option<u32>,
+    /// The bytes of its spin lock and its timer, in order. No copy of a value includes them.
+    opaque: Vec<Range<u32>>,
+    pub(crate) timers: Option<Box<Timers>>,
 }
 
 impl Slab {
@@ -157,12 +162,17 @@ impl Slab {
     }
 
     fn in_block(block: Block, shape: Shape, before_value: u32, definition: &Definition) -> Self {
-        let (Shape { stride, one_copy, copies }, start) = (shape, block.start() + before_value);
-        let Definition { value_size, spin_lock, .. } = *definition;
+        let Shape { slots, stride, one_copy, copies } = shape;
+        let start = block.start() + before_value;
+        let Definition { value_size, spin_lock, timer, .. } = *definition;
+        let fields = [(spin_lock, spin_lock::SIZE), (timer, timer::SIZE)].into_iter();
+        let mut opaque = Vec::from_iter(fields.filter_map(|(at, size)| Some(at?..at? + size)));
+        opaque.sort_by_key(|field| field.start);
+        let timers = timer.map(|_| Box::new(Timers::new(slots as u32)));
         block.set_bounds(definition.bounds());
         let worker_stride = if copies > 1 { one_copy as u32 } else { 0 };
         let layout = SlabLayout { start, stride, worker_stride };
-        Self { block, layout, value_size, copies, spin_lock }
+        Self { block, layout, value_size, copies, spin_lock, opaque, timers }
     }
 
     /// Moves to huge pages if the first `touched` slots, which are in use, are worth it.
@@ -231,23 +241,30 @@ impl Slab {
         self.spin_lock.is_some()
     }
 
-    /// Calls `each` with the parts of a value's first `len` bytes that are not its spin lock.
+    /// Cancels the timer of a value that is being deleted or replaced.
     #[inline]
-    fn around_lock(&self, len: u32, mut each: impl FnMut(Range<u32>)) {
-        match self.spin_lock {
-            None => each(0..len),
-            Some(lock) => {
-                each(0..len.min(lock));
-                each(len.min(lock + spin_lock::SIZE)..len);
-            }
+    pub(crate) fn free_timer(&self, slot: u32) {
+        if let Some(timers) = &self.timers {
+            timers.free(slot);
         }
+    }
+
+    /// Calls `each` with the parts of a value's first `len` bytes that are not opaque.
+    #[inline]
+    fn plain_parts(&self, len: u32, mut each: impl FnMut(Range<u32>)) {
+        let mut start = 0;
+        for field in &self.opaque {
+            each(start..len.min(field.start));
+            start = len.min(field.end);
+        }
+        each(start..len);
     }
 
     pub(crate) fn read(&self, slot: u32) -> Vec<u8> {
         let mut values = vec![0; self.value_size as usize * self.copies as usize];
         for (worker, value) in (0..).zip(values.chunks_mut(self.value_size as usize)) {
             let from = self.address(slot, worker);
-            self.around_lock(self.value_size, |Range { start, end }| {
+            self.plain_parts(self.value_size, |Range { start, end }| {
                 self.block.arena().read(from + start, &mut value[start as usize..end as usize]);
             });
         }
@@ -259,7 +276,7 @@ impl Slab {
         match source {
             Source::Program { addr, worker } => {
                 let to = self.address(slot, worker);
-                self.around_lock(self.value_size, |Range { start, end }| {
+                self.plain_parts(self.value_size, |Range { start, end }| {
                     arena.copy(addr.wrapping_add(start), to + start, end - start);
                 });
             }
@@ -267,7 +284,7 @@ impl Slab {
                 for (worker, value) in (0..self.copies).zip(values.chunks(self.value_size as usize))
                 {
                     let to = self.address(slot, worker);
-                    self.around_lock(value.len() as u32, |Range { start, end }| {
+                    self.plain_parts(value.len() as u32, |Range { start, end }| {
                         arena.write(to + start, &value[start as usize..end as usize]);
                     });
                 }
@@ -289,9 +306,9 @@ impl Slab {
     /// Writes the first value of a slot that may have been another key's.
     #[inline]
     pub(crate) fn initialise(&self, slot: u32, source: Source<'_>) {
-        match (source, self.copies, self.spin_lock) {
+        match (source, self.copies, &self.opaque[..]) {
             // The same result as below, which would add a seventh to an update's instructions.
-            (Source::Program { addr, .. }, 1, None) => {
+            (Source::Program { addr, .. }, 1, []) => {
                 self.block.arena().copy(addr, self.address(slot, 0), self.value_size);
             }
             _ => self.clear_and_write(slot, source),
@@ -311,6 +328,8 @@ impl Slab {
         if let Some(lock) = self.spin_lock {
             self.block.arena().zero(self.address(slot, 0) + lock, spin_lock::SIZE);
         }
+        // An LRU map gives the slot of an evicted entry straight to the new one.
+        self.free_timer(slot);
         self.write(slot, source);
     }
 }

@@ -29,6 +29,8 @@ pub struct Definition {
     pub extra: u64,
     /// The offset of the `struct bpf_spin_lock` in the value.
     pub spin_lock: Option<u32>,
+    /// The offset of the `struct bpf_timer` in the value.
+    pub timer: Option<u32>,
     /// In a map of maps, the template that its entries must fit.
     pub inner: Option<Box<Definition>>,
 }
@@ -62,7 +64,7 @@ impl Definition {
     pub fn accepts_inner(&self, candidate: &Definition) -> bool {
         let shape = |map: &Definition| {
             let flags = map.flags & !flags::DESCRIPTOR;
-            (map.kind, map.key_size, map.value_size, flags, map.spin_lock)
+            (map.kind, map.key_size, map.value_size, flags, map.spin_lock, map.timer)
         };
         self.inner.as_deref().is_some_and(|template| {
             shape(template) == shape(candidate)

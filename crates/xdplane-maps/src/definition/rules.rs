@@ -1,8 +1,8 @@
 //! The definitions that Linux accepts for each type.
 
-use xdplane_abi::MapType;
 use xdplane_abi::map_type::flags::{DESCRIPTOR, NO_COMMON_LRU, NO_PREALLOC, NUMA_NODE, PROGRAM};
 use xdplane_abi::map_type::{Capacity, Class, Size};
+use xdplane_abi::{MapType, timer};
 
 use crate::{CreateError, Definition, spin_lock};
 
@@ -17,10 +17,16 @@ impl Definition {
         if !self.kind.is_supported() {
             return Err(CreateError::Unsupported(self.kind));
         }
-        [check_flags, check_sizes, check_entries, check_extra, check_spin_lock, check_inner]
-            .iter()
-            .try_for_each(|check| check(self))
-            .map_err(CreateError::Invalid)
+        let checks = [
+            check_flags,
+            check_sizes,
+            check_entries,
+            check_extra,
+            check_spin_lock,
+            check_timer,
+            check_inner,
+        ];
+        checks.iter().try_for_each(|check| check(self)).map_err(CreateError::Invalid)
     }
 }
 
@@ -105,6 +111,24 @@ fn check_spin_lock(definition: &Definition) -> Result<(), String> {
         "programs cannot take a bpf_spin_lock in a read-only map; remove it".into()
     } else if !offset.is_multiple_of(spin_lock::SIZE) || room < spin_lock::SIZE {
         format!("its bpf_spin_lock is at offset {offset}; align it to 4 bytes, inside the value")
+    } else {
+        return Ok(());
+    })
+}
+
+fn check_timer(definition: &Definition) -> Result<(), String> {
+    let Definition { kind, value_size, spin_lock, timer: Some(offset), .. } = *definition else {
+        return Ok(());
+    };
+    let overlaps = spin_lock.is_some_and(|lock| lock.wrapping_sub(offset) < timer::SIZE);
+    Err(if !kind.properties().takes_timer {
+        format!("type {kind} cannot hold a bpf_timer; use a hash, an lru_hash or an array")
+    } else if !definition.programs_write() {
+        "programs cannot use a bpf_timer in a read-only map; remove it".into()
+    } else if !offset.is_multiple_of(8) || value_size.saturating_sub(offset) < timer::SIZE {
+        format!("its bpf_timer is at offset {offset}; align it to 8 bytes, inside the value")
+    } else if overlaps {
+        "its bpf_timer and its bpf_spin_lock overlap; give each a member of its own".into()
     } else {
         return Ok(());
     })

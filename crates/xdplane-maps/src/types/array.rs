@@ -47,9 +47,11 @@ impl Store for Array {
         let index = self.find(key).ok_or(Errno::E2BIG)?;
         check_presence(flags, true)?;
         if flags & update::LOCK != 0 {
-            return self.slab.write_locked(index, value);
+            self.slab.write_locked(index, value)?;
+        } else {
+            self.slab.write(index, value);
         }
-        self.slab.write(index, value);
+        self.slab.free_timer(index);
         Ok(())
     }
 

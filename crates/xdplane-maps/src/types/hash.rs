@@ -70,6 +70,7 @@ impl Hash {
                 _ => {
                     return entry.put(&victim, |slot| {
                         self.slab.initialise(slot, value);
+                        old.inspect(|&old| self.slab.free_timer(old));
                         written(slot, old.is_some());
                     });
                 }
@@ -108,7 +109,7 @@ impl Store for Hash {
     }
 
     fn delete(&self, key: &[u8], worker: u32) -> Result<(), Errno> {
-        self.table.remove(key, worker)
+        self.table.remove_with(key, worker, |slot| self.slab.free_timer(slot))
     }
 
     fn next_entry(&self, slot: u32, key: &mut [u8]) -> Option<u32> {

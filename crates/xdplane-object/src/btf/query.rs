@@ -107,12 +107,21 @@ impl Btf {
 
     /// The byte offset of the `struct bpf_spin_lock` in a map's value, if it has one.
     pub fn spin_lock_offset(&self, value: TypeId) -> Option<u32> {
+        self.offset_of_struct(value, "bpf_spin_lock")
+    }
+
+    /// The same for its `struct bpf_timer`.
+    pub fn timer_offset(&self, value: TypeId) -> Option<u32> {
+        self.offset_of_struct(value, "bpf_timer")
+    }
+
+    fn offset_of_struct(&self, value: TypeId, name: &str) -> Option<u32> {
         let mut seen = HashSet::new();
         let mut pending = vec![(self.resolve(value), 0)];
         while let Some((outer, base)) = pending.pop() {
             for part in self.parts(outer) {
                 let (id, bit_offset) = (self.resolve(part.type_id), base + part.bit_offset);
-                if self.get(id).name == "bpf_spin_lock" {
+                if self.get(id).name == name {
                     return u32::try_from(bit_offset / 8).ok();
                 }
                 if seen.insert(id) {

@@ -174,8 +174,10 @@ impl Inference<'_> {
                 Shape { id: Some(id), ..Shape::new(range, form) }
             }
         };
-        let is_lock = self.btf.get(self.btf.resolve(id)).name == "bpf_spin_lock";
-        let role = if is_lock || names::is_padding(name) { Role::Padding } else { Role::Column };
+        // User space can neither read nor write these.
+        let type_name = self.btf.get(self.btf.resolve(id)).name.as_str();
+        let is_opaque = matches!(type_name, "bpf_spin_lock" | "bpf_timer");
+        let role = if is_opaque || names::is_padding(name) { Role::Padding } else { Role::Column };
         Some((Member::new(name, shape, role), (start, start + width)))
     }
 }

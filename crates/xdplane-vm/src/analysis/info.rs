@@ -6,6 +6,7 @@ use xdplane_abi::helper::{Arg, Helper, PacketEffect, Source};
 use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_abi::program_type::{Buffer, Holds};
 
+use super::timers::TimerUse;
 use super::{Access, Analysis, ImageWords, Pointer, Region, State, Value, reach};
 use crate::error::LoadError;
 use crate::isa::{AccessKind, Code, Op, Pc};
@@ -31,6 +32,7 @@ pub(crate) struct ProgramInfo {
     pub maps: BTreeSet<u32>,
     /// The maps in which it is known to look keys up or change them.
     pub searched_maps: BTreeSet<u32>,
+    pub timers: TimerUse,
 }
 
 impl ProgramInfo {
@@ -87,6 +89,7 @@ impl ProgramInfo {
                         info.image = info.image.with(ImageWords::of(sk_buff::HASH, 4));
                     }
                     info.helpers.insert(helper.name);
+                    info.timers.note(helper, state, analysis);
                     let map = state.map_shape(helper).and_then(|(_, index)| index);
                     info.searched_maps.extend(map.filter(|_| helper.args.contains(&Arg::Key)));
                 }

@@ -23,6 +23,7 @@ mod range_alu;
 pub(crate) mod reach;
 mod stack;
 mod state;
+mod timers;
 mod transfer;
 pub(crate) mod unwritten;
 mod value;

@@ -26,7 +26,7 @@ impl Graph {
             budget: code.ops.len() + inline_budget,
             block_count: 0,
         };
-        expander.reserve(0, 0);
+        expander.reserve(code.entry, 0);
         let mut next = 0;
         while next < expander.graph.instances.len() {
             expander.fill(next)?;

@@ -67,10 +67,21 @@ impl LoadedProgram {
     pub(crate) fn load(
         source: LinkedProgram,
         environment: &Environment,
-        mut options: Options,
+        options: Options,
         runs_batches: bool,
     ) -> Result<Arc<Self>, LoadError> {
         let code = Code::decode(source, |index| environment.map_or_reason(index))?;
+        let loaded = Self::from_code(code, environment, options, runs_batches)?;
+        environment.load_callbacks_of(&loaded, options)?;
+        Ok(loaded)
+    }
+
+    pub(super) fn from_code(
+        code: Code,
+        environment: &Environment,
+        mut options: Options,
+        runs_batches: bool,
+    ) -> Result<Arc<Self>, LoadError> {
         let graph = Graph::new(&code, options.inline_budget)?;
         let analysis = Analysis::new(&code, &graph, environment);
         let info = ProgramInfo::new(&analysis)?;

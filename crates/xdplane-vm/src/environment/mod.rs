@@ -1,5 +1,6 @@
 //! What the programs of one engine share: their resources, each other, and the dispatcher.
 
+mod callbacks;
 mod compiler;
 mod dispatcher;
 mod loaded;

@@ -86,7 +86,7 @@ impl Interpreter<'_> {
         let mut bases = Bases::new();
         let mut callers = [Caller::default(); MAX_CALL_DEPTH];
         let mut fuel = self.fuel;
-        let mut pc = 0;
+        let mut pc = self.code.functions[self.code.entry].start;
         let mut tracker = self.tracking.map(|tracking| Tracker::new(tracking, self.graph));
         registers[1] = pointer::CONTEXT;
         observer.start();

@@ -54,6 +54,7 @@ impl Code {
             origins: Vec::new(),
             has_open_loops: false,
             functions,
+            entry: 0,
             unsupported,
             source,
         };

@@ -54,6 +54,21 @@ impl Code {
         }
     }
 
+    /// Makes a run start by calling `function` for a timer of map `home`, or of a map that it holds.
+    pub(crate) fn enter_at_callback(&mut self, function: usize, home: u32, is_inner: bool) {
+        let (start, origin) = (self.ops.len(), self.origins[self.functions[function].start]);
+        Emitter(&mut self.ops).timer_function(function, home, is_inner);
+        self.origins.resize(self.ops.len(), origin);
+        self.entry = self.functions.len();
+        self.functions.push(start..self.ops.len());
+    }
+
+    /// The functions whose addresses the program takes.
+    pub(crate) fn named_functions(&self) -> BTreeSet<usize> {
+        let named = self.ops.iter().filter_map(|&op| named_function(op));
+        named.filter(|&function| function < self.source.functions.len()).collect()
+    }
+
     /// Returns the instruction that makes `op`'s jump, if it has one.
     fn emit(&mut self, op: Op) -> Option<Pc> {
         let (here, mut emitter) = (self.ops.len(), Emitter(&mut self.ops));

@@ -44,6 +44,9 @@ const ROUNDS: Reg = 7;
 const USER_DATA: Reg = 8;
 const CALLBACK: Reg = 9;
 
+/// Where a callback's key is, from the frame pointer of its caller.
+const KEY: i64 = -(STACK_SIZE as i64);
+
 impl Emitter<'_> {
     fn alu(&mut self, op: AluOp, dst: Reg, src: Operand) {
         self.0.push(Op::Alu { op, wide: true, dst, src });
@@ -161,7 +164,6 @@ impl Emitter<'_> {
 
     /// A whole function that does what `bpf_for_each_map_elem` does, for one of `callbacks`.
     pub(super) fn for_each_function(&mut self, callbacks: &[usize]) {
-        const KEY: i64 = -(STACK_SIZE as i64);
         const CURSOR: i64 = -4;
         let bad_flags = self.start_rounds();
         let top = self.0.len();
@@ -202,6 +204,29 @@ impl Emitter<'_> {
         self.0.push(Op::Helper(&helper::END_DRAIN));
         self.mov(0, R(ROUNDS));
         self.land(&[bad_flags, not_started]);
+        self.0.push(Op::Exit);
+    }
+
+    /// A whole function that calls `function` with the map, the key and the value of a timer.
+    pub(super) fn timer_function(&mut self, function: usize, home: u32, is_inner: bool) {
+        let mut missing = Vec::new();
+        self.0.push(Op::MapHandle { dst: SUBJECT, map: home });
+        if is_inner {
+            self.mov(1, R(SUBJECT));
+            self.0.push(Op::Helper(&helper::EXPIRED_MAP));
+            missing.push(self.branch(0, Cond::Eq, Imm(0), LATER));
+            self.mov(SUBJECT, R(0));
+        }
+        self.mov(1, R(SUBJECT));
+        self.on_stack(2, KEY);
+        self.0.push(Op::Helper(&helper::EXPIRED_ENTRY));
+        missing.push(self.branch(0, Cond::Eq, Imm(0), LATER));
+        self.mov(1, R(SUBJECT));
+        self.on_stack(2, KEY);
+        self.mov(3, R(0));
+        self.0.push(Op::Call { function });
+        self.land(&missing);
+        self.mov(0, Imm(0));
         self.0.push(Op::Exit);
     }
 

@@ -194,6 +194,8 @@ pub(crate) struct Code {
     /// See `limits::OPEN_LOOP_FACTOR`.
     pub has_open_loops: bool,
     pub functions: Vec<Range<Pc>>,
+    /// The function that a run starts in. It is the first, unless this is a timer's callback.
+    pub entry: usize,
     pub unsupported: Vec<String>,
     pub source: LinkedProgram,
 }

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use super::timers::SpareLogs;
 use super::tuning::Tuning;
 use crate::auto_tuner::AutoTuner;
 use crate::environment::{Environment, KeyBuffers};
@@ -19,6 +20,8 @@ pub struct Cpu {
     pub(super) tuner: AutoTuner<Tuning>,
     /// Made when a prefetcher first runs.
     pub(super) keys: Option<Box<KeyBuffers>>,
+    /// Made when a timer first fires.
+    pub(super) spare_logs: Option<Box<SpareLogs>>,
     /// While there is one, programs run in the interpreter, which shows it each instruction.
     pub watch: Option<Box<Watch>>,
 }
@@ -30,7 +33,14 @@ impl Cpu {
     /// If the environment has no such worker.
     pub fn new(environment: &Environment, index: u32) -> Result<Self, xdplane_arena::Error> {
         let state = CpuState::new(environment, index)?;
-        Ok(Self { state, generation: None, tuner: AutoTuner::default(), keys: None, watch: None })
+        Ok(Self {
+            state,
+            generation: None,
+            tuner: AutoTuner::default(),
+            keys: None,
+            spare_logs: None,
+            watch: None,
+        })
     }
 }
 

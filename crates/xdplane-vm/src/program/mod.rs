@@ -2,8 +2,10 @@
 
 mod cpu;
 mod run;
+mod timers;
 mod tuning;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use xdplane_abi::helper::{Effect, PacketEffect, Source};
@@ -12,11 +14,13 @@ use xdplane_abi::{Helper, ProgramType};
 use xdplane_object::{Line, LinkedProgram, ProgramKind};
 
 pub use cpu::Cpu;
+pub use timers::Firing;
 
 use crate::environment::{Environment, Listing, LoadedProgram, Options};
 use crate::error::LoadError;
 use crate::isa::Op;
 use crate::lint::Lint;
+use crate::runtime::timers::Callback;
 use crate::runtime::unwritten::Sink;
 use crate::runtime::{Fault, FaultKind};
 
@@ -62,6 +66,22 @@ impl Program {
     pub fn sibling(&self, id: u32) -> Option<Self> {
         let loaded = Arc::clone(self.environment.program(id)?);
         Some(Self { loaded, environment: Arc::clone(&self.environment) })
+    }
+
+    /// The ids of the programs that run the callbacks of its timers. They have the same code.
+    pub fn callbacks(&self) -> impl Iterator<Item = u32> {
+        self.own_callbacks().map(|callback| callback.program)
+    }
+
+    fn own_callbacks(&self) -> impl Iterator<Item = &Callback> {
+        let timers = &self.environment.timers;
+        let family = timers.family_of(self.id());
+        timers.callbacks().filter(move |callback| Some(callback.family) == family)
+    }
+
+    fn with_callbacks(&self) -> impl Iterator<Item = &Arc<LoadedProgram>> {
+        let callbacks = self.callbacks().filter_map(|id| self.environment.program(id));
+        std::iter::once(&self.loaded).chain(callbacks)
     }
 
     /// The name of its function.
@@ -126,20 +146,21 @@ impl Program {
         self.loaded.code.program_type()
     }
 
-    /// The helpers that the program can reach, not counting the targets of its tail calls.
+    /// The helpers that the program or its callbacks can reach, not counting its tail calls.
     pub fn helpers(&self) -> impl Iterator<Item = &'static Helper> {
-        Helper::callable().filter(|helper| self.loaded.info.helpers.contains(helper.name))
+        let is_called = |name| self.with_callbacks().any(|it| it.info.helpers.contains(name));
+        Helper::callable().filter(move |helper| is_called(helper.name))
     }
 
     /// Where stack that it has not written may matter without causing a fault.
     pub fn unwritten_lints(&self) -> Vec<Lint> {
         let wanted = if self.environment.is_live { |_| true } else { |sink: Sink| !sink.faults() };
-        self.loaded.analyse(&self.environment).unwritten_lints(wanted)
+        self.all_lints(|it| it.analyse(&self.environment).unwritten_lints(wanted))
     }
 
     /// The indices of the maps that the program can name.
     pub fn maps(&self) -> impl Iterator<Item = u32> {
-        self.loaded.info.maps.iter().copied()
+        BTreeSet::from_iter(self.with_callbacks().flat_map(|it| &it.info.maps).copied()).into_iter()
     }
 
     /// What the JIT makes of it, as text.
@@ -149,17 +170,31 @@ impl Program {
 
     /// What the analysis cannot prove. `is_gpl` says whether the object's licence suits the GPL.
     pub fn lints(&self, is_gpl: bool) -> Vec<Lint> {
-        self.loaded.analyse(&self.environment).lints(is_gpl)
+        self.all_lints(|it| it.analyse(&self.environment).lints(is_gpl))
+    }
+
+    /// A callback is loaded for each map that it may serve, and is at fault only if it suits none.
+    fn all_lints(&self, find: impl Fn(&LoadedProgram) -> Vec<Lint>) -> Vec<Lint> {
+        let mut by_function = BTreeMap::<_, Vec<_>>::new();
+        for callback in self.own_callbacks() {
+            let lints = self.environment.program(callback.program).map(|loaded| find(loaded));
+            by_function.entry(callback.function).or_default().extend(lints);
+        }
+        let fewest =
+            by_function.into_values().filter_map(|all| all.into_iter().min_by_key(Vec::len));
+        find(&self.loaded).into_iter().chain(fewest.flatten()).collect()
     }
 
     /// A fault in words: `file.c:LINE: what went wrong; what to do`.
     pub fn describe(&self, fault: &Fault) -> String {
         let code = &self.loaded_of(fault).code;
+        let mut place = code.place(fault.pc);
+        if code.entry != 0 {
+            place += ": in a timer's callback";
+        }
         match code.ops.get(fault.pc) {
-            Some(Op::Helper(helper)) => {
-                format!("{}: {}: {}", code.place(fault.pc), helper.name, fault.kind)
-            }
-            _ => format!("{}: {}", code.place(fault.pc), fault.kind),
+            Some(Op::Helper(helper)) => format!("{place}: {}: {}", helper.name, fault.kind),
+            _ => format!("{place}: {}", fault.kind),
         }
     }
 

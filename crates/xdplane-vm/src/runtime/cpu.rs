@@ -11,6 +11,7 @@ use super::events::Events;
 use super::helpers::routing::Mtu;
 use super::log::Log;
 use super::provenance::Spills;
+use super::timers::TimerState;
 use super::truncated::Truncated;
 use super::{Fault, FaultKind, Frame, Mark, Origin, Resources, RxInfo};
 use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
@@ -18,7 +19,7 @@ use crate::limits::{MAX_CALL_DEPTH, MAX_TAIL_CALLS, STACK_SIZE};
 /// The part of a [`Cpu`](crate::Cpu) that programs and helpers use.
 #[derive(Debug)]
 pub struct CpuState {
-    index: u32,
+    pub(crate) index: u32,
     /// A frame of scratch, then stack frames, and then the images of contexts.
     stack: Block,
     pub(crate) spills: Spills,
@@ -54,6 +55,8 @@ pub struct CpuState {
     pub rx: RxInfo,
     /// Where a program that sees a socket buffer runs.
     pub skb: super::skb::SkbState,
+    /// How it fires timers.
+    pub timers: TimerState,
     /// The faults of the latest batch, in order.
     pub faults: Vec<Fault>,
     /// Where its packets depended on something [`Unknown`](super::Unknown), in order. These packets ran on.
@@ -102,6 +105,7 @@ impl CpuState {
             thread: usize::MAX,
             rx: resources.rx,
             skb: Default::default(),
+            timers: TimerState::default(),
             faults: Vec::new(),
             events: Events::default(),
         })

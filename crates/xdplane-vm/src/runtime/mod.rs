@@ -17,6 +17,7 @@ mod resources;
 mod rx_info;
 pub(crate) mod skb;
 pub(crate) mod slice;
+pub(crate) mod timers;
 mod truncated;
 mod unknown;
 pub(crate) mod unwritten;

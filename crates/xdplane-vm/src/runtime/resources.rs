@@ -6,6 +6,7 @@ use xdplane_arena::{Addr, Arena};
 use xdplane_maps::Map;
 
 use super::directory::Directory;
+use super::timers::Registry;
 use super::{CodeGenerator, LoopbackOnly, Network, RxInfo};
 use crate::isa::{MapOrReason, globals_of};
 
@@ -30,6 +31,7 @@ pub struct Resources {
     pub rx: RxInfo,
     pub(crate) code_generator: CodeGenerator,
     pub(crate) directory: Directory,
+    pub(crate) timers: Registry,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
     /// The indices of those whose size is a guess.
@@ -49,6 +51,7 @@ impl Resources {
             rx: RxInfo::default(),
             code_generator: CodeGenerator::for_host(),
             directory: Directory::new(),
+            timers: Registry::new(),
             maps: boxcar::Vec::new(),
             guessed: boxcar::Vec::new(),
         }
@@ -73,8 +76,17 @@ impl Resources {
             if map.definition().guessed {
                 self.guessed.push(index);
             }
+            if map.timers().is_some() {
+                self.timers.maps.push(index);
+            }
         }
         index
+    }
+
+    /// Whether any of the programs can start a timer, or has inherited one.
+    #[inline]
+    pub fn has_timers(&self) -> bool {
+        !self.timers.callbacks.is_empty()
     }
 
     /// A map that has [outgrown](Map::is_outgrown) the size that was guessed for it.

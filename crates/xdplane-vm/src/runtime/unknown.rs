@@ -39,6 +39,10 @@ pub enum Unknown {
     Segmentation,
     /// The outer headers that a tunnel device had removed before the capture was made.
     TunnelKey,
+    /// How often Linux would fire a timer that callbacks keep starting again.
+    TimerRate,
+    /// What the callback of a timer that has expired would have done in the kernel.
+    KernelTimers,
 }
 
 impl Unknown {
@@ -112,6 +116,14 @@ impl fmt::Display for Unknown {
                 "the answer depends on the kernel's memory or addresses, which the engine does not \
                  have; read only within the stack, the packet and map values, and end each string \
                  with a zero"
+            }
+            Self::TimerRate => {
+                "callbacks start the timer again without a delay, or millions of times between two \
+                 packets, so how often it fires depends on the host's speed; give it a longer delay"
+            }
+            Self::KernelTimers => {
+                "a timer may have expired by now, but the kernel's timers cannot follow the \
+                 packets' clock, so its callback has not run there; use the jit or interp backend"
             }
             Self::Sockets => {
                 return write!(

@@ -93,6 +93,11 @@ impl TraceLog {
         Self { keeps_registers, ..Self::default() }
     }
 
+    /// Another empty one, for a callback that is given the `value` of a map's `key`.
+    pub(crate) fn for_entry(&self, value: Addr, map: u32, key: &[u8]) -> Self {
+        Self { values: [(value, (map, key.to_vec()))].into(), ..Self::new(self.keeps_registers) }
+    }
+
     pub(super) fn see(&mut self, snapshot: &Snapshot<'_>) {
         if self.is_cut {
             return;

@@ -34,6 +34,19 @@ impl Engine {
         notes
     }
 
+    /// For an engine that has just got its first entries from a map file.
+    pub(super) fn note_stopped_timers(&mut self) {
+        let timed = self.maps().into_iter().filter(|map| map.store.definition().timer.is_some());
+        let names = Vec::from_iter(timed.map(|map| format!("`{}`", map.name())));
+        self.notes.extend((!names.is_empty()).then(|| {
+            format!(
+                "a map file holds no timers, so what it puts in {} does not expire until a program \
+                 starts each timer",
+                names.join(" and ")
+            )
+        }));
+    }
+
     fn map_notes(&self, index: usize) -> Vec<String> {
         let Some(MapSpec { name, kind, max_entries, .. }) = self.object.maps.get(index) else {
             return Vec::new();

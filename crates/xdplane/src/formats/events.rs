@@ -104,7 +104,7 @@ impl EventFormat {
         Ok(self)
     }
 
-    /// Writes a line for each of a packet's events. `destination` should be buffered.
+    /// Writes a line for each event of a packet and its timers. `destination` should be buffered.
     #[inline]
     pub fn write(&self, packet: &Packet<'_>, mut destination: impl Write) -> io::Result<()> {
         let mut lines = Vec::new();
@@ -116,10 +116,24 @@ impl EventFormat {
     #[doc(hidden)]
     #[inline]
     pub fn append(&self, packet: &Packet<'_>, lines: &mut Vec<u8>) {
+        let has_timers = !packet.ran.logs.timers.is_empty();
+        if has_timers {
+            self.append_timers(packet, false, lines);
+        }
         for event in packet.ran.events() {
             let (kind, map) = packet.program.source_of(event.channel);
             let when = (Some(packet.number()), packet.timestamp());
             self.append_line(when, (kind, map.as_deref()), event.bytes, lines);
+        }
+        if has_timers {
+            self.append_timers(packet, true, lines);
+        }
+    }
+
+    #[cold]
+    fn append_timers(&self, packet: &Packet<'_>, follow_packet: bool, lines: &mut Vec<u8>) {
+        for run in packet.timers().filter(|run| run.follows_packet == follow_packet) {
+            run.events.iter().for_each(|event| self.append_event(event, run.time, lines));
         }
     }
 

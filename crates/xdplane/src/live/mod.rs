@@ -48,7 +48,7 @@ pub use builder::PlaneBuilder;
 pub use control::Receive;
 pub use device::memory::MemoryInterface;
 pub use plane::Plane;
-pub use record::Record;
+pub use record::{Record, Recorded};
 pub use settings::Pass;
 pub use socket::{Batch, Socket, SocketBuilder};
 pub use status::InterfaceStatus;

@@ -9,6 +9,7 @@ use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
 use super::InterfaceStatus;
+use super::Recorded;
 use super::control::{AttachedProgram, Control};
 use super::device::Device;
 use super::link_watcher::LinkWatcher;
@@ -181,11 +182,18 @@ impl Plane {
     /// Calls `show` for each packet [recorded](super::PlaneBuilder::record) since the last call, as
     /// the program left it. Returns the number of packets that did not fit in the 64 MiB buffer.
     pub fn recorded(&self, mut show: impl FnMut(&Packet<'_>)) -> u64 {
+        self.recorded_with_timers(|recorded| {
+            if let Recorded::Packet(packet) = recorded {
+                show(packet);
+            }
+        })
+    }
+
+    /// In place of [`recorded`](Self::recorded), also shows the events that the callbacks of timers
+    /// have emitted between the packets.
+    pub fn recorded_with_timers(&self, mut show: impl FnMut(Recorded<'_>)) -> u64 {
         let (recordings, missed) = self.0.common.backlog.take();
-        recordings
-            .iter()
-            .flat_map(|recording| recording.packets())
-            .for_each(|packet| show(&packet));
+        recordings.iter().for_each(|recording| recording.show(&mut show));
         missed
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
@@ -27,6 +28,15 @@ pub enum Record {
     Packets,
 }
 
+/// Something that has been [recorded](super::Plane::recorded_with_timers).
+#[derive(Debug)]
+pub enum Recorded<'a> {
+    /// A packet, with its events.
+    Packet(&'a Packet<'a>),
+    /// An event that comes with no packet, and its time since 1970.
+    Event(&'a crate::Event, Duration),
+}
+
 #[derive(Debug)]
 pub(super) struct Recording {
     program: Arc<Program>,
@@ -35,10 +45,23 @@ pub(super) struct Recording {
     /// The frame of each fault and event is an index into `packets`.
     faults: Vec<Fault>,
     events: Events,
+    /// What the callbacks of timers emitted, and when.
+    timer_events: (Vec<crate::Event>, Duration),
     size: usize,
 }
 
 impl Recording {
+    fn new(program: &Arc<Program>) -> Self {
+        let (bytes, packets, faults, events, timer_events) = Default::default();
+        Self { program: Arc::clone(program), bytes, packets, faults, events, timer_events, size: 0 }
+    }
+
+    pub fn of_timers(program: &Arc<Program>, events: Vec<crate::Event>) -> Self {
+        let bytes: usize = events.iter().map(|it| size_of_val(it) + it.data().len()).sum();
+        let timer_events = (events, Duration::from_nanos(clock::wall()));
+        Self { timer_events, size: size_of::<Self>() + bytes, ..Self::new(program) }
+    }
+
     /// `first` is the packet number of the first frame. `bytes` appends a frame's contents.
     pub fn of(
         what: Record,
@@ -47,9 +70,7 @@ impl Recording {
         first: u64,
         bytes: impl Fn(&Frame, &mut Vec<u8>),
     ) -> Self {
-        let (program, events, timestamp) = (Arc::clone(program), Events::default(), clock::wall());
-        let (packets, faults) = Default::default();
-        let mut this = Self { program, bytes: Vec::new(), packets, faults, events, size: 0 };
+        let (mut this, timestamp) = (Self::new(program), clock::wall());
         for (index, frame) in frames.iter().enumerate() {
             if what != Record::Packets && cpu.events.of_frame(index).next().is_none() {
                 continue;
@@ -78,7 +99,18 @@ impl Recording {
         this
     }
 
-    pub fn packets(&self) -> impl Iterator<Item = Packet<'_>> {
+    /// How many packets, or events of timers, it has.
+    fn len(&self) -> usize {
+        self.packets.len() + self.timer_events.0.len()
+    }
+
+    pub fn show(&self, mut show: impl FnMut(Recorded<'_>)) {
+        let (events, time) = &self.timer_events;
+        events.iter().for_each(|event| show(Recorded::Event(event, *time)));
+        self.packets().for_each(|packet| show(Recorded::Packet(&packet)));
+    }
+
+    fn packets(&self) -> impl Iterator<Item = Packet<'_>> {
         let logs = Logs { faults: &self.faults, events: Some(&self.events), ..Logs::default() };
         self.packets.iter().enumerate().map(move |(index, (record, code))| {
             let ran = PacketResult { code: *code, logs, index, ..PacketResult::default() };
@@ -115,8 +147,8 @@ impl Backlog {
     pub fn add(&self, recording: Recording) {
         let (recordings, size) = &mut *self.recordings.lock();
         if *size > MOST_BYTES {
-            self.missed.fetch_add(recording.packets.len() as u64, Relaxed);
-        } else if !recording.packets.is_empty() {
+            self.missed.fetch_add(recording.len() as u64, Relaxed);
+        } else if recording.len() > 0 {
             *size += recording.size;
             recordings.push(recording);
         }

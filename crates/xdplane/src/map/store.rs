@@ -192,6 +192,7 @@ pub(crate) fn definition(object: &Object, spec: &MapSpec, workers: u32) -> Defin
         frozen: spec.read_only,
         extra: spec.extra,
         spin_lock: typed_value.and_then(|(btf, value)| btf.spin_lock_offset(value)),
+        timer: typed_value.and_then(|(btf, value)| btf.timer_offset(value)),
         inner: spec.inner.as_ref().map(|inner| Box::new(definition(object, inner, workers))),
     }
 }

@@ -11,7 +11,7 @@ pub(crate) use result::{Logs, PacketResult, PassOffset};
 use xdplane_io::Record;
 
 use crate::engine::Program;
-use crate::{Event, Fault, Redirect, Unknown, Verdict};
+use crate::{Event, Fault, Redirect, TimerRun, Unknown, Verdict};
 
 /// A packet, and what the program did with it.
 #[derive(Clone, Copy)]
@@ -105,6 +105,13 @@ impl<'a> Packet<'a> {
     #[inline]
     pub fn events(&self) -> impl Iterator<Item = Event> {
         self.ran.events().map(|event| self.program.event(event))
+    }
+
+    /// As [`Outcome::timers`](crate::Outcome::timers), without the callbacks that only changed maps.
+    /// Live packets have none.
+    #[inline]
+    pub fn timers(&self) -> impl Iterator<Item = &'a TimerRun> + use<'a> {
+        self.ran.timers()
     }
 
     /// How many [`events`](Self::events) there are.

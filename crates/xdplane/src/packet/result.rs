@@ -5,6 +5,7 @@ use xdplane_maps::Target;
 use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Events, Fault};
 
+use crate::TimerRun;
 use crate::engine::Captured;
 
 /// What a program did with one packet.
@@ -29,6 +30,8 @@ pub(crate) struct Logs<'a> {
     pub events: Option<&'a Events>,
     /// One for each packet of a `cgroup_skb` program.
     pub skb_verdicts: &'a [SkbVerdict],
+    /// The callbacks that have something to report, each with the index of its packet.
+    pub timers: &'a [(usize, TimerRun)],
 }
 
 impl<'a> PacketResult<'a> {
@@ -52,6 +55,13 @@ impl<'a> PacketResult<'a> {
     pub fn events(&self) -> impl Iterator<Item = xdplane_vm::Event<'a>> + use<'a> {
         let index = self.index;
         self.logs.events.into_iter().flat_map(move |events| events.of_frame(index))
+    }
+
+    #[inline]
+    pub fn timers(&self) -> impl Iterator<Item = &'a TimerRun> + use<'a> {
+        let (all, index) = (self.logs.timers, self.index);
+        let own = all[all.partition_point(|(at, _)| *at < index)..].iter();
+        own.take_while(move |(at, _)| *at == index).map(|(_, run)| run)
     }
 
     #[inline]

@@ -27,6 +27,11 @@ impl BatchSizer {
         self.batch
     }
 
+    /// Notes other work that takes about as long as a packet.
+    pub fn add_work(&mut self) {
+        self.untimed += 1;
+    }
+
     /// Notes that some packets have run, and returns whether a tick has passed.
     #[inline]
     pub fn ticks_after(&mut self, packets: usize) -> bool {

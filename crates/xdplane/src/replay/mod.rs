@@ -17,6 +17,7 @@
 //!
 //! The program's clock follows the packets' timestamps, and never goes backwards. If the engine has
 //! several workers, each gets a thread, and all packets of a flow go to one of them, in order.
+//! The workers of a program with timers take turns on one thread instead.
 
 mod batch_size;
 mod feed;
@@ -112,6 +113,7 @@ impl<'a> Replay<'a> {
         let limit = self.limit.unwrap_or(u64::MAX);
         let (name, input) = (self.input.name(), self.input.seen_by(engine));
         let outcome = packet_loop::run(engine, input, limit, self.on_batch, &mut monitor);
+        engine.workers.iter_mut().for_each(|worker| worker.cpu.timers.serves_all_workers = false);
         let report = monitor.finish();
         match outcome.and_then(|()| skipped::check(&report).map_err(|error| error.about(name))) {
             Ok(()) => Ok(report),

@@ -108,8 +108,8 @@ impl Coverage {
         let watches = engine.workers.iter_mut().filter_map(|worker| worker.cpu.watch.take());
         for watch in watches {
             let Watch::Counts(counts) = *watch else { continue };
-            for program in engine.runtime.vm_programs() {
-                let (lines, branches) = counts.of(&engine.environment, program.id());
+            for id in engine.runtime.vm_programs().flat_map(|it| it.callbacks().chain([it.id()])) {
+                let (lines, branches) = counts.of(&engine.environment, id);
                 for counted in lines {
                     *self.line(counted.line).runs.get_or_insert(0) += counted.runs;
                 }

@@ -3,7 +3,7 @@
 use crate::Loss;
 use std::collections::BTreeMap;
 use xdplane_io::Skip;
-use xdplane_vm::Frame;
+use xdplane_vm::{Firing, Frame};
 
 /// Enough to spread the cost of a batch, and few enough to stay in the first-level cache.
 pub(crate) const MAX_BATCH: usize = 256;
@@ -21,6 +21,9 @@ pub(crate) struct PacketCounts {
     pub unknown: u64,
     pub events: u64,
     pub congestion: u64,
+    /// Runs of timers' callbacks, and those of them that faulted.
+    pub timers: u64,
+    pub timer_faults: u64,
     pub skips: BTreeMap<Skip, u64>,
     /// The number of the first packet with an unknown return code, and that code.
     pub first_unknown: Option<(u64, u32)>,
@@ -63,6 +66,12 @@ impl PacketCounts {
         }
     }
 
+    pub fn add_firing(&mut self, firing: &Firing<'_>) {
+        self.timers += 1;
+        self.timer_faults += u64::from(firing.fault.is_some());
+        self.events += firing.events.count() as u64;
+    }
+
     pub fn add(&mut self, other: &Self) {
         for (total, more) in self.verdicts.iter_mut().zip(other.verdicts) {
             *total += more;
@@ -72,6 +81,8 @@ impl PacketCounts {
         self.unknown += other.unknown;
         self.events += other.events;
         self.congestion += other.congestion;
+        self.timers += other.timers;
+        self.timer_faults += other.timer_faults;
         self.direct += other.direct;
         self.queued += other.queued;
         self.lost.iter_mut().zip(other.lost).for_each(|(total, more)| *total += more);

@@ -11,6 +11,7 @@ mod redirect;
 mod report;
 mod source_line;
 mod stage;
+mod timer_run;
 
 pub use change::Change;
 pub(crate) use change::byte_changes;
@@ -26,3 +27,4 @@ pub(crate) use report::FaultLocation;
 pub use report::{FaultSite, Report, UnknownCause};
 pub use source_line::SourceLine;
 pub use stage::Stage;
+pub use timer_run::TimerRun;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use xdplane_vm::skb::SkbVerdict;
 
-use crate::{Event, Redirect};
+use crate::{Event, Redirect, TimerRun};
 
 /// What a program returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,6 +118,7 @@ pub struct Outcome {
     pub(crate) unknowns: Vec<Unknown>,
     pub(crate) fault: Option<Fault>,
     pub(crate) events: Vec<Event>,
+    pub(crate) timers: Vec<TimerRun>,
     pub(crate) skb_verdict: SkbVerdict,
 }
 
@@ -172,5 +173,23 @@ impl Outcome {
     /// The events that the program emitted, in order, including those before a fault.
     pub fn events(&self) -> &[Event] {
         &self.events
+    }
+
+    /// The timers' callbacks that have run since the packet before, in order, and any that this one
+    /// made run at once. Of those that only changed maps, it has at most the first 1,024.
+    pub fn timers(&self) -> &[TimerRun] {
+        &self.timers
+    }
+
+    /// The first fault of the packet or of its [`timers`](Self::timers).
+    pub(crate) fn any_fault(&self) -> Option<&Fault> {
+        self.timers.iter().find_map(TimerRun::fault).or(self.fault())
+    }
+
+    /// Its own events and those of its timers, in order.
+    pub(crate) fn all_events(&self) -> impl Iterator<Item = &Event> {
+        let timers = |follow| self.timers.iter().filter(move |run| run.follows_packet == follow);
+        let [before, after] = [false, true].map(|follow| timers(follow).flat_map(TimerRun::events));
+        before.chain(&self.events).chain(after)
     }
 }

@@ -63,9 +63,19 @@ impl Report {
         self.counts.first_unknown
     }
 
-    /// How many packets ended in a fault.
+    /// How many packets, and how many callbacks of timers, ended in a fault.
     pub fn faults(&self) -> u64 {
         self.fault_sites.iter().map(FaultSite::count).sum()
+    }
+
+    /// How many times a timer has fired.
+    pub fn timers(&self) -> u64 {
+        self.counts.timers
+    }
+
+    /// How many of the [`faults`](Self::faults) were in the callback of a timer.
+    pub fn timer_faults(&self) -> u64 {
+        self.counts.timer_faults
     }
 
     /// The places that have faulted. The list only grows at its end.
@@ -188,7 +198,7 @@ impl FaultSite {
         &self.fault
     }
 
-    /// The number of the packet that had it.
+    /// The number of the packet that had it, or before which a timer's callback had it.
     pub fn packet(&self) -> u64 {
         self.packet
     }

@@ -39,5 +39,6 @@ mod replacing;
 mod replay;
 mod routes;
 mod specs;
+mod timers;
 mod timing;
 mod unwritten;

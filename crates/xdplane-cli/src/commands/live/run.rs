@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Error, Result, bail, ensure};
 use xdplane::Backend;
-use xdplane::live::{Pass, Record};
+use xdplane::live::{Pass, Record, Recorded};
 use xdplane::replay::EventFormat;
-use xdplane::unstable::supervisor::run::{Datapath, Recorded, Relay};
+use xdplane::unstable::supervisor::run::{Datapath, Relay};
 
 use super::live_run::{LiveRun, open_plane};
 use super::{persist, requests};

@@ -2,12 +2,13 @@
 
 use serde_json::{Map, Value, json};
 use xdplane::diff::Change;
-use xdplane::trace::{Effect, Header, Step, Trace};
+use xdplane::trace::{Effect, Header, Step, TimerTrace, Trace};
 
+use super::Events;
 use crate::format::listing::{RedirectJson, source_json};
 use crate::process::console;
 
-pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
+pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
     let header = |header: &Header| {
         let fields = header.fields.iter().map(|(name, value)| (name.clone(), json!(value)));
         (header.name.clone(), Value::from_iter(fields))
@@ -15,7 +16,7 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
     let outcome = &trace.outcome;
     let earlier = trace.earlier_unknown.iter().map(|(n, why)| format!("packet {n}: {why}"));
     let unknowns = earlier.chain(outcome.unknowns().iter().map(ToString::to_string));
-    console::json(&json!({
+    let mut object = json!({
         "format": 1,
         "n": number,
         "packet": hex::encode(&trace.packet),
@@ -24,13 +25,33 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
         "steps": Value::from_iter(trace.steps.iter().map(step)),
         "cut": trace.is_cut,
         "changes": Value::from_iter(trace.changes.iter().map(change)),
-        "events": events,
+        "events": events.own,
         "data": hex::encode(outcome.data()),
         "verdict": outcome.verdict().name(),
         "redirect": outcome.redirect().map(RedirectJson),
         "unknown": Value::from_iter(unknowns),
         "fault": outcome.fault().map(ToString::to_string),
-    })) + "\n"
+    });
+    if !trace.timers.is_empty() {
+        object["timers"] =
+            trace.timers.iter().zip(&events.timers).map(|(it, events)| timer(it, events)).collect();
+        object["untraced_timers"] = trace.untraced_timers.into();
+    }
+    console::json(&object) + "\n"
+}
+
+fn timer(TimerTrace { run, key, steps, is_cut, .. }: &TimerTrace, events: &[Value]) -> Value {
+    json!({
+        "map": run.map(),
+        "key": key,
+        "function": run.function(),
+        "time": format!("{}.{:09}", run.time().as_secs(), run.time().subsec_nanos()),
+        "follows_packet": run.follows_packet(),
+        "steps": Value::from_iter(steps.iter().map(step)),
+        "cut": is_cut,
+        "events": events,
+        "fault": run.fault().map(ToString::to_string),
+    })
 }
 
 fn step(step: &Step) -> Value {

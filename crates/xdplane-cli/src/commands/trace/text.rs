@@ -1,35 +1,30 @@
 //! A trace as text.
 
 use serde_json::Value;
-use xdplane::trace::{Header, Instruction, Step, Trace};
+use xdplane::trace::{Header, Instruction, Step, TimerTrace, Trace};
 
+use super::Events;
 use crate::format::listing::{base_name, columns};
 use crate::format::numbers::counted;
 use crate::process::console::{self, escape};
 
-pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
+pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
     let header = |Header { name, fields, .. }: &Header| {
         let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
         [format!("  {name}"), fields.join(" ")]
     };
-    let mut text = format!("packet {number}, {}", counted(trace.original_len.into(), "byte"));
+    let mut text = timers(trace, events, false);
+    text += &format!("packet {number}, {}", counted(trace.original_len.into(), "byte"));
     if trace.packet.len() < trace.original_len as usize {
         text += &format!(", of which the capture saved {}", trace.packet.len());
     }
     text.push('\n');
     text += &columns(trace.headers.iter().map(header));
-    let width = trace.steps.iter().map(|step| place(step).chars().count()).max().unwrap_or(0);
-    let mut lines = Vec::new();
-    for (index, step) in trace.steps.iter().enumerate() {
-        lines.extend(self::step(step, index.checked_sub(1).map(|last| &trace.steps[last]), width));
-    }
-    if trace.is_cut {
-        lines.push("  ... the run went on, but a trace ends here".into());
-    }
+    let mut lines = steps(&trace.steps, trace.is_cut);
     lines.push(String::new());
     let outcome = &trace.outcome;
     lines.extend(trace.changes.iter().map(|change| format!("changed: {change}")));
-    lines.extend(events.iter().map(event));
+    lines.extend(events.own.iter().map(event));
     lines.extend(outcome.fault().map(|fault| format!("fault: {fault}")));
     let earlier = trace.earlier_unknown.iter();
     lines.extend(earlier.map(|(n, why)| format!("unknown: packet {n}, before this one: {why}")));
@@ -37,7 +32,45 @@ pub fn render(number: u64, trace: &Trace, events: &[Value]) -> String {
     lines.extend(outcome.redirect().map(|redirect| format!("redirect: {redirect}")));
     lines.push(format!("verdict: {}", outcome.verdict()));
     text.extend(lines.iter().map(|line| escape(line) + "\n"));
-    text
+    match timers(trace, events, true) {
+        after if after.is_empty() => text,
+        after => format!("{text}\n{}\n", after.trim_end()),
+    }
+}
+
+/// The callbacks that ran before the packet, or after it. An empty line follows each.
+fn timers(trace: &Trace, events: &Events, follow_packet: bool) -> String {
+    let mut lines = Vec::new();
+    let all = trace.timers.iter().zip(&events.timers);
+    for (timer, events) in all.filter(|(it, _)| it.run.follows_packet() == follow_packet) {
+        let TimerTrace { run, key, before_packet, .. } = timer;
+        let when =
+            if follow_packet { "just after".into() } else { format!("{before_packet:?} before") };
+        lines.push(format!("timer of {}[{key}], {when} the packet", run.map()));
+        lines.extend(steps(&timer.steps, timer.is_cut).into_iter().skip(1));
+        lines.extend(events.iter().map(event));
+        lines.extend(run.fault().map(|fault| format!("fault: {fault}")));
+        lines.push(String::new());
+    }
+    let ends_here =
+        trace.timers.last().is_some_and(|last| last.run.follows_packet() == follow_packet);
+    if trace.untraced_timers > 0 && ends_here {
+        lines.push(format!("... and {} more", counted(trace.untraced_timers, "timer")));
+        let later = trace.outcome.timers().iter().skip(trace.timers.len());
+        lines.extend(later.filter_map(|run| run.fault()).take(1).map(|it| format!("fault: {it}")));
+        lines.push(String::new());
+    }
+    lines.iter().map(|line| escape(line) + "\n").collect()
+}
+
+fn steps(steps: &[Step], is_cut: bool) -> Vec<String> {
+    let width = steps.iter().map(|step| place(step).chars().count()).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for (index, it) in steps.iter().enumerate() {
+        lines.extend(step(it, index.checked_sub(1).map(|last| &steps[last]), width));
+    }
+    lines.extend(is_cut.then(|| "  ... the run went on, but a trace ends here".into()));
+    lines
 }
 
 /// The event's map or kind, and its most readable form.

@@ -25,6 +25,9 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
     if report.events() > 0 {
         object["events"] = report.events().into();
     }
+    if report.timers() > 0 {
+        object["timers"] = report.timers().into();
+    }
     if report.skipped() > 0 {
         object["skip_reasons"] = counters(report.skips());
     }

@@ -37,7 +37,8 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
         counted_by_builtins.filter(|it| !it.is_empty()).map(|it| it.join("\n\n")),
         summary.live.as_ref().map(interfaces),
         summary.live.as_ref().and_then(losses),
-        list(&format!("{}, counted as ABORTED:", counted(report.faults(), "fault")), faults),
+        (report.timers() > 0).then(|| format!("{} fired.", counted(report.timers(), "timer"))),
+        list(&faults_title(report), faults),
         list(
             &format!("The result is unknown for {unknown}, which a live host may treat otherwise:"),
             unknowns,
@@ -76,6 +77,15 @@ fn heading(summary: &Summary<'_>) -> String {
         heading += &format!(": {}, {nanos:.1} ns a packet", rate(packets, elapsed));
     }
     heading
+}
+
+fn faults_title(report: &Report) -> String {
+    let all = counted(report.faults(), "fault");
+    match report.timer_faults() {
+        0 => format!("{all}, counted as ABORTED:"),
+        count if count == report.faults() => format!("{all} in the callbacks of timers:"),
+        count => format!("{all}, counted as ABORTED except for {} in timers:", grouped(count)),
+    }
 }
 
 fn interfaces(live: &LiveTotals) -> String {

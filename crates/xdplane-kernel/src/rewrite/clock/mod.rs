@@ -5,6 +5,7 @@
 
 mod redirect;
 mod sequences;
+mod timers;
 
 use std::collections::BTreeSet;
 
@@ -29,7 +30,8 @@ const REDIRECT_MAP: usize = 24;
 const REDIRECT_KEY: usize = 32;
 const REDIRECT_FLAGS: usize = 40;
 const TAI_TIME: usize = 48;
-const VALUE_BYTES: u32 = 56;
+const FIRST_EXPIRY: usize = 56;
+const VALUE_BYTES: u32 = 64;
 
 /// Asks for programs to see what they would in the engine.
 ///
@@ -40,6 +42,7 @@ const VALUE_BYTES: u32 = 56;
 /// | `bpf_get_smp_processor_id`, `bpf_get_numa_node_id` | 0 |
 /// | `bpf_get_prandom_u32` | The high half of SplitMix64, carried from packet to packet |
 /// | In a filter: the cgroup ids, cookies, class id and user | Those of one socket in the root cgroup |
+/// | `bpf_timer_start` | The same, but the timer never fires: see [`Loaded::first_expiry`](crate::Loaded::first_expiry) |
 /// | `bpf_get_local_storage` | A value that lasts from run to run |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SharedClock {
@@ -72,6 +75,7 @@ impl Clock {
         let value = Mapping::new(map.raw().fd(), 0, sys::page_size(), true);
         let mut value = value.map_err(|errno| map.failed("share the memory of", errno))?;
         value.store(RANDOM_STATE, seed);
+        value.store(FIRST_EXPIRY, u64::MAX);
         Ok(Clock { map, value, hz, boot_time: 0 })
     }
 
@@ -82,6 +86,14 @@ impl Clock {
         self.value.store(TAI_TIME, nanoseconds);
         self.value.store(TIME, uptime);
         self.value.store(JIFFIES, jiffies(uptime, self.hz));
+    }
+
+    pub fn first_expiry(&self) -> u64 {
+        self.value.load(FIRST_EXPIRY)
+    }
+
+    pub fn set_first_expiry(&mut self, nanoseconds: u64) {
+        self.value.store(FIRST_EXPIRY, nanoseconds);
     }
 
     /// Where the latest run last asked for its packet to go.
@@ -103,6 +115,9 @@ impl Clock {
             let helper = Helper::called_by(insn).filter(|helper| program_type.may_call(helper))?;
             if helper.effect == Some(Effect::Redirect) {
                 return Some(assemble(|asm| redirect::record_call(asm, helper, map, targets)));
+            }
+            if helper.effect == Some(Effect::StartTimer) {
+                return Some(assemble(|asm| timers::hold_back(asm, helper, map)));
             }
             sequences::replacement(helper, map).inspect(|_| _ = names.insert(helper.name))
         })?;

@@ -72,8 +72,18 @@ impl HashTable {
     }
 
     pub(crate) fn remove(&self, key: &[u8], worker: u32) -> Result<(), Errno> {
+        self.remove_with(key, worker, |_| ())
+    }
+
+    /// `leaving` is given the entry's slot before another key can have it.
+    pub(crate) fn remove_with(
+        &self,
+        key: &[u8],
+        worker: u32,
+        leaving: impl Fn(u32),
+    ) -> Result<(), Errno> {
         self.change(key, worker, |entry| {
-            entry.slot().ok_or(Errno::ENOENT)?;
+            leaving(entry.slot().ok_or(Errno::ENOENT)?);
             let (pool, next) = (entry.pool, self.next(entry.link));
             entry.relink(next);
             pool.set_room(pool.room() + 1);

@@ -31,7 +31,8 @@ pub(super) fn run(function: &mut Function, Context { resources, .. }: Context<'_
                 let only_copies = operation == Operation::Update
                     && matches!(site.constant(FLAGS), Some(update::ANY | update::EXIST))
                     && site.can_load(VALUE, map.definition().value_size)
-                    && map.definition().spin_lock.is_none();
+                    && map.definition().spin_lock.is_none()
+                    && map.definition().timer.is_none();
                 Some(match map.inline() {
                     Some(Inline::Array(slab)) if only_copies => {
                         update_array(site, map, slab, key[0])

@@ -21,6 +21,7 @@ mod strings;
 mod syn_cookies;
 mod system;
 pub(crate) mod tc;
+mod timers;
 mod user_rings;
 
 use xdplane_abi::helper::{self, Helper, Returns};
@@ -55,6 +56,7 @@ static FAMILIES: &[Functions] = &[
     tc::redirect::FUNCTIONS,
     tc::resize::FUNCTIONS,
     tc::tunnel::FUNCTIONS,
+    timers::FUNCTIONS,
     user_rings::FUNCTIONS,
 ];
 

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use xdplane_abi::ProgramType;
 use xdplane_maps::Target;
 use xdplane_object::Line;
-use xdplane_vm::{Channel, Fault, Frame};
+use xdplane_vm::{Channel, Fault, Firing, Frame};
 
 use super::kernel::Kernel;
 use crate::types::{FaultLocation, Report};
-use crate::{Destination, Event, EventKind, Redirect, Unknown, Verdict};
+use crate::{Destination, Event, EventKind, Redirect, TimerRun, Unknown, Verdict};
 
 #[derive(Debug)]
 pub(crate) enum Program {
@@ -19,7 +20,8 @@ pub(crate) enum Program {
 }
 
 impl Program {
-    fn vm(&self) -> Option<&xdplane_vm::Program> {
+    #[inline]
+    pub fn vm(&self) -> Option<&xdplane_vm::Program> {
         match self {
             Self::Vm(program) => Some(program),
             Self::Kernel(_) => None,
@@ -127,6 +129,25 @@ impl Program {
 
     pub fn unknown(&self, entry: &Fault) -> Option<Unknown> {
         Some(Unknown { cause: entry.kind.as_unknown()?, message: self.describe(entry) })
+    }
+
+    /// Whether the engine has timers to fire for it.
+    #[inline]
+    pub fn has_timers(&self) -> bool {
+        self.vm().is_some_and(|program| program.environment().has_timers())
+    }
+
+    pub fn timer_run(&self, firing: &Firing<'_>, follows_packet: bool) -> TimerRun {
+        TimerRun {
+            time: Duration::from_nanos(firing.time),
+            function: firing.function.into(),
+            map: self.map_name(firing.map).unwrap_or_default().into(),
+            key: firing.key.into(),
+            follows_packet,
+            fault: firing.fault.map(|fault| self.fault(fault)),
+            unknowns: firing.unknowns.iter().filter_map(|entry| self.unknown(entry)).collect(),
+            events: firing.events.iter().map(|event| self.event(event)).collect(),
+        }
     }
 
     /// Adds `count` faults like `first`, which occurred on `packet`, to a report.

@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Debug)]
 pub(crate) struct Loader {
     pub environment: Arc<Environment>,
-    options: Options,
+    pub options: Options,
     /// By their index in the object.
     programs: BTreeMap<usize, Arc<Program>>,
     /// The maps that have had their static initialisers.

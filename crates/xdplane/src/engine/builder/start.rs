@@ -31,6 +31,9 @@ impl EngineBuilder {
         engine.apply_map_types();
         engine.create_root_storage();
         self.maps.iter().try_for_each(|file| file.fill(&mut engine))?;
+        if self.maps.is_some() {
+            engine.note_stopped_timers();
+        }
         if let Some(old) = &self.replaces {
             reuse.apply(old, &mut engine).map_err(about)?;
         }

@@ -12,6 +12,7 @@ mod matching;
 mod previous;
 mod reuse;
 mod slots;
+mod timers;
 
 pub(crate) use commit::commit;
 pub(super) use matching::setting_owner;

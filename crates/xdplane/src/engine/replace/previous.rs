@@ -7,6 +7,7 @@ use std::sync::Arc;
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
+use super::timers::PreviousTimers;
 use super::{constants, slots};
 use crate::engine::map_set::MapSet;
 use crate::engine::settings::Value;
@@ -14,7 +15,7 @@ use crate::engine::{Installed, Settings};
 use crate::types::bail;
 use crate::{Backend, Engine, Result, Setting};
 
-/// An engine's maps, settings and environment, without its code.
+/// An engine's maps, settings and environment.
 #[derive(Debug)]
 pub(crate) struct PreviousEngine {
     pub backend: Backend,
@@ -27,6 +28,7 @@ pub(crate) struct PreviousEngine {
     pub sharing_programs: BTreeSet<u32>,
     /// The maps of the running programs, followed by those kept from earlier ones.
     pub map_sets: Vec<MapSet>,
+    pub timers: PreviousTimers,
 }
 
 impl PreviousEngine {
@@ -44,6 +46,7 @@ impl PreviousEngine {
             settings: engine.settings.clone(),
             sharing_programs: BTreeSet::new(),
             map_sets: [&[slots::map_set(engine)], &engine.kept[..]].concat(),
+            timers: PreviousTimers::of(engine),
         }
     }
 
@@ -59,6 +62,7 @@ impl PreviousEngine {
             settings: installed.settings.clone().unwrap_or_else(|| presumed_settings(&map_sets[0])),
             sharing_programs: BTreeSet::new(),
             map_sets,
+            timers: PreviousTimers::Attached,
         }
     }
 

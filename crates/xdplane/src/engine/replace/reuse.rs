@@ -105,6 +105,7 @@ impl MapReuse {
             .iter()
             .zip(continued)
             .try_for_each(|(old, moved)| slots::refill(old, moved, new))?;
+        previous.timers.pass_to(new);
         if let Some(counters) = new.object.counters() {
             let counters = new.map_at(counters)?;
             let zero = |slot: &u32| counters.insert(slot.to_ne_bytes(), [0; Counts::SIZE]);

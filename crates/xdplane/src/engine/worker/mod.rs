@@ -1,12 +1,13 @@
 //! Runs batches of packets on one thread.
 
+mod clock;
 mod fault_counter;
 mod staging;
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
+use clock::TimerLog;
 pub(super) use fault_counter::FaultCounter;
 pub(crate) use staging::{Captured, Staging};
 use xdplane_arena::Addr;
@@ -32,6 +33,7 @@ pub struct Worker {
     staging: Staging,
     /// Nanoseconds.
     time: u64,
+    pub(crate) timers: TimerLog,
     /// Why the latest batch was left unfinished.
     pub(crate) failure: Option<Error>,
 }
@@ -51,13 +53,9 @@ impl Worker {
             linear: program.linear_bytes(),
             staging: Staging::new(environment)?,
             time: 0,
+            timers: TimerLog::default(),
             failure: None,
         })
-    }
-
-    /// Sets what the program's clock reads. It stands still between calls, and starts at zero.
-    pub fn set_time(&mut self, time: Duration) {
-        self.time = time.as_nanos().try_into().unwrap_or(u64::MAX);
     }
 
     /// Runs one Ethernet frame.
@@ -103,6 +101,8 @@ impl Worker {
         let (mut outcomes, mut frames) = (Vec::with_capacity(packets.len()), Vec::new());
         while let waiting @ [first, ..] = &packets[outcomes.len()..] {
             self.staging.clear_for(first.len)?;
+            let (done, waiting) =
+                (outcomes.len(), &waiting[..waiting.len().min(self.catch_up(false))]);
             frames.clear();
             let staged = waiting.iter().map_while(|&it| self.staging.push_captured(it, self.time));
             frames.extend(staged.map(|frame| frame.split_at(self.linear)));
@@ -111,6 +111,7 @@ impl Worker {
             self.staging.truncated = truncated;
             self.take_failure()?;
             outcomes.extend(self.outcomes(&frames));
+            self.add_timers(&mut outcomes[done..]);
         }
         Ok(outcomes)
     }
@@ -126,6 +127,7 @@ impl Worker {
             unknowns: Vec::new(),
             fault: None,
             events: Vec::new(),
+            timers: Vec::new(),
             skb_verdict: SkbVerdict::default(),
         };
         let mut outcomes: Vec<_> = frames.iter().enumerate().map(outcome).collect();

@@ -19,6 +19,7 @@ pub(super) mod shared;
 mod socket_queue;
 pub(super) mod spin;
 pub(super) mod thread;
+mod timers;
 mod verdicts;
 mod wake_ups;
 
@@ -59,6 +60,8 @@ pub(super) struct LiveWorker {
     pub clocks: Offsets,
     pub has_thread: bool,
     pub busy: ActiveQueues,
+    /// When its thread will next look at the timers. Zero if there are none, or it is about to.
+    alarm: u64,
     common: Arc<Shared>,
     /// Packets that have yet to be delivered to other workers.
     outbox: cross_worker::Outbox,
@@ -123,6 +126,7 @@ impl LiveWorker {
             clocks: Offsets::now(),
             has_thread: false,
             busy: ActiveQueues::default(),
+            alarm: 0,
             common: Arc::clone(common),
             outbox: cross_worker::Outbox::default(),
             staging: None,

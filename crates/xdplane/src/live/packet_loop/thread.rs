@@ -49,6 +49,7 @@ fn work(shared: &Mutex<LiveWorker>, index: usize, common: &Shared) {
             return;
         }
         worker.busy.clear();
+        let next_timer = worker.fire_timers();
         let mut packets = worker.receive_messages();
         for at in 0..worker.queues.len() {
             packets += serve(&mut worker, at);
@@ -81,7 +82,7 @@ fn work(shared: &Mutex<LiveWorker>, index: usize, common: &Shared) {
             let limit = (unsent || is_held_back)
                 .then_some(RETRY)
                 .or(has_readers.then_some(READER_CHECK_INTERVAL));
-            common.inboxes[index].waker.wait(&signals, limit);
+            common.inboxes[index].waker.wait(&signals, limit.into_iter().chain(next_timer).min());
         } else {
             SpinBudget::pause();
         }

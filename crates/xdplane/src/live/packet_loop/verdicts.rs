@@ -142,6 +142,9 @@ impl LiveWorker {
                 .for_each(|runner| runner.needs = Needs::Everything);
             ran.same_verdict = None;
         }
+        if self.alarm != 0 {
+            self.bring_alarm_forward();
+        }
         ran
     }
 

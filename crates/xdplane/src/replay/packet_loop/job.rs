@@ -58,6 +58,7 @@ impl Job {
             unknowns: &self.unknowns,
             events: Some(&self.events),
             skb_verdicts: &self.skb_verdicts,
+            timers: &[],
         };
         Some(PacketResult { code, target, copy, skip, logs, index })
     }

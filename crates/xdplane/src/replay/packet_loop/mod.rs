@@ -1,6 +1,7 @@
-//! The replay's packet loop. `worker` runs a batch, and `single`, `sharded` and `steered` are the
-//! three ways to distribute packets to workers.
+//! The replay's packet loop. `worker` runs a batch, and `single`, `sharded`, `steered` and
+//! `in_turn` are the ways to distribute packets to workers.
 
+mod in_turn;
 mod job;
 mod sharded;
 mod single;
@@ -28,6 +29,8 @@ pub(super) fn run(
     monitor: &mut Monitor<'_>,
 ) -> Result<()> {
     let program = Arc::clone(&engine.workers[0].program);
+    let takes_turns = engine.workers.len() > 1 && program.has_timers();
+    engine.workers.iter_mut().for_each(|it| it.cpu.timers.serves_all_workers = takes_turns);
     let mut sink = on_batch.map(|on_batch| Sink { program, on_batch });
     let environment = &*engine.environment;
     let workers = engine.workers.iter_mut().map(|worker| ReplayWorker::new(worker, environment));
@@ -42,12 +45,18 @@ pub(super) fn run(
         Origin::Generator { traffic, packets } => {
             let total = packets.saturating_mul(input.passes).min(limit);
             let feed = GeneratorFeed::new(traffic, packets, total);
-            if workers.len() > 1 && sink.is_none() {
+            if workers.len() > 1 && sink.is_none() && !takes_turns {
                 return sharded::run(environment, workers, &feed, monitor);
             }
             Box::new(feed)
         }
     };
+    if takes_turns {
+        let chunk = Chunk::new(environment, &*feed)?;
+        let outcome = in_turn::run(&mut workers, &mut *feed, chunk, sink, monitor);
+        workers.iter_mut().for_each(|worker| monitor.add(worker.take_stats()));
+        return outcome;
+    }
     let [worker] = &mut workers[..] else {
         return steered::run(environment, workers, &mut *feed, sink, monitor);
     };

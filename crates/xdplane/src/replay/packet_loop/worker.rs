@@ -13,7 +13,7 @@ use crate::packet::{Logs, PacketResult, PassOffset};
 use crate::replay::batch_size::BatchSizer;
 use crate::replay::stats::WorkerStats;
 use crate::types::{MAX_BATCH, VERDICTS};
-use crate::{Result, Worker};
+use crate::{Result, TimerRun, Worker};
 
 /// As many ordinary frames as a [`Staging`] holds.
 const STAGED_BATCH: usize = 64;
@@ -26,6 +26,9 @@ pub(super) struct ReplayWorker<'a> {
     /// saved.
     staging: Option<Staging>,
     resizes_packets: bool,
+    has_timers: bool,
+    /// Those around the latest batch that have something to report.
+    timer_runs: Vec<(usize, TimerRun)>,
     program_type: &'static ProgramType,
     batch: Batch,
     stats: WorkerStats,
@@ -50,6 +53,8 @@ impl<'a> ReplayWorker<'a> {
         Ok(Self {
             program_type: worker.program.program_type(),
             staging: resizes_packets.then(|| Staging::new(environment)).transpose()?,
+            has_timers: worker.program.has_timers(),
+            timer_runs: Vec::new(),
             worker,
             environment,
             resizes_packets,
@@ -81,6 +86,9 @@ impl<'a> ReplayWorker<'a> {
             (self.batch.len, self.batch.skip) = (0, Some(reason));
             return 1;
         }
+        if self.has_timers {
+            records = self.before_next_timer(records, shift);
+        }
         if let Err(error) = self.run(buffer, records, shift) {
             (self.batch.len, self.worker.failure) = (0, Some(error));
             return 0;
@@ -96,7 +104,40 @@ impl<'a> ReplayWorker<'a> {
         if !self.worker.cpu.unknowns.is_empty() {
             self.count_unknowns(records, shift);
         }
+        if self.has_timers
+            && let Some(last) = self.batch.len.checked_sub(1)
+        {
+            self.fire_timers(self.batch.clock, (last, shift.number(&records[last])), true);
+        }
         self.batch.len
+    }
+
+    /// Fires the timers that expire before the first record. Returns those that precede the next.
+    #[inline(never)]
+    fn before_next_timer<'r>(&mut self, records: &'r [Record], shift: PassOffset) -> &'r [Record] {
+        let time = self.batch.clock.max(shift.timestamp(&records[0]));
+        self.timer_runs.clear();
+        let horizon = self.fire_timers(time, (0, shift.number(&records[0])), false);
+        let is_before = |record: &&Record| time.max(shift.timestamp(record)) < horizon;
+        &records[..1 + records[1..].iter().take_while(is_before).count()]
+    }
+
+    /// Reports the callbacks with the packet that has this index and this number.
+    #[inline(never)]
+    fn fire_timers(&mut self, time: u64, (index, number): (usize, u64), follow: bool) -> u64 {
+        let mut is_unknown = false;
+        self.worker.pass_time(time, |program, firing| {
+            self.sizer.add_work();
+            self.stats.counts.add_firing(&firing);
+            firing.fault.inspect(|fault| self.stats.add_fault(fault, number));
+            if let Some(entry) = firing.unknowns.first().filter(|_| !is_unknown) {
+                (is_unknown, self.stats.counts.unknown) = (true, self.stats.counts.unknown + 1);
+                self.stats.add_unknown(entry, number);
+            }
+            if !firing.is_quiet() {
+                self.timer_runs.push((index, program.timer_run(&firing, follow)));
+            }
+        })
     }
 
     fn run(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> Result<()> {
@@ -171,9 +212,15 @@ impl<'a> ReplayWorker<'a> {
             unknowns: &cpu.unknowns,
             events: Some(&cpu.events),
             skb_verdicts: &cpu.skb.verdicts,
+            timers: &self.timer_runs,
         };
         let staging = self.staging.as_ref().filter(|_| self.batch.is_staged);
         BatchResults { frames, staging, skip: None, logs }
+    }
+
+    /// What the program's clock reads.
+    pub fn clock(&self) -> u64 {
+        self.batch.clock
     }
 
     /// Moves the program's clock on, for packets that other workers have run.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
-pub use relay::{Recorded, Relay};
+pub use relay::Relay;
 pub use subscription::Subscription;
 
 use self::history::History;

@@ -9,18 +9,9 @@ use parking_lot::Mutex;
 use super::Supervisor;
 use super::subscription::Queue;
 use crate::attach::Events;
-use crate::live::{Plane, Record};
-use crate::replay::Packet;
+use crate::live::{Plane, Record, Recorded};
 use crate::supervisor::{POLL_INTERVAL, unix_time};
-use crate::{Backend, Engine, Event, Result};
-
-/// Something for the run's outputs.
-pub enum Recorded<'a> {
-    /// A packet from the engine, with its events.
-    Packet(&'a Packet<'a>),
-    /// An event from the kernel, with its time since 1970.
-    Event(&'a Event, Duration),
-}
+use crate::{Backend, Engine, Result};
 
 /// Events cost time, so they are gathered only while the outputs or a subscriber want them.
 #[derive(Default)]
@@ -79,12 +70,17 @@ impl Relay {
         plane.record(if has_outputs || queues.is_empty() { self.record } else { Record::Events });
         queues.iter().for_each(|queue| queue.lock().is_active = true);
         thread::sleep(time);
-        let missed = plane.recorded(|packet| {
-            if has_outputs {
-                output(Recorded::Packet(packet));
-            }
+        let missed = plane.recorded_with_timers(|recorded| {
             for queue in queues {
-                packet.events().for_each(|event| queue.lock().push(&event, packet.timestamp()));
+                match recorded {
+                    Recorded::Packet(it) => {
+                        it.events().for_each(|event| queue.lock().push(&event, it.timestamp()));
+                    }
+                    Recorded::Event(event, time) => queue.lock().push(event, time),
+                }
+            }
+            if has_outputs {
+                output(recorded);
             }
         });
         queues.iter().for_each(|queue| queue.lock().lost += missed);

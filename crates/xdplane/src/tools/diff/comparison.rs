@@ -163,7 +163,7 @@ impl Comparison {
 
     pub(super) fn add_packet(&mut self, number: u64, outcomes: &[Outcome; 2]) {
         self.verdicts[slot(outcomes[0].verdict())] += 1;
-        if let Some(fault) = outcomes.iter().find_map(Outcome::fault) {
+        if let Some(fault) = outcomes.iter().find_map(Outcome::any_fault) {
             self.faults += 1;
             self.first_fault.get_or_insert_with(|| (number, fault.clone()));
         }

@@ -66,6 +66,15 @@ impl Nondeterminism {
                 self.unknowns.entry(unknown.cause).or_insert_with(describe);
             }
         }
+        // No timer fires in the kernel, which is right for as long as none does in the engine.
+        if self.kernel_cpus.is_some() && outcomes.iter().any(|side| !side.timers().is_empty()) {
+            self.unknowns.entry(xdplane_vm::Unknown::KernelTimers).or_insert_with(|| {
+                format!(
+                    "packet {packet}: a timer has fired in the engine, and the kernel's timers \
+                     cannot follow the packets' clock; only the packets before it can be compared"
+                )
+            });
+        }
     }
 
     /// Why even two sides that have agreed may differ on a live host, one sentence each.

@@ -5,7 +5,7 @@ use xdplane_vm::Channel;
 
 use crate::packet::headers;
 use crate::types::{Change, byte_changes};
-use crate::{Backend, Destination, Engine, Outcome, Verdict};
+use crate::{Backend, Destination, Engine, Outcome, TimerRun, Verdict};
 
 pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool {
     left.verdict() != right.verdict()
@@ -14,6 +14,7 @@ pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool 
         || extras([left, right]).next().is_some()
         || skb_fields(left) != skb_fields(right)
         || first_differing_event(sides).is_some()
+        || timer_changes([left, right]).next().is_some()
 }
 
 pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Change> {
@@ -33,7 +34,27 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
         .chain(Change::between("fault", faults))
         .chain(bytes)
         .chain(events)
+        .chain(timer_changes(outcomes))
         .collect()
+}
+
+/// How the callbacks around a packet differ in their faults, and in the first of their records.
+fn timer_changes(outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
+    let faults = outcomes.map(|side| side.timers().iter().find_map(TimerRun::fault));
+    let fault = (faults[0].is_some() != faults[1].is_some()).then(|| {
+        Change::new("timer's fault", faults.map(|it| it.map_or("none".into(), ToString::to_string)))
+    });
+    let [left, right] = outcomes.map(|side| {
+        let events = side.timers().iter().flat_map(TimerRun::events);
+        Vec::from_iter(events.filter_map(|event| Some((event.map()?, event.data()))))
+    });
+    let first = (0..left.len().max(right.len())).find(|&at| left.get(at) != right.get(at));
+    let event = first.map(|at| {
+        let show = |(map, bytes): &(&str, &[u8])| format!("{} to `{map}`", short_hex(bytes));
+        let sides = [&left, &right].map(|side| side.get(at).map_or(Change::ABSENT.into(), show));
+        Change::new(format!("timer's event {}", at + 1), sides)
+    });
+    fault.into_iter().chain(event)
 }
 
 /// How two packets differ in where they go, and in the metadata that goes with them.

@@ -10,7 +10,7 @@ use super::{Failure, build, headers};
 use crate::engine::Captured;
 use crate::packet::fields::HEADERS;
 use crate::packet::headers::{changes, decode, payload};
-use crate::{Engine, Event, Outcome, Result};
+use crate::{Engine, Event, Fault, Outcome, Result, TimerRun, Unknown};
 
 pub(super) const ON_PACKETS: &str = "verdict verdicts packet fault events";
 const ON_STATE: &str = "maps absent globals";
@@ -46,6 +46,17 @@ pub(super) struct Totals {
     pub verdicts: BTreeMap<&'static str, u64>,
     pub events: Vec<Event>,
     pub event_count: usize,
+}
+
+impl Totals {
+    pub fn add_events<'a>(&mut self, events: impl Iterator<Item = &'a Event>) {
+        // Further events are only counted.
+        const MAX_EVENTS: usize = 10_000;
+        for event in events {
+            self.event_count += 1;
+            self.events.extend((self.event_count <= MAX_EVENTS).then(|| event.clone()));
+        }
+    }
 }
 
 pub(super) struct Checker<'a> {
@@ -99,22 +110,8 @@ impl<'a> Checker<'a> {
             );
             return Ok(());
         }
-        let (what, fault) = (format!("{which}fault"), outcome.fault().map(ToString::to_string));
-        match (expected("fault"), fault) {
-            (None, None) => {}
-            (None, Some(fault)) => {
-                self.fail(step.get("packet").unwrap_or(step), &what, "none", fault)
-            }
-            (Some(node), Some(fault)) if fault.contains(node.string()?) => {}
-            (Some(node), fault) => {
-                self.fail(
-                    node,
-                    &what,
-                    format!("{:?}", node.text()),
-                    fault.unwrap_or("none".into()),
-                );
-            }
-        }
+        let at = step.get("packet").unwrap_or(step);
+        self.fault(at, &format!("{which}fault"), expected("fault"), outcome.any_fault())?;
         if let Some(node) = expected("verdict") {
             let wanted = verdict(node, node.string()?)?;
             if wanted != outcome.verdict().name() {
@@ -123,6 +120,44 @@ impl<'a> Checker<'a> {
         }
         let left = Captured { bytes: outcome.data(), len: outcome.original_len() };
         expected("packet").map_or(Ok(()), |node| self.fields(node, &which, [sent, left]))
+    }
+
+    /// Checks the callbacks that ran as a step's `advance` moved the clock.
+    pub fn advance(
+        &mut self,
+        step: &Node,
+        runs: &[TimerRun],
+        missed: Option<Unknown>,
+    ) -> Result<()> {
+        let at = step.get("advance").unwrap_or(step);
+        let mut unknowns = missed.iter().chain(runs.iter().flat_map(TimerRun::unknowns));
+        if let Some(unknown) = unknowns.find(|it| !it.cause.suits_bare_host()) {
+            self.cannot_tell(at, "timers", unknown);
+            return Ok(());
+        }
+        // In a step with packets, it is those that are expected to fault.
+        let expected = step.get("expect").and_then(|it| it.get("fault"));
+        let expected = expected.filter(|_| step.get("packet").is_none());
+        self.fault(at, "fault", expected, runs.iter().find_map(TimerRun::fault))
+    }
+
+    /// A fault that was not expected is reported `at` that node.
+    fn fault(
+        &mut self,
+        at: &Node,
+        what: &str,
+        expected: Option<&Node>,
+        found: Option<&Fault>,
+    ) -> Result<()> {
+        match (expected, found.map(ToString::to_string)) {
+            (None, None) => {}
+            (None, Some(fault)) => self.fail(at, what, "none", fault),
+            (Some(node), Some(fault)) if fault.contains(node.string()?) => {}
+            (Some(node), fault) => {
+                self.fail(node, what, format!("{:?}", node.text()), fault.unwrap_or("none".into()));
+            }
+        }
+        Ok(())
     }
 
     fn fields(&mut self, packet: &Node, which: &str, frames: [Captured<'_>; 2]) -> Result<()> {

@@ -8,7 +8,7 @@ use super::node::Node;
 use super::packets::Packets;
 use super::setup;
 use crate::engine::Captured;
-use crate::{Engine, Result};
+use crate::{Engine, Result, TimerRun};
 
 /// The keys that make a test a step of its own.
 pub(super) const KEYS: &str = "advance packet repeat interval expect";
@@ -16,8 +16,6 @@ pub(super) const KEYS: &str = "advance packet repeat interval expect";
 pub(super) const MAP_KEYS: &str = "maps map_files map_field remove";
 
 const MAX_REPEAT: u64 = 10_000_000;
-/// Events beyond these are only counted.
-const MAX_EVENTS: usize = 10_000;
 
 #[derive(Debug)]
 pub(super) struct Step {
@@ -45,7 +43,10 @@ impl Step {
         if !(1..=MAX_REPEAT).contains(&repeat) {
             return Err(node.error(format!("`repeat` must be from 1 to {MAX_REPEAT}")));
         }
-        let on_packets = expect::ON_PACKETS.split(' ').map(|key| node.get("expect")?.get(key));
+        let timers_may_fire = node.get("advance").is_some();
+        let on_timers = |key: &&str| timers_may_fire && matches!(*key, "fault" | "events");
+        let on_packets = expect::ON_PACKETS.split(' ').filter(|key| !on_timers(key));
+        let on_packets = on_packets.map(|key| node.get("expect")?.get(key));
         let mut needy = on_packets.chain([node.get("repeat"), node.get("interval")]).flatten();
         if let Some(key) = needy.next().filter(|_| packet.is_none()) {
             return Err(key.error(format!("`{}` needs a `packet` in the same step", key.key)));
@@ -75,10 +76,17 @@ impl Step {
         checker: &mut Checker<'_>,
     ) -> Result<()> {
         *clock = clock.saturating_add(self.advance);
+        let (mut totals, mut number, worker) = (Totals::default(), 0, &mut engine.workers[0]);
+        worker.set_time(*clock);
+        let fired = worker.take_timers();
+        checker.advance(&self.node, &fired, worker.missed_timers())?;
+        if checker.has_failed() {
+            return Ok(());
+        }
+        totals.add_events(fired.iter().flat_map(TimerRun::events));
         if !self.is_whole_test {
             setup::fill_maps(&self.node, folder, engine)?;
         }
-        let (mut totals, mut number) = (Totals::default(), 0);
         let packets = self.packets.seen_by(engine)?;
         let is_several = self.repeat > 1 || packets.len() > 1;
         for pass in 0..self.repeat {
@@ -96,9 +104,7 @@ impl Step {
                     return Ok(());
                 }
                 *totals.verdicts.entry(outcome.verdict().name()).or_default() += 1;
-                totals.event_count += outcome.events().len();
-                let room = MAX_EVENTS - totals.events.len();
-                totals.events.extend(outcome.events.into_iter().take(room));
+                totals.add_events(outcome.all_events());
             }
         }
         self.node.get("expect").map_or(Ok(()), |expect| checker.step(expect, engine, &totals))

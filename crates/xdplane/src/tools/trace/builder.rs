@@ -1,31 +1,42 @@
 //! From a trace log to a trace.
 
+use std::time::Duration;
+
 use xdplane_vm::watch::{self, Datum, Entry, TraceLog};
 
 use super::describe::Describer;
-use super::{Effect, Header, Instruction, Step, Trace};
+use super::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use crate::packet::headers;
 use crate::types::Change;
-use crate::{Engine, Outcome, SourceLine, Verdict};
+use crate::{Engine, Outcome, SourceLine, TimerRun, Verdict};
+
+/// What a worker kept of one packet's run.
+pub(super) struct Recording {
+    pub outcome: Outcome,
+    pub log: TraceLog,
+    /// What the packet's clock read.
+    pub time: Duration,
+    /// The first callbacks around it, each with the index of its map; and how many ran in all.
+    pub timers: Vec<(TimerRun, u32, TraceLog)>,
+    pub timer_count: u64,
+}
 
 pub(super) fn trace(
     engine: &Engine,
     packet: &[u8],
-    outcome: Outcome,
-    log: &TraceLog,
+    Recording { outcome, log, time, timers, timer_count }: Recording,
     shows_instructions: bool,
 ) -> Trace {
-    let words = Describer::new(engine);
-    let mut maker = TraceBuilder {
-        engine,
-        words,
-        shows_instructions,
-        steps: Vec::new(),
-        packet,
-        visited: Vec::new(),
-        is_between_members: false,
+    let timer = |(run, map, log): (TimerRun, u32, TraceLog)| {
+        let TraceBuilder { words, mut steps, .. } =
+            TraceBuilder::of(engine, &[], &log, shows_instructions);
+        // The engine's own function has called it.
+        steps.iter_mut().for_each(|step| step.depth = step.depth.saturating_sub(1));
+        let (key, before_packet) =
+            (words.key(Some(map), run.key()), time.saturating_sub(run.time()));
+        TimerTrace { run, key, before_packet, steps, is_cut: log.is_cut }
     };
-    log.entries.iter().for_each(|entry| maker.add(entry));
+    let mut maker = TraceBuilder::of(engine, packet, &log, shows_instructions);
     if !log.is_cut {
         maker.see_packet(outcome.data());
     }
@@ -41,6 +52,8 @@ pub(super) fn trace(
         steps: maker.steps,
         is_cut: log.is_cut,
         changes: changes(packet, outcome.data()),
+        untraced_timers: timer_count - timers.len() as u64,
+        timers: timers.into_iter().map(timer).collect(),
         outcome,
     }
 }
@@ -63,6 +76,25 @@ struct TraceBuilder<'a> {
 }
 
 impl<'a> TraceBuilder<'a> {
+    fn of(
+        engine: &'a Engine,
+        packet: &'a [u8],
+        log: &'a TraceLog,
+        shows_instructions: bool,
+    ) -> Self {
+        let mut this = Self {
+            engine,
+            words: Describer::new(engine),
+            shows_instructions,
+            steps: Vec::new(),
+            packet,
+            visited: Vec::new(),
+            is_between_members: false,
+        };
+        log.entries.iter().for_each(|entry| this.add(entry));
+        this
+    }
+
     fn add(&mut self, entry: &'a Entry) {
         match entry {
             Entry::Ran { program, pc, depth, result, registers } => {

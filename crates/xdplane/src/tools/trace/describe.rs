@@ -35,7 +35,7 @@ impl<'a> Describer<'a> {
         self.map(map).map_or("?".into(), |map| map.name().into())
     }
 
-    fn key(&self, map: Option<u32>, bytes: &[u8]) -> String {
+    pub(super) fn key(&self, map: Option<u32>, bytes: &[u8]) -> String {
         let map = map.and_then(|map| self.map(map)).filter(|map| map.key_size() == bytes.len());
         map.map_or_else(|| short_hex(bytes), |map| map.key_text(bytes))
     }

@@ -25,7 +25,8 @@ use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-pub use step::{Effect, Header, Instruction, Step, Trace};
+use builder::Recording;
+pub use step::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use xdplane_vm::watch::{TraceLog, Watch};
 
 use crate::packet::Packet;
@@ -41,7 +42,7 @@ pub enum Choice {
     Packet(u64),
     /// The first that gets this verdict.
     Verdict(Verdict),
-    /// The first that ends in a fault.
+    /// The first that ends in a fault, or comes with a timer whose callback does.
     Fault,
 }
 
@@ -78,8 +79,8 @@ impl<'a> Tracer<'a> {
     /// Also if the engine is in the kernel, which cannot be watched.
     pub fn run(&self, engine: &mut Engine, packet: impl AsRef<[u8]>) -> Result<Trace> {
         engine.check_watchable("traced")?;
-        let (outcome, log) = self.record(engine, packet.as_ref(), 0)?;
-        Ok(builder::trace(engine, packet.as_ref(), outcome, &log, self.shows_instructions))
+        let recording = self.record(engine, packet.as_ref(), 0, engine.workers[0].time())?;
+        Ok(builder::trace(engine, packet.as_ref(), recording, self.shows_instructions))
     }
 
     /// Replays `input` up to the chosen packet, so that the maps and the clock are as that packet
@@ -100,9 +101,8 @@ impl<'a> Tracer<'a> {
             .on_packet(|packet| {
                 if packet.skipped().is_none() {
                     clock = clock.max(packet.timestamp());
-                    engine.workers[0].set_time(clock);
                 }
-                found = self.offer(engine, packet, choice, &mut earlier).transpose();
+                found = self.offer(engine, (packet, clock), choice, &mut earlier).transpose();
                 // Only an error ends a replay at once.
                 found.as_ref().map_or(Ok(()), |_| Err(io::ErrorKind::Interrupted.into()))
             })
@@ -116,7 +116,7 @@ impl<'a> Tracer<'a> {
     fn offer(
         &self,
         engine: &mut Engine,
-        packet: &Packet<'_>,
+        (packet, time): (&Packet<'_>, Duration),
         choice: Choice,
         earlier: &mut Earlier,
     ) -> Result<Option<(u64, Trace)>> {
@@ -127,32 +127,46 @@ impl<'a> Tracer<'a> {
             }
             (_, Some(_)) => return Ok(None),
             (Choice::Packet(chosen), _) if chosen != number => {
+                engine.workers[0].set_time(time);
                 return engine.workers[0]
                     .run_truncated(data, len)
                     .map(|outcome| earlier.note(number, &outcome));
             }
             _ => {}
         }
-        let (outcome, log) = self.record(engine, data, len)?;
+        let recording = self.record(engine, data, len, time)?;
+        let outcome = &recording.outcome;
         let is_chosen = match choice {
             Choice::Packet(_) => true,
             Choice::Verdict(verdict) => verdict.name() == outcome.verdict().name(),
-            Choice::Fault => outcome.fault().is_some(),
+            Choice::Fault => outcome.any_fault().is_some(),
         };
         if !is_chosen {
-            return Ok(earlier.note(number, &outcome));
+            return Ok(earlier.note(number, outcome));
         }
-        let trace = builder::trace(engine, data, outcome, &log, self.shows_instructions);
+        let trace = builder::trace(engine, data, recording, self.shows_instructions);
         Ok(Some((number, Trace { original_len: len, earlier_unknown: earlier.0.take(), ..trace })))
     }
 
-    fn record(&self, engine: &mut Engine, packet: &[u8], len: u32) -> Result<(Outcome, TraceLog)> {
+    fn record(
+        &self,
+        engine: &mut Engine,
+        packet: &[u8],
+        len: u32,
+        time: Duration,
+    ) -> Result<Recording> {
         let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
         let log = Box::new(Watch::TraceLog(TraceLog::new(keeps_registers)));
-        let earlier = engine.workers[0].cpu.watch.replace(log);
-        let outcome = engine.workers[0].run_truncated(packet, len);
-        match std::mem::replace(&mut engine.workers[0].cpu.watch, earlier).map(|watch| *watch) {
-            Some(Watch::TraceLog(log)) => Ok((outcome?, log)),
+        let worker = &mut engine.workers[0];
+        let (earlier, earlier_timers) = (worker.cpu.watch.replace(log), worker.timers.count);
+        worker.set_time(time);
+        let outcome = worker.run_truncated(packet, len);
+        let timers = std::mem::take(&mut worker.timers.traces);
+        let timer_count = worker.timers.count - earlier_timers;
+        match std::mem::replace(&mut worker.cpu.watch, earlier).map(|watch| *watch) {
+            Some(Watch::TraceLog(log)) => {
+                Ok(Recording { outcome: outcome?, log, time, timers, timer_count })
+            }
             _ => unreachable!("a run leaves its watch in place"),
         }
     }

@@ -1,9 +1,10 @@
 //! What a trace is made of.
 
 use std::fmt;
+use std::time::Duration;
 
 use crate::types::Change;
-use crate::{Outcome, SourceLine, Unknown, Verdict};
+use crate::{Outcome, SourceLine, TimerRun, Unknown, Verdict};
 
 /// All that a program did with one packet.
 #[derive(Clone, Debug)]
@@ -25,6 +26,26 @@ pub struct Trace {
     pub changes: Vec<Change>,
     /// What became of it.
     pub outcome: Outcome,
+    /// The first 100 callbacks of timers since the packet before, or that this one made run at once.
+    pub timers: Vec<TimerTrace>,
+    /// How many more there were.
+    pub untraced_timers: u64,
+}
+
+/// All that the callback of a timer did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TimerTrace {
+    /// The timer, and what its callback left.
+    pub run: TimerRun,
+    /// The key of its entry, as text.
+    pub key: String,
+    /// How long before the packet it expired.
+    pub before_packet: Duration,
+    /// What ran, in order.
+    pub steps: Vec<Step>,
+    /// The run was too long, and the steps are only its beginning.
+    pub is_cut: bool,
 }
 
 /// One of a packet's headers.

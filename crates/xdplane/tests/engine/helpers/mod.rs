@@ -16,6 +16,7 @@ mod syn_cookies;
 mod system;
 mod table;
 mod tail_calls;
+mod timers;
 mod user_rings;
 
 use xdplane::{EngineBuilder, Outcome};

@@ -46,8 +46,8 @@ fn change(site @ CallSite { b, call, .. }: CallSite<'_>, resources: &Resources) 
         Operation::Delete => None,
         _ => Some(site.constant(FLAGS).filter(|&flags| flags <= update::EXIST && is_plain_copy)?),
     };
-    // The worker's number indexes the pools.
-    if layout.workers != resources.workers {
+    // The worker's number indexes the pools. Only the map can cancel an entry's timer.
+    if layout.workers != resources.workers || definition.timer.is_some() {
         return None;
     }
 

@@ -67,6 +67,9 @@ impl TestRunner {
                     .map(|skb_verdict| cpu.skb.verdicts.push(skb_verdict)),
             };
             done.map_err(|error| (index, error))?;
+            if batch.loaded().first_expiry() <= frame.time {
+                cpu.unknowns.push(unknown(index, Unknown::KernelTimers));
+            }
             // The kernel does not report which end of the packet moved, so assume the head.
             if let Some(truncated) = truncated {
                 *truncated = frame.end - missing.min(frame.size())..frame.end;
@@ -143,8 +146,7 @@ impl TestRunner {
             len > Frame::LINEAR && matches!(self.kind(), ProgramKind::Xdp { frags: false, .. });
         let is_cut = missing > 0 && len - missing < *self.reach.get_or_init(|| self.analyse());
         let causes = [(is_cut, Unknown::TruncatedBytes), (is_split, Unknown::TestRunFragments)];
-        let entry = move |what| Fault { frame, program: 0, pc: 0, kind: FaultKind::unknown(what) };
-        causes.into_iter().filter(|(holds, _)| *holds).map(move |(_, what)| entry(what))
+        causes.into_iter().filter(|(holds, _)| *holds).map(move |(_, what)| unknown(frame, what))
     }
 
     fn analyse(&self) -> u32 {
@@ -154,6 +156,10 @@ impl TestRunner {
             .program(&self.object, self.program)
             .map_or(u32::MAX, |program| program.reach())
     }
+}
+
+fn unknown(frame: usize, what: Unknown) -> Fault {
+    Fault { frame, program: 0, pc: 0, kind: FaultKind::unknown(what) }
 }
 
 fn emit_all(run: &Run<'_>, mut emit: impl FnMut(Channel, &[u8])) {
