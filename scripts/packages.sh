@@ -5,6 +5,7 @@ test_packages=(
   tcpdump valgrind xz-utils zstd
 )
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
+tc_corpus_packages=(bpftool clang-19 gcc libc6-dev libelf-dev linux-source-6.12 make python3 xz-utils zlib1g-dev)
 qemu_packages=(clang-19 cpio e2fsprogs iproute2 kmod libbpf-dev libc6-dev qemu-system-x86 xz-utils)
 peer_packages=(
   clang-19 libbpf-dev libc6-dev libdpdk-dev linux-source-6.1 linux-source-6.12 pkgconf valgrind xz-utils

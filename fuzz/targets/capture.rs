@@ -14,7 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mut buffer, mut records) = (vec![0; MIN_CHUNK_LEN], Vec::new());
     for _ in 0..MOST_CHUNKS {
         let Ok(true) = reader.next_chunk(&mut buffer, &mut records) else { return };
-        for record in records.iter().filter(|record| record.skip.is_none()) {
+        for record in records.iter().filter(|record| record.skip().is_none()) {
             let frame = &buffer[record.range()];
             assert!((MIN_FRAME_LEN..=MAX_FRAME_LEN).contains(&frame.len()));
             std::hint::black_box(flow_hash(frame));

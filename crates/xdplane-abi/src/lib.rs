@@ -8,6 +8,7 @@ mod address;
 pub mod asm;
 pub mod errno;
 pub mod helper;
+mod hook;
 pub mod map_type;
 pub mod opcode;
 pub mod program_type;
@@ -17,6 +18,7 @@ pub mod verdict;
 
 pub use errno::Errno;
 pub use helper::Helper;
+pub use hook::Hook;
 pub use map_type::MapType;
 pub use opcode::Insn;
 pub use program_type::ProgramType;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{ReadError, Skip};
+use crate::{Direction, ReadError, Skip};
 
 /// The shortest frame that Linux runs an XDP program on: an Ethernet header.
 pub const MIN_FRAME_LEN: usize = 14;
@@ -67,11 +67,43 @@ pub struct Record {
     pub len: u32,
     /// The frame's length before any snap length cut it. Never less than `len`.
     pub original_len: u32,
-    /// Why no program can run on this packet, if none can.
-    pub skip: Option<Skip>,
+    /// Whether a program can run on it, and which way it went.
+    pub status: Status,
+}
+
+// A larger record would slow every replay.
+const _: () = assert!(size_of::<Record>() == 32);
+
+/// What is known of a packet besides its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Nothing says which way it went.
+    Unmarked,
+    /// It went this way.
+    Marked(Direction),
+    /// No program can run on it.
+    Skipped(Skip),
 }
 
 impl Record {
+    /// Why no program can run on this packet, if none can.
+    #[inline]
+    pub fn skip(&self) -> Option<Skip> {
+        if let Status::Skipped(reason) = self.status { Some(reason) } else { None }
+    }
+
+    /// Which way it went, if that is known and it is not skipped.
+    #[inline]
+    pub fn direction(&self) -> Option<Direction> {
+        if let Status::Marked(direction) = self.status { Some(direction) } else { None }
+    }
+
+    /// The same packet, skipped.
+    #[inline]
+    pub fn skipped(self, reason: Skip) -> Self {
+        Self { offset: 0, len: 0, status: Status::Skipped(reason), ..self }
+    }
+
     /// The frame's place in the buffer.
     #[inline]
     pub fn range(&self) -> Range<usize> {
@@ -81,7 +113,7 @@ impl Record {
     /// Whether the frame lacks its end because of the capture's snap length.
     #[inline]
     pub fn is_snapped(&self) -> bool {
-        self.skip.is_none() && self.len < self.original_len
+        self.skip().is_none() && self.len < self.original_len
     }
 }
 

@@ -1,8 +1,11 @@
 //! The hash that steers a packet to a worker, as a network card's receive-side scaling does.
 
+use std::net::IpAddr;
+
 const VLAN_TAGS: [u16; 3] = [0x8100, 0x88a8, 0x9100];
 const IPV4: u16 = 0x0800;
 const IPV6: u16 = 0x86dd;
+const ARP: u16 = 0x0806;
 
 const HOP_BY_HOP: u8 = 0;
 const ROUTING: u8 = 43;
@@ -27,6 +30,41 @@ pub fn flow_hash(frame: &[u8]) -> u32 {
     }
 }
 
+/// Hashes the two hosts between which a frame travels, whichever way it goes. Ports are left out,
+/// so that fragments and ICMP errors stay with their connection.
+pub fn hosts_hash(frame: &[u8]) -> u32 {
+    let hosts = match addresses(frame) {
+        Some(both) => both.map(|address| match address {
+            IpAddr::V4(address) => address.to_bits().into(),
+            IpAddr::V6(address) => {
+                mix(mix(0, (address.to_bits() >> 64) as u64), address.to_bits() as u64)
+            }
+        }),
+        None => [0, 6].map(|at| {
+            frame.iter().skip(at).take(6).fold(0, |mac, &byte| mac << 8 | u64::from(byte))
+        }),
+    };
+    finish(Some(mix(mix(0, hosts[0].min(hosts[1])), hosts[0].max(hosts[1]))))
+}
+
+/// The source and destination of an IP packet, or the sender and target of an ARP message, behind
+/// any VLAN tags.
+pub fn addresses(frame: &[u8]) -> Option<[IpAddr; 2]> {
+    fn both<const N: usize>(packet: &[u8], places: [usize; 2]) -> Option<[IpAddr; 2]>
+    where
+        IpAddr: From<[u8; N]>,
+    {
+        let [source, destination] = places.map(|at| packet.get(at..)?.first_chunk::<N>().copied());
+        Some([source?.into(), destination?.into()])
+    }
+    match network_layer(frame)? {
+        (IPV4, packet) => both::<4>(packet, [12, 16]),
+        (IPV6, packet) => both::<16>(packet, [8, 24]),
+        (ARP, packet @ [_, _, 0x08, 0x00, 6, 4, ..]) => both::<4>(packet, [14, 24]),
+        _ => None,
+    }
+}
+
 fn hash_any(frame: &[u8]) -> u32 {
     finish(hash_ip(frame).or_else(|| hash_macs(frame)))
 }
@@ -38,14 +76,22 @@ fn finish(state: Option<u64>) -> u32 {
 
 #[inline]
 fn hash_ip(frame: &[u8]) -> Option<u64> {
+    match network_layer(frame)? {
+        (IPV4, packet) => hash_ipv4(packet),
+        (IPV6, packet) => hash_ipv6(packet),
+        _ => None,
+    }
+}
+
+/// The EtherType behind any VLAN tags, and what follows it.
+#[inline]
+fn network_layer(frame: &[u8]) -> Option<(u16, &[u8])> {
     let mut rest = frame.get(12..)?;
     loop {
         let (ether_type, payload) = rest.split_first_chunk()?;
         match u16::from_be_bytes(*ether_type) {
-            IPV4 => return hash_ipv4(payload),
-            IPV6 => return hash_ipv6(payload),
             tag if VLAN_TAGS.contains(&tag) => rest = payload.get(2..)?,
-            _ => return None,
+            ether_type => return Some((ether_type, payload)),
         }
     }
 }

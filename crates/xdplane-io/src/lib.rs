@@ -44,12 +44,12 @@ mod waker;
 mod writer;
 
 pub use chunk::{
-    CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Source,
+    CHUNK_LEN, MAX_FRAME_LEN, MIN_CHUNK_LEN, MIN_FRAME_LEN, Precision, Record, Source, Status,
 };
 pub use compression::{Compression, decompress};
 pub use direction::Direction;
 pub use error::{Damage, FileKind, Position, ReadError};
-pub use flow_hash::flow_hash;
+pub use flow_hash::{addresses, flow_hash, hosts_hash};
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
 pub use reader::{Block, Fetched, Reader};
 pub use skip::Skip;

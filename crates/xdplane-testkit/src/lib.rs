@@ -67,6 +67,14 @@ pub fn corpus(path: &str) -> Option<PathBuf> {
     existing(folder("XDPLANE_CORPUS", "target/corpus").join(path))
 }
 
+/// A path among the objects from Linux 6.12, whose folder is named like the other with `-6.12`.
+pub fn corpus_6_12(path: &str) -> Option<PathBuf> {
+    let mut folder =
+        folder("XDPLANE_CORPUS", "target/corpus").components().as_path().as_os_str().to_owned();
+    folder.push("-6.12");
+    existing(Path::new(&folder).join("programs").join(path))
+}
+
 fn folder(variable: &str, default: &str) -> PathBuf {
     env::var_os(variable).map_or_else(|| checkout().join(default), PathBuf::from)
 }

@@ -7,7 +7,7 @@ use crate::{shared, skip, tool};
 /// What Linux did with one packet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelOutcome {
-    /// `ABORTED`, `DROP`, `PASS`, `TX` or `REDIRECT`.
+    /// `ABORTED`, `DROP`, `PASS`, `TX` or `REDIRECT`; or a tc program's return code, in decimal.
     pub verdict: String,
     /// The packet as the program left it.
     pub data: Vec<u8>,
@@ -84,7 +84,7 @@ fn parse(line: &str) -> KernelOutcome {
     let hex = field("data");
     let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).expect("hexadecimal");
     KernelOutcome {
-        verdict: field("verdict").into(),
+        verdict: answer.get("code").map_or_else(|| field("verdict").into(), ToString::to_string),
         data: (0..hex.len()).step_by(2).map(byte).collect(),
     }
 }

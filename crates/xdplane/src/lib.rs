@@ -46,8 +46,11 @@ pub use map::Map;
 pub use object::{KernelTypes, Object};
 pub use routes::Routes;
 pub use tools::{check, cover, diff, spec, trace};
+pub use types::{ClonedPacket, Redirect, Result, SourceLine, Stage};
 pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};
-pub use types::{Redirect, Result, SourceLine, Stage, TimerRun, Unknown, Verdict};
+pub use types::{TimerRun, Tunnel, Unknown, Verdict};
+#[doc(inline)]
+pub use xdplane_abi::Hook;
 
 /// What the `xdplane` command and the tests need beyond the stable API. It may change in any
 /// release.

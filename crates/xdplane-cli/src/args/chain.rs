@@ -1,10 +1,10 @@
-//! The options that place each program in a chain.
+//! The options that place each program in a chain or a pipeline.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use xdplane::unstable::supervisor::counters::VERDICTS;
-use xdplane::{EngineBuilder, Verdict};
+use xdplane::{EngineBuilder, Hook, Verdict};
 
 use super::values;
 use crate::load::program::Program;
@@ -12,6 +12,12 @@ use crate::load::program::Program;
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChainArgs {
+    /// Run a tc program at tc-ingress or tc-egress, where its section does not say. Programs on one
+    /// hook run in the order given (repeatable)
+    #[arg(long, value_name = "FUNCTION=HOOK", value_parser = hook)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hook: Vec<(String, String)>,
+
     /// In a chain, run PROG before the programs with a higher N. Name PROG as it was given, by its
     /// function, or by its position from 1 (repeatable) [default: its XDP_RUN_CONFIG, or 50]
     #[arg(long, value_name = "PROG=N", value_parser = priority)]
@@ -38,7 +44,14 @@ impl ChainArgs {
                     builders[index].clone().chain_on(codes.iter().copied().map(Verdict::from_code));
             }
         }
-        builders.into_iter().reduce(EngineBuilder::then).context("no program was given")
+        let chain = builders.into_iter().reduce(EngineBuilder::then);
+        self.with_hooks(chain.context("no program was given")?)
+    }
+
+    pub fn with_hooks(&self, builder: EngineBuilder) -> Result<EngineBuilder> {
+        self.hook.iter().try_fold(builder, |builder, (function, hook)| {
+            Ok(builder.hook(function, hook.parse().map_err(Error::msg)?))
+        })
     }
 }
 
@@ -68,6 +81,12 @@ fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
 fn for_program(text: &str) -> Result<(String, &str), String> {
     let (program, value) = text.rsplit_once('=').ok_or("give a program, then `=`, then a value")?;
     Ok((program.into(), value))
+}
+
+fn hook(text: &str) -> Result<(String, String), String> {
+    let parts = text.rsplit_once('=').filter(|(function, _)| !function.is_empty());
+    let (function, hook) = parts.ok_or("give a function and a hook, as in shape=tc-egress")?;
+    hook.parse::<Hook>().map(|_| (function.into(), hook.into()))
 }
 
 fn priority(text: &str) -> Result<(String, u32), String> {

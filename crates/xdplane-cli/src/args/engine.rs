@@ -54,10 +54,15 @@ pub struct EngineArgs {
     #[serde(skip)]
     no_sockets: bool,
 
-    /// The index of the interface that replayed packets arrive on [default: 1]
+    /// The index of the interface that replayed packets arrive on or leave by [default: 1]
     #[arg(long, value_name = "N", value_parser = values::positive::<u32>)]
     #[serde(skip_serializing_if = "Option::is_none")]
     ifindex: Option<u32>,
+
+    /// The receive queue that replayed packets arrive on [default: 0]
+    #[arg(long, value_name = "N")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue: Option<u32>,
 
     /// When the host booted, for the clocks that count from boot: seconds since 1970, or an RFC
     /// 3339 time [default: the time in a loaded dump, or else 1970]
@@ -106,7 +111,7 @@ pub struct EngineArgs {
     fuel: Option<u32>,
 
     #[command(flatten)]
-    chain: ChainArgs,
+    pub chain: ChainArgs,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
@@ -212,6 +217,7 @@ impl EngineArgs {
         let mut builder = self.chain.builder(programs)?.workers(self.workers()).seed(self.seed);
         builder = self.fuel.into_iter().fold(builder, EngineBuilder::fuel);
         builder = self.ifindex.into_iter().fold(builder, EngineBuilder::ifindex);
+        builder = self.queue.into_iter().fold(builder, EngineBuilder::queue);
         builder = files.routes.iter().fold(builder, EngineBuilder::routes);
         builder = files.maps.iter().fold(builder, EngineBuilder::maps);
         builder = files.btf.iter().fold(builder, EngineBuilder::btf);

@@ -158,7 +158,9 @@ impl PortArgs {
     }
 }
 
+// Here `--queue` chooses real queues, so the option for a replay gives up that name.
 #[derive(Args)]
+#[command(mut_arg("queue", |option| option.long("replay-queue").hide(true)))]
 pub struct CaptureArgs {
     /// A program or chain that selects the packets: those that it passes go to the host, and the
     /// rest are captured

@@ -17,9 +17,8 @@ pub struct SourceArgs {
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub read: Vec<Captures>,
 
-    /// Also run the packets that the capture marks as sent, which XDP never sees
-    #[arg(long, requires = "read")]
-    outgoing: bool,
+    #[command(flatten)]
+    directions: DirectionArgs,
 
     /// Generate N packets, such as 1000, 10k, 10M or 1G
     #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
@@ -32,6 +31,26 @@ pub struct SourceArgs {
 
     #[command(flatten)]
     traffic: TrafficArgs,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct DirectionArgs {
+    /// Also run the packets that the capture marks as sent, which XDP never sees
+    #[arg(long, requires = "read")]
+    outgoing: bool,
+
+    /// Take packets from this IP address, prefix or MAC address as outgoing and all others as
+    /// incoming, where the capture marks no direction (repeatable)
+    #[arg(long, value_name = "PREFIX|MAC", value_delimiter = ',', conflicts_with = "outgoing")]
+    local: Vec<String>,
+}
+
+impl DirectionArgs {
+    pub fn apply(&self, input: Input) -> Result<Input> {
+        let input = if self.outgoing { input.both_directions() } else { input };
+        self.local.iter().try_fold(input, |input, source| input.local(source)).context("--local")
+    }
 }
 
 #[derive(Args)]
@@ -67,16 +86,19 @@ impl SourceArgs {
             return self.open(seed, || false);
         }
         let packets = self.traffic.flows.unwrap_or(0).max(4096);
-        Input::generate(&self.traffic.describe(seed), packets)?
-            .repeat(self.passes)
-            .context("--loop")
+        let input = Input::generate(&self.traffic.describe(seed), packets)?;
+        self.directions.apply(input)?.repeat(self.passes).context("--loop")
     }
 
     /// Whether any of these options was given.
     pub fn is_used(&self) -> bool {
         let TrafficArgs { size, mix, flows, interval } = &self.traffic;
         let shapes = size.is_some() || mix.is_some() || flows.is_some() || interval.is_some();
-        self.is_given() || self.passes > 1 || shapes
+        self.is_given() || self.passes > 1 || shapes || self.has_local()
+    }
+
+    pub fn has_local(&self) -> bool {
+        !self.directions.local.is_empty()
     }
 
     /// `stop` is polled while a pipe has not sent anything yet.
@@ -85,8 +107,7 @@ impl SourceArgs {
             [] => Input::generate(&self.traffic.describe(seed), self.generate.unwrap_or(0))?,
             sets => Input::open_sets(sets, stop)?,
         };
-        let input = if self.outgoing { input.both_directions() } else { input };
-        input.repeat(self.passes).context("--loop")
+        self.directions.apply(input)?.repeat(self.passes).context("--loop")
     }
 }
 

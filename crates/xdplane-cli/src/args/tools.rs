@@ -8,7 +8,7 @@ use xdplane::replay::EventFormat;
 use xdplane::trace::Choice;
 use xdplane::{Engine, Verdict};
 
-use super::source::TrafficArgs;
+use super::source::{DirectionArgs, TrafficArgs};
 use super::{Captures, EngineArgs, SourceArgs, values};
 
 pub const CHECK_EXAMPLES: &str = "\
@@ -138,9 +138,8 @@ pub struct CoverArgs {
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub read: Vec<Captures>,
 
-    /// Also run the packets that the capture marks as sent, which XDP never sees
-    #[arg(long, requires = "read")]
-    pub outgoing: bool,
+    #[command(flatten)]
+    pub directions: DirectionArgs,
 
     /// Run N generated packets
     #[arg(long, value_name = "N", value_parser = values::count)]

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use anyhow::{Context, Result, anyhow, ensure};
 use xdplane::replay::Replay;
 use xdplane::unstable::bench::{Report, Samples, Sampling, Section, TimedProgram, tables};
-use xdplane::{Backend, Engine, Object, Verdict};
+use xdplane::{Backend, Direction, Engine, Object, Verdict};
 
 use crate::args::BenchArgs;
 use crate::format::numbers::{counted, grouped, share};
@@ -79,16 +79,18 @@ fn measure_program(args: &BenchArgs, programs: &[Program]) -> Result<Report> {
     let files = args.engine.files()?;
     let load = |backend| args.engine.load_on(backend, programs, &files);
     let engine = load(args.engine.backend())?;
-    let (packets, has_more) = packets(args, &engine)?;
+    let ((packets, directions), has_more) = packets(args, &engine)?;
     let mut report = start_report(args)?;
     report.table = "program";
     if has_more && args.count.is_none() {
         let timed = grouped(DEFAULT_PACKETS);
         report.warn(format!("only the first {timed} packets are timed; -c takes more"));
     }
-    let mut contenders = vec![TimedProgram::new(engine, &packets)?];
+    let mut contenders = vec![TimedProgram::new(engine, &packets, &directions)?];
     if args.engine.backend() != Backend::Kernel {
-        match load(Backend::Kernel).and_then(|engine| TimedProgram::new(engine, &packets)) {
+        match load(Backend::Kernel)
+            .and_then(|engine| TimedProgram::new(engine, &packets, &directions))
+        {
             Ok(kernel) => contenders.push(kernel),
             Err(why) => report.skip("the kernel", why),
         }
@@ -99,15 +101,18 @@ fn measure_program(args: &BenchArgs, programs: &[Program]) -> Result<Report> {
     Ok(report)
 }
 
+/// Packets, and the direction of each where that is known.
+type Packets = (Vec<Vec<u8>>, Vec<Option<Direction>>);
+
 /// The source's first packets, less those that a replay would skip, and whether it has more.
-fn packets(args: &BenchArgs, engine: &Engine) -> Result<(Vec<Vec<u8>>, bool)> {
+fn packets(args: &BenchArgs, engine: &Engine) -> Result<(Packets, bool)> {
     let (limit, mut packets) = (args.count.unwrap_or(DEFAULT_PACKETS), Vec::new());
     let input = args.source.open_or_generate(args.engine.seed)?.seen_by(engine);
     let replay = Replay::new(input).limit(limit + 1).on_packet(|packet| {
         if packet.verdict().is_some() {
             let mut frame = packet.data().to_vec();
             frame.resize(packet.original_len() as usize, 0);
-            packets.push(frame);
+            packets.push((frame, packet.marked_direction()));
         }
         Ok(())
     });
@@ -115,7 +120,7 @@ fn packets(args: &BenchArgs, engine: &Engine) -> Result<(Vec<Vec<u8>>, bool)> {
     let read = replay.run(&mut reader).map_err(|unfinished| unfinished.into_parts().1)?;
     packets.truncate(limit as usize);
     ensure!(!packets.is_empty(), "the source has no packet that a program can run on");
-    Ok((packets, read.packets() > limit))
+    Ok((packets.into_iter().unzip(), read.packets() > limit))
 }
 
 fn warn_of_misleading_figures(report: &mut Report, contenders: &[TimedProgram]) {

@@ -19,6 +19,7 @@ use crate::report::summary::Summary;
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
     if !args.source.is_given() {
+        ensure!(!args.source.has_local(), "--local is for a replay; live packets have a direction");
         process::never_block()?;
     }
     signals::install()?;
@@ -60,6 +61,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let replay = args.count.into_iter().fold(Replay::new(input), Replay::limit);
     let replay = time_left().into_iter().fold(replay, Replay::duration);
     let (report, mut errors) = drive(replay, &mut engine, outputs, sender.as_mut());
+    console::notes(engine.egress_note().as_slice());
     errors.extend(map_dump.and_then(|dump| dump.write(&engine).err()));
 
     let (live, failure) = sender.map(Sender::finish).unzip();

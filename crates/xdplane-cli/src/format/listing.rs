@@ -1,8 +1,7 @@
 //! Source text and columns for a terminal.
 
-use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
-use xdplane::{Destination, Redirect, SourceLine};
+use xdplane::SourceLine;
 
 use crate::process::console::escape;
 
@@ -61,26 +60,4 @@ pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> S
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
-}
-
-/// `{"ifindex":3}`, and likewise for the other destinations. It is empty if there is no
-/// destination.
-pub struct RedirectJson<'a>(pub &'a Redirect);
-
-impl Serialize for RedirectJson<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut object = serializer.serialize_map(None)?;
-        match &self.0.destination {
-            Destination::Interface(index) => object.serialize_entry("ifindex", index)?,
-            Destination::Broadcast(indices) => object.serialize_entry("broadcast", indices)?,
-            Destination::Cpu(cpu) => object.serialize_entry("cpu", cpu)?,
-            Destination::Socket(queue) => object.serialize_entry("queue", queue)?,
-            Destination::Nowhere => {}
-            _ => object.serialize_entry("unreported", &true)?,
-        }
-        if !self.0.programs.is_empty() {
-            object.serialize_entry("programs", &self.0.programs)?;
-        }
-        object.end()
-    }
 }

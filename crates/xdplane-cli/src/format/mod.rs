@@ -2,6 +2,7 @@
 
 pub mod listing;
 pub mod numbers;
+pub mod results;
 mod table;
 
 pub use table::Table;

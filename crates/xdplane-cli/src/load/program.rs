@@ -144,7 +144,8 @@ impl Program {
         mut suitable: impl Iterator<Item = &'a str>,
         unsuitable: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Result<()> {
-        let others = self.object.other_programs().chain(unsuitable);
+        let tc = self.object.tc_programs().map(|(name, _)| (name, "tc"));
+        let others = self.object.other_programs().chain(tc).chain(unsuitable);
         let others: Vec<_> =
             others.map(|(name, section)| format!("`{name}` ({section})")).collect();
         if let (None, Some(first), [_, ..]) = (&self.function, suitable.next(), &others[..]) {
@@ -159,7 +160,8 @@ impl Program {
 
     /// Whether an option's PROG names this program, either as it was given or by its function.
     pub fn has_name(&self, name: &str) -> bool {
-        let has_it = || self.object.programs().any(|function| function == name);
+        let tc = self.object.tc_programs().map(|(function, _)| function);
+        let has_it = || self.object.programs().chain(tc).any(|function| function == name);
         self.label == name || self.function.as_ref().map_or_else(has_it, |chosen| chosen == name)
     }
 }

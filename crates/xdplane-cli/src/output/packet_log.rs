@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 
+use serde::Serialize;
+use xdplane::Direction;
 use xdplane::replay::Packet;
 use xdplane::unstable::digits;
 
-use crate::format::listing::RedirectJson;
+use crate::format::results::{RedirectJson, clones_json, tunnel_json};
 use crate::process::console::json_string;
 
 #[inline]
@@ -22,9 +24,10 @@ pub fn append(packet: &Packet<'_>, line: &mut Vec<u8>) {
         }
     }
     if let Some(redirect) = packet.redirect() {
-        line.extend_from_slice(br#","redirect":"#);
-        let written = serde_json::to_writer(&mut *line, &RedirectJson(&redirect));
-        written.expect("writing to memory never fails");
+        json(br#","redirect":"#, &RedirectJson(&redirect), line);
+    }
+    if let Some(direction) = packet.direction() {
+        tc_results(packet, direction, line);
     }
     if let Some(unknown) = packet.unknown() {
         text(br#","unknown":"#, unknown, line);
@@ -45,6 +48,30 @@ pub fn append(packet: &Packet<'_>, line: &mut Vec<u8>) {
         text(br#","skipped":"#, reason, line);
     }
     line.extend_from_slice(b"}\n");
+}
+
+fn tc_results(packet: &Packet<'_>, direction: Direction, line: &mut Vec<u8>) {
+    line.extend_from_slice(match direction {
+        Direction::Ingress => br#","direction":"ingress""#,
+        Direction::Egress => br#","direction":"egress""#,
+    });
+    if let Some(code) = packet.code() {
+        json(br#","code":"#, &code, line);
+    }
+    if packet.tstamp() != 0 {
+        number(br#","tstamp":"#, packet.tstamp(), line);
+    }
+    if let Some(tunnel) = packet.tunnel() {
+        json(br#","tunnel":"#, &tunnel_json(&tunnel), line);
+    }
+    if let clones @ [_, ..] = &packet.clones()[..] {
+        json(br#","clones":"#, &clones_json(clones), line);
+    }
+}
+
+fn json(label: &[u8], value: &impl Serialize, line: &mut Vec<u8>) {
+    line.extend_from_slice(label);
+    serde_json::to_writer(line, value).expect("writing to memory never fails");
 }
 
 #[inline]

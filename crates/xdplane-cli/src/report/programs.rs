@@ -10,12 +10,20 @@ use crate::format::numbers::grouped;
 pub fn table(programs: &[ProgramCounters]) -> Table {
     let is_given = |name: &&str| programs.iter().any(|program| program.verdicts.get(name) > 0);
     let verdicts: Vec<_> = VERDICTS.map(Verdict::name).into_iter().filter(is_given).collect();
-    let row = |ProgramCounters { name, priority, chain_on, packets, verdicts: counts, .. }: &_| {
-        let chain_on = if chain_on.is_empty() { "none".into() } else { chain_on.join(",") };
-        let mut row = vec![name.clone(), priority.to_string(), chain_on, grouped(*packets)];
-        row.extend(verdicts.iter().map(|name| grouped(counts.get(name))));
+    let row = |program: &ProgramCounters| {
+        let ProgramCounters { name, hook, priority, chain_on, packets, .. } = program;
+        let chain_on = match hook.as_deref() {
+            Some(hook) if hook != "xdp" => "-1".into(),
+            _ if chain_on.is_empty() => "none".into(),
+            _ => chain_on.join(","),
+        };
+        let mut row = vec![name.clone()];
+        row.extend(hook.clone());
+        row.extend([priority.to_string(), chain_on, grouped(*packets)]);
+        row.extend(verdicts.iter().map(|name| grouped(program.verdicts.get(name))));
         row
     };
-    let heading = ["Program", "Priority", "Chains on", "Packets"].into_iter();
+    let hook = programs.iter().any(|program| program.hook.is_some()).then_some("Hook");
+    let heading = ["Program"].into_iter().chain(hook).chain(["Priority", "Chains on", "Packets"]);
     Table::new(heading.chain(verdicts.iter().copied()), programs.iter().map(row))
 }

@@ -34,6 +34,7 @@ mod operations;
 mod outputs;
 mod overwriting;
 mod packets;
+mod pipeline;
 mod redirects;
 mod several_captures;
 mod signals;

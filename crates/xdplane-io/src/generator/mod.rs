@@ -20,7 +20,7 @@ pub use self::size::Size;
 use self::template::Template;
 pub use self::traffic::{Traffic, TrafficBuilder};
 use crate::chunk::{FILL_LEN, usable};
-use crate::{ReadError, Record, Source};
+use crate::{ReadError, Record, Source, Status};
 
 /// The longest frame that is made up fits.
 const MIN_BUFFER_LEN: usize = 64 * 1024;
@@ -84,7 +84,7 @@ impl Generator {
                 offset: place(template) as u32,
                 len,
                 original_len: len,
-                skip: None,
+                status: Status::Unmarked,
             }
         }));
 

@@ -3,11 +3,11 @@
 use pcap_file::Endianness;
 use pcap_file::pcap::{PcapHeader, PcapTsResolution};
 
-use super::link::{self, Context, Link};
+use super::link::{Context, Link};
 use super::order::ByteOrder;
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
 use crate::chunk::NANOS_PER_SECOND;
-use crate::{Damage, Precision, Record, Skip};
+use crate::{Damage, Precision, Record, Skip, Status};
 
 pub(super) const FILE_HEADER_LEN: usize = 24;
 const RECORD_HEADER_LEN: usize = 16;
@@ -111,7 +111,7 @@ impl Pcap {
             offset: start as u32,
             len,
             original_len: original_len.max(len),
-            skip: None,
+            status: Status::Unmarked,
         }
     }
 
@@ -126,7 +126,7 @@ impl Pcap {
             len: self.record_header_len as u32 + captured,
             trailer: None,
             numbered: true,
-            packet: Some(link::skipped(self.packet(header, 0, number), Skip::TooLong)),
+            packet: Some(self.packet(header, 0, number).skipped(Skip::TooLong)),
         }))
     }
 }

@@ -4,10 +4,10 @@
 //! interfaces and the flags of packets are read, so nothing odd in any other can stop a replay.
 
 use super::interface::{Interface, options};
-use super::link::{self, Context, Link};
+use super::link::{Context, Link};
 use super::order::{ByteOrder, array};
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
-use crate::{Damage, Precision, Record, Skip};
+use crate::{Damage, Precision, Record, Skip, Status};
 
 /// The type of a section header, which reads the same in both byte orders.
 pub(super) const MAGIC: [u8; 4] = SECTION.to_le_bytes();
@@ -117,7 +117,7 @@ impl PcapNg {
                 link.deliver(walk.buffer, packet, context, walk.records);
                 walk.frames += 1;
             }
-            Some((_, packet)) => skipped = Some(link::skipped(packet, Skip::TooLong)),
+            Some((_, packet)) => skipped = Some(packet.skipped(Skip::TooLong)),
             None => {}
         }
         let numbered = skipped.is_some() || NUMBERED.contains(&kind);
@@ -216,7 +216,7 @@ impl PcapNg {
             offset: (at + SIMPLE_HEADER_LEN) as u32,
             len: original_len.min(limit),
             original_len,
-            skip: None,
+            status: Status::Unmarked,
         }
     }
 }
@@ -246,6 +246,6 @@ fn timed_packet(
         offset: (at + PACKET_HEADER_LEN) as u32,
         len,
         original_len: original_len.max(len),
-        skip: None,
+        status: Status::Unmarked,
     }
 }

@@ -31,7 +31,7 @@ pub fn drain(mut source: impl Source, chunk_len: usize) -> Outcome {
                 data: buffer[record.range()].to_vec(),
                 original_len: record.original_len,
                 snapped: record.is_snapped(),
-                skip: record.skip,
+                skip: record.skip(),
             })),
             end => {
                 assert!(records.is_empty());

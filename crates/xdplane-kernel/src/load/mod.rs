@@ -11,7 +11,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use xdplane_abi::program_type::LoadType;
-use xdplane_object::{DEFAULT_HZ, KernelTypes, LinkedProgram, MapSpec, Object, Slot, XdpAttach};
+use xdplane_object::{
+    DEFAULT_HZ, KernelTypes, LinkedProgram, MapSpec, Object, ProgramKind, Slot, XdpAttach,
+};
 
 use crate::events::Events;
 use crate::host::cpus::Cpu;
@@ -32,7 +34,7 @@ pub struct Options {
     pub shared_clock: Option<SharedClock>,
     /// The CPU for test runs. The default is the lowest that the loading thread may use.
     pub cpu: Option<usize>,
-    /// Loads a program that is neither XDP nor `cgroup_skb` as this type, only to have it verified.
+    /// Loads a program that the engine does not run as this type, only to have it verified.
     pub other_type: Option<LoadType>,
     /// Programs, inner maps and targets for reused maps wait for [`Loaded::take_pending`].
     pub defers_writes: bool,
@@ -40,7 +42,7 @@ pub struct Options {
     pub maps_arrays: bool,
 }
 
-/// An XDP or `cgroup_skb` program in the kernel, with fresh maps. Programs and maps are named by the object's indices.
+/// Programs in the kernel, on one set of maps. Programs and maps are named by the object's indices.
 #[derive(Debug)]
 pub struct Loaded {
     pub(crate) source: Source,
@@ -122,11 +124,13 @@ impl Loaded {
         options: Options,
     ) -> Result<Loaded> {
         let cpu = Cpu::choose(options.cpu)?;
-        let hz = match &source {
-            Source::Object(object) => object.hz(),
-            Source::Linked(_) => DEFAULT_HZ,
+        let (hz, has_tc) = match &source {
+            Source::Object(object) => {
+                (object.hz(), object.programs.iter().any(|it| it.kind.is_tc()))
+            }
+            Source::Linked(programs) => (DEFAULT_HZ, programs.iter().any(|it| it.kind.is_tc())),
         };
-        let clock = options.shared_clock.map(|shared| Clock::new(shared, hz, cpu)).transpose()?;
+        let clock = options.shared_clock.map(|it| Clock::new(it, hz, has_tc, cpu)).transpose()?;
         let mut given = match (&source, &clock) {
             (Source::Object(object), Some(_)) => map::stand_ins(object, entry, btf.as_ref(), cpu)?,
             _ => BTreeMap::new(),
@@ -169,7 +173,7 @@ impl Loaded {
     }
 
     /// Loads a program and all that it can reach through static initialisers. A program array is
-    /// filled only now, as one that nothing uses may name programs that are not XDP.
+    /// filled only now, as one that nothing uses may name programs of other types.
     pub fn load_program(&mut self, index: usize) -> Result<()> {
         let mut seen = self.named_maps();
         let (mut pending, mut new, mut calls) = (vec![index], BTreeMap::new(), Vec::new());
@@ -181,6 +185,7 @@ impl Loaded {
             for &array in program.maps.iter().filter(|&&map| seen.insert(map)) {
                 for &(key, slot) in &self.maps.get(array)?.spec().slots {
                     if let Slot::Program(target) = slot {
+                        self.check_same_type(&program, target)?;
                         pending.push(target);
                         calls.push((array, key, target));
                     }
@@ -200,6 +205,19 @@ impl Loaded {
         }
         self.programs.append(&mut new);
         Ok(())
+    }
+
+    /// Linux's own refusal would be a bare error number.
+    fn check_same_type(&self, caller: &Program, target: usize) -> Result<()> {
+        let (Source::Object(object), None) = (&self.source, self.other_type) else { return Ok(()) };
+        let (spec, own) = (&object.programs[target], caller.program_type);
+        match spec.kind.program_type() {
+            other if other == own || spec.kind == ProgramKind::Other => Ok(()),
+            other => Err(Error::BadArgument(format!(
+                "`{}`: {own} and {other} programs cannot call each other",
+                spec.name
+            ))),
+        }
     }
 
     /// Reporting takes some stack and some maps, so a program near those limits is loaded without it.

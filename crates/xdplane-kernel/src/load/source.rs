@@ -18,7 +18,7 @@ pub struct Code<'a> {
     pub license: &'a str,
     pub frags: bool,
     pub attach: XdpAttach,
-    /// Its type, if that is neither XDP nor `cgroup_skb`.
+    /// Its type, if that is one that the engine does not run.
     pub other: Option<LoadType>,
     /// The interface that it is to be bound to.
     pub device: Option<u32>,
@@ -73,7 +73,7 @@ impl Source {
             }
             ProgramKind::Other => {
                 return Err(Error::Unsupported(format!(
-                    "`{}` is not an XDP program: it is in SEC(\"{}\")",
+                    "`{}` is not an XDP, tc or cgroup_skb program: it is in SEC(\"{}\")",
                     spec.name, spec.section
                 )));
             }

@@ -26,7 +26,8 @@ pub fn stand_ins(
     btf: Option<&Fd>,
     cpu: Cpu,
 ) -> Result<BTreeMap<usize, Map>> {
-    let Some(ProgramKind::Skb { egress, .. }) = object.programs.get(entry).map(|it| it.kind) else {
+    let kind = object.programs.get(entry).map(|it| it.kind).filter(|kind| !kind.is_tc());
+    let Some(ProgramKind::Skb { egress, .. }) = kind else {
         return Ok(BTreeMap::new());
     };
     if inspects_storage(object, entry)? {

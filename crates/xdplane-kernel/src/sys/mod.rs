@@ -28,7 +28,9 @@ pub use os::{
     Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_directory, open_perf_output,
     page_size, release, wait_readable,
 };
-pub use program::{DebugInfo, ProgramRequest, load_btf, load_program, repeat_test_run, test_run};
+pub use program::{
+    DebugInfo, ProgramRequest, load_btf, load_program, repeat_test_run, test_run, timed_test_run,
+};
 
 use crate::Errno;
 

@@ -147,6 +147,18 @@ pub fn repeat_test_run(
     given: &[u32],
     context: &mut [u32],
 ) -> Result<(u32, usize)> {
+    timed_test_run(program, repeat, packet, output, given, context).map(|(result, _)| result)
+}
+
+/// As [`repeat_test_run`], and also gives the nanoseconds that Linux measured for each run.
+pub fn timed_test_run(
+    program: &Fd,
+    repeat: u32,
+    packet: &[u8],
+    output: &mut [u8],
+    given: &[u32],
+    context: &mut [u32],
+) -> Result<((u32, usize), u32)> {
     #[repr(C)]
     struct Attr {
         fd: u32,
@@ -175,5 +187,5 @@ pub fn repeat_test_run(
     // SAFETY: each address comes with its length. An output length of zero would mean "no
     // limit", but then the address is null and nothing is written.
     unsafe { os::bpf(Command::TestRun, &mut attr) }?;
-    Ok((attr.code, attr.output_len as usize))
+    Ok(((attr.code, attr.output_len as usize), attr.duration))
 }

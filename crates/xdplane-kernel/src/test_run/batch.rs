@@ -1,15 +1,16 @@
 //! Runs packets one at a time, and collects what the program did with each.
 
 use xdplane_abi::program_type::Buffer;
-use xdplane_abi::program_type::layout::{sk_buff, xdp_md};
+use xdplane_abi::program_type::layout::xdp_md;
 use xdplane_object::XdpAttach;
 
+use super::{SkbContext, shortest_skb};
 use crate::events::Events;
 use crate::host::cpus::Pinned;
-use crate::{Errno, Error, Event, Loaded, Redirect, Result, sys};
+use crate::{Errno, Error, Event, Loaded, Redirect, Result, SkbCall, sys};
 
 /// More than the pages of any packet: a first one and at most 45 fragments.
-const OUTPUT_PAGES: usize = 48;
+pub(super) const OUTPUT_PAGES: usize = 48;
 const ETHERNET_HEADER_BYTES: usize = 14;
 
 /// A series of test runs. The thread stays on [`Loaded::cpu`] while this lives, so that per-CPU
@@ -29,12 +30,16 @@ pub struct Run<'a> {
     pub data: &'a [u8],
     /// What an XDP program put in front of it. Before Linux 5.14 that is part of `data`.
     pub metadata: &'a [u8],
-    /// A filter's `skb->mark` afterwards.
+    /// `skb->mark` afterwards.
     pub mark: u32,
-    /// Its `skb->priority`.
+    /// `skb->priority` afterwards.
     pub priority: u32,
-    /// Its last call of a redirect helper, where there is a shared clock to record that.
+    /// Those, and the other fields of the socket buffer that a later program can be given.
+    pub skb: SkbContext,
+    /// An XDP program's last call of a redirect helper, where there is a shared clock to record that.
     pub redirect: Option<Redirect>,
+    /// What a tc program asked for, likewise.
+    pub calls: Vec<SkbCall>,
     events: &'a Events,
 }
 
@@ -85,30 +90,43 @@ impl Batch<'_> {
     ///
     /// With 4 KiB pages a packet has 14 to 73,152 bytes, and those after 3,520 are in fragments.
     pub fn run(&mut self, packet: &[u8], time: u64) -> Result<Run<'_>> {
-        let Loaded { programs, entry, clock, events, output, .. } = &mut *self.loaded;
+        self.run_program(self.loaded.entry, packet, time, SkbContext::default())
+    }
+
+    /// As [`run`](Self::run), for any program that has been loaded. If it sees a socket buffer, that
+    /// starts with the fields of `skb`.
+    pub fn run_program(
+        &mut self,
+        index: usize,
+        packet: &[u8],
+        time: u64,
+        skb: SkbContext,
+    ) -> Result<Run<'_>> {
+        let Loaded { programs, clock, events, output, .. } = &mut *self.loaded;
         if let Some(clock) = clock {
             clock.set(time);
         }
-        let program = &programs[entry];
-        // Room for a `__sk_buff` that later kernels have added to.
-        let mut context = [0; 64];
+        let (program, skb, mut context) = (&programs[&index], skb.words(), [0; _]);
         // An `xdp_md` of offsets: `data`, `data_end`, and zeros.
         let xdp = [0, packet.len() as u32, 0, 0, 0, 0];
         let is_xdp = program.program_type.buffer == Buffer::Xdp;
-        let given = if is_xdp { &xdp[..] } else { &[] };
+        let given = if is_xdp { &xdp[..] } else { &skb[..] };
         let mut outcome = sys::test_run(&program.fd, packet, output, given, &mut context);
         if outcome == Err(Errno::EINVAL) && is_xdp {
             // Before Linux 5.14 an XDP program takes no context, so it has not run.
             outcome = sys::test_run(&program.fd, packet, output, &[], &mut []);
         }
         events.drain();
-        let (code, len) = outcome.map_err(|errno| not_run(&program.name, packet.len(), errno))?;
+        let calls = clock.as_mut().and_then(|clock| clock.calls.as_mut()).map(|log| log.take());
+        let (code, len) = outcome.map_err(|errno| not_run(&program.name, packet, errno))?;
         let field = |offset: u32| context[offset as usize / 4];
         let (metadata, data) =
             output[..len].split_at(if is_xdp { field(xdp_md::DATA) as usize } else { 0 });
         let redirect = clock.as_ref().and_then(|clock| clock.redirect());
-        let (mark, priority) = (field(sk_buff::MARK), field(sk_buff::PRIORITY));
-        Ok(Run { code, data, metadata, mark, priority, redirect, events })
+        let (skb, calls) =
+            (SkbContext::from_words(&context), calls.transpose()?.unwrap_or_default());
+        let SkbContext { mark, priority, .. } = skb;
+        Ok(Run { code, data, metadata, mark, priority, skb, redirect, calls, events })
     }
 
     /// The program and its maps, for a look between runs.
@@ -117,9 +135,14 @@ impl Batch<'_> {
     }
 }
 
-fn not_run(program: &str, len: usize, errno: Errno) -> Error {
+pub(super) fn not_run(program: &str, packet: &[u8], errno: Errno) -> Error {
+    let len = packet.len();
     match errno {
         Errno::EINVAL if len < ETHERNET_HEADER_BYTES => Error::PacketSize { len, errno },
+        Errno::EINVAL if len < shortest_skb(packet) => Error::Unsupported(format!(
+            "the kernel does not test-run `{program}` on a frame of {len} bytes, which ends inside \
+             its IP header; use the jit backend"
+        )),
         // A kernel without multi-buffer XDP gives EINVAL for what does not fit most of a page.
         Errno::EINVAL | Errno::ENOMEM if len > sys::page_size() / 2 => {
             Error::PacketSize { len, errno }

@@ -2,7 +2,7 @@
 
 use xdplane_abi::MapType;
 use xdplane_kernel::{Loaded, Options};
-use xdplane_object::chain::{Counts, Packing, Part, RunConfig};
+use xdplane_object::chain::{Counts, EntryPoint, Packing, Part};
 use xdplane_object::{Object, ProgramKind};
 use xdplane_testkit::{corpus, shared};
 
@@ -16,13 +16,16 @@ struct Counted {
 
 impl Counted {
     fn new(members: &[(&Object, &str)], packing: Packing) -> Self {
-        let part = |&(object, name): &(&Object, &str)| Part {
+        let part = |(position, &(object, name)): (usize, &(&Object, &str))| Part {
             object: object.clone(),
             source: name.into(),
-            program: object.program_index(name).unwrap(),
-            config: RunConfig::default(),
+            entries: vec![EntryPoint {
+                program: object.program_index(name).unwrap(),
+                position,
+                ..EntryPoint::default()
+            }],
         };
-        let mut object = Object::join(members.iter().map(part).collect()).unwrap();
+        let mut object = Object::join(members.iter().enumerate().map(part).collect()).unwrap();
         let entry = object.wrap(packing, true).unwrap();
         let loaded = Loaded::new(&object, entry, Options::default());
         let loaded = loaded.unwrap_or_else(|error| panic!("{}: {error}", members[0].1));

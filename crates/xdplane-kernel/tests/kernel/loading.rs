@@ -28,7 +28,7 @@ fn a_legacy_map_works_with_and_without_debug_information() {
     let source = r#"
         unsigned counts[5] SEC("maps") = { BPF_MAP_TYPE_ARRAY, 4, 4, 1, 0 };
         static __noinline int bump(int *count) { return ++*count; }
-        SEC("tc") int other(struct __sk_buff *skb) { return 0; }
+        SEC("socket") int other(struct __sk_buff *skb) { return 0; }
         SEC("xdp_prog") int run(struct xdp_md *ctx) {
             int key = 0, *count = bpf_map_lookup_elem(counts, &key);
             return count ? "abcd"[bump(count) & 3] : 0;
@@ -40,7 +40,7 @@ fn a_legacy_map_works_with_and_without_debug_information() {
         assert_eq!(fixture.map("counts").lookup(&word(0)).unwrap().unwrap(), word(2));
         assert_says(
             Loaded::new(&fixture.object, 0, Options::default()).unwrap_err(),
-            "SEC(\"tc\")",
+            "SEC(\"socket\")",
         );
     }
 }

@@ -46,6 +46,18 @@ impl Counts {
         Counts { verdicts, unknown, bytes }
     }
 
+    /// The sum of two sets of counts.
+    #[must_use]
+    pub fn plus(self, other: Counts) -> Counts {
+        Counts {
+            verdicts: std::array::from_fn(|code| {
+                self.verdicts[code].wrapping_add(other.verdicts[code])
+            }),
+            unknown: self.unknown.wrapping_add(other.unknown),
+            bytes: self.bytes.wrapping_add(other.bytes),
+        }
+    }
+
     /// All the packets.
     pub fn packets(&self) -> u64 {
         self.verdicts.iter().fold(self.unknown, |sum, &count| sum.wrapping_add(count))

@@ -1,5 +1,7 @@
 //! Puts objects side by side in one, renumbering all that each refers to.
 
+use xdplane_abi::Hook;
+
 use super::{Member, RunConfig, names};
 use crate::btf::build::{Builder, Shift};
 use crate::compat::{self, TypedMap};
@@ -7,49 +9,73 @@ use crate::limits::{self, MAX_MEMBERS, MAX_OBJECT_INSNS};
 use crate::parse::code::{Address, Body, CodeSection, Reference};
 use crate::{Error, Global, KconfigVariable, MapSpec, Object, ProgramKind, Slot, XdpAttach};
 
-/// A program for a chain.
+/// An object for a chain or a pipeline, with those of its programs that are to run.
 #[derive(Clone, Debug)]
 pub struct Part {
-    /// Its object, which was not itself joined.
+    /// The object, which was not itself joined.
     pub object: Object,
     /// What messages call that.
     pub source: String,
+    /// They share the object's maps. There is at least one, and at most one that is not for tc.
+    pub entries: Vec<EntryPoint>,
+}
+
+/// A program of a [`Part`], which becomes a [`Member`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct EntryPoint {
     /// Its index in the object.
     pub program: usize,
+    /// Where it runs.
+    pub hook: Hook,
+    /// Its place in the order that the programs were given.
+    pub position: usize,
     /// Its priority and chain-call actions.
     pub config: RunConfig,
 }
 
+/// A part, with the index that each of its maps has got.
+type Placed<'a> = (&'a Part, Vec<usize>);
+
 impl Object {
     /// One object with all that the parts have. Each keeps its own maps, but those that are
-    /// pinned by name are shared, as libbpf would share them. Members run by priority, and equals
-    /// in the order given. A single part stays as it is.
+    /// pinned by name are shared, as libbpf would share them. On each hook, members run by
+    /// priority, and equals in the order given. The object of a single part stays as it is.
     pub fn join(mut parts: Vec<Part>) -> Result<Object, Error> {
-        limits::check(parts.len(), MAX_MEMBERS, "programs in a chain")?;
-        if parts.len() == 1 {
-            let part = parts.remove(0);
-            let member = member(&part, &Object::default(), (0..part.object.maps.len()).collect());
-            return Ok(Object { members: vec![member], ..part.object });
-        }
+        let entries = parts.iter().map(|part| part.entries.len()).sum();
+        limits::check(entries, MAX_MEMBERS, "programs in a chain")?;
+        let mut joined = match &parts[..] {
+            [only] => {
+                let mut empty = Object::default();
+                empty.add_members(only, &Vec::from_iter(0..only.object.maps.len()));
+                Object { members: empty.members, ..parts.remove(0).object }
+            }
+            several => Self::side_by_side(several)?,
+        };
+        joined.members.sort_by_key(|it| (it.hook, it.config.priority, it.position));
+        Ok(joined)
+    }
+
+    fn side_by_side(parts: &[Part]) -> Result<Object, Error> {
         let sections = parts.iter().flat_map(|part| &part.object.code.sections);
         let insns = sections.map(|section| section.insns.len()).sum();
         limits::check(insns, MAX_OBJECT_INSNS, "instructions in the chain's objects")?;
         let (mut joined, mut types) = (Object::default(), Builder::after(None));
-        for (index, part) in parts.iter().enumerate() {
+        let mut placed = Vec::new();
+        for part in parts {
             check_can_chain(part)?;
-            let maps = joined.place_maps(part, &parts[..index])?;
+            let maps = joined.place_maps(part, &placed)?;
             let shift = part.object.btf.as_ref().map(|btf| types.append(btf)).transpose()?;
-            joined.add(part, maps, shift.unwrap_or_default());
+            joined.add(part, &maps, shift.unwrap_or_default());
+            placed.push((part, maps));
         }
         joined.btf = Some(types.finish());
         joined.qualify_clashes();
         joined.agree_on_frags();
-        joined.members.sort_by_key(|member| member.config.priority);
         Ok(joined)
     }
 
     /// The index that each of a part's maps will have.
-    fn place_maps(&self, part: &Part, earlier: &[Part]) -> Result<Vec<usize>, Error> {
+    fn place_maps(&self, part: &Part, earlier: &[Placed<'_>]) -> Result<Vec<usize>, Error> {
         let mut unused = self.maps.len()..;
         let place = |spec: &MapSpec| {
             let shared = self.pinned_namesake(spec, part, earlier)?;
@@ -62,12 +88,12 @@ impl Object {
         &self,
         spec: &MapSpec,
         part: &Part,
-        earlier: &[Part],
+        earlier: &[Placed<'_>],
     ) -> Result<Option<usize>, Error> {
         let is_namesake = |other: &MapSpec| spec.pinned && other.pinned && other.name == spec.name;
-        let found = earlier.iter().zip(&self.members).find_map(|(other, member)| {
+        let found = earlier.iter().find_map(|(other, maps)| {
             let index = other.object.maps.iter().position(is_namesake)?;
-            Some((other, index, member.maps[index]))
+            Some((other, index, maps[index]))
         });
         let Some((other, index, placed)) = found else { return Ok(None) };
         let shape = TypedMap { btf: part.object.btf.as_ref(), spec };
@@ -82,17 +108,18 @@ impl Object {
         Err(Error::bad_map(&spec.name, problem))
     }
 
-    fn add(&mut self, part: &Part, maps: Vec<usize>, types: Shift) {
-        let (object, member) = (&part.object, member(part, self, maps));
+    fn add(&mut self, part: &Part, maps: &[usize], types: Shift) {
+        self.add_members(part, maps);
+        let object = &part.object;
         let moves = Moves {
             types,
-            maps: &member.maps,
+            maps,
             programs: self.programs.len(),
             sections: self.code.sections.len(),
             kfuncs: self.externs.kfuncs.len(),
             kconfig: self.externs.kconfig.len(),
         };
-        for (spec, &index) in object.maps.iter().zip(&member.maps) {
+        for (spec, &index) in object.maps.iter().zip(maps) {
             let spec = moves.map(spec);
             match self.maps.get_mut(index) {
                 Some(shared) => add_slots(shared, spec),
@@ -109,8 +136,26 @@ impl Object {
         self.code.entries.extend(object.code.entries.iter().map(|body| bodies + body));
         self.code.bodies.extend(object.code.bodies.iter().map(|body| moves.body(body)));
         self.code.sections.extend(object.code.sections.iter().map(|code| moves.section(code)));
-        self.section_owners.resize(self.code.sections.len(), member.position);
-        self.members.push(member);
+        self.section_owners.resize(self.code.sections.len(), moves.programs);
+    }
+
+    /// Call it before the part's programs are added.
+    fn add_members(&mut self, part: &Part, maps: &[usize]) {
+        let first = self.programs.len();
+        for &EntryPoint { program, hook, position, config } in &part.entries {
+            self.members.push(Member {
+                name: names::for_member(&part.object.programs[program].name, &self.members),
+                source: part.source.clone(),
+                position,
+                hook,
+                config,
+                slot: self.members.len() as u32 + 1,
+                program: first + program,
+                programs: first..first + part.object.programs.len(),
+                maps: maps.into(),
+                license: part.object.license.clone(),
+            });
+        }
     }
 
     /// A chain takes multi-buffer frames only if every member does, and Linux wants whatever it
@@ -119,7 +164,7 @@ impl Object {
         let takes_frags = |member: &Member| {
             matches!(self.programs[member.program].kind, ProgramKind::Xdp { frags: true, .. })
         };
-        let all = self.members.iter().all(takes_frags);
+        let all = self.members.iter().filter(|member| !member.hook.is_tc()).all(takes_frags);
         for program in &mut self.programs {
             if let ProgramKind::Xdp { frags, .. } = &mut program.kind {
                 *frags &= all;
@@ -128,24 +173,9 @@ impl Object {
     }
 }
 
-/// The member that a part becomes when it is added to `joined`.
-fn member(part: &Part, joined: &Object, maps: Vec<usize>) -> Member {
-    let (position, first) = (joined.members.len(), joined.programs.len());
-    Member {
-        name: names::for_member(&part.object.programs[part.program].name, &joined.members),
-        source: part.source.clone(),
-        position,
-        config: part.config,
-        slot: position as u32 + 1,
-        program: first + part.program,
-        programs: first..first + part.object.programs.len(),
-        maps,
-        license: part.object.license.clone(),
-    }
-}
-
 fn check_can_chain(part: &Part) -> Result<(), Error> {
-    let spec = &part.object.programs[part.program];
+    let Some(entry) = part.entries.iter().find(|entry| !entry.hook.is_tc()) else { return Ok(()) };
+    let spec = &part.object.programs[entry.program];
     match spec.kind {
         ProgramKind::Xdp { attach: XdpAttach::Device, .. } | ProgramKind::Unknown => Ok(()),
         _ => Err(Error::Unsupported(format!(

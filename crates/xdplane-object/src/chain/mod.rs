@@ -14,7 +14,7 @@ mod types;
 mod wrap;
 
 pub use counters::Counts;
-pub use join::Part;
+pub use join::{EntryPoint, Part};
 pub use segments::Packing;
 pub use wrap::load_packet_len;
 

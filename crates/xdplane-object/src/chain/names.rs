@@ -9,19 +9,18 @@ impl Object {
     /// Qualifies the names that several members have. A pinned map keeps the name of its pin.
     pub(super) fn qualify_clashes(&mut self) {
         let mut owners = vec![0; self.maps.len()];
-        let mut programs = Vec::new();
-        for (index, member) in self.members.iter().enumerate() {
+        let mut programs = vec![0; self.programs.len()];
+        for (index, member) in self.members.iter().enumerate().rev() {
             member.maps.iter().for_each(|&map| owners[map] = index);
-            programs.extend(member.programs.clone().map(|program| (program, index)));
+            programs[member.programs.clone()].fill(index);
         }
-        programs.sort_unstable();
         let maps = self.maps.iter_mut().zip(&owners);
         let maps = maps.map(|(map, &owner)| (&mut map.name, (!map.pinned).then_some(owner)));
         qualify(&self.members, maps);
         let globals = self.globals.iter_mut();
         qualify(&self.members, globals.map(|global| (&mut global.name, Some(owners[global.map]))));
         let programs = self.programs.iter_mut().zip(programs);
-        qualify(&self.members, programs.map(|(spec, (_, owner))| (&mut spec.name, Some(owner))));
+        qualify(&self.members, programs.map(|(spec, owner)| (&mut spec.name, Some(owner))));
     }
 }
 

@@ -87,7 +87,8 @@ impl Object {
     /// The functions of a wrapped chain's members, as [`Function::type_id`](crate::Function::type_id)
     /// identifies them, each with its member's [`slot`](super::Member::slot).
     pub fn slots_by_function(&self) -> HashMap<TypeId, u32> {
-        let slots: HashMap<_, _> = self.members.iter().map(|it| (it.position, it.slot)).collect();
+        let slots: HashMap<_, _> =
+            self.chain().iter().map(|it| (it.programs.start, it.slot)).collect();
         let slot = |body: &Body| slots.get(self.section_owners.get(body.start.section)?).copied();
         self.code.bodies.iter().filter_map(|body| body.type_id.zip(slot(body))).collect()
     }

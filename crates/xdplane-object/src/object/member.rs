@@ -3,13 +3,15 @@
 
 use std::ops::Range;
 
+use xdplane_abi::Hook;
 use xdplane_abi::verdict::xdp;
 
 use crate::{Object, value};
 
 const MAX_LISTED: usize = 20;
 
-/// One of the programs that an object was joined from.
+/// One of the programs that an object was joined from. Those that came as one
+/// [`Part`](crate::chain::Part) have the same maps.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Member {
     /// Its function's name; for the second of that name `name#2`, and so on.
@@ -18,6 +20,8 @@ pub struct Member {
     pub source: String,
     /// Its place in the order that the programs were given.
     pub position: usize,
+    /// Where it runs. A `cgroup_skb` program has the default.
+    pub hook: Hook,
     /// Its priority and chain-call actions.
     pub config: RunConfig,
     /// The key of its [`Counts`](crate::chain::Counts) in the map of counters.
@@ -76,6 +80,16 @@ impl Member {
 }
 
 impl Object {
+    /// The members before the tc programs, which run as one program.
+    pub fn chain(&self) -> &[Member] {
+        &self.members[..self.members.partition_point(|member| !member.hook.is_tc())]
+    }
+
+    /// The tc programs among the members: those for ingress, then those for egress.
+    pub fn tc_members(&self) -> &[Member] {
+        &self.members[self.chain().len()..]
+    }
+
     /// Says so if `name` is ambiguous because several members have it. `known` has all of its kind.
     pub fn ambiguity<'a>(
         &self,

@@ -33,7 +33,7 @@ pub struct Object {
     pub members: Vec<Member>,
     /// What [`Object::link`] resolves CO-RE relocations against.
     pub target: Target,
-    /// For each section of code, the position of the member that it came with.
+    /// For each section of code, the first of the programs that it came with.
     pub(crate) section_owners: Vec<usize>,
     /// What [`Object::wrap`] has added.
     pub(crate) wrapper: Option<Wrapper>,

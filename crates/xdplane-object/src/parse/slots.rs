@@ -2,7 +2,8 @@
 //! or from a program that claims a slot by Cilium's `btf_decl_tag("tail:MAP/KEY")` or by
 //! iproute2's section name `ID/KEY`.
 //!
-//! A claim that cannot be honoured is an error, unless its program is of a type that never runs here.
+//! A claim that cannot be honoured is an error, unless its program is for tc or of a type that never
+//! runs here. Such a program often comes with an XDP program that does not need it.
 
 use std::collections::HashMap;
 
@@ -70,7 +71,7 @@ impl Maps {
                 (None, _) => Err(format!("there is no map `{array}`")),
                 (Some(&array), Some(key)) => self.claim(array, key, program),
             };
-            claimed.or_else(|problem| unless_unsupported(&programs[program], refuse(problem)))?;
+            claimed.or_else(|problem| unless_optional(&programs[program], refuse(problem)))?;
         }
         Ok(())
     }
@@ -87,7 +88,7 @@ impl Maps {
             };
             claimed.or_else(|problem| {
                 let problem = format!("the section \"{section}\" of `{name}`: {problem}");
-                unless_unsupported(program, Error::Unsupported(problem))
+                unless_optional(program, Error::Unsupported(problem))
             })?;
         }
         Ok(())
@@ -111,7 +112,7 @@ impl Maps {
             for pair in spec.slots.windows(2).filter(|pair| pair[0].0 == pair[1].0) {
                 let both = match [pair[0].1, pair[1].1] {
                     [Slot::Program(a), Slot::Program(b)] => match [&programs[a], &programs[b]] {
-                        both if both.iter().all(|it| it.kind == ProgramKind::Other) => continue,
+                        both if both.into_iter().all(is_optional) => continue,
                         [a, b] => format!("both `{}` and `{}`", a.name, b.name),
                     },
                     _ => "two maps".into(),
@@ -124,8 +125,12 @@ impl Maps {
     }
 }
 
-fn unless_unsupported(program: &ProgramSpec, error: Error) -> Result<(), Error> {
-    if program.kind == ProgramKind::Other { Ok(()) } else { Err(error) }
+fn unless_optional(program: &ProgramSpec, error: Error) -> Result<(), Error> {
+    if is_optional(program) { Ok(()) } else { Err(error) }
+}
+
+fn is_optional(program: &ProgramSpec) -> bool {
+    program.kind == ProgramKind::Other || program.kind.is_tc()
 }
 
 /// A number as C writes it, which is how both loaders read it.

@@ -4,7 +4,7 @@ pub mod byte_use;
 pub mod linked;
 pub mod section_name;
 
-use xdplane_abi::{MapType, ProgramType, program_type};
+use xdplane_abi::{Hook, MapType, ProgramType, program_type};
 
 use crate::ByteUses;
 use crate::btf::TypeId;
@@ -22,6 +22,13 @@ pub struct ProgramSpec {
     pub is_static: bool,
 }
 
+impl ProgramSpec {
+    /// Where a tc program goes, if its section says.
+    pub fn tc_hook(&self) -> Option<Hook> {
+        section_name::tc_hook(&self.section).filter(|_| self.kind.is_tc())
+    }
+}
+
 /// The type of a program, from the name of its section.
 #[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
 pub enum ProgramKind {
@@ -32,21 +39,29 @@ pub enum ProgramKind {
         /// Where it expects to run.
         attach: XdpAttach,
     },
-    /// A program that sees a socket buffer, such as a `cgroup_skb` program.
+    /// A program that sees a socket buffer, such as a tc or `cgroup_skb` program.
     Skb {
         /// Its type.
         program_type: &'static ProgramType,
         /// It sees what is sent rather than what is received.
         egress: bool,
     },
-    /// A type that Linux has and xdplane does not run, such as `tc` or `kprobe`.
+    /// A type that Linux has and xdplane does not run, such as `kprobe`.
     Other,
-    /// The section's name, such as `prog`, says nothing. The program is usable as XDP.
+    /// The section's name, such as `prog`, says nothing. The program is usable as XDP or tc.
     #[default]
     Unknown,
 }
 
 impl ProgramKind {
+    /// A tc program whose section does not say that it sees what is sent.
+    pub const TC: Self = Self::Skb { program_type: &program_type::TC, egress: false };
+
+    /// Whether it is a tc program.
+    pub fn is_tc(self) -> bool {
+        self.program_type() == &program_type::TC
+    }
+
     /// The type that the program runs as, if it is run at all.
     pub fn program_type(self) -> &'static ProgramType {
         match self {

@@ -1,5 +1,6 @@
 //! What the name of a section says about the programs in it.
 
+use xdplane_abi::Hook;
 use xdplane_abi::program_type::{Buffer, ProgramType, is_unsupported_section};
 
 use crate::{ProgramKind, XdpAttach};
@@ -17,6 +18,16 @@ pub fn program_kind(section: &str) -> ProgramKind {
         Some(program_type) => ProgramKind::Skb { program_type, egress: detail == "egress" },
         _ if is_unsupported_section(section) => ProgramKind::Other,
         _ => ProgramKind::Unknown,
+    }
+}
+
+/// The hook that a tc program's section names, as `tcx/egress` does.
+pub fn tc_hook(section: &str) -> Option<Hook> {
+    ProgramType::of_section(section.strip_prefix('?').unwrap_or(section))?;
+    match section.split('/').nth(1)? {
+        "ingress" => Some(Hook::TcIngress),
+        "egress" => Some(Hook::TcEgress),
+        _ => None,
     }
 }
 
@@ -64,7 +75,7 @@ mod tests {
             ("cgroup_skb/ingress", cgroup(false)),
             ("cgroup/skb", cgroup(false)),
             ("cgroup/connect4", ProgramKind::Other),
-            ("tc", ProgramKind::Other),
+            ("tc", ProgramKind::TC),
             ("tp_btf/xdp_exception", ProgramKind::Other),
             ("uprobe.multi.s/bin:main", ProgramKind::Other),
             ("tcp_filter", ProgramKind::Unknown),
@@ -74,5 +85,24 @@ mod tests {
         for (section, kind) in cases {
             assert_eq!(program_kind(section), kind, "{section}");
         }
+    }
+
+    #[test]
+    fn only_some_tc_sections_give_a_direction() {
+        let cases = [
+            ("tc", None),
+            ("?tc", None),
+            ("classifier", None),
+            ("classifier/filter", None),
+            ("tc/ingress", Some(Hook::TcIngress)),
+            ("tc/egress", Some(Hook::TcEgress)),
+            ("tcx/ingress", Some(Hook::TcIngress)),
+            ("?tcx/egress", Some(Hook::TcEgress)),
+        ];
+        for (section, hook) in cases {
+            assert!(program_kind(section).is_tc(), "{section}");
+            assert_eq!(tc_hook(section), hook, "{section}");
+        }
+        assert_eq!(tc_hook("firewall/egress"), None);
     }
 }

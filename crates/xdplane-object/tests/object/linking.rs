@@ -135,8 +135,8 @@ fn another_programs_troubles_stay_with_it() {
         SEC("ingress") int old_shaper(struct __sk_buff *c) { return c->len; }
         SEC("xdp_prog") int filter(struct xdp_md *c) { return XDP_PASS; }"#;
     let Some(object) = build(source) else { return };
-    let is_other = object.programs.iter().map(|program| program.kind == ProgramKind::Other);
-    assert_eq!(is_other.collect::<Vec<_>>(), [true, true, false]);
+    let is_tc = object.programs.iter().map(|program| program.kind == ProgramKind::TC);
+    assert_eq!(is_tc.collect::<Vec<_>>(), [true, true, false]);
     assert_eq!(link(&object, "filter").poisoned, []);
     let shaper = link(&object, "shaper");
     let reasons = format!("{:?}", shaper.poisoned);

@@ -103,6 +103,11 @@ impl<'a> Hook<'a> {
         let (arena, is_new) = (self.batch.arena, given.is_none());
         cpu.access_packet(self.origin(), frame.data, ETHERNET);
         match given {
+            // Each test run makes a new socket buffer.
+            Some(SkbFields { cb, tunnel, .. }) if self.is_test_run => {
+                let fields = SkbFields { cb, tunnel, ..self.new_fields(cpu, frame) };
+                cpu.skb.fields.push(fields);
+            }
             Some(fields) => cpu.skb.fields.push(fields),
             None => cpu.skb.fields.push(self.new_fields(cpu, frame)),
         }

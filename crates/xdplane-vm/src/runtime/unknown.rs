@@ -17,6 +17,10 @@ pub enum Unknown {
     TruncatedBytes,
     /// Bytes that a live host shows a program, and that Linux's test run puts in fragments.
     TestRunFragments,
+    /// XDP's metadata, which Linux's test run cannot give a tc program.
+    TestRunMetadata,
+    /// A VLAN tag, which Linux's test run does not treat as a live host does.
+    TestRunVlan,
     /// The host's interfaces and routes, of which none were given.
     Routes,
     /// Which path of a route Linux would pick.
@@ -61,8 +65,16 @@ impl fmt::Display for Unknown {
                  saved; capture whole packets, as with tcpdump -s 0"
             }
             Self::TestRunFragments => {
-                "the kernel's test run shows the program only the first 3,520 bytes of this frame, \
-                 where a live host shows all; use the jit backend"
+                "the kernel's test run shows the program only the first 3,520 bytes of this frame \
+                 (3,712 for tc), where a live host shows all; use the jit backend"
+            }
+            Self::TestRunMetadata => {
+                "the kernel's test run cannot give a tc program the metadata that XDP has left; use \
+                 the jit backend"
+            }
+            Self::TestRunVlan => {
+                "a live host keeps a frame's outer VLAN tag apart from its bytes, and the kernel's \
+                 test run of a tc program does not; use the jit backend"
             }
             Self::Routes => {
                 return write!(

@@ -165,8 +165,8 @@ impl Engine {
     /// Finds a function for a map's entry. In a chain, the map's own object is searched first.
     pub(crate) fn function_for(&self, array: usize, name: &str) -> Result<usize> {
         let mut owners = self.object.members.iter().filter(|member| member.maps.contains(&array));
-        let own = owners.find_map(|member| self.source.choose(Some(&member.qualify(name))).ok());
-        own.map_or_else(|| self.source.choose(Some(name)), Ok)
+        let own = owners.find_map(|member| self.source.choose(&member.qualify(name)).ok());
+        own.map_or_else(|| self.source.choose(name), Ok)
     }
 
     fn find_outer_map(&self, name: &str, key: &[u8]) -> Result<usize> {

@@ -33,7 +33,7 @@ pub use settings::Setting;
 pub(crate) use settings::Settings;
 pub(crate) use transaction::{BulkUpdate, Transaction};
 pub use worker::Worker;
-pub(crate) use worker::{Captured, Staging};
+pub(crate) use worker::{Captured, Staging, TcLog};
 use xdplane_abi::{Helper, ProgramType};
 use xdplane_maps::local_storage;
 use xdplane_object::chain::{Counts, Member};
@@ -78,7 +78,7 @@ pub struct Engine {
 
 impl Engine {
     /// The name of the program's function. A chain's is `xdplane_chain`: see
-    /// [`stages`](Self::stages).
+    /// [`stages`](Self::stages). A pipeline's is that of its first program.
     pub fn program(&self) -> &str {
         &self.object.programs[self.program].name
     }
@@ -97,6 +97,11 @@ impl Engine {
         self.workers[0].run(packet)
     }
 
+    /// Runs one Ethernet frame that goes in a direction: see [`Worker::run_in`].
+    pub fn run_in(&mut self, direction: Direction, packet: impl AsRef<[u8]>) -> Result<Outcome> {
+        self.workers[0].run_in(direction, packet)
+    }
+
     /// Runs frames in order on the first worker: see [`Worker::run_batch`].
     pub fn run_batch(
         &mut self,
@@ -110,17 +115,25 @@ impl Engine {
         &mut self.workers
     }
 
-    /// The programs of a chain, in the order that they run. A lone program is no chain and has no
-    /// stages: its verdicts are the engine's.
+    /// The programs of a chain or a pipeline, hook by hook in the order that they run. A lone
+    /// program has no stages: its verdicts are the engine's.
     pub fn stages(&self) -> Result<Vec<Stage>> {
-        let counters = self.object.counters().filter(|_| self.object.members.len() > 1);
-        let Some(counters) = counters else { return Ok(Vec::new()) };
-        let counters = self.map_at(counters)?;
+        let members = if let all @ [_, _, ..] = &self.object.members[..] { all } else { &[] };
+        let counters = self.object.counters().filter(|_| !members.is_empty());
+        let counters = counters.map(|index| self.map_at(index)).transpose()?;
         let stage = |member: &Member| {
-            let copies = counters.store.read(&member.slot.to_ne_bytes())?;
-            Ok(Stage::new(member, Counts::sum(&copies.unwrap_or_default())))
+            let copies = counters.as_ref().map(|map| map.store.read(&member.slot.to_ne_bytes()));
+            let wrapped = Counts::sum(&copies.transpose()?.flatten().unwrap_or_default());
+            let pipelines = self.workers.iter().flat_map(|worker| &worker.pipeline);
+            let counts = pipelines.filter_map(|pipeline| pipeline.counts(member.slot));
+            Ok(Stage::new(member, counts.fold(wrapped, Counts::plus)))
         };
-        self.object.members.iter().map(stage).collect()
+        members.iter().map(stage).collect()
+    }
+
+    /// Whether it has tc programs.
+    pub(crate) fn has_tc(&self) -> bool {
+        !self.object.tc_members().is_empty()
     }
 
     /// The stage that a single program would be in a chain. Its counters are zero.
@@ -129,7 +142,7 @@ impl Engine {
         Some(Stage::new(member, Counts::default()))
     }
 
-    /// The direction that a `cgroup_skb` program's section gives. `None` for an XDP program.
+    /// The direction that a `cgroup_skb` program's section gives. `None` for any other type.
     ///
     /// Such a program is given Ethernet frames, but sees them from the IP header on. It returns 0
     /// for [`Drop`](crate::Verdict::Drop) and 1 for [`Pass`](crate::Verdict::Pass). Frames that are

@@ -47,6 +47,21 @@ impl Engine {
         }));
     }
 
+    /// Says so if packets have run, but none of them went out to meet the tc egress programs.
+    #[doc(hidden)]
+    pub fn egress_note(&self) -> Option<String> {
+        let stages = self.stages().ok()?;
+        let egress = stages.iter().find(|stage| stage.hook().is_egress())?;
+        (egress.packets() == 0 && stages[0].packets() > 0).then(|| {
+            format!(
+                "no packet was outgoing, so `{}` did not run; if the capture marks no directions, \
+                 name the host's addresses with {}",
+                egress.name(),
+                Remedy::Local.with("PREFIX")
+            )
+        })
+    }
+
     fn map_notes(&self, index: usize) -> Vec<String> {
         let Some(MapSpec { name, kind, max_entries, .. }) = self.object.maps.get(index) else {
             return Vec::new();
@@ -82,11 +97,16 @@ impl Engine {
             format!("these need a live socket, so here they give NULL: {}", list(live.into_iter()))
         });
         let is_test_run = self.backend == Backend::Kernel && self.attachable().is_err();
-        let blank = (self.program_type().buffer != Buffer::Xdp && is_test_run).then(|| {
+        let blank = (self.program_type().buffer == Buffer::IpSkb && is_test_run).then(|| {
             "the kernel's test run gives a filter a blank socket: it has no ports and no protocol, \
              and its local address is the packet's source"
                 .into()
         });
-        live.into_iter().chain(blank).collect()
+        let loopback = (self.has_tc() && is_test_run).then(|| {
+            "the kernel's test run shows a tc program each packet as if loopback were sending it, \
+             whatever its hook"
+                .into()
+        });
+        live.into_iter().chain(blank).chain(loopback).collect()
     }
 }

@@ -7,13 +7,13 @@ use xdplane_object::Object;
 use xdplane_object::chain::Packing;
 
 use super::settings::Value;
-use crate::{Error, ErrorKind, Result};
+use crate::{Direction, Error, ErrorKind, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Prepared {
     /// Its `members` describe the programs, even if there is only one.
     pub object: Object,
-    /// The program to run. A chain has one only once it is wrapped.
+    /// The first program to run. A chain has one only once it is wrapped.
     pub entry: usize,
     /// The maps that declare no size.
     pub sized_by_default: Vec<u32>,
@@ -25,7 +25,19 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub fn is_chain(&self) -> bool {
-        self.object.members.len() > 1
+        self.object.chain().len() > 1
+    }
+
+    /// The directions of the packets that its programs see.
+    pub fn directions(&self) -> &'static [Direction] {
+        let own = Direction::of(self.object.programs[self.entry].kind);
+        let mut all =
+            self.object.members.iter().map(|it| own.unwrap_or(Direction::new(it.hook.is_egress())));
+        match (all.next(), all.next_back()) {
+            (Some(Direction::Egress), _) => &[Direction::Egress],
+            (_, Some(Direction::Egress)) => &Direction::BOTH,
+            _ => &[Direction::Ingress],
+        }
     }
 
     /// Puts the builder's values into the initial data, over whatever is there.
@@ -41,9 +53,12 @@ impl Prepared {
         self.globals.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Adds the program that calls the members, and its maps after all the others.
+    /// Adds the program that calls the XDP members, and its maps after all the others.
     pub fn wrap(&mut self, packing: Packing, totals: bool) -> Result<()> {
-        self.entry = self.object.wrap(packing, totals).map_err(Error::from_object)?;
+        let tc = self.object.members.split_off(self.object.chain().len());
+        let entry = self.object.wrap(packing, totals);
+        self.object.members.extend(tc);
+        self.entry = entry.map_err(Error::from_object)?;
         Ok(())
     }
 

@@ -88,7 +88,7 @@ impl Filter {
     /// Another `cgroup_skb` function of the same object. The two share maps, faults and events.
     pub fn sibling(&self, function: &str) -> Result<Self> {
         let mut engine = self.shared.engine.lock();
-        let index = engine.source.choose(Some(function))?;
+        let index = engine.source.choose(function)?;
         let (name, program) = load(&mut engine, index)?;
         Ok(Self { name, program, shared: Arc::clone(&self.shared) })
     }

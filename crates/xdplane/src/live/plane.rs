@@ -99,6 +99,14 @@ impl Plane {
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
         engine: &Engine,
     ) -> Result<()> {
+        if let [first, ..] = engine.object.tc_members() {
+            bail!(
+                Unsupported,
+                "`{}` is a tc program, and the engine runs only XDP programs on live traffic; run \
+                 it in the kernel, or name the XDP program alone, as in FILE:FUNCTION",
+                first.function()
+            );
+        }
         if engine.program_type() != &XDP {
             bail!(
                 BadArgument,

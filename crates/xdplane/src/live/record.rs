@@ -87,7 +87,7 @@ impl Recording {
                 offset,
                 len,
                 original_len: len,
-                skip: None,
+                status: xdplane_io::Status::Unmarked,
             };
             let fault = cpu.faults.iter().find(|fault| fault.frame == index);
             this.faults.extend(fault.map(|fault| Fault { frame: this.packets.len(), ..*fault }));

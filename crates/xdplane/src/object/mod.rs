@@ -12,10 +12,11 @@ use std::sync::Arc;
 
 pub use kernel_types::KernelTypes;
 use xdplane_abi::Helper;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::{Insn, ProgramKind, ProgramSpec, Slot, XdpAttach, limits};
 
 use crate::types::list;
-use crate::{Direction, Error, ErrorKind, Result};
+use crate::{Direction, Error, ErrorKind, Hook, Result};
 
 /// What `clang -target bpf` made: programs, map definitions and globals.
 ///
@@ -84,19 +85,27 @@ impl Object {
         programs.filter_map(|spec| Some((spec.name.as_str(), Direction::of(spec.kind)?)))
     }
 
-    /// The function and section names of its programs of any other type, such as tc.
+    /// The function names of its tc programs, each with its hook if its section gives one.
+    pub fn tc_programs(&self) -> impl Iterator<Item = (&str, Option<Hook>)> {
+        let tc = self.parsed.programs.iter().filter(|spec| spec.kind.is_tc());
+        tc.map(|spec| (spec.name.as_str(), spec.tc_hook()))
+    }
+
+    /// The function and section names of its programs of any other type, such as kprobes.
     pub fn other_programs(&self) -> impl Iterator<Item = (&str, &str)> {
         let others = self.parsed.programs.iter().filter(|spec| spec.kind == ProgramKind::Other);
         others.map(|spec| (spec.name.as_str(), spec.section.as_str()))
     }
 
     fn runnable(&self) -> impl Iterator<Item = &str> {
-        self.programs().chain(self.filters().map(|(name, _)| name))
+        let others = self.filters().map(|(name, _)| name);
+        self.programs().chain(others).chain(self.tc_programs().map(|(name, _)| name))
     }
 
     /// What messages call its programs.
     fn sort(&self) -> &'static str {
-        if self.programs().next().is_some() { "XDP program" } else { "program" }
+        let is_xdp = self.programs().next().is_some() && self.tc_programs().next().is_none();
+        if is_xdp { "XDP program" } else { "program" }
     }
 
     /// The bytes that it was read from.
@@ -112,10 +121,9 @@ impl Object {
         Ok(Self { name: name.into(), parsed: Arc::new(parsed), bytes: Bytes(bytes.into()) })
     }
 
-    /// The index of the program with that function or section name, or else of the obvious one.
-    pub(crate) fn choose(&self, name: Option<&str>) -> Result<usize> {
+    /// The index of the program with that function or section name.
+    pub(crate) fn choose(&self, name: &str) -> Result<usize> {
         let programs = &self.parsed.programs;
-        let Some(name) = name else { return self.only_program() };
         let mut in_section = (0..programs.len()).filter(|&index| programs[index].section == name);
         let by_section = in_section.next().filter(|_| in_section.next().is_none());
         let index = self.parsed.program_index(name).or(by_section);
@@ -124,45 +132,68 @@ impl Object {
         if programs[index].kind != ProgramKind::Other {
             return Ok(index);
         }
-        Err(not_xdp(&programs[index]))
+        Err(unsupported_type(&programs[index]))
     }
 
-    /// The default program. A plain XDP program is preferred to tail-call targets, static functions
-    /// and programs in unknown sections, and any XDP program to other types.
-    fn only_program(&self) -> Result<usize> {
-        let programs = &self.parsed.programs;
-        let slots = self.parsed.maps.iter().flat_map(|map| &map.slots);
-        let called: Vec<_> = slots.map(|(_, slot)| *slot).collect();
-        let rank = |index: usize| {
-            let is_plain =
-                matches!(programs[index].kind, ProgramKind::Xdp { attach: XdpAttach::Device, .. });
-            let spec = &programs[index];
-            let is_target =
-                called.contains(&Slot::Program(index)) || spec.section.ends_with("/tail");
-            (runs_as_xdp(spec), !is_target, !spec.is_static, is_plain)
-        };
-        let runnable =
-            || (0..programs.len()).filter(|&index| programs[index].kind != ProgramKind::Other);
-        let best = runnable().map(rank).max();
-        let message =
-            match runnable().filter(|&index| Some(rank(index)) == best).collect::<Vec<_>>()[..] {
-                [only] => return Ok(only),
-                [] if programs.is_empty() => {
-                    "it holds no program; put a function in SEC(\"xdp\")".into()
-                }
-                [] => format!(
-                    "it holds no XDP program, only the sections {}; put a function in SEC(\"xdp\")",
-                    list(programs.iter().map(|spec| spec.section.as_str()))
-                ),
-                _ => format!(
-                    "it holds several {}s; name one, as in {}:FUNCTION: {}",
-                    self.sort(),
-                    self.name,
-                    list(self.runnable())
-                ),
-            };
-        bail!(NotFound, "{message}")
+    /// Whether the object says that only tail calls lead to a program.
+    pub(crate) fn is_tail_call_target(&self, index: usize) -> bool {
+        let mut slots = self.parsed.maps.iter().flat_map(|map| &map.slots);
+        self.parsed.programs[index].section.ends_with("/tail")
+            || slots.any(|(_, slot)| *slot == Slot::Program(index))
     }
+
+    /// The default among some programs, unless there are none. A plain XDP program is preferred to
+    /// tail-call targets, static functions and programs in unknown sections, and any XDP program to
+    /// other types.
+    pub(crate) fn default_among(&self, candidates: &[usize]) -> Result<Option<usize>> {
+        let rank = |&index: &usize| {
+            let spec = &self.parsed.programs[index];
+            let is_plain = matches!(spec.kind, ProgramKind::Xdp { attach: XdpAttach::Device, .. });
+            (runs_as_xdp(spec), !self.is_tail_call_target(index), !spec.is_static, is_plain)
+        };
+        let best = candidates.iter().map(rank).max();
+        let mut equals = candidates.iter().filter(|index| Some(rank(index)) == best);
+        match (equals.next(), equals.next()) {
+            (only, None) => Ok(only.copied()),
+            _ => bail!(
+                NotFound,
+                "it holds several {}s; name one, as in {}:FUNCTION: {}",
+                self.sort(),
+                self.name,
+                list(self.runnable())
+            ),
+        }
+    }
+
+    /// The error for an object from which no program has been selected.
+    pub(crate) fn nothing_to_run(&self) -> Error {
+        let programs = &self.parsed.programs;
+        let tc: Vec<_> = self.tc_programs().map(|(name, _)| name).collect();
+        let problem = match tc[..] {
+            [] if programs.is_empty() => {
+                "it holds no program; put a function in SEC(\"xdp\")".into()
+            }
+            [] => format!(
+                "it holds no XDP or tc program, only the sections {}; put a function in SEC(\"xdp\")",
+                list(programs.iter().map(|spec| spec.section.as_str()))
+            ),
+            [only] => needs_hook(only),
+            _ => format!(
+                "it holds only tc programs whose sections give no direction; place each that is to \
+                 run with {} or tc-egress: {}",
+                Remedy::Hook.with("FUNCTION").with(Hook::TcIngress),
+                list(tc.into_iter())
+            ),
+        };
+        Error::new(ErrorKind::NotFound, problem)
+    }
+}
+
+pub(crate) fn needs_hook(function: &str) -> String {
+    format!(
+        "the section of the tc program `{function}` gives no direction; give {} or tc-egress",
+        Remedy::Hook.with(function).with(Hook::TcIngress)
+    )
 }
 
 /// The index of one of the user's maps.
@@ -186,8 +217,9 @@ pub(crate) fn unknown_name<'a>(
     }
 }
 
-pub(crate) fn not_xdp(ProgramSpec { name, section, .. }: &ProgramSpec) -> Error {
-    let message = format!("`{name}` is not an XDP program: it is in SEC(\"{section}\")");
+pub(crate) fn unsupported_type(ProgramSpec { name, section, .. }: &ProgramSpec) -> Error {
+    let message =
+        format!("`{name}` is not an XDP, tc or cgroup_skb program: it is in SEC(\"{section}\")");
     Error::new(ErrorKind::Unsupported, message)
 }
 

@@ -11,7 +11,7 @@ pub(crate) use result::{Logs, PacketResult, PassOffset};
 use xdplane_io::Record;
 
 use crate::engine::Program;
-use crate::{Event, Fault, Redirect, TimerRun, Unknown, Verdict};
+use crate::{ClonedPacket, Direction, Event, Fault, Redirect, TimerRun, Tunnel, Unknown, Verdict};
 
 /// A packet, and what the program did with it.
 #[derive(Clone, Copy)]
@@ -74,7 +74,41 @@ impl<'a> Packet<'a> {
     /// Where the packet goes, if the verdict is REDIRECT.
     #[inline]
     pub fn redirect(&self) -> Option<Redirect> {
-        self.program.redirect(self.ran.code, self.ran.target)
+        let PacketResult { code, target, logs, index, .. } = self.ran;
+        self.program.redirect(code, target, || logs.tc?.next_hop(index))
+    }
+
+    /// The direction that it ran in, if the engine has tc programs.
+    #[inline]
+    pub fn direction(&self) -> Option<Direction> {
+        self.ran.logs.tc.filter(|_| self.skipped().is_none())?.direction(self.ran.index)
+    }
+
+    /// The direction that the input gives it, if any.
+    #[doc(hidden)]
+    pub fn marked_direction(&self) -> Option<Direction> {
+        self.record.direction().map(Direction::of_mark)
+    }
+
+    /// See [`Outcome::code`](crate::Outcome::code).
+    #[inline]
+    pub fn code(&self) -> Option<i32> {
+        self.ran.logs.tc?.code(self.ran.index)
+    }
+
+    /// See [`Outcome::clones`](crate::Outcome::clones).
+    pub fn clones(&self) -> Vec<ClonedPacket> {
+        self.ran.logs.tc.map_or(Vec::new(), |log| log.clones_of(self.ran.index, self.program))
+    }
+
+    /// See [`Outcome::tunnel`](crate::Outcome::tunnel).
+    pub fn tunnel(&self) -> Option<Tunnel> {
+        self.ran.logs.tc?.tunnel(self.ran.index)
+    }
+
+    /// See [`Outcome::tstamp`](crate::Outcome::tstamp).
+    pub fn tstamp(&self) -> u64 {
+        self.code().and(self.ran.skb_verdict()).map_or(0, |skb_verdict| skb_verdict.departure)
     }
 
     /// Why the result may differ from a live host's, if it may.
@@ -124,7 +158,7 @@ impl<'a> Packet<'a> {
     /// Why no program could run on this packet, if none could.
     #[inline]
     pub fn skipped(&self) -> Option<impl fmt::Display + use<>> {
-        self.record.skip.or(self.ran.skip)
+        self.record.skip().or(self.ran.skip)
     }
 }
 

@@ -6,7 +6,7 @@ use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Events, Fault};
 
 use crate::TimerRun;
-use crate::engine::Captured;
+use crate::engine::{Captured, TcLog};
 
 /// What a program did with one packet.
 #[derive(Clone, Copy, Default)]
@@ -28,10 +28,11 @@ pub(crate) struct Logs<'a> {
     pub faults: &'a [Fault],
     pub unknowns: &'a [Fault],
     pub events: Option<&'a Events>,
-    /// One for each packet of a `cgroup_skb` program.
+    /// One for each packet of a tc or `cgroup_skb` program.
     pub skb_verdicts: &'a [SkbVerdict],
     /// The callbacks that have something to report, each with the index of its packet.
     pub timers: &'a [(usize, TimerRun)],
+    pub tc: Option<&'a TcLog>,
 }
 
 impl<'a> PacketResult<'a> {

@@ -6,19 +6,37 @@ use std::path::Path;
 
 use xdplane_io::{Direction, Precision};
 
-use super::Traffic;
 use super::feed::CaptureFile;
+use super::{LocalAddresses, Traffic};
 use crate::{Engine, Error, ErrorKind, Result};
 
 /// A capture that has been opened, or traffic to generate.
 ///
 /// Where a capture marks the direction of its packets, a program gets only those that it would see
-/// on the host: an egress filter the outgoing ones, and any other program the incoming ones.
+/// on the host: an egress program the outgoing ones, and any other program the incoming ones. A
+/// packet of unknown direction is incoming, unless the engine has only egress programs.
 pub struct Input {
     pub(super) origin: Origin,
     pub(super) passes: u64,
+    pub(super) directions: Directions,
+}
+
+/// Which of an input's packets run, and in which direction.
+#[derive(Default)]
+pub(super) struct Directions {
     /// The direction to run, once that is decided. The inner `None` means both.
-    pub(super) wanted: Option<Option<Direction>>,
+    pub wanted: Option<Option<Direction>>,
+    pub ignores_marks: bool,
+    pub local: LocalAddresses,
+    /// Whether the packets are for tc programs.
+    is_for_pipeline: bool,
+}
+
+impl Directions {
+    /// Whether there is more to do than a capture's reader does.
+    pub fn need_attention(&self) -> bool {
+        self.is_for_pipeline && self.wanted == Some(None) || !self.local.is_empty()
+    }
 }
 
 pub(super) enum Origin {
@@ -112,18 +130,37 @@ impl Input {
         }
     }
 
-    /// Runs every packet, whichever direction the capture marks it with.
+    /// Runs every packet as one of unknown direction, whichever the capture marks it with.
     #[must_use]
-    pub fn both_directions(self) -> Self {
-        Self { wanted: Some(None), ..self }
+    pub fn both_directions(mut self) -> Self {
+        (self.directions.wanted, self.directions.ignores_marks) = (Some(None), true);
+        self
     }
 
-    /// Selects the direction that `engine`'s program sees, unless one has been selected. A replay
+    /// Says that packets from an IP address, a prefix or a MAC address are outgoing, and all others
+    /// incoming. It may be called for several, and applies to the packets that have no mark.
+    ///
+    /// # Errors
+    /// If `source` is none of those.
+    pub fn local(mut self, source: &str) -> Result<Self> {
+        self.directions.local.add(source).map(|()| self)
+    }
+
+    /// Selects the directions that `engine`'s programs see, unless that has been done. A replay
     /// does this itself, so it is needed only to read packets on behalf of another engine.
     #[must_use]
     #[doc(hidden)]
     pub fn seen_by(self, engine: &Engine) -> Self {
-        Self { wanted: self.wanted.or(Some(Some(direction_seen_by(engine)))), ..self }
+        self.seen_by_either([engine; 2])
+    }
+
+    /// Without tc programs, the first engine decides.
+    pub(crate) fn seen_by_either(mut self, engines: [&Engine; 2]) -> Self {
+        let has_tc = engines.iter().any(|engine| engine.has_tc());
+        let [first, second] = engines.map(direction_seen_by);
+        self.directions.is_for_pipeline |= has_tc;
+        self.directions.wanted.get_or_insert(first.filter(|_| first == second || !has_tc));
+        self
     }
 
     /// Whether it is a stream, such as a pipe. Outputs should then be flushed from time to time.
@@ -132,7 +169,7 @@ impl Input {
     }
 
     fn new(origin: Origin) -> Self {
-        Self { origin, passes: 1, wanted: None }
+        Self { origin, passes: 1, directions: Directions::default() }
     }
 
     fn files(&self) -> &[CaptureFile] {
@@ -166,9 +203,7 @@ impl Input {
     }
 }
 
-pub(crate) fn direction_seen_by(engine: &Engine) -> Direction {
-    match engine.direction() {
-        Some(crate::Direction::Egress) => Direction::Outgoing,
-        _ => Direction::Incoming,
-    }
+/// `None` means both.
+pub(crate) fn direction_seen_by(engine: &Engine) -> Option<Direction> {
+    if let [only] = engine.workers[0].directions { Some(only.mark()) } else { None }
 }

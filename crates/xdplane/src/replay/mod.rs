@@ -17,11 +17,13 @@
 //!
 //! The program's clock follows the packets' timestamps, and never goes backwards. If the engine has
 //! several workers, each gets a thread, and all packets of a flow go to one of them, in order.
+//! If it has programs for both directions, so do all packets between the same two hosts.
 //! The workers of a program with timers take turns on one thread instead.
 
 mod batch_size;
 mod feed;
 mod input;
+mod local;
 mod monitor;
 mod packet_loop;
 pub(crate) mod skipped;
@@ -36,6 +38,7 @@ use std::time::Duration;
 
 pub use input::Input;
 pub(crate) use input::direction_seen_by;
+pub(crate) use local::LocalAddresses;
 use monitor::Monitor;
 use packet_loop::sink::OnBatch;
 #[doc(hidden)]

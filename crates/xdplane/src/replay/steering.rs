@@ -1,12 +1,14 @@
 //! Assigns flows to workers, as RSS does. Each worker has one range of flow hashes.
 
-use xdplane_io::flow_hash;
+use xdplane_io::{flow_hash, hosts_hash};
 
 pub(super) enum Steering {
     /// The ranges are equal, for this many workers.
     Equal(usize),
     /// Where each range but the first starts.
     Ranges(Vec<u32>),
+    /// Like `Equal`, but with all that two hosts send each other as one flow.
+    ByHosts(usize),
 }
 
 impl Steering {
@@ -21,10 +23,14 @@ impl Steering {
 
     #[inline(always)]
     pub fn worker_for(&self, frame: &[u8]) -> usize {
-        let hash = flow_hash(frame);
+        let equal = |hash: u32, workers: usize| ((u64::from(hash) * workers as u64) >> 32) as usize;
         match self {
-            Self::Equal(workers) => ((u64::from(hash) * *workers as u64) >> 32) as usize,
-            Self::Ranges(starts) => starts.partition_point(|&start| start <= hash),
+            Self::Equal(workers) => equal(flow_hash(frame), *workers),
+            Self::Ranges(starts) => {
+                let hash = flow_hash(frame);
+                starts.partition_point(|&start| start <= hash)
+            }
+            Self::ByHosts(workers) => equal(hosts_hash(frame), *workers),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use xdplane_abi::verdict::xdp;
 use xdplane_io::{Format, Precision, Record, Writer};
 
 use super::packet_loop::sink::Verdicts;
@@ -60,7 +61,7 @@ impl<W: Write> CaptureWriter<W> {
     /// Adds a packet. A skipped one has no frame, and is left out.
     #[inline]
     pub fn write(&mut self, packet: &Packet<'_>) -> io::Result<()> {
-        if packet.record.skip.is_some() {
+        if packet.record.skip().is_some() {
             return Ok(());
         }
         self.writer.write(
@@ -70,10 +71,14 @@ impl<W: Write> CaptureWriter<W> {
         )
     }
 
-    /// Adds the packets whose return code is `wanted`. An unknown code counts as ABORTED.
+    /// Adds the packets whose return code is `wanted`. An unknown code counts as ABORTED, and a
+    /// [clone](Packet::clones) as REDIRECT.
     #[doc(hidden)]
     pub fn write_batch(&mut self, batch: &PacketBatch<'_>, wanted: [bool; 5]) -> io::Result<()> {
         let wanted = Verdicts::new(wanted);
+        if batch.has_clones() && wanted.has(xdp::REDIRECT) {
+            return batch.packets().try_for_each(|packet| self.write_with_clones(&packet, wanted));
+        }
         if let Some((source, records)) = batch.select(wanted, &mut self.selected) {
             return self.writer.write_records(source, records);
         }
@@ -82,6 +87,15 @@ impl<W: Write> CaptureWriter<W> {
             #[inline(always)]
             |time, bytes, len| self.writer.write(time, bytes, len),
         )
+    }
+
+    /// A clone has left before its original does.
+    fn write_with_clones(&mut self, packet: &Packet<'_>, wanted: Verdicts) -> io::Result<()> {
+        let time = packet.shift.saved_timestamp(packet.record);
+        for clone in packet.clones() {
+            self.writer.write(time, &clone.data, clone.data.len() as u32)?;
+        }
+        if wanted.has(packet.ran.code) { self.write(packet) } else { Ok(()) }
     }
 
     /// How many timestamps were too fine or too late for a pcap file. pcapng holds them all.

@@ -40,6 +40,9 @@ impl<Name: ToString> FromIterator<(Name, u64)> for Counts {
 pub struct ProgramCounters {
     pub name: String,
     pub object: String,
+    /// Only where there are tc programs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<String>,
     pub priority: u32,
     pub chain_on: Vec<String>,
     pub packets: u64,
@@ -48,9 +51,11 @@ pub struct ProgramCounters {
 
 impl ProgramCounters {
     pub fn all(stages: &[Stage]) -> Vec<Self> {
+        let has_tc = stages.iter().any(|stage| stage.hook().is_tc());
         let of = |stage: &Stage| Self {
             name: stage.name().into(),
             object: stage.object().into(),
+            hook: has_tc.then(|| stage.hook().to_string()),
             priority: stage.priority(),
             chain_on: stage.chain_on().map(|verdict| verdict.name().into()).collect(),
             packets: stage.packets(),

@@ -153,13 +153,15 @@ fn possible_targets(engine: &Engine) -> impl Iterator<Item = usize> {
         Runtime::Vm(loader) => loader.programs().collect(),
         Runtime::Kernel(_) => Vec::new(),
     };
-    let makes_tail_calls = loaded.iter().any(|(_, program)| program.makes_tail_calls());
     let programs = &engine.object.programs;
+    let callers = loaded.iter().filter(|(_, program)| program.makes_tail_calls());
+    let callers: Vec<_> = callers.map(|&(index, _)| programs[index].kind).collect();
     (0..programs.len()).filter(move |&index| {
         let kind = programs[index].kind;
-        makes_tail_calls
-            && (kind == programs[engine.program].kind || kind == ProgramKind::Unknown)
-            && loaded.iter().all(|(known, _)| *known != index)
+        let can_call = |&caller: &ProgramKind| {
+            caller == kind || kind == ProgramKind::Unknown || caller.is_tc() && kind.is_tc()
+        };
+        callers.iter().any(can_call) && loaded.iter().all(|(known, _)| *known != index)
     })
 }
 

@@ -24,6 +24,7 @@ pub(crate) struct PacketCounts {
     /// Runs of timers' callbacks, and those of them that faulted.
     pub timers: u64,
     pub timer_faults: u64,
+    pub clones: u64,
     pub skips: BTreeMap<Skip, u64>,
     /// The number of the first packet with an unknown return code, and that code.
     pub first_unknown: Option<(u64, u32)>,
@@ -83,6 +84,7 @@ impl PacketCounts {
         self.congestion += other.congestion;
         self.timers += other.timers;
         self.timer_faults += other.timer_faults;
+        self.clones += other.clones;
         self.direct += other.direct;
         self.queued += other.queued;
         self.lost.iter_mut().zip(other.lost).for_each(|(total, more)| *total += more);

@@ -5,12 +5,12 @@ use std::fmt;
 use xdplane_abi::program_type::CGROUP_SKB;
 use xdplane_object::ProgramKind;
 
-/// Which of a socket's packets a `cgroup_skb` program filters.
+/// Which way a packet goes, at an interface or a socket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Direction {
-    /// Those that it receives.
+    /// It is received.
     Ingress,
-    /// Those that it sends.
+    /// It is sent.
     Egress,
 }
 
@@ -25,6 +25,18 @@ impl Direction {
     /// The direction of a `cgroup_skb` program. `None` for any other type.
     pub(crate) fn of(kind: ProgramKind) -> Option<Self> {
         (kind.program_type() == &CGROUP_SKB).then(|| Self::new(kind.is_egress()))
+    }
+
+    pub(crate) fn of_mark(mark: xdplane_io::Direction) -> Self {
+        Self::new(mark == xdplane_io::Direction::Outgoing)
+    }
+
+    /// How a capture marks such a packet.
+    pub(crate) fn mark(self) -> xdplane_io::Direction {
+        match self {
+            Self::Ingress => xdplane_io::Direction::Incoming,
+            Self::Egress => xdplane_io::Direction::Outgoing,
+        }
     }
 
     pub(crate) fn is_egress(self) -> bool {

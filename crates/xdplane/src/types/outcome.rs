@@ -4,9 +4,9 @@ use std::fmt;
 
 use xdplane_vm::skb::SkbVerdict;
 
-use crate::{Event, Redirect, TimerRun};
+use crate::{ClonedPacket, Event, Redirect, TimerRun, Tunnel};
 
-/// What a program returned.
+/// What an XDP program returned, or the XDP verdict with the effect of another type's return code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Verdict {
@@ -120,12 +120,38 @@ pub struct Outcome {
     pub(crate) events: Vec<Event>,
     pub(crate) timers: Vec<TimerRun>,
     pub(crate) skb_verdict: SkbVerdict,
+    pub(crate) code: Option<i32>,
+    pub(crate) clones: Vec<ClonedPacket>,
+    pub(crate) tunnel: Option<Tunnel>,
 }
 
 impl Outcome {
-    /// What the program returned, or [`Verdict::Aborted`] after a fault.
+    /// What the program returned, or [`Verdict::Aborted`] after a fault. After a tc program it is
+    /// PASS if the packet goes on, DROP if it does not, or REDIRECT.
     pub fn verdict(&self) -> Verdict {
         self.verdict
+    }
+
+    /// What the last tc program to see the packet returned, such as 2 for `TC_ACT_SHOT`. `None` if
+    /// no tc program saw it, or one faulted.
+    pub fn code(&self) -> Option<i32> {
+        self.code
+    }
+
+    /// The copies that tc programs sent with `bpf_clone_redirect`, in order.
+    pub fn clones(&self) -> &[ClonedPacket] {
+        &self.clones
+    }
+
+    /// The tunnel that a tc program chose with `bpf_skb_set_tunnel_key`.
+    pub fn tunnel(&self) -> Option<&Tunnel> {
+        self.tunnel.as_ref()
+    }
+
+    /// The `skb->tstamp` that a tc program left, which on egress is the earliest time for the packet
+    /// to leave; otherwise zero.
+    pub fn tstamp(&self) -> u64 {
+        self.skb_verdict.departure
     }
 
     /// The packet as the program left it. That of a [cut packet](crate::Worker::run_truncated) ends where
@@ -160,12 +186,12 @@ impl Outcome {
         self.skb_verdict.congestion
     }
 
-    /// The `skb->mark` that a `cgroup_skb` program left; otherwise zero.
+    /// The `skb->mark` that a tc or `cgroup_skb` program left; otherwise zero.
     pub fn mark(&self) -> u32 {
         self.skb_verdict.mark
     }
 
-    /// The `skb->priority` that a `cgroup_skb` program left; otherwise zero.
+    /// The `skb->priority` that a tc or `cgroup_skb` program left; otherwise zero.
     pub fn priority(&self) -> u32 {
         self.skb_verdict.priority
     }

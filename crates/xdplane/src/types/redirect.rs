@@ -1,6 +1,7 @@
 //! Where a redirected packet goes.
 
 use std::fmt;
+use std::net::IpAddr;
 
 /// Where a packet with the verdict REDIRECT goes. It displays as `interface 3`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,6 +11,19 @@ pub struct Redirect {
     pub destination: Destination,
     /// The functions that the map's entries name, which run on the packet there.
     pub programs: Vec<String>,
+    /// The address of the [neighbour](Destination::Neighbour), if the program gave one.
+    pub next_hop: Option<IpAddr>,
+}
+
+/// A copy of a packet that a tc program sent with `bpf_clone_redirect`. It displays as
+/// `60 bytes to interface 3`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClonedPacket {
+    /// Where it goes.
+    pub redirect: Redirect,
+    /// The packet as it was at the call.
+    pub data: Vec<u8>,
 }
 
 /// What a [`Redirect`] leads to.
@@ -36,6 +50,24 @@ pub enum Destination {
     Unreported,
 }
 
+impl Destination {
+    /// The index of the one interface that it names, if it does.
+    pub fn ifindex(&self) -> Option<u32> {
+        match *self {
+            Self::Interface(it) | Self::Ingress(it) | Self::Peer(it) | Self::Neighbour(it) => {
+                Some(it)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for ClonedPacket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes to {}", self.data.len(), self.redirect)
+    }
+}
+
 impl fmt::Display for Redirect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.destination {
@@ -49,6 +81,7 @@ impl fmt::Display for Redirect {
             Destination::Neighbour(index) => write!(f, "a neighbour on interface {index}"),
             Destination::Unreported => f.write_str("an entry of an inner map"),
         }?;
+        self.next_hop.iter().try_for_each(|address| write!(f, ", via {address}"))?;
         self.programs.iter().try_for_each(|program| write!(f, ", then {program}"))
     }
 }

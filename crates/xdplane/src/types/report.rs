@@ -104,6 +104,11 @@ impl Report {
         self.counts.congestion
     }
 
+    /// How many copies tc programs sent with `bpf_clone_redirect`. They are not among the packets.
+    pub fn clones(&self) -> u64 {
+        self.counts.clones
+    }
+
     /// How many packets no program could run on.
     pub fn skipped(&self) -> u64 {
         self.counts.skips.values().sum()

@@ -1,10 +1,10 @@
-//! The programs of a chain, and what each has decided.
+//! The programs of a chain or a pipeline, and what each has decided.
 
 use xdplane_object::chain::{Counts, Member};
 
-use crate::Verdict;
+use crate::{Hook, Verdict};
 
-/// One program of a chain, with a snapshot of its counters.
+/// One program of a chain or a pipeline, with a snapshot of its counters.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stage {
     member: Member,
@@ -31,14 +31,21 @@ impl Stage {
         self.member.position
     }
 
-    /// Lower numbers run first.
+    /// Where it runs.
+    pub fn hook(&self) -> Hook {
+        self.member.hook
+    }
+
+    /// On each hook, lower numbers run first.
     pub fn priority(&self) -> u32 {
         self.member.config.priority
     }
 
-    /// The verdicts after which the next program runs.
+    /// The verdicts after which the next XDP program runs. A tc program has none: the next one
+    /// runs if it returns -1.
     pub fn chain_on(&self) -> impl Iterator<Item = Verdict> + use<> {
-        self.member.config.actions.codes().map(Verdict::from_code)
+        let is_tc = self.hook().is_tc();
+        self.member.config.actions.codes().filter(move |_| !is_tc).map(Verdict::from_code)
     }
 
     /// The packets that it has run on.

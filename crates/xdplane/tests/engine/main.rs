@@ -32,6 +32,7 @@ mod map_operations;
 mod map_text;
 mod maps;
 mod other_loaders;
+mod pipeline;
 mod prefixes;
 mod provenance;
 mod refusals;

@@ -117,11 +117,14 @@ fn several_programs_and_none_named() {
     let source = r#"
         SEC("xdp") int first(struct xdp_md *ctx) { return XDP_DROP; }
         SEC("xdp") int second(struct xdp_md *ctx) { return XDP_TX; }
-        SEC("tc") int third(struct __sk_buff *skb) { return 0; }"#;
+        SEC("socket") int third(struct __sk_buff *skb) { return 0; }"#;
     let Some(object) = compile(source) else { return };
     assert_says(refusal(&builder(&object)), &["several", "first, second"]);
     assert_says(refusal(&builder(&object).program("fourth")), &["fourth", "first, second"]);
-    assert_says(refusal(&builder(&object).program("third")), &["not an XDP program", "tc"]);
+    assert_says(
+        refusal(&builder(&object).program("third")),
+        &["not an XDP, tc or cgroup_skb program", "socket"],
+    );
     let outcomes = run_on_both(&builder(&object).program("second"), &[packet(&[])]);
     assert_eq!(outcomes[0].verdict(), Verdict::Tx);
 }

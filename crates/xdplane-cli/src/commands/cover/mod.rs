@@ -35,11 +35,9 @@ pub fn cover(args: &CoverArgs) -> Result<Exit> {
 
     let (mut runs, files) = (Runs::default(), args.engine.files()?);
     let captures = args.read.chunks(1).map(|set| Input::open_sets(set, signals::wants_stop));
-    let captures =
-        captures.map(|input| if args.outgoing { input.map(Input::both_directions) } else { input });
     let traffic = args.traffic.describe(args.engine.seed);
     let inputs = captures.chain(args.generate.map(|packets| Input::generate(&traffic, packets)));
-    let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
+    let inputs = inputs.map(|input| args.directions.apply(input?)).collect::<Result<Vec<_>>>()?;
     specs.iter().try_for_each(|spec| runs.test(args, &programs, spec))?;
     inputs.into_iter().try_for_each(|input| runs.replay(args, &programs, &files, input))?;
 

@@ -55,6 +55,7 @@ impl Runs {
             let why = console::escape(&cause.unknown.to_string());
             console::say(format_args!("unknown: packet {}: {why}", cause.packet));
         }
+        console::notes(engine.egress_note().as_slice());
         self.unknown += report.unknown();
         self.packets += report.packets() - report.skipped();
         self.faults += report.faults();
@@ -67,6 +68,7 @@ impl Runs {
         let (spec, backend) = (Spec::open(path)?, args.engine.backend());
         let given = programs.iter().map(Program::builder).reduce(EngineBuilder::then);
         let builder = given.map_or_else(|| spec.builder(), Ok)?.backend(backend);
+        let builder = args.engine.chain.with_hooks(builder)?;
         for test in
             spec.tests().iter().filter(|test| test.runs_on(backend) && !signals::wants_stop())
         {

@@ -5,7 +5,8 @@ use xdplane::diff::Change;
 use xdplane::trace::{Effect, Header, Step, TimerTrace, Trace};
 
 use super::Events;
-use crate::format::listing::{RedirectJson, source_json};
+use crate::format::listing::source_json;
+use crate::format::results::{RedirectJson, clones_json, tunnel_json};
 use crate::process::console;
 
 pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
@@ -32,6 +33,12 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
         "unknown": Value::from_iter(unknowns),
         "fault": outcome.fault().map(ToString::to_string),
     });
+    if let Some(direction) = trace.direction {
+        object["direction"] = direction.to_string().into();
+        (object["code"], object["mark"]) = (outcome.code().into(), outcome.mark().into());
+        object["tunnel"] = outcome.tunnel().map(tunnel_json).into();
+        object["clones"] = clones_json(outcome.clones());
+    }
     if !trace.timers.is_empty() {
         object["timers"] =
             trace.timers.iter().zip(&events.timers).map(|(it, events)| timer(it, events)).collect();
@@ -77,6 +84,7 @@ fn effect(effect: &Effect) -> Value {
         }
         Effect::Packet(changed) => json!({"kind": "packet", "change": change(changed)}),
         Effect::Verdict(verdict) => json!({"kind": "verdict", "verdict": verdict.name()}),
+        Effect::Code(code) => json!({"kind": "code", "code": code}),
         other => json!({"kind": "other", "text": other.to_string()}),
     }
 }

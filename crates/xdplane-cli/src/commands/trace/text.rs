@@ -18,6 +18,7 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
     if trace.packet.len() < trace.original_len as usize {
         text += &format!(", of which the capture saved {}", trace.packet.len());
     }
+    text.extend(trace.direction.map(|direction| format!(", {direction}")));
     text.push('\n');
     text += &columns(trace.headers.iter().map(header));
     let mut lines = steps(&trace.steps, trace.is_cut);
@@ -29,6 +30,18 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
     let earlier = trace.earlier_unknown.iter();
     lines.extend(earlier.map(|(n, why)| format!("unknown: packet {n}, before this one: {why}")));
     lines.extend(outcome.unknowns().iter().map(|why| format!("unknown: {why}")));
+    lines.extend(outcome.clones().iter().map(|clone| format!("clone: {clone}")));
+    lines.extend(outcome.tunnel().map(|tunnel| format!("tunnel: {tunnel}")));
+    if let Some(code) = outcome.code() {
+        let fields = [
+            ("mark", outcome.mark().into()),
+            ("priority", outcome.priority().into()),
+            ("tstamp", outcome.tstamp()),
+        ];
+        let set = fields.into_iter().filter(|&(_, value)| value != 0);
+        lines.extend(set.map(|(name, value)| format!("{name}: {value}")));
+        lines.push(format!("code: {code}"));
+    }
     lines.extend(outcome.redirect().map(|redirect| format!("redirect: {redirect}")));
     lines.push(format!("verdict: {}", outcome.verdict()));
     text.extend(lines.iter().map(|line| escape(line) + "\n"));

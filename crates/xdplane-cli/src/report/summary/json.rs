@@ -28,6 +28,9 @@ pub fn render(summary: &Summary<'_>) -> Result<Value> {
     if report.timers() > 0 {
         object["timers"] = report.timers().into();
     }
+    if report.clones() > 0 {
+        object["clones"] = report.clones().into();
+    }
     if report.skipped() > 0 {
         object["skip_reasons"] = counters(report.skips());
     }

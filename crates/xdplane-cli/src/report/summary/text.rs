@@ -34,6 +34,8 @@ pub fn render(summary: &Summary<'_>) -> Result<String> {
         (report.congestion() > 0).then(|| {
             format!("{} came with a congestion notice.", counted(report.congestion(), "packet"))
         }),
+        (report.clones() > 0)
+            .then(|| format!("{} sent by bpf_clone_redirect.", counted(report.clones(), "clone"))),
         counted_by_builtins.filter(|it| !it.is_empty()).map(|it| it.join("\n\n")),
         summary.live.as_ref().map(interfaces),
         summary.live.as_ref().and_then(losses),

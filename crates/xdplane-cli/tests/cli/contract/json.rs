@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::Schema;
 use crate::packets::{Packet, with_ttls};
+use crate::pipeline::{self, PIPELINE};
 use crate::support::Folder;
 
 /// The TTL chooses a fault, events, a change to the packet or a redirect.
@@ -39,6 +40,15 @@ fn folder() -> Option<Folder> {
     let mut packets = with_ttls([1, 2, 3]);
     packets.push(Packet::new(0, vec![0; 5]));
     Folder::with_capture(&packets).with_program(PROGRAM)
+}
+
+#[test]
+fn a_pipeline_writes_the_json_of_the_snapshot() {
+    let (Some(folder), mut schema) = (pipeline::folder(), Schema::default()) else { return };
+    schema.add("run", &folder.summary(&format!("run {PIPELINE} --packets packets")));
+    folder.json_lines("packets").iter().for_each(|line| schema.add("packets", line));
+    schema.add("trace", &folder.summary(&format!("trace {PIPELINE} --packet 3")));
+    schema.compare("pipeline");
 }
 
 #[test]

@@ -13,7 +13,7 @@ mod wifi;
 
 use self::packet::{Decoded, Header, IPV4, IPV6, Packet};
 use super::order::ByteOrder;
-use crate::{Direction, MAX_FRAME_LEN, MIN_FRAME_LEN, Record, Skip};
+use crate::{Direction, MAX_FRAME_LEN, MIN_FRAME_LEN, Record, Skip, Status};
 
 /// How packets are framed, and what the file says of them apart from their bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,8 +68,10 @@ impl Link {
         } else {
             let place = [packet.offset, packet.len, packet.original_len];
             records.push(match self.convert(buffer, place, context) {
-                Ok([offset, len, original_len]) => Record { offset, len, original_len, ..packet },
-                Err(reason) => skipped(packet, reason),
+                Ok(([offset, len, original_len], status)) => {
+                    Record { offset, len, original_len, status, ..packet }
+                }
+                Err(reason) => packet.skipped(reason),
             });
         }
     }
@@ -80,7 +82,7 @@ impl Link {
         buffer: &mut [u8],
         [offset, len, original_len]: [u32; 3],
         context: Context,
-    ) -> Result<[u32; 3], Skip> {
+    ) -> Result<([u32; 3], Status), Skip> {
         let mut packet = Packet::new(&buffer[offset as usize..][..len as usize], original_len);
         packet.remove_fcs(self.fcs_len.into());
         packet.direction = match self.marks & 3 {
@@ -94,7 +96,7 @@ impl Link {
             _ if self.marks & CRC_ERROR != 0 => return Err(Skip::BadFcs),
             _ => {}
         }
-        let header = header?;
+        let (header, status) = (header?, packet.direction.map_or(Status::Unmarked, Status::Marked));
         let added = header.as_ref().map_or(0, Header::len);
         let (start, len) = (offset as usize + packet.at - added, packet.bytes.len() + added);
         let wire_len = packet.wire_len + added;
@@ -106,14 +108,9 @@ impl Link {
         } else if len.max(wire_len) > MAX_FRAME_LEN {
             Err(Skip::TooLong)
         } else {
-            Ok([start as u32, len as u32, wire_len as u32])
+            Ok(([start as u32, len as u32, wire_len as u32], status))
         }
     }
-}
-
-#[inline]
-pub(super) fn skipped(packet: Record, reason: Skip) -> Record {
-    Record { offset: 0, len: 0, skip: Some(reason), ..packet }
 }
 
 /// Takes the link's header off `packet`.

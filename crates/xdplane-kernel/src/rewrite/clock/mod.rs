@@ -5,6 +5,7 @@
 
 mod redirect;
 mod sequences;
+mod skb_calls;
 mod timers;
 
 use std::collections::BTreeSet;
@@ -16,6 +17,8 @@ use xdplane_abi::{Helper, MapType};
 use xdplane_object::{Insn, LinkedProgram, MapSpec, jiffies};
 
 pub use redirect::{Redirect, Through};
+use skb_calls::CallLog;
+pub use skb_calls::SkbCall;
 
 use crate::host::cpus::Cpu;
 use crate::rewrite::splice;
@@ -43,6 +46,7 @@ const VALUE_BYTES: u32 = 64;
 /// | `bpf_get_prandom_u32` | The high half of SplitMix64, carried from packet to packet |
 /// | In a filter: the cgroup ids, cookies, class id and user | Those of one socket in the root cgroup |
 /// | `bpf_timer_start` | The same, but the timer never fires: see [`Loaded::first_expiry`](crate::Loaded::first_expiry) |
+/// | `bpf_clone_redirect` | The clone is only [logged](SkbCall), and is not sent |
 /// | `bpf_get_local_storage` | A value that lasts from run to run |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SharedClock {
@@ -57,10 +61,17 @@ pub struct Clock {
     hz: u32,
     /// When the clocks that count from boot read zero.
     pub boot_time: u64,
+    /// Present if there are tc programs.
+    pub calls: Option<CallLog>,
 }
 
 impl Clock {
-    pub fn new(SharedClock { seed }: SharedClock, hz: u32, cpu: Cpu) -> Result<Clock> {
+    pub fn new(
+        SharedClock { seed }: SharedClock,
+        hz: u32,
+        has_tc: bool,
+        cpu: Cpu,
+    ) -> Result<Clock> {
         let spec = MapSpec {
             name: "xdplane_clock".into(),
             kind: MapType::ARRAY,
@@ -76,7 +87,8 @@ impl Clock {
         let mut value = value.map_err(|errno| map.failed("share the memory of", errno))?;
         value.store(RANDOM_STATE, seed);
         value.store(FIRST_EXPIRY, u64::MAX);
-        Ok(Clock { map, value, hz, boot_time: 0 })
+        let calls = has_tc.then(|| CallLog::new(cpu)).transpose()?;
+        Ok(Clock { map, value, hz, boot_time: 0, calls })
     }
 
     /// Starts a run.
@@ -111,8 +123,12 @@ impl Clock {
     ) -> Result<BTreeSet<&'static str>> {
         let (map, mut names) = (self.map.raw().fd().number(), BTreeSet::new());
         let program_type = program.kind.program_type();
+        let calls = self.calls.as_ref().filter(|_| program.kind.is_tc());
         splice::replace(program, |_, insn: Insn| {
             let helper = Helper::called_by(insn).filter(|helper| program_type.may_call(helper))?;
+            if let Some(logged) = calls.and_then(|calls| calls.replacement(helper)) {
+                return Some(logged);
+            }
             if helper.effect == Some(Effect::Redirect) {
                 return Some(assemble(|asm| redirect::record_call(asm, helper, map, targets)));
             }

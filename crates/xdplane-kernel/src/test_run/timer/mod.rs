@@ -6,8 +6,11 @@
 //!
 //! The feeder usually has its own loop. Linux would count all the tail calls of that loop towards
 //! one limit, so around a program that makes any, the feeder takes one packet and is repeated.
+//!
+//! No helper can restore a socket buffer, so tc programs are timed by `pipeline` instead.
 
 mod feeder;
+mod pipeline;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
@@ -18,6 +21,7 @@ use xdplane_abi::map_type::update;
 use xdplane_object::{LinkedProgram, Object, Slot};
 
 use self::feeder::Feeder;
+pub use self::pipeline::PipelineTimer;
 use crate::events::Events;
 use crate::host::cpus::Cpu;
 use crate::load::bind::bind;
@@ -151,6 +155,7 @@ fn reload_targets(loaded: &Loaded) -> Result<bool> {
         for (key, slot) in loaded.slots(index)? {
             let Slot::Program(target) = slot else { continue };
             let mut code = loaded.source.code(target, None)?;
+            pipeline::check_sends_nothing(&code.linked)?;
             metadata::stand_in(&mut code.linked)?;
             any_moves_head |= moves_head(&code.linked);
             let copy = Program::load(code, &loaded.maps, loaded.btf.as_ref(), None, None)?;

@@ -57,10 +57,9 @@ impl Code {
     pub fn programs(&self, elf: &Elf, btf: Option<&Btf>) -> Vec<ProgramSpec> {
         let describe = |body: &Body| {
             let section = elf.sections[body.start.section].name;
+            // iproute2 takes a section of any name for tc.
             let kind = match program_kind(section) {
-                ProgramKind::Unknown if context(body, btf) == Some("__sk_buff") => {
-                    ProgramKind::Other
-                }
+                ProgramKind::Unknown if context(body, btf) == Some("__sk_buff") => ProgramKind::TC,
                 kind => kind,
             };
             let is_static = body.visibility == Visibility::Static;

@@ -27,7 +27,7 @@ pub struct NewFilter<'a> {
 impl<'a> NewFilter<'a> {
     /// Loads a `cgroup_skb` function of the engine's object, for the direction of its section.
     pub fn new(engine: &'a Engine, function: &str) -> Result<Self> {
-        let index = engine.source.choose(Some(function))?;
+        let index = engine.source.choose(function)?;
         let spec = &engine.object.programs[index];
         let direction = Direction::of(spec.kind).ok_or_else(|| {
             let problem = format!(

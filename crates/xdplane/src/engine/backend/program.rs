@@ -1,6 +1,7 @@
 //! What a worker runs: a program of the engine's, or one in the kernel.
 
 use std::borrow::Cow;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,13 +58,21 @@ impl Program {
         self.vm().map_or(u32::MAX, xdplane_vm::Program::reach)
     }
 
-    /// Where a replayed packet with this return code and this target goes.
+    /// Where a replayed packet with this return code and this target goes. `next_hop` is the last
+    /// neighbour that a tc program has named.
     #[inline]
-    pub fn redirect(&self, code: u32, target: Target) -> Option<Redirect> {
-        (code == Verdict::Redirect.code()).then(|| self.redirect_to(target))
+    pub fn redirect(
+        &self,
+        code: u32,
+        target: Target,
+        next_hop: impl FnOnce() -> Option<IpAddr>,
+    ) -> Option<Redirect> {
+        let redirect = (code == Verdict::Redirect.code()).then(|| self.redirect_to(target))?;
+        let is_to_neighbour = matches!(redirect.destination, Destination::Neighbour(_));
+        Some(Redirect { next_hop: is_to_neighbour.then(next_hop).flatten(), ..redirect })
     }
 
-    fn redirect_to(&self, target: Target) -> Redirect {
+    pub fn redirect_to(&self, target: Target) -> Redirect {
         use xdplane_maps::Destination::*;
         let mut broadcast = None;
         let destination = match target.destination() {
@@ -90,7 +99,7 @@ impl Program {
         };
         let targets = broadcast.as_deref().unwrap_or(std::slice::from_ref(&target));
         let programs = targets.iter().filter_map(|target| self.program_name(target.program()?));
-        Redirect { destination, programs: programs.collect() }
+        Redirect { destination, programs: programs.collect(), next_hop: None }
     }
 
     fn all_targets(&self, map: u32) -> Option<Vec<Target>> {

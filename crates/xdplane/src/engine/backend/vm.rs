@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use xdplane_abi::ProgramType;
 use xdplane_abi::map_type::update;
 use xdplane_abi::remedy::Remedy;
 use xdplane_arena::Arena;
@@ -24,8 +25,11 @@ pub(crate) struct Loader {
     programs: BTreeMap<usize, Arc<Program>>,
     /// The maps that have had their static initialisers.
     pub filled: BTreeSet<u32>,
+    /// The one type of the programs that use each program array, or are in it.
+    array_types: ArrayTypes,
 }
 
+type ArrayTypes = BTreeMap<u32, &'static ProgramType>;
 type Load = fn(LinkedProgram, Arc<Environment>, Options) -> Result<Program, LoadError>;
 
 impl Loader {
@@ -54,6 +58,7 @@ impl Loader {
             options,
             programs: BTreeMap::new(),
             filled: BTreeSet::new(),
+            array_types: ArrayTypes::new(),
         }
     }
 
@@ -95,6 +100,7 @@ impl Loader {
         changes: Vec<SlotChange>,
     ) -> Result<()> {
         let (mut filled, mut initial) = (self.filled.clone(), Vec::new());
+        let mut reached = programs.to_vec();
         let mut pending: Vec<_> = programs.iter().flat_map(|program| program.maps()).collect();
         while let Some(map) = pending.pop() {
             if !filled.insert(map) {
@@ -128,13 +134,47 @@ impl Loader {
                         pending.extend(target.maps());
                         let change = SlotChange { array: map, index, program: Some(target.id()) };
                         initial.extend(is_free.then_some(change));
+                        reached.push(target);
                     }
                 }
             }
         }
-        self.environment.change_slots(&[initial, changes].concat()).map_err(Error::from_load)?;
-        self.filled = filled;
+        let changes = [initial, changes].concat();
+        let array_types = self.array_types(object, &reached, &changes)?;
+        self.environment.change_slots(&changes).map_err(Error::from_load)?;
+        (self.filled, self.array_types) = (filled, array_types);
         Ok(())
+    }
+
+    /// The arrays' types once `programs` can run and `changes` are made. As in Linux, the first
+    /// program to use or enter an array decides.
+    fn array_types(
+        &self,
+        object: &Object,
+        programs: &[Arc<Program>],
+        changes: &[SlotChange],
+    ) -> Result<ArrayTypes> {
+        let is_array = |&map: &u32| object.maps[map as usize].kind.holds_programs();
+        let users =
+            programs.iter().flat_map(|it| it.maps().filter(is_array).map(move |at| (at, &**it)));
+        let targets = changes.iter().filter_map(|change| {
+            Some((change.array, self.programs().find(|(_, it)| Some(it.id()) == change.program)?.1))
+        });
+        let mut types = self.array_types.clone();
+        for (array, program) in users.chain(targets) {
+            let own = program.program_type();
+            let other = *types.entry(array).or_insert(own);
+            if other != own {
+                bail!(
+                    BadArgument,
+                    "`{}`: {other} and {own} programs cannot call each other; give each type a \
+                     program array of its own, in place of `{}`",
+                    program.name(),
+                    object.maps[array as usize].name
+                );
+            }
+        }
+        Ok(types)
     }
 
     pub(crate) fn programs(&self) -> impl Iterator<Item = (usize, &Program)> {
@@ -150,16 +190,7 @@ impl Loader {
             return Ok(Arc::clone(program));
         }
         if object.programs[index].kind == ProgramKind::Other {
-            return Err(crate::object::not_xdp(&object.programs[index]));
-        }
-        let own = object.programs[index].kind.program_type();
-        if let Some(other) =
-            self.programs.values().map(|it| it.program_type()).find(|&it| it != own)
-        {
-            let (first, second) =
-                if own.number < other.number { (own, other) } else { (other, own) };
-            let name = &object.programs[index].name;
-            bail!(BadArgument, "`{name}`: {first} and {second} programs cannot call each other");
+            return Err(crate::object::unsupported_type(&object.programs[index]));
         }
         let linked = object.link(index).map_err(Error::from_object)?;
         let program = load(linked, Arc::clone(&self.environment), self.options);

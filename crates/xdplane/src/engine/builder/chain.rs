@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use xdplane_abi::program_type::XDP;
-use xdplane_object::chain::{Actions, Part, RunConfig};
+use xdplane_abi::remedy::Remedy;
+use xdplane_object::chain::{Actions, EntryPoint, RunConfig};
 
 use crate::types::bail;
-use crate::{EngineBuilder, Error, Object, Result, Verdict};
+use crate::{EngineBuilder, Error, Hook, Object, Result, Verdict};
 
 /// One program of a builder, with its options.
 #[derive(Clone, Debug)]
 pub(super) struct ProgramChoice {
     pub object: Object,
     pub function: Option<String>,
+    /// The functions that have been given a hook, in that order.
+    pub hooks: Vec<(String, Hook)>,
     pub priority: Option<u32>,
     pub chain_on: Option<Vec<Verdict>>,
 }
@@ -28,6 +31,9 @@ impl EngineBuilder {
     /// setting on a single program's builder applies to that program, while one on a chain may name
     /// any program's maps and globals. Options for the whole engine, such as the backend and the
     /// map file, come from this builder and not from `next`.
+    ///
+    /// tc programs join their [hooks](Self::hook) in the same order. One that is
+    /// [named](Self::program) shares its maps with the other programs from the same object.
     ///
     /// ```
     /// use xdplane::{Engine, Object, Verdict};
@@ -75,21 +81,6 @@ impl EngineBuilder {
         }
     }
 
-    /// The programs to check in a single object: the chosen one, or else all.
-    pub(crate) fn candidates(&self) -> Result<Vec<String>> {
-        let [ProgramChoice { object, function, .. }] = &self.programs[..] else {
-            bail!(BadArgument, "take its programs one at a time");
-        };
-        let names = object.parsed.programs.iter().map(|spec| spec.name.clone());
-        let all: Vec<_> = names.filter(|name| object.choose(Some(name)).is_ok()).collect();
-        match function.is_some() || all.is_empty() {
-            true => {
-                Ok(vec![object.parsed.programs[object.choose(function.as_deref())?].name.clone()])
-            }
-            false => Ok(all),
-        }
-    }
-
     pub(crate) fn names_program(&self) -> bool {
         self.programs.iter().any(|choice| choice.function.is_some())
     }
@@ -108,18 +99,38 @@ impl EngineBuilder {
 
 impl ProgramChoice {
     pub fn new(object: &Object) -> Self {
-        Self { object: object.clone(), function: None, priority: None, chain_on: None }
+        let (function, hooks, priority, chain_on) = Default::default();
+        Self { object: object.clone(), function, hooks, priority, chain_on }
     }
 
-    pub fn part(&self, is_lone: bool) -> Result<Part> {
-        let program = self.object.choose(self.function.as_deref())?;
+    pub fn entries(&self, position: usize, is_lone: bool) -> Result<Vec<EntryPoint>> {
+        let entry = |(program, hook): (usize, Hook)| {
+            let priority = self.priority.unwrap_or(RunConfig::default().priority);
+            let config = match hook.is_tc() {
+                true => RunConfig { priority, ..RunConfig::default() },
+                false => self.run_config(program, is_lone)?,
+            };
+            Ok(EntryPoint { program, hook, position, config })
+        };
+        let entries = self.select()?.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
+        if self.chain_on.is_some() && entries.iter().all(|entry| entry.hook.is_tc()) {
+            bail!(
+                BadArgument,
+                "{} is for XDP programs; after a tc program, the next one runs if it returns -1",
+                Remedy::ChainOn
+            );
+        }
+        Ok(entries)
+    }
+
+    fn run_config(&self, program: usize, is_lone: bool) -> Result<RunConfig> {
         let spec = &self.object.parsed.programs[program];
         let program_type = spec.kind.program_type();
         if !is_lone && program_type != &XDP {
             bail!(
                 BadArgument,
-                "`{}` is a {program_type} program, and a chain holds only XDP programs; run \
-                 filters one at a time",
+                "`{}` is a {program_type} program, and a chain holds only XDP programs and tc \
+                 programs; run filters one at a time",
                 spec.name
             );
         }
@@ -128,12 +139,10 @@ impl ProgramChoice {
             Err(_) if is_lone => RunConfig::default(),
             declared => declared.map_err(Error::from_object)?,
         };
-        let config = RunConfig {
+        Ok(RunConfig {
             priority: self.priority.unwrap_or(declared.priority),
             actions: self.chain_on.as_deref().map_or(Ok(declared.actions), actions)?,
-        };
-        let object = xdplane_object::Object::clone(&self.object.parsed);
-        Ok(Part { object, source: self.object.name.to_string(), program, config })
+        })
     }
 }
 

@@ -5,6 +5,7 @@ mod byte_order;
 mod chain;
 mod inherited_settings;
 mod prepare;
+mod selection;
 mod start;
 
 use std::collections::BTreeSet;
@@ -56,6 +57,7 @@ pub struct EngineBuilder {
     routes: Option<Routes>,
     has_no_sockets: bool,
     ifindex: Option<u32>,
+    queue: Option<u32>,
     pub(crate) maps: Option<Arc<dyn InitialMaps>>,
     btf: Option<KernelTypes>,
     arena: Option<Arc<Arena>>,
@@ -86,6 +88,7 @@ impl Engine {
             routes: None,
             has_no_sockets: false,
             ifindex: None,
+            queue: None,
             maps: None,
             btf: None,
             arena: None,
@@ -103,7 +106,11 @@ impl Engine {
 }
 
 impl EngineBuilder {
-    /// Chooses a program by its function's name. Needed only where the object has several.
+    /// Chooses a program by its function's name. Of the object's other programs, only those that
+    /// are given a [`hook`](Self::hook) then run.
+    ///
+    /// The default is the object's one XDP program, with each tc program whose section gives a
+    /// direction.
     pub fn program(mut self, name: impl Into<String>) -> Self {
         self.latest().function = Some(name.into());
         self
@@ -148,9 +155,16 @@ impl EngineBuilder {
         self
     }
 
-    /// Sets the index of the interface that replayed packets arrive on. The default is 1.
+    /// Sets the index of the interface that replayed packets arrive on or leave by. The default
+    /// is 1.
     pub fn ifindex(mut self, index: u32) -> Self {
         self.ifindex = Some(index);
+        self
+    }
+
+    /// Sets the receive queue that replayed packets arrive on. The default is 0.
+    pub fn queue(mut self, queue: u32) -> Self {
+        self.queue = Some(queue);
         self
     }
 

@@ -2,9 +2,11 @@
 
 use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
+use xdplane_object::chain::{EntryPoint, Part};
 use xdplane_object::{MapSpec, Object, Sizing};
 
-use super::NamedValue;
+use super::selection::type_as_tc;
+use super::{NamedValue, ProgramChoice};
 use crate::engine::prepared::Prepared;
 use crate::engine::settings::Value;
 use crate::map::sizes;
@@ -51,15 +53,43 @@ impl EngineBuilder {
     }
 
     fn join(&self) -> Result<Object> {
-        let mut parts = Vec::new();
+        let mut parts: Vec<(&ProgramChoice, Part)> = Vec::new();
         for (position, choice) in self.programs.iter().enumerate() {
             let about = |error: Error| error.about(&choice.object.name);
-            let mut part = choice.part(self.programs.len() == 1).map_err(about)?;
+            let entries = choice.entries(position, self.programs.len() == 1).map_err(about)?;
+            let shared = parts.iter().position(|(earlier, part)| {
+                earlier.object.bytes() == choice.object.bytes()
+                    && (is_named_tc(choice, &entries) || is_named_tc(earlier, &part.entries))
+            });
+            let index = shared.unwrap_or_else(|| {
+                let (object, source) =
+                    ((*choice.object.parsed).clone(), choice.object.name.to_string());
+                parts.push((choice, Part { object, source, entries: Vec::new() }));
+                parts.len() - 1
+            });
+            let part = &mut parts[index].1;
+            for entry in entries {
+                let is_same =
+                    |it: &EntryPoint| (it.program, it.hook) == (entry.program, entry.hook);
+                if !part.entries.iter().any(is_same) {
+                    part.entries.push(entry);
+                }
+            }
             self.shape_maps(&mut part.object, Some(position)).map_err(about)?;
-            parts.push(part);
         }
-        Object::join(parts).map_err(Error::from_object)
+        let parts = parts.into_iter().map(|(_, mut part)| {
+            let tc = part.entries.iter().filter(|entry| entry.hook.is_tc());
+            let tc: Vec<_> = tc.map(|entry| entry.program).collect();
+            type_as_tc(&mut part.object, &tc, tc.len() < part.entries.len());
+            part
+        });
+        Object::join(parts.collect()).map_err(Error::from_object)
     }
+}
+
+/// Whether a choice is only of tc programs, by name. It then needs no maps of its own.
+fn is_named_tc(choice: &ProgramChoice, entries: &[EntryPoint]) -> bool {
+    choice.function.is_some() && entries.iter().all(|entry| entry.hook.is_tc())
 }
 
 fn shape_map(object: &mut Object, NamedValue { name, value, .. }: &NamedValue) -> Result<()> {

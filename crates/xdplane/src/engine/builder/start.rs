@@ -12,7 +12,7 @@ use crate::engine::backend::kernel::{Kernel, Purpose, TestRunner};
 use crate::engine::backend::vm::Loader;
 use crate::engine::prepared::Prepared;
 use crate::engine::replace::MapReuse;
-use crate::engine::worker::FaultCounter;
+use crate::engine::worker::{FaultCounter, Pipeline};
 use crate::engine::{Program, Runtime, commit};
 use crate::types::bail;
 use crate::{Backend, Engine, EngineBuilder, Error, Object, Result, Routes, Worker};
@@ -83,8 +83,21 @@ impl EngineBuilder {
         bail!(BadArgument, "{}: {problem}", Remedy::Ifindex.with(index))
     }
 
+    fn check_queue(&self, queue: u32) -> Result<()> {
+        let problem = if self.arena.is_some() || self.is_attachable() {
+            "it is for a replay; live packets arrive on a real queue"
+        } else if self.chosen_backend() == Backend::Kernel && queue != 0 {
+            "the kernel's test run receives on queue 0; use the jit backend"
+        } else if queue >= u16::MAX.into() {
+            "Linux numbers an interface's queues from 0 to 65534"
+        } else {
+            return Ok(());
+        };
+        bail!(BadArgument, "{}: {problem}", Remedy::Queue.with(queue))
+    }
+
     fn load(&self, mut prepared: Prepared) -> Result<(Engine, MapReuse)> {
-        let backend = self.chosen_backend();
+        let (backend, notes) = (self.chosen_backend(), self.notes()?);
         let without_template = match backend {
             Backend::Kernel => Vec::new(),
             _ => give_stand_in_templates(&mut prepared.object),
@@ -104,10 +117,12 @@ impl EngineBuilder {
                 bytes: Default::default(),
             },
         };
-        let (prepared, runtime, program, environment) = self.start(prepared, &reuse)?;
+        let (prepared, mut runtime, program, environment) = self.start(prepared, &reuse)?;
         let program = Arc::new(program);
-        let workers =
-            (0..environment.workers).map(|index| Worker::new(&environment, &program, index));
+        let workers = (0..environment.workers).map(|index| {
+            let pipeline = Pipeline::load(&prepared.object, prepared.entry, &mut runtime)?;
+            Worker::new(&environment, &program, (pipeline, prepared.directions()), index)
+        });
         let mut engine = Engine {
             workers: workers.collect::<Result<_>>()?,
             object: prepared.object,
@@ -116,7 +131,7 @@ impl EngineBuilder {
             environment,
             source,
             runtime,
-            notes: self.notes(),
+            notes,
             sized_by_default: prepared.sized_by_default,
             without_template,
             map_types: Default::default(),
@@ -133,13 +148,13 @@ impl EngineBuilder {
         Ok((engine, reuse))
     }
 
-    fn notes(&self) -> Vec<String> {
+    fn notes(&self) -> Result<Vec<String>> {
         let ignores_routes = self.routes.is_some() && self.chosen_backend() == Backend::Kernel;
         let note = format!(
             "the kernel uses this host's routes and interfaces, not those of {}",
             Remedy::Routes
         );
-        ignores_routes.then_some(note).into_iter().collect()
+        Ok(self.direction_notes()?.into_iter().chain(ignores_routes.then_some(note)).collect())
     }
 
     fn chosen_network(&self) -> Option<Arc<dyn xdplane_vm::Network>> {
@@ -161,6 +176,10 @@ impl EngineBuilder {
         if let Some(index) = self.ifindex {
             self.check_ifindex(index)?;
             environment.rx.interface = index;
+        }
+        if let Some(queue) = self.queue {
+            self.check_queue(queue)?;
+            environment.rx.queue = queue;
         }
         if let Some(network) = self.chosen_network() {
             environment.network = network;

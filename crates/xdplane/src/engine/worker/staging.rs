@@ -23,11 +23,32 @@ impl<'a> Captured<'a> {
     }
 }
 
+/// Whose rules decide how far a packet can grow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Room {
+    Xdp,
+    /// Those of XDP and of tc.
+    Pipeline,
+}
+
+impl Room {
+    /// The bytes for a packet of `len` bytes, so that the next starts on a cache line.
+    #[inline]
+    pub fn around(self, len: u32) -> usize {
+        match self {
+            Self::Xdp => Frame::room_for(len).next_multiple_of(64) as usize,
+            // A further line keeps the frames from all starting in one set of the cache.
+            Self::Pipeline => Frame::room_for_skb(len).next_multiple_of(64) as usize + 64,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Staging {
     arena: Arc<Arena>,
     buffer: Buffer,
     used: usize,
+    room: Room,
     /// The bytes that each packet lacks, for those that came by
     /// [`push_captured`](Self::push_captured).
     pub truncated: Vec<Range<Addr>>,
@@ -38,9 +59,13 @@ impl Staging {
     const SIZE: usize = 256 << 10;
 
     pub(crate) fn new(environment: &Environment) -> Result<Self> {
+        Self::with_room(environment, Room::Xdp)
+    }
+
+    pub(crate) fn with_room(environment: &Environment, room: Room) -> Result<Self> {
         let arena = Arc::clone(&environment.arena);
-        let buffer = allocate(&arena, Self::SIZE)?;
-        Ok(Self { arena, buffer, used: 0, truncated: Vec::new() })
+        let buffer = allocate(&arena, Self::SIZE.max(32 * room.around(0)))?;
+        Ok(Self { arena, buffer, used: 0, room, truncated: Vec::new() })
     }
 
     pub(crate) fn clear(&mut self) {
@@ -52,8 +77,8 @@ impl Staging {
     #[inline]
     pub(crate) fn clear_for(&mut self, len: u32) -> Result<()> {
         self.clear();
-        if room(len) > self.buffer.len() {
-            self.buffer = allocate(&self.arena, room(len))?;
+        if self.room.around(len) > self.buffer.len() {
+            self.buffer = allocate(&self.arena, self.room.around(len))?;
         }
         Ok(())
     }
@@ -77,7 +102,7 @@ impl Staging {
     #[inline]
     fn place(&mut self, Captured { bytes, len }: Captured<'_>, time: u64) -> Option<Frame> {
         let head = self.buffer.start() + self.used as u32;
-        let room = self.buffer.get_mut(self.used..self.used + room(len))?;
+        let room = self.buffer.get_mut(self.used..self.used + self.room.around(len))?;
         let (headroom, rest) = room.split_at_mut(Frame::HEADROOM as usize);
         headroom.fill(0);
         rest[..bytes.len()].copy_from_slice(bytes);
@@ -120,10 +145,4 @@ impl Staging {
 fn allocate(arena: &Arc<Arena>, len: usize) -> Result<Buffer> {
     // SAFETY: only the thread that owns the staging runs its frames, and it holds no slice then.
     unsafe { Buffer::new(arena, len) }.map_err(Error::from_arena)
-}
-
-/// Each frame starts on a cache line.
-#[inline]
-fn room(len: u32) -> usize {
-    Frame::room_for(len).next_multiple_of(64) as usize
 }

@@ -1,6 +1,7 @@
 //! Turns an input into chunks of packets in the arena, pass after pass, up to a limit.
 
 mod capture;
+mod directed;
 mod file;
 mod generator;
 mod read_ahead;
@@ -8,6 +9,7 @@ mod recording;
 mod sequence;
 
 pub(super) use capture::CaptureFeed;
+pub(super) use directed::DirectedFeed;
 pub(super) use file::CaptureFile;
 pub(super) use generator::GeneratorFeed;
 pub(super) use read_ahead::ReadAhead;

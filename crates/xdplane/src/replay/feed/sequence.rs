@@ -108,10 +108,11 @@ impl Current {
     fn note(&mut self, records: &[Record]) {
         self.last_number = records.last().map_or(self.last_number, |last| last.number);
         // Among rotated files, one may well hold only outgoing packets.
-        let is_readable = |record: &Record| matches!(record.skip, None | Some(Skip::Direction(_)));
+        let is_readable =
+            |record: &Record| matches!(record.skip(), None | Some(Skip::Direction(_)));
         if records.iter().any(is_readable) {
             self.usable = Some(Ok(()));
         }
-        self.usable = self.usable.or(records.first().and_then(|first| first.skip).map(Err));
+        self.usable = self.usable.or(records.first().and_then(|first| first.skip()).map(Err));
     }
 }

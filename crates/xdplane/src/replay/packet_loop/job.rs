@@ -6,7 +6,7 @@ use xdplane_vm::skb::SkbVerdict;
 use xdplane_vm::{Event, Events, Fault};
 
 use super::worker::BatchResults;
-use crate::engine::Captured;
+use crate::engine::{Captured, TcLog};
 use crate::packet::{Logs, PacketResult};
 
 /// It goes to the worker and back, and keeps its allocations for the next chunk.
@@ -23,6 +23,7 @@ pub(super) struct Job {
     unknowns: Vec<Fault>,
     events: Box<Events>,
     skb_verdicts: Vec<SkbVerdict>,
+    tc: Option<Box<TcLog>>,
 }
 
 /// A [`PacketResult`] that outlives its batch.
@@ -43,6 +44,7 @@ impl Job {
         self.unknowns.clear();
         self.events.clear();
         self.skb_verdicts.clear();
+        self.tc.iter_mut().for_each(|log| log.clear());
     }
 
     /// What became of a record, unless the job was abandoned before it.
@@ -59,6 +61,7 @@ impl Job {
             events: Some(&self.events),
             skb_verdicts: &self.skb_verdicts,
             timers: &[],
+            tc: self.tc.as_deref(),
         };
         Some(PacketResult { code, target, copy, skip, logs, index })
     }
@@ -71,6 +74,10 @@ impl Job {
 
     pub fn has_copies(&self) -> bool {
         !self.copies.is_empty()
+    }
+
+    pub fn has_clones(&self) -> bool {
+        self.tc.as_ref().is_some_and(|log| !log.clones.is_empty())
     }
 
     /// Keeps the results of the next `count` records.
@@ -89,6 +96,9 @@ impl Job {
         self.unknowns.extend(logs.unknowns.iter().map(renumber));
         for event in logs.events.into_iter().flat_map(Events::iter) {
             self.events.add(Event { frame: first + event.frame, ..event });
+        }
+        if let Some(log) = logs.tc {
+            self.tc.get_or_insert_default().append_at(first, log);
         }
         if !logs.skb_verdicts.is_empty() {
             self.skb_verdicts.resize(first, SkbVerdict::default());

@@ -16,7 +16,7 @@ use sink::{OnBatch, Sink};
 use worker::ReplayWorker;
 
 use super::Input;
-use super::feed::{CaptureFeed, Chunk, Feed, GeneratorFeed, ReadAhead, Sequence};
+use super::feed::{CaptureFeed, Chunk, DirectedFeed, Feed, GeneratorFeed, ReadAhead, Sequence};
 use super::input::Origin;
 use super::monitor::Monitor;
 use crate::{Engine, Error, ErrorKind, Result};
@@ -38,19 +38,26 @@ pub(super) fn run(
 
     let mut feed: Box<dyn Feed + Send> = match input.origin {
         Origin::Capture(files) => Box::new(CaptureFeed::new(
-            Sequence::new(files, input.wanted.flatten()),
+            Sequence::new(files, input.directions.wanted.flatten()),
             input.passes,
             limit,
         )),
         Origin::Generator { traffic, packets } => {
             let total = packets.saturating_mul(input.passes).min(limit);
             let feed = GeneratorFeed::new(traffic, packets, total);
-            if workers.len() > 1 && sink.is_none() && !takes_turns {
+            if workers.len() > 1
+                && sink.is_none()
+                && !input.directions.need_attention()
+                && !takes_turns
+            {
                 return sharded::run(environment, workers, &feed, monitor);
             }
             Box::new(feed)
         }
     };
+    if input.directions.need_attention() {
+        feed = Box::new(DirectedFeed { feed, directions: input.directions });
+    }
     if takes_turns {
         let chunk = Chunk::new(environment, &*feed)?;
         let outcome = in_turn::run(&mut workers, &mut *feed, chunk, sink, monitor);

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use xdplane_io::Record;
+use xdplane_io::{Record, Status};
 
 use super::job::Job;
 use super::worker::BatchResults;
@@ -67,6 +67,14 @@ impl<'a> PacketBatch<'a> {
                 Some(Packet { program, buffer, record, shift, ran })
             },
         )
+    }
+
+    /// Whether a tc program has sent a copy of any of them.
+    pub(in crate::replay) fn has_clones(&self) -> bool {
+        match self.results {
+            Results::Worker(batch) => batch.logs.tc.is_some_and(|log| !log.clones.is_empty()),
+            Results::Jobs(jobs, _) => jobs.iter().any(Job::has_clones),
+        }
     }
 
     /// Gives `save` the timestamp, the bytes and the whole length of each packet with these verdicts.
@@ -134,7 +142,8 @@ fn compact(
     shift: PassOffset,
     room: &mut Vec<Record>,
 ) -> &[Record] {
-    let blank = Record { number: 0, timestamp: 0, offset: 0, len: 0, original_len: 0, skip: None };
+    let status = Status::Unmarked;
+    let blank = Record { number: 0, timestamp: 0, offset: 0, len: 0, original_len: 0, status };
     room.resize(room.len().max(all.len()), blank);
     let (room, mut len) = (&mut room[..], 0);
     for (record, is_wanted) in all {

@@ -13,7 +13,7 @@ use crate::packet::{Logs, PacketResult, PassOffset};
 use crate::replay::batch_size::BatchSizer;
 use crate::replay::stats::WorkerStats;
 use crate::types::{MAX_BATCH, VERDICTS};
-use crate::{Result, TimerRun, Worker};
+use crate::{Direction, Result, TimerRun, Worker};
 
 /// As many ordinary frames as a [`Staging`] holds.
 const STAGED_BATCH: usize = 64;
@@ -48,11 +48,13 @@ struct Batch {
 
 impl<'a> ReplayWorker<'a> {
     pub fn new(worker: &'a mut Worker, environment: &'a Environment) -> Result<Self> {
-        let resizes_packets = worker.program.resizes_packets();
+        let resizes_packets = worker.resizes_packets();
         let frames = [Frame::default(); MAX_BATCH];
         Ok(Self {
             program_type: worker.program.program_type(),
-            staging: resizes_packets.then(|| Staging::new(environment)).transpose()?,
+            staging: resizes_packets
+                .then(|| Staging::with_room(environment, worker.room()))
+                .transpose()?,
             has_timers: worker.program.has_timers(),
             timer_runs: Vec::new(),
             worker,
@@ -66,20 +68,27 @@ impl<'a> ReplayWorker<'a> {
 
     /// Whether the packets in a buffer may have changed once they have run.
     pub fn modifies_packets(&self) -> bool {
-        !self.resizes_packets && self.worker.program.writes_packets()
+        !self.resizes_packets && self.worker.writes_packets()
     }
 
     /// Runs or skips as many `records` as make one batch, at least one. Returns how many.
     pub fn run_batch(&mut self, buffer: &Buffer, records: &[Record], shift: PassOffset) -> usize {
-        let skip = records[0].skip;
+        let skip = records[0].skip();
         let mut records = &records[..records.len().min(self.sizer.batch())];
         if self.program_type.buffer == program_type::Buffer::IpSkb {
             let (arena, start) = (&self.environment.arena, buffer.start());
             let frame = |record: &Record| Frame::new(start + record.offset, record.original_len, 0);
             let is_ip = |record: &&Record| {
-                record.skip.is_none() && IpPacket::in_frame(arena, &frame(record)).is_some()
+                record.skip().is_none() && IpPacket::in_frame(arena, &frame(record)).is_some()
             };
             records = &records[..records.iter().take_while(is_ip).count()];
+        }
+        if let Some(pipeline) = &mut self.worker.pipeline {
+            let usual = self.worker.directions[0];
+            let direction = |record: &Record| record.direction().map_or(usual, Direction::of_mark);
+            pipeline.direction = direction(&records[0]);
+            let same = records.iter().take_while(|record| direction(record) == pipeline.direction);
+            records = &records[..same.count()];
         }
         if let Some(reason) = skip.or(records.is_empty().then_some(Skip::NotForSockets)) {
             *self.stats.counts.skips.entry(reason).or_default() += 1;
@@ -98,6 +107,7 @@ impl<'a> ReplayWorker<'a> {
         let skb_verdicts = self.worker.cpu.skb.verdicts.iter();
         self.stats.counts.congestion +=
             skb_verdicts.filter(|skb_verdict| skb_verdict.congestion).count() as u64;
+        self.stats.counts.clones += self.worker.tc_log().map_or(0, |log| log.clones.len() as u64);
         if self.stats.counts.add_verdicts(frames) || !self.worker.cpu.faults.is_empty() {
             self.count_faults(records, shift);
         }
@@ -150,7 +160,7 @@ impl<'a> ReplayWorker<'a> {
             let taken = batch.fill(records, shift, |record, time| {
                 Some(Frame::new(start + record.offset, record.original_len, time).split_at(linear))
             });
-            let is_in_reach = |it: &Record| it.is_snapped() && it.len < worker.program.reach();
+            let is_in_reach = |it: &Record| it.is_snapped() && it.len < worker.reach();
             if taken.snapped == 0 || !records[..batch.len].iter().any(is_in_reach) {
                 taken.add_to(&mut self.stats);
                 batch.is_staged = false;
@@ -160,7 +170,7 @@ impl<'a> ReplayWorker<'a> {
         }
         let staging = match &mut self.staging {
             Some(staging) => staging,
-            none => none.insert(Staging::new(self.environment)?),
+            none => none.insert(Staging::with_room(self.environment, worker.room())?),
         };
         staging.clear_for(records[0].original_len)?;
         (batch.clock, batch.is_staged) = (clock, true);
@@ -213,6 +223,7 @@ impl<'a> ReplayWorker<'a> {
             events: Some(&cpu.events),
             skb_verdicts: &cpu.skb.verdicts,
             timers: &self.timer_runs,
+            tc: self.worker.tc_log(),
         };
         let staging = self.staging.as_ref().filter(|_| self.batch.is_staged);
         BatchResults { frames, staging, skip: None, logs }
@@ -276,7 +287,7 @@ impl Batch {
         // Locals stay in registers; fields would be stored for every packet.
         let (mut len, mut clock, mut bytes, mut snapped) = (0, self.clock, 0, 0);
         for (slot, record) in self.frames.iter_mut().zip(records) {
-            if record.skip.is_some() {
+            if record.skip().is_some() {
                 break;
             }
             let time = clock.max(shift.timestamp(record));

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use xdplane_arena::Arena;
-use xdplane_kernel::Timer;
+use xdplane_kernel::{PipelineTimer, Timer};
 use xdplane_object::LinkedProgram;
+use xdplane_vm::Frame;
 
 use super::packet_set::{Layout, PacketSet};
 use crate::engine::Program;
-use crate::{Engine, Error, Object, Result};
+use crate::{Direction, Engine, Error, Object, Result, Worker};
 
 /// Packets between two readings of the clock.
 const STEP: usize = 4096;
@@ -23,7 +24,7 @@ pub trait PacketLoop {
     /// Times the harness's share of [`run`](Self::run), if it has one.
     fn run_harness(&mut self, packets: Range<usize>) -> Result<Option<Duration>>;
 
-    /// Runs these packets, and gives each one's return code and bytes.
+    /// Runs these packets, and gives each one's XDP verdict and bytes.
     fn results(&mut self, packets: Range<usize>) -> Result<Vec<(u32, Vec<u8>)>>;
 }
 
@@ -90,27 +91,69 @@ pub struct EngineLoop {
     /// The events of the packets that [`results`](PacketLoop::results) ran last.
     pub events: Vec<Vec<u8>>,
     source: Source,
+    /// That of each packet, if they may differ.
+    directions: Vec<Direction>,
 }
 
 #[derive(Debug)]
 enum Source {
     PacketSet(PacketSet),
     Kernel(Timer),
+    KernelPipeline(PipelineTimer),
 }
 
 impl EngineLoop {
     /// Every pass gets the packets unchanged, even if the program writes to them.
     pub fn fresh(engine: Engine, packets: &[Vec<u8>]) -> Result<Self> {
-        let writes = engine.workers[0].program.writes_packets();
-        Self::new(engine, packets, if writes { Layout::Copied } else { Layout::Packed })
+        Self::directed(engine, packets, &[])
+    }
+
+    /// As [`fresh`](Self::fresh), with the direction of each packet, where that is known.
+    pub fn directed(
+        engine: Engine,
+        packets: &[Vec<u8>],
+        marks: &[Option<Direction>],
+    ) -> Result<Self> {
+        let writes = engine.workers[0].writes_packets();
+        Self::start(engine, packets, marks, if writes { Layout::Copied } else { Layout::Packed })
     }
 
     /// There must be a packet. The kernel always gets fresh copies, whatever the layout.
     pub fn new(engine: Engine, packets: &[Vec<u8>], layout: Layout) -> Result<Self> {
+        Self::start(engine, packets, &[], layout)
+    }
+
+    fn start(
+        mut engine: Engine,
+        packets: &[Vec<u8>],
+        marks: &[Option<Direction>],
+        layout: Layout,
+    ) -> Result<Self> {
+        let seen = engine.workers[0].directions;
+        let directions =
+            marks.iter().filter(|_| seen.len() > 1).map(|mark| mark.unwrap_or(seen[0]));
+        let directions: Vec<_> = directions.collect();
+        // Only then do tc programs have the same work to do as in the kernel.
+        if engine.has_tc() {
+            engine.workers[0].cpu.skb.owner = xdplane_vm::skb::Owner::TestRun;
+        }
         let source = match &*engine.workers[0].program {
-            Program::Vm(program) => {
-                let layout = if program.resizes_packets() { Layout::Copied } else { layout };
+            Program::Vm(_) => {
+                let layout =
+                    if engine.workers[0].resizes_packets() { Layout::Copied } else { layout };
                 Source::PacketSet(PacketSet::new(&engine, packets, layout)?)
+            }
+            Program::Kernel(kernel) if engine.has_tc() => {
+                let mut programs = [Vec::new(), Vec::new()];
+                programs[0].extend(engine.object.chain().first().map(|_| engine.program));
+                for member in engine.object.tc_members() {
+                    programs[usize::from(member.hook.is_egress())].push(member.program);
+                }
+                let is_egress =
+                    |index| directions.get(index).unwrap_or(&seen[0]) == &Direction::Egress;
+                let packets = (0..packets.len()).map(|at| (&packets[at][..], is_egress(at)));
+                let timer = PipelineTimer::new(&kernel.loaded(), programs, packets);
+                Source::KernelPipeline(timer.map_err(Error::from_kernel)?)
             }
             Program::Kernel(kernel) => {
                 let feeder = Object::from_bytes(include_bytes!("../../../programs/timer.o"))?;
@@ -118,7 +161,29 @@ impl EngineLoop {
                 Source::Kernel(timer.map_err(Error::from_kernel)?)
             }
         };
-        Ok(Self { engine, events: Vec::new(), source })
+        Ok(Self { engine, events: Vec::new(), source, directions })
+    }
+}
+
+/// Runs a batch whose first packet has the index `first`, and calls `after` for each part of it
+/// that goes one way.
+#[inline]
+fn run_batch(
+    worker: &mut Worker,
+    directions: &[Direction],
+    (first, mut frames): (usize, &mut [Frame]),
+    mut after: impl FnMut(&Worker),
+) {
+    let Some(directions) = directions.get(first..first + frames.len()) else {
+        worker.run_frames(frames);
+        return after(worker);
+    };
+    for same in directions.chunk_by(PartialEq::eq) {
+        let part;
+        (part, frames) = frames.split_at_mut(same.len());
+        worker.pipeline.iter_mut().for_each(|pipeline| pipeline.direction = same[0]);
+        worker.run_frames(part);
+        after(worker);
     }
 }
 
@@ -127,8 +192,12 @@ impl PacketLoop for EngineLoop {
         let worker = &mut self.engine.workers[0];
         match &mut self.source {
             Source::PacketSet(packet_set) => {
-                Ok(packet_set.run(packets, |_, frames| _ = worker.run_frames(frames)))
+                let directions = &self.directions;
+                Ok(packet_set.run(packets, |first, frames| {
+                    run_batch(worker, directions, (first, frames), |_| ())
+                }))
             }
+            Source::KernelPipeline(timer) => timer.run(packets).map_err(Error::from_kernel),
             Source::Kernel(timer) => timer.run(packets).map_err(Error::from_kernel),
         }
     }
@@ -136,6 +205,9 @@ impl PacketLoop for EngineLoop {
     fn run_harness(&mut self, packets: Range<usize>) -> Result<Option<Duration>> {
         match &mut self.source {
             Source::PacketSet(packet_set) => Ok(packet_set.run_harness(packets)),
+            Source::KernelPipeline(timer) => {
+                timer.run_harness(packets).map(Some).map_err(Error::from_kernel)
+            }
             Source::Kernel(timer) => {
                 timer.run_harness(packets).map(Some).map_err(Error::from_kernel)
             }
@@ -146,20 +218,31 @@ impl PacketLoop for EngineLoop {
         let (worker, events) = (&mut self.engine.workers[0], &mut self.events);
         events.clear();
         match &mut self.source {
-            Source::PacketSet(packet_set) => Ok(packet_set.results(packets, |_, frames| {
-                worker.run_frames(frames);
-                events.extend(worker.cpu.events.iter().map(|event| event.bytes.to_vec()));
+            Source::PacketSet(packet_set) => Ok(packet_set.results(packets, |first, frames| {
+                run_batch(worker, &self.directions, (first, frames), |worker| {
+                    events.extend(worker.cpu.events.iter().map(|event| event.bytes.to_vec()));
+                });
             })),
+            Source::KernelPipeline(timer) => {
+                let one =
+                    |index| Ok(keep(timer.result(index).map_err(Error::from_kernel)?, events));
+                packets.map(one).collect()
+            }
             Source::Kernel(timer) => {
-                let one = |index| {
-                    let (code, bytes, emitted) = timer.result(index).map_err(Error::from_kernel)?;
-                    events.extend(emitted.map(|event| event.bytes.to_vec()));
-                    Ok((code, bytes.to_vec()))
-                };
+                let one =
+                    |index| Ok(keep(timer.result(index).map_err(Error::from_kernel)?, events));
                 packets.map(one).collect()
             }
         }
     }
+}
+
+fn keep<'a>(
+    (code, bytes, emitted): (u32, &[u8], impl Iterator<Item = xdplane_kernel::Event<'a>>),
+    events: &mut Vec<Vec<u8>>,
+) -> (u32, Vec<u8>) {
+    events.extend(emitted.map(|event| event.bytes.to_vec()));
+    (code, bytes.to_vec())
 }
 
 /// What another runtime needs to run an engine's program on the engine's maps.

@@ -41,7 +41,7 @@ impl PacketSet {
         let block = |len| Block::aligned(arena, len, 2 << 20).map_err(Error::from_arena);
         let longest = packets.iter().map(Vec::len).max().unwrap_or_default() as u32;
         let (offsets, len) = place(packets, layout, longest);
-        let (block, room) = (block(len)?, Frame::room_for(longest).next_multiple_of(64));
+        let (block, room) = (block(len)?, engine.workers[0].room().around(longest) as u32);
         // Live frames are in huge pages too. A refusal only costs speed.
         #[cfg(target_os = "linux")]
         let _ = block.prefer_huge_pages();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::packet_loop::{EngineLoop, PacketCursor, PacketLoop};
 use super::sampling::{Samples, Sampling, timed};
-use crate::{Backend, Engine};
+use crate::{Backend, Direction, Engine};
 
 /// A slow program gets fewer rounds, so that the whole comparison takes about this long.
 const TIME_BUDGET: Duration = Duration::from_secs(10);
@@ -25,9 +25,13 @@ pub struct TimedProgram {
 
 impl TimedProgram {
     /// Makes a first pass for the results, and a second to estimate the time.
-    pub fn new(engine: Engine, packets: &[Vec<u8>]) -> Result<Self> {
+    pub fn new(
+        engine: Engine,
+        packets: &[Vec<u8>],
+        directions: &[Option<Direction>],
+    ) -> Result<Self> {
         let (backend, cursor) = (engine.backend(), PacketCursor::whole(packets.len()));
-        let mut packet_loop = EngineLoop::fresh(engine, packets)?;
+        let mut packet_loop = EngineLoop::directed(engine, packets, directions)?;
         let results = packet_loop.results(0..packets.len()).context("the first pass")?;
         let codes = results.into_iter().map(|(code, _)| code).collect();
         let (done, one_pass) = timed(|| packet_loop.run(0..packets.len()));

@@ -26,8 +26,7 @@ impl Check {
         let subject = self.builder.subject();
         let mut texts = Vec::new();
         for name in self.builder.candidates().map_err(|error| error.about(&subject))? {
-            let engine =
-                self.builder.clone().program(&name).backend(Backend::Interpreter).build()?;
+            let engine = self.builder.alone(&name).backend(Backend::Interpreter).build()?;
             for program in engine.runtime.vm_programs().filter(|it| it.name() == name).take(1) {
                 let text =
                     program.listing(listing).map_err(|it| Error::from_load(it).about(&subject))?;

@@ -29,7 +29,7 @@ use crate::engine::Runtime;
 use crate::{Backend, Engine, EngineBuilder, Error, Result};
 
 /// A check of the builder's program or, if it names none, of every program in its object. Programs
-/// that are neither XDP nor `cgroup_skb` are checked only by the kernel.
+/// that are not XDP, tc or `cgroup_skb` are checked only by the kernel.
 ///
 /// Constants that the builder [sets](EngineBuilder::set) decide which code can be reached. Its
 /// choice of backend does not matter.
@@ -112,7 +112,8 @@ impl Check {
     ) -> Result<Report, E> {
         let subject = self.builder.subject();
         let names = self.builder.candidates().map_err(|error| error.about(&subject))?;
-        let object = self.builder.clone().program(&names[0]).prepare()?.object;
+        let mut object = self.builder.alone(&names[0]).prepare()?.object;
+        self.builder.type_hooked(&mut object)?;
         let mut report = contents::describe(&object);
         if self.asks_kernel {
             report.kernel_error = xdplane_kernel::probe().err().map(Error::from_kernel);
@@ -121,7 +122,7 @@ impl Check {
             if !names.contains(&spec.name) || report.programs[index].engine != Answer::NotAsked {
                 continue;
             }
-            let builder = self.builder.clone().program(&spec.name).backend(Backend::Interpreter);
+            let builder = self.builder.alone(&spec.name).backend(Backend::Interpreter);
             match builder.workers(1).fuel(search::FUEL).build() {
                 Ok(mut engine) => {
                     fill(&mut engine)?;

@@ -106,8 +106,8 @@ impl Comparison {
         self.maps
     }
 
-    /// How many packets differ in verdict, redirect target, bytes, events, or in whether they
-    /// faulted.
+    /// How many packets differ in verdict, return code, redirect target, bytes, marks, clones,
+    /// events, or in whether they faulted.
     pub fn differing_packets(&self) -> u64 {
         self.differing_packets
     }

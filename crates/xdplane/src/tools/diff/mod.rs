@@ -37,7 +37,7 @@ use crate::packet::Packet;
 use crate::replay::{Input, OnProgress, Replay, pass_through};
 pub use crate::types::Change;
 use crate::types::{Report, bail};
-use crate::{Backend, Engine, Error, Result};
+use crate::{Backend, Direction, Engine, Error, Result};
 
 /// With pages of 4 KiB: a first buffer and 17 fragments.
 const LONGEST_TEST_RUN: u32 = 73_152;
@@ -100,7 +100,7 @@ impl<'a> Diff<'a> {
             clock: Duration::ZERO,
         };
         let mut was_stopped = false;
-        let outcome = Replay::new(input.seen_by(pair.sides[0]))
+        let outcome = Replay::new(input.seen_by_either([pair.sides[0], pair.sides[1]]))
             .limit(limit)
             .on_packet(|packet| pair.run(packet).map_err(io::Error::other))
             .on_progress(|report| {
@@ -138,10 +138,19 @@ impl Pair<'_> {
             self.found.leave_out("frames of over 73,152 bytes, which the kernel cannot test-run");
             return Ok(());
         }
+        let direction =
+            packet.marked_direction().filter(|_| self.sides.iter().any(|it| it.has_tc()));
+        if self.has_kernel
+            && self.sides.iter().any(|side| lacks_ip_header(side, direction, data, len))
+        {
+            self.found.skipped += 1;
+            self.found.leave_out("frames that end inside their IP header, which the kernel cannot test-run with a tc program");
+            return Ok(());
+        }
         self.clock = self.clock.max(packet.timestamp());
         let [left, right] = self.sides.each_mut().map(|engine| {
             engine.workers[0].set_time(self.clock);
-            engine.workers[0].run_truncated(data, len)
+            engine.workers[0].run_saved(data, len, direction)
         });
         let (sides, outcomes) = ([&*self.sides[0], &*self.sides[1]], [left?, right?]);
         if self.found.is_unchanged() {
@@ -164,6 +173,7 @@ impl Pair<'_> {
 
     fn finish(self, was_stopped: bool) -> Result<Comparison> {
         let Self { sides: [left, right], causes, mut found, .. } = self;
+        found.notes.extend(left.egress_note().or_else(|| right.egress_note()));
         let packets_agree = found.is_unchanged();
         let mut comparer = maps::Comparer { sides: [left, right], found: &mut found };
         comparer.maps()?;
@@ -185,4 +195,11 @@ impl Pair<'_> {
         }
         Ok(found)
     }
+}
+
+/// Whether a frame may meet a tc program, and is too short for the IP header that it announces.
+fn lacks_ip_header(engine: &Engine, direction: Option<Direction>, frame: &[u8], len: u32) -> bool {
+    let is_egress = direction.unwrap_or(engine.workers[0].directions[0]).is_egress();
+    engine.object.tc_members().iter().any(|member| member.hook.is_egress() == is_egress)
+        && (len as usize) < xdplane_kernel::shortest_skb(frame)
 }

@@ -12,6 +12,7 @@ pub(super) fn differ(sides: [&Engine; 2], [left, right]: &[Outcome; 2]) -> bool 
         || left.fault().is_some() != right.fault().is_some()
         || left.frame != right.frame
         || extras([left, right]).next().is_some()
+        || tc_changes([left, right]).next().is_some()
         || skb_fields(left) != skb_fields(right)
         || first_differing_event(sides).is_some()
         || timer_changes([left, right]).next().is_some()
@@ -29,6 +30,7 @@ pub(super) fn changes(sides: [&Engine; 2], outcomes: &[Outcome; 2]) -> Vec<Chang
     });
     verdict
         .into_iter()
+        .chain(tc_changes(outcomes))
         .chain(extras(outcomes))
         .chain(skb_fields)
         .chain(Change::between("fault", faults))
@@ -76,15 +78,49 @@ fn extras(outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
     redirects.into_iter().chain(metadata)
 }
 
+/// How the results that only tc programs have differ. Codes count only where both sides have one, so
+/// that an XDP program can be compared with its port to tc.
+fn tc_changes(outcomes: [&Outcome; 2]) -> impl Iterator<Item = Change> {
+    let codes = match outcomes.map(Outcome::code) {
+        [Some(left), Some(right)] if left != right => {
+            Some(Change::new("code", [left, right].map(|code| code.to_string())))
+        }
+        _ => None,
+    };
+    let tunnels = outcomes.map(Outcome::tunnel);
+    let tunnels = (tunnels[0] != tunnels[1]).then(|| {
+        Change::new("tunnel", tunnels.map(|it| it.map_or("none".into(), ToString::to_string)))
+    });
+    let [left, right] = outcomes.map(Outcome::clones);
+    let differing = (0..left.len().max(right.len())).find(|&at| left.get(at) != right.get(at));
+    let clones = differing.into_iter().flat_map(move |at| {
+        let name = format!("clone {}", at + 1);
+        match [left.get(at), right.get(at)] {
+            [Some(a), Some(b)] if a.redirect == b.redirect => {
+                byte_changes(&name, [&a.data, &b.data])
+            }
+            both => vec![Change::new(
+                name,
+                both.map(|it| it.map_or(Change::ABSENT.into(), ToString::to_string)),
+            )],
+        }
+    });
+    codes.into_iter().chain(tunnels).chain(clones)
+}
+
 pub(super) fn is_unreported(outcomes: [&Outcome; 2]) -> bool {
     let mut redirects = outcomes.into_iter().filter_map(Outcome::redirect);
     redirects.any(|redirect| redirect.destination == Destination::Unreported)
 }
 
-/// What a filter says of a packet besides its verdict.
-fn skb_fields(outcome: &Outcome) -> [(&'static str, u32); 3] {
-    let congestion = outcome.congestion().into();
-    [("congestion", congestion), ("mark", outcome.mark()), ("priority", outcome.priority())]
+/// What a program that sees a socket buffer says of a packet besides its verdict.
+fn skb_fields(outcome: &Outcome) -> [(&'static str, u64); 4] {
+    [
+        ("congestion", outcome.congestion().into()),
+        ("mark", outcome.mark().into()),
+        ("priority", outcome.priority().into()),
+        ("tstamp", outcome.tstamp()),
+    ]
 }
 
 /// A record in a ring buffer or a perf event array.

@@ -6,13 +6,14 @@ use xdplane_abi::verdict::xdp;
 use xdplane_object::value::short_hex;
 
 use super::node::Node;
-use super::{Failure, build, headers};
+use super::{Failure, build, headers, tc};
 use crate::engine::Captured;
 use crate::packet::fields::HEADERS;
 use crate::packet::headers::{changes, decode, payload};
 use crate::{Engine, Event, Fault, Outcome, Result, TimerRun, Unknown};
 
-pub(super) const ON_PACKETS: &str = "verdict verdicts packet fault events";
+pub(super) const ON_PACKETS: &str =
+    "verdict verdicts code mark priority redirect clones packet fault events";
 const ON_STATE: &str = "maps absent globals";
 const PACKET_KEYS: &str = "payload text length hex unchanged";
 
@@ -21,6 +22,7 @@ pub(super) fn check(expect: &Node) -> Result<()> {
     expect.only(&format!("{ON_PACKETS} {ON_STATE}"))?;
     ON_STATE.split(' ').try_for_each(|key| expect.table(key).map(drop))?;
     expect.get("verdict").map(|node| verdict(node, node.string()?)).transpose()?;
+    tc::check(expect)?;
     for count in expect.table("verdicts")? {
         verdict(count, &count.key).and(count.number())?;
     }
@@ -118,6 +120,7 @@ impl<'a> Checker<'a> {
                 self.fail(node, &format!("{which}verdict"), wanted, outcome.verdict());
             }
         }
+        step.get("expect").map_or(Ok(()), |expect| self.tc_results(expect, &which, outcome))?;
         let left = Captured { bytes: outcome.data(), len: outcome.original_len() };
         expected("packet").map_or(Ok(()), |node| self.fields(node, &which, [sent, left]))
     }

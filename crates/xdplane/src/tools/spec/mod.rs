@@ -30,6 +30,7 @@ mod program;
 mod setup;
 mod state;
 mod step;
+mod tc;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

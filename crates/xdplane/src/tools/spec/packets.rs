@@ -8,13 +8,14 @@ use xdplane_io::{CHUNK_LEN, Direction, Reader, Skip, Source};
 
 use super::build;
 use super::node::Node;
-use crate::replay::{direction_seen_by, skipped};
+use crate::replay::{LocalAddresses, direction_seen_by, skipped};
 use crate::{Engine, Error, ErrorKind, Result};
 
 const MAX_CAPTURE_BYTES: usize = 256 << 20;
 
-/// How long after the step's first a frame comes, its saved bytes, and its length.
-pub(super) type Timed = (Duration, Vec<u8>, usize);
+/// How long after the step's first a frame comes, its saved bytes, its length, and the direction that
+/// its capture marks it with.
+pub(super) type Timed = (Duration, Vec<u8>, usize, Option<Direction>);
 
 #[derive(Debug)]
 pub(super) enum Packets {
@@ -30,7 +31,8 @@ impl Default for Packets {
 }
 
 impl Packets {
-    pub fn read(packet: &Node, folder: &Path) -> Result<Self> {
+    /// If the step `has_direction`, a capture's marks do not matter.
+    pub fn read(packet: &Node, folder: &Path, has_direction: bool) -> Result<Self> {
         let frame = match (packet.is_table(), packet.get("hex"), packet.get("capture")) {
             (false, ..) => build::bytes(packet)?,
             (_, Some(hex), _) => packet.only("hex").and_then(|_| build::bytes(hex))?,
@@ -39,8 +41,9 @@ impl Packets {
                 let number = number.map(Node::number).transpose()?;
                 let takes_both = packet.get("outgoing").map_or(Ok(false), Node::flag)?;
                 let path = folder.join(capture.string()?);
-                let frames = load(capture, &path, number, None)?;
-                return Ok(match takes_both || number.is_some() {
+                let mut frames = load(capture, &path, number, None)?;
+                frames.iter_mut().filter(|_| takes_both).for_each(|frame| frame.3 = None);
+                return Ok(match takes_both || has_direction || number.is_some() {
                     true => Self::Fixed(frames),
                     false => Self::Capture(capture.clone(), path),
                 });
@@ -51,15 +54,25 @@ impl Packets {
             _ => build::frame(packet)?,
         };
         let len = frame.len();
-        build::check_length(packet, len).map(|()| Self::Fixed(vec![(Duration::ZERO, frame, len)]))
+        build::check_length(packet, len)
+            .map(|()| Self::Fixed(vec![(Duration::ZERO, frame, len, None)]))
     }
 
-    pub fn seen_by(&self, engine: &Engine) -> Result<Cow<'_, [Timed]>> {
-        match self {
-            Self::Fixed(frames) => Ok(frames.into()),
-            Self::Capture(node, path) => {
-                load(node, path, None, Some(direction_seen_by(engine))).map(Cow::Owned)
+    pub fn seen_by(&self, engine: &Engine, local: &LocalAddresses) -> Result<Cow<'_, [Timed]>> {
+        let (node, path) = match self {
+            Self::Fixed(frames) => return Ok(frames.into()),
+            Self::Capture(node, path) => (node, path),
+        };
+        let (wanted, directions) = (direction_seen_by(engine), engine.workers[0].directions);
+        let mut frames = load(node, path, None, wanted)?;
+        frames.retain(|(_, frame, _, mark)| {
+            mark.is_some() || local.direction_of(frame).is_none_or(|it| directions.contains(&it))
+        });
+        match frames.is_empty() {
+            true => {
+                Err(node.error(format!("by `local`, none of its packets is {}", directions[0])))
             }
+            false => Ok(frames.into()),
         }
     }
 }
@@ -81,7 +94,7 @@ fn from_capture(path: &Path, number: Option<u64>, wanted: Option<Direction>) -> 
     let (mut frames, mut first, mut size, mut unseen) = (Vec::new(), None, 0, None);
     while reader.next_chunk(&mut buffer, &mut records).map_err(|error| bad(&error))? {
         for record in records.iter().filter(|record| number.is_none_or(|n| n == record.number)) {
-            match record.skip {
+            match record.skip() {
                 None => {}
                 Some(why @ (Skip::Direction(_) | Skip::NoPayload(_))) if number.is_none() => {
                     unseen = Some(why);
@@ -96,6 +109,7 @@ fn from_capture(path: &Path, number: Option<u64>, wanted: Option<Direction>) -> 
                 Duration::from_nanos(after),
                 buffer[record.range()].to_vec(),
                 record.original_len as usize,
+                record.direction(),
             ));
             size += record.range().len();
         }

@@ -3,16 +3,41 @@
 use std::path::Path;
 
 use super::node::{Node, Value};
-use crate::{Engine, EngineBuilder, KernelTypes, List, Map, Result, Routes};
+use crate::replay::LocalAddresses;
+use crate::{Engine, EngineBuilder, Hook, KernelTypes, List, Map, Result, Routes};
 
 /// The keys that the spec and each test may have. A test's values override the spec's.
 pub(super) const KEYS: &str = "set maps map_files map_field map_size inner_size map_type event_type \
-                               seed routes ifindex btf backends";
+                               seed routes ifindex queue hook local btf backends";
 const TABLES: [&str; 8] =
     ["set", "maps", "map_files", "map_field", "map_size", "inner_size", "map_type", "event_type"];
 
 pub(super) fn check(scope: &Node) -> Result<()> {
-    TABLES.iter().try_for_each(|key| scope.table(key).map(drop))
+    TABLES.iter().try_for_each(|key| scope.table(key).map(drop))?;
+    hooks(scope).and_then(|_| local([scope; 2])).map(drop)
+}
+
+/// Each function with a hook that it runs on.
+fn hooks(scope: &Node) -> Result<Vec<(&str, Hook)>> {
+    let mut all = Vec::new();
+    for function in scope.table("hook")? {
+        for name in function.items() {
+            all.push((
+                &*function.key,
+                name.string()?.parse().map_err(|why: String| name.error(why))?,
+            ));
+        }
+    }
+    Ok(all)
+}
+
+/// The host's addresses, from the first of the scopes that gives any.
+pub(super) fn local(scopes: [&Node; 2]) -> Result<LocalAddresses> {
+    let mut local = LocalAddresses::default();
+    for source in scopes.iter().find_map(|scope| scope.get("local")).map_or(&[][..], Node::items) {
+        source.check(local.add(source.string()?))?;
+    }
+    Ok(local)
 }
 
 fn leaves<'a>(scope: &'a Node, key: &str) -> Vec<(String, &'a Node)> {
@@ -44,6 +69,14 @@ pub(super) fn configure(
         builder =
             builder.ifindex(number.ok_or_else(|| index.error("that is no interface's index"))?);
     }
+    if let Some(queue) = scope.get("queue") {
+        let number =
+            u16::try_from(queue.number()?).map_err(|_| queue.error("that is no queue's number"));
+        builder = builder.queue(number?.into());
+    }
+    for (function, hook) in hooks(scope)? {
+        builder = builder.hook(function, hook);
+    }
     if let Some(routes) = scope.get("routes") {
         builder = builder.routes(&routes.check(Routes::open(folder.join(routes.string()?)))?);
     }
@@ -58,7 +91,7 @@ fn max_entries(size: &Node) -> Result<u32> {
 /// The line of the setting that an error from building the engine is about.
 pub(super) fn blame<'a>(scope: &'a Node, message: &str) -> Option<&'a Node> {
     let mut settings =
-        ["set", "map_size", "inner_size"].into_iter().flat_map(|key| leaves(scope, key));
+        ["set", "map_size", "inner_size", "hook"].into_iter().flat_map(|key| leaves(scope, key));
     settings.find(|(name, _)| message.contains(&format!("`{name}`"))).map(|(_, node)| node)
 }
 

@@ -8,10 +8,10 @@ use super::node::Node;
 use super::packets::Packets;
 use super::setup;
 use crate::engine::Captured;
-use crate::{Engine, Result, TimerRun};
+use crate::{Direction, Engine, Result, TimerRun};
 
 /// The keys that make a test a step of its own.
-pub(super) const KEYS: &str = "advance packet repeat interval expect";
+pub(super) const KEYS: &str = "advance packet direction repeat interval expect";
 /// A step that stands apart may also change maps.
 pub(super) const MAP_KEYS: &str = "maps map_files map_field remove";
 
@@ -24,6 +24,7 @@ pub(super) struct Step {
     is_whole_test: bool,
     advance: Duration,
     packets: Packets,
+    direction: Option<Direction>,
     repeat: u64,
     interval: Duration,
 }
@@ -35,10 +36,20 @@ fn duration(node: Option<&Node>) -> Result<Duration> {
     })
 }
 
+fn direction(node: &Node) -> Result<Direction> {
+    let name = node.string()?;
+    let known = Direction::BOTH.into_iter().find(|it| it.to_string() == name);
+    known.ok_or_else(|| {
+        node.error(format!("`direction` is \"ingress\" or \"egress\", not `{name}`"))
+    })
+}
+
 impl Step {
     pub fn read(node: &Node, folder: &Path, is_whole_test: bool) -> Result<Self> {
         let packet = node.get("packet");
-        let packets = packet.map(|packet| Packets::read(packet, folder)).transpose()?;
+        let direction = node.get("direction").map(direction).transpose()?;
+        let packets =
+            packet.map(|it| Packets::read(it, folder, direction.is_some())).transpose()?;
         let repeat = node.get("repeat").map(Node::number).transpose()?.unwrap_or(1);
         if !(1..=MAX_REPEAT).contains(&repeat) {
             return Err(node.error(format!("`repeat` must be from 1 to {MAX_REPEAT}")));
@@ -47,7 +58,9 @@ impl Step {
         let on_timers = |key: &&str| timers_may_fire && matches!(*key, "fault" | "events");
         let on_packets = expect::ON_PACKETS.split(' ').filter(|key| !on_timers(key));
         let on_packets = on_packets.map(|key| node.get("expect")?.get(key));
-        let mut needy = on_packets.chain([node.get("repeat"), node.get("interval")]).flatten();
+        let mut needy = on_packets
+            .chain(["repeat", "interval", "direction"].map(|key| node.get(key)))
+            .flatten();
         if let Some(key) = needy.next().filter(|_| packet.is_none()) {
             return Err(key.error(format!("`{}` needs a `packet` in the same step", key.key)));
         }
@@ -57,6 +70,7 @@ impl Step {
             is_whole_test,
             advance: duration(node.get("advance"))?,
             packets: packets.unwrap_or_default(),
+            direction,
             repeat,
             interval: duration(node.get("interval"))?,
         })
@@ -87,16 +101,19 @@ impl Step {
         if !self.is_whole_test {
             setup::fill_maps(&self.node, folder, engine)?;
         }
-        let packets = self.packets.seen_by(engine)?;
+        let local = setup::local(checker.scopes)?;
+        let packets = self.packets.seen_by(engine, &local)?;
         let is_several = self.repeat > 1 || packets.len() > 1;
         for pass in 0..self.repeat {
             *clock = clock.saturating_add(if pass > 0 { self.interval } else { Duration::ZERO });
             let start = *clock;
-            for (after, frame, len) in packets.iter() {
+            for (after, frame, len, mark) in packets.iter() {
                 *clock = start.saturating_add(*after).max(*clock);
                 engine.workers[0].set_time(*clock);
+                let marked = mark.map(Direction::of_mark).or_else(|| local.direction_of(frame));
+                let direction = self.direction_on(engine, marked)?;
                 let outcome =
-                    self.node.check(engine.workers[0].run_truncated(frame, *len as u32))?;
+                    self.node.check(engine.workers[0].run_saved(frame, *len as u32, direction))?;
                 number += 1;
                 let sent = Captured { bytes: frame, len: *len as u32 };
                 checker.packet(&self.node, is_several.then_some(number), sent, &outcome)?;
@@ -108,5 +125,22 @@ impl Step {
             }
         }
         self.node.get("expect").map_or(Ok(()), |expect| checker.step(expect, engine, &totals))
+    }
+
+    /// Which way a packet goes. One that would meet no program would test nothing.
+    fn direction_on(
+        &self,
+        engine: &Engine,
+        marked: Option<Direction>,
+    ) -> Result<Option<Direction>> {
+        match self.direction.or(marked.filter(|_| engine.has_tc())) {
+            Some(direction) if !engine.workers[0].directions.contains(&direction) => {
+                Err(self.node.get("direction").unwrap_or(&self.node).error(format!(
+                    "no program sees {direction} packets; place a tc program with \
+                     hook.FUNCTION = \"tc-{direction}\""
+                )))
+            }
+            direction => Ok(direction),
+        }
     }
 }

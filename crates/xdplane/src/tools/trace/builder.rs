@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use xdplane_abi::program_type::TC;
 use xdplane_vm::watch::{self, Datum, Entry, TraceLog};
 
 use super::describe::Describer;
@@ -47,6 +48,7 @@ pub(super) fn trace(
     Trace {
         packet: packet.to_vec(),
         original_len: packet.len() as u32,
+        direction: engine.workers[0].pipeline.as_ref().map(|pipeline| pipeline.direction),
         earlier_unknown: None,
         headers: headers::decode(packet).map(header).collect(),
         steps: maker.steps,
@@ -101,6 +103,9 @@ impl<'a> TraceBuilder<'a> {
                 let ran = watch::Instruction::new(&self.engine.environment, *program, *pc);
                 if let Some(ran) = ran.filter(|ran| !self.joins_members(ran, *result)) {
                     self.ran(ran, *depth, registers);
+                    if *depth == 0 && self.engine.has_tc() && ran.text() == "exit" {
+                        self.attach(self.ending(*program, *result));
+                    }
                 }
             }
             Entry::Call(_) | Entry::Write { .. } if self.is_between_members => {}
@@ -110,6 +115,19 @@ impl<'a> TraceBuilder<'a> {
                 self.attach(effects);
             }
             Entry::Packet(packet) => self.see_packet(packet),
+        }
+    }
+
+    /// What a program of a pipeline returns, unless it is alone or the chain's code shows that.
+    fn ending(&self, id: u32, result: u64) -> Option<Effect> {
+        let Engine { runtime, object, .. } = self.engine;
+        let program = runtime.vm_programs().find(|it| it.id() == id && object.members.len() > 1)?;
+        match program.program_type() == &TC {
+            true => Some(Effect::Code(result as i32)),
+            false => object
+                .counters()
+                .is_none()
+                .then(|| Effect::Verdict(Verdict::from_code(result as u32))),
         }
     }
 

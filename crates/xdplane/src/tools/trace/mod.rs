@@ -32,7 +32,7 @@ use xdplane_vm::watch::{TraceLog, Watch};
 use crate::packet::Packet;
 use crate::replay::{Input, OnProgress, Replay, pass_through};
 use crate::types::Report;
-use crate::{Engine, Error, ErrorKind, Outcome, Result, Unknown, Verdict};
+use crate::{Direction, Engine, Error, ErrorKind, Outcome, Result, Unknown, Verdict};
 
 /// Which packet of an input to trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,8 +78,22 @@ impl<'a> Tracer<'a> {
     /// # Errors
     /// Also if the engine is in the kernel, which cannot be watched.
     pub fn run(&self, engine: &mut Engine, packet: impl AsRef<[u8]>) -> Result<Trace> {
+        self.run_in(engine, engine.workers[0].directions[0], packet)
+    }
+
+    /// Runs one Ethernet frame that goes in a direction, as [`Engine::run_in`] does.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_in(
+        &self,
+        engine: &mut Engine,
+        direction: Direction,
+        packet: impl AsRef<[u8]>,
+    ) -> Result<Trace> {
         engine.check_watchable("traced")?;
-        let recording = self.record(engine, packet.as_ref(), 0, engine.workers[0].time())?;
+        let recording =
+            self.record(engine, packet.as_ref(), 0, engine.workers[0].time(), Some(direction))?;
         Ok(builder::trace(engine, packet.as_ref(), recording, self.shows_instructions))
     }
 
@@ -121,6 +135,7 @@ impl<'a> Tracer<'a> {
         earlier: &mut Earlier,
     ) -> Result<Option<(u64, Trace)>> {
         let (number, data, len) = (packet.number(), packet.data(), packet.original_len());
+        let direction = packet.marked_direction().filter(|_| engine.has_tc());
         match (choice, packet.skipped()) {
             (Choice::Packet(chosen), Some(why)) if chosen == number => {
                 bail!(NotFound, "no program runs on packet {number}: it is {why}");
@@ -129,12 +144,12 @@ impl<'a> Tracer<'a> {
             (Choice::Packet(chosen), _) if chosen != number => {
                 engine.workers[0].set_time(time);
                 return engine.workers[0]
-                    .run_truncated(data, len)
+                    .run_saved(data, len, direction)
                     .map(|outcome| earlier.note(number, &outcome));
             }
             _ => {}
         }
-        let recording = self.record(engine, data, len, time)?;
+        let recording = self.record(engine, data, len, time, direction)?;
         let outcome = &recording.outcome;
         let is_chosen = match choice {
             Choice::Packet(_) => true,
@@ -154,13 +169,14 @@ impl<'a> Tracer<'a> {
         packet: &[u8],
         len: u32,
         time: Duration,
+        direction: Option<Direction>,
     ) -> Result<Recording> {
         let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
         let log = Box::new(Watch::TraceLog(TraceLog::new(keeps_registers)));
         let worker = &mut engine.workers[0];
         let (earlier, earlier_timers) = (worker.cpu.watch.replace(log), worker.timers.count);
         worker.set_time(time);
-        let outcome = worker.run_truncated(packet, len);
+        let outcome = worker.run_saved(packet, len, direction);
         let timers = std::mem::take(&mut worker.timers.traces);
         let timer_count = worker.timers.count - earlier_timers;
         match std::mem::replace(&mut worker.cpu.watch, earlier).map(|watch| *watch) {

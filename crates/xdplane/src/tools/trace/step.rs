@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::types::Change;
-use crate::{Outcome, SourceLine, TimerRun, Unknown, Verdict};
+use crate::{Direction, Outcome, SourceLine, TimerRun, Unknown, Verdict};
 
 /// All that a program did with one packet.
 #[derive(Clone, Debug)]
@@ -14,6 +14,8 @@ pub struct Trace {
     pub packet: Vec<u8>,
     /// Its length on the wire, which is greater if a snap length cut it.
     pub original_len: u32,
+    /// Which way it went, if the engine has tc programs.
+    pub direction: Option<Direction>,
     /// The first packet before it whose result was unknown. The maps may not be as on a live host.
     pub earlier_unknown: Option<(u64, Unknown)>,
     /// Its headers, the outermost first.
@@ -122,8 +124,10 @@ pub enum Effect {
     },
     /// It changed the packet.
     Packet(Change),
-    /// It ended one of a chain's programs.
+    /// It ended an XDP program of a chain or a pipeline.
     Verdict(Verdict),
+    /// It ended a tc program of a pipeline, with this return code.
+    Code(i32),
 }
 
 impl fmt::Display for Effect {
@@ -137,6 +141,7 @@ impl fmt::Display for Effect {
             Self::Write { change, .. } => change.fmt(f),
             Self::Packet(change) => write!(f, "packet {change}"),
             Self::Verdict(verdict) => write!(f, "returns {verdict}"),
+            Self::Code(code) => write!(f, "returns {code}"),
         }
     }
 }

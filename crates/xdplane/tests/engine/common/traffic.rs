@@ -27,7 +27,7 @@ pub fn captured() -> Option<Vec<Vec<u8>>> {
 fn frames(mut source: impl Source) -> Vec<Vec<u8>> {
     let (mut frames, mut records, mut buffer) = (Vec::new(), Vec::new(), vec![0; CHUNK_LEN]);
     while source.next_chunk(&mut buffer, &mut records).unwrap() {
-        let runnable = records.iter().filter(|record| record.skip.is_none());
+        let runnable = records.iter().filter(|record| record.skip().is_none());
         frames.extend(runnable.map(|record| buffer[record.range()].to_vec()));
     }
     frames

@@ -14,21 +14,21 @@ const AF_INET6: u16 = 10;
 
 /// Addresses are padded to 16 bytes, and ports are in network order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Flow {
-    is_v6: bool,
-    protocol: u8,
+pub struct Flow {
+    pub is_v6: bool,
+    pub protocol: u8,
     source: [u8; 16],
-    destination: [u8; 16],
+    pub destination: [u8; 16],
     ports: [[u8; 2]; 2],
 }
 
-fn padded<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
+pub fn padded<const N: usize>(parts: &[&[u8]]) -> [u8; N] {
     let mut bytes = parts.concat();
     bytes.resize(N, 0);
     bytes.try_into().unwrap()
 }
 
-fn flow(frame: &[u8]) -> Option<Flow> {
+pub fn flow(frame: &[u8]) -> Option<Flow> {
     let (is_v6, protocol, at, len) = match frame.get(12..15)? {
         [0x08, 0x00, 0x45] => (false, 23, 26, 4),
         [0x86, 0xdd, _] => (true, 20, 22, 16),
@@ -58,12 +58,12 @@ fn builder(object: &str) -> Option<EngineBuilder> {
     Some(Engine::builder(&Object::open(xdplane_testkit::corpus(object)?).unwrap()))
 }
 
-fn insert(engine: &Engine, map: &str, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+pub fn insert(engine: &Engine, map: &str, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
     engine.map(map).unwrap().insert(key, value).unwrap();
 }
 
 /// Asserts that the JIT and the kernel agree, and returns what the JIT does from the same start.
-fn agreed(
+pub fn agreed(
     builder: &EngineBuilder,
     packets: &[Vec<u8>],
     fill: impl Fn(&Engine),

@@ -1,6 +1,8 @@
-//! Third-party XDP programs on public captures. docs/reference/corpus.md lists the exceptions.
+//! Third-party programs on public captures. docs/reference/corpus.md lists the exceptions.
 
 mod filled;
+mod tc;
+mod tc_filled;
 mod watched;
 
 use std::path::PathBuf;

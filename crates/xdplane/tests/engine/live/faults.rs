@@ -77,3 +77,18 @@ fn a_wake_up_that_is_refused_is_an_error_and_its_packets_are_lost() {
         assert_says(plane.check().unwrap_err(), &refusal);
     }
 }
+
+#[test]
+fn a_tc_program_is_refused() {
+    let Some(tc) =
+        program(r#"SEC("tcx/ingress") int inbound(struct __sk_buff *skb) { return 0; }"#)
+    else {
+        return;
+    };
+    let (_wire, plane) = in_memory(1, Plane::builder());
+    let refusal = plane.load(tc).and_then(|engine| plane.attach("mem", &engine).map(drop));
+    assert_says(
+        &refusal.unwrap_err(),
+        &["`inbound` is a tc program", "only XDP programs on live traffic"],
+    );
+}

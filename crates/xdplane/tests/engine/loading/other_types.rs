@@ -8,7 +8,7 @@ use crate::common::{assert_says, builder, compile};
 const PROGRAMS: &str = r#"
     MAP(sizeless, HASH, __u32, __u32, 0);
     SEC("xdp") int filter(struct xdp_md *ctx) { __u32 key = 0; return !bpf_map_lookup_elem(&sizeless, &key); }
-    SEC("tc") int careless(struct __sk_buff *ctx) { return *(char *)DATA; }
+    SEC("action") int careless(struct __sk_buff *ctx) { return *(char *)DATA; }
     SEC("to-host") int careful(struct __sk_buff *skb) { return bpf_skb_pull_data(skb, 14); }
     SEC("cgroup/connect4") int connecting(struct bpf_sock_addr *to) { return to->user_ip4 != 0; }
     SEC("fentry/ip_rcv") int traced(void *ctx) { return 0; }"#;

@@ -65,7 +65,8 @@ fn a_claim_that_cannot_be_honoured_is_an_error() {
         (CALLS, r#"SEC("xdp/tail") TAG("calls")"#, "KEY is a number"),
         (CALLS, r#"SEC("xdp/tail") TAG("calls/20")"#, "`EngineBuilder::map_size`"),
         (CALLS, r#"TAG("calls/3")"#, "no program of this object"),
-        (CALLS, r#"SEC("tc/tail") TAG("calls/3")"#, "not an XDP program"),
+        (CALLS, r#"SEC("socket/tail") TAG("calls/3")"#, "not an XDP, tc or cgroup_skb program"),
+        (CALLS, r#"SEC("tc/tail") TAG("calls/3")"#, "XDP and tc programs cannot call each other"),
         (
             CALLS,
             r#"SEC("xdp/tail") TAG("calls/3") int rival(void *ctx) { return 1; } SEC("xdp/tail") TAG("calls/3")"#,

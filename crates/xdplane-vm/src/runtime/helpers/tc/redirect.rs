@@ -88,6 +88,7 @@ fn clone(machine: &mut Machine<'_>, [context, index, flags, ..]: Args) -> Outcom
     let mut bytes = vec![0; size as usize];
     machine.access_packet(data, size);
     machine.arena().read(data, &mut bytes);
+    let tag = tag.filter(|_| machine.cpu.skb.owner != Owner::TestRun);
     bytes.splice(12..12, tag.into_iter().flat_map(|tag| tag.to_bytes()));
     machine.cpu.skb.clones.push(Cloned { frame, target: Target::new(destination), bytes });
     Ok(0)

@@ -3,6 +3,7 @@
 mod installed;
 mod pin_by_name;
 mod redirect;
+mod skb_calls;
 mod test_run;
 
 use crate::types::bail;
@@ -53,10 +54,13 @@ impl Kernel {
             }
             Purpose::Attach(_) => options.defers_writes = true,
         }
-        let loaded =
+        let mut loaded =
             Loaded::reusing(object, *entry, options, reused).map_err(Error::from_kernel)?;
         if let Purpose::TestRun(_) = purpose {
             loaded.check_test_run().map_err(Error::from_kernel)?;
+            let mut tc = object.tc_members().iter();
+            tc.try_for_each(|member| loaded.load_program(member.program))
+                .map_err(Error::from_kernel)?;
         }
         let program_type = object.programs[*entry].kind.program_type();
         Ok(Self { loaded: Mutex::new(loaded), program_type, purpose })
@@ -72,10 +76,12 @@ impl Kernel {
         self.by_name().map_or(Ok(Vec::new()), |by_name| by_name.unpinned(&self.loaded()))
     }
 
-    /// Test-runs staged frames. An error comes with the number of frames that ran before it.
+    /// Test-runs staged frames in the program with an index, or else in the entry. An error comes
+    /// with the number of frames that ran before it.
     #[cold]
     pub fn run(
         &self,
+        program: Option<usize>,
         cpu: &mut Cpu,
         frames: &mut [Frame],
         truncated: &mut [Range<Addr>],
@@ -84,7 +90,7 @@ impl Kernel {
             let problem = "this engine was built for attachment, so only Linux gives it packets";
             return Err((0, Error::new(ErrorKind::BadArgument, problem)));
         };
-        runner.run(&mut self.loaded(), cpu, frames, truncated)
+        runner.run(&mut self.loaded(), program, cpu, frames, truncated)
     }
 
     pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {

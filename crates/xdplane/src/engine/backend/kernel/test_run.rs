@@ -5,19 +5,24 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use xdplane_abi::program_type::Buffer;
+use xdplane_abi::verdict::tc;
 use xdplane_arena::{Addr, Arena};
-use xdplane_kernel::{Batch, Loaded, Run};
+use xdplane_kernel::{Batch, Loaded, Run, SkbContext};
 use xdplane_object::{Object, ProgramKind};
-use xdplane_vm::skb::{IpPacket, SkbVerdict};
+use xdplane_vm::skb::{Cloned, IpPacket, SkbVerdict};
 use xdplane_vm::{
     Backend, Channel, Cpu, Environment, Event, Fault, FaultKind, Frame, Options, Unknown,
 };
 
 use super::redirect;
+use super::skb_calls::{self, Effects};
 use crate::engine::backend::vm::Loader;
 use crate::engine::prepared::Prepared;
 use crate::types::bail;
 use crate::{Error, Result, Verdict};
+
+/// The most bytes that a test run lets a tc program address directly.
+const LINEAR_SKB: u32 = 3712;
 
 #[derive(Debug)]
 pub(crate) struct TestRunner {
@@ -42,6 +47,7 @@ impl TestRunner {
     pub(super) fn run(
         &self,
         loaded: &mut Loaded,
+        program: Option<usize>,
         cpu: &mut Cpu,
         frames: &mut [Frame],
         truncated: &mut [Range<Addr>],
@@ -49,6 +55,10 @@ impl TestRunner {
         cpu.unknowns.clear();
         cpu.events.clear();
         cpu.skb.verdicts.clear();
+        cpu.skb.fields.clear();
+        cpu.skb.clones.clear();
+        let program = program.unwrap_or(self.program);
+        let kind = self.object.programs[program].kind;
         let mut batch = loaded.batch().map_err(|error| (0, Error::from_kernel(error)))?;
         let mut packet = Vec::new();
         for (index, frame) in frames.iter_mut().enumerate() {
@@ -57,11 +67,12 @@ impl TestRunner {
             let truncated =
                 truncated.get_mut(index).filter(|truncated| truncated.start < truncated.end);
             let missing = truncated.as_ref().map_or(0, |truncated| truncated.len() as u32);
-            cpu.unknowns.extend(self.unknowns(index, frame.size(), missing));
+            cpu.unknowns.extend(self.unknowns(kind, index, frame.size(), missing));
             let emit =
                 |channel, bytes: &[u8]| cpu.events.add(Event { frame: index, channel, bytes });
-            let done = match self.kind().program_type().buffer {
-                Buffer::Xdp | Buffer::Skb => self.run_xdp(&mut batch, &packet, frame, emit),
+            let done = match kind.program_type().buffer {
+                Buffer::Xdp => self.run_xdp(&mut batch, &packet, frame, emit),
+                Buffer::Skb => self.run_tc(&mut batch, program, &packet, (index, frame), cpu),
                 Buffer::IpSkb => self
                     .run_skb(&mut batch, &mut packet, frame, emit)
                     .map(|skb_verdict| cpu.skb.verdicts.push(skb_verdict)),
@@ -112,6 +123,54 @@ impl TestRunner {
         Ok(())
     }
 
+    /// As in the VM, the socket buffer starts as any earlier program has left it.
+    fn run_tc(
+        &self,
+        batch: &mut Batch<'_>,
+        program: usize,
+        packet: &[u8],
+        (index, frame): (usize, &mut Frame),
+        cpu: &mut Cpu,
+    ) -> Result<()> {
+        let mut fields = cpu.skb.earlier_fields.pop().unwrap_or_default();
+        let SkbVerdict { mark, priority, departure, .. } =
+            cpu.skb.earlier.pop().unwrap_or_default();
+        let given = SkbContext { mark, priority, cb: fields.cb, tstamp: departure };
+        let run =
+            batch.run_program(program, packet, frame.time, given).map_err(Error::from_kernel)?;
+        let (len, code) = (run.data.len() as u32, run.code as i32);
+        if len > Frame::room_for_skb(0).max(frame.data + frame.size() - frame.head) {
+            bail!(Limit, "the program grew a packet to {len} bytes, past its buffer");
+        }
+        self.arena.write(frame.head, run.data);
+        emit_all(&run, |channel, bytes| cpu.events.add(Event { frame: index, channel, bytes }));
+        let SkbContext { mark, priority, cb, tstamp: departure } = run.skb;
+        let Effects { target, clones, pushed_tag } = skb_calls::apply(run.calls, &mut fields);
+        let verdict = tc::action(code);
+        *frame = Frame { verdict, target, ..Frame::new(frame.head, len, frame.time) };
+        fields.cb = cb;
+        cpu.skb.fields.push(fields);
+        let refused = verdict == Verdict::Drop.code();
+        cpu.skb.verdicts.push(SkbVerdict {
+            refused,
+            congestion: false,
+            code,
+            mark,
+            priority,
+            departure,
+        });
+        cpu.skb.clones.extend(clones.into_iter().map(|(target, bytes)| Cloned {
+            frame: index,
+            target,
+            bytes,
+        }));
+        if pushed_tag || matches!(packet[12..14], [0x81, 0x00] | [0x88, 0xa8]) {
+            let kind = FaultKind::unknown(Unknown::TestRunVlan);
+            cpu.unknowns.push(Fault { frame: index, program: 0, pc: 0, kind });
+        }
+        Ok(())
+    }
+
     /// Removes the VLAN tags and padding, as the stack would have, because a test run does not. The
     /// test run also clears the Ethernet header, so only the IP packet is copied back.
     fn run_skb(
@@ -141,12 +200,26 @@ impl TestRunner {
 
     /// Why the result for a frame of `len` bytes, which lacks the last `missing`, may not be a live
     /// host's. The kernel does not show what a program touches, so this uses what it can touch.
-    fn unknowns(&self, frame: usize, len: u32, missing: u32) -> impl Iterator<Item = Fault> {
-        let is_split =
-            len > Frame::LINEAR && matches!(self.kind(), ProgramKind::Xdp { frags: false, .. });
-        let is_cut = missing > 0 && len - missing < *self.reach.get_or_init(|| self.analyse());
+    fn unknowns(
+        &self,
+        kind: ProgramKind,
+        frame: usize,
+        len: u32,
+        missing: u32,
+    ) -> impl Iterator<Item = Fault> {
+        let is_split = len > Frame::LINEAR && matches!(kind, ProgramKind::Xdp { frags: false, .. })
+            || len > LINEAR_SKB && kind.is_tc();
+        let is_cut = missing > 0 && len - missing < self.reach(kind);
         let causes = [(is_cut, Unknown::TruncatedBytes), (is_split, Unknown::TestRunFragments)];
         causes.into_iter().filter(|(holds, _)| *holds).map(move |(_, what)| unknown(frame, what))
+    }
+
+    /// A tc program is taken to reach the whole packet.
+    fn reach(&self, kind: ProgramKind) -> u32 {
+        match kind.is_tc() {
+            true => u32::MAX,
+            false => *self.reach.get_or_init(|| self.analyse()),
+        }
     }
 
     fn analyse(&self) -> u32 {

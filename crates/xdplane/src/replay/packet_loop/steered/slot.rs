@@ -49,7 +49,7 @@ impl Slot {
             _ => choose(steering, buffer, records, &mut self.routes),
         }
         let latest = deal(records, &mut self.routes, &mut self.jobs);
-        let any_runs = records.iter().any(|record| record.skip.is_none());
+        let any_runs = records.iter().any(|record| record.skip().is_none());
         self.clock = if any_runs { latest.saturating_add(self.chunk.shift.nanos) } else { 0 };
         self.unfinished = self.jobs.iter().filter(|job| !job.records.is_empty()).count();
     }
@@ -72,7 +72,7 @@ fn choose(steering: &Steering, buffer: &[u8], records: &[Record], routes: &mut [
 fn deal(records: &[Record], routes: &mut [(u32, u32)], jobs: &mut [Job]) -> u64 {
     let mut latest = 0;
     for (record, (worker, index)) in records.iter().zip(routes) {
-        if record.skip.is_none() {
+        if record.skip().is_none() {
             latest = record.timestamp.max(latest);
         }
         let own = &mut jobs[*worker as usize].records;

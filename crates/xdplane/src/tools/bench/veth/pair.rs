@@ -168,7 +168,7 @@ impl KernelProgram {
         native: bool,
     ) -> Result<Self> {
         let index = |name| Link::by_name(name).map(|link| link.index);
-        let (interface, program) = (index(interface)?, object.choose(Some(program))?);
+        let (interface, program) = (index(interface)?, object.choose(program)?);
         let ports = ports.iter().map(|name| index(name)).collect::<io::Result<Vec<_>>>()?;
         let mut loaded = Loaded::new(&object.parsed, program, Default::default())?;
         for (map, ports) in [("ports", ports), ("echoes", vec![interface; FRAMES])] {
