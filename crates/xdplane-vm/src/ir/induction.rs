@@ -349,10 +349,34 @@ impl<'a> Induction<'a> {
         })
     }
 
+    /// The least and the most that a value can be, without a sign. Its bits alone would not show that
+    /// a count such as `(x & 7) + 1` is above zero.
+    fn range(&self, value: Value, depth: u32) -> [i128; 2] {
+        let Inst { op, args, .. } = self.b.inst(value);
+        let (by_bits, operand) =
+            ([0, self.b.bits(value).into()], |index: usize| self.range(args[index], depth / 2));
+        let width = |wide| mask(if wide { 64 } else { 32 });
+        let (range, most) = match op {
+            Op::Constant(number) => return [number.into(); 2],
+            _ if depth == 0 => return by_bits,
+            Op::Alu(AluOp::Add, wide) => {
+                let (left, right) = (operand(0), operand(1));
+                ([left[0] + right[0], left[1] + right[1]], width(wide))
+            }
+            Op::Alu(AluOp::And, wide) => {
+                let kept = self.b.as_constant(args[1]).filter(|&kept| low_bits(kept).is_some());
+                (operand(0), kept.unwrap_or(0) & width(wide))
+            }
+            Op::Alu(AluOp::SignExtend(bits), _) => (operand(0), mask(u32::from(bits) - 1)),
+            _ => return by_bits,
+        };
+        if range[1] <= most.into() { [range[0], range[1].min(by_bits[1])] } else { by_bits }
+    }
+
     /// The fewest and the most rounds in which a guard can hold before it first fails.
     fn bounds_on_rounds(&self, Guard { cond, left, right }: Guard) -> Option<[u64; 2]> {
         let range = |Linear { base, offset, .. }| {
-            let [low, high] = [0, self.b.bits(base)].map(|it| i128::from(it) + i128::from(offset));
+            let [low, high] = self.range(base, DEEPEST).map(|it| it + i128::from(offset));
             (high < 1 << 62
                 && low > if cond.is_signed() || cond == Cond::Ne { -(1 << 62) } else { -1 })
             .then_some([low, high])
