@@ -7,13 +7,21 @@ pub enum Group {
     Loops,
     Helpers,
     Programs,
+    Tc,
     Scaling,
     Commands,
 }
 
 impl Group {
-    pub const ALL: [Self; 6] =
-        [Self::BuiltIns, Self::Loops, Self::Helpers, Self::Programs, Self::Scaling, Self::Commands];
+    pub const ALL: [Self; 7] = [
+        Self::BuiltIns,
+        Self::Loops,
+        Self::Helpers,
+        Self::Programs,
+        Self::Tc,
+        Self::Scaling,
+        Self::Commands,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -21,6 +29,7 @@ impl Group {
             Self::Loops => "loops",
             Self::Helpers => "helpers",
             Self::Programs => "programs",
+            Self::Tc => "tc",
             Self::Scaling => "scaling",
             Self::Commands => "commands",
         }

@@ -57,6 +57,9 @@ impl<'a> Checks<'a> {
         }
         let mean = self.mean(&[Group::Programs], |row| row.speedup_over("kernel"));
         self.add("programs", "geometric mean over the kernel", mean, AtLeast(5.0));
+        for name in members(&[Group::Tc]) {
+            self.add(name, "speed over the kernel", self.speedup(name, "kernel"), AtLeast(2.5));
+        }
     }
 
     fn scaling(&mut self) {

@@ -9,6 +9,8 @@ mod changes;
 mod dynptrs;
 #[path = "differential/lookups.rs"]
 mod lookups;
+#[path = "differential/skb_helpers.rs"]
+mod skb_helpers;
 #[path = "differential/tail_calls.rs"]
 mod tail_calls;
 

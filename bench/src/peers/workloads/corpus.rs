@@ -15,10 +15,17 @@ use crate::peers::clang::Cpu;
 const LEN: usize = 128;
 const SERVICES: usize = 200;
 
-fn corpus(object: &str, packets: Vec<Vec<u8>>) -> Result<Workload> {
+fn corpus(name: &str, packets: Vec<Vec<u8>>) -> Result<Workload> {
+    object("", name, packets)
+}
+
+/// An object in the folder whose name is the corpus's, followed by `suffix`.
+pub fn object(suffix: &str, name: &str, packets: Vec<Vec<u8>>) -> Result<Workload> {
     let default = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/corpus");
-    let path = PathBuf::from(std::env::var_os("XDPLANE_CORPUS").unwrap_or(default.into()));
-    let path = path.join(object);
+    let corpus = PathBuf::from(std::env::var_os("XDPLANE_CORPUS").unwrap_or(default.into()));
+    let mut folder = corpus.components().as_path().as_os_str().to_owned();
+    folder.push(suffix);
+    let path = PathBuf::from(folder).join(name);
     ensure!(path.exists(), "{} is absent; XDPLANE_CORPUS names the corpus", path.display());
     Ok(Workload::new(&Object::open(path)?, packets))
 }

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::{Workload, builtin, corpus, own, rules, synproxy};
+use super::{Workload, builtin, corpus, own, rules, synproxy, tc};
 use crate::peers::clang::Cpu::{V1, V3};
-use crate::peers::group::Group::{self, BuiltIns, Helpers, Loops, Programs};
+use crate::peers::group::Group::{self, BuiltIns, Helpers, Loops, Programs, Tc};
 
 type Make = fn(&mut Rng) -> Result<Workload>;
 
@@ -49,6 +49,8 @@ pub const WORKLOADS: &[WorkloadSpec] = &[
     spec("xdp-filter", Programs, corpus::xdp_filter),
     spec("rules-v1", Programs, |rng| rules::rules(rng, V1)),
     spec("rules-v3", Programs, |rng| rules::rules(rng, V3)),
+    spec("l4lb", Tc, tc::l4lb),
+    spec("cls-redirect", Tc, tc::cls_redirect),
 ];
 
 impl WorkloadSpec {

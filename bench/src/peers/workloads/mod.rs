@@ -8,6 +8,7 @@ mod list;
 mod own;
 mod rules;
 mod synproxy;
+mod tc;
 
 use std::path::PathBuf;
 

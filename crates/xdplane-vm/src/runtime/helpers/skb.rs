@@ -11,7 +11,7 @@ use crate::isa::AccessKind;
 use crate::pointer;
 use crate::runtime::Frame;
 use crate::runtime::skb::headers::{IPV6, big_endian, ip_header_len};
-use crate::runtime::skb::{Current, Owner};
+use crate::runtime::skb::{Current, Owner, Vlan};
 use crate::runtime::{FaultKind, Machine};
 
 pub(super) static FUNCTIONS: Functions = &[
@@ -97,8 +97,16 @@ fn network_header(machine: &mut Machine<'_>) -> Result<(u32, u16), FaultKind> {
 /// Says whether the packet now has the mark, which only one that is capable of ECN can take.
 fn set_congestion_experienced(machine: &mut Machine<'_>, [context, ..]: Args) -> Outcome {
     const MARKED: u64 = 3;
+    const MOST_TAGS: usize = 8;
     let (end, arena) = (machine.context(context)?.end, machine.arena());
-    let (data, protocol) = network_header(machine)?;
+    let (data, mut protocol) = network_header(machine)?;
+    // Linux looks past any further tags for the protocol, but not for the header.
+    for tag in (data - Vlan::BYTES..end - 3).step_by(4).take(MOST_TAGS) {
+        if Vlan::PROTOCOLS.contains(&protocol) {
+            machine.access_packet(tag, Vlan::BYTES);
+            protocol = big_endian(arena, tag + 2);
+        }
+    }
     if ip_header_len(protocol).is_none_or(|len| data + len > end) {
         return Ok(0);
     }
