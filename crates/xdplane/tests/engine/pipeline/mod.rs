@@ -1,5 +1,6 @@
 //! XDP and tc programs together, on one set of maps.
 
+mod context;
 mod results;
 mod selection;
 
