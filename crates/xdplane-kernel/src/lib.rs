@@ -31,7 +31,9 @@ mod rewrite;
 mod sys;
 mod test_run;
 
-pub use attach::{Cgroup, ExplainRefusal, Link, Mode, Origin, Sharing, Steering, XdpLink};
+pub use attach::{
+    Cgroup, ExplainRefusal, Link, Mode, Origin, Sharing, Steering, TcxProgram, Trampoline, XdpLink,
+};
 pub use error::{Error, Refusal, Result};
 pub use events::{Event, Listener};
 pub use host::kconfig::read_kconfig;

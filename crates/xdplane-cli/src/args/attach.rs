@@ -13,6 +13,7 @@ use super::{EngineArgs, values};
 pub const EXAMPLES: &str = "\
 Examples:
   xdplane attach filter.o flows -i eth0 -i eth1
+  xdplane attach firewall.o -i eth2 --hook track=tc-egress
   xdplane status --watch
   xdplane replace filter2.o flows -i eth0 --dry-run
   xdplane replace filter2.o flows -i eth0 --fresh-map sessions
@@ -74,7 +75,8 @@ pub struct ChangeArgs {
 #[derive(Args)]
 #[command(mut_args(for_kernel))]
 pub struct AttachArgs {
-    /// The XDP mode; auto uses native mode if the driver supports it, and generic mode otherwise
+    /// How to attach: native or generic for XDP programs, tcx or clsact for tc programs. Each kind
+    /// otherwise gets the first of the two that works
     #[arg(long, value_enum, default_value_t = ModeName::Auto)]
     pub mode: ModeName,
 

@@ -74,7 +74,8 @@ fn pass(text: &str) -> Result<Pass, String> {
 #[derive(Args)]
 #[command(next_help_heading = "AF_XDP")]
 pub struct PortArgs {
-    /// The XDP mode; auto uses native mode if the driver supports it, and generic mode otherwise
+    /// How to attach: native or generic for XDP programs, tcx or clsact for tc programs. Each kind
+    /// otherwise gets the first of the two that works
     #[arg(long, value_enum, default_value_t = ModeName::Auto)]
     mode: ModeName,
 

@@ -110,6 +110,8 @@ pub enum ModeName {
     Auto,
     Native,
     Generic,
+    Tcx,
+    Clsact,
 }
 
 impl ModeName {
@@ -118,6 +120,8 @@ impl ModeName {
             Self::Auto => None,
             Self::Native => Some(Mode::Native),
             Self::Generic => Some(Mode::Generic),
+            Self::Tcx => Some(Mode::Tcx),
+            Self::Clsact => Some(Mode::Clsact),
         }
     }
 }

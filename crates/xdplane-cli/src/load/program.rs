@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
-use xdplane::{Direction, Engine, EngineBuilder, Object};
+use xdplane::{Direction, Engine, EngineBuilder, Object, Setting};
 
 use crate::load::builtins;
 use crate::load::input::{self, Input};
@@ -105,7 +105,10 @@ impl Program {
         let names: Vec<_> = self.object.filters().map(|(name, _)| name).collect();
         self.check_none_left_out(
             names.iter().copied(),
-            self.object.programs().map(|name| (name, "XDP")),
+            self.object
+                .programs()
+                .map(|name| (name, "XDP"))
+                .chain(self.tc_programs().map(|name| (name, "tc"))),
         )?;
         match meant[..] {
             [(name, direction)] => return Ok(vec![(name, wanted.unwrap_or(direction))]),
@@ -114,6 +117,9 @@ impl Program {
                 "{label} is an XDP program, which goes on an interface (-i); \
                  a cgroup takes SEC(\"cgroup_skb/ingress\") or SEC(\"cgroup_skb/egress\")"
             ),
+            [] if self.tc_programs().any(is_selected) => {
+                bail!("{label} is a tc program, which goes on an interface (-i), not on a cgroup")
+            }
             [] if names.is_empty() => bail!("{label}: it holds no cgroup_skb program"),
             _ => bail!(
                 "{label}: name a cgroup_skb program, as in FILE:FUNCTION: {}",
@@ -129,12 +135,44 @@ impl Program {
         let is_selected = |name: &str| self.function.as_ref().is_none_or(|chosen| chosen == name);
         let is_filter = self.object.filters().any(|(name, _)| is_selected(name));
         ensure!(
-            !is_filter || self.object.programs().any(is_selected),
+            !is_filter || self.object.programs().chain(self.tc_programs()).any(is_selected),
             "{}: a cgroup_skb program goes on a cgroup (--cgroup), not on an interface",
             self.label
         );
         let filters = self.object.filters().map(|(name, _)| (name, "cgroup_skb"));
-        self.check_none_left_out(self.object.programs(), filters)
+        self.check_none_left_out(self.object.programs().chain(self.tc_programs()), filters)
+    }
+
+    fn tc_programs(&self) -> impl Iterator<Item = &str> {
+        self.object.tc_programs().map(|(name, _)| name)
+    }
+
+    /// Fails if the engine lacks a tc program of this argument only because its section gives no
+    /// direction. That is intended if the user has chosen among the object's tc programs, which
+    /// `resets` do too, or if a tail call may lead to it.
+    pub fn check_hooks(&self, engine: &Engine, resets: &[String]) -> Result<()> {
+        let settings = engine.settings();
+        let hooked = settings.iter().filter(|it| it.option() == "hook").map(Setting::name);
+        let mut chosen = hooked.chain(resets.iter().map(String::as_str));
+        let has_chosen = self.function.is_some()
+            || chosen.any(|name| self.tc_programs().any(|function| function == name));
+        let may_be_called = self.object.tc_programs().any(|(_, hook)| hook.is_some())
+            && engine.maps().iter().any(|map| map.type_name() == "prog_array");
+        let undirected = self.object.tc_programs().filter(|(_, hook)| hook.is_none());
+        let undirected: Vec<_> = undirected.map(|(name, _)| name).take(8).collect();
+        let Some(first) = undirected.first().filter(|_| !has_chosen && !may_be_called) else {
+            return Ok(());
+        };
+        let names: Vec<_> = undirected.iter().map(|name| format!("`{name}` (tc)")).collect();
+        let (label, names) = (&self.label, names.join(", "));
+        let kept =
+            self.object.programs().chain(self.tc_programs()).find(|it| !undirected.contains(it));
+        bail!(
+            "{label} also holds programs that would be left out, as their sections give no \
+             direction: {names}; add one with --hook {first}=tc-ingress or tc-egress, or attach \
+             only one of the rest, as in {label}:{}",
+            kept.unwrap_or("FUNCTION")
+        )
     }
 
     /// If an object also has programs that cannot be attached here, the user must name the
@@ -144,8 +182,7 @@ impl Program {
         mut suitable: impl Iterator<Item = &'a str>,
         unsuitable: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Result<()> {
-        let tc = self.object.tc_programs().map(|(name, _)| (name, "tc"));
-        let others = self.object.other_programs().chain(tc).chain(unsuitable);
+        let others = self.object.other_programs().chain(unsuitable);
         let others: Vec<_> =
             others.map(|(name, section)| format!("`{name}` ({section})")).collect();
         if let (None, Some(first), [_, ..]) = (&self.function, suitable.next(), &others[..]) {

@@ -15,6 +15,7 @@ mod settings;
 mod sys;
 mod sysfs;
 mod tap;
+mod tc;
 mod veth;
 mod watch;
 mod xdp;
@@ -30,6 +31,7 @@ pub use routing::{Address, Forwarding, Neighbour, Routing};
 pub use settings::{Promiscuous, Setting};
 pub use sysfs::Sysfs;
 pub use tap::{Tap, TapQueue};
+pub use tc::{Filter, FilterQdisc};
 pub use veth::Namespace;
 pub use watch::{Changes, Follower, Watch};
 

@@ -65,6 +65,13 @@ impl Tap {
     }
 }
 
+impl Link {
+    /// Whether it is a [`Tap`], as far as its kind and name tell.
+    pub fn is_our_tap(&self) -> bool {
+        self.kind.as_deref() == Some("tun") && self.name.starts_with("xdplane")
+    }
+}
+
 impl TapQueue {
     /// Gives the host one Ethernet frame, made of these slices. Never blocks.
     pub fn write(&self, frame: &[IoSlice<'_>]) -> io::Result<()> {

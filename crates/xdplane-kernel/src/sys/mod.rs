@@ -15,8 +15,9 @@ mod object;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod os;
 mod program;
+mod query;
 
-pub use cgroup::{attach_program, detach_program, query_programs};
+pub use cgroup::{attach_program, detach_program};
 pub use cpus::{POSSIBLE, possible_cpus};
 pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
@@ -31,6 +32,7 @@ pub use os::{
 pub use program::{
     DebugInfo, ProgramRequest, load_btf, load_program, repeat_test_run, test_run, timed_test_run,
 };
+pub use query::{TCX, query_programs, query_tcx};
 
 use crate::Errno;
 

@@ -42,6 +42,13 @@ pub struct LinkInfo {
 pub enum LinkTarget {
     /// XDP, on the interface that has this index in its own network namespace.
     Interface(u32),
+    /// A tc hook.
+    Tc {
+        /// The interface's index in its own network namespace.
+        ifindex: u32,
+        /// Whether it is the hook for packets that are sent.
+        egress: bool,
+    },
     /// A cgroup.
     Cgroup {
         /// The cgroup's id, which is the inode number of its directory.
@@ -209,9 +216,12 @@ pub fn module_types(module: &str) -> Result<Fd> {
 pub fn link_info(link: &Fd) -> Result<LinkInfo> {
     const CGROUP: u32 = 3;
     const XDP: u32 = 6;
+    const TCX: u32 = 11;
     let [kind, id, program, _, first, second, attach_type, _] = blank_description(link)?;
     let target = match kind {
         XDP | CGROUP if first == 0 && second == 0 => LinkTarget::Gone,
+        TCX if first == 0 => LinkTarget::Gone,
+        TCX => LinkTarget::Tc { ifindex: first, egress: second == super::TCX[1] },
         XDP => LinkTarget::Interface(first),
         CGROUP => {
             LinkTarget::Cgroup { id: u64::from(second) << 32 | u64::from(first), attach_type }

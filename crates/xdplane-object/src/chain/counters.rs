@@ -21,7 +21,7 @@ impl Counts {
     /// The name of the map.
     pub const MAP: &str = "xdplane_counts";
 
-    /// The key of the whole chain's counts, where the wrapper keeps them.
+    /// The key of the counts of the whole chain or pipeline, where the wrapper keeps them.
     pub const TOTALS: u32 = 0;
 
     /// The map's `max_entries`: the totals, a chain, and another that is replacing it.

@@ -11,6 +11,7 @@ use std::ops::Range;
 use xdplane_abi::opcode::alu::{ADD, MOV};
 use xdplane_abi::opcode::{FRAME_POINTER, FROM_REGISTER, class};
 
+use super::Member;
 use crate::{Error, Insn, LinkedProgram, Object, pseudo};
 
 /// Linux's 64 maps, less the counters, the segments and a test run's clock.
@@ -46,41 +47,46 @@ pub enum Packing {
 }
 
 pub(super) struct Plan {
-    /// Ranges of members.
+    /// Ranges of members, each on one hook.
     pub segments: Vec<Range<usize>>,
     /// For each member, whether it is reached by a tail call.
     pub apart: Vec<bool>,
 }
 
 impl Plan {
-    pub fn new(object: &Object, packing: Packing) -> Result<Plan, Error> {
-        let count = object.members.len();
-        let plan = match packing {
-            Packing::AtMost(most) => Plan::fitted(object, most)?,
-            _ => Plan {
-                segments: std::iter::once(0..count).collect(),
-                apart: vec![packing == Packing::Apart; count],
-            },
-        };
-        match plan.tail_calls() {
-            0..=TAIL_CALLS => Ok(plan),
-            needed => Err(Error::Unsupported(format!(
-                "to fit Linux's limits this chain needs {needed} tail calls, and Linux allows \
-                 {TAIL_CALLS} for a packet; chain fewer programs, or use the jit backend"
-            ))),
-        }
-    }
-
-    pub fn tail_calls(&self) -> usize {
-        self.segments.len() - 1 + self.apart.iter().filter(|&&apart| apart).count()
-    }
-
-    fn fitted(object: &Object, most: usize) -> Result<Plan, Error> {
+    /// `members` are the first of the object's.
+    pub fn new(object: &Object, members: &[Member], packing: Packing) -> Result<Plan, Error> {
         let mut plan = Plan { segments: Vec::new(), apart: Vec::new() };
+        for hook in members.chunk_by(|a, b| a.hook == b.hook) {
+            let hook = plan.apart.len()..plan.apart.len() + hook.len();
+            if let Packing::AtMost(most) = packing {
+                plan.fit(object, hook.clone(), most)?;
+            } else {
+                plan.segments.push(hook.clone());
+                plan.apart.resize(hook.end, packing == Packing::Apart);
+            }
+            let needed = plan.tail_calls(hook);
+            if needed > TAIL_CALLS {
+                return Err(Error::Unsupported(format!(
+                    "to fit Linux's limits this chain needs {needed} tail calls, and Linux allows \
+                     {TAIL_CALLS} for a packet; chain fewer programs, or use the jit backend"
+                )));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Those for the members of one hook.
+    pub fn tail_calls(&self, hook: Range<usize>) -> usize {
+        let segments = self.segments.iter().filter(|segment| hook.contains(&segment.start));
+        segments.count() - 1 + self.apart[hook].iter().filter(|&&apart| apart).count()
+    }
+
+    fn fit(&mut self, object: &Object, hook: Range<usize>, most: usize) -> Result<(), Error> {
         let is_gpl = |index: usize| GPL_COMPATIBLE.contains(&&*object.members[index].license);
         let mut usage = Usage::default();
-        for (index, member) in object.members.iter().enumerate() {
-            let linked = object.link(member.program)?;
+        for index in hook.clone() {
+            let linked = object.link(object.members[index].program)?;
             let own = Usage::of(&linked);
             let apart = !own.fits() || !leaves_a_frame(&linked);
             let own = if apart { Usage { functions: 1, ..Usage::default() } } else { own };
@@ -89,16 +95,16 @@ impl Plan {
             let has_room = |last: &Range<usize>| {
                 usage.fits() && last.len() < most && is_gpl(last.start) == is_gpl(index)
             };
-            match plan.segments.last_mut() {
+            match self.segments.last_mut().filter(|_| index > hook.start) {
                 Some(last) if has_room(last) => last.end += 1,
                 _ => {
-                    plan.segments.push(index..index + 1);
+                    self.segments.push(index..index + 1);
                     usage = own;
                 }
             }
-            plan.apart.push(apart);
+            self.apart.push(apart);
         }
-        Ok(plan)
+        Ok(())
     }
 }
 

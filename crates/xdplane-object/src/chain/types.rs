@@ -1,7 +1,7 @@
 //! The BTF of a wrapper. Linux takes types and lines for every function of a program or for none,
 //! so the functions of members without BTF get some too.
 
-use xdplane_abi::MapType;
+use xdplane_abi::{Hook, MapType};
 
 use super::Counts;
 use super::counters::FIELDS;
@@ -23,6 +23,9 @@ pub struct Types {
     counts: TypeId,
     /// `int (struct xdp_md *)`
     program: TypeId,
+    /// `int (struct __sk_buff *)`, once it is needed.
+    tc_program: Option<TypeId>,
+    returns: TypeId,
     /// Linux follows a static function from its caller, and needs nothing of its type.
     opaque: TypeId,
     /// Line 0, which stands for no place in the source.
@@ -42,13 +45,11 @@ impl Types {
         let counter = integer("unsigned long long", 8, false);
         let counts = record(&mut builder, Counts::MAP, &FIELDS, counter, 8);
         let context = record(&mut builder, "xdp_md", &CONTEXT, key, 4);
-        let context =
-            Param { name: builder.name("ctx"), type_id: builder.add("", Kind::Pointer(context)) };
-        let program = builder.add("", Kind::Prototype { returns, params: vec![context] });
+        let program = prototype(&mut builder, returns, context);
         let opaque = builder.add("", Kind::Prototype { returns, params: Vec::new() });
         let file_offset = builder.string("xdplane");
         let nowhere = LineNote { file_offset, text_offset: 0, line: 0, column: 0 };
-        Types { builder, key, counts, program, opaque, nowhere }
+        Types { builder, key, counts, program, tc_program: None, returns, opaque, nowhere }
     }
 
     pub fn map_of_counters(&self) -> MapSpec {
@@ -65,9 +66,18 @@ impl Types {
     }
 
     /// Linux verifies a global function once and by itself, much as it does a program.
-    pub fn make_program(&mut self, body: &mut Body) {
+    pub fn make_program(&mut self, body: &mut Body, hook: Hook) {
+        let prototype = if hook.is_tc() { self.tc_program() } else { self.program };
         body.visibility = Visibility::Global;
-        body.type_id = Some(self.function(&body.name, self.program, Linkage::Global));
+        body.type_id = Some(self.function(&body.name, prototype, Linkage::Global));
+    }
+
+    /// Linux knows a context by its name, and does not look at its fields.
+    fn tc_program(&mut self) -> TypeId {
+        *self.tc_program.get_or_insert_with(|| {
+            let context = record(&mut self.builder, "__sk_buff", &["len"], self.key, 4);
+            prototype(&mut self.builder, self.returns, context)
+        })
     }
 
     /// Gives a function the type and the first line that it may lack.
@@ -92,6 +102,12 @@ impl Types {
             prefix.into_iter().chain(name.chars().map(letter)).take(MAX_NAME).collect();
         self.builder.add(&name, Kind::Function { prototype, linkage })
     }
+}
+
+fn prototype(builder: &mut Builder, returns: TypeId, context: TypeId) -> TypeId {
+    let context =
+        Param { name: builder.name("ctx"), type_id: builder.add("", Kind::Pointer(context)) };
+    builder.add("", Kind::Prototype { returns, params: vec![context] })
 }
 
 /// A structure whose fields all have one type, of `size` bytes.

@@ -10,6 +10,9 @@
 //! ```
 //!
 //! A segment keeps nothing on the stack, which leaves all of that to its members.
+//!
+//! Each tc hook gets such a program too, which goes on after `TC_ACT_UNSPEC`. Its codes are counted
+//! as the XDP verdicts that have the same effect.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -17,15 +20,15 @@ use std::ops::Range;
 use xdplane_abi::asm::{Assembler, Imm, Operand, Reg};
 use xdplane_abi::opcode::FRAME_POINTER;
 use xdplane_abi::opcode::alu::{ADD, LSH, MOV, SUB};
-use xdplane_abi::opcode::jump::{JEQ, JGE, JLE};
+use xdplane_abi::opcode::jump::{JEQ, JGE, JLE, JNE};
 use xdplane_abi::opcode::pseudo::CALL_LOCAL;
-use xdplane_abi::program_type::layout::xdp_md;
-use xdplane_abi::verdict::xdp;
-use xdplane_abi::{Insn, MapType, helper};
+use xdplane_abi::program_type::layout::{sk_buff, xdp_md};
+use xdplane_abi::verdict::{tc, xdp};
+use xdplane_abi::{Hook, Insn, MapType, helper};
 
 use super::segments::Plan;
 use super::types::Types;
-use super::{Counts, Packing};
+use super::{Counts, Member, Packing};
 use crate::btf::TypeId;
 use crate::object::Wrapper;
 use crate::parse::code::{Address, Body, CodeSection, Reference, Visibility};
@@ -36,28 +39,28 @@ const CONTEXT: u8 = 6;
 const VERDICT: u8 = 7;
 
 impl Object {
-    /// Adds the program that runs the [`members`](Object::members) and counts their verdicts, and
-    /// gives its index. If every member chains on the result is `XDP_PASS`, but a lone member
-    /// keeps its verdict. With `totals` the result and the bytes count under [`Counts::TOTALS`].
+    /// Adds the program that runs the [`chain`](Object::chain) and counts its members' verdicts,
+    /// and gives its index. If every member chains on the result is `XDP_PASS`, but a lone member
+    /// keeps its verdict.
+    ///
+    /// With `totals` each tc hook gets a program too, and the index is that of the first of the
+    /// [`entry_points`](Self::entry_points). Each packet's final verdict and its bytes then count
+    /// under [`Counts::TOTALS`].
     pub fn wrap(&mut self, packing: Packing, totals: bool) -> Result<usize, Error> {
-        let plan = Plan::new(self, packing)?;
+        let members = if totals { &self.members[..] } else { self.chain() }.to_vec();
+        let plan = Plan::new(self, &members, packing)?;
         let (types, counters) = (Types::after(self.btf.take()), self.maps.len());
         self.maps.push(types.map_of_counters());
-        if let (Packing::Inline, [only]) = (packing, &self.members[..]) {
+        if let (Packing::Inline, [only]) = (packing, &members[..]) {
             self.btf = Some(types.finish());
             self.wrapper = Some(Wrapper { counters, segments: Vec::new() });
             return Ok(only.program);
         }
-        if plan.tail_calls() > 0 {
-            self.maps.push(program_array(plan.tail_calls()));
-        }
-        let mut writer = Writer { object: self, types, plan: &plan, counters, totals };
-        let add = writer.adder();
-        // The last comes first, so that each knows the program after it.
-        let mut segments: Vec<(usize, usize)> = Vec::new();
-        for members in plan.segments.iter().rev() {
-            let next = segments.last().map(|&(program, _)| program);
-            segments.push((writer.segment(members.clone(), next, add), members.start));
+        let mut writer =
+            Writer { object: self, types, plan: &plan, counters, totals, hook: 0..0, array: 0 };
+        let (add, mut segments) = (writer.adder(), Vec::new());
+        for hook in members.chunk_by(|a, b| a.hook == b.hook) {
+            segments.extend(writer.next_hook(hook.len(), add));
         }
         let mut types = writer.types;
         for body in &mut self.code.bodies {
@@ -65,7 +68,19 @@ impl Object {
         }
         self.btf = Some(types.finish());
         self.wrapper = Some(Wrapper { counters, segments });
-        Ok(self.programs.len() - 1)
+        Ok(self.entry_points()[0].1)
+    }
+
+    /// The program that runs first on each hook, in the order of the hooks.
+    pub fn entry_points(&self) -> Vec<(Hook, usize)> {
+        let segments = || self.wrapper.iter().flat_map(|wrapper| &wrapper.segments);
+        let mut firsts = Vec::from_iter(self.members.iter().enumerate());
+        firsts.dedup_by_key(|(_, member)| member.hook);
+        let entry = |(index, member): (usize, &Member)| {
+            let segment = segments().find(|(_, first)| *first == index);
+            (member.hook, segment.map_or(member.program, |(program, _)| *program))
+        };
+        firsts.into_iter().map(entry).collect()
     }
 
     /// The index of the per-CPU array of [`Counts`], once there is a wrapper.
@@ -78,8 +93,8 @@ impl Object {
         self.wrapper.as_ref().is_some_and(|wrapper| wrapper.segments.is_empty())
     }
 
-    /// Whether a map is the wrapper's, and so hidden from the user. The one after the
-    /// counters is a program array, which Linux empties unless it is kept open or pinned.
+    /// Whether a map is the wrapper's, and so hidden from the user. After the counters there may
+    /// be program arrays, which Linux empties unless they are kept open or pinned.
     pub fn is_generated(&self, map: usize) -> bool {
         self.counters().is_some_and(|first| (first..self.maps.len()).contains(&map))
     }
@@ -121,9 +136,40 @@ struct Writer<'a> {
     plan: &'a Plan,
     counters: usize,
     totals: bool,
+    /// The members of the hook that is being written, and the index of its program array.
+    hook: Range<usize>,
+    array: usize,
 }
 
 impl Writer<'_> {
+    /// Writes the hook of the next `count` members. Gives each segment's program and first member.
+    fn next_hook(&mut self, count: usize, add: Address) -> Vec<(usize, usize)> {
+        (self.hook, self.array) = (self.hook.end..self.hook.end + count, self.object.maps.len());
+        let (plan, hook) = (self.plan, self.hook.clone());
+        let tail_calls = plan.tail_calls(hook.clone());
+        self.object.maps.extend((tail_calls > 0).then(|| program_array(tail_calls)));
+        // The last comes first, so that each knows the program after it.
+        let mut segments: Vec<(usize, usize)> = Vec::new();
+        for members in plan.segments.iter().rev().filter(|it| hook.contains(&it.start)) {
+            let next = segments.last().map(|&(program, _)| program);
+            segments.push((self.segment(members.clone(), next, add), members.start));
+        }
+        segments
+    }
+
+    fn current_hook(&self) -> Hook {
+        self.object.members[self.hook.start].hook
+    }
+
+    fn has(&self, hook: Hook) -> bool {
+        self.object.members.iter().any(|member| member.hook == hook)
+    }
+
+    /// The code for a packet that has used up its tail calls.
+    fn failure(&self) -> Operand {
+        Imm(if self.current_hook().is_tc() { tc::SHOT } else { xdp::ABORTED as i32 })
+    }
+
     /// `add(key, field, amount)`, which adds to one word of the counters.
     fn adder(&mut self) -> Address {
         let (mut code, field, amount) = (FunctionCode::default(), 6, 7);
@@ -147,22 +193,24 @@ impl Writer<'_> {
     /// Gives the index of its program.
     fn segment(&mut self, members: Range<usize>, next: Option<usize>, add: Address) -> usize {
         let mut code = FunctionCode::default();
-        let (end, is_lone) = (code.asm.label(), self.object.members.len() == 1);
-        let kind = self.object.programs[self.object.members[0].program].kind;
+        let (end, hook) = (code.asm.label(), self.current_hook());
+        let is_xdp_chain = hook == Hook::Xdp && self.hook.len() > 1;
+        let kind = self.object.programs[self.object.members[self.hook.start].program].kind;
         code.asm.mov(CONTEXT, Reg(1));
-        if self.totals && members.start == 0 {
-            load_packet_len(&mut code.asm, 3, matches!(kind, ProgramKind::Xdp { frags: true, .. }));
-            code.asm.mov(1, Imm(Counts::TOTALS as i32));
-            code.asm.mov(2, Imm(Counts::BYTES as i32));
-            code.call(add);
+        if self.totals && members.start == self.hook.start {
+            self.count_bytes(&mut code, kind, add);
         }
         for index in members {
             code.asm.mov(1, Reg(CONTEXT));
             code.call(self.callee_for(index));
             code.asm.alu32(MOV, VERDICT, Reg(0));
             let member = &self.object.members[index];
-            code.count_verdict(member.slot, add);
-            if !is_lone {
+            code.count_verdict(hook, member.slot, add);
+            if hook.is_tc() {
+                code.asm.mov(1, Reg(VERDICT));
+                code.asm.alu32(SUB, 1, Imm(tc::UNSPEC));
+                code.asm.branch(JNE, 1, Imm(0), end);
+            } else if is_xdp_chain {
                 let (asm, actions) = (&mut code.asm, member.config.actions);
                 let next_member = asm.label();
                 actions
@@ -179,16 +227,43 @@ impl Writer<'_> {
         if let Some(next) = next {
             code.asm.mov(1, Reg(CONTEXT));
             self.tail_call(&mut code, next);
-            code.asm.mov(VERDICT, Imm(xdp::ABORTED as i32));
-        } else if !is_lone {
+            code.asm.mov(VERDICT, self.failure());
+        } else if is_xdp_chain {
             code.asm.mov(VERDICT, Imm(xdp::PASS as i32));
         }
         code.asm.bind(end);
         if self.totals {
-            code.count_verdict(Counts::TOTALS, add);
+            self.count_final_verdict(&mut code, add);
+        }
+        // A clsact qdisc ends a packet's way at these codes, but tcx would let it go on.
+        for consumed in [tc::STOLEN, tc::TRAP].into_iter().filter(|_| hook.is_tc()) {
+            code.asm.unless(JNE, VERDICT, Imm(consumed), |asm| asm.mov(VERDICT, Imm(tc::SHOT)));
         }
         code.exit_with(Reg(VERDICT));
         self.program(code, kind)
+    }
+
+    /// A packet's bytes count at the first hook that it meets. The context is in r1.
+    fn count_bytes(&self, code: &mut FunctionCode, kind: ProgramKind, add: Address) {
+        let frags = matches!(kind, ProgramKind::Xdp { frags: true, .. });
+        match self.current_hook() {
+            Hook::Xdp => load_packet_len(&mut code.asm, 3, frags),
+            Hook::TcIngress if self.has(Hook::Xdp) => return,
+            _ => code.asm.load(4, 3, 1, sk_buff::LEN as i16),
+        }
+        code.asm.mov(1, Imm(Counts::TOTALS as i32));
+        code.asm.mov(2, Imm(Counts::BYTES as i32));
+        code.call(add);
+    }
+
+    /// A packet's verdict counts at the last hook that it meets.
+    fn count_final_verdict(&self, code: &mut FunctionCode, add: Address) {
+        let (hook, counted) = (self.current_hook(), code.asm.label());
+        if hook == Hook::Xdp && self.has(Hook::TcIngress) {
+            code.asm.branch(JEQ, VERDICT, Imm(xdp::PASS as i32), counted);
+        }
+        code.count_verdict(hook, Counts::TOTALS, add);
+        code.asm.bind(counted);
     }
 
     /// The function to call for a member's verdict.
@@ -197,22 +272,22 @@ impl Writer<'_> {
         let body = if self.plan.apart[member] {
             let mut code = FunctionCode::default();
             self.tail_call(&mut code, program);
-            code.exit_with(Imm(xdp::ABORTED as i32));
+            code.exit_with(self.failure());
             self.function("xdplane_call", code);
             self.object.code.bodies.len() - 1
         } else {
             self.object.code.entries[program]
         };
+        let hook = self.current_hook();
         let body = &mut self.object.code.bodies[body];
-        self.types.make_program(body);
+        self.types.make_program(body, hook);
         body.start
     }
 
     /// The context is in r1. It goes on only if the packet has used up its tail calls.
     fn tail_call(&mut self, code: &mut FunctionCode, program: usize) {
-        let array = self.counters + 1;
-        let slots = &mut self.object.maps[array].slots;
-        code.load_map(2, array);
+        let slots = &mut self.object.maps[self.array].slots;
+        code.load_map(2, self.array);
         code.asm.mov(3, Imm(slots.len() as i32));
         code.asm.call_helper(&helper::TAIL_CALL);
         slots.push((slots.len() as u32, Slot::Program(program)));
@@ -220,17 +295,18 @@ impl Writer<'_> {
 
     /// A lone program keeps its name, which is what other tools show.
     fn program(&mut self, code: FunctionCode, kind: ProgramKind) -> usize {
-        let name = match &self.object.members[..] {
+        let hook = self.current_hook();
+        let name = match &self.object.members[self.hook.clone()] {
             [only] => only.name.clone(),
             _ => "xdplane_chain".into(),
         };
         self.function(&name, code);
         let body = self.object.code.bodies.len() - 1;
-        self.types.make_program(&mut self.object.code.bodies[body]);
+        self.types.make_program(&mut self.object.code.bodies[body], hook);
         self.object.code.entries.push(body);
         self.object.programs.push(ProgramSpec {
             name,
-            section: "xdp".into(),
+            section: if hook.is_tc() { "tc" } else { "xdp" }.into(),
             kind,
             is_static: false,
         });
@@ -272,10 +348,18 @@ impl FunctionCode {
         self.asm.exit();
     }
 
-    fn count_verdict(&mut self, key: u32, add: Address) {
-        let unknown = Imm(Counts::UNKNOWN as i32);
-        self.asm.mov(2, Reg(VERDICT));
-        self.asm.unless(JLE, 2, unknown, |asm| asm.mov(2, unknown));
+    fn count_verdict(&mut self, hook: Hook, key: u32, add: Address) {
+        if hook.is_tc() {
+            self.asm.mov(2, Imm(tc::action(tc::OK) as i32));
+            for code in [tc::SHOT, tc::STOLEN, tc::TRAP, tc::REDIRECT] {
+                let action = Imm(tc::action(code) as i32);
+                self.asm.unless(JNE, VERDICT, Imm(code), |asm| asm.mov(2, action));
+            }
+        } else {
+            let unknown = Imm(Counts::UNKNOWN as i32);
+            self.asm.mov(2, Reg(VERDICT));
+            self.asm.unless(JLE, 2, unknown, |asm| asm.mov(2, unknown));
+        }
         self.asm.mov(1, Imm(key as i32));
         self.asm.mov(3, Imm(1));
         self.call(add);

@@ -1,17 +1,16 @@
 //! An attachment that ends with its process.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Instant;
 
-use xdplane_kernel::{LinkTarget, ProgramHandle};
+use xdplane_kernel::LinkTarget;
 
 use super::counters::{self, Losses};
-use super::hook::{self, Hook, LinkGuard};
 use super::interface::distinct;
 use super::setup::Setup;
-use super::{Counters, Interface, Mode, pins, warnings};
-use crate::engine::{Installed, commit};
+use super::switch::{Placed, Switch};
+use super::{Counters, HookProgram, Interface, Mode, pins, warnings};
+use crate::engine::Installed;
 use crate::{Engine, Error, ErrorKind, Result, Verdict};
 
 /// An engine's programs on some interfaces, until this is dropped or the process ends in any way.
@@ -21,6 +20,8 @@ use crate::{Engine, Error, ErrorKind, Result, Verdict};
 pub struct Attachment {
     ports: Vec<Port>,
     setup: Setup,
+    /// The mode that was asked for, which also applies to any hook that a replacement adds.
+    mode: Option<Mode>,
     /// When its devmaps are next read for new outputs.
     next_scan: Instant,
     installed: Installed,
@@ -34,51 +35,37 @@ pub struct Attachment {
 
 #[derive(Debug)]
 struct Port {
-    link: LinkGuard,
-    program: ProgramHandle,
+    /// In order, and never empty once the programs are attached.
+    hooks: Vec<Placed>,
     /// As it was last seen.
     interface: Interface,
-    mode: Mode,
     lost_before: Losses,
     lost: Losses,
 }
 
 impl Attachment {
-    /// Attaches to each interface, or to none.
+    /// Attaches to each hook of each interface, or to none.
     ///
     /// Without a `mode`, it uses native XDP if the driver supports it. Otherwise it uses generic
-    /// XDP, and [`check`](Self::check) says why. An interface that already has a program is
-    /// refused.
+    /// XDP, and [`check`](Self::check) says why. An interface that already has an XDP
+    /// program is refused another. tc programs use tcx if Linux has it, and otherwise clsact.
     pub fn new(
         engine: &Engine,
         interfaces: impl IntoIterator<Item = impl AsRef<str>>,
         mode: Option<Mode>,
     ) -> Result<Self> {
-        let (installed, kernel) = (engine.installed()?, engine.attachable()?);
-        kernel.entry()?;
-        let (interfaces, to_pin) = (distinct(interfaces)?, kernel.unpinned()?);
-        let (mut setup, mut notices) = (Setup::transient(), Vec::new());
-        let switch = || {
-            let mut ports = Vec::new();
-            for interface in interfaces {
-                let lost_before = counters::losses(&interface, &Losses::new());
-                let (Hook { link, mode, notes }, program) =
-                    setup.attach(engine, &installed, &interface, mode)?;
-                notices.extend(notes);
-                let mut warnings = warnings::at_start(engine, &installed, &interface, mode);
-                warnings.retain(|warning| !notices.contains(warning));
-                notices.extend(warnings);
-                let lost = Losses::new();
-                ports.push(Port { link, program, interface, mode, lost_before, lost });
-            }
-            Ok(ports)
+        let installed = engine.installed()?;
+        engine.attachable()?.hooks()?;
+        let port = |interface| {
+            let lost_before = counters::losses(&interface, &Losses::new());
+            Port { hooks: Vec::new(), interface, lost_before, lost: Losses::new() }
         };
-        let ports =
-            commit(&[engine], switch, |ports| ports.iter().for_each(|it| _ = it.link.detach()))?;
-        pins::publish(&to_pin)?;
-        setup.commit();
-        let (next_scan, lost, reported) = (Instant::now(), Losses::new(), BTreeSet::new());
-        Ok(Self { ports, setup, next_scan, installed, lost, notices, reported })
+        let ports = distinct(interfaces)?.into_iter().map(port).collect();
+        let (setup, next_scan) = (Setup::transient(), Instant::now());
+        let (lost, notices, reported) = Default::default();
+        let mut this = Self { ports, setup, mode, next_scan, installed, lost, notices, reported };
+        this.notices = this.switch(engine, &this.installed.clone())?;
+        Ok(this)
     }
 
     /// Makes its interfaces promiscuous for as long as it lasts. The built-in `forward` implies
@@ -95,58 +82,53 @@ impl Attachment {
     /// targets. Call it before adding an entry. [`check`](Self::check) would find the entry only
     /// later, and only warns if the interface is unusable.
     pub fn open_outputs(&mut self, next: impl IntoIterator<Item = u32>) -> Result<()> {
-        let interfaces = self.ports.iter().map(|port| (&port.interface, port.mode));
+        let interfaces = self.ports.iter().map(|port| (&port.interface, port.mode()));
         self.setup.follow(&self.installed, next, interfaces)
     }
 
-    /// Each interface, as [`check`](Self::check) last saw it, with the mode in use there.
+    /// Each interface, as [`check`](Self::check) last saw it, with the mode of its first hook.
     pub fn interfaces(&self) -> impl Iterator<Item = (&Interface, Mode)> {
-        self.ports.iter().map(|port| (&port.interface, port.mode))
+        self.ports.iter().map(|port| (&port.interface, port.mode()))
     }
 
-    /// Swaps the programs, so that each packet is processed by either the old ones or the new. An
-    /// engine that was built [`replacing`](crate::EngineBuilder::replacing) the old one keeps its
-    /// maps and counters. After an error the old programs are on every interface.
+    /// What it has on each hook of one of its [`interfaces`](Self::interfaces).
+    pub fn hooks(&self, interface: &Interface) -> Result<Vec<HookProgram>> {
+        let ports = self.ports.iter().filter(|port| port.interface.index() == interface.index());
+        ports.flat_map(|port| &port.hooks).map(|it| it.holder.describe(it.hook, it.mode)).collect()
+    }
+
+    /// Swaps the programs, so that at each hook a packet is processed by either the old ones or the
+    /// new, and adds and removes hooks as the new engine needs. An engine that was built
+    /// [`replacing`](crate::EngineBuilder::replacing) the old one keeps its maps and counters.
+    /// After an error the old programs are on every interface.
     pub fn replace(&mut self, engine: &Engine) -> Result<()> {
-        let (installed, to_pin) = (engine.installed()?, engine.attachable()?.unpinned()?);
-        let programs = match self.swap(engine, &installed, &to_pin) {
-            Ok(programs) => programs,
+        let installed = engine.installed()?;
+        let notes = match self.switch(engine, &installed) {
+            Ok(notes) => notes.into_iter(),
             Err(error) => {
                 self.setup.abort();
                 let _ = self.open_outputs([]);
                 return installed.wait_until_idle().and(Err(error));
             }
         };
-        self.setup.commit();
-        let notes = self.setup.take_notes().into_iter();
         self.notices.extend(notes.filter(|note| self.reported.insert(note.clone())));
-        for Port { interface, mode, .. } in &self.ports {
-            let warnings = warnings::at_start(engine, &installed, interface, *mode).into_iter();
-            self.notices.extend(warnings.filter(|warning| self.reported.insert(warning.clone())));
-        }
-        self.ports.iter_mut().zip(programs).for_each(|(port, program)| port.program = program);
         // The swap has happened, and this can fail only if memory runs out.
         let _ = std::mem::replace(&mut self.installed, installed).wait_until_idle();
         Ok(())
     }
 
-    /// Gives each interface's new program. After an error each has its old one.
-    fn swap(
-        &mut self,
-        engine: &Engine,
-        installed: &Installed,
-        to_pin: &[(xdplane_kernel::Map, PathBuf)],
-    ) -> Result<Vec<ProgramHandle>> {
-        let Self { ports, setup, .. } = self;
-        let prepare = |port: &Port| setup.prepare(engine, installed, &port.interface, port.mode);
-        let programs = ports.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-        let update =
-            |(port, program): (&Port, _)| hook::update(&port.link, program, port.interface.index());
-        let revert = |(): &()| ports.iter().for_each(|port| _ = port.link.update(&port.program));
-        let switch =
-            || ports.iter().zip(&programs).try_for_each(update).inspect_err(|_| revert(&()));
-        commit(&[engine], switch, revert)?;
-        pins::publish(to_pin).inspect_err(|_| revert(&())).map(|()| programs)
+    /// Returns what the user should know. After an error each hook has its old program.
+    fn switch(&mut self, engine: &Engine, installed: &Installed) -> Result<Vec<String>> {
+        let to_pin = engine.attachable()?.unpinned()?;
+        let interfaces = &Vec::from_iter(self.ports.iter().map(|port| port.interface.clone()));
+        let old = &Vec::from_iter(self.ports.iter().flat_map(|port| port.hooks.clone()));
+        let (mode, folder) = (self.mode, &|_, _| None);
+        let switch = Switch { engine, installed, interfaces, old, mode, folder };
+        let (all, notes) = switch.run(&mut self.setup, || pins::publish(&to_pin))?;
+        for Port { hooks, interface, .. } in &mut self.ports {
+            *hooks = all.iter().filter(|it| it.index == Some(interface.index())).cloned().collect();
+        }
+        Ok(notes)
     }
 
     /// The totals of all the interfaces.
@@ -173,9 +155,9 @@ impl Attachment {
                 Err(error) => {
                     let port = self.ports.remove(at);
                     // The interface may still exist in another namespace.
-                    let _ = port.link.detach();
+                    let _ = port.detach();
                     let _ = self.setup.forget(port.interface.index());
-                    add(&mut self.lost, port.lost);
+                    add(&mut self.lost, port.lost.clone());
                     return Err(error);
                 }
             }
@@ -203,13 +185,28 @@ impl Attachment {
 
     /// Detaches, waits for the packets that are still in a program, and gives the final totals.
     pub fn detach(self) -> Result<Counters> {
-        self.ports.iter().try_for_each(|port| port.link.detach()).map_err(Error::from_kernel)?;
+        self.ports.iter().try_for_each(Port::detach)?;
         xdplane_kernel::wait_for_programs().map_err(Error::from_kernel)?;
         self.counters()
     }
 }
 
+impl Drop for Port {
+    fn drop(&mut self) {
+        let _ = self.detach();
+    }
+}
+
 impl Port {
+    fn mode(&self) -> Mode {
+        self.hooks[0].mode
+    }
+
+    /// Tries every hook, even after an error.
+    fn detach(&self) -> Result<()> {
+        self.hooks.iter().map(|placed| placed.holder.detach()).fold(Ok(()), Result::and)
+    }
+
     /// The driver's losses so far. If it cannot be read now, the last values are used.
     fn losses(&self, now: &Interface) -> Losses {
         let mut losses = self.lost.clone();
@@ -219,10 +216,10 @@ impl Port {
 
     /// Reports a change of link state. Fails only if the program is no longer attached.
     fn poll(&mut self) -> Result<Option<String>> {
-        let (Ok(link), Ok(now)) = (self.link.info(), Interface::at(self.interface.index())) else {
-            return Ok(None);
-        };
-        let (is_gone, name) = (link.target == LinkTarget::Gone, self.interface.name());
+        let mut links = self.hooks.iter().filter_map(|placed| placed.holder.info().ok());
+        let (is_gone, name) =
+            (links.any(|link| link.target == LinkTarget::Gone), self.interface.name());
+        let Ok(now) = Interface::at(self.interface.index()) else { return Ok(None) };
         let problem = match now {
             Some(now) if !is_gone => {
                 let change = (now.is_up() != self.interface.is_up()).then(|| match now.is_up() {

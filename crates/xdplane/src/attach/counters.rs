@@ -15,7 +15,8 @@ const ENDINGS: [(Loss, &[&str]); 2] = [
     (Loss::RedirectFailed, &["xdp_redirect_fail", "xdp_redirect_failures"]),
 ];
 
-/// An attachment's totals, which go on across replacements.
+/// An attachment's totals, which go on across replacements. A packet that meets both XDP and tc
+/// ingress counts once, with its final verdict.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Counters {
     totals: Counts,

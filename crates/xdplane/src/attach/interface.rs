@@ -14,36 +14,51 @@ use crate::{Error, ErrorKind, Result};
 /// The key of the note that holds the id of a dummy program attached by netlink.
 pub(super) const DUMMY_NOTE: &str = "undo-helper";
 
-/// Where in the receive path an XDP program runs.
+/// How a program is attached. Where a mode is asked for, it applies to the XDP programs or to the
+/// tc programs, and the others get the best mode that Linux has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
-    /// In the driver.
+    /// XDP in the driver.
     Native,
-    /// In the network stack, which works with any driver and is slower.
+    /// XDP in the network stack, which works with any driver and is slower.
     Generic,
-    /// On the NIC. Only other tools attach in this mode.
+    /// XDP on the NIC. Only other tools attach in this mode.
     Offloaded,
+    /// tc through a link, which needs Linux 6.6. Such programs run before any clsact filter.
+    Tcx,
+    /// tc as a filter on a clsact qdisc, which works with any kernel.
+    Clsact,
 }
 
-/// `native`, `generic` or `offloaded`.
+/// `native`, `generic`, `offloaded`, `tcx` or `clsact`.
 impl fmt::Display for Mode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Native => "native",
             Self::Generic => "generic",
             Self::Offloaded => "offloaded",
+            Self::Tcx => "tcx",
+            Self::Clsact => "clsact",
         })
     }
 }
 
 impl Mode {
+    /// Whether it is a mode for tc programs, and not for XDP.
+    pub fn is_for_tc(self) -> bool {
+        matches!(self, Self::Tcx | Self::Clsact)
+    }
+
     pub(crate) fn for_kernel(self) -> Result<xdplane_kernel::Mode> {
         match self {
             Self::Native => Ok(xdplane_kernel::Mode::Native),
             Self::Generic => Ok(xdplane_kernel::Mode::Generic),
             Self::Offloaded => {
                 bail!(Unsupported, "xdplane does not offload programs; use native or generic mode")
+            }
+            Self::Tcx | Self::Clsact => {
+                bail!(BadArgument, "{self} is a mode for tc programs; use native or generic mode")
             }
         }
     }

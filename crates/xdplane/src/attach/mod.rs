@@ -17,25 +17,33 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 //!
+//! An engine with tc programs goes on each of its [`Hook`](crate::Hook)s, beside any tc programs
+//! of other tools. A replacement may add and remove hooks.
+//!
 //! Interfaces are those of the calling thread's network namespace. A [`PinDir`] also puts
 //! `cgroup_skb` programs on a [`Cgroup`]: see [`PinDir::attach_filters`].
 
 mod attachment;
 mod cgroup;
+mod clsact;
 mod counters;
 mod events;
-mod hook;
+mod holder;
+mod hook_program;
 mod interface;
 pub(crate) mod nic_settings;
 mod pins;
 pub(crate) mod redirect_targets;
 pub(crate) mod requirements;
 mod setup;
+mod switch;
 mod warnings;
+mod xdp;
 
 pub use attachment::Attachment;
 pub use cgroup::{Cgroup, CgroupProgram};
 pub use counters::Counters;
 pub use events::Events;
+pub use hook_program::HookProgram;
 pub use interface::{Interface, Mode, Occupant};
 pub use pins::{NewFilter, PinDir, Pinned, PinnedFilter};

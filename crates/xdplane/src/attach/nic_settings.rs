@@ -194,6 +194,10 @@ pub(crate) fn recording_offloads<T>(interface: &Interface, attach: impl FnOnce()
 
 /// Restores every setting that any process changed for an interface, unless another needs it.
 pub(crate) fn restore(index: u32) -> Result<()> {
+    restore_except(index, &[])
+}
+
+pub(super) fn restore_except(index: u32, kept: &[Setting]) -> Result<()> {
     let all = all_links()?;
     let Some(link) = all.iter().find(|link| link.index == index) else { return Ok(()) };
     let interface = Interface { link: link.clone() };
@@ -207,7 +211,7 @@ pub(crate) fn restore(index: u32) -> Result<()> {
         let is_port = users.iter().any(|&upper| Interface { link: upper.clone() }.delegates_xdp());
         let is_needed =
             |it| COALESCING.contains(it) && !users.is_empty() || STRIPPING.contains(it) && is_port;
-        for &setting in settings.iter().filter(|it| !is_needed(it)) {
+        for &setting in settings.iter().filter(|it| !is_needed(it) && !kept.contains(it)) {
             card.restore(setting).map_err(|error| {
                 let problem = format!("cannot restore {}: {error}", setting.name());
                 Error::new(ErrorKind::Io, problem).about(&card.name)

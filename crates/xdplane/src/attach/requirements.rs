@@ -40,14 +40,15 @@ pub(super) fn outputs(installed: &Installed) -> BTreeSet<u32> {
     entries.filter_map(|(_, value)| Some(u32::from_ne_bytes(*value.first_chunk()?))).collect()
 }
 
-/// An object's other programs count only if its own can tail-call them.
+/// Looks at the XDP programs. An object's others count only if those can tail-call them.
 fn any_code(object: &Object, test: impl Fn(&[Insn]) -> bool) -> bool {
     let code = |program| object.link(program).map(|it| it.insns).unwrap_or_default();
-    object.members.iter().any(|member| {
+    let is_target = |&program: &usize| !object.programs[program].kind.is_tc();
+    object.chain().iter().any(|member| {
         let own = code(member.program);
         test(&own)
             || calls(&own, Helper::is_tail_call)
-                && member.programs.clone().any(|it| test(&code(it)))
+                && member.programs.clone().filter(is_target).any(|it| test(&code(it)))
     })
 }
 

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use xdplane_abi::remedy::Remedy;
-use xdplane_io::host::{self, Promiscuous};
+use xdplane_io::host::{self, Promiscuous, Setting};
 use xdplane_kernel::ProgramHandle;
 
-use super::hook::{self, Hook, LinkGuard};
 use super::nic_settings::{self, Changes, Reader};
 use super::redirect_targets::{self, DummyPrograms};
-use super::{Interface, Mode, requirements};
+use super::xdp::{self, XdpHook};
+use super::{Interface, Mode, clsact, requirements};
 use crate::engine::Installed;
 use crate::types::bail;
 use crate::{Engine, Error, Result};
@@ -59,21 +59,18 @@ impl Setup {
         this
     }
 
-    /// Attaches an engine's programs to one more interface, and returns the attached program.
+    /// Attaches an engine's XDP programs to one more interface, and returns the attached program.
     pub fn attach(
         &mut self,
         engine: &Engine,
         installed: &Installed,
         interface: &Interface,
         asked: Option<Mode>,
-    ) -> Result<(Hook, ProgramHandle)> {
+    ) -> Result<(XdpHook, ProgramHandle)> {
         let (index, name) = (interface.index(), interface.name());
         let about = |error: Error| error.about(name);
         let interface = &Interface::at(index)?.unwrap_or_else(|| interface.clone());
         let own_dummy = self.dummies.take(index);
-        if own_dummy.is_none() {
-            interface.check_vacant()?;
-        }
         self.inputs.insert(index, BTreeSet::new());
         let is_output = own_dummy.is_some() || interface.dummy().is_some();
         let choice = self.choose_mode(engine, installed, interface, asked, is_output);
@@ -81,28 +78,41 @@ impl Setup {
         let program = engine.attachable()?.entry_on(index).map_err(about)?;
         self.adjust(engine, interface).map_err(about)?;
         let hook = match own_dummy {
-            Some(link) => hook::update(&link, &program, index).map(|()| Hook {
-                link: LinkGuard::new(link),
+            Some(link) => xdp::update(&link, &program, index).map(|()| XdpHook {
+                link,
                 mode: Mode::Native,
                 notes: Vec::new(),
             }),
-            None => {
-                nic_settings::recording_offloads(interface, || Hook::new(&program, interface, mode))
-            }
+            None => nic_settings::recording_offloads(interface, || {
+                XdpHook::new(&program, interface, mode)
+            }),
         };
         let mut hook = hook.map_err(|error| match needs_native {
             Some(why) => error.followed_by(format!("; native mode is needed, as {why}")),
             None => error,
         })?;
-        self.adjust_to_mode(engine, interface, hook.mode).map_err(about)?;
+        let mut adjusted = self.adjust_to_mode(engine, interface, hook.mode).map_err(about);
+        if hook.mode == Mode::Generic {
+            self.inputs.insert(index, BTreeSet::new());
+            adjusted = adjusted.and_then(|()| self.dummies.keep_only(&self.inputs));
+        }
+        adjusted.inspect_err(|_| _ = hook.link.detach())?;
         let fallback = obstacle
             .map(|why| format!("{name}: using generic mode, which is slower, because {why}"));
         hook.notes.extend(fallback.into_iter().chain(self.take_notes()));
-        if hook.mode == Mode::Generic {
-            self.inputs.insert(index, BTreeSet::new());
-            self.dummies.keep_only(&self.inputs)?;
-        }
         Ok((hook, program))
+    }
+
+    /// Records that an interface has tc programs, which need no change to it.
+    pub fn include(&mut self, index: u32) {
+        self.inputs.entry(index).or_default();
+    }
+
+    /// Call when a replacement has left an interface with only tc programs. It stays promiscuous.
+    pub fn leave_xdp(&mut self, index: u32) -> Result<()> {
+        self.inputs.insert(index, BTreeSet::new());
+        let restored = nic_settings::restore_except(index, &[Setting::Promiscuous]);
+        restored.and(self.dummies.keep_only(&self.inputs)).and(redirect_targets::reconcile())
     }
 
     /// Prepares an interface for a replacement, and returns the program to attach.
@@ -290,11 +300,13 @@ impl Drop for Setup {
 
 impl Interface {
     /// Restores the settings that xdplane changed for programs which something else has since
-    /// detached. Returns whether there were any.
+    /// detached, and removes their clsact filters. Returns whether there were any.
     pub fn restore(&self) -> Result<bool> {
+        let had_filters = clsact::tidy(self.index())?;
         leave(self.index())?;
-        Ok(self.link.is_changed()
-            && Self::at(self.index())?.is_some_and(|now| !now.link.is_changed()))
+        Ok(had_filters
+            || self.link.is_changed()
+                && Self::at(self.index())?.is_some_and(|now| !now.link.is_changed()))
     }
 }
 

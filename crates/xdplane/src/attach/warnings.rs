@@ -1,8 +1,12 @@
 //! Warnings about an attachment that will not do what its user expects.
 
+use xdplane_abi::remedy::Remedy;
+use xdplane_object::chain::Member;
+
 use super::counters::Losses;
-use super::{Interface, Mode, requirements};
+use super::{HookProgram, Interface, Mode, requirements};
 use crate::engine::Installed;
+use crate::types::list;
 use crate::{Engine, Loss};
 
 const GIVE_PEER_GRO: &str = "run `ethtool -K PEER gro on` for the peer, or attach XDP to it";
@@ -43,6 +47,56 @@ pub(super) fn at_start(
         }));
     }
     warnings
+}
+
+/// On a tc hook, any verdict but `TC_ACT_UNSPEC` hides the packet from whatever comes later.
+pub(super) fn about_neighbours(interface: &Interface, own: &HookProgram) -> Vec<String> {
+    let (name, hook) = (interface.name(), own.hook);
+    let mut all = if hook.is_tc() { interface.tc_programs() } else { Vec::new() };
+    all.retain(|it| it.hook == hook && it.filter.as_ref().is_none_or(|filter| filter.chain == 0));
+    let Some(at) = all.iter().position(|it| (it.link, &it.filter) == (own.link, &own.filter))
+    else {
+        return Vec::new();
+    };
+    let names = |others: &[HookProgram]| {
+        let others = others.iter().filter(|it| !it.is_abandoned());
+        let names: Vec<_> = others.map(ToString::to_string).collect();
+        (!names.is_empty()).then(|| list(names.iter().map(String::as_str)))
+    };
+    let before = names(&all[..at]).map(|names| {
+        format!(
+            "{name}: at {hook} the programs run after {names}, and see only the packets for which \
+             the verdict so far is TC_ACT_UNSPEC"
+        )
+    });
+    let after = names(&all[at + 1..]).map(|names| {
+        format!(
+            "{name}: at {hook} the programs run before {names}, which will see only the packets \
+             for which they return TC_ACT_UNSPEC"
+        )
+    });
+    before.into_iter().chain(after).collect()
+}
+
+/// Another tool can detach one hook of a pinned attachment, and leave the others.
+pub(super) fn about_missing_hooks(
+    interface: &Interface,
+    installed: &Installed,
+    present: &[HookProgram],
+) -> Vec<String> {
+    let members = installed.object.members.iter();
+    let missing = members.filter(|member| present.iter().all(|it| it.hook != member.hook));
+    let warning = |member: &Member| {
+        format!(
+            "{}: `{}` does not run, as something else has detached it from {}; {} attaches it \
+             again",
+            interface.name(),
+            member.name,
+            member.hook,
+            Remedy::Replace
+        )
+    };
+    missing.map(warning).collect()
 }
 
 pub(super) fn down(interface: &Interface) -> String {

@@ -239,7 +239,7 @@ impl Engine {
     /// Describes an attachable engine's programs and maps, as an attachment records them.
     pub(crate) fn installed(&self) -> Result<Installed> {
         let kept = self.kept.iter().filter_map(|kept| kept.installed.clone()).collect();
-        Installed::new(&self.attachable()?.loaded(), &self.object, &self.settings, kept)
+        Installed::new(self.attachable()?, &self.object, &self.settings, kept)
     }
 
     pub(crate) fn check_watchable(&self, done: &str) -> Result<()> {

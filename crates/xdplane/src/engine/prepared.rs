@@ -53,18 +53,15 @@ impl Prepared {
         self.globals.iter().map(|(name, _)| name.as_str())
     }
 
-    /// Adds the program that calls the XDP members, and its maps after all the others.
+    /// Adds the programs that call the members, and their maps after all the others.
     pub fn wrap(&mut self, packing: Packing, totals: bool) -> Result<()> {
-        let tc = self.object.members.split_off(self.object.chain().len());
-        let entry = self.object.wrap(packing, totals);
-        self.object.members.extend(tc);
-        self.entry = entry.map_err(Error::from_object)?;
+        self.entry = self.object.wrap(packing, totals).map_err(Error::from_object)?;
         Ok(())
     }
 
     /// Wraps the programs so that Linux accepts them, and returns the result of `load`. With
-    /// `totals`, even a single program is wrapped, so that verdicts and bytes are counted under
-    /// `Counts::TOTALS` and events are reported. The counters get the index
+    /// `totals`, every hook is wrapped, even a single program, so that verdicts and bytes are
+    /// counted under `Counts::TOTALS` and events are reported. The counters get the index
     /// `self.object.maps.len()`.
     ///
     /// Some of the verifier's limits cannot be predicted. After a refusal, `load` is called again
@@ -77,6 +74,7 @@ impl Prepared {
         if !totals && !self.is_chain() {
             return load(&self).map(|loaded| (self, loaded));
         }
+        let is_lone_xdp = !self.is_chain() && self.object.tc_members().is_empty();
         let (mut packing, mut failure) = (Packing::AtMost(self.object.members.len()), None);
         loop {
             let mut wrapped = self.clone();
@@ -98,7 +96,7 @@ impl Prepared {
             };
             let log = error.verifier_log().unwrap_or_default();
             packing = match packing {
-                Packing::AtMost(1) if !self.is_chain() && Refusal::is_for_mixing_calls(log) => {
+                Packing::AtMost(1) if is_lone_xdp && Refusal::is_for_mixing_calls(log) => {
                     Packing::Inline
                 }
                 Packing::AtMost(most @ 2..) if took_too_long(&error) => {

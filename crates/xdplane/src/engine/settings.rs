@@ -8,7 +8,7 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_object::Object;
 use xdplane_object::chain::{Actions, Member};
 
-use crate::Verdict;
+use crate::{Hook, Verdict};
 
 /// A builder option that replacements inherit until it is [reset](crate::EngineBuilder::reset). It
 /// displays as the call that sets it.
@@ -18,7 +18,7 @@ pub struct Setting {
     pub(crate) program: String,
     /// The name of that member's object.
     pub(crate) source: String,
-    /// The name of a global or a map, within the member's own object.
+    /// The name of a global, a map or a function with a hook, within the member's own object.
     pub(crate) name: String,
     pub(crate) value: Value,
     /// Whether it applies to a program that is running.
@@ -43,6 +43,7 @@ pub(crate) enum Value {
     ChainOn(u8),
     Fuel(u32),
     Seed(u64),
+    Hook(String),
 }
 
 impl Value {
@@ -84,6 +85,7 @@ impl Setting {
             Value::ChainOn(_) => "chain-on",
             Value::Fuel(_) => "fuel",
             Value::Seed(_) => "seed",
+            Value::Hook(_) => "hook",
         }
     }
 
@@ -103,7 +105,10 @@ impl Setting {
     /// Its value as text. A seed is a secret, and is not shown.
     pub fn value(&self) -> String {
         match &self.value {
-            Value::Text(text) | Value::Bytes(_, text) | Value::InnerMap(text) => text.clone(),
+            Value::Text(text)
+            | Value::Bytes(_, text)
+            | Value::InnerMap(text)
+            | Value::Hook(text) => text.clone(),
             Value::MapSize(n) | Value::InnerSize(n) | Value::Priority(n) | Value::Fuel(n) => {
                 n.to_string()
             }
@@ -120,6 +125,11 @@ impl Setting {
     /// Whether it applies to a running program. If not, it is kept in case its program returns.
     pub fn is_active(&self) -> bool {
         self.is_active
+    }
+
+    /// The hook that it gives to the function that it [names](Self::name).
+    pub(crate) fn hook(&self) -> Option<Hook> {
+        if let Value::Hook(hook) = &self.value { hook.parse().ok() } else { None }
     }
 
     pub(crate) fn is_of_global(&self) -> bool {
@@ -139,6 +149,8 @@ impl Setting {
     pub(crate) fn overrides(&self, earlier: &Self) -> bool {
         let is_same_field = match (&self.value, &earlier.value) {
             (Value::MapType(field, _), Value::MapType(other, _)) => is_within(other, field),
+            // A function can be on both tc hooks.
+            (Value::Hook(hook), Value::Hook(other)) => hook == other,
             _ => true,
         };
         (self.option(), &self.program, self.is_active)
@@ -171,6 +183,7 @@ impl fmt::Display for Setting {
             }
             Value::Priority(_) => of_name(Remedy::Priority),
             Value::ChainOn(_) => of_name(Remedy::ChainOn),
+            Value::Hook(_) => of_name(Remedy::Hook),
             Value::Fuel(_) => Remedy::Fuel.with(self.value()),
             Value::Seed(_) => Remedy::Seed.with(self.value()),
         };

@@ -171,6 +171,10 @@ impl Map {
         self.store.definition()
     }
 
+    pub(crate) fn has_timers(&self) -> bool {
+        self.definition().timer.is_some()
+    }
+
     pub(crate) fn kind(&self) -> MapType {
         self.definition().kind
     }

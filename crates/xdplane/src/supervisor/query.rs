@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::Warn;
 use super::control::Client;
-use super::status::{Status, TargetStatus};
-use crate::attach::{Cgroup, Interface, Occupant, PinDir};
+use super::status::{HookStatus, Status, TargetStatus};
+use crate::attach::{Cgroup, Interface, PinDir};
 use crate::{Error, ErrorKind, Result};
 
 /// How long the runs get to answer.
@@ -68,17 +68,11 @@ impl Query {
         for (interface, run) in interfaces.iter().zip(runs) {
             let (failure, run) =
                 (run.as_ref().err().map(Error::to_string), run.unwrap_or_default());
-            let mut others = interface.occupants();
-            failure.iter().filter(|_| others.is_empty()).for_each(|why| (self.warn)(why));
-            status.unresponsive.extend(failure.clone().map(|why| (interface.name().into(), why)));
-            let mode_of_run = run.as_ref().and_then(|run| run.mode.as_ref());
-            others.retain(|it| Some(&it.mode().to_string()) != mode_of_run);
-            status.attachments.extend(run);
-            for occupant in others {
-                let mut other = describe(interface, &occupant, pins.as_ref())?;
-                other.notes.extend(failure.clone().or(no_pins.clone()));
-                status.attachments.push(other);
-            }
+            let all =
+                describe(interface, run, pins.as_ref(), failure.as_ref().or(no_pins.as_ref()))?;
+            failure.iter().filter(|_| all.is_empty()).for_each(|why| (self.warn)(why));
+            status.unresponsive.extend(failure.map(|why| (interface.name().into(), why)));
+            status.attachments.extend(all);
         }
         if let Some(pins) = pins.as_ref().filter(|_| is_for_all) {
             for cgroup in pins.cgroups()? {
@@ -116,11 +110,32 @@ fn ask_run(interface: &Interface, warn: Warn) -> Result<Option<TargetStatus>> {
     Ok(Some(TargetStatus { interface: name, sockets, ..run.status()? }))
 }
 
-fn describe(on: &Interface, occupant: &Occupant, pins: Option<&PinDir>) -> Result<TargetStatus> {
-    let unmanaged = || TargetStatus::unmanaged(on, occupant);
-    Ok(match pins.map_or(Ok(None), |pins| pins.find(on.name())) {
-        Ok(Some(pinned)) if pinned.id() == occupant.id() => TargetStatus::pinned(&pinned)?,
-        Ok(_) => unmanaged(),
-        Err(error) => TargetStatus { notes: vec![error.to_string()], ..unmanaged() },
-    })
+/// Its run, its pinned attachment, and then everything else on it. `note` says what could not be
+/// asked.
+fn describe(
+    interface: &Interface,
+    run: Option<TargetStatus>,
+    pins: Option<&PinDir>,
+    note: Option<&String>,
+) -> Result<Vec<TargetStatus>> {
+    let (pinned, unreadable) = match pins.map_or(Ok(None), |pins| pins.find(interface.name())) {
+        Ok(pinned) => (pinned.as_ref().map(TargetStatus::pinned).transpose()?, None),
+        Err(error) => (None, Some(error.to_string())),
+    };
+    let (runs, mut all) =
+        (usize::from(run.is_some()), Vec::from_iter(run.into_iter().chain(pinned)));
+    let mut xdp = interface.occupants();
+    xdp.retain(|it| all.iter().all(|own| own.mode != Some(it.mode().to_string())));
+    let mut others: Vec<_> = xdp.iter().map(|it| TargetStatus::unmanaged(interface, it)).collect();
+    // The filter on the TAP behind `Pass::Host` is xdplane's own.
+    if !interface.link.is_our_tap() {
+        let tc = interface.tc_programs().into_iter();
+        let own = || all.iter().flat_map(|status| &status.hooks);
+        let tc = tc.filter(|it| !own().any(|own| own.has_holder_of(&HookStatus::new(it))));
+        others.extend(tc.map(|it| TargetStatus::unmanaged_tc(interface, &it)));
+    }
+    others.iter_mut().for_each(|other| other.notes.extend(unreadable.clone()));
+    all.extend(others);
+    all[runs..].iter_mut().for_each(|status| status.notes.extend(note.cloned()));
+    Ok(all)
 }

@@ -63,6 +63,7 @@ impl<'a> Change<'a> {
         build: impl FnOnce(EngineBuilder) -> xdplane::Result<Engine>,
     ) -> Result<Built> {
         let (mut engine, changes) = self.build(&self.programs, old, build)?;
+        self.programs.iter().try_for_each(|it| it.check_hooks(&engine, &self.args.reset))?;
         builtins::connect_forward(&mut engine, interfaces)?;
         if !is_exclusive && !self.args.exclusive {
             exclusive::check(&engine, interfaces)?;

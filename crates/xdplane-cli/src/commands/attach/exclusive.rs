@@ -17,7 +17,7 @@ pub fn check(engine: &Engine, interfaces: &[String]) -> Result<()> {
 /// The built-in that keeps every packet from the host, if there is one. Any other program is
 /// assumed to pass some.
 pub fn obstacle(chain: &[Stage]) -> Option<&str> {
-    let mut blamed = None;
+    let (chain, mut blamed) = (&chain[..chain.partition_point(|it| !it.hook().is_tc())], None);
     for stage in chain {
         let verdicts: &[Verdict] = match stage.object().split(':').next() {
             Some("count" | "drop") => &[Verdict::Drop],

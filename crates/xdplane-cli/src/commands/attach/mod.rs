@@ -8,9 +8,9 @@ pub mod exclusive;
 use std::path::Path;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use xdplane::Engine;
 use xdplane::attach::{Interface, Mode, PinDir, Pinned};
 use xdplane::unstable::supervisor::status::TargetStatus;
+use xdplane::{Engine, Hook};
 
 use self::change::{Change, Outcome, with_pins};
 use super::remote::{self, Command};
@@ -72,20 +72,25 @@ pub fn attach_pinned(
     change: &Change<'_>,
     check: impl FnOnce(&Engine) -> Result<()>,
 ) -> Result<(Vec<Pinned>, Outcome)> {
-    interfaces.iter().try_for_each(|name| pins.check_vacant(name))?;
+    interfaces.iter().try_for_each(|name| pins.check_unattached(name))?;
     let (engine, changes) = change.build_chain(interfaces, false, &[], |builder| {
         builder.for_attachment().pin_dir(pins.path()).build()
     })?;
     check(&engine)?;
     let label = program::label(&change.programs);
     if change.args.dry_run {
-        let asked = interfaces.iter().map(|name| Ok((Interface::named(name)?, mode)));
-        PinDir::rehearse(&engine, &asked.collect::<Result<Vec<_>>>()?)?;
-        let headlines = vec![format!("{label} would run on {}", interfaces.join(", "))];
+        let all = interfaces.iter().map(|name| Interface::named(name));
+        let plans = PinDir::rehearse(&engine, &all.collect::<xdplane::Result<Vec<_>>>()?, mode)?;
+        let hooks = match &plans[0][..] {
+            [(Hook::Xdp, _)] => String::new(),
+            plan => format!(" {}", placement(plan)),
+        };
+        let headlines = vec![format!("{label} would run on {}{hooks}", interfaces.join(", "))];
         return Ok((Vec::new(), Outcome { headlines, changes, is_dry_run: true }));
     }
     let all = signals::uninterrupted(|| pins.attach_all(&engine, interfaces, mode))??;
-    let headlines = all.iter().map(|it| headline(&label, change::verb(false, false), it)).collect();
+    let verb = change::verb(false, false);
+    let headlines = all.iter().map(|it| headline(&label, verb, it, &hooks_of(it))).collect();
     Ok((all, Outcome { headlines, changes, is_dry_run: false }))
 }
 
@@ -119,18 +124,37 @@ pub fn replace_pinned(
     for other in interfaces.iter().filter(|&name| name != first) {
         all.extend(pins.find(other)?);
     }
-    if is_dry_run {
-        let present = all.iter().map(|pinned| (pinned.interface().clone(), Some(pinned.mode())));
-        PinDir::rehearse(&engine, &Vec::from_iter(present))?;
-    }
+    let plans = match is_dry_run {
+        true => PinDir::rehearse_replacement(&engine, &all)?,
+        false => all.iter().map(hooks_of).collect(),
+    };
     let (label, verb) = (program::label(&change.programs), change::verb(true, is_dry_run));
-    let headlines = all.iter().map(|pinned| headline(&label, verb, pinned)).collect();
+    let headlines = all.iter().zip(&plans).map(|(it, plan)| headline(&label, verb, it, plan));
+    let headlines = headlines.collect();
     Ok((all, Outcome { headlines, changes, is_dry_run }))
 }
 
-fn headline(label: &str, verb: &str, pinned: &Pinned) -> String {
-    let (name, mode, path) = (pinned.interface().name(), pinned.mode(), pinned.path().display());
-    format!("{label} {verb} {name} in {mode} mode, pinned at {path}")
+fn hooks_of(pinned: &Pinned) -> Vec<(Hook, Option<Mode>)> {
+    pinned.hooks().iter().map(|program| (program.hook(), Some(program.mode()))).collect()
+}
+
+fn headline(label: &str, verb: &str, pinned: &Pinned, hooks: &[(Hook, Option<Mode>)]) -> String {
+    let (name, path) = (pinned.interface().name(), pinned.path().display());
+    format!("{label} {verb} {name} {}, pinned at {path}", placement(hooks))
+}
+
+/// Such as `in native mode` for XDP alone, or `at xdp (native) and tc-egress (tcx)`.
+fn placement(hooks: &[(Hook, Option<Mode>)]) -> String {
+    if let [(Hook::Xdp, Some(mode))] = hooks {
+        return format!("in {mode} mode");
+    }
+    let phrase = |(hook, mode): &(Hook, Option<Mode>)| {
+        mode.map_or_else(|| hook.to_string(), |mode| format!("{hook} ({mode})"))
+    };
+    match &Vec::from_iter(hooks.iter().map(phrase))[..] {
+        [rest @ .., last] if !rest.is_empty() => format!("at {} and {last}", rest.join(", ")),
+        only => format!("at {}", only.concat()),
+    }
 }
 
 fn announce((all, outcome): (Vec<Pinned>, Outcome), json: bool) -> Result<Exit> {
@@ -163,11 +187,26 @@ fn detach_pinned(args: &DetachArgs, interface: &str) -> Result<Exit> {
         |name: &String| pins.detach(name)?.then_some(()).ok_or_else(|| absent(name, pin_dir));
     signals::uninterrupted(|| interfaces.iter().try_for_each(detach))??;
     drop(pins);
-    let mut changes: Vec<_> =
-        last.iter().flat_map(|pinned| what_is_left(pinned, &interfaces)).collect();
+    let mut changes: Vec<_> = last.iter().flat_map(removed_hooks).collect();
+    changes.extend(last.iter().flat_map(|pinned| what_is_left(pinned, &interfaces)));
     changes.dedup();
     let headlines = vec![format!("detached from {}", interfaces.join(", "))];
     Outcome { headlines, changes, is_dry_run: false }.show(status).map(|()| Exit::Done)
+}
+
+/// Says nothing of an attachment that had only XDP programs.
+fn removed_hooks(pinned: &Pinned) -> Option<String> {
+    let (interface, hooks) = (pinned.interface(), hooks_of(pinned));
+    let had_filters = hooks.iter().any(|(_, mode)| *mode == Some(Mode::Clsact));
+    let qdisc = match had_filters.then(|| interface.has_clsact()) {
+        Some(true) => "; the clsact qdisc stays, as it was there before or has other filters",
+        Some(false) if interface.tc_programs().iter().all(|it| it.mode() != Mode::Clsact) => {
+            ", and so is the clsact qdisc"
+        }
+        _ => "",
+    };
+    let (name, has_tc) = (interface.name(), hooks.iter().any(|(hook, _)| hook.is_tc()));
+    has_tc.then(|| format!("{name}: the programs {} are removed{qdisc}", placement(&hooks)))
 }
 
 fn what_is_left(pinned: &Pinned, detached: &[String]) -> Option<String> {
@@ -191,16 +230,27 @@ pub fn find(interface: &str, pin_dir: &Path) -> Result<(PinDir, Pinned)> {
 
 /// Why an interface has no pinned attachment.
 fn absent(name: &str, pin_dir: &Path) -> Error {
-    match Interface::named(name).map(|interface| interface.occupants()).as_deref() {
-        Err(error) => error.clone().into(),
-        Ok([]) => anyhow!("{name}: nothing is attached; `xdplane attach PROG -i {name}` does that"),
-        Ok([occupant]) if occupant.is_helper() => {
-            anyhow!("{name}: it has only {occupant}, which goes once no program redirects to it")
+    let interface = match Interface::named(name) {
+        Ok(interface) => interface,
+        Err(error) => return error.into(),
+    };
+    let other = match (&interface.occupants()[..], &interface.tc_programs()[..]) {
+        ([], []) => {
+            return anyhow!(
+                "{name}: nothing is attached; `xdplane attach PROG -i {name}` does that"
+            );
         }
-        Ok([occupant, ..]) => anyhow!(
-            "{name}: it has {occupant}, which xdplane has not pinned in {}, and leaves alone; \
-             use the tool that attached it, or the --pin-dir that was given then",
-            pin_dir.display()
-        ),
-    }
+        ([occupant], _) if occupant.is_helper() => {
+            return anyhow!(
+                "{name}: it has only {occupant}, which goes once no program redirects to it"
+            );
+        }
+        ([occupant, ..], _) => occupant.to_string(),
+        ([], [program, ..]) => format!("{program} at {}", program.hook()),
+    };
+    anyhow!(
+        "{name}: it has {other}, which xdplane has not pinned in {}, and leaves alone; \
+         use the tool that attached it, or the --pin-dir that was given then",
+        pin_dir.display()
+    )
 }

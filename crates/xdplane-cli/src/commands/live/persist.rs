@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow, bail};
 use xdplane::Engine;
-use xdplane::attach::{Events, Interface, PinDir, Pinned};
+use xdplane::attach::{Events, HookProgram, Interface, Mode, PinDir, Pinned};
 use xdplane::unstable::supervisor::query::Query;
 use xdplane::unstable::supervisor::{POLL_INTERVAL, unix_time};
 
@@ -50,7 +50,7 @@ pub fn run(
         writer.poll(&mut outputs);
         if checked.elapsed() > CHECK_INTERVAL {
             let mut left = query.remaining_interfaces()?;
-            left.retain(|interface| interface.occupants().iter().any(|it| !it.is_helper()));
+            left.retain(|interface| has_programs(interface, pin_dir));
             if left.is_empty() {
                 errors.push(anyhow!(
                     "{names}: the programs have been detached, or the interface deleted"
@@ -74,6 +74,12 @@ pub fn run(
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
 }
 
+/// Only the pins tell xdplane's tc programs from those of other tools.
+fn has_programs(interface: &Interface, pin_dir: &Path) -> bool {
+    interface.occupants().iter().any(|it| !it.is_helper())
+        || attach::find(interface.name(), pin_dir).is_ok()
+}
+
 fn attach_or_replace(
     args: &RunArgs,
     pin_dir: &Path,
@@ -86,8 +92,11 @@ fn attach_or_replace(
         return attach::attach_pinned(pins, interfaces, mode, change, check);
     };
     for name in interfaces {
-        let present = pins.find(name)?.map(|pinned| pinned.mode());
-        if let Some(present) = present.filter(|&it| mode.is_some_and(|mode| mode != it)) {
+        let pinned = pins.find(name)?;
+        let mut present = pinned.iter().flat_map(Pinned::hooks).map(HookProgram::mode);
+        let differs =
+            |it: &Mode| mode.is_some_and(|mode| mode != *it && mode.is_for_tc() == it.is_for_tc());
+        if let Some(present) = present.find(differs) {
             bail!(
                 "{name}: its programs are attached in {present} mode; \
                  to change that, `xdplane detach` them first"

@@ -1,10 +1,11 @@
 //! The status as text.
 
 use indicatif::DecimalBytes;
-use xdplane::Direction;
 use xdplane::unstable::supervisor::status::{
-    CgroupHook, CgroupStatus, HookedProgram, Owner, RunStatus, Status, TargetStatus, Totals,
+    CgroupHook, CgroupStatus, HookStatus, HookedProgram, Owner, RunStatus, Status, TargetStatus,
+    Totals,
 };
+use xdplane::{Direction, Hook};
 
 use crate::format::Table;
 use crate::format::numbers::counted;
@@ -22,6 +23,7 @@ fn attachment(attached: &TargetStatus) -> String {
     let TargetStatus { totals, programs, maps, kept, settings, interfaces, notes, pins, .. } =
         attached;
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
+    facts.extend(hook_lines(attached));
     facts.extend(attached.cgroup.iter().flat_map(cgroup_lines));
     facts.extend(attached.run.iter().flat_map(run_lines));
     facts.extend(other_sockets(attached));
@@ -59,11 +61,22 @@ fn heading(attached: &TargetStatus) -> String {
         return format!("{}: cgroup id {}", status.cgroup, status.cgroup_id);
     }
     let TargetStatus { owner, mode, id, name, link, programs, up, run, .. } = attached;
-    let what = match programs.len() {
-        0 if run.is_some() => "no program".into(),
-        0 => name.clone().unwrap_or_else(|| "a program".into()),
-        1..=MAX_NAMED => programs.iter().map(|it| &*it.object).collect::<Vec<_>>().join(" "),
-        count => format!("a chain of {count} programs"),
+    let mut objects = Vec::new();
+    for program in programs {
+        // An object's tc programs come after its XDP program, which has named it already.
+        let is_tc = program.hook.as_ref().is_some_and(|hook| hook.parse().is_ok_and(Hook::is_tc));
+        objects
+            .extend((!is_tc || !objects.contains(&&*program.object)).then_some(&*program.object));
+    }
+    let tc = attached.hooks.first().filter(|first| first.is_tc() && *owner == Owner::Other);
+    let filter = tc.and_then(|tc| tc.filter.as_ref());
+    let what = match (objects.len(), name, filter) {
+        (0, ..) if run.is_some() => "no program".into(),
+        (0, Some(name), _) => name.clone(),
+        (0, None, Some(filter)) => format!("a {} filter", filter.classifier),
+        (0, None, None) => "a program".into(),
+        (1..=MAX_NAMED, ..) => objects.join(" "),
+        _ => format!("a chain of {} programs", programs.len()),
     };
     let whose = match (owner, link) {
         (Owner::Attach, _) => "attached by xdplane".into(),
@@ -79,11 +92,25 @@ fn heading(attached: &TargetStatus) -> String {
     let parts = [
         Some(what),
         Some(whose),
+        tc.map(|tc| format!("at {}", tc.hook)),
         mode.as_ref().map(|mode| format!("{mode} mode")),
+        filter.filter(|it| it.chain != 0).map(|filter| format!("chain {}", filter.chain)),
+        filter.map(|filter| format!("priority {}", filter.priority)),
         id.map(|id| format!("program id {id}")),
         (*up == Some(false)).then(|| "link down".into()),
     ];
     format!("{}: {}", attached.target(), parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+}
+
+/// The heading says all there is to say of XDP alone, and of another tool's program.
+fn hook_lines(TargetStatus { owner, hooks, .. }: &TargetStatus) -> Vec<String> {
+    let line = |HookStatus { hook, mode, id, filter, .. }: &HookStatus| {
+        let priority = filter.as_ref().map(|it| format!(", priority {}", it.priority));
+        let (priority, id) = (priority.unwrap_or_default(), id.unwrap_or_default());
+        format!("At {hook}: {mode} mode{priority}, program id {id}")
+    };
+    let is_shown = *owner != Owner::Other && hooks.iter().any(HookStatus::is_tc);
+    hooks.iter().filter(|_| is_shown).map(line).collect()
 }
 
 fn map_line(label: &str, maps: &[String]) -> Option<String> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use xdplane::Direction;
 use xdplane::unstable::supervisor::POLL_INTERVAL;
 use xdplane::unstable::supervisor::query::Query;
-use xdplane::unstable::supervisor::status::{CgroupStatus, Status, TargetStatus, Totals};
+use xdplane::unstable::supervisor::status::{CgroupStatus, Owner, Status, TargetStatus, Totals};
 
 use crate::args::StatusArgs;
 use crate::format::numbers::rate;
@@ -59,8 +59,13 @@ fn version(attached: &TargetStatus) -> (Option<u32>, Option<u64>) {
 }
 
 fn counterpart<'a>(status: &'a Status, attached: &TargetStatus) -> Option<&'a TargetStatus> {
+    // Several tools can have tc programs on one interface.
+    let identity = |it: &TargetStatus| match it.hooks.first() {
+        Some(first) if first.is_tc() && it.owner == Owner::Other => (None, Some(first.clone())),
+        _ => (it.mode.clone(), None),
+    };
     let mut all = status.attachments.iter();
-    all.find(|it| it.target() == attached.target() && it.mode == attached.mode)
+    all.find(|it| it.target() == attached.target() && identity(it) == identity(attached))
 }
 
 /// Counters start again after a detach and an attach.

@@ -45,6 +45,11 @@ fn attachments_and_runs_print_the_json_of_the_snapshot() {
             schema.add(&format!("run-{name}"), &run.stop(Signal::INT).exits(0).json());
         }
     }
+    let outward = r#"SEC("tcx/egress") int outward(void *skb) { return 0; }"#;
+    let Some(host) = Host::with(outward) else { return };
+    let attach = host.ask("attach test.o --mode clsact --json");
+    add_status(&mut schema, "attach-tc", attach.exits(0).json());
+
     let Some(host) = Host::with(STAMP) else { return };
     let capture = host.start("capture -i v0 -w /dev/null --json");
     schema.add("capture", &capture.stop(Signal::INT).exits(0).json());

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
-use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
+use xdplane_kernel::{LinkTarget, ProgramHandle};
 
 use super::HOME;
 use super::folder::PinFolder;
+use crate::attach::holder::Holder;
 use crate::attach::{Cgroup, NewFilter, PinDir, PinnedFilter};
 use crate::engine::commit;
 use crate::{Direction, Error, ErrorKind, Map, Result};
@@ -18,8 +19,8 @@ pub(super) const PREFIX: &str = "cgroup-";
 
 /// What a change has done so far, in case it must be undone.
 enum Step {
-    Linked(Link),
-    Updated(Link, ProgramHandle),
+    Linked(Holder),
+    Updated(Holder, ProgramHandle),
 }
 
 impl PinDir {
@@ -155,8 +156,8 @@ impl PinDir {
                     let direction = old.map_or(new.direction, |old| old.direction);
                     let folder = self.unused_folder(format!("{PREFIX}{}-{direction}", cgroup.id()));
                     new.add_to(&folder)?;
-                    let link = cgroup.link(&new.program, direction)?;
-                    let kept = folder.keep(&link);
+                    let link = Holder::Link(cgroup.link(&new.program, direction)?);
+                    let kept = link.keep(&new.program, Some(folder.path()));
                     steps.push(Step::Linked(link));
                     superseded.extend(old);
                     kept
@@ -225,7 +226,7 @@ impl PinnedFilter {
         })?;
         let old = self.folder.program(self.program)?;
         new.add_to(&self.folder)?;
-        link.update(&new.program).map_err(Error::from_kernel)?;
+        link.update(&new.program)?;
         steps.push(Step::Updated(link, old));
         Ok(())
     }

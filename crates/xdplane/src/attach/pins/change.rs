@@ -1,21 +1,33 @@
-//! Attaches or replaces programs on several interfaces atomically.
+//! Attaches, replaces or detaches programs on several hooks and interfaces, all or none.
 //!
-//! Each interface has a folder of its own. Those of one attachment pin the same program and maps.
+//! Each hook of each interface has a folder of its own. Those of one attachment pin the same maps.
 
 use crate::types::bail;
-use std::collections::BTreeSet;
 
 use xdplane_abi::remedy::Remedy;
-use xdplane_kernel::{Link, LinkTarget, ProgramHandle};
+use xdplane_kernel::ProgramHandle;
 
-use super::folder::{PinFolder, id_of};
+use super::folder::{DETACHED, PinFolder, id_of};
+use super::manifest::Origin;
+use super::pinned_hook::PinnedHook;
 use crate::attach::counters::{self, Losses};
-use crate::attach::hook::{self, Hook};
 use crate::attach::interface::distinct;
-use crate::attach::setup::Setup;
-use crate::attach::{Interface, Mode, PinDir, Pinned, warnings};
-use crate::engine::{Installed, commit};
-use crate::{Engine, Error, ErrorKind, Result};
+use crate::attach::setup::{self, Setup};
+use crate::attach::switch::{self, Placed, Switch};
+use crate::attach::{Interface, Mode, PinDir, Pinned};
+use crate::{Engine, Error, ErrorKind, Hook, Result};
+
+/// The hooks that a change would leave in use on an interface, each with its mode if that is known.
+type Plan = Vec<(Hook, Option<Mode>)>;
+
+/// A folder that is to get a new generation.
+struct Target {
+    folder: PinFolder,
+    hook: Hook,
+    /// The index of its interface, if the hook is new.
+    added_to: Option<u32>,
+    origin: Origin,
+}
 
 impl PinDir {
     /// Attaches permanently: see [`Attachment::new`](crate::attach::Attachment::new). The engine's
@@ -24,8 +36,8 @@ impl PinDir {
         self.attach_all(engine, [interface], mode).map(|mut all| all.remove(0))
     }
 
-    /// Attaches to each interface, or to none. They share the maps and the counters, and are
-    /// [replaced](Self::replace) together.
+    /// Attaches to each hook of each interface, or to none. They share the maps and the counters,
+    /// and are [replaced](Self::replace) together.
     pub fn attach_all(
         &self,
         engine: &Engine,
@@ -33,127 +45,163 @@ impl PinDir {
         mode: Option<Mode>,
     ) -> Result<Vec<Pinned>> {
         let interfaces = distinct(interfaces)?;
-        interfaces.iter().try_for_each(|interface| self.check_vacant(interface.name()))?;
-        let (installed, mut setup) = (engine.installed()?, Setup::pinned());
-        let program = shared_program(engine, &interfaces[0], interfaces.len())?;
-        let folders = interfaces.iter().map(|interface| self.new_folder(interface));
-        let folders = folders.collect::<Result<Vec<_>>>()?;
-        let detach = |hooks: &Vec<Hook>| hooks.iter().for_each(|hook| _ = hook.link.detach());
-        let switch = || {
-            let hooks =
-                interfaces.iter().map(|it| Ok(setup.attach(engine, &installed, it, mode)?.0));
-            let hooks = hooks.collect::<Result<Vec<_>>>()?;
-            folders.iter().zip(&hooks).try_for_each(|(it, hook)| it.keep(&hook.link))?;
-            Ok(hooks)
+        interfaces.iter().try_for_each(|interface| self.check_unattached(interface.name()))?;
+        let notes = self.change(engine, &interfaces, &[], mode)?;
+        let open = |interface: &Interface| {
+            // A note that names no other interface of the attachment is this one's.
+            let others = || interfaces.iter().filter(|other| other.index() != interface.index());
+            let is_about =
+                |note: &str, it: &Interface| note.split([':', ' ']).next() == Some(it.name());
+            let own = notes.iter().filter(|note| !others().any(|other| is_about(note, other)));
+            Ok(Pinned::open(self, interface)?.changed(own.cloned().collect()))
         };
-        let hooks = change(&folders, || {
-            let lost = interfaces.iter().map(|it| Ok(counters::losses(it, &Losses::new())));
-            add(&folders, &program, engine, &installed, lost)?;
-            commit(&[engine], switch, detach)
-        })?;
-        setup.commit();
-        let open = |((folder, interface), hook): ((PinFolder, _), Hook)| {
-            hook.link.release();
-            let notes = [hook.notes, warnings::at_start(engine, &installed, &interface, hook.mode)];
-            Ok(Pinned::open(self, folder, interface)?.changed(notes.concat()))
-        };
-        // Every link stays, even if one attachment cannot be read back.
-        Vec::from_iter(folders.into_iter().zip(interfaces).zip(hooks).map(open))
-            .into_iter()
-            .collect()
+        interfaces.iter().map(open).collect()
     }
 
-    /// A dry run: fails if attaching or replacing is sure to fail. It does not ask any driver.
-    #[doc(hidden)]
-    pub fn rehearse(engine: &Engine, interfaces: &[(Interface, Option<Mode>)]) -> Result<()> {
-        interfaces.iter().try_for_each(|(interface, mode)| {
-            shared_program(engine, interface, interfaces.len())?;
-            Setup::rehearse(engine, interface, *mode)
-        })
-    }
-
-    /// Swaps an attachment's programs on all its interfaces, so that each packet is processed by
-    /// either the old ones or the new. An engine that was built
-    /// [`replacing_pinned`](crate::EngineBuilder::replacing_pinned) keeps its maps and counters.
-    /// After an error the old programs are still there, and the maps are as they were.
+    /// Swaps an attachment's programs on all its interfaces, so that at each hook a packet is
+    /// processed by either the old ones or the new, and adds and removes hooks as the new engine
+    /// needs. An engine that was built [`replacing_pinned`](crate::EngineBuilder::replacing_pinned)
+    /// keeps its maps and counters. After an error the old programs are still there, and the maps
+    /// are as they were.
     pub fn replace(&self, old: &Pinned, engine: &Engine) -> Result<Pinned> {
-        let (installed, mut setup) = (engine.installed()?, Setup::pinned());
-        let (folders, links): (Vec<_>, Vec<_>) = self.running(old.id())?.into_iter().unzip();
-        if !folders.iter().any(|folder| folder.path() == old.path()) {
+        let hooks = self.hooks_of(old.attachment)?;
+        if !hooks.iter().any(|pinned| pinned.folder.path() == old.path()) {
             let problem = "its programs were replaced or detached meanwhile; try again";
             return Err(Error::new(ErrorKind::Io, problem).about(old.interface().name()));
         }
-        let program = shared_program(engine, old.interface(), links.len())?;
-        for (interface, mode) in old.modes() {
-            setup.prepare(engine, &installed, interface, mode)?;
+        let notes = self.change(engine, old.interfaces(), &hooks, old.origin.mode)?;
+        Ok(Pinned::open(self, old.interface())?.changed(notes))
+    }
+
+    /// Ends the attachment that is pinned here for an interface, and returns whether there was one.
+    /// Its maps go with its last interface, except those that are pinned by name.
+    pub fn detach(&self, interface: &str) -> Result<bool> {
+        let interface = Interface::named(interface)?;
+        let folders = Vec::from_iter(self.hooks_on(&interface)?.into_iter().map(|it| it.folder));
+        if folders.is_empty() {
+            return Ok(false);
         }
-        let previous = old.folder.program(old.id());
-        let revert = |(): &()| {
-            previous.iter().for_each(|old| links.iter().for_each(|(link, _)| _ = link.update(old)));
-        };
-        let switch = || {
-            let done =
-                links.iter().try_for_each(|(link, index)| hook::update(link, &program, *index));
-            done.inspect_err(|_| revert(&()))
-        };
-        change(&folders, || {
-            let lost = folders.iter().map(|folder| Ok(folder.read(old.id())?.1));
-            add(&folders, &program, engine, &installed, lost)?;
-            commit(&[engine], switch, revert)
+        reconciling(&folders, || {
+            if folders.len() > 1 {
+                folders.iter().try_for_each(|folder| folder.mark_leaving(DETACHED))?;
+            }
+            folders.iter().try_for_each(PinFolder::unlink)
         })?;
-        setup.commit();
-        let new = Pinned::open(self, old.folder.clone(), old.interface().clone())?;
-        let notes = warnings::at_start(engine, &installed, new.interface(), new.mode());
-        Ok(new.changed([setup.take_notes(), notes].concat()))
+        setup::leave(interface.index()).map(|()| true)
     }
 
-    /// The folders whose links have a program, each with its link and its interface's index.
-    pub(super) fn running(&self, program: u32) -> Result<Vec<(PinFolder, (Link, u32))>> {
-        let mut found = Vec::new();
-        for folder in self.folders()? {
-            if let Some((link, info)) = folder.link()?.filter(|(_, info)| info.program == program)
-                && let LinkTarget::Interface(index) = info.target
-            {
-                found.push((folder, (link, index)));
-            }
-        }
-        found.sort_by_key(|(_, (_, index))| *index);
-        Ok(found)
+    /// A dry run: fails if attaching is sure to fail. It does not ask any driver.
+    #[doc(hidden)]
+    pub fn rehearse(engine: &Engine, all: &[Interface], mode: Option<Mode>) -> Result<Vec<Plan>> {
+        programs(engine, all, all.len())?;
+        all.iter().map(|interface| switch::rehearse(engine, interface, &[], mode)).collect()
     }
 
-    /// Recovers from a change that was killed between two interfaces. A replacement is completed if
-    /// the drivers accept it. Otherwise it is rolled back, as a first attachment always is.
-    pub(super) fn recover(&self) -> Result<()> {
-        let (folders, mut pending) = (self.folders()?, BTreeSet::new());
-        for folder in &folders {
-            pending.extend(folder.generations()?.into_iter().filter(|&id| folder.is_pending(id)));
-        }
-        for id in pending {
-            let ahead = self.running(id)?;
-            let follows = |folder: &PinFolder| match folder.link() {
-                Ok(Some((link, info))) => {
-                    info.program == id
-                        || folder.program(id).is_ok_and(|it| link.update(&it).is_ok())
-                }
-                _ => folder.was_linked(),
-            };
-            if ahead.is_empty() || folders.iter().filter(|it| it.is_pending(id)).all(follows) {
-                continue;
+    /// The same for a replacement, given the attachment on each of its interfaces.
+    #[doc(hidden)]
+    pub fn rehearse_replacement(engine: &Engine, all: &[Pinned]) -> Result<Vec<Plan>> {
+        let plan = |old: &Pinned| {
+            programs(engine, old.interfaces(), all.len())?;
+            switch::rehearse(engine, old.interface(), old.hooks(), old.origin.mode)
+        };
+        all.iter().map(plan).collect()
+    }
+
+    /// Goes from the `old` hooks to the engine's, and returns what the user should know.
+    fn change(
+        &self,
+        engine: &Engine,
+        interfaces: &[Interface],
+        old: &[PinnedHook],
+        mode: Option<Mode>,
+    ) -> Result<Vec<String>> {
+        let (installed, mut setup) = (&engine.installed()?, Setup::pinned());
+        let placed: Vec<_> = old.iter().map(|pinned| place(pinned, interfaces)).collect();
+        let with_xdp = old.iter().filter(|pinned| pinned.hook == Hook::Xdp).count();
+        let programs = programs(engine, interfaces, interfaces.len().max(with_xdp))?;
+        let program_at = |hook| programs.iter().find(|it| it.0 == hook).map(|it| &it.1);
+        let hooks: Vec<_> = programs.iter().map(|(hook, _)| *hook).collect();
+        let targets = self.targets(&hooks, interfaces, (old, &placed), mode)?;
+        let leaving = || old.iter().filter(|it| !hooks.contains(&it.hook)).map(|it| &it.folder);
+        let folders: Vec<_> =
+            targets.iter().map(|it| &it.folder).chain(leaving()).cloned().collect();
+        let folder = &|index, hook| {
+            let target = targets.iter().find(|it| (it.added_to, it.hook) == (Some(index), hook));
+            target.map(|target| target.folder.path().into())
+        };
+        reconciling(&folders, || {
+            let attachment = id_of(&programs[0].1)?;
+            for Target { folder, hook, origin, .. } in &targets {
+                let Some(program) = program_at(*hook) else { continue };
+                let id = id_of(program)?;
+                folder.add(program, engine, installed, origin)?;
+                folder.join(id, attachment)?;
+                (folders.len() > 1).then(|| folder.mark_pending(id)).transpose()?;
             }
-            for (folder, (link, _)) in self.running(id)? {
-                let undone = match folder.generations()?.into_iter().find(|&other| other != id) {
-                    Some(old) => link.update(&folder.program(old)?),
-                    None => link.detach(),
+            leaving().try_for_each(|folder| folder.mark_leaving(attachment))?;
+            let switch = Switch { engine, installed, interfaces, old: &placed, mode, folder };
+            Ok(switch.run(&mut setup, || Ok(()))?.1)
+        })
+    }
+
+    /// The folders of the `hooks` on every interface: those that exist, and then new ones.
+    fn targets(
+        &self,
+        hooks: &[Hook],
+        interfaces: &[Interface],
+        (old, placed): (&[PinnedHook], &[Placed]),
+        mode: Option<Mode>,
+    ) -> Result<Vec<Target>> {
+        let origin_of = |old: &PinnedHook| old.folder.read(old.info.program).map(|it| it.1);
+        let mut targets = Vec::new();
+        for pinned in old.iter().filter(|pinned| hooks.contains(&pinned.hook)) {
+            let (folder, origin) = (pinned.folder.clone(), origin_of(pinned)?);
+            targets.push(Target { folder, hook: pinned.hook, added_to: None, origin });
+        }
+        let existing = targets.len();
+        for interface in interfaces {
+            let added_to = Some(interface.index());
+            let own = || old.iter().zip(placed).filter(|it| it.1.index == added_to).map(|it| it.0);
+            for &hook in hooks.iter().filter(|&&hook| own().all(|it| it.hook != hook)) {
+                let origin = match own().next() {
+                    Some(pinned) => origin_of(pinned)?,
+                    None => {
+                        Origin { lost_before: counters::losses(interface, &Losses::new()), mode }
+                    }
                 };
-                undone.map_err(Error::from_kernel)?;
+                let folder = self.new_folder(interface, hook)?;
+                targets.push(Target { folder, hook, added_to, origin });
             }
         }
-        folders.iter().try_for_each(PinFolder::reconcile)
+        if targets.len() > existing && placed.iter().any(|it| it.index.is_none()) {
+            bail!(
+                Unsupported,
+                "the attachment also has an interface in another network namespace, where no hook \
+                 can be added from here; detach that first"
+            );
+        }
+        Ok(targets)
     }
 }
 
-/// The one program for an attachment's `count` interfaces.
-fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<ProgramHandle> {
+fn place(pinned: &PinnedHook, interfaces: &[Interface]) -> Placed {
+    let mode = interfaces.iter().find_map(|interface| pinned.mode_on(interface));
+    Placed {
+        index: mode.map(|_| pinned.index),
+        hook: pinned.hook,
+        // The mode in another namespace is not known, and not needed.
+        mode: mode.unwrap_or(Mode::Generic),
+        holder: pinned.holder.clone(),
+        program: pinned.folder.program(pinned.info.program).ok(),
+    }
+}
+
+/// The one program for each hook of an attachment's `count` interfaces.
+fn programs(
+    engine: &Engine,
+    interfaces: &[Interface],
+    count: usize,
+) -> Result<Vec<(Hook, ProgramHandle)>> {
     let kernel = engine.attachable()?;
     if count > 1 && kernel.loaded().needs_device() {
         bail!(
@@ -163,28 +211,17 @@ fn shared_program(engine: &Engine, first: &Interface, count: usize) -> Result<Pr
             Remedy::TransientAttachment
         );
     }
-    kernel.entry()?;
-    kernel.entry_on(first.index()).map_err(|error| error.about(first.name()))
-}
-
-fn add(
-    folders: &[PinFolder],
-    program: &ProgramHandle,
-    engine: &Engine,
-    installed: &Installed,
-    lost_before: impl Iterator<Item = Result<Losses>>,
-) -> Result<()> {
-    for (folder, lost_before) in folders.iter().zip(lost_before) {
-        folder.add(program, engine, installed, &lost_before?)?;
-        if folders.len() > 1 {
-            folder.mark_pending(id_of(program)?)?;
+    let program = |hook| match (hook, interfaces) {
+        (Hook::Xdp, [first, ..]) => {
+            kernel.entry_on(first.index()).map_err(|error| error.about(first.name()))
         }
-    }
-    Ok(())
+        _ => kernel.program_at(hook),
+    };
+    kernel.hooks()?.into_iter().map(|hook| Ok((hook, program(hook)?))).collect()
 }
 
 /// Runs `work` and then reconciles, which undoes the work unless it has changed the links.
-fn change<T>(folders: &[PinFolder], work: impl FnOnce() -> Result<T>) -> Result<T> {
+fn reconciling<T>(folders: &[PinFolder], work: impl FnOnce() -> Result<T>) -> Result<T> {
     let (done, reconciled) = (work(), folders.iter().try_for_each(PinFolder::reconcile));
     done.and_then(|value| reconciled.map(|()| value))
 }

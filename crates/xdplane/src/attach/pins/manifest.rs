@@ -1,5 +1,8 @@
 //! What is stored beside pinned maps, as JSON. Pins outlive a release: fields may be added with a
 //! default, and any other change needs a new format.
+//!
+//! Format 2 adds hooks. It is used only where they matter, so that a release which knows only
+//! format 1 can still work on an XDP attachment, and never replaces half of a pipeline.
 
 use crate::types::bail;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,13 +14,24 @@ use xdplane_object::btf::{Btf, TypeId};
 use xdplane_object::chain::{Actions, Member, RunConfig};
 use xdplane_object::{ByteRole, ByteUse, ByteUses, Global, MapSpec, Object};
 
+use crate::attach::Mode;
 use crate::attach::counters::Losses;
 use crate::engine::{Installed, Settings};
-use crate::{Error, ErrorKind, Loss, Result};
+use crate::{Error, ErrorKind, Hook, Loss, Result};
 
-const FORMAT: u32 = 1;
+const XDP_FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 pub const MAPS: &str = "maps";
 const LONGEST_NAME: usize = 200;
+
+/// What lasts from an interface's first attachment, across replacements.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    /// The driver's loss counters at that time.
+    pub lost_before: Losses,
+    /// The mode that was asked for, which also applies to any hook that is added later.
+    pub mode: Option<Mode>,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -37,6 +51,9 @@ pub struct Manifest {
     #[serde(default)]
     kept: Vec<Manifest>,
     reads_clock: Option<bool>,
+    mode: Option<String>,
+    #[serde(default)]
+    predecessors: BTreeSet<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +61,9 @@ struct StoredProgram {
     name: String,
     object: String,
     position: usize,
+    /// Absent for XDP and `cgroup_skb` programs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hook: Option<String>,
     priority: u32,
     chain_on: u8,
     slot: u32,
@@ -90,11 +110,13 @@ struct StoredGlobal {
 }
 
 impl Manifest {
-    pub fn new(installed: &Installed, lost_before: &Losses) -> Self {
+    pub fn new(installed: &Installed, Origin { lost_before, mode }: &Origin) -> Self {
         let (object, files) = (&installed.object, pin_names(installed));
         let map = |(spec, file)| StoredMap { file, ..StoredMap::new(spec) };
+        let mut settings = installed.settings.iter().flat_map(|all| &all.0);
+        let has_hooks = !object.tc_members().is_empty() || settings.any(|it| it.hook().is_some());
         Self {
-            format: FORMAT,
+            format: if has_hooks { FORMAT } else { XDP_FORMAT },
             programs: object.members.iter().map(StoredProgram::new).collect(),
             maps: object.maps.iter().zip(files).map(map).collect(),
             globals: object.globals.iter().map(StoredGlobal::new).collect(),
@@ -104,8 +126,10 @@ impl Manifest {
             initialisers: installed.initialisers.clone(),
             lost_before: lost_before.iter().map(|(cause, &n)| (cause.name().into(), n)).collect(),
             settings: installed.settings.clone(),
-            kept: installed.kept.iter().map(|kept| Self::new(kept, &Losses::new())).collect(),
+            kept: installed.kept.iter().map(|kept| Self::new(kept, &Origin::default())).collect(),
             reads_clock: Some(installed.reads_clock),
+            mode: mode.map(|mode| mode.to_string()),
+            predecessors: installed.predecessors.clone(),
         }
     }
 
@@ -119,11 +143,11 @@ impl Manifest {
             format: u32,
         }
         let Head { format } = serde_json::from_slice(bytes).map_err(damaged)?;
-        if format != FORMAT {
+        if !(XDP_FORMAT..=FORMAT).contains(&format) {
             bail!(
                 Unsupported,
                 "this attachment is stored in format {format}, and this xdplane knows only \
-                 {FORMAT}; use the release that made it, or {} it",
+                 {XDP_FORMAT} and {FORMAT}; use the release that made it, or {} it",
                 Remedy::Detach
             );
         }
@@ -143,7 +167,7 @@ impl Manifest {
     }
 
     /// Opens the maps that are pinned in a generation's folder.
-    pub fn open(self, folder: &Path) -> Result<(Installed, Losses)> {
+    pub fn open(self, folder: &Path) -> Result<(Installed, Origin)> {
         let open = |(at, kept): (usize, Self)| Ok(kept.open(&kept_folder(folder, at))?.0.into());
         let kept = self.kept.into_iter().enumerate().map(open).collect::<Result<_>>()?;
         let folder = folder.join(MAPS);
@@ -151,7 +175,8 @@ impl Manifest {
         let mut object = Object::default();
         object.btf = self.btf.map(types).transpose()?;
         object.maps = self.maps.iter().map(StoredMap::spec).collect();
-        object.members = self.programs.into_iter().map(StoredProgram::member).collect();
+        object.members =
+            self.programs.into_iter().map(StoredProgram::member).collect::<Result<_>>()?;
         object.globals = self.globals.into_iter().map(StoredGlobal::global).collect();
         let open = |(stored, spec): (&StoredMap, &MapSpec)| {
             let open =
@@ -172,8 +197,11 @@ impl Manifest {
             settings,
             kept,
             reads_clock,
+            predecessors: self.predecessors,
         };
-        Ok((installed, lost_before))
+        let mut modes = [Mode::Native, Mode::Generic, Mode::Tcx, Mode::Clsact].into_iter();
+        let mode = modes.find(|mode| Some(mode.to_string()) == self.mode);
+        Ok((installed, Origin { lost_before, mode }))
     }
 }
 
@@ -214,13 +242,15 @@ impl StoredProgram {
     fn new(member: &Member) -> Self {
         let Member { name, source: object, position, config, slot, maps, .. } = member.clone();
         let (priority, chain_on) = (config.priority, config.actions.0);
-        Self { name, object, position, priority, chain_on, slot, maps }
+        let hook = member.hook.is_tc().then(|| member.hook.to_string());
+        Self { name, object, position, hook, priority, chain_on, slot, maps }
     }
 
-    fn member(self) -> Member {
-        let Self { name, object: source, position, priority, chain_on, slot, maps } = self;
+    fn member(self) -> Result<Member> {
+        let Self { name, object: source, position, hook, priority, chain_on, slot, maps } = self;
         let config = RunConfig { priority, actions: Actions(chain_on) };
-        Member { name, source, position, config, slot, maps, ..Member::default() }
+        let hook = hook.map_or(Ok(Hook::Xdp), |hook| hook.parse()).map_err(damaged)?;
+        Ok(Member { name, source, position, hook, config, slot, maps, ..Member::default() })
     }
 }
 
@@ -299,7 +329,7 @@ mod tests {
     #[test]
     fn another_format_is_told_from_damage() {
         let error = |bytes: &[u8]| Manifest::parse(bytes).err().unwrap().to_string();
-        assert!(error(br#"{"format":2,"more":[]}"#).contains("stored in format 2"));
+        assert!(error(br#"{"format":3,"more":[]}"#).contains("stored in format 3"));
         assert!(error(br#"{"format":1}"#).contains("damaged: missing field"));
         assert!(error(b"\0").contains("damaged"));
     }

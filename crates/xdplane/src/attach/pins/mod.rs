@@ -3,7 +3,7 @@
 /// The methods that [`Pinned`] and [`PinnedFilter`] share.
 macro_rules! pinned_accessors {
     () => {
-        /// The directory that has the pins `link` and `maps/NAME`.
+        /// The directory that has the pins `maps/NAME`, and `link` for its first hook.
         pub fn path(&self) -> &std::path::Path {
             self.folder.path()
         }
@@ -43,6 +43,8 @@ mod folder;
 mod lock;
 mod manifest;
 mod pinned;
+mod pinned_hook;
+mod recovery;
 mod subscription;
 
 use crate::types::bail;
@@ -54,18 +56,13 @@ use folder::PinFolder;
 use lock::Lock;
 pub use pinned::Pinned;
 use xdplane_abi::remedy::Remedy;
-use xdplane_io::host;
-use xdplane_kernel::LinkTarget;
 
-use super::interface::from_host;
-use super::{Interface, redirect_targets, setup};
+use super::{Interface, redirect_targets};
 use crate::engine::require_bpf_file_system;
 use crate::{Error, ErrorKind, Result};
 
 /// The folder of the pin directory that holds every attachment.
 const HOME: &str = "xdplane";
-/// The prefix of the folder for an interface's attachment.
-const PREFIX: &str = "net-";
 
 /// A directory in a BPF file system, where attachments are kept.
 ///
@@ -134,69 +131,44 @@ impl PinDir {
     /// The attachment that is pinned here for an interface.
     pub fn find(&self, interface: &str) -> Result<Option<Pinned>> {
         let interface = Interface::named(interface)?;
-        self.folder_of(&interface)?.map(|folder| Pinned::open(self, folder, interface)).transpose()
+        let is_pinned = !self.hooks_on(&interface)?.is_empty();
+        is_pinned.then(|| Pinned::open(self, &interface)).transpose()
     }
 
-    /// Fails as [`attach`](Self::attach) would where the interface has a program.
+    /// Fails as [`attach`](Self::attach) would for an XDP program, where the interface has one or
+    /// has an attachment.
     pub fn check_vacant(&self, interface: &str) -> Result<()> {
+        self.check_unattached(interface)?;
+        Interface::named(interface)?.check_vacant()
+    }
+
+    /// Fails if an attachment is pinned here for the interface.
+    pub fn check_unattached(&self, interface: &str) -> Result<()> {
         let interface = Interface::named(interface)?;
         let name = interface.name();
-        if self.folder_of(&interface)?.is_some() {
+        if !self.hooks_on(&interface)?.is_empty() {
             bail!(
                 AlreadyExists,
                 "{name}: an attachment of xdplane's already exists there; {} swaps its programs \
-                 and keeps its maps, and {} removes it",
+                 or adds to them and keeps its maps, and {} removes it",
                 Remedy::Replace,
                 Remedy::Detach.with(name)
             );
         }
-        interface.check_vacant()
-    }
-
-    /// Ends the attachment that is pinned here for an interface, and returns whether there was one.
-    /// Its maps go with its last interface, except those that are pinned by name.
-    pub fn detach(&self, interface: &str) -> Result<bool> {
-        let interface = Interface::named(interface)?;
-        let Some(folder) = self.folder_of(&interface)? else { return Ok(false) };
-        folder.detach()?;
-        setup::leave(interface.index()).map(|()| true)
+        Ok(())
     }
 
     fn folders(&self) -> Result<Vec<PinFolder>> {
-        let paths = children(&self.path.join(HOME))?.into_iter();
-        let is_ours =
-            |name: &str| name.starts_with(PREFIX) || name.starts_with(cgroup_programs::PREFIX);
-        Ok(paths.filter(|path| is_ours(name_of(path))).map(PinFolder::new).collect())
+        folders_in(&self.path)
     }
+}
 
-    /// An interface keeps its link when it moves to another namespace, so a folder's name only
-    /// breaks ties. What counts is that the interface has the link's program.
-    fn folder_of(&self, interface: &Interface) -> Result<Option<PinFolder>> {
-        let (usual, mut found) = (self.usual_folder(interface)?, None);
-        for folder in self.folders()? {
-            let is_it = folder.link()?.is_some_and(|(_, info)| {
-                info.target == LinkTarget::Interface(interface.index())
-                    && interface.link.xdp.iter().any(|program| program.id == info.program)
-            });
-            if is_it && (found.is_none() || folder.path() == usual) {
-                found = Some(folder);
-            }
-        }
-        Ok(found)
-    }
-
-    fn usual_folder(&self, interface: &Interface) -> Result<PathBuf> {
-        let namespace = host::namespace_id().map_err(from_host)?;
-        Ok(self.path.join(HOME).join(format!("{PREFIX}{namespace}-{}", interface.index())))
-    }
-
-    fn new_folder(&self, interface: &Interface) -> Result<PinFolder> {
-        let mut path = self.usual_folder(interface)?;
-        while path.exists() {
-            path.as_mut_os_string().push("-new");
-        }
-        Ok(PinFolder::new(path))
-    }
+fn folders_in(pin_dir: &Path) -> Result<Vec<PinFolder>> {
+    let folders = children(&pin_dir.join(HOME))?.into_iter().map(PinFolder::new);
+    let is_ours = |it: &PinFolder| {
+        it.place().is_some() || name_of(it.path()).starts_with(cgroup_programs::PREFIX)
+    };
+    Ok(folders.filter(is_ours).collect())
 }
 
 /// Pins maps by name, in place of whatever is there.

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use xdplane_io::host::XdpMode;
-
 use super::folder::PinFolder;
+use super::manifest::Origin;
 use super::subscription::{Subscription, detached};
-use crate::attach::counters::{self, Losses};
+use crate::attach::counters;
 use crate::attach::setup::Setup;
-use crate::attach::{Counters, Events, Interface, Mode, Occupant, PinDir, warnings};
+use crate::attach::{Counters, Events, HookProgram, Interface, Mode, PinDir, warnings};
 use crate::engine::{Installed, PreviousEngine};
 use crate::{EngineBuilder, Result};
 
@@ -16,35 +15,51 @@ use crate::{EngineBuilder, Result};
 /// are the live ones. Dropping this does not detach it.
 #[derive(Clone, Debug)]
 pub struct Pinned {
-    pub(super) folder: PinFolder,
-    lost_before: Losses,
+    /// That of its first hook.
+    folder: PinFolder,
+    pub(super) origin: Origin,
+    pub(super) attachment: u32,
+    /// Those of all its hooks and interfaces.
     folders: Vec<PinFolder>,
     interfaces: Vec<Interface>,
+    /// The mode of the first hook on each of `interfaces`.
+    modes: Vec<Mode>,
     interface: Interface,
-    occupant: Occupant,
+    /// Never empty.
+    hooks: Vec<HookProgram>,
     installed: Arc<Installed>,
     notes: Vec<String>,
 }
 
 impl Pinned {
-    pub(super) fn open(pins: &PinDir, folder: PinFolder, interface: Interface) -> Result<Self> {
-        let program = folder.link()?.ok_or_else(|| detached(interface.name()))?.1.program;
-        let now = Interface::at(interface.index())?.ok_or_else(|| detached(interface.name()))?;
-        let occupant = now.occupants().into_iter().find(|occupant| occupant.id() == program);
-        let occupant = occupant.ok_or_else(|| detached(interface.name()))?;
-        let (installed, lost_before) = folder.read(program)?;
-        let losses = counters::losses(&now, &lost_before);
-        let notes = warnings::about_losses(&now, &losses).collect();
-        let (folders, links): (_, Vec<_>) = pins.running(program)?.into_iter().unzip();
-        let interfaces = links.iter().filter_map(|&(_, index)| Interface::at(index).ok()?);
-        let has_it = |it: &Interface| it.link.xdp.iter().any(|attached| attached.id == program);
+    pub(super) fn open(pins: &PinDir, interface: &Interface) -> Result<Self> {
+        let gone = || detached(interface.name());
+        let now = Interface::at(interface.index())?.ok_or_else(gone)?;
+        let own = pins.hooks_on(&now)?;
+        let first = own.first().ok_or_else(gone)?;
+        let hooks =
+            own.iter().map(|it| it.holder.describe(it.hook, it.mode_on(&now).ok_or_else(gone)?));
+        let hooks = hooks.collect::<Result<Vec<_>>>()?;
+        let (installed, origin) = first.folder.read(first.info.program)?;
+        let losses = counters::losses(&now, &origin.lost_before);
+        let mut notes: Vec<_> = warnings::about_losses(&now, &losses).collect();
+        notes.extend(warnings::about_missing_hooks(&now, &installed, &hooks));
+        let all = pins.hooks_of(first.attachment())?;
+        let mut here = Vec::from_iter(all.iter().filter_map(|pinned| {
+            let interface = Interface::at(pinned.index).ok()??;
+            pinned.mode_on(&interface).map(|mode| (interface, mode))
+        }));
+        here.dedup_by_key(|(interface, _)| interface.index());
+        let (interfaces, modes) = here.into_iter().unzip();
         Ok(Self {
-            folder,
-            folders,
-            interfaces: interfaces.filter(has_it).collect(),
-            lost_before,
+            folder: first.folder.clone(),
+            origin,
+            attachment: first.attachment(),
+            folders: all.into_iter().map(|pinned| pinned.folder).collect(),
+            interfaces,
+            modes,
             interface: now,
-            occupant,
+            hooks,
             installed: installed.into(),
             notes,
         })
@@ -54,13 +69,6 @@ impl Pinned {
     pub(super) fn changed(self, mut notes: Vec<String>) -> Self {
         notes.extend(self.open_outputs([]).err().map(|error| error.to_string()));
         Self { notes, ..self }
-    }
-
-    pub(super) fn modes(&self) -> impl Iterator<Item = (&Interface, Mode)> {
-        let is_native = |it: &Interface| it.link.program(XdpMode::Native) == Some(self.id());
-        self.interfaces
-            .iter()
-            .map(move |it| (it, if is_native(it) { Mode::Native } else { Mode::Generic }))
     }
 
     /// Makes its interface promiscuous until it is detached. The built-in `forward` implies this.
@@ -73,7 +81,8 @@ impl Pinned {
     /// Prepares the interfaces in its devmaps, and those with the indices `next`, as redirect
     /// targets. Call it before adding an entry, and after removing one.
     pub fn open_outputs(&self, next: impl IntoIterator<Item = u32>) -> Result<()> {
-        Setup::pinned().follow(&self.installed, next, self.modes())
+        let modes = self.interfaces.iter().zip(self.modes.iter().copied());
+        Setup::pinned().follow(&self.installed, next, modes)
     }
 
     /// Where the programs are.
@@ -86,14 +95,19 @@ impl Pinned {
         &self.interfaces
     }
 
-    /// The mode in use.
-    pub fn mode(&self) -> Mode {
-        self.occupant.mode()
+    /// What it has on each hook of its interface.
+    pub fn hooks(&self) -> &[HookProgram] {
+        &self.hooks
     }
 
-    /// The kernel's id for the program that runs them all.
+    /// The mode in use on its first hook, which is XDP if it has that.
+    pub fn mode(&self) -> Mode {
+        self.hooks[0].mode()
+    }
+
+    /// The kernel's id for the program that runs all those of its first hook.
     pub fn id(&self) -> u32 {
-        self.occupant.id()
+        self.hooks[0].id().unwrap_or_default()
     }
 
     pinned_accessors!();
@@ -105,7 +119,8 @@ impl Pinned {
 
     /// The totals since it was first attached.
     pub fn counters(&self) -> Result<Counters> {
-        Counters::read(&self.installed, counters::losses(&self.interface, &self.lost_before))
+        let lost = counters::losses(&self.interface, &self.origin.lost_before);
+        Counters::read(&self.installed, lost)
     }
 
     /// Follows its events. Only one process can at a time.

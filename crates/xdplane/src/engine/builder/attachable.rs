@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use xdplane_abi::program_type::XDP;
+use xdplane_abi::program_type::{TC, XDP};
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::reporting;
 use xdplane_object::chain::Counts;
@@ -62,8 +62,10 @@ impl EngineBuilder {
         }
         let by_name = by_name.transpose()?.unwrap_or_default();
         check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
-        let is_xdp = prepared.object.programs[prepared.entry].kind.program_type() == &XDP;
-        prepared.fit_to_kernel(is_xdp, |prepared @ Prepared { object, .. }| {
+        let program_type = prepared.object.programs[prepared.entry].kind.program_type();
+        let is_counted = [&XDP, &TC].contains(&program_type);
+        let predecessors = old.map(|old| old.timer_owners()).unwrap_or_default();
+        prepared.fit_to_kernel(is_counted, |prepared @ Prepared { object, .. }| {
             let shared =
                 shared.iter().filter_map(|(&index, map)| Some((index, map.store.kernel()?)));
             let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {
@@ -72,7 +74,10 @@ impl EngineBuilder {
             });
             let pinned = by_name.found.iter().map(|(&index, map)| (index, map));
             let reused = shared.chain(lasting).chain(pinned).map(|(at, map)| (at, map.clone()));
-            Kernel::load(prepared, &reused.collect(), Purpose::Attach(by_name.clone()))
+            let mut kernel =
+                Kernel::load(prepared, &reused.collect(), Purpose::Attach(by_name.clone()))?;
+            kernel.predecessors.clone_from(&predecessors);
+            Ok(kernel)
         })
     }
 }

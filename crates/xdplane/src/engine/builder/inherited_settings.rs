@@ -1,9 +1,11 @@
 //! Applies the settings of the engine that is being replaced, and records the builder's own.
 
+use std::collections::BTreeSet;
+
 use crate::types::bail;
 use xdplane_abi::remedy::Remedy;
-use xdplane_object::Object;
 use xdplane_object::chain::{Actions, Member};
+use xdplane_object::{Object, ProgramKind};
 
 use super::NamedValue;
 use crate::engine::prepared::Prepared;
@@ -14,7 +16,7 @@ use crate::types::list;
 use crate::{EngineBuilder, Error, ErrorKind, Result, Setting, Verdict};
 
 impl EngineBuilder {
-    /// Resets a global, a map's size, or a program's priority and chain-call actions to the
+    /// Resets a global, a map's size, or a program's hooks, priority and chain-call actions to the
     /// object's own, instead of inheriting the setting from the engine that is being replaced.
     pub fn reset(mut self, name: impl Into<String>) -> Self {
         self.resets.push(name.into());
@@ -33,6 +35,30 @@ impl EngineBuilder {
     pub fn refill(mut self, map: impl Into<String>) -> Self {
         self.refills.push(map.into());
         self
+    }
+
+    /// Hooks decide which programs there are, so they are inherited before any other setting. One
+    /// is dropped if its function is gone, or if only another function of that object is named.
+    pub(super) fn with_inherited_hooks(mut self) -> (Self, Vec<String>) {
+        let Some(old) = self.replaces.clone() else { return (self, Vec::new()) };
+        let mut carried = BTreeSet::new();
+        for choice in &mut self.programs {
+            let inherited = |setting: &Setting| {
+                let (name, hook) = (&setting.name, setting.hook()?);
+                let program = choice.object.choose(name).ok()?;
+                let is_it = |other: &String| choice.object.choose(other).ok() == Some(program);
+                let kind = choice.object.parsed.programs[program].kind;
+                let applies = (kind == ProgramKind::Unknown || kind.is_tc() == hook.is_tc())
+                    && choice.function.as_ref().is_none_or(is_it)
+                    && !choice.hooks.iter().any(|(given, _)| is_it(given))
+                    && !self.resets.contains(name);
+                carried.extend(applies.then(|| format!("setting carried over: {setting}")));
+                applies.then(|| (name.clone(), hook))
+            };
+            let hooks: Vec<_> = old.settings.0.iter().filter_map(inherited).collect();
+            choice.hooks.splice(..0, hooks);
+        }
+        (self, carried.into_iter().collect())
     }
 
     /// Returns the builder with the inherited settings before its own, the object that it prepares,
@@ -69,6 +95,7 @@ impl EngineBuilder {
             }
             changes.push(format!("setting reset: {setting}"));
         }
+        let rest: Vec<_> = rest.into_iter().filter(|it| it.hook().is_none()).collect();
         for (setting, inherited) in inherit_all(&rest, &old.running().object.members, &bare) {
             if own.0.iter().any(|new| new.overrides(&inherited)) || is_fresh(&inherited, &prepared)
             {
@@ -185,6 +212,9 @@ impl EngineBuilder {
             let actions = choice.chain_on.as_ref().map(|_| Value::ChainOn(config.actions.0));
             let values = choice.priority.map(Value::Priority).into_iter().chain(actions);
             values.for_each(|value| all.add(Setting::new(Some(owner), "", value)));
+        }
+        for (function, hook) in self.programs.iter().flat_map(|choice| &choice.hooks) {
+            all.add(Setting::new(None, function, Value::Hook(hook.to_string())));
         }
         let seed = (self.seed != 0).then_some(Value::Seed(self.seed));
         let values = self.fuel.map(Value::Fuel).into_iter().chain(seed);

@@ -23,10 +23,11 @@ impl EngineBuilder {
     /// Creates the maps, and loads the program.
     pub fn build(self) -> Result<Engine> {
         self.check_workers()?;
-        let (builder, prepared, settings, changes) = self.with_inherited_settings()?;
+        let (hooked, carried) = self.clone().with_inherited_hooks();
+        let (builder, prepared, settings, changes) = hooked.with_inherited_settings()?;
         let about = |error: Error| error.about(self.subject());
         let (mut engine, reuse) = builder.load(prepared).map_err(about)?;
-        (engine.settings, engine.changes) = (settings, changes);
+        (engine.settings, engine.changes) = (settings, [carried, changes].concat());
         *engine.pending.get_mut() = engine.is_live().then(Default::default);
         engine.apply_map_types();
         engine.create_root_storage();

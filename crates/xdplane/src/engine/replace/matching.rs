@@ -9,14 +9,16 @@ use crate::Setting;
 use crate::engine::map_set::MapSet;
 
 /// For each new member, the old one with the same function name. If there are several, the one from
-/// the same file is preferred, and then the order given decides.
+/// the same file and hook is preferred, then one from the same file, and then the order given
+/// decides.
 pub fn members(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
     let (mut pairs, mut unclaimed) = (vec![None; new.len()], as_given(old));
-    for same_file in [true, false] {
+    for (same_file, same_hook) in [(true, true), (true, false), (false, true), (false, false)] {
         for index in as_given(new) {
             let is_same = |&was: &usize| {
                 old[was].function() == new[index].function()
                     && (!same_file || old[was].source == new[index].source)
+                    && (!same_hook || old[was].hook == new[index].hook)
             };
             let found = || unclaimed.iter().position(is_same);
             if let Some(at) = pairs[index].is_none().then(found).flatten() {

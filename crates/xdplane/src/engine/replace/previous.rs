@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use xdplane_arena::Arena;
+use xdplane_kernel::ProgramHandle;
 use xdplane_vm::Network;
 
 use super::timers::PreviousTimers;
@@ -13,7 +14,7 @@ use crate::engine::map_set::MapSet;
 use crate::engine::settings::Value;
 use crate::engine::{Installed, Settings};
 use crate::types::bail;
-use crate::{Backend, Engine, Result, Setting};
+use crate::{Backend, Engine, Map, Result, Setting};
 
 /// An engine's maps, settings and environment.
 #[derive(Debug)]
@@ -78,10 +79,19 @@ impl PreviousEngine {
     /// The kernel's ids of all its programs, and of those that may share its maps.
     pub fn program_ids(&self) -> BTreeSet<u32> {
         let all = self.map_sets.iter().flat_map(|generation| &generation.installed);
-        all.flat_map(|installed| installed.functions.keys())
+        all.flat_map(|installed| installed.functions.keys().chain(&installed.predecessors))
             .chain(&self.sharing_programs)
             .copied()
             .collect()
+    }
+
+    /// Those of its programs, and of earlier ones, that a timer may keep loaded. A timer holds on
+    /// to the program of its callback, and so to all the maps of that.
+    pub fn timer_owners(&self) -> BTreeSet<u32> {
+        let mut maps = self.map_sets.iter().flat_map(|set| set.maps.iter().flatten());
+        let mut ids = if maps.any(Map::has_timers) { self.program_ids() } else { BTreeSet::new() };
+        ids.retain(|id| !self.sharing_programs.contains(id) && ProgramHandle::by_id(*id).is_ok());
+        ids
     }
 
     /// Whether a map has the global that a setting is for, and is not about to be discarded.

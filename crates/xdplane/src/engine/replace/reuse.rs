@@ -223,6 +223,13 @@ impl Planner<'_> {
         index: usize,
     ) -> Result<Result<(), String>> {
         if self.change(shape, index).is_none() {
+            self.reuse.changes.extend(map.has_timers().then(|| {
+                format!(
+                    "map `{}`: each timer calls the old program's callback until it is given a \
+                     new one",
+                    map.name()
+                )
+            }));
             self.share(old, map, index);
             return Ok(Ok(()));
         }
@@ -332,7 +339,18 @@ fn member_changes(old: &[Member], new: &[Member], matches: &[Option<usize>]) -> 
     let added = new.iter().zip(matches).filter(|(_, was)| was.is_none()).map(|(it, _)| &*it.name);
     let gone =
         (0..old.len()).filter(|&was| !matches.contains(&Some(was))).map(|was| &*old[was].name);
-    let named = [("added", list(added)), ("removed", list(gone))].into_iter();
-    let named = named.filter(|(_, names)| !names.is_empty());
-    named.map(|(verb, names)| format!("programs {verb}: {names}")).collect()
+    let hooks_only_of = |some: &[Member], others: &[Member]| {
+        let own = some.iter().filter(|member| others.iter().all(|it| it.hook != member.hook));
+        let mut names: Vec<_> = own.map(|member| member.hook.to_string()).collect();
+        names.dedup();
+        names.join(", ")
+    };
+    let named = [
+        ("programs added", list(added)),
+        ("programs removed", list(gone)),
+        ("hooks added", hooks_only_of(new, old)),
+        ("hooks removed", hooks_only_of(old, new)),
+    ];
+    let named = named.into_iter().filter(|(_, names)| !names.is_empty());
+    named.map(|(what, names)| format!("{what}: {names}")).collect()
 }

@@ -16,6 +16,7 @@ pub fn obstacle(map: &Map, size: u32) -> Result<Option<String>> {
     let (kind, shrinks) = (map.kind(), size < map.max_entries());
     let is_indexed = kind.properties().indexed;
     Ok(match map.class() {
+        _ if map.has_timers() => Some("a copy of an entry would not have its timer".into()),
         Class::Set => Some("a Bloom filter does not show its entries".into()),
         _ if kind.targets() == Some(TargetKind::Socket) && map.store.kernel().is_some() => {
             Some("Linux does not show its sockets".into())

@@ -17,15 +17,15 @@ use self::history::History;
 use self::subscription::Subscribers;
 use super::Warn;
 use super::counters::LiveTotals;
-use crate::attach::{Attachment, Counters, Mode};
+use crate::attach::{Attachment, Counters, HookProgram, Interface, Mode};
 use crate::live::{Plane, Report};
-use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Result, Stage};
+use crate::{Backend, Engine, EngineBuilder, Error, ErrorKind, Hook, Result, Stage};
 
 /// Where a run's programs execute.
 pub enum Datapath {
     /// In the kernel, attached for as long as the run lasts.
     Kernel {
-        /// The XDP mode, or `None` for the best that each driver has.
+        /// The mode, or `None` for the best that Linux and each driver have.
         mode: Option<Mode>,
         /// Whether to make the interfaces promiscuous.
         promiscuous: bool,
@@ -169,8 +169,16 @@ impl Supervisor {
             return plane.interfaces().iter().map(ToString::to_string).collect();
         }
         let state = self.state.lock();
-        let interfaces = state.attachment.iter().flat_map(Attachment::interfaces);
-        interfaces.map(|(it, mode)| format!("{}: in the kernel, {mode} XDP", it.name())).collect()
+        let Some(attachment) = &state.attachment else { return Vec::new() };
+        let phrase = |program: &HookProgram| match program.hook() {
+            Hook::Xdp => format!("{} XDP", program.mode()),
+            hook => format!("{hook} through {}", program.mode()),
+        };
+        let sentence = |(interface, _): (&Interface, Mode)| {
+            let hooks = Vec::from_iter(attachment.hooks(interface).iter().flatten().map(phrase));
+            format!("{}: in the kernel, {}", interface.name(), hooks.join(", "))
+        };
+        attachment.interfaces().map(sentence).collect()
     }
 
     /// Warns of what has happened since the last call, and returns the totals so far. It fails if

@@ -4,7 +4,9 @@ use super::{State, Supervisor};
 use crate::attach::Interface;
 use crate::live::Plane;
 use crate::supervisor::counters::ProgramCounters;
-use crate::supervisor::status::{Owner, RunStatus, SettingStatus, TargetStatus, Totals, names};
+use crate::supervisor::status::{
+    HookStatus, Owner, RunStatus, SettingStatus, TargetStatus, Totals, names,
+};
 use crate::{Backend, Engine, Result};
 
 impl Supervisor {
@@ -48,12 +50,14 @@ fn in_kernel(state: &State, mut common: TargetStatus) -> Result<Vec<TargetStatus
         // An attachment follows its interfaces when they are renamed.
         let now = attachment.and_then(|attachment| attachment.interfaces().nth(at));
         let interface = Interface::named(now.map_or(name.as_str(), |(it, _)| it.name())).ok();
-        let program = attachment.and(interface.as_ref()).and_then(|it| it.occupants().pop());
+        let hooks = attachment.zip(now).and_then(|(attachment, (it, _))| attachment.hooks(it).ok());
+        let hooks: Vec<_> = hooks.iter().flatten().map(HookStatus::new).collect();
         TargetStatus {
             interface: Some(name.clone()),
             up: interface.map(|interface| interface.is_up()),
-            mode: program.as_ref().map(|program| program.mode().to_string()),
-            id: program.map(|program| program.id()),
+            mode: hooks.first().map(|first| first.mode.clone()),
+            id: hooks.first().and_then(|first| first.id),
+            hooks,
             ..common.clone()
         }
     };

@@ -4,12 +4,15 @@
 #![allow(missing_docs, reason = "the manual describes the JSON keys")]
 
 mod cgroup;
+mod hook;
 
 pub use cgroup::{CgroupHook, CgroupStatus, HookedProgram};
+pub use hook::{FilterStatus, HookStatus};
 use serde::{Deserialize, Serialize};
+use xdplane_abi::remedy::Remedy;
 
 use super::counters::{Counts, ProgramCounters};
-use crate::attach::{Counters, Interface, Occupant, Pinned};
+use crate::attach::{Counters, HookProgram, Interface, Occupant, Pinned};
 use crate::live::Report;
 use crate::{Map, Result, Setting};
 
@@ -43,6 +46,8 @@ pub struct TargetStatus {
     pub name: Option<String>,
     /// The id of the bpf_link that holds another tool's program.
     pub link: Option<u32>,
+    /// What the kernel has on each hook. `mode` and `id` are those of the first.
+    pub hooks: Vec<HookStatus>,
     pub pins: Option<String>,
     /// The queues on which a socket of any process receives.
     pub sockets: Option<Vec<u32>>,
@@ -153,12 +158,32 @@ impl TargetStatus {
             _ if occupant.is_helper() => Owner::Output,
             _ => Owner::Other,
         };
+        let xdp = HookStatus::xdp(occupant);
         Self {
             owner,
             mode: Some(occupant.mode().to_string()),
             id: Some(occupant.id()),
             name: occupant.name().map(String::from),
-            link: occupant.link(),
+            link: xdp.link,
+            hooks: vec![xdp],
+            ..Self::on(interface)
+        }
+    }
+
+    /// The same for a tc program or a filter.
+    pub(super) fn unmanaged_tc(interface: &Interface, program: &HookProgram) -> Self {
+        let abandoned = program.is_abandoned().then(|| {
+            let remedy = Remedy::Detach.with(interface.name());
+            format!("xdplane has left this filter behind; it does nothing, and {remedy} removes it")
+        });
+        Self {
+            mode: Some(program.mode().to_string()),
+            id: program.id(),
+            name: program.name().map(String::from),
+            link: program.link(),
+            hooks: vec![HookStatus::new(program)],
+            notes: abandoned.into_iter().collect(),
+            sockets: None,
             ..Self::on(interface)
         }
     }
@@ -169,6 +194,7 @@ impl TargetStatus {
             owner: Owner::Attach,
             mode: Some(pinned.mode().to_string()),
             id: Some(pinned.id()),
+            hooks: pinned.hooks().iter().map(HookStatus::new).collect(),
             pins: Some(pinned.path().display().to_string()),
             totals: Some(Totals::of_attachment(&counters)),
             programs: ProgramCounters::all(counters.stages()),

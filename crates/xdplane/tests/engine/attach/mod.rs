@@ -6,6 +6,8 @@ mod faults;
 mod lengths;
 mod pinned;
 mod replacing;
+mod tc;
+mod timers;
 
 use xdplane::attach::{Attachment, Counters, Interface, Mode};
 use xdplane::{Engine, EngineBuilder, ErrorKind, Verdict};

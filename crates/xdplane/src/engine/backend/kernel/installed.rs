@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use xdplane_abi::MapType;
-use xdplane_kernel::Loaded;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
+use super::Kernel;
 use crate::engine::{Settings, clock};
 use crate::map::{Store, split_inner_name};
 use crate::object::unknown_name;
@@ -33,6 +33,8 @@ pub(crate) struct Installed {
     pub kept: Vec<Arc<Installed>>,
     /// Whether a program may read a clock that counts from boot.
     pub reads_clock: bool,
+    /// The ids of replaced programs that the callbacks of timers may keep loaded.
+    pub predecessors: BTreeSet<u32>,
 }
 
 pub(crate) fn without_code(source: &Object) -> Object {
@@ -44,11 +46,12 @@ pub(crate) fn without_code(source: &Object) -> Object {
 
 impl Installed {
     pub fn new(
-        loaded: &Loaded,
+        kernel: &Kernel,
         source: &Object,
         settings: &Settings,
         kept: Vec<Arc<Self>>,
     ) -> Result<Self> {
+        let loaded = kernel.loaded();
         let ids = loaded.program_ids().map_err(Error::from_kernel)?;
         let mut initialisers = BTreeSet::new();
         for (map, spec) in source.maps.iter().enumerate() {
@@ -68,6 +71,7 @@ impl Installed {
             settings: Some(settings.clone()),
             kept,
             reads_clock: clock::reads_clock(source),
+            predecessors: kernel.predecessors.clone(),
         })
     }
 

@@ -7,7 +7,7 @@ mod skb_calls;
 mod test_run;
 
 use crate::types::bail;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -16,20 +16,24 @@ use parking_lot::{Mutex, MutexGuard};
 pub(crate) use pin_by_name::{ByName, check_unshared, require_bpf_file_system};
 pub(crate) use test_run::TestRunner;
 use xdplane_abi::MapType;
-use xdplane_abi::program_type::{ProgramType, XDP};
+use xdplane_abi::program_type::{ProgramType, TC, XDP};
 use xdplane_arena::Addr;
 use xdplane_kernel::{Loaded, Options, ProgramHandle, SharedClock};
 use xdplane_maps::Target;
 use xdplane_vm::{Cpu, Frame};
 
 use crate::engine::prepared::Prepared;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hook, Result};
 
 /// An object that is loaded in Linux. An engine shares it with its one worker.
 #[derive(Debug)]
 pub(crate) struct Kernel {
     loaded: Mutex<Loaded>,
     pub program_type: &'static ProgramType,
+    /// See [`Installed::predecessors`].
+    pub predecessors: BTreeSet<u32>,
+    /// The index of the program that runs first on each hook.
+    entry_points: BTreeMap<Hook, usize>,
     purpose: Purpose,
 }
 
@@ -62,8 +66,13 @@ impl Kernel {
             tc.try_for_each(|member| loaded.load_program(member.program))
                 .map_err(Error::from_kernel)?;
         }
+        let entry_points = BTreeMap::from_iter(object.entry_points());
+        for &program in entry_points.values() {
+            loaded.load_program(program).map_err(Error::from_kernel)?;
+        }
         let program_type = object.programs[*entry].kind.program_type();
-        Ok(Self { loaded: Mutex::new(loaded), program_type, purpose })
+        let (loaded, predecessors) = (Mutex::new(loaded), BTreeSet::new());
+        Ok(Self { loaded, program_type, predecessors, entry_points, purpose })
     }
 
     /// The maps that are pinned by name, if the programs were loaded to be attached.
@@ -93,21 +102,27 @@ impl Kernel {
         runner.run(&mut self.loaded(), program, cpu, frames, truncated)
     }
 
+    /// The XDP program for one interface.
     pub fn entry_on(&self, interface: u32) -> Result<ProgramHandle> {
-        self.entry()?;
         self.loaded().entry_on(interface).map_err(Error::from_kernel)
     }
 
-    pub fn entry(&self) -> Result<ProgramHandle> {
+    /// The program for one of its [`hooks`](Self::hooks).
+    pub fn program_at(&self, hook: Hook) -> Result<ProgramHandle> {
+        self.loaded().program(self.entry_points[&hook]).map_err(Error::from_kernel)
+    }
+
+    /// The hooks that it has programs for, in order. It fails unless they go on an interface.
+    pub fn hooks(&self) -> Result<Vec<Hook>> {
         let loaded = self.loaded();
         let problem = match loaded.check_test_run() {
-            _ if self.program_type != &XDP => {
+            _ if ![&XDP, &TC].contains(&self.program_type) => {
                 format!("a {} program goes on a cgroup, not on an interface", self.program_type)
             }
             Err(xdplane_kernel::Error::NoTestRun { program, map_type }) => {
                 format!("`{program}` runs from a {map_type}'s entry, not on an interface")
             }
-            _ => return Ok(loaded.entry()),
+            _ => return Ok(self.entry_points.keys().copied().collect()),
         };
         bail!(BadArgument, "{problem}")
     }

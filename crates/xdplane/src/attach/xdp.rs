@@ -9,49 +9,14 @@ use crate::{Error, ErrorKind, Result};
 const ATTEMPTS: usize = 5;
 
 /// A new attachment.
-pub(super) struct Hook {
-    pub link: LinkGuard,
+pub(super) struct XdpHook {
+    pub link: Link,
     pub mode: Mode,
     /// For the user.
     pub notes: Vec<String>,
 }
 
-/// Detaches a link when it is dropped. Closing a link is not enough while another process, such as
-/// a child that has just been forked, holds a descriptor for it.
-#[derive(Debug)]
-pub(super) struct LinkGuard {
-    link: Link,
-    stays: bool,
-}
-
-impl LinkGuard {
-    pub fn new(link: Link) -> Self {
-        Self { link, stays: false }
-    }
-
-    /// Leaves the link to its pin.
-    pub fn release(mut self) {
-        self.stays = true;
-    }
-}
-
-impl std::ops::Deref for LinkGuard {
-    type Target = Link;
-
-    fn deref(&self) -> &Link {
-        &self.link
-    }
-}
-
-impl Drop for LinkGuard {
-    fn drop(&mut self) {
-        if !self.stays {
-            let _ = self.link.detach();
-        }
-    }
-}
-
-impl Hook {
+impl XdpHook {
     /// Only xdplane's own steering and dummy programs are displaced, and they return afterwards.
     pub fn new(program: &ProgramHandle, interface: &Interface, mode: Option<Mode>) -> Result<Self> {
         let (name, mode) = (interface.name(), mode.map(Mode::for_kernel).transpose()?);
@@ -82,7 +47,7 @@ impl Hook {
         }
         let is_native = xdp.mode == xdplane_kernel::Mode::Native;
         Ok(Self {
-            link: LinkGuard::new(xdp.link),
+            link: xdp.link,
             mode: if is_native { Mode::Native } else { Mode::Generic },
             notes,
         })
