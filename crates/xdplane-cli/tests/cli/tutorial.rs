@@ -1,4 +1,4 @@
-//! Runs the commands of docs/start/tutorial.md, and looks for the output that it shows.
+//! Runs the commands of the tutorials in docs/start, and looks for the output that they show.
 
 use std::path::Path;
 use std::process::Command;
@@ -46,8 +46,17 @@ fn as_root() -> Option<Command> {
 
 #[test]
 fn the_tutorial_works_as_written() {
+    follow("docs/start/tutorial.md");
+}
+
+#[test]
+fn the_firewall_tutorial_works_as_written() {
+    follow("docs/start/firewall.md");
+}
+
+fn follow(page: &str) {
     let Some(_) = compile("", &[]) else { return };
-    let Ok(tutorial) = std::fs::read_to_string(checkout().join("docs/start/tutorial.md")) else {
+    let Ok(tutorial) = std::fs::read_to_string(checkout().join(page)) else {
         return skip("a package has no docs folder").unwrap_or_default();
     };
     let (mut blocks, root) = (blocks(&tutorial), as_root());
