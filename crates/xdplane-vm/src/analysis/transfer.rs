@@ -180,8 +180,10 @@ impl State {
         if helper.effect == Some(Effect::Release) {
             self.release_record();
         }
+        // Such a slice leaves its buffer alone, and clang may later keep a pointer in the same place.
+        let writes = !matches!(helper.returns, Returns::Slice { may_be_copy: false, .. });
         for pointer in self.helper_accesses(helper) {
-            if pointer.kind != AccessKind::Read {
+            if writes && pointer.kind != AccessKind::Read {
                 self.clobber(&pointer.access, false);
             }
         }

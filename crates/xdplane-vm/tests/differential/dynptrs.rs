@@ -65,9 +65,11 @@ fn assert_same_bytes(ours: &[u8], other: &[u8], context: &str) {
 /// Returns how many packets faulted, and how many there were.
 fn compare(manner: Manner) -> Option<(usize, usize)> {
     let (mut faults, mut runs) = (0, 0);
+    // Linux's test run gives fragments, and so copies, even to a program that does not accept them.
+    let whole = if manner == Manner::Verifiable { 3000 } else { usize::MAX };
     for seed in xdplane_testkit::seeds(0..10) {
         let (section, longest) =
-            if seed % 3 == 0 { ("xdp", 3000) } else { ("xdp.frags", usize::MAX) };
+            if seed % 3 == 0 { ("xdp", whole) } else { ("xdp.frags", usize::MAX) };
         let source = random_dynptrs::source(seed, section, manner);
         let (object, packets) = (
             xdplane_testkit::compile(&source, &["-mcpu=v3"])?,

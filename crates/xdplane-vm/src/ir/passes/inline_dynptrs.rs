@@ -1,12 +1,12 @@
 //! Inlines the usual case of the helpers that make a dynptr of the packet, or use a known one.
 //!
 //! The dynptr's fields become variables like the rest of the stack. So a slice of the packet comes
-//! down to a bounds check and an addition, and the seal is worked out only on the way to a call.
+//! down to a bounds check and an addition, and the seal is left out unless a call needs it.
 
 use std::ops::Range;
 
 use xdplane_abi::Errno;
-use xdplane_abi::helper::{DynptrKind, Intrinsic, PacketEffect};
+use xdplane_abi::helper::{DynptrKind, Intrinsic, PacketEffect, Returns};
 
 use super::Context;
 use super::inline_packet_helpers::for_each_piece;
@@ -16,8 +16,9 @@ use crate::ir::{
 };
 use crate::isa::Cond;
 use crate::limits::STACK_SIZE;
+use crate::pointer;
 use crate::pointer::dynptr::{KIND, SEAL, SIZE, START};
-use crate::runtime::dynptr::{KEY_FACTOR, ORIGIN};
+use crate::runtime::dynptr::{KEY_FACTOR, MAX_SIZE, ORIGIN};
 use crate::runtime::helpers::packet::MAX_COPY_OFFSET;
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
@@ -89,22 +90,31 @@ impl<'a> Dynptr<'a> {
         if self.kind == DynptrKind::Packet { Space::Packet } else { Space::Value }
     }
 
-    /// Continues with a pointer to `len` bytes at `offset`, if they are in the first buffer. Where
-    /// the dynptr is null or too short it may go to `outside` instead of `unusual`.
-    fn find(self, offset: Value, len: Value, [outside, unusual]: [Block; 2]) -> Value {
+    /// Continues with a pointer to `len` bytes at `offset`, unless the dynptr is null or too short.
+    fn find(self, offset: Value, len: Value, otherwise: Block) -> Value {
         let (b, start) = (self.b, self.start());
-        b.guard(start, outside);
-        b.guard(b.compare(Cond::Le, offset, MAX_COPY_OFFSET), unusual);
-        b.guard(b.compare(Cond::Le, len, MAX_COPY_OFFSET), unusual);
-        b.guard(b.compare(Cond::Le, b.add(offset, len), self.size()), outside);
-        if self.kind != DynptrKind::Packet {
-            return b.add(start, offset);
+        b.guard(start, otherwise);
+        b.guard(b.compare(Cond::Le, offset, MAX_SIZE), otherwise);
+        b.guard(b.compare(Cond::Le, len, MAX_SIZE), otherwise);
+        b.guard(b.compare(Cond::Le, b.add(offset, len), self.size()), otherwise);
+        match self.kind {
+            DynptrKind::Packet => b.add(b.read(Field::Data), self.in_packet(offset)),
+            _ => b.add(start, offset),
         }
-        let offset = b.add(b.truncate(start, 32), offset);
-        let pointer = b.add(b.read(Field::Data), offset);
-        b.guard(b.compare(Cond::Le, offset, MAX_COPY_OFFSET), unusual);
-        b.guard(b.compare(Cond::Le, b.add(pointer, len), b.read(Field::End)), unusual);
-        pointer
+    }
+
+    fn in_packet(self, offset: Value) -> Value {
+        self.b.add(self.b.truncate(self.start(), 32), offset)
+    }
+
+    /// Continues if the bytes that have been found are not in a fragment, nor past XDP's limit.
+    fn check_reach(self, pointer: Value, offset: Value, len: Value, otherwise: Block) {
+        let b = self.b;
+        if self.kind == DynptrKind::Packet {
+            b.guard(b.compare(Cond::Le, self.in_packet(offset), MAX_COPY_OFFSET), otherwise);
+            b.guard(b.compare(Cond::Le, len, MAX_COPY_OFFSET), otherwise);
+            b.guard(b.compare(Cond::Le, b.add(pointer, len), b.read(Field::End)), otherwise);
+        }
     }
 }
 
@@ -125,12 +135,27 @@ fn slice(site @ CallSite { b, call, args }: CallSite<'_>, dynptr: Dynptr<'_>) ->
     {
         return None;
     }
-    let (outside, unusual, done) = (b.cold_block(), b.cold_block(), b.block());
-    b.jump(done.with(&[dynptr.find(args[1], args[args.len() - 1], [outside, unusual])]));
+    let (offset, len) = (args[1], args[args.len() - 1]);
+    let (outside, done) = (b.cold_block(), b.block());
+    let pointer = dynptr.find(offset, len, outside);
+    if dynptr.kind == DynptrKind::Packet {
+        let (unusual, end) = (b.cold_block(), b.add(pointer, len));
+        let may_be_copy = matches!(call.helper.returns, Returns::Slice { may_be_copy: true, .. });
+        if may_be_copy || call.facts[BUFFER] == Fact::Null {
+            dynptr.check_reach(pointer, offset, len, unusual);
+            b.within(unusual, || b.jump(done.with(&[site.call_helper()])));
+        } else {
+            b.guard(b.compare(Cond::Le, end, b.read(Field::End)), unusual);
+            b.within(unusual, || {
+                let last = b.add(b.read(Field::End), b.read(Field::Fragments));
+                let across = b.or(pointer, pointer::into_fragments(0));
+                b.jump(done.with(&[b.select(b.compare(Cond::Le, end, last), across, 0)]));
+            });
+        }
+    }
+    b.jump(done.with(&[pointer]));
     b.enter(outside);
     b.jump(done.with(&[b.constant(0)]));
-    b.enter(unusual);
-    b.jump(done.with(&[site.call_helper()]));
     b.enter(done);
     Some(b.parameter(done))
 }
@@ -156,7 +181,8 @@ fn transfer(
     }
     Some(site.with_fast_path(|unusual| {
         let len = b.truncate(args[buffer + 1], 32);
-        let start = dynptr.find(args[offset], len, [unusual; 2]);
+        let start = dynptr.find(args[offset], len, unusual);
+        dynptr.check_reach(start, args[offset], len, unusual);
         match (few, slot.filter(|_| is_read)) {
             (Some(size), Some(slot)) => {
                 for (word, value) in slot.words().zip(b.load_words(space, (start, 0), size)) {

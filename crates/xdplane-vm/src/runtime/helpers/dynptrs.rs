@@ -269,7 +269,12 @@ fn slice<const WRITABLE: bool, const COPIES: bool>(
     let is_there = bytes.dynptr.kind == DynptrKind::Packet && start + len <= frame.size();
     let Some(room) = room.filter(|_| is_there) else { return Ok(0) };
     if !COPIES {
-        return Ok(pointer::into_fragments(frame.data + start));
+        let addr = frame.data + start;
+        return Ok(if addr + len <= frame.end {
+            addr.into()
+        } else {
+            pointer::into_fragments(addr)
+        });
     }
     machine.access_packet(frame.data + start, len);
     machine.arena().copy(frame.data + start, room, len);

@@ -86,27 +86,41 @@ fn grown_by(bytes: usize, packets: &[Vec<u8>], outcomes: &[Outcome]) -> usize {
 #[test]
 fn tunnels_encapsulate_alike() {
     let Some((packets, flows)) = traffic() else { return };
+    let fill = |engine: &Engine| {
+        for flow in &flows {
+            let family = if flow.is_v6 { AF_INET6 } else { AF_INET }.to_le_bytes();
+            let vip: [u8; 24] =
+                padded(&[&flow.destination, &flow.ports[1], &family, &[flow.protocol]]);
+            insert(
+                engine,
+                "vip2tnl",
+                vip,
+                padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]),
+            );
+        }
+    };
+    let mut plain = Vec::new();
     for object in
-        ["selftests/test_xdp.o", "selftests/test_xdp_loop.o", "samples/xdp_tx_iptunnel_kern.o"]
+        ["samples/xdp_tx_iptunnel_kern.o", "selftests/test_xdp_loop.o", "selftests/test_xdp.o"]
     {
         let Some(builder) = builder(object) else { return };
-        let (comparison, outcomes) = agreed(&builder, &packets, |engine| {
-            for flow in &flows {
-                let family = if flow.is_v6 { AF_INET6 } else { AF_INET }.to_le_bytes();
-                let vip: [u8; 24] =
-                    padded(&[&flow.destination, &flow.ports[1], &family, &[flow.protocol]]);
-                insert(
-                    engine,
-                    "vip2tnl",
-                    vip,
-                    padded::<40>(&[&[0xf1; 16], &[0xe2; 16], &family, &[2; 6]]),
-                );
-            }
-        });
+        let (comparison, outcomes) = agreed(&builder, &packets, fill);
         let [v4, v6] = [20, 40].map(|header| grown_by(header, &packets, &outcomes));
         println!("{object}: {v4} IPv4 and {v6} IPv6 packets encapsulated");
         assert!(v4 > 100 && v6 > 100, "{object}: {v4} and {v6}");
         assert_eq!(comparison.verdict(Verdict::Tx), (v4 + v6) as u64);
+        plain = outcomes;
+    }
+    // Not every kernel accepts this one. Unlike the last, it drops short packets, and takes the new
+    // source address from the inner IP header.
+    let rest = |outcome: &Outcome| [&outcome.data()[..6], &outcome.data()[12..]].concat();
+    let Some(path) = xdplane_testkit::corpus_6_12("test_xdp_dynptr.o") else { return };
+    for mut engine in crate::common::engines(&Engine::builder(&Object::open(path).unwrap())) {
+        fill(&engine);
+        let outcomes = engine.run_batch(&packets).unwrap();
+        assert_eq!(outcomes.iter().find_map(Outcome::fault), None);
+        let sent = outcomes.iter().zip(&plain).filter(|(ours, _)| ours.verdict() == Verdict::Tx);
+        assert!(sent.inspect(|(ours, plain)| assert_eq!(rest(ours), rest(plain))).count() > 200);
     }
 }
 

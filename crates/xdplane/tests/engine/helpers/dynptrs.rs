@@ -1,5 +1,6 @@
 //! Dynptrs and their slices. The VM's own tests run random calls on those of XDP.
 
+use xdplane::check::Check;
 use xdplane::trace::{Effect, Tracer};
 use xdplane::{Engine, Object, Verdict};
 use xdplane_testkit::KFUNCS;
@@ -217,10 +218,70 @@ fn random_calls_on_socket_buffers() {
     }
 }
 
-/// Each of Linux's own programs that use dynptrs has a twin that does not.
+#[test]
+fn in_tc_only_a_write_to_the_packet_makes_its_slices_stale() {
+    for (target, is_stale) in [("packet", true), ("local", false)] {
+        for call in
+            ["write(&it, 0, memory, 1, 0)", "memset(&it, 0, 1, 0)", "copy(&it, 0, &local, 1, 1)"]
+        {
+            let call = call.replace("it,", &format!("{target},"));
+            let source = format!(
+                r#"{KFUNCS} char memory[2];
+                SEC("tc") int test(struct __sk_buff *ctx) {{
+                    dynptr packet, local;
+                    bpf_dynptr_from_skb(ctx, 0, &packet); bpf_dynptr_from_mem(memory, 2, 0, &local);
+                    __u8 *byte = bpf_dynptr_slice(&packet, 30, 0, 1);
+                    if (!byte) return 0;
+                    return bpf_dynptr_{call} ?: *byte;
+                }}"#
+            );
+            let Some(object) = compile(&source) else { return };
+            let builder = builder(&object).program("test");
+            let outcome = run_on_both(&builder, &[input(&[], 64)]).remove(0);
+            assert_eq!(outcome.fault().is_some(), is_stale, "{call}");
+            let found = Check::new(builder.clone()).kernel(false).run().unwrap().diagnostics;
+            assert_eq!(
+                found.first().map(|it| it.code),
+                is_stale.then_some("stale-pointer"),
+                "{call}"
+            );
+            let trace = Tracer::new().run(&mut builder.build().unwrap(), input(&[], 64)).unwrap();
+            let last = trace
+                .steps
+                .iter()
+                .flat_map(|step| &step.effects)
+                .rfind(|it| matches!(it, Effect::Call { .. }));
+            assert_says(format!("{last:?}"), &[call.split('(').next().unwrap(), "Some(\"0\")"]);
+        }
+    }
+}
+
+#[test]
+fn tc_reads_and_writes_the_metadata_that_xdp_leaves() {
+    let source = format!(
+        r#"{KFUNCS} SEC("xdp") int mark(struct xdp_md *ctx) {{
+            bpf_xdp_adjust_meta(ctx, -8);
+            __u8 *metadata = (void *)(long)ctx->data_meta;
+            if ((void *)(metadata + 8) <= DATA) metadata[6] = 7;
+            return XDP_PASS;
+        }}
+        SEC("tc/ingress") int read(struct __sk_buff *ctx) {{
+            dynptr metadata; __u8 byte = 9;
+            bpf_dynptr_from_skb_meta(ctx, 0, &metadata);
+            bpf_dynptr_write(&metadata, 7, &byte, 1, 0);
+            __u8 *last = bpf_dynptr_slice(&metadata, 6, 0, 2);
+            if (last && bpf_dynptr_read(&byte, 1, &metadata, 8, 0))
+                ctx->mark = bpf_dynptr_size(&metadata) * 100 + last[0] * 10 + last[1];
+            return 0;
+        }}"#
+    );
+    let Some(object) = compile(&source) else { return };
+    assert_eq!(run_on_both(&builder(&object), &[input(&[], 64)])[0].mark(), 879);
+}
+
 #[test]
 fn the_option_parser_of_linux_agrees_with_its_twin() {
-    let Some(folder) = xdplane_testkit::corpus("../corpus-6.12/programs") else { return };
+    let Some(folder) = xdplane_testkit::corpus_6_12("") else { return };
     let options = [1, 1, 8, 10, 0, 0, 0, 0, 0, 0, 0, 0, 253, 6, 1, 2, 3, 4, 0, 0];
     let packet = [&[0; 66][..], &[10 << 4], &[0; 7], &options, &[0; 40]].concat();
     for name in ["test_parse_tcp_hdr_opt.o", "test_parse_tcp_hdr_opt_dynptr.o"] {
