@@ -5,3 +5,4 @@ pub(crate) mod hash_table;
 pub(crate) mod slab;
 pub(crate) mod sparse;
 pub(crate) mod trie;
+pub(crate) mod user_ring;

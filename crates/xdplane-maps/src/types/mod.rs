@@ -10,7 +10,7 @@ mod lru;
 mod queue;
 mod redirect;
 mod references;
-pub(crate) mod user_ring;
+mod user_ring;
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ use xdplane_abi::MapType as T;
 use xdplane_arena::Arena;
 
 use crate::store::Store;
-use crate::{CreateError, Definition};
+use crate::{CreateError, Definition, UserRing};
 
 /// An empty map of a definition that has been checked.
 pub(crate) fn create(
@@ -38,7 +38,7 @@ pub(crate) fn create(
         T::QUEUE | T::STACK => Box::new(queue::Queue::new(arena, map, workers)),
         T::BLOOM_FILTER => Box::new(bloom::Bloom::new(arena, map)?),
         T::RINGBUF | T::PERF_EVENT_ARRAY => Box::new(events::Events),
-        T::USER_RINGBUF => Box::new(user_ring::UserRing::new(arena, map)?),
+        T::USER_RINGBUF => Box::new(user_ring::Samples(UserRing::new(arena, map.max_entries)?)),
         T::CGROUP_STORAGE | T::PERCPU_CGROUP_STORAGE | T::SK_STORAGE => {
             Box::new(local_storage::Storage::new(arena, map, workers)?)
         }

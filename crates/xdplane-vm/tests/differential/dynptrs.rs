@@ -89,8 +89,8 @@ fn compare(manner: Manner) -> Option<(usize, usize)> {
                 assert_eq!(ours.2, other.2, "{context}");
             }
         }
-        // Older kernels lack some of the calls, and take 32-bit offsets.
-        if manner == Manner::Verifiable && xdplane_testkit::linux_is_at_least(6, 19) {
+        // Older kernels lack some of the calls, or copy overlapping bytes in another order.
+        if manner == Manner::Verifiable && xdplane_testkit::linux_is_at_least(7, 3) {
             let linux = xdplane_testkit::oracle(&object, &packets).unwrap_or_default();
             for (index, (ours, linux)) in reference.iter().zip(linux).enumerate() {
                 assert_same_bytes(&ours.0, &linux.data, &context(index, "Linux"));

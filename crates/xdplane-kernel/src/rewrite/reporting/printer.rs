@@ -13,8 +13,6 @@ use xdplane_abi::opcode::pseudo::{LOAD_MAP, LOAD_MAP_VALUE};
 use super::LINE_BYTES;
 use crate::rewrite::increment;
 
-/// The engine lacks this helper.
-
 const FORMAT: u8 = 6;
 const ARGUMENTS: u8 = 7;
 const LEN: u8 = 8;

@@ -216,15 +216,21 @@ fn copy(machine: &mut Machine<'_>, [to, to_offset, from, from_offset, len]: Args
 }
 
 fn copy_bytes(machine: &mut Machine<'_>, from: Bytes, to: Bytes) -> Result<(), Errno> {
+    let is_packet = |it: Bytes| it.dynptr.kind == DynptrKind::Packet && !it.dynptr.is_null();
+    let may_overlap = is_packet(from) && is_packet(to);
     match (from.direct(machine), to.writable(machine)) {
-        (Some(source), _) => {
+        (Some(source), target) if target.is_some() || !may_overlap => {
             machine.access_packet(source as Addr, from.len as u32);
             to.store(machine, source as Addr, 0)
         }
-        (None, Some(target)) => from.load(machine, target),
-        (None, None) => {
+        (None, Some(target)) if !may_overlap => from.load(machine, target),
+        _ => {
             let scratch = to.fits().and(from.fits()).map(|()| machine.cpu.scratch())?;
-            from.chunks().zip(to.chunks()).try_for_each(|(from, to)| {
+            let mut chunks: Vec<_> = from.chunks().zip(to.chunks()).collect();
+            if may_overlap && to.start()? > from.start()? {
+                chunks.reverse();
+            }
+            chunks.into_iter().try_for_each(|(from, to)| {
                 from.load(machine, scratch).and_then(|()| to.store(machine, scratch, 0))
             })
         }

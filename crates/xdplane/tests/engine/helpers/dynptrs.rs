@@ -142,6 +142,22 @@ fn only_a_slice_across_buffers_is_a_copy_that_must_be_written_back() {
 }
 
 #[test]
+fn a_copy_within_the_packet_may_overlap_across_buffers() {
+    let Some(probe) = probe("xdp.frags", "return bpf_dynptr_copy(&d, a, &d, b, 600);") else {
+        return;
+    };
+    let cases = [(3400, 3300), (3300, 3400), (3000, 2900), (2900, 3000)];
+    let packets = cases.map(|(to, from)| input(&[to, from], 5000));
+    for (outcome, (to, from)) in run_on_both(&probe.builder(), &packets).iter().zip(cases) {
+        assert_eq!(
+            outcome.data()[to as usize..][..600],
+            packets[0][from as usize..][..600],
+            "{from} to {to}"
+        );
+    }
+}
+
+#[test]
 fn a_trace_shows_where_a_slice_is_and_what_a_write_changes() {
     let body = "p = bpf_dynptr_slice(&d, 24, 0, 4); if (!p) return 0; b = *p + 1;
         bpf_dynptr_write(&d, 30, &b, 1, 0); return bpf_dynptr_adjust(&d, 0, 99);";
@@ -206,7 +222,7 @@ fn random_calls_on_socket_buffers() {
             });
             assert!(jit == interpreted, "seed {seed}:\n{source}");
             if manner == Manner::Verifiable
-                && xdplane_testkit::linux_is_at_least(6, 19)
+                && xdplane_testkit::linux_is_at_least(7, 3)
                 && kernel::available().is_some()
             {
                 let pair = &mut kernel::pair(&builder);
