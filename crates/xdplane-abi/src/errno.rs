@@ -45,6 +45,8 @@ named! {
     ERANGE = 34,
     EDEADLK = 35,
     ENOSYS = 38,
+    ENODATA = 61,
+    ENONET = 64,
     ENOLINK = 67,
     EPROTO = 71,
     EOVERFLOW = 75,

@@ -6,6 +6,7 @@
 
 mod address;
 pub mod asm;
+pub mod conntrack;
 pub mod errno;
 pub mod helper;
 mod hook;

@@ -44,6 +44,7 @@ remedies! {
     BothDirections = "Input::both_directions",
     Btf = "EngineBuilder::btf",
     ChainOn = "EngineBuilder::chain_on",
+    Conntrack = "EngineBuilder::conntrack",
     CopyMode = "PlaneBuilder::zero_copy(false)",
     Detach = "PinDir::detach",
     DetachFilter = "PinDir::detach_filter",

@@ -48,10 +48,11 @@ pub use error::LoadError;
 pub use link::{write_perf_map, x86};
 pub use lint::{Lint, Location};
 pub use program::{Cpu, Firing, Program};
+pub use runtime::conntrack::{Connection, ConnectionTable, Tuple, Zone};
 pub use runtime::helpers::redirect::broadcast;
 pub use runtime::{
     Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup, LoopbackOnly,
-    Network, NextHop, Resources, Route, RxInfo, Unknown,
+    Network, NextHop, Resources, Route, RxInfo, RxMetadata, Unknown,
 };
 
 /// What concerns only the programs that see a socket buffer.

@@ -44,7 +44,7 @@ pub use engine::{Backend, Engine, EngineBuilder, Setting, Worker};
 pub use formats::{List, LoadMode, MapFile, MapUpdate, TextLoad};
 pub use map::Map;
 pub use object::{KernelTypes, Object};
-pub use routes::Routes;
+pub use routes::{Conntrack, Routes};
 pub use tools::{check, cover, diff, spec, trace};
 pub use types::{ClonedPacket, Redirect, Result, SourceLine, Stage};
 pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};

@@ -147,6 +147,8 @@ pub enum Returns {
     Value,
     /// A ring-buffer record of the size in r2, or null.
     Record,
+    /// A reference to a `struct nf_conn`, which the program must release, or null.
+    Connection,
     /// A pointer to as many of a dynptr's bytes as the last argument says, or null.
     Slice {
         /// The program may write to them.
@@ -202,6 +204,10 @@ pub enum Source {
     Routes,
     /// The secret that the hash of a flow is seeded with.
     FlowHash,
+    /// The host's table of tracked connections, and the clock by which they expire.
+    Connections,
+    /// What the NIC has found out about the packet, including when it arrived.
+    RxMetadata,
     /// The host's table of sockets.
     SocketTable,
     /// The kernel's own object for the packet's socket, or for its listener.
@@ -244,7 +250,8 @@ pub enum Effect {
     Enter(&'static Helper),
     /// It ends a critical section.
     Leave,
-    /// It submits or discards the ring-buffer record in r1, or that of the dynptr there.
+    /// It submits or discards the ring-buffer record in r1, or that of the dynptr there. Or it gives
+    /// up the connection there.
     Release,
     /// It sends bytes to a ring buffer or a perf event array.
     Output,
@@ -355,7 +362,7 @@ impl Helper {
 
     /// Whether it returns a pointer to memory of its own choosing.
     pub fn returns_pointer(&self) -> bool {
-        matches!(self.returns, Returns::Value | Returns::Record)
+        matches!(self.returns, Returns::Value | Returns::Record | Returns::Connection)
     }
 
     /// Whether it reserves a ring-buffer record, for a pointer or for a dynptr.

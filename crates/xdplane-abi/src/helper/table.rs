@@ -250,11 +250,13 @@ table! {
         packet_bytes: PacketBytes::Range, reaches_fragments: true, needs_length: true,
         packet: Writes, intrinsic: Some(Intrinsic::StoreBytes),
     }
-    XDP_METADATA_RX_TIMESTAMP = kfunc("bpf_xdp_metadata_rx_timestamp", Xdp, &[])
-        { returns: NO_METADATA }
-    XDP_METADATA_RX_HASH = kfunc("bpf_xdp_metadata_rx_hash", Xdp, &[]) { returns: NO_METADATA }
-    XDP_METADATA_RX_VLAN_TAG = kfunc("bpf_xdp_metadata_rx_vlan_tag", Xdp, &[])
-        { returns: NO_METADATA }
+    XDP_METADATA_RX_TIMESTAMP = kfunc("bpf_xdp_metadata_rx_timestamp", Xdp, &[Context, FixedOut(8)])
+        { reads: Some(Source::RxMetadata) }
+    XDP_METADATA_RX_HASH = kfunc("bpf_xdp_metadata_rx_hash", Xdp, &[Context, FixedOut(4), FixedOut(4)])
+        { reads: Some(Source::RxMetadata), packet_bytes: PacketBytes::Any, logs: true }
+    XDP_METADATA_RX_VLAN_TAG =
+        kfunc("bpf_xdp_metadata_rx_vlan_tag", Xdp, &[Context, FixedOut(2), FixedOut(2)])
+        { reads: Some(Source::RxMetadata), packet_bytes: PacketBytes::Any, logs: true }
     REDIRECT_MAP = helper("bpf_redirect_map", Xdp, &[Map, Number, Number]) {
         map_operation: Some(Operation::Redirect), effect: Some(Effect::Redirect),
         intrinsic: Some(Intrinsic::RedirectMap),
@@ -282,6 +284,21 @@ table! {
     TCP_RAW_CHECK_SYNCOOKIE_IPV6 =
         helper("bpf_tcp_raw_check_syncookie_ipv6", Forwarding, &[Fixed(40), Fixed(20)])
         { reads: clock(Clock::Cookie), gpl_only: true }
+
+    XDP_CT_LOOKUP = acquires_connection("bpf_xdp_ct_lookup", Xdp) {}
+    XDP_CT_ALLOC = acquires_connection("bpf_xdp_ct_alloc", Xdp) {}
+    SKB_CT_LOOKUP = acquires_connection("bpf_skb_ct_lookup", Tc) {}
+    SKB_CT_ALLOC = acquires_connection("bpf_skb_ct_alloc", Tc) {}
+    CT_INSERT_ENTRY = kfunc("bpf_ct_insert_entry", Forwarding, &[CONNECTION])
+        { returns: Returns::Connection, effect: Some(Effect::Release), logs: true }
+    CT_RELEASE = kfunc("bpf_ct_release", Forwarding, &[CONNECTION]) { effect: Some(Effect::Release) }
+    CT_SET_TIMEOUT = kfunc("bpf_ct_set_timeout", Forwarding, &[CONNECTION, Number]) {}
+    CT_CHANGE_TIMEOUT = kfunc("bpf_ct_change_timeout", Forwarding, &[CONNECTION, Number]) {}
+    CT_SET_STATUS = kfunc("bpf_ct_set_status", Forwarding, &[CONNECTION, Number]) {}
+    CT_CHANGE_STATUS = kfunc("bpf_ct_change_status", Forwarding, &[CONNECTION, Number]) {}
+    CT_SET_NAT_INFO =
+        kfunc("bpf_ct_set_nat_info", Forwarding, &[CONNECTION, Fixed(16), Number, Number])
+        { logs: true }
 
     SKB_LOAD_BYTES = helper("bpf_skb_load_bytes", Skb, &[Context, Number, BytesOut, Number])
         { packet_bytes: PacketBytes::Range, intrinsic: Some(Intrinsic::LoadBytes) }
@@ -378,10 +395,9 @@ table! {
     SKC_TO_UDP6_SOCK = absent("bpf_skc_to_udp6_sock", Base, Source::SocketObject) {}
 }
 
-/// The answer of a driver that has no receive metadata.
-const NO_METADATA: Returns = Returns::Constant(Errno::EOPNOTSUPP.negated());
-
 const TIMER: Arg = FixedOut(crate::timer::SIZE);
+/// An argument that is a `struct nf_conn`.
+pub const CONNECTION: Arg = FixedOut(crate::conntrack::nf_conn::SIZE);
 
 const fn clock(clock: Clock) -> Option<Source> {
     Some(Source::Clock(clock))
@@ -429,6 +445,17 @@ const fn string(name: &'static str, args: &'static [Arg]) -> Helper {
 /// One end of a critical section, which needs no work.
 const fn marker(name: &'static str, effect: Effect) -> Helper {
     Helper { returns: Returns::Constant(0), effect: Some(effect), ..kfunc(name, Base, &[]) }
+}
+
+/// A kernel function that takes a tuple and options, and returns a connection.
+const fn acquires_connection(name: &'static str, group: Group) -> Helper {
+    Helper {
+        returns: Returns::Connection,
+        reads: Some(Source::Connections),
+        logs: true,
+        needs_cleanup: true,
+        ..kfunc(name, group, &[Context, Bytes, Number, BytesOut, Number])
+    }
 }
 
 const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper {

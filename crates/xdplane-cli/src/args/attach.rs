@@ -153,8 +153,8 @@ pub struct EventsArgs {
 /// Hides the options that have no effect on a program in the kernel.
 fn for_kernel(option: Arg) -> Arg {
     match option.get_id().as_str() {
-        "backend" | "workers" | "seed" | "fuel" | "routes" | "no_sockets" | "ifindex"
-        | "boot_time" => option.hide(true),
+        "backend" | "workers" | "seed" | "fuel" | "routes" | "conntrack" | "no_sockets"
+        | "ifindex" | "boot_time" => option.hide(true),
         _ => option,
     }
 }

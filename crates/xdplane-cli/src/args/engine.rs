@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Error, Result};
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
-use xdplane::{Backend, Engine, EngineBuilder, KernelTypes, MapFile, Routes, TextLoad};
+use xdplane::{Backend, Conntrack, Engine, EngineBuilder, KernelTypes, MapFile, Routes, TextLoad};
 
 use super::chain::ChainArgs;
 use super::map_text::{self, MapTextArgs, MapTexts};
@@ -48,6 +48,11 @@ pub struct EngineArgs {
     #[arg(long, value_name = "FILE")]
     #[serde(serialize_with = "as_name")]
     pub routes: Option<PathBuf>,
+
+    /// Answer the conntrack kfuncs from the saved output of conntrack -L
+    #[arg(long, value_name = "FILE")]
+    #[serde(serialize_with = "as_name", skip_serializing_if = "Option::is_none")]
+    conntrack: Option<PathBuf>,
 
     /// Assume that the host has no sockets for these packets, so that socket lookups find nothing
     #[arg(long)]
@@ -139,6 +144,7 @@ fn as_name<S: serde::Serializer>(path: &Option<PathBuf>, to: S) -> Result<S::Ok,
 /// The files that options name. Each is read once, as it may be a pipe.
 pub struct Files {
     routes: Option<Routes>,
+    conntrack: Option<Conntrack>,
     maps: Option<MapFile>,
     btf: Option<KernelTypes>,
     texts: MapTexts,
@@ -175,6 +181,7 @@ impl EngineArgs {
             ("--routes", self.routes.as_deref()),
             ("--load-maps", self.load_maps.as_deref()),
             ("--btf", self.btf.as_deref()),
+            ("--conntrack", self.conntrack.as_deref()),
         ];
         own.into_iter().chain(self.map_text.files())
     }
@@ -183,7 +190,8 @@ impl EngineArgs {
         let routes = self.routes.as_ref().map(Routes::open).transpose()?;
         let maps = self.load_maps.as_ref().map(MapFile::open).transpose()?;
         let btf = self.btf.as_ref().map(KernelTypes::open).transpose()?;
-        Ok(Files { routes, maps, btf, texts: self.map_text.open(Stream::open)? })
+        let conntrack = self.conntrack.as_ref().map(Conntrack::open).transpose()?;
+        Ok(Files { routes, conntrack, maps, btf, texts: self.map_text.open(Stream::open)? })
     }
 
     /// Like [`files`](Self::files), from the contents that a client sent in the order of
@@ -191,7 +199,11 @@ impl EngineArgs {
     pub fn files_from(&self, sent: &mut impl Iterator<Item = Input>) -> Result<Files> {
         let mut take = |path: &Option<_>| path.as_ref().map(|_| input::next(sent)).transpose();
         let (routes, maps, btf) = (take(&self.routes)?, take(&self.load_maps)?, take(&self.btf)?);
+        let conntrack = take(&self.conntrack)?;
         Ok(Files {
+            conntrack: conntrack
+                .map(|it| Conntrack::from_bytes(&it.bytes).context(it.name))
+                .transpose()?,
             texts: self.map_text.open(|_| input::next(sent).map(Stream::from))?,
             routes: routes.map(|it| Routes::from_bytes(&it.bytes).context(it.name)).transpose()?,
             maps: maps
@@ -219,6 +231,7 @@ impl EngineArgs {
         builder = self.ifindex.into_iter().fold(builder, EngineBuilder::ifindex);
         builder = self.queue.into_iter().fold(builder, EngineBuilder::queue);
         builder = files.routes.iter().fold(builder, EngineBuilder::routes);
+        builder = files.conntrack.iter().fold(builder, EngineBuilder::conntrack);
         builder = files.maps.iter().fold(builder, EngineBuilder::maps);
         builder = files.btf.iter().fold(builder, EngineBuilder::btf);
         if self.no_sockets {

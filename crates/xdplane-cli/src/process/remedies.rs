@@ -9,6 +9,7 @@ pub fn spell(remedy: Remedy, arguments: &[String]) -> String {
         Remedy::BothDirections => "--outgoing",
         Remedy::Btf => "--btf {}",
         Remedy::ChainOn => "--chain-on {}={}",
+        Remedy::Conntrack => "--conntrack {}",
         Remedy::CopyMode => "--copy",
         Remedy::Detach => "`xdplane detach -i {}`",
         Remedy::DetachFilter => "`xdplane detach`",

@@ -1,4 +1,4 @@
-//! Results that depend on the host's routes or sockets, which a replay does not have.
+//! Results that depend on the host's routes, sockets or connections, which a replay does not have.
 
 use crate::packets::with_ttls;
 use crate::support::{BACKENDS, Folder};
@@ -20,6 +20,16 @@ const PROGRAMS: &str = r#"
         bpf_sk_release(socket);
         return XDP_TX;
     }
+    extern void *bpf_xdp_ct_lookup(void *, void *, __u32, void *, __u32) __ksym;
+    extern void bpf_ct_release(void *) __ksym;
+    XDP(connections) {
+        ASKS;
+        __u32 tuple[3] = {}, options[4] = { -1, 0, 17 };
+        void *connection = bpf_xdp_ct_lookup(ctx, tuple, 12, options, 16);
+        if (!connection) return XDP_DROP;
+        bpf_ct_release(connection);
+        return XDP_TX;
+    }
 "#;
 
 #[test]
@@ -28,7 +38,12 @@ fn a_question_that_nothing_answers_makes_the_result_unknown() {
         return;
     };
     folder.write("routes.txt", "1: eth0: link/ether 02:00:00:00:00:01\nblackhole 10.0.0.0/8\n");
-    for (program, answer) in [("routes", "--routes routes.txt"), ("sockets", "--no-sockets")] {
+    folder.write("none.txt", "");
+    for (program, answer) in [
+        ("routes", "--routes routes.txt"),
+        ("sockets", "--no-sockets"),
+        ("connections", "--conntrack none.txt"),
+    ] {
         let option = answer.split(' ').next().unwrap();
         for backend in BACKENDS {
             let run = format!("run test.o:{program} -r in.pcap --backend {backend}");
@@ -45,6 +60,24 @@ fn a_question_that_nothing_answers_makes_the_result_unknown() {
         folder.write("spec.toml", format!("format = 1\nprogram = 'test.o:{program}'\n{test}"));
         folder.run("test spec.toml").exits(0);
     }
+}
+
+#[test]
+fn the_connections_of_a_spec_expire_as_it_advances() {
+    let Some(folder) = Folder::new().with_program(PROGRAMS) else { return };
+    let tuple = "src=0.0.0.0 dst=0.0.0.0 sport=0 dport=0";
+    folder.write("table.txt", format!("udp 17 30 {tuple} {tuple}\n"));
+    let step = |verdict| {
+        format!("{{ advance = '20s', packet.ipv4.ttl = 1, expect.verdict = '{verdict}' }}")
+    };
+    let top = "format = 1\nprogram = 'test.o:connections'\nconntrack = 'table.txt'";
+    folder.write(
+        "spec.toml",
+        format!("{top}\n[[test]]\nname = 't'\nstep = [{}, {}]", step("TX"), step("DROP")),
+    );
+    folder.run("test spec.toml").exits(0);
+    folder.write("table.txt", "udp 17 30 src=0.0.0.0\n");
+    folder.run("test spec.toml").exits(2).says("table.txt: line 1");
 }
 
 #[test]

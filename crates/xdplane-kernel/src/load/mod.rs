@@ -231,7 +231,7 @@ impl Loaded {
                 self.bound = Some(BTreeMap::new());
             }
             // Any other program could meet real traffic, so it is left for Linux to refuse.
-            if index == self.entry || clock.is_some() {
+            if index == self.entry && clock.is_none() {
                 metadata::stand_in(&mut code.linked)?;
             }
         }

@@ -11,6 +11,7 @@ use super::{bind, debug};
 use crate::map::MapSet;
 use crate::rewrite::clock::Clock;
 use crate::rewrite::guesses::Guesses;
+use crate::rewrite::metadata;
 use crate::rewrite::reporting::is_print;
 use crate::sys::{self, Fd, ProgramRequest};
 use crate::{Errno, Error, Refusal, Result};
@@ -42,7 +43,9 @@ impl Program {
     ) -> Result<Program> {
         let load_type = Some(code.load_type());
         let Code { mut linked, license, frags, attach, device, .. } = code;
+        let metadata_calls = metadata::calls(&linked);
         let (table, (maps, symbols)) = (maps, bind::bind(&mut linked, maps)?);
+        clock.map_or(Ok(()), |clock| clock.answer_metadata(&mut linked, &metadata_calls))?;
         guesses.map_or(Ok(()), |guesses| guesses.rewrite(&mut linked, &maps))?;
         let named = maps.iter().filter_map(|&index| Some((index, table.get(index).ok()?)));
         let targets = named.filter(|(_, map)| map.kind().holds_targets());

@@ -85,6 +85,14 @@ impl Loaded {
 }
 
 impl Batch<'_> {
+    /// Under a shared clock, sets what the driver reports for later runs: the hash and its type, and
+    /// the VLAN tag's EtherType and control information.
+    pub fn set_metadata(&mut self, hash: Option<[u32; 2]>, vlan_tag: Option<[u16; 2]>) {
+        let vlan_tag = vlan_tag.map(|[protocol, tag]| [protocol.to_be(), tag].map(u64::from));
+        let answers = [hash.map(|words| words.map(u64::from)), vlan_tag];
+        self.loaded.clock.iter_mut().for_each(|clock| clock.set_metadata(answers));
+    }
+
     /// Runs the program on a packet, from ifindex 1 and queue 0. `time` is what a
     /// [`SharedClock`](crate::SharedClock) shows, in nanoseconds; without one it is unused.
     ///

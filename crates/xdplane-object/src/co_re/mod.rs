@@ -64,6 +64,17 @@ impl<'a> Relocator<'a> {
             return Ok(u64::from(exists).into());
         }
         let name = without_flavour(&self.local.get(relo.type_id).name);
+        let is_engines = self.target.features.is_some()
+            && relo_kind != ReloKind::TargetTypeId
+            && !self.candidates(linux::engine_types(), relo).is_empty();
+        if is_engines {
+            return self.resolve(linux::engine_types(), relo_kind, relo).map_err(|_| {
+                format!(
+                    "a field of `{name}` that xdplane lacks; a connection has only timeout, zone, \
+                     tuplehash[].tuple, status, mark and proto.tcp.state"
+                )
+            });
+        }
         let kernel = match &self.target.types {
             KernelTypes::Given(types) => Some(types.clone()),
             KernelTypes::Host(types_with) => {

@@ -215,6 +215,10 @@ impl State {
             (Returns::Value, Some((shape, _)), _) if shape.readable || shape.writable => {
                 Region::value(shape, Storage::Map)
             }
+            (Returns::Connection, ..) => {
+                let size = xdplane_abi::conntrack::nf_conn::SIZE;
+                Region::Value { readable: size, writable: size, storage: Storage::Map }
+            }
             (Returns::Record, ..) => {
                 let size = self.reg(2).range().umin.min(u32::MAX.into()) as u32;
                 Region::Value { readable: size, writable: size, storage: Storage::Anywhere }

@@ -1,11 +1,11 @@
 //! Lints about calls and returns.
 
 use xdplane_abi::Helper;
-use xdplane_abi::helper::{Arg, Effect};
+use xdplane_abi::helper::{Arg, CONNECTION, Effect, Returns};
 
 use super::{Lint, Linter, registers};
 use crate::analysis::{Access, Analysis, Pointer, Region, Value};
-use crate::isa::{MemOperand, Op, Reg};
+use crate::isa::{MemOperand, Op, Pc, Reg};
 use crate::limits::STACK_SIZE;
 
 /// Linux rounds each function's stack up to a multiple of this.
@@ -113,6 +113,12 @@ impl Linter<'_> {
         })
     }
 
+    /// Whether the call at `pc` returns or takes a connection, and not a record.
+    pub(super) fn concerns_connection(&self, pc: Pc) -> bool {
+        matches!(self.analysis.code.ops[pc], Op::Helper(helper)
+            if helper.returns == Returns::Connection || helper.args == [CONNECTION])
+    }
+
     /// What the program may not leave behind.
     pub(super) fn exit(&self) -> Option<Lint> {
         let left = |pc, code, message, help| {
@@ -128,6 +134,11 @@ impl Linter<'_> {
             let message = "the program can return within this critical section";
             Some(left(pc, "lock", message, "end it on every path").labelled("begun here"))
         } else if let Some(&(pc, _)) = self.history.open_records.first() {
+            if self.concerns_connection(pc) {
+                let message = "the program can return with this connection held";
+                let help = "give it to bpf_ct_release on every path";
+                return Some(left(pc, "record", message, help).labelled("acquired here"));
+            }
             let message = "the program can return with this record open";
             let help = "submit or discard it on every path";
             Some(left(pc, "record", message, help).labelled("reserved here"))

@@ -31,6 +31,7 @@ pub(super) type TrackedCall = (Pc, u32);
 pub(super) struct History {
     pub checks: Vec<Check>,
     pub lookups: Vec<TrackedCall>,
+    /// Ring-buffer records and connections.
     pub open_records: Vec<TrackedCall>,
     pub released_records: Vec<TrackedCall>,
     /// The latest call that may have moved the packet.
@@ -90,7 +91,7 @@ impl History {
         }
         if let Some(id) = result {
             note(&mut self.lookups, (pc, id));
-            if helper.returns == Returns::Record {
+            if matches!(helper.returns, Returns::Record | Returns::Connection) {
                 note(&mut self.open_records, (pc, id));
             }
         }

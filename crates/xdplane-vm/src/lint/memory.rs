@@ -150,8 +150,12 @@ impl Linter<'_> {
 
     fn released(&self, pointer: Pointer) -> Option<Lint> {
         let call = call_for(&self.history.released_records, pointer.id.number)?;
-        let message = format!("this record was given up on {}", self.name(call));
-        let lint = self.lint("record", message, "fill the record in before submitting it");
+        let (what, help) = match self.concerns_connection(call) {
+            true => ("connection", "use a connection only until it is released or inserted"),
+            false => ("record", "fill the record in before submitting it"),
+        };
+        let message = format!("this {what} was given up on {}", self.name(call));
+        let lint = self.lint("record", message, help);
         Some(lint.labelled("used afterwards").because(self.cause(Some(call), "given up here")))
     }
 

@@ -1,5 +1,6 @@
 //! A loaded program, ready for any worker.
 
+mod arrivals;
 mod cpu;
 mod run;
 mod timers;
@@ -39,7 +40,8 @@ impl Program {
         environment: Arc<Environment>,
         options: Options,
     ) -> Result<Self, LoadError> {
-        Ok(Self { loaded: LoadedProgram::load(source, &environment, options, true)?, environment })
+        let loaded = LoadedProgram::load(source, &environment, options, true)?;
+        Ok(Self { loaded, environment }.ask_for_arrivals())
     }
 
     /// As [`load`](Self::load), for a program that only tail calls will lead to. It is compiled
@@ -49,7 +51,8 @@ impl Program {
         environment: Arc<Environment>,
         options: Options,
     ) -> Result<Self, LoadError> {
-        Ok(Self { loaded: LoadedProgram::load(source, &environment, options, false)?, environment })
+        let loaded = LoadedProgram::load(source, &environment, options, false)?;
+        Ok(Self { loaded, environment }.ask_for_arrivals())
     }
 
     /// Lets a program from [`load_target`](Self::load_target) [`run`](Self::run) at full speed.
@@ -133,7 +136,8 @@ impl Program {
 
     /// Whether it may read a frame's `time`.
     pub fn reads_clock(&self) -> bool {
-        self.helpers().any(|helper| matches!(helper.reads, Some(Source::Clock(_))))
+        let mut sources = self.helpers().filter_map(|helper| helper.reads);
+        sources.any(|it| matches!(it, Source::Clock(_) | Source::Connections | Source::RxMetadata))
     }
 
     /// Whether it may set a frame's `target`.
@@ -205,7 +209,8 @@ impl Program {
 
     /// The function that a fault cut short. None was, where the program ended holding something.
     pub fn interrupted(&self, fault: &Fault) -> Option<&xdplane_object::Function> {
-        let ended = [FaultKind::LOCK_KEPT, FaultKind::RECORD_KEPT].contains(&fault.kind);
+        let ended = [FaultKind::LOCK_KEPT, FaultKind::RECORD_KEPT, FaultKind::CONNECTION_KEPT]
+            .contains(&fault.kind);
         self.loaded_of(fault).code.source_function(fault.pc).filter(|_| !ended)
     }
 

@@ -23,6 +23,7 @@ impl Program {
     pub fn run(&self, cpu: &mut Cpu, frames: &mut [Frame]) {
         let batch = BatchScope::enter();
         cpu.thread = batch.thread();
+        self.note_arrivals(cpu, frames);
         let (loaded, environment) = (&*self.loaded, &*self.environment);
         match (&mut cpu.watch, loaded.lazy.batch_loop.get()) {
             (Some(watch), _) => self.interpret(&mut cpu.state, frames, &mut Watcher(watch)),
@@ -57,6 +58,7 @@ impl Program {
             is_compiled.then(|| self.loaded.truncated_loop(&self.environment)).transpose()?;
         let batch = BatchScope::enter();
         cpu.thread = batch.thread();
+        self.note_arrivals(cpu, frames);
         std::mem::swap(&mut cpu.truncated.all, truncated);
         match code {
             Some(BatchLoop::Own(code)) => self.run_own(code, cpu, frames),

@@ -7,10 +7,12 @@ use std::sync::Arc;
 use xdplane_arena::{Addr, Block};
 use xdplane_maps::{Map, spin_lock};
 
+use super::conntrack::References;
 use super::events::Events;
 use super::helpers::routing::Mtu;
 use super::log::Log;
 use super::provenance::Spills;
+use super::rx_metadata::Arrival;
 use super::timers::TimerState;
 use super::truncated::Truncated;
 use super::{Fault, FaultKind, Frame, Mark, Origin, Resources, RxInfo};
@@ -48,6 +50,9 @@ pub struct CpuState {
     pub(crate) pulled: u32,
     /// The secret in the [seals](super::dynptr) of dynptrs.
     pub(crate) dynptr_key: u64,
+    pub(crate) connections: References,
+    /// One for each frame of the batch, if a program asks for receive metadata.
+    pub(crate) arrivals: Vec<Arrival>,
     pub(crate) random: u64,
     /// The [thread](xdplane_arena::BatchScope::thread) that runs the batch.
     pub(crate) thread: usize,
@@ -98,6 +103,8 @@ impl CpuState {
             lock: 0,
             locked_at: Origin { program: 0, pc: 0 },
             walks: BTreeMap::new(),
+            connections: References::default(),
+            arrivals: Vec::new(),
             draining: Vec::new(),
             pulled: 0,
             dynptr_key: RandomState::new().hash_one(index),
@@ -196,6 +203,7 @@ impl CpuState {
             spin_lock::unlock(self.stack.arena(), std::mem::take(&mut self.lock));
             (self.locked_at, FaultKind::LOCK_KEPT)
         });
-        held.or(unsent).map(|(origin, kind)| origin.fault(frame, kind))
+        let unreleased = self.connections.end_packet().map(|it| (it, FaultKind::CONNECTION_KEPT));
+        held.or(unsent).or(unreleased).map(|(origin, kind)| origin.fault(frame, kind))
     }
 }

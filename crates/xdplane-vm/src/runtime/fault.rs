@@ -83,6 +83,11 @@ impl FaultKind {
     pub(crate) const RECORD_KEPT: Self = Self(Kind::Plain(
         "the program returned with this record open; submit or discard it on every path",
     ));
+    pub(crate) const CONNECTION_KEPT: Self = Self(Kind::Plain(
+        "the program returned with this connection held; give it to bpf_ct_release on every path",
+    ));
+    pub(crate) const TOO_MANY_CONNECTIONS: Self =
+        Self(Kind::Plain("there is no room for another connection; release some first"));
     pub(crate) const NOT_A_MAP: Self = Self(Kind::Argument("something that is not a map"));
     pub(crate) const NOT_THE_CONTEXT: Self =
         Self(Kind::Argument("something that is not the context"));

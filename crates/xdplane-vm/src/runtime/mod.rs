@@ -2,6 +2,7 @@
 //! helpers.
 
 mod code_generator;
+pub(crate) mod conntrack;
 mod cpu;
 pub(crate) mod directory;
 pub(crate) mod dynptr;
@@ -15,6 +16,7 @@ mod network;
 pub(crate) mod provenance;
 mod resources;
 mod rx_info;
+mod rx_metadata;
 pub(crate) mod skb;
 pub(crate) mod slice;
 pub(crate) mod timers;
@@ -36,6 +38,7 @@ pub(crate) use memory::{check_atomic, context_field};
 pub use network::{Interface, Lookup, LoopbackOnly, Network, NextHop, Route};
 pub use resources::Resources;
 pub use rx_info::RxInfo;
+pub use rx_metadata::RxMetadata;
 pub(crate) use unknown::Mark;
 pub use unknown::Unknown;
 

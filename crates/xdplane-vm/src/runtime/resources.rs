@@ -1,10 +1,12 @@
 //! The arena, the maps and the network that the programs of one engine share.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
 
 use xdplane_arena::{Addr, Arena};
 use xdplane_maps::Map;
 
+use super::conntrack::ConnectionTable;
 use super::directory::Directory;
 use super::timers::Registry;
 use super::{CodeGenerator, LoopbackOnly, Network, RxInfo};
@@ -25,6 +27,8 @@ pub struct Resources {
     pub hz: u32,
     /// Answers `bpf_fib_lookup` and `bpf_check_mtu`.
     pub network: Arc<dyn Network>,
+    /// Answers the kernel functions of connection tracking.
+    pub connections: Arc<ConnectionTable>,
     /// Whether the user has said that the host has no sockets, as the engine has none.
     pub has_no_sockets: bool,
     /// Where replayed packets arrive.
@@ -32,6 +36,8 @@ pub struct Resources {
     pub(crate) code_generator: CodeGenerator,
     pub(crate) directory: Directory,
     pub(crate) timers: Registry,
+    /// What must be noted of a batch before it runs: see `program/arrivals.rs`.
+    pub(crate) noted_on_arrival: AtomicU8,
     /// Generated code holds addresses within maps, so none is ever removed.
     maps: boxcar::Vec<MapOrReason>,
     /// The indices of those whose size is a guess.
@@ -47,11 +53,13 @@ impl Resources {
             seed: 0,
             hz: xdplane_object::DEFAULT_HZ,
             network: Arc::new(LoopbackOnly),
+            connections: Arc::default(),
             has_no_sockets: false,
             rx: RxInfo::default(),
             code_generator: CodeGenerator::for_host(),
             directory: Directory::new(),
             timers: Registry::new(),
+            noted_on_arrival: AtomicU8::new(0),
             maps: boxcar::Vec::new(),
             guessed: boxcar::Vec::new(),
         }

@@ -47,13 +47,19 @@ pub enum Unknown {
     TimerRate,
     /// What the callback of a timer that has expired would have done in the kernel.
     KernelTimers,
+    /// The connections that the host tracks, of which none were given.
+    Connections,
+    /// What Linux does once its table of connections is full.
+    ConnectionLimit,
+    /// Which other port Linux would give a connection whose own is taken.
+    NatPort,
 }
 
 impl Unknown {
-    /// Whether the stand-in is right for a host that is no router, has no sockets, and receives
+    /// Whether the stand-in is right for a host that is no router, has no sockets or connections, and receives
     /// on loopback.
     pub fn suits_bare_host(self) -> bool {
-        matches!(self, Self::Routes | Self::Sockets | Self::IngressInterface)
+        matches!(self, Self::Routes | Self::Sockets | Self::Connections | Self::IngressInterface)
     }
 }
 
@@ -136,6 +142,22 @@ impl fmt::Display for Unknown {
             Self::KernelTimers => {
                 "a timer may have expired by now, but the kernel's timers cannot follow the \
                  packets' clock, so its callback has not run there; use the jit or interp backend"
+            }
+            Self::Connections => {
+                return write!(
+                    f,
+                    "the answer depends on the connections that the host tracks; give the output \
+                     of `conntrack -L`, or an empty file, with {}",
+                    Remedy::Conntrack.with("FILE")
+                );
+            }
+            Self::ConnectionLimit => {
+                "programs have added 262,144 connections that have not expired; Linux may have \
+                 another limit, and drops some to make room; give them shorter timeouts"
+            }
+            Self::NatPort => {
+                "another connection has that address and port, so Linux picks a port at random; \
+                 give the function a port"
             }
             Self::Sockets => {
                 return write!(

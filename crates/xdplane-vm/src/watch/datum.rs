@@ -37,6 +37,8 @@ pub enum Datum {
     Stack(usize, i64),
     /// A pointer this far into a value or a record of this map.
     Into(u32, i64),
+    /// A pointer this far into a tracked connection.
+    Connection(i64),
     /// A pointer to a key of the call's map.
     Key(Vec<u8>),
     /// A pointer to a value of the call's map; cut short if it is very long.
@@ -70,6 +72,8 @@ impl Datum {
             Self::Stack(machine.depth - depth, offset - i64::from(STACK_SIZE))
         } else if let Some((map, _)) = values.get(&tag) {
             Self::Into(*map, offset)
+        } else if machine.cpu.connections.has(tag) {
+            Self::Connection(offset)
         } else {
             Self::Number(number)
         }

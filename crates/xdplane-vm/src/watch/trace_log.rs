@@ -267,7 +267,9 @@ impl Call {
         self.result = Some(match (helper.returns, self.map) {
             (Returns::Slice { .. }, _) if result == 0 => Datum::Null,
             _ if helper.is_tail_call() && after.pc == 0 => Datum::Program(after.program),
-            (Returns::Value | Returns::Record, _) if result == 0 => Datum::Null,
+            (Returns::Value | Returns::Record | Returns::Connection, _) if result == 0 => {
+                Datum::Null
+            }
             (Returns::Record, Some(map)) => {
                 values.insert(pointer::tag(result), (map, Vec::new()));
                 Datum::Into(map, 0)
@@ -280,7 +282,9 @@ impl Call {
                 }
                 value
             }
-            (Returns::Value | Returns::Slice { .. }, _) => Datum::of(result, machine, values),
+            (Returns::Value | Returns::Slice { .. } | Returns::Connection, _) => {
+                Datum::of(result, machine, values)
+            }
             _ => Datum::Number(result),
         });
     }

@@ -1,6 +1,6 @@
 //! The boot time, from which a program's clocks count. Timestamps in maps depend on it.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use xdplane_abi::helper::{Clock, Helper, Source};
 use xdplane_object::Object;
@@ -15,13 +15,17 @@ pub(crate) fn reads_clock(object: &Object) -> bool {
     programs.filter_map(|index| object.link(index).ok()).any(|it| calls(&it.insns, is_clock))
 }
 
-#[cfg(target_os = "linux")]
 pub(crate) fn of_host() -> Option<SystemTime> {
-    let uptime = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    SystemTime::now().checked_sub(uptime.try_into().ok()?)
+    SystemTime::now().checked_sub(uptime()?)
+}
+
+/// What a live program's clock reads.
+#[cfg(target_os = "linux")]
+pub(crate) fn uptime() -> Option<Duration> {
+    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().ok()
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn of_host() -> Option<SystemTime> {
+pub(crate) fn uptime() -> Option<Duration> {
     None
 }

@@ -1,6 +1,6 @@
 //! Notes on where a program may behave differently here than under its own loader.
 
-use xdplane_abi::helper::Source;
+use xdplane_abi::helper::{Helper, Source};
 use xdplane_abi::program_type::Buffer;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
@@ -27,6 +27,7 @@ impl Engine {
         let certain = live.flat_map(Program::unwritten_lints).filter(|found| found.certain);
         notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));
         notes.extend(self.socket_notes());
+        notes.extend(self.kfunc_notes().map(String::from));
         if let Runtime::Kernel(kernel) = &self.runtime {
             notes.extend(kernel.notes());
         }
@@ -87,6 +88,35 @@ impl Engine {
             ));
         }
         notes
+    }
+
+    fn kfunc_notes(&self) -> impl Iterator<Item = &'static str> {
+        let is_live = self.environment.is_live;
+        let test_runs_conntrack =
+            self.backend == Backend::Kernel && self.attachable().is_err() && {
+                let programs =
+                    self.object.members.iter().filter_map(|it| self.object.link(it.program).ok());
+                let mut kfuncs = programs.flat_map(|linked| linked.kfuncs);
+                kfuncs.any(|it| {
+                    Helper::kfunc(&it.name).is_some_and(|it| it.reads == Some(Source::Connections))
+                })
+            };
+        let notes = [
+            (
+                is_live && self.calls(|helper| helper.reads == Some(Source::Connections)),
+                "the engine has a connection table of its own, and neither sees nor changes the host's",
+            ),
+            (
+                is_live && self.calls(|helper| helper.reads == Some(Source::RxMetadata)),
+                "the engine works out RX metadata from each frame, and does not get the NIC's",
+            ),
+            (
+                test_runs_conntrack,
+                "in the kernel, the program reads and changes this host's own connection table, whose \
+                 entries expire on the real clock",
+            ),
+        ];
+        notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))
     }
 
     fn socket_notes(&self) -> Vec<String> {

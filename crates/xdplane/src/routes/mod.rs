@@ -1,5 +1,7 @@
-//! A network for `bpf_fib_lookup` and `bpf_check_mtu`, from what `ip` prints or from the host.
+//! A network for `bpf_fib_lookup` and `bpf_check_mtu`, from what `ip` prints or from the host. Also
+//! the connections that such a host tracks.
 
+mod conntrack;
 mod file;
 #[cfg(target_os = "linux")]
 mod host;
@@ -19,6 +21,7 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use conntrack::Conntrack;
 use xdplane_vm::{Interface, Lookup, Network, Route, Unknown};
 
 use crate::{Result, text_file};

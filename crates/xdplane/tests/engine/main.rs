@@ -10,6 +10,7 @@ mod chains;
 mod check;
 mod common;
 mod compilers;
+mod conntrack;
 mod corpus;
 mod diff;
 mod diff_layouts;

@@ -3,6 +3,7 @@
 //! Each call of such a helper is replaced by instructions that read a hidden map. They use only
 //! registers that a call may change and no stack, so neither the frame nor the call depth grows.
 
+mod metadata;
 mod redirect;
 mod sequences;
 mod skb_calls;
@@ -21,6 +22,7 @@ use skb_calls::CallLog;
 pub use skb_calls::SkbCall;
 
 use crate::host::cpus::Cpu;
+use crate::rewrite::metadata::Function;
 use crate::rewrite::splice;
 use crate::sys::{self, Mapping};
 use crate::{Map, Result};
@@ -34,7 +36,10 @@ const REDIRECT_KEY: usize = 32;
 const REDIRECT_FLAGS: usize = 40;
 const TAI_TIME: usize = 48;
 const FIRST_EXPIRY: usize = 56;
-const VALUE_BYTES: u32 = 64;
+/// Three words each.
+const RX_HASH: usize = 64;
+const RX_VLAN_TAG: usize = 88;
+const VALUE_BYTES: u32 = 112;
 
 /// Asks for programs to see what they would in the engine.
 ///
@@ -45,6 +50,7 @@ const VALUE_BYTES: u32 = 64;
 /// | `bpf_get_smp_processor_id`, `bpf_get_numa_node_id` | 0 |
 /// | `bpf_get_prandom_u32` | The high half of SplitMix64, carried from packet to packet |
 /// | In a filter: the cgroup ids, cookies, class id and user | Those of one socket in the root cgroup |
+/// | `bpf_xdp_metadata_rx_*` | That time, or what [`Batch::set_metadata`](crate::Batch::set_metadata) was given |
 /// | `bpf_timer_start` | The same, but the timer never fires: see [`Loaded::first_expiry`](crate::Loaded::first_expiry) |
 /// | `bpf_clone_redirect` | The clone is only [logged](SkbCall), and is not sent |
 /// | `bpf_get_local_storage` | A value that lasts from run to run |
@@ -98,6 +104,26 @@ impl Clock {
         self.value.store(TAI_TIME, nanoseconds);
         self.value.store(TIME, uptime);
         self.value.store(JIFFIES, jiffies(uptime, self.hz));
+    }
+
+    /// Sets the numbers that the functions for the hash and the VLAN tag store.
+    pub fn set_metadata(&mut self, answers: [Option<[u64; 2]>; 2]) {
+        for (start, numbers) in [RX_HASH, RX_VLAN_TAG].into_iter().zip(answers) {
+            let words = (start..).step_by(8).zip(metadata::words(numbers));
+            words.for_each(|(offset, word)| self.value.store(offset, word));
+        }
+    }
+
+    /// Replaces the `calls` that a program made before it was bound.
+    pub fn answer_metadata(
+        &self,
+        program: &mut LinkedProgram,
+        calls: &[Option<Function>],
+    ) -> Result<()> {
+        let map = self.map.raw().fd().number();
+        splice::replace(program, |at, _| {
+            calls[at].map(|it| assemble(|asm| metadata::answer(asm, it, map)))
+        })
     }
 
     pub fn first_expiry(&self) -> u64 {

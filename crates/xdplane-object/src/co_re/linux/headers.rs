@@ -84,7 +84,7 @@ const IPV6_PAIR: StructDef = StructDef("", 32, &[
 ]);
 
 #[rustfmt::skip]
-const IN6_ADDR: StructDef = StructDef("in6_addr", 16, &[("in6_u", 0, Union(&IN6_VIEWS))]);
+pub(super) const IN6_ADDR: StructDef = StructDef("in6_addr", 16, &[("in6_u", 0, Union(&IN6_VIEWS))]);
 
 #[rustfmt::skip]
 const IN6_VIEWS: StructDef = StructDef("", 16, &[

@@ -3,6 +3,7 @@
 //! They are fixed by the wire or by Linux's ABI, so they hold for every kernel. The members of
 //! anonymous structures and unions are listed as the outer type's own, as CO-RE sees them.
 
+mod conntrack;
 mod contexts;
 mod headers;
 
@@ -60,6 +61,16 @@ pub fn types() -> &'static Btf {
     })
 }
 
+/// The types of which the engine makes objects of its own. Kernels differ in these.
+pub fn engine_types() -> &'static Btf {
+    static TYPES: OnceLock<Btf> = OnceLock::new();
+    TYPES.get_or_init(|| {
+        let mut builder = Builder { types: vec![Type::default()], structs: HashMap::new() };
+        conntrack::STRUCTS.iter().for_each(|record| _ = builder.structure(record));
+        Btf::new(builder.types, Strings::new(b"\0"))
+    })
+}
+
 struct Builder {
     types: Vec<Type>,
     structs: HashMap<&'static str, TypeId>,
@@ -81,7 +92,10 @@ impl Builder {
                 Kind::Array { element: self.shape(*element), index: TypeId::VOID, len }
             }
             Shape::Pointer(name) => Kind::Pointer(self.add(name, Kind::Forward { union: false })),
-            Shape::Union(record) => Kind::Union { size: record.1, members: self.members(record) },
+            Shape::Union(record) => {
+                let members = self.members(record);
+                return self.add(record.0, Kind::Union { size: record.1, members });
+            }
             Shape::Struct(record) => return self.structure(record),
         };
         self.add("", kind)

@@ -5,6 +5,7 @@
 //! that it is given, and accesses no memory that the entry's `args` do not declare.
 
 mod checksum;
+mod conntrack;
 mod control;
 mod dynptrs;
 pub(crate) mod events;
@@ -15,6 +16,7 @@ pub(crate) mod packet;
 mod print;
 pub(crate) mod redirect;
 pub(crate) mod routing;
+mod rx_metadata;
 mod skb;
 mod sockets;
 mod strings;
@@ -36,6 +38,7 @@ type Functions = &'static [(&'static Helper, Function)];
 
 static FAMILIES: &[Functions] = &[
     checksum::FUNCTIONS,
+    conntrack::FUNCTIONS,
     control::FUNCTIONS,
     dynptrs::FUNCTIONS,
     events::FUNCTIONS,
@@ -46,6 +49,7 @@ static FAMILIES: &[Functions] = &[
     print::FUNCTIONS,
     redirect::FUNCTIONS,
     routing::FUNCTIONS,
+    rx_metadata::FUNCTIONS,
     skb::FUNCTIONS,
     sockets::FUNCTIONS,
     strings::FUNCTIONS,

@@ -18,7 +18,7 @@ use xdplane_vm::Network;
 
 use super::PreviousEngine;
 use super::settings::Value;
-use crate::{Backend, Engine, KernelTypes, Object, Result, Routes};
+use crate::{Backend, Conntrack, Engine, KernelTypes, Object, Result, Routes};
 
 /// A setting for a map or a global.
 #[derive(Clone, Debug)]
@@ -55,6 +55,7 @@ pub struct EngineBuilder {
     fuel: Option<u32>,
     seed: u64,
     routes: Option<Routes>,
+    conntrack: Option<Conntrack>,
     has_no_sockets: bool,
     ifindex: Option<u32>,
     queue: Option<u32>,
@@ -86,6 +87,7 @@ impl Engine {
             fuel: None,
             seed: 0,
             routes: None,
+            conntrack: None,
             has_no_sockets: false,
             ifindex: None,
             queue: None,
@@ -145,6 +147,14 @@ impl EngineBuilder {
     /// answer as on a host that does not forward, and the result is [`Unknown`](crate::Unknown).
     pub fn routes(mut self, routes: &Routes) -> Self {
         self.routes = Some(routes.clone());
+        self
+    }
+
+    /// Gives the conntrack kfuncs the connections that the host tracks. Their timeouts count from
+    /// the first packet. Without this the table starts empty, and a result that the host's
+    /// connections could change is [`Unknown`](crate::Unknown).
+    pub fn conntrack(mut self, connections: &Conntrack) -> Self {
+        self.conntrack = Some(connections.clone());
         self
     }
 
@@ -211,7 +221,7 @@ impl EngineBuilder {
     ///
     /// [`build`](Self::build) refuses a map or a global whose layout has changed, unless
     /// [`fresh_map`](Self::fresh_map) names it. A failure leaves `old` unchanged. The new engine
-    /// has as many workers as `old`, and by default its backend, routes and
+    /// has as many workers as `old`, and by default its backend, routes, connections and
     /// [settings](Engine::settings). If `old` is live, values that are [`set`](Self::set) in shared
     /// maps are written when the new engine is attached.
     ///

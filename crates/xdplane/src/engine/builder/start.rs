@@ -182,6 +182,12 @@ impl EngineBuilder {
             self.check_queue(queue)?;
             environment.rx.queue = queue;
         }
+        let inherited = || self.replaces.as_ref()?.connections.clone();
+        let given = self.conntrack.as_ref().map(|connections| Arc::new(connections.table()));
+        environment.connections = given.or_else(inherited).unwrap_or_default();
+        if let Some(now) = crate::engine::clock::uptime().filter(|_| environment.is_live) {
+            environment.connections.start_at(now.as_nanos() as u64);
+        }
         if let Some(network) = self.chosen_network() {
             environment.network = network;
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use xdplane_arena::Arena;
 use xdplane_kernel::ProgramHandle;
-use xdplane_vm::Network;
+use xdplane_vm::{ConnectionTable, Network};
 
 use super::timers::PreviousTimers;
 use super::{constants, slots};
@@ -23,6 +23,7 @@ pub(crate) struct PreviousEngine {
     pub arena: Option<Arc<Arena>>,
     pub workers: u32,
     pub network: Option<Arc<dyn Network>>,
+    pub connections: Option<Arc<ConnectionTable>>,
     pub pin_dir: Option<PathBuf>,
     pub settings: Settings,
     /// The ids of other programs that may share its maps. The replacement checks those itself.
@@ -43,6 +44,7 @@ impl PreviousEngine {
             arena: Some(Arc::clone(&engine.environment.arena)),
             workers: engine.environment.workers,
             network: Some(Arc::clone(&engine.environment.network)).filter(|it| it.is_known()),
+            connections: Some(Arc::clone(&engine.environment.connections)),
             pin_dir: None,
             settings: engine.settings.clone(),
             sharing_programs: BTreeSet::new(),
@@ -59,6 +61,7 @@ impl PreviousEngine {
             arena: None,
             workers: 1,
             network: None,
+            connections: None,
             pin_dir: None,
             settings: installed.settings.clone().unwrap_or_else(|| presumed_settings(&map_sets[0])),
             sharing_programs: BTreeSet::new(),

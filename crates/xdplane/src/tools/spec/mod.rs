@@ -215,6 +215,7 @@ impl Test {
     pub fn run(&self, engine: &mut Engine) -> Result<Vec<Failure>> {
         let (mut checker, mut clock) =
             (Checker::new([&self.node, &self.common.root]), Duration::ZERO);
+        engine.environment.connections.start_at(0);
         for step in &self.steps {
             step.run(&self.common.folder, engine, &mut clock, &mut checker)?;
             if checker.has_failed() {

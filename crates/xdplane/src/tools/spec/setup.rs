@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::node::{Node, Value};
 use crate::replay::LocalAddresses;
-use crate::{Engine, EngineBuilder, Hook, KernelTypes, List, Map, Result, Routes};
+use crate::{Conntrack, Engine, EngineBuilder, Hook, KernelTypes, List, Map, Result, Routes};
 
 /// The keys that the spec and each test may have. A test's values override the spec's.
 pub(super) const KEYS: &str = "set maps map_files map_field map_size inner_size map_type event_type \
-                               seed routes ifindex queue hook local btf backends";
+                               seed routes conntrack ifindex queue hook local btf backends";
 const TABLES: [&str; 8] =
     ["set", "maps", "map_files", "map_field", "map_size", "inner_size", "map_type", "event_type"];
 
@@ -76,6 +76,9 @@ pub(super) fn configure(
     }
     for (function, hook) in hooks(scope)? {
         builder = builder.hook(function, hook);
+    }
+    if let Some(file) = scope.get("conntrack") {
+        builder = builder.conntrack(&file.check(Conntrack::open(folder.join(file.string()?)))?);
     }
     if let Some(routes) = scope.get("routes") {
         builder = builder.routes(&routes.check(Routes::open(folder.join(routes.string()?)))?);

@@ -60,6 +60,8 @@ impl<'a> Describer<'a> {
             Datum::Stack(0, offset) => format!("fp{offset:+}"),
             Datum::Stack(up, offset) => format!("fp[-{up}]{offset:+}"),
             Datum::Into(map, offset) => format!("{}[]{offset:+}", self.name(*map)),
+            Datum::Connection(0) => "nf_conn".into(),
+            Datum::Connection(offset) => format!("nf_conn{offset:+}"),
             Datum::Key(bytes) => self.key(map, bytes),
             Datum::Value(bytes) => self.value(map, bytes),
             Datum::Bytes(bytes) => text(bytes).unwrap_or_else(|| short_hex(bytes)),

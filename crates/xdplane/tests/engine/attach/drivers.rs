@@ -92,7 +92,6 @@ fn no_native_redirect_goes_to_a_driver_without_xdp() {
 #[test]
 fn a_program_that_reads_metadata_is_bound_to_each_interface() {
     const NO_DATA: i32 = -61;
-    const NOT_SUPPORTED: i32 = -95;
     let result =
         |engine: &Engine| i32::from_ne_bytes(engine.global("result").unwrap().try_into().unwrap());
     on(quiet().far(), |net| {
@@ -103,7 +102,7 @@ fn a_program_that_reads_metadata_is_bound_to_each_interface() {
         }
         let mut test_run = hashed.clone().backend(Backend::Kernel).build().unwrap();
         test_run.run([0; 60]).unwrap();
-        assert_eq!(result(&test_run), NOT_SUPPORTED);
+        assert_eq!(result(&test_run), NO_DATA);
 
         let engine = attachable(hashed.clone());
         let generic = Attachment::new(&engine, ["v0"], Some(Mode::Generic)).unwrap_err();

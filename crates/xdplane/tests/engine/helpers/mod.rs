@@ -11,6 +11,7 @@ mod loops;
 mod packet;
 mod print;
 mod redirect;
+mod rx_metadata;
 mod strings;
 mod syn_cookies;
 mod system;

@@ -2,7 +2,7 @@
 
 use xdplane::{Backend, Outcome};
 
-use super::{EACCES, EFAULT, EINVAL, EOPNOTSUPP, Probe, assert_results, input};
+use super::{EACCES, EFAULT, EINVAL, Probe, assert_results, input};
 use crate::common::{BACKENDS, column, kernel, run_on_both};
 
 fn lengths(outcomes: &[Outcome]) -> Vec<usize> {
@@ -101,20 +101,6 @@ fn metadata_is_as_in_linux() {
     let mut linux = probe.builder().backend(Backend::Kernel).build().unwrap();
     let result = column(&linux.run_batch(&[input(&[-36, 0, 0], 64)]).unwrap(), 0)[0] as i64;
     assert_eq!(result, if is_long_allowed { 36 } else { EACCES * 10_000_000 });
-}
-
-#[test]
-fn the_driver_has_no_receive_metadata() {
-    let kfuncs = "extern int bpf_xdp_metadata_rx_timestamp(const struct xdp_md *, __u64 *) __ksym;
-        extern int bpf_xdp_metadata_rx_hash(const struct xdp_md *, __u32 *, int *) __ksym;
-        extern int bpf_xdp_metadata_rx_vlan_tag(const struct xdp_md *, __u16 *, __u16 *) __ksym;";
-    let body = "__u64 time = 0; __u32 hash = 0; int kind; __u16 protocol, tag = 0;
-        int result = a == 0 ? bpf_xdp_metadata_rx_timestamp(ctx, &time)
-            : a == 1 ? bpf_xdp_metadata_rx_hash(ctx, &hash, &kind)
-            : bpf_xdp_metadata_rx_vlan_tag(ctx, &protocol, &tag);
-        return result + (long)time + hash + tag;";
-    let Some(probe) = Probe::new(kfuncs, body) else { return };
-    probe.check_without_linux(&[0, 1, 2].map(|which| ([which], EOPNOTSUPP)));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod kernel;
 #[cfg(target_os = "linux")]
 mod live;
 mod maps;
+mod pipeline;
 mod replay;
 mod tools;
 

@@ -101,6 +101,8 @@ impl TestRunner {
         frame: &mut Frame,
         emit: impl FnMut(Channel, &[u8]),
     ) -> Result<()> {
+        let received = xdplane_vm::RxMetadata::of(packet);
+        batch.set_metadata(received.hash(), received.vlan_tag);
         let run = batch.run(packet, frame.time).map_err(Error::from_kernel)?;
         let (metadata, len) = (run.metadata.len() as u32, run.data.len() as u32);
         // Only a kernel with pages above 4 KiB lets a packet grow so far.
