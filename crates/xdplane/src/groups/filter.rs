@@ -216,7 +216,11 @@ fn load(engine: &mut Engine, index: usize) -> Result<(Arc<str>, Arc<xdplane_vm::
             "is in the kernel; a group's filters run on the JIT or the interpreter"
         }
         Runtime::Vm(loader) => {
-            return Ok((spec.name.as_str().into(), loader.program(&engine.object, index)?));
+            let program = loader.program(&engine.object, index)?;
+            if program.callbacks().next().is_none() {
+                return Ok((spec.name.as_str().into(), program));
+            }
+            "has timers, and a group has no thread to fire them; attach it to a cgroup instead"
         }
     };
     let message = format!("`{}` {problem}", spec.name);
