@@ -37,8 +37,9 @@ type Key = (Tuple, u16, usize);
 
 #[derive(Debug, Default)]
 struct Index {
-    /// Each entry is here twice.
-    entries: HashMap<Key, Shared>,
+    /// Each entry is here twice, with the number of tuples that were added before.
+    entries: HashMap<Key, (u64, Shared)>,
+    added: u64,
     next_sweep: u64,
 }
 
@@ -95,27 +96,33 @@ impl ConnectionTable {
 
     /// The connection that has `tuple`, and in which direction.
     pub(crate) fn find(&self, tuple: Tuple, zone: Zone, now: u64) -> Option<(Shared, usize)> {
-        self.find_in(&self.lock(), tuple, zone, now)
+        let index = self.lock();
+        (0..2).find_map(|direction| self.find_in(&index, (tuple, direction), zone, now))
     }
 
+    /// Searches the zone that applies to one direction. If both directions of that zone have the tuple,
+    /// as in a connection of a port to itself, Linux finds the one that was added last.
     fn find_in(
         &self,
         index: &Index,
-        tuple: Tuple,
+        (tuple, direction): (Tuple, usize),
         zone: Zone,
         now: u64,
     ) -> Option<(Shared, usize)> {
-        (0..2).find_map(|direction| {
-            let entry = index.entries.get(&(tuple, zone.id_for(direction), direction))?;
-            (self.expiry_of(&entry.lock()) > now).then(|| (entry.clone(), direction))
-        })
+        let id = zone.id_for(direction);
+        (0..2)
+            .filter(|&direction| zone.id_for(direction) == id)
+            .filter_map(|direction| Some((index.entries.get(&(tuple, id, direction))?, direction)))
+            .filter(|((_, entry), _)| self.expiry_of(&entry.lock()) > now)
+            .max_by_key(|((order, _), _)| *order)
+            .map(|((_, entry), direction)| (entry.clone(), direction))
     }
 
     /// Whether there is room for another connection.
     pub(crate) fn has_room(&self, now: u64) -> bool {
         let (index, most) = (&mut *self.lock(), MOST_CONNECTIONS + self.given.unwrap_or(0));
         if index.entries.len() / 2 >= most && now >= index.next_sweep {
-            index.entries.retain(|_, entry| self.expiry_of(&entry.lock()) > now);
+            index.entries.retain(|_, (_, entry)| self.expiry_of(&entry.lock()) > now);
             index.next_sweep = now.saturating_add(SWEEP_INTERVAL);
         }
         index.entries.len() / 2 < most
@@ -126,7 +133,7 @@ impl ConnectionTable {
         let connection = entry.lock().connection;
         let index = &mut *self.lock();
         let is_free = |tuple| self.find_in(index, tuple, connection.zone, now).is_none();
-        let fits = connection.tuples.into_iter().all(is_free);
+        let fits = connection.tuples.into_iter().zip(0..).all(is_free);
         if fits {
             index.add(&connection, entry);
         }
@@ -142,8 +149,9 @@ impl ConnectionTable {
 impl Index {
     fn add(&mut self, connection: &Connection, entry: &Shared) {
         for (direction, tuple) in connection.tuples.into_iter().enumerate() {
-            self.entries
-                .insert((tuple, connection.zone.id_for(direction), direction), entry.clone());
+            let key = (tuple, connection.zone.id_for(direction), direction);
+            self.entries.insert(key, (self.added, entry.clone()));
+            self.added += 1;
         }
     }
 }

@@ -48,7 +48,7 @@ fn each_connection_has_its_fields_and_expires_after_the_first_packet() {
 fn a_line_that_is_no_whole_connection_is_refused_with_its_number() {
     let good = TABLE.lines().nth(1).unwrap();
     for (line, says) in [
-        (&good[..90], "the reply has no `dst=`"),
+        (&good[..90], "the reply has no `sport=`"),
         (&good.replace("ESTABLISHED", "OPEN"), "`OPEN` is not a TCP state"),
         (&good.replace("431999 ", ""), "must follow the timeout"),
         (&good.replace("dport=2", "dport=65536"), "`65536` is not valid as `dport`"),

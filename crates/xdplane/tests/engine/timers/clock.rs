@@ -130,8 +130,10 @@ fn workers_on_threads_of_their_own_share_entries_safely() {
 
 #[test]
 fn a_group_of_sockets_refuses_a_filter_with_timers() {
-    let source = SOURCE
-        .replace(r#"SEC("xdp") int test(struct xdp_md"#, r#"SEC("cgroup_skb/ingress") int test(struct __sk_buff"#);
+    let source = SOURCE.replace(
+        r#"SEC("xdp") int test(struct xdp_md"#,
+        r#"SEC("cgroup_skb/ingress") int test(struct __sk_buff"#,
+    );
     let Some(object) = compile_with(&source, &[]) else { return };
     let refusal = xdplane::groups::Filter::new(builder(&object).build().unwrap()).err().unwrap();
     assert_says(refusal, &["`test` has timers"]);
