@@ -137,7 +137,10 @@ fn the_tools_take_a_pipeline() {
     let lines = &folder.summary(&format!("cover {PIPELINE}"))["lines"];
     assert!(lines["run"] == lines["all"] && lines["all"].as_u64() > Some(5), "{lines}");
     folder.run("check test.o --no-kernel").exits(0).prints("remember tc 14 runs");
-    folder.run(&format!("bench {PIPELINE} --quick")).exits(0).prints("DROP 25.0%");
+    folder
+        .run(&format!("bench {PIPELINE} --quick"))
+        .exits(0)
+        .prints("DROP 50.0%, PASS 25.0%, REDIRECT 25.0%");
 }
 
 const SPEC: &str = r#"

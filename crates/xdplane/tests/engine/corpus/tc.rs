@@ -47,6 +47,16 @@ impl std::fmt::Display for Program {
     }
 }
 
+/// It reads the kernel's own `struct sk_buff`.
+const READS_THE_KERNEL: &str = "decap_sanity.o";
+
+#[test]
+fn a_program_that_reads_the_kernel_is_refused_by_name() {
+    let Some(path) = xdplane_testkit::corpus_6_12(READS_THE_KERNEL) else { return };
+    let builder = Engine::builder(&Object::open(path).unwrap()).program("decap_sanity");
+    crate::common::assert_says(builder.build().unwrap_err(), &["bpf_cast_to_kern_ctx"]);
+}
+
 /// Those of the index, and those in the free-form sections of two more objects.
 fn programs() -> Option<Vec<Program>> {
     let folder = xdplane_testkit::corpus_6_12("")?;
@@ -59,7 +69,7 @@ fn programs() -> Option<Vec<Program>> {
         section: row[3].into(),
         may_be_refused: row[4] == "refuses",
     });
-    let mut programs: Vec<_> = listed.collect();
+    let mut programs: Vec<_> = listed.filter(|it| !it.is_in(&[READS_THE_KERNEL])).collect();
     for path in ["test_tc_tunnel.o", "test_tc_edt.o"].map(|name| folder.join(name)) {
         programs.extend(Object::open(&path).unwrap().tc_programs().map(|(name, _)| Program {
             path: path.clone(),
@@ -92,7 +102,7 @@ pub fn packets() -> Option<Vec<Vec<u8>>> {
 #[test]
 fn every_program_loads_and_runs_without_a_fault() {
     let (Some(programs), Some(packets)) = (programs(), packets()) else { return };
-    assert!(programs.len() >= 124, "{}", programs.len());
+    assert!(programs.len() >= 123, "{}", programs.len());
     let routes = Routes::from_text("1: eth0:\ndefault dev eth0\n::/0 dev eth0").unwrap();
     let mut failures = Vec::new();
     for (program, hook) in
@@ -149,7 +159,7 @@ const DEPEND_ON_THE_HOST: &[&str] =
 
 #[test]
 fn every_program_that_linux_test_runs_does_the_same_there() {
-    compare_with_linux(|program| !program.may_be_refused).inspect(|&count| assert!(count > 120));
+    compare_with_linux(|program| !program.may_be_refused).inspect(|&count| assert!(count >= 119));
 }
 
 /// A stock Linux 6.12 accepts these, so a guest runs this test too.
@@ -174,7 +184,7 @@ fn codes_and_bytes_are_those_under_libbpf() {
     let is_known = |program: &&Program| matches!(&*program.section, "xdp" | "tc" | "?tc");
     let (mut compared, mut failures) = (0, Vec::new());
     for program in programs.iter().filter(is_known).filter(|program| !program.may_be_refused) {
-        if program.is_in(DEPEND_ON_THE_HOST) || program.is_in(NOT_UNDER_LIBBPF) {
+        if program.is_in(DEPEND_ON_THE_HOST) {
             continue;
         }
         let object = std::fs::read(&program.path).unwrap();
@@ -193,8 +203,5 @@ fn codes_and_bytes_are_those_under_libbpf() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{compared} programs did the same on {} packets", packets.len());
-    assert!(compared >= 85);
+    assert!(compared >= 86);
 }
-
-/// docs/reference/corpus.md says why.
-const NOT_UNDER_LIBBPF: &[&str] = &["test_tc_bpf.o"];

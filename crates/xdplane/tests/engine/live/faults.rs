@@ -88,7 +88,7 @@ fn a_tc_program_is_refused() {
     let (_wire, plane) = in_memory(1, Plane::builder());
     let refusal = plane.load(tc).and_then(|engine| plane.attach("mem", &engine).map(drop));
     assert_says(
-        &refusal.unwrap_err(),
+        refusal.unwrap_err(),
         &["`inbound` is a tc program", "only XDP programs on live traffic"],
     );
 }
