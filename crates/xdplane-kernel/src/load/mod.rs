@@ -54,6 +54,8 @@ pub struct Loaded {
     /// If the entry reads metadata, its copies that are bound to interfaces.
     bound: Option<BTreeMap<u32, ProgramHandle>>,
     pub(crate) cpu: Cpu,
+    /// A network namespace of its own, which is made for the first test run that needs one.
+    pub(crate) network: Arc<std::sync::OnceLock<sys::Namespace>>,
     pub(crate) clock: Option<Clock>,
     guesses: Option<Guesses>,
     other_type: Option<LoadType>,
@@ -149,6 +151,7 @@ impl Loaded {
             entry,
             bound: None,
             cpu,
+            network: Arc::default(),
             clock,
             guesses,
             other_type,

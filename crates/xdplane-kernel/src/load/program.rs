@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use xdplane_abi::helper::{Helper, Source};
 use xdplane_abi::program_type::ProgramType;
 use xdplane_object::XdpAttach;
 
@@ -31,6 +32,7 @@ pub struct Program {
     /// The helpers that the shared clock replaced.
     pub rewritten: BTreeSet<&'static str>,
     pub prints: bool,
+    pub tracks_connections: bool,
 }
 
 impl Program {
@@ -43,6 +45,8 @@ impl Program {
     ) -> Result<Program> {
         let load_type = Some(code.load_type());
         let Code { mut linked, license, frags, attach, device, .. } = code;
+        let mut kfuncs = linked.kfuncs.iter().filter_map(|kfunc| Helper::kfunc(&kfunc.name));
+        let tracks_connections = kfuncs.any(|kfunc| kfunc.reads == Some(Source::Connections));
         let metadata_calls = metadata::calls(&linked);
         let (table, (maps, symbols)) = (maps, bind::bind(&mut linked, maps)?);
         clock.map_or(Ok(()), |clock| clock.answer_metadata(&mut linked, &metadata_calls))?;
@@ -74,6 +78,7 @@ impl Program {
             maps,
             rewritten,
             prints,
+            tracks_connections,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The calls that only Linux has.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU64, Ordering, fence};
@@ -202,5 +202,28 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the range that `new` mapped, and nothing borrows it any more.
         let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// A network namespace.
+#[derive(Debug)]
+pub struct Namespace(OwnedFd);
+
+impl Namespace {
+    /// That of the calling thread.
+    pub fn current() -> Result<Namespace> {
+        let file = std::fs::File::open("/proc/thread-self/ns/net");
+        file.map(|file| Namespace(file.into())).map_err(|error| Errno::of(&error))
+    }
+
+    /// Moves the calling thread alone into a new one.
+    pub fn enter_new() -> Result<Namespace> {
+        // SAFETY: only unsharing the table of file descriptors is unsafe, and this does not.
+        unsafe { thread::unshare_unsafe(thread::UnshareFlags::NEWNET) }.map_err(errno)?;
+        Namespace::current()
+    }
+
+    pub fn enter(&self) -> Result<()> {
+        thread::move_into_link_name_space(self.0.as_fd(), None).map_err(errno)
     }
 }

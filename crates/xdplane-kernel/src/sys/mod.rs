@@ -26,8 +26,8 @@ pub use object::{
     next_id, open_pinned, pin, program_info,
 };
 pub use os::{
-    Affinity, Fd, Mapping, has_perfmon, is_bpf_file_system, open_directory, open_perf_output,
-    page_size, release, wait_readable,
+    Affinity, Fd, Mapping, Namespace, has_perfmon, is_bpf_file_system, open_directory,
+    open_perf_output, page_size, release, wait_readable,
 };
 pub use program::{
     DebugInfo, ProgramRequest, load_btf, load_program, repeat_test_run, test_run, timed_test_run,

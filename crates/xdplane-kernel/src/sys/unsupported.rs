@@ -93,3 +93,20 @@ impl Mapping {
         match *self {}
     }
 }
+
+#[derive(Debug)]
+pub enum Namespace {}
+
+impl Namespace {
+    pub fn current() -> Result<Namespace> {
+        Err(Errno::ENOSYS)
+    }
+
+    pub fn enter_new() -> Result<Namespace> {
+        Err(Errno::ENOSYS)
+    }
+
+    pub fn enter(&self) -> Result<()> {
+        match *self {}
+    }
+}

@@ -4,9 +4,9 @@ use xdplane_abi::program_type::Buffer;
 use xdplane_abi::program_type::layout::xdp_md;
 use xdplane_object::XdpAttach;
 
+use super::place::Visit;
 use super::{SkbContext, shortest_skb};
 use crate::events::Events;
-use crate::host::cpus::Pinned;
 use crate::{Errno, Error, Event, Loaded, Redirect, Result, SkbCall, sys};
 
 /// More than the pages of any packet: a first one and at most 45 fragments.
@@ -18,7 +18,7 @@ const ETHERNET_HEADER_BYTES: usize = 14;
 #[derive(Debug)]
 pub struct Batch<'a> {
     loaded: &'a mut Loaded,
-    _pinned: Pinned,
+    _visit: Visit,
 }
 
 /// What a program did with one packet.
@@ -69,7 +69,7 @@ impl Loaded {
         if self.output.is_empty() {
             self.output = vec![0; OUTPUT_PAGES * sys::page_size()];
         }
-        Ok(Batch { _pinned: self.cpu.pin()?, loaded: self })
+        Ok(Batch { _visit: self.place().enter()?, loaded: self })
     }
 
     /// Fails with [`Error::NoTestRun`] for a type of program that the kernel does not test-run.

@@ -1,6 +1,7 @@
 //! `BPF_PROG_TEST_RUN`: running a loaded program on packets that reach no interface.
 
 mod batch;
+mod place;
 mod skb;
 mod timer;
 

@@ -112,8 +112,8 @@ impl Engine {
             ),
             (
                 test_runs_conntrack,
-                "in the kernel, the program reads and changes this host's own connection table, whose \
-                 entries expire on the real clock",
+                "in the kernel, the program starts with an empty connection table in a network \
+                 namespace of its own, and its entries expire on the real clock",
             ),
         ];
         notes.into_iter().filter_map(|(applies, note)| applies.then_some(note))

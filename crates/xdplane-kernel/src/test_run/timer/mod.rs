@@ -23,11 +23,11 @@ use xdplane_object::{LinkedProgram, Object, Slot};
 use self::feeder::Feeder;
 pub use self::pipeline::PipelineTimer;
 use crate::events::Events;
-use crate::host::cpus::Cpu;
 use crate::load::bind::bind;
 use crate::load::program::Program;
 use crate::rewrite::metadata;
 use crate::sys::{self, Fd};
+use crate::test_run::place::Place;
 use crate::{Error, Event, Loaded, Map, Result};
 
 /// The longest packet that a test run does not split into fragments.
@@ -44,7 +44,7 @@ pub struct Timer {
     harness: Fd,
     /// The feeder's `struct progress`, if the test run repeats the feeder.
     progress: Option<Map>,
-    cpu: Cpu,
+    place: Place,
     first_len: usize,
     events: Events,
     /// The last packet's return code and length.
@@ -73,7 +73,7 @@ impl Timer {
             whole,
             harness,
             progress: has_tail_calls.then(|| feeder.progress()).transpose()?,
-            cpu: loaded.cpu,
+            place: loaded.place(),
             first_len: packets.first().map_or(0, Vec::len),
             events,
             last: (0, 0),
@@ -102,7 +102,7 @@ impl Timer {
     }
 
     fn feed(&mut self, is_harness: bool, packets: Range<usize>) -> Result<Duration> {
-        let _pinned = self.cpu.pin()?;
+        let _visit = self.place.enter()?;
         if let Some(progress) = self.progress.clone() {
             return self.repeat_feeder(&progress, is_harness, packets);
         }

@@ -13,13 +13,13 @@ use xdplane_object::LinkedProgram;
 
 use super::{calls, reload_targets};
 use crate::events::Events;
-use crate::host::cpus::Cpu;
 use crate::host::privilege;
 use crate::load::program::Program;
 use crate::rewrite::metadata;
 use crate::sys::{self, Fd, ProgramRequest};
 use crate::test_run::SkbContext;
 use crate::test_run::batch::{OUTPUT_PAGES, not_run};
+use crate::test_run::place::Place;
 use crate::{Error, Event, Loaded, Result};
 
 /// The programs of a pipeline, in the kernel.
@@ -28,7 +28,7 @@ pub struct PipelineTimer {
     /// For ingress and for egress, each program with an empty one of its type.
     steps: [Vec<(Program, Fd)>; 2],
     packets: Vec<Packet>,
-    cpu: Cpu,
+    place: Place,
     events: Events,
     /// The latest packet as the programs left it, and room for the next result.
     buffers: [Vec<u8>; 2],
@@ -71,18 +71,18 @@ impl PipelineTimer {
         let packets =
             packets.map(|(bytes, is_egress)| Packet { bytes: bytes.into(), is_egress, steps: 1 });
         let buffers = [(); 2].map(|()| vec![0; OUTPUT_PAGES * sys::page_size()]);
-        Ok(Self { steps, packets: packets.collect(), cpu: loaded.cpu, events, buffers })
+        Ok(Self { steps, packets: packets.collect(), place: loaded.place(), events, buffers })
     }
 
     /// Runs the programs on these packets, and returns the time that they took.
     pub fn run(&mut self, packets: Range<usize>) -> Result<Duration> {
-        let _pinned = self.cpu.pin()?;
+        let _visit = self.place.enter()?;
         packets.map(|index| Ok(self.run_packet(index)?.2)).sum()
     }
 
     /// Runs an empty program wherever the last [`run`](Self::run) ran a real one.
     pub fn run_harness(&mut self, packets: Range<usize>) -> Result<Duration> {
-        let (_pinned, mut total) = (self.cpu.pin()?, 0);
+        let (_visit, mut total) = (self.place.enter()?, 0);
         for Packet { bytes, is_egress, steps } in &self.packets[packets] {
             for (program, empty) in self.steps[usize::from(*is_egress)].iter().take(*steps) {
                 let ran = sys::timed_test_run(empty, 1, bytes, &mut self.buffers[1], &[], &mut []);
@@ -97,7 +97,7 @@ impl PipelineTimer {
         &mut self,
         packet: usize,
     ) -> Result<(u32, &[u8], impl Iterator<Item = Event<'_>>)> {
-        let _pinned = self.cpu.pin()?;
+        let _visit = self.place.enter()?;
         let (verdict, len, _) = self.run_packet(packet)?;
         Ok((verdict, &self.buffers[0][..len], self.events.iter()))
     }

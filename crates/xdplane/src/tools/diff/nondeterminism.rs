@@ -138,7 +138,7 @@ fn kernel_causes(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
             Some(Source::FlowHash) => "the kernel's secret for hashing flows",
             Some(Source::Routes) => "this host's routes and neighbours",
             Some(Source::Interfaces) => "this host's MTUs",
-            Some(Source::Connections) => "this host's tracked connections, and the real clock",
+            Some(Source::Connections) => "a connection table that starts empty, and the real clock",
             Some(Source::SocketTable) => "this host's sockets",
             _ => continue,
         };

@@ -50,11 +50,19 @@ fn random_calls_give_the_results_of_linux() {
         let requests = Vec::from_iter((0..1500).map(|_| request(&mut random)));
         let packets = Vec::from_iter(requests.iter().map(|request| request.packet()));
         let ours = run_on_both(&calls, &packets);
-        let mut kernel = calls.backend(Backend::Kernel).build().unwrap();
-        assert_says(kernel.notes().concat(), &["this host's own connection table"]);
-        let theirs = namespace.run(|| kernel.run_batch(&packets).unwrap());
-        for ((request, ours), theirs) in requests.iter().zip(&ours).zip(theirs) {
-            assert_eq!(words(ours.data())[16..], words(theirs.data())[16..], "{request:?}");
+        // The second engine would find the first one's connections, if they were in the caller's table.
+        for _ in 0..2 {
+            let mut kernel = calls.clone().backend(Backend::Kernel).build().unwrap();
+            assert_says(kernel.notes().concat(), &["namespace of its own"]);
+            let theirs = namespace.run(|| {
+                let home = || std::fs::read_link("/proc/thread-self/ns/net").unwrap();
+                let (before, outcomes) = (home(), kernel.run_batch(&packets).unwrap());
+                assert_eq!(home(), before);
+                outcomes
+            });
+            for ((request, ours), theirs) in requests.iter().zip(&ours).zip(theirs) {
+                assert_eq!(words(ours.data())[16..], words(theirs.data())[16..], "{request:?}");
+            }
         }
         assert!(ours.iter().filter(|outcome| words(outcome.data())[16] == 1).count() > 200);
     }

@@ -126,7 +126,10 @@ fn each_type_of_program_is_refused_the_helpers_of_the_other() {
     let source = r#"SEC("xdp") int run(void *ctx) { return bpf_skb_cgroup_id(ctx); }"#;
     let body = "return !bpf_xdp_adjust_head((void *)ctx, 1);";
     let Some(object) = filter_after(source, "egress", body) else { return };
-    assert_says(refusal(&builder(&object)), &["test.c:1", "bpf_skb_cgroup_id", "to cgroup_skb"]);
+    assert_says(
+        refusal(&builder(&object)),
+        &["test.c:1", "bpf_skb_cgroup_id", "to tc and cgroup_skb"],
+    );
     assert_says(refusal(&builder(&object).program("filter")), &["adjust_head", "only to XDP"]);
 }
 
