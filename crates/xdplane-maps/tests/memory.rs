@@ -20,7 +20,7 @@ fn resident_kib() -> u64 {
 
 fn large(kind: MapType) -> Definition {
     let (key_size, value_size) = match kind {
-        MapType::RINGBUF => (0, 0),
+        MapType::RINGBUF | MapType::USER_RINGBUF => (0, 0),
         MapType::QUEUE | MapType::STACK | MapType::BLOOM_FILTER => (0, 4),
         MapType::LPM_TRIE => (20, 4),
         _ => (4, 4),
@@ -44,6 +44,7 @@ fn add_a_few(map: &Map) {
         let value = Source::Host(&[number, 0, 0, 0]);
         match kind {
             MapType::RINGBUF | MapType::PERF_EVENT_ARRAY => {}
+            MapType::USER_RINGBUF => map.push(value, update::ANY).unwrap(),
             _ if map.allows(Operation::Push) => map.push(value, update::ANY).unwrap(),
             _ => map.update(&key, value, update::ANY).unwrap(),
         }

@@ -9,7 +9,7 @@ use crate::{create, definition};
 
 fn smallest(kind: MapType) -> Definition {
     match kind {
-        MapType::RINGBUF => definition(kind, 0, 0, 4096),
+        MapType::RINGBUF | MapType::USER_RINGBUF => definition(kind, 0, 0, 4096),
         MapType::QUEUE | MapType::STACK | MapType::BLOOM_FILTER => definition(kind, 0, 4, 1),
         MapType::LPM_TRIE => definition(kind, 5, 4, 1),
         MapType::CGROUP_STORAGE | MapType::PERCPU_CGROUP_STORAGE => definition(kind, 8, 4, 0),
@@ -50,7 +50,7 @@ fn each_type_takes_the_flags_that_linux_does() {
             MapType::LRU_HASH => &[1, 2, 3, 4, 6, 7, 8],
             MapType::LRU_PERCPU_HASH => &[1, 3, 4, 6, 7, 8],
             MapType::LPM_TRIE => &[0, 2, 3, 4, 7, 8],
-            MapType::CPUMAP | MapType::RINGBUF => &[2],
+            MapType::CPUMAP | MapType::RINGBUF | MapType::USER_RINGBUF => &[2],
             MapType::QUEUE | MapType::STACK => &[2, 3, 4, 7, 8],
             MapType::CGROUP_STORAGE | MapType::PERCPU_CGROUP_STORAGE => &[2, 3, 4, 7, 8],
             MapType::SK_STORAGE => &[0, 9],
