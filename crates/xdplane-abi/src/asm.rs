@@ -119,7 +119,7 @@ impl Assembler {
         }
     }
 
-    /// An [atomic](crate::opcode::atomic) operation on `*(base + off)`.
+    /// An [atomic] operation on `*(base + off)`.
     pub fn atomic(&mut self, op: i32, bytes: u32, base: u8, off: i16, src: u8) {
         self.raw(class::STX | mode::ATOMIC | size::bits(bytes), base, src, off, op);
     }
