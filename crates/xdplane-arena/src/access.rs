@@ -15,17 +15,16 @@ impl Arena {
         self.base().wrapping_add(addr as usize)
     }
 
-    /// Loads a little-endian number of 1, 2, 4 or 8 bytes.
+    /// Loads a little-endian number of 1 to 8 bytes.
     #[inline]
     pub fn load(&self, addr: Addr, size: u32) -> u64 {
         match (size, addr & (size - 1)) {
             (8, 0) => self.word(addr).load(Relaxed),
             (4, 0) => narrow::load::<4>(self.word(addr), addr),
             (2, 0) => narrow::load::<2>(self.word(addr), addr),
-            _ => (0..size).fold(0, |number, i| {
-                let at = addr.wrapping_add(i);
-                number | narrow::load::<1>(self.word(at), at) << (8 * i)
-            }),
+            (1, _) => narrow::load::<1>(self.word(addr), addr),
+            _ if addr % 8 + size > 8 => self.load_word(addr) & u64::MAX >> (64 - 8 * size),
+            _ => self.word(addr).load(Relaxed) >> (8 * (addr % 8)) & u64::MAX >> (64 - 8 * size),
         }
     }
 
@@ -120,16 +119,15 @@ impl Arena {
     }
 
     fn copy_unaligned(&self, from: Addr, to: Addr, len: u32) {
-        let chunk = |offset: u32, size| match size {
-            8 => self.load_word(from.wrapping_add(offset)),
-            _ => self.load(from.wrapping_add(offset), size),
-        };
-        if to.wrapping_sub(from) < len {
-            (0..len)
-                .rev()
-                .for_each(|offset| self.store(to.wrapping_add(offset), 1, chunk(offset, 1)));
-        } else {
-            self.fill(to, len, chunk);
+        let chunk = |offset: u32, size| self.load(from.wrapping_add(offset), size);
+        if to.wrapping_sub(from) >= len {
+            return self.fill(to, len, chunk);
+        }
+        // Backwards, a word at a time. Each is loaded before any of it is overwritten.
+        for offset in (0..len).step_by(8).rev() {
+            let size = (len - offset).min(8);
+            let word = chunk(offset, size);
+            self.fill(to.wrapping_add(offset), size, |at, _| word >> (8 * at));
         }
     }
 

@@ -26,6 +26,12 @@ impl ImageWords {
     }
 
     #[must_use]
+    #[inline]
+    pub(crate) fn among(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    #[must_use]
     pub(crate) const fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }

@@ -90,6 +90,7 @@ impl Endpoints {
     }
 
     /// Fills in those of them that are `used`.
+    #[inline(always)]
     pub fn write(&self, arena: &Arena, image: Addr, used: ImageWords) {
         let set = |offset, number: u32| {
             if used.has_any(offset, 4) {
@@ -105,22 +106,28 @@ impl Endpoints {
         set(SOCKET + sock::DST_PORT, self.remote.port.to_be().into());
         set(SOCKET + sock::STATE, self.state);
         set(SOCKET + sock::RX_QUEUE_MAPPING, u32::MAX);
-        let copy = |end: End, field: u32, len: u32| {
-            if used.has_any(field, len) {
-                match end.address.filter(|_| self.family == family(len == 16)) {
-                    Some(address) => arena.copy(address, image + field, len),
-                    None => arena.zero(image + field, len),
+        // Each field is an IPv4 address and an IPv6 one, of which the other family's is zero.
+        let copy = |end: End, [ipv4, ipv6]: [u32; 2]| {
+            if !used.has_any(ipv4, 4) && !used.has_any(ipv6, 16) {
+                return;
+            }
+            let (short, long) = match end.address {
+                Some(at) if self.family == family(true) => {
+                    (0, [arena.load(at, 8), arena.load(at + 8, 8)])
                 }
+                Some(at) => (arena.load(at, 4), [0; 2]),
+                None => (0, [0; 2]),
+            };
+            arena.store(image + ipv4, 4, short);
+            for (at, word) in [(0, long[0]), (4, long[0] >> 32), (8, long[1]), (12, long[1] >> 32)]
+            {
+                arena.store(image + ipv6 + at, 4, word);
             }
         };
-        copy(self.local, sk_buff::LOCAL_IP4, 4);
-        copy(self.local, sk_buff::LOCAL_IP6, 16);
-        copy(self.local, SOCKET + sock::SRC_IP4, 4);
-        copy(self.local, SOCKET + sock::SRC_IP6, 16);
-        copy(self.remote, sk_buff::REMOTE_IP4, 4);
-        copy(self.remote, sk_buff::REMOTE_IP6, 16);
-        copy(self.remote, SOCKET + sock::DST_IP4, 4);
-        copy(self.remote, SOCKET + sock::DST_IP6, 16);
+        copy(self.local, [SOCKET + sock::SRC_IP4, SOCKET + sock::SRC_IP6]);
+        copy(self.remote, [SOCKET + sock::DST_IP4, SOCKET + sock::DST_IP6]);
+        copy(self.local, [sk_buff::LOCAL_IP4, sk_buff::LOCAL_IP6]);
+        copy(self.remote, [sk_buff::REMOTE_IP4, sk_buff::REMOTE_IP6]);
     }
 }
 

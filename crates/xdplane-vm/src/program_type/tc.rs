@@ -6,7 +6,7 @@
 use std::mem::{swap, take};
 
 use xdplane_abi::program_type::COMMON_SOCKET;
-use xdplane_abi::program_type::layout::sk_buff;
+use xdplane_abi::program_type::layout::{sk_buff, sock};
 use xdplane_abi::verdict::{tc, xdp};
 
 use super::socket::{self, Endpoints};
@@ -44,6 +44,7 @@ pub(super) fn run(
     let mut earlier = take(&mut state.earlier_fields);
     let mut given = earlier.drain(..);
     state.fields.clear();
+    state.fields.resize_with(frames.len(), SkbFields::default);
     state.clones.clear();
     state.cgroup = state.ancestry.last().copied().filter(|_| hook.has_socket()).unwrap_or_default();
     let serial = state.serial + 1;
@@ -90,26 +91,26 @@ impl<'a> Hook<'a> {
     }
 
     /// Linux looks for an incoming packet's socket only after tc.
-    fn has_socket(self) -> bool {
+    fn has_socket(&self) -> bool {
         self.egress || self.is_test_run
     }
 
-    fn origin(self) -> Origin {
+    fn origin(&self) -> Origin {
         Origin { program: self.batch.program, pc: 0 }
     }
 
     #[inline(always)]
-    fn enter(self, cpu: &mut CpuState, index: usize, frame: &mut Frame, given: Option<SkbFields>) {
+    fn enter(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame, given: Option<SkbFields>) {
         let (arena, is_new) = (self.batch.arena, given.is_none());
         cpu.access_packet(self.origin(), frame.data, ETHERNET);
         match given {
+            Some(fields) if !self.is_test_run => cpu.skb.fields[index] = fields,
             // Each test run makes a new socket buffer.
-            Some(SkbFields { cb, tunnel, .. }) if self.is_test_run => {
-                let fields = SkbFields { cb, tunnel, ..self.new_fields(cpu, frame) };
-                cpu.skb.fields.push(fields);
+            Some(SkbFields { cb, tunnel, .. }) => {
+                cpu.skb.fields[index] = SkbFields { cb, tunnel, ..SkbFields::default() };
+                self.start_fields(cpu, index, frame);
             }
-            Some(fields) => cpu.skb.fields.push(fields),
-            None => cpu.skb.fields.push(self.new_fields(cpu, frame)),
+            None => self.start_fields(cpu, index, frame),
         }
         let fields = &mut cpu.skb.fields[index];
         if self.is_test_run {
@@ -126,26 +127,24 @@ impl<'a> Hook<'a> {
     }
 
     #[inline(always)]
-    fn new_fields(self, cpu: &CpuState, frame: &Frame) -> SkbFields {
-        let (arena, is_received) = (self.batch.arena, !self.has_socket());
-        SkbFields {
-            protocol: headers::protocol(arena, frame),
-            packet_type: match self.egress && !self.is_test_run {
-                true => 0,
-                false => headers::packet_type(arena, frame.data, self.is_test_run),
-            },
-            hash: if self.is_test_run { Hash::None } else { Hash::OfFlow },
-            network: ETHERNET,
-            is_gso: frame.size() > self.longest,
-            // Linux counts receive queues from one, and measures such a packet without its link header.
-            queue_mapping: if is_received { cpu.rx.queue.wrapping_add(1) as u16 } else { 0 },
-            wire_len: frame.size() - if is_received { ETHERNET } else { 0 },
-            ..SkbFields::default()
+    fn start_fields(&self, cpu: &mut CpuState, index: usize, frame: &Frame) {
+        let (arena, fields) = (self.batch.arena, &mut cpu.skb.fields[index]);
+        fields.protocol = headers::protocol(arena, frame);
+        if !self.egress || self.is_test_run {
+            fields.packet_type = headers::packet_type(arena, frame.data, self.is_test_run);
+        }
+        fields.hash = if self.is_test_run { Hash::None } else { Hash::OfFlow };
+        (fields.network, fields.wire_len) = (ETHERNET, frame.size());
+        fields.is_gso = frame.size() > self.longest;
+        // Linux counts receive queues from one, and measures such a packet without its link header.
+        if !self.has_socket() {
+            fields.queue_mapping = cpu.rx.queue.wrapping_add(1) as u16;
+            fields.wire_len -= ETHERNET;
         }
     }
 
     #[cold]
-    fn untag(self, cpu: &mut CpuState, index: usize, frame: &mut Frame) {
+    fn untag(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame) {
         cpu.access_packet(self.origin(), frame.data, ETHERNET + Vlan::BYTES);
         let (fields, truncated) = (&mut cpu.skb.fields[index], &mut cpu.truncated.now);
         let mut skb = Skb { arena: self.batch.arena, frame, fields, truncated };
@@ -158,7 +157,7 @@ impl<'a> Hook<'a> {
     }
 
     #[inline(never)]
-    fn write_image(self, cpu: &mut CpuState, index: usize, frame: &Frame) {
+    fn write_image(&self, cpu: &mut CpuState, index: usize, frame: &Frame) {
         let Batch { arena, image: used, needed, resources, .. } = self.batch;
         let (image, verdict) = (cpu.image_of(index as u32), cpu.skb.verdicts[index]);
         let fields = &cpu.skb.fields[index];
@@ -195,13 +194,16 @@ impl<'a> Hook<'a> {
         }
     }
 
-    fn write_socket(self, cpu: &CpuState, index: usize, frame: &Frame) {
+    fn write_socket(&self, cpu: &CpuState, index: usize, frame: &Frame) {
         let (Batch { arena, image: used, info, .. }, image) =
             (self.batch, cpu.image_of(index as u32));
         let packet = IpPacket::in_frame(arena, frame).filter(|_| self.has_socket());
         let socket = pointer::CONTEXT + u64::from(COMMON_SOCKET);
         let has_one = packet.is_some() || self.is_test_run;
         arena.store(image + sk_buff::SK, 8, if has_one { socket } else { 0 });
+        if !has_one {
+            return;
+        }
         let ends = match packet {
             Some(packet) if !self.is_test_run => {
                 let len = socket::bytes_needed(arena, frame.data, packet, true);
@@ -217,11 +219,11 @@ impl<'a> Hook<'a> {
             }
             _ => Endpoints::NONE,
         };
-        ends.write(arena, image, used);
+        ends.write(arena, image, used.among(ImageWords::of(sk_buff::SIZE, sock::SIZE)));
     }
 
     #[inline(always)]
-    fn leave(self, cpu: &mut CpuState, index: usize, frame: &mut Frame) {
+    fn leave(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame) {
         if !self.batch.image.is_within(USUAL) {
             self.read_image(cpu, index);
         }
@@ -237,7 +239,7 @@ impl<'a> Hook<'a> {
 
     /// Takes in what the program may have written to its context.
     #[inline(never)]
-    fn read_image(self, cpu: &mut CpuState, index: usize) {
+    fn read_image(&self, cpu: &mut CpuState, index: usize) {
         let (Batch { arena, image: used, .. }, image) = (self.batch, cpu.image_of(index as u32));
         let (verdict, fields) = (&mut cpu.skb.verdicts[index], &mut cpu.skb.fields[index]);
         let get = |offset, word: &mut u32| {

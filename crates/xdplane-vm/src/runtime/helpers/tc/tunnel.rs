@@ -49,34 +49,54 @@ const MAX_OPTIONS: u32 = 255;
 fn set_key(machine: &mut Machine<'_>, [context, from, size, flags, _]: Args) -> Outcome {
     let from = machine.memory(from, size as u32, AccessKind::Read)?;
     let skb = machine.skb(context)?;
-    let tunnel = read_key(skb.arena, from, size as u32, flags);
+    let tunnel = GivenKey { arena: skb.arena, start: from, size: size as u32 }.tunnel(flags);
     Ok(Errno::status(tunnel.map(|tunnel| skb.fields.tunnel = Some(tunnel))))
 }
 
-#[inline]
-fn read_key(arena: &Arena, from: Addr, size: u32, flags: u64) -> Result<Tunnel, Errno> {
-    ensure(flags <= flag::ALL.into() && key::SIZES.contains(&size), Errno::EINVAL)?;
-    let field =
-        |at: u32, len: u32| if at + len <= size { arena.load(from + at, len) as u32 } else { 0 };
-    let (flags, label) = (flags as u8, field(key::LABEL, 4));
-    ensure(field(key::FLAGS, 2) == 0 && (label == 0 || flags & flag::IPV6 != 0), Errno::EINVAL)?;
-    let address = |at: u32| match flags & flag::IPV6 {
-        0 => IpAddr::V4(Ipv4Addr::from_bits(field(at, 4))),
-        _ => {
-            let words = (at..at + 16).step_by(4).map(|at| field(at, 4).swap_bytes());
-            IpAddr::V6(Ipv6Addr::from_bits(words.fold(0, |all, word| all << 32 | u128::from(word))))
-        }
-    };
-    Ok(Tunnel {
-        id: field(key::ID, 4),
-        remote: address(key::REMOTE),
-        local: address(key::LOCAL),
-        tos: field(key::TOS, 1) as u8,
-        ttl: field(key::TTL, 1) as u8,
-        label: label & 0xf_ffff,
-        flags,
-        options: Vec::new(),
-    })
+/// A program's `struct bpf_tunnel_key`. The fields that it is too short for are zero.
+#[derive(Clone, Copy)]
+struct GivenKey<'a> {
+    arena: &'a Arena,
+    start: Addr,
+    size: u32,
+}
+
+impl GivenKey<'_> {
+    #[inline(always)]
+    fn field(self, at: u32, len: u32) -> u32 {
+        if at + len <= self.size { self.arena.load(self.start + at, len) as u32 } else { 0 }
+    }
+
+    #[inline(always)]
+    fn ipv6(self, at: u32) -> IpAddr {
+        let words = [0, 4, 8, 12].map(|offset| self.field(at + offset, 4).swap_bytes());
+        IpAddr::V6(Ipv6Addr::from_bits(
+            words.into_iter().fold(0, |all, word| all << 32 | u128::from(word)),
+        ))
+    }
+
+    #[inline(always)]
+    fn tunnel(self, flags: u64) -> Result<Tunnel, Errno> {
+        ensure(flags <= flag::ALL.into() && key::SIZES.contains(&self.size), Errno::EINVAL)?;
+        let (flags, label) = (flags as u8, self.field(key::LABEL, 4));
+        let is_ipv6 = flags & flag::IPV6 != 0;
+        ensure(self.field(key::FLAGS, 2) == 0 && (label == 0 || is_ipv6), Errno::EINVAL)?;
+        let ipv4 = |bits| IpAddr::V4(Ipv4Addr::from_bits(bits));
+        let (remote, local) = match is_ipv6 {
+            true => (self.ipv6(key::REMOTE), self.ipv6(key::LOCAL)),
+            false => (ipv4(self.field(key::REMOTE, 4)), ipv4(self.field(key::LOCAL, 4))),
+        };
+        Ok(Tunnel {
+            id: self.field(key::ID, 4),
+            remote,
+            local,
+            tos: self.field(key::TOS, 1) as u8,
+            ttl: self.field(key::TTL, 1) as u8,
+            label: label & 0xf_ffff,
+            flags,
+            options: Vec::new(),
+        })
+    }
 }
 
 /// Clears the buffer, and gives it to `write` together with the packet's tunnel. An incoming packet
