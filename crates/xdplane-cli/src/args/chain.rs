@@ -1,6 +1,6 @@
 //! The options that place each program in a chain or a pipeline.
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use xdplane::unstable::supervisor::counters::VERDICTS;
@@ -67,6 +67,10 @@ fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
             }
             None => from_one(name).filter(|&index| index < programs.len()),
         });
+    }
+    if let Some(whole) = programs.iter().find(|it| found.is_empty() && it.includes_tc(name)) {
+        let file = &whole.label;
+        bail!("`{name}` is a tc program of {file}; to place it alone, give it as {file}:{name}");
     }
     ensure!(
         !found.is_empty(),

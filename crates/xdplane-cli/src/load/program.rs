@@ -197,9 +197,13 @@ impl Program {
 
     /// Whether an option's PROG names this program, either as it was given or by its function.
     pub fn has_name(&self, name: &str) -> bool {
-        let tc = self.object.tc_programs().map(|(function, _)| function);
-        let has_it = || self.object.programs().chain(tc).any(|function| function == name);
+        let has_it = || self.object.programs().any(|function| function == name);
         self.label == name || self.function.as_ref().map_or_else(has_it, |chosen| chosen == name)
+    }
+
+    /// Whether it stands for a whole object, of whose tc programs this is one.
+    pub fn includes_tc(&self, name: &str) -> bool {
+        self.function.is_none() && self.object.tc_programs().any(|(function, _)| function == name)
     }
 }
 

@@ -116,6 +116,8 @@ fn mistaken_options_are_refused() {
         ("--hook remembr=tc-egress", "no program `remembr`"),
         ("--local 10.0.0", "--local: `10.0.0` is not an IP address"),
         ("--local 10.0.0.1 --outgoing", "cannot be used with"),
+        ("--priority mirror=1", "give it as test.o:mirror"),
+        ("--chain-on mirror=drop", "`mirror` is a tc program of test.o"),
         ("--queue 65535", "--queue 65535: Linux numbers"),
     ] {
         folder.run(&format!("run test.o -r in.pcap {options}")).refuses(reason);
