@@ -1,10 +1,10 @@
 //! The options that place each program in a chain or a pipeline.
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 use xdplane::unstable::supervisor::counters::VERDICTS;
-use xdplane::{EngineBuilder, Hook, Verdict};
+use xdplane::{EngineBuilder, Hook, ProgramSource, Verdict};
 
 use super::values;
 use crate::load::program::Program;
@@ -32,14 +32,14 @@ pub struct ChainArgs {
 impl ChainArgs {
     /// The programs, chained in the order given.
     pub fn builder(&self, programs: &[Program]) -> Result<EngineBuilder> {
-        let mut builders: Vec<_> = programs.iter().map(Program::builder).collect();
+        let mut builders: Vec<_> = programs.iter().map(|program| program.builder()).collect();
         for (name, priority) in &self.priority {
-            for index in named(programs, name).context("--priority")? {
+            for index in ProgramSource::positions(programs, name).context("--priority")? {
                 builders[index] = builders[index].clone().priority(*priority);
             }
         }
         for (name, codes) in &self.chain_on {
-            for index in named(programs, name).context("--chain-on")? {
+            for index in ProgramSource::positions(programs, name).context("--chain-on")? {
                 builders[index] =
                     builders[index].clone().chain_on(codes.iter().copied().map(Verdict::from_code));
             }
@@ -53,32 +53,6 @@ impl ChainArgs {
             Ok(builder.hook(function, hook.parse().map_err(Error::msg)?))
         })
     }
-}
-
-/// All the programs that have a name, or else the one that it gives by position or as `name#2`.
-fn named(programs: &[Program], name: &str) -> Result<Vec<usize>> {
-    let all = |name| (0..programs.len()).filter(move |&index| programs[index].has_name(name));
-    let from_one = |number: &str| number.parse::<usize>().ok()?.checked_sub(1);
-    let mut found: Vec<_> = all(name).collect();
-    if found.is_empty() {
-        found.extend(match name.rsplit_once('#') {
-            Some((name, occurrence)) => {
-                from_one(occurrence).and_then(|occurrence| all(name).nth(occurrence))
-            }
-            None => from_one(name).filter(|&index| index < programs.len()),
-        });
-    }
-    if let Some(whole) = programs.iter().find(|it| found.is_empty() && it.includes_tc(name)) {
-        let file = &whole.label;
-        bail!("`{name}` is a tc program of {file}; to place it alone, give it as {file}:{name}");
-    }
-    ensure!(
-        !found.is_empty(),
-        "`{name}` is none of the programs; name one as it was given, by its function, \
-         or by its position from 1 to {}",
-        programs.len()
-    );
-    Ok(found)
 }
 
 /// Splits at the last `=`, since a path may contain one and these values cannot.

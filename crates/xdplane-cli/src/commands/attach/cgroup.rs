@@ -76,7 +76,7 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
                 "{} have separate maps, and {} could keep those of only one; \
                  replace each by itself, as FILE:FUNCTION",
                 list(olds.iter().copied()),
-                program.label
+                program.label()
             )
         })?;
         let reset = args.change.reset.iter().map(String::as_str);
@@ -86,7 +86,7 @@ pub fn replace(args: &LoadArgs, target: CgroupTarget<'_>) -> Result<Exit> {
                 "{} have been given different values of `{name}`, and {} has only one; \
                  give --set {name}=VALUE or --reset {name}, or replace each by itself with --only",
                 list(olds.iter().copied()),
-                program.label
+                program.label()
             );
         }
         let build =

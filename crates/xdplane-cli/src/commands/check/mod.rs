@@ -34,7 +34,7 @@ pub fn check(args: &CheckArgs) -> Result<Exit> {
     let shows_log = args.engine.verifier_log;
     console::print(&match args.json {
         true => json::render(&report, is_fine, shows_log),
-        false => text::render(&report, &programs[0].label, shows_log),
+        false => text::render(&report, programs[0].label(), shows_log),
     })?;
     Ok(if is_fine { Exit::Done } else { Exit::Finding })
 }

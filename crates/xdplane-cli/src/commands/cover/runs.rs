@@ -66,7 +66,7 @@ impl Runs {
     /// Runs a spec as `xdplane test` would, on `programs` if there are any.
     pub fn test(&mut self, args: &CoverArgs, programs: &[Program], path: &Path) -> Result<()> {
         let (spec, backend) = (Spec::open(path)?, args.engine.backend());
-        let given = programs.iter().map(Program::builder).reduce(EngineBuilder::then);
+        let given = programs.iter().map(|it| it.builder()).reduce(EngineBuilder::then);
         let builder = given.map_or_else(|| spec.builder(), Ok)?.backend(backend);
         let builder = args.engine.chain.with_hooks(builder)?;
         for test in

@@ -27,7 +27,7 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
     let mut left = args.engine.load_on(backend, &program, &files)?;
     let (mut right, names) = match &other {
         Some(other) => {
-            let names = [program[0].label.clone(), other.label.clone()];
+            let names = [&program[0], &other].map(|it| it.label().to_owned());
             (args.engine.load_on(backend, std::slice::from_ref(other), &files)?, names)
         }
         None => {

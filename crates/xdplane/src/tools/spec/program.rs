@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::node::Node;
-use crate::{Engine, EngineBuilder, Object, Result};
+use crate::{EngineBuilder, ProgramSource, Result};
 
 /// A list is a chain.
 pub(super) fn builder(root: &Node, folder: &Path) -> Result<EngineBuilder> {
@@ -14,13 +14,5 @@ pub(super) fn builder(root: &Node, folder: &Path) -> Result<EngineBuilder> {
 }
 
 fn one(node: &Node, folder: &Path) -> Result<EngineBuilder> {
-    let text = node.string()?;
-    let parts = text.rsplit_once(':').filter(|_| !folder.join(text).exists());
-    let (name, function) = parts.map_or((text, None), |(name, function)| (name, Some(function)));
-    let object = match folder.join(name) {
-        _ if Object::builtins().any(|builtin| builtin == name) => Object::builtin(name),
-        path if name.ends_with(".c") => Object::compile(path),
-        path => Object::open(path),
-    };
-    Ok(function.into_iter().fold(Engine::builder(&node.check(object)?), EngineBuilder::program))
+    Ok(node.check(ProgramSource::open_in(folder, node.string()?))?.builder())
 }
