@@ -157,6 +157,14 @@ pub enum Command {
         /// The shell that will read the script
         shell: Shell,
     },
+
+    /// Write a man page for each command
+    #[command(after_help = "Example:\n  xdplane man ~/.local/share/man/man1")]
+    Man {
+        /// The directory for the pages, which is created if it is missing
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        directory: std::path::PathBuf,
+    },
 }
 
 fn program_help() -> String {

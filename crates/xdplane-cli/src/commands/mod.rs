@@ -20,7 +20,9 @@ mod status;
 mod test;
 mod trace;
 
-use anyhow::Result;
+use std::path::Path;
+
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -51,6 +53,7 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Trace(args) => trace::trace(&args),
         Command::Cover(args) => cover::cover(&args),
         Command::Completions { shell } => completions(shell),
+        Command::Man { directory } => man(&directory),
     }
 }
 
@@ -59,5 +62,12 @@ fn completions(shell: Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "xdplane", &mut script);
     console::print(&String::from_utf8_lossy(&script))?;
+    Ok(Exit::Done)
+}
+
+fn man(directory: &Path) -> Result<Exit> {
+    std::fs::create_dir_all(directory)
+        .and_then(|()| clap_mangen::generate_to(Cli::command(), directory))
+        .with_context(|| format!("cannot write the pages in {}", directory.display()))?;
     Ok(Exit::Done)
 }
