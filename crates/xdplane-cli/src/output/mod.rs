@@ -42,6 +42,9 @@ pub struct Outputs {
 struct Output {
     name: String,
     encoder: Encoder,
+    /// Whether whoever writes the input may be waiting for it. A compressed capture would grow if it
+    /// were flushed for each packet.
+    answers: bool,
     /// Only in a live run.
     backlog: Option<Backlog>,
 }
@@ -85,6 +88,9 @@ impl Outputs {
     /// Adds packets of a replay.
     pub fn write_batch(&mut self, batch: &PacketBatch<'_>) {
         self.for_each(|output| output.encoder.write_batch(batch));
+        if self.is_live && batch.ends_read() {
+            self.for_each(|output| if output.answers { output.flush() } else { Ok(()) });
+        }
     }
 
     /// Adds a live packet.
@@ -197,7 +203,8 @@ impl Output {
             }
         };
         let unit = if matches!(target.content, Content::Events) { "event" } else { "packet" };
-        Ok(Self { name, encoder, backlog: writer.map(|writer| Backlog::new(writer, unit)) })
+        let answers = target.is_stdout || !matches!(encoder, Encoder::Capture(..));
+        Ok(Self { name, encoder, answers, backlog: writer.map(|writer| Backlog::new(writer, unit)) })
     }
 
     fn flush(&mut self) -> io::Result<()> {

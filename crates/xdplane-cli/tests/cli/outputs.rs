@@ -118,3 +118,21 @@ fn a_packet_from_a_pipe_comes_out_before_the_pipe_ends() {
         Run::finish(child).exits(0).says("1 packet,");
     }
 }
+
+#[test]
+fn a_client_can_wait_for_each_answer_before_it_sends_the_next_packet() {
+    const FILE_HEADER: usize = 24;
+    for workers in [1, 3] {
+        let folder = Folder::new();
+        let mut child = folder.start(&format!("run pass -r - --packets - --workers {workers}"));
+        for ttl in 1..=200 {
+            let packets = with_ttls([ttl]);
+            let (file, start) = (encode(&packets), if ttl == 1 { 0 } else { FILE_HEADER });
+            child.stdin.as_mut().unwrap().write_all(&file[start..]).unwrap();
+            let answer = json!({"n": ttl, "verdict": "PASS", "data": packets[0].hex()});
+            assert_eq!(wait_for(&mut child.stdout, "{"), answer.to_string());
+        }
+        child.stdin = None;
+        Run::finish(child).exits(0).says("200 packets,");
+    }
+}

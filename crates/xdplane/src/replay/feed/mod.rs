@@ -86,6 +86,13 @@ impl Chunk {
         &self.records[..self.len]
     }
 
+    /// Whether its packets would fill less than half of a pipe.
+    pub fn is_short(&self) -> bool {
+        const HALF_A_PIPE: usize = 32 << 10;
+        let mut lengths = self.records().iter().map(|record| record.range().len());
+        lengths.try_fold(HALF_A_PIPE, usize::checked_sub).is_some()
+    }
+
     /// Notes that a program has changed the packets in place.
     pub fn mark_modified(&mut self) {
         self.holds_recording = false;

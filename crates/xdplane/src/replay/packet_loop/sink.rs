@@ -25,7 +25,8 @@ impl Sink<'_> {
     #[inline]
     pub fn show(&mut self, chunk: &Chunk, records: &[Record], results: Results<'_>) -> Result<()> {
         let (program, buffer, shift) = (&*self.program, &chunk.buffer[..], chunk.shift);
-        (self.on_batch)(&PacketBatch { program, buffer, records, shift, results })
+        let ends_read = records.as_ptr_range().end == chunk.records().as_ptr_range().end;
+        (self.on_batch)(&PacketBatch { program, buffer, records, shift, results, ends_read })
             .map_err(Error::io)
     }
 }
@@ -39,6 +40,7 @@ pub struct PacketBatch<'a> {
     records: &'a [Record],
     shift: PassOffset,
     results: Results<'a>,
+    ends_read: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -53,7 +55,7 @@ impl<'a> PacketBatch<'a> {
     /// In the order of the input.
     #[inline(always)]
     pub fn packets(&self) -> impl Iterator<Item = Packet<'a>> + use<'a> {
-        let Self { program, buffer, records, shift, results } = *self;
+        let Self { program, buffer, records, shift, results, .. } = *self;
         records.iter().enumerate().filter_map(
             #[inline(always)]
             move |(index, record)| {
@@ -67,6 +69,11 @@ impl<'a> PacketBatch<'a> {
                 Some(Packet { program, buffer, record, shift, ran })
             },
         )
+    }
+
+    /// Whether they are the last that one read of the input has brought. The next may have to wait.
+    pub fn ends_read(&self) -> bool {
+        self.ends_read
     }
 
     /// Whether a tc program has sent a copy of any of them.

@@ -55,6 +55,8 @@ pub(super) struct Pipeline<'a> {
     /// Why the feed has ended early.
     pub read_error: Option<Error>,
     modifies_packets: bool,
+    /// Whether the latest chunk was so small that the input has probably run dry.
+    was_short: bool,
     free: Vec<Slot>,
     in_flight: VecDeque<Stage>,
     /// How many chunks came before those in flight, and how many have been filled.
@@ -76,6 +78,7 @@ impl<'a> Pipeline<'a> {
             is_reading: true,
             read_error: None,
             modifies_packets,
+            was_short: false,
             cursors: vec![0; free[0].jobs.len()],
             free,
             in_flight: VecDeque::new(),
@@ -134,7 +137,9 @@ impl<'a> Pipeline<'a> {
             Some(stage) => matches!(stage, Stage::Fetched(..)),
             None => !self.free.is_empty(),
         };
-        self.is_reading && self.next_block.is_none() && has_slot
+        // While it waits for a pipe it shows no results, which the pipe's writer may be waiting for.
+        let owes_results = self.was_short && self.retired < self.filled;
+        self.is_reading && self.next_block.is_none() && has_slot && !owes_results
     }
 
     /// Takes the slot of the next chunk to fill, which must not be taken.
@@ -177,6 +182,7 @@ impl<'a> Pipeline<'a> {
         (self.next_block, self.fraction_read) = (source.next_block(), source.fraction_read());
         self.source = Some(source);
         if outcome == Ok(true) {
+            self.was_short = slot.chunk.is_short();
             self.in_flight[self.filled - self.retired] = Stage::Filled(slot);
             self.filled += 1;
         } else {
