@@ -54,8 +54,8 @@ pub use types::{TimerRun, Tunnel, Unknown, Verdict};
 #[doc(inline)]
 pub use xdplane_abi::Hook;
 
-/// What the `xdplane` command and the tests need beyond the stable API. It may change in any
-/// release.
+/// What the `xdplane` command, the Python package and the tests need beyond the stable API. It may
+/// change in any release.
 #[doc(hidden)]
 pub mod unstable {
     pub use xdplane_abi::map_type;
@@ -66,7 +66,8 @@ pub mod unstable {
     pub use crate::live::device::memory::faults::{PortFault, set_fault};
     #[cfg(target_os = "linux")]
     pub use crate::live::plane::frames_out;
-    pub use crate::tools::bench;
+    pub use crate::tools::{bench, binding};
+    pub use crate::types::terminal;
 
     pub fn type_of(map: &crate::Map) -> map_type::MapType {
         map.kind()

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 use xdplane::SourceLine;
+pub use xdplane::unstable::terminal::columns;
 
 use crate::process::console::escape;
 
@@ -25,11 +26,6 @@ pub fn markup_text(text: &str) -> String {
     entities.iter().fold(text, |text, (plain, entity)| text.replace(plain, entity))
 }
 
-/// A file's name without its folder.
-pub fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
 /// A file's name, from the working directory if it lies below that.
 pub fn short_path(path: &str) -> String {
     let folder = std::env::current_dir().unwrap_or_default();
@@ -46,18 +42,4 @@ pub fn source_json(source: Option<&SourceLine>) -> Value {
         "column": field(|source| source.column.into()),
         "text": field(|source| source.text.as_str().into()),
     })
-}
-
-/// Left-aligned columns. Control characters in the cells are escaped.
-pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    const MAX_WIDTH: usize = 48;
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| escape(&cell))).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }

@@ -2,17 +2,7 @@
 
 use std::time::Duration;
 
-use indicatif::HumanCount;
-
-/// `14,600,000`
-pub fn grouped(number: u64) -> String {
-    HumanCount(number).to_string()
-}
-
-/// `1 packet`, `2,000 packets`
-pub fn counted(number: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
-}
+pub use xdplane::unstable::terminal::{counted, grouped};
 
 /// `14,600,000 pkt/s`
 pub fn rate(packets: u64, time: Duration) -> String {

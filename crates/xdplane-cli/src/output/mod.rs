@@ -204,7 +204,12 @@ impl Output {
         };
         let unit = if matches!(target.content, Content::Events) { "event" } else { "packet" };
         let answers = target.is_stdout || !matches!(encoder, Encoder::Capture(..));
-        Ok(Self { name, encoder, answers, backlog: writer.map(|writer| Backlog::new(writer, unit)) })
+        Ok(Self {
+            name,
+            encoder,
+            answers,
+            backlog: writer.map(|writer| Backlog::new(writer, unit)),
+        })
     }
 
     fn flush(&mut self) -> io::Result<()> {

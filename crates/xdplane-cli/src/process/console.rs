@@ -2,13 +2,14 @@
 //! sequences to a terminal.
 
 use std::cell::RefCell;
-use std::fmt::{Display, Write as _};
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use anyhow::{Context, Error, Result};
+pub use xdplane::unstable::terminal::{escape, json_text};
 
 use crate::process::background_writer::BackgroundWriter;
 
@@ -135,19 +136,6 @@ pub fn is_broken() -> bool {
     BROKEN.load(Ordering::Relaxed)
 }
 
-/// One line of text from a user's file, with escapes for whatever a terminal would act on.
-pub fn escape(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\t' => shown.push(' '),
-            _ if is_active(character) => shown.extend(character.escape_default()),
-            _ => shown.push(character),
-        }
-    }
-    shown
-}
-
 /// Like [`escape`], but keeps the line breaks.
 pub fn escape_lines(text: &str) -> String {
     text.split('\n').map(escape).collect::<Vec<_>>().join("\n")
@@ -161,24 +149,6 @@ pub fn json_string(text: impl Display) -> String {
 /// Any JSON on one line, with its strings as from [`json_string`].
 pub fn json(value: &serde_json::Value) -> String {
     json_text(&value.to_string())
-}
-
-/// The same for JSON that is already a line of text.
-pub fn json_text(json: &str) -> String {
-    let mut quoted = String::new();
-    for character in json.chars() {
-        if is_active(character) {
-            let _ = write!(quoted, "\\u{:04x}", u32::from(character));
-        } else {
-            quoted.push(character);
-        }
-    }
-    quoted
-}
-
-/// Control characters, and those that reorder the text around them.
-fn is_active(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -195,7 +165,7 @@ mod tests {
     #[test]
     fn json_keeps_the_text_but_shows_no_control() {
         let quoted = json_string(HOSTILE);
-        assert!(!quoted.chars().any(is_active), "{quoted}");
+        assert_eq!(escape(&quoted), quoted);
         assert_eq!(serde_json::from_str::<String>(&quoted).unwrap(), HOSTILE);
     }
 }

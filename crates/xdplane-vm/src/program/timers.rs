@@ -160,7 +160,7 @@ impl Program {
 
 fn trace_log(watch: &mut Option<Box<Watch>>) -> Option<&mut TraceLog> {
     match watch.as_deref_mut()? {
-        Watch::TraceLog(log) => Some(log),
+        Watch::TraceLog(log, _) => Some(log),
         _ => None,
     }
 }

@@ -21,8 +21,8 @@ use crate::isa::{Code, Op, Pc, usage};
 /// What is kept of each run.
 #[derive(Debug)]
 pub enum Watch {
-    /// All that happens.
-    TraceLog(TraceLog),
+    /// All that happens, and the counts too if coverage was being measured already.
+    TraceLog(TraceLog, Option<Counts>),
     /// How often each line and branch runs.
     Counts(Counts),
     /// The branches taken, and the numbers compared.
@@ -36,14 +36,17 @@ impl Observer for Watcher<'_> {
     const FOLLOWS_TAIL_CALLS: bool = true;
 
     fn start(&mut self) {
-        if let Watch::Counts(counts) = self.0 {
+        if let Watch::Counts(counts) | Watch::TraceLog(_, Some(counts)) = self.0 {
             counts.start_run();
         }
     }
 
     fn before(&mut self, snapshot: &Snapshot<'_>) {
         match self.0 {
-            Watch::TraceLog(log) => log.see(snapshot),
+            Watch::TraceLog(log, counts) => {
+                log.see(snapshot);
+                counts.iter_mut().for_each(|counts| counts.see(snapshot));
+            }
             Watch::Counts(counts) => counts.see(snapshot),
             Watch::Probe(probe) => probe.see(snapshot),
         }

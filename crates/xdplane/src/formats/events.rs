@@ -155,6 +155,16 @@ impl EventFormat {
         self.append_line((None, time), (event.kind(), event.map()), event.data(), lines);
     }
 
+    /// An event as its line has it, without the format's version and the time.
+    #[doc(hidden)]
+    pub fn json(&self, event: &Event) -> Value {
+        let mut line = Vec::new();
+        self.append_event(event, Duration::ZERO, &mut line);
+        let mut line: serde_json::Map<_, _> = serde_json::from_slice(&line).unwrap_or_default();
+        line.retain(|key, _| key != "format" && key != "time");
+        line.into()
+    }
+
     fn append_line(
         &self,
         (number, time): (Option<u64>, Duration),

@@ -1,6 +1,7 @@
 //! Tools for the author of a program. Each is built on the engine and the drivers.
 
 pub mod bench;
+pub mod binding;
 pub mod check;
 pub mod cover;
 pub mod diff;

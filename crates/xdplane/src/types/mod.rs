@@ -11,6 +11,7 @@ mod redirect;
 mod report;
 mod source_line;
 mod stage;
+pub mod terminal;
 mod timer_run;
 mod tunnel;
 

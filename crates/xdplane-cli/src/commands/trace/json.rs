@@ -2,14 +2,14 @@
 
 use serde_json::{Map, Value, json};
 use xdplane::diff::Change;
+use xdplane::replay::EventFormat;
 use xdplane::trace::{Effect, Header, Step, TimerTrace, Trace};
 
-use super::Events;
 use crate::format::listing::source_json;
 use crate::format::results::{RedirectJson, clones_json, tunnel_json};
 use crate::process::console;
 
-pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
+pub fn render(number: u64, trace: &Trace, events: &EventFormat) -> String {
     let header = |header: &Header| {
         let fields = header.fields.iter().map(|(name, value)| (name.clone(), json!(value)));
         (header.name.clone(), Value::from_iter(fields))
@@ -26,7 +26,7 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
         "steps": Value::from_iter(trace.steps.iter().map(step)),
         "cut": trace.is_cut,
         "changes": Value::from_iter(trace.changes.iter().map(change)),
-        "events": events.own,
+        "events": Value::from_iter(outcome.events().iter().map(|it| events.json(it))),
         "data": hex::encode(outcome.data()),
         "verdict": outcome.verdict().name(),
         "redirect": outcome.redirect().map(RedirectJson),
@@ -40,14 +40,13 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
         object["clones"] = clones_json(outcome.clones());
     }
     if !trace.timers.is_empty() {
-        object["timers"] =
-            trace.timers.iter().zip(&events.timers).map(|(it, events)| timer(it, events)).collect();
+        object["timers"] = trace.timers.iter().map(|it| timer(it, events)).collect();
         object["untraced_timers"] = trace.untraced_timers.into();
     }
     console::json(&object) + "\n"
 }
 
-fn timer(TimerTrace { run, key, steps, is_cut, .. }: &TimerTrace, events: &[Value]) -> Value {
+fn timer(TimerTrace { run, key, steps, is_cut, .. }: &TimerTrace, events: &EventFormat) -> Value {
     json!({
         "map": run.map(),
         "key": key,
@@ -56,7 +55,7 @@ fn timer(TimerTrace { run, key, steps, is_cut, .. }: &TimerTrace, events: &[Valu
         "follows_packet": run.follows_packet(),
         "steps": Value::from_iter(steps.iter().map(step)),
         "cut": is_cut,
-        "events": events,
+        "events": Value::from_iter(run.events().iter().map(|it| events.json(it))),
         "fault": run.fault().map(ToString::to_string),
     })
 }

@@ -9,35 +9,47 @@ use super::describe::Describer;
 use super::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use crate::packet::headers;
 use crate::types::Change;
-use crate::{Engine, Outcome, SourceLine, TimerRun, Verdict};
+use crate::{Direction, Engine, Outcome, SourceLine, TimerRun, Verdict};
 
-/// What a worker kept of one packet's run.
-pub(super) struct Recording {
-    pub outcome: Outcome,
-    pub log: TraceLog,
+/// What a worker kept of one packet's run. Making it costs much less than putting it into words.
+pub struct Recording {
+    pub(super) packet: Vec<u8>,
+    pub(super) direction: Option<Direction>,
+    pub(super) outcome: Outcome,
+    pub(super) log: TraceLog,
+    pub(super) shows_instructions: bool,
     /// What the packet's clock read.
-    pub time: Duration,
+    pub(super) time: Duration,
     /// The first callbacks around it, each with the index of its map; and how many ran in all.
-    pub timers: Vec<(TimerRun, u32, TraceLog)>,
-    pub timer_count: u64,
+    pub(super) timers: Vec<(TimerRun, u32, TraceLog)>,
+    pub(super) timer_count: u64,
 }
 
-pub(super) fn trace(
-    engine: &Engine,
-    packet: &[u8],
-    Recording { outcome, log, time, timers, timer_count }: Recording,
-    shows_instructions: bool,
-) -> Trace {
-    let timer = |(run, map, log): (TimerRun, u32, TraceLog)| {
+impl Recording {
+    /// What became of the packet.
+    pub fn outcome(&self) -> &Outcome {
+        &self.outcome
+    }
+
+    /// `engine` must be the one that ran the packet.
+    pub fn trace(&self, engine: &Engine) -> Trace {
+        trace(engine, self)
+    }
+}
+
+fn trace(engine: &Engine, recording: &Recording) -> Trace {
+    let Recording { packet, outcome, log, timers, .. } = recording;
+    let &Recording { direction, shows_instructions, time, timer_count, .. } = recording;
+    let timer = |(run, map, log): &(TimerRun, u32, TraceLog)| {
         let TraceBuilder { words, mut steps, .. } =
-            TraceBuilder::of(engine, &[], &log, shows_instructions);
+            TraceBuilder::of(engine, &[], log, shows_instructions);
         // The engine's own function has called it.
         steps.iter_mut().for_each(|step| step.depth = step.depth.saturating_sub(1));
         let (key, before_packet) =
-            (words.key(Some(map), run.key()), time.saturating_sub(run.time()));
-        TimerTrace { run, key, before_packet, steps, is_cut: log.is_cut }
+            (words.key(Some(*map), run.key()), time.saturating_sub(run.time()));
+        TimerTrace { run: run.clone(), key, before_packet, steps, is_cut: log.is_cut }
     };
-    let mut maker = TraceBuilder::of(engine, packet, &log, shows_instructions);
+    let mut maker = TraceBuilder::of(engine, packet, log, shows_instructions);
     if !log.is_cut {
         maker.see_packet(outcome.data());
     }
@@ -48,15 +60,15 @@ pub(super) fn trace(
     Trace {
         packet: packet.to_vec(),
         original_len: packet.len() as u32,
-        direction: engine.workers[0].pipeline.as_ref().map(|pipeline| pipeline.direction),
+        direction,
         earlier_unknown: None,
         headers: headers::decode(packet).map(header).collect(),
         steps: maker.steps,
         is_cut: log.is_cut,
         changes: changes(packet, outcome.data()),
         untraced_timers: timer_count - timers.len() as u64,
-        timers: timers.into_iter().map(timer).collect(),
-        outcome,
+        timers: timers.iter().map(timer).collect(),
+        outcome: outcome.clone(),
     }
 }
 

@@ -19,13 +19,15 @@
 mod builder;
 mod describe;
 mod step;
+mod text;
 
 use crate::types::bail;
 use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use builder::Recording;
+#[doc(hidden)]
+pub use builder::Recording;
 pub use step::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use xdplane_vm::watch::{TraceLog, Watch};
 
@@ -92,9 +94,9 @@ impl<'a> Tracer<'a> {
         packet: impl AsRef<[u8]>,
     ) -> Result<Trace> {
         engine.check_watchable("traced")?;
-        let recording =
-            self.record(engine, packet.as_ref(), 0, engine.workers[0].time(), Some(direction))?;
-        Ok(builder::trace(engine, packet.as_ref(), recording, self.shows_instructions))
+        let time = engine.workers[0].time();
+        let recording = self.record(engine, 0, (packet.as_ref(), 0), time, Some(direction))?;
+        Ok(recording.trace(engine))
     }
 
     /// Replays `input` up to the chosen packet, so that the maps and the clock are as that packet
@@ -149,7 +151,7 @@ impl<'a> Tracer<'a> {
             }
             _ => {}
         }
-        let recording = self.record(engine, data, len, time, direction)?;
+        let recording = self.record(engine, 0, (data, len), time, direction)?;
         let outcome = &recording.outcome;
         let is_chosen = match choice {
             Choice::Packet(_) => true,
@@ -159,32 +161,48 @@ impl<'a> Tracer<'a> {
         if !is_chosen {
             return Ok(earlier.note(number, outcome));
         }
-        let trace = builder::trace(engine, data, recording, self.shows_instructions);
+        let trace = recording.trace(engine);
         Ok(Some((number, Trace { original_len: len, earlier_unknown: earlier.0.take(), ..trace })))
     }
 
-    fn record(
+    /// Runs a packet, which had `len` bytes on the wire, on the worker with an index.
+    pub(crate) fn record(
         &self,
         engine: &mut Engine,
-        packet: &[u8],
-        len: u32,
+        worker: usize,
+        (packet, len): (&[u8], u32),
         time: Duration,
         direction: Option<Direction>,
     ) -> Result<Recording> {
-        let keeps_registers = self.shows_instructions || engine.object.btf.is_none();
-        let log = Box::new(Watch::TraceLog(TraceLog::new(keeps_registers)));
-        let worker = &mut engine.workers[0];
-        let (earlier, earlier_timers) = (worker.cpu.watch.replace(log), worker.timers.count);
+        let log = TraceLog::new(self.shows_instructions || engine.object.btf.is_none());
+        let worker = &mut engine.workers[worker];
+        let (mut earlier, earlier_timers) = (worker.cpu.watch.take(), worker.timers.count);
+        let mut coverage = match earlier.as_deref_mut() {
+            Some(Watch::Counts(counts)) => Some(counts),
+            _ => None,
+        };
+        let counts = coverage.as_deref_mut().map(std::mem::take);
+        worker.cpu.watch = Some(Box::new(Watch::TraceLog(log, counts)));
         worker.set_time(time);
         let outcome = worker.run_saved(packet, len, direction);
-        let timers = std::mem::take(&mut worker.timers.traces);
-        let timer_count = worker.timers.count - earlier_timers;
-        match std::mem::replace(&mut worker.cpu.watch, earlier).map(|watch| *watch) {
-            Some(Watch::TraceLog(log)) => {
-                Ok(Recording { outcome: outcome?, log, time, timers, timer_count })
-            }
-            _ => unreachable!("a run leaves its watch in place"),
+        let Some(Watch::TraceLog(log, counts)) = worker.cpu.watch.take().map(|watch| *watch) else {
+            unreachable!("a run leaves its watch in place")
+        };
+        if let Some((coverage, counts)) = coverage.zip(counts) {
+            *coverage = counts;
         }
+        worker.cpu.watch = earlier;
+        let timers = std::mem::take(&mut worker.timers.traces);
+        Ok(Recording {
+            packet: packet.into(),
+            direction: worker.pipeline.as_ref().map(|pipeline| pipeline.direction),
+            outcome: outcome?,
+            log,
+            shows_instructions: self.shows_instructions,
+            time,
+            timers,
+            timer_count: worker.timers.count - earlier_timers,
+        })
     }
 }
 

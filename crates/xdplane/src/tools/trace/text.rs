@@ -1,14 +1,20 @@
 //! A trace as text.
 
 use serde_json::Value;
-use xdplane::trace::{Header, Instruction, Step, TimerTrace, Trace};
 
-use super::Events;
-use crate::format::listing::{base_name, columns};
-use crate::format::numbers::counted;
-use crate::process::console::{self, escape};
+use super::{Header, Instruction, Step, TimerTrace, Trace};
+use crate::Event;
+use crate::formats::EventFormat;
+use crate::types::terminal::{base_name, columns, counted, escape, json_text};
 
-pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
+impl Trace {
+    /// What `xdplane trace` prints. `number` is the packet's, and `events` decodes its events.
+    pub fn text(&self, number: u64, events: &EventFormat) -> String {
+        render(number, self, events)
+    }
+}
+
+fn render(number: u64, trace: &Trace, events: &EventFormat) -> String {
     let header = |Header { name, fields, .. }: &Header| {
         let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
         [format!("  {name}"), fields.join(" ")]
@@ -25,7 +31,7 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
     lines.push(String::new());
     let outcome = &trace.outcome;
     lines.extend(trace.changes.iter().map(|change| format!("changed: {change}")));
-    lines.extend(events.own.iter().map(event));
+    lines.extend(outcome.events().iter().map(|it| event(it, events)));
     lines.extend(outcome.fault().map(|fault| format!("fault: {fault}")));
     let earlier = trace.earlier_unknown.iter();
     lines.extend(earlier.map(|(n, why)| format!("unknown: packet {n}, before this one: {why}")));
@@ -52,16 +58,15 @@ pub fn render(number: u64, trace: &Trace, events: &Events) -> String {
 }
 
 /// The callbacks that ran before the packet, or after it. An empty line follows each.
-fn timers(trace: &Trace, events: &Events, follow_packet: bool) -> String {
+fn timers(trace: &Trace, events: &EventFormat, follow_packet: bool) -> String {
     let mut lines = Vec::new();
-    let all = trace.timers.iter().zip(&events.timers);
-    for (timer, events) in all.filter(|(it, _)| it.run.follows_packet() == follow_packet) {
+    for timer in trace.timers.iter().filter(|it| it.run.follows_packet() == follow_packet) {
         let TimerTrace { run, key, before_packet, .. } = timer;
         let when =
             if follow_packet { "just after".into() } else { format!("{before_packet:?} before") };
         lines.push(format!("timer of {}[{key}], {when} the packet", run.map()));
         lines.extend(steps(&timer.steps, timer.is_cut).into_iter().skip(1));
-        lines.extend(events.iter().map(event));
+        lines.extend(run.events().iter().map(|it| event(it, events)));
         lines.extend(run.fault().map(|fault| format!("fault: {fault}")));
         lines.push(String::new());
     }
@@ -87,10 +92,11 @@ fn steps(steps: &[Step], is_cut: bool) -> Vec<String> {
 }
 
 /// The event's map or kind, and its most readable form.
-fn event(event: &Value) -> String {
+fn event(event: &Event, format: &EventFormat) -> String {
+    let event = format.json(event);
     let first = |keys: &[&str]| keys.iter().find_map(|key| event.get(key)).unwrap_or(&Value::Null);
     let origin = first(&["map", "kind"]).as_str().unwrap_or_default();
-    let record = console::json(first(&["text", "fields", "value", "data"]));
+    let record = json_text(&first(&["text", "fields", "value", "data"]).to_string());
     let rest = event["rest"].as_str().map(|rest| format!(", then {rest}")).unwrap_or_default();
     format!("event: {origin} {record}{rest}")
 }
