@@ -59,6 +59,6 @@ pub use runtime::{
 pub mod skb {
     pub use crate::program_type::IpPacket;
     pub use crate::runtime::skb::{
-        Cloned, Owner, ROOT_CGROUP, SkbFields, SkbState, SkbVerdict, Tunnel, Vlan,
+        Cloned, Neighbour, Owner, ROOT_CGROUP, SkbFields, SkbState, SkbVerdict, Tunnel, TunnelKey, Vlan,
     };
 }

@@ -324,21 +324,26 @@ table! {
     // No packet here comes with a sum of its bytes from the NIC.
     CSUM_UPDATE = helper("bpf_csum_update", Tc, &[Context, Number])
         { returns: Returns::Constant(Errno::ENOTSUPP.negated()) }
-    CSUM_LEVEL = helper("bpf_csum_level", Tc, &[Context, Number]) {}
+    CSUM_LEVEL = helper("bpf_csum_level", Tc, &[Context, Number])
+        { intrinsic: Some(Intrinsic::CsumLevel) }
     SKB_CHANGE_HEAD = helper("bpf_skb_change_head", Tc, &[Context, Number, Number]) { packet: Resizes }
     SKB_CHANGE_TAIL = helper("bpf_skb_change_tail", Tc, &[Context, Number, Number]) { packet: Resizes }
     SKB_CHANGE_PROTO = helper("bpf_skb_change_proto", Tc, &[Context, Number, Number]) { packet: Resizes }
     SKB_ADJUST_ROOM = helper("bpf_skb_adjust_room", Tc, &[Context, Number, Number, Number])
-        { packet: Resizes }
+        { packet: Resizes, intrinsic: Some(Intrinsic::AdjustRoom) }
     SKB_VLAN_PUSH = helper("bpf_skb_vlan_push", Tc, &[Context, Number, Number]) { packet: Resizes }
     SKB_VLAN_POP = helper("bpf_skb_vlan_pop", Tc, &[Context]) { packet: Resizes }
-    SKB_CHANGE_TYPE = helper("bpf_skb_change_type", Tc, &[Context, Number]) {}
+    SKB_CHANGE_TYPE = helper("bpf_skb_change_type", Tc, &[Context, Number])
+        { intrinsic: Some(Intrinsic::ChangeType) }
     SKB_SET_TSTAMP = helper("bpf_skb_set_tstamp", Tc, &[Context, Number, Number]) {}
-    GET_HASH_RECALC = helper("bpf_get_hash_recalc", Tc, &[Context]) { reads: Some(Source::FlowHash) }
-    SET_HASH = helper("bpf_set_hash", Tc, &[Context, Number]) {}
-    SET_HASH_INVALID = helper("bpf_set_hash_invalid", Tc, &[Context]) {}
+    GET_HASH_RECALC = helper("bpf_get_hash_recalc", Tc, &[Context])
+        { reads: Some(Source::FlowHash), intrinsic: Some(Intrinsic::GetHash) }
+    SET_HASH = helper("bpf_set_hash", Tc, &[Context, Number])
+        { intrinsic: Some(Intrinsic::SetHash) }
+    SET_HASH_INVALID = helper("bpf_set_hash_invalid", Tc, &[Context])
+        { intrinsic: Some(Intrinsic::ClearHash) }
     SKB_SET_TUNNEL_KEY = helper("bpf_skb_set_tunnel_key", Tc, &[Context, Bytes, Number, Number])
-        { needs_length: true }
+        { needs_length: true, intrinsic: Some(Intrinsic::SetTunnelKey) }
     SKB_GET_TUNNEL_KEY = helper("bpf_skb_get_tunnel_key", Tc, &[Context, BytesOut, Number, Number])
         { needs_length: true, logs: true }
     SKB_SET_TUNNEL_OPT = helper("bpf_skb_set_tunnel_opt", Tc, &[Context, Bytes, Number])
@@ -349,7 +354,7 @@ table! {
         { effect: Some(Effect::Redirect), intrinsic: Some(Intrinsic::TcRedirect), is_internal: true }
     REDIRECT_PEER = helper("bpf_redirect_peer", Tc, &[Number, Number]) { effect: Some(Effect::Redirect) }
     REDIRECT_NEIGH = helper("bpf_redirect_neigh", Tc, &[Number, Bytes, Number, Number])
-        { effect: Some(Effect::Redirect) }
+        { effect: Some(Effect::Redirect), intrinsic: Some(Intrinsic::RedirectNeighbour) }
     CLONE_REDIRECT = helper("bpf_clone_redirect", Tc, &[Context, Number, Number]) { packet: Pulls }
     TC_FIB_LOOKUP = helper("bpf_fib_lookup", Tc, &[Context, BytesOut, Number, Number])
         { reads: Some(Source::Routes), logs: true, gpl_only: true, is_internal: true }

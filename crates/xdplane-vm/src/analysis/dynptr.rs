@@ -5,9 +5,11 @@
 
 use xdplane_abi::helper::{Arg, DynptrKind, Effect, Helper};
 
+use super::value::PointerId;
 use super::{Access, Pointer, Range, Region, StackBytes, State, Value};
 use crate::cfg::InstanceId;
 use crate::isa::{AccessKind, MemOperand, Reg};
+use crate::limits::STACK_SIZE;
 use crate::pointer::dynptr;
 
 /// What a dynptr or a slice describes.
@@ -125,6 +127,42 @@ impl Slice {
             backing: self.backing.join(other.backing),
             buffer,
         })
+    }
+
+    /// Two pointers as slices of the bytes that both are sure to have. This is how a parser gets a
+    /// header: from the packet if it is within reach there, or else as a copy on the stack.
+    pub(super) fn covering(
+        pointers: [Pointer; 2],
+        min_lens: [i64; 2],
+        writes_packet: bool,
+    ) -> Option<[Pointer; 2]> {
+        let size_of = |side: usize| match pointers[side] {
+            it @ Pointer { region: Region::Packet { .. }, offset, .. } => {
+                it.room(min_lens[side]).filter(|_| offset.smin >= 0)?.try_into().ok()
+            }
+            Pointer { region, offset, .. } => match region {
+                Region::Stack { .. } => STACK_SIZE,
+                Region::Slice(slice) => slice.size,
+                _ => return None,
+            }
+            .checked_sub(offset.constant()?.try_into().ok()?),
+        };
+        let size: u32 = Some(size_of(0)?.min(size_of(1)?)).filter(|&size| size > 0)?;
+        let backing = Backing::Packet { furthest: 0 };
+        let plain = Self { size, writable: true, is_stale: false, backing, buffer: None };
+        Some(pointers.map(|pointer @ Pointer { offset, .. }| {
+            let slice = match pointer.region {
+                Region::Stack { instance, depth } => {
+                    let bytes = offset.umin as u32..offset.umin as u32 + size;
+                    Self { buffer: Some(StackBytes { instance, depth, bytes }.into()), ..plain }
+                }
+                Region::Slice(it) => Self { size, backing: it.backing.advanced(offset), ..it },
+                _ => Self { writable: writes_packet, backing: backing.advanced(offset), ..plain },
+            };
+            // The id still says which pointers are null together, but no longer where this one is.
+            let id = PointerId { delta: 0, ..pointer.id };
+            Pointer { region: Region::Slice(slice), offset: Range::exactly(0), id, ..pointer }
+        }))
     }
 
     /// The verdict on an access that `fits` in the slice, or may not.

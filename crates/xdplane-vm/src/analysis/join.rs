@@ -1,11 +1,12 @@
 //! What holds where two paths meet.
 
+use std::mem::discriminant;
 use std::rc::Rc;
 
 use super::link::LinkJoiner;
 use super::stack::{Slot, StackFrame, words};
 use super::value::{Pointer, PointerId, Storage};
-use super::{Backing, Range, Region, State, Value};
+use super::{Backing, Range, Region, Slice, State, Value};
 
 /// How a loop's head stops changing.
 pub(crate) struct Widening {
@@ -55,6 +56,7 @@ impl State {
         let mut joiner = Joiner {
             widening,
             min_lens: [self.min_len, new.min_len],
+            writes_packet: self.program_type.writes_packet,
             ids: Vec::new(),
             links: LinkJoiner::new(self.last_class),
         };
@@ -85,6 +87,7 @@ type IdKey = ([Option<u32>; 2], i64);
 struct Joiner<'a> {
     widening: Option<&'a Widening>,
     min_lens: [i64; 2],
+    writes_packet: bool,
     /// Each new id, with the old delta of its first member.
     ids: Vec<(IdKey, i64)>,
     links: LinkJoiner,
@@ -142,7 +145,12 @@ impl Joiner<'_> {
     }
 
     /// Joins two pointers, either of which may be null instead.
-    fn pointer(&mut self, sides: [Option<Pointer>; 2]) -> Option<Value> {
+    fn pointer(&mut self, mut sides: [Option<Pointer>; 2]) -> Option<Value> {
+        if let [Some(old), Some(new)] = sides
+            && discriminant(&old.region) != discriminant(&new.region)
+        {
+            sides = Slice::covering([old, new], self.min_lens, self.writes_packet)?.map(Some);
+        }
         let (old, new) = (sides[0].or(sides[1])?, sides[1].or(sides[0])?);
         let rooms = [0, 1].map(|side| sides[side].map(|pointer| pointer.room(self.min_lens[side])));
         let region = match (old.region, new.region) {

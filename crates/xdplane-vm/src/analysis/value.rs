@@ -55,7 +55,7 @@ pub(crate) enum Region {
     Packet {
         room: Option<i64>,
     },
-    /// Some bytes of a dynptr.
+    /// Some bytes of a dynptr, or of the packet on one path and of the stack on another.
     Slice(Slice),
 }
 

@@ -3,9 +3,10 @@
 
 use xdplane_arena::GRANULE_SHIFT;
 
-use super::{Builder, Field, Op, Space, Value};
+use super::{Address, Builder, Field, Input, Op, Space, Value};
 use crate::isa::{AccessKind, AtomicOp, Cond, mask};
 use crate::pointer;
+use crate::runtime::CpuState;
 
 impl Builder {
     pub(crate) fn is_in_packet(&self, pointer: Value, size: u32) -> Value {
@@ -27,6 +28,14 @@ impl Builder {
 
     pub(crate) fn data_meta(&self) -> Value {
         self.sub(self.read(Field::Data), self.read(Field::Metadata))
+    }
+
+    /// A place in the running packet's [image](CpuState::image_of).
+    pub(crate) fn in_image(&self, offset: u32) -> Address {
+        let bottom = self.sub(self.input(Input::Stack), self.input(Input::StackBeneath));
+        let index = self.and(self.read(Field::Packet), CpuState::IMAGES - 1);
+        let image = self.add(bottom, self.mul(index, CpuState::IMAGE_BYTES));
+        (image, (CpuState::STACK_TO_IMAGES + offset) as i32)
     }
 
     /// What an atomic operation on `size` bytes leaves in place of `old`.

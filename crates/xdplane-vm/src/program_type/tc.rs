@@ -4,6 +4,7 @@
 //! change, and an image of its context, of which only the fields that the program uses are written.
 
 use std::mem::{swap, take};
+use std::sync::atomic::Ordering::Relaxed;
 
 use xdplane_abi::program_type::COMMON_SOCKET;
 use xdplane_abi::program_type::layout::{sk_buff, sock};
@@ -25,6 +26,7 @@ const USUAL_MTU: u32 = 1500;
 /// The fields that most programs use, which the image gets without a look at the others.
 const USUAL: ImageWords = ImageWords::of(sk_buff::LEN, 4)
     .with(ImageWords::of(sk_buff::PROTOCOL, 4))
+    .with(ImageWords::of(sk_buff::INGRESS_IFINDEX, 8))
     .with(ImageWords::of(sk_buff::DATA, 8))
     .with(ImageWords::of(sk_buff::DATA_META, 4));
 
@@ -41,10 +43,18 @@ pub(super) fn run(
     swap(&mut state.verdicts, &mut state.earlier);
     state.earlier.clear();
     state.verdicts.resize(frames.len(), SkbVerdict::default());
-    let mut earlier = take(&mut state.earlier_fields);
-    let mut given = earlier.drain(..);
-    state.fields.clear();
-    state.fields.resize_with(frames.len(), SkbFields::default);
+    swap(&mut state.fields, &mut state.earlier_fields);
+    state.earlier_fields.clear();
+    state.fields.truncate(frames.len());
+    let given = state.fields.len();
+    // Each test run makes a new socket buffer.
+    for (fields, frame) in state.fields.iter_mut().zip(&*frames).filter(|_| hook.is_test_run) {
+        let SkbFields { cb, tunnel, .. } = take(fields);
+        *fields = SkbFields { cb, tunnel, ..hook.new_fields(frame) };
+    }
+    state.fields.extend(frames[given..].iter().map(|frame| hook.new_fields(frame)));
+    state.fields_address = state.fields.as_mut_ptr().expose_provenance();
+    state.fields_len = state.fields.len();
     state.clones.clear();
     state.cgroup = state.ancestry.last().copied().filter(|_| hook.has_socket()).unwrap_or_default();
     let serial = state.serial + 1;
@@ -55,7 +65,7 @@ pub(super) fn run(
     for (first, row) in (0..).step_by(most).zip(frames.chunks_mut(most)) {
         cpu.start_packet(first);
         for (index, frame) in (first..).zip(&mut *row) {
-            hook.enter(cpu, index, frame, given.next());
+            hook.enter(cpu, index, frame, index >= given);
         }
         batch.run_frames(cpu, row, &mut *run);
         (first..).zip(row).for_each(|(index, frame)| hook.leave(cpu, index, frame));
@@ -65,8 +75,7 @@ pub(super) fn run(
         let verdict = &mut cpu.skb.verdicts[fault.frame];
         (verdict.code, verdict.refused) = (tc::SHOT, true);
     }
-    drop(given);
-    (cpu.skb.current, cpu.skb.earlier_fields) = (None, earlier);
+    (cpu.skb.current, cpu.skb.fields_len) = (None, 0);
 }
 
 /// Where a batch meets the program.
@@ -77,6 +86,11 @@ struct Hook<'a> {
     is_test_run: bool,
     /// The longest frame that the link carries in one piece.
     longest: u32,
+    /// Linux counts receive queues from one, and keeps zero for a packet that was not received.
+    queue_mapping: u16,
+    ingress_interface: u32,
+    /// Whether the program uses more of its context than the usual fields.
+    uses_more: bool,
 }
 
 impl<'a> Hook<'a> {
@@ -87,7 +101,11 @@ impl<'a> Hook<'a> {
         let known =
             network.interface(index).filter(|_| network.is_known() && !network.stands_in(index));
         let mtu = if is_test_run { u32::MAX } else { known.map_or(USUAL_MTU, |it| it.mtu) };
-        Self { batch, egress, is_test_run, longest: mtu.saturating_add(ETHERNET + Vlan::BYTES) }
+        let longest = mtu.saturating_add(ETHERNET + Vlan::BYTES);
+        let (queue_mapping, ingress_interface) =
+            if egress || is_test_run { (0, 0) } else { (cpu.rx.queue.wrapping_add(1) as u16, index) };
+        let uses_more = !batch.image.is_within(USUAL);
+        Self { batch, egress, is_test_run, longest, queue_mapping, ingress_interface, uses_more }
     }
 
     /// Linux looks for an incoming packet's socket only after tc.
@@ -100,46 +118,45 @@ impl<'a> Hook<'a> {
     }
 
     #[inline(always)]
-    fn enter(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame, given: Option<SkbFields>) {
-        let (arena, is_new) = (self.batch.arena, given.is_none());
+    fn enter(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame, is_new: bool) {
         cpu.access_packet(self.origin(), frame.data, ETHERNET);
-        match given {
-            Some(fields) if !self.is_test_run => cpu.skb.fields[index] = fields,
-            // Each test run makes a new socket buffer.
-            Some(SkbFields { cb, tunnel, .. }) => {
-                cpu.skb.fields[index] = SkbFields { cb, tunnel, ..SkbFields::default() };
-                self.start_fields(cpu, index, frame);
-            }
-            None => self.start_fields(cpu, index, frame),
-        }
-        let fields = &mut cpu.skb.fields[index];
+        let fields = &cpu.skb.fields[index];
         if self.is_test_run {
             *frame = frame.split_at(TEST_RUN_LINEAR);
         } else if fields.vlan.is_some() || is_new && Vlan::PROTOCOLS.contains(&fields.protocol) {
             self.untag(cpu, index, frame);
         }
-        let image = cpu.image_of(index as u32);
-        arena.store(image + sk_buff::LEN, 4, frame.size().into());
-        arena.store(image + sk_buff::PROTOCOL, 4, cpu.skb.fields[index].protocol.to_be().into());
-        if !self.batch.image.is_within(USUAL) {
+        let (image, protocol) = (cpu.image_of(index as u32), cpu.skb.fields[index].protocol);
+        let words = self.batch.arena.words(image, 6);
+        let set = |offset: u32, value: u32| {
+            words[offset as usize / 8].store(u64::from(value) << (8 * (offset % 8)), Relaxed);
+        };
+        // Each shares its word with a field that is not usual, and so is written later if at all.
+        set(sk_buff::LEN, frame.size());
+        set(sk_buff::PROTOCOL, protocol.to_be().into());
+        set(sk_buff::INGRESS_IFINDEX, self.ingress_interface);
+        set(sk_buff::IFINDEX, cpu.rx.interface);
+        if self.uses_more {
             self.write_image(cpu, index, frame);
         }
     }
 
     #[inline(always)]
-    fn start_fields(&self, cpu: &mut CpuState, index: usize, frame: &Frame) {
-        let (arena, fields) = (self.batch.arena, &mut cpu.skb.fields[index]);
-        fields.protocol = headers::protocol(arena, frame);
-        if !self.egress || self.is_test_run {
-            fields.packet_type = headers::packet_type(arena, frame.data, self.is_test_run);
-        }
-        fields.hash = if self.is_test_run { Hash::None } else { Hash::OfFlow };
-        (fields.network, fields.wire_len) = (ETHERNET, frame.size());
-        fields.is_gso = frame.size() > self.longest;
-        // Linux counts receive queues from one, and measures such a packet without its link header.
-        if !self.has_socket() {
-            fields.queue_mapping = cpu.rx.queue.wrapping_add(1) as u16;
-            fields.wire_len -= ETHERNET;
+    fn new_fields(&self, frame: &Frame) -> SkbFields {
+        let (arena, is_received) = (self.batch.arena, !self.has_socket());
+        SkbFields {
+            protocol: headers::protocol(arena, frame),
+            packet_type: match self.egress && !self.is_test_run {
+                true => 0,
+                false => headers::packet_type(arena, frame.data, self.is_test_run),
+            },
+            hash: if self.is_test_run { Hash::None } else { Hash::OfFlow },
+            network: ETHERNET,
+            // Linux measures a received packet without its link header.
+            wire_len: frame.size() - ETHERNET * u32::from(is_received),
+            is_gso: frame.size() > self.longest,
+            queue_mapping: self.queue_mapping,
+            ..SkbFields::default()
         }
     }
 
@@ -179,8 +196,6 @@ impl<'a> Hook<'a> {
         arena.store(image + skb::VALID_QUEUE, 4, fields.queue_mapping.into());
         set(sk_buff::TC_INDEX, fields.tc_index.into());
         set(sk_buff::TC_CLASSID, fields.tc_classid.into());
-        set(sk_buff::INGRESS_IFINDEX, if self.has_socket() { 0 } else { cpu.rx.interface });
-        set(sk_buff::IFINDEX, cpu.rx.interface);
         set(sk_buff::WIRE_LEN, fields.wire_len);
         (sk_buff::CB..).step_by(4).zip(fields.cb).for_each(|(offset, word)| set(offset, word));
         if used.has_any(sk_buff::TSTAMP, 8) {
@@ -197,7 +212,7 @@ impl<'a> Hook<'a> {
     fn write_socket(&self, cpu: &CpuState, index: usize, frame: &Frame) {
         let (Batch { arena, image: used, info, .. }, image) =
             (self.batch, cpu.image_of(index as u32));
-        let packet = IpPacket::in_frame(arena, frame).filter(|_| self.has_socket());
+        let packet = self.has_socket().then(|| IpPacket::in_frame(arena, frame)).flatten();
         let socket = pointer::CONTEXT + u64::from(COMMON_SOCKET);
         let has_one = packet.is_some() || self.is_test_run;
         arena.store(image + sk_buff::SK, 8, if has_one { socket } else { 0 });
@@ -224,7 +239,7 @@ impl<'a> Hook<'a> {
 
     #[inline(always)]
     fn leave(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame) {
-        if !self.batch.image.is_within(USUAL) {
+        if self.uses_more {
             self.read_image(cpu, index);
         }
         let (verdict, fields) = (&mut cpu.skb.verdicts[index], &mut cpu.skb.fields[index]);

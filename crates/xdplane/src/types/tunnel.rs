@@ -27,9 +27,9 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub(crate) fn new(tunnel: &xdplane_vm::skb::Tunnel) -> Self {
+    pub(crate) fn new(tunnel: xdplane_vm::skb::Tunnel) -> Self {
         let xdplane_vm::skb::Tunnel { id, remote, local, tos, ttl, label, flags, options } =
-            tunnel.clone();
+            tunnel;
         let local = Some(local).filter(|address| !address.is_unspecified());
         Self { id, remote, local, tos, ttl, label, flags: flags.into(), options }
     }

@@ -184,6 +184,7 @@ impl Flow<'_> {
             (_, Value::Pointer(Pointer { region: Region::Slice(slice), .. })) => {
                 let sink = if slice.backing.may_be_packet() { Sink::Packet } else { Sink::Store };
                 self.check(sink, vec![shadow]);
+                slice.on_stack().inspect(|buffer| self.fill(on_stack(buffer), 0));
             }
             (_, Value::Pointer(Pointer { region: Region::Value { .. }, .. })) => {
                 self.check(Sink::Store, vec![shadow]);
@@ -195,7 +196,7 @@ impl Flow<'_> {
     /// For a write that may have gone anywhere within its bounds.
     pub(super) fn assume_written(&mut self, state: &State, access: &Access) {
         match access {
-            Access::Slot(within) | Access::Stack { within, .. } => self.fill(on_stack(within), 0),
+            _ if let Some(within) = access.on_stack() => self.fill(on_stack(within), 0),
             Access::Unknown { may_be_stack: true } => {
                 (0..=state.depth()).for_each(|depth| self.fill(frame(depth), 0));
             }

@@ -5,10 +5,9 @@ use xdplane_abi::program_type::Holds;
 use super::control::whole_frame;
 use super::{Frontend, provenance};
 use crate::analysis::{self, Access, State};
-use crate::ir::{Address, Field, Input, Memory, Op, Order, Service, Space, StackRange, Value};
+use crate::ir::{Address, Field, Memory, Op, Order, Service, Space, StackRange, Value};
 use crate::isa::{AccessKind, AtomicOp, Cond, MemOperand, Operand, Reg, mask};
 use crate::limits::STACK_SIZE;
-use crate::runtime::CpuState;
 
 impl Frontend<'_> {
     /// Checks the place of a load-acquire or a store-release, and returns the order that it needs.
@@ -140,12 +139,7 @@ impl Frontend<'_> {
                 let pointer = b.add(self.register(state, operand.base), i32::from(operand.offset));
                 return (Space::Arena, (b.emit(Op::Service(Service::Resolve), &[pointer]), 0));
             }
-            Access::Context(_, offset) => {
-                let bottom = b.sub(b.input(Input::Stack), b.input(Input::StackBeneath));
-                let index = b.and(b.read(Field::Packet), CpuState::IMAGES - 1);
-                let image = b.add(bottom, b.mul(index, CpuState::IMAGE_BYTES));
-                return (Space::Context, (image, (CpuState::STACK_TO_IMAGES + offset) as i32));
-            }
+            Access::Context(_, offset) => return (Space::Context, b.in_image(offset)),
             _ => {}
         }
         let (base, size) = (self.register(state, operand.base), operand.size);

@@ -13,7 +13,7 @@ use crate::runtime::helpers::packet::{ETHERNET_HEADER, MAX_COPY_OFFSET};
 const BUFFER: usize = 2;
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
-    let widest = if context.resources.code_generator.has_vectors() { VECTOR_BYTES } else { 8 };
+    let widest = widest_access(context);
     function.replace_calls(|site| match site.call.helper.intrinsic? {
         _ if site.call.facts.first() != Some(&Fact::Context) => None,
         Intrinsic::AdjustHead => Some(adjust_head(site)),
@@ -94,18 +94,24 @@ fn adjust_tail(site @ CallSite { b, .. }: CallSite<'_>, widest: u32) -> Value {
         b.guard(b.compare(Cond::Le, new, b.add(b.read(Field::Head), b.read(Field::Room))), unusual);
         // The helper knows what becomes of bytes that a capture has not saved.
         b.guard(b.compare(Cond::Eq, b.read(Field::FirstTruncated), u32::MAX), unusual);
-        for_each_piece(b, b.sub(new, end), widest, |at, size| {
-            let zero = if size > 8 {
-                b.emit(Op::Vector(VectorOp::Splat, 1), &[b.constant(0)])
-            } else {
-                b.constant(0)
-            };
-            b.store(Space::Packet, (b.add(end, at), 0), size, zero);
-        });
+        zero(b, end, b.sub(new, end), widest);
         b.jump(done);
         b.enter(done);
         b.write(Field::End, new);
     })
+}
+
+pub(super) fn widest_access(context: Context<'_>) -> u32 {
+    if context.resources.code_generator.has_vectors() { VECTOR_BYTES } else { 8 }
+}
+
+/// Clears some bytes of the packet.
+pub(super) fn zero(b: &Builder, start: Value, len: Value, widest: u32) {
+    for_each_piece(b, len, widest, |at, size| {
+        let zero = b.constant(0);
+        let zero = if size > 8 { b.emit(Op::Vector(VectorOp::Splat, 1), &[zero]) } else { zero };
+        b.store(Space::Packet, (b.add(start, at), 0), size, zero);
+    });
 }
 
 /// Covers `len` bytes with pieces, and gives `access` the offset and the size of each. The last piece

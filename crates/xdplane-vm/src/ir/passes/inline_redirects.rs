@@ -27,7 +27,7 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
 }
 
 /// The first argument takes the place of the zero in `destination`.
-fn to_interface(
+pub(super) fn to_interface(
     CallSite { b, args, .. }: CallSite<'_>,
     destination: Destination,
     code: u64,

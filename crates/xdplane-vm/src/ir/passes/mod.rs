@@ -25,6 +25,7 @@ mod inline_mtu;
 mod inline_packet_helpers;
 mod inline_redirects;
 mod inline_simple_helpers;
+mod inline_skb_helpers;
 mod inline_updates;
 mod merge_blocks;
 mod merge_comparisons;
@@ -103,6 +104,7 @@ const PIPELINE: &[Pass] = pipeline![
     inline_locks,
     inline_redirects,
     inline_simple_helpers,
+    inline_skb_helpers if Purpose::Run,
     inline_updates if Purpose::Run,
     direct_map_calls,
     drop_effects if Purpose::Prefetch(_),

@@ -37,15 +37,18 @@ impl Skb<'_> {
         self.make_room(len, 0)?;
         self.move_front(at, self.frame.data - len);
         self.arena.zero(self.frame.data + at, len);
-        self.fields.transport.iter_mut().filter(|it| **it >= at).for_each(|it| *it += len);
+        if self.fields.transport >= at.max(1) {
+            self.fields.transport += len;
+        }
         Ok(())
     }
 
     pub(crate) fn remove(&mut self, at: u32, len: u32) -> Result<(), Errno> {
         self.pull(at + len)?;
         self.move_front(at, self.frame.data + len);
-        let later = self.fields.transport.iter_mut().filter(|it| **it >= at);
-        later.for_each(|it| *it = it.saturating_sub(len).max(at));
+        if self.fields.transport >= at {
+            self.fields.transport = self.fields.transport.saturating_sub(len).max(at);
+        }
         Ok(())
     }
 

@@ -6,15 +6,18 @@ use xdplane_abi::program_type::layout::sk_buff;
 use xdplane_arena::{Addr, Arena};
 use xdplane_maps::Target;
 
-/// The fields of a socket buffer that last from one tc program to the next.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+use super::TunnelKey;
+
+/// The fields of a socket buffer that last from one tc program to the next. Generated code reads and
+/// writes some of them, so those have fixed layouts.
+#[derive(Clone, Debug, Default)]
 pub struct SkbFields {
     /// The outer VLAN tag.
     pub vlan: Option<Vlan>,
     /// What a tunnel device is to put around the packet.
-    pub tunnel: Option<Tunnel>,
+    pub tunnel: TunnelKey,
     /// The neighbour that `bpf_redirect_neigh` was given.
-    pub next_hop: Option<IpAddr>,
+    pub neighbour: Neighbour,
     /// `skb->queue_mapping`
     pub queue_mapping: u16,
     /// `skb->tc_index`
@@ -28,25 +31,57 @@ pub struct SkbFields {
     pub(crate) packet_type: u8,
     pub(crate) tstamp_type: u8,
     pub(crate) hash: Hash,
-    /// The offsets of the headers. The second is known only once a helper has added a tunnel.
+    /// The offsets of the headers. The second is zero until a helper has added a tunnel.
     pub(crate) network: u32,
-    pub(crate) transport: Option<u32>,
+    pub(crate) transport: u32,
     pub(crate) is_encapsulated: bool,
     /// It is longer than the link allows, so it stands for several segments.
     pub(crate) is_gso: bool,
-    /// How many checksums after the first a program has declared verified, if any is.
-    pub(crate) checksum_level: Option<u8>,
+    /// How many checksums a program has declared verified.
+    pub(crate) verified_checksums: u8,
     pub(crate) wire_len: u32,
 }
 
 /// `skb->hash`
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u32)]
 pub(crate) enum Hash {
     #[default]
-    None,
+    None = Self::NONE,
     /// The NIC or the socket has given it one, which is worked out when a program needs it.
-    OfFlow,
-    Is(u32),
+    OfFlow = 1,
+    Is(u32) = Self::IS,
+}
+
+impl Hash {
+    pub(crate) const NONE: u32 = 0;
+    pub(crate) const IS: u32 = 2;
+}
+
+/// A `struct bpf_redir_neigh`, if the program has given one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Neighbour {
+    pub(crate) is_given: bool,
+    bytes: [u8; Self::BYTES as usize],
+}
+
+impl Neighbour {
+    pub(crate) const BYTES: u32 = 20;
+
+    /// None, unless `bytes` start with a whole one.
+    pub fn new(bytes: &[u8]) -> Self {
+        bytes.first_chunk().map_or_else(Self::default, |&bytes| Self { is_given: true, bytes })
+    }
+
+    /// Its address.
+    pub fn address(&self) -> Option<IpAddr> {
+        const AF_INET6: u32 = 10;
+        let (family, address) = self.bytes.split_first_chunk().filter(|_| self.is_given)?;
+        Some(match u32::from_le_bytes(*family) {
+            AF_INET6 => (*address.first_chunk::<16>()?).into(),
+            _ => (*address.first_chunk::<4>()?).into(),
+        })
+    }
 }
 
 /// A VLAN tag.
@@ -67,27 +102,6 @@ impl Vlan {
     pub(crate) fn to_bytes(self) -> [u8; 4] {
         (u32::from(self.protocol) << 16 | u32::from(self.tci)).to_be_bytes()
     }
-}
-
-/// What `bpf_skb_set_tunnel_key` and `bpf_skb_set_tunnel_opt` have set.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Tunnel {
-    /// The VNI or the key.
-    pub id: u32,
-    /// The far end.
-    pub remote: IpAddr,
-    /// The near end, unless it is unspecified.
-    pub local: IpAddr,
-    /// The outer header's type of service.
-    pub tos: u8,
-    /// Its time to live.
-    pub ttl: u8,
-    /// Its IPv6 flow label.
-    pub label: u32,
-    /// The flags that `bpf_skb_set_tunnel_key` was given.
-    pub flags: u8,
-    /// Geneve's options, for example.
-    pub options: Vec<u8>,
 }
 
 /// A copy of a packet that `bpf_clone_redirect` has sent.

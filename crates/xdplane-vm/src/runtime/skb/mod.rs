@@ -3,9 +3,11 @@
 mod buffer;
 mod fields;
 pub(crate) mod headers;
+pub(crate) mod tunnel;
 
 pub(crate) use buffer::Skb;
-pub use fields::{Cloned, SkbFields, Tunnel, Vlan};
+pub use fields::{Cloned, Neighbour, SkbFields, Vlan};
+pub use tunnel::{Tunnel, TunnelKey};
 pub(crate) use fields::{Hash, VALID_QUEUE, settle};
 use xdplane_abi::ProgramType;
 use xdplane_abi::verdict::xdp;
@@ -75,6 +77,9 @@ pub struct SkbState {
     pub earlier_fields: Vec<SkbFields>,
     /// Those fields, for each frame of the latest run of a tc program.
     pub fields: Vec<SkbFields>,
+    /// Their address and their number, for generated code. The number is zero between runs.
+    pub(crate) fields_address: usize,
+    pub(crate) fields_len: usize,
     /// The copies that it sent, in order.
     pub clones: Vec<Cloned>,
     /// `None` unless such a program is running.
@@ -98,6 +103,8 @@ impl Default for SkbState {
             verdicts: Vec::new(),
             earlier_fields: Vec::new(),
             fields: Vec::new(),
+            fields_address: 0,
+            fields_len: 0,
             clones: Vec::new(),
             current: None,
             serial: 0,

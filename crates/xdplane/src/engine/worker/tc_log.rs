@@ -45,11 +45,11 @@ impl TcLog {
     }
 
     pub fn next_hop(&self, index: usize) -> Option<IpAddr> {
-        self.fields.get(index)?.next_hop
+        self.fields.get(index)?.neighbour.address()
     }
 
     pub fn tunnel(&self, index: usize) -> Option<Tunnel> {
-        self.fields.get(index)?.tunnel.as_ref().map(Tunnel::new)
+        self.fields.get(index)?.tunnel.get().map(Tunnel::new)
     }
 
     pub fn clones_of(&self, index: usize, program: &Program) -> Vec<ClonedPacket> {

@@ -1,4 +1,5 @@
 //! Helpers that change only the fields of a socket buffer: its hash, type, time and checksum state.
+//! The pass `inline_skb_helpers` repeats most of them, and must agree with them.
 
 use xdplane_abi::program_type::layout::sk_buff;
 use xdplane_abi::{Errno, helper};
@@ -16,6 +17,19 @@ pub(in crate::runtime::helpers) static FUNCTIONS: Functions = &[
     (&helper::SKB_SET_TSTAMP, set_timestamp),
     (&helper::CSUM_LEVEL, checksum_level),
 ];
+
+/// The highest type that a program may give a packet.
+pub(crate) const OTHER_HOST: u32 = 3;
+
+/// The operations of `bpf_csum_level`.
+pub(crate) mod level {
+    pub(crate) const QUERY: u64 = 0;
+    pub(crate) const INCREASE: u64 = 1;
+    pub(crate) const DECREASE: u64 = 2;
+    pub(crate) const RESET: u64 = 3;
+    /// The most checksums that can be verified.
+    pub(crate) const MOST: u8 = 4;
+}
 
 fn set_hash(machine: &mut Machine<'_>, context: u64, hash: Hash) -> Outcome {
     machine.change_skb(context, |skb| {
@@ -36,7 +50,6 @@ fn get_hash(machine: &mut Machine<'_>, [context, ..]: Args) -> Outcome {
 }
 
 fn change_type(machine: &mut Machine<'_>, [context, packet_type, ..]: Args) -> Outcome {
-    const OTHER_HOST: u32 = 3;
     machine.change_skb(context, |skb| {
         ensure(packet_type as u32 <= OTHER_HOST, Errno::EINVAL)?;
         skb.fields.packet_type = packet_type as u8;
@@ -61,17 +74,12 @@ fn set_timestamp(machine: &mut Machine<'_>, [context, time, clock, ..]: Args) ->
 }
 
 fn checksum_level(machine: &mut Machine<'_>, [context, operation, ..]: Args) -> Outcome {
-    const QUERY: u64 = 0;
-    const INCREASE: u64 = 1;
-    const DECREASE: u64 = 2;
-    const RESET: u64 = 3;
-    const HIGHEST: u8 = 3;
-    let level = &mut machine.skb(context)?.fields.checksum_level;
-    *level = match operation {
-        QUERY => return Ok(level.map_or(Errno::EACCES.negated(), u64::from)),
-        INCREASE => Some(level.map_or(0, |level| HIGHEST.min(level + 1))),
-        DECREASE => level.and_then(|level| level.checked_sub(1)),
-        RESET => None,
+    let count = &mut machine.skb(context)?.fields.verified_checksums;
+    *count = match operation {
+        level::QUERY => return Ok(count.checked_sub(1).map_or(Errno::EACCES.negated(), u64::from)),
+        level::INCREASE => level::MOST.min(*count + 1),
+        level::DECREASE => count.saturating_sub(1),
+        level::RESET => 0,
         _ => return Ok(Errno::EINVAL.negated()),
     };
     Ok(0)

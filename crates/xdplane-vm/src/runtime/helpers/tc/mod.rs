@@ -3,9 +3,9 @@
 //! Packets have no checksum offload here, so a checksum in the bytes is always the whole one.
 
 pub(crate) mod bytes;
-pub(super) mod fields;
+pub(crate) mod fields;
 pub(crate) mod redirect;
-pub(super) mod resize;
+pub(crate) mod resize;
 pub(super) mod tunnel;
 
 use xdplane_abi::Errno;

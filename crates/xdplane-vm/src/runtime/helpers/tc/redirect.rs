@@ -1,7 +1,5 @@
 //! Helpers that choose where a socket buffer goes, or send a copy of it.
 
-use std::net::IpAddr;
-
 use xdplane_abi::verdict::tc;
 use xdplane_abi::{Errno, helper};
 use xdplane_maps::{Destination, Target};
@@ -10,7 +8,7 @@ use crate::isa::AccessKind;
 use crate::pointer;
 use crate::runtime::Machine;
 use crate::runtime::helpers::{Args, Functions, Outcome};
-use crate::runtime::skb::{Cloned, Owner};
+use crate::runtime::skb::{Cloned, Neighbour, Owner};
 
 pub(in crate::runtime::helpers) static FUNCTIONS: Functions = &[
     (&helper::TC_REDIRECT, |machine, [index, flags, ..]| {
@@ -52,20 +50,13 @@ fn redirect_to_neighbour(
     machine: &mut Machine<'_>,
     [index, given, len, flags, _]: Args,
 ) -> Outcome {
-    const IPV6: u64 = 10;
-    const SIZE: u32 = 20;
-    let (given, arena) = (machine.memory(given, len as u32, AccessKind::Read)?, machine.arena());
-    if flags != 0 || (1..SIZE).contains(&(len as u32)) {
+    let (given, len) = (machine.memory(given, len as u32, AccessKind::Read)?, len as u32);
+    if flags != 0 || (1..Neighbour::BYTES).contains(&len) {
         return Ok(choose(machine, None));
     }
-    machine.skb(pointer::CONTEXT)?.fields.next_hop = (len as u32 != 0).then(|| {
-        let mut address = [0; 16];
-        arena.read(given + 4, &mut address);
-        match arena.load(given, 4) {
-            IPV6 => IpAddr::from(address),
-            _ => IpAddr::from(address.as_chunks::<4>().0[0]),
-        }
-    });
+    let bytes = &mut [0; Neighbour::BYTES as usize][..len.min(Neighbour::BYTES) as usize];
+    machine.arena().read(given, bytes);
+    machine.skb(pointer::CONTEXT)?.fields.neighbour = Neighbour::new(bytes);
     Ok(choose(machine, Some(Destination::Neighbour(index as u32))))
 }
 

@@ -1,12 +1,10 @@
 //! What a tc program's calls in a test run would have done to its packet.
 
-use std::net::IpAddr;
-
 use xdplane_abi::helper;
 use xdplane_abi::verdict::tc;
 use xdplane_kernel::SkbCall;
 use xdplane_maps::{Destination, Target};
-use xdplane_vm::skb::{SkbFields, Tunnel};
+use xdplane_vm::skb::{Neighbour, SkbFields};
 
 #[derive(Default)]
 pub(super) struct Effects {
@@ -27,15 +25,15 @@ pub(super) fn apply(calls: Vec<SkbCall>, fields: &mut SkbFields) -> Effects {
             effects.target = Target::new(Destination::Peer(index));
         } else if helper == &helper::REDIRECT_NEIGH {
             effects.target = Target::new(Destination::Neighbour(index));
-            fields.next_hop = next_hop(&bytes);
+            fields.neighbour = Neighbour::new(&bytes);
         } else if helper == &helper::CLONE_REDIRECT {
             effects.clones.push((interface(arguments[1] as u32, arguments[2]), bytes));
         } else if helper == &helper::SKB_SET_TUNNEL_KEY {
-            fields.tunnel = Some(tunnel(bytes, arguments[3] as u8));
+            fields.tunnel.set(&bytes, arguments[3] as u8);
         } else if helper == &helper::SKB_VLAN_PUSH {
             effects.pushed_tag = true;
-        } else if let Some(tunnel) = &mut fields.tunnel {
-            tunnel.options = bytes;
+        } else {
+            fields.tunnel.set_options(bytes);
         }
     }
     effects
@@ -47,35 +45,4 @@ fn interface(index: u32, flags: u64) -> Target {
     } else {
         Destination::Ingress(index)
     })
-}
-
-/// From a `struct bpf_redir_neigh`.
-fn next_hop(bytes: &[u8]) -> Option<IpAddr> {
-    const AF_INET6: u32 = 10;
-    let (family, address) = bytes.split_first_chunk()?;
-    match u32::from_ne_bytes(*family) {
-        AF_INET6 => Some((*address.first_chunk::<16>()?).into()),
-        _ => Some((*address.first_chunk::<4>()?).into()),
-    }
-}
-
-/// From a `struct bpf_tunnel_key`, which may be of an older and shorter form.
-fn tunnel(mut key: Vec<u8>, flags: u8) -> Tunnel {
-    const IPV6: u8 = 1;
-    key.resize(44, 0);
-    let word = |at: usize| u32::from_ne_bytes(std::array::from_fn(|byte| key[at + byte]));
-    let address = |at: usize| match flags & IPV6 {
-        0 => IpAddr::from(word(at).to_be_bytes()),
-        _ => IpAddr::from(std::array::from_fn::<u8, 16, _>(|byte| key[at + byte])),
-    };
-    Tunnel {
-        id: word(0),
-        remote: address(4),
-        tos: key[20],
-        ttl: key[21],
-        label: word(24) & 0xf_ffff,
-        local: address(28),
-        flags,
-        options: Vec::new(),
-    }
 }
