@@ -54,7 +54,7 @@ impl fmt::Display for Skip {
             Self::TooLong => f.write_str("longer than 513 KiB, which not even BIG TCP reaches"),
             Self::Direction(Direction::Outgoing) => write!(
                 f,
-                "outgoing, so the program would not see it; {} runs it",
+                "outgoing, so the program would not see it; if the capture marks it so, {} runs it",
                 Remedy::BothDirections
             ),
             Self::Direction(Direction::Incoming) => {

@@ -59,6 +59,7 @@ pub use runtime::{
 pub mod skb {
     pub use crate::program_type::IpPacket;
     pub use crate::runtime::skb::{
-        Cloned, Neighbour, Owner, ROOT_CGROUP, SkbFields, SkbState, SkbVerdict, Tunnel, TunnelKey, Vlan,
+        Cloned, Neighbour, Owner, ROOT_CGROUP, SkbFields, SkbState, SkbVerdict, Tunnel, TunnelKey,
+        Vlan,
     };
 }

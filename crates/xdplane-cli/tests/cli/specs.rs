@@ -99,7 +99,7 @@ fn a_mistake_in_a_spec_names_its_line_and_the_fix() {
         run.exits(2).says(message);
     }
     let folder = Folder::new();
-    folder.write("new.toml", "format = 2\nnew = true");
+    folder.write("new.toml", "format = 3\nnew = true");
     folder.run("test new.toml").exits(2).says("upgrade xdplane");
 }
 

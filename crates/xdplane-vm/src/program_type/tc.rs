@@ -102,8 +102,11 @@ impl<'a> Hook<'a> {
             network.interface(index).filter(|_| network.is_known() && !network.stands_in(index));
         let mtu = if is_test_run { u32::MAX } else { known.map_or(USUAL_MTU, |it| it.mtu) };
         let longest = mtu.saturating_add(ETHERNET + Vlan::BYTES);
-        let (queue_mapping, ingress_interface) =
-            if egress || is_test_run { (0, 0) } else { (cpu.rx.queue.wrapping_add(1) as u16, index) };
+        let (queue_mapping, ingress_interface) = if egress || is_test_run {
+            (0, 0)
+        } else {
+            (cpu.rx.queue.wrapping_add(1) as u16, index)
+        };
         let uses_more = !batch.image.is_within(USUAL);
         Self { batch, egress, is_test_run, longest, queue_mapping, ingress_interface, uses_more }
     }

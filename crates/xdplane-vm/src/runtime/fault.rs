@@ -95,7 +95,8 @@ impl FaultKind {
         Self(Kind::Argument("something that is not a string; pass a constant that ends in a zero"));
     pub(crate) const STALE_POINTER: Self = Self(Kind::Plain(
         "this packet pointer is from before a helper that may have moved the packet, such as \
-         bpf_xdp_adjust_head; read ctx->data and ctx->data_end again after the call",
+         bpf_xdp_adjust_head or bpf_skb_store_bytes; read data and data_end from the context again \
+         after the call",
     ));
     pub(crate) const STALE_SLICE: Self = Self(Kind::Plain(
         "this slice is from before a helper that may have moved the packet, or that gave up its \

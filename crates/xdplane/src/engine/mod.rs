@@ -205,6 +205,23 @@ impl Engine {
         Ok(())
     }
 
+    /// Makes the first worker's packets arrive here. Where nothing is given, the builder's choice holds.
+    pub(crate) fn receive_on(&mut self, interface: Option<u32>, queue: Option<u32>) -> Result<()> {
+        let (built, network) = (self.environment.rx, &self.environment.network);
+        let (interface, queue) =
+            (interface.unwrap_or(built.interface), queue.unwrap_or(built.queue));
+        if (interface, queue) != (built.interface, built.queue) {
+            if self.backend() == Backend::Kernel {
+                bail!(BadArgument, "the kernel's test run receives on interface 1 and queue 0");
+            } else if network.is_known() && network.interface(interface).is_none() {
+                bail!(BadArgument, "the routes have no interface {interface}");
+            }
+        }
+        let rx = &mut self.workers[0].cpu.rx;
+        (rx.interface, rx.queue) = (interface, queue);
+        Ok(())
+    }
+
     /// The time that was [set](Self::set_boot_time), or for live programs the host's, if they read
     /// a clock that counts from it.
     pub fn boot_time(&self) -> Option<SystemTime> {

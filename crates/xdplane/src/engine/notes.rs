@@ -56,7 +56,7 @@ impl Engine {
         (egress.packets() == 0 && stages[0].packets() > 0).then(|| {
             format!(
                 "no packet was outgoing, so `{}` did not run; if the capture marks no directions, \
-                 name the host's addresses with {}",
+                 {} must cover a source address of the host's own packets",
                 egress.name(),
                 Remedy::Local.with("PREFIX")
             )

@@ -31,14 +31,26 @@ pub(crate) enum Form {
     TcpFlags,
     /// The rest of an ICMP header.
     Rest,
-    /// Bytes after the fixed part.
+    /// Bytes after the fixed part, in words.
     Options,
+    /// The options of an IPv6 extension header, which are padded to fill it.
+    PaddedOptions,
+    /// A list of IPv6 addresses after the fixed part.
+    Segments,
 }
 
-use Form::{Address, Flag, Hex16, Number, Options, Rest, TcpFlags};
+use Form::{Address, Flag, Hex16, Number, Options, PaddedOptions, Rest, Segments, TcpFlags};
 
 const ICMP: &[Field] =
     &[("type", 0, Number(8)), ("code", 8, Number(8)), ("checksum", 16, Hex16), ("rest", 32, Rest)];
+
+const EXTENSION: &[Field] =
+    &[("next_header", 0, Number(8)), ("length", 8, Number(8)), ("options", 16, PaddedOptions)];
+
+/// The EtherType by which a tunnel announces an Ethernet frame.
+pub(crate) const BRIDGED: u16 = 0x6558;
+pub(crate) const VXLAN_PORT: u16 = 4789;
+pub(crate) const GENEVE_PORT: u16 = 6081;
 
 const VLAN: Header = Header {
     name: "vlan",
@@ -88,16 +100,15 @@ const IPV6: Header = Header {
     ],
 };
 
-/// In the order that they have in a frame.
+/// In the order that they have in a frame. Behind a tunnel, the order starts again.
 pub(crate) const HEADERS: &[Header] = &[
     Header {
         name: "eth",
         template: "020000000002 020000000001 88b5",
-        numbers: (0, 0),
+        numbers: (BRIDGED, 143),
         fields: &[("src", 48, Address(6)), ("dst", 0, Address(6)), ("type", 96, Hex16)],
     },
     VLAN,
-    Header { name: "inner.vlan", ..VLAN },
     Header {
         name: "arp",
         template: "0001 0800 06 04 0001 020000000001 c0000201 000000000000 c6336401",
@@ -112,8 +123,34 @@ pub(crate) const HEADERS: &[Header] = &[
     },
     IPV4,
     IPV6,
-    Header { name: "inner.ipv4", ..IPV4 },
-    Header { name: "inner.ipv6", ..IPV6 },
+    Header { name: "hop_by_hop", template: "3b00", numbers: (0, 0), fields: EXTENSION },
+    Header {
+        name: "routing",
+        template: "3b00 0400 0000 0000",
+        numbers: (0, 43),
+        fields: &[
+            ("type", 16, Number(8)),
+            ("segments_left", 24, Number(8)),
+            ("next_header", 0, Number(8)),
+            ("length", 8, Number(8)),
+            ("last_entry", 32, Number(8)),
+            ("flags", 40, Number(8)),
+            ("tag", 48, Number(16)),
+            ("segments", 64, Segments),
+        ],
+    },
+    Header {
+        name: "fragment",
+        template: "3b00 0000 00000000",
+        numbers: (0, 44),
+        fields: &[
+            ("offset", 16, Number(13)),
+            ("id", 32, Number(32)),
+            ("next_header", 0, Number(8)),
+            ("more", 31, Flag),
+        ],
+    },
+    Header { name: "destination_options", template: "3b00", numbers: (0, 60), fields: EXTENSION },
     Header {
         name: "tcp",
         template: "c000 0050 00000000 00000000 5002 ffff 0000 0000",
@@ -143,7 +180,48 @@ pub(crate) const HEADERS: &[Header] = &[
     },
     Header { name: "icmp", template: "0800 0000 00000000", numbers: (0, 1), fields: ICMP },
     Header { name: "icmpv6", template: "8000 0000 00000000", numbers: (0, 58), fields: ICMP },
+    // Its last three fields are optional, and a frame has only those that its flags announce.
+    Header {
+        name: "gre",
+        template: "0000 88b5 0000 0000 00000000 00000000",
+        numbers: (0, 47),
+        fields: &[
+            ("protocol", 16, Hex16),
+            ("version", 13, Number(3)),
+            ("checksum", 32, Hex16),
+            ("key", 64, Number(32)),
+            ("seq", 96, Number(32)),
+            ("has_checksum", 0, Flag),
+        ],
+    },
+    Header {
+        name: "vxlan",
+        template: "08000000 00000100",
+        numbers: (0, 0),
+        fields: &[("vni", 32, Number(24)), ("flags", 0, Number(8))],
+    },
+    Header {
+        name: "geneve",
+        template: "0000 6558 00000100",
+        numbers: (0, 0),
+        fields: &[("vni", 32, Number(24)), ("protocol", 16, Hex16), ("options", 64, Options)],
+    },
 ];
+
+/// GRE's optional words, each with the flag that announces it.
+pub(crate) const GRE_WORDS: [(&str, u8); 3] = [("checksum", 0x80), ("key", 0x20), ("seq", 0x10)];
+
+impl Header {
+    /// One of [`HEADERS`].
+    pub fn named(name: &str) -> Option<&'static Self> {
+        HEADERS.iter().find(|header| header.name == name)
+    }
+
+    /// Whether it is one of IPv6's extension headers.
+    pub fn is_extension(&self) -> bool {
+        matches!(self.name, "hop_by_hop" | "routing" | "fragment" | "destination_options")
+    }
+}
 
 impl Form {
     pub fn bits(self) -> usize {
@@ -154,7 +232,7 @@ impl Form {
             Flag => 1,
             TcpFlags => 9,
             Rest => 32,
-            Options => 0,
+            Options | PaddedOptions | Segments => 0,
         }
     }
 
@@ -175,7 +253,11 @@ impl Form {
                 format!("[{}]", Vec::from_iter(set.map(|(_, name)| name)).join(","))
             }
             Options if rest.is_empty() => "none".into(),
-            Options | Rest => hex::encode(rest),
+            Options | PaddedOptions | Rest => hex::encode(rest),
+            Segments => {
+                let all = rest.as_chunks::<16>().0.iter().map(|&it| Ipv6Addr::from(it).to_string());
+                format!("[{}]", Vec::from_iter(all).join(","))
+            }
         }
     }
 
@@ -192,8 +274,7 @@ impl Form {
             TcpFlags => {
                 let bit =
                     |name: &str| FLAGS.iter().position(|flag| flag.eq_ignore_ascii_case(name));
-                let names = text.split(['[', ']', ',', '|', ' ']).filter(|name| !name.is_empty());
-                let named = || names.map(bit).try_fold(0, |all, bit| Some(all | 1 << bit?));
+                let named = || items(text).map(bit).try_fold(0, |all, bit| Some(all | 1 << bit?));
                 (number.or_else(named).map(wide), format!("a list of {}", FLAGS.join(", ")))
             }
             Address(_) | Rest => {
@@ -206,6 +287,15 @@ impl Form {
                 let fits = |bytes: &Vec<u8>| bytes.len() <= 40 && bytes.len().is_multiple_of(4);
                 (value::hex(text).filter(fits), "up to ten words of 4 bytes, in hex".into())
             }
+            PaddedOptions => {
+                let options = value::hex(text).filter(|bytes| bytes.len() <= 2046);
+                (options.map(padded), "up to 2,046 bytes, in hex".into())
+            }
+            Segments => {
+                let all = items(text).map(|it| it.parse().ok().as_ref().map(Ipv6Addr::octets));
+                let all = all.collect::<Option<Vec<_>>>().filter(|all| all.len() <= 127);
+                (all.map(|all| all.concat()), "a list of up to 127 IPv6 addresses".into())
+            }
         };
         found.ok_or_else(|| format!("`{text}` is not {wanted}"))
     }
@@ -213,4 +303,19 @@ impl Form {
 
 fn wide(number: u64) -> Vec<u8> {
     number.to_be_bytes().into()
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(['[', ']', ',', '|', ' ']).filter(|item| !item.is_empty())
+}
+
+/// Adds the option that fills an extension header up to a multiple of 8 bytes.
+pub(crate) fn padded(mut options: Vec<u8>) -> Vec<u8> {
+    const PAD_N: u8 = 1;
+    let whole = (options.len() + 2).next_multiple_of(8) - 2;
+    if let Some(zeroes) = (whole - options.len()).checked_sub(2) {
+        options.extend([PAD_N, zeroes as u8]);
+    }
+    options.resize(whole, 0);
+    options
 }

@@ -1,7 +1,9 @@
 //! One packet of a replay, after its run.
 
+pub(crate) mod checksums;
 pub(crate) mod fields;
 pub(crate) mod headers;
+pub(crate) mod layers;
 mod result;
 
 use std::fmt;
@@ -75,7 +77,7 @@ impl<'a> Packet<'a> {
     #[inline]
     pub fn redirect(&self) -> Option<Redirect> {
         let PacketResult { code, target, logs, index, .. } = self.ran;
-        self.program.redirect(code, target, || logs.tc?.next_hop(index))
+        self.program.redirect(code, target, None, || logs.tc?.next_hop(index))
     }
 
     /// The direction that it ran in, if the engine has tc programs.

@@ -28,8 +28,7 @@ pub struct Tunnel {
 
 impl Tunnel {
     pub(crate) fn new(tunnel: xdplane_vm::skb::Tunnel) -> Self {
-        let xdplane_vm::skb::Tunnel { id, remote, local, tos, ttl, label, flags, options } =
-            tunnel;
+        let xdplane_vm::skb::Tunnel { id, remote, local, tos, ttl, label, flags, options } = tunnel;
         let local = Some(local).filter(|address| !address.is_unspecified());
         Self { id, remote, local, tos, ttl, label, flags: flags.into(), options }
     }

@@ -3,7 +3,7 @@
 use xdplane::{Outcome, Verdict};
 
 use crate::common::{
-    assert_says, builder, compile_with, engines, marked_line, packet, run_on_both,
+    assert_says, builder, compile, compile_with, engines, marked_line, packet, run_on_both,
 };
 
 const MAPS: &str = r#"struct row { __u64 cells[8]; };
@@ -121,7 +121,7 @@ fn a_helper_is_held_to_the_same() {
 
 #[test]
 fn a_packet_pointer_is_stale_once_a_helper_may_have_moved_the_packet() {
-    let says = "read ctx->data and ctx->data_end again";
+    let says = "read data and data_end from the context again";
     for helper in
         ["head(ctx, -20)", "head(ctx, 0)", "tail(ctx, 4)", "meta(ctx, -4)", "head(ctx, -999)"]
     {
@@ -159,4 +159,25 @@ fn a_pointer_that_the_analysis_loses_still_works() {
     let verdicts: Vec<_> = outcomes.iter().map(Outcome::verdict).collect();
     assert_eq!(verdicts, [Verdict::Pass, Verdict::Tx, Verdict::Tx]);
     assert_eq!(outcomes[0].data()[0], 7);
+}
+
+#[test]
+fn a_header_may_be_in_the_packet_or_a_copy_on_the_stack() {
+    let source = r#"SEC("xdp") int parse(struct xdp_md *ctx) {
+        PACKET(__u8, bytes, 32);
+        __u8 copy[8] = {1, 2, 3, 4, 5, 6, 7, 8}, how = bytes[1];
+        volatile __u8 *header = bytes[0] ? copy : bytes + 24;
+        asm volatile("" : "+r"(header));
+        header[1] += header[7];
+        if (how == 1) return header[40];
+        if (how == 2) bpf_xdp_adjust_tail(ctx, -1);
+        return header[1] + 16 * ((volatile __u8 *)copy)[1];
+    }"#;
+    let Some(object) = compile(source) else { return };
+    let packets =
+        [[0, 0], [1, 0], [0, 1], [0, 2], [1, 2]].map(|start| [&start[..], &[3; 38]].concat());
+    let outcomes = run_on_both(&builder(&object), &packets);
+    let codes = outcomes.iter().map(|it| it.fault().is_none().then(|| it.verdict().code()));
+    assert_eq!(Vec::from_iter(codes), [Some(38), Some(170), None, None, Some(170)]);
+    assert_eq!(outcomes[0].data()[25], 6);
 }

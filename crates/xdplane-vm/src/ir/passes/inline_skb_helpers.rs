@@ -168,10 +168,15 @@ impl Room {
         let unusual_parts =
             [b.read(Field::Metadata), b.read(Field::Fragments), skb.get(IS_ENCAPSULATED)];
         let other_network = b.xor(skb.get(NETWORK), ETHERNET);
-        skb.require(Cond::Eq, unusual_parts.into_iter().fold(other_network, |a, it| b.or(a, it)), 0);
+        skb.require(
+            Cond::Eq,
+            unusual_parts.into_iter().fold(other_network, |a, it| b.or(a, it)),
+            0,
+        );
         let (protocol, done) = (skb.get(PROTOCOL), b.block());
         let change = b.sign_extend(change, 32);
-        for (ip, header) in [IPV4, IPV6].into_iter().filter_map(|ip| Some((ip, ip_header_len(ip)?))) {
+        for (ip, header) in [IPV4, IPV6].into_iter().filter_map(|ip| Some((ip, ip_header_len(ip)?)))
+        {
             let other = if ip == IPV6 { unusual } else { b.block() };
             b.guard(b.compare(Cond::Eq, protocol, u32::from(ip)), other);
             self.resize(skb, header, change, widest);

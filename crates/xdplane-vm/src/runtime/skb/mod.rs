@@ -7,8 +7,8 @@ pub(crate) mod tunnel;
 
 pub(crate) use buffer::Skb;
 pub use fields::{Cloned, Neighbour, SkbFields, Vlan};
-pub use tunnel::{Tunnel, TunnelKey};
 pub(crate) use fields::{Hash, VALID_QUEUE, settle};
+pub use tunnel::{Tunnel, TunnelKey};
 use xdplane_abi::ProgramType;
 use xdplane_abi::verdict::xdp;
 

@@ -58,21 +58,23 @@ impl Program {
         self.vm().map_or(u32::MAX, xdplane_vm::Program::reach)
     }
 
-    /// Where a replayed packet with this return code and this target goes. `next_hop` is the last
-    /// neighbour that a tc program has named.
+    /// Where a replayed packet with this return code and this target goes. `arrival` is its interface, if
+    /// that is not the engine's. `next_hop` is the last neighbour that a tc program has named.
     #[inline]
     pub fn redirect(
         &self,
         code: u32,
         target: Target,
+        arrival: Option<u32>,
         next_hop: impl FnOnce() -> Option<IpAddr>,
     ) -> Option<Redirect> {
-        let redirect = (code == Verdict::Redirect.code()).then(|| self.redirect_to(target))?;
+        let redirect =
+            (code == Verdict::Redirect.code()).then(|| self.redirect_to(target, arrival))?;
         let is_to_neighbour = matches!(redirect.destination, Destination::Neighbour(_));
         Some(Redirect { next_hop: is_to_neighbour.then(next_hop).flatten(), ..redirect })
     }
 
-    pub fn redirect_to(&self, target: Target) -> Redirect {
+    pub fn redirect_to(&self, target: Target, arrival: Option<u32>) -> Redirect {
         use xdplane_maps::Destination::*;
         let mut broadcast = None;
         let destination = match target.destination() {
@@ -86,8 +88,8 @@ impl Program {
             to @ (Broadcast(map) | BroadcastToOthers(map)) => match self.all_targets(map) {
                 None => Destination::Unreported,
                 Some(all) => {
-                    let arrival = self.vm().map(|program| program.environment().rx);
-                    let ingress = Interface(arrival.unwrap_or_default().interface);
+                    let own = self.vm().map(|program| program.environment().rx);
+                    let ingress = Interface(arrival.unwrap_or(own.unwrap_or_default().interface));
                     let gets_one =
                         |it: &Target| to == Broadcast(map) || it.destination() != ingress;
                     let targets =

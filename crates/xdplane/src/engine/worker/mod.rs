@@ -168,13 +168,15 @@ impl Worker {
 
     /// The outcomes of the latest batch, which must be in the worker's own staging buffer.
     fn outcomes(&self, frames: &[Frame]) -> Vec<Outcome> {
-        let tc = self.tc_log();
+        let (tc, arrival) = (self.tc_log(), Some(self.cpu.rx.interface));
         let outcome = |(index, frame): (usize, &Frame)| Outcome {
             verdict: Verdict::from_code(frame.verdict),
             frame: self.staging.bytes(frame).to_vec(),
             saved: self.staging.saved_len(index, frame) as usize,
             metadata: self.staging.metadata(frame).to_vec(),
-            redirect: self.program.redirect(frame.verdict, frame.target, || tc?.next_hop(index)),
+            redirect: self
+                .program
+                .redirect(frame.verdict, frame.target, arrival, || tc?.next_hop(index)),
             code: tc.and_then(|log| log.code(index)),
             clones: tc.map_or(Vec::new(), |log| log.clones_of(index, &self.program)),
             tunnel: tc.and_then(|log| log.tunnel(index)),
@@ -272,7 +274,7 @@ impl Worker {
         for (frame, Frame { verdict, target, .. }) in frames.iter().enumerate() {
             if self
                 .program
-                .redirect(*verdict, *target, || None)
+                .redirect(*verdict, *target, None, || None)
                 .is_some_and(|to| !to.programs.is_empty())
             {
                 let program = target.program().unwrap_or(0);

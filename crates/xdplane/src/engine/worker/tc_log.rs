@@ -56,7 +56,7 @@ impl TcLog {
         let later = &self.clones[self.clones.partition_point(|clone| clone.frame < index)..];
         let own = later.iter().take_while(|clone| clone.frame == index);
         own.map(|it| ClonedPacket {
-            redirect: program.redirect_to(it.target),
+            redirect: program.redirect_to(it.target, None),
             data: it.bytes.clone(),
         })
         .collect()

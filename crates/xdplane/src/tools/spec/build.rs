@@ -1,20 +1,16 @@
 //! Builds a frame from its fields. Types, lengths and checksums are right unless they are given.
 
-use etherparse::checksum::Sum16BitWords;
 use xdplane_io::{MAX_FRAME_LEN, MIN_FRAME_LEN};
 
-use super::headers;
+use super::headers::{self, Named};
+use super::layer::Layer;
 use super::node::Node;
 use crate::Result;
-use crate::packet::fields::{Field, Form, HEADERS, Header};
+use crate::packet::fields::{HEADERS, Header};
 
 const KEYS: &str = "payload text length hex capture number";
-
-struct Layer {
-    header: &'static Header,
-    bytes: Vec<u8>,
-    given: Vec<&'static str>,
-}
+const TRANSPORTS: &str = "tcp udp icmp icmpv6";
+const EXTENSIONS: &str = "hop_by_hop routing fragment destination_options";
 
 pub(super) fn frame(packet: &Node) -> Result<Vec<u8>> {
     let layers = layers(packet)?;
@@ -23,7 +19,7 @@ pub(super) fn frame(packet: &Node) -> Result<Vec<u8>> {
         (Some(payload), None) => bytes(payload)?,
         (None, text) => text.map(Node::string).transpose()?.unwrap_or_default().into(),
     };
-    let headers: usize = layers.iter().map(|layer| layer.bytes.len()).sum();
+    let headers: usize = layers.iter().map(|layer| layer.size()).sum();
     let length = packet.get("length").map(Node::number).transpose()?;
     let length = length.map_or(headers + payload.len(), |length| length as usize);
     check_length(packet, length)?;
@@ -51,106 +47,109 @@ pub(super) fn bytes(node: &Node) -> Result<Vec<u8>> {
         .map_err(|_| node.error(format!("`{}` must be two hex digits for each byte", node.key)))
 }
 
+/// The headers on one side of a tunnel, or all of them if there is none.
+#[derive(Default)]
+struct Side(Vec<Layer>);
+
 fn layers(packet: &Node) -> Result<Vec<Layer>> {
-    let mut layers: Vec<Option<Layer>> = HEADERS.iter().map(|_| None).collect();
+    let [mut outer, mut inner] = [(); 2].map(|()| Side::default());
     for (path, node) in packet.leaves() {
         if KEYS.split(' ').any(|key| key == path) {
             continue;
         }
-        let (index, field) = headers::find(&path, node, KEYS)?;
-        let layer = layers[index].get_or_insert_with(|| Layer::new(&HEADERS[index]));
+        let Named { header, is_inner, field, .. } = headers::find(&path, node, KEYS)?;
+        let layer = if is_inner { &mut inner } else { &mut outer }.add(header);
         if let Some(field) = field {
             let value = field.2.read(&node.text());
-            layer.put(field, &value.map_err(|problem| node.error(format!("{path}: {problem}")))?);
-            layer.given.push(field.0);
+            layer.give(field, &value.map_err(|problem| node.error(format!("{path}: {problem}")))?);
         }
     }
-    let count = |names: &str| {
-        let present = layers.iter().flatten().map(|layer| layer.header.name);
-        present.filter(|name| names.split(' ').any(|known| known == *name)).count()
-    };
-    let [network, tunnel, transport] =
-        ["arp ipv4 ipv6", "inner.ipv4 inner.ipv6", "tcp udp icmp icmpv6"].map(count);
-    if network.max(tunnel).max(transport) > 1 || count("arp") > 0 && tunnel + transport > 0 {
+    let is_over_udp = outer.count("vxlan geneve") > 0;
+    let carries_frame = outer.count("vxlan") + inner.count("eth") > 0
+        || outer.count("geneve") > 0 && !outer.has_given("geneve", "protocol");
+    let second_tag =
+        inner.take(if carries_frame && outer.count("vlan") == 0 { "" } else { "vlan" });
+    let has_tunnel = is_over_udp || outer.count("gre") > 0 || !inner.0.is_empty();
+    outer.imply("ipv6", outer.count("icmpv6") > 0 && outer.count("arp ipv4 gre vxlan geneve") == 0);
+    // Without a prefix, a transport header is the innermost.
+    inner.0.extend(outer.take(match has_tunnel {
+        true if is_over_udp => "tcp icmp icmpv6",
+        true => TRANSPORTS,
+        false => "",
+    }));
+    if outer.count("ipv6") == 0 && inner.count("ipv6") > 0 {
+        inner.0.extend(outer.take(EXTENSIONS));
+    }
+    outer.imply("eth", true);
+    outer.imply("vlan", !second_tag.is_empty());
+    outer.0.extend(second_tag);
+    outer.imply("udp", is_over_udp);
+    inner.imply("eth", carries_frame);
+    outer.imply_ip(has_tunnel);
+    inner.imply_ip(false);
+    if !outer.is_possible(has_tunnel)
+        || !inner.is_possible(false)
+        || inner.count("gre vxlan geneve") > 0
+    {
         return Err(packet.error("those headers cannot be in one packet"));
     }
-    let ip = if count("icmpv6") > 0 { "ipv6" } else { "ipv4" };
-    let ip = (network == 0 && tunnel + transport > 0).then_some(ip);
-    let implied = [Some("eth"), ip, (count("inner.vlan") > 0).then_some("vlan")];
-    let layers = layers.into_iter().zip(HEADERS).filter_map(|(layer, header)| {
-        layer.or_else(|| implied.contains(&Some(header.name)).then(|| Layer::new(header)))
-    });
-    Ok(layers.collect())
+    let mut all = Vec::from_iter([outer, inner].into_iter().flat_map(Side::in_order));
+    all.iter_mut().for_each(Layer::fill_in);
+    Ok(all)
+}
+
+impl Side {
+    fn add(&mut self, header: &'static Header) -> &mut Layer {
+        match self.0.iter().position(|layer| layer.kind() == header.name) {
+            Some(at) => &mut self.0[at],
+            None => self.0.push_mut(Layer::new(header)),
+        }
+    }
+
+    fn imply(&mut self, kind: &str, is_implied: bool) {
+        Header::named(kind).filter(|_| is_implied).map(|header| self.add(header));
+    }
+
+    fn imply_ip(&mut self, has_tunnel: bool) {
+        let needs_ipv6 = self.count("icmpv6") + self.count(EXTENSIONS) > 0;
+        let is_needed = has_tunnel || needs_ipv6 || self.count(TRANSPORTS) > 0;
+        let is_missing = self.count("arp ipv4 ipv6") == 0;
+        self.imply(if needs_ipv6 { "ipv6" } else { "ipv4" }, is_needed && is_missing);
+    }
+
+    /// `kinds` are separated by spaces.
+    fn count(&self, kinds: &str) -> usize {
+        self.0.iter().filter(|layer| kinds.split(' ').any(|kind| kind == layer.kind())).count()
+    }
+
+    fn take(&mut self, kinds: &str) -> Vec<Layer> {
+        self.0.extract_if(.., |layer| kinds.split(' ').any(|kind| kind == layer.kind())).collect()
+    }
+
+    fn has_given(&self, kind: &str, field: &str) -> bool {
+        self.0.iter().any(|layer| layer.kind() == kind && layer.is_given(field))
+    }
+
+    fn is_possible(&self, has_tunnel: bool) -> bool {
+        let groups = ["arp ipv4 ipv6", "tcp udp icmp icmpv6 gre", "vxlan geneve"];
+        groups.iter().all(|kinds| self.count(kinds) <= 1)
+            && (self.count("arp") == 0 || !has_tunnel && self.count(TRANSPORTS) == 0)
+            && (self.count(EXTENSIONS) == 0 || self.count("ipv6") > 0)
+    }
+
+    fn in_order(mut self) -> Vec<Layer> {
+        self.0.sort_by_key(|layer| HEADERS.iter().position(|header| header.name == layer.kind()));
+        self.0
+    }
 }
 
 /// From the inside out, as each header describes what follows it.
 fn assemble(mut layers: Vec<Layer>, mut rest: Vec<u8>) -> Vec<u8> {
     let mut next = None;
-    while let Some(mut layer) = layers.pop() {
-        layer.complete(next, &rest, layers.last());
-        rest.splice(..0, layer.bytes);
-        next = Some(layer.header.numbers);
+    while let Some(layer) = layers.pop() {
+        let header = layer.header;
+        rest = layer.around(next, rest, &layers);
+        next = Some(header);
     }
     rest
-}
-
-impl Layer {
-    fn new(header: &'static Header) -> Self {
-        let bytes = xdplane_object::value::hex(header.template).unwrap_or_default();
-        Self { header, bytes, given: Vec::new() }
-    }
-
-    fn kind(&self) -> &'static str {
-        self.header.name.trim_start_matches("inner.")
-    }
-
-    fn put(&mut self, &(_, start, form): &Field, value: &[u8]) {
-        if matches!(form, Form::Options) {
-            return self.bytes.extend(value);
-        }
-        let spare = value.len() * 8 - form.bits();
-        for bit in 0..form.bits() {
-            let (from, to) = (spare + bit, start + bit);
-            self.bytes[to / 8] &= !(0x80 >> (to % 8));
-            self.bytes[to / 8] |= (value[from / 8] << (from % 8) & 0x80) >> (to % 8);
-        }
-    }
-
-    /// Sets a field that the spec has left alone.
-    fn default(&mut self, name: &str, value: usize) {
-        let field = self.header.fields.iter().find(|field| field.0 == name);
-        if let Some(field) = field.filter(|_| !self.given.contains(&name)) {
-            self.put(field, &(value as u64).to_be_bytes());
-        }
-    }
-
-    fn complete(&mut self, next: Option<(u16, u8)>, rest: &[u8], outer: Option<&Layer>) {
-        let (words, length) = ((self.bytes.len() / 4) as u8, self.bytes.len() + rest.len());
-        match (self.kind(), next) {
-            ("eth" | "vlan", Some((ether_type, _))) => self.default("type", ether_type.into()),
-            ("ipv4", Some((_, protocol))) => self.default("protocol", protocol.into()),
-            ("ipv6", Some((_, protocol))) => self.default("next_header", protocol.into()),
-            ("tcp", _) => self.bytes[12] = words << 4 | self.bytes[12] & 0xf,
-            _ => {}
-        }
-        self.default("length", length);
-        self.default("payload_length", rest.len());
-        let sum = match (self.kind(), outer) {
-            ("ipv4", _) => {
-                self.bytes[0] = 0x40 | words;
-                Sum16BitWords::new().add_slice(&self.bytes)
-            }
-            ("tcp" | "udp" | "icmpv6", Some(ip)) => Sum16BitWords::new()
-                .add_slice(&ip.bytes[if ip.kind() == "ipv4" { 12..20 } else { 8..40 }])
-                .add_2bytes([0, self.header.numbers.1])
-                .add_2bytes((length as u16).to_be_bytes())
-                .add_slice(&self.bytes)
-                .add_slice(rest),
-            _ => Sum16BitWords::new().add_slice(&self.bytes).add_slice(rest),
-        };
-        let is_udp = self.kind() == "udp";
-        let checksum =
-            if is_udp { sum.to_ones_complement_with_no_zero() } else { sum.ones_complement() };
-        self.default("checksum", checksum.to_be().into());
-    }
 }

@@ -1,39 +1,47 @@
 //! Compares what a step's packets did with what the spec expects.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use xdplane_abi::verdict::xdp;
-use xdplane_object::value::short_hex;
 
+use super::comparison::{self, Comparison};
+use super::frame::Checksums;
 use super::node::Node;
-use super::{Failure, build, headers, tc};
+use super::{FORMAT, Failure, results};
 use crate::engine::Captured;
-use crate::packet::fields::HEADERS;
-use crate::packet::headers::{changes, decode, payload};
 use crate::{Engine, Event, Fault, Outcome, Result, TimerRun, Unknown};
 
-pub(super) const ON_PACKETS: &str =
-    "verdict verdicts code mark priority redirect clones packet fault events";
+pub(super) const ON_PACKETS: &str = "verdict verdicts code mark priority tstamp redirect clones tunnel packet checksums fault events";
 const ON_STATE: &str = "maps absent globals";
-const PACKET_KEYS: &str = "payload text length hex unchanged";
 
 /// Finds the mistakes that show without a program.
 pub(super) fn check(expect: &Node) -> Result<()> {
     expect.only(&format!("{ON_PACKETS} {ON_STATE}"))?;
     ON_STATE.split(' ').try_for_each(|key| expect.table(key).map(drop))?;
     expect.get("verdict").map(|node| verdict(node, node.string()?)).transpose()?;
-    tc::check(expect)?;
+    results::check(expect)?;
+    expect.get("checksums").map(Checksums::read).transpose()?;
     for count in expect.table("verdicts")? {
-        verdict(count, &count.key).and(count.number())?;
+        verdict(count, &count.key).and(comparison::is_met(count, 0))?;
     }
-    for event in expect.get("events").map_or(&[][..], Node::items) {
-        event.only("map value data text")?;
+    match expect.get("events") {
+        Some(count) if is_count(count) => _ = comparison::is_met(count, 0)?,
+        events => {
+            for event in events.map_or(&[][..], Node::items) {
+                event.only("map value data text")?;
+            }
+        }
     }
     if let Some(packet) = expect.get("packet") {
         packet.entries()?;
-        Checker::new([packet; 2]).fields(packet, "", [Captured::whole(&[]); 2])?;
+        Checker::new([packet; 2], FORMAT).fields(packet, "", [Captured::whole(&[]); 2])?;
     }
     Ok(())
+}
+
+fn is_count(events: &Node) -> bool {
+    events.number().is_ok() || Comparison::of(events).is_some()
 }
 
 fn verdict(node: &Node, text: &str) -> Result<&'static str> {
@@ -64,12 +72,13 @@ impl Totals {
 pub(super) struct Checker<'a> {
     /// The test, then the spec.
     pub scopes: [&'a Node; 2],
+    pub format: u64,
     pub failures: Vec<Failure>,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(scopes: [&'a Node; 2]) -> Self {
-        Self { scopes, failures: Vec::new() }
+    pub fn new(scopes: [&'a Node; 2], format: u64) -> Self {
+        Self { scopes, format, failures: Vec::new() }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -82,15 +91,16 @@ impl<'a> Checker<'a> {
         self.failures.push(Failure { line: node.line, message });
     }
 
-    fn cannot_tell(&mut self, node: &Node, what: &str, why: impl std::fmt::Display) {
+    pub fn cannot_tell(&mut self, node: &Node, what: &str, why: impl Display) {
         let message = format!("{}: {what}: unknown: {why}", node.place());
         self.failures.push(Failure { line: node.line, message });
     }
 
-    fn same<T: PartialEq + ToString>(&mut self, node: &Node, what: &str, expected: T, found: T) {
-        if expected != found {
-            self.fail(node, what, expected, found);
+    pub fn number(&mut self, node: &Node, what: &str, found: u64) -> Result<()> {
+        if !comparison::is_met(node, found)? {
+            self.fail(node, what, node.number().map_or(node.text(), |it| it.to_string()), found);
         }
+        Ok(())
     }
 
     /// `number` is the packet's among several.
@@ -120,9 +130,10 @@ impl<'a> Checker<'a> {
                 self.fail(node, &format!("{which}verdict"), wanted, outcome.verdict());
             }
         }
-        step.get("expect").map_or(Ok(()), |expect| self.tc_results(expect, &which, outcome))?;
+        self.results(step, &which, outcome)?;
         let left = Captured { bytes: outcome.data(), len: outcome.original_len() };
-        expected("packet").map_or(Ok(()), |node| self.fields(node, &which, [sent, left]))
+        expected("packet").map_or(Ok(()), |node| self.fields(node, &which, [sent, left]))?;
+        self.checksums(step, &which, sent, outcome)
     }
 
     /// Checks the callbacks that ran as a step's `advance` moved the clock.
@@ -163,78 +174,32 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn fields(&mut self, packet: &Node, which: &str, frames: [Captured<'_>; 2]) -> Result<()> {
-        let [Captured { bytes: sent, len: sent_len }, Captured { bytes: frame, len }] = frames;
-        for (path, node) in packet.leaves() {
-            let what = format!("{which}{path}");
-            match path.as_str() {
-                "length" => self.same(node, &what, node.number()?, len.into()),
-                "hex" | "text" | "payload" if frame.len() < len as usize => {
-                    self.cannot_tell(node, &what, "the capture's snap length cut the packet");
-                }
-                "unchanged" if sent == frame && sent_len != len => {
-                    self.same(node, &what, node.flag()?, false);
-                }
-                "hex" => self.frames(node, which, &build::bytes(node)?, frame),
-                "unchanged" if node.flag()? => self.frames(node, which, sent, frame),
-                "unchanged" if sent == frame => self.fail(node, &what, false, true),
-                "unchanged" => {}
-                "text" if node.string()?.as_bytes() != payload(frame) => {
-                    let found = String::from_utf8_lossy(payload(frame));
-                    self.fail(node, &what, format!("{:?}", node.text()), format!("{found:?}"));
-                }
-                "payload" if build::bytes(node)? != payload(frame) => {
-                    self.fail(
-                        node,
-                        &what,
-                        short_hex(&build::bytes(node)?),
-                        short_hex(payload(frame)),
-                    );
-                }
-                "text" | "payload" => {}
-                _ => self.field(node, &path, &what, frame)?,
-            }
-        }
-        Ok(())
-    }
-
-    fn field(&mut self, node: &Node, path: &str, what: &str, frame: &[u8]) -> Result<()> {
-        let (index, named) = headers::find(path, node, PACKET_KEYS)?;
-        let header = &HEADERS[index];
-        let &(name, _, form) = named.unwrap_or(&header.fields[0]);
-        let expected = named.map(|_| form.read(&node.text())).transpose();
-        let expected = expected.map_err(|problem| node.error(format!("{path}: {problem}")))?;
-        let fields = decode(frame).find(|(found, _)| found == header.name).unwrap_or_default().1;
-        match fields.into_iter().find(|(found, _)| *found == name).map(|(_, text)| text) {
-            None => self.fail(node, what, node.text(), format!("no {} header", header.name)),
-            Some(found) if expected.is_some() && form.read(&found).ok() != expected => {
-                self.fail(node, what, node.text(), found);
-            }
-            Some(_) => {}
-        }
-        Ok(())
-    }
-
-    fn frames(&mut self, node: &Node, which: &str, expected: &[u8], found: &[u8]) {
-        for change in if expected == found { Vec::new() } else { changes([expected, found]) } {
-            self.fail(node, &format!("{which}{}", change.field), change.left, change.right);
-        }
-    }
-
     pub fn step(&mut self, expect: &Node, engine: &Engine, totals: &Totals) -> Result<()> {
         if let Some(counts) = expect.get("verdicts") {
-            let mut expected = std::collections::BTreeMap::new();
+            let (mut expected, mut holds) = (BTreeMap::new(), true);
             for count in counts.entries()? {
-                expected.insert(verdict(count, &count.key)?, count.number()?);
+                let name = verdict(count, &count.key)?;
+                holds &=
+                    comparison::is_met(count, totals.verdicts.get(name).copied().unwrap_or(0))?;
+                expected.insert(name, count.number().map_or(count.text(), |it| it.to_string()));
             }
-            expected.retain(|_, count| *count > 0);
-            let [expected, found] = [&expected, &totals.verdicts].map(|counts| {
-                let counts = counts.iter().map(|(name, count)| format!("{name}={count}"));
-                format!("{{{}}}", counts.collect::<Vec<_>>().join(", "))
-            });
-            self.same(counts, "verdicts", expected, found);
+            if !holds || totals.verdicts.keys().any(|name| !expected.contains_key(name)) {
+                expected.retain(|_, count| count != "0");
+                self.fail(counts, "verdicts", braced(&expected), braced(&totals.verdicts));
+            }
         }
-        expect.get("events").map_or(Ok(()), |events| self.events(events, engine, totals))?;
+        match expect.get("events") {
+            Some(count) if is_count(count) => {
+                self.number(count, "events", totals.event_count as u64)?
+            }
+            Some(events) => self.events(events, engine, totals)?,
+            None => {}
+        }
         self.state(expect, engine)
     }
+}
+
+fn braced(counts: &BTreeMap<&str, impl Display>) -> String {
+    let counts = counts.iter().map(|(name, count)| format!("{name}={count}"));
+    format!("{{{}}}", counts.collect::<Vec<_>>().join(", "))
 }

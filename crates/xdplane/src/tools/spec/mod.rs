@@ -4,7 +4,7 @@
 //! use xdplane::spec::Spec;
 //!
 //! let text = r#"
-//!     format = 1
+//!     format = 2
 //!     program = "block"
 //!     [[test]]
 //!     name = "a listed source is dropped"
@@ -22,15 +22,18 @@
 //! ```
 
 mod build;
+mod comparison;
 mod expect;
+mod frame;
 mod headers;
+mod layer;
 mod node;
 mod packets;
 mod program;
+mod results;
 mod setup;
 mod state;
 mod step;
-mod tc;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -38,12 +41,14 @@ use std::time::Duration;
 
 use expect::Checker;
 use node::Node;
-use step::Step;
+use step::{Runner, Step};
 
-use crate::{Backend, Engine, EngineBuilder, Result, text_file};
+use crate::engine::Captured;
+use crate::tools::trace::{Trace, Tracer};
+use crate::{Backend, Direction, Engine, EngineBuilder, Outcome, Result, text_file};
 
-/// Every later release must run specs of this format.
-const FORMAT: u64 = 1;
+/// Every later release must run specs of this format and the earlier one.
+const FORMAT: u64 = 2;
 const BACKENDS: [&str; 3] = ["jit", "interp", "kernel"];
 
 /// A file of tests.
@@ -56,6 +61,7 @@ pub struct Spec {
 #[derive(Debug)]
 struct Common {
     root: Node,
+    format: u64,
     /// Where the files that it names are.
     folder: PathBuf,
 }
@@ -75,6 +81,18 @@ pub struct Test {
 pub struct Failure {
     line: usize,
     message: String,
+}
+
+/// What [`Test::trace`] has found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TestTrace {
+    /// As the test left it.
+    pub engine: Engine,
+    /// As from [`Test::run`].
+    pub failures: Vec<Failure>,
+    /// The last packet's number in the test, from 1, and its trace. `None` if no packet ran.
+    pub last_packet: Option<(u64, Trace)>,
 }
 
 impl Failure {
@@ -100,10 +118,10 @@ impl Spec {
     fn read(name: &str, text: &str, folder: &Path) -> Result<Self> {
         let text: String = text_file::raw_lines(text).flat_map(|(_, line)| [line, "\n"]).collect();
         let root = node::parse(name, &text)?;
-        check_format(&root)?;
+        let format = format(&root)?;
         root.only(&format!("format program test {}", setup::KEYS))?;
         check_scope(&root)?;
-        let common = Arc::new(Common { root, folder: folder.into() });
+        let common = Arc::new(Common { root, format, folder: folder.into() });
         let mut tests: Vec<Test> = Vec::new();
         for node in common.root.get("test").map_or(&[][..], Node::items) {
             let test = Test::read(node, &common)?;
@@ -129,16 +147,16 @@ impl Spec {
     }
 }
 
-fn check_format(root: &Node) -> Result<()> {
+fn format(root: &Node) -> Result<u64> {
     let Some(node) = root.get("format") else {
         root.only(&format!("format program test {}", setup::KEYS))?;
         return Err(root.error(format!("a spec starts with `format = {FORMAT}`")));
     };
     match node.number()? {
-        FORMAT => Ok(()),
-        0 => Err(node.error("there is no format 0; write 1")),
+        known @ 1..=FORMAT => Ok(known),
+        0 => Err(node.error(format!("there is no format 0; write {FORMAT}"))),
         newer => Err(node.error(format!(
-            "format {newer} is newer than this xdplane, which reads {FORMAT}; upgrade xdplane"
+            "format {newer} is newer than this xdplane, which reads up to {FORMAT}; upgrade xdplane"
         ))),
     }
 }
@@ -162,7 +180,7 @@ impl Test {
         let name = node.get("name").ok_or_else(|| node.error("a test needs a `name`"))?;
         let mut steps = vec![Step::read(node, &common.folder, true)?];
         for step in node.get("step").map_or(&[][..], Node::items) {
-            step.only(&format!("{} {}", step::KEYS, step::MAP_KEYS))?;
+            step.only(&format!("{} {}", step::KEYS, step::OWN_KEYS))?;
             steps.push(Step::read(step, &common.folder, false)?);
         }
         if !steps.iter().any(Step::expects_something) {
@@ -213,15 +231,52 @@ impl Test {
     /// # Errors
     /// If the spec does not suit the program, as when it names a map that is not there.
     pub fn run(&self, engine: &mut Engine) -> Result<Vec<Failure>> {
-        let (mut checker, mut clock) =
-            (Checker::new([&self.node, &self.common.root]), Duration::ZERO);
+        self.run_with(engine, &mut run_packet)
+    }
+
+    /// Runs the test, and traces its last packet. In a test that fails, that is the one which failed,
+    /// or the last before the expectation that did. The builder is as for [`engine`](Self::engine).
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), and if the engine is in the kernel.
+    pub fn trace(&self, builder: EngineBuilder, tracer: &Tracer<'_>) -> Result<TestTrace> {
+        let mut packets = 0;
+        self.run_with(&mut self.engine(builder.clone())?, &mut |engine, packet, direction| {
+            packets += 1;
+            run_packet(engine, packet, direction)
+        })?;
+        // A replay is deterministic, so a second run has the same last packet.
+        let (mut engine, mut number, mut trace) = (self.engine(builder)?, 0, None);
+        let failures = self.run_with(&mut engine, &mut |engine, packet, direction| {
+            number += 1;
+            match number == packets {
+                true => {
+                    Ok(trace.insert(tracer.run_saved(engine, packet, direction)?).outcome.clone())
+                }
+                false => run_packet(engine, packet, direction),
+            }
+        })?;
+        Ok(TestTrace { engine, failures, last_packet: trace.map(|trace| (packets, trace)) })
+    }
+
+    fn run_with(&self, engine: &mut Engine, run: Runner<'_>) -> Result<Vec<Failure>> {
+        let Common { root, format, folder, .. } = &*self.common;
+        let (mut checker, mut clock) = (Checker::new([&self.node, root], *format), Duration::ZERO);
         engine.environment.connections.start_at(0);
         for step in &self.steps {
-            step.run(&self.common.folder, engine, &mut clock, &mut checker)?;
+            step.run(folder, engine, &mut clock, &mut checker, run)?;
             if checker.has_failed() {
                 break;
             }
         }
         Ok(checker.failures)
     }
+}
+
+fn run_packet(
+    engine: &mut Engine,
+    packet: Captured<'_>,
+    direction: Option<Direction>,
+) -> Result<Outcome> {
+    engine.workers[0].run_saved(packet.bytes, packet.len, direction)
 }

@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
+use super::frame::Checksums;
 use super::node::{Node, Value};
 use crate::replay::LocalAddresses;
 use crate::{Conntrack, Engine, EngineBuilder, Hook, KernelTypes, List, Map, Result, Routes};
 
 /// The keys that the spec and each test may have. A test's values override the spec's.
 pub(super) const KEYS: &str = "set maps map_files map_field map_size inner_size map_type event_type \
-                               seed routes conntrack ifindex queue hook local btf backends";
+                               seed routes conntrack ifindex queue hook local btf backends checksums";
 const TABLES: [&str; 8] =
     ["set", "maps", "map_files", "map_field", "map_size", "inner_size", "map_type", "event_type"];
 
 pub(super) fn check(scope: &Node) -> Result<()> {
     TABLES.iter().try_for_each(|key| scope.table(key).map(drop))?;
+    scope.get("checksums").map(Checksums::read).transpose()?;
     hooks(scope).and_then(|_| local([scope; 2])).map(drop)
 }
 
@@ -40,6 +42,19 @@ pub(super) fn local(scopes: [&Node; 2]) -> Result<LocalAddresses> {
     Ok(local)
 }
 
+/// The interface and the queue that packets arrive on, where the scope gives them.
+pub(super) fn arrival(scope: &Node) -> Result<(Option<u32>, Option<u32>)> {
+    let interface = scope.get("ifindex").map(|index| {
+        let number = u32::try_from(index.number()?).ok().filter(|&number| number > 0);
+        number.ok_or_else(|| index.error("that is no interface's index"))
+    });
+    let queue = scope.get("queue").map(|queue| {
+        let number = u16::try_from(queue.number()?).map(u32::from);
+        number.map_err(|_| queue.error("that is no queue's number"))
+    });
+    Ok((interface.transpose()?, queue.transpose()?))
+}
+
 fn leaves<'a>(scope: &'a Node, key: &str) -> Vec<(String, &'a Node)> {
     scope.get(key).map(Node::leaves).unwrap_or_default()
 }
@@ -64,16 +79,9 @@ pub(super) fn configure(
     if let Some(seed) = scope.get("seed") {
         builder = builder.seed(seed.number()?);
     }
-    if let Some(index) = scope.get("ifindex") {
-        let number = u32::try_from(index.number()?).ok().filter(|&number| number > 0);
-        builder =
-            builder.ifindex(number.ok_or_else(|| index.error("that is no interface's index"))?);
-    }
-    if let Some(queue) = scope.get("queue") {
-        let number =
-            u16::try_from(queue.number()?).map_err(|_| queue.error("that is no queue's number"));
-        builder = builder.queue(number?.into());
-    }
+    let (interface, queue) = arrival(scope)?;
+    builder = interface.into_iter().fold(builder, EngineBuilder::ifindex);
+    builder = queue.into_iter().fold(builder, EngineBuilder::queue);
     for (function, hook) in hooks(scope)? {
         builder = builder.hook(function, hook);
     }

@@ -3,6 +3,7 @@
 use xdplane_object::value::{Layout, short_hex};
 
 use super::build;
+use super::comparison::Comparison;
 use super::expect::{Checker, Totals};
 use super::node::{Node, Value};
 use crate::formats::EventFormat;
@@ -78,8 +79,18 @@ impl Checker<'_> {
             false => vec![(String::new(), expected)],
         };
         for (path, node) in parts {
-            let shown = layout.compare(&path, &node.text(), found);
-            let shown = shown.map_err(|problem| node.error(format!("{what}: {problem}")))?;
+            let unless_same = |text: &str| {
+                let shown = layout.compare(&path, text, found);
+                shown.map_err(|problem| node.error(format!("{what}: {problem}")))
+            };
+            // For a string, "> 0" is a value like any other.
+            let shown = match (unless_same(&node.text()), Comparison::of(node)) {
+                (Err(_), Some(comparison)) if comparison.holds(node, unless_same)? => None,
+                (Err(_), Some(_)) => {
+                    layout.find(&path).ok().map(|part| [node.text(), layout.part_text(part, found)])
+                }
+                (shown, _) => shown?,
+            };
             if let Some([expected, found]) = shown {
                 let dot = if path.is_empty() { "" } else { "." };
                 self.fail(node, &format!("{what}{dot}{path}"), expected, found);

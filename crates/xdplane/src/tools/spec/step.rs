@@ -8,12 +8,12 @@ use super::node::Node;
 use super::packets::Packets;
 use super::setup;
 use crate::engine::Captured;
-use crate::{Direction, Engine, Result, TimerRun};
+use crate::{Direction, Engine, Outcome, Result, TimerRun};
 
 /// The keys that make a test a step of its own.
 pub(super) const KEYS: &str = "advance packet direction repeat interval expect";
-/// A step that stands apart may also change maps.
-pub(super) const MAP_KEYS: &str = "maps map_files map_field remove";
+/// A step that stands apart may also change maps, and have its packets arrive elsewhere.
+pub(super) const OWN_KEYS: &str = "maps map_files map_field remove ifindex queue";
 
 const MAX_REPEAT: u64 = 10_000_000;
 
@@ -28,6 +28,10 @@ pub(super) struct Step {
     repeat: u64,
     interval: Duration,
 }
+
+/// Runs a packet in a direction, if that is known.
+pub(super) type Runner<'a> =
+    &'a mut dyn FnMut(&mut Engine, Captured<'_>, Option<Direction>) -> Result<Outcome>;
 
 fn duration(node: Option<&Node>) -> Result<Duration> {
     let Some(node) = node else { return Ok(Duration::ZERO) };
@@ -65,6 +69,7 @@ impl Step {
             return Err(key.error(format!("`{}` needs a `packet` in the same step", key.key)));
         }
         node.get("expect").map(expect::check).transpose()?;
+        setup::arrival(node)?;
         Ok(Self {
             node: node.clone(),
             is_whole_test,
@@ -78,8 +83,15 @@ impl Step {
 
     pub fn expects_something(&self) -> bool {
         // An empty list expects nothing to be there, while an empty table checks nothing.
-        let is_empty = |node: &Node| node.entries().is_ok_and(<[_]>::is_empty);
+        let is_empty = |node: &Node| {
+            node.entries().is_ok_and(<[_]>::is_empty)
+                && !matches!(&*node.key, "redirect" | "tunnel")
+        };
         self.node.table("expect").is_ok_and(|entries| !entries.iter().all(is_empty))
+    }
+
+    pub fn expects_fault(&self) -> bool {
+        self.node.get("expect").is_some_and(|expect| expect.get("fault").is_some())
     }
 
     pub fn run(
@@ -88,6 +100,7 @@ impl Step {
         engine: &mut Engine,
         clock: &mut Duration,
         checker: &mut Checker<'_>,
+        run: Runner<'_>,
     ) -> Result<()> {
         *clock = clock.saturating_add(self.advance);
         let (mut totals, mut number, worker) = (Totals::default(), 0, &mut engine.workers[0]);
@@ -101,6 +114,9 @@ impl Step {
         if !self.is_whole_test {
             setup::fill_maps(&self.node, folder, engine)?;
         }
+        let (interface, queue) = setup::arrival(&self.node)?;
+        let at = self.node.get("ifindex").or(self.node.get("queue")).unwrap_or(&self.node);
+        at.check(engine.receive_on(interface, queue))?;
         let local = setup::local(checker.scopes)?;
         let packets = self.packets.seen_by(engine, &local)?;
         let is_several = self.repeat > 1 || packets.len() > 1;
@@ -112,10 +128,9 @@ impl Step {
                 engine.workers[0].set_time(*clock);
                 let marked = mark.map(Direction::of_mark).or_else(|| local.direction_of(frame));
                 let direction = self.direction_on(engine, marked)?;
-                let outcome =
-                    self.node.check(engine.workers[0].run_saved(frame, *len as u32, direction))?;
-                number += 1;
                 let sent = Captured { bytes: frame, len: *len as u32 };
+                let outcome = self.node.check(run(engine, sent, direction))?;
+                number += 1;
                 checker.packet(&self.node, is_several.then_some(number), sent, &outcome)?;
                 if checker.has_failed() {
                     return Ok(());

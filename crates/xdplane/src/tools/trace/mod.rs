@@ -31,6 +31,7 @@ pub use builder::Recording;
 pub use step::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use xdplane_vm::watch::{TraceLog, Watch};
 
+use crate::engine::Captured;
 use crate::packet::Packet;
 use crate::replay::{Input, OnProgress, Replay, pass_through};
 use crate::types::Report;
@@ -93,10 +94,18 @@ impl<'a> Tracer<'a> {
         direction: Direction,
         packet: impl AsRef<[u8]>,
     ) -> Result<Trace> {
+        self.run_saved(engine, Captured::whole(packet.as_ref()), Some(direction))
+    }
+
+    pub(crate) fn run_saved(
+        &self,
+        engine: &mut Engine,
+        Captured { bytes, len }: Captured<'_>,
+        direction: Option<Direction>,
+    ) -> Result<Trace> {
         engine.check_watchable("traced")?;
         let time = engine.workers[0].time();
-        let recording = self.record(engine, 0, (packet.as_ref(), 0), time, Some(direction))?;
-        Ok(recording.trace(engine))
+        Ok(self.record(engine, 0, (bytes, len), time, direction)?.trace(engine))
     }
 
     /// Replays `input` up to the chosen packet, so that the maps and the clock are as that packet

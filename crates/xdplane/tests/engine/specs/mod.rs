@@ -1,8 +1,24 @@
-//! The packets that specs build, against another builder's; and what `block`'s specs reach.
+//! The packets that specs build, what specs can expect, and what `block`'s specs reach.
+
+mod expectations;
+mod tunnels;
 
 use etherparse::{PacketBuilder, TcpOptionElement, VlanId};
+use xdplane::EngineBuilder;
 use xdplane::cover::Coverage;
 use xdplane::spec::Spec;
+
+fn spec(format: u32, body: &str) -> Spec {
+    Spec::from_text(&format!("format = {format}\n[[test]]\nname = ''\n{body}")).unwrap()
+}
+
+/// The messages of the failures of a test with this body.
+fn failures(format: u32, builder: &EngineBuilder, body: &str) -> String {
+    let spec = spec(format, body);
+    let test = &spec.tests()[0];
+    let all = test.run(&mut test.engine(builder.clone()).unwrap()).unwrap();
+    Vec::from_iter(all.iter().map(ToString::to_string)).join("\n")
+}
 
 #[track_caller]
 fn assert_builds(fields: &str, write: impl FnOnce(&mut Vec<u8>)) {
