@@ -46,13 +46,19 @@ pub(super) fn run(
     swap(&mut state.fields, &mut state.earlier_fields);
     state.earlier_fields.clear();
     state.fields.truncate(frames.len());
-    let given = state.fields.len();
+    let hash = if hook.is_test_run { Hash::None } else { Hash::OfFlow };
+    let blank = SkbFields {
+        hash,
+        network: ETHERNET,
+        queue_mapping: hook.queue_mapping,
+        ..SkbFields::default()
+    };
     // Each test run makes a new socket buffer.
-    for (fields, frame) in state.fields.iter_mut().zip(&*frames).filter(|_| hook.is_test_run) {
-        let SkbFields { cb, tunnel, .. } = take(fields);
-        *fields = SkbFields { cb, tunnel, ..hook.new_fields(frame) };
+    let kept = if hook.is_test_run { 0 } else { state.fields.len() };
+    for fields in &mut state.fields[kept..] {
+        *fields = SkbFields { cb: fields.cb, tunnel: take(&mut fields.tunnel), ..blank.clone() };
     }
-    state.fields.extend(frames[given..].iter().map(|frame| hook.new_fields(frame)));
+    state.fields.resize(frames.len(), blank);
     state.fields_address = state.fields.as_mut_ptr().expose_provenance();
     state.fields_len = state.fields.len();
     state.clones.clear();
@@ -65,7 +71,7 @@ pub(super) fn run(
     for (first, row) in (0..).step_by(most).zip(frames.chunks_mut(most)) {
         cpu.start_packet(first);
         for (index, frame) in (first..).zip(&mut *row) {
-            hook.enter(cpu, index, frame, index >= given);
+            hook.enter(cpu, index, frame, index >= kept);
         }
         batch.run_frames(cpu, row, &mut *run);
         (first..).zip(row).for_each(|(index, frame)| hook.leave(cpu, index, frame));
@@ -123,7 +129,10 @@ impl<'a> Hook<'a> {
     #[inline(always)]
     fn enter(&self, cpu: &mut CpuState, index: usize, frame: &mut Frame, is_new: bool) {
         cpu.access_packet(self.origin(), frame.data, ETHERNET);
-        let fields = &cpu.skb.fields[index];
+        let fields = &mut cpu.skb.fields[index];
+        if is_new {
+            self.describe(frame, fields);
+        }
         if self.is_test_run {
             *frame = frame.split_at(TEST_RUN_LINEAR);
         } else if fields.vlan.is_some() || is_new && Vlan::PROTOCOLS.contains(&fields.protocol) {
@@ -145,22 +154,15 @@ impl<'a> Hook<'a> {
     }
 
     #[inline(always)]
-    fn new_fields(&self, frame: &Frame) -> SkbFields {
-        let (arena, is_received) = (self.batch.arena, !self.has_socket());
-        SkbFields {
-            protocol: headers::protocol(arena, frame),
-            packet_type: match self.egress && !self.is_test_run {
-                true => 0,
-                false => headers::packet_type(arena, frame.data, self.is_test_run),
-            },
-            hash: if self.is_test_run { Hash::None } else { Hash::OfFlow },
-            network: ETHERNET,
-            // Linux measures a received packet without its link header.
-            wire_len: frame.size() - ETHERNET * u32::from(is_received),
-            is_gso: frame.size() > self.longest,
-            queue_mapping: self.queue_mapping,
-            ..SkbFields::default()
+    fn describe(&self, frame: &Frame, fields: &mut SkbFields) {
+        let arena = self.batch.arena;
+        fields.protocol = headers::protocol(arena, frame);
+        if !self.egress || self.is_test_run {
+            fields.packet_type = headers::packet_type(arena, frame.data, self.is_test_run);
         }
+        // Linux measures a received packet without its link header.
+        fields.wire_len = frame.size() - if self.has_socket() { 0 } else { ETHERNET };
+        fields.is_gso = frame.size() > self.longest;
     }
 
     #[cold]

@@ -6,18 +6,20 @@ use xdplane_maps::{Destination, Map, Target};
 
 use super::Context;
 use super::inline_lookups::part_of_map;
-use crate::ir::{CallSite, Fact, Field, Function, Space, Value};
+use crate::ir::{CallSite, Fact, Field, Function, Operand, Space, Value};
 use crate::runtime::helpers::redirect::{self, FALLBACK, REDIRECT};
-use crate::runtime::helpers::tc;
 
 pub(super) fn run(function: &mut Function, context: Context<'_>) {
     function.replace_calls(|site| match site.call.helper.intrinsic? {
         Intrinsic::Redirect if site.constant(1)? == 0 => {
-            Some(to_interface(site, Destination::Interface(0), REDIRECT))
+            Some(to_interface(site, Target::new(Destination::Interface(0)).0, REDIRECT))
         }
-        Intrinsic::TcRedirect => {
-            let destination = tc::redirect::destination(0, site.constant(1)?)?;
-            Some(to_interface(site, destination, verdict::tc::REDIRECT as u64))
+        Intrinsic::TcRedirect
+            if site.call.facts[1] == Fact::AtMost(1) || site.constant(1)? <= 1 =>
+        {
+            let [out, into] = [Destination::Interface(0), Destination::Ingress(0)].map(Target::new);
+            let kind = site.b.select(site.args[1], into.0, out.0);
+            Some(to_interface(site, kind, verdict::tc::REDIRECT as u64))
         }
         Intrinsic::RedirectMap => {
             site.map(context.resources).and_then(|(index, map)| through_map(site, index, map))
@@ -26,13 +28,13 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
     });
 }
 
-/// The first argument takes the place of the zero in `destination`.
+/// `kind` is a [`Target`] whose index is zero, and the first argument is the index.
 pub(super) fn to_interface(
     CallSite { b, args, .. }: CallSite<'_>,
-    destination: Destination,
+    kind: impl Operand,
     code: u64,
 ) -> Value {
-    b.write(Field::Target, b.or(b.truncate(args[0], 32), Target::new(destination).0));
+    b.write(Field::Target, b.or(b.truncate(args[0], 32), kind));
     b.constant(code)
 }
 

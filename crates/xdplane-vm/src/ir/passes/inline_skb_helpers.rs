@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use xdplane_abi::helper::Intrinsic;
 use xdplane_abi::program_type::layout::sk_buff;
 use xdplane_abi::{Errno, verdict};
-use xdplane_maps::Destination;
+use xdplane_maps::{Destination, Target};
 
 use super::Context;
 use super::inline_packet_helpers::{widest_access, zero};
@@ -36,7 +36,11 @@ pub(super) fn run(function: &mut Function, context: Context<'_>) {
         Intrinsic::RedirectNeighbour if site.constant(2)? == 0 && site.constant(3)? == 0 => {
             with_fields(site, |skb| {
                 skb.set(HAS_NEIGHBOUR, b.constant(0));
-                to_interface(site, Destination::Neighbour(0), verdict::tc::REDIRECT as u64)
+                to_interface(
+                    site,
+                    Target::new(Destination::Neighbour(0)).0,
+                    verdict::tc::REDIRECT as u64,
+                )
             })
         }
         _ if call.facts.first() != Some(&Fact::Context) => None,

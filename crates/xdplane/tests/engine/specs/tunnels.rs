@@ -9,13 +9,16 @@ use crate::common::{assert_says, builtin};
 
 /// A packet's fields, and what tcpdump must find in it.
 const CASES: [(&str, &[&str]); 11] = [
-    ("vxlan.vni = 42, tcp.dst_port = 443", &["udp sum ok", "vni 42", ".443: Flags", "(correct)"]),
     (
-        "ipv6 = {}, vxlan = {}, inner.vlan.id = 9, inner.udp.dst_port = 7",
+        "udp.src_port = 50000, vxlan.vni = 42, tcp.dst_port = 443",
+        &["udp sum ok", "vni 42", ".443: Flags", "(correct)"],
+    ),
+    (
+        "ipv6 = {}, udp.src_port = 50000, vxlan = {}, inner.vlan.id = 9, inner.udp.dst_port = 7",
         &["vlan 9", ".7: [udp sum ok"],
     ),
     (
-        "geneve = { vni = 7, options = '0102030100000005' }, icmpv6 = {}",
+        "udp.src_port = 50000, geneve = { vni = 7, options = '0102030100000005' }, icmpv6 = {}",
         &["vni 0x7", "icmp6 sum ok"],
     ),
     ("gre = {}, udp = {}", &["GREv0, Flags [none]", "udp sum ok"]),

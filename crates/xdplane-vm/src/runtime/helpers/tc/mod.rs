@@ -4,7 +4,7 @@
 
 pub(crate) mod bytes;
 pub(crate) mod fields;
-pub(crate) mod redirect;
+pub(super) mod redirect;
 pub(crate) mod resize;
 pub(super) mod tunnel;
 

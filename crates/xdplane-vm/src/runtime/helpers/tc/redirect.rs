@@ -24,7 +24,7 @@ const MAX_CLONES: usize = 1024;
 const MAX_CLONED_BYTES: usize = 4 << 20;
 
 /// What `bpf_redirect` makes of its arguments, unless the flags are invalid.
-pub(crate) fn destination(index: u32, flags: u64) -> Option<Destination> {
+fn destination(index: u32, flags: u64) -> Option<Destination> {
     match flags {
         0 => Some(Destination::Interface(index)),
         1 => Some(Destination::Ingress(index)),
