@@ -43,7 +43,7 @@ enum Command {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Table {
-    /// `xdplane run count` on a capture, against tcpdump and cat
+    /// `xdplane run count` and `drop:EXPR` on a capture, against tcpdump and cat
     Replay,
     /// Peak memory at two sizes of capture
     Footprint,

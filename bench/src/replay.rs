@@ -1,4 +1,4 @@
-//! Counting the UDP packets of a capture that is in the page cache, as whole processes.
+//! Counting some of the packets of a capture that is in the page cache, as whole processes.
 
 use std::process::{Command, Stdio};
 
@@ -8,6 +8,11 @@ use xdplane::unstable::bench::{Report, Section, Target};
 use crate::binary::{Binary, output, summary, time};
 
 const NAMES: [&str; 3] = ["xdplane run count -r", "tcpdump -nr FILE --count udp", "cat"];
+const EXPRESSIONS: [&str; 3] = [
+    "udp src port 123",
+    "tcp[tcpflags] & (tcp-syn|tcp-ack) = tcp-syn and src net 10.0.0.0/9",
+    "portrange 1-1023 or (vlan and portrange 1-1023)",
+];
 
 pub fn measure(report: &mut Report, binary: &Binary, packets: u64) -> Result<()> {
     let capture = binary.capture(packets)?;
@@ -29,6 +34,26 @@ pub fn measure(report: &mut Report, binary: &Binary, packets: u64) -> Result<()>
     let section = Section::new(title, "ns a packet", &["Command", "time"]);
     let mut section = section.with_rows(NAMES, &times);
     section.check("Times as fast as tcpdump", times[1].over(&times[0]), Target::AtLeast(3.0));
+    report.add(&section)?;
+    EXPRESSIONS.into_iter().try_for_each(|it| expression(report, binary, packets, it))
+}
+
+fn expression(report: &mut Report, binary: &Binary, packets: u64, text: &str) -> Result<()> {
+    let capture = binary.capture(packets)?;
+    let mut commands = [binary.run(&format!("drop:{text}")), Command::new("tcpdump")];
+    let [xdplane, tcpdump] = &mut commands;
+    xdplane.arg("-r").arg(&capture);
+    tcpdump.arg("-nr").arg(&capture).args(["--count", text]);
+    let ours = summary(&output(xdplane)?, packets)?["verdicts"]["DROP"].take();
+    let theirs = counted_by(tcpdump)?;
+    ensure!(ours == theirs, "`{text}` matches {ours} packets in xdplane, and {theirs} in tcpdump");
+
+    let times = report.sampling.interleave(&mut commands, |it| Ok(time(it)? / packets as f64))?;
+    let section =
+        Section::new(format!("`{text}` on that capture"), "ns a packet", &["Command", "time"]);
+    let mut section =
+        section.with_rows(["xdplane run drop:EXPR -r", "tcpdump -nr FILE --count EXPR"], &times);
+    section.check("Times as fast as tcpdump", times[1].over(&times[0]), Target::AtLeast(4.0));
     report.add(&section)
 }
 

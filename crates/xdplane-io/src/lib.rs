@@ -31,6 +31,7 @@ mod chunk;
 mod compression;
 mod direction;
 mod error;
+mod filter;
 mod flow_hash;
 mod generator;
 #[cfg(target_os = "linux")]
@@ -49,6 +50,7 @@ pub use chunk::{
 pub use compression::{Compression, decompress};
 pub use direction::Direction;
 pub use error::{Damage, FileKind, Position, ReadError};
+pub use filter::Filter;
 pub use flow_hash::{addresses, flow_hash, hosts_hash};
 pub use generator::{Generator, Mix, Size, Traffic, TrafficBuilder, TrafficError};
 pub use reader::{Block, Fetched, Reader};

@@ -35,6 +35,10 @@ pub enum Skip {
     Encoded(u16),
     /// The capture marks its check sequence as wrong, so a network card would have dropped it.
     BadFcs,
+    /// It does not match the reader's [filter](crate::Reader::filter).
+    Unmatched,
+    /// The reader's filter means nothing for this link type.
+    Unfilterable(u16),
 }
 
 impl fmt::Display for Skip {
@@ -68,6 +72,10 @@ impl fmt::Display for Skip {
                 "a {} frame whose packet is encrypted, compressed, in parts or not saved",
                 link_type(number)
             ),
+            Self::Unmatched => f.write_str("does not match the filter"),
+            Self::Unfilterable(number) => {
+                write!(f, "the filter means nothing for {}", link_type(number))
+            }
             Self::BadFcs => f.write_str("marked as having a wrong frame check sequence"),
         }
     }

@@ -7,7 +7,7 @@ use xdplane_abi::verdict::xdp;
 
 use crate::host::{objects, privilege};
 use crate::sys::{self, Fd, ObjectKind, ProgramRequest};
-use crate::{Error, ProgramInfo, Result};
+use crate::{Errno, Error, ProgramInfo, Result};
 
 /// Keeps a program loaded. Clones are the same program.
 #[derive(Clone, Debug)]
@@ -20,14 +20,21 @@ impl ProgramHandle {
     /// Loads a program that passes every packet, for a driver that sends XDP frames only while it
     /// has a program.
     pub fn passing() -> Result<ProgramHandle> {
-        let load = |frags| {
-            let (name, insns) = (Self::PASSING, &privilege::returning(xdp::PASS));
-            sys::load_program(&ProgramRequest { name, insns, frags, ..Default::default() }, &mut [])
-        };
         // Linux before 5.18 refuses the flag that accepts fragments.
-        let loaded = load(true).or_else(|_| load(false)).map(|fd| ProgramHandle(Arc::new(fd)));
+        let loaded = Self::load_passing(true).or_else(|_| Self::load_passing(false));
         let failed = |errno| Error::system(format!("load `{}`", Self::PASSING), errno);
         loaded.map_err(failed).map_err(privilege::explain)
+    }
+
+    /// Whether this kernel loads XDP programs, but none for frames that span several buffers.
+    pub fn lacks_fragments() -> bool {
+        Self::load_passing(true).is_err() && Self::load_passing(false).is_ok()
+    }
+
+    fn load_passing(frags: bool) -> Result<ProgramHandle, Errno> {
+        let (name, insns) = (Self::PASSING, &privilege::returning(xdp::PASS));
+        let request = ProgramRequest { name, insns, frags, ..Default::default() };
+        sys::load_program(&request, &mut []).map(|fd| ProgramHandle(Arc::new(fd)))
     }
 
     /// The number of its file descriptor, by which netlink names it.

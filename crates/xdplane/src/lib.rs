@@ -50,7 +50,7 @@ pub use routes::{Conntrack, Routes};
 pub use tools::{check, cover, diff, spec, trace};
 pub use types::{ClonedPacket, Redirect, Result, SourceLine, Stage};
 pub use types::{Destination, Direction, Error, ErrorKind, Event, EventKind, Fault, Loss, Outcome};
-pub use types::{TimerRun, Tunnel, Unknown, Verdict};
+pub use types::{Expression, TimerRun, Tunnel, Unknown, Verdict};
 #[doc(inline)]
 pub use xdplane_abi::Hook;
 

@@ -5,11 +5,13 @@ use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::object::rule::Action;
 use crate::types::{bail, list};
-use crate::{Engine, EngineBuilder, Object, Result};
+use crate::{Engine, EngineBuilder, Expression, Object, Result};
 
 /// A program as the command line, a test spec or Python names it: a built-in program, an object
-/// file or a C file. `:FUNCTION` may follow, to choose among the object's programs.
+/// file or a C file. `:FUNCTION` may follow, to choose among the object's programs. It may also be
+/// [`drop:EXPR`](Object::dropping) or [`allow:EXPR`](Object::allowing).
 ///
 /// ```
 /// use xdplane::{ProgramSource, Verdict};
@@ -30,6 +32,7 @@ pub struct ProgramSource {
 enum Origin {
     Builtin(&'static str),
     File(PathBuf),
+    Rule,
 }
 
 impl ProgramSource {
@@ -41,6 +44,10 @@ impl ProgramSource {
     /// As [`open`](Self::open), with a relative path starting at `folder`.
     pub fn open_in(folder: impl AsRef<Path>, name: impl AsRef<OsStr>) -> Result<Self> {
         let label = name.as_ref().display().to_string();
+        if let Some((action, text)) = split_rule(&label) {
+            let object = Object::from_rule(action, &Expression::new(text)?)?;
+            return Ok(Self { label, origin: Origin::Rule, object, function: None });
+        }
         let Some((origin, function)) = resolve(folder.as_ref(), name.as_ref().as_bytes()) else {
             bail!(
                 NotFound,
@@ -50,6 +57,7 @@ impl ProgramSource {
             );
         };
         let object = match &origin {
+            Origin::Rule => unreachable!("a rule needs no resolving"),
             Origin::Builtin(name) => Object::builtin(name)?,
             Origin::File(path) if path.extension() == Some("c".as_ref()) => Object::compile(path)?,
             Origin::File(path) => Object::open(path)?,
@@ -157,6 +165,12 @@ impl AsRef<Self> for ProgramSource {
     fn as_ref(&self) -> &Self {
         self
     }
+}
+
+/// `drop:drop` is the function of the built-in program `drop`.
+fn split_rule(name: &str) -> Option<(Action, &str)> {
+    let (head, text) = name.split_once(':').filter(|_| name != "drop:drop")?;
+    Some(([Action::Drop, Action::Allow].into_iter().find(|it| it.name() == head)?, text))
 }
 
 /// A path may contain colons too, so the longest prefix that names a program wins.

@@ -20,7 +20,15 @@ Examples:
   xdplane events -i eth0 --event-type alerts=alert
   xdplane detach -i eth0";
 
-/// What `attach` and `replace` load.
+pub const ADD_EXAMPLES: &str = "\
+Examples:
+  xdplane add 'drop:udp src port 123' -i eth0 --for 30m
+  xdplane add 'allow:src net 192.0.2.0/24' -i eth0
+  xdplane add block -i eth0 --map blocked=attackers.txt
+  xdplane status -i eth0
+  xdplane remove 'drop:udp src port 123' -i eth0";
+
+/// What `attach`, `replace` and `add` load.
 #[derive(Args)]
 pub struct LoadArgs {
     #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
@@ -93,6 +101,52 @@ pub struct AttachArgs {
 pub struct ReplaceArgs {
     #[command(flatten)]
     pub load: LoadArgs,
+}
+
+#[derive(Args)]
+#[command(mut_args(for_kernel), mut_arg("priority", |option| option.hide(true)))]
+pub struct AddArgs {
+    /// Stop running the program after this long, such as 30s, 10m or 2h
+    #[arg(long = "for", value_name = "TIME", value_parser = values::duration)]
+    pub time: Option<Duration>,
+
+    #[command(flatten)]
+    pub load: LoadArgs,
+}
+
+#[derive(Args)]
+pub struct RemoveArgs {
+    /// The program's name in status, or the PROG that it was given as
+    #[arg(value_name = "NAME")]
+    pub name: String,
+
+    /// Free a map that no program uses any more; a program's name stands for all its maps
+    /// (repeatable)
+    #[arg(long, value_name = "NAME")]
+    discard: Vec<String>,
+
+    /// Allow the remaining programs to pass none of the interface's traffic to the host
+    #[arg(long)]
+    exclusive: bool,
+
+    /// Report what would change without changing it
+    #[arg(long)]
+    dry_run: bool,
+
+    /// Print the new status as one JSON object
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    pub target: TargetArgs,
+}
+
+impl RemoveArgs {
+    pub fn change(&self) -> ChangeArgs {
+        let Self { discard, exclusive, dry_run, .. } = self;
+        let (discard, exclusive, dry_run) = (discard.clone(), *exclusive, *dry_run);
+        ChangeArgs { discard, exclusive, dry_run, ..ChangeArgs::default() }
+    }
 }
 
 #[derive(Args)]

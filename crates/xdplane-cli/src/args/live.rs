@@ -9,6 +9,7 @@ use clap::{Args, ValueHint};
 use xdplane::attach::Mode;
 use xdplane::live::{Pass, Plane, PlaneBuilder};
 
+use super::filter::FilterArgs;
 use super::target::ModeName;
 use super::{EngineArgs, Keep, values};
 
@@ -184,6 +185,9 @@ pub struct CaptureArgs {
     #[arg(long, value_name = "LIST", default_value = "aborted,drop,tx,redirect")]
     #[arg(value_enum, value_delimiter = ',', ignore_case = true)]
     pub keep: Vec<Keep>,
+
+    #[command(flatten)]
+    pub filter: FilterArgs,
 
     /// Allow the capture to take all traffic away from a host that has an address on the interface
     #[arg(long)]

@@ -7,6 +7,7 @@ mod captures;
 mod chain;
 mod diff;
 mod engine;
+mod filter;
 #[cfg(target_os = "linux")]
 mod live;
 #[cfg(target_os = "linux")]
@@ -29,7 +30,8 @@ use clap_complete::Shell;
 
 #[cfg(target_os = "linux")]
 pub use attach::{
-    AttachArgs, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, ReplaceArgs, StatusArgs,
+    AddArgs, AttachArgs, ChangeArgs, DetachArgs, EventsArgs, LoadArgs, RemoveArgs, ReplaceArgs,
+    StatusArgs,
 };
 pub use bench::BenchArgs;
 pub use captures::{Captures, join_captures};
@@ -118,6 +120,18 @@ pub enum Command {
     #[command(after_help = attach::EXAMPLES)]
     Replace(Box<ReplaceArgs>),
 
+    /// Put one more program in front of running ones, without missing a packet
+    #[cfg(target_os = "linux")]
+    #[command(after_help = attach::ADD_EXAMPLES)]
+    #[command(override_usage = "xdplane add <PROG> -i <IFACE> [--for <TIME>] [OPTIONS]")]
+    Add(Box<AddArgs>),
+
+    /// Take one program out of a running chain, without missing a packet
+    #[cfg(target_os = "linux")]
+    #[command(after_help = attach::ADD_EXAMPLES)]
+    #[command(override_usage = "xdplane remove <NAME> -i <IFACE> [OPTIONS]")]
+    Remove(RemoveArgs),
+
     /// Detach programs that xdplane has attached
     #[cfg(target_os = "linux")]
     Detach(DetachArgs),
@@ -168,7 +182,11 @@ pub enum Command {
 }
 
 fn program_help() -> String {
-    format!("FILE.o, FILE.c, FILE.o:FUNCTION, or a built-in: {}", crate::load::builtins::names())
+    format!(
+        "FILE.o, FILE.c, FILE.o:FUNCTION, drop:EXPR or allow:EXPR with a tcpdump expression, or a \
+         built-in: {}",
+        crate::load::builtins::names()
+    )
 }
 
 #[derive(Args)]

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use clap::{ArgGroup, Args, ValueHint};
 use xdplane::replay::{Input, Traffic};
 
+use super::filter::FilterArgs;
 use super::{Captures, values};
 
 #[derive(Args)]
@@ -19,6 +20,9 @@ pub struct SourceArgs {
 
     #[command(flatten)]
     directions: DirectionArgs,
+
+    #[command(flatten)]
+    pub filter: FilterArgs,
 
     /// Generate N packets, such as 1000, 10k, 10M or 1G
     #[arg(long, value_name = "N", value_parser = values::count, conflicts_with = "read")]
@@ -87,14 +91,15 @@ impl SourceArgs {
         }
         let packets = self.traffic.flows.unwrap_or(0).max(4096);
         let input = Input::generate(&self.traffic.describe(seed), packets)?;
-        self.directions.apply(input)?.repeat(self.passes).context("--loop")
+        self.shape(input)
     }
 
     /// Whether any of these options was given.
     pub fn is_used(&self) -> bool {
         let TrafficArgs { size, mix, flows, interval } = &self.traffic;
         let shapes = size.is_some() || mix.is_some() || flows.is_some() || interval.is_some();
-        self.is_given() || self.passes > 1 || shapes || self.has_local()
+        let chooses = self.has_local() || self.filter.text().is_some();
+        self.is_given() || self.passes > 1 || shapes || chooses
     }
 
     pub fn has_local(&self) -> bool {
@@ -107,7 +112,11 @@ impl SourceArgs {
             [] => Input::generate(&self.traffic.describe(seed), self.generate.unwrap_or(0))?,
             sets => Input::open_sets(sets, stop)?,
         };
-        self.directions.apply(input)?.repeat(self.passes).context("--loop")
+        self.shape(input)
+    }
+
+    fn shape(&self, input: Input) -> Result<Input> {
+        self.filter.apply(self.directions.apply(input)?)?.repeat(self.passes).context("--loop")
     }
 }
 

@@ -13,7 +13,7 @@ pub const TARGET: &str = "target";
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Target", group(ArgGroup::new(TARGET).required(true)))]
 pub struct TargetArgs {
-    /// A network interface in this namespace; attach, replace and detach accept several
+    /// A network interface in this namespace; attach, replace, add, remove and detach accept several
     #[arg(short, long, value_name = "IFACE", group = TARGET)]
     interface: Vec<String>,
 

@@ -8,6 +8,7 @@ use xdplane::replay::EventFormat;
 use xdplane::trace::Choice;
 use xdplane::{Engine, Verdict};
 
+use super::filter::FilterArgs;
 use super::source::{DirectionArgs, TrafficArgs};
 use super::{Captures, EngineArgs, SourceArgs, values};
 
@@ -140,6 +141,9 @@ pub struct CoverArgs {
 
     #[command(flatten)]
     pub directions: DirectionArgs,
+
+    #[command(flatten)]
+    pub filter: FilterArgs,
 
     /// Run N generated packets
     #[arg(long, value_name = "N", value_parser = values::count)]

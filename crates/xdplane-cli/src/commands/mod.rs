@@ -41,6 +41,10 @@ pub fn execute(command: Command) -> Result<Exit> {
         #[cfg(target_os = "linux")]
         Command::Replace(args) => attach::replace(&args.load),
         #[cfg(target_os = "linux")]
+        Command::Add(args) => attach::members::add(&args),
+        #[cfg(target_os = "linux")]
+        Command::Remove(args) => attach::members::remove(&args),
+        #[cfg(target_os = "linux")]
         Command::Detach(args) => attach::detach(&args),
         #[cfg(target_os = "linux")]
         Command::Status(args) => status::status(&args),

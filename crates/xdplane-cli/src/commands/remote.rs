@@ -20,6 +20,15 @@ use crate::process::{Exit, console, signals};
 pub enum Command {
     Attach(Box<Load>),
     Replace(Box<Load>),
+    Add {
+        load: Box<Load>,
+        time: Option<Duration>,
+    },
+    Remove {
+        name: String,
+        change: ChangeArgs,
+        json: bool,
+    },
     Detach {
         json: bool,
     },
@@ -80,9 +89,9 @@ fn reconnect(interface: &str) -> Result<Client> {
     connect(interface)?.with_context(|| format!("{interface}: the run has ended"))
 }
 
-/// Sends the programs and files of an `attach` or a `replace`. It connects only once they have been
-/// read, since compiling, or reading a pipe, may take longer than a run waits.
-pub fn load(args: &LoadArgs, command: fn(Box<Load>) -> Command) -> Result<Exit> {
+/// Sends the programs and files of an `attach`, `replace` or `add`. It connects only once they have
+/// been read, since compiling, or reading a pipe, may take longer than a run waits.
+pub fn load(args: &LoadArgs, command: impl FnOnce(Box<Load>) -> Command) -> Result<Exit> {
     let programs = Program::open_all(&args.programs)?;
     let objects = programs.iter().filter_map(Program::input).map(Ok);
     let named = args.engine.inputs().filter_map(|(_, path)| path);

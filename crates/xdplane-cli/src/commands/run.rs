@@ -20,6 +20,11 @@ use crate::report::summary::Summary;
 pub fn run(args: &RunArgs) -> Result<Exit> {
     if !args.source.is_given() {
         ensure!(!args.source.has_local(), "--local is for a replay; live packets have a direction");
+        ensure!(
+            args.source.filter.text().is_none(),
+            "on an interface the programs get every packet, so --filter cannot apply; put \
+             'allow:not (EXPR)' before them, or use `xdplane tap` for copies of some packets"
+        );
         process::never_block()?;
     }
     signals::install()?;

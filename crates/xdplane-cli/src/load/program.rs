@@ -50,10 +50,8 @@ impl Program {
     }
 
     pub fn input(&self) -> Option<Input> {
-        Some(Input {
-            name: self.path()?.display().to_string(),
-            bytes: self.object().bytes().into(),
-        })
+        let (name, bytes) = (self.object().name().into(), self.object().bytes().into());
+        self.builtin().is_none().then_some(Input { name, bytes })
     }
 
     pub fn received(sent: &Sent, files: &mut impl Iterator<Item = Input>) -> Result<Self> {

@@ -14,6 +14,7 @@ mod cover;
 #[cfg(target_os = "linux")]
 mod drivers;
 mod engine;
+mod expressions;
 mod faults;
 #[cfg(target_os = "linux")]
 mod filters;

@@ -79,8 +79,14 @@ impl<'a> Head<'a> {
     /// Walks a copy of what has been read. Returns its precision, and whether to look no further.
     fn scan_pcapng(&self) -> Result<(Option<Precision>, bool), ReadError> {
         let buffer = &mut [&[0; HEADROOM], &self.bytes[..]].concat();
-        let mut walk =
-            Walk { buffer, at: HEADROOM, frames: 0, wanted: None, records: &mut Vec::new() };
+        let mut walk = Walk {
+            buffer,
+            at: HEADROOM,
+            frames: 0,
+            wanted: None,
+            filter: None,
+            records: &mut Vec::new(),
+        };
         let mut walker = PcapNg::new();
         let seen_enough = match walker.walk(&mut walk) {
             Ok(Pause::Incomplete) => !walk.records.is_empty() || self.bytes.len() == LOOKAHEAD,

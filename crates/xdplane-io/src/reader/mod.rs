@@ -24,9 +24,9 @@ pub use self::block::{Block, Fetched};
 use self::file::Opened;
 use self::head::Head;
 use self::input::{Arrival, Input};
-use self::walk::{Discard, HEADROOM, Pause, WINDOW, Walk, Walker};
+use self::walk::{Discard, HEADROOM, WINDOW, Walk, Walker};
 use crate::chunk::{FILL_LEN, usable};
-use crate::{Damage, Direction, MIN_CHUNK_LEN, Position, Precision, ReadError, Record, Source};
+use crate::{Direction, Filter, MIN_CHUNK_LEN, Position, Precision, ReadError, Record, Source};
 
 const CACHE_LINE: usize = 64;
 const PAGE: usize = 4096;
@@ -52,6 +52,7 @@ pub struct Reader {
     frames: u64,
     discard: Option<Discard>,
     wanted: Option<Direction>,
+    filter: Option<Filter>,
 }
 
 enum State {
@@ -98,6 +99,7 @@ impl Reader {
             frames: 0,
             discard: None,
             wanted: None,
+            filter: None,
         })
     }
 
@@ -105,6 +107,12 @@ impl Reader {
     /// all. A packet without a mark is always taken.
     pub fn only(&mut self, direction: Option<Direction>) {
         self.wanted = direction;
+    }
+
+    /// Skips the packets that do not match. As in tcpdump, the filter sees each as it is in the
+    /// file. If it means nothing for that link type, it sees the Ethernet frame instead.
+    pub fn filter(&mut self, filter: Option<Filter>) {
+        self.filter = filter;
     }
 
     /// The precision to give a [`Writer`](crate::Writer) of these packets.
@@ -186,30 +194,16 @@ impl Reader {
             at: start,
             frames: self.frames,
             wanted: self.wanted,
+            filter: self.filter.as_ref(),
             records,
         };
-        let outcome = self.walk(&mut walk);
+        let outcome = self.walker.walk_all(&mut walk, &mut self.discard);
         self.frames = walk.frames;
         self.offset += (walk.at - start) as u64;
         outcome.map_err(|damage| ReadError::Damaged { position: self.position(), damage })?;
         self.carry.clear();
         self.carry.extend_from_slice(&walk.buffer[walk.at..]);
         Ok(true)
-    }
-
-    fn walk(&mut self, walk: &mut Walk) -> Result<(), Damage> {
-        loop {
-            if let Some(discard) = &mut self.discard {
-                if !discard.advance(walk)? {
-                    return Ok(());
-                }
-                self.discard = None;
-            }
-            match self.walker.walk(walk)? {
-                Pause::Incomplete => return Ok(()),
-                Pause::Oversized(record) => self.discard = Some(Discard::new(record)),
-            }
-        }
     }
 
     fn check_end(&self) -> Result<(), ReadError> {

@@ -7,7 +7,7 @@ use super::link::{Context, Link};
 use super::order::ByteOrder;
 use super::walk::{MAX_RECORD_LEN, Oversized, Pause, WINDOW, Walk};
 use crate::chunk::NANOS_PER_SECOND;
-use crate::{Damage, Precision, Record, Skip, Status};
+use crate::{Damage, Filter, Precision, Record, Skip, Status};
 
 pub(super) const FILE_HEADER_LEN: usize = 24;
 const RECORD_HEADER_LEN: usize = 16;
@@ -67,20 +67,22 @@ impl Pcap {
     pub fn walk(self, walk: &mut Walk) -> Result<Pause, Damage> {
         let (order, link, record_header_len) =
             (ByteOrder::Little, Link::ETHERNET, RECORD_HEADER_LEN);
-        if (self.order, self.link, self.record_header_len) == (order, link, record_header_len) {
+        if (self.order, self.link, self.record_header_len) == (order, link, record_header_len)
+            && walk.filter.is_none()
+        {
             // The usual kind of file gets a copy of the loop with these as constants.
-            Self { order, link, record_header_len, ..self }.walk_records(walk)
+            Self { order, link, record_header_len, ..self }.walk_records(walk, None)
         } else {
-            self.walk_records(walk)
+            self.walk_records(walk, walk.filter)
         }
     }
 
     #[inline(always)]
-    fn walk_records(self, walk: &mut Walk) -> Result<Pause, Damage> {
+    fn walk_records(self, walk: &mut Walk, filter: Option<&Filter>) -> Result<Pause, Damage> {
         // Locals stay in registers; the fields of `walk` would be stored for every packet.
         let (buffer, records) = (&mut *walk.buffer, &mut *walk.records);
         let (mut at, mut frames) = (walk.at, walk.frames);
-        let context = Context { order: self.order, wanted: walk.wanted };
+        let context = Context { order: self.order, wanted: walk.wanted, filter };
         let pause = loop {
             let Some(header) = buffer.get(at..at + RECORD_HEADER_LEN) else {
                 break Ok(Pause::Incomplete);

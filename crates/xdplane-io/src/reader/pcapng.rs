@@ -72,7 +72,7 @@ impl PcapNg {
         let (buffer, records) = (&mut *walk.buffer, &mut *walk.records);
         let (mut at, mut frames) = (walk.at, walk.frames);
         let mut last_timestamp = self.last_timestamp;
-        let context = Context { order, wanted: walk.wanted };
+        let context = Context { order, wanted: walk.wanted, filter: walk.filter };
         while let Some(header) = buffer.get(at..at + PACKET_HEADER_LEN) {
             let [kind, len, id, _] = order.u32x4(header, 0);
             let (len, captured) = (len as usize, order.u32(header, 20) as usize);
@@ -113,7 +113,8 @@ impl PcapNg {
         let mut skipped = None;
         match self.read_block(kind, block, walk.at, walk.frames + 1)? {
             Some((link, packet)) if packet.range().end <= visible_end => {
-                let context = Context { order: self.order, wanted: walk.wanted };
+                let context =
+                    Context { order: self.order, wanted: walk.wanted, filter: walk.filter };
                 link.deliver(walk.buffer, packet, context, walk.records);
                 walk.frames += 1;
             }

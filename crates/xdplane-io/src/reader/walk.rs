@@ -2,7 +2,7 @@
 
 use super::pcap::Pcap;
 use super::pcapng::PcapNg;
-use crate::{Damage, Direction, MAX_FRAME_LEN, Record};
+use crate::{Damage, Direction, Filter, MAX_FRAME_LEN, Record};
 
 /// The most that a walker waits to see of one record: the longest frame and its wrapping fit.
 /// Judging records against this, not the buffer, makes the outcome independent of chunk sizes.
@@ -25,6 +25,7 @@ pub(super) struct Walk<'a> {
     pub frames: u64,
     /// Packets that are marked as going the other way are skipped.
     pub wanted: Option<Direction>,
+    pub filter: Option<&'a Filter>,
     pub records: &'a mut Vec<Record>,
 }
 
@@ -57,6 +58,26 @@ impl Walker {
         match self {
             Self::Pcap(pcap) => pcap.walk(walk),
             Self::PcapNg(pcapng) => pcapng.walk(walk),
+        }
+    }
+
+    /// Walks to the end of the bytes, past any oversized records.
+    pub fn walk_all(
+        &mut self,
+        walk: &mut Walk,
+        discard: &mut Option<Discard>,
+    ) -> Result<(), Damage> {
+        loop {
+            if let Some(oversized) = discard {
+                if !oversized.advance(walk)? {
+                    return Ok(());
+                }
+                *discard = None;
+            }
+            match self.walk(walk)? {
+                Pause::Incomplete => return Ok(()),
+                Pause::Oversized(record) => *discard = Some(Discard::new(record)),
+            }
         }
     }
 }

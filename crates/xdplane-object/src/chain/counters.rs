@@ -13,7 +13,8 @@ pub struct Counts {
     pub verdicts: [u64; 5],
     /// Packets with any other return code. They are not among `verdicts`.
     pub unknown: u64,
-    /// The bytes of the packets as they arrived. Only [`Counts::TOTALS`] has them.
+    /// The bytes of the packets as they arrived. Only [`Counts::TOTALS`] has them. An `allow` rule
+    /// counts its matches here instead.
     pub bytes: u64,
 }
 

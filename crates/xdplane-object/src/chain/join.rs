@@ -1,8 +1,10 @@
 //! Puts objects side by side in one, renumbering all that each refers to.
 
+use std::cmp::Reverse;
+
 use xdplane_abi::Hook;
 
-use super::{Member, RunConfig, names};
+use super::{Added, Member, RunConfig, names};
 use crate::btf::build::{Builder, Shift};
 use crate::compat::{self, TypedMap};
 use crate::limits::{self, MAX_MEMBERS, MAX_OBJECT_INSNS};
@@ -31,6 +33,10 @@ pub struct EntryPoint {
     pub position: usize,
     /// Its priority and chain-call actions.
     pub config: RunConfig,
+    /// As [`Member::added`].
+    pub added: Option<Added>,
+    /// As [`Member::is_allow`].
+    pub is_allow: bool,
 }
 
 /// A part, with the index that each of its maps has got.
@@ -39,7 +45,7 @@ type Placed<'a> = (&'a Part, Vec<usize>);
 impl Object {
     /// One object with all that the parts have. Each keeps its own maps, but those that are
     /// pinned by name are shared, as libbpf would share them. On each hook, members run by
-    /// priority, and equals in the order given. The object of a single part stays as it is.
+    /// priority, and equals in the order given, after any that were [`Added`]. The object of a single part stays as it is.
     pub fn join(mut parts: Vec<Part>) -> Result<Object, Error> {
         let entries = parts.iter().map(|part| part.entries.len()).sum();
         limits::check(entries, MAX_MEMBERS, "programs in a chain")?;
@@ -51,7 +57,9 @@ impl Object {
             }
             several => Self::side_by_side(several)?,
         };
-        joined.members.sort_by_key(|it| (it.hook, it.config.priority, it.position));
+        joined.members.sort_by_key(|it| {
+            (it.hook, Reverse(it.added.map(|_| it.position)), it.config.priority, it.position)
+        });
         Ok(joined)
     }
 
@@ -142,7 +150,7 @@ impl Object {
     /// Call it before the part's programs are added.
     fn add_members(&mut self, part: &Part, maps: &[usize]) {
         let first = self.programs.len();
-        for &EntryPoint { program, hook, position, config } in &part.entries {
+        for &EntryPoint { program, hook, position, config, added, is_allow } in &part.entries {
             self.members.push(Member {
                 name: names::for_member(&part.object.programs[program].name, &self.members),
                 source: part.source.clone(),
@@ -154,6 +162,8 @@ impl Object {
                 programs: first..first + part.object.programs.len(),
                 maps: maps.into(),
                 license: part.object.license.clone(),
+                added,
+                is_allow,
             });
         }
     }

@@ -6,6 +6,7 @@
 //! same for a chain, and Linux needs no program extensions.
 
 mod counters;
+mod generated;
 mod join;
 mod names;
 mod run_config;
@@ -14,6 +15,7 @@ mod types;
 mod wrap;
 
 pub use counters::Counts;
+pub use generated::Generated;
 pub use join::{EntryPoint, Part};
 pub use segments::Packing;
 pub use wrap::load_packet_len;
@@ -21,4 +23,4 @@ pub use wrap::load_packet_len;
 #[cfg(doc)]
 use crate::Object;
 
-pub use crate::object::{Actions, Member, RunConfig};
+pub use crate::object::{Actions, Added, Member, RunConfig};

@@ -91,6 +91,18 @@ impl Types {
         }
     }
 
+    /// A note for each line of a file.
+    pub fn lines(&mut self, file: &str, lines: &[String]) -> Vec<LineNote> {
+        let file_offset = self.builder.string(file);
+        let note = |(line, text): (u32, &String)| LineNote {
+            file_offset,
+            text_offset: self.builder.string(text),
+            line,
+            column: 0,
+        };
+        (1..).zip(lines).map(note).collect()
+    }
+
     pub fn finish(self) -> Btf {
         self.builder.finish()
     }

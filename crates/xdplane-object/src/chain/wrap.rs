@@ -17,7 +17,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use xdplane_abi::asm::{Assembler, Imm, Operand, Reg};
+use xdplane_abi::asm::{Assembler, Imm, Label, Operand, Reg};
 use xdplane_abi::opcode::FRAME_POINTER;
 use xdplane_abi::opcode::alu::{ADD, LSH, MOV, SUB};
 use xdplane_abi::opcode::jump::{JEQ, JGE, JLE, JNE};
@@ -194,41 +194,17 @@ impl Writer<'_> {
     fn segment(&mut self, members: Range<usize>, next: Option<usize>, add: Address) -> usize {
         let mut code = FunctionCode::default();
         let (end, hook) = (code.asm.label(), self.current_hook());
-        let is_xdp_chain = hook == Hook::Xdp && self.hook.len() > 1;
         let kind = self.object.programs[self.object.members[self.hook.start].program].kind;
         code.asm.mov(CONTEXT, Reg(1));
         if self.totals && members.start == self.hook.start {
             self.count_bytes(&mut code, kind, add);
         }
-        for index in members {
-            code.asm.mov(1, Reg(CONTEXT));
-            code.call(self.callee_for(index));
-            code.asm.alu32(MOV, VERDICT, Reg(0));
-            let member = &self.object.members[index];
-            code.count_verdict(hook, member.slot, add);
-            if hook.is_tc() {
-                code.asm.mov(1, Reg(VERDICT));
-                code.asm.alu32(SUB, 1, Imm(tc::UNSPEC));
-                code.asm.branch(JNE, 1, Imm(0), end);
-            } else if is_xdp_chain {
-                let (asm, actions) = (&mut code.asm, member.config.actions);
-                let next_member = asm.label();
-                actions
-                    .codes()
-                    .for_each(|it| asm.branch(JEQ, VERDICT, Imm(it as i32), next_member));
-                match actions.codes().next() {
-                    Some(_) => asm.jump(end),
-                    // Linux refuses unreachable code, so this jump must look conditional.
-                    None => asm.branch(JGE, VERDICT, Imm(0), end),
-                }
-                asm.bind(next_member);
-            }
-        }
+        members.for_each(|index| self.member(&mut code, index, end, add));
         if let Some(next) = next {
             code.asm.mov(1, Reg(CONTEXT));
             self.tail_call(&mut code, next);
             code.asm.mov(VERDICT, self.failure());
-        } else if is_xdp_chain {
+        } else if self.obeys_actions(self.hook.end - 1) {
             code.asm.mov(VERDICT, Imm(xdp::PASS as i32));
         }
         code.asm.bind(end);
@@ -241,6 +217,45 @@ impl Writer<'_> {
         }
         code.exit_with(Reg(VERDICT));
         self.program(code, kind)
+    }
+
+    /// Runs one member, and jumps to `end` if its verdict is final.
+    fn member(&mut self, code: &mut FunctionCode, index: usize, end: Label, add: Address) {
+        let (callee, next_member) = (self.callee_for(index), code.asm.label());
+        let member @ &Member { hook, slot, config, .. } = &self.object.members[index];
+        if let Some(until) = member.until() {
+            code.asm.call_helper(&helper::KTIME_GET_NS);
+            code.asm.load_constant(1, until);
+            code.asm.branch(JGE, 0, Reg(1), next_member);
+        }
+        code.asm.mov(1, Reg(CONTEXT));
+        code.call(callee);
+        code.asm.alu32(MOV, VERDICT, Reg(0));
+        if member.is_allow {
+            code.end_if_allowed(slot, end, add);
+        }
+        code.count_verdict(hook, slot, add);
+        if hook.is_tc() {
+            code.asm.mov(1, Reg(VERDICT));
+            code.asm.alu32(SUB, 1, Imm(tc::UNSPEC));
+            code.asm.branch(JNE, 1, Imm(0), end);
+        } else if self.obeys_actions(index) {
+            let (asm, actions) = (&mut code.asm, config.actions);
+            actions.codes().for_each(|it| asm.branch(JEQ, VERDICT, Imm(it as i32), next_member));
+            match actions.codes().next() {
+                Some(_) => asm.jump(end),
+                // Linux refuses unreachable code, so this jump must look conditional.
+                None => asm.branch(JGE, VERDICT, Imm(0), end),
+            }
+        }
+        code.asm.bind(next_member);
+    }
+
+    /// A lone XDP program keeps its own verdict, even after others have been added in front of it.
+    fn obeys_actions(&self, index: usize) -> bool {
+        let member = &self.object.members[index];
+        let mut original = self.object.chain().iter().filter(|member| member.added.is_none());
+        member.hook == Hook::Xdp && (member.added.is_some() || original.nth(1).is_some())
     }
 
     /// A packet's bytes count at the first hook that it meets. The context is in r1.
@@ -348,6 +363,17 @@ impl FunctionCode {
         self.asm.exit();
     }
 
+    fn end_if_allowed(&mut self, key: u32, end: Label, add: Address) {
+        let unmatched = self.asm.label();
+        self.asm.branch(JNE, VERDICT, Imm(Member::ALLOW as i32), unmatched);
+        self.asm.mov(VERDICT, Imm(xdp::PASS as i32));
+        self.count_verdict(Hook::Xdp, key, add);
+        self.asm.mov(2, Imm(Counts::BYTES as i32));
+        self.count_one(key, add);
+        self.asm.jump(end);
+        self.asm.bind(unmatched);
+    }
+
     fn count_verdict(&mut self, hook: Hook, key: u32, add: Address) {
         if hook.is_tc() {
             self.asm.mov(2, Imm(tc::action(tc::OK) as i32));
@@ -360,6 +386,11 @@ impl FunctionCode {
             self.asm.mov(2, Reg(VERDICT));
             self.asm.unless(JLE, 2, unknown, |asm| asm.mov(2, unknown));
         }
+        self.count_one(key, add);
+    }
+
+    /// The word to count in is in r2.
+    fn count_one(&mut self, key: u32, add: Address) {
         self.asm.mov(1, Imm(key as i32));
         self.asm.mov(3, Imm(1));
         self.call(add);

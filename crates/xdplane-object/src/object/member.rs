@@ -34,6 +34,18 @@ pub struct Member {
     pub maps: Vec<usize>,
     /// Its object's licence.
     pub license: String,
+    /// Present if it was put in front of programs that were running already.
+    pub added: Option<Added>,
+    /// Whether it may return [`ALLOW`](Self::ALLOW).
+    pub is_allow: bool,
+}
+
+/// What is special about a member that was added. Such members run first, the latest of them before
+/// the others.
+#[derive(Copy, Clone, Debug, Default, PartialEq, Eq)]
+pub struct Added {
+    /// The value of `bpf_ktime_get_ns` from which packets no longer meet it.
+    pub until: Option<u64>,
 }
 
 /// A set of the five return codes that Linux knows: code `n` is bit `n`.
@@ -63,6 +75,14 @@ impl Default for RunConfig {
 }
 
 impl Member {
+    /// The code with which an `allow` rule tells the wrapper to pass a packet and end the chain.
+    pub const ALLOW: u32 = 0x100 | xdp::PASS;
+
+    /// The time at which it expires, as [`Added::until`] gives it.
+    pub fn until(&self) -> Option<u64> {
+        self.added?.until
+    }
+
     /// The name of one of its maps, globals or programs, as its own object has it.
     pub fn plain<'a>(&self, name: &'a str) -> &'a str {
         name.strip_prefix(&self.name).and_then(|rest| rest.strip_prefix(':')).unwrap_or(name)
@@ -83,6 +103,11 @@ impl Object {
     /// The members before the tc programs, which run as one program.
     pub fn chain(&self) -> &[Member] {
         &self.members[..self.members.partition_point(|member| !member.hook.is_tc())]
+    }
+
+    /// Whether the [`chain`](Self::chain) needs a wrapper to run.
+    pub fn is_chain(&self) -> bool {
+        self.chain().len() > 1 || self.chain().iter().any(|member| member.added.is_some())
     }
 
     /// The tc programs among the members: those for ingress, then those for egress.

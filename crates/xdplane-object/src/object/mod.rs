@@ -6,7 +6,7 @@ mod link;
 mod member;
 
 pub use kconfig::{DEFAULT_HZ, jiffies};
-pub use member::{Actions, Member, RunConfig};
+pub use member::{Actions, Added, Member, RunConfig};
 
 use crate::btf::Btf;
 use crate::bytes::c_string;

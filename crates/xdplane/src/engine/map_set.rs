@@ -9,7 +9,7 @@ use xdplane_kernel::ProgramHandle;
 use xdplane_object::Object;
 use xdplane_object::compat::TypedMap;
 
-use super::Installed;
+use super::{Installed, Sources};
 use crate::{Error, Map, Result};
 
 #[derive(Clone, Debug)]
@@ -108,7 +108,14 @@ impl MapSet {
         let installed = self.installed.as_deref().map(|old| {
             let (object, maps, kept) = (object.clone(), only(&old.maps, maps), Vec::new());
             let settings = Some(old.settings.iter().flat_map(|it| it.types()).collect());
-            Arc::new(Installed { object, maps, kept, settings, ..old.clone() })
+            Arc::new(Installed {
+                object,
+                maps,
+                kept,
+                settings,
+                sources: Sources::Unknown,
+                ..old.clone()
+            })
         });
         let mut entries = self.entries.clone();
         entries.iter_mut().for_each(|all| all.retain(|entry| maps.contains(&entry.holder)));

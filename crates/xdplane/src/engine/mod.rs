@@ -12,6 +12,7 @@ mod notes;
 mod prepared;
 mod replace;
 mod settings;
+mod source;
 mod transaction;
 mod worker;
 
@@ -23,7 +24,7 @@ use std::time::{Duration, SystemTime};
 pub use backend::Backend;
 pub(crate) use backend::Runtime;
 use backend::kernel::Kernel;
-pub(crate) use backend::kernel::{Installed, require_bpf_file_system};
+pub(crate) use backend::kernel::{Installed, Sources, require_bpf_file_system};
 pub(crate) use backend::program::Program;
 pub use builder::EngineBuilder;
 pub(crate) use builder::InitialMaps;
@@ -31,12 +32,13 @@ use map_set::MapSet;
 use parking_lot::Mutex;
 pub use settings::Setting;
 pub(crate) use settings::Settings;
+pub(crate) use source::Source;
 pub(crate) use transaction::{BulkUpdate, Transaction};
 pub use worker::Worker;
 pub(crate) use worker::{Captured, Staging, TcLog};
 use xdplane_abi::{Helper, ProgramType};
 use xdplane_maps::local_storage;
-use xdplane_object::chain::{Counts, Member};
+use xdplane_object::chain::{Added, Counts, Member};
 use xdplane_vm::skb::{Owner, ROOT_CGROUP};
 use xdplane_vm::{Environment, Frame};
 
@@ -49,6 +51,8 @@ pub(crate) use replace::{PreviousEngine, commit};
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) source: Object,
+    /// The programs as they were given, by their positions.
+    pub(crate) sources: Vec<Source>,
     /// The joined object, with the builder's globals and map sizes.
     pub(crate) object: xdplane_object::Object,
     pub(crate) program: usize,
@@ -126,7 +130,9 @@ impl Engine {
             let wrapped = Counts::sum(&copies.transpose()?.flatten().unwrap_or_default());
             let pipelines = self.workers.iter().flat_map(|worker| &worker.pipeline);
             let counts = pipelines.filter_map(|pipeline| pipeline.counts(member.slot));
-            Ok(Stage::new(member, counts.fold(wrapped, Counts::plus)))
+            // In a replay, this host's clock says nothing of when a program expires.
+            let added = member.added.map(|it| if self.is_live() { it } else { Added::default() });
+            Ok(Stage::new(&Member { added, ..member.clone() }, counts.fold(wrapped, Counts::plus)))
         };
         members.iter().map(stage).collect()
     }
@@ -256,7 +262,8 @@ impl Engine {
     /// Describes an attachable engine's programs and maps, as an attachment records them.
     pub(crate) fn installed(&self) -> Result<Installed> {
         let kept = self.kept.iter().filter_map(|kept| kept.installed.clone()).collect();
-        Installed::new(self.attachable()?, &self.object, &self.settings, kept)
+        let sources = Sources::Given(self.sources.clone());
+        Installed::new(self.attachable()?, &self.object, &self.settings, kept, sources)
     }
 
     pub(crate) fn check_watchable(&self, done: &str) -> Result<()> {

@@ -25,7 +25,7 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     pub fn is_chain(&self) -> bool {
-        self.object.chain().len() > 1
+        self.object.is_chain()
     }
 
     /// The directions of the packets that its programs see.

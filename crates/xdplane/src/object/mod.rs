@@ -3,6 +3,7 @@
 mod builtin;
 mod clang;
 pub(crate) mod kernel_types;
+pub(crate) mod rule;
 
 use crate::types::bail;
 use std::fs::File;
@@ -108,6 +109,11 @@ impl Object {
         if is_xdp { "XDP program" } else { "program" }
     }
 
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The bytes that it was read from.
     pub fn bytes(&self) -> &[u8] {
         &self.bytes.0
@@ -116,8 +122,11 @@ impl Object {
     /// Like [`from_bytes`](Self::from_bytes), with a name for messages and for
     /// [`Stage::object`](crate::Stage::object).
     pub fn named(name: &str, bytes: &[u8]) -> Result<Self> {
-        let parsed =
-            xdplane_object::Object::parse(bytes).map_err(|e| Error::from_object(e).about(name))?;
+        let parsed = match rule::Rule::parse(bytes) {
+            Some(rule) => rule.map_err(|error| error.about(name))?.generate(true, false)?,
+            None => xdplane_object::Object::parse(bytes)
+                .map_err(|error| Error::from_object(error).about(name))?,
+        };
         Ok(Self { name: name.into(), parsed: Arc::new(parsed), bytes: Bytes(bytes.into()) })
     }
 

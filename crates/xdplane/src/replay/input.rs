@@ -4,7 +4,7 @@ use crate::types::bail;
 use std::io::Read;
 use std::path::Path;
 
-use xdplane_io::{Direction, Precision};
+use xdplane_io::{Direction, Filter, Precision};
 
 use super::feed::CaptureFile;
 use super::{LocalAddresses, Traffic};
@@ -19,6 +19,7 @@ pub struct Input {
     pub(super) origin: Origin,
     pub(super) passes: u64,
     pub(super) directions: Directions,
+    pub(super) filter: Option<Filter>,
 }
 
 /// Which of an input's packets run, and in which direction.
@@ -146,6 +147,23 @@ impl Input {
         self.directions.local.add(source).map(|()| self)
     }
 
+    /// Leaves out the packets that do not match a tcpdump expression. They are not counted, and the
+    /// others keep their frame numbers. A capture's packets match as they do in `tcpdump -r`.
+    ///
+    /// # Errors
+    /// As for [`Expression::new`](crate::Expression::new), or if the input has a filter already.
+    pub fn filter(self, expression: &str) -> Result<Self> {
+        if self.filter.is_some() {
+            bail!(BadArgument, "an input has one filter; join the expressions with `and`");
+        }
+        let refused = |error: &_| Error::of_expression(expression, error);
+        let filter = Filter::new(expression).map_err(|error| refused(&error))?;
+        if self.files().is_empty() {
+            filter.ethernet().map_err(refused)?;
+        }
+        Ok(Self { filter: Some(filter), ..self })
+    }
+
     /// Selects the directions that `engine`'s programs see, unless that has been done. A replay
     /// does this itself, so it is needed only to read packets on behalf of another engine.
     #[must_use]
@@ -169,7 +187,7 @@ impl Input {
     }
 
     fn new(origin: Origin) -> Self {
-        Self { origin, passes: 1, directions: Directions::default() }
+        Self { origin, passes: 1, directions: Directions::default(), filter: None }
     }
 
     fn files(&self) -> &[CaptureFile] {
@@ -189,6 +207,7 @@ impl Input {
     pub(super) fn packets(&self) -> Option<u64> {
         match self.origin {
             Origin::Capture(_) => None,
+            _ if self.filter.is_some() => None,
             Origin::Generator { packets, .. } => Some(packets.saturating_mul(self.passes)),
         }
     }

@@ -13,7 +13,10 @@ pub(super) fn check(report: &Report) -> Result<()> {
     if let Some((&reason, _)) = commonest.filter(|_| report.skipped() == report.packets()) {
         return Err(nothing_ran(reason));
     }
-    match skips.iter().find(|(reason, _)| matches!(reason, Skip::Encoded(_))) {
+    match skips
+        .iter()
+        .find(|(reason, _)| matches!(reason, Skip::Encoded(_) | Skip::Unfilterable(_)))
+    {
         Some((&reason, packets)) => {
             bail!(
                 BadFile,
@@ -34,6 +37,7 @@ fn explain(reason: Skip) -> String {
     let fix = match reason {
         Skip::Direction(Direction::Outgoing) => return reason.to_string(),
         Skip::Direction(_) => "capture what the host sends",
+        Skip::Unfilterable(_) => "`tcpdump -r` with the same expression says why",
         Skip::TooShort => "capture whole packets, as with tcpdump -s 0",
         Skip::NotForSockets | Skip::TooLong | Skip::BadFcs => "use another capture",
         _ => "capture on the interface that the program is for, as with tcpdump -i eth0",

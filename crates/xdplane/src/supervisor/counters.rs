@@ -47,6 +47,14 @@ pub struct ProgramCounters {
     pub chain_on: Vec<String>,
     pub packets: u64,
     pub verdicts: Counts,
+    /// Only for an `allow` rule.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub added: bool,
+    /// Only for a program that was added for a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_left: Option<f64>,
 }
 
 impl ProgramCounters {
@@ -60,6 +68,9 @@ impl ProgramCounters {
             chain_on: stage.chain_on().map(|verdict| verdict.name().into()).collect(),
             packets: stage.packets(),
             verdicts: Counts::by_verdict(|verdict| stage.verdict(verdict)),
+            allowed: stage.allowed(),
+            added: stage.is_added(),
+            seconds_left: stage.time_left().map(|left| left.as_secs_f64()),
         };
         stages.iter().map(of).collect()
     }

@@ -1,7 +1,10 @@
 //! The programs of a chain or a pipeline, and what each has decided.
 
+use std::time::Duration;
+
 use xdplane_object::chain::{Counts, Member};
 
+use super::uptime;
 use crate::{Hook, Verdict};
 
 /// One program of a chain or a pipeline, with a snapshot of its counters.
@@ -46,6 +49,22 @@ impl Stage {
     pub fn chain_on(&self) -> impl Iterator<Item = Verdict> + use<> {
         let is_tc = self.hook().is_tc();
         self.member.config.actions.codes().filter(move |_| !is_tc).map(Verdict::from_code)
+    }
+
+    /// Whether it was put [in front](crate::EngineBuilder::in_front) of running programs.
+    pub fn is_added(&self) -> bool {
+        self.member.added.is_some()
+    }
+
+    /// For a program that was added [for a time](crate::EngineBuilder::in_front_for), how much of
+    /// that is left on this host's clock. It is zero once the program has expired.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(Duration::from_nanos(self.member.until()?).saturating_sub(uptime()?))
+    }
+
+    /// For an [`allow`](crate::Object::allowing) rule in a chain, the packets that have matched it.
+    pub fn allowed(&self) -> Option<u64> {
+        self.member.is_allow.then_some(self.counts.bytes)
     }
 
     /// The packets that it has run on.

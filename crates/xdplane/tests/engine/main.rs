@@ -15,6 +15,7 @@ mod corpus;
 mod diff;
 mod diff_layouts;
 mod event_lines;
+mod expressions;
 mod faults;
 mod field_cases;
 mod filters;

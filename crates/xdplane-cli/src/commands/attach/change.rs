@@ -1,6 +1,8 @@
 //! Builds the programs that are to go on a target, and says what that changes.
 //! It is the same for a pinned attachment, a cgroup and a live run.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use xdplane::unstable::supervisor::status::{Status, TargetStatus};
 use xdplane::{Backend, Engine, EngineBuilder, Map, TextLoad};
@@ -9,7 +11,7 @@ use super::exclusive;
 use crate::args::{ChangeArgs, EngineArgs, Files, LoadArgs};
 use crate::format::numbers::grouped;
 use crate::load::builtins;
-use crate::load::program::Program;
+use crate::load::program::{self, Program};
 use crate::process::{console, signals};
 
 /// The programs that a command asks for, with its options and files.
@@ -19,6 +21,16 @@ pub struct Change<'a> {
     pub files: Files,
     pub fresh_maps: &'a [String],
     pub args: ChangeArgs,
+    pub edit: Edit,
+}
+
+/// What happens to the programs that are running.
+pub enum Edit {
+    Replace,
+    /// The new program goes in front of them, for this long.
+    Add(Option<Duration>),
+    /// The named one goes. The builder has the others.
+    Remove(String, Box<EngineBuilder>),
 }
 
 /// An engine, and a sentence for each thing that attaching it will change.
@@ -35,7 +47,7 @@ impl<'a> Change<'a> {
              for the {backend} backend use `xdplane run -i`"
         );
         let (programs, files) = (Program::open_all(&load.programs)?, options.files()?.complete()?);
-        Ok(Self { programs, options, files, fresh_maps, args: change.clone() })
+        Ok(Self { programs, options, files, fresh_maps, args: change.clone(), edit: Edit::Replace })
     }
 
     /// For the programs that a live run starts with.
@@ -45,7 +57,33 @@ impl<'a> Change<'a> {
         exclusive: bool,
     ) -> Result<Self> {
         let args = ChangeArgs { exclusive, ..ChangeArgs::default() };
-        Self { programs, options, files: options.files()?, fresh_maps: &[], args }.for_interfaces()
+        let (files, edit) = (options.files()?, Edit::Replace);
+        Self { programs, options, files, fresh_maps: &[], args, edit }.for_interfaces()
+    }
+
+    /// For `remove`. `rest` builds the programs that stay.
+    pub fn removal(
+        name: &str,
+        rest: EngineBuilder,
+        options: &'a EngineArgs,
+        args: ChangeArgs,
+    ) -> Result<Self> {
+        let edit = Edit::Remove(name.into(), rest.into());
+        Ok(Self { args, edit, ..Self::initial(Vec::new(), options, false)? })
+    }
+
+    /// A headline, up to the name of the target.
+    pub fn what(&self, replaces: bool) -> String {
+        let (label, is_dry_run) = (program::label(&self.programs), self.args.dry_run);
+        let tense = if is_dry_run { " would be" } else { "" };
+        match &self.edit {
+            Edit::Replace => format!("{label} {}", verb(replaces, is_dry_run)),
+            Edit::Add(None) => format!("{label}{tense} added to"),
+            Edit::Add(Some(time)) => {
+                format!("{label}{tense} added for {} to", humantime::format_duration(*time))
+            }
+            Edit::Remove(name, _) => format!("{name}{tense} removed from"),
+        }
     }
 
     /// Fails unless all of the programs can go on an interface.
@@ -85,7 +123,13 @@ impl<'a> Change<'a> {
         let listed = options.map_text.maps();
         let fresh = fresh_maps.iter().map(String::as_str);
         let fresh = fresh.chain(listed.iter().copied().filter(is_keyless));
-        let builder = fresh.fold(options.builder(programs, files)?, EngineBuilder::fresh_map);
+        let builder = match &self.edit {
+            Edit::Replace => options.builder(programs, files)?,
+            Edit::Add(None) => options.builder(programs, files)?.in_front(),
+            Edit::Add(Some(time)) => options.builder(programs, files)?.in_front_for(*time),
+            Edit::Remove(_, rest) => (**rest).clone(),
+        };
+        let builder = fresh.fold(builder, EngineBuilder::fresh_map);
         let builder = listed.into_iter().fold(builder, EngineBuilder::refill);
         let builder = args.reset.iter().fold(builder, EngineBuilder::reset);
         let builder = args.discard.iter().fold(builder, EngineBuilder::discard);

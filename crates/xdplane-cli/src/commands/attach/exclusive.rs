@@ -19,15 +19,16 @@ pub fn check(engine: &Engine, interfaces: &[String]) -> Result<()> {
 pub fn obstacle(chain: &[Stage]) -> Option<&str> {
     let (chain, mut blamed) = (&chain[..chain.partition_point(|it| !it.hook().is_tc())], None);
     for stage in chain {
-        let verdicts: &[Verdict] = match stage.object().split(':').next() {
-            Some("count" | "drop") => &[Verdict::Drop],
-            Some("bounce") => &[Verdict::Drop, Verdict::Tx],
-            Some("forward") => &[Verdict::Drop, Verdict::Redirect],
-            Some("pass" | "flows") => &[Verdict::Pass],
+        let verdicts: &[Verdict] = match stage.object() {
+            _ if stage.allowed().is_some() && stage.time_left().is_none() => return None,
+            "count" | "drop" => &[Verdict::Drop],
+            "bounce" => &[Verdict::Drop, Verdict::Tx],
+            "forward" => &[Verdict::Drop, Verdict::Redirect],
+            "pass" | "flows" => &[Verdict::Pass],
             _ => &VERDICTS,
         };
-        let goes_on =
-            |verdict: &Verdict| chain.len() > 1 && stage.chain_on().any(|it| it == *verdict);
+        let is_chained = stage.is_added() || chain.iter().filter(|it| !it.is_added()).count() > 1;
+        let goes_on = |verdict: &Verdict| is_chained && stage.chain_on().any(|it| it == *verdict);
         if !verdicts.contains(&Verdict::Pass) {
             blamed = Some(stage.object());
         } else if !goes_on(&Verdict::Pass) {

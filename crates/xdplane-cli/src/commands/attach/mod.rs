@@ -4,6 +4,7 @@ mod cgroup;
 pub mod cgroup_programs;
 pub mod change;
 pub mod exclusive;
+pub mod members;
 
 use std::path::Path;
 
@@ -15,7 +16,6 @@ use xdplane::{Engine, Hook};
 use self::change::{Change, Outcome, with_pins};
 use super::remote::{self, Command};
 use crate::args::{AttachArgs, DetachArgs, LoadArgs, Target, primary_names};
-use crate::load::program;
 use crate::process::{Exit, console, signals};
 
 pub fn attach(AttachArgs { mode, promiscuous, load }: &AttachArgs) -> Result<Exit> {
@@ -77,7 +77,6 @@ pub fn attach_pinned(
         builder.for_attachment().pin_dir(pins.path()).build()
     })?;
     check(&engine)?;
-    let label = program::label(&change.programs);
     if change.args.dry_run {
         let all = interfaces.iter().map(|name| Interface::named(name));
         let plans = PinDir::rehearse(&engine, &all.collect::<xdplane::Result<Vec<_>>>()?, mode)?;
@@ -85,12 +84,11 @@ pub fn attach_pinned(
             [(Hook::Xdp, _)] => String::new(),
             plan => format!(" {}", placement(plan)),
         };
-        let headlines = vec![format!("{label} would run on {}{hooks}", interfaces.join(", "))];
+        let headlines = vec![format!("{} {}{hooks}", change.what(false), interfaces.join(", "))];
         return Ok((Vec::new(), Outcome { headlines, changes, is_dry_run: true }));
     }
     let all = signals::uninterrupted(|| pins.attach_all(&engine, interfaces, mode))??;
-    let verb = change::verb(false, false);
-    let headlines = all.iter().map(|it| headline(&label, verb, it, &hooks_of(it))).collect();
+    let headlines = all.iter().map(|it| headline(&change.what(false), it, &hooks_of(it))).collect();
     Ok((all, Outcome { headlines, changes, is_dry_run: false }))
 }
 
@@ -128,8 +126,7 @@ pub fn replace_pinned(
         true => PinDir::rehearse_replacement(&engine, &all)?,
         false => all.iter().map(hooks_of).collect(),
     };
-    let (label, verb) = (program::label(&change.programs), change::verb(true, is_dry_run));
-    let headlines = all.iter().zip(&plans).map(|(it, plan)| headline(&label, verb, it, plan));
+    let headlines = all.iter().zip(&plans).map(|(it, plan)| headline(&change.what(true), it, plan));
     let headlines = headlines.collect();
     Ok((all, Outcome { headlines, changes, is_dry_run }))
 }
@@ -138,9 +135,9 @@ fn hooks_of(pinned: &Pinned) -> Vec<(Hook, Option<Mode>)> {
     pinned.hooks().iter().map(|program| (program.hook(), Some(program.mode()))).collect()
 }
 
-fn headline(label: &str, verb: &str, pinned: &Pinned, hooks: &[(Hook, Option<Mode>)]) -> String {
+fn headline(what: &str, pinned: &Pinned, hooks: &[(Hook, Option<Mode>)]) -> String {
     let (name, path) = (pinned.interface().name(), pinned.path().display());
-    format!("{label} {verb} {name} {}, pinned at {path}", placement(hooks))
+    format!("{what} {name} {}, pinned at {path}", placement(hooks))
 }
 
 /// Such as `in native mode` for XDP alone, or `at xdp (native) and tc-egress (tcx)`.

@@ -37,7 +37,8 @@ pub fn cover(args: &CoverArgs) -> Result<Exit> {
     let captures = args.read.chunks(1).map(|set| Input::open_sets(set, signals::wants_stop));
     let traffic = args.traffic.describe(args.engine.seed);
     let inputs = captures.chain(args.generate.map(|packets| Input::generate(&traffic, packets)));
-    let inputs = inputs.map(|input| args.directions.apply(input?)).collect::<Result<Vec<_>>>()?;
+    let inputs = inputs.map(|input| args.filter.apply(args.directions.apply(input?)?));
+    let inputs = inputs.collect::<Result<Vec<_>>>()?;
     specs.iter().try_for_each(|spec| runs.test(args, &programs, spec))?;
     inputs.into_iter().try_for_each(|input| runs.replay(args, &programs, &files, input))?;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, ensure};
 use xdplane::unstable::supervisor::capture::Capture;
 use xdplane::unstable::supervisor::run::{Datapath, Relay};
-use xdplane::{Backend, Loss, Verdict};
+use xdplane::{Backend, Expression, Loss, Verdict};
 
 use super::live_run::{LiveRun, open_plane};
 use super::requests;
@@ -26,19 +26,24 @@ pub fn capture(args: &CaptureArgs) -> Result<Exit> {
         args.engine.chosen_backend() != Some(Backend::Kernel),
         "capture runs its program in the engine; leave out --backend kernel"
     );
-    let (has_programs, verdicts) = (!args.programs.is_empty(), Keep::verdicts(&args.keep));
+    let (mut programs, filter) = (Program::open_all(&args.programs)?, args.filter.expression()?);
+    if let Some(filter) = filter.as_ref().filter(|_| programs.is_empty() && args.queues.is_empty())
+    {
+        // This leaves the other packets to the host.
+        programs.push(Program::open(format!("drop:{filter}").as_ref())?);
+    }
+    let (has_programs, verdicts) = (!programs.is_empty(), Keep::verdicts(&args.keep));
     ensure!(
         !has_programs || args.queues.is_empty(),
         "a program runs on every queue, so what it chose on the others would be lost; leave out \
          --queue, and have it pass those by ctx->rx_queue_index"
     );
-    let programs = Program::open_all(&args.programs)?;
     let read = programs.iter().map(|program| ("the program", program.path()));
     let read = Vec::from_iter(read.chain(args.engine.inputs()));
     let plan = Plan::of_capture(&args.write, args.json, &read)?;
     let interfaces = primary_names(&args.interfaces)?;
-    // With a program, not every packet that the plane receives is written.
-    let limit = args.count.filter(|_| !has_programs);
+    // With a program or a filter, not every packet that the plane receives is written.
+    let limit = args.count.filter(|_| !has_programs && filter.is_none());
     let plane = open_plane(args.ports.plane(&interfaces).promiscuous(true), limit, &args.engine)?;
 
     let takes = |queue: u32| args.queues.is_empty() || args.queues.contains(&queue);
@@ -55,7 +60,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Exit> {
     let mut capture = Capture::bind(plane, args.interfaces.len(), args.queues.clone(), verdicts)?;
     built.map(|(engine, _)| run.install(&Arc::new(engine), &change)).transpose()?;
     let outputs = Outputs::open(&plan, None, None)?;
-    let mut file = CaptureFile { outputs, taken: 0, limit: args.count.unwrap_or(u64::MAX) };
+    let mut file = CaptureFile { outputs, filter, taken: 0, limit: args.count.unwrap_or(u64::MAX) };
 
     let (servers, supervisor) = (requests::serve(&run, metrics)?, &run.supervisor);
     let (mut progress, mut relay) = (Progress::live(), Relay::default());
@@ -92,6 +97,7 @@ pub fn capture(args: &CaptureArgs) -> Result<Exit> {
 
 struct CaptureFile {
     outputs: Outputs,
+    filter: Option<Expression>,
     /// The packets that were offered to it, of which it writes the first `limit`.
     taken: u64,
     limit: u64,
@@ -99,6 +105,9 @@ struct CaptureFile {
 
 impl CaptureFile {
     fn write(&mut self, time: Duration, packet: &[u8]) {
+        if self.filter.as_ref().is_some_and(|filter| !filter.matches(packet)) {
+            return;
+        }
         if self.taken < self.limit {
             self.outputs.write_frame(time, packet);
         }

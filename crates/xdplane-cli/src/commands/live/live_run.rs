@@ -15,7 +15,7 @@ use xdplane::unstable::supervisor::counters::LiveTotals;
 use xdplane::unstable::supervisor::run::{Datapath, Supervisor};
 
 use crate::args::EngineArgs;
-use crate::commands::attach::change::{Built, Change};
+use crate::commands::attach::change::{Built, Change, Edit};
 use crate::load::program;
 use crate::process::{self, console, signals};
 use crate::report::builtins;
@@ -62,7 +62,9 @@ impl LiveRun {
     pub fn install(&self, engine: &Arc<Engine>, change: &Change<'_>) -> Result<()> {
         self.supervisor.install(engine)?;
         self.is_exclusive.fetch_or(change.args.exclusive, Relaxed);
-        *self.label.lock() = program::label(&change.programs);
+        if let Edit::Replace = change.edit {
+            *self.label.lock() = program::label(&change.programs);
+        }
         Ok(())
     }
 

@@ -12,15 +12,15 @@ use xdplane::unstable::supervisor::status::{Status, TargetStatus};
 use xdplane::{Backend, Engine};
 
 use super::live_run::LiveRun;
-use crate::args::MapRequest;
-use crate::commands::attach::change::{self, Change, Outcome};
+use crate::args::{ChangeArgs, EngineArgs, MapRequest};
+use crate::commands::attach::change::{Change, Edit, Outcome};
 use crate::commands::attach::exclusive;
 use crate::commands::events::{Decoder, Printer};
 use crate::commands::map::{self, Maps};
 use crate::commands::remote::{Command, Follow, Load};
 use crate::commands::status::serve_metrics;
 use crate::load::input::{Input, Stream};
-use crate::load::program::{self, Program};
+use crate::load::program::Program;
 use crate::process::{Exit, console};
 
 /// Serves a control socket for each interface, and the metrics, until the servers are dropped.
@@ -62,8 +62,10 @@ struct Call<'a> {
 impl Call<'_> {
     fn execute(&mut self, command: Command, files: Vec<Input>) -> Result<Exit> {
         match command {
-            Command::Attach(load) => self.install(&load, files, false)?,
-            Command::Replace(load) => self.install(&load, files, true)?,
+            Command::Attach(load) => self.load(&load, files, None)?,
+            Command::Replace(load) => self.load(&load, files, Some(Edit::Replace))?,
+            Command::Add { load, time } => self.load(&load, files, Some(Edit::Add(time)))?,
+            Command::Remove { name, change, json } => self.remove(&name, change, json)?,
             Command::Detach { json } => self.detach(json)?,
             Command::Map(request) => return self.map(&request, files.into_iter().next()),
             Command::Events(follow) => self.follow(&follow)?,
@@ -71,7 +73,8 @@ impl Call<'_> {
         Ok(Exit::Done)
     }
 
-    fn install(&mut self, load: &Load, files: Vec<Input>, replaces: bool) -> Result<()> {
+    /// Without an `edit`, the run must have no programs yet.
+    fn load(&mut self, load: &Load, files: Vec<Input>, edit: Option<Edit>) -> Result<()> {
         let (supervisor, Load { options, fresh_maps, .. }) = (&self.run.supervisor, load);
         ensure!(
             options.chosen_workers().is_none(),
@@ -80,8 +83,10 @@ impl Call<'_> {
         let mut files = files.into_iter();
         let programs = load.programs.iter().map(|sent| Program::received(sent, &mut files));
         let (programs, files) = (programs.collect::<Result<_>>()?, options.files_from(&mut files)?);
-        let change = Change { programs, options, files, fresh_maps, args: load.change.clone() };
-        let change = change.for_interfaces()?;
+        let (replaces, edit, args) =
+            (edit.is_some(), edit.unwrap_or(Edit::Replace), load.change.clone());
+        let change =
+            Change { programs, options, files, fresh_maps, args, edit }.for_interfaces()?;
 
         let _changing = supervisor.lock_changes();
         replaces.then(|| self.attached()).transpose()?;
@@ -95,16 +100,20 @@ impl Call<'_> {
             options.chosen_backend().is_none_or(|it| (it == Backend::Kernel) == is_in_kernel),
             "a run cannot move between the kernel and the engine; leave out --backend, or restart it"
         );
-        let ((engine, changes), is_dry_run) = (self.run.build(&change)?, load.change.dry_run);
-        (!is_dry_run).then(|| self.run.install(&Arc::new(engine), &change)).transpose()?;
-        let what =
-            format!("{} {}", program::label(&change.programs), change::verb(replaces, is_dry_run));
-        self.announce(
-            &what,
-            changes,
-            is_dry_run,
-            load.json.then(|| supervisor.status()).transpose()?,
-        )
+        self.install(&change, replaces, load.json)
+    }
+
+    fn remove(&mut self, name: &str, args: ChangeArgs, json: bool) -> Result<()> {
+        let (_changing, options) = (self.run.supervisor.lock_changes(), EngineArgs::default());
+        let rest = self.attached()?.without(name)?;
+        self.install(&Change::removal(name, rest, &options, args)?, true, json)
+    }
+
+    fn install(&mut self, change: &Change<'_>, replaces: bool, json: bool) -> Result<()> {
+        let ((engine, changes), is_dry_run) = (self.run.build(change)?, change.args.dry_run);
+        (!is_dry_run).then(|| self.run.install(&Arc::new(engine), change)).transpose()?;
+        let status = json.then(|| self.run.supervisor.status()).transpose()?;
+        self.announce(&change.what(replaces), changes, is_dry_run, status)
     }
 
     fn detach(&mut self, json: bool) -> Result<()> {

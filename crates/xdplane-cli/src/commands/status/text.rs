@@ -75,7 +75,11 @@ fn heading(attached: &TargetStatus) -> String {
         (0, Some(name), _) => name.clone(),
         (0, None, Some(filter)) => format!("a {} filter", filter.classifier),
         (0, None, None) => "a program".into(),
-        (1..=MAX_NAMED, ..) => objects.join(" "),
+        (1..=MAX_NAMED, ..) => {
+            let quoted =
+                |it: &&str| if it.contains(' ') { format!("'{it}'") } else { (*it).into() };
+            Vec::from_iter(objects.iter().map(quoted)).join(" ")
+        }
         _ => format!("a chain of {} programs", programs.len()),
     };
     let whose = match (owner, link) {

@@ -88,6 +88,28 @@ fn a_killed_replace_leaves_the_old_programs_or_the_new() {
 }
 
 #[test]
+fn a_killed_add_or_remove_is_completed_or_has_done_nothing() {
+    let Some(host) = host() else { return };
+    host.run("attach test.o -i v0").exits(0);
+    let (add, remove) = ("add pass -i v0 --for 1h", "remove pass -i v0");
+    for (command, undo, when_done) in [(add, remove, 2), (remove, add, 1)] {
+        let (pins, mut completed) = (host.pins().len(), 0);
+        let deaths = kill_at_every_step(&host, command, || {
+            if host.status()["programs"].as_array().unwrap().len() == when_done {
+                host.run(undo).exits(0);
+                completed += 1;
+            }
+            assert_whole(&host, pins);
+        });
+        assert!(
+            deaths > 10 && completed > CALLS.len() && completed < deaths,
+            "{deaths} {completed}"
+        );
+        host.run(command).exits(0);
+    }
+}
+
+#[test]
 fn a_killed_detach_is_completed_or_has_done_nothing() {
     let Some(host) = host() else { return };
     host.run("attach test.o -i v0").exits(0);

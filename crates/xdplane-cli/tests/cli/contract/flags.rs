@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use xdplane_testkit::{checkout, skip};
 
-use crate::support::Folder;
+use crate::support::{Folder, Run};
 
 /// The flags in the help of each command, such as `run` or `map load`. The binary itself is ``.
 fn commands() -> BTreeMap<String, BTreeSet<String>> {
@@ -86,6 +86,16 @@ fn invocations(line: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Splits at spaces, except between single quotes.
+fn words(line: &str) -> Vec<String> {
+    let mut is_quoted = false;
+    let pieces = line.split(|it: char| {
+        is_quoted ^= it == '\'';
+        it.is_whitespace() && !is_quoted
+    });
+    pieces.filter(|piece| !piece.is_empty()).map(|piece| piece.replace('\'', "")).collect()
+}
+
 #[test]
 fn the_commands_and_flags_are_those_of_the_snapshot() {
     let line = |(command, flags)| {
@@ -138,8 +148,8 @@ fn every_documented_command_line_is_accepted() {
             let last = arguments.rsplit(' ').next().unwrap();
             if !arguments.split(' ').any(is_sketch) && flags(last).next().is_none() {
                 // A devmap's key may name an interface, which would be looked up.
-                let arguments = arguments.replace(":eth", ":1").replace('\'', "");
-                let run = folder.run(&format!("{arguments} --help"));
+                let arguments = arguments.replace(":eth", ":1");
+                let run = Run::of(folder.command("").args(words(&arguments)).arg("--help"));
                 assert_eq!(run.code, Some(0), "{context}\n{}", run.stderr);
                 parsed += 1;
             }

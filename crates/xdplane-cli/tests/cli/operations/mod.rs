@@ -1,5 +1,6 @@
 //! What an operator does to a filter that is up: pinned, in a run in the kernel, and in the engine.
 
+mod adding;
 mod exclusive;
 mod lists;
 mod model;

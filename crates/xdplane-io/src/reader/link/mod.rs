@@ -11,9 +11,11 @@ mod packet;
 mod serial;
 mod wifi;
 
+use xdplane_cbpf::LinkType;
+
 use self::packet::{Decoded, Header, IPV4, IPV6, Packet};
 use super::order::ByteOrder;
-use crate::{Direction, MAX_FRAME_LEN, MIN_FRAME_LEN, Record, Skip, Status};
+use crate::{Direction, Filter, MAX_FRAME_LEN, MIN_FRAME_LEN, Record, Skip, Status};
 
 /// How packets are framed, and what the file says of them apart from their bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,11 +31,12 @@ const CRC_ERROR: u8 = 4;
 
 /// What a conversion needs besides the packet.
 #[derive(Clone, Copy)]
-pub(super) struct Context {
+pub(super) struct Context<'a> {
     /// Some link headers are in the byte order of the file.
     pub order: ByteOrder,
     /// Packets that are marked as going the other way are skipped.
     pub wanted: Option<Direction>,
+    pub filter: Option<&'a Filter>,
 }
 
 impl Link {
@@ -57,17 +60,21 @@ impl Link {
         self,
         buffer: &mut [u8],
         packet: Record,
-        context: Context,
+        context: Context<'_>,
         records: &mut Vec<Record>,
     ) {
         let runs = packet.len as usize >= MIN_FRAME_LEN
             && packet.len.max(packet.original_len) as usize <= MAX_FRAME_LEN;
         // Two pushes, so that the common one builds its record straight in the vector.
-        if self == Self::ETHERNET && runs {
+        if self == Self::ETHERNET && runs && context.filter.is_none() {
             records.push(packet);
         } else {
             let place = [packet.offset, packet.len, packet.original_len];
-            records.push(match self.convert(buffer, place, context) {
+            let converted = match context.filter {
+                Some(filter) => self.convert_matching(buffer, place, context, filter),
+                None => self.convert(buffer, place, context),
+            };
+            records.push(match converted {
                 Ok(([offset, len, original_len], status)) => {
                     Record { offset, len, original_len, status, ..packet }
                 }
@@ -76,12 +83,36 @@ impl Link {
         }
     }
 
+    /// The filter comes first, because converting overwrites the link header.
+    fn convert_matching(
+        self,
+        buffer: &mut [u8],
+        place: [u32; 3],
+        context: Context<'_>,
+        filter: &Filter,
+    ) -> Result<([u32; 3], Status), Skip> {
+        let matches = |link_type, buffer: &[u8], [offset, len, original_len]: [u32; 3]| {
+            filter.matches(link_type, &buffer[offset as usize..][..len as usize], original_len)
+        };
+        let is_big_endian = context.order == ByteOrder::Big;
+        let as_saved = matches(LinkType { number: self.link_type, is_big_endian }, buffer, place);
+        let converted = self.convert(buffer, place, context);
+        let as_frame = || matches(LinkType::ETHERNET, buffer, converted.ok()?.0);
+        match (as_saved.or_else(as_frame), converted) {
+            // Its packet might match if it could be read.
+            (_, Err(Skip::Encoded(_))) => converted,
+            (Some(false), _) => Err(Skip::Unmatched),
+            (None, Ok(_)) => Err(Skip::Unfilterable(self.link_type)),
+            _ => converted,
+        }
+    }
+
     /// Maps a packet's offset, length and original length to those of its frame.
     fn convert(
         self,
         buffer: &mut [u8],
         [offset, len, original_len]: [u32; 3],
-        context: Context,
+        context: Context<'_>,
     ) -> Result<([u32; 3], Status), Skip> {
         let mut packet = Packet::new(&buffer[offset as usize..][..len as usize], original_len);
         packet.remove_fcs(self.fcs_len.into());

@@ -5,6 +5,7 @@
 //! filter             or else the trampoline of a clsact filter, which stands in for a link
 //! 57/                the generation whose program has the id 57
 //!   record           what its maps and programs mean
+//!   objects          the files that its programs came from
 //!   program
 //!   attachment -> 56 the program on its first hook, if that is another
 //!   maps/NAME
@@ -28,11 +29,11 @@ use std::path::{Path, PathBuf};
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::{Errno, Link, LinkInfo, LinkTarget, Map, ProgramHandle, Trampoline};
 
-use super::manifest::{self, MAPS, Manifest, Origin};
+use super::manifest::{self, MAPS, Manifest, OBJECTS, Origin};
 use super::{children, failed, name_of};
 use crate::attach::clsact::Filter;
 use crate::attach::holder::{FILTER, Holder, LINK};
-use crate::engine::Installed;
+use crate::engine::{Installed, Source};
 use crate::{Engine, Error, ErrorKind, Hook, Result};
 
 /// The generation that stands for being detached. No program has this id.
@@ -126,6 +127,8 @@ impl PinFolder {
             }
             pin(&map, &generation.join(PUBLISH).join(name_of(&path)))?;
         }
+        let objects = Map::from_blob("xdplane_objects", &Source::pack(&engine.sources));
+        pin(&objects.map_err(Error::from_kernel)?, &generation.join(OBJECTS))?;
         let record = Map::from_blob("xdplane_record", &Manifest::new(installed, origin).to_bytes());
         pin(&record.map_err(Error::from_kernel)?, &generation.join(RECORD))?;
         program.pin(&generation.join(PROGRAM)).map_err(Error::from_kernel)

@@ -11,17 +11,18 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::btf::{Btf, TypeId};
-use xdplane_object::chain::{Actions, Member, RunConfig};
+use xdplane_object::chain::{Actions, Added, Member, RunConfig};
 use xdplane_object::{ByteRole, ByteUse, ByteUses, Global, MapSpec, Object};
 
 use crate::attach::Mode;
 use crate::attach::counters::Losses;
-use crate::engine::{Installed, Settings};
+use crate::engine::{Installed, Settings, Sources};
 use crate::{Error, ErrorKind, Hook, Loss, Result};
 
 const XDP_FORMAT: u32 = 1;
 const FORMAT: u32 = 2;
 pub const MAPS: &str = "maps";
+pub const OBJECTS: &str = "objects";
 const LONGEST_NAME: usize = 200;
 
 /// What lasts from an interface's first attachment, across replacements.
@@ -68,6 +69,12 @@ struct StoredProgram {
     chain_on: u8,
     slot: u32,
     maps: Vec<usize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    added: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_allow: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -170,7 +177,9 @@ impl Manifest {
     pub fn open(self, folder: &Path) -> Result<(Installed, Origin)> {
         let open = |(at, kept): (usize, Self)| Ok(kept.open(&kept_folder(folder, at))?.0.into());
         let kept = self.kept.into_iter().enumerate().map(open).collect::<Result<_>>()?;
-        let folder = folder.join(MAPS);
+        let objects = xdplane_kernel::Map::open_pinned(&folder.join(OBJECTS));
+        let (sources, folder) =
+            (objects.map_or(Sources::Unknown, Sources::Pinned), folder.join(MAPS));
         let types = |text| Btf::parse(&hex::decode(text).map_err(damaged)?).map_err(damaged);
         let mut object = Object::default();
         object.btf = self.btf.map(types).transpose()?;
@@ -198,6 +207,7 @@ impl Manifest {
             kept,
             reads_clock,
             predecessors: self.predecessors,
+            sources,
         };
         let mut modes = [Mode::Native, Mode::Generic, Mode::Tcx, Mode::Clsact].into_iter();
         let mode = modes.find(|mode| Some(mode.to_string()) == self.mode);
@@ -243,14 +253,40 @@ impl StoredProgram {
         let Member { name, source: object, position, config, slot, maps, .. } = member.clone();
         let (priority, chain_on) = (config.priority, config.actions.0);
         let hook = member.hook.is_tc().then(|| member.hook.to_string());
-        Self { name, object, position, hook, priority, chain_on, slot, maps }
+        let (added, until, is_allow) = (member.added.is_some(), member.until(), member.is_allow);
+        Self {
+            name,
+            object,
+            position,
+            hook,
+            priority,
+            chain_on,
+            slot,
+            maps,
+            added,
+            until,
+            is_allow,
+        }
     }
 
     fn member(self) -> Result<Member> {
-        let Self { name, object: source, position, hook, priority, chain_on, slot, maps } = self;
+        let (added, is_allow) = (self.added.then_some(Added { until: self.until }), self.is_allow);
+        let Self { name, object: source, position, hook, priority, chain_on, slot, maps, .. } =
+            self;
         let config = RunConfig { priority, actions: Actions(chain_on) };
         let hook = hook.map_or(Ok(Hook::Xdp), |hook| hook.parse()).map_err(damaged)?;
-        Ok(Member { name, source, position, hook, config, slot, maps, ..Member::default() })
+        Ok(Member {
+            name,
+            source,
+            position,
+            hook,
+            config,
+            slot,
+            maps,
+            added,
+            is_allow,
+            ..Member::default()
+        })
     }
 }
 

@@ -123,6 +123,13 @@ impl Pinned {
         Counters::read(&self.installed, lost)
     }
 
+    /// As [`Engine::without`](crate::Engine::without). [`PinDir::replace`] then puts the engine in
+    /// the place of these programs.
+    pub fn without(&self, name: &str) -> Result<EngineBuilder> {
+        let (sources, members) = (self.installed.sources()?, &self.installed.object.members);
+        Ok(EngineBuilder::without(sources, members, name)?.replacing_pinned(self))
+    }
+
     /// Follows its events. Only one process can at a time.
     pub fn events(&self) -> Result<Events> {
         Subscription::start(

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use xdplane_abi::program_type::XDP;
 use xdplane_abi::remedy::Remedy;
-use xdplane_object::chain::{Actions, EntryPoint, RunConfig};
+use xdplane_object::chain::{Actions, Added, EntryPoint, RunConfig};
 
+use crate::engine::Source;
 use crate::types::bail;
 use crate::{EngineBuilder, Error, Hook, Object, Result, Verdict};
 
@@ -18,6 +19,13 @@ pub(super) struct ProgramChoice {
     pub hooks: Vec<(String, Hook)>,
     pub priority: Option<u32>,
     pub chain_on: Option<Vec<Verdict>>,
+    pub added: Option<Added>,
+}
+
+impl From<Source> for ProgramChoice {
+    fn from(Source { object, function, added }: Source) -> Self {
+        Self { function, added, ..Self::new(&object) }
+    }
 }
 
 impl EngineBuilder {
@@ -99,8 +107,8 @@ impl EngineBuilder {
 
 impl ProgramChoice {
     pub fn new(object: &Object) -> Self {
-        let (function, hooks, priority, chain_on) = Default::default();
-        Self { object: object.clone(), function, hooks, priority, chain_on }
+        let (function, hooks, priority, chain_on, added) = Default::default();
+        Self { object: object.clone(), function, hooks, priority, chain_on, added }
     }
 
     pub fn entries(&self, position: usize, is_lone: bool) -> Result<Vec<EntryPoint>> {
@@ -110,7 +118,7 @@ impl ProgramChoice {
                 true => RunConfig { priority, ..RunConfig::default() },
                 false => self.run_config(program, is_lone)?,
             };
-            Ok(EntryPoint { program, hook, position, config })
+            Ok(EntryPoint { program, hook, position, config, added: self.added, is_allow: false })
         };
         let entries = self.select()?.into_iter().map(entry).collect::<Result<Vec<_>>>()?;
         if self.chain_on.is_some() && entries.iter().all(|entry| entry.hook.is_tc()) {

@@ -15,6 +15,8 @@ use crate::engine::{PreviousEngine, Settings};
 use crate::types::list;
 use crate::{EngineBuilder, Error, ErrorKind, Result, Setting, Verdict};
 
+pub(super) const CARRIED_OVER: &str = "setting carried over";
+
 impl EngineBuilder {
     /// Resets a global, a map's size, or a program's hooks, priority and chain-call actions to the
     /// object's own, instead of inheriting the setting from the engine that is being replaced.
@@ -52,7 +54,7 @@ impl EngineBuilder {
                     && choice.function.as_ref().is_none_or(is_it)
                     && !choice.hooks.iter().any(|(given, _)| is_it(given))
                     && !self.resets.contains(name);
-                carried.extend(applies.then(|| format!("setting carried over: {setting}")));
+                carried.extend(applies.then(|| format!("{CARRIED_OVER}: {setting}")));
                 applies.then(|| (name.clone(), hook))
             };
             let hooks: Vec<_> = old.settings.0.iter().filter_map(inherited).collect();
@@ -103,7 +105,7 @@ impl EngineBuilder {
             }
             if inherited.is_active {
                 builder.apply(&inherited, &bare)?;
-                changes.push(format!("setting carried over: {inherited}"));
+                changes.push(format!("{CARRIED_OVER}: {inherited}"));
             } else if setting.is_active && !setting.is_presumed {
                 changes.push(format!("setting kept, though no program has it: {inherited}"));
             }

@@ -4,6 +4,7 @@ mod attachable;
 mod byte_order;
 mod chain;
 mod inherited_settings;
+mod members;
 mod prepare;
 mod selection;
 mod start;
@@ -13,6 +14,7 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use chain::ProgramChoice;
+use members::Role;
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
@@ -47,6 +49,7 @@ pub(crate) trait InitialMaps: Debug + Send + Sync {
 pub struct EngineBuilder {
     /// In the order given, and never empty.
     programs: Vec<ProgramChoice>,
+    role: Role,
     settings: Vec<NamedValue>,
     /// The names of the maps that start empty, each with its owner as in [`NamedValue`].
     fresh_maps: Vec<(Option<usize>, String)>,
@@ -80,6 +83,7 @@ impl Engine {
     pub fn builder(object: &Object) -> EngineBuilder {
         EngineBuilder {
             programs: vec![ProgramChoice::new(object)],
+            role: Role::default(),
             settings: Vec::new(),
             fresh_maps: Vec::new(),
             backend: None,

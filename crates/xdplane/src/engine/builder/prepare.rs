@@ -2,6 +2,7 @@
 
 use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
+use xdplane_kernel::ProgramHandle;
 use xdplane_object::chain::{EntryPoint, Part};
 use xdplane_object::{MapSpec, Object, Sizing};
 
@@ -10,8 +11,9 @@ use super::{NamedValue, ProgramChoice};
 use crate::engine::prepared::Prepared;
 use crate::engine::settings::Value;
 use crate::map::sizes;
+use crate::object::rule::Action;
 use crate::object::{find_map, kernel_types, unknown_name};
-use crate::{EngineBuilder, Error, ErrorKind, Result};
+use crate::{Backend, EngineBuilder, Error, ErrorKind, Result};
 
 impl EngineBuilder {
     pub(crate) fn prepare(&self) -> Result<Prepared> {
@@ -54,9 +56,11 @@ impl EngineBuilder {
 
     fn join(&self) -> Result<Object> {
         let mut parts: Vec<(&ProgramChoice, Part)> = Vec::new();
+        let originals = self.programs.iter().filter(|choice| choice.added.is_none()).count();
         for (position, choice) in self.programs.iter().enumerate() {
             let about = |error: Error| error.about(&choice.object.name);
-            let entries = choice.entries(position, self.programs.len() == 1).map_err(about)?;
+            let is_lone = originals == 1 && choice.added.is_none();
+            let entries = choice.entries(position, is_lone).map_err(about)?;
             let shared = parts.iter().position(|(earlier, part)| {
                 earlier.object.bytes() == choice.object.bytes()
                     && (is_named_tc(choice, &entries) || is_named_tc(earlier, &part.entries))
@@ -77,6 +81,7 @@ impl EngineBuilder {
             }
             self.shape_maps(&mut part.object, Some(position)).map_err(about)?;
         }
+        self.generate_rules(&mut parts)?;
         let parts = parts.into_iter().map(|(_, mut part)| {
             let tc = part.entries.iter().filter(|entry| entry.hook.is_tc());
             let tc: Vec<_> = tc.map(|entry| entry.program).collect();
@@ -84,6 +89,21 @@ impl EngineBuilder {
             part
         });
         Object::join(parts.collect()).map_err(Error::from_object)
+    }
+
+    /// Gives each `drop:` and `allow:` program the code that suits the chain and the kernel.
+    fn generate_rules(&self, parts: &mut [(&ProgramChoice, Part)]) -> Result<()> {
+        let entries = parts.iter().flat_map(|(_, part)| &part.entries);
+        let chained = entries.filter(|entry| !entry.hook.is_tc()).count();
+        for (choice, part) in parts {
+            let Some(rule) = choice.object.rule() else { continue };
+            let is_chained = chained > 1 || choice.added.is_some();
+            let lacks_frags =
+                self.chosen_backend() == Backend::Kernel && ProgramHandle::lacks_fragments();
+            part.object = rule.generate(!lacks_frags, is_chained)?;
+            part.entries[0].is_allow = is_chained && rule.action == Action::Allow;
+        }
+        Ok(())
     }
 }
 

@@ -7,6 +7,7 @@ use xdplane_arena::Arena;
 use xdplane_object::chain::Packing;
 use xdplane_vm::{Environment, Options};
 
+use super::Role;
 use super::prepare::give_stand_in_templates;
 use crate::engine::backend::kernel::{Kernel, Purpose, TestRunner};
 use crate::engine::backend::vm::Loader;
@@ -22,12 +23,17 @@ const MAX_WORKERS: usize = 1024;
 impl EngineBuilder {
     /// Creates the maps, and loads the program.
     pub fn build(self) -> Result<Engine> {
+        self.with_running_programs()?.build_programs()
+    }
+
+    fn build_programs(self) -> Result<Engine> {
         self.check_workers()?;
         let (hooked, carried) = self.clone().with_inherited_hooks();
         let (builder, prepared, settings, changes) = hooked.with_inherited_settings()?;
         let about = |error: Error| error.about(self.subject());
         let (mut engine, reuse) = builder.load(prepared).map_err(about)?;
         (engine.settings, engine.changes) = (settings, [carried, changes].concat());
+        self.edit_changes(&mut engine);
         *engine.pending.get_mut() = engine.is_live().then(Default::default);
         engine.apply_map_types();
         engine.create_root_storage();
@@ -106,6 +112,9 @@ impl EngineBuilder {
         let reuse = match &self.replaces {
             Some(old) => {
                 old.check_backend(backend)?;
+                if self.role == Role::Whole {
+                    old.keep_definitions(&mut prepared.object)?;
+                }
                 MapReuse::plan(old, &mut prepared, &self.discards, &self.refills)?
             }
             None => MapReuse::default(),
@@ -131,6 +140,7 @@ impl EngineBuilder {
             backend,
             environment,
             source,
+            sources: self.sources(),
             runtime,
             notes,
             sized_by_default: prepared.sized_by_default,

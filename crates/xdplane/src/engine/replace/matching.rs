@@ -10,13 +10,14 @@ use crate::engine::map_set::MapSet;
 
 /// For each new member, the old one with the same function name. If there are several, the one from
 /// the same file and hook is preferred, then one from the same file, and then the order given
-/// decides.
+/// decides. An added member pairs only with another.
 pub fn members(old: &[Member], new: &[Member]) -> Vec<Option<usize>> {
     let (mut pairs, mut unclaimed) = (vec![None; new.len()], as_given(old));
     for (same_file, same_hook) in [(true, true), (true, false), (false, true), (false, false)] {
         for index in as_given(new) {
             let is_same = |&was: &usize| {
                 old[was].function() == new[index].function()
+                    && old[was].added.is_some() == new[index].added.is_some()
                     && (!same_file || old[was].source == new[index].source)
                     && (!same_hook || old[was].hook == new[index].hook)
             };
@@ -105,7 +106,11 @@ pub fn setting_owner(setting: &Setting, old: &[Member], new: &Object) -> Option<
     if let Some(at) = own.and_then(|own| matches.iter().position(|&was| was == Some(own))) {
         return Some(at).filter(suits);
     }
-    let has_same_name = |at: &usize| new.members[*at].name == setting.program;
+    // An added member that stays has its own settings, even if it now has another's name.
+    let has_same_name = |at: &usize| {
+        new.members[*at].name == setting.program
+            && new.members[*at].added.and(matches[*at]).is_none()
+    };
     let may_go = !setting.name.is_empty() && (own.is_some() || !setting.is_presumed);
     let takes_over = |at: &usize| may_go && matches[*at].is_none();
     let all = || (0..new.members.len()).filter(suits);

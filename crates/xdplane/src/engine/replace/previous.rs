@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use xdplane_arena::Arena;
 use xdplane_kernel::ProgramHandle;
+use xdplane_object::chain::Member;
+use xdplane_object::{Object, Sizing};
 use xdplane_vm::{ConnectionTable, Network};
 
 use super::timers::PreviousTimers;
-use super::{constants, slots};
+use super::{constants, matching, slots};
 use crate::engine::map_set::MapSet;
 use crate::engine::settings::Value;
-use crate::engine::{Installed, Settings};
+use crate::engine::{Installed, Settings, Source};
 use crate::types::bail;
 use crate::{Backend, Engine, Map, Result, Setting};
 
@@ -31,6 +33,8 @@ pub(crate) struct PreviousEngine {
     /// The maps of the running programs, followed by those kept from earlier ones.
     pub map_sets: Vec<MapSet>,
     pub timers: PreviousTimers,
+    /// Those of attached programs are in [`Installed`].
+    pub sources: Vec<Source>,
 }
 
 impl PreviousEngine {
@@ -50,6 +54,7 @@ impl PreviousEngine {
             sharing_programs: BTreeSet::new(),
             map_sets: [&[slots::map_set(engine)], &engine.kept[..]].concat(),
             timers: PreviousTimers::of(engine),
+            sources: engine.sources.clone(),
         }
     }
 
@@ -67,6 +72,7 @@ impl PreviousEngine {
             sharing_programs: BTreeSet::new(),
             map_sets,
             timers: PreviousTimers::Attached,
+            sources: Vec::new(),
         }
     }
 
@@ -77,6 +83,38 @@ impl PreviousEngine {
     /// Present if the programs were loaded to be attached.
     pub fn installed(&self) -> Option<&Installed> {
         self.running().installed.as_deref()
+    }
+
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        self.installed().map_or_else(|| Ok(self.sources.clone()), Installed::sources)
+    }
+
+    pub fn has_added(&self) -> bool {
+        self.running().object.members.iter().any(|member| member.added.is_some())
+    }
+
+    /// Gives the programs that stay the constants and the map sizes that they run with. A map file
+    /// may have supplied some, and those are not among the settings.
+    pub fn keep_definitions(&self, new: &mut Object) -> Result<()> {
+        let old = self.running();
+        let pairs = matching::members(&old.object.members, &new.members);
+        for (member, was) in new.members.iter().zip(pairs) {
+            let stays = |was: &&Member| was.source == member.source;
+            let Some(was) = was.map(|at| &old.object.members[at]).filter(stays) else { continue };
+            for (&index, &before) in member.maps.iter().zip(&was.maps) {
+                let (spec, running) = (&mut new.maps[index], &old.object.maps[before]);
+                if (member.plain(&spec.name), spec.value_size)
+                    != (was.plain(&running.name), running.value_size)
+                {
+                    continue;
+                } else if spec.read_only && old.maps[before].is_some() {
+                    spec.data = Some(old.section(before)?);
+                } else if spec.sizing != Sizing::Given {
+                    spec.max_entries = running.max_entries;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The kernel's ids of all its programs, and of those that may share its maps.

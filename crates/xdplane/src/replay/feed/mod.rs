@@ -3,6 +3,7 @@
 mod capture;
 mod directed;
 mod file;
+mod filtered;
 mod generator;
 mod read_ahead;
 mod recording;
@@ -11,6 +12,7 @@ mod sequence;
 pub(super) use capture::CaptureFeed;
 pub(super) use directed::DirectedFeed;
 pub(super) use file::CaptureFile;
+pub(super) use filtered::FilteredFeed;
 pub(super) use generator::GeneratorFeed;
 pub(super) use read_ahead::ReadAhead;
 pub(super) use sequence::Sequence;

@@ -1,6 +1,6 @@
 //! Reads the files of a capture one after another, as one stream of packets.
 
-use xdplane_io::{Block, CHUNK_LEN, Direction, Reader, Record, Skip};
+use xdplane_io::{Block, CHUNK_LEN, Direction, Filter, Reader, Record, Skip};
 
 use super::{CaptureFile, Chunk};
 use crate::replay::skipped;
@@ -9,6 +9,7 @@ use crate::{Error, Result};
 pub(in crate::replay) struct Sequence {
     files: Vec<CaptureFile>,
     wanted: Option<Direction>,
+    filter: Option<Filter>,
     /// The length of all the files, unless one is a pipe.
     len: Option<u64>,
     position: Position,
@@ -37,9 +38,9 @@ struct Current {
 }
 
 impl Sequence {
-    pub fn new(files: Vec<CaptureFile>, wanted: Option<Direction>) -> Self {
+    pub fn new(files: Vec<CaptureFile>, wanted: Option<Direction>, filter: Option<Filter>) -> Self {
         let len = files.iter().map(|file| file.len).sum();
-        Self { files, wanted, len, position: Position::default(), unusable: None }
+        Self { files, wanted, filter, len, position: Position::default(), unusable: None }
     }
 
     /// Reads once, and returns how far the program's clock is ahead of the packets' timestamps.
@@ -51,7 +52,7 @@ impl Sequence {
         let Some(file) = self.files.get_mut(position.files) else { return Ok(None) };
         let current = match &mut position.current {
             Some(current) => current,
-            empty => empty.insert(Current::new(file.start()?, self.wanted)),
+            empty => empty.insert(Current::new(file.start()?, self.wanted, self.filter.clone())),
         };
         let buffer = &mut chunk.buffer[..CHUNK_LEN];
         let more = current.reader.next_chunk_from(fetched, buffer, &mut chunk.records);
@@ -100,16 +101,18 @@ impl Sequence {
 }
 
 impl Current {
-    fn new(mut reader: Reader, wanted: Option<Direction>) -> Self {
+    fn new(mut reader: Reader, wanted: Option<Direction>, filter: Option<Filter>) -> Self {
         reader.only(wanted);
+        reader.filter(filter);
         Self { reader, last_number: 0, lead: None, usable: None }
     }
 
     fn note(&mut self, records: &[Record]) {
         self.last_number = records.last().map_or(self.last_number, |last| last.number);
         // Among rotated files, one may well hold only outgoing packets.
-        let is_readable =
-            |record: &Record| matches!(record.skip(), None | Some(Skip::Direction(_)));
+        let is_readable = |record: &Record| {
+            matches!(record.skip(), None | Some(Skip::Direction(_) | Skip::Unmatched))
+        };
         if records.iter().any(is_readable) {
             self.usable = Some(Ok(()));
         }

@@ -16,7 +16,9 @@ use sink::{OnBatch, Sink};
 use worker::ReplayWorker;
 
 use super::Input;
-use super::feed::{CaptureFeed, Chunk, DirectedFeed, Feed, GeneratorFeed, ReadAhead, Sequence};
+use super::feed::{
+    CaptureFeed, Chunk, DirectedFeed, Feed, FilteredFeed, GeneratorFeed, ReadAhead, Sequence,
+};
 use super::input::Origin;
 use super::monitor::Monitor;
 use crate::{Engine, Error, ErrorKind, Result};
@@ -36,9 +38,12 @@ pub(super) fn run(
     let workers = engine.workers.iter_mut().map(|worker| ReplayWorker::new(worker, environment));
     let mut workers = workers.collect::<Result<Vec<_>>>()?;
 
+    // The limit counts only the packets that match a filter.
+    let (packets_left, limit) = (limit, if input.filter.is_some() { u64::MAX } else { limit });
+    let is_generated = matches!(input.origin, Origin::Generator { .. });
     let mut feed: Box<dyn Feed + Send> = match input.origin {
         Origin::Capture(files) => Box::new(CaptureFeed::new(
-            Sequence::new(files, input.directions.wanted.flatten()),
+            Sequence::new(files, input.directions.wanted.flatten(), input.filter.clone()),
             input.passes,
             limit,
         )),
@@ -48,6 +53,7 @@ pub(super) fn run(
             if workers.len() > 1
                 && sink.is_none()
                 && !input.directions.need_attention()
+                && input.filter.is_none()
                 && !takes_turns
             {
                 return sharded::run(environment, workers, &feed, monitor);
@@ -55,6 +61,10 @@ pub(super) fn run(
             Box::new(feed)
         }
     };
+    if let Some(filter) = &input.filter {
+        let program = filter.ethernet().ok().filter(|_| is_generated).cloned();
+        feed = Box::new(FilteredFeed { feed, program, packets_left });
+    }
     if input.directions.need_attention() {
         feed = Box::new(DirectedFeed { feed, directions: input.directions });
     }

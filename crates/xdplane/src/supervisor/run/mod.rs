@@ -107,6 +107,7 @@ impl Supervisor {
     pub fn build(&self, builder: EngineBuilder, backend: Option<Backend>) -> Result<Engine> {
         let old = self.engine();
         let builder = old.as_deref().into_iter().fold(builder, EngineBuilder::replacing);
+        let builder = if self.attached().is_some() { builder } else { builder.restarting() };
         match &self.datapath {
             Datapath::Engine(plane) => {
                 plane.load(backend.into_iter().fold(builder, EngineBuilder::backend))

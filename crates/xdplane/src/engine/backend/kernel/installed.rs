@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use xdplane_abi::MapType;
+use xdplane_abi::remedy::Remedy;
 use xdplane_object::chain::Counts;
 use xdplane_object::{Object, Slot};
 
 use super::Kernel;
-use crate::engine::{Settings, clock};
+use crate::engine::{Settings, Source, clock};
 use crate::map::{Store, split_inner_name};
 use crate::object::unknown_name;
+use crate::types::bail;
 use crate::{Error, Map, Result, Setting, Stage};
 
 /// The maps of an attachable engine or of a pinned attachment, with their definitions.
@@ -35,6 +37,17 @@ pub(crate) struct Installed {
     pub reads_clock: bool,
     /// The ids of replaced programs that the callbacks of timers may keep loaded.
     pub predecessors: BTreeSet<u32>,
+    pub sources: Sources,
+}
+
+/// Where an attachment has its programs' objects.
+#[derive(Clone, Debug)]
+pub(crate) enum Sources {
+    Given(Vec<Source>),
+    /// In a blob, which few commands need to read.
+    Pinned(xdplane_kernel::Map),
+    /// An earlier release has pinned it.
+    Unknown,
 }
 
 pub(crate) fn without_code(source: &Object) -> Object {
@@ -50,6 +63,7 @@ impl Installed {
         source: &Object,
         settings: &Settings,
         kept: Vec<Arc<Self>>,
+        sources: Sources,
     ) -> Result<Self> {
         let loaded = kernel.loaded();
         let ids = loaded.program_ids().map_err(Error::from_kernel)?;
@@ -72,7 +86,23 @@ impl Installed {
             kept,
             reads_clock: clock::reads_clock(source),
             predecessors: kernel.predecessors.clone(),
+            sources,
         })
+    }
+
+    pub fn sources(&self) -> Result<Vec<Source>> {
+        match &self.sources {
+            Sources::Given(all) => Ok(all.clone()),
+            Sources::Pinned(blob) => {
+                Source::unpack(&blob.read_blob().map_err(Error::from_kernel)?, &self.object.members)
+            }
+            Sources::Unknown => bail!(
+                Unsupported,
+                "an earlier release attached these programs, and did not store their objects; give \
+                 the same programs to {} once, which keeps their maps, and then try again",
+                Remedy::Replace
+            ),
+        }
     }
 
     pub fn map(&self, index: usize) -> Option<Map> {

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::PathBuf;
 
-pub(crate) use installed::{Installed, without_code};
+pub(crate) use installed::{Installed, Sources, without_code};
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use pin_by_name::{ByName, check_unshared, require_bpf_file_system};
 pub(crate) use test_run::TestRunner;
