@@ -3,9 +3,9 @@
 use std::ffi::{OsStr, OsString};
 use std::ops::Deref;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use xdplane::{Direction, Engine, ProgramSource, Setting};
+use xdplane::{Direction, Engine, ErrorKind, ProgramSource, Setting};
 
 use crate::load::input::{self, Input};
 
@@ -37,7 +37,20 @@ pub struct Sent {
 impl Program {
     /// The programs of a chain, in the order given.
     pub fn open_all(arguments: &[OsString]) -> Result<Vec<Self>> {
-        arguments.iter().map(|argument| Self::open(argument)).collect()
+        let mut all = Vec::<Self>::new();
+        for argument in arguments {
+            let follows_rule =
+                all.last().is_some_and(|it| it.path().is_none() && it.builtin().is_none());
+            all.push(Self::open(argument).map_err(|error| match error.downcast_ref() {
+                Some(cause)
+                    if follows_rule && xdplane::Error::kind(cause) == ErrorKind::NotFound =>
+                {
+                    anyhow!("{error}; if it is part of an expression, put all of that in quotes")
+                }
+                _ => error,
+            })?);
+        }
+        Ok(all)
     }
 
     pub fn open(argument: &OsStr) -> Result<Self> {

@@ -57,6 +57,7 @@ fn a_bad_expression_or_a_missing_library_is_explained() {
     folder
         .run("run pass -r in.pcap --filter port -w out.pcap")
         .refuses("--filter: expression `port`");
+    folder.run("run drop:udp port 53 -r in.pcap").refuses("put all of that in quotes");
     folder.run("run pass --generate 1 --filter inbound").refuses("not supported");
     folder.run("run pass -i v0 --filter udp").refuses("--filter cannot apply");
     let without = |line| Run::of(folder.command(line).env("XDPLANE_LIBPCAP", "/absent/libpcap.so"));

@@ -20,11 +20,13 @@ pub(super) struct ProgramChoice {
     pub priority: Option<u32>,
     pub chain_on: Option<Vec<Verdict>>,
     pub added: Option<Added>,
+    /// It comes from the engine that is being replaced, and is to run as it does there.
+    pub stays: bool,
 }
 
 impl From<Source> for ProgramChoice {
     fn from(Source { object, function, added }: Source) -> Self {
-        Self { function, added, ..Self::new(&object) }
+        Self { function, added, stays: true, ..Self::new(&object) }
     }
 }
 
@@ -107,8 +109,8 @@ impl EngineBuilder {
 
 impl ProgramChoice {
     pub fn new(object: &Object) -> Self {
-        let (function, hooks, priority, chain_on, added) = Default::default();
-        Self { object: object.clone(), function, hooks, priority, chain_on, added }
+        let (function, hooks, priority, chain_on, added, stays) = Default::default();
+        Self { object: object.clone(), function, hooks, priority, chain_on, added, stays }
     }
 
     pub fn entries(&self, position: usize, is_lone: bool) -> Result<Vec<EntryPoint>> {

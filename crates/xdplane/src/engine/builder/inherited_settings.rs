@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::types::bail;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::chain::{Actions, Member};
-use xdplane_object::{Object, ProgramKind};
+use xdplane_object::{Object, ProgramKind, ProgramSpec};
 
 use super::NamedValue;
 use crate::engine::prepared::Prepared;
@@ -49,9 +49,17 @@ impl EngineBuilder {
                 let (name, hook) = (&setting.name, setting.hook()?);
                 let program = choice.object.choose(name).ok()?;
                 let is_it = |other: &String| choice.object.choose(other).ok() == Some(program);
-                let kind = choice.object.parsed.programs[program].kind;
-                let applies = (kind == ProgramKind::Unknown || kind.is_tc() == hook.is_tc())
-                    && choice.function.as_ref().is_none_or(is_it)
+                let ProgramSpec { name: function, kind, .. } =
+                    &choice.object.parsed.programs[program];
+                let is_running = |it: &Member| {
+                    (it.function(), &*it.source, it.hook) == (function, choice.object.name(), hook)
+                };
+                let is_wanted = match choice.stays {
+                    true => old.running().object.members.iter().any(is_running),
+                    false => choice.added.is_none() && choice.function.as_ref().is_none_or(is_it),
+                };
+                let applies = (*kind == ProgramKind::Unknown || kind.is_tc() == hook.is_tc())
+                    && is_wanted
                     && !choice.hooks.iter().any(|(given, _)| is_it(given))
                     && !self.resets.contains(name);
                 carried.extend(applies.then(|| format!("{CARRIED_OVER}: {setting}")));

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use xdplane::{Engine, EngineBuilder, ErrorKind, Expression, MapFile, Object};
+use xdplane::{Engine, EngineBuilder, ErrorKind, Expression, Hook, MapFile, Object};
 use xdplane::{ProgramSource, Verdict};
 use xdplane_testkit::tool;
 
 use super::{compiled, random};
-use crate::common::{assert_says, builtin, kernel};
+use crate::common::{assert_says, builder, builtin, compile, kernel};
 
 fn rule(name: &str) -> Option<EngineBuilder> {
     tool("tcpdump").map(|_| ProgramSource::open(name).unwrap().builder())
@@ -182,4 +182,16 @@ fn adding_keeps_what_a_map_file_gave_the_others() {
     let first = builtin("block").maps(&MapFile::from_reader(&dump[..]).unwrap()).build().unwrap();
     let second = builtin("pass").in_front().replacing(&first).build().unwrap();
     assert_eq!(second.changes(), ["programs added: pass"]);
+}
+
+#[test]
+fn adding_keeps_every_hook_of_the_others() {
+    let source = r#"SEC("xdp") int first(struct xdp_md *ctx) { return XDP_PASS; }
+        SEC("tc") int out(struct __sk_buff *skb) { return 0; }"#;
+    let Some(object) = compile(source) else { return };
+    let first = builder(&object).program("first").hook("out", Hook::TcEgress).build().unwrap();
+    let second = builtin("drop").in_front().replacing(&first).build().unwrap();
+    assert_eq!(names(&second), ["drop", "first", "out"]);
+    assert_says(second.without("out").unwrap_err(), &["`out` came with `first`"]);
+    assert_eq!(names(&second.without("drop").unwrap().build().unwrap()), ["first", "out"]);
 }
