@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustix::process::Signal;
 use serde_json::Value;
-use xdplane_testkit::Cgroup;
+use xdplane_testkit::{Cgroup, tool};
 
 use super::{Host, STAMP};
 use crate::contract::{Schema, compare};
@@ -54,6 +54,16 @@ fn attachments_and_runs_print_the_json_of_the_snapshot() {
     let capture = host.start("capture -i v0 -w /dev/null --json");
     schema.add("capture", &capture.stop(Signal::INT).exits(0).json());
     schema.compare("live");
+}
+
+#[test]
+fn an_added_rule_has_the_keys_of_the_snapshot() {
+    let Some(host) = tool("tcpdump").and_then(|_| Host::with(STAMP)) else { return };
+    host.ask("attach test.o").exits(0);
+    let status = host.ask("add allow:udp --for 1h --json").exits(0).json();
+    let mut schema = Schema::default();
+    schema.add("added", &status["attachments"][0]["programs"][0]);
+    schema.compare("added");
 }
 
 #[test]

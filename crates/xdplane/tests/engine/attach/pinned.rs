@@ -149,7 +149,7 @@ fn settings_that_the_first_release_did_not_record_are_read_from_its_maps() {
         let first_release: serde_json::Map<_, _> =
             serde_json::from_slice(include_bytes!("record-1.json")).unwrap();
         record.retain(|key, _| first_release.contains_key(key));
-        [&path, &generation.join("program")]
+        [&path, &generation.join("program"), &generation.join("objects")]
             .iter()
             .for_each(|it| std::fs::remove_file(it).unwrap());
         let record =
@@ -157,7 +157,11 @@ fn settings_that_the_first_release_did_not_record_are_read_from_its_maps() {
         record.unwrap().pin(&path).unwrap();
 
         let old = pins.find("v0").unwrap().unwrap();
-        let new = pins.replace(&old, &builder.replacing_pinned(&old).build().unwrap()).unwrap();
+        let add = |old| builtin("pass").in_front().replacing_pinned(old).build();
+        assert_says(add(&old).unwrap_err(), &["did not store their objects"]);
+        let replaced =
+            pins.replace(&old, &builder.replacing_pinned(&old).build().unwrap()).unwrap();
+        let new = pins.replace(&replaced, &add(&replaced).unwrap()).unwrap();
         send(net, 1);
         assert_eq!(after(1, || new.counters()).verdict(Verdict::Drop), 1);
         assert_eq!(new.map("list").unwrap().get([8; 4]).unwrap(), Some(vec![1; 4]));
