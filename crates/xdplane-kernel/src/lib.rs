@@ -41,7 +41,7 @@ pub use host::objects::READ_ONLY;
 pub use host::privilege::{probe, probe_type};
 pub use host::vmlinux::types_with;
 pub use load::{Loaded, Options};
-pub use map::{Map, MapTypes, Reference, wait_for_programs};
+pub use map::{Map, MapTypes, Reference, loaded_types, wait_for_programs};
 pub use program::ProgramHandle;
 pub use rewrite::clock::{Redirect, SharedClock, SkbCall, Through};
 pub use rewrite::reporting;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use xdplane_abi::verdict::xdp;
+use xdplane_object::btf::TypeId;
 
 use crate::host::{objects, privilege};
 use crate::sys::{self, Fd, ObjectKind, ProgramRequest};
@@ -55,6 +56,11 @@ impl ProgramHandle {
     /// Its id, name and maps.
     pub fn info(&self) -> Result<ProgramInfo> {
         sys::program_info(&self.0).map_err(|errno| Error::system("describe a program", errno))
+    }
+
+    /// Its function among its [types](ProgramInfo::types), which has its whole name.
+    pub fn function(&self) -> Option<TypeId> {
+        sys::main_function(&self.0).ok()?.map(TypeId)
     }
 
     /// Makes the program outlive this process.

@@ -14,7 +14,8 @@
 //! ```
 //!
 //! From the bottom up: `elf` and [`btf`] read the file formats, `spec` is the plain data, `parse`
-//! produces that, `object` joins and links it, and [`chain`] combines objects.
+//! produces that, `object` joins and links it, and [`chain`] combines objects. An
+//! [`Outline`] is what is stored of an object without its code, as in a [`snapshot`].
 //!
 //! Input is not trusted: damage gives an [`Error`], and time and memory are bounded by [`limits`].
 
@@ -29,13 +30,16 @@ mod elf;
 mod error;
 pub mod limits;
 mod object;
+mod outline;
 mod parse;
+pub mod snapshot;
 mod spec;
 pub mod value;
 
 pub use self::object::{DEFAULT_HZ, Object, jiffies};
 pub use co_re::{Features, KernelTypes, Target};
 pub use error::Error;
+pub use outline::Outline;
 pub use spec::byte_use::{ByteRole, ByteUse, ByteUses};
 pub use spec::linked::{Function, Kfunc, Line, LinkedProgram, Poisoned};
 pub use spec::section_name::program_kind;

@@ -42,7 +42,7 @@ mod tools;
 mod types;
 
 pub use engine::{Backend, Engine, EngineBuilder, Setting, Worker};
-pub use formats::{List, LoadMode, MapFile, MapUpdate, TextLoad};
+pub use formats::{List, LoadMode, MapFile, MapUpdate, Snapshot, TextLoad};
 pub use map::Map;
 pub use object::{KernelTypes, Object};
 pub use program_source::ProgramSource;

@@ -5,13 +5,15 @@ use std::iter;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use xdplane_abi::remedy::Remedy;
+
 use crate::object::rule::Action;
 use crate::types::{bail, list};
-use crate::{Engine, EngineBuilder, Expression, Object, Result};
+use crate::{Engine, EngineBuilder, Expression, Object, Result, Snapshot};
 
 /// A program as the command line, a test spec or Python names it: a built-in program, an object
 /// file or a C file. `:FUNCTION` may follow, to choose among the object's programs. It may also be
-/// [`drop:EXPR`](Object::dropping) or [`allow:EXPR`](Object::allowing).
+/// [`drop:EXPR`](Object::dropping), [`allow:EXPR`](Object::allowing) or a [`Snapshot`].
 ///
 /// ```
 /// use xdplane::{ProgramSource, Verdict};
@@ -33,6 +35,8 @@ enum Origin {
     Builtin(&'static str),
     File(PathBuf),
     Rule,
+    /// With the builder of its programs.
+    Snapshot(PathBuf, Snapshot, Box<EngineBuilder>),
 }
 
 impl ProgramSource {
@@ -60,9 +64,22 @@ impl ProgramSource {
             Origin::Rule => unreachable!("a rule needs no resolving"),
             Origin::Builtin(name) => Object::builtin(name)?,
             Origin::File(path) if path.extension() == Some("c".as_ref()) => Object::compile(path)?,
-            Origin::File(path) => Object::open(path)?,
+            Origin::File(path) if !Snapshot::is_at(path) => Object::open(path)?,
+            Origin::File(path) | Origin::Snapshot(path, ..) => {
+                return Self::of_snapshot(label, path, function);
+            }
         };
         Ok(Self { label, origin, object, function })
+    }
+
+    fn of_snapshot(label: String, path: &Path, function: Option<String>) -> Result<Self> {
+        if function.is_some() {
+            bail!(BadArgument, "{label}: a snapshot runs as it was taken; leave out the function");
+        }
+        let snapshot = Snapshot::open(path)?;
+        let (builder, first) = (snapshot.builder()?, snapshot.sources()[0].clone());
+        let origin = Origin::Snapshot(path.into(), snapshot, builder.into());
+        Ok(Self { label, origin, object: first.object, function: first.function })
     }
 
     /// Rebuilds a program that another process has opened. `name` is that of a built-in program,
@@ -89,7 +106,7 @@ impl ProgramSource {
         &self.label
     }
 
-    /// The object that holds the program.
+    /// The object that holds the program; for a snapshot, its first program.
     pub fn object(&self) -> &Object {
         &self.object
     }
@@ -101,7 +118,16 @@ impl ProgramSource {
 
     /// The file that it came from.
     pub fn path(&self) -> Option<&Path> {
-        if let Origin::File(path) = &self.origin { Some(path) } else { None }
+        if let Origin::File(path) | Origin::Snapshot(path, ..) = &self.origin {
+            Some(path)
+        } else {
+            None
+        }
+    }
+
+    /// The snapshot that it is, if it is one.
+    pub fn snapshot(&self) -> Option<&Snapshot> {
+        if let Origin::Snapshot(_, snapshot, _) = &self.origin { Some(snapshot) } else { None }
     }
 
     /// Its name, if it is a built-in program.
@@ -111,6 +137,9 @@ impl ProgramSource {
 
     /// A builder that loads it.
     pub fn builder(&self) -> EngineBuilder {
+        if let Origin::Snapshot(.., builder) = &self.origin {
+            return EngineBuilder::clone(builder);
+        }
         // A capture has no direction, so by default all of it is metered as received.
         let usual = (self.builtin() == Some("meter")).then_some("meter_ingress");
         let function = self.function().or(usual);
@@ -130,6 +159,16 @@ impl ProgramSource {
                 }
                 None => from_one(name).filter(|&index| index < chain.len()),
             });
+        }
+        let is_chain = |it: &&Self| it.snapshot().is_some_and(|it| it.sources().len() > 1);
+        if let Some(Self { label, .. }) = found.iter().map(|&at| chain[at].as_ref()).find(is_chain)
+        {
+            bail!(
+                BadArgument,
+                "{label} keeps its chain as it was taken; to change that, name the objects and \
+                 give the snapshot to {}",
+                Remedy::LoadMaps
+            );
         }
         if !found.is_empty() {
             return Ok(found);

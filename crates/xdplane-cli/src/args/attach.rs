@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::{Arg, Args, ValueHint};
 use serde::{Deserialize, Serialize};
 
-use super::target::{ModeName, TARGET, TargetArgs};
-use super::{EngineArgs, values};
+use super::target::{AnyTargetArgs, ModeName, TARGET, TargetArgs};
+use super::{EngineArgs, MetricArgs, values};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -34,10 +34,6 @@ pub struct LoadArgs {
     #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
     #[arg(help = super::program_help())]
     pub programs: Vec<OsString>,
-
-    /// Start with an empty map instead of reusing the existing one (repeatable)
-    #[arg(long, value_name = "NAME")]
-    pub fresh_map: Vec<String>,
 
     #[command(flatten)]
     pub change: ChangeArgs,
@@ -183,7 +179,10 @@ pub struct StatusArgs {
     pub metrics: Option<Option<SocketAddr>>,
 
     #[command(flatten)]
-    pub target: TargetArgs,
+    pub exported: MetricArgs,
+
+    #[command(flatten)]
+    pub target: AnyTargetArgs,
 }
 
 #[derive(Args)]
@@ -201,7 +200,7 @@ pub struct EventsArgs {
     pub duration: Option<Duration>,
 
     #[command(flatten)]
-    pub target: TargetArgs,
+    pub target: AnyTargetArgs,
 }
 
 /// Hides the options that have no effect on a program in the kernel.

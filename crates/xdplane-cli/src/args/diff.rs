@@ -10,13 +10,14 @@ pub const EXAMPLES: &str = "\
 Examples:
   sudo xdplane diff filter.o -r traffic.pcap
   xdplane diff old.o new.o -r traffic.pcap --load-maps maps.json
+  xdplane diff prod.xdp new.o -r traffic.pcap
 
 Exit codes: 0 same; 1 different, inconclusive, or a fault; 2 bad usage, bad input, or a system error.";
 
 #[derive(Args)]
 #[command(mut_arg("workers", |option| option.hide(true)))]
 pub struct DiffArgs {
-    /// FILE.o, FILE.o:FUNCTION, or a built-in
+    /// FILE.o, FILE.o:FUNCTION, a snapshot FILE.xdp, or a built-in
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     pub program: OsString,
 

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
-use xdplane::{Backend, Conntrack, Engine, EngineBuilder, KernelTypes, MapFile, Routes, TextLoad};
+use xdplane::{
+    Backend, Conntrack, Engine, EngineBuilder, KernelTypes, MapFile, Routes, Snapshot, TextLoad,
+};
 
 use super::chain::ChainArgs;
 use super::map_text::{self, MapTextArgs, MapTexts};
@@ -75,7 +77,13 @@ pub struct EngineArgs {
     #[serde(skip_serializing_if = "Option::is_none")]
     boot_time: Option<SystemTime>,
 
-    /// Start from the maps and globals in a file that --dump-maps wrote
+    /// Start with an empty map instead of reusing that of running programs or a snapshot
+    /// (repeatable)
+    #[arg(long, value_name = "NAME")]
+    #[serde(skip)]
+    pub fresh_map: Vec<String>,
+
+    /// Start from the maps and globals in a file that --dump-maps wrote, or from a snapshot's state
     #[arg(long, value_name = "FILE")]
     #[serde(serialize_with = "as_name")]
     pub load_maps: Option<PathBuf>,
@@ -146,6 +154,7 @@ pub struct Files {
     routes: Option<Routes>,
     conntrack: Option<Conntrack>,
     maps: Option<MapFile>,
+    snapshot: Option<Snapshot>,
     btf: Option<KernelTypes>,
     texts: MapTexts,
 }
@@ -155,6 +164,20 @@ impl Files {
     /// loaded.
     pub fn complete(self) -> Result<Self> {
         self.texts.wait().map(|()| self)
+    }
+
+    /// Gives the programs the state in a snapshot.
+    pub fn starting_from(self, snapshot: &Snapshot) -> Result<Self> {
+        ensure!(self.snapshot.is_none(), "--load-maps is a second snapshot; give only one");
+        Ok(Self { snapshot: Some(snapshot.clone()), ..self })
+    }
+
+    /// Without those that change the programs: see [`EngineArgs::of_host`].
+    pub fn of_host(&self) -> Result<Self> {
+        let (routes, conntrack, btf) =
+            (self.routes.clone(), self.conntrack.clone(), self.btf.clone());
+        let texts = MapTextArgs::default().open(Stream::open)?;
+        Ok(Self { routes, conntrack, maps: None, snapshot: None, btf, texts })
     }
 }
 
@@ -186,12 +209,50 @@ impl EngineArgs {
         own.into_iter().chain(self.map_text.files())
     }
 
+    /// The file of `--load-maps`, if that is a snapshot.
+    pub fn snapshot_path(&self) -> Option<&Path> {
+        self.load_maps.as_deref().filter(|path| Snapshot::is_at(path))
+    }
+
+    /// Only the options that describe the host and the run, and none that change the programs.
+    pub fn of_host(&self) -> Self {
+        let Self {
+            no_sockets, ifindex, queue, boot_time, verifier_log, backend, seed, fuel, ..
+        } = *self;
+        Self {
+            no_sockets,
+            ifindex,
+            queue,
+            boot_time,
+            verifier_log,
+            backend,
+            seed,
+            fuel,
+            ..Self::default()
+        }
+    }
+
+    /// For a comparison with the kernel, whose test run receives on interface 1 whatever a snapshot
+    /// says.
+    pub fn as_in_test_run(&self) -> Self {
+        Self { ifindex: self.ifindex.or(Some(1)), ..self.clone() }
+    }
+
     pub fn files(&self) -> Result<Files> {
         let routes = self.routes.as_ref().map(Routes::open).transpose()?;
-        let maps = self.load_maps.as_ref().map(MapFile::open).transpose()?;
+        let snapshot = self.snapshot_path().map(Snapshot::open).transpose()?;
+        let maps = self.load_maps.as_ref().filter(|_| snapshot.is_none());
+        let maps = maps.map(MapFile::open).transpose()?;
         let btf = self.btf.as_ref().map(KernelTypes::open).transpose()?;
         let conntrack = self.conntrack.as_ref().map(Conntrack::open).transpose()?;
-        Ok(Files { routes, conntrack, maps, btf, texts: self.map_text.open(Stream::open)? })
+        Ok(Files {
+            routes,
+            conntrack,
+            maps,
+            snapshot,
+            btf,
+            texts: self.map_text.open(Stream::open)?,
+        })
     }
 
     /// Like [`files`](Self::files), from the contents that a client sent in the order of
@@ -204,6 +265,7 @@ impl EngineArgs {
             conntrack: conntrack
                 .map(|it| Conntrack::from_bytes(&it.bytes).context(it.name))
                 .transpose()?,
+            snapshot: None,
             texts: self.map_text.open(|_| input::next(sent).map(Stream::from))?,
             routes: routes.map(|it| Routes::from_bytes(&it.bytes).context(it.name)).transpose()?,
             maps: maps
@@ -233,6 +295,8 @@ impl EngineArgs {
         builder = files.routes.iter().fold(builder, EngineBuilder::routes);
         builder = files.conntrack.iter().fold(builder, EngineBuilder::conntrack);
         builder = files.maps.iter().fold(builder, EngineBuilder::maps);
+        builder = files.snapshot.iter().fold(builder, EngineBuilder::starting_from);
+        builder = self.fresh_map.iter().fold(builder, EngineBuilder::fresh_map);
         builder = files.btf.iter().fold(builder, EngineBuilder::btf);
         if self.no_sockets {
             builder = builder.no_sockets();

@@ -11,7 +11,7 @@ use xdplane::live::{Pass, Plane, PlaneBuilder};
 
 use super::filter::FilterArgs;
 use super::target::ModeName;
-use super::{EngineArgs, Keep, values};
+use super::{EngineArgs, Keep, MetricArgs, values};
 
 pub const CAPTURE_ABOUT: &str = "\
 Write an interface's packets to a file, by direct receive
@@ -45,6 +45,9 @@ pub struct LiveArgs {
     /// Serve Prometheus metrics at HOST:PORT, or at PORT on the loopback address
     #[arg(long, value_name = "ADDRESS", value_parser = values::address, conflicts_with_all = ["read", "generate"])]
     pub metrics: Option<SocketAddr>,
+
+    #[command(flatten)]
+    pub exported: MetricArgs,
 
     /// In the kernel, share the maps that are pinned by name through this directory of a BPF file
     /// system [default: they are not shared]
@@ -208,6 +211,9 @@ pub struct CaptureArgs {
     /// Serve Prometheus metrics at HOST:PORT, or at PORT on the loopback address
     #[arg(long, value_name = "ADDRESS", value_parser = values::address)]
     pub metrics: Option<SocketAddr>,
+
+    #[command(flatten)]
+    pub exported: MetricArgs,
 
     #[command(flatten)]
     pub ports: PortArgs,

@@ -6,7 +6,7 @@ use clap::{Arg, Args, Subcommand, ValueHint};
 use serde::{Deserialize, Serialize};
 
 use super::target::TARGET;
-use super::{TargetArgs, values};
+use super::{AnyTargetArgs, values};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -16,6 +16,7 @@ Examples:
   xdplane map -i eth0 dump blocked > list.txt
   xdplane map -i eth0 load blocked list.txt --replace
   xdplane map -i eth0 load blocked drop_v4.json --map-field cidr
+  xdplane map --pinned /sys/fs/bpf/counters dump counters
 
 Exit codes: 0 done; 1 get or delete found no such key; 2 bad usage, bad input, or a system error.";
 
@@ -26,7 +27,7 @@ pub struct MapArgs {
     pub request: MapRequest,
 
     #[command(flatten)]
-    pub target: TargetArgs,
+    pub target: AnyTargetArgs,
 }
 
 /// Lets the target also come after the operation, as it comes after the programs in other commands.

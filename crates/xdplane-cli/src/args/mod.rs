@@ -13,8 +13,12 @@ mod live;
 #[cfg(target_os = "linux")]
 mod map;
 mod map_text;
+#[cfg(target_os = "linux")]
+mod metrics;
 mod output;
 mod redirect;
+#[cfg(target_os = "linux")]
+mod snapshot;
 mod source;
 #[cfg(target_os = "linux")]
 mod target;
@@ -42,10 +46,14 @@ pub use live::{CaptureArgs, LiveArgs};
 #[cfg(target_os = "linux")]
 pub use map::{MapArgs, MapOperation, MapRequest};
 pub use map_text::note_other_boot;
+#[cfg(target_os = "linux")]
+use metrics::MetricArgs;
 pub use output::{Keep, OutputArgs, with_event_types};
+#[cfg(target_os = "linux")]
+pub use snapshot::SnapshotArgs;
 pub use source::SourceArgs;
 #[cfg(target_os = "linux")]
-pub use target::{CgroupTarget, Target, TargetArgs, primary_names};
+pub use target::{AnyTargetArgs, CgroupTarget, Target, TargetArgs, primary_names};
 pub use test::TestArgs;
 pub use tools::{CheckArgs, CoverArgs, EmitForm, TraceArgs};
 
@@ -149,6 +157,11 @@ pub enum Command {
     #[command(after_help = map::EXAMPLES)]
     Map(MapArgs),
 
+    /// Save running programs with their settings, maps, routes and clock, to replay them anywhere
+    #[cfg(target_os = "linux")]
+    #[command(after_help = snapshot::EXAMPLES)]
+    Snapshot(SnapshotArgs),
+
     /// Time a program, or compare xdplane with the alternatives on this machine
     #[command(after_help = bench::EXAMPLES)]
     Bench(Box<BenchArgs>),
@@ -183,8 +196,8 @@ pub enum Command {
 
 fn program_help() -> String {
     format!(
-        "FILE.o, FILE.c, FILE.o:FUNCTION, drop:EXPR or allow:EXPR with a tcpdump expression, or a \
-         built-in: {}",
+        "FILE.o, FILE.c, FILE.o:FUNCTION, a snapshot FILE.xdp, drop:EXPR or allow:EXPR with a \
+         tcpdump expression, or a built-in: {}",
         crate::load::builtins::names()
     )
 }

@@ -37,6 +37,22 @@ pub struct TargetArgs {
     pin_dir: PathBuf,
 }
 
+/// A target for the commands that also work on other loaders' programs.
+#[derive(Args, Clone)]
+pub struct AnyTargetArgs {
+    #[command(flatten)]
+    pub own: TargetArgs,
+
+    /// A program, link or map that any loader has pinned, or a directory of pins
+    #[arg(long, value_name = "PATH", group = TARGET, value_hint = ValueHint::AnyPath)]
+    #[arg(conflicts_with_all = ["direction", "only"])]
+    pub pinned: Option<PathBuf>,
+
+    /// A program of any loader, by the id that status and bpftool show
+    #[arg(long, value_name = "N", group = TARGET, conflicts_with_all = ["direction", "only"])]
+    pub id: Option<u32>,
+}
+
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Interface(&'a str),
@@ -57,6 +73,11 @@ enum DirectionName {
 }
 
 impl TargetArgs {
+    pub fn on_interface(name: &str, pin_dir: &Path) -> Self {
+        let (interface, pin_dir) = (vec![name.into()], pin_dir.into());
+        Self { interface, cgroup: None, direction: None, only: None, pin_dir }
+    }
+
     /// `None` if no target was named, which only `status` allows.
     pub fn given(&self) -> Option<Target<'_>> {
         let direction = self.direction.map(|name| Direction::BOTH[name as usize]);

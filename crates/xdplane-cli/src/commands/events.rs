@@ -2,15 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use xdplane::attach::Events;
+use anyhow::{Result, ensure};
+use xdplane::attach::{Events, Foreign};
 use xdplane::replay::EventFormat;
+use xdplane::unstable::map_type::{Class, Operation};
 use xdplane::unstable::supervisor::{POLL_INTERVAL, unix_time};
+use xdplane::unstable::type_of;
 use xdplane::{ErrorKind, Event};
 
-use super::attach::{self, cgroup_programs};
+use super::attach::cgroup_programs;
+use super::found::{self, Found};
 use super::remote::{self, Command, Follow};
-use crate::args::{EventsArgs, Target, with_event_types};
+use crate::args::{EventsArgs, with_event_types};
 use crate::format::numbers::{counted, grouped};
 use crate::process::{Exit, console, signals};
 
@@ -19,25 +22,35 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 pub fn events(args: &EventsArgs) -> Result<Exit> {
     let follow =
         Follow { types: args.event_type.clone(), count: args.count, duration: args.duration };
-    if let Some(run) = remote::find_run(&args.target)? {
-        return remote::execute(run, Command::Events(follow), &[]);
-    }
-    signals::install()?;
-    let pin_dir = args.target.pin_dir();
-    let (place, mut events) = match args.target.get()? {
-        Target::Interface(name) => (name.into(), attach::find(name, pin_dir)?.1.events()?),
-        Target::Cgroup(target) => {
-            let all = cgroup_programs::find(target, pin_dir)?.2;
-            let owner = cgroup_programs::sole_owner(&Vec::from_iter(&all));
-            let owner = owner.with_context(|| cgroup_programs::undecided(&all))?;
-            (target.path.to_string_lossy(), owner.events()?)
+    let (place, mut events) = match found::find(&args.target)? {
+        Found::Run(run) => return remote::execute(run, Command::Events(follow), &[]),
+        Found::Pinned(_pins, pinned) => (pinned.interface().name().into(), pinned.events()?),
+        Found::Filters(_pins, cgroup, all) => {
+            (cgroup.path().display().to_string(), cgroup_programs::main_owner(&all)?.events()?)
         }
+        Found::Foreign(programs) => (programs.place().into(), listen_to(&programs)?),
     };
+    signals::install()?;
     let mut printer =
         Printer::start(&follow, Decoder::new(events.format(), &follow.types)?, &place);
     let outcome = follow_pinned(&mut printer, &mut events);
     printer.finish(events.lost());
     outcome.map(|()| Exit::Done)
+}
+
+/// Says what listening does to the loader of the programs.
+fn listen_to(programs: &Foreign) -> Result<Events> {
+    let mut maps = programs.maps();
+    maps.retain(|map| type_of(map).class() == Class::Events);
+    ensure!(!maps.is_empty(), "{}: there is no ring buffer or perf event array", programs.place());
+    for map in maps {
+        let effect = match type_of(&map).allows(Operation::Ring) {
+            true => "misses the records that are shown here",
+            false => "gets no more records until it opens the map again",
+        };
+        console::warn_line(&format!("map `{}`: any other reader {effect}", map.name()));
+    }
+    Ok(programs.events()?)
 }
 
 fn follow_pinned(printer: &mut Printer<'_>, events: &mut Events) -> Result<()> {

@@ -8,6 +8,8 @@ mod cover;
 mod diff;
 #[cfg(target_os = "linux")]
 mod events;
+#[cfg(target_os = "linux")]
+mod found;
 #[cfg_attr(not(target_os = "linux"), path = "live/unsupported.rs")]
 mod live;
 #[cfg(target_os = "linux")]
@@ -15,6 +17,8 @@ mod map;
 #[cfg(target_os = "linux")]
 mod remote;
 mod run;
+#[cfg(target_os = "linux")]
+mod snapshot;
 #[cfg(target_os = "linux")]
 mod status;
 mod test;
@@ -52,6 +56,8 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Events(args) => events::events(&args),
         #[cfg(target_os = "linux")]
         Command::Map(args) => map::map(&args),
+        #[cfg(target_os = "linux")]
+        Command::Snapshot(args) => snapshot::snapshot(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Check(args) => check::check(&args),
         Command::Trace(args) => trace::trace(&args),

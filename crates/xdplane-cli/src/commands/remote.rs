@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use xdplane::unstable::supervisor::POLL_INTERVAL;
 use xdplane::unstable::supervisor::control::{Client, Reply};
@@ -36,6 +36,8 @@ pub enum Command {
     Map(MapRequest),
     /// It lasts until the client hangs up.
     Events(Follow),
+    /// The file comes back as bytes.
+    Snapshot,
 }
 
 /// Its files are the objects, then those that the options name.
@@ -93,6 +95,10 @@ fn reconnect(interface: &str) -> Result<Client> {
 /// been read, since compiling, or reading a pipe, may take longer than a run waits.
 pub fn load(args: &LoadArgs, command: impl FnOnce(Box<Load>) -> Command) -> Result<Exit> {
     let programs = Program::open_all(&args.programs)?;
+    ensure!(
+        programs.iter().all(|it| it.snapshot().is_none()) && args.engine.snapshot_path().is_none(),
+        "a snapshot brings its own maps, so a run cannot switch to it; start another run with it"
+    );
     let objects = programs.iter().filter_map(Program::input).map(Ok);
     let named = args.engine.inputs().filter_map(|(_, path)| path);
     let files = objects.chain(named.map(|path| Stream::open(path)?.into_input()));
@@ -100,7 +106,7 @@ pub fn load(args: &LoadArgs, command: impl FnOnce(Box<Load>) -> Command) -> Resu
     let load = Load {
         programs: programs.iter().map(Program::to_send).collect(),
         options: args.engine.clone(),
-        fresh_maps: args.fresh_map.clone(),
+        fresh_maps: args.engine.fresh_map.clone(),
         change: args.change.clone(),
         json: args.json,
     };
@@ -131,9 +137,25 @@ pub fn execute(run: Client, command: Command, files: &[Input]) -> Result<Exit> {
             // The server may be another user's, and this terminal root's.
             Reply::Stdout(text) => console::print(&console::escape_lines(&text))?,
             Reply::Stderr(text) => console::say(text.strip_suffix('\n').unwrap_or(&text)),
+            Reply::Bytes(_) => {}
             Reply::Exit(0) => return Ok(Exit::Done),
             Reply::Exit(1) => return Ok(Exit::Finding),
             Reply::Exit(_) => return Ok(Exit::Failed),
+        }
+    }
+}
+
+/// Asks a run for a file.
+pub fn fetch(run: &Client, command: &Command) -> Result<Vec<u8>> {
+    run.send(command, &[]);
+    run.hang_up();
+    let (mut file, mut problem) = (Vec::new(), String::new());
+    loop {
+        match run.receive()? {
+            Reply::Bytes(bytes) => file.extend(bytes),
+            Reply::Stdout(text) | Reply::Stderr(text) => problem += &text,
+            Reply::Exit(0) => return Ok(file),
+            Reply::Exit(_) => bail!("{}", problem.trim().trim_start_matches("error: ")),
         }
     }
 }

@@ -139,6 +139,7 @@ impl Program {
         let hooked = settings.iter().filter(|it| it.option() == "hook").map(Setting::name);
         let mut chosen = hooked.chain(resets.iter().map(String::as_str));
         let has_chosen = self.function().is_some()
+            || self.snapshot().is_some()
             || chosen.any(|name| self.tc_programs().any(|function| function == name));
         let may_be_called = self.object().tc_programs().any(|(_, hook)| hook.is_some())
             && engine.maps().iter().any(|map| map.type_name() == "prog_array");
@@ -166,6 +167,9 @@ impl Program {
         mut suitable: impl Iterator<Item = &'a str>,
         unsuitable: impl Iterator<Item = (&'a str, &'a str)>,
     ) -> Result<()> {
+        if self.snapshot().is_some() {
+            return Ok(());
+        }
         let others = self.object().other_programs().chain(unsuitable);
         let others: Vec<_> =
             others.map(|(name, section)| format!("`{name}` ({section})")).collect();

@@ -54,21 +54,37 @@ impl WholeFile {
     }
 
     pub fn write(self, engine: &Engine) -> Result<()> {
-        self.write_with(|destination| engine.write_maps(destination))
+        self.write_with(None, |destination| engine.write_maps(destination))
     }
 
     pub fn write_text(self, text: &str) -> Result<()> {
-        self.write_with(|destination| destination.write_all(text.as_bytes()))
+        self.write_with(None, |destination| destination.write_all(text.as_bytes()))
     }
 
-    fn write_with(self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    /// Writes a file that only its owner can read, whatever the one that it replaces allowed.
+    pub fn write_private(self, bytes: &[u8]) -> Result<()> {
+        let private = Permissions::from_mode(0o600);
+        // The shell may have opened a file for standard output.
+        if let Destination::Stream(file) = &self.destination
+            && file.metadata().is_ok_and(|metadata| metadata.is_file())
+        {
+            file.set_permissions(private.clone()).with_context(|| cannot_write(&self.name))?;
+        }
+        self.write_with(Some(private), |destination| destination.write_all(bytes))
+    }
+
+    fn write_with(
+        self,
+        mode: Option<Permissions>,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let stream = match self.destination {
             Destination::Stream(stream) => Ok(stream),
             Destination::Pipe(path) => {
                 pipe::until_stopped(|| File::options().write(true).open(path))
             }
             Destination::File(path) => {
-                return replace(&path, write).with_context(|| cannot_write(&self.name));
+                return replace(&path, mode, write).with_context(|| cannot_write(&self.name));
             }
         };
         let written = stream.and_then(PipeWriter::new).and_then(|mut stream| write(&mut stream));
@@ -94,7 +110,7 @@ impl Destination {
         }
         let path = resolve(&target.path);
         let _ = path.parent().map(remove_leftovers);
-        temporary_beside(&path).map(|_| Self::File(path))
+        temporary_beside(&path, None).map(|_| Self::File(path))
     }
 }
 
@@ -119,9 +135,12 @@ fn remove_leftovers(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+fn temporary_beside(path: &Path, mode: Option<Permissions>) -> io::Result<NamedTempFile> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(TEMPORARY).rand_bytes(RANDOM_LETTERS).permissions(Permissions::from_mode(0o666));
+    builder
+        .prefix(TEMPORARY)
+        .rand_bytes(RANDOM_LETTERS)
+        .permissions(mode.unwrap_or(Permissions::from_mode(0o666)));
     // tempfile's errors would name the temporary file, which means nothing to the user.
     builder.tempfile_in(path.parent().unwrap_or(path)).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => io::Error::other("its folder does not exist"),
@@ -129,13 +148,18 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     })
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let temporary = temporary_beside(path)?;
+/// Without a `mode`, the file keeps the one that it has.
+fn replace(
+    path: &Path,
+    mode: Option<Permissions>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let temporary = temporary_beside(path, mode.clone())?;
     // If the file system has no locks, other runs cannot lock the file either, and so leave it
     // alone.
     let _ = temporary.as_file().lock();
-    if let Ok(old) = fs::metadata(path) {
-        temporary.as_file().set_permissions(old.permissions())?;
+    if let Some(mode) = mode.or_else(|| Some(fs::metadata(path).ok()?.permissions())) {
+        temporary.as_file().set_permissions(mode)?;
     }
     write(&mut temporary.as_file())?;
     temporary.as_file().sync_all()?;

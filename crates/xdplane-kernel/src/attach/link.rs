@@ -24,10 +24,15 @@ impl Link {
 
     /// The links that attach a program.
     pub fn of_program(program: u32) -> Result<Vec<Link>> {
+        Link::all_where(|info| info.program == program)
+    }
+
+    /// The links on this machine that pass a test.
+    pub fn all_where(is_wanted: impl Fn(LinkInfo) -> bool) -> Result<Vec<Link>> {
         // A link may end, or still be in the making, when its turn comes.
         let links =
             objects::ids(ObjectKind::Link)?.into_iter().filter_map(|id| Link::by_id(id).ok());
-        Ok(links.filter(|link| link.info().is_ok_and(|info| info.program == program)).collect())
+        Ok(links.filter(|link| link.info().is_ok_and(&is_wanted)).collect())
     }
 
     /// Its id, program and target now.

@@ -20,7 +20,7 @@ pub use mapped::with_mappable_arrays;
 pub use reference::Reference;
 pub use set::MapSet;
 pub use storage::stand_ins;
-pub use types::MapTypes;
+pub use types::{MapTypes, loaded_types};
 use xdplane_abi::MapType;
 use xdplane_abi::map_type::{Class, update};
 use xdplane_abi::remedy::Remedy;

@@ -19,8 +19,18 @@ pub struct MapTypes {
 impl Map {
     /// `None` if the kernel has none for this map, or will not show them.
     pub fn types(&self) -> Option<MapTypes> {
-        let (bytes, ids) = sys::map_types(self.raw().fd()).ok()?;
-        let [key, value] = ids.map(|id| (id != 0).then_some(TypeId(id)));
-        Some(MapTypes { btf: Btf::parse(&bytes).ok()?, key, value })
+        let (id, [key, value]) = self.type_ids()?;
+        Some(MapTypes { btf: loaded_types(id)?, key, value })
     }
+
+    /// The id of its [`loaded_types`], and those of its key and its value among them.
+    pub fn type_ids(&self) -> Option<(u32, [Option<TypeId>; 2])> {
+        let (types, ids) = sys::map_types(self.raw().fd()).ok()?;
+        (types != 0).then(|| (types, ids.map(|id| (id != 0).then_some(TypeId(id)))))
+    }
+}
+
+/// The types that were loaded under an id, if the kernel shows them.
+pub fn loaded_types(id: u32) -> Option<Btf> {
+    Btf::parse(&sys::types_by_id(id).ok()?).ok()
 }

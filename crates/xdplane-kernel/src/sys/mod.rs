@@ -22,8 +22,8 @@ pub use cpus::{POSSIBLE, possible_cpus};
 pub use link::{create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
 pub use object::{
-    LinkInfo, LinkTarget, ObjectKind, ProgramInfo, by_id, id, link_info, map_types, module_types,
-    next_id, open_pinned, pin, program_info,
+    LinkInfo, LinkTarget, ObjectKind, ProgramInfo, by_id, id, link_info, main_function, map_types,
+    module_types, next_id, open_pinned, pin, program_info, types_by_id,
 };
 pub use os::{
     Affinity, Fd, Mapping, Namespace, has_perfmon, is_bpf_file_system, open_directory,

@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::path::Path;
+use std::time::Duration;
 
 use xdplane_object::MapSpec;
 
@@ -56,6 +57,8 @@ pub enum LinkTarget {
         /// Linux's `BPF_CGROUP_*` number.
         attach_type: u32,
     },
+    /// A function that it traces or replaces, of the program or the kernel types with this id.
+    Function(u32),
     /// Nothing any more: the interface or cgroup was deleted, or the link was detached.
     Gone,
     /// A kind of hook that xdplane does not use.
@@ -73,6 +76,12 @@ pub struct ProgramInfo {
     pub name: String,
     /// The ids of the maps that it uses.
     pub map_ids: Vec<u32>,
+    /// The id of its types, or 0.
+    pub types: u32,
+    /// How often it has run, and for how long in all, while the kernel was keeping statistics.
+    pub runs: u64,
+    /// See [`runs`](Self::runs).
+    pub run_time: Duration,
 }
 
 /// The start of `struct bpf_prog_info`.
@@ -86,6 +95,12 @@ struct RawProgram {
     map_count: u32,
     map_ids: u64,
     name: [u8; 16],
+    device_and_symbols: [u64; 6],
+    btf_id: u32,
+    function_size: u32,
+    functions_and_lines: [u64; 7],
+    run_nanoseconds: u64,
+    runs: u64,
 }
 
 /// The start of `struct bpf_map_info`.
@@ -145,7 +160,30 @@ pub fn program_info(program: &Fd) -> Result<ProgramInfo> {
     // SAFETY: the one address comes with its slice's length. No other kind of object reads an
     // address from that place without a length that is zero here.
     unsafe { describe(program, &mut again) }?;
-    Ok(ProgramInfo { id: raw.id, kind: raw.kind, name: text(&raw.name), map_ids })
+    let RawProgram { id, kind, btf_id: types, runs, .. } = raw;
+    let (name, run_time) = (text(&raw.name), Duration::from_nanos(raw.run_nanoseconds));
+    Ok(ProgramInfo { id, kind, name, map_ids, types, runs, run_time })
+}
+
+/// The id of a program's first function among its types, if it was loaded with any.
+pub fn main_function(program: &Fd) -> Result<Option<u32>> {
+    /// `struct bpf_prog_info`, as far as its functions.
+    #[repr(C)]
+    #[derive(Default)]
+    struct Raw {
+        unused: [u64; 16],
+        btf_id: u32,
+        function_size: u32,
+        functions: u64,
+        function_count: u32,
+        line_count: u32,
+    }
+    let mut first = [0u32; 2];
+    let functions = address_mut(&mut first);
+    let mut raw = Raw { function_size: 8, functions, function_count: 1, ..Raw::default() };
+    // SAFETY: the fields are plain numbers, and the one address has room for its one record.
+    unsafe { describe(program, &mut raw) }?;
+    Ok(Some(first[1]).filter(|&id| id != 0))
 }
 
 pub(super) fn map_info(map: &Fd) -> Result<MapSpec> {
@@ -166,18 +204,23 @@ pub(super) fn map_info(map: &Fd) -> Result<MapSpec> {
     })
 }
 
-/// A map's encoded types, and the ids among them of its key and its value.
-pub fn map_types(map: &Fd) -> Result<(Vec<u8>, [u32; 2])> {
+/// The id of a map's types, or 0, and the ids among them of its key and its value.
+pub fn map_types(map: &Fd) -> Result<(u32, [u32; 2])> {
     let mut raw = RawMap::default();
     // SAFETY: the fields are plain numbers, and all zero.
     unsafe { describe(map, &mut raw) }?;
+    Ok((raw.btf_id, raw.types))
+}
+
+/// The encoded types that have an id.
+pub fn types_by_id(id: u32) -> Result<Vec<u8>> {
     // SAFETY: the attributes hold no address, and the command returns a new descriptor.
-    let btf = unsafe { os::bpf_open(Command::BtfById, &mut [raw.btf_id, 0, 0]) }?;
+    let btf = unsafe { os::bpf_open(Command::BtfById, &mut [id, 0, 0]) }?;
     let [_, _, len] = blank_description(&btf)?;
     let mut bytes = vec![0u8; len as usize];
     // SAFETY: the description of types starts with an address and its length.
     unsafe { describe(&btf, &mut [address_mut(&mut bytes), len.into()]) }?;
-    Ok((bytes, raw.types))
+    Ok(bytes)
 }
 
 /// Opens the types of a loaded module. `ENOENT` says that there is none of that name.
@@ -214,6 +257,7 @@ pub fn module_types(module: &str) -> Result<Fd> {
 }
 
 pub fn link_info(link: &Fd) -> Result<LinkInfo> {
+    const TRACING: u32 = 2;
     const CGROUP: u32 = 3;
     const XDP: u32 = 6;
     const TCX: u32 = 11;
@@ -223,6 +267,7 @@ pub fn link_info(link: &Fd) -> Result<LinkInfo> {
         TCX if first == 0 => LinkTarget::Gone,
         TCX => LinkTarget::Tc { ifindex: first, egress: second == super::TCX[1] },
         XDP => LinkTarget::Interface(first),
+        TRACING => LinkTarget::Function(second),
         CGROUP => {
             LinkTarget::Cgroup { id: u64::from(second) << 32 | u64::from(first), attach_type }
         }

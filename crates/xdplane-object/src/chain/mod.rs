@@ -8,6 +8,7 @@
 mod counters;
 mod generated;
 mod join;
+mod loaded;
 mod names;
 mod run_config;
 mod segments;
@@ -17,6 +18,7 @@ mod wrap;
 pub use counters::Counts;
 pub use generated::Generated;
 pub use join::{EntryPoint, Part};
+pub use loaded::{LoadedMap, LoadedProgram};
 pub use segments::Packing;
 pub use wrap::load_packet_len;
 

@@ -236,6 +236,11 @@ impl Occupant {
         self.is_helper
     }
 
+    /// Whether it is one of the programs that deliver packets to xdplane's AF_XDP sockets.
+    pub(crate) fn feeds_sockets(&self) -> bool {
+        matches!(self.name(), Some("xdplane_direct" | "xdplane_engine"))
+    }
+
     /// Where it runs.
     pub fn mode(&self) -> Mode {
         self.mode

@@ -23,18 +23,18 @@ pub(crate) struct MapSet {
     /// Present if the programs were loaded to be attached.
     pub installed: Option<Arc<Installed>>,
     /// What the host has put into program arrays and maps of maps.
-    pub(super) entries: Result<Vec<SlotEntry>>,
+    pub entries: Result<Vec<SlotEntry>>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct SlotEntry {
+pub(crate) struct SlotEntry {
     pub holder: usize,
     pub key: Vec<u8>,
     pub value: SlotValue,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum SlotValue {
+pub(crate) enum SlotValue {
     Function(String),
     /// With its old index.
     Map(usize, Map),
@@ -50,7 +50,7 @@ impl SlotValue {
     }
 }
 
-pub(super) fn unqualified(name: &str) -> String {
+pub(crate) fn unqualified(name: &str) -> String {
     name.rsplit(':').next().unwrap_or_default().into()
 }
 

@@ -5,7 +5,7 @@
 
 mod backend;
 mod builder;
-mod clock;
+pub(crate) mod clock;
 mod map_set;
 mod maps;
 mod notes;
@@ -28,7 +28,7 @@ pub(crate) use backend::kernel::{Installed, Sources, require_bpf_file_system};
 pub(crate) use backend::program::Program;
 pub use builder::EngineBuilder;
 pub(crate) use builder::InitialMaps;
-use map_set::MapSet;
+pub(crate) use map_set::{MapSet, SlotEntry, SlotValue, unqualified};
 use parking_lot::Mutex;
 pub use settings::Setting;
 pub(crate) use settings::Settings;
@@ -45,7 +45,7 @@ use xdplane_vm::{Environment, Frame};
 use crate::map::Declared;
 use crate::{Direction, Error, ErrorKind, Map, Object, Outcome, Result, Stage};
 
-pub(crate) use replace::{PreviousEngine, commit};
+pub(crate) use replace::{PreviousEngine, Resumed, SavedEngine, commit};
 
 /// A loaded program with its maps, ready for packets.
 #[derive(Debug)]
@@ -74,6 +74,7 @@ pub struct Engine {
     changes: Vec<String>,
     /// The indices of the maps that continue those of the previous engine.
     pub(crate) reused_maps: BTreeSet<usize>,
+    pub(crate) resumed: Resumed,
     /// Writes that wait until the engine is attached. `None` if writes take effect at once.
     pub(crate) pending: Mutex<Option<Transaction>>,
     /// Never empty.
@@ -196,7 +197,7 @@ impl Engine {
 
     /// Makes `bpf_ktime_get_ns` and the other clocks that count from boot return the packet's
     /// timestamp minus `time`. By default they count from 1970. Live programs read the host's
-    /// clocks.
+    /// clocks. An engine from a [`Snapshot`](crate::Snapshot) has that of its host.
     pub fn set_boot_time(&mut self, time: SystemTime) -> Result<()> {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).ok();
         let nanoseconds = since.and_then(|since| u64::try_from(since.as_nanos()).ok());
@@ -204,7 +205,9 @@ impl Engine {
             let problem = "a boot time is for a replay, and lies between 1970 and 2554";
             Error::new(ErrorKind::BadArgument, problem)
         })?;
-        self.workers.iter_mut().for_each(|worker| worker.cpu.rx.boot_time = nanoseconds);
+        for worker in &mut self.workers {
+            (worker.cpu.rx.boot_time, worker.resumed_at) = (nanoseconds, 0);
+        }
         if let Runtime::Kernel(kernel) = &self.runtime {
             kernel.loaded().set_boot_time(nanoseconds);
         }

@@ -1,8 +1,9 @@
-//! The text formats for maps and events. They are built on the engine, which knows none of them.
+//! The formats for maps, events and snapshots. They are built on the engine, which knows none of them.
 
 mod events;
 mod list;
 mod map_file;
+mod snapshot;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -10,6 +11,8 @@ use std::sync::Arc;
 pub use events::EventFormat;
 pub use list::{List, LoadMode, MapUpdate, TextLoad};
 pub use map_file::MapFile;
+pub use snapshot::Snapshot;
+pub(crate) use snapshot::Subject;
 
 use crate::{Engine, EngineBuilder, Result};
 

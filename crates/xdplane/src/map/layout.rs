@@ -82,12 +82,12 @@ impl Declared {
 }
 
 #[cfg(target_os = "linux")]
-fn interface_index(name: &str) -> Option<u32> {
+pub(crate) fn interface_index(name: &str) -> Option<u32> {
     let any_socket = std::os::unix::net::UnixDatagram::unbound().ok()?;
     rustix::net::netdevice::name_to_index(any_socket, name).ok()
 }
 
 #[cfg(not(target_os = "linux"))]
-fn interface_index(_: &str) -> Option<u32> {
+pub(crate) fn interface_index(_: &str) -> Option<u32> {
     None
 }

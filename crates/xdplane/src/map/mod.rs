@@ -3,16 +3,18 @@
 mod layout;
 mod rows;
 mod samples;
+mod saved;
 pub(crate) mod sizes;
 mod store;
 mod text;
 mod vm;
 
-pub(crate) use layout::Declared;
+pub(crate) use layout::{Declared, interface_index};
 use std::sync::Arc;
 pub(crate) use text::{keep_bits, one, shorten, split_inner_name};
 
 pub(crate) use rows::{Rows, compare_keys};
+pub(crate) use saved::SavedMap;
 pub(crate) use store::{Store, definition};
 pub(crate) use vm::{VmMap, array_index, vm_map};
 use xdplane_abi::MapType;

@@ -1,4 +1,4 @@
-//! The operations that are common to maps in the VM and maps in the kernel.
+//! The operations that are common to maps in the VM, in the kernel and in a snapshot.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use xdplane_abi::remedy::Remedy;
 use xdplane_maps::{Definition, Source};
 use xdplane_object::{MapSpec, Object, Sizing};
 
-use super::VmMap;
+use super::{SavedMap, VmMap};
 use crate::{Error, ErrorKind, Result};
 
 /// Keys and values must have the map's sizes. A value is all its copies, one after another.
@@ -22,6 +22,7 @@ pub(crate) enum Store {
         definition: Arc<Definition>,
         copy: Option<usize>,
     },
+    Saved(SavedMap),
 }
 
 impl Store {
@@ -32,28 +33,29 @@ impl Store {
     pub fn definition(&self) -> &Definition {
         match self {
             Self::Vm(map) => map.definition(),
-            Self::Kernel { definition, .. } => definition,
+            Self::Kernel { definition, .. } | Self::Saved(SavedMap { definition, .. }) => {
+                definition
+            }
         }
     }
 
     pub fn vm(&self) -> Option<&Arc<xdplane_maps::Map>> {
-        match self {
-            Self::Vm(map) => Some(map),
-            Self::Kernel { .. } => None,
-        }
+        if let Self::Vm(map) = self { Some(map) } else { None }
     }
 
     pub fn kernel(&self) -> Option<&xdplane_kernel::Map> {
-        match self {
-            Self::Vm(_) => None,
-            Self::Kernel { map, .. } => Some(map),
-        }
+        if let Self::Kernel { map, .. } = self { Some(map) } else { None }
+    }
+
+    pub fn saved(&self) -> Option<&SavedMap> {
+        if let Self::Saved(map) = self { Some(map) } else { None }
     }
 
     pub fn copies(&self) -> usize {
         match self {
             Self::Vm(map) => map.copies() as usize,
             Self::Kernel { map, copy, .. } => copy.map_or(map.copy_count(), |_| 1),
+            Self::Saved(map) => map.copies,
         }
     }
 
@@ -78,6 +80,7 @@ impl Store {
     fn read_as_stored(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         match self {
             Self::Vm(map) => Ok(map.read(key)),
+            Self::Saved(map) => Ok(map.read(key)),
             Self::Kernel { map, copy, .. } => {
                 let whole = map.lookup(key).map_err(Error::from_kernel)?;
                 Ok(whole.map(|whole| shown(map, *copy, &whole).into()))
@@ -96,6 +99,7 @@ impl Store {
             Self::Kernel { map, .. } => {
                 map.update(key, &map.whole(value), update::ANY).map_err(Error::from_kernel)
             }
+            Self::Saved(_) => Err(self.refused(Errno::EPERM)),
         }
     }
 
@@ -108,6 +112,7 @@ impl Store {
                 Err(errno) => Err(self.refused(errno)),
             },
             Self::Kernel { map, .. } => map.delete(key).map_err(Error::from_kernel),
+            Self::Saved(_) => Err(self.refused(Errno::EPERM)),
         }
     }
 
@@ -123,6 +128,10 @@ impl Store {
             Self::Kernel { map, copy, .. } => map
                 .for_each_in_use(|key, whole| visit(key, &shown(map, *copy, whole)))
                 .map_err(Error::from_kernel),
+            Self::Saved(map) => {
+                map.rows().for_each(|(key, copies)| visit(key, copies));
+                Ok(())
+            }
         }
     }
 
@@ -130,6 +139,7 @@ impl Store {
         match self {
             Self::Vm(map) => Ok(map.keys().collect()),
             Self::Kernel { map, .. } => map.keys().map_err(Error::from_kernel),
+            Self::Saved(map) => Ok(map.rows().map(|(key, _)| key.into()).collect()),
         }
     }
 
@@ -139,6 +149,7 @@ impl Store {
                 map.push(Source::Host(value), update::ANY).map_err(|errno| self.refused(errno))
             }
             Self::Kernel { map, .. } => map.push(value, update::ANY).map_err(Error::from_kernel),
+            Self::Saved(_) => Err(self.refused(Errno::EPERM)),
         }
     }
 
@@ -146,6 +157,7 @@ impl Store {
     pub fn items(&self) -> Result<Vec<Vec<u8>>> {
         match self {
             Self::Vm(map) => Ok(map.items()),
+            Self::Saved(map) => Ok(map.items()),
             Self::Kernel { map, .. } => map.contents().map_err(Error::from_kernel),
         }
     }

@@ -20,6 +20,8 @@ pub struct Input {
     pub(super) passes: u64,
     pub(super) directions: Directions,
     pub(super) filter: Option<Filter>,
+    /// The least that the program's clock may read, in nanoseconds.
+    pub(super) not_before: u64,
 }
 
 /// Which of an input's packets run, and in which direction.
@@ -178,6 +180,11 @@ impl Input {
         let [first, second] = engines.map(direction_seen_by);
         self.directions.is_for_pipeline |= has_tc;
         self.directions.wanted.get_or_insert(first.filter(|_| first == second || !has_tc));
+        for engine in engines {
+            self.not_before = self.not_before.max(engine.workers[0].resumed_at);
+            let needs_local = self.directions.local.is_empty() && !self.files().is_empty();
+            self.directions.local.macs.extend(engine.resumed.mac.filter(|_| needs_local));
+        }
         self
     }
 
@@ -187,7 +194,7 @@ impl Input {
     }
 
     fn new(origin: Origin) -> Self {
-        Self { origin, passes: 1, directions: Directions::default(), filter: None }
+        Self { origin, passes: 1, directions: Directions::default(), filter: None, not_before: 0 }
     }
 
     fn files(&self) -> &[CaptureFile] {

@@ -11,7 +11,7 @@ use crate::{Direction, Result};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LocalAddresses {
     prefixes: Vec<IpNet>,
-    macs: Vec<[u8; 6]>,
+    pub macs: Vec<[u8; 6]>,
 }
 
 impl LocalAddresses {

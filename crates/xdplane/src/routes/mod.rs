@@ -2,6 +2,8 @@
 //! the connections that such a host tracks.
 
 mod conntrack;
+#[cfg(target_os = "linux")]
+pub(crate) mod dump;
 mod file;
 #[cfg(target_os = "linux")]
 mod host;

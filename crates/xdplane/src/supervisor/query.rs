@@ -7,18 +7,24 @@ use std::time::{Duration, Instant};
 
 use super::Warn;
 use super::control::Client;
-use super::status::{HookStatus, Status, TargetStatus};
-use crate::attach::{Cgroup, Interface, PinDir};
+use super::status::{HookStatus, MapSelection, Status, TargetStatus};
+use crate::attach::{Cgroup, Foreign, Interface, PinDir};
 use crate::{Error, ErrorKind, Result};
 
 /// How long the runs get to answer.
 const RUN_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The same if they must read their maps. Prometheus waits 10 seconds by default.
+const METRICS_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A status that can be gathered repeatedly. It follows interfaces that are renamed.
 #[derive(Clone)]
 pub struct Query {
     interfaces: Vec<Interface>,
     cgroup: Option<PathBuf>,
+    /// Programs that were named by an id or a pin. Nothing else is then shown.
+    only: Option<Foreign>,
+    /// Present if the status is for the metrics.
+    selection: Option<MapSelection>,
     pin_dir: PathBuf,
     warn: Warn,
 }
@@ -32,7 +38,21 @@ impl Query {
         warn: Warn,
     ) -> Result<Self> {
         let interfaces = names.iter().map(|name| Interface::named(name)).collect::<Result<_>>()?;
-        Ok(Self { interfaces, cgroup: cgroup.map(Into::into), pin_dir: pin_dir.into(), warn })
+        let (cgroup, pin_dir) = (cgroup.map(Into::into), pin_dir.into());
+        Ok(Self { interfaces, cgroup, only: None, selection: None, pin_dir, warn })
+    }
+
+    /// For programs that were found by an id or a pin, and no others.
+    #[must_use]
+    pub fn only(self, programs: Foreign) -> Self {
+        let interfaces = programs.interface().into_iter().cloned().collect();
+        Self { interfaces, only: Some(programs), ..self }
+    }
+
+    /// Also reads the maps, for the metrics.
+    #[must_use]
+    pub fn measuring(self, selection: MapSelection) -> Self {
+        Self { selection: Some(selection), ..self }
     }
 
     /// The named interfaces that still exist, as they are now.
@@ -44,6 +64,23 @@ impl Query {
 
     /// The present status.
     pub fn gather(&self) -> Result<Status> {
+        let mut status = match &self.only {
+            Some(only) if self.interfaces.is_empty() => {
+                Status::new(vec![TargetStatus::unattached(only)])
+            }
+            _ => self.survey()?,
+        };
+        if let Some(only) = self.only.as_ref().filter(|_| !self.interfaces.is_empty()) {
+            status.attachments.retain(|it| it.id.is_some_and(|id| only.ids().contains(&id)));
+        }
+        // The pins are closed by now, so no other command waits while large maps are read.
+        if let Some(selection) = &self.selection {
+            status.attachments.iter_mut().for_each(|it| it.measure(selection));
+        }
+        Ok(status)
+    }
+
+    fn survey(&self) -> Result<Status> {
         let is_for_all = self.interfaces.is_empty() && self.cgroup.is_none();
         let mut interfaces =
             if is_for_all { Interface::all() } else { self.remaining_interfaces() }?;
@@ -53,7 +90,7 @@ impl Query {
             interfaces = by_name.collect::<Result<_>>()?;
         }
         // A run may be slow to answer, and other commands wait for as long as the pins are open.
-        let runs = ask_runs(&interfaces, self.warn);
+        let runs = ask_runs(&interfaces, self.selection.as_ref(), self.warn);
         // Without the privilege to open the pins, the interfaces still show something.
         let (pins, no_pins) = match PinDir::open(&self.pin_dir) {
             Err(error) if error.kind() == ErrorKind::Privilege => (None, Some(error.to_string())),
@@ -84,15 +121,21 @@ impl Query {
 }
 
 /// Asks all runs at once, and abandons the thread of any that does not answer in time.
-fn ask_runs(interfaces: &[Interface], warn: Warn) -> Vec<Result<Option<TargetStatus>>> {
+fn ask_runs(
+    interfaces: &[Interface],
+    selection: Option<&MapSelection>,
+    warn: Warn,
+) -> Vec<Result<Option<TargetStatus>>> {
     let ask = |interface: &Interface| {
         let ((sender, answer), interface) = (mpsc::channel(), interface.clone());
+        let selection = selection.cloned();
         thread::Builder::new()
-            .spawn(move || _ = sender.send(ask_run(&interface, warn)))
+            .spawn(move || _ = sender.send(ask_run(&interface, selection, warn)))
             .map(|_| answer)
     };
+    let timeout = if selection.is_some() { METRICS_TIMEOUT } else { RUN_TIMEOUT };
     let (answers, deadline) =
-        (Vec::from_iter(interfaces.iter().map(ask)), Instant::now() + RUN_TIMEOUT);
+        (Vec::from_iter(interfaces.iter().map(ask)), Instant::now() + timeout);
     let wait = |(answer, interface): (std::io::Result<mpsc::Receiver<_>>, &Interface)| {
         let failed = |why: &str| Error::new(ErrorKind::Io, why).about(interface.name());
         let answer = answer.map_err(|cause| failed(&format!("cannot start a thread: {cause}")))?;
@@ -104,10 +147,22 @@ fn ask_runs(interfaces: &[Interface], warn: Warn) -> Vec<Result<Option<TargetSta
 }
 
 /// A run knows neither a new name of its interface nor the sockets of other processes.
-fn ask_run(interface: &Interface, warn: Warn) -> Result<Option<TargetStatus>> {
+fn ask_run(
+    interface: &Interface,
+    selection: Option<MapSelection>,
+    warn: Warn,
+) -> Result<Option<TargetStatus>> {
     let Some(run) = Client::connect(interface.name(), warn)? else { return Ok(None) };
+    let status = match selection {
+        Some(selection) => match run.metrics(&selection) {
+            Ok(status) => status,
+            // A run of an earlier release cannot describe its maps.
+            Err(_) => return ask_run(interface, None, warn),
+        },
+        None => run.status()?,
+    };
     let (name, sockets) = (Some(interface.name().into()), interface.socket_queues());
-    Ok(Some(TargetStatus { interface: name, sockets, ..run.status()? }))
+    Ok(Some(TargetStatus { interface: name, sockets, ..status }))
 }
 
 /// Its run, its pinned attachment, and then everything else on it. `note` says what could not be

@@ -41,6 +41,7 @@ mod refusals;
 mod replacing;
 mod replay;
 mod routes;
+mod snapshots;
 mod specs;
 mod timers;
 mod timing;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use xdplane::attach::{Cgroup, CgroupProgram, PinDir, PinnedFilter};
 use xdplane::{Direction, Map, Setting};
 
@@ -47,6 +47,11 @@ pub fn sole_owner<'a>(filters: &[&'a PinnedFilter]) -> Option<&'a PinnedFilter> 
     filters.iter().copied().find(|owner| filters.iter().all(|other| owner.has_maps_of(other)))
 }
 
+/// The same, where the user must otherwise choose.
+pub fn main_owner(filters: &[PinnedFilter]) -> Result<&PinnedFilter> {
+    sole_owner(&Vec::from_iter(filters)).with_context(|| undecided(filters))
+}
+
 /// A constant that has been set differently for some of the programs, and is not among `resolved`.
 pub(super) fn conflicting_setting(filters: &[&PinnedFilter], resolved: &[&str]) -> Option<String> {
     let constants = |filter: &&PinnedFilter| {
@@ -65,11 +70,11 @@ pub(super) fn conflicting_setting(filters: &[&PinnedFilter], resolved: &[&str]) 
     all.iter().flatten().find(conflicts).map(|setting| setting.name().into())
 }
 
-pub fn undecided<'a>(filters: impl IntoIterator<Item = &'a PinnedFilter>) -> String {
+fn undecided<'a>(filters: impl IntoIterator<Item = &'a PinnedFilter>) -> String {
     format!("choose a program with --only or --direction: {}", list(filters))
 }
 
-pub(super) fn choose(
+pub fn choose(
     cgroup: &Cgroup,
     all: Vec<PinnedFilter>,
     target: CgroupTarget<'_>,
@@ -114,7 +119,7 @@ pub(super) fn effective(cgroup: &Cgroup) -> Vec<CgroupProgram> {
     Direction::BOTH.into_iter().flat_map(|it| cgroup.effective(it).unwrap_or_default()).collect()
 }
 
-pub(super) fn absent(cgroup: &Cgroup, pin_dir: &Path) -> String {
+pub fn absent(cgroup: &Cgroup, pin_dir: &Path) -> String {
     let path = cgroup.path().display();
     let others = Direction::BOTH.into_iter().flat_map(|it| cgroup.attached(it).unwrap_or_default());
     match others.into_iter().next() {

@@ -39,7 +39,7 @@ pub type Built = (Engine, Vec<String>);
 impl<'a> Change<'a> {
     /// For `attach` and `replace`. Files may be slow to arrive, so call it before locking the pins.
     pub fn read(load: &'a LoadArgs) -> Result<Self> {
-        let LoadArgs { engine: options, fresh_map: fresh_maps, change, .. } = load;
+        let LoadArgs { engine: options, change, .. } = load;
         let backend = options.chosen_backend().unwrap_or(Backend::Kernel);
         ensure!(
             backend == Backend::Kernel,
@@ -47,6 +47,7 @@ impl<'a> Change<'a> {
              for the {backend} backend use `xdplane run -i`"
         );
         let (programs, files) = (Program::open_all(&load.programs)?, options.files()?.complete()?);
+        let fresh_maps = &options.fresh_map;
         Ok(Self { programs, options, files, fresh_maps, args: change.clone(), edit: Edit::Replace })
     }
 

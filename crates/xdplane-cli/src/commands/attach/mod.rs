@@ -226,7 +226,7 @@ pub fn find(interface: &str, pin_dir: &Path) -> Result<(PinDir, Pinned)> {
 }
 
 /// Why an interface has no pinned attachment.
-fn absent(name: &str, pin_dir: &Path) -> Error {
+pub fn absent(name: &str, pin_dir: &Path) -> Error {
     let interface = match Interface::named(name) {
         Ok(interface) => interface,
         Err(error) => return error.into(),

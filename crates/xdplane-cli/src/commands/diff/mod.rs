@@ -2,11 +2,13 @@
 
 mod report;
 
+use std::slice;
+
 use anyhow::{Error, Result, ensure};
 use xdplane::diff::{Answer, Diff};
-use xdplane::{Backend, ErrorKind};
+use xdplane::{Backend, Engine, ErrorKind};
 
-use crate::args::DiffArgs;
+use crate::args::{DiffArgs, EngineArgs, Files};
 use crate::load::program::Program;
 use crate::process::{Exit, console, signals};
 
@@ -21,22 +23,25 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
         args.engine.workers() == 1,
         "diff runs packets in order on one worker; leave out --workers"
     );
-    let program = [Program::open(&args.program)?];
+    let program = Program::open(&args.program)?;
     let other = args.other.as_deref().map(Program::open).transpose()?;
-    let files = args.engine.files()?;
-    let mut left = args.engine.load_on(backend, &program, &files)?;
-    let (mut right, names) = match &other {
+    let ([mut left, mut right], names) = match &other {
         Some(other) => {
-            let names = [&program[0], &other].map(|it| it.label().to_owned());
-            (args.engine.load_on(backend, std::slice::from_ref(other), &files)?, names)
+            let both = [&program, other];
+            (load_pair(&args.engine, both)?, both.map(|it| it.label().to_owned()))
         }
         None => {
-            let kernel = args.engine.load_on(Backend::Kernel, &program, &files);
-            (kernel.map_err(suggest_two_objects)?, [backend.to_string(), "kernel".into()])
+            (load_beside_kernel(&args.engine, &program)?, [backend.to_string(), "kernel".into()])
         }
     };
     let mut notes = left.notes();
     notes.extend(right.notes().into_iter().filter(|note| !left.notes().contains(note)));
+    // What `replace` would report, for the program that starts from the other's snapshot.
+    let sides = [(Some(&program), &left), (other.as_ref(), &right)].into_iter();
+    for (program, engine) in sides.filter_map(|(program, engine)| Some((program?, engine))) {
+        let changes = engine.changes().iter().filter(|_| program.snapshot().is_none());
+        notes.extend(changes.map(|change| format!("{}: {change}", program.label())));
+    }
     console::notes(&notes);
 
     let input = args.source.open(args.engine.seed, signals::wants_stop)?;
@@ -53,6 +58,31 @@ pub fn diff(args: &DiffArgs) -> Result<Exit> {
         (None, Answer::Same, 0) => Ok(Exit::Done),
         _ => Ok(Exit::Finding),
     }
+}
+
+/// A program that is compared with a snapshot starts from that snapshot's state. The options then
+/// describe the replacement, and leave the snapshot as it is.
+fn load_pair(options: &EngineArgs, programs: [&Program; 2]) -> Result<[Engine; 2]> {
+    let load = |options: &EngineArgs, side: usize, files: &Files| {
+        options.load_on(options.backend(), slice::from_ref(programs[side]), files)
+    };
+    let files = options.files()?;
+    let (saved, snapshot) = match programs.map(|it| it.snapshot()) {
+        [Some(snapshot), None] => (0, snapshot),
+        [None, Some(snapshot)] => (1, snapshot),
+        _ => return Ok([load(options, 0, &files)?, load(options, 1, &files)?]),
+    };
+    let old = load(&options.of_host(), saved, &files.of_host()?)?;
+    let mut engines = [old, load(options, 1 - saved, &files.starting_from(snapshot)?)?];
+    engines.rotate_left(saved);
+    Ok(engines)
+}
+
+fn load_beside_kernel(options: &EngineArgs, program: &Program) -> Result<[Engine; 2]> {
+    let (options, programs) = (options.as_in_test_run(), slice::from_ref(program));
+    let files = options.files()?;
+    let own = options.load_on(options.backend(), programs, &files)?;
+    Ok([own, options.load_on(Backend::Kernel, programs, &files).map_err(suggest_two_objects)?])
 }
 
 fn suggest_two_objects(error: Error) -> Error {

@@ -62,7 +62,8 @@ pub fn capture(args: &CaptureArgs) -> Result<Exit> {
     let outputs = Outputs::open(&plan, None, None)?;
     let mut file = CaptureFile { outputs, filter, taken: 0, limit: args.count.unwrap_or(u64::MAX) };
 
-    let (servers, supervisor) = (requests::serve(&run, metrics)?, &run.supervisor);
+    let (servers, supervisor) =
+        (requests::serve(&run, metrics, args.exported.selection())?, &run.supervisor);
     let (mut progress, mut relay) = (Progress::live(), Relay::default());
     capture.start_readers()?;
     let step = |time| {

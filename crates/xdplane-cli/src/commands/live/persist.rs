@@ -29,7 +29,11 @@ pub fn run(
     let metrics = status::bind_metrics(args.live.metrics)?;
     output::check_all(plan)?;
     let mut format = None;
-    let check = |engine: &Engine| args.output.event_format(engine).map(|it| format = Some(it));
+    let selection = args.live.exported.selection();
+    let check = |engine: &Engine| {
+        status::check_exportable(&selection, engine)?;
+        args.output.event_format(engine).map(|it| format = Some(it))
+    };
     let (all, outcome) = attach_or_replace(args, pin_dir, interfaces, change, check)?;
     all.iter().filter(|_| args.live.ports.promiscuous).try_for_each(Pinned::set_promiscuous)?;
     all.iter().flat_map(Pinned::notes).for_each(|note| console::warn_line(note));
@@ -41,7 +45,7 @@ pub fn run(
     let mut outputs = Outputs::open(plan, None, format.as_ref())?;
     let mut writer = EventWriter { args, pin_dir, events: None, first_gap: None };
     writer.start(&query.remaining_interfaces()?, &mut outputs);
-    let (names, served) = (interfaces.join(", "), query.clone());
+    let (names, served) = (interfaces.join(", "), query.clone().measuring(selection));
     let server = status::serve_metrics(metrics, move || served.gather())?;
     process::announce_ready(&format!("{names}: in the kernel, pinned"));
 

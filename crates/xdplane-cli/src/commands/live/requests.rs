@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
+use xdplane::attach::Interface;
 use xdplane::replay::EventFormat;
 use xdplane::unstable::supervisor::control::{Listener, Reply, Request};
 use xdplane::unstable::supervisor::metrics::Endpoint;
 use xdplane::unstable::supervisor::server::Server;
-use xdplane::unstable::supervisor::status::{Status, TargetStatus};
-use xdplane::{Backend, Engine};
+use xdplane::unstable::supervisor::status::{MapSelection, Status, TargetStatus};
+use xdplane::{Backend, Engine, Snapshot};
 
 use super::live_run::LiveRun;
 use crate::args::{ChangeArgs, EngineArgs, MapRequest};
@@ -24,11 +25,15 @@ use crate::load::program::Program;
 use crate::process::{Exit, console};
 
 /// Serves a control socket for each interface, and the metrics, until the servers are dropped.
-pub fn serve(run: &Arc<LiveRun>, metrics: Option<Endpoint>) -> Result<Vec<Server>> {
+pub fn serve(
+    run: &Arc<LiveRun>,
+    metrics: Option<Endpoint>,
+    selection: MapSelection,
+) -> Result<Vec<Server>> {
     let mut servers = Vec::new();
     for interface in run.supervisor.interfaces() {
         let (for_status, run) = (Arc::clone(run), Arc::clone(run));
-        let status = move || for_status.supervisor.status();
+        let status = move |it: Option<&MapSelection>| for_status.supervisor.measure(it);
         match Listener::serve(interface, status, move |it, command, files| {
             answer(&run, it, command, files)
         }) {
@@ -37,7 +42,9 @@ pub fn serve(run: &Arc<LiveRun>, metrics: Option<Endpoint>) -> Result<Vec<Server
         }
     }
     let run = Arc::clone(run);
-    servers.extend(serve_metrics(metrics, move || run.supervisor.status().map(Status::new))?);
+    servers.extend(serve_metrics(metrics, move || {
+        run.supervisor.measure(Some(&selection)).map(Status::new)
+    })?);
     Ok(servers)
 }
 
@@ -69,6 +76,7 @@ impl Call<'_> {
             Command::Detach { json } => self.detach(json)?,
             Command::Map(request) => return self.map(&request, files.into_iter().next()),
             Command::Events(follow) => self.follow(&follow)?,
+            Command::Snapshot => self.snapshot()?,
         }
         Ok(Exit::Done)
     }
@@ -155,6 +163,16 @@ impl Call<'_> {
             (&|name: &str| engine.map(name), &|next| supervisor.open_outputs(next));
         let maps = Maps { all, find, kept, boot_time, are_in_kernel, open_outputs };
         map::execute(request, &maps, file.map(Stream::from).as_ref())
+    }
+
+    fn snapshot(&self) -> Result<()> {
+        const PART_BYTES: usize = 1 << 20;
+        let changing = self.run.supervisor.lock_changes();
+        let snapshot =
+            Snapshot::of_engine_on(&*self.attached()?, &Interface::named(self.request.interface)?)?;
+        drop(changing);
+        let mut parts = snapshot.bytes().chunks(PART_BYTES);
+        Ok(parts.try_for_each(|part| self.request.reply(Reply::Bytes(part.into())))?)
     }
 
     /// Sends events until the client hangs up, a limit is reached, or the run ends.

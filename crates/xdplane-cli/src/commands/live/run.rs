@@ -14,7 +14,7 @@ use super::{persist, requests};
 use crate::args::{RunArgs, primary_names};
 use crate::commands::attach::change::Change;
 use crate::commands::events::Decoder;
-use crate::commands::status::bind_metrics;
+use crate::commands::status::{bind_metrics, check_exportable};
 use crate::format::numbers::counted;
 use crate::load::program::Program;
 use crate::output::{Outputs, Plan, WholeFile};
@@ -37,6 +37,8 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Exit> 
     let (supervisor, engine) = (&run.supervisor, Arc::new(run.build(&change)?.0));
     let mut decoder = Decoder::new(EventFormat::new(&engine), &args.output.event_type)?;
     let (map_dump, metrics) = (WholeFile::prepare_live(plan)?, bind_metrics(args.live.metrics)?);
+    let selection = args.live.exported.selection();
+    check_exportable(&selection, &engine)?;
     let mut relay = Relay::new(record(args), &engine)?;
     run.install(&engine, &change)?;
     // Holding these would keep the first programs' maps after a replacement.
@@ -44,7 +46,7 @@ pub fn run(args: &RunArgs, programs: Vec<Program>, plan: &Plan) -> Result<Exit> 
     // Only now, so that a refusal leaves the files as they were.
     let mut outputs = Outputs::open(plan, None, Some(&decoder.format))?;
 
-    let (servers, mut progress) = (requests::serve(&run, metrics)?, Progress::live());
+    let (servers, mut progress) = (requests::serve(&run, metrics, selection)?, Progress::live());
     let (writes_events, mut events_failure) = (args.output.events.is_some(), None);
     let mut step = |time| {
         let generation = supervisor.generation();

@@ -11,8 +11,9 @@ use xdplane::unstable::map_type::{Class, TargetKind};
 use xdplane::unstable::type_of;
 use xdplane::{List, LoadMode, Map};
 
-use crate::args::{MapArgs, MapOperation, MapRequest, Target, note_other_boot};
-use crate::commands::attach::{self, cgroup_programs, change};
+use crate::args::{MapArgs, MapOperation, MapRequest, note_other_boot};
+use crate::commands::attach::{cgroup_programs, change};
+use crate::commands::found::{self, Found};
 use crate::commands::remote::{self, Command};
 use crate::load::input::Stream;
 use crate::process::{Exit, console, signals};
@@ -40,26 +41,25 @@ pub fn map(args: &MapArgs) -> Result<Exit> {
     };
     // Neither a run nor other commands should wait for a slow pipe.
     file.iter().try_for_each(Stream::wait)?;
-    let pin_dir = args.target.pin_dir();
-    match args.target.get()? {
-        Target::Interface(interface) => {
-            if let Some(run) = remote::find_run(&args.target)? {
-                let file = file.map(Stream::into_input).transpose()?;
-                return remote::execute(
-                    run,
-                    Command::Map(args.request.clone()),
-                    &Vec::from_iter(file),
-                );
-            }
-            let (pins, pinned) = attach::find(interface, pin_dir)?;
+    match found::find(&args.target)? {
+        Found::Run(run) => {
+            let file = file.map(Stream::into_input).transpose()?;
+            remote::execute(run, Command::Map(args.request.clone()), &Vec::from_iter(file))
+        }
+        Found::Foreign(programs) => {
+            let (all, kept, boot_time) = (programs.maps(), Vec::new(), programs.boot_time());
+            let (find, open_outputs) = (&|name: &str| programs.map(name), &|_| Ok(()));
+            let maps = Maps { all, find, kept, boot_time, are_in_kernel: true, open_outputs };
+            execute(&args.request, &maps, file.as_ref())
+        }
+        Found::Pinned(pins, pinned) => {
             let (all, kept, boot_time) = (pinned.maps(), pinned.kept_maps(), pinned.boot_time());
             let (find, open_outputs) =
                 (&|name: &str| pinned.map(name), &|next| pinned.open_outputs(next));
             let maps = Maps { all, find, kept, boot_time, are_in_kernel: true, open_outputs };
             on_pinned(args, pins, &maps, file)
         }
-        Target::Cgroup(target) => {
-            let (pins, _, filters) = cgroup_programs::find(target, pin_dir)?;
+        Found::Filters(pins, _, filters) => {
             let all = cgroup_programs::maps(&filters);
             let mut kept = Vec::from_iter(filters.iter().flat_map(PinnedFilter::kept_maps));
             kept.sort_by(|a, b| a.name().cmp(b.name()));

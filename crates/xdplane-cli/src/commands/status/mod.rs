@@ -3,20 +3,23 @@
 mod text;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use xdplane::unstable::supervisor::POLL_INTERVAL;
 use xdplane::unstable::supervisor::metrics::{self, Endpoint};
 use xdplane::unstable::supervisor::query::Query;
 use xdplane::unstable::supervisor::server::Server;
-use xdplane::unstable::supervisor::status::Status;
+use xdplane::unstable::supervisor::status::{MapSelection, Status, TargetStatus};
+use xdplane::{Engine, Map};
 
+use super::found;
 use crate::args::{StatusArgs, Target};
 use crate::process::{Exit, console, signals};
 
 pub fn status(args: &StatusArgs) -> Result<Exit> {
-    let target = &args.target;
+    let (target, only) = found::resolve(&args.target)?;
     let cgroup = if let Some(Target::Cgroup(it)) = target.given() { Some(it) } else { None };
     ensure!(
         cgroup.is_none_or(|it| it.only.is_none() && it.direction.is_none()),
@@ -25,7 +28,13 @@ pub fn status(args: &StatusArgs) -> Result<Exit> {
     args.watch.then(signals::install).transpose()?;
     let path = cgroup.map(|it| it.path);
     let query = Query::new(target.interfaces(), path, target.pin_dir(), console::warn_line)?;
+    let selection = args.metrics.map(|_| args.exported.selection());
+    let query = only.into_iter().fold(query, Query::only);
+    let query = selection.iter().cloned().fold(query, Query::measuring);
     let first = query.gather()?;
+    if let Some(selection) = selection.filter(|_| first.unresponsive.is_empty()) {
+        check_exported(&selection, &first.attachments)?;
+    }
     match args.metrics {
         None if args.watch => {
             (!args.json).then(|| show(&first, false)).transpose()?;
@@ -55,6 +64,37 @@ pub fn show(status: &Status, as_json: bool) -> Result<()> {
         console::print_json(status)
     } else {
         console::print(&(text::render(status) + "\n"))
+    }
+}
+
+/// Fails if a name is that of none of the maps whose entries have been exported.
+fn check_exported(selection: &MapSelection, all: &[TargetStatus]) -> Result<()> {
+    let exported = all.iter().flat_map(|it| &it.map_usage).filter(|it| it.exported.is_some());
+    let known = all.iter().flat_map(|it| &it.maps).map(String::as_str);
+    check_names(selection, &Vec::from_iter(exported.map(|it| &*it.name)), known)
+}
+
+/// The same for programs that are about to run.
+pub fn check_exportable(selection: &MapSelection, engine: &Engine) -> Result<()> {
+    let maps = engine.maps();
+    let fit = maps.iter().filter(|map| MapSelection::can_export(map)).map(Map::name);
+    check_names(selection, &Vec::from_iter(fit), maps.iter().map(Map::name))
+}
+
+fn check_names<'a>(
+    selection: &MapSelection,
+    fit: &[&str],
+    all: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let is_missing = |name: &&String| !fit.iter().any(|map| MapSelection::is_name_of(name, map));
+    let Some(name) = selection.names.iter().find(is_missing) else { return Ok(()) };
+    let all = Vec::from_iter(BTreeSet::from_iter(all));
+    match &all[..] {
+        [] => bail!("--metric-map {name}: the programs have no maps"),
+        _ if all.iter().any(|map| MapSelection::is_name_of(name, map)) => {
+            bail!("--metric-map {name}: that map has no keys and values that can be read")
+        }
+        _ => bail!("--metric-map {name}: there is no such map; choose from: {}", all.join(", ")),
     }
 }
 

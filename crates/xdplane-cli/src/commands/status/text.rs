@@ -2,8 +2,8 @@
 
 use indicatif::DecimalBytes;
 use xdplane::unstable::supervisor::status::{
-    CgroupHook, CgroupStatus, HookStatus, HookedProgram, Owner, RunStatus, Status, TargetStatus,
-    Totals,
+    CgroupHook, CgroupStatus, HookStatus, HookedProgram, Owner, RunStatus, RunTime, Status,
+    TargetStatus, Totals,
 };
 use xdplane::{Direction, Hook};
 
@@ -24,6 +24,7 @@ fn attachment(attached: &TargetStatus) -> String {
         attached;
     let mut facts = Vec::from_iter(totals.iter().flat_map(totals_lines));
     facts.extend(hook_lines(attached));
+    facts.extend(attached.run_times.iter().map(run_time_line));
     facts.extend(attached.cgroup.iter().flat_map(cgroup_lines));
     facts.extend(attached.run.iter().flat_map(run_lines));
     facts.extend(other_sockets(attached));
@@ -74,6 +75,7 @@ fn heading(attached: &TargetStatus) -> String {
         (0, ..) if run.is_some() => "no program".into(),
         (0, Some(name), _) => name.clone(),
         (0, None, Some(filter)) => format!("a {} filter", filter.classifier),
+        (0, None, None) if attached.place.is_some() => "maps".into(),
         (0, None, None) => "a program".into(),
         (1..=MAX_NAMED, ..) => {
             let quoted =
@@ -90,6 +92,9 @@ fn heading(attached: &TargetStatus) -> String {
         (Owner::Output, _) => "passing everything, so that redirects can leave here".into(),
         (Owner::Other, Some(link)) => {
             format!("held by another process or tool through link {link}")
+        }
+        (Owner::Other, None) if attached.place.is_some() => {
+            "on no interface of this namespace".into()
         }
         (Owner::Other, None) => "attached by another tool".into(),
     };
@@ -115,6 +120,11 @@ fn hook_lines(TargetStatus { owner, hooks, .. }: &TargetStatus) -> Vec<String> {
     };
     let is_shown = *owner != Owner::Other && hooks.iter().any(HookStatus::is_tc);
     hooks.iter().filter(|_| is_shown).map(line).collect()
+}
+
+fn run_time_line(RunTime { hook, runs, nanoseconds }: &RunTime) -> String {
+    let (each, at) = (nanoseconds / runs.max(&1), if hook.is_empty() { "" } else { " at " });
+    format!("Run time{at}{hook}: {each} ns on average, over {}", counted(*runs, "run"))
 }
 
 fn map_line(label: &str, maps: &[String]) -> Option<String> {

@@ -40,6 +40,7 @@ fn attachments_and_runs_print_the_json_of_the_snapshot() {
             let name = format!("map-{}", operation.split(' ').next().unwrap());
             schema.add(&name, &json(&format!("map {operation}")));
         }
+        schema.add("snapshot", &json("snapshot -w prod.xdp"));
         add_status(&mut schema, "detach", json("detach"));
         if let Some(run) = run {
             schema.add(&format!("run-{name}"), &run.stop(Signal::INT).exits(0).json());
@@ -86,7 +87,7 @@ fn the_metrics_have_the_names_and_labels_of_the_snapshot() {
     let Some(host) = Host::with(STAMP) else { return };
     let run = host.start(&format!("run test.o -i v0 --set verdict=4 {}", PLACES[1]));
     host.send(1);
-    let mut page = host.ask("status --metrics").exits(0).text();
+    let mut page = host.ask("status --metrics --metric-map seen").exits(0).text();
     run.signal(Signal::STOP);
     page += &host.ask("status --metrics").exits(2).text();
 

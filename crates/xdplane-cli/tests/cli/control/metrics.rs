@@ -90,3 +90,39 @@ fn labels_are_escaped() {
     let _run = host.start(r#"run drop -i a"b\c --metrics 9464"#);
     has(&fetch(&host, "GET /metrics HTTP/1.1"), r#"xdplane_bytes_total{interface="a\"b\\c"} 0"#);
 }
+
+#[test]
+fn maps_have_their_occupancy_and_chosen_ones_their_values_up_to_a_limit() {
+    let source = format!(
+        r#"{STAMP}
+        struct service {{ __be32 address; __be16 port, zone; }};
+        struct load {{ __u64 packets, bytes; }};
+        struct {{ __uint(type, BPF_MAP_TYPE_HASH); __type(key, struct service);
+                  __type(value, struct load); __uint(max_entries, 9); }} loads SEC(".maps");"#
+    );
+    let chosen = "--metric-map seen --metric-map loads --metric-limit 2";
+    for place in PLACES {
+        let Some(host) = Host::with(&source) else { return };
+        let _run = host.start(&format!("run test.o -i v0 --metrics 9464 {chosen} {place}"));
+        host.send(3);
+        host.ask("map set loads {address=10.0.0.1,port=80} {packets=1,bytes=60}").exits(0);
+        let served = fetch(&host, "GET /metrics HTTP/1.1");
+        for page in [served, host.ask(&format!("status --metrics {chosen}")).exits(0).text()] {
+            has(&page, r#"xdplane_map_entries{interface="v0",map="loads"} 1"#);
+            has(&page, r#"xdplane_map_max_entries{interface="v0",map="loads"} 9"#);
+            has(&page, r#"xdplane_map_value{interface="v0",map="seen",key="0",field="packets"} 3"#);
+            let labels = r#"map="loads",address="10.0.0.1",port="80",zone="0",field="bytes""#;
+            has(&page, &format!(r#"xdplane_map_value{{interface="v0",{labels}}} 60"#));
+        }
+        host.ask("map set loads {port=81} {}").exits(0);
+        host.ask("map set loads {port=82} {}").exits(0);
+        let page = fetch(&host, "GET /metrics HTTP/1.1");
+        has(&page, r#"xdplane_map_entries{interface="v0",map="loads"} 3"#);
+        assert!(
+            page.contains(r#"xdplane_map_omitted_entries{interface="v0",map="loads"} "#),
+            "{page}"
+        );
+        assert!(!host.ask("status --metrics").exits(0).text().contains("xdplane_map_value"));
+        host.ask("status --metrics --metric-map absent").refuses("absent");
+    }
+}

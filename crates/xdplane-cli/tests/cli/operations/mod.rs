@@ -4,8 +4,10 @@ mod adding;
 mod exclusive;
 mod lists;
 mod model;
+mod other_loaders;
 mod replacing;
 mod several;
+mod snapshots;
 mod state;
 mod staying_up;
 

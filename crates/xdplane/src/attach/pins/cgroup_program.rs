@@ -59,7 +59,7 @@ pub struct PinnedFilter {
     pub(super) folder: PinFolder,
     pub(super) program: u32,
     pub(super) direction: Direction,
-    pub(super) installed: Arc<Installed>,
+    pub(in crate::attach) installed: Arc<Installed>,
     /// The ids of the programs of all the cgroup's pinned filters.
     pub(super) sharing_programs: BTreeSet<u32>,
 }
@@ -112,6 +112,21 @@ impl PinnedFilter {
         };
         ids(self).is_superset(&ids(other))
     }
+
+    pub(in crate::attach) fn as_previous(&self) -> PreviousEngine {
+        // The functions of one engine are recorded under the name of the first.
+        let mut installed = Installed::clone(&self.installed);
+        if let [member] = &mut installed.object.members[..] {
+            let recorded = std::mem::replace(&mut member.name, self.name().into());
+            let all = installed.settings.iter_mut().flat_map(|all| &mut all.0);
+            all.filter(|it| it.is_active && it.program == recorded)
+                .for_each(|it| it.program = self.name().into());
+        }
+        PreviousEngine {
+            sharing_programs: self.sharing_programs.clone(),
+            ..PreviousEngine::attached(&installed.into())
+        }
+    }
 }
 
 impl EngineBuilder {
@@ -119,17 +134,6 @@ impl EngineBuilder {
     /// puts the engine's functions in place.
     pub fn replacing_filter(mut self, old: &PinnedFilter) -> Self {
         self.pin_dir.get_or_insert_with(|| old.folder.pin_dir().into());
-        // The functions of one engine are recorded under the name of the first.
-        let mut installed = Installed::clone(&old.installed);
-        if let [member] = &mut installed.object.members[..] {
-            let recorded = std::mem::replace(&mut member.name, old.name().into());
-            let all = installed.settings.iter_mut().flat_map(|all| &mut all.0);
-            all.filter(|it| it.is_active && it.program == recorded)
-                .for_each(|it| it.program = old.name().into());
-        }
-        self.after(PreviousEngine {
-            sharing_programs: old.sharing_programs.clone(),
-            ..PreviousEngine::attached(&installed.into())
-        })
+        self.after(old.as_previous())
     }
 }

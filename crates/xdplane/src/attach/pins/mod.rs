@@ -58,7 +58,7 @@ pub use pinned::Pinned;
 use xdplane_abi::remedy::Remedy;
 
 use super::{Interface, redirect_targets};
-use crate::engine::require_bpf_file_system;
+use crate::engine::{Installed, require_bpf_file_system};
 use crate::{Error, ErrorKind, Result};
 
 /// The folder of the pin directory that holds every attachment.
@@ -158,9 +158,22 @@ impl PinDir {
         Ok(())
     }
 
+    /// The record of the attachment that has one of these programs on a hook, in any namespace.
+    pub(super) fn record_of(&self, programs: &[u32]) -> Option<Result<Installed>> {
+        self.folders().ok()?.iter().find_map(|folder| {
+            let program = folder.link().ok()??.1.program;
+            programs.contains(&program).then(|| folder.read(program).map(|(it, _)| it))
+        })
+    }
+
     fn folders(&self) -> Result<Vec<PinFolder>> {
         folders_in(&self.path)
     }
+}
+
+/// The pin directory of the attachment that a path is in, if it is in one.
+pub(super) fn pin_dir_above(path: &Path) -> Option<&Path> {
+    path.ancestors().skip(1).find(|folder| name_of(folder) == HOME)?.parent()
 }
 
 fn folders_in(pin_dir: &Path) -> Result<Vec<PinFolder>> {
@@ -185,7 +198,7 @@ fn absolute(path: &Path) -> Result<PathBuf> {
     std::path::absolute(path).map_err(failed("find the pin directory", path))
 }
 
-fn children(directory: &Path) -> Result<Vec<PathBuf>> {
+pub(super) fn children(directory: &Path) -> Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(directory) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries.map_err(failed("list", directory))?,
@@ -193,7 +206,7 @@ fn children(directory: &Path) -> Result<Vec<PathBuf>> {
     entries.map(|entry| entry.map(|it| it.path()).map_err(failed("list", directory))).collect()
 }
 
-fn name_of(path: &Path) -> &str {
+pub(super) fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 

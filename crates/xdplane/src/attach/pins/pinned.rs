@@ -27,7 +27,7 @@ pub struct Pinned {
     interface: Interface,
     /// Never empty.
     hooks: Vec<HookProgram>,
-    installed: Arc<Installed>,
+    pub(in crate::attach) installed: Arc<Installed>,
     notes: Vec<String>,
 }
 

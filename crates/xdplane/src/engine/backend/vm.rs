@@ -34,6 +34,9 @@ type Load = fn(LinkedProgram, Arc<Environment>, Options) -> Result<Program, Load
 
 impl Loader {
     /// Creates the object's maps, except those that are `shared` with the previous engine.
+    ///
+    /// A per-CPU map that continues one from a snapshot of more CPUs gets a spare copy. That keeps
+    /// the other CPUs' share of its totals.
     pub(crate) fn new(
         object: &Object,
         environment: Environment,
@@ -48,9 +51,16 @@ impl Loader {
         };
         arena.keep_free(object.maps.iter().map(bytes).fold(0, u64::saturating_add));
         for (index, spec) in object.maps.iter().enumerate() {
-            environment.add_map(match shared.get(&index).and_then(|map| map.store.vm()) {
+            let old = shared.get(&index).map(|map| &map.store);
+            let has_spare = old.is_some_and(|old| old.copies() > workers as usize);
+            environment.add_map(match old.and_then(|old| old.vm()) {
                 Some(map) => Ok(Arc::clone(map)),
-                None => create(arena, definition(object, spec, workers), spec, workers),
+                None => create(
+                    arena,
+                    definition(object, spec, workers),
+                    spec,
+                    workers + u32::from(has_spare),
+                ),
             });
         }
         Self {

@@ -60,6 +60,7 @@ impl EngineBuilder {
         self.programs.append(&mut next.programs);
         self.settings.append(&mut next.settings);
         self.fresh_maps.append(&mut next.fresh_maps);
+        self.snapshots.append(&mut next.snapshots);
         self
     }
 

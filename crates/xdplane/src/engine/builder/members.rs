@@ -190,7 +190,7 @@ impl EngineBuilder {
         owners.filter(|owner| **owner > position).for_each(|owner| *owner -= 1);
     }
 
-    fn is_for_live_traffic(&self) -> bool {
+    pub(super) fn is_for_live_traffic(&self) -> bool {
         self.arena.is_some() || self.is_attachable()
     }
 }

@@ -6,6 +6,7 @@ mod chain;
 mod inherited_settings;
 mod members;
 mod prepare;
+mod resume;
 mod selection;
 mod start;
 
@@ -18,8 +19,8 @@ use members::Role;
 use xdplane_arena::Arena;
 use xdplane_vm::Network;
 
-use super::PreviousEngine;
 use super::settings::Value;
+use super::{PreviousEngine, SavedEngine};
 use crate::{Backend, Conntrack, Engine, KernelTypes, Object, Result, Routes};
 
 /// A setting for a map or a global.
@@ -67,6 +68,8 @@ pub struct EngineBuilder {
     arena: Option<Arc<Arena>>,
     network: Option<Arc<dyn Network>>,
     replaces: Option<Arc<PreviousEngine>>,
+    /// The snapshots to start from. More than one is a mistake.
+    pub(crate) snapshots: Vec<Arc<SavedEngine>>,
     resets: Vec<String>,
     discards: Vec<String>,
     refills: Vec<String>,
@@ -100,6 +103,7 @@ impl Engine {
             arena: None,
             network: None,
             replaces: None,
+            snapshots: Vec::new(),
             resets: Vec::new(),
             discards: Vec::new(),
             refills: Vec::new(),

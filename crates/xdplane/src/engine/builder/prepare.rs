@@ -20,6 +20,9 @@ impl EngineBuilder {
         let about = |error: Error| error.about(self.subject());
         let mut object = self.join()?;
         object.target = kernel_types::target(self.btf.as_ref());
+        if let Some(saved) = self.snapshots.first().filter(|_| self.is_replay_in_engine()) {
+            saved.give_kconfig(&mut object);
+        }
         xdplane_kernel::read_kconfig(&mut object);
         self.shape_maps(&mut object, None).map_err(about)?;
         super::byte_order::attach(&mut object);

@@ -23,7 +23,7 @@ const MAX_WORKERS: usize = 1024;
 impl EngineBuilder {
     /// Creates the maps, and loads the program.
     pub fn build(self) -> Result<Engine> {
-        self.with_running_programs()?.build_programs()
+        self.with_snapshot()?.with_running_programs()?.build_programs()
     }
 
     fn build_programs(self) -> Result<Engine> {
@@ -150,6 +150,7 @@ impl EngineBuilder {
             kept: Vec::new(),
             changes: Vec::new(),
             reused_maps: Default::default(),
+            resumed: Default::default(),
             pending: Default::default(),
         };
         let counters = engine.object.counters().and_then(|index| engine.map_at(index).ok());
@@ -234,7 +235,8 @@ impl EngineBuilder {
             prepared.wrap(Packing::Whole, false)?;
         }
         let options = Options { backend, fuel: self.chosen_fuel(), ..Options::default() };
-        let mut loader = Loader::new(&prepared.object, environment, options, shared);
+        let old = if reuse.restored.is_empty() { shared } else { &reuse.restored };
+        let mut loader = Loader::new(&prepared.object, environment, options, old);
         let program = Program::Vm(loader.program(&prepared.object, prepared.entry)?);
         let environment = Arc::clone(&loader.environment);
         Ok((prepared, Runtime::Vm(loader), program, environment))

@@ -4,13 +4,17 @@
 //! `previous` captures what is running. `matching` pairs old programs and maps with new ones, and
 //! `reuse` decides what becomes of each. None of that changes anything that is in use: writes to
 //! shared maps wait in a [`Transaction`](super::Transaction) until `commit` switches the programs.
+//!
+//! A snapshot is a previous engine too: see `saved` and `restore`.
 
 mod commit;
 mod constants;
 mod globals;
 mod matching;
 mod previous;
+mod restore;
 mod reuse;
+mod saved;
 mod slots;
 mod timers;
 
@@ -18,3 +22,4 @@ pub(crate) use commit::commit;
 pub(super) use matching::setting_owner;
 pub(crate) use previous::PreviousEngine;
 pub(super) use reuse::MapReuse;
+pub(crate) use saved::{Resumed, SavedEngine};

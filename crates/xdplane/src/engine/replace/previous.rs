@@ -11,7 +11,7 @@ use xdplane_object::{Object, Sizing};
 use xdplane_vm::{ConnectionTable, Network};
 
 use super::timers::PreviousTimers;
-use super::{constants, matching, slots};
+use super::{SavedEngine, constants, matching, slots};
 use crate::engine::map_set::MapSet;
 use crate::engine::settings::Value;
 use crate::engine::{Installed, Settings, Source};
@@ -35,6 +35,8 @@ pub(crate) struct PreviousEngine {
     pub timers: PreviousTimers,
     /// Those of attached programs are in [`Installed`].
     pub sources: Vec<Source>,
+    /// Present if all of this comes from a snapshot.
+    pub saved: Option<Arc<SavedEngine>>,
 }
 
 impl PreviousEngine {
@@ -55,6 +57,7 @@ impl PreviousEngine {
             map_sets: [&[slots::map_set(engine)], &engine.kept[..]].concat(),
             timers: PreviousTimers::of(engine),
             sources: engine.sources.clone(),
+            saved: None,
         }
     }
 
@@ -71,7 +74,8 @@ impl PreviousEngine {
             settings: installed.settings.clone().unwrap_or_else(|| presumed_settings(&map_sets[0])),
             sharing_programs: BTreeSet::new(),
             map_sets,
-            timers: PreviousTimers::Attached,
+            timers: PreviousTimers::Elsewhere,
+            saved: None,
             sources: Vec::new(),
         }
     }
@@ -165,7 +169,9 @@ fn presumed_settings(old: &MapSet) -> Settings {
             all.push(Setting { is_presumed: true, ..Setting::new(Some(member), name, value) });
         };
         add("", Value::Priority(member.config.priority));
-        add("", Value::ChainOn(member.config.actions.0));
+        if !member.hook.is_tc() {
+            add("", Value::ChainOn(member.config.actions.0));
+        }
         for &map in &member.maps {
             let spec = &object.maps[map];
             if spec.data.is_none() {
@@ -181,5 +187,7 @@ fn presumed_settings(old: &MapSet) -> Settings {
             }
         }
     }
+    let hook = |it: &Member| Setting::new(None, it.function(), Value::Hook(it.hook.to_string()));
+    all.extend(object.tc_members().iter().map(hook));
     Settings(all)
 }

@@ -10,10 +10,10 @@ use xdplane_object::compat::{self, TypedMap};
 
 use super::globals::{self, Copied};
 use super::{constants, matching, slots};
+use crate::engine::PreviousEngine;
 use crate::engine::map_set::MapSet;
 use crate::engine::prepared::Prepared;
 use crate::engine::transaction::{Write, resize};
-use crate::engine::{PreviousEngine, Transaction};
 use crate::types::list;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
@@ -25,6 +25,8 @@ pub(crate) struct MapReuse {
     pub superseded: BTreeMap<usize, Map>,
     /// Those of them whose entries are to be copied.
     resized: Vec<(usize, Map)>,
+    /// The maps of a snapshot that are to be copied, by their new indices.
+    pub restored: BTreeMap<usize, Map>,
     /// For each old map set, the new index of each map that is continued in any way.
     continued: Vec<BTreeMap<usize, usize>>,
     /// The builder's settings for globals in shared maps.
@@ -47,6 +49,7 @@ struct Planner<'a> {
     filled: BTreeSet<usize>,
     /// The new maps that lists will fill.
     refilled: BTreeSet<usize>,
+    is_from_snapshot: bool,
     discard: &'a [String],
     discarded: BTreeSet<&'a str>,
 }
@@ -77,15 +80,25 @@ impl MapReuse {
         };
         let (decided, problems, filled, discarded) = Default::default();
         let refilled = refill.iter().filter_map(|name| new.object.map_index(name)).collect();
-        let mut planner =
-            Planner { new, reuse, decided, problems, filled, refilled, discard, discarded };
+        let is_from_snapshot = previous.saved.is_some();
+        let mut planner = Planner {
+            new,
+            reuse,
+            decided,
+            problems,
+            filled,
+            refilled,
+            is_from_snapshot,
+            discard,
+            discarded,
+        };
         for (age, old) in previous.map_sets.iter().enumerate() {
             planner.take_from(old, age > 0, previous.pin_dir.is_some())?;
         }
         planner.check()?;
         let Planner { new, mut reuse, .. } = planner;
         new.set_globals()?;
-        reuse.notes.extend(globals::overridden(new, &initial));
+        reuse.notes.extend(globals::overridden(new, &initial).filter(|_| !is_from_snapshot));
         reuse.writes = globals::writes(new, &reuse.shared)?;
         reuse.changes.extend(constants::changes(running, &new.object, &matches)?);
         let counters = running.counters.clone().filter(|_| new.is_chain());
@@ -95,16 +108,21 @@ impl MapReuse {
 
     /// Completes the new engine, without changing anything that the old programs can see.
     pub fn apply(self, previous: &PreviousEngine, new: &mut Engine) -> Result<()> {
-        let Self { continued, writes, resized, new_slots, notes, changes, kept, .. } = self;
+        let Self { continued, writes, resized, restored, new_slots, notes, changes, kept, .. } =
+            self;
         new.notes.extend(notes);
         new.changes.extend(changes);
-        new.kept = kept;
+        match &previous.saved {
+            None => new.kept = kept,
+            Some(saved) => {
+                restored.iter().try_for_each(|(&index, map)| saved.restore(map, new, index))?;
+                saved.pass_to(new)?;
+            }
+        }
         new.reused_maps = continued.iter().flat_map(BTreeMap::values).copied().collect();
-        previous
-            .map_sets
-            .iter()
-            .zip(continued)
-            .try_for_each(|(old, moved)| slots::refill(old, moved, new))?;
+        previous.map_sets.iter().zip(continued).try_for_each(|(old, moved)| {
+            slots::refill(old, previous.saved.as_deref(), moved, new)
+        })?;
         previous.timers.pass_to(new);
         if let Some(counters) = new.object.counters() {
             let counters = new.map_at(counters)?;
@@ -113,7 +131,9 @@ impl MapReuse {
         }
         let copy = |(index, from): (usize, Map)| Ok((index, (from, new.map_at(index)?)));
         let resized = resized.into_iter().map(copy).collect::<Result<_>>()?;
-        *new.pending.get_mut() = Some(Transaction { writes, resized, lists: Vec::new() });
+        let pending = new.pending.get_mut().get_or_insert_default();
+        pending.writes.extend(writes);
+        pending.resized = resized;
         Ok(())
     }
 }
@@ -146,6 +166,12 @@ impl Planner<'_> {
         self.drop_discarded(old, &mut rest);
         let (verb, named) = match is_kept {
             true => ("taken up again", Vec::from_iter(rest.continued.keys())),
+            false if self.is_from_snapshot => {
+                let names = list(rest.maps.iter().map(|&at| old.object.maps[at].name.as_str()));
+                let note = format!("no program uses all of these maps of the snapshot: {names}");
+                self.reuse.notes.extend((!names.is_empty()).then_some(note));
+                ("", Vec::new())
+            }
             false => ("kept, though no program uses them", Vec::from_iter(&rest.maps)),
         };
         self.report(verb, old, named.into_iter().copied());
@@ -177,7 +203,7 @@ impl Planner<'_> {
                 Ok(copy_values) => copy_values,
                 Err(problem) => return Ok(Err(problem)),
             };
-            if !is_in_place && !taken.is_empty() {
+            if !is_in_place && !taken.is_empty() && !self.is_from_snapshot {
                 self.reuse.notes.push(format!(
                     "`{name}` has gained, lost or moved variables, so the values of the rest were \
                      copied; what the old program writes to them from then on is not carried over"
@@ -189,7 +215,8 @@ impl Planner<'_> {
                 rest.maps.retain(|&map| map != was || !is_whole);
                 return Ok(Ok(()));
             }
-            self.reuse.shared.insert(index, map.clone());
+            // The new section has the values already, as its initial data.
+            self.reuse.shared.extend((!self.is_from_snapshot).then(|| (index, map.clone())));
         } else if kind.holds_programs() && kind == map.kind() {
             // If it were shared, a tail call could lead from old code into new.
             rest.continued.insert(was, index);
@@ -223,7 +250,7 @@ impl Planner<'_> {
         index: usize,
     ) -> Result<Result<(), String>> {
         if self.change(shape, index).is_none() {
-            self.reuse.changes.extend(map.has_timers().then(|| {
+            self.reuse.changes.extend((map.has_timers() && !self.is_from_snapshot).then(|| {
                 format!(
                     "map `{}`: each timer calls the old program's callback until it is given a \
                      new one",
@@ -249,12 +276,23 @@ impl Planner<'_> {
         let entries = if is_copied { "; its entries are copied" } else { "" };
         self.reuse.changes.push(format!("map `{name}`: max_entries {was} -> {is}{entries}"));
         self.reuse.superseded.insert(index, map.clone());
-        self.reuse.resized.extend((!is_private(old, map)).then(|| (index, map.clone())));
+        match self.is_from_snapshot {
+            true => self.reuse.restored.extend(is_copied.then(|| (index, map.clone()))),
+            false => {
+                self.reuse.resized.extend((!is_private(old, map)).then(|| (index, map.clone())))
+            }
+        }
         Ok(Ok(()))
     }
 
     fn share(&mut self, old: &MapSet, map: &Map, index: usize) {
-        self.reuse.shared.extend((!is_private(old, map)).then(|| (index, map.clone())));
+        if self.is_from_snapshot {
+            // So the copy takes the place of any map that is pinned by its name.
+            self.reuse.superseded.insert(index, map.clone());
+            self.reuse.restored.insert(index, map.clone());
+        } else if !is_private(old, map) {
+            self.reuse.shared.insert(index, map.clone());
+        }
     }
 
     fn change(&mut self, old: TypedMap<'_>, index: usize) -> Option<String> {

@@ -6,8 +6,10 @@ use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::Slot;
 
+use super::SavedEngine;
 use crate::engine::backend::kernel::without_code;
 use crate::engine::map_set::{MapSet, SlotEntry, SlotValue, unqualified};
+use crate::map::array_index;
 use crate::{Engine, Error, Map, Result};
 
 /// The maps of an engine that is not attachable.
@@ -19,7 +21,12 @@ pub fn map_set(engine: &Engine) -> MapSet {
 }
 
 /// Copies the entries of the old set's maps into the new engine. `moved` maps old indices to new.
-pub fn refill(old: &MapSet, mut moved: BTreeMap<usize, usize>, new: &mut Engine) -> Result<()> {
+pub fn refill(
+    old: &MapSet,
+    saved: Option<&SavedEngine>,
+    mut moved: BTreeMap<usize, usize>,
+    new: &mut Engine,
+) -> Result<()> {
     for SlotEntry { holder, key, value } in old.entries.as_ref().map_err(Error::clone)? {
         let Some(&holder) = moved.get(holder) else { continue };
         let spec = &new.object.maps[holder];
@@ -48,19 +55,28 @@ pub fn refill(old: &MapSet, mut moved: BTreeMap<usize, usize>, new: &mut Engine)
                 let function = name.as_ref().map(|name| new.function_for(holder, name));
                 let key = key.first_chunk().map_or(0, |key| u32::from_ne_bytes(*key));
                 // Without its program the entry would let through what that one dropped.
-                let refused = |why: Error| {
-                    let map = &spec.name;
+                let refused = |map: &str, why: Error| {
                     why.about(format!(
                         "entry {key} of `{map}` cannot be carried over ({} leaves it out)",
                         Remedy::FreshMap.with(map)
                     ))
                 };
-                let function = function.transpose().map_err(refused)?;
-                new.set_target(holder, key, *number, function)?;
+                let function = function.transpose().map_err(|why| refused(&spec.name, why))?;
+                saved.iter().try_for_each(|saved| saved.check_target(new, holder, *number))?;
+                let name = spec.name.clone();
+                new.set_target(holder, key, *number, function)
+                    .map_err(|why| refused(&name, why))?;
                 None
             }
             SlotValue::Map(was, inner) => {
-                let index = moved.get(was).copied().or_else(|| new.runtime.adopt(inner));
+                let is_declared = old.object.members.iter().any(|it| it.maps.contains(was));
+                let is_initialised = spec.slots.iter().any(|&(at, _)| at == array_index(key));
+                let index = match (moved.get(was), saved) {
+                    (Some(&index), _) => Some(index),
+                    (None, Some(_)) if is_declared && is_initialised => None,
+                    (None, Some(saved)) => Some(saved.restore_inner(inner, new, holder)?),
+                    (None, None) => new.runtime.adopt(inner),
+                };
                 index.inspect(|&index| _ = moved.insert(*was, index)).map(Slot::Map)
             }
         };

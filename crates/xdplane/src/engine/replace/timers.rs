@@ -14,8 +14,8 @@ use crate::engine::Runtime;
 /// Where the previous engine's timers are.
 #[derive(Debug)]
 pub(crate) enum PreviousTimers {
-    /// Linux runs them itself.
-    Attached,
+    /// Linux runs them itself, or they stayed on the host of a snapshot.
+    Elsewhere,
     /// None fires in the kernel backend. The first should at this time.
     HeldBack(u64),
     Vm(Arc<Environment>),

@@ -32,9 +32,20 @@ impl Worker {
     /// The timers that this worker has started, and that expire by then, fire before it returns. What
     /// their callbacks did comes with the next [`Outcome`], unless it is [taken](Self::take_timers).
     /// In the kernel backend no timer fires, and outcomes are unknown once one may have expired.
+    ///
+    /// In an engine from a [`Snapshot`](crate::Snapshot), it starts at the time since 1970 when that
+    /// was taken. A time from before the snapshot's host booted counts from then, too.
     pub fn set_time(&mut self, time: Duration) {
         self.time = time.as_nanos().try_into().unwrap_or(u64::MAX);
+        if self.time < self.cpu.rx.boot_time {
+            self.time = self.time.saturating_add(self.resumed_at);
+        }
         self.catch_up(false);
+    }
+
+    pub(crate) fn resume_at(&mut self, time: Duration) {
+        self.resumed_at = time.as_nanos() as u64;
+        self.time = self.resumed_at;
     }
 
     pub(crate) fn time(&self) -> Duration {

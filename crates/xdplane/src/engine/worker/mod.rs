@@ -43,6 +43,8 @@ pub struct Worker {
     staging: Staging,
     /// Nanoseconds.
     time: u64,
+    /// When the snapshot that it started from was taken, or else 0.
+    pub(crate) resumed_at: u64,
     pub(crate) timers: TimerLog,
     /// Why the latest batch was left unfinished.
     pub(crate) failure: Option<Error>,
@@ -67,6 +69,7 @@ impl Worker {
             linear: program.linear_bytes(),
             staging: Staging::with_room(environment, room)?,
             time: 0,
+            resumed_at: 0,
             timers: TimerLog::default(),
             failure: None,
         })

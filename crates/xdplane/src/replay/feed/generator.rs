@@ -19,14 +19,18 @@ pub(in crate::replay) struct GeneratorFeed {
     positions: Range<u64>,
     /// The period, or one worker's part of it.
     period: Option<Recording>,
+    /// How far the program's clock is ahead of the timestamps.
+    lead: u64,
 }
 
 impl GeneratorFeed {
-    /// Feeds `total` packets, and starts from the first again after each `pass_len`.
-    pub fn new(traffic: Traffic, pass_len: u64, total: u64) -> Self {
+    /// Feeds `total` packets, and starts from the first again after each `pass_len`. The program's
+    /// clock starts no earlier than `start`.
+    pub fn new(traffic: Traffic, pass_len: u64, total: u64, start: u64) -> Self {
+        let lead = start.saturating_sub(traffic.timestamp(0));
         let is_small = traffic.period_bytes() <= Recording::MAX_BYTES as u64;
         let period = is_small.then(|| record(&traffic, traffic.period().min(total)));
-        Self { traffic, pass_len, positions: 0..total, period }
+        Self { traffic, pass_len, positions: 0..total, period, lead }
     }
 
     /// The share of one worker among several: whole flows, with their own numbers and times.
@@ -41,12 +45,12 @@ impl GeneratorFeed {
         if period.as_ref().map_or(traffic.samples().count(), Recording::buffer_len) == 0 {
             positions = 0..0;
         }
-        Self { traffic, pass_len: self.pass_len, positions, period }
+        Self { traffic, pass_len: self.pass_len, positions, period, lead: self.lead }
     }
 
     fn shift(&self, packets: u64) -> PassOffset {
         let nanos = self.traffic.timestamp(packets) - self.traffic.timestamp(0);
-        PassOffset { number: packets, nanos, lead: 0 }
+        PassOffset { number: packets, nanos: nanos.saturating_add(self.lead), lead: self.lead }
     }
 }
 

@@ -12,6 +12,8 @@ pub(in crate::replay) struct Sequence {
     filter: Option<Filter>,
     /// The length of all the files, unless one is a pipe.
     len: Option<u64>,
+    /// The program's clock before the first packet.
+    start: u64,
     position: Position,
     /// The error for the first file in which no packet could run. The other files still run.
     pub unusable: Option<Error>,
@@ -38,15 +40,22 @@ struct Current {
 }
 
 impl Sequence {
-    pub fn new(files: Vec<CaptureFile>, wanted: Option<Direction>, filter: Option<Filter>) -> Self {
+    pub fn new(
+        files: Vec<CaptureFile>,
+        wanted: Option<Direction>,
+        filter: Option<Filter>,
+        start: u64,
+    ) -> Self {
         let len = files.iter().map(|file| file.len).sum();
-        Self { files, wanted, filter, len, position: Position::default(), unusable: None }
+        let position = Position { clock: start, ..Position::default() };
+        Self { files, wanted, filter, len, start, position, unusable: None }
     }
 
     /// Reads once, and returns how far the program's clock is ahead of the packets' timestamps.
     /// `None` is the end.
     pub fn read(&mut self, chunk: &mut Chunk) -> Result<Option<u64>> {
-        let (is_one_file, position) = (self.files.len() == 1, &mut self.position);
+        let (keeps_own_time, position) =
+            (self.files.len() == 1 && self.start == 0, &mut self.position);
         let fetched = chunk.fetched.take();
         chunk.records.clear();
         let Some(file) = self.files.get_mut(position.files) else { return Ok(None) };
@@ -66,7 +75,7 @@ impl Sequence {
             return Ok(Some(0));
         }
         current.note(&chunk.records);
-        if is_one_file {
+        if keeps_own_time {
             return Ok(Some(0));
         }
         // The clock cannot go backwards. If it stood still during an older file, no timeout in the
@@ -87,7 +96,7 @@ impl Sequence {
     }
 
     pub fn rewind(&mut self) {
-        self.position = Position::default();
+        self.position = Position { clock: self.start, ..Position::default() };
     }
 
     pub fn len(&self) -> Option<u64> {

@@ -43,13 +43,18 @@ pub(super) fn run(
     let is_generated = matches!(input.origin, Origin::Generator { .. });
     let mut feed: Box<dyn Feed + Send> = match input.origin {
         Origin::Capture(files) => Box::new(CaptureFeed::new(
-            Sequence::new(files, input.directions.wanted.flatten(), input.filter.clone()),
+            Sequence::new(
+                files,
+                input.directions.wanted.flatten(),
+                input.filter.clone(),
+                input.not_before,
+            ),
             input.passes,
             limit,
         )),
         Origin::Generator { traffic, packets } => {
             let total = packets.saturating_mul(input.passes).min(limit);
-            let feed = GeneratorFeed::new(traffic, packets, total);
+            let feed = GeneratorFeed::new(traffic, packets, total, input.not_before);
             if workers.len() > 1
                 && sink.is_none()
                 && !input.directions.need_attention()

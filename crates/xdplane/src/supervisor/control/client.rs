@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::protocol::{self, Reply};
+use super::protocol::{self, Command, Reply};
 use super::socket::{Connection, connect};
-use crate::supervisor::status::TargetStatus;
+use crate::supervisor::status::{MapSelection, TargetStatus};
 use crate::supervisor::{File, Warn};
 use crate::{Error, ErrorKind, Result};
 
@@ -34,6 +34,11 @@ impl Client {
         Ok(None)
     }
 
+    /// The interface that it was made for.
+    pub fn interface(&self) -> &str {
+        &self.interface
+    }
+
     /// Sends the request. If the server stops reading it, the replies say why.
     pub fn send(&self, command: impl Serialize, files: &[File]) {
         let _ = protocol::write_request(&self.stream, command, files);
@@ -52,15 +57,24 @@ impl Client {
 
     /// Asks the run for the status of this interface.
     pub fn status(self) -> Result<TargetStatus> {
+        self.ask(&Command::Status)
+    }
+
+    /// The same, with what the metrics show of its maps.
+    pub fn metrics(self, selection: &MapSelection) -> Result<TargetStatus> {
+        self.ask(&Command::Metrics(selection.clone()))
+    }
+
+    fn ask(self, command: &Command<()>) -> Result<TargetStatus> {
         let failed = |why: &str| Error::new(ErrorKind::Io, why).about(&self.interface);
         let _ = self.stream.set_read_timeout(Some(Duration::from_secs(30)));
-        self.send(protocol::STATUS, &[]);
+        self.send(command, &[]);
         self.hang_up();
         match self.receive()? {
             Reply::Stdout(json) => serde_json::from_str(&json)
                 .map_err(|error| failed(&format!("the run's status: {error}"))),
             Reply::Stderr(text) => Err(failed(text.trim().trim_start_matches("error: "))),
-            Reply::Exit(_) => Err(failed("the run sent no status")),
+            Reply::Bytes(_) | Reply::Exit(_) => Err(failed("the run sent no status")),
         }
     }
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::supervisor::File;
+use crate::supervisor::status::MapSelection;
 use crate::{Error, ErrorKind, Result};
 
 const MAGIC: &[u8; 8] = b"xdplane\0";
@@ -23,8 +24,16 @@ const MAX_JSON_BYTES: usize = 4 << 20;
 /// For all of a request's files together.
 const MAX_FILE_BYTES: usize = 1 << 30;
 
-/// The one command that the supervisor answers itself.
-pub const STATUS: &str = "status";
+/// The commands that the supervisor answers itself, or else one of the front end's.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", bound = "")]
+pub enum Command<C> {
+    Status,
+    /// The status, with what the metrics show of the maps.
+    Metrics(MapSelection),
+    #[serde(skip)]
+    Other(C),
+}
 
 mod tag {
     /// A [`Header`](super::Header), as JSON.
@@ -35,6 +44,7 @@ mod tag {
 
     pub const STDOUT: u8 = b'1';
     pub const STDERR: u8 = b'2';
+    pub const BYTES: u8 = b'b';
     pub const EXIT: u8 = b'x';
 }
 
@@ -53,6 +63,8 @@ pub enum Reply {
     Stdout(String),
     /// Text for its standard error.
     Stderr(String),
+    /// The next part of a file that the client has asked for.
+    Bytes(Vec<u8>),
     /// Its exit code. This comes last.
     Exit(u8),
 }
@@ -69,8 +81,7 @@ pub fn write_request(
     write_frame(&mut to, tag::END, &[])
 }
 
-/// The command is `None` for [`STATUS`].
-pub fn read_request<C: DeserializeOwned>(mut from: impl Read) -> Result<(Option<C>, Vec<File>)> {
+pub fn read_request<C: DeserializeOwned>(mut from: impl Read) -> Result<(Command<C>, Vec<File>)> {
     if read_array(&mut from)? != *MAGIC {
         return Err(invalid("this is xdplane's control socket, and that is no request"));
     }
@@ -87,7 +98,8 @@ pub fn read_request<C: DeserializeOwned>(mut from: impl Read) -> Result<(Option<
     let header = serde_json::from_slice(&next(tag::HEADER, MAX_JSON_BYTES)?);
     let Header::<Value> { command, files: names } = header.map_err(unknown)?;
     let command =
-        (command != STATUS).then(|| C::deserialize(command)).transpose().map_err(unknown)?;
+        Command::deserialize(&command).or_else(|_| C::deserialize(command).map(Command::Other));
+    let command = command.map_err(unknown)?;
     let (mut files, mut room) = (Vec::new(), MAX_FILE_BYTES);
     for name in names {
         let bytes = next(tag::FILE, room).map_err(|error| error.about(&name))?;
@@ -102,6 +114,7 @@ pub fn write_reply(to: impl Write, reply: &Reply) -> io::Result<()> {
         Reply::Stdout(text) | Reply::Stderr(text) if text.is_empty() => Ok(()),
         Reply::Stdout(text) => write_frame(to, tag::STDOUT, text.as_bytes()),
         Reply::Stderr(text) => write_frame(to, tag::STDERR, text.as_bytes()),
+        Reply::Bytes(bytes) => write_frame(to, tag::BYTES, bytes),
         Reply::Exit(code) => write_frame(to, tag::EXIT, &[*code]),
     }
 }
@@ -113,6 +126,7 @@ pub fn read_reply(mut from: impl Read) -> Result<Reply> {
         return Ok(match (tag, &bytes[..]) {
             (tag::STDOUT, text) => Reply::Stdout(String::from_utf8_lossy(text).into()),
             (tag::STDERR, text) => Reply::Stderr(String::from_utf8_lossy(text).into()),
+            (tag::BYTES, _) => Reply::Bytes(bytes),
             (tag::EXIT, code) => Reply::Exit(code.first().copied().unwrap_or(u8::MAX)),
             _ => continue,
         });

@@ -6,12 +6,12 @@ use std::os::unix::net::UnixStream;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
 
-use super::protocol::{self, Reply};
+use super::protocol::{self, Command, Reply};
 use super::socket::Listener;
 use crate::Result;
 use crate::supervisor::File;
 use crate::supervisor::server::{Phase, Server, Session};
-use crate::supervisor::status::TargetStatus;
+use crate::supervisor::status::{MapSelection, TargetStatus};
 
 /// A request that has been received in full.
 pub struct Request<'a> {
@@ -25,20 +25,22 @@ impl Listener {
     /// to every command but `status`, and returns the exit code.
     pub fn serve<C: DeserializeOwned>(
         interface: String,
-        status: impl Fn() -> Result<Vec<TargetStatus>> + Send + Sync + 'static,
+        status: impl Fn(Option<&MapSelection>) -> Result<Vec<TargetStatus>> + Send + Sync + 'static,
         execute: impl Fn(&Request<'_>, C, Vec<File>) -> u8 + Send + Sync + 'static,
     ) -> Result<Server> {
         Server::start("control", Self::bind(&interface)?, Self::accept, move |session| {
             let received = protocol::read_request(&session.stream);
             session.enter(Phase::Waiting);
             let request = Request { interface: &interface, session };
+            let describe = |selection: Option<&MapSelection>| {
+                let own = status(selection)?.into_iter().find(|it| it.target() == interface);
+                let _ = request.reply(Reply::Stdout(serde_json::json!(own).to_string()));
+                Ok(0)
+            };
             let code = received.and_then(|(command, files)| match command {
-                Some(command) => Ok(execute(&request, command, files)),
-                None => {
-                    let own = status()?.into_iter().find(|it| it.target() == interface);
-                    let _ = request.reply(Reply::Stdout(serde_json::json!(own).to_string()));
-                    Ok(0)
-                }
+                Command::Status => describe(None),
+                Command::Metrics(selection) => describe(Some(&selection)),
+                Command::Other(command) => Ok(execute(&request, command, files)),
             });
             // A reply fails only if the client has gone away.
             let _ = request.reply(Reply::Exit(code.unwrap_or_else(|error| {

@@ -5,11 +5,21 @@ use crate::attach::Interface;
 use crate::live::Plane;
 use crate::supervisor::counters::ProgramCounters;
 use crate::supervisor::status::{
-    HookStatus, Owner, RunStatus, SettingStatus, TargetStatus, Totals, names,
+    HookStatus, MapSelection, Owner, RunStatus, RunTime, SettingStatus, TargetStatus, Totals, names,
 };
 use crate::{Backend, Engine, Result};
 
 impl Supervisor {
+    /// The [`status`](Self::status), and with a `selection` what the metrics show of the maps.
+    pub fn measure(&self, selection: Option<&MapSelection>) -> Result<Vec<TargetStatus>> {
+        let mut all = self.status()?;
+        if let Some((selection, engine)) = selection.zip(self.attached()) {
+            let usage = selection.measure(&engine.maps());
+            all.iter_mut().for_each(|status| status.map_usage.clone_from(&usage));
+        }
+        Ok(all)
+    }
+
     /// The status of each of the run's interfaces.
     pub fn status(&self) -> Result<Vec<TargetStatus>> {
         let state = self.state.lock();
@@ -51,6 +61,7 @@ fn in_kernel(state: &State, mut common: TargetStatus) -> Result<Vec<TargetStatus
         let now = attachment.and_then(|attachment| attachment.interfaces().nth(at));
         let interface = Interface::named(now.map_or(name.as_str(), |(it, _)| it.name())).ok();
         let hooks = attachment.zip(now).and_then(|(attachment, (it, _))| attachment.hooks(it).ok());
+        let run_times = RunTime::all(hooks.as_deref().unwrap_or_default());
         let hooks: Vec<_> = hooks.iter().flatten().map(HookStatus::new).collect();
         TargetStatus {
             interface: Some(name.clone()),
@@ -58,6 +69,7 @@ fn in_kernel(state: &State, mut common: TargetStatus) -> Result<Vec<TargetStatus
             mode: hooks.first().map(|first| first.mode.clone()),
             id: hooks.first().and_then(|first| first.id),
             hooks,
+            run_times,
             ..common.clone()
         }
     };

@@ -70,7 +70,17 @@ impl TargetStatus {
         for row in own.iter().flat_map(|filter| SettingStatus::all(&filter.settings())) {
             settings.extend((!settings.contains(&row)).then_some(row));
         }
-        Ok(Self { owner, cgroup: Some(status), maps, kept, settings, notes, ..Self::default() })
+        let open_maps = own.iter().flat_map(PinnedFilter::maps).collect();
+        Ok(Self {
+            owner,
+            cgroup: Some(status),
+            maps,
+            kept,
+            settings,
+            notes,
+            open_maps,
+            ..Self::default()
+        })
     }
 }
 

@@ -5,16 +5,18 @@
 
 mod cgroup;
 mod hook;
+mod usage;
 
 pub use cgroup::{CgroupHook, CgroupStatus, HookedProgram};
 pub use hook::{FilterStatus, HookStatus};
 use serde::{Deserialize, Serialize};
+pub use usage::{Exported, MapSelection, MapUsage, RunTime, Series};
 use xdplane_abi::remedy::Remedy;
 
 use super::counters::{Counts, ProgramCounters};
-use crate::attach::{Counters, HookProgram, Interface, Occupant, Pinned};
+use crate::attach::{Counters, Foreign, HookProgram, Interface, Occupant, Pinned};
 use crate::live::Report;
-use crate::{Map, Result, Setting};
+use crate::{Hook, Map, Result, Setting};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -62,6 +64,17 @@ pub struct TargetStatus {
     pub interfaces: Vec<String>,
     pub notes: Vec<String>,
     pub run: Option<RunStatus>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub run_times: Vec<RunTime>,
+    /// Only in a status that is gathered for the metrics.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub map_usage: Vec<MapUsage>,
+    /// The maps themselves, where this process has them open.
+    #[serde(skip)]
+    pub open_maps: Vec<Map>,
+    /// What to call programs that are on no interface or cgroup.
+    #[serde(skip)]
+    pub place: Option<String>,
 }
 
 /// A setting that lasts across replacements until it is reset.
@@ -159,7 +172,7 @@ impl TargetStatus {
             _ => Owner::Other,
         };
         let xdp = HookStatus::xdp(occupant);
-        Self {
+        let status = Self {
             owner,
             mode: Some(occupant.mode().to_string()),
             id: Some(occupant.id()),
@@ -167,7 +180,8 @@ impl TargetStatus {
             link: xdp.link,
             hooks: vec![xdp],
             ..Self::on(interface)
-        }
+        };
+        if owner == Owner::Other { status.with_program(Hook::Xdp) } else { status }
     }
 
     /// The same for a tc program or a filter.
@@ -186,6 +200,36 @@ impl TargetStatus {
             sockets: None,
             ..Self::on(interface)
         }
+        .with_program(program.hook())
+    }
+
+    /// Adds what the kernel shows of another tool's program, given the privilege to ask.
+    fn with_program(mut self, hook: Hook) -> Self {
+        let Some(id) = self.id else { return self };
+        self.run_times.extend(RunTime::of(hook, id));
+        match Foreign::of(String::new(), None, &[(id, Some(hook))], &[]) {
+            Ok(programs) => self.with_maps_of(&programs),
+            Err(_) => self,
+        }
+    }
+
+    fn with_maps_of(self, programs: &Foreign) -> Self {
+        let (open_maps, all) = (programs.maps(), Vec::from_iter(programs.programs()).join(" "));
+        let name = Some(all).filter(|names| !names.is_empty());
+        Self { name, maps: names(&open_maps), open_maps, ..self }
+    }
+
+    /// Programs or maps that were found by an id or a pin, and are on no interface here.
+    pub(super) fn unattached(programs: &Foreign) -> Self {
+        let id = if let &[only] = programs.ids() { Some(only) } else { None };
+        let run_times = id.and_then(|id| RunTime::of("", id)).into_iter().collect();
+        Self { id, run_times, place: Some(programs.place().into()), ..Self::default() }
+            .with_maps_of(programs)
+    }
+
+    /// Reads its maps for the metrics, unless a run has done that.
+    pub(crate) fn measure(&mut self, selection: &MapSelection) {
+        self.map_usage.extend(selection.measure(&std::mem::take(&mut self.open_maps)));
     }
 
     pub fn pinned(pinned: &Pinned) -> Result<Self> {
@@ -203,6 +247,8 @@ impl TargetStatus {
             settings: SettingStatus::all(&pinned.settings()),
             interfaces: pinned.interfaces().iter().map(|it| it.name().into()).collect(),
             notes: pinned.notes().into(),
+            run_times: RunTime::all(pinned.hooks()),
+            open_maps: pinned.maps(),
             ..Self::on(pinned.interface())
         })
     }
@@ -216,7 +262,7 @@ impl TargetStatus {
     /// What the programs are attached to.
     pub fn target(&self) -> &str {
         let cgroup = self.cgroup.as_ref().map(|status| status.cgroup.as_str());
-        self.interface.as_deref().or(cgroup).unwrap_or_default()
+        self.interface.as_deref().or(cgroup).or(self.place.as_deref()).unwrap_or_default()
     }
 }
 

@@ -24,6 +24,7 @@ mod nondeterminism;
 mod packets;
 mod values;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -174,6 +175,7 @@ impl Pair<'_> {
     fn finish(self, was_stopped: bool) -> Result<Comparison> {
         let Self { sides: [left, right], causes, mut found, .. } = self;
         found.notes.extend(left.egress_note().or_else(|| right.egress_note()));
+        let gaps = [&left.resumed.gaps[..], &right.resumed.gaps].concat();
         let packets_agree = found.is_unchanged();
         let mut comparer = maps::Comparer { sides: [left, right], found: &mut found };
         comparer.maps()?;
@@ -187,6 +189,7 @@ impl Pair<'_> {
                 _ => None,
             };
             found.reasons.extend(reason.into_iter().chain(causes.unknowns()));
+            found.reasons.extend(BTreeSet::from_iter(gaps));
             if !found.not_compared.is_empty() {
                 found.reasons.push("nothing differed, but not everything could be compared".into());
             }

@@ -90,6 +90,30 @@ impl Installed {
         })
     }
 
+    /// For programs that another loader has put into the kernel.
+    pub fn foreign(
+        object: Object,
+        maps: Vec<Option<xdplane_kernel::Map>>,
+        functions: BTreeMap<u32, String>,
+    ) -> Self {
+        Self {
+            counters: maps.len(),
+            object,
+            maps,
+            functions,
+            initialisers: BTreeSet::new(),
+            settings: None,
+            kept: Vec::new(),
+            reads_clock: true,
+            predecessors: BTreeSet::new(),
+            sources: Sources::Unknown,
+        }
+    }
+
+    pub fn has_sources(&self) -> bool {
+        !matches!(self.sources, Sources::Unknown)
+    }
+
     pub fn sources(&self) -> Result<Vec<Source>> {
         match &self.sources {
             Sources::Given(all) => Ok(all.clone()),
