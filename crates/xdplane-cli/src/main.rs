@@ -36,6 +36,10 @@ fn main() -> ExitCode {
 }
 
 fn execute() -> Result<Exit> {
+    #[cfg(target_os = "linux")]
+    if commands::extcap::is_called() {
+        return commands::extcap::answer();
+    }
     match Cli::try_parse_from(args::join_captures(std::env::args_os())) {
         Ok(cli) => commands::execute(cli.command),
         // clap also reports --help and --version as errors.

@@ -57,4 +57,4 @@ pub use reader::{Block, Fetched, Reader};
 pub use skip::Skip;
 #[cfg(target_os = "linux")]
 pub use waker::Waker;
-pub use writer::{Format, Writer};
+pub use writer::{Annotations, Format, ProgramVerdict, VerdictWriter, Writer};

@@ -15,7 +15,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Each module imports only later ones: `test_run`, `load`, `attach`, `rewrite`, `events`, `map`,
+//! Each module imports only later ones: `tap`, `test_run`, `load`, `attach`, `rewrite`, `events`, `map`,
 //! `program`, `host`, `error`, `sys`.
 //!
 //! The crate builds on any system. Outside Linux every load ends in [`Error::NeedsLinux`].
@@ -29,6 +29,7 @@ mod map;
 mod program;
 mod rewrite;
 mod sys;
+mod tap;
 mod test_run;
 
 pub use attach::{
@@ -36,6 +37,7 @@ pub use attach::{
 };
 pub use error::{Error, Refusal, Result};
 pub use events::{Event, Listener};
+pub use host::claims::Claims;
 pub use host::kconfig::read_kconfig;
 pub use host::objects::READ_ONLY;
 pub use host::privilege::{probe, probe_type};
@@ -44,7 +46,9 @@ pub use load::{Loaded, Options};
 pub use map::{Map, MapTypes, Reference, loaded_types, wait_for_programs};
 pub use program::ProgramHandle;
 pub use rewrite::clock::{Redirect, SharedClock, SkbCall, Through};
+pub use rewrite::metadata::is_read_by as reads_metadata;
 pub use rewrite::reporting;
 pub use sys::{LinkInfo, LinkTarget, ProgramInfo, is_bpf_file_system, possible_cpus};
+pub use tap::{PacketCopy, Seat, Tap, TapLink, TapOptions, TapPlace, TapPoint};
 pub use test_run::{Batch, PipelineTimer, Run, SkbContext, Timer, shortest_skb};
 pub use xdplane_abi::Errno;

@@ -42,6 +42,7 @@ mod runtime;
 pub mod watch;
 
 pub use analysis::byte_order::{ByteOrders, MapRef};
+pub use analysis::read_only::only_reads_packets;
 pub use auto_tuner::{AutoTuner, Choice};
 pub use environment::{Backend, Environment, Listing, Options, Prefetch, SlotChange};
 pub use error::LoadError;

@@ -76,7 +76,12 @@ impl ProgramSource {
         if function.is_some() {
             bail!(BadArgument, "{label}: a snapshot runs as it was taken; leave out the function");
         }
-        let snapshot = Snapshot::open(path)?;
+        Self::from_snapshot(label, path, Snapshot::open(path)?)
+    }
+
+    /// A snapshot that is in memory already. `path` is what messages call its file.
+    #[doc(hidden)]
+    pub fn from_snapshot(label: String, path: &Path, snapshot: Snapshot) -> Result<Self> {
         let (builder, first) = (snapshot.builder()?, snapshot.sources()[0].clone());
         let origin = Origin::Snapshot(path.into(), snapshot, builder.into());
         Ok(Self { label, origin, object: first.object, function: first.function })

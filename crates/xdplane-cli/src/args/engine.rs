@@ -190,6 +190,11 @@ impl EngineArgs {
         self.backend.map(Into::into)
     }
 
+    /// The same, for a packet that arrived on a queue unless the user has chosen one.
+    pub fn on_queue(&self, queue: u32) -> Self {
+        Self { queue: self.queue.or(Some(queue)), ..self.clone() }
+    }
+
     pub fn workers(&self) -> usize {
         self.workers.unwrap_or(1)
     }

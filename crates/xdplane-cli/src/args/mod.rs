@@ -21,6 +21,8 @@ mod redirect;
 mod snapshot;
 mod source;
 #[cfg(target_os = "linux")]
+mod tap;
+#[cfg(target_os = "linux")]
 mod target;
 mod test;
 mod tools;
@@ -52,6 +54,8 @@ pub use output::{Keep, OutputArgs, with_event_types};
 #[cfg(target_os = "linux")]
 pub use snapshot::SnapshotArgs;
 pub use source::SourceArgs;
+#[cfg(target_os = "linux")]
+pub use tap::TapArgs;
 #[cfg(target_os = "linux")]
 pub use target::{AnyTargetArgs, CgroupTarget, Target, TargetArgs, primary_names};
 pub use test::TestArgs;
@@ -152,6 +156,11 @@ pub enum Command {
     #[cfg(target_os = "linux")]
     Events(EventsArgs),
 
+    /// Show copies of an interface's packets with their verdicts, without disturbing them
+    #[cfg(target_os = "linux")]
+    #[command(after_help = tap::EXAMPLES)]
+    Tap(Box<TapArgs>),
+
     /// Read or change the maps of attached or running programs
     #[cfg(target_os = "linux")]
     #[command(after_help = map::EXAMPLES)]
@@ -172,6 +181,8 @@ pub enum Command {
 
     /// Show what a program does with one packet, line by line
     #[command(after_help = tools::TRACE_EXAMPLES)]
+    #[command(mut_group("source", |sources| sources.arg("interface")))]
+    #[command(mut_group("choice", |choices| choices.arg("interface").multiple(true)))]
     Trace(Box<TraceArgs>),
 
     /// Count how often each source line and branch runs

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args, ValueEnum, ValueHint};
 use xdplane::replay::EventFormat;
@@ -23,8 +24,9 @@ pub const TRACE_EXAMPLES: &str = "\
 Examples:
   xdplane trace filter.o -r traffic.pcap --packet 17
   xdplane trace filter.o -r traffic.pcap --verdict drop --instructions
+  sudo xdplane trace -i eth0 --verdict drop --filter 'tcp port 443'
 
-Exit codes: 0 done; 1 the packet ended in a fault; 2 no such packet, bad usage or bad input.";
+Exit codes: 0 done; 1 the packet ended in a fault, or got another verdict live; 2 no such packet, bad usage or bad input.";
 
 pub const COVER_EXAMPLES: &str = "\
 Examples:
@@ -67,12 +69,29 @@ pub enum EmitForm {
 #[derive(Args)]
 #[command(group(ArgGroup::new("choice").required(true).args(["packet", "verdict"])))]
 pub struct TraceArgs {
-    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain
-    #[arg(value_name = "PROG", required = true, value_hint = ValueHint::FilePath)]
+    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain. With -i, only the objects of
+    /// another tool's programs
+    #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
+    #[arg(required_unless_present = "interface")]
     pub programs: Vec<OsString>,
 
+    /// Trace the next live packet of this interface, on a snapshot of its programs and maps
+    #[arg(short, long, value_name = "IFACE", hide = !cfg!(target_os = "linux"))]
+    #[arg(conflicts_with_all = ["packet", "outgoing", "local", "passes", "size", "mix", "flows", "interval"])]
+    pub interface: Option<String>,
+
+    /// With -i: the directory in which the attachment is pinned [default: /sys/fs/bpf]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["read", "generate"])]
+    #[arg(value_hint = ValueHint::DirPath)]
+    pub pin_dir: Option<PathBuf>,
+
+    /// With -i: give up if no packet has matched after this long, such as 10s or 2m
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["read", "generate"])]
+    #[arg(value_parser = values::duration)]
+    pub duration: Option<Duration>,
+
     /// Trace the packet with this frame number, counting from 1
-    #[arg(long, value_name = "N", value_parser = values::positive::<u64>)]
+    #[arg(long, value_name = "N", value_parser = values::positive::<u64>, conflicts_with = "verdict")]
     packet: Option<u64>,
 
     /// Trace the first packet that gets this verdict, or that faults

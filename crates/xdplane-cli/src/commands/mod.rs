@@ -21,6 +21,8 @@ mod run;
 mod snapshot;
 #[cfg(target_os = "linux")]
 mod status;
+#[cfg(target_os = "linux")]
+mod tap;
 mod test;
 mod trace;
 
@@ -30,6 +32,8 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
+#[cfg(target_os = "linux")]
+pub use self::tap::extcap;
 use crate::args::{Cli, Command};
 use crate::process::{Exit, console};
 
@@ -58,6 +62,8 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Map(args) => map::map(&args),
         #[cfg(target_os = "linux")]
         Command::Snapshot(args) => snapshot::snapshot(&args),
+        #[cfg(target_os = "linux")]
+        Command::Tap(args) => tap::tap(&args),
         Command::Bench(args) => bench::bench(&args),
         Command::Check(args) => check::check(&args),
         Command::Trace(args) => trace::trace(&args),

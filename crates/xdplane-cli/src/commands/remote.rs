@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use xdplane::unstable::supervisor::POLL_INTERVAL;
 use xdplane::unstable::supervisor::control::{Client, Reply};
+use xdplane::unstable::supervisor::tap::Selection;
 
 use crate::args::{ChangeArgs, EngineArgs, LoadArgs, MapRequest, TargetArgs, primary_names};
 use crate::load::input::{Input, Stream};
@@ -36,6 +37,8 @@ pub enum Command {
     Map(MapRequest),
     /// It lasts until the client hangs up.
     Events(Follow),
+    /// So does this.
+    Tap(Selection),
     /// The file comes back as bytes.
     Snapshot,
 }
@@ -83,7 +86,7 @@ pub fn find_run(target: &TargetArgs) -> Result<Option<Client>> {
     Ok(Some(run))
 }
 
-fn connect(interface: &str) -> Result<Option<Client>> {
+pub fn connect(interface: &str) -> Result<Option<Client>> {
     Ok(Client::connect(interface, console::warn_line)?)
 }
 

@@ -5,7 +5,7 @@ use std::ops::Deref;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
-use xdplane::{Direction, Engine, ErrorKind, ProgramSource, Setting};
+use xdplane::{Direction, Engine, ErrorKind, ProgramSource, Setting, Snapshot};
 
 use crate::load::input::{self, Input};
 
@@ -55,6 +55,11 @@ impl Program {
 
     pub fn open(argument: &OsStr) -> Result<Self> {
         Ok(Self(ProgramSource::open(argument)?))
+    }
+
+    pub fn of_snapshot(snapshot: Snapshot) -> Result<Self> {
+        let name = snapshot.target().to_owned();
+        Ok(Self(ProgramSource::from_snapshot(name.clone(), name.as_ref(), snapshot)?))
     }
 
     pub fn to_send(&self) -> Sent {

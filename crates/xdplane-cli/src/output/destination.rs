@@ -31,6 +31,11 @@ pub fn open_all(plan: &Plan) -> Result<Vec<Destination>> {
     })
 }
 
+/// The destination of a plan with one target, and what an error in writing to it starts with.
+pub fn open_only(plan: &Plan) -> Result<(Destination, String)> {
+    Ok((open_all(plan)?.remove(0), cannot_write(&plan.targets[0].name())))
+}
+
 /// Like [`open_all`], for a live run, which must not wait for a named pipe to have a reader.
 pub fn open_all_live(plan: &Plan) -> Result<Vec<BackgroundWriter>> {
     let open = |target: &Target, created: &mut Created| {

@@ -21,14 +21,13 @@ use xdplane::Event;
 use xdplane::replay::{CaptureWriter, EventFormat, Input, Packet, PacketBatch};
 
 use self::backlog::Backlog;
-use self::destination::Destination;
 use self::lines::Lines;
 use self::plan::{Content, Target};
 use crate::format::numbers::counted;
 use crate::process::background_writer::BackgroundWriter;
 use crate::process::console;
 
-pub use destination::check_all;
+pub use destination::{Destination, check_all, open_only};
 pub use plan::Plan;
 pub use whole_file::WholeFile;
 

@@ -78,6 +78,15 @@ impl Plan {
         plan.check_overlaps(None, files, &[]).map(|()| plan)
     }
 
+    /// For a command that writes one capture, or else lines to standard output.
+    pub fn of_tap(path: Option<&Path>) -> Result<Self> {
+        let Some(path) = path else {
+            let lines = Target::new("", Path::new(STANDARD_STREAM), Content::PacketLog);
+            return Ok(Self { targets: vec![lines], whole: None, folder: None });
+        };
+        Self::of_capture(path, false, &[])
+    }
+
     /// For a command whose output, if it has one, is written whole at the end.
     pub fn of_one(
         option: &'static str,

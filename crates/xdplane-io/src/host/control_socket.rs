@@ -50,7 +50,12 @@ pub struct ConnectResult {
 impl ControlListener {
     /// Listens for an interface.
     pub fn open(interface: u32) -> io::Result<Self> {
-        let name = format!("{}{:016x}", prefix(interface), RandomState::new().hash_one(()));
+        Self::open_named(&format!("control/{interface}"))
+    }
+
+    /// Listens under any other name.
+    pub fn open_named(name: &str) -> io::Result<Self> {
+        let name = format!("{}{:016x}", prefix(name), RandomState::new().hash_one(()));
         let listener = UnixListener::bind_addr(&SocketAddr::from_abstract_name(name)?)?;
         listener.set_nonblocking(true)?;
         let proof =
@@ -77,8 +82,13 @@ impl ControlListener {
 
     /// Connects to the listener of an interface. A refusal is a `PermissionDenied` error.
     pub fn connect(interface: u32) -> io::Result<ConnectResult> {
+        Self::connect_named(&format!("control/{interface}"))
+    }
+
+    /// Connects to the listener of any other name.
+    pub fn connect_named(name: &str) -> io::Result<ConnectResult> {
         let (start, mut result) = (Instant::now(), ConnectResult::default());
-        let mut names = names(interface).map_err(while_trying("list the local sockets"))?;
+        let mut names = names(name).map_err(while_trying("list the local sockets"))?;
         // The timeout doubles in each round, so that silent listeners cannot hide a real one.
         let mut timeout = Duration::from_millis(5);
         while !names.is_empty() && start.elapsed() < UNTRUSTED_TIMEOUT {
@@ -175,17 +185,17 @@ fn is_trusted_user(stream: &UnixStream) -> bool {
         .is_ok_and(|user| user == 0 || user == rustix::process::geteuid().as_raw())
 }
 
-fn prefix(interface: u32) -> String {
-    format!("xdplane/control/{interface}/")
+fn prefix(name: &str) -> String {
+    format!("xdplane/{name}/")
 }
 
-fn names(interface: u32) -> io::Result<Vec<String>> {
+fn names(name: &str) -> io::Result<Vec<String>> {
     let table = match std::fs::read("/proc/thread-self/net/unix") {
         // Without /proc nobody can be found, and what needs no listener should still work.
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         table => table?,
     };
-    let prefix = prefix(interface);
+    let prefix = prefix(name);
     let is_ours = |name: &&str| name.strip_prefix(&prefix).is_some_and(|rest| rest.len() == 16);
     let table = String::from_utf8_lossy(&table);
     let names = table.lines().filter_map(|line| Some(line.split_once(" @")?.1)).filter(is_ours);

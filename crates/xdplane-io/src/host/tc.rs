@@ -46,6 +46,8 @@ pub struct Filter {
     pub name: Option<String>,
     /// The id of a BPF filter's program, unless that is classic BPF.
     pub program: Option<u32>,
+    /// Whether what its program returns is a verdict, and not a class.
+    pub is_direct_action: bool,
     /// The priority and the protocol, as netlink has them.
     info: u32,
     handle: u32,
@@ -136,6 +138,9 @@ impl Filter {
             classifier,
             name: options.and_then(|options| options.get(BPF_NAME)).map(text),
             program: options.and_then(|options| options.u32(BPF_ID)),
+            is_direct_action: options
+                .and_then(|options| options.u32(BPF_FLAGS))
+                .is_some_and(|flags| flags & DIRECT_ACTION != 0),
             info,
             handle,
         })

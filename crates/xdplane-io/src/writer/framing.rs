@@ -14,7 +14,7 @@ use crate::{Precision, Record};
 
 /// The largest snap length that tcpdump and Wireshark accept for Ethernet. A longer frame is
 /// still written whole: it came from a file that they could not read either.
-const SNAP_LEN: u32 = 262_144;
+pub(super) const SNAP_LEN: u32 = 262_144;
 
 const ENHANCED_PACKET: u32 = 6;
 const INTERFACE: u32 = 0;

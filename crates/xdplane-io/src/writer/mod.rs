@@ -3,6 +3,7 @@
 mod blocks;
 mod format;
 mod framing;
+mod verdicts;
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -11,6 +12,7 @@ use std::path::Path;
 use self::blocks::{Blocks, Loans};
 pub use self::format::Format;
 use self::framing::Framing;
+pub use self::verdicts::{Annotations, ProgramVerdict, VerdictWriter};
 use crate::compression::Encoder;
 use crate::{MAX_FRAME_LEN, Precision, Record};
 

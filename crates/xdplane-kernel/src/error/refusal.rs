@@ -36,6 +36,11 @@ impl Refusal {
         log.lines().rev().take(8).any(|line| line.starts_with("tail_calls are not allowed in "))
     }
 
+    /// Whether a log ends in Linux's refusal of a function's tail call, for whatever reason.
+    pub fn is_for_tail_call(log: &str) -> bool {
+        log.lines().rev().take(8).any(|line| line.starts_with("tail_call"))
+    }
+
     pub(crate) fn new(program: &LinkedProgram, errno: Errno, log: String) -> Refusal {
         let insn = log.lines().rev().find_map(traced_insn);
         let poison = insn.and_then(|insn| program.poison_at(insn));

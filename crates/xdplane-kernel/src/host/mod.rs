@@ -1,5 +1,6 @@
 //! Questions about the running kernel, and about what this process may do with it.
 
+pub mod claims;
 pub mod cpus;
 pub mod kconfig;
 pub mod objects;

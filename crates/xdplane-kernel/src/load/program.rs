@@ -65,6 +65,7 @@ impl Program {
             debug,
             device,
             modules: &symbols.modules,
+            target: None,
         };
         let fd = logged(|log| sys::load_program(&request, log))
             .map_err(|(errno, log)| Error::Refused(Box::new(Refusal::new(&linked, errno, log))))?;

@@ -20,3 +20,10 @@ pub fn detach_link(link: &Fd) -> Result<()> {
     // SAFETY: the attributes hold no address.
     unsafe { os::bpf(Command::LinkDetach, &mut link.number()) }.map(drop)
 }
+
+/// Attaches an fentry or fexit program to the target that it was loaded for.
+pub fn attach_tracing(program: &Fd) -> Result<Fd> {
+    let mut attr = [0, u64::from(program.number())];
+    // SAFETY: the one address is null, and the command returns a new descriptor.
+    unsafe { os::bpf_open(Command::RawTracepointOpen, &mut attr) }
+}

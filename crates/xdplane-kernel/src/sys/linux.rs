@@ -88,6 +88,50 @@ pub fn open_perf_output(cpu: usize) -> Result<Fd> {
     Ok(Fd(unsafe { OwnedFd::from_raw_fd(number) }))
 }
 
+/// Opens a packet socket that gives each packet of an interface to a filter.
+pub fn open_packet_socket(ifindex: u32, filter: &Fd) -> Result<Fd> {
+    const ATTACH_PROGRAM: libc::c_int = 50;
+    // It has no protocol until it is bound, so that no packet comes before the filter.
+    // SAFETY: the call takes no address.
+    let number = unsafe { libc::socket(libc::AF_PACKET, libc::SOCK_RAW | libc::SOCK_CLOEXEC, 0) };
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let socket = checked(number.into()).map(|number| unsafe { OwnedFd::from_raw_fd(number) })?;
+    let (program, level) = (filter.0.as_raw_fd(), libc::SOL_SOCKET);
+    let (value, len) = ((&raw const program).cast(), size_of_val(&program) as _);
+    // SAFETY: the address comes with the size of what is there.
+    checked(unsafe { libc::setsockopt(number, level, ATTACH_PROGRAM, value, len) }.into())?;
+    let address = libc::sockaddr_ll {
+        sll_family: libc::AF_PACKET as u16,
+        sll_protocol: (libc::ETH_P_ALL as u16).to_be(),
+        sll_ifindex: ifindex as i32,
+        sll_hatype: 0,
+        sll_pkttype: 0,
+        sll_halen: 0,
+        sll_addr: [0; 8],
+    };
+    let (value, len) = ((&raw const address).cast(), size_of_val(&address) as _);
+    // SAFETY: as above.
+    checked(unsafe { libc::bind(number, value, len) }.into()).map(|_| Fd(socket))
+}
+
+/// Takes a shared lock on one byte, which lasts until the file is closed.
+pub fn lock_byte(file: &Fd, offset: u64) -> Result<()> {
+    byte_lock(file, libc::F_OFD_SETLK, libc::F_RDLCK, offset).map(drop)
+}
+
+/// Whether a byte is locked through another open file.
+pub fn is_byte_locked(file: &Fd, offset: u64) -> Result<bool> {
+    byte_lock(file, libc::F_OFD_GETLK, libc::F_WRLCK, offset).map(|kind| kind != libc::F_UNLCK)
+}
+
+fn byte_lock(file: &Fd, command: libc::c_int, kind: libc::c_int, offset: u64) -> Result<i32> {
+    let (l_type, l_whence, l_start) = (kind as _, libc::SEEK_SET as _, offset as _);
+    let mut lock = libc::flock { l_type, l_whence, l_start, l_len: 1, l_pid: 0 };
+    // SAFETY: both commands take the address of one such structure.
+    checked(unsafe { libc::fcntl(file.0.as_raw_fd(), command, &raw mut lock) }.into())?;
+    Ok(lock.l_type.into())
+}
+
 /// Sleeps until one of the files is readable, the time is up or a signal comes.
 pub fn wait_readable<'a>(files: impl Iterator<Item = &'a Fd>, limit: Duration) {
     let mut files: Vec<_> = files.map(|file| PollFd::new(&file.0, PollFlags::IN)).collect();
@@ -178,6 +222,17 @@ impl Mapping {
     pub fn store(&mut self, offset: usize, value: u64) {
         assert!(self.writable);
         self.word(offset).store(value, Ordering::Release);
+    }
+
+    /// Writes one byte of a word, whose other bytes others may write at the same time.
+    pub fn store_byte(&mut self, offset: usize, value: u8) {
+        assert!(self.writable);
+        let change = |word: u64| {
+            let mut bytes = word.to_ne_bytes();
+            bytes[offset % 8] = value;
+            u64::from_ne_bytes(bytes)
+        };
+        self.word(offset - offset % 8).update(Ordering::Release, Ordering::Relaxed, change);
     }
 
     /// Appends bytes that the kernel has finished writing.

@@ -19,15 +19,15 @@ mod query;
 
 pub use cgroup::{attach_program, detach_program};
 pub use cpus::{POSSIBLE, possible_cpus};
-pub use link::{create_link, detach_link, update_link};
+pub use link::{attach_tracing, create_link, detach_link, update_link};
 pub use map::{MapFd, MapRequest};
 pub use object::{
     LinkInfo, LinkTarget, ObjectKind, ProgramInfo, by_id, id, link_info, main_function, map_types,
     module_types, next_id, open_pinned, pin, program_info, types_by_id,
 };
 pub use os::{
-    Affinity, Fd, Mapping, Namespace, has_perfmon, is_bpf_file_system, open_directory,
-    open_perf_output, page_size, release, wait_readable,
+    Affinity, Fd, Mapping, Namespace, has_perfmon, is_bpf_file_system, is_byte_locked, lock_byte,
+    open_directory, open_packet_socket, open_perf_output, page_size, release, wait_readable,
 };
 pub use program::{
     DebugInfo, ProgramRequest, load_btf, load_program, repeat_test_run, test_run, timed_test_run,
@@ -58,6 +58,7 @@ enum Command {
     MapById = 14,
     Info = 15,
     ProgramQuery = 16,
+    RawTracepointOpen = 17,
     BtfLoad = 18,
     BtfById = 19,
     MapPop = 21,

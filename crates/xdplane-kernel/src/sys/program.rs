@@ -25,6 +25,8 @@ pub struct ProgramRequest<'a> {
     pub device: Option<u32>,
     /// The types of the modules whose functions it calls. A call's offset counts them from 1.
     pub modules: &'a [Fd],
+    /// The program that it traces, and the id of the function among that program's types.
+    pub target: Option<(&'a Fd, u32)>,
 }
 
 /// What ties a program's instructions to its source.
@@ -59,7 +61,8 @@ struct LoadAttr {
     lines: u64,
     line_count: u32,
     attach_btf_id: u32,
-    unused: [u32; 2],
+    target: u32,
+    unused: u32,
     descriptors: u64,
 }
 
@@ -83,6 +86,9 @@ pub fn load_program(request: &ProgramRequest, log: &mut [u8]) -> Result<Fd> {
     };
     if let Some(ifindex) = request.device {
         (attr.ifindex, attr.flags) = (ifindex, attr.flags | BOUND_TO_DEVICE);
+    }
+    if let Some((program, function)) = request.target {
+        (attr.target, attr.attach_btf_id) = (program.number(), function);
     }
     let descriptors: Vec<_> =
         [0].into_iter().chain(request.modules.iter().map(Fd::number)).collect();

@@ -32,6 +32,18 @@ pub fn open_perf_output(_cpu: usize) -> Result<Fd> {
     Err(Errno::ENOSYS)
 }
 
+pub fn open_packet_socket(_ifindex: u32, filter: &Fd) -> Result<Fd> {
+    match *filter {}
+}
+
+pub fn lock_byte(file: &Fd, _offset: u64) -> Result<()> {
+    match *file {}
+}
+
+pub fn is_byte_locked(file: &Fd, _offset: u64) -> Result<bool> {
+    match *file {}
+}
+
 pub fn wait_readable<'a>(_: impl Iterator<Item = &'a Fd>, limit: std::time::Duration) {
     std::thread::sleep(limit);
 }
@@ -86,6 +98,10 @@ impl Mapping {
     }
 
     pub fn store(&mut self, _offset: usize, _value: u64) {
+        match *self {}
+    }
+
+    pub fn store_byte(&mut self, _offset: usize, _value: u8) {
         match *self {}
     }
 

@@ -12,6 +12,8 @@ mod loaded;
 mod names;
 mod run_config;
 mod segments;
+mod tap_point;
+pub mod taps;
 mod types;
 mod wrap;
 
@@ -20,7 +22,7 @@ pub use generated::Generated;
 pub use join::{EntryPoint, Part};
 pub use loaded::{LoadedMap, LoadedProgram};
 pub use segments::Packing;
-pub use wrap::load_packet_len;
+pub use wrap::{load_packet_len, load_verdict_field};
 
 #[cfg(doc)]
 use crate::Object;

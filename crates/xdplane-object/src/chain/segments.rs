@@ -16,6 +16,8 @@ use crate::{Error, Insn, LinkedProgram, Object, pseudo};
 
 /// Linux's 64 maps, less the counters, the segments and a test run's clock.
 const MAPS: usize = 61;
+/// Those that a tap point takes of them.
+const TAP_MAPS: usize = 3;
 /// Linux's 256 functions, less the wrapper's own.
 const FUNCTIONS: usize = 250;
 /// Well under the million that Linux verifies, as it follows most instructions more than once.
@@ -25,7 +27,7 @@ const FRAMES: usize = 7;
 /// Before Linux 6.9 even a frame without variables takes 32 of the 512 bytes.
 const STACK: u32 = 512 - STACK_GRANULE;
 const STACK_GRANULE: u32 = 32;
-const TAIL_CALLS: usize = 33;
+pub(super) const TAIL_CALLS: usize = 33;
 
 /// The licences under which Linux lets a program call every helper.
 const GPL_COMPATIBLE: [&str; 6] =
@@ -84,16 +86,17 @@ impl Plan {
 
     fn fit(&mut self, object: &Object, hook: Range<usize>, most: usize) -> Result<(), Error> {
         let is_gpl = |index: usize| GPL_COMPATIBLE.contains(&&*object.members[index].license);
-        let mut usage = Usage::default();
+        let (mut usage, spare) =
+            (Usage::default(), object.tapping.as_ref().map_or(0, |_| TAP_MAPS));
         for index in hook.clone() {
             let linked = object.link(object.members[index].program)?;
             let own = Usage::of(&linked);
-            let apart = !own.fits() || !leaves_a_frame(&linked);
+            let apart = !own.fits(spare) || !leaves_a_frame(&linked);
             let own = if apart { Usage { functions: 1, ..Usage::default() } } else { own };
             usage = usage.with(&own);
             // A program has one licence, and no member may gain or lose by another's.
             let has_room = |last: &Range<usize>| {
-                usage.fits() && last.len() < most && is_gpl(last.start) == is_gpl(index)
+                usage.fits(spare) && last.len() < most && is_gpl(last.start) == is_gpl(index)
             };
             match self.segments.last_mut().filter(|_| index > hook.start) {
                 Some(last) if has_room(last) => last.end += 1,
@@ -134,8 +137,8 @@ impl Usage {
         }
     }
 
-    fn fits(&self) -> bool {
-        self.maps.len() <= MAPS && self.functions <= FUNCTIONS && self.insns <= INSNS
+    fn fits(&self, spare_maps: usize) -> bool {
+        self.maps.len() + spare_maps <= MAPS && self.functions <= FUNCTIONS && self.insns <= INSNS
     }
 }
 

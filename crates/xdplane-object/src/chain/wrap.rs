@@ -26,7 +26,9 @@ use xdplane_abi::program_type::layout::{sk_buff, xdp_md};
 use xdplane_abi::verdict::{tc, xdp};
 use xdplane_abi::{Hook, Insn, MapType, helper};
 
-use super::segments::Plan;
+use super::segments::{Plan, TAIL_CALLS};
+use super::tap_point::{DECIDER, TapPoint};
+use super::taps::{PointKind, SEATS};
 use super::types::Types;
 use super::{Counts, Member, Packing};
 use crate::btf::TypeId;
@@ -35,8 +37,8 @@ use crate::parse::code::{Address, Body, CodeSection, Reference, Visibility};
 use crate::{Error, MapSpec, Object, ProgramKind, ProgramSpec, Slot};
 
 /// The registers that a segment keeps over calls.
-const CONTEXT: u8 = 6;
-const VERDICT: u8 = 7;
+pub(super) const CONTEXT: u8 = 6;
+pub(super) const VERDICT: u8 = 7;
 
 impl Object {
     /// Adds the program that runs the [`chain`](Object::chain) and counts its members' verdicts,
@@ -148,13 +150,31 @@ impl Writer<'_> {
         let (plan, hook) = (self.plan, self.hook.clone());
         let tail_calls = plan.tail_calls(hook.clone());
         self.object.maps.extend((tail_calls > 0).then(|| program_array(tail_calls)));
+        let tap = self.tap_point(tail_calls, add);
         // The last comes first, so that each knows the program after it.
         let mut segments: Vec<(usize, usize)> = Vec::new();
         for members in plan.segments.iter().rev().filter(|it| hook.contains(&it.start)) {
             let next = segments.last().map(|&(program, _)| program);
-            segments.push((self.segment(members.clone(), next, add), members.start));
+            segments.push((self.segment(members.clone(), next, add, tap), members.start));
         }
         segments
+    }
+
+    /// Adds the hook's tap point, unless its own tail calls leave too few for every seat.
+    fn tap_point(&mut self, tail_calls: usize, add: Address) -> Option<TapPoint> {
+        let has_room = self.totals && tail_calls + 2 * SEATS < TAIL_CALLS;
+        let (hook, maps) = (self.current_hook(), self.object.maps.len());
+        let tapping = self.object.tapping.as_ref().filter(|_| has_room)?;
+        let changes_packets = tapping.changed_at.contains(&hook);
+        let frags = matches!(self.current_kind(), ProgramKind::Xdp { frags: true, .. });
+        let kind = PointKind { hook, frags };
+        self.object.maps.extend(kind.maps());
+        let call = self.function("xdplane_tap", TapPoint::caller(maps, self.counters)).start;
+        Some(TapPoint { kind, maps, changes_packets, add, call })
+    }
+
+    fn current_kind(&self) -> ProgramKind {
+        self.object.programs[self.object.members[self.hook.start].program].kind
     }
 
     fn current_hook(&self) -> Hook {
@@ -172,44 +192,47 @@ impl Writer<'_> {
 
     /// `add(key, field, amount)`, which adds to one word of the counters.
     fn adder(&mut self) -> Address {
-        let (mut code, field, amount) = (FunctionCode::default(), 6, 7);
+        let mut code = FunctionCode::default();
         code.asm.store(4, FRAME_POINTER, -4, Reg(1));
-        code.asm.mov(field, Reg(2));
-        code.asm.mov(amount, Reg(3));
-        code.load_map(1, self.counters);
-        code.asm.address(2, FRAME_POINTER, -4);
-        code.asm.call_helper(&helper::MAP_LOOKUP_ELEM);
-        code.asm.unless(JEQ, 0, Imm(0), |asm| {
-            asm.alu(LSH, field, Imm(3));
-            asm.alu(ADD, 0, Reg(field));
-            asm.load(8, 1, 0, 0);
-            asm.alu(ADD, 1, Reg(amount));
-            asm.store(8, 0, 0, Reg(1));
-        });
+        code.add_to_counters(self.counters);
         code.exit_with(Imm(0));
         self.function("xdplane_count", code).start
     }
 
     /// Gives the index of its program.
-    fn segment(&mut self, members: Range<usize>, next: Option<usize>, add: Address) -> usize {
+    fn segment(
+        &mut self,
+        members: Range<usize>,
+        next: Option<usize>,
+        add: Address,
+        tap: Option<TapPoint>,
+    ) -> usize {
         let mut code = FunctionCode::default();
         let (end, hook) = (code.asm.label(), self.current_hook());
-        let kind = self.object.programs[self.object.members[self.hook.start].program].kind;
+        let kind = self.current_kind();
         code.asm.mov(CONTEXT, Reg(1));
         if self.totals && members.start == self.hook.start {
-            self.count_bytes(&mut code, kind, add);
+            self.count_bytes(&mut code, kind, add, tap);
+        }
+        if tap.is_some() && self.object.members[members.start].until().is_some() {
+            // Every member may have expired.
+            code.asm.mov(VERDICT, self.failure());
         }
         members.for_each(|index| self.member(&mut code, index, end, add));
         if let Some(next) = next {
             code.asm.mov(1, Reg(CONTEXT));
             self.tail_call(&mut code, next);
             code.asm.mov(VERDICT, self.failure());
+            self.set_decider(&mut code.asm, 0);
         } else if self.obeys_actions(self.hook.end - 1) {
+            if tap.is_some() {
+                code.asm.unless(JEQ, VERDICT, Imm(xdp::PASS as i32), |it| self.set_decider(it, 0));
+            }
             code.asm.mov(VERDICT, Imm(xdp::PASS as i32));
         }
         code.asm.bind(end);
         if self.totals {
-            self.count_final_verdict(&mut code, add);
+            self.count_final_verdict(&mut code, add, tap);
         }
         // A clsact qdisc ends a packet's way at these codes, but tcx would let it go on.
         for consumed in [tc::STOLEN, tc::TRAP].into_iter().filter(|_| hook.is_tc()) {
@@ -231,6 +254,7 @@ impl Writer<'_> {
         code.asm.mov(1, Reg(CONTEXT));
         code.call(callee);
         code.asm.alu32(MOV, VERDICT, Reg(0));
+        self.set_decider(&mut code.asm, member.tap_id());
         if member.is_allow {
             code.end_if_allowed(slot, end, add);
         }
@@ -251,6 +275,13 @@ impl Writer<'_> {
         code.asm.bind(next_member);
     }
 
+    /// Notes for taps which member has given the verdict.
+    fn set_decider(&self, asm: &mut Assembler, id: u32) {
+        if self.totals && self.object.tapping.is_some() {
+            asm.mov(DECIDER, Imm(id as i32));
+        }
+    }
+
     /// A lone XDP program keeps its own verdict, even after others have been added in front of it.
     fn obeys_actions(&self, index: usize) -> bool {
         let member = &self.object.members[index];
@@ -259,26 +290,38 @@ impl Writer<'_> {
     }
 
     /// A packet's bytes count at the first hook that it meets. The context is in r1.
-    fn count_bytes(&self, code: &mut FunctionCode, kind: ProgramKind, add: Address) {
+    fn count_bytes(
+        &self,
+        code: &mut FunctionCode,
+        kind: ProgramKind,
+        add: Address,
+        tap: Option<TapPoint>,
+    ) {
         let frags = matches!(kind, ProgramKind::Xdp { frags: true, .. });
         match self.current_hook() {
             Hook::Xdp => load_packet_len(&mut code.asm, 3, frags),
-            Hook::TcIngress if self.has(Hook::Xdp) => return,
+            Hook::TcIngress if self.has(Hook::Xdp) => code.asm.mov(3, Imm(0)),
             _ => code.asm.load(4, 3, 1, sk_buff::LEN as i16),
         }
-        code.asm.mov(1, Imm(Counts::TOTALS as i32));
         code.asm.mov(2, Imm(Counts::BYTES as i32));
-        code.call(add);
+        match tap {
+            Some(tap) => tap.enter(code),
+            None => code.add_to_totals(add),
+        }
     }
 
     /// A packet's verdict counts at the last hook that it meets.
-    fn count_final_verdict(&self, code: &mut FunctionCode, add: Address) {
-        let (hook, counted) = (self.current_hook(), code.asm.label());
+    fn count_final_verdict(&self, code: &mut FunctionCode, add: Address, tap: Option<TapPoint>) {
+        let hook = self.current_hook();
+        code.verdict_field(hook);
+        code.asm.mov(3, Imm(1));
         if hook == Hook::Xdp && self.has(Hook::TcIngress) {
-            code.asm.branch(JEQ, VERDICT, Imm(xdp::PASS as i32), counted);
+            code.asm.unless(JNE, VERDICT, Imm(xdp::PASS as i32), |asm| asm.mov(3, Imm(0)));
         }
-        code.count_verdict(hook, Counts::TOTALS, add);
-        code.asm.bind(counted);
+        match tap {
+            Some(tap) => tap.leave(code),
+            None => code.add_to_totals(add),
+        }
     }
 
     /// The function to call for a member's verdict.
@@ -342,23 +385,30 @@ impl Writer<'_> {
 
 /// A generated function, with the relocations that the linker will apply to it.
 #[derive(Default)]
-struct FunctionCode {
-    asm: Assembler,
+pub(super) struct FunctionCode {
+    pub asm: Assembler,
     references: Vec<(usize, Reference)>,
 }
 
 impl FunctionCode {
-    fn load_map(&mut self, dst: u8, map: usize) {
+    pub fn load_map(&mut self, dst: u8, map: usize) {
         self.references.push((self.asm.position(), Reference::Map(map)));
         self.asm.load_constant(dst, 0);
     }
 
-    fn call(&mut self, function: Address) {
+    /// Loads the address of an offset in an array's first value.
+    pub fn load_value(&mut self, dst: u8, map: usize, offset: usize) {
+        let place = Reference::Data { map, offset: offset as u32 };
+        self.references.push((self.asm.position(), place));
+        self.asm.load_constant(dst, 0);
+    }
+
+    pub fn call(&mut self, function: Address) {
         self.references.push((self.asm.position(), Reference::Function(function)));
         self.asm.raw(Insn::CALL, 0, CALL_LOCAL, 0, 0);
     }
 
-    fn exit_with(&mut self, result: Operand) {
+    pub fn exit_with(&mut self, result: Operand) {
         self.asm.mov(0, result);
         self.asm.exit();
     }
@@ -374,18 +424,40 @@ impl FunctionCode {
         self.asm.bind(unmatched);
     }
 
+    /// Adds r3 to the field r2 of the counts whose key is at the top of the stack. It clobbers r6
+    /// and r7.
+    pub fn add_to_counters(&mut self, counters: usize) {
+        let (field, amount) = (6, 7);
+        self.asm.mov(field, Reg(2));
+        self.asm.mov(amount, Reg(3));
+        self.load_map(1, counters);
+        self.asm.address(2, FRAME_POINTER, -4);
+        self.asm.call_helper(&helper::MAP_LOOKUP_ELEM);
+        self.asm.unless(JEQ, 0, Imm(0), |asm| {
+            asm.alu(LSH, field, Imm(3));
+            asm.alu(ADD, 0, Reg(field));
+            asm.load(8, 1, 0, 0);
+            asm.alu(ADD, 1, Reg(amount));
+            asm.store(8, 0, 0, Reg(1));
+        });
+    }
+
+    /// Adds r3, unless it is zero, to the field r2 of the totals.
+    pub fn add_to_totals(&mut self, add: Address) {
+        let counted = self.asm.label();
+        self.asm.branch(JEQ, 3, Imm(0), counted);
+        self.asm.mov(1, Imm(Counts::TOTALS as i32));
+        self.call(add);
+        self.asm.bind(counted);
+    }
+
+    /// Puts the field of the counts for the verdict into r2.
+    pub fn verdict_field(&mut self, hook: Hook) {
+        load_verdict_field(&mut self.asm, 2, VERDICT, hook);
+    }
+
     fn count_verdict(&mut self, hook: Hook, key: u32, add: Address) {
-        if hook.is_tc() {
-            self.asm.mov(2, Imm(tc::action(tc::OK) as i32));
-            for code in [tc::SHOT, tc::STOLEN, tc::TRAP, tc::REDIRECT] {
-                let action = Imm(tc::action(code) as i32);
-                self.asm.unless(JNE, VERDICT, Imm(code), |asm| asm.mov(2, action));
-            }
-        } else {
-            let unknown = Imm(Counts::UNKNOWN as i32);
-            self.asm.mov(2, Reg(VERDICT));
-            self.asm.unless(JLE, 2, unknown, |asm| asm.mov(2, unknown));
-        }
+        self.verdict_field(hook);
         self.count_one(key, add);
     }
 
@@ -406,5 +478,20 @@ pub fn load_packet_len(asm: &mut Assembler, dst: u8, frags: bool) {
         asm.load(4, dst, 1, xdp_md::DATA_END as i16);
         asm.load(4, 2, 1, xdp_md::DATA as i16);
         asm.alu(SUB, dst, Reg(2));
+    }
+}
+
+/// Puts into `dst` the field of the [`Counts`] for the return code in the low half of `code`, whose
+/// high half is zero.
+pub fn load_verdict_field(asm: &mut Assembler, dst: u8, code: u8, hook: Hook) {
+    if hook.is_tc() {
+        asm.mov(dst, Imm(tc::action(tc::OK) as i32));
+        for known in [tc::SHOT, tc::STOLEN, tc::TRAP, tc::REDIRECT] {
+            asm.unless(JNE, code, Imm(known), |asm| asm.mov(dst, Imm(tc::action(known) as i32)));
+        }
+    } else {
+        let unknown = Imm(Counts::UNKNOWN as i32);
+        asm.mov(dst, Reg(code));
+        asm.unless(JLE, dst, unknown, |asm| asm.mov(dst, unknown));
     }
 }

@@ -33,6 +33,8 @@ pub struct Object {
     pub members: Vec<Member>,
     /// What [`Object::link`] resolves CO-RE relocations against.
     pub target: Target,
+    /// Whether [`Object::wrap`] is to add tap points, if it also keeps totals.
+    pub tapping: Option<crate::chain::taps::Tapping>,
     /// For each section of code, the first of the programs that it came with.
     pub(crate) section_owners: Vec<usize>,
     /// What [`Object::wrap`] has added.

@@ -21,6 +21,7 @@ mod link;
 mod range;
 mod range_alu;
 pub(crate) mod reach;
+pub(crate) mod read_only;
 mod stack;
 mod state;
 mod timers;

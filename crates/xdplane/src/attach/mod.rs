@@ -39,6 +39,7 @@ pub(crate) mod requirements;
 mod setup;
 mod snapshot;
 mod switch;
+pub(crate) mod tap;
 mod warnings;
 mod xdp;
 
@@ -49,4 +50,5 @@ pub use events::Events;
 pub use foreign::Foreign;
 pub use hook_program::HookProgram;
 pub use interface::{Interface, Mode, Occupant};
+pub(crate) use pins::tap::PinnedTap;
 pub use pins::{NewFilter, PinDir, Pinned, PinnedFilter};

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use xdplane_abi::MapType;
 use xdplane_abi::map_type::Class;
 use xdplane_kernel::ProgramHandle;
 use xdplane_object::Object;
@@ -125,7 +124,7 @@ impl MapSet {
 
 fn attached_entries(installed: &Installed) -> Result<Vec<SlotEntry>> {
     let mut entries = Vec::new();
-    for (holder, array) in installed.maps_where(MapType::holds_programs) {
+    for (holder, array) in installed.program_arrays() {
         let ids = array.program_ids().map_err(Error::from_kernel)?.into_iter();
         for (key, id) in
             ids.filter(|&(key, id)| !installed.initialisers.contains(&(holder, key, id)))

@@ -81,7 +81,8 @@ impl Engine {
                 Remedy::InnerMap.with(name).with("MAP")
             ));
         }
-        if kind.holds_programs() && self.runtime.slots(index).is_ok_and(|slots| slots.is_empty()) {
+        let is_array = kind.holds_programs() && !self.object.is_generated(index);
+        if is_array && self.runtime.slots(index).is_ok_and(|slots| slots.is_empty()) {
             notes.push(format!(
                 "program array `{name}` is empty, so its tail calls fall through; {} fills it",
                 Remedy::TailCall.with(name).with("KEY").with("FUNCTION")

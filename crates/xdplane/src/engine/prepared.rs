@@ -67,7 +67,7 @@ impl Prepared {
     /// Some of the verifier's limits cannot be predicted. After a refusal, `load` is called again
     /// with the chain split into more programs, down to one for each member.
     pub fn fit_to_kernel<T>(
-        self,
+        mut self,
         totals: bool,
         mut load: impl FnMut(&Prepared) -> Result<T>,
     ) -> Result<(Prepared, T)> {
@@ -95,6 +95,10 @@ impl Prepared {
                 Err(error) => return Err(error),
             };
             let log = error.verifier_log().unwrap_or_default();
+            // A tap point makes tail calls from a function, which not every kernel allows.
+            if Refusal::is_for_tail_call(log) && self.object.tapping.take().is_some() {
+                continue;
+            }
             packing = match packing {
                 Packing::AtMost(1) if is_lone_xdp && Refusal::is_for_mixing_calls(log) => {
                     Packing::Inline

@@ -43,6 +43,7 @@ mod record;
 mod settings;
 mod socket;
 mod status;
+pub(crate) mod tap;
 
 pub use builder::PlaneBuilder;
 pub use control::Receive;

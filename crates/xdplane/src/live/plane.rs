@@ -15,6 +15,7 @@ use super::device::Device;
 use super::link_watcher::LinkWatcher;
 use super::packet_loop::shared::Shared;
 use super::settings::Settings;
+use super::tap::TapQueue;
 use crate::engine::commit;
 use crate::packet::Packet;
 use crate::types::{Report, bail};
@@ -203,6 +204,12 @@ impl Plane {
         let (recordings, missed) = self.0.common.backlog.take();
         recordings.iter().for_each(|recording| recording.show(&mut show));
         missed
+    }
+
+    /// Starts or stops copying the packets that an interface's programs run on.
+    pub(crate) fn set_tap(&self, interface: &str, tap: &Arc<TapQueue>, is_on: bool) -> Result<()> {
+        let control = self.control();
+        control.find(interface).map(|iface| control.set_tap(iface, tap, is_on))
     }
 
     /// Gives the interfaces back to the host, finishes the packets that have arrived, and returns

@@ -5,6 +5,8 @@ pub(crate) mod fields;
 pub(crate) mod headers;
 pub(crate) mod layers;
 mod result;
+mod summary;
+pub(crate) mod tapped;
 
 use std::fmt;
 use std::time::Duration;

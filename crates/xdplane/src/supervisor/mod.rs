@@ -7,6 +7,7 @@
 //! | `status`, `counters` | Describe what is attached to an interface or a cgroup |
 //! | `query` | Gathers the status from runs, pins and the kernel |
 //! | `metrics` | Renders a status for Prometheus, and serves it |
+//! | `tap` | Copies packets with their verdicts, and carries the copies to a client or a file |
 //! | `capture`, `sender` | Take packets from a plane's queues, and send a replay's packets out |
 //!
 //! Nothing here prints. A function that has warnings takes a [`Warn`] callback.
@@ -30,6 +31,8 @@ pub mod sender;
 pub mod server;
 #[cfg(target_os = "linux")]
 pub mod status;
+#[cfg(target_os = "linux")]
+pub mod tap;
 
 use std::time::{Duration, SystemTime};
 

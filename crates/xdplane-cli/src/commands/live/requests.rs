@@ -10,6 +10,7 @@ use xdplane::unstable::supervisor::control::{Listener, Reply, Request};
 use xdplane::unstable::supervisor::metrics::Endpoint;
 use xdplane::unstable::supervisor::server::Server;
 use xdplane::unstable::supervisor::status::{MapSelection, Status, TargetStatus};
+use xdplane::unstable::supervisor::tap;
 use xdplane::{Backend, Engine, Snapshot};
 
 use super::live_run::LiveRun;
@@ -77,6 +78,11 @@ impl Call<'_> {
             Command::Map(request) => return self.map(&request, files.into_iter().next()),
             Command::Events(follow) => self.follow(&follow)?,
             Command::Snapshot => self.snapshot()?,
+            Command::Tap(selection) => {
+                self.attached()?;
+                let started = self.run.supervisor.tap(self.request.interface, &selection)?;
+                tap::serve(started, self.request)?;
+            }
         }
         Ok(Exit::Done)
     }

@@ -7,9 +7,8 @@ use xdplane::trace::{Effect, Header, Step, TimerTrace, Trace};
 
 use crate::format::listing::source_json;
 use crate::format::results::{RedirectJson, clones_json, tunnel_json};
-use crate::process::console;
 
-pub fn render(number: u64, trace: &Trace, events: &EventFormat) -> String {
+pub fn object(number: u64, trace: &Trace, events: &EventFormat) -> Value {
     let header = |header: &Header| {
         let fields = header.fields.iter().map(|(name, value)| (name.clone(), json!(value)));
         (header.name.clone(), Value::from_iter(fields))
@@ -43,7 +42,7 @@ pub fn render(number: u64, trace: &Trace, events: &EventFormat) -> String {
         object["timers"] = trace.timers.iter().map(|it| timer(it, events)).collect();
         object["untraced_timers"] = trace.untraced_timers.into();
     }
-    console::json(&object) + "\n"
+    object
 }
 
 fn timer(TimerTrace { run, key, steps, is_cut, .. }: &TimerTrace, events: &EventFormat) -> Value {

@@ -1,10 +1,12 @@
 //! `xdplane trace`
 
 mod json;
+#[cfg(target_os = "linux")]
+mod live;
 
 use anyhow::{Result, ensure};
 use xdplane::TimerRun;
-use xdplane::trace::Tracer;
+use xdplane::trace::{Trace, Tracer};
 
 use crate::args::TraceArgs;
 use crate::load::program::Program;
@@ -16,6 +18,12 @@ pub fn trace(args: &TraceArgs) -> Result<Exit> {
         args.engine.workers() == 1,
         "trace runs packets in order on one worker; leave out --workers"
     );
+    if let Some(_interface) = &args.interface {
+        #[cfg(target_os = "linux")]
+        return live::trace(args, _interface);
+        #[cfg(not(target_os = "linux"))]
+        anyhow::bail!("-i needs Linux");
+    }
     let mut engine = args.engine.load(&Program::open_all(&args.programs)?)?;
     console::notes(&engine.notes());
     let format = args.event_format(&engine)?;
@@ -23,11 +31,15 @@ pub fn trace(args: &TraceArgs) -> Result<Exit> {
     let tracer = Tracer::new().instructions(args.instructions).on_progress(|_| signals::flow());
     let (number, trace) = tracer.find(&mut engine, input, args.choice())?;
     console::print(&match args.json {
-        true => json::render(number, &trace, &format),
+        true => console::json(&json::object(number, &trace, &format)) + "\n",
         false => trace.text(number, &format),
     })?;
+    Ok(exit(&trace))
+}
+
+fn exit(trace: &Trace) -> Exit {
     let is_known = trace.outcome.unknowns().is_empty() && trace.earlier_unknown.is_none();
     let mut faults =
         trace.outcome.timers().iter().filter_map(TimerRun::fault).chain(trace.outcome.fault());
-    Ok(if faults.next().is_none() && is_known { Exit::Done } else { Exit::Finding })
+    if faults.next().is_none() && is_known { Exit::Done } else { Exit::Finding }
 }

@@ -24,7 +24,6 @@ fn events_are_followed_across_a_replacement_until_the_end() {
     host.run("events -i v0 --event-type alerts=nothing").refuses("no type `nothing`");
     let mut follower = host.command("events -i v0 --event-type alerts=alert").spawn().unwrap();
     wait_for(&mut follower.stderr, "ready");
-    host.run("events -i v0").refuses("another process is following");
     for version in [1, 2] {
         host.run(&format!("replace test.o -i v0 --set version={version}")).exits(0);
         host.send(1);
@@ -36,6 +35,54 @@ fn events_are_followed_across_a_replacement_until_the_end() {
     }
     host.run("detach -i v0").exits(0);
     Run::finish(follower).exits(0).says("detached").says("4 events, 0 lost");
+}
+
+#[test]
+fn several_readers_get_every_event_whichever_of_them_ends() {
+    const BOTH: &str = r#"
+        char LICENSE[] SEC("license") = "GPL";
+        struct { __uint(type, BPF_MAP_TYPE_RINGBUF); __uint(max_entries, 1 << 20); } ring SEC(".maps");
+        struct { __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY); __uint(key_size, 4);
+                 __uint(value_size, 4); } perf SEC(".maps");
+        __u32 number;
+        XDP(test) {
+            __u32 own = number++;
+            bpf_ringbuf_output(&ring, &own, sizeof own, 0);
+            if (END - DATA > 100) bpf_perf_event_output(ctx, &perf, BPF_F_CURRENT_CPU, &own, 4);
+            return XDP_DROP;
+        }"#;
+    let Some(host) = Host::with(BOTH) else { return };
+    host.run("attach test.o -i v0").exits(0);
+    let mut readers = Vec::from_iter((0..4).map(|_| {
+        let mut reader = host.command("events -i v0").spawn().unwrap();
+        wait_for(&mut reader.stderr, "ready");
+        reader
+    }));
+    let expect = |reader: &mut std::process::Child, numbers: std::ops::Range<u32>| {
+        for number in numbers {
+            let line = wait_for(&mut reader.stdout, "kind");
+            assert!(line.contains(&hex::encode(number.to_ne_bytes())), "{number}: {line}");
+        }
+    };
+    host.net.peer.sender("p0").send(&Udp::default().numbered(0, 200));
+    readers.iter_mut().for_each(|reader| (0..2).for_each(|_| expect(reader, 0..1)));
+
+    // The first leads, and its output blocks while the others are read.
+    (0..20).for_each(|_| _ = host.send(100));
+    readers.iter_mut().rev().for_each(|reader| expect(reader, 1..2001));
+    let mut next = 2001;
+    for signal in [Signal::INT, Signal::KILL] {
+        let first = readers.remove(0);
+        kill_process(Pid::from_child(&first), signal).unwrap();
+        Run::finish(first);
+        host.send(100);
+        readers.iter_mut().for_each(|reader| expect(reader, next..next + 100));
+        next += 100;
+    }
+    host.run("detach -i v0").exits(0);
+    for reader in readers {
+        Run::finish(reader).exits(0).says("2,202 events, 0 lost");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod following;
 mod interrupted;
+mod tap;
 mod tc;
 
 use std::process::Command;

@@ -87,15 +87,10 @@ impl PinnedFilter {
 
     pinned_accessors!();
 
-    /// Follows its ring buffers and perf event arrays. Only one process can at a time.
+    /// Follows its ring buffers and perf event arrays. Any number of readers can at once.
     pub fn events(&self) -> Result<Events> {
-        Subscription::start(
-            &self.folder,
-            std::slice::from_ref(&self.folder),
-            self.name(),
-            self.program,
-            &self.installed,
-        )
+        Subscription::new(&self.folder, self.name(), self.program, &self.installed)?
+            .events(std::slice::from_ref(&self.folder), &self.installed)
     }
 
     /// Whether the two have the very same map under a name, as the functions of one engine do.

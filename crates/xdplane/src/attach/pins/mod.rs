@@ -45,7 +45,9 @@ mod manifest;
 mod pinned;
 mod pinned_hook;
 mod recovery;
+mod shared_events;
 mod subscription;
+pub(crate) mod tap;
 
 use crate::types::bail;
 use std::path::{Path, PathBuf};

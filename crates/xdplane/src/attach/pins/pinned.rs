@@ -41,6 +41,7 @@ impl Pinned {
             own.iter().map(|it| it.holder.describe(it.hook, it.mode_on(&now).ok_or_else(gone)?));
         let hooks = hooks.collect::<Result<Vec<_>>>()?;
         let (installed, origin) = first.folder.read(first.info.program)?;
+        pins.clear_killed_taps(&installed);
         let losses = counters::losses(&now, &origin.lost_before);
         let mut notes: Vec<_> = warnings::about_losses(&now, &losses).collect();
         notes.extend(warnings::about_missing_hooks(&now, &installed, &hooks));
@@ -130,15 +131,18 @@ impl Pinned {
         Ok(EngineBuilder::without(sources, members, name)?.replacing_pinned(self))
     }
 
-    /// Follows its events. Only one process can at a time.
+    /// Follows its events. Any number of readers can at once, and each gets them all.
     pub fn events(&self) -> Result<Events> {
-        Subscription::start(
-            &self.folder,
-            &self.folders,
-            self.interface.name(),
-            self.id(),
-            &self.installed,
-        )
+        self.subscribe()?.events(&self.folders, &self.installed)
+    }
+
+    pub(super) fn subscribe(&self) -> Result<Subscription> {
+        Subscription::new(&self.folder, self.interface.name(), self.id(), &self.installed)
+    }
+
+    /// Whether it has other interfaces too, in any namespace.
+    pub(super) fn is_shared(&self) -> bool {
+        self.folders.len() > self.hooks.len()
     }
 }
 

@@ -6,6 +6,7 @@ use xdplane_abi::program_type::{TC, XDP};
 use xdplane_abi::remedy::Remedy;
 use xdplane_kernel::reporting;
 use xdplane_object::chain::Counts;
+use xdplane_object::chain::taps::{self, Tapping};
 use xdplane_object::{Object, Slot};
 
 use crate::engine::backend::kernel::{ByName, Kernel, Purpose, check_unshared};
@@ -14,7 +15,7 @@ use crate::engine::replace::MapReuse;
 use crate::types::bail;
 use crate::{Backend, EngineBuilder, ErrorKind, Result};
 
-/// xdplane's own maps that are reused across a replacement.
+/// xdplane's own maps that are reused across a replacement, as are those of the tap points.
 const LASTING: [&str; 3] = [Counts::MAP, reporting::LOST, reporting::PRINTS];
 
 impl EngineBuilder {
@@ -45,7 +46,7 @@ impl EngineBuilder {
 
     pub(super) fn load_attachable(
         &self,
-        prepared: Prepared,
+        mut prepared: Prepared,
         MapReuse { shared, superseded, .. }: &MapReuse,
     ) -> Result<(Prepared, Kernel)> {
         let old = self.replaces.as_ref();
@@ -64,12 +65,15 @@ impl EngineBuilder {
         check_nesting(&prepared.object, |map| shared.contains_key(&map), &by_name)?;
         let program_type = prepared.object.programs[prepared.entry].kind.program_type();
         let is_counted = [&XDP, &TC].contains(&program_type);
+        prepared.object.tapping = is_counted.then(|| tapping(&prepared.object)).flatten();
         let predecessors = old.map(|old| old.timer_owners()).unwrap_or_default();
         prepared.fit_to_kernel(is_counted, |prepared @ Prepared { object, .. }| {
             let shared =
                 shared.iter().filter_map(|(&index, map)| Some((index, map.store.kernel()?)));
             let lasting = object.maps.iter().enumerate().filter_map(|(index, spec)| {
-                let lasts = object.is_generated(index) && LASTING.contains(&spec.name.as_str());
+                let name = spec.name.as_str();
+                let lasts = LASTING.contains(&name) || name.starts_with(taps::PREFIX);
+                let lasts = lasts && object.is_generated(index);
                 Some((index, old.filter(|_| lasts)?.installed()?.generated(&spec.name)?))
             });
             let pinned = by_name.found.iter().map(|(&index, map)| (index, map));
@@ -80,6 +84,22 @@ impl EngineBuilder {
             Ok(kernel)
         })
     }
+}
+
+/// What the tap points need to know. A program that reads the driver's metadata can have none, as
+/// Linux binds it to its interface and then allows it no program array.
+fn tapping(object: &Object) -> Option<Tapping> {
+    let (maps, mut changed_at) = (super::byte_order::stand_ins(object)?, Vec::new());
+    for member in &object.members {
+        let linked = object.link(member.program).ok()?;
+        if xdplane_kernel::reads_metadata(&linked) {
+            return None;
+        }
+        if !changed_at.contains(&member.hook) && !xdplane_vm::only_reads_packets(linked, &maps) {
+            changed_at.push(member.hook);
+        }
+    }
+    Some(Tapping { changed_at })
 }
 
 /// Refuses to reuse a map of maps that would keep the old version of a fresh inner map.

@@ -56,15 +56,7 @@ fn best(ranks: &[Uses; 2], maps: &[MapRef], is_key: bool) -> Vec<ByteUse> {
 /// The uses in the programs that run, and those in all. Constants count as unknown, so the answer
 /// is the same whatever they are set to.
 fn analyse(object: &Object) -> Option<[Uses; 2]> {
-    let environment = Environment::new(Arena::new().ok()?, 1);
-    for spec in &object.maps {
-        let definition = definition(object, spec, 1);
-        let is_ring = definition.kind.properties().capacity == Capacity::RingBytes;
-        let max_entries = if is_ring { 1 << 16 } else { 1 };
-        let smallest = Definition { max_entries, frozen: false, ..definition };
-        let map = Map::new(&environment.arena, smallest, 1);
-        environment.add_map(map.map(Arc::new).map_err(|error| error.to_string()));
-    }
+    let environment = stand_ins(object)?;
     // A program that cannot be loaded is skipped here. Loading it reports the error.
     let add = |orders: &mut ByteOrders, index: usize| {
         object.link(index).ok().and_then(|linked| orders.add(linked, &environment).ok())
@@ -88,4 +80,18 @@ fn analyse(object: &Object) -> Option<[Uses; 2]> {
     let running = orders.uses();
     add_all(&mut orders, (0..object.programs.len()).collect());
     Some([running, orders.uses()])
+}
+
+/// An environment with the smallest maps of the object's shapes, for an analysis.
+pub(super) fn stand_ins(object: &Object) -> Option<Environment> {
+    let environment = Environment::new(Arena::new().ok()?, 1);
+    for spec in &object.maps {
+        let definition = definition(object, spec, 1);
+        let is_ring = definition.kind.properties().capacity == Capacity::RingBytes;
+        let max_entries = if is_ring { 1 << 16 } else { 1 };
+        let smallest = Definition { max_entries, frozen: false, ..definition };
+        let map = Map::new(&environment.arena, smallest, 1);
+        environment.add_map(map.map(Arc::new).map_err(|error| error.to_string()));
+    }
+    Some(environment)
 }

@@ -14,7 +14,8 @@ use crate::engine::Program;
 use crate::live::Pass;
 use crate::live::device::Device;
 use crate::live::device::host::HostDevice;
-use crate::live::packet_loop::{PassTo, ProgramState, thread};
+use crate::live::packet_loop::{Members, PassTo, ProgramState, thread};
+use crate::live::tap::TapQueue;
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// What a plane keeps of an engine.
@@ -22,6 +23,7 @@ use crate::{Engine, Error, ErrorKind, Map, Result};
 pub(in crate::live) struct AttachedProgram {
     pub vm: Arc<xdplane_vm::Program>,
     pub name: String,
+    members: Arc<Members>,
     takes_fragments: bool,
     forwards: bool,
     target_maps: Vec<Map>,
@@ -37,6 +39,7 @@ impl AttachedProgram {
         Some(Self {
             vm: Arc::clone(vm),
             name: engine.program().into(),
+            members: Members::of(engine),
             takes_fragments: matches!(kind, ProgramKind::Xdp { frags: true, .. }),
             forwards: requirements::forwards(&engine.object),
             target_maps: target_maps.filter_map(|(index, _)| engine.map_at(index).ok()).collect(),
@@ -86,8 +89,11 @@ impl Control {
         program.outputs().into_iter().for_each(|index| self.add_output(index));
         let sockets = &self.interfaces[iface].sockets;
         sockets.iter().try_for_each(|&queue| program.add_socket(queue)).map_err(&about)?;
-        let runner =
-            |worker| ProgramState::new(&program.vm, program.takes_fragments, worker).map(Some);
+        let runner = |worker| {
+            let mut state = ProgramState::new(&program.vm, program.takes_fragments, worker)?;
+            state.members = Arc::clone(&program.members);
+            Ok(Some(state))
+        };
         let runners = (0..self.workers.len()).map(runner).collect::<Result<_>>()?;
         self.start_threads()?;
         self.set_runners(iface, runners);
@@ -195,6 +201,15 @@ impl Control {
         let interface = &mut self.interfaces[iface];
         if interface.program.is_none() && interface.sockets.is_empty() {
             interface.device.release();
+        }
+    }
+
+    /// Starts or stops a tap, between two batches of each worker.
+    pub fn set_tap(&self, iface: usize, tap: &Arc<TapQueue>, is_on: bool) {
+        for worker in &self.workers {
+            let taps = &mut worker.lock().ifaces[iface].taps;
+            taps.retain(|other| !Arc::ptr_eq(other, tap));
+            taps.extend(is_on.then(|| Arc::clone(tap)));
         }
     }
 

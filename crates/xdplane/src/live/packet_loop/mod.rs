@@ -18,6 +18,7 @@ mod send;
 pub(super) mod shared;
 mod socket_queue;
 pub(super) mod spin;
+mod taps;
 pub(super) mod thread;
 mod timers;
 mod verdicts;
@@ -36,12 +37,14 @@ use program::{ProgramSlot, RunContext};
 pub(super) use queue::Queue;
 use shared::Shared;
 pub(super) use socket_queue::{ReaderState, SocketQueue};
+pub(super) use taps::Members;
 pub(super) use wake_ups::REFUSAL_TIME;
 use xdplane_io::port::{self, Descriptor, Umem};
 use xdplane_vm::Frame;
 
 use super::BATCH;
 use super::clock::Offsets;
+use super::tap::TapQueue;
 use crate::engine::Staging;
 use crate::types::Report;
 use crate::{Error, Loss, Verdict};
@@ -78,6 +81,7 @@ pub(super) struct LiveWorker {
 pub(super) struct InterfaceState {
     pub index: u32,
     pub runner: Option<ProgramState>,
+    pub taps: Vec<Arc<TapQueue>>,
     pub pass: PassTo,
     pub tx_path: TxPath,
     pub is_up: bool,

@@ -7,7 +7,7 @@ use xdplane_io::port::{Descriptor, Umem};
 use xdplane_maps::Target;
 use xdplane_vm::{Cpu, Frame};
 
-use super::LiveWorker;
+use super::{LiveWorker, Members};
 use crate::engine::Program;
 use crate::live::clock;
 use crate::{Error, Result};
@@ -19,6 +19,8 @@ pub(in crate::live) struct ProgramState {
     pub vm: Arc<xdplane_vm::Program>,
     /// Whether the program expects part of a long packet to lie beyond `data_end`.
     pub takes_fragments: bool,
+    /// What taps call its parts.
+    pub members: Arc<Members>,
     pub(super) cpu: Cpu,
     pub(super) needs: Needs,
     pub(super) frames: Vec<Frame>,
@@ -47,7 +49,8 @@ impl ProgramState {
             Needs::Bounds
         };
         let program = Arc::new(Program::Vm(Arc::clone(vm)));
-        Ok(Self { program, vm: Arc::clone(vm), takes_fragments, cpu, needs, frames: Vec::new() })
+        let (vm, members) = (Arc::clone(vm), Arc::default());
+        Ok(Self { program, vm, members, takes_fragments, cpu, needs, frames: Vec::new() })
     }
 }
 

@@ -21,7 +21,9 @@ impl LiveWorker {
         descriptors: &mut [Descriptor],
         packets: usize,
     ) {
-        if packets == descriptors.len() {
+        if packets == descriptors.len()
+            && !(self.is_tapped(cx) && self.splits_for_taps(cx, descriptors))
+        {
             return self.execute_single_buffer(cx, descriptors);
         }
         for packet in descriptors.split_inclusive_mut(|descriptor| !descriptor.has_more()) {
@@ -30,6 +32,11 @@ impl LiveWorker {
                 _ => self.execute_multi_buffer(cx, packet),
             }
         }
+    }
+
+    #[inline]
+    fn is_tapped(&self, cx: RunContext<'_>) -> bool {
+        !self.ifaces[cx.iface].taps.is_empty() && matches!(cx.slot, ProgramSlot::Ingress(_))
     }
 
     fn execute_single_buffer(&mut self, cx: RunContext<'_>, descriptors: &mut [Descriptor]) {
@@ -107,6 +114,7 @@ impl LiveWorker {
         if let ProgramSlot::Egress(_, to) = cx.slot {
             arrival.egress = self.ifaces[to].index;
         }
+        let tapped = if self.is_tapped(cx) { self.tap_arrivals(cx, frames, rest) } else { None };
         let InterfaceState { runner: Some(runner), report, packets_run, .. } =
             &mut self.ifaces[cx.iface]
         else {
@@ -131,6 +139,9 @@ impl LiveWorker {
         let is_plain = runner.cpu.faults.is_empty() && runner.cpu.events.iter().next().is_none();
         if !is_plain || has_unknown || self.common.backlog.wanted() != Record::Nothing {
             self.record_batch(cx, frames, rest, first);
+        }
+        if let Some(before) = tapped {
+            self.tap_verdicts(cx, (frames, rest), before);
         }
         if let ProgramSlot::Ingress(at) = cx.slot
             && let Some(socket) = self.queues[at].socket.as_ref().filter(|socket| socket.takes != 0)

@@ -63,7 +63,7 @@ pub enum Reply {
     Stdout(String),
     /// Text for its standard error.
     Stderr(String),
-    /// The next part of a file that the client has asked for.
+    /// The next part of a file, or of a tap's copies.
     Bytes(Vec<u8>),
     /// Its exit code. This comes last.
     Exit(u8),

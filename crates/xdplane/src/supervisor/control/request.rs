@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
@@ -63,9 +64,14 @@ impl Request<'_> {
         self.session.stream.set_write_timeout(None)
     }
 
-    /// Waits up to 20 ms. The client has nothing more to send, so anything readable is its end.
+    /// Waits up to 20 ms.
     pub fn has_hung_up(&self) -> bool {
-        let (stream, timeout) = (&self.session.stream, Timespec { tv_sec: 0, tv_nsec: 20_000_000 });
-        poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&timeout)).is_ok_and(|ready| ready > 0)
+        self.hangs_up_within(Duration::from_millis(20))
+    }
+
+    /// The client has nothing more to send, so anything readable is its end.
+    pub(crate) fn hangs_up_within(&self, time: Duration) -> bool {
+        let (stream, timeout) = (&self.session.stream, Timespec::try_from(time).ok());
+        poll(&mut [PollFd::new(stream, PollFlags::IN)], timeout.as_ref()).is_ok_and(|it| it > 0)
     }
 }

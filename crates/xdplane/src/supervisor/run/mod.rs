@@ -4,6 +4,7 @@ mod history;
 mod relay;
 mod status;
 mod subscription;
+mod tap;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use xdplane_abi::MapType;
 use xdplane_abi::remedy::Remedy;
-use xdplane_object::chain::Counts;
+use xdplane_object::chain::{Counts, taps};
 use xdplane_object::{Object, Slot};
 
 use super::Kernel;
@@ -199,10 +199,21 @@ impl Installed {
         maps.filter(move |(_, map)| is_wanted(map.spec().kind))
     }
 
+    /// All but those of the tap points, whose programs are no part of the attachment.
+    pub fn program_arrays(&self) -> impl Iterator<Item = (usize, &xdplane_kernel::Map)> {
+        let is_for_taps = |at, name: &str| at >= self.counters && name.starts_with(taps::PREFIX);
+        let arrays = self.maps_where(MapType::holds_programs);
+        arrays.filter(move |&(at, map)| !is_for_taps(at, &map.spec().name))
+    }
+
+    pub fn tap_points(&self) -> Vec<xdplane_kernel::TapPoint> {
+        xdplane_kernel::TapPoint::all(|name| self.generated(name))
+    }
+
     /// Waits until no packet is running these programs. Call it before dropping their maps: Linux
     /// empties a program array that has no user, even while a packet is about to use it.
     pub fn wait_until_idle(&self) -> Result<()> {
-        match self.maps_where(MapType::holds_programs).next() {
+        match self.program_arrays().next() {
             Some(_) => xdplane_kernel::wait_for_programs().map_err(Error::from_kernel),
             None => Ok(()),
         }
