@@ -69,10 +69,19 @@ pub fn corpus(path: &str) -> Option<PathBuf> {
 
 /// A path among the objects from Linux 6.12, whose folder is named like the other with `-6.12`.
 pub fn corpus_6_12(path: &str) -> Option<PathBuf> {
+    existing(beside_corpus("-6.12").join("programs").join(path))
+}
+
+/// The folder of the corpus's preprocessed sources, which `scripts/corpus-sources` fills.
+pub fn corpus_sources() -> Option<PathBuf> {
+    existing(beside_corpus("-sources"))
+}
+
+fn beside_corpus(suffix: &str) -> PathBuf {
     let mut folder =
         folder("XDPLANE_CORPUS", "target/corpus").components().as_path().as_os_str().to_owned();
-    folder.push("-6.12");
-    existing(Path::new(&folder).join("programs").join(path))
+    folder.push(suffix);
+    folder.into()
 }
 
 fn folder(variable: &str, default: &str) -> PathBuf {
