@@ -48,7 +48,7 @@ pub use program::ProgramHandle;
 pub use rewrite::clock::{Redirect, SharedClock, SkbCall, Through};
 pub use rewrite::metadata::is_read_by as reads_metadata;
 pub use rewrite::reporting;
-pub use sys::{LinkInfo, LinkTarget, ProgramInfo, is_bpf_file_system, possible_cpus};
+pub use sys::{LinkInfo, LinkTarget, ProgramInfo, is_bpf_file_system, possible_cpus, release};
 pub use tap::{PacketCopy, Seat, Tap, TapLink, TapOptions, TapPlace, TapPoint};
 pub use test_run::{Batch, PipelineTimer, Run, SkbContext, Timer, shortest_skb};
 pub use xdplane_abi::Errno;

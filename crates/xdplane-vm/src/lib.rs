@@ -18,7 +18,6 @@
 //! | `runtime` | What a running program sees in both backends: memory, faults and `runtime/helpers` |
 //! | `program_type` | Builds a socket buffer around a frame, for the types of program that see one |
 //! | `interpreter` | Runs the instructions one by one and checks everything: the reference |
-//! | `lint` | Puts into words what the analysis cannot prove |
 //! | `environment` | Holds the loaded programs, compiles them, and dispatches their tail calls |
 //! | `watch` | Follows the interpreter, for traces and coverage |
 //! | `program` | The handle that runs batches |
@@ -34,7 +33,6 @@ mod ir;
 mod isa;
 pub mod limits;
 mod link;
-mod lint;
 mod pointer;
 mod program;
 mod program_type;
@@ -43,11 +41,11 @@ pub mod watch;
 
 pub use analysis::byte_order::{ByteOrders, MapRef};
 pub use analysis::read_only::only_reads_packets;
+pub use analysis::unwritten::UnwrittenUse;
 pub use auto_tuner::{AutoTuner, Choice};
 pub use environment::{Backend, Environment, Listing, Options, Prefetch, SlotChange};
 pub use error::LoadError;
 pub use link::{write_perf_map, x86};
-pub use lint::{Lint, Location};
 pub use program::{Cpu, Firing, Program};
 pub use runtime::conntrack::{Connection, ConnectionTable, Tuple, Zone};
 pub use runtime::helpers::redirect::broadcast;

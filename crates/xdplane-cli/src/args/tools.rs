@@ -16,6 +16,7 @@ use super::{Captures, EngineArgs, SourceArgs, values};
 pub const CHECK_EXAMPLES: &str = "\
 Examples:
   xdplane check filter.o
+  xdplane check filter.o --linux 6.1
   sudo xdplane check filter.o:xdp_main --set use_ipv6=1 --verifier-log
 
 Exit codes: 0 no definite problem; 1 the program is rejected or is certain to fault; 2 bad usage or bad input.";
@@ -41,6 +42,10 @@ pub struct CheckArgs {
     /// FILE.o for all its programs, FILE.o:FUNCTION for one, or a built-in
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     pub program: OsString,
+
+    /// Apply the rules of this release of Linux, such as 6.1, and do not ask the kernel [default: the running kernel's]
+    #[arg(long, value_name = "VERSION")]
+    pub linux: Option<xdplane::check::Linux>,
 
     /// Do not ask the kernel's verifier, even as root
     #[arg(long)]

@@ -17,25 +17,26 @@ XDP(filter) {
 #[test]
 fn a_short_check_shows_both_lines_and_is_not_called_the_kernels_word() {
     let Some(folder) = Folder::new().with_program(SHORT_CHECK) else { return };
-    let run = folder.run("check test.o --no-kernel --set port=80").exits(1);
+    let run = folder.run("check test.o --linux 6.12 --set port=80").exits(1);
     let text = run
         .prints("filter xdp")
         .prints("runs not asked bpf_map_lookup_elem")
         .prints("seen lru_hash __u32 (4 bytes) __u8 (1 byte) 64")
         .prints("port .rodata __u16 (2 bytes) 80")
-        .prints("error: certain fault: line 7 needs 30 bytes; the check on line 5 proves 22")
+        .prints("error: Linux 6.12 would refuse `filter`: line 7 needs 30 bytes; the check on line 5 proves 22")
         .prints("test.c:7:2")
         .prints(r"5 | if (DATA + 22 > END) // é \u{1b}[2J")
         .prints("7 | __u32 key =")
-        .prints("1 certain fault; the kernel was not asked")
+        .prints("it faulted there on a trial packet")
+        .prints("test.o: Linux 6.12 would refuse it; the engine can run it; the kernel was not asked")
         .text();
-    assert!(!text.contains("refuse") && !text.contains('\x1b'), "{text}");
+    assert!(!text.contains("kernel refuses") && !text.contains('\x1b'), "{text}");
 
     let report = folder.run("check test.o --no-kernel --json").exits(1).json();
     let found = &report["diagnostics"][0];
     assert_eq!(
         [&found["level"], &found["at"]["line"], &found["cause"]["line"]],
-        [&json!("fault"), &json!(7), &json!(5)]
+        [&json!("refused"), &json!(7), &json!(5)]
     );
     assert_eq!((&report["ok"], &report["programs"][0]["kernel"]), (&json!(false), &json!(null)));
 }
@@ -55,19 +56,55 @@ fn the_kernels_refusal_is_short_unless_the_log_is_asked_for() {
 }
 
 #[test]
-fn a_doubt_is_only_a_warning_and_what_the_engine_lacks_is_named() {
-    let source = "XDP(doubt) { return DATA[5]; }\nXDP(lack) { return bpf_get_current_pid_tgid(); }";
+fn the_exit_code_is_linuxs_answer_unless_the_engine_is_asked_for() {
+    let source =
+        "XDP(unchecked) { return DATA[5]; }\nXDP(lack) { return bpf_get_current_task() & 1; }
+        char LICENSE[] SEC(\"license\") = \"GPL\";";
     let Some(folder) = Folder::new().with_program(source) else { return };
-    let doubt = folder.run("check test.o:doubt --no-kernel").exits(0);
-    doubt.prints("warning: not verified: line 2 needs 6 bytes").prints("1 place not verified");
-    let both = folder.run("check test.o --no-kernel").exits(1).prints("not verified");
-    both.prints(
-        "the engine cannot run this: the program needs the helper bpf_get_current_pid_tgid",
-    )
-    .prints("test.c:3");
-    folder.run("check test.o:missing").refuses("choose from: doubt, lack");
+    folder.run("check test.o:unchecked --no-kernel").exits(1).prints("line 2 needs 6 bytes");
+    let lack = "the engine cannot run this: the program needs the helper bpf_get_current_task";
+    let run = folder.run("check test.o:lack --no-kernel").exits(0);
+    run.prints(&format!("warning: {lack}")).prints("test.c:3").prints("would accept lack");
+    let run = folder.run("check test.o:lack --no-kernel --backend jit").exits(1);
+    run.prints(&format!("error: {lack}"));
+    folder.run("check test.o:missing").refuses("choose from: unchecked, lack");
     folder.write("junk.o", "not an object");
     folder.run("check junk.o").refuses("junk.o");
+}
+
+#[test]
+fn linux_chooses_the_rules_and_the_oldest_release_is_named() {
+    let source = "XDP(clock) { return bpf_ktime_get_tai_ns() & 1; }";
+    let Some(folder) = Folder::new().with_program(source) else { return };
+    let run = folder.run("check test.o --linux 5.15").exits(1);
+    run.prints("Linux 5.15 would refuse `clock`").prints("Linux 6.1 and later accept it");
+    let run = folder.run("check test.o --linux 6.1.0-18-amd64").exits(0);
+    run.prints("clock accepts 3 of 1,000,000 0 bytes 6.1").prints("it needs Linux 6.1 or later");
+    let report = folder.summary("check test.o --linux 6.6");
+    let program = &report["programs"][0];
+    assert_eq!(
+        json!([
+            report["linux"],
+            report["oldest_linux"],
+            program["verifier"],
+            program["verified_instructions"]
+        ]),
+        json!(["6.6", "6.1", "accepts", 3])
+    );
+    folder.run("check test.o --linux 4.19").exits(2).says("5.15");
+    folder.run("check test.o --linux latest-but-one").exits(2).says("--linux");
+    folder.run("check test.o --linux 6.1 --backend kernel").refuses("leave out --linux");
+}
+
+#[test]
+fn what_cannot_be_decided_fails() {
+    let source = "int from_some_module(void) __ksym; XDP(calls) { return from_some_module(); }
+        char LICENSE[] SEC(\"license\") = \"GPL\";";
+    let Some(folder) = Folder::new().with_program(source) else { return };
+    let run = folder.run("check test.o --linux 6.12").exits(1);
+    run.prints("cannot decide whether Linux accepts `calls`").prints("from_some_module");
+    let report = folder.run("check test.o --linux 6.12 --json").exits(1).json();
+    assert_eq!(report["programs"][0]["verifier"], "undecided");
 }
 
 #[test]

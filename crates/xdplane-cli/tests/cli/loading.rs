@@ -49,7 +49,7 @@ fn btf_names_the_kernels_types_for_a_command_and_a_spec() {
 
 #[test]
 fn check_names_the_programs_that_it_has_not_checked() {
-    let source = r#"XDP(run) { return XDP_PASS; } SEC("socket") int egress(struct __sk_buff *skb) { return 0; }"#;
+    let source = r#"XDP(run) { return XDP_PASS; } SEC("sockops") int egress(struct bpf_sock_ops *ops) { return 0; }"#;
     let Some(folder) = folder(source) else { return };
     folder
         .run("check test.o --no-kernel")

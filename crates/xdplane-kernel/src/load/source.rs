@@ -26,14 +26,7 @@ pub struct Code<'a> {
 
 impl Code<'_> {
     pub fn load_type(&self) -> LoadType {
-        const XDP_DEVMAP: u32 = 33;
-        const XDP_CPUMAP: u32 = 35;
-        let own = self.linked.kind.program_type().load_type(self.linked.kind.is_egress());
-        self.other.unwrap_or(match self.attach {
-            XdpAttach::Device => own,
-            XdpAttach::Devmap => LoadType { attach_type: XDP_DEVMAP, ..own },
-            XdpAttach::Cpumap => LoadType { attach_type: XDP_CPUMAP, ..own },
-        })
+        self.other.unwrap_or(self.linked.kind.load_type())
     }
 }
 

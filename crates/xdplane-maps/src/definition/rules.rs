@@ -13,7 +13,7 @@ const PAGE_SIZE: u32 = 4096;
 
 impl Definition {
     /// Refuses what Linux would refuse.
-    pub(crate) fn check(&self) -> Result<(), CreateError> {
+    pub fn check(&self) -> Result<(), CreateError> {
         if !self.kind.is_supported() {
             return Err(CreateError::Unsupported(self.kind));
         }

@@ -110,6 +110,9 @@ impl<'a> Relocator<'a> {
         let list = without_flavour(&self.local.get(relo.type_id).name);
         let index = indices(self.local, relo)?[0] as usize;
         let name = without_flavour(&self.local.enumerators(relo.type_id).get(index)?.name);
+        if self.target.absent.iter().any(|absent| absent == name) {
+            return Some(false);
+        }
         let is_ruled_out = match &self.target.types {
             KernelTypes::Given(kernel) => self
                 .candidates(kernel, relo)

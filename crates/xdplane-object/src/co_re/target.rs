@@ -9,6 +9,8 @@ pub struct Target {
     pub types: KernelTypes,
     /// For a backend that is not that kernel, the helpers and map types that it has.
     pub features: Option<Features>,
+    /// Enumerators that it lacks whatever its types say, such as `BPF_FUNC_loop` in an old release.
+    pub absent: Vec<String>,
 }
 
 /// Given the names of an enumeration and of an enumerator, says whether a backend has what that

@@ -86,6 +86,18 @@ impl LinkedProgram {
         before.iter().rev().take_while(|line| line.insn >= start).find(|line| line.line != 0)
     }
 
+    /// `file.c:LINE`, or failing that the function and the instruction.
+    pub fn place(&self, insn: usize) -> String {
+        if let Some(line) = self.line_at(insn) {
+            let name = line.file.rsplit('/').next().unwrap_or_default();
+            return format!("{name}:{}", line.line);
+        }
+        match self.function_at(insn) {
+            Some(function) => format!("{}, instruction {}", function.name, insn - function.start),
+            None => format!("instruction {insn}"),
+        }
+    }
+
     /// The function that holds an instruction.
     pub fn function_at(&self, insn: usize) -> Option<&Function> {
         let after = self.functions.partition_point(|function| function.start <= insn);

@@ -4,6 +4,7 @@ pub mod byte_use;
 pub mod linked;
 pub mod section_name;
 
+use xdplane_abi::program_type::LoadType;
 use xdplane_abi::{Hook, MapType, ProgramType, program_type};
 
 use crate::ByteUses;
@@ -67,6 +68,22 @@ impl ProgramKind {
         match self {
             Self::Skb { program_type, .. } => program_type,
             _ => &program_type::XDP,
+        }
+    }
+
+    /// The type and the attach type that Linux is told.
+    pub fn load_type(self) -> LoadType {
+        const XDP_DEVMAP: u32 = 33;
+        const XDP_CPUMAP: u32 = 35;
+        let own = self.program_type().load_type(self.is_egress());
+        match self {
+            Self::Xdp { attach: XdpAttach::Devmap, .. } => {
+                LoadType { attach_type: XDP_DEVMAP, ..own }
+            }
+            Self::Xdp { attach: XdpAttach::Cpumap, .. } => {
+                LoadType { attach_type: XDP_CPUMAP, ..own }
+            }
+            _ => own,
         }
     }
 

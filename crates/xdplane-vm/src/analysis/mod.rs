@@ -39,7 +39,7 @@ pub(crate) use image_words::ImageWords;
 pub(crate) use info::ProgramInfo;
 pub(crate) use range::Range;
 pub(crate) use state::State;
-pub(crate) use value::{Pointer, Region, Storage, Value};
+pub(crate) use value::{Pointer, Region, Value};
 
 use crate::cfg::{BlockId, Exit, Graph};
 use crate::isa::{Code, Op, Pc};

@@ -13,9 +13,7 @@ use xdplane_maps::{Inline, Map};
 use xdplane_object::{LinkedProgram, ProgramKind};
 
 use super::macros::Macro;
-use super::{
-    AluOp, AtomicOp, Code, Cond, FRAME_POINTER, MemOperand, Op, Operand, Pc, Reg, Test, place,
-};
+use super::{AluOp, AtomicOp, Code, Cond, FRAME_POINTER, MemOperand, Op, Operand, Pc, Reg, Test};
 use crate::error::LoadError;
 use crate::pointer;
 
@@ -41,7 +39,7 @@ impl Code {
         let functions: Vec<_> = source.functions.iter().map(|f| f.start..f.start + f.len).collect();
         let mut decoder = Decoder { source: &source, maps: &maps, unsupported: Vec::new() };
         let mut ops = vec![Op::Nop; source.insns.len()];
-        let invalid = |(pc, problem)| LoadError::Invalid { place: place(&source, pc), problem };
+        let invalid = |(pc, problem)| LoadError::Invalid { place: source.place(pc), problem };
         if functions.is_empty() {
             return Err(invalid((0, "the program has no instructions".into())));
         }

@@ -190,7 +190,7 @@ impl Op {
 pub(crate) struct Code {
     pub ops: Vec<Op>,
     /// For each of them, the instruction of `source` that it came from.
-    origins: Vec<usize>,
+    pub origins: Vec<usize>,
     /// See `limits::OPEN_LOOP_FACTOR`.
     pub has_open_loops: bool,
     pub functions: Vec<Range<Pc>>,
@@ -206,7 +206,7 @@ impl Code {
     }
 
     pub(crate) fn place(&self, pc: Pc) -> String {
-        place(&self.source, self.origins[pc])
+        self.source.place(self.origins[pc])
     }
 
     pub(crate) fn line(&self, pc: Pc) -> Option<&Line> {
@@ -220,17 +220,5 @@ impl Code {
     pub(crate) fn function_name(&self, function: usize) -> &str {
         let origin = self.origins[self.functions[function].start];
         self.source.function_at(origin).map_or("", |function| &function.name)
-    }
-}
-
-/// `file.c:LINE`, or failing that the function and the instruction.
-fn place(source: &LinkedProgram, pc: Pc) -> String {
-    if let Some(line) = source.line_at(pc) {
-        let name = line.file.rsplit('/').next().unwrap_or_default();
-        return format!("{name}:{}", line.line);
-    }
-    match source.function_at(pc) {
-        Some(function) => format!("{}, instruction {}", function.name, pc - function.start),
-        None => format!("instruction {pc}"),
     }
 }

@@ -17,10 +17,10 @@ use xdplane_object::{Line, LinkedProgram, ProgramKind};
 pub use cpu::Cpu;
 pub use timers::Firing;
 
+use crate::analysis::unwritten::UnwrittenUse;
 use crate::environment::{Environment, Listing, LoadedProgram, Options};
 use crate::error::LoadError;
 use crate::isa::Op;
-use crate::lint::Lint;
 use crate::runtime::timers::Callback;
 use crate::runtime::unwritten::Sink;
 use crate::runtime::{Fault, FaultKind};
@@ -157,9 +157,20 @@ impl Program {
     }
 
     /// Where stack that it has not written may matter without causing a fault.
-    pub fn unwritten_lints(&self) -> Vec<Lint> {
-        let wanted = if self.environment.is_live { |_| true } else { |sink: Sink| !sink.faults() };
-        self.all_lints(|it| it.analyse(&self.environment).unwritten_lints(wanted))
+    pub fn unwritten_leaks(&self) -> Vec<UnwrittenUse> {
+        self.find_unwritten(if self.environment.is_live { |_| true } else { |sink| !sink.faults() })
+    }
+
+    /// Where such stack is a mistake, if some path really leaves it unwritten. That leaves out a
+    /// branch whose sides may do the same, since clang makes those out of correct code.
+    pub fn unwritten_mistakes(&self) -> Vec<UnwrittenUse> {
+        self.find_unwritten(|sink| sink != Sink::Test)
+    }
+
+    /// What an instruction of the linked program has become, as a [`Fault`] counts instructions.
+    pub fn pcs_of(&self, insn: usize) -> impl Iterator<Item = usize> {
+        let origins = self.loaded.code.origins.iter().enumerate();
+        origins.filter_map(move |(pc, &origin)| (origin == insn).then_some(pc))
     }
 
     /// The indices of the maps that the program can name.
@@ -172,17 +183,13 @@ impl Program {
         self.loaded.list(&self.environment, listing)
     }
 
-    /// What the analysis cannot prove. `is_gpl` says whether the object's licence suits the GPL.
-    pub fn lints(&self, is_gpl: bool) -> Vec<Lint> {
-        self.all_lints(|it| it.analyse(&self.environment).lints(is_gpl))
-    }
-
     /// A callback is loaded for each map that it may serve, and is at fault only if it suits none.
-    fn all_lints(&self, find: impl Fn(&LoadedProgram) -> Vec<Lint>) -> Vec<Lint> {
+    fn find_unwritten(&self, wanted: fn(Sink) -> bool) -> Vec<UnwrittenUse> {
+        let find = |it: &LoadedProgram| it.analyse(&self.environment).unwritten_uses(wanted);
         let mut by_function = BTreeMap::<_, Vec<_>>::new();
         for callback in self.own_callbacks() {
-            let lints = self.environment.program(callback.program).map(|loaded| find(loaded));
-            by_function.entry(callback.function).or_default().extend(lints);
+            let uses = self.environment.program(callback.program).map(|loaded| find(loaded));
+            by_function.entry(callback.function).or_default().extend(uses);
         }
         let fewest =
             by_function.into_values().filter_map(|all| all.into_iter().min_by_key(Vec::len));

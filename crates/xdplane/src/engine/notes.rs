@@ -24,8 +24,8 @@ impl Engine {
         }
         // In a replay these are faults, and `check` finds them too.
         let live = self.runtime.vm_programs().filter(|_| self.environment.is_live);
-        let certain = live.flat_map(Program::unwritten_lints).filter(|found| found.certain);
-        notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.at.place, it.message)));
+        let certain = live.flat_map(Program::unwritten_leaks).filter(|found| found.certain);
+        notes.extend(certain.map(|it| format!("{}: {}; here it is zero", it.place, it.message)));
         notes.extend(self.socket_notes());
         notes.extend(self.kfunc_notes().map(String::from));
         if let Runtime::Kernel(kernel) = &self.runtime {

@@ -52,7 +52,7 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
 pub(crate) fn target(given: Option<&KernelTypes>) -> Target {
     use xdplane_object::KernelTypes::{Given, Host};
     let types = given.map_or(Host(xdplane_kernel::types_with), |given| Given(given.0.clone()));
-    Target { types, features: Some(engine_has) }
+    Target { types, features: Some(engine_has), absent: Vec::new() }
 }
 
 fn engine_has(list: &str, enumerator: &str) -> Option<bool> {

@@ -6,12 +6,16 @@ mod clang;
 mod mistakes;
 mod population;
 mod slice;
+mod stock_kernels;
 mod tokens;
 mod veristat;
 
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use population::Population;
+use population::{Mutant, Population};
+use xdplane::check::{Check, Linux};
+use xdplane::{Engine, Object};
 
 const REFUSED: usize = 2_000;
 
@@ -30,17 +34,44 @@ fn in_parallel<T: Sync, U: Send>(items: &[T], work: impl Fn(&T) -> U + Sync) -> 
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-#[test]
-fn check_gives_the_kernels_answer() {
-    for seed in xdplane_testkit::seeds(0..1) {
-        let n = std::env::var("N").map_or(REFUSED, |n| n.parse().unwrap());
-        let Some(population) = Population::draw(seed, n) else { return };
-        println!("{}", population.members.len());
+/// The exit code of `xdplane check --no-kernel`, and its first complaint.
+fn check(object: &Path, linux: Option<Linux>) -> (u8, String) {
+    let report = Object::open(object).and_then(|object| {
+        let check = Check::new(Engine::builder(&object)).kernel(false);
+        linux.into_iter().fold(check, Check::linux).run()
+    });
+    match report {
+        Ok(report) if report.is_ok() => (0, String::new()),
+        Ok(report) => (1, report.diagnostics[0].to_string()),
+        Err(error) => (2, error.to_string()),
     }
 }
 
 #[test]
-fn versions() {
-    let list: String = population::version_cases().unwrap().iter().map(|(o, n)| format!("{}\t{n}\n", o.file_name().unwrap().display())).collect();
-    std::fs::write(population::folder().join("versions.txt"), list).unwrap();
+fn check_gives_the_kernels_answer() {
+    for seed in xdplane_testkit::seeds(0..1) {
+        let Some(Population { members, .. }) = Population::draw(seed, REFUSED) else { return };
+        stock_kernels::write_sample(&members);
+        let ours = in_parallel(&members, |mutant| check(&mutant.object, None));
+        // By whether Linux accepts: how many there are, and on how many we agree.
+        let (mut all, mut agreed) = ([0, 0], [0, 0]);
+        for (Mutant { object, story, linux }, (code, complaint)) in members.iter().zip(ours) {
+            let (side, agrees) =
+                (usize::from(linux.is_accepted), code == u8::from(!linux.is_accepted));
+            all[side] += 1;
+            agreed[side] += usize::from(agrees);
+            if !agrees {
+                let theirs = if linux.is_accepted { "accepts" } else { &linux.message };
+                println!(
+                    "{}: {story}\n  Linux: {theirs}\n  exit {code}: {complaint}",
+                    object.display()
+                );
+            }
+        }
+        println!(
+            "seed {seed}: exit 1 for {} of {} refused, and exit 0 for {} of {} accepted",
+            agreed[0], all[0], agreed[1], all[1]
+        );
+        assert!(agreed[0] * 100 >= all[0] * 98 && agreed[1] * 100 >= all[1] * 99);
+    }
 }

@@ -123,16 +123,22 @@ impl Editor<'_> {
         let tokens = self.tokens;
         let head = item.span.start..name;
         if let Some(section) = item.section(tokens) {
-            let other = if tokens.at(section) == "\"tc\"" { "\"cgroup_skb/egress\"" } else { "\"tc\"" };
+            let other =
+                if tokens.at(section) == "\"tc\"" { "\"cgroup_skb/egress\"" } else { "\"tc\"" };
             self.replace(SECTION, section, &[other]);
         } else {
             let is_type = |&index: &usize| {
-                !["static", "inline", "__inline__", "__attribute__", "("].contains(&tokens.at(index))
+                !["static", "inline", "__inline__", "__attribute__", "("]
+                    .contains(&tokens.at(index))
             };
             let result = tokens.outermost(head.clone()).filter(is_type).map(|it| tokens.at(it));
             let result = result.collect::<Vec<_>>().join(" ");
             for linkage in ["", "static "] {
-                self.add(LINKAGE, head.clone(), format!("{linkage}__attribute__((noinline)) {result}"));
+                self.add(
+                    LINKAGE,
+                    head.clone(),
+                    format!("{linkage}__attribute__((noinline)) {result}"),
+                );
             }
         }
         let context = tokens.find(name..brace, &["xdp_md", "__sk_buff"]);
@@ -255,7 +261,8 @@ impl Editor<'_> {
             } else if self.is_expression(this.start) {
                 let is_reload = text.contains("->data") || text.contains("= data");
                 self.add(if is_reload { (STALE.0, 10.0) } else { STATEMENT }, this.clone(), "");
-            } else if let Some(equals) = tokens.find(this.start..this.end.min(this.start + 6), &["="])
+            } else if let Some(equals) =
+                tokens.find(this.start..this.end.min(this.start + 6), &["="])
                 && ["{", "0"].contains(&tokens.at(equals + 1))
                 && tokens.find(this.start..equals, &["for", "if", "do", "["]).is_none()
             {
@@ -301,15 +308,24 @@ impl Editor<'_> {
                 let body = tokens.partner[start + 1] + 1;
                 let next = self.statement(body, end, context);
                 self.condition(start, tokens.find(body..next, &EXITS).is_some());
-                if tokens.at(next) == "else" { self.statement(next + 1, end, context) } else { next }
+                if tokens.at(next) == "else" {
+                    self.statement(next + 1, end, context)
+                } else {
+                    next
+                }
             }
-            "for" | "while" | "switch" => self.statement(tokens.partner[start + 1] + 1, end, context),
+            "for" | "while" | "switch" => {
+                self.statement(tokens.partner[start + 1] + 1, end, context)
+            }
             "do" => tokens.partner[self.statement(start + 1, end, context) + 1] + 2,
             pragma if pragma.starts_with('#') => self.statement(start + 1, end, context),
             first => {
                 let is_label = first == "case" || tokens.at(start + 1) == ":";
                 let last = if is_label { ":" } else { ";" };
-                tokens.outermost(start..end).find(|&it| tokens.at(it) == last).map_or(end, |it| it + 1)
+                tokens
+                    .outermost(start..end)
+                    .find(|&it| tokens.at(it) == last)
+                    .map_or(end, |it| it + 1)
             }
         }
     }
@@ -317,7 +333,8 @@ impl Editor<'_> {
     fn is_expression(&self, start: usize) -> bool {
         let (first, second) = (self.tokens.at(start), self.tokens.at(start + 1));
         let is_keyword = ["if", "for", "while", "switch", "return", "typeof"].contains(&first);
-        first == "*" || !is_keyword && ["=", "+=", "-=", "++", "(", "->", ".", "["].contains(&second)
+        first == "*"
+            || !is_keyword && ["=", "+=", "-=", "++", "(", "->", ".", "["].contains(&second)
     }
 
     /// Whether this is an `if` that looks like a test of bounds or for NULL.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use xdplane_object::Object;
 use xdplane_testkit::checkout;
@@ -16,10 +17,9 @@ const ROUND: usize = 200;
 /// Compiling takes longer for larger programs, so one with more tokens is drawn less often.
 const SMALL: f64 = 500.0;
 
-const OWN_SOURCES: [&str; 8] = [
+const OWN_SOURCES: [&str; 7] = [
     "crates/xdplane/tests/mutants/programs",
     "crates/xdplane/programs",
-    "crates/xdplane/examples/tenants",
     "crates/xdplane/tests/engine/timers",
     "crates/xdplane-cli/tests/cli/spec-1",
     "bench/programs/calls.c",
@@ -51,7 +51,7 @@ pub struct Population {
 
 /// Where the objects are kept from run to run.
 pub fn folder() -> PathBuf {
-    std::env::var_os("XDPLANE_MUTANTS").map_or(checkout().join("target/mutants"), PathBuf::from)
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("mutants")
 }
 
 impl Population {
@@ -81,8 +81,8 @@ impl Population {
             };
             let mutants = population.try_out(&round.iter().map(draft).collect::<Vec<_>>());
             population.members.extend(mutants.into_iter().flatten());
-            population.write_list(seed);
             if population.members.iter().filter(|it| !it.linux.is_accepted).count() >= refused {
+                population.write_list(seed);
                 return Some(population);
             }
         }
@@ -115,7 +115,8 @@ impl Population {
     fn write_list(&self, seed: u64) {
         let line = |Mutant { object, story, linux }: &Mutant| {
             let verdict = if linux.is_accepted { "accepted" } else { "refused" };
-            let (name, count) = (object.file_name().unwrap().display(), linux.verified_instructions);
+            let (name, count) =
+                (object.file_name().unwrap().display(), linux.verified_instructions);
             format!("{name}\t{story}\t{verdict}\t{count}\t{}\n", linux.message)
         };
         let list: String = self.members.iter().map(line).collect();
@@ -125,14 +126,19 @@ impl Population {
 
 /// The objects of `versions.c`, each with its story.
 pub fn version_cases() -> Option<Vec<(PathBuf, String)>> {
+    // Two tests want them, and must not write the same files at once.
+    static CASES: OnceLock<Vec<(PathBuf, String)>> = OnceLock::new();
     let text = clang::preprocess(&checkout().join("crates/xdplane/tests/mutants/versions.c"))?;
-    let (names, sources): (Vec<_>, Vec<_>) = slice::programs(&text).into_iter().unzip();
-    fs::create_dir_all(folder()).unwrap();
-    let objects = clang::compile(&folder(), "v4", &sources);
-    for (object, name) in objects.iter().zip(&names) {
-        assert!(object.metadata().unwrap().len() > 0, "{name} does not compile: {object:?}");
-    }
-    Some(objects.into_iter().zip(names).collect())
+    let compile = || {
+        let (names, sources): (Vec<_>, Vec<_>) = slice::programs(&text).into_iter().unzip();
+        fs::create_dir_all(folder()).unwrap();
+        let objects = clang::compile(&folder(), "v4", &sources);
+        for (object, name) in objects.iter().zip(&names) {
+            assert!(object.metadata().unwrap().len() > 0, "{name} does not compile: {object:?}");
+        }
+        objects.into_iter().zip(names).collect()
+    };
+    Some(CASES.get_or_init(compile).clone())
 }
 
 /// Each program of ours and of the corpus, for each instruction set.

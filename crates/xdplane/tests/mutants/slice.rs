@@ -44,7 +44,8 @@ impl Item {
         }
         for index in tokens.outermost(self.span.clone()).take_while(|&it| tokens.at(it) != "=") {
             let is_pointer_to_function = (tokens.at(index), tokens.at(index + 1)) == ("(", "*");
-            let is_last = [";", ",", "=", "[", "(", "__attribute__"].contains(&tokens.at(index + 1));
+            let is_last =
+                [";", ",", "=", "[", "(", "__attribute__"].contains(&tokens.at(index + 1));
             if is_pointer_to_function {
                 return vec![(tokens.before(tokens.partner[index]), false)];
             } else if is_last && tokens.is_name(index) && !NOT_NAMES.contains(&tokens.at(index)) {
@@ -89,7 +90,9 @@ pub fn programs(text: &str) -> Vec<(String, String)> {
     let items = items(tokens);
     let mut definitions = HashMap::<_, Vec<_>>::new();
     for (index, item) in items.iter().enumerate() {
-        item.defines(tokens).into_iter().for_each(|it| definitions.entry(it).or_default().push(index));
+        item.defines(tokens)
+            .into_iter()
+            .for_each(|it| definitions.entry(it).or_default().push(index));
     }
     // In vmlinux.h, every struct leads through pointers to most of the others.
     let has_kernel_types = text.contains("#pragma clang attribute push");
@@ -109,7 +112,7 @@ pub fn programs(text: &str) -> Vec<(String, String)> {
             let Item { span, function } = &items[index];
             let is_followed = |&it: &usize| {
                 let is_header = tokens.at(it).ends_with("hdr");
- let is_pointer = name(tokens, it).1 && tokens.at(it + 1) == "*" && !is_header;
+                let is_pointer = name(tokens, it).1 && tokens.at(it + 1) == "*" && !is_header;
                 !matches!(tokens.before(it), "." | "->")
                     && !(has_kernel_types && function.is_none() && is_pointer)
             };
@@ -118,7 +121,11 @@ pub fn programs(text: &str) -> Vec<(String, String)> {
         }
         let source = |index: usize| {
             let source = tokens.source(items[index].span.clone());
-            if index == root { source.replacen(tokens.at(section), renamed, 1) } else { source.into() }
+            if index == root {
+                source.replacen(tokens.at(section), renamed, 1)
+            } else {
+                source.into()
+            }
         };
         let source: Vec<_> = kept.into_iter().map(source).collect();
         Some((tokens.at(function).to_owned(), with_small_maps(&(source.join("\n") + "\n"))))

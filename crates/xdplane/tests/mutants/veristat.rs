@@ -24,7 +24,8 @@ pub fn ask(veristat: &Path, objects: &[&Path]) -> Vec<Answer> {
     let options = ["--verbose", "--log-level=4", "--log-size=65536", "--output-format=csv"];
     // veristat prints its buffer even if the kernel wrote nothing, so malloc must clear it.
     let mut command = Command::new(veristat);
-    let output = command.env("MALLOC_PERTURB_", "255").args(options).args(objects).output().unwrap();
+    let output =
+        command.env("MALLOC_PERTURB_", "255").args(options).args(objects).output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() || objects.is_empty(), "veristat: {errors}");
     let output = String::from_utf8_lossy(&output.stdout);

@@ -20,7 +20,6 @@
 #define TYPED(key_type, value_type) \
 	__type(key, key_type); __type(value, value_type); __uint(max_entries, 4)
 #define FLAGS(flags) __uint(map_flags, flags)
-#define BPF_MAP_TYPE_CGRP_STORAGE 32
 #define BPF_MAP_TYPE_FUTURE 99
 
 struct locked { struct bpf_spin_lock lock; __u32 count; };
@@ -36,7 +35,6 @@ DEFINE(user_ring, USER_RINGBUF, SIZED(0, 0, 4096))
 DEFINE(odd_ring, RINGBUF, SIZED(0, 0, 1000))
 DEFINE(ring_with_key, RINGBUF, SIZED(4, 4, 4096))
 DEFINE(wide_events, PERF_EVENT_ARRAY, SIZED(4, 8, 2))
-DEFINE(cgroup_values, CGRP_STORAGE, __type(key, int); __type(value, __u64); FLAGS(1))
 DEFINE(socket_values, SK_STORAGE, __type(key, int); __type(value, __u64); FLAGS(1))
 DEFINE(untyped_socket_values, SK_STORAGE, SIZED(4, 8, 0); FLAGS(1))
 DEFINE(future_type, FUTURE, SIZED(4, 4, 4))
@@ -61,8 +59,8 @@ DEFINE(lock_in_lru, LRU_HASH, TYPED(__u32, struct locked))
 DEFINE(timer_per_cpu, PERCPU_ARRAY, TYPED(__u32, struct timed))
 DEFINE(timers, HASH, TYPED(__u32, struct two_timers))
 DEFINE(no_template, ARRAY_OF_MAPS, SIZED(4, 4, 4))
-DEFINE(nested_timer, ARRAY_OF_MAPS, __uint(key_size, 4); __uint(max_entries, 1);
-       __array(values, struct { __uint(type, BPF_MAP_TYPE_HASH); TYPED(__u32, struct timed); }))
+DEFINE(bad_template, ARRAY_OF_MAPS, __uint(key_size, 4); __uint(max_entries, 1);
+       __array(values, struct { __uint(type, BPF_MAP_TYPE_ARRAY); TYPED(__u64, __u64); }))
 
 #define LOCKS(name, kind, key_type, value_type, member) \
 	MAP(name##_map, kind, key_type, value_type, 4); \
@@ -99,13 +97,6 @@ XDP(signed_division) { return (int)ctx->rx_queue_index / (int)ctx->ingress_ifind
 XDP(swaps_bytes) { return __builtin_bswap32(ctx->rx_queue_index) > 9; }
 TC(hardware_time) { return skb->hwtstamp & 1; }
 TC(reads_family) { return skb->family & 1; }
-
-XDP(unwritten_value)
-{
-	__u32 key = 0;
-	volatile __u64 value;
-	return bpf_map_update_elem(&counts, &key, (void *)&value, 0) & 3;
-}
 
 static __noinline int twice(int number) { return number * 2; }
 

@@ -1,7 +1,7 @@
 //! The report of `check`, as JSON.
 
 use serde_json::{Value, json};
-use xdplane::check::{Answer, Diagnostic, Label, Level, Report};
+use xdplane::check::{Answer, Diagnostic, Label, Level, Linux, Report};
 
 use crate::format::listing::source_json;
 use crate::process::console;
@@ -15,6 +15,15 @@ pub fn render(report: &Report, is_fine: bool, shows_log: bool) -> String {
             "helpers": program.helpers,
             "engine": answer(program.engine),
             "kernel": answer(program.kernel),
+            "verifier": match program.verifier {
+                Answer::Yes => Some("accepts"),
+                Answer::No => Some("refuses"),
+                Answer::Undecided => Some("undecided"),
+                _ => None,
+            },
+            "verified_instructions": program.verified_instructions,
+            "stack_bytes": program.stack_bytes,
+            "oldest_linux": release(program.oldest_linux),
         })
     });
     let maps = report.maps.iter().map(|map| {
@@ -41,6 +50,9 @@ pub fn render(report: &Report, is_fine: bool, shows_log: bool) -> String {
     console::json(&json!({
         "format": 1,
         "ok": is_fine,
+        "linux": report.linux.to_string(),
+        "oldest_linux": release(report.oldest_linux),
+        "instruction_limit": report.linux.insn_limit(),
         "license": report.license,
         "programs": Value::from_iter(programs),
         "maps": Value::from_iter(maps),
@@ -49,6 +61,10 @@ pub fn render(report: &Report, is_fine: bool, shows_log: bool) -> String {
         "kernel_error": report.kernel_error.as_ref().map(ToString::to_string),
         "notes": report.notes,
     })) + "\n"
+}
+
+fn release(linux: Option<Linux>) -> Option<String> {
+    linux.as_ref().map(Linux::to_string)
 }
 
 fn answer(answer: Answer) -> Option<bool> {
@@ -60,7 +76,7 @@ fn diagnostic(found: &Diagnostic, shows_log: bool) -> Value {
         Level::Refused => "refused",
         Level::Unsupported => "unsupported",
         Level::Fault => "fault",
-        _ => "not_verified",
+        _ => "undecided",
     };
     let label = |label: &Label| {
         let mut value = source_json(label.source.as_ref());
@@ -70,6 +86,7 @@ fn diagnostic(found: &Diagnostic, shows_log: bool) -> Value {
     json!({
         "level": level,
         "code": found.code,
+        "linux": release(found.linux),
         "program": found.program,
         "message": found.message,
         "at": found.labels.first().map(label),

@@ -15,8 +15,13 @@ use crate::process::{Exit, console};
 pub fn check(args: &CheckArgs) -> Result<Exit> {
     let is_for_kernel = args.engine.backend() == Backend::Kernel;
     ensure!(!(is_for_kernel && args.no_kernel), "--backend kernel contradicts --no-kernel");
+    ensure!(
+        !(is_for_kernel && args.linux.is_some()),
+        "--backend kernel asks the running kernel, so leave out --linux"
+    );
     let (programs, files) = ([Program::open(&args.program)?], args.engine.files()?);
     let check = Check::new(args.engine.builder(&programs, &files)?).kernel(!args.no_kernel);
+    let check = args.linux.into_iter().fold(check, Check::linux);
     if let Some(form) = args.emit {
         ensure!(!is_for_kernel, "--emit shows the engine's code, so leave out --backend kernel");
         let text =
@@ -30,11 +35,13 @@ pub fn check(args: &CheckArgs) -> Result<Exit> {
         report.kernel_error.take().map_or(Ok(()), Err)?;
         report.diagnostics.retain(|diagnostic| diagnostic.level != Level::Unsupported);
     }
-    let is_fine = report.diagnostics.iter().all(|found| found.level == Level::NotVerified);
+    // Whoever names one of the engine's backends wants the program to run there.
+    let needs_engine = args.engine.chosen_backend().is_some();
+    let is_fine = if needs_engine { report.diagnostics.is_empty() } else { report.is_ok() };
     let shows_log = args.engine.verifier_log;
     console::print(&match args.json {
         true => json::render(&report, is_fine, shows_log),
-        false => text::render(&report, programs[0].label(), shows_log),
+        false => text::render(&report, programs[0].label(), shows_log, needs_engine),
     })?;
     Ok(if is_fine { Exit::Done } else { Exit::Finding })
 }

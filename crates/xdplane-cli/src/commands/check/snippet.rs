@@ -15,14 +15,10 @@ use crate::process::console::escape;
 /// line between them.
 const MAX_GAP: u32 = 100_000;
 
-pub fn render(found: &Diagnostic, shows_log: bool) -> String {
-    let (style, lead) = match found.level {
-        Level::Refused => (Style::ERROR, format!("the kernel refuses `{}`", found.program)),
-        Level::Unsupported => (Style::ERROR, "the engine cannot run this".into()),
-        Level::Fault => (Style::ERROR, "certain fault".into()),
-        _ => (Style::WARNING, "not verified".into()),
-    };
-    let title = style.primary_title(escape(&format!("{lead}: {}", found.message)));
+pub fn render(found: &Diagnostic, shows_log: bool, needs_engine: bool) -> String {
+    let is_warning = found.level == Level::Unsupported && !needs_engine;
+    let style = if is_warning { Style::WARNING } else { Style::ERROR };
+    let title = style.primary_title(escape(&format!("{}: {}", found.heading(), found.message)));
     let mut notes: Vec<_> =
         found.labels.iter().filter(|label| label.source.is_none()).map(unplaced).collect();
     notes.extend(found.notes.iter().cloned());
@@ -35,7 +31,7 @@ pub fn render(found: &Diagnostic, shows_log: bool) -> String {
     let group = Group::with_title(title)
         .elements(excerpts(&found.labels))
         .elements(notes.iter().map(|note| Style::NOTE.message(escape(note))))
-        .elements(found.help.iter().map(|help| Style::HELP.message(help)));
+        .elements(found.help.iter().map(|help| Style::HELP.message(escape(help))));
     let has_colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     let renderer = if has_colour { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group]) + "\n"

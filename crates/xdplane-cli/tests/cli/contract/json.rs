@@ -73,7 +73,7 @@ fn the_tools_print_the_json_of_the_snapshot() {
     let (Some(folder), mut schema) = (folder(), Schema::default()) else { return };
     folder.write("spec.toml", SPEC);
     for arguments in [
-        "check test.o --no-kernel",
+        "check test.o --linux 6.12",
         "cover test.o -r in.pcap",
         "diff test.o pass -r in.pcap",
         "test spec.toml",

@@ -14,11 +14,13 @@ mod decision;
 mod flow;
 mod mask;
 mod prune;
+mod uses;
 
 use std::ops::Range as Bytes;
 use std::sync::Arc;
 
 pub(crate) use mask::{Cell, Mask, Node};
+pub use uses::UnwrittenUse;
 
 use super::Analysis;
 use crate::cfg::BlockId;

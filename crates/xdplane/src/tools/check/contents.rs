@@ -6,7 +6,7 @@ use xdplane_object::btf::TypeId;
 use xdplane_object::value::short_hex;
 use xdplane_object::{Global, Insn, LinkedProgram, MapSpec, Object, pseudo};
 
-use super::{Answer, Report};
+use super::{Answer, Linux, Report};
 
 /// One of an object's programs.
 #[derive(Clone, Debug)]
@@ -22,8 +22,16 @@ pub struct ProgramInfo {
     pub helpers: Vec<String>,
     /// Whether the engine can run it.
     pub engine: Answer,
-    /// Whether Linux accepts it.
+    /// Whether the running kernel accepts it.
     pub kernel: Answer,
+    /// Whether xdplane's verifier accepts it, by the rules of [`Report::linux`].
+    pub verifier: Answer,
+    /// How many instructions that verifier went through, which [`Linux::insn_limit`] bounds.
+    pub verified_instructions: Option<u32>,
+    /// The bytes of stack that it needs, if that verifier accepts it.
+    pub stack_bytes: Option<u32>,
+    /// The oldest release whose rules accept it, if one does.
+    pub oldest_linux: Option<Linux>,
 }
 
 /// One of an object's maps.
@@ -63,11 +71,13 @@ pub struct GlobalInfo {
 }
 
 /// A report with no answers yet.
-pub(super) fn describe(object: &Object) -> Report {
+pub(super) fn describe(object: &Object, linux: Linux) -> Report {
     let declared = object.maps.iter().filter(|map| map.data.is_none());
     // clang names the strings of `bpf_printk` like variables.
     let variables = object.globals.iter().filter(|global| !global.name.contains(".____fmt"));
     Report {
+        linux,
+        oldest_linux: None,
         license: object.license.clone(),
         programs: (0..object.programs.len()).map(|index| program(object, index)).collect(),
         maps: declared.map(|spec| map(object, spec)).collect(),
@@ -87,6 +97,10 @@ fn program(object: &Object, index: usize) -> ProgramInfo {
         helpers: helpers(&linked).into_iter().collect(),
         engine: Answer::NotAsked,
         kernel: Answer::NotAsked,
+        verifier: Answer::NotAsked,
+        verified_instructions: None,
+        stack_bytes: None,
+        oldest_linux: None,
     }
 }
 

@@ -1,8 +1,13 @@
 //! One thing that is wrong with a program, or may be.
 
+use std::fmt;
+
+use xdplane_object::LinkedProgram;
+
+use super::Linux;
 use crate::SourceLine;
 
-/// How certain a [`Diagnostic`] is, and whether Linux or the engine reported it.
+/// What a [`Diagnostic`] means for the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Level {
@@ -10,10 +15,13 @@ pub enum Level {
     Refused,
     /// The engine cannot load the program.
     Unsupported,
-    /// The program faults there: it did on a trial packet, or must whenever it gets there.
+    /// The program is wrong there, although Linux may load it. A trial packet showed that, or it
+    /// holds on every path.
     Fault,
-    /// The engine's analysis cannot prove that this is safe. Linux may still accept it.
+    /// No check gives this level. What is not verified is [`Undecided`](Self::Undecided).
     NotVerified,
+    /// The check cannot tell whether Linux accepts the program.
+    Undecided,
 }
 
 /// One thing that is wrong with a program, or may be.
@@ -24,9 +32,12 @@ pub struct Diagnostic {
     pub level: Level,
     /// A name for its sort, such as `packet-bounds`.
     pub code: &'static str,
-    /// The program in which it was found.
+    /// The release by whose rules xdplane refuses the program, or cannot decide. It is `None` for
+    /// a refusal by the running kernel itself.
+    pub linux: Option<Linux>,
+    /// The program in which it was found. It is empty for a mistake that stops the whole object.
     pub program: String,
-    /// What is wrong. For [`Level::Refused`] these are the verifier's words.
+    /// What is wrong. If the kernel itself refused the program, these are its verifier's words.
     pub message: String,
     /// Where the problem shows, if that is known, followed by the check or call that causes it.
     pub labels: Vec<Label>,
@@ -54,9 +65,26 @@ pub struct Label {
 
 impl Diagnostic {
     pub(super) fn new(level: Level, code: &'static str, program: &str, message: String) -> Self {
-        let (labels, notes, help, packet, verifier_log) = Default::default();
+        let (linux, labels, notes, help, packet, verifier_log) = Default::default();
         let program = program.into();
-        Self { level, code, program, message, labels, notes, help, packet, verifier_log }
+        Self { level, code, linux, program, message, labels, notes, help, packet, verifier_log }
+    }
+
+    /// The words before its message, such as "Linux 6.12 would refuse `filter`".
+    pub fn heading(&self) -> String {
+        let subject = match self.program.as_str() {
+            "" => "the object".into(),
+            program => format!("`{program}`"),
+        };
+        match (self.level, self.linux) {
+            (Level::Refused, None) => format!("the kernel refuses {subject}"),
+            (Level::Refused, Some(linux)) => format!("Linux {linux} would refuse {subject}"),
+            (Level::Unsupported, _) => "the engine cannot run this".into(),
+            (Level::Fault, _) => "certain fault".into(),
+            (Level::NotVerified | Level::Undecided, _) => {
+                format!("cannot decide whether Linux accepts {subject}")
+            }
+        }
     }
 
     pub(super) fn place(&self, label: usize) -> Option<&str> {
@@ -69,7 +97,21 @@ impl Diagnostic {
     }
 }
 
+/// One line: the place, what is wrong, and what to do.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.place(0).map_or(Ok(()), |place| write!(f, "{place}: "))?;
+        write!(f, "{}: {}", self.heading(), self.message)?;
+        self.help.iter().try_for_each(|help| write!(f, "; {help}"))
+    }
+}
+
 impl Label {
+    pub(super) fn of_instruction(program: &LinkedProgram, insn: usize, text: &str) -> Self {
+        let source = program.line_at(insn).map(SourceLine::new);
+        Self { place: program.place(insn), source, text: text.into() }
+    }
+
     pub(super) fn at(line: &xdplane_object::Line) -> Self {
         let name = line.file.rsplit('/').next().unwrap_or_default();
         let (place, source) = (format!("{name}:{}", line.line), Some(SourceLine::new(line)));

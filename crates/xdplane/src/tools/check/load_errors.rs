@@ -1,10 +1,9 @@
 //! Turns load errors, from the engine and from the kernel, into diagnostics.
 
-use xdplane_abi::program_type::LoadType;
-use xdplane_kernel::{Loaded, Options, Refusal};
-use xdplane_object::{Object, ProgramKind};
+use xdplane_kernel::Refusal;
+use xdplane_object::Object;
 
-use super::{Answer, Diagnostic, Label, Level, Report};
+use super::{Diagnostic, Label, Level};
 use crate::{Error, ErrorKind, Result};
 
 const NO_EXIT: &str = "the function ends without an exit";
@@ -46,74 +45,43 @@ pub(super) fn of_engine(
     Ok(reasons.iter().map(diagnose).collect())
 }
 
-/// Asks the kernel about program types that the engine does not run. A program that needs an attach
-/// target, or whose type this kernel lacks, stays [`Answer::NotAsked`].
-pub(super) fn ask_about_other_types(object: &Object, report: &mut Report) {
-    for (index, spec) in object.programs.iter().enumerate() {
-        if spec.kind == ProgramKind::Other
-            && let Some(other) = LoadType::of_unsupported(&spec.section)
-            && xdplane_kernel::probe_type(other)
-        {
-            let mut found = Vec::new();
-            report.programs[index].kernel = ask_kernel(object, index, Some(other), &mut found);
-            report.add(found);
-        }
+/// A refusal, with the place and the advice that the engine has for the same mistake, if any.
+pub(super) fn with_advice(refusal: Diagnostic, engines: Vec<Diagnostic>) -> Diagnostic {
+    match engines.into_iter().find(|it| it.help.is_some()) {
+        Some(Diagnostic { labels, help, .. }) => Diagnostic { labels, help, ..refusal },
+        None => refusal,
     }
 }
 
-/// Loads the program in the kernel, whose answer overrides our unproven lints.
-pub(super) fn ask_kernel(
-    object: &Object,
-    index: usize,
-    other_type: Option<LoadType>,
-    found: &mut Vec<Diagnostic>,
-) -> Answer {
-    let refusal = match Loaded::new(object, index, Options { other_type, ..Options::default() }) {
-        Ok(_) => {
-            found.retain(|ours| {
-                ours.level == Level::Unsupported
-                    || ours.packet.is_some()
-                    || ours.code == "unwritten"
-            });
-            return Answer::Yes;
-        }
-        Err(xdplane_kernel::Error::Refused(refusal)) => explained(*refusal, found),
-        Err(error) => Diagnostic::new(
-            Level::Refused,
-            "kernel",
-            &object.programs[index].name,
-            error.to_string(),
-        ),
+/// The kernel reports where it stopped. If our verifier stops there too, it explains why.
+pub(super) fn of_kernel(
+    error: xdplane_kernel::Error,
+    program: &str,
+    ours: Option<Diagnostic>,
+) -> Diagnostic {
+    let xdplane_kernel::Error::Refused(refusal) = error else {
+        return Diagnostic::new(Level::Refused, "kernel", program, error.to_string());
     };
-    found.insert(0, refusal);
-    Answer::No
-}
-
-/// The verifier reports where it stopped. Our lint for that line, if there is one, explains why.
-fn explained(refusal: Refusal, found: &mut Vec<Diagnostic>) -> Diagnostic {
-    let Refusal { program, errno, message, line, log, notes, .. } = refusal;
+    let Refusal { program, errno, message, line, log, notes, .. } = *refusal;
     let message = if message.is_empty() { errno.to_string() } else { message };
     let labels = line.iter().map(Label::at).collect();
     let verifier_log = Some(log).filter(|log| !log.is_empty());
     let base = Diagnostic::new(Level::Refused, "kernel", &program, message);
     let mut theirs = Diagnostic { labels, notes, verifier_log, ..base };
     let is_same = |ours: &Diagnostic| {
-        let is_there =
-            |label: usize| ours.place(label).is_some() && ours.place(label) == theirs.place(0);
+        let is_there = |label: usize| ours.place(label) == theirs.place(0);
         let says = |words: &[&str]| words.iter().any(|word| theirs.message.contains(word));
         match ours.code {
-            "engine" => false,
-            // For these the verifier stops wherever it happens to be.
-            "loop" => says(&["loop", "too large", "too complex", "back-edge"]),
-            "stack-size" => says(&["combined stack"]),
-            "lock" | "record" => is_there(0) || is_there(1),
-            _ => is_there(0),
+            _ if ours.level != Level::Refused || ours.program != theirs.program => false,
+            // For these the kernel stops wherever it happens to be.
+            "loop" | "complexity" => says(&["loop", "too large", "too complex", "back-edge"]),
+            "stack-size" => says(&["stack"]),
+            _ => theirs.labels.is_empty() || is_there(0) || is_there(1),
         }
     };
-    if let Some(ours) = found.iter().position(is_same).map(|at| found.remove(at)) {
-        theirs.notes.insert(0, ours.message);
-        let Diagnostic { code, labels, help, packet, .. } = ours;
-        theirs = Diagnostic { code, labels, help, packet, ..theirs };
+    if let Some(Diagnostic { code, message, labels, notes, help, .. }) = ours.filter(is_same) {
+        theirs.notes.splice(..0, [message].into_iter().chain(notes));
+        theirs = Diagnostic { code, labels, help, ..theirs };
     }
     theirs
 }

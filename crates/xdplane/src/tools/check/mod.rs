@@ -10,26 +10,35 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 //!
-//! If the process may load programs, Linux's verifier decides. Otherwise the diagnostics show what
-//! the engine's own analysis cannot prove, which Linux may still accept.
+//! xdplane's own verifier applies the rules of one release of Linux, and needs no privileges. If the
+//! process may load programs and no release is [chosen](Check::linux), the running kernel decides.
 
 mod contents;
 mod diagnostic;
 mod emit;
-mod lints;
+mod examination;
+mod libbpf;
 mod load_errors;
+mod maps;
+mod oldest;
+mod release;
 mod search;
+mod unwritten;
+
+use std::collections::BTreeSet;
 
 pub use contents::{GlobalInfo, MapInfo, ProgramInfo};
 pub use diagnostic::{Diagnostic, Label, Level};
 pub use emit::Emit;
-use xdplane_object::Object;
+use examination::Examination;
+use release::Release;
+pub use xdplane_verifier::Linux;
 
 use crate::engine::Runtime;
 use crate::{Backend, Engine, EngineBuilder, Error, Result};
 
 /// A check of the builder's program or, if it names none, of every program in its object. Programs
-/// that are not XDP, tc or `cgroup_skb` are checked only by the kernel.
+/// that are not XDP, tc, `cgroup_skb` or socket filters are checked only by the kernel.
 ///
 /// Constants that the builder [sets](EngineBuilder::set) decide which code can be reached. Its
 /// choice of backend does not matter.
@@ -37,6 +46,7 @@ use crate::{Backend, Engine, EngineBuilder, Error, Result};
 pub struct Check {
     builder: EngineBuilder,
     asks_kernel: bool,
+    linux: Option<Linux>,
 }
 
 /// Whether a program can be loaded.
@@ -49,12 +59,19 @@ pub enum Answer {
     No,
     /// It was not tried.
     NotAsked,
+    /// xdplane's verifier cannot tell.
+    Undecided,
 }
 
 /// What a [`Check`] found.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Report {
+    /// The release whose rules xdplane's verifier applied.
+    pub linux: Linux,
+    /// The oldest release whose rules accept the maps and every program that was checked, if one
+    /// does. [`Linux::OLDEST`] may stand for an older one.
+    pub oldest_linux: Option<Linux>,
     /// The object's licence; empty if it has none.
     pub license: String,
     /// All its programs, checked or not.
@@ -67,11 +84,17 @@ pub struct Report {
     pub diagnostics: Vec<Diagnostic>,
     /// Why the kernel could not be asked, if it could not.
     pub kernel_error: Option<Error>,
-    /// As [`Engine::notes`].
+    /// As [`Engine::notes`], and what libbpf needs from the code that calls it.
     pub notes: Vec<String>,
 }
 
 impl Report {
+    /// Whether Linux loads the object, and no program is certainly wrong. It does not matter
+    /// whether the engine can run it.
+    pub fn is_ok(&self) -> bool {
+        self.diagnostics.iter().all(|found| found.level == Level::Unsupported)
+    }
+
     fn add(&mut self, found: impl IntoIterator<Item = Diagnostic>) {
         for diagnostic in found {
             if !self.diagnostics.iter().any(|known| known.repeats(&diagnostic)) {
@@ -85,13 +108,28 @@ impl Check {
     /// Prepares a check.
     pub fn new(mut builder: EngineBuilder) -> Self {
         builder.is_trial = true;
-        Self { builder, asks_kernel: true }
+        Self { builder, asks_kernel: true, linux: None }
     }
 
     /// Whether to ask Linux's verifier where the process may, which is the default. A program is
     /// loaded for a moment, and neither attached nor run there.
     pub fn kernel(mut self, asks: bool) -> Self {
         self.asks_kernel = asks;
+        self
+    }
+
+    /// Applies the rules of this release instead of the running kernel's, which is then not asked.
+    ///
+    /// ```
+    /// use xdplane::check::{Check, Linux};
+    /// use xdplane::{Engine, Object};
+    ///
+    /// let check = Check::new(Engine::builder(&Object::builtin("count")?));
+    /// assert!(check.linux(Linux::new(6, 1)).run()?.is_ok());
+    /// # Ok::<(), xdplane::Error>(())
+    /// ```
+    pub fn linux(mut self, release: Linux) -> Self {
+        self.linux = Some(release);
         self
     }
 
@@ -112,70 +150,50 @@ impl Check {
     ) -> Result<Report, E> {
         let subject = self.builder.subject();
         let names = self.builder.candidates().map_err(|error| error.about(&subject))?;
-        let mut object = self.builder.alone(&names[0]).prepare()?.object;
+        let prepared = self.builder.alone(&names[0]).prepare()?;
+        let keeps_version = prepared.set_names().any(Release::is_version);
+        let mut object = prepared.object;
         self.builder.type_hooked(&mut object)?;
-        let mut report = contents::describe(&object);
-        if self.asks_kernel {
-            report.kernel_error = xdplane_kernel::probe().err().map(Error::from_kernel);
-        }
+        let mut examination =
+            Examination::new(&object, self.linux, keeps_version, self.asks_kernel);
         for (index, spec) in object.programs.iter().enumerate() {
-            if !names.contains(&spec.name) || report.programs[index].engine != Answer::NotAsked {
+            if !names.contains(&spec.name) || examination.has_run(index) {
                 continue;
             }
             let builder = self.builder.alone(&spec.name).backend(Backend::Interpreter);
             match builder.workers(1).fuel(search::FUEL).build() {
                 Ok(mut engine) => {
                     fill(&mut engine)?;
-                    self.examine(&mut engine, &object, &mut report)?;
+                    examination.add_engine(&mut engine)?;
                 }
                 Err(error) => {
-                    let found = load_errors::of_engine(error, &subject, &object, index)?;
-                    self.conclude(&object, index, Answer::No, found, &mut report);
+                    let reasons = load_errors::of_engine(error, &subject, &object, index)?;
+                    examination.add_unsupported(index, reasons);
                 }
             }
         }
-        if self.asks_kernel && report.kernel_error.is_none() && !self.builder.names_program() {
-            load_errors::ask_about_other_types(&object, &mut report);
+        if !self.builder.names_program() {
+            examination.add_other_types();
         }
-        report.diagnostics.sort_by_key(|diagnostic| diagnostic.level);
-        Ok(report)
+        Ok(examination.finish())
     }
+}
 
-    fn examine(&self, engine: &mut Engine, object: &Object, report: &mut Report) -> Result<()> {
-        let mut notes = engine.notes();
-        notes.retain(|note| !report.notes.contains(note));
-        report.notes.extend(notes);
-        let Runtime::Vm(loader) = &engine.runtime else { return Ok(()) };
-        let is_gpl = lints::suits_gpl(&object.license);
-        let new = loader
-            .programs()
-            .filter(|(index, _)| report.programs[*index].engine == Answer::NotAsked);
-        let lints: Vec<_> =
-            new.map(|(index, program)| (index, program.id(), program.lints(is_gpl))).collect();
-        let sites =
-            lints.iter().flat_map(|(_, id, lints)| lints.iter().map(|lint| (*id, lint.at.pc)));
-        let witnesses = search::search(engine, sites.collect())?;
-        for (index, id, lints) in lints {
-            let found = lints::by_line(&object.programs[index].name, id, lints, &witnesses);
-            self.conclude(object, index, Answer::Yes, found, report);
-        }
-        Ok(())
+/// Why a release, by default the running kernel's, refuses an engine's maps or programs, or why that
+/// cannot be decided. This covers the members of a chain, and the programs that tail calls can now lead to.
+pub(crate) fn refusals(engine: &Engine, linux: Option<Linux>) -> Vec<Diagnostic> {
+    // The kernel has accepted whatever runs there.
+    let Runtime::Vm(loader) = &engine.runtime else { return Vec::new() };
+    let keeps_version = engine.settings().iter().any(|setting| Release::is_version(setting.name()));
+    let mut release =
+        Release::new(&engine.object, linux.unwrap_or_else(release::default), keeps_version);
+    for &index in &engine.without_template {
+        release.object.maps[index as usize].inner = None;
     }
-
-    /// Adds the kernel's answer to the engine's.
-    fn conclude(
-        &self,
-        object: &Object,
-        index: usize,
-        engine: Answer,
-        mut found: Vec<Diagnostic>,
-        report: &mut Report,
-    ) {
-        let kernel = match self.asks_kernel && report.kernel_error.is_none() {
-            true => load_errors::ask_kernel(object, index, None, &mut found),
-            false => Answer::NotAsked,
-        };
-        (report.programs[index].engine, report.programs[index].kernel) = (engine, kernel);
-        report.add(lints::by_cause(found));
-    }
+    let members = &engine.object.members;
+    let is_users = |index: &usize| members.iter().any(|member| member.programs.contains(index));
+    let loaded = loader.programs().map(|(index, _)| index).filter(is_users);
+    let programs: BTreeSet<_> = members.iter().map(|member| member.program).chain(loaded).collect();
+    let refusals = programs.into_iter().filter_map(|index| release.judge(index).diagnostic);
+    release.object_refusals(&BTreeSet::new()).into_iter().chain(refusals).collect()
 }

@@ -1,4 +1,4 @@
-//! A small deterministic fuzzer, which looks for packets that turn a lint into a fault.
+//! A small deterministic fuzzer, which looks for packets on which a suspected mistake shows.
 //!
 //! It starts from a few ordinary packets. Each packet that takes a new branch is mutated: it is cut
 //! to every length, its bytes are set to extremes, and each value that the program compared is
@@ -14,8 +14,9 @@ use crate::{Engine, Result};
 
 /// A longer loop is abandoned, and proves nothing.
 pub(super) const FUEL: u32 = 2_000;
-const MOST_RUNS: usize = 30_000;
-const MOST_STEPS: u64 = 5_000_000;
+/// For a mistake that is known already, where a packet only illustrates it.
+pub(super) const BRIEF: Effort = Effort { runs: 5_000, steps: 500_000 };
+pub(super) const THOROUGH: Effort = Effort { runs: 30_000, steps: 3_000_000 };
 /// Room for the longest IPv4 and TCP headers.
 const LENGTH: usize = 144;
 /// How many places are tried for a number that the packet has several times.
@@ -25,20 +26,31 @@ const MOST_PLACES: usize = 4;
 type Site = (u32, usize);
 pub(super) type Witnesses = BTreeMap<Site, Vec<u8>>;
 
+/// The most packets to try, and the most instructions to run.
+#[derive(Clone, Copy)]
+pub(super) struct Effort {
+    runs: usize,
+    steps: u64,
+}
+
 /// Spoils the engine's maps.
-pub(super) fn search(engine: &mut Engine, mut sites: BTreeSet<Site>) -> Result<Witnesses> {
+pub(super) fn search(
+    engine: &mut Engine,
+    mut sites: BTreeSet<Site>,
+    most: Effort,
+) -> Result<Witnesses> {
     let mut witnesses = Witnesses::new();
     let mut waiting = VecDeque::from(seeds());
     engine.workers[0].cpu.watch = Some(Box::new(Watch::Probe(Probe::default())));
     let mut sides = None;
-    for run in 0..MOST_RUNS {
+    for run in 0..most.runs {
         let Some(packet) = waiting.pop_front().filter(|_| !sites.is_empty()) else { break };
         engine.run(&packet)?;
         let cpu = &mut engine.workers[0].cpu;
         let fault = cpu.faults.first().copied().filter(|fault| !fault.kind.is_out_of_fuel());
         let Some(Watch::Probe(probe)) = cpu.watch.as_deref_mut() else { break };
         let compared = BTreeSet::from_iter(probe.compared.drain(..));
-        if sides.replace(probe.sides()) != Some(probe.sides()) && run + waiting.len() < MOST_RUNS {
+        if sides.replace(probe.sides()) != Some(probe.sides()) && run + waiting.len() < most.runs {
             waiting.extend(variants(&packet, &compared));
         }
         for site in probe.leaks.drain().filter_map(|site| sites.take(&site)) {
@@ -47,7 +59,7 @@ pub(super) fn search(engine: &mut Engine, mut sites: BTreeSet<Site>) -> Result<W
         if let Some(site) = fault.and_then(|fault| sites.take(&(fault.program, fault.pc))) {
             witnesses.insert(site, packet);
         }
-        if probe.steps > MOST_STEPS {
+        if probe.steps > most.steps {
             break;
         }
     }

@@ -130,8 +130,8 @@ fn kernel_causes(engine: &Engine, maps: &[Arc<Map>]) -> Vec<String> {
     let helpers = engine.runtime.vm_programs().flat_map(xdplane_vm::Program::helpers);
     let mut causes = Vec::new();
     let leftovers =
-        engine.runtime.vm_programs().flat_map(|it| it.unwritten_lints().into_iter().next());
-    causes.extend(leftovers.map(|found| format!("{}: {}", found.at.place, found.message)));
+        engine.runtime.vm_programs().flat_map(|it| it.unwritten_leaks().into_iter().next());
+    causes.extend(leftovers.map(|found| format!("{}: {}", found.place, found.message)));
     for helper in helpers {
         let cause = match helper.reads {
             Some(Source::Clock(Clock::Cookie)) => "the kernel's secret for SYN cookies",

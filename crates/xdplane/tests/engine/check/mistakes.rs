@@ -1,22 +1,14 @@
 //! Mistakes that authors make. `// here` marks the line to blame, and `// cause` the one behind it.
-//! Only some kernels refuse those marked `/* varies */`.
-
-use xdplane::check::Level::{self, Fault, NotVerified, Unsupported};
+//! Linux 6.12 refuses them all, but not every kernel refuses those marked `/* varies */`.
 
 pub struct Mistake {
     pub source: &'static str,
-    pub level: Level,
     pub code: &'static str,
     pub says: &'static str,
 }
 
-const fn mistake(
-    level: Level,
-    code: &'static str,
-    says: &'static str,
-    source: &'static str,
-) -> Mistake {
-    Mistake { source, level, code, says }
+const fn mistake(code: &'static str, says: &'static str, source: &'static str) -> Mistake {
+    Mistake { source, code, says }
 }
 
 /// On one line, which comes before each source's first.
@@ -27,7 +19,6 @@ pub const DECLARATIONS: &str = "\
 
 pub const MISTAKES: &[Mistake] = &[
     mistake(
-        Fault,
         "packet-bounds",
         "line 3 needs 24 bytes; no check",
         r#"XDP {
@@ -35,9 +26,7 @@ pub const MISTAKES: &[Mistake] = &[
         return ip->protocol == 17 ? XDP_DROP : XDP_PASS; // here
     }"#,
     ),
-    // Every frame has 14 bytes, so this one cannot fault.
     mistake(
-        NotVerified,
         "packet-bounds",
         "line 3 needs 14 bytes; no check",
         r#"XDP {
@@ -46,7 +35,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "packet-bounds",
         "line 8 needs 30 bytes; the check on line 4 proves 22",
         r#"XDP {
@@ -61,7 +49,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "packet-bounds",
         "needs 21 bytes; the check on line 3 proves 20",
         r#"XDP {
@@ -72,7 +59,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "packet-bounds",
         "the check on line 3 has failed",
         r#"XDP {
@@ -83,7 +69,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "packet-bounds",
         "past a variable offset; the check on line 3 does not cover",
         r#"XDP {
@@ -97,7 +82,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "packet-bounds",
         "no check against data_end",
         r#"XDP {
@@ -108,7 +92,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "packet-bounds",
         "may pass 65,535",
         r#"XDP {
@@ -120,7 +103,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "stale-pointer",
         "before line 3 moved the packet",
         r#"XDP {
@@ -132,7 +114,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "null",
         "the pointer from line 3 may be NULL",
         r#"XDP {
@@ -143,7 +124,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "null",
         "through NULL",
         r#"XDP {
@@ -156,7 +136,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "value-bounds",
         "may go outside the 128 bytes of global data",
         r#"__u64 counts[16]; XDP {
@@ -166,7 +145,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "value-bounds",
         "outside the 8-byte value",
         r#"XDP {
@@ -178,7 +156,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "stack-bounds",
         "outside the function's stack",
         r#"XDP {
@@ -188,7 +165,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "stack-bounds",
         "the key given to bpf_map_lookup_elem",
         r#"XDP {
@@ -197,7 +173,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "stack-bounds",
         "the buffer given to bpf_xdp_load_bytes",
         r#"XDP {
@@ -207,7 +182,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "loop",
         "nothing bounds",
         r#"XDP {
@@ -218,7 +192,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "loop",
         "gets nearer its end",
         r#"volatile int ready; XDP {
@@ -227,16 +200,21 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "context",
         "no field for this write",
         r#"XDP {
-        ctx->data += 14; // here
+        ctx->ingress_ifindex = 2; // here
         return XDP_PASS;
     }"#,
     ),
     mistake(
-        Fault,
+        "context",
+        "cgroup_skb",
+        r#"SEC("tc") int run(struct __sk_buff *skb) {
+        return skb->family == 2; // here
+    }"#,
+    ),
+    mistake(
         "read-only",
         "a write to read-only data",
         r#"const volatile int limit = 5; XDP {
@@ -245,7 +223,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "record",
         "with this record open",
         r#"XDP {
@@ -259,7 +236,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "lock",
         "with this lock held",
         r#"XDP {
@@ -275,7 +251,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "lock",
         "bpf_ktime_get_ns is called while a lock is held",
         r#"XDP {
@@ -290,7 +265,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "map-type",
         "bpf_redirect_map cannot be used on the hash map `table`",
         r#"XDP {
@@ -298,14 +272,12 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "unset",
         "without a verdict",
         r#"XDP {
         ctx->data_meta; } // here"#,
     ),
     mistake(
-        NotVerified,
         "stack-size",
         "608 bytes of stack",
         r#"static __noinline int inner(int n) { volatile __u8 b[300] = {}; return b[0] + n; } XDP {
@@ -314,8 +286,7 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Unsupported,
-        "engine",
+        "helper",
         "bpf_skb_load_bytes",
         r#"XDP {
         __u32 word = 0;
@@ -324,15 +295,13 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Unsupported,
-        "engine",
-        "eBPF has no recursion",
+        "function",
+        "recursion",
         r#"static __noinline int depth(int n) {
         return n ? depth(n - 1) ^ bpf_get_prandom_u32() : 0; /* varies */ // here
     } XDP { return depth(ctx->rx_queue_index) & 3; }"#,
     ),
     mistake(
-        NotVerified,
         "packet-bounds",
         "came before ctx->data was read again",
         r#"XDP {
@@ -343,7 +312,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "packet-bounds",
         "past a variable offset",
         r#"XDP {
@@ -352,7 +320,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "null",
         "may be NULL",
         r#"MAP(counts, ARRAY, __u32, __u64, 256); XDP {
@@ -363,7 +330,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "context",
         "egress_ifindex",
         r#"XDP {
@@ -371,7 +337,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "argument",
         "may be zero",
         r#"XDP {
@@ -381,7 +346,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "pointer",
         "arithmetic on data_end",
         r#"XDP {
@@ -391,7 +355,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "record",
         "given up on line 5",
         r#"XDP {
@@ -404,7 +367,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "null",
         "may be NULL",
         r#"XDP {
@@ -414,7 +376,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "value-bounds",
         "outside the 4-byte slice",
         r#"XDP {
@@ -427,7 +388,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "read-only",
         "read-only slice",
         r#"XDP {
@@ -441,7 +401,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "stale-pointer",
         "this slice dates from before line 7",
         r#"XDP {
@@ -455,7 +414,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "dynptr",
         "not known to be a dynptr",
         r#"XDP {
@@ -464,7 +422,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        Fault,
         "record",
         "record open",
         r#"XDP {
@@ -476,7 +433,6 @@ pub const MISTAKES: &[Mistake] = &[
     }"#,
     ),
     mistake(
-        NotVerified,
         "lock",
         "within this critical section",
         r#"XDP {

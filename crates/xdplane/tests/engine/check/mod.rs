@@ -1,10 +1,11 @@
 //! `check`, with Linux's verifier as the judge of what is a mistake.
 
 mod mistakes;
+mod objects;
 
 use mistakes::{DECLARATIONS, MISTAKES, Mistake};
 use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
-use xdplane::check::{Answer, Check, Diagnostic, Level, Report};
+use xdplane::check::{Answer, Check, Diagnostic, Level, Linux, Report};
 use xdplane::{Engine, ErrorKind, Object};
 
 use crate::common::{assert_says, builder, compile_with, kernel, marked_line};
@@ -40,6 +41,10 @@ fn unprivileged(check: Check) -> Report {
     report
 }
 
+fn by_rules(object: &[u8], linux: Linux) -> Report {
+    Check::new(builder(object)).linux(linux).run().unwrap()
+}
+
 fn line(found: &Diagnostic, label: usize) -> Option<u32> {
     Some(found.labels.get(label)?.source.as_ref()?.line)
 }
@@ -47,8 +52,8 @@ fn line(found: &Diagnostic, label: usize) -> Option<u32> {
 #[test]
 fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
     let has_kernel = kernel::available().is_some();
-    let (mut failures, mut refused) = (Vec::new(), 0);
-    for &Mistake { source, level, code, says } in MISTAKES {
+    let (mut failures, mut refused, mut packets) = (Vec::new(), 0, 0);
+    for &Mistake { source, code, says } in MISTAKES {
         let Some(object) = compile(source) else { return };
         let here = marked_line(source);
         let cause =
@@ -57,10 +62,15 @@ fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
             (found.code, line(found, 0)) == (code, Some(here))
                 && (cause.is_none() || line(found, 1) == cause)
         };
-        match &unprivileged(Check::new(builder(&object))).diagnostics[..] {
-            [only] if is_placed(only) && only.level == level && only.message.contains(says) => {
+        match &by_rules(&object, Linux::new(6, 12)).diagnostics[..] {
+            [only]
+                if is_placed(only)
+                    && only.level == Level::Refused
+                    && only.to_string().contains(says) =>
+            {
                 // Whoever is told of a packet can make it fault.
-                if let Some(packet) = only.packet.as_ref().filter(|_| code == "packet-bounds") {
+                if let Some(packet) = &only.packet {
+                    packets += 1;
                     let outcome = builder(&object).build().unwrap().run(packet).unwrap();
                     assert_eq!(outcome.fault().unwrap().line(), Some(here));
                 }
@@ -71,7 +81,7 @@ fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
             let Report { programs, diagnostics, .. } = Check::new(builder(&object)).run().unwrap();
             refused += 1;
             let first = diagnostics.first().filter(|first| first.level == Level::Refused);
-            let is_explained = first.is_some_and(|first| is_placed(first) || code == "engine");
+            let is_explained = first.is_some_and(is_placed);
             if programs[0].kernel != Answer::No || !is_explained {
                 let found: Vec<_> =
                     diagnostics.iter().map(|found| (&found.message, line(found, 0))).collect();
@@ -81,7 +91,7 @@ fn each_mistake_is_found_at_its_line_without_root_and_linux_refuses_it() {
     }
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
     println!("Linux refused {refused} of the {} mistakes", MISTAKES.len());
-    assert!(refused >= 20 || !has_kernel);
+    assert!(packets >= 5 && (refused >= 20 || !has_kernel));
 }
 
 #[test]
@@ -142,7 +152,7 @@ fn constants_decide_what_is_reached_and_tail_calls_are_followed() {
         SEC("xdp") int next(struct xdp_md *ctx) { return ((__u8 *)DATA)[77]; }"#;
     let Some(object) = compile(source) else { return };
     let faults = |report: Report| {
-        let faults = report.diagnostics.iter().filter(|found| found.level == Level::Fault);
+        let faults = report.diagnostics.iter().filter(|found| found.level == Level::Refused);
         faults.map(|found| found.program.clone()).collect::<Vec<_>>()
     };
     let check = |on| Check::new(builder(&object).program("run").set("on", on)).kernel(false);
@@ -175,32 +185,34 @@ fn the_builtins_are_clean() {
 }
 
 #[test]
-fn no_corpus_program_that_linux_accepts_has_a_certain_fault() {
-    let (Some(folder), Some(())) = (xdplane_testkit::corpus(""), kernel::available()) else {
-        return;
-    };
+fn every_corpus_program_that_linux_accepts_is_accepted_without_a_warning() {
+    let folders = xdplane_testkit::corpus("").zip(xdplane_testkit::corpus_6_12(""));
+    let Some(((older, newer), ())) = folders.zip(kernel::available()) else { return };
     let files = |folder: std::path::PathBuf| {
         folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path())
     };
-    let (mut accepted, mut doubted) = (0, 0);
-    for path in files(folder).flat_map(files).filter(|path| path.extension() == Some("o".as_ref()))
-    {
-        let check = || Check::new(Engine::builder(&Object::open(&path).unwrap()));
-        let (ours, theirs) = (unprivileged(check()), check().run().unwrap());
-        for program in theirs.programs.iter().filter(|program| program.kernel == Answer::Yes) {
-            let found = ours.diagnostics.iter().filter(|found| found.program == program.name);
-            let found: Vec<_> = found.filter(|found| found.level != Level::Unsupported).collect();
-            // This one does return what it finds in an array that it never wrote.
-            let level =
-                if program.name == "global_func16" { Level::Fault } else { Level::NotVerified };
-            assert!(found.iter().all(|found| found.level == level), "{found:#?}");
-            accepted += 1;
-            doubted += usize::from(!found.is_empty());
-            for found in found {
-                println!("{path:?} {}: {}", found.labels[0].place, found.message);
+    let objects = files(older).flat_map(files).chain(files(newer));
+    let (mut accepted, mut wrong) = (0, Vec::new());
+    for path in objects.filter(|path| path.extension() == Some("o".as_ref())) {
+        let report = Check::new(Engine::builder(&Object::open(&path).unwrap())).run().unwrap();
+        for program in report.programs.iter().filter(|program| program.kernel == Answer::Yes) {
+            accepted += usize::from(program.verifier == Answer::Yes);
+            if program.verifier != Answer::Yes && program.engine != Answer::NotAsked {
+                wrong.push(format!("{path:?}: {}: {:?}", program.name, program.verifier));
             }
         }
+        // With the kernel's answer, the rules for maps would not be tried.
+        let is_loaded = report.programs.iter().all(|program| program.kernel != Answer::No);
+        let ours = unprivileged(Check::new(Engine::builder(&Object::open(&path).unwrap())));
+        // This one does return what it finds in an array that it never wrote.
+        let is_expected = |found: &&Diagnostic| match found.level {
+            Level::Fault => found.program == "global_func16",
+            level => level == Level::Unsupported || !is_loaded,
+        };
+        let found = ours.diagnostics.iter().filter(|found| !is_expected(found));
+        wrong.extend(found.map(|found| format!("{path:?}: {found}")));
     }
-    println!("of {accepted} accepted programs, {doubted} have something not verified");
-    assert!(accepted >= 80 && doubted * 10 <= accepted);
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    println!("{accepted} programs are accepted");
+    assert!(accepted >= 200);
 }

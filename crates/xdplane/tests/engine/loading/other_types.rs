@@ -18,6 +18,8 @@ fn every_program_that_can_be_is_put_to_the_kernel() {
     let Some(object) = compile(PROGRAMS) else { return };
     let unasked = Check::new(builder(&object)).kernel(false).run().unwrap();
     assert!(unasked.programs.iter().all(|program| program.kernel == Answer::NotAsked));
+    let answers: Vec<_> = unasked.programs.iter().map(|program| program.verifier).collect();
+    assert_eq!(answers, [Answer::Yes, Answer::No, Answer::Yes, Answer::NotAsked, Answer::NotAsked]);
     assert_says(unasked.notes.concat(), &["`sizeless`", "libbpf needs the size"]);
 
     let Some(()) = available() else { return };

@@ -2,14 +2,32 @@
 
 use std::collections::BTreeMap;
 
-use super::Lint;
+use xdplane_object::Line;
+
+use super::{Step, Tracking};
 use crate::analysis::Analysis;
-use crate::analysis::unwritten::{Step, Tracking};
 use crate::runtime::unwritten::{Sink, Unwritten};
+
+/// An instruction that may use stack which the program has not written.
+#[derive(Clone, Debug)]
+pub struct UnwrittenUse {
+    /// As in a [`Fault`](crate::Fault).
+    pub pc: usize,
+    /// `file.c:LINE`, or the function and the instruction.
+    pub place: String,
+    /// Its source, where the object says.
+    pub line: Option<Line>,
+    /// The stack is unwritten on every path, and that is sure to matter.
+    pub certain: bool,
+    /// What is wrong.
+    pub message: String,
+    /// What to do about it.
+    pub help: &'static str,
+}
 
 impl Analysis<'_> {
     /// In the order of the code.
-    pub(crate) fn unwritten_lints(&self, wanted: fn(Sink) -> bool) -> Vec<Lint> {
+    pub(crate) fn unwritten_uses(&self, wanted: fn(Sink) -> bool) -> Vec<UnwrittenUse> {
         let Some(tracking) = Tracking::new(self, wanted) else { return Vec::new() };
         // An instruction has a copy for each call, and must use unwritten stack in all to be certain.
         let mut copies = vec![0; self.code.ops.len() + 1];
@@ -28,11 +46,12 @@ impl Analysis<'_> {
             let (_, certain) = found.entry((*pc, *sink)).or_insert((unwritten, 0));
             *certain += usize::from(sure.is_some());
         }
-        let lint = |((pc, sink), (unwritten, certain)): ((usize, Sink), (Unwritten, usize))| {
+        let describe = |((pc, sink), (unwritten, certain)): ((usize, Sink), (Unwritten, usize))| {
             let certain = certain >= copies[pc] && sink != Sink::Test;
             let message = unwritten.problem(certain);
-            Lint { certain, ..self.lint(pc, "unwritten", message, sink.help()) }
+            let (place, line) = (self.code.place(pc), self.code.line(pc).cloned());
+            UnwrittenUse { pc, place, line, certain, message, help: sink.help() }
         };
-        found.into_iter().map(lint).collect()
+        found.into_iter().map(describe).collect()
     }
 }

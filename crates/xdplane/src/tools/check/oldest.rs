@@ -1,0 +1,63 @@
+//! Finds the oldest release of Linux that accepts an object.
+
+use std::cell::OnceCell;
+
+use xdplane_object::Object;
+
+use super::release::Release;
+use super::{Answer, Linux};
+
+/// An object as each release would get it.
+pub(super) struct Releases<'a> {
+    object: &'a Object,
+    keeps_version: bool,
+    all: Vec<(Linux, OnceCell<Release>)>,
+}
+
+impl<'a> Releases<'a> {
+    pub(super) fn new(object: &'a Object, keeps_version: bool) -> Self {
+        let all = Linux::releases().map(|linux| (linux, OnceCell::new())).collect();
+        Self { object, keeps_version, all }
+    }
+
+    fn get(&self, index: usize) -> &Release {
+        let (linux, release) = &self.all[index];
+        release.get_or_init(|| Release::new(self.object, *linux, self.keeps_version))
+    }
+
+    /// `answer` is that of the release `known`. This bisects, since a release nearly always accepts
+    /// what earlier ones did.
+    pub(super) fn oldest_for_program(
+        &self,
+        program: usize,
+        known: Linux,
+        answer: Answer,
+    ) -> Option<Linux> {
+        let accepts = |index| self.get(index).judge(program).answer == Answer::Yes;
+        let later = self.all.partition_point(|(linux, _)| *linux <= known);
+        let (mut low, mut high) = match answer {
+            Answer::Yes => (0, later.checked_sub(1)?),
+            Answer::No if later < self.all.len() && accepts(self.all.len() - 1) => {
+                (later, self.all.len() - 1)
+            }
+            _ => return None,
+        };
+        // Most programs need nothing new. For one that is too complex for all but the newest
+        // release, each further try would run into the limit.
+        let mut first_tries = [low, high.saturating_sub(1)].into_iter();
+        while low < high {
+            let next = first_tries.next().unwrap_or(low.midpoint(high));
+            (low, high) = if accepts(next) { (low, next) } else { (next + 1, high) };
+        }
+        Some(self.all[high].0)
+    }
+
+    /// The oldest release from `least` on that can create the maps.
+    pub(super) fn oldest_for_maps(&self, least: Linux) -> Option<Linux> {
+        let mut releases = self.all.iter().map(|(linux, _)| *linux).filter(|&linux| linux >= least);
+        let maps = &self.object.maps;
+        releases.find(|&linux| {
+            maps.iter().all(|spec| super::maps::refusal(self.object, spec, linux, false).is_none())
+        })
+    }
+}
