@@ -1,6 +1,7 @@
 # The Debian packages that tests and benchmarks use. Sourced by the other scripts.
 
 test_packages=(
+  gcc golang-github-cilium-ebpf-dev golang-go
   bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 lz4 netbase nftables python3
   strace tcpdump tshark valgrind xdp-tools xz-utils zstd
 )

@@ -50,8 +50,8 @@ pub use program::{Cpu, Firing, Program};
 pub use runtime::conntrack::{Connection, ConnectionTable, Tuple, Zone};
 pub use runtime::helpers::redirect::broadcast;
 pub use runtime::{
-    Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup, LoopbackOnly,
-    Network, NextHop, Resources, Route, RxInfo, RxMetadata, Unknown,
+    Backlog, Channel, CpuState, Event, Events, Fault, FaultKind, Frame, Interface, Lookup,
+    LoopbackOnly, Network, NextHop, Resources, Route, RxInfo, RxMetadata, Unknown,
 };
 
 /// What concerns only the programs that see a socket buffer.

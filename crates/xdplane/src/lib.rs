@@ -66,7 +66,7 @@ pub mod unstable {
     pub use crate::live::device::memory::faults::{PortFault, set_fault};
     #[cfg(target_os = "linux")]
     pub use crate::live::plane::frames_out;
-    pub use crate::tools::{bench, binding};
+    pub use crate::tools::{bench, binding, hosted};
     pub use crate::types::terminal;
 
     pub fn type_of(map: &crate::Map) -> map_type::MapType {

@@ -67,7 +67,7 @@ pub struct LiveArgs {
     pub ports: PortArgs,
 }
 
-fn pass(text: &str) -> Result<Pass, String> {
+pub(super) fn pass(text: &str) -> Result<Pass, String> {
     Ok(match text {
         "host" => Pass::Host,
         "drop" => Pass::Drop,

@@ -7,6 +7,9 @@ mod captures;
 mod chain;
 mod diff;
 mod engine;
+#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+mod exec;
 mod filter;
 #[cfg(target_os = "linux")]
 mod live;
@@ -43,6 +46,9 @@ pub use bench::BenchArgs;
 pub use captures::{Captures, join_captures};
 pub use diff::DiffArgs;
 pub use engine::{EngineArgs, Files};
+#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_imports))]
+pub use exec::{EngineName, ExecArgs};
 #[cfg(target_os = "linux")]
 pub use live::{CaptureArgs, LiveArgs};
 #[cfg(target_os = "linux")]
@@ -121,6 +127,11 @@ pub enum Command {
     /// Run the tests in TOML specs
     #[command(after_help = test::EXAMPLES)]
     Test(TestArgs),
+
+    /// Run a loader or a test suite without root, and answer its bpf(2) calls from the engine
+    #[cfg(target_os = "linux")]
+    #[command(after_help = exec::EXAMPLES)]
+    Exec(Box<ExecArgs>),
 
     /// Attach programs in the kernel, and leave them attached after this command exits
     #[cfg(target_os = "linux")]

@@ -8,6 +8,8 @@ mod cover;
 mod diff;
 #[cfg(target_os = "linux")]
 mod events;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod exec;
 #[cfg(target_os = "linux")]
 mod found;
 #[cfg_attr(not(target_os = "linux"), path = "live/unsupported.rs")]
@@ -44,6 +46,10 @@ pub fn execute(command: Command) -> Result<Exit> {
         Command::Capture(args) => live::capture(&args),
         Command::Diff(args) => diff::diff(&args),
         Command::Test(args) => test::test(&args),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        Command::Exec(args) => exec::exec(&args),
+        #[cfg(all(target_os = "linux", not(target_arch = "x86_64")))]
+        Command::Exec(_) => anyhow::bail!("exec works only on x86-64"),
         #[cfg(target_os = "linux")]
         Command::Attach(args) => attach::attach(&args),
         #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use xdplane_abi::map_type::flags;
 use xdplane_abi::{Errno, timer};
 use xdplane_arena::{Addr, Arena, Block, is_worth_huge_pages};
 
@@ -11,6 +12,7 @@ use crate::{CreateError, Definition, Timers, spin_lock};
 /// Two cache lines, since processors fetch them in pairs.
 const WORKER_ALIGNMENT: u64 = 128;
 const CACHE_LINE: u32 = 64;
+const PAGE: u32 = 4096;
 
 /// Where a new value comes from.
 #[derive(Clone, Copy, Debug)]
@@ -128,7 +130,12 @@ impl Slab {
     ) -> Result<Self, CreateError> {
         let shape =
             Shape::of(definition, slots, workers, definition.value_size.next_multiple_of(8));
-        Ok(Self::in_block(Block::new(arena, shape.len())?, shape, 0, definition))
+        // Values that another process may map start on a page, and share none with anything else.
+        let block = match definition.flags & flags::MMAPABLE {
+            0 => Block::new(arena, shape.len())?,
+            _ => Block::aligned(arena, shape.len().next_multiple_of(PAGE.into()), PAGE)?,
+        };
+        Ok(Self::in_block(block, shape, 0, definition))
     }
 
     /// A slab that is used from its first slot on, and can [grow](Self::grow_to) onto huge pages.

@@ -15,7 +15,7 @@ use super::socket::{self, Endpoints};
 use super::{Batch, IpPacket};
 use crate::isa::{Code, Op};
 use crate::pointer;
-use crate::runtime::skb::headers::packet_type;
+use crate::runtime::skb::headers::{ETHERNET, packet_type, protocol};
 use crate::runtime::skb::{Current, Owner, SkbVerdict};
 use crate::runtime::{CpuState, FaultKind, Frame, Origin};
 
@@ -47,7 +47,10 @@ pub(super) fn run(
     let linear = if is_test_run { TEST_RUN_LINEAR } else { u32::MAX };
     let mut first = 0;
     while first < frames.len() {
-        let (len, ipv6) = narrow(batch.arena, &frames[first..], linear, &mut narrowed[..most]);
+        let (len, ipv6) = match cpu.skb.given.is_empty() {
+            true => narrow(batch.arena, &frames[first..], linear, &mut narrowed[..most]),
+            false => pull_link_header(batch.arena, &frames[first], &mut narrowed[0]),
+        };
         if len == 0 {
             frames[first].verdict = xdp::PASS;
             first += 1;
@@ -89,6 +92,14 @@ fn narrow(arena: &Arena, frames: &[Frame], linear: u32, narrowed: &mut [Frame]) 
         len += 1;
     }
     (len, ipv6)
+}
+
+/// As [`narrow`] for one frame, of which Linux's test run removes only the Ethernet header.
+#[cold]
+fn pull_link_header(arena: &Arena, frame: &Frame, narrowed: &mut Frame) -> (usize, u64) {
+    let own = Frame::new(frame.data + ETHERNET, frame.size() - ETHERNET, frame.time);
+    *narrowed = Frame { head: frame.data, ..own }.split_at(TEST_RUN_LINEAR);
+    (1, (protocol(arena, frame) == 0x86dd).into())
 }
 
 /// Notes that the context depends on these bytes of a truncated packet.

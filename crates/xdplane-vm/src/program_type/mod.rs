@@ -59,6 +59,9 @@ impl Batch<'_> {
         frames: &mut [Frame],
         mut run: impl FnMut(&mut CpuState, &mut [Frame]),
     ) {
+        for &(offset, word) in &cpu.skb.given {
+            self.arena.store(cpu.image_of(0) + offset, 4, word.into());
+        }
         if !self.needs_cleanup && !cpu.has_truncated_packets() {
             return run(cpu, frames);
         }

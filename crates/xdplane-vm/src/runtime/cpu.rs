@@ -135,6 +135,11 @@ impl CpuState {
         self.stack.start() + Self::STACK_BYTES + packet % Self::IMAGES * Self::IMAGE_BYTES
     }
 
+    /// A word of the `__sk_buff` of the latest batch's first packet, if its program uses that word.
+    pub fn context_word(&self, offset: u32) -> u32 {
+        self.stack.arena().load(self.image_of(0) + offset, 4) as u32
+    }
+
     /// The running packet's image.
     pub(crate) fn image(&self) -> Addr {
         self.image_of(self.packet)

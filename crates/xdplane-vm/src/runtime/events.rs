@@ -1,7 +1,7 @@
 //! What programs send to user space: ring-buffer records, perf records and printed text.
 //!
 //! The engine is their only reader and keeps up by definition, so there is no ring. A ring
-//! buffer is full only when one packet's own records fill it.
+//! buffer is full only when one packet's own records fill it, unless it has a [`Backlog`].
 //!
 //! The pass `inline_events` appends to the same two logs as the helpers do. Each entry has its
 //! packet's index, so nothing is left to do when a packet ends, unless a record is still open.
@@ -94,9 +94,20 @@ struct Ring {
     positions: Positions,
 }
 
+/// How far a reader outside the engine has fallen behind. Only the interpreter takes it into account.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backlog {
+    /// It has yet to read this many bytes of a ring buffer.
+    Bytes(u64),
+    /// A perf event array has no event for this worker.
+    NoReader,
+}
+
 /// One batch's events.
 #[derive(Debug, Default)]
 pub struct Events {
+    /// By the index of a map.
+    pub backlogs: Vec<(u32, Backlog)>,
     pub(crate) entries: Log<Emitted>,
     pub(crate) bytes: Log<u8>,
     /// The packet of the latest entry, and where that packet's bytes start.
@@ -207,12 +218,22 @@ impl Events {
         (map, capacity): (u32, u32),
         len: u32,
     ) -> Option<&mut [u8]> {
-        let fits_after = |used: u64| used + record_size(len) < capacity.into();
+        let unread = self.unread(map);
+        let fits_after = |used: u64| unread + used + record_size(len) < capacity.into();
         let fits = fits_after(self.spent(frame)) || {
             let Positions { consumed, produced } = self.positions(frame, map);
             fits_after(produced - consumed)
         };
         if fits { self.push(frame, Channel::Ring(map), len) } else { None }
+    }
+
+    /// The bytes of earlier batches that are still in a ring.
+    #[inline]
+    pub(crate) fn unread(&self, map: u32) -> u64 {
+        match self.backlogs.iter().find(|(index, _)| *index == map) {
+            Some(&(_, Backlog::Bytes(bytes))) => bytes,
+            _ => 0,
+        }
     }
 
     /// How many bytes have gone through a ring, headers included.

@@ -30,7 +30,7 @@ use xdplane_arena::Arena;
 pub(crate) use code_generator::CodeGenerator;
 pub use cpu::CpuState;
 pub(crate) use directory::Shape;
-pub use events::{Channel, Event, Events};
+pub use events::{Backlog, Channel, Event, Events};
 pub(crate) use fault::Origin;
 pub use fault::{Fault, FaultKind};
 pub use frame::Frame;

@@ -36,6 +36,7 @@ mod checksum;
 mod clock;
 mod control;
 pub(crate) mod device;
+pub(crate) mod hosted;
 mod link_watcher;
 mod packet_loop;
 pub(crate) mod plane;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU8, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use xdplane_vm::{Cpu, Event, Events, Fault, Frame};
+use xdplane_vm::{Channel, Cpu, Environment, Event, Events, Fault, Frame};
 
 use super::clock;
 use crate::engine::Program;
@@ -108,6 +108,17 @@ impl Recording {
         let (events, time) = &self.timer_events;
         events.iter().for_each(|event| show(Recorded::Event(event, *time)));
         self.packets().for_each(|packet| show(Recorded::Packet(&packet)));
+    }
+
+    /// Only its events. That of a timer names its map, and goes to the newest one of that name.
+    pub fn show_events(&self, environment: &Environment, mut show: impl FnMut(Event<'_>)) {
+        for event in &self.timer_events.0 {
+            let maps = (0..).map_while(|index| Some((index, environment.map(index)?.definition())));
+            let named = maps.filter(|(_, map)| Some(map.name.as_str()) == event.map()).last();
+            let channel = named.map_or(Channel::Print, |(index, _)| Channel::Ring(index));
+            show(Event { frame: 0, channel, bytes: event.data() });
+        }
+        self.events.iter().for_each(show);
     }
 
     fn packets(&self) -> impl Iterator<Item = Packet<'_>> {

@@ -19,6 +19,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use xdplane_object::ProgramKind;
+use xdplane_vm::Environment;
 use xdplane_vm::watch::{BranchCount, Counts, Watch};
 
 use crate::engine::Runtime;
@@ -109,16 +110,20 @@ impl Coverage {
         for watch in watches {
             let Watch::Counts(counts) = *watch else { continue };
             for id in engine.runtime.vm_programs().flat_map(|it| it.callbacks().chain([it.id()])) {
-                let (lines, branches) = counts.of(&engine.environment, id);
-                for counted in lines {
-                    *self.line(counted.line).runs.get_or_insert(0) += counted.runs;
-                }
-                branches.into_iter().for_each(|branch| self.add_branch(branch));
+                self.add(&engine.environment, &counts, id);
             }
         }
         for line in possible_targets(engine).flat_map(|program| lines_of(engine, program)) {
             self.line(&line).runs.get_or_insert(0);
         }
+    }
+
+    pub(super) fn add(&mut self, environment: &Environment, counts: &Counts, program: u32) {
+        let (lines, branches) = counts.of(environment, program);
+        for counted in lines {
+            *self.line(counted.line).runs.get_or_insert(0) += counted.runs;
+        }
+        branches.into_iter().for_each(|branch| self.add_branch(branch));
     }
 
     fn line(&mut self, line: &xdplane_object::Line) -> &mut Counted {

@@ -5,5 +5,6 @@ pub mod binding;
 pub mod check;
 pub mod cover;
 pub mod diff;
+pub mod hosted;
 pub mod spec;
 pub mod trace;

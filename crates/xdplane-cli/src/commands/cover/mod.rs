@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use xdplane::cover::File as Source;
 use xdplane::replay::Input;
 
-use self::runs::Runs;
+pub use self::runs::Runs;
 use self::totals::Totals;
 use crate::args::{Captures, CoverArgs};
 use crate::commands::test;
@@ -97,6 +97,19 @@ fn report(
         }
         _ => Exit::Done,
     })
+}
+
+/// Writes the files for `--lcov` and `--html` from counts that another command has collected.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub fn write_reports([lcov, page]: [Option<WholeFile>; 2], title: &str, runs: &Runs) -> Result<()> {
+    let sources = runs.coverage.files(&[Path::new(".")]);
+    if sources.is_empty() && (lcov.is_some() || page.is_some()) {
+        console::warn(
+            "there is nothing to cover: no program with source lines was loaded; build it with -g",
+        );
+    }
+    let lcov = lcov.map_or(Ok(()), |file| file.write_text(&records::lcov(&sources)));
+    page.map_or(Ok(()), |file| file.write_text(&html::page(title, &sources, runs))).and(lcov)
 }
 
 /// The files for `--lcov` and `--html`, still untouched, and whether one is standard output.

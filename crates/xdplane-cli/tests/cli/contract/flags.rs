@@ -133,6 +133,8 @@ fn every_documented_command_line_is_accepted() {
                 continue;
             }
             assert!(commands.contains_key(name), "{context}");
+            // What follows is another program's command line.
+            let arguments = arguments.split(" -- ").next().unwrap();
             let own =
                 commands.iter().filter(|(command, _)| command.split(' ').next() == Some(name));
             let known: BTreeSet<_> = own.flat_map(|(_, flags)| flags).map(String::as_str).collect();

@@ -7,7 +7,7 @@ use xdplane_abi::{Errno, helper};
 use super::{Args, Functions, Outcome, dynptrs};
 use crate::isa::AccessKind;
 use crate::pointer;
-use crate::runtime::{Channel, FaultKind, Machine, dynptr};
+use crate::runtime::{Backlog, Channel, FaultKind, Machine, dynptr};
 
 pub(super) static FUNCTIONS: Functions = &[
     (&helper::PERF_EVENT_OUTPUT, perf_output),
@@ -44,6 +44,8 @@ fn perf_output(machine: &mut Machine<'_>, [context, map, flags, data, len]: Args
         Errno::EFAULT.negated()
     } else if cpu >= entries {
         Errno::E2BIG.negated()
+    } else if machine.cpu.events.backlogs.contains(&(map as u32, Backlog::NoReader)) {
+        Errno::ENOENT.negated()
     } else if cpu != own {
         Errno::EOPNOTSUPP.negated()
     } else if let Some(record) = machine.cpu.events.push(packet, channel, len + saved) {
@@ -130,7 +132,10 @@ fn release_dynptr(machine: &mut Machine<'_>, at: u64, send: bool) -> Outcome {
 
 fn query(machine: &mut Machine<'_>, [map, what, ..]: Args) -> Outcome {
     let capacity = capacity(machine, map)?;
-    let ring = machine.cpu.events.positions(machine.cpu.packet, map as u32);
+    let mut ring = machine.cpu.events.positions(machine.cpu.packet, map as u32);
+    let unread = machine.cpu.events.unread(map as u32);
+    ring.produced += unread.saturating_sub(ring.consumed);
+    ring.consumed = ring.consumed.saturating_sub(unread);
     let answers = [ring.produced - ring.consumed, capacity.into(), ring.consumed, ring.produced];
     const RING_SIZE: u64 = 1;
     let answer = answers.get(what as usize).copied().unwrap_or(0);

@@ -69,6 +69,9 @@ pub struct SkbState {
     pub attached_to: u64,
     /// The socket.
     pub owner: Owner,
+    /// The offsets and values of the words that a test run puts into the context of a batch's only
+    /// packet. With any, a `cgroup_skb` program gets all that follows the Ethernet header, IP or not.
+    pub given: Vec<(u32, u32)>,
     /// What other programs made of the next batch, if any have seen it. The run takes these.
     pub earlier: Vec<SkbVerdict>,
     /// One for each frame of the latest [`Program::run`](crate::Program::run) of such a program.
@@ -99,6 +102,7 @@ impl Default for SkbState {
             ancestry: vec![ROOT_CGROUP],
             attached_to: ROOT_CGROUP,
             owner: Owner::Flow,
+            given: Vec::new(),
             earlier: Vec::new(),
             verdicts: Vec::new(),
             earlier_fields: Vec::new(),

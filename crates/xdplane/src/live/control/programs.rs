@@ -7,6 +7,7 @@ use xdplane_abi::map_type::TargetKind;
 use xdplane_abi::remedy::Remedy;
 use xdplane_maps::Destination;
 use xdplane_object::ProgramKind;
+use xdplane_vm::Environment;
 
 use super::Control;
 use crate::attach::requirements;
@@ -16,6 +17,7 @@ use crate::live::device::Device;
 use crate::live::device::host::HostDevice;
 use crate::live::packet_loop::{Members, PassTo, ProgramState, thread};
 use crate::live::tap::TapQueue;
+use crate::map::{Store, VmMap};
 use crate::{Engine, Error, ErrorKind, Map, Result};
 
 /// What a plane keeps of an engine.
@@ -44,6 +46,22 @@ impl AttachedProgram {
             forwards: requirements::forwards(&engine.object),
             target_maps: target_maps.filter_map(|(index, _)| engine.map_at(index).ok()).collect(),
         })
+    }
+
+    /// For a program that has no engine. `environment` is its own.
+    pub fn of_vm(environment: &Arc<Environment>, vm: &Arc<xdplane_vm::Program>) -> Self {
+        let maps = vm.maps().filter_map(|index| VmMap::new(environment, index).ok());
+        let target_maps = maps.filter(|map| map.definition().kind.holds_targets());
+        Self {
+            vm: Arc::clone(vm),
+            name: vm.name().into(),
+            members: Arc::default(),
+            takes_fragments: vm.takes_fragments(),
+            forwards: false,
+            target_maps: target_maps
+                .map(|it| Map::new(Store::Vm(it), None, &Default::default()))
+                .collect(),
+        }
     }
 
     pub(super) fn socket_maps(&self) -> impl Iterator<Item = &Map> {
@@ -153,6 +171,11 @@ impl Control {
         let device = HostDevice::named(name)?;
         let index = device.index();
         self.iface_of(index).map_or_else(|| self.add(Box::new(device)), Ok)
+    }
+
+    /// Among the interfaces that the plane was opened on.
+    pub fn given_iface(&self, index: u32) -> Option<usize> {
+        self.iface_of(index).filter(|&iface| iface < self.given)
     }
 
     fn iface_of(&self, index: u32) -> Option<usize> {

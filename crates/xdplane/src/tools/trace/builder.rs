@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use xdplane_abi::program_type::TC;
+use xdplane_vm::Environment;
 use xdplane_vm::watch::{self, Datum, Entry, TraceLog};
 
 use super::describe::Describer;
 use super::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use crate::packet::headers;
 use crate::types::Change;
-use crate::{Direction, Engine, Outcome, SourceLine, TimerRun, Verdict};
+use crate::types::terminal::escape;
+use crate::{Direction, Engine, Map, Outcome, SourceLine, TimerRun, Verdict};
 
 /// What a worker kept of one packet's run. Making it costs much less than putting it into words.
 pub struct Recording {
@@ -72,12 +74,29 @@ fn trace(engine: &Engine, recording: &Recording) -> Trace {
     }
 }
 
+/// The steps of a run outside an engine, as text. `packets` are the one before it and the one after.
+pub(in crate::tools) fn steps_as_text(
+    environment: &Environment,
+    map_at: &dyn Fn(u32) -> Option<Map>,
+    log: &TraceLog,
+    [old, new]: [&[u8]; 2],
+) -> String {
+    let mut maker = TraceBuilder::new(None, Describer::new(environment, map_at), old, log, false);
+    if !log.is_cut {
+        maker.see_packet(new);
+    }
+    let changes = changes(old, new).into_iter().map(|change| format!("changed: {change}"));
+    let lines = super::text::steps(&maker.steps, log.is_cut).into_iter().chain(changes);
+    lines.map(|line| escape(&line) + "\n").collect()
+}
+
 fn changes(old: &[u8], new: &[u8]) -> Vec<Change> {
     if old == new { Vec::new() } else { headers::changes([old, new]) }
 }
 
 struct TraceBuilder<'a> {
-    engine: &'a Engine,
+    /// `None` for programs that are in no chain or pipeline.
+    engine: Option<&'a Engine>,
     words: Describer<'a>,
     shows_instructions: bool,
     steps: Vec<Step>,
@@ -96,9 +115,20 @@ impl<'a> TraceBuilder<'a> {
         log: &'a TraceLog,
         shows_instructions: bool,
     ) -> Self {
+        let words = Describer::new(&engine.environment, |index| engine.map_at(index as usize).ok());
+        Self::new(Some(engine), words, packet, log, shows_instructions)
+    }
+
+    fn new(
+        engine: Option<&'a Engine>,
+        words: Describer<'a>,
+        packet: &'a [u8],
+        log: &'a TraceLog,
+        shows_instructions: bool,
+    ) -> Self {
         let mut this = Self {
             engine,
-            words: Describer::new(engine),
+            words,
             shows_instructions,
             steps: Vec::new(),
             packet,
@@ -112,10 +142,13 @@ impl<'a> TraceBuilder<'a> {
     fn add(&mut self, entry: &'a Entry) {
         match entry {
             Entry::Ran { program, pc, depth, result, registers } => {
-                let ran = watch::Instruction::new(&self.engine.environment, *program, *pc);
+                let ran = watch::Instruction::new(self.words.environment, *program, *pc);
                 if let Some(ran) = ran.filter(|ran| !self.joins_members(ran, *result)) {
                     self.ran(ran, *depth, registers);
-                    if *depth == 0 && self.engine.has_tc() && ran.text() == "exit" {
+                    if *depth == 0
+                        && self.engine.is_some_and(Engine::has_tc)
+                        && ran.text() == "exit"
+                    {
                         self.attach(self.ending(*program, *result));
                     }
                 }
@@ -132,7 +165,7 @@ impl<'a> TraceBuilder<'a> {
 
     /// What a program of a pipeline returns, unless it is alone or the chain's code shows that.
     fn ending(&self, id: u32, result: u64) -> Option<Effect> {
-        let Engine { runtime, object, .. } = self.engine;
+        let Engine { runtime, object, .. } = self.engine?;
         let program = runtime.vm_programs().find(|it| it.id() == id && object.members.len() > 1)?;
         match program.program_type() == &TC {
             true => Some(Effect::Code(result as i32)),
@@ -145,7 +178,7 @@ impl<'a> TraceBuilder<'a> {
 
     /// Whether an instruction is of the code between a chain's members. `result` is r0.
     fn joins_members(&mut self, ran: &watch::Instruction<'_>, result: u64) -> bool {
-        let is_chain = self.engine.object.counters().is_some();
+        let is_chain = self.engine.is_some_and(|it| it.object.counters().is_some());
         let joins = is_chain && !ran.has_lines() && ran.function().starts_with("xdplane_");
         if !std::mem::replace(&mut self.is_between_members, joins) && joins {
             self.attach([Effect::Verdict(Verdict::from_code(result as u32))]);

@@ -6,29 +6,34 @@ use std::ops::Range;
 
 use xdplane_abi::Errno;
 use xdplane_object::value::{Part, short_hex};
+use xdplane_vm::Environment;
 use xdplane_vm::watch::{self, Call, Datum};
 
 use super::Effect;
+use crate::Map;
 use crate::types::Change;
-use crate::{Engine, Map};
 
 /// Writes to a larger value show as bytes.
 const MOST_TYPED_BYTES: usize = 1 << 20;
 
 pub(super) struct Describer<'a> {
-    engine: &'a Engine,
+    pub environment: &'a Environment,
+    map_at: Box<dyn Fn(u32) -> Option<Map> + 'a>,
     /// Each keeps its types once they have been worked out.
     maps: RefCell<HashMap<u32, Option<Map>>>,
 }
 
 impl<'a> Describer<'a> {
-    pub(super) fn new(engine: &'a Engine) -> Self {
-        Self { engine, maps: RefCell::default() }
+    pub(super) fn new(
+        environment: &'a Environment,
+        map_at: impl Fn(u32) -> Option<Map> + 'a,
+    ) -> Self {
+        Self { environment, map_at: Box::new(map_at), maps: RefCell::default() }
     }
 
     fn map(&self, index: u32) -> Option<Map> {
         let mut maps = self.maps.borrow_mut();
-        maps.entry(index).or_insert_with(|| self.engine.map_at(index as usize).ok()).clone()
+        maps.entry(index).or_insert_with(|| (self.map_at)(index)).clone()
     }
 
     fn name(&self, map: u32) -> String {
@@ -67,7 +72,7 @@ impl<'a> Describer<'a> {
             Datum::Bytes(bytes) => text(bytes).unwrap_or_else(|| short_hex(bytes)),
             Datum::Null => "NULL".into(),
             Datum::Program(id) => {
-                let first = watch::Instruction::new(&self.engine.environment, *id, 0);
+                let first = watch::Instruction::new(self.environment, *id, 0);
                 first.map_or("?", |first| first.function()).into()
             }
         }

@@ -28,6 +28,7 @@ use std::time::Duration;
 
 #[doc(hidden)]
 pub use builder::Recording;
+pub(super) use builder::steps_as_text;
 pub use step::{Effect, Header, Instruction, Step, TimerTrace, Trace};
 use xdplane_vm::watch::{TraceLog, Watch};
 

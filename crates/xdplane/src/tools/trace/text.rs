@@ -81,7 +81,7 @@ fn timers(trace: &Trace, events: &EventFormat, follow_packet: bool) -> String {
     lines.iter().map(|line| escape(line) + "\n").collect()
 }
 
-fn steps(steps: &[Step], is_cut: bool) -> Vec<String> {
+pub(super) fn steps(steps: &[Step], is_cut: bool) -> Vec<String> {
     let width = steps.iter().map(|step| place(step).chars().count()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for (index, it) in steps.iter().enumerate() {
