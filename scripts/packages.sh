@@ -3,7 +3,7 @@
 test_packages=(
   gcc golang-github-cilium-ebpf-dev golang-go
   bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 lz4 netbase nftables python3
-  strace tcpdump tshark valgrind xdp-tools xz-utils zstd
+  procps strace tcpdump tshark valgrind xdp-tools xz-utils zstd
 )
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
 tc_corpus_packages=(bpftool clang-19 gcc libc6-dev libelf-dev linux-source-6.12 make python3 xz-utils zlib1g-dev)

@@ -1,4 +1,5 @@
-//! Runs the commands of the tutorials in docs/start, and looks for the output that they show.
+//! Runs the commands of the tutorials and of the incident guide, and looks for the output that they
+//! show.
 
 use std::path::Path;
 use std::process::Command;
@@ -33,7 +34,8 @@ fn script(blocks: &[(&str, &str)]) -> String {
     let lines = blocks.iter().flat_map(|(commands, _)| {
         commands.lines().map(line).chain([format!("echo '{END_OF_BLOCK}'\n")])
     });
-    format!("sudo() {{ \"$@\"; }}\n{}", lines.collect::<String>())
+    // Some commands wait for packets, and must not do so for ever if none come.
+    format!("sudo() {{ timeout 120 \"$@\"; }}\n{}", lines.collect::<String>())
 }
 
 /// A shell with a network and mounts of its own.
@@ -52,6 +54,12 @@ fn the_tutorial_works_as_written() {
 #[test]
 fn the_firewall_tutorial_works_as_written() {
     follow("docs/start/firewall.md");
+}
+
+#[test]
+fn the_incident_guide_works_as_written() {
+    let Some(_) = tool("tcpdump").and(tool("python3")) else { return };
+    follow("docs/guides/incidents.md");
 }
 
 fn follow(page: &str) {

@@ -1,5 +1,6 @@
 //! tcpdump expressions, compared with tcpdump itself.
 
+mod older_kernels;
 mod random;
 mod rules;
 mod socket_buffers;
@@ -11,6 +12,8 @@ use fastrand::Rng;
 use xdplane::replay::{Input, Replay};
 use xdplane::{Backend, Engine, Expression, Object, Verdict};
 use xdplane_io::{CHUNK_LEN, Format, Precision, Reader, Record, Source, Writer};
+use xdplane_object::chain::Generated;
+use xdplane_object::{Insn, ProgramKind};
 use xdplane_testkit::{seeds, shared, tool};
 
 use crate::common::{builtin, kernel};
@@ -20,6 +23,17 @@ const WRITTEN: &str = include_str!("written.txt");
 /// libpcap comes with tcpdump.
 fn compiled(text: &str) -> Option<Expression> {
     tool("tcpdump").map(|_| Expression::new(text).unwrap())
+}
+
+/// An XDP or tc program that consists of these instructions.
+fn object_of(insns: Vec<Insn>, is_tc: bool) -> xdplane_object::Object {
+    let (name, lines, origins) = ("test", &[String::new()], &[(0, 0)]);
+    let generated = Generated { name, frags: false, insns, file: name, lines, origins };
+    let mut object = xdplane_object::Object::from(generated);
+    if is_tc {
+        object.programs[0].kind = ProgramKind::TC;
+    }
+    object
 }
 
 fn captures() -> Option<Vec<PathBuf>> {

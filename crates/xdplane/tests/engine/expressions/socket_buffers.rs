@@ -5,10 +5,8 @@ use xdplane_abi::helper;
 use xdplane_abi::program_type::layout::sk_buff;
 use xdplane_cbpf::{Context, Program};
 use xdplane_kernel::{Loaded, Options};
-use xdplane_object::chain::Generated;
-use xdplane_object::{Object, ProgramKind};
 
-use super::{WRITTEN, frames, tool};
+use super::{WRITTEN, frames, object_of, tool};
 use crate::common::kernel;
 
 const TAG: [u8; 4] = [0x81, 0x00, 0x00, 123];
@@ -25,10 +23,7 @@ fn load(program: &Program, context: Context<'_>, is_tagged: bool) -> Loaded {
         asm.mov(1, Reg(6));
     });
     insns.extend(program.translate(context).unwrap().insns);
-    let (name, lines, origins) = ("test", &[String::new()], &[(0, 0)]);
-    let mut object =
-        Object::from(Generated { name, frags: false, insns, file: name, lines, origins });
-    object.programs[0].kind = ProgramKind::TC;
+    let object = object_of(insns, true);
     Loaded::new(&object, 0, Options::default())
         .unwrap_or_else(|it| panic!("{}: {it}", program.text()))
 }
