@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Foreign, Interface, Pinned, PinnedFilter};
 use crate::engine::{Installed, PreviousEngine};
 use crate::formats::Subject;
-use crate::{Engine, Object, Result, Snapshot};
+use crate::{Engine, Object, Result, Setting, Snapshot};
 
 impl Snapshot {
     /// Takes a snapshot of a pinned attachment. Hold its [`PinDir`](super::PinDir) meanwhile, so
@@ -26,7 +26,18 @@ impl Snapshot {
     /// Takes a snapshot of programs that any loader has attached. Unless that was xdplane, it
     /// [has no code](Self::has_code).
     pub fn of_foreign(programs: &Foreign) -> Result<Self> {
-        subject(&programs.place, programs.interface.as_ref(), &programs.installed)?.take()
+        let Foreign { place, interface, installed, .. } = programs;
+        let mut subject = subject(place, interface.as_ref(), installed)?;
+        // A section such as `tc` names no hook.
+        for (id, hook) in interface.iter().flat_map(Interface::program_ids) {
+            if let Some((function, hook)) = installed.functions.get(&id).zip(hook)
+                && hook.is_tc()
+                && !programs.is_xdplanes()
+            {
+                subject.state.settings.add(Setting::of_hook(function, hook));
+            }
+        }
+        subject.take()
     }
 
     /// As [`of_engine`](Self::of_engine), for an engine that runs on an interface.

@@ -73,6 +73,10 @@ impl Setting {
         Self { program, source, name, value, is_active: true, is_presumed: false, initial: None }
     }
 
+    pub(crate) fn of_hook(function: &str, hook: Hook) -> Self {
+        Self::new(None, function, Value::Hook(hook.to_string()))
+    }
+
     /// The kind of setting, such as `set` or `map-size`.
     pub fn option(&self) -> &'static str {
         match self.value {

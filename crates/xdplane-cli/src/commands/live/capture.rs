@@ -13,7 +13,7 @@ use super::requests;
 use crate::args::{CaptureArgs, Keep, primary_names};
 use crate::commands::attach::change::Change;
 use crate::commands::attach::exclusive;
-use crate::commands::status::bind_metrics;
+use crate::commands::status::{bind_metrics, check_exportable};
 use crate::load::program::Program;
 use crate::output::{Outputs, Plan};
 use crate::process::{self, Exit, signals};
@@ -56,14 +56,15 @@ pub fn capture(args: &CaptureArgs) -> Result<Exit> {
         LiveRun::new(interfaces, Datapath::Engine(plane.clone()), args.exclusive, captures_all);
     let change = Change::initial(programs, &args.engine, args.exclusive)?;
     let built = has_programs.then(|| run.build(&change)).transpose()?;
+    let selection = args.exported.selection();
+    built.iter().try_for_each(|(engine, _)| check_exportable(&selection, engine))?;
     let metrics = bind_metrics(args.metrics)?;
     let mut capture = Capture::bind(plane, args.interfaces.len(), args.queues.clone(), verdicts)?;
     built.map(|(engine, _)| run.install(&Arc::new(engine), &change)).transpose()?;
     let outputs = Outputs::open(&plan, None, None)?;
     let mut file = CaptureFile { outputs, filter, taken: 0, limit: args.count.unwrap_or(u64::MAX) };
 
-    let (servers, supervisor) =
-        (requests::serve(&run, metrics, args.exported.selection())?, &run.supervisor);
+    let (servers, supervisor) = (requests::serve(&run, metrics, selection)?, &run.supervisor);
     let (mut progress, mut relay) = (Progress::live(), Relay::default());
     capture.start_readers()?;
     let step = |time| {

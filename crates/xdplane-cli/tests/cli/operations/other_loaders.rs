@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::json;
 use xdplane_testkit::net::{PATIENCE, wait_until};
-use xdplane_testkit::tool;
+use xdplane_testkit::{Cgroup, tool};
 
 use super::{Host, from};
 use crate::live::Started;
@@ -103,6 +103,36 @@ fn a_program_is_found_by_its_interface_its_pin_or_its_id() {
         let replay = host.folder.run("run prod.xdp -r in.pcap --dump-maps -");
         replay.exits(0).prints(r#"{"packets":6}"#).prints(r#""seen":3}"#);
     }
+}
+
+#[test]
+fn a_snapshot_keeps_the_hook_that_the_section_does_not_name() {
+    let source = format!("{GUARD}{AT_TC}");
+    let Some(host) = Host::new().and_then(|it| it.with(&[("guard.o", &source)])) else { return };
+    let Some(_) = host.load("tc qdisc add dev v0 clsact") else { return };
+    host.load("tc filter add dev v0 egress bpf da obj guard.o sec tc");
+    host.ok("snapshot guard.o -w prod.xdp");
+    let summary = host.folder.summary("run prod.xdp --generate 1 --mix udp --local 0.0.0.0/0");
+    assert_eq!(summary["verdicts"]["PASS"], 1, "on ingress it would skip an outgoing packet");
+}
+
+#[test]
+fn a_cgroups_program_is_found() {
+    let source = r#"MAP(sent, HASH, __u32, __u64, 3);
+        SEC("cgroup_skb/egress") int allow(void *skb) { return !bpf_map_lookup_elem(&sent, &(__u32){}); }"#;
+    let host = Host::new().and_then(|it| it.with(&[("allow.o", source)]));
+    let (Some(host), Some(cgroup)) = (host, Cgroup::new()) else { return };
+    let Some(_) = host.load("bpftool prog load allow.o PINS/allow") else { return };
+    let path = cgroup.path().display();
+    let ok = |arguments: &str| {
+        let pins = host.pins.path().display();
+        host.folder.run(&format!("{arguments} --cgroup {path} --pin-dir {pins}")).exits(0)
+    };
+    host.load(&format!("bpftool cgroup attach {path} egress pinned PINS/allow"));
+    ok("map set sent 1 5");
+    ok("status --metrics --metric-map sent").prints(r#"map="sent",key="1"} 5"#);
+    ok("snapshot allow.o -w prod.xdp");
+    host.folder.run("run prod.xdp --generate 1 --dump-maps -").exits(0).prints(r#""value":5"#);
 }
 
 #[test]

@@ -44,6 +44,10 @@ impl EngineBuilder {
     pub(super) fn with_inherited_hooks(mut self) -> (Self, Vec<String>) {
         let Some(old) = self.replaces.clone() else { return (self, Vec::new()) };
         let mut carried = BTreeSet::new();
+        // A snapshot may have been given its objects afterwards, under other names.
+        let is_renamed = |member: &Member| {
+            old.saved.is_some() && old.sources.iter().all(|it| it.object.name() != member.source)
+        };
         for choice in &mut self.programs {
             let inherited = |setting: &Setting| {
                 let (name, hook) = (&setting.name, setting.hook()?);
@@ -52,7 +56,8 @@ impl EngineBuilder {
                 let ProgramSpec { name: function, kind, .. } =
                     &choice.object.parsed.programs[program];
                 let is_running = |it: &Member| {
-                    (it.function(), &*it.source, it.hook) == (function, choice.object.name(), hook)
+                    let is_its = it.source == choice.object.name() || is_renamed(it);
+                    is_its && (it.function(), it.hook) == (function, hook)
                 };
                 let is_wanted = match choice.stays {
                     true => old.running().object.members.iter().any(is_running),
@@ -224,7 +229,7 @@ impl EngineBuilder {
             values.for_each(|value| all.add(Setting::new(Some(owner), "", value)));
         }
         for (function, hook) in self.programs.iter().flat_map(|choice| &choice.hooks) {
-            all.add(Setting::new(None, function, Value::Hook(hook.to_string())));
+            all.add(Setting::of_hook(function, *hook));
         }
         let seed = (self.seed != 0).then_some(Value::Seed(self.seed));
         let values = self.fuel.map(Value::Fuel).into_iter().chain(seed);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Owner, SettingStatus, TargetStatus, names};
-use crate::attach::{Cgroup, CgroupProgram, PinDir, PinnedFilter};
+use crate::attach::{Cgroup, CgroupProgram, Foreign, PinDir, PinnedFilter};
 use crate::supervisor::counters::MeterRow;
 use crate::{Direction, Map, Result};
 
@@ -56,7 +56,7 @@ impl TargetStatus {
         let sorted_names = |of: fn(&PinnedFilter) -> Vec<Map>| {
             Vec::from_iter(BTreeSet::from_iter(own.iter().flat_map(|it| names(&of(it)))))
         };
-        let (maps, kept) =
+        let (mut maps, kept) =
             (sorted_names(PinnedFilter::maps), sorted_names(PinnedFilter::kept_maps));
         let status = CgroupStatus {
             cgroup: cgroup.path().display().to_string(),
@@ -70,7 +70,13 @@ impl TargetStatus {
         for row in own.iter().flat_map(|filter| SettingStatus::all(&filter.settings())) {
             settings.extend((!settings.contains(&row)).then_some(row));
         }
-        let open_maps = own.iter().flat_map(PinnedFilter::maps).collect();
+        let mut open_maps: Vec<_> = own.iter().flat_map(PinnedFilter::maps).collect();
+        if own.is_empty()
+            && let Ok(Some(others)) = Foreign::on_cgroup(cgroup, None)
+        {
+            open_maps = others.maps();
+            maps = names(&open_maps);
+        }
         Ok(Self {
             owner,
             cgroup: Some(status),

@@ -157,6 +157,12 @@ fn settings_that_the_first_release_did_not_record_are_read_from_its_maps() {
         record.unwrap().pin(&path).unwrap();
 
         let old = pins.find("v0").unwrap().unwrap();
+        let snapshot = xdplane::Snapshot::of_pinned(&old).unwrap();
+        assert_says(snapshot.builder().unwrap_err(), &["not the code"]);
+        let mut copy = builder.clone().starting_from(&snapshot).build().unwrap();
+        assert_eq!(copy.run([0; 60]).unwrap().verdict(), Verdict::Drop);
+        assert_eq!(copy.map("list").unwrap().keys().unwrap().len(), 9);
+
         let add = |old| builtin("pass").in_front().replacing_pinned(old).build();
         assert_says(add(&old).unwrap_err(), &["did not store their objects"]);
         let replaced =

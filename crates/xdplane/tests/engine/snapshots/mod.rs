@@ -28,7 +28,7 @@ fn packets() -> Vec<Vec<u8>> {
 }
 
 fn taken(mut engine: Engine) -> Snapshot {
-    engine.run_batch(&packets()).unwrap();
+    engine.run_batch(packets()).unwrap();
     Snapshot::from_bytes("old.xdp", Snapshot::of_engine(&engine).unwrap().bytes().into()).unwrap()
 }
 
@@ -39,7 +39,7 @@ fn shown(outcomes: &[Outcome]) -> Vec<(Verdict, Vec<u64>)> {
 #[test]
 fn every_kind_of_map_goes_on_where_it_was() {
     let Some(program) = every_map(EVERY_MAP) else { return };
-    let whole = filled(program.clone()).run_batch(&[packets(), packets()].concat()).unwrap();
+    let whole = filled(program.clone()).run_batch([packets(), packets()].concat()).unwrap();
     let snapshot = taken(filled(program));
     assert!(snapshot.gaps().is_empty() && snapshot.changed_maps().is_empty());
     let resumed = snapshot.builder().unwrap();
@@ -51,7 +51,7 @@ fn every_kind_of_map_goes_on_where_it_was() {
 fn a_snapshot_of_a_snapshots_engine_has_the_same_state() {
     let Some(program) = every_map(EVERY_MAP) else { return };
     let whole =
-        filled(program.clone()).run_batch(&[packets(), packets(), packets()].concat()).unwrap();
+        filled(program.clone()).run_batch([packets(), packets(), packets()].concat()).unwrap();
     let second = taken(taken(filled(program)).builder().unwrap().build().unwrap());
     assert_eq!(shown(&run_on_both(&second.builder().unwrap(), &packets())), shown(&whole[8..]));
 }
