@@ -192,8 +192,7 @@ pub enum Command {
 
     /// Show what a program does with one packet, line by line
     #[command(after_help = tools::TRACE_EXAMPLES)]
-    #[command(mut_group("source", |sources| sources.arg("interface")))]
-    #[command(mut_group("choice", |choices| choices.arg("interface").multiple(true)))]
+    #[command(mut_group("source", |sources| sources.arg("interface").required(false)))]
     Trace(Box<TraceArgs>),
 
     /// Count how often each source line and branch runs

@@ -32,6 +32,11 @@ pub struct TestArgs {
     #[arg(long, value_name = "TEXT")]
     pub only: Option<String>,
 
+    /// Fail unless this release of Linux, such as 6.1, would load the program [default: the spec's,
+    /// or else the running kernel's]
+    #[arg(long, value_name = "VERSION")]
+    pub linux: Option<xdplane::check::Linux>,
+
     /// Write the results as JUnit XML; - is standard output
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,

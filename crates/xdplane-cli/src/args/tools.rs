@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgGroup, Args, ValueEnum, ValueHint};
+use clap::{Args, ValueEnum, ValueHint};
 use xdplane::replay::EventFormat;
 use xdplane::trace::Choice;
 use xdplane::{Engine, Verdict};
@@ -25,9 +25,10 @@ pub const TRACE_EXAMPLES: &str = "\
 Examples:
   xdplane trace filter.o -r traffic.pcap --packet 17
   xdplane trace filter.o -r traffic.pcap --verdict drop --instructions
+  xdplane trace filter.toml
   sudo xdplane trace -i eth0 --verdict drop --filter 'tcp port 443'
 
-Exit codes: 0 done; 1 the packet ended in a fault, or got another verdict live; 2 no such packet, bad usage or bad input.";
+Exit codes: 0 done; 1 the packet ended in a fault, failed its test, or got another verdict live; 2 no such packet, bad usage or bad input.";
 
 pub const COVER_EXAMPLES: &str = "\
 Examples:
@@ -72,10 +73,9 @@ pub enum EmitForm {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("choice").required(true).args(["packet", "verdict"])))]
 pub struct TraceArgs {
-    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain. With -i, only the objects of
-    /// another tool's programs
+    /// FILE.o, FILE.o:FUNCTION, or a built-in; several form a chain. Or a test spec, FILE.toml.
+    /// With -i, only the objects of another tool's programs
     #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     #[arg(required_unless_present = "interface")]
     pub programs: Vec<OsString>,
@@ -102,6 +102,10 @@ pub struct TraceArgs {
     /// Trace the first packet that gets this verdict, or that faults
     #[arg(long, value_enum, ignore_case = true)]
     verdict: Option<TraceVerdict>,
+
+    /// With a spec: trace a test that has this text in its name, even if it passes
+    #[arg(long, value_name = "TEXT", conflicts_with = "source")]
+    pub only: Option<String>,
 
     /// Show each instruction, with its registers
     #[arg(long)]
@@ -135,6 +139,10 @@ enum TraceVerdict {
 impl TraceArgs {
     pub fn event_format(&self, engine: &Engine) -> anyhow::Result<EventFormat> {
         super::with_event_types(EventFormat::new(engine), &self.event_type)
+    }
+
+    pub fn has_choice(&self) -> bool {
+        self.packet.is_some() || self.verdict.is_some()
     }
 
     pub fn choice(&self) -> Choice {

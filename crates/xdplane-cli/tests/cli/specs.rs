@@ -176,3 +176,69 @@ fn block_takes_a_list_and_explains_its_drops() {
     folder.write("list.txt", "10.0.0.0/8\n10.0.0/8");
     folder.run(&run).refuses("list.txt:2:");
 }
+
+#[test]
+fn a_program_that_linux_would_refuse_fails_its_tests() {
+    let Some(()) = has_clang() else { return };
+    let folder = Folder::new();
+    let unchecked = "return *(char *)(long)*ctx;";
+    folder.write(
+        "f.c",
+        format!("__attribute__((section(\"xdp\"))) int f(unsigned *ctx) {{ {unchecked} }}"),
+    );
+    let run = |rest: &str| {
+        let test = "[[test]]\nname = 'one'\npacket.udp = {}\nexpect.verdict = 'PASS'";
+        folder.write("spec.toml", format!("format = 2\nprogram = 'f.c'\n{test}\n{rest}"));
+        folder.run("test spec.toml --only one")
+    };
+    run("")
+        .exits(1)
+        .prints("spec.toml:2: f.c:1:")
+        .prints("would refuse `f`")
+        .prints("verify = false");
+    run("verify = false").exits(0);
+    run("[[test]]\nname = 'two'\npacket.udp = {}\nexpect.fault = 'f.c'").exits(0);
+}
+
+#[test]
+fn a_spec_chooses_whose_rules_apply() {
+    let Some(()) = has_clang() else { return };
+    let folder = Folder::new();
+    let length = "((long (*)(void *))188)(ctx)";
+    folder.write(
+        "new.c",
+        format!("__attribute__((section(\"xdp\"))) int f(void *ctx) {{ return {length} > 0; }}"),
+    );
+    let spec = |linux| {
+        let test = "[[test]]\nname = 'one'\npacket.udp = {}\nexpect.verdict = 'DROP'";
+        folder
+            .write("spec.toml", format!("format = 2\nprogram = 'new.c'\nlinux = {linux}\n{test}"));
+    };
+    spec("'5.15'");
+    folder.run("test spec.toml").exits(1).prints("Linux 5.15").prints("bpf_xdp_get_buff_len");
+    folder.run("test spec.toml --linux 6.1").exits(0);
+    spec("6.10");
+    folder.run("test spec.toml").exits(0);
+    spec("'new'");
+    folder.run("test spec.toml").exits(2).says("spec.toml:3:");
+}
+
+#[test]
+fn trace_explains_the_first_test_that_fails() {
+    let body = "packet.udp = {}\nexpect.verdict = 'PASS'
+        [[test]]\nname = 'two'\nmaps.blocked = ['192.0.2.0/24']\npacket.udp = {}\nexpect.verdict = 'PASS'";
+    let (folder, _) = run_spec(body, "");
+    let failed = "verdict: DROP failed: spec.toml:11: verdict: expected PASS, found DROP";
+    folder
+        .run("trace spec.toml")
+        .exits(1)
+        .prints("test: two packet 1")
+        .prints("block.c:")
+        .prints(failed);
+    assert_eq!(folder.run("trace spec.toml --json").json()["test"]["name"], "two");
+    folder.run("trace spec.toml --only one").exits(0).prints("verdict: PASS");
+    folder.run("trace spec.toml --only three").refuses("no test has");
+    folder.run("trace spec.toml --set rate=1").refuses("--set cannot be used with a spec");
+    folder.run("trace block --generate 1").refuses("--packet N or --verdict");
+    folder.run("trace block --packet 1").refuses("-r FILE");
+}

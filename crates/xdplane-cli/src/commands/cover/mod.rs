@@ -55,16 +55,15 @@ pub fn cover(args: &CoverArgs) -> Result<Exit> {
 
 /// The programs and the specs among the arguments.
 fn subjects(args: &CoverArgs) -> Result<(Vec<Program>, Vec<PathBuf>)> {
-    let is_spec = |argument: &_| Path::new(argument).extension().is_some_and(|end| end == "toml");
-    let (specs, programs): (Vec<_>, Vec<_>) = args.programs.iter().cloned().partition(is_spec);
-    let specs: Vec<_> = specs.into_iter().map(PathBuf::from).chain(args.spec.clone()).collect();
+    let (mut specs, programs) = test::specs_and_programs(&args.programs)?;
+    specs.extend(args.spec.iter().cloned());
     let has_packets = !args.read.is_empty() || args.generate.is_some();
     ensure!(
         has_packets || !specs.is_empty(),
         "there is nothing to run; give -r FILE, --generate N or a spec"
     );
     ensure!(!has_packets || !programs.is_empty(), "name the program that the packets are for");
-    Ok((Program::open_all(&programs)?, test::spec_files(&specs)?))
+    Ok((programs, test::spec_files(&specs)?))
 }
 
 fn report(

@@ -3,11 +3,13 @@
 mod junit;
 mod report;
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use xdplane::check::Linux;
 use xdplane::spec::{Spec, Test};
 use xdplane::{Backend, EngineBuilder};
 
@@ -63,7 +65,7 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
             cases.push(case);
             anyhow::Ok(())
         };
-        match open(path, program.as_ref()) {
+        match open(path, program.as_ref(), args.linux) {
             Ok((spec, builder)) => run_all(args, path, &spec, &builder).try_for_each(add)?,
             Err(error) => add(Case::unreadable(path, &error))?,
         }
@@ -79,6 +81,13 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
         [_, true] => Exit::Finding,
         _ => Exit::Done,
     })
+}
+
+/// Tells the specs among some PROG arguments by their names, and opens the others.
+pub fn specs_and_programs(arguments: &[OsString]) -> Result<(Vec<PathBuf>, Vec<Program>)> {
+    let is_spec = |argument: &_| Path::new(argument).extension().is_some_and(|end| end == "toml");
+    let (specs, programs): (Vec<_>, Vec<_>) = arguments.iter().cloned().partition(is_spec);
+    Ok((specs.into_iter().map(PathBuf::from).collect(), Program::open_all(&programs)?))
 }
 
 /// A folder stands for the `.toml` files in it, by name.
@@ -100,8 +109,12 @@ pub fn spec_files(arguments: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn open(path: &Path, program: Option<&Program>) -> xdplane::Result<(Spec, EngineBuilder)> {
-    let spec = Spec::open(path)?;
+fn open(
+    path: &Path,
+    program: Option<&Program>,
+    linux: Option<Linux>,
+) -> xdplane::Result<(Spec, EngineBuilder)> {
+    let spec = linux.into_iter().fold(Spec::open(path)?, Spec::linux);
     let builder = program.map_or_else(|| spec.builder(), |program| Ok(program.builder()))?;
     Ok((spec, builder))
 }
@@ -125,7 +138,11 @@ fn count(cases: &[Case], outcome: Outcome) -> usize {
 impl Case {
     fn run(path: &Path, test: &Test, builder: &EngineBuilder, backend: Backend) -> Self {
         let start = Instant::now();
-        let run = || test.run(&mut test.engine(builder.clone().backend(backend))?);
+        let run = || -> xdplane::Result<_> {
+            let mut engine = test.engine(builder.clone().backend(backend))?;
+            let failures = test.run(&mut engine)?;
+            Ok([test.verify(&engine), failures].concat())
+        };
         let (outcome, messages) = match test.runs_on(backend).then(run) {
             None => (Outcome::Skipped, Vec::new()),
             Some(Ok(failures)) if failures.is_empty() => (Outcome::Passed, Vec::new()),

@@ -3,13 +3,14 @@
 mod json;
 #[cfg(target_os = "linux")]
 mod live;
+mod spec;
 
 use anyhow::{Result, ensure};
 use xdplane::TimerRun;
 use xdplane::trace::{Trace, Tracer};
 
+use super::test;
 use crate::args::TraceArgs;
-use crate::load::program::Program;
 use crate::process::{Exit, console, signals};
 
 pub fn trace(args: &TraceArgs) -> Result<Exit> {
@@ -24,7 +25,16 @@ pub fn trace(args: &TraceArgs) -> Result<Exit> {
         #[cfg(not(target_os = "linux"))]
         anyhow::bail!("-i needs Linux");
     }
-    let mut engine = args.engine.load(&Program::open_all(&args.programs)?)?;
+    let (specs, programs) = test::specs_and_programs(&args.programs)?;
+    if !specs.is_empty() {
+        return spec::trace(args, &specs, &programs);
+    }
+    ensure!(
+        args.source.is_given(),
+        "give the packets with -r FILE, --generate N or -i IFACE, or give a test spec"
+    );
+    ensure!(args.has_choice(), "choose a packet with --packet N or --verdict VERDICT");
+    let mut engine = args.engine.load(&programs)?;
     console::notes(&engine.notes());
     let format = args.event_format(&engine)?;
     let input = args.source.open(args.engine.seed, signals::wants_stop)?;

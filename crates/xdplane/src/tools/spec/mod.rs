@@ -17,6 +17,7 @@
 //! for test in spec.tests() {
 //!     let mut engine = test.engine(builder.clone())?;
 //!     assert_eq!(test.run(&mut engine)?, []);
+//!     assert_eq!(test.verify(&engine), []);
 //! }
 //! # Ok::<(), xdplane::Error>(())
 //! ```
@@ -25,6 +26,7 @@ mod build;
 mod comparison;
 mod expect;
 mod frame;
+mod gate;
 mod headers;
 mod layer;
 mod node;
@@ -40,10 +42,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use expect::Checker;
+use gate::Gate;
 use node::Node;
 use step::{Runner, Step};
 
 use crate::engine::Captured;
+use crate::tools::check::Linux;
 use crate::tools::trace::{Trace, Tracer};
 use crate::{Backend, Direction, Engine, EngineBuilder, Outcome, Result, text_file};
 
@@ -73,6 +77,7 @@ pub struct Test {
     name: String,
     node: Node,
     steps: Vec<Step>,
+    gate: Gate,
 }
 
 /// An expectation that was not met. It displays as `FILE:LINE: what: expected X, found Y`.
@@ -133,7 +138,18 @@ impl Spec {
         if tests.is_empty() {
             return Err(common.root.error("it has no tests; start each with [[test]]"));
         }
+        // Linux refuses a program that can fault.
+        if tests.iter().flat_map(|test| &test.steps).any(Step::expects_fault) {
+            tests.iter_mut().for_each(|test| _ = test.gate.is_wanted.get_or_insert(false));
+        }
         Ok(Self { common, tests })
+    }
+
+    /// Holds the program to the rules of this release, whichever the spec names.
+    #[must_use]
+    pub fn linux(mut self, linux: Linux) -> Self {
+        self.tests.iter_mut().for_each(|test| test.gate.linux = Some(linux));
+        self
     }
 
     /// Opens or compiles the program that the spec names, for [`Test::engine`].
@@ -191,6 +207,7 @@ impl Test {
             name: name.string()?.into(),
             node: node.clone(),
             steps,
+            gate: Gate::read([node, &common.root])?,
         })
     }
 
@@ -226,12 +243,18 @@ impl Test {
     }
 
     /// Runs the steps on a new engine from [`engine`](Self::engine), up to the first that fails.
-    /// The test has passed if no failure comes back.
+    /// The test has passed if no failure comes back, from this or from [`verify`](Self::verify).
     ///
     /// # Errors
     /// If the spec does not suit the program, as when it names a map that is not there.
     pub fn run(&self, engine: &mut Engine) -> Result<Vec<Failure>> {
         self.run_with(engine, &mut run_packet)
+    }
+
+    /// A failure for each of the engine's programs that Linux would refuse, unless the spec says
+    /// otherwise or expects a fault.
+    pub fn verify(&self, engine: &Engine) -> Vec<Failure> {
+        self.gate.failures(engine, self.common.root.get("program").unwrap_or(&self.node))
     }
 
     /// Runs the test, and traces its last packet. In a test that fails, that is the one which failed,

@@ -9,7 +9,7 @@ use crate::{Conntrack, Engine, EngineBuilder, Hook, KernelTypes, List, Map, Resu
 
 /// The keys that the spec and each test may have. A test's values override the spec's.
 pub(super) const KEYS: &str = "set maps map_files map_field map_size inner_size map_type event_type \
-                               seed routes conntrack ifindex queue hook local btf backends checksums";
+                               seed routes conntrack ifindex queue hook local btf backends checksums linux verify";
 const TABLES: [&str; 8] =
     ["set", "maps", "map_files", "map_field", "map_size", "inner_size", "map_type", "event_type"];
 
