@@ -6,7 +6,9 @@ use std::time::Duration;
 use xdplane_object::Slot;
 pub use xdplane_object::value::{Form, Layout};
 
+use crate::check::{self, Diagnostic, Linux};
 use crate::formats::EventFormat;
+use crate::packet::checksums::{self, Invalid};
 use crate::trace::{Recording, Tracer};
 use crate::{Direction, Engine, Event, Map, Result};
 
@@ -57,6 +59,18 @@ pub fn global(engine: &Engine, name: &str) -> Option<(Map, usize, Layout)> {
     let global = &engine.object.globals[engine.object.global_index(name)?];
     let section = engine.map_at(global.map).ok()?;
     Some((section, global.offset as usize, engine.object.global_layout(global)))
+}
+
+/// Describes each checksum of a frame that a receiver would reject, and each length that one needs.
+pub fn bad_checksums(frame: &[u8]) -> Vec<String> {
+    let describe =
+        |Invalid { field, expected, found }| format!("{field}: expected {expected}, found {found}");
+    checksums::invalid(frame).into_iter().map(describe).collect()
+}
+
+/// Why a release of Linux, by default the running one, would not load an engine's programs.
+pub fn refusals(engine: &Engine, linux: Option<Linux>) -> Vec<Diagnostic> {
+    check::refusals(engine, linux)
 }
 
 /// The directions that the engine has programs for. The first is the default.
