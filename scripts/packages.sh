@@ -5,6 +5,7 @@ test_packages=(
   bpftool clang-19 ethtool iproute2 iputils-ping libbpf-dev libbpf1 libc6-dev llvm-19 lz4 netbase nftables python3
   procps strace tcpdump tshark valgrind xdp-tools xz-utils zstd
 )
+python_packages=(binutils clang-19 dpkg-dev libbpf-dev libc6-dev libpcap0.8 man-db python3 python3-venv)
 corpus_packages=(bpftool clang-19 libbpf-dev libc6-dev libxdp1 linux-source-6.1 xdp-tools xz-utils)
 tc_corpus_packages=(bpftool clang-19 gcc libc6-dev libelf-dev linux-source-6.12 make python3 xz-utils zlib1g-dev)
 qemu_packages=(clang-19 cpio e2fsprogs iproute2 kmod libbpf-dev libc6-dev qemu-system-x86 xz-utils)
