@@ -17,8 +17,9 @@
 //! # Ok::<(), xdplane::Error>(())
 //! ```
 //!
-//! The engine gives Linux's result, but has no verifier. A program that Linux would refuse still
-//! loads, and its mistake shows as a [`Fault`] on the packet that triggers it.
+//! The engine gives Linux's result, but does not verify a program. One that Linux would refuse still
+//! loads, and its mistake shows as a [`Fault`] on the packet that triggers it. [`check`] gives
+//! Linux's answer beforehand.
 
 // The shared layers have parts that only the Linux drivers use.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]

@@ -34,10 +34,6 @@ pub struct Helper {
     pub logs: bool,
     /// It leaves state in the worker that must be cleaned up when the packet ends.
     pub needs_cleanup: bool,
-    /// Linux allows it only under a licence that is compatible with the GPL.
-    pub gpl_only: bool,
-    /// Linux's verifier demands a length that cannot be zero.
-    pub needs_length: bool,
     /// A failure leaves its output buffer unchanged, where other helpers clear it.
     pub keeps_buffer_on_failure: bool,
     /// Linux's verifier knows that its result is not null.

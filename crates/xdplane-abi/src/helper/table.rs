@@ -75,12 +75,12 @@ table! {
     ITER_NUM_DESTROY = kfunc("bpf_iter_num_destroy", Base, &[FixedOut(8)])
         { expansion: Some(Expansion::IteratorDestroy) }
 
-    TIMER_INIT = helper("bpf_timer_init", Base, &[TIMER, Map, Number]) { gpl_only: true }
+    TIMER_INIT = helper("bpf_timer_init", Base, &[TIMER, Map, Number]) {}
     TIMER_SET_CALLBACK = helper("bpf_timer_set_callback", Base, &[TIMER, Number])
-        { effect: Some(Effect::SetCallback), gpl_only: true }
+        { effect: Some(Effect::SetCallback) }
     TIMER_START = helper("bpf_timer_start", Base, &[TIMER, Number, Number])
-        { effect: Some(Effect::StartTimer), reads: clock(Clock::Timer), logs: true, gpl_only: true }
-    TIMER_CANCEL = helper("bpf_timer_cancel", Base, &[TIMER]) { gpl_only: true }
+        { effect: Some(Effect::StartTimer), reads: clock(Clock::Timer), logs: true }
+    TIMER_CANCEL = helper("bpf_timer_cancel", Base, &[TIMER]) {}
     // Given a map of maps, returns the inner map whose timer has expired.
     EXPIRED_MAP = helper("bpf_timer_set_callback", Base, &[Map])
         { returns: Returns::Value, is_internal: true }
@@ -103,7 +103,7 @@ table! {
 
     PERF_EVENT_OUTPUT = helper("bpf_perf_event_output", Base, &[Context, Map, Number, Bytes, Number]) {
         map_operation: Some(Operation::PerfOutput), effect: Some(Effect::Output),
-        packet_bytes: PacketBytes::Sample, reaches_fragments: true, logs: true, gpl_only: true,
+        packet_bytes: PacketBytes::Sample, reaches_fragments: true, logs: true,
         intrinsic: Some(Intrinsic::PerfOutput),
     }
     RINGBUF_OUTPUT = helper("bpf_ringbuf_output", Base, &[Map, Bytes, Number, Number]) {
@@ -121,9 +121,9 @@ table! {
     RINGBUF_QUERY = helper("bpf_ringbuf_query", Base, &[Map, Number])
         { map_operation: Some(Operation::Ring) }
     TRACE_PRINTK = helper("bpf_trace_printk", Base, &[Bytes, Number, FormatArg, FormatArg, FormatArg])
-        { effect: Some(Effect::Print), logs: true, gpl_only: true }
+        { effect: Some(Effect::Print), logs: true }
     TRACE_VPRINTK = helper("bpf_trace_vprintk", Base, &[Bytes, Number, BytesWithPointers, Number])
-        { effect: Some(Effect::Print), logs: true, gpl_only: true }
+        { effect: Some(Effect::Print), logs: true }
 
     USER_RINGBUF_DRAIN = helper("bpf_user_ringbuf_drain", Base, &[Map, Number, Number, Number])
         { map_operation: Some(Operation::Drain), expansion: Some(Expansion::Drain) }
@@ -190,14 +190,14 @@ table! {
     DYNPTR_IS_RDONLY = kfunc("bpf_dynptr_is_rdonly", Base, &[Dynptr]) {}
 
     SNPRINTF = helper("bpf_snprintf", Base, &[BytesOut, Number, Address, BytesWithPointers, Number])
-        { logs: true, gpl_only: true }
-    STRTOL = helper("bpf_strtol", Base, &[Bytes, Number, Number, FixedOut(8)]) { needs_length: true }
-    STRTOUL = helper("bpf_strtoul", Base, &[Bytes, Number, Number, FixedOut(8)]) { needs_length: true }
-    STRNCMP = helper("bpf_strncmp", Base, &[Bytes, Number, Address]) { needs_length: true }
+        { logs: true }
+    STRTOL = helper("bpf_strtol", Base, &[Bytes, Number, Number, FixedOut(8)]) {}
+    STRTOUL = helper("bpf_strtoul", Base, &[Bytes, Number, Number, FixedOut(8)]) {}
+    STRNCMP = helper("bpf_strncmp", Base, &[Bytes, Number, Address]) {}
     PROBE_READ_KERNEL = helper("bpf_probe_read_kernel", Base, &[BytesOut, Number, Address])
-        { logs: true, gpl_only: true }
+        { logs: true }
     PROBE_READ_KERNEL_STR = helper("bpf_probe_read_kernel_str", Base, &[BytesOut, Number, Address])
-        { logs: true, gpl_only: true }
+        { logs: true }
     STRCMP = string("bpf_strcmp", &[Address, Address]) {}
     STRCASECMP = string("bpf_strcasecmp", &[Address, Address]) {}
     STRNCASECMP = string("bpf_strncasecmp", &[Address, Address, Number]) {}
@@ -227,8 +227,8 @@ table! {
     SK_LOOKUP_UDP = absent("bpf_sk_lookup_udp", Base, Source::SocketTable) {}
     SKC_LOOKUP_TCP = absent("bpf_skc_lookup_tcp", Base, Source::SocketTable) {}
     SK_RELEASE = helper("bpf_sk_release", Base, &[]) {}
-    TCP_CHECK_SYNCOOKIE = helper("bpf_tcp_check_syncookie", Base, &[]) { gpl_only: true }
-    TCP_GEN_SYNCOOKIE = helper("bpf_tcp_gen_syncookie", Base, &[]) { gpl_only: true }
+    TCP_CHECK_SYNCOOKIE = helper("bpf_tcp_check_syncookie", Base, &[]) {}
+    TCP_GEN_SYNCOOKIE = helper("bpf_tcp_gen_syncookie", Base, &[]) {}
 
     XDP_ADJUST_HEAD = helper("bpf_xdp_adjust_head", Xdp, &[Context, Number])
         { packet: Resizes, intrinsic: Some(Intrinsic::AdjustHead) }
@@ -243,11 +243,11 @@ table! {
     XDP_GET_BUFF_LEN = helper("bpf_xdp_get_buff_len", Xdp, &[Context])
         { intrinsic: Some(Intrinsic::BuffLen) }
     XDP_LOAD_BYTES = helper("bpf_xdp_load_bytes", Xdp, &[Context, Number, BytesOut, Number]) {
-        packet_bytes: PacketBytes::Range, reaches_fragments: true, needs_length: true,
+        packet_bytes: PacketBytes::Range, reaches_fragments: true,
         keeps_buffer_on_failure: true, intrinsic: Some(Intrinsic::LoadBytes),
     }
     XDP_STORE_BYTES = helper("bpf_xdp_store_bytes", Xdp, &[Context, Number, Bytes, Number]) {
-        packet_bytes: PacketBytes::Range, reaches_fragments: true, needs_length: true,
+        packet_bytes: PacketBytes::Range, reaches_fragments: true,
         packet: Writes, intrinsic: Some(Intrinsic::StoreBytes),
     }
     XDP_METADATA_RX_TIMESTAMP = kfunc("bpf_xdp_metadata_rx_timestamp", Xdp, &[Context, FixedOut(8)])
@@ -267,23 +267,23 @@ table! {
     CSUM_DIFF = helper("bpf_csum_diff", Forwarding, &[Bytes, Number, Bytes, Number, Number])
         { intrinsic: Some(Intrinsic::CsumDiff) }
     FIB_LOOKUP = helper("bpf_fib_lookup", Forwarding, &[Context, BytesOut, Number, Number])
-        { reads: Some(Source::Routes), logs: true, gpl_only: true }
+        { reads: Some(Source::Routes), logs: true }
     CHECK_MTU = helper("bpf_check_mtu", Forwarding, &[Context, Number, FixedOut(4), Number, Number]) {
-        reads: Some(Source::Interfaces), logs: true, gpl_only: true,
+        reads: Some(Source::Interfaces), logs: true,
         intrinsic: Some(Intrinsic::CheckMtu),
     }
     TCP_RAW_GEN_SYNCOOKIE_IPV4 =
         helper("bpf_tcp_raw_gen_syncookie_ipv4", Forwarding, &[Fixed(20), Bytes, Number])
-        { reads: clock(Clock::Cookie), gpl_only: true }
+        { reads: clock(Clock::Cookie) }
     TCP_RAW_GEN_SYNCOOKIE_IPV6 =
         helper("bpf_tcp_raw_gen_syncookie_ipv6", Forwarding, &[Fixed(40), Bytes, Number])
-        { reads: clock(Clock::Cookie), gpl_only: true }
+        { reads: clock(Clock::Cookie) }
     TCP_RAW_CHECK_SYNCOOKIE_IPV4 =
         helper("bpf_tcp_raw_check_syncookie_ipv4", Forwarding, &[Fixed(20), Fixed(20)])
-        { reads: clock(Clock::Cookie), gpl_only: true }
+        { reads: clock(Clock::Cookie) }
     TCP_RAW_CHECK_SYNCOOKIE_IPV6 =
         helper("bpf_tcp_raw_check_syncookie_ipv6", Forwarding, &[Fixed(40), Fixed(20)])
-        { reads: clock(Clock::Cookie), gpl_only: true }
+        { reads: clock(Clock::Cookie) }
 
     XDP_CT_LOOKUP = acquires_connection("bpf_xdp_ct_lookup", Xdp) {}
     XDP_CT_ALLOC = acquires_connection("bpf_xdp_ct_alloc", Xdp) {}
@@ -309,7 +309,7 @@ table! {
         { packet: Writes, packet_bytes: PacketBytes::Any }
 
     SKB_STORE_BYTES = helper("bpf_skb_store_bytes", Tc, &[Context, Number, Bytes, Number, Number]) {
-        packet: Pulls, packet_bytes: PacketBytes::Range, needs_length: true,
+        packet: Pulls, packet_bytes: PacketBytes::Range,
         intrinsic: Some(Intrinsic::SkbStoreBytes),
     }
     SKB_PULL_DATA = helper("bpf_skb_pull_data", Tc, &[Context, Number])
@@ -343,13 +343,12 @@ table! {
     SET_HASH_INVALID = helper("bpf_set_hash_invalid", Tc, &[Context])
         { intrinsic: Some(Intrinsic::ClearHash) }
     SKB_SET_TUNNEL_KEY = helper("bpf_skb_set_tunnel_key", Tc, &[Context, Bytes, Number, Number])
-        { needs_length: true, intrinsic: Some(Intrinsic::SetTunnelKey) }
+        { intrinsic: Some(Intrinsic::SetTunnelKey) }
     SKB_GET_TUNNEL_KEY = helper("bpf_skb_get_tunnel_key", Tc, &[Context, BytesOut, Number, Number])
-        { needs_length: true, logs: true }
-    SKB_SET_TUNNEL_OPT = helper("bpf_skb_set_tunnel_opt", Tc, &[Context, Bytes, Number])
-        { needs_length: true }
+        { logs: true }
+    SKB_SET_TUNNEL_OPT = helper("bpf_skb_set_tunnel_opt", Tc, &[Context, Bytes, Number]) {}
     SKB_GET_TUNNEL_OPT = helper("bpf_skb_get_tunnel_opt", Tc, &[Context, BytesOut, Number])
-        { needs_length: true, logs: true }
+        { logs: true }
     TC_REDIRECT = helper("bpf_redirect", Tc, &[Number, Number])
         { effect: Some(Effect::Redirect), intrinsic: Some(Intrinsic::TcRedirect), is_internal: true }
     REDIRECT_PEER = helper("bpf_redirect_peer", Tc, &[Number, Number]) { effect: Some(Effect::Redirect) }
@@ -357,9 +356,9 @@ table! {
         { effect: Some(Effect::Redirect), intrinsic: Some(Intrinsic::RedirectNeighbour) }
     CLONE_REDIRECT = helper("bpf_clone_redirect", Tc, &[Context, Number, Number]) { packet: Pulls }
     TC_FIB_LOOKUP = helper("bpf_fib_lookup", Tc, &[Context, BytesOut, Number, Number])
-        { reads: Some(Source::Routes), logs: true, gpl_only: true, is_internal: true }
+        { reads: Some(Source::Routes), logs: true, is_internal: true }
     TC_CHECK_MTU = helper("bpf_check_mtu", Tc, &[Context, Number, FixedOut(4), Number, Number])
-        { reads: Some(Source::Interfaces), logs: true, gpl_only: true, is_internal: true }
+        { reads: Some(Source::Interfaces), logs: true, is_internal: true }
     SK_ASSIGN = helper("bpf_sk_assign", Tc, &[]) {}
     SKB_CGROUP_CLASSID = absent("bpf_skb_cgroup_classid", Tc, Source::SocketState) {}
 
@@ -410,7 +409,7 @@ const fn clock(clock: Clock) -> Option<Source> {
 
 /// A helper that returns a number and has no other effect.
 const fn helper(name: &'static str, group: Group, args: &'static [Arg]) -> Helper {
-    Helper { number: Some(number_of(name)), gpl_only: false, ..kfunc(name, group, args) }
+    Helper { number: Some(number_of(name)), ..kfunc(name, group, args) }
 }
 
 /// A helper that asks for something which the engine lacks. It returns zero, and marks the
@@ -429,7 +428,7 @@ const fn drain(args: &'static [Arg]) -> Helper {
 /// The version of a write through a dynptr that may pull a socket buffer's fragments in.
 const fn on_skb(name: &'static str, args: &'static [Arg]) -> Helper {
     let (packet, packet_bytes) = (Pulls, PacketBytes::Dynptr(2));
-    Helper { packet, packet_bytes, is_internal: true, gpl_only: false, ..kfunc(name, Tc, args) }
+    Helper { packet, packet_bytes, is_internal: true, ..kfunc(name, Tc, args) }
 }
 
 const fn slice(name: &'static str, writable: bool, may_be_copy: bool) -> Helper {
@@ -479,8 +478,6 @@ const fn kfunc(name: &'static str, group: Group, args: &'static [Arg]) -> Helper
         effect: None,
         logs: false,
         needs_cleanup: false,
-        gpl_only: true,
-        needs_length: false,
         keeps_buffer_on_failure: false,
         never_null: false,
         intrinsic: None,

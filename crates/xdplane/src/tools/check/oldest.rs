@@ -42,11 +42,14 @@ impl<'a> Releases<'a> {
             }
             _ => return None,
         };
-        // Most programs need nothing new. For one that is too complex for all but the newest
-        // release, each further try would run into the limit.
-        let mut first_tries = [low, high.saturating_sub(1)].into_iter();
+        // A program that is too complex for every release with a limit would run into that limit at
+        // each step, so the newest of those goes first. Most other programs need nothing new.
+        let limited = self.all[..high].iter().rposition(|(linux, _)| linux.insn_limit().is_some());
+        let limited = limited.filter(|_| self.all[high].0.insn_limit().is_none());
+        let mut first_tries = limited.into_iter().chain([low]);
         while low < high {
-            let next = first_tries.next().unwrap_or(low.midpoint(high));
+            let next = first_tries.find(|it| (low..high).contains(it));
+            let next = next.unwrap_or(low.midpoint(high));
             (low, high) = if accepts(next) { (low, next) } else { (next + 1, high) };
         }
         Some(self.all[high].0)
