@@ -65,9 +65,15 @@ impl Link {
     ) {
         let runs = packet.len as usize >= MIN_FRAME_LEN
             && packet.len.max(packet.original_len) as usize <= MAX_FRAME_LEN;
-        // Two pushes, so that the common one builds its record straight in the vector.
-        if self == Self::ETHERNET && runs && context.filter.is_none() {
+        let is_plain = self == Self::ETHERNET && runs;
+        // Separate pushes, so that the common ones build their records straight in the vector.
+        if is_plain && context.filter.is_none() {
             records.push(packet);
+        } else if is_plain && let Some(Ok(program)) = context.filter.map(Filter::ethernet) {
+            match program.matches(&buffer[packet.range()], packet.original_len) {
+                true => records.push(packet),
+                false => records.push(packet.skipped(Skip::Unmatched)),
+            }
         } else {
             let place = [packet.offset, packet.len, packet.original_len];
             let converted = match context.filter {
