@@ -5,6 +5,7 @@
 //! The result is an object like any other, so whatever loads, runs or explains a program does the
 //! same for a chain, and Linux needs no program extensions.
 
+mod code;
 mod counters;
 mod generated;
 mod join;
@@ -17,12 +18,12 @@ pub mod taps;
 mod types;
 mod wrap;
 
+pub use code::{load_packet_len, load_verdict_field};
 pub use counters::Counts;
 pub use generated::Generated;
 pub use join::{EntryPoint, Part};
 pub use loaded::{LoadedMap, LoadedProgram};
 pub use segments::Packing;
-pub use wrap::{load_packet_len, load_verdict_field};
 
 #[cfg(doc)]
 use crate::Object;

@@ -18,8 +18,8 @@ use xdplane_abi::opcode::alu::{ADD, AND, LSH, OR, RSH, XOR};
 use xdplane_abi::opcode::jump::{JEQ, JNE};
 
 use super::Counts;
+use super::code::{CONTEXT, FunctionCode, VERDICT};
 use super::taps::{PointKind, SEATS, Step, note, switches};
-use super::wrap::{CONTEXT, FunctionCode, VERDICT};
 use crate::parse::code::Address;
 
 /// The registers that hold the deciding member's id, and a word with a byte for each seat.

@@ -110,7 +110,7 @@ fn attach_or_replace(
     attach::replace_pinned(pins, &old, interfaces, change, check)
 }
 
-/// Writes `--events`, whenever no other process is following them.
+/// Writes `--events`, whenever they can be followed.
 struct EventWriter<'a> {
     args: &'a RunArgs,
     pin_dir: &'a Path,

@@ -219,7 +219,7 @@ fn a_pipe_for_the_maps_does_not_hold_up_the_start() {
 }
 
 #[test]
-fn a_persistent_run_checks_its_outputs_first_and_waits_for_another_follower() {
+fn a_persistent_run_checks_its_outputs_first_and_shares_events_with_another_follower() {
     let Some(host) = host() else { return };
     host.ok(&format!("attach {BLOCK}"));
     let before = host.status();
@@ -233,7 +233,7 @@ fn a_persistent_run_checks_its_outputs_first_and_waits_for_another_follower() {
     flood(&host, 1);
     let lines = || host.folder.read("events.jsonl").split(|&byte| byte == b'\n').count() - 1;
     assert!(wait_until(PATIENCE, || lines() == 500));
-    run.stop(Signal::TERM).exits(2).says("--events may lack some");
+    run.stop(Signal::TERM).exits(0);
 }
 
 #[test]

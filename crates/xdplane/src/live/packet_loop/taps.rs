@@ -29,10 +29,13 @@ pub(in crate::live) struct Members {
     slots: HashMap<TypeId, u32>,
 }
 
+/// A packet's position in its batch, its length and its first bytes.
+type Arrival = (usize, u32, Vec<u8>);
+
 /// What is known of a batch before it runs.
 pub(super) struct Before {
-    /// For each tap that needs them, the packets that match: a position, a length and the bytes.
-    arrivals: Vec<Option<Vec<(usize, u32, Vec<u8>)>>>,
+    /// For each tap that needs them, the packets that match.
+    arrivals: Vec<Option<Vec<Arrival>>>,
     counts: Vec<[u64; Counts::UNKNOWN + 1]>,
 }
 

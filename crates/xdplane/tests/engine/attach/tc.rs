@@ -6,6 +6,7 @@ use xdplane::Hook::{self, TcEgress, TcIngress, Xdp};
 use xdplane::attach::{HookProgram, PinDir, Pinned};
 use xdplane_testkit::net::{BpfFs, P0};
 
+use super::events::take;
 use super::*;
 
 /// Bytes 42, 43 and 44 of a packet are the codes for `first`, `second` and `outward`.
@@ -259,14 +260,15 @@ fn replacements_add_and_remove_hooks_and_keep_maps_counters_and_events() {
                 );
                 // This makes the reader follow the replacement.
                 assert_eq!(events.next(Duration::ZERO).unwrap(), []);
-                assert_says(pinned.events().unwrap_err(), &["another process"]);
+                let mut second = pinned.events().unwrap();
 
                 send_in(net, [PASS, 0, 0]);
                 assert_eq!(send_out(net, [0, 0, SHOT]), !hooks.contains(&egress));
                 (packets, runs) = (packets + directions, runs + hooks.len() as u64);
                 after(packets, || pinned.counters());
                 assert_eq!(engine.global("seen").unwrap(), runs.to_ne_bytes());
-                assert_eq!(events.next(PATIENCE).unwrap().len() as u64, directions);
+                let count = directions as usize;
+                assert_eq!(take(&mut events, count), take(&mut second, count));
             }
             assert!(open().detach("v0").unwrap());
             assert_eq!(events.next(Duration::ZERO).unwrap_err().kind(), ErrorKind::NotFound);

@@ -191,6 +191,27 @@ fn a_tap_follows_tail_calls_and_a_chain_that_is_split_over_programs() {
 }
 
 #[test]
+fn the_engine_names_a_member_that_faults_and_copies_a_frame_of_several_buffers() {
+    let source = r#"
+        SEC("xdp.frags") int first(void *ctx) { return XDP_PASS; }
+        SEC("xdp.frags") int careless(struct xdp_md *ctx) { return DATA[100] ? XDP_DROP : XDP_TX; }"#;
+    let net = Net::builder().addresses(false).mtu(9000).build();
+    let Some(host) = net.zip(Host::with(source)).map(|(net, host)| Host { net, ..host }) else {
+        return;
+    };
+    // Sockets take such frames from Linux 6.6 on.
+    if !xdplane_testkit::linux_is_at_least(6, 6) {
+        return;
+    }
+    let _run = host.install("test.o:first test.o:careless", OWNERS[2]);
+    let (tap, sent) = (host.tap("", ""), [to_port(1, 64), to_port(0x0101, 9000)]);
+    host.deliver(&sent);
+    let seen = stop(tap);
+    assert_eq!(decisions(&seen), ["ABORTED careless xdp", "TX careless xdp"]);
+    assert_eq!(frames(&seen), sent);
+}
+
+#[test]
 fn an_added_member_is_named_while_it_lasts() {
     let Some(host) = Host::with(PROGRAMS) else { return };
     for owner in OWNERS {

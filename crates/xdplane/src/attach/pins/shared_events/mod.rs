@@ -66,7 +66,7 @@ struct Reader {
 enum Role {
     /// The fields are dropped in this order, so the locks are free when the followers wake.
     Leader {
-        maps: MapReader,
+        maps: Box<MapReader>,
         locks: Vec<Lock>,
         relay: Relay,
     },
@@ -137,13 +137,16 @@ impl Reader {
     fn join(&self, survivor: bool) -> Result<Role> {
         let start = Instant::now();
         loop {
-            if let (locks, true) = self.lock_folders() {
-                let (maps, relay) =
-                    (MapReader::new(&self.installed)?, Relay::open(&self.identity, survivor)?);
-                return Ok(Role::Leader { maps, locks, relay });
-            }
+            // This comes first, since a leader may not have locked a replacement's folders yet.
             if let Some(follower) = Follower::connect(&self.identity, survivor)? {
                 return Ok(Role::Follower(follower));
+            }
+            if let (locks, true) = self.lock_folders() {
+                let (maps, relay) = (
+                    MapReader::new(&self.installed)?.into(),
+                    Relay::open(&self.identity, survivor)?,
+                );
+                return Ok(Role::Leader { maps, locks, relay });
             }
             if start.elapsed() > JOIN_TIMEOUT {
                 let problem = "another process is following its events, and cannot share them: it \
