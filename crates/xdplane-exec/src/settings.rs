@@ -8,8 +8,6 @@ use xdplane_arena::Arena;
 use xdplane_verifier::Linux;
 use xdplane_vm::{Backend, Environment, Options};
 
-use crate::sys;
-
 /// Which runs to trace.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Traced {
@@ -56,7 +54,7 @@ impl Settings {
     }
 
     pub(crate) fn linux(&self) -> Linux {
-        self.linux.or_else(|| sys::release().parse().ok()).unwrap_or(Linux::OLDEST)
+        self.linux.or_else(|| xdplane_kernel::release().parse().ok()).unwrap_or(Linux::OLDEST)
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -78,7 +78,7 @@ pub struct ExecArgs {
 
     /// Apply the verifier's rules of this release, such as 6.1 [default: the running kernel's]
     #[arg(long, value_name = "VERSION", conflicts_with = "no_verifier", help_heading = "Engine")]
-    pub linux: Option<String>,
+    pub linux: Option<xdplane::check::Linux>,
 
     /// Answer bpf_fib_lookup and bpf_check_mtu from the saved output of ip
     #[arg(long, value_name = "FILE", help_heading = "Engine")]

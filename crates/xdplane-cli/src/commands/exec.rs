@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use xdplane::live::{Pass, Plane, PlaneBuilder, Record};
 use xdplane::{Conntrack, Routes, Verdict};
 use xdplane_exec::{Message, Outcome, Packets, Replay, Settings, Traced};
@@ -109,7 +109,7 @@ fn settings(args: &ExecArgs) -> Result<Settings> {
         fuel: args.fuel,
         seed: seed.unwrap_or(0),
         skips_verifier: args.no_verifier,
-        linux: args.linux.as_ref().map(|it| it.parse().context("--linux")).transpose()?,
+        linux: args.linux,
         counts_lines: args.lcov.is_some() || args.html.is_some(),
         traced: args.trace.iter().map(traced).collect(),
         shows_printk: args.printk,

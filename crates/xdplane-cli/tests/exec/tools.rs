@@ -12,6 +12,21 @@ SEC(\"xdp\") int peek(struct xdp_md *ctx) {
 }
 char LICENSE[] SEC(\"license\") = \"GPL\";";
 
+const TIMER: &str = r#"#include <linux/bpf.h>
+#include <bpf/bpf_helpers.h>
+struct entry { struct bpf_timer timer; };
+struct { __uint(type, BPF_MAP_TYPE_ARRAY); __uint(max_entries, 1); __type(key, int); __type(value, struct entry); } timers SEC(".maps");
+struct { __uint(type, BPF_MAP_TYPE_SOCKMAP); __uint(max_entries, 1); __type(key, int); __type(value, int); } sockets SEC(".maps");
+int fired = 0;
+static int fire(void *map, int *key, struct entry *entry) { fired++; return 0; }
+SEC("xdp") int start(struct xdp_md *ctx) {
+  int key = 0;
+  struct entry *entry = bpf_map_lookup_elem(&timers, &key);
+  if (!entry || bpf_timer_init(&entry->timer, &timers, 1) || bpf_timer_set_callback(&entry->timer, fire)) return XDP_DROP;
+  return bpf_timer_start(&entry->timer, 50000000, 0) ? XDP_DROP : XDP_PASS;
+}
+char LICENSE[] SEC("license") = "GPL";"#;
+
 #[test]
 fn coverage_adds_up_over_processes() {
     let Some(folder) = Folder::with_filter() else { return };
@@ -24,6 +39,20 @@ fn coverage_adds_up_over_processes() {
         assert!(counts.lines().any(|it| it == line), "{line}: {counts}");
     }
     assert!(fs::read_to_string(folder.path("bpf.html")).unwrap().contains("bpf_ringbuf_output"));
+}
+
+#[test]
+fn a_timer_fires_between_calls_and_a_lacking_map_fails_only_when_it_is_used() {
+    let (Some(folder), Some(_)) = (Folder::new(), xdplane_testkit::tool("bpftool")) else { return };
+    let Some(()) = folder.object("timer", TIMER) else { return };
+    let script = "bpftool prog load timer.o /sys/fs/bpf/p pinmaps /sys/fs/bpf/m
+        head -c 64 /dev/zero | bpftool prog run pinned /sys/fs/bpf/p data_in - | cut -d, -f1
+        timeout 60 sh -c 'until bpftool -j map dump pinned /sys/fs/bpf/m/*bss | grep -q fired.:1; do :; done'";
+    assert!(folder.same_as_linux(script).is_none_or(|it| it == "Return value: 2\n"));
+    let script = format!("{script}; bpftool map getnext pinned /sys/fs/bpf/m/sockets || exit 255");
+    folder
+        .exec(Host::Plain, "", &script)
+        .says(255, "lacks access from user space to maps of type sockmap");
 }
 
 #[test]

@@ -79,6 +79,16 @@ fn what_iproute2_attaches_outlives_it_and_runs_as_a_pipeline() {
 }
 
 #[test]
+fn libbpf_manages_clsact_filters_as_in_linux() {
+    let Some(folder) = Folder::new() else { return };
+    let Some(()) = folder.object("stamp", STAMP).and(folder.build("tc_hook", &["-lbpf"])) else {
+        return;
+    };
+    let printed = folder.same_as_linux("./tc_hook stamp.o");
+    assert!(printed.is_none_or(|it| it.contains("handle 1, priority 49152, id 1")));
+}
+
+#[test]
 fn a_replay_that_cannot_finish_fails() {
     let Some(folder) = Folder::with_filter() else { return };
     folder.write_capture("in.pcap", 3_600_000_000_000, (0..2).map(packet));

@@ -138,12 +138,10 @@ impl Engine {
     /// Hands an event to its reader.
     pub fn deliver(&mut self, report: &mut Report, event: Event<'_>, cpu: u32) {
         let (Channel::Ring(index) | Channel::Perf(index)) = event.channel else {
-            let text = String::from_utf8_lossy(event.bytes);
-            return self
-                .settings
-                .shows_printk
-                .then(|| report.say(format!("printk: {}", text.trim_end())))
-                .unwrap_or(());
+            if self.settings.shows_printk {
+                report.say(format!("printk: {}", String::from_utf8_lossy(event.bytes).trim_end()));
+            }
+            return;
         };
         let Some(map) = self.channels.get(&index) else { return };
         let Some(reader) = reader(map, cpu) else { return };

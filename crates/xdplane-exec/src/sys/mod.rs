@@ -43,8 +43,3 @@ pub(crate) fn shrink_pipe(pipe: &File) {
 pub(crate) fn path_of(file: &impl AsRawFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
-
-/// The running kernel's release, such as `6.1.0-18-amd64`.
-pub(crate) fn release() -> String {
-    std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default()
-}

@@ -79,7 +79,7 @@ impl Tracer<'_> {
 
 /// Loaders raise their limit on locked memory, and give up if they cannot. No map counts against it.
 fn lift_limit(thread: &mut Thread<'_>, resource: u64, new: u64) -> Option<Action> {
-    (resource as u32 == RLIMIT_MEMLOCK as u32 && new != 0).then(|| {
+    (resource == RLIMIT_MEMLOCK as u64 && new != 0).then(|| {
         Action::Return(
             thread.run_own().or_else(|it| if it == Errno::EPERM { Ok(0) } else { Err(it) }),
         )

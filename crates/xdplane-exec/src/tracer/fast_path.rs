@@ -23,7 +23,7 @@ const MUST_RESTART: Errno = Errno(513);
 
 /// In an older Linux a signal can discard an answer, and the call would then take effect twice.
 pub(super) fn is_reliable() -> bool {
-    let release = crate::sys::release();
+    let release = xdplane_kernel::release();
     let numbers =
         release.split(|it: char| !it.is_ascii_digit()).map_while(|it| it.parse::<u32>().ok());
     match numbers.take(3).collect::<Vec<_>>()[..] {

@@ -13,20 +13,20 @@ use super::Tracer;
 use super::filter::NETLINK_DESCRIPTORS;
 use super::thread::{Action, SCRATCH_BYTES, Thread};
 use crate::caller::{Caller, FileId, Memory};
-use crate::kernel::attach::message::{self, Message};
+use crate::kernel::attach::message;
 
 /// Linux refuses more.
 const MOST_VECTORS: u64 = 1024;
 /// Answers beyond these are dropped, as by a full socket.
-const MOST_ANSWERS: usize = 1024;
+const MOST_ANSWERS: usize = 128;
 
 #[derive(Default)]
 pub(super) struct Sockets(HashMap<FileId, Socket>);
 
 #[derive(Default)]
 struct Socket {
-    /// Each with the sequence number of its request.
-    answers: VecDeque<(u32, Vec<u8>)>,
+    /// The messages that are to replace Linux's acknowledgements, in order.
+    answers: VecDeque<Vec<u8>>,
     /// Whether what is waiting in it may need changes.
     is_watched: bool,
 }
@@ -97,9 +97,10 @@ impl Tracer<'_> {
                 continue;
             };
             is_changed = true;
-            if !answer.is_empty() && socket.answers.len() < MOST_ANSWERS {
+            // Loaders count on a datagram for each message.
+            for message in message::split(&answer).take(MOST_ANSWERS - socket.answers.len()) {
                 for_linux.extend(request.to_no_operation());
-                socket.answers.push_back((request.sequence(), answer));
+                socket.answers.push_back(message.bytes().into());
                 socket.is_watched = true;
             }
         }
@@ -126,9 +127,9 @@ impl Tracer<'_> {
         };
         let mut changed = Vec::new();
         for message in message::split(&received) {
-            match socket.answers.front() {
-                Some((sequence, answer)) if message.acknowledges_no_operation(*sequence) => {
-                    changed.extend(addressed(answer, message));
+            match socket.answers.front().and_then(|answer| message::split(answer).next()) {
+                Some(answer) if message.acknowledges_no_operation(answer.sequence()) => {
+                    changed.extend(answer.with_port_of(message));
                     socket.answers.drain(..usize::from(flags & MSG_PEEK == 0));
                 }
                 _ => changed.extend(self.kernel.lock().amend(message)),
@@ -136,13 +137,6 @@ impl Tracer<'_> {
         }
         Some(Action::Return(deliver(thread, &buffers, flags, &changed)))
     }
-}
-
-/// Our messages, with the port that Linux has put into its own.
-fn addressed(answer: &[u8], like: Message<'_>) -> Vec<u8> {
-    let mut all = Vec::new();
-    message::split(answer).for_each(|it| message::append(&mut all, &it.with_port_of(like)));
-    all
 }
 
 /// The next datagram. Linux sizes later ones by the buffers that it sees, so ours is no larger.

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use xdplane_maps::Definition;
 use xdplane_object::MapSpec;
 use xdplane_object::btf::{Btf, TypeId};
 use xdplane_vm::Environment;
@@ -24,6 +25,13 @@ pub fn describe_host(
         environment.network = routes.network();
     }
     environment.connections = conntrack.map(|it| Arc::new(it.table())).unwrap_or_default();
+}
+
+/// Whether Linux would create a map of a type that the engine lacks.
+pub fn is_valid_elsewhere(map: &Definition) -> bool {
+    let Definition { kind, key_size, value_size, max_entries, flags, .. } = *map;
+    let spec = MapSpec { kind, key_size, value_size, max_entries, flags, ..MapSpec::default() };
+    super::check::maps::check_type_that_the_engine_lacks(&spec).is_ok()
 }
 
 /// Adds one worker's counts for the programs with these ids.

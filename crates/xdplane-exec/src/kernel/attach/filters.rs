@@ -96,7 +96,7 @@ impl Kernel {
             let is_new = self.hooks.qdiscs.insert(interface);
             return require_or(is_new || request.flags() & EXCLUSIVE == 0, Errno::EEXIST);
         }
-        require_or(self.hooks.qdiscs.remove(&interface), Errno::ENOENT)?;
+        require(self.hooks.qdiscs.remove(&interface))?;
         self.remove(|it| it.place.0 == interface && matches!(it.form, Form::Filter(_)));
         Ok(())
     }
@@ -121,6 +121,15 @@ impl Kernel {
                 require_or(found.is_some() || selector.priority == 0, Errno::ENOENT)?;
                 self.remove(|it| selector.matches(it));
                 Ok(Vec::new())
+            }
+            // Linux has no chain of filters with that priority.
+            _ if !self
+                .hooks
+                .all
+                .iter()
+                .any(|it| Selector { handle: 0, ..selector }.matches(it)) =>
+            {
+                Err(Errno::EINVAL)
             }
             _ => {
                 Ok(describe(request, request.flags(), &self.hooks.all[found.ok_or(Errno::ENOENT)?]))

@@ -22,6 +22,9 @@ const BY_LINK: u32 = 1 << 13;
 const MOST_TCX_PROGRAMS: usize = 63;
 const ESTALE: Errno = Errno(libc::ESTALE);
 
+/// What a query reports of each program.
+type Column = fn(&Attachment) -> u32;
+
 /// Where among the programs of a tcx hook a call points.
 #[derive(Clone, Copy)]
 struct Position {
@@ -214,7 +217,7 @@ impl Kernel {
         if room == 0 || attr.u64(16) == 0 {
             return Ok(0);
         }
-        let columns: [(usize, fn(&Attachment) -> u32); 4] = [
+        let columns: [(usize, Column); 4] = [
             (16, |it| it.program.id),
             (32, |_| 0),
             (40, |it| it.link_id().unwrap_or(0)),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use xdplane::unstable::hosted;
 use xdplane_abi::map_type::{Capacity, Class, MAX_KEY_SIZE, Size, flags};
 use xdplane_abi::{Errno, MapType};
 use xdplane_maps::{CreateError, Definition};
@@ -74,7 +75,7 @@ impl Kernel {
         let store = match kind.is_supported() {
             true => self.new_store(&definition)?,
             false => {
-                require(key_size != 0 && value_size != 0 && flags & flags::MMAPABLE == 0)?;
+                require(hosted::is_valid_elsewhere(&definition) && flags & flags::MMAPABLE == 0)?;
                 self.new_store(&stand_in())?
             }
         };

@@ -1,5 +1,6 @@
 //! From what a loader hands over to a linked program.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -61,12 +62,12 @@ pub(super) fn resolve(
             }
             _ => continue,
         };
-        if !indices.contains_key(&descriptor) {
+        if let Entry::Vacant(entry) = indices.entry(descriptor) {
             let (map, _) = descriptors.map(caller, descriptor).map_err(|errno| {
                 Refusal(errno, format!("fd {} is not a map", descriptor as i32))
             })?;
             let known = maps.iter().position(|it| it.id == map.id);
-            indices.insert(descriptor, known.unwrap_or(maps.len()));
+            entry.insert(known.unwrap_or(maps.len()));
             maps.extend(known.is_none().then_some(map));
         }
         *insn = Insn { src, imm: indices[&descriptor] as i32, ..*insn };

@@ -86,7 +86,7 @@ fn check_creation(object: &Object, spec: &MapSpec, linux: Linux) -> Result<(), S
 }
 
 /// A `max_entries` of zero is left to the object's loader, as for the other types.
-fn check_type_that_the_engine_lacks(spec: &MapSpec) -> Result<(), String> {
+pub(in crate::tools) fn check_type_that_the_engine_lacks(spec: &MapSpec) -> Result<(), String> {
     let MapSpec { kind, key_size: key, value_size: value, max_entries, flags, .. } = *spec;
     let (is_valid, needs) = match kind {
         MapType::SOCKMAP | MapType::REUSEPORT_SOCKARRAY => {

@@ -19,7 +19,7 @@ mod emit;
 mod examination;
 mod libbpf;
 mod load_errors;
-mod maps;
+pub(super) mod maps;
 mod oldest;
 mod release;
 mod search;
