@@ -78,6 +78,8 @@ rules! {
     NestedFields = 6, 11;
     /// The number of the current CPU is below the number of CPUs.
     BoundedCpu = 6, 11;
+    /// Masking a number that is 0 or -1 is followed as two paths.
+    SignMasks = 6, 12;
     /// A lookup in an array with a constant key that is in range cannot fail.
     ConstantKeys = 6, 14;
     /// A helper that only reads the stack leaves what is known of it.
@@ -102,8 +104,6 @@ rules! {
     SwapsAndDivision = 7, 0;
     /// A copy stays linked when any constant is added or subtracted, also in 32 bits.
     AnyOffsetCopies = 7, 0;
-    /// Masking a number that is 0 or -1 is followed as two paths.
-    SignMasks = 7, 0;
     /// A global function may return nothing.
     VoidGlobals = 7, 1;
     /// Paths are merged, loops are bounded at run time, and there is no limit on instructions.
@@ -120,6 +120,10 @@ rules! {
     LargeCalls = 7, 3;
     /// A register that holds zero serves for a test for NULL.
     NullInRegister = 7, 3;
+    /// A call through a pointer to a function.
+    IndirectCalls = 7, 3;
+    /// A callback may not make a tail call, and a function that returns nothing may.
+    TailCallers = 7, 3;
     /// An iterator's item is read-only.
     ReadOnlyItems = 7, 3;
 }

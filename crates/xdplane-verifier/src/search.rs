@@ -3,18 +3,28 @@
 use crate::code::Code;
 use crate::input::Program;
 use crate::linux::{INSN_LIMIT, Linux};
-use crate::outcome::{Finding, Outcome, Verdict};
+use crate::outcome::{Finding, Outcome, UNKNOWN, Verdict};
 use crate::rules::{Rule, Rules};
-use crate::walk::{Strategy, walk};
+use crate::walk::{Merging, Strategy, walk};
+
+const fn exact(budget: u32) -> Strategy {
+    Strategy { budget, merging: None }
+}
+
+const fn merged(budget: u32, apart: usize, rounds: u32) -> Strategy {
+    Strategy { budget, merging: Some(Merging { apart, rounds }) }
+}
 
 /// Linux 7.3 accepts a program if any amount of merging or unrolling shows that it is safe. These
-/// are tried in turn until one accepts, or refuses without having forgotten anything.
-const ATTEMPTS: [Strategy; 5] = [
-    Strategy { budget: 100_000, forgets_changes: true, widens_after: Some(70) },
-    Strategy { budget: 100_000, forgets_changes: false, widens_after: Some(1) },
-    Strategy { budget: 200_000, forgets_changes: true, widens_after: None },
-    Strategy { budget: 200_000, forgets_changes: false, widens_after: Some(1600) },
-    Strategy { budget: 1_200_000, forgets_changes: false, widens_after: None },
+/// are tried in turn until one accepts, or finds a mistake without having forgotten anything.
+const ATTEMPTS: [Strategy; 7] = [
+    merged(50_000, 1, 1),
+    exact(20_000),
+    merged(200_000, 1, 100),
+    merged(300_000, 1, 2000),
+    merged(200_000, 8, 100),
+    exact(300_000),
+    merged(INSN_LIMIT, 1, u32::MAX),
 ];
 
 /// Says whether a version of Linux would load a program for a user with all privileges.
@@ -52,28 +62,32 @@ fn verify_by(program: &Program, rules: &Rules) -> Outcome {
         }
     };
     if !rules.has(Rule::Merging) {
-        return walk(
-            &code,
-            Strategy { budget: INSN_LIMIT, forgets_changes: true, widens_after: None },
-        )
-        .outcome;
+        return walk(&code, exact(INSN_LIMIT)).outcome;
     }
     let mut doubtful: Option<Outcome> = None;
+    // After a merging walk that has widened nothing, allowing more rounds changes nothing.
+    let mut needs_no_more_rounds = None;
     for strategy in ATTEMPTS {
+        let apart = strategy.merging.map(|merging| merging.apart);
+        if apart.is_some() && apart == needs_no_more_rounds {
+            continue;
+        }
         let walked = walk(&code, strategy);
-        match &walked.outcome.verdict {
-            Verdict::Accepted => return walked.outcome,
-            _ if !walked.is_exhausted && !walked.has_generalised => return walked.outcome,
-            _ if walked.is_exhausted && doubtful.is_some() => {}
-            _ => doubtful = Some(walked.outcome),
+        if walked.outcome.verdict == Verdict::Accepted || !walked.is_exhausted && !walked.is_doubtful {
+            return walked.outcome;
+        } else if !walked.is_exhausted && !walked.has_widened {
+            needs_no_more_rounds = needs_no_more_rounds.or(apart);
+        }
+        if !walked.is_exhausted || doubtful.is_none() {
+            doubtful = Some(walked.outcome);
         }
     }
     let mut outcome = doubtful.expect("there is at least one attempt");
     if let Verdict::Refused(finding) = outcome.verdict {
         let message =
-            format!("there are too many paths to follow them all; with some merged, {finding}");
+            format!("there are too many paths to follow one by one, and with some of them merged, {finding}");
         let doubt =
-            Finding { at: finding.at, cause: finding.cause, ..*Finding::unknown(0, message) };
+            Finding { code: UNKNOWN, message, ..*finding };
         outcome.verdict = Verdict::Undecided(Box::new(doubt));
     }
     outcome

@@ -5,7 +5,7 @@ use xdplane_abi::opcode::{Insn, alu, atomic, class, jump, mode, pseudo, size};
 
 use crate::number::{Binary, Comparison, Condition, Operator};
 use crate::rules::Rule;
-use crate::tables::Prototype;
+use crate::tables::{Effect, Prototype};
 
 pub type Reg = u8;
 
@@ -110,6 +110,7 @@ pub enum Op {
     Call {
         to: usize,
     },
+    CallPointer(Reg),
     /// A helper or a kfunc that the program may call.
     Kernel(&'static Prototype),
     /// A helper or a kfunc that has not been found, which is an error if it is reached.
@@ -128,6 +129,11 @@ impl Op {
             Op::Constant { .. } | Op::Map { .. } | Op::Function { .. } | Op::Symbol { .. }
         );
         1 + usize::from(is_wide)
+    }
+
+    /// Whether it can make its function return, with a result of its own.
+    pub fn can_end_function(self) -> bool {
+        matches!(self, Op::LoadPacket { .. } | Op::Kernel(Prototype { effect: Effect::TailCall, .. }))
     }
 
     /// Where it can jump, within its function.
@@ -207,6 +213,7 @@ pub fn rule_for(insn: Insn, op: Op) -> Option<Rule> {
         Op::Arithmetic { .. } if insn.off != 0 => Some(Rule::Version4),
         Op::Swap { .. } if insn.class() == class::ALU64 => Some(Rule::Version4),
         Op::Jump { .. } if insn.code == Insn::LONG_JUMP => Some(Rule::Version4),
+        Op::CallPointer(_) => Some(Rule::IndirectCalls),
         Op::MayGoto { .. } | Op::ArenaCast => Some(Rule::MayGoto),
         Op::Load { ordered: true, .. } | Op::Store { ordered: true, .. } => {
             Some(Rule::OrderedAccess)
@@ -267,6 +274,7 @@ fn relative(pc: usize, by: impl Into<i64>) -> usize {
 }
 
 fn control(insn @ Insn { code, dst, src, off, imm }: Insn, pc: usize) -> Option<Op> {
+    const CALL_POINTER: u8 = Insn::CALL | FROM_REGISTER;
     const MAY_GOTO: u8 = class::JMP | jump::JCOND;
     let to = relative(pc, off);
     match (code, dst, src, off, imm) {
@@ -274,6 +282,7 @@ fn control(insn @ Insn { code, dst, src, off, imm }: Insn, pc: usize) -> Option<
         (Insn::JUMP, 0, 0, _, 0) => return Some(Op::Jump { to }),
         (Insn::LONG_JUMP, 0, 0, 0, _) => return Some(Op::Jump { to: relative(pc, imm) }),
         (MAY_GOTO, 0, 0, _, 0) => return Some(Op::MayGoto { to }),
+        (CALL_POINTER, _, 0, 0, 0) => return Some(Op::CallPointer(dst)),
         (Insn::CALL, 0, 0, 0, _) => return Some(Op::Helper(imm as u32)),
         (Insn::CALL, 0, pseudo::CALL_LOCAL, 0, _) => {
             return Some(Op::Call { to: relative(pc, imm) });

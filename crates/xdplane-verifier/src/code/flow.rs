@@ -1,9 +1,10 @@
 //! The shape of the code: its functions, where paths meet, and which registers are still needed.
 
-use xdplane_object::btf::{Kind, Linkage};
+use xdplane_object::btf::{Btf, Kind, Linkage, TypeId};
 
 use super::{Code, Function, Op, Operand, Reg, Signature};
 use crate::outcome::{Finding, Step};
+use crate::rules::Rule;
 use crate::tables::{Callback, Effect, Returns};
 
 /// What is known of one instruction before any path is followed.
@@ -45,6 +46,10 @@ impl Code<'_> {
                 start > 0
                     && matches!(btf.get(*id).kind, Kind::Function { linkage: Linkage::Global, .. })
             });
+            if index > 0 && let Some(pc) = (start..end).find(|&pc| self.ops[pc].can_end_function()) && !typed.is_some_and(returns_integer) && !(typed.is_some() && self.rules.has(Rule::TailCallers)) {
+                let message = "a function that makes a tail call or a load of classic BPF must be declared to return an integer";
+                return Err(Finding::new(pc, "function", message, "make it return `int` and compile with -g, or inline it"));
+            }
             self.functions.push(Function {
                 name: described.map_or_else(|| format!("function {index}"), |it| it.name.clone()),
                 insns: start..end,
@@ -101,7 +106,7 @@ impl Code<'_> {
         self.points[pc].is_round = is_round;
         self.points[pc].is_junction |=
             is_round || matches!(op, Op::Branch { .. } | Op::Call { .. });
-        if let Op::Kernel(_) | Op::Call { .. } | Op::Function { .. } = op {
+        if let Op::Kernel(_) | Op::CallPointer(_) | Op::Call { .. } | Op::Function { .. } = op {
             self.points[pc + op.slots()].is_junction = true;
         }
         if let Op::Call { to } | Op::Function { to, .. } = op {
@@ -115,7 +120,7 @@ impl Code<'_> {
     }
 
     /// For each instruction, those that can come just before it by a step that `is_possible`.
-    fn predecessors(&self, is_possible: impl Fn(usize, usize) -> bool) -> Vec<Vec<usize>> {
+    pub(super) fn predecessors(&self, is_possible: impl Fn(usize, usize) -> bool) -> Vec<Vec<usize>> {
         let mut before = vec![Vec::new(); self.ops.len()];
         for (pc, op) in self.ops.iter().enumerate() {
             op.successors(pc)
@@ -177,6 +182,11 @@ impl Code<'_> {
     }
 }
 
+fn returns_integer((btf, id): (&Btf, TypeId)) -> bool {
+    let Kind::Function { prototype, .. } = btf.get(id).kind else { return false };
+    matches!(*btf.kind_of(prototype), Kind::Prototype { returns, .. } if matches!(btf.kind_of(returns), Kind::Int { .. } | Kind::Enum { .. }))
+}
+
 pub(super) fn malformed(pc: usize, message: &str) -> Box<Finding> {
     let help = "look for undefined behaviour or inline assembly here; a compiler makes no such code otherwise";
     Finding::new(pc, "instruction", message, help)
@@ -204,6 +214,7 @@ fn registers(op: Op) -> (u16, u16) {
         Op::Branch { left, right, .. } => (of(left) | operand(right), 0),
         Op::Kernel(function) => ((2 << function.args.len()) - 2, SCRATCH),
         Op::Call { .. } | Op::Helper(_) | Op::Kfunc(_) => (SCRATCH & !1, SCRATCH),
+        Op::CallPointer(reg) => (SCRATCH & !1 | of(reg), SCRATCH),
         Op::Exit => (of(0), 0),
         Op::Jump { .. } | Op::MayGoto { .. } | Op::Continued | Op::ArenaCast => (0, 0),
     }

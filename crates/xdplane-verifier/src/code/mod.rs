@@ -4,6 +4,7 @@ mod decode;
 mod depth;
 mod flow;
 mod maps;
+mod order;
 mod resolve;
 mod signature;
 
@@ -12,7 +13,9 @@ use std::ops::Range;
 pub use decode::{Op, Operand, Place, Reg};
 pub use flow::Point;
 pub use maps::{Managed, MapId, MapInfo};
+pub use order::Order;
 pub use signature::{Param, Signature};
+use xdplane_abi::opcode::{FROM_REGISTER, Insn};
 use xdplane_object::Line;
 
 use crate::input::Program;
@@ -133,11 +136,10 @@ fn decode_all(program: &Program, rules: &Rules) -> Step<Vec<Op>> {
     while let Some(&insn) = insns.get(ops.len()) {
         let pc = ops.len();
         let op = decode::decode(insns, pc).ok_or_else(|| {
-            /// An indirect call, and an indirect jump.
-            const INDIRECT: [u8; 2] = [0x8d, 0x0d];
-            match INDIRECT.contains(&insn.code) && rules.has(Rule::IndirectJumps) {
+            const INDIRECT_JUMP: u8 = Insn::JUMP | FROM_REGISTER;
+            match insn.code == INDIRECT_JUMP && rules.has(Rule::IndirectJumps) {
                 true => {
-                    Finding::unknown(pc, "the rules for indirect calls and jumps are not known")
+                    Finding::unknown(pc, "the rules for indirect jumps are not known")
                 }
                 false => flow::malformed(
                     pc,
@@ -146,14 +148,13 @@ fn decode_all(program: &Program, rules: &Rules) -> Step<Vec<Op>> {
             }
         })?;
         if let Some(rule) = decode::rule_for(insn, op).filter(|&rule| !rules.has(rule)) {
-            let message =
-                format!("this instruction needs Linux {}; this is {}", rule.since(), rules.linux);
-            return Err(Finding::new(
-                pc,
-                "instruction",
-                message,
-                "compile with -mcpu=v3, or use a newer kernel",
-            ));
+            let (what, help) = match op {
+                Op::CallPointer(_) => ("a call through a pointer", "call each function by its name"),
+                Op::MayGoto { .. } => ("may_goto", "bound the loop by a constant, or use bpf_loop"),
+                _ => ("this instruction", "compile with -mcpu=v3, or use a newer kernel"),
+            };
+            let message = format!("{what} needs Linux {}; this is {}", rule.since(), rules.linux);
+            return Err(Finding::new(pc, "instruction", message, help));
         }
         ops.push(op);
         ops.extend((op.slots() == 2).then_some(Op::Continued));

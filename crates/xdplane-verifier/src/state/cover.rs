@@ -1,6 +1,6 @@
 //! Whether all that holds for one state also holds for another, so that its path can end.
 
-use super::{Byte, Frame, Kind, Link, Links, Mark, Memory, Origin, Origins, Slot, State, Value};
+use super::{Byte, Frame, Kind, Link, Links, Mark, Memory, Origin, Origins, Slot, State, Sum, Value};
 
 /// Which of a checkpoint's values must cover those of the new state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,8 +9,6 @@ pub enum Strictness {
     All,
     /// Those that mattered.
     Marked,
-    /// Only kinds, and the numbers that decided a branch. This finds a state to merge with.
-    Shape,
 }
 
 /// The buffers for comparisons, which are kept to save allocations.
@@ -52,7 +50,13 @@ impl Comparer {
                 .iter()
                 .zip(&new.held)
                 .all(|(old, new)| old.what == new.what && comparison.id(old.id, new.id))
-            && (strictness == Strictness::Shape || self.are_related_alike(links))
+            && old.sums.iter().all(|sum| comparison.sum(sum, &new.sums))
+ && self.are_related_alike(links)
+    }
+
+    /// The time that the last comparison took to search its ids, in values copied.
+    pub fn effort(&self) -> usize {
+        (self.ids.len() + self.found.len()).pow(2) / 16
     }
 
     /// Whether the new numbers have every relation that the old ones have among themselves.
@@ -85,8 +89,8 @@ fn match_links(old: Link, new: Link, links: &Links, matched: &mut Vec<(Link, Lin
 impl Comparison<'_> {
     fn mark(&self, origin: Origin) -> Mark {
         match self.strictness {
-            Strictness::All => Mark::Decisive,
-            _ => self.origins.mark_of(origin),
+            Strictness::All => Mark::Precise,
+            Strictness::Marked => self.origins.mark_of(origin),
         }
     }
 
@@ -99,6 +103,14 @@ impl Comparison<'_> {
                 true
             }
         }
+    }
+
+    fn sum(&mut self, old: &Sum, new: &[Sum]) -> bool {
+        if self.mark(old.origin) < Mark::Precise {
+            return true;
+        }
+        self.buffers.found.extend(old.links.iter().filter(|link| link.is_some()).map(|&link| (link, link)));
+        new.iter().any(|new| old.covers(new))
     }
 
     fn frame(&mut self, old: &Frame, new: &Frame) -> bool {
@@ -137,15 +149,12 @@ impl Comparison<'_> {
         if matches!(old.kind, Kind::Unset) {
             return true;
         }
-        let (mark, is_shape) = (self.mark(old.origin), self.strictness == Strictness::Shape);
+        let mark = self.mark(old.origin);
         match (old.kind, new.kind) {
             _ if mark == Mark::Unused => return true,
             (Kind::Number, Kind::Number) if mark == Mark::Read => return true,
-            (Kind::Number, Kind::Number) if is_shape && mark == Mark::Precise => return true,
+            
             (Kind::Number, Kind::Number) => {}
-            (Kind::Packet(a), Kind::Packet(b)) if is_shape => {
-                return a.is_metadata == b.is_metadata;
-            }
             (Kind::Packet(a), Kind::Packet(b)) => {
                 let is_as_safe =
                     a.proven <= b.proven && a.min_len <= b.min_len && a.position == b.position;
@@ -161,8 +170,7 @@ impl Comparison<'_> {
             (a, b) if a != b => return false,
             _ => {}
         }
-        let is_placed_alike = old.offset == new.offset && old.range.covers(&new.range);
-        if !is_placed_alike && (!is_shape || old.is_number()) {
+        if old.offset != new.offset || !old.range.covers(&new.range) {
             return false;
         }
         if old.link.is_some() && old.range.constant().is_none() {

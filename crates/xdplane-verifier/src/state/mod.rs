@@ -2,16 +2,19 @@
 
 mod cover;
 mod links;
+mod merge;
 mod origins;
+mod sums;
 mod value;
-mod widen;
 
 pub use cover::{Comparer, Strictness};
 pub use links::{Link, Links};
+pub use merge::OTHER_SHAPE;
+pub use sums::{MAX_SUMS, Sum};
 pub use origins::{Mark, Origin, Origins};
 pub use value::{Kind, Memory, Note, Object, Position, Source, Structure, Value, Window};
 
-use crate::code::{MapId, Reg};
+use crate::code::{Code, MapId, Reg};
 use crate::tables::Section;
 
 #[derive(Clone, Debug)]
@@ -23,8 +26,12 @@ pub struct State {
     pub held: Vec<Held>,
     /// The rounds that iterators, callbacks and `may_goto` have begun.
     pub progress: u32,
-    /// The last jump went backwards.
-    pub jumped_back: bool,
+    /// The instruction before, in the same function.
+    pub from: Option<usize>,
+    /// The newest is first.
+    pub sums: Vec<Sum>,
+    /// Something has been forgotten on the way here, so a mistake may not be a real one.
+    pub is_general: bool,
     pub history: History,
 }
 
@@ -146,10 +153,8 @@ impl Slot {
     /// Makes the spill into bytes of which nothing is known.
     pub fn blur(&mut self) {
         if self.bytes[0] == Byte::Spill {
-            (self.bytes, self.value) = (
-                self.bytes.map(|it| if it == Byte::Unwritten { it } else { Byte::Any }),
-                Value::UNSET,
-            );
+            self.bytes = self.bytes.map(|byte| if byte == Byte::Spill { Byte::Any } else { byte });
+            self.value = Value::UNSET;
         }
     }
 }
@@ -167,7 +172,7 @@ impl Frame {
 impl State {
     pub fn new(pc: usize, frame: Frame) -> State {
         let (frames, history) = (vec![frame], History::default());
-        State { pc, frames, held: Vec::new(), progress: 0, jumped_back: false, history }
+        State { pc, frames, held: Vec::new(), progress: 0, from: None, sums: Vec::new(), is_general: false, history }
     }
 
     pub fn frame(&self) -> &Frame {
@@ -201,7 +206,27 @@ impl State {
     }
 
     pub fn jump(&mut self, to: usize) {
-        (self.jumped_back, self.pc) = (to <= self.pc, to);
+        (self.from, self.pc) = (Some(self.pc), to);
+    }
+
+    pub fn forget_dead_registers(&mut self, code: &Code) {
+        let mut pc = self.pc;
+        for frame in self.frames.iter_mut().rev() {
+            let live = code.points[pc].live;
+            for (reg, value) in frame.regs[..10].iter_mut().enumerate() {
+                if live >> reg & 1 == 0 && !matches!(value.kind, Kind::Unset) {
+                    *value = Value::UNSET;
+                }
+            }
+            // A callback returns to the call of its helper.
+            pc = frame.call + usize::from(frame.role == Role::Called);
+        }
+        let mut sums = std::mem::take(&mut self.sums);
+        sums.retain(|sum| {
+            let is_live = |link: &&Link| link.is_some() && self.values_mut().any(|value| value.link.root == link.root);
+            sum.links.iter().filter(is_live).count() > 1
+        });
+        self.sums = sums;
     }
 
     /// Gives everything an unmarked origin, and drops the links that relate nothing.
@@ -216,6 +241,10 @@ impl State {
                 slot.origin = origins.after(slot.origin);
             }
         }
+        for sum in &mut self.sums {
+            sum.origin = origins.after(sum.origin);
+            roots.extend(sum.links.map(|link| link.root));
+        }
         roots.sort_unstable();
         for value in self.values_mut().filter(|value| value.link.is_some()) {
             let first = roots.partition_point(|&root| root < value.link.root);
@@ -227,6 +256,10 @@ impl State {
 
     /// Passes the marks of a checkpoint on to the state that it stands for.
     pub fn stand_in_for(&self, other: &State, origins: &mut Origins, is_final: bool) {
+        for own in &self.sums {
+            let covered = other.sums.iter().filter(|other| own.covers(other));
+            covered.for_each(|other| origins.stand_in(own.origin, other.origin, is_final));
+        }
         for (own, other) in self.frames.iter().zip(&other.frames) {
             for (own, other) in own.regs[..10].iter().zip(&other.regs) {
                 origins.stand_in(own.origin, other.origin, is_final);

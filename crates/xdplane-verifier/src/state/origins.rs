@@ -24,8 +24,6 @@ pub enum Mark {
     Read,
     /// Its range mattered.
     Precise,
-    /// Its range ruled out one side of a branch.
-    Decisive,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -43,7 +41,7 @@ pub struct Origins {
 impl Default for Origins {
     fn default() -> Self {
         Origins {
-            nodes: vec![Node { mark: Mark::Decisive, ..Node::default() }],
+            nodes: vec![Node { mark: Mark::Precise, ..Node::default() }],
             pending: Vec::new(),
         }
     }
@@ -67,8 +65,8 @@ impl Origins {
     /// The origin of something that was computed from two values.
     pub fn both(&mut self, a: Origin, b: Origin) -> Origin {
         match (self.mark_of(a), self.mark_of(b)) {
-            (_, Mark::Decisive) => a,
-            (Mark::Decisive, _) => b,
+            (_, Mark::Precise) => a,
+            (Mark::Precise, _) => b,
             _ if a == b => a,
             _ => self.add([a, b]),
         }

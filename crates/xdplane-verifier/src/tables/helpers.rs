@@ -68,8 +68,8 @@ pub static HELPERS: &[Prototype] = &[
     f("bpf_snprintf", ALL, &[InOutOrNull, SizeOrZero, Text, InOrNull, SizeOrZero]).does(Effect::Formats).gpl(),
     f("bpf_snprintf_btf", ALL, &[InOut, Size, In, Size, Any]),
     f("bpf_strncmp", ALL, &[In, Size, Text]).since(5, 17),
-    f("bpf_strtol", ALL, &[In, Size, Any, FixedOut(8)]).since(6, 1),
-    f("bpf_strtoul", ALL, &[In, Size, Any, FixedOut(8)]).since(6, 1),
+    f("bpf_strtol", ALL, &[In, Size, Any, IntegerOut(8)]).since(6, 1),
+    f("bpf_strtoul", ALL, &[In, Size, Any, IntegerOut(8)]).since(6, 1),
 
     // Dynptrs.
     f("bpf_dynptr_from_mem", ALL, &[Backing, SizeOrZero, Any, NewDynptr(Of::Memory)]).since(5, 19),
@@ -126,7 +126,7 @@ pub static HELPERS: &[Prototype] = &[
     f("bpf_redirect", XDP | TC, &[Any, Any]),
     f("bpf_csum_diff", XDP | TC, &[InOrNull, SizeOrZero, InOrNull, SizeOrZero, Any]).packet(),
     f("bpf_fib_lookup", XDP | TC, &[Context, InOut, Size, Any]).gpl(),
-    f("bpf_check_mtu", XDP | TC, &[Context, Any, FixedInOut(4), Any, Any]).gpl(),
+    f("bpf_check_mtu", XDP | TC, &[Context, Any, IntegerInOut(4), Any, Any]).gpl(),
     f("bpf_tcp_check_syncookie", XDP | TC, COOKIE).gpl().packet(),
     f("bpf_tcp_gen_syncookie", XDP | TC, COOKIE).gpl().packet(),
     f("bpf_tcp_raw_gen_syncookie_ipv4", XDP | TC, &[FixedIn(20), In, SizeOrZero]).gpl().packet().since(6, 0),

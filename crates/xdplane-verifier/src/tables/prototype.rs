@@ -52,8 +52,10 @@ pub enum Arg {
     ConstantSize,
     /// A buffer of so many bytes.
     FixedIn(u32),
-    FixedOut(u32),
     FixedInOut(u32),
+    /// An aligned integer of so many bytes.
+    IntegerOut(u32),
+    IntegerInOut(u32),
     /// A string in read-only data.
     Text,
     Lock,

@@ -2,7 +2,7 @@
 
 use super::Walker;
 use crate::code::{Operand, Reg};
-use crate::number::{Binary, Bits, Operator, Range, mask_of};
+use crate::number::{Binary, Bits, LOW_HALF, Operator, Range, mask_of};
 use crate::outcome::Step;
 use crate::rules::Rule;
 use crate::state::{Link, Mark, Note, Value};
@@ -89,7 +89,7 @@ impl Walker<'_> {
     }
 
     pub(super) fn arithmetic(&mut self, op: Binary, dst: Reg, src: Operand) -> Step {
-        let (mut right, left) = (self.operand(src)?, self.read(dst)?);
+        let (mut right, mut left) = (self.operand(src)?, self.read(dst)?);
         match src {
             Operand::Constant(0) if op.operator.is_division() => {
                 return Err(self.refuse(
@@ -103,23 +103,25 @@ impl Walker<'_> {
                     format!("a shift of a {}-bit number by {} bits", op.width(), by as i64);
                 return Err(self.refuse("instruction", message, "shift by less than the width"));
             }
-            // The result then differs from the register only by a constant.
-            Operand::Reg(src)
-                if left.range.constant().is_some() && op.operator == Operator::Add =>
-            {
-                if right.is_number()
-                    && right.range.constant().is_none()
-                    && self.rules.has(Rule::Relations)
-                {
-                    right = self.share(src)?;
-                }
-            }
             _ => {}
+        }
+        // An operand that varies is needed again if the result, or the other operand, is tested.
+        let is_linear = matches!(op.operator, Operator::Add | Operator::Sub);
+        let is_small = |value: &Value| value.range.whole.umax <= LOW_HALF;
+        let mut is_sum = false;
+        if let Operand::Reg(src) = src && is_linear && right.is_number() && right.constant().is_none() && self.rules.has(Rule::Relations) {
+            right = self.share(src)?;
+            is_sum = left.is_number() && is_small(&left) && is_small(&right) && src != dst && (op.operator == Operator::Sub || left.constant().is_none());
+            left = if is_sum { self.share(dst)? } else { left };
         }
         let result = match left.is_number() && right.is_number() {
             true => {
                 let left = self.split_sign_mask(op, dst, left, &right)?;
-                self.compute(op, &left, &right)
+                let mut result = self.compute(op, &left, &right);
+                if is_sum && result.constant().is_none() {
+                    self.remember_sum(op, &left, &right, &mut result);
+                }
+                result
             }
             false => self.pointer_arithmetic(op, &left, &right)?,
         };

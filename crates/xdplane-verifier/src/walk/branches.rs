@@ -41,7 +41,7 @@ pub(super) enum Seen {
 impl Walker<'_> {
     /// Where loops are bounded at run time, each still needs a way out that constants do not shut.
     pub(super) fn check_loops_can_end(&self) -> Step {
-        let rounds = &self.checkpoints.rounds;
+        let rounds = &self.rounds;
         if rounds.iter().all(|&rounds| rounds == 0) {
             return Ok(());
         }
@@ -83,7 +83,7 @@ impl Walker<'_> {
         }
         let [Some((first, fact)), Some((second, other_fact))] = sides else {
             for value in [&a, &b].into_iter().filter(|value| value.is_number()) {
-                self.origins.mark(value.origin, Mark::Decisive);
+                self.origins.mark(value.origin, Mark::Precise);
             }
             let Some((to, _)) = sides[0].or(sides[1]) else { return Ok(Flow::Ended) };
             self.state.jump(to);
@@ -223,38 +223,6 @@ impl Walker<'_> {
                 return self.narrow(left, &first, origins[1])
                     && self.narrow(right, &second, origins[0]);
             }
-        }
-        true
-    }
-
-    /// Narrows the range of a register, and of all that is related to it. `by` is the origin of
-    /// what it was compared with.
-    fn narrow(&mut self, reg: Reg, range: &Range, by: Origin) -> bool {
-        let value = self.state.reg_mut(reg);
-        if range.covers(&value.range) {
-            return true;
-        }
-        let (link, origin) = (value.link, self.origins.both(value.origin, by));
-        value.range = value.range.meet(range).unwrap_or(*range);
-        value.origin = origin;
-        let Some(known) =
-            link.is_some().then(|| self.links.trace_back(link, &value.range)).flatten()
-        else {
-            return true;
-        };
-        for other in self.state.values_mut().filter(|other| other.link.root == link.root) {
-            let narrowed =
-                self.links.trace_forward(other.link, &known).and_then(|it| it.meet(&other.range));
-            if narrowed == Some(other.range) {
-                continue;
-            }
-            other.origin = self.origins.both(other.origin, origin);
-            // Nothing marks a pointer's offset when it is used, because it always matters.
-            if narrowed.is_none() || !other.is_number() {
-                self.origins.mark(other.origin, Mark::Precise);
-            }
-            let Some(narrowed) = narrowed else { return false };
-            other.range = narrowed;
         }
         true
     }

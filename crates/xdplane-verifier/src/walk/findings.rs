@@ -181,7 +181,7 @@ impl Walker<'_> {
 
     /// The jump back to the start of the loop that has had the most rounds, with their number.
     fn busiest_loop(&self) -> (usize, u32) {
-        let rounds = self.checkpoints.rounds.iter().enumerate();
+        let rounds = self.rounds.iter().enumerate();
         let (start, &rounds) = rounds.max_by_key(|&(_, rounds)| rounds).unwrap_or((0, &0));
         (self.code.points[start].loop_end.map_or(start, |end| end as usize), rounds)
     }

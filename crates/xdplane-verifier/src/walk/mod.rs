@@ -1,7 +1,7 @@
-//! Follows every path through a program, depth first.
+//! Follows every path through a program.
 //!
-//! Each file adds the rules for one group of instructions to [`Walker`]. `checkpoints` ends the
-//! paths that can show nothing new.
+//! Most files add the rules for one group of instructions to [`Walker`]. Paths are either followed
+//! depth first, where `checkpoints` ends those that can show nothing new, or by `merging`.
 
 mod arithmetic;
 mod branches;
@@ -9,26 +9,32 @@ mod calls;
 mod checkpoints;
 mod findings;
 mod memory;
+mod merging;
 mod packet;
 mod pointers;
+mod relations;
 mod stack;
 mod structures;
 
 use branches::Seen;
 use checkpoints::Checkpoints;
 use memory::AccessPath;
+pub use merging::Merging;
+use merging::Queue;
 
 use crate::code::{Code, Op, Operand, Reg};
 use crate::outcome::{Finding, Outcome, Step};
 use crate::rules::{Rule, Rules};
-use crate::state::{Frame, Kind, Link, Links, Mark, Note, Origins, Role, State, Structure, Value};
+use crate::state::{Comparer, Frame, Kind, Link, Links, Mark, Note, Origins, Role, State, Structure, Value};
 
 /// The most branches that Linux lets wait for their turn.
 const MAX_PENDING: usize = 8192;
-/// The most values that may be kept at once, and copied or searched in all. These bound memory and
-/// time for code that is made to be hard, and are far above what a million instructions need.
+/// The most values that one state may have, that may be kept at once, and that may be copied or
+/// searched in all. These bound memory and time for code that is made to be hard, and are far above
+/// what a million instructions of real code need.
+const MAX_WEIGHT: usize = 2000;
 const MAX_KEPT: usize = 4_000_000;
-const MAX_WORK: usize = 300_000_000;
+const MAX_WORK: usize = 400_000_000;
 const MAX_ORIGINS: usize = 30_000_000;
 
 /// How much a walk may do, and what it may forget to do less.
@@ -36,10 +42,8 @@ const MAX_ORIGINS: usize = 30_000_000;
 pub struct Strategy {
     /// The most instructions to verify.
     pub budget: u32,
-    /// In a loop that the kernel ends at run time, numbers that have not mattered are forgotten.
-    pub forgets_changes: bool,
-    /// Ranges are widened after so many rounds of any loop, and where many paths meet.
-    pub widens_after: Option<u32>,
+    /// Without it, paths are followed one by one.
+    pub merging: Option<Merging>,
 }
 
 #[derive(Debug)]
@@ -47,12 +51,15 @@ pub struct Walk {
     pub outcome: Outcome,
     /// It stopped at a limit, and not at a mistake.
     pub is_exhausted: bool,
-    /// It forgot something, so the mistake that it found may not be one.
-    pub has_generalised: bool,
+    /// It had forgotten something, so the mistake that it found may not be one.
+    pub is_doubtful: bool,
+    pub has_widened: bool,
 }
 
 pub fn walk(code: &Code, strategy: Strategy) -> Walk {
     let program = Frame::new(0, Role::Program, 0, &[Value::new(Kind::Context)]);
+    let mut comparer = Comparer::default();
+    comparer.reads_unwritten = code.rules.has(Rule::UnwrittenStack);
     let mut walker = Walker {
         code,
         rules: code.rules,
@@ -62,7 +69,10 @@ pub fn walk(code: &Code, strategy: Strategy) -> Walk {
         roots: Vec::new(),
         origins: Origins::default(),
         links: Links::default(),
-        checkpoints: Checkpoints::new(code),
+        checkpoints: Checkpoints::default(),
+        queue: strategy.merging.map(|_| Queue::new(code)).unwrap_or_default(),
+        comparer,
+        rounds: vec![0; code.ops.len()],
         last_id: 0,
         insns: 0,
         jumps: 0,
@@ -72,7 +82,7 @@ pub fn walk(code: &Code, strategy: Strategy) -> Walk {
         access_paths: vec![None; code.ops.len()],
         branches: vec![Seen::Never; code.ops.len()],
         is_exhausted: false,
-        has_generalised: false,
+        has_widened: false,
     };
     let depth = walker.walk_all();
     let outcome = Outcome {
@@ -81,7 +91,7 @@ pub fn walk(code: &Code, strategy: Strategy) -> Walk {
         verified_insns: walker.insns,
         states: walker.checkpoints.count(),
     };
-    Walk { outcome, is_exhausted: walker.is_exhausted, has_generalised: walker.has_generalised }
+    Walk { outcome, is_exhausted: walker.is_exhausted, is_doubtful: walker.state.is_general, has_widened: walker.has_widened }
 }
 
 struct Walker<'a> {
@@ -96,6 +106,10 @@ struct Walker<'a> {
     origins: Origins,
     links: Links,
     checkpoints: Checkpoints,
+    queue: Queue,
+    comparer: Comparer,
+    /// How often each instruction has started another round of a loop.
+    rounds: Vec<u32>,
     last_id: u32,
     insns: u32,
     jumps: u32,
@@ -107,7 +121,7 @@ struct Walker<'a> {
     access_paths: Vec<Option<AccessPath>>,
     branches: Vec<Seen>,
     is_exhausted: bool,
-    has_generalised: bool,
+    has_widened: bool,
 }
 
 /// What comes after an instruction.
@@ -127,13 +141,13 @@ impl Walker<'_> {
         let mut done = 0;
         while let Some(root) = self.roots.get(done) {
             self.state = State::new(self.code.functions[root.function].insns.start, root.clone());
-            // What was forgotten in its callers is nothing to a global function.
-            self.has_generalised &= self.code.functions[root.function].global.is_none();
+            // A recursive function stands alone with less than its callers know of its arguments.
+            self.state.is_general = root.role != Role::Timer && self.code.functions[root.function].global.is_none();
             self.walk_root()?;
             done += 1;
         }
         // All paths are safe. No other strategy would change what is found from here on.
-        self.has_generalised = false;
+        self.state.is_general = false;
         if self.rules.has(Rule::Merging) {
             self.check_loops_can_end()?;
         }
@@ -145,13 +159,24 @@ impl Walker<'_> {
     fn walk_root(&mut self) -> Step {
         loop {
             self.follow_path()?;
-            let Some((state, open)) = self.pending.pop() else { break };
-            self.kept -= state.weight();
-            self.close_checkpoints(open);
+            let next = match self.strategy.merging {
+                Some(merging) => self.dequeue(merging)?,
+                None => self.backtrack(),
+            };
+            let Some(state) = next else { return Ok(()) };
             self.state = state;
         }
-        self.forget_checkpoints();
-        Ok(())
+    }
+
+    /// The latest branch that waits.
+    fn backtrack(&mut self) -> Option<State> {
+        let Some((state, open)) = self.pending.pop() else {
+            self.forget_checkpoints();
+            return None;
+        };
+        self.kept -= state.weight();
+        self.close_checkpoints(open);
+        Some(state)
     }
 
     fn follow_path(&mut self) -> Step {
@@ -163,7 +188,8 @@ impl Walker<'_> {
                     findings::grouped(self.strategy.budget)
                 )));
             }
-            if self.code.points[self.state.pc].is_junction && self.is_covered()? {
+            let is_junction = self.code.points[self.state.pc].is_junction;
+            if is_junction && self.strategy.merging.is_none() && self.is_covered()? {
                 return Ok(());
             }
             let op = self.code.ops[self.state.pc];
@@ -171,6 +197,10 @@ impl Walker<'_> {
                 Flow::Next => self.state.jump(self.state.pc + op.slots()),
                 Flow::Jumped => {}
                 Flow::Ended => return Ok(()),
+            }
+            let merging = self.strategy.merging.filter(|_| self.code.points[self.state.pc].is_junction);
+            if let Some(merging) = merging && self.must_wait(merging)? {
+                return Ok(());
             }
         }
     }
@@ -213,7 +243,10 @@ impl Walker<'_> {
                 return Err(self.unknown("the rules for arenas are not known"));
             }
             control => {
+                // Each of these may search the whole state.
                 self.jumps += 1;
+                self.work += self.state.weight();
+                self.keep(0)?;
                 return self.control(control);
             }
         }
@@ -232,6 +265,7 @@ impl Walker<'_> {
                 self.state.jump(to);
             }
             Op::Call { to } => return self.call_function(to),
+            Op::CallPointer(reg) => return self.call_pointer(reg),
             Op::Kernel(function) => return self.call_kernel(function),
             Op::Helper(number) => return Err(self.code.missing_helper(self.state.pc, number)),
             Op::Kfunc(index) => return Err(self.code.missing_kfunc(self.state.pc, index)),
@@ -242,6 +276,9 @@ impl Walker<'_> {
 
     /// Keeps a branch for later.
     fn defer(&mut self, state: State) -> Step {
+        if let Some(merging) = self.strategy.merging {
+            return self.enqueue(state, merging);
+        }
         self.keep(state.weight())?;
         self.pending.push((state, self.checkpoints.open_count()));
         if self.pending.len() > MAX_PENDING && !self.rules.has(Rule::Merging) {
@@ -257,7 +294,7 @@ impl Walker<'_> {
     fn keep(&mut self, weight: usize) -> Step {
         self.kept += weight;
         self.work += weight;
-        if self.kept > MAX_KEPT || self.work > MAX_WORK || self.origins.count() > MAX_ORIGINS {
+        if weight > MAX_WEIGHT || self.kept > MAX_KEPT || self.work > MAX_WORK || self.origins.count() > MAX_ORIGINS {
             self.is_exhausted = true;
             return Err(self.unknown("the program has too many large states to follow them all"));
         }

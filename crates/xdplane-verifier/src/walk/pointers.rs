@@ -80,7 +80,8 @@ impl Walker<'_> {
                 } else {
                     Link::NONE
                 };
-                moved.range = op.apply(&pointer.range, &number.range);
+                let known = (op.operator == Operator::Add).then(|| self.known_sum(pointer, number)).flatten();
+                moved.range = known.unwrap_or_else(|| op.apply(&pointer.range, &number.range));
             }
         }
         if !(is_sane(least) && is_sane(moved.offset) && is_sane(moved.range.whole.smin)) {

@@ -319,7 +319,7 @@ impl Walker<'_> {
             return Err(self.still_held(held, "write over its handle", "written here"));
         }
         self.slot_mut(frame, first).clone_from(&Slot::UNWRITTEN);
-        self.slot_mut(frame, first - 1).clone_from(&Slot::UNWRITTEN);
+        self.slot_mut(frame, first.saturating_sub(1)).clone_from(&Slot::UNWRITTEN);
         if self.rules.has(Rule::DynptrOverwrites) {
             let note = Note::Mangled(self.state.pc as u32);
             let is_slice = |value: &&mut Value| matches!(value.kind, Kind::Memory(memory) if memory.dynptr == object.id);

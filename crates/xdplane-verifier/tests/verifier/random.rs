@@ -6,14 +6,16 @@ use xdplane_abi::opcode::{alu, jump, pseudo};
 use xdplane_abi::{Insn, MapType, helper};
 use xdplane_object::{LinkedProgram, MapSpec, ProgramKind, XdpAttach};
 use xdplane_testkit::seeds;
-use xdplane_verifier::{Linux, Verdict};
+use xdplane_verifier::{Linux, Program, Verdict, verify};
 
 use crate::subject::{load_linked, running_linux, verify_linked};
 
+const OLDER: Linux = Linux::new(6, 12);
 const DATA: u8 = 7;
 const END: u8 = 8;
 const VALUE: u8 = 9;
 const POINTER: u8 = 5;
+const COUNTER: u8 = 6;
 const NUMBERS: [u8; 4] = [1, 2, 3, 4];
 
 fn maps() -> [MapSpec; 1] {
@@ -94,7 +96,7 @@ impl Writer<'_> {
         use jump::*;
         let (reg, size, slot) =
             (self.pick(&NUMBERS), self.pick(&[8, 8, 4, 4, 2, 1]), self.pick(&[-8, -16]));
-        match self.rng.u8(..12) {
+        match self.rng.u8(..13) {
             0..5 => self.arithmetic(),
             5 => self.asm.store(size, 10, slot, Reg(reg)),
             6 => self.asm.load(size, reg, 10, slot),
@@ -110,6 +112,14 @@ impl Writer<'_> {
                 }
                 (0..self.rng.u8(1..4)).for_each(|_| self.statement(depth + 1));
                 self.asm.bind(skip);
+            }
+            11 if depth == 0 => {
+                let (start, rounds) = (self.asm.label(), self.pick(&[2, 5, 30]));
+                self.asm.mov(COUNTER, Imm(0));
+                self.asm.bind(start);
+                (0..self.rng.u8(1..4)).for_each(|_| self.statement(1));
+                self.asm.alu(alu::ADD, COUNTER, Imm(1));
+                self.asm.branch(JLT, COUNTER, Imm(rounds), start);
             }
             _ => self.access(),
         }
@@ -154,6 +164,10 @@ fn random_programs_get_the_kernels_verdict() {
         let program = program(seed);
         let is_loaded = load_linked(&program, &maps()).is_ok();
         totals[usize::from(is_loaded)] += 1;
+        // An older version walks in another way, and accepts none of these that a newer one refuses.
+        if !is_loaded && linux > OLDER && verify_linked(&program, &maps(), OLDER).verdict == Verdict::Accepted {
+            wrong[0].push(seed);
+        }
         if (verify_linked(&program, &maps(), linux).verdict == Verdict::Accepted) != is_loaded {
             wrong[usize::from(is_loaded)].push(seed);
         }
@@ -164,49 +178,46 @@ fn random_programs_get_the_kernels_verdict() {
     assert!(wrong[0].len() * 100 <= totals[0] && wrong[1].len() * 100 <= totals[1], "{summary}");
 }
 
-#[test]
-fn damaged_programs_get_a_verdict() {
-    let mut accepted = 0;
-    for seed in seeds(0..3000) {
-        let (mut program, mut rng) = (program(seed), Rng::with_seed(!seed));
-        for _ in 0..rng.u8(1..4) {
-            let other = program.insns[rng.usize(..program.insns.len())];
-            let at = rng.usize(..program.insns.len());
-            let insn = &mut program.insns[at];
-            match rng.u8(..7) {
-                0 => insn.code = rng.u8(..),
-                1 => (insn.dst, insn.src) = (rng.u8(..12), rng.u8(..12)),
-                2 => insn.off = [rng.i16(..), rng.i16(-9..9)][rng.usize(..2)],
-                3 => insn.imm = [rng.i32(..), i32::MIN, i32::MAX, 0][rng.usize(..4)],
-                4 => {
-                    *insn = Insn {
-                        code: Insn::CALL,
-                        imm: rng.i32(..212).rem_euclid(212),
-                        ..Insn::default()
-                    }
-                }
-                5 => {
-                    *insn = Insn {
-                        code: Insn::CALL,
-                        src: rng.u8(1..3),
-                        imm: rng.i32(-9..9),
-                        ..Insn::default()
-                    }
-                }
-                _ => *insn = other,
-            }
-        }
-        for linux in [Linux::OLDEST, Linux::new(6, 12), Linux::LATEST] {
-            match verify_linked(&program, &maps(), linux).verdict {
-                Verdict::Accepted => accepted += 1,
-                Verdict::Refused(finding) | Verdict::Undecided(finding) => {
-                    assert!(
-                        finding.at.insn < program.insns.len() && !finding.help.is_empty(),
-                        "{seed}: {finding:?}"
-                    );
-                }
-            }
+fn damage(insns: &mut [Insn], rng: &mut Rng) {
+    for _ in 0..rng.u8(1..4) {
+        let other = insns[rng.usize(..insns.len())];
+        let insn = &mut insns[rng.usize(..insns.len())];
+        match rng.u8(..8) {
+            0 => insn.code = rng.u8(..),
+            1 => insn.dst = rng.u8(..12),
+            2 => insn.src = rng.u8(..12),
+            3 => insn.off = [rng.i16(..), rng.i16(-9..9), insn.off.wrapping_sub(8)][rng.usize(..3)],
+            4 => insn.imm = [rng.i32(..), i32::MIN, i32::MAX, 0, insn.imm.wrapping_add(8)][rng.usize(..5)],
+            5 => *insn = Insn { code: Insn::CALL, imm: rng.i32(0..212), ..Insn::default() },
+            6 => *insn = Insn { code: Insn::CALL, src: rng.u8(1..3), imm: rng.i32(-9..9), ..Insn::default() },
+            _ => *insn = other,
         }
     }
-    assert!(accepted > 0, "the damage leaves nothing to follow");
+}
+
+#[test]
+fn damaged_programs_get_a_verdict() {
+    let (mut accepted, mut refused) = (0, 0);
+    for file in ["calls", "functions", "memory", "packets", "resources"] {
+        let Some((_, subject)) = crate::rules::compiled(file) else { return };
+        let try_damaged = |program: &Program, seed| {
+            let mut insns = program.insns.to_vec();
+            damage(&mut insns, &mut Rng::with_seed(seed));
+            [Linux::OLDEST, OLDER, Linux::LATEST].map(|linux| verify(&Program { insns: &insns, ..*program }, linux).verdict)
+        };
+        for index in 0..subject.0.programs.len() {
+            subject.with(index, |program| {
+                for verdict in seeds(0..10).flat_map(|seed| try_damaged(program, seed * 1000 + index as u64)) {
+                    match verdict {
+                        Verdict::Accepted => accepted += 1,
+                        Verdict::Refused(finding) | Verdict::Undecided(finding) => {
+                            assert!(finding.at.insn < program.insns.len() && !finding.help.is_empty(), "{finding:?}");
+                            refused += 1;
+                        }
+                    }
+                }
+            });
+        }
+    }
+    assert!(accepted > 100 && refused > 100, "{accepted} accepted, {refused} refused");
 }

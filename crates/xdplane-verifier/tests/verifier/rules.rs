@@ -1,7 +1,8 @@
 //! A program for every rule, in the folder `rules`.
 //!
 //! The comment after a program's name gives its verdict: `ok`, or the code of the finding. Each
-//! `, 6.8: VERDICT` after that gives the verdict from that version on.
+//! `, 6.8: VERDICT` after that gives the verdict from that version on. A comment that starts
+//! with a version says nothing about older ones.
 
 use xdplane_testkit::compile;
 use xdplane_verifier::{Linux, Verdict, oldest_linux};
@@ -11,19 +12,25 @@ use crate::subject::{Subject, running_linux};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/verifier/rules");
 
 /// The verdict that a comment gives for a version.
-fn expected(comment: &str, linux: Linux) -> &str {
+fn expected(comment: &str, linux: Linux) -> Option<&str> {
     let applies = |part| match str::split_once(part, ": ") {
         Some((since, verdict)) => (linux >= since.parse().unwrap()).then_some(verdict),
         None => Some(part),
     };
-    comment.rsplit(", ").find_map(applies).unwrap()
+    comment.rsplit(", ").find_map(applies)
+}
+
+/// The source of a file in the folder, and its object.
+pub fn compiled(file: &str) -> Option<(String, Subject)> {
+    let source = std::fs::read_to_string(format!("{FOLDER}/{file}.c")).unwrap();
+    let cpu = if source.contains("ASM(") { "-mcpu=v4" } else { "-mcpu=v3" };
+    let bytes = compile(&source, &[cpu, "-I", FOLDER])?;
+    Some((source, Subject::parse(&bytes)))
 }
 
 fn check(file: &str) {
-    let source = std::fs::read_to_string(format!("{FOLDER}/{file}.c")).unwrap();
-    let cpu = if source.contains("ASM(") { "-mcpu=v4" } else { "-mcpu=v3" };
-    let Some(bytes) = compile(&source, &[cpu, "-I", FOLDER]) else { return };
-    let (subject, running) = (Subject::parse(&bytes), running_linux());
+    let Some((source, subject)) = compiled(file) else { return };
+    let running = running_linux();
     let mut wrong = Vec::new();
     for (index, program) in subject.0.programs.iter().enumerate() {
         let name = &program.name;
@@ -36,29 +43,28 @@ fn check(file: &str) {
             named.chain([Linux::OLDEST, Linux::new(6, 12), Linux::LATEST]).collect();
         versions.sort();
         versions.dedup();
-        for linux in versions {
+        for (linux, verdict) in versions.into_iter().filter_map(|linux| Some((linux, expected(comment, linux)?))) {
             let (found, why) = match subject.verify(index, linux).verdict {
                 Verdict::Accepted => ("ok", String::new()),
                 Verdict::Refused(finding) | Verdict::Undecided(finding) => {
                     (finding.code, finding.message)
                 }
             };
-            if found != expected(comment, linux) {
-                wrong.push(format!(
-                    "{name} on {linux}: {found}, not {}: {why}",
-                    expected(comment, linux)
-                ));
+            if found != verdict {
+                wrong.push(format!("{name} on {linux}: {found}, not {verdict}: {why}"));
             }
         }
-        let oldest =
-            Linux::releases().rev().take_while(|&linux| expected(comment, linux) == "ok").last();
-        let found = subject.with(index, oldest_linux);
-        if found != oldest {
-            wrong.push(format!("{name}: the oldest kernel is {found:?}, not {oldest:?}"));
+        let is_ok = |linux| expected(comment, linux).map(|verdict| verdict == "ok");
+        if is_ok(Linux::OLDEST).is_some() {
+            let oldest = Linux::releases().rev().take_while(|&linux| is_ok(linux) == Some(true)).last();
+            let found = subject.with(index, oldest_linux);
+            if found != oldest {
+                wrong.push(format!("{name}: the oldest kernel is {found:?}, not {oldest:?}"));
+            }
         }
-        if let Some(linux) = running {
+        if let Some(is_ok) = running.and_then(is_ok) {
             let loaded = subject.load(index);
-            if loaded.is_ok() != (expected(comment, linux) == "ok") {
+            if loaded.is_ok() != is_ok {
                 wrong.push(format!("{name}: the kernel says {loaded:?}"));
             }
         }
@@ -75,4 +81,4 @@ macro_rules! files {
     )*};
 }
 
-files!(calls functions licence loops memory numbers packets resources);
+files!(calls functions licence loops memory numbers packets parsers resources);

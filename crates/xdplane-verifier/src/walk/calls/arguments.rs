@@ -1,5 +1,6 @@
 //! Checks each argument of a helper or a kfunc against its prototype.
 
+use super::super::memory::Access;
 use super::buffers::{Buffer, Use};
 use super::{Call, Walker};
 use crate::code::{Managed, MapId, Reg};
@@ -97,7 +98,7 @@ impl Walker<'_> {
                 | Arg::ValueOrNull
                 | Arg::ValueOut
                 | Arg::FixedIn(_)
-                | Arg::FixedOut(_)
+                | Arg::IntegerOut(_) | Arg::IntegerInOut(_)
                 | Arg::FixedInOut(_),
                 _,
             ) => {
@@ -198,8 +199,8 @@ impl Walker<'_> {
             Arg::Key => ("key", sizes.0, Use::Entry),
             Arg::ValueOut => ("value", sizes.1, Use::Fill),
             Arg::FixedIn(size) => ("buffer", size, Use::Read),
-            Arg::FixedOut(size) => ("buffer", size, Use::Fill),
-            Arg::FixedInOut(size) => ("buffer", size, Use::Change),
+            Arg::IntegerOut(size) => ("buffer", size, Use::Fill),
+            Arg::FixedInOut(size) | Arg::IntegerInOut(size) => ("buffer", size, Use::Change),
             _ => ("value", sizes.1, Use::Entry),
         };
         let is_bloom_test = arg == Arg::ValueOut
@@ -216,6 +217,10 @@ impl Walker<'_> {
             is_optional: false,
         };
         self.check_buffer(&buffer, pointer, size.into()..=size.into())?;
+        let is_aligned = || pointer.is_aligned(Access { offset: 0, size: size.into(), writes: true });
+        if matches!(arg, Arg::IntegerOut(_) | Arg::IntegerInOut(_)) && !is_aligned() {
+            return Err(self.wrong_argument(call.function.name, reg, pointer, &format!("aligned to {size} bytes")));
+        }
         if let (Arg::Key, "bpf_map_lookup_elem", Some(map)) = (arg, call.function.name, call.map) {
             call.has_entry = self.is_sure_key(map, pointer);
         }
@@ -252,7 +257,10 @@ impl Walker<'_> {
             usage,
             is_optional,
         };
-        self.check_buffer(&buffer, &pointer, sizes.clone())?;
+        // If the sum of the offset and the size is bounded, they are never both at their greatest.
+        let room = self.known_sum(&pointer, size).and_then(|end| u64::try_from(end.whole.smax.checked_sub(pointer.range.whole.smax)?).ok());
+        let most = room.filter(|_| !matches!(pointer.kind, Kind::Packet(_))).unwrap_or(*sizes.end());
+        self.check_buffer(&buffer, &pointer, *sizes.start()..=most.clamp(*sizes.start(), *sizes.end()))?;
         if arg == Arg::Size && *sizes.start() == 0 {
             return Err(self.refuse(
                 "argument",

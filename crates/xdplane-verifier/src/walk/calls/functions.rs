@@ -32,8 +32,8 @@ impl Walker<'_> {
             && let Some(signature) = self.plain_signature(to)
         {
             // Linux bounds the depth at run time, so it is enough that any one call is safe.
-            if self.strategy.widens_after.is_some() {
-                self.has_generalised = true;
+            if self.strategy.merging.is_some() {
+                self.state.is_general = true;
                 return self.call_alone(index, &signature);
             }
             self.is_exhausted |= self.state.frames.len() == self.rules.frames();
@@ -42,6 +42,14 @@ impl Walker<'_> {
         self.finish_call(Value::UNSET);
         self.push_frame(to, Role::Called, &args)?;
         Ok(Flow::Jumped)
+    }
+
+    pub(in super::super) fn call_pointer(&mut self, reg: Reg) -> Step<Flow> {
+        let pointer = self.read(reg)?;
+        match pointer.kind {
+            Kind::Function(to) if pointer.fixed_offset() == Some(0) => self.call_function(to as usize),
+            _ => Err(self.refuse("function", "a call through something that is not known to be a function", "call the function by its name")),
+        }
     }
 
     fn is_running(&self, function: usize) -> bool {
@@ -71,7 +79,7 @@ impl Walker<'_> {
             held_before,
             ..Frame::new(function, role, depth, args)
         });
-        (self.state.pc, self.state.jumped_back) = (to, false);
+        (self.state.pc, self.state.from) = (to, None);
         Ok(())
     }
 
@@ -241,6 +249,9 @@ impl Walker<'_> {
 
     pub(super) fn tail_call(&mut self) -> Step {
         self.require_nothing_held("make a tail call", "the tail call is here")?;
+        if self.state.frames.iter().any(|frame| frame.role == Role::Callback) && self.rules.has(Rule::TailCallers) {
+            return Err(self.refuse("function", "a tail call within a callback", "leave the loop first, and make it afterwards"));
+        }
         if !self.rules.has(Rule::TailCallsReturn) {
             if self.rules.has(Rule::CallsMovePackets) {
                 self.move_packet();
@@ -259,7 +270,7 @@ impl Walker<'_> {
     fn return_to_caller(&mut self, result: Value) {
         let call = self.state.frames.pop().map_or(0, |frame| frame.call);
         self.finish_call(result);
-        (self.state.pc, self.state.jumped_back) = (call + 1, false);
+        (self.state.pc, self.state.from) = (call + 1, Some(call));
     }
 
     pub(in super::super) fn exit(&mut self) -> Step<Flow> {
@@ -283,7 +294,7 @@ impl Walker<'_> {
                 self.check_result("a callback", 1)?;
                 if self.rules.has(Rule::CallbackRounds) {
                     self.state.frames.pop();
-                    (self.state.pc, self.state.jumped_back) = (call, false);
+                    (self.state.pc, self.state.from) = (call, Some(call));
                 } else {
                     self.return_to_caller(Value::ANY);
                 }

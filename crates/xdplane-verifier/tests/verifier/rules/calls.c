@@ -69,6 +69,10 @@ ASM(no_such_helper) // helper
 CODE("call 5000;")
 XDP(route_looked_up) // ok
 { struct bpf_fib_lookup f = {}; return bpf_fib_lookup(ctx, &f, sizeof f, 0); }
+XDP(size_checked) // ok
+{ __u32 mtu = 0; return bpf_check_mtu(ctx, 0, &mtu, 0, 0); }
+XDP(size_checked_misaligned) // argument
+{ LOOKUP(struct bytes, v, table); return bpf_check_mtu(ctx, 0, (void *)v + 1, 0, 0); }
 XDP(printed) // ok
 { bpf_printk("%d", RANDOM); return 0; }
 XDP(formatted) // ok

@@ -134,3 +134,20 @@ INGRESS(global_given_a_read_only_packet) // read-only
 static __noinline int fill_ten(struct bytes *v, __u64 n) { v->at[n] = 1; return n < 10 ? fill_ten(v, n + 1) ^ RANDOM : 0; }
 XDP(recursion_with_a_pointer) // function, 7.3: ok
 { LOOKUP(struct bytes, v, table); return fill_ten(v, 0); }
+static __noinline void jump_quietly(struct xdp_md *ctx) { bpf_tail_call(ctx, &jumps, 0); }
+XDP(tail_call_in_a_void_function) // function, 7.3: ok
+{ jump_quietly(ctx); return 0; }
+static long jump_back(__u32 i, struct xdp_md **ctx) { bpf_tail_call(*ctx, &jumps, 0); return 0; }
+XDP(tail_call_in_a_callback) // helper, 5.17: ok, 7.3: function
+{ return bpf_loop(2, jump_back, &ctx, 0); }
+__weak long global_callback(__u32 i, void *unused) { return 0; }
+XDP(callback_is_global) // function
+{ return bpf_loop(2, global_callback, 0, 0); }
+struct sk_buff { int len; };
+__weak int length(struct sk_buff *skb) { return !skb; }
+TC(global_takes_the_kernels_context) // argument
+{ struct sk_buff own = {}; return length(&own); }
+XDP(call_through_a_pointer) // instruction, 7.3: ok
+{ int (*chosen)(int) = RANDOM ? f1 : f2; HIDE(chosen); return chosen(1); }
+XDP(call_through_a_number) // instruction, 7.3: function
+{ int (*chosen)(void) = (void *)bpf_ktime_get_ns(); HIDE(chosen); return chosen(); }

@@ -14,9 +14,9 @@ ASM(counted) // ok
 CODE("r6 = 0; 1: r6 += 1; if r6 < 1000 goto 1b;")
 ASM(counted_too_long) // loop, 7.3: ok
 CODE("r6 = 0; 1: r6 += 1; if r6 < 1000000 goto 1b;")
-ASM(counted_to_any_number) // loop, 7.3: ok
+ASM(counted_to_any_number) // 7.3: ok
 CODE(ANY "r6 = 0; 1: r6 += 1; if r6 < r0 goto 1b;")
-ASM(counted_past_its_end) // loop, 7.3: ok
+ASM(counted_past_its_end) // 7.3: ok
 CODE("r6 = 0; 1: r6 += 2; if r6 != 7 goto 1b;")
 ASM(never_advances) // loop
 CODE("r6 = 0; 1: r0 = 0; if r6 < 7 goto 1b;")
@@ -47,7 +47,7 @@ CODE(VALUE "1:" MAY_GOTO(3) "r0 = *(u8 *)(r9 + 0); r9 += 1; goto 1b;")
 
 XDP(waits_for_a_global) // loop, 7.3: ok
 { while (!ready) {} return 0; }
-XDP(counts_to_a_packet_field) // loop, 7.3: ok
+XDP(counts_to_a_packet_field) // 7.3: ok
 { PACKET(p, 8); __u32 n = *(__u32 *)p, sum = 0; for (__u32 i = 0; i < n; i++) sum += RANDOM; return sum; }
 XDP(many_paths_that_do_not_matter) // ok
 { __u64 bits = 0; ROLLED for (int i = 0; i < 60; i++) { bits *= 3; if (RANDOM & 1) { bits++; ready = 1; } } return bits; }
@@ -60,7 +60,7 @@ XDP(many_paths_that_matter) // loop, 7.3: ok
 }
 XDP(many_pending_branches) // loop, 7.3: ok
 { ROLLED for (int i = 0; i < 10000; i++) if (RANDOM == 5) ready = 1; return 0; }
-XDP(nested) // loop, 7.3: ok
+XDP(nested) // 7.3: ok
 { ROLLED for (int i = 0; i < 1000; i++) ROLLED for (int j = 0; j < 1000; j++) ready = j; return 0; }
 
 struct walk { __u64 index; struct bytes *value; };

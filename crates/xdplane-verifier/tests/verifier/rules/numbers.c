@@ -100,7 +100,7 @@ ASM(or_of_ranges) // value-bounds, 6.10: ok
 CODE(VALUE ANY "r6 = r0; r6 &= 48;" ANY "r0 &= 15; r0 |= r6;" INDEX(r0))
 ASM(xor_of_ranges) // value-bounds, 6.10: ok
 CODE(VALUE ANY "r6 = r0; r6 &= 48;" ANY "r0 &= 15; r0 ^= r6;" INDEX(r0))
-ASM(sign_mask) // null, 7.0: ok
+ASM(sign_mask) // null, 6.12: ok
 CODE(ANY "r0 s>>= 63; r0 &= -13; if r0 == 0 goto 9f; if r0 == -13 goto 9f;" NEVER)
 ASM(unequal_at_the_edge) // value-bounds, 6.8: ok
 CODE(VALUE ANY "if r0 > 64 goto 9f; if r0 == 64 goto 9f;" INDEX(r0))
@@ -172,3 +172,7 @@ ASM(remainder_by_what_may_be_zero) // value-bounds
 CODE(VALUE ANY "r6 = r0; r6 &= 31;" ANY "r0 %= r6;" INDEX(r0))
 ASM(narrow_remainder_compared) // value-bounds, 7.3: ok
 CODE(VALUE ANY "r6 = r0;" ANY "w0 %= w6; if w0 > 63 goto 9f;" INDEX(r0))
+ASM(sum_compared) // value-bounds, 7.3: ok
+CODE(VALUE ANY "r6 = r0; r6 &= 255;" ANY "r0 &= 255; r1 = r0; r1 += r6; if r1 > 63 goto 9f;" INDEX(r0))
+ASM(sum_compared_and_made_again) // value-bounds, 7.3: ok
+CODE(VALUE ANY "r6 = r0; r6 &= 255;" ANY "r0 &= 255; r1 = r0; r1 += r6; if r1 > 63 goto 9f; r0 += r6;" INDEX(r0))
