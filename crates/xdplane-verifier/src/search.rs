@@ -73,7 +73,9 @@ fn verify_by(program: &Program, rules: &Rules) -> Outcome {
             continue;
         }
         let walked = walk(&code, strategy);
-        if walked.outcome.verdict == Verdict::Accepted || !walked.is_exhausted && !walked.is_doubtful {
+        if walked.outcome.verdict == Verdict::Accepted
+            || !walked.is_exhausted && !walked.is_doubtful
+        {
             return walked.outcome;
         } else if !walked.is_exhausted && !walked.has_widened {
             needs_no_more_rounds = needs_no_more_rounds.or(apart);
@@ -84,10 +86,10 @@ fn verify_by(program: &Program, rules: &Rules) -> Outcome {
     }
     let mut outcome = doubtful.expect("there is at least one attempt");
     if let Verdict::Refused(finding) = outcome.verdict {
-        let message =
-            format!("there are too many paths to follow one by one, and with some of them merged, {finding}");
-        let doubt =
-            Finding { code: UNKNOWN, message, ..*finding };
+        let message = format!(
+            "there are too many paths to follow one by one, and with some of them merged, {finding}"
+        );
+        let doubt = Finding { code: UNKNOWN, message, ..*finding };
         outcome.verdict = Verdict::Undecided(Box::new(doubt));
     }
     outcome

@@ -133,7 +133,10 @@ impl Op {
 
     /// Whether it can make its function return, with a result of its own.
     pub fn can_end_function(self) -> bool {
-        matches!(self, Op::LoadPacket { .. } | Op::Kernel(Prototype { effect: Effect::TailCall, .. }))
+        matches!(
+            self,
+            Op::LoadPacket { .. } | Op::Kernel(Prototype { effect: Effect::TailCall, .. })
+        )
     }
 
     /// Where it can jump, within its function.

@@ -46,9 +46,18 @@ impl Code<'_> {
                 start > 0
                     && matches!(btf.get(*id).kind, Kind::Function { linkage: Linkage::Global, .. })
             });
-            if index > 0 && let Some(pc) = (start..end).find(|&pc| self.ops[pc].can_end_function()) && !typed.is_some_and(returns_integer) && !(typed.is_some() && self.rules.has(Rule::TailCallers)) {
+            if index > 0
+                && let Some(pc) = (start..end).find(|&pc| self.ops[pc].can_end_function())
+                && !typed.is_some_and(returns_integer)
+                && !(typed.is_some() && self.rules.has(Rule::TailCallers))
+            {
                 let message = "a function that makes a tail call or a load of classic BPF must be declared to return an integer";
-                return Err(Finding::new(pc, "function", message, "make it return `int` and compile with -g, or inline it"));
+                return Err(Finding::new(
+                    pc,
+                    "function",
+                    message,
+                    "make it return `int` and compile with -g, or inline it",
+                ));
             }
             self.functions.push(Function {
                 name: described.map_or_else(|| format!("function {index}"), |it| it.name.clone()),
@@ -120,7 +129,10 @@ impl Code<'_> {
     }
 
     /// For each instruction, those that can come just before it by a step that `is_possible`.
-    pub(super) fn predecessors(&self, is_possible: impl Fn(usize, usize) -> bool) -> Vec<Vec<usize>> {
+    pub(super) fn predecessors(
+        &self,
+        is_possible: impl Fn(usize, usize) -> bool,
+    ) -> Vec<Vec<usize>> {
         let mut before = vec![Vec::new(); self.ops.len()];
         for (pc, op) in self.ops.iter().enumerate() {
             op.successors(pc)

@@ -108,6 +108,26 @@ impl<'a> Code<'a> {
         before.take_while(|line| line.insn >= start).find(|line| line.line != 0)
     }
 
+    /// How many more bytes a field has, where a load is the first of several that read it byte by
+    /// byte, as clang does in a packed structure.
+    pub fn rest_of_field(&self, pc: usize) -> i64 {
+        let Op::Load { place: first, .. } = self.ops[pc] else { return 0 };
+        let source = |pc| self.line(pc).map(|line| (line.line, line.column));
+        let own = (pc..self.function_at(pc).insns.end)
+            .take(24)
+            .take_while(|&other| source(other) == source(pc));
+        let ends = own.filter_map(|other| match self.ops[other] {
+            Op::Load { place, .. } if (place.base, place.size) == (first.base, 1) => {
+                Some(i64::from(place.offset) - i64::from(first.offset))
+            }
+            _ => None,
+        });
+        ends.filter(|rest| (0..8).contains(rest))
+            .max()
+            .filter(|_| source(pc).is_some_and(|(_, column)| column > 0))
+            .unwrap_or(0)
+    }
+
     /// `line 39`, for a message about `from`. The file is named if it is another one.
     pub fn name(&self, pc: usize, from: usize) -> String {
         match (self.line(pc), self.line(from)) {
@@ -138,9 +158,7 @@ fn decode_all(program: &Program, rules: &Rules) -> Step<Vec<Op>> {
         let op = decode::decode(insns, pc).ok_or_else(|| {
             const INDIRECT_JUMP: u8 = Insn::JUMP | FROM_REGISTER;
             match insn.code == INDIRECT_JUMP && rules.has(Rule::IndirectJumps) {
-                true => {
-                    Finding::unknown(pc, "the rules for indirect jumps are not known")
-                }
+                true => Finding::unknown(pc, "the rules for indirect jumps are not known"),
                 false => flow::malformed(
                     pc,
                     &format!("Linux has no such instruction (opcode {:#04x})", insn.code),
@@ -149,7 +167,9 @@ fn decode_all(program: &Program, rules: &Rules) -> Step<Vec<Op>> {
         })?;
         if let Some(rule) = decode::rule_for(insn, op).filter(|&rule| !rules.has(rule)) {
             let (what, help) = match op {
-                Op::CallPointer(_) => ("a call through a pointer", "call each function by its name"),
+                Op::CallPointer(_) => {
+                    ("a call through a pointer", "call each function by its name")
+                }
                 Op::MayGoto { .. } => ("may_goto", "bound the loop by a constant, or use bpf_loop"),
                 _ => ("this instruction", "compile with -mcpu=v3, or use a newer kernel"),
             };

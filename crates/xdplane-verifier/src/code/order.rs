@@ -27,7 +27,9 @@ impl Order {
             let rank: u32 = ranks[head];
             let mut pending = before[head].clone();
             paths[head].push(rank);
-            while visits < MAX_VISITS && let Some(pc) = pending.pop() {
+            while visits < MAX_VISITS
+                && let Some(pc) = pending.pop()
+            {
                 if ranks[pc] > rank && paths[pc].last() != Some(&rank) {
                     paths[pc].push(rank);
                     pending.extend(&before[pc]);

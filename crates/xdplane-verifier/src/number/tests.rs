@@ -11,7 +11,9 @@ fn number(rng: &mut Rng) -> u64 {
         0 => rng.u64(..70),
         1 => rng.u64(..) >> rng.u32(..64),
         2 => rng.u64(..300).wrapping_neg(),
-        _ => edges[rng.usize(..edges.len())] + rng.u64(..9) ^ u64::from(rng.bool()).wrapping_neg(),
+        _ => {
+            (edges[rng.usize(..edges.len())] + rng.u64(..9)) ^ u64::from(rng.bool()).wrapping_neg()
+        }
     }
 }
 

@@ -1,6 +1,9 @@
 //! Whether all that holds for one state also holds for another, so that its path can end.
 
-use super::{Byte, Frame, Kind, Link, Links, Mark, Memory, Origin, Origins, Slot, State, Sum, Value};
+use super::{
+    Byte, Frame, Kind, Link, Links, Mark, Memory, Origin, Origins, Slot, State, Sum, Value,
+};
+use crate::code::Reg;
 
 /// Which of a checkpoint's values must cover those of the new state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +54,29 @@ impl Comparer {
                 .zip(&new.held)
                 .all(|(old, new)| old.what == new.what && comparison.id(old.id, new.id))
             && old.sums.iter().all(|sum| comparison.sum(sum, &new.sums))
- && self.are_related_alike(links)
+            && self.are_related_alike(links)
+    }
+
+    /// Whether one value covers another in every respect.
+    pub fn covers_value(&mut self, old: &Value, new: &Value, origins: &Origins) -> bool {
+        self.ids.clear();
+        self.found.clear();
+        Comparison { buffers: self, origins, strictness: Strictness::All }.value(old, new)
+    }
+
+    /// A register of `old` that mattered in every respect, and does not cover that of `new`.
+    pub fn obstacle(
+        &mut self,
+        old: &State,
+        new: &State,
+        origins: &Origins,
+    ) -> Option<(Reg, Value)> {
+        let needed = |value: &Value| if value.is_number() { Mark::Precise } else { Mark::Read };
+        let mut regs = (0..10)
+            .map(|reg| (reg, old.reg(reg)))
+            .filter(|(_, old)| origins.mark_of(old.origin) >= needed(old));
+        regs.find(|&(reg, old)| !self.covers_value(old, new.reg(reg), origins))
+            .map(|(reg, old)| (reg, *old))
     }
 
     /// The time that the last comparison took to search its ids, in values copied.
@@ -109,7 +134,9 @@ impl Comparison<'_> {
         if self.mark(old.origin) < Mark::Precise {
             return true;
         }
-        self.buffers.found.extend(old.links.iter().filter(|link| link.is_some()).map(|&link| (link, link)));
+        self.buffers
+            .found
+            .extend(old.links.iter().filter(|link| link.is_some()).map(|&link| (link, link)));
         new.iter().any(|new| old.covers(new))
     }
 
@@ -153,7 +180,7 @@ impl Comparison<'_> {
         match (old.kind, new.kind) {
             _ if mark == Mark::Unused => return true,
             (Kind::Number, Kind::Number) if mark == Mark::Read => return true,
-            
+
             (Kind::Number, Kind::Number) => {}
             (Kind::Packet(a), Kind::Packet(b)) => {
                 let is_as_safe =
@@ -163,7 +190,8 @@ impl Comparison<'_> {
                 }
             }
             (Kind::Memory(a), Kind::Memory(b)) => {
-                if a != (Memory { dynptr: a.dynptr, ..b }) || !self.id(a.dynptr, b.dynptr) {
+                let is_alike = a == Memory { dynptr: a.dynptr, ..b } && self.id(a.dynptr, b.dynptr);
+                if !is_alike {
                     return false;
                 }
             }

@@ -12,7 +12,8 @@ impl State {
     /// Forgets the numbers that have changed since `old`, unless their ranges have mattered.
     pub fn forget_changes(&mut self, old: &State, origins: &Origins) {
         for (new, old) in self.frames.iter_mut().zip(&old.frames) {
-            let slots = new.stack.iter_mut().zip(&old.stack).map(|(new, old)| (&mut new.value, &old.value));
+            let slots =
+                new.stack.iter_mut().zip(&old.stack).map(|(new, old)| (&mut new.value, &old.value));
             for (new, old) in new.regs.iter_mut().zip(&old.regs).chain(slots) {
                 let has_changed = new.is_number() && old.is_number() && new.range != old.range;
                 if has_changed && origins.mark_of(old.origin) < Mark::Precise {
@@ -24,15 +25,21 @@ impl State {
 
     /// How much a merge with a state at the same place would lose, if they can be merged.
     pub fn distance(&self, other: &State) -> Option<u32> {
-        let is_alike = self.held.iter().map(|held| held.what).eq(other.held.iter().map(|held| held.what))
-            && self.frames.iter().map(|it| (it.function, it.role)).eq(other.frames.iter().map(|it| (it.function, it.role)));
+        let is_alike =
+            self.held.iter().map(|held| held.what).eq(other.held.iter().map(|held| held.what))
+                && self
+                    .frames
+                    .iter()
+                    .map(|it| (it.function, it.role))
+                    .eq(other.frames.iter().map(|it| (it.function, it.role)));
         let mut sum = is_alike.then_some(0)?;
         for (own, other) in self.frames.iter().zip(&other.frames) {
             for (a, b) in own.regs.iter().zip(&other.regs) {
                 sum += distance(a, b)?;
             }
             for index in 0..own.stack.len().max(other.stack.len()) {
-                let [a, b] = [own, other].map(|frame| frame.stack.get(index).unwrap_or(&Slot::UNWRITTEN));
+                let [a, b] =
+                    [own, other].map(|frame| frame.stack.get(index).unwrap_or(&Slot::UNWRITTEN));
                 sum += distance(&a.value, &b.value)?;
             }
         }
@@ -61,7 +68,9 @@ impl State {
 /// The kind of a value, without what a merge can combine.
 fn shape(value: &Value) -> (Kind, bool, bool) {
     let kind = match value.kind {
-        Kind::Packet(window) => Kind::Packet(Window { proven: 0, min_len: 0, position: Position::Unknown, ..window }),
+        Kind::Packet(window) => {
+            Kind::Packet(Window { proven: 0, min_len: 0, position: Position::Unknown, ..window })
+        }
         Kind::Memory(memory) => Kind::Memory(Memory { dynptr: 0, ..memory }),
         kind => kind,
     };
@@ -71,11 +80,17 @@ fn shape(value: &Value) -> (Kind, bool, bool) {
 fn distance(a: &Value, b: &Value) -> Option<u32> {
     let is_moved = (a.offset, a.range) != (b.offset, b.range);
     Some(match (a.kind, b.kind) {
-        (Kind::Unset | Kind::Number, Kind::Unset | Kind::Number) => match a.constant().or(b.constant()) {
-            Some(_) if is_moved => 3,
-            _ => is_moved.into(),
-        },
-        (Kind::Object(_), _) | (_, Kind::Object(_)) if shape(a) != shape(b) && a.owner | b.owner != 0 => return None,
+        (Kind::Unset | Kind::Number, Kind::Unset | Kind::Number) => {
+            match a.constant().or(b.constant()) {
+                Some(_) if is_moved => 3,
+                _ => is_moved.into(),
+            }
+        }
+        (Kind::Object(_), _) | (_, Kind::Object(_))
+            if shape(a) != shape(b) && a.owner | b.owner != 0 =>
+        {
+            return None;
+        }
         _ if shape(a) != shape(b) => OTHER_SHAPE,
         (Kind::Stack(_), _) if is_moved => OTHER_SHAPE,
         _ => u32::from(is_moved) + u32::from(a.kind != b.kind),
@@ -107,7 +122,11 @@ fn next(last_id: &mut u32) -> u32 {
 impl Merger<'_> {
     /// The id for two ids. `shift` is the difference of the fixed offsets of two packet pointers.
     fn id(&mut self, own: u32, other: u32, shift: i64) -> u32 {
-        if own == other && shift == 0 { own } else { paired(&mut self.ids, (own, other, shift), || next(self.last_id)) }
+        if own == other && shift == 0 {
+            own
+        } else {
+            paired(&mut self.ids, (own, other, shift), || next(self.last_id))
+        }
     }
 
     fn range(&self, own: &Range, other: &Range) -> Range {
@@ -137,11 +156,16 @@ impl Merger<'_> {
             both => paired(&mut self.links, both, || Link::new(next(self.last_id))),
         };
         own.owner = self.id(own.owner, other.owner, 0);
-        own.id = self.id(own.id, other.id, if matches!(own.kind, Kind::Packet(_)) { shift } else { 0 });
+        own.id =
+            self.id(own.id, other.id, if matches!(own.kind, Kind::Packet(_)) { shift } else { 0 });
         match (&mut own.kind, other.kind) {
-            (Kind::Memory(own), Kind::Memory(other)) => own.dynptr = self.id(own.dynptr, other.dynptr, 0),
+            (Kind::Memory(own), Kind::Memory(other)) => {
+                own.dynptr = self.id(own.dynptr, other.dynptr, 0)
+            }
             (Kind::Packet(own), Kind::Packet(other)) => {
-                let proven = i32::try_from(i64::from(own.proven) + shift).ok().filter(|_| own.proven != Window::UNPROVEN);
+                let proven = i32::try_from(i64::from(own.proven) + shift)
+                    .ok()
+                    .filter(|_| own.proven != Window::UNPROVEN);
                 own.proven = proven.unwrap_or(Window::UNPROVEN).min(other.proven);
                 own.min_len = own.min_len.min(other.min_len);
                 if self.steps.is_some() && own.proven < other.proven {
@@ -161,7 +185,9 @@ impl Merger<'_> {
         } else {
             own.blur();
         }
-        for (own, other) in own.bytes.iter_mut().zip(other.bytes).filter(|(own, other)| **own != *other) {
+        for (own, other) in
+            own.bytes.iter_mut().zip(other.bytes).filter(|(own, other)| **own != *other)
+        {
             *own = if other == Byte::Unwritten { other } else { Byte::Any };
         }
     }

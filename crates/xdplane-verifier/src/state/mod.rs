@@ -10,8 +10,8 @@ mod value;
 pub use cover::{Comparer, Strictness};
 pub use links::{Link, Links};
 pub use merge::OTHER_SHAPE;
-pub use sums::{MAX_SUMS, Sum};
 pub use origins::{Mark, Origin, Origins};
+pub use sums::{MAX_SUMS, Sum};
 pub use value::{Kind, Memory, Note, Object, Position, Source, Structure, Value, Window};
 
 use crate::code::{Code, MapId, Reg};
@@ -172,7 +172,16 @@ impl Frame {
 impl State {
     pub fn new(pc: usize, frame: Frame) -> State {
         let (frames, history) = (vec![frame], History::default());
-        State { pc, frames, held: Vec::new(), progress: 0, from: None, sums: Vec::new(), is_general: false, history }
+        State {
+            pc,
+            frames,
+            held: Vec::new(),
+            progress: 0,
+            from: None,
+            sums: Vec::new(),
+            is_general: false,
+            history,
+        }
     }
 
     pub fn frame(&self) -> &Frame {
@@ -223,7 +232,9 @@ impl State {
         }
         let mut sums = std::mem::take(&mut self.sums);
         sums.retain(|sum| {
-            let is_live = |link: &&Link| link.is_some() && self.values_mut().any(|value| value.link.root == link.root);
+            let is_live = |link: &&Link| {
+                link.is_some() && self.values_mut().any(|value| value.link.root == link.root)
+            };
             sum.links.iter().filter(is_live).count() > 1
         });
         self.sums = sums;

@@ -77,6 +77,12 @@ impl Origins {
     }
 
     pub fn mark(&mut self, origin: Origin, mark: Mark) {
+        if self.mark_of(origin) < mark {
+            self.spread(origin, mark);
+        }
+    }
+
+    fn spread(&mut self, origin: Origin, mark: Mark) {
         let mut next = Some(origin);
         while let Some(Origin(index)) = next {
             let node = &mut self.nodes[index as usize];

@@ -20,12 +20,14 @@ impl Sum {
     }
 
     pub fn covers(&self, other: &Sum) -> bool {
-        self.links == other.links && self.ranges.iter().zip(&other.ranges).all(|(own, other)| own.covers(other))
+        self.links == other.links
+            && self.ranges.iter().zip(&other.ranges).all(|(own, other)| own.covers(other))
     }
 
     /// Lets each range narrow the other two, unless they contradict each other.
     pub fn settle(&mut self) -> Option<()> {
-        let ([a, b, sum], add, sub) = (&mut self.ranges, Operator::Add.whole(), Operator::Sub.whole());
+        let ([a, b, sum], add, sub) =
+            (&mut self.ranges, Operator::Add.whole(), Operator::Sub.whole());
         *sum = sum.meet(&add.apply(a, b))?;
         *a = a.meet(&sub.apply(sum, b))?;
         *b = b.meet(&sub.apply(sum, a))?;

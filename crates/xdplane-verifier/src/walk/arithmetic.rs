@@ -109,9 +109,18 @@ impl Walker<'_> {
         let is_linear = matches!(op.operator, Operator::Add | Operator::Sub);
         let is_small = |value: &Value| value.range.whole.umax <= LOW_HALF;
         let mut is_sum = false;
-        if let Operand::Reg(src) = src && is_linear && right.is_number() && right.constant().is_none() && self.rules.has(Rule::Relations) {
+        if let Operand::Reg(src) = src
+            && is_linear
+            && right.is_number()
+            && right.constant().is_none()
+            && self.rules.has(Rule::Relations)
+        {
             right = self.share(src)?;
-            is_sum = left.is_number() && is_small(&left) && is_small(&right) && src != dst && (op.operator == Operator::Sub || left.constant().is_none());
+            is_sum = left.is_number()
+                && is_small(&left)
+                && is_small(&right)
+                && src != dst
+                && (op.operator == Operator::Sub || left.constant().is_none());
             left = if is_sum { self.share(dst)? } else { left };
         }
         let result = match left.is_number() && right.is_number() {

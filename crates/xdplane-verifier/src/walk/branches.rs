@@ -13,7 +13,6 @@ const MANY_PENDING: usize = 1000;
 
 /// What holds on one side of a branch.
 #[derive(Clone, Copy, Debug)]
-#[expect(clippy::large_enum_variant, reason = "it is never stored")]
 pub(super) enum Fact {
     Nothing,
     /// The ranges of the two operands.

@@ -13,10 +13,10 @@ use std::collections::HashMap;
 use rustc_hash::FxBuildHasher;
 
 use super::Walker;
-use crate::code::Point;
+use crate::code::{Point, Reg};
 use crate::outcome::Step;
 use crate::rules::Rule;
-use crate::state::{State, Strictness};
+use crate::state::{State, Strictness, Value};
 
 /// The jumps and the instructions between two checkpoints, at least: usually, and within a loop.
 const SPACING: (u32, u32) = (2, 8);
@@ -48,15 +48,24 @@ struct Checkpoint {
     waits_for: Option<usize>,
     /// The open checkpoint before it at the same site.
     previous: Option<usize>,
+}
+
+/// A checkpoint that new states are compared with.
+#[derive(Debug)]
+struct Candidate {
+    index: usize,
     hits: u32,
     misses: u32,
+    /// The register that last kept it from covering a state, once its marks are final. The same one
+    /// nearly always does so again, and testing this copy saves fetching the state from memory.
+    obstacle: Option<(Reg, Value)>,
 }
 
 /// A junction, as it is reached by one chain of calls.
 #[derive(Debug, Default)]
 struct Site {
     /// The checkpoints that still have their states, oldest first.
-    kept: Vec<usize>,
+    kept: Vec<Candidate>,
     innermost_open: Option<usize>,
 }
 
@@ -136,19 +145,22 @@ impl Walker<'_> {
             (self.jumps - self.checkpoints.last.0, self.insns - self.checkpoints.last.1);
         let mut is_due = is_forced || jumps >= SPACING.0 && insns >= SPACING.1;
         for position in (0..self.checkpoints.sites[site].kept.len()).rev() {
-            let index = self.checkpoints.sites[site].kept[position];
-            if self.is_covered_by(index, point)? {
+            let Candidate { index, ref obstacle, .. } = self.checkpoints.sites[site].kept[position];
+            let is_blocked = obstacle.as_ref().is_some_and(|(reg, old)| {
+                !self.comparer.covers_value(old, self.state.reg(*reg), &self.origins)
+            });
+            if !is_blocked && self.is_covered_by(site, position, point)? {
                 return Ok(true);
             }
-            let checkpoint = &mut self.checkpoints.all[index];
-            is_due &= is_forced
-                || !checkpoint.is_open
-                || jumps >= LOOP_SPACING.0
-                || insns >= LOOP_SPACING.1;
-            checkpoint.misses += u32::from(is_due);
-            let patience = if is_forced && checkpoint.is_open { ROUND_PATIENCE } else { PATIENCE };
-            if checkpoint.misses > patience.saturating_mul(checkpoint.hits + 1) {
-                self.kept -= checkpoint.state.take().map_or(0, |state| state.weight());
+            let is_open = !is_blocked && self.checkpoints.all[index].is_open;
+            let candidate = &mut self.checkpoints.sites[site].kept[position];
+            is_due &= is_forced || !is_open || jumps >= LOOP_SPACING.0 || insns >= LOOP_SPACING.1;
+            candidate.misses += u32::from(is_due);
+            self.work += 1;
+            let patience = if is_forced && is_open { ROUND_PATIENCE } else { PATIENCE };
+            if candidate.misses > patience.saturating_mul(candidate.hits + 1) {
+                self.kept -=
+                    self.checkpoints.all[index].state.take().map_or(0, |state| state.weight());
                 self.checkpoints.sites[site].kept.remove(position);
             }
         }
@@ -158,9 +170,11 @@ impl Walker<'_> {
         Ok(false)
     }
 
-    fn is_covered_by(&mut self, index: usize, point: Point) -> Step<bool> {
-        let awaited = self.checkpoints.awaited(index);
-        let (checkpoint, state, comparer) = (&mut self.checkpoints.all[index], &self.state, &mut self.comparer);
+    fn is_covered_by(&mut self, site: usize, position: usize, point: Point) -> Step<bool> {
+        let awaited = self.checkpoints.awaited(self.checkpoints.sites[site].kept[position].index);
+        let candidate = &mut self.checkpoints.sites[site].kept[position];
+        let (checkpoint, state, comparer) =
+            (&self.checkpoints.all[candidate.index], &self.state, &mut self.comparer);
         let Some(old) = checkpoint.state.as_deref() else { return Ok(false) };
         self.work += old.weight() / 8 + comparer.effort();
         let mut covers = |old, new, strictness| {
@@ -168,6 +182,9 @@ impl Walker<'_> {
         };
         let strictness = if awaited.is_some() { Strictness::All } else { Strictness::Marked };
         if !covers(old, state, strictness) {
+            if awaited.is_none() {
+                candidate.obstacle = comparer.obstacle(old, state, &self.origins);
+            }
             return Ok(false);
         }
         let has_progressed = old.progress != state.progress;
@@ -179,7 +196,7 @@ impl Walker<'_> {
             return if is_stuck { Err(self.endless_loop(self.state.pc)) } else { Ok(false) };
         }
         old.stand_in_for(state, &mut self.origins, awaited.is_none());
-        checkpoint.hits += 1;
+        candidate.hits += 1;
         if let Some(awaited) = awaited {
             self.checkpoints.wait_for(awaited);
         }
@@ -192,16 +209,9 @@ impl Walker<'_> {
         let checkpoints = &mut self.checkpoints;
         let (index, state) = (checkpoints.all.len(), Some(Box::new(self.state.clone())));
         let previous = checkpoints.sites[site].innermost_open.replace(index);
-        checkpoints.all.push(Checkpoint {
-            state,
-            site,
-            is_open: true,
-            waits_for: None,
-            previous, hits: 0,
-            misses: 0,
-        });
+        checkpoints.all.push(Checkpoint { state, site, is_open: true, waits_for: None, previous });
         checkpoints.open.push(index);
-        checkpoints.sites[site].kept.push(index);
+        checkpoints.sites[site].kept.push(Candidate { index, hits: 0, misses: 0, obstacle: None });
         checkpoints.made += 1;
         checkpoints.last = (self.jumps, self.insns);
         Ok(())

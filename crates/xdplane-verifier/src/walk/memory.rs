@@ -45,8 +45,7 @@ impl Value {
     pub(super) fn is_aligned(&self, access: Access) -> bool {
         let bits = self.range.bits;
         (bits.unknown | bits.ones.wrapping_add_signed(self.offset + access.offset))
-            % access.size as u64
-            == 0
+            .is_multiple_of(access.size as u64)
     }
 }
 

@@ -53,7 +53,11 @@ impl Queue {
         let (place, end) = (self.order.places[state.pc], self.order.ends[state.pc]);
         let calls = state.frames[1..].iter().map(|frame| self.order.places[frame.call]);
         // Of two loops with the same end, the inner one goes first.
-        if has_gone_round { calls.chain([end, u32::MAX - place]).collect() } else { calls.chain([place]).collect() }
+        if has_gone_round {
+            calls.chain([end, u32::MAX - place]).collect()
+        } else {
+            calls.chain([place]).collect()
+        }
     }
 }
 
@@ -80,12 +84,18 @@ impl Walker<'_> {
         let key = self.queue.key(&state, self.queue.has_gone_round(&state));
         let others = self.queue.waiting.entry(key).or_default();
         self.work += others.len() * (state.weight() + self.comparer.effort());
-        let mut covers = |old: &State, new: &State| self.comparer.covers(old, new, Strictness::All, &self.origins, &self.links);
+        let mut covers = |old: &State, new: &State| {
+            self.comparer.covers(old, new, Strictness::All, &self.origins, &self.links)
+        };
         if others.iter().any(|other| covers(other, &state)) {
             self.kept -= state.weight();
             return Ok(());
         }
-        let distances: Vec<_> = others.iter().enumerate().filter_map(|(index, other)| Some((state.distance(other)?, index))).collect();
+        let distances: Vec<_> = others
+            .iter()
+            .enumerate()
+            .filter_map(|(index, other)| Some((state.distance(other)?, index)))
+            .collect();
         let alike = distances.iter().filter(|(distance, _)| *distance < OTHER_SHAPE).count();
         let is_crowded = alike >= merging.apart || distances.len() >= SHAPES * merging.apart;
         if let Some(&(_, nearest)) = distances.iter().min().filter(|_| is_crowded) {
@@ -125,20 +135,28 @@ impl Walker<'_> {
         self.rounds[pc] += 1;
         for mut state in states {
             self.work += own.started.len() * state.weight();
-            let mut covers = |old: &State| self.comparer.covers(old, &state, Strictness::All, &self.origins, &self.links);
+            let mut covers = |old: &State| {
+                self.comparer.covers(old, &state, Strictness::All, &self.origins, &self.links)
+            };
             if own.started.iter().rev().any(&mut covers) {
                 self.kept -= state.weight();
                 continue;
             }
             if own.rounds > merging.rounds {
-                let candidates = own.started.iter().rev().filter_map(|old| Some((state.distance(old)? / OTHER_SHAPE, old)));
+                let candidates = own
+                    .started
+                    .iter()
+                    .rev()
+                    .filter_map(|old| Some((state.distance(old)? / OTHER_SHAPE, old)));
                 if let Some((_, old)) = candidates.min_by_key(|(distance, _)| *distance) {
                     state.merge(old, Some(&steps(self.code, pc)), &mut self.last_id);
                     self.has_widened = true;
                 }
             }
             // Rounds that are followed exactly rarely repeat any but the last few.
-            if own.started.len() >= if own.rounds > merging.rounds { SHAPES * merging.apart } else { 2 } {
+            if own.started.len()
+                >= if own.rounds > merging.rounds { SHAPES * merging.apart } else { 2 }
+            {
                 self.kept -= own.started.remove(0).weight();
             }
             state.from = None;
@@ -156,12 +174,14 @@ fn steps(code: &Code, pc: usize) -> Vec<i64> {
     const MAX_OPS: usize = 200;
     const MAX_CONSTANTS: usize = 8;
     let end = code.points[pc].loop_end.map_or(code.ops.len(), |end| end as usize + 1);
-    let constants = code.ops[pc.saturating_sub(4)..end].iter().take(MAX_OPS).filter_map(|op| match *op {
-        Op::Branch { right: Operand::Constant(number), .. } | Op::Move { src: Operand::Constant(number), .. } => {
-            Some(number as i64).filter(|&number| number > 1)
-        }
-        _ => None,
-    });
+    let constants =
+        code.ops[pc.saturating_sub(4)..end].iter().take(MAX_OPS).filter_map(|op| match *op {
+            Op::Branch { right: Operand::Constant(number), .. }
+            | Op::Move { src: Operand::Constant(number), .. } => {
+                Some(number as i64).filter(|&number| number > 1)
+            }
+            _ => None,
+        });
     let mut steps = vec![i32::MIN.into(), -1, 0, 0xff, 0x7fff, i32::MAX.into(), u32::MAX.into()];
     steps.extend(constants.take(MAX_CONSTANTS).flat_map(|number| [number - 1, number, number + 1]));
     steps.sort_unstable();

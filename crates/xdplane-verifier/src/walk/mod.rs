@@ -25,7 +25,9 @@ use merging::Queue;
 use crate::code::{Code, Op, Operand, Reg};
 use crate::outcome::{Finding, Outcome, Step};
 use crate::rules::{Rule, Rules};
-use crate::state::{Comparer, Frame, Kind, Link, Links, Mark, Note, Origins, Role, State, Structure, Value};
+use crate::state::{
+    Comparer, Frame, Kind, Link, Links, Mark, Note, Origins, Role, State, Structure, Value,
+};
 
 /// The most branches that Linux lets wait for their turn.
 const MAX_PENDING: usize = 8192;
@@ -91,7 +93,12 @@ pub fn walk(code: &Code, strategy: Strategy) -> Walk {
         verified_insns: walker.insns,
         states: walker.checkpoints.count(),
     };
-    Walk { outcome, is_exhausted: walker.is_exhausted, is_doubtful: walker.state.is_general, has_widened: walker.has_widened }
+    Walk {
+        outcome,
+        is_exhausted: walker.is_exhausted,
+        is_doubtful: walker.state.is_general,
+        has_widened: walker.has_widened,
+    }
 }
 
 struct Walker<'a> {
@@ -142,7 +149,8 @@ impl Walker<'_> {
         while let Some(root) = self.roots.get(done) {
             self.state = State::new(self.code.functions[root.function].insns.start, root.clone());
             // A recursive function stands alone with less than its callers know of its arguments.
-            self.state.is_general = root.role != Role::Timer && self.code.functions[root.function].global.is_none();
+            self.state.is_general =
+                root.role != Role::Timer && self.code.functions[root.function].global.is_none();
             self.walk_root()?;
             done += 1;
         }
@@ -198,8 +206,11 @@ impl Walker<'_> {
                 Flow::Jumped => {}
                 Flow::Ended => return Ok(()),
             }
-            let merging = self.strategy.merging.filter(|_| self.code.points[self.state.pc].is_junction);
-            if let Some(merging) = merging && self.must_wait(merging)? {
+            let merging =
+                self.strategy.merging.filter(|_| self.code.points[self.state.pc].is_junction);
+            if let Some(merging) = merging
+                && self.must_wait(merging)?
+            {
                 return Ok(());
             }
         }
@@ -294,7 +305,11 @@ impl Walker<'_> {
     fn keep(&mut self, weight: usize) -> Step {
         self.kept += weight;
         self.work += weight;
-        if weight > MAX_WEIGHT || self.kept > MAX_KEPT || self.work > MAX_WORK || self.origins.count() > MAX_ORIGINS {
+        if weight > MAX_WEIGHT
+            || self.kept > MAX_KEPT
+            || self.work > MAX_WORK
+            || self.origins.count() > MAX_ORIGINS
+        {
             self.is_exhausted = true;
             return Err(self.unknown("the program has too many large states to follow them all"));
         }

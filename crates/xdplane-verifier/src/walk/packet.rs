@@ -134,6 +134,7 @@ impl Walker<'_> {
                 "compare their end with ctx->data",
             )
         } else {
+            let end = end + self.code.rest_of_field(self.state.pc);
             let mut finding = self.unproven(pointer, end);
             finding.packet_bytes = u32::try_from(end).ok();
             finding

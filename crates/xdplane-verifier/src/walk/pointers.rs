@@ -80,7 +80,9 @@ impl Walker<'_> {
                 } else {
                     Link::NONE
                 };
-                let known = (op.operator == Operator::Add).then(|| self.known_sum(pointer, number)).flatten();
+                let known = (op.operator == Operator::Add)
+                    .then(|| self.known_sum(pointer, number))
+                    .flatten();
                 moved.range = known.unwrap_or_else(|| op.apply(&pointer.range, &number.range));
             }
         }

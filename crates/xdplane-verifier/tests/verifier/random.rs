@@ -165,7 +165,10 @@ fn random_programs_get_the_kernels_verdict() {
         let is_loaded = load_linked(&program, &maps()).is_ok();
         totals[usize::from(is_loaded)] += 1;
         // An older version walks in another way, and accepts none of these that a newer one refuses.
-        if !is_loaded && linux > OLDER && verify_linked(&program, &maps(), OLDER).verdict == Verdict::Accepted {
+        if !is_loaded
+            && linux > OLDER
+            && verify_linked(&program, &maps(), OLDER).verdict == Verdict::Accepted
+        {
             wrong[0].push(seed);
         }
         if (verify_linked(&program, &maps(), linux).verdict == Verdict::Accepted) != is_loaded {
@@ -187,9 +190,19 @@ fn damage(insns: &mut [Insn], rng: &mut Rng) {
             1 => insn.dst = rng.u8(..12),
             2 => insn.src = rng.u8(..12),
             3 => insn.off = [rng.i16(..), rng.i16(-9..9), insn.off.wrapping_sub(8)][rng.usize(..3)],
-            4 => insn.imm = [rng.i32(..), i32::MIN, i32::MAX, 0, insn.imm.wrapping_add(8)][rng.usize(..5)],
+            4 => {
+                insn.imm =
+                    [rng.i32(..), i32::MIN, i32::MAX, 0, insn.imm.wrapping_add(8)][rng.usize(..5)]
+            }
             5 => *insn = Insn { code: Insn::CALL, imm: rng.i32(0..212), ..Insn::default() },
-            6 => *insn = Insn { code: Insn::CALL, src: rng.u8(1..3), imm: rng.i32(-9..9), ..Insn::default() },
+            6 => {
+                *insn = Insn {
+                    code: Insn::CALL,
+                    src: rng.u8(1..3),
+                    imm: rng.i32(-9..9),
+                    ..Insn::default()
+                }
+            }
             _ => *insn = other,
         }
     }
@@ -203,15 +216,21 @@ fn damaged_programs_get_a_verdict() {
         let try_damaged = |program: &Program, seed| {
             let mut insns = program.insns.to_vec();
             damage(&mut insns, &mut Rng::with_seed(seed));
-            [Linux::OLDEST, OLDER, Linux::LATEST].map(|linux| verify(&Program { insns: &insns, ..*program }, linux).verdict)
+            [Linux::OLDEST, OLDER, Linux::LATEST]
+                .map(|linux| verify(&Program { insns: &insns, ..*program }, linux).verdict)
         };
         for index in 0..subject.0.programs.len() {
             subject.with(index, |program| {
-                for verdict in seeds(0..10).flat_map(|seed| try_damaged(program, seed * 1000 + index as u64)) {
+                for verdict in
+                    seeds(0..10).flat_map(|seed| try_damaged(program, seed * 1000 + index as u64))
+                {
                     match verdict {
                         Verdict::Accepted => accepted += 1,
                         Verdict::Refused(finding) | Verdict::Undecided(finding) => {
-                            assert!(finding.at.insn < program.insns.len() && !finding.help.is_empty(), "{finding:?}");
+                            assert!(
+                                finding.at.insn < program.insns.len() && !finding.help.is_empty(),
+                                "{finding:?}"
+                            );
                             refused += 1;
                         }
                     }

@@ -43,7 +43,9 @@ fn check(file: &str) {
             named.chain([Linux::OLDEST, Linux::new(6, 12), Linux::LATEST]).collect();
         versions.sort();
         versions.dedup();
-        for (linux, verdict) in versions.into_iter().filter_map(|linux| Some((linux, expected(comment, linux)?))) {
+        for (linux, verdict) in
+            versions.into_iter().filter_map(|linux| Some((linux, expected(comment, linux)?)))
+        {
             let (found, why) = match subject.verify(index, linux).verdict {
                 Verdict::Accepted => ("ok", String::new()),
                 Verdict::Refused(finding) | Verdict::Undecided(finding) => {
@@ -56,7 +58,8 @@ fn check(file: &str) {
         }
         let is_ok = |linux| expected(comment, linux).map(|verdict| verdict == "ok");
         if is_ok(Linux::OLDEST).is_some() {
-            let oldest = Linux::releases().rev().take_while(|&linux| is_ok(linux) == Some(true)).last();
+            let oldest =
+                Linux::releases().rev().take_while(|&linux| is_ok(linux) == Some(true)).last();
             let found = subject.with(index, oldest_linux);
             if found != oldest {
                 wrong.push(format!("{name}: the oldest kernel is {found:?}, not {oldest:?}"));

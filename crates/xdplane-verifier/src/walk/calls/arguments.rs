@@ -98,7 +98,8 @@ impl Walker<'_> {
                 | Arg::ValueOrNull
                 | Arg::ValueOut
                 | Arg::FixedIn(_)
-                | Arg::IntegerOut(_) | Arg::IntegerInOut(_)
+                | Arg::IntegerOut(_)
+                | Arg::IntegerInOut(_)
                 | Arg::FixedInOut(_),
                 _,
             ) => {
@@ -217,9 +218,15 @@ impl Walker<'_> {
             is_optional: false,
         };
         self.check_buffer(&buffer, pointer, size.into()..=size.into())?;
-        let is_aligned = || pointer.is_aligned(Access { offset: 0, size: size.into(), writes: true });
+        let is_aligned =
+            || pointer.is_aligned(Access { offset: 0, size: size.into(), writes: true });
         if matches!(arg, Arg::IntegerOut(_) | Arg::IntegerInOut(_)) && !is_aligned() {
-            return Err(self.wrong_argument(call.function.name, reg, pointer, &format!("aligned to {size} bytes")));
+            return Err(self.wrong_argument(
+                call.function.name,
+                reg,
+                pointer,
+                &format!("aligned to {size} bytes"),
+            ));
         }
         if let (Arg::Key, "bpf_map_lookup_elem", Some(map)) = (arg, call.function.name, call.map) {
             call.has_entry = self.is_sure_key(map, pointer);
@@ -258,9 +265,16 @@ impl Walker<'_> {
             is_optional,
         };
         // If the sum of the offset and the size is bounded, they are never both at their greatest.
-        let room = self.known_sum(&pointer, size).and_then(|end| u64::try_from(end.whole.smax.checked_sub(pointer.range.whole.smax)?).ok());
-        let most = room.filter(|_| !matches!(pointer.kind, Kind::Packet(_))).unwrap_or(*sizes.end());
-        self.check_buffer(&buffer, &pointer, *sizes.start()..=most.clamp(*sizes.start(), *sizes.end()))?;
+        let room = self.known_sum(&pointer, size).and_then(|end| {
+            u64::try_from(end.whole.smax.checked_sub(pointer.range.whole.smax)?).ok()
+        });
+        let most =
+            room.filter(|_| !matches!(pointer.kind, Kind::Packet(_))).unwrap_or(*sizes.end());
+        self.check_buffer(
+            &buffer,
+            &pointer,
+            *sizes.start()..=most.clamp(*sizes.start(), *sizes.end()),
+        )?;
         if arg == Arg::Size && *sizes.start() == 0 {
             return Err(self.refuse(
                 "argument",

@@ -47,8 +47,14 @@ impl Walker<'_> {
     pub(in super::super) fn call_pointer(&mut self, reg: Reg) -> Step<Flow> {
         let pointer = self.read(reg)?;
         match pointer.kind {
-            Kind::Function(to) if pointer.fixed_offset() == Some(0) => self.call_function(to as usize),
-            _ => Err(self.refuse("function", "a call through something that is not known to be a function", "call the function by its name")),
+            Kind::Function(to) if pointer.fixed_offset() == Some(0) => {
+                self.call_function(to as usize)
+            }
+            _ => Err(self.refuse(
+                "function",
+                "a call through something that is not known to be a function",
+                "call the function by its name",
+            )),
         }
     }
 
@@ -249,8 +255,14 @@ impl Walker<'_> {
 
     pub(super) fn tail_call(&mut self) -> Step {
         self.require_nothing_held("make a tail call", "the tail call is here")?;
-        if self.state.frames.iter().any(|frame| frame.role == Role::Callback) && self.rules.has(Rule::TailCallers) {
-            return Err(self.refuse("function", "a tail call within a callback", "leave the loop first, and make it afterwards"));
+        if self.state.frames.iter().any(|frame| frame.role == Role::Callback)
+            && self.rules.has(Rule::TailCallers)
+        {
+            return Err(self.refuse(
+                "function",
+                "a tail call within a callback",
+                "leave the loop first, and make it afterwards",
+            ));
         }
         if !self.rules.has(Rule::TailCallsReturn) {
             if self.rules.has(Rule::CallsMovePackets) {
