@@ -5,6 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+
+/// The processor time for one run of clang, which usually takes a few seconds.
+const MOST_SECONDS: u64 = 40;
+
 /// What the driver passes for `-target bpf -O2 -g -w -c`. Only this interface compiles several
 /// files in one process, and starting clang takes longer than compiling one of them.
 const FLAGS: &str = "-cc1 -triple bpf -emit-obj -O2 -w -debug-info-kind=constructor \
@@ -58,5 +63,9 @@ fn run(folder: &Path, cpu: &str, objects: &[&PathBuf]) {
     let names = objects.iter().map(|it| Path::new(it.file_name().unwrap()).with_extension("c"));
     let mut clang = xdplane_testkit::clang().unwrap();
     clang.current_dir(folder).args(FLAGS.split_whitespace()).args(["-target-cpu", cpu]);
-    clang.args(names).stderr(Stdio::null()).status().unwrap();
+    let mut child = clang.args(names).stderr(Stdio::null()).spawn().unwrap();
+    // A rare mutant keeps clang busy for minutes, and then counts as one that does not compile.
+    let limit = Rlimit { current: Some(MOST_SECONDS), maximum: Some(MOST_SECONDS) };
+    prlimit(Some(Pid::from_child(&child)), Resource::Cpu, limit).unwrap();
+    child.wait().unwrap();
 }
