@@ -13,6 +13,7 @@ use xdplane_abi::{Hook, MapType, map_type};
 
 use super::Member;
 use crate::MapSpec;
+pub use crate::object::Tapping;
 
 /// How many taps a hook takes at once. A word has a byte for each.
 pub const SEATS: usize = 8;
@@ -48,14 +49,6 @@ const NOTE_SHIFT: i32 = 4;
 /// A clone that is sent out of another interface runs within the run of its original, so at tc
 /// egress each interface needs a note of its own.
 const EGRESS_NOTES: i32 = 64;
-
-/// Asks [`Object::wrap`](crate::Object::wrap) for a tap point on each hook.
-#[derive(Clone, Debug, Default)]
-pub struct Tapping {
-    /// The hooks whose programs may change a packet. At the others, a copy that is made afterwards
-    /// is the packet as it arrived, so none is made before the verdict is known to be wanted.
-    pub changed_at: Vec<Hook>,
-}
 
 /// The kind of program that a tap point calls. Linux lets a program array hold only one kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

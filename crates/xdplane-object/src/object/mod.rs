@@ -4,9 +4,11 @@ mod globals;
 mod kconfig;
 mod link;
 mod member;
+mod tapping;
 
 pub use kconfig::{DEFAULT_HZ, jiffies};
 pub use member::{Actions, Added, Member, RunConfig};
+pub use tapping::Tapping;
 
 use crate::btf::Btf;
 use crate::bytes::c_string;
@@ -34,7 +36,7 @@ pub struct Object {
     /// What [`Object::link`] resolves CO-RE relocations against.
     pub target: Target,
     /// Whether [`Object::wrap`] is to add tap points, if it also keeps totals.
-    pub tapping: Option<crate::chain::taps::Tapping>,
+    pub tapping: Option<Tapping>,
     /// For each section of code, the first of the programs that it came with.
     pub(crate) section_owners: Vec<usize>,
     /// What [`Object::wrap`] has added.

@@ -113,8 +113,8 @@ pub fn programs(text: &str) -> Vec<(String, String)> {
             let is_followed = |&it: &usize| {
                 let is_header = tokens.at(it).ends_with("hdr");
                 let is_pointer = name(tokens, it).1 && tokens.at(it + 1) == "*" && !is_header;
-                !matches!(tokens.before(it), "." | "->")
-                    && !(has_kernel_types && function.is_none() && is_pointer)
+                let is_member = matches!(tokens.before(it), "." | "->");
+                !(is_member || has_kernel_types && function.is_none() && is_pointer)
             };
             let used = span.clone().filter(is_followed).map(|it| name(tokens, it));
             waiting.extend(used.filter_map(|it| definitions.get(&it)).flatten());
