@@ -10,7 +10,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     read(bytes);
     // Hardly any change keeps the lengths and the checksum right, so they are made anew. JSON has
     // no zero byte, so the first one can end the header.
-    let (header, data) = bytes.split_at(bytes.iter().position(|&it| it == 0).unwrap_or(bytes.len()));
+    let (header, data) =
+        bytes.split_at(bytes.iter().position(|&it| it == 0).unwrap_or(bytes.len()));
     read(&snapshot::frame(header, data.get(1..).unwrap_or_default()));
 });
 

@@ -147,6 +147,15 @@ fn check_reports_leftovers_in_a_key_a_value_an_event_and_the_packet() {
 }
 
 #[test]
+fn check_warns_of_a_verdict_that_linux_would_take_from_leftovers() {
+    let body = format!("{PADDED}return ((volatile __u8 *)&key)[6] & 3;");
+    let Some((object, _)) = compile("", &body, "-mcpu=v3") else { return };
+    let report = Check::new(builder(&object)).kernel(false).run().unwrap();
+    let found = Vec::from_iter(report.diagnostics.iter().map(|it| (it.level, it.code)));
+    assert_eq!((found, report.is_ok()), (vec![(Level::NotVerified, "unwritten")], true));
+}
+
+#[test]
 fn check_has_nothing_against_a_buffer_that_a_helper_has_filled() {
     let body = "struct pair key; int error = bpf_xdp_load_bytes(ctx, p[0], &key, 8);\n\
                 if (error < 0) return XDP_DROP;\nFIND(pairs, key);";

@@ -37,7 +37,8 @@ pub fn check(args: &CheckArgs) -> Result<Exit> {
     }
     // Whoever names one of the engine's backends wants the program to run there.
     let needs_engine = args.engine.chosen_backend().is_some();
-    let is_fine = if needs_engine { report.diagnostics.is_empty() } else { report.is_ok() };
+    let is_fine = report.is_ok()
+        && !(needs_engine && report.diagnostics.iter().any(|it| it.level == Level::Unsupported));
     let shows_log = args.engine.verifier_log;
     console::print(&match args.json {
         true => json::render(&report, is_fine, shows_log),

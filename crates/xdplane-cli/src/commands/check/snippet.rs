@@ -16,7 +16,8 @@ use crate::process::console::escape;
 const MAX_GAP: u32 = 100_000;
 
 pub fn render(found: &Diagnostic, shows_log: bool, needs_engine: bool) -> String {
-    let is_warning = found.level == Level::Unsupported && !needs_engine;
+    let is_warning =
+        found.level == Level::NotVerified || found.level == Level::Unsupported && !needs_engine;
     let style = if is_warning { Style::WARNING } else { Style::ERROR };
     let title = style.primary_title(escape(&format!("{}: {}", found.heading(), found.message)));
     let mut notes: Vec<_> =

@@ -158,6 +158,10 @@ fn conclusion(report: &Report) -> String {
     });
     let faults = report.diagnostics.iter().filter(|found| found.level == Level::Fault).count();
     parts.extend((faults > 0).then(|| counted(faults as u64, "certain fault")));
+    let unverified = report.diagnostics.iter().filter(|it| it.level == Level::NotVerified).count();
+    parts.extend(
+        (unverified > 0).then(|| format!("{} not verified", counted(unverified as u64, "line"))),
+    );
     parts.extend((!has_asked).then(|| match &report.kernel_error {
         Some(error) if error.kind() == ErrorKind::Privilege => {
             "the kernel was not asked, which needs root".into()

@@ -19,6 +19,8 @@ pub struct UnwrittenUse {
     pub line: Option<Line>,
     /// The stack is unwritten on every path, and that is sure to matter.
     pub certain: bool,
+    /// Only the packet's way depends on it. It reaches no map, event or packet.
+    pub only_steers: bool,
     /// What is wrong.
     pub message: String,
     /// What to do about it.
@@ -50,7 +52,8 @@ impl Analysis<'_> {
             let certain = certain >= copies[pc] && sink != Sink::Test;
             let message = unwritten.problem(certain);
             let (place, line) = (self.code.place(pc), self.code.line(pc).cloned());
-            UnwrittenUse { pc, place, line, certain, message, help: sink.help() }
+            let only_steers = matches!(sink, Sink::Verdict | Sink::Argument | Sink::Decision);
+            UnwrittenUse { pc, place, line, certain, only_steers, message, help: sink.help() }
         };
         found.into_iter().map(describe).collect()
     }

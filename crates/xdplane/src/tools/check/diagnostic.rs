@@ -18,7 +18,8 @@ pub enum Level {
     /// The program is wrong there, although Linux may load it. A trial packet showed that, or it
     /// holds on every path.
     Fault,
-    /// No check gives this level. What is not verified is [`Undecided`](Self::Undecided).
+    /// Linux loads the program without verifying this: a verdict or a branch depends on stack that was
+    /// never written. It is a warning here, and a fault when a packet gets there.
     NotVerified,
     /// The check cannot tell whether Linux accepts the program.
     Undecided,
@@ -81,7 +82,8 @@ impl Diagnostic {
             (Level::Refused, Some(linux)) => format!("Linux {linux} would refuse {subject}"),
             (Level::Unsupported, _) => "the engine cannot run this".into(),
             (Level::Fault, _) => "certain fault".into(),
-            (Level::NotVerified | Level::Undecided, _) => {
+            (Level::NotVerified, _) => "not verified".into(),
+            (Level::Undecided, _) => {
                 format!("cannot decide whether Linux accepts {subject}")
             }
         }

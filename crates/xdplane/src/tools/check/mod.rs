@@ -89,10 +89,12 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether Linux loads the object, and no program is certainly wrong. It does not matter
-    /// whether the engine can run it.
+    /// Whether Linux loads the object, and no program puts unwritten stack into a map, an event or
+    /// the packet. It does not matter whether the engine can run it.
     pub fn is_ok(&self) -> bool {
-        self.diagnostics.iter().all(|found| found.level == Level::Unsupported)
+        self.diagnostics
+            .iter()
+            .all(|found| matches!(found.level, Level::Unsupported | Level::NotVerified))
     }
 
     fn add(&mut self, found: impl IntoIterator<Item = Diagnostic>) {

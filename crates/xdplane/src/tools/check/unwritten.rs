@@ -15,15 +15,18 @@ pub(super) fn confirmed(
     witnesses: &Witnesses,
 ) -> Vec<Diagnostic> {
     let mut found = Vec::<Diagnostic>::new();
-    for UnwrittenUse { pc, place, line, certain, message, help } in uses {
+    for UnwrittenUse { pc, place, line, certain, only_steers, message, help } in uses {
+        let level = if only_steers { Level::NotVerified } else { Level::Fault };
         let packet = witnesses.get(&(id, pc)).cloned();
-        if (certain || packet.is_some()) && found.iter().all(|it| it.place(0) != Some(&place)) {
+        if (certain || packet.is_some())
+            && found.iter().all(|it| it.place(0) != Some(&place) || it.level > level)
+        {
             let source = line.as_ref().map(SourceLine::new);
             found.push(Diagnostic {
                 labels: vec![Label { place, source, text: String::new() }],
                 help: Some(help.into()),
                 packet,
-                ..Diagnostic::new(Level::Fault, "unwritten", program, message)
+                ..Diagnostic::new(level, "unwritten", program, message)
             });
         }
     }

@@ -206,7 +206,7 @@ fn every_corpus_program_that_linux_accepts_is_accepted_without_a_warning() {
         let ours = unprivileged(Check::new(Engine::builder(&Object::open(&path).unwrap())));
         // This one does return what it finds in an array that it never wrote.
         let is_expected = |found: &&Diagnostic| match found.level {
-            Level::Fault => found.program == "global_func16",
+            Level::NotVerified => found.program == "global_func16",
             level => level == Level::Unsupported || !is_loaded,
         };
         let found = ours.diagnostics.iter().filter(|found| !is_expected(found));
