@@ -65,6 +65,23 @@ def test_unverified(xdp):
     result.stdout.fnmatch_lines(["E *xdplane.RefusedError: careless.c:7: Linux 6.1 would refuse*"])
 
 
+def test_the_fixture_verifies_what_a_test_puts_into_a_program_array(project, pytester):
+    (pytester.path / "tests/jumps.c").write_text("""#include "careless.c"
+MAP(jumps, PROG_ARRAY, __u32, __u32, 1);
+SEC("xdp") int careful(void *ctx) { return XDP_DROP; }
+SEC("xdp") int first(void *ctx) { bpf_tail_call(ctx, &jumps, 0); return XDP_PASS; }
+""")
+    result = project("""
+def test_it(xdp):
+    xdp("jumps.c:first", verify=False).maps["jumps"][0] = "careless"
+    jumps = xdp("jumps.c:first").maps["jumps"]
+    jumps[0] = "careful"
+    with pytest.raises(xdplane.RefusedError, match="refuse `careless`"):
+        jumps[0] = "careless"
+""")
+    result.assert_outcomes(passed=1)
+
+
 def test_the_fixture_finds_files_and_notices_when_one_changes(project, pytester):
     (pytester.path / "tests/list.txt").write_text("9.0.0.0/8\n")
     result = project("""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from . import _native
@@ -175,6 +175,8 @@ class _References(Map):
 class _ProgramArray(_References):
     """Its values are the names of the object's functions."""
 
+    checks: Iterable[Callable[[], None]] = ()
+
     def __getitem__(self, key: Any) -> Any:
         function = self._engine.program_in(self.name, self._key(key))
         if function is None:
@@ -186,6 +188,8 @@ class _ProgramArray(_References):
             raise TypeError(f"map `{self.name}` holds programs; give the name of a function")
         index = int.from_bytes(self._key(key), sys.byteorder)
         self._engine.insert_program(self.name, index, value)
+        for check in self.checks:
+            check()
 
 
 class _MapOfMaps(_References):
@@ -246,11 +250,15 @@ class Maps(Mapping[str, Map]):
     def __init__(self, engine: _native.Engine) -> None:
         self._engine = engine
         self._known: dict[str, Map] = {}
+        #: Each is called after a function is put into a program array.
+        self._checks: list[Callable[[], None]] = []
 
     def __getitem__(self, name: str) -> Map:
         # An inner map, named as `OUTER[KEY]`, may have been replaced.
         if name not in self._known or name.endswith("]"):
-            self._known[name] = _wrap(self._engine, self._engine.map(name), name)
+            found = self._known[name] = _wrap(self._engine, self._engine.map(name), name)
+            if isinstance(found, _ProgramArray):
+                found.checks = self._checks
         return self._known[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import warnings
 import weakref
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pytest
 
-from . import _engine
+from . import _check, _engine
 from ._coverage import Coverage
 from ._engine import Engine
 from ._errors import Error, NotFoundError
@@ -44,6 +45,8 @@ class Loader:
     ) -> Engine:
         """As `Engine`, followed by `Engine.verify` unless `verify` is false.
 
+        A function that the test later puts into a program array is verified then.
+
         A file is looked for next to the test, and then in the current directory. Each program is
         read or compiled once for the whole session.
         """
@@ -54,7 +57,9 @@ class Loader:
             given["maps"] = {name: self._near(it) for name, it in given["maps"].items()}
         engine = Engine(open_all(programs, self._open), **cast("Options", given))
         if verify:
-            engine.verify(self._config.getoption("xdplane_linux"))
+            linux = self._config.getoption("xdplane_linux")
+            engine.verify(linux)
+            engine.maps._checks.append(functools.partial(_check.verify, engine._native, linux))
         return engine
 
     def _near(self, value: object) -> object:
