@@ -7,6 +7,10 @@ use xdplane_object::Object;
 use super::release::Release;
 use super::{Answer, Linux};
 
+/// The last release in which a tail call makes packet pointers stale. Both older and newer ones
+/// accept programs that it refuses.
+const LAST_STRICT_ON_TAIL_CALLS: Linux = Linux::new(6, 18);
+
 /// An object as each release would get it.
 pub(super) struct Releases<'a> {
     object: &'a Object,
@@ -26,7 +30,7 @@ impl<'a> Releases<'a> {
     }
 
     /// `answer` is that of the release `known`. This bisects, since a release nearly always accepts
-    /// what earlier ones did.
+    /// what earlier ones did. The exception is tried early, so that the result lies after it.
     pub(super) fn oldest_for_program(
         &self,
         program: usize,
@@ -46,7 +50,8 @@ impl<'a> Releases<'a> {
         // each step, so the newest of those goes first. Most other programs need nothing new.
         let limited = self.all[..high].iter().rposition(|(linux, _)| linux.insn_limit().is_some());
         let limited = limited.filter(|_| self.all[high].0.insn_limit().is_none());
-        let mut first_tries = limited.into_iter().chain([low]);
+        let strict = self.all.iter().position(|(linux, _)| *linux == LAST_STRICT_ON_TAIL_CALLS);
+        let mut first_tries = limited.into_iter().chain(strict).chain([low]);
         while low < high {
             let next = first_tries.find(|it| (low..high).contains(it));
             let next = next.unwrap_or(low.midpoint(high));

@@ -64,6 +64,17 @@ fn the_oldest_release_is_accepted_and_the_one_before_it_is_not() {
 }
 
 #[test]
+fn the_oldest_release_lies_after_those_that_were_stricter_for_a_time() {
+    let source = "MAP(jumps, PROG_ARRAY, __u32, __u32, 1);
+        XDP { PACKET(__u8, bytes, 14); bpf_tail_call(ctx, &jumps, 0); return bytes[0] & 3; }";
+    let Some(object) = compile(source) else { return };
+    assert!(by_rules(&object, Linux::OLDEST).is_ok());
+    for linux in [Linux::new(6, 12), Linux::new(6, 19), Linux::new(7, 2), Linux::LATEST] {
+        assert_eq!(by_rules(&object, linux).oldest_linux, Some(Linux::new(6, 19)), "{linux}");
+    }
+}
+
+#[test]
 fn a_program_that_asks_about_the_kernel_is_told_of_the_chosen_release() {
     for question in [
         "LINUX_KERNEL_VERSION >= KERNEL_VERSION(6, 1, 0)",
