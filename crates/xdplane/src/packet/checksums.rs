@@ -2,15 +2,17 @@
 
 use etherparse::checksum::Sum16BitWords;
 
-use super::fields::Header;
+use super::fields::{HEADERS, Header};
 use super::layers::{Layer, Layers};
 
-/// A checksum, or a length on which one depends, that a receiver would reject.
+/// A checksum, or a length or a header on which one depends, that a receiver would reject.
 pub(crate) struct Invalid {
     /// Such as `tcp.checksum`.
     pub field: String,
     pub expected: String,
     pub found: String,
+    /// Whether a whole header is wrong, so that its checksum cannot be found.
+    pub is_header: bool,
 }
 
 /// Where a header of this kind has its checksum.
@@ -68,8 +70,9 @@ pub(crate) fn invalid(frame: &[u8]) -> Vec<Invalid> {
             let most = end.saturating_sub(bytes.start + uncounted);
             if !(bytes.len() - uncounted..=most).contains(&found.into()) {
                 let field = format!("{name}.{field}");
-                all.push(Invalid { field, expected: most.to_string(), found: found.to_string() });
-                break;
+                let (expected, found) = (most.to_string(), found.to_string());
+                all.push(Invalid { field, expected, found, is_header: false });
+                return all;
             }
             end = bytes.start + uncounted + usize::from(found);
         }
@@ -89,8 +92,52 @@ pub(crate) fn invalid(frame: &[u8]) -> Vec<Invalid> {
         };
         if !is_right {
             let [expected, found] = [right, found].map(|it| format!("{it:#06x}"));
-            all.push(Invalid { field: format!("{name}.checksum"), expected, found });
+            let field = format!("{name}.checksum");
+            all.push(Invalid { field, expected, found, is_header: false });
         }
     }
+    all.extend(unreadable(frame, &layers));
+    all
+}
+
+/// The first IP or transport header that is not what the header before it announces.
+fn unreadable(frame: &[u8], layers: &[Layer]) -> Option<Invalid> {
+    const FRAGMENT_BITS: u16 = 0x3fff;
+    for (index, Layer { name, kind, bytes, .. }) in layers.iter().enumerate() {
+        let header = &frame[bytes.clone()];
+        let word = |at: usize| u16::from_be_bytes([header[at], header[at + 1]]);
+        let by_type = |at| HEADERS.iter().find(|it| it.numbers.0 != 0 && it.numbers.0 == word(at));
+        let by_protocol = |at: usize| HEADERS.iter().find(|it| it.numbers.1 == header[at]);
+        let announced = match *kind {
+            "eth" => by_type(12),
+            "vlan" | "gre" | "geneve" => by_type(2),
+            "ipv4" if word(6) & FRAGMENT_BITS == 0 => by_protocol(9),
+            // What follows a fragment's header is payload.
+            "ipv4" | "fragment" => break,
+            "ipv6" => by_protocol(6),
+            "hop_by_hop" | "routing" | "destination_options" => by_protocol(0),
+            _ => None,
+        };
+        let next = layers.get(index + 1).map(|it| it.kind);
+        if let Some(kind @ ("ipv4" | "ipv6" | "tcp" | "udp" | "icmp" | "icmpv6")) =
+            announced.map(|it| it.name)
+            && next != Some(kind)
+        {
+            return Some(Invalid {
+                field: format!("the header after {name}"),
+                expected: kind.into(),
+                found: next.unwrap_or("a short or malformed header").into(),
+                is_header: true,
+            });
+        }
+    }
+    None
+}
+
+/// What has become wrong in a frame. If it came with a wrong checksum or length, nothing has.
+pub(crate) fn broken(before: &[u8], after: &[u8]) -> Vec<Invalid> {
+    let known = invalid(before);
+    let mut all = if known.iter().all(|it| it.is_header) { invalid(after) } else { Vec::new() };
+    all.retain(|it| !it.is_header || known.is_empty());
     all
 }

@@ -63,8 +63,9 @@ pub fn global(engine: &Engine, name: &str) -> Option<(Map, usize, Layout)> {
 
 /// Describes each checksum of a frame that a receiver would reject, and each length that one needs.
 pub fn bad_checksums(frame: &[u8]) -> Vec<String> {
-    let describe =
-        |Invalid { field, expected, found }| format!("{field}: expected {expected}, found {found}");
+    let describe = |Invalid { field, expected, found, .. }| {
+        format!("{field}: expected {expected}, found {found}")
+    };
     checksums::invalid(frame).into_iter().map(describe).collect()
 }
 

@@ -127,14 +127,17 @@ impl Checker<'_> {
             match wanted {
                 Checksums::Ignored => {}
                 Checksums::Kept if frame == sent.bytes || !is_whole => {}
-                Checksums::Kept if !checksums::invalid(sent.bytes).is_empty() => {}
                 _ if !is_whole => self.cannot_tell(at, &what("checksums"), SNAPPED),
                 Checksums::Invalid if checksums::invalid(frame).is_empty() => {
                     self.fail(at, &what("checksums"), "invalid", "valid");
                 }
                 Checksums::Invalid => {}
                 Checksums::Kept | Checksums::Valid => {
-                    for Invalid { field, expected, found } in checksums::invalid(frame) {
+                    let wrong = match wanted {
+                        Checksums::Kept => checksums::broken(sent.bytes, frame),
+                        _ => checksums::invalid(frame),
+                    };
+                    for Invalid { field, expected, found, .. } in wrong {
                         self.fail(
                             at,
                             &what(&field),

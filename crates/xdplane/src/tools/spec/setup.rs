@@ -135,6 +135,13 @@ pub(super) fn fill_maps(scope: &Node, folder: &Path, engine: &mut Engine) -> Res
     for contents in scope.table("maps")? {
         let map = contents.check(engine.map_or_insert(&contents.key))?;
         match &contents.value {
+            Value::Table(entries) if map.kind().holds_programs() => {
+                for entry in entries {
+                    let key = entry.check(map.parse_key(entry.map_key()?))?;
+                    let index = key.first_chunk().map_or(u32::MAX, |it| u32::from_ne_bytes(*it));
+                    entry.check(engine.insert_program(&contents.key, index, entry.string()?))?;
+                }
+            }
             Value::Table(entries) => entries.iter().try_for_each(|entry| insert(&map, entry))?,
             _ => contents
                 .items()

@@ -56,6 +56,56 @@ fn a_checksum_that_the_program_broke_fails_the_test() {
 }
 
 #[test]
+fn a_header_that_the_program_made_unreadable_fails_the_test() {
+    let source = r#"__u8 at, byte;
+        SEC("xdp") int poke(struct xdp_md *ctx) {
+            __u8 *place = DATA + at;
+            if ((void *)(place + 1) <= DATA_END) *place = byte;
+            return XDP_TX;
+        }"#;
+    let Some(poke) = program(source) else { return };
+    let run = |packet: &str, at: u8, byte: u8| {
+        let set = format!("set = {{ at = {at}, byte = {byte} }}\nexpect.verdict = 'TX'");
+        failures(2, &poke, &format!("{set}\npacket = {{ {packet} }}"))
+    };
+    for (packet, at, byte, says) in [
+        ("udp = {}", 14, 0x40, "after eth: expected ipv4, found a short or malformed"),
+        ("udp = {}", 14, 0x4f, "after eth: expected ipv4"),
+        ("vlan = {}, udp = {}", 18, 0x05, "after vlan: expected ipv4"),
+        ("tcp = {}", 46, 0x00, "after ipv4: expected tcp"),
+        ("hop_by_hop = {}, tcp = {}", 74, 0xf0, "after hop_by_hop: expected tcp"),
+        ("gre = {}, udp = {}", 38, 0x00, "after gre: expected ipv4"),
+        // A header that was missing from the start does not excuse the others.
+        ("ipv4.protocol = 6", 22, 1, "ipv4.checksum"),
+    ] {
+        assert_says(run(packet, at, byte), &[says]);
+        assert_eq!(run(packet, 0, 4), "", "{packet}");
+    }
+    let fragment = "packet = { ipv4.more_fragments = true, udp = {} }\nexpect.checksums = 'valid'";
+    assert_eq!(failures(2, &builtin("pass"), fragment), "");
+    let mixed = "packet = { eth.type = 0x0800, ipv6 = {} }\nexpect.checksums = 'valid'";
+    assert_says(failures(2, &builtin("pass"), mixed), &["after eth: expected ipv4"]);
+}
+
+#[test]
+fn a_function_that_a_spec_puts_into_a_program_array_runs_and_is_verified() {
+    let source = r#"MAP(jumps, PROG_ARRAY, __u32, __u32, 2);
+        SEC("xdp") int first(void *ctx) { bpf_tail_call(ctx, &jumps, 1); return XDP_PASS; }
+        SEC("xdp") int careful(void *ctx) { return XDP_DROP; }
+        SEC("xdp") int careless(struct xdp_md *ctx) { return *(__u8 *)DATA ? XDP_DROP : XDP_TX; }"#;
+    let Some(programs) = program(source) else { return };
+    for (function, refusals) in [("careful", 0), ("careless", 1)] {
+        let body =
+            format!("maps.jumps.1 = '{function}'\npacket.udp = {{}}\nexpect.verdict = 'DROP'");
+        let spec = spec(2, &body);
+        let test = &spec.tests()[0];
+        let mut engine = test.engine(programs.clone().program("first")).unwrap();
+        assert_eq!(test.run(&mut engine).unwrap(), []);
+        assert_eq!(test.verify(&engine).len(), refusals, "{function}");
+    }
+}
+
+#[test]
 fn each_step_chooses_its_interface_and_expects_a_target() {
     let Some(router) = program(ROUTER) else { return };
     let run = |step: &str| {
