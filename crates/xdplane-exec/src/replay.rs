@@ -13,7 +13,8 @@ use xdplane_io::{CHUNK_LEN, Direction, Precision, Reader, Record, Source, Writer
 
 use crate::Error;
 use crate::kernel::Kernel;
-use crate::sys::{self, Pid};
+use crate::sys::Pid;
+use crate::tracer;
 
 /// A loader that has changed nothing for this long is taken to be ready.
 const QUIET: Duration = Duration::from_millis(100);
@@ -36,7 +37,7 @@ pub struct Replay {
     pub delay: Option<Duration>,
     /// Keep the gaps between the packets, where otherwise only the programs' clock does.
     pub is_paced: bool,
-    /// Send the command SIGINT after the last packet.
+    /// Send the command and its children SIGINT after the last packet.
     pub interrupts: bool,
 }
 
@@ -68,7 +69,8 @@ pub(crate) struct Replayer {
 /// What a replay needs to know of the command.
 pub(crate) struct Command<'a> {
     pub kernel: &'a Mutex<Kernel>,
-    pub process: Pid,
+    /// The thread that traces its processes.
+    pub tracer: Pid,
     pub has_ended: &'a AtomicBool,
     pub has_failed: &'a AtomicBool,
 }
@@ -137,7 +139,7 @@ impl Replayer {
                 (!it.engine.has_unread_events() || start.elapsed() > LONGEST_WAIT).then_some(true)
             });
             if !command.has_ended.load(Relaxed) {
-                sys::kill(command.process, libc::SIGINT);
+                tracer::interrupt(command.tracer);
             }
         }
         (self.totals, failure.map(Error::System))
@@ -184,14 +186,25 @@ impl Replayer {
         while kernel.hooks.first.is_none() && !command.has_ended.load(Relaxed) {
             news.wait_for(kernel, QUIET);
         }
-        let interface = self.settings.interface.unwrap_or(kernel.hooks.first?);
+        let (first, start) = (kernel.hooks.first?, Instant::now());
+        let interface = self.settings.interface.unwrap_or(first);
+        let has_ended = || command.has_ended.load(Relaxed);
+        let has_programs = |kernel: &mut Kernel| {
+            let answer = interface == first || kernel.hooks.has_programs(interface);
+            (answer || has_ended() || start.elapsed() >= LONGEST_WAIT).then_some(answer)
+        };
+        if !command.wait(kernel, has_programs) && !command.has_failed.load(Relaxed) {
+            kernel.report.once(format!(
+                "the replay waits for a program on interface {interface}, but the command has \
+                 attached one to interface {first}"
+            ));
+        }
         is_attached(command, kernel, interface).then_some(())?;
         let start = Instant::now();
         let is_ready = |kernel: &mut Kernel| match self.settings.delay {
             Some(delay) => start.elapsed() >= delay,
             None => kernel.changed_at.elapsed() >= QUIET || start.elapsed() >= LONGEST_WAIT,
         };
-        let has_ended = || command.has_ended.load(Relaxed);
         command
             .wait(kernel, |it| (is_ready(it) || has_ended()).then_some(true))
             .then_some(interface)

@@ -18,6 +18,7 @@ use xdplane::live::Plane;
 use crate::kernel::Kernel;
 use crate::replay::{Command, Replayer};
 use crate::report::Report;
+use crate::sys::signals::{self, Catching};
 use crate::tracer::Tracer;
 use crate::{Error, Message, Replay, Replayed, Settings};
 
@@ -69,6 +70,9 @@ pub fn run(
     packets: Packets,
     listener: impl FnMut(Message<'_>) + Send + 'static,
 ) -> Result<Outcome, Error> {
+    if matches!(&packets, Packets::Replay(replay) if replay.interrupts) {
+        signals::heed_interrupts();
+    }
     let (replay, plane) = match packets {
         Packets::None => (None, None),
         Packets::Replay(replay) => (Some(Replayer::open(replay)?), None),
@@ -81,7 +85,8 @@ pub fn run(
     let tracer = Tracer::start(command, &kernel, folder.path())?;
 
     let [has_ended, has_failed, is_done] = &[false; 3].map(AtomicBool::new);
-    let command = &Command { kernel: &kernel, process: tracer.process(), has_ended, has_failed };
+    let this_thread = rustix::thread::gettid().as_raw_nonzero().get();
+    let command = &Command { kernel: &kernel, tracer: this_thread, has_ended, has_failed };
     let notify = |flag: &AtomicBool| {
         flag.store(true, Relaxed);
         kernel.lock().news.notify_all();
@@ -92,7 +97,18 @@ pub fn run(
         // The other threads must end even if this one panics.
         let status = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| tracer.follow()));
         has_failed.store(!matches!(status, Ok(Ok(status)) if status.success()), Relaxed);
+        // The replay may go on, and a signal must not lose what it has yet to write.
+        let catching = Catching::start();
         notify(has_ended);
+        while replayer.as_ref().is_some_and(|it| !it.is_finished()) {
+            if catching.has_caught() {
+                notify(has_failed);
+                kernel.lock().report.once("a signal has ended the replay".into());
+                break;
+            }
+            thread::sleep(SWEEP);
+        }
+        drop(catching);
         let replayed = replayer.map(|replayer| replayer.join());
         notify(is_done);
         (status, replayed.transpose())
@@ -103,6 +119,7 @@ pub fn run(
 
     let kernel = &mut *kernel.lock();
     kernel.relay_notices();
+    kernel.name_untraced();
     kernel.engine.restart(&mut kernel.report);
     let Report { test_runs, faults, failures, .. } = kernel.report;
     let (coverage, has_attached) =

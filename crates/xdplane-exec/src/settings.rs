@@ -19,6 +19,16 @@ pub enum Traced {
     Function(String),
 }
 
+impl Traced {
+    pub(crate) fn matches(&self, number: u64, function: &str) -> bool {
+        match self {
+            Self::All => true,
+            Self::Number(own) => *own == number,
+            Self::Function(own) => own == function,
+        }
+    }
+}
+
 /// How programs are loaded and run.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -45,14 +55,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn traces(&self, number: u64, function: &str) -> bool {
-        self.traced.iter().any(|it| match it {
-            Traced::All => true,
-            Traced::Number(own) => *own == number,
-            Traced::Function(own) => own == function,
-        })
-    }
-
     pub(crate) fn linux(&self) -> Linux {
         self.linux.or_else(|| xdplane_kernel::release().parse().ok()).unwrap_or(Linux::OLDEST)
     }

@@ -53,6 +53,7 @@ pub fn exec(args: &ExecArgs) -> Result<Exit> {
     };
     let title = Path::new(&args.command[0]).display().to_string();
     let written = cover::write_reports(reports, &title, &runs);
+    let is_replayed = outcome.error.is_some() || outcome.replayed.is_some_and(|it| it.is_complete);
     let errors = Vec::from_iter(outcome.error.map(Into::into).into_iter().chain(written.err()));
     errors.iter().for_each(console::error);
     if faults > 0 {
@@ -60,7 +61,7 @@ pub fn exec(args: &ExecArgs) -> Result<Exit> {
     }
 
     // Whoever has asked for the interruption takes it as the end.
-    let is_interrupted = args.interrupt && outcome.replayed.is_some_and(|it| it.is_complete);
+    let is_interrupted = args.interrupt && is_replayed;
     match (outcome.status.signal(), outcome.status.code()) {
         (Some(signal_hook::consts::SIGINT), _) if is_interrupted => {}
         (Some(signal), _) => xdplane_exec::die_by(signal),

@@ -20,6 +20,15 @@ fn descriptors_mappings_pins_test_runs_and_links_behave_as_in_linux() {
     let Some(()) = folder.build("objects", &["-static"]) else { return };
     let Some(printed) = folder.same_as_linux("./objects /sys/fs/bpf") else { return };
     assert!(printed.contains("anon_inode:bpf-map") && printed.contains("500 504 8"), "{printed}");
+    assert!(printed.contains("differences: 0\n"), "{printed}");
+}
+
+#[test]
+fn the_same_types_of_map_take_btf_as_in_linux() {
+    let Some(folder) = Folder::new() else { return };
+    let Some(()) = folder.build("typed_maps", &["-lbpf"]) else { return };
+    let printed = folder.same_as_linux("./typed_maps");
+    assert!(printed.is_none_or(|it| it.contains("type 3, key 1: 0\n")));
 }
 
 #[test]

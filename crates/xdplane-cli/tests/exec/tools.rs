@@ -69,6 +69,9 @@ fn a_trace_explains_the_chosen_runs() {
     }
     let by_name = folder.exec(Host::Plain, "--trace filter", "./skeleton");
     assert_eq!(by_name.stderr.matches("verdict: ").count(), 3);
+    assert!(!by_name.stderr.contains("no run"), "{}", by_name.stderr);
+    let missed = folder.exec(Host::Plain, "--trace 4,fitler", "./skeleton");
+    missed.says(0, "no run with number 4").says(0, "no run to trace that starts in `fitler`");
 }
 
 #[test]

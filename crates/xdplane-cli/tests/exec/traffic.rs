@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use xdplane_testkit::net::{Net, Udp};
 use xdplane_testkit::tool;
 
-use crate::support::{Folder, HOSTS, Host, read_capture};
+use crate::support::{Folder, HOSTS, Host, Ran, read_capture};
 
 const STAMP: &str = "#include <linux/bpf.h>
 #include <bpf/bpf_helpers.h>
@@ -16,6 +16,8 @@ SEC(\"tc\") int stamp(struct __sk_buff *skb) {
   char mark = 0x55;
   return bpf_skb_store_bytes(skb, 20, &mark, 1, 0);
 }";
+
+const ATTACH: &str = "ip link set dev lo xdpgeneric obj filter.o sec xdp";
 
 /// The filter drops the one whose number is odd.
 fn packet(number: u32) -> Vec<u8> {
@@ -100,6 +102,58 @@ fn a_replay_that_cannot_finish_fails() {
     folder
         .exec(Host::Plain, "-r cut.pcap --interrupt", "exec ./skeleton link 1")
         .says(2, "cut.pcap");
+}
+
+#[test]
+fn the_interruption_reaches_a_loader_behind_a_shell() {
+    let Some(folder) = Folder::with_filter() else { return };
+    folder.write_capture("in.pcap", 0, (0..2).map(packet));
+    for host in HOSTS {
+        let script = "trap : INT; ./skeleton link 1; echo after";
+        let printed = folder.exec(host, "-r in.pcap --interrupt", script).ok();
+        assert_eq!(printed, "attached\n1 drops, 1 passes\nseen 2\nafter\n");
+    }
+}
+
+#[test]
+fn the_interruption_ends_a_background_job_and_hides_no_error() {
+    let (Some(folder), Some(_)) = (Folder::with_filter(), tool("ip")) else { return };
+    folder.write_capture("in.pcap", 0, (0..2).map(packet));
+    let whole = std::fs::read(folder.path("in.pcap")).unwrap();
+    std::fs::write(folder.path("cut.pcap"), &whole[..whole.len() - 9]).unwrap();
+    for (capture, code, text) in [("in.pcap", 0, "2 packets"), ("cut.pcap", 2, "cut.pcap")] {
+        let script = format!(
+            "./xdplane exec -r {capture} --interrupt -- sh -c '{ATTACH}; sleep 60; echo slept' &
+             wait $!"
+        );
+        let ran = Ran::of(folder.as_user("/bin/sh").args(["-c", &script]));
+        assert_eq!(ran.says(code, text).stdout, "");
+    }
+}
+
+#[test]
+fn a_replay_says_that_it_waits_for_another_interface() {
+    let (Some(folder), Some(_)) = (Folder::with_filter(), tool("ip")) else { return };
+    folder.write_capture("in.pcap", 0, [packet(0)]);
+    let ran = folder.exec(Host::Plain, "-r in.pcap --ifindex 7", ATTACH);
+    ran.says(1, "on interface 7, but the command has attached one to interface 1");
+}
+
+#[test]
+fn a_signal_after_the_command_ends_the_replay_with_its_outputs_whole() {
+    let (Some(folder), Some(_)) = (Folder::with_filter(), tool("ip")) else { return };
+    folder.write_capture("in.pcap", 60_000_000_000, [packet(0), packet(2)]);
+    // With this delay, the first packet runs only when the command has ended.
+    let options = "-r in.pcap -w out.pcap --lcov bpf.info --paced --delay 1h --trace 1";
+    let mut command = folder.command(Host::Plain, options, ATTACH);
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line == "verdict: PASS"));
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert!(lines.any(|line| line.contains("a signal has ended the replay")));
+    assert_eq!(child.wait().unwrap().code(), Some(1));
+    assert_eq!(read_capture(&folder.path("out.pcap")), [packet(0)]);
+    assert!(std::fs::read_to_string(folder.path("bpf.info")).unwrap().contains("DA:24,1"));
 }
 
 #[test]

@@ -39,7 +39,7 @@ use self::types::Types;
 use crate::Error;
 use crate::caller::{Caller, FileId, os};
 use crate::report::Report;
-use crate::settings::Settings;
+use crate::settings::{Settings, Traced};
 
 /// The commands for elements, batches and test runs. None of them makes a descriptor.
 pub(crate) const FREQUENT_COMMANDS: [u32; 10] = [1, 2, 3, 4, 10, 21, 24, 25, 26, 27];
@@ -58,6 +58,8 @@ pub(crate) struct Kernel {
     /// Notified when there is more to [tend](Self::tend) to, or a program is attached.
     pub news: Arc<Condvar>,
     settings: Settings,
+    /// The choices of runs to trace that no run has matched yet.
+    untraced: Vec<Traced>,
     plane: Option<Plane>,
     maps: Ids<Map>,
     programs: Ids<Program>,
@@ -88,6 +90,7 @@ impl Kernel {
             pins: Pins::new(pins).map_err(Error::system("cannot make a folder for pins"))?,
             plane,
             changed_at: Instant::now(),
+            untraced: settings.traced.clone(),
             hooks,
             engine,
             report,

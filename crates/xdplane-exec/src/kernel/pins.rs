@@ -49,7 +49,9 @@ impl Pins {
     pub fn redirect(&self, path: &[u8]) -> Option<Vec<u8>> {
         let root = OsStr::from_bytes(BPF_FS.to_bytes());
         let rest = Path::new(OsStr::from_bytes(path)).strip_prefix(root).ok()?;
-        (!self.is_mounted).then(|| self.folder.join(rest).as_os_str().as_bytes().into())
+        // A last slash says that the path must lead to a folder.
+        let slash: &[u8] = if path.ends_with(b"/") { b"/" } else { b"" };
+        (!self.is_mounted).then(|| [self.folder.join(rest).as_os_str().as_bytes(), slash].concat())
     }
 
     /// Whether a folder or a pin is in a BPF file system.

@@ -19,7 +19,7 @@ const PRODUCER: u64 = PAGE;
 const DATA: u64 = 2 * PAGE;
 
 /// Linux maps the data twice in a row, so that a record which wraps is in one piece. Here the second
-/// half is memory of its own, into which such a record runs on.
+/// half is memory of its own, so such a record is written twice: running on, and wrapping round.
 pub(crate) struct Ring {
     memory: Shared,
     capacity: u64,
@@ -64,6 +64,10 @@ impl Ring {
         let start = DATA + produced % self.capacity;
         self.memory.word(start).store(record.len() as u64, Relaxed);
         self.memory.store(record, |offset| start + 8 + offset);
+        if produced % self.capacity + room > self.capacity {
+            // cilium/ebpf wraps its position again after the header.
+            self.memory.store(record, |offset| DATA + (produced + 8 + offset) % self.capacity);
+        }
         self.produced.store(produced + room, Relaxed);
         self.memory.word(PRODUCER).store(produced + room, Release);
         true

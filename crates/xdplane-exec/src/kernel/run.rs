@@ -17,6 +17,7 @@ use super::objects::{Object, Waker};
 use super::perf::PerfEvent;
 use super::program::Program;
 use crate::report::Report;
+use crate::settings::Traced;
 
 /// How often a reader's position is looked at while its descriptor is readable, or timers run.
 const TICK: Duration = Duration::from_millis(1);
@@ -231,6 +232,25 @@ fn tell(
 }
 
 impl Kernel {
+    /// Whether to trace the run with this number, which starts in this function.
+    pub(super) fn traces(&mut self, number: u64, function: &str) -> bool {
+        self.untraced.retain(|it| !it.matches(number, function));
+        self.settings.traced.iter().any(|it| it.matches(number, function))
+    }
+
+    /// Says which choices of runs to trace have matched none.
+    pub fn name_untraced(&mut self) {
+        for choice in std::mem::take(&mut self.untraced) {
+            self.report.once(match choice {
+                Traced::All => "there was no run to trace".into(),
+                Traced::Number(number) => format!("there was no run with number {number} to trace"),
+                Traced::Function(name) => {
+                    format!("there was no run to trace that starts in `{name}`")
+                }
+            });
+        }
+    }
+
     /// Runs a program once. `prepare` sets up the worker, on which the results then are.
     pub(super) fn run(
         &mut self,

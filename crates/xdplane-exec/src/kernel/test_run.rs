@@ -74,7 +74,7 @@ impl Kernel {
         let known = if is_xdp { XDP_MD_BYTES } else { SIZE as usize };
         let context = Attr::read(caller, context_in, context_len, known)?;
         let (cpu, has_context) = (caller.cpu(), context_in != 0 || context_out != 0);
-        let is_traced = self.settings.traces(self.report.test_runs + 1, &program.code.name);
+        let is_traced = self.traces(self.report.test_runs + 1, &program.code.name);
         let mut request = Request {
             program,
             len,

@@ -1,4 +1,4 @@
-//! Passes the signals that are sent to this process on to the command.
+//! Passes the signals that are sent to this process on to the command, and catches them after it.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI32};
@@ -10,7 +10,9 @@ use super::Pid;
 
 static COMMAND: AtomicI32 = AtomicI32::new(0);
 static IS_ASKED_TO_STOP: AtomicBool = AtomicBool::new(false);
+static IS_ASKED_TO_END: AtomicBool = AtomicBool::new(false);
 
+const ENDING: [c_int; 3] = [SIGHUP, SIGINT, SIGTERM];
 const FORWARDED: [c_int; 11] = [
     SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT,
 ];
@@ -64,9 +66,58 @@ impl Forwarding {
 impl Drop for Forwarding {
     fn drop(&mut self) {
         COMMAND.store(0, SeqCst);
-        for (signal, old) in FORWARDED.into_iter().zip(&self.0) {
-            // SAFETY: it is the action that was there before.
-            unsafe { libc::sigaction(signal, old, std::ptr::null_mut()) };
+        restore(&FORWARDED, &self.0);
+    }
+}
+
+extern "C" fn note_end(_: c_int) {
+    IS_ASKED_TO_END.store(true, SeqCst);
+}
+
+/// Catches the signals that would end this process, until it is dropped.
+pub(crate) struct Catching([libc::sigaction; ENDING.len()]);
+
+impl Catching {
+    pub fn start() -> Self {
+        IS_ASKED_TO_END.store(false, SeqCst);
+        // SAFETY: zeroes are a valid `sigaction`, and the handler is async-signal-safe.
+        Self(ENDING.map(|signal| unsafe {
+            let [mut new, mut old]: [libc::sigaction; 2] = std::mem::zeroed();
+            (new.sa_sigaction, new.sa_flags) = (note_end as *const () as usize, libc::SA_RESTART);
+            libc::sigaction(signal, std::ptr::null(), &mut old);
+            if old.sa_sigaction == libc::SIG_DFL {
+                libc::sigaction(signal, &new, std::ptr::null_mut());
+            }
+            old
+        }))
+    }
+
+    pub fn has_caught(&self) -> bool {
+        IS_ASKED_TO_END.load(SeqCst)
+    }
+}
+
+impl Drop for Catching {
+    fn drop(&mut self) {
+        restore(&ENDING, &self.0);
+    }
+}
+
+fn restore(signals: &[c_int], actions: &[libc::sigaction]) {
+    for (&signal, old) in signals.iter().zip(actions) {
+        // SAFETY: it is the action that was there before.
+        unsafe { libc::sigaction(signal, old, std::ptr::null_mut()) };
+    }
+}
+
+/// A script's background job ignores SIGINT, and the command would inherit that.
+pub(crate) fn heed_interrupts() {
+    // SAFETY: zeroes are a valid `sigaction`, and no handler is installed.
+    unsafe {
+        let mut old: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGINT, std::ptr::null(), &mut old);
+        if old.sa_sigaction == libc::SIG_IGN {
+            libc::signal(SIGINT, libc::SIG_DFL);
         }
     }
 }

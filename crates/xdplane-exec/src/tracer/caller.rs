@@ -38,6 +38,12 @@ impl Thread<'_> {
         }
     }
 
+    /// What one of its descriptors leads to, opened with `O_PATH`.
+    pub fn open(&self, descriptor: i32) -> Option<File> {
+        (descriptor >= 0).then_some(())?;
+        open_path(&self.descriptor_path(descriptor)).ok()
+    }
+
     pub fn status(&self) -> String {
         status_of(self.id)
     }

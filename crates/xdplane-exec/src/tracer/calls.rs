@@ -36,6 +36,9 @@ impl Tracer<'_> {
             SYS_write | SYS_sendto | SYS_sendmsg => self.send(thread),
             SYS_read | SYS_recvfrom | SYS_recvmsg => self.receive(thread),
             SYS_statfs => self.statfs(thread),
+            SYS_fstatfs => {
+                thread.open(args[0] as i32).and_then(|it| self.describe_file_system(thread, &it))
+            }
             SYS_mount => self.mount(thread),
             SYS_umount2 => self.unmount(thread),
             _ => self.path_call(thread),

@@ -103,7 +103,8 @@ pub(super) fn general(redirects_paths: bool, notifies: bool) -> Vec<sock_filter>
     filter.trace([SYS_socket], &[equals(0, AF_NETLINK), equals(2, NETLINK_ROUTE)]);
     filter.trace([SYS_setrlimit], &[equals(0, RLIMIT_MEMLOCK as i32)]);
     filter.trace([SYS_prlimit64], &[equals(1, RLIMIT_MEMLOCK as i32)]);
-    filter.trace([SYS_bpf, SYS_perf_event_open, SYS_statfs, SYS_mount, SYS_umount2], &[]);
+    filter.trace([SYS_bpf, SYS_perf_event_open], &[]);
+    filter.trace([SYS_statfs, SYS_fstatfs, SYS_mount, SYS_umount2], &[]);
     filter.trace(paths::CALLS.iter().filter(|_| redirects_paths).map(|(call, _)| *call), &[]);
     filter.finish()
 }

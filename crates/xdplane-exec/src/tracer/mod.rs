@@ -116,10 +116,6 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    pub fn process(&self) -> Pid {
-        self.child.id
-    }
-
     /// Answers calls until the command has ended, and then ends what it has left running.
     pub fn follow(mut self) -> Result<ExitStatus, Error> {
         let (forwarding, mut stops) = (Forwarding::to(self.child.id), VecDeque::new());
@@ -183,6 +179,19 @@ impl<'a> Tracer<'a> {
                 sys::kill(id, libc::SIGKILL);
             }
         }
+    }
+}
+
+/// Sends SIGINT to every process that a thread traces, as Ctrl-C would. A shell or `go run` does not
+/// pass it on to the loader that it has started.
+pub(crate) fn interrupt(tracer: Pid) {
+    let tracer = tracer.to_string();
+    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+    let processes = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<Pid>().ok());
+    let traced = processes.filter(|id| field(&status_of(id), "TracerPid") == Some(&tracer));
+    // What the command starts in order to clean up must not be among them.
+    for id in Vec::from_iter(traced) {
+        sys::kill(id, libc::SIGINT);
     }
 }
 

@@ -109,10 +109,19 @@ impl Tracer<'_> {
                 .redirect(thread, AT_FDCWD, &path)
                 .map(|_| Action::Return(Err(Errno::ENOENT)));
         };
+        self.describe_file_system(thread, &file)
+    }
+
+    /// Answers `statfs` or `fstatfs`, if the file is in a BPF file system.
+    pub(super) fn describe_file_system(
+        &self,
+        thread: &mut Thread<'_>,
+        file: &std::fs::File,
+    ) -> Option<Action> {
         let mut words = [0; 15];
         // The type, the size of a block, the longest name, and the size of a fragment.
         (words[0], words[1], words[8], words[9]) = (BPF_FS_MAGIC, 4096, 255, 4096);
-        self.kernel.lock().pins.contains(&file).then(|| {
+        self.kernel.lock().pins.contains(file).then(|| {
             let done =
                 thread.write(thread.call.args[1], words.map(u64::to_ne_bytes).as_flattened());
             Action::Return(done.map(|()| 0))

@@ -43,6 +43,10 @@ static void descriptors(const char *folder) {
   SHOW(element(BPF_MAP_LOOKUP_ELEM, map, &key, &value, 0));
 
   SHOW((statfs(folder, &system), system.f_type));
+  int opened = open(folder, O_RDONLY);
+  SHOW((system.f_type = 0, fstatfs(opened, &system), close(opened), system.f_type));
+  sprintf(path, "%s/missing/", folder);
+  SHOW(BPF(BPF_OBJ_PIN, a->bpf_fd = copy, a->pathname = (long)path));
   sprintf(path, "%s/pin", folder);
   SHOW(BPF(BPF_OBJ_PIN, a->bpf_fd = copy, a->pathname = (long)path));
   SHOW(BPF(BPF_OBJ_PIN, a->bpf_fd = copy, a->pathname = (long)path));
@@ -156,18 +160,18 @@ static void test_runs(void) {
 }
 
 // Sends 500 bytes of its stack, and returns the helper's result.
-static int sender(int ring) {
+static int sender(int ring, int size) {
   struct bpf_insn insns[80] = {}, *next = insns;
   for (int offset = 8; offset <= 504; offset += 8) *next++ = (struct bpf_insn){BPF_ST | BPF_MEM | BPF_DW, 10, 0, -offset, offset};
   struct bpf_insn rest[] = {MAP(1, ring), {BPF_ALU64 | BPF_MOV | BPF_X, 2, 10}, {BPF_ALU64 | BPF_ADD, 2, .imm = -504},
-                            SET(3, 500), SET(4, 0), {BPF_JMP | BPF_CALL, .imm = 130}, {BPF_JMP | BPF_EXIT}};
+                            SET(3, size), SET(4, 0), {BPF_JMP | BPF_CALL, .imm = 130}, {BPF_JMP | BPF_EXIT}};
   memcpy(next, rest, sizeof rest);
   return BPF(BPF_PROG_LOAD, a->prog_type = BPF_PROG_TYPE_XDP, a->insns = (long)insns, a->license = (long)"GPL",
              a->insn_cnt = next - insns + sizeof rest / 8);
 }
 
 static void rings(void) {
-  int ring = create(BPF_MAP_TYPE_RINGBUF, 0, 0, 4096, 0), program = sender(ring);
+  int ring = create(BPF_MAP_TYPE_RINGBUF, 0, 0, 4096, 0), program = sender(ring, 500);
   long *consumer = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0);
   long *producer = mmap(NULL, 3 * 4096, PROT_READ, MAP_SHARED, ring, 4096);
   struct pollfd readable = {ring, POLLIN};
@@ -183,6 +187,20 @@ static void rings(void) {
     for (int tries = 0; tries < 500 && poll(&readable, 1, 0); tries++) usleep(10000);
     SHOW(poll(&readable, 1, 0));
   }
+}
+
+// One of these records has its header in the ring's last eight bytes. libbpf reads on from there,
+// whereas cilium/ebpf wraps round.
+static void wrapped_records(void) {
+  int ring = create(BPF_MAP_TYPE_RINGBUF, 0, 0, 4096, 0), program = sender(ring, 496), differences = 0;
+  long *consumer = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, ring, 0);
+  long *data = (long *)mmap(NULL, 3 * 4096, PROT_READ, MAP_SHARED, ring, 4096) + 512;
+  for (int record = 0; record < 80; record++, *consumer += 504) {
+    run(program, 64, 0, NULL, 0);
+    for (int word = 1, start = *consumer % 4096 / 8; word <= 62; word++)
+      differences += (data[start + word] != 512 - 8 * word) + (data[(start + word) % 512] != 512 - 8 * word);
+  }
+  SHOW(differences);
 }
 
 static int link_to(int program, int type, int flags) {
@@ -216,5 +234,5 @@ static void links(void) {
 
 int main(int count, char **arguments) {
   setvbuf(stdout, NULL, _IONBF, 0);
-  descriptors(arguments[1]), bad_calls(), mappings(), test_runs(), rings(), links();
+  descriptors(arguments[1]), bad_calls(), mappings(), test_runs(), rings(), wrapped_records(), links();
 }

@@ -47,8 +47,7 @@ impl Kernel {
                 (skb.owner, skb.egress, skb.given) = (Owner::Flow, Some(egress), Vec::new());
                 (skb.earlier, skb.earlier_fields) = std::mem::take(&mut earlier);
             };
-            let is_traced =
-                self.settings.traces(self.report.packet.unwrap_or(0), &program.code.name);
+            let is_traced = self.traces(self.report.packet.unwrap_or(0), &program.code.name);
             let worker = self.run(&program, packet, is_traced, prepare)?;
             let goes_on = match (hook, worker.skb.verdicts.first()) {
                 (Hook::Xdp, _) => packet.frame.verdict == xdp::PASS,

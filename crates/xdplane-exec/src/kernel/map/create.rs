@@ -16,6 +16,15 @@ use crate::kernel::ring::Ring;
 use crate::kernel::{Answer, Kernel};
 use crate::sys::memory::SharedArray;
 
+/// Linux takes no BTF for these, or for maps of maps and of redirect targets.
+const UNTYPED: [MapType; 5] = [
+    MapType::PERF_EVENT_ARRAY,
+    MapType::STACK_TRACE,
+    MapType::CGROUP_ARRAY,
+    MapType::SOCKMAP,
+    MapType::SOCKHASH,
+];
+
 impl Kernel {
     pub(in crate::kernel) fn create_map(&mut self, caller: &mut dyn Caller, attr: &Attr) -> Answer {
         attr.ends_at(80)?;
@@ -145,11 +154,9 @@ fn apply_types(map: &mut Definition, btf: &Btf, key: TypeId, value: TypeId) -> R
         let fits_timer = map.timer.is_none() || kind.properties().takes_timer;
         require_or(fits_lock && fits_timer, Errno::EOPNOTSUPP)?;
     }
+    let is_untyped = kind.holds_maps() || kind.holds_targets() || UNTYPED.contains(&kind);
+    require_or(!is_untyped, Errno::ENOTSUPP)?;
     require(match (kind.class(), btf.kind_of(key)) {
-        (Class::Programs | Class::Maps | Class::Events, _) if kind != MapType::RINGBUF => {
-            return Err(Errno::ENOTSUPP);
-        }
-        _ if kind.holds_targets() && kind != MapType::XSKMAP => return Err(Errno::ENOTSUPP),
         (Class::Array, Kind::Void) => {
             let is_section = matches!(btf.get(value).kind, Kind::DataSection { .. });
             kind == MapType::ARRAY && map.max_entries == 1 && is_section
