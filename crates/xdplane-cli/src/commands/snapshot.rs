@@ -36,7 +36,10 @@ pub fn snapshot(args: &SnapshotArgs) -> Result<Exit> {
         snapshot = snapshot
             .with_objects(&Vec::from_iter(programs.iter().map(|it| it.object().clone())))?;
         let loaded = snapshot.builder()?.build();
-        loaded.context("the objects do not suit the programs that are running")?;
+        loaded.context(
+            "the objects do not suit the programs that are running; without PROG, the maps alone \
+             are saved",
+        )?;
     }
     file.write_private(snapshot.bytes())?;
     report(args, &snapshot, plan.takes_stdout()).map(|()| Exit::Done)

@@ -12,7 +12,7 @@ use crate::btf::{Btf, Kind, TypeId};
 use crate::{Error, Global, MapSpec, Object};
 
 /// What the kernel keeps of a name.
-const SHORT_NAME: usize = 15;
+pub const SHORT_NAME: usize = 15;
 
 /// A program in a kernel.
 #[derive(Clone, Debug)]
@@ -30,6 +30,8 @@ pub struct LoadedProgram {
 /// A map in a kernel.
 #[derive(Clone, Debug)]
 pub struct LoadedMap {
+    /// Its id in the kernel.
+    pub id: u32,
     /// Its definition as the kernel gives it, with one of its inner maps as the template.
     pub spec: MapSpec,
     /// The index of the types that those of its key and value, or its template's, are among.
@@ -48,13 +50,19 @@ impl Object {
         let (mut object, mut all) = (Object::default(), Builder::after(None));
         let shifts = types.iter().map(|btf| all.append(btf)).collect::<Result<Vec<_>, _>>()?;
         let btf = all.finish();
-        for LoadedMap { spec, types: own, user_types } in maps {
+        for LoadedMap { id, spec, types: own, user_types } in maps {
             let mut spec = shifted(spec, own.map(|at| shifts[at]).unwrap_or_default());
-            let mut declarations = user_types
-                .iter()
-                .chain(own)
-                .filter_map(|&at| declaration(&types[at], &spec.name).map(|id| shifts[at].id(id)));
-            if let Some(variable) = declarations.next() {
+            let declared_in = |&at: &usize| {
+                Vec::from_iter(
+                    declarations(&types[at], &spec).into_iter().map(|it| shifts[at].id(it)),
+                )
+            };
+            let found = user_types.iter().chain(own).map(declared_in).find(|it| !it.is_empty());
+            let variables = found.unwrap_or_default();
+            if variables.len() > 1 {
+                // Loaders create maps in any order, so only the id tells these apart.
+                spec.name += &format!("#{id}");
+            } else if let [variable] = variables[..] {
                 spec.name = btf.get(variable).name.to_string();
                 let declared = |part| btf.pointee(btf.field(variable, part)?.type_id);
                 if !spec.kind.holds_maps() {
@@ -108,10 +116,26 @@ fn shifted(spec: &MapSpec, shift: Shift) -> MapSpec {
     }
 }
 
-/// The variable that declares a map, if just one can have been given that short name.
-fn declaration(btf: &Btf, short_name: &str) -> Option<TypeId> {
-    let variables = btf.data_section(".maps")?.1.iter().map(|place| place.variable);
-    let is_it = |&id: &TypeId| btf.get(id).name.bytes().take(SHORT_NAME).eq(short_name.bytes());
-    let mut found = variables.filter(is_it);
-    found.next().filter(|_| found.next().is_none())
+/// The variables that may declare a map. If several have its short name, those with its type and
+/// sizes are preferred. Loaders often change `max_entries`, so that is no evidence.
+fn declarations(btf: &Btf, spec: &MapSpec) -> Vec<TypeId> {
+    let places = btf.data_section(".maps").into_iter().flat_map(|section| section.1.iter());
+    let has_name = |&id: &TypeId| btf.get(id).name.bytes().take(SHORT_NAME).eq(spec.name.bytes());
+    let named = Vec::from_iter(places.map(|place| place.variable).filter(has_name));
+    let fits = |&id: &TypeId| {
+        let declared = |part| btf.pointee(btf.field(id, part)?.type_id);
+        let number = |part| match btf.kind_of(declared(part)?) {
+            Kind::Array { len, .. } => Some(*len),
+            _ => None,
+        };
+        let size = |part, own_size| number(own_size).or_else(|| btf.size_of(declared(part)?));
+        let attributes = [
+            (number("type"), spec.kind.0),
+            (size("key", "key_size"), spec.key_size),
+            (size("value", "value_size").filter(|_| spec.value_size > 0), spec.value_size),
+        ];
+        attributes.into_iter().all(|(declared, real)| declared.is_none_or(|it| it == real))
+    };
+    let fitting = Vec::from_iter(named.iter().copied().filter(fits));
+    if fitting.is_empty() { named } else { fitting }
 }

@@ -22,7 +22,7 @@ pub use code::{load_packet_len, load_verdict_field};
 pub use counters::Counts;
 pub use generated::Generated;
 pub use join::{EntryPoint, Part};
-pub use loaded::{LoadedMap, LoadedProgram};
+pub use loaded::{LoadedMap, LoadedProgram, SHORT_NAME};
 pub use segments::Packing;
 
 #[cfg(doc)]

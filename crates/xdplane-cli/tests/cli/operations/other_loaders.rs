@@ -117,6 +117,31 @@ fn a_snapshot_keeps_the_hook_that_the_section_does_not_name() {
 }
 
 #[test]
+fn maps_whose_names_start_alike_are_never_mixed_up_or_lost() {
+    let source = r#"
+        MAP(blocked_prefixes_v4, HASH, __u32, __u8, 8);
+        MAP(blocked_prefixes_v6, HASH, __u64, __u8, 8);
+        MAP(packets_by_port_in, HASH, __u32, __u32, 8);
+        MAP(packets_by_port_out, HASH, __u32, __u32, 8);
+        #define HAS(map) bpf_map_lookup_elem(&map, &(__u64){})
+        XDP(guard) {
+            if (HAS(blocked_prefixes_v6) || HAS(packets_by_port_in) || HAS(packets_by_port_out))
+                return XDP_TX;
+            return HAS(blocked_prefixes_v4) ? XDP_DROP : XDP_PASS;
+        }"#;
+    let Some(host) = Host::new().and_then(|it| it.with(&[("guard.o", source)])) else { return };
+    let Some(_) = host.load("ip link set v0 xdp obj guard.o sec xdp") else { return };
+    host.ok("map list").prints("blocked_prefixes_v6").prints("packets_by_port#");
+    host.ok("map set blocked_prefixes_v4 0 1");
+    host.ask("snapshot guard.o -w prod.xdp").refuses("`packets_by_port_in` cannot be carried");
+    host.ok("snapshot -w prod.xdp");
+    let run = "run guard.o --load-maps prod.xdp --generate 1 --fresh-map packets_by_port_in";
+    host.folder.run(run).refuses("--fresh-map packets_by_port_out");
+    let summary = host.folder.summary(&format!("{run} --fresh-map packets_by_port_out"));
+    assert_eq!(summary["verdicts"]["DROP"], 1);
+}
+
+#[test]
 fn a_cgroups_program_is_found() {
     let source = r#"MAP(sent, HASH, __u32, __u64, 3);
         SEC("cgroup_skb/egress") int allow(void *skb) { return !bpf_map_lookup_elem(&sent, &(__u32){}); }"#;

@@ -128,7 +128,7 @@ impl Survey {
             (spec.inner, spec.key_type, spec.value_type) = (Some(template.into()), None, None);
         }
         self.map_indices.insert(id, self.maps.len());
-        self.maps.push(LoadedMap { spec, types, user_types });
+        self.maps.push(LoadedMap { id, spec, types, user_types });
         self.handles.push(map);
         Ok(self.maps.len() - 1)
     }

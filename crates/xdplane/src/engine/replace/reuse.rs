@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xdplane_abi::map_type::Class;
 use xdplane_abi::remedy::Remedy;
 use xdplane_object::MapSpec;
-use xdplane_object::chain::{Counts, Member};
+use xdplane_object::chain::{Counts, Member, SHORT_NAME};
 use xdplane_object::compat::{self, TypedMap};
 
 use super::globals::{self, Copied};
@@ -167,6 +167,7 @@ impl Planner<'_> {
         let (verb, named) = match is_kept {
             true => ("taken up again", Vec::from_iter(rest.continued.keys())),
             false if self.is_from_snapshot => {
+                rest.maps.iter().for_each(|&at| self.doubt_cut_name(&old.object.maps[at]));
                 let names = list(rest.maps.iter().map(|&at| old.object.maps[at].name.as_str()));
                 let note = format!("no program uses all of these maps of the snapshot: {names}");
                 self.reuse.notes.extend((!names.is_empty()).then_some(note));
@@ -180,6 +181,33 @@ impl Planner<'_> {
             .extend((!rest.maps.is_empty()).then(|| old.part(&rest.maps, &rest.taken_globals)));
         self.reuse.continued.push(rest.continued);
         Ok(())
+    }
+
+    /// A snapshot of another loader's map may have only the start of its name. A new map with that
+    /// start may be the same one, and must not silently begin empty.
+    fn doubt_cut_name(&mut self, saved: &MapSpec) {
+        let plain = |spec: &MapSpec| spec.name.rsplit(':').next().unwrap_or_default().to_owned();
+        let name = plain(saved);
+        let start = match name.split_once('#') {
+            Some((start, _)) => start,
+            None if saved.value_type.is_none() => &name,
+            None => return,
+        };
+        for (index, spec) in self.new.object.maps.iter().enumerate() {
+            let is_settled = self.decided.contains(&index) || self.new.fresh.contains(&index);
+            let may_be_it = start.len() == SHORT_NAME
+                && plain(spec).starts_with(start)
+                && spec.kind == saved.kind;
+            if may_be_it && !is_settled {
+                self.problems.entry(index).or_insert(format!(
+                    "map `{}` cannot be carried over: the snapshot's maps have only the first \
+                     {SHORT_NAME} characters of its name, as in `{}`; {} starts it empty",
+                    spec.name,
+                    saved.name,
+                    Remedy::FreshMap.with(&spec.name)
+                ));
+            }
+        }
     }
 
     /// Reuses one old map. The inner error says why that is not possible.
