@@ -44,6 +44,8 @@ fn every_command_takes_a_rule_and_a_filter() {
     folder.run("check drop:udp").exits(0).prints("drop_udp");
     let trace = folder.run("trace allow:arp drop:udp -r in.pcap --filter ip6 --verdict drop");
     trace.exits(0).prints("if A == 0x86dd").prints("DROP");
+    let allowed = folder.run("trace allow:udp drop -r in.pcap --verdict pass");
+    allowed.exits(0).prints("returns PASS");
     folder.run("cover drop:udp -r in.pcap --fail-under 30").exits(0);
     folder.run("cover drop:udp -r in.pcap --filter arp --fail-under 30").exits(1);
     folder.run("run allow:udp drop -r in.pcap").exits(0).prints("Allowed");

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use xdplane_abi::program_type::TC;
+use xdplane_object::chain::Member;
 use xdplane_vm::Environment;
 use xdplane_vm::watch::{self, Datum, Entry, TraceLog};
 
@@ -181,9 +182,21 @@ impl<'a> TraceBuilder<'a> {
         let is_chain = self.engine.is_some_and(|it| it.object.counters().is_some());
         let joins = is_chain && !ran.has_lines() && ran.function().starts_with("xdplane_");
         if !std::mem::replace(&mut self.is_between_members, joins) && joins {
-            self.attach([Effect::Verdict(Verdict::from_code(result as u32))]);
+            self.attach([Effect::Verdict(self.verdict_of_member(result as u32))]);
         }
         joins
+    }
+
+    /// An `allow` rule passes a packet with a code that only the chain's own code understands.
+    fn verdict_of_member(&self, code: u32) -> Verdict {
+        let mut members = self.engine.iter().flat_map(|engine| &engine.object.members);
+        let has_just_run = |member: &Member| {
+            self.steps.last().is_some_and(|step| step.function.starts_with(member.function()))
+        };
+        match code == Member::ALLOW && members.any(|it| it.is_allow && has_just_run(it)) {
+            true => Verdict::Pass,
+            false => Verdict::from_code(code),
+        }
     }
 
     fn ran(&mut self, ran: watch::Instruction<'_>, depth: usize, registers: &[Datum]) {
