@@ -122,6 +122,7 @@ fn a_snapshot_stands_for_the_programs_in_every_command() {
         offline("trace prod.xdp -r in.pcap --packet 2").exits(0).prints("quotas").prints("DROP");
         offline("diff prod.xdp quota.o -r in.pcap").exits(0);
         offline("diff prod.xdp looser.o -r in.pcap").exits(1).prints("DROP");
+        offline("diff prod.xdp pass -r in.pcap").exits(1).prints("`quotas` is only in prod.xdp");
         offline("diff prod.xdp renamed.o -r in.pcap").refuses("`value.packets` is gone");
         let step = |verdict| {
             let packet = r#"packet = { ipv4 = { src = "10.1.1.1" }, udp = {} }"#;

@@ -43,6 +43,8 @@ pub(crate) struct SavedEngine {
 /// What an engine remembers of the snapshot that it started from.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Resumed {
+    /// The snapshot's name, if the engine has no programs but the snapshot's own.
+    pub stands_for: Option<Arc<str>>,
     /// Packets from this address are outgoing, unless the capture or the user says otherwise.
     pub mac: Option<[u8; 6]>,
     pub gaps: Vec<String>,
@@ -92,7 +94,14 @@ impl SavedEngine {
     pub(super) fn pass_to(&self, new: &mut Engine) -> Result<()> {
         let about = |note: &String| format!("{}: {note}", self.name);
         new.notes.extend(self.gaps.iter().chain(&self.notes).map(about));
-        new.resumed = Resumed { mac: self.mac, gaps: self.gaps.iter().map(about).collect() };
+        let is_saved = |source: &Source| {
+            self.sources.iter().any(|it| Arc::ptr_eq(&it.object.parsed, &source.object.parsed))
+        };
+        new.resumed = Resumed {
+            stands_for: new.sources.iter().all(is_saved).then(|| self.name.clone()),
+            mac: self.mac,
+            gaps: self.gaps.iter().map(about).collect(),
+        };
         if !new.is_live() {
             new.set_boot_time(SystemTime::UNIX_EPOCH + self.boot_time)?;
             new.workers.iter_mut().for_each(|worker| worker.resume_at(self.time));

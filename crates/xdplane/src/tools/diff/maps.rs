@@ -57,7 +57,7 @@ impl<'a> Comparer<'a> {
 
     /// A map or global that only one side has matters only if it was used.
     pub fn only_in(&mut self, side: usize, subject: &str, is_used: bool) {
-        let what = format!("{subject} is only in {}", self.sides[side].source.name);
+        let what = format!("{subject} is only in {}", side_name(self.sides[side]));
         match is_used {
             true => self.found.leave_out(&what),
             false => self.found.notes.push(format!("{what}, and was left untouched")),
@@ -82,7 +82,7 @@ impl<'a> Comparer<'a> {
         side: usize,
         value: &[u8],
     ) -> bool {
-        let (path, owner) = (types.fields.extra_in_use(side, value), &self.sides[side].source.name);
+        let (path, owner) = (types.fields.extra_in_use(side, value), side_name(self.sides[side]));
         self.leave_out(subject, path.map(|path| format!("has `{name}{path}` only in {owner}")));
         path.is_some()
     }
@@ -269,4 +269,9 @@ fn name_of(engine: &Engine, slot: Option<Slot>) -> String {
             .get(index)
             .map_or("an inner map".into(), |spec| format!("map `{}`", spec.name)),
     }
+}
+
+/// A snapshot's programs often have the same file names as those that it is compared with.
+fn side_name(engine: &Engine) -> &str {
+    engine.resumed.stands_for.as_deref().unwrap_or(&engine.source.name)
 }
