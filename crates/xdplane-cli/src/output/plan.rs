@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::{array, io};
 
 use anyhow::{Context, Result, bail, ensure};
-use xdplane::Verdict;
 use xdplane::replay::CaptureWriter;
 use xdplane::unstable::supervisor::counters::VERDICTS;
+use xdplane::{Snapshot, Verdict};
 
 use super::identity::Identity;
 use crate::args::{Keep, OutputArgs};
@@ -154,7 +154,13 @@ impl Plan {
         // Only --dump-maps may replace it.
         in_use.note("--load-maps", saved_maps.and_then(Identity::of_path));
         let mut files = self.targets.iter().filter(|target| !target.is_stdout);
-        files.try_for_each(|target| in_use.write(&target.argument(), target.identity.clone()))
+        files.try_for_each(|target| {
+            // It holds a moment that cannot be had again.
+            let (argument, is_snapshot) =
+                (target.argument(), target.path.is_file() && Snapshot::is_at(&target.path));
+            ensure!(!is_snapshot, "{argument} would overwrite a snapshot; choose another name");
+            in_use.write(&argument, target.identity.clone())
+        })
     }
 }
 

@@ -77,3 +77,12 @@ fn a_run_that_cannot_start_touches_nothing() {
     }
     folder.run("run pass -r in.pcap --split old").refuses("cannot make the folder old");
 }
+
+#[test]
+fn no_output_replaces_a_snapshot() {
+    let folder = Folder::new();
+    folder.write("prod", include_bytes!("../../../xdplane/tests/engine/snapshots/format-1.xdp"));
+    for option in ["-w", "--packets", "--events"] {
+        folder.run(&format!("run pass --generate 1 {option} prod")).refuses("overwrite a snapshot");
+    }
+}

@@ -193,6 +193,13 @@ impl EngineBuilder {
             self.check_queue(queue)?;
             environment.rx.queue = queue;
         }
+        if self.conntrack.is_some() && self.chosen_backend() == Backend::Kernel {
+            bail!(
+                BadArgument,
+                "{}: the kernel's connection table cannot be filled; use the jit backend",
+                Remedy::Conntrack
+            );
+        }
         let inherited = || self.replaces.as_ref()?.connections.clone();
         let given = self.conntrack.as_ref().map(|connections| Arc::new(connections.table()));
         environment.connections = given.or_else(inherited).unwrap_or_default();

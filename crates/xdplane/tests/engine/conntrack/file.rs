@@ -67,3 +67,10 @@ fn a_line_that_is_no_whole_connection_is_refused_with_its_number() {
         );
     }
 }
+
+#[test]
+fn the_kernel_refuses_a_table_that_it_would_ignore() {
+    let Some(table) = with_table(TABLE) else { return };
+    let error = table.backend(xdplane::Backend::Kernel).build().unwrap_err();
+    crate::common::assert_says(error, &["cannot be filled"]);
+}
