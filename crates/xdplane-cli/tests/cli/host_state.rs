@@ -86,7 +86,8 @@ fn packets_arrive_on_the_interface_that_is_named() {
         __u32 mtu = 0;
         bpf_check_mtu(ctx, 0, &mtu, 0, 0);
         return mtu == 9000 && ctx->ingress_ifindex == 3 ? XDP_TX : XDP_DROP;
-    }"#;
+    }
+    char LICENSE[] SEC("license") = "GPL";"#;
     let Some(folder) = Folder::with_capture(&with_ttls([1])).with_program(program) else { return };
     folder.write("routes.txt", "2: wan: mtu 1500\n3: lan: mtu 9000\n");
     let run = "run test.o -r in.pcap --routes routes.txt";

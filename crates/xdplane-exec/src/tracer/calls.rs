@@ -48,7 +48,7 @@ impl Tracer<'_> {
 
     fn bpf(&mut self, thread: &mut Thread<'_>) -> Result<u64, Errno> {
         if self.loaders.insert(thread.id) && !self.redirects_paths {
-            // Without it, only what `/proc` says of a descriptor is wrong.
+            // Without it, `/proc` misdescribes descriptors, and netlink needs the socket calls.
             _ = watch_descriptors(thread);
         }
         let [command, address, size, ..] = thread.call.args;

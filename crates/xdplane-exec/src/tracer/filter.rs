@@ -20,8 +20,16 @@ const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32;
 const I386_BPF: u32 = 357;
 const X32_BPF: i64 = 0x4000_0000 | libc::SYS_bpf;
 
+/// Linux runs a filter only for the calls whose arguments it tests. So these, which are the most
+/// frequent, are left to [`for_loaders`] wherever that is used.
+const PLAIN_TRANSFERS: [i64; 2] = [libc::SYS_read, libc::SYS_write];
+
 /// An argument's index, a jump that tests its low half, the operand, and the outcome that is needed.
 type Test = (u32, u32, u32, bool);
+
+fn within(argument: u32, Range { start, end }: Range<u32>) -> [Test; 2] {
+    [(argument, libc::BPF_JGE, start, true), (argument, libc::BPF_JGE, end, false)]
+}
 
 struct Filter(Vec<sock_filter>);
 
@@ -80,9 +88,6 @@ pub(super) fn backstop() -> Vec<sock_filter> {
 pub(super) fn general(redirects_paths: bool, notifies: bool) -> Vec<sock_filter> {
     use libc::*;
     let equals = |argument, value: i32| (argument, BPF_JEQ, value as u32, true);
-    let within = |argument, Range { start, end }: Range<u32>| {
-        [(argument, BPF_JGE, start, true), (argument, BPF_JGE, end, false)]
-    };
     let mut filter = Filter::new();
     if notifies {
         let count = FREQUENT_COMMANDS.len() as u8;
@@ -94,8 +99,9 @@ pub(super) fn general(redirects_paths: bool, notifies: bool) -> Vec<sock_filter>
         filter.add(BPF_RET, TRACE, [0, 0]);
         filter.add(BPF_RET, SECCOMP_RET_USER_NOTIF, [0, 0]);
     }
-    let transfers = [SYS_write, SYS_read, SYS_sendto, SYS_recvfrom, SYS_sendmsg, SYS_recvmsg];
-    filter.trace(transfers, &within(0, NETLINK_DESCRIPTORS));
+    let transfers = [SYS_sendto, SYS_recvfrom, SYS_sendmsg, SYS_recvmsg];
+    let plain = PLAIN_TRANSFERS.into_iter().filter(|_| redirects_paths);
+    filter.trace(transfers.into_iter().chain(plain), &within(0, NETLINK_DESCRIPTORS));
     let is_shared_file =
         [(3, BPF_JSET, MAP_SHARED as u32, true), (3, BPF_JSET, MAP_ANONYMOUS as u32, false)];
     filter.trace([SYS_mmap], &is_shared_file);
@@ -109,9 +115,10 @@ pub(super) fn general(redirects_paths: bool, notifies: bool) -> Vec<sock_filter>
     filter.finish()
 }
 
-/// Added to a process when it first calls `bpf`, for what `/proc` says of its descriptors.
+/// Added to a process when it first calls `bpf`, mainly for what `/proc` says of its descriptors.
 pub(super) fn for_loaders() -> Vec<sock_filter> {
     let mut filter = Filter::new();
     filter.trace([libc::SYS_readlink, libc::SYS_readlinkat, libc::SYS_open, libc::SYS_openat], &[]);
+    filter.trace(PLAIN_TRANSFERS, &within(0, NETLINK_DESCRIPTORS));
     filter.finish()
 }

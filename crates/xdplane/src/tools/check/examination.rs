@@ -161,7 +161,13 @@ impl<'a> Examination<'a> {
         program.verified_instructions = outcome.as_ref().map(|it| it.verified_insns);
         program.stack_bytes =
             outcome.as_ref().filter(|_| answer == Answer::Yes).map(|it| it.stack_depth);
-        program.oldest_linux = self.releases.oldest_for_program(index, self.release.linux, answer);
+        let linux = self.release.linux;
+        // Each other release would take as long to reach the limit.
+        let is_too_complex =
+            linux.insn_limit().is_some_and(|it| program.verified_instructions >= Some(it));
+        if !is_too_complex {
+            program.oldest_linux = self.releases.oldest_for_program(index, linux, answer);
+        }
         let ours = diagnostic.map(|mut diagnostic| {
             let later = program.oldest_linux.map(|it| format!("Linux {it} and later accept it"));
             diagnostic.notes.extend(later);
