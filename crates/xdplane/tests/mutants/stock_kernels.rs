@@ -40,11 +40,12 @@ pub fn write_sample(members: &[Mutant]) {
     fs::write(sample_file(), serde_json::to_vec(&sample).unwrap()).unwrap();
 }
 
-/// The stories of the cases on which the kernel does not give the exit code that is expected.
+/// The stories of the cases on which the kernel and our exit code disagree.
 fn disagreements(veristat: &Path, cases: &[(PathBuf, &str, u8)]) -> Vec<String> {
     let objects: Vec<_> = cases.iter().map(|(object, ..)| object.as_path()).collect();
     let answers = veristat::ask(veristat, &objects).into_iter().zip(cases);
-    let wrong = answers.filter(|(linux, (.., code))| *code != u8::from(!linux.is_accepted));
+    // An object that cannot be read gets exit code 2 before any release's rules apply.
+    let wrong = answers.filter(|(linux, (.., code))| (*code == 0) != linux.is_accepted);
     wrong
         .map(|(linux, (object, story, code))| {
             format!("{object:?}: {story}: exit {code}: {linux:?}")
